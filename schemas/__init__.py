@@ -1,0 +1,1 @@
+"""Settings, table contracts and quality rules, each declared once."""

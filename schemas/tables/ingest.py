@@ -1,0 +1,85 @@
+"""The tables that ingest writes."""
+
+from schemas.contract import Column, Table
+
+CELL_ID = Column("cell_id", "text", "The cell's name in the lab.", required=True)
+
+FILES = Table(
+    "files",
+    "One row per inbox file.",
+    (
+        Column("path", "text", "The file's path inside the inbox.", required=True),
+        Column("status", "text", "`loaded`, `duplicate`, `refused` or `ignored`.", required=True),
+        Column("reason", "text", "Why the file is not loaded, and what to do."),
+        Column("format", "text", "The format detected."),
+        Column("content_hash", "text", "A hash of the file's bytes."),
+        Column("rows_read", "integer", "Data rows in the file: loaded + quarantined + duplicate."),
+        Column("rows_loaded", "integer", "Rows stored."),
+        Column("rows_quarantined", "integer", "Rows that broke a rule."),
+        Column("rows_duplicate", "integer", "Rows that another file had already supplied."),
+        Column("run_id", "text", "The run that last read the file."),
+    ),
+    key=("path",),
+)
+
+CELLS = Table(
+    "cells",
+    "One row per cell that a log or `cells.csv` names.",
+    (
+        CELL_ID,
+        Column("nominal_capacity_ah", "real", "The capacity that SOH is a fraction of.", "Ah"),
+        Column("nominal_basis", "text", "`declared` in `cells.csv`, or the cell's own `early_capacity`."),
+        Column("chemistry", "text", "From `cells.csv`."),
+        Column("protocol", "text", "From `cells.csv`."),
+        Column("lot", "text", "From `cells.csv`."),
+        Column("temperature_c", "real", "Test temperature, from `cells.csv`.", "°C"),
+        Column("eol_threshold", "real", "The cell's own end-of-life fraction, if `cells.csv` sets one."),
+        Column("eol_reference", "text", "What that is a fraction of, if set: `nominal` or `initial` capacity."),
+        Column("state", "text", "`active`, `paused` or `retired`.", required=True),
+        Column("soh_basis", "text", "Which cycles give SOH: `regular`, `reference` or `none`.", required=True),
+        Column("soh_basis_reason", "text", "Why the basis is not `regular`."),
+        Column("reuse_reason", "text", "Why these logs seem to hold more than one cell, if they do."),
+    ),
+    key=("cell_id",),
+)
+
+CYCLES = Table(
+    "cycles",
+    "One row per cell and cycle.",
+    (
+        CELL_ID,
+        Column("cycle", "integer", "The cycle's number in the cell's whole life.", required=True),
+        Column("kind", "text", "`regular`, `reference` (a check-up) or `partial`.", required=True),
+        Column("discharge_capacity_ah", "real", "Charge taken out.", "Ah"),
+        Column("charge_capacity_ah", "real", "Charge put in.", "Ah"),
+        Column("discharge_energy_wh", "real", "Energy taken out.", "Wh"),
+        Column("charge_energy_wh", "real", "Energy put in.", "Wh"),
+        Column("coulombic_efficiency", "real", "Discharge capacity over charge capacity."),
+        Column("resistance_ohm", "real", "Internal resistance.", "Ω"),
+        Column("temperature_c", "real", "Mean temperature.", "°C"),
+        Column("discharge_current_a", "real", "Typical size of the discharge current.", "A"),
+        Column("start_time", "timestamp", "When the cycle began.", "UTC"),
+        Column("end_time", "timestamp", "When the cycle ended.", "UTC"),
+        Column("cycler_cycle", "integer", "The cycler's own number for the cycle."),
+        Column("extras", "text", "Further numeric columns of a per-cycle table, as a JSON object."),
+        Column("source_file", "text", "The file in which the cycle's discharge lies."),
+    ),
+    key=("cell_id", "cycle"),
+)
+
+QUALITY_FINDINGS = Table(
+    "quality_findings",
+    "One row per fault, repair or fallback.",
+    (
+        Column("run_id", "text", "The run that made the finding.", required=True),
+        Column("code", "text", "A short, stable name for the kind of finding.", required=True),
+        Column("severity", "text", "`info`, `warning` or `error`.", required=True),
+        Column("path", "text", "The file concerned, if any."),
+        Column("cell_id", "text", "The cell concerned, if any."),
+        Column("rows", "integer", "How many rows are concerned."),
+        Column("detail", "text", "What was wrong or repaired.", required=True),
+        Column("action", "text", "What to do about it."),
+    ),
+)
+
+TABLES = (FILES, CELLS, CYCLES, QUALITY_FINDINGS)

@@ -1,7 +1,65 @@
 """Settings of the [spark] section."""
 
+import re
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
 from schemas.settings.section import Section
 
 
 class SparkSettings(Section):
-    """Where Spark runs."""
+    """Where Spark runs. A size left unset is planned before each step; one that is set is kept."""
+
+    master: str = "local[*]"
+    """`local[*]` for every core of this machine, `local[N]` for N of them, or `yarn`."""
+    deploy_mode: Literal["client", "cluster"] = "client"
+    """On YARN: the driver runs beside Airflow (`client`) or in a container (`cluster`)."""
+    queue: str = "default"
+    """The YARN queue."""
+    hadoop_conf_dir: Path | None = None
+    """The folder that holds core-site.xml and yarn-site.xml. Unset, HADOOP_CONF_DIR names it."""
+    keytab: Path | None = None
+    """The Kerberos keytab of `principal`."""
+    principal: str | None = None
+    """The Kerberos principal that submits the steps."""
+    java_home: str | None = None
+    """Java 17 or later on the YARN nodes, if their default Java is older."""
+    executors: int | None = Field(None, ge=1)
+    """Executors for ingest and forecast. Training has one for each of `train.workers`."""
+    executor_cores: int | None = Field(None, ge=1)
+    """Cores of each executor."""
+    executor_memory_mb: int = Field(512, ge=512)
+    """Each executor's Java heap. The work is done outside it, in Python."""
+    executor_overhead_mb: int | None = Field(None, ge=128)
+    """Each executor's memory outside the heap, where Python and TensorFlow live."""
+    executor_gpus: int = Field(0, ge=0)
+    """GPUs of each training executor."""
+    driver_memory_mb: int = Field(1024, ge=512)
+    """The driver's Java heap."""
+    driver_overhead_mb: int | None = Field(None, ge=128)
+    """The driver's memory outside the heap, in cluster mode."""
+    conf: dict[str, str | int | float | bool] = Field(default_factory=dict)
+    """Further Spark properties, which override ours: { "spark.yarn.priority" = 5 }."""
+
+    @property
+    def on_yarn(self) -> bool:
+        return self.master == "yarn"
+
+    @property
+    def driver_on_yarn(self) -> bool:
+        return self.on_yarn and self.deploy_mode == "cluster"
+
+    @field_validator("master")
+    @classmethod
+    def _is_local_or_yarn(cls, master: str) -> str:
+        if not re.fullmatch(r"yarn|local(\[(\*|[1-9]\d*)\])?", master):
+            raise ValueError("must be local[*], local[N] or yarn")
+        return master
+
+    @model_validator(mode="after")
+    def _has_keytab_and_principal_together(self) -> Self:
+        if (self.keytab is None) != (self.principal is None):
+            raise ValueError("set both keytab and principal, or neither")
+        return self

@@ -1,0 +1,124 @@
+"""Starting a quiet Spark session, in a process of our own or under spark-submit."""
+
+import os
+import re
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from infra.java import require_java
+from infra.machine import usable_cores
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from schemas.settings import Settings
+
+# Spark gives each task one core, so a library that starts a thread for every core only slows its neighbours.
+WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+}
+
+# The JVM only schedules; Python does the work. Its optimising compiler and parallel collector would compete for cores.
+LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
+
+SHARED_CONF = {
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.catalogImplementation": "in-memory",
+    "spark.dynamicAllocation.enabled": "false",
+    "spark.speculation": "false",
+    **{f"spark.executorEnv.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
+}
+
+
+def start_session(settings: "Settings", name: str) -> "SparkSession":
+    """This process's session. Whatever the JVM and its Python workers print goes to `log_path`."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PySpark warns about pandas 3, in calls that we do not use.
+        from pyspark import SparkContext
+        from pyspark.sql import SparkSession
+
+        if SparkContext._gateway is None:
+            if "PYSPARK_GATEWAY_PORT" in os.environ:
+                _join_submitted_jvm(settings)
+            else:
+                _launch_jvm(settings)
+        return SparkSession.builder.appName(f"fadecast {name}").getOrCreate()
+
+
+def log_path(settings: "Settings") -> Path:
+    return settings.home / "logs" / "spark.log"
+
+
+def local_slots(settings: "Settings") -> int:
+    """Tasks that run at once on this machine. Training workers must all run together, whatever the cores."""
+    asked = re.search(r"\d+", settings.spark.master)
+    cores = int(asked.group()) if asked else 1 if settings.spark.master == "local" else max(usable_cores(), 2)
+    return max(cores, getattr(settings.train, "workers", None) or 1)
+
+
+def local_conf(settings: "Settings") -> dict[str, str]:
+    slots = local_slots(settings)
+    return {
+        **SHARED_CONF,
+        "spark.master": f"local[{slots}]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": f"{settings.spark.driver_memory_mb}m",
+        "spark.driver.extraJavaOptions": LIGHT_JVM,
+        "spark.sql.shuffle.partitions": str(slots),
+        **extra_conf(settings),
+    }
+
+
+def extra_conf(settings: "Settings") -> dict[str, str]:
+    return {
+        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in settings.spark.conf.items()
+    }
+
+
+def launcher_environment() -> dict[str, str]:
+    """What spark-submit needs in order to use this environment's Spark and Python, whatever else is installed."""
+    from importlib.metadata import distribution
+
+    return {
+        "SPARK_HOME": str(distribution("pyspark").locate_file("pyspark")),
+        "PYSPARK_PYTHON": sys.executable,
+        "PYSPARK_DRIVER_PYTHON": sys.executable,
+        "SPARK_LAUNCHER_OPTS": LIGHT_JVM,
+    }
+
+
+def _launch_jvm(settings: "Settings") -> None:
+    from pyspark import SparkConf, SparkContext
+    from pyspark.java_gateway import launch_gateway
+
+    require_java()
+    os.environ.update(launcher_environment(), SPARK_LOCAL_IP="127.0.0.1")
+    conf = SparkConf(loadDefaults=False).setAll(list(local_conf(settings).items()))
+    with _prepared_log(settings).open("ab") as log:
+        gateway = launch_gateway(conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+    SparkContext._ensure_initialized(gateway=gateway)
+
+
+def _join_submitted_jvm(settings: "Settings") -> None:
+    from pyspark import SparkContext
+
+    SparkContext._ensure_initialized()
+    if not settings.spark.driver_on_yarn:  # There, YARN keeps the log.
+        jvm = SparkContext._jvm
+        assert jvm is not None
+        log = jvm.java.io.FileOutputStream(str(_prepared_log(settings)), True)
+        jvm.java.lang.System.setErr(jvm.java.io.PrintStream(log, True))
+
+
+def _prepared_log(settings: "Settings") -> Path:
+    path = log_path(settings)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

@@ -1,0 +1,1 @@
+"""Where things run: storage, Spark, the cluster and Airflow."""

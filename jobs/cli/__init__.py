@@ -1,0 +1,1 @@
+"""The `fadecast` command: one module per subcommand."""

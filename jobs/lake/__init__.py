@@ -1,0 +1,8 @@
+"""The Delta tables, and the one way to change them together."""
+
+from jobs.lake.files import DataFile, Staging, TableReader
+from jobs.lake.lake import Lake
+from jobs.lake.snapshot import Snapshot
+from jobs.lake.writer import Writer
+
+__all__ = ["DataFile", "Lake", "Snapshot", "Staging", "TableReader", "Writer"]

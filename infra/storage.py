@@ -1,0 +1,154 @@
+"""Files and folders, on the local disk or on HDFS, behind one small interface."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Literal
+from urllib.parse import urlsplit
+
+import fsspec
+
+HDFS_SCHEMES = ("hdfs://", "viewfs://")
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    """A file found under a folder. `path` is relative to that folder; `modified` is Unix time."""
+
+    path: str
+    size: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class Location:
+    """An absolute local path or an `hdfs://` URI. Names are taken literally, never as patterns."""
+
+    uri: str
+
+    def __post_init__(self) -> None:
+        uri = os.fspath(self.uri)
+        plain = uri.rstrip("/") if uri.startswith(HDFS_SCHEMES) else str(Path(uri).expanduser().absolute())
+        object.__setattr__(self, "uri", plain)
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith(HDFS_SCHEMES)
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.uri.rpartition("/")[0] or "/")
+
+    @property
+    def path(self) -> str:
+        """The path within `filesystem`."""
+        return self.uri if self.is_local else "/" + self.uri.partition("://")[2].partition("/")[2]
+
+    @property
+    def filesystem(self) -> Any:
+        if self.is_local:
+            return fsspec.filesystem("file")
+        from hdfs_native.fsspec import HdfsFileSystem, ViewfsFileSystem
+
+        address = urlsplit(self.uri)
+        kind: Any = HdfsFileSystem if address.scheme == "hdfs" else ViewfsFileSystem
+        # `hostname` would lower the case of an HA name service.
+        return kind(host=address.netloc.partition(":")[0] or None, port=address.port)
+
+    def exists(self) -> bool:
+        return bool(self.filesystem.exists(self.path))
+
+    def is_folder(self) -> bool:
+        return bool(self.filesystem.isdir(self.path))
+
+    def size(self) -> int:
+        return int(self.filesystem.info(self.path)["size"])
+
+    def open(self, mode: Literal["rb", "wb"] = "rb") -> IO[bytes]:
+        """Opening to write makes the folders above."""
+        if mode == "wb":
+            self.filesystem.makedirs(self.parent.path, exist_ok=True)
+        stream: IO[bytes] = Path(self.uri).open(mode) if self.is_local else self.filesystem.open(self.path, mode)  # noqa: SIM115
+        return stream
+
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
+
+    def write_bytes(self, content: bytes) -> None:
+        """A reader sees the old content or the new, never a part."""
+        draft = self.parent / f".{uuid.uuid4().hex}.draft"
+        try:
+            with draft.open("wb") as stream:
+                stream.write(content)
+                if self.is_local:
+                    stream.flush()
+                    os.fsync(stream.fileno())
+        except OSError:
+            draft.remove()
+            raise
+        draft.rename(self)
+
+    def rename(self, target: "Location") -> None:
+        """Atomic, and replaces a file at `target`."""
+        if self.is_local:
+            Path(self.uri).replace(target.uri)
+        else:
+            self.filesystem.mv(self.path, target.path, overwrite=True)
+
+    def remove(self) -> None:
+        """Removes a file or a whole folder, if it is there."""
+        if not self.exists():
+            return
+        if not self.is_local:
+            self.filesystem.client.delete(self.path, recursive=True)
+        elif self.is_folder():
+            shutil.rmtree(self.uri)
+        else:
+            Path(self.uri).unlink(missing_ok=True)
+
+    def children(self) -> list["Location"]:
+        """What lies directly in this folder, by name; nothing if there is no such folder."""
+        paths = self.filesystem.ls(self.path, detail=False) if self.is_folder() else []
+        return [self / name for name in sorted(path.rpartition("/")[2] for path in paths)]
+
+    def walk(self) -> list[Entry]:
+        """Every file below this folder, by path; nothing if there is no such folder."""
+        if not self.is_folder():
+            return []
+        if self.is_local:
+            return sorted(_walk_disk(self.uri, "", frozenset()))
+        return sorted(
+            Entry(found.path.removeprefix(self.path).lstrip("/"), found.length, found.modification_time / 1000)
+            for found in self.filesystem.client.list_status(self.path, recursive=True)
+            if not found.isdir
+        )
+
+
+def _walk_disk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
+    """Follows links, since inboxes often link to mounted shares, but never in a circle."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    for found in list(os.scandir(folder)):
+        if found.is_dir():
+            yield from _walk_disk(found.path, f"{prefix}{found.name}/", above | {real})
+        elif found.is_file():
+            try:
+                status = found.stat()
+            except FileNotFoundError:  # A temporary file, gone since the listing.
+                continue
+            yield Entry(prefix + found.name, status.st_size, status.st_mtime)

@@ -1,0 +1,24 @@
+"""`fadecast job NAME`"""
+
+import argparse
+
+from infra.storage import Location
+from jobs.cli.arguments import add_date
+from jobs.cli.terminal import say
+from schemas.settings import Settings
+
+STEP_NAMES = ("stage", "ingest", "train", "forecast", "publish", "report", "maintain")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", choices=STEP_NAMES, help="the step")
+    parser.add_argument("--run-id", help="the run that the step belongs to (default: night-DATE)")
+    add_date(parser)
+    parser.add_argument("--inbox", help="the folder with the logs (default: the `inbox` setting)")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from jobs.steps.night import Run, run_steps
+
+    inbox = Location(args.inbox or settings.inbox_uri)
+    run_steps(Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say), [args.name])

@@ -1,0 +1,19 @@
+"""`fadecast load INBOX`"""
+
+import argparse
+from datetime import UTC, datetime
+
+from jobs.cli.arguments import existing_folder
+from jobs.cli.terminal import say
+from schemas.settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inbox", metavar="INBOX", help="the folder with the logs")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from jobs.steps.night import Run, run_steps
+
+    now = datetime.now(UTC)
+    run_steps(Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, say), ["ingest"])

@@ -1,0 +1,81 @@
+"""Parses the command line, and turns every failure into a sentence and an exit code."""
+
+import argparse
+import errno
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from schemas.errors import FadecastError
+
+# Each is the module of that name, imported only when chosen so that `--help` stays quick.
+COMMANDS = {
+    "init": "Write a commented fadecast.toml, and the DAG files if asked.",
+    "run": "Run one whole night in this process, without Airflow.",
+    "load": "Load an inbox as far as the `cycles` table.",
+    "job": "Run one step, as the DAG submits it.",
+    "query": "Run SQL over the tables.",
+}
+DEFAULT_HOME = "fadecast-home"
+INTERRUPTED = 130
+FIXES = {
+    errno.ENOSPC: "Free some space and run it again; nothing stored is lost.",
+    errno.EDQUOT: "Free some space and run it again; nothing stored is lost.",
+    errno.EROFS: "Mount it for writing and run it again.",
+    errno.EACCES: "Give this user access and run it again.",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parse(sys.argv[1:] if arguments is None else arguments)
+    from schemas.settings import load_settings
+
+    try:
+        return args.run(args, load_settings(args.home)) or 0
+    except FadecastError as error:
+        print(f"fadecast: {error}", file=sys.stderr)
+        return error.exit_code
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        print(f"fadecast: {error}. {FIXES.get(error.errno or 0, 'Correct that and run it again.')}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("fadecast: interrupted. Run it again to carry on.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="fadecast", description="Nightly fade and end-of-life forecasts for cells.")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if arguments and arguments[0] == name:
+            module = importlib.import_module(f"jobs.cli.{name}")
+            command.add_argument(
+                "--home",
+                type=Path,
+                metavar="DIR",
+                default=os.environ.get("FADECAST_HOME") or DEFAULT_HOME,
+                help="the folder with the settings and state (default: %(default)s)",
+            )
+            command.set_defaults(run=module.run)
+            module.add_arguments(command)
+    args = parser.parse_args(arguments)
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"fadecast {version('fadecast')}")
+        parser.exit()
+    if args.command is None:
+        parser.print_help(sys.stderr)
+        parser.exit(2)
+    return args
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,51 @@
+"""`fadecast query SQL`"""
+
+import argparse
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+
+from jobs.cli.terminal import print_table
+from schemas.errors import UsageError
+from schemas.settings import Settings
+
+Rows = Iterable[Sequence[object]]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sql", metavar="SQL", help="a query in DuckDB's dialect; `show tables` lists the tables")
+    parser.add_argument("--format", choices=("table", "csv", "json"), default="table")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    import duckdb
+
+    from jobs.lake import Lake
+    from jobs.lake.sql import connect
+
+    try:
+        result = connect(Lake.of(settings).require().snapshot()).execute(args.sql)
+        if result is None or result.description is None:
+            raise UsageError("The query is empty. Try: fadecast query 'show tables'")
+        header = [column[0] for column in result.description]
+        rows = (row for batch in iter(lambda: result.fetchmany(10_000), []) for row in batch)
+        {"table": print_table, "csv": _print_csv, "json": _print_json}[args.format](header, rows)
+    except duckdb.Error as error:
+        raise UsageError(f"The query failed. {error}") from None
+
+
+def _print_csv(header: Sequence[str], rows: Rows) -> None:
+    output = csv.writer(sys.stdout, lineterminator="\n")
+    output.writerow(header)
+    output.writerows(rows)
+
+
+def _print_json(header: Sequence[str], rows: Rows) -> None:
+    print("[", end="")
+    for place, row in enumerate(rows):
+        values = (None if isinstance(value, float) and not math.isfinite(value) else value for value in row)
+        line = json.dumps(dict(zip(header, values, strict=True)), default=str, ensure_ascii=False)
+        print(",\n" if place else "\n", line, sep="", end="")
+    print("\n]")

@@ -1,0 +1,154 @@
+"""One table's Delta log: the only code that calls the `deltalake` package."""
+
+import json
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Schema
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
+
+from infra.storage import Location
+from jobs.lake.files import BOUNDED_COLUMNS, DataFile
+from schemas.contract import Table
+from schemas.errors import FadecastError
+
+# Without retries, a writer that another has overtaken fails instead of writing on top of it.
+NO_RETRIES = CommitProperties(max_commit_retries=0)
+# Automatic clean-up could delete the log of a version that `runs` still names.
+KEEP_LOGS = PostCommitHookProperties(cleanup_expired_logs=False)
+CONFIGURATION = {
+    "delta.checkpointInterval": "20",
+    "delta.enableExpiredLogCleanup": "false",
+    "delta.logRetentionDuration": "interval 7 days",
+}
+EMPTY_VERSION = 0
+
+
+class OvertakenError(FadecastError):
+    """Another writer has committed since this one last did."""
+
+
+class DeltaLog:
+    """A table at one version. Committing succeeds only if that is still the newest."""
+
+    def __init__(self, table: Table, folder: Location, version: int | None = None) -> None:
+        self.table, self.folder = table, folder
+        with self._explained():
+            self._delta = DeltaTable(_address(folder), version=version)
+
+    @classmethod
+    def newest(cls, table: Table, folder: Location) -> "DeltaLog | None":
+        try:
+            return cls(table, folder) if (folder / "_delta_log").exists() else None
+        except FadecastError as error:
+            if isinstance(error.__cause__, TableNotFoundError):  # Its creation was cut short.
+                return None
+            raise
+
+    @classmethod
+    def create(cls, table: Table, folder: Location) -> "DeltaLog":
+        folder.filesystem.makedirs(folder.path, exist_ok=True)
+        try:
+            DeltaTable.create(
+                _address(folder), table.schema, mode="ignore", description=table.meaning, configuration=CONFIGURATION
+            )
+        except DeltaError as error:
+            raise FadecastError(f"Cannot create the table {folder}: {error}. Check that it can be written.") from error
+        return cls(table, folder, EMPTY_VERSION)
+
+    @property
+    def version(self) -> int:
+        return self._delta.version()
+
+    def data_files(self) -> list[DataFile]:
+        with self._explained():
+            actions = pa.table(self._delta.get_add_actions(flatten=True)).to_pylist()
+        return sorted(map(_data_file, actions), key=lambda file: (file.bounds.get("cell_id", ()), file.path))
+
+    def commit(self, add: Collection[DataFile], remove: Collection[DataFile]) -> None:
+        for file in add:  # `deltalake` would commit a missing or unfinished file.
+            location = self.folder / file.path
+            if not location.exists() or location.size() != file.bytes:
+                raise FadecastError(f"The staged file {location} is missing or cut short. Run the step again.")
+        now_ms = int(time.time() * 1000)
+        actions: list[AddAction | RemoveAction] = [
+            *(AddAction(file.path, file.bytes, {}, now_ms, True, _statistics(file)) for file in add),
+            *(RemoveAction(file.path, True, now_ms, file.bytes, {}) for file in remove),
+        ]
+        self._add_new_columns()
+        with self._advancing():
+            self._delta.create_write_transaction(
+                actions, "append", self._delta.schema(), commit_properties=NO_RETRIES,
+                post_commithook_properties=KEEP_LOGS,
+            )  # fmt: skip
+
+    def restore(self, version: int) -> None:
+        """Makes the newest version hold what `version` held."""
+        wanted = set(DeltaLog(self.table, self.folder, version).data_files())
+        present = set(self.data_files())
+        if wanted != present:
+            self.commit(wanted - present, present - wanted)
+
+    def vacuum(self, retention_hours: int) -> int:
+        """Deletes unused files, abandoned attempts and old log entries. Returns how many data files went."""
+        with self._explained():
+            deleted = self._delta.vacuum(
+                retention_hours, dry_run=False, enforce_retention_duration=False, full=True,
+                commit_properties=NO_RETRIES, post_commithook_properties=KEEP_LOGS,
+            )  # fmt: skip
+            self._delta.create_checkpoint()
+            self._delta.cleanup_metadata()
+        for attempt in self.folder.children():
+            if attempt.name.startswith("attempt-") and not attempt.children():
+                attempt.remove()
+        return len(deleted)
+
+    def _add_new_columns(self) -> None:
+        """A later release may add columns to a contract. They are null in the rows stored before."""
+        stored = {field.name for field in self._delta.schema().fields}
+        if new := [field.with_nullable(True) for field in self.table.schema if field.name not in stored]:
+            with self._advancing():
+                fields = Schema.from_arrow(pa.schema(new)).fields
+                self._delta.alter.add_columns(
+                    fields, commit_properties=NO_RETRIES, post_commithook_properties=KEEP_LOGS
+                )
+
+    @contextmanager
+    def _advancing(self) -> Iterator[None]:
+        version = self.version + 1
+        with self._explained():
+            yield
+            self._delta.load_as_version(version)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except CommitFailedError as error:
+            raise OvertakenError(
+                f"Another run wrote `{self.table.name}` in the meantime, so this one stops. Run it again afterwards."
+            ) from error
+        except DeltaError as error:
+            raise FadecastError(
+                f"Cannot use the table {self.folder}: {error}. Check its disk and permissions, or restore a backup."
+            ) from error
+
+
+def _address(folder: Location) -> str:
+    return f"file://{quote(folder.uri)}" if folder.is_local else folder.uri
+
+
+def _statistics(file: DataFile) -> str:
+    smallest, largest = ({column: ends[side] for column, ends in file.bounds.items()} for side in (0, 1))
+    return json.dumps({"numRecords": file.rows, "minValues": smallest, "maxValues": largest})
+
+
+def _data_file(action: dict[str, Any]) -> DataFile:
+    ends = {column: (action.get(f"min.{column}"), action.get(f"max.{column}")) for column in BOUNDED_COLUMNS}
+    bounds = {column: (low, high) for column, (low, high) in ends.items() if low is not None and high is not None}
+    return DataFile(action["path"], action["num_records"], action["size_bytes"], bounds)

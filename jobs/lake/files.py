@@ -1,0 +1,139 @@
+"""A table's Parquet files, as Spark tasks write and read them. Everything here can be pickled."""
+
+import bisect
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from infra.storage import Location
+from schemas.contract import Table
+
+# Columns whose smallest and largest value each file records, so that readers can skip it.
+BOUNDED_COLUMNS = ("cell_id", "run_id")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """`path` is relative to the table's folder; `bounds` holds (smallest, largest) per bounded column."""
+
+    path: str
+    rows: int
+    bytes: int
+    bounds: dict[str, tuple[str, str]] = field(default_factory=dict, compare=False)
+
+    def may_hold(self, column: str, sorted_values: Sequence[str]) -> bool:
+        if column not in self.bounds:
+            return True
+        smallest, largest = self.bounds[column]
+        return bisect.bisect_left(sorted_values, smallest) < bisect.bisect_right(sorted_values, largest)
+
+
+class FileWriter:
+    """Streams rows into one new file. After the `with` block, `.file` describes it."""
+
+    def __init__(self, table: Table, folder: Location, path: str, parquet_options: dict[str, Any]) -> None:
+        self._table, self._path = table, path
+        self._stream = (folder / path).open("wb")
+        self._parquet = pq.ParquetWriter(self._stream, table.schema, **parquet_options)
+        self._rows = self._bytes = 0
+        self._bounds: dict[str, tuple[str, str]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._stream:
+            self._parquet.close()
+            self._bytes = self._stream.tell()
+
+    def write(self, rows: pa.Table) -> None:
+        """Parquet's writer refuses other columns, other types, and nulls in a required column."""
+        self._parquet.write_table(rows)
+        self._rows += rows.num_rows
+        for column in set(BOUNDED_COLUMNS) & set(rows.column_names):
+            ends = [end for end in pc.min_max(rows[column]).as_py().values() if end is not None]
+            if ends := [*ends, *self._bounds.get(column, ())]:
+                self._bounds[column] = (min(ends), max(ends))
+
+    @property
+    def file(self) -> DataFile:
+        return DataFile(self._path, self._rows, self._bytes, self._bounds)
+
+
+@dataclass(frozen=True)
+class Staging:
+    """A fresh folder in a table. Its files are no part of the table until they are committed."""
+
+    table: Table
+    folder: Location
+    attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def open(self, **parquet_options: Any) -> FileWriter:
+        path = f"attempt-{self.attempt}/{uuid.uuid4().hex}.parquet"
+        return FileWriter(self.table, self.folder, path, parquet_options)
+
+    def write(self, rows: pa.Table, **parquet_options: Any) -> DataFile:
+        with self.open(**parquet_options) as writer:
+            writer.write(rows)
+        return writer.file
+
+    def reader(self, files: Sequence[DataFile]) -> "TableReader":
+        return TableReader(self.table, self.folder, tuple(files))
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """A fixed set of a table's files. A column that an older file lacks reads as null."""
+
+    table: Table
+    folder: Location
+    files: tuple[DataFile, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    @property
+    def uris(self) -> list[str]:
+        return [(self.folder / file.path).uri for file in self.files]
+
+    def only(self, files: Collection[DataFile]) -> "TableReader":
+        return TableReader(self.table, self.folder, tuple(files))
+
+    def read(self, columns: Sequence[str] | None = None, where: pc.Expression | None = None) -> pa.Table:
+        empty = self.table.schema.empty_table().select(columns or self.table.schema.names)
+        return pa.concat_tables([empty, *self.parts(columns, where)])
+
+    def read_matching(self, column: str, values: Collection[str], columns: Sequence[str] | None = None) -> pa.Table:
+        """The rows whose `column` is one of `values`. Opens only the files that may hold some."""
+        wanted = sorted(values)
+        candidates = self.only([file for file in self.files if file.may_hold(column, wanted)])
+        return candidates.read(columns, pc.field(column).isin(pa.array(wanted, pa.string())))
+
+    def read_cells(self, cell_ids: Collection[str], columns: Sequence[str] | None = None) -> pa.Table:
+        return self.read_matching("cell_id", cell_ids, columns)
+
+    def parts(self, columns: Sequence[str] | None = None, where: pc.Expression | None = None) -> Iterator[pa.Table]:
+        """The rows, one file at a time."""
+        import pyarrow.dataset as ds  # It imports pandas, which a task that only writes need not wait for.
+
+        for file in self.files:
+            location = self.folder / file.path
+            with pa.OSFile(location.path) if location.is_local else location.open() as stream:
+                fragment = ds.ParquetFileFormat().make_fragment(stream)
+                yield fragment.to_table(self.table.schema, list(columns or self.table.schema.names), filter=where)
+
+    def dataset(self) -> Any:
+        """A lazy Arrow dataset, for DuckDB."""
+        import pyarrow.dataset as ds
+
+        if not self.files:
+            return ds.dataset(self.table.schema.empty_table())
+        paths = [(self.folder / file.path).path for file in self.files]
+        filesystem = None if self.folder.is_local else self.folder.filesystem
+        return ds.dataset(paths, self.table.schema, format="parquet", filesystem=filesystem)

@@ -1,0 +1,62 @@
+"""The `runs` table as the lake's commit point: its newest row names the version of every other table."""
+
+import json
+from datetime import UTC, datetime
+
+from infra.storage import Location
+from jobs.lake.claim import Claim
+from jobs.lake.delta import DeltaLog, OvertakenError
+from jobs.lake.files import Staging, TableReader
+from jobs.lake.snapshot import Row
+from schemas.errors import FadecastError
+from schemas.tables.runs import RUNS
+
+
+class Ledger:
+    def __init__(self, root: Location) -> None:
+        self._folder = root / RUNS.name
+        self.log = DeltaLog.newest(RUNS, self._folder)
+        self._files = self.log.data_files() if self.log else []
+        stored = TableReader(RUNS, self._folder, tuple(self._files)).read().sort_by("commit_number")
+        self.runs: dict[str, Row] = {run["run_id"]: run for run in stored.to_pylist()}
+
+    @property
+    def head(self) -> Row | None:
+        return max(self.runs.values(), key=lambda run: run["commit_number"], default=None)
+
+    @property
+    def table_versions(self) -> dict[str, int]:
+        return json.loads(self.head["table_versions"]) if self.head else {}
+
+    def take_over(self, run_id: str) -> None:
+        """Clears the way for `run_id`: its own earlier claim and a void one give way, and a live one does not."""
+        holder = self.head
+        if holder is None or holder["claim"] is None or holder["run_id"] == run_id:
+            return
+        claim = Claim.from_json(holder["claim"])
+        if not claim.is_void:
+            until = datetime.fromtimestamp(claim.expires, UTC)
+            raise FadecastError(
+                f"Run {holder['run_id']} is writing the lake (process {claim.pid} on {claim.host}). "
+                f"Try again when it has ended; its claim lapses by {until:%Y-%m-%d %H:%M} UTC."
+            )
+        holder.update(claim=None, state="failed", error=f"Its process stopped during {holder['step']}.")
+
+    def require_unchanged(self) -> None:
+        newest = DeltaLog.newest(RUNS, self._folder)
+        if newest and self.log and newest.version != self.log.version:
+            raise OvertakenError("Another run has taken over the lake, so this one stops. Nothing of it is lost.")
+
+    def record(self, run: Row, table_versions: dict[str, int], claim: Claim | None) -> None:
+        """The atomic commit after which readers see `table_versions`."""
+        row = run | {
+            "commit_number": self.head["commit_number"] + 1 if self.head else 1,
+            "table_versions": json.dumps(table_versions, sort_keys=True),
+            "claim": claim.to_json() if claim else None,
+            "updated_at": datetime.now(UTC),
+        }
+        runs = self.runs | {row["run_id"]: row}
+        self.log = self.log or DeltaLog.create(RUNS, self._folder)
+        file = Staging(RUNS, self._folder).write(RUNS.from_rows(runs.values()))
+        self.log.commit([file], self._files)
+        self.runs, self._files = runs, [file]

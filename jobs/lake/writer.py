@@ -1,0 +1,101 @@
+"""Changes tables on behalf of the run that holds the claim."""
+
+from collections.abc import Collection
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from infra.storage import Location
+from jobs.lake.claim import Claim
+from jobs.lake.delta import EMPTY_VERSION, DeltaLog
+from jobs.lake.files import DataFile, Staging
+from jobs.lake.ledger import Ledger
+from jobs.lake.snapshot import Row, Snapshot
+from schemas.contract import Table
+from schemas.tables import ALL_TABLES
+from schemas.tables.runs import RUNS
+
+
+class Writer(Snapshot):
+    """Reads its own changes. Nobody else sees them until `save`, which shows them all at once.
+
+    `run` is this run's row of `runs`; change it freely, and `save` stores it.
+    """
+
+    def __init__(self, root: Location, ledger: Ledger, run: Row, claim_hours: float) -> None:
+        super().__init__(root, {})
+        self.run, self._ledger, self._claim_hours = run, ledger, claim_hours
+        self._logs: dict[str, DeltaLog] = {}
+        self.roll_back()
+        self.save()
+        self._restore_tables()
+
+    def staging(self, table: Table) -> Staging:
+        return Staging(table, self.root / table.name)
+
+    def commit(self, table: Table, add: Collection[DataFile] = (), remove: Collection[DataFile] = ()) -> None:
+        add = [file for file in add if file.rows]
+        if not add and not remove:
+            return
+        self._ledger.require_unchanged()
+        if table.name not in self._logs:
+            self._logs[table.name] = DeltaLog.create(table, self.root / table.name)
+        self._logs[table.name].commit(add, remove)
+        self.versions[table.name] = self._logs[table.name].version
+
+    def append(self, table: Table, rows: pa.Table) -> None:
+        if rows.num_rows:
+            self.commit(table, [self.staging(table).write(rows)])
+
+    def replace(self, table: Table, rows: pa.Table) -> None:
+        self.commit(table, [self.staging(table).write(rows)] if rows.num_rows else [], self.data_files(table))
+
+    def delete(self, table: Table, column: str, values: Collection[str]) -> None:
+        """Drops the rows whose `column` is one of `values`, rewriting only the files that hold some."""
+        reader, staging, doomed = self.reader(table), self.staging(table), sorted(values)
+        is_doomed = pc.field(column).isin(pa.array(doomed, pa.string()))
+        add, remove = [], []
+        for file in (file for file in reader.files if file.may_hold(column, doomed)):
+            kept = reader.only([file]).read(where=~is_doomed)
+            if kept.num_rows < file.rows:
+                remove.append(file)
+                add += [staging.write(kept)] if kept.num_rows else []
+        self.commit(table, add, remove)
+
+    def save(self, release: bool = False) -> None:
+        """Shows every change so far to readers, and renews or releases the claim."""
+        claim = None if release else Claim.of_this_process(self._claim_hours)
+        versions = {name: version for name, version in self.versions.items() if name != RUNS.name}
+        self._ledger.record(self.run, versions, claim)
+        self._note_ledger_version()
+
+    def roll_back(self) -> None:
+        """Forgets the changes since the last `save`. Only `save` may follow."""
+        self.versions = self._ledger.table_versions
+
+    def vacuum(self, retention_hours: int) -> int:
+        """Saves, then deletes the files that no version within the retention needs. Returns their number."""
+        self.save()
+        deleted = 0
+        for name, log in self._logs.items():
+            self._ledger.require_unchanged()
+            deleted += log.vacuum(retention_hours)
+            self.versions[name] = log.version
+        if self._ledger.log:
+            deleted += self._ledger.log.vacuum(retention_hours)
+        self.save()
+        return deleted
+
+    def _note_ledger_version(self) -> None:
+        if self._ledger.log:
+            self.versions[RUNS.name] = self._ledger.log.version
+
+    def _restore_tables(self) -> None:
+        """Undoes whatever a run that died or failed committed after its last `save`."""
+        for table in ALL_TABLES:
+            if table is not RUNS and (log := DeltaLog.newest(table, self.root / table.name)):
+                recorded = self.versions.get(table.name, EMPTY_VERSION)
+                if log.version != recorded:
+                    self._ledger.require_unchanged()
+                    log.restore(recorded)
+                self._logs[table.name], self.versions[table.name] = log, log.version

@@ -1,0 +1,24 @@
+"""Settings of the [life] section."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from schemas.settings.section import Section
+
+
+class LifeSettings(Section):
+    """What end of life means, and when a cell needs attention."""
+
+    eol_threshold: float = Field(0.8, gt=0, lt=1)
+    """Life ends at this fraction of the reference capacity. `cells.csv` can set it per cell."""
+    eol_reference: Literal["nominal", "initial"] = "nominal"
+    """The reference capacity: `nominal`, or the cell's own `initial` capacity."""
+    stale_after_days: float = Field(7, gt=0)
+    """An active cell with no data for this long is stale, and gets no dates or alerts."""
+    at_risk_days: int = Field(30, gt=0)
+    """A cell is at risk if its life may end within this many days..."""
+    at_risk_cycles: int = Field(100, gt=0)
+    """...or, where its logs carry no dates, within this many cycles..."""
+    at_risk_probability: float = Field(0.5, gt=0, lt=1)
+    """...with at least this probability."""

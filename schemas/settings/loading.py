@@ -1,0 +1,76 @@
+"""Reads `fadecast.toml` and the environment into validated settings."""
+
+import difflib
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from schemas.errors import UsageError
+from schemas.settings.root import Settings
+from schemas.settings.section import Section
+
+SETTINGS_FILE = "fadecast.toml"
+PREFIX = "FADECAST_"
+NOT_SETTINGS = {"FADECAST_HOME", "FADECAST_TEST_DATA", "FADECAST_EXECUTABLE"}
+
+
+def load_settings(home: Path, environment: Mapping[str, str] = os.environ) -> Settings:
+    """The environment overrides the file, and the file the defaults."""
+    home = home.expanduser().absolute()
+    values = _read_file(home / SETTINGS_FILE)
+    for variable, text in sorted(environment.items()):
+        if variable.startswith(PREFIX) and variable not in NOT_SETTINGS:
+            _override(values, variable, text)
+    try:
+        return Settings.model_validate(values | {"home": home})
+    except ValidationError as error:
+        faults = " ".join(_explain(fault) for fault in error.errors())
+        raise UsageError(f"{faults} Correct it in {home / SETTINGS_FILE} or in the {PREFIX}* variables.") from None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}. Correct the file.") from None
+    if "home" in values:
+        raise UsageError(f"`home` cannot be set in {path}. Use --home or FADECAST_HOME.")
+    return values
+
+
+def _override(values: dict[str, Any], variable: str, text: str) -> None:
+    *sections, key = variable.removeprefix(PREFIX).lower().split("__")
+    for section in sections:
+        if not isinstance(values.get(section), dict):
+            values[section] = {}
+        values = values[section]
+    try:
+        values[key] = json.loads(text) if text.startswith(("[", "{")) else text
+    except json.JSONDecodeError:  # A pattern such as [A-Z]+ is plain text.
+        values[key] = text
+
+
+def _explain(fault: ErrorDetails) -> str:
+    """Never repeats the value, which may be a secret."""
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] != "extra_forbidden":
+        return f"The setting `{key}` is wrong: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
+    close = difflib.get_close_matches(key, _keys(Settings), n=1, cutoff=0.7)
+    return f"There is no setting `{key}`" + (f"; did you mean `{close[0]}`?" if close else ".")
+
+
+def _keys(section: type[Section], prefix: str = "") -> list[str]:
+    keys = []
+    for name, field in section.model_fields.items():
+        keys.append(prefix + name)
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            keys += _keys(field.annotation, f"{prefix}{name}.")
+    return keys

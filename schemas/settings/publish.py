@@ -1,0 +1,27 @@
+"""Settings of the [publish] section."""
+
+import re
+
+from pydantic import Field, field_validator
+
+from schemas.settings.section import Section
+
+
+class PublishSettings(Section):
+    """Where BI tools find the tables."""
+
+    duckdb_file: str = "fadecast.duckdb"
+    """The DuckDB file, relative to the home folder."""
+    postgres_url: str | None = None
+    """Publish here instead, as postgresql://user@host:5432/database. The password comes from PGPASSWORD."""
+    postgres_schema: str = Field("fadecast", min_length=1, max_length=50)
+    """The schema that holds the views. Their tables lie in the same name plus `_data`."""
+
+    @field_validator("postgres_url")
+    @classmethod
+    def _url_without_password(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("postgresql://", "postgres://")):
+            raise ValueError("must look like postgresql://user@host:5432/database")
+        if url and re.search(r"://[^@/]*:.*@|password=", url):
+            raise ValueError("must not hold a password; put that in PGPASSWORD or an Airflow connection")
+        return url or None

@@ -1,0 +1,43 @@
+"""All settings, and the places that follow from them."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from schemas.settings.ingest import IngestSettings
+from schemas.settings.life import LifeSettings
+from schemas.settings.model import ModelSettings
+from schemas.settings.plan import PlanSettings
+from schemas.settings.publish import PublishSettings
+from schemas.settings.section import Section
+from schemas.settings.spark import SparkSettings
+from schemas.settings.storage import StorageSettings
+from schemas.settings.train import TrainSettings
+
+
+class Settings(Section):
+    """Any setting can also come from the environment, as FADECAST_TRAIN__WORKERS=2."""
+
+    home: Path
+    inbox: str | None = None
+    """The folder that cyclers write to, for scheduled runs. By default, `inbox` in the home folder."""
+    storage: StorageSettings = Field(default_factory=StorageSettings.model_construct)
+    ingest: IngestSettings = Field(default_factory=IngestSettings.model_construct)
+    life: LifeSettings = Field(default_factory=LifeSettings.model_construct)
+    model: ModelSettings = Field(default_factory=ModelSettings.model_construct)
+    train: TrainSettings = Field(default_factory=TrainSettings.model_construct)
+    spark: SparkSettings = Field(default_factory=SparkSettings.model_construct)
+    plan: PlanSettings = Field(default_factory=PlanSettings.model_construct)
+    publish: PublishSettings = Field(default_factory=PublishSettings.model_construct)
+
+    def resolve(self, place: str) -> str:
+        """A URI as it is; a path, taken from the home folder if it is relative."""
+        return place.rstrip("/") if "://" in place else str(self.home / Path(place).expanduser())
+
+    def stored(self, name: str) -> str:
+        """The URI of `lake`, `models` or another folder under the storage root."""
+        return f"{self.resolve(self.storage.root or '.')}/{name}"
+
+    @property
+    def inbox_uri(self) -> str:
+        return self.resolve(self.inbox or "inbox")

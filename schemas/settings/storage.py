@@ -1,0 +1,27 @@
+"""Settings of the [storage] section."""
+
+from pydantic import Field, field_validator
+
+from schemas.settings.section import Section
+
+
+class StorageSettings(Section):
+    """Where the lake, models and checkpoints live, and for how long."""
+
+    root: str | None = None
+    """A folder or an hdfs:// URI. By default, the home folder."""
+    claim_hours: float = Field(6, gt=0)
+    """A step's claim on the lake is void after this long. Keep it above your longest step."""
+    history_days: int = Field(730, gt=0)
+    """Maintenance drops past forecasts and statuses older than this."""
+    vacuum_days: float = Field(7, ge=0)
+    """Maintenance deletes files that have been out of use for this long. Keep it above your longest query."""
+    models_kept: int = Field(30, gt=0)
+    """Maintenance keeps the folders of this many recent models, and always that of the current one."""
+
+    @field_validator("root")
+    @classmethod
+    def _local_or_hdfs(cls, root: str | None) -> str | None:
+        if root and "://" in root and not root.startswith(("hdfs://", "viewfs://")):
+            raise ValueError("must be a folder or an hdfs:// URI")
+        return root

@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from jobs.cli.main import main
+from schemas.settings import load_settings
+
+REAL_DATA = os.environ.get("FADECAST_TEST_DATA")
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_the_shell(monkeypatch):
+    for variable in [name for name in os.environ if name.startswith("FADECAST_")]:
+        monkeypatch.delenv(variable)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA:
+        pytest.skip("needs real battery data: set FADECAST_TEST_DATA to its folder")
+    return Path(REAL_DATA)
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """The one session, which steps run in this process pick up too."""
+    from infra.spark import start_session
+
+    return start_session(load_settings(tmp_path_factory.mktemp("spark"), {}), "tests")
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def settings(home):
+    return load_settings(home, {})
+
+
+@pytest.fixture
+def fadecast(home, capsys):
+    """Runs a command in this process on `home`, and returns its exit code, stdout and stderr."""
+
+    def call(*words):
+        capsys.readouterr()
+        code = main([*map(str, words), "--home", str(home)])
+        return code, *capsys.readouterr()
+
+    return call

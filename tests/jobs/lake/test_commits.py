@@ -1,0 +1,160 @@
+import dataclasses
+import json
+import subprocess
+import sys
+from datetime import date
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+
+from infra.storage import Location
+from jobs.lake import Lake
+from jobs.lake.claim import Claim
+from jobs.lake.delta import OvertakenError
+from schemas.contract import Column
+from schemas.errors import FadecastError
+from schemas.tables.ingest import CYCLES, QUALITY_FINDINGS
+from schemas.tables.runs import RUNS
+
+DAY = date(2026, 1, 15)
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return Lake(Location(str(tmp_path / "a lake #1 [é]")))
+
+
+def cycles(*cell_ids):
+    return CYCLES.from_rows({"cell_id": cell_id, "cycle": 1, "kind": "regular"} for cell_id in cell_ids)
+
+
+def cells_in(view):
+    return sorted(view.read(CYCLES)["cell_id"].to_pylist())
+
+
+def as_any_reader_sees_it(lake):
+    return DeltaTable((lake.root / "cycles").uri).to_pyarrow_table(engine="datafusion")
+
+
+def stored(lake, *cell_ids):
+    writer = lake.claim("first", DAY)
+    writer.append(CYCLES, cycles(*cell_ids))
+    writer.save(release=True)
+
+
+def test_readers_see_no_change_until_all_are_saved(lake):
+    writer = lake.claim("night", DAY)
+    writer.append(CYCLES, cycles("a"))
+    finding = {"run_id": "night", "code": "x", "severity": "info", "detail": "y"}
+    writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows([finding]))
+    before = lake.snapshot()
+    writer.save()
+    after = lake.snapshot()
+    assert (cells_in(before), before.rows(QUALITY_FINDINGS)) == ([], [])
+    assert (cells_in(after), len(after.rows(QUALITY_FINDINGS))) == (["a"], 1)
+
+
+def test_a_retry_undoes_what_its_first_try_left_unsaved(lake):
+    stored(lake, "a")
+    lake.claim("night", DAY).replace(CYCLES, cycles("lost"))
+    retry = lake.claim("night", DAY)
+    retry.append(CYCLES, cycles("b"))
+    retry.save(release=True)
+    assert cells_in(lake.snapshot()) == ["a", "b"]
+
+
+def test_a_first_commit_that_was_never_saved_is_undone_too(lake):
+    lake.claim("night", DAY).append(CYCLES, cycles("lost"))
+    assert cells_in(lake.claim("night", DAY)) == []
+
+
+def test_a_superseded_writer_can_neither_commit_nor_save(lake):
+    old = lake.claim("night", DAY)
+    lake.claim("night", DAY)
+    with pytest.raises(OvertakenError):
+        old.append(CYCLES, cycles("a"))
+    with pytest.raises(OvertakenError):
+        old.save()
+
+
+def test_a_live_claim_keeps_other_runs_out(lake):
+    lake.claim("night", DAY)
+    with pytest.raises(FadecastError, match="Run night is writing the lake"):
+        lake.claim("maintenance", DAY)
+
+
+def test_a_claim_whose_time_is_up_gives_way_and_its_run_is_failed(lake):
+    Lake(lake.root, claim_hours=-1).claim("hung", DAY, step="train")
+    runs = {run["run_id"]: run for run in lake.claim("night", DAY).rows(RUNS)}
+    assert (runs["hung"]["state"], runs["hung"]["error"]) == ("failed", "Its process stopped during train.")
+
+
+def test_a_dead_process_voids_its_claim_only_where_that_can_be_seen():
+    child = subprocess.Popen([sys.executable, "-c", ""])
+    child.wait()
+    claim = dataclasses.replace(Claim.of_this_process(hours=1), pid=child.pid)
+    assert claim.is_void
+    assert not dataclasses.replace(claim, host="another-machine").is_void
+
+
+def test_a_missing_staged_file_is_not_committed(lake):
+    writer = lake.claim("night", DAY)
+    file = writer.staging(CYCLES).write(cycles("a"))
+    (lake.root / CYCLES.name / file.path).remove()
+    with pytest.raises(FadecastError, match="missing or cut short"):
+        writer.commit(CYCLES, [file])
+
+
+def test_rows_that_break_the_contract_cannot_be_staged(lake):
+    staging = lake.claim("night", DAY).staging(CYCLES)
+    with pytest.raises(ValueError, match="schema"):
+        staging.write(pa.table({"cell": ["a"]}))
+    with pytest.raises(ValueError, match="non-nullable"):
+        staging.write(cycles(None))
+
+
+def test_reading_some_cells_opens_only_their_files(lake):
+    stored(lake, "a", "b")
+    stored(lake, "x")
+    reader = lake.snapshot().reader(CYCLES)
+    Location(reader.uris[1]).remove()
+    assert reader.read_cells(["b"])["cell_id"].to_pylist() == ["b"]
+
+
+def test_delete_keeps_the_other_rows(lake):
+    stored(lake, "a", "b", "c")
+    writer = lake.claim("forget", DAY)
+    writer.delete(CYCLES, "cell_id", ["b"])
+    assert cells_in(writer) == ["a", "c"]
+
+
+def test_any_delta_reader_opens_the_tables(lake):
+    stored(lake, "a")
+    assert as_any_reader_sees_it(lake)["cell_id"].to_pylist() == ["a"]
+
+
+def test_a_column_added_by_a_later_release_is_null_in_older_rows(lake, monkeypatch):
+    stored(lake, "a")
+    wider = dataclasses.replace(CYCLES, columns=(*CYCLES.columns, Column("swelling_mm", "real", "New.")))
+    monkeypatch.setattr("jobs.lake.writer.ALL_TABLES", [wider])
+    writer = lake.claim("later", DAY)
+    writer.append(wider, wider.from_rows([{"cell_id": "b", "cycle": 1, "kind": "regular", "swelling_mm": 2.0}]))
+    assert writer.read(wider)["swelling_mm"].to_pylist() == [None, 2.0]
+    assert "swelling_mm" in as_any_reader_sees_it(lake).column_names
+
+
+def test_vacuum_deletes_replaced_and_abandoned_files_and_no_others(lake):
+    stored(lake, "old")
+    writer = lake.claim("maintenance", DAY)
+    writer.replace(CYCLES, cycles("new"))
+    writer.staging(CYCLES).write(cycles("abandoned"))
+    writer.vacuum(retention_hours=0)
+    attempts = [child for child in (lake.root / "cycles").children() if child.name.startswith("attempt")]
+    assert (len(attempts), cells_in(lake.snapshot())) == (1, ["new"])
+
+
+def test_a_lake_of_a_newer_format_is_refused(lake):
+    (lake.root / "format.json").write_bytes(json.dumps({"format_version": 2}).encode())
+    with pytest.raises(FadecastError, match=r"has format 2.*Upgrade fadecast"):
+        Lake(lake.root)

@@ -22,7 +22,7 @@ class Inputs(NamedTuple):
     sequence: Tensor
     """[..., steps, features], oldest step first."""
     context: Tensor
-    """[..., context]: what does not change along the window. The last axis may be empty."""
+    """[..., context]: what does not change along the window. It also reaches the outputs directly."""
     curves: Tensor = None
     """[..., curve_cycles, curve_voltages] for `pyramid`, zero where a cell has no curves."""
 

@@ -1,0 +1,108 @@
+"""Which windows make up each step's global batch, and which of them fall to one worker.
+
+A member's cells lie along a line in a seeded order, and slot s of the batch draws from the s-th equal stretch of it.
+So every cell is drawn equally often, a batch depends on the seed and the step alone, and a worker that owns a run of
+slots needs only the cells along its own part of the line.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from lstm.training.problem import Problem, Windows
+from schemas.errors import FadecastError
+from schemas.settings.train import TrainSettings
+
+# Early stopping sets aside one in this many of a member's own cells.
+WATCH_EVERY = 8
+
+
+class Use(IntEnum):
+    """What a member does with a cell."""
+
+    TRAIN = 0
+    WATCH = 1
+    """Decides when to stop."""
+    REPORT = 2
+    """The member's own fold: its loss is plotted, and decides nothing."""
+
+
+def share_slots(batch: int, speeds: Sequence[float]) -> list[range]:
+    """Each worker's run of slots, in proportion to its speed and never empty."""
+    if len(speeds) > batch:
+        raise FadecastError(
+            f"{len(speeds)} workers cannot share a batch of {batch} windows. Raise train.batch or lower train.workers."
+        )
+    counts = np.ones(len(speeds), int)
+    for _ in range(batch - len(speeds)):
+        counts[np.argmin((counts + 1) / np.asarray(speeds))] += 1
+    return [range(end - count, end) for end, count in zip(counts.cumsum().tolist(), counts.tolist(), strict=True)]
+
+
+def cells_by_use(problem: Problem, settings: TrainSettings) -> dict[Use, list[list[str]]]:
+    """Each member's line of cells for each use. A line is empty where a member has no cell to spare for it."""
+    folds = problem.folds
+    order = sorted(folds, key=lambda cell: hashlib.blake2b(f"{settings.seed} {cell}".encode()).digest())
+    lines: dict[Use, list[list[str]]] = {use: [] for use in Use}
+    for member in range(problem.shape.members):
+        own = [cell for cell in order if folds[cell] != member]
+        if not own:
+            raise FadecastError(f"Member {member} has no cell to train on: training needs cells in two folds or more.")
+        watched = own[1::WATCH_EVERY] if settings.patience_steps else []
+        set_aside = set(watched)
+        lines[Use.TRAIN].append([cell for cell in own if cell not in set_aside])
+        lines[Use.WATCH].append(watched)
+        lines[Use.REPORT].append([cell for cell in order if folds[cell] == member])
+    return lines
+
+
+class Batches:
+    """One worker's slots of every batch. Making it loads that worker's cells."""
+
+    def __init__(self, problem: Problem, settings: TrainSettings, slots: range) -> None:
+        self._settings, self._slots, self._uniforms = settings, slots, problem.uniforms_per_window
+        lines = cells_by_use(problem, settings)
+        self.has_cells = {use: np.array([bool(line) for line in lines[use]]) for use in Use}
+        # Shapes are static, so a member with an empty line draws training cells there, and the result is ignored.
+        for use in Use:
+            lines[use] = [line or fallback for line, fallback in zip(lines[use], lines[Use.TRAIN], strict=True)]
+        self.cell_ids = sorted({cell for use in Use for line in lines[use] for cell in self._stretch(line)})
+        place = {cell: index for index, cell in enumerate(self.cell_ids)}
+        self._lines = {use: [np.array([place.get(cell, -1) for cell in line]) for line in lines[use]] for use in Use}
+        self._shard = problem.load(self.cell_ids)
+
+    def draw(self, use: Use, steps: range) -> Windows:
+        """Arrays of [steps, members, slots, ...]."""
+        dimensions = (len(self._lines[use]), self._settings.batch, 1 + self._uniforms)
+        generators = (np.random.default_rng([self._settings.seed, use, step]) for step in steps)
+        mine = slice(self._slots.start, self._slots.stop)
+        uniforms = np.stack([random.random(dimensions, np.float32)[:, mine] for random in generators], axis=1)
+        members = [
+            self._shard.draw(
+                member,
+                self._pick(line, uniforms[member, :, :, 0]).ravel(),
+                uniforms[member, :, :, 1:].reshape(len(steps) * len(self._slots), self._uniforms),
+            )
+            for member, line in enumerate(self._lines[use])
+        ]
+
+        def by_step(*arrays: NDArray[np.float32] | None) -> NDArray[np.float32] | None:
+            split = [a.reshape(len(steps), len(self._slots), *a.shape[1:]) for a in arrays if a is not None]
+            return np.stack(split, axis=1, dtype=np.float32) if split else None
+
+        drawn: Windows = tf.nest.map_structure(by_step, *members)
+        return drawn
+
+    def _stretch(self, line: list[str]) -> list[str]:
+        batch = self._settings.batch
+        return line[self._slots.start * len(line) // batch : (self._slots.stop * len(line) - 1) // batch + 1]
+
+    def _pick(self, line: NDArray[np.intp], uniforms: NDArray[np.float32]) -> NDArray[np.intp]:
+        # Whole numbers throughout, so that rounding cannot reach a cell outside the stretch.
+        offsets = (uniforms.astype(np.float64) * len(line)).astype(np.intp)
+        picked: NDArray[np.intp] = line[(np.array(self._slots) * len(line) + offsets) // self._settings.batch]
+        return picked

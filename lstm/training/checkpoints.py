@@ -1,0 +1,40 @@
+"""Checkpoints that prove they are whole, and that they belong to this problem and these settings."""
+
+import hashlib
+import re
+from collections.abc import Callable
+
+from lstm.training.problem import Problem
+from schemas.settings.train import TrainSettings
+from schemas.team import Folder
+
+# Two, so that a torn newest one leaves another to fall back on.
+KEPT = 2
+# These say how the work is shared out, so a retry may change them and still resume.
+SHARING = {"workers", "sync", "sync_steps", "max_staleness", "balance", "checkpoint_steps", "timeout_seconds"}
+DIGEST_BYTES = 32
+
+
+class Checkpoints:
+    def __init__(self, folder: Folder, problem: Problem, settings: TrainSettings) -> None:
+        self._folder = folder
+        identity = f"{problem.shape} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=SHARING)}"
+        self._prefix = hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+    def save(self, step: int, content: bytes) -> None:
+        newest = f"{self._prefix}-{step:09d}.checkpoint"
+        self._folder.write(newest, hashlib.sha256(content).digest() + content)
+        for name in [name for name in self._names() if name <= newest][:-KEPT]:
+            self._folder.remove(name)
+
+    def newest(self, say: Callable[[str], None]) -> bytes:
+        """The newest whole checkpoint, or nothing."""
+        for name in reversed(self._names()):
+            stored = self._folder.read(name)
+            if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
+                return stored[DIGEST_BYTES:]
+            say(f"Checkpoint {name} is damaged, so it is passed over.")
+        return b""
+
+    def _names(self) -> list[str]:
+        return sorted(name for name in self._folder.names() if re.fullmatch(rf"{self._prefix}-\d+\.checkpoint", name))

@@ -1,0 +1,62 @@
+"""Sums, gathers and broadcasts of NumPy arrays, all built on a team's one all-reduce."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from lstm.networks.shape import Floats, Tensor
+from schemas.team import Team
+
+
+class Alone:
+    """A team of one."""
+
+    rank = 0
+    size = 1
+    devices: Sequence[str] = ("/device:CPU:0",)
+
+    def all_reduce(self, tensor: Tensor) -> Tensor:
+        return tensor
+
+    def send(self, peer: int, values: Floats) -> None:
+        raise ValueError(f"A team of one has no worker {peer}.")
+
+    def receive(self, peer: int, length: int) -> Floats:
+        raise ValueError(f"A team of one has no worker {peer}.")
+
+    def beat(self, news: str = "") -> None:
+        """Nobody is watching."""
+
+
+class Collectives:
+    """Every worker must make the same calls in the same order."""
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        self._reducers: dict[int, Tensor] = {}
+
+    def sum(self, values: ArrayLike) -> Floats:
+        array = np.asarray(values, np.float32)
+        if self._team.size == 1:
+            return array
+        if array.size not in self._reducers:
+            reducer = tf.function(lambda flat: self._team.all_reduce(tf.identity(flat)), autograph=False)
+            self._reducers[array.size] = reducer.get_concrete_function(tf.TensorSpec([array.size]))
+        return np.asarray(self._reducers[array.size](tf.constant(array.ravel()))).reshape(array.shape)
+
+    def gather(self, values: Sequence[float]) -> Floats:
+        """[workers, values]"""
+        table = np.zeros((self._team.size, len(values)), np.float32)
+        table[self._team.rank] = values
+        return self.sum(table)
+
+    def broadcast(self, content: bytes) -> bytes:
+        """Worker 0's bytes. They travel as small whole numbers, which float32 sums leave exact."""
+        mine = content if self._team.rank == 0 else b""
+        high, low = self.sum(divmod(len(mine), 2**16)).astype(int)
+        if not (length := high * 2**16 + low):
+            return b""
+        values = np.frombuffer(mine, np.uint8) if mine else np.zeros(length)
+        return self.sum(values).astype(np.uint8).tobytes()

@@ -1,0 +1,80 @@
+"""A training run as a launcher sees it, and what comes back. Neither needs TensorFlow to be made or read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lstm.networks.shape import NetworkShape, Weights
+from lstm.training.problem import Problem
+from schemas.settings.train import TrainSettings
+from schemas.team import Folder, Team
+
+
+class CurvePoint(NamedTuple):
+    """Losses are means over the members."""
+
+    step: int
+    unix_time_second: float
+    training_loss: float
+    held_out_loss: float
+    """On each member's own fold. It is only ever reported."""
+    windows_per_second: list[float]
+    """Of each worker, since the point before."""
+
+
+class WorkerReport(NamedTuple):
+    cells: int
+    slots: int
+    """Its windows of each member's batch."""
+    windows_per_second: float
+    peak_memory_mb: float
+    weights_checksum: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: Weights
+    curve: list[CurvePoint]
+    workers: list[WorkerReport]
+    steps: int
+    """Fewer than asked for if training stopped early or diverged."""
+    resumed_from_step: int
+    warm_started: bool
+    training_seconds: float
+    """Of this attempt, after loading and compiling."""
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """An earlier model."""
+
+    shape: NetworkShape
+    weights: Weights
+    folds: Mapping[str, int]
+    """The fold of every cell that these weights have ever learnt from."""
+
+    def objection(self, problem: Problem) -> str | None:
+        """Why these weights may not start this problem's training."""
+        if self.shape != problem.shape:
+            return "the network's shape has changed"
+        # Member k learnt from every fold but k, so a cell that has moved into fold k is no longer unseen.
+        moved = sum(fold >= 0 and self.folds.get(cell, fold) != fold for cell, fold in problem.folds.items())
+        return f"{moved} cells have changed fold, and would be scored by a member that knows them" if moved else None
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """Picklable. Every worker of a team calls it, and each gets the same result."""
+
+    problem: Problem
+    settings: TrainSettings
+    checkpoints: Folder | None = None
+    """Must be another folder whenever the cells' data differ. Only worker 0 uses it."""
+    events: Folder | None = None
+    """Where TensorBoard's file goes."""
+    warm_start: WarmStart | None = None
+
+    def __call__(self, team: Team) -> Trained:
+        from lstm.training.loop import Worker
+
+        return Worker(self, team).train()

@@ -1,0 +1,167 @@
+"""The training loop that every worker runs, whichever launcher started it."""
+
+import resource
+import sys
+import time
+import zlib
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from lstm.networks.shape import Floats
+from lstm.networks.weights import first_weights, flatten, unflatten
+from lstm.training.batches import Batches, Use, share_slots
+from lstm.training.checkpoints import Checkpoints
+from lstm.training.collectives import Alone, Collectives
+from lstm.training.events import write_events
+from lstm.training.job import CurvePoint, Trained, TrainingJob, WorkerReport
+from lstm.training.optimiser import first_state
+from lstm.training.problem import Problem
+from lstm.training.progress import Progress
+from lstm.training.rounds import Rounds, Tally
+from lstm.training.speed import measure_speed
+from lstm.training.stepper import Stepper
+from lstm.training.sync import Sync
+from schemas.settings.train import TrainSettings
+from schemas.team import Team
+
+# The same few batches are scored at every checkpoint, so that the curve moves only when the weights do.
+SCORED_BATCHES = range(4)
+
+
+def train(problem: Problem, settings: TrainSettings) -> Trained:
+    """Train in this process alone."""
+    return TrainingJob(problem, settings)(Alone())
+
+
+class Worker:
+    def __init__(self, job: TrainingJob, team: Team) -> None:
+        self._job, self._settings, self._team = job, job.settings, team
+        self._together = Collectives(team)
+        self._slots = share_slots(job.settings.batch, self._speeds())[team.rank]
+        self._share = len(self._slots) / job.settings.batch
+        self._batches = Batches(job.problem, job.settings, self._slots)
+        team.beat()
+        self._stepper = Stepper(job.problem, job.settings, team, len(self._slots))
+        scored = [Use.REPORT, Use.WATCH] if job.settings.patience_steps else [Use.REPORT]
+        self._scored = {use: self._batches.draw(use, SCORED_BATCHES) for use in scored}
+        folder = job.checkpoints if team.rank == 0 else None
+        self._checkpoints = Checkpoints(folder, job.problem, job.settings) if folder else None
+        self._saving: Future[None] | None = None
+        self._total = Tally()
+
+    def train(self) -> Trained:
+        progress = self._resume() or self._start()
+        resumed_from_step, every = progress.step, self._settings.checkpoint_steps
+        with ThreadPoolExecutor(1) as drawer, ThreadPoolExecutor(1) as saver:
+            rounds = Rounds(self._stepper, self._batches, self._team, self._settings.sync_steps, drawer)
+            sync = Sync(self._settings, self._team, self._together, rounds, self._share)
+            self._compile(progress, rounds)
+            started = time.perf_counter()
+            while not self._is_finished(progress):
+                steps = range(progress.step, min((progress.step // every + 1) * every, self._settings.steps))
+                progress.state, progress.step = sync.advance(progress.state, steps), steps.stop
+                self._take_stock(progress, rounds.take_tally())
+                self._save(progress, saver)
+            self._finish_saving()
+        return Trained(
+            weights=unflatten(self._job.problem.shape, progress.kept),
+            curve=progress.curve,
+            steps=progress.step,
+            resumed_from_step=resumed_from_step,
+            warm_started=progress.warm_started,
+            training_seconds=time.perf_counter() - started,
+            workers=self._reports(progress.kept),
+        )
+
+    def _speeds(self) -> list[float]:
+        if not self._settings.balance or self._team.size == 1:
+            return [1.0] * self._team.size
+        # Start together, so that workers which share a machine measure each other's load too.
+        self._together.gather([0])
+        return [float(speed) for speed in self._together.gather([measure_speed(self._team)])[:, 0]]
+
+    def _resume(self) -> Progress | None:
+        content = self._together.broadcast(self._checkpoints.newest(self._say) if self._checkpoints else b"")
+        if not content:
+            return None
+        progress = Progress.from_bytes(content)
+        self._say(f"Resuming from the checkpoint at step {progress.step}.")
+        return progress
+
+    def _start(self) -> Progress:
+        problem, earlier = self._job.problem, self._job.warm_start
+        if earlier and (objection := earlier.objection(problem)):
+            self._say(f"Training starts afresh, not from the earlier model: {objection}.")
+            earlier = None
+        weights = earlier.weights if earlier else first_weights(problem.shape, self._settings.seed)
+        return Progress.starting(first_state(flatten(problem.shape, weights)), warm_started=earlier is not None)
+
+    def _compile(self, progress: Progress, rounds: Rounds) -> None:
+        """Run everything once and discard it, so that throughput leaves compilation out."""
+        rounds.run(progress.state, range(progress.step, progress.step + 1))
+        rounds.take_tally()
+        self._score(progress.state[0], Use.REPORT)
+
+    def _is_finished(self, progress: Progress) -> bool:
+        if not np.isfinite(progress.state).all():
+            self._say(f"Training diverged by step {progress.step}. Lower train.learning_rate.")
+            return True
+        if progress.step < self._settings.steps and progress.is_out_of_patience(self._settings.patience_steps):
+            self._say(f"Stopping early at step {progress.step}: no member is still improving.")
+            return True
+        return progress.step >= self._settings.steps
+
+    def _take_stock(self, progress: Progress, tally: Tally) -> None:
+        if self._settings.patience_steps:
+            progress.keep_best(self._score(progress.state[0], Use.WATCH), self._settings.patience_steps)
+        else:
+            progress.kept = progress.state[0]
+        held_out = self._score(progress.state[0], Use.REPORT)[self._batches.has_cells[Use.REPORT]]
+        losses, speeds = self._together.gather([self._share * tally.summed_loss / tally.steps, self._speed(tally)]).T
+        held_out_loss = float(held_out.mean()) if held_out.size else float("nan")
+        point = CurvePoint(progress.step, time.time(), float(losses.sum()), held_out_loss, speeds.tolist())
+        progress.curve.append(point)
+        self._total.steps += tally.steps
+        self._total.busy_seconds += tally.busy_seconds
+        self._say(
+            f"Step {point.step} of {self._settings.steps}: loss {point.training_loss:.4g}, "
+            f"held out {point.held_out_loss:.4g}, {speeds.sum():,.0f} windows/s"
+        )
+
+    def _score(self, weights: Floats, use: Use) -> Floats:
+        """Each member's loss over the whole team, or NaN where it has no cell for this use."""
+        losses = self._together.sum(self._stepper.score(weights, self._scored[use]) * self._share)
+        return np.where(self._batches.has_cells[use], losses, np.float32("nan"))
+
+    def _save(self, progress: Progress, saver: ThreadPoolExecutor) -> None:
+        def write(step: int, content: bytes, curve: list[CurvePoint]) -> None:
+            if self._checkpoints:
+                self._checkpoints.save(step, content)
+            if self._job.events:
+                write_events(self._job.events, curve)
+
+        if self._team.rank == 0:
+            self._finish_saving()
+            self._saving = saver.submit(write, progress.step, progress.to_bytes(), list(progress.curve))
+
+    def _finish_saving(self) -> None:
+        if self._saving:
+            self._saving.result()
+
+    def _speed(self, tally: Tally) -> float:
+        windows = tally.steps * len(self._slots) * self._job.problem.shape.members
+        return windows / tally.busy_seconds if windows else 0.0
+
+    def _reports(self, weights: Floats) -> list[WorkerReport]:
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        # 24 bits, which a float32 carries exactly.
+        checksum = zlib.crc32(weights.tobytes()) % 2**24
+        mine = [len(self._batches.cell_ids), len(self._slots), self._speed(self._total), peak_mb, checksum]
+        return [
+            WorkerReport(int(cells), int(slots), speed, memory, int(checksum))
+            for cells, slots, speed, memory, checksum in self._together.gather(mine).tolist()
+        ]
+
+    def _say(self, news: str) -> None:
+        self._team.beat(news if self._team.rank == 0 else "")

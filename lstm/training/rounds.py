@@ -1,0 +1,51 @@
+"""A worker's own work, a round of steps at a time, with the next round's windows drawn meanwhile."""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from lstm.networks.shape import Floats
+from lstm.training.batches import Batches, Use
+from lstm.training.problem import Windows
+from lstm.training.stepper import Stepper
+from schemas.team import Team
+
+
+@dataclass
+class Tally:
+    steps: int = 0
+    busy_seconds: float = 0
+    summed_loss: float = 0
+
+
+class Rounds:
+    def __init__(self, stepper: Stepper, batches: Batches, team: Team, length: int, drawer: ThreadPoolExecutor) -> None:
+        self._stepper, self._batches, self._team, self._length, self._drawer = stepper, batches, team, length, drawer
+        self._ahead: dict[int, Future[Windows]] = {}
+        self._tally = Tally()
+
+    def split(self, steps: range) -> list[range]:
+        return [range(first, min(first + self._length, steps.stop)) for first in steps[:: self._length]]
+
+    def run(self, state: Floats, steps: range, first_batch: int | None = None) -> Floats:
+        """The state after `steps`. Each step trains on the batch of its own number, unless told where to start."""
+        started = time.perf_counter()
+        first = steps.start if first_batch is None else first_batch
+        windows = (self._ahead.get(first) or self._draw(first)).result()
+        self._ahead = {first + len(steps): self._draw(first + len(steps))}
+        after, losses = self._stepper.run(state, windows, steps)
+        self._tally.steps += len(steps)
+        self._tally.summed_loss += float(np.mean(losses)) * len(steps)
+        self._tally.busy_seconds += time.perf_counter() - started
+        self._team.beat()
+        return np.asarray(after)
+
+    def take_tally(self) -> Tally:
+        tally, self._tally = self._tally, Tally()
+        return tally
+
+    def _draw(self, first: int) -> Future[Windows]:
+        # Always a full round, even where fewer steps will run, so that one compilation serves.
+        return self._drawer.submit(self._batches.draw, Use.TRAIN, range(first, first + self._length))

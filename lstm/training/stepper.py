@@ -1,0 +1,100 @@
+"""Runs of optimiser steps as single compiled calls, so that Python stays out of the step loop."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from lstm.networks.shape import Tensor
+from lstm.networks.trainable import CpuNetwork, GpuNetwork
+from lstm.networks.weights import spans, weight_shapes
+from lstm.training import optimiser
+from lstm.training.batches import share_slots
+from lstm.training.problem import Problem, Windows
+from schemas.settings.train import TrainSettings
+from schemas.team import Team
+
+
+class Stepper:
+    """Compiled once for a worker's number of slots. Step numbers are tensors, so that none causes a new trace."""
+
+    def __init__(self, problem: Problem, settings: TrainSettings, team: Team, slots: int) -> None:
+        self._problem, self._settings, self._team = problem, settings, team
+        self._devices = team.devices[:slots]
+        self._parts = share_slots(slots, [1.0] * len(self._devices))
+        self._share = slots / settings.batch
+        self._reduces = team.size > 1 and settings.sync == "all_reduce"
+        # XLA can compile neither cuDNN's kernel, nor a collective, nor work on two devices.
+        on_cpu = "GPU" not in self._devices[0]
+        whole = on_cpu and len(self._devices) == 1 and not self._reduces
+        self._network = CpuNetwork if on_cpu else GpuNetwork
+        self._device_gradient = tf.function(self._gradient, jit_compile=on_cpu, autograph=False)
+        self._update = tf.function(self._updated, jit_compile=on_cpu, autograph=False)
+        self._run = tf.function(self._steps, jit_compile=whole, autograph=False)
+        self._score = tf.function(self._mean_losses, jit_compile=on_cpu, autograph=False)
+
+    def run(self, state: Tensor, batches: Windows, steps: range) -> tuple[Tensor, Tensor]:
+        """The state after these steps, and each member's mean loss over them."""
+        after, losses = self._run(state, batches, tf.constant(steps.start), tf.constant(len(steps)))
+        return after, losses
+
+    def score(self, weights: Tensor, batches: Windows) -> Tensor:
+        """Each member's mean loss on this worker's slots of the batches."""
+        return self._score(weights, batches)
+
+    def _steps(self, state: Tensor, batches: Windows, first: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+        def step(done: Tensor, state: Tensor, total: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            result = self._worker_gradient(state[0], _pick(batches, done))
+            if self._reduces:
+                result = self._team.all_reduce(tf.identity(result * self._share))
+            return done + 1, self._update(state, result[:, :-1], first + done), total + result[:, -1]
+
+        start = (0, state, tf.zeros(self._problem.shape.members))
+        _, state, total = tf.while_loop(lambda done, *_: done < count, step, start, parallel_iterations=1)
+        return state, total / tf.cast(count, tf.float32)
+
+    def _worker_gradient(self, weights: Tensor, batch: Windows) -> Tensor:
+        if len(self._devices) == 1:
+            return self._device_gradient(weights, batch)
+        results = []
+        for device, part in zip(self._devices, self._parts, strict=True):
+            windows = _pick(batch, (slice(None), slice(part.start, part.stop)))
+            with tf.device(device):
+                results.append(self._device_gradient(weights, windows) * (len(part) / self._parts[-1].stop))
+        return tf.add_n(results)
+
+    def _gradient(self, flat: Tensor, batch: Windows) -> Tensor:
+        """[members, parameters + 1]: the loss rides with its gradient, so that one collective carries both."""
+        weights = self._unflatten(flat)
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            losses = self._losses(weights, batch)
+        gradients = tape.gradient(losses, list(weights.values()))
+        return tf.concat([tf.reshape(part, (flat.shape[0], -1)) for part in [*gradients, losses]], 1)
+
+    def _updated(self, state: Tensor, gradient: Tensor, step: Tensor) -> Tensor:
+        return optimiser.update(self._problem.shape, self._settings, state, gradient, step)
+
+    def _mean_losses(self, flat: Tensor, batches: Windows) -> Tensor:
+        def pooled(values: Tensor) -> Tensor:
+            return None if values is None else tf.concat(tf.unstack(values), 1)
+
+        return self._losses(self._unflatten(flat), tf.nest.map_structure(pooled, batches))
+
+    def _losses(self, weights: Mapping[str, Tensor], batch: Windows) -> Tensor:
+        outputs = self._network(self._problem.shape, weights)(batch.inputs)
+        members, windows = outputs.shape[:2]
+
+        def listed(values: Tensor) -> Tensor:
+            return tf.reshape(values, (members * windows, *values.shape[2:]))
+
+        losses = self._problem.loss(listed(outputs), tf.nest.map_structure(listed, batch.targets))
+        return tf.reduce_mean(tf.reshape(losses, (members, windows)), 1)
+
+    def _unflatten(self, flat: Tensor) -> dict[str, Tensor]:
+        shapes = weight_shapes(self._problem.shape)
+        return {name: tf.reshape(flat[:, span], shapes[name]) for name, span in spans(self._problem.shape).items()}
+
+
+def _pick(batches: Windows, index: Tensor) -> Windows:
+    picked: Windows = tf.nest.map_structure(lambda values: None if values is None else values[index], batches)
+    return picked

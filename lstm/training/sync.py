@@ -1,0 +1,80 @@
+"""The ways in which workers keep one model. Each takes the team from one checkpoint to the next.
+
+All leave every worker with the same state, optimiser included, so a checkpoint suits any number of workers.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from lstm.networks.shape import Floats
+from lstm.training.collectives import Collectives
+from lstm.training.parameter_server import NO_MORE, ParameterServer
+from lstm.training.rounds import Rounds
+from schemas.settings.train import TrainSettings
+from schemas.team import Team
+
+
+@dataclass(frozen=True)
+class Sync:
+    settings: TrainSettings
+    team: Team
+    together: Collectives
+    rounds: Rounds
+    share: float
+    """This worker's part of the global batch."""
+
+    def advance(self, state: Floats, steps: range) -> Floats:
+        if self.team.size == 1 or self.settings.sync == "all_reduce":
+            return self._in_step(state, steps)
+        if self.settings.sync == "local_steps":
+            return self._averaging(state, steps)
+        return self._through_server(state, steps)
+
+    def _in_step(self, state: Floats, steps: range) -> Floats:
+        """Any all-reduce is inside the compiled round."""
+        for part in self.rounds.split(steps):
+            state = self.rounds.run(state, part)
+        return state
+
+    def _averaging(self, state: Floats, steps: range) -> Floats:
+        *parts, last = self.rounds.split(steps)
+        for part in parts:
+            state = self.rounds.run(state, part)
+            state = np.concatenate([self.together.sum(state[:1] * self.share), state[1:]])
+        return self.together.sum(self.rounds.run(state, last) * self.share)
+
+    def _through_server(self, state: Floats, steps: range) -> Floats:
+        parts = self.rounds.split(steps)
+        if self.team.rank:
+            state = self._work_for_server(state, parts, self._exchange_with_worker_0)
+            weights = np.zeros_like(state[0])
+        else:
+            server = ParameterServer(state[0], self.team.size, len(parts), self.settings.max_staleness)
+            threads = ThreadPoolExecutor(self.team.size - 1)
+            serving = [threads.submit(server.serve, self.team, peer) for peer in range(1, self.team.size)]
+            threads.shutdown(wait=False)
+            state = self._work_for_server(state, parts, lambda change: server.exchange(0, change))
+            for served in serving:
+                served.result()
+            weights = server.weights
+        return self.together.sum(np.concatenate([weights[None], state[1:] * self.share]))
+
+    def _work_for_server(
+        self, state: Floats, parts: list[range], exchange: Callable[[Floats], tuple[int, Floats]]
+    ) -> Floats:
+        # A fast worker may be given one round's steps twice, so it counts its batches itself.
+        part, batch = 0, parts[0].start * self.team.size
+        while part != NO_MORE:
+            after = self.rounds.run(state, parts[part], first_batch=batch)
+            batch += len(parts[part])
+            part, weights = exchange((after[0] - state[0]) * self.share)
+            state = np.concatenate([weights[None], after[1:]])
+        return state
+
+    def _exchange_with_worker_0(self, change: Floats) -> tuple[int, Floats]:
+        self.team.send(0, change.ravel())
+        reply = self.team.receive(0, change.size + 1)
+        return int(reply[-1]), reply[:-1].reshape(change.shape)

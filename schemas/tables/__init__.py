@@ -1,6 +1,6 @@
 """Every table's contract."""
 
 from schemas.contract import Table
-from schemas.tables import ingest, runs
+from schemas.tables import ingest, runs, sources
 
-ALL_TABLES: tuple[Table, ...] = (*ingest.TABLES, *runs.TABLES)
+ALL_TABLES: tuple[Table, ...] = (*ingest.TABLES, *sources.TABLES, *runs.TABLES)

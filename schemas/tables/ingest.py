@@ -3,6 +3,8 @@
 from schemas.contract import Column, Table
 
 CELL_ID = Column("cell_id", "text", "The cell's name in the lab.", required=True)
+SOURCE_ID = Column("source_id", "integer", "Joins to `sources`: what one file says of one cell.", required=True)
+CURVE_POINTS = 50
 
 FILES = Table(
     "files",
@@ -16,7 +18,10 @@ FILES = Table(
         Column("rows_read", "integer", "Data rows in the file: loaded + quarantined + duplicate."),
         Column("rows_loaded", "integer", "Rows stored."),
         Column("rows_quarantined", "integer", "Rows that broke a rule."),
-        Column("rows_duplicate", "integer", "Rows that another file had already supplied."),
+        Column("rows_duplicate", "integer", "Rows that this or another file had already supplied."),
+        Column("size_bytes", "integer", "The file's size when it was read.", "bytes"),
+        Column("modified_unix_s", "real", "When it had last been changed, as Unix time.", "s"),
+        Column("context_hash", "text", "A hash of the settings and metadata with which it was read."),
         Column("run_id", "text", "The run that last read the file."),
     ),
     key=("path",),
@@ -34,11 +39,13 @@ CELLS = Table(
         Column("lot", "text", "From `cells.csv`."),
         Column("temperature_c", "real", "Test temperature, from `cells.csv`.", "°C"),
         Column("eol_threshold", "real", "The cell's own end-of-life fraction, if `cells.csv` sets one."),
-        Column("eol_reference", "text", "What that is a fraction of, if set: `nominal` or `initial` capacity."),
+        Column("eol_reference", "text", "`nominal` or `initial` capacity, if this cell differs from the fleet."),
         Column("state", "text", "`active`, `paused` or `retired`.", required=True),
         Column("soh_basis", "text", "Which cycles give SOH: `regular`, `reference` or `none`.", required=True),
         Column("soh_basis_reason", "text", "Why the basis is not `regular`."),
         Column("reuse_reason", "text", "Why these logs seem to hold more than one cell, if they do."),
+        Column("cycle_count", "integer", "How many rows the cell has in `cycles`."),
+        Column("cycles_hash", "text", "Changes whenever the cell's cycles or discharge curves do."),
     ),
     key=("cell_id",),
 )
@@ -67,6 +74,53 @@ CYCLES = Table(
     key=("cell_id", "cycle"),
 )
 
+DISCHARGE_CURVES = Table(
+    "discharge_curves",
+    "One row per cell and cycle whose discharge voltage is known.",
+    (
+        CELL_ID,
+        Column("cycle", "integer", "The cycle's number, as in `cycles`.", required=True),
+        Column("voltage_high_v", "real", "The grid's first voltage, fixed for the cell.", "V", required=True),
+        Column("voltage_low_v", "real", "The grid's last voltage, fixed for the cell.", "V", required=True),
+        Column("capacity_ah", "reals", f"Charge taken out by each of {CURVE_POINTS} even steps, high to low.", "Ah"),
+    ),
+    key=("cell_id", "cycle"),
+    published=False,
+)
+
+MEASUREMENTS = Table(
+    "measurements",
+    "One row per sample, under the names and units of the Battery Data Format.",
+    (
+        CELL_ID,
+        Column("test_time_second", "real", "Time since the test in this file began.", "s", required=True),
+        Column("unix_time_second", "real", "The wall clock, in UTC.", "s"),
+        Column("voltage_volt", "real", "Cell voltage.", "V", required=True),
+        Column("current_ampere", "real", "Current; positive charges the cell.", "A", required=True),
+        Column("net_capacity_ah", "real", "Charge put in less charge taken out in this file.", "Ah", required=True),
+        Column("cycle_count", "integer", "The cycler's own cycle number."),
+        Column("step_index", "integer", "The step's number in the cycler's schedule."),
+        Column("temperature_t1_celsius", "real", "The cell's temperature, else the chamber's.", "°C"),
+        Column("internal_resistance_ohm", "real", "Resistance, as the cycler measured it.", "Ω"),
+        Column("source_file", "text", "The file's path inside the inbox.", required=True),
+        SOURCE_ID,
+    ),
+    published=False,
+)
+
+QUARANTINE = Table(
+    "quarantine",
+    "One row per rejected row.",
+    (
+        Column("path", "text", "The file's path inside the inbox.", required=True),
+        Column("line", "integer", "The row's line in the file, or its row in the sheet.", required=True),
+        Column("raw_text", "text", "The row as the file has it."),
+        Column("rules", "text", "The rules that it broke, separated by commas.", required=True),
+        Column("read_id", "integer", "Joins to `sources`: this version of the file.", required=True),
+    ),
+    published=False,
+)
+
 QUALITY_FINDINGS = Table(
     "quality_findings",
     "One row per fault, repair or fallback.",
@@ -82,4 +136,4 @@ QUALITY_FINDINGS = Table(
     ),
 )
 
-TABLES = (FILES, CELLS, CYCLES, QUALITY_FINDINGS)
+TABLES = (FILES, CELLS, CYCLES, DISCHARGE_CURVES, MEASUREMENTS, QUARANTINE, QUALITY_FINDINGS)

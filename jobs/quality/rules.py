@@ -1,0 +1,97 @@
+"""Holds every row of a reading to the rules of `schemas.rules`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from schemas.frames import Array
+from schemas.logs import CURRENT, VOLTAGE, Reading, RefusalError
+from schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, SENTINEL_DIGITS, Rule
+
+WHOLE_NUMBERS = {"cycle", "cycle_count", "step_index"}
+# Above any single cell, so that a half cell's swing from 0.1 to 3 V is no spike.
+HIGHEST_CELL_V = 6.0
+MOST_REJECTED_SHARE = 0.5
+
+
+def check_log(reading: Reading) -> None:
+    broken = _apply(MEASUREMENT_RULES, reading)
+    broken["voltage_spike"] = _voltage_spikes(reading.columns[VOLTAGE])
+    if CURRENT in reading.columns:
+        broken["current_sentinel"] = _sentinels(reading.columns[CURRENT], times_the_rest=3)
+    reading.reject(broken | _unnamed(reading))
+
+
+def check_cycles(reading: Reading) -> None:
+    broken = _apply(CYCLE_RULES, reading)
+    if "discharge_capacity_ah" in reading.columns:
+        broken["capacity_sentinel"] = _sentinels(reading.columns["discharge_capacity_ah"], times_the_rest=3)
+    reading.reject(broken | _unnamed(reading))
+
+
+def require_enough_rows(reading: Reading) -> None:
+    """A table that mostly breaks the rules has been misread, so the rest cannot be trusted either."""
+    rejected = len(reading.rejected)
+    if reading.rows and rejected <= max(1, MOST_REJECTED_SHARE * (rejected + reading.rows + reading.rows_repeated)):
+        return
+    if not rejected:
+        raise RefusalError("It has a header but no data rows. It is read again when it changes.")
+    rule = Counter(row.rules for row in reading.rejected).most_common(1)[0][0]
+    first = next(row for row in reading.rejected if row.rules == rule)
+    raise RefusalError(
+        f"{rejected} of its {rejected + reading.rows} rows break a rule, mostly {rule}, as line {first.line} does: "
+        f"{first.raw_text[:120]!r}. Correct the file, or map its columns with the setting `ingest.columns`."
+    )
+
+
+def outside(rule: Rule, values: Array) -> Array:
+    """NaN is not outside."""
+    wrong = (values < (-np.inf if rule.low is None else rule.low)) | (values > (rule.high or np.inf))
+    return np.asarray(wrong | (np.floor(values) < values) if rule.column in WHOLE_NUMBERS else wrong)
+
+
+def _apply(rules: Sequence[Rule], reading: Reading) -> dict[str, Array]:
+    broken = {}
+    for rule in (rule for rule in rules if rule.column in reading.columns):
+        values = reading.columns[rule.column]
+        wrong = outside(rule, values)
+        if rule.required:
+            broken |= {f"{rule.column}_unreadable": np.isnan(values), f"{rule.column}_out_of_range": wrong}
+        elif count := int(wrong.sum()):
+            reading.columns[rule.column] = np.where(wrong, np.nan, values)
+            header = reading.headers.get(rule.column, rule.column)
+            detail = f"`{header}` holds impossible values such as {values[wrong][0]:g}; they are left empty."
+            reading.note("values_dropped", detail, rows=count)
+    return broken
+
+
+def _unnamed(reading: Reading) -> dict[str, Array]:
+    """Where a table names several cells, a row that names none belongs to nobody."""
+    several = len(reading.labels.get("cell_id", ())) > 1
+    return {"cell_id_missing": reading.columns["cell_id"] < 0} if several else {}
+
+
+def _voltage_spikes(voltage: Array) -> Array:
+    sample = np.abs(voltage[:: 1 + len(voltage) // 1000])
+    typical = np.median(sample[np.isfinite(sample)]) if np.isfinite(sample).any() else 0.0
+    spikes = np.abs(voltage) > max(HIGHEST_CELL_V, 1.7 * typical)
+    # A sense lead that drops out reads zero between two ordinary samples.
+    zeros = np.flatnonzero(voltage[1:-1] <= 0) + 1
+    spikes[zeros[(voltage[zeros - 1] > 1) & (voltage[zeros + 1] > 1)]] = True
+    return np.asarray(spikes)
+
+
+def _sentinels(values: Array, times_the_rest: float) -> Array:
+    """Rare values that are spelled like "no reading" and dwarf all others."""
+    size = np.abs(values)
+    found = np.zeros(len(values), bool)
+    for _ in SENTINEL_DIGITS:
+        peak = np.fmax.reduce(size, where=~found, initial=0.0)
+        if f"{peak:.10e}".partition("e")[0].replace(".", "").rstrip("0") not in SENTINEL_DIGITS:
+            break
+        found |= size == peak
+    if not found.any() or found.mean() > 0.2:
+        return np.zeros(len(values), bool)
+    rest = np.fmax.reduce(size, where=~found, initial=0.0)
+    return found & (size > times_the_rest * rest) & (size > 9)

@@ -1,0 +1,47 @@
+"""The range that each value must lie in. Ingest holds every row to these, and the gate checks the batch again."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A row that breaks a required rule goes to `quarantine`; any other value out of range becomes null."""
+
+    column: str
+    low: float | None
+    high: float | None
+    required: bool = False
+
+
+LARGEST_CYCLE = 10_000_000
+YEAR_1990_UNIX_S, YEAR_2100_UNIX_S = 631_152_000, 4_102_444_800
+
+MEASUREMENT_RULES = (
+    Rule("test_time_second", 0, 1e13, required=True),
+    Rule("voltage_volt", -10, 2000, required=True),
+    Rule("current_ampere", -1e6, 1e6, required=True),
+    Rule("unix_time_second", YEAR_1990_UNIX_S, YEAR_2100_UNIX_S),
+    Rule("cycle_count", 0, LARGEST_CYCLE),
+    Rule("step_index", 0, 1e9),
+    Rule("temperature_t1_celsius", -100, 300),
+    Rule("internal_resistance_ohm", 0, 1e6),
+)
+
+CYCLE_RULES = (
+    Rule("cycle", 0, LARGEST_CYCLE, required=True),
+    Rule("discharge_capacity_ah", 0, 1e6, required=True),
+    Rule("charge_capacity_ah", 0, 1e6),
+    Rule("discharge_energy_wh", 0, 1e9),
+    Rule("charge_energy_wh", 0, 1e9),
+    Rule("resistance_ohm", 0, 1e6),
+    Rule("temperature_c", -100, 300),
+)
+
+CELL_RULES = (
+    Rule("nominal_capacity_ah", 1e-9, 1e5),
+    Rule("temperature_c", -100, 300),
+    Rule("eol_threshold", 0.01, 0.999),
+)
+
+# What instruments write for "no reading", whatever the decimal point's place.
+SENTINEL_DIGITS = ("65535", "32767", "32768", "999", "9999", "99999", "999999", "2147483647", "4294967295")

@@ -1,0 +1,117 @@
+"""What ingest remembers of each file, so that it can rebuild a cell without reading the inbox again."""
+
+from dataclasses import replace
+
+from schemas.contract import Column, Table
+from schemas.tables.ingest import CELL_ID, CELLS, CYCLES, MEASUREMENTS, SOURCE_ID
+
+SOURCES = Table(
+    "sources",
+    "One row per file or sheet, and cell in it.",
+    (
+        SOURCE_ID,
+        Column("origin_id", "integer", "The `source_id` while no other file overlaps this one.", required=True),
+        Column("read_id", "integer", "Stands for the file's content and the settings that read it.", required=True),
+        Column("path", "text", "The file's path inside the inbox.", required=True),
+        Column("sheet", "integer", "The table's place in the file, from 0.", required=True),
+        CELL_ID,
+        Column("is_log", "boolean", "A raw log, as opposed to a per-cycle table.", required=True),
+        Column("rows", "integer", "Rows that passed the rules.", required=True),
+        Column("rows_kept", "integer", "Those of them that no other file had supplied.", required=True),
+        Column("rows_quarantined", "integer", "Rows that broke a rule.", required=True),
+        Column("rows_repeated", "integer", "Rows that the file itself holds twice.", required=True),
+        Column("start_s", "real", "Test time of the first row.", "s"),
+        Column("end_s", "real", "Test time of the last row.", "s"),
+        Column("start_unix_s", "real", "Wall clock of the first row.", "s"),
+        Column("end_unix_s", "real", "Wall clock of the last row.", "s"),
+        Column("interval_s", "real", "The usual longest time between rows.", "s"),
+        Column("day_first", "boolean", "Whether dates were read day first, where the order matters."),
+        Column("swap_s", "real", "How far the clock moves if day and month, which are in doubt, are swapped.", "s"),
+        Column("barcodes", "text", "The barcodes that the file names, one a line."),
+        Column("clock_shift_s", "real", "The swap, if the cell's other files called for it.", "s", required=True),
+        Column("test_id", "integer", "Shared by the exports of one test.", required=True),
+        Column("test_shift_s", "real", "Added to test time to align those exports.", "s", required=True),
+        Column("compared_id", "integer", "Stands for the files against which this one was compared."),
+        Column("conflict", "text", "Why the rows cannot be used, if another file contradicts them."),
+    ),
+    key=("source_id",),
+    published=False,
+)
+
+SET_ASIDE = replace(
+    MEASUREMENTS,
+    name="set_aside",
+    meaning="One row per sample that another file repeats or contradicts. It returns if that file goes.",
+)
+
+STEPS = Table(
+    "steps",
+    "One row per unbroken charge or discharge in a raw log.",
+    (
+        CELL_ID,
+        SOURCE_ID,
+        Column("direction", "integer", "1 for a charge, -1 for a discharge."),
+        Column("start_s", "real", "Test time of the first row.", "s"),
+        Column("end_s", "real", "Test time of the last row.", "s"),
+        Column("start_unix_s", "real", "Wall clock of the first row.", "s"),
+        Column("end_unix_s", "real", "Wall clock of the last row.", "s"),
+        Column("capacity_ah", "real", "Charge moved.", "Ah"),
+        Column("energy_wh", "real", "Energy moved.", "Wh"),
+        Column("current_a", "real", "Size of the current, weighted by charge.", "A"),
+        Column("end_current_a", "real", "Size of the last current.", "A"),
+        Column("start_v", "real", "The first voltage.", "V"),
+        Column("limit_v", "real", "A charge's highest voltage, or a discharge's lowest.", "V"),
+        Column("temperature_c", "real", "Mean temperature.", "°C"),
+        Column("resistance_ohm", "real", "The cycler's figure, else the voltage step on leaving a rest.", "Ω"),
+        Column("cycler_cycle", "integer", "The cycler's own cycle number."),
+        Column("after_gap", "boolean", "Rows are missing just before it."),
+        Column("before_gap", "boolean", "Rows are missing just after it."),
+        Column("curve_high_v", "real", "The first voltage of `curve_ah`.", "V"),
+        Column("curve_pitch_v", "real", "The distance between its voltages.", "V"),
+        Column("curve_ah", "reals", "Charge that a discharge had given by each voltage.", "Ah"),
+    ),
+    published=False,
+)
+
+REPORTED_CYCLES = Table(
+    "reported_cycles",
+    "One row per row of a per-cycle table.",
+    (
+        *(replace(c, required=False) for c in CYCLES.columns if c.name not in {"source_file", "coulombic_efficiency"}),
+        SOURCE_ID,
+        Column("cutoff_v", "real", "The lowest voltage.", "V"),
+        Column("top_v", "real", "The highest voltage.", "V"),
+        Column("voltage_high_v", "real", "The first voltage of `curve_ah`.", "V"),
+        Column("voltage_low_v", "real", "The last voltage of `curve_ah`.", "V"),
+        Column("curve_ah", "reals", "Charge taken out by each voltage.", "Ah"),
+    ),
+    published=False,
+)
+
+DECLARED_FIELDS = (
+    "nominal_capacity_ah",
+    "chemistry",
+    "protocol",
+    "lot",
+    "temperature_c",
+    "eol_threshold",
+    "eol_reference",
+    "state",
+)
+
+DECLARED_CELLS = Table(
+    "declared_cells",
+    "One row per row of a `cells.csv`.",
+    (
+        CELL_ID,
+        *(replace(column, required=False) for column in CELLS.columns if column.name in DECLARED_FIELDS),
+        Column("channel", "text", "The name under which the cell's logs arrive."),
+        Column("from_unix_s", "real", "When the cell went onto that channel.", "s"),
+        Column("until_unix_s", "real", "When it left.", "s"),
+        Column("path", "text", "The file's path inside the inbox.", required=True),
+        Column("read_id", "integer", "Stands for the file's content and the settings that read it.", required=True),
+    ),
+    published=False,
+)
+
+TABLES = (SOURCES, SET_ASIDE, STEPS, REPORTED_CYCLES, DECLARED_CELLS)

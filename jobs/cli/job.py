@@ -1,6 +1,7 @@
 """`fadecast job NAME`"""
 
 import argparse
+import re
 
 from infra.storage import Location
 from jobs.cli.arguments import add_date
@@ -12,7 +13,7 @@ STEP_NAMES = ("stage", "ingest", "train", "forecast", "publish", "report", "main
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", choices=STEP_NAMES, help="the step")
-    parser.add_argument("--run-id", help="the run that the step belongs to (default: night-DATE)")
+    parser.add_argument("--run-id", type=_run_id, help="the run that the step belongs to (default: night-DATE)")
     add_date(parser)
     parser.add_argument("--inbox", help="the folder with the logs (default: the `inbox` setting)")
 
@@ -22,3 +23,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
     inbox = Location(args.inbox or settings.inbox_uri)
     run_steps(Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say), [args.name])
+
+
+def _run_id(text: str) -> str:
+    """It names a folder, on HDFS too."""
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,199}", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"{text!r} may hold only letters, digits, '_', '.' and '-'")
+    return text

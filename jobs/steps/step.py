@@ -38,6 +38,11 @@ class Step:
         return day
 
     @property
+    def run_folder(self) -> Location:
+        """For what is kept with the run: Data Docs and loss curves."""
+        return Location(self.settings.stored("runs")) / self.run_id
+
+    @property
     def spark(self) -> "SparkSession":
         """Starts Spark on first use, so that a step with nothing to do costs no JVM."""
         from infra.spark import start_session

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from schemas.settings.gate import GateSettings
 from schemas.settings.ingest import IngestSettings
 from schemas.settings.life import LifeSettings
 from schemas.settings.model import ModelSettings
@@ -23,6 +24,7 @@ class Settings(Section):
     """The folder that cyclers write to, for scheduled runs. By default, `inbox` in the home folder."""
     storage: StorageSettings = Field(default_factory=StorageSettings.model_construct)
     ingest: IngestSettings = Field(default_factory=IngestSettings.model_construct)
+    gate: GateSettings = Field(default_factory=GateSettings.model_construct)
     life: LifeSettings = Field(default_factory=LifeSettings.model_construct)
     model: ModelSettings = Field(default_factory=ModelSettings.model_construct)
     train: TrainSettings = Field(default_factory=TrainSettings.model_construct)
@@ -41,3 +43,7 @@ class Settings(Section):
     @property
     def inbox_uri(self) -> str:
         return self.resolve(self.inbox or "inbox")
+
+    @property
+    def published_place(self) -> str:
+        return self.publish.postgres_url or self.resolve(self.publish.duckdb_file)

@@ -17,6 +17,7 @@ COMMANDS = {
     "load": "Load an inbox as far as the `cycles` table.",
     "job": "Run one step, as the DAG submits it.",
     "query": "Run SQL over the tables.",
+    "dump": "Write tables as CSV or Parquet files.",
 }
 DEFAULT_HOME = "fadecast-home"
 INTERRUPTED = 130

@@ -106,14 +106,10 @@ class TableReader:
         return TableReader(self.table, self.folder, tuple(files))
 
     def read(self, columns: Sequence[str] | None = None, where: pc.Expression | None = None) -> pa.Table:
-        empty = self.table.schema.empty_table().select(columns or self.table.schema.names)
-        return pa.concat_tables([empty, *self.parts(columns, where)])
+        return self._joined(self.parts(columns, where), columns)
 
     def read_matching(self, column: str, values: Collection[str], columns: Sequence[str] | None = None) -> pa.Table:
-        """The rows whose `column` is one of `values`. Opens only the files that may hold some."""
-        wanted = sorted(values)
-        candidates = self.only([file for file in self.files if file.may_hold(column, wanted)])
-        return candidates.read(columns, pc.field(column).isin(pa.array(wanted, pa.string())))
+        return self._joined(self.parts_matching(column, values, columns), columns)
 
     def read_cells(self, cell_ids: Collection[str], columns: Sequence[str] | None = None) -> pa.Table:
         return self.read_matching("cell_id", cell_ids, columns)
@@ -128,6 +124,14 @@ class TableReader:
                 fragment = ds.ParquetFileFormat().make_fragment(stream)
                 yield fragment.to_table(self.table.schema, list(columns or self.table.schema.names), filter=where)
 
+    def parts_matching(
+        self, column: str, values: Collection[str], columns: Sequence[str] | None = None
+    ) -> Iterator[pa.Table]:
+        """The rows whose `column` is one of `values`. Opens only the files that may hold some."""
+        wanted = sorted(values)
+        candidates = self.only([file for file in self.files if file.may_hold(column, wanted)])
+        return candidates.parts(columns, pc.field(column).isin(pa.array(wanted, pa.string())))
+
     def dataset(self) -> Any:
         """A lazy Arrow dataset, for DuckDB."""
         import pyarrow.dataset as ds
@@ -137,3 +141,6 @@ class TableReader:
         paths = [(self.folder / file.path).path for file in self.files]
         filesystem = None if self.folder.is_local else self.folder.filesystem
         return ds.dataset(paths, self.table.schema, format="parquet", filesystem=filesystem)
+
+    def _joined(self, parts: Iterator[pa.Table], columns: Sequence[str] | None) -> pa.Table:
+        return pa.concat_tables([self.table.schema.empty_table().select(columns or self.table.schema.names), *parts])

@@ -1,0 +1,1 @@
+"""Copies of the tables for BI tools and spreadsheets."""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from schemas.settings.section import Section
 
@@ -16,6 +16,10 @@ class LifeSettings(Section):
     """The reference capacity: `nominal`, or the cell's own `initial` capacity."""
     stale_after_days: float = Field(7, gt=0)
     """An active cell with no data for this long is stale, and gets no dates or alerts."""
+    horizon_days: tuple[PositiveInt, ...] = (30, 90, 365)
+    """The `eol_within` table gives the probability of end of life within each of these numbers of days..."""
+    horizon_cycles: tuple[PositiveInt, ...] = (100, 500)
+    """...and within each of these numbers of cycles."""
     at_risk_days: int = Field(30, gt=0)
     """A cell is at risk if its life may end within this many days..."""
     at_risk_cycles: int = Field(100, gt=0)

@@ -1,0 +1,36 @@
+"""`fadecast dump --out DIR`"""
+
+import argparse
+from pathlib import Path
+
+from schemas.errors import UsageError
+from schemas.settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help="tables or views (default: all that are published)")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
+    parser.add_argument("--format", choices=("csv", "parquet"), default="csv")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from jobs.lake import Lake
+    from jobs.lake.sql import connect
+    from jobs.publishing.files import write_csv, write_parquet
+    from schemas.tables import ALL_TABLES, PUBLISHED_TABLES
+    from schemas.views import VIEWS
+
+    known = {relation.name: relation for relation in (*ALL_TABLES, *VIEWS)}
+    names = args.tables or [relation.name for relation in (*PUBLISHED_TABLES, *VIEWS)]
+    for name in names:
+        if name not in known:
+            raise UsageError(f"There is no table `{name}`. Choose from: {', '.join(known)}.")
+        if args.format == "csv" and any(column.kind == "reals" for column in known[name].columns):
+            raise UsageError(f"`{name}` holds lists, which CSV cannot. Use --format parquet.")
+    database = connect(Lake.of(settings).require().snapshot())
+    write = write_csv if args.format == "csv" else write_parquet
+    args.out.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        path = args.out / f"{name}.{args.format}"
+        write(database.table(name).to_arrow_reader(), path)
+        print(path)

@@ -1,0 +1,128 @@
+"""The tables that the forecast step writes."""
+
+from dataclasses import replace
+
+from schemas.contract import Column, Kind, Table
+from schemas.tables.ingest import CELL_ID
+
+PERCENTILES = (10, 50, 90)
+
+STATUSES = {
+    "ok": "Forecast.",
+    "wide_bands": "Forecast, from a fleet too small or too young for tight bands.",
+    "unfamiliar": "Forecast, but the cell is unlike those trained on, so treat it with care.",
+    "beyond_horizon": "Forecast, but the median curve does not reach end of life.",
+    "paused": "Paused in `cells.csv`: RUL in cycles, with no dates or alerts.",
+    "retired": "Retired in `cells.csv`: RUL in cycles, with no dates or alerts.",
+    "stale": "Its data has stopped coming: RUL in cycles, with no dates or alerts.",
+    "past_end_of_life": "Its life has ended.",
+    "too_little_history": "Too few full-depth cycles so far.",
+    "no_soh_basis": "It has no cycles that give a state of health.",
+    "channel_reused": "Its logs seem to hold more than one cell.",
+    "no_data": "It has no cycles up to the run's date.",
+    "no_model": "The fleet is too small to train on.",
+}
+
+
+def _quantiles(name: str, kind: Kind, meaning: str, unit: str = "") -> tuple[Column, ...]:
+    return tuple(Column(f"{name}_p{p}", kind, f"{meaning}, {p}th percentile.", unit) for p in PERCENTILES)
+
+
+OF_A_RUN = (
+    Column("run_id", "text", "The run that made the row.", required=True),
+    Column("run_date", "date", "That run's date.", required=True),
+    Column("model_version", "integer", "The model used."),
+    CELL_ID,
+)
+ORIGIN_CYCLE = Column("origin_cycle", "integer", "The last good cycle, from which the forecast starts.")
+
+FORECAST = Table(
+    "forecast",
+    "The newest run's fade curves: one row per cell and future cycle, at most 100 to a cell.",
+    (
+        *OF_A_RUN,
+        ORIGIN_CYCLE,
+        Column("cycle", "integer", "The cycle forecast.", required=True),
+        Column("expected_date", "date", "When the cell gets there at its recent pace, if that is known."),
+        *_quantiles("soh", "real", "Full-depth discharge capacity as a fraction of nominal"),
+        *_quantiles("capacity_ah", "real", "Full-depth discharge capacity", "Ah"),
+        *_quantiles("resistance_ohm", "real", "Resistance, if it is a further target", "Ω"),
+        *_quantiles("discharge_energy_wh", "real", "Discharge energy, if it is a further target", "Wh"),
+    ),
+    key=("cell_id", "cycle"),
+)
+
+CELL_STATUS = Table(
+    "cell_status",
+    "The newest run's verdict: one row per known cell.",
+    (
+        *OF_A_RUN,
+        Column("method", "text", "The model's network, or the baseline published in its place."),
+        Column("status", "text", "One of " + ", ".join(f"`{status}`" for status in STATUSES) + ".", required=True),
+        Column("reason", "text", "Why the status is not `ok`."),
+        Column("soh", "real", "Present state of health, which a dip or the recovery after a pause does not move."),
+        Column("soh_basis", "text", "Which cycles give SOH: `regular`, `reference` or `none`."),
+        Column("eol_soh", "real", "The SOH at which this cell's life ends."),
+        ORIGIN_CYCLE,
+        *_quantiles("rul_cycles", "integer", "Life left after the origin; null if beyond the curve", "cycles"),
+        Column("eol_cycle", "integer", "The cycle at which life ended, or else its median forecast."),
+        *_quantiles("eol_date", "date", "The day on which life ends at the recent pace"),
+        Column("cycles_per_day", "real", "The cell's recent pace, pauses excluded.", "1/d"),
+        Column("last_data_at", "timestamp", "When its last cycle ended.", "UTC"),
+        Column("data_age_days", "real", "From then to the start of the run's date.", "d"),
+        Column("risk_probability", "real", "Probability of end of life within `life.at_risk_days` or `_cycles`."),
+        Column("at_risk", "boolean", "Whether that is at least `life.at_risk_probability`.", required=True),
+        Column("newly_at_risk", "boolean", "At risk now, and not in the run before.", required=True),
+        Column("eol_change_cycles", "integer", "How far `eol_cycle` has moved since the run before.", "cycles"),
+        Column("change_cause", "text", "What caused most of that move: `new data` or `new model`."),
+    ),
+    key=("cell_id",),
+)
+
+EOL_BY_MONTH = Table(
+    "eol_by_month",
+    "When lives end: one row per cell with a known pace and month.",
+    (
+        *OF_A_RUN,
+        Column("month", "date", "The month's first day.", required=True),
+        Column("probability", "real", "Probability that the cell's life ends in that month.", required=True),
+    ),
+    key=("cell_id", "month"),
+)
+
+EOL_WITHIN = Table(
+    "eol_within",
+    "How likely life is to end soon: one row per forecast cell and horizon of the [life] settings.",
+    (
+        *OF_A_RUN,
+        Column("unit", "text", "`days` from the run's date, or `cycles` from the cell's last.", required=True),
+        Column("horizon", "integer", "How many of them.", required=True),
+        Column("probability", "real", "Probability that life has ended by then.", required=True),
+    ),
+    key=("cell_id", "unit", "horizon"),
+)
+
+FORECAST_CHECKS = Table(
+    "forecast_checks",
+    "Points of past forecasts, kept to be scored once the cell gets there: the last few per cell and horizon.",
+    (
+        *OF_A_RUN,
+        ORIGIN_CYCLE,
+        Column("horizon_cycles", "integer", "How far past the origin the point lies.", "cycles", required=True),
+        *_quantiles("soh", "real", "The SOH forecast"),
+        Column("soh_straight_line", "real", "What a straight line through the recent cycles gave."),
+        Column("soh_measured", "real", "What the cell then did; null until it gets there."),
+    ),
+    key=("cell_id", "horizon_cycles", "origin_cycle"),
+)
+
+
+def _history_of(table: Table) -> Table:
+    meaning = f"`{table.name}` as every run left it."
+    return replace(table, name=f"{table.name}_history", meaning=meaning, key=("run_id", *table.key))
+
+
+FORECAST_HISTORY, CELL_STATUS_HISTORY = _history_of(FORECAST), _history_of(CELL_STATUS)
+HISTORIES = (FORECAST_HISTORY, CELL_STATUS_HISTORY)
+
+TABLES = (FORECAST, CELL_STATUS, EOL_BY_MONTH, EOL_WITHIN, FORECAST_CHECKS, *HISTORIES)

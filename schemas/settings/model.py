@@ -1,7 +1,28 @@
 """Settings of the [model] section."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from schemas.settings.section import Section
+
+FurtherTarget = Literal["resistance_ohm", "discharge_energy_wh"]
 
 
 class ModelSettings(Section):
     """What is forecast, and by which network."""
+
+    network: Literal["lstm", "pyramid", "mlp"] = "lstm"
+    """`lstm`; `pyramid`, which also reads discharge voltage curves; or `mlp`, a cheap challenger."""
+    layers: int = Field(default=1, ge=1, le=4)
+    """Layers that read a cell's history."""
+    units: int = Field(default=32, ge=2, le=512)
+    """Width of each of those layers."""
+    activation: Literal["relu", "tanh", "sigmoid", "softsign"] = "relu"
+    """Activation of the dense layers."""
+    members: int = Field(default=5, ge=2, le=20)
+    """Networks in the ensemble. Each holds out one fold of the cells."""
+    further_targets: tuple[FurtherTarget, ...] = ()
+    """What to forecast besides capacity: `resistance_ohm`, `discharge_energy_wh`, or both."""
+    promotion_margin: float = Field(default=0.1, ge=0)
+    """A model is clearly worse than another when its back-test error is larger by more than this share."""

@@ -1,0 +1,93 @@
+"""The public fleets as cell histories, and the ways in which the accuracy benchmark splits them."""
+
+import os
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lstm.history import CellHistory, VoltageCurves
+
+THRESHOLD = 0.8
+# A test that stopped this close to the threshold is taken to have ended on its next cycle.
+NEAR_ENOUGH = 0.005
+CURVES_FILE = "qv_cycles_2_to_100_100pt.csv.gz"
+
+
+def fleet_folder(fleet: str) -> Path:
+    root = os.environ.get("FADECAST_TEST_DATA")
+    if not root or not (Path(root) / "cycles" / fleet).is_dir():
+        raise SystemExit(f"Set FADECAST_TEST_DATA to a folder that holds cycles/{fleet}/{{cells.csv,cycles.csv.gz}}.")
+    return Path(root) / "cycles" / fleet
+
+
+def read_cells(fleet: str) -> pd.DataFrame:
+    return pd.read_csv(fleet_folder(fleet) / "cells.csv", index_col="cell_id")
+
+
+def read_fleet(fleet: str, channel_prefix: str | None = None) -> list[CellHistory]:
+    """Capacity and metadata, and the per-cycle columns that start with `channel_prefix`."""
+    cells = read_cells(fleet)
+    cycles = pd.read_csv(fleet_folder(fleet) / "cycles.csv.gz").dropna(subset="discharge_capacity_ah")
+    channels = [name for name in cycles.columns if channel_prefix and name.startswith(channel_prefix)]
+    histories = []
+    for cell_id, rows in cycles.groupby("cell_id"):
+        cell = cells.loc[str(cell_id)].to_dict()
+        histories.append(
+            CellHistory(
+                str(cell_id),
+                rows["cycle"].to_numpy(),
+                rows["discharge_capacity_ah"].to_numpy() / cell["nominal_capacity_ah"],
+                THRESHOLD,
+                labels={name: cell[name] for name in ("chemistry", "protocol") if isinstance(cell.get(name), str)},
+                conditions={
+                    name: float(cell[name]) for name in ("temperature_c", "nominal_capacity_ah") if name in cell
+                },
+                channels={name: rows[name].to_numpy(dtype=float) for name in channels},
+            )
+        )
+    return histories
+
+
+def with_curves(fleet: str, histories: list[CellHistory]) -> list[CellHistory]:
+    table = pd.read_csv(fleet_folder(fleet) / CURVES_FILE, index_col="cell_id")
+    columns = [name for name in table.columns if name.startswith("q_ah_at_")]
+    voltage_v = np.array([float(name.removeprefix("q_ah_at_").removesuffix("v")) for name in columns])
+
+    def curves(history: CellHistory) -> VoltageCurves:
+        rows = table.loc[[history.cell_id]]
+        soh = rows[columns].to_numpy() / history.conditions["nominal_capacity_ah"]
+        return VoltageCurves(rows["cycle"].to_numpy(), voltage_v, soh)
+
+    return [replace(history, curves=curves(history)) for history in histories]
+
+
+def true_life(history: CellHistory) -> float | None:
+    """The first cycle at which a centred median of five is down to the threshold."""
+    down = np.flatnonzero(pd.Series(history.soh).rolling(5, center=True, min_periods=1).median() <= THRESHOLD)
+    if len(down):
+        return float(history.cycle[down[0]])
+    return float(history.cycle[-1] + 1) if history.soh[-1] <= THRESHOLD + NEAR_ENOUGH else None
+
+
+def split(fleet: str, histories: list[CellHistory]) -> tuple[list[CellHistory], list[CellHistory]]:
+    """Training and test cells: the published split where there is one, else two thirds by a hash of the name."""
+    cells = read_cells(fleet)
+    if "published_split" in cells:
+        training = set(cells.index[cells["published_split"] == "train"])
+    else:
+        training = {cell_id for cell_id in cells.index if zlib.crc32(cell_id.encode()) % 3}
+    return [h for h in histories if h.cell_id in training], [h for h in histories if h.cell_id not in training]
+
+
+def still_running(histories: list[CellHistory], share: float, seed: int) -> list[CellHistory]:
+    """The fleet with `share` of its cells, drawn at random, cut off at 20 to 90 % of their lives."""
+    random = np.random.default_rng(seed)
+    running = random.permutation(len(histories)) < round(share * len(histories))
+    ages = random.uniform(0.2, 0.9, len(histories))
+    return [
+        history.until(age * (true_life(history) or history.cycle[-1])) if cut else history
+        for history, cut, age in zip(histories, running, ages, strict=True)
+    ]

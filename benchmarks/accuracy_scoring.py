@@ -1,0 +1,86 @@
+"""Questions about unseen cells, and the scores of the answers. It shares no code with the model's own back-tests."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.accuracy_fleets import THRESHOLD, true_life
+from lstm.history import CellHistory, Reals
+
+HORIZONS_IN_LIVES = np.array([0.03, 0.1, 0.3])
+ORIGINS_PER_LIFE = 8
+# The interval score of an 80 % band charges 2 / 0.2 for each cycle by which it misses.
+MISS_PENALTY = 10
+
+
+@dataclass(frozen=True)
+class Question:
+    known: CellHistory
+    """The cell, cut off at the origin."""
+    horizons: Reals
+    true_soh: Reals
+    life: float
+
+    @property
+    def true_rul(self) -> float:
+        return self.life - float(self.known.cycle[-1])
+
+
+@dataclass(frozen=True)
+class Answer:
+    soh: Reals
+    """[P10, P50, P90] by horizon."""
+    rul: Reals
+    """[P10, P50, P90]. What lies beyond the forecast's reach is given as that reach."""
+    is_open: bool = False
+
+
+Forecaster = Callable[[Question], Answer]
+
+
+def typical_life(histories: Iterable[CellHistory]) -> float:
+    return float(np.median([life for life in map(true_life, histories) if life and life > 1]))
+
+
+def questions_about(histories: Iterable[CellHistory], typical: float) -> list[Question]:
+    """Every cell whose life is known, cut off at each eighth of a typical life."""
+    horizons = np.maximum(np.round(typical * HORIZONS_IN_LIVES), 1)
+    step = max(10, round(typical / ORIGINS_PER_LIFE))
+    questions = []
+    for history in histories:
+        life = true_life(history) or 0
+        counts = np.unique(np.searchsorted(history.cycle, np.arange(step, life, step), side="right"))
+        for origin in history.cycle[counts[counts >= 3] - 1]:
+            truth = floored_soh(history, life, origin + horizons)
+            questions.append(Question(history.until(origin), horizons, truth, life))
+    return questions
+
+
+def floored_soh(history: CellHistory, life: float | None, cycles: Reals) -> Reals:
+    """Measured SOH, held at the threshold once the cell is dead. NaN beyond the record of a running cell."""
+    soh = np.maximum(np.interp(cycles, history.cycle, history.soh, right=np.nan), THRESHOLD)
+    return soh if life is None else np.where(cycles >= life, THRESHOLD, soh)
+
+
+def mark(question: Question, answer: Answer) -> dict[str, float]:
+    low, middle, high = np.maximum(answer.soh, THRESHOLD)
+    early, median, late = answer.rul
+    truth, left = question.true_soh, question.true_rul
+    inside = ((low <= truth) & (truth <= high))[middle > THRESHOLD]
+    outside = max(early - left, left - late, 0)
+    return {
+        "soh_error": 100 * float(np.abs(middle - truth).mean()),
+        "life_error": 100 * abs(median - left) / question.life,
+        "rul_band": 100 * (late - early + MISS_PENALTY * outside) / question.life,
+        "soh_cover": float(inside.mean()) if len(inside) else np.nan,
+        "rul_cover": float(early <= left and (left <= late or answer.is_open)),
+        "open_bands": float(answer.is_open),
+    }
+
+
+def cell_scores(questions: Sequence[Question], forecaster: Forecaster) -> pd.DataFrame:
+    """One row for each cell, so that every cell weighs the same in a mean."""
+    marks = pd.DataFrame([mark(question, forecaster(question)) for question in questions])
+    return marks.groupby(np.array([question.known.cell_id for question in questions])).mean()

@@ -1,0 +1,24 @@
+"""The phases of a night's training, one after another in this process, for benchmarks and tests."""
+
+from collections.abc import Sequence
+
+from lstm.backtest import back_test
+from lstm.design import design_model
+from lstm.history import CellHistory
+from lstm.model import Model
+from lstm.problem import FadeProblem
+from lstm.promotion import Judgement, judge
+from lstm.summary import summarise
+from lstm.training.loop import train
+from schemas.settings.model import ModelSettings
+from schemas.settings.train import TrainSettings
+
+
+def fit(
+    histories: Sequence[CellHistory], model: ModelSettings, training: TrainSettings, reigning: Model | None = None
+) -> Judgement:
+    design = design_model(map(summarise, histories), model, reigning.design.folds if reigning else None)
+    by_id = {history.cell_id: history for history in histories}
+    problem = FadeProblem(design, lambda cell_ids: [by_id[cell_id] for cell_id in cell_ids])
+    draft = Model(design, train(problem, training).weights)
+    return judge(draft, (back_test(history, draft, reigning) for history in histories), model)

@@ -1,0 +1,59 @@
+"""What the model is told about one cell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+Reals = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+# The fewest readings from which a level and a trend can be told apart from one bad cycle.
+MIN_READINGS = 3
+
+
+@dataclass(frozen=True)
+class VoltageCurves:
+    """Discharge curves Q(V), for any subset of a cell's cycles."""
+
+    cycle: Integers
+    voltage_v: Reals
+    soh: Reals
+    """[cycles, voltages]: charge delivered on reaching each voltage, as a fraction of nominal capacity."""
+
+
+@dataclass(frozen=True)
+class CellHistory:
+    """One cell's readings, on the cycles of its SOH basis, in rising order of cycle."""
+
+    cell_id: str
+    cycle: Integers
+    soh: Reals
+    threshold: float = 0.8
+    """The SOH at which this cell's life ends."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Such as chemistry, protocol and lot. Leave out what is unknown."""
+    conditions: Mapping[str, float] = field(default_factory=dict)
+    """Such as test temperature and nominal capacity. Leave out what is unknown."""
+    channels: Mapping[str, Reals] = field(default_factory=dict)
+    """Further measurements, one for each entry of `cycle`, NaN where missing."""
+    curves: VoltageCurves | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cycle", np.asarray(self.cycle, dtype=np.int64))
+        object.__setattr__(self, "soh", np.asarray(self.soh, dtype=np.float64))
+        if any(len(values) != len(self.cycle) for values in (self.soh, *self.channels.values())):
+            raise ValueError(f"{self.cell_id}: SOH and every channel need one value for each cycle")
+        if (np.diff(self.cycle) <= 0).any() or not np.isfinite(self.soh).all():
+            raise ValueError(f"{self.cell_id}: cycles must rise and every SOH must be a number")
+
+    def until(self, last_cycle: float) -> "CellHistory":
+        """The cell as it was known after `last_cycle`."""
+        known = self.cycle <= last_cycle
+        curves = self.curves
+        if curves is not None:
+            seen = curves.cycle <= last_cycle
+            curves = VoltageCurves(curves.cycle[seen], curves.voltage_v, curves.soh[seen])
+        channels = {name: values[known] for name, values in self.channels.items()}
+        return replace(self, cycle=self.cycle[known], soh=self.soh[known], channels=channels, curves=curves)

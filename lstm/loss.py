@@ -1,0 +1,39 @@
+"""The loss of one training window, in TensorFlow operations."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from lstm.networks.shape import Tensor
+from lstm.outlook import HORIZON_COUNT, read_drops, read_ladder
+from lstm.targets import QUANTILES, RUNGS
+
+# End of life counts for more than the rungs on the way to it.
+RUNG_WEIGHTS = ((0.25 + RUNGS) / (0.25 + RUNGS).sum()).astype("float32")
+DROP_WEIGHT = 3.0
+BETA = 0.5
+
+
+def window_loss(outputs: Tensor, targets: Mapping[str, Tensor], further_targets: int) -> Tensor:
+    drops = [drop_loss(outputs, targets, target) for target in range(1 + further_targets)]
+    return ladder_loss(outputs, targets) + DROP_WEIGHT * (drops[0] + 0.3 * sum(drops[1:]))
+
+
+def ladder_loss(outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+    """The logistic likelihood of each rung's time, or of its being later than the record if it was not reached."""
+    log_ages, scale = read_ladder(tf.math, outputs, targets["life_anchor"])
+    reached = targets["reached"]
+    late = (targets["log_ages"] - log_ages) / scale
+    surprise = reached * (tf.math.softplus(-late) + tf.math.log(scale)) + tf.math.softplus(late)
+    # Lower bounds alone would push a young fleet's lives to infinity.
+    off_guess = (1 - reached) * targets["guess_weight"] * tf.abs(log_ages - targets["guessed_log_ages"])
+    return tf.reduce_sum(RUNG_WEIGHTS * (surprise * tf.stop_gradient(scale / 0.1) ** BETA + off_guess), axis=-1)
+
+
+def drop_loss(outputs: Tensor, targets: Mapping[str, Tensor], target: int) -> Tensor:
+    """The pinball loss at the horizons that the record covers."""
+    columns = slice(target * HORIZON_COUNT, (target + 1) * HORIZON_COUNT)
+    truth, known = targets["drops"][:, columns], targets["drops_known"][:, columns]
+    misses = [truth - drop for drop in read_drops(tf.math, outputs, target, targets["drop_anchor"])]
+    pinball = sum(tf.maximum(q * miss, (q - 1) * miss) for q, miss in zip(QUANTILES.tolist(), misses, strict=True))
+    return tf.reduce_mean(known * pinball, axis=-1)

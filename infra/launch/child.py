@@ -1,0 +1,126 @@
+"""A worker in a process of its own.
+
+TensorFlow can join only one team in a process's life, while Spark reuses its Python workers; and a worker that hangs
+in a collective can be stopped only by killing it.
+"""
+
+import contextlib
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+from infra.launch.watchdog import Watchdog, describe_silence
+from schemas.errors import FadecastError
+
+LEAVING_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Failure:
+    what: str
+    """Follows "Worker 3 "."""
+    is_loss: bool
+    """The worker or a peer was lost, so that another attempt may succeed."""
+
+
+@dataclass(frozen=True)
+class Success:
+    result: bytes
+
+
+@contextlib.contextmanager
+def run_in_child(
+    job: bytes, cores: int, timeout_seconds: float, on_beat: Callable[[str], None]
+) -> Iterator[Success | Failure]:
+    """Run a pickled job as the worker that TF_CONFIG names.
+
+    A failed child lives until the block ends, so that its error can be recorded before its peers report losing it.
+    """
+    ours, theirs = Pipe()
+    # -P keeps the working folder off the path; on YARN our code is a zip that only sys.path knows of.
+    command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()", str(theirs.fileno())]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with ours, theirs, subprocess.Popen(
+        command, env=environment, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, stdout=2
+    ) as child:  # fmt: skip
+        theirs.close()
+        try:
+            with Watchdog(timeout_seconds, child.kill) as watchdog:
+                outcome = _listen(ours, (job, cores), watchdog, on_beat)
+            if isinstance(outcome, Success):
+                ours.poll(LEAVING_SECONDS)
+            what = describe_silence(timeout_seconds) if watchdog.has_fired else ""
+            yield outcome or Failure(what or _describe_exit(child.wait()), is_loss=True)
+        finally:
+            child.kill()
+
+
+def _listen(
+    pipe: Connection, orders: tuple[bytes, int], watchdog: Watchdog, on_beat: Callable[[str], None]
+) -> Success | Failure | None:
+    """The child's last word, or None if it died without one."""
+    message: str | Success | Failure
+    with contextlib.suppress(ConnectionError):
+        pipe.send(orders)
+    while True:
+        try:
+            message = pipe.recv()
+        except (EOFError, OSError):
+            return None
+        if not isinstance(message, str):
+            return message
+        watchdog.beat()
+        on_beat(message)
+
+
+def _describe_exit(code: int) -> str:
+    if code == -signal.SIGKILL:
+        return "was killed, perhaps for lack of memory"
+    return f"died of {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+
+
+def main() -> None:
+    pipe = Connection(int(sys.argv[1]))
+    job, cores = pipe.recv()
+    orphaned = threading.Thread(target=_exit_with_parent, args=[pipe])
+    orphaned.start()
+    try:
+        _work(pickle.loads(job), cores, pipe)
+    except Exception as error:
+        logging.exception("A training worker failed")
+        pipe.send(_as_failure(error))
+        orphaned.join()
+    # TensorFlow's own teardown can hang or crash.
+    os._exit(0)
+
+
+def _work(job: Callable[[Any], object], cores: int, pipe: Connection) -> None:
+    from infra.launch.tensorflow_team import TensorFlowTeam
+
+    team = TensorFlowTeam(cores, pipe.send)
+    team.beat()
+    pipe.send(Success(pickle.dumps(job(team))))
+    with contextlib.suppress(Exception):
+        team.leave()
+
+
+def _as_failure(error: Exception) -> Failure:
+    tensorflow_team = sys.modules.get("infra.launch.tensorflow_team")
+    if tensorflow_team and isinstance(error, tensorflow_team.CONNECTION_ERRORS):
+        return Failure(f"lost touch with another ({type(error).__name__})", is_loss=True)
+    cause = str(error) if isinstance(error, FadecastError) else f"{type(error).__name__}: {error}"
+    return Failure(f"failed: {cause}", is_loss=False)
+
+
+def _exit_with_parent(pipe: Connection) -> None:
+    """The parent sends nothing after the job, so the pipe becomes readable only when it closes."""
+    pipe.poll(None)
+    os._exit(1)

@@ -16,8 +16,19 @@ COMMANDS = {
     "run": "Run one whole night in this process, without Airflow.",
     "load": "Load an inbox as far as the `cycles` table.",
     "job": "Run one step, as the DAG submits it.",
+    "predict": "Forecast other logs with the current model, storing nothing.",
+    "models": "List, show or promote models.",
+    "export": "Write the current model as a LiteRT file for a battery gateway.",
+    "status": "Say whether last night finished. Exits 1 if something needs attention.",
+    "report": "Write the morning report as one HTML file.",
     "query": "Run SQL over the tables.",
     "dump": "Write tables as CSV or Parquet files.",
+    "airflow": "Run Airflow with our DAGs and its web page, on loopback.",
+    "submission": "Plan a Spark step and print how to submit it, as the DAG asks.",
+    "plan": "Show how each Spark step would be sized, and why.",
+    "pack": "Stage the environment that YARN containers run.",
+    "cluster": "Start, show or stop a real YARN and HDFS on this machine.",
+    "doctor": "Check Java, versions, storage, cluster and database, and name each fix.",
 }
 DEFAULT_HOME = "fadecast-home"
 INTERRUPTED = 130
@@ -31,10 +42,13 @@ FIXES = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parse(sys.argv[1:] if arguments is None else arguments)
+    from infra.yarn.configuration import export_hadoop_conf
     from schemas.settings import load_settings
 
     try:
-        return args.run(args, load_settings(args.home)) or 0
+        settings = load_settings(args.home)
+        export_hadoop_conf(settings)
+        return args.run(args, settings) or 0
     except FadecastError as error:
         print(f"fadecast: {error}", file=sys.stderr)
         return error.exit_code

@@ -1,12 +1,34 @@
 """What commands show: progress on stderr, results on stdout."""
 
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
+
+STREAMS = (1, 2)
 
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def chatter_to(log: Path) -> Iterator[None]:
+    """Sends all output to `log`, also that of native code such as TensorFlow's."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    originals = [os.dup(stream) for stream in STREAMS]
+    with log.open("ab") as file:
+        for stream in STREAMS:
+            os.dup2(file.fileno(), stream)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        for stream, original in zip(STREAMS, originals, strict=True):
+            os.dup2(original, stream)
+            os.close(original)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -105,6 +105,11 @@ class TableReader:
     def only(self, files: Collection[DataFile]) -> "TableReader":
         return TableReader(self.table, self.folder, tuple(files))
 
+    def narrowed(self, column: str, values: Collection[str]) -> "TableReader":
+        """Without the files that cannot hold any of `values`."""
+        wanted = sorted(values)
+        return self.only([file for file in self.files if file.may_hold(column, wanted)])
+
     def read(self, columns: Sequence[str] | None = None, where: pc.Expression | None = None) -> pa.Table:
         return self._joined(self.parts(columns, where), columns)
 
@@ -128,9 +133,8 @@ class TableReader:
         self, column: str, values: Collection[str], columns: Sequence[str] | None = None
     ) -> Iterator[pa.Table]:
         """The rows whose `column` is one of `values`. Opens only the files that may hold some."""
-        wanted = sorted(values)
-        candidates = self.only([file for file in self.files if file.may_hold(column, wanted)])
-        return candidates.parts(columns, pc.field(column).isin(pa.array(wanted, pa.string())))
+        is_wanted = pc.field(column).isin(pa.array(values, pa.string()))
+        return self.narrowed(column, values).parts(columns, is_wanted)
 
     def dataset(self) -> Any:
         """A lazy Arrow dataset, for DuckDB."""

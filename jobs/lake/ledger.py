@@ -8,7 +8,7 @@ from jobs.lake.claim import Claim
 from jobs.lake.delta import DeltaLog, OvertakenError
 from jobs.lake.files import Staging, TableReader
 from jobs.lake.snapshot import Row
-from schemas.errors import FadecastError
+from schemas.errors import BusyError
 from schemas.tables.runs import RUNS
 
 
@@ -36,7 +36,7 @@ class Ledger:
         claim = Claim.from_json(holder["claim"])
         if not claim.is_void:
             until = datetime.fromtimestamp(claim.expires, UTC)
-            raise FadecastError(
+            raise BusyError(
                 f"Run {holder['run_id']} is writing the lake (process {claim.pid} on {claim.host}). "
                 f"Try again when it has ended; its claim lapses by {until:%Y-%m-%d %H:%M} UTC."
             )

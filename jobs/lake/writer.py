@@ -52,15 +52,33 @@ class Writer(Snapshot):
 
     def delete(self, table: Table, column: str, values: Collection[str]) -> None:
         """Drops the rows whose `column` is one of `values`, rewriting only the files that hold some."""
-        reader, staging, doomed = self.reader(table), self.staging(table), sorted(values)
-        is_doomed = pc.field(column).isin(pa.array(doomed, pa.string()))
+        reader, staging = self.reader(table).narrowed(column, values), self.staging(table)
+        is_doomed = pc.field(column).isin(pa.array(values, pa.string()))
         add, remove = [], []
-        for file in (file for file in reader.files if file.may_hold(column, doomed)):
+        for file in reader.files:
             kept = reader.only([file]).read(where=~is_doomed)
             if kept.num_rows < file.rows:
                 remove.append(file)
                 add += [staging.write(kept)] if kept.num_rows else []
         self.commit(table, add, remove)
+
+    def compact(self, table: Table, rows_per_file: int) -> int:
+        """Joins small files, oldest run first, for a table whose rows may lie anywhere. Returns how many fewer."""
+        reader, staging = self.reader(table), self.staging(table)
+        groups: list[list[DataFile]] = [[]]
+        for file in sorted(reader.files, key=lambda file: file.bounds.get("run_id", ())):
+            if sum(member.rows for member in groups[-1]) + file.rows > rows_per_file:
+                groups.append([])
+            groups[-1].append(file)
+        groups = [group for group in groups if len(group) > 1]
+        replaced = [file for group in groups for file in group]
+        self.commit(table, [staging.write(reader.only(group).read()) for group in groups], replaced)
+        return len(replaced) - len(groups)
+
+    def drop_runs(self, run_ids: Collection[str]) -> None:
+        """Their rows leave `runs` at the next `save`."""
+        for run_id in set(run_ids) - {self.run["run_id"]}:
+            del self._ledger.runs[run_id]
 
     def save(self, release: bool = False) -> None:
         """Shows every change so far to readers, and renews or releases the claim."""

@@ -53,9 +53,7 @@ def _define(session: psycopg.Connection, schema: str, data_schema: str) -> None:
         name = f"{schema}.{ddl.identifier(view.name)}"
         statements += [f"create or replace view {name} as {view.sql}", *ddl.comments("view", name, view)]
     script = ";\n".join(statements)
-    stamp = (
-        f"fadecast's tables; read them through {schema}. Contract {hashlib.sha256(script.encode()).hexdigest()[:16]}"
-    )
+    stamp = f"Read these tables through {schema}. Contract {hashlib.sha256(script.encode()).hexdigest()[:16]}"
     if session.execute("select obj_description(to_regnamespace(%s))", [data_schema]).fetchone() == (stamp,):
         return
     for name in (schema, data_schema):

@@ -1,0 +1,30 @@
+"""`fadecast export --out DIR`"""
+
+import argparse
+import json
+from pathlib import Path
+
+from schemas.settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=".", metavar="DIR", help="the folder to write to (default: here)")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from jobs.cli.terminal import chatter_to
+    from jobs.forecasting.registry import Registry
+    from jobs.lake import Lake
+
+    registry = Registry.of(Lake.of(settings).require().snapshot(), settings)
+    version = registry.require_current()
+    model = registry.load(version)
+    with chatter_to(settings.home / "logs" / "tensorflow.log"):
+        from lstm.export import export_litert
+
+        flatbuffer, contract = export_litert(model)
+    args.out.mkdir(parents=True, exist_ok=True)
+    for suffix, content in (("tflite", flatbuffer), ("json", json.dumps(contract, indent=1).encode())):
+        path = args.out / f"fadecast-model-{version}.{suffix}"
+        path.write_bytes(content)
+        print(path)

@@ -1,0 +1,22 @@
+"""`fadecast init`"""
+
+import argparse
+from pathlib import Path
+
+from jobs.cli.terminal import say
+from schemas.settings import SETTINGS_FILE, Settings
+from schemas.settings.template import settings_template
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dags", type=Path, metavar="DIR", help="also write editable copies of the DAG files here")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    path = settings.home / SETTINGS_FILE
+    if path.exists():
+        say(f"{path} exists already, and is left as it is.")
+    else:
+        (settings.home / "inbox").mkdir(parents=True, exist_ok=True)
+        path.write_text(settings_template(), encoding="utf-8")
+        print(path)

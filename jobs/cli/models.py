@@ -1,0 +1,57 @@
+"""`fadecast models list|show|promote`"""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from jobs.cli.terminal import print_table, say
+from schemas.errors import UsageError
+from schemas.settings import Settings
+
+if TYPE_CHECKING:
+    from jobs.forecasting.registry import Registry
+    from jobs.lake import Snapshot
+
+LISTED = ("model_version", "run_date", "method", "is_current", "cells", "soh_error_points", "life_error_pct", "reason")
+SCORES = ("method", "cohort", "measure", "horizon_cycles", "cells", "error", "bias", "coverage", "skill")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=("list", "show", "promote"))
+    parser.add_argument("model", nargs="?", type=int, metavar="VERSION", help="`show` defaults to the current model")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from jobs.forecasting.registry import Registry
+    from jobs.lake import Lake
+
+    lake = Lake.of(settings).require().snapshot()
+    registry = Registry.of(lake, settings)
+    if args.action == "list":
+        print_table(LISTED, ([row[name] for name in LISTED] for row in registry.rows))
+    elif args.action == "show":
+        _show(lake, registry, registry.require_current() if args.model is None else args.model)
+    elif args.model is None:
+        raise UsageError("Name the model to promote, as `fadecast models promote 3`.")
+    else:
+        registry.row(args.model)
+        _promote(settings, args.model)
+
+
+def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
+    from schemas.tables.models import ACCURACY
+
+    for name, value in (registry.row(version) | {"folder": registry.folder(version)}).items():
+        if name != "loss_curve":
+            print(f"{name}: {value}")
+    print()
+    scores = (row for row in lake.rows(ACCURACY) if row["model_version"] == version)
+    print_table(SCORES, ([row[name] for name in SCORES] for row in scores))
+
+
+def _promote(settings: Settings, version: int) -> None:
+    from jobs.forecasting.registry import Registry
+    from jobs.steps.night import changing_by_hand
+
+    with changing_by_hand(settings, "promote") as writer:
+        Registry.of(writer, settings).promote(writer, version)
+    say(f"Model {version} is now the current model. The next night forecasts with it, unless a new one replaces it.")

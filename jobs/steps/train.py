@@ -1,0 +1,81 @@
+"""Trains a model across the cluster, tests it against the reigning one, and records the outcome."""
+
+from functools import partial
+
+from infra.storage import Location
+from jobs.forecasting.findings import replace_findings
+from jobs.forecasting.training import Training, backtest_rows
+from jobs.steps.groups import for_each_group
+from jobs.steps.step import Step
+from lstm.design import Design
+from lstm.model import Model
+from lstm.promotion import Judgement, judge
+from lstm.training.job import Trained
+from schemas.errors import FadecastError
+from schemas.tables.models import ACCURACY
+
+UNPLANNED_WORKERS = 2
+
+
+def run(step: Step) -> None:
+    training = Training.on(step.run_date, step.writer, step.settings)
+    registry, run_row = training.registry, step.writer.run
+    run_row["backfill"] = training.backfill
+    if (version := training.reusable_version()) is not None:
+        run_row["model_version"] = version
+        step.say(f"cells, settings and code are unchanged, so model {version} is reused")
+        return
+    summaries = for_each_group(step, training.fleet, training.summarise)
+    try:
+        design = training.design(summaries)
+    except FadecastError as too_small:
+        run_row["model_version"] = registry.current if training.reigning else None
+        _report(step, training, None, str(too_small))
+        return
+    trained = _train(step, training, design)
+    draft = Model(design, trained.weights)
+    backtests = for_each_group(step, training.fleet, partial(training.back_test, draft))
+    judgement = judge(draft, backtests, step.settings.model)
+    row = training.model_row(judgement, trained) | {"run_id": step.run_id, "run_date": step.run_date}
+    registry.add(step.writer, judgement.model, row)
+    scores = backtest_rows(judgement, row["model_version"])
+    step.writer.replace(ACCURACY, ACCURACY.from_rows([*step.writer.rows(ACCURACY), *scores]))
+    is_used = row["is_current"] or training.backfill
+    run_row.update(workers=row["workers"], model_version=row["model_version"] if is_used else registry.current)
+    outcome = "is promoted" if row["is_current"] else "is not promoted"
+    _report(step, training, judgement, f"Model {row['model_version']} {outcome}. {row['reason']}")
+    # Saved first, so that a kill at any moment leaves either the checkpoints or the model.
+    step.writer.save()
+    Location(step.settings.stored("checkpoints")).remove()
+
+
+def _train(step: Step, training: Training, design: Design) -> Trained:
+    from infra.launch.barrier import train_on_spark
+
+    settings = step.settings.train
+    workers = settings.workers or min(UNPLANNED_WORKERS, step.spark.sparkContext.defaultParallelism)
+    workers = min(workers, len(design.folds))
+    step.say(f"{len(design.folds):,} cells, {design.finished_cells:,} of them finished, on {workers} worker(s)")
+    return train_on_spark(
+        step.spark,
+        training.job(design, events=step.run_folder / "tensorboard"),
+        workers=workers,
+        scratch=Location(step.settings.stored("checkpoints")),
+        timeout_seconds=settings.timeout_seconds,
+        say=step.say,
+    )
+
+
+def _report(step: Step, training: Training, judgement: Judgement | None, outcome: str) -> None:
+    step.say(outcome)
+    if training.backfill:
+        return
+    current = training.registry.current
+    damage = f"The folder of model {current} is damaged, so it was set aside." if current else None
+    findings = {
+        "model_not_trained": None if judgement else outcome,
+        "model_not_promoted": outcome if judgement and not judgement.promote else None,
+        "model_is_baseline": outcome if judgement and judgement.verdict == "baseline" else None,
+        "model_damaged": None if training.reigning else damage,
+    }
+    replace_findings(step.writer, findings)

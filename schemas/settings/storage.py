@@ -13,11 +13,11 @@ class StorageSettings(Section):
     claim_hours: float = Field(6, gt=0)
     """A step's claim on the lake is void after this long. Keep it above your longest step."""
     history_days: int = Field(730, gt=0)
-    """Maintenance drops past forecasts and statuses older than this."""
+    """Maintenance drops runs, with their forecasts and statuses, older than this."""
     vacuum_days: float = Field(7, ge=0)
     """Maintenance deletes files that have been out of use for this long. Keep it above your longest query."""
-    models_kept: int = Field(30, gt=0)
-    """Maintenance keeps the folders of this many recent models, and always that of the current one."""
+    artefact_days: int = Field(30, gt=0)
+    """Maintenance deletes older runs' reports, Data Docs, loss curves and model folders, but not the current model."""
 
     @field_validator("root")
     @classmethod

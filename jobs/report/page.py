@@ -1,0 +1,54 @@
+"""Renders the report as one HTML file that needs no network."""
+
+from datetime import UTC, datetime
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+
+from infra.storage import Location
+from jobs.lake import Snapshot
+from jobs.lake.nights import forecast_runs, shown_run
+from jobs.report.contents import gather
+from jobs.report.health import check_health
+from schemas.settings import Settings
+
+
+def report_path(settings: Settings, run_id: str) -> Path:
+    return settings.home / "reports" / f"{run_id}.html"
+
+
+def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) -> Path:
+    """The report of `run_id` if it got as far as forecasting, and otherwise of the forecasts that stand.
+
+    Unless it is a past run's, it is also `report.html` in the home folder, which is then the path returned.
+    """
+    shown = shown_run(lake)
+    run = next((run for run in forecast_runs(lake) if run["run_id"] == run_id), shown)
+    now = datetime.now(UTC)
+    page = _template().render(
+        **gather(lake, run),
+        health=check_health(lake, now),
+        is_past=run != shown,
+        life=settings.life,
+        now=now,
+        plotly=(resources.files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
+    )
+    name = run_id or (run["run_id"] if run else None)
+    paths = [*([report_path(settings, name)] if name else []), *([settings.home / "report.html"] * (run == shown))]
+    for path in paths:
+        Location(str(path)).write_bytes(page.encode())
+    return paths[-1]
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jobs.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"default": str, "separators": (",", ":")}
+    environment.filters["number"] = lambda value, form=",.0f": "" if value is None else format(value, form)
+    return environment.get_template("report.html")

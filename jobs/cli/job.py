@@ -2,27 +2,46 @@
 
 import argparse
 import re
+from typing import TYPE_CHECKING
 
 from infra.storage import Location
 from jobs.cli.arguments import add_date
 from jobs.cli.terminal import say
 from schemas.settings import Settings
 
+if TYPE_CHECKING:
+    from jobs.steps.night import Run
+
 STEP_NAMES = ("stage", "ingest", "train", "forecast", "publish", "report", "maintain")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", choices=STEP_NAMES, help="the step")
+    add_run_arguments(parser)
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--run-id", type=_run_id, help="the run that the step belongs to (default: night-DATE)")
     add_date(parser)
     parser.add_argument("--inbox", help="the folder with the logs (default: the `inbox` setting)")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.steps.night import Run, run_steps
+    if args.name == "report":
+        from jobs.steps import report
+
+        report.write(run_of(args, settings))
+    else:
+        from jobs.steps.supervisor import run_or_submit
+
+        run_or_submit(run_of(args, settings), [args.name])
+
+
+def run_of(args: argparse.Namespace, settings: Settings) -> "Run":
+    from jobs.steps.night import Run
 
     inbox = Location(args.inbox or settings.inbox_uri)
-    run_steps(Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say), [args.name])
+    return Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say)
 
 
 def _run_id(text: str) -> str:

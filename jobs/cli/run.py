@@ -1,9 +1,11 @@
 """`fadecast run INBOX`"""
 
 import argparse
+import contextlib
 
 from jobs.cli.arguments import add_date, existing_folder
 from jobs.cli.terminal import say
+from schemas.errors import FadecastError
 from schemas.settings import Settings
 
 
@@ -13,7 +15,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.steps.night import Run, run_steps
+    from jobs.steps import report
+    from jobs.steps.night import Run
+    from jobs.steps.supervisor import run_or_submit
 
     night = Run(f"night-{args.date}", args.date, existing_folder(args.inbox), settings, say)
-    run_steps(night, ["ingest", "train", "forecast", "publish"])
+    try:
+        run_or_submit(night, ["ingest", "train", "forecast", "publish"])
+    except FadecastError:
+        with contextlib.suppress(FadecastError, OSError):  # The night's own error is the one to show.
+            report.write(night)
+        raise
+    report.write(night)

@@ -1,11 +1,12 @@
 """Starting a quiet Spark session, in a process of our own or under spark-submit."""
 
+import importlib.util
 import os
 import re
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from infra.java import require_java
 from infra.machine import usable_cores
@@ -26,6 +27,8 @@ WORKER_ENVIRONMENT = {
 # The JVM only schedules; Python does the work. Its optimising compiler and parallel collector would compete for cores.
 LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 
+LOG_LIMIT_BYTES = 20 << 20
+
 SHARED_CONF = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -44,11 +47,9 @@ def start_session(settings: "Settings", name: str) -> "SparkSession":
         from pyspark import SparkContext
         from pyspark.sql import SparkSession
 
-        if SparkContext._gateway is None:
-            if "PYSPARK_GATEWAY_PORT" in os.environ:
-                _join_submitted_jvm(settings)
-            else:
-                _launch_jvm(settings)
+        under_spark_submit = "PYSPARK_GATEWAY_PORT" in os.environ
+        if SparkContext._gateway is None and not under_spark_submit:
+            _launch_jvm(settings)
         return SparkSession.builder.appName(f"fadecast {name}").getOrCreate()
 
 
@@ -60,7 +61,7 @@ def local_slots(settings: "Settings") -> int:
     """Tasks that run at once on this machine. Training workers must all run together, whatever the cores."""
     asked = re.search(r"\d+", settings.spark.master)
     cores = int(asked.group()) if asked else 1 if settings.spark.master == "local" else max(usable_cores(), 2)
-    return max(cores, getattr(settings.train, "workers", None) or 1)
+    return max(cores, settings.train.workers or 1)
 
 
 def local_conf(settings: "Settings") -> dict[str, str]:
@@ -83,42 +84,41 @@ def extra_conf(settings: "Settings") -> dict[str, str]:
     }
 
 
-def launcher_environment() -> dict[str, str]:
-    """What spark-submit needs in order to use this environment's Spark and Python, whatever else is installed."""
-    from importlib.metadata import distribution
+def spark_home() -> Path:
+    spec = importlib.util.find_spec("pyspark")
+    assert spec
+    assert spec.origin
+    return Path(spec.origin).parent
 
+
+def launcher_environment(settings: "Settings") -> dict[str, str]:
+    """Makes spark-submit use this environment's Spark and Python, whatever else is installed."""
     return {
-        "SPARK_HOME": str(distribution("pyspark").locate_file("pyspark")),
+        "SPARK_HOME": str(spark_home()),
         "PYSPARK_PYTHON": sys.executable,
         "PYSPARK_DRIVER_PYTHON": sys.executable,
         "SPARK_LAUNCHER_OPTS": LIGHT_JVM,
+        **({} if settings.spark.on_yarn else {"SPARK_LOCAL_IP": "127.0.0.1"}),
     }
 
 
+def open_log(settings: "Settings") -> BinaryIO:
+    """Appends to `log_path`, after setting a full log aside."""
+    path = log_path(settings)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and path.stat().st_size > LOG_LIMIT_BYTES:
+        path.replace(path.with_suffix(".old.log"))
+    return path.open("ab", buffering=0)
+
+
 def _launch_jvm(settings: "Settings") -> None:
+    """A JVM of our own is always local. Steps reach YARN through spark-submit."""
     from pyspark import SparkConf, SparkContext
     from pyspark.java_gateway import launch_gateway
 
     require_java()
-    os.environ.update(launcher_environment(), SPARK_LOCAL_IP="127.0.0.1")
+    os.environ.update(launcher_environment(settings), SPARK_LOCAL_IP="127.0.0.1")
     conf = SparkConf(loadDefaults=False).setAll(list(local_conf(settings).items()))
-    with _prepared_log(settings).open("ab") as log:
+    with open_log(settings) as log:
         gateway = launch_gateway(conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
     SparkContext._ensure_initialized(gateway=gateway)
-
-
-def _join_submitted_jvm(settings: "Settings") -> None:
-    from pyspark import SparkContext
-
-    SparkContext._ensure_initialized()
-    if not settings.spark.driver_on_yarn:  # There, YARN keeps the log.
-        jvm = SparkContext._jvm
-        assert jvm is not None
-        log = jvm.java.io.FileOutputStream(str(_prepared_log(settings)), True)
-        jvm.java.lang.System.setErr(jvm.java.io.PrintStream(log, True))
-
-
-def _prepared_log(settings: "Settings") -> Path:
-    path = log_path(settings)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path

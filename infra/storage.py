@@ -1,5 +1,6 @@
 """Files and folders, on the local disk or on HDFS, behind one small interface."""
 
+import io
 import os
 import shutil
 import uuid
@@ -12,6 +13,10 @@ from urllib.parse import urlsplit
 import fsspec
 
 HDFS_SCHEMES = ("hdfs://", "viewfs://")
+COPY_BYTES = 4 << 20
+# HDFS refuses a colon in a name, and its client reads the others as parts of a URL. Private-use letters stand in.
+TO_HDFS = {ord(letter): 0xF000 + ord(letter) for letter in ":?#;\t\r\n"}
+FROM_HDFS = {stand_in: letter for letter, stand_in in TO_HDFS.items()}
 
 
 @dataclass(frozen=True, order=True)
@@ -55,7 +60,7 @@ class Location:
     @property
     def path(self) -> str:
         """The path within `filesystem`."""
-        return self.uri if self.is_local else "/" + self.uri.partition("://")[2].partition("/")[2]
+        return self.uri if self.is_local else "/" + self.uri.partition("://")[2].partition("/")[2].translate(TO_HDFS)
 
     @property
     def filesystem(self) -> Any:
@@ -89,11 +94,14 @@ class Location:
             return stream.read()
 
     def write_bytes(self, content: bytes) -> None:
+        self.write_stream(io.BytesIO(content))
+
+    def write_stream(self, source: IO[bytes]) -> None:
         """A reader sees the old content or the new, never a part."""
         draft = self.parent / f".{uuid.uuid4().hex}.draft"
         try:
             with draft.open("wb") as stream:
-                stream.write(content)
+                shutil.copyfileobj(source, stream, COPY_BYTES)
                 if self.is_local:
                     stream.flush()
                     os.fsync(stream.fileno())
@@ -101,6 +109,12 @@ class Location:
             draft.remove()
             raise
         draft.rename(self)
+
+    def set_modified(self, unix_s: float) -> None:
+        if self.is_local:
+            os.utime(self.uri, (unix_s, unix_s))
+        else:
+            self.filesystem.client.set_times(self.path, round(unix_s * 1000), round(unix_s * 1000))
 
     def rename(self, target: "Location") -> None:
         """Atomic, and replaces a file at `target`."""
@@ -123,7 +137,8 @@ class Location:
     def children(self) -> list["Location"]:
         """What lies directly in this folder, by name; nothing if there is no such folder."""
         paths = self.filesystem.ls(self.path, detail=False) if self.is_folder() else []
-        return [self / name for name in sorted(path.rpartition("/")[2] for path in paths)]
+        names = sorted(path.rpartition("/")[2] for path in paths)
+        return [self / (name if self.is_local else name.translate(FROM_HDFS)) for name in names]
 
     def walk(self) -> list[Entry]:
         """Every file below this folder, by path; nothing if there is no such folder."""
@@ -132,7 +147,11 @@ class Location:
         if self.is_local:
             return sorted(_walk_disk(self.uri, "", frozenset()))
         return sorted(
-            Entry(found.path.removeprefix(self.path).lstrip("/"), found.length, found.modification_time / 1000)
+            Entry(
+                found.path.removeprefix(self.path).lstrip("/").translate(FROM_HDFS),
+                found.length,
+                found.modification_time / 1000,
+            )
             for found in self.filesystem.client.list_status(self.path, recursive=True)
             if not found.isdir
         )

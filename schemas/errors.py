@@ -11,3 +11,13 @@ class UsageError(FadecastError):
     """A command, argument or setting is wrong."""
 
     exit_code = 2
+
+
+class BusyError(FadecastError):
+    """Another run is writing the lake. The same command will do once it has ended."""
+
+    exit_code = 75  # EX_TEMPFAIL
+
+
+class UnansweredError(FadecastError):
+    """No YARN ResourceManager gave a usable answer."""

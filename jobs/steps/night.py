@@ -11,6 +11,7 @@ from typing import Any
 
 from infra.storage import Location
 from jobs.lake import Lake, Writer
+from jobs.steps.sizing import SPARK_STEPS, planned_here
 from jobs.steps.step import RecordedError, Step
 from schemas.errors import FadecastError
 from schemas.settings import Settings
@@ -37,6 +38,8 @@ class Run:
     inbox: Location
     settings: Settings
     say: Callable[[str], None]
+    submitted: bool = False
+    """Whether spark-submit started this process, in which case the step has been planned already."""
 
 
 def run_steps(run: Run, names: Sequence[str]) -> None:
@@ -80,7 +83,8 @@ def _run_step(run: Run, name: str, writer: Writer) -> None:
         writer.save()
     row_before, started = dict(writer.run), time.monotonic()
     try:
-        importlib.import_module(f"jobs.steps.{name}").run(step)
+        with planned_here(step) if name in SPARK_STEPS and not run.submitted else contextlib.nullcontext():
+            importlib.import_module(f"jobs.steps.{name}").run(step)
     except BaseException:
         writer.run.update(row_before)
         raise

@@ -1,0 +1,19 @@
+"""Failure and missed-deadline alerts, sent through the notifier that fadecast_site.py names."""
+
+from airflow.sdk import BaseNotifier, DeadlineAlert, DeadlineReference, SyncCallback
+
+from fadecast_site import ALERT_TO, DEADLINE, NOTIFIER, notifier_arguments
+
+
+def failure_alerts() -> list[BaseNotifier]:
+    """For `on_failure_callback`, which Airflow calls once a task has no retry left."""
+    headline = "{{ dag.dag_id }} failed at {{ ti.task_id }}"
+    detail = "Run {{ run_id }}: {{ exception | e }} The DAG's page says what to do."
+    return [NOTIFIER(**notifier_arguments(headline, detail))] if ALERT_TO else []
+
+
+def deadline_alerts() -> list[DeadlineAlert]:
+    headline = "{{ dag_run.dag_id }} has missed its deadline"
+    detail = "Run {{ dag_run.dag_run_id }} has not finished, so the tables still show the night before."
+    callback = SyncCallback(NOTIFIER, kwargs=notifier_arguments(headline, detail))
+    return [DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, DEADLINE, callback)] if ALERT_TO else []

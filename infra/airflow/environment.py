@@ -1,0 +1,22 @@
+"""The configuration of an Airflow that lives in a fadecast home."""
+
+import os
+from pathlib import Path
+
+from infra.airflow.dag_files import installed_program
+
+
+def airflow_environment(home: Path, dags: Path) -> dict[str, str]:
+    """Drops the configuration of any other Airflow, so that we never touch its database. Connections pass."""
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW__", "AIRFLOW_CONFIG"))
+    }
+    return inherited | {
+        "FADECAST_HOME": str(home),
+        "FADECAST_EXECUTABLE": str(installed_program("fadecast")),
+        "AIRFLOW_HOME": str(home / "airflow"),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(dags),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
+        "PYTHONUNBUFFERED": "1",
+    }

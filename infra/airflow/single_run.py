@@ -1,0 +1,61 @@
+"""Runs the nightly DAG once, with Airflow's own task runner but no scheduler or web server."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+
+from infra.airflow.dag_files import PACKAGED_DAGS
+from infra.airflow.environment import airflow_environment
+from schemas.errors import FadecastError
+
+STEP_LINE = re.compile(r"(stage|ingest|train|forecast|publish|report): ")
+ERROR_PREFIX = "fadecast: "
+
+
+def run_nightly_dag(home: Path, inbox: str, day: date, say: Callable[[str], None]) -> None:
+    """Passes on each step's own lines. Everything else that Airflow prints goes to logs/airflow.log."""
+    log_file = home / "logs" / "airflow.log"
+    log_file.parent.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-P", "-m", __name__, json.dumps({"inbox": inbox, "date": day.isoformat()})]
+    environment = airflow_environment(home.absolute(), PACKAGED_DAGS) | {"AIRFLOW__LOGGING__JSON_LOGS": "true"}
+    errors = []
+    with (
+        log_file.open("wb", buffering=0) as log,
+        subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as airflow,
+    ):
+        for line in airflow.stdout or ():
+            log.write(line)
+            if STEP_LINE.match(event := _event(line)):
+                say(event)
+            elif event.startswith(ERROR_PREFIX):
+                errors.append(event.removeprefix(ERROR_PREFIX))
+    if errors or airflow.returncode:
+        raise FadecastError(errors[0] if errors else f"The nightly DAG failed. {log_file} says why.")
+
+
+def _event(line: bytes) -> str:
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        return str(json.loads(line)["event"])
+    return ""
+
+
+def _run_here(parameters: dict[str, str]) -> int:
+    from airflow.dag_processing.dagbag import DagBag
+    from airflow.utils import db
+
+    db.initdb()
+    sys.path.append(str(PACKAGED_DAGS))
+    dag = DagBag(PACKAGED_DAGS / "fadecast_nightly.py").dags["fadecast_nightly"]
+    for task in dag.tasks:
+        task.retries = 0  # Someone is watching, and would rather see the error than wait.
+    run = dag.test(logical_date=None, run_conf=parameters)
+    return 0 if all(task.state == "success" for task in run.get_task_instances()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(_run_here(json.loads(sys.argv[1])))

@@ -1,0 +1,154 @@
+"""The local cluster's Hadoop configuration files. Every address is on loopback."""
+
+import socket
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from schemas.errors import FadecastError
+
+HOST = "127.0.0.1"
+ANY_PORT = f"{HOST}:0"
+FIRST_PORT = 18020  # Below the range from which the system hands out ports of its own.
+
+LOG4J = """\
+log4j.rootLogger=INFO,console
+log4j.appender.console=org.apache.log4j.ConsoleAppender
+log4j.appender.console.layout=org.apache.log4j.PatternLayout
+log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
+log4j.logger.org.apache.hadoop.hdfs.server.namenode.FSNamesystem.audit=WARN
+log4j.logger.org.apache.hadoop.hdfs.server.datanode.DataNode.clienttrace=WARN
+log4j.logger.org.apache.hadoop.hdfs.StateChange=WARN
+"""
+
+
+class NodeSize(NamedTuple):
+    cores: int
+    memory_mb: int
+
+
+class Ports(NamedTuple):
+    namenode: int
+    namenode_web: int
+    applications: int
+    scheduler: int
+    tracker: int
+    resourcemanager_web: int
+
+
+def free_ports(preferred: Ports | None) -> Ports:
+    """The ports of the last start if they are free, so that `hdfs://` addresses stay valid; else the next free ones."""
+    count = len(Ports._fields)
+    blocks = [Ports(*range(first, first + count)) for first in range(FIRST_PORT, FIRST_PORT + 1000, 10)]
+    for ports in [preferred, *blocks] if preferred else blocks:
+        if all(map(_is_free, ports)):
+            return ports
+    raise FadecastError(f"No {count} ports in a row are free from {FIRST_PORT} on. Stop another local cluster.")
+
+
+def write_configuration(folder: Path, ports: Ports, nodes: Sequence[NodeSize]) -> None:
+    """Writes `conf` for clients and the other daemons, and a `conf` of its own for each NodeManager."""
+    yarn = _yarn_site(ports, nodes)
+    own_sites = {folder / f"nodemanager-{n}": node for n, node in enumerate(nodes, start=1)}
+    sites = {folder: yarn} | {path: yarn | _node_site(path, node) for path, node in own_sites.items()}
+    for path, yarn_site in sites.items():
+        conf = path / "conf"
+        conf.mkdir(parents=True, exist_ok=True)
+        _write_site(conf / "core-site.xml", _core_site(folder, ports))
+        _write_site(conf / "hdfs-site.xml", _hdfs_site(folder, ports))
+        _write_site(conf / "yarn-site.xml", yarn_site)
+        _write_site(conf / "capacity-scheduler.xml", _scheduler_site())
+    # HDFS will not start without folders for its web pages, which Maven's jars leave out.
+    for application in ("hdfs", "datanode"):
+        (folder / "conf" / "webapps" / application).mkdir(parents=True, exist_ok=True)
+    (folder / "log4j.properties").write_text(LOG4J)
+
+
+def _core_site(folder: Path, ports: Ports) -> dict[str, object]:
+    return {"fs.defaultFS": f"hdfs://{HOST}:{ports.namenode}", "hadoop.tmp.dir": folder / "tmp"}
+
+
+def _hdfs_site(folder: Path, ports: Ports) -> dict[str, object]:
+    return {
+        "dfs.replication": 1,
+        "dfs.namenode.name.dir": (folder / "namenode").as_uri(),
+        "dfs.namenode.http-address": f"{HOST}:{ports.namenode_web}",
+        "dfs.namenode.safemode.extension": 0,
+        "dfs.namenode.safemode.min.datanodes": 1,
+        "dfs.datanode.data.dir": (folder / "datanode").as_uri(),
+        "dfs.datanode.hostname": HOST,
+        "dfs.datanode.address": ANY_PORT,
+        "dfs.datanode.http.address": ANY_PORT,
+        "dfs.datanode.ipc.address": ANY_PORT,
+    }
+
+
+def _yarn_site(ports: Ports, nodes: Sequence[NodeSize]) -> dict[str, object]:
+    return {
+        "yarn.resourcemanager.hostname": HOST,
+        "yarn.resourcemanager.address": f"{HOST}:{ports.applications}",
+        "yarn.resourcemanager.scheduler.address": f"{HOST}:{ports.scheduler}",
+        "yarn.resourcemanager.resource-tracker.address": f"{HOST}:{ports.tracker}",
+        "yarn.resourcemanager.webapp.address": f"{HOST}:{ports.resourcemanager_web}",
+        "yarn.resourcemanager.admin.address": ANY_PORT,
+        "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 500,
+        "yarn.resourcemanager.connect.max-wait.ms": 20_000,
+        "yarn.resourcemanager.connect.retry-interval.ms": 500,
+        # Hadoop waits ten minutes before it gives a node up, which suits a network but not one machine.
+        "yarn.nm.liveness-monitor.expiry-interval-ms": 20_000,
+        "yarn.scheduler.include-port-in-node-name": "true",
+        "yarn.scheduler.minimum-allocation-mb": 128,
+        "yarn.scheduler.maximum-allocation-mb": max(node.memory_mb for node in nodes),
+        "yarn.scheduler.maximum-allocation-vcores": max(node.cores for node in nodes),
+    }
+
+
+def _node_site(folder: Path, node: NodeSize) -> dict[str, object]:
+    return {
+        "yarn.nodemanager.hostname": HOST,
+        "yarn.nodemanager.bind-host": HOST,
+        "yarn.nodemanager.address": ANY_PORT,
+        "yarn.nodemanager.localizer.address": ANY_PORT,
+        "yarn.nodemanager.webapp.address": ANY_PORT,
+        "yarn.nodemanager.local-dirs": folder / "local",
+        "yarn.nodemanager.log-dirs": folder / "containers",
+        "yarn.nodemanager.resource.cpu-vcores": node.cores,
+        "yarn.nodemanager.resource.memory-mb": node.memory_mb,
+        "yarn.nodemanager.vmem-check-enabled": "false",
+        "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
+    }
+
+
+def _scheduler_site() -> dict[str, object]:
+    properties = {
+        "root.queues": "default",
+        "root.default.capacity": 100,
+        "maximum-am-resource-percent": 1.0,
+        "resource-calculator": "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+        "node-locality-delay": -1,
+        # One container for each heartbeat spreads an application over the nodes.
+        "per-node-heartbeat.multiple-assignments-enabled": "false",
+        "schedule-asynchronously.enable": "false",
+    }
+    return {f"yarn.scheduler.capacity.{name}": value for name, value in properties.items()}
+
+
+def _write_site(path: Path, properties: Mapping[str, object]) -> None:
+    root = ElementTree.Element("configuration")
+    for name, value in properties.items():
+        entry = ElementTree.SubElement(root, "property")
+        ElementTree.SubElement(entry, "name").text = name
+        ElementTree.SubElement(entry, "value").text = str(value)
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8")
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, port))
+        except OSError:
+            return False
+    return True

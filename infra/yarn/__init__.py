@@ -1,0 +1,1 @@
+"""Reaching a YARN cluster: its configuration, its ResourceManager, and what its containers need."""

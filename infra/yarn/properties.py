@@ -1,0 +1,54 @@
+"""The Spark properties that make a step run on YARN from the packed environment."""
+
+from pathlib import Path
+
+from infra.spark import LIGHT_JVM, SHARED_CONF, WORKER_ENVIRONMENT
+from infra.yarn.pack import Pack
+from schemas.settings import Settings
+
+CONTAINER_PYTHON = "./environment/bin/python"
+CONTAINER_ENVIRONMENT = {
+    "PYTHONPATH": "{{PWD}}/code",
+    # Spark ships the submitter's Hadoop configuration here; the node's own may be missing or partial.
+    "HADOOP_CONF_DIR": "{{PWD}}/__spark_conf__/__hadoop_conf__",
+    # YARN points HOME at a folder that does not exist, and Keras wants to write there.
+    "HOME": "{{PWD}}",
+    **WORKER_ENVIRONMENT,
+}
+
+
+def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Path) -> dict[str, str]:
+    spark = settings.spark
+    environment = CONTAINER_ENVIRONMENT | ({"JAVA_HOME": spark.java_home} if spark.java_home else {})
+    conf = {
+        **SHARED_CONF,
+        **{f"spark.executorEnv.{name}": value for name, value in environment.items()},
+        **{f"spark.yarn.appMasterEnv.{name}": value for name, value in environment.items()},
+        **{f"spark.{jvm}.extraJavaOptions": LIGHT_JVM for jvm in ("driver", "executor", "yarn.am")},
+        "spark.yarn.queue": spark.queue,
+        "spark.yarn.tags": tag,
+        "spark.yarn.archive": pack.spark_jars.uri,
+        "spark.yarn.dist.archives": f"{pack.environment}#environment,{pack.code}#code",
+        "spark.yarn.populateHadoopClasspath": "false",
+        "spark.yarn.maxAppAttempts": "1",  # Airflow retries, with a new plan.
+        "spark.yarn.report.interval": "500ms",
+        "spark.pyspark.python": CONTAINER_PYTHON,
+        "spark.executor.processTreeMetrics.enabled": "true",
+        "spark.executor.metrics.pollingInterval": "1s",
+    }
+    if spark.driver_on_yarn:
+        conf |= {"spark.pyspark.driver.python": CONTAINER_PYTHON, "spark.yarn.dist.files": shipped.as_uri()}
+    if spark.keytab and spark.principal:
+        conf["spark.kerberos.keytab"] = settings.resolve(str(spark.keytab))
+        conf["spark.kerberos.principal"] = spark.principal
+    return conf
+
+
+def gpu_conf(gpus: int) -> dict[str, str]:
+    """One task takes all of its executor's GPUs."""
+    conf = {
+        "spark.executor.resource.gpu.amount": str(gpus),
+        "spark.task.resource.gpu.amount": str(gpus),
+        "spark.executor.resource.gpu.discoveryScript": "./code/infra/yarn/find_gpus.sh",
+    }
+    return conf if gpus else {}

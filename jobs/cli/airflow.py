@@ -1,0 +1,34 @@
+"""`fadecast airflow`"""
+
+import argparse
+import contextlib
+import signal
+import time
+from pathlib import Path
+
+from jobs.cli.terminal import say
+from schemas.errors import UsageError
+from schemas.settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=8080, help="the web page's port (default: %(default)s)")
+    parser.add_argument("--dags", type=Path, metavar="DIR", help="your copies from `init --dags` (default: ours)")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from infra.airflow.dag_files import PACKAGED_DAGS, installed_program
+    from infra.airflow.server import AirflowServer
+
+    if args.dags and not args.dags.is_dir():
+        raise UsageError(f"{args.dags} is no folder. `fadecast init --dags {args.dags}` writes the DAG files there.")
+    dags = (args.dags or PACKAGED_DAGS).absolute()
+    server = AirflowServer(installed_program("airflow"), settings.home, dags, args.port)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    say("Starting Airflow.")
+    with contextlib.suppress(KeyboardInterrupt), server.running() as components:
+        print(f"Airflow is at {server.url}. Sign in as admin, with the password in {server.password_file}.", flush=True)
+        say("The DAGs start paused; switch on those you want. Ctrl-C stops Airflow.")
+        while True:
+            server.require_alive(components)
+            time.sleep(1)

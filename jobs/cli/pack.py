@@ -1,0 +1,17 @@
+"""`fadecast pack`"""
+
+import argparse
+
+from jobs.cli.terminal import print_table, say
+from schemas.settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Steps on YARN do this themselves when needed. Run it after an upgrade to spare the night the wait."
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from infra.yarn.pack import stage_pack
+
+    archives = vars(stage_pack(settings, say)).values()
+    print_table(["archive", "MB"], [(archive.uri, round(archive.size() / 2**20, 1)) for archive in archives])

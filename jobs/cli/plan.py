@@ -1,0 +1,90 @@
+"""`fadecast plan`"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jobs.cli.terminal import print_table
+from schemas.cluster import Cluster
+from schemas.errors import UnansweredError
+from schemas.settings import Settings
+
+if TYPE_CHECKING:
+    from jobs.planning.choice import Plan
+    from jobs.planning.options import Option
+
+NODES_SHOWN = 12
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--inbox", help="the folder with the logs (default: the `inbox` setting)")
+    parser.add_argument(
+        "--nodes", type=Path, metavar="FILE", help="plan for the YARN nodes that this TOML file describes"
+    )
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from infra.sensing import read_what_if, sense
+    from infra.storage import Location
+    from jobs.lake import Lake
+    from jobs.steps.sizing import SPARK_STEPS, plan_attempt, submitted_mode
+
+    tables, inbox, cluster = Lake.of(settings).snapshot(), Location(args.inbox or settings.inbox_uri), None
+    if args.nodes:
+        settings = settings.model_copy(update={"spark": settings.spark.model_copy(update={"master": "yarn"})})
+    try:
+        cluster = read_what_if(args.nodes) if args.nodes else sense(settings)
+        _show_cluster(cluster)
+    except UnansweredError:
+        print("The ResourceManager cannot be asked.")
+    for name in SPARK_STEPS:
+        _show_plan(plan_attempt(name, submitted_mode(settings), "", settings, inbox, tables, cluster).plan)
+
+
+def _show_cluster(cluster: Cluster) -> None:
+    limit, free = (resources.capped(cluster.total) for resources in (cluster.queue_limit, cluster.queue_free))
+    print(f"{cluster.source}: at most {limit}" + (f"; the queue has {free} free" if free != limit else ""))
+    rows = [(node.name, str(node.total), str(node.free), round(node.speed, 2)) for node in cluster.nodes]
+    print_table(["node", "size", "free", "speed"], rows[:NODES_SHOWN])
+    if len(rows) > NODES_SHOWN:
+        print(f"and {len(rows) - NODES_SHOWN} more")
+
+
+def _show_plan(plan: "Plan") -> None:
+    work, time = plan.work, plan.model.time
+    size = f"{work.size:,.1f} MB of new logs" if work.step == "ingest" else f"{work.size * 1000:,.0f} cycles"
+    basis = (
+        f"fitted on {time.attempts} past attempt{'s' * (time.attempts != 1)}" if time.attempts else "by rule of thumb"
+    )
+    terms = " + ".join(
+        f"{seconds:.0f} {term}" for term, seconds in plan.chosen.seconds_by_term.items() if seconds >= 0.5
+    )
+    print(f"\n{work.step}, for {size}: {plan}\nSeconds, {basis}: {terms}, give or take {time.margin:.0%}.")
+    rows = [_columns(option, plan) for option in _trade_off(plan)]
+    known = [name for name, value in rows[0].items() if value is not None]
+    print_table(known, [[row[name] for name in known] for row in rows])
+
+
+def _trade_off(plan: "Plan") -> list["Option"]:
+    """On YARN, only the requests that nothing beats in both time and cost."""
+    if not plan.chosen.request.on_yarn:
+        return list(plan.options)
+    frontier: list[Option] = []
+    for option in sorted(plan.options, key=lambda option: (option.cost, option.seconds)):
+        if not frontier or option.seconds < frontier[-1].seconds:
+            frontier.append(option)
+    return frontier
+
+
+def _columns(option: "Option", plan: "Plan") -> dict[str, object]:
+    request = option.request
+    return {
+        "": "chosen" if option is plan.chosen else "",
+        "executors": request.executors,
+        "cores each": request.cores,
+        "MB each": request.overhead_mb + request.heap_mb * request.on_yarn,
+        "seconds": round(option.seconds),
+        "core-hours": round(option.core_hours, 3),
+        "Wh": option.energy_wh and round(option.energy_wh, 1),
+        "price": option.price and round(option.price, 4),
+    }

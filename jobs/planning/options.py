@@ -1,0 +1,100 @@
+"""The requests worth considering for a step, each with its predicted time and cost."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from infra.spark import local_slots
+from jobs.planning.prediction import Fit, Past, StepModel, Terms, Work, driver_units, executor_units, time_units
+from jobs.planning.request import Request
+from schemas.cluster import Cluster
+from schemas.settings import Settings
+
+EXECUTOR_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+EXECUTOR_CORES = (1, 2, 4)
+JVM_BEYOND_HEAP_MB = 256
+MEMORY_HEADROOM = (0.25, 0.5)  # The least and the most that is added to a predicted peak.
+MEMORY_STEP_MB = 64
+
+
+@dataclass(frozen=True)
+class Option:
+    request: Request
+    speed: float
+    seconds_by_term: Terms
+    core_hours: float
+    energy_wh: float | None
+    price: float | None
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.seconds_by_term.values())
+
+    @property
+    def cost(self) -> float:
+        return self.core_hours if self.price is None else self.price
+
+
+def requests(
+    work: Work, mode: str, settings: Settings, model: StepModel, memory_kills: Sequence[Past]
+) -> list[Request]:
+    """Every shape that the settings leave open. After a memory kill, what was killed gets twice as much."""
+    spark = settings.spark
+    driver_mb = _overhead_mb(model.driver_memory, driver_units(work), memory_kills, "driver")
+    options = []
+    for executors, cores in _shapes(work, settings):
+        executor_mb = _overhead_mb(
+            model.executor_memory, executor_units(work, executors, cores), memory_kills, "executor"
+        )
+        request = Request(
+            mode,
+            executors,
+            cores,
+            gpus=spark.executor_gpus if work.step == "train" and spark.on_yarn else 0,
+            heap_mb=spark.executor_memory_mb,
+            overhead_mb=spark.executor_overhead_mb or executor_mb,
+            driver_heap_mb=spark.driver_memory_mb,
+            driver_overhead_mb=spark.driver_overhead_mb or driver_mb,
+        )
+        options.append(request)
+    return options
+
+
+def priced(request: Request, work: Work, model: StepModel, cluster: Cluster) -> Option:
+    nodes = [node for node in cluster.nodes if node.cores]
+    speeds = [node.speed for node in nodes] or [1]
+    # Training waits for its slowest worker; other tasks go to whichever executor is free.
+    speed = min(speeds) if work.step == "train" else statistics.fmean(speeds)
+    cores = sum(node.cores for node in nodes)
+    if not request.on_yarn:
+        speed *= min(cores / request.executors, 1)
+    parts = model.time.parts(time_units(work, request.executors, request.cores, speed))
+    # A run on one machine holds all of it, whatever it uses.
+    core_hours = (request.total(cluster).cores if request.on_yarn else cores) * sum(parts.values()) / 3600
+    watts, price = (_per_core([getattr(node, name) for node in nodes], cores) for name in ("watts", "price_per_hour"))
+    return Option(request, speed, parts, core_hours, watts and watts * core_hours, price and price * core_hours)
+
+
+def _shapes(work: Work, settings: Settings) -> list[tuple[int, int]]:
+    spark, training = settings.spark, work.step == "train"
+    if not spark.on_yarn:
+        slots = local_slots(settings)
+        counts = [settings.train.workers] if settings.train.workers else range(1, slots + 1)
+        return [(count, 1) for count in (counts if training else [slots])]
+    fixed = settings.train.workers if training else spark.executors
+    sizes = [spark.executor_cores] if spark.executor_cores else [1] if training else EXECUTOR_CORES
+    counts = [fixed] if fixed else [n for n in EXECUTOR_COUNTS if not training or n <= settings.train.batch]
+    return [(count, cores) for count in counts for cores in sizes]
+
+
+def _overhead_mb(fit: Fit, units: Terms, memory_kills: Sequence[Past], role: str) -> int:
+    least, most = MEMORY_HEADROOM
+    predicted = fit.predict(units) * (1 + min(max(fit.margin, least), most)) + JVM_BEYOND_HEAP_MB
+    doubled = [2 * past[f"{role}_overhead_mb"] for past in memory_kills if past["outcome"] == f"{role}_out_of_memory"]
+    return math.ceil(max([predicted, *doubled]) / MEMORY_STEP_MB) * MEMORY_STEP_MB
+
+
+def _per_core(amounts: Sequence[float | None], cores: int) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) / cores if known and len(known) == len(amounts) else None

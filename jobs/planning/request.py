@@ -1,0 +1,62 @@
+"""What a step asks of the cluster, and whether the cluster has room for it."""
+
+import math
+from dataclasses import dataclass
+
+from schemas.cluster import Cluster, Resources
+
+# In client mode the only container besides the executors is YARN's application master, which does next to nothing.
+APPLICATION_MASTER_HEAP_MB = 256
+APPLICATION_MASTER_OVERHEAD_MB = 384
+
+
+@dataclass(frozen=True)
+class Request:
+    """On one machine, `executors` counts the tasks that run at once."""
+
+    mode: str
+    executors: int
+    cores: int
+    gpus: int
+    heap_mb: int
+    overhead_mb: int
+    driver_heap_mb: int
+    driver_overhead_mb: int
+
+    @property
+    def on_yarn(self) -> bool:
+        return self.mode.startswith("yarn")
+
+    def executor(self, cluster: Cluster) -> Resources:
+        heap_mb = self.heap_mb if self.on_yarn else 0
+        return Resources(self.cores, _rounded(heap_mb + self.overhead_mb, cluster), self.gpus)
+
+    def driver(self, cluster: Cluster) -> Resources:
+        if self.mode == "yarn-client":
+            return Resources(1, _rounded(APPLICATION_MASTER_HEAP_MB + APPLICATION_MASTER_OVERHEAD_MB, cluster))
+        return Resources(int(self.on_yarn), _rounded(self.driver_heap_mb + self.driver_overhead_mb, cluster))
+
+    def total(self, cluster: Cluster) -> Resources:
+        parts = zip(self.driver(cluster), self.executor(cluster), strict=True)
+        return Resources(*(driver + self.executors * executor for driver, executor in parts))
+
+    def fits(self, cluster: Cluster) -> bool:
+        return self.executors <= self.room(cluster)
+
+    def room(self, cluster: Cluster) -> int:
+        """How many such executors fit. YARN picks the driver's node, so the worst pick counts."""
+        driver, executor = self.driver(cluster), self.executor(cluster)
+        if not all(map(cluster.largest_container.room_for, (driver, executor))):
+            return 0
+        free = [node.free for node in cluster.nodes]
+        displaced = [
+            node.room_for(executor) - node.less(driver).room_for(executor) for node in free if node.room_for(driver)
+        ]
+        if not displaced or not cluster.queue_free.room_for(driver):
+            return 0
+        on_nodes = sum(node.room_for(executor) for node in free) - max(displaced)
+        return min(on_nodes, cluster.queue_free.less(driver).room_for(executor))
+
+
+def _rounded(memory_mb: int, cluster: Cluster) -> int:
+    return math.ceil(memory_mb / cluster.memory_step_mb) * cluster.memory_step_mb

@@ -1,0 +1,58 @@
+"""Proves that Spark's tasks can write and commit a Delta table in storage, and measures their speed."""
+
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import uuid
+from collections.abc import Callable
+
+from infra.sensing import measure_speed, record_speeds
+from infra.spark import start_session
+from infra.storage import Location
+from infra.yarn.failures import first_error
+from jobs.lake import Staging, TableReader
+from jobs.lake.delta import DeltaLog
+from jobs.lake.snapshot import Row
+from schemas.contract import Column, Table
+from schemas.errors import FadecastError
+from schemas.settings import Settings
+
+PROBE = Table("probe", "One row, written by a task.", (Column("host", "text", ""), Column("speed", "real", "")))
+
+
+def probe(settings: Settings, say: Callable[[str], None]) -> None:
+    context = start_session(settings, "probe").sparkContext
+    scratch = Location(settings.stored(f"probe-{uuid.uuid4().hex}"))
+    folders = [scratch / str(task) for task in range(context.defaultParallelism)]
+    try:
+        context.parallelize([0], 1).foreach(_import_tensorflow)
+        context.parallelize(folders, len(folders)).foreach(_write_and_commit)
+        rows = [row for folder in folders for row in _read(folder)]
+    finally:
+        scratch.remove()
+    if len(rows) != len(folders):
+        raise FadecastError(f"{len(folders)} tasks committed to {scratch}, but the driver read {len(rows)} rows.")
+    hosts = {row["host"] for row in rows}
+    if settings.spark.on_yarn:
+        speeds = {host: statistics.median(row["speed"] for row in rows if row["host"] == host) for host in hosts}
+        record_speeds(settings, speeds)
+    say(f"{len(rows)} tasks on {', '.join(sorted(hosts))} each wrote and committed a Delta table.")
+
+
+def _import_tensorflow(_: int) -> None:
+    """It is the first thing to fail on a node with an older C library or processor than the packing machine's."""
+    trial = subprocess.run([sys.executable, "-c", "import tensorflow"], capture_output=True, text=True)
+    if trial.returncode:
+        raise RuntimeError(f"TensorFlow does not load on {socket.gethostname()}: {first_error(trial.stderr)}")
+
+
+def _write_and_commit(folder: Location) -> None:
+    host = os.environ.get("NM_HOST") or socket.gethostname()  # The name by which YARN knows the node.
+    log = DeltaLog.create(PROBE, folder)
+    log.commit([Staging(PROBE, folder).write(PROBE.from_rows([{"host": host, "speed": measure_speed()}]))], [])
+
+
+def _read(folder: Location) -> list[Row]:
+    return list(TableReader(PROBE, folder, tuple(DeltaLog(PROBE, folder).data_files())).read().to_pylist())

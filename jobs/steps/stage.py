@@ -1,0 +1,65 @@
+"""Mirrors an inbox on a file share to HDFS, where containers can read it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from infra.storage import Entry, Location
+from jobs.steps.step import Step
+from schemas.errors import UsageError
+from schemas.settings import Settings
+from schemas.tables.ingest import QUALITY_FINDINGS
+
+COPIES_AT_ONCE = 8
+SAME_TIME_S = 0.002  # HDFS keeps milliseconds.
+
+
+def staged_inbox(settings: Settings, inbox: Location) -> Location:
+    """Where ingest finds the logs of `inbox`."""
+    return Location(settings.stored("inbox")) if settings.spark.on_yarn and inbox.is_local else inbox
+
+
+def run(step: Step) -> None:
+    source, mirror = step.inbox, staged_inbox(step.settings, step.inbox)
+    if not source.is_folder():
+        raise UsageError(f"The inbox {source} does not exist. Mount it, or correct the `inbox` setting.")
+    if mirror == source:
+        return
+    present, staged = source.walk(), {entry.path: entry for entry in mirror.walk()}
+    changed = [entry for entry in present if not _is_same(entry, staged.get(entry.path))]
+    with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
+        faults = [fault for fault in pool.map(lambda entry: _copy(entry, source, mirror), changed) if fault]
+    # An empty inbox is more often a share that failed to mount than a lab that deleted everything.
+    for path in staged.keys() - {entry.path for entry in present} if present else ():
+        (mirror / path).remove()
+    megabytes = sum(entry.size for entry in changed) / 1e6
+    step.say(f"Copied {len(changed) - len(faults)} of {len(present)} files ({megabytes:.1f} MB) to {mirror}.")
+    if faults:
+        findings = (_finding(step.run_id, *fault) for fault in faults)
+        step.writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows(findings))
+        step.say(f"Could not read {len(faults)} of them; `quality_findings` names each.")
+
+
+def _is_same(entry: Entry, staged: Entry | None) -> bool:
+    return staged is not None and entry.size == staged.size and abs(entry.modified - staged.modified) < SAME_TIME_S
+
+
+def _copy(entry: Entry, source: Location, mirror: Location) -> tuple[str, OSError] | None:
+    """A file that cannot be opened holds back only itself. A failure of HDFS fails the step."""
+    try:
+        stream = (source / entry.path).open()
+    except OSError as error:
+        return entry.path, error
+    with stream:
+        (mirror / entry.path).write_stream(stream)
+    (mirror / entry.path).set_modified(entry.modified)
+    return None
+
+
+def _finding(run_id: str, path: str, error: OSError) -> dict[str, str]:
+    return {
+        "run_id": run_id,
+        "code": "not_staged",
+        "severity": "error",
+        "path": path,
+        "detail": f"The file could not be opened for copying to HDFS: {error.strerror}.",
+        "action": "Let Airflow's user read it, or have the cycler release it. The next run tries again.",
+    }

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,21 @@ def fadecast(home, capsys):
         return code, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture(scope="session")
+def first_night(spark, tmp_path_factory):
+    """One real night on a small simulated fleet, trained by two workers. Copy it to change it."""
+    from tests.small_fleet import FIRST_DAY, SETTINGS, write_inbox
+
+    home = tmp_path_factory.mktemp("first-night")
+    (home / "fadecast.toml").write_text(SETTINGS)
+    write_inbox(home / "inbox", FIRST_DAY)
+    assert main(["run", str(home / "inbox"), "--date", str(FIRST_DAY), "--home", str(home)]) == 0
+    return home
+
+
+@pytest.fixture
+def after_first_night(first_night, home):
+    shutil.copytree(first_night, home)
+    return home

@@ -20,3 +20,11 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         (settings.home / "inbox").mkdir(parents=True, exist_ok=True)
         path.write_text(settings_template(), encoding="utf-8")
         print(path)
+    if args.dags:
+        from infra.airflow.dag_files import copy_dags
+
+        written = copy_dags(args.dags, settings.home)
+        for copy in written:
+            print(copy)
+        if not written:
+            say(f"The DAG files in {args.dags} exist already, and are left as they are.")

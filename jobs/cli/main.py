@@ -12,6 +12,7 @@ from schemas.errors import FadecastError
 
 # Each is the module of that name, imported only when chosen so that `--help` stays quick.
 COMMANDS = {
+    "demo": "Run the nightly DAG on a simulated fleet, and show the result.",
     "init": "Write a commented fadecast.toml, and the DAG files if asked.",
     "run": "Run one whole night in this process, without Airflow.",
     "load": "Load an inbox as far as the `cycles` table.",

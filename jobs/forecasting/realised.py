@@ -71,7 +71,7 @@ def realised_accuracy(checks: pa.Table) -> tuple[list[Row], str | None]:
     """Rows of `accuracy`, and a sentence if forecasts have clearly got worse."""
     with duckdb.connect(config={"threads": 1}) as database:  # One thread sums in one order.
         database.register("checks", checks.sort_by([(key, "ascending") for key in ("cell_id", "origin_cycle")]))
-        rows, drift = database.sql(SCORES).to_arrow_table().to_pylist(), database.sql(DRIFT).fetchone()
+        rows, drift = database.sql(SCORES).to_arrow_table().to_pylist(), database.execute(DRIFT).fetchone()
     sentence = "Forecasts {} cycles ahead now miss by {:.2f} SOH points, up from {:.2f}, on the same {} cells."
     return rows, sentence.format(*drift) if drift else None
 

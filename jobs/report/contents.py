@@ -75,7 +75,7 @@ def gather(lake: Snapshot, run: Row | None) -> dict[str, Any]:
 
 
 def _rows(database: duckdb.DuckDBPyConnection, sql: str, **parameters: object) -> list[Row]:
-    rows: list[Row] = database.execute(sql, parameters).to_arrow_table().to_pylist()
+    rows: list[Row] = database.sql(sql, params=parameters).to_arrow_table().to_pylist()
     return rows
 
 

@@ -1,0 +1,57 @@
+"""`fadecast demo`"""
+
+import argparse
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+from jobs.cli.terminal import print_table, say
+from schemas.errors import UsageError
+from schemas.settings import Settings
+
+DEMO_HOME = "fadecast-demo"
+CELLS = 48
+NEAREST_END_OF_LIFE = """
+    select cell_id as cell, origin_cycle as cycle, format('{:.1f}%', 100 * soh) as soh, rul_cycles_p50 as "cycles left",
+        concat(rul_cycles_p10, ' to ', rul_cycles_p90) as "80% band", eol_date_p50 as "end of life"
+    from cell_status where eol_date_p50 is not null order by eol_date_p50, cell_id limit 8
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(home=os.environ.get("FADECAST_HOME") or DEMO_HOME)
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    import duckdb
+
+    from infra.airflow.single_run import run_nightly_dag
+    from infra.java import require_java
+    from jobs.simulator import simulate_fleet, write_raw_logs
+
+    require_java()
+    now, inbox = datetime.now(UTC), settings.home / "simulated-inbox"
+    rows = write_raw_logs(inbox, simulate_fleet(CELLS, _first_demo(settings, now)), now)
+    say(f"Simulated {CELLS} cells: {rows:,} rows of raw logs, with a few faults, in {inbox}")
+    say("Running the fadecast_nightly DAG in Airflow...")
+    os.environ.setdefault("FADECAST_TRAIN__WORKERS", "2")
+    run_nightly_dag(settings.home, str(inbox), now.date(), say)
+    with duckdb.connect(settings.published_place, read_only=True) as database:
+        nearest = database.sql(NEAREST_END_OF_LIFE)
+        print("\nThe simulated cells nearest end of life:\n")
+        print_table(nearest.columns, nearest.fetchall())
+    print(f"\nTables: {settings.published_place}\nReport: {settings.home / 'report.html'}")
+    print(f'Try:    fadecast query "select * from fleet_by_lot" --home {args.home}')
+
+
+def _first_demo(settings: Settings, now: datetime) -> datetime:
+    """The fleet is drawn once, so that a demo on a later day finds the same cells a little older."""
+    from jobs.lake import Lake
+
+    stamp = Path(settings.home, "simulated-since.txt")
+    if settings.publish.postgres_url or (Lake.of(settings).exists() and not stamp.exists()):
+        raise UsageError(f"{settings.home} is in real use, and simulated cells must stay out. Name another --home.")
+    if not stamp.exists():
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.write_text(now.isoformat())
+    return datetime.fromisoformat(stamp.read_text())

@@ -1,0 +1,125 @@
+import os
+import subprocess
+import sys
+
+import psycopg
+import pytest
+
+from schemas.tables import PUBLISHED_TABLES
+from tests.made_up_runs import AWKWARD_IDS, documented_sql, store_run
+from tests.postgres_server import PASSWORD, PostgresServer
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture(scope="module")
+def own_server():
+    server = PostgresServer()
+    server.start()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def database(own_server, monkeypatch):
+    monkeypatch.setenv("FADECAST_PUBLISH__POSTGRES_URL", own_server.url)
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    with own_server.connect(options="-c search_path=fadecast") as session:
+        session.execute("drop schema if exists fadecast, fadecast_data cascade")
+        yield session
+
+
+@pytest.fixture
+def publish(fadecast):
+    return lambda day: fadecast("job", "publish", "--run-id", f"night-{day}", "--date", f"2026-01-{day:02d}")
+
+
+def column(database, sql):
+    return [row[0] for row in database.execute(sql)]
+
+
+def test_a_reader_polling_during_publishes_sees_only_whole_runs(database, settings, home, publish):
+    cell_ids = [f"cell-{number}" for number in range(500)]
+    store_run(settings, 1, cell_ids, points=100)
+    publish(1)
+    seen = set()
+    for day in (2, 3):
+        store_run(settings, day, cell_ids, points=100)
+        command = [sys.executable, "-m", "jobs.cli.main", "job", "publish", "--home", home]
+        with subprocess.Popen(command, env=os.environ) as publisher:
+            running = True
+            while running:
+                running = publisher.poll() is None
+                seen.add(
+                    database.execute("""
+                        select string_agg(distinct run_id, ','), count(*),
+                            (select string_agg(distinct run_id, ',') from cell_status),
+                            (select count(*) from forecast_history)
+                        from forecast
+                    """).fetchone()
+                )
+        assert publisher.returncode == 0
+    assert seen == {(f"night-{day}", 50_000, f"night-{day}", day * 50_000) for day in (1, 2, 3)}
+
+
+def test_history_is_appended_and_a_night_run_again_replaces_only_itself(database, settings, publish):
+    store_run(settings, 1)
+    publish(1)
+    first_rows = "select xmin::text from fadecast_data.cell_status_history where run_id = 'night-1'"
+    written_by = column(database, first_rows)
+    for soh in (0.88, 0.87):
+        store_run(settings, 2, soh=soh)
+        publish(2)
+    assert column(database, first_rows) == written_by
+    assert column(database, "select soh from cell_status_history order by run_id") == [0.9, 0.9, 0.87, 0.87]
+
+
+def test_the_documented_bi_user_and_own_views_survive_a_night(own_server, database, settings, publish):
+    *examples, recipe = documented_sql("analysts.md")
+    store_run(settings, 1)
+    publish(1)
+    database.execute(recipe)
+    database.execute("create view public.mine as select cell_id, soh from cell_status")
+    store_run(settings, 2, soh=0.85)
+    publish(2)
+    assert column(database, "select soh from public.mine") == [0.85, 0.85]
+    with own_server.connect(user="bi", password="choose-one") as bi:
+        assert all(bi.execute(example).fetchall() for example in examples)
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            bi.execute("delete from cell_status")
+
+
+def test_tables_have_keys_indexes_and_comments(database, settings, publish):
+    store_run(settings, 1)
+    publish(1)
+    indexes = set(column(database, "select indexname from pg_indexes where schemaname = 'fadecast_data'"))
+    assert {f"{table.name}_pkey" for table in PUBLISHED_TABLES if table.key} <= indexes
+    assert "forecast_history_by_cell_id" in indexes
+    assert column(database, "select col_description('cell_status'::regclass, 1)") == ["The run that made the row."]
+
+
+def test_awkward_text_stays_text(database, settings, publish):
+    store_run(settings, 1, [*AWKWARD_IDS, "\\.", "two\nlines"])
+    publish(1)
+    assert set(column(database, "select cell_id from cell_status")) == {*AWKWARD_IDS, "\\.", "two\nlines"}
+
+
+def test_with_the_server_down_publish_fails_clearly_and_its_retry_succeeds(own_server, database, settings, publish):
+    store_run(settings, 1)
+    own_server.stop()
+    code, _, message = publish(1)
+    own_server.start()
+    assert (code, message.count("\n")) == (1, 1)
+    assert "Cannot publish to PostgreSQL" in message
+    assert publish(1)[0] == 0
+    with own_server.connect() as session:
+        assert column(session, "select state from fadecast.runs") == ["finished"]
+
+
+def test_a_wrong_password_is_neither_shown_nor_stored(database, settings, publish, fadecast, monkeypatch):
+    store_run(settings, 1)
+    monkeypatch.setenv("PGPASSWORD", "wrong-and-secret")
+    code, _, message = publish(1)
+    assert code == 1
+    assert "password authentication failed" in message
+    assert "wrong-and-secret" not in message + fadecast("query", "from runs")[1]

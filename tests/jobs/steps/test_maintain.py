@@ -1,0 +1,38 @@
+from jobs.lake import Lake
+from schemas.tables.forecasts import CELL_STATUS, FORECAST_HISTORY
+from schemas.tables.runs import RUNS
+from tests.made_up_runs import store_run
+
+
+def history(settings):
+    return Lake.of(settings).snapshot().read(FORECAST_HISTORY).sort_by([(k, "ascending") for k in FORECAST_HISTORY.key])
+
+
+def test_compaction_and_vacuum_leave_one_file_and_the_same_rows(settings, home, fadecast, monkeypatch):
+    for day in (1, 2, 3):
+        store_run(settings, day)
+    before = history(settings)
+    monkeypatch.setenv("FADECAST_STORAGE__VACUUM_DAYS", "0")
+    assert fadecast("job", "maintain", "--date", "2026-01-04")[0] == 0
+    assert history(settings) == before
+    assert len(list((home / "lake" / "forecast_history").glob("attempt-*/*"))) == 1
+
+
+def test_a_night_can_be_run_again_after_compaction(settings, fadecast):
+    store_run(settings, 1)
+    store_run(settings, 2)
+    fadecast("job", "maintain", "--date", "2026-01-04")
+    store_run(settings, 2, soh=0.85)
+    assert history(settings)["soh_p50"].to_pylist() == [0.9] * 6 + [0.85] * 6
+
+
+def test_retention_drops_old_runs_but_never_the_newest_forecast(settings, home, fadecast):
+    for day in (1, 2):
+        store_run(settings, day)
+        fadecast("report")
+    fadecast("job", "maintain", "--run-id", "upkeep", "--date", "2030-01-01")
+    lake = Lake.of(settings).snapshot()
+    assert {run["run_id"] for run in lake.rows(RUNS)} == {"night-2", "upkeep"}
+    assert set(history(settings)["run_id"].to_pylist()) == {"night-2"}
+    assert len(lake.rows(CELL_STATUS)) == 2
+    assert [report.name for report in (home / "reports").iterdir()] == ["night-2.html"]

@@ -1,0 +1,39 @@
+"""Writes a run's tables straight into a lake, for tests of what comes after forecasting."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from jobs.lake import Lake
+from schemas.tables import forecasts
+from schemas.tables.ingest import CELLS
+
+AWKWARD_IDS = ["007", "=1+1", "a'b\"c;--", "</script><img src=x onerror=alert(1)>", "../up/x", "电池 Ω", "a,b\\n"]
+
+
+def store_run(settings, day, cell_ids=("a", "b"), points=3, soh=0.9):
+    """Every row carries `soh`, so that a reader can tell a mixture of runs."""
+    run_id, run_date = f"night-{day}", date(2026, 1, 1) + timedelta(days=day - 1)
+    lake = Lake.of(settings).claim(run_id, run_date)
+    keys = [{"run_id": run_id, "run_date": run_date, "cell_id": cell_id} for cell_id in cell_ids]
+    cells = [
+        {"cell_id": c, "lot": "L1", "chemistry": "LFP", "state": "active", "soh_basis": "regular"} for c in cell_ids
+    ]
+    lake.replace(CELLS, CELLS.from_rows(cells))
+    status = {"status": "ok", "soh": soh, "eol_soh": 0.8, "eol_cycle": 500, "at_risk": True, "newly_at_risk": True}
+    curves = [key | {"cycle": cycle, "soh_p50": soh} for key in keys for cycle in range(points)]
+    for table, history, rows in (
+        (forecasts.CELL_STATUS, forecasts.CELL_STATUS_HISTORY, [key | status for key in keys]),
+        (forecasts.FORECAST, forecasts.FORECAST_HISTORY, curves),
+    ):
+        lake.replace(table, table.from_rows(rows))
+        lake.delete(history, "run_id", [run_id])
+        lake.append(history, history.from_rows(rows))
+    months = [key | {"month": date(2026, 3, 1), "probability": 0.25} for key in keys]
+    lake.replace(forecasts.EOL_BY_MONTH, forecasts.EOL_BY_MONTH.from_rows(months))
+    lake.run.update(state="finished", step="forecast", backfill=False, forecast_at=datetime.now(UTC))
+    lake.save(release=True)
+
+
+def documented_sql(page):
+    return re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[1] / "docs" / page).read_text(), re.DOTALL)

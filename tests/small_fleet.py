@@ -1,0 +1,13 @@
+"""The simulated fleet on which the tests run whole nights."""
+
+from datetime import UTC, date, datetime, time
+
+from jobs.simulator import simulate_fleet, write_raw_logs
+
+FIRST_DAY = date(2026, 1, 15)
+SETTINGS = "[train]\nsteps = 100\nworkers = 2\n"
+FLEET = simulate_fleet(18, datetime.combine(FIRST_DAY, time(), UTC), typical_life=150)
+
+
+def write_inbox(inbox, day):
+    write_raw_logs(inbox, FLEET, datetime.combine(day, time(), UTC), samples_per_cycle=40)

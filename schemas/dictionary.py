@@ -1,9 +1,8 @@
 """The data dictionary. `python -m schemas.dictionary` prints docs/tables.md."""
 
 from schemas.contract import Table
-from schemas.tables import ALL_TABLES
 from schemas.tables.forecasts import HISTORIES, STATUSES
-from schemas.views import VIEWS, View
+from schemas.views import RELATIONS, View
 
 INTRODUCTION = """# Data dictionary
 
@@ -13,16 +12,13 @@ INTRODUCTION = """# Data dictionary
 
 def data_dictionary() -> str:
     statuses = "\n".join(f"| `{status}` | {meaning} |" for status, meaning in STATUSES.items())
-    sections = [_section(relation) for relation in (*ALL_TABLES, *VIEWS)]
+    sections = [_section(relation) for relation in RELATIONS]
     return "\n".join([INTRODUCTION, f"## Statuses\n\n| status | meaning |\n|---|---|\n{statuses}\n", *sections])
 
 
 def _section(relation: Table | View) -> str:
-    if isinstance(relation, View):
-        key: tuple[str, ...] = ()
-        note = " A view."
-    else:
-        key, note = relation.key, "" if relation.published else " In the lake only."
+    key = set(relation.key)
+    note = " A view." if isinstance(relation, View) else "" if relation.published else " In the lake only."
     heading = f"## {relation.name}\n\n{relation.meaning}{note}"
     if relation in HISTORIES:
         return f"{heading} It has the same columns, with `run_id` in its key.\n"

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from schemas.contract import Column
+from schemas.contract import Column, Table
+from schemas.tables import ALL_TABLES
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,8 @@ class View:
     selected: tuple[tuple[str, Column], ...]
     """Each column's SQL expression and declaration."""
     source: str
+    key = ()
+    published = True
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -58,3 +61,4 @@ REPLACEMENTS_BY_MONTH = View(
 )
 
 VIEWS = (FLEET_BY_LOT, REPLACEMENTS_BY_MONTH)
+RELATIONS: tuple[Table | View, ...] = (*ALL_TABLES, *VIEWS)

@@ -17,11 +17,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from jobs.lake import Lake
     from jobs.lake.sql import connect
     from jobs.publishing.files import write_csv, write_parquet
-    from schemas.tables import ALL_TABLES, PUBLISHED_TABLES
-    from schemas.views import VIEWS
+    from schemas.views import RELATIONS
 
-    known = {relation.name: relation for relation in (*ALL_TABLES, *VIEWS)}
-    names = args.tables or [relation.name for relation in (*PUBLISHED_TABLES, *VIEWS)]
+    known = {relation.name: relation for relation in RELATIONS}
+    names = args.tables or [relation.name for relation in RELATIONS if relation.published]
     for name in names:
         if name not in known:
             raise UsageError(f"There is no table `{name}`. Choose from: {', '.join(known)}.")

@@ -49,7 +49,7 @@ class Ledger:
 
     def record(self, run: Row, table_versions: dict[str, int], claim: Claim | None) -> None:
         """The atomic commit after which readers see `table_versions`."""
-        row = run | {
+        row: Row = run | {
             "commit_number": self.head["commit_number"] + 1 if self.head else 1,
             "table_versions": json.dumps(table_versions, sort_keys=True),
             "claim": claim.to_json() if claim else None,

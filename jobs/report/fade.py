@@ -63,7 +63,7 @@ def _departures(lot: list[Row], measured: Mapping[str, Curve]) -> list[Row]:
     living = [cell for cell in lot if cell["status"] not in ("past_end_of_life", "retired")]
     cycles = np.unique([cell["origin_cycle"] for cell in living])
     curves = (measured[cell["cell_id"]] for cell in lot)
-    at_cycles = np.array([np.interp(cycles, *curve, left=np.nan, right=np.nan) for curve in curves]).T
+    at_cycles = np.array([np.interp(cycles, x, soh, left=np.nan, right=np.nan) for x, soh in curves]).T
     bounds = {}
     for cycle, soh in zip(cycles, at_cycles, strict=True):
         if len(soh := soh[np.isfinite(soh)]) >= FEWEST_IN_A_LOT:

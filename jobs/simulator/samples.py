@@ -26,7 +26,8 @@ def samples(cell: SimulatedCell, cycles: slice, per_cycle: int) -> pa.Table:
     charge, hold, rest, discharge = (_progress(share * per_cycle) for share in (CHARGE, HOLD, REST, DISCHARGE))
     charged = 1 - depth_before + (depth_before - CV_SHARE) * charge
     hold_s = CV_SHARE * soh * 3600 * CV_DECAY / (1 - np.exp(-CV_DECAY))
-    steps = [  # Duration in seconds, progress through the step, C-rate, voltage.
+    # Duration in seconds, progress through the step, C-rate, voltage.
+    steps: list[tuple[Floats | float, Floats, Floats | float, Floats | float]] = [
         ((depth_before - CV_SHARE) * soh * 3600, charge, 1.0, np.minimum(_open_circuit(charged) + 2 * drop_v, TOP_V)),
         (hold_s, hold, np.exp(-CV_DECAY * hold), TOP_V),
         (REST_S, rest, 0.0, TOP_V - 0.01 * rest),

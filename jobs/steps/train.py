@@ -36,7 +36,8 @@ def run(step: Step) -> None:
     draft = Model(design, trained.weights)
     backtests = for_each_group(step, training.fleet, partial(training.back_test, draft))
     judgement = judge(draft, backtests, step.settings.model)
-    row = training.model_row(judgement, trained) | {"run_id": step.run_id, "run_date": step.run_date}
+    row = training.model_row(judgement, trained)
+    row.update(run_id=step.run_id, run_date=step.run_date)
     registry.add(step.writer, judgement.model, row)
     scores = backtest_rows(judgement, row["model_version"])
     step.writer.replace(ACCURACY, ACCURACY.from_rows([*step.writer.rows(ACCURACY), *scores]))

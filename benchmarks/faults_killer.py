@@ -1,0 +1,59 @@
+"""Runs a fadecast command, and kills it and its children with SIGKILL inside one of its writes.
+
+python -m benchmarks.faults_killer NUMBER SECONDS COMMAND...
+
+The kill comes SECONDS after write NUMBER begins, or as it ends if that is sooner. With NUMBER -1 nothing is killed.
+Each write is named on stdout.
+"""
+
+import contextlib
+import itertools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from jobs.cli.main import main
+from jobs.forecasting.registry import Registry
+from jobs.lake.delta import DeltaLog
+from jobs.publishing import duckdb_file
+
+# Where each kind of write is, and how to name it from its first argument.
+WRITES: list[tuple[object, str, Callable[[Any], str]]] = [
+    (DeltaLog, "commit", lambda log: f"the commit of {log.table.name}"),
+    (Registry, "add", lambda _: "writing the model folder"),
+    (duckdb_file, "publish_to_duckdb", lambda _: "the publish"),
+]
+
+
+def kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _arm(fatal_number: int, seconds: float) -> None:
+    numbers = itertools.count()
+
+    def armed(write: Callable[..., None], name: Callable[[Any], str]) -> Callable[..., None]:
+        def call(*arguments: Any) -> None:
+            print(name(arguments[0]), flush=True)
+            if next(numbers) != fatal_number:
+                write(*arguments)
+                return
+            family = [*psutil.Process().children(recursive=True), psutil.Process()]
+            threading.Timer(seconds, kill_all, [family]).start()
+            write(*arguments)
+            kill_all(family)
+
+        return call
+
+    for owner, attribute, name in WRITES:
+        setattr(owner, attribute, armed(getattr(owner, attribute), name))
+
+
+if __name__ == "__main__":
+    _arm(int(sys.argv[1]), float(sys.argv[2]))
+    sys.exit(main(sys.argv[3:]))

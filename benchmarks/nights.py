@@ -1,0 +1,110 @@
+"""How a night's cost grows: with the number of nights, and with the number of cells. All data is simulated.
+
+python -m benchmarks.nights month|fleet
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from infra.storage import Location
+from jobs.lake import Lake
+from jobs.simulator import simulate_fleet, write_cycle_tables, write_raw_logs
+from jobs.steps import report
+from jobs.steps.night import Run, run_steps
+from schemas.settings import load_settings
+from schemas.tables import ALL_TABLES
+from schemas.tables.models import ACCURACY
+from schemas.tables.runs import RUNS
+
+FIRST_NIGHT = datetime(2026, 1, 1, tzinfo=UTC)
+NIGHTS = 30
+# Little training, so that whatever grows is not hidden behind it. Files are vacuumed as soon as they are unused.
+MONTH_SETTINGS = """
+[train]
+steps = 200
+workers = 1
+[storage]
+vacuum_days = 0
+"""
+FLEET_SIZES = (1_000, 10_000)
+
+
+def month(work: Path) -> dict[str, object]:
+    """Thirty nights in one Spark session, so without its start-up, and maintenance after every fifth."""
+    (work / "fadecast.toml").write_text(MONTH_SETTINGS)
+    settings, fleet = load_settings(work), simulate_fleet(24, FIRST_NIGHT, typical_life=500)
+    seconds, files = [], []
+    for number in range(1, NIGHTS + 1):
+        now = FIRST_NIGHT + timedelta(days=number)
+        write_raw_logs(work / "inbox", fleet, now, samples_per_cycle=40)
+        night = Run(f"night-{now.date()}", now.date(), Location(settings.inbox_uri), settings, lambda _: None)
+        started = time.monotonic()
+        run_steps(night, ["ingest", "train", "forecast", "publish"])
+        report.write(night)
+        seconds.append(time.monotonic() - started)
+        if number % 5 == 0:
+            run_steps(Run(f"upkeep-{now.date()}", now.date(), night.inbox, settings, night.say), ["maintain"])
+            lake = Lake.of(settings).snapshot()
+            files.append(len(list((work / "lake").glob("*/attempt-*/*.parquet"))))
+            realised = {row["horizon_cycles"]: row["cells"] for row in lake.rows(ACCURACY) if not row["model_version"]}
+            live = {table.name: len(lake.data_files(table)) for table in ALL_TABLES}
+            print(f"night {number}: {seconds[-1]:.1f} s; cells scored by horizon {realised}; files {live}", flush=True)
+    return {
+        "seconds_nights_2_to_6": round(statistics.median(seconds[1:6]), 1),
+        "seconds_last_5_nights": round(statistics.median(seconds[-5:]), 1),
+        "data_files_every_5_nights": files,
+        "cells_scored_by_horizon": realised,
+    }
+
+
+def fleet(work: Path) -> dict[str, object]:
+    """A first night with the default settings at each size, and how long its report takes to open."""
+    figures: dict[str, object] = {}
+    seconds = []
+    for cells in FLEET_SIZES:
+        home = work / str(cells)
+        write_cycle_tables(home / "inbox", simulate_fleet(cells, FIRST_NIGHT), FIRST_NIGHT)
+        command = ["run", str(home / "inbox"), "--date", str(FIRST_NIGHT.date()), "--home", str(home)]
+        started = time.monotonic()
+        subprocess.run([sys.executable, "-m", "jobs.cli.main", *command], check=True)
+        seconds.append(time.monotonic() - started)
+        (run,) = Lake.of(load_settings(home)).snapshot().rows(RUNS)
+        figures[f"{cells}_cells"] = {
+            "seconds": round(seconds[-1], 1),
+            "steps": json.loads(run["step_seconds"]),
+            "report_mb": round((home / "report.html").stat().st_size / 1e6, 1),
+            "report_opens_seconds": round(_seconds_to_open(home / "report.html"), 2),
+        }
+    return figures | {"time_ratio": round(seconds[1] / seconds[0], 1)}
+
+
+def _seconds_to_open(page_file: Path) -> float:
+    """Until the fade chart is drawn, in a new page of a running Chromium. The median of three."""
+    from playwright.sync_api import sync_playwright
+
+    times = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(3):
+            page, started = browser.new_page(offline=True), time.monotonic()
+            page.goto(page_file.as_uri())
+            page.wait_for_selector("#fade .trace", state="attached")
+            times.append(time.monotonic() - started)
+            page.close()
+    return statistics.median(times)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=("month", "fleet"))
+    benchmark = {"month": month, "fleet": fleet}[parser.parse_args().benchmark]
+    with tempfile.TemporaryDirectory() as folder:
+        print(json.dumps(benchmark(Path(folder))))

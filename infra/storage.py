@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 import fsspec
 
+from infra.hdfs_streams import buffered
+
 HDFS_SCHEMES = ("hdfs://", "viewfs://")
 COPY_BYTES = 4 << 20
 # HDFS refuses a colon in a name, and its client reads the others as parts of a URL. Private-use letters stand in.
@@ -86,8 +88,7 @@ class Location:
         """Opening to write makes the folders above."""
         if mode == "wb":
             self.filesystem.makedirs(self.parent.path, exist_ok=True)
-        stream: IO[bytes] = Path(self.uri).open(mode) if self.is_local else self.filesystem.open(self.path, mode)  # noqa: SIM115
-        return stream
+        return Path(self.uri).open(mode) if self.is_local else buffered(self.filesystem.open(self.path, mode), mode)
 
     def read_bytes(self) -> bytes:
         with self.open() as stream:

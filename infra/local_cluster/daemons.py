@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Callable, Sequence
@@ -118,6 +119,8 @@ class LocalCluster:
             *LIGHT_JVM.split(),
             *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES),
             "-Djava.net.preferIPv4Stack=true",
+            # Without Hadoop's native library, a NodeManager starts a `chmod` for each file that it unpacks.
+            *(["-Djdk.lang.Process.launchMechanism=VFORK"] if sys.platform == "linux" else []),
             f"-Dlog4j.configuration={(self.folder / 'log4j.properties').as_uri()}",
             f"-Dhadoop.log.dir={self._log(name).parent}",
             *("-cp", f"{conf}{os.pathsep}{jars / '*'}"),

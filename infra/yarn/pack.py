@@ -5,9 +5,11 @@ import importlib.util
 import io
 import marshal
 import os
+import re
 import sys
 import sysconfig
 import tarfile
+import time
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -26,10 +28,13 @@ from schemas.settings import Settings
 
 CODE_ROOT = Path(__file__).resolve().parents[2]
 CODE_PACKAGES = ("infra", "jobs", "lstm", "schemas")
-# Used only where Airflow runs.
-LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "plotly", "psycopg")
-LEFT_OUT_FILES = ("..", "tensorflow/include/", "pyspark/jars/", "pyarrow/include/", "pandas/tests/")
+# No container uses these.
+LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "plotly", "psycopg", "libclang", "tensorboard")
+LEFT_OUT_FILES = re.compile(r"^\.\.|^pyspark/(jars|python|examples|data)/|(^|/)(tests|include)/|\.(pyc|pyi|h)$")
+# A node sets the rights of every file that it unpacks, so modules travel as bytecode alone. AutoGraph reads its source.
+KEPT_AS_SOURCE = "packages/tensorflow/python/autograph/"
 LEFT_OUT_STANDARD = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip", "__pycache__"}
+SUPERSEDED_KEPT_S = 2 * 24 * 3600
 LIBRARY = f"lib/python{sys.version_info.major}.{sys.version_info.minor}"
 
 # The nodes need no Python of their own. Child processes start through this too, by `sys.executable` or not.
@@ -54,7 +59,7 @@ def stage_pack(settings: Settings, say: Callable[[str], None]) -> Pack:
     folder = Location(settings.stored("pack"))
     packages, jars, code = _needed_packages(), sorted((spark_home() / "jars").glob("*.jar")), _code_zip()
     records = (f"{package.name} {package.version}" for package in packages)
-    recipe = (sys.version, sysconfig.get_platform(), LAUNCHER, *LEFT_OUT_FILES, *records)
+    recipe = (sys.version, sysconfig.get_platform(), LAUNCHER, LEFT_OUT_FILES.pattern, KEPT_AS_SOURCE, *records)
     pack = Pack(
         folder / f"environment-{_digest(text.encode() for text in recipe)}.tar.gz",
         folder / f"spark-jars-{_digest(jar.name.encode() for jar in jars)}.zip",
@@ -64,7 +69,18 @@ def stage_pack(settings: Settings, say: Callable[[str], None]) -> Pack:
     _stage(pack.spark_jars, lambda path: _write_jars(path, jars), say)
     if not pack.code.exists():
         pack.code.write_bytes(code)
+    _drop_superseded(folder, pack)
     return pack
+
+
+def _drop_superseded(folder: Location, pack: Pack) -> None:
+    """Not at once, since an application that began before the upgrade may still start containers."""
+    current = {archive.name for archive in vars(pack).values()}
+    entries = folder.walk()
+    if time.time() - max(entry.modified for entry in entries) > SUPERSEDED_KEPT_S:
+        for entry in entries:
+            if entry.path not in current:
+                (folder / entry.path).remove()
 
 
 def _stage(target: Location, build: Callable[[Path], None], say: Callable[[str], None]) -> None:
@@ -106,10 +122,10 @@ def _write_environment(path: Path, packages: list[Distribution]) -> None:
     with tarfile.open(path, "w:gz", compresslevel=1, dereference=True, format=tarfile.GNU_FORMAT) as archive:
         _add_bytes(archive, "bin/python", LAUNCHER.encode(), mode=0o755)
         for name, file in dict((*_interpreter_files(), *_package_files(packages))).items():
-            archive.add(file, name)
-            # A container cannot write beside the sources, and would compile TensorFlow anew at every start.
-            if name.endswith(".py") and (compiled := _compiled(file, name)):
-                _add_bytes(archive, importlib.util.cache_from_source(name), compiled)
+            if name.endswith(".py") and not name.startswith(KEPT_AS_SOURCE) and (compiled := _compiled(file, name)):
+                _add_bytes(archive, f"{name}c", compiled)
+            else:
+                archive.add(file, name)
 
 
 def _interpreter_files() -> Iterator[tuple[str, Path]]:
@@ -132,7 +148,7 @@ def _package_files(packages: list[Distribution]) -> Iterator[tuple[str, Path]]:
             raise FadecastError(f"{package.name} does not list its files. Install fadecast in a virtual environment.")
         for entry in package.files:
             file = Path(str(entry.locate()))
-            if not str(entry).startswith(LEFT_OUT_FILES) and entry.suffix != ".pyc" and file.is_file():
+            if not LEFT_OUT_FILES.search(str(entry)) and file.is_file():
                 yield f"packages/{entry}", file
 
 

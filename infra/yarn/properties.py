@@ -13,6 +13,7 @@ CONTAINER_ENVIRONMENT = {
     "HADOOP_CONF_DIR": "{{PWD}}/__spark_conf__/__hadoop_conf__",
     # YARN points HOME at a folder that does not exist, and Keras wants to write there.
     "HOME": "{{PWD}}",
+    "PYTHONUTF8": "1",
     **WORKER_ENVIRONMENT,
 }
 

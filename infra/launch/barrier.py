@@ -1,6 +1,7 @@
 """Training in Spark barrier tasks, through spark-tensorflow-distributor, until it finishes or cannot."""
 
 import logging
+import os
 import pickle
 import time
 import uuid
@@ -141,7 +142,8 @@ def _task(job: bytes, folder: StoredFolder, timeout_seconds: float) -> Success:
     task = TaskContext.get()
     assert task is not None
     bulletin = BulletinWriter(folder, task.partitionId(), timeout_seconds)
-    with run_in_child(job, max(1, int(task.cpus())), timeout_seconds, bulletin.beat) as outcome:
+    cores = max(1, int(task.cpus()))
+    with run_in_child(job, os.environ["TF_CONFIG"], cores, timeout_seconds, bulletin.beat) as outcome:
         if isinstance(outcome, Success):
             return outcome
         bulletin.fail(outcome)

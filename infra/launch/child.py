@@ -38,29 +38,31 @@ class Success:
 
 @contextlib.contextmanager
 def run_in_child(
-    job: bytes, cores: int, timeout_seconds: float, on_beat: Callable[[str], None]
+    job: bytes, tf_config: str, cores: int, timeout_seconds: float, on_beat: Callable[[str], None]
 ) -> Iterator[Success | Failure]:
-    """Run a pickled job as the worker that TF_CONFIG names.
+    """Run a pickled job as the worker that `tf_config` names.
 
     A failed child lives until the block ends, so that its error can be recorded before its peers report losing it.
     """
     ours, theirs = Pipe()
-    # -P keeps the working folder off the path; on YARN our code is a zip that only sys.path knows of.
-    command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()", str(theirs.fileno())]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    with ours, theirs, subprocess.Popen(
-        command, env=environment, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, stdout=2
-    ) as child:  # fmt: skip
-        theirs.close()
+    with ours, _start(theirs, tf_config) as child:
         try:
             with Watchdog(timeout_seconds, child.kill) as watchdog:
                 outcome = _listen(ours, (job, cores), watchdog, on_beat)
             if isinstance(outcome, Success):
                 ours.poll(LEAVING_SECONDS)
-            what = describe_silence(timeout_seconds) if watchdog.has_fired else ""
-            yield outcome or Failure(what or _describe_exit(child.wait()), is_loss=True)
+            silence = describe_silence(timeout_seconds) if watchdog.has_fired else ""
+            yield outcome or Failure(silence or _describe_exit(child.wait()), is_loss=True)
         finally:
             child.kill()
+
+
+def _start(pipe: Connection, tf_config: str) -> subprocess.Popen[bytes]:
+    # -P keeps the working folder off the path. On YARN our code is a zip that only sys.path knows of.
+    command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()", str(pipe.fileno())]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "TF_CONFIG": tf_config}
+    with pipe:
+        return subprocess.Popen(command, env=environment, pass_fds=[pipe.fileno()], stdin=subprocess.DEVNULL, stdout=2)
 
 
 def _listen(
@@ -90,13 +92,16 @@ def _describe_exit(code: int) -> str:
 def main() -> None:
     pipe = Connection(int(sys.argv[1]))
     job, cores = pipe.recv()
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        # Only GPUs need Keras, and TensorFlow starts two seconds sooner when it cannot import it.
+        sys.modules["keras"] = None  # type: ignore[assignment]
     orphaned = threading.Thread(target=_exit_with_parent, args=[pipe])
     orphaned.start()
     try:
         _work(pickle.loads(job), cores, pipe)
     except Exception as error:
         logging.exception("A training worker failed")
-        pipe.send(_as_failure(error))
+        pipe.send(as_failure(error))
         orphaned.join()
     # TensorFlow's own teardown can hang or crash.
     os._exit(0)
@@ -112,7 +117,7 @@ def _work(job: Callable[[Any], object], cores: int, pipe: Connection) -> None:
         team.leave()
 
 
-def _as_failure(error: Exception) -> Failure:
+def as_failure(error: Exception) -> Failure:
     tensorflow_team = sys.modules.get("infra.launch.tensorflow_team")
     if tensorflow_team and isinstance(error, tensorflow_team.CONNECTION_ERRORS):
         return Failure(f"lost touch with another ({type(error).__name__})", is_loss=True)

@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "Run one whole night in this process, without Airflow.",
     "load": "Load an inbox as far as the `cycles` table.",
     "job": "Run one step, as the DAG submits it.",
+    "worker": "Train as one of several workers started by MPI or TF_CONFIG, without Spark.",
     "predict": "Forecast other logs with the current model, storing nothing.",
     "models": "List, show or promote models.",
     "export": "Write the current model as a LiteRT file for a battery gateway.",

@@ -1,0 +1,40 @@
+"""`fadecast worker`"""
+
+import argparse
+import os
+import socket
+
+from infra.launch.standalone import detect_launcher, work_and_exit
+from infra.storage import Location
+from jobs.cli.arguments import add_date
+from jobs.cli.terminal import say
+from schemas.settings import Settings
+from schemas.team import Team
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_date(parser)
+    parser.epilog = (
+        "Load the inbox, start one worker per core with mpiexec or TF_CONFIG, then run the night of the same date. "
+        "It takes up the finished training instead of training on Spark."
+    )
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from jobs.forecasting.training import job_without_spark
+    from jobs.lake import Lake
+
+    launcher = detect_launcher(os.environ)
+    events = Location(settings.stored("runs")) / f"workers-{args.date}" / "tensorboard"
+    job = job_without_spark(args.date, Lake.of(settings).require().snapshot(), settings, events)
+
+    def work(team: Team) -> None:
+        trained = job(team)
+        if team.rank == 0:
+            print(
+                f"Trained to step {trained.steps} on {team.size} worker(s). To test the model and forecast with it, "
+                f"run the night: fadecast run --date {args.date}"
+            )
+
+    log = settings.home / "logs" / f"worker-{socket.gethostname()}.log"
+    work_and_exit(launcher, work, settings.train.timeout_seconds, log, say)

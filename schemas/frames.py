@@ -39,6 +39,16 @@ def nulls_like(like: Array, rows: int) -> Array:
     return np.full((rows, *like.shape[1:]), None if like.dtype == object else np.nan, like.dtype)
 
 
+def is_null(values: Array) -> Array:
+    if values.dtype == object:
+        return np.array([value is None for value in values], bool)
+    return np.isnan(values if values.ndim == 1 else values[:, 0])
+
+
+def without_null_columns(frame: Frame) -> Frame:
+    return {name: values for name, values in frame.items() if not (is_null(values[:1])[0] and is_null(values).all())}
+
+
 def repeated(text: str, rows: int) -> Array:
     column = np.empty(rows, object)
     column.fill(text)
@@ -65,7 +75,7 @@ def split_by(frame: Frame, column: str) -> Iterator[tuple[Any, Frame]]:
 def from_arrow(rows: pa.Table) -> Frame:
     """Leaves out the columns that are all null."""
     columns = zip(rows.column_names, rows.columns, strict=True)
-    return {name: _numpy(values) for name, values in columns if values.null_count < rows.num_rows}
+    return {name: _numpy(values, name.endswith("_id")) for name, values in columns if values.null_count < rows.num_rows}
 
 
 def to_arrow(table: Table, frame: Frame) -> pa.Table:
@@ -93,7 +103,7 @@ def arrow_column(values: Array | None, kind: pa.DataType, rows: int) -> pa.Array
     return pa.array((whole if mask is None else np.where(mask, 0, whole)).astype(np.int64), kind, mask=mask)
 
 
-def _numpy(values: pa.ChunkedArray) -> Array:
+def _numpy(values: pa.ChunkedArray, is_id: bool) -> Array:
     if pa.types.is_list(values.type):
         known = values.is_valid().to_numpy()
         matrix = pc.list_flatten(values).to_numpy().reshape(known.sum(), -1)
@@ -102,4 +112,5 @@ def _numpy(values: pa.ChunkedArray) -> Array:
         return full
     if pa.types.is_timestamp(values.type):
         return np.asarray(values.cast(pa.int64()).to_numpy() / 1e6)
-    return np.asarray(values.to_numpy())
+    numbers: Array = values.to_numpy()
+    return numbers.astype(float) if pa.types.is_integer(values.type) and not is_id else numbers

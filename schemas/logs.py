@@ -28,6 +28,10 @@ class NotALogError(RefusalError):
     """A file is something else than battery data."""
 
 
+class OtherDataError(NotALogError):
+    """A file is lab data of a known kind that holds no cycling."""
+
+
 @dataclass(frozen=True)
 class Finding:
     code: str

@@ -36,10 +36,12 @@ class DataFile:
 class FileWriter:
     """Streams rows into one new file. After the `with` block, `.file` describes it."""
 
-    def __init__(self, table: Table, folder: Location, path: str, parquet_options: dict[str, Any]) -> None:
+    def __init__(
+        self, table: Table, schema: pa.Schema, folder: Location, path: str, parquet_options: dict[str, Any]
+    ) -> None:
         self._table, self._path = table, path
         self._stream = (folder / path).open("wb")
-        self._parquet = pq.ParquetWriter(self._stream, table.schema, **parquet_options)
+        self._parquet = pq.ParquetWriter(self._stream, schema, store_schema=schema == table.schema, **parquet_options)
         self._rows = self._bytes = 0
         self._bounds: dict[str, tuple[str, str]] = {}
 
@@ -56,13 +58,19 @@ class FileWriter:
         self._parquet.write_table(rows)
         self._rows += rows.num_rows
         for column in set(BOUNDED_COLUMNS) & set(rows.column_names):
-            ends = [end for end in pc.min_max(rows[column]).as_py().values() if end is not None]
+            ends = [end for end in pc.min_max(_distinct(rows[column])).as_py().values() if end is not None]
             if ends := [*ends, *self._bounds.get(column, ())]:
                 self._bounds[column] = (min(ends), max(ends))
 
     @property
     def file(self) -> DataFile:
         return DataFile(self._path, self._rows, self._bytes, self._bounds)
+
+
+def _distinct(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(values.type):
+        return values
+    return pa.chunked_array([chunk.dictionary for chunk in values.chunks], values.type.value_type)
 
 
 @dataclass(frozen=True)
@@ -73,9 +81,12 @@ class Staging:
     folder: Location
     attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def open(self, **parquet_options: Any) -> FileWriter:
+    def open(self, as_dictionary: Collection[str] = (), **parquet_options: Any) -> FileWriter:
+        """Text columns in `as_dictionary` must be given dictionary-encoded, which is faster; they read back as text."""
+        encoded = pa.dictionary(pa.int32(), pa.string())
+        schema = pa.schema(f.with_type(encoded) if f.name in as_dictionary else f for f in self.table.schema)
         path = f"attempt-{self.attempt}/{uuid.uuid4().hex}.parquet"
-        return FileWriter(self.table, self.folder, path, parquet_options)
+        return FileWriter(self.table, schema, self.folder, path, parquet_options)
 
     def write(self, rows: pa.Table, **parquet_options: Any) -> DataFile:
         with self.open(**parquet_options) as writer:

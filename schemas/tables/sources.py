@@ -110,6 +110,7 @@ DECLARED_CELLS = Table(
         Column("until_unix_s", "real", "When it left.", "s"),
         Column("path", "text", "The file's path inside the inbox.", required=True),
         Column("read_id", "integer", "Stands for the file's content and the settings that read it.", required=True),
+        Column("life_id", "integer", "Stands for the end-of-life settings that the cell was judged by.", required=True),
     ),
     published=False,
 )

@@ -1,0 +1,57 @@
+"""Units as headers spell them."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+
+class Unit(NamedTuple):
+    dimension: str
+    factor: float = 1.0
+    offset: float = 0.0
+
+
+SPELLINGS = {
+    Unit("time"): "s sec secs second seconds 秒 sekunden",
+    Unit("time", 1e-3): "ms msec millisecond milliseconds",
+    Unit("time", 1e-6): "us microsecond microseconds",
+    Unit("time", 60): "min mins minute minutes 分钟",
+    Unit("time", 3600): "h hr hrs hour hours 小时 std",
+    Unit("time", 86400): "d day days",
+    Unit("voltage"): "v volt volts",
+    Unit("voltage", 1e-3): "mv millivolt millivolts",
+    Unit("current"): "a amp amps ampere amperes",
+    Unit("current", 1e-3): "ma mamp mamps milliamp milliamps milliampere milliamperes",
+    Unit("current", 1e-6): "ua microamp microamps microampere microamperes",
+    Unit("charge"): "ah ahr amphr amphour amphours amperehour amperehours",
+    Unit("charge", 1e-3): "mah mahr mamphr milliamperehour",
+    Unit("charge", 1e-6): "uah",
+    Unit("charge", 1 / 3600): "as coulomb",
+    Unit("energy"): "wh whr watthr watthour",
+    Unit("energy", 1e-3): "mwh mwhr",
+    Unit("energy", 1e3): "kwh",
+    Unit("resistance"): "ohm ohms ω",
+    Unit("resistance", 1e-3): "mohm mohms mω milliohm",
+    Unit("temperature"): "c degc celsius oc",
+    Unit("temperature", 1, -273.15): "k kelvin",
+    Unit("temperature", 5 / 9, -160 / 9): "f degf fahrenheit",
+    Unit("fraction", 0.01): "% pct percent",
+    Unit("count"): "1 dimensionless",
+}
+UNITS = {spelling: unit for unit, spellings in SPELLINGS.items() for spelling in spellings.split()}
+# A unit in brackets that names a layout of the values, or that an encoding has mangled.
+UNSTATED = Unit("unstated")
+
+
+def bare(text: str) -> str:
+    """Letters and digits only, in one case and one Unicode form."""
+    return re.sub(r"[^\w%]|_", "", unicodedata.normalize("NFKC", text).casefold().replace("μ", "u"))
+
+
+def unit_named(text: str) -> Unit | None:
+    if "/" in text and not re.search(r"yy", text, re.IGNORECASE):
+        return None  # Per gram or per area.
+    spelling = bare(text.replace("Â", "").replace("Î©", "ohm").replace("ï¿½", ""))
+    if spelling in UNITS:
+        return UNITS[spelling]
+    return UNSTATED if not spelling or re.search(r":|yy|utc|local", text, re.IGNORECASE) else None

@@ -1,0 +1,55 @@
+"""Drops superseded rows from the bulk tables, and merges their small files so that the count stays flat."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobs.lake import DataFile
+from jobs.steps.ingest.store import CELL_TABLES, DataFiles, Output, Store, rows_per_file
+from schemas.contract import Table
+
+MOST_SMALL_FILES = 8
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Files to rewrite without the rows whose `column` is in `dead`."""
+
+    table: Table
+    files: list[DataFile]
+    column: str
+    dead: Collection[object]
+
+    def __call__(self, store: Store) -> tuple[DataFiles, DataFiles]:
+        """Returns the files added and removed."""
+        is_dead = pc.field(self.column).isin(pa.array(self.dead, self.table.schema.field(self.column).type))
+        reader = store.reader(self.table, self.files)
+        if len(self.files) == 1 and not reader.read([self.column], is_dead).num_rows:
+            return {}, {}
+        with Output(store) as output:
+            if self.table in CELL_TABLES:
+                rows = reader.read(where=~is_dead).sort_by([(name, "ascending") for name in self.table.key])
+                output.add_arrow(self.table, rows)
+            else:
+                for part in reader.parts(where=~is_dead):
+                    output.add_arrow(self.table, part)
+        return dict(output.files), {self.table: self.files}
+
+
+def sweeps_of(
+    table: Table, suspects: Sequence[DataFile], stored: Sequence[DataFile], column: str, dead: Collection[object]
+) -> Iterator[Sweep]:
+    """`suspects` may hold dead rows. Small files of earlier nights join them once there are enough."""
+    small = [file for file in stored if file.rows < rows_per_file(table) // 8]
+    merging = set(small) if len(small) >= MOST_SMALL_FILES else set()
+    yield from (Sweep(table, [file], column, dead) for file in suspects if file not in merging)
+    group: list[DataFile] = []
+    for file in sorted(merging, key=lambda file: (file.bounds.get("cell_id", ()), file.path)):
+        if sum(member.rows for member in group) + file.rows > rows_per_file(table):
+            yield Sweep(table, group, column, dead)
+            group = []
+        group.append(file)
+    if group:
+        yield Sweep(table, group, column, dead)

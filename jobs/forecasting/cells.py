@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.forecasting.pace import Pace
+from jobs.forecasting.pace import DAY_S, Pace, start_of
 from jobs.lake.snapshot import Row
 from lstm.history import CellHistory, Reals, VoltageCurves
 from schemas.settings.life import LifeSettings
@@ -25,8 +26,12 @@ class Cutoff:
     """What a run may see."""
 
     unix_s: float = np.inf
-    last_undated_cycles: Mapping[str, int] | None = field(default=None, hash=False)
+    last_undated_cycles: Mapping[str, int] | None = None
     """For a backfill: how far each cell had got by then, since cycles without dates cannot say."""
+
+    @classmethod
+    def after(cls, day: date, last_undated_cycles: Mapping[str, int] | None = None) -> "Cutoff":
+        return cls(start_of(day) + DAY_S, last_undated_cycles)
 
     def cycles_seen(self, cell_id: str, cycle: np.ndarray, unix_s: Reals) -> int:
         if self.last_undated_cycles is not None and np.isnan(unix_s).all():

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 
 import pyarrow.compute as pc
 
 from jobs.forecasting.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times
-from jobs.forecasting.pace import start_of
 from jobs.lake import Snapshot, TableReader
 from jobs.lake.nights import forecast_runs, is_backfill
 from lstm.history import CellHistory
@@ -30,7 +29,7 @@ class Fleet:
     @classmethod
     def on(cls, day: date, lake: Snapshot, life: LifeSettings) -> "Fleet":
         reached = _cycles_reached(lake, day) if is_backfill(lake, day) else None
-        cutoff = Cutoff(start_of(day + timedelta(days=1)), reached)
+        cutoff = Cutoff.after(day, reached)
         return cls(lake.reader(CELLS), lake.reader(CYCLES), lake.reader(DISCHARGE_CURVES), life, cutoff)
 
     def groups(self, slots: int) -> list[list[str]]:

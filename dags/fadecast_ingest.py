@@ -23,7 +23,7 @@ with DAG(
     params={"inbox": INBOX},
     doc_md=__doc__,
     tags={"fadecast"},
-):
+) as dag:
     stage = PlainStep(task_id="stage", skip_if_busy=True, execution_timeout=timedelta(hours=1))
     ingest = SparkStep(task_id="ingest", skip_if_busy=True, execution_timeout=timedelta(hours=2))
 

@@ -22,5 +22,5 @@ with DAG(
     default_args=DEFAULT_ARGS,
     doc_md=__doc__,
     tags={"fadecast"},
-):
+) as dag:
     PlainStep(task_id="maintain", execution_timeout=timedelta(hours=4))

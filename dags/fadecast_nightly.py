@@ -37,7 +37,7 @@ with DAG(
     deadline=deadline_alerts() or None,
     doc_md=__doc__,
     tags={"fadecast"},
-):
+) as dag:
     stage = PlainStep(task_id="stage", execution_timeout=timedelta(hours=3))
     ingest = SparkStep(task_id="ingest", execution_timeout=timedelta(hours=3))
     train = SparkStep(task_id="train", execution_timeout=timedelta(hours=4))

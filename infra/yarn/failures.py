@@ -12,7 +12,8 @@ MEMORY_USE = re.compile(r"[\d.]+ ?[KMGT]?B of [\d.]+ ?[KMGT]?B physical memory u
 LOST_NODE = re.compile(r"released on a \*lost\* node|exitCode: -100\b", re.IGNORECASE)
 # An exception is known by its class name, such as KeyError or io.UnsupportedOperation.
 ERROR_LINE = re.compile(
-    r"^(?:Caused by: |Exception in thread \"\w+\" )?((?:[\w$]+\.)*[A-Z]\w*[a-z][A-Z]\w*: .+)$", re.M
+    r"^(?:Caused by: |Exception in thread \"\w+\" )?((?:[\w$]+\.)*(?:\w*(?:Error|Exception)|(?:[A-Z][a-z]+){2,}): .+)$",
+    re.M,
 )
 # These only say that something else went wrong.
 WRAPPERS = ("Py4JJavaError", "PythonException", "Job aborted", "finished with failed status", "User application exited")

@@ -95,10 +95,11 @@ def _when_nothing_is_free(
     if not smallest.on_yarn:
         return [smallest], "It may be more than this machine has free."
     empty = cluster.emptied()
+    waiting = "Too little is free now, so it will wait."
     if possible := [request for request in wanted if request.fits(empty)]:
-        return [min(possible, key=lambda request: request.total(cluster))], "Too little is free now, so it will wait."
+        return [min(possible, key=lambda request: request.total(cluster))], waiting
     if not settings.spark.executor_overhead_mb and (largest := _largest_retry(smallest, empty, earlier_attempts)):
-        return [largest], "That is as much memory as the cluster can give."
+        return [largest], "That is as much as the cluster can give." + f" {waiting}" * (not largest.fits(cluster))
     raise FadecastError(_never_fits(work, smallest, empty))
 
 

@@ -14,28 +14,34 @@ SAME_TIME_S = 0.002  # HDFS keeps milliseconds.
 
 def staged_inbox(settings: Settings, inbox: Location) -> Location:
     """Where ingest finds the logs of `inbox`."""
-    return Location(settings.stored("inbox")) if settings.spark.on_yarn and inbox.is_local else inbox
+    mirror = Location(settings.stored("staged-inbox"))
+    return mirror if settings.spark.on_yarn and inbox.is_local and not mirror.is_local else inbox
 
 
 def run(step: Step) -> None:
-    source, mirror = step.inbox, staged_inbox(step.settings, step.inbox)
-    if not source.is_folder():
-        raise UsageError(f"The inbox {source} does not exist. Mount it, or correct the `inbox` setting.")
-    if mirror == source:
+    if not step.inbox.is_folder():
+        raise UsageError(f"The inbox {step.inbox} does not exist. Mount it, or correct the `inbox` setting.")
+    mirror = staged_inbox(step.settings, step.inbox)
+    if mirror == step.inbox:
         return
+    copied, unreadable = update_mirror(step.inbox, mirror)
+    step.say(f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}")
+    if unreadable:
+        findings = (_finding(step.run_id, path, error) for path, error in unreadable.items())
+        step.writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows(findings))
+        step.say(f"could not open {len(unreadable):,} more; `quality_findings` names each")
+
+
+def update_mirror(source: Location, mirror: Location) -> tuple[list[Entry], dict[str, OSError]]:
+    """Returns the files copied, and those that could not be opened."""
     present, staged = source.walk(), {entry.path: entry for entry in mirror.walk()}
-    changed = [entry for entry in present if not _is_same(entry, staged.get(entry.path))]
-    with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
-        faults = [fault for fault in pool.map(lambda entry: _copy(entry, source, mirror), changed) if fault]
     # An empty inbox is more often a share that failed to mount than a lab that deleted everything.
     for path in staged.keys() - {entry.path for entry in present} if present else ():
         (mirror / path).remove()
-    megabytes = sum(entry.size for entry in changed) / 1e6
-    step.say(f"Copied {len(changed) - len(faults)} of {len(present)} files ({megabytes:.1f} MB) to {mirror}.")
-    if faults:
-        findings = (_finding(step.run_id, *fault) for fault in faults)
-        step.writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows(findings))
-        step.say(f"Could not read {len(faults)} of them; `quality_findings` names each.")
+    changed = [entry for entry in present if not _is_same(entry, staged.get(entry.path))]
+    with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
+        unreadable = dict(filter(None, pool.map(lambda entry: _copy(entry, source, mirror), changed)))
+    return [entry for entry in changed if entry.path not in unreadable], unreadable
 
 
 def _is_same(entry: Entry, staged: Entry | None) -> bool:

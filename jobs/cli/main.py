@@ -16,6 +16,8 @@ COMMANDS = {
     "init": "Write a commented fadecast.toml, and the DAG files if asked.",
     "run": "Run one whole night in this process, without Airflow.",
     "load": "Load an inbox as far as the `cycles` table.",
+    "inspect": "Show what is detected, repaired or refused in one file.",
+    "forget": "Remove a file or a cell from the lake.",
     "job": "Run one step, as the DAG submits it.",
     "worker": "Train as one of several workers started by MPI or TF_CONFIG, without Spark.",
     "predict": "Forecast other logs with the current model, storing nothing.",

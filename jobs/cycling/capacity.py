@@ -1,4 +1,4 @@
-"""The charge that each row moved: from the cycler's counters where the current bears them out, else from the current."""
+"""The charge that each row moved: by the cycler's counters where the current bears them out, else by the current."""
 
 from dataclasses import dataclass
 from functools import cached_property

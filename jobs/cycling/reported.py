@@ -162,7 +162,7 @@ def _combined(merged: Frame, table: Frame) -> tuple[Frame, int]:
 
 def _in_conflict(sources: Sequence[Source], culprit: Source) -> list[Source]:
     reason = (
-        f"{culprit.path} gives cell {culprit.cell_id} other capacities than its other tables do for the same cycles. If "
-        "they are different cells, set `ingest.cell_id_pattern`; if one is wrong, remove it with `fadecast forget`."
+        f"{culprit.path} gives cell {culprit.cell_id} other capacities than its other tables do for the same cycles. "
+        "If they are different cells, set `ingest.cell_id_pattern`; if one is wrong, remove it with `fadecast forget`."
     )
     return [replace(source, rows_kept=0, conflict=reason) for source in sources]

@@ -20,7 +20,8 @@ TIME_OF_DAY = r"(?P<hour>0+):(?P<minute>00?)(?::(?P<second>0+)(?:[.,:](?P<part>0
 DURATION = re.compile(rf"\s*(?:(?P<days>0+)(?:\s*d(?:ays?)?,?\s*|[-. :](?=0+:00:00)))??{TIME_OF_DAY}\s*".encode(), re.I)
 DATE = re.compile(
     (
-        r"\s*(?P<first>0000|00?|[a-z]{3,9})(?:[-/. ]+|年)(?P<middle>00?|[a-z]{3,9})(?:[-/., ]+|月)(?P<last>0000|00?)(?:日)?"
+        r"\s*(?P<first>0000|00?|[a-z]{3,9})(?:[-/. ]+|年)(?P<middle>00?|[a-z]{3,9})(?:[-/., ]+|月)"
+        r"(?P<last>0000|00?)(?:日)?"
         rf"(?:[T_, ]+{TIME_OF_DAY}\s*(?P<zone>z|utc|gmt|(?P<sign>[-+])(?P<zone_hour>00):?(?P<zone_minute>00)?)?)?\s*"
     ).encode(),
     re.I,

@@ -15,7 +15,7 @@ from jobs.lake import Snapshot
 from jobs.readers import limits
 from jobs.steps.ingest.cell_task import CellJob, CellTask
 from jobs.steps.ingest.inbox import Survey
-from jobs.steps.ingest.ledger import Outcome, Row, read_id_of, turned_away, with_counts
+from jobs.steps.ingest.ledger import NO_ROWS, Outcome, Row, read_id_of, turned_away, with_counts
 from jobs.steps.ingest.read_task import ReadTask, quarantine_rows
 from jobs.steps.ingest.store import CELL_TABLES, SOURCE_TABLES, DataFiles, Output, Store
 from jobs.steps.ingest.sweep import Sweep, sweeps_of
@@ -109,10 +109,8 @@ class Batch:
         elif row["status"] == "loaded":
             row = row | {"format": self.files[path]["format"]}
         elif self.sources.get(path) or any(declared["path"] == path for declared in self.declared):
-            row = row | {
-                "format": self.files[path]["format"],
-                "reason": f"{row['reason']} Its last good version is kept.",
-            }
+            last_good = {name: self.files[path][name] for name in ("format", *NO_ROWS)}
+            row = row | last_good | {"reason": f"{row['reason']} Its last good version is kept."}
         self.outcomes[path], self.files[path] = outcome, row
 
     def finish(self, sweep: bool = True) -> None:

@@ -69,7 +69,11 @@ class FileContent:
     @property
     def format(self) -> str:
         first = self.readings[0]
-        return first.format if first.kind == "log" else f"{first.format}, per cycle"
+        return {"log": first.format, "cycles": f"{first.format}, per cycle", "cells": "cells"}[first.kind]
+
+    @property
+    def rows(self) -> int:
+        return sum(length(part.samples or part.summary) for part in self.parts)
 
     @property
     def rejected(self) -> list[Rejected]:
@@ -120,7 +124,8 @@ class FileReader:
         reported.settle_signs(reading)
         rules.check_cycles(reading)
         if reading.swap_s:
-            detail = f"Its dates could be read either way round; they are read {'day' if reading.day_first else 'month'} first."
+            order = "day" if reading.day_first else "month"
+            detail = f"Its dates could be read either way round; they are read {order} first."
             reading.note("date_order", detail, "If that is wrong, set `ingest.date_order`.")
         _gather_table_columns(reading)
         for name, own in self._each_cell(reading):

@@ -19,6 +19,7 @@ from jobs.readers.reading import read_tables
 from jobs.steps.ingest import naming
 from jobs.steps.ingest.file import Context, quarantine_findings
 from jobs.steps.ingest.ledger import (
+    FORGOTTEN,
     Outcome,
     Row,
     Stamp,
@@ -49,6 +50,7 @@ class Job:
     context: Context
     stamp: Stamp
     stored_read_id: int | None = None
+    """If the file turns out to be what is stored, it need not be parsed."""
 
 
 @dataclass
@@ -82,6 +84,8 @@ class Inbox:
         survey, logs, index = Survey([row | {"life_id": self._life_id} for row in declared]), [], {}
         paths = [listed_path(entry) for entry in self.entries]
         for entry, path in zip(self.entries, paths, strict=True):
+            if Stamp.of(self._ledger.get(path)).settings == FORGOTTEN and self._is_as_recorded(entry):
+                continue
             if reason := self._reason_to_ignore(path):
                 self._ignore(entry, reason, survey)
             elif is_cell_sheet(path):
@@ -103,7 +107,7 @@ class Inbox:
 
     def _is_as_recorded(self, entry: Entry) -> bool:
         row = self._ledger.get(path := listed_path(entry))
-        return is_unchanged(row, entry) and Stamp.of(row).settings == self._stamp(path).settings
+        return is_unchanged(row, entry) and Stamp.of(row).settings in (self._stamp(path).settings, FORGOTTEN)
 
     def _is_excluded(self, path: str) -> bool:
         names = (path, posixpath.basename(path))

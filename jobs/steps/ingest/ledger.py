@@ -10,6 +10,7 @@ from schemas.logs import Finding, NotALogError, RefusalError, Source, stable_id
 
 Row = dict[str, Any]
 REFUSAL_CODE = "file_refused"
+FORGOTTEN = "forgotten"
 NO_ROWS = {"rows_read": 0, "rows_loaded": 0, "rows_quarantined": 0, "rows_duplicate": 0}
 
 

@@ -52,7 +52,7 @@ class ReadTask:
             meant_as_data = bool(DATA_SUFFIX.search(job.context.path)) and not isinstance(refusal, OtherDataError)
             return turned_away(rows[reader.used_nominals], refusal, may_be_ignored=not meant_as_data)
         except Exception as error:  # Whatever is wrong with one file must not stop the others.
-            reason = f"{FAULT_OF_OURS} ({type(error).__name__}: {error}). Please report this; it is tried again on the next run."
+            reason = f"{FAULT_OF_OURS} ({type(error).__name__}: {error}). Please report this."
             return turned_away(row, RefusalError(reason), may_be_ignored=False)
         return _staged(rows[reader.used_nominals], read, output)
 

@@ -1,0 +1,27 @@
+"""`fadecast forget --file PATH --cell ID`"""
+
+import argparse
+
+from jobs.cli.terminal import say
+from schemas.errors import UsageError
+from schemas.settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--file", action="append", default=[], metavar="PATH", help="a `path` of the `files` table")
+    parser.add_argument("--cell", action="append", default=[], metavar="ID", help="a cell, with all its logs")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    if not args.file and not args.cell:
+        raise UsageError("Name what to forget, with --file PATH or --cell ID.")
+    from jobs.lake import Lake
+    from jobs.steps.ingest.forget import forget
+    from jobs.steps.night import changing_by_hand
+
+    Lake.of(settings).require()
+    with changing_by_hand(settings, "forget") as writer:
+        shared = forget(writer, settings, args.file, args.cell)
+    say("Forgotten. The inbox is untouched, and the forecasts follow on the next run.")
+    if shared:
+        say(f"Take the cell out of {', '.join(shared)} too, or it returns when that is next read.")

@@ -89,9 +89,11 @@ def _scored(verdict: Verdict, checks: list[Row]) -> list[Row]:
 
 
 def _opened(outlook: Outlook, verdict: Verdict, horizons: list[int]) -> list[Row]:
+    answer, history = verdict.forecast, verdict.cell.history
+    # Past the expected end, forecast and outcome both sit at the threshold, which would score as a perfect hit.
+    horizons = [horizon for horizon in horizons if horizon < (answer.rul_cycles[1] or np.inf)]
     if not (horizons and outlook.model and verdict.is_cycling):
         return []
-    answer, history = verdict.forecast, verdict.cell.history
     line = forecast(replace(outlook.model, baseline="recent_line", calibration=Calibration()), [history])[0]
     return [
         outlook.key(verdict)

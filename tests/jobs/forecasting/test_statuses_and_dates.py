@@ -122,6 +122,7 @@ def test_a_check_is_scored_when_the_cell_gets_there_and_the_next_then_opens(outl
     checks = updated_checks(outlook, outlook.judge(cell(115)), first)
     soon = [(c["origin_cycle"], c.get("soh_measured")) for c in checks if c["horizon_cycles"] == 10]
     assert soon == [(100, pytest.approx(0.89)), (115, None)]
+    assert all(check["horizon_cycles"] < 300 for check in checks)
     assert updated_checks(outlook, outlook.judge(cell(115)), checks) == checks
 
 

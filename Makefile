@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install java demo test lint docs lock
+.PHONY: install java demo test test-cluster bench-plan lint docs lock
 
 install: .venv/installed
 
@@ -21,6 +21,13 @@ demo: java
 
 test: java
 	$(BIN)/pytest
+
+test-cluster: java
+	@tests/cluster/install-servers.sh
+	$(BIN)/pytest -m cluster tests/cluster
+
+bench-plan: java
+	$(BIN)/python -m benchmarks.plan
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
 """Failure and missed-deadline alerts, sent through the notifier that fadecast_site.py names."""
 
-from airflow.sdk import BaseNotifier, DeadlineAlert, DeadlineReference, SyncCallback
+from airflow.sdk import BaseNotifier
+from airflow.sdk.definitions.callback import SyncCallback
+from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
 
 from fadecast_site import ALERT_TO, DEADLINE, NOTIFIER, notifier_arguments
 

@@ -34,7 +34,7 @@ class SparkStep(SparkSubmitOperator):
     """Submits ingest, train or forecast. Every try asks fadecast for a new plan; `conf` overrides it."""
 
     def __init__(self, *, skip_if_busy: bool = False, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"durable": False})  # Steps are idempotent, so a retry starts afresh.
+        super().__init__(durable=False, **kwargs)  # Steps are idempotent, so a retry starts afresh.
         self.skip_if_busy = skip_if_busy
         self._running: _Process | None = None
 

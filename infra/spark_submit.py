@@ -75,7 +75,7 @@ class SparkSubmit:
             self._resourcemanager().kill_tagged(self._tag)
         except UnansweredError:  # A secured web interface refuses us; Hadoop's own client can use the Kerberos ticket.
             if self.application_id:
-                command = [spark_home() / "bin" / "spark-class", YARN_COMMAND, "application", "-kill"]
+                command = [str(spark_home() / "bin" / "spark-class"), YARN_COMMAND, "application", "-kill"]
                 with open_log(self._settings) as log:
                     subprocess.run([*command, self.application_id], env=self._environment, stdout=log, stderr=log)
 

@@ -35,14 +35,14 @@ class Node(Section):
     name: str = "node"
     cores: int = Field(ge=0)
     memory_mb: int = Field(ge=0)
-    gpus: int = Field(0, ge=0)
-    used_cores: int = Field(0, ge=0)
-    used_memory_mb: int = Field(0, ge=0)
-    used_gpus: int = Field(0, ge=0)
-    speed: float = Field(1, gt=0)
+    gpus: int = Field(default=0, ge=0)
+    used_cores: int = Field(default=0, ge=0)
+    used_memory_mb: int = Field(default=0, ge=0)
+    used_gpus: int = Field(default=0, ge=0)
+    speed: float = Field(default=1, gt=0)
     """A core's speed, where the cluster's typical core has 1."""
-    watts: float | None = Field(None, gt=0)
-    price_per_hour: float | None = Field(None, gt=0)
+    watts: float | None = Field(default=None, gt=0)
+    price_per_hour: float | None = Field(default=None, gt=0)
 
     @property
     def total(self) -> Resources:
@@ -59,7 +59,7 @@ class Cluster(Section):
     queue_limit: Resources = UNLIMITED
     queue_free: Resources = UNLIMITED
     largest_container: Resources = UNLIMITED
-    memory_step_mb: int = Field(1, ge=1)
+    memory_step_mb: int = Field(default=1, ge=1)
     """YARN rounds each container's memory up to a multiple of this."""
 
     @property

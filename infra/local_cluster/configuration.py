@@ -115,7 +115,7 @@ def _node_site(folder: Path, node: NodeSize) -> dict[str, object]:
         "yarn.nodemanager.log-dirs": folder / "containers",
         "yarn.nodemanager.resource.cpu-vcores": node.cores,
         "yarn.nodemanager.resource.memory-mb": node.memory_mb,
-        "yarn.nodemanager.admin-env": f"MALLOC_ARENA_MAX=4,SPARK_LOCAL_IP={HOST}",
+        "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,SPARK_LOCAL_IP",
         "yarn.nodemanager.vmem-check-enabled": "false",
         "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
     }

@@ -127,7 +127,12 @@ class LocalCluster:
             *main,
         ]
         # Containers inherit from their NodeManager. With this little, they cannot lean on our Python.
-        environment = {"PATH": os.defpath, "JAVA_HOME": str(java_home), "HADOOP_HOME": str(self.folder)}
+        environment = {
+            "PATH": os.defpath,
+            "JAVA_HOME": str(java_home),
+            "HADOOP_HOME": str(self.folder),
+            "SPARK_LOCAL_IP": HOST,
+        }
         with self._log(name).open("wb") as log:
             return subprocess.Popen(
                 command,

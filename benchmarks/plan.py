@@ -1,0 +1,115 @@
+"""How well the planner predicts and chooses, on real nights of three simulated fleets on this machine.
+
+The two smaller fleets, each run with every fixed request, are the planner's history. The largest is then run with
+every fixed request, and once as planned. Its nights never enter the history.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from infra.machine import usable_cores
+from jobs.cli.terminal import print_table, say
+from jobs.lake import Lake
+from jobs.lake.snapshot import Row
+from jobs.simulator import simulate_fleet, write_raw_logs
+from jobs.steps.night import changing_by_hand
+from schemas.settings import load_settings
+from schemas.tables.planning import PLANS
+
+FITTED_CELLS, UNSEEN_CELLS = (50, 200), 600
+TODAY = datetime(2026, 1, 15, tzinfo=UTC)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, help="keep the nights here, and run only those that it lacks")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = parser.parse_args().folder or Path(scratch)
+        widths = sorted({1, min(2, usable_cores()), usable_cores()})
+        history = [row for cells in FITTED_CELLS for width in widths for row in night(folder, cells, width, [])]
+        fixed = {f"{width} fixed": night(folder, UNSEEN_CELLS, width, history) for width in widths}
+        _report(fixed, night(folder, UNSEEN_CELLS, None, history))
+
+
+def night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -> list[Row]:
+    """The rows of `plans` for a first night on `width` cores and workers, or on what the planner chooses."""
+    name = f"{cells}-cells-{width or 'planned'}"
+    settings, finished = load_settings(folder / name, {}), folder / f"{name}.finished"
+    if not finished.exists():
+        inbox = simulated_inbox(folder, cells)
+        say(f"Running {name}.")
+        shutil.rmtree(settings.home, ignore_errors=True)
+        with changing_by_hand(settings, "history") as writer:
+            writer.append(PLANS, PLANS.from_rows(row | {"run_id": f"past-{n}"} for n, row in enumerate(history)))
+        request = {"FADECAST_SPARK__MASTER": f"local[{width}]", "FADECAST_TRAIN__WORKERS": str(width)} if width else {}
+        command = [
+            sys.executable,
+            "-m",
+            "jobs.cli.main",
+            "run",
+            inbox,
+            "--date",
+            f"{TODAY:%F}",
+            "--home",
+            settings.home,
+        ]
+        done = subprocess.run(list(map(str, command)), env=os.environ | request, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        finished.touch()
+    return [row for row in Lake.of(settings).snapshot().rows(PLANS) if not row["run_id"].startswith("past-")]
+
+
+def simulated_inbox(folder: Path, cells: int) -> Path:
+    inbox = folder / f"{cells}-cells"
+    if not (inbox / "cells.csv").exists():  # It is written last.
+        write_raw_logs(inbox, simulate_fleet(cells, TODAY), TODAY, samples_per_cycle=40, faults=False)
+    return inbox
+
+
+def _report(fixed: dict[str, list[Row]], planned: list[Row]) -> None:
+    nights = fixed | {"planned": planned}
+    print_table(
+        ["request", "step", "width", "predicted s", "actual s", "error"],
+        [
+            (
+                name,
+                row["step"],
+                row["executors"],
+                round(row["predicted_seconds"], 1),
+                round(row["seconds"], 1),
+                _error([row]),
+            )
+            for name, rows in nights.items()
+            for row in rows
+        ],
+    )
+    figures = {
+        "time_error": max(map(_error, nights.values())),
+        "worst_step_error": max(_error([row]) for rows in nights.values() for row in rows),
+        # On one machine a run holds every core, so the cheapest request is the fastest.
+        "vs_best_fixed": round(_seconds(planned) / min(map(_seconds, fixed.values())), 3),
+        "fitted_cells": FITTED_CELLS,
+        "unseen_cells": UNSEEN_CELLS,
+    }
+    print(json.dumps(figures))
+
+
+def _seconds(rows: Sequence[Row]) -> float:
+    return float(sum(row["seconds"] for row in rows))
+
+
+def _error(rows: Sequence[Row]) -> float:
+    return round(abs(float(sum(row["predicted_seconds"] for row in rows)) / _seconds(rows) - 1), 3)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""The cluster itself. The numbered files tell one lab's story in order, so that a few nights prove many things."""
+
+import ipaddress
+
+import pytest
+
+from infra.storage import Location
+
+pytestmark = pytest.mark.cluster
+
+
+def test_each_daemon_is_a_process_of_its_own_listening_on_loopback(lab):
+    daemons = lab.cluster.daemons()
+    listeners = [c.laddr.ip for process in daemons.values() for c in process.net_connections() if c.status == "LISTEN"]
+
+    assert sorted(daemons) == ["datanode", "namenode", "nodemanager-1", "nodemanager-2", "resourcemanager"]
+    assert len({process.pid for process in daemons.values()}) == 5
+    assert listeners
+    assert all(ipaddress.ip_address(address).is_loopback for address in listeners)
+
+
+def test_status_shows_nodes_of_different_sizes(lab):
+    status = lab.succeed("cluster", "status")
+
+    assert "2 cores, 4480 MB" in status
+    assert "2 cores, 4352 MB" in status
+
+
+def test_doctor_proves_that_containers_commit_a_delta_table_on_hdfs(diagnosis):
+    assert "each wrote and committed a Delta table" in diagnosis
+    assert "lets this user publish" in diagnosis
+
+
+def test_the_pack_is_reused(lab, diagnosis):
+    pack = Location(f"{lab.cluster.hdfs}/fadecast/pack")
+    staged = pack.walk()
+    lab.succeed("pack")
+
+    assert [entry.path.partition("-")[0] for entry in staged] == ["code", "environment", "spark"]
+    assert set(staged) <= set(pack.walk())
+    assert staged[0].size < 2**20
+
+
+@pytest.mark.parametrize("name", ["log 08:15.csv", "cell #3?;.csv", "é/ü'%20[*].csv"])
+def test_hdfs_keeps_any_file_name(lab, name):
+    folder = Location(f"{lab.cluster.hdfs}/names")
+    folder.remove()
+    (folder / name).write_bytes(b"first\nsecond\n")
+
+    assert [entry.path for entry in folder.walk()] == [name]
+    with (folder / name).open() as stream:
+        assert list(stream) == [b"first\n", b"second\n"]
+
+
+def test_workers_that_the_queue_can_never_hold_fail_before_anything_is_submitted(lab):
+    before = len(lab.applications())
+    code, output = lab.run("job", "train", train__workers=5)
+
+    assert code == 1
+    assert "can never hold train: it needs 5 x (1 core" in output
+    assert "4 cores, 8832 MB" in output
+    assert len(lab.applications()) == before

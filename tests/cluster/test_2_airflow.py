@@ -1,0 +1,177 @@
+"""The first night: a running scheduler, cluster mode, and PostgreSQL down until the morning."""
+
+import json
+import re
+import subprocess
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from tests.cluster.lab import query, wait_for
+from tests.cluster.site_airflow import REPOSITORY, MailServer, SiteAirflow, install_airflow
+from tests.postgres_server import PASSWORD
+from tests.small_fleet import FIRST_DAY
+
+pytestmark = pytest.mark.cluster
+
+SOH_TOLERANCE = 1e-4
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def edit_as_a_site_would(dags):
+    guide = (REPOSITORY / "docs" / "dags.md").read_text().partition("## Add a task")[2]
+    imports, task = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)[:2]
+    nightly = dags / "fadecast_nightly.py"
+    edit(nightly, "from fadecast_alerts", f"{imports}from fadecast_alerts")
+    nightly.write_text(nightly.read_text() + task)
+    edit(nightly, '"0 1 * * *"', "None")
+    edit(dags / "fadecast_ingest.py", '"0 8-20/4 * * *"', "None")
+    edit(dags / "fadecast_operators.py", '"retries": 2', '"retries": 0')
+    edit(dags / "fadecast_site.py", "ALERT_TO: list[str] = []", 'ALERT_TO = ["on-call@lab.example"]')
+    edit(dags / "fadecast_site.py", "timedelta(hours=5)", "timedelta(seconds=30)")
+
+
+@pytest.fixture(scope="module")
+def mail():
+    with MailServer() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def airflow(lab, diagnosis, mail, tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    install_airflow(site / "venv")
+    lab.succeed("init", "--dags", site / "dags")
+    edit_as_a_site_would(site / "dags")
+    server = SiteAirflow.on_a_free_port(site / "venv", site, site / "dags")
+    plain_smtp = json.dumps({"from_email": "airflow@lab.example", "disable_tls": True, "disable_ssl": True})
+    smtp = {"conn_type": "smtp", "host": "127.0.0.1", "port": mail.server_address[1], "extra": plain_smtp}
+    with server.running():
+        server.api("connections", "POST", {"connection_id": "smtp_default", **smtp})
+        server.api(
+            "connections", "POST", {"connection_id": "fadecast_postgres", "conn_type": "generic", "password": PASSWORD}
+        )
+        wait_for(lambda: server.api("dags")["total_entries"] == 3, "the DAGs to be parsed", 180)
+        yield server
+
+
+def final_state(airflow, run):
+    return (state := airflow.api(run)["state"]) in ("success", "failed") and state
+
+
+@pytest.fixture(scope="module")
+def night(lab, airflow):
+    lab.postgres.stop()
+    run, training_nodes = airflow.trigger("fadecast_nightly", date=str(FIRST_DAY)), []
+
+    def watch():
+        for application in lab.applications("fadecast train"):
+            if application["state"] == "RUNNING" and len(nodes := lab.containers(application["id"])) == 3:
+                training_nodes[:] = nodes[1:]
+        return final_state(airflow, run)
+
+    state = wait_for(watch, "the night to end", 1800)
+    lab.postgres.start()
+    return SimpleNamespace(run=run, state=state, tasks=airflow.task_states(run), training_nodes=training_nodes)
+
+
+@pytest.fixture(scope="module")
+def morning(lab, airflow, night):
+    """Whoever is on call has started PostgreSQL, and clears the task that failed."""
+    applications = len(lab.applications())
+    clearing = {"dag_run_id": "by-test", "task_ids": ["publish"], "include_downstream": True, "only_failed": False}
+    airflow.api("dags/fadecast_nightly/clearTaskInstances", "POST", clearing | {"dry_run": False})
+    state = wait_for(lambda: final_state(airflow, night.run), "the cleared tasks to end")
+    return SimpleNamespace(state=state, new_applications=len(lab.applications()) - applications)
+
+
+def test_the_sites_airflow_has_no_fadecast(airflow):
+    trial = subprocess.run([airflow.program.with_name("python"), "-I", "-c", "import jobs"], capture_output=True)
+
+    assert b"No module named 'jobs'" in trial.stderr
+
+
+def test_the_spark_steps_finish_in_cluster_mode(lab, airflow, night):
+    for step in ("stage", "ingest", "train", "forecast"):
+        assert night.tasks[step] == "success", airflow.task_log("fadecast_nightly", step)
+    plans = lab.rows("select * from plans order by planned_at")
+
+    assert [(plan["step"], plan["mode"], plan["outcome"]) for plan in plans] == [
+        (step, "yarn-cluster", "succeeded") for step in ("ingest", "train", "forecast")
+    ]
+    assert all(lab.yarn(f"apps/{plan['application_id']}")["app"]["finalStatus"] == "SUCCEEDED" for plan in plans)
+    assert all(plan["seconds"] and plan["predicted_seconds"] and plan["executor_peak_mb"] for plan in plans)
+
+
+def test_the_workers_train_on_two_nodemanagers(lab, night):
+    assert len(set(night.training_nodes)) == 2
+    assert lab.rows("select workers from models") == [{"workers": 2}]
+
+
+def test_the_task_log_names_the_application_and_follows_the_training(lab, airflow, night):
+    log = airflow.task_log("fadecast_nightly", "train")
+
+    assert lab.applications("fadecast train")[0]["id"] in log
+    assert "train: Step 100 of 100" in log
+
+
+def test_with_postgresql_down_the_night_fails_clearly_and_is_still_reported(airflow, night):
+    assert (night.state, night.tasks["publish"], night.tasks["report"]) == ("failed", "failed", "success")
+    assert "fadecast: Cannot publish to PostgreSQL" in airflow.task_log("fadecast_nightly", "publish")
+
+
+def test_the_failure_and_the_missed_deadline_are_mailed(mail, night):
+    (failure,) = wait_for(lambda: mail.bodies("fadecast_nightly failed at publish"), "the failure's mail", 60)
+    (late,) = wait_for(lambda: mail.bodies("fadecast_nightly has missed its deadline"), "the deadline's mail", 60)
+
+    assert "Cannot publish to PostgreSQL" in failure
+    assert "Run by-test has not finished" in late
+
+
+def test_a_retry_publishes_without_retraining(lab, morning):
+    with lab.postgres.connect() as session:
+        published = session.execute("select count(*), max(model_version) from fadecast.cell_status").fetchone()
+
+    assert (morning.state, morning.new_applications, published) == ("success", 0, (18, 1))
+
+
+def test_the_task_added_as_the_docs_describe_has_run(lab, morning):
+    assert len(pd.read_csv(lab.home / "cell_status.csv")) == 18
+
+
+def test_the_password_is_in_no_log_and_no_table(lab, airflow, morning):
+    folders = (
+        airflow.home / "logs",
+        airflow.home / "airflow" / "logs",
+        lab.home / "logs",
+        *lab.cluster.folder.glob("*/containers"),
+    )
+    logs = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
+
+    assert len(logs) > 20
+    assert not [file for file in logs if PASSWORD.encode() in file.read_bytes()]
+    assert PASSWORD not in str(lab.rows("select * from runs") + lab.rows("select * from plans"))
+
+
+def test_cycles_and_forecasts_are_those_of_a_local_run(lab, night, first_night):
+    cycles = "select * from cycles order by cell_id, cycle"
+    forecasts = "select cell_id, cycle, soh_p10, soh_p50, soh_p90 from forecast order by cell_id, cycle"
+
+    assert len(query(lab.home, forecasts)) > 100
+    pd.testing.assert_frame_equal(query(lab.home, cycles), query(first_night, cycles), check_exact=True)
+    pd.testing.assert_frame_equal(query(lab.home, forecasts), query(first_night, forecasts), rtol=0, atol=SOH_TOLERANCE)
+
+
+def test_stopping_a_task_kills_its_application(lab, airflow, morning):
+    known = {application["id"] for application in lab.applications()}
+    run = airflow.trigger("fadecast_ingest")
+    (started,) = wait_for(lambda: {application["id"] for application in lab.applications()} - known, "its application")
+    airflow.api(run, "PATCH", {"state": "failed"})
+
+    assert wait_for(lambda: lab.final_status(started), "the application to end") == "KILLED"

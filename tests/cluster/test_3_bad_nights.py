@@ -1,0 +1,128 @@
+"""Later nights, by `fadecast run`, on a cluster that is busy, short of memory, or losing a node."""
+
+import contextlib
+import re
+from datetime import timedelta
+
+import psutil
+import pytest
+
+from tests.cluster.lab import wait_for
+from tests.small_fleet import FIRST_DAY, write_inbox
+
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("diagnosis")]
+
+CHECKPOINT_STEPS = 200
+
+
+def night_of(lab, days_later):
+    day = FIRST_DAY + timedelta(days=days_later)
+    write_inbox(lab.inbox, day)
+    return ("run", lab.inbox, "--date", day), f"night-{day}"
+
+
+def planned_workers(lab, **settings):
+    return int(re.search(r"^train, .*?: (\d+) worker", lab.succeed("plan", **settings), re.MULTILINE)[1])
+
+
+@contextlib.contextmanager
+def another_application(lab, cores, memory_mb):
+    name = lab.yarn("apps/new-application", "POST")["application-id"]
+    application = {
+        "application-id": name,
+        "application-name": "someone else's",
+        "application-type": "YARN",
+        "am-container-spec": {"commands": {"command": "sleep 3600"}},
+        "resource": {"memory": memory_mb, "vCores": cores},
+    }
+    lab.yarn("apps", "POST", application)
+    try:
+        wait_for(lambda: lab.containers(name), "the other application's container")
+        yield name
+    finally:
+        lab.yarn(f"apps/{name}/state", "PUT", {"state": "KILLED"})
+        wait_for(lambda: lab.final_status(name), "the other application to end")
+
+
+def test_with_part_of_the_cluster_taken_a_client_mode_night_fits_what_is_left(lab):
+    lab.configure("[train]\nsteps = 400\n")
+    settings = {"spark__deploy_mode": "client", "plan__objective": "fastest"}
+    command, run_id = night_of(lab, 3)
+    assert planned_workers(lab, **settings) > 1
+
+    with another_application(lab, cores=2, memory_mb=2048) as other:
+        lab.succeed(*command, **settings)
+        assert not lab.final_status(other)
+    plans = lab.rows(f"select * from plans where run_id = '{run_id}'")
+
+    assert [(p["mode"], p["executors"], p["executor_cores"], p["outcome"]) for p in plans] == [
+        ("yarn-client", 1, 1, "succeeded")
+    ] * 3
+    assert lab.rows(f"select state, workers from runs where run_id = '{run_id}'") == [
+        {"state": "finished", "workers": 1}
+    ]
+
+
+def test_a_container_killed_for_memory_is_named_and_the_retry_asks_for_more(lab):
+    lab.configure("[train]\nsteps = 100\nworkers = 1\n")
+    step = ("train", "--run-id", "starved", "--date", FIRST_DAY + timedelta(days=3))
+    code, output = lab.run("job", *step, spark__executor_overhead_mb=128)
+    application = lab.applications("fadecast train")[-1]["id"]
+
+    assert code == 1
+    assert re.search(rf"^fadecast: YARN killed an executor for using too much memory.*{application}", output, re.M), (
+        output
+    )
+    assert lab.rows("select outcome from plans where run_id = 'starved'") == [{"outcome": "executor_out_of_memory"}]
+    retry = lab.succeed("submission", *step)
+    assert "killed for memory, so this one gets more" in retry
+    assert int(re.search(r'"spark.executor.memoryOverhead": "(\d+)m"', retry)[1]) >= 256
+
+
+def lose_a_node_without_the_driver(lab):
+    """As when a machine fails: its NodeManager and containers are gone, without a word to anyone."""
+    driver, *workers = lab.containers(lab.applications("fadecast train")[-1]["id"])
+    port = int(next(node for node in workers if node != driver).rpartition(":")[2])
+    name, nodemanager = next(
+        (name, process)
+        for name, process in lab.cluster.daemons().items()
+        if any(c.laddr.port == port and c.status == "LISTEN" for c in process.net_connections())
+    )
+    for process in [nodemanager, *lab.cluster.containers(name)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def test_a_nodemanager_killed_mid_training_costs_at_most_one_checkpoint_interval(lab):
+    lab.configure(f"[train]\nsteps = 2000\nworkers = 2\ncheckpoint_steps = {CHECKPOINT_STEPS}\n")
+    command, run_id = night_of(lab, 6)
+    output = ""
+    with lab.spawn(*command) as night:
+        for line in night.stdout:
+            output += line
+            if line.startswith(f"train: Step {2 * CHECKPOINT_STEPS} of"):
+                lose_a_node_without_the_driver(lab)
+
+    assert night.returncode == 0, output
+    before, resumed, after = re.split(r"Resuming from the checkpoint at step (\d+)", output)
+    reached = max(map(int, re.findall(r"Step (\d+) of", before)))
+    assert 2 * CHECKPOINT_STEPS <= reached < 2000
+    assert reached - int(resumed) <= CHECKPOINT_STEPS, output
+    assert "Step 2000 of 2000" in after
+    assert lab.yarn("metrics")["clusterMetrics"]["lostNodes"] == 1
+    assert lab.rows(f"select state from runs where run_id = '{run_id}' and published_at is not null") == [
+        {"state": "finished"}
+    ]
+
+
+def test_down_leaves_no_process_and_doctor_then_names_the_faults(lab):
+    daemons = [process for process in lab.cluster.daemons().values() if process]
+    lab.succeed("cluster", "down")
+
+    assert daemons
+    assert not [p for p in daemons if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] + lab.cluster.containers()
+    assert lab.run("cluster", "status") == (1, "fadecast: The cluster is down. `fadecast cluster up` starts it.\n")
+    code, output = lab.run("doctor")
+    assert code == 1
+    assert re.findall(r"^FAIL +(\w+)", output, re.MULTILINE) == ["storage", "cluster"]
+    assert "Traceback" not in output + lab.run("query", "select 1 from runs")[1]

@@ -41,6 +41,9 @@ class Table:
     key: tuple[str, ...] = ()
     published: bool = True
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema(pa.field(c.name, ARROW_TYPES[c.kind], nullable=not c.required) for c in self.columns)

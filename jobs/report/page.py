@@ -1,10 +1,12 @@
 """Renders the report as one HTML file that needs no network."""
 
+import re
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 
 from infra.storage import Location
 from jobs.lake import Snapshot
@@ -51,4 +53,10 @@ def _template() -> jinja2.Template:
     )
     environment.policies["json.dumps_kwargs"] = {"default": str, "separators": (",", ":")}
     environment.filters["number"] = lambda value, form=",.0f": "" if value is None else format(value, form)
+    environment.filters["prose"] = _prose
     return environment.get_template("report.html")
+
+
+def _prose(text: str | None) -> Markup:
+    """Escaped, with the `names` in a message set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text or "")))

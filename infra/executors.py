@@ -1,6 +1,7 @@
 """What a driver can learn of its executors from Spark's own status records."""
 
 import contextlib
+import re
 import sys
 import time
 from typing import Any
@@ -9,7 +10,7 @@ from infra.yarn.failures import Failure, container_failure
 
 # YARN's word on a container reaches the driver a few heartbeats after the task that failed with it.
 VERDICT_WAIT_S = 8
-SIGNS_OF_A_KILL = ("ExecutorLostFailure", "exited unexpectedly", "barrier", "worker")
+SIGNS_OF_A_KILL = re.compile("executor|worker|barrier", re.IGNORECASE)
 
 
 def active_application() -> str | None:
@@ -27,7 +28,9 @@ def executor_peak_mb() -> int | None:
 
 def executor_failure(error_text: str) -> Failure | None:
     """Whether YARN took an executor away, which Python seldom reports as such."""
-    deadline = time.monotonic() + VERDICT_WAIT_S * any(sign in error_text for sign in SIGNS_OF_A_KILL)
+    if not SIGNS_OF_A_KILL.search(error_text):
+        return None
+    deadline = time.monotonic() + VERDICT_WAIT_S
     while True:
         reasons = [reason.get() for summary in _executors() if (reason := summary.removeReason()).isDefined()]
         failure = container_failure("\n".join([error_text, *reasons]), "executor")

@@ -27,8 +27,6 @@ WORKER_ENVIRONMENT = {
 # The JVM only schedules; Python does the work. Its optimising compiler and parallel collector would compete for cores.
 LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 
-LOG_LIMIT_BYTES = 20 << 20
-
 SHARED_CONF = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -36,12 +34,13 @@ SHARED_CONF = {
     "spark.sql.catalogImplementation": "in-memory",
     "spark.dynamicAllocation.enabled": "false",
     "spark.speculation": "false",
+    "spark.python.daemon.module": "infra.worker_daemon",
     **{f"spark.executorEnv.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
 }
 
 
 def start_session(settings: "Settings", name: str) -> "SparkSession":
-    """This process's session. Whatever the JVM and its Python workers print goes to `log_path`."""
+    """This process's session. What its JVM and Python workers print goes to `log_path`, or to spark-submit."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PySpark warns about pandas 3, in calls that we do not use.
         from pyspark import SparkContext
@@ -103,11 +102,8 @@ def launcher_environment(settings: "Settings") -> dict[str, str]:
 
 
 def open_log(settings: "Settings") -> BinaryIO:
-    """Appends to `log_path`, after setting a full log aside."""
     path = log_path(settings)
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and path.stat().st_size > LOG_LIMIT_BYTES:
-        path.replace(path.with_suffix(".old.log"))
     return path.open("ab", buffering=0)
 
 

@@ -55,7 +55,7 @@ def _run(attempt: Attempt, run: Run) -> None:
 
 
 def _explain(error: Exception, journal: Journal, attempt: Attempt) -> None:
-    text = "".join(traceback.format_exception(error))
+    text = str(error) if isinstance(error, FadecastError) else "".join(traceback.format_exception(error))
     if attempt.settings.spark.on_yarn and (failure := executor_failure(text)):
         journal.outcome, journal.error = failure
     elif isinstance(error, FadecastError):

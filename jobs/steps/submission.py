@@ -117,8 +117,9 @@ def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]
             "spark.task.cpus": request.cores,
             "spark.stage.maxConsecutiveAttempts": 1,  # The launcher retries, with the executors that remain.
         }
-    if attempt.step != "probe":
-        sizes["spark.scheduler.minRegisteredResourcesRatio"] = 0  # The driver works on while executors start.
+    # A step's driver works on while executors start. The probe waits, since it is there to try them all.
+    sizes["spark.scheduler.minRegisteredResourcesRatio"] = int(attempt.step == "probe")
+    sizes["spark.scheduler.maxRegisteredResourcesWaitingTime"] = "10min"
     tag = application_tag(settings, attempt.run_id, attempt.step)
     conf = yarn_conf(settings, stage_pack(settings, say), tag, attempt.file) | gpu_conf(request.gpus)
     return conf | {key: str(value) for key, value in sizes.items()} | extra_conf(settings)

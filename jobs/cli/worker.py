@@ -33,7 +33,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         if team.rank == 0:
             print(
                 f"Trained to step {trained.steps} on {team.size} worker(s). To test the model and forecast with it, "
-                f"run the night: fadecast run --date {args.date}"
+                f"run the night: fadecast run INBOX --date {args.date}"
             )
 
     log = settings.home / "logs" / f"worker-{socket.gethostname()}.log"

@@ -15,11 +15,15 @@ SHARING = {"workers", "sync", "sync_steps", "max_staleness", "balance", "checkpo
 DIGEST_BYTES = 32
 
 
+def identity(problem: Problem, settings: TrainSettings) -> bytes:
+    """What is being learnt and how, whoever does the work."""
+    return f"{problem.shape} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=SHARING)}".encode()
+
+
 class Checkpoints:
     def __init__(self, folder: Folder, problem: Problem, settings: TrainSettings) -> None:
         self._folder = folder
-        identity = f"{problem.shape} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=SHARING)}"
-        self._prefix = hashlib.sha256(identity.encode()).hexdigest()[:12]
+        self._prefix = hashlib.sha256(identity(problem, settings)).hexdigest()[:12]
 
     def save(self, step: int, content: bytes) -> None:
         newest = f"{self._prefix}-{step:09d}.checkpoint"

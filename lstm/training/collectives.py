@@ -1,5 +1,6 @@
 """Sums, gathers and broadcasts of NumPy arrays, all built on a team's one all-reduce."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from lstm.networks.shape import Floats, Tensor
+from lstm.training.compiled import Compiled
 from schemas.team import Team
 
 
@@ -35,22 +37,26 @@ class Collectives:
 
     def __init__(self, team: Team) -> None:
         self._team = team
-        self._reducers: dict[int, Tensor] = {}
+        self._reducers: dict[int, Compiled] = {}
 
     def sum(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, np.float32)
         if self._team.size == 1:
             return array
         if array.size not in self._reducers:
-            reducer = tf.function(lambda flat: self._team.all_reduce(tf.identity(flat)), autograph=False)
-            self._reducers[array.size] = reducer.get_concrete_function(tf.TensorSpec([array.size]))
-        return np.asarray(self._reducers[array.size](tf.constant(array.ravel()))).reshape(array.shape)
+            self._reducers[array.size] = Compiled(lambda flat: self._team.all_reduce(tf.identity(flat)), with_xla=False)
+        return np.asarray(self._reducers[array.size](array.ravel())).reshape(array.shape)
 
     def gather(self, values: Sequence[float]) -> Floats:
         """[workers, values]"""
         table = np.zeros((self._team.size, len(values)), np.float32)
         table[self._team.rank] = values
         return self.sum(table)
+
+    def agree(self, content: bytes) -> bool:
+        """Whether every worker has the same content."""
+        digests = self.gather(list(hashlib.sha256(content).digest()))
+        return bool((digests == digests[0]).all())
 
     def broadcast(self, content: bytes) -> bytes:
         """Worker 0's bytes. They travel as small whole numbers, which float32 sums leave exact."""

@@ -11,7 +11,7 @@ import numpy as np
 from lstm.networks.shape import Floats
 from lstm.networks.weights import first_weights, flatten, unflatten
 from lstm.training.batches import Batches, Use, share_slots
-from lstm.training.checkpoints import Checkpoints
+from lstm.training.checkpoints import Checkpoints, identity
 from lstm.training.collectives import Alone, Collectives
 from lstm.training.events import write_events
 from lstm.training.job import CurvePoint, Trained, TrainingJob, WorkerReport
@@ -22,6 +22,7 @@ from lstm.training.rounds import Rounds, Tally
 from lstm.training.speed import measure_speed
 from lstm.training.stepper import Stepper
 from lstm.training.sync import Sync
+from schemas.errors import FadecastError
 from schemas.settings.train import TrainSettings
 from schemas.team import Team
 
@@ -38,6 +39,8 @@ class Worker:
     def __init__(self, job: TrainingJob, team: Team) -> None:
         self._job, self._settings, self._team = job, job.settings, team
         self._together = Collectives(team)
+        if not self._together.agree(identity(job.problem, job.settings) + job.settings.model_dump_json().encode()):
+            raise FadecastError("The workers differ in cells or settings. Give each the same home, date and variables.")
         self._slots = share_slots(job.settings.batch, self._speeds())[team.rank]
         self._share = len(self._slots) / job.settings.batch
         self._batches = Batches(job.problem, job.settings, self._slots)
@@ -48,7 +51,6 @@ class Worker:
         folder = job.checkpoints if team.rank == 0 else None
         self._checkpoints = Checkpoints(folder, job.problem, job.settings) if folder else None
         self._saving: Future[None] | None = None
-        self._total = Tally()
 
     def train(self) -> Trained:
         progress = self._resume() or self._start()
@@ -56,7 +58,8 @@ class Worker:
         with ThreadPoolExecutor(1) as drawer, ThreadPoolExecutor(1) as saver:
             rounds = Rounds(self._stepper, self._batches, self._team, self._settings.sync_steps, drawer)
             sync = Sync(self._settings, self._team, self._together, rounds, self._share)
-            self._compile(progress, rounds)
+            if progress.step < self._settings.steps:
+                self._compile(progress, rounds)
             started = time.perf_counter()
             while not self._is_finished(progress):
                 steps = range(progress.step, min((progress.step // every + 1) * every, self._settings.steps))
@@ -71,14 +74,12 @@ class Worker:
             resumed_from_step=resumed_from_step,
             warm_started=progress.warm_started,
             training_seconds=time.perf_counter() - started,
-            workers=self._reports(progress.kept),
+            workers=self._reports(progress.kept, rounds.total),
         )
 
     def _speeds(self) -> list[float]:
         if not self._settings.balance or self._team.size == 1:
             return [1.0] * self._team.size
-        # Start together, so that workers which share a machine measure each other's load too.
-        self._together.gather([0])
         return [float(speed) for speed in self._together.gather([measure_speed(self._team)])[:, 0]]
 
     def _resume(self) -> Progress | None:
@@ -98,10 +99,10 @@ class Worker:
         return Progress.starting(first_state(flatten(problem.shape, weights)), warm_started=earlier is not None)
 
     def _compile(self, progress: Progress, rounds: Rounds) -> None:
-        """Run everything once and discard it, so that throughput leaves compilation out."""
+        """Run a step and discard it, so that throughput leaves compilation out."""
         rounds.run(progress.state, range(progress.step, progress.step + 1))
-        rounds.take_tally()
-        self._score(progress.state[0], Use.REPORT)
+        self._measure(progress, rounds.take_tally())
+        rounds.total = Tally()
 
     def _is_finished(self, progress: Progress) -> bool:
         if not np.isfinite(progress.state).all():
@@ -114,25 +115,27 @@ class Worker:
 
     def _take_stock(self, progress: Progress, tally: Tally) -> None:
         if self._settings.patience_steps:
-            progress.keep_best(self._score(progress.state[0], Use.WATCH), self._settings.patience_steps)
+            progress.keep_best(self._watched_loss(progress.state[0]), self._settings.patience_steps)
         else:
             progress.kept = progress.state[0]
-        held_out = self._score(progress.state[0], Use.REPORT)[self._batches.has_cells[Use.REPORT]]
-        losses, speeds = self._together.gather([self._share * tally.summed_loss / tally.steps, self._speed(tally)]).T
-        held_out_loss = float(held_out.mean()) if held_out.size else float("nan")
-        point = CurvePoint(progress.step, time.time(), float(losses.sum()), held_out_loss, speeds.tolist())
+        point = self._measure(progress, tally)
         progress.curve.append(point)
-        self._total.steps += tally.steps
-        self._total.busy_seconds += tally.busy_seconds
         self._say(
             f"Step {point.step} of {self._settings.steps}: loss {point.training_loss:.4g}, "
-            f"held out {point.held_out_loss:.4g}, {speeds.sum():,.0f} windows/s"
+            f"held out {point.held_out_loss:.4g}, {sum(point.windows_per_second):,.0f} windows/s"
         )
 
-    def _score(self, weights: Floats, use: Use) -> Floats:
-        """Each member's loss over the whole team, or NaN where it has no cell for this use."""
-        losses = self._together.sum(self._stepper.score(weights, self._scored[use]) * self._share)
-        return np.where(self._batches.has_cells[use], losses, np.float32("nan"))
+    def _measure(self, progress: Progress, tally: Tally) -> CurvePoint:
+        held_out = self._stepper.score(progress.state[0], self._scored[Use.REPORT])[self._batches.has_cells[Use.REPORT]]
+        losses = [tally.summed_loss / tally.steps, float(held_out.mean()) if held_out.size else float("nan")]
+        table = self._together.gather([*(self._share * loss for loss in losses), self._speed(tally)])
+        training_loss, held_out_loss = table[:, :2].sum(axis=0).tolist()
+        return CurvePoint(progress.step, time.time(), training_loss, held_out_loss, table[:, 2].tolist())
+
+    def _watched_loss(self, weights: Floats) -> Floats:
+        """Each member's, over the whole team, or NaN where it had no cell to set aside."""
+        losses = self._together.sum(self._stepper.score(weights, self._scored[Use.WATCH]) * self._share)
+        return np.where(self._batches.has_cells[Use.WATCH], losses, np.float32("nan"))
 
     def _save(self, progress: Progress, saver: ThreadPoolExecutor) -> None:
         def write(step: int, content: bytes, curve: list[CurvePoint]) -> None:
@@ -153,11 +156,11 @@ class Worker:
         windows = tally.steps * len(self._slots) * self._job.problem.shape.members
         return windows / tally.busy_seconds if windows else 0.0
 
-    def _reports(self, weights: Floats) -> list[WorkerReport]:
+    def _reports(self, weights: Floats, total: Tally) -> list[WorkerReport]:
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         # 24 bits, which a float32 carries exactly.
         checksum = zlib.crc32(weights.tobytes()) % 2**24
-        mine = [len(self._batches.cell_ids), len(self._slots), self._speed(self._total), peak_mb, checksum]
+        mine = [len(self._batches.cell_ids), len(self._slots), self._speed(total), peak_mb, checksum]
         return [
             WorkerReport(int(cells), int(slots), speed, memory, int(checksum))
             for cells, slots, speed, memory, checksum in self._together.gather(mine).tolist()

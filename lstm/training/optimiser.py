@@ -17,8 +17,8 @@ MAX_GRADIENT_NORM = 1.0
 
 
 def first_state(weights: Floats) -> Floats:
-    """[3, members, parameters]: the weights, then the running means of the gradient and of its square."""
-    return np.stack([weights, np.zeros_like(weights), np.zeros_like(weights)])
+    """[4, members, parameters]: weights, running means of the gradient and its square, and `sync`'s momentum."""
+    return np.stack([weights, *np.zeros((3, *weights.shape), np.float32)])
 
 
 def learning_rate(settings: TrainSettings, step: Tensor) -> Tensor:
@@ -31,8 +31,11 @@ def learning_rate(settings: TrainSettings, step: Tensor) -> Tensor:
     return settings.learning_rate * rising * 0.5 * (1 + tf.cos(math.pi * decayed))
 
 
-def update(shape: NetworkShape, settings: TrainSettings, state: Tensor, gradient: Tensor, step: Tensor) -> Tensor:
-    weights, mean, square = tf.unstack(state)
+def update(
+    shape: NetworkShape, settings: TrainSettings, state: list[Tensor], gradient: Tensor, step: Tensor
+) -> list[Tensor]:
+    """`state` is unstacked, so that XLA can update each part in place."""
+    weights, mean, square, team_momentum = state
     length = tf.sqrt(tf.reduce_sum(gradient * gradient, 1, keepdims=True))
     gradient *= MAX_GRADIENT_NORM / tf.maximum(length, MAX_GRADIENT_NORM)
     beta = settings.momentum
@@ -42,9 +45,11 @@ def update(shape: NetworkShape, settings: TrainSettings, state: Tensor, gradient
         mean = beta * mean + (1 - beta) * gradient
         square = SECOND_BETA * square + (1 - SECOND_BETA) * gradient * gradient
         count = tf.cast(step + 1, tf.float32)
-        direction = mean / (1 - beta**count) / (tf.sqrt(square / (1 - SECOND_BETA**count)) + EPSILON)
+        unbiasing = tf.sqrt(1 - SECOND_BETA**count) / (1 - beta**count)
+        direction = unbiasing * mean * tf.math.rsqrt(square + EPSILON**2)
     decay = settings.weight_decay * _is_kernel(shape)
-    return tf.stack([weights - learning_rate(settings, step) * (direction + decay * weights), mean, square])
+    weights -= learning_rate(settings, step) * (direction + decay * weights)
+    return [weights, mean, square, team_momentum]
 
 
 def _is_kernel(shape: NetworkShape) -> Floats:

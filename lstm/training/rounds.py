@@ -19,12 +19,17 @@ class Tally:
     busy_seconds: float = 0
     summed_loss: float = 0
 
+    def add(self, steps: int, seconds: float, mean_loss: float) -> None:
+        self.steps += steps
+        self.busy_seconds += seconds
+        self.summed_loss += steps * mean_loss
+
 
 class Rounds:
     def __init__(self, stepper: Stepper, batches: Batches, team: Team, length: int, drawer: ThreadPoolExecutor) -> None:
         self._stepper, self._batches, self._team, self._length, self._drawer = stepper, batches, team, length, drawer
         self._ahead: dict[int, Future[Windows]] = {}
-        self._tally = Tally()
+        self._tally, self.total = Tally(), Tally()
 
     def split(self, steps: range) -> list[range]:
         return [range(first, min(first + self._length, steps.stop)) for first in steps[:: self._length]]
@@ -36,13 +41,13 @@ class Rounds:
         windows = (self._ahead.get(first) or self._draw(first)).result()
         self._ahead = {first + len(steps): self._draw(first + len(steps))}
         after, losses = self._stepper.run(state, windows, steps)
-        self._tally.steps += len(steps)
-        self._tally.summed_loss += float(np.mean(losses)) * len(steps)
-        self._tally.busy_seconds += time.perf_counter() - started
+        for tally in (self._tally, self.total):
+            tally.add(len(steps), time.perf_counter() - started, float(np.mean(losses)))
         self._team.beat()
-        return np.asarray(after)
+        return after
 
     def take_tally(self) -> Tally:
+        """What was done since the last one was taken."""
         tally, self._tally = self._tally, Tally()
         return tally
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import tensorflow as tf
 
-from lstm.networks.shape import Tensor
-from lstm.networks.trainable import CpuNetwork, GpuNetwork
+from lstm.networks.shape import Floats, Tensor
+from lstm.networks.trainable import trainable_network
 from lstm.networks.weights import spans, weight_shapes
 from lstm.training import optimiser
 from lstm.training.batches import share_slots
+from lstm.training.compiled import Compiled
 from lstm.training.problem import Problem, Windows
 from schemas.settings.train import TrainSettings
 from schemas.team import Team
@@ -26,31 +28,33 @@ class Stepper:
         # XLA can compile neither cuDNN's kernel, nor a collective, nor work on two devices.
         on_cpu = "GPU" not in self._devices[0]
         whole = on_cpu and len(self._devices) == 1 and not self._reduces
-        self._network = CpuNetwork if on_cpu else GpuNetwork
+        self._network = trainable_network(problem.shape, on_gpu=not on_cpu)
         self._device_gradient = tf.function(self._gradient, jit_compile=on_cpu, autograph=False)
         self._update = tf.function(self._updated, jit_compile=on_cpu, autograph=False)
-        self._run = tf.function(self._steps, jit_compile=whole, autograph=False)
-        self._score = tf.function(self._mean_losses, jit_compile=on_cpu, autograph=False)
+        self._run = Compiled(self._steps, with_xla=whole)
+        self._score = Compiled(self._mean_losses, with_xla=on_cpu)
 
-    def run(self, state: Tensor, batches: Windows, steps: range) -> tuple[Tensor, Tensor]:
+    def run(self, state: Floats, batches: Windows, steps: range) -> tuple[Floats, Floats]:
         """The state after these steps, and each member's mean loss over them."""
-        after, losses = self._run(state, batches, tf.constant(steps.start), tf.constant(len(steps)))
-        return after, losses
+        after, losses = self._run(state, batches, np.array([steps.start, len(steps)], np.int32))
+        return after.numpy(), losses.numpy()
 
-    def score(self, weights: Tensor, batches: Windows) -> Tensor:
+    def score(self, weights: Floats, batches: Windows) -> Floats:
         """Each member's mean loss on this worker's slots of the batches."""
-        return self._score(weights, batches)
+        return np.asarray(self._score(weights, batches))
 
-    def _steps(self, state: Tensor, batches: Windows, first: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+    def _steps(self, state: Tensor, batches: Windows, span: Tensor) -> tuple[Tensor, Tensor]:
+        first, count = tf.unstack(span)
+
         def step(done: Tensor, state: Tensor, total: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             result = self._worker_gradient(state[0], _pick(batches, done))
             if self._reduces:
                 result = self._team.all_reduce(tf.identity(result * self._share))
             return done + 1, self._update(state, result[:, :-1], first + done), total + result[:, -1]
 
-        start = (0, state, tf.zeros(self._problem.shape.members))
+        start = (0, tf.unstack(state), tf.zeros(self._problem.shape.members))
         _, state, total = tf.while_loop(lambda done, *_: done < count, step, start, parallel_iterations=1)
-        return state, total / tf.cast(count, tf.float32)
+        return tf.stack(state), total / tf.cast(count, tf.float32)
 
     def _worker_gradient(self, weights: Tensor, batch: Windows) -> Tensor:
         if len(self._devices) == 1:
@@ -71,7 +75,7 @@ class Stepper:
         gradients = tape.gradient(losses, list(weights.values()))
         return tf.concat([tf.reshape(part, (flat.shape[0], -1)) for part in [*gradients, losses]], 1)
 
-    def _updated(self, state: Tensor, gradient: Tensor, step: Tensor) -> Tensor:
+    def _updated(self, state: list[Tensor], gradient: Tensor, step: Tensor) -> list[Tensor]:
         return optimiser.update(self._problem.shape, self._settings, state, gradient, step)
 
     def _mean_losses(self, flat: Tensor, batches: Windows) -> Tensor:
@@ -81,7 +85,7 @@ class Stepper:
         return self._losses(self._unflatten(flat), tf.nest.map_structure(pooled, batches))
 
     def _losses(self, weights: Mapping[str, Tensor], batch: Windows) -> Tensor:
-        outputs = self._network(self._problem.shape, weights)(batch.inputs)
+        outputs = self._network(weights)(batch.inputs)
         members, windows = outputs.shape[:2]
 
         def listed(values: Tensor) -> Tensor:

@@ -16,6 +16,9 @@ from lstm.training.rounds import Rounds
 from schemas.settings.train import TrainSettings
 from schemas.team import Team
 
+# The mean of several workers' noisy paths is shorter than one worker's. Nesterov momentum on it makes up the distance.
+TEAM_MOMENTUM = 0.5
+
 
 @dataclass(frozen=True)
 class Sync:
@@ -40,11 +43,15 @@ class Sync:
         return state
 
     def _averaging(self, state: Floats, steps: range) -> Floats:
-        *parts, last = self.rounds.split(steps)
-        for part in parts:
-            state = self.rounds.run(state, part)
-            state = np.concatenate([self.together.sum(state[:1] * self.share), state[1:]])
-        return self.together.sum(self.rounds.run(state, last) * self.share)
+        for part in self.rounds.split(steps):
+            after = self.rounds.run(state, part)
+            # The optimiser's means stay local between checkpoints, which saves two thirds of the traffic.
+            shared = 3 if part.stop == steps.stop else 1
+            after[:shared] = self.together.sum(after[:shared] * self.share)
+            after[3] = TEAM_MOMENTUM * state[3] + (after[0] - state[0])
+            after[0] += TEAM_MOMENTUM * after[3]
+            state = after
+        return state
 
     def _through_server(self, state: Floats, steps: range) -> Floats:
         parts = self.rounds.split(steps)

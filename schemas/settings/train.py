@@ -10,38 +10,38 @@ from schemas.settings.section import Section
 class TrainSettings(Section):
     """How the network is trained."""
 
-    steps: int = Field(1200, ge=1)
+    steps: int = Field(default=2000, ge=1)
     """Optimiser steps."""
-    batch: int = Field(64, ge=1)
+    batch: int = Field(default=32, ge=1)
     """Windows that each member of the ensemble sees in a step, over all workers."""
     optimiser: Literal["adamw", "sgd"] = "adamw"
     """"adamw", or "sgd" with momentum."""
-    learning_rate: float = Field(0.01, gt=0)
+    learning_rate: float = Field(default=0.01, gt=0)
     """The learning rate at the schedule's peak."""
     schedule: Literal["one_cycle", "cosine", "constant"] = "one_cycle"
     """"one_cycle" warms up and then decays, "cosine" only decays, "constant" does neither."""
-    momentum: float = Field(0.9, ge=0, lt=1)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
     """SGD's momentum, or AdamW's first beta."""
-    weight_decay: float = Field(0.01, ge=0)
+    weight_decay: float = Field(default=0.01, ge=0)
     """Decoupled decay of the kernels, per unit of learning rate."""
-    patience_steps: int | None = Field(None, ge=1)
+    patience_steps: int | None = Field(default=None, ge=1)
     """Stop once no member has improved for this many steps on cells set aside from its own. Unset: never stop early."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Decides the first weights and every batch."""
     warm_start: bool = False
     """Start from the reigning model's weights."""
 
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     """Training processes. Unset: the plan decides."""
     sync: Literal["all_reduce", "local_steps", "parameter_server"] = "local_steps"
     """Workers sum gradients every step, average weights every `sync_steps`, or push to a server (not repeatable)."""
-    sync_steps: int = Field(10, ge=1)
+    sync_steps: int = Field(default=50, ge=1)
     """Steps between exchanges of weights."""
-    max_staleness: int = Field(4, ge=1)
+    max_staleness: int = Field(default=4, ge=1)
     """With "parameter_server", how many exchanges a worker may make while another makes none."""
     balance: bool = False
     """Give faster workers more of the cells and of each batch (not repeatable)."""
-    checkpoint_steps: int = Field(100, ge=1)
+    checkpoint_steps: int = Field(default=200, ge=1)
     """Steps between checkpoints, which are also the points of the loss curve."""
-    timeout_seconds: float = Field(300, gt=0)
+    timeout_seconds: float = Field(default=300, gt=0)
     """A worker that makes no progress for this long is taken for lost."""

@@ -1,0 +1,90 @@
+"""A small problem with a known answer: a window's target is the mean of its first feature."""
+
+import os
+import signal
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from lstm.networks.shape import Inputs, NetworkShape
+from lstm.training.problem import Windows
+
+SHAPE = NetworkShape(steps=4, features=2, context=1, outputs=1, members=2, units=4, head_units=8)
+WINDOWS_PER_CELL = 16
+
+
+@dataclass(frozen=True)
+class ToyProblem:
+    cells: int = 24
+    shape: NetworkShape = SHAPE
+    spoilt_fold: int | None = None
+    """The cells of this fold have wrong targets."""
+    uniforms_per_window = 1
+
+    @property
+    def folds(self):
+        return {f"cell-{number}": number % self.shape.members for number in range(self.cells)}
+
+    def load(self, cell_ids):
+        numbers = np.array([int(cell_id.removeprefix("cell-")) for cell_id in cell_ids])
+        size = (WINDOWS_PER_CELL, self.shape.steps, self.shape.features)
+        sequences = np.stack([np.random.default_rng(number).normal(size=size) for number in numbers])
+        return ToyShard(numbers, sequences.astype(np.float32), 9.0 * (numbers % self.shape.members == self.spoilt_fold))
+
+    def loss(self, outputs, targets):
+        return (outputs[:, 0] - targets["mean"]) ** 2
+
+
+@dataclass(frozen=True)
+class ToyShard:
+    numbers: np.ndarray
+    sequences: np.ndarray
+    errors: np.ndarray
+
+    def draw(self, member, cells, uniforms):
+        sequence = self.sequences[cells, (uniforms[:, 0] * WINDOWS_PER_CELL).astype(int)]
+        targets = {"mean": sequence[:, :, 0].mean(axis=1) + self.errors[cells], "cell": self.numbers[cells]}
+        return Windows(Inputs(sequence, sequence[:, 0, 1:]), targets)
+
+
+@dataclass
+class MemoryFolder:
+    files: dict = field(default_factory=dict)
+    written: dict = field(default_factory=dict)
+    """Everything that was ever there."""
+
+    def names(self):
+        return list(self.files)
+
+    def read(self, name):
+        return self.files[name]
+
+    def write(self, name, content):
+        self.files[name] = self.written[name] = content
+
+    def remove(self, name):
+        del self.files[name]
+
+
+@dataclass(frozen=True)
+class KilledOnce:
+    """Runs a job, but the first time round worker 1 is killed as it finishes a given round of steps."""
+
+    job: object
+    marker: Path
+    at_beat: int
+
+    def __call__(self, team):
+        beats, beat = iter(range(1, 10**6)), team.beat
+
+        def fatal_beat(news=""):
+            beat(news)
+            if team.rank == 1 and next(beats) == self.at_beat and not self.marker.exists():
+                self.marker.touch()
+                time.sleep(0.5)
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        team.beat = fatal_beat
+        return self.job(team)

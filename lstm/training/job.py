@@ -19,7 +19,7 @@ class CurvePoint(NamedTuple):
     held_out_loss: float
     """On each member's own fold. It is only ever reported."""
     windows_per_second: list[float]
-    """Of each worker, since the point before."""
+    """Of each worker while it computed, since the point before."""
 
 
 class WorkerReport(NamedTuple):

@@ -99,9 +99,10 @@ class Worker:
         return Progress.starting(first_state(flatten(problem.shape, weights)), warm_started=earlier is not None)
 
     def _compile(self, progress: Progress, rounds: Rounds) -> None:
-        """Run a step and discard it, so that throughput leaves compilation out."""
+        """Run a step and discard it, so that throughput leaves compilation out. It gives the curve's first point."""
         rounds.run(progress.state, range(progress.step, progress.step + 1))
-        self._measure(progress, rounds.take_tally())
+        first = self._measure(progress, rounds.take_tally())
+        progress.curve = progress.curve or [first._replace(windows_per_second=[])]
         rounds.total = Tally()
 
     def _is_finished(self, progress: Progress) -> bool:

@@ -37,7 +37,7 @@ def alone():
 
 def test_it_learns(alone):
     _, trained = alone
-    assert [point.step for point in trained.curve] == [30, 60, 90]
+    assert [point.step for point in trained.curve] == [0, 30, 60, 90]
     assert trained.curve[-1].held_out_loss < 0.03 < trained.curve[0].training_loss
 
 
@@ -127,5 +127,5 @@ def test_tensorflow_reads_the_curve_from_the_event_file(alone, tmp_path):
     (tmp_path / name).write_bytes(content)
     events = tf.compat.v1.train.summary_iterator(str(tmp_path / name))
     read = {(event.step, value.tag): value.simple_value for event in events for value in event.summary.value}
-    assert read[60, "loss/held_out"] == pytest.approx(trained.curve[1].held_out_loss)
-    assert read[90, "windows_per_second/worker_0"] == pytest.approx(trained.curve[2].windows_per_second[0])
+    assert read[60, "loss/held_out"] == pytest.approx(trained.curve[2].held_out_loss)
+    assert read[90, "windows_per_second/worker_0"] == pytest.approx(trained.curve[3].windows_per_second[0])

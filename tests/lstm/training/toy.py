@@ -1,10 +1,6 @@
 """A small problem with a known answer: a window's target is the mean of its first feature."""
 
-import os
-import signal
-import time
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -66,25 +62,3 @@ class MemoryFolder:
 
     def remove(self, name):
         del self.files[name]
-
-
-@dataclass(frozen=True)
-class KilledOnce:
-    """Runs a job, but the first time round worker 1 is killed as it finishes a given round of steps."""
-
-    job: object
-    marker: Path
-    at_beat: int
-
-    def __call__(self, team):
-        beats, beat = iter(range(1, 10**6)), team.beat
-
-        def fatal_beat(news=""):
-            beat(news)
-            if team.rank == 1 and next(beats) == self.at_beat and not self.marker.exists():
-                self.marker.touch()
-                time.sleep(0.5)
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        team.beat = fatal_beat
-        return self.job(team)

@@ -41,12 +41,14 @@ def nulls_like(like: Array, rows: int) -> Array:
 
 def is_null(values: Array) -> Array:
     if values.dtype == object:
-        return np.array([value is None for value in values], bool)
+        return np.asarray(np.equal(values, None))  # type: ignore[call-overload]
     return np.isnan(values if values.ndim == 1 else values[:, 0])
 
 
 def without_null_columns(frame: Frame) -> Frame:
-    return {name: values for name, values in frame.items() if not (is_null(values[:1])[0] and is_null(values).all())}
+    suspects = (name for name, values in frame.items() if (first := values.item(0)) is None or first != first)
+    empty = {name for name in suspects if is_null(frame[name]).all()}
+    return {name: values for name, values in frame.items() if name not in empty}
 
 
 def repeated(text: str, rows: int) -> Array:
@@ -61,7 +63,7 @@ def run_starts(*columns: Array) -> Array:
     changed[:1] = True
     for values in columns:
         changed[1:] |= values[1:] != values[:-1]
-    return np.flatnonzero(changed)
+    return changed.nonzero()[0]
 
 
 def split_by(frame: Frame, column: str) -> Iterator[tuple[Any, Frame]]:

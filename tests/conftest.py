@@ -69,3 +69,11 @@ def first_night(spark, tmp_path_factory):
 def after_first_night(first_night, home):
     shutil.copytree(first_night, home)
     return home
+
+
+@pytest.fixture
+def load_files(tmp_path_factory):
+    """Reads an inbox of the given files without Spark; keywords are settings of [ingest]."""
+    from tests.cycler import Loaded
+
+    return lambda files, **ingest: Loaded(tmp_path_factory.mktemp("files"), files, **ingest)

@@ -50,9 +50,8 @@ def _print_reading(inspection: "Inspection") -> None:
     content = inspection.content
     repeated = sum(reading.rows_repeated for reading in content.readings)
     print(f"Format: {content.format}")
-    print(
-        f"Rows:   {content.rows or len(inspection.declared):,} good, {len(content.rejected):,} quarantined, {repeated:,} repeated\n"
-    )
+    good = content.rows or len(inspection.declared)
+    print(f"Rows:   {good:,} good, {len(content.rejected):,} quarantined, {repeated:,} repeated\n")
     headers = sorted(content.readings[0].headers.items())
     print_table(("column", "read as"), ((header, quantity) for quantity, header in headers))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jobs.cycling.sampling import quantile
+from jobs.cycling.sampling import median, quantile
 from schemas.frames import Array, Frame, take
 from schemas.logs import Source
 from schemas.settings.life import LifeSettings
@@ -21,13 +21,15 @@ REUSE_FIX = "If so, map the channel and dates to each cell in cells.csv, or give
 def health_basis(cycles: Frame, declared: Mapping[str, Any], life: LifeSettings) -> dict[str, Any]:
     """The columns of `cells` that say how to compute SOH."""
     nominal_ah = declared.get("nominal_capacity_ah")
+    why: str | None
     row = {"nominal_capacity_ah": nominal_ah, "nominal_basis": "declared" if nominal_ah else None}
     if not cycles or (cycles["kind"] == "partial").all():
         why = "None of its discharges is a full one yet." if cycles else "No discharge of it has been logged."
         return row | {"soh_basis": "none", "soh_basis_reason": why}
     basis, why = _better_kind(cycles)
-    used = take(cycles, cycles["kind"] == basis)
-    early_ah = float(np.median(used["discharge_capacity_ah"][:EARLY_CYCLES]))
+    columns = {name: cycles[name] for name in ("discharge_capacity_ah", "cutoff_v", "temperature_c") if name in cycles}
+    used = take(columns, cycles["kind"] == basis)
+    early_ah = median(used["discharge_capacity_ah"][:EARLY_CYCLES])
     row |= {"soh_basis": basis, "soh_basis_reason": why}
     if _is_fixed_throughput(used):
         why = "Every discharge takes out the same charge, which hides fade. Add full-depth check-ups."
@@ -49,8 +51,8 @@ def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
     risen = (np.diff(pauses) > 0) & (np.diff(capacity) > 0.05 * capacity[:-1])
     for place in np.flatnonzero(risen) + 1:
         before, after = slice(max(0, place - EARLY_CYCLES), place), slice(place, place + LASTING_CYCLES)
-        was, now = np.median(capacity[before][-3:]), quantile(capacity[after], 0.3)
-        like_new = now > 1.1 * was and now > 0.93 * np.median(capacity[:EARLY_CYCLES])
+        was, now = median(capacity[before][-3:]), quantile(capacity[after], 0.3)
+        like_new = now > 1.1 * was and now > 0.93 * median(capacity[:EARLY_CYCLES])
         if (
             place >= 2
             and len(capacity[after]) >= 3
@@ -73,7 +75,7 @@ def _better_kind(cycles: Frame) -> tuple[str, str | None]:
     capacity = cycles["discharge_capacity_ah"]
     nearest = regular[np.minimum(np.searchsorted(regular, reference), len(regular) - 1)]
     fuller = capacity[reference] / capacity[nearest]
-    depth = 1 / float(np.median(fuller[:EARLY_CYCLES]))
+    depth = 1 / median(fuller[:EARLY_CYCLES])
     # One odd cycle late in life is no series of check-ups.
     if depth > 1 / FULLER_CHECK_UP or (len(reference) == 1 and depth > 0.75 and len(regular) > 200):
         return "regular", None
@@ -86,8 +88,8 @@ def _is_fixed_throughput(cycles: Frame) -> bool:
     if cutoff is None or len(capacity) < 2 * LASTING_CYCLES:
         return False
     first, last = slice(LASTING_CYCLES), slice(-LASTING_CYCLES, None)
-    still = abs(np.median(capacity[last]) / np.median(capacity[first]) - 1) < 0.001
-    return bool(still and np.median(cutoff[first]) - np.median(cutoff[last]) > 0.005)
+    still = abs(median(capacity[last]) / median(capacity[first]) - 1) < 0.001
+    return bool(still and median(cutoff[first]) - median(cutoff[last]) > 0.005)
 
 
 def _against_nominal(used: Frame, share: float, declared: Mapping[str, Any], life: LifeSettings) -> dict[str, Any]:
@@ -128,7 +130,7 @@ def _same_conditions(cycles: Frame, before: slice, after: slice) -> bool:
     """A slower, warmer or deeper discharge gives more from the same cell."""
 
     def change(name: str) -> float:
-        return float(np.median(cycles[name][after]) - np.median(cycles[name][before])) if name in cycles else 0.0
+        return median(cycles[name][after]) - median(cycles[name][before]) if name in cycles else 0.0
 
     slower = (
         "discharge_current_a" in cycles

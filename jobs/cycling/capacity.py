@@ -89,8 +89,8 @@ def counter_of(flow: Flow) -> Counter | None:
     for name in (name for name in (MOVED, BALANCE) if name in counters):
         level = counters[name]
         rise = changes(level)
-        charging, discharging = (np.sign(np.sign(rise[flow.direction == way]).sum()) or way for way in (1, -1))
-        turn = np.where(flow.owner > 0, charging, discharging)
+        trends = [np.sign(np.sign(rise[flow.direction == way]).sum()) or way for way in (1, -1)]
+        turn = np.where(flow.owner > 0, *trends)
         return Counter((name,), level * turn, rise * turn)
     return None
 

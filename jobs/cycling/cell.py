@@ -157,15 +157,12 @@ def _findings_of(row: Mapping[str, Any], sources: Sequence[Source]) -> list[Find
 
 def _digest(cycles: Frame, curves: Frame) -> str:
     """A column of nulls counts as absent, as it is in a cell that was built on its own."""
-    digest = hashlib.sha256()
-    columns = {
-        name: cycles[name] for name in CYCLES.schema.names if name in cycles and name not in ("source_file", "cell_id")
-    }
-    for name, values in (*columns.items(), ("curves", curves.get("capacity_ah", np.zeros(0)))):
-        if values.dtype == object:
-            content = "\n".join(filter(None, values)).encode()
+    digest = hashlib.sha256(np.ascontiguousarray(curves.get("capacity_ah", ())).data)
+    for name in (name for name in CYCLES.schema.names if name in cycles and name not in ("source_file", "cell_id")):
+        if cycles[name].dtype == object:
+            content = "\n".join(filter(None, cycles[name])).encode()
         else:
-            numbers = values.astype(float)
-            content = b"" if np.isnan(numbers).all() else np.nan_to_num(numbers, nan=-1).tobytes()
+            missing = np.isnan(cycles[name])
+            content = b"" if missing.all() else np.where(missing, -1.0, cycles[name]).tobytes()
         digest.update(name.encode() + content if content else b"")
     return digest.hexdigest()[:32]

@@ -1,8 +1,10 @@
 """Q(V): the charge that a discharge has given by the time its voltage first falls to V."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from schemas.frames import Array, Frame
+from schemas.frames import Array, Frame, run_starts
 from schemas.tables.ingest import CURVE_POINTS
 
 # A step's curve is kept on whole multiples of the pitch, so that it does not depend on the cell's other files.
@@ -41,12 +43,11 @@ def grid_between(high_v: float, low_v: float) -> Array:
 def on_grid(curves: Array, high_v: Array, pitch_v: Array, grid_v: Array) -> Array:
     """Curves whose own voltages fall evenly from `high_v`, at the voltages of `grid_v`."""
     result = np.empty((len(curves), len(grid_v)), np.float32)
-    lattices, which = np.unique(high_v + 1j * pitch_v, return_inverse=True)
-    for number, lattice in enumerate(lattices):
-        places = np.clip((lattice.real - grid_v) / lattice.imag, 0, curves.shape[1] - 1)
+    for start, stop in pairwise([*run_starts(high_v, pitch_v), len(curves)]):
+        places = np.minimum(np.maximum((high_v[start] - grid_v) / pitch_v[start], 0), curves.shape[1] - 1)
         below = np.minimum(places.astype(int), curves.shape[1] - 2)
-        weight, chosen = (places - below).astype(np.float32), curves[which == number]
-        result[which == number] = chosen[:, below] * (1 - weight) + chosen[:, below + 1] * weight
+        lower, upper = (curves[start:stop].take(points, axis=1) for points in (below, below + 1))
+        result[start:stop] = lower + (upper - lower) * (places - below).astype(np.float32)
     return result
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jobs.cycling.curves import grid_between, on_grid
-from jobs.cycling.sampling import quantile
-from schemas.frames import Array, Frame, length, run_starts, take
+from jobs.cycling.sampling import marked, quantile
+from schemas.frames import Array, Frame, length, run_starts
 
 # A reversal of less than this share of the cell's capacity is a pulse or regeneration, not a new half cycle.
 PULSE_SHARE = 0.02
@@ -24,10 +24,9 @@ def cut_cycles(steps: Frame) -> tuple[Frame, Frame]:
     opens = _opens_cycle(discharges, capacity_ah, _voltage_range(steps, capacity_ah))
     first = np.flatnonzero(opens)
     cycles = _summarise_discharges(discharges, first)
-    follows_charge = np.isin(first, run_starts(discharges["leg"])) & np.isin(
-        discharges["leg"][first] - 1, charges["leg"]
-    )
-    cycles |= {"charged": follows_charge, **_summarise_charges(charges, discharges["leg"][first] - 1, follows_charge)}
+    legs = discharges["leg"][first]
+    follows_charge = (np.diff(legs, prepend=-1) > 0) & (legs > 0)
+    cycles |= {"charged": follows_charge, **_summarise_charges(charges, legs - 1, follows_charge)}
     if "start_unix_s" in discharges:
         began = discharges["start_unix_s"][first]
         cycles["start_time"] = np.fmin(cycles.pop("charge_start_time", began), began)
@@ -88,8 +87,8 @@ def _turns(moved: list[float], least_ah: float) -> tuple[Array, float]:
 
 def _steps_of_legs(steps: Frame, leg_direction: Array, way: int) -> Frame:
     """`main` marks the steps large enough to speak for their leg's voltages."""
-    columns = steps if way < 0 else {name: values for name, values in steps.items() if values.ndim == 1}
-    chosen = take(columns, (leg_direction == way) & (steps["direction"] == way))
+    rows = np.flatnonzero((leg_direction == way) & (steps["direction"] == way))
+    chosen = {name: values.take(rows, axis=0) for name, values in steps.items() if way < 0 or values.ndim == 1}
     starts = run_starts(chosen["leg"])
     largest = np.maximum.reduceat(chosen["capacity_ah"], starts) if len(starts) else np.zeros(0)
     return chosen | {
@@ -139,7 +138,7 @@ def _summarise_discharges(steps: Frame, first: Array) -> Frame:
     opening, closing = _main_ends(steps, first)
     weights = steps["capacity_ah"]
     capacity = np.add.reduceat(weights, first)
-    holes = steps["after_gap"] | (steps["before_gap"] & ~np.isin(np.arange(len(weights)), closing))
+    holes = steps["after_gap"] | (steps["before_gap"] & ~marked(closing, len(weights)))
     cycles = {
         "discharge_capacity_ah": capacity,
         "discharge_energy_wh": np.add.reduceat(steps["energy_wh"], first),
@@ -161,7 +160,7 @@ def _summarise_discharges(steps: Frame, first: Array) -> Frame:
 
 
 def _summarise_charges(steps: Frame, legs: Array, wanted: Array) -> Frame:
-    if not wanted.any():
+    if not wanted.any() or not length(steps):
         return {}
     first = run_starts(steps["leg"])
     opening, closing = _main_ends(steps, first)

@@ -8,8 +8,8 @@ from jobs.cycling.sampling import changes, filled_forward, quantile, thinned
 from schemas.frames import Array, Frame, run_starts
 from schemas.logs import CHARGED, CURRENT, DISCHARGED, STATE, TIME, VOLTAGE, Reading
 
-REST_SHARE_OF_CURRENT = 0.002
-CLEAR_TREND_V = 0.02
+REST_SHARE_OF_CURRENT, NOISE_SHARE_OF_CURRENT = 0.002, 0.02
+CLEAR_TREND_V, HOLD_V = 0.02, 0.005
 TURN_SHARE_OF_RANGE = 0.35
 
 
@@ -30,11 +30,13 @@ def settle_sign(reading: Reading) -> None:
     current, direction = columns[CURRENT], directions(columns)
     if not direction.any():
         return
-    one_sign = direction.min() >= 0 or direction.max() <= 0
+    # Noise at rest has either sign, and the voltage drifts under it.
+    strong = direction * (np.abs(current) > NOISE_SHARE_OF_CURRENT * np.abs(thinned(current)).max())
+    one_sign = strong.min() >= 0 or strong.max() <= 0
     stated = columns[STATE] if STATE in columns and np.any(columns[STATE] * direction) else None
-    if one_sign and (unsigned := _direction_of_unsigned(columns, direction, stated)):
+    if one_sign and (unsigned := _direction_of_unsigned(columns, strong, stated)):
         true, evidence = unsigned
-        if np.any(true * direction < 0):
+        if np.any(true * strong < 0):
             columns[CURRENT] = np.abs(current) * true
             reading.note("current_sign", f"The current has no sign; its direction is taken from {evidence}.")
     elif np.dot(stated, direction) < 0 if stated is not None else _voltage_opposes(columns, direction):
@@ -62,7 +64,7 @@ def _direction_of_unsigned(columns: Frame, direction: Array, stated: Array | Non
         counted = np.sign(charged - discharged) * (direction != 0)
         if counted.min() < 0 < counted.max():
             return _by_majority(counted, direction), "the capacity counters"
-    trend = _trend(columns[VOLTAGE], np.flatnonzero(direction))
+    trend = _trend(columns[VOLTAGE], direction != 0) if direction.min() >= 0 else None
     return None if trend is None else (trend, "the voltage")
 
 
@@ -87,33 +89,34 @@ def _by_majority(counted: Array, direction: Array) -> Array:
     return np.where(seen > seen_before_run, behind, ahead)
 
 
-def _trend(voltage: Array, active: Array) -> Array | None:
-    """Up or down between the voltage's turning points, if it both climbs and sinks gradually under current."""
-    levels = voltage[active]
-    swing = float(np.ptp(levels))
-    moves = np.diff(levels)
-    gradual = np.abs(moves) < 0.15 * swing
-    if swing < 0.3 or abs(moves[gradual].sum()) > 0.9 * np.abs(moves[gradual]).sum():
-        return None
-    turns = _turning_points(levels, TURN_SHARE_OF_RANGE * swing)
+def _trend(voltage: Array, flowing: Array) -> Array | None:
+    """Up or down for each stretch of current, if some take the voltage up and others down."""
     signs = np.zeros(len(voltage))
-    for start, stop in pairwise([0, *turns, len(levels)]):
-        net = moves[start : stop - 1].sum()
-        if stop - start < 4 or abs(net) < 0.05 * swing:
+    least_turn_v = max(TURN_SHARE_OF_RANGE * float(np.ptp(voltage)), 0.3)
+    for start, stop in pairwise([*run_starts(flowing), len(voltage)]):
+        if not flowing[start]:
             continue
-        signs[active[start:stop]] = np.sign(net)
+        turns = _turning_points(voltage[start:stop], least_turn_v)
+        for first, end in pairwise([start, *(start + turn for turn in turns), stop]):
+            # The voltage also steps with the current as that starts, and back as it stops.
+            onset = voltage[first] - voltage[max(first - 1, 0)]
+            release = voltage[end - 1] - voltage[min(end, len(voltage) - 1)]
+            rise = voltage[end - 1] - voltage[first] + np.clip([onset, release], -0.05, 0.05).sum()
+            if abs(rise) > CLEAR_TREND_V and (not turns or end - first > 3):
+                signs[first:end] = np.sign(rise)
     return _spread(signs) if signs.min() < 0 < signs.max() else None
 
 
 def _turning_points(levels: Array, least_v: float) -> list[int]:
     """The first row after each peak or trough. A constant-voltage hold belongs to the step that led to it."""
-    hold_v = min(0.005, least_v / 20)
+    if min(np.max(np.maximum.accumulate(levels) - levels), np.max(levels - np.minimum.accumulate(levels))) < least_v:
+        return []
     values = levels.tolist()
-    first_move = int(np.argmax(np.abs(levels - values[0]) > least_v))
-    sign, extreme, held_until, turns = (1 if values[first_move] > values[0] else -1), values[0], 0, []
+    sign = 1 if values[np.argmax(np.abs(levels - values[0]) > least_v / 2)] > values[0] else -1
+    extreme, held_until, turns = values[0], 0, []
     for row, value in enumerate(values):
         beyond = (value - extreme) * sign
-        if beyond > -hold_v:
+        if beyond > -HOLD_V:
             extreme, held_until = value if beyond > 0 else extreme, row
         elif beyond < -least_v:
             turns.append(held_until + 1)

@@ -1,7 +1,6 @@
 """Tells regular cycles from check-ups and from unfinished ones, by comparing each with the cycles around it."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from jobs.cycling.sampling import filled_forward
 from schemas.frames import Array, Frame, length
@@ -13,7 +12,7 @@ OTHER_TEMPERATURE_C = 8
 # Shares of the cell's voltage range.
 SHORT_OF_LIMIT, UNFINISHED_SHORT_OF_LIMIT, BEYOND_LIMIT = 0.05, 0.02, 0.04
 # Shares of the neighbours' capacity.
-CLEARLY_LESS, CLEARLY_MORE = 0.97, 1.08
+NEARLY_AS_MUCH, CLEARLY_LESS, CLEARLY_MORE = 0.95, 0.97, 1.08
 
 
 def classify(cycles: Frame) -> tuple[Array, dict[str, Array]]:
@@ -34,12 +33,13 @@ def classify(cycles: Frame) -> tuple[Array, dict[str, Array]]:
 
 def routine(values: Array, window: int = ROUTINE_CYCLES, lower: bool = False) -> Array:
     """The median of each cycle's window, which keeps its width at the ends of life."""
-    if np.isnan(values).all():
+    values, window = filled_forward(values), min(window, len(values))
+    if np.isnan(values[0]):
         return values
-    window = min(window, len(values))
-    middle = (window - 1) // 2 if lower else window // 2
-    medians = np.sort(sliding_window_view(filled_forward(values), window), axis=1)[:, middle]
-    return np.asarray(medians[np.clip(np.arange(len(values)) - window // 2, 0, len(medians) - 1)])
+    windows = values[np.arange(len(values) - window + 1)[:, None] + np.arange(window)]
+    windows.sort()
+    medians = windows[:, (window - 1) // 2 if lower else window // 2]
+    return medians.take(np.arange(len(values)) - window // 2, mode="clip")
 
 
 class _History:
@@ -72,9 +72,10 @@ class _History:
         return np.asarray(wider & (self._share_of_routine > CLEARLY_MORE))
 
     def not_charged(self, reference: Array) -> Array:
-        start = self._values("start_v")
-        like_the_others = (start > routine(start) - BEYOND_LIMIT * self._range_v) & (self.share_of_neighbours > 0.95)
-        unproven = ~self.flag("charged", otherwise=True) & ~(like_the_others & (self._count > 1))
+        start, unproven = self._values("start_v"), ~self.flag("charged", otherwise=True)
+        if unproven.any() and self._count > 1:
+            from_the_usual_voltage = start > routine(start) - BEYOND_LIMIT * self._range_v
+            unproven &= ~(from_the_usual_voltage & (self.share_of_neighbours > NEARLY_AS_MUCH))
         end_current = self._values("charge_end_current_a")
         cut_charge = (self._below_top > BEYOND_LIMIT) | (end_current > 3 * routine(end_current))
         short_check_up = self._short_among(reference, -self._top)
@@ -96,7 +97,7 @@ class _History:
         if reference.sum() > 1:
             capacity, voltages = self.capacity[reference], shortfall_v[reference]
             lacking = voltages - np.fmin.reduce(voltages) > SHORT_OF_LIMIT * self._range_v
-            nearby = sliding_window_view(np.pad(capacity, 1, mode="edge"), 3).max(axis=1)
+            nearby = capacity.take(np.arange(len(capacity))[:, None] + (-1, 0, 1), mode="clip").max(axis=1)
             usual = routine(voltages, lower=True)
             beside_deeper = (voltages - usual > SHORT_OF_LIMIT * self._range_v) | (capacity < 0.85 * nearby)
             short[reference] = (
@@ -105,4 +106,4 @@ class _History:
         return short
 
     def _values(self, name: str) -> Array:
-        return self._cycles.get(name, np.full(self._count, np.nan))
+        return self._cycles[name] if name in self._cycles else np.full(self._count, np.nan)

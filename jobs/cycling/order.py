@@ -9,8 +9,12 @@ from itertools import pairwise
 import numpy as np
 
 from jobs.cycling.capacity import HOUR_S, lead_in_s
-from schemas.frames import Frame, concatenate, length, take
+from jobs.cycling.timeline import clocks_may_change
+from schemas.frames import Array, Frame, concatenate, length, take
 from schemas.logs import Finding, Source
+
+# In usual intervals between rows.
+LONGEST_BRIDGE = 1.5
 
 Test = list[Source]
 """The exports of one test."""
@@ -83,31 +87,44 @@ def _steps_of_test(test: Test, steps: Mapping[int, Frame], places: Mapping[int, 
     parts = []
     for source in test:
         if count := length(own := steps.get(source.source_id, {})):
-            position = own["start_s"] + source.test_shift_s
-            parts.append(own | {"source": np.full(count, places[source.source_id]), "position_s": position})
+            opens_file = (own["start_s"] == source.start_s) & (lead_in_s(source.start_s, source.interval_s) == 0)
+            placed = {name: own[name] + source.test_shift_s for name in ("start_s", "end_s")}
+            place = np.full(count, places[source.source_id])
+            parts.append(own | placed | {"source": place, "uncounted_lead": opens_file | own["after_gap"]})
     if len(parts) < 2:
         return parts[0] if parts else {}
     joined = concatenate(parts)
-    return take(joined, np.argsort(joined["position_s"], kind="stable"))
+    joined = take(joined, np.argsort(joined["start_s"], kind="stable"))
+    # Where one file fills a hole in another, the intervals at the hole's edges are in neither.
+    pauses_s = joined["start_s"][1:] - joined["end_s"][:-1]
+    carries_on = (np.diff(joined["source"]) != 0) & (np.diff(joined["direction"]) == 0) & joined["uncounted_lead"][1:]
+    carries_on &= (pauses_s > 0) & (pauses_s <= LONGEST_BRIDGE * max(source.interval_s for source in test))
+    return _topped_up(joined, np.append(0, carries_on * pauses_s * joined["end_current_a"][:-1] / HOUR_S))
 
 
 def _bridged(earlier: Test, earlier_steps: Frame, later: Test, steps: Frame) -> Frame:
     """Where one file carries on from another, the interval between them is in neither."""
     start_s = _test_span(later)[0]
     interval_s = max(source.interval_s for source in (*earlier, *later))
-    if not length(steps) or steps["position_s"][0] != start_s or lead_in_s(start_s, later[0].interval_s):
+    if not length(steps) or steps["start_s"][0] != start_s or lead_in_s(start_s, later[0].interval_s):
         return steps
     before, after = _clock_span(earlier), _clock_span(later)
     pause_s = after[0] - before[1] if before and after else start_s - _test_span(earlier)[1]
+    if after and abs(round(pause_s / HOUR_S)) == 1 and clocks_may_change(after[0]):
+        pause_s -= round(pause_s / HOUR_S) * HOUR_S
     carries_on = (
         length(earlier_steps)
         and earlier_steps["before_gap"][-1]
         and earlier_steps["direction"][-1] == steps["direction"][0]
     )
-    if not 0 < pause_s <= 1.5 * interval_s or not (carries_on or start_s > 0):
+    if not 0 < pause_s <= LONGEST_BRIDGE * interval_s or not (carries_on or start_s > 0):
         return steps
     missed_ah = np.zeros(length(steps))
     missed_ah[0] = (earlier_steps["end_current_a"][-1] if carries_on else steps["current_a"][0]) * pause_s / HOUR_S
+    return _topped_up(steps, missed_ah)
+
+
+def _topped_up(steps: Frame, missed_ah: Array) -> Frame:
     return steps | {
         "capacity_ah": steps["capacity_ah"] + missed_ah,
         "energy_wh": steps["energy_wh"] + missed_ah * steps["start_v"],

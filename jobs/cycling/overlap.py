@@ -60,7 +60,7 @@ def _groups(sources: Sequence[Source]) -> list[list[Source]]:
         start, end = spans[source.origin_id]
         groups += [[]] if start > reach else []
         groups[-1].append(source)
-        reach = max(reach, end)
+        reach = max(reach, _latest(end))
     return groups
 
 
@@ -108,9 +108,14 @@ def _judged(
     return Verdict(judged, None if source_id == source.source_id else share)
 
 
+def _latest(end_unix_s: float) -> float:
+    """A log that ends just after the clocks went back has seen later times than its last."""
+    return end_unix_s + HOUR_S if clocks_may_change(end_unix_s) else end_unix_s
+
+
 def _may_overlap(source: Source, owner: Source) -> bool:
     if source.clock_span and owner.clock_span:
-        return source.clock_span[0] <= owner.clock_span[1] and owner.clock_span[0] <= source.clock_span[1]
+        return source.clock_span[0] <= _latest(owner.clock_span[1]) and owner.clock_span[0] <= source.clock_span[1]
     return source.start_s <= owner.end_s and owner.start_s <= source.end_s
 
 
@@ -193,14 +198,12 @@ def _share_beyond(time: Array, theirs: Frame, interval_s: float) -> Array:
     resumed = np.flatnonzero(covered[:-1] & ~covered[1:]) + 1
     part = (time[resumed] - ends[stretch[resumed]]) / (time[resumed] - time[resumed - 1])
     share[resumed] = np.minimum(part, 1)
-    # They counted nothing up to their first row after a gap, so our last row in the gap stands for that too.
-    share[np.flatnonzero(~covered[:-1] & covered[1:] & (stretch[1:] > 0))] += 1
     return share
 
 
 def _require_apart(source: Source, ours: Frame, rival: Source, theirs: Frame) -> None:
     start, end = max(ours[CLOCK][0], theirs[CLOCK][0]), min(ours[CLOCK][-1], theirs[CLOCK][-1])
-    after_clock_change = end - start <= HOUR_S and clocks_may_change(np.array([start]))[0]
+    after_clock_change = end - start <= HOUR_S and clocks_may_change(start)
     one_after_another = ours[CLOCK][-1] > end and theirs[CLOCK][0] < start
     if end - start <= SHORTEST_CONFLICT_S or (after_clock_change and one_after_another):
         return

@@ -71,7 +71,7 @@ def _renumber_restarts(reading: Reading) -> None:
         later = {"cycle": cycle[start:stop], CAPACITY: capacity[start:stop]}
         if cycle[start] <= 1 and stop - start > 1 and _agree(earlier, later) is False:
             renumbered[start:] += renumbered[:start].max() + 1 - renumbered[start]
-            previous = start
+            previous = int(start)
             reading.note("cycles_restart", "The cycle number starts again inside the table; it is continued.")
     reading.columns["cycle"] = renumbered
 

@@ -16,8 +16,24 @@ def thinned(values: Array, most: int = 2000) -> Array:
 
 def quantile(values: Array, share: float) -> float:
     """Zero if there are no values."""
-    place = min(int(share * len(values)), len(values) - 1)
-    return float(np.partition(values, place)[place]) if len(values) else 0.0
+    if not len(values):
+        return 0.0
+    ordered = values.copy()
+    ordered.partition(place := min(int(share * len(values)), len(values) - 1))
+    return float(ordered[place])
+
+
+def median(values: Array) -> float:
+    """NumPy's own takes twenty times as long on a handful of values."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
+def marked(rows: Array, count: int) -> Array:
+    """True at `rows`."""
+    marks = np.zeros(count, bool)
+    marks[rows] = True
+    return marks
 
 
 def changes(values: Array) -> Array:
@@ -39,9 +55,11 @@ def gap_rows(intervals: Array) -> Array:
     """The rows that follow a silence far longer than those around it."""
     shortest = max(SHORTEST_GAP_S, GAP_OVER_NEIGHBOURS * quantile(thinned(intervals), 0.25))
     long = np.flatnonzero(intervals > shortest)
+    if not len(long):
+        return long
     places = long[:, None] + NEIGHBOURS
     around = np.where((places > 0) & (places < len(intervals)), intervals.take(places, mode="clip"), 0)
-    return long[intervals[long] > GAP_OVER_NEIGHBOURS * np.sort(around, axis=1)[:, -2]]
+    return np.asarray(long[intervals[long] > GAP_OVER_NEIGHBOURS * np.sort(around, axis=1)[:, -2]])
 
 
 def resolution(values: Array) -> float:

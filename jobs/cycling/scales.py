@@ -69,7 +69,7 @@ def settle_scales(reading: Reading, flow: Flow, counter: Counter | None, time_is
 
 def _options(unitless: Scales, time_is_sure: bool, ratio: float | None) -> list[Scales]:
     """The likelier first."""
-    times = (1,) if time_is_sure else (1, 60, 3600, 1e-3)
+    times: tuple[float, ...] = (1,) if time_is_sure else (1, 60, 3600, 1e-3)
     currents = (1, 1e-3, 1e-6) if unitless.current else (1, 1e-3, 1e3)
     if ratio is not None:
         everything = (Scales(*s) for s in product(times, currents, (1, 1e-3) if unitless.counter else (1, 1e-3, 1e3)))

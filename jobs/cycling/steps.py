@@ -3,12 +3,12 @@
 import numpy as np
 
 from jobs.cycling.curves import curves_of_steps
-from jobs.cycling.direction import directions
-from jobs.cycling.sampling import changes, gap_rows
+from jobs.cycling.direction import NOISE_SHARE_OF_CURRENT, directions
+from jobs.cycling.sampling import changes, gap_rows, marked
 from schemas.frames import Array, Frame, run_starts, take
 from schemas.logs import CLOCK, CURRENT, CYCLE, NET, RESISTANCE, TEMPERATURE, TIME, VOLTAGE
 
-NOISE_SHARE_OF_CHARGE, NOISE_SHARE_OF_CURRENT = 0.003, 0.02
+NOISE_SHARE_OF_CHARGE = 0.003
 LONGEST_ONSET_S = 60
 
 
@@ -24,8 +24,10 @@ def summarise(samples: Frame, share: Array | None = None) -> Frame:
     time, voltage, amps = samples[TIME], samples[VOLTAGE], np.abs(samples[CURRENT])
     gaps = gap_rows(changes(time))
     gaps = gaps[charge[gaps] == 0]
-    numbers = [np.nan_to_num(samples[CYCLE], nan=-1)] if CYCLE in samples else []
-    edges = np.union1d(run_starts(direction, *numbers), gaps)
+    numbers = [np.fmax(samples[CYCLE], -1)] if CYCLE in samples else []
+    breaks = marked(np.append(gaps, len(time)), len(time) + 1)
+    edges = run_starts(direction, *numbers)
+    edges = np.union1d(edges, gaps) if len(gaps) else edges
     active = direction[edges] != 0
     first, last = edges[active], np.append(edges[1:], len(time))[active] - 1
     mean_voltage = voltage - changes(voltage) / 2
@@ -37,7 +39,9 @@ def summarise(samples: Frame, share: Array | None = None) -> Frame:
         "end_s": time[last],
         "capacity_ah": capacity,
         "energy_wh": np.add.reduceat(charge * mean_voltage, first),
-        "current_a": np.add.reduceat(charge * amps, first) / np.where(capacity > 0, capacity, np.inf),
+        "current_a": np.where(
+            capacity > 0, np.add.reduceat(charge * amps, first) / np.fmax(capacity, 1e-30), amps[first]
+        ),
         "end_current_a": amps[last],
         "start_v": voltage[first],
         "limit_v": np.where(
@@ -46,8 +50,8 @@ def summarise(samples: Frame, share: Array | None = None) -> Frame:
             np.minimum.reduceat(voltage, edges)[active],
         ),
         "resistance_ohm": _resistance(samples, direction, first, last),
-        "after_gap": np.isin(first, gaps),
-        "before_gap": np.isin(last + 1, np.append(gaps, len(time))),
+        "after_gap": breaks[first],
+        "before_gap": breaks[last + 1],
     }
     if CLOCK in samples:
         steps |= {"start_unix_s": samples[CLOCK][first], "end_unix_s": samples[CLOCK][last]}

@@ -1,5 +1,6 @@
 """Gives a log a test time that only runs forward, in seconds wherever a wall clock can vouch for that."""
 
+from datetime import UTC, datetime
 from itertools import pairwise
 
 import numpy as np
@@ -36,10 +37,9 @@ def settle_time(reading: Reading) -> bool:
     return sure
 
 
-def clocks_may_change(unix_s: Array) -> Array:
+def clocks_may_change(unix_s: float) -> bool:
     """Whether a local time lies in the small hours of a month in which clocks change."""
-    month = unix_s.astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1
-    return np.asarray(np.isin(month, (3, 4, 9, 10, 11)) & ((unix_s + HOUR_S) % DAY_S < 6 * HOUR_S))
+    return (unix_s + HOUR_S) % DAY_S < 6 * HOUR_S and datetime.fromtimestamp(unix_s, UTC).month in (3, 4, 9, 10, 11)
 
 
 def _time_from_step_time(reading: Reading) -> None:
@@ -63,7 +63,8 @@ def _put_in_order(reading: Reading) -> None:
     else:
         blocks = sorted(pairwise([0, *back, reading.rows]), key=lambda block: key[block[0]])
         apart = all(key[first[1] - 1] < key[second[0]] for first, second in pairwise(blocks))
-        if not apart or np.any(key[back - 1] - key[back] < 2 * HOUR_S):
+        at_midnight = np.all((key[back - 1] < DAY_S) & (key[back - 1] - key[back] > DAY_S - HOUR_S))
+        if not apart or at_midnight or np.any(key[back - 1] - key[back] < 2 * HOUR_S):
             return
         order = np.concatenate([np.arange(*block) for block in blocks])
     reading.columns = take(reading.columns, order)
@@ -75,8 +76,7 @@ def _time_from_clock(reading: Reading) -> Array:
     moved, interval = changes(clock), usual_interval(clock)
     back = (moved >= -HOUR_S) & (moved < -HOUR_S / 2)
     forward = (moved >= HOUR_S) & (moved <= HOUR_S + 1.5 * interval) & (interval < HOUR_S / 3)
-    rows = np.flatnonzero(back | forward)
-    rows = rows[clocks_may_change(clock[rows])]
+    rows = [row for row in np.flatnonzero(back | forward) if clocks_may_change(clock[row])]
     correction = np.zeros(len(clock))
     correction[rows] = -np.sign(moved[rows]) * HOUR_S
     if len(rows):

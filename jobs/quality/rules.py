@@ -12,6 +12,7 @@ from schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, SENTINEL_DIGITS, Rule
 WHOLE_NUMBERS = {"cycle", "cycle_count", "step_index"}
 # Above any single cell, so that a half cell's swing from 0.1 to 3 V is no spike.
 HIGHEST_CELL_V = 6.0
+SENTINEL_OVER_REST = 3
 MOST_REJECTED_SHARE = 0.5
 
 
@@ -19,14 +20,14 @@ def check_log(reading: Reading) -> None:
     broken = _apply(MEASUREMENT_RULES, reading)
     broken["voltage_spike"] = _voltage_spikes(reading.columns[VOLTAGE])
     if CURRENT in reading.columns:
-        broken["current_sentinel"] = _sentinels(reading.columns[CURRENT], times_the_rest=3)
+        broken["current_sentinel"] = _sentinels(reading.columns[CURRENT])
     reading.reject(broken | _unnamed(reading))
 
 
 def check_cycles(reading: Reading) -> None:
     broken = _apply(CYCLE_RULES, reading)
     if "discharge_capacity_ah" in reading.columns:
-        broken["capacity_sentinel"] = _sentinels(reading.columns["discharge_capacity_ah"], times_the_rest=3)
+        broken["capacity_sentinel"] = _sentinels(reading.columns["discharge_capacity_ah"])
     reading.reject(broken | _unnamed(reading))
 
 
@@ -45,17 +46,17 @@ def require_enough_rows(reading: Reading) -> None:
     )
 
 
-def outside(rule: Rule, values: Array) -> Array:
+def _outside(rule: Rule, values: Array) -> Array:
     """NaN is not outside."""
     wrong = (values < (-np.inf if rule.low is None else rule.low)) | (values > (rule.high or np.inf))
     return np.asarray(wrong | (np.floor(values) < values) if rule.column in WHOLE_NUMBERS else wrong)
 
 
 def _apply(rules: Sequence[Rule], reading: Reading) -> dict[str, Array]:
-    broken = {}
+    broken: dict[str, Array] = {}
     for rule in (rule for rule in rules if rule.column in reading.columns):
         values = reading.columns[rule.column]
-        wrong = outside(rule, values)
+        wrong = _outside(rule, values)
         if rule.required:
             broken |= {f"{rule.column}_unreadable": np.isnan(values), f"{rule.column}_out_of_range": wrong}
         elif count := int(wrong.sum()):
@@ -74,7 +75,8 @@ def _unnamed(reading: Reading) -> dict[str, Array]:
 
 def _voltage_spikes(voltage: Array) -> Array:
     sample = np.abs(voltage[:: 1 + len(voltage) // 1000])
-    typical = np.median(sample[np.isfinite(sample)]) if np.isfinite(sample).any() else 0.0
+    sample = np.sort(sample[np.isfinite(sample)])
+    typical = sample[len(sample) // 2] if len(sample) else 0.0
     spikes = np.abs(voltage) > max(HIGHEST_CELL_V, 1.7 * typical)
     # A sense lead that drops out reads zero between two ordinary samples.
     zeros = np.flatnonzero(voltage[1:-1] <= 0) + 1
@@ -82,7 +84,7 @@ def _voltage_spikes(voltage: Array) -> Array:
     return np.asarray(spikes)
 
 
-def _sentinels(values: Array, times_the_rest: float) -> Array:
+def _sentinels(values: Array) -> Array:
     """Rare values that are spelled like "no reading" and dwarf all others."""
     size = np.abs(values)
     found = np.zeros(len(values), bool)
@@ -94,4 +96,4 @@ def _sentinels(values: Array, times_the_rest: float) -> Array:
     if not found.any() or found.mean() > 0.2:
         return np.zeros(len(values), bool)
     rest = np.fmax.reduce(size, where=~found, initial=0.0)
-    return found & (size > times_the_rest * rest) & (size > 9)
+    return np.asarray(found & (size > SENTINEL_OVER_REST * rest) & (size > 9))

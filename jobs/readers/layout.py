@@ -44,7 +44,7 @@ class Layout:
     def missing(self) -> list[str]:
         """What it lacks to be read as its kind."""
         has = self.fields.keys()
-        needs = {
+        needs: dict[Kind, dict[str, object]] = {
             "log": {
                 "time": has & {logs.TIME, logs.CLOCK, logs.STEP_TIME},
                 "voltage": logs.VOLTAGE in has,

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,10 @@ TYPED = re.compile(r"(?P<open>[-+(]?) ?(?P<digits>[\d.,' ]*\d[.,]?(?:[eE][-+]?\d
 EITHER = r"[-+(]?[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])"
 
 
-def decimal_mark_in(values: Iterable[str]) -> str | None:
+def decimal_mark_in(values: Sequence[str]) -> str | None:
     """The mark that the values prove, else the point if no comma is in doubt, else None."""
+    if "," not in "".join(values):
+        return "."
     votes, doubtful = {".": 0, ",": 0}, set()
     for value in map(str.strip, values):
         marks = re.findall(r"[.,](?=\d)", value)

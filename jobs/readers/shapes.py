@@ -48,8 +48,8 @@ def shapes_of(values: pa.Array, pattern: re.Pattern[bytes]) -> Iterator[Shape]:
     _, offset_buffer, text_buffer = values.buffers()
     if not len(values) or text_buffer is None:
         return
-    offsets = np.frombuffer(offset_buffer, np.int32)[values.offset : values.offset + len(values) + 1]
-    text = np.frombuffer(text_buffer, np.uint8)
+    offsets: Array = np.frombuffer(offset_buffer, np.int32)[values.offset : values.offset + len(values) + 1]
+    text: Array = np.frombuffer(text_buffer, np.uint8)
     zeroed = text_buffer.to_pybytes().translate(DIGITS_TO_ZERO)
     first = zeroed[offsets[0] : offsets[1]]
     if (np.diff(offsets) == len(first)).all() and zeroed[offsets[0] : offsets[-1]] == first * len(values):

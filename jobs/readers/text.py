@@ -19,7 +19,7 @@ from schemas.logs import Rejected
 
 SEPARATORS = ("\t", ";", ",", "|")
 SPACES = " "
-SAMPLE_LINES = 30
+SAMPLE_LINES = 20
 LINES_IN_A_VALUE = 20
 
 
@@ -83,7 +83,7 @@ class _Rows:
 
     def __init__(self, text: bytes, start: int, header: Header, whole_rows: bool) -> None:
         self._text, self._start, self._stop = text, start, len(text)
-        self._header, self._rejected = header, list[Rejected]()
+        self._header, self._width, self._rejected = header, header.width, list[Rejected]()
         self._skipped: set[str] = set()
         stream = io.BytesIO(text)
         stream.seek(start)
@@ -113,9 +113,10 @@ class _Rows:
     def parse_regular(self, is_number: Mapping[int, bool]) -> Body | None:
         if self._header.separator == SPACES or self._usual_count <= max(is_number):
             return None
-        if any(filled_width(cells) > self._header.width for cells in self._sample):
+        if any(filled_width(cells) > self._width for cells in self._sample):
             return None
-        mark = decimal_mark_in(cells[p] for cells in self._sample for p in is_number if p < len(cells) and is_number[p])
+        numeric = [place for place in is_number if is_number[place]]
+        mark = decimal_mark_in([cells[place] for cells in self._sample for place in numeric if place < len(cells)])
         for as_numbers in (True, False):
             kinds = {p: pa.float64() if as_numbers and mark and is_number[p] else pa.string() for p in is_number}
             try:
@@ -146,7 +147,7 @@ class _Rows:
         return Body(arrays, lambda rows: [found[row] for row in rows], rejected + self._rejected)
 
     def _fits(self, cells: Sequence[str]) -> bool:
-        return len(cells) >= self._least_count and filled_width(cells) <= self._header.width
+        return len(cells) >= self._least_count and filled_width(cells) <= self._width
 
     def _records(self) -> Iterator[tuple[int, str]]:
         """Lines, joined where a quoted value of a hand-made table runs over several."""
@@ -164,7 +165,9 @@ class _Rows:
         return arrow_csv.read_csv(
             pa.py_buffer(self._text)[self._start : self._stop],
             arrow_csv.ReadOptions(
-                use_threads=False, block_size=4 * limits.MIB, column_names=list(map(str, range(self._usual_count)))
+                use_threads=False,
+                block_size=2 * limits.LINE_BYTES,
+                column_names=list(map(str, range(self._usual_count))),
             ),
             arrow_csv.ParseOptions(delimiter=self._header.separator, invalid_row_handler=self._on_odd_row),
             arrow_csv.ConvertOptions(

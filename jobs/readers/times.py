@@ -16,7 +16,7 @@ DAY_S = 86400
 EXCEL_1970_DAYS = 25569
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # Patterns are matched against text whose digits are all 0.
-TIME_OF_DAY = r"(?P<hour>0+):(?P<minute>00?)(?::(?P<second>0+)(?:[.,:](?P<part>0+))?)?\s*(?P<half>[ap]m)?"
+TIME_OF_DAY = r"(?P<hour>0+):(?P<minute>00?)(?::(?P<second>0+)(?:(?:[.,]|:(?=000))(?P<part>0+))?)?\s*(?P<half>[ap]m)?"
 DURATION = re.compile(rf"\s*(?:(?P<days>0+)(?:\s*d(?:ays?)?,?\s*|[-. :](?=0+:00:00)))??{TIME_OF_DAY}\s*".encode(), re.I)
 DATE = re.compile(
     (
@@ -76,8 +76,8 @@ def parse_dates(values: pa.Array) -> Dates:
 def dates_from_numbers(numbers: Array) -> Dates | None:
     """Unix time in any decimal unit, or a spreadsheet's days. None if the numbers are neither."""
     known = numbers[:: 1 + len(numbers) // 100]
-    known = known[np.isfinite(known)]
-    typical = float(np.median(known)) if len(known) else 0.0
+    known = np.sort(known[np.isfinite(known)])
+    typical = float(known[len(known) // 2]) if len(known) else 0.0
     for ticks in (1, 1e3, 1e6, 1e7, 1e9):
         if YEAR_1990_UNIX_S < typical / ticks < YEAR_2100_UNIX_S:
             return Dates(numbers if ticks == 1 else numbers / ticks, is_utc=True)
@@ -113,11 +113,11 @@ def _time_of_day(shape: Shape) -> Array:
     hour = shape.number("hour")
     if half := shape.word("half"):
         hour = hour % 12 + 12 * (half == "pm")
-    return hour * 3600.0 + (shape.number("minute") * 60 + shape.number("second")) + shape.fraction("part")
+    return np.asarray(hour * 3600.0 + (shape.number("minute") * 60 + shape.number("second")) + shape.fraction("part"))
 
 
 def _zone_offset(shape: Shape) -> Array:
-    offset = shape.number("zone_hour") * 3600 + shape.number("zone_minute") * 60
+    offset: Array = shape.number("zone_hour") * 3600 + shape.number("zone_minute") * 60
     return -offset if shape.word("sign") == "-" else offset
 
 

@@ -18,7 +18,7 @@ from jobs.steps.ingest.inbox import Survey
 from jobs.steps.ingest.ledger import NO_ROWS, Outcome, Row, read_id_of, turned_away, with_counts
 from jobs.steps.ingest.read_task import ReadTask, quarantine_rows
 from jobs.steps.ingest.store import CELL_TABLES, SOURCE_TABLES, DataFiles, Output, Store
-from jobs.steps.ingest.sweep import Sweep, sweeps_of
+from jobs.steps.ingest.sweep import Sweep, sweep_all, sweeps_of
 from schemas.logs import Finding, RefusalError, Source
 from schemas.settings import Settings
 from schemas.tables.ingest import CELLS, FILES, QUARANTINE
@@ -94,10 +94,7 @@ class Batch:
             self.record(self._within_limit(outcome, rows_by_cell))
 
     def declare(self, declared: list[Row]) -> None:
-        before, after = (
-            _grouped((row | {"read_id": 0} for row in rows), lambda row: row["cell_id"])
-            for rows in (self.declared, declared)
-        )
+        before, after = _by_cell(self.declared), _by_cell(declared)
         self.touched |= {cell for cell in before.keys() | after.keys() if before.get(cell) != after.get(cell)}
         self.declared = declared
 
@@ -119,11 +116,16 @@ class Batch:
             if sources and sources[0].read_id == read_id_of(self.files[path]):
                 self.files[path] = with_counts(self.files[path], sources)
         if sweep:
-            for added, removed in self._workers.map(partial(_swept, self._stored), list(self._sweeps()), "tidying up"):
-                self._add(added)
-                for table, files in removed.items():
-                    self.removed[table] += [file for file in files if file in self._stored.files[table]]
-                    self.added[table] = [file for file in self.added[table] if file not in files]
+            self._sweep()
+
+    def _sweep(self) -> None:
+        sweeps = list(self._sweeps())
+        shares = self._shares(sweeps, [sum(file.bytes for file in sweep.files) for sweep in sweeps], BYTES_PER_TASK)
+        for added, removed in self._workers.map(partial(sweep_all, self._stored), shares, "tidying up"):
+            self._add(added)
+            for table, files in removed.items():
+                self.removed[table] += [file for file in files if file in self._stored.files[table]]
+                self.added[table] = [file for file in self.added[table] if file not in files]
 
     def _within_limit(self, outcome: Outcome, rows_by_cell: dict[str, int]) -> Outcome:
         for source in self.sources.get(outcome.row["path"], ()) if outcome.sources else ():
@@ -131,8 +133,8 @@ class Batch:
         for source in outcome.sources or ():
             if rows_by_cell[source.cell_id] + source.rows > limits.ROWS_PER_CELL:
                 reason = (
-                    f"It would take cell {source.cell_id} past the limit of {limits.ROWS_PER_CELL:,} rows. If the folder "
-                    "holds several cells, set `ingest.cell_id_pattern`; else log less often."
+                    f"It would take cell {source.cell_id} past the limit of {limits.ROWS_PER_CELL:,} rows. "
+                    "If the folder holds several cells, set `ingest.cell_id_pattern`; else log less often."
                 )
                 return turned_away(outcome.row, RefusalError(reason), may_be_ignored=False)
             rows_by_cell[source.cell_id] += source.rows
@@ -140,14 +142,14 @@ class Batch:
 
     def _build_cells(self) -> None:
         sources = _grouped(self.all_sources, lambda source: source.cell_id)
-        declared = _grouped(self.declared, lambda row: row["cell_id"])
+        declared = _by_cell(self.declared)
         known = sorted(cell for cell in self.touched if cell in sources or cell in declared)
         jobs = [CellJob(cell, sources.get(cell, []), declared.get(cell, [])) for cell in known]
         weights = [
             STEPS_PER_CELL + sum(s.rows // (ROWS_PER_STEP if s.is_log else 1) for s in job.sources) for job in jobs
         ]
         self.cells = {cell: row for cell, row in self.cells.items() if cell not in self.touched}
-        judged = {}
+        judged: dict[int, Source] = {}
         task = CellTask(self.store, self._settings.life)
         for built in self._workers.map(task, self._shares(jobs, weights, STEPS_PER_TASK), "building cells"):
             self._add(built.files)
@@ -189,8 +191,10 @@ class Batch:
         return [items[start:stop] for start, stop in pairwise(cuts)]
 
 
-def _swept(store: Store, sweep: Sweep) -> tuple[DataFiles, DataFiles]:
-    return sweep(store)
+def _by_cell(declared: list[Row]) -> dict[str, list[Row]]:
+    """Without the id of the file's version, which changes with any other cell's row."""
+    rows: list[Row] = [row | {"read_id": 0} for row in declared]
+    return _grouped(rows, lambda row: row["cell_id"])
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:

@@ -81,7 +81,8 @@ class Inbox:
         return same_life and all(map(self._is_as_recorded, self.entries))
 
     def survey(self, declared: Sequence[Row]) -> Survey:
-        survey, logs, index = Survey([row | {"life_id": self._life_id} for row in declared]), [], {}
+        survey, logs = Survey([row | {"life_id": self._life_id} for row in declared]), []
+        index: dict[str, IndexEntry] = {}
         paths = [listed_path(entry) for entry in self.entries]
         for entry, path in zip(self.entries, paths, strict=True):
             if Stamp.of(self._ledger.get(path)).settings == FORGOTTEN and self._is_as_recorded(entry):

@@ -19,7 +19,7 @@ class Stamp(NamedTuple):
 
     settings: str = ""
     channel: str = ""
-    index: str = ""
+    index_entry: str = ""
     nominals: str = ""
 
     @classmethod
@@ -31,7 +31,7 @@ class Stamp(NamedTuple):
 
     def still_holds(self, now: "Stamp") -> bool:
         """An index that has left the inbox keeps its say, like any other file."""
-        same_index = now.index in ("", self.index)
+        same_index = now.index_entry in ("", self.index_entry)
         return self[:2] == now[:2] and same_index and self.nominals in ("", now.nominals)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from jobs.readers.columns import clean_label
 from jobs.steps.gate import gate
-from jobs.steps.ingest.batch import Batch, Workers
+from jobs.steps.ingest.batch import Batch
 from jobs.steps.ingest.commit import GATE_CODE, commit, commit_failure
 from jobs.steps.ingest.inbox import Inbox, Survey
 from jobs.steps.ingest.spark_workers import SparkWorkers
@@ -18,8 +18,8 @@ GATE_FIX = (
 MOST_FILES_NAMED = 5
 
 
-def ingest(step: Step, workers: Workers | None = None) -> None:
-    batch = Batch(step.writer, step.settings, workers or SparkWorkers(step))
+def ingest(step: Step) -> None:
+    batch = Batch(step.writer, step.settings, SparkWorkers(step))
     inbox = Inbox(step.inbox, step.settings, batch.files)
     if inbox.is_as_recorded(batch.declared):
         empty = f"The inbox {step.inbox} is empty, so there is nothing to load. Put the cyclers' logs there."

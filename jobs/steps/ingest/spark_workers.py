@@ -47,6 +47,7 @@ def _on_one_core(task: Callable[[Any], Result], item: Any) -> Result | OSError:
     import pyarrow as pa
 
     pa.set_cpu_count(1)
+    pa.enable_signal_handlers(False)  # They cost a thread for every file parsed.
     try:
         return task(item)
     except OSError as error:

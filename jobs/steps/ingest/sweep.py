@@ -22,20 +22,30 @@ class Sweep:
     column: str
     dead: Collection[object]
 
-    def __call__(self, store: Store) -> tuple[DataFiles, DataFiles]:
-        """Returns the files added and removed."""
-        is_dead = pc.field(self.column).isin(pa.array(self.dead, self.table.schema.field(self.column).type))
-        reader = store.reader(self.table, self.files)
-        if len(self.files) == 1 and not reader.read([self.column], is_dead).num_rows:
-            return {}, {}
-        with Output(store) as output:
-            if self.table in CELL_TABLES:
-                rows = reader.read(where=~is_dead).sort_by([(name, "ascending") for name in self.table.key])
-                output.add_arrow(self.table, rows)
-            else:
-                for part in reader.parts(where=~is_dead):
-                    output.add_arrow(self.table, part)
-        return dict(output.files), {self.table: self.files}
+
+def sweep_all(store: Store, sweeps: Sequence[Sweep]) -> tuple[DataFiles, DataFiles]:
+    """Returns the files added and removed."""
+    added: DataFiles = {}
+    removed: DataFiles = {}
+    for sweep in sweeps:
+        if (rewritten := _rewritten(store, sweep)) is not None:
+            added.setdefault(sweep.table, []).extend(rewritten)
+            removed.setdefault(sweep.table, []).extend(sweep.files)
+    return added, removed
+
+
+def _rewritten(store: Store, sweep: Sweep) -> list[DataFile] | None:
+    table, reader = sweep.table, store.reader(sweep.table, sweep.files)
+    is_dead = pc.field(sweep.column).isin(pa.array(sweep.dead, table.schema.field(sweep.column).type))
+    if len(sweep.files) == 1 and not reader.read([sweep.column], is_dead).num_rows:
+        return None
+    with Output(store) as output:
+        if table in CELL_TABLES:
+            output.add_arrow(table, reader.read(where=~is_dead).sort_by([(name, "ascending") for name in table.key]))
+        else:
+            for part in reader.parts(where=~is_dead):
+                output.add_arrow(table, part)
+    return output.files[table]
 
 
 def sweeps_of(

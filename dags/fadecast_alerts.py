@@ -1,7 +1,7 @@
 """Failure and missed-deadline alerts, sent through the notifier that fadecast_site.py names."""
 
 from airflow.sdk import BaseNotifier
-from airflow.sdk.definitions.callback import SyncCallback
+from airflow.sdk.definitions.callback import AsyncCallback
 from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
 
 from fadecast_site import ALERT_TO, DEADLINE, NOTIFIER, notifier_arguments
@@ -17,5 +17,6 @@ def failure_alerts() -> list[BaseNotifier]:
 def deadline_alerts() -> list[DeadlineAlert]:
     headline = "{{ dag_run.dag_id }} has missed its deadline"
     detail = "Run {{ dag_run.dag_run_id }} has not finished, so the tables still show the night before."
-    callback = SyncCallback(NOTIFIER, kwargs=notifier_arguments(headline, detail))
+    # It runs in the triggerer. In the executor, Airflow 3.3 would deny it the notifier's connection.
+    callback = AsyncCallback(NOTIFIER, kwargs=notifier_arguments(headline, detail))
     return [DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, DEADLINE, callback)] if ALERT_TO else []

@@ -3,10 +3,11 @@
 import importlib.util
 import os
 import re
+import subprocess
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from infra.java import require_java
 from infra.machine import usable_cores
@@ -109,12 +110,17 @@ def open_log(settings: "Settings") -> BinaryIO:
 
 def _launch_jvm(settings: "Settings") -> None:
     """A JVM of our own is always local. Steps reach YARN through spark-submit."""
-    from pyspark import SparkConf, SparkContext
-    from pyspark.java_gateway import launch_gateway
+    from pyspark import SparkConf, SparkContext, java_gateway
 
     require_java()
     os.environ.update(launcher_environment(settings), SPARK_LOCAL_IP="127.0.0.1")
     conf = SparkConf(loadDefaults=False).setAll(list(local_conf(settings).items()))
+    java_gateway.Popen = _start_without_forking  # type: ignore[attr-defined, assignment]
     with open_log(settings) as log:
-        gateway = launch_gateway(conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+        gateway = java_gateway.launch_gateway(conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
     SparkContext._ensure_initialized(gateway=gateway)
+
+
+def _start_without_forking(command: list[str], preexec_fn: object, **options: Any) -> "subprocess.Popen[bytes]":
+    """PySpark forks to shield the JVM from Ctrl-C, and a fork can deadlock once Arrow or Delta has threads."""
+    return subprocess.Popen(["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command], **options)

@@ -20,7 +20,7 @@ from schemas.errors import FadecastError, UsageError
 HOST = "127.0.0.1"
 START_LIMIT_S = 180
 # `airflow standalone` would also open log servers on every network interface.
-COMPONENTS = (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"])
+COMPONENTS = (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"], ["triggerer", "--skip-serve-logs"])
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class AirflowServer:
                 health = json.load(reply)
         except OSError:
             return False
-        return all(health[part]["status"] == "healthy" for part in ("scheduler", "dag_processor"))
+        return all(health[part]["status"] == "healthy" for part in ("scheduler", "dag_processor", "triggerer"))
 
     def _require_free_port(self) -> None:
         try:

@@ -32,6 +32,7 @@ def read_fleet(fleet: str, channel_prefix: str | None = None) -> list[CellHistor
     cells = read_cells(fleet)
     cycles = pd.read_csv(fleet_folder(fleet) / "cycles.csv.gz").dropna(subset="discharge_capacity_ah")
     channels = [name for name in cycles.columns if channel_prefix and name.startswith(channel_prefix)]
+    conditions = cells.filter(["temperature_c", "nominal_capacity_ah"]).apply(pd.to_numeric, errors="coerce")
     histories = []
     for cell_id, rows in cycles.groupby("cell_id"):
         cell = cells.loc[str(cell_id)].to_dict()
@@ -42,9 +43,7 @@ def read_fleet(fleet: str, channel_prefix: str | None = None) -> list[CellHistor
                 rows["discharge_capacity_ah"].to_numpy() / cell["nominal_capacity_ah"],
                 THRESHOLD,
                 labels={name: cell[name] for name in ("chemistry", "protocol") if isinstance(cell.get(name), str)},
-                conditions={
-                    name: float(cell[name]) for name in ("temperature_c", "nominal_capacity_ah") if name in cell
-                },
+                conditions=conditions.loc[[cell_id]].iloc[0].dropna().to_dict(),
                 channels={name: rows[name].to_numpy(dtype=float) for name in channels},
             )
         )

@@ -6,14 +6,14 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from lstm.history import Reals
-from lstm.outlook import RUNG_COUNT, Outlook
-from lstm.targets import HORIZONS, QUANTILES, Future
+from lstm.outlook import LOGISTIC_P90, RUNG_COUNT, Outlook
+from lstm.targets import HORIZONS, QUANTILES, RUNGS, Future
 
 COVERAGE = float(QUANTILES[-1] - QUANTILES[0])
-HIGHEST_COVERAGE = 0.96
-# The P90 of a logistic distribution, in scales: the band of a model that needs no correction.
-LOGISTIC_P90 = float(np.log(9))
+HIGHEST_COVERAGE = 0.9
 NARROWEST_SIDE = 0.3 * LOGISTIC_P90
+# With no finished cell, life may be this many e-folds from the median. Nearer rungs are less in doubt.
+DOUBT = 0.9 * np.sqrt(RUNGS)
 
 
 class Calibration(BaseModel):
@@ -24,7 +24,7 @@ class Calibration(BaseModel):
     late: list[float] = [LOGISTIC_P90] * RUNG_COUNT
     widen: list[float] = []
     """For SOH and each further target, the factor on the network's bands."""
-    doubt: float = 0
+    doubt: list[float] = [0.0] * RUNG_COUNT
     """Half-width, in log time, for what so few finished cells cannot show."""
 
 
@@ -47,7 +47,7 @@ def calibrate(outlook: Outlook, future: Future, cell: np.ndarray) -> Calibration
         early=early.tolist(),
         late=late.tolist(),
         widen=[widening(outlook, future, target, cell) for target in range(targets)],
-        doubt=1 / (1 + finished),
+        doubt=(DOUBT / (1 + finished)).tolist(),
     )
 
 
@@ -94,7 +94,7 @@ def widening(outlook: Outlook, future: Future, target: int, cell: np.ndarray) ->
 
 
 def apply_calibration(calibration: Calibration, outlook: Outlook, more_doubt: float = 0) -> Bands:
-    doubt = np.hypot(calibration.doubt, more_doubt)
+    doubt = np.hypot(calibration.doubt, more_doubt * np.sqrt(RUNGS))
     middle = outlook.log_ages
     early = middle - np.hypot(outlook.scale * calibration.early, doubt)
     late = middle + np.hypot(outlook.scale * calibration.late, doubt)

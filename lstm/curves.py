@@ -7,7 +7,8 @@ from lstm.features import Present, unsquash
 from lstm.history import Reals
 from lstm.targets import HORIZONS, RUNGS
 
-MIX = 0.6
+# The weight of the direct outputs against the ladder's, early in the remaining life.
+DIRECT_SHARE = 0.6
 
 
 def remaining_cycles(bands: Bands, present: Present) -> Reals:
@@ -26,7 +27,7 @@ def soh_ahead(bands: Bands, present: Present, cycles_ahead: Reals) -> Reals:
         # The P10 of SOH is the P90 of its loss.
         direct = along(HORIZONS, unsquash(bands.drops[:, 0, ::-1]), ages)
         # Only the direct outputs can show capacity rising; only the ladder knows where life ends.
-        trust = np.maximum(MIX * (1 - (ages / life) ** 2), 1 - ages / rung_ages[:, :, 1:2])
+        trust = np.maximum(DIRECT_SHARE * (1 - (ages / life) ** 2), 1 - ages / rung_ages[:, :, 1:2])
         trust = np.clip(trust, 0, 1) * np.clip(2 - ages / HORIZONS[-1], 0, 1)
         drop = np.minimum(drop + trust * (direct - drop), (drop + headroom) / 2)
     soh = present.level[:, None, None] - np.where(ages >= life, headroom, drop)

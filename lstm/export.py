@@ -11,7 +11,7 @@ from lstm.inputs import SCALED_LIMIT, Scaler, network_shape
 from lstm.model import Model
 from lstm.networks.portable import forward_unrolled
 from lstm.networks.shape import Inputs, Tensor
-from lstm.outlook import read_ladder
+from lstm.outlook import ANCHOR_FADE, DISAGREEMENT, read_ladder
 from schemas.errors import FadecastError
 
 
@@ -31,15 +31,16 @@ def export_litert(model: Model) -> tuple[bytes, dict[str, Any]]:
 
 
 def answer(model: Model, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-    age, headroom, fade = tf.unstack(inputs["present"])
+    age, headroom = tf.unstack(inputs["present"])
     unscaled = [inputs[name] for name in Inputs._fields if name in inputs]
     scaled = (scale(values, *tables) for values, tables in zip(unscaled, Scaler(model.design).parts, strict=True))
     outputs = forward_unrolled(network_shape(model.design), model.weights, Inputs(*scaled))[:, 0]
-    log_ages, scales = read_ladder(tf.math, outputs, tf.math.log(headroom / fade))
-    middle, spread = tf.reduce_mean(log_ages, axis=0), tf.reduce_mean(scales, axis=0)
+    log_ages, scales = read_ladder(tf.math, outputs, tf.math.log(headroom / ANCHOR_FADE))
+    middle, variance = tf.nn.moments(log_ages, axes=[0])
+    spread = tf.sqrt(tf.reduce_mean(scales, axis=0) ** 2 + DISAGREEMENT**2 * variance)
     calibration = model.calibration
     early, late = (
-        tf.sqrt((spread * side) ** 2 + calibration.doubt**2) for side in (calibration.early, calibration.late)
+        tf.sqrt((spread * side) ** 2 + np.square(calibration.doubt)) for side in (calibration.early, calibration.late)
     )
     early = tf.stack(list(accumulate(tf.unstack(middle - early)[::-1], tf.minimum))[::-1])
     late = tf.stack(list(accumulate(tf.unstack(middle + late), tf.maximum)))

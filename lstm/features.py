@@ -17,7 +17,9 @@ STEP_EDGES = np.linspace(1, 0, STEPS + 1) ** 1.5
 STEP_MIDDLES = (STEP_EDGES[:-1] + STEP_EDGES[1:]) / 2
 TREND_SPANS = {"sixteenth": 1 / 16, "eighth": 1 / 8, "quarter": 1 / 4, "half": 1 / 2, "whole": 1.0}
 # Changes of SOH are read linearly below this size and logarithmically above it.
-SMALL_CHANGE = 0.004
+SMALL_CHANGE = 0.002
+# A reading counts as it is up to this far from the level, which lags behind a sudden turn.
+BELIEVED_DEVIATION = 0.002
 LEAST_HEADROOM = 0.0005
 
 
@@ -32,6 +34,8 @@ class Present:
     """SOH left above the threshold."""
     recent_fade: Reals
     """SOH lost per age, over the last quarter of the history."""
+    earlier_fade: Reals
+    """The same over the last three quarters, whose middle lies a quarter of an age further back."""
     average_fade: Reals
 
 
@@ -50,7 +54,7 @@ def squash(change: Reals) -> Reals:
 
 
 def unsquash(squashed: Reals) -> Reals:
-    return np.sinh(np.clip(squashed, -8, 8)) * SMALL_CHANGE
+    return np.sinh(np.clip(squashed, -9, 9)) * SMALL_CHANGE
 
 
 class Track:
@@ -61,7 +65,7 @@ class Track:
         self.area = np.concatenate([[0], np.cumsum(np.diff(cycle) * (level[1:] + level[:-1]) / 2)])
 
     def means(self, origins: Integers, edges: Reals) -> Reals:
-        """[origins, stretches]: the mean between each two `edges`, which are shares of the history before the origin."""
+        """[origins, stretches]: the mean between each two `edges`, given as shares of the history before the origin."""
         last = self.cycle[origins, None]
         at = last - edges * (last - self.cycle[0])
         left = np.clip(np.searchsorted(self.cycle, at) - 1, 0, None)
@@ -80,18 +84,21 @@ class Track:
 
 def features_at(history: CellHistory, origins: Integers, with_curves: bool = False) -> Features:
     """The features at the readings numbered `origins`, each from that reading and earlier ones alone."""
-    track = Track(history.cycle, trailing_level(history.cycle, history.soh))
-    level = track.level[origins]
+    levels = trailing_level(history.cycle, history.soh)
+    track = Track(history.cycle, levels + np.clip(history.soh - levels, -BELIEVED_DEVIATION, BELIEVED_DEVIATION))
+    level = levels[origins]
     fades = {name: track.fade(origins, span) for name, span in TREND_SPANS.items()}
     age = (history.cycle[origins] - history.cycle[0] + 1).astype(np.float64)
     headroom = np.maximum(level - history.threshold, LEAST_HEADROOM)
-    present = Present(age, level, headroom, fades["quarter"], fades["whole"])
+    present = Present(age, level, headroom, fades["quarter"], track.fade(origins, 0.75), fades["whole"])
 
     means = track.means(origins, STEP_EDGES)
+    slopes = np.gradient(means, STEP_MIDDLES, axis=1)
     steps = {
         "above_present": squash(means - level[:, None]),
         "below_start": squash(means[:, :1] - means),
-        "fade": squash(np.gradient(means, STEP_MIDDLES, axis=1)),
+        "fade": squash(slopes),
+        "bend": squash(slopes - slopes.mean(axis=1, keepdims=True)),
         "ages_ago": np.broadcast_to(STEP_MIDDLES, means.shape),
     }
     facts = {
@@ -100,6 +107,7 @@ def features_at(history: CellHistory, origins: Integers, with_curves: bool = Fal
         "start_soh": means[:, 0],
         "log_headroom": np.log(headroom),
         **{f"fade_{name}": squash(fade) for name, fade in fades.items()},
+        "speeding_up": squash(present.recent_fade - present.earlier_fade),
         **{f"condition:{name}": np.full(len(origins), value) for name, value in history.conditions.items()},
     }
     for name, values in history.channels.items():

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 from collections.abc import Mapping
 
 import numpy as np
@@ -32,12 +33,13 @@ class Description(Stamp):
     weight_shapes: dict[str, list[int]]
     """The weights file holds these arrays flattened, end to end, in this order."""
     sha256: str = ""
-    """Of the rest of this description, then the weights file."""
+    """Of this description with this field empty, as compact JSON with sorted keys, then the weights file."""
 
-    def checksum(self, weights: bytes) -> str:
-        return hashlib.sha256(
-            self.model_dump_json(exclude={"sha256"}, exclude_defaults=True).encode() + weights
-        ).hexdigest()
+
+def checksum(description: bytes, weights: bytes) -> str:
+    """Of what is stored, not of what it parses to, which a later release may give more fields."""
+    stored = json.loads(description) | {"sha256": ""}
+    return hashlib.sha256(json.dumps(stored, sort_keys=True, separators=(",", ":")).encode() + weights).hexdigest()
 
 
 def to_files(model: Model) -> dict[str, bytes]:
@@ -52,7 +54,7 @@ def to_files(model: Model) -> dict[str, bytes]:
         calibration=model.calibration,
         weight_shapes={name: list(model.weights[name].shape) for name in names},
     )
-    description.sha256 = description.checksum(buffer.getvalue())
+    description.sha256 = checksum(description.model_dump_json().encode(), buffer.getvalue())
     return {DESCRIPTION_FILE: description.model_dump_json(indent=1).encode(), WEIGHTS_FILE: buffer.getvalue()}
 
 
@@ -60,7 +62,7 @@ def from_files(files: Mapping[str, bytes]) -> Model:
     if missing := [name for name in (DESCRIPTION_FILE, WEIGHTS_FILE) if name not in files]:
         raise FadecastError(f"The model's folder has no {missing[0]}. {FIX}")
     description = read_description(files[DESCRIPTION_FILE])
-    if description.checksum(files[WEIGHTS_FILE]) != description.sha256:
+    if checksum(files[DESCRIPTION_FILE], files[WEIGHTS_FILE]) != description.sha256:
         raise FadecastError(f"The model's files are damaged: they do not match their checksum. {FIX}")
     flat = np.load(io.BytesIO(files[WEIGHTS_FILE]), allow_pickle=False)
     weights = {}

@@ -6,13 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from lstm.calibration import LOGISTIC_P90, Bands, apply_calibration
+from lstm.calibration import Bands, apply_calibration
 from lstm.curves import along, remaining_cycles, soh_ahead
 from lstm.design import Design
 from lstm.features import Features, features_at, unsquash
 from lstm.history import MIN_READINGS, CellHistory, Integers, Reals
 from lstm.level import end_of_life_cycle, starts_healthy, trailing_level
 from lstm.model import Model
+from lstm.outlook import LOGISTIC_P90
 from lstm.targets import HORIZONS, positive_level
 
 Status = Literal[

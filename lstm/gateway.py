@@ -4,18 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from lstm.features import LEAST_HEADROOM, SMALL_CHANGE, STEP_EDGES, STEPS, TREND_SPANS, features_at
+from lstm.features import BELIEVED_DEVIATION, LEAST_HEADROOM, SMALL_CHANGE, STEP_EDGES, STEPS, TREND_SPANS, features_at
 from lstm.history import CellHistory
 from lstm.inputs import unscaled_inputs
 from lstm.model import Model
 from lstm.networks.shape import Floats
-from lstm.targets import LEAST_FADE, RUNGS, assumed_fade
+from lstm.targets import RUNGS
 from lstm.voltage import CURVE_POINTS, CURVE_ROWS
 
 TERMS = {
     "level": "SOH without dips: at each reading, the end of a median line through the last 5 to 21 readings.",
     "age": "Cycles from the first reading to the last, both included.",
-    "mean(a, b)": "The mean of level from a to b, as shares of the history counted back from the last reading.",
+    "trace": f"SOH, clipped to within {BELIEVED_DEVIATION} of level, with straight lines between readings.",
+    "mean(a, b)": "The mean of trace from a to b, as shares of the history counted back from the last reading.",
     "step": "Step i holds mean(step_edges[i], step_edges[i + 1]). The oldest comes first.",
     "fade(s)": "(mean(s, s/2) - mean(s/2, 0)) / (s/2)",
     "squash(x)": f"asinh(x / {SMALL_CHANGE})",
@@ -27,6 +28,8 @@ MEANINGS = {
     "above_present": "squash(step - last level)",
     "below_start": "squash(first step - step)",
     "fade": "squash(the derivative of step by ages_ago, as numpy.gradient takes it)",
+    "bend": "squash(that derivative - its mean over the steps)",
+    "speeding_up": "squash(fade(0.25) - fade(0.75))",
     "ages_ago": "The middle of the step's two edges.",
     "log_age": "ln(age)",
     "soh": "The last level.",
@@ -49,7 +52,7 @@ def gateway_contract(model: Model) -> dict[str, Any]:
     def columns(names: list[str]) -> dict[str, str]:
         return {name: MEANINGS[name.partition(":")[0]] for name in names}
 
-    present = {"age": "age", "headroom": "headroom", "fade": f"max(0.75 fade(0.25) + 0.25 fade(1), 0) + {LEAST_FADE}"}
+    present = {"age": "age", "headroom": "headroom"}
     inputs: dict[str, Any] = {
         "present": {"shape": [len(present)], "columns": present},
         "sequence": {"shape": [STEPS, len(design.steps)], "columns": columns(list(design.steps))},
@@ -71,5 +74,5 @@ def gateway_inputs(model: Model, history: CellHistory) -> dict[str, Floats]:
     features = features_at(history, np.array([len(history.cycle) - 1]), model.reads_curves)
     arrays = unscaled_inputs(model.design, history, features)._asdict()
     present = features.present
-    arrays["present"] = np.column_stack([present.age, present.headroom, assumed_fade(present)])
+    arrays["present"] = np.column_stack([present.age, present.headroom])
     return {name: values[0].astype(np.float32) for name, values in arrays.items() if values is not None}

@@ -9,6 +9,8 @@ FEWEST_IN_WINDOW = 5
 MOST_IN_WINDOW = 21
 # A fall counts once most of this many readings, or of all that follow, stay down.
 READINGS_TO_SETTLE = 41
+# A reading is no dip if it is off the line by less than this many usual steps, which are large between check-ups.
+BELIEVED_STEPS = 2.5
 
 
 def row_medians(rows: Reals) -> Reals:
@@ -27,7 +29,7 @@ def windows(values: Reals, before: int, after: int) -> Reals:
 
 
 def trailing_level(cycle: Integers, values: Reals) -> Reals:
-    """The level at each reading: the end of a median line through it and the readings just before.
+    """The level at each reading: the reading itself if it follows the trend, else the end of a median line.
 
     A plain trailing median would lag behind a fading cell. From the third reading on, nothing later is used.
     """
@@ -36,17 +38,25 @@ def trailing_level(cycle: Integers, values: Reals) -> Reals:
     width = np.minimum(np.maximum(np.minimum(recent, place // 3), FEWEST_IN_WINDOW), place + 1)[:, None]
     back = np.arange(MOST_IN_WINDOW)
     taken = np.maximum(place[:, None] - back, 0)
-    lag = np.maximum(width // 2, 1)
-    newer = taken[:, : MOST_IN_WINDOW // 2 + 1]
+    slope = median_slopes(cycle, values, width)
+    carried = values[taken] + slope[:, None] * (cycle[:, None] - cycle[taken])
+    line = row_medians(np.where(back < width, carried, np.nan))
+    first = min(MIN_READINGS, len(cycle)) - 1
+    line[:first], slope[:first] = line[first] - slope[first] * (cycle[first] - cycle[:first]), slope[first]
+    gaps = np.diff(cycle, prepend=cycle[0] - 1)
+    gaps[0] = gaps[min(1, first)]
+    return np.where(np.abs(values - line) <= BELIEVED_STEPS * np.abs(slope) * gaps, values, line)
+
+
+def median_slopes(cycle: Integers, values: Reals, width: Integers) -> Reals:
+    """At each reading, the median slope between readings half a window apart."""
+    back = np.arange(MOST_IN_WINDOW // 2 + 1)
+    lag = np.where(width < FEWEST_IN_WINDOW, 1, width // 2)
+    newer = np.maximum(np.arange(len(cycle))[:, None] - back, 0)
     older = np.maximum(newer - lag, 0)
     slopes = (values[newer] - values[older]) / np.maximum(cycle[newer] - cycle[older], 1)
-    slope = row_medians(np.where(back[: newer.shape[1]] < width - lag, slopes, np.nan))
-    # Under five readings, one bad cycle would set the slope.
-    slope[: FEWEST_IN_WINDOW - 1] = 0
-    carried = values[taken] + slope[:, None] * (cycle[:, None] - cycle[taken])
-    level = row_medians(np.where(back < width, carried, np.nan))
-    level[:MIN_READINGS] = level[:MIN_READINGS][-1:]
-    return level
+    # Three readings give two slopes, and one may be a dip's. A third of zero picks the gentler.
+    return row_medians(np.where(back < np.maximum(width - lag, 3), slopes, np.nan))
 
 
 def smoothed(values: Reals) -> Reals:

@@ -9,7 +9,7 @@ import numpy as np
 from lstm.features import Present, squash
 from lstm.history import Reals
 from lstm.networks.shape import Tensor
-from lstm.targets import HORIZONS, QUANTILES, RUNGS, assumed_fade
+from lstm.targets import HORIZONS, QUANTILES, RUNGS
 
 RUNG_COUNT, HORIZON_COUNT = len(RUNGS), len(HORIZONS)
 RUNG_GAPS = np.diff(RUNGS, prepend=0).astype(np.float32)
@@ -17,6 +17,12 @@ RUNG_GAPS = np.diff(RUNGS, prepend=0).astype(np.float32)
 RUNNING_TOTAL = np.triu(np.ones((RUNG_COUNT, RUNG_COUNT), dtype=np.float32))
 LEAST_SCALE, FIRST_SCALE, FIRST_HALF_BAND = 0.01, 0.25, 0.3
 OUTPUT_LIMIT = 12.0
+# The P90 of a logistic distribution, in scales.
+LOGISTIC_P90 = float(np.log(9))
+# Logistic scales for each standard deviation between members.
+DISAGREEMENT = 0.55
+# SOH per age. The cell's own trend makes a worse anchor: the network then has to undo its noise.
+ANCHOR_FADE = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,10 +42,9 @@ def output_count(further_targets: int) -> int:
 
 
 def anchors(present: Present) -> tuple[Reals, Reals]:
-    """What outputs of zero stand for: the log of the ages left, and the drops, if the cell's trend went on."""
-    fade = assumed_fade(present)[:, None]
+    """What outputs of zero stand for: the log of the ages left, and the drops, at a middling rate of fade."""
     headroom = present.headroom[:, None]
-    return np.log(headroom / fade), squash(np.minimum(fade * HORIZONS, headroom))
+    return np.log(headroom / ANCHOR_FADE), squash(np.minimum(ANCHOR_FADE * HORIZONS, headroom))
 
 
 def read_ladder(maths: ModuleType, outputs: Tensor, anchor: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,8 +77,11 @@ def read_outputs(outputs: Reals, present: Present, further_targets: int) -> list
 
 
 def combine(members: Sequence[Outlook]) -> Outlook:
-    return Outlook(
-        np.mean([member.log_ages for member in members], axis=0),
-        np.mean([member.scale for member in members], axis=0),
-        np.mean([member.drops for member in members if member.drops is not None], axis=0),
-    )
+    """The members' mean, with bands that widen where they disagree, as they do on a cell unlike their own."""
+    log_ages = np.array([member.log_ages for member in members])
+    scale = np.hypot(np.mean([member.scale for member in members], axis=0), DISAGREEMENT * log_ages.std(axis=0))
+    drops = np.array([member.drops for member in members])
+    middles = drops[:, :, :, 1:2]
+    sides = (drops - middles).mean(axis=0)
+    sides = np.sign(sides) * np.hypot(sides, LOGISTIC_P90 * DISAGREEMENT * middles.std(axis=0))
+    return Outlook(log_ages.mean(axis=0), scale, middles.mean(axis=0) + sides)

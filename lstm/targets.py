@@ -13,6 +13,7 @@ import numpy as np
 from lstm.features import Present, channel_level, features_at, squash
 from lstm.history import MIN_READINGS, CellHistory, Integers, Reals
 from lstm.level import end_of_life_cycle, settled, smoothed, trailing_level
+from lstm.trend import Trend
 
 QUANTILES = np.array([0.1, 0.5, 0.9])
 # Shares of the headroom. The last rung is end of life.
@@ -21,8 +22,6 @@ RUNGS = np.array([0.02, 0.05, 0.1, 0.17, 0.26, 0.37, 0.5, 0.65, 0.82, 1.0])
 HORIZONS = 2.0 ** np.arange(-6, 2.1, 2 / 3)
 # Many labs stop a test just short of the threshold. Its trend is trusted for this share of its age more.
 RUN_OUT = 0.02
-# Fade per age that is assumed on top of a cell's trend, so that a flat cell is not immortal.
-LEAST_FADE = 0.004
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,8 @@ class Future:
     """The same, with the cell's last trend carried on to the rungs that it has not reached."""
     drops: Reals
     """[origins, 1 + further targets, horizons], squashed. NaN beyond the record."""
+    guessed_drops: Reals
+    """[origins, horizons]: those of SOH, had the last trend gone on."""
 
 
 class Record:
@@ -49,7 +50,7 @@ class Record:
         self.cycle = history.cycle.astype(np.float64)
         self.soh, self.floor = smoothed(history.soh), settled(history.soh)
         last = features_at(CellHistory("", history.cycle, history.soh), np.array([len(level) - 1])).present
-        self.age, self.last_fade = float(last.age[0]), float(assumed_fade(last)[0])
+        self.age, self.trend = float(last.age[0]), Trend.of(last)
         self.life = float(self.end_of_life_cycle) if self.end_of_life_cycle is not None else self.run_out(last)
 
     def run_out(self, last: Present) -> float | None:
@@ -88,7 +89,7 @@ class Record:
             ends = np.fmin(ends, self.life)
             ends[:, -1] = self.life
         reached = np.isfinite(ends)
-        guessed = self.cycle[-1] + np.maximum(self.present_soh - marks, 0) / self.last_fade * self.age
+        guessed = self.cycle[-1] + self.trend.cycles_to_lose(np.maximum(self.present_soh - marks, 0))
         log_ages, guessed_log_ages = (
             np.log(np.maximum(np.where(reached, ends, otherwise) - start, 0.5) / age)
             for otherwise in (self.cycle[-1], guessed)
@@ -98,7 +99,11 @@ class Record:
             present.level[:, None] - self.true_soh(ahead),
             *(self.loss_of(name, origins, ahead) for name in further),
         ]
-        return Future(log_ages, reached.astype(np.float64), guessed_log_ages, squash(np.stack(drops, axis=1)))
+        carried_on = self.present_soh - self.trend.loss_after(ahead - self.cycle[-1])
+        guessed_drops = present.level[:, None] - np.maximum(carried_on, self.history.threshold)
+        return Future(
+            log_ages, reached.astype(np.float64), guessed_log_ages, squash(np.stack(drops, 1)), squash(guessed_drops)
+        )
 
     def first_passage(self, origin: int, marks: Reals) -> Reals:
         """The cycle at which the cell first fell to each mark after the origin, or NaN."""
@@ -122,8 +127,3 @@ class Record:
 def positive_level(values: Reals) -> Reals:
     """The level of a further target. Cyclers write zero where they did not measure."""
     return channel_level(np.where(values > 0, values, np.nan))
-
-
-def assumed_fade(present: Present) -> Reals:
-    """The fade per age to expect of a cell if nothing is known of others. Networks learn corrections to it."""
-    return np.maximum(0.75 * present.recent_fade + 0.25 * present.average_fade, 0) + LEAST_FADE

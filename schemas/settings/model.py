@@ -16,11 +16,11 @@ class ModelSettings(Section):
     """`lstm`; `pyramid`, which also reads discharge voltage curves; or `mlp`, a cheap challenger."""
     layers: int = Field(default=1, ge=1, le=4)
     """Layers that read a cell's history."""
-    units: int = Field(default=32, ge=2, le=512)
+    units: int = Field(default=16, ge=2, le=512)
     """Width of each of those layers."""
     activation: Literal["relu", "tanh", "sigmoid", "softsign"] = "relu"
     """Activation of the dense layers."""
-    members: int = Field(default=5, ge=2, le=20)
+    members: int = Field(default=10, ge=2, le=20)
     """Networks in the ensemble. Each holds out one fold of the cells."""
     further_targets: tuple[FurtherTarget, ...] = ()
     """What to forecast besides capacity: `resistance_ohm`, `discharge_energy_wh`, or both."""

@@ -1,0 +1,49 @@
+"""Jobs for real worker processes, which import them from here."""
+
+import time
+from dataclasses import dataclass
+
+from lstm.training.job import TrainingJob
+from schemas.settings.train import TrainSettings
+from tests.lstm.training.toy import ToyProblem
+
+
+def toy_job(**changes):
+    base = {"steps": 90, "batch": 12, "learning_rate": 0.02, "sync_steps": 6, "checkpoint_steps": 30}
+    return TrainingJob(ToyProblem(), TrainSettings(**base | changes))
+
+
+@dataclass(frozen=True)
+class OneAfterAnother:
+    jobs: tuple
+
+    def __call__(self, team):
+        return [job(team) for job in self.jobs]
+
+
+@dataclass(frozen=True)
+class OnVirtualDevices:
+    """Unpickling this splits the worker's CPU, which must happen before TensorFlow starts."""
+
+    job: TrainingJob
+    count: int
+
+    def __setstate__(self, state):
+        import tensorflow as tf
+
+        self.__dict__.update(state)
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * self.count)
+
+    def __call__(self, team):
+        return self.job(team), team.devices
+
+
+def worker_1_fails(team):
+    if team.rank == 1:
+        raise ValueError("cell-7 has no cycles")
+    toy_job()(team)
+
+
+def hang(team):
+    time.sleep(600)

@@ -1,0 +1,37 @@
+import pickle
+import threading
+
+import numpy as np
+import psutil
+
+from benchmarks.train_teams import run_team, tf_configs
+from infra.launch.child import Failure, run_in_child
+from infra.launch.watchdog import Watchdog
+from lstm.training.collectives import Alone
+from tests.infra.launch.jobs import OnVirtualDevices, hang, toy_job
+
+
+def test_a_worker_whose_peer_never_comes_is_killed_at_the_timeout():
+    before = set(psutil.Process().children())
+    with run_in_child(pickle.dumps(hang), tf_configs(2)[0], 1, 0.5, print) as outcome:
+        assert outcome == Failure("made no progress for 0.5 s (train.timeout_seconds)", is_loss=True)
+    assert set(psutil.Process().children()) <= before
+
+
+def test_the_watchdog_stays_quiet_while_it_hears_beats_and_once_it_is_left():
+    fired = threading.Event()
+    with Watchdog(1, fired.set) as watchdog:
+        for _ in range(15):
+            watchdog.beat()
+            assert not fired.wait(0.1)
+    assert not fired.wait(1.1)
+
+
+def test_two_workers_with_two_devices_each_match_one_device():
+    # Seven windows a worker, so that its devices get unequal parts.
+    job = toy_job(sync="all_reduce", batch=14, steps=30)
+    (first, devices), (second, _) = run_team(OnVirtualDevices(job, 2), workers=2)
+    assert len(devices) == 2
+    np.testing.assert_equal(first.weights, second.weights)
+    for name, wanted in job(Alone()).weights.items():
+        np.testing.assert_allclose(first.weights[name], wanted, atol=1e-4)

@@ -1,0 +1,37 @@
+import re
+
+import psutil
+
+from infra.storage import Location
+from jobs.lake import Lake
+from jobs.steps.night import Run, run_steps
+from schemas.settings import load_settings
+from schemas.tables.models import MODELS
+from tests.small_fleet import FIRST_DAY
+
+INTERVAL = 400
+
+
+def kill_a_worker():
+    """One of the training processes below this test's own Spark."""
+    workers = [p for p in psutil.Process().children(recursive=True) if "infra.launch.child" in " ".join(p.cmdline())]
+    workers[-1].kill()
+
+
+def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(after_first_night):
+    changes = {"FADECAST_TRAIN__STEPS": str(8 * INTERVAL), "FADECAST_TRAIN__CHECKPOINT_STEPS": str(INTERVAL)}
+    settings, said = load_settings(after_first_night, changes), []
+
+    def say(line):
+        if "Step " in line and not any("Step " in earlier for earlier in said):
+            kill_a_worker()
+        said.append(line)
+
+    run_steps(Run("retrained", FIRST_DAY, Location(settings.inbox_uri), settings, say), ["train", "forecast"])
+    before, after = "\n".join(said).split("Starting attempt 2")
+    reached = int(re.findall(r"Step (\d+)", before)[-1])
+    model = Lake.of(settings).snapshot().rows(MODELS)[-1]
+    assert (model["run_id"], model["workers"]) == ("retrained", 2)
+    assert 0 < model["resumed_from_step"] < 8 * INTERVAL
+    assert model["resumed_from_step"] >= reached
+    assert f"Resuming from the checkpoint at step {model['resumed_from_step']}." in after

@@ -1,0 +1,62 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.train_teams import tf_configs
+from jobs.lake import Lake
+from schemas.tables.models import MODELS
+from tests.small_fleet import FIRST_DAY
+
+PROGRAMS = Path(sys.executable).parent
+
+
+def worker(home, *launcher, **environment):
+    command = [*launcher, PROGRAMS / "fadecast", "worker", "--date", str(FIRST_DAY), "--home", home]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.skipif(not (PROGRAMS / "mpiexec").exists(), reason="needs the mpich package")
+def test_the_night_takes_up_what_mpi_workers_trained(after_first_night, fadecast, settings, monkeypatch):
+    monkeypatch.setenv("FADECAST_TRAIN__STEPS", "120")
+    done = worker(after_first_night, PROGRAMS / "mpiexec", "-launcher", "fork", "-n", "2")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("Trained to step 120 on 2 worker(s).")
+    assert [line.partition(":")[0] for line in done.stderr.splitlines()] == ["Step 120 of 120"]
+    monkeypatch.setenv("FADECAST_TRAIN__WORKERS", "1")
+    assert fadecast("job", "train", "--date", FIRST_DAY)[0] == 0
+    assert Lake.of(settings).snapshot().rows(MODELS)[-1]["resumed_from_step"] == 120
+
+
+def test_a_worker_whose_peer_never_comes_gives_up_with_a_sentence(after_first_night):
+    done = worker(after_first_night, TF_CONFIG=tf_configs(2)[0], FADECAST_TRAIN__TIMEOUT_SECONDS="1")
+    assert done.returncode == 1
+    assert done.stderr.startswith("fadecast: This worker made no progress for 1 s")
+    assert done.stderr.count("\n") == 1
+
+
+def test_a_worker_with_no_team_is_told_how_to_get_one(fadecast):
+    code, _, error = fadecast("worker")
+    assert code == 2
+    assert "mpiexec -n 4 fadecast worker" in error
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "worker:0",
+        [],
+        {"cluster": {"worker": ["localhost:1"]}, "task": {"type": "worker", "index": 1}},
+        {"cluster": {"worker": ["localhost"]}, "task": {"type": "worker", "index": 0}},
+        {"cluster": {"worker": ["localhost:1", "localhost:1"]}, "task": {"type": "worker", "index": 0}},
+        {"cluster": {"worker": ["localhost:1"], "ps": ["localhost:2"]}, "task": {"type": "worker", "index": 0}},
+    ],
+)
+def test_a_wrong_tf_config_gets_an_example(fadecast, monkeypatch, config):
+    monkeypatch.setenv("TF_CONFIG", config if isinstance(config, str) else json.dumps(config))
+    code, _, error = fadecast("worker")
+    assert code == 2
+    assert "TF_CONFIG must list only workers" in error

@@ -14,6 +14,7 @@ from schemas.errors import FadecastError
 COMMANDS = {
     "demo": "Run the nightly DAG on a simulated fleet, and show the result.",
     "init": "Write a commented fadecast.toml, and the DAG files if asked.",
+    "fetch": "Download public cells into an inbox.",
     "run": "Run one whole night in this process, without Airflow.",
     "load": "Load an inbox as far as the `cycles` table.",
     "inspect": "Show what is detected, repaired or refused in one file.",

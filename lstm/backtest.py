@@ -38,7 +38,7 @@ class CellBacktest:
 
 
 def horizon_cycles(model: Model) -> Reals:
-    return np.maximum(np.round(model.design.typical_life_cycles * np.array(HORIZONS_IN_LIVES)), 1)
+    return np.array([max(round(model.design.typical_life_cycles * share), 1) for share in HORIZONS_IN_LIVES], float)
 
 
 def back_test(history: CellHistory, draft: Model, reigning: Model | None = None) -> CellBacktest | None:
@@ -47,7 +47,7 @@ def back_test(history: CellHistory, draft: Model, reigning: Model | None = None)
     if fold is None:
         return None
     record = Record(history)
-    origins = record.origins(ORIGINS_PER_CELL)
+    origins = record.origins(ORIGINS_PER_CELL, draft.design.settings.origin_cycles)
     features = features_at(history, origins, draft.reads_curves or (reigning is not None and reigning.reads_curves))
     outlooks = {NEW: draft.outlook(history, features, fold)}
     if reigning is not None:

@@ -17,7 +17,8 @@ from schemas.settings.train import TrainSettings
 def fit(
     histories: Sequence[CellHistory], model: ModelSettings, training: TrainSettings, reigning: Model | None = None
 ) -> Judgement:
-    design = design_model(map(summarise, histories), model, reigning.design.folds if reigning else None)
+    summaries = (summarise(history, model.origin_cycles) for history in histories)
+    design = design_model(summaries, model, reigning.design.folds if reigning else None)
     by_id = {history.cell_id: history for history in histories}
     problem = FadeProblem(design, lambda cell_ids: [by_id[cell_id] for cell_id in cell_ids])
     draft = Model(design, train(problem, training).weights)

@@ -137,7 +137,7 @@ def curve_points(remaining: Reals, reach: int) -> Integers:
 
 
 def further_curves(model: Model, history: CellHistory, bands: Bands, ages: Reals) -> dict[str, Reals]:
-    curves = {}
+    curves: dict[str, Reals] = {}
     for target, name in enumerate(model.design.settings.further_targets, start=1):
         if bands.drops is None or name not in history.channels or f"channel:{name}:now" not in model.design.ranges:
             continue
@@ -152,6 +152,9 @@ def how_unlike(design: Design, history: CellHistory, features: Features) -> str 
     chemistry = history.labels.get("chemistry")
     if chemistry and design.chemistries and chemistry not in design.chemistries:
         return f"No training cell has the chemistry {chemistry}"
+    first, last = design.settings.origin_cycles
+    if not first <= history.cycle[-1] <= last:
+        return f"The model judges cells at cycles {first:.0f} to {last:.0f} (model.screening_cycle), unlike this one"
     for fact, (words, allowance) in FAMILIAR_FACTS.items():
         if fact in design.ranges and fact in features.facts:
             (low, high), value = design.ranges[fact], features.facts[fact][0]

@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from lstm.features import BELIEVED_DEVIATION, LEAST_HEADROOM, SMALL_CHANGE, STEP_EDGES, STEPS, TREND_SPANS, features_at
+from lstm.features import (
+    BELIEVED_DEVIATION,
+    LEAST_HEADROOM,
+    PEAK_TOLERANCE,
+    SMALL_CHANGE,
+    STEP_EDGES,
+    STEPS,
+    TREND_SPANS,
+    features_at,
+)
 from lstm.history import CellHistory
 from lstm.inputs import unscaled_inputs
 from lstm.model import Model
@@ -30,6 +39,8 @@ MEANINGS = {
     "fade": "squash(the derivative of step by ages_ago, as numpy.gradient takes it)",
     "bend": "squash(that derivative - its mean over the steps)",
     "speeding_up": "squash(fade(0.25) - fade(0.75))",
+    "rise": "squash(the highest trace so far - the first)",
+    "log_rise_cycles": f"ln(1 + the cycles until trace first came within {PEAK_TOLERANCE} of that highest)",
     "ages_ago": "The middle of the step's two edges.",
     "log_age": "ln(age)",
     "soh": "The last level.",
@@ -42,7 +53,7 @@ MEANINGS = {
         "From the column's trailing median of five: now is mean(0.15, 0), since_start is now - mean(1, 0.85), "
         "of_late is now - mean(0.4, 0.15)."
     ),
-    "curves": "A size of the discharge curve's shift, from lstm.voltage.describe.",
+    "curves": "A measure of the discharge curve's shift, from lstm.voltage.describe.",
 }
 
 

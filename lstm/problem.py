@@ -16,8 +16,17 @@ from lstm.windows import end_to_end, training_windows
 CELLS_PER_LOAD = 256
 NOISE_ROWS = 4096
 # In standard deviations of each input. With tens of cells, noise is what stops a network learning them by heart.
-NOISE = 0.03
-NOISE_BY_PREFIX = {"soh": 0.2, "start_soh": 0.25, "log_age": 0.12, "fade": 0.2, "speeding": 0.2}
+NOISE, CURVE_NOISE = 0.03, 1.0
+NOISE_BY_PREFIX = {
+    "soh": 0.2,
+    "start_soh": 0.25,
+    "log_age": 0.12,
+    "fade": 0.2,
+    "speeding": 0.2,
+    "rise": 0.15,
+    "log_rise": 0.25,
+    "curves": 0.1,
+}
 # A fleet this small gets a whole standard deviation more, on all but the facts that place a cell in its life.
 TINY_FLEET = 5
 PLACING_FACTS = ("log_age", "log_headroom")
@@ -86,7 +95,7 @@ def noise_tables(design: Design, inputs: Sequence[Floats]) -> list[Floats]:
         size = next((size for prefix, size in NOISE_BY_PREFIX.items() if name.startswith(prefix)), NOISE)
         return size if name in PLACING_FACTS else float(np.hypot(size, scarcity))
 
-    sizes = [np.hypot(NOISE, scarcity), np.array([fact_noise(name) for name in design.facts]), NOISE]
+    sizes = [np.hypot(NOISE, scarcity), np.array([fact_noise(name) for name in design.facts]), CURVE_NOISE]
     return [
         (size * random.standard_normal((NOISE_ROWS, *part.shape[1:]))).astype(np.float32)
         for part, size in zip(inputs, sizes, strict=False)

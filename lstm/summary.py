@@ -10,6 +10,7 @@ from lstm.features import features_at
 from lstm.history import MIN_READINGS, CellHistory, Reals
 from lstm.level import starts_healthy
 from lstm.targets import Record
+from schemas.settings.model import ANY_CYCLE
 
 ORIGINS_SUMMARISED = 16
 CURVE_MAP = "curves"
@@ -40,7 +41,7 @@ class CellSummary:
     curves: Spread | None = None
 
 
-def summarise(history: CellHistory) -> CellSummary:
+def summarise(history: CellHistory, origin_cycles: tuple[float, float] = ANY_CYCLE) -> CellSummary:
     if len(history.cycle) < MIN_READINGS:
         present = float(np.median(history.soh)) if len(history.soh) else None
         return CellSummary(history.cell_id, f"it has fewer than {MIN_READINGS} capacity readings", present)
@@ -48,9 +49,10 @@ def summarise(history: CellHistory) -> CellSummary:
     known = (record.present_soh, record.end_of_life_cycle, record.age)
     if not starts_healthy(history):
         return CellSummary(history.cell_id, "it has never been above its end-of-life threshold", *known)
-    origins = record.origins(ORIGINS_SUMMARISED)
+    origins = record.origins(ORIGINS_SUMMARISED, origin_cycles)
     if not len(origins):
-        return CellSummary(history.cell_id, "it has too few readings above its end-of-life threshold", *known)
+        where = "" if origin_cycles == ANY_CYCLE else " around model.screening_cycle"
+        return CellSummary(history.cell_id, f"it has too few readings above its end-of-life threshold{where}", *known)
     features = features_at(history, origins, with_curves=True)
     return CellSummary(
         history.cell_id,

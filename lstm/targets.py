@@ -66,14 +66,15 @@ class Record:
         self.soh, self.floor = np.append(self.soh, threshold), np.append(self.floor, threshold)
         return float(life)
 
-    def origins(self, most: int) -> Integers:
-        """Up to `most` readings, evenly spread over the time when the cell was alive and had a future on record."""
+    def origins(self, most: int, between: tuple[float, float]) -> Integers:
+        """Up to `most` readings `between` two cycles, evenly spread over those with a living future on record."""
         history = self.history
         alive = (self.floor[: len(history.cycle)] > history.threshold) & (history.cycle < (self.life or self.cycle[-1]))
+        alive &= (between[0] <= history.cycle) & (history.cycle <= between[1])
         places = np.flatnonzero(alive[MIN_READINGS - 1 :]) + MIN_READINGS - 1
         if len(places) <= most:
             return places
-        return places[((np.arange(most) + 0.5) * len(places) / most).astype(int)]
+        return places.take(((np.arange(most) + 0.5) * len(places) / most).astype(np.int64))
 
     def true_soh(self, cycles: Reals) -> Reals:
         """SOH held at the threshold after end of life. NaN beyond the record of a cell that still runs."""

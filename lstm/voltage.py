@@ -8,7 +8,7 @@ CURVE_ROWS = 6
 CURVE_POINTS = 32
 FEWEST_CURVES = CURVE_ROWS + 1
 SMALL_SHIFT = 0.005
-CURVE_FACTS = ("log_spread", "log_deepest", "log_mean", "late_log_spread", "log_cycles")
+CURVE_FACTS = ("log_spread", "log_deepest", "log_mean", "late_log_spread", "log_cycles", "skew", "kurtosis")
 
 
 def voltage_features(curves: VoltageCurves, origin_cycles: Integers) -> tuple[Reals, dict[str, Reals]]:
@@ -49,4 +49,5 @@ def shifts_since_start(soh: Reals) -> Reals:
 def describe(shifts: Reals, cycles: int) -> Reals:
     last, late = shifts[-1], shifts[-1] - shifts[CURVE_ROWS // 2 - 1]
     sizes = np.array([last.std(), np.abs(last).max(), np.abs(last).mean(), late.std(), cycles])
-    return np.log(sizes + 1e-5)
+    standard = (last - last.mean()) / (last.std() + 1e-9)
+    return np.append(np.log(sizes + 1e-5), [np.mean(standard**3), np.mean(standard**4)])

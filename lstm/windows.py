@@ -27,13 +27,13 @@ def training_windows(design: Design, history: CellHistory) -> Windows:
     for shift, count in WINDOWS_BY_SHIFT.items():
         record = Record(replace(history, threshold=history.threshold + shift * headroom))
         # A test that was stopped at its own threshold says little of a lower one.
-        if len(record.origins(count)) and (shift > 0 or record.life is not None):
+        if len(record.origins(count, design.settings.origin_cycles)) and (shift > 0 or record.life is not None):
             parts.append(windows_of(design, record, count))
     return end_to_end(parts)
 
 
 def windows_of(design: Design, record: Record, most: int) -> Windows:
-    history, origins = record.history, record.origins(most)
+    history, origins = record.history, record.origins(most, design.settings.origin_cycles)
     features = features_at(history, origins, with_curves=design.curves is not None)
     future = record.future(origins, features.present, design.settings.further_targets)
     life_anchor, drop_anchor = anchors(features.present)

@@ -68,8 +68,9 @@ class Training:
         return self.registry.current if unchanged and self.reigning else None
 
     def summarise(self, cell_ids: Sequence[str]) -> list[CellSummary]:
-        with_curves = self.settings.model.network == "pyramid"
-        return [summarise(history) for history in self.fleet.histories(cell_ids, with_curves)]
+        model = self.settings.model
+        histories = self.fleet.histories(cell_ids, with_curves=model.network == "pyramid")
+        return [summarise(history, model.origin_cycles) for history in histories]
 
     def design(self, summaries: Iterable[CellSummary]) -> Design:
         nights = [row["model_version"] for row in self.registry.rows if not row["backfill"] and not self.backfill]

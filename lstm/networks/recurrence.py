@@ -1,7 +1,7 @@
 """An LSTM layer with a hand-written backward pass, for XLA on a CPU.
 
 Arrays are [steps, members, channels, windows]: with windows last, each gate is one contiguous block and every
-element-wise loop runs along full vectors. Automatic differentiation would keep a dozen arrays per step; this keeps three.
+element-wise loop runs along full vectors. Automatic differentiation would keep a dozen arrays a step; this keeps three.
 """
 
 from collections.abc import Callable
@@ -35,7 +35,7 @@ class Recurrence:
 
     def __call__(self, kernel: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
         # sigmoid(z) = (1 + tanh(z / 2)) / 2, so with the halving in the weights one tanh serves all four gates.
-        halves = np.repeat(np.float32([0.5, 0.5, 1, 0.5]), self.units)
+        halves = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), self.units)
         matrix = tf.concat([bias[:, None], kernel], 1) * halves
         inputs = tf.concat([tf.ones_like(inputs[:, :, :1]), self._spread(inputs)], 2)
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from schemas.settings.section import Section
 
 FurtherTarget = Literal["resistance_ohm", "discharge_energy_wh"]
+ANY_CYCLE = (0.0, float("inf"))
 
 
 class ModelSettings(Section):
@@ -24,5 +25,12 @@ class ModelSettings(Section):
     """Networks in the ensemble. Each holds out one fold of the cells."""
     further_targets: tuple[FurtherTarget, ...] = ()
     """What to forecast besides capacity: `resistance_ohm`, `discharge_energy_wh`, or both."""
+    screening_cycle: int | None = Field(default=None, ge=10)
+    """Learn only to judge a cell at about this cycle, for screening new cells. Unset: at any age."""
     promotion_margin: float = Field(default=0.1, ge=0)
     """A model is clearly worse than another when its back-test error is larger by more than this share."""
+
+    @property
+    def origin_cycles(self) -> tuple[float, float]:
+        """The first and last cycle from which the model learns to forecast."""
+        return (0.8 * self.screening_cycle, self.screening_cycle) if self.screening_cycle else ANY_CYCLE

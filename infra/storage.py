@@ -16,6 +16,8 @@ from infra.hdfs_streams import buffered
 
 HDFS_SCHEMES = ("hdfs://", "viewfs://")
 COPY_BYTES = 4 << 20
+# The client's own patience, over two minutes for each call, suits a failover. One NameNode has no standby to wait for.
+LONE_NAMENODE = {"dfs.client.failover.max.attempts": "4"}
 # HDFS refuses a colon in a name, and its client reads the others as parts of a URL. Private-use letters stand in.
 TO_HDFS = {ord(letter): 0xF000 + ord(letter) for letter in ":?#;\t\r\n"}
 FROM_HDFS = {stand_in: letter for letter, stand_in in TO_HDFS.items()}
@@ -73,7 +75,9 @@ class Location:
         address = urlsplit(self.uri)
         kind: Any = HdfsFileSystem if address.scheme == "hdfs" else ViewfsFileSystem
         # `hostname` would lower the case of an HA name service.
-        return kind(host=address.netloc.partition(":")[0] or None, port=address.port)
+        return kind(
+            host=address.netloc.partition(":")[0] or None, port=address.port, **(LONE_NAMENODE if address.port else {})
+        )
 
     def exists(self) -> bool:
         return bool(self.filesystem.exists(self.path))

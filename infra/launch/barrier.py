@@ -28,8 +28,8 @@ ATTEMPTS = 3
 POLL_SECONDS = 0.5
 # The driver gives up a little after the workers would, since they can say more about the cause.
 GRACE_SECONDS = 10
-# How long to wait for executors to start, or be replaced, before training with fewer workers.
-EXECUTOR_WAIT_SECONDS = 60
+# How long to wait for executors to start, and for a lost one to be replaced, before training with fewer workers.
+START_WAIT_SECONDS, REPLACEMENT_WAIT_SECONDS = 60, 20
 GPUS_PER_TASK = "spark.task.resource.gpu.amount"
 
 
@@ -48,7 +48,8 @@ def train_on_spark(
     """
     pickled = cloudpickle.dumps(job)  # type: ignore[no-untyped-call]
     for attempt in range(1, ATTEMPTS + 1):
-        present = _wait_for_slots(spark, workers, min(timeout_seconds, EXECUTOR_WAIT_SECONDS), timeout_seconds)
+        patience = START_WAIT_SECONDS if attempt == 1 else REPLACEMENT_WAIT_SECONDS
+        present = _wait_for_slots(spark, workers, min(timeout_seconds, patience), timeout_seconds)
         if present < workers:
             say(f"Spark has room for {present} of the {workers} training workers, so training goes on with that.")
         folder = StoredFolder(scratch / f"attempt-{uuid.uuid4().hex}")
@@ -61,10 +62,11 @@ def train_on_spark(
             return result
         if not outcome.is_loss:
             raise FadecastError(outcome.what)
+        loss = outcome.what
         if attempt < ATTEMPTS:
-            say(f"{outcome.what}. Starting attempt {attempt + 1} of {ATTEMPTS}.")
+            say(f"{loss}. Starting attempt {attempt + 1} of {ATTEMPTS}.")
     raise FadecastError(
-        f"{outcome.what}, on the last of {ATTEMPTS} attempts. Check the executors' memory and that they can reach "
+        f"{loss}, on the last of {ATTEMPTS} attempts. Check the executors' memory and that they can reach "
         "each other, or raise train.timeout_seconds."
     )
 
@@ -77,7 +79,7 @@ def _slots(spark: SparkSession) -> int:
 
 def _wait_for_slots(spark: SparkSession, workers: int, for_all_seconds: float, for_any_seconds: float) -> int:
     started = time.monotonic()
-    while (slots := _slots(spark)) < workers and not spark.sparkContext.master.startswith("local"):
+    while (slots := _slots(spark)) < workers and not str(spark.sparkContext.master).startswith("local"):
         waited = time.monotonic() - started
         if slots and waited > for_all_seconds:
             break

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
+from infra.launch.compilation import reusing_compilations
 from infra.launch.watchdog import Watchdog, describe_silence
 from schemas.errors import FadecastError
 
@@ -69,12 +70,11 @@ def _listen(
     pipe: Connection, orders: tuple[bytes, int], watchdog: Watchdog, on_beat: Callable[[str], None]
 ) -> Success | Failure | None:
     """The child's last word, or None if it died without one."""
-    message: str | Success | Failure
     with contextlib.suppress(ConnectionError):
         pipe.send(orders)
     while True:
         try:
-            message = pipe.recv()
+            message: str | Success | Failure = pipe.recv()
         except (EOFError, OSError):
             return None
         if not isinstance(message, str):
@@ -98,7 +98,8 @@ def main() -> None:
     orphaned = threading.Thread(target=_exit_with_parent, args=[pipe])
     orphaned.start()
     try:
-        _work(pickle.loads(job), cores, pipe)
+        with reusing_compilations():
+            _work(pickle.loads(job), cores, pipe)
     except Exception as error:
         logging.exception("A training worker failed")
         pipe.send(as_failure(error))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from infra.launch.child import as_failure
+from infra.launch.compilation import reusing_compilations
 from infra.launch.watchdog import Watchdog, describe_silence
 from schemas.errors import FadecastError, UsageError
 from schemas.team import Team
@@ -66,11 +67,12 @@ def work_and_exit(
     silence = f"This worker {describe_silence(timeout_seconds)}. Check that every worker is running. {RESUME}"
     with Watchdog(timeout_seconds, lambda: fail(silence)) as watchdog:
         try:
-            from infra.launch.mpi_team import MpiTeam
-            from infra.launch.tensorflow_team import TensorFlowTeam
+            with reusing_compilations():
+                from infra.launch.mpi_team import MpiTeam
+                from infra.launch.tensorflow_team import TensorFlowTeam
 
-            team = MpiTeam(1, beat) if launcher == "mpi" else TensorFlowTeam(1, beat)
-            work(team)
+                team = MpiTeam(1, beat) if launcher == "mpi" else TensorFlowTeam(1, beat)
+                work(team)
         except FadecastError as error:
             fail(str(error), error.exit_code)
         except Exception as error:

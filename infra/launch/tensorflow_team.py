@@ -40,7 +40,7 @@ class TensorFlowTeam:
             None if self.size > 1 else tf.distribute.cluster_resolver.SimpleClusterResolver(tf.train.ClusterSpec({}))
         )
         self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
-        self._here = f"/job:worker/replica:0/task:{self.rank}" if self.size > 1 else "/job:localhost"
+        self._here = f"/job:worker/replica:0/task:{self.rank}" if self.size > 1 else ""
         self.devices: Sequence[str] = [name for name in compute_devices() if name.startswith(f"{self._here}/")]
 
     def all_reduce(self, tensor: Any) -> Any:

@@ -14,6 +14,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
 from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
@@ -154,14 +155,13 @@ def _package_files(packages: list[Distribution]) -> Iterator[tuple[str, Path]]:
 
 def _compiled(file: Path, name: str) -> bytes | None:
     """A .pyc of the kind that Python trusts without looking at the source (PEP 552)."""
-    source = file.read_bytes()
     try:
         with warnings.catch_warnings(action="ignore"):
-            code = compile(source, name, "exec", dont_inherit=True, optimize=0)
+            code = SourceFileLoader(name, str(file)).get_code(name)  # From __pycache__, if that is up to date.
     except (SyntaxError, ValueError):  # A template, or a file for another Python.
         return None
-    unchecked_hash = (1).to_bytes(4, "little")
-    return importlib.util.MAGIC_NUMBER + unchecked_hash + importlib.util.source_hash(source) + marshal.dumps(code)
+    unchecked_hash = (1).to_bytes(4, "little") + bytes(8)
+    return importlib.util.MAGIC_NUMBER + unchecked_hash + marshal.dumps(code)
 
 
 def _add_bytes(archive: tarfile.TarFile, name: str, content: bytes, mode: int = 0o644) -> None:

@@ -1,5 +1,6 @@
 """The Spark properties that make a step run on YARN from the packed environment."""
 
+import sys
 from pathlib import Path
 
 from infra.spark import LIGHT_JVM, SHARED_CONF, WORKER_ENVIRONMENT
@@ -34,11 +35,12 @@ def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Path) -> dict[s
         "spark.yarn.maxAppAttempts": "1",  # Airflow retries, with a new plan.
         "spark.yarn.report.interval": "500ms",
         "spark.pyspark.python": CONTAINER_PYTHON,
+        "spark.pyspark.driver.python": CONTAINER_PYTHON if spark.driver_on_yarn else sys.executable,
         "spark.executor.processTreeMetrics.enabled": "true",
         "spark.executor.metrics.pollingInterval": "1s",
     }
     if spark.driver_on_yarn:
-        conf |= {"spark.pyspark.driver.python": CONTAINER_PYTHON, "spark.yarn.dist.files": shipped.as_uri()}
+        conf["spark.yarn.dist.files"] = shipped.as_uri()
     if spark.keytab and spark.principal:
         conf["spark.kerberos.keytab"] = settings.resolve(str(spark.keytab))
         conf["spark.kerberos.principal"] = spark.principal

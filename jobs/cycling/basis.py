@@ -27,7 +27,7 @@ def health_basis(cycles: Frame, declared: Mapping[str, Any], life: LifeSettings)
         why = "None of its discharges is a full one yet." if cycles else "No discharge of it has been logged."
         return row | {"soh_basis": "none", "soh_basis_reason": why}
     basis, why = _better_kind(cycles)
-    columns = {name: cycles[name] for name in ("discharge_capacity_ah", "cutoff_v", "temperature_c") if name in cycles}
+    columns = {name: cycles[name] for name in cycles if name in ("discharge_capacity_ah", "cutoff_v", "temperature_c")}
     used = take(columns, cycles["kind"] == basis)
     early_ah = median(used["discharge_capacity_ah"][:EARLY_CYCLES])
     row |= {"soh_basis": basis, "soh_basis_reason": why}

@@ -38,7 +38,7 @@ def routine(values: Array, window: int = ROUTINE_CYCLES, lower: bool = False) ->
         return values
     windows = values[np.arange(len(values) - window + 1)[:, None] + np.arange(window)]
     windows.sort()
-    medians = windows[:, (window - 1) // 2 if lower else window // 2]
+    medians: Array = windows[:, (window - 1) // 2 if lower else window // 2]
     return medians.take(np.arange(len(values)) - window // 2, mode="clip")
 
 

@@ -12,7 +12,7 @@ from tests.small_fleet import FIRST_DAY, write_inbox
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("diagnosis")]
 
-CHECKPOINT_STEPS = 200
+CHECKPOINT_STEPS = 100
 
 
 def night_of(lab, days_later):
@@ -45,7 +45,7 @@ def another_application(lab, cores, memory_mb):
 
 
 def test_with_part_of_the_cluster_taken_a_client_mode_night_fits_what_is_left(lab):
-    lab.configure("[train]\nsteps = 400\n")
+    lab.configure("[train]\nsteps = 300\n")
     settings = {"spark__deploy_mode": "client", "plan__objective": "fastest"}
     command, run_id = night_of(lab, 3)
     assert planned_workers(lab, **settings) > 1
@@ -94,7 +94,7 @@ def lose_a_node_without_the_driver(lab):
 
 
 def test_a_nodemanager_killed_mid_training_costs_at_most_one_checkpoint_interval(lab):
-    lab.configure(f"[train]\nsteps = 2000\nworkers = 2\ncheckpoint_steps = {CHECKPOINT_STEPS}\n")
+    lab.configure(f"[train]\nsteps = 1400\nworkers = 2\ncheckpoint_steps = {CHECKPOINT_STEPS}\n")
     command, run_id = night_of(lab, 6)
     output = ""
     with lab.spawn(*command) as night:
@@ -106,9 +106,9 @@ def test_a_nodemanager_killed_mid_training_costs_at_most_one_checkpoint_interval
     assert night.returncode == 0, output
     before, resumed, after = re.split(r"Resuming from the checkpoint at step (\d+)", output)
     reached = max(map(int, re.findall(r"Step (\d+) of", before)))
-    assert 2 * CHECKPOINT_STEPS <= reached < 2000
+    assert 2 * CHECKPOINT_STEPS <= reached < 1400
     assert reached - int(resumed) <= CHECKPOINT_STEPS, output
-    assert "Step 2000 of 2000" in after
+    assert "Step 1400 of 1400" in after
     assert lab.yarn("metrics")["clusterMetrics"]["lostNodes"] == 1
     assert lab.rows(f"select state from runs where run_id = '{run_id}' and published_at is not null") == [
         {"state": "finished"}

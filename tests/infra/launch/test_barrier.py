@@ -48,3 +48,9 @@ def test_a_workers_own_error_is_reported_rather_than_its_peers_and_is_not_retrie
     with pytest.raises(FadecastError, match=r"^Training worker 1 failed: ValueError: cell-7 has no cycles$"):
         on_spark(spark, worker_1_fails, tmp_path, said.append)
     assert not said
+
+
+def test_a_lone_worker_trains_as_this_process_would(spark, tmp_path):
+    lone = train_on_spark(spark, toy_job(), workers=1, scratch=Location(tmp_path), timeout_seconds=120, say=print)
+
+    np.testing.assert_equal(lone.weights, toy_job()(Alone()).weights)

@@ -1,11 +1,15 @@
+import os
 import pickle
 import threading
 
 import numpy as np
 import psutil
+import pytest
+import tensorflow as tf
 
 from benchmarks.train_teams import run_team, tf_configs
 from infra.launch.child import Failure, run_in_child
+from infra.launch.compilation import compilation_folder, reusing_compilations
 from infra.launch.watchdog import Watchdog
 from lstm.training.collectives import Alone
 from tests.infra.launch.jobs import OnVirtualDevices, hang, toy_job
@@ -35,3 +39,13 @@ def test_two_workers_with_two_devices_each_match_one_device():
     np.testing.assert_equal(first.weights, second.weights)
     for name, wanted in job(Alone()).weights.items():
         np.testing.assert_allclose(first.weights[name], wanted, atol=1e-4)
+
+
+def test_a_damaged_compilation_is_not_kept_for_the_retry(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("TF_XLA_FLAGS", "")
+    with pytest.raises(tf.errors.OutOfRangeError), reusing_compilations():
+        raise tf.errors.OutOfRangeError(None, None, "Read less bytes than requested")
+
+    assert str(compilation_folder()) in os.environ["TF_XLA_FLAGS"]
+    assert not compilation_folder().exists()

@@ -9,7 +9,7 @@ from schemas.settings import load_settings
 from schemas.tables.models import MODELS
 from tests.small_fleet import FIRST_DAY
 
-INTERVAL = 400
+INTERVAL = 100
 
 
 def kill_a_worker():

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install java demo test test-cluster bench-plan lint docs lock
+.PHONY: install java demo test test-cluster bench-accuracy bench-train bench-plan lint docs lock
 
 install: .venv/installed
 
@@ -25,6 +25,16 @@ test: java
 test-cluster: java
 	@tests/cluster/install-servers.sh
 	$(BIN)/pytest -m cluster tests/cluster
+
+.venv/bench-installed: .venv/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock --group bench
+	touch $@
+
+bench-accuracy: .venv/bench-installed
+	$(BIN)/python -m benchmarks.accuracy
+
+bench-train: .venv/bench-installed
+	$(BIN)/python -m benchmarks.train
 
 bench-plan: java
 	$(BIN)/python -m benchmarks.plan

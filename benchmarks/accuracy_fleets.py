@@ -27,11 +27,10 @@ def read_cells(fleet: str) -> pd.DataFrame:
     return pd.read_csv(fleet_folder(fleet) / "cells.csv", index_col="cell_id")
 
 
-def read_fleet(fleet: str, channel_prefix: str | None = None) -> list[CellHistory]:
-    """Capacity and metadata, and the per-cycle columns that start with `channel_prefix`."""
+def read_fleet(fleet: str) -> list[CellHistory]:
+    """Capacity and metadata."""
     cells = read_cells(fleet)
     cycles = pd.read_csv(fleet_folder(fleet) / "cycles.csv.gz").dropna(subset="discharge_capacity_ah")
-    channels = [name for name in cycles.columns if channel_prefix and name.startswith(channel_prefix)]
     conditions = cells.filter(["temperature_c", "nominal_capacity_ah"]).apply(pd.to_numeric, errors="coerce")
     histories = []
     for cell_id, rows in cycles.groupby("cell_id"):
@@ -44,7 +43,6 @@ def read_fleet(fleet: str, channel_prefix: str | None = None) -> list[CellHistor
                 THRESHOLD,
                 labels={name: cell[name] for name in ("chemistry", "protocol") if isinstance(cell.get(name), str)},
                 conditions=conditions.loc[[cell_id]].iloc[0].dropna().to_dict(),
-                channels={name: rows[name].to_numpy(dtype=float) for name in channels},
             )
         )
     return histories

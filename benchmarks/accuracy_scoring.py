@@ -23,6 +23,11 @@ class Question:
     true_soh: Reals
     life: float
 
+    @classmethod
+    def at(cls, history: CellHistory, origin: int, typical: float) -> "Question":
+        life, horizons = true_life(history) or np.nan, horizons_for(typical)
+        return cls(history.until(origin), horizons, floored_soh(history, life, origin + horizons), life)
+
     @property
     def true_rul(self) -> float:
         return self.life - float(self.known.cycle[-1])
@@ -44,17 +49,18 @@ def typical_life(histories: Iterable[CellHistory]) -> float:
     return float(np.median([life for life in map(true_life, histories) if life and life > 1]))
 
 
+def horizons_for(typical: float) -> Reals:
+    return (typical * HORIZONS_IN_LIVES).round().clip(min=1)
+
+
 def questions_about(histories: Iterable[CellHistory], typical: float) -> list[Question]:
     """Every cell whose life is known, cut off at each eighth of a typical life."""
-    horizons = np.maximum(np.round(typical * HORIZONS_IN_LIVES), 1)
     step = max(10, round(typical / ORIGINS_PER_LIFE))
     questions = []
     for history in histories:
         life = true_life(history) or 0
         counts = np.unique(np.searchsorted(history.cycle, np.arange(step, life, step), side="right"))
-        for origin in history.cycle[counts[counts >= 3] - 1]:
-            truth = floored_soh(history, life, origin + horizons)
-            questions.append(Question(history.until(origin), horizons, truth, life))
+        questions += [Question.at(history, origin, typical) for origin in history.cycle[counts[counts >= 3] - 1]]
     return questions
 
 

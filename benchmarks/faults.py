@@ -209,7 +209,7 @@ def _own_disk(folder: Path) -> Iterator[None]:
         contents = folder.rename(Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder.parent)), "contents"))
         folder.mkdir()
         _mount("-t", "tmpfs", "tmpfs", folder)
-        stack.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
+        stack.callback(subprocess.check_call, ["umount", "--lazy", str(folder)])
         shutil.copytree(contents, folder, dirs_exist_ok=True)
         yield
 

@@ -1,0 +1,1 @@
+"""Measurements of speed, accuracy and resilience. None is part of the installed product."""

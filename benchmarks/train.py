@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--only", choices=races)
     only = parser.parse_args().only
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", CUDA_VISIBLE_DEVICES="")
-    default = Entry(simulated_problem(), TrainSettings(), turns=5)
+    default = Entry(simulated_problem(), TrainSettings(), turns=3)
     wide = Entry(simulated_problem(widening=WIDENING), TrainSettings(steps=SHORT_STEPS), turns=3)
     say(f"{default.problem.shape}, batch {default.settings.batch}")
     results = [race(default, wide) for name, race in races.items() if only in (None, name)]

@@ -9,7 +9,7 @@ from jobs.cli.terminal import print_table
 from lstm.training.job import TrainingJob
 from schemas.settings.train import TrainSettings
 
-WORKERS_BY_FLEET = {1000: (1, 4), 10_000: (1, 2, 4)}
+WORKERS_BY_FLEET = {1000: (1,), 10_000: (1, 4)}
 COLUMNS = ("fleet_cells", "workers", "cells_held", "peak_memory_mb")
 
 

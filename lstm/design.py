@@ -117,7 +117,10 @@ def chosen_facts(cells: Sequence[CellSummary], settings: ModelSettings) -> list[
     names = sorted(counts, key=lambda name: (-counts[name], name))
     channel_of = {name: name.rpartition(":")[0] for name in names if name.startswith("channel:")}
     surplus = list(dict.fromkeys(channel_of.values()))[MOST_CHANNELS:]
-    unread = () if settings.network == "pyramid" else ("curves:",)
+    unread: tuple[str, ...] = () if settings.network == "pyramid" else ("curves:",)
+    # The starting SOH names a cell's batch, which flatters back-tests and misleads on other batches. A cell that is
+    # being screened has shown too little fade to do without it.
+    unread += () if settings.screening_cycle else ("start_soh",)
     return sorted(name for name in names if channel_of.get(name) not in surplus and not name.startswith(unread))
 
 

@@ -21,7 +21,6 @@ SMALL_CHANGE = 0.002
 # A reading counts as it is up to this far from the level, which lags behind a sudden turn.
 BELIEVED_DEVIATION = 0.002
 LEAST_HEADROOM = 0.0005
-PEAK_TOLERANCE = 0.0003
 
 
 @dataclass(frozen=True)
@@ -104,11 +103,10 @@ def features_at(history: CellHistory, origins: Integers, with_curves: bool = Fal
     }
     facts = {
         "log_age": np.log(age),
-        "soh": level,
         "start_soh": means[:, 0],
         "log_headroom": np.log(headroom),
         **{f"fade_{name}": squash(fade) for name, fade in fades.items()},
-        **early_rise(track, origins),
+        "rise": squash(np.maximum.accumulate(track.level)[origins] - track.level[0]),
         "speeding_up": squash(present.recent_fade - present.earlier_fade),
         **{f"condition:{name}": np.full(len(origins), value) for name, value in history.conditions.items()},
     }
@@ -119,13 +117,6 @@ def features_at(history: CellHistory, origins: Integers, with_curves: bool = Fal
         curves, curve_facts = voltage_features(history.curves, history.cycle[origins])
         facts |= curve_facts
     return Features(present, steps, facts, curves)
-
-
-def early_rise(track: Track, origins: Integers) -> dict[str, Reals]:
-    """How far capacity rose before it began to fade, and for how long. The steps are too coarse there to show it."""
-    highest = np.maximum.accumulate(track.level)
-    peak_cycle = track.cycle[np.searchsorted(highest, highest[origins] - PEAK_TOLERANCE)]
-    return {"rise": squash(highest[origins] - track.level[0]), "log_rise_cycles": np.log1p(peak_cycle - track.cycle[0])}
 
 
 def channel_level(values: Reals) -> Reals:

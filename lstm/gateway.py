@@ -4,16 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lstm.features import (
-    BELIEVED_DEVIATION,
-    LEAST_HEADROOM,
-    PEAK_TOLERANCE,
-    SMALL_CHANGE,
-    STEP_EDGES,
-    STEPS,
-    TREND_SPANS,
-    features_at,
-)
+from lstm.features import BELIEVED_DEVIATION, LEAST_HEADROOM, SMALL_CHANGE, STEP_EDGES, STEPS, TREND_SPANS, features_at
 from lstm.history import CellHistory
 from lstm.inputs import unscaled_inputs
 from lstm.model import Model
@@ -40,10 +31,8 @@ MEANINGS = {
     "bend": "squash(that derivative - its mean over the steps)",
     "speeding_up": "squash(fade(0.25) - fade(0.75))",
     "rise": "squash(the highest trace so far - the first)",
-    "log_rise_cycles": f"ln(1 + the cycles until trace first came within {PEAK_TOLERANCE} of that highest)",
     "ages_ago": "The middle of the step's two edges.",
     "log_age": "ln(age)",
-    "soh": "The last level.",
     "start_soh": "The first step.",
     "log_headroom": "ln(headroom)",
     **{f"fade_{name}": f"squash(fade({span}))" for name, span in TREND_SPANS.items()},

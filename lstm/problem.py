@@ -16,17 +16,8 @@ from lstm.windows import end_to_end, training_windows
 CELLS_PER_LOAD = 256
 NOISE_ROWS = 4096
 # In standard deviations of each input. With tens of cells, noise is what stops a network learning them by heart.
-NOISE, CURVE_NOISE = 0.03, 1.0
-NOISE_BY_PREFIX = {
-    "soh": 0.2,
-    "start_soh": 0.25,
-    "log_age": 0.12,
-    "fade": 0.2,
-    "speeding": 0.2,
-    "rise": 0.15,
-    "log_rise": 0.25,
-    "curves": 0.1,
-}
+NOISE, CURVE_NOISE = 0.1, 1.0
+NOISE_BY_PREFIX = {"start_soh": 0.25, "log_age": 0.12, "fade": 0.2, "speeding": 0.2, "rise": 0.15}
 # A fleet this small gets a whole standard deviation more, on all but the facts that place a cell in its life.
 TINY_FLEET = 5
 PLACING_FACTS = ("log_age", "log_headroom")

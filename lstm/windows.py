@@ -1,5 +1,6 @@
 """One cell's training windows: what was known at an origin, beside what followed."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,22 +15,26 @@ from lstm.outlook import anchors
 from lstm.targets import Record
 from lstm.training.problem import Windows
 
-WINDOWS_PER_CELL = 64
-# Further windows with the threshold moved up by a share of the first headroom, so that any cell may have its own.
-WINDOWS_BY_SHIFT = {0.2: 10, 0.45: 8, -0.3: 8}
+# Some windows have the threshold moved up by a share of the first headroom, so that any cell may have its own.
+WINDOWS_BY_SHIFT = {0.0: 64, 0.2: 10, 0.45: 8, -0.3: 8}
+# In a larger fleet each cell is drawn so seldom that one threshold and a few windows are enough.
+LARGE_FLEET, WINDOWS_IN_LARGE_FLEET = 500, 32
 # A running cell's own trend is trusted by this power of the share of its life that is on record.
 TRUST_POWER = 3
 
 
 def training_windows(design: Design, history: CellHistory) -> Windows:
-    parts = [windows_of(design, Record(history), WINDOWS_PER_CELL)]
-    headroom = float(np.median(history.soh[:5])) - history.threshold
-    for shift, count in WINDOWS_BY_SHIFT.items():
+    counts = WINDOWS_BY_SHIFT
+    if len(design.folds) > LARGE_FLEET:
+        lots = [shift for shift, count in counts.items() for _ in range(count)]
+        counts = {lots[zlib.crc32(history.cell_id.encode()) % len(lots)]: WINDOWS_IN_LARGE_FLEET}
+    headroom, parts = float(np.median(history.soh[:5])) - history.threshold, []
+    for shift, count in counts.items():
         record = Record(replace(history, threshold=history.threshold + shift * headroom))
         # A test that was stopped at its own threshold says little of a lower one.
-        if len(record.origins(count, design.settings.origin_cycles)) and (shift > 0 or record.life is not None):
+        if len(record.origins(count, design.settings.origin_cycles)) and (shift >= 0 or record.life is not None):
             parts.append(windows_of(design, record, count))
-    return end_to_end(parts)
+    return end_to_end(parts) if parts else windows_of(design, Record(history), WINDOWS_IN_LARGE_FLEET)
 
 
 def windows_of(design: Design, record: Record, most: int) -> Windows:

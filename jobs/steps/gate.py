@@ -21,7 +21,8 @@ SAMPLED_ROWS = 20_000
 
 def gate(step: Step, files: pa.Table, cycles: TableReader, measurements: TableReader) -> list[str]:
     """What the batch fails on. Whether that stops it is for `settings.gate.enforce` to say."""
-    from jobs.quality.gate import failures
+    with warnings.catch_warnings(action="ignore"):  # PySpark warns of pandas 3 as Great Expectations imports it.
+        from jobs.quality.gate import failures
 
     frames = {}
     if cycles.rows:
@@ -29,8 +30,7 @@ def gate(step: Step, files: pa.Table, cycles: TableReader, measurements: TableRe
     if measurements.rows:
         sample = measurements.only(measurements.files[:SAMPLED_FILES])
         frames["measurements"] = _frame(step, sample).limit(SAMPLED_ROWS).cache()
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         found = failures(files, frames, step.settings.gate, Path(scratch))
         _keep(Location(scratch), step.run_folder / "data_docs")
     for frame in frames.values():

@@ -1,5 +1,6 @@
 """The range that each value must lie in. Ingest holds every row to these, and the gate checks the batch again."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -45,3 +46,6 @@ CELL_RULES = (
 
 # What instruments write for "no reading", whatever the decimal point's place.
 SENTINEL_DIGITS = ("65535", "32767", "32768", "999", "9999", "99999", "999999", "2147483647", "4294967295")
+
+# What stands in the id column of a spreadsheet's summary row, or of a comment. "#12" is a cell.
+NOT_CELLS = re.compile(r"(grand )?(total|sum|average|mean|summe|合计):?|#(?!\w*\d\w*$).*|```.*", re.IGNORECASE)

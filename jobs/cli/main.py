@@ -3,6 +3,7 @@
 import argparse
 import errno
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -46,6 +47,7 @@ FIXES = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    _print_any_text()
     args = _parse(sys.argv[1:] if arguments is None else arguments)
     from infra.yarn.configuration import export_hadoop_conf
     from schemas.settings import load_settings
@@ -66,6 +68,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("fadecast: interrupted. Run it again to carry on.", file=sys.stderr)
         return INTERRUPTED
+
+
+def _print_any_text() -> None:
+    """Cron and containers often run in an ASCII locale, and cells are named in every script."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding
+        sys.stdout.reconfigure(encoding="utf-8" if encoding == "ascii" else encoding, errors="backslashreplace")
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:

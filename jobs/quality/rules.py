@@ -7,7 +7,7 @@ import numpy as np
 
 from schemas.frames import Array
 from schemas.logs import CURRENT, VOLTAGE, Reading, RefusalError
-from schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, SENTINEL_DIGITS, Rule
+from schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, Rule
 
 WHOLE_NUMBERS = {"cycle", "cycle_count", "step_index"}
 # Above any single cell, so that a half cell's swing from 0.1 to 3 V is no spike.
@@ -68,9 +68,15 @@ def _apply(rules: Sequence[Rule], reading: Reading) -> dict[str, Array]:
 
 
 def _unnamed(reading: Reading) -> dict[str, Array]:
-    """Where a table names several cells, a row that names none belongs to nobody."""
-    several = len(reading.labels.get("cell_id", ())) > 1
-    return {"cell_id_missing": reading.columns["cell_id"] < 0} if several else {}
+    """Where a table names several cells, a row that names none, or a total, belongs to nobody."""
+    names = reading.labels.get("cell_id", [])
+    if len(names) < 2:
+        return {}
+    codes, not_cells = (
+        reading.columns["cell_id"],
+        [code for code, name in enumerate(names) if NOT_CELLS.fullmatch(name)],
+    )
+    return {"cell_id_missing": codes < 0, "not_a_cell": np.isin(codes, not_cells)}
 
 
 def _voltage_spikes(voltage: Array) -> Array:

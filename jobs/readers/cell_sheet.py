@@ -10,7 +10,7 @@ import numpy as np
 from jobs.readers.units import bare
 from schemas.frames import Array
 from schemas.logs import Reading, RefusalError
-from schemas.rules import CELL_RULES
+from schemas.rules import CELL_RULES, NOT_CELLS
 
 Declaration = dict[str, Any]
 
@@ -23,7 +23,6 @@ STATES = {
     **dict.fromkeys(("paused", "onhold", "suspended"), "paused"),
     **dict.fromkeys(("retired", "finished", "done", "completed", "removed", "stopped"), "retired"),
 }
-NOT_CELLS = re.compile(r"(grand )?(total|sum|average|mean|summe|合计):?|#.*|```.*", re.IGNORECASE)
 
 
 def is_cell_sheet(path: str) -> bool:

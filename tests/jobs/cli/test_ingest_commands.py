@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 from tests.cycler import bdf, fading, maccor, run, write
 
 LOG = run(fading(3))
@@ -53,3 +57,11 @@ def test_inspect_uses_the_cell_sheet_beside_the_log(fadecast, tmp_path):
     write(tmp_path, {"cells.csv": "cell_id,nominal_capacity_ah\na,2\n"})
     assert "Cycles: 3 of 1" in fadecast("inspect", tmp_path / "a/log.csv")[1]
     assert fadecast("inspect", tmp_path / "cells.csv")[1].split()[-2:] == ["a", "2"]
+
+
+def test_an_ascii_locale_shows_any_script(tmp_path, home):
+    (tmp_path / "cells.csv").write_bytes("cell_id,lot\nZé,电池\n".encode())
+    command = [sys.executable, "-m", "jobs.cli.main", "inspect", tmp_path / "cells.csv", "--home", home]
+    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    assert "电池" in subprocess.run(command, env=ascii_locale, capture_output=True, check=True).stdout.decode()

@@ -68,6 +68,12 @@ def test_rows_that_cannot_be_right_are_quarantined(load_files):
     assert loaded.files["a.csv"]["rows_quarantined"] == 7
 
 
+def test_a_total_row_is_no_cell(load_files):
+    loaded = load_files({"a.csv": "cell_id,cycle,discharge_capacity_ah\nA,1,1.1\n#12,1,1.2\nTotal,2,2.3\n"})
+
+    assert (sorted(loaded.cells), loaded.files["a.csv"]["rows_quarantined"]) == (["#12", "A"], 1)
+
+
 def test_tables_that_contradict_each_other_hold_back_only_that_cell(load_files):
     both = pd.concat([TABLE.assign(cell_id="a"), TABLE.assign(cell_id="b")])
     loaded = load_files({"1.csv": both, "2.csv": TABLE[2:].assign(cell_id="b", discharge_capacity_ah=3.0)})

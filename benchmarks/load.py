@@ -1,6 +1,6 @@
 """How fast `fadecast load` is, beside two loops that only convert the same CSV files to Parquet.
 
-python benchmarks/load.py FOLDER [rates] [nights] [small-files]
+python -m benchmarks.load FOLDER [rates] [nights] [small-files]
 
 The simulated logs are written to FOLDER once, and reused. They take about 3 GB.
 """

@@ -25,7 +25,7 @@ from schemas.settings import load_settings
 from schemas.settings.train import TrainSettings
 
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)
-CELLS = 200
+CELLS = 60
 SETTINGS = "[train]\ncheckpoint_steps = 100\nworkers = 2\n"
 ON_YARN = '[spark]\nmaster = "yarn"\ndeploy_mode = "cluster"\n[storage]\nroot = "{hdfs}/fadecast"\n'
 SYNCS = ("local_steps", "all_reduce", "parameter_server")

@@ -4,10 +4,19 @@ from pathlib import Path
 
 import pytest
 
+from infra.launch.compilation import FLAG
 from jobs.cli.main import main
 from schemas.settings import load_settings
 
 REAL_DATA = os.environ.get("FADECAST_TEST_DATA")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _each_network_compiles_once(tmp_path_factory):
+    """In this process and in every worker that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TF_XLA_FLAGS", f"{FLAG}='{tmp_path_factory.mktemp('xla')}'")
+        yield
 
 
 @pytest.fixture(autouse=True)

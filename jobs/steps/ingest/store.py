@@ -136,7 +136,7 @@ def _parquet_options(table: Table) -> dict[str, Any]:
 
 
 def _as_arrow(table: Table, waiting: list[tuple[Frame, Source | None]]) -> pa.Table:
-    names = set(table.schema.names)
+    names = set(table.schema.names) - set(_labels(table))
     rows = concatenate([{name: values for name, values in part.items() if name in names} for part, _ in waiting])
     columns = {}
     if sources := [source for _, source in waiting if source]:

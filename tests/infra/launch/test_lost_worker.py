@@ -9,7 +9,7 @@ from schemas.settings import load_settings
 from schemas.tables.models import MODELS
 from tests.small_fleet import FIRST_DAY
 
-INTERVAL = 100
+INTERVAL, STEPS = 100, 600
 
 
 def kill_a_worker():
@@ -19,7 +19,7 @@ def kill_a_worker():
 
 
 def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(after_first_night):
-    changes = {"FADECAST_TRAIN__STEPS": str(8 * INTERVAL), "FADECAST_TRAIN__CHECKPOINT_STEPS": str(INTERVAL)}
+    changes = {"FADECAST_TRAIN__STEPS": str(STEPS), "FADECAST_TRAIN__CHECKPOINT_STEPS": str(INTERVAL)}
     settings, said = load_settings(after_first_night, changes), []
 
     def say(line):
@@ -32,6 +32,6 @@ def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(af
     reached = int(re.findall(r"Step (\d+)", before)[-1])
     model = Lake.of(settings).snapshot().rows(MODELS)[-1]
     assert (model["run_id"], model["workers"]) == ("retrained", 2)
-    assert 0 < model["resumed_from_step"] < 8 * INTERVAL
+    assert 0 < model["resumed_from_step"] < STEPS
     assert model["resumed_from_step"] >= reached
     assert f"Resuming from the checkpoint at step {model['resumed_from_step']}." in after

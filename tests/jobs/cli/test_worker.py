@@ -21,14 +21,14 @@ def worker(home, *launcher, **environment):
 
 @pytest.mark.skipif(not (PROGRAMS / "mpiexec").exists(), reason="needs the mpich package")
 def test_the_night_takes_up_what_mpi_workers_trained(after_first_night, fadecast, settings, monkeypatch):
-    monkeypatch.setenv("FADECAST_TRAIN__STEPS", "120")
+    monkeypatch.setenv("FADECAST_TRAIN__SEED", "1")
     done = worker(after_first_night, PROGRAMS / "mpiexec", "-launcher", "fork", "-n", "2")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith("Trained to step 120 on 2 worker(s).")
-    assert [line.partition(":")[0] for line in done.stderr.splitlines()] == ["Step 120 of 120"]
+    assert done.stdout.startswith("Trained to step 100 on 2 worker(s).")
+    assert [line.partition(":")[0] for line in done.stderr.splitlines()] == ["Step 100 of 100"]
     monkeypatch.setenv("FADECAST_TRAIN__WORKERS", "1")
     assert fadecast("job", "train", "--date", FIRST_DAY)[0] == 0
-    assert Lake.of(settings).snapshot().rows(MODELS)[-1]["resumed_from_step"] == 120
+    assert Lake.of(settings).snapshot().rows(MODELS)[-1]["resumed_from_step"] == 100
 
 
 def test_a_worker_whose_peer_never_comes_gives_up_with_a_sentence(after_first_night):

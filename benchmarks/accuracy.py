@@ -18,7 +18,6 @@ import pandas as pd
 from benchmarks.accuracy_contenders import CONTENDERS, SCREENING_CYCLE
 from benchmarks.accuracy_fleets import read_cells, read_fleet, split, still_running, with_curves
 from benchmarks.accuracy_scoring import Question, cell_scores, horizons_for, questions_about, typical_life
-from infra.launch.compilation import keep_compilations
 from infra.machine import usable_cores
 from lstm.history import CellHistory
 
@@ -84,7 +83,6 @@ def score(trial: Trial) -> pd.Series:
 
 
 def _use_one_core() -> None:
-    keep_compilations()
     from infra.launch.devices import limit_threads
 
     limit_threads(1)

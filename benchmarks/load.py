@@ -120,7 +120,7 @@ def rates(folder: Path, sizes: list[int]) -> Iterator[str]:
 
 
 def start_up(folder: Path) -> float:
-    """A load of one small file, which starts Spark and Great Expectations like any other."""
+    """A load of one cell, which starts Spark and Great Expectations like any other."""
     inbox, _ = logs(folder, SAMPLES_PER_CYCLE)
     return min(load(inbox, folder / "home-of-one").seconds for _ in range(2))
 

@@ -13,7 +13,7 @@ REAL_DATA = os.environ.get("FADECAST_TEST_DATA")
 
 @pytest.fixture(scope="session", autouse=True)
 def _each_network_compiles_once(tmp_path_factory):
-    """In this process and in every worker that it starts."""
+    """Workers share what they compile, and leave the user's own cache alone."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TF_XLA_FLAGS", f"{FLAG}='{tmp_path_factory.mktemp('xla')}'")
         yield

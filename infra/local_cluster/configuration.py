@@ -116,6 +116,8 @@ def _node_site(folder: Path, node: NodeSize) -> dict[str, object]:
         "yarn.nodemanager.resource.cpu-vcores": node.cores,
         "yarn.nodemanager.resource.memory-mb": node.memory_mb,
         "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,SPARK_LOCAL_IP",
+        # Left true, this hands memory limits to cgroups, which are not set up here, and nothing enforces them.
+        "yarn.nodemanager.resource.memory.enforced": "false",
         "yarn.nodemanager.vmem-check-enabled": "false",
         "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
     }

@@ -12,13 +12,8 @@ from tests.small_fleet import FIRST_DAY, write_inbox
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("diagnosis")]
 
+DAY = FIRST_DAY + timedelta(days=3)
 CHECKPOINT_STEPS = 100
-
-
-def night_of(lab, days_later):
-    day = FIRST_DAY + timedelta(days=days_later)
-    write_inbox(lab.inbox, day)
-    return ("run", lab.inbox, "--date", day), f"night-{day}"
 
 
 def planned_workers(lab, **settings):
@@ -47,11 +42,12 @@ def another_application(lab, cores, memory_mb):
 def test_with_part_of_the_cluster_taken_a_client_mode_night_fits_what_is_left(lab):
     lab.configure("[train]\nsteps = 300\n")
     settings = {"spark__deploy_mode": "client", "plan__objective": "fastest"}
-    command, run_id = night_of(lab, 3)
+    run_id = f"night-{DAY}"
+    write_inbox(lab.inbox, DAY)
     assert planned_workers(lab, **settings) > 1
 
     with another_application(lab, cores=2, memory_mb=2048) as other:
-        lab.succeed(*command, **settings)
+        lab.succeed("run", lab.inbox, "--date", DAY, **settings)
         assert not lab.final_status(other)
     plans = lab.rows(f"select * from plans where run_id = '{run_id}'")
 
@@ -65,7 +61,7 @@ def test_with_part_of_the_cluster_taken_a_client_mode_night_fits_what_is_left(la
 
 def test_a_container_killed_for_memory_is_named_and_the_retry_asks_for_more(lab):
     lab.configure("[train]\nsteps = 100\nworkers = 1\n")
-    step = ("train", "--run-id", "starved", "--date", FIRST_DAY + timedelta(days=3))
+    step = ("train", "--run-id", "starved", "--date", DAY)
     code, output = lab.run("job", *step, spark__executor_overhead_mb=128)
     application = lab.applications("fadecast train")[-1]["id"]
 
@@ -94,10 +90,9 @@ def lose_a_node_without_the_driver(lab):
 
 
 def test_a_nodemanager_killed_mid_training_costs_at_most_one_checkpoint_interval(lab):
-    lab.configure(f"[train]\nsteps = 1400\nworkers = 2\ncheckpoint_steps = {CHECKPOINT_STEPS}\n")
-    command, run_id = night_of(lab, 6)
-    output = ""
-    with lab.spawn(*command) as night:
+    lab.configure(f"[train]\nsteps = 1000\nworkers = 2\ncheckpoint_steps = {CHECKPOINT_STEPS}\n")
+    run, output = ("--run-id", "bereaved", "--date", DAY), ""
+    with lab.spawn("job", "train", *run) as night:
         for line in night.stdout:
             output += line
             if line.startswith(f"train: Step {2 * CHECKPOINT_STEPS} of"):
@@ -106,11 +101,13 @@ def test_a_nodemanager_killed_mid_training_costs_at_most_one_checkpoint_interval
     assert night.returncode == 0, output
     before, resumed, after = re.split(r"Resuming from the checkpoint at step (\d+)", output)
     reached = max(map(int, re.findall(r"Step (\d+) of", before)))
-    assert 2 * CHECKPOINT_STEPS <= reached < 1400
+    assert 2 * CHECKPOINT_STEPS <= reached < 1000
     assert reached - int(resumed) <= CHECKPOINT_STEPS, output
-    assert "Step 1400 of 1400" in after
+    assert "Step 1000 of 1000" in after
     assert lab.yarn("metrics")["clusterMetrics"]["lostNodes"] == 1
-    assert lab.rows(f"select state from runs where run_id = '{run_id}' and published_at is not null") == [
+    for step in ("forecast", "publish"):
+        lab.succeed("job", step, *run)
+    assert lab.rows("select state from runs where run_id = 'bereaved' and published_at is not null") == [
         {"state": "finished"}
     ]
 

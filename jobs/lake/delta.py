@@ -27,6 +27,8 @@ CONFIGURATION = {
     "delta.logRetentionDuration": "interval 7 days",
 }
 EMPTY_VERSION = 0
+# Far longer than a commit takes, and shorter than HDFS's lease of a minute.
+ABANDONED_AFTER_S = 30
 
 
 class OvertakenError(FadecastError):
@@ -121,9 +123,19 @@ class DeltaLog:
     @contextmanager
     def _advancing(self) -> Iterator[None]:
         version = self.version + 1
+        self._drop_abandoned_drafts()
         with self._explained():
             yield
             self._delta.load_as_version(version)
+
+    def _drop_abandoned_drafts(self) -> None:
+        """A writer killed in a commit leaves a draft open on HDFS, and once its lease expires that fails the next."""
+        if self.folder.is_local:
+            return
+        log = self.folder / "_delta_log"
+        for entry in log.walk():
+            if ".json.tmp." in entry.path and time.time() - entry.modified > ABANDONED_AFTER_S:
+                (log / entry.path).remove()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

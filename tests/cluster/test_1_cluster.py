@@ -1,10 +1,15 @@
 """The cluster itself. The numbered files tell one lab's story in order, so that a few nights prove many things."""
 
+import contextlib
 import ipaddress
+import time
 
 import pytest
 
 from infra.storage import Location
+from jobs.lake import DataFile
+from jobs.lake.delta import DeltaLog
+from schemas.tables.planning import PLANS
 
 pytestmark = pytest.mark.cluster
 
@@ -50,6 +55,19 @@ def test_hdfs_keeps_any_file_name(lab, name):
     assert [entry.path for entry in folder.walk()] == [name]
     with (folder / name).open() as stream:
         assert list(stream) == [b"first\n", b"second\n"]
+
+
+def test_a_draft_that_a_killed_writer_left_open_is_cleared_before_the_next_commit(lab):
+    log = DeltaLog.create(PLANS, Location(f"{lab.cluster.hdfs}/abandoned"))
+    draft = log.folder / f"_delta_log/.{1:020}.json.tmp.1"
+    left_open = draft.open("wb")
+    draft.set_modified(time.time() - 120)
+    (log.folder / "part.parquet").write_bytes(b"rows")
+    log.commit([DataFile("part.parquet", 1, 4, {})], [])
+
+    assert (log.version, draft.exists()) == (1, False)
+    with contextlib.suppress(OSError, RuntimeError):
+        left_open.close()
 
 
 def test_workers_that_the_queue_can_never_hold_fail_before_anything_is_submitted(lab):

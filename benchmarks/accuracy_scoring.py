@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks.accuracy_fleets import THRESHOLD, true_life
 from lstm.history import CellHistory, Reals
 
-HORIZONS_IN_LIVES = np.array([0.03, 0.1, 0.3])
+HORIZONS_IN_LIVES = (0.03, 0.1, 0.3)
 ORIGINS_PER_LIFE = 8
 # The interval score of an 80 % band charges 2 / 0.2 for each cycle by which it misses.
 MISS_PENALTY = 10
@@ -50,7 +50,7 @@ def typical_life(histories: Iterable[CellHistory]) -> float:
 
 
 def horizons_for(typical: float) -> Reals:
-    return (typical * HORIZONS_IN_LIVES).round().clip(min=1)
+    return np.array([max(round(typical * share), 1) for share in HORIZONS_IN_LIVES], float)
 
 
 def questions_about(histories: Iterable[CellHistory], typical: float) -> list[Question]:

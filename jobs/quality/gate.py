@@ -30,7 +30,7 @@ def failures(files: pa.Table, frames: dict[str, Any], settings: GateSettings, do
     suites = {"cycles": _cycle_suite, "measurements": lambda: _within_rules(MEASUREMENT_RULES)}
     found = _validate(context, pandas, "files", ledger, _file_suite(ledger, settings)) if len(ledger) else []
     for name, frame in frames.items():
-        found += _validate(context, spark, name, frame, suites[name]())
+        found += _validate(context, spark, name, frame, suites[name]())  # type: ignore[no-untyped-call]
     context.build_data_docs()
     return found
 

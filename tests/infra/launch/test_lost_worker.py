@@ -1,3 +1,4 @@
+import contextlib
 import re
 
 import psutil
@@ -9,13 +10,16 @@ from schemas.settings import load_settings
 from schemas.tables.models import MODELS
 from tests.small_fleet import FIRST_DAY
 
-INTERVAL, STEPS = 100, 600
+INTERVAL, STEPS = 300, 1200
 
 
 def kill_a_worker():
     """One of the training processes below this test's own Spark."""
-    workers = [p for p in psutil.Process().children(recursive=True) if "infra.launch.child" in " ".join(p.cmdline())]
-    workers[-1].kill()
+    for process in reversed(psutil.Process().children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):  # An earlier task's process may have ended.
+            if "infra.launch.child" in " ".join(process.cmdline()):
+                process.kill()
+                return
 
 
 def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(after_first_night):

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -37,6 +38,7 @@ def spark(tmp_path_factory):
     """The one session, which steps run in this process pick up too."""
     from infra.spark import start_session
 
+    logging.getLogger("py4j").setLevel(logging.WARNING)  # Or it logs its goodbye to a stream that pytest has closed.
     return start_session(load_settings(tmp_path_factory.mktemp("spark"), {}), "tests")
 
 

@@ -7,12 +7,16 @@ The simulated logs are written to FOLDER once, and reused. They take about 3 GB.
 
 import argparse
 import shutil
+import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +30,7 @@ NOW = datetime(2026, 1, 15, tzinfo=UTC)
 SAMPLES_PER_CYCLE, CYCLES_PER_FILE = 500, 100
 SMALL_FILE_SAMPLES = 100
 FADECAST = str(Path(sys.executable).with_name("fadecast"))
+TURNS = 3
 PARTS = ("rates", "nights", "small-files")
 
 PANDAS_LOOP = """
@@ -49,6 +54,10 @@ rows.write.parquet(sys.argv[2])
 class Cost(NamedTuple):
     seconds: float
     peak_mb: float
+
+    @classmethod
+    def median(cls, costs: list["Cost"]) -> "Cost":
+        return cls(*map(statistics.median, zip(*costs, strict=True)))
 
 
 def measure(*command: object) -> Cost:
@@ -105,11 +114,16 @@ def logs(folder: Path, rows: int) -> tuple[Path, int]:
 def rates(folder: Path, sizes: list[int]) -> Iterator[str]:
     """The rate of adding rows is the extra rows over the extra time, so that start-up counts for nobody."""
     (small, few), (large, many) = (logs(folder, rows) for rows in sizes)
-    costs = {
-        "fadecast load": [load(inbox, folder / "home") for inbox in (small, large)],
-        "pandas loop": [convert(PANDAS_LOOP, inbox, folder / "out") for inbox in (small, large)],
-        "spark.read.csv": [convert(SPARK_READ_CSV, inbox, folder / "out") for inbox in (small, large)],
+    contenders = {
+        "fadecast load": partial(load, home=folder / "home"),
+        "pandas loop": partial(convert, PANDAS_LOOP, out=folder / "out"),
+        "spark.read.csv": partial(convert, SPARK_READ_CSV, out=folder / "out"),
     }
+    runs = defaultdict(list)
+    for turn, inbox, name in product(range(1, TURNS + 1), (small, large), contenders):
+        runs[name, inbox].append(cost := contenders[name](inbox))
+        yield f"turn {turn}, {inbox.name}, {name}: {cost.seconds:.1f} s"
+    costs = {name: [Cost.median(runs[name, inbox]) for inbox in (small, large)] for name in contenders}
     speeds = {name: (many - few) / (second.seconds - first.seconds) for name, (first, second) in costs.items()}
     yield f"{'':16}{few:>12,} rows{many:>14,} rows   million rows/s   ours over it   peak MB"
     for name, (first, second) in costs.items():

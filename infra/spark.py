@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 
     from schemas.settings import Settings
 
-# Spark gives each task one core, so a library that starts a thread for every core only slows its neighbours.
 WORKER_ENVIRONMENT = {
+    # Spark gives each task one core, so a library that starts a thread for every core only slows its neighbours.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
+    # By default glibc hands each file's arrays back to the kernel, and faults them in again for the next file.
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "TF_CPP_MIN_LOG_LEVEL": "2",
 }
 

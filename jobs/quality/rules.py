@@ -72,10 +72,8 @@ def _unnamed(reading: Reading) -> dict[str, Array]:
     names = reading.labels.get("cell_id", [])
     if len(names) < 2:
         return {}
-    codes, not_cells = (
-        reading.columns["cell_id"],
-        [code for code, name in enumerate(names) if NOT_CELLS.fullmatch(name)],
-    )
+    codes = reading.columns["cell_id"]
+    not_cells = [code for code, name in enumerate(names) if NOT_CELLS.fullmatch(name)]
     return {"cell_id_missing": codes < 0, "not_a_cell": np.isin(codes, not_cells)}
 
 

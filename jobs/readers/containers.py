@@ -60,7 +60,7 @@ class ColumnSheet:
 
 def open_sheets(content: bytes) -> list[Sheet]:
     content = unpacked(content)
-    if not content.strip(b"\0\r\n\t \xef\xbb\xbf\xff\xfe")[:1]:
+    if not content.lstrip(b"\0\r\n\t \xef\xbb\xbf\xff\xfe"):
         raise RefusalError("It is empty. It is read again when it changes.")
     for (place, mark), reason in UNREADABLE.items():
         if content.startswith(mark, place):

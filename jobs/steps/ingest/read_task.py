@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 
 import pyarrow as pa
 
@@ -30,14 +32,17 @@ class ReadTask:
     store: Store
 
     def __call__(self, jobs: Sequence[Job]) -> tuple[list[Outcome], DataFiles]:
-        with Output(self.store) as output:
-            outcomes = [self._read(job, output) for job in jobs]
+        with Output(self.store) as output, ThreadPoolExecutor(1) as fetcher:
+            fetches = (fetcher.submit(read_content, self.inbox, job.entry) for job in jobs)
+            # Taken in pairs, so that the next file comes from the disk or the network while this one is parsed.
+            ahead = pairwise(chain(fetches, [Future[bytes]()]))
+            outcomes = [self._read(job, fetch, output) for job, (fetch, _) in zip(jobs, ahead, strict=True)]
         return outcomes, dict(output.files)
 
-    def _read(self, job: Job, output: Output) -> Outcome:
+    def _read(self, job: Job, fetch: Future[bytes], output: Output) -> Outcome:
         stamps = {False: job.stamp._replace(nominals=""), True: job.stamp}
         try:
-            content = read_content(self.inbox, job.entry)
+            content = fetch.result()
         except (RefusalError, OSError) as error:
             row = new_row(job.entry, None if isinstance(error, OSError) else stamps[False])
             return turned_away(row, as_refusal(error), may_be_ignored=False)

@@ -96,7 +96,7 @@ def _seconds_to_open(page_file: Path) -> float:
         for _ in range(3):
             page, started = browser.new_page(offline=True), time.monotonic()
             page.goto(page_file.as_uri())
-            page.wait_for_selector("#fade .trace", state="attached")
+            page.wait_for_selector("#fade[aria-label]")
             times.append(time.monotonic() - started)
             page.close()
     return statistics.median(times)

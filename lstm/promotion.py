@@ -88,7 +88,7 @@ def decide(missed: dict[str, Misses], cells: int, margin: float) -> tuple[str, V
     else:
         winner, verdict = NEW, "promote"
         rivals = "the reigning model or a baseline" if REIGNING in missed else "a baseline"
-        reason = f"On {cells} held-out cells it is not clearly worse, by over {margin:.0%}, than {rivals}."
+        reason = f"On {cells:,} held-out cells it is not clearly worse, by over {margin:.0%}, than {rivals}."
     if REIGNING in missed and (how := clearly_better(missed[REIGNING], missed[winner], margin)):
         return winner, "keep", f"The reigning model stays: it is clearly better ({how})."
     return winner, verdict, reason

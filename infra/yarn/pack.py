@@ -30,7 +30,7 @@ from schemas.settings import Settings
 CODE_ROOT = Path(__file__).resolve().parents[2]
 CODE_PACKAGES = ("infra", "jobs", "lstm", "schemas")
 # No container uses these.
-LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "plotly", "psycopg", "libclang", "tensorboard")
+LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "bokeh", "psycopg", "libclang", "tensorboard")
 LEFT_OUT_FILES = re.compile(r"^\.\.|^pyspark/(jars|python|examples|data)/|(^|/)(tests|include)/|\.(pyc|pyi|h)$")
 # A node sets the rights of every file that it unpacks, so modules travel as bytecode alone. AutoGraph reads its source.
 KEPT_AS_SOURCE = "packages/tensorflow/python/autograph/"

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from importlib import resources
+from importlib.metadata import distribution
 from pathlib import Path
 
 import jinja2
@@ -34,13 +34,19 @@ def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) 
         is_past=run != shown,
         life=settings.life,
         now=now,
-        plotly=(resources.files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
+        chart_library=_chart_library(),
     )
     name = run_id or (run["run_id"] if run else None)
     paths = [*([report_path(settings, name)] if name else []), *([settings.home / "report.html"] * (run == shown))]
     for path in paths:
         Location(str(path)).write_bytes(page.encode())
     return paths[-1]
+
+
+def _chart_library() -> list[str]:
+    """BokehJS, from the package's files: importing Bokeh itself would take longer than the whole report."""
+    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
+    return [Path(str(folder), name).read_text(encoding="utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js")]
 
 
 def _template() -> jinja2.Template:

@@ -2,7 +2,7 @@ import shutil
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from jobs.lake import Lake
 from jobs.report.fade import departures_from_lot
@@ -31,15 +31,22 @@ def open_report(browser):
     assert troubles == []
 
 
+def series_in(page, chart):
+    page.wait_for_selector(f"#{chart}[aria-label] canvas")
+    return set(page.get_attribute(f"#{chart}", "aria-label").partition(": ")[2].split(", "))
+
+
 def test_a_real_nights_report_shows_fleet_fade_accuracy_and_files(first_night, open_report):
     page = open_report(first_night)
     assert page.inner_text("h1") == "Last night finished."
     assert "simulated data" in page.inner_text("#health")
     assert "chamber-door.csv" in page.inner_text("#files")
-    assert all(page.locator(f"#{chart} .trace").count() for chart in ("errors", "coverage", "loss"))
+    assert "lstm" in series_in(page, "errors") & series_in(page, "coverage")
+    assert series_in(page, "loss") == {"Training cells", "Held-out cells"}
     page.fill("#search", "sim-0004")
     assert (page.locator("#cells tbody tr").count(), page.inner_text("#cell-name")) == (1, "sim-0004")
-    assert page.locator("#fade .legendtext").all_text_contents() == ["Measured", "P10 to P90", "Median forecast"]
+    drawn = "State of health: Measured, P10 to P90, Median, End of life"
+    expect(page.locator("#fade")).to_have_attribute("aria-label", drawn, timeout=30_000)
 
 
 def test_awkward_ids_stay_text_and_can_be_chosen(settings, home, fadecast, open_report):

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from infra.sensing import read_what_if, sense
     from infra.storage import Location
     from jobs.lake import Lake
-    from jobs.steps.sizing import SPARK_STEPS, plan_attempt, submitted_mode
+    from jobs.steps.sizing import SPARK_STEPS, plan_attempt, usual_mode
 
     tables, inbox, cluster = Lake.of(settings).snapshot(), Location(args.inbox or settings.inbox_uri), None
     if args.nodes:
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     except UnansweredError:
         print("The ResourceManager cannot be asked.")
     for name in SPARK_STEPS:
-        _show_plan(plan_attempt(name, submitted_mode(settings), "", settings, inbox, tables, cluster).plan)
+        _show_plan(plan_attempt(name, usual_mode(settings, tables), "", settings, inbox, tables, cluster).plan)
 
 
 def _show_cluster(cluster: Cluster) -> None:

@@ -38,6 +38,12 @@ def submitted_mode(settings: Settings) -> str:
     return f"yarn-{settings.spark.deploy_mode}" if settings.spark.on_yarn else "local"
 
 
+def usual_mode(settings: Settings, tables: Snapshot) -> str:
+    """On one machine, nights run either under the DAG or in the process of `fadecast run`: whichever was last."""
+    last = max(tables.rows(PLANS), key=lambda plan: plan["planned_at"], default=None)
+    return "process" if last and last["mode"] == "process" and not settings.spark.on_yarn else submitted_mode(settings)
+
+
 def plan_attempt(
     name: str,
     mode: str,

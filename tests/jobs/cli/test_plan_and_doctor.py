@@ -77,3 +77,7 @@ def test_doctor_names_every_fault_at_once(fadecast, tmp_path, monkeypatch):
 def test_a_cluster_that_was_never_up_is_down(fadecast):
     assert fadecast("cluster", "status") == (1, "", "fadecast: The cluster is down. `fadecast cluster up` starts it.\n")
     assert fadecast("cluster", "down")[0] == 0
+
+
+def test_the_plan_learns_from_nights_run_by_hand(fadecast, after_first_night):
+    assert fadecast("plan")[1].count("fitted on 1 past attempt") == 3

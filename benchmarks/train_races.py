@@ -60,6 +60,8 @@ def _race_two_workers(entry: Entry, team: Team) -> Figures:
 
     together, job = Collectives(team), TrainingJob(entry.problem, entry.settings)
     alone, pair = Worker(job, Alone()), Worker(job, team)
+    halved = entry.settings.model_copy(update={"batch": entry.settings.batch // 2})
+    unconnected = Worker(TrainingJob(entry.problem, halved), Alone())
     with straggler():
         balanced = Worker(TrainingJob(entry.problem, entry.settings.model_copy(update={"balance": True})), team)
     speeds, last = defaultdict(list), {}
@@ -68,6 +70,8 @@ def _race_two_workers(entry: Entry, team: Team) -> Figures:
         if turn % 2 == team.rank:
             last["one"] = alone.train()
         speeds["one"].append(float(together.sum(entry.windows_per_second(last["one"]) if turn % 2 == team.rank else 0)))
+        # What two workers could reach here if they never exchanged or waited: the slower of two on half a batch each.
+        speeds["unconnected"].append(float(together.gather([entry.windows_per_second(unconnected.train())]).min()))
         last["two"] = pair.train()
         with straggler():
             last["equal"], last["balanced"] = pair.train(), balanced.train()
@@ -77,6 +81,7 @@ def _race_two_workers(entry: Entry, team: Team) -> Figures:
     fast, slow = last["balanced"].workers
     return {
         "two_workers": median_ratio(speeds, "two", "one"),
+        "two_unconnected": median_ratio(speeds, "unconnected", "one"),
         "two_workers_loss_change_pct": 100 * (two / one - 1),
         "balanced_vs_equal": median_ratio(speeds, "balanced", "equal"),
         "straggler_speed": last["equal"].workers[1].windows_per_second / last["equal"].workers[0].windows_per_second,

@@ -49,8 +49,8 @@ def run_team(job: Callable[[Team], Result], workers: int) -> list[Result]:
 
 @contextlib.contextmanager
 def half_speed(core: int) -> Iterator[None]:
-    """A busy loop takes half of this core from whatever else runs there."""
-    with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as spinner:
+    """A busy loop takes half of this core: Linux shares it by session, however many threads the other one has."""
+    with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"], start_new_session=True) as spinner:
         try:
             os.sched_setaffinity(spinner.pid, {core})
             yield

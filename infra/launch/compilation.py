@@ -24,7 +24,7 @@ def compilation_folder() -> Path:
     return cache_folder() / f"xla-{hashlib.sha256(machine.encode()).hexdigest()[:12]}"
 
 
-def keep_compilations() -> Path | None:
+def _keep_compilations() -> Path | None:
     """Must precede TensorFlow's first operation. Where no cache can be written, every worker compiles for itself."""
     flags = os.environ.get("TF_XLA_FLAGS", "")
     with contextlib.suppress(OSError):
@@ -39,7 +39,7 @@ def keep_compilations() -> Path | None:
 def reusing_compilations() -> Iterator[None]:
     import tensorflow as tf
 
-    folder = keep_compilations()
+    folder = _keep_compilations()
     try:
         yield
     except (tf.errors.OutOfRangeError, tf.errors.DataLossError, tf.errors.InternalError):

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from schemas.team import Team
 
-PROBE_SECONDS = 0.5
+PROBE_SECONDS = 1.0
 
 
 def measure_speed(team: Team) -> float:

@@ -151,7 +151,7 @@ def nights(folder: Path, sizes: list[int]) -> Iterator[str]:
     full = load(inbox, home).seconds - base
     yield f"start-up {base:.1f} s; beyond it, all {rows:,} rows take {full:.1f} s"
     # Nights follow one another, so the files that grow must come first.
-    for night, appended in enumerate((True, False, False)):
+    for night, appended in enumerate((True, True, False, False)):
         added = sum(_log_more(inbox, cell, night * cycles, cycles, appended) for cell in running)
         cost = load(inbox, home, fresh=False).seconds - base
         where = "appended to their newest files" if appended else "in new files"

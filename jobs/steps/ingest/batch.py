@@ -14,8 +14,9 @@ from infra.storage import Location
 from jobs.lake import Snapshot
 from jobs.readers import limits
 from jobs.steps.ingest.cell_task import CellJob, CellTask
-from jobs.steps.ingest.inbox import Survey
+from jobs.steps.ingest.inbox import Job, Survey
 from jobs.steps.ingest.ledger import NO_ROWS, Outcome, Row, read_id_of, turned_away, with_counts
+from jobs.steps.ingest.naming import by_place
 from jobs.steps.ingest.read_task import ReadTask, quarantine_rows
 from jobs.steps.ingest.store import CELL_TABLES, SOURCE_TABLES, DataFiles, Output, Store
 from jobs.steps.ingest.sweep import Sweep, sweep_all, sweeps_of
@@ -75,7 +76,11 @@ class Batch:
         self.declare(survey.declared)
         stored_ids = {path: sources[0].read_id for path, sources in self.sources.items() if sources}
         jobs = [replace(job, stored_read_id=stored_ids.get(job.context.path)) for job in survey.jobs]
-        shares = self._shares(jobs, [job.entry.size + BYTES_PER_FILE for job in jobs], BYTES_PER_TASK)
+        shares = [
+            share
+            for group in _closed_and_growing(jobs)
+            for share in self._shares(group, [job.entry.size + BYTES_PER_FILE for job in group], BYTES_PER_TASK)
+        ]
         task = ReadTask(inbox, self._settings.ingest, survey.nominals, self._stored)
         for outcomes, files in self._workers.map(task, shares, "reading files"):
             self._add(files)
@@ -189,6 +194,15 @@ class Batch:
         count = math.ceil(ends[-1] / most / self._workers.slots) * self._workers.slots
         cuts = np.unique(np.searchsorted(ends - np.array(weights) / 2, np.linspace(0, ends[-1], count + 1)))
         return [items[start:stop] for start, stop in pairwise(cuts)]
+
+
+def _closed_and_growing(jobs: list[Job]) -> tuple[list[Job], list[Job]]:
+    """A channel's newest file may still grow. Stored apart, its rows are replaced without rewriting all the others."""
+    newest = {by_place(job.context.path): job.context.path for job in sorted(jobs, key=lambda job: job.entry.modified)}
+    growing = set(newest.values())
+    return [job for job in jobs if job.context.path not in growing], [
+        job for job in jobs if job.context.path in growing
+    ]
 
 
 def _by_cell(declared: list[Row]) -> dict[str, list[Row]]:

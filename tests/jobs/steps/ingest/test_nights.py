@@ -242,3 +242,13 @@ def test_a_home_inside_the_inbox_is_not_taken_for_logs(lab):
 
     assert lab.night({}) == []
     assert lab.column(FILES, "path") == ["a.csv"]
+
+
+def test_a_growing_file_leaves_the_stored_rows_of_closed_files_untouched(lab):
+    third = len(LOG) // 3
+    lab.night({"a/1.csv": bdf(LOG[:third]), "a/2.csv": bdf(LOG[third : 2 * third])})
+    before = set(lab.lake.data_files(MEASUREMENTS))
+    lab.night({"a/2.csv": bdf(LOG[third:])})
+
+    assert [kept.rows for kept in before & set(lab.lake.data_files(MEASUREMENTS))] == [third]
+    assert lab.column(CYCLES, "discharge_capacity_ah") == TRUTH

@@ -30,7 +30,6 @@ NOW = datetime(2026, 1, 15, tzinfo=UTC)
 SAMPLES_PER_CYCLE, CYCLES_PER_FILE = 500, 100
 SMALL_FILE_SAMPLES = 100
 FADECAST = str(Path(sys.executable).with_name("fadecast"))
-TURNS = 3
 PARTS = ("rates", "nights", "small-files")
 
 PANDAS_LOOP = """
@@ -111,7 +110,7 @@ def logs(folder: Path, rows: int) -> tuple[Path, int]:
     return inbox, simulated(inbox, rows // SAMPLES_PER_CYCLE, SAMPLES_PER_CYCLE, CYCLES_PER_FILE)
 
 
-def rates(folder: Path, sizes: list[int]) -> Iterator[str]:
+def rates(folder: Path, sizes: list[int], turns: int) -> Iterator[str]:
     """The rate of adding rows is the extra rows over the extra time, so that start-up counts for nobody."""
     (small, few), (large, many) = (logs(folder, rows) for rows in sizes)
     contenders = {
@@ -120,7 +119,7 @@ def rates(folder: Path, sizes: list[int]) -> Iterator[str]:
         "spark.read.csv": partial(convert, SPARK_READ_CSV, out=folder / "out"),
     }
     runs = defaultdict(list)
-    for turn, inbox, name in product(range(1, TURNS + 1), (small, large), contenders):
+    for turn, inbox, name in product(range(1, turns + 1), (small, large), contenders):
         runs[name, inbox].append(cost := contenders[name](inbox))
         yield f"turn {turn}, {inbox.name}, {name}: {cost.seconds:.1f} s"
     costs = {name: [Cost.median(runs[name, inbox]) for inbox in (small, large)] for name in contenders}
@@ -186,11 +185,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--rows", type=int, nargs=2, default=[5_000_000, 50_000_000], metavar="N")
+    parser.add_argument("--turns", type=int, default=3, help="how often each rate is timed")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
     args.folder.mkdir(parents=True, exist_ok=True)
-    for name, part in zip(PARTS, (rates, nights, small_files), strict=True):
+    for name, part in zip(PARTS, (partial(rates, turns=args.turns), nights, small_files), strict=True):
         for line in part(args.folder.absolute(), args.rows) if name in (args.parts or PARTS) else ():
             print(line, flush=True)
 

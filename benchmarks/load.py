@@ -190,8 +190,9 @@ def main() -> None:
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
     args.folder.mkdir(parents=True, exist_ok=True)
-    for name, part in zip(PARTS, (partial(rates, turns=args.turns), nights, small_files), strict=True):
-        for line in part(args.folder.absolute(), args.rows) if name in (args.parts or PARTS) else ():
+    work = args.folder.absolute(), args.rows
+    for name, lines in zip(PARTS, (rates(*work, args.turns), nights(*work), small_files(*work)), strict=True):
+        for line in lines if name in (args.parts or PARTS) else ():
             print(line, flush=True)
 
 

@@ -37,8 +37,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         _show_cluster(cluster)
     except UnansweredError:
         print("The ResourceManager cannot be asked.")
+    mode = usual_mode(settings, tables)
     for name in SPARK_STEPS:
-        _show_plan(plan_attempt(name, usual_mode(settings, tables), "", settings, inbox, tables, cluster).plan)
+        _show_plan(plan_attempt(name, mode, "", settings, inbox, tables, cluster).plan)
 
 
 def _show_cluster(cluster: Cluster) -> None:

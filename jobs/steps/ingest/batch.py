@@ -200,9 +200,8 @@ def _closed_and_growing(jobs: list[Job]) -> tuple[list[Job], list[Job]]:
     """A channel's newest file may still grow. Stored apart, its rows are replaced without rewriting all the others."""
     newest = {by_place(job.context.path): job.context.path for job in sorted(jobs, key=lambda job: job.entry.modified)}
     growing = set(newest.values())
-    return [job for job in jobs if job.context.path not in growing], [
-        job for job in jobs if job.context.path in growing
-    ]
+    closed = [job for job in jobs if job.context.path not in growing]
+    return closed, [job for job in jobs if job.context.path in growing]
 
 
 def _by_cell(declared: list[Row]) -> dict[str, list[Row]]:

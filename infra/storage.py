@@ -1,5 +1,6 @@
 """Files and folders, on the local disk or on HDFS, behind one small interface."""
 
+import errno
 import io
 import os
 import shutil
@@ -129,13 +130,13 @@ class Location:
             self.filesystem.mv(self.path, target.path, overwrite=True)
 
     def remove(self) -> None:
-        """Removes a file or a whole folder, if it is there."""
+        """Removes a file or a whole folder, if it is there. A task that is being stopped may still be writing in it."""
         if not self.exists():
             return
         if not self.is_local:
             self.filesystem.client.delete(self.path, recursive=True)
         elif self.is_folder():
-            shutil.rmtree(self.uri)
+            _remove_tree(self.uri)
         else:
             Path(self.uri).unlink(missing_ok=True)
 
@@ -162,12 +163,26 @@ class Location:
         )
 
 
+def _remove_tree(folder: str) -> None:
+    """Goes over the folder again whenever an entry came or went since it was listed."""
+    while os.path.lexists(folder):
+        try:
+            shutil.rmtree(folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                raise
+
+
 def _walk_disk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
     """Follows links, since inboxes often link to mounted shares, but never in a circle."""
     real = os.path.realpath(folder)
     if real in above:
         return
-    for found in list(os.scandir(folder)):
+    try:
+        listing = list(os.scandir(folder))
+    except FileNotFoundError:  # A temporary folder, gone since the one above was listed.
+        return
+    for found in listing:
         if found.is_dir():
             yield from _walk_disk(found.path, f"{prefix}{found.name}/", above | {real})
         elif found.is_file():

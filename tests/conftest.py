@@ -3,6 +3,7 @@ import os
 import shutil
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 from infra.launch.compilation import FLAG
@@ -10,6 +11,12 @@ from jobs.cli.main import main
 from schemas.settings import load_settings
 
 REAL_DATA = os.environ.get("FADECAST_TEST_DATA")
+
+# Property tests are seeded, and pass or fail alike on a busy machine.
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

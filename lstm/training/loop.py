@@ -64,6 +64,8 @@ class Worker:
             while not self._is_finished(progress):
                 steps = range(progress.step, min((progress.step // every + 1) * every, self._settings.steps))
                 progress.state, progress.step = sync.advance(progress.state, steps), steps.stop
+                # No step is announced until the checkpoint before it is stored.
+                self._finish_saving()
                 self._take_stock(progress, rounds.take_tally())
                 self._save(progress, saver)
             self._finish_saving()
@@ -146,7 +148,6 @@ class Worker:
                 write_events(self._job.events, curve)
 
         if self._team.rank == 0:
-            self._finish_saving()
             self._saving = saver.submit(write, progress.step, progress.to_bytes(), list(progress.curve))
 
     def _finish_saving(self) -> None:

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.cluster.lab import wait_for
+from tests.processes import survivors
 from tests.small_fleet import FIRST_DAY, write_inbox
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("diagnosis")]
@@ -117,7 +118,7 @@ def test_down_leaves_no_process_and_doctor_then_names_the_faults(lab):
     lab.succeed("cluster", "down")
 
     assert daemons
-    assert not [p for p in daemons if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] + lab.cluster.containers()
+    assert not survivors(daemons) + lab.cluster.containers()
     assert lab.run("cluster", "status") == (1, "fadecast: The cluster is down. `fadecast cluster up` starts it.\n")
     code, output = lab.run("doctor")
     assert code == 1

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from infra.java import require_java
@@ -20,6 +22,37 @@ def test_a_walk_follows_links_but_not_in_a_circle(tmp_path):
     (tmp_path / "inbox" / "cycler").symlink_to(tmp_path / "share")
     (tmp_path / "share" / "back").symlink_to(tmp_path / "inbox")
     assert [entry.path for entry in Location(str(tmp_path / "inbox")).walk()] == ["cycler/log.csv"]
+
+
+@pytest.mark.parametrize("call", ["unlink", "rmdir"])
+def test_a_folder_is_removed_though_a_writer_finishes_in_it_meanwhile(tmp_path, monkeypatch, call):
+    folder, original = tmp_path / "attempt", getattr(os, call)
+    folder.mkdir()
+    (folder / ".draft").touch()
+
+    def after_the_writer(*arguments, **options):
+        monkeypatch.undo()
+        (folder / ".draft").unlink(missing_ok=True)
+        (folder / "news").touch()
+        original(*arguments, **options)
+
+    monkeypatch.setattr(os, call, after_the_writer)
+    Location(str(folder)).remove()
+    assert not folder.exists()
+
+
+def test_a_walk_passes_over_a_folder_that_goes_meanwhile(tmp_path, monkeypatch):
+    (tmp_path / "log.csv").touch()
+    (tmp_path / "temporary").mkdir()
+    scan = os.scandir
+
+    def list_and_lose(folder):
+        listing = list(scan(folder))
+        (tmp_path / "temporary").rmdir()
+        return listing
+
+    monkeypatch.setattr(os, "scandir", list_and_lose)
+    assert [entry.path for entry in Location(str(tmp_path)).walk()] == ["log.csv"]
 
 
 def test_missing_java_names_the_fix(tmp_path, monkeypatch):

@@ -1,25 +1,14 @@
-import contextlib
 import re
-
-import psutil
 
 from infra.storage import Location
 from jobs.lake import Lake
 from jobs.steps.night import Run, run_steps
 from schemas.settings import load_settings
 from schemas.tables.models import MODELS
+from tests.processes import descendants
 from tests.small_fleet import FIRST_DAY
 
-INTERVAL, STEPS = 300, 1200
-
-
-def kill_a_worker():
-    """One of the training processes below this test's own Spark."""
-    for process in reversed(psutil.Process().children(recursive=True)):
-        with contextlib.suppress(psutil.NoSuchProcess):  # An earlier task's process may have ended.
-            if "infra.launch.child" in " ".join(process.cmdline()):
-                process.kill()
-                return
+INTERVAL, STEPS = 150, 1500
 
 
 def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(after_first_night):
@@ -27,8 +16,9 @@ def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(af
     settings, said = load_settings(after_first_night, changes), []
 
     def say(line):
-        if "Step " in line and not any("Step " in earlier for earlier in said):
-            kill_a_worker()
+        # By the second announcement the first checkpoint is stored; the second may or may not be.
+        if "Step " in line and sum("Step " in earlier for earlier in said) == 1:
+            descendants(running="infra.launch.child")[-1].kill()
         said.append(line)
 
     run_steps(Run("retrained", FIRST_DAY, Location(settings.inbox_uri), settings, say), ["train", "forecast"])
@@ -37,5 +27,5 @@ def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(af
     model = Lake.of(settings).snapshot().rows(MODELS)[-1]
     assert (model["run_id"], model["workers"]) == ("retrained", 2)
     assert 0 < model["resumed_from_step"] < STEPS
-    assert model["resumed_from_step"] >= reached
+    assert model["resumed_from_step"] >= reached - INTERVAL
     assert f"Resuming from the checkpoint at step {model['resumed_from_step']}." in after

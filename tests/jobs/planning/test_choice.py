@@ -70,7 +70,7 @@ def places_all(containers, rooms, order):
     return True
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(max_examples=200)
 @given(
     cluster=clusters(),
     work=st.builds(Work, st.sampled_from(["ingest", "train", "forecast"]), st.floats(0, 20_000), st.floats(0, 5000)),

@@ -5,12 +5,11 @@ import signal
 import subprocess
 import time
 
-import psutil
-
 from jobs.lake import Lake
 from jobs.steps.night import changing_by_hand
 from schemas.tables.planning import PLANS
 from schemas.tables.runs import RUNS
+from tests.processes import descendants, survivors
 
 
 def submit(fadecast, *words):
@@ -39,13 +38,13 @@ def test_a_submitted_step_fails_with_its_own_sentence_and_exit_code_and_no_chatt
 
 def test_stopping_the_supervisor_ends_spark_and_is_recorded(fadecast, settings, tmp_path):
     process = submit(fadecast, "ingest", "--inbox", tmp_path)
-    while not any("java" in child.name() for child in psutil.Process(process.pid).children(recursive=True)):
+    while not descendants(process.pid, running="bin/java"):
         time.sleep(0.05)
-    started = psutil.Process(process.pid).children(recursive=True)
+    started = descendants(process.pid)
     process.send_signal(signal.SIGTERM)
 
     assert "ingest was stopped" in process.communicate()[0]
-    assert not [child for child in started if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
+    assert not survivors(started)
     tables = Lake.of(settings).snapshot()
     assert [plan["outcome"] for plan in tables.rows(PLANS)] == ["stopped"]
     assert [(run["state"], run["claim"]) for run in tables.rows(RUNS)] == [("failed", None)]

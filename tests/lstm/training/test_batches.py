@@ -14,7 +14,7 @@ def drawn_cells(problem, train, use, steps, slots=None):
     return Batches(problem, train, slots or range(train.batch)).draw(use, range(steps)).targets["cell"]
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(max_examples=25)
 @given(st.integers(2, 90), st.integers(4, 40), st.lists(st.floats(0.2, 5), min_size=1, max_size=4))
 def test_the_workers_slots_make_up_the_same_global_batch(cells, batch, speeds):
     problem, train = ToyProblem(cells), TrainSettings(batch=batch)

@@ -15,8 +15,6 @@ from jobs.steps.ingest.read_task import FAULT_OF_OURS
 from tests import cycler
 from tests.cycler import Loaded, fading, run
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
-
 STYLES = {
     "arbin": cycler.arbin,
     "maccor": cycler.maccor,
@@ -65,7 +63,7 @@ def faulty_log(faults, style):
     return log, [cycle.capacity_ah for cycle in cycles[: 6 if "unfinished" in faults else 7]]
 
 
-@seeded
+@settings(max_examples=60)
 @given(
     style=st.sampled_from(sorted(STYLES)),
     faults=st.sets(st.sampled_from(FAULTS)),
@@ -111,7 +109,7 @@ SCRAPS = st.one_of(
 )
 
 
-@settings(seeded, max_examples=150)
+@settings(max_examples=150)
 @given(
     name=st.sampled_from(sorted(SOUND)),
     edits=st.lists(st.tuples(st.floats(0, 1), st.sampled_from([0, 1, 7, 10**6]), SCRAPS), min_size=1, max_size=6),

@@ -83,7 +83,7 @@ def lab(tmp_path):
     return Lab(tmp_path)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=8)
+@settings(max_examples=8)
 @given(cuts=st.tuples(st.integers(50, 200), st.integers(210, 400)), shared=st.integers(0, 45), draw=st.data())
 def test_any_order_split_and_number_of_nights_equals_one_load(cuts, shared, draw):
     day_first = [clocked(run(fading(2), f"2024-03-{day}"), "%d/%m/%Y %H:%M:%S") for day in (12, 13)]

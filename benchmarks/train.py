@@ -13,7 +13,7 @@ from schemas.settings.train import TrainSettings
 
 WIDENING = 4
 # Enough for a steady pace. Where losses are compared, the default shape trains for its whole default schedule.
-SHORT_STEPS = 100
+SHORT_STEPS, SHORT_TURNS = 100, 3
 
 
 def one_core(default: Entry, wide: Entry) -> list[Figures]:
@@ -21,7 +21,7 @@ def one_core(default: Entry, wide: Entry) -> list[Figures]:
 
     os.sched_setaffinity(0, {core_of(0)})
     limit_threads(1)
-    short = Entry(default.problem, TrainSettings(steps=2 * SHORT_STEPS), wide.turns)
+    short = Entry(default.problem, TrainSettings(steps=2 * SHORT_STEPS), SHORT_TURNS)
     return [race_on_one_core(short), race_on_one_core(wide)]
 
 
@@ -36,7 +36,7 @@ def main() -> None:
     only = parser.parse_args().only
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", CUDA_VISIBLE_DEVICES="")
     default = Entry(simulated_problem(), TrainSettings(), turns=5)
-    wide = Entry(simulated_problem(widening=WIDENING), TrainSettings(steps=SHORT_STEPS), turns=3)
+    wide = Entry(simulated_problem(widening=WIDENING), TrainSettings(steps=SHORT_STEPS), SHORT_TURNS)
     say(f"{default.problem.shape}, batch {default.settings.batch}")
     results = [race(default, wide) for name, race in races.items() if only in (None, name)]
     narrow, broad = (

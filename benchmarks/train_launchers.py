@@ -26,7 +26,7 @@ from schemas.settings.train import TrainSettings
 
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)
 CELLS = 60
-SETTINGS = "[train]\ncheckpoint_steps = 100\nworkers = 2\n"
+SETTINGS = '[train]\ncheckpoint_steps = 100\nworkers = 2\nsync = "local_steps"\n'
 ON_YARN = '[spark]\nmaster = "yarn"\ndeploy_mode = "cluster"\n[storage]\nroot = "{hdfs}/fadecast"\n'
 SYNCS = ("local_steps", "all_reduce", "parameter_server")
 # The fixed loss is this much above the one that one process ends with.

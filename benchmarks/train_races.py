@@ -58,12 +58,14 @@ def _race_two_workers(entry: Entry, team: Team) -> Figures:
     def straggler() -> contextlib.AbstractContextManager[None]:
         return half_speed(*os.sched_getaffinity(0)) if team.rank == 1 else contextlib.nullcontext()
 
-    together, job = Collectives(team), TrainingJob(entry.problem, entry.settings)
-    alone, pair = Worker(job, Alone()), Worker(job, team)
-    halved = entry.settings.model_copy(update={"batch": entry.settings.batch // 2})
-    unconnected = Worker(TrainingJob(entry.problem, halved), Alone())
+    def worker(among: Team, **changes: object) -> Worker:
+        return Worker(TrainingJob(entry.problem, entry.settings.model_copy(update=changes)), among)
+
+    together = Collectives(team)
+    alone, unconnected = worker(Alone()), worker(Alone(), batch=entry.settings.batch // 2)
+    pair, reducing = worker(team, sync="local_steps"), worker(team, sync="all_reduce")
     with straggler():
-        balanced = Worker(TrainingJob(entry.problem, entry.settings.model_copy(update={"balance": True})), team)
+        balanced = worker(team, sync="local_steps", balance=True)
     speeds, last = defaultdict(list), {}
     for turn in range(entry.turns):
         # The lone worker uses each core in turn, while the other waits.
@@ -72,17 +74,19 @@ def _race_two_workers(entry: Entry, team: Team) -> Figures:
         speeds["one"].append(float(together.sum(entry.windows_per_second(last["one"]) if turn % 2 == team.rank else 0)))
         # What two workers could reach here if they never exchanged or waited: the slower of two on half a batch each.
         speeds["unconnected"].append(float(together.gather([entry.windows_per_second(unconnected.train())]).min()))
-        last["two"] = pair.train()
+        last["two"], last["reducing"] = pair.train(), reducing.train()
         with straggler():
             last["equal"], last["balanced"] = pair.train(), balanced.train()
-        for name in ("two", "equal", "balanced"):
+        for name in ("two", "reducing", "equal", "balanced"):
             speeds[name].append(entry.windows_per_second(last[name]))
-    one, two = (validation_loss(entry.problem, last[name].weights) for name in ("one", "two"))
+    loss = {name: validation_loss(entry.problem, last[name].weights) for name in ("one", "two", "reducing")}
     fast, slow = last["balanced"].workers
     return {
         "two_workers": median_ratio(speeds, "two", "one"),
         "two_unconnected": median_ratio(speeds, "unconnected", "one"),
-        "two_workers_loss_change_pct": 100 * (two / one - 1),
+        "two_workers_loss_change_pct": 100 * (loss["two"] / loss["one"] - 1),
+        "two_workers_all_reduce": median_ratio(speeds, "reducing", "one"),
+        "all_reduce_loss_change_pct": 100 * (loss["reducing"] / loss["one"] - 1),
         "balanced_vs_equal": median_ratio(speeds, "balanced", "equal"),
         "straggler_speed": last["equal"].workers[1].windows_per_second / last["equal"].workers[0].windows_per_second,
         "straggler_share": slow.slots / (fast.slots + slow.slots),

@@ -32,6 +32,8 @@ REACH = 3.0
 # With fewer finished cells, bands are set more by caution than by measured errors.
 ENOUGH_FINISHED = 8
 UNLIKE_DOUBT = 0.3
+# However wide the band, its top stays within this much SOH of the cell's best level or of the median.
+MOST_GAIN = 0.03
 # The facts by which a cell is judged unlike the training cells, with the least excess that counts.
 FAMILIAR_FACTS = {
     "start_soh": ("starting SOH", 0.05),
@@ -114,6 +116,8 @@ def with_model(model: Model, history: CellHistory) -> CellForecast:
     # The network is told of a little headroom even when there is less.
     used = (present.level[0] - soh_ahead(bands, present, ahead[None].astype(np.float64))[0]) / present.headroom[0]
     soh = np.where(used > 1 - 1e-9, history.threshold, present.level[0] - used * (present.level[0] - history.threshold))
+    best = trailing_level(history.cycle, history.soh).max()
+    soh[2] = np.minimum(soh[2], np.maximum(soh[1], best) + MOST_GAIN)
     status, reason = verdict(model.design, unlike, reach if remaining[1] > reach else None)
     return CellForecast(
         history.cell_id,

@@ -6,12 +6,14 @@ import os
 import platform
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from infra.cache import cache_folder
 
 FLAG = "--tf_xla_persistent_cache_directory"
+KEPT_DAYS = 30
 
 
 def compilation_folder() -> Path:
@@ -22,6 +24,15 @@ def compilation_folder() -> Path:
     features = re.findall(r"^(?:flags|Features).*", cpu_info.read_text(), re.MULTILINE) if cpu_info.exists() else []
     machine = repr((tf.__version__, platform.machine(), features[:1], os.environ.get("XLA_FLAGS")))
     return cache_folder() / f"xla-{hashlib.sha256(machine.encode()).hexdigest()[:12]}"
+
+
+def remove_old_compilations() -> None:
+    """Each new shape of network adds files. One that is still in use is compiled again."""
+    oldest_kept = time.time() - KEPT_DAYS * 24 * 3600
+    with contextlib.suppress(OSError):  # The cache may be read-only, or another home's maintenance may be at it.
+        for file in cache_folder().glob("xla-*/*"):
+            if file.stat().st_mtime < oldest_kept:
+                file.unlink()
 
 
 def _keep_compilations() -> Path | None:

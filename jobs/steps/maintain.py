@@ -3,6 +3,7 @@
 import math
 from datetime import timedelta
 
+from infra.launch.compilation import remove_old_compilations
 from infra.storage import Location
 from jobs.forecasting.registry import Registry
 from jobs.lake.nights import shown_run
@@ -26,6 +27,7 @@ def run(step: Step) -> None:
     lake.drop_runs(expired)
     deleted = lake.vacuum(math.ceil(storage.vacuum_days * 24))
     _rotate_logs(step)
+    remove_old_compilations()
     step.say(f"dropped {len(expired):,} old runs, joined {joined:,} small files and deleted {deleted:,} unused ones")
 
 

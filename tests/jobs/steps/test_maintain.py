@@ -1,3 +1,6 @@
+import os
+
+from infra.cache import cache_folder
 from jobs.lake import Lake
 from schemas.tables.forecasts import CELL_STATUS, FORECAST_HISTORY
 from schemas.tables.runs import RUNS
@@ -36,3 +39,17 @@ def test_retention_drops_old_runs_but_never_the_newest_forecast(settings, home, 
     assert set(history(settings)["run_id"].to_pylist()) == {"night-2"}
     assert len(lake.rows(CELL_STATUS)) == 2
     assert [report.name for report in (home / "reports").iterdir()] == ["night-2.html"]
+
+
+def test_old_compiled_code_goes_and_the_rest_of_the_cache_stays(settings, fadecast, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    files = [cache_folder() / name for name in ("xla-1/old.pb", "hadoop/old.jar", "xla-1/new.pb")]
+    for file in files:
+        file.parent.mkdir(exist_ok=True)
+        file.touch()
+    for file in files[:2]:
+        os.utime(file, (0, 0))
+    store_run(settings, 1)
+
+    assert fadecast("job", "maintain")[0] == 0
+    assert [file.exists() for file in files] == [False, True, True]

@@ -15,7 +15,7 @@ def folder():
 
 def test_the_newest_two_are_kept(folder):
     assert len(folder.files) == 2
-    assert Checkpoints(folder, ToyProblem(), TrainSettings(workers=7, sync="all_reduce")).newest(print) == b"step 100"
+    assert Checkpoints(folder, ToyProblem(), TrainSettings(workers=7, sync="local_steps")).newest(print) == b"step 100"
 
 
 @pytest.mark.parametrize("damage", [lambda whole: whole[:-1], lambda whole: b"", lambda whole: whole[:-1] + b"7"])

@@ -25,8 +25,8 @@ from schemas.settings import load_settings
 from schemas.settings.train import TrainSettings
 
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)
-CELLS = 60
-SETTINGS = '[train]\ncheckpoint_steps = 100\nworkers = 2\nsync = "local_steps"\n'
+CELLS, STEPS = 60, 1200
+SETTINGS = f'[train]\nsteps = {STEPS}\ncheckpoint_steps = 100\nworkers = 2\nsync = "local_steps"\n'
 ON_YARN = '[spark]\nmaster = "yarn"\ndeploy_mode = "cluster"\n[storage]\nroot = "{hdfs}/fadecast"\n'
 SYNCS = ("local_steps", "all_reduce", "parameter_server")
 # The fixed loss is this much above the one that one process ends with.
@@ -131,7 +131,7 @@ def _read_curve(events: Location) -> list[tuple[float, float]]:
 
 def projection(timings: dict[str, Timing]) -> list[list[object]]:
     """Throughput over one worker's, each worker keeping its batch, if a ring exchange costs n - 1 times that of two."""
-    settings = TrainSettings()
+    settings = TrainSettings(steps=STEPS)
     local, reducing = (timings[f"TensorFlow, {sync}"].curve[-1][0] / settings.steps for sync in SYNCS[:2])
     exchange = (reducing - local) / (1 - 1 / settings.sync_steps)
     compute = reducing - exchange

@@ -10,7 +10,7 @@ from schemas.settings.section import Section
 class TrainSettings(Section):
     """How the network is trained."""
 
-    steps: int = Field(default=1200, ge=1)
+    steps: int = Field(default=2400, ge=1)
     """Optimiser steps."""
     batch: int = Field(default=64, ge=1)
     """Windows that each member of the ensemble sees in a step, over all workers."""

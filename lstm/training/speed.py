@@ -4,23 +4,29 @@ import time
 
 import tensorflow as tf
 
+from lstm.networks.shape import Tensor
 from schemas.team import Team
 
 PROBE_SECONDS = 1.0
+# Calls as long as a round of training. Short ones would measure how soon a busy machine wakes a thread.
+PRODUCTS_PER_CALL = 200
 
 
 def measure_speed(team: Team) -> float:
     """Gate-sized products per second of wall-clock time, so that other load on the machine counts."""
 
-    @tf.function(autograph=False)  # type: ignore[untyped-decorator]
-    def gates(kernel: tf.Tensor, read: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.tanh(kernel @ read))
+    @tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
+    def recur(kernel: Tensor) -> Tensor:
+        def step(done: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+            return done + 1, tf.tanh(kernel @ state)
+
+        return tf.reduce_sum(tf.while_loop(lambda done, _: done < PRODUCTS_PER_CALL, step, (0, kernel))[1])
 
     with tf.device(team.devices[0]):
-        kernel, read = tf.fill((32, 192, 64), 0.01), tf.fill((32, 64, 64), 0.01)
-        float(gates(kernel, read))
+        kernel = tf.fill((32, 64, 64), 0.1)
+        float(recur(kernel))
         started, products = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - started) < PROBE_SECONDS:
-            float(gates(kernel, read))
-            products += 1
+            float(recur(kernel))
+            products += PRODUCTS_PER_CALL
     return len(team.devices) * products / elapsed

@@ -8,7 +8,9 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
+from infra.leaving import leave
 from schemas.errors import FadecastError
 
 # Each is the module of that name, imported only when chosen so that `--help` stays quick.
@@ -44,6 +46,10 @@ FIXES = {
     errno.EROFS: "Mount it for writing and run it again.",
     errno.EACCES: "Give this user access and run it again.",
 }
+
+
+def program() -> NoReturn:
+    leave(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -107,4 +113,4 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

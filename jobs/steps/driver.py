@@ -7,6 +7,7 @@ import traceback
 from pathlib import Path
 
 from infra.executors import active_application, executor_failure, executor_peak_mb
+from infra.leaving import leave
 from infra.peak_memory import PeakMemory
 from infra.spark import start_session
 from infra.storage import Location
@@ -66,4 +67,4 @@ def _explain(error: Exception, journal: Journal, attempt: Attempt) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(drive(Attempt.read(Path(sys.argv[1]))))
+    leave(drive(Attempt.read(Path(sys.argv[1]))))

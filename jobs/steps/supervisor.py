@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from infra.leaving import leave
 from infra.spark import log_path
 from infra.spark_submit import SparkSubmit
 from infra.yarn.configuration import export_hadoop_conf
@@ -131,4 +132,4 @@ def main(attempt_file: str, *arguments: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    leave(main(*sys.argv[1:]))

@@ -19,6 +19,8 @@ from schemas.settings.train import TrainSettings
 
 # Early stopping sets aside one in this many of a member's own cells.
 WATCH_EVERY = 8
+# Windows lie along the processor's vectors, so a step on 47 of them takes longer than one on 48.
+VECTOR_WINDOWS = 8
 
 
 class Use(IntEnum):
@@ -37,9 +39,11 @@ def share_slots(batch: int, speeds: Sequence[float]) -> list[range]:
         raise FadecastError(
             f"{len(speeds)} workers cannot share a batch of {batch} windows. Raise train.batch or lower train.workers."
         )
-    counts = np.ones(len(speeds), int)
-    for _ in range(batch - len(speeds)):
-        counts[np.argmin((counts + 1) / np.asarray(speeds))] += 1
+    has_vectors_to_spare = batch % VECTOR_WINDOWS == 0 and batch >= 2 * VECTOR_WINDOWS * len(speeds)
+    grain = VECTOR_WINDOWS if has_vectors_to_spare else 1
+    counts = np.full(len(speeds), grain)
+    for _ in range(batch // grain - len(speeds)):
+        counts[np.argmin((counts + grain) / np.asarray(speeds))] += grain
     return [range(end - count, end) for end, count in zip(counts.cumsum().tolist(), counts.tolist(), strict=True)]
 
 

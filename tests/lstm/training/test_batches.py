@@ -59,3 +59,11 @@ def test_more_workers_than_windows_names_the_settings():
 def test_one_cell_is_too_few():
     with pytest.raises(FadecastError, match="two folds"):
         Batches(ToyProblem(1), TrainSettings(), range(1))
+
+
+@pytest.mark.parametrize(
+    ("batch", "speeds", "counts"),
+    [(64, [1, 1], [32, 32]), (64, [1, 0.37], [48, 16]), (64, [1] * 5, [13, 13, 13, 13, 12]), (60, [2, 1], [40, 20])],
+)
+def test_shares_are_whole_vectors_where_the_batch_has_enough_of_them(batch, speeds, counts):
+    assert [len(slots) for slots in share_slots(batch, speeds)] == counts

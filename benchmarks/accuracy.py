@@ -19,7 +19,7 @@ from benchmarks.accuracy_contenders import CONTENDERS, SCREENING_CYCLE
 from benchmarks.accuracy_fleets import read_cells, read_fleet, split, still_running, with_curves
 from benchmarks.accuracy_scoring import Question, cell_scores, horizons_for, questions_about, typical_life
 from infra.machine import usable_cores
-from lstm.history import CellHistory
+from lstm.fade.history import CellHistory
 
 LARGE_FLEETS = ("severson2019", "hust2022", "tju2022")
 SMALL_FLEETS = ("nasa_pcoe", "calce_cs2", "oxford2017_checkups")

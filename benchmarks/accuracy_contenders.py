@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.accuracy_fleets import THRESHOLD, true_life
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question, floored_soh
-from lstm.forecast import forecast
-from lstm.history import CellHistory, Reals
+from lstm.fade.forecast import forecast
+from lstm.fade.history import CellHistory, Reals
 from schemas.settings.model import ModelSettings
 from schemas.settings.train import TrainSettings
 
@@ -29,7 +29,7 @@ def network(
     settings: ModelSettings, training: TrainSettings, cells: Sequence[CellHistory], horizons: Reals, seed: int
 ) -> Forecaster:
     """Whatever a night with these settings would publish."""
-    from lstm.fit import fit
+    from lstm.fade.fit import fit
 
     model = fit(cells, settings, training.model_copy(update={"seed": seed})).model
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lstm.history import CellHistory, VoltageCurves
+from lstm.fade.history import CellHistory, VoltageCurves
 
 THRESHOLD = 0.8
 # A test that stopped this close to the threshold is taken to have ended on its next cycle.

@@ -16,9 +16,9 @@ from typing import Any
 import psutil
 
 from jobs.cli.main import main
-from jobs.forecasting.registry import Registry
 from jobs.lake.delta import DeltaLog
-from jobs.publishing import duckdb_file
+from jobs.models.registry import Registry
+from jobs.publish import duckdb_file
 
 # Where each kind of write is, and how to name it from its first argument.
 WRITES: list[tuple[object, str, Callable[[Any], str]]] = [

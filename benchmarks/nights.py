@@ -16,9 +16,9 @@ from pathlib import Path
 
 from infra.storage import Location
 from jobs.lake import Lake
+from jobs.runner import report
+from jobs.runner.night import Run, run_steps
 from jobs.simulator import simulate_fleet, write_cycle_tables, write_raw_logs
-from jobs.steps import report
-from jobs.steps.night import Run, run_steps
 from schemas.settings import load_settings
 from schemas.tables import ALL_TABLES
 from schemas.tables.models import ACCURACY

@@ -19,8 +19,8 @@ from infra.machine import usable_cores
 from jobs.cli.terminal import print_table, say
 from jobs.lake import Lake
 from jobs.lake.snapshot import Row
+from jobs.runner.night import changing_by_hand
 from jobs.simulator import simulate_fleet, write_raw_logs
-from jobs.steps.night import changing_by_hand
 from schemas.settings import load_settings
 from schemas.tables.planning import PLANS
 

@@ -37,7 +37,7 @@ def main() -> None:
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", CUDA_VISIBLE_DEVICES="")
     default = Entry(simulated_problem(), TrainSettings(), turns=5)
     wide = Entry(simulated_problem(widening=WIDENING), TrainSettings(steps=SHORT_STEPS), SHORT_TURNS)
-    say(f"{default.problem.shape}, batch {default.settings.batch}")
+    say(f"{default.problem.network}, batch {default.settings.batch}")
     results = [race(default, wide) for name, race in races.items() if only in (None, name)]
     narrow, broad = (
         {name: round(value, 2) for figures in shape for name, value in figures.items()}

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lstm.design import design_model
-from lstm.history import CellHistory
-from lstm.networks.forward import forward
-from lstm.networks.shape import Weights
-from lstm.problem import FadeProblem
-from lstm.summary import summarise
+from lstm.fade.design import design_model
+from lstm.fade.history import CellHistory
+from lstm.fade.problem import FadeProblem
+from lstm.fade.summary import summarise
+from lstm.networks.arrays import Weights
 from lstm.training.batches import Batches, Use
 from lstm.training.problem import Problem
 from schemas.settings.model import ModelSettings
@@ -44,6 +43,6 @@ def validation_loss(problem: Problem, weights: Weights) -> float:
     """The mean loss on each member's own fold, over far more windows than the trainer's curve uses."""
     settings = TrainSettings(batch=VALIDATION_WINDOWS)
     drawn = Batches(problem, settings, range(settings.batch)).draw(Use.REPORT, range(1))
-    outputs = forward(problem.shape, weights, type(drawn.inputs)(*(part[0] for part in drawn.inputs[:2])))
+    outputs = problem.network.predict(weights, type(drawn.inputs)(*(part[0] for part in drawn.inputs[:2])))
     targets = {name: np.concatenate(values[0]) for name, values in drawn.targets.items()}
     return float(np.mean(problem.loss(np.concatenate(outputs), targets)))

@@ -11,27 +11,29 @@ import numpy as np
 import tensorflow as tf
 import torch
 
-from lstm.networks.shape import Floats, NetworkShape
-from lstm.networks.weights import GATES, spans
+from lstm.fade.problem import FadeProblem
+from lstm.networks.arrays import Floats
+from lstm.networks.encoder import EncoderNetwork
+from lstm.networks.layers import GATES
+from lstm.networks.network import spans
 from lstm.training.batches import Batches, Use
-from lstm.training.problem import Problem
 from schemas.settings.train import TrainSettings
 
 Contender = Callable[[], float]
 
 
-def peers(problem: Problem, settings: TrainSettings) -> dict[str, Contender]:
+def peers(problem: FadeProblem, settings: TrainSettings) -> dict[str, Contender]:
     inputs = Batches(problem, settings, range(settings.batch)).draw(Use.TRAIN, range(settings.steps)).inputs
-    targets = np.random.default_rng(0).random((settings.steps, settings.batch, problem.shape.outputs), np.float32)
+    targets = np.random.default_rng(0).random((settings.steps, settings.batch, problem.network.outputs), np.float32)
     batches = (inputs.sequence[:, 0].copy(), inputs.context[:, 0].copy(), targets)
     return {
-        "keras_fit": _keras(problem.shape, batches),
-        "keras_fit_tuned": _keras(problem.shape, batches, jit_compile=True, steps_per_execution=settings.sync_steps),
-        "torch": _torch(problem.shape, batches),
+        "keras_fit": _keras(problem.network, batches),
+        "keras_fit_tuned": _keras(problem.network, batches, jit_compile=True, steps_per_execution=settings.sync_steps),
+        "torch": _torch(problem.network, batches),
     }
 
 
-def _keras(shape: NetworkShape, batches: tuple[Floats, Floats, Floats], **tuning: Any) -> Contender:
+def _keras(shape: EncoderNetwork, batches: tuple[Floats, Floats, Floats], **tuning: Any) -> Contender:
     keras, layers = tf.keras, tf.keras.layers
     sequence, context = keras.Input((shape.steps, shape.features)), keras.Input((shape.context,))
     seen = layers.concatenate([layers.LSTM(shape.units)(sequence), sequence[:, -1], context])
@@ -43,7 +45,7 @@ def _keras(shape: NetworkShape, batches: tuple[Floats, Floats, Floats], **tuning
     return _timed(lambda: model.fit(data, verbose=0, shuffle=False), batches[2])
 
 
-def _torch(shape: NetworkShape, batches: tuple[Floats, Floats, Floats]) -> Contender:
+def _torch(shape: EncoderNetwork, batches: tuple[Floats, Floats, Floats]) -> Contender:
     torch.set_num_threads(1)
     lstm = torch.nn.LSTM(shape.features, shape.units, batch_first=True)
     head = torch.nn.Linear(shape.units + shape.features + shape.context, shape.head_units)
@@ -65,7 +67,7 @@ def _torch(shape: NetworkShape, batches: tuple[Floats, Floats, Floats]) -> Conte
     return _timed(epoch, batches[2])
 
 
-def _require_same_size(shape: NetworkShape, parameters: int) -> None:
+def _require_same_size(shape: EncoderNetwork, parameters: int) -> None:
     ours = max(span.stop for span in spans(shape).values())
     if parameters != ours:
         raise SystemExit(f"A peer has {parameters} parameters and a member has {ours}: they are not the same network.")

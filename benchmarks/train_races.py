@@ -24,7 +24,7 @@ class Entry:
 
     def windows_per_second(self, trained: Trained) -> float:
         """Over the whole loop: drawing windows, steps, exchanges and scoring."""
-        return self.problem.shape.members * self.settings.batch * trained.steps / trained.training_seconds
+        return self.problem.network.members * self.settings.batch * trained.steps / trained.training_seconds
 
 
 def median_ratio(speeds: dict[str, list[float]], ours: str, theirs: str) -> float:

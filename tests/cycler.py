@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from infra.storage import Location
-from jobs.steps.ingest.folder import read_folder
+from jobs.ingest.folder import read_folder
 from schemas.settings import load_settings
 
 STATE_OF_CHARGE = (0, 0.03, 0.1, 0.4, 0.8, 1)

@@ -82,7 +82,7 @@ def _cluster(settings: Settings) -> str:
     from infra.sensing import sense
     from jobs.planning.choice import plan_step
     from jobs.planning.prediction import Work
-    from jobs.steps.sizing import submitted_mode
+    from jobs.runner.sizing import submitted_mode
 
     try:
         cluster = sense(settings).emptied()
@@ -117,9 +117,9 @@ def _database(settings: Settings) -> str:
 
 
 def _spark(settings: Settings) -> str:
-    from jobs.steps.night import Run
-    from jobs.steps.submission import prepare_probe
-    from jobs.steps.supervisor import supervise
+    from jobs.runner.night import Run
+    from jobs.runner.submission import prepare_probe
+    from jobs.runner.supervisor import supervise
 
     trial = Run("doctor", datetime.now(UTC).date(), Location(settings.inbox_uri), settings, say)
     attempt, submission = prepare_probe(trial)

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from jobs.lake import Lake
     from jobs.lake.sql import connect
-    from jobs.publishing.files import write_csv, write_parquet
+    from jobs.publish.files import write_csv, write_parquet
     from schemas.views import RELATIONS
 
     known = {relation.name: relation for relation in RELATIONS}

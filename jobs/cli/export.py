@@ -13,14 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from jobs.cli.terminal import chatter_to
-    from jobs.forecasting.registry import Registry
     from jobs.lake import Lake
+    from jobs.models.registry import Registry
 
     registry = Registry.of(Lake.of(settings).require().snapshot(), settings)
     version = registry.require_current()
     model = registry.load(version)
     with chatter_to(settings.home / "logs" / "tensorflow.log"):
-        from lstm.export import export_litert
+        from lstm.fade.export import export_litert
 
         flatbuffer, contract = export_litert(model)
     args.out.mkdir(parents=True, exist_ok=True)

@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     if not args.file and not args.cell:
         raise UsageError("Name what to forget, with --file PATH or --cell ID.")
+    from jobs.ingest.forget import forget
     from jobs.lake import Lake
-    from jobs.steps.ingest.forget import forget
-    from jobs.steps.night import changing_by_hand
+    from jobs.runner.night import changing_by_hand
 
     Lake.of(settings).require()
     with changing_by_hand(settings, "forget") as writer:

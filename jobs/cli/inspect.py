@@ -10,7 +10,7 @@ from schemas.errors import FadecastError, UsageError
 from schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from jobs.steps.ingest.inspection import Inspection
+    from jobs.ingest.inspection import Inspection
 
 MOST_FINDINGS = 20
 CYCLE_COLUMNS = ("cell_id", "cycle", "kind", "discharge_capacity_ah", "charge_capacity_ah", "discharge_current_a")
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         raise UsageError(f"There is no file at {args.file}. Name one log; for a whole folder, use `fadecast load`.")
     if args.rows < 0:
         raise UsageError("--rows must be 0 or more.")
-    from jobs.steps.ingest.inspection import inspect_file
+    from jobs.ingest.inspection import inspect_file
     from schemas.logs import RefusalError
 
     try:

@@ -10,7 +10,7 @@ from jobs.cli.terminal import say
 from schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from jobs.steps.night import Run
+    from jobs.runner.night import Run
 
 STEP_NAMES = ("stage", "ingest", "train", "forecast", "publish", "report", "maintain")
 
@@ -28,17 +28,17 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     if args.name == "report":
-        from jobs.steps import report
+        from jobs.runner import report
 
         report.write(run_of(args, settings))
     else:
-        from jobs.steps.supervisor import run_or_submit
+        from jobs.runner.supervisor import run_or_submit
 
         run_or_submit(run_of(args, settings), [args.name])
 
 
 def run_of(args: argparse.Namespace, settings: Settings) -> "Run":
-    from jobs.steps.night import Run
+    from jobs.runner.night import Run
 
     inbox = Location(args.inbox or settings.inbox_uri)
     return Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say)

@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.steps.night import Run
-    from jobs.steps.supervisor import run_or_submit
+    from jobs.runner.night import Run
+    from jobs.runner.supervisor import run_or_submit
 
     now = datetime.now(UTC)
     run_or_submit(Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, say), ["ingest"])

@@ -8,10 +8,20 @@ from schemas.errors import UsageError
 from schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from jobs.forecasting.registry import Registry
     from jobs.lake import Snapshot
+    from jobs.models.registry import Registry
 
-LISTED = ("model_version", "run_date", "method", "is_current", "cells", "soh_error_points", "life_error_pct", "reason")
+LISTED = (
+    "model_version",
+    "run_date",
+    "method",
+    "is_current",
+    "cells",
+    "soh_error_points",
+    "life_error_pct",
+    "reason",
+    "model_name",
+)
 SCORES = ("method", "cohort", "measure", "horizon_cycles", "cells", "error", "bias", "coverage", "skill")
 
 
@@ -21,13 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.forecasting.registry import Registry
     from jobs.lake import Lake
+    from jobs.models.registry import Registry
 
     lake = Lake.of(settings).require().snapshot()
     registry = Registry.of(lake, settings)
     if args.action == "list":
-        print_table(LISTED, ([row[name] for name in LISTED] for row in registry.rows))
+        print_table(LISTED, ([row[name] for name in LISTED] for row in registry.all_rows))
     elif args.action == "show":
         _show(lake, registry, registry.require_current() if args.model is None else args.model)
     elif args.model is None:
@@ -49,9 +59,9 @@ def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
 
 
 def _promote(settings: Settings, version: int) -> None:
-    from jobs.forecasting.registry import Registry
-    from jobs.steps.night import changing_by_hand
+    from jobs.models.registry import Registry
+    from jobs.runner.night import changing_by_hand
 
     with changing_by_hand(settings, "promote") as writer:
         Registry.of(writer, settings).promote(writer, version)
-    say(f"Model {version} is now the current model. The next night forecasts with it, unless a new one replaces it.")
+    say(f"Model {version} is now current. The next night forecasts with it, unless a new one replaces it.")

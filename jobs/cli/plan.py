@@ -27,7 +27,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from infra.sensing import read_what_if, sense
     from infra.storage import Location
     from jobs.lake import Lake
-    from jobs.steps.sizing import SPARK_STEPS, plan_attempt, usual_mode
+    from jobs.runner.sizing import SPARK_STEPS, plan_attempt, usual_mode
 
     tables, inbox, cluster = Lake.of(settings).snapshot(), Location(args.inbox or settings.inbox_uri), None
     if args.nodes:

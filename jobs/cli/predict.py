@@ -16,12 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.forecasting.cells import Cutoff, build_cells
-    from jobs.forecasting.outlook import Outlook
-    from jobs.forecasting.registry import Registry
+    from jobs.fade.cells import Cutoff, build_cells
+    from jobs.fade.outlook import Outlook
+    from jobs.ingest.folder import read_folder
     from jobs.lake import Lake
-    from jobs.publishing.files import write_csv
-    from jobs.steps.ingest.folder import read_folder
+    from jobs.models.registry import Registry
+    from jobs.publish.files import write_csv
     from schemas.tables.forecasts import CELL_STATUS, FORECAST
 
     folder = existing_folder(args.folder)

@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.steps import report
-    from jobs.steps.night import Run
-    from jobs.steps.supervisor import run_or_submit
+    from jobs.runner import report
+    from jobs.runner.night import Run
+    from jobs.runner.supervisor import run_or_submit
 
     night = Run(f"night-{args.date}", args.date, existing_folder(args.inbox), settings, say)
     try:

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.steps.submission import prepare_step
+    from jobs.runner.submission import prepare_step
 
     _, submission = prepare_step(run_of(args, settings), args.name)
     print(submission.model_dump_json(indent=2))

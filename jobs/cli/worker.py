@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.forecasting.training import job_without_spark
+    from jobs.fade.training import job_without_spark
     from jobs.lake import Lake
 
     launcher = detect_launcher(os.environ)

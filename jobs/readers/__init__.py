@@ -1,1 +1,1 @@
-"""From a file's bytes to its tables, as columns with known meanings and units."""
+"""The public names that format plug-ins import."""

@@ -1,1 +1,1 @@
-"""The networks: their shape, first weights, and forward passes in NumPy (to forecast) and TensorFlow (to train)."""
+"""The networks, a file each. Each is written once against `layers.Layers`, and runs in NumPy and in TensorFlow."""

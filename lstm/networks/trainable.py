@@ -1,61 +1,63 @@
-"""The networks as they are trained: the same sums as `forward`, arranged for a CPU or for a GPU."""
+"""The layers as they are trained: the same sums as in NumPy, arranged for a CPU or for a GPU."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from lstm.networks.forward import Network
-from lstm.networks.portable import PortableNetwork
+from lstm.networks.arrays import Tensor
+from lstm.networks.layers import GATES, Layers
+from lstm.networks.network import Network
+from lstm.networks.portable import PortableLayers
 from lstm.networks.recurrence import Recurrence
-from lstm.networks.shape import NetworkShape, Tensor
 
 
-class CpuNetwork(PortableNetwork):
+class CpuLayers(PortableLayers):
     """For XLA: all members advance in one batched product per step."""
 
-    def lstm(self, sequence: Tensor) -> Tensor:
-        states = tf.transpose(sequence, (2, 0, 3, 1))
-        for layer in range(self.shape.layers):
-            recur = Recurrence(self.shape.units, every_step=layer + 1 < self.shape.layers, learnt_inputs=layer > 0)
-            states = recur(self.weights[f"lstm{layer}/kernel"], self.weights[f"lstm{layer}/bias"], states)
-        return tf.linalg.matrix_transpose(states)
+    def lstm(self, layer: str, sequence: Tensor, every_step: bool = False, learnt_inputs: bool = False) -> Tensor:
+        recur = Recurrence(self.units(layer), every_step, learnt_inputs)
+        by_step = tf.transpose(sequence, (2, 0, 3, 1))
+        states = recur(self.weights[f"{layer}/kernel"], self.weights[f"{layer}/bias"], by_step)
+        return tf.transpose(states, (1, 3, 0, 2)) if every_step else tf.linalg.matrix_transpose(states)
 
-    def pyramid(self, curves: Tensor) -> Tensor:
-        members, windows, cycles, voltages = curves.shape
-        channels = self.shape.curve_channels
-        rows = tf.reshape(tf.transpose(curves, (2, 0, 3, 1)), (cycles, members, 1, voltages * windows))
-        recur = Recurrence(channels, neighbour_stride=windows)
-        last = recur(self.weights["pyramid/kernel"], self.weights["pyramid/bias"], rows)
-        by_window = tf.transpose(tf.reshape(last, (members, channels, voltages, windows)), (0, 3, 2, 1))
-        return tf.reshape(by_window, (members, windows, voltages * channels))
+    def convolutional_lstm(self, layer: str, rows: Tensor) -> Tensor:
+        members, windows, steps, points = rows.shape
+        units = self.units(layer)
+        by_step = tf.reshape(tf.transpose(rows, (2, 0, 3, 1)), (steps, members, 1, points * windows))
+        recur = Recurrence(units, neighbour_stride=windows)
+        last = recur(self.weights[f"{layer}/kernel"], self.weights[f"{layer}/bias"], by_step)
+        by_window = tf.transpose(tf.reshape(last, (members, units, points, windows)), (0, 3, 2, 1))
+        return tf.reshape(by_window, (members, windows, points * units))
 
 
-class GpuNetwork(PortableNetwork):
+class GpuLayers(PortableLayers):
     """Hands each member's LSTM to Keras, which runs cuDNN's fused kernel on a GPU and a plain loop elsewhere."""
 
-    def __init__(self, shape: NetworkShape, weights: Mapping[str, Tensor], keras_layers: Sequence[Any]) -> None:
-        super().__init__(shape, weights)
+    def __init__(self, weights: Mapping[str, Tensor], keras_layers: Mapping[str, Any]) -> None:
+        super().__init__(weights)
         self._keras_layers = keras_layers
 
-    def lstm(self, sequence: Tensor) -> Tensor:
-        return tf.stack([self._member_lstm(member, sequence[member]) for member in range(self.shape.members)])
+    def lstm(self, layer: str, sequence: Tensor, every_step: bool = False, learnt_inputs: bool = False) -> Tensor:
+        states = tf.stack([self._member_lstm(layer, member, sequence[member]) for member in range(sequence.shape[0])])
+        return states if every_step else states[:, :, -1]
 
-    def _member_lstm(self, member: int, states: Tensor) -> Tensor:
-        units = self.shape.units
-        for layer, fused in enumerate(self._keras_layers):
-            kernel, bias = (self.weights[f"lstm{layer}/{part}"][member] for part in ("kernel", "bias"))
-            dropout_seeds = [variable.value for variable in fused.non_trainable_variables]
-            states, _ = fused.stateless_call([kernel[:-units], kernel[-units:], bias], dropout_seeds, states)
-        return states[:, -1]
+    def _member_lstm(self, layer: str, member: int, sequence: Tensor) -> Tensor:
+        fused, units = self._keras_layers[layer], self.units(layer)
+        kernel, bias = (self.weights[f"{layer}/{part}"][member] for part in ("kernel", "bias"))
+        dropout_seeds = [variable.value for variable in fused.non_trainable_variables]
+        return fused.stateless_call([kernel[:-units], kernel[-units:], bias], dropout_seeds, sequence)[0]
 
 
-def trainable_network(shape: NetworkShape, on_gpu: bool) -> Callable[[Mapping[str, Tensor]], Network]:
-    """Makes the network from its weights. Call this outside any `tf.function`, as Keras layers create variables."""
+def trainable_layers(network: Network, on_gpu: bool) -> Callable[[Mapping[str, Tensor]], Layers]:
+    """Makes the layers from their weights. Call this outside any `tf.function`, as Keras layers create variables."""
     if not on_gpu:
-        return partial(CpuNetwork, shape)
-    layers = [tf.keras.layers.LSTM(shape.units, return_sequences=True) for _ in range(shape.layers)]
-    for number, layer in enumerate(layers):
-        layer.build((None, shape.steps, shape.units if number else shape.features))
-    return partial(GpuNetwork, shape, keras_layers=layers)
+        return CpuLayers
+    fused = {}
+    for name, (inputs, outputs) in network.layer_sizes().items():
+        if name.startswith("lstm"):
+            units = outputs // GATES
+            fused[name] = tf.keras.layers.LSTM(units, return_sequences=True)
+            fused[name].build((None, None, inputs - units))
+    return partial(GpuLayers, keras_layers=fused)

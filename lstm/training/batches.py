@@ -30,7 +30,7 @@ class Use(IntEnum):
     WATCH = 1
     """Decides when to stop."""
     REPORT = 2
-    """The member's own fold: its loss is plotted, and decides nothing."""
+    """The member's own fold: its loss is plotted, and only the mean over all members may stop training."""
 
 
 def share_slots(batch: int, speeds: Sequence[float]) -> list[range]:
@@ -52,7 +52,7 @@ def cells_by_use(problem: Problem, settings: TrainSettings) -> dict[Use, list[li
     folds = problem.folds
     order = sorted(folds, key=lambda cell: hashlib.blake2b(f"{settings.seed} {cell}".encode()).digest())
     lines: dict[Use, list[list[str]]] = {use: [] for use in Use}
-    for member in range(problem.shape.members):
+    for member in range(problem.network.members):
         own = [cell for cell in order if folds[cell] != member]
         if not own:
             raise FadecastError(f"Member {member} has no cell to train on: training needs cells in two folds or more.")

@@ -17,7 +17,7 @@ DIGEST_BYTES = 32
 
 def identity(problem: Problem, settings: TrainSettings) -> bytes:
     """What is being learnt and how, whoever does the work."""
-    return f"{problem.shape} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=SHARING)}".encode()
+    return f"{problem.network} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=SHARING)}".encode()
 
 
 class Checkpoints:

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from lstm.networks.shape import Floats, Tensor
+from lstm.networks.arrays import Floats, Tensor
 from lstm.training.compiled import Compiled
 from schemas.team import Team
 

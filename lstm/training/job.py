@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lstm.networks.shape import NetworkShape, Weights
+from lstm.networks.arrays import Weights
+from lstm.networks.network import Network
 from lstm.training.problem import Problem
 from schemas.settings.train import TrainSettings
 from schemas.team import Folder, Team
@@ -17,7 +18,7 @@ class CurvePoint(NamedTuple):
     unix_time_second: float
     training_loss: float
     held_out_loss: float
-    """On each member's own fold. It is only ever reported."""
+    """On each member's own fold."""
     windows_per_second: list[float]
     """Of each worker while it computed, since the point before."""
 
@@ -48,15 +49,15 @@ class Trained:
 class WarmStart:
     """An earlier model."""
 
-    shape: NetworkShape
+    network: Network
     weights: Weights
     folds: Mapping[str, int]
     """The fold of every cell that these weights have ever learnt from."""
 
     def objection(self, problem: Problem) -> str | None:
         """Why these weights may not start this problem's training."""
-        if self.shape != problem.shape:
-            return "the network's shape has changed"
+        if self.network != problem.network:
+            return "the network or its inputs have changed"
         # Member k learnt from every fold but k, so a cell that has moved into fold k is no longer unseen.
         moved = sum(fold >= 0 and self.folds.get(cell, fold) != fold for cell, fold in problem.folds.items())
         return f"{moved} cells have changed fold, and would be scored by a member that knows them" if moved else None
@@ -73,6 +74,8 @@ class TrainingJob:
     events: Folder | None = None
     """Where TensorBoard's file goes."""
     warm_start: WarmStart | None = None
+    held_out_patience_steps: int | None = None
+    """Stop once the members' mean held-out loss has not fallen for this long, and keep the weights of its lowest."""
 
     def __call__(self, team: Team) -> Trained:
         from lstm.training.loop import Worker

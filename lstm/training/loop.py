@@ -8,8 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from lstm.networks.shape import Floats
-from lstm.networks.weights import first_weights, flatten, unflatten
+from lstm.networks.arrays import Floats
+from lstm.networks.network import flatten, unflatten
 from lstm.training.batches import Batches, Use, share_slots
 from lstm.training.checkpoints import Checkpoints, identity
 from lstm.training.collectives import Alone, Collectives
@@ -70,7 +70,7 @@ class Worker:
                 self._save(progress, saver)
             self._finish_saving()
         return Trained(
-            weights=unflatten(self._job.problem.shape, progress.kept),
+            weights=unflatten(self._job.problem.network, progress.kept),
             curve=progress.curve,
             steps=progress.step,
             resumed_from_step=resumed_from_step,
@@ -97,8 +97,8 @@ class Worker:
         if earlier and (objection := earlier.objection(problem)):
             self._say(f"Training starts afresh, not from the earlier model: {objection}.")
             earlier = None
-        weights = earlier.weights if earlier else first_weights(problem.shape, self._settings.seed)
-        return Progress.starting(first_state(flatten(problem.shape, weights)), warm_started=earlier is not None)
+        weights = earlier.weights if earlier else problem.network.first_weights(self._settings.seed)
+        return Progress.starting(first_state(flatten(problem.network, weights)), warm_started=earlier is not None)
 
     def _compile(self, progress: Progress, rounds: Rounds) -> None:
         """Run a step and discard it, so that throughput leaves compilation out. It gives the curve's first point."""
@@ -111,17 +111,21 @@ class Worker:
         if not np.isfinite(progress.state).all():
             self._say(f"Training diverged by step {progress.step}. Lower train.learning_rate.")
             return True
-        if progress.step < self._settings.steps and progress.is_out_of_patience(self._settings.patience_steps):
-            self._say(f"Stopping early at step {progress.step}: no member is still improving.")
+        patience_steps = self._settings.patience_steps or self._job.held_out_patience_steps
+        if progress.step < self._settings.steps and progress.is_out_of_patience(patience_steps):
+            self._say(f"Stopping early at step {progress.step}: the held-out loss has stopped falling.")
             return True
         return progress.step >= self._settings.steps
 
     def _take_stock(self, progress: Progress, tally: Tally) -> None:
+        point = self._measure(progress, tally)
         if self._settings.patience_steps:
             progress.keep_best(self._watched_loss(progress.state[0]), self._settings.patience_steps)
+        elif self._job.held_out_patience_steps:
+            held_out = np.full_like(progress.best_loss, point.held_out_loss)
+            progress.keep_best(held_out, self._job.held_out_patience_steps)
         else:
             progress.kept = progress.state[0]
-        point = self._measure(progress, tally)
         progress.curve.append(point)
         self._say(
             f"Step {point.step} of {self._settings.steps}: loss {point.training_loss:.4g}, "
@@ -155,7 +159,7 @@ class Worker:
             self._saving.result()
 
     def _speed(self, tally: Tally) -> float:
-        windows = tally.steps * len(self._slots) * self._job.problem.shape.members
+        windows = tally.steps * len(self._slots) * self._job.problem.network.members
         return windows / tally.busy_seconds if windows else 0.0
 
     def _reports(self, weights: Floats, total: Tally) -> list[WorkerReport]:

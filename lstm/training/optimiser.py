@@ -5,8 +5,8 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from lstm.networks.shape import Floats, NetworkShape, Tensor
-from lstm.networks.weights import spans
+from lstm.networks.arrays import Floats, Tensor
+from lstm.networks.network import Network, spans
 from schemas.settings.train import TrainSettings
 
 WARM_UP_SHARE = 0.1
@@ -32,7 +32,7 @@ def learning_rate(settings: TrainSettings, step: Tensor) -> Tensor:
 
 
 def update(
-    shape: NetworkShape, settings: TrainSettings, state: list[Tensor], gradient: Tensor, step: Tensor
+    network: Network, settings: TrainSettings, state: list[Tensor], gradient: Tensor, step: Tensor
 ) -> list[Tensor]:
     """`state` is unstacked, so that XLA can update each part in place."""
     weights, mean, square, team_momentum = state
@@ -47,12 +47,12 @@ def update(
         count = tf.cast(step + 1, tf.float32)
         unbiasing = tf.sqrt(1 - SECOND_BETA**count) / (1 - beta**count)
         direction = unbiasing * mean * tf.math.rsqrt(square + EPSILON**2)
-    decay = settings.weight_decay * _is_kernel(shape)
+    decay = settings.weight_decay * _is_kernel(network)
     weights -= learning_rate(settings, step) * (direction + decay * weights)
     return [weights, mean, square, team_momentum]
 
 
-def _is_kernel(shape: NetworkShape) -> Floats:
+def _is_kernel(network: Network) -> Floats:
     return np.concatenate(
-        [np.full(span.stop - span.start, name.endswith("/kernel"), np.float32) for name, span in spans(shape).items()]
+        [np.full(span.stop - span.start, name.endswith("/kernel"), np.float32) for name, span in spans(network).items()]
     )

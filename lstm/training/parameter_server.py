@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from lstm.networks.shape import Floats
+from lstm.networks.arrays import Floats
 from schemas.team import Team
 
 NO_MORE = -1

@@ -1,18 +1,20 @@
 """What the trainer needs to know about the thing being learnt."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.networks.shape import Floats, Inputs, NetworkShape, Tensor
+from lstm.networks.arrays import Floats, Tensor
+from lstm.networks.network import Network
 
 
 class Windows(NamedTuple):
     """Training examples. Every array is float32, with one row per window."""
 
-    inputs: Inputs
+    inputs: Any
+    """The named tuple that the network reads."""
     targets: Mapping[str, Floats]
 
 
@@ -32,7 +34,7 @@ class Problem(Protocol):
     """Picklable and small: it is sent to every worker, which then loads its own cells."""
 
     @property
-    def shape(self) -> NetworkShape: ...
+    def network(self) -> Network: ...
 
     @property
     def folds(self) -> Mapping[str, int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.networks.shape import Floats
+from lstm.networks.arrays import Floats
 from lstm.training.job import CurvePoint
 
 

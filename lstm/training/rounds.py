@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lstm.networks.shape import Floats
+from lstm.networks.arrays import Floats
 from lstm.training.batches import Batches, Use
 from lstm.training.problem import Windows
 from lstm.training.stepper import Stepper

@@ -4,7 +4,7 @@ import time
 
 import tensorflow as tf
 
-from lstm.networks.shape import Tensor
+from lstm.networks.arrays import Tensor
 from schemas.team import Team
 
 PROBE_SECONDS = 1.0

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from lstm.networks.shape import Floats, Tensor
-from lstm.networks.trainable import trainable_network
-from lstm.networks.weights import spans, weight_shapes
+from lstm.networks.arrays import Floats, Tensor
+from lstm.networks.network import spans, weight_shapes
+from lstm.networks.trainable import trainable_layers
 from lstm.training import optimiser
 from lstm.training.batches import share_slots
 from lstm.training.compiled import Compiled
@@ -28,7 +28,7 @@ class Stepper:
         # XLA can compile neither cuDNN's kernel, nor a collective, nor work on two devices.
         on_cpu = "GPU" not in self._devices[0]
         whole = on_cpu and len(self._devices) == 1 and not self._reduces
-        self._network = trainable_network(problem.shape, on_gpu=not on_cpu)
+        self._layers = trainable_layers(problem.network, on_gpu=not on_cpu)
         self._device_gradient = tf.function(self._gradient, jit_compile=on_cpu, autograph=False)
         self._update = tf.function(self._updated, jit_compile=on_cpu, autograph=False)
         self._run = Compiled(self._steps, with_xla=whole)
@@ -52,7 +52,7 @@ class Stepper:
                 result = self._team.all_reduce(tf.identity(result * self._share))
             return done + 1, self._update(state, result[:, :-1], first + done), total + result[:, -1]
 
-        start = (0, tf.unstack(state), tf.zeros(self._problem.shape.members))
+        start = (0, tf.unstack(state), tf.zeros(self._problem.network.members))
         _, state, total = tf.while_loop(lambda done, *_: done < count, step, start, parallel_iterations=1)
         return tf.stack(state), total / tf.cast(count, tf.float32)
 
@@ -76,7 +76,7 @@ class Stepper:
         return tf.concat([tf.reshape(part, (flat.shape[0], -1)) for part in [*gradients, losses]], 1)
 
     def _updated(self, state: list[Tensor], gradient: Tensor, step: Tensor) -> list[Tensor]:
-        return optimiser.update(self._problem.shape, self._settings, state, gradient, step)
+        return optimiser.update(self._problem.network, self._settings, state, gradient, step)
 
     def _mean_losses(self, flat: Tensor, batches: Windows) -> Tensor:
         def pooled(values: Tensor) -> Tensor:
@@ -85,7 +85,7 @@ class Stepper:
         return self._losses(self._unflatten(flat), tf.nest.map_structure(pooled, batches))
 
     def _losses(self, weights: Mapping[str, Tensor], batch: Windows) -> Tensor:
-        outputs = self._network(weights)(batch.inputs)
+        outputs = self._problem.network(self._layers(weights), batch.inputs)
         members, windows = outputs.shape[:2]
 
         def listed(values: Tensor) -> Tensor:
@@ -95,8 +95,8 @@ class Stepper:
         return tf.reduce_mean(tf.reshape(losses, (members, windows)), 1)
 
     def _unflatten(self, flat: Tensor) -> dict[str, Tensor]:
-        shapes = weight_shapes(self._problem.shape)
-        return {name: tf.reshape(flat[:, span], shapes[name]) for name, span in spans(self._problem.shape).items()}
+        shapes = weight_shapes(self._problem.network)
+        return {name: tf.reshape(flat[:, span], shapes[name]) for name, span in spans(self._problem.network).items()}
 
 
 def _pick(batches: Windows, index: Tensor) -> Windows:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lstm.networks.shape import Floats
+from lstm.networks.arrays import Floats
 from lstm.training.collectives import Collectives
 from lstm.training.parameter_server import NO_MORE, ParameterServer
 from lstm.training.rounds import Rounds

@@ -1,11 +1,14 @@
 """Every table's contract."""
 
 from schemas.contract import Table
-from schemas.tables import forecasts, ingest, models, planning, runs, sources
+from schemas.tables import decisions, forecasts, ingest, models, planning, runs, sources, state, validation
 
 ALL_TABLES: tuple[Table, ...] = (
     *ingest.TABLES,
     *forecasts.TABLES,
+    *decisions.TABLES,
+    *state.TABLES,
+    *validation.TABLES,
     *models.TABLES,
     *sources.TABLES,
     *runs.TABLES,

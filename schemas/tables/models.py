@@ -2,6 +2,9 @@
 
 from schemas.contract import Column, Table
 
+FADE = "fade"
+MODEL_NAME = Column("model_name", "text", "Which model: `fade` or `state`. Null means `fade`.")
+
 MODELS = Table(
     "models",
     "One row per model trained.",
@@ -10,7 +13,7 @@ MODELS = Table(
         Column("run_id", "text", "The run that trained it.", required=True),
         Column("run_date", "date", "That run's date. The model saw no later cycle.", required=True),
         Column("method", "text", "Its network, or the baseline that clearly beat the network.", required=True),
-        Column("is_current", "boolean", "Whether forecasts come from this model now.", required=True),
+        Column("is_current", "boolean", "Whether its `model_name` forecasts with it now.", required=True),
         Column("promoted", "boolean", "Whether it has ever been the current model.", required=True),
         Column("backfill", "boolean", "Whether a backfill trained it, for that run alone.", required=True),
         Column("reason", "text", "Why it was or was not promoted.", required=True),
@@ -23,6 +26,7 @@ MODELS = Table(
         Column("loss_curve", "text", "A JSON list of [step, training loss, held-out loss]."),
         Column("settings", "text", "The [model] and [train] settings, as JSON."),
         Column("fingerprint", "text", "A hash of the data, settings and code; the same again reuses the model."),
+        MODEL_NAME,
     ),
     key=("model_version",),
 )
@@ -42,6 +46,7 @@ ACCURACY = Table(
         Column("bias", "real", "Mean error; above zero is too hopeful."),
         Column("coverage", "real", "Share of outcomes between P10 and P90; 0.8 is ideal."),
         Column("skill", "real", "1 less the error over the best baseline's; above zero beats the baselines."),
+        MODEL_NAME,
     ),
 )
 

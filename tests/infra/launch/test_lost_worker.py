@@ -2,7 +2,7 @@ import re
 
 from infra.storage import Location
 from jobs.lake import Lake
-from jobs.steps.night import Run, run_steps
+from jobs.runner.night import Run, run_steps
 from schemas.settings import load_settings
 from schemas.tables.models import MODELS
 from tests.processes import descendants

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from infra.storage import Location
-from jobs.readers.severson import CELLS
-from jobs.steps.ingest.folder import read_folder
+from jobs.ingest.folder import read_folder
+from jobs.ingest.readers.severson import CELLS
 
 
 @pytest.fixture(autouse=True)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from lstm.networks.weights import flatten
+from lstm.networks.network import flatten
 from lstm.training import loop
 from lstm.training.job import TrainingJob, WarmStart
 from schemas.errors import FadecastError
 from schemas.settings.train import TrainSettings
 from tests.lstm.training.threaded import in_threads
-from tests.lstm.training.toy import SHAPE, MemoryFolder, ToyProblem
+from tests.lstm.training.toy import NETWORK, MemoryFolder, ToyProblem
 
 PROBLEM = ToyProblem()
 
@@ -21,7 +21,7 @@ def job(problem=PROBLEM, checkpoints=None, **changes):
 
 
 def flat(trained):
-    return flatten(SHAPE, trained.weights)
+    return flatten(NETWORK, trained.weights)
 
 
 def as_at_first_checkpoint(finished):
@@ -109,11 +109,11 @@ def test_a_warm_start_begins_where_the_earlier_model_ended(alone):
 def test_a_warm_start_that_would_leak_or_does_not_fit_is_refused(alone):
     earlier = warm_start(alone[1])
     assert "1 cells have changed fold" in replace(earlier, folds={"cell-0": 1}).objection(PROBLEM)
-    assert "shape" in earlier.objection(ToyProblem(shape=replace(SHAPE, units=5)))
+    assert "inputs have changed" in earlier.objection(ToyProblem(network=replace(NETWORK, units=5)))
 
 
 def warm_start(trained):
-    return WarmStart(SHAPE, trained.weights, PROBLEM.folds)
+    return WarmStart(NETWORK, trained.weights, PROBLEM.folds)
 
 
 def test_workers_with_different_settings_are_refused():

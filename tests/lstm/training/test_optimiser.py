@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from lstm.networks.weights import first_weights, flatten, spans
+from lstm.networks.network import flatten, spans
 from lstm.training.optimiser import SECOND_BETA, first_state, learning_rate, update
 from schemas.settings.train import TrainSettings
-from tests.lstm.training.toy import SHAPE
+from tests.lstm.training.toy import NETWORK
 
-WEIGHTS = flatten(SHAPE, first_weights(SHAPE, 0))
+WEIGHTS = flatten(NETWORK, NETWORK.first_weights(0))
 
 
 def after(settings, gradients):
     state = tf.unstack(first_state(WEIGHTS))
     for step, gradient in enumerate(gradients):
-        state = update(SHAPE, settings, state, tf.constant(gradient), tf.constant(step))
+        state = update(NETWORK, settings, state, tf.constant(gradient), tf.constant(step))
     return state[0].numpy()
 
 
@@ -34,7 +34,7 @@ def test_steps_match_keras(optimiser):
 def test_decay_shrinks_kernels_and_spares_biases():
     settings = TrainSettings(learning_rate=0.1, weight_decay=0.5, schedule="constant")
     decayed = after(settings, [np.zeros_like(WEIGHTS)])
-    for name, span in spans(SHAPE).items():
+    for name, span in spans(NETWORK).items():
         np.testing.assert_allclose(decayed[:, span], WEIGHTS[:, span] * (0.95 if "kernel" in name else 1), rtol=1e-6)
 
 

@@ -4,30 +4,33 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lstm.networks.shape import Inputs, NetworkShape
+from lstm.networks.encoder import Inputs
+from lstm.networks.stacked_lstm import StackedLstm
 from lstm.training.problem import Windows
 
-SHAPE = NetworkShape(steps=4, features=2, context=1, outputs=1, members=2, units=4, head_units=8)
+NETWORK = StackedLstm(steps=4, features=2, context=1, outputs=1, members=2, units=4, head_units=8)
 WINDOWS_PER_CELL = 16
 
 
 @dataclass(frozen=True)
 class ToyProblem:
     cells: int = 24
-    shape: NetworkShape = SHAPE
+    network: StackedLstm = NETWORK
     spoilt_fold: int | None = None
     """The cells of this fold have wrong targets."""
     uniforms_per_window = 1
 
     @property
     def folds(self):
-        return {f"cell-{number}": number % self.shape.members for number in range(self.cells)}
+        return {f"cell-{number}": number % self.network.members for number in range(self.cells)}
 
     def load(self, cell_ids):
         numbers = np.array([int(cell_id.removeprefix("cell-")) for cell_id in cell_ids])
-        size = (WINDOWS_PER_CELL, self.shape.steps, self.shape.features)
+        size = (WINDOWS_PER_CELL, self.network.steps, self.network.features)
         sequences = np.stack([np.random.default_rng(number).normal(size=size) for number in numbers])
-        return ToyShard(numbers, sequences.astype(np.float32), 9.0 * (numbers % self.shape.members == self.spoilt_fold))
+        return ToyShard(
+            numbers, sequences.astype(np.float32), 9.0 * (numbers % self.network.members == self.spoilt_fold)
+        )
 
     def loss(self, outputs, targets):
         return (outputs[:, 0] - targets["mean"]) ** 2

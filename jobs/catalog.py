@@ -1,0 +1,56 @@
+"""Every step, declared once. The command line, the runner, the planner and the DAG's operators read this.
+
+Functions are named as text and imported on use, so that reading the catalog loads neither Spark nor TensorFlow.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """What the planner knows of a Spark step until it has watched the step run."""
+
+    measure: str = "jobs.planning.work:cycles_in_lake"
+    """The function that says how much work there is."""
+    time_share: float = 0.05
+    """The step's share of the time until the deadline, against the other steps' shares."""
+    start_up_s: float = 2
+    driver_s: float = 0.005
+    """For each unit of work."""
+    task_s: float = 0.02
+    """For each unit of work, shared among the tasks."""
+    executor_mb: int = 400
+    driver_mb: int = 400
+    trains: str | None = None
+    """The model that the step trains, with one TensorFlow worker in each executor."""
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    function: str
+    """`module:function`. It takes a `jobs.context.StepContext`."""
+    spark: Sizing | None = None
+    """None for a step that needs no Spark."""
+    state_during: str = "running"
+    state_after: str = "running"
+    """The run's state in `runs` once the step has ended."""
+    opens_run: bool = False
+    """Whether the step begins a run, and so fixes its settings."""
+
+
+INGEST = Sizing("jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb=550, driver_mb=500)
+TRAIN = Sizing("jobs.planning.work:fade_training", 0.5, 15, 0.01, 0.05, executor_mb=1000, driver_mb=800, trains="fade")
+
+# In the order of a night.
+STEPS = {
+    step.name: step
+    for step in (
+        Step("stage", "jobs.ingest.stage:run", opens_run=True),
+        Step("ingest", "jobs.ingest.nightly:ingest", INGEST, state_after="loaded", opens_run=True),
+        Step("train", "jobs.fade.train:run", TRAIN),
+        Step("forecast", "jobs.fade.forecast:run", Sizing(time_share=0.15), state_after="finished"),
+        Step("publish", "jobs.publish.step:run", state_during="finished", state_after="finished"),
+        Step("maintain", "jobs.maintain.step:run", state_after="finished"),
+    )
+}

@@ -1,0 +1,58 @@
+"""The fleet in the lake as one run sees it. It is small and picklable: each task loads only its own cells."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import pyarrow.compute as pc
+
+from jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times
+from jobs.lake import Snapshot, TableReader
+from jobs.lake.nights import forecast_runs, is_backfill
+from lstm.fade.history import CellHistory
+from schemas.settings.life import LifeSettings
+from schemas.tables.forecasts import CELL_STATUS_HISTORY
+from schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
+
+MOST_CELLS_IN_A_GROUP = 500
+
+
+@dataclass(frozen=True)
+class Fleet:
+    cells: TableReader
+    cycles: TableReader
+    curves: TableReader
+    life: LifeSettings
+    cutoff: Cutoff
+
+    @classmethod
+    def on(cls, day: date, lake: Snapshot, life: LifeSettings) -> "Fleet":
+        reached = _cycles_reached(lake, day) if is_backfill(lake, day) else None
+        cutoff = Cutoff.after(day, reached)
+        return cls(lake.reader(CELLS), lake.reader(CYCLES), lake.reader(DISCHARGE_CURVES), life, cutoff)
+
+    def groups(self, slots: int) -> list[list[str]]:
+        """Neighbouring cells, which share files, in as many groups as keep `slots` tasks evenly busy."""
+        cell_ids = sorted(self.cells.read(["cell_id"])["cell_id"].to_pylist())
+        count = slots * math.ceil(len(cell_ids) / MOST_CELLS_IN_A_GROUP / slots)
+        groups = (cell_ids[i * len(cell_ids) // count : (i + 1) * len(cell_ids) // count] for i in range(count))
+        return [group for group in groups if group]
+
+    def load(self, cell_ids: Sequence[str], with_curves: bool) -> list[Cell]:
+        curves = self.curves.read_cells(cell_ids if with_curves else [])
+        cycles = self.cycles.read_cells(cell_ids, CYCLE_COLUMNS)
+        return build_cells(self.cells.read_cells(cell_ids), cycles, curves, self.life, self.cutoff)
+
+    def histories(self, cell_ids: Sequence[str], with_curves: bool) -> list[CellHistory]:
+        return [cell.history for cell in self.load(cell_ids, with_curves)]
+
+    def cycles_past_cutoff(self) -> int:
+        parts = self.cycles.parts(["start_time", "end_time"])
+        return sum(int((cycle_times(part) >= self.cutoff.unix_s).sum()) for part in parts)
+
+
+def _cycles_reached(lake: Snapshot, day: date) -> dict[str, int]:
+    nights = [run["run_id"] for run in forecast_runs(lake) if run["run_date"] <= day]
+    statuses = lake.reader(CELL_STATUS_HISTORY).read_matching("run_id", nights[-1:], ["cell_id", "origin_cycle"])
+    return {row["cell_id"]: row["origin_cycle"] for row in statuses.filter(pc.field("origin_cycle") >= 0).to_pylist()}

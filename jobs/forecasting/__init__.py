@@ -1,1 +1,0 @@
-"""Between the tables and the model: cells in; statuses, dates and curves out."""

@@ -1,0 +1,1 @@
+"""The ingest step. Tasks read files, then rebuild the cells that changed, then drop what has been superseded."""

@@ -1,0 +1,217 @@
+"""One night's changes to ingest's tables: worked out and staged here, and committed by the step."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from infra.storage import Location
+from jobs.ingest.cell_task import CellJob, CellTask
+from jobs.ingest.inbox import Job, Survey
+from jobs.ingest.ledger import NO_ROWS, Outcome, Row, read_id_of, turned_away, with_counts
+from jobs.ingest.naming import by_place
+from jobs.ingest.read_task import ReadTask, quarantine_rows
+from jobs.ingest.readers import limits
+from jobs.ingest.store import CELL_TABLES, SOURCE_TABLES, DataFiles, Output, Store
+from jobs.ingest.sweep import Sweep, sweep_all, sweeps_of
+from jobs.lake import Snapshot
+from schemas.logs import Finding, RefusalError, Source
+from schemas.settings import Settings
+from schemas.tables.ingest import CELLS, FILES, QUARANTINE
+from schemas.tables.sources import DECLARED_CELLS, SOURCES
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# What one task takes on, and what a file or a cell costs however small it is.
+BYTES_PER_TASK, BYTES_PER_FILE = 256 << 20, 200_000
+STEPS_PER_TASK, STEPS_PER_CELL, ROWS_PER_STEP = 200_000, 200, 100
+
+
+class Workers(Protocol):
+    @property
+    def slots(self) -> int: ...
+
+    def map(self, task: Callable[[Any], Result], items: Sequence[Any], doing: str) -> list[Result]: ...
+
+
+class ThisProcess:
+    slots: int = 1
+
+    def map(self, task: Callable[[Any], Result], items: Sequence[Any], doing: str) -> list[Result]:
+        return [task(item) for item in items]
+
+
+class Batch:
+    """Starts as the lake's present state. `read` and `forget` change it, and `finish` follows the changes through."""
+
+    def __init__(self, snapshot: Snapshot, settings: Settings, workers: Workers) -> None:
+        self._settings, self._workers, self._stored = settings, workers, Store.of(snapshot)
+        self.files = {row["path"]: row for row in snapshot.rows(FILES)}
+        self.cells = {row["cell_id"]: row for row in snapshot.rows(CELLS)}
+        self.declared = snapshot.rows(DECLARED_CELLS)
+        self.sources = _grouped((Source(**row) for row in snapshot.rows(SOURCES)), lambda source: source.path)
+        self.outcomes: dict[str, Outcome] = {}
+        self.touched: set[str] = set()
+        self.cell_findings: list[Finding] = []
+        self.added: DataFiles = defaultdict(list)
+        self.removed: DataFiles = defaultdict(list)
+        self._ever_stored = list(self.all_sources)
+        self._read_ids = {row["read_id"] for row in self.declared} | {source.read_id for source in self._ever_stored}
+
+    @property
+    def all_sources(self) -> list[Source]:
+        return [source for path in sorted(self.sources) for source in self.sources[path]]
+
+    @property
+    def store(self) -> Store:
+        return self._stored.with_added(self.added)
+
+    def read(self, inbox: Location, survey: Survey) -> None:
+        self.declare(survey.declared)
+        stored_ids = {path: sources[0].read_id for path, sources in self.sources.items() if sources}
+        jobs = [replace(job, stored_read_id=stored_ids.get(job.context.path)) for job in survey.jobs]
+        shares = [
+            share
+            for group in _closed_and_growing(jobs)
+            for share in self._shares(group, [job.entry.size + BYTES_PER_FILE for job in group], BYTES_PER_TASK)
+        ]
+        task = ReadTask(inbox, self._settings.ingest, survey.nominals, self._stored)
+        for outcomes, files in self._workers.map(task, shares, "reading files"):
+            self._add(files)
+            survey.outcomes += outcomes
+        with Output(self._stored) as output:
+            for row in (outcome.row for outcome in survey.outcomes if outcome.row["path"] in survey.rejected):
+                if read_id_of(row) not in self._read_ids:
+                    output.add_arrow(QUARANTINE, quarantine_rows(row, survey.rejected[row["path"]]))
+        self._add(output.files)
+        rows_by_cell: dict[str, int] = defaultdict(int)
+        for source in self._ever_stored:
+            rows_by_cell[source.cell_id] += source.rows
+        for outcome in survey.outcomes:
+            self._ever_stored += outcome.sources or ()
+            self._read_ids |= {source.read_id for source in outcome.sources or ()}
+            self.record(self._within_limit(outcome, rows_by_cell))
+
+    def declare(self, declared: list[Row]) -> None:
+        before, after = _by_cell(self.declared), _by_cell(declared)
+        self.touched |= {cell for cell in before.keys() | after.keys() if before.get(cell) != after.get(cell)}
+        self.declared = declared
+
+    def record(self, outcome: Outcome) -> None:
+        path, row = outcome.row["path"], outcome.row
+        if outcome.sources is not None:
+            self.touched |= {source.cell_id for source in (*self.sources.pop(path, ()), *outcome.sources)}
+            self.sources[path] = outcome.sources
+        elif row["status"] == "loaded":
+            row = row | {"format": self.files[path]["format"]}
+        elif self.sources.get(path) or any(declared["path"] == path for declared in self.declared):
+            last_good = {name: self.files[path][name] for name in ("format", *NO_ROWS)}
+            row = row | last_good | {"reason": f"{row['reason']} Its last good version is kept."}
+        self.outcomes[path], self.files[path] = outcome, row
+
+    def finish(self, sweep: bool = True) -> None:
+        self._build_cells()
+        for path, sources in self.sources.items():
+            if sources and sources[0].read_id == read_id_of(self.files[path]):
+                self.files[path] = with_counts(self.files[path], sources)
+        if sweep:
+            self._sweep()
+
+    def _sweep(self) -> None:
+        sweeps = list(self._sweeps())
+        shares = self._shares(sweeps, [sum(file.bytes for file in sweep.files) for sweep in sweeps], BYTES_PER_TASK)
+        for added, removed in self._workers.map(partial(sweep_all, self._stored), shares, "tidying up"):
+            self._add(added)
+            for table, files in removed.items():
+                self.removed[table] += [file for file in files if file in self._stored.files[table]]
+                self.added[table] = [file for file in self.added[table] if file not in files]
+
+    def _within_limit(self, outcome: Outcome, rows_by_cell: dict[str, int]) -> Outcome:
+        for source in self.sources.get(outcome.row["path"], ()) if outcome.sources else ():
+            rows_by_cell[source.cell_id] -= source.rows
+        for source in outcome.sources or ():
+            if rows_by_cell[source.cell_id] + source.rows > limits.ROWS_PER_CELL:
+                reason = (
+                    f"It would take cell {source.cell_id} past the limit of {limits.ROWS_PER_CELL:,} rows. "
+                    "If the folder holds several cells, set `ingest.cell_id_pattern`; else log less often."
+                )
+                return turned_away(outcome.row, RefusalError(reason), may_be_ignored=False)
+            rows_by_cell[source.cell_id] += source.rows
+        return outcome
+
+    def _build_cells(self) -> None:
+        sources = _grouped(self.all_sources, lambda source: source.cell_id)
+        declared = _by_cell(self.declared)
+        known = sorted(cell for cell in self.touched if cell in sources or cell in declared)
+        jobs = [CellJob(cell, sources.get(cell, []), declared.get(cell, [])) for cell in known]
+        weights = [
+            STEPS_PER_CELL + sum(s.rows // (ROWS_PER_STEP if s.is_log else 1) for s in job.sources) for job in jobs
+        ]
+        self.cells = {cell: row for cell, row in self.cells.items() if cell not in self.touched}
+        judged: dict[int, Source] = {}
+        task = CellTask(self.store, self._settings.life)
+        for built in self._workers.map(task, self._shares(jobs, weights, STEPS_PER_TASK), "building cells"):
+            self._add(built.files)
+            self.cells |= {row["cell_id"]: row for row in built.cells}
+            self.cell_findings += built.findings
+            judged |= {source.origin_id: source for source in built.sources}
+        self.sources = {path: [judged.get(s.origin_id, s) for s in own] for path, own in self.sources.items() if own}
+
+    def _sweeps(self) -> Iterable[Sweep]:
+        store, live = self.store, self.all_sources
+        live_ids = {source.source_id for source in live}
+        dead = [source for source in self._ever_stored if source.source_id not in live_ids]
+        for table in SOURCE_TABLES:
+            suspects = (
+                store.reader(table).narrowed("cell_id", {source.cell_id for source in dead}).files if dead else ()
+            )
+            yield from sweeps_of(table, suspects, self._stored.files[table], "source_id", [s.source_id for s in dead])
+        dead_reads = self._read_ids - {source.read_id for source in live} - {row["read_id"] for row in self.declared}
+        suspects = store.files[QUARANTINE] if dead_reads else ()
+        yield from sweeps_of(QUARANTINE, suspects, self._stored.files[QUARANTINE], "read_id", list(dead_reads))
+        touched, untouched = sorted(self.touched), sorted(self.cells.keys() - self.touched)
+        for table in CELL_TABLES:
+            partly_live = [file for file in self._stored.files[table] if file.may_hold("cell_id", untouched)]
+            self.removed[table] += [file for file in self._stored.files[table] if file not in partly_live]
+            suspects = tuple(file for file in partly_live if file.may_hold("cell_id", touched))
+            yield from sweeps_of(table, suspects, partly_live, "cell_id", touched)
+
+    def _add(self, files: DataFiles) -> None:
+        for table, new in files.items():
+            self.added[table] += new
+
+    def _shares(self, items: Sequence[Item], weights: Sequence[int], most: int) -> list[Sequence[Item]]:
+        """Neighbours stay together, in shares of equal weight that fill every slot."""
+        if not items:
+            return []
+        ends = np.cumsum(weights)
+        count = math.ceil(ends[-1] / most / self._workers.slots) * self._workers.slots
+        cuts = np.unique(np.searchsorted(ends - np.array(weights) / 2, np.linspace(0, ends[-1], count + 1)))
+        return [items[start:stop] for start, stop in pairwise(cuts)]
+
+
+def _closed_and_growing(jobs: list[Job]) -> tuple[list[Job], list[Job]]:
+    """A channel's newest file may still grow. Stored apart, its rows are replaced without rewriting all the others."""
+    newest = {by_place(job.context.path): job.context.path for job in sorted(jobs, key=lambda job: job.entry.modified)}
+    growing = set(newest.values())
+    closed = [job for job in jobs if job.context.path not in growing]
+    return closed, [job for job in jobs if job.context.path in growing]
+
+
+def _by_cell(declared: list[Row]) -> dict[str, list[Row]]:
+    """Without the id of the file's version, which changes with any other cell's row."""
+    rows: list[Row] = [row | {"read_id": 0} for row in declared]
+    return _grouped(rows, lambda row: row["cell_id"])
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

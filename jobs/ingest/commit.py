@@ -1,0 +1,97 @@
+"""Makes a batch part of the lake."""
+
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobs.ingest.batch import Batch
+from jobs.ingest.ledger import NO_ROWS, REFUSAL_CODE, Row
+from jobs.ingest.store import BULK_TABLES
+from jobs.lake import Writer
+from schemas.logs import Finding
+from schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
+from schemas.tables.sources import DECLARED_CELLS, SOURCES
+
+GATE_CODE = "batch_failed"
+HELD_BACK = "Its batch failed the quality gate, so it is not loaded yet. It is read again on the next run."
+
+
+def commit(batch: Batch, writer: Writer, further: Sequence[Finding] = ()) -> None:
+    for table in BULK_TABLES:
+        writer.commit(table, batch.added[table], batch.removed[table])
+    if batch.touched:
+        writer.replace(SOURCES, SOURCES.from_rows(map(vars, batch.all_sources)))
+        writer.replace(CELLS, cells_table(batch))
+    if batch.declared != writer.rows(DECLARED_CELLS):
+        writer.replace(DECLARED_CELLS, DECLARED_CELLS.from_rows(batch.declared))
+    writer.replace(FILES, files_table(batch, writer.run["run_id"]))
+    _replace_findings(batch, writer, [*findings_of(batch), *further], batch.touched)
+
+
+def commit_failure(batch: Batch, writer: Writer, further: Sequence[Finding]) -> None:
+    """Records what was seen and why it failed, and none of its data."""
+    files = {row["path"]: row for row in writer.rows(FILES)}
+    for path in batch.outcomes:
+        row = batch.files[path] | {"context_hash": None, "run_id": writer.run["run_id"]}
+        held_back = row["status"] in ("loaded", "duplicate")
+        files[path] = row | NO_ROWS | {"status": "refused", "reason": HELD_BACK} if held_back else row
+    writer.replace(FILES, FILES.from_rows(files[path] for path in sorted(files)))
+    _replace_findings(batch, writer, [*(f for o in batch.outcomes.values() for f in o.findings), *further], set())
+
+
+def files_table(batch: Batch, run_id: str | None) -> pa.Table:
+    return FILES.from_rows(
+        row | {"run_id": run_id} if path in batch.outcomes else row for path, row in sorted(batch.files.items())
+    )
+
+
+def cells_table(batch: Batch) -> pa.Table:
+    return CELLS.from_rows(batch.cells[cell] for cell in sorted(batch.cells))
+
+
+def findings_of(batch: Batch) -> list[Finding]:
+    of_files = [finding for outcome in batch.outcomes.values() for finding in outcome.findings]
+    return [*of_files, *_copies_in_other_cells(batch), *batch.cell_findings]
+
+
+def findings_table(findings: Iterable[Finding], run_id: str) -> pa.Table:
+    return QUALITY_FINDINGS.from_rows(vars(finding) | {"run_id": run_id} for finding in findings)
+
+
+def _copies_in_other_cells(batch: Batch) -> list[Finding]:
+    """One file under two cells' names would count twice in training."""
+    first: dict[str, Row] = {}
+    findings = []
+    for path, sources in sorted(batch.sources.items()):
+        row = batch.files[path]
+        if row["status"] != "loaded" or (original := first.setdefault(row["content_hash"], row)) is row:
+            continue
+        cell_id = sources[0].cell_id
+        detail = f"It is a copy of {original['path']}, which is loaded as another cell."
+        action = "If it is one cell, remove one with `fadecast forget`."
+        findings += [Finding("cell_file_copied", "warning", detail, action, None, path, cell_id)] * (
+            cell_id in batch.touched
+        )
+    return findings
+
+
+def _replace_findings(batch: Batch, writer: Writer, new: list[Finding], rebuilt_cells: set[str]) -> None:
+    """Findings describe the lake as it is: those of a file or a cell go when it is read or built again."""
+    code = pc.field("code")
+    of_cell = pc.starts_with(code, "cell_")
+    replaced = [path for path, outcome in batch.outcomes.items() if outcome.sources is not None]
+    outdated = (
+        (code == GATE_CODE)
+        | (of_cell & _among("cell_id", rebuilt_cells))
+        | (~of_cell & _among("path", replaced))
+        | ((code == REFUSAL_CODE) & _among("path", batch.outcomes))
+    )
+    stored = writer.read(QUALITY_FINDINGS)
+    kept = stored.filter(~outdated)
+    if new or kept.num_rows < stored.num_rows:
+        writer.replace(QUALITY_FINDINGS, pa.concat_tables([kept, findings_table(new, writer.run["run_id"])]))
+
+
+def _among(column: str, values: Iterable[str]) -> pc.Expression:
+    return pc.field(column).isin(pa.array(list(values), pa.string()))

@@ -1,0 +1,137 @@
+"""Which way the current flows, whatever sign the cycler gave it."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned
+from schemas.frames import Array, Frame, run_starts
+from schemas.logs import CHARGED, CURRENT, DISCHARGED, STATE, TIME, VOLTAGE, Reading
+
+REST_SHARE_OF_CURRENT, NOISE_SHARE_OF_CURRENT = 0.002, 0.02
+CLEAR_TREND_V, HOLD_V = 0.02, 0.005
+TURN_SHARE_OF_RANGE = 0.35
+
+
+def directions(samples: Frame) -> Array:
+    """1 while charging, -1 while discharging and 0 at rest."""
+    current = samples[CURRENT]
+    sizes = np.abs(thinned(current))
+    rest_a = REST_SHARE_OF_CURRENT * quantile(sizes[sizes > 0], 0.99)
+    direction: Array = (current > rest_a).view(np.int8) - (current < -rest_a).view(np.int8)
+    if np.mean((sizes > 0) & (sizes <= rest_a)) > 0.01:
+        _find_slow_steps(samples, direction)
+    return direction
+
+
+def settle_sign(reading: Reading) -> None:
+    """Makes charging positive, by the state column, else by the counters or the voltage."""
+    columns = reading.columns
+    current, direction = columns[CURRENT], directions(columns)
+    if not direction.any():
+        return
+    # Noise at rest has either sign, and the voltage drifts under it.
+    strong = direction * (np.abs(current) > NOISE_SHARE_OF_CURRENT * np.abs(thinned(current)).max())
+    one_sign = strong.min() >= 0 or strong.max() <= 0
+    stated = columns[STATE] if STATE in columns and np.any(columns[STATE] * direction) else None
+    if one_sign and (unsigned := _direction_of_unsigned(columns, strong, stated)):
+        true, evidence = unsigned
+        if np.any(true * strong < 0):
+            columns[CURRENT] = np.abs(current) * true
+            reading.note("current_sign", f"The current has no sign; its direction is taken from {evidence}.")
+    elif np.dot(stated, direction) < 0 if stated is not None else _voltage_opposes(columns, direction):
+        columns[CURRENT] = -current
+        evidence = "the voltage" if stated is None else "the state column"
+        reading.note("current_sign", f"The current is positive in discharge, as {evidence} shows; it is reversed.")
+
+
+def _find_slow_steps(samples: Frame, direction: Array) -> None:
+    """A C/50 check-up among fast pulses is as small as noise, but it keeps its sign and moves the voltage."""
+    current, voltage, time = samples[CURRENT], samples[VOLTAGE], samples[TIME]
+    starts = run_starts(direction, np.sign(current))
+    stops = np.append(starts[1:], len(current)) - 1
+    moved = np.abs(np.add.reduceat(current * changes(time), starts))
+    rise = (voltage[stops] - voltage[starts]) * np.sign(current[starts])
+    for run in np.flatnonzero((direction[starts] == 0) & (moved > 0.2 * moved.max()) & (rise > 0.3)):
+        direction[starts[run] : stops[run] + 1] = np.sign(current[starts[run]])
+
+
+def _direction_of_unsigned(columns: Frame, direction: Array, stated: Array | None) -> tuple[Array, str] | None:
+    if stated is not None:
+        return _spread(stated), "the state column"
+    if CHARGED in columns and DISCHARGED in columns:
+        charged, discharged = (_rises(columns[name]) for name in (CHARGED, DISCHARGED))
+        counted = np.sign(charged - discharged) * (direction != 0)
+        if counted.min() < 0 < counted.max():
+            return _by_majority(counted, direction), "the capacity counters"
+    trend = _trend(columns[VOLTAGE], direction != 0) if direction.min() >= 0 else None
+    return None if trend is None else (trend, "the voltage")
+
+
+def _rises(counter: Array) -> Array:
+    size = np.abs(filled_forward(counter))
+    moved = changes(size)
+    return np.nan_to_num(np.where(moved < 0, size, moved))
+
+
+def _spread(signs: Array) -> Array:
+    """Rows without a sign take the one before."""
+    return filled_forward(np.where(signs == 0, np.nan, signs))
+
+
+def _by_majority(counted: Array, direction: Array) -> Array:
+    """A coarse counter is silent for a step's first rows, which so belong with those that follow."""
+    starts = run_starts(direction != 0)
+    known = np.where(counted == 0, np.nan, counted)
+    ahead, behind = filled_forward(known[::-1])[::-1], filled_forward(known)
+    seen = np.cumsum(counted != 0)
+    seen_before_run = np.repeat(seen[starts] - (counted[starts] != 0), np.diff(starts, append=len(seen)))
+    return np.where(seen > seen_before_run, behind, ahead)
+
+
+def _trend(voltage: Array, flowing: Array) -> Array | None:
+    """Up or down for each stretch of current, if some take the voltage up and others down."""
+    signs = np.zeros(len(voltage))
+    least_turn_v = max(TURN_SHARE_OF_RANGE * float(np.ptp(voltage)), 0.3)
+    for start, stop in pairwise([*run_starts(flowing), len(voltage)]):
+        if not flowing[start]:
+            continue
+        turns = _turning_points(voltage[start:stop], least_turn_v)
+        for first, end in pairwise([start, *(start + turn for turn in turns), stop]):
+            # The voltage also steps with the current as that starts, and back as it stops.
+            onset = voltage[first] - voltage[max(first - 1, 0)]
+            release = voltage[end - 1] - voltage[min(end, len(voltage) - 1)]
+            rise = voltage[end - 1] - voltage[first] + np.clip([onset, release], -0.05, 0.05).sum()
+            if abs(rise) > CLEAR_TREND_V and (not turns or end - first > 3):
+                signs[first:end] = np.sign(rise)
+    return _spread(signs) if signs.min() < 0 < signs.max() else None
+
+
+def _turning_points(levels: Array, least_v: float) -> list[int]:
+    """The first row after each peak or trough. A constant-voltage hold belongs to the step that led to it."""
+    if min(np.max(np.maximum.accumulate(levels) - levels), np.max(levels - np.minimum.accumulate(levels))) < least_v:
+        return []
+    values = levels.tolist()
+    sign = 1 if values[np.argmax(np.abs(levels - values[0]) > least_v / 2)] > values[0] else -1
+    extreme, held_until, turns = values[0], 0, []
+    for row, value in enumerate(values):
+        beyond = (value - extreme) * sign
+        if beyond > -HOLD_V:
+            extreme, held_until = value if beyond > 0 else extreme, row
+        elif beyond < -least_v:
+            turns.append(held_until + 1)
+            sign, extreme, held_until = -sign, value, row
+    if (values[-1] - extreme) * sign < -least_v / 3:  # The log ends early in a step.
+        turns.append(held_until + 1)
+    return turns
+
+
+def _voltage_opposes(columns: Frame, direction: Array) -> bool:
+    """Under a steady positive current the voltage must rise."""
+    voltage, current = columns[VOLTAGE], columns[CURRENT]
+    starts = run_starts(direction)
+    stops = np.append(starts[1:], len(direction)) - 1
+    if np.dot(voltage[stops] - voltage[starts], direction[starts]) > -CLEAR_TREND_V:
+        return False
+    steady = np.abs(changes(current)) < 0.05 * np.abs(current)
+    return bool(np.dot(changes(voltage) * steady, direction) < -CLEAR_TREND_V)

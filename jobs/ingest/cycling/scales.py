@@ -1,0 +1,117 @@
+"""Settles units that a header omits or gets wrong, from the counters, the clock and the nominal capacity."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from jobs.ingest.cycling.capacity import Counter, Flow, counter_over_current
+from jobs.ingest.cycling.sampling import quantile, thinned
+from schemas.logs import COUNTERS, CURRENT, TIME, VOLTAGE, Reading, RefusalError
+
+Nominal = Callable[[], float | None]
+"""Looks up the cell's nominal capacity, so that a file depends on `cells.csv` only if it has to."""
+
+LONGEST_STEP_H = 500
+LARGEST_CELL_AH = 1500
+COMMON_CELL_AH = 20
+NOMINAL_RANGE = (0.45, 1.35)
+UNIT_FIX = 'Name the unit in the header or in the setting `ingest.columns`, as current = "Current (mA)"'
+
+
+class Scales(NamedTuple):
+    time: float = 1
+    current: float = 1
+    counter: float = 1
+
+
+def settle_voltage(reading: Reading) -> None:
+    sample = np.abs(thinned(reading.columns[VOLTAGE]))
+    typical = quantile(sample[np.isfinite(sample)], 0.5)
+    header, unitless = reading.headers[VOLTAGE], VOLTAGE in reading.unitless
+    if (1000 if unitless else 2000) < typical < 6000:
+        reading.columns[VOLTAGE] = reading.columns[VOLTAGE] / 1000
+        reading.note("voltage_unit", f"`{header}` is about {typical:.0f}, so it is read as millivolts.")
+    elif unitless and typical > 6:
+        raise RefusalError(f"`{header}` names no unit, and {typical:.4g} could be volts or millivolts. {UNIT_FIX}.")
+
+
+def settle_scales(reading: Reading, flow: Flow, counter: Counter | None, time_is_sure: bool, nominal: Nominal) -> bool:
+    """Returns whether any column has been rescaled."""
+    if not len(flow.starts):
+        _require_units(reading)
+        return False
+    moved = flow.per_step(flow.integrated)
+    longest = int(np.argmax(moved))
+    capacity = float(moved[longest])
+    hours = capacity / float(np.mean(flow.amps[flow.starts[longest] : flow.stops[longest]]))
+    ratio = counter_over_current(flow, counter) if counter else None
+    unitless = Scales(
+        TIME in reading.unitless, CURRENT in reading.unitless, bool(counter and reading.unitless & set(counter.names))
+    )
+    options = _options(unitless, time_is_sure, ratio)
+    possible = [s for s in options if time_is_sure or hours * s.time <= LONGEST_STEP_H] or options
+    capacities = {s: capacity * s.time * s.current for s in possible}
+    # A declared unit is overruled only when the result is absurd.
+    largest: float = LARGEST_CELL_AH
+    if capacity > COMMON_CELL_AH and (nominal_ah := nominal()):
+        largest = 100 * nominal_ah
+    possible = [s for s in possible if capacities[s] <= largest] or possible
+    fewest = min(_overruled(s, unitless) for s in possible)
+    best = [s for s in possible if _overruled(s, unitless) == fewest]
+    if not _alike([capacities[s] for s in best]) and (nominal_ah := nominal()):
+        best = [s for s in best if NOMINAL_RANGE[0] < capacities[s] / nominal_ah < NOMINAL_RANGE[1]] or best
+    if not _alike([capacities[s] for s in best]):
+        raise _ambiguous(reading, sorted(capacities[s] for s in best))
+    return _apply(reading, best[0], unitless)
+
+
+def _options(unitless: Scales, time_is_sure: bool, ratio: float | None) -> list[Scales]:
+    """The likelier first."""
+    times: tuple[float, ...] = (1,) if time_is_sure else (1, 60, 3600, 1e-3)
+    currents = (1, 1e-3, 1e-6) if unitless.current else (1, 1e-3, 1e3)
+    if ratio is not None:
+        everything = (Scales(*s) for s in product(times, currents, (1, 1e-3) if unitless.counter else (1, 1e-3, 1e3)))
+        if consistent := [s for s in everything if 0.6 < ratio * s.counter / (s.time * s.current) < 1.6]:
+            return consistent
+    times = times if unitless.time or time_is_sure else (1, 1e-3)
+    return [Scales(time, current) for time, current in product(times, currents) if current <= 1]
+
+
+def _overruled(scales: Scales, unitless: Scales) -> float:
+    """Milli-units under a plain label are a far commoner mistake than the reverse."""
+    return sum(
+        (1.5 if scale == 1e3 else 1) for scale, free in zip(scales, unitless, strict=True) if scale != 1 and not free
+    )
+
+
+def _alike(capacities: list[float]) -> bool:
+    return max(capacities) <= 1.01 * min(capacities)
+
+
+def _require_units(reading: Reading) -> None:
+    if reading.unitless & {TIME, CURRENT}:
+        raise _ambiguous(reading, [])
+
+
+def _ambiguous(reading: Reading, capacities: list[float]) -> RefusalError:
+    names = [f"`{reading.headers[name]}`" for name in (TIME, CURRENT) if name in reading.unitless]
+    cause = f"No unit is given for {' and '.join(names)}" if names else "Its counters and its current differ in unit"
+    spread = f", so a step could hold {capacities[0]:.3g} Ah or {capacities[-1]:.3g} Ah" if capacities else ""
+    return RefusalError(f"{cause}{spread}. {UNIT_FIX}, or give the cell's nominal capacity in cells.csv.")
+
+
+def _apply(reading: Reading, scales: Scales, unitless: Scales) -> bool:
+    groups = ((TIME,), (CURRENT,), COUNTERS)
+    for names, scale, was_unitless, unit in zip(groups, scales, unitless, ("s", "A", "Ah"), strict=True):
+        for name in (name for name in names if name in reading.columns and (scale != 1 or was_unitless)):
+            reading.columns[name] = reading.columns[name] * scale
+            header = reading.headers.get(name, name)
+            if was_unitless:
+                detail = f"`{header}` is read in units of {scale:g} {unit}, which alone fit the file and the cell."
+                reading.note("unit_inferred", detail)
+            else:
+                detail = f"The unit of `{header}` cannot be right; its values are multiplied by {scale:g}."
+                reading.note("unit_corrected", detail, "Correct the export's units.")
+    return scales != Scales()

@@ -1,0 +1,167 @@
+"""Gives a log a test time that only runs forward, in seconds wherever a wall clock can vouch for that."""
+
+from datetime import UTC, datetime
+from itertools import pairwise
+
+import numpy as np
+
+from jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned, usual_interval
+from schemas.frames import Array, take
+from schemas.logs import CLOCK, STEP_TIME, TIME, VOLTAGE, Reading, RefusalError
+
+HOUR_S, DAY_S = 3600, 86400
+TIME_UNITS = {1e-6: "microseconds", 1e-3: "milliseconds", 1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}
+LONGEST_GLITCH_ROWS = 3
+ROWS_TO_JUDGE_UNIT = 20_000
+
+
+def settle_time(reading: Reading) -> bool:
+    """Returns whether the unit of the test time is beyond doubt."""
+    if CLOCK in reading.columns and np.isnan(reading.columns[CLOCK]).all():
+        del reading.columns[CLOCK]
+    if TIME not in reading.columns and CLOCK in reading.columns:
+        reading.reject({"clock_unreadable": np.isnan(reading.columns[CLOCK])})
+        _put_in_order(reading)
+        reading.columns[TIME] = _time_from_clock(reading)
+        sure = True
+    else:
+        if TIME not in reading.columns:
+            _time_from_step_time(reading)
+        _put_in_order(reading)
+        sure = CLOCK in reading.columns and _check_unit(reading)
+    if np.any(reading.columns[TIME][1:] < reading.columns[TIME][:-1]):
+        _run_forward(reading)
+    if CLOCK in reading.columns and np.isnan(reading.columns[CLOCK]).any():
+        time = reading.columns[TIME]
+        reading.columns[CLOCK] = time + filled_forward(reading.columns[CLOCK] - time)
+    return sure
+
+
+def clocks_may_change(unix_s: float) -> bool:
+    """Whether a local time lies in the small hours of a month in which clocks change."""
+    return (unix_s + HOUR_S) % DAY_S < 6 * HOUR_S and datetime.fromtimestamp(unix_s, UTC).month in (3, 4, 9, 10, 11)
+
+
+def _time_from_step_time(reading: Reading) -> None:
+    if STEP_TIME not in reading.columns:
+        raise RefusalError("It has no time column that can be read. Export the test time, or the date with its time.")
+    reading.reject({"step_time_unreadable": ~np.isfinite(reading.columns[STEP_TIME])})
+    reading.columns[TIME], reading.headers[TIME] = reading.columns[STEP_TIME], reading.headers[STEP_TIME]
+    reading.unitless |= {TIME} if STEP_TIME in reading.unitless else set()
+
+
+def _put_in_order(reading: Reading) -> None:
+    """Newest first, shuffled, or pasted together in the wrong order."""
+    keys = [reading.columns[name] for name in (TIME, CLOCK) if name in reading.columns]
+    key = keys[-1]
+    back = np.flatnonzero(key[1:] < key[:-1]) + 1
+    if not len(back):
+        return
+    if len(back) > max(2, 0.3 * np.count_nonzero(changes(key))):
+        reversed_rows = np.arange(reading.rows)[::-1]
+        order = reversed_rows[np.lexsort([values[::-1] for values in keys])]
+    else:
+        blocks = sorted(pairwise([0, *back, reading.rows]), key=lambda block: key[block[0]])
+        apart = all(key[first[1] - 1] < key[second[0]] for first, second in pairwise(blocks))
+        at_midnight = np.all((key[back - 1] < DAY_S) & (key[back - 1] - key[back] > DAY_S - HOUR_S))
+        if not apart or at_midnight or np.any(key[back - 1] - key[back] < 2 * HOUR_S):
+            return
+        order = np.concatenate([np.arange(*block) for block in blocks])
+    reading.columns = take(reading.columns, order)
+    reading.note("rows_sorted", "The rows were not in order of time, and have been sorted.")
+
+
+def _time_from_clock(reading: Reading) -> Array:
+    clock = reading.columns[CLOCK]
+    moved, interval = changes(clock), usual_interval(clock)
+    back = (moved >= -HOUR_S) & (moved < -HOUR_S / 2)
+    forward = (moved >= HOUR_S) & (moved <= HOUR_S + 1.5 * interval) & (interval < HOUR_S / 3)
+    rows = [row for row in np.flatnonzero(back | forward) if clocks_may_change(clock[row])]
+    correction = np.zeros(len(clock))
+    correction[rows] = -np.sign(moved[rows]) * HOUR_S
+    if len(rows):
+        detail = "The clock changes by an hour for summer time; durations are corrected for it."
+        reading.note("clock_change", detail, "Set `ingest.timezone`, so that times are stored as true UTC.", len(rows))
+    return np.asarray(clock - clock[:1] + np.cumsum(correction))
+
+
+def _check_unit(reading: Reading) -> bool:
+    ticks, seconds = (np.diff(reading.columns[name][:ROWS_TO_JUDGE_UNIT]) for name in (TIME, CLOCK))
+    usable = (ticks >= 0) & (seconds >= 0)
+    for intervals, at_least in ((ticks, 0), (seconds, 60)):  # Pauses and glitches prove nothing.
+        usable &= intervals <= max(at_least, 10 * quantile(thinned(intervals[usable]), 0.8))
+    ticked, elapsed = ticks[usable].sum(), seconds[usable].sum()
+    if not ticked or elapsed < 5:
+        return False
+    factor = next((factor for factor in TIME_UNITS if 0.7 < elapsed / ticked / factor < 1.4), None)
+    header = reading.headers[TIME]
+    if factor is None:
+        if elapsed > 600:
+            detail = f"The clock runs {elapsed / ticked:.3g} times as fast as `{header}`, which is used."
+            reading.note("clock_disagrees", detail, "Check the export's time columns.")
+        return False
+    if factor != 1:
+        reading.columns[TIME] = reading.columns[TIME] * factor
+        scale = f"in {TIME_UNITS[factor]}" if TIME in reading.unitless else f"off by a factor of {factor:g}"
+        reading.note("time_unit", f"The clock shows that `{header}` is {scale}; it is read accordingly.")
+    reading.unitless.discard(TIME)
+    return True
+
+
+def _run_forward(reading: Reading) -> None:
+    """Time goes back for a glitch, for rows exported twice, or for a restart."""
+    time = reading.columns[TIME]
+    interval = usual_interval(time)
+    glitches, repeats = np.zeros(len(time), bool), np.zeros(len(time), bool)
+    offsets = np.zeros(len(time))
+    backs = np.flatnonzero(time[1:] < time[:-1]) + 1
+    restarted_at = 0
+    for row, next_back in pairwise([*backs, len(time)]):
+        if glitches[row]:
+            continue
+        if glitch := _glitch(time, row, interval):
+            glitches[glitch] = True
+        elif count := _repeated_rows(reading, restarted_at, row, next_back):
+            repeats[row : row + count] = True
+        else:
+            offsets[row] = time[row - 1] + _pause_s(reading, row, interval) - time[row]
+            restarted_at = row
+    if restarts := np.count_nonzero(offsets):
+        reading.note("time_restarts", "Time starts again inside the file; it is continued.", rows=int(restarts))
+    reading.columns[TIME] = time + np.cumsum(offsets)
+    reading.reject({"time_goes_back": glitches})
+    reading.drop_repeats(repeats[~glitches])
+    reading.columns[TIME] = np.maximum.accumulate(reading.columns[TIME])
+
+
+def _glitch(time: Array, row: int, interval: float) -> slice | None:
+    """A row or three out of line, after which time goes on where it was."""
+    if row >= 2 and time[row - 2] <= time[row] and time[row - 1] - time[row - 2] > 10 * interval:
+        return slice(row - 1, row)
+    for stop in range(row + 1, min(row + LONGEST_GLITCH_ROWS + 1, len(time))):
+        if time[stop] >= time[row - 1]:
+            # The time of a short step also catches up, but from zero and without a leap.
+            out_of_line = time[stop] - time[stop - 1] > 3 * interval or time[row] > 2 * interval
+            return slice(row, stop) if out_of_line else None
+    return None
+
+
+def _repeated_rows(reading: Reading, first: int, row: int, stop: int) -> int:
+    time, voltage = reading.columns[TIME], reading.columns[VOLTAGE]
+    earlier = np.maximum.accumulate(time[first:row])
+    again = slice(row, row + int(np.searchsorted(time[row:stop], earlier[-1], "right")))
+    twins = first + np.searchsorted(earlier, time[again])
+    same = (time[twins] == time[again]) & (voltage[twins] == voltage[again])
+    if CLOCK in reading.columns:
+        same &= reading.columns[CLOCK][twins] == reading.columns[CLOCK][again]
+    return len(same) if len(same) and same.mean() > 0.8 else 0
+
+
+def _pause_s(reading: Reading, row: int, interval: float) -> float:
+    """How long passed between the row before a restart and the row after it."""
+    before, after = reading.columns[TIME][row - 1 : row + 1]
+    if CLOCK in reading.columns and (pause := np.diff(reading.columns[CLOCK][row - 1 : row + 1])[0]) >= 0:
+        return float(after if abs(pause - after) <= 1 else pause)
+    if before < DAY_S and DAY_S - before + after <= 2 * interval:  # A time of day, at midnight.
+        return float(DAY_S - before + after)
+    return float(after if 0 <= after <= 2 * interval else interval)

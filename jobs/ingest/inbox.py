@@ -1,0 +1,222 @@
+"""Looks over the inbox on the driver: what is new, what to ignore, and what `cells.csv` and indexes say."""
+
+import fnmatch
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from infra.storage import Entry, Location
+from jobs.ingest import naming
+from jobs.ingest.file import Context, quarantine_findings
+from jobs.ingest.ledger import (
+    FORGOTTEN,
+    Outcome,
+    Row,
+    Stamp,
+    is_unchanged,
+    listed_path,
+    new_row,
+    read_id_of,
+    short_hash,
+    turned_away,
+)
+from jobs.ingest.readers import limits
+from jobs.ingest.readers.cell_sheet import declarations, is_cell_sheet
+from jobs.ingest.readers.file_index import IndexEntry, entries_by_path, may_be_index, read_index
+from jobs.ingest.readers.formats import known_formats
+from jobs.ingest.readers.layout import require_known_names
+from jobs.ingest.readers.reading import read_tables
+from schemas.errors import UsageError
+from schemas.logs import Finding, RefusalError, Rejected, stable_id
+from schemas.settings import Settings
+
+# Raise this when a release reads files differently, so that every inbox is read again.
+READER_VERSION = 1
+CLUTTER = re.compile(
+    r"(^|/)(\.|~\$|__MACOSX/|\$RECYCLE\.BIN/)|(^|/)(thumbs\.db|desktop\.ini)$|(~|\.(tmp|part|crdownload|swp|lock|lnk))$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A file for a task to read."""
+
+    entry: Entry
+    context: Context
+    stamp: Stamp
+    stored_read_id: int | None = None
+    """If the file turns out to be what is stored, it need not be parsed."""
+
+
+@dataclass
+class Survey:
+    declared: list[Row]
+    """Every row of `declared_cells`, as it now stands."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    rejected: dict[str, list[Rejected]] = field(default_factory=dict)
+    jobs: list[Job] = field(default_factory=list)
+
+    @property
+    def nominals(self) -> dict[str, float]:
+        return {row["cell_id"]: row["nominal_capacity_ah"] for row in self.declared if row["nominal_capacity_ah"]}
+
+
+class Inbox:
+    def __init__(self, folder: Location, settings: Settings, ledger: Mapping[str, Row]) -> None:
+        if not folder.is_folder():
+            raise UsageError(f"There is no inbox at {folder}. Create that folder, or name the one that holds the logs.")
+        require_known_names(settings.ingest.columns)
+        self._folder, self._settings, self._ledger = folder, settings, ledger
+        self.entries = _without_own_files(folder, settings)
+        reading_settings = settings.ingest.model_dump(exclude={"exclude"})
+        self._settings_hash = short_hash(READER_VERSION, reading_settings, known_formats())
+
+    def is_as_recorded(self, declared: Sequence[Row]) -> bool:
+        same_life = all(row["life_id"] == self._life_id for row in declared)
+        return same_life and all(map(self._is_as_recorded, self.entries))
+
+    def survey(self, declared: Sequence[Row]) -> Survey:
+        survey, logs = Survey([row | {"life_id": self._life_id} for row in declared]), []
+        index: dict[str, IndexEntry] = {}
+        paths = [listed_path(entry) for entry in self.entries]
+        for entry, path in zip(self.entries, paths, strict=True):
+            if Stamp.of(self._ledger.get(path)).settings == FORGOTTEN and self._is_as_recorded(entry):
+                continue
+            if reason := self._reason_to_ignore(path):
+                self._ignore(entry, reason, survey)
+            elif is_cell_sheet(path):
+                self._read_cell_sheet(entry, survey)
+            elif may_be_index(path) and (named := self._read_index(entry, paths, survey)) is not None:
+                index |= named
+            else:
+                logs.append(entry)
+        survey.declared.sort(key=lambda row: row["path"])
+        self._add_jobs(logs, index, survey)
+        return survey
+
+    @property
+    def _life_id(self) -> int:
+        return stable_id(self._settings.life.eol_threshold, self._settings.life.eol_reference)
+
+    def _stamp(self, path: str) -> Stamp:
+        return Stamp("excluded" if self._is_excluded(path) else self._settings_hash)
+
+    def _is_as_recorded(self, entry: Entry) -> bool:
+        row = self._ledger.get(path := listed_path(entry))
+        return is_unchanged(row, entry) and Stamp.of(row).settings in (self._stamp(path).settings, FORGOTTEN)
+
+    def _is_excluded(self, path: str) -> bool:
+        names = (path, posixpath.basename(path))
+        patterns = self._settings.ingest.exclude
+        return any(
+            name == p or fnmatch.fnmatchcase(name, p) or path.startswith(f"{p}/") for p in patterns for name in names
+        )
+
+    def _reason_to_ignore(self, path: str) -> str | None:
+        if self._is_excluded(path):
+            return "The setting `ingest.exclude` leaves it out."
+        return "It is a hidden, temporary or lock file." if CLUTTER.search(path) else None
+
+    def _ignore(self, entry: Entry, reason: str, survey: Survey) -> None:
+        if not self._is_as_recorded(entry):
+            row = new_row(entry, self._stamp(listed_path(entry))) | {"status": "ignored", "reason": reason}
+            survey.outcomes.append(Outcome(row, sources=[]))
+            survey.declared = [declared for declared in survey.declared if declared["path"] != row["path"]]
+
+    def _read_cell_sheet(self, entry: Entry, survey: Survey) -> None:
+        if self._is_as_recorded(entry):
+            return
+        path = listed_path(entry)
+        row = new_row(entry, None)
+        try:
+            content = read_content(self._folder, entry)
+            row = new_row(entry, self._stamp(path), content)
+            reading = read_tables(content, self._settings.ingest, ("cells",))[0]
+            own = declarations(reading)
+            if reading.rejected and not own:
+                raise RefusalError(f"None of its rows names a cell, such as {reading.rejected[0].raw_text[:80]!r}.")
+        except (RefusalError, OSError) as error:
+            survey.outcomes.append(turned_away(row, as_refusal(error), may_be_ignored=False))
+            return
+        ids = {"path": path, "read_id": read_id_of(row), "life_id": self._life_id}
+        survey.declared = [other for other in survey.declared if other["path"] != path] + [cell | ids for cell in own]
+        survey.rejected[path] = reading.rejected
+        row |= {"format": "cells", "rows_loaded": len(own), "rows_quarantined": len(reading.rejected)}
+        findings = [replace(found, path=path) for found in (*reading.findings, *quarantine_findings(reading.rejected))]
+        survey.outcomes.append(Outcome(row | {"rows_read": len(own) + len(reading.rejected)}, [], findings))
+
+    def _read_index(self, entry: Entry, paths: list[str], survey: Survey) -> dict[str, IndexEntry] | None:
+        """None leaves the file to be read, or refused, like any other."""
+        try:
+            content = read_content(self._folder, entry)
+            index = read_index(content, self._settings.ingest.timezone)
+        except (RefusalError, OSError):
+            return None
+        if index is None:
+            return None
+        path = listed_path(entry)
+        named, findings = entries_by_path(path, index, paths), []
+        if absent := max(0, len(index) - len(named)):
+            detail = f"{absent} of the {len(index)} files that it names are not in the inbox."
+            findings.append(Finding("index_files_absent", "info", detail, rows=absent, path=path))
+        row = new_row(entry, self._stamp(path), content) | {
+            "format": "index",
+            "rows_read": len(index),
+            "rows_loaded": len(index),
+        }
+        survey.outcomes.append(Outcome(row, [], findings))
+        return named
+
+    def _add_jobs(self, entries: list[Entry], index: Mapping[str, IndexEntry], survey: Survey) -> None:
+        stays, nominals_hash = stays_by_channel(survey.declared), short_hash(sorted(survey.nominals.items()))
+        for entry in entries:
+            context = context_of(path := listed_path(entry), index.get(path), stays, self._settings)
+            channel_hash, index_hash = (
+                short_hash(part) if part else "" for part in (context.stays, context.index_entry)
+            )
+            stamp, row = Stamp(self._settings_hash, channel_hash, index_hash, nominals_hash), self._ledger.get(path)
+            if not (is_unchanged(row, entry) and Stamp.of(row).still_holds(stamp)):
+                survey.jobs.append(Job(entry, context, stamp))
+
+
+def stays_by_channel(declared: Sequence[Row]) -> dict[str, list[naming.Stay]]:
+    stays = defaultdict(list)
+    for row in (row for row in declared if row["channel"]):
+        stays[row["channel"]].append(
+            naming.Stay(row["from_unix_s"] or -np.inf, row["until_unix_s"] or np.inf, row["cell_id"])
+        )
+    return stays
+
+
+def context_of(
+    path: str, entry: IndexEntry | None, stays: Mapping[str, list[naming.Stay]], settings: Settings
+) -> Context:
+    channel = naming.by_pattern(path, settings.ingest.cell_id_pattern) or naming.by_place(path)
+    return Context(path, entry, () if entry else tuple(stays.get(channel, ())))
+
+
+def read_content(folder: Location, entry: Entry) -> bytes:
+    limits.require_size(entry.size)
+    return (folder / entry.path).read_bytes()
+
+
+def as_refusal(error: RefusalError | OSError) -> RefusalError:
+    if isinstance(error, RefusalError):
+        return error
+    return RefusalError(f"It cannot be opened ({error.strerror or error}). It is tried again on the next run.")
+
+
+def _without_own_files(folder: Location, settings: Settings) -> list[Entry]:
+    """`fadecast run .` has the home folder inside the inbox."""
+    own = {Location(str(settings.home)).uri, Location(settings.stored("lake")).parent.uri}
+    if folder.uri in own:
+        raise UsageError(
+            f"The inbox {folder} is also where fadecast keeps its state. Put the logs in a folder of their own."
+        )
+    inside = tuple(uri.removeprefix(f"{folder.uri}/") + "/" for uri in own if uri.startswith(f"{folder.uri}/"))
+    return [entry for entry in folder.walk() if not entry.path.startswith(inside)]

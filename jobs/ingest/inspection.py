@@ -1,0 +1,69 @@
+"""What ingest would make of one file, worked out in memory."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from jobs.ingest.cycling.cell import Cell, build_cell
+from jobs.ingest.cycling.order import settle_dates
+from jobs.ingest.file import Context, FileContent, FileReader
+from jobs.ingest.readers import limits
+from jobs.ingest.readers.cell_sheet import Declaration, declarations, is_cell_sheet
+from jobs.ingest.readers.file_index import may_be_index, read_index
+from jobs.ingest.readers.layout import require_known_names
+from jobs.ingest.readers.reading import read_tables
+from schemas.frames import without_null_columns
+from schemas.logs import Finding, RefusalError
+from schemas.settings import Settings
+
+# How far above a file its inbox's `cells.csv` is looked for.
+FOLDERS_UP = 2
+
+
+@dataclass
+class Inspection:
+    content: FileContent
+    cells: list[Cell] = field(default_factory=list)
+    declared: list[Declaration] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def inspect_file(path: Path, settings: Settings) -> Inspection:
+    """Raises RefusalError where ingest would not load the file."""
+    require_known_names(settings.ingest.columns)
+    limits.require_size(path.stat().st_size)
+    content = path.read_bytes()
+    if may_be_index(path.name) and (index := read_index(content, settings.ingest.timezone)) is not None:
+        detail = f"It is an index that names the cell of {len(index):,} files."
+        return Inspection(FileContent(), findings=[Finding("index", "info", detail)])
+    if is_cell_sheet(path.name):
+        sheet = FileContent(read_tables(content, settings.ingest, ("cells",))[:1])
+        return Inspection(sheet, [], declarations(sheet.readings[0]), sheet.findings)
+    inbox, declared = _cell_sheet_above(path.absolute(), settings)
+    nominals = {row["cell_id"]: row["nominal_capacity_ah"] for row in declared if row["nominal_capacity_ah"]}
+    context = Context(path.absolute().relative_to(inbox).as_posix())
+    read = FileReader(context, settings.ingest, nominals).read(content)
+    inspection = Inspection(read, findings=read.findings)
+    for cell_id in dict.fromkeys(part.cell_id for part in read.parts):
+        parts = [part for part in read.parts if part.cell_id == cell_id]
+        sources, doubts = settle_dates([part.as_source(context.path, 0) for part in parts])
+        summaries = {s.source_id: without_null_columns(part.summary) for s, part in zip(sources, parts, strict=True)}
+        with np.errstate(all="ignore"):
+            cell = build_cell(
+                cell_id, sources, summaries, [r for r in declared if r["cell_id"] == cell_id], settings.life
+            )
+        inspection.cells.append(cell)
+        inspection.findings += [*doubts, *cell.findings]
+    return inspection
+
+
+def _cell_sheet_above(path: Path, settings: Settings) -> tuple[Path, list[Declaration]]:
+    """The folder that seems to be the inbox, and what is declared there."""
+    for folder in path.parents[:FOLDERS_UP]:
+        with suppress(RefusalError, OSError):
+            return folder, declarations(
+                read_tables((folder / "cells.csv").read_bytes(), settings.ingest, ("cells",))[0]
+            )
+    return path.parent, []

@@ -1,0 +1,89 @@
+"""Cycler formats. Each says how to recognise it and what its headers leave unsaid; one reader serves them all."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from jobs.ingest.readers.units import bare
+from schemas.errors import UsageError
+
+PLUGIN_GROUP = "fadecast.formats"
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    marks: tuple[str, ...]
+    """Each is a set of column names, separated by commas, that only this format has together.
+
+    Case, punctuation and a unit that the name leaves out do not matter, unless the name follows an `=`.
+    """
+    units: tuple[str, ...] = ()
+    """The units of columns that name none, one per dimension, such as `mA`."""
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Its own column names, each with one that fadecast knows, or with "" if it is not what it seems."""
+    day_first: bool | None = None
+    ignored_because: str | None = None
+
+
+SI = ("s", "V", "A", "Ah", "Wh", "ohm")
+PLAIN_SHEET = Format("plain sheet", ())
+
+FORMATS = (
+    Format("BDF", ("test_time_second", "test_time_millisecond", "=Test Time / s", "=Test Time / ms")),
+    Format(
+        "Battery Archive",
+        ("Cycle_Index, Environment_Temperature (C)", "Cycle_Index, Min_Current (A), Min_Voltage (V)"),
+        SI,
+    ),
+    Format("Landt", ("channel_index, step_name", "Rec, TestTime, Capacity/mAh", "Index, TestTime, SysTime"), SI,
+           {"SysTime": "Date Time"}),
+    Format(
+        "Neware",
+        ("DataPoint, Total Time", "DataPoint, Cumulative Time", "Cycle Index, Total Time", "工步类型", "放电容量",
+         "DChg. Cap.", "Record ID, Realtime", "Record Index, Relative Time"),
+    ),
+    Format("Arbin", ("Data_Point, Test_Time", "Test_Time, Cycle_Index, Step_Index", "Cycle_Index, Vmax_On_Cycle"), SI,
+           day_first=False),
+    # TestTime is in seconds or minutes as the export was set up, so the clock or the counters must say which.
+    Format("Maccor", ("Rec#, Cyc#", "Rec, Cycle C", "Rec, Cycle P", "DPt Time", "AH-IN, AH-OUT"), SI[1:],
+           day_first=False),
+    Format("BioLogic", ("Ecell/V", "Ewe/V", "<Ewe>/V"), columns={"mode": "", "Capacity/mA.h": ""}, day_first=False),
+    Format("BaSyTec", ("DataSet, Command", "Line, Command"), SI, {"State": ""}, day_first=True),
+    Format("Novonix", ("Run Time, Potential, Step Type",), columns={"Capacity (Ah)": "Net capacity (Ah)"}),
+    Format("PEC", ("Rack, Shelf, Position", "Load On Time"), columns={"Cell": "", "Test": ""}, day_first=False),
+    Format("NASA", ("Voltage_measured, Current_measured",), SI),
+    Format("NASA impedance", ("Sense_current, Battery_impedance",),
+           ignored_because="It is an impedance sweep, which holds no cycling."),
+)  # fmt: skip
+
+
+@cache
+def known_formats() -> tuple[Format, ...]:
+    """Those of installed plug-ins first, so that they can replace ours."""
+    from importlib.metadata import entry_points
+
+    added = []
+    for plugin in sorted(entry_points(group=PLUGIN_GROUP), key=lambda plugin: plugin.name):
+        try:
+            found = plugin.load()
+        except Exception as error:
+            raise UsageError(f"The format plug-in `{plugin.name}` does not load: {error}. Uninstall it.") from error
+        if not isinstance(found, Format):
+            raise UsageError(f"The plug-in `{plugin.name}` is no jobs.readers.formats.Format. Fix or uninstall it.")
+        added.append(found)
+    return (*added, *FORMATS)
+
+
+@cache
+def _marked() -> list[tuple[frozenset[str], Format]]:
+    return [
+        (frozenset(name.strip() if "=" in name else bare(name) for name in mark.split(",")), known)
+        for known in known_formats()
+        for mark in known.marks
+    ]
+
+
+def format_with(names: Collection[str]) -> Format:
+    """`names` are a header's cells, each bare with and without its unit, and as it is after an `=`."""
+    return next((known for mark, known in _marked() if mark.issubset(names)), PLAIN_SHEET)

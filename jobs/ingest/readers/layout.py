@@ -1,0 +1,126 @@
+"""What a header's cells mean."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Literal
+
+from jobs.ingest.readers.formats import Format, format_with
+from jobs.ingest.readers.units import UNITS, UNSTATED, Unit, bare, unit_named
+from jobs.ingest.readers.vocabulary import SELF_EVIDENT, VOCABULARIES
+from schemas import logs
+from schemas.errors import UsageError
+
+Kind = Literal["log", "cycles", "cells"]
+Renames = tuple[tuple[str, str], ...]
+
+UNIT_PLACES = (r"(.+?)\s*[(\[{]([^()\[\]]*)[)\]}]", r"(.+?)\s*/\s*(.+)", r"(.+?)(?: in |[_ ,]+)([^_ ]+(?:_hour)?)")
+CURVE_POINT = re.compile(r"q[_ ](m?ah)[_ ]at[_ ](\d+[.,]?\d*)[_ ]?v", re.IGNORECASE)
+# Units that a column of the first dimension may name, besides its own.
+ALSO_FITS = {"clock": "time", "fraction": "count"}
+# Too short or too common to be trusted without a unit.
+NEED_A_UNIT = {"test", "e", "q", "ah"}
+
+
+@dataclass(frozen=True)
+class Field:
+    place: int
+    header: str
+    dimension: str
+    unit: Unit | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    kind: Kind
+    format: Format
+    fields: Mapping[str, Field]
+    curve: Mapping[float, Field]
+    """Q(V) columns by voltage."""
+
+    @property
+    def missing(self) -> list[str]:
+        """What it lacks to be read as its kind."""
+        has = self.fields.keys()
+        needs: dict[Kind, dict[str, object]] = {
+            "log": {
+                "time": has & {logs.TIME, logs.CLOCK, logs.STEP_TIME},
+                "voltage": logs.VOLTAGE in has,
+                "current": has & {logs.CURRENT, logs.BALANCE, logs.DISCHARGED},
+            },
+            "cycles": {"cycle": "cycle" in has, "discharge capacity": "discharge_capacity_ah" in has or self.curve},
+            "cells": {"cell_id": "cell_id" in has},
+        }
+        return [name for name, found in needs[self.kind].items() if not found]
+
+
+@lru_cache(maxsize=1024)
+def layout_of(cells: tuple[str, ...], kind: Kind, renames: Renames = ()) -> Layout:
+    detected = format_with({name for cell in cells for name in _names(cell)})
+    renamed = {bare(own): known for own, known in (*SELF_EVIDENT.items(), *detected.columns.items(), *renames)}
+    chosen = {bare(own) for own, _ in renames}
+    defaults = {UNITS[bare(name)].dimension: UNITS[bare(name)] for name in detected.units}
+    best: dict[str, tuple[int, Field]] = {}
+    for place, cell in enumerate(cells):
+        if meaning := _meaning(renamed.get(bare(cell), cell), kind):
+            quantity, dimension, rank, unit = meaning
+            rank = -1 if bare(cell) in chosen else rank
+            if quantity not in best or rank < best[quantity][0]:
+                best[quantity] = rank, Field(place, cell.strip(), dimension, unit or defaults.get(dimension))
+    curve = {
+        float(point[2].replace(",", ".")): Field(place, cell, "charge", UNITS[point[1].lower()])
+        for place, cell in enumerate(cells)
+        if kind == "cycles" and (point := CURVE_POINT.fullmatch(cell.strip()))
+    }
+    fields = {quantity: field for quantity, (_, field) in best.items()}
+    return Layout(kind, detected, fields, curve if len(curve) > 1 else {})
+
+
+def require_known_names(columns: Mapping[str, str]) -> None:
+    kinds: tuple[Kind, ...] = ("log", "cycles", "cells")
+    for own, known in columns.items():
+        if known and not any(_meaning(known, kind) for kind in kinds):
+            raise UsageError(
+                f"The setting `ingest.columns` maps `{own}` to `{known}`, which fadecast does not know. "
+                'Use a name and unit such as "Current (mA)", "Test time (h)" or "Discharge capacity (Ah)".'
+            )
+
+
+@lru_cache(maxsize=16384)
+def _meaning(cell: str, kind: Kind) -> tuple[str, str, int, Unit | None] | None:
+    for name, unit in _spellings(cell):
+        for quantity, dimension, rank in _terms(kind).get(name, ()):
+            if unit is None and (name in NEED_A_UNIT or (name, dimension) == ("step", "time")):
+                continue
+            if unit is None or unit is UNSTATED:
+                return quantity, dimension, rank, None
+            if unit.dimension in (dimension, ALSO_FITS.get(dimension)):
+                return quantity, dimension, rank, unit
+    return None
+
+
+@lru_cache(maxsize=16384)
+def _names(cell: str) -> tuple[str, ...]:
+    return f"={cell.strip()}", *(name for name, _ in _spellings(cell))
+
+
+def _spellings(cell: str) -> Iterator[tuple[str, Unit | None]]:
+    """The ways to take a cell apart into a name and a unit."""
+    text = unicodedata.normalize("NFKC", cell[:200]).strip()
+    for pattern in UNIT_PLACES:
+        if (parts := re.fullmatch(pattern, text)) and (unit := unit_named(parts[2])):
+            yield bare(parts[1]), unit
+    yield bare(text), None
+    if parts := re.fullmatch(r"(.{4,}?)(m?(?:Ah?|V)|Sec)", text):
+        yield bare(parts[1]), unit_named(parts[2])
+
+
+@cache
+def _terms(kind: Kind) -> dict[str, list[tuple[str, str, int]]]:
+    terms: dict[str, list[tuple[str, str, int]]] = {}
+    for quantity, term in VOCABULARIES[kind].items():
+        for rank, name in enumerate(term.names.split(",")):
+            terms.setdefault(bare(name), []).append((quantity, term.dimension, rank))
+    return terms

@@ -1,0 +1,139 @@
+"""Column names by meaning. To teach fadecast a new spelling, add it here; the earlier name wins within a file."""
+
+from typing import NamedTuple
+
+from jobs.ingest.readers.units import bare
+from schemas import logs
+
+
+class Term(NamedTuple):
+    dimension: str
+    names: str
+    """Separated by commas. Case, spaces and punctuation do not matter."""
+
+
+CELL_ID = Term("label", "cell id, battery id, cell name, battery name, cell, battery, sample id, 电池编号, 电芯编号")
+CYCLE = Term(
+    "count",
+    "cycle, cycle index, cycle number, cycle count, cycle c, cyc, cycle no, cycle num, cycle id, cyc count, "
+    "total cycle, cycle nr, cycles, cycle p, zyklus, 循环号, 循环序号, 循环, 循环次数",
+)
+CHARGED = Term(
+    "charge",
+    "charge capacity, charging capacity, chg cap, chg capacity, charge cap, q charge, capacity charge, cap chg, "
+    "cycle charging capacity, ah cyc charge, qc, ah in, ladekapazität, 充电容量",
+)
+DISCHARGED = Term(
+    "charge",
+    "discharge capacity, discharging capacity, dchg cap, dchg capacity, discharge cap, q discharge, cap dchg, "
+    "capacity discharge, cycle discharging capacity, ah cyc discharge, qd, ah out, entladekapazität, 放电容量",
+)
+TEMPERATURE = Term(
+    "temperature",
+    "cell temperature, cell surface temperature, surface temperature, temperature measured, temperature, temp, "
+    "temperature t1, surface temperature t1, t1, temp 1, temperature 1, aux temperature, aux temperature 1, "
+    "mean temperature, average temperature, discharge mean temperature, tavg, temperatur, 温度, "
+    "ambient temperature, environment temperature, chamber temperature, test temperature, evtemp",
+)
+RESISTANCE = Term(
+    "resistance", "internal resistance, dc internal resistance, resistance, dcir, dc ir, r dc, ir, 内阻, 直流内阻"
+)
+CLOCK_NAMES = (
+    "unix time, date time, date and time, timestamp, dpt time, date time iso string, absolute time, real time, "
+    "realtime, system time, epoch time, date, datum, 绝对时间, 日期, 系统时间"
+)
+
+LOG = {
+    logs.TIME: Term(
+        "time",
+        "test time, total time, cumulative time, run time, elapsed time, test, total test time, prog time, "
+        "总时间, 测试时间, 累计时间, time, t, elapsed, relative time, zeit, 时间, 相对时间",
+    ),
+    logs.CLOCK: Term("clock", CLOCK_NAMES),
+    logs.STEP_TIME: Term("time", "step time, step, t step, time in step, 工步时间"),
+    logs.VOLTAGE: Term(
+        "voltage",
+        "voltage, voltage measured, cell voltage, volts, potential, ecell, ewe, terminal voltage, battery voltage, "
+        "volt, vol, u, v, e, spannung, tension, 电压",
+    ),
+    logs.CURRENT: Term(
+        "current", "current, current measured, cell current, amps, battery current, cur, curr, i, strom, courant, 电流"
+    ),
+    logs.CYCLE: CYCLE,
+    logs.STEP: Term("count", "step index, step, step id, step number, step count, step no, ns, line, 工步号, 工步序号"),
+    logs.STATE: Term(
+        "state", "command, step type, step name, md, state, status, mode, step mode, 工步类型, 工步状态, 状态, 工步名称"
+    ),
+    logs.CHARGED: CHARGED,
+    logs.DISCHARGED: DISCHARGED,
+    logs.MOVED: Term("charge", "capacity, amp hr, cap, step capacity, q, kapazität, 容量"),
+    logs.BALANCE: Term("charge", "net capacity, q qo, ah"),
+    logs.TEMPERATURE: TEMPERATURE,
+    logs.RESISTANCE: RESISTANCE,
+    "cell_id": CELL_ID,
+    "barcode": Term("label", "barcode, bar code, serial number, 条码"),
+}
+
+CYCLES = {
+    "cell_id": CELL_ID,
+    "cycle": CYCLE,
+    "kind": Term("label", "kind, cycle kind, cycle type"),
+    "discharge_capacity_ah": Term("charge", f"{DISCHARGED.names}, capacity, cap, amp hr, kapazität, 容量"),
+    "charge_capacity_ah": CHARGED,
+    "discharge_energy_wh": Term(
+        "energy", "discharge energy, discharging energy, dchg energy, energy discharge, wh out, 放电能量"
+    ),
+    "charge_energy_wh": Term("energy", "charge energy, charging energy, chg energy, energy charge, wh in, 充电能量"),
+    "resistance_ohm": RESISTANCE,
+    "temperature_c": TEMPERATURE,
+    "discharge_current_a": Term("current", "discharge current, min current, 放电电流"),
+    "cutoff_v": Term("voltage", "min voltage, discharge end voltage, vmin, cutoff voltage"),
+    "top_v": Term("voltage", "max voltage, vmax, vmax on cycle"),
+    "start_time": Term("clock", "start time, start date, 开始时间"),
+    "end_time": Term("clock", f"end time, end date, 结束时间, {CLOCK_NAMES}"),
+}
+
+CELLS = {
+    "cell_id": Term("label", f"{CELL_ID.names}, id, name"),
+    "nominal_capacity_ah": Term(
+        "charge", "nominal capacity, rated capacity, nominal, design capacity, capacity, 标称容量, 额定容量"
+    ),
+    "chemistry": Term("label", "chemistry, cathode"),
+    "protocol": Term("label", "protocol"),
+    "lot": Term("label", "lot, batch, lot id"),
+    "temperature_c": TEMPERATURE,
+    "eol_threshold": Term("fraction", "eol threshold, end of life threshold, end of life, eol, threshold"),
+    "eol_reference": Term("label", "eol reference, end of life reference"),
+    "state": Term("label", "state, status"),
+    "paused": Term("label", "paused"),
+    "retired": Term("label", "retired"),
+    "channel": Term("label", "channel"),
+    "from": Term("clock", "from, from date, channel from"),
+    "until": Term("clock", "until, until date, to, channel until"),
+}
+
+VOCABULARIES = {"log": LOG, "cycles": CYCLES, "cells": CELLS}
+
+# Names that are a unit as well.
+SELF_EVIDENT = {
+    "amps": "Current (A)",
+    "mamps": "Current (mA)",
+    "volts": "Voltage (V)",
+    "amphr": "Capacity (Ah)",
+    "mamphr": "Capacity (mAh)",
+    "ahcyccharge": "Charge capacity (Ah)",
+    "ahcycdischarge": "Discharge capacity (Ah)",
+    "ahin": "Charge capacity (Ah)",
+    "ahout": "Discharge capacity (Ah)",
+    "seconds": "Time (s)",
+}
+
+
+def direction_of_state(state: str) -> float:
+    """1 for a charge, -1 for a discharge, and 0 for anything else."""
+    word = bare(state)
+    if word in {"d", "dc", "dch", "ccd", "cvd"} or any(
+        mark in word for mark in ("disch", "dchg", "dischg", "dsg", "放电", "entlad", "décharge")
+    ):
+        return -1.0
+    return float(word in {"c", "ch", "ccc", "cvc"} or any(m in word for m in ("charg", "chg", "充电", "laden")))

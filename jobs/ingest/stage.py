@@ -1,0 +1,71 @@
+"""Mirrors an inbox on a file share to HDFS, where containers can read it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from infra.storage import Entry, Location
+from jobs.context import StepContext
+from schemas.errors import UsageError
+from schemas.settings import Settings
+from schemas.tables.ingest import QUALITY_FINDINGS
+
+COPIES_AT_ONCE = 8
+SAME_TIME_S = 0.002  # HDFS keeps milliseconds.
+
+
+def staged_inbox(settings: Settings, inbox: Location) -> Location:
+    """Where ingest finds the logs of `inbox`."""
+    mirror = Location(settings.stored("staged-inbox"))
+    return mirror if settings.spark.on_yarn and inbox.is_local and not mirror.is_local else inbox
+
+
+def run(step: StepContext) -> None:
+    if not step.inbox.is_folder():
+        raise UsageError(f"The inbox {step.inbox} does not exist. Mount it, or correct the `inbox` setting.")
+    mirror = staged_inbox(step.settings, step.inbox)
+    if mirror == step.inbox:
+        return
+    copied, unreadable = update_mirror(step.inbox, mirror)
+    step.say(f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}")
+    if unreadable:
+        findings = (_finding(step.run_id, path, error) for path, error in unreadable.items())
+        step.writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows(findings))
+        step.say(f"could not open {len(unreadable):,} more; `quality_findings` names each")
+
+
+def update_mirror(source: Location, mirror: Location) -> tuple[list[Entry], dict[str, OSError]]:
+    """Returns the files copied, and those that could not be opened."""
+    present, staged = source.walk(), {entry.path: entry for entry in mirror.walk()}
+    # An empty inbox is more often a share that failed to mount than a lab that deleted everything.
+    for path in staged.keys() - {entry.path for entry in present} if present else ():
+        (mirror / path).remove()
+    changed = [entry for entry in present if not _is_same(entry, staged.get(entry.path))]
+    with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
+        unreadable = dict(filter(None, pool.map(lambda entry: _copy(entry, source, mirror), changed)))
+    return [entry for entry in changed if entry.path not in unreadable], unreadable
+
+
+def _is_same(entry: Entry, staged: Entry | None) -> bool:
+    return staged is not None and entry.size == staged.size and abs(entry.modified - staged.modified) < SAME_TIME_S
+
+
+def _copy(entry: Entry, source: Location, mirror: Location) -> tuple[str, OSError] | None:
+    """A file that cannot be opened holds back only itself. A failure of HDFS fails the step."""
+    try:
+        stream = (source / entry.path).open()
+    except OSError as error:
+        return entry.path, error
+    with stream:
+        (mirror / entry.path).write_stream(stream)
+    (mirror / entry.path).set_modified(entry.modified)
+    return None
+
+
+def _finding(run_id: str, path: str, error: OSError) -> dict[str, str]:
+    return {
+        "run_id": run_id,
+        "code": "not_staged",
+        "severity": "error",
+        "path": path,
+        "detail": f"The file could not be opened for copying to HDFS: {error.strerror}.",
+        "action": "Let Airflow's user read it, or have the cycler release it. The next run tries again.",
+    }

@@ -1,0 +1,1 @@
+"""The maintain step: retention, compaction and vacuum."""

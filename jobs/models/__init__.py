@@ -1,0 +1,1 @@
+"""What every model shares: the registry, checkpoints, and training across the cluster."""

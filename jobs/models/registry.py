@@ -1,0 +1,104 @@
+"""The `models` and `accuracy` tables, and the model folders that they name, for one model name at a time."""
+
+import importlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from infra.storage import Location
+from jobs.lake import Snapshot, Writer
+from jobs.lake.snapshot import Row
+from schemas.errors import FadecastError, UsageError
+from schemas.settings import Settings
+from schemas.tables.models import ACCURACY, FADE, MODELS
+
+
+def model_name(row: Row) -> str:
+    """Of a row of `models` or `accuracy`."""
+    return str(row["model_name"] or FADE)
+
+
+@dataclass(frozen=True)
+class Registry:
+    """The module `lstm.NAME.folder` turns a model into files and back, with `to_files` and `from_files`."""
+
+    name: str
+    root: Location
+    checkpoints: Location
+    all_rows: list[Row]
+    """Of every name, oldest first. Versions are numbered across names."""
+
+    @classmethod
+    def of(cls, lake: Snapshot, settings: Settings, name: str = FADE) -> "Registry":
+        rows = [row | {"model_name": model_name(row)} for row in lake.rows(MODELS)]
+        rows.sort(key=lambda row: row["model_version"])
+        return cls(name, Location(settings.stored("models")), Location(settings.stored("checkpoints")) / name, rows)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for row in self.all_rows if row["model_name"] == self.name]
+
+    @property
+    def current(self) -> int | None:
+        return next((row["model_version"] for row in self.rows if row["is_current"]), None)
+
+    @property
+    def next_version(self) -> int:
+        return int(self.all_rows[-1]["model_version"]) + 1 if self.all_rows else 1
+
+    def require_current(self) -> int:
+        if self.current is None:
+            raise UsageError(f"No {self.name} model has been trained yet. Run `fadecast run INBOX`, or check --home.")
+        return self.current
+
+    def row(self, version: int) -> Row:
+        for row in self.all_rows:
+            if row["model_version"] == version:
+                return row
+        raise UsageError(f"There is no model {version}. `fadecast models list` shows those there are.")
+
+    def folder(self, version: int) -> Location:
+        return self.root / str(version)
+
+    def load(self, version: int) -> Any:
+        folder = self.folder(version)
+        storing = importlib.import_module(f"lstm.{self.row(version)['model_name']}.folder")
+        try:
+            return storing.from_files({f.name: f.read_bytes() for f in folder.children() if not f.is_folder()})
+        except FadecastError as error:
+            raise FadecastError(f"Cannot use model {version} in {folder}. {error}") from None
+
+    def load_if_sound(self, version: int | None) -> Any:
+        """None if the model is missing or damaged."""
+        try:
+            return None if version is None else self.load(version)
+        except FadecastError:
+            return None
+
+    def add(self, writer: Writer, model: object, row: Row, scores: Iterable[Row]) -> None:
+        """Stores a model with its backtest. The folder comes first: until the row is saved, nothing refers to it."""
+        folder = self.folder(row["model_version"])
+        folder.remove()
+        for file, content in importlib.import_module(f"lstm.{self.name}.folder").to_files(model).items():
+            (folder / file).write_bytes(content)
+        earlier = self._with_none_current(self.name) if row["is_current"] else self.all_rows
+        writer.replace(MODELS, MODELS.from_rows([*earlier, row | {"model_name": self.name}]))
+        key = {"source": "backtest", "model_name": self.name, "model_version": row["model_version"]}
+        writer.replace(ACCURACY, ACCURACY.from_rows([*writer.rows(ACCURACY), *(score | key for score in scores)]))
+
+    def replace_realised(self, writer: Writer, scores: Iterable[Row]) -> None:
+        """Stores the scores of this name's published forecasts that have come due."""
+        kept = [row for row in writer.rows(ACCURACY) if (row["source"], model_name(row)) != ("realised", self.name)]
+        key = {"source": "realised", "model_name": self.name}
+        writer.replace(ACCURACY, ACCURACY.from_rows([*kept, *(score | key for score in scores)]))
+
+    def promote(self, writer: Writer, version: int) -> None:
+        """Makes a model the current one of its own name."""
+        chosen = self.row(version)
+        self.load(version)
+        by_hand = chosen | {"is_current": True, "promoted": True, "reason": f"{chosen['reason']} Promoted by hand."}
+        rows = self._with_none_current(chosen["model_name"])
+        writer.replace(MODELS, MODELS.from_rows(by_hand if row["model_version"] == version else row for row in rows))
+
+    def _with_none_current(self, name: str) -> list[Row]:
+        return [row | {"is_current": False} if row["model_name"] == name else row for row in self.all_rows]

@@ -1,1 +1,0 @@
-"""Checks on rows and on whole batches."""

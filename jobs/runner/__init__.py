@@ -1,0 +1,1 @@
+"""Runs steps: claims the lake, sizes each Spark application, submits it and supervises it."""

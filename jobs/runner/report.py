@@ -1,0 +1,9 @@
+"""Writes the run's report. It only reads the lake, so it takes no claim, and works after a failed night too."""
+
+from jobs.lake import Lake
+from jobs.report import write_report
+from jobs.runner.night import Run
+
+
+def write(run: Run) -> None:
+    run.say(f"report: {write_report(Lake.of(run.settings).snapshot(), run.settings, run.run_id)}")

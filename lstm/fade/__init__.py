@@ -1,0 +1,1 @@
+"""The fade model: its inputs, targets, loss and calibration."""

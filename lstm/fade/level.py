@@ -1,0 +1,85 @@
+"""A cell's level and end of life, seen through noise, dips and the recovery after a pause."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
+
+FEWEST_IN_WINDOW = 5
+MOST_IN_WINDOW = 21
+# A fall counts once most of this many readings, or of all that follow, stay down.
+READINGS_TO_SETTLE = 41
+# A reading is no dip if it is off the line by less than this many usual steps, which are large between check-ups.
+BELIEVED_STEPS = 2.5
+
+
+def row_medians(rows: Reals) -> Reals:
+    """Each row's median without its NaNs, and NaN for an empty row. Many times as fast as `np.nanmedian`."""
+    ordered = np.sort(rows, axis=1)
+    counts = np.count_nonzero(~np.isnan(rows), axis=1)
+    each = np.arange(len(rows))
+    medians: Reals = (ordered[each, np.maximum(counts - 1, 0) // 2] + ordered[each, counts // 2]) / 2
+    return medians
+
+
+def windows(values: Reals, before: int, after: int) -> Reals:
+    """One row for each value, holding it and its neighbours, with NaN beyond the ends."""
+    padded = np.concatenate([np.full(before, np.nan), values, np.full(after, np.nan)])
+    return sliding_window_view(padded, before + after + 1)
+
+
+def trailing_level(cycle: Integers, values: Reals) -> Reals:
+    """The level at each reading: the reading itself if it follows the trend, else the end of a median line.
+
+    A plain trailing median would lag behind a fading cell. From the third reading on, nothing later is used.
+    """
+    place = np.arange(len(cycle))
+    recent = place + 1 - np.searchsorted(cycle, cycle - MOST_IN_WINDOW, side="right")
+    width = np.minimum(np.maximum(np.minimum(recent, place // 3), FEWEST_IN_WINDOW), place + 1)[:, None]
+    back = np.arange(MOST_IN_WINDOW)
+    taken = np.maximum(place[:, None] - back, 0)
+    slope = median_slopes(cycle, values, width)
+    carried = values[taken] + slope[:, None] * (cycle[:, None] - cycle[taken])
+    line = row_medians(np.where(back < width, carried, np.nan))
+    first = min(MIN_READINGS, len(cycle)) - 1
+    line[:first], slope[:first] = line[first] - slope[first] * (cycle[first] - cycle[:first]), slope[first]
+    gaps = np.diff(cycle, prepend=cycle[0] - 1)
+    gaps[0] = gaps[min(1, first)]
+    return np.where(np.abs(values - line) <= BELIEVED_STEPS * np.abs(slope) * gaps, values, line)
+
+
+def median_slopes(cycle: Integers, values: Reals, width: Integers) -> Reals:
+    """At each reading, the median slope between readings half a window apart."""
+    back = np.arange(MOST_IN_WINDOW // 2 + 1)
+    lag = np.where(width < FEWEST_IN_WINDOW, 1, width // 2)
+    newer = np.maximum(np.arange(len(cycle))[:, None] - back, 0)
+    older = np.maximum(newer - lag, 0)
+    slopes = (values[newer] - values[older]) / np.maximum(cycle[newer] - cycle[older], 1)
+    # Three readings give two slopes, and one may be a dip's. A third of zero picks the gentler.
+    return row_medians(np.where(back < np.maximum(width - lag, 3), slopes, np.nan))
+
+
+def smoothed(values: Reals) -> Reals:
+    """A centred median of five. It looks ahead, so it serves as truth and never as input."""
+    return row_medians(windows(values, 2, 2))
+
+
+def settled(soh: Reals) -> Reals:
+    """Smoothed SOH with every dip that the cell came back from filled in. It too looks ahead."""
+    return np.maximum(smoothed(soh), row_medians(windows(soh, 0, READINGS_TO_SETTLE - 1)))
+
+
+def starts_healthy(history: CellHistory) -> bool:
+    """False for a cell that has never been above its threshold, which says nothing of its wear."""
+    return bool((smoothed(history.soh) > history.threshold).any() or np.median(history.soh[:5]) > history.threshold)
+
+
+def end_of_life_cycle(history: CellHistory, level: Reals) -> int | None:
+    """The first cycle at which the cell fell to its threshold and stayed there, if it has."""
+    if len(history.cycle) < FEWEST_IN_WINDOW:
+        return None
+    has_been_above = np.maximum.accumulate(smoothed(history.soh) > history.threshold)
+    level_follows = np.minimum.accumulate(level[::-1])[::-1] <= history.threshold
+    # The last readings have too little after them to tell a dip from the end.
+    fallen = (has_been_above & level_follows & (settled(history.soh) <= history.threshold))[:-2]
+    return int(history.cycle[fallen.argmax()]) if fallen.any() else None

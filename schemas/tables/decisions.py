@@ -1,0 +1,5 @@
+"""The tables of decisions."""
+
+from schemas.contract import Table
+
+TABLES: tuple[Table, ...] = ()

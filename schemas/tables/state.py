@@ -1,0 +1,5 @@
+"""The tables of state."""
+
+from schemas.contract import Table
+
+TABLES: tuple[Table, ...] = ()

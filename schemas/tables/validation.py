@@ -1,0 +1,5 @@
+"""The tables of validation."""
+
+from schemas.contract import Table
+
+TABLES: tuple[Table, ...] = ()

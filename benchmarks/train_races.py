@@ -8,8 +8,8 @@ from statistics import median
 
 from benchmarks.train_fleet import validation_loss
 from benchmarks.train_teams import half_speed
+from lstm.fade.problem import FadeProblem
 from lstm.training.job import Trained, TrainingJob
-from lstm.training.problem import Problem
 from schemas.settings.train import TrainSettings
 from schemas.team import Team
 
@@ -18,7 +18,7 @@ Figures = dict[str, float]
 
 @dataclass(frozen=True)
 class Entry:
-    problem: Problem
+    problem: FadeProblem
     settings: TrainSettings
     turns: int
 

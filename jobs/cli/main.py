@@ -25,6 +25,7 @@ COMMANDS = {
     "job": "Run one step, as the DAG submits it.",
     "worker": "Train as one of several workers started by MPI or TF_CONFIG, without Spark.",
     "predict": "Forecast other logs with the current model, storing nothing.",
+    "whatif": "Forecast voltage and temperature under a planned load, with the current state model.",
     "models": "List, show or promote models.",
     "export": "Write the current model as a LiteRT file for a battery gateway.",
     "status": "Say whether last night finished. Exits 1 if something needs attention.",

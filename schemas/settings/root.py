@@ -12,6 +12,7 @@ from schemas.settings.plan import PlanSettings
 from schemas.settings.publish import PublishSettings
 from schemas.settings.section import Section
 from schemas.settings.spark import SparkSettings
+from schemas.settings.state import StateSettings
 from schemas.settings.storage import StorageSettings
 from schemas.settings.train import TrainSettings
 
@@ -28,6 +29,7 @@ class Settings(Section):
     life: LifeSettings = Field(default_factory=LifeSettings.model_construct)
     model: ModelSettings = Field(default_factory=ModelSettings.model_construct)
     train: TrainSettings = Field(default_factory=TrainSettings.model_construct)
+    state: StateSettings = Field(default_factory=StateSettings.model_construct)
     spark: SparkSettings = Field(default_factory=SparkSettings.model_construct)
     plan: PlanSettings = Field(default_factory=PlanSettings.model_construct)
     publish: PublishSettings = Field(default_factory=PublishSettings.model_construct)

@@ -1,5 +1,7 @@
 """The tables of decisions."""
 
-from schemas.contract import Table
+from schemas.contract import Column, Table
 
+# Columns of `cell_status`.
+CELL_COLUMNS: tuple[Column, ...] = ()
 TABLES: tuple[Table, ...] = ()

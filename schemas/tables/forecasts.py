@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from schemas.contract import Column, Kind, Table
+from schemas.tables import decisions
 from schemas.tables.ingest import CELL_ID
 
 PERCENTILES = (10, 50, 90)
@@ -49,6 +50,7 @@ FORECAST = Table(
         *_quantiles("capacity_ah", "real", "Full-depth discharge capacity", "Ah"),
         *_quantiles("resistance_ohm", "real", "Resistance, if it is a further target", "Ω"),
         *_quantiles("discharge_energy_wh", "real", "Discharge energy, if it is a further target", "Wh"),
+        Column("elapsed_days", "real", "For a cell in storage: the age forecast. `cycle` then holds it too.", "d"),
     ),
     key=("cell_id", "cycle"),
 )
@@ -76,6 +78,12 @@ CELL_STATUS = Table(
         Column("newly_at_risk", "boolean", "At risk now, and not in the run before.", required=True),
         Column("eol_change_cycles", "integer", "How far `eol_cycle` has moved since the run before.", "cycles"),
         Column("change_cause", "text", "What caused most of that move: `new data` or `new model`."),
+        Column(
+            "origin_days", "real", "For a cell in storage: its age at the last reading, where the forecast starts.", "d"
+        ),
+        *_quantiles("rul_days", "real", "For a cell in storage: life left after the origin", "d"),
+        Column("eol_days", "real", "For a cell in storage: the age at which life ended, or else its median.", "d"),
+        *decisions.CELL_COLUMNS,
     ),
     key=("cell_id",),
 )

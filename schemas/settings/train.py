@@ -33,7 +33,7 @@ class TrainSettings(Section):
 
     workers: int | None = Field(default=None, ge=1)
     """Training processes. Unset: the plan decides."""
-    sync: Literal["all_reduce", "local_steps", "parameter_server"] = "all_reduce"
+    sync: Literal["all_reduce", "local_steps", "parameter_server"] = "local_steps"
     """Workers sum gradients every step, average weights every `sync_steps`, or push to a server (not repeatable)."""
     sync_steps: int = Field(default=50, ge=1)
     """Steps between exchanges of weights."""

@@ -10,6 +10,7 @@ from tests.lstm.training.toy import ToyProblem
 
 def toy_job(**changes):
     base = {"steps": 90, "batch": 12, "learning_rate": 0.02, "sync_steps": 6, "checkpoint_steps": 30}
+    base["sync"] = "all_reduce"
     return TrainingJob(ToyProblem(), TrainSettings(**base | changes))
 
 

@@ -17,6 +17,7 @@ PROBLEM = ToyProblem()
 
 def job(problem=PROBLEM, checkpoints=None, **changes):
     base = {"steps": 90, "batch": 12, "learning_rate": 0.02, "sync_steps": 7, "checkpoint_steps": 30}
+    base["sync"] = "all_reduce"
     return TrainingJob(problem, TrainSettings(**base | changes), checkpoints or MemoryFolder(), MemoryFolder())
 
 

@@ -133,7 +133,7 @@ class FileReader:
             clock = own.columns.get("start_time", own.columns.get("end_time"))
             cells = self._by_stay(name, own.columns, clock, own) if self._context.stays else [(name, own.columns)]
             for cell_id, rows in cells if own.rows else ():
-                if cell_id != name:  # Each cell on a channel starts its life at 1.
+                if cell_id != name and "cycle" in rows:  # Each cell on a channel starts its life at 1.
                     rows = rows | {"cycle": rows["cycle"] - (rows["cycle"][0] - own.columns["cycle"][0])}
                 yield Part(cell_id, sheet, {}, rows, {})
 

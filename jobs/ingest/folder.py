@@ -1,9 +1,10 @@
-"""Ingest with neither Spark nor a lake, for logs that are to be forecast but not kept."""
+"""Reads logs with neither Spark nor a lake, for cells that are to be forecast but not kept."""
 
 import tempfile
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from infra.storage import Location
 from jobs.ingest.batch import Batch, ThisProcess
@@ -11,7 +12,7 @@ from jobs.ingest.commit import cells_table, files_table, findings_of, findings_t
 from jobs.ingest.inbox import Inbox
 from jobs.lake import Snapshot
 from schemas.settings import Settings
-from schemas.tables.ingest import CYCLES, DISCHARGE_CURVES
+from schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,32 @@ class FolderTables:
     cycles: pa.Table
     discharge_curves: pa.Table
     findings: pa.Table
+    measurements: pa.Table
+    """Empty unless it was asked for."""
 
 
-def read_folder(folder: Location, settings: Settings) -> FolderTables:
-    """What loading `folder` into an empty lake would put in these tables, sorted by their keys."""
-    survey = Inbox(folder, settings, {}).survey([])
+def read_folder(location: Location, settings: Settings, measurements: bool = False) -> FolderTables:
+    """Returns what loading a folder into an empty lake would put in these tables, sorted by their keys.
+
+    `location` may also be one file, which is read with the `cells.csv` beside it.
+    """
+    is_one_file = location.exists() and not location.is_folder()
+    folder = location.parent if is_one_file else location
+    survey = Inbox(folder, settings, {}, only=location.name if is_one_file else None).survey([])
     with tempfile.TemporaryDirectory(prefix="fadecast-") as scratch:
         batch = Batch(Snapshot(Location(scratch), {}), settings, ThisProcess())
         batch.read(folder, survey)
+        if is_one_file:  # `cells.csv` also names the cells of the files that were not asked for.
+            batch.touched &= {source.cell_id for source in batch.all_sources}
         batch.finish(sweep=False)
         cycles, curves = (batch.store.reader(table).read() for table in (CYCLES, DISCHARGE_CURVES))
-    return FolderTables(
-        files_table(batch, None), cells_table(batch), cycles, curves, findings_table(findings_of(batch), "")
-    )
+        samples = _measurements(batch) if measurements else MEASUREMENTS.schema.empty_table()
+    findings = findings_table(findings_of(batch), "")
+    return FolderTables(files_table(batch, None), cells_table(batch), cycles, curves, findings, samples)
+
+
+def _measurements(batch: Batch) -> pa.Table:
+    """Each sample once, by cell, file and time."""
+    is_current = pc.field("source_id").isin(pa.array([source.source_id for source in batch.all_sources], pa.int64()))
+    samples = batch.store.reader(MEASUREMENTS).read(where=is_current)
+    return samples.sort_by([(name, "ascending") for name in ("cell_id", "source_file", "test_time_second")])

@@ -67,12 +67,15 @@ class Survey:
 
 
 class Inbox:
-    def __init__(self, folder: Location, settings: Settings, ledger: Mapping[str, Row]) -> None:
+    def __init__(
+        self, folder: Location, settings: Settings, ledger: Mapping[str, Row], only: str | None = None
+    ) -> None:
+        """With `only`, the inbox is that one file of the folder and the cell sheet beside it."""
         if not folder.is_folder():
             raise UsageError(f"There is no inbox at {folder}. Create that folder, or name the one that holds the logs.")
         require_known_names(settings.ingest.columns)
         self._folder, self._settings, self._ledger = folder, settings, ledger
-        self.entries = _without_own_files(folder, settings)
+        self.entries = _one_file(folder, only) if only else _without_own_files(folder, settings)
         reading_settings = settings.ingest.model_dump(exclude={"exclude"})
         self._settings_hash = short_hash(READER_VERSION, reading_settings, known_formats())
 
@@ -209,6 +212,11 @@ def as_refusal(error: RefusalError | OSError) -> RefusalError:
     if isinstance(error, RefusalError):
         return error
     return RefusalError(f"It cannot be opened ({error.strerror or error}). It is tried again on the next run.")
+
+
+def _one_file(folder: Location, name: str) -> list[Entry]:
+    files = [file for file in folder.children() if file.name == name or is_cell_sheet(file.name)]
+    return [Entry(file.name, file.size(), 0.0) for file in files]
 
 
 def _without_own_files(folder: Location, settings: Settings) -> list[Entry]:

@@ -46,6 +46,8 @@ CELLS = Table(
         Column("reuse_reason", "text", "Why these logs seem to hold more than one cell, if they do."),
         Column("cycle_count", "integer", "How many rows the cell has in `cycles`."),
         Column("cycles_hash", "text", "Changes whenever the cell's cycles or discharge curves do."),
+        Column("storage_soc", "real", "The state of charge at which the cell is stored, from `cells.csv`."),
+        Column("target_life", "real", "The life that the cell should reach: cycles, or days for a cell in storage."),
     ),
     key=("cell_id",),
 )
@@ -70,6 +72,7 @@ CYCLES = Table(
         Column("cycler_cycle", "integer", "The cycler's own number for the cycle."),
         Column("extras", "text", "Further numeric columns of a per-cycle table, as a JSON object."),
         Column("source_file", "text", "The file in which the cycle's discharge lies."),
+        Column("elapsed_days", "real", "Time in storage. Set only for a stored cell, whose cycles are check-ups.", "d"),
     ),
     key=("cell_id", "cycle"),
 )

@@ -1,9 +1,15 @@
 """What ingest remembers of each file, so that it can rebuild a cell without reading the inbox again."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from schemas.contract import Column, Table
 from schemas.tables.ingest import CELL_ID, CELLS, CYCLES, MEASUREMENTS, SOURCE_ID
+
+
+def _optional(table: Table, names: Collection[str]) -> list[Column]:
+    return [replace(column, required=False) for column in table.columns if column.name in names]
+
 
 SOURCES = Table(
     "sources",
@@ -73,17 +79,20 @@ STEPS = Table(
     published=False,
 )
 
+CYCLE_FIELDS = set(CYCLES.schema.names) - {"source_file", "coulombic_efficiency", "elapsed_days"}
+
 REPORTED_CYCLES = Table(
     "reported_cycles",
     "One row per row of a per-cycle table.",
     (
-        *(replace(c, required=False) for c in CYCLES.columns if c.name not in {"source_file", "coulombic_efficiency"}),
+        *_optional(CYCLES, CYCLE_FIELDS),
         SOURCE_ID,
         Column("cutoff_v", "real", "The lowest voltage.", "V"),
         Column("top_v", "real", "The highest voltage.", "V"),
         Column("voltage_high_v", "real", "The first voltage of `curve_ah`.", "V"),
         Column("voltage_low_v", "real", "The last voltage of `curve_ah`.", "V"),
         Column("curve_ah", "reals", "Charge taken out by each voltage.", "Ah"),
+        *_optional(CYCLES, ["elapsed_days"]),
     ),
     published=False,
 )
@@ -97,6 +106,8 @@ DECLARED_FIELDS = (
     "eol_threshold",
     "eol_reference",
     "state",
+    "storage_soc",
+    "target_life",
 )
 
 DECLARED_CELLS = Table(
@@ -104,13 +115,14 @@ DECLARED_CELLS = Table(
     "One row per row of a `cells.csv`.",
     (
         CELL_ID,
-        *(replace(column, required=False) for column in CELLS.columns if column.name in DECLARED_FIELDS),
+        *_optional(CELLS, DECLARED_FIELDS[:-2]),
         Column("channel", "text", "The name under which the cell's logs arrive."),
         Column("from_unix_s", "real", "When the cell went onto that channel.", "s"),
         Column("until_unix_s", "real", "When it left.", "s"),
         Column("path", "text", "The file's path inside the inbox.", required=True),
         Column("read_id", "integer", "Stands for the file's content and the settings that read it.", required=True),
         Column("life_id", "integer", "Stands for the end-of-life settings that the cell was judged by.", required=True),
+        *_optional(CELLS, DECLARED_FIELDS[-2:]),
     ),
     published=False,
 )

@@ -38,9 +38,9 @@ def declarations(reading: Reading) -> list[Declaration]:
     reading.reject(
         {"cell_id_missing": names == "", "not_a_cell": np.array([bool(NOT_CELLS.fullmatch(n)) for n in names], bool)}
     )
-    if "eol_threshold" in reading.columns:
-        threshold = reading.columns["eol_threshold"]
-        reading.columns["eol_threshold"] = np.where(threshold > 1, threshold / 100, threshold)
+    for name in reading.columns.keys() & {"eol_threshold", "storage_soc"}:
+        fraction = reading.columns[name]
+        reading.columns[name] = np.where(fraction > 1, fraction / 100, fraction)  # 80 means 80 %.
     columns = {name: _labels(reading, name) for name in ("cell_id", "protocol", "lot", "channel")}
     columns["chemistry"] = np.array([_keyword(text) for text in _labels(reading, "chemistry")], object)
     columns |= {rule.column: _numbers(reading, rule.column, rule.low, rule.high) for rule in CELL_RULES}

@@ -53,6 +53,8 @@ class Converter:
                 self._add_clock(quantity, field, values)
             elif field.dimension == "time":
                 self._add_time(quantity, field, values)
+            elif field.dimension == "age":
+                self._reading.columns[quantity] = np.round(self.numbers(field, values) / times.DAY_S, 9)
             elif field.dimension in NOT_NUMBERS:
                 self._add_labels(quantity, field, values)
             else:

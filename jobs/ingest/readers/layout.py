@@ -19,9 +19,11 @@ Renames = tuple[tuple[str, str], ...]
 UNIT_PLACES = (r"(.+?)\s*[(\[{]([^()\[\]]*)[)\]}]", r"(.+?)\s*/\s*(.+)", r"(.+?)(?: in |[_ ,]+)([^_ ]+(?:_hour)?)")
 CURVE_POINT = re.compile(r"q[_ ](m?ah)[_ ]at[_ ](\d+[.,]?\d*)[_ ]?v", re.IGNORECASE)
 # Units that a column of the first dimension may name, besides its own.
-ALSO_FITS = {"clock": "time", "fraction": "count"}
+ALSO_FITS = {"clock": "time", "age": "time", "fraction": "count"}
 # Too short or too common to be trusted without a unit.
 NEED_A_UNIT = {"test", "e", "q", "ah"}
+# Storage is counted in days or longer. A time in seconds or hours beside a capacity is one discharge's curve.
+SHORTEST_AGE_UNIT_S = 86400
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,10 @@ class Layout:
                 "voltage": logs.VOLTAGE in has,
                 "current": has & {logs.CURRENT, logs.BALANCE, logs.DISCHARGED},
             },
-            "cycles": {"cycle": "cycle" in has, "discharge capacity": "discharge_capacity_ah" in has or self.curve},
+            "cycles": {
+                "cycle": has & {"cycle", "elapsed_days"},
+                "discharge capacity": "discharge_capacity_ah" in has or self.curve,
+            },
             "cells": {"cell_id": "cell_id" in has},
         }
         return [name for name, found in needs[self.kind].items() if not found]
@@ -75,6 +80,8 @@ def layout_of(cells: tuple[str, ...], kind: Kind, renames: Renames = ()) -> Layo
         if kind == "cycles" and (point := CURVE_POINT.fullmatch(cell.strip()))
     }
     fields = {quantity: field for quantity, (_, field) in best.items()}
+    if "cycle" in fields:  # The days of a cycled cell are one more of its extras.
+        fields.pop("elapsed_days", None)
     return Layout(kind, detected, fields, curve if len(curve) > 1 else {})
 
 
@@ -93,6 +100,8 @@ def _meaning(cell: str, kind: Kind) -> tuple[str, str, int, Unit | None] | None:
     for name, unit in _spellings(cell):
         for quantity, dimension, rank in _terms(kind).get(name, ()):
             if unit is None and (name in NEED_A_UNIT or (name, dimension) == ("step", "time")):
+                continue
+            if dimension == "age" and (unit is None or unit.factor < SHORTEST_AGE_UNIT_S):
                 continue
             if unit is None or unit is UNSTATED:
                 return quantity, dimension, rank, None

@@ -77,6 +77,11 @@ LOG = {
 CYCLES = {
     "cell_id": CELL_ID,
     "cycle": CYCLE,
+    "elapsed_days": Term(
+        "age",
+        "elapsed, storage time, time in storage, storage duration, storage, in storage, stored, calendar age, age, "
+        "ageing time, aging time, elapsed time, time, lagerzeit, 存储时间",
+    ),
     "kind": Term("label", "kind, cycle kind, cycle type"),
     "discharge_capacity_ah": Term("charge", f"{DISCHARGED.names}, capacity, cap, amp hr, kapazität, 容量"),
     "charge_capacity_ah": CHARGED,
@@ -105,6 +110,10 @@ CELLS = {
     "eol_threshold": Term("fraction", "eol threshold, end of life threshold, end of life, eol, threshold"),
     "eol_reference": Term("label", "eol reference, end of life reference"),
     "state": Term("label", "state, status"),
+    "storage_soc": Term("fraction", "storage soc, soc, storage state of charge, state of charge"),
+    "target_life": Term(
+        "count", "target life, target, target cycles, target days, target life cycles, target life days"
+    ),
     "paused": Term("label", "paused"),
     "retired": Term("label", "retired"),
     "channel": Term("label", "channel"),
@@ -126,6 +135,9 @@ SELF_EVIDENT = {
     "ahin": "Charge capacity (Ah)",
     "ahout": "Discharge capacity (Ah)",
     "seconds": "Time (s)",
+    **dict.fromkeys(("day", "days", "daysinstorage", "daysstored", "dayselapsed", "elapseddays"), "Elapsed (days)"),
+    **dict.fromkeys(("week", "weeks", "weeksinstorage"), "Elapsed (weeks)"),
+    **dict.fromkeys(("month", "months", "monthsinstorage"), "Elapsed (months)"),
 }
 
 

@@ -32,11 +32,27 @@ class Step:
     """`module:function`. It takes a `jobs.context.StepContext`."""
     spark: Sizing | None = None
     """None for a step that needs no Spark."""
+    nightly: bool = True
+    """Whether `fadecast run` includes it. An audit is left out, since it follows the step that it audits."""
+    backfills: bool = False
+    """Whether a range of dates runs it for each day. The other steps run once."""
+    audit: str | None = None
+    """The step that must pass before this one's changes are seen."""
+    unaudited_tables: tuple[str, ...] = ()
+    """Tables that it shares with another branch, and so commits at once."""
+    branch: str | None = None
+    """Names a side branch. If one of its steps fails, the night goes on without the rest of the branch."""
+    skip_if: str | None = None
+    """`module:function`. Given the settings and a snapshot, it returns a reason to skip the step, or None."""
+    slow_import: str | None = None
+    """For an audit: a module to import in the background while the audited step works."""
     state_during: str = "running"
     state_after: str = "running"
     """The run's state in `runs` once the step has ended."""
     opens_run: bool = False
     """Whether the step begins a run, and so fixes its settings."""
+    only_reads: bool = False
+    """Such a step takes no claim, runs after a failure too, and is given the `jobs.runner.night.Run`."""
 
 
 INGEST = Sizing("jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb=550, driver_mb=500)
@@ -46,11 +62,15 @@ TRAIN = Sizing("jobs.planning.work:fade_training", 0.5, 15, 0.01, 0.05, executor
 STEPS = {
     step.name: step
     for step in (
-        Step("stage", "jobs.ingest.stage:run", opens_run=True),
+        Step("stage", "jobs.ingest.stage:run", nightly=False, opens_run=True),
         Step("ingest", "jobs.ingest.nightly:ingest", INGEST, state_after="loaded", opens_run=True),
-        Step("train", "jobs.fade.train:run", TRAIN),
-        Step("forecast", "jobs.fade.forecast:run", Sizing(time_share=0.15), state_after="finished"),
+        Step("train", "jobs.fade.train:run", TRAIN, backfills=True),
+        Step("forecast", "jobs.fade.forecast:run", Sizing(time_share=0.15), backfills=True, state_after="finished"),
         Step("publish", "jobs.publish.step:run", state_during="finished", state_after="finished"),
-        Step("maintain", "jobs.maintain.step:run", state_after="finished"),
+        Step("report", "jobs.runner.report:write", only_reads=True),
+        Step("maintain", "jobs.maintain.step:run", nightly=False, state_after="finished"),
     )
 }
+NIGHT = tuple(name for name, step in STEPS.items() if step.nightly)
+LOAD = NIGHT[:1]
+SPARK_STEPS = tuple(name for name, step in STEPS.items() if step.spark)

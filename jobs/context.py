@@ -1,12 +1,13 @@
 """What a step is given to work with."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING
 
 from infra.storage import Location
-from jobs.lake import Writer
+from jobs.lake import Draft, Writer
 from schemas.errors import FadecastError
 from schemas.settings import Settings
 
@@ -27,6 +28,20 @@ class StepContext:
     say: Callable[[str], None]
     """Tells the user one line of progress."""
     application_id: str | None = None
+    submitted: bool = False
+    """Whether spark-submit started this process."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """What the step has counted, for `runs.counts` and Airflow's XCom."""
+    drafts: list[Draft] = field(default_factory=list)
+    """For an audit: the drafts that it is to judge."""
+    warm_up: Callable[[], None] = lambda: None
+    """Call it once there is work to do: the audit that follows then loads its libraries in the background."""
+
+    def note(self, column: str, step: str, value: object) -> None:
+        """Sets `step`'s entry in one of the JSON columns of `runs`. None removes the entry."""
+        entries = json.loads(self.writer.run[column] or "{}") | {step: value}
+        kept = {name: entry for name, entry in entries.items() if entry is not None}
+        self.writer.run[column] = json.dumps(kept) if kept else None
 
     @property
     def run_id(self) -> str:

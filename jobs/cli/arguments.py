@@ -10,7 +10,7 @@ from schemas.errors import UsageError
 def add_date(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--date",
-        type=_day,
+        type=day,
         default=datetime.now(UTC).date(),
         metavar="YYYY-MM-DD",
         help="the day to run for; later cycles are not used (default: today, UTC)",
@@ -25,7 +25,7 @@ def existing_folder(place: str) -> Location:
     return folder
 
 
-def _day(text: str) -> date:
+def day(text: str) -> date:
     try:
         return date.fromisoformat(text)
     except ValueError:

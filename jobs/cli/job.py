@@ -5,6 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from infra.storage import Location
+from jobs.catalog import STEPS
 from jobs.cli.arguments import add_date
 from jobs.cli.terminal import say
 from schemas.settings import Settings
@@ -12,11 +13,9 @@ from schemas.settings import Settings
 if TYPE_CHECKING:
     from jobs.runner.night import Run
 
-STEP_NAMES = ("stage", "ingest", "train", "forecast", "publish", "report", "maintain")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", choices=STEP_NAMES, help="the step")
+    parser.add_argument("name", choices=STEPS, help="the step")
     add_run_arguments(parser)
 
 
@@ -24,24 +23,24 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--run-id", type=_run_id, help="the run that the step belongs to (default: night-DATE)")
     add_date(parser)
     parser.add_argument("--inbox", help="the folder with the logs (default: the `inbox` setting)")
+    parser.add_argument(
+        "--defer-audit",
+        action="store_true",
+        help="keep the step's changes out of sight until `validate` or `check` is run for the same run",
+    )
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    if args.name == "report":
-        from jobs.runner import report
+    from jobs.runner.supervisor import run_or_submit
 
-        report.write(run_of(args, settings))
-    else:
-        from jobs.runner.supervisor import run_or_submit
-
-        run_or_submit(run_of(args, settings), [args.name])
+    run_or_submit(run_of(args, settings), [args.name])
 
 
 def run_of(args: argparse.Namespace, settings: Settings) -> "Run":
     from jobs.runner.night import Run
 
     inbox = Location(args.inbox or settings.inbox_uri)
-    return Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say)
+    return Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say, defer_audit=args.defer_audit)
 
 
 def _run_id(text: str) -> str:

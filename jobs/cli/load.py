@@ -3,6 +3,7 @@
 import argparse
 from datetime import UTC, datetime
 
+from jobs.catalog import LOAD
 from jobs.cli.arguments import existing_folder
 from jobs.cli.terminal import say
 from schemas.settings import Settings
@@ -17,4 +18,4 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from jobs.runner.supervisor import run_or_submit
 
     now = datetime.now(UTC)
-    run_or_submit(Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, say), ["ingest"])
+    run_or_submit(Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, say), LOAD)

@@ -1,29 +1,45 @@
 """`fadecast run INBOX`"""
 
 import argparse
-import contextlib
+from datetime import date, timedelta
 
-from jobs.cli.arguments import add_date, existing_folder
+from jobs.catalog import NIGHT, STEPS
+from jobs.cli.arguments import add_date, day, existing_folder
 from jobs.cli.terminal import say
-from schemas.errors import FadecastError
+from schemas.errors import UsageError
 from schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inbox", metavar="INBOX", help="the folder with the logs")
     add_date(parser)
+    parser.add_argument("--until", type=day, metavar="YYYY-MM-DD", help="run for every day from --date to this one")
+    parser.add_argument("--every", type=int, default=1, metavar="DAYS", help="with --until: the days between two runs")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.runner import report
     from jobs.runner.night import Run
     from jobs.runner.supervisor import run_or_submit
 
-    night = Run(f"night-{args.date}", args.date, existing_folder(args.inbox), settings, say)
-    try:
-        run_or_submit(night, ["ingest", "train", "forecast", "publish"])
-    except FadecastError:
-        with contextlib.suppress(FadecastError, OSError):  # The night's own error is the one to show.
-            report.write(night)
-        raise
-    report.write(night)
+    inbox, days = existing_folder(args.inbox), _days(args.date, args.until or args.date, args.every)
+    for number, night in enumerate(days, 1):
+        if len(days) > 1:
+            say(f"Night {number} of {len(days)}: {night}")
+        steps = _steps(is_first=night == days[0], is_last=night == days[-1])
+        run_or_submit(Run(f"night-{night}", night, inbox, settings, say), steps)
+
+
+def _days(first: date, last: date, every: int) -> list[date]:
+    if last < first:
+        raise UsageError(f"--until {last} is before --date {first}. Give the first day as --date.")
+    if every < 1:
+        raise UsageError("--every must be 1 or more.")
+    return [first + timedelta(days=offset) for offset in range(0, (last - first).days + 1, every)]
+
+
+def _steps(is_first: bool, is_last: bool) -> tuple[str, ...]:
+    """A range of days loads before its first forecast, and publishes after its last."""
+    daily = [place for place, name in enumerate(NIGHT) if STEPS[name].backfills]
+    start = 0 if is_first else daily[0]
+    stop = len(NIGHT) if is_last else daily[-1] + 1
+    return NIGHT[start:stop]

@@ -1,6 +1,7 @@
 """Which process may write the lake."""
 
 import json
+import os
 import socket
 import time
 from dataclasses import asdict, dataclass
@@ -29,6 +30,10 @@ class Claim:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
+
+    @property
+    def is_of_another_process_here(self) -> bool:
+        return self.host == socket.gethostname() and self.pid != os.getpid()
 
     @property
     def is_void(self) -> bool:

@@ -13,7 +13,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from deltalake.transaction import AddAction, RemoveAction
 
 from infra.storage import Location
-from jobs.lake.files import BOUNDED_COLUMNS, DataFile
+from jobs.lake.files import BOUNDED_COLUMNS, DataFile, in_cell_order
 from schemas.contract import Table
 from schemas.errors import FadecastError
 
@@ -70,7 +70,7 @@ class DeltaLog:
     def data_files(self) -> list[DataFile]:
         with self._explained():
             actions = pa.table(self._delta.get_add_actions(flatten=True)).to_pylist()
-        return sorted(map(_data_file, actions), key=lambda file: (file.bounds.get("cell_id", ()), file.path))
+        return in_cell_order(map(_data_file, actions))
 
     def commit(self, add: Collection[DataFile], remove: Collection[DataFile]) -> None:
         for file in add:  # `deltalake` would commit a missing or unfinished file.

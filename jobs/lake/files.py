@@ -2,7 +2,7 @@
 
 import bisect
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -31,6 +31,10 @@ class DataFile:
             return True
         smallest, largest = self.bounds[column]
         return bisect.bisect_left(sorted_values, smallest) < bisect.bisect_right(sorted_values, largest)
+
+
+def in_cell_order(files: Iterable[DataFile]) -> list[DataFile]:
+    return sorted(files, key=lambda file: (file.bounds.get("cell_id", ()), file.path))
 
 
 class FileWriter:

@@ -45,7 +45,7 @@ class Lake:
         if not self.exists():
             (self.root / FORMAT_FILE).write_bytes(json.dumps({"format_version": FORMAT_VERSION}).encode())
         ledger = Ledger(self.root)
-        ledger.take_over(run_id)
+        ledger.take_over(run_id, changes.get("step"))
         fresh = dict.fromkeys(RUNS.schema.names) | {
             "run_id": run_id,
             "state": "running",

@@ -28,12 +28,18 @@ class Ledger:
     def table_versions(self) -> dict[str, int]:
         return json.loads(self.head["table_versions"]) if self.head else {}
 
-    def take_over(self, run_id: str) -> None:
-        """Clears the way for `run_id`: its own earlier claim and a void one give way, and a live one does not."""
+    def take_over(self, run_id: str, step: str | None = None) -> None:
+        """Raises BusyError if another run, or another branch of this one, is writing the lake.
+
+        A retry displaces its own earlier attempt, which may be hanging or have died on another machine.
+        """
         holder = self.head
-        if holder is None or holder["claim"] is None or holder["run_id"] == run_id:
+        if holder is None or holder["claim"] is None:
             return
         claim = Claim.from_json(holder["claim"])
+        is_other_branch = holder["step"] != step and claim.is_of_another_process_here and not claim.is_void
+        if holder["run_id"] == run_id and not is_other_branch:
+            return
         if not claim.is_void:
             until = datetime.fromtimestamp(claim.expires, UTC)
             raise BusyError(

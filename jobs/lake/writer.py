@@ -1,6 +1,7 @@
 """Changes tables on behalf of the run that holds the claim."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,7 +9,8 @@ import pyarrow.compute as pc
 from infra.storage import Location
 from jobs.lake.claim import Claim
 from jobs.lake.delta import EMPTY_VERSION, DeltaLog
-from jobs.lake.files import DataFile, Staging
+from jobs.lake.draft import Draft, DraftedTable, fingerprint
+from jobs.lake.files import DataFile, Staging, in_cell_order
 from jobs.lake.ledger import Ledger
 from jobs.lake.snapshot import Row, Snapshot
 from schemas.contract import Table
@@ -26,9 +28,16 @@ class Writer(Snapshot):
         super().__init__(root, {})
         self.run, self._ledger, self._claim_hours = run, ledger, claim_hours
         self._logs: dict[str, DeltaLog] = {}
+        self._draft: Draft | None = None
+        self._undrafted: Collection[str] = ()
         self.roll_back()
         self.save()
-        self._restore_tables()
+        self.restore_tables()
+
+    def data_files(self, table: Table) -> list[DataFile]:
+        if self._draft and table.name in self._draft.tables:
+            return list(self._draft.tables[table.name].files)
+        return super().data_files(table)
 
     def staging(self, table: Table) -> Staging:
         return Staging(table, self.root / table.name)
@@ -36,6 +45,12 @@ class Writer(Snapshot):
     def commit(self, table: Table, add: Collection[DataFile] = (), remove: Collection[DataFile] = ()) -> None:
         add = [file for file in add if file.rows]
         if not add and not remove:
+            return
+        if self._draft and table.name not in self._undrafted:
+            present, removed = self.data_files(table), set(remove)
+            files = in_cell_order([*(file for file in present if file not in removed), *add])
+            based_on = fingerprint(super().data_files(table))
+            self._draft.tables[table.name] = DraftedTable(files=files, based_on=based_on)
             return
         self._ledger.require_unchanged()
         if table.name not in self._logs:
@@ -75,6 +90,34 @@ class Writer(Snapshot):
         self.commit(table, [staging.write(reader.only(group).read()) for group in groups], replaced)
         return len(replaced) - len(groups)
 
+    @contextmanager
+    def drafting(self, draft: Draft, except_tables: Collection[str] = ()) -> Iterator[None]:
+        """Within the block, changes go to `draft` and not to the lake, and reads include those that it holds."""
+        self._draft, self._undrafted = draft, except_tables
+        row_before = dict(self.run)
+        try:
+            yield
+        finally:
+            draft.run_changes |= {name: value for name, value in self.run.items() if value != row_before[name]}
+            self.run.update(row_before)
+            self._draft = None
+
+    def can_commit(self, draft: Draft) -> bool:
+        """False if its tables have changed since it began, or if a vacuum has taken its new files for abandoned."""
+        for table in (table for table in ALL_TABLES if table.name in draft.tables):
+            drafted, present = draft.tables[table.name], self.data_files(table)
+            new_files = (self.root / table.name / file.path for file in set(drafted.files) - set(present))
+            if drafted.based_on != fingerprint(present) or not all(file.exists() for file in new_files):
+                return False
+        return True
+
+    def commit_draft(self, draft: Draft) -> None:
+        for table in (table for table in ALL_TABLES if table.name in draft.tables):
+            wanted, present = set(draft.tables[table.name].files), set(self.data_files(table))
+            self.commit(table, add=wanted - present, remove=present - wanted)
+        for name, value in draft.run_changes.items():  # A stored draft has its times as text.
+            self.run[name] = pa.scalar(value).cast(RUNS.schema.field(name).type).as_py()
+
     def drop_runs(self, run_ids: Collection[str]) -> None:
         """Their rows leave `runs` at the next `save`."""
         for run_id in set(run_ids) - {self.run["run_id"]}:
@@ -85,10 +128,11 @@ class Writer(Snapshot):
         claim = None if release else Claim.of_this_process(self._claim_hours)
         versions = {name: version for name, version in self.versions.items() if name != RUNS.name}
         self._ledger.record(self.run, versions, claim)
-        self._note_ledger_version()
+        if self._ledger.log:
+            self.versions[RUNS.name] = self._ledger.log.version
 
     def roll_back(self) -> None:
-        """Forgets the changes since the last `save`. Only `save` may follow."""
+        """Forgets the changes since the last `save`. Call `restore_tables` before changing anything more."""
         self.versions = self._ledger.table_versions
 
     def vacuum(self, retention_hours: int) -> int:
@@ -104,11 +148,7 @@ class Writer(Snapshot):
         self.save()
         return deleted
 
-    def _note_ledger_version(self) -> None:
-        if self._ledger.log:
-            self.versions[RUNS.name] = self._ledger.log.version
-
-    def _restore_tables(self) -> None:
+    def restore_tables(self) -> None:
         """Undoes whatever a run that died or failed committed after its last `save`."""
         for table in ALL_TABLES:
             if table is not RUNS and (log := DeltaLog.newest(table, self.root / table.name)):

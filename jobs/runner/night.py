@@ -1,43 +1,53 @@
-"""Runs steps under a claim on the lake, and keeps each one's outcome in `runs`."""
+"""Runs steps in order, under a claim on the lake, and keeps each one's outcome in `runs`."""
 
 import contextlib
 import json
 import pkgutil
-import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
 
-from infra.storage import Location
 from jobs.catalog import STEPS
-from jobs.context import RecordedError, StepContext
-from jobs.lake import Lake, Writer
-from jobs.runner.sizing import SPARK_STEPS, planned_here
-from schemas.errors import FadecastError
+from jobs.context import RecordedError
+from jobs.lake import Lake, Snapshot, Writer
+from jobs.lake.ledger import Ledger
+from jobs.runner.step import Run, one_line, run_step
+from schemas.errors import BusyError, FadecastError
 from schemas.settings import Settings
 
-# The sections on which a run's steps must agree. The others may be corrected before a retry.
-FROZEN_SECTIONS = ("life", "model")
-
-
-@dataclass(frozen=True)
-class Run:
-    run_id: str
-    run_date: date
-    inbox: Location
-    settings: Settings
-    say: Callable[[str], None]
-    submitted: bool = False
-    """Whether spark-submit started this process, in which case the step has been planned already."""
+__all__ = ["Run", "changing_by_hand", "reason_to_skip", "run_apart", "run_steps"]
 
 
 def run_steps(run: Run, names: Sequence[str]) -> None:
-    """Each step's changes appear together when it ends; those of a failed step never do."""
-    opening = {"step": names[0], "state": STEPS[names[0]].state_during, "error": None}
-    with _claimed(Lake.of(run.settings), run.run_id, run.run_date, **opening) as writer:
-        for name in names:
-            _run_step(run, name, writer)
+    """Runs the steps in this process. Each one's changes appear together; those of a failed step never do."""
+    with _readers_last(run, names) as writing_steps:
+        if not writing_steps:
+            return
+        lake, first = Lake.of(run.settings), STEPS[writing_steps[0]]
+        opening = {"step": first.name, "state": first.state_during, "error": None}
+        with _claimed(lake, run.run_id, run.run_date, **opening, **_side_branch_failure(lake, run)) as writer:
+            _each(run, writing_steps, lambda name: _run_here(run, name, writer), lambda: writer)
+
+
+def run_apart(run: Run, names: Sequence[str], submit: Callable[[Run, str], None]) -> None:
+    """Runs the steps one claim at a time, and has `submit` start each Spark step as an application of its own."""
+
+    def start(name: str) -> None:
+        if STEPS[name].spark:
+            submit(run, name)
+        else:
+            run_steps(run, [name])
+
+    with _readers_last(run, ["stage", *names] if "ingest" in names else names) as writing_steps:
+        _each(run, writing_steps, start, Lake.of(run.settings).snapshot)
+
+
+def reason_to_skip(run: Run, name: str, lake: Snapshot | None = None) -> str | None:
+    """Why the step has nothing to do, where that is known without starting Spark."""
+    if (function := STEPS[name].skip_if) is None:
+        return None
+    reason: str | None = pkgutil.resolve_name(function)(run.settings, lake or Lake.of(run.settings).snapshot())
+    return reason
 
 
 @contextlib.contextmanager
@@ -49,6 +59,67 @@ def changing_by_hand(settings: Settings, action: str) -> Iterator[Writer]:
         writer.run["state"] = "finished"
 
 
+def _each(run: Run, names: Sequence[str], start: Callable[[str], None], lake: Callable[[], Snapshot]) -> None:
+    """Starts each step that is needed. A side branch's failure ends only that branch, unless nothing else was asked."""
+    has_main_line = any(STEPS[name].branch is None for name in names)
+    ended_branches = set()
+    for name in names:
+        branch = STEPS[name].branch
+        if branch in ended_branches:
+            continue
+        if STEPS[name].skip_if and (reason := reason_to_skip(run, name, lake())):
+            run.say(f"{name}: Skipped. {reason}")
+            continue
+        try:
+            start(name)
+        except Exception as error:
+            if not (branch and has_main_line) or isinstance(error, BusyError):
+                raise
+            run.say(f"{name}: It failed, and the night goes on without it. {one_line(error)}")
+            ended_branches.add(branch)
+
+
+def _run_here(run: Run, name: str, writer: Writer) -> None:
+    try:
+        run_step(run, name, writer)
+    except Exception as error:
+        if STEPS[name].branch:  # Later steps use the same writer.
+            writer.roll_back()
+            writer.run["step_errors"] = _with_error(writer.run["step_errors"], name, one_line(error))
+            writer.save()
+            writer.restore_tables()
+        raise
+
+
+def _side_branch_failure(lake: Lake, run: Run) -> dict[str, str]:
+    """Keeps the failure of a side branch that was killed, and so could not put it in `step_errors` itself."""
+    row = Ledger(lake.root).runs.get(run.run_id)
+    if row is None or row["step"] not in STEPS or STEPS[row["step"]].branch is None:
+        return {}
+    if row["state"] != "failed" and not row["claim"]:
+        return {}
+    return {"step_errors": _with_error(row["step_errors"], row["step"], row["error"] or "Its process was killed.")}
+
+
+def _with_error(step_errors: str | None, name: str, error: str) -> str:
+    return json.dumps(json.loads(step_errors or "{}") | {name: error})
+
+
+@contextlib.contextmanager
+def _readers_last(run: Run, names: Sequence[str]) -> Iterator[list[str]]:
+    """Yields the steps that write, and afterwards runs those that only read, also if the others failed."""
+    readers = [pkgutil.resolve_name(STEPS[name].function) for name in names if STEPS[name].only_reads]
+    try:
+        yield [name for name in names if not STEPS[name].only_reads]
+    except FadecastError:
+        for read in readers:
+            with contextlib.suppress(FadecastError, OSError):  # The night's own error is the one to show.
+                read(run)
+        raise
+    for read in readers:
+        read(run)
+
+
 @contextlib.contextmanager
 def _claimed(lake: Lake, run_id: str, run_date: date, **changes: Any) -> Iterator[Writer]:
     writer = lake.claim(run_id, run_date, **changes)
@@ -58,52 +129,8 @@ def _claimed(lake: Lake, run_id: str, run_date: date, **changes: Any) -> Iterato
     except BaseException as error:
         if not isinstance(error, RecordedError):
             writer.roll_back()
-        writer.run.update(state="failed", error=_one_line(error))
+        writer.run.update(state="failed", error=one_line(error))
         # The cause may be a full disk or a lost claim, and then that is the error to show.
         with contextlib.suppress(FadecastError, OSError):
             writer.save(release=True)
         raise
-
-
-def _run_step(run: Run, name: str, writer: Writer) -> None:
-    during, after = STEPS[name].state_during, STEPS[name].state_after
-    step = StepContext(
-        name, _frozen_settings(run, name, writer), run.inbox, writer, lambda text: run.say(f"{name}: {text}")
-    )
-    if (writer.run["step"], writer.run["state"]) != (name, during):
-        writer.run.update(step=name, state=during)
-        writer.save()
-    row_before, started = dict(writer.run), time.monotonic()
-    try:
-        with planned_here(step) if name in SPARK_STEPS and not run.submitted else contextlib.nullcontext():
-            pkgutil.resolve_name(STEPS[name].function)(step)
-    except BaseException:
-        writer.run.update(row_before)
-        raise
-    finally:
-        _note(writer, "step_seconds", name, round(time.monotonic() - started, 2))
-        if step.application_id:
-            _note(writer, "application_ids", name, step.application_id)
-    writer.run["state"] = after
-
-
-def _frozen_settings(run: Run, name: str, writer: Writer) -> Settings:
-    present = run.settings.model_dump(mode="json", exclude={"home": True, "spark": {"conf"}})
-    if STEPS[name].opens_run or writer.run["settings"] is None:
-        writer.run.update(settings=json.dumps(present), master=run.settings.spark.master)
-    recorded = json.loads(writer.run["settings"])
-    changed = [section for section in FROZEN_SECTIONS if recorded[section] != present[section]]
-    for section in changed:
-        run.say(f"{name}: [{section}] has changed since this run began; the change applies from the next run.")
-    frozen = {key: type(getattr(run.settings, key)).model_validate(recorded[key]) for key in changed}
-    return run.settings.model_copy(update=frozen)
-
-
-def _note(writer: Writer, column: str, name: str, value: object) -> None:
-    writer.run[column] = json.dumps(json.loads(writer.run[column] or "{}") | {name: value})
-
-
-def _one_line(error: BaseException) -> str:
-    if isinstance(error, FadecastError):
-        return str(error)
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"

@@ -2,7 +2,7 @@
 
 from jobs.lake import Lake
 from jobs.report import write_report
-from jobs.runner.night import Run
+from jobs.runner.step import Run
 
 
 def write(run: Run) -> None:

@@ -26,6 +26,8 @@ RUNS = Table(
         Column("table_versions", "text", "Each table's Delta version after its last step, as a JSON object."),
         Column("commit_number", "integer", "The row with the highest is the lake's present state.", required=True),
         Column("claim", "text", "The process that is writing the lake, if any, as a JSON object."),
+        Column("counts", "text", "What each step counted, such as the rows that it added, as a JSON object."),
+        Column("step_errors", "text", "Why each step failed that the run went on without, as a JSON object."),
     ),
     key=("run_id",),
 )

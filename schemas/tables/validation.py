@@ -1,5 +1,30 @@
-"""The tables of validation."""
+"""The table that `validate` and `check` write."""
 
-from schemas.contract import Table
+from schemas.contract import Column, Table
 
-TABLES: tuple[Table, ...] = ()
+VALIDATION_RESULTS = Table(
+    "validation_results",
+    "One row per run and expectation that `validate` or `check` judged.",
+    (
+        Column("run_id", "text", "The run that was judged.", required=True),
+        Column("run_date", "date", "That run's date.", required=True),
+        Column("step", "text", "`validate` or `check`.", required=True),
+        Column("audited_step", "text", "Whose work was judged: `ingest`, `forecast`, `forecast_state`.", required=True),
+        Column("suite", "text", "`built-in`, or the name of the site's file of expectations.", required=True),
+        Column("name", "text", "A short, stable name for the expectation.", required=True),
+        Column("expectation", "text", "What should hold.", required=True),
+        Column(
+            "outcome",
+            "text",
+            "`passed`, `warned`, `held_back` (some cells were), `failed`, or `accepted` by `gate.enforce = false`.",
+            required=True,
+        ),
+        Column("observed", "real", "The figure that was judged, or else how many rows broke the expectation."),
+        Column("detail", "text", "What was seen."),
+        Column("action", "text", "What to do, unless it passed."),
+        Column("checked_at", "timestamp", "When it was judged.", "UTC", required=True),
+    ),
+    key=("run_id", "audited_step", "suite", "name"),
+)
+
+TABLES = (VALIDATION_RESULTS,)

@@ -1,0 +1,127 @@
+"""Runs one step in this process. The changes of an audited step go to a draft, which its audit commits."""
+
+import contextlib
+import importlib
+import json
+import pkgutil
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+
+from infra.storage import Location
+from jobs.catalog import STEPS, Step
+from jobs.context import StepContext
+from jobs.lake import Draft, Writer
+from jobs.runner.sizing import planned_here
+from schemas.errors import FadecastError
+from schemas.settings import Settings
+from schemas.tables import ALL_TABLES
+
+# The sections on which a run's steps must agree. The others may be corrected before a retry.
+FROZEN_SECTIONS = ("life", "model")
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    run_date: date
+    inbox: Location
+    settings: Settings
+    say: Callable[[str], None]
+    submitted: bool = False
+    """Whether spark-submit started this process, in which case the step has been planned already."""
+    defer_audit: bool = False
+    """Whether a later task runs the audit. If not, it follows its step at once."""
+
+
+def run_step(run: Run, name: str, writer: Writer) -> None:
+    step = STEPS[name]
+    audited = [other for other in STEPS.values() if other.audit == name]
+    drafts = [draft for other in audited if (draft := _current_draft(run, other, writer))]
+    _call(run, step, writer, drafts, planned=True)
+    if step.audit and not run.defer_audit:
+        draft = Draft.find(writer.root, run.run_id, name)
+        _call(run, STEPS[step.audit], writer, [draft] if draft else [], planned=False)
+
+
+def one_line(error: BaseException) -> str:
+    if isinstance(error, FadecastError):
+        return str(error)
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
+
+
+def _current_draft(run: Run, step: Step, writer: Writer) -> Draft | None:
+    """The step's draft, if it has one. If the lake has changed under it, the step is first run again."""
+    draft = Draft.find(writer.root, run.run_id, step.name)
+    if draft is None or writer.can_commit(draft):
+        return draft
+    if step.branch:
+        return None
+    if run.settings.spark.on_yarn and not run.submitted:
+        raise FadecastError(f"The lake has changed since {step.name} ran. Run {step.name} again, then {step.audit}.")
+    run.say(f"{step.audit}: The lake has changed since {step.name} ran, so that runs again first.")
+    _call(run, step, writer, [], planned=False)
+    return Draft.find(writer.root, run.run_id, step.name)
+
+
+def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bool) -> None:
+    def say(text: str) -> None:
+        run.say(f"{step.name}: {text}")
+
+    settings = _frozen_settings(run, step, writer)
+    context = StepContext(step.name, settings, run.inbox, writer, say, submitted=run.submitted, drafts=drafts)
+    if step.audit and not run.defer_audit and (module := STEPS[step.audit].slow_import):
+        context.warm_up = partial(_import_in_background, module)
+    if (writer.run["step"], writer.run["state"]) != (step.name, step.state_during):
+        writer.run.update(step=step.name, state=step.state_during)
+        writer.save()
+    context.note("step_errors", step.name, None)
+    row_before, started = dict(writer.run), time.monotonic()
+    try:
+        with planned_here(context) if planned and step.spark and not run.submitted else contextlib.nullcontext():
+            if step.audit:
+                _write_draft(step, context)
+            else:
+                pkgutil.resolve_name(step.function)(context)
+    except BaseException:
+        writer.run.update(row_before)
+        raise
+    finally:
+        context.note("step_seconds", step.name, round(time.monotonic() - started, 2))
+        context.note("application_ids", step.name, context.application_id)
+        context.note("counts", step.name, context.counts or None)
+    writer.run["state"] = step.state_after
+    if drafts:
+        writer.save()  # First, so that a kill leaves either the drafts or their changes.
+        for draft in drafts:
+            draft.file(writer.root).remove()
+
+
+def _write_draft(step: Step, context: StepContext) -> None:
+    lake, draft = context.writer, Draft(run_id=context.run_id, step=step.name)
+    draft.file(lake.root).remove()
+    with lake.drafting(draft, except_tables=step.unaudited_tables):
+        pkgutil.resolve_name(step.function)(context)
+    draft.store(lake.root)
+    for table in (table for table in ALL_TABLES if table.name in draft.tables):
+        context.counts[f"{table.name}_rows"] = sum(file.rows for file in draft.tables[table.name].files)
+
+
+def _import_in_background(module: str) -> None:
+    threading.Thread(target=importlib.import_module, args=(module,)).start()
+
+
+def _frozen_settings(run: Run, step: Step, writer: Writer) -> Settings:
+    present = run.settings.model_dump(mode="json", exclude={"home": True, "spark": {"conf"}})
+    if step.opens_run or writer.run["settings"] is None:
+        writer.run.update(settings=json.dumps(present), master=run.settings.spark.master)
+    recorded = json.loads(writer.run["settings"])
+    changed = [section for section in FROZEN_SECTIONS if recorded[section] != present[section]]
+    for section in changed:
+        run.say(f"{step.name}: [{section}] has changed since this run began; the change applies from the next run.")
+    frozen = {key: type(getattr(run.settings, key)).model_validate(recorded[key]) for key in changed}
+    return run.settings.model_copy(update=frozen)

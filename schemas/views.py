@@ -30,7 +30,16 @@ GROUP = (
     ("c.lot", Column("lot", "text", "From `cells.csv`.")),
 )
 LIVING = "filter (where s.status <> 'past_end_of_life')"
-MEDIAN = "percentile_cont(0.5) within group (order by {})"
+FORECAST_STATUSES = "'ok', 'wide_bands', 'unlike_training', 'no_crossing', 'paused', 'retired', 'stale'"
+BEYOND_ANY_LIFE = 10**12
+
+
+def _median_life(life: str, is_in_unit: str) -> str:
+    """SQL for a median in which a cell whose end lies beyond its curve outlasts all the others."""
+    ranked = f"coalesce({life}, case when s.status in ({FORECAST_STATUSES}) then {2 * BEYOND_ANY_LIFE} end)"
+    median = f"percentile_cont(0.5) within group (order by {ranked}) filter (where {is_in_unit})"
+    return f"case when {median} < {BEYOND_ANY_LIFE} then {median} end"
+
 
 FLEET_BY_LOT = View(
     "fleet_by_lot",
@@ -42,8 +51,12 @@ FLEET_BY_LOT = View(
         ("count(*) filter (where s.at_risk)", Column("at_risk", "integer", "Cells at risk.")),
         (f"avg(s.soh) {LIVING}", Column("mean_soh", "real", "Mean SOH of the living cells.")),
         (
-            MEDIAN.format("s.eol_cycle"),
-            Column("median_life_cycles", "real", "Median `eol_cycle`, of the cells that have one.", "cycles"),
+            _median_life("s.eol_cycle", "s.origin_days is null"),
+            Column("median_life_cycles", "real", "Median life, ended or forecast; null if past the curves.", "cycles"),
+        ),
+        (
+            _median_life("s.eol_days", "s.origin_days is not null"),
+            Column("median_life_days", "real", "The same for the cells in storage.", "d"),
         ),
     ),
     "from cell_status s inner join cells c on c.cell_id = s.cell_id group by c.chemistry, c.lot",

@@ -8,7 +8,7 @@ from schemas.settings.section import Section
 
 
 class LifeSettings(Section):
-    """What end of life means, and when a cell needs attention."""
+    """What end of life means, when a cell needs attention, and when its test can stop."""
 
     eol_threshold: float = Field(0.8, gt=0, lt=1)
     """Life ends at this fraction of the reference capacity. `cells.csv` can set it per cell."""
@@ -26,3 +26,11 @@ class LifeSettings(Section):
     """...or, where its logs carry no dates, within this many cycles..."""
     at_risk_probability: float = Field(0.5, gt=0, lt=1)
     """...with at least this probability."""
+    target_cycles: float | None = Field(None, gt=0)
+    """The life that a cycling cell should reach. `target_life` in `cells.csv` can set it per cell."""
+    target_days: float | None = Field(None, gt=0)
+    """The same for a cell in storage."""
+    stop_probability: float = Field(0.95, gt=0.5, lt=1)
+    """The advice is to stop a test once the cell is this sure to meet its target, or this sure to miss it."""
+    cycles_per_day: float | None = Field(None, gt=0)
+    """The pace of cells whose logs carry no dates. It gives them end-of-life dates, counted from the run's date."""

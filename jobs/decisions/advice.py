@@ -1,0 +1,51 @@
+"""Whether a cell will meet its target life, and so whether its test can stop."""
+
+from jobs.decisions.lives import CellLife, Row
+from schemas.settings.life import LifeSettings
+
+# A knee can come with no warning, so no test is stopped on a forecast made before this share of the target.
+EARLIEST_SHARE_OF_TARGET = 0.2
+
+
+def advice_columns(cell: CellLife, life: LifeSettings) -> Row:
+    target = cell.declared.get("target_life") or (life.target_days if cell.unit == "days" else life.target_cycles)
+    probability = cell.probability_of_reaching(target) if target else None
+    is_judged = cell.life is not None and cell.declared.get("state") != "retired"
+    advice, reason = _advice(cell, target, probability, life.stop_probability) if is_judged else (None, None)
+    return {
+        "life_unit": cell.unit,
+        "target_life": target,
+        "target_probability": probability,
+        "advice": advice,
+        "advice_reason": reason,
+    }
+
+
+def _advice(cell: CellLife, target: float | None, probability: float | None, sure: float) -> tuple[str, str]:
+    if target is None or probability is None:
+        if cell.measured_life is not None:
+            return "stop", f"Its life ended at {cell.measured_life:,.0f} {cell.unit}."
+        return "continue", "It has no target life, so its test runs to end of life."
+    its_target = f"its target of {target:,.0f} {cell.unit}"
+    if cell.measured_life is not None:
+        outcome = "meets" if probability else "misses"
+        return "stop", f"Its life ended at {cell.measured_life:,.0f} {cell.unit}, which {outcome} {its_target}."
+    if cell.age >= target:
+        return "stop", f"It has reached {its_target}."
+    chance = _in_percent(probability)
+    if 1 - sure < probability < sure:
+        return "continue", f"It is still open whether it meets {its_target}: the chance is {chance}."
+    if cell.age < EARLIEST_SHARE_OF_TARGET * target:
+        earliest = f"{EARLIEST_SHARE_OF_TARGET * target:,.0f} {cell.unit}"
+        return "continue", f"The chance that it meets {its_target} is {chance}, but before {earliest} that may change."
+    if cell.status == "unlike_training":
+        return "continue", f"The chance that it meets {its_target} is {chance}, but the model knows no cell like it."
+    outcome = "meet" if probability >= sure else "miss"
+    return "stop", f"It is on course to {outcome} {its_target}: the chance of meeting it is {chance}."
+
+
+def _in_percent(probability: float) -> str:
+    """A forecast is never certain, so it never reads 0 % or 100 %."""
+    if probability > 0.99:
+        return "over 99 %"
+    return "under 1 %" if probability < 0.01 else f"{100 * probability:.0f} %"

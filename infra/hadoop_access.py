@@ -1,0 +1,82 @@
+"""Logging in to the cluster, and plain words for when it refuses us."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from infra.cache import cache_folder
+from infra.yarn.configuration import export_hadoop_conf, hadoop_conf_dir
+from schemas.errors import FadecastError
+from schemas.settings import Settings
+
+# What the HDFS client and spark-submit say, whatever exception carries it.
+NO_TICKET = re.compile(r"GSSAPI error|GSSException|Client cannot authenticate via|KerberosAuthException")
+NO_GSS_LIBRARY = re.compile(r"Failed to load libgssapi")
+KERBEROS_EXPECTED = re.compile(r"SIMPLE authentication is not enabled")
+ENCRYPTION_ZONE = re.compile(r"File encryption|HDFS encryption zone")
+PERMISSION_DENIED = re.compile(r'Permission denied: user=([^,]+), access=(\w+), inode="([^"]*)"')
+INSTALL_KERBEROS = "Install MIT Kerberos (`apt install krb5-user` or `dnf install krb5-workstation`)."
+
+
+@contextlib.contextmanager
+def hadoop_access(settings: Settings) -> Iterator[None]:
+    """Points this process and its children at the cluster, logs in from the keytab, and explains any refusal."""
+    export_hadoop_conf(settings)
+    if (folder := hadoop_conf_dir(settings)) and (folder / "krb5.conf").is_file():
+        os.environ["KRB5_CONFIG"] = str(folder / "krb5.conf")
+    log_in(settings)  # A failure matters only to a command that goes on to use the cluster.
+    try:
+        yield
+    except Exception as error:
+        if sentence := explain_refusal(str(error), settings):
+            raise FadecastError(sentence) from error
+        raise
+
+
+def log_in(settings: Settings) -> str | None:
+    """Gets a Kerberos ticket from `spark.keytab`, if that is set. Returns why it could not."""
+    if not (settings.spark.keytab and settings.spark.principal):
+        return None
+    keytab, principal = Path(settings.resolve(str(settings.spark.keytab))), settings.spark.principal
+    # A cache of our own leaves the user's tickets alone. Kerberos renews it from the keytab during a long step.
+    cache = cache_folder() / f"ticket-{hashlib.sha256(f'{keytab} {principal}'.encode()).hexdigest()[:12]}"
+    os.environ.update(KRB5CCNAME=f"FILE:{cache}", KRB5_CLIENT_KTNAME=str(keytab))
+    if shutil.which("kinit") is None:
+        return f"`spark.keytab` is set, but `kinit` is not on the PATH. {INSTALL_KERBEROS}"
+    kinit = subprocess.run(["kinit", "-k", "-t", keytab, "--", principal], capture_output=True, text=True)
+    if kinit.returncode:
+        return (
+            f"Kerberos gives {principal} no ticket from {keytab} ({kinit.stderr.strip()}). "
+            "Check `spark.keytab`, `spark.principal` and that the KDC answers."
+        )
+    return None
+
+
+def explain_refusal(text: str, settings: Settings) -> str | None:
+    """The cause and the fix, if `text` is one of Hadoop's refusals."""
+    if NO_GSS_LIBRARY.search(text):
+        return f"The cluster needs Kerberos, and this machine lacks its library. {INSTALL_KERBEROS}"
+    if NO_TICKET.search(text):
+        return log_in(settings) or (
+            "The cluster needs a Kerberos ticket, and this user's is missing or has expired. "
+            "Run `kinit`, or set `spark.keytab` and `spark.principal` so that fadecast gets its own."
+        )
+    if KERBEROS_EXPECTED.search(text):
+        return "The cluster needs Kerberos, and core-site.xml does not say so. Check `spark.hadoop_conf_dir`."
+    if ENCRYPTION_ZONE.search(text):
+        return (
+            "`storage.root` or `inbox` lies in an HDFS encryption zone, which fadecast's HDFS client cannot use. "
+            "Choose a folder outside the zone."
+        )
+    if denied := PERMISSION_DENIED.search(text):
+        user, access, folder = denied.groups()
+        return (
+            f"HDFS denies the user {user} {access} access to {folder}. "
+            f"Have its administrator run `hdfs dfs -mkdir -p` and `hdfs dfs -chown -R {user}` on `storage.root`."
+        )
+    return None

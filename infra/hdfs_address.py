@@ -1,0 +1,43 @@
+"""Spells an `hdfs://` address so that the HDFS client, in `hdfs-native` and in `deltalake`, reads it as Hadoop does."""
+
+import functools
+import os
+import socket
+from pathlib import Path
+
+from infra.yarn.configuration import read_site_files, uses_kerberos
+from schemas.errors import FadecastError, UsageError
+
+SCHEME = "hdfs://"
+NAMENODE_PORT = "8020"
+
+
+def client_uri(uri: str) -> str:
+    """The same place, with the NameNode spelled in full. Any other kind of address is returned as it is."""
+    if not uri.startswith(SCHEME):
+        return uri
+    namenode, slash, path = uri.removeprefix(SCHEME).partition("/")
+    return f"{SCHEME}{_in_full(namenode, os.environ.get('HADOOP_CONF_DIR'))}{slash}{path}"
+
+
+@functools.cache
+def _in_full(namenode: str, conf_dir: str | None) -> str:
+    conf = read_site_files(Path(conf_dir)) if conf_dir else {}
+    if not namenode:
+        if not conf.get("fs.defaultFS", "").startswith(SCHEME):
+            raise UsageError("hdfs:/// needs `fs.defaultFS` in core-site.xml. Write hdfs://NAMENODE:PORT/ instead.")
+        namenode = conf["fs.defaultFS"].removeprefix(SCHEME).rstrip("/")
+    if f"dfs.ha.namenodes.{namenode}" in conf:
+        return namenode
+    host, _, port = namenode.partition(":")
+    try:
+        ip_address = socket.gethostbyname(host)
+    except (OSError, UnicodeError):
+        raise FadecastError(
+            f"`{host}` is neither a known host nor a name service in hdfs-site.xml. "
+            "Check `storage.root`, `inbox` and `spark.hadoop_conf_dir`."
+        ) from None
+    # Hadoop labels a delegation token with the NameNode's IP address, and the client looks for the label in the URI.
+    if uses_kerberos(conf) and conf.get("hadoop.security.token.service.use_ip", "true").lower() == "true":
+        host = ip_address
+    return f"{host}:{port or NAMENODE_PORT}"

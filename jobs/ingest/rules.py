@@ -48,7 +48,9 @@ def require_enough_rows(reading: Reading) -> None:
 
 def _outside(rule: Rule, values: Array) -> Array:
     """NaN is not outside."""
-    wrong = (values < (-np.inf if rule.low is None else rule.low)) | (values > (rule.high or np.inf))
+    low = -np.inf if rule.low is None else rule.low
+    high = np.inf if rule.high is None else rule.high
+    wrong = (values < low) | (values > high)
     return np.asarray(wrong | (np.floor(values) < values) if rule.column in WHOLE_NUMBERS else wrong)
 
 

@@ -1,0 +1,20 @@
+"""The table of dQ/dV curves, which ingest derives from raw logs."""
+
+from schemas.contract import Column, Table
+from schemas.tables.ingest import CELL_ID
+
+MOST_CURVES, MOST_VOLTAGES = 12, 300
+
+INCREMENTAL_CAPACITY = Table(
+    "incremental_capacity",
+    f"One row per cell, cycle and voltage: dQ/dV of up to {MOST_CURVES} steady discharges over the cell's life.",
+    (
+        CELL_ID,
+        Column("cycle", "integer", "The cycle's number, as in `cycles`.", required=True),
+        Column("voltage_v", "real", f"One of up to {MOST_VOLTAGES} even steps, alike for the cell.", "V", True),
+        Column("dq_dv_ah_per_v", "real", "Charge taken out per volt that the voltage fell.", "Ah/V", required=True),
+    ),
+    key=("cell_id", "cycle", "voltage_v"),
+)
+
+TABLES = (INCREMENTAL_CAPACITY,)

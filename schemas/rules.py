@@ -15,6 +15,7 @@ class Rule:
 
 
 LARGEST_CYCLE = 10_000_000
+CENTURY_DAYS = 36_525
 YEAR_1990_UNIX_S, YEAR_2100_UNIX_S = 631_152_000, 4_102_444_800
 
 MEASUREMENT_RULES = (
@@ -38,10 +39,15 @@ CYCLE_RULES = (
     Rule("temperature_c", -100, 300),
 )
 
+# For a cell in storage, in place of the rule for `cycle`. It stands apart since other cells have no such column.
+STORAGE_RULES = (Rule("elapsed_days", 0, CENTURY_DAYS, required=True),)
+
 CELL_RULES = (
     Rule("nominal_capacity_ah", 1e-9, 1e5),
     Rule("temperature_c", -100, 300),
     Rule("eol_threshold", 0.01, 0.999),
+    Rule("storage_soc", 0, 1),
+    Rule("target_life", 1, LARGEST_CYCLE),
 )
 
 # What instruments write for "no reading", whatever the decimal point's place.

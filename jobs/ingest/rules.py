@@ -7,7 +7,7 @@ import numpy as np
 
 from schemas.frames import Array
 from schemas.logs import CURRENT, VOLTAGE, Reading, RefusalError
-from schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, Rule
+from schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, STORAGE_RULES, Rule
 
 WHOLE_NUMBERS = {"cycle", "cycle_count", "step_index"}
 # Above any single cell, so that a half cell's swing from 0.1 to 3 V is no spike.
@@ -25,7 +25,7 @@ def check_log(reading: Reading) -> None:
 
 
 def check_cycles(reading: Reading) -> None:
-    broken = _apply(CYCLE_RULES, reading)
+    broken = _apply((*CYCLE_RULES, *STORAGE_RULES), reading)
     if "discharge_capacity_ah" in reading.columns:
         broken["capacity_sentinel"] = _sentinels(reading.columns["discharge_capacity_ah"])
     reading.reject(broken | _unnamed(reading))

@@ -29,7 +29,8 @@ def health_basis(cycles: Frame, declared: Mapping[str, Any], life: LifeSettings)
     basis, why = _better_kind(cycles)
     columns = {name: cycles[name] for name in cycles if name in ("discharge_capacity_ah", "cutoff_v", "temperature_c")}
     used = take(columns, cycles["kind"] == basis)
-    early_ah = median(used["discharge_capacity_ah"][:EARLY_CYCLES])
+    ages = cycles.get("elapsed_days", cycles["cycle"])[cycles["kind"] == basis]
+    early_ah = median(used["discharge_capacity_ah"][ages < ages[0] + EARLY_CYCLES])
     row |= {"soh_basis": basis, "soh_basis_reason": why}
     if _is_fixed_throughput(used):
         why = "Every discharge takes out the same charge, which hides fade. Add full-depth check-ups."

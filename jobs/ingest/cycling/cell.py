@@ -10,15 +10,14 @@ import numpy as np
 from jobs.ingest.cycling.basis import health_basis, reuse_reason
 from jobs.ingest.cycling.cycles import cut_cycles, discharge_curves
 from jobs.ingest.cycling.kinds import classify
+from jobs.ingest.cycling.merge import CAPACITY, merge_tables, with_table
 from jobs.ingest.cycling.order import join_steps
-from jobs.ingest.cycling.reported import CAPACITY, merge_tables
+from jobs.ingest.cycling.slips import without_leaps
 from schemas.frames import Array, Frame, concatenate, is_null, length, repeated, take
 from schemas.logs import Finding, Source
 from schemas.settings.life import LifeSettings
 from schemas.tables.ingest import CYCLES
 from schemas.tables.sources import DECLARED_FIELDS
-
-AGREEMENT = 0.02
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Cell:
     row: dict[str, Any]
     cycles: Frame
     curves: Frame
+    incremental_capacity: Frame
     sources: list[Source]
     findings: list[Finding]
 
@@ -44,7 +44,11 @@ def build_cell(
         rows, tables, found = merge_tables(tables, summaries)
         rows = rows and rows | {"source": rows["source"] + len(logs)}
         curves = curves or _reported_curves(rows)
-        cycles, repeats, disagreement = _with_reported(cycles, rows)
+        repeats, disagreement = np.zeros(0), []
+        if CAPACITY in rows:
+            rows["cycle"], leaps = without_leaps(rows["cycle"], rows[CAPACITY])
+            cycles, repeats, disagreement = with_table(cycles, _reported_cycles(rows))
+            found += leaps
         tables = [
             replace(table, rows_kept=max(0, table.rows_kept - int(np.sum(repeats == len(logs) + place))))
             for place, table in enumerate(tables)
@@ -63,7 +67,7 @@ def build_cell(
     row |= {"cell_id": cell_id, "state": declared.get("state") or "active", "cycle_count": length(cycles)}
     row["cycles_hash"] = _digest(cycles, curves)
     findings += contradictions + _findings_of(row, sources)
-    return Cell(row, cycles, curves, sources, [replace(finding, cell_id=cell_id) for finding in findings])
+    return Cell(row, cycles, curves, {}, sources, [replace(finding, cell_id=cell_id) for finding in findings])
 
 
 def _from_logs(logs: Sequence[Source], steps: Mapping[int, Frame]) -> tuple[Frame, Frame, list[Finding]]:
@@ -93,33 +97,13 @@ def _reported_curves(rows: Frame) -> Frame:
     return take(curves, (high == high[:1]) & (low == low[:1])) if len(high) else {}
 
 
-def _with_reported(logged: Frame, rows: Frame) -> tuple[Frame, Array, list[Finding]]:
-    """A table adds the cycles that no log holds. Returns also the source of each row that it repeats."""
-    if CAPACITY not in rows:
-        return logged, np.zeros(0), []
+def _reported_cycles(rows: Frame) -> Frame:
+    """The rows that have a capacity, each with its kind: the table's own word for it, if it gives one."""
     rows = take({name: values for name, values in rows.items() if values.ndim == 1}, ~np.isnan(rows[CAPACITY]))
     kinds = classify(rows)[0]
     if "kind" in rows:
         kinds = np.where(is_null(rows["kind"]) | (rows[CAPACITY] <= 0), kinds, rows["kind"])
-    rows["kind"] = kinds
-    if not logged:
-        return rows, np.zeros(0), []
-    # A table counts as the cycler does, which may begin at zero.
-    numbers = logged.get("cycler_cycle", logged["cycle"])
-    numbers = numbers if np.all(np.diff(numbers) > 0) else logged["cycle"]
-    rows["cycle"] = rows["cycle"] + (logged["cycle"][0] - numbers[0])
-    shared, ours, theirs = np.intersect1d(logged["cycle"], rows["cycle"], return_indices=True)
-    differ = np.abs(logged[CAPACITY][ours] - rows[CAPACITY][theirs]) > AGREEMENT * logged[CAPACITY][ours]
-    differ &= logged["kind"][ours] != "partial"
-    findings = []
-    if differ.any():
-        detail = (
-            f"A per-cycle table and the raw logs disagree, first in cycle {shared[differ][0]:.0f}; the logs are used."
-        )
-        findings.append(Finding("cell_table_disagrees", "warning", detail, "Check the table.", int(differ.sum())))
-    numeric = {name: values.astype(float) if values.dtype.kind in "bi" else values for name, values in logged.items()}
-    joined = concatenate([numeric, take(rows, ~np.isin(rows["cycle"], shared))])
-    return take(joined, np.argsort(joined["cycle"], kind="stable")), rows["source"][theirs], findings
+    return rows | {"kind": kinds}
 
 
 def _efficiency(cycles: Frame) -> Array:

@@ -33,7 +33,7 @@ class ContradictionError(Exception):
 def reconcile(sources: Sequence[Source], load: Load) -> Iterator[Verdict]:
     """The same for the same files, in whatever order they arrived. Reads no samples where nothing has changed."""
     for group in _groups(sources):
-        whole = stable_id(*((source.origin_id, source.clock_shift_s) for source in group))
+        whole = stable_id(*((source.origin_id, source.rows, source.clock_shift_s) for source in group))
         if all(source.conflict and source.compared_id == whole for source in group):
             yield from map(Verdict, group)
             continue
@@ -71,7 +71,7 @@ def _compare_in_order(group: list[Source], load: Load) -> Iterator[Verdict]:
     for place, source in enumerate(group):
         if place or source.clock_shift_s:
             compared = stable_id(
-                *((s.origin_id, s.clock_shift_s) for s in group[max(0, place - 1) : place + 1]), compared
+                *((s.origin_id, s.rows, s.clock_shift_s) for s in group[max(0, place - 1) : place + 1]), compared
             )
         rivals = [owner for owner in owners[-MOST_COMPARISONS:] if _may_overlap(source, owner)]
         if source.compared_id == compared and not source.conflict:

@@ -33,7 +33,7 @@ def settle_voltage(reading: Reading) -> None:
     if (1000 if unitless else 2000) < typical < 6000:
         reading.columns[VOLTAGE] = reading.columns[VOLTAGE] / 1000
         reading.note("voltage_unit", f"`{header}` is about {typical:.0f}, so it is read as millivolts.")
-    elif unitless and typical > 6:
+    elif unitless and typical > 100:
         raise RefusalError(f"`{header}` names no unit, and {typical:.4g} could be volts or millivolts. {UNIT_FIX}.")
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned, usual_interval
+from jobs.ingest.cycling.slips import mistyped_dates
 from schemas.frames import Array, take
 from schemas.logs import CLOCK, STEP_TIME, TIME, VOLTAGE, Reading, RefusalError
 
@@ -19,6 +20,8 @@ def settle_time(reading: Reading) -> bool:
     """Returns whether the unit of the test time is beyond doubt."""
     if CLOCK in reading.columns and np.isnan(reading.columns[CLOCK]).all():
         del reading.columns[CLOCK]
+    if CLOCK in reading.columns:
+        _drop_mistyped_dates(reading)
     if TIME not in reading.columns and CLOCK in reading.columns:
         reading.reject({"clock_unreadable": np.isnan(reading.columns[CLOCK])})
         _put_in_order(reading)
@@ -40,6 +43,15 @@ def settle_time(reading: Reading) -> bool:
 def clocks_may_change(unix_s: float) -> bool:
     """Whether a local time lies in the small hours of a month in which clocks change."""
     return (unix_s + HOUR_S) % DAY_S < 6 * HOUR_S and datetime.fromtimestamp(unix_s, UTC).month in (3, 4, 9, 10, 11)
+
+
+def _drop_mistyped_dates(reading: Reading) -> None:
+    mistyped = mistyped_dates(reading.columns[CLOCK])
+    if count := int(np.count_nonzero(mistyped)):
+        date = datetime.fromtimestamp(reading.columns[CLOCK][mistyped][0], UTC)
+        reading.columns[CLOCK] = np.where(mistyped, np.nan, reading.columns[CLOCK])
+        detail = f"The date {date:%Y-%m-%d} is far from those of the rows around it, and is not used."
+        reading.note("date_mistyped", detail, "Check the cycler's clock.", count)
 
 
 def _time_from_step_time(reading: Reading) -> None:

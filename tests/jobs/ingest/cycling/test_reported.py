@@ -103,3 +103,64 @@ def test_curves_may_come_in_a_table_of_their_own(load_files):
     assert (curve["cycle"], curve["voltage_high_v"], curve["voltage_low_v"]) == (2, 3.5, 2.0)
     assert curve["capacity_ah"] == pytest.approx(np.interp(np.linspace(0, 1.5, 50), [0, 0.5, 1.5], [0, 1, 1.09]))
     assert loaded.full_ah == AH
+
+
+def test_two_rising_rows_are_no_running_total(load_files):
+    loaded = load_files({"a.csv": "cycle,discharge_capacity_ah\n1,0.75\n2,1.66\n"})
+
+    assert loaded.column("discharge_capacity_ah") == [0.75, 1.66]
+
+
+def test_the_early_capacity_of_sparse_check_ups_is_the_first(load_files):
+    cell = load_files({"a.csv": TABLE.assign(cycle=range(1, 600, 100))}).cells["a"]
+
+    assert cell["nominal_capacity_ah"] == AH[0]
+
+
+def test_check_ups_in_storage_are_numbered_by_day_over_all_tables(load_files):
+    stored = pd.DataFrame({"elapsed_days": [0, 7.5, 30, 60, 90, 120], "discharge_capacity_ah": AH})
+    loaded = load_files({"a/1.csv": stored.iloc[[4, 0, 2]], "a/2.csv": stored.iloc[[1, 2, 3, 5]]})
+
+    assert (loaded.column("cycle"), loaded.full_ah) == ([1, 2, 3, 4, 5, 6], AH)
+    assert loaded.column("elapsed_days") == list(stored.elapsed_days)
+
+
+LONG = pd.DataFrame({"cycle": range(1, 121), "discharge_capacity_ah": np.linspace(1.1, 1.05, 120)})
+
+
+@pytest.mark.parametrize(
+    ("rows", "added", "code"),
+    [
+        (slice(100, None), 9_000_000, "cell_cycle_leap"),
+        (slice(100, None), 1_000, "cell_cycle_leap"),
+        (slice(119, None), 9_000_000, "cell_cycle_leap"),
+        (slice(100, 100), 9_000_000, "cycle_mistyped"),
+        (slice(100, 100), -90, "cycle_mistyped"),
+        (slice(0, 0), 9_000_000, "cycle_mistyped"),
+    ],
+    ids=["for good", "by a digit", "the last row", "one row", "one row too low", "the first row"],
+)
+def test_a_slip_in_the_cycle_number_is_repaired(load_files, rows, added, code):
+    table = LONG.copy()
+    table.loc[rows, "cycle"] += added
+    loaded = load_files({"a.csv": table})
+
+    assert (loaded.column("cycle"), loaded.full_ah) == (list(LONG.cycle), pytest.approx(LONG.discharge_capacity_ah))
+    assert loaded.findings[code]["severity"] == "warning"
+
+
+def test_a_leap_in_which_the_cell_faded_is_reported_and_kept(load_files):
+    loaded = load_files({"a.csv": LONG.to_csv(index=False) + "1500,0.85\n"})
+
+    assert (loaded.column("cycle")[-1], "cell_cycle_leap" in loaded.findings) == (1500, True)
+
+
+@pytest.mark.parametrize(("row", "year"), [(20, 2062), (20, 2014), (0, 2042), (1, 2025), (119, 2025)])
+def test_a_mistyped_year_costs_that_date_alone(load_files, row, year):
+    dates = list(pd.date_range("2024-03-01", periods=120))
+    dates[row] = dates[row].replace(year=year)
+    loaded = load_files({"a.csv": LONG.assign(start_time=dates)})
+
+    assert [place for place, time in enumerate(loaded.column("start_time")) if time is None] == [row]
+    assert len(loaded.full_ah) == 120
+    assert str(year) in loaded.findings["date_mistyped"]["detail"]

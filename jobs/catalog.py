@@ -44,8 +44,8 @@ class Step:
     """Names a side branch. If one of its steps fails, the night goes on without the rest of the branch."""
     skip_if: str | None = None
     """`module:function`. Given the settings and a snapshot, it returns a reason to skip the step, or None."""
-    slow_import: str | None = None
-    """For an audit: a module to import in the background while the audited step works."""
+    warm_up: str | None = None
+    """For an audit: the `module:function` that starts its slow imports while the audited step works."""
     state_during: str = "running"
     state_after: str = "running"
     """The run's state in `runs` once the step has ended."""
@@ -57,15 +57,28 @@ class Step:
 
 INGEST = Sizing("jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb=550, driver_mb=500)
 TRAIN = Sizing("jobs.planning.work:fade_training", 0.5, 15, 0.01, 0.05, executor_mb=1000, driver_mb=800, trains="fade")
+VALIDATE = Sizing(start_up_s=15, driver_mb=800)
+FORECAST = Sizing(time_share=0.15)
+# Both models' branches write these.
+SHARED = ("accuracy", "quality_findings")
 
 # In the order of a night.
 STEPS = {
     step.name: step
     for step in (
         Step("stage", "jobs.ingest.stage:run", nightly=False, opens_run=True),
-        Step("ingest", "jobs.ingest.nightly:ingest", INGEST, state_after="loaded", opens_run=True),
+        Step("ingest", "jobs.ingest.nightly:ingest", INGEST, audit="validate", opens_run=True),
+        Step(
+            "validate",
+            "jobs.validate.step:validate",
+            VALIDATE,
+            nightly=False,
+            warm_up="jobs.validate.warm_up:start",
+            state_after="loaded",
+        ),
         Step("train", "jobs.fade.train:run", TRAIN, backfills=True),
-        Step("forecast", "jobs.fade.forecast:run", Sizing(time_share=0.15), backfills=True, state_after="finished"),
+        Step("forecast", "jobs.fade.forecast:run", FORECAST, backfills=True, audit="check", unaudited_tables=SHARED),
+        Step("check", "jobs.validate.check:check", nightly=False, state_after="finished"),
         Step("publish", "jobs.publish.step:run", state_during="finished", state_after="finished"),
         Step("report", "jobs.runner.report:write", only_reads=True),
         Step("maintain", "jobs.maintain.step:run", nightly=False, state_after="finished"),

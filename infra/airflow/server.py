@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import socket
 import subprocess
 import time
@@ -12,9 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from infra.airflow.environment import airflow_environment
+from infra.processes import end_process_trees
 from schemas.errors import FadecastError, UsageError
 
 HOST = "127.0.0.1"
@@ -112,12 +110,5 @@ class AirflowServer:
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
     """Signals the whole tree, since tasks run in sessions of their own and must kill their applications."""
-    if process.poll() is not None:
-        return
-    root = psutil.Process(process.pid)
-    tree = [root, *root.children(recursive=True)]
-    for stop in (signal.SIGTERM, signal.SIGKILL):
-        for member in tree:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.send_signal(stop)
-        _, tree = psutil.wait_procs(tree, timeout=15)
+    if process.poll() is None:
+        end_process_trees([process.pid], grace_s=15)

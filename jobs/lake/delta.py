@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -12,6 +12,7 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Sc
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
+from infra.hdfs_address import client_uri
 from infra.storage import Location
 from jobs.lake.files import BOUNDED_COLUMNS, DataFile, in_cell_order
 from schemas.contract import Table
@@ -27,6 +28,7 @@ CONFIGURATION = {
     "delta.logRetentionDuration": "interval 7 days",
 }
 EMPTY_VERSION = 0
+VACUUM_COMMITS = ("VACUUM START", "VACUUM END")
 # Far longer than a commit takes, and shorter than HDFS's lease of a minute.
 ABANDONED_AFTER_S = 30
 
@@ -41,7 +43,7 @@ class DeltaLog:
     def __init__(self, table: Table, folder: Location, version: int | None = None) -> None:
         self.table, self.folder = table, folder
         with self._explained():
-            self._delta = DeltaTable(_address(folder), version=version)
+            self._delta = _opened(_address(folder), version)
 
     @classmethod
     def newest(cls, table: Table, folder: Location) -> "DeltaLog | None":
@@ -99,12 +101,14 @@ class DeltaLog:
     def vacuum(self, retention_hours: int) -> int:
         """Deletes unused files, abandoned attempts and old log entries. Returns how many data files went."""
         with self._explained():
+            # The log goes first. A vacuum adds versions, and a checkpoint at one of those would let the clean-up
+            # delete the version that `runs` still names.
+            self._delta.create_checkpoint()
+            self._delta.cleanup_metadata()
             deleted = self._delta.vacuum(
                 retention_hours, dry_run=False, enforce_retention_duration=False, full=True,
                 commit_properties=NO_RETRIES, post_commithook_properties=KEEP_LOGS,
             )  # fmt: skip
-            self._delta.create_checkpoint()
-            self._delta.cleanup_metadata()
         for attempt in self.folder.children():
             if attempt.name.startswith("attempt-") and not attempt.children():
                 attempt.remove()
@@ -151,8 +155,26 @@ class DeltaLog:
             ) from error
 
 
+def _opened(address: str, version: int | None) -> DeltaTable:
+    """The table at `version`, or, if that has lost its log, at the vacuum right after it, which has the same rows.
+
+    Maintenance in fadecast 0.1 could delete that log and then fail before it recorded the vacuum.
+    """
+    try:
+        return DeltaTable(address, version=version)
+    except DeltaError:
+        if version is None:
+            raise
+        operations = {commit["version"]: commit.get("operation") for commit in DeltaTable(address).history()}
+        for later, operation in enumerate(VACUUM_COMMITS, version + 1):
+            if operations.get(later) == operation:
+                with suppress(DeltaError):
+                    return DeltaTable(address, version=later)
+        raise
+
+
 def _address(folder: Location) -> str:
-    return f"file://{quote(folder.uri)}" if folder.is_local else folder.uri
+    return f"file://{quote(folder.uri)}" if folder.is_local else client_uri(folder.uri)
 
 
 def _statistics(file: DataFile) -> str:

@@ -25,6 +25,8 @@ class Draft(BaseModel):
     tables: dict[str, DraftedTable] = {}
     run_changes: dict[str, Any] = {}
     """To the run's row of `runs`."""
+    is_rejected: bool = False
+    """Whether its step must run again before another audit."""
 
     @classmethod
     def find(cls, root: Location, run_id: str, step: str) -> Self | None:

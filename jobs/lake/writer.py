@@ -65,10 +65,12 @@ class Writer(Snapshot):
     def replace(self, table: Table, rows: pa.Table) -> None:
         self.commit(table, [self.staging(table).write(rows)] if rows.num_rows else [], self.data_files(table))
 
-    def delete(self, table: Table, column: str, values: Collection[str]) -> None:
-        """Drops the rows whose `column` is one of `values`, rewriting only the files that hold some."""
+    def delete(self, table: Table, column: str, values: Collection[str], only: pc.Expression | None = None) -> None:
+        """Drops the rows whose `column` is one of `values` and that meet `only`. Rewrites just their files."""
         reader, staging = self.reader(table).narrowed(column, values), self.staging(table)
         is_doomed = pc.field(column).isin(pa.array(values, pa.string()))
+        if only is not None:
+            is_doomed &= only
         add, remove = [], []
         for file in reader.files:
             kept = reader.only([file]).read(where=~is_doomed)
@@ -101,6 +103,10 @@ class Writer(Snapshot):
             draft.run_changes |= {name: value for name, value in self.run.items() if value != row_before[name]}
             self.run.update(row_before)
             self._draft = None
+
+    def without_draft(self) -> Snapshot:
+        """The tables as they are committed now."""
+        return Snapshot(self.root, dict(self.versions))
 
     def can_commit(self, draft: Draft) -> bool:
         """False if its tables have changed since it began, or if a vacuum has taken its new files for abandoned."""
@@ -137,7 +143,7 @@ class Writer(Snapshot):
 
     def vacuum(self, retention_hours: int) -> int:
         """Saves, then deletes the files that no version within the retention needs. Returns their number."""
-        self.save()
+        self.save()  # From here on `runs` names each table's newest version, whose log entries are never deleted.
         deleted = 0
         for name, log in self._logs.items():
             self._ledger.require_unchanged()

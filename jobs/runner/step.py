@@ -1,15 +1,12 @@
 """Runs one step in this process. The changes of an audited step go to a draft, which its audit commits."""
 
 import contextlib
-import importlib
 import json
 import pkgutil
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
 
 from infra.storage import Location
 from jobs.catalog import STEPS, Step
@@ -57,13 +54,13 @@ def one_line(error: BaseException) -> str:
 def _current_draft(run: Run, step: Step, writer: Writer) -> Draft | None:
     """The step's draft, if it has one. If the lake has changed under it, the step is first run again."""
     draft = Draft.find(writer.root, run.run_id, step.name)
-    if draft is None or writer.can_commit(draft):
+    if draft is None or (not draft.is_rejected and writer.can_commit(draft)):
         return draft
     if step.branch:
         return None
     if run.settings.spark.on_yarn and not run.submitted:
-        raise FadecastError(f"The lake has changed since {step.name} ran. Run {step.name} again, then {step.audit}.")
-    run.say(f"{step.audit}: The lake has changed since {step.name} ran, so that runs again first.")
+        raise FadecastError(f"What {step.name} wrote is out of date. Run {step.name} again, then {step.audit}.")
+    run.say(f"{step.audit}: What {step.name} wrote is out of date, so it runs again first.")
     _call(run, step, writer, [], planned=False)
     return Draft.find(writer.root, run.run_id, step.name)
 
@@ -74,8 +71,8 @@ def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bo
 
     settings = _frozen_settings(run, step, writer)
     context = StepContext(step.name, settings, run.inbox, writer, say, submitted=run.submitted, drafts=drafts)
-    if step.audit and not run.defer_audit and (module := STEPS[step.audit].slow_import):
-        context.warm_up = partial(_import_in_background, module)
+    if step.audit and not run.defer_audit and (warm_up := STEPS[step.audit].warm_up):
+        context.warm_up = pkgutil.resolve_name(warm_up)
     if (writer.run["step"], writer.run["state"]) != (step.name, step.state_during):
         writer.run.update(step=step.name, state=step.state_during)
         writer.save()
@@ -109,10 +106,6 @@ def _write_draft(step: Step, context: StepContext) -> None:
     draft.store(lake.root)
     for table in (table for table in ALL_TABLES if table.name in draft.tables):
         context.counts[f"{table.name}_rows"] = sum(file.rows for file in draft.tables[table.name].files)
-
-
-def _import_in_background(module: str) -> None:
-    threading.Thread(target=importlib.import_module, args=(module,)).start()
 
 
 def _frozen_settings(run: Run, step: Step, writer: Writer) -> Settings:

@@ -1,120 +1,74 @@
-"""The Great Expectations suites that gate a batch. A fault in one file is for the row rules, not for these."""
+"""Expectations as plain data, and the site's own, read from the TOML files in the home's `expectations` folder."""
 
-from collections.abc import Iterable
-from pathlib import Path
+import difflib
+import tomllib
+from dataclasses import dataclass
 from typing import Any
 
-import great_expectations as gx
-import pyarrow as pa
-from great_expectations import expectations as gxe
-from great_expectations.data_context.types.base import (
-    DataContextConfig,
-    InMemoryStoreBackendDefaults,
-    ProgressBarsConfig,
-)
-from great_expectations.expectations.expectation import Expectation
-
-from schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, Rule
+from jobs.validate.results import BUILT_IN
+from schemas.errors import UsageError
 from schemas.settings.gate import GateSettings
+from schemas.tables import decisions, forecasts, state
+from schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS
 
-# With fewer files, "most of them" says nothing about the batch as a whole.
-FEWEST_FILES_FOR_A_PATTERN = 5
-
-
-def failures(files: pa.Table, frames: dict[str, Any], settings: GateSettings, docs: Path) -> list[str]:
-    """Validates the file ledger with pandas and the Spark `frames` by table name. Writes Data Docs into `docs`."""
-    context = _quiet_context(docs)
-    # `persist` and `spark_config` stay off: the first leaks cached frames, the second can stop the session.
-    spark, pandas = context.data_sources.add_spark("spark", persist=False), context.data_sources.add_pandas("pandas")
-    ledger = _ledger_frame(files)
-    suites = {"cycles": _cycle_suite, "measurements": lambda: _within_rules(MEASUREMENT_RULES)}
-    found = _validate(context, pandas, "files", ledger, _file_suite(ledger, settings)) if len(ledger) else []
-    for name, frame in frames.items():
-        found += _validate(context, spark, name, frame, suites[name]())  # type: ignore[no-untyped-call]
-    context.build_data_docs()
-    return found
+VALIDATED_TABLES = (FILES, CELLS, CYCLES, MEASUREMENTS)
+CHECKED_TABLES = tuple(
+    table
+    for table in (*forecasts.TABLES, *decisions.TABLES, *state.TABLES)
+    if table.published and table not in forecasts.HISTORIES
+)
+SEVERITIES = ("warning", "error")
 
 
-def _ledger_frame(files: pa.Table) -> Any:
-    ledger = files.to_pandas().query("status in ('loaded', 'duplicate')")
-    accounted = ledger[["rows_loaded", "rows_quarantined", "rows_duplicate"]].sum(axis=1)
-    return ledger.assign(
-        rows_unaccounted=ledger.rows_read.fillna(0) - accounted,
-        quarantined_share=(ledger.rows_quarantined / ledger.rows_read).fillna(0),
-    )
+@dataclass(frozen=True)
+class Expectation:
+    """One of Great Expectations' expectations, described without the seconds that importing it takes."""
+
+    table: str
+    name: str
+    description: str
+    type: str
+    arguments: dict[str, Any]
+    action: str
+    severity: str = "error"
+    suite: str = BUILT_IN
 
 
-def _file_suite(ledger: Any, settings: GateSettings) -> list[Expectation]:
-    suite: list[Expectation] = [
-        gxe.ExpectColumnValuesToBeUnique(column="path", description="each file is listed once"),
-        gxe.ExpectColumnValuesToBeBetween(
-            column="rows_unaccounted",
-            min_value=0,
-            max_value=0,
-            description="rows read = loaded + quarantined + duplicate",
-        ),
-    ]
-    if len(ledger) >= FEWEST_FILES_FOR_A_PATTERN:
-        share = settings.max_quarantined_share
-        suite.append(
-            gxe.ExpectColumnValuesToBeBetween(
-                column="quarantined_share",
-                max_value=share,
-                mostly=0.5,
-                description=f"most files lose at most {share:.0%} of their rows to quarantine",
-            )
-        )
-    return suite
+def site_expectations(gate: GateSettings) -> list[Expectation]:
+    return [expectation for file, text in gate.site_files.items() for expectation in _read(file, text)]
 
 
-def _cycle_suite() -> list[Expectation]:
-    return [
-        gxe.ExpectCompoundColumnsToBeUnique(column_list=["cell_id", "cycle"], description="each cycle is stored once"),
-        gxe.ExpectColumnValuesToBeInSet(
-            column="kind", value_set=["regular", "reference", "partial"], description="each cycle has a known kind"
-        ),
-        *_within_rules(CYCLE_RULES),
-    ]
+def _read(file: str, text: str) -> list[Expectation]:
+    place = f"expectations/{file}"
+    if not file.lower().endswith(".toml"):
+        raise UsageError(f"{place} is not a .toml file, so it would be ignored. Write it as TOML, or move it away.")
+    try:
+        entries_by_table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{place} is not valid TOML: {error}. Correct the file.") from None
+    known = [table.name for table in (*VALIDATED_TABLES, *CHECKED_TABLES)]
+    expectations = []
+    for table, entries in entries_by_table.items():
+        if table not in known:
+            raise UsageError(f"{place} names the table `{table}`, which is not audited. {suggestion(table, known)}")
+        for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
+            expectations.append(_expectation(file, table, f"{table}_{number}", entry))
+    return expectations
 
 
-def _within_rules(rules: Iterable[Rule]) -> list[Expectation]:
-    return [
-        gxe.ExpectColumnValuesToBeBetween(
-            column=rule.column, min_value=rule.low, max_value=rule.high, description=f"{rule.column} is in range"
-        )
-        for rule in rules
-        if rule.low is not None or rule.high is not None
-    ]
+def _expectation(file: str, table: str, name: str, entry: object) -> Expectation:
+    place = f"expectations/{file}"
+    if not isinstance(entry, dict) or not isinstance(entry.get("type"), str):
+        raise UsageError(f'In {place}, each [[{table}]] needs a `type`, such as "expect_column_values_to_be_between".')
+    arguments = dict(entry)
+    kind, severity = arguments.pop("type"), arguments.pop("severity", "error")
+    if severity not in SEVERITIES:
+        raise UsageError(f'In {place}, `severity` must be "warning" or "error".')
+    as_written = f"{kind}({', '.join(f'{key}={value}' for key, value in arguments.items())})"
+    description = str(arguments.pop("description", as_written)).rstrip(".")
+    return Expectation(table, name, description, kind, arguments, f"Correct the data, or {place}.", severity, file)
 
 
-def _quiet_context(docs: Path) -> Any:
-    site = {
-        "class_name": "SiteBuilder",
-        "show_how_to_buttons": False,
-        "store_backend": {"class_name": "TupleFilesystemStoreBackend", "base_directory": str(docs)},
-        "site_index_builder": {"class_name": "DefaultSiteIndexBuilder"},
-    }
-    config = DataContextConfig(
-        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        data_docs_sites={"batch": site},
-        progress_bars=ProgressBarsConfig(globally=False),
-        analytics_enabled=False,
-    )
-    return gx.get_context(project_config=config, mode="ephemeral")
-
-
-def _validate(context: Any, source: Any, name: str, frame: Any, expectations: list[Expectation]) -> list[str]:
-    batch = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe("batch")
-    suite = context.suites.add(gx.ExpectationSuite(name, expectations))
-    validation = context.validation_definitions.add(gx.ValidationDefinition(name=name, data=batch, suite=suite))
-    # Counting the failing rows costs further Spark jobs, so that is done only once something has failed.
-    outcome = validation.run(batch_parameters={"dataframe": frame}, result_format="BOOLEAN_ONLY")
-    if not outcome.success:
-        outcome = validation.run(batch_parameters={"dataframe": frame}, result_format="SUMMARY")
-    return [_explain(name, result) for result in outcome.results if not result.success]
-
-
-def _explain(table: str, result: Any) -> str:
-    count = result.result.get("unexpected_count")
-    seen = "it could not be checked" if count is None else f"{count:,} rows of `{table}` say otherwise"
-    return f"expected that {result.expectation_config.description}, but {seen}"
+def suggestion(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word, known, n=1)
+    return f"Did you mean `{close[0]}`?" if close else "docs/validation.md lists what there is."

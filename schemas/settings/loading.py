@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,13 @@ from schemas.settings.section import Section
 SETTINGS_FILE = "fadecast.toml"
 PREFIX = "FADECAST_"
 NOT_SETTINGS = {"FADECAST_HOME", "FADECAST_TEST_DATA", "FADECAST_EXECUTABLE"}
+# Kubernetes sets these in every pod for each service named fadecast or fadecast-something. Settings have `__`.
+SERVICE_LINK = re.compile(
+    r"FADECAST(_[A-Z0-9]+)*?_(SERVICE_HOST|SERVICE_PORT(_[A-Z0-9]+)*|PORT(_\d+_[A-Z]+(_[A-Z]+)?)?)"
+)
+EXPECTATIONS_FOLDER = "expectations"
+# Hidden files, editors' backups and notes.
+NOT_EXPECTATIONS = re.compile(r"[.#].*|.*(~|\.(md|txt|bak))|readme", re.IGNORECASE)
 
 
 def load_settings(home: Path, environment: Mapping[str, str] = os.environ) -> Settings:
@@ -25,8 +33,10 @@ def load_settings(home: Path, environment: Mapping[str, str] = os.environ) -> Se
     home = home.expanduser().absolute()
     values = _read_file(home / SETTINGS_FILE)
     for variable, text in sorted(environment.items()):
-        if variable.startswith(PREFIX) and variable not in NOT_SETTINGS:
+        if variable.startswith(PREFIX) and variable not in NOT_SETTINGS and not SERVICE_LINK.fullmatch(variable):
             _override(values, variable, text)
+    if (site_files := _expectation_files(home)) and isinstance(values.setdefault("gate", {}), dict):
+        values["gate"]["site_files"] = site_files
     try:
         return Settings.model_validate(values | {"home": home})
     except ValidationError as error:
@@ -44,6 +54,16 @@ def _read_file(path: Path) -> dict[str, Any]:
     if "home" in values:
         raise UsageError(f"`home` cannot be set in {path}. Use --home or FADECAST_HOME.")
     return values
+
+
+def _expectation_files(home: Path) -> dict[str, str]:
+    """Only as text: a mistake in one stops the audits, and no other command."""
+    files = (file for file in sorted(home.glob(f"{EXPECTATIONS_FOLDER}/*")) if file.is_file())
+    return {
+        file.name: file.read_text(encoding="utf-8-sig", errors="replace")
+        for file in files
+        if not NOT_EXPECTATIONS.fullmatch(file.name)
+    }
 
 
 def _override(values: dict[str, Any], variable: str, text: str) -> None:

@@ -20,7 +20,7 @@ def _lines(section: type[Section], title: str) -> list[str]:
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             nested += _lines(field.annotation, f"{title}.{name}".lstrip("."))
-        elif not field.is_required():
+        elif field.repr and not field.is_required():
             default = to_jsonable_python(field.get_default(call_default_factory=True))
             lines += [*_comment(field.description), f"# {name} = {_toml(default)}".rstrip(), ""]
     return lines + nested

@@ -1,8 +1,19 @@
 import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
 
 from infra.cache import cache_folder
 from jobs.lake import Lake
+from jobs.lake.delta import KEEP_LOGS
+from jobs.runner.night import changing_by_hand
 from schemas.tables.forecasts import CELL_STATUS, FORECAST_HISTORY
+from schemas.tables.ingest import CELLS
 from schemas.tables.runs import RUNS
 from tests.made_up_runs import store_run
 
@@ -53,3 +64,49 @@ def test_old_compiled_code_goes_and_the_rest_of_the_cache_stays(settings, fadeca
 
     assert fadecast("job", "maintain")[0] == 0
     assert [file.exists() for file in files] == [False, True, True]
+
+
+@pytest.fixture
+def week_old_table(settings, home, monkeypatch):
+    """At version 18, so that the two commits of a vacuum reach a checkpoint."""
+    monkeypatch.setenv("FADECAST_STORAGE__VACUUM_DAYS", "0")
+    with changing_by_hand(settings, "fill") as lake:
+        for number in range(18):
+            lake.replace(CELLS, CELLS.from_rows([{"cell_id": str(number), "state": "active", "soh_basis": "none"}]))
+    for entry in (home / "lake" / "cells" / "_delta_log").iterdir():
+        os.utime(entry, (time.time() - 8 * 86_400,) * 2)
+    return home / "lake" / "cells"
+
+
+def assert_the_lake_works(settings, fadecast):
+    assert [row["cell_id"] for row in Lake.of(settings).snapshot().rows(CELLS)] == ["17"]
+    assert fadecast("job", "maintain")[0] == 0
+    assert [row["cell_id"] for row in Lake.of(settings).snapshot().rows(CELLS)] == ["17"]
+
+
+def test_a_kill_between_a_vacuum_and_its_record_leaves_the_recorded_version(week_old_table, settings, home, fadecast):
+    kill_after_vacuum = """
+import os, signal, sys
+from jobs.cli.main import main
+from jobs.lake.delta import DeltaLog
+vacuum = DeltaLog.vacuum
+DeltaLog.vacuum = lambda *arguments: (vacuum(*arguments), os.kill(os.getpid(), signal.SIGKILL))
+main(["job", "maintain", "--home", sys.argv[1]])
+"""
+    assert subprocess.run([sys.executable, "-c", kill_after_vacuum, home], check=False).returncode == -signal.SIGKILL
+
+    assert (Lake.of(settings).snapshot().versions["cells"], DeltaTable(week_old_table).version()) == (18, 20)
+    assert DeltaTable(week_old_table, version=18).version() == 18
+    assert_the_lake_works(settings, fadecast)
+    assert not (week_old_table / "_delta_log" / f"{1:020}.json").exists()
+
+
+def test_a_lake_that_the_first_release_locked_that_way_recovers(week_old_table, settings, fadecast):
+    table = DeltaTable(week_old_table)
+    table.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True, post_commithook_properties=KEEP_LOGS)
+    table.create_checkpoint()
+    table.cleanup_metadata()
+    with pytest.raises(DeltaError):
+        DeltaTable(week_old_table, version=18)
+
+    assert_the_lake_works(settings, fadecast)

@@ -1,0 +1,81 @@
+"""The `check` step: judges the drafted forecasts, and commits those that pass."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobs.catalog import STEPS
+from jobs.context import RecordedError, StepContext
+from jobs.lake import Draft, Snapshot
+from jobs.validate.forecasts import no_lurch, one_status_each, sound_quantiles
+from jobs.validate.holding import held_findings, hold_back_forecasts, replace_findings
+from jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
+from jobs.validate.suites import CHECKED_TABLES, site_expectations
+from schemas.contract import Table
+from schemas.tables import ALL_TABLES
+from schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY, FORECAST, FORECAST_HISTORY
+from schemas.tables.ingest import CELLS
+
+
+def check(context: StepContext) -> None:
+    if not context.drafts:
+        context.say("Nothing of this run awaits a check.")
+    for draft in context.drafts:
+        if not (why := _check(context, draft)):
+            continue
+        error = (
+            f"The new forecasts failed their check, so the earlier ones stay. {why} "
+            "To accept them as they are, run once with `gate.enforce = false`."
+        )
+        if STEPS[draft.step].branch is None:
+            raise RecordedError(error)
+        context.note("step_errors", draft.step, error)
+        context.say(f"The night goes on without {draft.step}. {error}")
+
+
+def _check(context: StepContext, draft: Draft) -> str:
+    """Commits the draft if it passes. Otherwise returns why it failed."""
+    lake = context.writer
+    stored = lake.without_draft()
+    with lake.drafting(draft):
+        results = apply_settings(judge(context, draft, stored), context.settings.gate, lake.reader(CELLS).rows)
+        if held := cells_to_hold(results):
+            hold_back_forecasts(lake, stored, [table for table in ALL_TABLES if table.name in draft.tables], held)
+    record(context, draft.step, results)
+    if why := failures(results):
+        return why
+    lake.commit_draft(draft)
+    if not _is_backfill(draft):
+        code = f"{draft.step}_held_back"
+        replace_findings(context, pc.field("code") == code, held_findings(code, held))
+    return ""
+
+
+def judge(context: StepContext, draft: Draft, stored: Snapshot) -> list[Result]:
+    gate, new = context.settings.gate, _new_rows(context, draft)
+    built_in = [sound_quantiles(table, rows) for table, rows in new.items()]
+    if CELL_STATUS in new:
+        statuses = new[CELL_STATUS].to_pylist()
+        built_in.append(one_status_each(statuses, stored.read(CELLS, ["cell_id"])["cell_id"].to_pylist()))
+        if not _is_backfill(draft):
+            built_in.append(no_lurch(statuses, stored.rows(CELL_STATUS), gate))
+    results = [result for result in built_in if result]
+    expectations = site_expectations(gate)
+    wanted = {expectation.table for expectation in expectations}
+    if frames := {table.name: rows.to_pandas() for table, rows in new.items() if table.name in wanted}:
+        from jobs.validate.evaluation import evaluate
+
+        results += evaluate(expectations, frames, context.run_folder / f"data_docs_{draft.step}")
+    return results
+
+
+def _new_rows(context: StepContext, draft: Draft) -> dict[Table, pa.Table]:
+    lake = context.writer
+    if not _is_backfill(draft):
+        return {table: lake.read(table) for table in CHECKED_TABLES if table.name in draft.tables}
+    histories = {FORECAST: FORECAST_HISTORY, CELL_STATUS: CELL_STATUS_HISTORY}
+    return {table: lake.reader(past).read_matching("run_id", [context.run_id]) for table, past in histories.items()}
+
+
+def _is_backfill(draft: Draft) -> bool:
+    """A backfill adds to the histories and leaves the newest forecasts alone."""
+    return CELL_STATUS_HISTORY.name in draft.tables and CELL_STATUS.name not in draft.tables

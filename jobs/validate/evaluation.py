@@ -1,0 +1,138 @@
+"""Runs expectations with Great Expectations, and finds the cells that break them. Importing this takes seconds."""
+
+import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from infra.storage import Location
+from jobs.validate.results import Result, some_of
+from jobs.validate.suites import Expectation, suggestion
+from schemas.errors import UsageError
+
+with warnings.catch_warnings(action="ignore"):  # It imports PySpark, which warns of pandas 3.
+    import great_expectations as gx
+    from great_expectations.data_context.types import base as gx_config
+    from great_expectations.expectations import registry
+
+# A result lists 200 failing rows at most, so the cells are found in rounds. More rounds than this mean a wide fault.
+MOST_ROUNDS = 50
+
+
+def evaluate(expectations: Sequence[Expectation], frames: Mapping[str, Any], data_docs: Location) -> list[Result]:
+    """Judges pandas or Spark `frames`, by table name, and writes Great Expectations' own pages to `data_docs`."""
+    results = []
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        project = _project(scratch)
+        for table, frame in frames.items():
+            results += _evaluate_table(project, table, frame, [e for e in expectations if e.table == table])
+        project.build_data_docs()
+        data_docs.remove()
+        for entry in Location(scratch).walk():
+            if entry.path.endswith((".html", ".css")):  # The fonts and logos would be most of a small lake.
+                (data_docs / entry.path).write_bytes((Location(scratch) / entry.path).read_bytes())
+    return results
+
+
+def _evaluate_table(project: Any, table: str, frame: Any, expectations: list[Expectation]) -> list[Result]:
+    sources, is_pandas = project.data_sources, isinstance(frame, pd.DataFrame)
+    if is_pandas and frame.empty:
+        return []
+    # `persist` and `spark_config` stay off: the first leaks cached frames, the second can stop the session.
+    source = sources.add_pandas(table) if is_pandas else sources.add_spark(table, persist=False)
+    data = source.add_dataframe_asset(table).add_batch_definition_whole_dataframe("batch")
+    built = [_built(expectation, place, list(frame.columns)) for place, expectation in enumerate(expectations)]
+    suite = project.suites.add(gx.ExpectationSuite(table, built))
+    validation = project.validation_definitions.add(gx.ValidationDefinition(name=table, data=data, suite=suite))
+    # Listing the failing rows costs further passes, so that is done only for what has failed.
+    answers = validation.run(batch_parameters={"dataframe": frame}, result_format="BOOLEAN_ONLY").results
+    failed = {answer.expectation_config.meta["place"] for answer in answers if not answer.success}
+    if failed:
+        validation.run(batch_parameters={"dataframe": frame}, result_format="SUMMARY")  # For the Data Docs.
+    return [
+        _explained(expectation, built[place], data, frame)
+        if place in failed
+        else Result(expectation.name, expectation.description, "passed", suite=expectation.suite)
+        for place, expectation in enumerate(expectations)
+    ]
+
+
+def _built(expectation: Expectation, place: int, columns: list[str]) -> Any:
+    where = f"In expectations/{expectation.suite}"
+    types = registry.list_registered_expectation_implementations()
+    if expectation.type not in types:
+        raise UsageError(f"{where}, there is no type `{expectation.type}`. {suggestion(expectation.type, types)}")
+    arguments = expectation.arguments
+    for column in (str(arguments[key]) for key in ("column", "column_A", "column_B") if key in arguments):
+        if column not in columns:
+            raise UsageError(f"{where}, `{expectation.table}` has no column `{column}`. {suggestion(column, columns)}")
+    if "row_condition" in arguments:  # The one syntax that pandas and Spark share.
+        arguments = {"condition_parser": "great_expectations"} | arguments
+    labels = {"description": expectation.description, "meta": {"place": place}}
+    try:
+        return registry.get_expectation_impl(expectation.type)(**(arguments | labels))
+    except (ValueError, gx.exceptions.GreatExpectationsError) as error:
+        fault = " ".join(str(error).split())
+        raise UsageError(f"{where}, `{expectation.type}` has wrong arguments: {fault}. Correct the file.") from None
+
+
+def _explained(expectation: Expectation, built: Any, data: Any, frame: Any) -> Result:
+    key = next((column for column in ("cell_id", "path") if column in frame.columns), None)
+    seen = _rows_at_fault(built, data, frame, key)
+    observed, cells = seen.get("unexpected_count"), set[str]()
+    if observed is not None:
+        names = _named(seen, key)
+        if key == "cell_id" and expectation.severity == "error" and "mostly" not in expectation.arguments:
+            cells = _all_cells_at_fault(built, data, frame, names)
+        among = f", those of {some_of(cells or names)}" if names else ""
+        detail = f"It is broken by {observed:,} of {seen['element_count']:,} new rows of `{expectation.table}`{among}."
+    elif "observed_value" in seen:
+        value = seen["observed_value"]
+        observed = value if isinstance(value, int | float) else None
+        detail = f"The new rows of `{expectation.table}` give {str(value)[:200]}."
+    else:
+        detail = "It could not be evaluated; see that its arguments suit the column's type."
+    outcome: Any = "failed" if expectation.severity == "error" else "warned"
+    name, description, action = expectation.name, expectation.description, expectation.action
+    return Result(name, description, outcome, detail, action, observed, frozenset(cells), expectation.suite)
+
+
+def _all_cells_at_fault(built: Any, data: Any, frame: Any, first_found: set[str]) -> set[str]:
+    """The cells without which the expectation holds. Empty if there are too many to find."""
+    cells = set(first_found)
+    for _ in range(MOST_ROUNDS):
+        others = frame[~frame["cell_id"].isin(sorted(cells))]
+        if not (found := _named(_rows_at_fault(built, data, others, "cell_id"), "cell_id")):
+            return cells
+        cells |= found
+    return set()
+
+
+def _rows_at_fault(built: Any, data: Any, frame: Any, key: str | None) -> dict[str, Any]:
+    form: dict[str, Any] = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
+    if key:
+        form["unexpected_index_column_names"] = [key]
+    return dict(data.get_batch({"dataframe": frame}).validate(built, result_format=form).result)
+
+
+def _named(seen: dict[str, Any], key: str | None) -> set[str]:
+    return {row[key] for row in seen.get("unexpected_index_list") or ()} if key else set()
+
+
+def _project(data_docs: str) -> Any:
+    """A Great Expectations context that keeps nothing, shows no progress bars and sends no analytics."""
+    site = {
+        "class_name": "SiteBuilder",
+        "show_how_to_buttons": False,
+        "store_backend": {"class_name": "TupleFilesystemStoreBackend", "base_directory": data_docs},
+        "site_index_builder": {"class_name": "DefaultSiteIndexBuilder"},
+    }
+    config = gx_config.DataContextConfig(
+        store_backend_defaults=gx_config.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        data_docs_sites={"batch": site},
+        progress_bars=gx_config.ProgressBarsConfig(globally=False),
+        analytics_enabled=False,
+    )
+    return gx.get_context(project_config=config, mode="ephemeral")

@@ -1,0 +1,89 @@
+"""The built-in expectations of new forecasts. They use only Arrow, so a quiet night imports nothing slow."""
+
+import math
+from collections import Counter
+from itertools import combinations
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobs.lake.snapshot import Row
+from jobs.validate.results import Outcome, Result, some_of
+from schemas.contract import Table
+from schemas.settings.gate import GateSettings
+from schemas.tables.forecasts import FORECAST, PERCENTILES, STATUSES
+
+FIX_MODEL = "See `fadecast models show`; `fadecast models promote` brings an earlier model back. Then forecast again."
+# A cell for which all of these are as they were has had no new data.
+WHAT_IS_KNOWN = ("origin_cycle", "origin_days", "eol_soh")
+
+
+def one_status_each(statuses: list[Row], cell_ids: list[str]) -> Result:
+    counts = Counter(row["cell_id"] for row in statuses if row["status"] in STATUSES)
+    wrong = [cell_id for cell_id in cell_ids if counts[cell_id] != 1]
+    detail = f"Without one: {some_of(wrong)}." if wrong else None
+    outcome: Outcome = "failed" if wrong else "passed"
+    return Result("one_status_each", "Every cell has one status", outcome, detail, "Forecast again.", len(wrong))
+
+
+def sound_quantiles(table: Table, rows: pa.Table) -> Result | None:
+    """None for a table without quantiles. A null lies beyond the curve or is unknown, except for the SOH forecast."""
+    stems = [name.removesuffix("_p50") for name in rows.column_names if name.endswith("_p50")]
+    if not stems:
+        return None
+    is_unsound = pc.scalar(False)
+    for stem in stems:
+        columns = [name for p in PERCENTILES if (name := f"{stem}_p{p}") in rows.column_names]
+        for lower, higher in combinations(columns, 2):
+            is_unsound |= pc.field(lower) > pc.field(higher)
+        for name in columns:
+            if pa.types.is_floating(rows.schema.field(name).type):
+                is_unsound |= ~pc.is_finite(pc.field(name))
+            if table is FORECAST and stem == "soh":
+                is_unsound |= pc.field(name).is_null()
+    unsound = rows.filter(is_unsound)
+    name, expectation = f"{table.name}_quantiles", f"The quantiles in `{table.name}` are finite and in order"
+    if not unsound.num_rows:
+        return Result(name, expectation, "passed", observed=0)
+    detail = f"It is broken by {unsound.num_rows:,} of {rows.num_rows:,} rows"
+    if "cell_id" not in rows.column_names:  # A summary of groups is not worth every cell's forecast.
+        return Result(name, expectation, "warned", f"{detail}.", FIX_MODEL, unsound.num_rows)
+    cells = frozenset(unsound["cell_id"].to_pylist())
+    return Result(name, expectation, "failed", f"{detail}, those of {some_of(cells)}.", FIX_MODEL, len(unsound), cells)
+
+
+def no_lurch(statuses: list[Row], last_statuses: list[Row], gate: GateSettings) -> Result | None:
+    """Fails if most lives have jumped while no cell has new data. If some have, the model may have learnt from them."""
+    now, last = ({row["cell_id"]: row for row in rows} for rows in (statuses, last_statuses))
+    forecast_before = [cell for cell in last.keys() & now.keys() if _remaining_life(last[cell], 50) < math.inf]
+    if not forecast_before:
+        return None
+    unchanged = {cell for cell in last.keys() & now.keys() if _is_unchanged(now[cell], last[cell])}
+    jumped = [cell for cell in forecast_before if cell in unchanged and _jumped(now[cell], last[cell], gate)]
+    share = len(jumped) / len(forecast_before)
+    outcome: Outcome = "passed"
+    if share > 0.5:
+        has_new_data = unchanged != now.keys() | last.keys()
+        outcome = "warned" if has_new_data else "failed"
+    expectation = f"Without new data, most lives stay in their last band or move by under {gate.max_life_change:.0%}"
+    detail = f"{len(jumped):,} of {len(forecast_before):,} have moved further" + (
+        f": {some_of(jumped)}." if jumped else "."
+    )
+    return Result("no_lurch", expectation, outcome, detail, FIX_MODEL, share)
+
+
+def _is_unchanged(now: Row, last: Row) -> bool:
+    same_soh = math.isclose(now["soh"] or 0, last["soh"] or 0, abs_tol=1e-6)
+    return same_soh and all(now[name] == last[name] for name in WHAT_IS_KNOWN)
+
+
+def _jumped(now: Row, last: Row, gate: GateSettings) -> bool:
+    low, median, high = (_remaining_life(last, p) for p in PERCENTILES)
+    tonight, age = _remaining_life(now, 50), last["origin_days"] or last["origin_cycle"] or 0
+    return not low <= tonight <= high and abs(tonight - median) > gate.max_life_change * (age + median)
+
+
+def _remaining_life(row: Row, percentile: int) -> float:
+    """In cycles, or in days for a cell in storage. Infinite if the curve does not get there."""
+    lives = (row[f"rul_cycles_p{percentile}"], row[f"rul_days_p{percentile}"])
+    return next((float(life) for life in lives if life is not None), math.inf)

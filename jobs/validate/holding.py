@@ -1,0 +1,71 @@
+"""Takes single cells out of a draft, so that the rest of it can be committed."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobs.context import StepContext
+from jobs.lake import Snapshot, Writer
+from jobs.lake.snapshot import Row
+from jobs.validate.results import Result
+from schemas.contract import Table
+from schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
+from schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES, QUALITY_FINDINGS
+
+# What `cell_status` still says of a cell whose forecast is withheld.
+NOT_FORECAST = ("run_id", "run_date", "model_version", "cell_id", "origin_cycle", "last_data_at", "data_age_days")
+
+
+def hold_back_cycles(lake: Writer, stored: Snapshot, cell_ids: Collection[str]) -> None:
+    """The cells keep the cycles that they had. Their samples stay stored, and ingest rebuilds them on every run."""
+    for table in (CYCLES, DISCHARGE_CURVES):
+        _put_back(lake, stored, table, cell_ids)
+    earlier = {row["cell_id"]: row for row in stored.rows(CELLS)}
+    rows = [
+        earlier.get(row["cell_id"], row | {"cycle_count": 0, "cycles_hash": ""}) if row["cell_id"] in cell_ids else row
+        for row in lake.rows(CELLS)
+    ]
+    lake.replace(CELLS, CELLS.from_rows(rows))
+
+
+def hold_back_forecasts(lake: Writer, stored: Snapshot, tables: Sequence[Table], held: Mapping[str, Result]) -> None:
+    """The cells get no forecast at all, since last night's among tonight's would be a mix."""
+    this_run, is_held = [lake.run["run_id"]], pc.field("cell_id").isin(list(held))
+    for table in (table for table in tables if "cell_id" in table.schema.names):
+        if "run_id" not in table.schema.names:
+            _put_back(lake, stored, table, held)
+            continue
+        withheld = lake.reader(table).read_matching("run_id", this_run).filter(is_held)
+        lake.delete(table, "run_id", this_run, only=is_held)
+        if table in (CELL_STATUS, CELL_STATUS_HISTORY):
+            lake.append(table, table.from_rows(_held_status(row, held[row["cell_id"]]) for row in withheld.to_pylist()))
+
+
+def _held_status(row: Row, broken: Result) -> Row:
+    status = {"status": "held_back", "reason": _why(broken), "at_risk": False, "newly_at_risk": False}
+    return {name: row[name] for name in NOT_FORECAST} | status
+
+
+def held_findings(code: str, held: Mapping[str, Result]) -> list[Row]:
+    return [
+        {"code": code, "severity": "error", "cell_id": cell_id, "detail": _why(broken), "action": broken.action}
+        for cell_id, broken in sorted(held.items())
+    ]
+
+
+def replace_findings(context: StepContext, outdated: pc.Expression, new: Iterable[Row]) -> None:
+    lake = context.writer
+    kept = lake.read(QUALITY_FINDINGS, where=~outdated)
+    rows = QUALITY_FINDINGS.from_rows(row | {"run_id": context.run_id} for row in new)
+    if rows.num_rows or kept.num_rows < lake.reader(QUALITY_FINDINGS).rows:
+        lake.replace(QUALITY_FINDINGS, pa.concat_tables([kept, rows]))
+
+
+def _why(broken: Result) -> str:
+    return f'It is held back, because it breaks the {broken.suite} expectation "{broken.expectation}".'
+
+
+def _put_back(lake: Writer, stored: Snapshot, table: Table, cell_ids: Collection[str]) -> None:
+    lake.delete(table, "cell_id", list(cell_ids))
+    lake.append(table, stored.reader(table).read_cells(cell_ids))

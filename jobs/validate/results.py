@@ -1,0 +1,89 @@
+"""What came of each expectation, and the `validation_results` table that keeps it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobs.context import StepContext
+from schemas.settings.gate import GateSettings
+from schemas.tables.validation import VALIDATION_RESULTS
+
+Outcome = Literal["passed", "warned", "held_back", "failed", "accepted"]
+BUILT_IN = "built-in"
+MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    expectation: str
+    """What should hold, as a sentence without its full stop."""
+    outcome: Outcome
+    detail: str | None = None
+    action: str | None = None
+    observed: float | None = None
+    cells: frozenset[str] = frozenset()
+    """The cells that break it, if it holds for all the others."""
+    suite: str = BUILT_IN
+
+    def __str__(self) -> str:
+        source = "" if self.suite == BUILT_IN else f" ({self.suite})"
+        return f'Not met: "{self.expectation}"{source}. {self.detail} {self.action}'
+
+
+def apply_settings(
+    results: Sequence[Result], gate: GateSettings, fleet_size: int, already_held: Collection[str] = ()
+) -> list[Result]:
+    """Decides which failures stop the run, which hold back only their cells, and which are accepted."""
+    at_fault = {cell for result in results if result.outcome == "failed" for cell in result.cells}
+    are_few = len(at_fault.difference(already_held)) <= max(1, gate.max_held_share * fleet_size)
+
+    def outcome(result: Result) -> Outcome:
+        is_made_fatal = result.outcome == "warned" and result.suite == BUILT_IN and result.name in gate.fail_on
+        if result.outcome != "failed" and not is_made_fatal:
+            return result.outcome
+        if not gate.enforce:
+            return "accepted"
+        return "held_back" if result.cells and are_few else "failed"
+
+    return [replace(result, outcome=outcome(result)) for result in results]
+
+
+def failures(results: Sequence[Result]) -> str:
+    """The sentences of those that stop the run. Empty if none does."""
+    return " ".join(str(result) for result in results if result.outcome == "failed")
+
+
+def cells_to_hold(results: Sequence[Result]) -> dict[str, Result]:
+    """Each cell to hold back, with the first expectation that it broke."""
+    return {cell: result for result in reversed(results) if result.outcome == "held_back" for cell in result.cells}
+
+
+def record(context: StepContext, audited_step: str, results: Sequence[Result]) -> None:
+    """Stores and announces the results. They replace the failures of this run's earlier tries, and their namesakes."""
+    of_all = {"run_id": context.run_id, "run_date": context.run_date, "checked_at": datetime.now(UTC)}
+    of_all |= {"step": context.name, "audited_step": audited_step}
+    rows = []
+    for result in results:
+        row = {name: value for name, value in vars(result).items() if name != "cells"}
+        rows.append(of_all | row | ({"action": None} if result.outcome == "passed" else {}))
+        context.counts[result.outcome] = context.counts.get(result.outcome, 0) + 1
+        if result.outcome not in ("passed", "failed"):
+            context.say(f"{result.outcome.replace('_', ' ').capitalize()}. {result}")
+    is_earlier_try = (pc.field("run_id") == context.run_id) & (pc.field("audited_step") == audited_step)
+    is_judged_again = pc.field("name").isin(pa.array([result.name for result in results], pa.string()))
+    is_outdated = is_earlier_try & (is_judged_again | pc.field("outcome").isin(["failed", "held_back"]))
+    kept = context.writer.read(VALIDATION_RESULTS, where=~is_outdated)
+    context.writer.replace(VALIDATION_RESULTS, pa.concat_tables([kept, VALIDATION_RESULTS.from_rows(rows)]))
+    passed = sum(result.outcome == "passed" for result in results)
+    context.say(f"{passed} of {len(results)} expectations of {audited_step} are met.")
+
+
+def some_of(names: Collection[str]) -> str:
+    """The first few names, safe to print, and how many more there are."""
+    shown = ", ".join(repr(name) for name in sorted(names)[:MOST_NAMED])
+    return shown if len(names) <= MOST_NAMED else f"{shown} and {len(names) - MOST_NAMED:,} more"

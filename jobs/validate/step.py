@@ -1,0 +1,90 @@
+"""The `validate` step: judges what ingest has drafted, and commits it only if it passes."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobs.context import RecordedError, StepContext
+from jobs.lake import Draft
+from jobs.lake.held import CELL_HELD_BACK, held_cells
+from jobs.lake.snapshot import Row
+from jobs.validate.batch import NewData, built_in_expectations
+from jobs.validate.holding import held_findings, hold_back_cycles, replace_findings
+from jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
+from jobs.validate.suites import VALIDATED_TABLES, site_expectations
+from jobs.validate.trends import judge_trends
+from schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
+
+BATCH_FAILED = "batch_failed"
+NOT_LOADED = {
+    "status": "refused",
+    "reason": "Its batch failed validation, so it is not loaded yet. It is read again on the next run.",
+} | dict.fromkeys(("rows_read", "rows_loaded", "rows_quarantined", "rows_duplicate"), 0)
+
+
+def validate(context: StepContext) -> None:
+    if not context.drafts:
+        context.say("Nothing of this run awaits validation.")
+        return
+    (draft,), lake = context.drafts, context.writer
+    stored = lake.without_draft()
+    with lake.drafting(draft):
+        new = NewData.between(stored, lake, context.run_id)
+        results = apply_settings(
+            judge(context, new), context.settings.gate, lake.reader(CELLS).rows, held_cells(stored)
+        )
+        if held := cells_to_hold(results):
+            hold_back_cycles(lake, stored, held)
+        file_findings = lake.reader(QUALITY_FINDINGS).read_matching("path", [row["path"] for row in new.files])
+    record(context, draft.step, results)
+    if why := failures(results):
+        _reject(context, draft, new.files, [*file_findings.to_pylist(), *_batch_findings(results)])
+        raise RecordedError(
+            f"The new data failed validation, and none of it is loaded. {why} "
+            "To accept it as it is, run once with `gate.enforce = false`."
+        )
+    lake.commit_draft(draft)
+    outdated = pc.field("code").isin([BATCH_FAILED, CELL_HELD_BACK])
+    replace_findings(context, outdated, [*_batch_findings(results), *held_findings(CELL_HELD_BACK, held)])
+
+
+def judge(context: StepContext, new: NewData) -> list[Result]:
+    gate, results = context.settings.gate, judge_trends(context, new)
+    expectations = [*built_in_expectations(new, gate), *site_expectations(gate)]
+    if not new.judged_files and not new.cell_ids:
+        return results
+    from jobs.validate.evaluation import evaluate
+
+    tables = [table.name for table in VALIDATED_TABLES if any(e.table == table.name for e in expectations)]
+    frames = {table: new.frame(context, table) for table in tables}
+    return [*evaluate(expectations, frames, context.run_folder / "data_docs"), *results]
+
+
+def _reject(context: StepContext, draft: Draft, batch_files: Sequence[Row], findings: Sequence[Row]) -> None:
+    """Records what was seen and why it failed, and none of its data. The next try reads the files again."""
+    lake = context.writer
+    files = {row["path"]: row for row in lake.rows(FILES)}
+    for row in batch_files:
+        is_good = row["status"] in ("loaded", "duplicate")
+        files[row["path"]] = row | {"context_hash": None} | (NOT_LOADED if is_good else {})
+    if batch_files:
+        lake.replace(FILES, FILES.from_rows(files[path] for path in sorted(files)))
+    paths = pa.array([row["path"] for row in batch_files], pa.string())
+    replace_findings(context, pc.field("path").isin(paths) | (pc.field("code") == BATCH_FAILED), findings)
+    draft.is_rejected = True
+    draft.store(lake.root)
+
+
+def _batch_findings(results: Sequence[Result]) -> list[Row]:
+    severities = {"failed": "error", "accepted": "warning"}
+    return [
+        {
+            "code": BATCH_FAILED,
+            "severity": severities[result.outcome],
+            "detail": f'Not met: "{result.expectation}". {result.detail}',
+            "action": result.action,
+        }
+        for result in results
+        if result.outcome in severities
+    ]

@@ -1,0 +1,22 @@
+"""Failure and missed-deadline alerts, sent through the notifier that fadecast_site.py names."""
+
+from airflow.sdk import BaseNotifier
+from airflow.sdk.definitions.callback import AsyncCallback
+from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
+
+from fadecast_site import ALERT_TO, DEADLINE, NOTIFIER, notifier_arguments
+
+
+def failure_alerts() -> list[BaseNotifier]:
+    """For `on_failure_callback`, which Airflow calls once a task has no retry left."""
+    headline = "{{ dag.dag_id }} failed at {{ ti.task_id }}"
+    detail = "Run {{ run_id }}: {{ exception | e }} The DAG's page says what to do."
+    return [NOTIFIER(**notifier_arguments(headline, detail))] if ALERT_TO else []
+
+
+def deadline_alerts() -> list[DeadlineAlert]:
+    headline = "{{ dag_run.dag_id }} has missed its deadline"
+    detail = "Run {{ dag_run.dag_run_id }} has not finished, so the tables still show the night before."
+    # It runs in the triggerer. In the executor, Airflow 3.3 would deny it the notifier's connection.
+    callback = AsyncCallback(NOTIFIER, kwargs=notifier_arguments(headline, detail))
+    return [DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, DEADLINE, callback)] if ALERT_TO else []

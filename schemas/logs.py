@@ -65,7 +65,17 @@ class Reading:
     unitless: set[str] = field(default_factory=set)
     curve_v: Array | None = None
     """The voltages of the `curve_ah` column, high to low."""
+    cell: str | None = None
+    """The cell's name, where its column or worksheet gives one."""
     channel: str | None = None
+    """Added to the name that the file's path gives, where the file has several cells and no names for them."""
+    ids_are_channels: bool = False
+    start_unix_s: float | None = None
+    """When the test time was zero, where only the preamble says so."""
+    opening_lines: tuple[str, str] | None = None
+    """A log's first line and its header."""
+    doubtful_number: str | None = None
+    """A capacity such as `2.989` mAh, whose mark may separate decimals or thousands."""
     day_first: bool | None = None
     swap_s: float | None = None
     rejected: list[Rejected] = field(default_factory=list)

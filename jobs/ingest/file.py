@@ -1,34 +1,27 @@
 """Reads one file: parses it, holds its rows to the rules, repairs what physics can, and summarises it."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from jobs.ingest import naming, rules
+from jobs.ingest import naming, rules, tables
 from jobs.ingest.cycling import reported
-from jobs.ingest.cycling.curves import from_points
 from jobs.ingest.cycling.samples import settle_samples
 from jobs.ingest.cycling.sampling import usual_interval
 from jobs.ingest.cycling.scales import settle_voltage
 from jobs.ingest.cycling.steps import summarise
 from jobs.ingest.readers.file_index import IndexEntry
-from jobs.ingest.readers.reading import EXTRA, read_tables
-from jobs.ingest.readers.units import bare
+from jobs.ingest.readers.preamble import drop_repeated_preambles
+from jobs.ingest.readers.reading import read_tables
 from schemas.frames import Array, Frame, length
-from schemas.logs import CLOCK, NET, TIME, Finding, Reading, Rejected, Source, stable_id
+from schemas.logs import CLOCK, NET, TIME, Finding, Reading, RefusalError, Rejected, Source, stable_id
 from schemas.settings.ingest import IngestSettings
 
-KINDS = {
-    **dict.fromkeys(("regular", "ageing", "aging", "cycling"), "regular"),
-    **dict.fromkeys(("reference", "checkup", "rpt", "diagnostic"), "reference"),
-    **dict.fromkeys(("partial", "incomplete", "unfinished"), "partial"),
-}
+# How far from its nominal capacity a cell may be, for that to settle whether `2.989` is a thousand times more.
+NEAR_NOMINAL = 10
 
 
 @dataclass(frozen=True)
@@ -94,7 +87,7 @@ class FileReader:
         self.used_nominals = False
 
     def read(self, content: bytes) -> FileContent:
-        result = FileContent(read_tables(content, self._settings))
+        result = FileContent(self._tables_in(content))
         with np.errstate(all="ignore"):
             for sheet, reading in enumerate(result.readings):
                 parts = list(self._log(reading, sheet) if reading.kind == "log" else self._table(reading, sheet))
@@ -103,15 +96,37 @@ class FileReader:
                 result.parts += parts
         return result
 
+    def _tables_in(self, content: bytes) -> list[Reading]:
+        """Reads the tables, with the decimal mark that fits the nominal capacity where the file leaves it open."""
+        readings = read_tables(content, self._settings)
+        doubtful = next((reading for reading in readings if reading.doubtful_number), None)
+        if not doubtful or not (number := doubtful.doubtful_number):
+            return readings
+        nominal_ah = next(filter(None, (self._nominal(name) for name, _ in self._named_rows(doubtful))), np.nan)
+        share = float(np.nanmax(doubtful.columns[tables.CAPACITY])) / nominal_ah
+        if 1 / NEAR_NOMINAL < share < NEAR_NOMINAL:
+            return readings
+        if not 1 / NEAR_NOMINAL < 1000 * share < NEAR_NOMINAL:
+            raise RefusalError(
+                f"The mark in {number}, under `{doubtful.headers[tables.CAPACITY]}`, may separate decimals or "
+                "thousands. Set `ingest.decimal_mark` to `comma` or `point`, or give the nominal capacity in cells.csv."
+            )
+        mark = "comma" if "." in number else "point"
+        readings = read_tables(content, self._settings.model_copy(update={"decimal_mark": mark}))
+        readings[0].note("thousands_mark", f"The mark in {number} separates thousands, as the nominal capacity shows.")
+        return readings
+
     def _log(self, reading: Reading, sheet: int) -> Iterator[Part]:
         settle_voltage(reading)
         rules.check_log(reading)
+        drop_repeated_preambles(reading)
         entry = self._context.index_entry
+        start_unix_s = (entry and entry.start_unix_s) or reading.start_unix_s
         for name, own in self._each_cell(reading):
             barcodes = _barcodes(own)
             samples = settle_samples(own, partial(self._nominal, name))
-            if CLOCK not in samples and entry and entry.start_unix_s:
-                samples[CLOCK] = samples[TIME] + entry.start_unix_s
+            if CLOCK not in samples and start_unix_s:
+                samples[CLOCK] = samples[TIME] + start_unix_s
             if not self._context.stays:
                 yield _log_part(name, sheet, samples, own, barcodes)
                 continue
@@ -120,14 +135,17 @@ class FileReader:
                 yield _log_part(cell_id, sheet, rows | {NET: np.cumsum(rows[NET])}, own, None)
 
     def _table(self, reading: Reading, sheet: int) -> Iterator[Part]:
+        relative = tables.take_relative_as_capacity(reading)
         reported.settle_signs(reading)
         rules.check_cycles(reading)
         if reading.swap_s:
             order = "day" if reading.day_first else "month"
             detail = f"Its dates could be read either way round; they are read {order} first."
             reading.note("date_order", detail, "If that is wrong, set `ingest.date_order`.")
-        _gather_table_columns(reading)
+        tables.gather_columns(reading)
         for name, own in self._each_cell(reading):
+            if relative:
+                tables.scale_relative(own, relative, partial(self._nominal, name))
             reported.settle_table_units(own, partial(self._nominal, name))
             reported.settle_cycle_numbers(own)
             clock = own.columns.get("start_time", own.columns.get("end_time"))
@@ -140,16 +158,19 @@ class FileReader:
     def _each_cell(self, reading: Reading) -> Iterator[tuple[str, Reading]]:
         """Readings that share this one's findings and rejected rows, and whose losses count against it."""
         rules.require_enough_rows(reading)
-        path, entry = self._context.path, self._context.index_entry
-        chosen = naming.by_pattern(path, self._settings.cell_id_pattern)
-        name = chosen or (entry.cell_id if entry else naming.by_place(path))
         rows_left = 0
-        for cell_id, rows in naming.by_id_column(reading, name, overrides=bool(chosen)):
+        for cell_id, rows in self._named_rows(reading):
             own = replace(reading, columns=dict(rows), unitless=set(reading.unitless), rows_repeated=0)
             yield cell_id, own
             reading.rows_repeated += own.rows_repeated
             rows_left += own.rows
         rules.require_enough_rows(replace(reading, columns={"row": np.empty(rows_left, bool)}))
+
+    def _named_rows(self, reading: Reading) -> Iterator[tuple[str, Frame]]:
+        path, entry = self._context.path, self._context.index_entry
+        chosen = naming.by_pattern(path, self._settings.cell_id_pattern)
+        name = chosen or (entry.cell_id if entry else naming.by_place(path))
+        return naming.by_id_column(reading, name, overrides=bool(chosen))
 
     def _by_stay(self, name: str, rows: Frame, clock: Array | None, reading: Reading) -> Iterator[tuple[str, Frame]]:
         if clock is None and any(np.isfinite(stay[:2]).any() for stay in self._context.stays):
@@ -191,32 +212,3 @@ def _barcodes(reading: Reading) -> str | None:
     if len(labels) > 1:
         labels = [labels[code] for code in np.unique(reading.columns["barcode"]) if code >= 0]
     return "\n".join(labels[:10]) or None
-
-
-def _gather_table_columns(reading: Reading) -> None:
-    """Gives a per-cycle table the columns of `reported_cycles`."""
-    columns = reading.columns
-    if "kind" in columns:
-        kinds = [KINDS.get(bare(label)) for label in reading.labels["kind"]]
-        columns["kind"] = np.array([*kinds, None], object)[columns["kind"]]
-    if reading.curve_v is not None:
-        columns["curve_ah"] = from_points(columns["curve_ah"], reading.curve_v)
-        columns["voltage_high_v"], columns["voltage_low_v"] = (
-            np.full(reading.rows, v) for v in reading.curve_v[[0, -1]]
-        )
-    for name in reading.unitless - {reported.CAPACITY, "charge_capacity_ah", "cutoff_v", "top_v"}:
-        columns[EXTRA + reading.headers[name]] = columns.pop(name)  # Its trend may still help the forecast.
-    if extras := {name.removeprefix(EXTRA): columns.pop(name) for name in sorted(columns) if name.startswith(EXTRA)}:
-        columns["extras"] = _as_json(extras)
-
-
-def _as_json(columns: Frame) -> Array:
-    members = [
-        pc.binary_join_element_wise(
-            f",{json.dumps(name)}:", pa.array(values, mask=~np.isfinite(values)).cast(pa.string()), ""
-        ).fill_null("")
-        for name, values in columns.items()
-    ]
-    joined = pc.utf8_slice_codeunits(pc.binary_join_element_wise(*members, ""), 1)
-    objects = pc.if_else(pc.equal(joined, ""), None, pc.binary_join_element_wise("{", joined, "}", ""))
-    return np.asarray(objects.to_numpy(zero_copy_only=False))

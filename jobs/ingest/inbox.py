@@ -157,7 +157,7 @@ class Inbox:
         """None leaves the file to be read, or refused, like any other."""
         try:
             content = read_content(self._folder, entry)
-            index = read_index(content, self._settings.ingest.timezone)
+            index = read_index(content, self._settings.ingest)
         except (RefusalError, OSError):
             return None
         if index is None:

@@ -35,7 +35,7 @@ def inspect_file(path: Path, settings: Settings) -> Inspection:
     require_known_names(settings.ingest.columns)
     limits.require_size(path.stat().st_size)
     content = path.read_bytes()
-    if may_be_index(path.name) and (index := read_index(content, settings.ingest.timezone)) is not None:
+    if may_be_index(path.name) and (index := read_index(content, settings.ingest)) is not None:
         detail = f"It is an index that names the cell of {len(index):,} files."
         return Inspection(FileContent(), findings=[Finding("index", "info", detail)])
     if is_cell_sheet(path.name):

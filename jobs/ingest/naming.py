@@ -38,8 +38,13 @@ def by_place(path: str) -> str:
 
 
 def by_id_column(reading: Reading, otherwise: str, overrides: bool) -> Iterator[tuple[str, Frame]]:
+    """Yields each cell's name and rows. With `overrides`, `otherwise` wins over the name of a file's only cell."""
     names = reading.labels.get("cell_id", [])
-    if len(names) > 1:
+    if reading.ids_are_channels:
+        names = [f"{reading.cell or otherwise}-{name}" for name in names]
+    if reading.cell and len(names) < 2:
+        yield reading.cell, reading.columns
+    elif len(names) > 1:
         yield from ((names[code], rows) for code, rows in split_by(reading.columns, "cell_id"))
     elif names and not overrides:
         yield names[0], reading.columns

@@ -22,6 +22,8 @@ class IngestSettings(Section):
     """How to read 01/02/2024 where the logs themselves do not tell."""
     decimal_mark: Literal["auto", "point", "comma"] = "auto"
     """How to read 1,234 where the file itself does not tell."""
+    encoding: str | None = None
+    """The encoding of text files, such as "cp1251". By default UTF-8, UTF-16, Latin-1, GBK or Shift-JIS is detected."""
     columns: dict[str, str] = Field(default_factory=dict)
     """Your own column names, each with a name and unit that fadecast knows, such as { I_cell = "Current (mA)" }."""
 
@@ -34,6 +36,15 @@ class IngestSettings(Section):
         except re.error as error:
             raise ValueError(f"it is no regular expression ({error})") from None
         return pattern
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("it must name an encoding such as utf-8, cp1252 or shift_jis") from None
+        return name
 
     @field_validator("timezone")
     @classmethod

@@ -26,6 +26,15 @@ def clean_label(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f\xa0]", " ", visible).strip()
 
 
+def coded_labels(values: pa.Array) -> tuple[list[str], Array]:
+    """Returns a column's distinct texts in order, and each row's place among them: -1 if it is empty."""
+    encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
+    texts = [clean_label(text) for text in encoded.dictionary.to_pylist()]
+    labels = sorted(set(texts) - {""})
+    places = {label: place for place, label in enumerate(labels)}
+    return labels, np.array([places.get(text, -1) for text in texts], np.int32)[encoded.indices.to_numpy()]
+
+
 class Converter:
     """Fills a reading's columns."""
 
@@ -63,21 +72,23 @@ class Converter:
     def numbers(self, field: Field, values: pa.Array) -> Array:
         return parse_numbers(values, self._mark, field.dimension, field.unit)[0]
 
+    def unix_time(self, text: str) -> float:
+        """Reads one date with its time, as a clock column would be read. NaN if it is none."""
+        dates = times.parse_dates(pa.array([text.replace("\t", " ")]))
+        seconds = self._in_settled_order(dates)
+        return float((seconds if dates.is_utc else times.to_utc(seconds, self._settings.timezone))[0])
+
     def _add_numbers(self, quantity: str, field: Field, values: pa.Array) -> None:
         self._reading.columns[quantity], has_unit = parse_numbers(values, self._mark, field.dimension, field.unit)
         if not has_unit and field.dimension in NEEDS_A_UNIT:
             self._reading.unitless.add(quantity)
 
     def _add_labels(self, quantity: str, field: Field, values: pa.Array) -> None:
-        encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
-        texts = [clean_label(text) for text in encoded.dictionary.to_pylist()]
+        labels, codes = coded_labels(values)
         if field.dimension == "state":
-            codes = np.array([direction_of_state(text) for text in texts])
+            self._reading.columns[quantity] = np.array([*map(direction_of_state, labels), 0.0])[codes]
         else:
-            self._reading.labels[quantity] = labels = sorted(set(texts) - {""})
-            places = {label: place for place, label in enumerate(labels)}
-            codes = np.array([places.get(text, -1) for text in texts], np.int32)
-        self._reading.columns[quantity] = codes[encoded.indices.to_numpy()]
+            self._reading.labels[quantity], self._reading.columns[quantity] = labels, codes
 
     def _add_time(self, quantity: str, field: Field, values: pa.Array) -> None:
         """A column called `Time` may hold seconds, a duration, a date or Unix time."""
@@ -99,6 +110,7 @@ class Converter:
         self._add_clock(CLOCK, field, values)
 
     def _add_clock(self, quantity: str, field: Field, values: pa.Array) -> None:
+        values = times.with_dashes(values)
         sample = _sample(values)
         dates: times.Dates | None
         if pa.types.is_timestamp(values.type) or times.looks_like(sample, times.DATE):
@@ -109,10 +121,10 @@ class Converter:
             self._not_a_clock(quantity, field, values)
             return
         seconds = self._in_settled_order(dates)
-        if quantity == CLOCK and not dates.has_time:
+        if quantity == CLOCK and not np.any(dates.has_time):
             seconds = self._with_time_of_day(seconds)
-        if quantity == "until" and not dates.has_time:
-            seconds = seconds + times.DAY_S  # The day named is included.
+        if quantity == "until":
+            seconds = np.where(dates.has_time, seconds, seconds + times.DAY_S)  # The day named is included.
         self._reading.columns[quantity] = seconds if dates.is_utc else times.to_utc(seconds, self._settings.timezone)
 
     def _not_a_clock(self, quantity: str, field: Field, values: pa.Array) -> None:

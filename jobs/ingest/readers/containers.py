@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from jobs.ingest.readers import limits
 from jobs.ingest.readers.encoding import plain_text, unpacked
-from jobs.ingest.readers.grid import GridSheet
 from jobs.ingest.readers.sheet import Body, Header, Sheet
 from jobs.ingest.readers.text import TextSheet
+from jobs.ingest.readers.workbook import require_bounded_sheets, workbook_sheets
 from schemas.frames import Array
 from schemas.logs import NotALogError, RefusalError
 
@@ -28,6 +28,7 @@ UNREADABLE = {
     (0, b"\x89HDF"): "It is an HDF5 file. Export it as CSV or Parquet.",
     (0, b"MATLAB 5"): "It is a MATLAB file. Export it as CSV or Parquet.",
 }
+BLANK = re.compile(rb"[\0\r\n\t \xef\xbb\xbf\xff\xfe]*")
 DOCUMENTS = (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
 # fastnda's names for what its counters and steps mean.
 NEWARE_HEADERS = {"capacity_mAh": "Net capacity (mAh)", "total_time_s": "Total Time (s)", "index": "DataPoint"}
@@ -58,9 +59,9 @@ class ColumnSheet:
         return [(int(row) + 1, ",".join(map(str, values))) for row, values in zip(rows, cells, strict=True)]
 
 
-def open_sheets(content: bytes) -> list[Sheet]:
+def open_sheets(content: bytes, encoding: str | None) -> list[Sheet]:
     content = unpacked(content)
-    if not content.lstrip(b"\0\r\n\t \xef\xbb\xbf\xff\xfe"):
+    if BLANK.fullmatch(content):
         raise RefusalError("It is empty. It is read again when it changes.")
     for (place, mark), reason in UNREADABLE.items():
         if content.startswith(mark, place):
@@ -75,7 +76,7 @@ def open_sheets(content: bytes) -> list[Sheet]:
         return [_neware(content, ".nda")]
     if content.startswith(b"PAR1"):
         return [_parquet(content)]
-    return [TextSheet(plain_text(content))]
+    return [TextSheet(plain_text(content, encoding))]
 
 
 @contextlib.contextmanager
@@ -84,7 +85,7 @@ def _refused_if_damaged(what: str) -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
-    except (RefusalError, KeyboardInterrupt, SystemExit):
+    except (RefusalError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in a Rust library is no Exception.
         cause = str(error).strip().partition("\n")[0][:150] or type(error).__name__
@@ -95,9 +96,7 @@ def _zipped(content: bytes) -> list[Sheet]:
     with _refused_if_damaged("workbook or archive"), zipfile.ZipFile(io.BytesIO(content)) as archive:
         names = archive.namelist()
         limits.require_size(sum(member.file_size for member in archive.infolist()), unpacked=True)
-        for name in (name for name in names if re.fullmatch(r"xl/worksheets/[^/]*\.xml", name)):
-            with archive.open(name) as sheet:
-                _require_bounded_sheet(sheet.read(4096))
+        require_bounded_sheets(archive)
     if any(name.endswith(".ndc") for name in names):
         return [_neware(content, ".ndax")]
     if any(name.startswith("xl/") or name == "content.xml" for name in names):
@@ -107,21 +106,9 @@ def _zipped(content: bytes) -> list[Sheet]:
     raise RefusalError("It is a zip archive. Unpack it into the inbox.")
 
 
-def _require_bounded_sheet(opening: bytes) -> None:
-    """One stray cell in the far corner would have the whole rectangle held in memory."""
-    if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', opening):
-        columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(corner[1])))
-        if columns * int(corner[2]) > limits.SHEET_CELLS:
-            raise RefusalError(f"A sheet spans more than the limit of {limits.SHEET_CELLS:,} cells. Export it as CSV.")
-
-
 def _workbook(content: bytes) -> list[Sheet]:
-    from python_calamine import CalamineWorkbook
-
     with _refused_if_damaged("workbook"):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        rows = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
-    return [GridSheet(name, cells) for name, cells in rows.items()]
+        return workbook_sheets(content)
 
 
 def _parquet(content: bytes) -> Sheet:

@@ -1,27 +1,27 @@
 """Undoes how a file was saved: compression, character encoding and line ends."""
 
-import codecs
 import gzip
 import io
 import re
 import zlib
+from itertools import islice
 
 from jobs.ingest.readers import limits
 from schemas.logs import NotALogError, RefusalError
 
-SAMPLE_BYTES = 4096
-CONTROL_BYTES = bytes([*range(1, 9), *range(14, 26), *range(28, 32)])
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+GZIP_MARK = b"\x1f\x8b"
+GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
+DAMAGED_GZIP = "Its gzip stream is damaged or still being written. Copy it again."
+# What cyclers and spreadsheets write. A header has too few letters to tell more encodings apart.
+USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030", "cp932")
+SAMPLE_BYTES, SAMPLE_LINES = 4096, 200
+CONTROL_BYTES = bytes([*range(9), *range(14, 26), *range(28, 32)])
+MOST_CONTROL_SHARE = 0.02
+POWER_CUT = re.compile(rb"\0{16,}")
 
 
 def unpacked(content: bytes) -> bytes:
-    if not content.startswith(b"\x1f\x8b"):
+    if not content.startswith(GZIP_MARK):
         return content
     try:
         with gzip.open(io.BytesIO(content)) as stream:
@@ -32,17 +32,18 @@ def unpacked(content: bytes) -> bytes:
                     return block
             stream.seek(0)
             return stream.read()
-    except (OSError, EOFError, zlib.error):
-        raise RefusalError("Its gzip stream is damaged or still being written. Copy it again.") from None
+    except GZIP_ERRORS:
+        raise RefusalError(DAMAGED_GZIP) from None
 
 
-def plain_text(content: bytes) -> bytes:
-    """UTF-8 whose lines end in LF or CRLF, without the NULs that a power cut leaves."""
-    encoding = _encoding(content)
-    text = content if encoding == "ascii" else content.decode(encoding, "replace").encode()
-    sample = text[:SAMPLE_BYTES]
-    if len(sample) - len(sample.translate(None, CONTROL_BYTES)) > 0.02 * len(sample) + 2:
-        raise NotALogError("It is binary, in no format that fadecast reads. Export it as text.")
+def plain_text(content: bytes, encoding: str | None) -> bytes:
+    """Returns UTF-8 whose lines end in LF or CRLF, without the NULs that a power cut leaves."""
+    text = content
+    if encoding or not _is_plain_ascii(content):
+        text = content.decode(encoding or _likely_encoding(content), "replace").removeprefix("\ufeff").encode()
+    sample = POWER_CUT.sub(b"", text[:SAMPLE_BYTES])
+    if len(sample) - len(sample.translate(None, CONTROL_BYTES)) > MOST_CONTROL_SHARE * len(sample) + 2:
+        raise NotALogError("It is a binary file, in no format that fadecast reads. Export it as text.")
     if b"\0" in text:
         text = text.replace(b"\0", b"")
     if b"\r" in text and text.count(b"\r") != text.count(b"\r\n"):
@@ -51,22 +52,14 @@ def plain_text(content: bytes) -> bytes:
     return text.removesuffix(b"\x1a")
 
 
-def _encoding(content: bytes) -> str:
-    for mark, encoding in MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    sample = content[:SAMPLE_BYTES]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if abs(even - odd) > len(sample) / 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if content.isascii():
-        return "ascii"
-    words = re.findall(rb"[\x80-\xff]+", content[: 16 * SAMPLE_BYTES]) or re.findall(rb"[\x80-\xff]+", content)[:1000]
-    if _share_valid(words, "utf-8") > 0.5:
-        return "utf-8"
-    # Western accents and degree signs stand alone among ASCII; Chinese characters are pairs of high bytes.
-    return "gb18030" if _share_valid(words, "gb2312") > 0.6 else "cp1252"
+def _is_plain_ascii(text: bytes) -> bool:
+    return text.isascii() and b"\0" not in text
 
 
-def _share_valid(words: list[bytes], encoding: str) -> float:
-    return sum("\ufffd" not in word.decode(encoding, "replace") for word in words) / len(words)
+def _likely_encoding(content: bytes) -> str:
+    """Shows chardet only the lines that are not ASCII, since rows of digits would drown them."""
+    import chardet
+
+    telling = (line for line in io.BytesIO(content) if not _is_plain_ascii(line))
+    sample = POWER_CUT.sub(b"", b"".join(islice(telling, SAMPLE_LINES)))
+    return chardet.detect(sample, include_encodings=USUAL_ENCODINGS)["encoding"] or "utf-8"

@@ -14,6 +14,7 @@ from jobs.ingest.readers.columns import clean_label
 from jobs.ingest.readers.containers import open_sheets
 from jobs.ingest.readers.grid import as_text
 from jobs.ingest.readers.units import bare
+from schemas.settings.ingest import IngestSettings
 
 NAMES = {"file": ("filename", "file", "path"), "cell": ("batteryid", "cellid"), "start": ("starttime",)}
 
@@ -28,16 +29,16 @@ def may_be_index(path: str) -> bool:
     return bool(re.fullmatch(r"(metadata|index)\.(csv|tsv|txt|xlsx)(\.gz)?", posixpath.basename(path), re.IGNORECASE))
 
 
-def read_index(content: bytes, zone: str) -> dict[str, IndexEntry] | None:
+def read_index(content: bytes, settings: IngestSettings) -> dict[str, IndexEntry] | None:
     """Entries by the file name that they give. None if the file is no index after all."""
-    sheet = open_sheets(content)[0]
+    sheet = open_sheets(content, settings.encoding)[0]
     for header in sheet.candidates():
         cells = [bare(cell) for cell in header.cells]
         places = {role: cells.index(name) for role, names in NAMES.items() for name in names if name in cells}
         if {"file", "cell"} <= places.keys():
             rows = [row for _, row in sheet.rows_below(header) if len(row) > max(places.values())]
             columns = {role: [clean_label(as_text(row[place])) for row in rows] for role, place in places.items()}
-            starts = _starts(columns.get("start", [""] * len(rows)), zone)
+            starts = _starts(columns.get("start", [""] * len(rows)), settings.timezone)
             entries = zip(columns["file"], columns["cell"], starts, strict=True)
             return {name.replace("\\", "/"): IndexEntry(cell, start) for name, cell, start in entries if name and cell}
     return None

@@ -1,11 +1,13 @@
 """Finds a sheet's header among titles, notes and blank rows."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from jobs.ingest.readers import limits
-from jobs.ingest.readers.layout import Kind, Layout, Renames, layout_of
+from jobs.ingest.readers.layout import Kind, Layout, Renames, layout_of, name_and_unit
 from jobs.ingest.readers.sheet import Header, Sheet
+from jobs.ingest.readers.side_by_side import HOLDS, Series, named_columns, repeated_columns
 from jobs.ingest.readers.units import UNITS, bare, unit_named
 from schemas.logs import NotALogError, OtherDataError, RefusalError
 
@@ -15,16 +17,18 @@ NUMBER = re.compile(r"\s*[-+]?[\d.,:]+([eE][-+]?\d+)?\s*")
 MAPPING_HINT = 'If it has one under another name, map that in the setting `ingest.columns`, as I_cell = "Current (mA)".'
 
 
-def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tuple[Header, Layout]:
-    """The first header that suits the first of `kinds`, or else another of them."""
+def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tuple[Header, list[Series]]:
+    """Returns the first header that suits the first of `kinds`, or else another, and the columns of each cell in it."""
     fallback: tuple[Header, Layout] | None = None
     nearest: Layout | None = None
-    rows_of_numbers = 0
+    incomplete: list[Header] = []
+    rows_of_numbers = lines = 0
     for header in sheet.candidates():
+        lines = header.line
         if fallback and header.line > fallback[0].line + LINES_TO_RECORD_HEADER:
             break
         limits.require_columns(header.width if header.separator != " " else 0)
-        if 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in header.cells[:20]) > len(header.cells[:20]) > 1:
+        if _is_numbers(header.cells):
             rows_of_numbers += 1
             continue
         for kind in kinds:
@@ -33,15 +37,51 @@ def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tupl
                 raise OtherDataError(layout.format.ignored_because)
             if layout.missing:
                 nearest = max(nearest or layout, layout, key=lambda layout: len(layout.fields))
+                if kind == "cycles" and not rows_of_numbers and header.separator != " ":
+                    incomplete.append(header)
             elif _is_prose(header, layout):
                 continue
             elif kind == kinds[0]:
-                return _with_units_row(sheet, header, layout, renames)
+                return _with_series(sheet, header, layout, renames)
             else:
                 fallback = fallback or (header, layout)
     if fallback:
-        return _with_units_row(sheet, *fallback, renames)
-    raise _no_header(nearest, rows_of_numbers)
+        return _with_series(sheet, *fallback, renames)
+    for header in incomplete[-LINES_TO_RECORD_HEADER:]:
+        if found := _with_named_columns(sheet, header, renames):
+            return found
+    raise _no_header(nearest, rows_of_numbers, searched_all=lines < limits.LINES_ABOVE_HEADER)
+
+
+def _is_numbers(cells: Sequence[str]) -> bool:
+    """Whether a row is mostly numbers. A header may name its cells by number, but begins with `Cycle`."""
+    filled = [cell for cell in cells[:20] if cell.strip()]
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in filled)
+    return 2 * numbers > len(filled) > 1 and bare(filled[0]) != "cycle"
+
+
+def _with_series(sheet: Sheet, header: Header, layout: Layout, renames: Renames) -> tuple[Header, list[Series]]:
+    titles = sheet.row(header.line - 1, header.separator) if header.line else []
+    repeated = repeated_columns(header.cells, titles, layout) if layout.kind != "cells" else []
+    with_units, layout_with_units = _with_units_row(sheet, header, layout, renames)
+    for number, one in enumerate(repeated):
+        fields = {name: replace(f, unit=layout_with_units.fields[name].unit) for name, f in one.layout.fields.items()}
+        repeated[number] = Series(one.name, replace(layout, fields=fields))
+    return with_units, repeated or [Series(None, layout_with_units)]
+
+
+def _with_named_columns(sheet: Sheet, header: Header, renames: Renames) -> tuple[Header, list[Series]] | None:
+    """The unit of a cell's column is in its header, in a row of units below it, or in a title above."""
+    below = sheet.row(header.line + 1, header.separator)
+    is_units_row = any(below) and not any(map(NUMBER.fullmatch, below))
+    titles = (cell for line in range(header.line) for cell in sheet.row(line, header.separator))
+    title_units = (name_and_unit(title.strip())[1] for title in titles)
+    in_title = next((unit for unit in title_units if unit and unit.dimension in HOLDS), None)
+    units = [in_title] * len(header.cells)
+    if is_units_row:
+        units = [unit_named(cell) if bare(cell) else None for cell in below] + units
+    series = named_columns(header.cells, units, renames)
+    return (replace(header, line=header.line + is_units_row), series) if series else None
 
 
 def _is_prose(header: Header, layout: Layout) -> bool:
@@ -69,14 +109,21 @@ def _with_units_row(sheet: Sheet, header: Header, layout: Layout, renames: Renam
     return replace(header, line=header.line + 1), usable
 
 
-def _no_header(nearest: Layout | None, rows_of_numbers: int) -> RefusalError:
+def _no_header(nearest: Layout | None, rows_of_numbers: int, searched_all: bool) -> RefusalError:
     if nearest and len(nearest.fields) >= 2 and rows_of_numbers:
         found = ", ".join(f"`{field.header[:40]}`" for field in nearest.fields.values())
         return RefusalError(f"It has no {' and no '.join(nearest.missing)} column, only {found}. {MAPPING_HINT}")
     if nearest and nearest.kind == "cells":
         return RefusalError("It has no `cell_id` column. Add one, with `nominal_capacity_ah` beside it.")
+    if not searched_all and rows_of_numbers <= 2:
+        limit = limits.LINES_ABOVE_HEADER
+        return NotALogError(f"It has no header within the limit of {limit:,} lines. Remove the lines above its header.")
+    if nearest and nearest.kind == "cycles" and rows_of_numbers:
+        found = ", ".join(f"`{field.header[:40]}`" for field in nearest.fields.values())
+        if found:
+            return RefusalError(f"It has {found}, but no {' and no '.join(nearest.missing)} column. {MAPPING_HINT}")
     reason = (
-        "It has no header with time, voltage and current, or with cycle and discharge capacity, so it is no battery "
-        "log. If it is one, name its columns in a first line, or map them in the setting `ingest.columns`."
+        "It has no header with time, voltage and current, or with cycle and discharge capacity, so it seems to be no "
+        "battery log. If it is one, name its columns in a first line, or map them in the setting `ingest.columns`."
     )
     return RefusalError(reason) if rows_of_numbers > 2 else NotALogError(reason)

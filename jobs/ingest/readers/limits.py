@@ -7,7 +7,8 @@ FILE_BYTES = 2047 * MIB  # Arrow addresses a column's text with 31 bits.
 LINE_BYTES = MIB
 COLUMNS = 5_000
 LINES_ABOVE_HEADER = 1_000
-SHEET_CELLS = 50_000_000
+SHEET_CELLS = 25_000_000
+SMALL_SHEET_CELLS = 5_000_000  # For a sheet of under 8 MiB, which cannot fill a tenth of them.
 ROWS_PER_CELL = 2_000_000_000
 
 

@@ -37,6 +37,12 @@ def decimal_mark_in(values: Sequence[str]) -> str | None:
     return None if "," in doubtful else "."
 
 
+def may_be_thousands(values: Sequence[str], mark: str) -> bool:
+    """Whether `mark` is the only mark in the values, and always has the three digits of a thousand after it."""
+    marked = [value.strip() for value in values if "." in value or "," in value]
+    return bool(marked) and all(mark in value and re.match(EITHER, value) for value in marked)
+
+
 def parse_numbers(values: pa.Array, decimal_mark: str, dimension: str, unit: Unit | None) -> tuple[Array, bool]:
     """Floats in the dimension's base unit with NaN for what is no number, and whether that unit is known."""
     if not pa.types.is_string(values.type):

@@ -26,6 +26,8 @@ DATE = re.compile(
     ).encode(),
     re.I,
 )
+COMPACT_DATE = r"^\s*(199\d|20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T_ ]|$|(\d{6})$)"
+SAMPLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Dates:
     day_first_seconds: Array | None = None
     """The other way round, if there is one."""
     dotted: bool = False
-    has_time: bool = True
+    has_time: Array | bool = True
+    """False for a row that names only a day."""
 
 
 def looks_like(values: list[str], pattern: re.Pattern[bytes]) -> bool:
@@ -55,12 +58,23 @@ def parse_durations(values: pa.Array) -> tuple[Array, bool]:
     return seconds, sure
 
 
+def with_dashes(values: pa.Array) -> pa.Array:
+    """Spells dates such as 20261020 or 20261020T093000 as 2026-10-20 09:30:00. Other values are left as they are."""
+    first = values[:SAMPLE_ROWS].drop_null().to_pylist()
+    if not any(re.match(COMPACT_DATE, str(value).removesuffix(".0")) for value in first):
+        return values
+    text = values if pa.types.is_string(values.type) else values.cast(pa.int64(), safe=False).cast(pa.string())
+    text = pc.replace_substring_regex(text, COMPACT_DATE, r"\1-\2-\3 \4")
+    return pc.replace_substring_regex(text, r" [T_ ]?(\d\d)(\d\d)(\d\d)", r" \1:\2:\3").cast(pa.string())
+
+
 def parse_dates(values: pa.Array) -> Dates:
     if pa.types.is_timestamp(values.type):
         ticks = values.cast(pa.int64()).to_numpy(zero_copy_only=False)
         return Dates(ticks / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[values.type.unit], values.type.tz is not None)
     month_first, day_first = np.full(len(values), np.nan), np.full(len(values), np.nan)
-    is_utc = dotted = has_time = either_way = False
+    has_time = np.zeros(len(values), bool)
+    is_utc = dotted = either_way = False
     for shape in shapes_of(values, DATE):
         within_day = _time_of_day(shape) - _zone_offset(shape)
         orders = _orders(shape)
@@ -68,7 +82,7 @@ def parse_dates(values: pa.Array) -> Dates:
         day_first[shape.rows] = _midnight(*orders[1]) + within_day if orders[1:] else month_first[shape.rows]
         either_way |= len(orders) > 1
         is_utc |= bool(shape.match["zone"])
-        has_time |= bool(shape.match["hour"])
+        has_time[shape.rows] = bool(shape.match["hour"])
         dotted |= b"." in shape.match.string[: shape.match.start("middle")]
     return Dates(month_first, is_utc, day_first if either_way else None, dotted, has_time)
 
@@ -82,7 +96,7 @@ def dates_from_numbers(numbers: Array) -> Dates | None:
         if YEAR_1990_UNIX_S < typical / ticks < YEAR_2100_UNIX_S:
             return Dates(numbers if ticks == 1 else numbers / ticks, is_utc=True)
     if YEAR_1990_UNIX_S < (typical - EXCEL_1970_DAYS) * DAY_S < YEAR_2100_UNIX_S and np.ptp(known) < 0.2 * typical:
-        return Dates(np.round((numbers - EXCEL_1970_DAYS) * DAY_S, 3), is_utc=False)
+        return Dates(np.round((numbers - EXCEL_1970_DAYS) * DAY_S, 3), is_utc=False, has_time=numbers % 1 > 0)
     return None
 
 

@@ -30,6 +30,8 @@ SPELLINGS = {
     Unit("charge", 1e-3): "mah mahr mamphr milliamperehour",
     Unit("charge", 1e-6): "uah",
     Unit("charge", 1 / 3600): "as coulomb",
+    Unit("specific", 1e-3): "mahg mahg1 mahperg ahkg ahkg1 mahcm2",  # In Ah per gram, or per square centimetre.
+    Unit("specific"): "ahg ahg1",
     Unit("energy"): "wh whr watthr watthour",
     Unit("energy", 1e-3): "mwh mwhr",
     Unit("energy", 1e3): "kwh",
@@ -44,6 +46,13 @@ SPELLINGS = {
 UNITS = {spelling: unit for unit, spellings in SPELLINGS.items() for spelling in spellings.split()}
 # A unit in brackets that names a layout of the values, or that an encoding has mangled.
 UNSTATED = Unit("unstated")
+# What is left of the signs for degree, micro and ohm once a program has saved them in the wrong encoding.
+LOST = "(?:\ufffd+|\\?|ï¿(?:½|1\u20442))"
+DAMAGED_SIGNS = {
+    re.compile(rf"^\s*(?:{LOST}|[^\x00-\x7f]{{1,2}})(?=[CF]\s*$)"): "",
+    re.compile(rf"^\s*{LOST}(?=A)"): "u",
+    re.compile(rf"^\s*m{LOST}\s*$"): "mohm",
+}
 
 
 def bare(text: str) -> str:
@@ -52,9 +61,11 @@ def bare(text: str) -> str:
 
 
 def unit_named(text: str) -> Unit | None:
+    text = text.replace("Â", "").replace("Î©", "ohm")
+    for damaged, meant in DAMAGED_SIGNS.items():
+        text = damaged.sub(meant, text)
+    spelling = bare(text)
+    unit = UNITS.get(spelling)
     if "/" in text and not re.search(r"yy", text, re.IGNORECASE):
-        return None  # Per gram or per area.
-    spelling = bare(text.replace("Â", "").replace("Î©", "ohm").replace("ï¿½", ""))
-    if spelling in UNITS:
-        return UNITS[spelling]
-    return UNSTATED if not spelling or re.search(r":|yy|utc|local", text, re.IGNORECASE) else None
+        return unit if unit and unit.dimension == "specific" else None
+    return unit or (UNSTATED if not spelling or re.search(r":|yy|utc|local", text, re.IGNORECASE) else None)

@@ -13,6 +13,16 @@ class Term(NamedTuple):
 
 
 CELL_ID = Term("label", "cell id, battery id, cell name, battery name, cell, battery, sample id, 电池编号, 电芯编号")
+# These name cells only where `several_cells` finds that they do.
+POSSIBLE_IDS = {
+    "sample": Term(
+        "label",
+        "cell no, cell number, cell nr, cell num, cell code, cell label, battery no, battery number, sample name, "
+        "sample, sample no, sample number, specimen, specimen id, dut, zelle, probe, name, id, 电池, 电芯, 样品",
+    ),
+    "barcode": Term("label", "barcode, bar code, serial number, serial no, serial, sn, 条码"),
+    "channel": Term("label", "channel, channel id, channel no, channel number, channel index, chan, ch, kanal, 通道"),
+}
 CYCLE = Term(
     "count",
     "cycle, cycle index, cycle number, cycle count, cycle c, cyc, cycle no, cycle num, cycle id, cyc count, "
@@ -21,25 +31,27 @@ CYCLE = Term(
 CHARGED = Term(
     "charge",
     "charge capacity, charging capacity, chg cap, chg capacity, charge cap, q charge, capacity charge, cap chg, "
-    "cycle charging capacity, ah cyc charge, qc, ah in, ladekapazität, 充电容量",
+    "cycle charging capacity, ah cyc charge, qc, ah in, ladekapazität, 充电容量, step charging capacity, "
+    "step charge capacity",
 )
 DISCHARGED = Term(
     "charge",
     "discharge capacity, discharging capacity, dchg cap, dchg capacity, discharge cap, q discharge, cap dchg, "
-    "capacity discharge, cycle discharging capacity, ah cyc discharge, qd, ah out, entladekapazität, 放电容量",
+    "capacity discharge, cycle discharging capacity, ah cyc discharge, qd, ah out, entladekapazität, 放电容量, "
+    "step discharging capacity, step discharge capacity",
 )
 TEMPERATURE = Term(
     "temperature",
     "cell temperature, cell surface temperature, surface temperature, temperature measured, temperature, temp, "
     "temperature t1, surface temperature t1, t1, temp 1, temperature 1, aux temperature, aux temperature 1, "
-    "mean temperature, average temperature, discharge mean temperature, tavg, temperatur, 温度, "
+    "logtemp001, temperature a1, mean temperature, average temperature, discharge mean temperature, tavg, temperatur, 温度, "
     "ambient temperature, environment temperature, chamber temperature, test temperature, evtemp",
 )
 RESISTANCE = Term(
     "resistance", "internal resistance, dc internal resistance, resistance, dcir, dc ir, r dc, ir, 内阻, 直流内阻"
 )
 CLOCK_NAMES = (
-    "unix time, date time, date and time, timestamp, dpt time, date time iso string, absolute time, real time, "
+    "unix time, date time, date and time, timestamp, dpt time, dpt, date time iso string, absolute time, real time, "
     "realtime, system time, epoch time, date, datum, 绝对时间, 日期, 系统时间"
 )
 
@@ -53,8 +65,8 @@ LOG = {
     logs.STEP_TIME: Term("time", "step time, step, t step, time in step, 工步时间"),
     logs.VOLTAGE: Term(
         "voltage",
-        "voltage, voltage measured, cell voltage, volts, potential, ecell, ewe, terminal voltage, battery voltage, "
-        "volt, vol, u, v, e, spannung, tension, 电压",
+        "voltage, voltage measured, cell voltage, volts, potential, ecell, ewe-ece, ewe, terminal voltage, "
+        "battery voltage, volt, vol, u, v, e, spannung, tension, 电压",
     ),
     logs.CURRENT: Term(
         "current", "current, current measured, cell current, amps, battery current, cur, curr, i, strom, courant, 电流"
@@ -66,16 +78,21 @@ LOG = {
     ),
     logs.CHARGED: CHARGED,
     logs.DISCHARGED: DISCHARGED,
-    logs.MOVED: Term("charge", "capacity, amp hr, cap, step capacity, q, kapazität, 容量"),
-    logs.BALANCE: Term("charge", "net capacity, q qo, ah"),
+    logs.MOVED: Term(
+        "charge",
+        "capacity, amp hr, cap, step capacity, step cumulative capacity, cumulative capacity, q, kapazität, 容量",
+    ),
+    logs.BALANCE: Term("charge", "net capacity, q qo, ah, step net capacity"),
     logs.TEMPERATURE: TEMPERATURE,
     logs.RESISTANCE: RESISTANCE,
     "cell_id": CELL_ID,
-    "barcode": Term("label", "barcode, bar code, serial number, 条码"),
+    **POSSIBLE_IDS,
 }
 
+CAPACITY_NAMES = f"{DISCHARGED.names}, discharge, dchg, capacity, cap, amp hr, q, kapazität, 容量"
 CYCLES = {
     "cell_id": CELL_ID,
+    **POSSIBLE_IDS,
     "cycle": CYCLE,
     "elapsed_days": Term(
         "age",
@@ -83,12 +100,25 @@ CYCLES = {
         "ageing time, aging time, elapsed time, time, lagerzeit, 存储时间",
     ),
     "kind": Term("label", "kind, cycle kind, cycle type"),
-    "discharge_capacity_ah": Term("charge", f"{DISCHARGED.names}, capacity, cap, amp hr, kapazität, 容量"),
-    "charge_capacity_ah": CHARGED,
-    "discharge_energy_wh": Term(
-        "energy", "discharge energy, discharging energy, dchg energy, energy discharge, wh out, 放电能量"
+    "discharge_capacity_ah": Term("charge", CAPACITY_NAMES),
+    "specific_capacity": Term(
+        "specific",
+        f"specific discharge capacity, discharge specific capacity, dchg spec cap, 放电比容量, {CAPACITY_NAMES}, "
+        "specific capacity, spec cap, areal capacity, 比容量",
     ),
-    "charge_energy_wh": Term("energy", "charge energy, charging energy, chg energy, energy charge, wh in, 充电能量"),
+    "retention": Term(
+        "fraction",
+        "soh, state of health, capacity retention, discharge capacity retention, retention, cap retention, "
+        "relative capacity, normalized capacity, normalised capacity, remaining capacity, capacity retained, "
+        f"容量保持率, {CAPACITY_NAMES}",
+    ),
+    "charge_capacity_ah": Term("charge", f"{CHARGED.names}, charge, chg"),
+    "discharge_energy_wh": Term(
+        "energy", "discharge energy, discharging energy, dchg energy, energy discharge, wh out, 放电能量, discharge"
+    ),
+    "charge_energy_wh": Term(
+        "energy", "charge energy, charging energy, chg energy, energy charge, wh in, 充电能量, charge"
+    ),
     "resistance_ohm": RESISTANCE,
     "temperature_c": TEMPERATURE,
     "discharge_current_a": Term("current", "discharge current, min current, 放电电流"),
@@ -99,7 +129,7 @@ CYCLES = {
 }
 
 CELLS = {
-    "cell_id": Term("label", f"{CELL_ID.names}, id, name"),
+    "cell_id": Term("label", f"{CELL_ID.names}, id, name, {POSSIBLE_IDS['sample'].names}"),
     "nominal_capacity_ah": Term(
         "charge", "nominal capacity, rated capacity, nominal, design capacity, capacity, 标称容量, 额定容量"
     ),
@@ -129,6 +159,9 @@ SELF_EVIDENT = {
     "mamps": "Current (mA)",
     "volts": "Voltage (V)",
     "amphr": "Capacity (Ah)",
+    "amphours": "Capacity (Ah)",
+    "amphourscharge": "Charge capacity (Ah)",
+    "amphoursdischarge": "Discharge capacity (Ah)",
     "mamphr": "Capacity (mAh)",
     "ahcyccharge": "Charge capacity (Ah)",
     "ahcycdischarge": "Discharge capacity (Ah)",
@@ -145,7 +178,7 @@ def direction_of_state(state: str) -> float:
     """1 for a charge, -1 for a discharge, and 0 for anything else."""
     word = bare(state)
     if word in {"d", "dc", "dch", "ccd", "cvd"} or any(
-        mark in word for mark in ("disch", "dchg", "dischg", "dsg", "放电", "entlad", "décharge")
+        mark in word for mark in ("disch", "dchg", "dischg", "dsg", "dchrg", "放电", "entlad", "décharge")
     ):
         return -1.0
-    return float(word in {"c", "ch", "ccc", "cvc"} or any(m in word for m in ("charg", "chg", "充电", "laden")))
+    return float(word in {"c", "ch", "ccc", "cvc"} or any(m in word for m in ("charg", "chg", "chrg", "充电", "laden")))

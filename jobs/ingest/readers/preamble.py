@@ -1,0 +1,60 @@
+"""What the lines above a header say: the cell's barcode, and when the test began."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from jobs.ingest.readers.columns import Converter
+from schemas.logs import CLOCK, TIME, Reading
+
+BARCODE = re.compile(r"(?:barcode|serial number|条码)[:=,;\t ]+(?=\S*\d)([\w.-]{4,})[,;\t ]*$", re.IGNORECASE)
+START = re.compile(
+    r"\W*(?P<what>(?:acquisition|technique|test) started(?: on| at)?|start of test|date of test|started|test date"
+    r"|(?:test )?start(?:[ _]?(?:time|date))?|测试开始时间|开始时间)[:=\s]+(?P<when>\w.{5,30}?\d:\d\d.{0,16}?)\s*",
+    re.IGNORECASE,
+)
+LONGEST_LINE = 200
+# A preamble may hold a blank line or two, which are not among the rejected rows.
+LONGEST_STRIDE_LINES = 3
+
+
+def read_preamble(lines: Sequence[str], reading: Reading, converter: Converter) -> None:
+    """`lines` have their cells separated by tabs."""
+    if barcodes := [found[1] for line in lines if (found := BARCODE.search(line[-LONGEST_LINE:]))]:
+        reading.labels.setdefault("barcode", barcodes[:1])
+    if CLOCK in reading.columns or TIME not in reading.columns or not reading.rows:
+        return
+    found_starts = (START.fullmatch(line.rstrip()[:LONGEST_LINE]) for line in lines)
+    starts = {found["what"].lower(): converter.unix_time(found["when"]) for found in found_starts if found}
+    starts = {what: unix_s for what, unix_s in starts.items() if np.isfinite(unix_s)}
+    if not starts:
+        return
+    reading.start_unix_s = next(iter(starts.values()))
+    # BioLogic counts time from the start of the acquisition, unless it was exported to count from the technique's.
+    technique = starts.get("technique started on", reading.start_unix_s)
+    if reading.start_unix_s + reading.columns[TIME][0] < technique - 1:
+        reading.start_unix_s = technique
+
+
+def drop_repeated_preambles(reading: Reading) -> None:
+    """A cycler that restarts writes its preamble and header again. Those lines are no rows, and are not quarantined."""
+    if not reading.rejected or not reading.opening_lines:
+        return
+    first_line, header_line = reading.opening_lines
+    rejected = sorted(reading.rejected, key=lambda row: row.line)
+    repeated: set[int] = set()
+    begins = None
+    for place, row in enumerate(rejected):
+        if place and row.line - rejected[place - 1].line > LONGEST_STRIDE_LINES:
+            begins = None
+        if row.raw_text == first_line:
+            begins = place
+        if row.raw_text == header_line:
+            repeated.update(range(place if begins is None else begins, place + 1))
+            begins = None
+    if repeated:
+        reading.rejected[:] = [row for place, row in enumerate(rejected) if place not in repeated]
+        reading.note(
+            "header_repeated", "The header is written again inside the file, and is skipped.", rows=len(repeated)
+        )

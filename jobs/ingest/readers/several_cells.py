@@ -1,0 +1,109 @@
+"""Tells apart the cells that share a file under no plain `cell_id`: by another column, or by worksheet."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobs.ingest.readers.columns import clean_label, coded_labels
+from jobs.ingest.readers.layout import Field
+from jobs.ingest.readers.vocabulary import direction_of_state
+from schemas.frames import Array
+from schemas.logs import CLOCK, TIME, VOLTAGE, Reading
+
+# Columns that name cells in some files, and in others number rows, or follow one cell from place to place.
+POSSIBLE_IDS = ("sample", "barcode", "channel")
+CHANNEL_SHEET = re.compile(r"channel[_ -]?(\d+(?:-\d+)?)", re.IGNORECASE)
+CELL_SHEET = re.compile(r"(cell|batt|sample|specimen|dut|zelle|电池|电芯|样品)", re.IGNORECASE)
+PART_SHEET = re.compile(r"(cycle|part|step|(dis)?charge|run|day|week|record|detail)(?![a-z])", re.IGNORECASE)
+UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|工作表)? ?\d+", re.IGNORECASE)
+
+
+def split_by_column(reading: Reading, candidates: Mapping[str, Field], raw: Mapping[int, pa.Array]) -> None:
+    """Makes the first of `candidates` that tells several cells apart the reading's `cell_id`."""
+    if len(reading.labels.get("cell_id", ())) > 1:
+        reading.columns["cell_id"] = _filled_down(reading.columns["cell_id"])
+        return
+    for quantity, field in candidates.items():
+        values = raw[field.place]
+        if not 1 < pc.count_distinct(values).as_py() <= len(values) / 2 + 1:
+            continue
+        labels, codes = coded_labels(values)
+        codes = _filled_down(codes)
+        are_words = not all(re.fullmatch(r"[-+\d.,e]+", label) for label in labels)
+        if quantity not in POSSIBLE_IDS and (not are_words or any(map(direction_of_state, labels))):
+            continue
+        if len(labels) > 1 and (_run_side_by_side(reading, codes) or (quantity == "sample" and are_words)):
+            reading.columns["cell_id"], reading.labels["cell_id"] = codes, labels
+            reading.headers["cell_id"] = field.header
+            reading.ids_are_channels = quantity == "channel"
+            reading.note("several_cells", f"`{field.header}` tells {len(labels):,} cells apart.")
+            return
+
+
+def split_by_sheet(sheets: Sequence[tuple[str, Reading]]) -> list[Reading]:
+    """Names each reading after its worksheet, if the sheets hold different cells and not parts of one test."""
+    channels = [found[1] if (found := CHANNEL_SHEET.match(name)) else None for name, _ in sheets]
+    if len(set(channels) - {None}) > 1:
+        return [replace(reading, channel=channel) for (_, reading), channel in zip(sheets, channels, strict=True)]
+    unnamed = [(name, reading) for name, reading in sheets if not (reading.cell or reading.labels.get("cell_id"))]
+    if not any(channels) and _hold_different_cells(unnamed):
+        for name, reading in unnamed:
+            if reading.channel or UNNAMED_SHEET.fullmatch(name):
+                reading.channel = "-".join(filter(None, (clean_label(name), reading.channel)))
+            else:
+                reading.cell = clean_label(name)
+            reading.note("several_cells", "Each worksheet is read as a cell of its own.")
+    return [reading for _, reading in sheets]
+
+
+def _hold_different_cells(sheets: Sequence[tuple[str, Reading]]) -> bool:
+    names = {name for name, _ in sheets}
+    if len(names) < 2:
+        return False
+    if all(map(CELL_SHEET.match, names)):
+        return True
+    if all(map(PART_SHEET.match, names)):
+        return False
+    return any(_contradict(first, second) for (_, first), (_, second) in combinations(sheets, 2))
+
+
+def _contradict(first: Reading, second: Reading) -> bool:
+    """Whether two sheets give different values for the same cycles or times."""
+    shared = first.columns.keys() & second.columns.keys()
+    axis = next((name for name in ("cycle", "elapsed_days", CLOCK, TIME) if name in shared), None)
+    measures = (VOLTAGE, "discharge_capacity_ah", "specific_capacity", "retention")
+    measure = next((name for name in measures if name in shared), None)
+    if not axis or not measure:
+        return False
+    ours, theirs = first.columns[axis], second.columns[axis]
+    inside = (ours >= np.fmin.reduce(theirs, initial=np.inf)) & (ours < np.fmax.reduce(theirs, initial=-np.inf))
+    if not inside.any():
+        return False
+    expected = np.interp(ours[inside], theirs, second.columns[measure])
+    return bool(np.isclose(first.columns[measure][inside], expected, rtol=1e-4).mean() < 0.9)
+
+
+def _run_side_by_side(reading: Reading, codes: Array) -> bool:
+    """Whether most of the labels cover cycles or times that another label covers too."""
+    axis = next((name for name in ("cycle", "elapsed_days", CLOCK, TIME) if name in reading.columns), None)
+    if axis is None:
+        return False
+    values, named = reading.columns[axis], codes >= 0
+    first, last = np.full(codes.max() + 1, np.inf), np.full(codes.max() + 1, -np.inf)
+    np.fmin.at(first, codes[named], values[named])
+    np.fmax.at(last, codes[named], values[named])
+    order = np.argsort(first)
+    return bool(np.mean(first[order][1:] < np.maximum.accumulate(last[order])[:-1]) >= 0.5)
+
+
+def _filled_down(codes: Array) -> Array:
+    """A sheet with merged cells names each cell in its first row only."""
+    named = np.flatnonzero(codes >= 0)
+    if len(named) == codes.max() + 1 <= len(codes) / 2 and codes[0] >= 0:
+        return np.repeat(codes[named], np.diff(named, append=len(codes)))
+    return codes

@@ -98,6 +98,9 @@ def launcher_environment(settings: "Settings") -> dict[str, str]:
     """Makes spark-submit use this environment's Spark and Python, whatever else is installed."""
     return {
         "SPARK_HOME": str(spark_home()),
+        # A site's own Spark configuration names another Spark's jars.
+        "SPARK_CONF_DIR": str(spark_home() / "conf"),
+        "SPARK_DIST_CLASSPATH": "",
         "PYSPARK_PYTHON": sys.executable,
         "PYSPARK_DRIVER_PYTHON": sys.executable,
         "SPARK_LAUNCHER_OPTS": LIGHT_JVM,

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from urllib.parse import urlsplit
 import fsspec
 
 from infra.hdfs_streams import buffered
+from schemas.errors import UsageError
 
 HDFS_SCHEMES = ("hdfs://", "viewfs://")
 COPY_BYTES = 4 << 20
@@ -31,6 +33,8 @@ class Entry:
     path: str
     size: int
     modified: float
+    error: str = ""
+    """Why it cannot be looked into, for a folder or a link that cannot."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,11 @@ class Location:
     uri: str
 
     def __post_init__(self) -> None:
-        uri = os.fspath(self.uri)
+        uri = os.fspath(self.uri).removeprefix("file://")
+        if re.match(r"[A-Za-z][A-Za-z\d+.-]+://", uri) and not uri.startswith(HDFS_SCHEMES):
+            raise UsageError(
+                f"fadecast cannot use {uri}: it reads local folders and hdfs:// only. Mount it, or copy it to a folder."
+            )
         plain = uri.rstrip("/") if uri.startswith(HDFS_SCHEMES) else str(Path(uri).expanduser().absolute())
         object.__setattr__(self, "uri", plain)
 
@@ -73,7 +81,9 @@ class Location:
             return fsspec.filesystem("file")
         from hdfs_native.fsspec import HdfsFileSystem, ViewfsFileSystem
 
-        address = urlsplit(self.uri)
+        from infra.hdfs_address import client_uri
+
+        address = urlsplit(client_uri(self.uri))
         kind: Any = HdfsFileSystem if address.scheme == "hdfs" else ViewfsFileSystem
         # `hostname` would lower the case of an HA name service.
         return kind(
@@ -178,16 +188,14 @@ def _walk_disk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entr
     real = os.path.realpath(folder)
     if real in above:
         return
-    try:
-        listing = list(os.scandir(folder))
-    except FileNotFoundError:  # A temporary folder, gone since the one above was listed.
-        return
-    for found in listing:
-        if found.is_dir():
-            yield from _walk_disk(found.path, f"{prefix}{found.name}/", above | {real})
-        elif found.is_file():
-            try:
+    for found in list(os.scandir(folder)):
+        try:
+            if found.is_dir():
+                yield from _walk_disk(found.path, f"{prefix}{found.name}/", above | {real})
+            elif found.is_file():
                 status = found.stat()
-            except FileNotFoundError:  # A temporary file, gone since the listing.
-                continue
-            yield Entry(prefix + found.name, status.st_size, status.st_mtime)
+                yield Entry(prefix + found.name, status.st_size, status.st_mtime)
+        except FileNotFoundError:  # A temporary file or folder, gone since the listing.
+            continue
+        except OSError as error:
+            yield Entry(prefix + found.name, 0, 0.0, error.strerror or str(error))

@@ -4,8 +4,10 @@ import argparse
 import csv
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from jobs.cli.terminal import print_table
 from schemas.errors import UsageError
@@ -37,9 +39,13 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _print_csv(header: Sequence[str], rows: Rows) -> None:
+    """As in `dump`, text gets a leading apostrophe where a spreadsheet would run it as a formula."""
+    from jobs.publish.files import FORMULA_START
+
+    formula = re.compile(FORMULA_START)
     output = csv.writer(sys.stdout, lineterminator="\n")
-    output.writerow(header)
-    output.writerows(rows)
+    for row in chain([header], rows):
+        output.writerow(f"'{value}" if isinstance(value, str) and formula.match(value) else value for value in row)
 
 
 def _print_json(header: Sequence[str], rows: Rows) -> None:

@@ -14,6 +14,7 @@ from jobs.ingest.store import SAMPLE_TABLES, DataFiles, Output, Store
 from schemas.frames import Array, Frame, concatenate, take, without_null_columns
 from schemas.logs import CLOCK, TIME, Finding, Source
 from schemas.settings.life import LifeSettings
+from schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
 from schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS
 from schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, STEPS
 
@@ -54,6 +55,7 @@ class CellTask:
                 cell = self._built(job, [*logs, *(source for source in job.sources if not source.is_log)], summaries)
                 output.add(CYCLES, cell.cycles)
                 output.add(DISCHARGE_CURVES, cell.curves)
+                output.add(INCREMENTAL_CAPACITY, cell.incremental_capacity)
                 built.cells.append(cell.row)
                 built.sources += cell.sources
                 built.findings += [*(replace(finding, cell_id=job.cell_id) for finding in findings), *cell.findings]

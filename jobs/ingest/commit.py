@@ -1,23 +1,20 @@
 """Makes a batch part of the lake."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobs.ingest.batch import Batch
-from jobs.ingest.ledger import NO_ROWS, REFUSAL_CODE, Row
+from jobs.ingest.ledger import REFUSAL_CODE, Row
 from jobs.ingest.store import BULK_TABLES
 from jobs.lake import Writer
 from schemas.logs import Finding
 from schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
 from schemas.tables.sources import DECLARED_CELLS, SOURCES
 
-GATE_CODE = "batch_failed"
-HELD_BACK = "Its batch failed the quality gate, so it is not loaded yet. It is read again on the next run."
 
-
-def commit(batch: Batch, writer: Writer, further: Sequence[Finding] = ()) -> None:
+def commit(batch: Batch, writer: Writer) -> None:
     for table in BULK_TABLES:
         writer.commit(table, batch.added[table], batch.removed[table])
     if batch.touched:
@@ -26,18 +23,7 @@ def commit(batch: Batch, writer: Writer, further: Sequence[Finding] = ()) -> Non
     if batch.declared != writer.rows(DECLARED_CELLS):
         writer.replace(DECLARED_CELLS, DECLARED_CELLS.from_rows(batch.declared))
     writer.replace(FILES, files_table(batch, writer.run["run_id"]))
-    _replace_findings(batch, writer, [*findings_of(batch), *further], batch.touched)
-
-
-def commit_failure(batch: Batch, writer: Writer, further: Sequence[Finding]) -> None:
-    """Records what was seen and why it failed, and none of its data."""
-    files = {row["path"]: row for row in writer.rows(FILES)}
-    for path in batch.outcomes:
-        row = batch.files[path] | {"context_hash": None, "run_id": writer.run["run_id"]}
-        held_back = row["status"] in ("loaded", "duplicate")
-        files[path] = row | NO_ROWS | {"status": "refused", "reason": HELD_BACK} if held_back else row
-    writer.replace(FILES, FILES.from_rows(files[path] for path in sorted(files)))
-    _replace_findings(batch, writer, [*(f for o in batch.outcomes.values() for f in o.findings), *further], set())
+    _replace_findings(batch, writer, findings_of(batch), batch.touched)
 
 
 def files_table(batch: Batch, run_id: str | None) -> pa.Table:
@@ -82,8 +68,7 @@ def _replace_findings(batch: Batch, writer: Writer, new: list[Finding], rebuilt_
     of_cell = pc.starts_with(code, "cell_")
     replaced = [path for path, outcome in batch.outcomes.items() if outcome.sources is not None]
     outdated = (
-        (code == GATE_CODE)
-        | (of_cell & _among("cell_id", rebuilt_cells))
+        (of_cell & _among("cell_id", rebuilt_cells))
         | (~of_cell & _among("path", replaced))
         | ((code == REFUSAL_CODE) & _among("path", batch.outcomes))
     )

@@ -188,7 +188,7 @@ def quarantine_findings(rejected: list[Rejected]) -> list[Finding]:
     by_rules: dict[str, list[Rejected]] = {}
     for row in rejected:
         by_rules.setdefault(row.rules, []).append(row)
-    action = "See them in the `quarantine` table."
+    action = 'List them with `fadecast query "select * from quarantine"`.'
     return [
         Finding("rows_quarantined", "warning", f"{broken}, first on line {rows[0].line}.", action, len(rows))
         for broken, rows in by_rules.items()

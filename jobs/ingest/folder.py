@@ -10,9 +10,10 @@ from infra.storage import Location
 from jobs.ingest.batch import Batch, ThisProcess
 from jobs.ingest.commit import cells_table, files_table, findings_of, findings_table
 from jobs.ingest.inbox import Inbox
+from jobs.ingest.store import CELL_TABLES
 from jobs.lake import Snapshot
 from schemas.settings import Settings
-from schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS
+from schemas.tables.ingest import MEASUREMENTS
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class FolderTables:
     cycles: pa.Table
     discharge_curves: pa.Table
     findings: pa.Table
+    incremental_capacity: pa.Table
     measurements: pa.Table
     """Empty unless it was asked for."""
 
@@ -40,10 +42,10 @@ def read_folder(location: Location, settings: Settings, measurements: bool = Fal
         if is_one_file:  # `cells.csv` also names the cells of the files that were not asked for.
             batch.touched &= {source.cell_id for source in batch.all_sources}
         batch.finish(sweep=False)
-        cycles, curves = (batch.store.reader(table).read() for table in (CYCLES, DISCHARGE_CURVES))
+        cycles, curves, dq_dv = (batch.store.reader(table).read() for table in CELL_TABLES)
         samples = _measurements(batch) if measurements else MEASUREMENTS.schema.empty_table()
     findings = findings_table(findings_of(batch), "")
-    return FolderTables(files_table(batch, None), cells_table(batch), cycles, curves, findings, samples)
+    return FolderTables(files_table(batch, None), cells_table(batch), cycles, curves, findings, dq_dv, samples)
 
 
 def _measurements(batch: Batch) -> pa.Table:

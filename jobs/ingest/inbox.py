@@ -1,8 +1,5 @@
 """Looks over the inbox on the driver: what is new, what to ignore, and what `cells.csv` and indexes say."""
 
-import fnmatch
-import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +8,7 @@ import numpy as np
 
 from infra.storage import Entry, Location
 from jobs.ingest import naming
+from jobs.ingest.exclusions import is_excluded, reason_to_ignore
 from jobs.ingest.file import Context, quarantine_findings
 from jobs.ingest.ledger import (
     FORGOTTEN,
@@ -35,11 +33,7 @@ from schemas.logs import Finding, RefusalError, Rejected, stable_id
 from schemas.settings import Settings
 
 # Raise this when a release reads files differently, so that every inbox is read again.
-READER_VERSION = 1
-CLUTTER = re.compile(
-    r"(^|/)(\.|~\$|__MACOSX/|\$RECYCLE\.BIN/)|(^|/)(thumbs\.db|desktop\.ini)$|(~|\.(tmp|part|crdownload|swp|lock|lnk))$",
-    re.IGNORECASE,
-)
+READER_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -90,8 +84,10 @@ class Inbox:
         for entry, path in zip(self.entries, paths, strict=True):
             if Stamp.of(self._ledger.get(path)).settings == FORGOTTEN and self._is_as_recorded(entry):
                 continue
-            if reason := self._reason_to_ignore(path):
+            if reason := reason_to_ignore(path, self._settings.ingest.exclude):
                 self._ignore(entry, reason, survey)
+            elif entry.error:
+                self._refuse_unlisted(entry, survey)
             elif is_cell_sheet(path):
                 self._read_cell_sheet(entry, survey)
             elif may_be_index(path) and (named := self._read_index(entry, paths, survey)) is not None:
@@ -107,29 +103,23 @@ class Inbox:
         return stable_id(self._settings.life.eol_threshold, self._settings.life.eol_reference)
 
     def _stamp(self, path: str) -> Stamp:
-        return Stamp("excluded" if self._is_excluded(path) else self._settings_hash)
+        return Stamp("excluded" if is_excluded(path, self._settings.ingest.exclude) else self._settings_hash)
 
     def _is_as_recorded(self, entry: Entry) -> bool:
         row = self._ledger.get(path := listed_path(entry))
         return is_unchanged(row, entry) and Stamp.of(row).settings in (self._stamp(path).settings, FORGOTTEN)
-
-    def _is_excluded(self, path: str) -> bool:
-        names = (path, posixpath.basename(path))
-        patterns = self._settings.ingest.exclude
-        return any(
-            name == p or fnmatch.fnmatchcase(name, p) or path.startswith(f"{p}/") for p in patterns for name in names
-        )
-
-    def _reason_to_ignore(self, path: str) -> str | None:
-        if self._is_excluded(path):
-            return "The setting `ingest.exclude` leaves it out."
-        return "It is a hidden, temporary or lock file." if CLUTTER.search(path) else None
 
     def _ignore(self, entry: Entry, reason: str, survey: Survey) -> None:
         if not self._is_as_recorded(entry):
             row = new_row(entry, self._stamp(listed_path(entry))) | {"status": "ignored", "reason": reason}
             survey.outcomes.append(Outcome(row, sources=[]))
             survey.declared = [declared for declared in survey.declared if declared["path"] != row["path"]]
+
+    def _refuse_unlisted(self, entry: Entry, survey: Survey) -> None:
+        if not self._is_as_recorded(entry):
+            refusal = RefusalError(f"It cannot be looked into ({entry.error}). It is tried again on every run.")
+            row = new_row(entry, self._stamp(listed_path(entry)))
+            survey.outcomes.append(turned_away(row, refusal, may_be_ignored=False))
 
     def _read_cell_sheet(self, entry: Entry, survey: Survey) -> None:
         if self._is_as_recorded(entry):

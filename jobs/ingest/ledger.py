@@ -10,6 +10,7 @@ from schemas.logs import Finding, NotALogError, RefusalError, Source, stable_id
 
 Row = dict[str, Any]
 REFUSAL_CODE = "file_refused"
+REFUSAL_ACTION = "Correct the file, or leave it out with the setting `ingest.exclude`."
 FORGOTTEN = "forgotten"
 NO_ROWS = {"rows_read": 0, "rows_loaded": 0, "rows_quarantined": 0, "rows_duplicate": 0}
 
@@ -76,7 +77,7 @@ def read_id_of(row: Row) -> int:
 def turned_away(row: Row, refusal: RefusalError, may_be_ignored: bool) -> Outcome:
     if may_be_ignored and isinstance(refusal, NotALogError):
         return Outcome(row | {"status": "ignored", "reason": str(refusal)})
-    finding = Finding(REFUSAL_CODE, "error", str(refusal), path=row["path"])
+    finding = Finding(REFUSAL_CODE, "error", str(refusal), REFUSAL_ACTION, path=row["path"])
     return Outcome(row | {"status": "refused", "reason": str(refusal)}, findings=[finding])
 
 

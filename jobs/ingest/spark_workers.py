@@ -14,21 +14,21 @@ PROGRESS_EVERY_S = 20
 class SparkWorkers:
     """Starts Spark only when there is a task for it."""
 
-    def __init__(self, step: StepContext) -> None:
-        self._step = step
+    def __init__(self, context: StepContext) -> None:
+        self._context = context
 
     @property
     def slots(self) -> int:
-        return int(self._step.spark.sparkContext.defaultParallelism)
+        return int(self._context.spark.sparkContext.defaultParallelism)
 
     def map(self, task: Callable[[Any], Result], items: Sequence[Any], doing: str) -> list[Result]:
         if not items:
             return []
-        context, done = self._step.spark.sparkContext, threading.Event()
-        reporter = threading.Thread(target=self._report, args=(context.statusTracker(), doing, done), daemon=True)
+        spark, done = self._context.spark.sparkContext, threading.Event()
+        reporter = threading.Thread(target=self._report, args=(spark.statusTracker(), doing, done), daemon=True)
         reporter.start()
         try:
-            results = context.parallelize(items, len(items)).map(partial(_on_one_core, task)).collect()
+            results = spark.parallelize(items, len(items)).map(partial(_on_one_core, task)).collect()
         finally:
             done.set()
             reporter.join()
@@ -39,7 +39,7 @@ class SparkWorkers:
     def _report(self, tracker: Any, doing: str, done: threading.Event) -> None:
         while not done.wait(PROGRESS_EVERY_S):
             for stage in filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())):
-                self._step.say(f"{doing}, {stage.numCompletedTasks} of {stage.numTasks} tasks done")
+                self._context.say(f"{doing}, {stage.numCompletedTasks} of {stage.numTasks} tasks done")
 
 
 def _on_one_core(task: Callable[[Any], Result], item: Any) -> Result | OSError:

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from infra.storage import Entry, Location
 from jobs.context import StepContext
+from jobs.ingest.exclusions import reason_to_ignore
 from schemas.errors import UsageError
 from schemas.settings import Settings
 from schemas.tables.ingest import QUALITY_FINDINGS
@@ -18,23 +19,29 @@ def staged_inbox(settings: Settings, inbox: Location) -> Location:
     return mirror if settings.spark.on_yarn and inbox.is_local and not mirror.is_local else inbox
 
 
-def run(step: StepContext) -> None:
-    if not step.inbox.is_folder():
-        raise UsageError(f"The inbox {step.inbox} does not exist. Mount it, or correct the `inbox` setting.")
-    mirror = staged_inbox(step.settings, step.inbox)
-    if mirror == step.inbox:
+def run(context: StepContext) -> None:
+    if not context.inbox.is_folder():
+        raise UsageError(f"The inbox {context.inbox} does not exist. Mount it, or correct the `inbox` setting.")
+    mirror = staged_inbox(context.settings, context.inbox)
+    if mirror == context.inbox:
         return
-    copied, unreadable = update_mirror(step.inbox, mirror)
-    step.say(f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}")
+    present = context.inbox.walk()
+    context.counts["inbox_files"] = len(present)
+    copied, failures = update_mirror(context.inbox, present, mirror)
+    patterns = context.settings.ingest.exclude
+    unreadable = {path: error for path, error in failures.items() if not reason_to_ignore(path, patterns)}
+    context.say(
+        f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}"
+    )
     if unreadable:
-        findings = (_finding(step.run_id, path, error) for path, error in unreadable.items())
-        step.writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows(findings))
-        step.say(f"could not open {len(unreadable):,} more; `quality_findings` names each")
+        findings = (_finding(context.run_id, path, error) for path, error in unreadable.items())
+        context.writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows(findings))
+        context.say(f"could not open {len(unreadable):,} more; `quality_findings` names each")
 
 
-def update_mirror(source: Location, mirror: Location) -> tuple[list[Entry], dict[str, OSError]]:
-    """Returns the files copied, and those that could not be opened."""
-    present, staged = source.walk(), {entry.path: entry for entry in mirror.walk()}
+def update_mirror(source: Location, present: list[Entry], mirror: Location) -> tuple[list[Entry], dict[str, OSError]]:
+    """Makes `mirror` hold the files `present` in `source`. Returns those copied, and those that could not be opened."""
+    staged = {entry.path: entry for entry in mirror.walk()}
     # An empty inbox is more often a share that failed to mount than a lab that deleted everything.
     for path in staged.keys() - {entry.path for entry in present} if present else ():
         (mirror / path).remove()

@@ -15,13 +15,14 @@ from jobs.lake.files import FileWriter
 from schemas.contract import Table
 from schemas.frames import Frame, arrow_column, concatenate, from_arrow, length, split_by, take, without_null_columns
 from schemas.logs import Source
+from schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
 from schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS, QUARANTINE
 from schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, STEPS
 
 DataFiles = dict[Table, list[DataFile]]
 
 SOURCE_TABLES = (MEASUREMENTS, SET_ASIDE, STEPS, REPORTED_CYCLES)
-CELL_TABLES = (CYCLES, DISCHARGE_CURVES)
+CELL_TABLES = (CYCLES, DISCHARGE_CURVES, INCREMENTAL_CAPACITY)
 BULK_TABLES = (*SOURCE_TABLES, QUARANTINE, *CELL_TABLES)
 SAMPLE_TABLES = (MEASUREMENTS, SET_ASIDE)
 # Text that is the same for a whole source.

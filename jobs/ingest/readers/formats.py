@@ -48,7 +48,8 @@ FORMATS = (
     # TestTime is in seconds or minutes as the export was set up, so the clock or the counters must say which.
     Format("Maccor", ("Rec#, Cyc#", "Rec, Cycle C", "Rec, Cycle P", "DPt Time", "AH-IN, AH-OUT"), SI[1:],
            day_first=False),
-    Format("BioLogic", ("Ecell/V", "Ewe/V", "<Ewe>/V", "Ewe-Ece/V"), columns={"mode": "", "Capacity/mA.h": ""}, day_first=False),
+    Format("BioLogic", ("Ecell/V", "Ewe/V", "<Ewe>/V", "Ewe-Ece/V"), columns={"mode": "", "Capacity/mA.h": ""},
+           day_first=False),
     Format("BaSyTec", ("DataSet, Command", "Line, Command"), SI, {"State": ""}, day_first=True),
     Format("Novonix", ("Run Time, Potential, Step Type",), columns={"Capacity (Ah)": "Net capacity (Ah)"}),
     Format("PEC", ("Rack, Shelf, Position", "Load On Time"), columns={"Cell": "", "Test": ""}, day_first=False),

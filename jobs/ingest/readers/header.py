@@ -31,14 +31,13 @@ def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tupl
         if _is_numbers(header.cells):
             rows_of_numbers += 1
             continue
+        incomplete += [header] if not rows_of_numbers and header.separator != " " and header.width > 1 else []
         for kind in kinds:
             layout = layout_of(header.cells, kind, renames)
             if layout.format.ignored_because:
                 raise OtherDataError(layout.format.ignored_because)
             if layout.missing:
                 nearest = max(nearest or layout, layout, key=lambda layout: len(layout.fields))
-                if kind == "cycles" and not rows_of_numbers and header.separator != " ":
-                    incomplete.append(header)
             elif _is_prose(header, layout):
                 continue
             elif kind == kinds[0]:
@@ -47,7 +46,7 @@ def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tupl
                 fallback = fallback or (header, layout)
     if fallback:
         return _with_series(sheet, *fallback, renames)
-    for header in incomplete[-LINES_TO_RECORD_HEADER:]:
+    for header in incomplete if "cycles" in kinds else ():
         if found := _with_named_columns(sheet, header, renames):
             return found
     raise _no_header(nearest, rows_of_numbers, searched_all=lines < limits.LINES_ABOVE_HEADER)

@@ -44,7 +44,8 @@ TEMPERATURE = Term(
     "temperature",
     "cell temperature, cell surface temperature, surface temperature, temperature measured, temperature, temp, "
     "temperature t1, surface temperature t1, t1, temp 1, temperature 1, aux temperature, aux temperature 1, "
-    "logtemp001, temperature a1, mean temperature, average temperature, discharge mean temperature, tavg, temperatur, 温度, "
+    "logtemp001, temperature a1, mean temperature, average temperature, discharge mean temperature, tavg, "
+    "temperatur, 温度, "
     "ambient temperature, environment temperature, chamber temperature, test temperature, evtemp",
 )
 RESISTANCE = Term(

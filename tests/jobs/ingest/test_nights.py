@@ -1,4 +1,4 @@
-"""Several nights against a real lake. Tasks run in this process, and the gate is a stand-in."""
+"""Several nights against a real lake. Tasks run in this process, and validation passes everything."""
 
 import tempfile
 from collections import Counter
@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from infra.storage import Location
-from jobs.context import RecordedError
 from jobs.ingest import file, nightly, sweep
 from jobs.ingest.batch import ThisProcess
 from jobs.ingest.forget import forget
@@ -35,13 +34,14 @@ class Lab:
     def __init__(self, folder):
         self.inbox, self.home, self.said = folder / "inbox", folder / "home", []
 
-    def night(self, files, failures=(), **environment):
+    def night(self, files, **environment):
         """Returns the paths of the files that were parsed."""
         write(self.inbox, files)
         night = Run("night", date(2026, 1, 15), Location(str(self.inbox)), self.settings(environment), self.said.append)
         with (
             mock.patch.object(nightly, "SparkWorkers", return_value=ThisProcess()),
-            mock.patch.object(nightly, "gate", return_value=list(failures)),
+            mock.patch("jobs.validate.step.judge", return_value=[]),
+            mock.patch("jobs.validate.warm_up.start"),
             mock.patch.object(file.FileReader, "read", autospec=True, side_effect=file.FileReader.read) as read,
         ):
             run_steps(night, ["ingest"])
@@ -120,7 +120,7 @@ def test_only_new_or_changed_files_are_parsed(lab):
     version = lab.lake.versions["files"]
 
     assert lab.night({}) == []
-    assert lab.said[-1] == "ingest: Nothing in the inbox has changed."
+    assert "ingest: Nothing in the inbox has changed." in lab.said
     assert lab.lake.versions["files"] == version
     assert lab.night({"a/2.csv": bdf(LOG[200:]), "b/1.csv": first["b/1.csv"]}) == ["a/2.csv"]
     assert lab.night({"cells.csv": "cell_id,nominal_capacity_ah\na,2\n"}) == ["bad.csv"]
@@ -195,27 +195,6 @@ def test_forgetting_a_cell_leaves_no_row_of_it(lab):
     assert lab.lake.rows(QUARANTINE) == []
 
 
-def test_a_batch_that_fails_the_gate_is_recorded_but_not_loaded(lab):
-    lab.night({"a/1.csv": bdf(LOG[:200])})
-    before = lab.contents()
-
-    with pytest.raises(RecordedError, match=r"Too many spikes\..*ingest\.exclude.*gate\.enforce"):
-        lab.night({"a/2.csv": bdf(LOG[200:]), "b/1.csv": bdf(SPIKED)}, failures=["Too many spikes."])
-
-    assert {name for name, rows in lab.contents().items() if rows != before[name]} == {"files", "quality_findings"}
-    assert lab.column(FILES, "status") == ["loaded", "refused", "refused"]
-    assert lab.night({}, INGEST__EXCLUDE='["b"]') == ["a/2.csv"]
-    assert lab.column(CYCLES, "discharge_capacity_ah") == TRUTH
-    assert not {"batch_failed", "rows_quarantined"} & set(lab.column(QUALITY_FINDINGS, "code"))
-
-
-def test_a_failed_batch_can_be_accepted(lab):
-    lab.night({"a/1.csv": bdf(LOG)}, failures=["Too many spikes."], GATE__ENFORCE="false")
-
-    assert lab.column(CYCLES, "discharge_capacity_ah") == TRUTH
-    assert "batch_failed" in lab.column(QUALITY_FINDINGS, "code")
-
-
 def test_data_files_do_not_pile_up(lab, monkeypatch):
     monkeypatch.setattr(sweep, "MOST_SMALL_FILES", 2)
     for night in range(6):
@@ -230,7 +209,7 @@ def test_data_files_do_not_pile_up(lab, monkeypatch):
 
 def test_an_empty_inbox_and_a_stray_file_get_a_sentence(lab):
     lab.night({})
-    assert "is empty, so there is nothing to load" in lab.said[-1]
+    assert any("is empty, so there is nothing to load" in line for line in lab.said)
 
     lab.night({"door.csv": "opened,closed\n08:10,08:12\n"})
     assert any(line.startswith("ingest: door.csv is refused.") and "no battery log" in line for line in lab.said)

@@ -20,7 +20,7 @@ def mirror(tmp_path):
 
 
 def copied(share, mirror):
-    return [entry.path for entry in update_mirror(Location(share), mirror)[0]]
+    return [entry.path for entry in update_mirror(Location(share), Location(share).walk(), mirror)[0]]
 
 
 def test_only_new_and_changed_files_are_copied(share, mirror):
@@ -53,7 +53,7 @@ def test_a_locked_file_holds_back_only_itself(share, mirror, monkeypatch):
         return unlocked(location, mode)
 
     monkeypatch.setattr(Location, "open", open_unless_locked)
-    done, unreadable = update_mirror(Location(share), mirror)
+    done, unreadable = update_mirror(Location(share), Location(share).walk(), mirror)
 
     assert ([entry.path for entry in done], list(unreadable)) == (["A1/first.csv"], ["cells.csv"])
 

@@ -1,16 +1,18 @@
 """Airflow operators for fadecast's steps. They know fadecast only as an executable."""
 
+import inspect
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
-from datetime import timedelta
+from datetime import UTC, timedelta
 from typing import Any
 
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import BaseHook, BaseOperator, Context, Param
+from airflow.sdk import BaseHook, BaseOperator, Connection, Context, Param
 from airflow.sdk.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -24,51 +26,100 @@ from fadecast_site import EXECUTABLE, HOME, POSTGRES_CONNECTION
 WRONG_USAGE, LAKE_BUSY = 2, 75  # fadecast's exit codes.
 BUSY_WAIT_S = 30
 STOP_WAIT_S = 60
+RESULT_PREFIX = "result: "  # Of the line with a step's counts and model version.
+STEP_WITH_PASSWORD = "publish"
 
 DEFAULT_ARGS = {"retries": 2, "retry_delay": timedelta(minutes=5), "on_failure_callback": failure_alerts()}
 DATE = Param(None, type=["null", "string"], format="date", description="The day to run for. Empty: the run's own day.")
 INBOX = Param(None, type=["null", "string"], description="The folder with the logs. Empty: the `inbox` setting.")
 
+# SparkSubmitOperator's arguments that reach spark-submit as they are. Those that stand for a setting are named in
+# SparkStep's signature, and any other is refused.
+PASSED_ON = ("files", "py_files", "jars", "packages", "exclude_packages", "properties_file", "post_submit_commands")
+HONOURED = (*PASSED_ON, "application", "application_args", "conf", "env_vars", "keytab", "principal")
+
 
 class SparkStep(SparkSubmitOperator):
-    """Submits ingest, train or forecast. Every try asks fadecast for a new plan; `conf` overrides it."""
+    """Submits a Spark step, or with `application` a PySpark script of your own. Every try gets a new plan."""
 
-    def __init__(self, *, skip_if_busy: bool = False, **kwargs: Any) -> None:
-        super().__init__(durable=False, **kwargs)  # Steps are idempotent, so a retry starts afresh.
-        self.skip_if_busy = skip_if_busy
+    def __init__(
+        self,
+        *,
+        step: str | None = None,
+        skip_if_busy: bool = False,
+        defer_audit: bool = False,
+        yarn_queue: str | None = None,
+        deploy_mode: str | None = None,
+        num_executors: int | None = None,
+        executor_cores: int | None = None,
+        executor_memory: str | None = None,
+        driver_memory: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs | {"durable": False})  # Steps are idempotent, so a retry starts afresh.
+        _refuse_unsupported(self, kwargs)
+        self.step, self.skip_if_busy, self.defer_audit = step or _own_name(self), skip_if_busy, defer_audit
+        self._settings = {
+            "SPARK__QUEUE": yarn_queue,
+            "SPARK__DEPLOY_MODE": deploy_mode,
+            "SPARK__EXECUTORS": num_executors,
+            "TRAIN__WORKERS": num_executors,
+            "SPARK__EXECUTOR_CORES": executor_cores,
+            "SPARK__EXECUTOR_MEMORY_MB": executor_memory and _megabytes(executor_memory),
+            "SPARK__DRIVER_MEMORY_MB": driver_memory and _megabytes(driver_memory),
+        }
         self._running: _Process | None = None
 
-    def execute(self, context: Context) -> None:
-        _when_lake_is_free(lambda: self._submit(context), self)
-
-    def _submit(self, context: Context) -> None:
-        self._running = _Process(self)
-        submission = json.loads(self._running.run(["submission", self.task_id, *_run_arguments(context)], {}))
-        self.application = submission["application"]
-        self._hook = _FadecastHook(submission, self.conf or {}, self._running)
-        try:
-            super().execute(context)
-        except AirflowException:
-            self._running.check()  # Raises fadecast's own sentence, in place of the whole command line.
-            raise
+    def execute(self, context: Context) -> Any:
+        self._running = running = _Process(self)
+        _when_lake_is_free(lambda: self._submit(context, running), self)
+        return running.result
 
     def on_kill(self) -> None:
         if self._running:
             self._running.stop()
 
+    def _submit(self, context: Context, running: "_Process") -> None:
+        variables = {name: str(value) for name, value in (self.env_vars or {}).items()}
+        submission = self._plan(context, running, variables)
+        if "skip" in submission:
+            self.log.info("%s: Skipped. %s", self.step, submission["skip"])
+            return
+        conf = {f"spark.executorEnv.{name}": value for name, value in variables.items()} | (self.conf or {})
+        passed_on = {name: getattr(self, name) for name in PASSED_ON}
+        hook = _FadecastHook(submission, running, conf, env_vars=variables, **passed_on)
+        try:
+            hook.submit(submission["application"])
+        except AirflowException:
+            running.check()  # Raises fadecast's own sentence, in place of the whole command line.
+            raise
+
+    def _plan(self, context: Context, running: "_Process", variables: dict[str, str]) -> dict[str, Any]:
+        """Asks fadecast how to submit the step, with this task's arguments in place of their settings."""
+        settings = self._settings | {"SPARK__KEYTAB": self.keytab, "SPARK__PRINCIPAL": self.principal}
+        overrides = {f"FADECAST_{name}": str(value) for name, value in settings.items() if value}
+        arguments = ["submission", self.step, *_run_arguments(context, self)]
+        if self.application:
+            arguments += [f"--application={self.application}"]
+            arguments += [f"--argument={word}" for word in self.application_args or ()]
+        return dict(json.loads(running.run(arguments, variables | overrides)))
+
 
 class PlainStep(BaseOperator):
-    """Runs stage, publish, report or maintain on the Airflow worker."""
+    """Runs a step that needs no Spark, on the Airflow worker."""
 
-    def __init__(self, *, skip_if_busy: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, *, step: str | None = None, skip_if_busy: bool = False, defer_audit: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.skip_if_busy = skip_if_busy
+        self.step, self.skip_if_busy, self.defer_audit = step or _own_name(self), skip_if_busy, defer_audit
         self._running: _Process | None = None
 
-    def execute(self, context: Context) -> None:
+    def execute(self, context: Context) -> Any:
         self._running = running = _Process(self)
-        secrets = _postgres_password() if self.task_id == "publish" else {}
-        _when_lake_is_free(lambda: running.run(["job", self.task_id, *_run_arguments(context)], secrets), self)
+        secrets = _postgres_password() if self.step == STEP_WITH_PASSWORD else {}
+        _when_lake_is_free(lambda: running.run(["job", self.step, *_run_arguments(context, self)], secrets), self)
+        return running.result
 
     def on_kill(self) -> None:
         if self._running:
@@ -83,13 +134,15 @@ class _Process:
     """A task's current fadecast process: its lines go to the task's log, and its exit code becomes an exception."""
 
     def __init__(self, task: BaseOperator) -> None:
+        self.result: dict[str, Any] | None = None
         self._log, self._last_line = task.log, ""
         self._process: subprocess.Popen[str] | None = None
 
-    def run(self, arguments: list[str], secrets: dict[str, str]) -> str:
+    def run(self, arguments: list[str], variables: dict[str, str]) -> str:
+        """Runs a fadecast command with further environment variables, and returns its standard output."""
         command, pipe = [EXECUTABLE, *arguments, "--home", HOME], subprocess.PIPE
         try:
-            process = subprocess.Popen(command, env=os.environ | secrets, stdout=pipe, stderr=pipe, text=True)
+            process = subprocess.Popen(command, env=os.environ | variables, stdout=pipe, stderr=pipe, text=True)
         except FileNotFoundError:
             raise AirflowFailException(f"There is no {EXECUTABLE}. Set EXECUTABLE in fadecast_site.py.") from None
         self.follow(process, process.stderr or ())
@@ -102,30 +155,33 @@ class _Process:
         for line in filter(None, map(str.rstrip, lines)):
             self._last_line = line
             self._log.info("%s", line)
+            if line.startswith(RESULT_PREFIX + "{"):
+                self.result = json.loads(line.removeprefix(RESULT_PREFIX))
 
     def check(self) -> None:
+        """Raises if the process has failed."""
         if code := self._process and self._process.returncode:
             kind = {WRONG_USAGE: AirflowFailException, LAKE_BUSY: _LakeBusyError}.get(code, AirflowException)
             raise kind(self._last_line if code > 0 else f"fadecast was killed by signal {-code}.") from None
 
     def stop(self) -> None:
-        """SIGTERM lets fadecast kill its YARN application, which the SIGKILL of Spark's hook would leave running."""
+        """Sends SIGTERM, so that fadecast can kill its YARN application. The hook would send SIGKILL."""
         if self._process and self._process.poll() is None:
             self._process.terminate()
             self._process.wait(STOP_WAIT_S)
 
 
 class _FadecastHook(SparkSubmitHook):
-    """Takes the master from fadecast's settings, not from a connection, and uses fadecast's own spark-submit."""
+    """Runs fadecast's own spark-submit. It rests on three private members of the hook, which a test pins."""
 
-    def __init__(self, submission: dict[str, Any], conf: dict[str, Any], running: _Process) -> None:
+    def __init__(self, submission: dict[str, Any], running: _Process, conf: dict[str, Any], **options: Any) -> None:
         self._submission, self._running = submission, running
-        arguments = submission["application_args"]
-        super().__init__(conf=submission["conf"] | conf, name=submission["name"], application_args=arguments)
+        planned = {key: submission[key] for key in ("name", "deploy_mode", "application_args")}
+        super().__init__(conf=submission["conf"] | conf, **planned, **options)
 
-    def _resolve_connection(self) -> dict[str, Any]:
-        unused = dict.fromkeys(("queue", "namespace", "principal", "keytab", "rest_endpoint"))
-        return unused | {key: self._submission[key] for key in ("master", "deploy_mode")}
+    def get_connection(self, conn_id: str) -> Connection:  # type: ignore[override]
+        """The master comes from fadecast's settings, so a site needs no Spark connection."""
+        return Connection(conn_id=conn_id, conn_type="spark", host=self._submission["master"])
 
     def _get_spark_binary_path(self) -> list[str]:
         return list(self._submission["launcher"])
@@ -141,17 +197,49 @@ def run_id(context: Context) -> str:
 
 
 def run_date(context: Context) -> str:
-    dag_run = context["dag_run"]  # A manual run may have no logical date.
-    return str(context["params"].get("date") or (dag_run.logical_date or dag_run.run_after).date())
+    """The `date` parameter, or else the run's day in the DAG's time zone."""
+    moment = context["dag_run"].logical_date or context["dag_run"].run_after  # A manual run may have no logical date.
+    zone = context["dag"].timezone if "dag" in context else UTC
+    return str(context["params"].get("date") or moment.astimezone(zone).date())
 
 
-def _run_arguments(context: Context) -> list[str]:
-    inbox = context["params"].get("inbox")
-    return [f"--run-id={run_id(context)}", f"--date={run_date(context)}", *([f"--inbox={inbox}"] if inbox else [])]
+def _run_arguments(context: Context, task: SparkStep | PlainStep) -> list[str]:
+    arguments = [f"--run-id={run_id(context)}", f"--date={run_date(context)}"]
+    if inbox := context["params"].get("inbox"):
+        arguments.append(f"--inbox={inbox}")
+    if task.defer_audit:
+        arguments.append("--defer-audit")
+    return arguments
+
+
+def _own_name(task: BaseOperator) -> str:
+    """The `task_id` as it was written, without the prefix of a task group."""
+    return task.task_id.rpartition(".")[2]
+
+
+def _refuse_unsupported(task: SparkStep, given: dict[str, Any]) -> None:
+    known = inspect.signature(SparkSubmitOperator.__init__).parameters
+    changed = [name for name, value in given.items() if value and name in known and value != known[name].default]
+    refused = [name for name in changed if name not in HONOURED]
+    if task.proxy_user:
+        raise ValueError(
+            f"{task.task_id}: SparkStep takes no `proxy_user`, since fadecast also writes HDFS from the Airflow "
+            "worker. Use that user's `keytab` and `principal`, or without Kerberos set HADOOP_USER_NAME."
+        )
+    if refused:
+        raise ValueError(
+            f"{task.task_id}: SparkStep takes no `{refused[0]}`. Use `conf`, or the [spark] section of fadecast.toml."
+        )
+
+
+def _megabytes(size: str) -> int:
+    if not (match := re.fullmatch(r"(\d+)([mg])b?", str(size).strip().lower())):
+        raise ValueError(f"{size!r} is no memory size. Write it as 512m or 2g.")
+    return int(match[1]) * (1024 if match[2] == "g" else 1)
 
 
 def _when_lake_is_free(attempt: Callable[[], object], task: SparkStep | PlainStep) -> None:
-    """Waiting for another run uses up no retry. The task's timeout bounds it."""
+    """Makes the attempt again while another run writes the lake. That uses up no retry, only the task's timeout."""
     while True:
         try:
             attempt()

@@ -15,11 +15,15 @@ from schemas.errors import FadecastError
 from schemas.settings import Settings
 
 # What the HDFS client and spark-submit say, whatever exception carries it.
-NO_TICKET = re.compile(r"GSSAPI error|GSSException|Client cannot authenticate via|KerberosAuthException")
+NO_TICKET = re.compile(r"GSSAPI ?[eE]rror|GSSException|Client cannot authenticate via|KerberosAuthException")
 NO_GSS_LIBRARY = re.compile(r"Failed to load libgssapi")
 KERBEROS_EXPECTED = re.compile(r"SIMPLE authentication is not enabled")
 ENCRYPTION_ZONE = re.compile(r"File encryption|HDFS encryption zone")
-PERMISSION_DENIED = re.compile(r'Permission denied: user=([^,]+), access=(\w+), inode="([^"]*)"')
+PERMISSION_DENIED = re.compile(r'Permission denied: user=([^,]+), access=(\w+), inode=\\?"([^"\\]*)')
+GET_A_TICKET = (
+    "The cluster needs a Kerberos ticket, and this user's is missing or has expired. "
+    "Run `kinit`, or set `spark.keytab` and `spark.principal` so that fadecast gets its own."
+)
 INSTALL_KERBEROS = "Install MIT Kerberos (`apt install krb5-user` or `dnf install krb5-workstation`)."
 
 
@@ -57,15 +61,24 @@ def log_in(settings: Settings) -> str | None:
     return None
 
 
+def require_ticket() -> None:
+    if shutil.which("klist") is None:
+        raise FadecastError(f"The cluster needs Kerberos, and `klist` is not on the PATH. {INSTALL_KERBEROS}")
+    if subprocess.run(["klist", "-s"]).returncode:
+        raise FadecastError(GET_A_TICKET)
+
+
+def java_kerberos_environment(krb5_conf: str | None) -> dict[str, str]:
+    """Points Java at a krb5.conf, since it does not read KRB5_CONFIG."""
+    return {"JAVA_TOOL_OPTIONS": f'"-Djava.security.krb5.conf={krb5_conf}"'} if krb5_conf else {}
+
+
 def explain_refusal(text: str, settings: Settings) -> str | None:
     """The cause and the fix, if `text` is one of Hadoop's refusals."""
     if NO_GSS_LIBRARY.search(text):
         return f"The cluster needs Kerberos, and this machine lacks its library. {INSTALL_KERBEROS}"
     if NO_TICKET.search(text):
-        return log_in(settings) or (
-            "The cluster needs a Kerberos ticket, and this user's is missing or has expired. "
-            "Run `kinit`, or set `spark.keytab` and `spark.principal` so that fadecast gets its own."
-        )
+        return log_in(settings) or GET_A_TICKET
     if KERBEROS_EXPECTED.search(text):
         return "The cluster needs Kerberos, and core-site.xml does not say so. Check `spark.hadoop_conf_dir`."
     if ENCRYPTION_ZONE.search(text):

@@ -74,7 +74,7 @@ def _yarn(settings: Settings) -> Cluster:
     from infra.yarn.configuration import read_hadoop_conf
     from infra.yarn.resourcemanager import ResourceManager
 
-    cluster = sense_yarn(ResourceManager.of(settings), settings.spark.queue, read_hadoop_conf(settings))
+    cluster = sense_yarn(ResourceManager.of(settings), settings.spark, read_hadoop_conf(settings))
     speeds = _recorded_speeds(settings)
     typical = statistics.median(speeds.values()) if speeds else 1
     nodes = [

@@ -7,19 +7,15 @@ import subprocess
 import threading
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-import psutil
-
+from infra.hadoop_access import java_kerberos_environment
+from infra.processes import end_process_trees
 from infra.spark import LIGHT_JVM, launcher_environment, open_log, spark_home
+from infra.yarn.configuration import hadoop_conf_dir
 from schemas.errors import UnansweredError
 from schemas.settings import Settings
 
-if TYPE_CHECKING:
-    from infra.yarn.resourcemanager import ResourceManager
-
 SUBMITTED = re.compile(r"Submitt(?:ing|ed) application (application_\d+_\d+)")
-YARN_COMMAND = "org.apache.hadoop.yarn.client.cli.ApplicationCLI"
 
 
 class SparkSubmit:
@@ -27,11 +23,11 @@ class SparkSubmit:
         self.application_id: str | None = None
         self._settings, self._tag = settings, tag
         self._last_lines: deque[str] = deque(maxlen=300)
-        self._environment = os.environ | launcher_environment(settings) | _yarn_environment(settings)
-        self._environment.pop("PGPASSWORD", None)  # No Spark step needs it.
+        environment = os.environ | launcher_environment(settings) | _yarn_environment(settings)
+        environment.pop("PGPASSWORD", None)  # No Spark step needs it.
         self._process = subprocess.Popen(
             [spark_home() / "bin" / "spark-submit", *arguments],
-            env=self._environment,
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -58,31 +54,20 @@ class SparkSubmit:
     def diagnostics(self) -> str:
         """What YARN says of the application's end."""
         if self.application_id:
+            from infra.yarn.resourcemanager import ResourceManager
+
             with contextlib.suppress(UnansweredError):
-                return str(self._resourcemanager().application(self.application_id).get("diagnostics") or "")
+                return str(ResourceManager.of(self._settings).application(self.application_id).get("diagnostics") or "")
         return ""
 
     def kill(self) -> None:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            root = psutil.Process(self._process.pid)
-            for process in [root, *root.children(recursive=True)]:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
-        self.runs_on(5)
-        if not self._settings.spark.on_yarn:
-            return
-        try:
-            self._resourcemanager().kill_tagged(self._tag)
-        except UnansweredError:  # A secured web interface refuses us; Hadoop's own client can use the Kerberos ticket.
-            if self.application_id:
-                command = [str(spark_home() / "bin" / "spark-class"), YARN_COMMAND, "application", "-kill"]
-                with open_log(self._settings) as log:
-                    subprocess.run([*command, self.application_id], env=self._environment, stdout=log, stderr=log)
+        """Ends spark-submit first, so that it cannot submit any more, and then its application."""
+        end_process_trees([self._process.pid])
+        if self._settings.spark.on_yarn:
+            from infra.yarn.applications import kill_tagged
 
-    def _resourcemanager(self) -> "ResourceManager":
-        from infra.yarn.resourcemanager import ResourceManager
-
-        return ResourceManager.of(self._settings)
+            kill_tagged(self._settings, self._tag)
+        self.runs_on(1)
 
     def _read_output(self) -> None:
         assert self._process.stdout
@@ -100,7 +85,8 @@ def _yarn_environment(settings: Settings) -> dict[str, str]:
         return {}
     # Left alone, Spark uploads PySpark as a zip for every application. The packed environment has it, compiled.
     environment = {"PYSPARK_ARCHIVES_PATH": "local:/nonexistent", "SPARK_SUBMIT_OPTS": LIGHT_JVM}
+    environment |= java_kerberos_environment(os.environ.get("KRB5_CONFIG"))
     # A driver beside a cluster on this machine has no reason to listen to the network.
-    if os.environ.get("HADOOP_CONF_DIR") == str(settings.home / "cluster" / "conf"):
+    if hadoop_conf_dir(settings) == settings.home / "cluster" / "conf":
         environment["SPARK_LOCAL_IP"] = "127.0.0.1"
     return environment

@@ -61,6 +61,8 @@ class Cluster(Section):
     largest_container: Resources = UNLIMITED
     memory_step_mb: int = Field(default=1, ge=1)
     """YARN rounds each container's memory up to a multiple of this."""
+    counts_cores: bool = True
+    """False where YARN schedules by memory alone, and so may put more containers on a node than it has cores."""
 
     @property
     def total(self) -> Resources:
@@ -71,6 +73,11 @@ class Cluster(Section):
         unused = {"used_cores": 0, "used_memory_mb": 0, "used_gpus": 0}
         nodes = tuple(node.model_copy(update=unused) for node in self.nodes)
         return self.model_copy(update={"nodes": nodes, "queue_free": self.queue_limit})
+
+    def by_memory_alone(self) -> "Cluster":
+        """The same cluster as a scheduler sees it that does not count cores."""
+        nodes = tuple(node.model_copy(update={"cores": UNLIMITED.cores}) for node in self.nodes)
+        return self.model_copy(update={"nodes": nodes})
 
 
 def total_of(nodes: Sequence[Node]) -> Resources:

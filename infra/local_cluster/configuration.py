@@ -1,11 +1,12 @@
 """The local cluster's Hadoop configuration files. Every address is on loopback."""
 
+import shutil
 import socket
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
+from infra.local_cluster.security import HOST_NAME, Security
+from infra.yarn.configuration import write_site_file
 from schemas.errors import FadecastError
 
 HOST = "127.0.0.1"
@@ -19,7 +20,6 @@ log4j.appender.console.layout=org.apache.log4j.PatternLayout
 log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
 log4j.logger.org.apache.hadoop.hdfs.server.namenode.FSNamesystem.audit=WARN
 log4j.logger.org.apache.hadoop.hdfs.server.datanode.DataNode.clienttrace=WARN
-log4j.logger.org.apache.hadoop.hdfs.StateChange=WARN
 """
 
 
@@ -35,6 +35,20 @@ class Ports(NamedTuple):
     scheduler: int
     tracker: int
     resourcemanager_web: int
+    kdc: int
+
+
+class Layout(NamedTuple):
+    """What `cluster up` was asked for."""
+
+    nodes: tuple[NodeSize, ...]
+    secure: bool = False
+    overrides: tuple[tuple[str, str], ...] = ()
+    """YARN properties that replace ours."""
+
+    @property
+    def host(self) -> str:
+        return HOST_NAME if self.secure else HOST
 
 
 def free_ports(preferred: Ports | None) -> Ports:
@@ -47,26 +61,25 @@ def free_ports(preferred: Ports | None) -> Ports:
     raise FadecastError(f"No {count} ports in a row are free from {FIRST_PORT} on. Stop another local cluster.")
 
 
-def write_configuration(folder: Path, ports: Ports, nodes: Sequence[NodeSize]) -> None:
+def write_configuration(folder: Path, ports: Ports, layout: Layout) -> None:
     """Writes `conf` for clients and the other daemons, and a `conf` of its own for each NodeManager."""
-    yarn = _yarn_site(ports, nodes)
-    own_sites = {folder / f"nodemanager-{n}": node for n, node in enumerate(nodes, start=1)}
-    sites = {folder: yarn} | {path: yarn | _node_site(path, node) for path, node in own_sites.items()}
+    core = {"fs.defaultFS": f"hdfs://{layout.host}:{ports.namenode}", "hadoop.tmp.dir": folder / "tmp"}
+    security = Security(folder).site_properties() if layout.secure else {}
+    yarn, overrides = _yarn_site(ports, layout), dict(layout.overrides)
+    node_folders = {folder / f"nodemanager-{n}": node for n, node in enumerate(layout.nodes, start=1)}
+    sites = {folder: yarn} | {path: yarn | _node_site(path, node) for path, node in node_folders.items()}
     for path, yarn_site in sites.items():
         conf = path / "conf"
-        conf.mkdir(parents=True, exist_ok=True)
-        _write_site(conf / "core-site.xml", _core_site(folder, ports))
-        _write_site(conf / "hdfs-site.xml", _hdfs_site(folder, ports))
-        _write_site(conf / "yarn-site.xml", yarn_site)
-        _write_site(conf / "capacity-scheduler.xml", _scheduler_site())
+        shutil.rmtree(conf, ignore_errors=True)
+        conf.mkdir(parents=True)
+        write_site_file(conf / "core-site.xml", core | security)
+        write_site_file(conf / "hdfs-site.xml", _hdfs_site(folder, ports) | security)
+        write_site_file(conf / "yarn-site.xml", yarn_site | security | overrides)
+        write_site_file(conf / "capacity-scheduler.xml", _scheduler_site() | overrides)
     # HDFS will not start without folders for its web pages, which Maven's jars leave out.
     for application in ("hdfs", "datanode"):
         (folder / "conf" / "webapps" / application).mkdir(parents=True, exist_ok=True)
     (folder / "log4j.properties").write_text(LOG4J)
-
-
-def _core_site(folder: Path, ports: Ports) -> dict[str, object]:
-    return {"fs.defaultFS": f"hdfs://{HOST}:{ports.namenode}", "hadoop.tmp.dir": folder / "tmp"}
 
 
 def _hdfs_site(folder: Path, ports: Ports) -> dict[str, object]:
@@ -74,23 +87,26 @@ def _hdfs_site(folder: Path, ports: Ports) -> dict[str, object]:
         "dfs.replication": 1,
         "dfs.namenode.name.dir": (folder / "namenode").as_uri(),
         "dfs.namenode.http-address": f"{HOST}:{ports.namenode_web}",
+        "dfs.namenode.https-address": f"{HOST}:{ports.namenode_web}",
         "dfs.namenode.safemode.extension": 0,
         "dfs.namenode.safemode.min.datanodes": 1,
         "dfs.datanode.data.dir": (folder / "datanode").as_uri(),
         "dfs.datanode.hostname": HOST,
         "dfs.datanode.address": ANY_PORT,
         "dfs.datanode.http.address": ANY_PORT,
+        "dfs.datanode.https.address": ANY_PORT,
         "dfs.datanode.ipc.address": ANY_PORT,
     }
 
 
-def _yarn_site(ports: Ports, nodes: Sequence[NodeSize]) -> dict[str, object]:
+def _yarn_site(ports: Ports, layout: Layout) -> dict[str, object]:
     return {
         "yarn.resourcemanager.hostname": HOST,
         "yarn.resourcemanager.address": f"{HOST}:{ports.applications}",
         "yarn.resourcemanager.scheduler.address": f"{HOST}:{ports.scheduler}",
         "yarn.resourcemanager.resource-tracker.address": f"{HOST}:{ports.tracker}",
         "yarn.resourcemanager.webapp.address": f"{HOST}:{ports.resourcemanager_web}",
+        "yarn.resourcemanager.webapp.https.address": f"{layout.host}:{ports.resourcemanager_web}",
         "yarn.resourcemanager.admin.address": ANY_PORT,
         "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 500,
         "yarn.resourcemanager.connect.max-wait.ms": 20_000,
@@ -99,8 +115,8 @@ def _yarn_site(ports: Ports, nodes: Sequence[NodeSize]) -> dict[str, object]:
         "yarn.nm.liveness-monitor.expiry-interval-ms": 20_000,
         "yarn.scheduler.include-port-in-node-name": "true",
         "yarn.scheduler.minimum-allocation-mb": 128,
-        "yarn.scheduler.maximum-allocation-mb": max(node.memory_mb for node in nodes),
-        "yarn.scheduler.maximum-allocation-vcores": max(node.cores for node in nodes),
+        "yarn.scheduler.maximum-allocation-mb": max(node.memory_mb for node in layout.nodes),
+        "yarn.scheduler.maximum-allocation-vcores": max(node.cores for node in layout.nodes),
     }
 
 
@@ -111,11 +127,12 @@ def _node_site(folder: Path, node: NodeSize) -> dict[str, object]:
         "yarn.nodemanager.address": ANY_PORT,
         "yarn.nodemanager.localizer.address": ANY_PORT,
         "yarn.nodemanager.webapp.address": ANY_PORT,
+        "yarn.nodemanager.webapp.https.address": ANY_PORT,
         "yarn.nodemanager.local-dirs": folder / "local",
         "yarn.nodemanager.log-dirs": folder / "containers",
         "yarn.nodemanager.resource.cpu-vcores": node.cores,
         "yarn.nodemanager.resource.memory-mb": node.memory_mb,
-        "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,SPARK_LOCAL_IP",
+        "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,SPARK_LOCAL_IP,JAVA_TOOL_OPTIONS",
         # Left true, this hands memory limits to cgroups, which are not set up here, and nothing enforces them.
         "yarn.nodemanager.resource.memory.enforced": "false",
         "yarn.nodemanager.vmem-check-enabled": "false",
@@ -135,16 +152,6 @@ def _scheduler_site() -> dict[str, object]:
         "schedule-asynchronously.enable": "false",
     }
     return {f"yarn.scheduler.capacity.{name}": value for name, value in properties.items()}
-
-
-def _write_site(path: Path, properties: Mapping[str, object]) -> None:
-    root = ElementTree.Element("configuration")
-    for name, value in properties.items():
-        entry = ElementTree.SubElement(root, "property")
-        ElementTree.SubElement(entry, "name").text = name
-        ElementTree.SubElement(entry, "value").text = str(value)
-    ElementTree.indent(root)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8")
 
 
 def _is_free(port: int) -> bool:

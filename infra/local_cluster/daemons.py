@@ -1,23 +1,25 @@
 """Starting, watching and stopping the local cluster's processes."""
 
-import contextlib
+import functools
 import json
 import os
 import shutil
 import subprocess
 import sys
 import time
-import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from infra.hadoop_access import java_kerberos_environment
 from infra.java import find_java, require_java
-from infra.local_cluster.configuration import HOST, NodeSize, Ports, free_ports, write_configuration
+from infra.local_cluster.configuration import HOST, Layout, NodeSize, Ports, free_ports, write_configuration
 from infra.local_cluster.jars import hadoop_jars
+from infra.local_cluster.security import Security, kerberos_program
+from infra.processes import end_process_trees, is_alive
 from infra.spark import LIGHT_JVM
 from schemas.errors import FadecastError
 
@@ -26,7 +28,15 @@ DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
 RESOURCEMANAGER = "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager"
 NODEMANAGER = "org.apache.hadoop.yarn.server.nodemanager.NodeManager"
 OPENED_PACKAGES = ("java.lang", "java.lang.reflect", "java.io", "java.net", "java.util", "java.util.concurrent")
+STORAGE_ROOT = "/fadecast"
 START_LIMIT_S = 240
+STOP_GRACE_S = 10
+# Their logs tell us without a login, which their web pages would ask for.
+READY_LINES = {
+    "namenode": b"Leaving safe mode",
+    "datanode": b"Successfully sent block report",
+    "nodemanager": b"Registered with ResourceManager",
+}
 
 
 @dataclass(frozen=True)
@@ -42,58 +52,70 @@ class LocalCluster:
         return self.folder / "conf"
 
     @property
-    def ports(self) -> Ports:
-        return Ports(*self._state()["ports"])
+    def security(self) -> Security:
+        return Security(self.folder)
 
     @property
-    def node_sizes(self) -> list[NodeSize]:
-        return [NodeSize(*size) for size in self._state().get("nodes", ())]
+    def ports(self) -> Ports:
+        first = self._state()["ports"][0]
+        return Ports(*range(first, first + len(Ports._fields)))
+
+    @property
+    def layout(self) -> Layout:
+        """That of the last start."""
+        state = self._state()
+        nodes = tuple(NodeSize(*size) for size in state.get("nodes", ()))
+        return Layout(nodes, state.get("secure", False), tuple(map(tuple, state.get("overrides", ()))))
 
     @property
     def hdfs(self) -> str:
-        return f"hdfs://{HOST}:{self.ports.namenode}"
+        return f"hdfs://{self.layout.host}:{self.ports.namenode}"
+
+    @property
+    def storage_root(self) -> str:
+        return self.hdfs + STORAGE_ROOT
 
     @property
     def resourcemanager_url(self) -> str:
-        return f"http://{HOST}:{self.ports.resourcemanager_web}"
+        return f"{'https' if self.layout.secure else 'http'}://{self.layout.host}:{self.ports.resourcemanager_web}"
 
     def daemons(self) -> dict[str, psutil.Process | None]:
         """Each daemon of the last start, with None for one that has ended."""
         return {name: _same_process(*identity) for name, identity in self._state().get("daemons", {}).items()}
 
-    def up(self, nodes: Sequence[NodeSize], say: Callable[[str], None]) -> None:
+    def up(self, layout: Layout, say: Callable[[str], None]) -> None:
         """Starts every daemon and returns once HDFS takes writes and every node takes containers."""
         require_java()
         jars = hadoop_jars(say)
         self.down()
         ports = free_ports(self.ports if self._state() else None)
-        write_configuration(self.folder, ports, nodes)
-        self._save({"ports": ports, "nodes": nodes, "daemons": {}})
+        write_configuration(self.folder, ports, layout)
+        self._save({"ports": ports, **layout._asdict(), "daemons": {}})
         say("Starting HDFS and YARN.")
         try:
+            if layout.secure:
+                self.security.create(ports.kdc, _java_home())
+                self._remember("kdc", self._launch("kdc", [kerberos_program("krb5kdc"), "-n"]))
             self._start("resourcemanager", jars, RESOURCEMANAGER)
             self._format_once(jars)
             self._start("namenode", jars, NAMENODE)
             self._start("datanode", jars, DATANODE)
-            for number in range(1, len(nodes) + 1):
+            for number in range(1, len(layout.nodes) + 1):
                 self._start(f"nodemanager-{number}", jars, NODEMANAGER)
-            self._wait_until_usable(len(nodes))
+            self._wait_until_usable()
+            if layout.secure:
+                self.security.give_folder(self.hdfs, STORAGE_ROOT)
         except BaseException:
             self.down()
             raise
 
     def down(self) -> int:
         """Ends the daemons and their containers, and returns how many processes that was. HDFS keeps its data."""
-        daemons = [daemon for daemon in self.daemons().values() if daemon]
-        processes = list({*daemons, *self.containers()})
-        for stop in (psutil.Process.terminate, psutil.Process.kill):
-            for process in processes:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    stop(process)
-            _wait_for_end(processes, limit_s=10)
+        processes = [*filter(None, self.daemons().values()), *self.containers()]
+        ended = end_process_trees((process.pid for process in processes), STOP_GRACE_S)
         for unpacked in self.folder.glob("nodemanager-*/local"):
             _remove_read_only(unpacked)
-        return len(processes)
+        return ended
 
     def containers(self, nodemanager: str = "nodemanager-") -> list[psutil.Process]:
         """Containers outlive a killed NodeManager, so they are known by the folder that they run in."""
@@ -104,17 +126,11 @@ class LocalCluster:
             if (process.info["cwd"] or "").startswith(prefix) and "/appcache/" in process.info["cwd"]
         ]
 
-    def _start(self, name: str, jars: Path, main_class: str) -> None:
-        process = psutil.Process(self._launch(name, jars, main_class).pid)
-        state = self._state()
-        state["daemons"][name] = (process.pid, process.create_time())
-        self._save(state)
-
-    def _launch(self, name: str, jars: Path, *main: str) -> subprocess.Popen[bytes]:
+    def hadoop_command(self, name: str, jars: Path, *main: str) -> list[str]:
+        """The command that runs one of Hadoop's classes with the configuration of the daemon `name`."""
         conf = self.folder / name / "conf" if name.startswith("nodemanager") else self.conf_dir
-        java_home = _java_home()
-        command = [
-            str(java_home / "bin" / "java"),
+        return [
+            str(_java_home() / "bin" / "java"),
             "-Xmx256m",
             *LIGHT_JVM.split(),
             *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES),
@@ -123,16 +139,28 @@ class LocalCluster:
             *(["-Djdk.lang.Process.launchMechanism=VFORK"] if sys.platform == "linux" else []),
             f"-Dlog4j.configuration={(self.folder / 'log4j.properties').as_uri()}",
             f"-Dhadoop.log.dir={self._log(name).parent}",
-            *("-cp", f"{conf}{os.pathsep}{jars / '*'}"),
+            *("-cp", os.pathsep.join(map(str, (conf, self.security.folder, jars / "*")))),
             *main,
         ]
-        # Containers inherit from their NodeManager. With this little, they cannot lean on our Python.
+
+    def _start(self, name: str, jars: Path, main_class: str) -> None:
+        self._remember(name, self._launch(name, self.hadoop_command(name, jars, main_class)))
+
+    def _remember(self, name: str, daemon: subprocess.Popen[bytes]) -> None:
+        state = self._state()
+        state["daemons"][name] = (daemon.pid, psutil.Process(daemon.pid).create_time())
+        self._save(state)
+
+    def _launch(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
+        # Containers inherit from their NodeManager. With this little, they cannot lean on our Python or our ticket.
         environment = {
             "PATH": os.defpath,
-            "JAVA_HOME": str(java_home),
+            "JAVA_HOME": str(_java_home()),
             "HADOOP_HOME": str(self.folder),
             "SPARK_LOCAL_IP": HOST,
         }
+        if self.layout.secure:
+            environment |= self.security.environment | java_kerberos_environment(str(self.security.krb5_conf))
         with self._log(name).open("wb") as log:
             return subprocess.Popen(
                 command,
@@ -147,12 +175,12 @@ class LocalCluster:
     def _format_once(self, jars: Path) -> None:
         if (self.folder / "namenode" / "current" / "VERSION").exists():
             return
-        if self._launch("format", jars, NAMENODE, "-format", "-force").wait():
+        if self._launch("format", self.hadoop_command("format", jars, NAMENODE, "-format", "-force")).wait():
             raise FadecastError(f"HDFS could not be formatted. The cause is in {self._log('format')}.")
 
-    def _wait_until_usable(self, nodes: int) -> None:
+    def _wait_until_usable(self) -> None:
         deadline = time.monotonic() + START_LIMIT_S
-        while not self._is_usable(nodes):
+        while not all(map(self._is_ready, self.daemons())):
             for name, process in self.daemons().items():
                 if process is None:
                     raise FadecastError(f"The {name} stopped while starting. The cause is in {self._log(name)}.")
@@ -160,16 +188,8 @@ class LocalCluster:
                 raise FadecastError(f"The cluster did not start in {START_LIMIT_S} s. See {self.folder / 'logs'}.")
             time.sleep(0.5)
 
-    def _is_usable(self, nodes: int) -> bool:
-        namenode = f"http://{HOST}:{self.ports.namenode_web}/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState"
-        try:
-            beans = _get(namenode)["beans"]
-            if not beans or beans[0]["FSState"] != "Operational" or not beans[0]["NumLiveDataNodes"]:
-                return False
-            metrics = _get(f"{self.resourcemanager_url}/ws/v1/cluster/metrics")["clusterMetrics"]
-        except (OSError, ValueError):
-            return False
-        return bool(metrics["activeNodes"] >= nodes)
+    def _is_ready(self, name: str) -> bool:
+        return READY_LINES.get(name.partition("-")[0], b"") in self._log(name).read_bytes()
 
     def _log(self, name: str) -> Path:
         (self.folder / "logs").mkdir(exist_ok=True)
@@ -183,25 +203,13 @@ class LocalCluster:
         (self.folder / "cluster.json").write_text(json.dumps(state))
 
 
-def _get(url: str) -> Any:
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as reply:
-        return json.load(reply)
-
-
 def _same_process(pid: int, created: float) -> psutil.Process | None:
     """The process, unless it has ended or its id has since gone to another."""
     try:
         process = psutil.Process(pid)
-        alive = abs(process.create_time() - created) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        return process if abs(process.create_time() - created) < 2 and is_alive(process) else None
     except psutil.NoSuchProcess:
         return None
-    return process if alive else None
-
-
-def _wait_for_end(processes: Sequence[psutil.Process], limit_s: float) -> None:
-    deadline = time.monotonic() + limit_s
-    while time.monotonic() < deadline and any(_same_process(p.pid, p.create_time()) for p in processes):
-        time.sleep(0.1)
 
 
 def _remove_read_only(tree: Path) -> None:
@@ -210,6 +218,7 @@ def _remove_read_only(tree: Path) -> None:
     shutil.rmtree(tree)
 
 
+@functools.cache
 def _java_home() -> Path:
     """Asked of Java itself, because the `java` on the PATH may be a link or a shim."""
     answer = subprocess.run([find_java(), "-XshowSettings:properties", "-version"], capture_output=True, text=True)

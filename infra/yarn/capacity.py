@@ -3,32 +3,57 @@
 from collections.abc import Iterator
 from functools import reduce
 
-from infra.yarn.resourcemanager import Json, ResourceManager, hadoop_user, listed
+from infra.yarn.configuration import HadoopConf, hadoop_user
+from infra.yarn.resourcemanager import Json, ResourceManager, listed
 from schemas.cluster import UNLIMITED, Cluster, Node, Resources, total_of
-from schemas.errors import UsageError
+from schemas.errors import UnansweredError, UsageError
+from schemas.settings.spark import SparkSettings
 
 GPU = "yarn.io/gpu"
+CAPACITY, FAIR = "capacityScheduler", "fairScheduler"
+NO_LABEL = ""
 Limit = tuple[Resources, Resources]  # The most that may be used, and what is in use.
 
 
-def sense_yarn(resourcemanager: ResourceManager, queue_name: str, conf: dict[str, str]) -> Cluster:
-    # A node with a label belongs to a partition that an unlabelled request does not reach.
-    nodes = tuple(_node(node) for node in resourcemanager.nodes() if not node.get("nodeLabels"))
-    total = total_of(nodes)
+class UnclearLimitsError(UnansweredError):
+    """The ResourceManager answers, but its answer does not tell where our containers may run."""
+
+
+def sense_yarn(resourcemanager: ResourceManager, spark: SparkSettings, conf: HadoopConf) -> Cluster:
     scheduler = resourcemanager.scheduler()
-    fair = scheduler.get("type") == "fairScheduler"
-    lineage = _lineage(scheduler, queue_name)
-    limits = [(total, Resources(0, 0)), *(_fair_limits(lineage) if fair else _capacity_limits(lineage, total))]
-    largest = lineage and (lineage[-1].get("maximumAllocation") or lineage[-1].get("maxContainerAllocation"))
-    step = "increment" if fair else "minimum"
+    queues = _queue_and_parents(scheduler, spark.queue)
+    label = _node_label(spark, queues)
+    nodes = _nodes_with_label(resourcemanager, label)
+    total = total_of(nodes)
+    is_fair = scheduler.get("type") == FAIR
+    counts_cores = is_fair or _capacity_counts_cores(scheduler)
+    user = spark.principal.partition("@")[0].partition("/")[0] if spark.principal else hadoop_user()
+    limits = [(total, Resources(0, 0))]
+    limits += _fair_limits(queues) if is_fair else _capacity_limits(queues, total, label, user)
+    if not counts_cores:
+        limits = [(most._replace(cores=UNLIMITED.cores), used) for most, used in limits]
+    rounding = "increment" if is_fair else "minimum"
     return Cluster(
-        source=f"YARN queue {queue_name}",
+        source=f"YARN queue {spark.queue}" + (f" on the nodes labelled {label}" if label else ""),
         nodes=nodes,
-        queue_limit=reduce(Resources.capped, (limit for limit, _ in limits)),
-        queue_free=reduce(Resources.capped, (limit.less(used) for limit, used in limits)),
-        largest_container=_configured_largest(conf).capped(_limit(largest)) if fair or not largest else _limit(largest),
-        memory_step_mb=int(conf.get(f"yarn.scheduler.{step}-allocation-mb", 1024)),
+        queue_limit=reduce(Resources.capped, (most for most, _ in limits)),
+        queue_free=reduce(Resources.capped, (most.less(used) for most, used in limits)),
+        largest_container=_largest_container(queues[-1] if queues else {}, conf),
+        memory_step_mb=int(conf.get(f"yarn.scheduler.{rounding}-allocation-mb", 1024)),
+        counts_cores=counts_cores,
     )
+
+
+def running_nodes(resourcemanager: ResourceManager) -> list[Node]:
+    return [_node(node) for node in resourcemanager.nodes()]
+
+
+def _nodes_with_label(resourcemanager: ResourceManager, label: str) -> tuple[Node, ...]:
+    running = resourcemanager.nodes()
+    matching = [node for node in running if label in (node.get("nodeLabels") or [NO_LABEL])]
+    if running and not matching:  # Labelled nodes may lend their room to others.
+        raise UnclearLimitsError(f"no node has the label `{label}`" if label else "every node has a label")
+    return tuple(map(_node, matching))
 
 
 def _node(node: Json) -> Node:
@@ -45,46 +70,86 @@ def _node(node: Json) -> Node:
     )
 
 
-def _lineage(scheduler: Json, name: str) -> list[Json]:
-    """The queue after its ancestors; nothing where the scheduler has no queues or would make this one on demand."""
-    if scheduler.get("type") not in ("capacityScheduler", "fairScheduler"):
+def _node_label(spark: SparkSettings, queues: list[Json]) -> str:
+    """The label of the nodes that our containers go to: the one that `spark.conf` asks for, else the queue's."""
+    default = queues[-1].get("defaultNodeLabelExpression", NO_LABEL) if queues else NO_LABEL
+    labels = {str(spark.conf.get(f"spark.yarn.{role}.nodeLabelExpression", default)) for role in ("am", "executor")}
+    if len(labels) > 1:
+        raise UnclearLimitsError("the driver and the executors go to nodes with different labels")
+    return labels.pop().replace("<DEFAULT_PARTITION>", NO_LABEL)
+
+
+def _queue_and_parents(scheduler: Json, name: str) -> list[Json]:
+    """The queues from the root down to `name`; none for a scheduler without queues."""
+    if scheduler.get("type") not in (CAPACITY, FAIR):
         return []
-    leaves = dict(_leaves(scheduler.get("rootQueue", scheduler), "", []))
-    for path, lineage in leaves.items():
+    branches = dict(_branches(scheduler.get("rootQueue", scheduler), "", []))
+    leaves = {path: queues for path, queues in branches.items() if not _makes_queues(queues[-1])}
+    for path, queues in leaves.items():
         if name in (path, path.removeprefix("root."), path.rpartition(".")[2]):
-            return lineage
-    if scheduler["type"] == "fairScheduler":
-        return []
+            return queues
+    # A scheduler's placement rules may send `default` to any queue.
+    may_make_it = any(_makes_queues(queue) for queues in branches.values() for queue in queues)
+    if scheduler["type"] == FAIR or may_make_it or name == "default":
+        raise UnclearLimitsError(f"YARN will pick or make the queue for `{name}`, so its limits are not known yet")
     raise UsageError(f"YARN has no queue `{name}`. Set `spark.queue` to one of: {', '.join(leaves)}.")
 
 
-def _leaves(queue: Json, parent: str, ancestors: list[Json]) -> Iterator[tuple[str, list[Json]]]:
-    path = f"{parent}.{queue['queueName'].rpartition('.')[2]}".lstrip(".")
+def _branches(queue: Json, parent_path: str, parents: list[Json]) -> Iterator[tuple[str, list[Json]]]:
+    """The path of each queue without children, with the queues from the root down to it."""
+    path = f"{parent_path}.{queue['queueName'].rpartition('.')[2]}".lstrip(".")
     children = listed(queue.get("queues") or queue.get("childQueues"), "queue")
     if not children:
-        yield path, [*ancestors, queue]
+        yield path, [*parents, queue]
     for child in children:
-        yield from _leaves(child, path, [*ancestors, queue])
+        yield from _branches(child, path, [*parents, queue])
 
 
-def _fair_limits(lineage: list[Json]) -> list[Limit]:
-    return [(_limit(queue.get("maxResources")), _used(queue.get("usedResources"))) for queue in lineage]
+def _makes_queues(queue: Json) -> bool:
+    return queue.get("autoCreateChildQueueEnabled") or queue.get("autoCreationEligibility", "off") != "off"
 
 
-def _capacity_limits(lineage: list[Json], total: Resources) -> list[Limit]:
-    limits = [(_share(total, q.get("absoluteMaxCapacity", 100)), _used(q.get("resourcesUsed"))) for q in lineage]
-    leaf = lineage[-1] if lineage else {}
-    # One user gets at most the guaranteed capacity times this factor, however idle the cluster is.
-    if leaf.get("userLimitFactor", -1) > 0 and leaf.get("absoluteCapacity"):
-        ours = [user for user in listed(leaf.get("users"), "user") if user["username"] == hadoop_user()]
-        used = _used(ours[0].get("resourcesUsed") if ours else None)
-        limits.append((_share(total, leaf["absoluteCapacity"] * leaf["userLimitFactor"]), used))
+def _capacity_counts_cores(scheduler: Json) -> bool:
+    """The API does not name the resource calculator, but the default, memory-only one puts 1 core in every limit."""
+    leaves = [queues[-1] for _, queues in _branches(scheduler, "", [])] if "queueName" in scheduler else []
+    return any(_used(leaf.get("AMResourceLimit")).cores > 1 for leaf in leaves)
+
+
+def _fair_limits(queues: list[Json]) -> list[Limit]:
+    return [(_limit(queue.get("maxResources")), _used(queue.get("usedResources"))) for queue in queues]
+
+
+def _capacity_limits(queues: list[Json], total: Resources, label: str, user: str) -> list[Limit]:
+    limits = [(_share(total, _shares(q, label).get("absoluteMaxCapacity", 100)), _usage(q, label)) for q in queues]
+    leaf = queues[-1] if queues else {}
+    guaranteed, factor = _shares(leaf, label).get("absoluteCapacity"), leaf.get("userLimitFactor", -1)
+    if guaranteed and factor > 0:  # One user gets at most this, however idle the cluster is.
+        ours = next((entry for entry in listed(leaf.get("users"), "user") if entry["username"] == user), {})
+        limits.append((_share(total, guaranteed * factor), _usage(ours, label)))
     return limits
 
 
-def _configured_largest(conf: dict[str, str]) -> Resources:
+def _shares(queue: Json, label: str) -> Json:
+    """The queue's percentages of the nodes with this label."""
+    return _for_label(listed(queue.get("capacities"), "queueCapacitiesByPartition"), label) if label else queue
+
+
+def _usage(queue_or_user: Json, label: str) -> Resources:
+    if not label:
+        return _used(queue_or_user.get("resourcesUsed"))
+    return _used(_for_label(listed(queue_or_user.get("resources"), "resourceUsagesByPartition"), label).get("used"))
+
+
+def _for_label(entries: list[Json], label: str) -> Json:
+    return next((entry for entry in entries if entry.get("partitionName") == label), {})
+
+
+def _largest_container(queue: Json, conf: HadoopConf) -> Resources:
+    if "maximumAllocation" in queue:
+        return _limit(queue["maximumAllocation"])
     cores = int(conf.get("yarn.scheduler.maximum-allocation-vcores", 4))
-    return Resources(cores, int(conf.get("yarn.scheduler.maximum-allocation-mb", 8192)), UNLIMITED.gpus)
+    memory_mb = int(conf.get("yarn.scheduler.maximum-allocation-mb", 8192))
+    return Resources(cores, memory_mb, UNLIMITED.gpus).capped(_limit(queue.get("maxContainerAllocation")))
 
 
 def _share(total: Resources, percent: float) -> Resources:

@@ -1,9 +1,12 @@
 """The Spark properties that make a step run on YARN from the packed environment."""
 
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from infra.spark import LIGHT_JVM, SHARED_CONF, WORKER_ENVIRONMENT
+from infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
 from infra.yarn.pack import Pack
 from schemas.settings import Settings
 
@@ -19,9 +22,12 @@ CONTAINER_ENVIRONMENT = {
 }
 
 
-def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Path) -> dict[str, str]:
+def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Sequence[Path], inbox: str) -> dict[str, str]:
+    """`shipped` are the files that a driver in a container needs beside it."""
     spark = settings.spark
     environment = CONTAINER_ENVIRONMENT | ({"JAVA_HOME": spark.java_home} if spark.java_home else {})
+    if not uses_kerberos(read_hadoop_conf(settings)):  # HDFS would take a container for the user `yarn` or `nobody`.
+        environment["HADOOP_USER_NAME"] = hadoop_user()
     conf = {
         **SHARED_CONF,
         **{f"spark.executorEnv.{name}": value for name, value in environment.items()},
@@ -29,6 +35,8 @@ def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Path) -> dict[s
         **{f"spark.{jvm}.extraJavaOptions": LIGHT_JVM for jvm in ("driver", "executor", "yarn.am")},
         "spark.yarn.queue": spark.queue,
         "spark.yarn.tags": tag,
+        "spark.yarn.stagingDir": settings.stored("staging"),  # A service account may have no home folder on HDFS.
+        "spark.kerberos.access.hadoopFileSystems": ",".join(_file_systems(settings.stored("lake"), inbox)),
         "spark.yarn.archive": pack.spark_jars.uri,
         "spark.yarn.dist.archives": f"{pack.environment}#environment,{pack.code}#code",
         "spark.yarn.populateHadoopClasspath": "false",
@@ -40,7 +48,7 @@ def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Path) -> dict[s
         "spark.executor.metrics.pollingInterval": "1s",
     }
     if spark.driver_on_yarn:
-        conf["spark.yarn.dist.files"] = shipped.as_uri()
+        conf["spark.yarn.dist.files"] = ",".join(file.as_uri() for file in shipped)
     if spark.keytab and spark.principal:
         conf["spark.kerberos.keytab"] = settings.resolve(str(spark.keytab))
         conf["spark.kerberos.principal"] = spark.principal
@@ -55,3 +63,8 @@ def gpu_conf(gpus: int) -> dict[str, str]:
         "spark.executor.resource.gpu.discoveryScript": "./code/infra/yarn/find_gpus.sh",
     }
     return conf if gpus else {}
+
+
+def _file_systems(*uris: str) -> list[str]:
+    """The file systems for which containers need a delegation token."""
+    return sorted({match[0] for uri in uris if (match := re.match(r"\w+://[^/]*/?", uri))})

@@ -1,7 +1,9 @@
 """The ResourceManager's REST API."""
 
-import getpass
+import json
 import os
+import ssl
+import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,76 +11,104 @@ from typing import Any
 
 import requests
 
-from infra.yarn.configuration import read_hadoop_conf, resourcemanager_urls
-from schemas.errors import UnansweredError
+from infra.yarn.configuration import hadoop_user, read_hadoop_conf, resourcemanager_urls
+from schemas.errors import UnansweredError, UsageError
 from schemas.settings import Settings
 
 LIVE_STATES = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING"
 TIMEOUT_S = (3, 15)
 KILL_WAIT_S = 10
+JSON_HEADERS = {"Accept": "application/json", "Content-Type": "application/json"}
 
 Json = dict[str, Any]
+
+
+class RefusedError(UnansweredError):
+    """A ResourceManager runs, but will not answer us."""
 
 
 @dataclass(frozen=True)
 class ResourceManager:
     urls: Sequence[str]
+    ca_file: str | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> "ResourceManager":
-        return cls(resourcemanager_urls(read_hadoop_conf(settings)))
+        own = settings.spark.ca_file and settings.resolve(str(settings.spark.ca_file))
+        ca_file = own or os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
+        if ca_file and not os.access(ca_file, os.R_OK):
+            raise UsageError(f"The CA certificate {ca_file} cannot be read. Correct `spark.ca_file`.")
+        return cls(resourcemanager_urls(read_hadoop_conf(settings)), ca_file)
 
     def nodes(self) -> list[Json]:
-        return listed(self._call("GET", "nodes", {"states": "RUNNING"}).get("nodes"), "node")
+        return listed(self.call("GET", "nodes", {"states": "RUNNING"}).get("nodes"), "node")
 
     def scheduler(self) -> Json:
-        return dict((self._call("GET", "scheduler").get("scheduler") or {}).get("schedulerInfo") or {})
+        return dict((self.call("GET", "scheduler").get("scheduler") or {}).get("schedulerInfo") or {})
 
     def live_applications(self, tag: str) -> list[Json]:
-        return listed(self._call("GET", "apps", {"states": LIVE_STATES, "applicationTags": tag}).get("apps"), "app")
+        return listed(self.call("GET", "apps", {"states": LIVE_STATES, "applicationTags": tag}).get("apps"), "app")
 
     def application(self, application_id: str) -> Json:
-        return dict(self._call("GET", f"apps/{application_id}").get("app") or {})
+        return dict(self.call("GET", f"apps/{application_id}").get("app") or {})
 
     def kill_tagged(self, tag: str) -> list[str]:
         """Kills the live applications with this tag, waits a little for their room, and returns their ids."""
-        doomed = [application["id"] for application in self.live_applications(tag)]
-        for application_id in doomed:
-            self._call("PUT", f"apps/{application_id}/state", body={"state": "KILLED"})
+        found = [application["id"] for application in self.live_applications(tag)]
+        for application_id in found:
+            self.call("PUT", f"apps/{application_id}/state", body={"state": "KILLED"})
         deadline = time.monotonic() + KILL_WAIT_S
-        while doomed and time.monotonic() < deadline and self.live_applications(tag):
+        while found and time.monotonic() < deadline and self.live_applications(tag):
             time.sleep(0.2)
-        return doomed
+        return found
 
-    def _call(self, method: str, path: str, query: dict[str, str] | None = None, body: Json | None = None) -> Json:
+    def call(self, method: str, path: str, query: dict[str, str] | None = None, body: Json | None = None) -> Json:
         """Tries each address. A standby redirects to the active one, or answers in plain text if there is none."""
-        faults = []
+        faults, kind = [], UnansweredError
+        for url in self.urls:
+            parameters = {"user.name": hadoop_user(), **(query or {})}
+            request = requests.Request(
+                method, f"{url}/ws/v1/cluster/{path}", JSON_HEADERS, params=parameters, json=body
+            )
+            try:
+                return dict(json.loads(self._send(request.prepare()) or "{}") or {})
+            except RefusedError as refusal:
+                faults.append(f"{url} {refusal}")
+                kind = RefusedError
+            except requests.exceptions.SSLError:
+                faults.append(f"{url} has a certificate that is not trusted, so set `spark.ca_file` to its CA's")
+            except requests.RequestException as error:
+                faults.append(f"{url} gave a {type(error).__name__}")
+            except json.JSONDecodeError:
+                faults.append(f"{url} is on standby or is no ResourceManager")
+        cause = "; ".join(faults) or "yarn-site.xml names none"
+        raise kind(f"the ResourceManager could not be asked ({cause})")
+
+    def _send(self, request: requests.PreparedRequest) -> str:
         with requests.Session() as session:
             session.trust_env = False  # A proxy meant for the internet does not reach the cluster.
-            for url in self.urls:
-                try:
-                    reply = session.request(
-                        method,
-                        f"{url}/ws/v1/cluster/{path}",
-                        params={"user.name": hadoop_user(), **(query or {})},
-                        json=body,
-                        headers={"Accept": "application/json"},
-                        timeout=TIMEOUT_S,
-                        verify=os.environ.get("REQUESTS_CA_BUNDLE") or True,
-                    )
-                    reply.raise_for_status()
-                    return dict(reply.json() or {})
-                except requests.HTTPError:
-                    faults.append(f"{url} answered {reply.status_code} {reply.reason}")
-                except requests.JSONDecodeError:
-                    faults.append(f"{url} is on standby or is no ResourceManager")
-                except requests.RequestException as error:
-                    faults.append(f"{url} gave a {type(error).__name__}")
-        raise UnansweredError("; ".join(faults) or "yarn-site.xml names no ResourceManager")
+            reply = session.send(request, timeout=TIMEOUT_S, verify=self.ca_file or True)
+        if reply.status_code == 401 and "Negotiate" in reply.headers.get("WWW-Authenticate", ""):
+            return self._send_with_ticket(reply.request)
+        if reply.status_code in (401, 403):
+            raise RefusedError(f"answered {reply.status_code} {reply.reason}")
+        reply.raise_for_status()
+        return reply.text
 
-
-def hadoop_user() -> str:
-    return os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
+    def _send_with_ticket(self, request: requests.PreparedRequest) -> str:
+        """SPNEGO, through curl: Python's Kerberos packages have no Linux wheels, and would need a compiler."""
+        command = ["curl", "-q", "--silent", "--show-error", "--fail", "--noproxy", "*", "--negotiate", "--user", ":"]
+        command += ["--location-trusted", "--max-time", str(TIMEOUT_S[1]), "--request", str(request.method)]
+        command += [word for header in JSON_HEADERS.items() for word in ("--header", ": ".join(header))]
+        command += ["--cacert", self.ca_file] if self.ca_file else []
+        command += ["--data", request.body.decode()] if isinstance(request.body, bytes) else []
+        try:
+            done = subprocess.run([*command, "--url", str(request.url)], capture_output=True, text=True)
+        except FileNotFoundError:
+            raise RefusedError("wants a Kerberos login, which needs `curl` on the PATH") from None
+        if done.returncode:
+            raise RefusedError(f"wants a Kerberos login, and refused ours: {done.stderr.strip()}")
+        return done.stdout
 
 
 def listed(wrapper: Any, name: str) -> list[Json]:

@@ -4,7 +4,8 @@ import argparse
 import re
 from typing import TYPE_CHECKING
 
-from infra.local_cluster.configuration import NodeSize
+from infra.local_cluster.configuration import Layout, NodeSize
+from infra.local_cluster.security import USER
 from jobs.cli.terminal import print_table, say
 from schemas.errors import FadecastError, UsageError
 from schemas.settings import Settings
@@ -17,12 +18,21 @@ DEFAULT_NODES = (NodeSize(2, 5120), NodeSize(2, 5120))
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("up", "status", "down"))
-    parser.add_argument(
+    options = parser.add_argument_group("options of `up`", "With none of them, it starts the cluster as it last was.")
+    options.add_argument(
         "--node",
         action="append",
         type=_node_size,
         metavar="CORES:MB",
-        help="with `up`, one NodeManager of this size; repeat it for each (default: two of 2:5120)",
+        help="one NodeManager of this size; repeat it for each (default: two of 2:5120)",
+    )
+    options.add_argument("--secure", action="store_true", help="with Kerberos, its own KDC, and HTTPS")
+    options.add_argument(
+        "--set",
+        action="append",
+        type=_property,
+        metavar="NAME=VALUE",
+        help="a property for yarn-site.xml and capacity-scheduler.xml; repeat it for each",
     )
 
 
@@ -30,28 +40,41 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from infra.local_cluster.daemons import LocalCluster
 
     cluster = LocalCluster.of_home(settings.home)
-    if args.node and args.action != "up":
-        raise UsageError("--node belongs to `fadecast cluster up`.")
+    has_options = args.node or args.secure or args.set
+    if has_options and args.action != "up":
+        raise UsageError("--node, --secure and --set belong to `fadecast cluster up`.")
     if args.action == "down":
         say(f"Stopped {cluster.down()} processes. HDFS keeps its data in {cluster.folder}.")
         return
     if args.action == "up":
-        _up(cluster, args.node)
-    _show(cluster)
+        nodes = tuple(args.node or cluster.layout.nodes or DEFAULT_NODES)
+        asked = Layout(nodes, args.secure, tuple(args.set or ()))
+        _up(cluster, asked if has_options else cluster.layout._replace(nodes=nodes))
+    _show(cluster, settings)
     if not settings.spark.on_yarn:
-        say(f'To use it, set `master = "yarn"` under [spark] and `root = "{cluster.hdfs}/fadecast"` under [storage].')
+        say(f"To use it, put these settings in {settings.home / 'fadecast.toml'}:\n\n[spark]")
+        for name, value in _spark_settings(cluster).items():
+            say(f'{name} = "{value}"')
+        say(f'\n[storage]\nroot = "{cluster.storage_root}"')
 
 
-def _up(cluster: "LocalCluster", nodes: list[NodeSize] | None) -> None:
+def _up(cluster: "LocalCluster", layout: Layout) -> None:
     daemons = cluster.daemons().values()
     if not daemons or not all(daemons):
-        cluster.up(nodes or cluster.node_sizes or DEFAULT_NODES, say)
-    elif nodes and nodes != cluster.node_sizes:
-        raise UsageError("The cluster is up with other node sizes. Run `fadecast cluster down` first.")
+        cluster.up(layout, say)
+    elif layout != cluster.layout:
+        raise UsageError("The cluster is up with other options. Run `fadecast cluster down` first.")
 
 
-def _show(cluster: "LocalCluster") -> None:
-    from infra.yarn.capacity import sense_yarn
+def _spark_settings(cluster: "LocalCluster") -> dict[str, object]:
+    security = cluster.security
+    login = {"keytab": security.user_keytab, "principal": USER, "ca_file": security.certificate}
+    return {"master": "yarn", **(login if cluster.layout.secure else {})}
+
+
+def _show(cluster: "LocalCluster", settings: Settings) -> None:
+    from infra.hadoop_access import hadoop_access
+    from infra.yarn.capacity import running_nodes
     from infra.yarn.resourcemanager import ResourceManager
 
     daemons = cluster.daemons()
@@ -64,7 +87,9 @@ def _show(cluster: "LocalCluster") -> None:
         raise FadecastError(
             f"A daemon has stopped; {cluster.folder / 'logs'} says why. `cluster up` restarts them all."
         )
-    nodes = sense_yarn(ResourceManager([cluster.resourcemanager_url]), "default", {}).nodes
+    own = Settings.model_validate({"home": settings.home, "spark": _spark_settings(cluster)})
+    with hadoop_access(own):
+        nodes = running_nodes(ResourceManager.of(own))
     print()
     print_table(["node", "size", "free"], [(node.name, str(node.total), str(node.free)) for node in nodes])
     print(f"\nHDFS is at {cluster.hdfs}, and YARN's web page at {cluster.resourcemanager_url}.")
@@ -75,3 +100,10 @@ def _node_size(text: str) -> NodeSize:
     if match is None or int(match[2]) < 1024:
         raise argparse.ArgumentTypeError(f"{text!r} is not CORES:MB with at least 1024 MB, such as 2:4096")
     return NodeSize(int(match[1]), int(match[2]))
+
+
+def _property(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value

@@ -1,14 +1,17 @@
 """`fadecast doctor`"""
 
 import argparse
+import contextlib
 import platform
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+from infra.hadoop_access import explain_refusal, log_in, require_ticket
 from infra.java import find_java, require_java
 from infra.storage import Location
+from infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
 from jobs.cli.terminal import say
 from schemas.errors import FadecastError, UnansweredError
 from schemas.settings import Settings
@@ -21,19 +24,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> int:
-    checks = {"java": _java, "versions": _versions, "storage": _storage, "cluster": _cluster}
-    ready = all([_passes(name, check, settings) for name, check in checks.items()])  # noqa: C419 - run them all
-    others = [_passes("inbox", _inbox, settings), _passes("database", _database, settings)]
-    if not ready:
+    needed_by_spark = {"java": _java, "versions": _versions, "login": _login, "storage": _storage, "cluster": _cluster}
+    if not settings.spark.on_yarn:
+        del needed_by_spark["login"]
+    checks = needed_by_spark | {"inbox": _inbox, "database": _database}
+    failed = {name for name, check in checks.items() if not _passes(name, check, settings)}
+    if failed & needed_by_spark.keys():
         print("skip  spark     until the faults above are fixed")
-    return 0 if ready and _passes("spark", _spark, settings) and all(others) else 1
+        return 1
+    return 0 if _passes("spark", _spark, settings) and not failed else 1
 
 
 def _passes(name: str, check: Callable[[Settings], str], settings: Settings) -> bool:
     try:
         passed, finding = True, check(settings)
-    except FadecastError as error:
-        passed, finding = False, str(error)
+    except (FadecastError, OSError, RuntimeError) as error:  # The HDFS client raises RuntimeError.
+        passed, finding = False, explain_refusal(str(error), settings) or str(error)
     print(f"{'ok' if passed else 'FAIL':<6}{name:<10}{finding}", flush=True)
     return passed
 
@@ -42,25 +48,46 @@ def _java(_: Settings) -> str:
     return f"Java {require_java()} at {find_java()}"
 
 
-def _versions(_: Settings) -> str:
+def _versions(settings: Settings) -> str:
+    from infra.yarn.environment import require_tensorflow
+
     spark, client = version("pyspark"), version("pyspark-client")
     if spark != client:
         raise FadecastError(
             f"pyspark {spark} and pyspark-client {client} share a folder and must match. "
             f"Run `pip install --force-reinstall pyspark=={spark} pyspark-client=={spark}`."
         )
-    return ", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in PACKAGES_SHOWN)])
+    packages = (*PACKAGES_SHOWN, require_tensorflow(settings.spark.executor_gpus))
+    return ", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in packages)])
+
+
+def _login(settings: Settings) -> str:
+    if not uses_kerberos(read_hadoop_conf(settings)):
+        if settings.spark.keytab:
+            raise FadecastError("`spark.keytab` is set, but core-site.xml names no Kerberos. Check which is right.")
+        return f"no Kerberos; HDFS and YARN take us for the user {hadoop_user()}"
+    if fault := log_in(settings):
+        raise FadecastError(fault)
+    if settings.spark.principal:
+        return f"Kerberos gives {settings.spark.principal} a ticket from the keytab"
+    require_ticket()
+    return "this user has a Kerberos ticket. Nights need it kept fresh, or else `spark.keytab`"
 
 
 def _storage(settings: Settings) -> str:
     from jobs.lake import Lake
+    from jobs.lake.delta import DeltaLog
+    from schemas.tables.planning import PLANS
 
     trial = Location(settings.stored(f".doctor-{uuid.uuid4().hex}"))
     try:
-        trial.write_bytes(b"")
-        trial.remove()
+        (trial / "file").write_bytes(b"")
+        DeltaLog.create(PLANS, trial)  # `deltalake` has an HDFS client of its own.
     except OSError as error:
         raise FadecastError(f"Cannot write in {trial.parent}: {error}. Check `storage.root` and its rights.") from None
+    finally:
+        with contextlib.suppress(OSError, RuntimeError):
+            trial.remove()
     lake = Lake.of(settings)
     lake.snapshot()
     return f"{trial.parent} takes writes, and {'its lake opens' if lake.exists() else 'holds no lake yet'}"
@@ -80,40 +107,31 @@ def _inbox(settings: Settings) -> str:
 
 def _cluster(settings: Settings) -> str:
     from infra.sensing import sense
+    from infra.yarn.capacity import UnclearLimitsError
+    from infra.yarn.resourcemanager import RefusedError
+    from jobs.catalog import SPARK_STEPS
     from jobs.planning.choice import plan_step
-    from jobs.planning.prediction import Work
-    from jobs.runner.sizing import submitted_mode
+    from jobs.planning.work import Amount, Work
+    from jobs.runner.sizing import sizing_of, submitted_mode
 
     try:
         cluster = sense(settings).emptied()
+    except (RefusedError, UnclearLimitsError) as fault:
+        return f"the configured sizes apply, because {fault}"
     except UnansweredError as fault:
-        if " answered 40" in str(fault):
-            return f"the ResourceManager refuses unauthenticated questions ({fault}), so the configured sizes apply"
-        raise FadecastError(f"No ResourceManager answers: {fault}. Start it, or check yarn-site.xml.") from None
-    plan_step(Work("train", 0), submitted_mode(settings), settings, cluster, [], [], 0)  # Raises if it can never fit.
-    return f"{cluster.source} offers {cluster.queue_limit.capped(cluster.total)}"
+        raise FadecastError(f"No plan can be made, because {fault}. Check yarn-site.xml, and that it runs.") from None
+    for step in SPARK_STEPS:  # Each raises if it can never fit.
+        plan_step(Work(step, sizing_of(step), Amount(0)), submitted_mode(settings), settings, cluster, [], [], 0)
+    scheduling = "" if cluster.counts_cores else ", and is scheduled by memory alone"
+    return f"{cluster.source} offers {cluster.queue_limit.capped(cluster.total)}{scheduling}"
 
 
 def _database(settings: Settings) -> str:
-    url, schema = settings.publish.postgres_url, settings.publish.postgres_schema
-    if url is None:
+    if settings.publish.postgres_url is None:
         return f"publishing goes to {settings.published_place}"
-    import psycopg
+    from jobs.publish.postgres import check_postgres
 
-    may_publish = (
-        "select case when to_regnamespace(quote_ident(%(data)s)) is null "
-        "then has_database_privilege(current_database(), 'create') else has_schema_privilege(%(data)s, 'create') end"
-    )
-    try:
-        with psycopg.connect(url, connect_timeout=10) as session:
-            allowed = session.execute(may_publish, {"data": f"{schema}_data"}).fetchone() == (True,)
-            server = session.info.server_version // 10_000
-    except psycopg.Error as error:
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise FadecastError(f"{url}: {cause}. Check the server, `publish.postgres_url` and PGPASSWORD.") from None
-    if not allowed:
-        raise FadecastError(f"This user may not create tables at {url}. Grant it CREATE on the database.")
-    return f"PostgreSQL {server} at {url} lets this user publish"
+    return check_postgres(settings.publish.postgres_url, settings.publish.postgres_schema)
 
 
 def _spark(settings: Settings) -> str:

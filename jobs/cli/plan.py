@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jobs.catalog import SPARK_STEPS
 from jobs.cli.terminal import print_table
 from schemas.cluster import Cluster
 from schemas.errors import UnansweredError
@@ -27,7 +28,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from infra.sensing import read_what_if, sense
     from infra.storage import Location
     from jobs.lake import Lake
-    from jobs.runner.sizing import SPARK_STEPS, plan_attempt, usual_mode
+    from jobs.runner.sizing import plan_attempt, usual_mode
 
     tables, inbox, cluster = Lake.of(settings).snapshot(), Location(args.inbox or settings.inbox_uri), None
     if args.nodes:
@@ -35,8 +36,8 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     try:
         cluster = read_what_if(args.nodes) if args.nodes else sense(settings)
         _show_cluster(cluster)
-    except UnansweredError:
-        print("The ResourceManager cannot be asked.")
+    except UnansweredError as fault:
+        print(f"The cluster's limits are unknown: {fault}.")
     mode = usual_mode(settings, tables)
     for name in SPARK_STEPS:
         _show_plan(plan_attempt(name, mode, "", settings, inbox, tables, cluster).plan)
@@ -53,21 +54,21 @@ def _show_cluster(cluster: Cluster) -> None:
 
 def _show_plan(plan: "Plan") -> None:
     work, time = plan.work, plan.model.time
-    size = f"{work.size:,.1f} MB of new logs" if work.step == "ingest" else f"{work.size * 1000:,.0f} cycles"
     basis = (
         f"fitted on {time.attempts} past attempt{'s' * (time.attempts != 1)}" if time.attempts else "by rule of thumb"
     )
     terms = " + ".join(
         f"{seconds:.0f} {term}" for term, seconds in plan.chosen.seconds_by_term.items() if seconds >= 0.5
     )
-    print(f"\n{work.step}, for {size}: {plan}\nSeconds, {basis}: {terms}, give or take {time.margin:.0%}.")
+    print(f"\n{work.step}, for {work.amount.description}: {plan}")
+    print(f"Seconds, {basis}: {terms}, give or take {time.margin:.0%}.")
     rows = [_columns(option, plan) for option in _trade_off(plan)]
     known = [name for name, value in rows[0].items() if value is not None]
     print_table(known, [[row[name] for name in known] for row in rows])
 
 
 def _trade_off(plan: "Plan") -> list["Option"]:
-    """On YARN, only the requests that nothing beats in both time and cost."""
+    """The options worth showing: on YARN, those that no other beats in both time and cost."""
     if not plan.chosen.request.on_yarn:
         return list(plan.options)
     frontier: list[Option] = []

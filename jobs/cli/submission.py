@@ -1,18 +1,41 @@
 """`fadecast submission STEP`"""
 
 import argparse
+import json
+import re
+from pathlib import Path
 
+from jobs.catalog import SPARK_STEPS, STEPS
 from jobs.cli.job import add_run_arguments, run_of
+from schemas.errors import UsageError
 from schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", choices=("ingest", "train", "forecast"), help="the step")
+    parser.add_argument("name", help=f"the step ({', '.join(SPARK_STEPS)}), or a name for your own job")
     add_run_arguments(parser)
+    parser.add_argument("--application", type=Path, metavar="FILE", help="your own PySpark script, to run instead")
+    parser.add_argument("--argument", action="append", default=[], help="an argument for that script; repeat it")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.runner.submission import prepare_step
+    from jobs.runner.night import reason_to_skip
+    from jobs.runner.submission import prepare_own_job, prepare_step
 
-    _, submission = prepare_step(run_of(args, settings), args.name)
+    _check_name(args.name, args.application)
+    this_run = run_of(args, settings)
+    if args.application:
+        _, submission = prepare_own_job(this_run, args.name, args.application, args.argument)
+    elif reason := reason_to_skip(this_run, args.name):
+        print(json.dumps({"skip": reason}))
+        return
+    else:
+        _, submission = prepare_step(this_run, args.name)
     print(submission.model_dump_json(indent=2))
+
+
+def _check_name(name: str, application: Path | None) -> None:
+    if application is None and name not in SPARK_STEPS:
+        raise UsageError(f"`{name}` is no Spark step. Name one of {', '.join(SPARK_STEPS)}, or give an application.")
+    if application and (name in STEPS or not re.fullmatch(r"\w[\w.-]*", name)):
+        raise UsageError(f"`{name}` cannot name your own job. Use letters, digits and '_', and no name of a step.")

@@ -1,13 +1,15 @@
 """The requests worth considering for a step, each with its predicted time and cost."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from infra.spark import local_slots
-from jobs.planning.prediction import Fit, Past, StepModel, Terms, Work, driver_units, executor_units, time_units
+from jobs.planning.prediction import Fit, Past, StepModel, Terms, driver_units, executor_units, time_units
 from jobs.planning.request import Request
+from jobs.planning.work import Work
 from schemas.cluster import Cluster
 from schemas.settings import Settings
 
@@ -51,7 +53,7 @@ def requests(
             mode,
             executors,
             cores,
-            gpus=spark.executor_gpus if work.step == "train" and spark.on_yarn else 0,
+            gpus=spark.executor_gpus if work.trains and spark.on_yarn else 0,
             heap_mb=spark.executor_memory_mb,
             overhead_mb=spark.executor_overhead_mb or executor_mb,
             driver_heap_mb=spark.driver_memory_mb,
@@ -62,10 +64,11 @@ def requests(
 
 
 def priced(request: Request, work: Work, model: StepModel, cluster: Cluster) -> Option:
+    """The request with its predicted time, energy and price."""
     nodes = [node for node in cluster.nodes if node.cores]
     speeds = [node.speed for node in nodes] or [1]
     # Training waits for its slowest worker; other tasks go to whichever executor is free.
-    speed = min(speeds) if work.step == "train" else statistics.fmean(speeds)
+    speed = min(speeds) if work.trains else statistics.fmean(speeds)
     cores = sum(node.cores for node in nodes)
     if not request.on_yarn:
         speed *= min(cores / request.executors, 1)
@@ -77,15 +80,17 @@ def priced(request: Request, work: Work, model: StepModel, cluster: Cluster) -> 
 
 
 def _shapes(work: Work, settings: Settings) -> list[tuple[int, int]]:
-    spark, training = settings.spark, work.step == "train"
-    if not spark.on_yarn:
-        slots = local_slots(settings)
-        counts = [settings.train.workers] if settings.train.workers else range(1, slots + 1)
-        return [(count, 1) for count in (counts if training else [slots])]
-    fixed = settings.train.workers if training else spark.executors
-    sizes = [spark.executor_cores] if spark.executor_cores else [1] if training else EXECUTOR_CORES
-    counts = [fixed] if fixed else [n for n in EXECUTOR_COUNTS if not training or n <= settings.train.batch]
-    return [(count, cores) for count in counts for cores in sizes]
+    """The pairs of executors and cores each that the settings allow."""
+    spark, train = settings.spark, settings.train
+    if not spark.on_yarn and not work.trains:
+        return [(local_slots(settings), 1)]
+    if not work.trains:
+        counts = [spark.executors] if spark.executors else EXECUTOR_COUNTS
+        return list(itertools.product(counts, [spark.executor_cores] if spark.executor_cores else EXECUTOR_CORES))
+    possible = EXECUTOR_COUNTS if spark.on_yarn else range(1, local_slots(settings) + 1)
+    counts = [train.workers] if train.workers else [count for count in possible if count <= train.batch]
+    cores = (spark.executor_cores if spark.on_yarn else None) or 1
+    return [(count, cores) for count in counts]
 
 
 def _overhead_mb(fit: Fit, units: Terms, memory_kills: Sequence[Past], role: str) -> int:

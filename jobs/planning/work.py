@@ -1,19 +1,92 @@
-"""How much a step has to do, from listings and table metadata alone."""
+"""How much a step has to do, from listings and table metadata alone. A step's `Sizing` names one of these functions."""
+
+import math
+import pkgutil
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from infra.storage import Location
+from jobs.catalog import Sizing
 from jobs.lake import Snapshot
-from jobs.planning.prediction import Work
 from schemas.settings import Settings
-from schemas.tables.ingest import CYCLES, FILES
+from schemas.settings.train import TrainSettings
+from schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
+
+STATE_BATCH = 64
+# Unless it is set, the state model picks its number of steps only once it has seen the logs.
+USUAL_STATE_STEPS = 1500
 
 
-def measure_work(step: str, settings: Settings, inbox: Location, tables: Snapshot) -> Work:
-    if step == "ingest":
-        return Work(step, _new_bytes(inbox, tables) / 1e6)
-    windows = settings.train.steps * settings.train.batch if step == "train" else 0
-    return Work(step, sum(file.rows for file in tables.data_files(CYCLES)) / 1000, windows / 1000)
+class TrainingCost(NamedTuple):
+    """A model's costs on a typical core, as `make bench-train` measures them."""
+
+    window_ms: float
+    """One window's part in a step, for all members of the ensemble."""
+    exchange_ms: float
+    """One exchange of gradients or weights between two workers."""
 
 
-def _new_bytes(inbox: Location, tables: Snapshot) -> int:
-    known = dict(zip(*tables.read(FILES, ["path", "size_bytes"]).to_pydict().values(), strict=True))
-    return sum(entry.size for entry in inbox.walk() if known.get(entry.path) != entry.size)
+FADE_COST = TrainingCost(window_ms=0.25, exchange_ms=12)
+STATE_COST = TrainingCost(window_ms=0.23, exchange_ms=12)
+
+
+@dataclass(frozen=True)
+class Amount:
+    size: float
+    """In the unit to which the costs in the step's `Sizing` refer."""
+    description: str = ""
+    windows: float = 0
+    """Thousands of training windows, which the workers share."""
+    exchanges: float = 0
+    """How often each training worker must exchange with the others."""
+    cost: TrainingCost = TrainingCost(0, 0)  # noqa: RUF009 - a tuple
+
+
+@dataclass(frozen=True)
+class Work:
+    step: str
+    sizing: Sizing
+    amount: Amount
+
+    @property
+    def trains(self) -> bool:
+        return self.sizing.trains is not None
+
+
+def measure_work(step: str, sizing: Sizing, settings: Settings, inbox: Location, tables: Snapshot) -> Work:
+    return Work(step, sizing, pkgutil.resolve_name(sizing.measure)(settings, inbox, tables))
+
+
+def new_logs(settings: Settings, inbox: Location, tables: Snapshot) -> Amount:
+    """Megabytes of files that are new or have changed size."""
+    loaded = {file["path"]: file["size_bytes"] for file in tables.read(FILES, ["path", "size_bytes"]).to_pylist()}
+    megabytes = sum(entry.size for entry in inbox.walk() if loaded.get(entry.path) != entry.size) / 1e6
+    return Amount(megabytes, f"{megabytes:,.1f} MB of new logs")
+
+
+def cycles_in_lake(settings: Settings, inbox: Location, tables: Snapshot) -> Amount:
+    """Thousands of cycles."""
+    cycles = sum(file.rows for file in tables.data_files(CYCLES))
+    return Amount(cycles / 1e3, f"{cycles:,} cycles")
+
+
+def measurements_in_lake(settings: Settings, inbox: Location, tables: Snapshot) -> Amount:
+    """Millions of raw samples."""
+    samples = sum(file.rows for file in tables.data_files(MEASUREMENTS))
+    return Amount(samples / 1e6, f"{samples:,} samples")
+
+
+def fade_training(settings: Settings, inbox: Location, tables: Snapshot) -> Amount:
+    train = settings.train
+    return training(cycles_in_lake(settings, inbox, tables), train.steps, train.batch, train, FADE_COST)
+
+
+def state_training(settings: Settings, inbox: Location, tables: Snapshot) -> Amount:
+    steps = USUAL_STATE_STEPS if settings.state.steps is None else settings.state.steps
+    return training(measurements_in_lake(settings, inbox, tables), steps, STATE_BATCH, settings.train, STATE_COST)
+
+
+def training(data: Amount, steps: int, batch: int, train: TrainSettings, cost: TrainingCost) -> Amount:
+    """The work of preparing `data`, and of training on it."""
+    exchanges = steps if train.sync == "all_reduce" else math.ceil(steps / train.sync_steps)
+    return Amount(data.size, data.description, steps * batch / 1e3, exchanges, cost)

@@ -6,18 +6,21 @@ import tempfile
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from jobs.lake import Snapshot
 from schemas import ddl
 from schemas.errors import FadecastError
 from schemas.tables import PUBLISHED_TABLES
+from schemas.tables.runs import RUNS
 from schemas.views import VIEWS
 
 # BI drivers lag behind DuckDB's releases.
 OLDEST_READER = "v1.0.0"
 
 
-def publish_to_duckdb(snapshot: Snapshot, path: Path) -> None:
+def publish_to_duckdb(snapshot: Snapshot, runs: pa.Table, path: Path) -> None:
+    """`runs` is published in place of the snapshot's own table of that name."""
     path.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{path.name}.draft-"
     for abandoned in (found for found in path.parent.iterdir() if found.name.startswith(prefix)):
@@ -26,7 +29,7 @@ def publish_to_duckdb(snapshot: Snapshot, path: Path) -> None:
         draft = Path(folder, "draft.duckdb")
         try:
             with duckdb.connect(draft, config={"storage_compatibility_version": OLDEST_READER}) as database:
-                _fill(database, snapshot)
+                _fill(database, snapshot, runs)
         except duckdb.Error as error:
             raise FadecastError(
                 f"Cannot write {path}: {error}. The file there is untouched; correct that and publish again."
@@ -38,11 +41,11 @@ def publish_to_duckdb(snapshot: Snapshot, path: Path) -> None:
         draft.replace(path)
 
 
-def _fill(database: duckdb.DuckDBPyConnection, snapshot: Snapshot) -> None:
+def _fill(database: duckdb.DuckDBPyConnection, snapshot: Snapshot, runs: pa.Table) -> None:
     database.execute("set enable_progress_bar = false; begin")
     for table in PUBLISHED_TABLES:
         name = ddl.identifier(table.name)
-        database.register("lake_rows", snapshot.reader(table).dataset())
+        database.register("lake_rows", runs if table is RUNS else snapshot.reader(table).dataset())
         database.execute(f"{ddl.create_table(table, with_key=False)}; insert into {name} from lake_rows")
         database.execute(";".join(ddl.comments("table", name, table)))
     for view in VIEWS:

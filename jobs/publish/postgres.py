@@ -4,8 +4,8 @@ Rows are deleted, never truncated, and nothing is dropped: so readers are not bl
 their grants and their own views.
 """
 
-import hashlib
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 
 import psycopg
 import pyarrow as pa
@@ -13,31 +13,51 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jobs.lake import Snapshot
+from jobs.publish.postgres_schema import begin_publishing, data_schema, define, is_outdated, open_transactions
 from schemas import ddl
 from schemas.contract import Table
 from schemas.errors import FadecastError
 from schemas.tables import PUBLISHED_TABLES
 from schemas.tables.forecasts import CELL_STATUS_HISTORY, HISTORIES
 from schemas.tables.runs import RUNS
-from schemas.views import VIEWS
 
 CONNECT_TIMEOUT_S = 20
 ROWS_PER_WRITE = 50_000
-INDEXED_COLUMNS = {"cell_id", "run_date"}
+MAY_CREATE_TABLES = """
+    select case when to_regnamespace(quote_ident(%(schema)s)) is null
+    then has_database_privilege(current_database(), 'create') else has_schema_privilege(%(schema)s, 'create') end
+"""
 
 
-def publish_to_postgres(snapshot: Snapshot, url: str, schema: str) -> None:
-    data_schema = ddl.identifier(f"{schema}_data")
+def publish_to_postgres(snapshot: Snapshot, runs: pa.Table, url: str, schema: str, say: Callable[[str], None]) -> None:
+    """`runs` is published in place of the snapshot's own table of that name."""
+    with _connected(url) as session:
+        define(session, schema, say)
+        with session.transaction():
+            begin_publishing(session, schema)
+            _load(session, snapshot, runs)
+
+
+def check_postgres(url: str, schema: str) -> str:
+    """Says that a publish would go through, or raises with what stands in its way."""
+    with _connected(url) as session:
+        if session.execute(MAY_CREATE_TABLES, {"schema": data_schema(schema)}).fetchone() != (True,):
+            raise FadecastError(f"This user may not create tables at {url}. Grant it CREATE on the database.")
+        if is_outdated(session, schema) and (readers := open_transactions(session, schema)):
+            raise FadecastError(
+                f"The next publish adds columns, and must wait for {', '.join(readers)} to end its transaction."
+            )
+        return f"PostgreSQL {session.info.server_version // 10_000} at {url} lets this user publish"
+
+
+@contextlib.contextmanager
+def _connected(url: str) -> Iterator[psycopg.Connection]:
     try:
+        # No prepared statements: behind PgBouncer the next transaction may get a session that lacks them.
         with psycopg.connect(
-            url, connect_timeout=CONNECT_TIMEOUT_S, autocommit=True, client_encoding="utf8"
+            url, connect_timeout=CONNECT_TIMEOUT_S, autocommit=True, client_encoding="utf8", prepare_threshold=None
         ) as session:
-            session.execute("select pg_advisory_lock(hashtext(%s))", [data_schema])
-            session.execute(f"set search_path = {data_schema}")
-            with session.transaction():
-                _define(session, ddl.identifier(schema), data_schema)
-            with session.transaction():
-                _load(session, snapshot)
+            yield session
     except psycopg.Error as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise FadecastError(
@@ -46,50 +66,21 @@ def publish_to_postgres(snapshot: Snapshot, url: str, schema: str) -> None:
         ) from None
 
 
-def _define(session: psycopg.Connection, schema: str, data_schema: str) -> None:
-    """Runs only when the contracts have changed, because replacing a view locks its readers out."""
-    statements = [line for table in PUBLISHED_TABLES for line in _table_statements(table, schema)]
-    for view in VIEWS:
-        name = f"{schema}.{ddl.identifier(view.name)}"
-        statements += [f"create or replace view {name} as {view.sql}", *ddl.comments("view", name, view)]
-    script = ";\n".join(statements)
-    stamp = f"Read these tables through {schema}. Contract {hashlib.sha256(script.encode()).hexdigest()[:16]}"
-    if session.execute("select obj_description(to_regnamespace(%s))", [data_schema]).fetchone() == (stamp,):
-        return
-    for name in (schema, data_schema):
-        # `if not exists` would need the right to create schemas even where an administrator has made them.
-        if session.execute("select to_regnamespace(%s)", [name]).fetchone() == (None,):
-            session.execute(f"create schema {name}")
-    session.execute(f"{script}; comment on schema {data_schema} is {ddl.literal(stamp)}")
-
-
-def _table_statements(table: Table, schema: str) -> list[str]:
-    name = ddl.identifier(table.name)
-    indexed = sorted(INDEXED_COLUMNS.intersection(table.schema.names).difference(table.key[:1]))
-    return [
-        ddl.create_table(table, with_key=True),
-        *(f"alter table {name} add column if not exists {ddl.column_definition(c)}" for c in table.columns),
-        *(f"create index if not exists {table.name}_by_{column} on {name} ({column})" for column in indexed),
-        f"create or replace view {schema}.{name} as select * from {name}",
-        *ddl.comments("table", name, table),
-        *ddl.comments("view", f"{schema}.{name}", table),
-    ]
-
-
-def _load(session: psycopg.Connection, snapshot: Snapshot) -> None:
+def _load(session: psycopg.Connection, snapshot: Snapshot, runs: pa.Table) -> None:
+    """Replaces every table, but of a history only the runs that have changed."""
     wanted = set(pc.unique(snapshot.read(CELL_STATUS_HISTORY, ["run_id"])["run_id"]).to_pylist())
     # A night that was run again keeps its id, and has a new time.
-    times = {(run["run_id"], run["forecast_at"]) for run in snapshot.rows(RUNS) if run["run_id"] in wanted}
+    times = {(run["run_id"], run["forecast_at"]) for run in runs.to_pylist() if run["run_id"] in wanted}
     held = set(session.execute("select run_id, forecast_at from runs where forecast_at is not null").fetchall())
-    outdated, new = ([run_id for run_id, _ in runs] for runs in (held - times, times - held))
+    outdated, new = ([run_id for run_id, _ in changed] for changed in (held - times, times - held))
     for table in PUBLISHED_TABLES:
         name, reader = ddl.identifier(table.name), snapshot.reader(table)
-        if table in HISTORIES:
+        if table in HISTORIES and session.execute(f"select from {name} limit 1").rowcount:
             session.execute(f"delete from {name} where run_id = any(%s)", [outdated + new])
             _copy(session, table, reader.parts_matching("run_id", new))
         else:
             session.execute(f"delete from {name}")
-            _copy(session, table, reader.parts())
+            _copy(session, table, [runs] if table is RUNS else reader.parts())
 
 
 def _copy(session: psycopg.Connection, table: Table, parts: Iterable[pa.Table]) -> None:

@@ -4,17 +4,21 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from jobs.context import StepContext
+from schemas.tables.runs import RUNS
 
 
-def run(step: StepContext) -> None:
-    target = step.settings.publish
+def run(context: StepContext) -> None:
+    lake, target, place = context.writer, context.settings.publish, context.settings.published_place
+    # The copy holds this run's row as the lake will have it once the copy is made.
+    published = {"published_at": datetime.now(UTC), "claim": None}
+    rows = [run | published if run["run_id"] == context.run_id else run for run in lake.rows(RUNS)]
     if target.postgres_url:
         from jobs.publish.postgres import publish_to_postgres
 
-        publish_to_postgres(step.writer, target.postgres_url, target.postgres_schema)
+        publish_to_postgres(lake, RUNS.from_rows(rows), target.postgres_url, target.postgres_schema, context.say)
     else:
         from jobs.publish.duckdb_file import publish_to_duckdb
 
-        publish_to_duckdb(step.writer, Path(step.settings.published_place))
-    step.writer.run["published_at"] = datetime.now(UTC)
-    step.say(f"the tables are in {step.settings.published_place}")
+        publish_to_duckdb(lake, RUNS.from_rows(rows), Path(place))
+    lake.run.update(published)
+    context.say(f"the tables are in {place}")

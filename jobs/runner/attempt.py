@@ -10,6 +10,9 @@ from pydantic import BaseModel
 from infra.storage import Location
 from schemas.settings import Settings
 
+PROBE = "probe"  # What `doctor` submits in place of a step.
+HEARTBEAT_S = 5
+
 
 class Attempt(BaseModel):
     """Everything that the driver needs, as one file that travels with the application. It holds no secret."""
@@ -20,7 +23,11 @@ class Attempt(BaseModel):
     run_date: date
     inbox: str
     settings: Settings
-    plan: dict[str, Any] | None
+    plan: dict[str, Any] | None = None
+    """Its row of `plans`, if it is to have one."""
+    defer_audit: bool = False
+    own_job: list[str] = []
+    """A user's script and its arguments, to run in place of a step."""
 
     @classmethod
     def read(cls, path: Path) -> "Attempt":
@@ -38,9 +45,14 @@ class Attempt(BaseModel):
     def journal(self) -> Location:
         return Location(self.settings.stored("attempts")) / f"{self.name}.journal.json"
 
+    @property
+    def heartbeat(self) -> Location:
+        """A file that the supervisor keeps rewriting for as long as it lives."""
+        return Location(self.settings.stored("attempts")) / f"{self.name}.heartbeat"
+
 
 class Journal(BaseModel):
-    """What the driver has to say. It lies in storage, the one place that both ends reach."""
+    """The driver's progress and outcome. It is a file in storage, the one place that both ends reach."""
 
     lines: list[str] = []
     outcome: str | None = None
@@ -54,5 +66,5 @@ class Journal(BaseModel):
 
 
 def application_tag(settings: Settings, run_id: str, step: str) -> str:
-    """The same for every attempt at a step, so that a retry can find what an earlier one left running."""
+    """The YARN tag that all attempts at a step share, so that a retry can find what an earlier one left running."""
     return f"fadecast-{hashlib.sha256(repr((settings.stored('lake'), run_id, step)).encode()).hexdigest()[:16]}"

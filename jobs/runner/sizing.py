@@ -12,7 +12,7 @@ import pyarrow as pa
 from infra.peak_memory import PeakMemory
 from infra.sensing import sense
 from infra.storage import Location
-from jobs.catalog import STEPS
+from jobs.catalog import STEPS, Sizing
 from jobs.context import StepContext
 from jobs.lake import Snapshot, Writer
 from jobs.planning.choice import Plan, plan_blind, plan_step, time_budget_s
@@ -20,10 +20,9 @@ from jobs.planning.work import measure_work
 from schemas.cluster import Cluster
 from schemas.errors import UnansweredError
 from schemas.settings import Settings
+from schemas.tables.models import MODELS
 from schemas.tables.planning import PLANS
 from schemas.tables.runs import RUNS
-
-SPARK_STEPS = tuple(name for name, step in STEPS.items() if step.spark)
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,21 @@ class PlannedAttempt:
     """The settings with the planned number of training workers."""
 
 
+def sizing_of(name: str) -> Sizing:
+    """The catalog's entry for a Spark step, or the default one for a user's own job."""
+    return (STEPS[name].spark if name in STEPS else None) or Sizing()
+
+
 def submitted_mode(settings: Settings) -> str:
     return f"yarn-{settings.spark.deploy_mode}" if settings.spark.on_yarn else "local"
 
 
 def usual_mode(settings: Settings, tables: Snapshot) -> str:
-    """On one machine, nights run either under the DAG or in the process of `fadecast run`: whichever was last."""
+    """How the next night is likely to run: on one machine, under the DAG or in one process, as the last one did."""
     last = max(tables.rows(PLANS), key=lambda plan: plan["planned_at"], default=None)
-    return "process" if last and last["mode"] == "process" and not settings.spark.on_yarn else submitted_mode(settings)
+    if last and last["mode"] == "process" and not settings.spark.on_yarn:
+        return "process"
+    return submitted_mode(settings)
 
 
 def plan_attempt(
@@ -54,16 +60,17 @@ def plan_attempt(
     tables: Snapshot,
     what_if: Cluster | None = None,
 ) -> PlannedAttempt:
-    now, history, work = datetime.now(UTC), tables.rows(PLANS), measure_work(name, settings, inbox, tables)
+    now, history = datetime.now(UTC), tables.rows(PLANS)
+    work = measure_work(name, sizing_of(name), settings, inbox, tables)
     attempts = sorted((p for p in history if (p["run_id"], p["step"]) == (run_id, name)), key=lambda p: p["attempt"])
     starts = {run["run_id"]: run["started_at"] for run in tables.read(RUNS, ["run_id", "started_at"]).to_pylist()}
     left_s = settings.plan.deadline_hours * 3600 - (now - starts.get(run_id, now)).total_seconds()
     try:
         cluster = what_if or sense(settings)
-        plan = plan_step(work, mode, settings, cluster, history, attempts, time_budget_s(name, left_s))
+        plan = plan_step(work, mode, settings, cluster, history, attempts, time_budget_s(work, left_s))
     except UnansweredError as fault:
         plan = plan_blind(work, mode, settings, history, attempts, str(fault))
-    if name == "train":
+    if work.trains:
         workers = settings.train.model_copy(update={"workers": plan.chosen.request.executors})
         settings = settings.model_copy(update={"train": workers})
     key = {"run_id": run_id, "step": name, "attempt": attempts[-1]["attempt"] + 1 if attempts else 1}
@@ -71,9 +78,8 @@ def plan_attempt(
 
 
 def record_attempt(writer: Writer, row: dict[str, Any], **outcome: Any) -> None:
-    """An attempt that found nothing to do is kept apart, since its time says nothing of a real one."""
-    had_work = writer.run["workers"] if row["step"] == "train" else row["work_size"]
-    if outcome["outcome"] == "succeeded" and not (had_work and outcome["application_id"]):
+    """Adds the attempt to `plans`. One that had nothing to do is marked `idle`, so that no prediction rests on it."""
+    if outcome["outcome"] == "succeeded" and not (outcome["application_id"] and _had_work(writer, row)):
         outcome["outcome"] = "idle"
     row = row | {"planned_at": datetime.fromisoformat(row["planned_at"])}
     # One file, however many nights: every plan reads the whole table.
@@ -81,30 +87,38 @@ def record_attempt(writer: Writer, row: dict[str, Any], **outcome: Any) -> None:
 
 
 @contextlib.contextmanager
-def planned_here(step: StepContext) -> Iterator[None]:
+def planned_here(context: StepContext) -> Iterator[None]:
     """Plans and records a step that runs in this process."""
-    attempt = plan_attempt(step.name, "process", step.run_id, step.settings, step.inbox, step.writer)
-    step.settings, started = attempt.settings, time.monotonic()
+    attempt = plan_attempt(context.name, "process", context.run_id, context.settings, context.inbox, context.writer)
+    context.settings, started = attempt.settings, time.monotonic()
     with PeakMemory() as memory:
         yield
     record_attempt(
-        step.writer,
+        context.writer,
         attempt.row,
         outcome="succeeded",
         seconds=time.monotonic() - started,
         executor_peak_mb=memory.workers_mb // attempt.row["executors"],
         driver_peak_mb=memory.own_mb,
-        application_id=step.application_id,
+        application_id=context.application_id,
     )
 
 
+def _had_work(tables: Snapshot, row: dict[str, Any]) -> bool:
+    if (model_name := sizing_of(row["step"]).trains) is None:
+        return bool(row["work_size"])
+    models = tables.read(MODELS, ["run_id", "model_name", "workers"]).to_pylist()
+    return any(m["workers"] for m in models if (m["run_id"], m["model_name"]) == (row["run_id"], model_name))
+
+
 def _plan_columns(plan: Plan) -> dict[str, Any]:
-    request = plan.chosen.request
+    request, amount = plan.chosen.request, plan.work.amount
     return {
         "mode": request.mode,
         "reason": plan.reason,
-        "work_size": plan.work.size,
-        "work_windows": plan.work.windows,
+        "work_size": amount.size,
+        "work_windows": amount.windows,
+        "work_exchanges": amount.exchanges,
         "executors": request.executors,
         "executor_cores": request.cores,
         "executor_overhead_mb": request.overhead_mb,

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +16,9 @@ from jobs.ingest.stage import staged_inbox
 from jobs.lake import Lake
 from jobs.lake.ledger import Ledger
 from jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request
-from jobs.runner.attempt import Attempt, application_tag
+from jobs.runner.attempt import PROBE, Attempt, application_tag
 from jobs.runner.night import Run
-from jobs.runner.sizing import plan_attempt, submitted_mode
+from jobs.runner.sizing import plan_attempt, sizing_of, submitted_mode
 from schemas.errors import UnansweredError, UsageError
 from schemas.settings import Settings
 
@@ -44,19 +44,22 @@ class Submission(BaseModel):
 
 
 def prepare_step(run: Run, step: str) -> tuple[Attempt, Submission]:
-    def say(text: str) -> None:
-        run.say(f"{step}: {text}")
-
     _require_reachable(run.settings)
-    lake = Lake.of(run.settings)
-    Ledger(lake.root).take_over(run.run_id)  # Writes nothing, but raises before a busy lake costs an application.
-    _stop_leftovers(run, step, say)
-    inbox, tables = staged_inbox(run.settings, run.inbox), lake.snapshot()
-    planned = plan_attempt(step, submitted_mode(run.settings), run.run_id, run.settings, inbox, tables)
-    if step == "train" or run.settings.spark.on_yarn:
-        say(f"Planned {planned.plan}")
-    attempt = _attempt(run, step, inbox.uri, planned.settings).model_copy(update={"plan": planned.row})
-    return attempt, _submission(attempt, planned.plan.chosen.request, say)
+    _stop_leftovers(run, step)
+    Ledger(Lake.of(run.settings).root).take_over(run.run_id, step)  # Raises before a busy lake costs an application.
+    attempt, request = _planned(run, step)
+    return attempt, _submission(attempt, request, lambda text: run.say(f"{step}: {text}"))
+
+
+def prepare_own_job(run: Run, name: str, script: Path, arguments: Sequence[str]) -> tuple[Attempt, Submission]:
+    """Plans a user's script like a step. It takes no claim on the lake, so it leaves no row in `plans`."""
+    if script.suffix != ".py" or not script.is_file():
+        raise UsageError(f"{script} is no Python file on this machine. Give the full path of a PySpark script.")
+    _require_reachable(run.settings)
+    _stop_leftovers(run, name)
+    attempt, request = _planned(run, name)
+    attempt = attempt.model_copy(update={"plan": None, "own_job": [str(script.absolute()), *arguments]})
+    return attempt, _submission(attempt, request, lambda text: run.say(f"{name}: {text}"))
 
 
 def prepare_probe(run: Run) -> tuple[Attempt, Submission]:
@@ -68,14 +71,28 @@ def prepare_probe(run: Run) -> tuple[Attempt, Submission]:
     with contextlib.suppress(UnansweredError):
         cluster = sense(run.settings)
         request = replace(request, executors=max(min(len(cluster.nodes), request.room(cluster)), 1))
-    attempt = _attempt(run, "probe", run.inbox.uri, run.settings)
+    attempt = _attempt(run, PROBE, run.inbox.uri, run.settings)
     return attempt, _submission(attempt, request, run.say)
 
 
+def _planned(run: Run, step: str) -> tuple[Attempt, Request]:
+    inbox, tables = staged_inbox(run.settings, run.inbox), Lake.of(run.settings).snapshot()
+    planned = plan_attempt(step, submitted_mode(run.settings), run.run_id, run.settings, inbox, tables)
+    if planned.plan.work.trains or run.settings.spark.on_yarn:  # Otherwise there was nothing to choose.
+        run.say(f"{step}: Planned {planned.plan}")
+    attempt = _attempt(run, step, inbox.uri, planned.settings)
+    return attempt.model_copy(update={"plan": planned.row}), planned.plan.chosen.request
+
+
 def _attempt(run: Run, step: str, inbox: str, settings: Settings) -> Attempt:
-    name = f"{step}-{uuid.uuid4().hex[:12]}"
     return Attempt(
-        name=name, step=step, run_id=run.run_id, run_date=run.run_date, inbox=inbox, settings=settings, plan=None
+        name=f"{step}-{uuid.uuid4().hex[:12]}",
+        step=step,
+        run_id=run.run_id,
+        run_date=run.run_date,
+        inbox=inbox,
+        settings=settings,
+        defer_audit=run.defer_audit,
     )
 
 
@@ -98,7 +115,7 @@ def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]
     from infra.yarn.pack import stage_pack
     from infra.yarn.properties import gpu_conf, yarn_conf
 
-    settings, training = attempt.settings, attempt.step == "train"
+    settings, training = attempt.settings, sizing_of(attempt.step).trains
     slots = request.executors * (1 if training else request.cores)
     sizes: dict[str, object] = {
         "spark.executor.instances": request.executors,
@@ -118,10 +135,11 @@ def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]
             "spark.stage.maxConsecutiveAttempts": 1,  # The launcher retries, with the executors that remain.
         }
     # A step's driver works on while executors start. The probe waits, since it is there to try them all.
-    sizes["spark.scheduler.minRegisteredResourcesRatio"] = int(attempt.step == "probe")
+    sizes["spark.scheduler.minRegisteredResourcesRatio"] = int(attempt.step == PROBE)
     sizes["spark.scheduler.maxRegisteredResourcesWaitingTime"] = "10min"
     tag = application_tag(settings, attempt.run_id, attempt.step)
-    conf = yarn_conf(settings, stage_pack(settings, say), tag, attempt.file) | gpu_conf(request.gpus)
+    shipped = [attempt.file, *map(Path, attempt.own_job[:1])]
+    conf = yarn_conf(settings, stage_pack(settings, say), tag, shipped, attempt.inbox) | gpu_conf(request.gpus)
     return conf | {key: str(value) for key, value in sizes.items()} | extra_conf(settings)
 
 
@@ -133,13 +151,10 @@ def _require_reachable(settings: Settings) -> None:
         )
 
 
-def _stop_leftovers(run: Run, step: str, say: Callable[[str], None]) -> None:
-    """An application outlives an Airflow worker that dies, and would hold the room that the retry needs."""
+def _stop_leftovers(run: Run, step: str) -> None:
+    """Kills what an earlier attempt left on YARN, which would hold the room that this one needs."""
     if run.settings.spark.on_yarn:
-        from infra.yarn.resourcemanager import ResourceManager
+        from infra.yarn.applications import kill_tagged
 
-        with contextlib.suppress(UnansweredError):  # The plan records that.
-            for stopped in ResourceManager.of(run.settings).kill_tagged(
-                application_tag(run.settings, run.run_id, step)
-            ):
-                say(f"Stopped {stopped}, which an earlier attempt had left running.")
+        for stopped in kill_tagged(run.settings, application_tag(run.settings, run.run_id, step)):
+            run.say(f"{step}: Stopped {stopped}, which an earlier attempt had left running.")

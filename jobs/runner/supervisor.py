@@ -4,23 +4,28 @@
 """
 
 import contextlib
+import json
+import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from infra.hadoop_access import explain_refusal, hadoop_access
 from infra.leaving import leave
 from infra.spark import log_path
 from infra.spark_submit import SparkSubmit
-from infra.yarn.configuration import export_hadoop_conf
 from infra.yarn.failures import Failure, container_failure, first_error
 from jobs.lake import Lake
-from jobs.runner.attempt import Attempt, Journal, application_tag
-from jobs.runner.night import Run, run_steps
-from jobs.runner.sizing import SPARK_STEPS, record_attempt
+from jobs.lake.ledger import Ledger
+from jobs.runner.attempt import HEARTBEAT_S, Attempt, Journal, application_tag
+from jobs.runner.night import Run, run_apart, run_steps
+from jobs.runner.sizing import record_attempt
 from jobs.runner.submission import prepare_step
 from schemas.errors import BusyError, FadecastError
+from schemas.settings import Settings
 
 POLL_S = 0.5
 Say = Callable[[str], None]
@@ -28,25 +33,28 @@ Say = Callable[[str], None]
 
 def run_or_submit(run: Run, names: Sequence[str]) -> None:
     """Runs steps without Airflow: in this process, or on YARN each Spark step as an application of its own."""
-    if not run.settings.spark.on_yarn:
+    if run.settings.spark.on_yarn:
+        run_apart(run, names, _submit)
+    else:
         run_steps(run, names)
-        return
-    for name in ["stage", *names] if "ingest" in names else names:
-        if name in SPARK_STEPS:
-            attempt, submission = prepare_step(run, name)
-            supervise(attempt, submission.arguments, run.say)
-        else:
-            run_steps(run, [name])
+
+
+def result_line(settings: Settings, run_id: str, step: str) -> str:
+    """The step's counts and model version, as the line that the operators push to XCom."""
+    run = Ledger(Lake.of(settings).root).runs.get(run_id, {})
+    counts = json.loads(run.get("counts") or "{}").get(step, {})
+    return "result: " + json.dumps({"run_id": run_id, "model_version": run.get("model_version"), **counts})
 
 
 def supervise(attempt: Attempt, arguments: Sequence[str], say: Say) -> None:
+    """Runs spark-submit to its end, records the attempt, and raises if it failed."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     started, journal = time.monotonic(), Journal()
     submit = SparkSubmit(attempt.settings, arguments, application_tag(attempt.settings, attempt.run_id, attempt.step))
     try:
         journal = _follow(attempt, submit, say)
         if journal.outcome is None:
-            journal.outcome, journal.error = _silent_failure(submit)
+            journal.outcome, journal.error = _silent_failure(submit, attempt.settings)
     except BaseException:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         submit.kill()
@@ -61,9 +69,19 @@ def supervise(attempt: Attempt, arguments: Sequence[str], say: Say) -> None:
         raise failure
 
 
+def _submit(run: Run, name: str) -> None:
+    attempt, submission = prepare_step(run, name)
+    supervise(attempt, submission.arguments, run.say)
+
+
 def _follow(attempt: Attempt, submit: SparkSubmit, say: Say) -> Journal:
-    journal, announced, running = Journal(), False, True
+    """Relays the driver's progress until spark-submit ends, and returns its last journal."""
+    journal, announced, running, next_beat = Journal(), False, True, 0.0
     while running:
+        if attempt.settings.spark.on_yarn and time.monotonic() >= next_beat:
+            next_beat = time.monotonic() + HEARTBEAT_S
+            with contextlib.suppress(OSError, RuntimeError):  # The driver allows for several missed beats.
+                attempt.heartbeat.write_bytes(str(next_beat).encode())
         running = submit.runs_on(POLL_S)
         if submit.application_id and not announced:
             say(f"{attempt.step}: Submitted to YARN as {submit.application_id}.")
@@ -82,12 +100,14 @@ def _read_journal(attempt: Attempt, tries: int) -> Journal | None:
     return None
 
 
-def _silent_failure(submit: SparkSubmit) -> Failure:
-    """The driver left no last word, so it never started or was killed."""
+def _silent_failure(submit: SparkSubmit, settings: Settings) -> Failure:
+    """Explains a driver that wrote no outcome, because it never started or was killed."""
     diagnostics = submit.diagnostics()
     if diagnostics.startswith("Application") and "killed by" in diagnostics.partition("\n")[0]:
         return Failure("stopped", diagnostics.partition("\n")[0])
     evidence = f"{submit.last_output}\n{diagnostics}"
+    if refusal := explain_refusal(evidence, settings):
+        return Failure("failed", refusal)
     return (
         container_failure(diagnostics, "driver")
         or container_failure(evidence, "executor")
@@ -102,10 +122,11 @@ def _where_to_look(attempt: Attempt, journal: Journal) -> str:
 
 
 def _record(attempt: Attempt, journal: Journal, seconds: float, say: Say) -> None:
-    """Also frees the lake of the claim that a killed driver left on it."""
+    """Adds the attempt to `plans`, which also frees the lake of any claim that a killed driver left on it."""
     attempt.file.unlink(missing_ok=True)
     try:
         attempt.journal.remove()
+        attempt.heartbeat.remove()
         if attempt.plan is None or journal.exit_code == BusyError.exit_code:
             return
         failed = {"state": "failed", "step": attempt.step, "error": journal.error} if journal.error else {}
@@ -113,22 +134,46 @@ def _record(attempt: Attempt, journal: Journal, seconds: float, say: Say) -> Non
         outcome = journal.model_dump(exclude={"lines", "exit_code", "explained"})
         record_attempt(writer, attempt.plan, seconds=seconds, **outcome)
         writer.save(release=True)
-    except (FadecastError, OSError) as error:
+    except (FadecastError, OSError, RuntimeError) as error:
         say(f"{attempt.step}: This attempt is missing from `plans`. {error}")
 
 
 def main(attempt_file: str, *arguments: str) -> int:
     attempt = Attempt.read(Path(attempt_file))
-    export_hadoop_conf(attempt.settings)
+    _outlive_parent()
     try:
-        supervise(attempt, arguments, lambda text: print(text, flush=True))
+        with hadoop_access(attempt.settings):
+            supervise(attempt, arguments, _print)
+            _print(result_line(attempt.settings, attempt.run_id, attempt.step))
     except FadecastError as error:
-        print(f"fadecast: {error}")
+        _print(f"fadecast: {error}")
         return error.exit_code
     except KeyboardInterrupt:
-        print(f"fadecast: {attempt.step} was stopped, and its application with it.")
+        _print(f"fadecast: {attempt.step} was stopped, and its application with it.")
         return 1
     return 0
+
+
+def _outlive_parent() -> None:
+    """Leaves the task's process group, and takes the task's death as a stop.
+
+    Airflow may follow SIGTERM with SIGKILL after 5 s, which can be too soon for us to have killed the application.
+    """
+    parent = os.getppid()
+    with contextlib.suppress(PermissionError):  # We lead a group of our own already.
+        os.setsid()
+
+    def stop_when_orphaned() -> None:
+        while os.getppid() == parent:
+            time.sleep(POLL_S)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop_when_orphaned, daemon=True).start()
+
+
+def _print(text: str) -> None:
+    with contextlib.suppress(BrokenPipeError):  # The task that read our output has been killed.
+        print(text, flush=True)
 
 
 if __name__ == "__main__":

@@ -21,13 +21,15 @@ class SparkSettings(Section):
     hadoop_conf_dir: Path | None = None
     """The folder that holds core-site.xml and yarn-site.xml. Unset, HADOOP_CONF_DIR names it."""
     keytab: Path | None = None
-    """The Kerberos keytab of `principal`."""
+    """The Kerberos keytab of `principal`. Unset, the ticket that `kinit` has fetched is used."""
     principal: str | None = None
     """The Kerberos principal that submits the steps."""
+    ca_file: Path | None = None
+    """The certificate of a private CA that signed the ResourceManager's, as PEM. Unset, the system's CAs serve."""
     java_home: str | None = None
     """Java 17 or later on the YARN nodes, if their default Java is older."""
     executors: int | None = Field(None, ge=1)
-    """Executors for ingest and forecast. Training has one for each of `train.workers`."""
+    """Executors for each step that does not train. Training has one for each of `train.workers`."""
     executor_cores: int | None = Field(None, ge=1)
     """Cores of each executor."""
     executor_memory_mb: int = Field(512, ge=512)
@@ -35,7 +37,7 @@ class SparkSettings(Section):
     executor_overhead_mb: int | None = Field(None, ge=128)
     """Each executor's memory outside the heap, where Python and TensorFlow live."""
     executor_gpus: int = Field(0, ge=0)
-    """GPUs of each training executor."""
+    """GPUs of each training executor. It needs fadecast's `gpu` install."""
     driver_memory_mb: int = Field(1024, ge=512)
     """The driver's Java heap."""
     driver_overhead_mb: int | None = Field(None, ge=128)

@@ -7,10 +7,11 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
-from infra.yarn.capacity import sense_yarn
+from infra.yarn.capacity import UnclearLimitsError, sense_yarn
 from infra.yarn.resourcemanager import ResourceManager
 from schemas.cluster import Resources
 from schemas.errors import UnansweredError, UsageError
+from schemas.settings.spark import SparkSettings
 
 
 @pytest.fixture
@@ -60,7 +61,8 @@ NODES = {"nodes": {"node": [node("a:1"), node("b:1")]}}  # 100 cores and 100,000
 
 
 def capacity_queue(name, most, used=(0, 0), children=(), **more):
-    queue = {"queueName": name, "absoluteMaxCapacity": most, "resourcesUsed": resource(*used), **more}
+    queue = {"queueName": name, "absoluteMaxCapacity": most, "resourcesUsed": resource(*used)}
+    queue |= {"AMResourceLimit": resource(10, 10_000), **more}
     return queue | ({"queues": {"queue": list(children)}} if children else {})
 
 
@@ -76,7 +78,8 @@ def fair_queue(name, most, used, children=None):
 
 
 def sensed(serve, scheduler, queue, nodes=NODES, conf=None):
-    return sense_yarn(ResourceManager([serve(replying(nodes=nodes, scheduler=scheduler))]), queue, conf or {})
+    resourcemanager = ResourceManager([serve(replying(nodes=nodes, scheduler=scheduler))])
+    return sense_yarn(resourcemanager, SparkSettings(queue=queue), conf or {})
 
 
 @pytest.mark.parametrize("name", ["lab", "research.lab", "root.research.lab"])
@@ -112,7 +115,14 @@ def test_a_fair_queue_is_found_however_its_version_wraps_the_list(serve, wrapped
 
     assert (cluster.queue_limit, cluster.queue_free) == (Resources(12, 24_000), Resources(10, 20_000))
     assert cluster.memory_step_mb == 512
-    assert sensed(serve, scheduler, "made_on_demand").queue_limit == Resources(100, 100_000)
+    with pytest.raises(UnclearLimitsError):
+        sensed(serve, scheduler, "made_on_demand")
+
+
+def test_the_default_calculator_sets_no_limit_on_cores(serve):
+    cluster = sensed(serve, capacity(capacity_queue("lab", 1, AMResourceLimit=resource(1, 1000))), "lab")
+
+    assert (cluster.counts_cores, cluster.queue_limit.capped(cluster.total)) == (False, Resources(100, 1000))
 
 
 def test_gpus_are_counted_and_labelled_nodes_are_not(serve):

@@ -2,14 +2,21 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
+from jobs.catalog import SPARK_STEPS, STEPS
 from jobs.planning.choice import plan_blind, plan_step, time_budget_s
-from jobs.planning.prediction import Work
+from jobs.planning.work import FADE_COST, Amount, Work, training
 from schemas.cluster import Cluster, Node, Resources
 from schemas.errors import FadecastError
 from schemas.settings import Settings
+from schemas.settings.train import TrainSettings
 
-BIG_INGEST = Work("ingest", 200_000)
-TRAINING = Work("train", 100, 500)
+
+def work_of(step, size, windows=0):
+    return Work(step, STEPS[step].spark, Amount(size, windows=windows, cost=FADE_COST))
+
+
+BIG_INGEST = work_of("ingest", 200_000)
+TRAINING = work_of("train", 100, 500)
 
 
 def configured(**sections):
@@ -73,7 +80,7 @@ def places_all(containers, rooms, order):
 @settings(max_examples=200)
 @given(
     cluster=clusters(),
-    work=st.builds(Work, st.sampled_from(["ingest", "train", "forecast"]), st.floats(0, 20_000), st.floats(0, 5000)),
+    work=st.builds(work_of, st.sampled_from(SPARK_STEPS), st.floats(0, 20_000), st.floats(0, 5000)),
     mode=st.sampled_from(["yarn-client", "yarn-cluster"]),
     objective=st.sampled_from(["deadline", "fastest", "cheapest"]),
     gpus=st.sampled_from([0, 0, 1]),
@@ -109,7 +116,7 @@ def test_each_objective_takes_its_own_end_of_the_trade_off():
 
 
 def test_a_small_fleet_gets_one_worker_even_when_speed_is_all():
-    assert plan(Work("train", 1, 5), cluster_of(8), plan={"objective": "fastest"}).chosen.request.executors == 1
+    assert plan(work_of("train", 1, 5), cluster_of(8), plan={"objective": "fastest"}).chosen.request.executors == 1
 
 
 def test_a_deadline_that_nothing_meets_takes_the_fastest_and_says_so():
@@ -177,9 +184,39 @@ def test_without_the_resourcemanager_the_configured_sizes_serve_and_the_plan_say
     made = plan_blind(BIG_INGEST, "yarn-client", configured(spark={"executors": 7}), [], [], "it timed out")
 
     assert made.chosen.request.executors == 7
-    assert "could not be asked (it timed out)" in made.reason
+    assert "because it timed out" in made.reason
 
 
 def test_a_step_leaves_time_for_those_after_it():
-    assert [time_budget_s(step, 1400) for step in ("ingest", "train", "forecast")] == pytest.approx([420, 1000, 1050])
-    assert time_budget_s("train", -5) == 0
+    left_s = 1000
+    for step in SPARK_STEPS:
+        budget_s = time_budget_s(work_of(step, 1), left_s)
+        assert budget_s == pytest.approx(time_budget_s(work_of(SPARK_STEPS[0], 1), 1000) * share(step))
+        left_s -= budget_s
+    assert left_s > 0
+    assert time_budget_s(TRAINING, -5) == 0
+
+
+def share(step):
+    return STEPS[step].spark.time_share / STEPS[SPARK_STEPS[0]].spark.time_share
+
+
+@pytest.mark.parametrize("objective", ["deadline", "fastest", "cheapest"])
+@pytest.mark.parametrize(("sync", "several_pay"), [("all_reduce", False), ("local_steps", True)])
+def test_more_workers_are_taken_only_where_their_exchanges_leave_a_gain(objective, sync, several_pay):
+    work = Work("train", TRAINING.sizing, training(Amount(10), 2400, 64, TrainSettings(sync=sync), FADE_COST))
+    eight_cores = configured(spark={"master": "local[8]"}, plan={"objective": objective})
+    made = plan_step(work, "process", eight_cores, cluster_of(1), [], [], 3600)
+    workers = made.chosen.request.executors
+
+    assert (workers > 1) == several_pay
+    assert all(option.seconds > made.chosen.seconds for option in made.options if option.request.executors < workers)
+
+
+def test_workers_may_share_cores_where_yarn_counts_only_memory():
+    by_memory = cluster_of(2, cores=2).model_copy(update={"counts_cores": False})
+    made = plan(TRAINING, by_memory, train={"workers": 4})
+
+    assert made.chosen.request.executors == 4
+    assert "share cores" in made.reason
+    assert plan(BIG_INGEST, by_memory, plan={"objective": "fastest"}).chosen.request.total(by_memory).cores <= 4

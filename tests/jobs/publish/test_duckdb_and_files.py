@@ -7,6 +7,8 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
+from jobs.lake import Lake
+from schemas.tables.runs import RUNS
 from tests.made_up_runs import AWKWARD_IDS, documented_sql, store_run
 
 
@@ -23,6 +25,14 @@ def test_the_file_holds_the_tables_with_comments_but_no_measurements(settings, h
     assert not {"measurements", "quarantine"} & tables
     uncommented = "select column_name from duckdb_columns() where not internal and comment is null"
     assert published(home, uncommented) == []
+
+
+def test_the_newest_run_is_published_with_the_time_that_the_lake_records(settings, home, fadecast):
+    store_run(settings, 1)
+    fadecast("job", "publish", "--run-id", "night-1")
+    (run,) = Lake.of(settings).snapshot().rows(RUNS)
+
+    assert published(home, f"select published_at = '{run['published_at']}'::timestamptz from runs") == [(True,)]
 
 
 def test_replacements_are_summed_probabilities(settings, home, fadecast):

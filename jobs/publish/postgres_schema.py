@@ -1,0 +1,118 @@
+"""Creates and upgrades the tables and views in PostgreSQL, without making its readers queue behind us."""
+
+import hashlib
+import time
+from collections.abc import Callable
+
+import psycopg
+from psycopg import errors
+
+from schemas import ddl
+from schemas.contract import Table
+from schemas.errors import FadecastError
+from schemas.tables import PUBLISHED_TABLES
+from schemas.views import VIEWS, View
+
+INDEXED_COLUMNS = {"cell_id", "run_date"}
+# While we wait for a table's lock, every new reader of it waits too. So we wait briefly, and try again.
+LOCK_TIMEOUT_MS = 300
+RETRY_PAUSE_S = 2
+PATIENCE_S = 120
+
+RELATIONS = "select nspname, relname from pg_class join pg_namespace n on n.oid = relnamespace where nspname = any(%s)"
+OPEN_TRANSACTIONS = """
+    select distinct format('process %%s of the user %%s', pid, usename)
+    from pg_locks join pg_stat_activity using (pid) join pg_class c on c.oid = relation
+    join pg_namespace n on n.oid = relnamespace
+    where granted and nspname = any(%s) and datname = current_database() and pid <> pg_backend_pid()
+"""
+
+
+def data_schema(schema: str) -> str:
+    """The schema of the tables. `schema` itself holds the views that people read."""
+    return f"{schema}_data"
+
+
+def begin_publishing(session: psycopg.Connection, schema: str) -> None:
+    """Waits for any other publisher. Both settings end with the transaction, since PgBouncer then takes the session."""
+    name = ddl.identifier(data_schema(schema))
+    session.execute("select pg_advisory_xact_lock(hashtext(%s))", [name])
+    session.execute(f"set local search_path = {name}")
+
+
+def define(session: psycopg.Connection, schema: str, say: Callable[[str], None]) -> None:
+    """Brings the schema up to date, trying again for as long as readers hold what must change."""
+    deadline, announced = time.monotonic() + PATIENCE_S, False
+    while True:
+        try:
+            with session.transaction():
+                begin_publishing(session, schema)
+                session.execute(f"set local lock_timeout = {LOCK_TIMEOUT_MS}")
+                _define(session, schema)
+            return
+        except errors.LockNotAvailable:
+            readers = ", ".join(open_transactions(session, schema)) or "a reader"
+        if time.monotonic() > deadline:
+            raise FadecastError(
+                f"PostgreSQL's tables need new columns, but {readers} holds them in an open transaction. They are as "
+                "they were. End that transaction, with `select pg_terminate_backend(PROCESS)` if need be, then retry."
+            )
+        if not announced:
+            say(f"The tables need new columns. Waiting for {readers} to end its transaction.")
+            announced = True
+        time.sleep(RETRY_PAUSE_S)
+
+
+def is_outdated(session: psycopg.Connection, schema: str) -> bool:
+    """Whether the schema was last defined from other contracts than ours, or never."""
+    query = "select obj_description(to_regnamespace(%s), 'pg_namespace')"
+    return session.execute(query, [ddl.identifier(data_schema(schema))]).fetchone() != (_stamp(schema),)
+
+
+def open_transactions(session: psycopg.Connection, schema: str) -> list[str]:
+    return [who for (who,) in session.execute(OPEN_TRANSACTIONS, [[schema, data_schema(schema)]])]
+
+
+def _define(session: psycopg.Connection, schema: str) -> None:
+    """Redefines everything if the contracts have changed. Otherwise it makes only what somebody has dropped."""
+    outdated = is_outdated(session, schema)
+    for name in map(ddl.identifier, (schema, data_schema(schema))):
+        # `if not exists` would need the right to create schemas even where an administrator has made them.
+        if session.execute("select to_regnamespace(%s)", [name]).fetchone() == (None,):
+            session.execute(f"create schema {name}")
+    current = set() if outdated else set(session.execute(RELATIONS, [[schema, data_schema(schema)]]).fetchall())
+    for table in PUBLISHED_TABLES:
+        if (data_schema(schema), table.name) not in current:
+            session.execute(_table_script(table))
+    for relation in (*PUBLISHED_TABLES, *VIEWS):
+        if (schema, relation.name) not in current:
+            session.execute(_view_script(relation, schema))
+    if outdated:
+        session.execute(f"comment on schema {ddl.identifier(data_schema(schema))} is {ddl.literal(_stamp(schema))}")
+
+
+def _stamp(schema: str) -> str:
+    scripts = [*map(_table_script, PUBLISHED_TABLES), *(_view_script(r, schema) for r in (*PUBLISHED_TABLES, *VIEWS))]
+    digest = hashlib.sha256("".join(scripts).encode()).hexdigest()[:16]
+    return f"Read these tables through {ddl.identifier(schema)}. Contract {digest}"
+
+
+def _table_script(table: Table) -> str:
+    name = ddl.identifier(table.name)
+    optional = [column for column in table.columns if not column.required and column.name not in table.key]
+    indexed = sorted(INDEXED_COLUMNS.intersection(table.schema.names).difference(table.key[:1]))
+    statements = [
+        ddl.create_table(table, with_key=True),
+        *(f"alter table {name} add column if not exists {ddl.column_definition(c)}" for c in table.columns),
+        *(f"alter table {name} alter column {ddl.identifier(c.name)} drop not null" for c in optional),
+        *(f"create index if not exists {table.name}_by_{column} on {name} ({column})" for column in indexed),
+        *ddl.comments("table", name, table),
+    ]
+    return ";\n".join(statements)
+
+
+def _view_script(relation: Table | View, schema: str) -> str:
+    """A view is replaced, never dropped, so that its grants and users' own views on it stay."""
+    name = f"{ddl.identifier(schema)}.{ddl.identifier(relation.name)}"
+    query = relation.sql if isinstance(relation, View) else f"select * from {ddl.identifier(relation.name)}"
+    return ";\n".join([f"create or replace view {name} as {query}", *ddl.comments("view", name, relation)])

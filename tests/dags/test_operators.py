@@ -1,0 +1,212 @@
+"""The operators, with the installed Spark provider and a stand-in for the `fadecast` executable."""
+
+import importlib
+import json
+import sys
+import threading
+import time
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from infra.airflow.dag_files import copy_dags
+
+STAND_IN = """\
+#!{python}
+import json, os, pathlib, signal, sys, time
+calls = pathlib.Path(sys.argv[0] + ".calls")
+with calls.open("a") as record:
+    variables = {{k: v for k, v in os.environ.items() if k.startswith(("PG", "FADECAST_", "MY_"))}}
+    print(json.dumps([sys.argv[1:], variables]), file=record)
+if sys.argv[2] == "needless":
+    print(json.dumps({{"skip": "There are no raw logs."}}))
+elif sys.argv[1] == "submission":
+    print(json.dumps({{"launcher": [sys.argv[0], "launched"], "master": "yarn", "deploy_mode": "cluster", "name": "n",
+        "conf": {{"spark.executor.instances": calls.read_text().count("submission"), "spark.yarn.queue": "planned"}},
+        "application": "driver.py", "application_args": ["attempt.json"]}}))
+elif (code := pathlib.Path(sys.argv[0] + ".code").read_text()) == "hang":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("fadecast: stopped, and its application with it."))
+    print("train: running", flush=True)
+    time.sleep(60)
+elif int(code):
+    print("fadecast: The cause. The fix.", file=sys.stderr)
+    sys.exit(int(code))
+else:
+    print('result: {{"model_version": 3, "cycles_rows": 12}}', file=sys.stderr)
+"""
+CONTEXT = {
+    "dag_run": SimpleNamespace(
+        dag_id="fadecast_nightly", logical_date=None, run_after=datetime(2026, 1, 15, 1, tzinfo=UTC)
+    ),
+    "params": {},
+}
+
+
+@pytest.fixture(scope="module")
+def dag_module(tmp_path_factory):
+    """Imports from editable copies, as a site's Airflow does."""
+    folder = tmp_path_factory.mktemp("dags")
+    copy_dags(folder, folder / "it's home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AIRFLOW_HOME", str(tmp_path_factory.mktemp("airflow")))
+        patch.syspath_prepend(folder)
+        yield importlib.import_module
+
+
+@pytest.fixture
+def operators(dag_module):
+    return dag_module("fadecast_operators")
+
+
+@pytest.fixture
+def stand_in(operators, tmp_path, monkeypatch):
+    program = tmp_path / "fadecast"
+    program.write_text(STAND_IN.format(python=sys.executable))
+    program.chmod(0o755)
+    monkeypatch.setattr(operators, "EXECUTABLE", str(program))
+    monkeypatch.delenv("PGPASSWORD", raising=False)
+    ends_with = program.with_suffix(".code").write_text
+    ends_with("0")
+    record = program.with_suffix(".calls")
+    return SimpleNamespace(ends_with=ends_with, calls=lambda: list(map(json.loads, record.read_text().splitlines())))
+
+
+def test_every_try_asks_for_a_new_plan_and_submits_it_under_the_users_conf(operators, stand_in):
+    task = operators.SparkStep(task_id="train", conf={"spark.yarn.queue": "mine"})
+    task.execute(CONTEXT)
+    task.execute(CONTEXT)
+    (asked, _), _, _, (launched, _) = stand_in.calls()
+
+    assert asked[:4] == ["submission", "train", "--run-id=nightly-2026-01-15-010000", "--date=2026-01-15"]
+    assert " ".join(launched) == (
+        "launched --master yarn --conf spark.executor.instances=2 --conf spark.yarn.queue=mine --name n "
+        "--deploy-mode cluster driver.py attempt.json"
+    )
+
+
+def test_the_date_and_inbox_parameters_reach_the_step_as_text(operators, stand_in):
+    operators.PlainStep(task_id="stage").execute(CONTEXT | {"params": {"date": "2025-12-31", "inbox": "-a b; $c"}})
+
+    assert stand_in.calls()[0][0][3:5] == ["--date=2025-12-31", "--inbox=-a b; $c"]
+
+
+def test_the_password_reaches_only_publish_and_only_through_the_environment(operators, stand_in, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_FADECAST_POSTGRES", json.dumps({"conn_type": "generic", "password": "s3cret"}))
+    for step in ("report", "publish"):
+        operators.PlainStep(task_id=step).execute(CONTEXT)
+
+    assert [variables.get("PGPASSWORD") for _, variables in stand_in.calls()] == [None, "s3cret"]
+    assert "s3cret" not in str([arguments for arguments, _ in stand_in.calls()])
+
+
+@pytest.mark.parametrize("operator", ["SparkStep", "PlainStep"])
+@pytest.mark.parametrize(
+    ("code", "raised"), [("1", "AirflowException"), ("2", "AirflowFailException"), ("75", "AirflowSkipException")]
+)
+def test_a_failure_is_fadecasts_own_sentence_and_only_some_are_retried(operators, stand_in, operator, code, raised):
+    stand_in.ends_with(code)
+
+    with pytest.raises(getattr(operators, raised), match=r"^fadecast: The cause\. The fix\.$") as failure:
+        getattr(operators, operator)(task_id="ingest", skip_if_busy=True).execute(CONTEXT)
+    assert failure.typename == raised
+
+
+def test_the_night_waits_for_a_busy_lake(operators, stand_in, monkeypatch):
+    stand_in.ends_with("75")
+    monkeypatch.setattr(operators, "time", SimpleNamespace(sleep=lambda _: stand_in.ends_with("0")))
+    operators.PlainStep(task_id="stage").execute(CONTEXT)
+
+    assert len(stand_in.calls()) == 2
+
+
+def test_stopping_a_task_lets_fadecast_clean_up(operators, stand_in):
+    stand_in.ends_with("hang")
+    task = operators.SparkStep(task_id="train")
+
+    def stop_once_running():
+        while not (task._running and task._running._last_line == "train: running"):
+            time.sleep(0.02)
+        task.on_kill()
+
+    threading.Thread(target=stop_once_running, daemon=True).start()
+    with pytest.raises(operators.AirflowException, match="stopped, and its application with it"):
+        task.execute(CONTEXT)
+
+
+@pytest.mark.parametrize("operator", ["SparkStep", "PlainStep"])
+def test_a_task_may_be_named_apart_from_its_step_and_returns_its_counts_for_xcom(operators, stand_in, operator):
+    result = getattr(operators, operator)(task_id="load_logs", step="ingest", defer_audit=True).execute(CONTEXT)
+    asked, _ = stand_in.calls()[0]
+
+    assert (asked[1], "--defer-audit" in asked) == ("ingest", True)
+    assert result == {"model_version": 3, "cycles_rows": 12}
+
+
+def test_a_step_with_nothing_to_do_succeeds_without_submitting(operators, stand_in):
+    operators.SparkStep(task_id="needless").execute(CONTEXT)
+
+    assert len(stand_in.calls()) == 1
+
+
+def test_the_date_is_that_of_the_dags_time_zone(operators):
+    from airflow.sdk import DAG
+
+    one_in_the_morning = datetime(2026, 1, 15, 1, tzinfo=ZoneInfo("Asia/Shanghai"))
+    moment = one_in_the_morning.astimezone(UTC)
+    dag_run = SimpleNamespace(dag_id="fadecast_nightly", logical_date=moment, run_after=moment)
+    context = {"dag": DAG("local", start_date=one_in_the_morning), "dag_run": dag_run, "params": {}}
+
+    assert (str(moment.date()), operators.run_date(context)) == ("2026-01-14", "2026-01-15")
+
+
+def test_sparks_arguments_become_settings_so_that_the_plan_follows_them(operators, stand_in):
+    login = {"keytab": "/etc/lab.keytab", "principal": "lab@SITE"}
+    task = operators.SparkStep(
+        task_id="ingest", yarn_queue="lab", executor_memory="2g", env_vars={"MY_SITE": 7}, jars="a.jar", **login
+    )
+    task.execute(CONTEXT)
+    (_, planning), (launched, launching) = stand_in.calls()
+
+    assert planning == {
+        "FADECAST_SPARK__QUEUE": "lab",
+        "FADECAST_SPARK__EXECUTOR_MEMORY_MB": "2048",
+        "FADECAST_SPARK__KEYTAB": "/etc/lab.keytab",
+        "FADECAST_SPARK__PRINCIPAL": "lab@SITE",
+        "MY_SITE": "7",
+    }
+    assert launching == {"MY_SITE": "7"}
+    assert {"spark.executorEnv.MY_SITE=7", "spark.yarn.appMasterEnv.MY_SITE=7", "a.jar"} <= set(launched)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"proxy_user": "lab"}, "takes no `proxy_user`"),
+        ({"default_args": {"proxy_user": "lab"}}, "takes no `proxy_user`"),
+        ({"conn_id": "spark_prod"}, "takes no `conn_id`"),
+        ({"executor_memory": "lots"}, "no memory size"),
+    ],
+)
+def test_an_argument_that_cannot_be_honoured_is_refused_when_the_dag_is_read(operators, arguments, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        operators.SparkStep(task_id="train", **arguments)
+
+
+def test_a_users_own_job_is_planned_with_its_arguments_on_every_try(operators, stand_in):
+    task = operators.SparkStep(task_id="rollup", application="/jobs/roll up.py", application_args=["--lot", "A 1"])
+    task.execute(CONTEXT)
+    task.execute(CONTEXT)
+    first, _, second, _ = (arguments for arguments, _ in stand_in.calls())
+
+    assert first == second
+    assert first[4:7] == ["--application=/jobs/roll up.py", "--argument=--lot", "--argument=A 1"]
+
+
+def test_the_provider_still_has_the_private_members_that_the_hook_rests_on(operators):
+    overridden = {name for name in vars(operators._FadecastHook) if name[0] == "_" and name[1] != "_"} - {"_abc_impl"}
+
+    assert overridden == {"_get_spark_binary_path", "_process_spark_submit_log"}
+    assert overridden <= set(vars(operators.SparkSubmitHook))
+    assert "_submit_sp" in operators.SparkSubmitHook.submit.__code__.co_names

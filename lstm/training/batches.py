@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from lstm.training.problem import Problem, Windows
+from lstm.training.problem import Problem, StreamingShard, Windows
 from schemas.errors import FadecastError
 from schemas.settings.train import TrainSettings
 
@@ -81,6 +81,8 @@ class Batches:
 
     def draw(self, use: Use, steps: range) -> Windows:
         """Arrays of [steps, members, slots, ...]."""
+        if isinstance(self._shard, StreamingShard):
+            self._shard.seek(steps.start)
         dimensions = (len(self._lines[use]), self._settings.batch, 1 + self._uniforms)
         generators = (np.random.default_rng([self._settings.seed, use, step]) for step in steps)
         mine = slice(self._slots.start, self._slots.stop)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable
 
 from lstm.training.problem import Problem
-from schemas.settings.train import TrainSettings
+from schemas.settings.train import SHARING, TrainSettings
 from schemas.team import Folder
+
+__all__ = ["SHARING", "Checkpoints", "identity"]
 
 # Two, so that a torn newest one leaves another to fall back on.
 KEPT = 2
-# These say how the work is shared out, so a retry may change them and still resume.
-SHARING = {"workers", "sync", "sync_steps", "max_staleness", "balance", "checkpoint_steps", "timeout_seconds"}
 DIGEST_BYTES = 32
 
 

@@ -1,7 +1,7 @@
 """What the trainer needs to know about the thing being learnt."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,14 @@ class Shard(Protocol):
         member, its cell and its row of uniforms, or it would change with the number of workers.
         This runs for thousands of windows at a time, in step with training: it should do little more than gather.
         """
+
+
+@runtime_checkable
+class StreamingShard(Protocol):
+    """A shard too large to hold, whose windows depend on the step too."""
+
+    def seek(self, step: int) -> None:
+        """Get ready to draw the windows of the round that begins at this step."""
 
 
 class Problem(Protocol):

@@ -6,6 +6,9 @@ from pydantic import Field
 
 from schemas.settings.section import Section
 
+# These say how the work is shared out, so a retry may change them and still resume.
+SHARING = {"workers", "sync", "sync_steps", "max_staleness", "balance", "checkpoint_steps", "timeout_seconds"}
+
 
 class TrainSettings(Section):
     """How the network is trained."""

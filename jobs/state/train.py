@@ -1,0 +1,109 @@
+"""Fits the circuits, trains the LSTM that corrects them across the cluster, and records how it tested."""
+
+import json
+import math
+from dataclasses import replace
+from functools import partial
+
+from infra.launch.folder import StoredFolder
+from jobs.context import StepContext
+from jobs.lake.nights import is_backfill
+from jobs.lake.snapshot import Row
+from jobs.models.findings import replace_findings
+from jobs.models.fingerprint import fingerprint
+from jobs.models.registry import Registry
+from jobs.state.fleet import STATE, Fleet
+from jobs.state.tasks import in_tasks
+from jobs.state.training import FEWEST_STREAMS, Streams, fit_kinds, kinds_of, train_settings
+from lstm.state.backtest import judge
+from lstm.state.model import Model
+from lstm.state.problem import POOL_STEPS, StateProblem, network_of
+from lstm.training.job import Trained, TrainingJob
+from schemas.settings.train import TrainSettings
+from schemas.tables.sources import STEPS
+
+UNPLANNED_WORKERS = 2
+ACTIONS = {"state_model_not_promoted": "See `fadecast models show`, and `fadecast models promote` to overrule it."}
+
+
+def run(context: StepContext) -> None:
+    lake, settings = context.writer, context.settings
+    if is_backfill(lake, context.run_date):
+        context.say("a backfill leaves the state model as it is")
+        return
+    fleet, registry = Fleet.of(lake), Registry.of(lake, settings, STATE)
+    model_settings = settings.state.model_dump(include={"steps", "units"}) | {"seed": settings.train.seed}
+    key = fingerprint([fleet.stretches, model_settings], code=["lstm.state", "lstm.networks", "jobs.state"])
+    reigning = registry.load_if_sound(registry.current)
+    if reigning and registry.rows[-1]["fingerprint"] == key:
+        context.counts["model_version"] = registry.require_current()
+        context.say(f"logs, settings and code are unchanged, so model {registry.current} is reused")
+        return
+    kinds = kinds_of(fleet, lake.reader(STEPS))
+    if not kinds:
+        context.say("no raw log is long enough to learn from")
+        return
+    fitted = in_tasks(context, kinds, partial(fit_kinds, fleet.measurements))
+    draft = Model(tuple(circuit for circuit, _ in fitted), network_of(settings.state.units))
+    training = train_settings(settings, load_changes=sum(changes for _, changes in fitted))
+    streams = Streams.of(fleet, draft, turns=math.ceil(training.steps / POOL_STEPS))
+    trained = None
+    if settings.state.steps != 0 and len(streams.folds) >= FEWEST_STREAMS:
+        trained = _train(context, streams, training, StoredFolder(registry.checkpoints / key))
+        draft = replace(draft, weights=trained.weights)
+    held_out = [name for name, fold in streams.folds.items() if fold >= 0]
+    judgement = judge(draft, in_tasks(context, held_out, partial(streams.back_test, draft, reigning)))
+    row = _training_columns(trained) | {
+        "model_version": registry.next_version,
+        "run_id": context.run_id,
+        "run_date": context.run_date,
+        "method": judgement.model.method,
+        "is_current": judgement.promote,
+        "promoted": judgement.promote,
+        "backfill": False,
+        "reason": judgement.reason,
+        "cells": len(fleet.cells),
+        "settings": json.dumps({"state": model_settings | {"steps": trained.steps if trained else 0}}),
+        "fingerprint": key,
+    }
+    registry.add(lake, judgement.model, row, judgement.scores)
+    verb = "is promoted" if judgement.promote else "is not promoted"
+    outcome = f"State model {row['model_version']} ({row['method']}) {verb}. {judgement.reason}"
+    context.say(outcome)
+    context.counts["model_version"] = row["model_version"] if judgement.promote else registry.require_current()
+    replace_findings(lake, {"state_model_not_promoted": None if judgement.promote else outcome}, ACTIONS)
+    # Saved first, so that a kill at any moment leaves either the checkpoints or the model.
+    lake.save()
+    registry.checkpoints.remove()
+
+
+def _train(context: StepContext, streams: Streams, settings: TrainSettings, checkpoints: StoredFolder) -> Trained:
+    from infra.launch.barrier import train_on_spark
+
+    workers = settings.workers or min(UNPLANNED_WORKERS, context.spark.sparkContext.defaultParallelism)
+    workers = min(workers, len(streams.folds))
+    context.say(f"{len(streams.draft.circuits)} kind(s) of cell, {settings.steps:,} steps on {workers} worker(s)")
+    problem = StateProblem(streams.draft.network, streams.folds, streams, settings.steps)
+    return train_on_spark(
+        context.spark,
+        TrainingJob(problem, settings, checkpoints, events=StoredFolder(context.run_folder / "tensorboard-state")),
+        workers=workers,
+        scratch=checkpoints.location.parent,
+        timeout_seconds=settings.timeout_seconds,
+        say=context.say,
+    )
+
+
+def _training_columns(trained: Trained | None) -> Row:
+    if trained is None:
+        return {}
+    # A diverged run has losses that JSON cannot hold.
+    curve = [
+        [point.step, *(loss if math.isfinite(loss) else None for loss in (point.training_loss, point.held_out_loss))]
+        for point in trained.curve
+    ]
+    return {
+        "workers": len(trained.workers),
+        "resumed_from_step": trained.resumed_from_step,
+        "loss_curve": json.dumps(curve),
+    }

@@ -1,0 +1,126 @@
+"""Finds where a cell stayed far outside the band that was forecast for it, given the current that really flowed."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lstm.state.answer import is_unseen_current
+from lstm.state.circuit import Kind
+from lstm.state.log import Log, Places, Reals
+from lstm.state.model import Model
+from lstm.state.windows import HORIZON_S, Origins
+
+VOLTAGE, TEMPERATURE = "voltage_volt", "temperature_celsius"
+# Every half hour the next hour is forecast, so that a fault has half an hour to show before the model adapts to it.
+ORIGIN_PITCH_S = 1800
+EDGES_S = np.arange(0, HORIZON_S + 1, 30)
+WINDOWS_AT_ONCE = 128
+# A miss smaller than this is never worth a morning's attention, however narrow the band.
+SMALLEST_MISS = {VOLTAGE: 0.03, TEMPERATURE: 2.0}
+# A cell's capacity moves by this share from cycle to cycle, which near empty moves its voltage a long way.
+DEPTH_TOLERANCE = 0.03
+# A cell must stay out for this many samples, and this long.
+FEWEST_SAMPLES, SHORTEST_S = 3, 240
+# It must also be this many times as far out as it has been in all but a few of its last windows.
+TIMES_USUAL, USUAL_QUANTILE, USUAL_WINDOWS, FEWEST_USUAL_WINDOWS = 2.0, 0.95, 100, 4
+# Windows that are out within this time of each other are one episode.
+SAME_EPISODE_S = 6 * 3600
+# A miss that follows the current this closely is a resistance.
+RESISTIVE_SHARE = 0.8
+
+
+class Trace(NamedTuple):
+    """One window's samples, measured beside expected."""
+
+    samples: Places
+    seen: Reals
+    expected: Reals
+    """[3, samples]: P10, P50 and P90."""
+    score: Reals
+    """Each miss, in distances from the median to the band's edge."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    measure: str
+    first: int
+    last: int
+    """Places in the log."""
+    trace: Trace
+    """Of the window in which it was first seen."""
+    likely_cause: str
+
+
+def find_episodes(model: Model, kind: Kind, log: Log, since_s: float, least_score: float) -> list[Episode]:
+    """Those with a sample later than `since_s`. The samples before it show what is usual for this cell."""
+    circuit = model.circuit_for(kind, log)
+    places = np.flatnonzero(np.diff(log.time_s // ORIGIN_PITCH_S))
+    places = places[max(0, np.searchsorted(log.time_s[places], since_s) - USUAL_WINDOWS) :]
+    traces: dict[str, list[Trace]] = {VOLTAGE: [], TEMPERATURE: []}
+    for first in range(0, len(places), WINDOWS_AT_ONCE):
+        origins = Origins(circuit, log, places[first : first + WINDOWS_AT_ONCE])
+        for measure, found in _traces(model, origins, least_score).items():
+            traces[measure] += found
+    episodes = (episode for measure in traces for episode in _episodes(log, measure, traces[measure], least_score))
+    return [episode for episode in episodes if log.time_s[episode.last] > since_s]
+
+
+def _traces(model: Model, origins: Origins, least_score: float) -> dict[str, list[Trace]]:
+    log = origins.log
+    samples, exists = (values[:, :, 0] for values in origins.samples_in(EDGES_S, np.array([0.5])))
+    voltage, temperature, plain = model.forecast(origins, samples)
+    is_unseen = np.logical_or.accumulate(is_unseen_current(origins.circuit, log.current_a[samples]), axis=1)
+    traces = {}
+    for measure, expected, seen, tolerance in (
+        (VOLTAGE, voltage, log.voltage_v[samples], DEPTH_TOLERANCE * np.abs(plain.slope_v)),
+        (TEMPERATURE, temperature, log.temperature_c[samples], 0),
+    ):
+        low, median, high = expected
+        to_edge = np.where(seen > median, high - median, median - low)
+        score = np.abs(seen - median) / np.maximum(to_edge, (SMALLEST_MISS[measure] + tolerance) / least_score)
+        is_judged = (exists > 0) & np.isfinite(score) & ~is_unseen
+        traces[measure] = [
+            Trace(samples[row, kept], seen[row, kept], expected[:, row, kept], score[row, kept])
+            for row, kept in enumerate(is_judged)
+            if kept.sum() >= FEWEST_SAMPLES
+        ]
+    return traces
+
+
+def _episodes(log: Log, measure: str, traces: list[Trace], least_score: float) -> list[Episode]:
+    sustained = [_sustained_score(log, trace) for trace in traces]
+    episodes: list[Episode] = []
+    for place in np.flatnonzero(np.array(sustained) >= least_score):
+        # The window just before overlaps this one, and may hold the same fault.
+        earlier, trace = sustained[max(0, place - USUAL_WINDOWS) : max(0, place - 1)], traces[place]
+        if len(earlier) < FEWEST_USUAL_WINDOWS or sustained[place] < TIMES_USUAL * np.quantile(earlier, USUAL_QUANTILE):
+            continue
+        first, last = trace.samples[trace.score >= least_score][[0, -1]].tolist()
+        if episodes and log.time_s[first] - log.time_s[episodes[-1].last] < SAME_EPISODE_S:
+            before = episodes.pop()
+            episodes.append(Episode(measure, before.first, max(last, before.last), before.trace, before.likely_cause))
+        else:
+            episodes.append(Episode(measure, first, last, trace, _likely_cause(log, measure, trace, least_score)))
+    return episodes
+
+
+def _sustained_score(log: Log, trace: Trace) -> float:
+    """The highest score that the cell reached for long enough."""
+    order = np.argsort(-trace.score)
+    seconds = np.cumsum(np.maximum(log.interval_s[trace.samples[order]], np.diff(EDGES_S)[0]))
+    enough = max(FEWEST_SAMPLES - 1, int(np.searchsorted(seconds, SHORTEST_S)))
+    return float(trace.score[order[enough]]) if enough < len(order) else 0.0
+
+
+def _likely_cause(log: Log, measure: str, trace: Trace, least_score: float) -> str:
+    since = slice(int(np.argmax(trace.score >= least_score)), None)
+    misses, current_a = (trace.seen - trace.expected[1])[since], log.current_a[trace.samples[since]]
+    is_high = misses[np.argmax(trace.score[since])] > 0
+    if measure == TEMPERATURE:
+        return "the cell is heating, or its chamber has failed" if is_high else "a loose sensor, or a cold chamber"
+    ohms = float(misses @ current_a / max(current_a @ current_a, 1e-9))
+    is_resistive = np.sum((misses - ohms * current_a) ** 2) < (1 - RESISTIVE_SHARE) * (misses @ misses)
+    if is_resistive and ohms > 0:
+        return f"a loose contact: about {1000 * ohms:.0f} mΩ more resistance"
+    return "a fault in the voltage or current reading" if is_high else "self-discharge, or a sudden loss of capacity"

@@ -1,0 +1,155 @@
+"""Scores a draft on logs that it did not learn from, calibrates its bands, and decides whether it is promoted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lstm.state.circuit import Kind
+from lstm.state.log import Log, Reals
+from lstm.state.model import CALIBRATED_SECONDS, Calibration, Model
+from lstm.state.windows import FUTURE_EDGES_S, Origins
+from lstm.training.promotion import choose
+
+MOST_ORIGINS = 96
+ORIGIN_PITCH_S = 120
+# Windows overlap, so only those this far apart count as separate cases.
+CASE_SECONDS = 3600
+SHARES = np.array([0.25, 0.75])
+# A little over 0.8, since the load asked about is seldom as familiar as the loads that were logged.
+COVERAGE = 0.85
+FEWEST_TO_CALIBRATE = 50
+# A model must err by this share less to count as better.
+MARGIN = 0.05
+# Errors are reported in mV and in K.
+SCALES = {"voltage": 1000, "temperature": 1}
+
+
+class Misses(NamedTuple):
+    """Of one measure: a row for each sample that was forecast."""
+
+    case: Reals
+    seconds_ahead: Reals
+    circuit_miss: Reals
+    """What was measured, less the circuit's forecast."""
+    shift: Reals
+    """The median, less the circuit's forecast."""
+    below: Reals
+    above: Reals
+
+    @property
+    def miss(self) -> Reals:
+        return self.circuit_miss - self.shift
+
+    def calibrated(self, calibration: Calibration) -> "Misses":
+        shift, below, above = calibration.applied(self.seconds_ahead, self.shift, self.below, self.above)
+        return self._replace(shift=shift, below=below, above=above)
+
+    def by_case(self) -> Reals:
+        """The mean absolute error of each case."""
+        cases = np.unique(self.case, return_inverse=True)[1]
+        return np.bincount(cases, np.abs(self.miss)) / np.bincount(cases)
+
+
+Backtest = dict[str, tuple[Misses, ...]]
+"""Of one log: by method, the misses of voltage and of temperature."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    model: Model
+    promote: bool
+    reason: str
+    scores: list[dict[str, object]]
+    """Rows of `accuracy`."""
+
+
+def back_test(draft: Model, reigning: Model | None, kind: Kind, log: Log) -> Backtest:
+    """`draft` must hold only the member that has not learnt from this log."""
+    contenders = {draft.method: draft, "circuit": replace(draft, weights={}), "reigning": reigning}
+    count = int(np.clip((log.time_s[-1] - log.time_s[0]) / ORIGIN_PITCH_S, 1, MOST_ORIGINS))
+    places = np.unique(np.linspace(0, len(log) - 1, count + 2).astype(np.intp)[1:-1])
+    return {
+        method: _misses(model, Origins(model.circuit_for(kind, log), log, places))
+        for method, model in contenders.items()
+        if model
+    }
+
+
+def judge(draft: Model, backtests: Sequence[Backtest]) -> Judgement:
+    """The LSTM stands unless the circuit is clearly better, and the winner is promoted unless the reigning model is."""
+    pooled = {method: _pooled([backtest[method] for backtest in backtests]) for method in backtests[0]}
+    calibrations = {method: tuple(map(_calibrate, pooled[method])) for method in pooled if method != "reigning"}
+    for method, calibration in calibrations.items():
+        pooled[method] = tuple(map(Misses.calibrated, pooled[method], calibration))
+    errors = {method: misses[0].by_case() for method, misses in pooled.items()}
+    best = choose({method: errors[method] for method in calibrations}, MARGIN)
+    promote = choose({method: errors[method] for method in (best, "reigning") if method in errors}, MARGIN) == best
+    model = replace(draft, weights=draft.weights if best == "lstm" else {}, calibration=calibrations[best])
+    return Judgement(model, promote, _reason(pooled, len(backtests)), _scores(pooled, len(backtests)))
+
+
+def _misses(model: Model, origins: Origins) -> tuple[Misses, ...]:
+    log = origins.log
+    samples, exists = (values.reshape(len(origins.places), -1) for values in origins.samples_in(FUTURE_EDGES_S, SHARES))
+    voltage, temperature, plain = model.forecast(origins, samples)
+    cases = np.broadcast_to((log.time_s[origins.places, None] - log.time_s[0]) // CASE_SECONDS, samples.shape)
+    found = []
+    for (low, median, high), centre, seen in (
+        (voltage, plain.voltage_v, log.voltage_v[samples]),
+        (
+            temperature,
+            plain.temperature_c,
+            np.where(origins.has_temperature[:, None], log.temperature_c[samples], np.nan),
+        ),
+    ):
+        is_scored = (exists > 0) & np.isfinite(seen)
+        columns = (cases, plain.seconds_ahead, seen - centre, median - centre, median - low, high - median)
+        found.append(Misses(*(column[is_scored] for column in columns)))
+    return tuple(found)
+
+
+def _pooled(logs: Sequence[tuple[Misses, ...]]) -> tuple[Misses, ...]:
+    def joined(parts: Sequence[Misses]) -> Misses:
+        apart = [part._replace(case=part.case * len(parts) + place) for place, part in enumerate(parts)]
+        return Misses(*map(np.concatenate, zip(*apart, strict=True)))
+
+    return tuple(joined(parts) for parts in zip(*logs, strict=True))
+
+
+def _calibrate(misses: Misses) -> Calibration:
+    if len(misses.case) < FEWEST_TO_CALIBRATE or not np.isfinite(misses.shift).all():
+        return Calibration()
+    shares = np.linspace(0, 1, 5)
+    trust = float(shares[np.argmin([np.abs(misses.circuit_miss - share * misses.shift).mean() for share in shares])])
+    miss = misses.circuit_miss - trust * misses.shift
+    needed = np.maximum(miss / misses.above, -miss / misses.below)
+    nearest = np.abs(np.log((1 + misses.seconds_ahead[:, None]) / CALIBRATED_SECONDS)).argmin(axis=1)
+    groups = (needed[nearest == place] for place in range(len(CALIBRATED_SECONDS)))
+    widening = [np.quantile(group if len(group) >= FEWEST_TO_CALIBRATE else needed, COVERAGE) for group in groups]
+    return Calibration(trust, tuple(max(float(factor), 0.01) for factor in widening))
+
+
+def _reason(pooled: Mapping[str, tuple[Misses, ...]], logs: int) -> str:
+    names = {"lstm": "the LSTM", "circuit": "the plain circuit", "reigning": "the reigning model"}
+    errors = (f"{1000 * np.abs(own[0].miss).mean():.1f} mV for {names[method]}" for method, own in pooled.items())
+    return f"On {logs} log(s), the mean error of voltage over the next hour is {', '.join(errors)}."
+
+
+def _scores(pooled: Mapping[str, tuple[Misses, ...]], logs: int) -> list[dict[str, object]]:
+    return [
+        {
+            "method": method,
+            "cohort": "all",
+            "measure": measure,
+            "cells": logs,
+            "error": scale * float(np.abs(own.miss).mean()),
+            "bias": -scale * float(own.miss.mean()),
+            "coverage": float(np.mean((-own.below <= own.miss) & (own.miss <= own.above))),
+            "skill": 1 - float(np.abs(own.miss).mean() / max(np.abs(plain.miss).mean(), 1e-9)),
+        }
+        for method, measures in pooled.items()
+        for (measure, scale), own, plain in zip(SCALES.items(), measures, pooled["circuit"], strict=True)
+        if len(own.case)
+    ]

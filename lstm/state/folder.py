@@ -1,0 +1,47 @@
+"""A state model as a folder: one readable JSON file with a checksum, and nothing in it that can run."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from lstm.networks.corrector import Corrector
+from lstm.state.circuit import Circuit, Kind, Range
+from lstm.state.model import Calibration, Model
+from schemas.errors import FadecastError
+
+# Raise it whenever features or outputs change their meaning.
+FORMAT_VERSION = 1
+MODEL_FILE, CHECKSUM_FILE = "model.json", "model.sha256"
+FIX = "Train a new model, or go back to another with `fadecast models promote`."
+
+
+def to_files(model: Model) -> dict[str, bytes]:
+    """The same model always gives the same bytes."""
+    content = json.dumps({"format_version": FORMAT_VERSION} | asdict(model), default=np.ndarray.tolist).encode()
+    return {MODEL_FILE: content, CHECKSUM_FILE: hashlib.sha256(content).hexdigest().encode()}
+
+
+def from_files(files: Mapping[str, bytes]) -> Model:
+    content = files.get(MODEL_FILE, b"")
+    if hashlib.sha256(content).hexdigest().encode() != files.get(CHECKSUM_FILE):
+        raise FadecastError(f"Its {MODEL_FILE} is missing or damaged. {FIX}")
+    stored = json.loads(content)
+    if (version := stored["format_version"]) != FORMAT_VERSION:
+        raise FadecastError(f"The model is in format {version}, and this fadecast reads {FORMAT_VERSION}. {FIX}")
+    return Model(
+        tuple(map(_circuit, stored["circuits"])),
+        Corrector(**stored["network"]),
+        {name: np.array(values, np.float32) for name, values in stored["weights"].items()},
+        tuple(Calibration(trust, tuple(widening)) for trust, widening in stored["calibration"]),
+    )
+
+
+def _circuit(stored: dict[str, Any]) -> Circuit:
+    tables = {name: np.array(stored[name], np.float32) for name in ("table", "thermal_table")}
+    ranges = {name: Range(*values) for name, values in stored.items() if name.startswith("seen_")}
+    others = {"kind": Kind(*stored["kind"]), "temperatures_c": tuple(stored["temperatures_c"])}
+    return Circuit(**stored | tables | ranges | others)

@@ -1,0 +1,28 @@
+"""The loss of one training window, in TensorFlow operations."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from lstm.networks.arrays import Tensor
+from lstm.state.outputs import Correction, corrections
+
+# In ordinary misses. Up to here an error counts by its square; beyond, a glitch must not count for more than its size.
+SQUARED_UP_TO = 3.0
+BAND_WEIGHT = 1.0
+
+
+def window_loss(outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+    voltage, temperature = corrections(tf.math, outputs, targets)
+    losses = targets["has_voltage"] * _sample_loss(voltage, targets["voltage_miss"])
+    losses += targets["has_temperature"] * _sample_loss(temperature, targets["temperature_miss"])
+    return tf.reduce_mean(losses, axis=[1, 2])
+
+
+def _sample_loss(correction: Correction, circuit_miss: Tensor) -> Tensor:
+    """A smooth Huber loss for the centre, and the pinball loss for P10 and P90."""
+    miss = circuit_miss - correction.shift
+    centre = SQUARED_UP_TO * (tf.sqrt(1 + (miss / SQUARED_UP_TO) ** 2) - 1)
+    fixed = tf.stop_gradient(miss)
+    beyond = (-fixed - correction.below, fixed - correction.above)
+    return centre + BAND_WEIGHT * sum(tf.maximum(0.9 * past, -0.1 * past) for past in beyond)

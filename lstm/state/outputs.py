@@ -1,0 +1,49 @@
+"""What the network's outputs mean. The same code serves NumPy, for forecasts, and TensorFlow, for the loss."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lstm.networks.arrays import Tensor
+from lstm.state.log import Reals
+from lstm.state.windows import HORIZON_S, CircuitForecast
+
+OUTPUTS = 8
+# The sizes of an ordinary miss.
+VOLTAGE_UNIT_V, TEMPERATURE_UNIT_K = 0.01, 0.15
+# An output of 1 says that the resistance is off by this share, or the depth by this much.
+RESISTANCE_UNIT, DEPTH_UNIT = 0.05, 0.005
+# A band is at most e to this power times as wide, or as narrow, as an ordinary miss.
+WIDEST = 4.0
+
+
+class Correction(NamedTuple):
+    """Of the circuit's forecast of one measure, in ordinary misses."""
+
+    shift: Tensor
+    below: Tensor
+    """From the median down to P10."""
+    above: Tensor
+
+
+def levers(plain: CircuitForecast) -> dict[str, Reals]:
+    """How far each output moves the forecast, in ordinary misses."""
+    return {
+        "resistance": plain.overpotential_v * RESISTANCE_UNIT / VOLTAGE_UNIT_V,
+        "depth": plain.slope_v * DEPTH_UNIT / VOLTAGE_UNIT_V,
+        "time": 0.2 + np.sqrt(np.clip(plain.seconds_ahead, 0, HORIZON_S) / 600),
+    }
+
+
+def corrections(math: Any, outputs: Tensor, lever: Mapping[str, Tensor]) -> tuple[Correction, Correction]:
+    """Of voltage and of temperature. `math` is `numpy` or `tensorflow.math`."""
+    offset, resistance, depth, warming, *widths = (outputs[..., place] for place in range(OUTPUTS))
+    v_below, v_above, t_below, t_above = (math.exp(WIDEST * math.tanh(width / WIDEST)) for width in widths)
+    # Where the circuit's voltage is most sensitive, it is least sure.
+    doubt = math.sqrt(0.25 + lever["resistance"] ** 2 + lever["depth"] ** 2)
+    shift = offset + resistance * lever["resistance"] + depth * lever["depth"]
+    return (
+        Correction(shift, doubt * v_below, doubt * v_above),
+        Correction(lever["time"] * warming, lever["time"] * t_below, lever["time"] * t_above),
+    )

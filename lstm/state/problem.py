@@ -1,0 +1,114 @@
+"""The state problem as the trainer sees it. A worker streams logs into a pool of windows, and keeps no samples."""
+
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lstm.networks.arrays import Floats, Tensor
+from lstm.networks.corrector import Corrector, PatchInputs
+from lstm.state.circuit import Circuit
+from lstm.state.log import Log
+from lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, levers
+from lstm.state.windows import FUTURE_EDGES_S, PATCH_FEATURES, SAMPLE_FEATURES, Origins
+from lstm.training.problem import Windows
+
+MEMBERS = 2
+SAMPLES_PER_PATCH = 4
+# A pool takes 17 kB a window, over all workers, and serves this many steps while the next one is made.
+POOL_WINDOWS, POOL_STEPS = 8192, 500
+# So that the network also meets cells whose logs begin at any charge, this share of logs lose their first part.
+LATE_START_SHARE = 0.15
+WINDOWS_AT_ONCE = 128
+
+ReadLogs = Callable[[Sequence[str], int], Iterable[tuple[str, Circuit, Log]]]
+"""Given some streams and a turn, gives the log that each stream has on that turn, with its name and its circuit."""
+
+
+def network_of(units: int, recurrent: bool = True) -> Corrector:
+    sizes = {"patch_features": PATCH_FEATURES, "sample_features": SAMPLE_FEATURES, "outputs": OUTPUTS}
+    return Corrector(members=MEMBERS, units=units, head_units=units * 3 // 2, recurrent=recurrent, **sizes)
+
+
+@dataclass(frozen=True)
+class StateProblem:
+    """What the trainer calls a cell is here a stream: some logs that take turns."""
+
+    network: Corrector
+    folds: Mapping[str, int]
+    read_logs: ReadLogs
+    """Must pickle, as it is called on the workers."""
+    steps: int
+    uniforms_per_window: int = 1
+
+    def load(self, cell_ids: Sequence[str]) -> "WindowStream":
+        return WindowStream(self, cell_ids)
+
+    def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+        from lstm.state.loss import window_loss  # The driver builds a problem without loading TensorFlow.
+
+        return window_loss(outputs, targets)
+
+
+class WindowStream:
+    """Holds one pool and makes the next meanwhile, so that memory does not depend on how many logs there are."""
+
+    def __init__(self, problem: StateProblem, streams: Sequence[str]) -> None:
+        self._problem, self._streams = problem, list(streams)
+        self._per_stream = max(1, min(POOL_WINDOWS, 16 * problem.steps) // len(problem.folds))
+        self._maker = ThreadPoolExecutor(1)
+        self._coming: dict[int, Future[dict[str, Floats]]] = {}
+        self._turn = -1
+        self._pool: dict[str, Floats] = {}
+
+    def seek(self, step: int) -> None:
+        turn = min(step, self._problem.steps - 1) // POOL_STEPS
+        if turn == self._turn:
+            return
+        self._turn, self._pool = turn, {}
+        self._pool = (self._coming.get(turn) or self._maker.submit(self._make_pool, turn)).result()
+        is_last = (turn + 1) * POOL_STEPS >= self._problem.steps
+        self._coming = {} if is_last else {turn + 1: self._maker.submit(self._make_pool, turn + 1)}
+
+    def draw(self, member: int, cells: NDArray[np.intp], uniforms: Floats) -> Windows:
+        rows = cells * self._per_stream + (uniforms[:, 0] * self._per_stream).astype(np.intp) % self._per_stream
+        drawn = {name: values[rows] for name, values in self._pool.items()}
+        return Windows(PatchInputs(drawn.pop("patches"), drawn.pop("samples")), drawn)
+
+    def _make_pool(self, turn: int) -> dict[str, Floats]:
+        pool: dict[str, Floats] = {}
+        for stream, circuit, whole in self._problem.read_logs(self._streams, turn):
+            random = np.random.default_rng([zlib.crc32(stream.encode()), turn])
+            starts_late = turn > 0 and random.random() < LATE_START_SHARE
+            log = whole[random.integers(1 + len(whole) // 2) :] if starts_late else whole
+            places = np.sort(random.integers(max(1, len(log) - 1), size=self._per_stream))
+            for first in range(0, len(places), WINDOWS_AT_ONCE):
+                row = self._streams.index(stream) * self._per_stream + first
+                windows = training_windows(Origins(circuit, log, places[first : first + WINDOWS_AT_ONCE]), random)
+                for name, values in windows.items():
+                    if name not in pool:
+                        pool[name] = np.zeros((len(self._streams) * self._per_stream, *values.shape[1:]), np.float32)
+                    pool[name][row : row + len(values)] = values
+        return pool
+
+
+def training_windows(origins: Origins, random: np.random.Generator) -> dict[str, Floats]:
+    """Inputs and targets by name, for a few random samples of each future patch."""
+    log, shape = origins.log, (len(origins.places), len(FUTURE_EDGES_S) - 1, SAMPLES_PER_PATCH)
+    shares = (np.arange(SAMPLES_PER_PATCH) + random.random(shape)) / SAMPLES_PER_PATCH
+    samples, exists = (values.reshape(shape[0], -1) for values in origins.samples_in(FUTURE_EDGES_S, shares))
+    plain = origins.circuit_forecast(samples)
+    temperature_miss = (log.temperature_c[samples] - plain.temperature_c) / TEMPERATURE_UNIT_K
+    targets = levers(plain) | {
+        "voltage_miss": (log.voltage_v[samples] - plain.voltage_v) / VOLTAGE_UNIT_V,
+        "temperature_miss": np.nan_to_num(temperature_miss),
+        "has_voltage": exists,
+        "has_temperature": exists * np.isfinite(temperature_miss) * origins.has_temperature[:, None],
+    }
+    return {name: values.reshape(shape).astype(np.float32) for name, values in targets.items()} | {
+        "patches": origins.patch_features(),
+        "samples": origins.sample_features(samples, plain).reshape(*shape, SAMPLE_FEATURES),
+    }

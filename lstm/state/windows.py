@@ -1,0 +1,172 @@
+"""A window is an origin in a log with the load that follows it: the circuit's forecast, and what the network reads."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lstm.networks.arrays import Floats
+from lstm.state.circuit import Circuit, terms
+from lstm.state.log import HOUR_S, Log, Places, Reals
+from lstm.state.observer import Condition, observe
+
+# The LSTM takes a step for each patch of time. These are the patches' edges, in seconds from the origin.
+PAST_EDGES_S = -np.array([900.0, 600, 420, 300, 210, 140, 90, 55, 30, 12, 0])
+FUTURE_EDGES_S = np.concatenate([np.arange(0.0, 600, 30), np.arange(600, 1200, 150), np.arange(1200, 3601, 400)])
+EDGES_S = np.append(PAST_EDGES_S, FUTURE_EDGES_S[1:])
+HORIZON_S = float(FUTURE_EDGES_S[-1])
+POINTS_PER_PAST_PATCH = 8
+# The circuit's forecast carries on its mean error over the last patches, which fades with this time constant.
+LAST_PATCHES, ERROR_SECONDS = 2, 600
+PATCH_FEATURES, SAMPLE_FEATURES = 18, 20
+# Typical sizes, which bring the network's inputs near 1.
+MISS_V, OVERPOTENTIAL_V, TEMPERATURE_SPAN_K = 0.02, 0.2, 20
+
+
+class CircuitForecast(NamedTuple):
+    """[origins, samples]"""
+
+    seconds_ahead: Reals
+    depth: Reals
+    voltage_v: Reals
+    """Held within the voltages that the logs have seen, as a cycler would hold it."""
+    free_voltage_v: Reals
+    overpotential_v: Reals
+    slope_v: Reals
+    """Against depth."""
+    temperature_c: Reals
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Windows in one log. Of the samples after an origin, only time, current and charge are used."""
+
+    circuit: Circuit
+    log: Log
+    places: Places
+
+    @cached_property
+    def condition(self) -> Condition:
+        return observe(self.circuit, self.log, self.places)
+
+    @cached_property
+    def has_temperature(self) -> Reals:
+        return np.isfinite(self.log.temperature_c[self.places]).astype(float)
+
+    def samples_in(self, edges_s: Reals, shares: Reals) -> tuple[Places, Reals]:
+        """[origins, patches, shares]: the samples that lie these shares through each patch, and 1 where it has any."""
+        bounds = np.searchsorted(self.log.time_s, self.log.time_s[self.places, None] + edges_s, "right")
+        if edges_s[-1] == 0:  # A later sample may bear the origin's time.
+            bounds = np.minimum(bounds, self.places[:, None] + 1)
+        first, counts = bounds[:, :-1, None], np.diff(bounds)[:, :, None]
+        samples = np.where(counts > 0, first + (shares * counts).astype(np.intp), np.maximum(first - 1, 0))
+        return samples, np.broadcast_to(counts > 0, samples.shape).astype(float)
+
+    def circuit_forecast(self, samples: Places) -> CircuitForecast:
+        """`samples` is [origins, any]."""
+        ahead = self.log.time_s[samples] - self.log.time_s[self.places, None]
+        temperature = self._temperature_c + self._warming(ahead)
+        depth, (voltage, overpotential, slope) = self._circuit_at(samples, temperature)
+        voltage += self._last_miss_v * np.exp(-np.abs(ahead) / ERROR_SECONDS)
+        held = np.clip(voltage, *self.circuit.seen_voltage_v)
+        return CircuitForecast(ahead, depth, held, voltage, overpotential, slope, temperature)
+
+    def sample_features(self, samples: Places, plain: CircuitForecast) -> Floats:
+        """[origins, samples, SAMPLE_FEATURES]"""
+        low, high = self.circuit.seen_voltage_v
+        features = [
+            *np.moveaxis(terms(self.log, samples, self.circuit.capacity_ah)[..., 1:], -1, 0),
+            (self.log.current_a[samples] - self.log.current_a[samples - 1]) / self.circuit.capacity_ah,
+            4 * plain.depth - 2,
+            _scaled_temperature(plain.temperature_c),
+            np.arcsinh(plain.temperature_c - self._temperature_c),
+            4 * (plain.voltage_v - low) / max(high - low, MISS_V) - 2,
+            np.tanh((plain.free_voltage_v - low) / OVERPOTENTIAL_V),
+            np.tanh((high - plain.free_voltage_v) / OVERPOTENTIAL_V),
+            plain.overpotential_v / OVERPOTENTIAL_V,
+            np.arcsinh(plain.slope_v),
+            np.log1p(np.clip(plain.seconds_ahead, 0, HORIZON_S) / 30) - 2,
+            np.arcsinh(self._last_miss_v / MISS_V),
+            np.log(self.condition.resistance[:, None]) * 5,
+        ]
+        return np.stack(np.broadcast_arrays(*features), axis=-1, dtype=np.float32)
+
+    def patch_features(self) -> Floats:
+        """[origins, patches, PATCH_FEATURES]"""
+        log, capacity_ah = self.log, self.circuit.capacity_ah
+        edges = np.clip(log.time_s[self.places, None] + EDGES_S, log.time_s[0], log.time_s[-1])
+        covered_s = np.maximum(np.diff(edges), 1e-3)
+        charge_ah = np.interp(edges, log.time_s, log.charge_ah)
+        squares = np.interp(edges, log.time_s, np.cumsum(log.mean_current_a**2 * log.interval_s))
+        is_future = EDGES_S[1:] > 0
+        measured = np.interp(edges[:, 1:], log.time_s, log.known_temperature_c) - self._temperature_c
+        warming = np.where(is_future, self._warming(np.tile(EDGES_S[1:], (len(edges), 1))), measured)
+        no_future = ((0, 0), (0, int(is_future.sum())))
+        misses, loads, seen = self._past
+        features = [
+            np.diff(charge_ah) * HOUR_S / covered_s / capacity_ah,
+            np.sqrt(np.diff(squares) / covered_s) / capacity_ah,
+            np.diff(squares) / covered_s / capacity_ah**2 / 2,
+            4 * self.condition.depth_at(log, self.places, charge_ah[:, 1:]) - 2,
+            _scaled_temperature(self._temperature_c + warming),
+            np.arcsinh(2 * warming),
+            is_future,
+            np.log(np.diff(EDGES_S) / 60),
+            np.pad(seen.mean(axis=-1), no_future),
+            np.pad(np.arcsinh(misses.mean(axis=-1) / MISS_V), no_future),
+            np.pad(np.arcsinh(misses.std(axis=-1) / MISS_V), no_future),
+            np.pad(np.arcsinh(_regression(misses, loads) * 10), no_future),
+            np.arcsinh(self._last_miss_v / MISS_V),
+            np.log(self.condition.resistance[:, None]) * 5,
+            np.log(self.condition.depth_per_ah[:, None] * capacity_ah) * 5,
+            self.condition.misfit[:, None],
+            self.has_temperature[:, None],
+            0 if log.ambient_c is None else np.arcsinh((self._temperature_c - log.ambient_c) / 2),
+        ]
+        return np.stack(np.broadcast_arrays(*features), axis=-1, dtype=np.float32)
+
+    @cached_property
+    def _past(self) -> tuple[Reals, Reals, Reals]:
+        """[origins, past patches, points]: the circuit's misses, its overpotentials, and 1 where there are samples."""
+        shares = (np.arange(POINTS_PER_PAST_PATCH) + 0.5) / POINTS_PER_PAST_PATCH
+        samples, seen = self.samples_in(PAST_EDGES_S, shares)
+        flat = samples.reshape(len(samples), -1)
+        _, (voltage, overpotential, _) = self._circuit_at(flat, self.log.known_temperature_c[flat])
+        misses = self.log.voltage_v[flat] - np.clip(voltage, *self.circuit.seen_voltage_v)
+        return misses.reshape(samples.shape), overpotential.reshape(samples.shape), seen
+
+    @cached_property
+    def _last_miss_v(self) -> Reals:
+        misses, _, seen = (values[:, -LAST_PATCHES:] for values in self._past)
+        mean: Reals = (misses * seen).sum(axis=(1, 2)) / seen.sum(axis=(1, 2))
+        return mean[:, None]
+
+    @property
+    def _temperature_c(self) -> Reals:
+        return self.log.known_temperature_c[self.places, None]
+
+    def _warming(self, seconds_ahead: Reals) -> Reals:
+        return self.has_temperature[:, None] * self.circuit.warming(self.log, self.places, seconds_ahead)
+
+    def _circuit_at(self, samples: Places, temperature_c: Reals) -> tuple[Reals, tuple[Reals, Reals, Reals]]:
+        depth = self.condition.depth_at(self.log, self.places, self.log.charge_ah[samples])
+        curves = self.circuit.curves(self.log, samples.ravel(), temperature_c.ravel())
+        rows = np.arange(samples.size).reshape(samples.shape)
+        return depth, curves.at(rows, depth, self.condition.resistance[:, None])
+
+
+def patch_of(seconds_ahead: Reals) -> Places:
+    """The place in a window's patches. The last one also stands for all later times."""
+    return np.clip(np.searchsorted(EDGES_S, seconds_ahead) - 1, len(PAST_EDGES_S) - 1, len(EDGES_S) - 2)
+
+
+def _scaled_temperature(temperature_c: Reals) -> Reals:
+    return (temperature_c - 15) / TEMPERATURE_SPAN_K
+
+
+def _regression(misses: Reals, loads: Reals) -> Reals:
+    """By what share the overpotential's swings within each patch were too small."""
+    swings = loads - loads.mean(axis=-1, keepdims=True)
+    slope: Reals = (misses * swings).mean(axis=-1) / ((swings**2).mean(axis=-1) + MISS_V**2)
+    return slope

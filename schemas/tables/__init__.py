@@ -1,10 +1,22 @@
 """Every table's contract."""
 
 from schemas.contract import Table
-from schemas.tables import decisions, forecasts, ingest, models, planning, runs, sources, state, validation
+from schemas.tables import (
+    decisions,
+    forecasts,
+    incremental_capacity,
+    ingest,
+    models,
+    planning,
+    runs,
+    sources,
+    state,
+    validation,
+)
 
 ALL_TABLES: tuple[Table, ...] = (
     *ingest.TABLES,
+    *incremental_capacity.TABLES,
     *forecasts.TABLES,
     *decisions.TABLES,
     *state.TABLES,

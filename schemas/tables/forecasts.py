@@ -10,8 +10,8 @@ PERCENTILES = (10, 50, 90)
 
 STATUSES = {
     "ok": "Forecast.",
-    "wide_bands": "Forecast, from a fleet too small or too young for tight bands.",
-    "unlike_training": "Forecast, but the cell is unlike those trained on, so treat it with care.",
+    "wide_bands": "Forecast, but P90 of its life is over 2.5 times P10.",
+    "unlike_training": "Forecast, but the cell is unlike those trained on, or its record is suspect.",
     "no_crossing": "Forecast, but the median curve does not reach end of life.",
     "paused": "Paused in `cells.csv`: RUL in cycles, with no dates or alerts.",
     "retired": "Retired in `cells.csv`: RUL in cycles, with no dates or alerts.",
@@ -22,7 +22,8 @@ STATUSES = {
     "no_soh_basis": "It has no cycles that give a state of health.",
     "channel_reused": "Its logs seem to hold more than one cell.",
     "no_data": "It has no cycles up to the run's date.",
-    "no_model": "The fleet is too small to train on.",
+    "no_model": "Only in older runs: the fleet was too small to train on.",
+    "held_back": "Its forecast broke a rule of `check`, so it is withheld tonight.",
 }
 
 
@@ -57,17 +58,17 @@ FORECAST = Table(
 
 CELL_STATUS = Table(
     "cell_status",
-    "The newest run's verdict: one row per known cell.",
+    "The newest run's result: one row per known cell.",
     (
         *OF_A_RUN,
-        Column("method", "text", "The model's network, or the baseline published in its place."),
+        Column("method", "text", "`prior`, or the network that was tuned on top of it."),
         Column("status", "text", "One of " + ", ".join(f"`{status}`" for status in STATUSES) + ".", required=True),
         Column("reason", "text", "Why the status is not `ok`."),
         Column("soh", "real", "Present state of health, which a dip or the recovery after a pause does not move."),
         Column("soh_basis", "text", "Which cycles give SOH: `regular`, `reference` or `none`."),
         Column("eol_soh", "real", "The SOH at which this cell's life ends."),
         ORIGIN_CYCLE,
-        *_quantiles("rul_cycles", "integer", "Life left after the origin; null if beyond the curve", "cycles"),
+        *_quantiles("rul_cycles", "integer", "Life left after the origin", "cycles"),
         Column("eol_cycle", "integer", "The cycle at which life ended, or else its median forecast."),
         *_quantiles("eol_date", "date", "The day on which life ends at the recent pace"),
         Column("cycles_per_day", "real", "The cell's recent pace, pauses excluded.", "1/d"),

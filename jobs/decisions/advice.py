@@ -40,8 +40,9 @@ def _advice(cell: CellLife, target: float | None, probability: float | None, sur
         return "continue", f"The chance that it meets {its_target} is {chance}, but before {earliest} that may change."
     if cell.status == "unlike_training":
         return "continue", f"The chance that it meets {its_target} is {chance}, but the model knows no cell like it."
-    outcome = "meet" if probability >= sure else "miss"
-    return "stop", f"It is on course to {outcome} {its_target}: the chance of meeting it is {chance}."
+    if probability >= sure:
+        return "stop", f"It is {chance} likely to meet {its_target}."
+    return "stop", f"It is {_in_percent(1 - probability)} likely to miss {its_target}."
 
 
 def _in_percent(probability: float) -> str:

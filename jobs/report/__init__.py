@@ -1,4 +1,4 @@
-"""The morning report, and the verdict on last night with which it opens."""
+"""The morning report: what needs action today, then groups, cells, data and models."""
 
 from jobs.report.page import report_path, write_report
 

@@ -1,83 +1,119 @@
-"""Everything that one run's report says, gathered from the lake."""
+"""Gathers everything that one run's report says."""
 
 import json
+from datetime import date
 from typing import Any
 
-import duckdb
-
-from jobs.lake import Snapshot
-from jobs.lake.nights import run_before
+from jobs.decisions import decide
 from jobs.lake.snapshot import Row
-from jobs.lake.sql import connect
-from jobs.report import fade
-from schemas.tables.forecasts import CELL_STATUS_HISTORY, FORECAST_HISTORY
+from jobs.report.anomalies import anomaly_rows
+from jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
+from jobs.report.curves import MOST_CELLS_IN_DETAIL, cell_curves
+from jobs.report.source import ReportSource
+from jobs.report.today import WatchList, watch_lists
+from jobs.report.trust import judge_trust
+from schemas.settings.life import LifeSettings
 
-CELLS = """
-    select s.*, c.lot, c.chemistry from statuses s left join cells c using (cell_id) where run_id = $run_id
-    order by status = 'past_end_of_life', eol_date_p50 nulls last, rul_cycles_p50 nulls last, cell_id
+MONTHS_SHOWN = 12
+
+MONTHS = "select month, sum(probability) as cells from eol_by_month where run_id = $run_id group by month"
+MODELS = """
+    select * replace (coalesce(model_name, 'fade') as model_name) from models
+    where model_version = $version or (model_name = 'state' and is_current)
 """
 SCORES = """
-    select * from accuracy where cohort = 'all' and (source = 'realised' or model_version = $version)
+    select * replace (coalesce(model_name, 'fade') as model_name) from accuracy
+    where cohort = 'all' and (source = 'realised' or list_contains($versions, model_version))
     order by source, measure desc, horizon_cycles, error
 """
+# Those of the report's run, and those of the newest run that has any, which may have failed.
+CHECKS = """
+    select * from validation_results
+    where run_id = $run_id or (not $is_past and run_id = (select arg_max(run_id, checked_at) from validation_results))
+    order by list_position(['failed', 'held_back', 'accepted', 'warned', 'passed'], outcome), checked_at desc, name
+"""
+REFUSED = "select path, reason from files where status = 'refused' order by path"
+# Refused files and anomalies have their own lists.
 FINDINGS = """
-    select severity, code, count(*) as count, min(action) as action,
-        min(coalesce(path || ': ', cell_id || ': ', '') || detail, 5) as examples
-    from quality_findings where path is null or path not in (select path from files where status = 'refused')
+    select severity, code, count(*) as count, mode(action) as action,
+        min(coalesce(path || ': ', cell_id || ': ', '') || detail, 3) as examples
+    from quality_findings
+    where code <> 'state_anomaly' and (path is null or path not in (select path from files where status = 'refused'))
     group by severity, code order by list_position(['error', 'warning', 'info'], severity), code
 """
-# What the page's script needs of each cell.
-FLEET_COLUMNS = (
-    *("cell_id", "lot", "chemistry", "status", "reason", "soh", "eol_soh", "origin_cycle"),
-    *("rul_cycles_p10", "rul_cycles_p50", "rul_cycles_p90", "eol_date_p50", "at_risk"),
-)
 
 
-def gather(lake: Snapshot, run: Row | None) -> dict[str, Any]:
-    """`run` is None before the first forecast, when there may still be refused files to show."""
-    run_id, version = (run["run_id"], run["model_version"]) if run else ("", None)
-    before = run_before(lake, run_id, run["run_date"]) if run else None
-    before_id = before["run_id"] if before else ""
-    with connect(lake) as database:
-        for name, table in (("statuses", CELL_STATUS_HISTORY), ("curves", FORECAST_HISTORY)):
-            database.register(name, lake.reader(table).narrowed("run_id", [run_id, before_id]).dataset())
-        cells = _rows(database, CELLS, run_id=run_id)
-        points = fade.points_per_curve(len(cells))
-        measured = fade.thinned(database, fade.MEASURED, ["soh"], run_id, points)
-        fans = fade.thinned(database, fade.FORECAST, ["soh_p10", "soh_p50", "soh_p90"], run_id, points // 3)
-        previous = fade.thinned(database, fade.FORECAST, ["soh_p50"], before_id, points // 3)
-        model = next(iter(_rows(database, "from models where model_version = $version", version=version)), None)
-        scores = _rows(database, SCORES, version=version)
-        refused = _rows(database, "select path, reason from files where status = 'refused' order by path")
-        findings = _rows(database, FINDINGS)
+def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
+    """The values that the template takes. Those under `data` go to the page's script."""
+    cells, anomalies = cell_rows(source), anomaly_rows(source)
+    lists = watch_lists(cells, anomalies, source.run_before, life)
+    _flag(cells, lists, anomalies)
+    cell_ids = [cell["cell_id"] for cell in cells]
+    flagged_first = sorted(cells, key=lambda cell: ("anomaly" not in cell["flags"], not cell["flags"]))
+    detailed_ids = [cell["cell_id"] for cell in flagged_first[:MOST_CELLS_IN_DETAIL]]
+    group_life, comparisons = _groups(source, life)
+    models = _models(source)
     return {
-        "run": run,
-        "before": before,
+        "run": source.run,
+        "is_past": source.is_past,
         "cells": cells,
         "is_simulated": any("simulated" in (cell["chemistry"] or "") for cell in cells),
-        "newly_at_risk": [cell for cell in cells if cell["newly_at_risk"]],
-        "moves": sorted((c for c in cells if c["eol_change_cycles"]), key=lambda c: -abs(c["eol_change_cycles"])),
-        "silent": sorted((c for c in cells if c["status"] == "stale"), key=lambda c: c["data_age_days"]),
-        "departures": fade.departures_from_lot(cells, measured),
-        "model": model,
-        "scores": scores,
-        "refused": refused,
-        "findings": findings,
+        "watch_lists": lists,
+        "months": _months(source),
+        "anomalies": anomalies,
+        "checks": source.rows(CHECKS, is_past=source.is_past),
+        "refused": source.rows(REFUSED),
+        "findings": source.rows(FINDINGS),
+        "models": models,
+        "trust": judge_trust(models.get("fade"), models.get("fade", {}).get("scores", [])),
         "data": {
-            "columns": FLEET_COLUMNS,
-            "cells": [[cell[name] for name in FLEET_COLUMNS] for cell in cells],
-            # As text, so that the browser parses a cell's curves only when it is chosen.
-            "curves": [_compact([each.get(c["cell_id"]) for each in (measured, fans, previous)]) for c in cells],
-            "scores": scores,
-            "loss": json.loads(model["loss_curve"]) if model else [],
+            "columns": PAGE_COLUMNS,
+            "cells": [page_values(cell) for cell in cells],
+            "curves": cell_curves(source, cell_ids, detailed_ids),
+            "detailed_ids": detailed_ids,
+            "groups": group_life,
+            "comparisons": comparisons,
+            "anomalies": anomalies,
+            "models": {name: {key: model[key] for key in ("scores", "loss")} for name, model in models.items()},
         },
     }
 
 
-def _rows(database: duckdb.DuckDBPyConnection, sql: str, **parameters: object) -> list[Row]:
-    rows: list[Row] = database.sql(sql, params=parameters).to_arrow_table().to_pylist()
-    return rows
+def _flag(cells: list[Row], lists: list[WatchList], anomalies: list[Row]) -> None:
+    """Gives each cell the `flags` of the lists that it is on. An anomaly is listed once, but flags all its cells."""
+    flagged = {watch_list.flag: {item.cell_id for item in watch_list.items} for watch_list in lists}
+    flagged["anomaly"] = {cell_id for anomaly in anomalies if anomaly["is_new"] for cell_id in anomaly["cell_ids"]}
+    for cell in cells:
+        cell["flags"] = [flag for flag, cell_ids in flagged.items() if cell["cell_id"] in cell_ids]
 
 
-def _compact(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
+def _groups(source: ReportSource, life: LifeSettings) -> tuple[list[Row], list[Row]]:
+    """The rows of `group_life` and `group_comparisons`. Those tables hold one run, so another's are worked out anew."""
+    tables = [source.table(f"from {name} where run_id = $run_id") for name in ("group_life", "group_comparisons")]
+    if not tables[0].num_rows:
+        statuses = source.table("from cell_status_history where run_id = $run_id")
+        decisions = decide(statuses, source.table("from cells"), life)
+        tables = [decisions.group_life, decisions.group_comparisons]
+    group_life, comparisons = (table.drop_columns(["run_id", "run_date"]).to_pylist() for table in tables)
+    return group_life, comparisons
+
+
+def _months(source: ReportSource) -> list[tuple[str, float]]:
+    """How many lives are expected to end in each coming month, and then in all later ones."""
+    expected = {row["month"]: row["cells"] for row in source.rows(MONTHS)}
+    if not expected or source.run is None:
+        return []
+    first = 12 * source.run["run_date"].year + source.run["run_date"].month - 1
+    months = [date(count // 12, count % 12 + 1, 1) for count in range(first, first + MONTHS_SHOWN)]
+    later = sum(cells for month, cells in expected.items() if month > months[-1])
+    return [*((f"{month:%b %Y}", expected.get(month, 0)) for month in months), ("Later", later)]
+
+
+def _models(source: ReportSource) -> dict[str, Row]:
+    """The run's fade model and the current state model, by name, each with its `scores` and its `loss` curve."""
+    models = source.rows(MODELS, version=source.run["model_version"] if source.run else None)
+    scores = source.rows(SCORES, versions=[model["model_version"] for model in models])
+    for model in models:
+        model["scores"] = [score for score in scores if score["model_name"] == model["model_name"]]
+        model["loss"] = json.loads(model["loss_curve"] or "[]")
+    return {model["model_name"]: model for model in sorted(models, key=lambda model: model["model_name"])}

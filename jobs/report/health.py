@@ -12,9 +12,11 @@ from jobs.lake.nights import shown_run
 from jobs.lake.snapshot import Row
 from schemas.tables.forecasts import CELL_STATUS
 from schemas.tables.runs import RUNS
+from schemas.tables.validation import VALIDATION_RESULTS
 
 # A day, and some slack for a night that takes longer than the one before.
 NIGHT_OVERDUE_HOURS = 26
+NEEDS_ATTENTION = "Something needs attention."
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,29 @@ class Health:
 
     @property
     def headline(self) -> str:
-        return "Something needs attention." if self.problems else "Last night finished."
+        return NEEDS_ATTENTION if self.problems else "Last night finished."
 
 
 def check_health(lake: Snapshot, now: datetime, overdue_hours: float | None = None) -> Health:
+    """The state of the runs, and the ages of the forecasts and of their data at `now`."""
+    health, night = check_runs(lake), shown_run(lake)
+    if night is None:
+        return health
+    problems, facts = list(health.problems), list(health.facts)
+    if now - night["forecast_at"] > timedelta(hours=NIGHT_OVERDUE_HOURS if overdue_hours is None else overdue_hours):
+        problems.append(f"The last forecast was made {_ago(night['forecast_at'], now)}. Check the Airflow scheduler.")
+    newest = pc.max(lake.read(CELL_STATUS, ["last_data_at"])["last_data_at"]).as_py()
+    if newest is None:
+        facts.append("The logs carry no dates, so their age is unknown.")
+    else:
+        facts.append(f"Their newest cycle ended {newest:%Y-%m-%d %H:%M} UTC, {_ago(newest, now)}.")
+    return Health(problems, facts)
+
+
+def check_runs(lake: Snapshot) -> Health:
+    """The part of the health that does not depend on the time. The report works out the rest when it is opened."""
     runs, night = lake.rows(RUNS), shown_run(lake)
-    problems = [problem for run in runs if (problem := _unmended_failure(run, runs))]
+    problems = [problem for run in runs if (problem := _standing_failure(run, runs))]
     facts = [f"Run {run['run_id']} is at {run['step']} now." for run in runs if _is_working(run)]
     if night is None:
         return Health([*problems, "No night has finished yet."], facts)
@@ -37,20 +56,20 @@ def check_health(lake: Snapshot, now: datetime, overdue_hours: float | None = No
     facts.append(f"The forecasts are those of {night['run_date']} (run {night['run_id']}, {model}).")
     if not any(run["published_at"] and run["published_at"] >= night["forecast_at"] for run in runs):
         (facts if _is_working(night) else problems).append("The newest forecasts have not been published.")
-    if now - night["forecast_at"] > timedelta(hours=NIGHT_OVERDUE_HOURS if overdue_hours is None else overdue_hours):
-        problems.append(f"The last forecast was made {_ago(night['forecast_at'], now)}. Check the Airflow scheduler.")
-    newest = pc.max(lake.read(CELL_STATUS, ["last_data_at"])["last_data_at"]).as_py()
-    if newest is None:
-        return Health(problems, [*facts, "The logs carry no dates, so their age is unknown."])
-    return Health(problems, [*facts, f"Their newest cycle ended {newest:%Y-%m-%d %H:%M} UTC, {_ago(newest, now)}."])
+    for step, error in json.loads(night["step_errors"] or "{}").items():
+        problems.append(f"{step} failed, and the fade forecast went on without it: {error}")
+    for result in lake.reader(VALIDATION_RESULTS).read_matching("run_id", [night["run_id"]]).to_pylist():
+        if result["outcome"] in ("held_back", "warned", "accepted"):
+            (problems if result["outcome"] == "held_back" else facts).append(result["detail"] or result["expectation"])
+    return Health(problems, facts)
 
 
 def _is_working(run: Row) -> bool:
     return bool(run["claim"]) and not Claim.from_json(run["claim"]).is_void
 
 
-def _unmended_failure(run: Row, runs: list[Row]) -> str | None:
-    """A failure is over once a later run has got through the same step."""
+def _standing_failure(run: Row, runs: list[Row]) -> str | None:
+    """Says how the run failed, unless a later run has got through the same step."""
     if run["claim"] and not _is_working(run):
         return f"Run {run['run_id']} stopped during {run['step']}. Run it again."
     if run["state"] != "failed":

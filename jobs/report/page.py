@@ -1,19 +1,30 @@
 """Renders the report as one HTML file that needs no network."""
 
-import re
-from datetime import UTC, datetime
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import distribution
 from pathlib import Path
 
+import duckdb
 import jinja2
-from markupsafe import Markup, escape
+import pyarrow as pa
 
 from infra.storage import Location
 from jobs.lake import Snapshot
-from jobs.lake.nights import forecast_runs, shown_run
+from jobs.lake.nights import forecast_runs, run_before, shown_run
+from jobs.lake.snapshot import Row
+from jobs.lake.sql import connect
+from jobs.report import wording
 from jobs.report.contents import gather
-from jobs.report.health import check_health
+from jobs.report.health import NEEDS_ATTENTION, NIGHT_OVERDUE_HOURS, Health, check_runs
+from jobs.report.source import ReportSource
 from schemas.settings import Settings
+from schemas.settings.life import LifeSettings
+from schemas.tables import ALL_TABLES
+from schemas.tables.forecasts import CELL_STATUS, HISTORIES
+
+# Beside the run before, a cell's chart shows the newest forecasts that are at least this many days old.
+EARLIER_FORECAST_DAYS = (7, 30)
 
 
 def report_path(settings: Settings, run_id: str) -> Path:
@@ -21,35 +32,48 @@ def report_path(settings: Settings, run_id: str) -> Path:
 
 
 def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) -> Path:
-    """The report of `run_id` if it got as far as forecasting, and otherwise of the forecasts that stand.
+    """Writes the report of `run_id` if it got as far as forecasting, and otherwise of the forecasts that stand.
 
     Unless it is a past run's, it is also `report.html` in the home folder, which is then the path returned.
     """
     shown = shown_run(lake)
     run = next((run for run in forecast_runs(lake) if run["run_id"] == run_id), shown)
-    now = datetime.now(UTC)
-    page = _template().render(
-        **gather(lake, run),
-        health=check_health(lake, now),
-        is_past=run != shown,
-        life=settings.life,
-        now=now,
-        chart_library=_chart_library(),
-    )
-    name = run_id or (run["run_id"] if run else None)
-    paths = [*([report_path(settings, name)] if name else []), *([settings.home / "report.html"] * (run == shown))]
+    earlier = _earlier_runs(lake, run) if run else ()
+    run_ids = [each["run_id"] for each in (run, *earlier) if each]
+    with connect(lake) as database:
+        for table in HISTORIES:
+            database.register(table.name, lake.reader(table).narrowed("run_id", run_ids).dataset())
+        source = ReportSource(database, run, earlier, is_past=run != shown)
+        page = _render(source, settings.life, None if source.is_past else check_runs(lake))
+    name = run_id or source.run_id
+    paths = [report_path(settings, name)] if name else []
+    if not source.is_past:
+        paths.append(settings.home / "report.html")
     for path in paths:
         Location(str(path)).write_bytes(page.encode())
     return paths[-1]
 
 
-def _chart_library() -> list[str]:
-    """BokehJS, from the package's files: importing Bokeh itself would take longer than the whole report."""
-    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
-    return [Path(str(folder), name).read_text(encoding="utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js")]
+def report_of(tables: Mapping[str, pa.Table], life: LifeSettings) -> str:
+    """The HTML for one run's tables, held in memory by name. A table that is left out counts as empty."""
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        database.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        for table in ALL_TABLES:
+            rows = tables.get(table.name.removesuffix("_history"))
+            database.register(table.name, table.schema.empty_table() if rows is None else rows)
+        statuses = tables.get(CELL_STATUS.name, CELL_STATUS.schema.empty_table())
+        runs = statuses.select(["run_id", "run_date", "model_version"]).slice(0, 1).to_pylist()
+        return _render(ReportSource(database, runs[0] if runs else None), life, health=None)
 
 
-def _template() -> jinja2.Template:
+def _earlier_runs(lake: Snapshot, run: Row) -> tuple[Row, ...]:
+    days = (run["run_date"] - timedelta(days=age) for age in (0, *EARLIER_FORECAST_DAYS))
+    found = (run_before(lake, run["run_id"], day) for day in days)
+    return tuple({each["run_id"]: each for each in found if each}.values())
+
+
+def _render(source: ReportSource, life: LifeSettings, health: Health | None) -> str:
+    """`health` is None unless the page shows the newest night, which alone can be overdue."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jobs.report"),
         autoescape=True,
@@ -58,11 +82,18 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"default": str, "separators": (",", ":")}
-    environment.filters["number"] = lambda value, form=",.0f": "" if value is None else format(value, form)
-    environment.filters["prose"] = _prose
-    return environment.get_template("report.html")
+    environment.filters |= {"number": wording.number, "counted": wording.counted, "prose": wording.prose}
+    return environment.get_template("report.html").render(
+        **gather(source, life),
+        health=health,
+        overdue_hours=NIGHT_OVERDUE_HOURS,
+        overdue_headline=NEEDS_ATTENTION,
+        now=datetime.now(UTC),
+        chart_library=_chart_library(),
+    )
 
 
-def _prose(text: str | None) -> Markup:
-    """Escaped, with the `names` in a message set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text or "")))
+def _chart_library() -> list[str]:
+    """BokehJS, from the package's files: importing Bokeh itself would take longer than the whole report."""
+    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
+    return [Path(str(folder), name).read_text(encoding="utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js")]

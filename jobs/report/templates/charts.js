@@ -1,100 +1,120 @@
-// The charts. Bokeh reads TeX in its labels, so no text from the lab is ever passed to it.
-const data = JSON.parse(document.getElementById("data").textContent);
-const BLUE = "#1f63c6", GREY = "#8793a1", AMBER = "#d98e04", RED = "#b92d2b", INK = "#1c2530";
-const COLOURS = [BLUE, GREY, "#bcc5cf", AMBER, "#23804a"];
-const table = (columns = {}) => new Bokeh.ColumnDataSource({ data: columns });
+// Charts. Bokeh draws the curves. Titles, legends and values are HTML, which keys, taps and screen readers can reach,
+// and which keeps the lab's text away from Bokeh, where it would be read as TeX.
+const BLUE = "#1f63c6", GREY = "#76828f", AMBER = "#c77700", RED = "#b92d2b", INK = "#1c2530", GREEN = "#23804a";
+const COLOURS = [BLUE, AMBER, GREEN, "#8e44ad", RED, "#0b8793", "#7a5230", GREY];
+const KEY_HELP = "Left and right arrows move along a curve, and up and down arrows change the curve.";
 const field = (name) => ({ field: name });
+const tidy = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
+const axis = (title, format = tidy, ticks = null) => ({ title, format, ticks });
 
+// A chart is drawn only once it nears the screen, which keeps the page quick to open.
+const nearScreen = new IntersectionObserver(
+  (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => entry.target.chart.draw()),
+  { rootMargin: "200px" },
+);
+
+// Each of `series` has a name, a colour, `x` and `y`. It may have a band (`low`, `high`), `labels` for its points, and
+// a `style`: "dots", "dashed" or "thin". A null in `y` breaks the line. Each of `marks` is a line across at `x` or `y`.
 class Chart {
-  constructor(id, xTitle, yTitle, yFormat, options = {}) {
-    this.element = document.getElementById(id);
-    this.title = yTitle;
-    this.plot = Bokeh.Plotting.figure({
-      x_axis_label: xTitle, y_axis_label: yTitle, sizing_mode: "stretch_both", outline_line_color: null,
-      tools: "box_zoom,reset", active_drag: "box_zoom", ...options,
-    });
-    this.plot.toolbar.setv({ logo: null, autohide: true });
-    this.plot.yaxis.formatter = new Bokeh.NumeralTickFormatter({ format: yFormat });
-    this.plot.grid.grid_line_color = "#edf0f4";
-    Object.assign(this.plot.axis, {
-      axis_label_text_font_style: "normal", axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null,
-    });
-    this.legend = new Bokeh.Legend({
-      orientation: "horizontal", border_line_color: null, margin: 0, padding: 4, spacing: 8,
-      label_text_font_size: "11px", glyph_width: 14, glyph_height: 14,
-    });
-    this.plot.add_layout(this.legend, "above");
+  constructor({ title, x, y, series, marks = [], note }) {
+    Object.assign(this, { x, y, marks, series: series.filter((each) => each.x?.length), cursor: null });
+    this.area = element("div", { className: "plot", tabIndex: 0, role: "application", ariaLabel: `${title}. ${KEY_HELP}`, chart: this });
+    this.readout = element("p", { className: "readout", ariaLive: "polite" }, "Point, tap or use the arrow keys to read a value.");
+    const caption = element("figcaption", {}, element("b", {}, title), note && element("p", { className: "quiet" }, note));
+    this.figure = element("figure", {}, caption, this.legend(), this.area, this.readout);
+    this.area.onpointermove = this.area.onpointerdown = (event) => this.pointAt(event);
+    this.area.onkeydown = (event) => this.press(event);
+    this.area.ondblclick = () => this.plot?.reset.emit();
+    nearScreen.observe(this.area);
   }
 
-  add(name, renderer, tooltips) {
-    const item = new Bokeh.LegendItem({ label: { value: name }, renderers: [renderer] });
-    this.legend.items = [...this.legend.items, item];
-    if (tooltips) this.plot.add_tools(new Bokeh.HoverTool({ renderers: [renderer], tooltips, visible: false }));
+  legend() {
+    const entries = new Map();
+    const add = (name, colour, style) => entries.set(name, element("li", {}, element("i", { className: style, style: `color: ${colour}` }), name));
+    for (const each of this.series) {
+      add(each.name, each.colour, each.style ?? "");
+      if (each.low) add("80\u00a0% range (P10 to P90)", each.colour, "band");
+    }
+    for (const mark of this.marks) add(mark.name, mark.colour, "dashed");
+    return element("ul", { className: "legend" }, ...entries.values());
   }
 
-  level(source) {
-    return this.plot.add_glyph(new Bokeh.HSpan({ y: field("y"), line_color: RED, line_dash: "dashed" }), source);
+  async draw() {
+    nearScreen.unobserve(this.area);
+    // With a finger, a drag must scroll the page rather than zoom the chart.
+    const tools = matchMedia("(pointer: fine)").matches ? "box_zoom" : "";
+    const labels = { x_axis_label: this.x.title, y_axis_label: this.y.title };
+    const plot = Bokeh.Plotting.figure({ ...labels, tools, toolbar_location: null, sizing_mode: "stretch_both", outline_line_color: null });
+    if (this.y.ticks) plot.yaxis.formatter = new Bokeh.NumeralTickFormatter({ format: this.y.ticks });
+    plot.grid.grid_line_color = "#e9edf2";
+    Object.assign(plot.axis, { axis_label_text_font_style: "normal", axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null });
+    for (const each of this.series) drawSeries(plot, each);
+    for (const mark of this.marks) drawMark(plot, mark);
+    this.dot = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
+    plot.scatter({ x: field("x"), y: field("y"), source: this.dot, size: 9, fill_color: "white", line_color: INK, line_width: 2 });
+    this.plot = plot;
+    this.view = await Bokeh.Plotting.show(plot, this.area);
+    await this.view.ready;
+    this.area.classList.add("drawn");
   }
 
-  // A canvas says nothing to a screen reader, so the element names what it shows.
-  async show() {
-    for (const item of this.legend.items) item.visible = item.renderers[0].data_source.length > 0;
-    this.view ??= Bokeh.Plotting.show(this.plot, this.element);
-    await (await this.view).ready;
-    const names = this.legend.items.filter((item) => item.visible).map((item) => item.label.value);
-    Object.assign(this.element, { role: "img", ariaLabel: `${this.title}: ${names.join(", ")}` });
+  remove() {
+    nearScreen.unobserve(this.area);
+    this.plot?.document?.clear();
+  }
+
+  pointAt(event) {
+    if (!this.view) return;
+    const { left, top } = this.area.getBoundingClientRect(), { x_scale, y_scale } = this.view.frame;
+    let nearest = { distance: Infinity };
+    this.series.forEach((each, series) => each.y.forEach((y, point) => {
+      const distance = Math.hypot(x_scale.compute(each.x[point]) + left - event.clientX, y_scale.compute(y) + top - event.clientY);
+      if (isKnown(y) && distance < nearest.distance) nearest = { distance, series, point };
+    }));
+    if (nearest.distance < Infinity) this.moveTo(nearest.series, nearest.point);
+  }
+
+  press(event) {
+    const along = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity }[event.key];
+    const across = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (!this.series.length || !(along || across)) return;
+    event.preventDefault();
+    const from = this.cursor ?? { series: 0, point: -1 };
+    const series = (from.series + (across ?? 0) + this.series.length) % this.series.length, { x, y } = this.series[series];
+    const points = [...y.keys()].filter((point) => isKnown(y[point]));
+    if (along) return this.moveTo(series, points[Math.max(0, Math.min(points.length - 1, points.indexOf(from.point) + along))]);
+    const gap = (point) => Math.abs(x[point] - (this.series[from.series].x[from.point] ?? 0));
+    this.moveTo(series, points.reduce((best, point) => (gap(point) < gap(best) ? point : best), points[0]));
+  }
+
+  moveTo(series, point) {
+    if (!isKnown(point)) return;
+    this.cursor = { series, point };
+    const { name, labels, x, y, low, high } = this.series[series];
+    const value = withRange(low?.[point], y[point], high?.[point], this.y.format);
+    this.readout.replaceChildren(`${labels?.[point] ?? name}: `, value, ` at ${this.x.format(x[point])}`);
+    if (this.dot) this.dot.data = { x: [x[point]], y: [y[point]] };
   }
 }
 
-function fadeChart() {
-  const chart = new Chart("fade", "Cycle", "State of health", "0.[0]%"), plot = chart.plot;
-  const [measured, fan, previous, threshold] = [table(), table(), table(), table()];
-  const at = (soh, source, style) => ({ x: field("cycle"), y: field(soh), source, ...style });
-  const tips = (...names) => [["Cycle", "@cycle"], ...names.map((name) => [name, `@${name}{0.0%}`])];
-  const fill = (source, names, lists) => (source.data = Object.fromEntries(names.map((name, i) => [name, lists?.[i] ?? []])));
-  const band = { x: field("cycle"), y1: field("P10"), y2: field("P90"), source: fan, fill_color: BLUE, fill_alpha: 0.18 };
-  chart.add("Measured", plot.scatter(at("SOH", measured, { size: 3, color: INK })), tips("SOH"));
-  chart.add("P10 to P90", plot.varea(band));
-  chart.add("Median", plot.line(at("P50", fan, { line_color: BLUE, line_width: 2.5 })), tips("P90", "P50", "P10"));
-  chart.add("Previous", plot.line(at("P50", previous, { line_color: AMBER, line_width: 2, line_dash: "dotted" })), tips("P50"));
-  chart.add("End of life", chart.level(threshold));
-  return (cell) => {
-    const curves = JSON.parse(data.curves[cell.place]);
-    fill(measured, ["cycle", "SOH"], curves[0]);
-    fill(fan, ["cycle", "P10", "P50", "P90"], curves[1]);
-    fill(previous, ["cycle", "P50"], curves[2]);
-    fill(threshold, ["y"], [cell.eol_soh === null ? [] : [cell.eol_soh]]);
-    plot.reset.emit();
-    chart.show();
-  };
+function drawSeries(plot, { x, y, low, high, colour, style }) {
+  const columns = Object.entries({ x, y, low, high }).filter(([, values]) => values);
+  const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(columns.map(([name, values]) => [name, values.map((value) => value ?? NaN)])) });
+  const at = { x: field("x"), y: field("y"), source };
+  if (low) plot.varea({ x: field("x"), y1: field("low"), y2: field("high"), source, fill_color: colour, fill_alpha: 0.17 });
+  if (style === "dots" || x.length === 1) plot.scatter({ ...at, size: x.length > 60 ? 3 : 6, color: colour });
+  else plot.line({ ...at, line_color: colour, line_width: style ? 1.5 : 2.5, line_dash: style === "dashed" ? [5, 3] : [] });
 }
 
-function barChart(id, scores, value, title, format, options = {}) {
-  const horizon = (score) => (score.horizon_cycles === null ? "RUL" : String(score.horizon_cycles));
-  const chart = new Chart(id, "Cycles ahead", title, format, { x_range: [...new Set(scores.map(horizon))], ...options });
-  const methods = [...new Set(scores.map((score) => score.method))], width = 0.8 / methods.length;
-  methods.forEach((method, place) => {
-    const own = scores.filter((score) => score.method === method && score[value] !== null), shift = (place + 0.5) * width - 0.4;
-    const source = table({ x: own.map((score) => [horizon(score), shift]), top: own.map((score) => score[value]) });
-    const bars = chart.plot.vbar({ x: field("x"), top: field("top"), source, width, color: COLOURS[place] });
-    chart.add(method.replaceAll("_", " "), bars, `@top{${format}}`);
-  });
-  return chart;
+function drawMark(plot, mark) {
+  const [name, Span] = "x" in mark ? ["x", Bokeh.VSpan] : ["y", Bokeh.HSpan];
+  const source = new Bokeh.ColumnDataSource({ data: { [name]: [mark[name]] } });
+  plot.add_glyph(new Span({ [name]: field(name), line_color: mark.colour, line_dash: [5, 3] }), source);
 }
 
-function drawAccuracy() {
-  const tested = data.scores.filter((score) => score.source === "backtest");
-  barChart("errors", tested.filter((score) => score.measure === "soh"), "error", "Back-test error, SOH points", "0.[00]").show();
-  const coverage = barChart("coverage", tested, "coverage", "Outcomes in the 80 % band", "0%", { y_range: [0, 1] });
-  coverage.level(table({ y: [0.8] }));
-  coverage.show();
-  const loss = new Chart("loss", "Step", "Loss", "0.[00]");
-  ["Training cells", "Held-out cells"].forEach((name, place) => {
-    const source = table({ x: data.loss.map((point) => point[0]), y: data.loss.map((point) => point[place + 1] ?? NaN) });
-    loss.add(name, loss.plot.line({ x: field("x"), y: field("y"), source, line_color: COLOURS[place], line_width: 2 }), "@y");
-  });
-  loss.show();
+// Replaces the charts in the element `id`. One with nothing to draw is left out.
+function showCharts(id, ...specifications) {
+  for (const old of byId(id).querySelectorAll(".plot")) old.chart.remove();
+  const wanted = specifications.filter((chart) => chart.series.some((each) => each.x?.length));
+  byId(id).replaceChildren(...wanted.map((chart) => new Chart(chart).figure));
 }
-
-const drawFade = fadeChart();
-if (document.getElementById("accuracy")) drawAccuracy();

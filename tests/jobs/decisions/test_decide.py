@@ -118,8 +118,8 @@ def test_cells_in_storage_count_in_days_apart_from_the_others():
     ("cell", "advice", "words"),
     [
         (running(500, 500), "continue", "the chance is 50 %"),
-        (running(500, 2000), "stop", "on course to meet its target of 1,000 cycles"),
-        (running(500, 100), "stop", "on course to miss"),
+        (running(500, 2000), "stop", "over 99 % likely to meet its target of 1,000 cycles"),
+        (running(500, 100), "stop", "likely to miss"),
         (running(20, 5000), "continue", "may change"),
         (running(500, 2000, status="unlike_training"), "continue", "no cell like it"),
         (running(500, 500, target_life=400.0), "stop", "has reached its target of 400 cycles"),

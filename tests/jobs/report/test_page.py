@@ -1,83 +1,157 @@
-import shutil
+"""The report in Chromium."""
+
+import csv
 from datetime import UTC, date, datetime, timedelta
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
 from jobs.lake import Lake
-from jobs.report.fade import departures_from_lot
-from jobs.report.health import check_health
-from tests.made_up_runs import AWKWARD_IDS, store_run
+from jobs.report import write_report
+from jobs.report.page import report_of
+from tests.made_up_lab import LIFE, lab_tables, store_night
+from tests.made_up_runs import AWKWARD_IDS
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+def column(page, title, table="#cell-table"):
+    titles = page.locator(f"{table} th").all_text_contents()
+    place = next(place for place, text in enumerate(titles, 1) if text.startswith(title))
+    return page.locator(f"{table} td:nth-child({place})").all_text_contents()
 
 
-@pytest.fixture
-def open_report(browser):
-    """Offline. The test fails on any script error, alert or request to the network."""
-    troubles, page = [], browser.new_page(offline=True)
-    page.on("pageerror", troubles.append)
-    page.on("dialog", troubles.append)
-    page.on("request", lambda request: request.url.endswith("report.html") or troubles.append(request.url))
-    yield lambda home: page.goto((home / "report.html").as_uri()) and page
-    page.close()
-    assert troubles == []
+def drawn(page, chart):
+    page.locator(f"{chart} .plot").first.scroll_into_view_if_needed()
+    return page.wait_for_selector(f"{chart} .plot.drawn")
 
 
-def series_in(page, chart):
-    page.wait_for_selector(f"#{chart}[aria-label] canvas")
-    return set(page.get_attribute(f"#{chart}", "aria-label").partition(": ")[2].split(", "))
+def serious_violations(page):
+    found = Axe().run(page).response["violations"]
+    return [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")]
 
 
-def test_a_real_nights_report_shows_fleet_fade_accuracy_and_files(first_night, open_report):
-    page = open_report(first_night)
-    assert page.inner_text("h1") == "Last night finished."
-    assert "simulated data" in page.inner_text("#health")
-    assert "chamber-door.csv" in page.inner_text("#files")
-    assert "lstm" in series_in(page, "errors") & series_in(page, "coverage")
-    assert series_in(page, "loss") == {"Training cells", "Held-out cells"}
-    page.fill("#search", "sim-0004")
-    assert (page.locator("#cells tbody tr").count(), page.inner_text("#cell-name")) == (1, "sim-0004")
-    drawn = "State of health: Measured, P10 to P90, Median, End of life"
-    expect(page.locator("#fade")).to_have_attribute("aria-label", drawn, timeout=30_000)
+def test_a_second_night_leads_with_what_needs_action(report, open_page):
+    page = open_page(report, "#cell=A-0")
+    expect(page.locator("h1")).to_have_text("Last night finished.")
+    for part, words in {
+        "#health": "1 refused file",
+        "#anomaly": "Temperature reached 31.0 °C where 26.0 °C was expected. It struck 2 cells.",
+        "#can-stop": "B-6 new It is over 99 % likely to miss its target of 800 cycles.",
+        "#ending-soon": "ends 2026-06-11 to 2026-06-21",
+        "#knee": "B-5 Began at",
+        "#outlier": "A-4 Lasted 60 % less than its replicates.",
+        "#changed": "shelf-1 Life was 814 and is now 700 days.",
+        "#months": "Jun 20262.0",
+        "#trust": "The forecasts have held up on this fleet.",
+        "#fade .legend": "80 % range (P10 to P90)Forecast of 2026-05-11",
+        "#checks": "1 of 2 checks passed",
+        "#findings": "What to do: See quarantine & <b>mend</b>.",
+        "#state-model": "Voltage, in mV",
+    }.items():
+        expect(page.locator(part)).to_contain_text(words)
+    assert "Voltage" not in page.inner_text("#fade-model")
+    titles = [title.split()[0] for title in page.locator("#cell-charts figcaption b").all_text_contents()]
+    assert titles == ["Anomaly,", "Discharge", "Incremental", "Voltage", "Temperature"]
+    drawn(page, "#cell-charts")
+    assert serious_violations(page) == []
 
 
-def test_awkward_ids_stay_text_and_can_be_chosen(settings, home, fadecast, open_report):
-    store_run(settings, 1, AWKWARD_IDS)
-    fadecast("report")
-    page = open_report(home)
-    assert sorted(page.locator("#cells tbody td:first-child").all_text_contents()) == sorted(AWKWARD_IDS)
-    for link in page.locator("#at-risk a").all():
-        link.click()
-        assert page.text_content("#cell-name") == link.text_content()
+def test_a_page_opened_days_later_is_no_longer_green(report, open_page):
+    page = open_page(report, now=datetime.now(UTC) + timedelta(days=4))
+    expect(page.locator("#health.poor h1")).to_have_text("Something needs attention.")
+    expect(page.locator("#overdue")).to_contain_text("made 4 days ago", use_inner_text=True)
 
 
-def test_a_night_that_failed_before_any_forecast_says_so(settings, home, fadecast, open_report):
-    Lake.of(settings).claim("night", date(2026, 1, 1), state="failed", step="ingest", error="<b>Bad</b>").save(True)
-    fadecast("job", "report")
-    assert "Run night failed at ingest: <b>Bad</b>" in open_report(home).inner_text("#health")
+def test_a_past_run_has_its_own_groups_and_raises_no_alarm(two_nights, open_page):
+    page = open_page(write_report(Lake.of(two_nights).snapshot(), two_nights, "night-130"))
+    assert page.inner_text("h1") == "The forecasts of 2026-05-11, a past run."
+    assert "2 of 7" in column(page, "Cells ended", "#group-table")
+    assert page.locator("#anomaly, #checks").count() == 0
 
 
-def test_status_exits_1_until_the_night_is_published_and_again_once_it_is_overdue(settings, fadecast):
-    store_run(settings, 1)
-    assert fadecast("status")[0] == 1
-    fadecast("job", "publish")
-    assert fadecast("status")[0] == 0
-    health = check_health(Lake.of(settings).snapshot(), datetime.now(UTC) + timedelta(days=3))
-    assert health.problems == ["The last forecast was made 3 days ago. Check the Airflow scheduler."]
+def test_a_failed_night_says_so_before_any_forecast_and_above_the_last_good_one(settings, open_page):
+    def fail(run_id):
+        Lake.of(settings).claim(run_id, date(2026, 6, 1), state="failed", step="ingest", error="<b>Bad</b>").save(True)
+        page = open_page(write_report(Lake.of(settings).snapshot(), settings, run_id))
+        assert f"Run {run_id} failed at ingest: <b>Bad</b>" in page.inner_text("#health.poor")
+        return page
+
+    assert "no cells to show" in fail("first").inner_text("#today")
+    store_night(settings, lab_tables())
+    assert "those of 2026-05-31" in fail("later").inner_text("#health")
 
 
-def test_a_cell_departs_from_its_lot_by_its_soh_at_the_same_cycle():
-    def cell(name, cycle, soh):
-        return {"cell_id": name, "lot": "L", "chemistry": None, "status": "ok", "origin_cycle": cycle, "soh": soh}
+def test_an_empty_fleet(tmp_path, open_page):
+    (path := tmp_path / "report.html").write_text(report_of({}, LIFE))
+    page = open_page(path)
+    assert page.inner_text("h1") == "The forecasts of 0 cells."
+    assert serious_violations(page) == []
 
-    cells = [*(cell(str(n), 200, 0.85) for n in range(8)), cell("young", 20, 0.985), cell("sick", 100, 0.86)]
-    measured = {c["cell_id"]: [[0, c["origin_cycle"]], [1.0, c["soh"]]] for c in cells}
-    assert [(c["cell_id"], c["lot_soh"]) for c in departures_from_lot(cells, measured)] == [("sick", 0.925)]
+
+def test_searching_sorting_and_comparing(report, open_page):
+    page = open_page(report)
+    for words, found in {"lot A": 5, "lot a ended": 1, "LOT-B": 7, "knee": 2, "hel": 1, "lot Z": 0, "": 10}.items():
+        page.fill("#search", words)
+        assert len(column(page, "Cell")) == found, words
+    for _ in ("ascending", "descending"):
+        page.click("#cell-table th >> text=End of life")
+        assert [bool(text) for text in column(page, "End of life")] == [True] * 8 + [False] * 2
+    page.click("#cell-table th >> text=Status")
+    assert column(page, "Status") == ["ended"] * 6 + ["forecast"] * 4
+    assert "380 cycles" in column(page, "Life")
+    page.select_option("#group-a", "B")
+    expect(page.locator("#comparison-text .headline")).to_have_text("A outlasts B.")
+    page.click("#group-table >> text=S, in storage")
+    expect(page.locator("#cell-facts")).to_contain_text("700 days (562 to 920)")
+
+
+def test_a_walk_by_keyboard(report, open_page):
+    page = open_page(report)
+
+    def tab_to(selector):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+                return
+        raise AssertionError(f"Tab never reached {selector}")
+
+    page.focus("#search")
+    tab_to("th button")
+    page.keyboard.press("Enter")
+    assert column(page, "Cell")[:2] == ["A-0", "A-1"]
+    for _ in range(2):
+        tab_to("td input")
+        page.keyboard.press("Space")
+    tab_to("td a")
+    page.keyboard.press("Enter")
+    expect(page.locator("#cell-name")).to_have_text("A-1")
+    assert page.url.endswith("#cell=A-1")
+    expect(page.locator("#overlay .legend")).to_contain_text("A-0A-1")
+    tab_to("#fade .plot")
+    for key in ("End", "ArrowDown"):
+        page.keyboard.press(key)
+    expect(page.locator("#fade .readout")).to_contain_text("Median forecast: 93.6 % at cycle 601")
+    tab_to("#data summary")
+
+
+def test_a_phone_shows_the_whole_width_and_a_tap_gives_a_value(report, open_page):
+    page = open_page(report, "#cell=A-0", viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True)
+    drawn(page, "#fade").tap(position={"x": 70, "y": 10})
+    expect(page.locator("#fade .readout")).to_contain_text("Measured: 99.")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert serious_violations(page) == []
+
+
+def test_awkward_names_stay_text_in_the_page_its_addresses_and_its_export(tmp_path, open_page):
+    names = [*AWKWARD_IDS, "a&b #1 +50%"]
+    tables = lab_tables(lives={name: (name, 700 + place) for place, name in enumerate(names)})
+    (path := tmp_path / "report.html").write_text(report_of(tables, LIFE))
+    page = open_page(path)
+    for link in page.locator("#ending-soon li a, #cell-table a").all():
+        link.dispatch_event("click")
+        expect(page.locator("#cell-name")).to_have_text(link.text_content())
+    with page.expect_download() as download:
+        page.click("#export-cells")
+    with download.value.path().open(encoding="utf-8-sig", newline="") as exported:
+        rows = {row["cell_id"]: row for row in csv.DictReader(exported)}
+    assert list(rows) == [f"'{name}" if name.startswith("=") else name for name in names]
+    assert rows["007"]["life"] == "700"

@@ -1,0 +1,42 @@
+"""The report's row for each cell, with ages and lives in the cell's own unit: cycles, or days in storage."""
+
+from jobs.lake.snapshot import Row
+from jobs.report.source import ReportSource
+
+STATUSES = """
+    select *, status = 'past_end_of_life' as has_ended,
+        case when origin_days is null then 'cycles' else 'days' end as unit,
+        coalesce(origin_days, origin_cycle) as age,
+        case when origin_days is null then eol_cycle else eol_days end as life
+    from cell_status_history
+"""
+CELLS = f"""
+    with statuses as ({STATUSES})
+    select s.*, c.lot, c.protocol, c.chemistry, c.temperature_c as temperature, c.state,
+        s.age + coalesce(s.rul_days_p10, s.rul_cycles_p10) as life_p10,
+        s.age + coalesce(s.rul_days_p90, s.rul_cycles_p90) as life_p90,
+        b.cell_id is not null as was_known, b.life as life_before, b.has_ended as had_ended,
+        b.eol_date_p50 as date_before, b.advice as advice_before, b.has_knee as had_knee, b.is_outlier as was_outlier
+    from statuses s
+    left join cells c using (cell_id)
+    left join (from statuses where run_id = $before_id) b using (cell_id)
+    where s.run_id = $run_id
+    order by s.has_ended, s.eol_date_p50 nulls last, s.life - s.age nulls last, s.cell_id
+"""
+# What the page's script is told of each cell, which is also what its export holds.
+PAGE_COLUMNS = (
+    *("cell_id", "lot", "protocol", "chemistry", "temperature", "status", "reason", "soh", "eol_soh"),
+    *("unit", "age", "life_p10", "life", "life_p90", "eol_date_p10", "eol_date_p50", "eol_date_p90"),
+    *("target_life", "target_probability", "advice", "advice_reason", "knee_onset", "is_outlier", "flags"),
+)
+DECIMALS = 4
+
+
+def cell_rows(source: ReportSource) -> list[Row]:
+    """Those that end first come first, and those that have ended come last."""
+    return source.rows(CELLS, before_id=source.run_before["run_id"] if source.run_before else "")
+
+
+def page_values(cell: Row) -> list[object]:
+    values = (cell[name] for name in PAGE_COLUMNS)
+    return [round(value, DECIMALS) if isinstance(value, float) else value for value in values]

@@ -1,0 +1,134 @@
+"""The curves of each cell, thinned so that ten thousand cells fit in one page."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jobs.lake.snapshot import Row
+from jobs.report.source import ReportSource
+
+Curve = dict[str, list[float | None]]
+"""Columns of equal length, of which `x` is one."""
+
+POINTS_IN_A_PAGE = 400_000
+FEWEST_POINTS, MOST_POINTS = 24, 400
+# Only this many cells get their voltage curves and state forecast, which take far more room than their fade.
+MOST_CELLS_IN_DETAIL = 300
+VOLTAGE_CURVES_PER_CELL, STATE_POINTS = 5, 60
+
+# Every so many rows of each cell. The last stays, and so does any that is marked `kept`.
+THINNED = """
+    select cell_id, {lists} from (
+        select * from ({rows}) window cell as (partition by cell_id)
+        qualify (row_number() over (cell order by x) - 1) % ceil(count(*) over cell / $points) = 0
+            or x = max(x) over cell or kept
+    ) group by cell_id
+"""
+MEASURED = """
+    select y.cell_id, coalesce(y.elapsed_days, y.cycle) as x, y.discharge_capacity_ah / c.nominal_capacity_ah as y,
+        false as kept
+    from cycles y inner join cells c using (cell_id) inner join cell_status_history s using (cell_id)
+    where s.run_id = $run_id and y.kind = c.soh_basis and y.discharge_capacity_ah > 0 and c.nominal_capacity_ah > 0
+        and (s.status = 'held_back' or x <= coalesce(s.origin_days + 1, s.origin_cycle))
+"""
+# The points at which the three curves meet the threshold are kept.
+FORECAST = """
+    select cell_id, coalesce(f.elapsed_days, f.cycle) as x, soh_p10 as low, soh_p50 as y, soh_p90 as high,
+        f.cycle - f.origin_cycle in (s.rul_cycles_p10, s.rul_cycles_p50, s.rul_cycles_p90)
+            or round(f.elapsed_days - s.origin_days)
+                in (round(s.rul_days_p10), round(s.rul_days_p50), round(s.rul_days_p90)) as kept
+    from forecast_history f inner join cell_status_history s using (run_id, cell_id) where run_id = $run_id
+"""
+STATE = """
+    select cell_id, seconds_ahead / 60 as x, {measure}_p10 as low, {measure}_p50 as y, {measure}_p90 as high,
+        false as kept
+    from state_forecast where {measure}_p50 is not null and list_contains($cell_ids, cell_id)
+"""
+STATE_NOTES = """
+    select cell_id, any_value("load") as "load", any_value(origin_time) as origin_time, min(caution) as caution,
+        any_value(cutoff_volt) as cutoff_volt, any_value(cutoff_seconds_p50) / 60 as cutoff_minutes
+    from state_forecast where list_contains($cell_ids, cell_id) group by cell_id
+"""
+# Of each cell's cycles in `seen`, a few that are evenly spread from its first to its last.
+SPREAD_OVER_LIFE = """
+    select cell_id, min(cycle) as cycle from (
+        select cell_id, cycle, percent_rank() over (partition by cell_id order by cycle) as place
+        from seen inner join cell_status_history s using (cell_id)
+        where s.run_id = $run_id and list_contains($cell_ids, cell_id)
+            and (s.origin_days is not null or cycle <= coalesce(s.origin_cycle, cycle))
+    ) group by cell_id, floor(place * ($curves - 1))
+"""
+DISCHARGES = f"""
+    with seen as (
+        select cell_id, cycle from discharge_curves inner join cycles using (cell_id, cycle)
+        inner join cells using (cell_id) where kind = soh_basis
+    )
+    select * from discharge_curves semi join ({SPREAD_OVER_LIFE}) using (cell_id, cycle) order by cycle
+"""
+INCREMENTAL = f"""
+    with seen as (select distinct cell_id, cycle from incremental_capacity)
+    select cell_id, cycle, list(voltage_v order by voltage_v) as x, list(dq_dv_ah_per_v order by voltage_v) as y
+    from incremental_capacity semi join ({SPREAD_OVER_LIFE}) using (cell_id, cycle)
+    group by cell_id, cycle order by cycle
+"""
+
+
+def cell_curves(source: ReportSource, cell_ids: Sequence[str], detailed_ids: Sequence[str]) -> list[str]:
+    """For each cell, its curves as JSON text, which the browser parses only when it draws that cell."""
+    points = int(np.clip(POINTS_IN_A_PAGE / max(len(cell_ids), 1), FEWEST_POINTS, MOST_POINTS))
+    parts: dict[str, dict[str, Any]] = {
+        "measured": _thinned(source, MEASURED, ("x", "y"), points),
+        "forecast": _thinned(source, FORECAST, ("x", "low", "y", "high"), points // 3),
+        "earlier": _earlier_forecasts(source, points // 6),
+        "discharges": _discharges(source, detailed_ids),
+        "incremental": _incremental_capacity(source, detailed_ids),
+    }
+    if not source.is_past:
+        parts["state"] = {row["cell_id"]: row for row in source.rows(STATE_NOTES, cell_ids=detailed_ids)}
+        for measure in ("voltage_volt", "temperature_celsius"):
+            sql = STATE.format(measure=measure)
+            parts[measure] = _thinned(source, sql, ("x", "low", "y", "high"), STATE_POINTS, cell_ids=detailed_ids)
+    curves = ({name: part[cell_id] for name, part in parts.items() if cell_id in part} for cell_id in cell_ids)
+    return [json.dumps(each, separators=(",", ":"), default=str) for each in curves]
+
+
+def _thinned(source: ReportSource, sql: str, columns: Sequence[str], points: int, **given: object) -> dict[str, Curve]:
+    lists = ", ".join(f"list(round({name}, 4) order by x) as {name}" for name in columns)
+    rows = source.rows(THINNED.format(lists=lists, rows=sql), points=points, **given)
+    return {row.pop("cell_id"): row for row in rows}
+
+
+def _earlier_forecasts(source: ReportSource, points: int) -> dict[str, list[Row]]:
+    curves = defaultdict(list)
+    for run in source.earlier_runs:
+        for cell_id, curve in _thinned(source, FORECAST, ("x", "y"), points, run_id=run["run_id"]).items():
+            curves[cell_id].append({"date": run["run_date"], **curve})
+    return curves
+
+
+def _discharges(source: ReportSource, cell_ids: Sequence[str]) -> dict[str, list[Row]]:
+    curves = defaultdict(list)
+    for row in source.rows(DISCHARGES, cell_ids=cell_ids, curves=VOLTAGE_CURVES_PER_CELL):
+        capacity_ah = np.array(row["capacity_ah"] or [], dtype=np.float64)
+        voltage_v = np.linspace(row["voltage_high_v"], row["voltage_low_v"], len(capacity_ah))
+        curves[row["cell_id"]].append(_cycle_curve(row["cycle"], capacity_ah, voltage_v))
+    return curves
+
+
+def _incremental_capacity(source: ReportSource, cell_ids: Sequence[str]) -> dict[str, list[Row]]:
+    curves = defaultdict(list)
+    for row in source.rows(INCREMENTAL, cell_ids=cell_ids, curves=VOLTAGE_CURVES_PER_CELL):
+        curves[row["cell_id"]].append(_cycle_curve(row["cycle"], row["x"], row["y"]))
+    return curves
+
+
+def _cycle_curve(cycle: int, x: ArrayLike, y: ArrayLike) -> Row:
+    """Values keep four significant digits rather than four decimals, as a coin cell's are tiny."""
+    points = np.array([x, y], dtype=np.float64)
+    known = points[:, np.isfinite(points).all(axis=0)].tolist()
+    xs, ys = ([float(f"{value:.4g}") for value in values] for values in known)
+    return {"cycle": cycle, "x": xs, "y": ys}

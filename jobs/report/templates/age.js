@@ -1,0 +1,24 @@
+// Ages are worked out here, because a page can be opened, or left open, days after it was written.
+const HOUR_MS = 3_600_000;
+const hoursSince = (time) => Math.max(0, (Date.now() - Date.parse(time.dateTime)) / HOUR_MS);
+
+function ago(hours) {
+  if (hours < 1) return "within the last hour";
+  return `${hours < 48 ? counted(Math.round(hours), "hour") : counted(Math.round(hours / 24), "day")} ago`;
+}
+
+function showAges() {
+  for (const time of document.querySelectorAll("time")) {
+    time.title ||= time.textContent;
+    time.textContent = `${ago(hoursSince(time))} (${time.title})`;
+  }
+  const overdue = byId("overdue");
+  if (overdue && hoursSince(overdue.querySelector("time")) > overdue.dataset.hours) {
+    overdue.hidden = false;
+    byId("health").classList.replace("good", "poor");
+    document.querySelector("h1").textContent = overdue.dataset.headline;
+  }
+}
+
+showAges();
+setInterval(showAges, HOUR_MS / 6);

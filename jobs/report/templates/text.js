@@ -1,0 +1,32 @@
+// Elements and wording. Text from the lab only ever enters the page as text nodes.
+const data = JSON.parse(document.getElementById("page-data").textContent);
+const byId = (id) => document.getElementById(id);
+const isKnown = (value) => value !== null && value !== undefined;
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter((child) => isKnown(child) && child !== false));
+  return made;
+}
+
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const whole = (value) => WHOLE.format(value);
+const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}\u00a0%`;
+const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const link = (key, value, text) => element("a", { href: `#${key}=${encodeURIComponent(value)}` }, text);
+
+// A forecast is never certain, so its chance never reads 0 % or 100 %.
+function chance(probability) {
+  if (probability > 0.99) return "over 99\u00a0%";
+  return probability < 0.01 ? "under 1\u00a0%" : percent(probability);
+}
+
+// A median, followed by its range unless that is a single value.
+function withRange(low, median, high, format = whole, unit = "") {
+  if (!isKnown(median)) return "";
+  const [from, to] = [low, high].map((value) => (isKnown(value) ? format(value) : "later"));
+  const range = isKnown(low) && from !== to && element("span", { className: "quiet" }, ` (${from} to ${to})`);
+  return element("span", {}, `${format(median)} ${unit}`.trim(), range);
+}
+
+const quantiles = (row, name) => [10, 50, 90].map((percentile) => row[`${name}_p${percentile}`]);

@@ -1,0 +1,29 @@
+"""How the report writes numbers, ranges and messages."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from markupsafe import Markup, escape
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 file" and "1,200 files"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def number(value: float | None, form: str = ",.0f") -> str:
+    return "" if value is None else format(value, form).replace("%", "\N{NO-BREAK SPACE}%")
+
+
+def span(row: Mapping[str, Any], name: str) -> str:
+    """From `name_p10` to `name_p90`, which are numbers or dates."""
+    low, high = (row[f"{name}_p{percentile}"] for percentile in (10, 90))
+    low, high = (number(value) if isinstance(value, int | float) else str(value or "later") for value in (low, high))
+    return low if low == high else f"{low} to {high}"
+
+
+def prose(text: str | None) -> Markup:
+    """Escaped, with the `names` in a message set as code, and dates and percentages kept on one line."""
+    html = re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text or "")))
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d|\d+ %", r'<span class="whole">\g<0></span>', html))

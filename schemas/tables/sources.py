@@ -75,6 +75,8 @@ STEPS = Table(
         Column("curve_high_v", "real", "The first voltage of `curve_ah`.", "V"),
         Column("curve_pitch_v", "real", "The distance between its voltages.", "V"),
         Column("curve_ah", "reals", "Charge that a discharge had given by each voltage.", "Ah"),
+        Column("rest_v", "real", "The voltage just before it, if the cell was at rest.", "V"),
+        Column("curve_v", "reals", "A steady discharge's voltage at even shares of its charge.", "V"),
     ),
     published=False,
 )

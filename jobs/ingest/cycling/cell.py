@@ -2,18 +2,21 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from jobs.ingest.cycling.basis import health_basis, reuse_reason
-from jobs.ingest.cycling.cycles import cut_cycles, discharge_curves
+from jobs.ingest.cycling.basis import health_basis
+from jobs.ingest.cycling.curves import discharge_curves
+from jobs.ingest.cycling.cycles import cut_cycles
+from jobs.ingest.cycling.incremental import incremental_capacity
 from jobs.ingest.cycling.kinds import classify
-from jobs.ingest.cycling.merge import CAPACITY, merge_tables, with_table
+from jobs.ingest.cycling.merge import CAPACITY, DAYS, merge_tables, with_table
 from jobs.ingest.cycling.order import join_steps
+from jobs.ingest.cycling.reuse import reuse_reason
 from jobs.ingest.cycling.slips import without_leaps
-from schemas.frames import Array, Frame, concatenate, is_null, length, repeated, take
+from schemas.frames import Array, Frame, is_null, length, repeated, take
 from schemas.logs import Finding, Source
 from schemas.settings.life import LifeSettings
 from schemas.tables.ingest import CYCLES
@@ -22,12 +25,14 @@ from schemas.tables.sources import DECLARED_FIELDS
 
 @dataclass(frozen=True)
 class Cell:
-    row: dict[str, Any]
-    cycles: Frame
-    curves: Frame
-    incremental_capacity: Frame
-    sources: list[Source]
-    findings: list[Finding]
+    """A cell's row in `cells`, and its rows in `cycles`, `discharge_curves`, `incremental_capacity` and `sources`."""
+
+    row: dict[str, Any] = field(default_factory=dict)
+    cycles: Frame = field(default_factory=dict)
+    curves: Frame = field(default_factory=dict)
+    incremental_capacity: Frame = field(default_factory=dict)
+    sources: list[Source] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 def build_cell(
@@ -37,58 +42,75 @@ def build_cell(
     declarations: Sequence[Mapping[str, Any]],
     life: LifeSettings,
 ) -> Cell:
-    """`summaries` holds, by source id, a log's steps or a table's rows."""
-    logs, tables = ([s for s in sources if s.is_log == is_log] for is_log in (True, False))
-    cycles, curves, findings = _from_logs(logs, summaries)
-    if tables:
-        rows, tables, found = merge_tables(tables, summaries)
-        rows = rows and rows | {"source": rows["source"] + len(logs)}
-        curves = curves or _reported_curves(rows)
-        repeats, disagreement = np.zeros(0), []
-        if CAPACITY in rows:
-            rows["cycle"], leaps = without_leaps(rows["cycle"], rows[CAPACITY])
-            cycles, repeats, disagreement = with_table(cycles, _reported_cycles(rows))
-            found += leaps
-        tables = [
-            replace(table, rows_kept=max(0, table.rows_kept - int(np.sum(repeats == len(logs) + place))))
-            for place, table in enumerate(tables)
-        ]
-        findings += found + disagreement
-    sources = [*logs, *tables]
+    """The cell that these files and rows of cells.csv describe. `summaries` has each source's steps or table rows."""
     declared, contradictions = _declared(declarations)
-    row = declared | health_basis(cycles, declared, life) | {"reuse_reason": reuse_reason(cycles, sources)}
-    if cycles:
-        cycles = cycles | {
-            "cell_id": repeated(cell_id, length(cycles)),
-            "source_file": np.array([source.path for source in sources], object)[cycles["source"].astype(int)],
-            "coulombic_efficiency": _efficiency(cycles),
-        }
-    curves = curves and curves | {"cell_id": repeated(cell_id, length(curves))}
+    logs, tables = ([s for s in sources if s.is_log == is_log] for is_log in (True, False))
+    cell = _from_logs(logs, summaries, declared["nominal_capacity_ah"])
+    if tables:
+        cell = _with_tables(cell, tables, summaries)
+    cycles = cell.cycles
+    row = declared | health_basis(cycles, declared, life) | {"reuse_reason": reuse_reason(cycles, cell.sources)}
     row |= {"cell_id": cell_id, "state": declared.get("state") or "active", "cycle_count": length(cycles)}
-    row["cycles_hash"] = _digest(cycles, curves)
-    findings += contradictions + _findings_of(row, sources)
-    return Cell(row, cycles, curves, {}, sources, [replace(finding, cell_id=cell_id) for finding in findings])
+    if cycles:
+        paths = np.array([source.path for source in cell.sources], object)
+        cycles |= {"source_file": paths[cycles["source"].astype(int)], "coulombic_efficiency": _efficiency(cycles)}
+    row["cycles_hash"] = _digest(cycles, cell.curves)
+    for rows in filter(None, (cycles, cell.curves, cell.incremental_capacity)):
+        rows["cell_id"] = repeated(cell_id, length(rows))
+    findings = [*cell.findings, *contradictions, *_findings_of(row, cycles, cell.sources)]
+    return replace(cell, row=row, findings=[replace(finding, cell_id=cell_id) for finding in findings])
 
 
-def _from_logs(logs: Sequence[Source], steps: Mapping[int, Frame]) -> tuple[Frame, Frame, list[Finding]]:
+def _from_logs(logs: list[Source], steps: Mapping[int, Frame], nominal_ah: float | None) -> Cell:
     joined, findings = join_steps(logs, steps)
     cycles, discharges = cut_cycles(joined)
     if not cycles:
-        return {}, {}, findings
-    cycles["kind"], causes = classify(cycles)
-    for cause, partial in causes.items():
-        if partial.any():
-            detail = f"{partial.sum()} discharge(s) {cause}, first in cycle {cycles['cycle'][partial][0]:.0f}."
-            findings.append(
-                Finding("cell_partial_cycles", "info", f"{detail} They do not count as fade.", rows=int(partial.sum()))
-            )
+        return Cell(sources=logs, findings=findings)
+    cycles["cycle"], leaps = without_leaps(cycles["cycle"], cycles[CAPACITY])
+    cycles["kind"], causes = classify(cycles, nominal_ah)
+    findings += leaps + _partial_findings(cycles, causes)
     if "cycler_cycle" in cycles and (restarts := int(np.sum(np.diff(cycles["cycler_cycle"]) < 0))):
         detail = "The cycler's count starts again; `cycle` runs on, and `cycler_cycle` keeps the cycler's number."
         findings.append(Finding("cell_cycles_renumbered", "info", detail, rows=restarts))
-    return cycles, discharge_curves(cycles, discharges), findings
+    return Cell(
+        {}, cycles, discharge_curves(cycles, discharges), incremental_capacity(cycles, discharges), logs, findings
+    )
+
+
+def _with_tables(logged: Cell, tables: list[Source], summaries: Mapping[int, Frame]) -> Cell:
+    """The cell with what its per-cycle tables add to its raw logs."""
+    rows, tables, findings = merge_tables(tables, summaries)
+    if DAYS in rows and (logged.cycles or any(DAYS not in summaries[table.source_id] for table in tables)):
+        detail = "Some of its files count in days and others in cycles. It is taken for a cell in storage."
+        action = "If it was cycled, give the table of its storage another cell id."
+        findings.append(Finding("cell_days_and_cycles", "warning", detail, action))
+        logged = Cell(sources=logged.sources)
+    cycles, repeats = logged.cycles, np.zeros(0)
+    if CAPACITY in rows:
+        rows["cycle"], leaps = without_leaps(rows["cycle"], rows[CAPACITY])
+        reported, partial = _reported_cycles(rows | {"source": rows["source"] + len(logged.sources)})
+        cycles, repeats, disagreement = with_table(logged.cycles, reported)
+        findings += leaps + disagreement + ([] if logged.cycles else partial)
+    tables = [
+        replace(table, rows_kept=max(0, table.rows_kept - int(np.sum(repeats == place))))
+        for place, table in enumerate(tables, len(logged.sources))
+    ]
+    curves = logged.curves or _reported_curves(rows)
+    return Cell({}, cycles, curves, logged.incremental_capacity, logged.sources + tables, logged.findings + findings)
+
+
+def _partial_findings(cycles: Frame, causes: Mapping[str, Array]) -> list[Finding]:
+    findings = []
+    for cause, partial in causes.items():
+        if count := int(partial.sum()):
+            first = cycles["cycle"][partial][0]
+            detail = f"{count} discharge(s) {cause}, first in cycle {first:.0f}. They do not count as fade."
+            findings.append(Finding("cell_partial_cycles", "info", detail, rows=count))
+    return findings
 
 
 def _reported_curves(rows: Frame) -> Frame:
+    """The Q(V) curves of a per-cycle table that share the grid of its first."""
     if "curve_ah" not in rows:
         return {}
     known = take(rows, ~np.isnan(rows["curve_ah"][:, 0]))
@@ -97,13 +119,14 @@ def _reported_curves(rows: Frame) -> Frame:
     return take(curves, (high == high[:1]) & (low == low[:1])) if len(high) else {}
 
 
-def _reported_cycles(rows: Frame) -> Frame:
+def _reported_cycles(rows: Frame) -> tuple[Frame, list[Finding]]:
     """The rows that have a capacity, each with its kind: the table's own word for it, if it gives one."""
     rows = take({name: values for name, values in rows.items() if values.ndim == 1}, ~np.isnan(rows[CAPACITY]))
-    kinds = classify(rows)[0]
+    kinds, causes = classify(rows)
     if "kind" in rows:
         kinds = np.where(is_null(rows["kind"]) | (rows[CAPACITY] <= 0), kinds, rows["kind"])
-    return rows | {"kind": kinds}
+        causes = {cause: partial & (kinds == "partial") for cause, partial in causes.items()}
+    return rows | {"kind": kinds}, _partial_findings(rows, causes)
 
 
 def _efficiency(cycles: Frame) -> Array:
@@ -112,6 +135,7 @@ def _efficiency(cycles: Frame) -> Array:
 
 
 def _declared(declarations: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any], list[Finding]]:
+    """The values that cells.csv gives the cell, less those on which its rows contradict each other."""
     declared, findings = {}, []
     for name in DECLARED_FIELDS:
         values = sorted({row[name] for row in declarations if row.get(name) is not None})
@@ -122,15 +146,20 @@ def _declared(declarations: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any]
     return declared, findings
 
 
-def _findings_of(row: Mapping[str, Any], sources: Sequence[Source]) -> list[Finding]:
+def _findings_of(row: Mapping[str, Any], cycles: Frame, sources: Sequence[Source]) -> list[Finding]:
     conflicts = sorted({source.conflict for source in sources if source.conflict})
-    findings = [Finding("cell_files_contradict", "error", conflict) for conflict in conflicts]
+    action = "Give each cell its own folder or id, or remove the wrong file with `fadecast forget`."
+    findings = [Finding("cell_files_contradict", "error", conflict, action) for conflict in conflicts]
     if row["reuse_reason"]:
-        findings.append(Finding("cell_reused", "warning", row["reuse_reason"]))
-    if row["cycle_count"] and row["soh_basis_reason"]:
-        findings.append(
-            Finding("cell_soh_basis", "warning" if row["soh_basis"] == "none" else "info", row["soh_basis_reason"])
-        )
+        action = "Check whether the cell was changed. It has no forecast until then."
+        findings.append(Finding("cell_reused", "warning", row["reuse_reason"], action))
+    if cycles and row["soh_basis_reason"]:
+        has_only_begun = length(cycles) == 1 and cycles["kind"][0] == "partial"
+        if row["soh_basis"] == "none" and not has_only_begun:
+            action = "Check its nominal capacity in cells.csv, and that some of its discharges are full-depth."
+            findings.append(Finding("cell_soh_basis", "warning", row["soh_basis_reason"], action))
+        else:
+            findings.append(Finding("cell_soh_basis", "info", row["soh_basis_reason"]))
     if row["nominal_basis"] == "early_capacity":
         detail = (
             f"It has no nominal capacity, so SOH is against its early capacity, {row['nominal_capacity_ah']:.4g} Ah."
@@ -140,7 +169,7 @@ def _findings_of(row: Mapping[str, Any], sources: Sequence[Source]) -> list[Find
 
 
 def _digest(cycles: Frame, curves: Frame) -> str:
-    """A column of nulls counts as absent, as it is in a cell that was built on its own."""
+    """A hash of the rows. A column of nulls counts as absent, as it is in a cell that was built on its own."""
     digest = hashlib.sha256(np.ascontiguousarray(curves.get("capacity_ah", ())).data)
     for name in (name for name in CYCLES.schema.names if name in cycles and name not in ("source_file", "cell_id")):
         if cycles[name].dtype == object:

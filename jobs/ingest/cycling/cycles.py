@@ -2,129 +2,109 @@
 
 import numpy as np
 
-from jobs.ingest.cycling.curves import grid_between, on_grid
+from jobs.ingest.cycling.halves import LONGEST_PULSE_S, half_cycles
 from jobs.ingest.cycling.sampling import marked, quantile
 from schemas.frames import Array, Frame, length, run_starts
 
-# A reversal of less than this share of the cell's capacity is a pulse or regeneration, not a new half cycle.
-PULSE_SHARE = 0.02
-GRID_ROUNDING_V = 0.05
+# Steps under this share of the largest in their half cycle do not speak for its voltages.
+MAIN_STEP = 0.005
+# No cell is charged in less time than this.
+SHORTEST_CHARGE_S = 600
+# Shares of the cell's voltage range: near one of its ends; more than a rest brings back, unless the cell is empty;
+# and so much that even then it takes a charge.
+NEAR, RECOVERY, RECHARGED = 0.1, 0.15, 0.5
+# Currents or sizes within this factor of each other are alike.
+ALIKE = 1.5
 
 
 def cut_cycles(steps: Frame) -> tuple[Frame, Frame]:
     """The cycles, and their discharge steps with each one's `cycle_place`. `steps` has `source`, and is in order."""
     if not length(steps):
         return {}, {}
-    capacity_ah = _typical_capacity(steps)
-    leg, leg_direction = _legs(steps, PULSE_SHARE * capacity_ah)
-    steps = steps | {"leg": leg}
-    charges, discharges = (_steps_of_legs(steps, leg_direction[leg], way) for way in (1, -1))
+    half_first, half_last, half_direction = half_cycles(steps)
+    charges, discharges = (_steps_of_halves(steps, half_first, half_last, half_direction, way) for way in (1, -1))
     if not length(discharges):
         return {}, {}
-    opens = _opens_cycle(discharges, capacity_ah, _voltage_range(steps, capacity_ah))
+    opens = marked(run_starts(discharges["half"]), length(discharges))
+    opens[_after_unlogged_charges(steps, discharges)] = True
     first = np.flatnonzero(opens)
-    cycles = _summarise_discharges(discharges, first)
-    legs = discharges["leg"][first]
-    follows_charge = (np.diff(legs, prepend=-1) > 0) & (legs > 0)
-    cycles |= {"charged": follows_charge, **_summarise_charges(charges, legs - 1, follows_charge)}
+    cycles = _summarise_discharges(steps, discharges, first)
+    halves = discharges["half"][first]
+    follows_charge = (np.diff(halves, prepend=-1) > 0) & (halves > 0)
+    cycles |= {"charged": follows_charge, **_summarise_charges(steps, charges, halves - 1, follows_charge)}
     if "start_unix_s" in discharges:
         began = discharges["start_unix_s"][first]
         cycles["start_time"] = np.fmin(cycles.pop("charge_start_time", began), began)
-    cycles["cycle"] = _numbers(cycles.get("cycler_cycle"), len(first))
+    cycles["cycle"] = _numbers(discharges, first)
     return cycles, discharges | {"cycle_place": np.cumsum(opens) - 1}
 
 
-def discharge_curves(cycles: Frame, discharges: Frame) -> Frame:
-    """On a grid that the cell's first full cycle fixes, so that later data never moves it."""
-    full = np.flatnonzero(cycles["kind"] != "partial")
-    if not len(full):
-        return {}
-    high, low = (round(cycles[name][full[0]] / GRID_ROUNDING_V) * GRID_ROUNDING_V for name in ("start_v", "cutoff_v"))
-    if high <= low:
-        return {}
-    grid = grid_between(high, low)
-    by_step = on_grid(discharges["curve_ah"], discharges["curve_high_v"], discharges["curve_pitch_v"], grid)
-    first = run_starts(discharges["cycle_place"])
-    return {
-        "cycle": cycles["cycle"][full],
-        "voltage_high_v": np.full(len(full), round(high, 6)),
-        "voltage_low_v": np.full(len(full), round(low, 6)),
-        "capacity_ah": (by_step if len(first) == len(by_step) else np.add.reduceat(by_step, first))[full],
-    }
-
-
-def _typical_capacity(steps: Frame) -> float:
-    """The size of half cycle in which most of the charge moves, however many pulses there are."""
-    halves = np.sort(np.add.reduceat(steps["capacity_ah"], run_starts(steps["direction"])))
-    sizes = np.sort(steps["capacity_ah"]) if len(halves) < 3 else halves
-    return float(sizes[np.searchsorted(np.cumsum(sizes), 0.6 * sizes.sum())])
-
-
-def _legs(steps: Frame, least_ah: float) -> tuple[Array, Array]:
-    """Each step's leg, and each leg's direction. A leg runs from one turn of the state of charge to the next."""
-    halves = run_starts(steps["direction"])
-    moved = np.add.reduceat(steps["capacity_ah"] * steps["direction"], halves)
-    turns, first_direction = np.arange(len(halves)), steps["direction"][0]
-    if np.abs(moved).min() < least_ah:
-        turns, first_direction = _turns(moved.tolist(), least_ah)
-    leg = np.searchsorted(halves[turns], np.arange(length(steps)), "right") - 1
-    return leg, first_direction * (-1) ** np.arange(len(turns))
-
-
-def _turns(moved: list[float], least_ah: float) -> tuple[Array, float]:
-    # Even a small opening top-up shows that the cell was full.
-    direction = first_direction = -1.0 if moved[0] <= -least_ah else 1.0
-    turns, level, extreme, after_extreme = [0], 0.0, 0.0, 0
-    for half, amount in enumerate(moved):
-        level += amount
-        if (level - extreme) * direction >= 0:
-            extreme, after_extreme = level, half + 1
-        elif (extreme - level) * direction >= least_ah:
-            turns.append(after_extreme)
-            direction, extreme, after_extreme = -direction, level, half + 1
-    return np.array(turns), first_direction
-
-
-def _steps_of_legs(steps: Frame, leg_direction: Array, way: int) -> Frame:
-    """`main` marks the steps large enough to speak for their leg's voltages."""
-    rows = np.flatnonzero((leg_direction == way) & (steps["direction"] == way))
-    chosen = {name: values.take(rows, axis=0) for name, values in steps.items() if way < 0 or values.ndim == 1}
-    starts = run_starts(chosen["leg"])
+def _steps_of_halves(steps: Frame, first: Array, last: Array, direction: Array, way: int) -> Frame:
+    """The steps that run `way` in the half cycles that do, each with its `place` in `steps` and its `half`."""
+    places = np.arange(first[0], last[-1] + 1)
+    half = np.repeat(np.arange(len(first)), last - first + 1)
+    wanted = (direction[half] == way) & (steps["direction"][places] == way)
+    places, half = places[wanted], half[wanted]
+    chosen = {name: values.take(places, axis=0) for name, values in steps.items() if way < 0 or values.ndim == 1}
+    starts = run_starts(half)
     largest = np.maximum.reduceat(chosen["capacity_ah"], starts) if len(starts) else np.zeros(0)
+    largest = np.repeat(largest, np.diff(starts, append=len(half)))
     return chosen | {
-        "main": chosen["capacity_ah"] >= 0.005 * np.repeat(largest, np.diff(starts, append=length(chosen)))
+        "place": places,
+        "half": half,
+        "main": chosen["capacity_ah"] >= np.fmin(MAIN_STEP * largest, largest),
     }
 
 
-def _voltage_range(steps: Frame, capacity_ah: float) -> float:
-    large = steps["capacity_ah"] >= min(PULSE_SHARE * capacity_ah, steps["capacity_ah"].max())
-    ends = np.concatenate([steps["start_v"][large], steps["limit_v"][large]])
-    return quantile(ends, 0.9) - quantile(ends, 0.1)
-
-
-def _opens_cycle(discharges: Frame, capacity_ah: float, range_v: float) -> Array:
-    """Also where a discharge starts again from the top, because the charge between was not logged."""
-    opens = np.zeros(length(discharges), bool)
-    opens[run_starts(discharges["leg"])] = True
+def _after_unlogged_charges(steps: Frame, discharges: Frame) -> Array:
+    """The discharge steps that start a new cycle although no charge was logged before them."""
     main = np.flatnonzero(discharges["main"])
-    before, after = main[:-1], main[1:]
-    same_leg = discharges["leg"][before] == discharges["leg"][after]
-    risen = discharges["start_v"][after] - discharges["limit_v"][before] > 0.15 * range_v
-    unlogged = discharges["after_gap"][after] | discharges["before_gap"][before]
-    whole = np.minimum(discharges["capacity_ah"][before], discharges["capacity_ah"][after]) > 0.3 * capacity_ah
-    from_top = discharges["start_v"][after] > discharges["start_v"][before] - 0.1 * range_v
-    restarts = risen & ((unlogged & (from_top | ~_at_bottom(discharges, before, range_v))) | (whole & from_top))
+    same_half = np.diff(discharges["half"][main]) == 0
+    before, after = main[:-1][same_half], main[1:][same_half]
+    if not len(after):
+        return after
+    start_v, limit_v, size = discharges["start_v"], discharges["limit_v"], discharges["capacity_ah"]
+    bottom_v = limit_v[main].min()
+    range_v = max(quantile(steps["limit_v"], 0.9), start_v[main].max()) - bottom_v
+    risen = (start_v[after] - limit_v[before]) / range_v
+    was_empty = limit_v[before] < bottom_v + NEAR * range_v
+    pause_s = _pauses(discharges, before, after)
+    had_time = ~(pause_s < SHORTEST_CHARGE_S)
+    renumbered = np.zeros(len(after), bool)
     if "cycler_cycle" in discharges:
-        restarts |= discharges["after_gap"][after] & (
-            discharges["cycler_cycle"][after] > discharges["cycler_cycle"][before]
-        )
-    opens[after[same_leg & restarts]] = True
-    return opens
+        renumbered = discharges["cycler_cycle"][after] > discharges["cycler_cycle"][before]
+
+    # Rows are missing, and the voltage has risen by more than a rest explains.
+    in_gap = (discharges["after_gap"][after] | discharges["before_gap"][before]) & had_time
+    starts_as_high = start_v[after] > start_v[before] - NEAR * range_v
+    over_gap = in_gap & (risen > RECOVERY) & (starts_as_high | ~was_empty)
+    over_gap |= discharges["after_gap"][after] & renumbered
+
+    # No rows seem to be missing, but the cell is back where its discharge began.
+    opening = main[np.searchsorted(discharges["half"][main], discharges["half"][after])]
+    is_lasting = size * 3600 > LONGEST_PULSE_S * discharges["current_a"]
+    both_last = is_lasting[before] & is_lasting[after]
+    like_size = both_last & _alike(size[before], size[after])
+    like_load = like_size | _alike(discharges["current_a"][opening], discharges["current_a"][after])
+    from_top = (start_v[after] > start_v[opening] - NEAR * range_v) & (risen > RECHARGED)
+    begins_again = from_top & ((both_last & like_load) | (had_time & (like_load | ~is_lasting[after])))
+    # A log of one row per step shows no start voltage, only that the cell was emptied twice.
+    emptied_twice = renumbered & like_size & was_empty & (limit_v[after] < bottom_v + NEAR * range_v)
+    return np.asarray(after[over_gap | begins_again | emptied_twice])
 
 
-def _at_bottom(discharges: Frame, steps: Array, range_v: float) -> Array:
-    """An empty cell's voltage recovers a long way in a rest."""
-    return np.asarray(discharges["limit_v"][steps] < discharges["limit_v"].min() + 0.1 * range_v)
+def _alike(first: Array, second: Array) -> Array:
+    return np.asarray((first < ALIKE * second) & (second < ALIKE * first))
+
+
+def _pauses(steps: Frame, before: Array, after: Array) -> Array:
+    """Seconds from the end of each step `before` to the start of the one `after`. NaN where time starts again."""
+    pause_s = steps["start_s"][after] - steps["end_s"][before]
+    pause_s[pause_s < 0] = np.nan
+    if "start_unix_s" in steps:
+        by_clock = steps["start_unix_s"][after] - steps["end_unix_s"][before]
+        return np.where(by_clock >= 0, by_clock, pause_s)
+    return np.asarray(pause_s)
 
 
 def _main_ends(steps: Frame, first: Array) -> tuple[Array, Array]:
@@ -134,46 +114,60 @@ def _main_ends(steps: Frame, first: Array) -> tuple[Array, Array]:
     return opening, np.maximum.reduceat(np.where(steps["main"], places, 0), first)
 
 
-def _summarise_discharges(steps: Frame, first: Array) -> Frame:
-    opening, closing = _main_ends(steps, first)
-    weights = steps["capacity_ah"]
-    capacity = np.add.reduceat(weights, first)
-    holes = steps["after_gap"] | (steps["before_gap"] & ~marked(closing, len(weights)))
+def _net(steps: Frame, column: str, group: Frame, first: Array) -> Array:
+    """The sum of `column` over each group of steps, less that of the steps between them that run the other way."""
+    signed = np.append(steps[column] * steps["direction"], 0)
+    starts, stops = group["place"][first], np.maximum.reduceat(group["place"], first) + 1
+    sums = np.add.reduceat(signed, np.column_stack([starts, stops]).ravel())[::2]
+    return np.asarray(np.maximum(sums * group["direction"][first], 0))
+
+
+def _summarise_discharges(steps: Frame, discharges: Frame, first: Array) -> Frame:
+    opening, closing = _main_ends(discharges, first)
+    weights = np.abs(discharges["capacity_ah"])
+    holes = discharges["after_gap"] | (discharges["before_gap"] & ~marked(closing, len(weights)))
+    last_places = np.maximum.reduceat(discharges["place"], first)
+    # A log may end in the braking after a discharge's last step.
+    ends_log = steps["before_gap"][-1] & (steps["end_s"][-1] - steps["end_s"][last_places[-1]] <= LONGEST_PULSE_S)
+    unfinished = discharges["before_gap"][closing] | steps["before_gap"][last_places]
+    unfinished[-1] |= ends_log and steps["source"][-1] == steps["source"][last_places[-1]]
     cycles = {
-        "discharge_capacity_ah": capacity,
-        "discharge_energy_wh": np.add.reduceat(steps["energy_wh"], first),
-        "discharge_current_a": _weighted_mean(steps["current_a"], weights, first),
-        "start_v": steps["start_v"][opening],
-        "cutoff_v": np.minimum.reduceat(steps["limit_v"], first),
-        "has_hole": np.logical_or.reduceat(holes & steps["main"], first),
-        "unfinished": steps["before_gap"][closing],
-        "source": steps["source"][closing],
+        "discharge_capacity_ah": _net(steps, "capacity_ah", discharges, first),
+        "discharge_energy_wh": _net(steps, "energy_wh", discharges, first),
+        "discharge_current_a": _weighted_mean(discharges["current_a"], weights, first),
+        "start_v": np.maximum.reduceat(discharges["start_v"] * discharges["main"], first),
+        "cutoff_v": np.minimum.reduceat(discharges["limit_v"], first),
+        "has_hole": np.logical_or.reduceat(holes & discharges["main"], first),
+        "unfinished": unfinished,
+        "source": discharges["source"][closing],
     }
-    if "temperature_c" in steps:
-        cycles["temperature_c"] = _weighted_mean(steps["temperature_c"], weights, first)
+    if "temperature_c" in discharges:
+        cycles["temperature_c"] = _weighted_mean(discharges["temperature_c"], weights, first)
     picked = {
+        "rest_v": ("rest_v", first),
         "resistance_ohm": ("resistance_ohm", opening),
         "cycler_cycle": ("cycler_cycle", opening),
         "end_time": ("end_unix_s", closing),
     }
-    return cycles | {name: steps[column][rows] for name, (column, rows) in picked.items() if column in steps}
+    return cycles | {name: discharges[column][rows] for name, (column, rows) in picked.items() if column in discharges}
 
 
-def _summarise_charges(steps: Frame, legs: Array, wanted: Array) -> Frame:
-    if not wanted.any() or not length(steps):
+def _summarise_charges(steps: Frame, charges: Frame, halves: Array, wanted: Array) -> Frame:
+    """The columns of each cycle's charge, which is the half cycle numbered in `halves`. NaN where not `wanted`."""
+    if not wanted.any():
         return {}
-    first = run_starts(steps["leg"])
-    opening, closing = _main_ends(steps, first)
-    charges = {
-        "charge_capacity_ah": np.add.reduceat(steps["capacity_ah"], first),
-        "charge_energy_wh": np.add.reduceat(steps["energy_wh"], first),
-        "top_v": np.maximum.reduceat(steps["limit_v"], first),
-        "charge_end_current_a": steps["end_current_a"][closing],
+    first = run_starts(charges["half"])
+    opening, closing = _main_ends(charges, first)
+    columns = {
+        "charge_capacity_ah": _net(steps, "capacity_ah", charges, first),
+        "charge_energy_wh": _net(steps, "energy_wh", charges, first),
+        "top_v": np.maximum.reduceat(charges["limit_v"], first),
+        "charge_end_current_a": charges["end_current_a"][closing],
     }
-    if "start_unix_s" in steps:
-        charges["charge_start_time"] = steps["start_unix_s"][opening]
-    places = np.minimum(np.searchsorted(steps["leg"][first], legs), len(first) - 1)
-    return {name: np.where(wanted, values[places], np.nan) for name, values in charges.items()}
+    if "start_unix_s" in charges:
+        columns["charge_start_time"] = charges["start_unix_s"][opening]
+    places = np.minimum(np.searchsorted(charges["half"][first], halves), len(first) - 1)
+    return {name: np.where(wanted, values[places], np.nan) for name, values in columns.items()}
 
 
 def _weighted_mean(values: Array, weights: Array, first: Array) -> Array:
@@ -182,8 +176,12 @@ def _weighted_mean(values: Array, weights: Array, first: Array) -> Array:
     return np.asarray(np.add.reduceat(np.where(known, values, 0) * weights, first) / np.where(total > 0, total, np.nan))
 
 
-def _numbers(cycler: Array | None, count: int) -> Array:
-    """Counts on through restarts, and skips the cycles that the cycler ran but no log holds."""
-    if cycler is None:
-        return np.arange(1.0, count + 1)
-    return np.cumsum(np.fmax(np.diff(cycler, prepend=0), 1))
+def _numbers(discharges: Frame, first: Array) -> Array:
+    """Counts on through restarts, and skips the cycles that the cycler ran but no log holds.
+
+    Numbers that pass within one discharge, as the loops of a drive profile do, are no cycles.
+    """
+    if "cycler_cycle" not in discharges:
+        return np.arange(1.0, len(first) + 1)
+    opening, closing = (discharges["cycler_cycle"][places] for places in _main_ends(discharges, first))
+    return np.cumsum(np.fmax(opening - np.append(0, closing[:-1]), 1))

@@ -62,7 +62,8 @@ def _direction_of_unsigned(columns: Frame, direction: Array, stated: Array | Non
     if CHARGED in columns and DISCHARGED in columns:
         charged, discharged = (_rises(columns[name]) for name in (CHARGED, DISCHARGED))
         counted = np.sign(charged - discharged) * (direction != 0)
-        if counted.min() < 0 < counted.max():
+        follows_current = np.count_nonzero(counted) > 0.7 * np.count_nonzero(direction)
+        if counted.min() < 0 < counted.max() or follows_current:
             return _by_majority(counted, direction), "the capacity counters"
     trend = _trend(columns[VOLTAGE], direction != 0) if direction.min() >= 0 else None
     return None if trend is None else (trend, "the voltage")

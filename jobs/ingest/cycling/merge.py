@@ -48,7 +48,7 @@ def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[
 
 def with_table(logged: Frame, rows: Frame) -> tuple[Frame, Array, list[Finding]]:
     """The logs' cycles plus those that only a table holds, and the source of each table row that the logs repeat."""
-    if not logged or DAYS in rows:
+    if not logged:
         return rows, np.zeros(0), []
     # A table counts as the cycler does, which may begin at zero.
     numbers = logged.get("cycler_cycle", logged["cycle"])

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from jobs.ingest.cycling.capacity import HOUR_S, lead_in_s
+from jobs.ingest.cycling.flow import HOUR_S, lead_in_s
 from jobs.ingest.cycling.timeline import clocks_may_change
 from schemas.frames import Array, Frame, concatenate, length, take
 from schemas.logs import Finding, Source

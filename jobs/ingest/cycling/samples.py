@@ -1,16 +1,25 @@
-"""From a log's checked rows to the columns of `measurements`."""
+"""Turns a log's checked rows into the columns of `measurements`."""
 
-from jobs.ingest.cycling.capacity import Flow, counter_of, current_from_counters, net_capacity
+import numpy as np
+
+from jobs.ingest.cycling.capacity import net_capacity
+from jobs.ingest.cycling.counters import counter_of, current_from_counters
 from jobs.ingest.cycling.direction import settle_sign
+from jobs.ingest.cycling.flow import Flow
 from jobs.ingest.cycling.scales import UNIT_FIX, Nominal, settle_scales
 from jobs.ingest.cycling.timeline import settle_time
-from schemas.frames import Frame
+from schemas.frames import Frame, run_starts
 from schemas.logs import COUNTERS, CURRENT, NET, RESISTANCE, TEMPERATURE, Reading, RefusalError
 from schemas.tables.ingest import MEASUREMENTS
 
+# No cell warms or cools by this much from one row to the next and then holds exactly 0 °C.
+SENSOR_JUMP_C = 5
+# A column that changes in fewer of its rows than this holds a chamber's set points, which do jump.
+SET_POINT_CHANGES = 0.02
+
 
 def settle_samples(reading: Reading, nominal: Nominal) -> Frame:
-    """Repairs are noted on `reading`, and rows that cannot be placed in time are rejected there."""
+    """The log's samples in true units and order. Repairs, and rows with no place in time, are noted on `reading`."""
     time_is_sure = settle_time(reading)
     if CURRENT not in reading.columns:
         if reading.unitless & set(COUNTERS):
@@ -23,11 +32,31 @@ def settle_samples(reading: Reading, nominal: Nominal) -> Frame:
         flow = Flow(reading.columns)
         counter = counter_of(flow)
     reading.columns[NET] = net_capacity(reading, flow, counter)
+    if TEMPERATURE in reading.columns:
+        _drop_unplugged_sensor(reading)
     samples = {name: values for name, values in reading.columns.items() if name in MEASUREMENTS.schema.names}
     samples.pop("cell_id", None)
     if RESISTANCE in reading.unitless:
         samples.pop(RESISTANCE)
-    # A channel with no thermocouple reads exactly zero throughout.
-    if TEMPERATURE in samples and not samples[TEMPERATURE].any():
-        del samples[TEMPERATURE]
     return samples
+
+
+def _drop_unplugged_sensor(reading: Reading) -> None:
+    """Empties the temperature where it is exactly zero for want of a thermocouple."""
+    celsius = reading.columns[TEMPERATURE]
+    is_zero = celsius == 0
+    if not is_zero.any():
+        return
+    if is_zero.all():
+        del reading.columns[TEMPERATURE]
+        return
+    starts = run_starts(is_zero)
+    jumps = np.abs(celsius[starts[1:]] - celsius[starts[1:] - 1]) > SENSOR_JUMP_C
+    unplugged = is_zero[starts] & (np.append(False, jumps) | np.append(jumps, False))
+    if len(run_starts(celsius[~is_zero])) < SET_POINT_CHANGES * np.sum(~is_zero):
+        unplugged[:-1] = False
+    if unplugged.any():
+        rows = np.repeat(unplugged, np.diff(starts, append=len(celsius)))
+        reading.columns[TEMPERATURE] = np.where(rows, np.nan, celsius)
+        detail = "The temperature jumps to exactly 0 °C, as an unplugged sensor's does; it is left empty there."
+        reading.note("temperature_stuck", detail, "Check the thermocouple.", int(rows.sum()))

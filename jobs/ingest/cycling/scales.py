@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jobs.ingest.cycling.capacity import Counter, Flow, counter_over_current
+from jobs.ingest.cycling.counters import Counter, counter_over_current
+from jobs.ingest.cycling.flow import Flow
 from jobs.ingest.cycling.sampling import quantile, thinned
 from schemas.logs import COUNTERS, CURRENT, TIME, VOLTAGE, Reading, RefusalError
 

@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install java demo test test-cluster bench-accuracy bench-train bench-plan lint docs lock
+.PHONY: install java demo test test-cluster test-cluster-faults test-install bench-accuracy bench-train bench-plan lint docs lock
 
 install: .venv/installed
 
 .venv/installed: requirements.lock pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-	  { echo "fadecast needs Python 3.11 or later. Name one with: make PYTHON=python3.11"; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
+	  { echo "fadecast needs Python 3.11, 3.12 or 3.13. Name one with: make PYTHON=python3.11"; exit 1; }
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements.lock --editable .
@@ -25,6 +25,10 @@ test: java
 test-cluster: java
 	@tests/cluster/install-servers.sh
 	$(BIN)/pytest -m cluster tests/cluster
+
+test-cluster-faults: java
+	@tests/cluster/install-servers.sh
+	$(BIN)/pytest -m cluster_faults tests/cluster
 
 .venv/bench-installed: .venv/installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock --group bench

@@ -15,6 +15,7 @@ from schemas.errors import FadecastError
 
 # Each is the module of that name, imported only when chosen so that `--help` stays quick.
 COMMANDS = {
+    "forecast": "Forecast the cells in a file or folder, in seconds, with no home, Java or training.",
     "demo": "Run the nightly DAG on a simulated fleet, and show the result.",
     "init": "Write a commented fadecast.toml, and the DAG files if asked.",
     "fetch": "Download public cells into an inbox.",
@@ -27,6 +28,7 @@ COMMANDS = {
     "predict": "Forecast other logs with the current model, storing nothing.",
     "whatif": "Forecast voltage and temperature under a planned load, with the current state model.",
     "models": "List, show or promote models.",
+    "pretrain": "Build the prior again from its seed, with the distributed trainer.",
     "export": "Write the current model as a LiteRT file for a battery gateway.",
     "status": "Say whether last night finished. Exits 1 if something needs attention.",
     "report": "Write the morning report as one HTML file.",
@@ -56,13 +58,13 @@ def program() -> NoReturn:
 def main(arguments: Sequence[str] | None = None) -> int:
     _print_any_text()
     args = _parse(sys.argv[1:] if arguments is None else arguments)
-    from infra.yarn.configuration import export_hadoop_conf
+    from infra.hadoop_access import hadoop_access
     from schemas.settings import load_settings
 
     try:
         settings = load_settings(args.home)
-        export_hadoop_conf(settings)
-        return args.run(args, settings) or 0
+        with hadoop_access(settings):
+            return args.run(args, settings) or 0
     except FadecastError as error:
         print(f"fadecast: {error}", file=sys.stderr)
         return error.exit_code

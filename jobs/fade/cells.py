@@ -11,14 +11,25 @@ import pyarrow.compute as pc
 
 from jobs.fade.pace import DAY_S, Pace, start_of
 from jobs.lake.snapshot import Row
-from lstm.fade.history import CellHistory, Reals, VoltageCurves
+from lstm.fade.history import CellHistory, Integers, Reals, VoltageCurves
 from schemas.settings.life import LifeSettings
 
 LABELS = ("chemistry", "protocol", "lot")
-CONDITIONS = ("temperature_c", "nominal_capacity_ah")
+CONDITIONS = ("temperature_c", "nominal_capacity_ah", "storage_soc")
 CHANNELS = ("temperature_c", "discharge_current_a", "resistance_ohm", "coulombic_efficiency", "discharge_energy_wh")
-CYCLE_COLUMNS = ("cell_id", "cycle", "kind", "discharge_capacity_ah", "start_time", "end_time", "extras", *CHANNELS)
-READINGS_FOR_INITIAL_CAPACITY = 5
+CYCLE_COLUMNS = (
+    "cell_id",
+    "cycle",
+    "kind",
+    "discharge_capacity_ah",
+    "start_time",
+    "end_time",
+    "elapsed_days",
+    "extras",
+    *CHANNELS,
+)
+# Initial capacity is the median of the readings within this many cycles, or days in storage, of the first.
+INITIAL_SPAN = 5
 
 
 @dataclass(frozen=True)
@@ -36,8 +47,9 @@ class Cutoff:
     def cycles_seen(self, cell_id: str, cycle: np.ndarray, unix_s: Reals) -> int:
         if self.last_undated_cycles is not None and np.isnan(unix_s).all():
             return int(np.searchsorted(cycle, self.last_undated_cycles.get(cell_id, -1), side="right"))
-        late = unix_s >= self.unix_s
-        return int(late.argmax()) if late.any() else len(cycle)
+        # The split that the fewest dates disagree with, so that one mistyped date cuts nothing off.
+        lead = np.append(0, np.cumsum(np.sign(np.nan_to_num(self.unix_s - unix_s - 1e-6))))
+        return len(cycle) - int(lead[::-1].argmax())
 
 
 @dataclass(frozen=True)
@@ -45,10 +57,14 @@ class Cell:
     row: Row
     history: CellHistory
     """Empty if the cell has no SOH basis, or its logs are not of one cell."""
+    outcome: CellHistory
+    """The same with what the lake holds beyond the run's date. Past forecasts are scored against it."""
     last_cycle: int | None
-    """Of any kind."""
+    """Of any kind, and in the history's unit."""
     last_unix_s: float | None
     pace: Pace | None
+    origin_cycle: int | None
+    """The number in `cycles` of the history's last reading. In storage, that counts check-ups."""
 
 
 def build_cells(cells: pa.Table, cycles: pa.Table, curves: pa.Table, life: LifeSettings, cutoff: Cutoff) -> list[Cell]:
@@ -74,39 +90,57 @@ def _by_cell(rows: pa.Table) -> dict[str, pa.Table]:
 
 
 def _cell(row: Row, cycles: pa.Table, curves: pa.Table | None, life: LifeSettings, cutoff: Cutoff) -> Cell:
-    numbers, unix_s = cycles["cycle"].to_numpy(), cycle_times(cycles)
-    seen = cutoff.cycles_seen(row["cell_id"], numbers, unix_s)
-    numbers, unix_s = numbers[:seen], unix_s[:seen]
-    is_usable = bool(row["nominal_capacity_ah"]) and not row["reuse_reason"]
-    readings = cycles[: seen * is_usable]
-    readings = readings.filter(
-        pc.and_(pc.equal(readings["kind"], row["soh_basis"]), pc.greater(readings["discharge_capacity_ah"], 0))
-    )
+    seen = cutoff.cycles_seen(row["cell_id"], cycles["cycle"].to_numpy(), cycle_times(cycles))
+    ages, unix_s = _ages(cycles)[:seen], cycle_times(cycles[:seen])
+    unix_s[unix_s >= cutoff.unix_s] = np.nan
+    readings = _readings(row, cycles[:seen])
+    history = _history(row, readings, curves, life)
     return Cell(
         row,
-        _history(row, readings, curves, life),
-        last_cycle=int(numbers[-1]) if seen else None,
+        history,
+        outcome=history if seen == len(cycles) else _history(row, _readings(row, cycles), None, life),
+        last_cycle=int(ages[-1]) if seen else None,
         last_unix_s=float(np.nanmax(unix_s)) if np.isfinite(unix_s).any() else None,
-        pace=Pace.of(numbers, unix_s),
+        pace=Pace.of(ages, unix_s),
+        origin_cycle=readings["cycle"][-1].as_py() if readings else None,
     )
+
+
+def _is_in_storage(cycles: pa.Table) -> bool:
+    return len(cycles) > 0 and cycles["elapsed_days"].null_count == 0
+
+
+def _ages(cycles: pa.Table) -> Integers:
+    """Cycle numbers, or whole days for a cell in storage."""
+    return np.round(_reals(cycles["elapsed_days" if _is_in_storage(cycles) else "cycle"])).astype(np.int64)
+
+
+def _readings(row: Row, cycles: pa.Table) -> pa.Table:
+    """The cycles that give SOH. Of several check-ups on one day in storage, the last."""
+    if not row["nominal_capacity_ah"] or row["reuse_reason"]:
+        return cycles[:0]
+    is_reading = pc.and_(pc.equal(cycles["kind"], row["soh_basis"]), pc.greater(cycles["discharge_capacity_ah"], 0))
+    readings = cycles.filter(is_reading)
+    return readings.filter(np.diff(_ages(readings), append=np.inf) > 0) if _is_in_storage(readings) else readings
 
 
 def _history(row: Row, readings: pa.Table, curves: pa.Table | None, life: LifeSettings) -> CellHistory:
-    nominal_ah = row["nominal_capacity_ah"] or np.nan
+    nominal_ah, ages = row["nominal_capacity_ah"] or np.nan, _ages(readings)
     soh = _reals(readings["discharge_capacity_ah"]) / nominal_ah
     threshold = row["eol_threshold"] or life.eol_threshold
     if (row["eol_reference"] or life.eol_reference) == "initial" and len(soh):
-        threshold *= float(np.median(soh[:READINGS_FOR_INITIAL_CAPACITY]))
+        threshold *= float(np.median(soh[ages < ages[0] + INITIAL_SPAN]))
     measured = {name: _reals(readings[name]) for name in CHANNELS if readings[name].null_count < len(readings)}
     return CellHistory(
         row["cell_id"],
-        readings["cycle"].to_numpy(),
+        ages,
         soh,
         threshold,
         labels={name: row[name] for name in LABELS if row[name]},
         conditions={name: row[name] for name in CONDITIONS if row[name] is not None},
         channels=_extras(readings["extras"]) | measured,
         curves=_voltage_curves(curves, readings, nominal_ah) if curves else None,
+        in_storage=_is_in_storage(readings),
     )
 
 

@@ -1,6 +1,5 @@
 """The fleet in the lake as one run sees it. It is small and picklable: each task loads only its own cells."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -11,11 +10,10 @@ from jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_time
 from jobs.lake import Snapshot, TableReader
 from jobs.lake.nights import forecast_runs, is_backfill
 from lstm.fade.history import CellHistory
+from lstm.fade.summary import CellSummary, summarise
 from schemas.settings.life import LifeSettings
 from schemas.tables.forecasts import CELL_STATUS_HISTORY
 from schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
-
-MOST_CELLS_IN_A_GROUP = 500
 
 
 @dataclass(frozen=True)
@@ -32,12 +30,8 @@ class Fleet:
         cutoff = Cutoff.after(day, reached)
         return cls(lake.reader(CELLS), lake.reader(CYCLES), lake.reader(DISCHARGE_CURVES), life, cutoff)
 
-    def groups(self, slots: int) -> list[list[str]]:
-        """Neighbouring cells, which share files, in as many groups as keep `slots` tasks evenly busy."""
-        cell_ids = sorted(self.cells.read(["cell_id"])["cell_id"].to_pylist())
-        count = slots * math.ceil(len(cell_ids) / MOST_CELLS_IN_A_GROUP / slots)
-        groups = (cell_ids[i * len(cell_ids) // count : (i + 1) * len(cell_ids) // count] for i in range(count))
-        return [group for group in groups if group]
+    def cell_ids(self) -> list[str]:
+        return sorted(self.cells.read(["cell_id"])["cell_id"].to_pylist())
 
     def load(self, cell_ids: Sequence[str], with_curves: bool) -> list[Cell]:
         curves = self.curves.read_cells(cell_ids if with_curves else [])
@@ -46,6 +40,9 @@ class Fleet:
 
     def histories(self, cell_ids: Sequence[str], with_curves: bool) -> list[CellHistory]:
         return [cell.history for cell in self.load(cell_ids, with_curves)]
+
+    def summaries(self, cell_ids: Sequence[str]) -> list[CellSummary]:
+        return [summarise(history) for history in self.histories(cell_ids, with_curves=False)]
 
     def cycles_past_cutoff(self) -> int:
         parts = self.cycles.parts(["start_time", "end_time"])

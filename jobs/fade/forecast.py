@@ -1,60 +1,83 @@
-"""Forecasts every known cell in Spark tasks, and scores the earlier forecasts that have come due."""
+"""The forecast step: forecasts every known cell in Spark tasks, and scores the earlier forecasts that have come due."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 
+import pyarrow as pa
+
 from jobs.context import StepContext
+from jobs.decisions import decide
 from jobs.fade.changes import RunBefore
 from jobs.fade.fleet import Fleet
+from jobs.fade.forecaster import Forecaster
 from jobs.fade.groups import for_each_group
-from jobs.fade.outlook import Outlook
 from jobs.fade.realised import realised_accuracy
 from jobs.fade.task import ForecastTask
 from jobs.lake.nights import is_backfill, run_before
 from jobs.models.findings import replace_findings
 from jobs.models.registry import Registry
-from schemas.tables import forecasts
-from schemas.tables.forecasts import CELL_STATUS_HISTORY, FORECAST_CHECKS, HISTORIES
+from lstm.fade.fleet import SiblingPool
+from lstm.fade.model import Model
+from schemas.tables import forecasts as tables
+from schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
+from schemas.tables.ingest import CELLS
+
+# Of the tables that tasks write, those that show the newest night. A backfill leaves them alone.
+NEWEST_NIGHT = (tables.FORECAST, tables.EOL_BY_MONTH, tables.EOL_WITHIN)
+DRIFT_ACTION = "Look for a change of protocol, lot or chamber, and record it in `cells.csv`."
 
 
-def run(step: StepContext) -> None:
-    lake, life = step.writer, step.settings.life
-    registry, fleet = Registry.of(lake, step.settings), Fleet.on(step.run_date, lake, life)
-    backfill = is_backfill(lake, step.run_date)
+def run(context: StepContext) -> None:
+    lake, life = context.writer, context.settings.life
+    registry, fleet = Registry.of(lake, context.settings), Fleet.on(context.run_date, lake, life)
+    backfill = is_backfill(lake, context.run_date)
     version = lake.run["model_version"] if backfill else registry.current
-    outlook = Outlook(step.run_id, step.run_date, life, registry.load(version) if version else None, version)
-    tables = HISTORIES if backfill else forecasts.TABLES
-    stagings = [lake.staging(table) for table in tables]
-    task = ForecastTask(fleet, outlook, _run_before(step, registry), lake.reader(FORECAST_CHECKS), stagings)
-    staged = for_each_group(step, fleet, task)
-    for table in tables:
-        files = [file for name, file in staged if name == table.name]
-        if table in HISTORIES:
-            lake.delete(table, "run_id", [step.run_id])
-        lake.commit(table, add=files, remove=[] if table in HISTORIES else lake.data_files(table))
-    if not backfill:
-        _score_past_forecasts(step)
+    model = registry.load(version) if version else Model()
+    pool = SiblingPool(for_each_group(context, fleet.summaries, fleet.cell_ids()))
+    forecaster = Forecaster(context.run_id, context.run_date, life, model, version, pool)
+
+    written = (tables.FORECAST_HISTORY, tables.FORECAST_CHECKS, *(() if backfill else NEWEST_NIGHT))
+    before, checks = _run_before(context, registry, forecaster), lake.reader(tables.FORECAST_CHECKS)
+    task = ForecastTask(fleet, forecaster, before, checks, [lake.staging(table) for table in written])
+    staged = for_each_group(context, task, fleet.cell_ids())
+    for history in tables.HISTORIES:
+        lake.delete(history, "run_id", [context.run_id])
+    for table in written:
+        files = [part.files[table.name] for part in staged if table.name in part.files]
+        lake.commit(table, add=files, remove=[] if table in tables.HISTORIES else lake.data_files(table))
+    statuses = pa.concat_tables([tables.CELL_STATUS.schema.empty_table(), *(part.statuses for part in staged)])
+    _store_decisions(context, statuses, backfill)
+    _score_past_forecasts(context, registry)
+
     lake.run.update(model_version=version, backfill=backfill, forecast_at=datetime.now(UTC))
-    step.say(_summary(step) + ("; a backfill, so only the histories change" if backfill else ""))
-
-
-def _run_before(step: StepContext, registry: Registry) -> RunBefore | None:
-    if (run := run_before(step.writer, step.run_id, step.run_date)) is None:
-        return None
-    version = run["model_version"]
-    outlook = Outlook(run["run_id"], run["run_date"], step.settings.life, registry.load_if_sound(version), version)
-    return RunBefore(outlook, step.writer.reader(CELL_STATUS_HISTORY).narrowed("run_id", [run["run_id"]]))
-
-
-def _score_past_forecasts(step: StepContext) -> None:
-    realised, drift = realised_accuracy(step.writer.read(FORECAST_CHECKS))
-    Registry.of(step.writer, step.settings).replace_realised(step.writer, realised)
-    replace_findings(step.writer, {"model_drift": drift})
-    if drift:
-        step.say(drift)
-
-
-def _summary(step: StepContext) -> str:
-    statuses = step.writer.reader(CELL_STATUS_HISTORY).read_matching("run_id", [step.run_id], ["status"])
     counts = Counter(statuses["status"].to_pylist())
-    return ", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "there are no cells yet"
+    context.counts.update(counts, cells=statuses.num_rows)
+    summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "there are no cells yet"
+    context.say(summary + ("; a backfill, so only the histories and the accuracy change" if backfill else ""))
+
+
+def _run_before(context: StepContext, registry: Registry, tonight: Forecaster) -> RunBefore | None:
+    if (run := run_before(context.writer, context.run_id, context.run_date)) is None:
+        return None
+    model = registry.load_if_sound(run["model_version"])
+    statuses = context.writer.reader(tables.CELL_STATUS_HISTORY).narrowed("run_id", [run["run_id"]])
+    return RunBefore(run["run_id"], replace(tonight, model=model) if model else None, statuses)
+
+
+def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -> None:
+    lake = context.writer
+    decisions = decide(statuses, lake.read(CELLS), context.settings.life)
+    lake.append(tables.CELL_STATUS_HISTORY, decisions.cell_status)
+    if not backfill:
+        lake.replace(tables.CELL_STATUS, decisions.cell_status)
+        lake.replace(GROUP_LIFE, decisions.group_life)
+        lake.replace(GROUP_COMPARISONS, decisions.group_comparisons)
+
+
+def _score_past_forecasts(context: StepContext, registry: Registry) -> None:
+    realised, drift = realised_accuracy(context.writer.read(tables.FORECAST_CHECKS))
+    registry.replace_realised(context.writer, realised)
+    replace_findings(context.writer, {"model_drift": drift}, {"model_drift": DRIFT_ACTION})
+    if drift:
+        context.say(drift)

@@ -1,18 +1,30 @@
-"""Shares a fleet's cells out among Spark tasks."""
+"""Shares cells out among Spark tasks."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from jobs.context import StepContext
-from jobs.fade.fleet import Fleet
+
+MOST_CELLS_IN_A_GROUP = 500
 
 Result = TypeVar("Result")
 
 
-def for_each_group(step: StepContext, fleet: Fleet, work: Callable[[list[str]], list[Result]]) -> list[Result]:
-    """The results of all groups, end to end, in the order of their cells."""
-    if not fleet.cells.rows:
-        return []
-    context = step.spark.sparkContext
-    groups = fleet.groups(context.defaultParallelism)
-    return context.parallelize(groups, len(groups)).flatMap(work).collect()
+def split(cell_ids: Sequence[str], slots: int = 1) -> list[list[str]]:
+    """Neighbouring cells, which share files, in as many groups as keep `slots` tasks evenly busy."""
+    ordered = sorted(cell_ids)
+    count = slots * math.ceil(len(ordered) / MOST_CELLS_IN_A_GROUP / slots)
+    groups = (ordered[i * len(ordered) // count : (i + 1) * len(ordered) // count] for i in range(count))
+    return [group for group in groups if group]
+
+
+def for_each_group(
+    context: StepContext | None, work: Callable[[list[str]], list[Result]], cell_ids: Sequence[str]
+) -> list[Result]:
+    """The results of all groups, end to end, in the order of their cells. With no context, in this process."""
+    if context is None or not cell_ids:
+        return [result for group in split(cell_ids) for result in work(group)]
+    spark = context.spark.sparkContext
+    groups = split(cell_ids, spark.defaultParallelism)
+    return spark.parallelize(groups, len(groups)).flatMap(work).collect()

@@ -29,10 +29,10 @@ class Pace:
         dated = np.isfinite(unix_s)
         cycle, unix_s = cycle[dated][-RECENT_INTERVALS - 1 :], unix_s[dated][-RECENT_INTERVALS - 1 :]
         seconds, cycles = np.diff(unix_s), np.diff(cycle)
-        if not (forward := seconds > 0).any():
+        if not (forward := (seconds > 0) & (cycles > 0)).any():
             return None
         # Zeros count, as a table dated by day has many.
-        lengths = seconds / cycles
+        lengths = seconds / np.maximum(cycles, 1)
         running = (seconds >= 0) & (lengths <= PAUSE_FACTOR * np.median(lengths[forward]))
         cycle_s = seconds[running].sum() / cycles[running].sum()
         return cls(int(cycle[-1]), float(unix_s[-1]), float(cycle_s), float(np.median(seconds[forward])))

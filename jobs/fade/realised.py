@@ -1,22 +1,23 @@
 """Scores past forecasts against what the cells then did.
 
-A cell has one open check per horizon. Once it gets there the check is scored and the next one opens, so that checks
-never overlap, and a night's work does not grow with the history.
+A cell's checks of one horizon never overlap, and only the last few are kept, so a night's work does not grow with the
+history. They are scored against all that the lake holds, so those of a backfill are scored at once.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from jobs.fade.outlook import Outlook
-from jobs.fade.status import Verdict
+from jobs.fade.forecaster import Forecaster
+from jobs.fade.status import CellResult
 from jobs.lake.snapshot import Row
-from lstm.fade.calibration import Calibration
-from lstm.fade.forecast import CellForecast, forecast
-from lstm.fade.targets import Record
+from lstm.fade.baselines import line
+from lstm.fade.history import MIN_READINGS
+from lstm.fade.level import smoothed
+from lstm.fade.observation import Observation
+from lstm.fade.summary import known_life
 from schemas.tables.forecasts import PERCENTILES
 
 HORIZONS_CYCLES = (10, 30, 100, 300)
@@ -57,14 +58,15 @@ DRIFT = f"""
 """
 
 
-def updated_checks(outlook: Outlook, verdict: Verdict, earlier: Sequence[Row]) -> list[Row]:
+def updated_checks(forecaster: Forecaster, result: CellResult, earlier: Sequence[Row]) -> list[Row]:
     """One cell's checks after this run. Those that an earlier try of the same run opened are opened anew."""
-    checks = _scored(verdict, [check for check in earlier if check["run_id"] != outlook.run_id])
-    origin = verdict.forecast.origin_cycle or 0
-    waiting = {c["horizon_cycles"] for c in checks if c["origin_cycle"] + c["horizon_cycles"] > origin}
-    checks += _opened(outlook, verdict, [horizon for horizon in HORIZONS_CYCLES if horizon not in waiting])
-    checks.sort(key=lambda check: check["origin_cycle"])
-    return [c for h in HORIZONS_CYCLES for c in [c for c in checks if c["horizon_cycles"] == h][-CHECKS_KEPT:]]
+    origin, checks = result.forecast.origin_cycle or 0, []
+    for horizon in HORIZONS_CYCLES:
+        kept = [c for c in earlier if c["horizon_cycles"] == horizon and c["run_id"] != forecaster.run_id]
+        is_free = all(abs(check["origin_cycle"] - origin) >= horizon for check in kept)
+        opened = _opened(forecaster, result, horizon) if is_free else []
+        checks += sorted(kept, key=lambda check: check["origin_cycle"])[len(opened) - CHECKS_KEPT :] + opened
+    return _scored(result, checks)
 
 
 def realised_accuracy(checks: pa.Table) -> tuple[list[Row], str | None]:
@@ -76,33 +78,28 @@ def realised_accuracy(checks: pa.Table) -> tuple[list[Row], str | None]:
     return rows, sentence.format(*drift) if drift else None
 
 
-def _scored(verdict: Verdict, checks: list[Row]) -> list[Row]:
+def _scored(result: CellResult, checks: list[Row]) -> list[Row]:
     """Scored afresh each night, so that a corrected file corrects the score."""
-    if not checks or verdict.forecast.status in ("too_little_history", "below_threshold_from_start"):
+    outcome = result.cell.outcome
+    if not checks or len(outcome.cycle) < MIN_READINGS:
         return []
-    targets = np.array([check["origin_cycle"] + check["horizon_cycles"] for check in checks], dtype=np.float64)
-    measured = Record(verdict.cell.history).true_soh(targets)
+    targets = [check["origin_cycle"] + check["horizon_cycles"] for check in checks]
+    # A cell that died early must count as much as one that lived, so it is held at its threshold.
+    beyond = outcome.threshold if known_life(outcome) else np.nan
+    measured = np.maximum(np.interp(targets, outcome.cycle, smoothed(outcome.soh), right=beyond), outcome.threshold)
     return [
         check | {"soh_measured": None if np.isnan(soh) else float(soh)}
         for check, soh in zip(checks, measured, strict=True)
     ]
 
 
-def _opened(outlook: Outlook, verdict: Verdict, horizons: list[int]) -> list[Row]:
-    answer, history = verdict.forecast, verdict.cell.history
+def _opened(forecaster: Forecaster, result: CellResult, horizon: int) -> list[Row]:
+    answer, history = result.forecast, result.cell.history
     # Past the expected end, forecast and outcome both sit at the threshold, which would score as a perfect hit.
-    horizons = [horizon for horizon in horizons if horizon < (answer.rul_cycles[1] or np.inf)]
-    if not (horizons and outlook.model and verdict.is_cycling):
+    if not result.is_on_test or history.in_storage or horizon >= (answer.rul_cycles[1] or np.inf):
         return []
-    line = forecast(replace(outlook.model, baseline="recent_line", calibration=Calibration()), [history])[0]
-    return [
-        outlook.key(verdict)
-        | {"origin_cycle": answer.origin_cycle, "horizon_cycles": horizon}
-        | {f"soh_p{p}": _soh_after(answer, quantile, horizon) for quantile, p in enumerate(PERCENTILES)}
-        | {"soh_straight_line": _soh_after(line, 1, horizon)}
-        for horizon in horizons
-    ]
-
-
-def _soh_after(answer: CellForecast, quantile: int, cycles: int) -> float:
-    return float(np.interp(answer.cycles[0] + cycles, answer.cycles, answer.soh[quantile]))
+    straight = line(Observation.latest(history, forecaster.pool).origins).at(np.array([horizon]))[0, 1, 0]
+    band = [np.interp(answer.cycles[0] + horizon, answer.cycles, curve) for curve in answer.soh]
+    values = dict(zip((f"soh_p{p}" for p in PERCENTILES), band, strict=True)) | {"soh_straight_line": straight}
+    key = forecaster.key(result) | {"origin_cycle": answer.origin_cycle, "horizon_cycles": horizon}
+    return [key | {name: max(float(soh), history.threshold) for name, soh in values.items()}]

@@ -1,57 +1,51 @@
 """Each cell's status: the model's answer, set against what is known of the cell's test."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 
 from jobs.fade.cells import Cell
 from jobs.fade.pace import DAY_S, Pace, start_of
-from lstm.fade.forecast import CellForecast, forecast, without_model
-from lstm.fade.model import Model
-from lstm.fade.summary import summarise
+from lstm.fade.forecast import CellForecast
 from schemas.settings.life import LifeSettings
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CellResult:
     cell: Cell
+    forecast: CellForecast
     status: str
     reason: str | None
-    forecast: CellForecast
-    is_cycling: bool = False
-    """Whether it has a life ahead and is on test. Only such a cell gets dates and alerts."""
+    is_on_test: bool = False
+    """Whether it has a life ahead and is being tested. Only such a cell gets dates and alerts."""
+    pace: Pace | None = None
 
     @property
-    def pace(self) -> Pace | None:
-        return self.cell.pace if self.is_cycling else None
-
-    @property
-    def has_life_ahead(self) -> bool:
-        return self.forecast.unbounded_rul_cycles is not None
-
-    @property
-    def eol_cycle(self) -> int | None:
+    def end_of_life(self) -> int | None:
+        """The cycle, or in storage the day, at which life ended, or else its median forecast."""
         origin, median = self.forecast.origin_cycle, self.forecast.rul_cycles[1]
         return self.forecast.end_of_life_cycle or (None if origin is None or median is None else origin + median)
 
 
-def judge_cell(cell: Cell, model: Model | None, day: date, life: LifeSettings) -> Verdict:
-    answer = forecast(model, [cell.history])[0] if model else without_model(cell.history)
-    if answer is None:
-        soh, origin = summarise(cell.history).present_soh, int(cell.history.cycle[-1])
-        reason = "There is no model yet: the fleet has too few cells with a history to train on."
-        return Verdict(cell, "no_model", reason, CellForecast(cell.history.cell_id, "ok", None, origin, soh))
-    verdict = Verdict(cell, answer.status, answer.reason, answer)
+def cell_result(cell: Cell, answer: CellForecast, day: date, life: LifeSettings) -> CellResult:
     if obstacle := _obstacle(cell, day):
-        return replace(verdict, status=obstacle[0], reason=obstacle[1])
-    if not verdict.has_life_ahead:
-        return verdict
+        return CellResult(cell, answer, *obstacle)
+    if not answer.has_life_ahead:
+        return CellResult(cell, answer, answer.status, answer.reason)
     if halt := _halt(cell, day, life):
-        return replace(verdict, status=halt[0], reason=f"{halt[1]} {answer.reason or ''}".strip())
-    return replace(verdict, is_cycling=True)
+        return CellResult(cell, answer, halt[0], f"{halt[1]} {answer.reason or ''}".strip())
+    return CellResult(cell, answer, answer.status, answer.reason, True, cell.pace or _set_pace(cell, day, life))
 
 
 def data_age_days(cell: Cell, day: date) -> float | None:
     return None if cell.last_unix_s is None else max(0.0, (start_of(day) - cell.last_unix_s) / DAY_S)
+
+
+def _set_pace(cell: Cell, day: date, life: LifeSettings) -> Pace | None:
+    """For logs without dates, whose last cycle is taken to end as the run's day begins."""
+    if life.cycles_per_day is None or cell.last_cycle is None:
+        return None
+    cycle_s = DAY_S if cell.history.in_storage else DAY_S / life.cycles_per_day
+    return Pace(cell.last_cycle, start_of(day), cycle_s, cycle_s)
 
 
 def _obstacle(cell: Cell, day: date) -> tuple[str, str] | None:

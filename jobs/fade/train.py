@@ -1,78 +1,107 @@
-"""Trains a model across the cluster, tests it against the reigning one, and records the outcome."""
+"""The train step: tunes the prior across the cluster, runs the backtest, and records which model is published."""
 
-from functools import partial
+import json
+from dataclasses import asdict
 
 from jobs.context import StepContext
-from jobs.fade.groups import for_each_group
-from jobs.fade.training import Training, backtest_rows
+from jobs.fade.training import CellsInLake, Training
+from jobs.lake.snapshot import Row
 from jobs.models.findings import replace_findings
-from lstm.fade.design import Design
-from lstm.fade.model import Model
-from lstm.fade.promotion import Judgement, judge
+from lstm.fade.fit import can_tune, compete
+from lstm.fade.promotion import Promotion
+from lstm.fade.scores import ALL_CELLS
+from lstm.fade.tuning import TuningProblem
 from lstm.training.job import Trained
-from schemas.errors import FadecastError
 
 UNPLANNED_WORKERS = 2
+ACTIONS = {
+    "model_damaged": "Nothing, unless it recurs: then check the disk that holds the models.",
+    "model_not_promoted": "See `fadecast models show`, and `fadecast models promote` to overrule it.",
+}
+# Format 1 lakes may hold these findings, which no longer arise.
+OUTDATED_FINDINGS = ("model_not_trained", "model_is_baseline")
 
 
-def run(step: StepContext) -> None:
-    training = Training.on(step.run_date, step.writer, step.settings)
-    registry, run_row = training.registry, step.writer.run
-    run_row["backfill"] = training.backfill
+def run(context: StepContext) -> None:
+    lake, training = context.writer, Training.on(context.run_date, context.writer, context.settings)
+    registry = training.registry
+    lake.run["backfill"] = training.backfill
+    if not training.fleet.cells.rows:
+        context.say("there are no cells yet")
+        return
     if (version := training.reusable_version()) is not None:
-        run_row["model_version"] = version
-        step.say(f"cells, settings and code are unchanged, so model {version} is reused")
+        lake.run["model_version"] = version
+        context.say(f"cells, settings and code are unchanged, so model {version} is reused")
         return
-    summaries = for_each_group(step, training.fleet, training.summarise)
-    try:
-        design = training.design(summaries)
-    except FadecastError as too_small:
-        run_row["model_version"] = registry.current if training.reigning else None
-        _report(step, training, None, str(too_small))
-        return
-    trained = _train(step, training, design)
-    draft = Model(design, trained.weights)
-    backtests = for_each_group(step, training.fleet, partial(training.back_test, draft))
-    judgement = judge(draft, backtests, step.settings.model)
-    row = training.model_row(judgement, trained)
-    row.update(run_id=step.run_id, run_date=step.run_date)
-    registry.add(step.writer, judgement.model, row, backtest_rows(judgement))
+    cells = CellsInLake(training.fleet, context)
+    problem = training.problem(cells)
+    trained = _tune(context, training, problem) if can_tune(problem) else None
+    promotion = compete(cells, problem, trained, training.reigning)
+
+    row = _model_row(training, problem, promotion) | (_training_columns(trained) if trained else {})
+    row.update(run_id=context.run_id, run_date=context.run_date)
+    registry.add(lake, promotion.model, row, map(asdict, promotion.scores))
     is_used = row["is_current"] or training.backfill
-    run_row.update(workers=row["workers"], model_version=row["model_version"] if is_used else registry.current)
-    outcome = "is promoted" if row["is_current"] else "is not promoted"
-    _report(step, training, judgement, f"Model {row['model_version']} {outcome}. {row['reason']}")
+    lake.run.update(workers=row.get("workers"), model_version=row["model_version"] if is_used else registry.current)
+    context.counts.update(cells=row["cells"], finished_cells=row["finished_cells"])
+    _report(context, training, row)
     # Saved first, so that a kill at any moment leaves either the checkpoints or the model.
-    step.writer.save()
+    lake.save()
     registry.checkpoints.remove()
 
 
-def _train(step: StepContext, training: Training, design: Design) -> Trained:
+def _tune(context: StepContext, training: Training, problem: TuningProblem) -> Trained:
     from infra.launch.barrier import train_on_spark
 
-    settings = step.settings.train
-    workers = settings.workers or min(UNPLANNED_WORKERS, step.spark.sparkContext.defaultParallelism)
-    workers = min(workers, len(design.folds))
-    step.say(f"{len(design.folds):,} cells, {design.finished_cells:,} of them finished, on {workers} worker(s)")
+    settings, cells = context.settings.train, len(problem.folds)
+    workers = min(settings.workers or min(UNPLANNED_WORKERS, context.spark.sparkContext.defaultParallelism), cells)
+    context.say(f"Tuning on {cells:,} cells, {problem.design.finished_cells:,} finished, with {workers} worker(s).")
     return train_on_spark(
-        step.spark,
-        training.job(design, events=step.run_folder / "tensorboard"),
+        context.spark,
+        training.job(problem, events=context.run_folder / "tensorboard"),
         workers=workers,
         scratch=training.registry.checkpoints,
         timeout_seconds=settings.timeout_seconds,
-        say=step.say,
+        say=context.say,
     )
 
 
-def _report(step: StepContext, training: Training, judgement: Judgement | None, outcome: str) -> None:
-    step.say(outcome)
+def _model_row(training: Training, problem: TuningProblem, promotion: Promotion) -> Row:
+    method, is_promoted = promotion.model.method, promotion.is_promoted and not training.backfill
+    scores = [score for score in promotion.scores if score.method == method and score.cohort == ALL_CELLS]
+    soh_errors = [score.error for score in scores if score.measure == "soh"]
+    return {
+        "model_version": training.registry.next_version,
+        "method": method,
+        "is_current": is_promoted,
+        "promoted": is_promoted,
+        "backfill": training.backfill,
+        "reason": "A backfill's model serves only that run." if training.backfill else promotion.reason,
+        "cells": len(problem.folds),
+        "finished_cells": problem.design.finished_cells,
+        "soh_error_points": sum(soh_errors) / len(soh_errors) if soh_errors else None,
+        "life_error_pct": next((score.error for score in scores if score.measure == "rul"), None),
+        "settings": training.model_settings,
+        "fingerprint": training.fingerprint,
+    }
+
+
+def _training_columns(trained: Trained) -> Row:
+    curve = json.dumps([[point.step, point.training_loss, point.held_out_loss] for point in trained.curve])
+    # A diverged run has losses that JSON cannot hold.
+    valid_curve = json.dumps(json.loads(curve, parse_constant=lambda _: None))
+    return {"workers": len(trained.workers), "resumed_from_step": trained.resumed_from_step, "loss_curve": valid_curve}
+
+
+def _report(context: StepContext, training: Training, row: Row) -> None:
+    outcome = f"Model {row['model_version']} is {'' if row['is_current'] else 'not '}promoted. {row['reason']}"
+    context.say(outcome)
     if training.backfill:
         return
     current = training.registry.current
-    damage = f"The folder of model {current} is damaged, so it was set aside." if current else None
+    is_damaged = current and not training.reigning
     findings = {
-        "model_not_trained": None if judgement else outcome,
-        "model_not_promoted": outcome if judgement and not judgement.promote else None,
-        "model_is_baseline": outcome if judgement and judgement.verdict == "baseline" else None,
-        "model_damaged": None if training.reigning else damage,
+        "model_not_promoted": None if row["is_current"] else outcome,
+        "model_damaged": f"The folder of model {current} is damaged, so it was set aside." if is_damaged else None,
     }
-    replace_findings(step.writer, findings)
+    replace_findings(context.writer, dict.fromkeys(OUTDATED_FINDINGS) | findings, ACTIONS)

@@ -1,30 +1,47 @@
 """What a night trains on, and whether it needs to train at all."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, partial
+from typing import Any
 
 from infra.launch.folder import StoredFolder
 from infra.storage import Location
+from jobs.context import StepContext
 from jobs.fade.fleet import Fleet
+from jobs.fade.groups import for_each_group
 from jobs.lake import Snapshot
 from jobs.lake.nights import is_backfill
-from jobs.lake.snapshot import Row
 from jobs.models.fingerprint import fingerprint
 from jobs.models.registry import Registry
-from lstm.fade.backtest import CellBacktest, back_test
-from lstm.fade.design import Design, design_model
-from lstm.fade.inputs import network_of
-from lstm.fade.model import Model
-from lstm.fade.problem import FadeProblem
-from lstm.fade.promotion import Judgement
-from lstm.fade.scores import ALL_CELLS
-from lstm.fade.summary import CellSummary, summarise
-from lstm.training.checkpoints import SHARING
-from lstm.training.job import Trained, TrainingJob, WarmStart
+from lstm.fade.fit import tuning_problem
+from lstm.fade.history import CellHistory
+from lstm.fade.model import FadeModel, Model
+from lstm.fade.tuning import PATIENCE_STEPS, TuningProblem
+from lstm.training.job import TrainingJob, WarmStart
 from schemas.settings import Settings
+from schemas.settings.train import SHARING
+
+# A change to any of these may change the model.
+CODE = ("lstm.fade", "lstm.networks", "lstm.training", "jobs.fade")
+
+
+@dataclass(frozen=True)
+class CellsInLake:
+    """Works on a fleet's cells in Spark tasks or, with no context, in this process."""
+
+    fleet: Fleet
+    context: StepContext | None
+
+    def map(self, work: Callable[[CellHistory], Any], cell_ids: Sequence[str] | None, with_curves: bool) -> list[Any]:
+        load = self.loader(with_curves)
+        chosen = self.fleet.cell_ids() if cell_ids is None else cell_ids
+        return for_each_group(self.context, lambda group: [work(history) for history in load(group)], chosen)
+
+    def loader(self, with_curves: bool) -> Callable[[Sequence[str]], Sequence[CellHistory]]:
+        return partial(self.fleet.histories, with_curves=with_curves)
 
 
 @dataclass(frozen=True)
@@ -45,14 +62,13 @@ class Training:
 
     @cached_property
     def fingerprint(self) -> str:
-        cells = self.fleet.cells.read().drop_columns("state").sort_by("cell_id").to_pylist()
+        cells = self.fleet.cells.read().drop_columns(["state", "target_life"]).sort_by("cell_id").to_pylist()
         seen = (self.fleet.cycles_past_cutoff(), self.fleet.cutoff.last_undated_cycles)
         life = (self.settings.life.eol_threshold, self.settings.life.eol_reference)
-        data = json.dumps([cells, seen, life, self.model_settings], sort_keys=True, default=str)
-        return fingerprint([data], code=["lstm", "jobs.fade"])
+        return fingerprint([cells, seen, life, self.model_settings], CODE)
 
     @cached_property
-    def reigning(self) -> Model | None:
+    def reigning(self) -> FadeModel | None:
         """A backfill has none, for the current model has seen its future."""
         return None if self.backfill else self.registry.load_if_sound(self.registry.current)
 
@@ -65,65 +81,30 @@ class Training:
         unchanged = peers and peers[-1]["fingerprint"] == self.fingerprint
         return self.registry.current if unchanged and self.reigning else None
 
-    def summarise(self, cell_ids: Sequence[str]) -> list[CellSummary]:
-        model = self.settings.model
-        histories = self.fleet.histories(cell_ids, with_curves=model.network == "pyramid")
-        return [summarise(history, model.origin_cycles) for history in histories]
-
-    def design(self, summaries: Iterable[CellSummary]) -> Design:
+    def problem(self, cells: CellsInLake) -> TuningProblem:
+        """Cells keep their folds from the newest model and the reigning one, so that those are tested fairly."""
         nights = [row["model_version"] for row in self.registry.rows if not row["backfill"] and not self.backfill]
         newest = next(filter(None, map(self.registry.load_if_sound, reversed(nights))), None)
-        folds = {cell: fold for model in (newest, self.reigning) if model for cell, fold in model.design.folds.items()}
-        return design_model(summaries, self.settings.model, folds)
+        folds = {cell: fold for model in (newest, self.reigning) if model for cell, fold in model.folds.items()}
+        return tuning_problem(cells, self.settings.model, folds)
 
-    def job(self, design: Design, events: Location) -> TrainingJob:
+    def job(self, problem: TuningProblem, events: Location) -> TrainingJob:
         """The same night gives the same checkpoint folder under any launcher, so each can resume another's work."""
-        old = self.reigning if self.settings.train.warm_start else None
-        warm = WarmStart(network_of(old.design), old.weights, old.design.folds) if old and old.weights else None
-        key = fingerprint([self.fingerprint, design.folds, warm and self.registry.current])
+        old, warm = self.reigning, None
+        if self.settings.train.warm_start and isinstance(old, Model) and old.design and old.tuned:
+            warm = WarmStart(old.design.network, old.tuned, old.folds)
+        key = fingerprint([self.fingerprint, problem.folds, warm and self.registry.current])
         return TrainingJob(
-            FadeProblem(design, partial(self.fleet.histories, with_curves=design.curves is not None)),
+            problem,
             self.settings.train,
             checkpoints=StoredFolder(self.registry.checkpoints / key),
             events=StoredFolder(events),
             warm_start=warm,
+            held_out_patience_steps=PATIENCE_STEPS,
         )
-
-    def back_test(self, draft: Model, cell_ids: Sequence[str]) -> list[CellBacktest | None]:
-        with_curves = any(model.reads_curves for model in (draft, self.reigning) if model)
-        return [back_test(history, draft, self.reigning) for history in self.fleet.histories(cell_ids, with_curves)]
-
-    def model_row(self, judgement: Judgement, trained: Trained) -> Row:
-        model, promoted = judgement.model, judgement.promote and not self.backfill
-        errors = [s for s in judgement.scores if s.method == model.method and s.cohort == ALL_CELLS]
-        soh_errors = [score.error for score in errors if score.measure == "soh"]
-        curve = [[point.step, point.training_loss, point.held_out_loss] for point in trained.curve]
-        return {
-            "model_version": self.registry.next_version,
-            "method": model.method,
-            "is_current": promoted,
-            "promoted": promoted,
-            "backfill": self.backfill,
-            "reason": "A backfill's model serves only that run." if self.backfill else judgement.reason,
-            "cells": len(model.design.folds),
-            "finished_cells": model.design.finished_cells,
-            "soh_error_points": sum(soh_errors) / len(soh_errors) if soh_errors else None,
-            "life_error_pct": next((score.error for score in errors if score.measure == "rul"), None),
-            "workers": len(trained.workers),
-            "resumed_from_step": trained.resumed_from_step,
-            # A diverged run has losses that JSON cannot hold.
-            "loss_curve": json.dumps(json.loads(json.dumps(curve), parse_constant=lambda _: None)),
-            "settings": self.model_settings,
-            "fingerprint": self.fingerprint,
-        }
 
 
 def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Location) -> TrainingJob:
     """The job that the night of `day` would run, for another launcher. That night resumes from its last checkpoint."""
     training = Training.on(day, lake, settings)
-    summaries = (summary for group in training.fleet.groups(1) for summary in training.summarise(group))
-    return training.job(training.design(summaries), events)
-
-
-def backtest_rows(judgement: Judgement) -> list[Row]:
-    return [asdict(score) for score in judgement.scores]
+    return training.job(training.problem(CellsInLake(training.fleet, None)), events)

@@ -1,26 +1,18 @@
-"""Simple forecasts that a network has to beat, and that stand in for it when it does not."""
-
-from collections.abc import Callable
-from typing import Literal
+"""Straight lines, which show in the backtest what a model adds."""
 
 import numpy as np
 
-from lstm.fade.features import Present
-from lstm.fade.history import Reals
-from lstm.fade.outlook import FIRST_SCALE, Outlook
-from lstm.fade.targets import RUNGS
+from lstm.fade.curves import Curves
+from lstm.fade.features import Origins
 
-Baseline = Literal["recent_line", "whole_life_line"]
-# Per age. A line that is flat or rising would never end.
-SLOWEST_FADE = 1e-4
-
-
-def line(present: Present, fade: Reals) -> Outlook:
-    log_ages = np.log(RUNGS * (present.headroom / np.maximum(fade, SLOWEST_FADE))[:, None])
-    return Outlook(log_ages, np.full(log_ages.shape, FIRST_SCALE), None)
+# Each runs through this share of the history.
+BASELINES = {"recent_line": 0.25, "whole_life_line": 1.0}
+# SOH per age. A line that is flat or rising would never end.
+SLOWEST_FADE = 0.005
 
 
-BASELINES: dict[Baseline, Callable[[Present], Outlook]] = {
-    "recent_line": lambda present: line(present, present.recent_fade),
-    "whole_life_line": lambda present: line(present, present.average_fade),
-}
+def line(origins: Origins, name: str = "recent_line") -> Curves:
+    """From the present level down to nothing. It has no bands."""
+    fade = np.maximum(origins.fade(BASELINES[name]), SLOWEST_FADE)
+    ahead = np.outer(origins.level / fade * origins.age, [0, 1])
+    return Curves(ahead, np.repeat(np.outer(origins.level, [1, 0])[:, None], 3, axis=1))

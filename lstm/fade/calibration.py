@@ -1,107 +1,86 @@
 """Conformal bands from out-of-fold errors. Windows of one cell are not independent, so each cell counts once."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from lstm.fade.history import Reals
-from lstm.fade.outlook import LOGISTIC_P90, RUNG_COUNT, Outlook
-from lstm.fade.targets import HORIZONS, QUANTILES, RUNGS, Future
+from lstm.fade.quantiles import Quantiles
+from lstm.fade.targets import HORIZONS, QUANTILES, RUNGS
 
 COVERAGE = float(QUANTILES[-1] - QUANTILES[0])
 HIGHEST_COVERAGE = 0.9
-NARROWEST_SIDE = 0.3 * LOGISTIC_P90
-# With no finished cell, life may be this many e-folds from the median. Nearer rungs are less in doubt.
-DOUBT = 0.9 * np.sqrt(RUNGS)
+# The network's own bands weigh as much as the errors of this many cells.
+TRUST_IN_NETWORK = 6
+FACTOR_RANGE = (0.4, 4.0)
+TARGETS = len(RUNGS) + len(HORIZONS)
+
+
+class Residuals(NamedTuple):
+    """One cell's errors, as [origins, rungs + horizons]: -1 at P10, 0 at P50, 1 at P90, and NaN where unknown."""
+
+    values: Reals
+    exact: np.ndarray
+    """Elsewhere, the value is only a lower bound."""
 
 
 class Calibration(BaseModel):
+    """Factors on the distance from the median to P10 and to P90, for each rung and then each horizon."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    early: list[float] = [LOGISTIC_P90] * RUNG_COUNT
-    """For each rung, how many scales P10 lies before the median."""
-    late: list[float] = [LOGISTIC_P90] * RUNG_COUNT
-    widen: list[float] = []
-    """For SOH and each further target, the factor on the network's bands."""
-    doubt: list[float] = [0.0] * RUNG_COUNT
-    """Half-width, in log time, for what so few finished cells cannot show."""
+    below: list[float] = [1.0] * TARGETS
+    above: list[float] = [1.0] * TARGETS
+
+    def apply(self, quantiles: Quantiles) -> Quantiles:
+        factors = np.array([self.below, np.ones(TARGETS), self.above])
+        ladder, drops = _widened(quantiles.ladder, factors[:, : len(RUNGS)]), quantiles.drops.copy()
+        drops[:, 0] = _widened(drops[:, 0], factors[:, len(RUNGS) :])
+        # A band that is wider on one rung than on the next must not put them out of order.
+        ladder[:, 0] = np.minimum.accumulate(ladder[:, 0, ::-1], axis=1)[:, ::-1]
+        ladder[:, 2] = np.maximum.accumulate(ladder[:, 2], axis=1)
+        return Quantiles(ladder, drops)
 
 
-@dataclass(frozen=True)
-class Bands:
-    """A calibrated outlook. Quantiles are those of time for the ladder, and of loss for the drops."""
-
-    log_ages: Reals
-    """[origins, quantiles, rungs]"""
-    drops: Reals | None
+def standardised(quantiles: Quantiles, truth: Reals) -> Reals:
+    low, middle, high = np.concatenate([quantiles.ladder, quantiles.drops[:, 0]], axis=2).transpose(1, 0, 2)
+    values: Reals = (truth - middle) / np.maximum(np.where(truth < middle, middle - low, high - middle), 1e-6)
+    return values
 
 
-def calibrate(outlook: Outlook, future: Future, cell: np.ndarray) -> Calibration:
-    """`cell` numbers the cell of each origin."""
-    lateness = (future.log_ages - outlook.log_ages) / outlook.scale
-    early, late = np.array([rung_sides(lateness[:, n], future.reached[:, n] > 0, cell) for n in range(RUNG_COUNT)]).T
-    targets = 0 if outlook.drops is None else outlook.drops.shape[1]
-    finished = len(np.unique(cell[future.reached[:, -1] > 0]))
-    return Calibration(
-        early=early.tolist(),
-        late=late.tolist(),
-        widen=[widening(outlook, future, target, cell) for target in range(targets)],
-        doubt=(DOUBT / (1 + finished)).tolist(),
-    )
+def calibrate(cells: Sequence[Residuals]) -> Calibration:
+    if not cells:
+        return Calibration()
+    cell = np.repeat(np.arange(len(cells)), [len(residuals.values) for residuals in cells])
+    values, exact = (np.concatenate(parts) for parts in zip(*cells, strict=True))
+    below, above = np.array([_factors(values[:, target], exact[:, target], cell) for target in range(TARGETS)]).T
+    return Calibration(below=below.tolist(), above=above.tolist())
 
 
-def conformal_level(cells: int) -> float:
-    """The share of these cells' errors to cover, for a new cell to be covered as often as promised."""
-    return min(COVERAGE * (cells + 1) / cells, HIGHEST_COVERAGE)
-
-
-def equal_cell_weights(cell: np.ndarray) -> Reals:
-    weights: Reals = 1 / np.bincount(cell)[cell]
-    return weights
-
-
-def rung_sides(lateness: Reals, reached: np.ndarray, cell: np.ndarray) -> tuple[float, float]:
-    cells = len(np.unique(cell[reached]))
-    if cells < 2:
-        return LOGISTIC_P90, LOGISTIC_P90
-    tail = (1 - conformal_level(cells)) / 2
-    early, late = censored_quantiles(lateness, reached, equal_cell_weights(cell), np.array([tail, 1 - tail]))
-    return max(-early, NARROWEST_SIDE), max(late, NARROWEST_SIDE)
-
-
-def censored_quantiles(values: Reals, exact: np.ndarray, weights: Reals, levels: Reals) -> Reals:
-    """Weighted Kaplan-Meier quantiles: a value that is not `exact` is only a lower bound."""
+def censored_quantiles(values: Reals, exact: np.ndarray, cell: np.ndarray, levels: Reals) -> Reals:
+    """Kaplan-Meier quantiles in which every cell weighs the same. NaN where the bounds hide a quantile."""
+    weights = 1 / np.bincount(cell)[cell]
     order = np.lexsort((~exact, values))
     at_risk = np.cumsum(weights[order][::-1])[::-1]
     passed = 1 - np.cumprod(1 - exact[order] * weights[order] / at_risk)
-    quantiles: Reals = values[order][np.minimum(np.searchsorted(passed, levels), len(values) - 1)]
+    quantiles: Reals = np.append(values[order], np.nan)[np.searchsorted(passed, levels)]
     return quantiles
 
 
-def widening(outlook: Outlook, future: Future, target: int, cell: np.ndarray) -> float:
-    assert outlook.drops is not None
-    low, middle, high = outlook.drops[:, target].transpose(1, 0, 2)
-    miss = future.drops[:, target] - middle
-    needed = np.maximum(miss / (high - middle), -miss / (middle - low))
-    # Beyond the expected end of life, the curve no longer uses these outputs.
-    counts = np.isfinite(needed) & (np.log(HORIZONS) < outlook.log_ages[:, -1:])
-    if not counts.any():
-        return 1.0
-    owner = cell[counts.nonzero()[0]]
-    level = np.array([conformal_level(len(np.unique(owner)))])
-    return float(censored_quantiles(needed[counts], counts[counts], equal_cell_weights(owner), level)[0])
+def _factors(values: Reals, exact: np.ndarray, cell: np.ndarray) -> Reals:
+    known = np.isfinite(values)
+    # A cell counts for the share of its origins whose outcome is in.
+    cells = float((np.bincount(cell, known & exact) / np.bincount(cell)).sum())
+    if cells < 1:
+        return np.ones(2)
+    tail = (1 - min(COVERAGE * (cells + 1) / cells, HIGHEST_COVERAGE)) / 2
+    needed = censored_quantiles(values[known], exact[known], cell[known], np.array([tail, 1 - tail])) * [-1, 1]
+    needed = np.clip(np.nan_to_num(needed, nan=1), *FACTOR_RANGE)
+    factors: Reals = (cells * needed + TRUST_IN_NETWORK) / (cells + TRUST_IN_NETWORK)
+    return factors
 
 
-def apply_calibration(calibration: Calibration, outlook: Outlook, more_doubt: float = 0) -> Bands:
-    doubt = np.hypot(calibration.doubt, more_doubt * np.sqrt(RUNGS))
-    middle = outlook.log_ages
-    early = middle - np.hypot(outlook.scale * calibration.early, doubt)
-    late = middle + np.hypot(outlook.scale * calibration.late, doubt)
-    # A band that is wider on one rung than on the next must not put them out of order.
-    early, late = np.minimum.accumulate(early[:, ::-1], axis=1)[:, ::-1], np.maximum.accumulate(late, axis=1)
-    drops = outlook.drops
-    if drops is not None and calibration.widen:
-        median = drops[:, :, 1:2]
-        drops = median + (drops - median) * np.array(calibration.widen)[:, None, None]
-    return Bands(np.stack([early, middle, late], axis=1), drops)
+def _widened(quantiles: Reals, factors: Reals) -> Reals:
+    return quantiles[:, 1:2] + (quantiles - quantiles[:, 1:2]) * factors

@@ -1,50 +1,84 @@
-"""From calibrated bands to SOH curves that meet the threshold exactly at the remaining life."""
+"""From quantiles to SOH curves. Every remaining life is read off these, so one curve serves every threshold."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.calibration import Bands
-from lstm.fade.features import Present, unsquash
 from lstm.fade.history import Reals
-from lstm.fade.targets import HORIZONS, RUNGS
+from lstm.fade.quantiles import Quantiles
+from lstm.fade.targets import HORIZONS, RUNGS, unscale_drop
 
-# The weight of the direct outputs against the ladder's, early in the remaining life.
-DIRECT_SHARE = 0.6
-
-
-def remaining_cycles(bands: Bands, present: Present) -> Reals:
-    """[origins, quantiles]: whole cycles until end of life."""
-    return np.maximum(np.round(np.exp(bands.log_ages[:, :, -1]) * present.age[:, None]), 1)
-
-
-def soh_ahead(bands: Bands, present: Present, cycles_ahead: Reals) -> Reals:
-    """[origins, quantiles, points]: SOH at [origins, points] cycles ahead, held at the threshold after end of life."""
-    ages = (cycles_ahead / present.age[:, None])[:, None, :]
-    headroom = present.headroom[:, None, None]
-    life = (remaining_cycles(bands, present) / present.age[:, None])[:, :, None]
-    rung_ages = np.exp(bands.log_ages - bands.log_ages[:, :, -1:]) * life
-    drop = np.minimum(along(rung_ages, RUNGS * headroom, ages), headroom * (1 - 1e-3))
-    if bands.drops is not None:
-        # The P10 of SOH is the P90 of its loss.
-        direct = along(HORIZONS, unsquash(bands.drops[:, 0, ::-1]), ages)
-        # Only the direct outputs can show capacity rising; only the ladder knows where life ends.
-        trust = np.maximum(DIRECT_SHARE * (1 - (ages / life) ** 2), 1 - ages / rung_ages[:, :, 1:2])
-        trust = np.clip(trust, 0, 1) * np.clip(2 - ages / HORIZONS[-1], 0, 1)
-        drop = np.minimum(drop + trust * (direct - drop), (drop + headroom) / 2)
-    soh = present.level[:, None, None] - np.where(ages >= life, headroom, drop)
-    low, middle, high = soh.transpose(1, 0, 2)
-    return np.stack([np.minimum(low, middle), middle, np.maximum(high, middle)], axis=1)
+# A curve has most of its points before the median has lost this rung's SOH. The rest reach the last rung's P90.
+NEAR_POINTS, FAR_POINTS, NEAR_RUNG = 82, 18, int(np.searchsorted(RUNGS, 0.24))
+LONGEST_CYCLES = 1e7
+# The weight of the drops against the ladder, by how much SOH has gone. Only the drops can show capacity rising.
+DROP_WEIGHTS = {0.005: 1.0, 0.02: 0.5, 0.08: 0.5, 0.16: 0.0}
 
 
-def along(knot_ages: Reals, knot_drops: Reals, ages: Reals) -> Reals:
-    """The drop at `ages`, along the last axis. Interpolating the mean rate is exact for a steady knee."""
-    knot_ages, rates = np.broadcast_arrays(knot_ages, knot_drops / knot_ages)
-    right = np.clip((knot_ages[..., None, :] <= ages[..., None]).sum(axis=-1), 1, knot_ages.shape[-1] - 1)
-    (age0, age1), (rate0, rate1) = (
-        [np.take_along_axis(knots, place, axis=-1) for place in (right - 1, right)] for knots in (knot_ages, rates)
-    )
-    share = np.clip((ages - age0) / np.maximum(age1 - age0, 1e-12), 0, 1)
-    # Across a wide gap between knots, the parabola could overshoot them.
-    drop0, drop1 = age0 * rate0, age1 * rate1
-    drop = ages * (rate0 + share * (rate1 - rate0))
-    inside = (ages >= age0) & (ages <= age1)
-    return np.where(inside, np.clip(drop, np.minimum(drop0, drop1), np.maximum(drop0, drop1)), drop)
+class Curves(NamedTuple):
+    """P10, P50 and P90 of SOH after each of some origins, with straight lines between the points."""
+
+    ahead: Reals
+    """[origins, points]: whole cycles after the origin, from zero. A short curve has some of them twice."""
+    soh: Reals
+    """[origins, quantiles, points]"""
+
+    def at(self, ahead: Reals) -> Reals:
+        """[origins, quantiles, cycles ahead]"""
+        return np.array([[np.interp(ahead, x, y) for y in band] for x, band in zip(self.ahead, self.soh, strict=True)])
+
+    def cycles_until(self, threshold: float) -> Reals:
+        """[origins, quantiles]: the first whole cycle ahead at which each curve is down to `threshold`, or infinity."""
+        is_down = self.soh <= threshold
+        after = np.maximum(is_down.argmax(axis=2), 1)[..., None]
+        ahead = np.broadcast_to(self.ahead[:, None], self.soh.shape)
+        high, low, start, end = (
+            np.take_along_axis(v, p, 2)[..., 0] for v in (self.soh, ahead) for p in (after - 1, after)
+        )
+        share = np.clip((high - threshold) / np.maximum(high - low, 1e-12), 0, 1)
+        return np.where(is_down.any(axis=2), np.maximum(np.ceil(start + share * (end - start) - 1e-6), 1), np.inf)
+
+
+def soh_curves(quantiles: Quantiles, level: Reals, age: Reals) -> Curves:
+    ahead = _points(np.exp(quantiles.ladder) * age[:, None, None])
+    ages = ahead[:, None] / age[:, None, None]
+    by_ladder = _ladder_drops(quantiles.ladder, ages)
+    # The P10 of SOH is the P90 of its drop.
+    direct = drops_at(quantiles.drops[:, 0, ::-1], ages)
+    weight = np.interp(by_ladder, *zip(*DROP_WEIGHTS.items(), strict=True)) * np.clip(2 - 2 * ages / HORIZONS[-1], 0, 1)
+    drop = by_ladder + weight * (direct - by_ladder)
+    # A curve may rise at first, but never again once it has turned.
+    has_turned = np.arange(drop.shape[2]) >= drop.argmin(axis=2)[..., None]
+    drop = np.where(has_turned, np.maximum.accumulate(np.where(has_turned, drop, -np.inf), axis=2), drop)
+    return Curves(ahead, np.sort(np.maximum(level[:, None, None] - drop, 0), axis=1))
+
+
+def drops_at(drops: Reals, ages: Reals) -> Reals:
+    """Unscaled, at any ages up to the last horizon."""
+    later = unscale_drop(_interpolate(np.log(np.clip(ages, HORIZONS[0], HORIZONS[-1])), np.log(HORIZONS), drops))
+    return later * np.minimum(ages / HORIZONS[0], 1)
+
+
+def _ladder_drops(ladder: Reals, ages: Reals) -> Reals:
+    """A power law between each two rungs, and a straight line before the first."""
+    log_ages = np.log(np.maximum(ages, 1e-12))
+    later = np.exp(np.minimum(_interpolate(np.maximum(log_ages, ladder[..., :1]), ladder, np.log(RUNGS)), 2))
+    drops: Reals = later * np.exp(np.minimum(log_ages - ladder[..., :1], 0)) * (ages > 0)
+    return drops
+
+
+def _points(rung_cycles: Reals) -> Reals:
+    near_end = np.clip(rung_cycles[:, 1, NEAR_RUNG], 4, LONGEST_CYCLES / 2)
+    far_end = np.clip(rung_cycles[:, 2, -1], 2 * near_end, LONGEST_CYCLES)
+    near = near_end[:, None] * np.linspace(0, 1, NEAR_POINTS) ** 2
+    far = np.geomspace(near_end, far_end, FAR_POINTS + 1, axis=1)[:, 1:]
+    return np.ceil(np.concatenate([near, far], axis=1))
+
+
+def _interpolate(at: Reals, knots: Reals, values: Reals) -> Reals:
+    """Along the last axis, carrying the last piece on."""
+    knots, values = np.broadcast_arrays(knots, values)
+    right = np.clip((knots[..., None, :] <= at[..., None]).sum(axis=-1), 1, knots.shape[-1] - 1)
+    x0, x1, y0, y1 = (np.take_along_axis(v, p, axis=-1) for v in (knots, values) for p in (right - 1, right))
+    interpolated: Reals = y0 + (y1 - y0) * (at - x0) / np.maximum(x1 - x0, 1e-9)
+    return interpolated

@@ -4,79 +4,78 @@ import hashlib
 import io
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
 
-from lstm.fade.baselines import Baseline
 from lstm.fade.calibration import Calibration
 from lstm.fade.design import Design
+from lstm.fade.format_1 import design as format_1
+from lstm.fade.format_1.model import Format1Model
 from lstm.fade.model import Model
+from lstm.networks.arrays import Weights
 from schemas.errors import FadecastError
 
-# Raise it whenever features or outputs change their meaning.
-FORMAT_VERSION = 1
+# Raise it whenever inputs or outputs change their meaning, and keep the code that reads the formats before it.
+FORMAT_VERSION = 2
 DESCRIPTION_FILE, WEIGHTS_FILE = "model.json", "weights.npy"
 FIX = "Train a new model, or go back to another with `fadecast models promote`."
 
 
-class Stamp(BaseModel):
-    format_version: int
-
-
-class Description(Stamp):
-    model_config = ConfigDict(extra="forbid")
-
-    baseline: Baseline | None
-    design: Design
-    calibration: Calibration
-    weight_shapes: dict[str, list[int]]
-    """The weights file holds these arrays flattened, end to end, in this order."""
-    sha256: str = ""
-    """Of this description with this field empty, as compact JSON with sorted keys, then the weights file."""
-
-
-def checksum(description: bytes, weights: bytes) -> str:
-    """Of what is stored, not of what it parses to, which a later release may give more fields."""
-    stored = json.loads(description) | {"sha256": ""}
-    return hashlib.sha256(json.dumps(stored, sort_keys=True, separators=(",", ":")).encode() + weights).hexdigest()
-
-
 def to_files(model: Model) -> dict[str, bytes]:
-    """The same model always gives the same bytes."""
-    names = sorted(model.weights)
-    buffer = io.BytesIO()
-    np.save(buffer, np.concatenate([np.empty(0), *(model.weights[name].ravel() for name in names)], dtype=np.float32))
-    description = Description(
-        format_version=FORMAT_VERSION,
-        baseline=model.baseline,
-        design=model.design,
-        calibration=model.calibration,
-        weight_shapes={name: list(model.weights[name].shape) for name in names},
-    )
-    description.sha256 = checksum(description.model_dump_json().encode(), buffer.getvalue())
-    return {DESCRIPTION_FILE: description.model_dump_json(indent=1).encode(), WEIGHTS_FILE: buffer.getvalue()}
+    """The same model always gives the same bytes. It holds its own copy of the prior, which a release may change."""
+    weights = {f"{part}:{name}": array for part in ("prior", "tuned") for name, array in getattr(model, part).items()}
+    names, buffer = sorted(weights), io.BytesIO()
+    np.save(buffer, np.concatenate([weights[name].ravel() for name in names], dtype=np.float32))
+    description = {
+        "format_version": FORMAT_VERSION,
+        "design": model.design.model_dump(mode="json") if model.design else None,
+        "calibration": model.calibration.model_dump(mode="json"),
+        # The weights file holds these arrays flattened, end to end, in this order.
+        "weight_shapes": {name: weights[name].shape for name in names},
+    }
+    description["sha256"] = _checksum(description, buffer.getvalue())
+    return {DESCRIPTION_FILE: json.dumps(description, indent=1).encode(), WEIGHTS_FILE: buffer.getvalue()}
 
 
-def from_files(files: Mapping[str, bytes]) -> Model:
+def from_files(files: Mapping[str, bytes]) -> Model | Format1Model:
     if missing := [name for name in (DESCRIPTION_FILE, WEIGHTS_FILE) if name not in files]:
         raise FadecastError(f"The model's folder has no {missing[0]}. {FIX}")
-    description = read_description(files[DESCRIPTION_FILE])
-    if checksum(files[DESCRIPTION_FILE], files[WEIGHTS_FILE]) != description.sha256:
+    description = _read_description(files[DESCRIPTION_FILE])
+    if _checksum(description, files[WEIGHTS_FILE]) != description.get("sha256"):
         raise FadecastError(f"The model's files are damaged: they do not match their checksum. {FIX}")
-    flat = np.load(io.BytesIO(files[WEIGHTS_FILE]), allow_pickle=False)
-    weights = {}
-    for name, shape in description.weight_shapes.items():
+    weights = _read_weights(files[WEIGHTS_FILE], description["weight_shapes"])
+    design, calibration = description["design"], description["calibration"]
+    if description["format_version"] == 1:
+        baseline = description["baseline"]
+        return Format1Model(format_1.Design(**design), weights, format_1.Calibration(**calibration), baseline)
+    prior, tuned = (
+        {name.removeprefix(part): array for name, array in weights.items() if name.startswith(part)}
+        for part in ("prior:", "tuned:")
+    )
+    return Model(prior, Design(**design) if design else None, tuned, Calibration(**calibration))
+
+
+def _checksum(description: Mapping[str, Any], weights: bytes) -> str:
+    """Of the description with an empty checksum, as compact JSON with sorted keys, and then the weights file."""
+    text = json.dumps({**description, "sha256": ""}, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode() + weights).hexdigest()
+
+
+def _read_description(text: bytes) -> dict[str, Any]:
+    try:
+        description: dict[str, Any] = json.loads(text)
+        version = description["format_version"]
+    except (ValueError, KeyError, TypeError):
+        raise FadecastError(f"The model's {DESCRIPTION_FILE} is damaged. {FIX}") from None
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise FadecastError(f"The model is in format {version}, and this fadecast reads up to {FORMAT_VERSION}. {FIX}")
+    return description
+
+
+def _read_weights(content: bytes, shapes: Mapping[str, list[int]]) -> Weights:
+    flat, weights = np.load(io.BytesIO(content), allow_pickle=False), {}
+    for name, shape in shapes.items():
         part, flat = np.split(flat, [int(np.prod(shape))])
         weights[name] = part.reshape(shape)
-    return Model(description.design, weights, description.calibration, description.baseline)
-
-
-def read_description(text: bytes) -> Description:
-    try:
-        version = Stamp.model_validate_json(text).format_version
-        if version != FORMAT_VERSION:
-            raise FadecastError(f"The model is in format {version}, and this fadecast reads {FORMAT_VERSION}. {FIX}")
-        return Description.model_validate_json(text)
-    except ValidationError as error:
-        raise FadecastError(f"The model's {DESCRIPTION_FILE} is damaged: {error.errors()[0]['msg']}. {FIX}") from None
+    return weights

@@ -4,19 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from lstm.fade.features import (
-    BELIEVED_DEVIATION,
-    LEAST_HEADROOM,
-    SMALL_CHANGE,
-    STEP_EDGES,
-    STEPS,
-    TREND_SPANS,
-    features_at,
-)
+from lstm.fade.features import FINEST_GAP, SMALL_CHANGE, STEP_EDGES, STEPS, TREND_SPANS, history_features
+from lstm.fade.fleet import SiblingPool
+from lstm.fade.format_1.inputs import LEAST_HEADROOM, present_at, unscaled_inputs
+from lstm.fade.format_1.model import Format1Model
+from lstm.fade.format_1.outputs import HEADROOM_SHARES
+from lstm.fade.further import further_features, with_missing
 from lstm.fade.history import CellHistory
-from lstm.fade.inputs import unscaled_inputs
+from lstm.fade.level import BELIEVED_DEVIATION, CHECKUP_GAP
 from lstm.fade.model import Model
-from lstm.fade.targets import RUNGS
+from lstm.fade.observation import Observation
+from lstm.fade.prior import CONTEXT_SCALES, SEQUENCE_SCALES
 from lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
 from lstm.networks.arrays import Floats
 
@@ -32,6 +30,10 @@ TERMS = {
     "unknown": "Pass NaN for a value that the gateway does not have.",
     "reference": "lstm.fade.gateway.gateway_inputs(model, history) computes every input.",
 }
+FORMAT_2_TERMS = {
+    "trace": f"{TERMS['trace']} A reading {CHECKUP_GAP} cycles or more after the last is taken as it is.",
+    "last level": "The last value of trace.",
+}
 MEANINGS = {
     "above_present": "squash(step - last level)",
     "below_start": "squash(first step - step)",
@@ -44,6 +46,11 @@ MEANINGS = {
     "start_soh": "The first step.",
     "log_headroom": "ln(headroom)",
     **{f"fade_{name}": f"squash(fade({span}))" for name, span in TREND_SPANS.items()},
+    "first_drop": "squash(the first value of trace - the first step)",
+    "below_peak": "The highest step - last level.",
+    "roughness": "squash(the mean size of the change in that derivative from step to step)",
+    "log_gap": f"ln(max(cycles between the last two readings / age, {FINEST_GAP:.4f}))",
+    "in_storage": "1 if the cell is in storage and every cycle here is a day, else 0.",
     "condition": "The cell's value, as in cells.csv.",
     "label": "1 if the cell has this label, else 0.",
     "channel": (
@@ -54,8 +61,9 @@ MEANINGS = {
 }
 
 
-def gateway_contract(model: Model) -> dict[str, Any]:
-    design = model.design
+def gateway_contract(model: Model | Format1Model) -> dict[str, Any]:
+    sequence = list(SEQUENCE_SCALES if isinstance(model, Model) else model.design.steps)
+    context = _context_names(model)
 
     def columns(names: list[str]) -> dict[str, str]:
         return {name: MEANINGS[name.partition(":")[0]] for name in names}
@@ -63,24 +71,45 @@ def gateway_contract(model: Model) -> dict[str, Any]:
     present = {"age": "age", "headroom": "headroom"}
     inputs: dict[str, Any] = {
         "present": {"shape": [len(present)], "columns": present},
-        "sequence": {"shape": [STEPS, len(design.steps)], "columns": columns(list(design.steps))},
-        "context": {"shape": [len(design.facts)], "columns": columns(list(design.facts))},
+        "sequence": {"shape": [STEPS, len(sequence)], "columns": columns(sequence)},
+        "context": {"shape": [len(context)], "columns": columns(context)},
     }
     if model.reads_curves:
         meaning = "The shift of the discharge curve since early life, from lstm.fade.voltage.voltage_features."
         inputs["curves"] = {"shape": [CURVE_ROWS, CURVE_POINTS], "meaning": meaning}
     outputs = {
         "rul_cycles": {"shape": [3], "meaning": "P10, P50 and P90 of the cycles until end of life."},
-        "rung_cycles": {"shape": [3, len(RUNGS)], "meaning": "The same until SOH is last level - rungs * headroom."},
+        "rung_cycles": {
+            "shape": [3, len(HEADROOM_SHARES)],
+            "meaning": "The same until SOH is last level - rungs * headroom.",
+        },
     }
-    constants = {"step_edges": STEP_EDGES.tolist(), "rungs": RUNGS.tolist()}
-    return {"type": "float32", "inputs": inputs, "outputs": outputs, "terms": TERMS, **constants}
+    constants = {"step_edges": STEP_EDGES.tolist(), "rungs": HEADROOM_SHARES.tolist()}
+    terms = TERMS | FORMAT_2_TERMS if isinstance(model, Model) else TERMS
+    return {"type": "float32", "inputs": inputs, "outputs": outputs, "terms": terms, **constants}
 
 
-def gateway_inputs(model: Model, history: CellHistory) -> dict[str, Floats]:
+def gateway_inputs(model: Model | Format1Model, history: CellHistory) -> dict[str, Floats]:
     """The exported model's inputs for a forecast from a cell's last reading."""
-    features = features_at(history, np.array([len(history.cycle) - 1]), model.reads_curves)
-    arrays = unscaled_inputs(model.design, history, features)._asdict()
-    present = features.present
-    arrays["present"] = np.column_stack([present.age, present.headroom])
+    seen = Observation.latest(history, SiblingPool())
+    if isinstance(model, Format1Model):
+        present = present_at(model.design, history, seen.readings)
+        arrays, headroom = unscaled_inputs(model.design, present)._asdict(), present.headroom
+    else:
+        sequence, context = history_features(seen.origins, seen.origins.level)
+        further, curves = further_features(history, seen.readings, model.reads_curves)
+        context |= further | {"in_storage": np.array([history.in_storage])}
+        arrays = {
+            "sequence": np.stack([sequence[name] for name in SEQUENCE_SCALES], axis=-1),
+            "context": np.stack(list(with_missing(context, _context_names(model), 1).values()), axis=-1),
+            "curves": curves if model.reads_curves else None,
+        }
+        headroom = np.maximum(seen.origins.level - history.threshold, LEAST_HEADROOM)
+    arrays["present"] = np.column_stack([seen.origins.age, headroom])
     return {name: values[0].astype(np.float32) for name, values in arrays.items() if values is not None}
+
+
+def _context_names(model: Model | Format1Model) -> list[str]:
+    if isinstance(model, Format1Model):
+        return list(model.design.facts)
+    return [*CONTEXT_SCALES, *(model.design.scales if model.design and model.tuned else [])]

@@ -39,6 +39,8 @@ class CellHistory:
     channels: Mapping[str, Reals] = field(default_factory=dict)
     """Further measurements, one for each entry of `cycle`, NaN where missing."""
     curves: VoltageCurves | None = None
+    in_storage: bool = False
+    """If so, `cycle` counts days, here and in the cell's forecast."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cycle", np.asarray(self.cycle, dtype=np.int64))
@@ -47,6 +49,10 @@ class CellHistory:
             raise ValueError(f"{self.cell_id}: SOH and every channel need one value for each cycle")
         if (np.diff(self.cycle) <= 0).any() or not np.isfinite(self.soh).all():
             raise ValueError(f"{self.cell_id}: cycles must rise and every SOH must be a number")
+
+    @property
+    def unit(self) -> str:
+        return "day" if self.in_storage else "cycle"
 
     def until(self, last_cycle: float) -> "CellHistory":
         """The cell as it was known after `last_cycle`."""

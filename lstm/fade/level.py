@@ -11,6 +11,12 @@ MOST_IN_WINDOW = 21
 READINGS_TO_SETTLE = 41
 # A reading is no dip if it is off the line by less than this many usual steps, which are large between check-ups.
 BELIEVED_STEPS = 2.5
+# Readings at least this many cycles apart are check-ups. Their neighbours are too far off to overrule them...
+CHECKUP_GAP = 5
+# ...unless they differ by this much SOH on top of `BELIEVED_STEPS` times the step before.
+WILD_CHECKUP = 0.08
+# A reading counts as it is up to this far from the level, which lags behind a sudden turn.
+BELIEVED_DEVIATION = 0.002
 
 
 def row_medians(rows: Reals) -> Reals:
@@ -26,6 +32,29 @@ def windows(values: Reals, before: int, after: int) -> Reals:
     """One row for each value, holding it and its neighbours, with NaN beyond the ends."""
     padded = np.concatenate([np.full(before, np.nan), values, np.full(after, np.nan)])
     return sliding_window_view(padded, before + after + 1)
+
+
+def cleaned(cycle: Integers, soh: Reals) -> Reals:
+    """SOH without dips and spikes. From the third reading on, each value depends on nothing later."""
+    gaps = np.diff(cycle)
+    is_checkup = np.minimum(gaps, np.append(gaps[:1], gaps[:-1])) >= CHECKUP_GAP
+    is_checkup = np.append(is_checkup[:1], is_checkup)
+    if is_checkup.all():
+        return believed_checkups(soh)
+    trace = near_level(soh, trailing_level(cycle, soh))
+    return np.where(is_checkup, believed_checkups(soh), trace) if is_checkup.any() else trace
+
+
+def near_level(soh: Reals, level: Reals) -> Reals:
+    return level + np.clip(soh - level, -BELIEVED_DEVIATION, BELIEVED_DEVIATION)
+
+
+def believed_checkups(soh: Reals) -> Reals:
+    """The readings, with the one before in place of any that is far from both of the two before it."""
+    newest, last, second_last = soh[2:], soh[1:-1], soh[:-2]
+    allowed = WILD_CHECKUP + BELIEVED_STEPS * np.maximum(second_last - last, 0)
+    is_wild = (np.abs(newest - last) > allowed) & (np.abs(newest - second_last) > allowed)
+    return np.concatenate([soh[:2], np.where(is_wild, last, newest)])
 
 
 def trailing_level(cycle: Integers, values: Reals) -> Reals:
@@ -71,15 +100,32 @@ def settled(soh: Reals) -> Reals:
 
 def starts_healthy(history: CellHistory) -> bool:
     """False for a cell that has never been above its threshold, which says nothing of its wear."""
+    if _ends_in_checkups(history):
+        return bool(history.soh.max() > history.threshold)
     return bool((smoothed(history.soh) > history.threshold).any() or np.median(history.soh[:5]) > history.threshold)
 
 
-def end_of_life_cycle(history: CellHistory, level: Reals) -> int | None:
+def end_of_life_cycle(history: CellHistory) -> int | None:
     """The first cycle at which the cell fell to its threshold and stayed there, if it has."""
-    if len(history.cycle) < FEWEST_IN_WINDOW:
+    level = cleaned(history.cycle, history.soh)
+    if level[-1] > history.threshold:
         return None
+    if _ends_in_checkups(history):
+        return _between_checkups(history, level)
     has_been_above = np.maximum.accumulate(smoothed(history.soh) > history.threshold)
-    level_follows = np.minimum.accumulate(level[::-1])[::-1] <= history.threshold
     # The last readings have too little after them to tell a dip from the end.
-    fallen = (has_been_above & level_follows & (settled(history.soh) <= history.threshold))[:-2]
+    fallen = (has_been_above & (settled(history.soh) <= history.threshold))[:-2]
     return int(history.cycle[fallen.argmax()]) if fallen.any() else None
+
+
+def _ends_in_checkups(history: CellHistory) -> bool:
+    return bool(np.diff(history.cycle[-MIN_READINGS:]).min() >= CHECKUP_GAP)
+
+
+def _between_checkups(history: CellHistory, level: Reals) -> int | None:
+    """Where the line from the last check-up above the threshold to the next one crosses it."""
+    above = np.flatnonzero(level > history.threshold)
+    if not len(above):
+        return None
+    pair = [above[-1] + 1, above[-1]]
+    return int(np.ceil(np.interp(history.threshold, level[pair], history.cycle[pair])))

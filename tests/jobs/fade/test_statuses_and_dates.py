@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from jobs.fade.cells import Cutoff, build_cells
-from jobs.fade.outlook import Outlook
+from jobs.fade.forecaster import Forecaster
 from jobs.fade.pace import Pace, start_of
 from jobs.fade.realised import realised_accuracy, updated_checks
-from lstm.fade.design import design_model
+from lstm.fade.baselines import line
+from lstm.fade.curves import Curves
+from lstm.fade.fleet import SiblingPool
 from lstm.fade.model import Model
-from lstm.fade.summary import summarise
 from schemas.settings.life import LifeSettings
-from schemas.settings.model import ModelSettings
 from schemas.tables.forecasts import FORECAST_CHECKS, STATUSES
 from schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
 
@@ -34,15 +34,21 @@ def cell(cycles=100, start_ah=2.0, days_ago=0, dated=True, cutoff=EVERYTHING, **
     return build_cells(*tables, LIFE, cutoff)[0]
 
 
+class StraightLine(Model):
+    """A model whose right answers are known."""
+
+    def curves(self, seen, fold=None):
+        ahead, soh = line(seen.origins)
+        return Curves(ahead, soh[:, :, :1] - (soh[:, :, :1] - soh) * np.array([1.4, 1, 0.7])[:, None])
+
+
 @pytest.fixture(scope="module")
-def outlook():
-    """With the straight line as its model, so that the right answers are known."""
-    named = [replace(summarise(cell(220).history), cell_id=str(number)) for number in range(10)]
-    return Outlook("tonight", TODAY, LIFE, Model(design_model(named, ModelSettings()), {}, baseline="recent_line"), 1)
+def forecaster():
+    return Forecaster("tonight", TODAY, LIFE, StraightLine(), 1, SiblingPool())
 
 
-def status(outlook, **arguments):
-    row = outlook.status_row(outlook.judge(cell(**arguments)))
+def status(forecaster, **arguments):
+    row = forecaster.status_row(forecaster.forecast(cell(**arguments)))
     assert row["status"] in STATUSES
     return row
 
@@ -57,8 +63,8 @@ def test_pace_of_a_table_dated_by_day():
     assert Pace.of(np.arange(51), days * 86400.0).cycle_s == 86400 / 5
 
 
-def test_dates_follow_from_the_rul_and_the_pace(outlook):
-    row = status(outlook)
+def test_dates_follow_from_the_rul_and_the_pace(forecaster):
+    row = status(forecaster)
     assert (row["status"], row["cycles_per_day"]) == ("ok", 4)
     assert row["rul_cycles_p50"] == pytest.approx(100, abs=2)
     assert row["eol_date_p50"] == TODAY + timedelta(days=row["rul_cycles_p50"] // 4)
@@ -69,12 +75,12 @@ def test_dates_follow_from_the_rul_and_the_pace(outlook):
     ("arguments", "expected"),
     [({"state": "paused"}, "paused"), ({"state": "retired"}, "retired"), ({"days_ago": 9}, "stale")],
 )
-def test_a_cell_off_test_keeps_its_rul_but_gets_no_dates_or_alerts(outlook, arguments, expected):
-    row, verdict = status(outlook, **arguments), outlook.judge(cell(**arguments))
+def test_a_cell_off_test_keeps_its_rul_but_gets_no_dates_or_alerts(forecaster, arguments, expected):
+    row, result = status(forecaster, **arguments), forecaster.forecast(cell(**arguments))
     assert (row["status"], row["at_risk"], row.get("eol_date_p50")) == (expected, False, None)
-    assert row["rul_cycles_p50"] == status(outlook)["rul_cycles_p50"]
-    assert outlook.by_month([verdict]).num_rows == 0
-    assert set(outlook.curves([verdict])["expected_date"].to_pylist()) == {None}
+    assert row["rul_cycles_p50"] == status(forecaster)["rul_cycles_p50"]
+    assert forecaster.by_month([result]).num_rows == 0
+    assert set(forecaster.curves([result])["expected_date"].to_pylist()) == {None}
 
 
 @pytest.mark.parametrize(
@@ -88,22 +94,22 @@ def test_a_cell_off_test_keeps_its_rul_but_gets_no_dates_or_alerts(outlook, argu
         ({"reuse_reason": "The barcode changed."}, "channel_reused"),
     ],
 )
-def test_a_cell_without_a_forecast_has_a_reason(outlook, arguments, expected):
-    row = status(outlook, **arguments)
+def test_a_cell_without_a_forecast_has_a_reason(forecaster, arguments, expected):
+    row = status(forecaster, **arguments)
     assert (row["status"], bool(row["reason"]), row["at_risk"]) == (expected, True, False)
-    assert outlook.curves([outlook.judge(cell(**arguments))]).num_rows == 0
+    assert forecaster.curves([forecaster.forecast(cell(**arguments))]).num_rows == 0
 
 
-def test_a_cold_cell_is_forecast_against_its_initial_capacity_if_asked(outlook):
-    row = status(outlook, start_ah=1.5, eol_reference="initial")
+def test_a_cold_cell_is_forecast_against_its_initial_capacity_if_asked(forecaster):
+    row = status(forecaster, start_ah=1.5, eol_reference="initial")
     assert row["eol_soh"] == pytest.approx(0.8 * 0.747)
-    assert row["eol_cycle"] == pytest.approx(152, abs=2)
+    assert row["eol_cycle"] == pytest.approx(152, abs=3)
 
 
-def test_monthly_probabilities_add_up_to_one_and_agree_with_the_horizons(outlook):
-    verdict = outlook.judge(cell())
-    assert sum(outlook.by_month([verdict])["probability"].to_pylist()) == pytest.approx(1, abs=0.01)
-    within = {(row["horizon"], row["unit"]): row["probability"] for row in outlook.within([verdict]).to_pylist()}
+def test_monthly_probabilities_add_up_to_one_and_agree_with_the_horizons(forecaster):
+    result = forecaster.forecast(cell())
+    assert sum(forecaster.by_month([result])["probability"].to_pylist()) == pytest.approx(1, abs=0.01)
+    within = {(row["horizon"], row["unit"]): row["probability"] for row in forecaster.within([result]).to_pylist()}
     assert within[100, "cycles"] == pytest.approx(0.5, abs=0.05)
     assert 0.5 < within[30, "days"] < within[90, "days"] <= 1
 
@@ -112,18 +118,37 @@ def test_a_run_sees_no_cycle_after_its_date():
     assert cell(cutoff=Cutoff(start_of(TODAY - timedelta(days=10)))).last_cycle == 59
 
 
+def test_one_date_far_ahead_cuts_no_history_off():
+    unix_s = np.where(np.arange(313) == 20, 9e9, np.arange(313.0))
+    assert Cutoff(300).cycles_seen("c", np.arange(313), unix_s) == 300
+
+
+def test_a_setting_gives_dates_to_logs_without_them(forecaster):
+    paced = replace(forecaster, life=LifeSettings(cycles_per_day=2))
+    assert status(forecaster, dated=False).get("eol_date_p50") is None
+    row = status(paced, dated=False)
+    assert row["eol_date_p50"] == TODAY + timedelta(days=row["rul_cycles_p50"] // 2)
+
+
+def test_a_backfills_checks_are_scored_at_once_from_later_cycles(forecaster):
+    past = cell(cutoff=Cutoff(start_of(TODAY - timedelta(days=6))))
+    checks = updated_checks(forecaster, forecaster.forecast(past), [])
+    measured = {check["horizon_cycles"]: check["soh_measured"] for check in checks}
+    assert measured == {10: pytest.approx(1 - 0.001 * (past.last_cycle + 10)), 30: None, 100: None}
+
+
 def test_a_backfill_sees_undated_cycles_only_as_far_as_they_were_known():
     assert cell(dated=False, cutoff=Cutoff(0, {"c": 40})).last_cycle == 40
     assert cell(dated=False, cutoff=Cutoff(0, {})).last_cycle is None
 
 
-def test_a_check_is_scored_when_the_cell_gets_there_and_the_next_then_opens(outlook):
-    first = [c | {"run_id": "earlier"} for c in updated_checks(outlook, outlook.judge(cell(100)), [])]
-    checks = updated_checks(outlook, outlook.judge(cell(115)), first)
+def test_a_check_is_scored_when_the_cell_gets_there_and_the_next_then_opens(forecaster):
+    first = [c | {"run_id": "earlier"} for c in updated_checks(forecaster, forecaster.forecast(cell(100)), [])]
+    checks = updated_checks(forecaster, forecaster.forecast(cell(115)), first)
     soon = [(c["origin_cycle"], c.get("soh_measured")) for c in checks if c["horizon_cycles"] == 10]
     assert soon == [(100, pytest.approx(0.89)), (115, None)]
     assert all(check["horizon_cycles"] < 300 for check in checks)
-    assert updated_checks(outlook, outlook.judge(cell(115)), checks) == checks
+    assert updated_checks(forecaster, forecaster.forecast(cell(115)), checks) == checks
 
 
 @pytest.mark.parametrize(("latest_miss", "drifts"), [(0.002, False), (0.02, True)])

@@ -5,7 +5,9 @@ from functools import cache
 import numpy as np
 
 from lstm.fade.fit import fit
+from lstm.fade.fleet import SiblingPool
 from lstm.fade.history import CellHistory, VoltageCurves
+from lstm.fade.summary import summarise
 from schemas.settings.model import ModelSettings
 from schemas.settings.train import TrainSettings
 
@@ -32,3 +34,8 @@ FLEET = [fading(f"cell-{life}", life, until=0.6 if life % 40 else 1.03) for life
 @cache
 def trained():
     return fit(FLEET, SMALL_MODEL, TrainSettings(steps=600))
+
+
+@cache
+def pool():
+    return SiblingPool(map(summarise, FLEET))

@@ -1,16 +1,20 @@
 import json
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from lstm.fade.export import export_litert
+from lstm.fade.fleet import SiblingPool
 from lstm.fade.folder import from_files, to_files
 from lstm.fade.forecast import forecast
 from lstm.fade.gateway import gateway_inputs
+from lstm.fade.model import Model
 from schemas.errors import FadecastError
-from tests.lstm.fade.cells import fading, trained
+from tests.lstm.fade.cells import fading, pool, trained
 
 UNSEEN = fading("unseen", 450, until=0.6)
 
@@ -20,7 +24,7 @@ def test_a_folder_gives_back_the_same_model():
     reread = from_files(to_files(model))
 
     assert to_files(reread) == to_files(model)
-    np.testing.assert_equal(forecast(reread, [UNSEEN])[0].soh, forecast(model, [UNSEEN])[0].soh)
+    np.testing.assert_equal(forecast(reread, UNSEEN, pool()).soh, forecast(model, UNSEEN, pool()).soh)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +33,7 @@ def test_a_folder_gives_back_the_same_model():
         ("weights.npy", lambda content: content[:-4] + b"\0\0\0\0", "checksum"),
         ("model.json", lambda content: content.replace(b'"LFP"', b'"NMC"'), "checksum"),
         ("model.json", lambda content: content[:100], "damaged"),
-        ("model.json", lambda content: json.dumps(json.loads(content) | {"format_version": 2}).encode(), "format 2"),
+        ("model.json", lambda content: json.dumps(json.loads(content) | {"format_version": 3}).encode(), "format 3"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(name, spoil, cause):
@@ -38,14 +42,26 @@ def test_a_damaged_or_newer_folder_is_refused(name, spoil, cause):
         from_files(files | {name: spoil(files[name])})
 
 
-def test_the_litert_file_gives_the_published_rul():
-    model = trained().model
+def format_1_model():
+    with zipfile.ZipFile(Path(__file__).parents[2] / "format_1" / "simulated-home.zip") as home:
+        return from_files({name: home.read(f"models/1/{name}") for name in ("model.json", "weights.npy")})
+
+
+@pytest.mark.parametrize(
+    ("make", "tolerance"),
+    [(lambda: trained().model, {"rel": 0.08}), (Model, {"rel": 0.08}), (format_1_model, {"abs": 0.51})],
+    ids=["tuned", "prior", "format 1"],
+)
+def test_the_litert_file_gives_the_rul_of_a_cell_without_siblings(make, tolerance):
+    model = make()
     flatbuffer, contract = export_litert(model)
     gateway = Interpreter(model_content=flatbuffer).get_signature_runner()
 
-    for history in (UNSEEN, UNSEEN.until(100), replace(UNSEEN, channels={})):
+    for history in (short := fading("short", 120, until=0.6, labels={}), replace(short, channels={})):
         inputs = gateway_inputs(model, history)
         assert {name: list(array.shape) for name, array in inputs.items()} == {
             name: part["shape"] for name, part in contract["inputs"].items()
         }
-        assert gateway(**inputs)["rul_cycles"] == pytest.approx(forecast(model, [history])[0].rul_cycles, abs=0.51)
+        told = forecast(model, history, SiblingPool())
+        assert gateway(**inputs)["rul_cycles"][1] == pytest.approx(told.rul_cycles[1], **tolerance)
+        assert (np.diff(gateway(**inputs)["rul_cycles"]) > 0).all()

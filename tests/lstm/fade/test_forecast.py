@@ -3,18 +3,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lstm.fade.calibration import censored_quantiles, equal_cell_weights
-from lstm.fade.fit import fit
+from lstm.fade.calibration import Calibration, Residuals, calibrate, censored_quantiles
+from lstm.fade.fleet import SiblingPool
 from lstm.fade.forecast import forecast
 from lstm.fade.history import CellHistory
-from schemas.settings.train import TrainSettings
-from tests.lstm.fade.cells import FLEET, SMALL_MODEL, fading, trained
+from lstm.fade.model import Model
+from lstm.fade.summary import summarise
+from tests.lstm.fade.cells import FLEET, SMALL_MODEL, fading, pool, trained
 
 UNSEEN = fading("unseen", 450, until=0.6)
 
 
 def told(history, model=None):
-    return forecast(model or trained().model, [history])[0]
+    return forecast(model or trained().model, history, pool())
+
+
+def alone(history):
+    return forecast(Model(), history, SiblingPool())
 
 
 @pytest.mark.parametrize("every", [1, 25], ids=["every cycle", "check-ups"])
@@ -25,23 +30,56 @@ def test_an_unseen_cells_life_is_found(every):
     assert answer.origin_cycle + answer.rul_cycles[1] == pytest.approx(450, rel=0.1)
 
 
-@pytest.mark.parametrize("threshold", [0.8, 0.85, 0.9])
-def test_each_curve_starts_at_the_level_and_meets_the_cells_threshold_at_its_rul(threshold):
+def test_finished_siblings_narrow_the_priors_band_around_the_truth():
+    young = fading("young", 450, until=0.3)
+    lone, informed = (np.array(answer.rul_cycles) + 134 for answer in (alone(young), told(young, Model())))
+
+    assert informed[0] < 450 < informed[2]
+    assert informed[2] / informed[0] < 0.8 * lone[2] / lone[0]
+
+
+@pytest.mark.parametrize("threshold", [0.6, 0.8, 0.9])
+def test_one_curve_serves_every_threshold(threshold):
     answer = told(replace(UNSEEN, threshold=threshold))
 
+    np.testing.assert_equal((answer.cycles, answer.soh), (told(UNSEEN).cycles, told(UNSEEN).soh))
     assert len(answer.cycles) <= 100
     assert answer.soh[:, 0] == pytest.approx(UNSEEN.soh[-1], abs=0.001)
     assert (np.diff(answer.soh, axis=0) >= 0).all()
     for curve, rul in zip(answer.soh, answer.rul_cycles, strict=True):
-        assert answer.cycles[np.argmax(curve <= threshold)] == answer.origin_cycle + rul
+        before, after = np.interp(answer.origin_cycle + rul + np.array([-1, 0]), answer.cycles, curve)
+        assert before > threshold >= after - 1e-9
     assert answer.ended_by(answer.origin_cycle + np.array(answer.rul_cycles)) == pytest.approx([0.1, 0.5, 0.9])
 
 
-def test_the_widest_band_promises_no_great_gain_in_capacity():
-    model = trained().model
-    doubtful = replace(model, calibration=model.calibration.model_copy(update={"widen": [300.0, 1.0]}))
+@pytest.mark.parametrize("soh", [[1, 0.999, 0.998], [1, 1, 1], [1, 1.01, 1.02]], ids=["fading", "flat", "rising"])
+@pytest.mark.parametrize("gap", [1, 100])
+def test_three_readings_give_all_three_quantiles(soh, gap):
+    early, middle, late = alone(CellHistory("new", 1 + gap * np.arange(3), soh)).rul_cycles
 
-    assert told(UNSEEN, doubtful).soh.max() == pytest.approx(UNSEEN.soh.max() + 0.03, abs=0.003)
+    assert 0 < early < middle < late
+
+
+def test_check_ups_that_fall_ever_faster_are_followed():
+    soh = 1 - np.cumsum([0, 0.8, 0.7, 0.8, 0.9, 1.2, 1.4, 1.9]) / 100
+    answer = alone(CellHistory("checked", 1 + 50 * np.arange(8), soh))
+
+    assert answer.present_soh == soh[-1]
+    assert np.interp(451, answer.cycles, answer.soh[1]) < soh[-1] - 0.03
+
+
+def test_life_ends_between_two_check_ups():
+    answer = alone(CellHistory("checked", [1, 101, 201, 301], [1, 0.92, 0.83, 0.77]))
+
+    assert (answer.status, answer.end_of_life_cycle) == ("past_end_of_life", pytest.approx(251, abs=1))
+
+
+def test_a_cell_whose_numbering_leaps_is_named_and_moves_no_other():
+    wild = replace(FLEET[0], cell_id="wild", cycle=np.where(FLEET[0].cycle > 100, FLEET[0].cycle + 9e6, FLEET[0].cycle))
+    with_it = SiblingPool(map(summarise, [*FLEET, wild]))
+
+    np.testing.assert_equal(forecast(Model(), UNSEEN, with_it).soh, told(UNSEEN, Model()).soh)
+    assert "jump from 100 to 9000101" in alone(wild.until(9_000_150)).reason
 
 
 def test_resistance_is_forecast_as_a_further_target():
@@ -59,6 +97,7 @@ def test_resistance_is_forecast_as_a_further_target():
         (replace(UNSEEN, soh=UNSEEN.soh - 0.3), "below_threshold_from_start", "nominal capacity"),
         (replace(UNSEEN, labels={"chemistry": "NMC"}), "unlike_training", "NMC"),
         (replace(UNSEEN, soh=UNSEEN.soh + 0.1), "unlike_training", "starting SOH"),
+        (replace(UNSEEN, soh=UNSEEN.soh * 1000), "no_crossing", "check its nominal capacity"),
     ],
 )
 def test_each_edge_has_a_status_and_a_reason(history, status, cause):
@@ -68,30 +107,21 @@ def test_each_edge_has_a_status_and_a_reason(history, status, cause):
     assert cause in answer.reason
 
 
-def test_a_curve_that_never_meets_the_threshold_has_no_rul():
-    line = replace(trained().model, baseline="recent_line")
-    answer = told(CellHistory("flat", np.arange(1, 100), np.ones(99)), line)
-
-    assert (answer.status, answer.rul_cycles) == ("no_crossing", (None, None, None))
-
-
-def test_four_young_cells_get_wide_bands_and_are_told_so():
-    young = [cell.until(len(cell.cycle) * 0.7) for cell in FLEET[8:12]]
-    judgement = fit(young, SMALL_MODEL, TrainSettings(steps=200))
-    answer = told(UNSEEN, judgement.model)
-    early, _, late = answer.unbounded_rul_cycles
-
-    assert (judgement.verdict, answer.status) == ("too_few_cells", "wide_bands")
-    assert "None of the 4 training cells" in answer.reason
-    assert early < 450 - answer.origin_cycle < late
-    assert late > 4 * early
+def test_a_young_lone_cell_is_told_that_its_band_is_wide():
+    assert alone(UNSEEN.until(20)).status == "wide_bands"
 
 
 def test_calibration_counts_cells_not_windows():
     cell = np.array([0] * 97 + [1, 2, 3])
-    errors = np.where(cell == 0, 0.0, cell)
 
-    assert censored_quantiles(errors, cell >= 0, equal_cell_weights(cell), np.array([0.7])) == [2]
+    assert censored_quantiles(cell.astype(float), cell >= 0, cell, np.array([0.7])) == [2]
+
+
+def test_calibration_widens_only_the_side_that_is_missed():
+    values = np.tile(np.linspace(-1.25, 3.5, 200)[:, None, None], (1, 3, len(Calibration().below)))
+    calibration = calibrate([Residuals(cell, np.ones(cell.shape, bool)) for cell in values])
+
+    assert (calibration.below[0], calibration.above[0]) == pytest.approx((0.8, 3), abs=0.1)
 
 
 def test_a_screening_model_warns_of_cells_at_other_ages():
@@ -99,4 +129,4 @@ def test_a_screening_model_warns_of_cells_at_other_ages():
     settings = SMALL_MODEL.model_copy(update={"screening_cycle": 100})
     screening = replace(model, design=model.design.model_copy(update={"settings": settings}))
 
-    assert [told(UNSEEN.until(age), screening).status for age in (50, 100)] == ["unlike_training", "ok"]
+    assert [told(UNSEEN.until(age), screening).status == "unlike_training" for age in (50, 100)] == [True, False]

@@ -3,23 +3,26 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lstm.fade.design import design_model
-from lstm.fade.features import features_at
+from lstm.fade.design import design_model, survey
+from lstm.fade.fleet import MOST_CANDIDATES, SiblingPool
+from lstm.fade.hindsight import hindsight
 from lstm.fade.history import CellHistory
-from lstm.fade.inputs import unscaled_inputs
-from lstm.fade.level import trailing_level
-from lstm.fade.summary import summarise
-from lstm.fade.targets import Record
-from schemas.errors import FadecastError
+from lstm.fade.level import cleaned, trailing_level
+from lstm.fade.model import Model, tuned_inputs
+from lstm.fade.observation import Observation
+from lstm.fade.summary import known_life, summarise
+from lstm.fade.targets import RUNGS
+from lstm.fade.traces import Trace, Traces
+from lstm.training.job import WarmStart
 from schemas.settings.model import ModelSettings
-from tests.lstm.fade.cells import FLEET, curves_of, fading
+from tests.lstm.fade.cells import FLEET, curves_of, fading, pool
 
 PYRAMID = ModelSettings(network="pyramid", members=4)
 WITH_CURVES = [replace(cell, curves=curves_of(cell)) for cell in FLEET[:8]]
 
 
 def designed(cells, earlier=None):
-    return design_model(map(summarise, cells), PYRAMID, earlier)
+    return design_model([survey(cell, PYRAMID) for cell in cells], PYRAMID, earlier or {})
 
 
 @pytest.mark.parametrize("origin", [2, 3, 7, 40, 150])
@@ -34,11 +37,12 @@ def test_changing_data_after_an_origin_changes_none_of_its_inputs(origin):
     )
 
     def inputs(history, at):
-        return unscaled_inputs(design, history, features_at(history, np.array([at]), with_curves=True))
+        seen = Observation(history, np.array([at]), pool())
+        return np.concatenate([part.ravel() for part in tuned_inputs(design, seen, Model().read_prior(seen.inputs)[0])])
 
-    np.testing.assert_equal(inputs(spoilt, origin), inputs(cell, origin))
-    np.testing.assert_equal(inputs(cell.until(cell.cycle[origin]), origin), inputs(cell, origin))
-    assert not np.array_equal(inputs(spoilt, origin + 6).sequence, inputs(cell, origin + 6).sequence)
+    np.testing.assert_allclose(inputs(spoilt, origin), inputs(cell, origin), atol=1e-5)
+    np.testing.assert_allclose(inputs(cell.until(cell.cycle[origin]), origin), inputs(cell, origin), atol=1e-5)
+    assert not np.allclose(inputs(spoilt, origin + 6), inputs(cell, origin + 6), atol=1e-3)
 
 
 @pytest.mark.parametrize("jump", [[-0.2], [-0.05, -0.05], [0.02, 0.012, 0.006]], ids=["dip", "dips", "recovery"])
@@ -49,24 +53,52 @@ def test_the_level_ignores_dips_and_the_recovery_after_a_pause(jump):
     assert trailing_level(cell.cycle, jumped)[-1] == pytest.approx(cell.soh[-1], abs=0.001)
 
 
-def test_the_level_keeps_up_with_sparse_check_ups():
-    assert trailing_level(np.arange(1, 500, 100), np.array([1.003, 0.963, 0.939, 0.907, 0.826]))[-1] == 0.826
+@pytest.mark.parametrize(("last", "believed"), [(0.92, 0.92), (0.5, 0.985)], ids=["a knee", "a failed check-up"])
+def test_check_ups_are_believed_unless_they_are_wild(last, believed):
+    assert cleaned(np.arange(1, 500, 100), np.array([1, 0.995, 0.99, 0.985, last]))[-1] == believed
 
 
 def test_a_dip_is_no_end_of_life_and_a_test_stopped_just_short_has_one():
     cell = fading("a", 400, until=0.997)
     dipped = CellHistory("a", cell.cycle, np.where(cell.cycle == 300, 0.7, cell.soh))
 
-    assert Record(dipped).life == pytest.approx(400, abs=2)
-    assert Record(dipped.until(300)).life is None
+    assert known_life(dipped) == pytest.approx(400, abs=2)
+    assert known_life(dipped.until(300)) is None
 
 
-def test_a_running_cell_gives_lower_bounds_on_its_life():
-    cell, origins = fading("a", 400, until=0.5), np.array([99])
-    future = Record(cell).future(origins, features_at(cell, origins).present)
+def test_traces_answer_for_each_cell_alone():
+    traces = Traces([Trace(np.array([0, 10.0]), np.array([1, 0.9])), Trace(np.array([0, 4, 8.0]), np.array([2, 2, 1]))])
+    both = np.array([0, 1])
 
-    assert (future.reached[0, 0], future.reached[0, -1]) == (1, 0)
-    assert np.exp(future.log_ages[0, -1]) * 100 == pytest.approx(99)
+    np.testing.assert_allclose(traces.at(both, np.array([[5, 99], [6, 99.0]])), [[0.95, 0.9], [1.5, 1]])
+    np.testing.assert_allclose(traces.means(both, np.array([[0, 10], [0, 8.0]])), [[0.95], [1.75]])
+    np.testing.assert_allclose(traces.passage(both, np.array([[0.98, 0.5], [1.5, 0.5]])), [[2, np.inf], [6, np.inf]])
+
+
+def test_a_running_cell_gives_lower_bounds_and_is_carried_on_beyond_them():
+    past = hindsight(Observation(fading("a", 400, until=0.5), np.array([99]), pool()), Model())
+    deep = np.searchsorted(RUNGS, 0.19)
+
+    assert (past.recorded.reached[0, 0], past.recorded.reached[0, deep], past.is_worn) == (True, False, False)
+    assert np.exp(past.recorded.ladder[0, deep]) * 100 == pytest.approx(99)
+    assert past.continued.ladder[0, deep] > past.recorded.ladder[0, deep]
+
+
+def test_in_the_past_a_running_sibling_is_wound_back_and_a_worn_one_is_not():
+    running, worn = fading("running", 400, until=0.5), fading("worn", 300)
+    both = SiblingPool(map(summarise, [running, worn]))
+    candidates = both.candidates(fading("a", 420, until=0.5), np.array([50.0]), rewound=True)
+
+    assert candidates.known_until[0] == pytest.approx([50, 307], abs=1)
+
+
+def test_siblings_are_bounded_and_come_from_the_own_protocol_first():
+    cells = [fading(f"c{n}", 200 + n, every=20, labels={"protocol": "rare" if n < 3 else "usual"}) for n in range(300)]
+    large = SiblingPool(map(summarise, cells))
+    seen = Observation.latest(fading("a", 480, until=0.4, labels={"protocol": "rare"}), large)
+
+    assert large.candidates(cells[-1], np.array([9.0])).cells.size <= sum(MOST_CANDIDATES.values())
+    assert seen.inputs.siblings[0, :, 1].tolist() == [1, 1, 1, 0, 0, 0, 0, 0]
 
 
 def test_cells_keep_their_folds_as_the_fleet_grows():
@@ -77,15 +109,9 @@ def test_cells_keep_their_folds_as_the_fleet_grows():
     assert np.bincount(list(later.values())).tolist() == [6] * 4
 
 
-def test_a_members_scaling_knows_nothing_of_its_own_fold():
-    design = designed(FLEET)
-    spoilt = [replace(cell, soh=cell.soh**1.2) if design.folds[cell.cell_id] == 0 else cell for cell in FLEET]
-    before, after = design.facts["fade_whole"], designed(spoilt, design.folds).facts["fade_whole"]
+def test_a_warm_start_is_refused_if_an_input_has_another_name():
+    before = designed(FLEET)
+    after = designed([replace(cell, channels={"efficiency": cell.channels["resistance_ohm"]}) for cell in FLEET])
 
-    assert (after.centre[0], after.gain[0]) == (before.centre[0], before.gain[0])
-    assert after.centre[1] != before.centre[1]
-
-
-def test_a_cell_that_starts_under_its_threshold_is_not_trained_on():
-    with pytest.raises(FadecastError, match=r"too small.*cold is left out because it has never been above"):
-        designed([*FLEET[:2], replace(FLEET[2], cell_id="cold", soh=FLEET[2].soh - 0.25)])
+    assert before.network.context == after.network.context
+    assert "inputs have changed" in WarmStart(before.network, {}, before.folds).objection(after)

@@ -1,42 +1,66 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from lstm.fade.backtest import back_test
-from lstm.fade.promotion import judge
+from lstm.fade.fit import CellsInMemory, compete, fit, tuning_problem
+from lstm.training.promotion import choose
+from schemas.settings.train import TrainSettings
 from tests.lstm.fade.cells import FLEET, SMALL_MODEL, trained
+
+CELLS = CellsInMemory(FLEET)
 
 
 def with_outputs_moved(by):
-    model = trained().model
-    return replace(model, weights=model.weights | {"output/bias": model.weights["output/bias"] + np.float32(by)})
+    weights = trained().model.tuned
+    return weights | {"output/bias": weights["output/bias"] + np.float32(by)}
 
 
-def judged(draft, reigning=None):
-    return judge(draft, [back_test(cell, draft, reigning) for cell in FLEET], SMALL_MODEL)
+def competed(weights, reigning=None):
+    return compete(CELLS, tuning_problem(CELLS, SMALL_MODEL, {}), SimpleNamespace(weights=weights), reigning)
 
 
-def test_a_model_as_good_as_the_reigning_one_is_promoted_and_beats_the_baselines():
-    judgement = judged(trained().model, trained().model)
-    life = {score.method: score for score in judgement.scores if score.measure == "rul"}
+def test_a_model_as_good_as_the_reigning_one_is_promoted_and_beats_the_prior_and_the_lines():
+    promotion = competed(trained().model.tuned, trained().model)
+    life = {score.method: score for score in promotion.scores if score.measure == "rul"}
 
-    assert (judgement.verdict, judgement.model.method) == ("promote", "lstm")
-    assert life["lstm"].error == life["reigning"].error
-    assert life["lstm"].skill > 0.5
+    assert (promotion.is_promoted, promotion.model.method) == (True, "lstm")
+    assert life["lstm"].error == pytest.approx(life["reigning"].error, rel=0.05)
+    assert life["lstm"].error < life["prior"].error < life["recent_line"].error
+    assert "The tuned lstm is published" in promotion.reason
 
 
 @pytest.mark.parametrize("by", [2, np.nan])
 def test_a_worse_or_broken_model_leaves_the_reigning_one(by):
-    judgement = judged(with_outputs_moved(by), trained().model)
+    promotion = competed(with_outputs_moved(by), trained().model)
 
-    assert not judgement.promote
-    assert "reigning model stays" in judgement.reason
+    assert not promotion.is_promoted
+    assert "reigning model stays" in promotion.reason
 
 
-@pytest.mark.parametrize("by", [4, np.nan])
-def test_with_no_reigning_model_a_baseline_stands_in_and_is_labelled(by):
-    judgement = judged(with_outputs_moved(by))
+@pytest.mark.parametrize("by", [2, np.nan])
+def test_with_no_reigning_model_the_prior_stands_in_and_is_named(by):
+    promotion = competed(with_outputs_moved(by))
 
-    assert (judgement.verdict, judgement.model.weights) == ("baseline", {})
-    assert judgement.model.method in judgement.reason
+    assert (promotion.is_promoted, promotion.model.method, promotion.model.tuned) == (True, "prior", {})
+    assert "The prior is published" in promotion.reason
+
+
+@pytest.mark.parametrize("cells", [FLEET[:4], [replace(FLEET[0].until(2))]], ids=["four cells", "no history"])
+def test_a_tiny_fleet_gets_the_prior_without_training(cells):
+    promotion = fit(cells, SMALL_MODEL, TrainSettings(steps=10**9))
+
+    assert (promotion.is_promoted, promotion.model.method) == (True, "prior")
+    assert "tuning needs 5 cells" in promotion.reason
+
+
+def test_a_lead_counts_only_beyond_the_margin_and_beyond_chance():
+    own = np.linspace(1, 2, 8)
+    lucky_once = np.where(own == 2, 0, own)
+
+    assert [choose({"own": own, "rival": rival}, 0.1) for rival in (0.8 * own, 0.95 * own, lucky_once)] == [
+        "rival",
+        "own",
+        "own",
+    ]

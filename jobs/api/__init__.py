@@ -1,0 +1,1 @@
+"""The functions behind the Python interface. They use neither Spark nor TensorFlow."""

@@ -1,0 +1,33 @@
+"""`fadecast.read`"""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jobs.api.sources import read_source, to_frame
+from schemas.settings import Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Logs:
+    """Cycler logs, read and checked. Each DataFrame has the columns of the table of its name."""
+
+    cycles: "pd.DataFrame" = field(repr=False)
+    cells: "pd.DataFrame" = field(repr=False)
+    measurements: "pd.DataFrame" = field(repr=False)
+    files: "pd.DataFrame" = field(repr=False)
+    findings: "pd.DataFrame" = field(repr=False)
+    """Every fault, repair and guess, as in `quality_findings`."""
+
+
+def read(path: "str | os.PathLike[str]") -> Logs:
+    """Reads a file or a folder of cycler logs as a night would, and stores nothing.
+
+    Raises `FadecastError` if nothing in it can be read. Otherwise, `files` says what became of each file.
+    """
+    tables = read_source(path, None, Settings(home=Path()), measurements=True)
+    return Logs(*map(to_frame, (tables.cycles, tables.cells, tables.measurements, tables.files, tables.findings)))

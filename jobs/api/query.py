@@ -1,0 +1,37 @@
+"""`fadecast.query`"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from infra.hadoop_access import hadoop_access
+from jobs.lake import Lake
+from schemas.errors import UsageError
+from schemas.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def query(sql: str, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFrame":
+    """Runs SQL, in DuckDB's dialect, over the tables of a home: by default FADECAST_HOME, or else `fadecast-home`.
+
+    Raises `FadecastError` if the home has no tables or the query is wrong.
+    """
+    import duckdb
+
+    from jobs.lake.sql import connect
+
+    settings = settings_of(home)
+    with hadoop_access(settings):
+        try:
+            result = connect(Lake.of(settings).require().snapshot()).execute(sql)
+            if result is None or result.description is None:
+                raise UsageError("The query is empty. Try: fadecast.query('show tables')")
+            return result.df()
+        except duckdb.Error as error:
+            raise UsageError(f"The query failed. {error}") from None
+
+
+def settings_of(home: "str | os.PathLike[str] | None") -> Settings:
+    return load_settings(Path(home or os.environ.get("FADECAST_HOME") or "fadecast-home"))

@@ -1,0 +1,83 @@
+"""Reads what a caller hands over, a DataFrame or a path, by the same code as a night reads its inbox."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import pyarrow as pa
+
+from infra.storage import Location
+from jobs.api.frames import checked, why_unreadable
+from jobs.ingest.folder import FolderTables, read_folder
+from schemas.errors import UsageError
+from schemas.settings import Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
+# The names under which DataFrames are read, and so those that `findings` shows. The first names a lone cell.
+CYCLES_FILE, CELLS_FILE = "cell.csv", "cells.csv"
+
+
+def read_source(logs: Source, cells: "Source | None", settings: Settings, measurements: bool = False) -> FolderTables:
+    """Raises if no cell has any data."""
+    with tempfile.TemporaryDirectory(prefix="fadecast-") as scratch:
+        folder = Path(scratch)
+        if cells is None and isinstance(logs, str | os.PathLike):
+            tables = read_folder(_existing(logs), settings, measurements)
+        else:
+            _place(logs, folder / CYCLES_FILE, "cycles")
+            if cells is not None:
+                (folder / CELLS_FILE).unlink(missing_ok=True)
+                _place(cells, folder / CELLS_FILE, "cells")
+            tables = read_folder(Location(scratch), settings, measurements)
+    _require_data(tables, logs, has_cells=cells is not None)
+    return tables
+
+
+def to_frame(table: pa.Table) -> "pd.DataFrame":
+    """Whole numbers with gaps become floats with NaN, as in any DataFrame."""
+    frame: pd.DataFrame = table.to_pandas()
+    return frame
+
+
+def _existing(path: "str | os.PathLike[str]") -> Location:
+    location = Location(os.path.expanduser(path))  # noqa: PTH111 - a Path would spoil the slashes of a URI.
+    if not location.exists():
+        raise UsageError(f"{location} does not exist. Name a file or a folder of cycler logs.")
+    return location
+
+
+def _place(source: Source, target: Path, argument: str) -> None:
+    """Puts a table, or links to files, into the folder that is read."""
+    if isinstance(source, str | os.PathLike):
+        _existing(source)
+        path = Path(source).expanduser().resolve()
+        for entry in path.iterdir() if path.is_dir() else [path]:
+            name = target.with_suffix(entry.suffix).name if argument == "cells" else entry.name
+            (target.parent / name).symlink_to(entry)
+        return
+    frame = checked(source, argument)
+    if frame.empty and argument == "cycles":
+        raise UsageError("`cycles` is empty. Give it a row for each cell and cycle, with its `discharge_capacity_ah`.")
+    if not frame.empty:
+        frame.to_csv(target, index=False)
+
+
+def _require_data(tables: FolderTables, logs: Source, has_cells: bool) -> None:
+    unread = [file for file in tables.files.to_pylist() if file["status"] in ("refused", "ignored")]
+    unread.sort(key=lambda file: file["status"] != "refused")
+    if has_cells and (sheet := next((file for file in unread if Path(file["path"]).stem == "cells"), None)):
+        raise UsageError(f"`cells` cannot be read. {sheet['reason']}")
+    if tables.cycles.num_rows or tables.measurements.num_rows:
+        return
+    is_path = isinstance(logs, str | os.PathLike)
+    if not is_path and (cause := why_unreadable(checked(logs, "cycles"))):
+        raise UsageError(cause)
+    if unread:
+        raise UsageError(f"{unread[0]['path'] if is_path else '`cycles`'} cannot be read. {unread[0]['reason']}")
+    faults = [row["detail"] for row in tables.findings.to_pylist() if row["severity"] != "info"]
+    fix = faults[0] if faults else "Give cycler logs, or a table of cell_id, cycle and discharge_capacity_ah."
+    raise UsageError(f"{logs if is_path else '`cycles`'} holds no cycle. {fix}")

@@ -1,0 +1,39 @@
+"""Forecasts cells that are held in memory, and gives the tables that a night would."""
+
+from datetime import date
+
+import pyarrow as pa
+
+from jobs.decisions import decide
+from jobs.fade.cells import Cutoff, build_cells
+from jobs.fade.forecaster import Forecaster
+from jobs.ingest.folder import FolderTables
+from lstm.fade.fleet import SiblingPool
+from lstm.fade.model import Model
+from lstm.fade.summary import summarise
+from schemas.settings.life import LifeSettings
+from schemas.tables.forecasts import CELL_STATUS
+
+# Those that the commands write as files.
+ANSWER_TABLES = ("forecast", "cell_status", "group_life", "group_comparisons")
+
+
+def forecast_tables(
+    logs: FolderTables, day: date, life: LifeSettings, forecaster: Forecaster | None = None
+) -> dict[str, pa.Table]:
+    """By name. With no `forecaster`, the prior forecasts, and the cells are each other's siblings."""
+    cells = build_cells(logs.cells, logs.cycles, logs.discharge_curves, life, Cutoff.after(day))
+    if forecaster is None:
+        pool = SiblingPool(summarise(cell.history) for cell in cells)
+        forecaster = Forecaster("forecast", day, life, Model(), None, pool)
+    results = [forecaster.forecast(cell) for cell in cells]
+    decisions = decide(CELL_STATUS.from_rows(map(forecaster.status_row, results)), logs.cells, life)
+    read = {name: table for name, table in vars(logs).items() if name != "findings"}
+    return read | {
+        "quality_findings": logs.findings,
+        "forecast": forecaster.curves(results),
+        "eol_by_month": forecaster.by_month(results),
+        "cell_status": decisions.cell_status,
+        "group_life": decisions.group_life,
+        "group_comparisons": decisions.group_comparisons,
+    }

@@ -1,0 +1,37 @@
+"""`fadecast.whatif`"""
+
+import os
+from functools import partial
+from typing import TYPE_CHECKING
+
+from infra.hadoop_access import hadoop_access
+from infra.storage import Location
+from jobs.api.frames import checked
+from jobs.api.query import settings_of
+from jobs.api.sources import Source, read_source, to_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def whatif(logs: Source, load: Source, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFrame":
+    """Forecasts voltage and temperature under a planned load, with the current state model of a home.
+
+    `logs` are the cells' raw logs so far. `load` has `cell_id`, `seconds_ahead` and `current_ampere`, and each of its
+    rows is answered by a row with the columns of `state_forecast`. Raises `FadecastError` for unusable input.
+    """
+    from jobs.state import loads
+    from jobs.state import whatif as state
+
+    settings = settings_of(home)
+    if isinstance(load, str | os.PathLike):
+        planned = partial(loads.read_loads, Location(os.fspath(load)))
+    else:
+        frame = checked(load, "load")
+        planned = partial(
+            loads.loads_from_rows, enumerate([list(frame.columns), *frame.itertuples(index=False)], 1), "`load`"
+        )
+    with hadoop_access(settings):
+        forecaster = state.current_forecaster(settings)
+    tables = read_source(logs, None, settings, measurements=True)
+    return to_frame(state.whatif(forecaster, tables.cells, tables.measurements, planned))

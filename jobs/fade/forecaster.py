@@ -1,0 +1,137 @@
+"""Forecasts cells for one run, and gives their rows of `forecast`, `cell_status`, `eol_by_month` and `eol_within`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jobs.decisions import cell_columns
+from jobs.fade.cells import Cell
+from jobs.fade.pace import DAY_S, start_of
+from jobs.fade.status import CellResult, cell_result, data_age_days
+from jobs.lake.snapshot import Row
+from lstm.fade.fleet import SiblingPool
+from lstm.fade.forecast import forecast
+from lstm.fade.model import FadeModel
+from schemas.settings.life import LifeSettings
+from schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST, PERCENTILES
+
+MONTHS_AHEAD = 120
+SMALLEST_MONTHLY_PROBABILITY = 1e-4
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    run_id: str
+    run_date: date
+    life: LifeSettings
+    model: FadeModel
+    model_version: int | None
+    """None for the prior as it is shipped."""
+    pool: SiblingPool
+
+    def forecast(self, cell: Cell) -> CellResult:
+        return cell_result(cell, forecast(self.model, cell.history, self.pool), self.run_date, self.life)
+
+    def key(self, result: CellResult) -> Row:
+        run = {"run_id": self.run_id, "run_date": self.run_date, "model_version": self.model_version}
+        return run | {"cell_id": result.forecast.cell_id}
+
+    def curves(self, results: Sequence[CellResult]) -> pa.Table:
+        tables = [FORECAST.from_columns(self._curve(result)) for result in results if len(result.forecast.cycles)]
+        return pa.concat_tables([FORECAST.schema.empty_table(), *tables]).combine_chunks()
+
+    def status_row(self, result: CellResult) -> Row:
+        """As for a first run: nothing has changed, and every cell at risk is newly so."""
+        cell, answer = result.cell, result.forecast
+        risk = self._risk(result)
+        at_risk = risk is not None and risk >= self.life.at_risk_probability
+        row = {
+            "method": self.model.method,
+            "status": result.status,
+            "reason": result.reason,
+            "soh": answer.present_soh,
+            "soh_basis": cell.row["soh_basis"],
+            "eol_soh": cell.history.threshold,
+            "origin_cycle": cell.origin_cycle,
+            "last_data_at": None if cell.last_unix_s is None else datetime.fromtimestamp(cell.last_unix_s, UTC),
+            "data_age_days": data_age_days(cell, self.run_date),
+            "risk_probability": risk,
+            "at_risk": at_risk,
+            "newly_at_risk": at_risk,
+        }
+        return self.key(result) | row | self._life_columns(result) | cell_columns(cell.history)
+
+    def by_month(self, results: Sequence[CellResult]) -> pa.Table:
+        return EOL_BY_MONTH.from_rows(row for result in results for row in self._months(result))
+
+    def within(self, results: Sequence[CellResult]) -> pa.Table:
+        horizons = [("days", days) for days in sorted(set(self.life.horizon_days))]
+        horizons += [("cycles", cycles) for cycles in sorted(set(self.life.horizon_cycles))]
+        return EOL_WITHIN.from_rows(
+            self.key(result) | {"unit": unit, "horizon": horizon, "probability": probability}
+            for result in results
+            for unit, horizon in horizons
+            if (probability := self._ended_within(result, horizon, unit)) is not None
+        )
+
+    def _life_columns(self, result: CellResult) -> Row:
+        answer, pace = result.forecast, result.cell.pace or result.pace
+        if result.cell.history.in_storage:
+            unit, row = "days", {"origin_days": answer.origin_cycle, "eol_days": result.end_of_life}
+        else:
+            unit, row = "cycles", {"eol_cycle": result.end_of_life}
+        columns: Row = dict(row)
+        if pace and unit == "cycles":
+            columns["cycles_per_day"] = DAY_S / pace.cycle_s
+        for percentile, rul in zip(PERCENTILES, answer.rul_cycles, strict=True):
+            columns[f"rul_{unit}_p{percentile}"] = rul
+            if result.pace and rul is not None and answer.origin_cycle is not None:
+                columns[f"eol_date_p{percentile}"] = result.pace.dates_of(np.array([answer.origin_cycle + rul]))[0]
+        return columns
+
+    def _curve(self, result: CellResult) -> dict[str, Any]:
+        answer, cell = result.forecast, result.cell
+        same = self.key(result) | {"origin_cycle": cell.origin_cycle}
+        bands = {"soh": answer.soh, "capacity_ah": answer.soh * cell.row["nominal_capacity_ah"]}
+        return {
+            "cycle": answer.cycles,
+            "elapsed_days": answer.cycles.astype(np.float64) if cell.history.in_storage else None,
+            "expected_date": result.pace.dates_of(answer.cycles) if result.pace else None,
+            **{name: pa.repeat(value, len(answer.cycles)) for name, value in same.items()},
+            **{
+                f"{name}_p{percentile}": values
+                for name, band in {**bands, **answer.further}.items()
+                for percentile, values in zip(PERCENTILES, band, strict=True)
+            },
+        }
+
+    def _risk(self, result: CellResult) -> float | None:
+        if not result.is_on_test:
+            return None
+        if result.pace or result.cell.history.in_storage:
+            return self._ended_within(result, self.life.at_risk_days, "days")
+        return self._ended_within(result, self.life.at_risk_cycles, "cycles")
+
+    def _ended_within(self, result: CellResult, horizon: int, unit: str) -> float | None:
+        """Counted from the run's date where the cell has a pace, and otherwise from its last cycle or check-up."""
+        if unit == "days" and result.pace:
+            cycle = result.pace.cycles_at(np.array([start_of(self.run_date) + horizon * DAY_S]))
+        elif unit == f"{result.cell.history.unit}s" and result.forecast.has_life_ahead:
+            cycle = np.array([(result.cell.last_cycle or 0) + horizon], dtype=np.float64)
+        else:
+            return None
+        return float(result.forecast.ended_by(cycle)[0])
+
+    def _months(self, result: CellResult) -> Iterator[Row]:
+        """The run's own month takes whatever probability lies before it."""
+        if result.pace is None:
+            return
+        months = np.datetime64(self.run_date, "M") + np.arange(MONTHS_AHEAD)
+        ends_unix_s = (months + 1).astype("datetime64[s]").astype(np.float64)
+        probabilities = np.diff(result.forecast.ended_by(result.pace.cycles_at(ends_unix_s)), prepend=0)
+        for place in np.flatnonzero(probabilities >= SMALLEST_MONTHLY_PROBABILITY):
+            yield self.key(result) | {"month": months[place].item(), "probability": probabilities[place]}

@@ -1,0 +1,69 @@
+"""Builds the prior from a seed, with the trainer that the nights use."""
+
+import json
+from collections.abc import Callable, Mapping
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from infra.launch.barrier import train_on_spark
+from infra.launch.folder import StoredFolder
+from infra.spark import start_session
+from infra.storage import Location
+from jobs.models.fingerprint import fingerprint
+from jobs.simulator.campaigns import simulate_campaign
+from lstm.fade.pretraining import PretrainingProblem
+from lstm.fade.prior import PRIOR, RECIPE_FILE, WEIGHTS_FILE
+from lstm.networks.network import flatten
+from lstm.training.job import TrainingJob
+from schemas.errors import UsageError
+from schemas.settings import Settings
+from schemas.settings.train import TrainSettings
+
+# A worker says nothing while it simulates its campaigns.
+TIMEOUT_SECONDS = 3600
+
+
+class Recipe(BaseModel):
+    """With the code, this decides the prior's weights."""
+
+    seed: int = Field(ge=0)
+    campaigns: int = Field(ge=1)
+    steps: int = Field(ge=1)
+    workers: int = Field(ge=1)
+    batch: int
+    learning_rate: float
+    weight_decay: float
+    sync_steps: int
+
+    @classmethod
+    def shipped_with(cls, changes: Mapping[str, int]) -> "Recipe":
+        shipped = json.loads((resources.files("lstm.fade") / RECIPE_FILE).read_bytes())
+        try:
+            return cls(**shipped["recipe"] | dict(changes))
+        except ValidationError as error:
+            raise UsageError(f"--{error.errors()[0]['loc'][0]} is wrong: {error.errors()[0]['msg']}.") from None
+
+
+def pretrain(recipe: Recipe, settings: Settings, out: Path, say: Callable[[str], None]) -> list[Path]:
+    """Writes the weights and their recipe. It runs on this machine, and a stopped run resumes from its checkpoint."""
+    out.mkdir(parents=True, exist_ok=True)
+    scratch = Location(str(out.absolute() / "checkpoints"))
+    job = TrainingJob(
+        PretrainingProblem(simulate_campaign, recipe.campaigns, recipe.seed),
+        TrainSettings(**recipe.model_dump(exclude={"campaigns"}), sync="local_steps", checkpoint_steps=1000),
+        checkpoints=StoredFolder(scratch / fingerprint(recipe.model_dump(), ["lstm.fade", "jobs.simulator"])),
+    )
+    say(f"Simulating {recipe.campaigns:,} campaigns, then training for {recipe.steps:,} steps.")
+    here = settings.spark.model_copy(update={"master": f"local[{recipe.workers}]"})
+    spark = start_session(settings.model_copy(update={"spark": here}), "pretrain")
+    trained = train_on_spark(
+        spark, job, workers=recipe.workers, scratch=scratch, timeout_seconds=TIMEOUT_SECONDS, say=say
+    )
+    np.save(out / WEIGHTS_FILE, flatten(PRIOR, trained.weights))
+    notes = {"recipe": recipe.model_dump(), "held_out_loss": round(trained.curve[-1].held_out_loss, 4)}
+    (out / RECIPE_FILE).write_text(json.dumps(notes, indent=1) + "\n")
+    scratch.remove()
+    return [out / WEIGHTS_FILE, out / RECIPE_FILE]

@@ -1,0 +1,120 @@
+"""How simulated cells lose capacity: a family of curves, and cells that vary about it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lstm.fade.history import Integers, Reals
+
+# Each cell has a value for each of these, and the family's spreads say how far they matter.
+TRAITS = ("pace", "slow_fade", "knee_time", "knee_sharpness", "early_change", "exponent", "start")
+
+
+def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** random.random())
+
+
+@dataclass(frozen=True)
+class Family:
+    """Time is counted in typical lives, after which about a fifth of the capacity is gone."""
+
+    life: float
+    start_soh: float
+    slow_loss: float
+    """Of the power law and the straight line together, after one life."""
+    linear_share: float
+    exponent: float
+    early_drop: float
+    early_drop_time: float
+    early_rise: float
+    early_rise_time: float
+    knee_kind: str
+    knee_loss: float
+    """What the knee has taken by `knee_time`."""
+    knee_time: float
+    knee_sharpness: float
+    steepest: float
+    """After a knee, the rate of fade levels off at about this much SOH per life."""
+
+    @classmethod
+    def draw(cls, random: np.random.Generator, in_storage: bool) -> "Family":
+        life = 680 * np.exp(random.normal(0, 0.7)) if random.random() < 0.88 else log_uniform(random, 30, 30_000)
+        loss = 0.2 * np.exp(random.normal(0, 0.2))
+        has_knee = random.random() < (0.08 if in_storage else 0.55)
+        knee_share = random.uniform(0.2, 0.97) if has_knee else 0.0
+        if in_storage:
+            life = 2500 * np.exp(random.normal(0, 1))
+        elif not has_knee:
+            life *= log_uniform(random, 0.7, 6)
+        early_drop = log_uniform(random, 0.002, 0.05) if random.random() < 0.45 else 0.0
+        if random.random() < 0.07:
+            early_drop = random.uniform(0.04, 0.14)
+        late_loss = max(loss - early_drop, loss / 3)
+        return cls(
+            life=max(life, 30),
+            start_soh=1.0 if random.random() < 0.3 else float(np.clip(random.normal(0.99, 0.045), 0.82, 1.2)),
+            slow_loss=late_loss * (1 - knee_share),
+            linear_share=random.beta(0.5, 1.5 if in_storage else 0.5 if has_knee else 1.3),
+            exponent=random.uniform(0.35, 1.05 if has_knee else 0.9),
+            early_drop=early_drop,
+            early_drop_time=log_uniform(random, 0.005, 0.15),
+            early_rise=log_uniform(random, 0.001, 0.025) if random.random() < (0.15 + 0.3 * knee_share) else 0.0,
+            early_rise_time=log_uniform(random, 0.005, 0.2),
+            knee_kind=str(random.choice(["power", "exponential", "corner"])),
+            knee_loss=late_loss * knee_share if has_knee else 0.08,
+            knee_time=1.0 if has_knee else log_uniform(random, 1.5, 8),
+            knee_sharpness=random.uniform(2, 5) + 5 * random.random() * max(knee_share, 0.5),
+            steepest=log_uniform(random, 0.5, 3),
+        )
+
+    def soh(self, traits: Reals, lives: Reals) -> Reals:
+        """[cells, points]: noiseless SOH after so many of each cell's own lives. `traits` is [cells, TRAITS]."""
+        _, slow, knee_time, sharpness, early, exponent, start = np.exp(traits.T[:, :, None])
+        power_law = lives ** np.minimum(self.exponent * exponent, 1.3)
+        loss = self.slow_loss * slow * (self.linear_share * lives + (1 - self.linear_share) * power_law)
+        loss -= early * self.early_drop * np.expm1(-lives / self.early_drop_time)
+        loss += early * self.early_rise * np.expm1(-lives / self.early_rise_time)
+        knee = self._knee(lives / (self.knee_time * knee_time), np.maximum(self.knee_sharpness * sharpness, 1.3))
+        soh: Reals = self.start_soh * start - loss - knee
+        return soh
+
+    def _knee(self, time: Reals, sharpness: Reals) -> Reals:
+        if self.knee_kind == "corner":
+            corner, width = 1 - 1.5 / (sharpness + 0.5), 0.35 / sharpness
+            bend = np.logaddexp(0, (time - corner) / width) - np.logaddexp(0, -corner / width)
+            straightened: Reals = self.knee_loss * bend * width / (1 - corner)
+            return straightened
+        if self.knee_kind == "power":
+            growth = time**sharpness
+        else:
+            growth = np.expm1(np.minimum(sharpness * time, 80)) / np.expm1(sharpness)
+        # The logarithm turns runaway growth into a steep and steady fall.
+        room = self.steepest / sharpness
+        levelled: Reals = room * np.log1p(self.knee_loss * growth / room)
+        return levelled
+
+
+def draw_traits(random: np.random.Generator, protocol: Integers, lot: Integers) -> Reals:
+    """[cells, TRAITS], as logs. A protocol moves them most, then a lot, then chance."""
+
+    def spreads(pace: float) -> Reals:
+        shape = pace * np.exp(random.normal(np.log([0.6, 0.5, 0.5, 1.0, 0.2]), 0.7))
+        return np.array([pace, *np.minimum(shape, [0.6, 0.5, 0.4, 0.8, 0.2]), log_uniform(random, 0.001, 0.015)])
+
+    def of(groups: Integers, pace: float) -> Reals:
+        traits: Reals = (spreads(pace) * random.normal(size=(groups.max() + 1, len(TRAITS))))[groups]
+        return traits
+
+    own = of(np.arange(len(protocol)), log_uniform(random, 0.015, 0.22))
+    # Now and then, one cell is a rogue.
+    own[:, :-1] *= np.where(random.random((len(protocol), 1)) < 0.04, 3, 1)
+    return of(protocol, log_uniform(random, 0.08, 0.8)) + of(lot, log_uniform(random, 0.02, 0.3)) + own
+
+
+def warped(random: np.random.Generator, lives: Reals, strength: float, rows: int) -> Reals:
+    """Time that runs now faster and now slower, by two slow waves. One row of waves serves all cells."""
+    for _ in range(2):
+        frequency = random.uniform(2, 12, (rows, 1))
+        phase, size = random.uniform(0, 2 * np.pi, (rows, 1)), strength * random.random((rows, 1))
+        lives = lives + size * (np.sin(frequency * lives + phase) - np.sin(phase)) / frequency
+    return np.maximum(lives, 0)

@@ -26,12 +26,15 @@ import psutil
 
 from benchmarks.faults_killer import kill_all
 from benchmarks.faults_readers import seen_by_readers
+from jobs.catalog import NIGHT
+from jobs.catalog import STEPS as CATALOG
 from jobs.simulator import simulate_fleet, write_raw_logs
+from schemas.errors import BusyError
 
 FIRST_NIGHT = datetime(2026, 1, 15, tzinfo=UTC)
 SECOND_NIGHT = FIRST_NIGHT + timedelta(days=2)
 SETTINGS = "[train]\nsteps = 60\ncheckpoint_steps = 20\nworkers = 1\n"
-STEPS = ("ingest", "train", "forecast", "publish")
+STEPS = [name for name in NIGHT if not (CATALOG[name].only_reads or CATALOG[name].branch)]
 TIMED_KILLS = 6
 # About as long as each kind of write takes.
 COMMIT_S, PUBLISH_S = 0.01, 0.4
@@ -126,12 +129,13 @@ def damaged_model(lab: Lab, home: Path) -> None:
 
 
 def two_runs_at_once(lab: Lab, home: Path) -> None:
+    """The second displaces the first if they meet in the same step, and is told to wait otherwise."""
     first = lab.night(home)
     time.sleep(lab.night_seconds / 10)
-    second = lab.night(home)
-    _fail_clearly(first, "Another run")
-    lab.require_whole(home)
-    _succeed(second)
+    nights = [first, lab.night(home)]
+    errors = "".join(night.communicate()[1] for night in nights)
+    codes = [night.returncode for night in nights]
+    _require(codes in ([1, 0], [0, BusyError.exit_code]) and "Traceback" not in errors, f"{codes}: {errors[-1000:]}")
     lab.require_recovery(home)
 
 

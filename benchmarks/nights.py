@@ -1,11 +1,10 @@
-"""How a night's cost grows: with the number of nights, and with the number of cells. All data is simulated.
+"""How a night's cost grows: with the number of nights and of cells, and with what is new. All data is simulated.
 
-python -m benchmarks.nights month|fleet
+python -m benchmarks.nights month|fleet|quiet
 """
 
 import argparse
 import json
-import shutil
 import statistics
 import subprocess
 import sys
@@ -15,8 +14,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from infra.storage import Location
+from jobs.catalog import NIGHT
 from jobs.lake import Lake
-from jobs.runner import report
 from jobs.runner.night import Run, run_steps
 from jobs.simulator import simulate_fleet, write_cycle_tables, write_raw_logs
 from schemas.settings import load_settings
@@ -35,6 +34,7 @@ workers = 1
 vacuum_days = 0
 """
 FLEET_SIZES = (1_000, 10_000)
+QUIET_CELLS = 48
 
 
 def month(work: Path) -> dict[str, object]:
@@ -47,8 +47,7 @@ def month(work: Path) -> dict[str, object]:
         write_raw_logs(work / "inbox", fleet, now, samples_per_cycle=40)
         night = Run(f"night-{now.date()}", now.date(), Location(settings.inbox_uri), settings, lambda _: None)
         started = time.monotonic()
-        run_steps(night, ["ingest", "train", "forecast", "publish"])
-        report.write(night)
+        run_steps(night, NIGHT)
         seconds.append(time.monotonic() - started)
         if number % 5 == 0:
             run_steps(Run(f"upkeep-{now.date()}", now.date(), night.inbox, settings, night.say), ["maintain"])
@@ -66,45 +65,35 @@ def month(work: Path) -> dict[str, object]:
 
 
 def fleet(work: Path) -> dict[str, object]:
-    """A first night with the default settings at each size, and how long its report takes to open."""
+    """A first night with the default settings at each size."""
     figures: dict[str, object] = {}
-    seconds = []
     for cells in FLEET_SIZES:
         home = work / str(cells)
         write_cycle_tables(home / "inbox", simulate_fleet(cells, FIRST_NIGHT), FIRST_NIGHT)
-        command = ["run", str(home / "inbox"), "--date", str(FIRST_NIGHT.date()), "--home", str(home)]
-        started = time.monotonic()
-        subprocess.run([sys.executable, "-m", "jobs.cli.main", *command], check=True)
-        seconds.append(time.monotonic() - started)
-        (run,) = Lake.of(load_settings(home)).snapshot().rows(RUNS)
-        figures[f"{cells}_cells"] = {
-            "seconds": round(seconds[-1], 1),
-            "steps": json.loads(run["step_seconds"]),
-            "report_mb": round((home / "report.html").stat().st_size / 1e6, 1),
-            "report_opens_seconds": round(_seconds_to_open(home / "report.html"), 2),
-        }
-    return figures | {"time_ratio": round(seconds[1] / seconds[0], 1)}
+        figures[f"{cells}_cells"] = _timed_night(home, FIRST_NIGHT)
+    return figures
 
 
-def _seconds_to_open(page_file: Path) -> float:
-    """Until the fade chart is drawn, in a new page of a running Chromium. The median of three."""
-    from playwright.sync_api import sync_playwright
+def quiet(work: Path) -> dict[str, object]:
+    """A first night on raw logs with the default settings, then the next night with nothing new."""
+    write_raw_logs(work / "inbox", simulate_fleet(QUIET_CELLS, FIRST_NIGHT), FIRST_NIGHT)
+    first, second = (_timed_night(work, FIRST_NIGHT + timedelta(days=days)) for days in (0, 1))
+    return {"first": first, "nothing_new": second, "ratio": round(second["night"] / first["night"], 2)}
 
-    times = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for _ in range(3):
-            page, started = browser.new_page(offline=True), time.monotonic()
-            page.goto(page_file.as_uri())
-            page.wait_for_selector("#fade[aria-label]")
-            times.append(time.monotonic() - started)
-            page.close()
-    return statistics.median(times)
+
+def _timed_night(home: Path, day: datetime) -> dict[str, float]:
+    """The seconds of the whole command, and of each of its steps."""
+    command = ["run", str(home / "inbox"), "--date", str(day.date()), "--home", str(home)]
+    started = time.monotonic()
+    subprocess.run([sys.executable, "-m", "jobs.cli.main", *command], check=True)
+    seconds = round(time.monotonic() - started, 1)
+    (run,) = (run for run in Lake.of(load_settings(home)).snapshot().rows(RUNS) if run["run_date"] == day.date())
+    return {"night": seconds, **json.loads(run["step_seconds"])}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=("month", "fleet"))
-    benchmark = {"month": month, "fleet": fleet}[parser.parse_args().benchmark]
+    parser.add_argument("benchmark", choices=("month", "fleet", "quiet"))
+    benchmark = {"month": month, "fleet": fleet, "quiet": quiet}[parser.parse_args().benchmark]
     with tempfile.TemporaryDirectory() as folder:
         print(json.dumps(benchmark(Path(folder))))

@@ -1,7 +1,7 @@
 """### Daytime loads
 
-Loads new cycler logs as far as the lake's `cycles` table, so that the night has less to do. It trains and publishes
-nothing. While another run is writing the lake, it skips its turn.
+Loads and validates new cycler logs as far as the lake's `cycles` table, so that the night has less to do. It trains
+and publishes nothing. While another run is writing the lake, it skips its turn.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
 Nothing is lost: the next load, or the night, reads the same files.
@@ -25,6 +25,7 @@ with DAG(
     tags={"fadecast"},
 ) as dag:
     stage = PlainStep(task_id="stage", skip_if_busy=True, execution_timeout=timedelta(hours=1))
-    ingest = SparkStep(task_id="ingest", skip_if_busy=True, execution_timeout=timedelta(hours=2))
+    ingest = SparkStep(task_id="ingest", defer_audit=True, skip_if_busy=True, execution_timeout=timedelta(hours=2))
+    validate = SparkStep(task_id="validate", skip_if_busy=True, execution_timeout=timedelta(hours=2))
 
-    stage >> ingest
+    stage >> ingest >> validate

@@ -43,7 +43,7 @@ class Step:
     branch: str | None = None
     """Names a side branch. If one of its steps fails, the night goes on without the rest of the branch."""
     skip_if: str | None = None
-    """`module:function`. Given the settings and a snapshot, it returns a reason to skip the step, or None."""
+    """`module:function`. Given the settings and a snapshot, it returns why to skip the step, or None."""
     warm_up: str | None = None
     """For an audit: the `module:function` that starts its slow imports while the audited step works."""
     state_during: str = "running"
@@ -59,6 +59,11 @@ INGEST = Sizing("jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb
 TRAIN = Sizing("jobs.planning.work:fade_training", 0.5, 15, 0.01, 0.05, executor_mb=1000, driver_mb=800, trains="fade")
 VALIDATE = Sizing(start_up_s=15, driver_mb=800)
 FORECAST = Sizing(time_share=0.15)
+TRAIN_STATE = Sizing(
+    "jobs.planning.work:state_training", 0.2, 20, 0.5, 3, executor_mb=1300, driver_mb=800, trains="state"
+)
+FORECAST_STATE = Sizing("jobs.planning.work:measurements_in_lake", 0.05, 3, 0.1, 3, executor_mb=600)
+NO_RAW_LOGS = "jobs.state.fleet:reason_to_skip"
 # Both models' branches write these.
 SHARED = ("accuracy", "quality_findings")
 
@@ -78,6 +83,16 @@ STEPS = {
         ),
         Step("train", "jobs.fade.train:run", TRAIN, backfills=True),
         Step("forecast", "jobs.fade.forecast:run", FORECAST, backfills=True, audit="check", unaudited_tables=SHARED),
+        Step("train_state", "jobs.state.train:run", TRAIN_STATE, branch="state", skip_if=NO_RAW_LOGS),
+        Step(
+            "forecast_state",
+            "jobs.state.forecast:run",
+            FORECAST_STATE,
+            audit="check",
+            unaudited_tables=SHARED,
+            branch="state",
+            skip_if=NO_RAW_LOGS,
+        ),
         Step("check", "jobs.validate.check:check", nightly=False, state_after="finished"),
         Step("publish", "jobs.publish.step:run", state_during="finished", state_after="finished"),
         Step("report", "jobs.runner.report:write", only_reads=True),

@@ -1,4 +1,4 @@
-"""Runs the nightly DAG once, with Airflow's own task runner but no scheduler or web server."""
+"""Runs a DAG once, with Airflow's own task runner but no scheduler or web server."""
 
 import contextlib
 import json
@@ -13,16 +13,21 @@ from infra.airflow.dag_files import PACKAGED_DAGS
 from infra.airflow.environment import airflow_environment
 from schemas.errors import FadecastError
 
-STEP_LINE = re.compile(r"(stage|ingest|train|forecast|publish|report): ")
+# fadecast begins each line with its step's name. `result:` is for XCom, and Airflow's own lines begin with a capital.
+STEP_LINE = re.compile(r"(?!fadecast|result)[a-z_]+: ")
 ERROR_PREFIX = "fadecast: "
 
 
 def run_nightly_dag(home: Path, inbox: str, day: date, say: Callable[[str], None]) -> None:
+    run_dag(PACKAGED_DAGS / "fadecast_nightly.py", home, {"inbox": inbox, "date": day.isoformat()}, say)
+
+
+def run_dag(file: Path, home: Path, parameters: dict[str, str], say: Callable[[str], None]) -> None:
     """Passes on each step's own lines. Everything else that Airflow prints goes to logs/airflow.log."""
     log_file = home / "logs" / "airflow.log"
     log_file.parent.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-P", "-m", __name__, json.dumps({"inbox": inbox, "date": day.isoformat()})]
-    environment = airflow_environment(home.absolute(), PACKAGED_DAGS) | {"AIRFLOW__LOGGING__JSON_LOGS": "true"}
+    command = [sys.executable, "-P", "-m", __name__, str(file), json.dumps(parameters)]
+    environment = airflow_environment(home.absolute(), file.parent) | {"AIRFLOW__LOGGING__JSON_LOGS": "true"}
     errors = []
     with (
         log_file.open("wb", buffering=0) as log,
@@ -34,8 +39,8 @@ def run_nightly_dag(home: Path, inbox: str, day: date, say: Callable[[str], None
                 say(event)
             elif event.startswith(ERROR_PREFIX):
                 errors.append(event.removeprefix(ERROR_PREFIX))
-    if errors or airflow.returncode:
-        raise FadecastError(errors[0] if errors else f"The nightly DAG failed. {log_file} says why.")
+    if airflow.returncode:
+        raise FadecastError(errors[0] if errors else f"The DAG failed. {log_file} says why.")
 
 
 def _event(line: bytes) -> str:
@@ -44,13 +49,13 @@ def _event(line: bytes) -> str:
     return ""
 
 
-def _run_here(parameters: dict[str, str]) -> int:
+def _run_here(file: Path, parameters: dict[str, str]) -> int:
     from airflow.dag_processing.dagbag import DagBag
     from airflow.utils import db
 
     db.initdb()
-    sys.path.append(str(PACKAGED_DAGS))
-    dag = DagBag(PACKAGED_DAGS / "fadecast_nightly.py").dags["fadecast_nightly"]
+    sys.path.append(str(file.parent))
+    dag = DagBag(file).dags[file.stem]
     for task in dag.tasks:
         task.retries = 0  # Someone is watching, and would rather see the error than wait.
     run = dag.test(logical_date=None, run_conf=parameters)
@@ -58,4 +63,4 @@ def _run_here(parameters: dict[str, str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_run_here(json.loads(sys.argv[1])))
+    sys.exit(_run_here(Path(sys.argv[1]), json.loads(sys.argv[2])))

@@ -31,9 +31,11 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.runner.supervisor import run_or_submit
+    from jobs.runner.supervisor import result_line, run_or_submit
 
-    run_or_submit(run_of(args, settings), [args.name])
+    this_run = run_of(args, settings)
+    run_or_submit(this_run, [args.name])
+    say(result_line(settings, this_run.run_id, args.name))
 
 
 def run_of(args: argparse.Namespace, settings: Settings) -> "Run":

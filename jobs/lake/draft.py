@@ -1,6 +1,7 @@
 """A step's changes, written but not yet committed. Nobody sees them until its audit has passed."""
 
 import hashlib
+import time
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -38,6 +39,14 @@ class Draft(BaseModel):
 
     def store(self, root: Location) -> None:
         self.file(root).write_bytes(self.model_dump_json().encode())
+
+
+def remove_drafts_older_than(root: Location, days: float) -> None:
+    """A draft stays behind if its audit failed or never ran."""
+    folder = root / DRAFTS_FOLDER
+    for entry in folder.walk() if folder.exists() else ():
+        if time.time() - entry.modified > days * 86_400:
+            (folder / entry.path).remove()
 
 
 def fingerprint(files: Collection[DataFile]) -> str:

@@ -68,7 +68,7 @@ def _each(run: Run, names: Sequence[str], start: Callable[[str], None], lake: Ca
         if branch in ended_branches:
             continue
         if STEPS[name].skip_if and (reason := reason_to_skip(run, name, lake())):
-            run.say(f"{name}: Skipped. {reason}")
+            run.say(f"{name}: Skipped, because {reason}.")
             continue
         try:
             start(name)

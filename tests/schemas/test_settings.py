@@ -22,6 +22,8 @@ def test_the_environment_overrides_the_file(tmp_path):
     ("variable", "value", "message"),
     [
         ("FADECAST_TRAIN__WORKER", "2", "no setting `train.worker`; did you mean `train.workers`"),
+        ("FADECAST_TRAIN_WORKERS", "2", "no setting `train_workers`; did you mean `train.workers`"),
+        ("FADECAST_PUBLISH__PORT", "2", "no setting `publish.port`"),
         ("FADECAST_NONSENSE", "2", "no setting `nonsense`"),
         ("FADECAST_LIFE__EOL_THRESHOLD", "80", "`life.eol_threshold` is wrong: Input should be less than 1"),
         ("FADECAST_STORAGE__ROOT", "s3://bucket", "`storage.root` is wrong: must be a folder or an hdfs:// URI"),
@@ -30,6 +32,13 @@ def test_the_environment_overrides_the_file(tmp_path):
 def test_a_wrong_setting_is_named(tmp_path, variable, value, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         load_settings(tmp_path, {variable: value})
+
+
+def test_the_variables_that_kubernetes_sets_for_a_service_are_no_settings(tmp_path):
+    of_a_service = ["SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_HTTP_WEB", "PORT", "PORT_80_TCP", "PORT_53_UDP_ADDR"]
+    environment = {f"FADECAST_{service}{name}": "80" for service in ("", "AIRFLOW_WEB_") for name in of_a_service}
+
+    assert load_settings(tmp_path, environment) == load_settings(tmp_path, {})
 
 
 @pytest.mark.parametrize("url", ["postgresql://me:s3cret@db/lab", "postgresql://db/lab?password=s3cret"])

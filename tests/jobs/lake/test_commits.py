@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from datetime import date
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
@@ -13,7 +14,7 @@ from jobs.lake import Lake
 from jobs.lake.claim import Claim
 from jobs.lake.delta import OvertakenError
 from schemas.contract import Column
-from schemas.errors import FadecastError
+from schemas.errors import BusyError, FadecastError
 from schemas.tables.ingest import CYCLES, QUALITY_FINDINGS
 from schemas.tables.runs import RUNS
 
@@ -120,6 +121,15 @@ def test_reading_some_cells_opens_only_their_files(lake):
     reader = lake.snapshot().reader(CYCLES)
     Location(reader.uris[1]).remove()
     assert reader.read_cells(["b"])["cell_id"].to_pylist() == ["b"]
+
+
+def test_another_branch_of_the_run_waits_for_a_live_step_that_its_own_retry_displaces(lake, monkeypatch):
+    lake.claim("night", DAY, step="train")
+    monkeypatch.setattr("jobs.lake.claim.os", SimpleNamespace(getpid=lambda: -1))  # As another process sees it.
+
+    with pytest.raises(BusyError):
+        lake.claim("night", DAY, step="train_state")
+    assert lake.claim("night", DAY, step="train").run["step"] == "train"
 
 
 def test_delete_keeps_the_other_rows(lake):

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import duckdb
 import pytest
 
+from jobs.catalog import NIGHT
 from jobs.lake import Lake
 from jobs.lake.sql import connect
 from schemas.settings import load_settings
@@ -63,7 +64,8 @@ def test_every_cell_has_a_status_that_matches_the_simulation(first_night):
 
 def test_the_run_is_recorded_with_its_data_docs_and_published(first_night):
     ((state, workers, seconds),) = ask(first_night, "select state, workers, step_seconds from runs")
-    assert (state, workers, set(json.loads(seconds))) == ("finished", 2, {"ingest", "train", "forecast", "publish"})
+    assert (state, workers) == ("finished", 2)
+    assert {"ingest", "validate", "train", "forecast", "check", "publish"} <= json.loads(seconds).keys()
     assert (first_night / "runs" / f"night-{FIRST_DAY}" / "data_docs" / "index.html").exists()
     with duckdb.connect(first_night / "fadecast.duckdb", read_only=True) as published:
         assert published.sql("from forecast order by all").fetchall() == ask(first_night, "from forecast order by all")
@@ -97,6 +99,19 @@ def test_a_backfill_sees_only_its_past_and_displaces_nothing(after_second_night,
     assert (tables(home, ("forecast", "cell_status", "forecast_checks")), ask(home, current)) == before
     seen = f"select max(last_data_at)::date, min(model_version) from cell_status_history where run_date = '{day}'"
     assert ask(home, seen) == [(day, 3)]
+
+
+def test_a_range_of_days_loads_first_forecasts_each_day_and_publishes_last(fadecast, tmp_path, monkeypatch):
+    nights = {}
+    monkeypatch.setattr("jobs.runner.supervisor.run_or_submit", lambda run, steps: nights.update({run.run_id: steps}))
+
+    assert fadecast("run", tmp_path, "--date", "2026-01-01", "--until", "2026-01-16", "--every", 7)[0] == 0
+    assert nights == {
+        "night-2026-01-01": ("ingest", "train", "forecast"),
+        "night-2026-01-08": ("train", "forecast"),
+        "night-2026-01-15": NIGHT[1:],
+    }
+    assert fadecast("run", tmp_path, "--date", "2026-01-02", "--until", "2026-01-01")[0] == 2
 
 
 def test_a_model_can_be_rolled_back_and_forecast_with(after_second_night, fadecast):

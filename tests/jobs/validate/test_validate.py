@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from deltalake import DeltaTable
 
+from jobs.ingest.batch import ThisProcess
 from jobs.lake import Lake
 from jobs.lake.sql import connect
 from jobs.validate import frames
@@ -38,8 +39,9 @@ def ask(settings):
 
 
 @pytest.fixture
-def job(spark, fadecast, home):
+def job(spark, fadecast, home, monkeypatch):
     """Adds the files to the inbox, runs a step, and returns its exit code and what it said."""
+    monkeypatch.setattr("jobs.ingest.nightly.SparkWorkers", lambda _: ThisProcess())
 
     def call(step, files=None, *flags, day=15):
         (home / "inbox").mkdir(parents=True, exist_ok=True)
@@ -62,7 +64,7 @@ def test_nothing_is_seen_until_validate_passes_not_even_by_another_delta_reader(
     job("ingest", {"a.csv": table(a=1)})
     assert job("ingest", {"b.csv": table(b=1)}, "--defer-audit", day=16)[0] == 0
     assert cycle_counts(ask) == {"a": 3}
-    assert DeltaTable(home / "lake" / "cycles").to_pyarrow_table().num_rows == 3
+    assert DeltaTable(home / "lake" / "cycles").to_pyarrow_dataset().count_rows() == 3
 
     job("ingest", {"c.csv": table(c=1)}, "--run-id", "in-between")
     code, said = job("validate", day=16)

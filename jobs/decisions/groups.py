@@ -64,7 +64,7 @@ def percentile_columns(name: str, draws: Draws | None) -> dict[str, float]:
     """`name_p10`, `name_p50` and `name_p90`, without the digits that the draws cannot support."""
     if draws is None:
         return {}
-    values = np.percentile(draws, PERCENTILES)
+    values = _percentiles(draws, PERCENTILES)
     return {f"{name}_p{p}": float(f"{value:.6g}") for p, value in zip(PERCENTILES, values, strict=True)}
 
 
@@ -73,8 +73,17 @@ def _group(name: str, cells: Sequence[CellLife], simulation: Simulation) -> Grou
     days_left = [simulation.days_left[cell.cell_id] for cell in cells if cell.cell_id in simulation.days_left]
     if not lives:
         return Group(name, cells, None, None, None)
-    b10, median = np.percentile(np.stack(lives, axis=1), (10, 50), axis=1)
+    b10, median = _percentiles(np.stack(lives, axis=1), (10, 50))
     return Group(name, cells, b10, median, np.max(days_left, axis=0) if days_left else None)
+
+
+def _percentiles(values: Draws, percentiles: Sequence[int]) -> Draws:
+    """What `np.percentile` gives along the last axis, several times as fast on many short rows."""
+    ordered = np.sort(values).T
+    places = np.array(percentiles) / 100 * (len(ordered) - 1)
+    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    between: Draws = (below.T + (above - below).T * (places % 1)).T
+    return between
 
 
 def _days_after(day: date, days: float) -> date:

@@ -1,5 +1,7 @@
 """Finds the knee: the age from which a cell's fade has sped up for good."""
 
+from statistics import median_low
+
 import numpy as np
 
 from jobs.decisions.lives import Row
@@ -7,10 +9,14 @@ from lstm.fade.history import CellHistory, Reals
 from lstm.fade.level import smoothed
 
 FEWEST_READINGS = 6
+# A record of no more readings than this is one of check-ups, too far apart to smooth.
+MOST_CHECKUPS = 40
 # The first part of a record is left out, because a new cell's capacity often rises or drops quickly.
 SETTLING_SHARE = 0.2
 # The trend before a knee must span this share of the rest, or noise would set its slope.
 SHORTEST_TREND_SHARE = 0.15
+# A rate of fade is the median over this many pieces, so that one step down or one recovery does not move it.
+PIECES = 5
 # After a knee, fade is at least this many times as fast as before...
 SPEED_UP = 2.0
 # ...and the cell is below its earlier trend by this much SOH, and by this many times its noise.
@@ -27,24 +33,24 @@ def knee_columns(history: CellHistory) -> Row:
 
 def _onset(age: Reals, measured: Reals) -> float | None:
     """The reading that stands furthest above the chord of the fade curve, if the curve bends enough there."""
-    # The last reading is left out: one low value may be a dip.
-    age, soh = age[:-1], smoothed(measured)[:-1]
-    first = max(int(soh.argmax()), int(np.searchsorted(age, age[0] + SETTLING_SHARE * (age[-1] - age[0]))))
-    noise = np.median(np.abs(np.diff(measured[first:], 2))) / 2 if len(soh) - first > 2 else np.inf
-    age, soh = age[first:], soh[first:]
-    corner = int(np.argmax(soh - np.interp(age, age[[0, -1]], soh[[0, -1]])))
-    last = len(age) - 1
-    if age[corner] - age[0] <= SHORTEST_TREND_SHARE * (age[last] - age[0]) or last - corner < 2:
+    # Smoothing cannot tell whether the last two readings are a dip.
+    soh = smoothed(measured)[:-2] if len(measured) > MOST_CHECKUPS else measured
+    settled_age = age[0] + SETTLING_SHARE * (age[-1] - age[0])
+    first = max(int(soh.argmax()), int(np.searchsorted(age[: len(soh) - 1], settled_age)))
+    age, soh, measured = age[first : len(soh)], soh[first:], measured[first:]
+    height = soh - np.interp(age, age[[0, -1]], soh[[0, -1]])
+    # Two readings must follow a knee, since one low reading may be a dip.
+    corner = int(height[:-2].argmax()) if len(age) > 2 else 0
+    if age[corner] - age[0] <= SHORTEST_TREND_SHARE * (age[-1] - age[0]):
         return None
-
-    def fade_rate(start: int, end: int) -> float:
-        return float((soh[start] - soh[end]) / (age[end] - age[start]))
-
-    before = max(fade_rate(0, corner), 0)
-    halfway = (corner + last) // 2
-    # Both halves must be steep, or a single step down would pass for a knee.
-    after = min(fade_rate(corner, halfway), fade_rate(halfway, last))
-    extra_loss = (after - before) * (age[last] - age[corner])
-    has_sped_up = fade_rate(corner, last) >= SPEED_UP * before
+    before = max(_fade_rate(age[: corner + 1], soh[: corner + 1]), 0)
+    after = _fade_rate(age[corner:], soh[corner:])
+    noise = np.median(np.abs(np.diff(measured[: corner + 1], 2))) / 2 if corner > 1 else 0
+    extra_loss = (after - before) * (age[-1] - age[corner])
     is_clear = extra_loss >= max(SMALLEST_EXTRA_LOSS, NOISE_MULTIPLE * noise)
-    return float(age[corner]) if has_sped_up and is_clear else None
+    return float(age[corner]) if is_clear and after >= SPEED_UP * before else None
+
+
+def _fade_rate(age: Reals, soh: Reals) -> float:
+    ends = np.unique(np.linspace(0, len(age) - 1, PIECES + 1).round().astype(int))
+    return float(median_low(-np.diff(soh[ends]) / np.diff(age[ends])))

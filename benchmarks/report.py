@@ -1,0 +1,91 @@
+"""Times the report of a large fleet: deciding, writing the page, and opening it in Chromium.
+
+Run `python -m benchmarks.report [--cells N]`. It needs Playwright and Chromium.
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from playwright.sync_api import sync_playwright
+
+from jobs.decisions import decide
+from jobs.report.page import report_of
+from schemas.settings.life import LifeSettings
+from schemas.tables.forecasts import CELL_STATUS, FORECAST
+from schemas.tables.ingest import CELLS, CYCLES
+
+READINGS, FORECAST_POINTS = 200, 100
+LOTS, PROTOCOLS = 20, 300
+BAND = {10: 0.8, 50: 1.0, 90: 1.3}
+OPENINGS = 3
+
+
+def running_fleet(count: int) -> dict[str, pa.Table]:
+    """Cells that fade in straight lines, each partway through its life."""
+    random, today = np.random.default_rng(0), date(2026, 1, 1)
+    names = np.array([f"cell-{n:05}" for n in range(count)])
+    life = random.lognormal(7, 0.2, count)
+    age = (life * random.uniform(0.4, 0.95, count)).astype(int)
+    left = {p: ((life - age) * factor).astype(int) for p, factor in BAND.items()}
+
+    def constant(rows: int, **values: object) -> dict[str, pa.Array]:
+        return {name: pa.repeat(value, rows) for name, value in values.items()}
+
+    cells = constant(count, nominal_capacity_ah=1.0, state="active", soh_basis="regular") | {
+        "cell_id": names,
+        "lot": [f"L{n % LOTS}" for n in range(count)],
+        "protocol": [f"P{n % PROTOCOLS}" for n in range(count)],
+    }
+    status = constant(count, run_id="r", run_date=today, status="ok", eol_soh=0.8, newly_at_risk=False)
+    status |= {"cell_id": names, "origin_cycle": age, "eol_cycle": age + left[50], "soh": 1 - 0.2 * age / life}
+    status |= {"at_risk": left[50] < 100} | {f"rul_cycles_p{p}": left[p] for p in BAND}
+    status |= {f"eol_date_p{p}": [today + timedelta(days=n / 4) for n in left[p].tolist()] for p in BAND}
+    seen = np.linspace(1, age, READINGS, axis=1).astype(int)
+    cycles = constant(seen.size, kind="regular") | {"cell_id": names.repeat(READINGS), "cycle": seen.ravel()}
+    cycles["discharge_capacity_ah"] = (1 - 0.2 * seen / life[:, None]).ravel()
+    ahead = np.linspace(age, age + left[90], FORECAST_POINTS, axis=1).astype(int)
+    forecast = constant(ahead.size, run_id="r", run_date=today)
+    forecast |= {"cell_id": names.repeat(FORECAST_POINTS), "cycle": ahead.ravel()}
+    forecast |= {f"soh_p{p}": np.maximum(1 - 0.2 * ahead / (age + left[p])[:, None], 0.8).ravel() for p in BAND}
+    columns = {CELLS: cells, CELL_STATUS: status, CYCLES: cycles, FORECAST: forecast}
+    return {table.name: table.from_columns(each) for table, each in columns.items()}
+
+
+def seconds_to_open(path: Path) -> list[float]:
+    """From asking for one cell's address to that cell's chart being drawn."""
+    seconds = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(OPENINGS):
+            page = browser.new_page(offline=True)
+            start = time.perf_counter()
+            page.goto(f"{path.as_uri()}#cell=cell-00001")
+            page.wait_for_selector("#fade .drawn")
+            seconds.append(time.perf_counter() - start)
+            page.close()
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cells", type=int, default=10_000)
+    tables, life = running_fleet(parser.parse_args().cells), LifeSettings(target_cycles=1000)
+    start = time.perf_counter()
+    tables |= vars(decide(tables["cell_status"], tables["cells"], life))
+    decided = time.perf_counter()
+    page = report_of(tables, life)
+    print(f"decide {decided - start:.2f} s, write {time.perf_counter() - decided:.2f} s, {len(page) / 1e6:.1f} MB")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "report.html")
+        path.write_text(page, encoding="utf-8")
+        print("open", ", ".join(f"{seconds:.2f} s" for seconds in seconds_to_open(path)))
+
+
+if __name__ == "__main__":
+    main()

@@ -75,7 +75,7 @@ def seconds_to_open(path: Path) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=10_000)
-    tables, life = running_fleet(parser.parse_args().cells), LifeSettings(target_cycles=1000)
+    tables, life = running_fleet(parser.parse_args().cells), LifeSettings.model_validate({"target_cycles": 1000})
     start = time.perf_counter()
     tables |= vars(decide(tables["cell_status"], tables["cells"], life))
     decided = time.perf_counter()

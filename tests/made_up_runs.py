@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from jobs.lake import Lake
-from schemas.tables import forecasts
+from schemas.tables import decisions, forecasts
 from schemas.tables.ingest import CELLS
 
 AWKWARD_IDS = ["007", "=1+1", "a'b\"c;--", "</script><img src=x onerror=alert(1)>", "../up/x", "电池 Ω", "a,b\\n"]
@@ -21,6 +21,7 @@ def store_run(settings, day, cell_ids=("a", "b"), points=3, soh=0.9):
     ]
     lake.replace(CELLS, CELLS.from_rows(cells))
     status = {"status": "ok", "soh": soh, "eol_soh": 0.8, "eol_cycle": 500, "at_risk": True, "newly_at_risk": True}
+    status["advice"] = "stop"
     curves = [key | {"cycle": cycle, "soh_p50": soh} for key in keys for cycle in range(points)]
     for table, history, rows in (
         (forecasts.CELL_STATUS, forecasts.CELL_STATUS_HISTORY, [key | status for key in keys]),
@@ -31,6 +32,11 @@ def store_run(settings, day, cell_ids=("a", "b"), points=3, soh=0.9):
         lake.append(history, history.from_rows(rows))
     months = [key | {"month": date(2026, 3, 1), "probability": 0.25} for key in keys]
     lake.replace(forecasts.EOL_BY_MONTH, forecasts.EOL_BY_MONTH.from_rows(months))
+    lots = {"run_id": run_id, "run_date": run_date, "group_by": "lot", "life_unit": "cycles"}
+    group = {"group_name": "L1", "cells": len(cells), "finished_cells": 0, "forecast_cells": len(cells)}
+    pair = {"group_a": "L0", "group_b": "L1", "probability_a_outlasts_b": 0.95}
+    for table, row in ((decisions.GROUP_LIFE, group), (decisions.GROUP_COMPARISONS, pair)):
+        lake.replace(table, table.from_rows([lots | row]))
     lake.run.update(state="finished", step="forecast", backfill=False, forecast_at=datetime.now(UTC))
     lake.save(release=True)
 

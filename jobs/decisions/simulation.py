@@ -68,4 +68,5 @@ def _as_days(remaining: Draws, quantiles: Sequence[float], days_left: Sequence[f
     """Dates are in proportion to the remaining life, so their quantiles give the pace."""
     (low, median, high), (first_day, median_day, last_day) = quantiles, days_left
     days_per_unit = (last_day - first_day) / (high - low) if high > low else 0
-    return median_day + (remaining - median) * days_per_unit
+    days: Draws = (median_day + (remaining - median) * days_per_unit).astype(np.float32)
+    return days

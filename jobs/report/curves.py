@@ -35,13 +35,19 @@ MEASURED = """
     where s.run_id = $run_id and y.kind = c.soh_basis and y.discharge_capacity_ah > 0 and c.nominal_capacity_ah > 0
         and (s.status = 'held_back' or x <= coalesce(s.origin_days + 1, s.origin_cycle))
 """
-# The points at which the three curves meet the threshold are kept.
+# A forecast runs far past end of life. It is drawn until its P90 gets there, or for twice its median life if that is
+# sooner, and the points at which its three curves meet the threshold are kept.
 FORECAST = """
-    select cell_id, coalesce(f.elapsed_days, f.cycle) as x, soh_p10 as low, soh_p50 as y, soh_p90 as high,
-        f.cycle - f.origin_cycle in (s.rul_cycles_p10, s.rul_cycles_p50, s.rul_cycles_p90)
-            or round(f.elapsed_days - s.origin_days)
-                in (round(s.rul_days_p10), round(s.rul_days_p50), round(s.rul_days_p90)) as kept
-    from forecast_history f inner join cell_status_history s using (run_id, cell_id) where run_id = $run_id
+    with lives as (
+        select run_id, cell_id, coalesce(origin_days, origin_cycle) as age,
+            age + coalesce(rul_days_p10, rul_cycles_p10) as early, age + coalesce(rul_days_p50, rul_cycles_p50) as life,
+            age + coalesce(rul_days_p90, rul_cycles_p90) as late
+        from cell_status_history
+    )
+    select cell_id, coalesce(elapsed_days, cycle) as x, soh_p10 as low, soh_p50 as y, soh_p90 as high,
+        x in (early, life, late) as kept
+    from forecast_history inner join lives using (run_id, cell_id)
+    where run_id = $run_id and x <= least(late, 2 * life, 'infinity'::double)
 """
 STATE = """
     select cell_id, seconds_ahead / 60 as x, {measure}_p10 as low, {measure}_p50 as y, {measure}_p90 as high,

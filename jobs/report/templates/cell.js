@@ -10,13 +10,19 @@ const degrees = (value) => `${value} °C`;
 const lifeOf = (cell, unit) => withRange(hasEnded(cell) ? null : cell.life_p10, cell.life, cell.life_p90, whole, unit);
 const endOf = (cell) => withRange(...quantiles(cell, "eol_date"), String);
 
-// A forecast is held at the threshold once it gets there. Without its band, that flat tail says nothing.
+// The median of a forecast, as far as end of life.
 function untilItEnds(curve, cell) {
   const end = curve.y.findIndex((soh) => soh <= cell.eol_soh) + 1 || curve.y.length;
   return { x: curve.x.slice(0, end), y: curve.y.slice(0, end) };
 }
 
-const SOH_AXIS = axis("State of health", (soh) => percent(soh, 1), "0.[0]%");
+// It stops a little below the threshold or the present SOH, so that neither a dip nor a band's far side sets the scale.
+function sohAxis(shown) {
+  const lowest = Math.min(1, ...shown.flatMap((cell) => [cell.eol_soh, cell.soh]).filter(isKnown));
+  const start = shown.every((cell) => isKnown(cell.soh)) ? lowest - 0.15 * (1 - lowest) : null;
+  return { ...axis("State of health", (soh) => percent(soh, 1), "0.[0]%"), start };
+}
+
 const AGE_AXES = { cycles: axis("Cycle", (age) => `cycle ${whole(age)}`), days: axis("Days in storage", (age) => `day ${whole(age)}`) };
 const MEASURE_AXES = {
   voltage_volt: axis("Voltage (V)", (volts) => `${volts.toFixed(3)} V`),
@@ -69,7 +75,7 @@ function fadeChart(cell, { measured, forecast, earlier = [] }) {
     { name: "Target life", x: cell.target_life, colour: GREEN },
   ];
   return {
-    title: "Fade", x: AGE_AXES[cell.unit], y: SOH_AXIS,
+    title: "Fade", x: AGE_AXES[cell.unit], y: sohAxis([cell]),
     series: [{ ...measured, name: "Measured", colour: INK, style: "dots" }, { ...forecast, name: "Median forecast", colour: BLUE }, ...before],
     marks: marks.filter((mark) => isKnown(mark.x ?? mark.y)),
   };
@@ -125,7 +131,7 @@ function overlayChart(title, unit, sets) {
     { ...joined(members, "forecast"), name, colour, style: "dashed" },
     { ...joined(members, "measured"), name, colour, style: "thin" },
   ]);
-  const thresholds = new Set(sets.flatMap((set) => set.members.map((cell) => cell.eol_soh)).filter(isKnown));
+  const shown = sets.flatMap((set) => set.members), thresholds = new Set(shown.map((cell) => cell.eol_soh).filter(isKnown));
   const marks = thresholds.size === 1 ? [{ name: "End of life", y: [...thresholds][0], colour: RED }] : [];
-  return { title, note: "Solid lines are measured, and dashed lines are median forecasts.", x: AGE_AXES[unit], y: SOH_AXIS, series, marks };
+  return { title, note: "Solid lines are measured, and dashed lines are median forecasts.", x: AGE_AXES[unit], y: sohAxis(shown), series, marks };
 }

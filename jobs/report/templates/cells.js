@@ -29,7 +29,7 @@ const CELL_COLUMNS = [
   column("End of life (80\u00a0% range)", "eol_date_p50", endOf),
   column("Target", "target_probability", targetOf),
   {
-    title: "Flags", value: (cell) => flagsOf(cell).join() || null,
+    title: "Flags", className: "flags", value: (cell) => flagsOf(cell).join() || null,
     show: (cell) => element("span", {}, ...flagsOf(cell).flatMap((flag) => [element("span", { className: "tag" }, flag), " "])),
   },
 ].filter((each) => cells.some((cell) => isKnown(each.value(cell))));

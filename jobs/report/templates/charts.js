@@ -43,8 +43,9 @@ class Chart {
     nearScreen.unobserve(this.area);
     // With a finger, a drag must scroll the page rather than zoom the chart.
     const tools = matchMedia("(pointer: fine)").matches ? "box_zoom" : "";
-    const labels = { x_axis_label: this.x.title, y_axis_label: this.y.title };
-    const plot = Bokeh.Plotting.figure({ ...labels, tools, toolbar_location: null, sizing_mode: "stretch_both", outline_line_color: null });
+    const y_range = new Bokeh.DataRange1d({ start: this.y.start ?? NaN });
+    const axes = { x_axis_label: this.x.title, y_axis_label: this.y.title, y_range };
+    const plot = Bokeh.Plotting.figure({ ...axes, tools, toolbar_location: null, sizing_mode: "stretch_both", outline_line_color: null });
     if (this.y.ticks) plot.yaxis.formatter = new Bokeh.NumeralTickFormatter({ format: this.y.ticks });
     plot.grid.grid_line_color = "#e9edf2";
     Object.assign(plot.axis, { axis_label_text_font_style: "normal", axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null });

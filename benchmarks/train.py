@@ -7,7 +7,7 @@ from functools import partial
 
 from benchmarks.train_fleet import simulated_problem
 from benchmarks.train_races import Entry, Figures, race_on_one_core, race_two_workers
-from benchmarks.train_teams import core_of, run_team
+from benchmarks.train_workers import core_of, run_workers
 from jobs.cli.terminal import print_table, say
 from schemas.settings.train import TrainSettings
 
@@ -26,7 +26,7 @@ def one_core(default: Entry, wide: Entry) -> list[Figures]:
 
 
 def two_workers(default: Entry, wide: Entry) -> list[Figures]:
-    return run_team(partial(race_two_workers, [default, wide]), workers=2)[0]
+    return run_workers(partial(race_two_workers, [default, wide]), workers=2)[0]
 
 
 def main() -> None:

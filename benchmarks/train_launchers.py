@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.train_teams import core_of, half_speed, tf_configs
+from benchmarks.train_workers import core_of, half_speed, tf_configs
 from infra.airflow.dag_files import installed_program
 from infra.launch.compilation import compilation_folder
 from infra.local_cluster.daemons import LocalCluster

@@ -4,7 +4,7 @@ import json
 import os
 
 from benchmarks.train_fleet import simulated_problem
-from benchmarks.train_teams import run_team
+from benchmarks.train_workers import run_workers
 from jobs.cli.terminal import print_table
 from lstm.training.job import TrainingJob
 from schemas.settings.train import TrainSettings
@@ -16,10 +16,10 @@ COLUMNS = ("fleet_cells", "workers", "cells_held", "peak_memory_mb")
 def main() -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
     rows = []
-    for cells, teams in WORKERS_BY_FLEET.items():
+    for cells, groups in WORKERS_BY_FLEET.items():
         job = TrainingJob(simulated_problem(cells), TrainSettings(steps=100))
-        for workers in teams:
-            largest = max(run_team(job, workers)[0].workers, key=lambda worker: worker.peak_memory_mb)
+        for workers in groups:
+            largest = max(run_workers(job, workers)[0].workers, key=lambda worker: worker.peak_memory_mb)
             rows.append([cells, workers, largest.cells, round(largest.peak_memory_mb)])
     print_table(COLUMNS, rows)
     print(json.dumps([dict(zip(COLUMNS, row, strict=True)) for row in rows]))

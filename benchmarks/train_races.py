@@ -6,12 +6,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
 
-from benchmarks.train_fleet import validation_loss
-from benchmarks.train_teams import half_speed
 from lstm.fade.problem import FadeProblem
+
+from benchmarks.train_fleet import validation_loss
+from benchmarks.train_workers import half_speed
 from lstm.training.job import Trained, TrainingJob
 from schemas.settings.train import TrainSettings
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 Figures = dict[str, float]
 
@@ -47,33 +48,35 @@ def race_on_one_core(entry: Entry) -> Figures:
     return ratios | {f"{name}_windows_per_second": median(values) for name, values in speeds.items()}
 
 
-def race_two_workers(entries: list[Entry], team: Team) -> list[Figures]:
-    return [_race_two_workers(entry, team) for entry in entries]
+def race_two_workers(entries: list[Entry], group: WorkerGroup) -> list[Figures]:
+    return [_race_two_workers(entry, group) for entry in entries]
 
 
-def _race_two_workers(entry: Entry, team: Team) -> Figures:
+def _race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
     from lstm.training.collectives import Alone, Collectives
     from lstm.training.loop import Worker
 
     def straggler() -> contextlib.AbstractContextManager[None]:
-        return half_speed(*os.sched_getaffinity(0)) if team.rank == 1 else contextlib.nullcontext()
+        return half_speed(*os.sched_getaffinity(0)) if group.rank == 1 else contextlib.nullcontext()
 
-    def worker(among: Team, **changes: object) -> Worker:
+    def worker(among: WorkerGroup, **changes: object) -> Worker:
         return Worker(TrainingJob(entry.problem, entry.settings.model_copy(update=changes)), among)
 
-    together = Collectives(team)
+    collectives = Collectives(group)
     alone, unconnected = worker(Alone()), worker(Alone(), batch=entry.settings.batch // 2)
-    pair, reducing = worker(team, sync="local_steps"), worker(team, sync="all_reduce")
+    pair, reducing = worker(group, sync="local_steps"), worker(group, sync="all_reduce")
     with straggler():
-        balanced = worker(team, sync="local_steps", balance=True)
+        balanced = worker(group, sync="local_steps", balance=True)
     speeds, last = defaultdict(list), {}
     for turn in range(entry.turns):
         # The lone worker uses each core in turn, while the other waits.
-        if turn % 2 == team.rank:
+        if turn % 2 == group.rank:
             last["one"] = alone.train()
-        speeds["one"].append(float(together.sum(entry.windows_per_second(last["one"]) if turn % 2 == team.rank else 0)))
+        speeds["one"].append(
+            float(collectives.sum(entry.windows_per_second(last["one"]) if turn % 2 == group.rank else 0))
+        )
         # What two workers could reach here if they never exchanged or waited: the slower of two on half a batch each.
-        speeds["unconnected"].append(float(together.gather([entry.windows_per_second(unconnected.train())]).min()))
+        speeds["unconnected"].append(float(collectives.gather([entry.windows_per_second(unconnected.train())]).min()))
         last["two"], last["reducing"] = pair.train(), reducing.train()
         with straggler():
             last["equal"], last["balanced"] = pair.train(), balanced.train()

@@ -14,13 +14,13 @@ from pyspark import TaskContext, cloudpickle
 from pyspark.sql import SparkSession
 from spark_tensorflow_distributor import MirroredStrategyRunner
 
-from infra.launch.bulletin import BulletinReader, BulletinWriter
 from infra.launch.child import Failure, Success, run_in_child
 from infra.launch.folder import StoredFolder
+from infra.launch.status import StatusReader, StatusWriter
 from infra.launch.watchdog import describe_silence
 from infra.storage import Location
 from schemas.errors import FadecastError
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 Result = TypeVar("Result")
 
@@ -35,7 +35,7 @@ GPUS_PER_TASK = "spark.task.resource.gpu.amount"
 
 def train_on_spark(
     spark: SparkSession,
-    job: Callable[[Team], Result],
+    job: Callable[[WorkerGroup], Result],
     *,
     workers: int,
     scratch: Location,
@@ -118,37 +118,39 @@ class _Attempt:
         runner = MirroredStrategyRunner(
             num_slots=self.workers * (gpus or 1), use_gpu=gpus > 0, use_custom_strategy=True
         )
-        success: Success = runner.run(_task, job=self.job, folder=self.folder, timeout_seconds=self.timeout_seconds)
+        success: Success = runner.run(
+            _task, job=self.job, folder=self.folder, timeout_seconds=self.timeout_seconds, gpus=gpus
+        )
         return success
 
     def _watch(self, stage: Future[Success], say: Callable[[str], None]) -> Success | Failure:
-        bulletin = BulletinReader(self.folder)
+        status = StatusReader(self.folder)
         while True:
             is_done = bool(wait([stage], POLL_SECONDS).done)
-            for news in bulletin.fresh_news():
+            for news in status.fresh_news():
                 say(news)
             if is_done and not stage.exception():
                 return stage.result()
-            if failure := bulletin.failure():
+            if failure := status.failure():
                 return failure
             if is_done:
                 return Failure(f"Spark gave up the training tasks ({_gist(stage.exception())})", is_loss=True)
             if _slots(self.spark) < self.workers:
                 return Failure("An executor was lost in training", is_loss=True)
-            if bulletin.silent_seconds > self.timeout_seconds + GRACE_SECONDS:
+            if status.silent_seconds > self.timeout_seconds + GRACE_SECONDS:
                 return Failure(f"Training {describe_silence(self.timeout_seconds)}", is_loss=True)
 
 
-def _task(job: bytes, folder: StoredFolder, timeout_seconds: float) -> Success:
+def _task(job: bytes, folder: StoredFolder, timeout_seconds: float, gpus: int) -> Success:
     """Runs in each barrier task, once the runner has set TF_CONFIG and the visible GPUs."""
     task = TaskContext.get()
     assert task is not None
-    bulletin = BulletinWriter(folder, task.partitionId(), timeout_seconds)
+    status = StatusWriter(folder, task.partitionId(), timeout_seconds)
     cores = max(1, int(task.cpus()))
-    with run_in_child(job, os.environ["TF_CONFIG"], cores, timeout_seconds, bulletin.beat) as outcome:
+    with run_in_child(job, os.environ["TF_CONFIG"], cores, timeout_seconds, status.heartbeat, gpus) as outcome:
         if isinstance(outcome, Success):
             return outcome
-        bulletin.fail(outcome)
+        status.fail(outcome)
     raise RuntimeError(outcome.what)
 
 

@@ -1,6 +1,6 @@
 """A worker in a process of its own.
 
-TensorFlow can join only one team in a process's life, while Spark reuses its Python workers; and a worker that hangs
+TensorFlow can join only one group in a process's life, while Spark reuses its Python workers; and a worker that hangs
 in a collective can be stopped only by killing it.
 """
 
@@ -39,7 +39,7 @@ class Success:
 
 @contextlib.contextmanager
 def run_in_child(
-    job: bytes, tf_config: str, cores: int, timeout_seconds: float, on_beat: Callable[[str], None]
+    job: bytes, tf_config: str, cores: int, timeout_seconds: float, on_heartbeat: Callable[[str], None], gpus: int = 0
 ) -> Iterator[Success | Failure]:
     """Run a pickled job as the worker that `tf_config` names.
 
@@ -49,7 +49,7 @@ def run_in_child(
     with ours, _start(theirs, tf_config) as child:
         try:
             with Watchdog(timeout_seconds, child.kill) as watchdog:
-                outcome = _listen(ours, (job, cores), watchdog, on_beat)
+                outcome = _listen(ours, (job, cores, gpus), watchdog, on_heartbeat)
             if isinstance(outcome, Success):
                 ours.poll(LEAVING_SECONDS)
             silence = describe_silence(timeout_seconds) if watchdog.has_fired else ""
@@ -67,7 +67,7 @@ def _start(pipe: Connection, tf_config: str) -> subprocess.Popen[bytes]:
 
 
 def _listen(
-    pipe: Connection, orders: tuple[bytes, int], watchdog: Watchdog, on_beat: Callable[[str], None]
+    pipe: Connection, orders: tuple[bytes, int, int], watchdog: Watchdog, on_heartbeat: Callable[[str], None]
 ) -> Success | Failure | None:
     """The child's last word, or None if it died without one."""
     with contextlib.suppress(ConnectionError):
@@ -79,8 +79,8 @@ def _listen(
             return None
         if not isinstance(message, str):
             return message
-        watchdog.beat()
-        on_beat(message)
+        watchdog.heartbeat()
+        on_heartbeat(message)
 
 
 def _describe_exit(code: int) -> str:
@@ -91,36 +91,39 @@ def _describe_exit(code: int) -> str:
 
 def main() -> None:
     pipe = Connection(int(sys.argv[1]))
-    job, cores = pipe.recv()
+    job, cores, gpus = pipe.recv()
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
-        # Only GPUs need Keras, and TensorFlow starts two seconds sooner when it cannot import it.
+        # Only GPUs need Keras. TensorFlow imports it all the same, which takes two seconds, and has no setting against
+        # that; but it does carry on if the import fails.
         sys.modules["keras"] = None  # type: ignore[assignment]
     orphaned = threading.Thread(target=_exit_with_parent, args=[pipe])
     orphaned.start()
     try:
         with reusing_compilations():
-            _work(pickle.loads(job), cores, pipe)
+            _work(pickle.loads(job), cores, gpus, pipe)
     except Exception as error:
         logging.exception("A training worker failed")
         pipe.send(as_failure(error))
         orphaned.join()
-    # TensorFlow's own teardown can hang or crash.
+    # The result has been sent. TensorFlow has no call that stops its gRPC server, and its teardown can hang or crash.
     os._exit(0)
 
 
-def _work(job: Callable[[Any], object], cores: int, pipe: Connection) -> None:
-    from infra.launch.tensorflow_team import TensorFlowTeam
+def _work(job: Callable[[Any], object], cores: int, gpus: int, pipe: Connection) -> None:
+    from infra.launch.devices import require_gpus
+    from infra.launch.tensorflow_group import TensorFlowGroup
 
-    team = TensorFlowTeam(cores, pipe.send)
-    team.beat()
-    pipe.send(Success(pickle.dumps(job(team))))
+    require_gpus(gpus)
+    group = TensorFlowGroup(cores, pipe.send)
+    group.heartbeat()
+    pipe.send(Success(pickle.dumps(job(group))))
     with contextlib.suppress(Exception):
-        team.leave()
+        group.leave()
 
 
 def as_failure(error: Exception) -> Failure:
-    tensorflow_team = sys.modules.get("infra.launch.tensorflow_team")
-    if tensorflow_team and isinstance(error, tensorflow_team.CONNECTION_ERRORS):
+    tensorflow_group = sys.modules.get("infra.launch.tensorflow_group")
+    if tensorflow_group and isinstance(error, tensorflow_group.CONNECTION_ERRORS):
         return Failure(f"lost touch with another ({type(error).__name__})", is_loss=True)
     cause = str(error) if isinstance(error, FadecastError) else f"{type(error).__name__}: {error}"
     return Failure(f"failed: {cause}", is_loss=False)
@@ -129,4 +132,4 @@ def as_failure(error: Exception) -> Failure:
 def _exit_with_parent(pipe: Connection) -> None:
     """The parent sends nothing after the job, so the pipe becomes readable only when it closes."""
     pipe.poll(None)
-    os._exit(1)
+    os._exit(1)  # `sys.exit` would end only this thread, and the main one may be inside a collective for ever.

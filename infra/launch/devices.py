@@ -1,12 +1,26 @@
 """Fitting TensorFlow to the cores and GPUs that a worker has been given. This must precede its first operation."""
 
+import socket
+
 import tensorflow as tf
+
+from schemas.errors import FadecastError
 
 
 def limit_threads(cores: int) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(cores)
     # A collective that is waiting must not hold the only thread, and each GPU needs one to feed it.
     tf.config.threading.set_inter_op_parallelism_threads(2 + len(tf.config.list_physical_devices("GPU")))
+
+
+def require_gpus(assigned: int) -> None:
+    """Refuses to train on the CPU while GPUs that were asked for stand idle."""
+    if (seen := len(tf.config.list_physical_devices("GPU"))) < assigned:
+        raise FadecastError(
+            f"Spark assigned it {assigned} GPU(s), but TensorFlow sees {seen} on {socket.gethostname()}. Install "
+            "fadecast for GPUs as docs/deploying.md says, check the driver with nvidia-smi, or set "
+            "`spark.executor_gpus` to 0."
+        )
 
 
 def compute_devices() -> list[str]:

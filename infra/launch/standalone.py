@@ -14,7 +14,7 @@ from infra.launch.child import as_failure
 from infra.launch.compilation import reusing_compilations
 from infra.launch.watchdog import Watchdog, describe_silence
 from schemas.errors import FadecastError, UsageError
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 Launcher = Literal["tensorflow", "mpi"]
 
@@ -31,7 +31,7 @@ def detect_launcher(environment: Mapping[str, str]) -> Launcher:
         return "tensorflow"
     if any(variable in environment for variable in MPI_RANK_VARIABLES):
         return "mpi"
-    raise UsageError("This worker has no team. Start it with `mpiexec -n 4 fadecast worker`, or set TF_CONFIG.")
+    raise UsageError("No launcher started this worker. Start it with `mpiexec -n 4 fadecast worker`, or set TF_CONFIG.")
 
 
 def _is_list_of_workers(text: str) -> bool:
@@ -50,16 +50,24 @@ def _is_list_of_workers(text: str) -> bool:
 
 
 def work_and_exit(
-    launcher: Launcher, work: Callable[[Team], object], timeout_seconds: float, log: Path, say: Callable[[str], None]
+    launcher: Launcher,
+    work: Callable[[WorkerGroup], object],
+    timeout_seconds: float,
+    log: Path,
+    say: Callable[[str], None],
 ) -> NoReturn:
-    """Join the team, work, and end the process: after a failure, neither TensorFlow nor MPI can shut down in order."""
+    """Join the group, work, and end the process.
+
+    It ends with `os._exit`, since nothing else works: the watchdog's thread must end a process whose main thread hangs
+    in a collective, and on an ordinary exit TensorFlow and MPI wait for peers that may be gone.
+    """
 
     def fail(message: str, code: int = 1) -> NoReturn:
         say(f"fadecast: {message}")
         os._exit(code)
 
-    def beat(news: str) -> None:
-        watchdog.beat()
+    def heartbeat(news: str) -> None:
+        watchdog.heartbeat()
         if news:
             say(news)
 
@@ -68,11 +76,11 @@ def work_and_exit(
     with Watchdog(timeout_seconds, lambda: fail(silence)) as watchdog:
         try:
             with reusing_compilations():
-                from infra.launch.mpi_team import MpiTeam
-                from infra.launch.tensorflow_team import TensorFlowTeam
+                from infra.launch.mpi_group import MpiGroup
+                from infra.launch.tensorflow_group import TensorFlowGroup
 
-                team = MpiTeam(1, beat) if launcher == "mpi" else TensorFlowTeam(1, beat)
-                work(team)
+                group = MpiGroup(1, heartbeat) if launcher == "mpi" else TensorFlowGroup(1, heartbeat)
+                work(group)
         except FadecastError as error:
             fail(str(error), error.exit_code)
         except Exception as error:
@@ -81,7 +89,7 @@ def work_and_exit(
             fail(f"This worker {failure.what}. {RESUME if failure.is_loss else f'{log} has the details.'}")
         sys.stdout.flush()
         with contextlib.suppress(Exception):
-            team.leave()
+            group.leave()
     os._exit(0)
 
 

@@ -6,7 +6,7 @@ from types import TracebackType
 
 
 class Watchdog:
-    """Calls `on_silence`, from another thread, if `beat` is not called for `timeout_seconds`."""
+    """Calls `on_silence`, from another thread, if `heartbeat` is not called for `timeout_seconds`."""
 
     def __init__(self, timeout_seconds: float, on_silence: Callable[[], None]) -> None:
         self._timeout_seconds, self._on_silence = timeout_seconds, on_silence
@@ -20,9 +20,9 @@ class Watchdog:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self._watching = False
-        self.beat()
+        self.heartbeat()
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         self._beaten.set()
 
     def _watch(self) -> None:

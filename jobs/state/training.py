@@ -36,7 +36,7 @@ TOP_VOLTAGES_V = (3.0, 3.85)
 # The load counts as changing where it moves by this C-rate within seconds. Steady cycling is learnt in few steps.
 CHANGE_C_RATE, CHANGE_SECONDS = 0.05, 10
 CHANGES_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 300, 6000
-BATCH, LEARNING_RATE, WEIGHT_DECAY = 64, 0.01, 0.05
+BATCH, LEARNING_RATE, WEIGHT_DECAY = 64, 0.015, 0.1
 
 
 def shuffled(stretches: Iterable[Stretch]) -> list[Stretch]:

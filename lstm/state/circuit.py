@@ -9,7 +9,7 @@ from lstm.networks.arrays import Floats
 from lstm.state.log import RC_SECONDS, THERMAL_SECONDS, Log, Places, Reals
 
 # Depth is the charge taken out since full, as a share of the cell's capacity.
-FIRST_DEPTH, DEPTH_PITCH, DEPTHS = -0.04, 0.02, 63
+FIRST_DEPTH, DEPTH_PITCH, DEPTHS = -0.04, 0.01, 125
 # The open-circuit voltage, three terms of the present current, and the RC pairs.
 TERMS = 4 + len(RC_SECONDS)
 THERMAL_TERMS = 3 * len(THERMAL_SECONDS) + 4
@@ -100,7 +100,8 @@ def depth_knots(depth: Reals) -> tuple[Places, Reals]:
 
 def knot_weights(knots: tuple[float, ...], values: Reals) -> Floats:
     """[values, knots]: the weights of linear interpolation, which holds level past the ends."""
-    return np.stack([np.interp(values, knots, one) for one in np.eye(len(knots))], axis=1, dtype=np.float32)
+    numbers = np.arange(len(knots), dtype=np.float32)
+    return np.maximum(1 - np.abs(np.interp(values, knots, numbers).astype(np.float32)[:, None] - numbers), 0)
 
 
 def terms(log: Log, samples: Places, capacity_ah: float) -> Floats:

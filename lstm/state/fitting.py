@@ -30,8 +30,8 @@ KNOT_PITCH_C, MOST_KNOTS = 8, 9
 # the logs leave open: curves go straight on in depth, and stay the same at other temperatures.
 DEPTH_BEND = (1e-5, 1e-1)
 DEPTH_SLOPE = (1e-9, 1e-4)
-TEMPERATURE_SLOPE = (1e-5, 1e-6)
-SIZE = (0.0, 1e-7)
+TEMPERATURE_SLOPE = (4e-6, 5e-7)
+SIZE = (0.0, 3e-7)
 THERMAL_SLOPE, THERMAL_SIZE = 1e-3, 1e-5
 THERMAL_ORIGINS, THERMAL_AHEAD_S = 4000, np.array([60.0, 150, 300, 450, 600, 1200, 2400])
 # The range that logs have seen leaves out this share of samples at each end, which may be glitches.

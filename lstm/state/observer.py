@@ -15,7 +15,7 @@ LOOK_BACK, HOURS_PER_CAPACITY = 3.0, 10
 ERROR_V, ERRORS_PER_CAPACITY = 0.015, 20
 # Most cells are as full as counting says, and much like their kind. The priors are Cauchy, so that any may be far off.
 PRIOR = np.array([0.0, 1.0, 1.0])
-PRIOR_SCALE = np.array([0.01, 0.03, 0.15])
+PRIOR_SCALE = np.array([0.004, 0.01, 0.1])
 LOWEST, HIGHEST = np.array([-0.3, 0.6, 0.3]), np.array([1.1, 3.0, 6.0])
 # The fit starts from the best of these: any charge in a new cell, or any age in a full one.
 STARTS = np.array(

@@ -19,7 +19,7 @@ from lstm.training.problem import Windows
 MEMBERS = 2
 SAMPLES_PER_PATCH = 4
 # A pool takes 17 kB a window, over all workers, and serves this many steps while the next one is made.
-POOL_WINDOWS, POOL_STEPS = 8192, 500
+POOL_WINDOWS, POOL_STEPS = 6144, 1000
 # So that the network also meets cells whose logs begin at any charge, this share of logs lose their first part.
 LATE_START_SHARE = 0.15
 WINDOWS_AT_ONCE = 128
@@ -58,7 +58,7 @@ class WindowStream:
 
     def __init__(self, problem: StateProblem, streams: Sequence[str]) -> None:
         self._problem, self._streams = problem, list(streams)
-        self._per_stream = max(1, min(POOL_WINDOWS, 16 * problem.steps) // len(problem.folds))
+        self._per_stream = max(1, min(POOL_WINDOWS, 8 * problem.steps) // len(problem.folds))
         self._maker = ThreadPoolExecutor(1)
         self._coming: dict[int, Future[dict[str, Floats]]] = {}
         self._turn = -1

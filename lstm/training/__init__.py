@@ -1,1 +1,1 @@
-"""One training loop for every launcher. It is handed a problem, a team of workers and a checkpoint store."""
+"""One training loop for every launcher. It is handed a problem, a group of workers and a checkpoint store."""

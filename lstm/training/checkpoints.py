@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from lstm.training.problem import Problem
 from schemas.settings.train import SHARING, TrainSettings
-from schemas.team import Folder
+from schemas.workers import Folder
 
 __all__ = ["SHARING", "Checkpoints", "identity"]
 

@@ -1,4 +1,4 @@
-"""Sums, gathers and broadcasts of NumPy arrays, all built on a team's one all-reduce."""
+"""Sums, gathers and broadcasts of NumPy arrays, all built on a group's one all-reduce."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from lstm.networks.arrays import Floats, Tensor
 from lstm.training.compiled import Compiled
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 
 class Alone:
-    """A team of one."""
+    """A group of one."""
 
     rank = 0
     size = 1
@@ -23,34 +23,36 @@ class Alone:
         return tensor
 
     def send(self, peer: int, values: Floats) -> None:
-        raise ValueError(f"A team of one has no worker {peer}.")
+        raise ValueError(f"A group of one has no worker {peer}.")
 
     def receive(self, peer: int, length: int) -> Floats:
-        raise ValueError(f"A team of one has no worker {peer}.")
+        raise ValueError(f"A group of one has no worker {peer}.")
 
-    def beat(self, news: str = "") -> None:
+    def heartbeat(self, news: str = "") -> None:
         """Nobody is watching."""
 
 
 class Collectives:
     """Every worker must make the same calls in the same order."""
 
-    def __init__(self, team: Team) -> None:
-        self._team = team
+    def __init__(self, group: WorkerGroup) -> None:
+        self._group = group
         self._reducers: dict[int, Compiled] = {}
 
     def sum(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, np.float32)
-        if self._team.size == 1:
+        if self._group.size == 1:
             return array
         if array.size not in self._reducers:
-            self._reducers[array.size] = Compiled(lambda flat: self._team.all_reduce(tf.identity(flat)), with_xla=False)
+            self._reducers[array.size] = Compiled(
+                lambda flat: self._group.all_reduce(tf.identity(flat)), with_xla=False
+            )
         return np.asarray(self._reducers[array.size](array.ravel())).reshape(array.shape)
 
     def gather(self, values: Sequence[float]) -> Floats:
         """[workers, values]"""
-        table = np.zeros((self._team.size, len(values)), np.float32)
-        table[self._team.rank] = values
+        table = np.zeros((self._group.size, len(values)), np.float32)
+        table[self._group.rank] = values
         return self.sum(table)
 
     def agree(self, content: bytes) -> bool:
@@ -60,7 +62,7 @@ class Collectives:
 
     def broadcast(self, content: bytes) -> bytes:
         """Worker 0's bytes. They travel as small whole numbers, which float32 sums leave exact."""
-        mine = content if self._team.rank == 0 else b""
+        mine = content if self._group.rank == 0 else b""
         high, low = self.sum(divmod(len(mine), 2**16)).astype(int)
         if not (length := high * 2**16 + low):
             return b""

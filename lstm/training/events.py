@@ -7,7 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from lstm.training.job import CurvePoint
-from schemas.team import Folder
+from schemas.workers import Folder
 
 FILE_NAME = "events.out.tfevents.0.fadecast"
 

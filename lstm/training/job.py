@@ -8,7 +8,7 @@ from lstm.networks.arrays import Weights
 from lstm.networks.network import Network
 from lstm.training.problem import Problem
 from schemas.settings.train import TrainSettings
-from schemas.team import Folder, Team
+from schemas.workers import Folder, WorkerGroup
 
 
 class CurvePoint(NamedTuple):
@@ -30,6 +30,8 @@ class WorkerReport(NamedTuple):
     windows_per_second: float
     peak_memory_mb: float
     weights_checksum: int
+    waiting_share: float = 0
+    """Of its time in steps, the share in which it waited for windows."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class WarmStart:
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """Picklable. Every worker of a team calls it, and each gets the same result."""
+    """Picklable. Every worker of a group calls it, and each gets the same result."""
 
     problem: Problem
     settings: TrainSettings
@@ -77,7 +79,7 @@ class TrainingJob:
     held_out_patience_steps: int | None = None
     """Stop once the members' mean held-out loss has not fallen for this long, and keep the weights of its lowest."""
 
-    def __call__(self, team: Team) -> Trained:
+    def __call__(self, group: WorkerGroup) -> Trained:
         from lstm.training.loop import Worker
 
-        return Worker(self, team).train()
+        return Worker(self, group).train()

@@ -18,13 +18,13 @@ from lstm.training.job import CurvePoint, Trained, TrainingJob, WorkerReport
 from lstm.training.optimiser import first_state
 from lstm.training.problem import Problem
 from lstm.training.progress import Progress
-from lstm.training.rounds import Rounds, Tally
+from lstm.training.rounds import Rounds, Totals
 from lstm.training.speed import measure_speed
 from lstm.training.stepper import Stepper
 from lstm.training.sync import Sync
 from schemas.errors import FadecastError
 from schemas.settings.train import TrainSettings
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 # The same few batches are scored at every checkpoint, so that the curve moves only when the weights do.
 SCORED_BATCHES = range(4)
@@ -36,19 +36,19 @@ def train(problem: Problem, settings: TrainSettings) -> Trained:
 
 
 class Worker:
-    def __init__(self, job: TrainingJob, team: Team) -> None:
-        self._job, self._settings, self._team = job, job.settings, team
-        self._together = Collectives(team)
-        if not self._together.agree(identity(job.problem, job.settings) + job.settings.model_dump_json().encode()):
+    def __init__(self, job: TrainingJob, group: WorkerGroup) -> None:
+        self._job, self._settings, self._group = job, job.settings, group
+        self._collectives = Collectives(group)
+        if not self._collectives.agree(identity(job.problem, job.settings) + job.settings.model_dump_json().encode()):
             raise FadecastError("The workers differ in cells or settings. Give each the same home, date and variables.")
-        self._slots = share_slots(job.settings.batch, self._speeds())[team.rank]
+        self._slots = share_slots(job.settings.batch, self._speeds())[group.rank]
         self._share = len(self._slots) / job.settings.batch
         self._batches = Batches(job.problem, job.settings, self._slots)
-        team.beat()
-        self._stepper = Stepper(job.problem, job.settings, team, len(self._slots))
+        group.heartbeat()
+        self._stepper = Stepper(job.problem, job.settings, group, len(self._slots))
         scored = [Use.REPORT, Use.WATCH] if job.settings.patience_steps else [Use.REPORT]
         self._scored = {use: self._batches.draw(use, SCORED_BATCHES) for use in scored}
-        folder = job.checkpoints if team.rank == 0 else None
+        folder = job.checkpoints if group.rank == 0 else None
         self._checkpoints = Checkpoints(folder, job.problem, job.settings) if folder else None
         self._saving: Future[None] | None = None
 
@@ -56,8 +56,8 @@ class Worker:
         progress = self._resume() or self._start()
         resumed_from_step, every = progress.step, self._settings.checkpoint_steps
         with ThreadPoolExecutor(1) as drawer, ThreadPoolExecutor(1) as saver:
-            rounds = Rounds(self._stepper, self._batches, self._team, self._settings.sync_steps, drawer)
-            sync = Sync(self._settings, self._team, self._together, rounds, self._share)
+            rounds = Rounds(self._stepper, self._batches, self._group, self._settings.sync_steps, drawer)
+            sync = Sync(self._settings, self._group, self._collectives, rounds, self._share)
             if progress.step < self._settings.steps:
                 self._compile(progress, rounds)
             started = time.perf_counter()
@@ -66,7 +66,7 @@ class Worker:
                 progress.state, progress.step = sync.advance(progress.state, steps), steps.stop
                 # No step is announced until the checkpoint before it is stored.
                 self._finish_saving()
-                self._take_stock(progress, rounds.take_tally())
+                self._evaluate(progress, rounds.take_totals())
                 self._save(progress, saver)
             self._finish_saving()
         return Trained(
@@ -80,12 +80,12 @@ class Worker:
         )
 
     def _speeds(self) -> list[float]:
-        if not self._settings.balance or self._team.size == 1:
-            return [1.0] * self._team.size
-        return [float(speed) for speed in self._together.gather([measure_speed(self._team)])[:, 0]]
+        if not self._settings.balance or self._group.size == 1:
+            return [1.0] * self._group.size
+        return [float(speed) for speed in self._collectives.gather([measure_speed(self._group)])[:, 0]]
 
     def _resume(self) -> Progress | None:
-        content = self._together.broadcast(self._checkpoints.newest(self._say) if self._checkpoints else b"")
+        content = self._collectives.broadcast(self._checkpoints.newest(self._say) if self._checkpoints else b"")
         if not content:
             return None
         progress = Progress.from_bytes(content)
@@ -103,9 +103,9 @@ class Worker:
     def _compile(self, progress: Progress, rounds: Rounds) -> None:
         """Run a step and discard it, so that throughput leaves compilation out. It gives the curve's first point."""
         rounds.run(progress.state, range(progress.step, progress.step + 1))
-        first = self._measure(progress, rounds.take_tally())
+        first = self._measure(progress, rounds.take_totals())
         progress.curve = progress.curve or [first._replace(windows_per_second=[])]
-        rounds.total = Tally()
+        rounds.total = Totals()
 
     def _is_finished(self, progress: Progress) -> bool:
         if not np.isfinite(progress.state).all():
@@ -117,8 +117,8 @@ class Worker:
             return True
         return progress.step >= self._settings.steps
 
-    def _take_stock(self, progress: Progress, tally: Tally) -> None:
-        point = self._measure(progress, tally)
+    def _evaluate(self, progress: Progress, totals: Totals) -> None:
+        point = self._measure(progress, totals)
         if self._settings.patience_steps:
             progress.keep_best(self._watched_loss(progress.state[0]), self._settings.patience_steps)
         elif self._job.held_out_patience_steps:
@@ -132,16 +132,16 @@ class Worker:
             f"held out {point.held_out_loss:.4g}, {sum(point.windows_per_second):,.0f} windows/s"
         )
 
-    def _measure(self, progress: Progress, tally: Tally) -> CurvePoint:
+    def _measure(self, progress: Progress, totals: Totals) -> CurvePoint:
         held_out = self._stepper.score(progress.state[0], self._scored[Use.REPORT])[self._batches.has_cells[Use.REPORT]]
-        losses = [tally.summed_loss / tally.steps, float(held_out.mean()) if held_out.size else float("nan")]
-        table = self._together.gather([*(self._share * loss for loss in losses), self._speed(tally)])
+        losses = [totals.summed_loss / totals.steps, float(held_out.mean()) if held_out.size else float("nan")]
+        table = self._collectives.gather([*(self._share * loss for loss in losses), self._speed(totals)])
         training_loss, held_out_loss = table[:, :2].sum(axis=0).tolist()
         return CurvePoint(progress.step, time.time(), training_loss, held_out_loss, table[:, 2].tolist())
 
     def _watched_loss(self, weights: Floats) -> Floats:
-        """Each member's, over the whole team, or NaN where it had no cell to set aside."""
-        losses = self._together.sum(self._stepper.score(weights, self._scored[Use.WATCH]) * self._share)
+        """Each member's, over the whole group, or NaN where it had no cell to set aside."""
+        losses = self._collectives.sum(self._stepper.score(weights, self._scored[Use.WATCH]) * self._share)
         return np.where(self._batches.has_cells[Use.WATCH], losses, np.float32("nan"))
 
     def _save(self, progress: Progress, saver: ThreadPoolExecutor) -> None:
@@ -151,26 +151,27 @@ class Worker:
             if self._job.events:
                 write_events(self._job.events, curve)
 
-        if self._team.rank == 0:
+        if self._group.rank == 0:
             self._saving = saver.submit(write, progress.step, progress.to_bytes(), list(progress.curve))
 
     def _finish_saving(self) -> None:
         if self._saving:
             self._saving.result()
 
-    def _speed(self, tally: Tally) -> float:
-        windows = tally.steps * len(self._slots) * self._job.problem.network.members
-        return windows / tally.busy_seconds if windows else 0.0
+    def _speed(self, totals: Totals) -> float:
+        windows = totals.steps * len(self._slots) * self._job.problem.network.members
+        return windows / totals.busy_seconds if windows else 0.0
 
-    def _reports(self, weights: Floats, total: Tally) -> list[WorkerReport]:
+    def _reports(self, weights: Floats, total: Totals) -> list[WorkerReport]:
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         # 24 bits, which a float32 carries exactly.
         checksum = zlib.crc32(weights.tobytes()) % 2**24
-        mine = [len(self._batches.cell_ids), len(self._slots), self._speed(total), peak_mb, checksum]
+        waiting = total.waiting_seconds / total.busy_seconds if total.steps else 0
+        mine = [len(self._batches.cell_ids), len(self._slots), self._speed(total), peak_mb, checksum, waiting]
         return [
-            WorkerReport(int(cells), int(slots), speed, memory, int(checksum))
-            for cells, slots, speed, memory, checksum in self._together.gather(mine).tolist()
+            WorkerReport(int(cells), int(slots), speed, memory, int(checksum), waiting)
+            for cells, slots, speed, memory, checksum, waiting in self._collectives.gather(mine).tolist()
         ]
 
     def _say(self, news: str) -> None:
-        self._team.beat(news if self._team.rank == 0 else "")
+        self._group.heartbeat(news if self._group.rank == 0 else "")

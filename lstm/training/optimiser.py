@@ -35,7 +35,7 @@ def update(
     network: Network, settings: TrainSettings, state: list[Tensor], gradient: Tensor, step: Tensor
 ) -> list[Tensor]:
     """`state` is unstacked, so that XLA can update each part in place."""
-    weights, mean, square, team_momentum = state
+    weights, mean, square, outer_momentum = state
     length = tf.sqrt(tf.reduce_sum(gradient * gradient, 1, keepdims=True))
     gradient *= MAX_GRADIENT_NORM / tf.maximum(length, MAX_GRADIENT_NORM)
     beta = settings.momentum
@@ -49,7 +49,7 @@ def update(
         direction = unbiasing * mean * tf.math.rsqrt(square + EPSILON**2)
     decay = settings.weight_decay * _is_kernel(network)
     weights -= learning_rate(settings, step) * (direction + decay * weights)
-    return [weights, mean, square, team_momentum]
+    return [weights, mean, square, outer_momentum]
 
 
 def _is_kernel(network: Network) -> Floats:

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from lstm.networks.arrays import Floats
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 NO_MORE = -1
 
@@ -38,13 +38,13 @@ class ParameterServer:
             self._pushes_at_pull[worker] = self._pushes.copy()
             return dealt // self._workers, self.weights
 
-    def serve(self, team: Team, peer: int) -> None:
+    def serve(self, group: WorkerGroup, peer: int) -> None:
         """Answer a remote worker until it has been told that no round is left."""
         next_round = 0
         while next_round != NO_MORE:
-            change = team.receive(peer, self.weights.size).reshape(self.weights.shape)
+            change = group.receive(peer, self.weights.size).reshape(self.weights.shape)
             next_round, weights = self.exchange(peer, change)
-            team.send(peer, np.append(weights, np.float32(next_round)))
+            group.send(peer, np.append(weights, np.float32(next_round)))
 
     def _lead(self, worker: int) -> int:
         """How many of this worker's changes the stalest round in progress has not seen."""

@@ -10,26 +10,31 @@ from lstm.networks.arrays import Floats
 from lstm.training.batches import Batches, Use
 from lstm.training.problem import Windows
 from lstm.training.stepper import Stepper
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 
 @dataclass
-class Tally:
+class Totals:
     steps: int = 0
     busy_seconds: float = 0
+    waiting_seconds: float = 0
+    """The part of `busy_seconds` in which the next windows were not ready."""
     summed_loss: float = 0
 
-    def add(self, steps: int, seconds: float, mean_loss: float) -> None:
+    def add(self, steps: int, seconds: float, waiting_seconds: float, mean_loss: float) -> None:
+        self.waiting_seconds += waiting_seconds
         self.steps += steps
         self.busy_seconds += seconds
         self.summed_loss += steps * mean_loss
 
 
 class Rounds:
-    def __init__(self, stepper: Stepper, batches: Batches, team: Team, length: int, drawer: ThreadPoolExecutor) -> None:
-        self._stepper, self._batches, self._team, self._length, self._drawer = stepper, batches, team, length, drawer
+    def __init__(
+        self, stepper: Stepper, batches: Batches, group: WorkerGroup, length: int, drawer: ThreadPoolExecutor
+    ) -> None:
+        self._stepper, self._batches, self._group, self._length, self._drawer = stepper, batches, group, length, drawer
         self._ahead: dict[int, Future[Windows]] = {}
-        self._tally, self.total = Tally(), Tally()
+        self._totals, self.total = Totals(), Totals()
 
     def split(self, steps: range) -> list[range]:
         return [range(first, min(first + self._length, steps.stop)) for first in steps[:: self._length]]
@@ -39,17 +44,18 @@ class Rounds:
         started = time.perf_counter()
         first = steps.start if first_batch is None else first_batch
         windows = (self._ahead.get(first) or self._draw(first)).result()
+        waited = time.perf_counter() - started
         self._ahead = {first + len(steps): self._draw(first + len(steps))}
         after, losses = self._stepper.run(state, windows, steps)
-        for tally in (self._tally, self.total):
-            tally.add(len(steps), time.perf_counter() - started, float(np.mean(losses)))
-        self._team.beat()
+        for totals in (self._totals, self.total):
+            totals.add(len(steps), time.perf_counter() - started, waited, float(np.mean(losses)))
+        self._group.heartbeat()
         return after
 
-    def take_tally(self) -> Tally:
+    def take_totals(self) -> Totals:
         """What was done since the last one was taken."""
-        tally, self._tally = self._tally, Tally()
-        return tally
+        totals, self._totals = self._totals, Totals()
+        return totals
 
     def _draw(self, first: int) -> Future[Windows]:
         # Always a full round, even where fewer steps will run, so that one compilation serves.

@@ -5,14 +5,14 @@ import time
 import tensorflow as tf
 
 from lstm.networks.arrays import Tensor
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 PROBE_SECONDS = 1.0
 # Calls as long as a round of training. Short ones would measure how soon a busy machine wakes a thread.
 PRODUCTS_PER_CALL = 200
 
 
-def measure_speed(team: Team) -> float:
+def measure_speed(group: WorkerGroup) -> float:
     """Gate-sized products per second of wall-clock time, so that other load on the machine counts."""
 
     @tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
@@ -22,11 +22,11 @@ def measure_speed(team: Team) -> float:
 
         return tf.reduce_sum(tf.while_loop(lambda done, _: done < PRODUCTS_PER_CALL, step, (0, kernel))[1])
 
-    with tf.device(team.devices[0]):
+    with tf.device(group.devices[0]):
         kernel = tf.fill((32, 64, 64), 0.1)
         float(recur(kernel))
         started, products = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - started) < PROBE_SECONDS:
             float(recur(kernel))
             products += PRODUCTS_PER_CALL
-    return len(team.devices) * products / elapsed
+    return len(group.devices) * products / elapsed

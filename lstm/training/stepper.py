@@ -6,25 +6,25 @@ import numpy as np
 import tensorflow as tf
 
 from lstm.networks.arrays import Floats, Tensor
-from lstm.networks.network import spans, weight_shapes
+from lstm.networks.network import spans, unflatten, weight_shapes
 from lstm.networks.trainable import trainable_layers
 from lstm.training import optimiser
 from lstm.training.batches import share_slots
 from lstm.training.compiled import Compiled
 from lstm.training.problem import Problem, Windows
 from schemas.settings.train import TrainSettings
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 
 class Stepper:
     """Compiled once for a worker's number of slots. Step numbers are tensors, so that none causes a new trace."""
 
-    def __init__(self, problem: Problem, settings: TrainSettings, team: Team, slots: int) -> None:
-        self._problem, self._settings, self._team = problem, settings, team
-        self._devices = team.devices[:slots]
+    def __init__(self, problem: Problem, settings: TrainSettings, group: WorkerGroup, slots: int) -> None:
+        self._problem, self._settings, self._group = problem, settings, group
+        self._devices = group.devices[:slots]
         self._parts = share_slots(slots, [1.0] * len(self._devices))
         self._share = slots / settings.batch
-        self._reduces = team.size > 1 and settings.sync == "all_reduce"
+        self._reduces = group.size > 1 and settings.sync == "all_reduce"
         # XLA can compile neither cuDNN's kernel, nor a collective, nor work on two devices.
         on_cpu = "GPU" not in self._devices[0]
         whole = on_cpu and len(self._devices) == 1 and not self._reduces
@@ -32,7 +32,6 @@ class Stepper:
         self._device_gradient = tf.function(self._gradient, jit_compile=on_cpu, autograph=False)
         self._update = tf.function(self._updated, jit_compile=on_cpu, autograph=False)
         self._run = Compiled(self._steps, with_xla=whole)
-        self._score = Compiled(self._mean_losses, with_xla=on_cpu)
 
     def run(self, state: Floats, batches: Windows, steps: range) -> tuple[Floats, Floats]:
         """The state after these steps, and each member's mean loss over them."""
@@ -40,8 +39,15 @@ class Stepper:
         return after.numpy(), losses.numpy()
 
     def score(self, weights: Floats, batches: Windows) -> Floats:
-        """Each member's mean loss on this worker's slots of the batches."""
-        return np.asarray(self._score(weights, batches))
+        """Each member's mean loss on this worker's slots of the batches.
+
+        The network runs in NumPy: compiling it a second time would cost more than all of a training's scoring.
+        """
+        network = self._problem.network
+        pooled = tf.nest.map_structure(lambda values: None if values is None else np.concatenate(values, 1), batches)
+        with np.errstate(all="ignore"):  # Weights that have diverged are reported by the loop.
+            outputs = network.predict(unflatten(network, weights), pooled.inputs)
+        return np.asarray(self._losses(outputs, pooled.targets))
 
     def _steps(self, state: Tensor, batches: Windows, span: Tensor) -> tuple[Tensor, Tensor]:
         first, count = tf.unstack(span)
@@ -49,7 +55,7 @@ class Stepper:
         def step(done: Tensor, state: Tensor, total: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             result = self._worker_gradient(state[0], _pick(batches, done))
             if self._reduces:
-                result = self._team.all_reduce(tf.identity(result * self._share))
+                result = self._group.all_reduce(tf.identity(result * self._share))
             return done + 1, self._update(state, result[:, :-1], first + done), total + result[:, -1]
 
         start = (0, tf.unstack(state), tf.zeros(self._problem.network.members))
@@ -71,27 +77,20 @@ class Stepper:
         weights = self._unflatten(flat)
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            losses = self._losses(weights, batch)
+            losses = self._losses(self._problem.network(self._layers(weights), batch.inputs), batch.targets)
         gradients = tape.gradient(losses, list(weights.values()))
         return tf.concat([tf.reshape(part, (flat.shape[0], -1)) for part in [*gradients, losses]], 1)
 
     def _updated(self, state: list[Tensor], gradient: Tensor, step: Tensor) -> list[Tensor]:
         return optimiser.update(self._problem.network, self._settings, state, gradient, step)
 
-    def _mean_losses(self, flat: Tensor, batches: Windows) -> Tensor:
-        def pooled(values: Tensor) -> Tensor:
-            return None if values is None else tf.concat(tf.unstack(values), 1)
-
-        return self._losses(self._unflatten(flat), tf.nest.map_structure(pooled, batches))
-
-    def _losses(self, weights: Mapping[str, Tensor], batch: Windows) -> Tensor:
-        outputs = self._problem.network(self._layers(weights), batch.inputs)
+    def _losses(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
         members, windows = outputs.shape[:2]
 
         def listed(values: Tensor) -> Tensor:
             return tf.reshape(values, (members * windows, *values.shape[2:]))
 
-        losses = self._problem.loss(listed(outputs), tf.nest.map_structure(listed, batch.targets))
+        losses = self._problem.loss(listed(outputs), tf.nest.map_structure(listed, targets))
         return tf.reduce_mean(tf.reshape(losses, (members, windows)), 1)
 
     def _unflatten(self, flat: Tensor) -> dict[str, Tensor]:

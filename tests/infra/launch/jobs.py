@@ -18,8 +18,8 @@ def toy_job(**changes):
 class OneAfterAnother:
     jobs: tuple
 
-    def __call__(self, team):
-        return [job(team) for job in self.jobs]
+    def __call__(self, group):
+        return [job(group) for job in self.jobs]
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,15 @@ class OnVirtualDevices:
         (cpu,) = tf.config.list_physical_devices("CPU")
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * self.count)
 
-    def __call__(self, team):
-        return self.job(team), team.devices
+    def __call__(self, group):
+        return self.job(group), group.devices
 
 
-def worker_1_fails(team):
-    if team.rank == 1:
+def worker_1_fails(group):
+    if group.rank == 1:
         raise ValueError("cell-7 has no cycles")
-    toy_job()(team)
+    toy_job()(group)
 
 
-def hang(team):
+def hang(group):
     time.sleep(600)

@@ -7,11 +7,13 @@ import psutil
 import pytest
 import tensorflow as tf
 
-from benchmarks.train_teams import run_team, tf_configs
+from benchmarks.train_workers import run_workers, tf_configs
 from infra.launch.child import Failure, run_in_child
 from infra.launch.compilation import compilation_folder, reusing_compilations
+from infra.launch.devices import require_gpus
 from infra.launch.watchdog import Watchdog
 from lstm.training.collectives import Alone
+from schemas.errors import FadecastError
 from tests.infra.launch.jobs import OnVirtualDevices, hang, toy_job
 
 
@@ -26,7 +28,7 @@ def test_the_watchdog_stays_quiet_while_it_hears_beats_and_once_it_is_left():
     fired = threading.Event()
     with Watchdog(1, fired.set) as watchdog:
         for _ in range(15):
-            watchdog.beat()
+            watchdog.heartbeat()
             assert not fired.wait(0.1)
     assert not fired.wait(1.1)
 
@@ -34,7 +36,7 @@ def test_the_watchdog_stays_quiet_while_it_hears_beats_and_once_it_is_left():
 def test_two_workers_with_two_devices_each_match_one_device():
     # Seven windows a worker, so that its devices get unequal parts.
     job = toy_job(sync="all_reduce", batch=14, steps=30)
-    (first, devices), (second, _) = run_team(OnVirtualDevices(job, 2), workers=2)
+    (first, devices), (second, _) = run_workers(OnVirtualDevices(job, 2), workers=2)
     assert len(devices) == 2
     np.testing.assert_equal(first.weights, second.weights)
     for name, wanted in job(Alone()).weights.items():
@@ -49,3 +51,9 @@ def test_a_damaged_compilation_is_not_kept_for_the_retry(tmp_path, monkeypatch):
 
     assert str(compilation_folder()) in os.environ["TF_XLA_FLAGS"]
     assert not compilation_folder().exists()
+
+
+def test_a_worker_refuses_to_train_on_the_cpu_when_it_was_given_a_gpu():
+    require_gpus(0)
+    with pytest.raises(FadecastError, match="assigned it 99 GPU"):
+        require_gpus(99)

@@ -58,7 +58,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(alone):
 
 def test_unequal_workers_resume_one_workers_run_to_the_same_result(alone, monkeypatch):
     finished, trained = alone
-    monkeypatch.setattr(loop, "measure_speed", lambda team: [3, 1][team.rank])
+    monkeypatch.setattr(loop, "measure_speed", lambda group: [3, 1][group.rank])
     balanced = job(checkpoints=as_at_first_checkpoint(finished), sync="all_reduce", balance=True)
     first, second = in_threads([balanced] * 2)
     assert first.resumed_from_step == second.resumed_from_step == 30

@@ -17,7 +17,7 @@ def test_a_fast_worker_runs_ahead_only_as_far_as_the_staleness_allows():
         assert third.result(10)[1] == 13
 
 
-def test_the_team_runs_the_same_number_of_rounds_whoever_is_fast():
+def test_the_group_runs_the_same_number_of_rounds_whoever_is_fast():
     server = ParameterServer(np.zeros(1, np.float32), workers=2, rounds=3, max_staleness=100)
     assert [server.exchange(0, ONE)[0] for _ in range(5)] == [1, 1, 2, 2, NO_MORE]
     assert server.exchange(1, ONE) == (NO_MORE, 6)

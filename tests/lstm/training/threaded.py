@@ -1,4 +1,4 @@
-"""A team of threads, so that most tests of the loop need no new process."""
+"""A group of threads, so that most tests of the loop need no new process."""
 
 import queue
 import threading
@@ -34,13 +34,13 @@ class ThreadTeam:
     def receive(self, peer, length):
         return self._mail[peer, self.rank].get(timeout=WAIT_SECONDS)
 
-    def beat(self, news=""):
+    def heartbeat(self, news=""):
         if news:
             self.news.append(news)
 
 
 def in_threads(jobs):
-    """Each job's result, having run them as the workers of one team."""
+    """Each job's result, having run them as the workers of one group."""
     size = len(jobs)
     mail = defaultdict(queue.Queue, {(a, b): queue.Queue() for a in range(size) for b in range(size)})
     shared = [None] * size, threading.Barrier(size, timeout=WAIT_SECONDS), mail

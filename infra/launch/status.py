@@ -12,7 +12,7 @@ from infra.launch.folder import StoredFolder
 PULSES = 10
 
 
-class BulletinWriter:
+class StatusWriter:
     """One task's side. It rewrites a file of its own, since storage may have no append."""
 
     def __init__(self, folder: StoredFolder, rank: int, timeout_seconds: float) -> None:
@@ -21,7 +21,7 @@ class BulletinWriter:
         self._lines: list[str] = []
         self._written = float("-inf")
 
-    def beat(self, news: str) -> None:
+    def heartbeat(self, news: str) -> None:
         if news:
             self._lines.append(news)
         if news or (self._rank == 0 and time.monotonic() - self._written > self._pulse_seconds):
@@ -33,7 +33,7 @@ class BulletinWriter:
         self._folder.write(f"failure-{time.time_ns()}-{self._rank}", json.dumps(asdict(named)).encode())
 
 
-class BulletinReader:
+class StatusReader:
     """The driver's side."""
 
     def __init__(self, folder: StoredFolder) -> None:

@@ -15,8 +15,8 @@ from schemas.errors import UsageError
 PROBE_SECONDS = 0.001
 
 
-class MpiTeam:
-    def __init__(self, cores: int, beat: Callable[[str], None]) -> None:
+class MpiGroup:
+    def __init__(self, cores: int, heartbeat: Callable[[str], None]) -> None:
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
@@ -24,7 +24,7 @@ class MpiTeam:
                 f"MPI cannot be loaded ({str(error).splitlines()[0]}). Install the `mpi` extra, "
                 "`pip install 'fadecast[mpi]'`, and load your site's MPI library."
             ) from error
-        self._world, self._finalize, self._beat = MPI.COMM_WORLD, MPI.Finalize, beat
+        self._world, self._finalize, self._heartbeat = MPI.COMM_WORLD, MPI.Finalize, heartbeat
         self.rank, self.size = self._world.Get_rank(), self._world.Get_size()
         limit_threads(cores)
         self.devices: Sequence[str] = compute_devices()
@@ -42,8 +42,8 @@ class MpiTeam:
         self._world.Recv(values, peer)
         return values
 
-    def beat(self, news: str = "") -> None:
-        self._beat(news)
+    def heartbeat(self, news: str = "") -> None:
+        self._heartbeat(news)
 
     def leave(self) -> None:
         self._finalize()

@@ -23,15 +23,15 @@ CONNECTION_ERRORS = (
 PAIR_KEYS = 1 << 24
 
 
-class TensorFlowTeam:
+class TensorFlowGroup:
     """Must be made before any other use of TensorFlow in the process, and waits until every worker has joined."""
 
-    def __init__(self, cores: int, beat: Callable[[str], None]) -> None:
+    def __init__(self, cores: int, heartbeat: Callable[[str], None]) -> None:
         config = json.loads(os.environ["TF_CONFIG"])
         addresses = config["cluster"]["worker"]
         self.rank: int = config["task"]["index"]
         self.size = len(addresses)
-        self._beat = beat
+        self._heartbeat = heartbeat
         # gRPC would otherwise send the workers' traffic to a site's web proxy.
         os.environ["no_grpc_proxy"] = ",".join(address.rpartition(":")[0] for address in addresses)  # noqa: SIM112
         limit_threads(cores)
@@ -60,8 +60,8 @@ class TensorFlowTeam:
             channel = self._channel(peer, self.rank)
             return np.asarray(tf.raw_ops.CollectiveBcastRecvV2(T=tf.float32, shape=[length], **channel))
 
-    def beat(self, news: str = "") -> None:
-        self._beat(news)
+    def heartbeat(self, news: str = "") -> None:
+        self._heartbeat(news)
 
     def leave(self) -> None:
         """Wait for the others, who may still need this worker's server to finish their last collective."""

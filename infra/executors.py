@@ -8,8 +8,8 @@ from typing import Any
 
 from infra.yarn.failures import Failure, container_failure
 
-# YARN's word on a container reaches the driver a few heartbeats after the task that failed with it.
-VERDICT_WAIT_S = 8
+# YARN's report on a container reaches the driver a few heartbeats after the task that failed with it.
+REPORT_WAIT_S = 8
 SIGNS_OF_A_KILL = re.compile("executor|worker|barrier", re.IGNORECASE)
 
 
@@ -19,7 +19,7 @@ def active_application() -> str | None:
 
 
 def executor_peak_mb() -> int | None:
-    """The most that one executor's Python processes held, as of its last heartbeat or task."""
+    """The most memory that one executor's Python processes held, as of its last heartbeat or task."""
     peaks = [summary.peakMemoryMetrics() for summary in _executors()]
     kinds = ("ProcessTreePythonRSSMemory", "ProcessTreeOtherRSSMemory")
     sizes = [sum(peak.get().getMetricValue(kind) for kind in kinds) >> 20 for peak in peaks if peak.isDefined()]
@@ -27,10 +27,10 @@ def executor_peak_mb() -> int | None:
 
 
 def executor_failure(error_text: str) -> Failure | None:
-    """Whether YARN took an executor away, which Python seldom reports as such."""
+    """The failure of an executor that YARN killed or lost, if there is one. Python seldom reports it as such."""
     if not SIGNS_OF_A_KILL.search(error_text):
         return None
-    deadline = time.monotonic() + VERDICT_WAIT_S
+    deadline = time.monotonic() + REPORT_WAIT_S
     while True:
         reasons = [reason.get() for summary in _executors() if (reason := summary.removeReason()).isDefined()]
         failure = container_failure("\n".join([error_text, *reasons]), "executor")

@@ -8,10 +8,11 @@ from typing import NoReturn
 
 
 def leave(code: int) -> NoReturn:
-    """As `sys.exit`, but without tearing the interpreter down.
+    """Runs the exit handlers, flushes the output and exits, without tearing the interpreter down.
 
-    After a read has returned, one of Arrow's threads may still be letting go of the Python file or buffer. If it asks
-    for the interpreter during teardown, the process aborts, though its work is done.
+    After a read has returned, one of Arrow's threads may still be releasing the Python file or buffer. If it asks for
+    the interpreter during teardown, the process aborts, though its work is done. Arrow has no call that waits for
+    those threads, so only `os._exit` avoids it.
     """
     atexit._run_exitfuncs()
     for stream in filter(None, (sys.stdout, sys.stderr)):

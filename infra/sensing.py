@@ -28,7 +28,7 @@ class _WhatIf(Section):
 
 
 def sense(settings: Settings) -> Cluster:
-    """Raises UnansweredError if the ResourceManager cannot be asked."""
+    """Describes YARN or this machine as it is now. Raises UnansweredError if YARN's limits cannot be learned."""
     cluster = _yarn(settings) if settings.spark.on_yarn else _this_machine()
     known = {"watts": settings.plan.node_watts, "price_per_hour": settings.plan.node_price_per_hour}
     return cluster.model_copy(update={"nodes": tuple(node.model_copy(update=known) for node in cluster.nodes)})
@@ -48,7 +48,7 @@ def read_what_if(path: Path) -> Cluster:
 
 
 def measure_speed() -> float:
-    """Layers of an LSTM's size per second on one core. Processor time keeps a busy neighbour out of it."""
+    """Times one core, in LSTM-sized layers per second of processor time, so that a busy neighbour does not count."""
     import numpy as np
 
     state, weights, layers = np.ones((64, 128), np.float32), np.full((128, 128), 0.01, np.float32), 3000

@@ -44,7 +44,7 @@ class Layout(NamedTuple):
     nodes: tuple[NodeSize, ...]
     secure: bool = False
     overrides: tuple[tuple[str, str], ...] = ()
-    """YARN properties that replace ours."""
+    """Hadoop properties that replace ours."""
 
     @property
     def host(self) -> str:
@@ -72,7 +72,7 @@ def write_configuration(folder: Path, ports: Ports, layout: Layout) -> None:
         conf = path / "conf"
         shutil.rmtree(conf, ignore_errors=True)
         conf.mkdir(parents=True)
-        write_site_file(conf / "core-site.xml", core | security)
+        write_site_file(conf / "core-site.xml", core | security | overrides)
         write_site_file(conf / "hdfs-site.xml", _hdfs_site(folder, ports) | security)
         write_site_file(conf / "yarn-site.xml", yarn_site | security | overrides)
         write_site_file(conf / "capacity-scheduler.xml", _scheduler_site() | overrides)

@@ -62,7 +62,7 @@ class LocalCluster:
 
     @property
     def layout(self) -> Layout:
-        """That of the last start."""
+        """The options of the last start."""
         state = self._state()
         nodes = tuple(NodeSize(*size) for size in state.get("nodes", ()))
         return Layout(nodes, state.get("secure", False), tuple(map(tuple, state.get("overrides", ()))))
@@ -118,7 +118,7 @@ class LocalCluster:
         return ended
 
     def containers(self, nodemanager: str = "nodemanager-") -> list[psutil.Process]:
-        """Containers outlive a killed NodeManager, so they are known by the folder that they run in."""
+        """The containers' processes. They outlive a killed NodeManager, so they are known by their folder."""
         prefix = str(self.folder / nodemanager)
         return [
             process
@@ -220,6 +220,6 @@ def _remove_read_only(tree: Path) -> None:
 
 @functools.cache
 def _java_home() -> Path:
-    """Asked of Java itself, because the `java` on the PATH may be a link or a shim."""
+    """Asks Java where it is installed, because the `java` on the PATH may be a link or a shim."""
     answer = subprocess.run([find_java(), "-XshowSettings:properties", "-version"], capture_output=True, text=True)
     return Path(answer.stderr.split("java.home = ")[1].splitlines()[0])

@@ -104,7 +104,7 @@ def _self_contained(folder: Path) -> Path:
     if not copy.exists():
         draft = Path(tempfile.mkdtemp(dir=copy.parent))
         for file in SITE_FILES:
-            write_site_file(draft / file, {name: conf[name] for name, _ in _properties(folder / file)})
+            write_site_file(draft / file, {name: _expanded(text, conf) for name, text in _properties(folder / file)})
         for other in others:
             (draft / other.name).symlink_to(other)
         with contextlib.suppress(OSError):  # Another process has just made the same copy.

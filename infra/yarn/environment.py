@@ -20,7 +20,7 @@ from packaging.utils import canonicalize_name
 from schemas.errors import FadecastError, UsageError
 
 # No container uses these.
-LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "bokeh", "psycopg", "libclang", "tensorboard")
+LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "bokeh", "matplotlib", "psycopg", "libclang", "tensorboard")
 LEFT_OUT_FILES = re.compile(r"^\.\.|^pyspark/(jars|python|examples|data)/|(^|/)(tests|include)/|\.(pyc|pyi|h)$")
 # A node sets the rights of every file that it unpacks, so modules travel as bytecode alone. AutoGraph reads its source.
 KEPT_AS_SOURCE = "packages/tensorflow/python/autograph/"
@@ -38,8 +38,8 @@ export LD_LIBRARY_PATH="$root/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 exec "$root/bin/interpreter" "$@"
 """
 GPU_INSTALL = (
-    "Run `pip install 'fadecast[gpu]'`, `pip uninstall tensorflow-cpu` and "
-    "`pip install --force-reinstall --no-deps tensorflow=={version}`, in this order."
+    "Install fadecast with its `gpu` extra, then run `pip uninstall tensorflow-cpu` and "
+    "`pip install --force-reinstall --no-deps tensorflow=={version}`."
 )
 
 
@@ -63,7 +63,7 @@ def require_tensorflow(gpus: int) -> str:
 
 
 def needed_packages(gpus: int) -> list[Distribution]:
-    """fadecast's dependencies and theirs, so that development tools in the same environment stay behind."""
+    """Lists fadecast's dependencies and theirs, so that development tools in the same environment stay behind."""
     found: dict[str, Distribution] = {}
     tensorflow = require_tensorflow(gpus)
     seen, waiting = set(), [("fadecast", ""), (tensorflow, "and-cuda" if gpus else "")]
@@ -120,7 +120,7 @@ def _package_files(packages: list[Distribution]) -> Iterator[tuple[str, Path]]:
 
 
 def _compiled(file: Path, name: str) -> bytes | None:
-    """A .pyc of the kind that Python trusts without looking at the source (PEP 552)."""
+    """Compiles a module to a .pyc of the kind that Python trusts without looking at the source (PEP 552)."""
     try:
         with warnings.catch_warnings(action="ignore"):
             code = SourceFileLoader(name, str(file)).get_code(name)  # From __pycache__, if that is up to date.

@@ -40,7 +40,8 @@ def container_failure(text: str, role: str) -> Failure | None:
 
 
 def first_error(text: str) -> str:
+    """The first exception in a log that names a cause, or else the log's last line."""
     errors = [match.strip() for match in ERROR_LINE.findall(text)]
     real = [error for error in errors if not any(wrapper in error for wrapper in WRAPPERS)]
-    last_words = text.strip().splitlines()[-1:] or ["It ended without a word."]
-    return str((real or errors or last_words)[0][:LONGEST_ERROR])
+    last_line = text.strip().splitlines()[-1:] or ["It printed no error."]
+    return str((real or errors or last_line)[0][:LONGEST_ERROR])

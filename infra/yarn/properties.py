@@ -14,7 +14,8 @@ CONTAINER_PYTHON = "./environment/bin/python"
 CONTAINER_ENVIRONMENT = {
     "PYTHONPATH": "{{PWD}}/code",
     # Spark ships the submitter's Hadoop configuration here; the node's own may be missing or partial.
-    "HADOOP_CONF_DIR": "{{PWD}}/__spark_conf__/__hadoop_conf__",
+    # The path is relative, because Spark hands these to its Python workers without filling in {{PWD}}.
+    "HADOOP_CONF_DIR": "__spark_conf__/__hadoop_conf__",
     # YARN points HOME at a folder that does not exist, and Keras wants to write there.
     "HOME": "{{PWD}}",
     "PYTHONUTF8": "1",

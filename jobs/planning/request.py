@@ -12,7 +12,7 @@ APPLICATION_MASTER_OVERHEAD_MB = 384
 
 @dataclass(frozen=True)
 class Request:
-    """On one machine, `executors` counts the tasks that run at once."""
+    """The containers that a step asks for. On one machine, `executors` counts the tasks that run at once."""
 
     mode: str
     executors: int
@@ -49,6 +49,7 @@ class Request:
         if not all(map(cluster.largest_container.room_for, (driver, executor))):
             return 0
         free = [node.free for node in cluster.nodes]
+        # For each node that could take the driver, how many executors that would cost.
         displaced = [
             node.room_for(executor) - node.less(driver).room_for(executor) for node in free if node.room_for(driver)
         ]

@@ -26,7 +26,7 @@ class TrainingCost(NamedTuple):
     """One exchange of gradients or weights between two workers."""
 
 
-FADE_COST = TrainingCost(window_ms=0.25, exchange_ms=12)
+FADE_COST = TrainingCost(window_ms=0.16, exchange_ms=12)
 STATE_COST = TrainingCost(window_ms=0.23, exchange_ms=12)
 
 
@@ -58,9 +58,10 @@ def measure_work(step: str, sizing: Sizing, settings: Settings, inbox: Location,
 
 
 def new_logs(settings: Settings, inbox: Location, tables: Snapshot) -> Amount:
-    """Megabytes of files that are new or have changed size."""
+    """Megabytes to read: new files, the new ends of those that have grown, and all of those that have shrunk."""
     loaded = {file["path"]: file["size_bytes"] for file in tables.read(FILES, ["path", "size_bytes"]).to_pylist()}
-    megabytes = sum(entry.size for entry in inbox.walk() if loaded.get(entry.path) != entry.size) / 1e6
+    sizes = [(entry.size, loaded.get(entry.path) or 0) for entry in inbox.walk()]
+    megabytes = sum(now - before if now >= before else now for now, before in sizes) / 1e6
     return Amount(megabytes, f"{megabytes:,.1f} MB of new logs")
 
 

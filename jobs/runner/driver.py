@@ -68,7 +68,9 @@ def _run(attempt: Attempt, say: Callable[[str], None]) -> None:
         probe(settings, say)
     else:
         inbox = Location(attempt.inbox)
-        run = Run(attempt.run_id, attempt.run_date, inbox, settings, say, True, attempt.defer_audit)
+        run = Run(
+            attempt.run_id, attempt.run_date, inbox, settings, say, submitted=True, defer_audit=attempt.defer_audit
+        )
         run_steps(run, [attempt.step])
 
 

@@ -42,7 +42,7 @@ def probe(settings: Settings, say: Callable[[str], None]) -> None:
 
 
 def _import_tensorflow(_: int) -> None:
-    """It is the first thing to fail on a node with an older C library or processor than the packing machine's."""
+    """Loads TensorFlow, which is the first thing to fail on a node with an older C library or processor than ours."""
     trial = subprocess.run([sys.executable, "-c", "import tensorflow"], capture_output=True, text=True)
     if trial.returncode:
         raise RuntimeError(f"TensorFlow does not load on {socket.gethostname()}: {first_error(trial.stderr)}")

@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
-# Installs Maven and PostgreSQL from Debian, if they are missing.
+# Installs Maven, PostgreSQL, PgBouncer, MIT Kerberos and curl from Debian, if they are missing.
 set -euo pipefail
+PATH=$PATH:/usr/sbin
 
 missing=()
-command -v mvn >/dev/null || missing+=(maven)
 command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
+for needed in mvn:maven pgbouncer:pgbouncer krb5kdc:krb5-kdc kadmin.local:krb5-admin-server kinit:krb5-user curl:curl; do
+  command -v "${needed%:*}" >/dev/null || missing+=("${needed#*:}")
+done
 ((${#missing[@]})) || exit 0
 
 if ! command -v apt-get >/dev/null; then
@@ -14,4 +17,4 @@ fi
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 "${as_root[@]}" apt-get update -qq
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"

@@ -1,59 +1,94 @@
-"""A lab with a cluster of its own, driven through the `fadecast` executable."""
+"""Labs with a cluster of their own, driven through the `fadecast` executable."""
 
+import contextlib
 import io
 import json
 import os
 import shutil
+import socket
 import subprocess
 import time
+import tomllib
+from unittest import mock
 
 import pandas as pd
-import requests
 
 from infra.airflow.dag_files import installed_program
+from infra.hadoop_access import hadoop_access
+from infra.local_cluster.configuration import free_ports
 from infra.local_cluster.daemons import LocalCluster
+from infra.local_cluster.security import USER
+from infra.storage import Location
+from infra.yarn.resourcemanager import ResourceManager
+from schemas.settings import Settings
 from tests.postgres_server import PASSWORD, PostgresServer
 from tests.small_fleet import FIRST_DAY, SETTINGS, write_inbox
 
-# Each holds the driver and a training worker, but not two workers.
-NODES = ("2:4480", "2:4352")
-CLUSTER_SETTINGS = """
-[spark]
-master = "yarn"
-deploy_mode = "cluster"
-driver_memory_mb = 512
-[storage]
-root = "{hdfs}/fadecast"
-[publish]
-postgres_url = "{postgres}"
+CAPACITY = "yarn.scheduler.capacity."
+MEMORY_ONLY = {CAPACITY + "resource-calculator": "org.apache.hadoop.yarn.util.resource.DefaultResourceCalculator"}
+SERVICE_USER = "airflow_svc"
+INCLUDING = '<configuration xmlns:xi="http://www.w3.org/2001/XInclude"><xi:include href="{}"/></configuration>'
+OWN_JOB = """
+import os, sys
+from pyspark.sql import SparkSession
+from infra.storage import Location
+
+note = Location(os.environ["FADECAST_STORAGE__ROOT"]) / "note.txt"
+tasks = SparkSession.builder.getOrCreate().sparkContext.parallelize(sys.argv[1:], 1)
+tasks.foreach(lambda text: note.write_bytes(text.encode()))
+print("a task wrote", note.read_bytes().decode())
 """
 
 
 class Lab:
-    def __init__(self, home):
-        self.home, self.inbox = home, home / "inbox"
-        self.cluster, self.postgres = LocalCluster.of_home(home), PostgresServer()
+    options = ()
 
-    def start(self):
-        self.succeed("cluster", "up", *(f"--node={size}" for size in NODES))
-        self.postgres.start()
-        self.configure(SETTINGS)
-        write_inbox(self.inbox, FIRST_DAY)
+    def __init__(self, home, nodes):
+        self.home, self.inbox, self.cluster = home, home / "inbox", LocalCluster.of_home(home)
+        self.nodes, self.properties, self.variables = nodes, {}, {}
 
-    def stop(self):
-        self.postgres.remove()
-        self.cluster.down()
-        shutil.rmtree(self.cluster.folder / "datanode", ignore_errors=True)  # pytest would keep its gigabyte.
+    @contextlib.contextmanager
+    def running(self):
+        overrides = (f"--set={name}={value}" for name, value in self.properties.items())
+        try:
+            self.succeed("cluster", "up", *self.options, *overrides, *(f"--node={size}" for size in self.nodes))
+            self.configure({})
+            write_inbox(self.inbox, FIRST_DAY)
+            yield self
+        finally:
+            self.cluster.down()
+            shutil.rmtree(self.cluster.folder / "datanode", ignore_errors=True)  # pytest would keep its gigabyte.
 
-    def configure(self, training):
-        cluster = CLUSTER_SETTINGS.format(hdfs=self.cluster.hdfs, postgres=self.postgres.url)
-        (self.home / "fadecast.toml").write_text(training + cluster)
+    def settings(self):
+        small_fleet = {
+            f"{s}.{key}": value for s, keys in tomllib.loads(SETTINGS).items() for key, value in keys.items()
+        }
+        return small_fleet | {
+            "spark.master": "yarn",
+            "spark.deploy_mode": "cluster",
+            "spark.driver_memory_mb": 512,
+            "storage.root": self.cluster.storage_root,
+        }
+
+    def configure(self, changes):
+        """Writes the lab's settings with these changes. None unsets one."""
+        settings = {name: value for name, value in (self.settings() | changes).items() if value is not None}
+        lines = (f"{name} = {json.dumps(value, default=str)}\n" for name, value in settings.items())
+        (self.home / "fadecast.toml").write_text("".join(lines))
+
+    def submit(self, *words, **settings):
+        """Starts what `fadecast submission` prints, as the operator would."""
+        output = self.succeed("submission", *words, **settings)
+        planned = json.loads(output[output.index("{\n") :])
+        conf = [word for item in planned["conf"].items() for word in ("--conf", "=".join(item))]
+        where = ["--master", planned["master"], "--deploy-mode", planned["deploy_mode"]]
+        return [*planned["launcher"], *where, *conf, planned["application"], *planned["application_args"]]
 
     def spawn(self, *words, **settings):
         """`spark__queue="x"` sets FADECAST_SPARK__QUEUE. The process's output is one stream."""
         overrides = {f"FADECAST_{name.upper()}": str(value) for name, value in settings.items()}
         command = [installed_program("fadecast"), *map(str, words), "--home", self.home]
-        environment = os.environ | overrides | {"PGPASSWORD": PASSWORD}
+        environment = os.environ | self.variables | overrides | {"PGPASSWORD": PASSWORD}
         return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
     def run(self, *words, **settings):
@@ -73,12 +108,7 @@ class Lab:
         return json.loads(self.succeed("query", sql, "--format", "json"))
 
     def yarn(self, path, method="GET", body=None):
-        with requests.Session() as session:
-            session.trust_env = False
-            url = f"{self.cluster.resourcemanager_url}/ws/v1/cluster/{path}"
-            reply = session.request(method, url, params={"user.name": "tester"}, json=body, timeout=60)
-        reply.raise_for_status()
-        return reply.json() if reply.content else None
+        return ResourceManager([self.cluster.resourcemanager_url]).call(method, path, body=body)
 
     def applications(self, name=None):
         found = (self.yarn("apps")["apps"] or {}).get("app", [])
@@ -96,6 +126,93 @@ class Lab:
         found = self.yarn(f"apps/{application_id}/appattempts/{attempts[0]['appAttemptId']}/containers")
         found = (found.get("containers") or found).get("container") or []
         return [container["nodeId"] for container in sorted(found, key=lambda container: container["containerId"])]
+
+
+class CompanyLab(Lab):
+    """Submits as a service account to a cluster with the default calculator, and publishes through PgBouncer.
+
+    Its site files use `xi:include`, and name a highly available name service whose first NameNode is down.
+    It inherits the configuration of another Spark.
+    """
+
+    def __init__(self, home):
+        # Each node holds the driver and a training worker, but not two workers.
+        super().__init__(home, nodes=("2:4480", "2:4352"))
+        self.postgres = PostgresServer()
+
+    @contextlib.contextmanager
+    def running(self):
+        with socket.socket() as dead_namenode, self.postgres.running():
+            dead_namenode.bind(("127.0.0.1", 0))  # Bound but not listening, so it refuses.
+            self.properties = MEMORY_ONLY | {
+                "dfs.nameservices": "company",
+                "dfs.ha.namenodes.company": "first,second",
+                "dfs.namenode.rpc-address.company.first": f"127.0.0.1:{dead_namenode.getsockname()[1]}",
+                "dfs.namenode.rpc-address.company.second": f"127.0.0.1:{free_ports(None).namenode}",
+                "dfs.client.failover.proxy.provider.company": (
+                    "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
+                ),
+            }
+            with super().running():
+                self._set_up_as_an_administrator()
+                yield self
+
+    def settings(self):
+        return super().settings() | {
+            "state.steps": 50,
+            "spark.hadoop_conf_dir": "site",
+            "storage.root": "hdfs://company/fadecast",
+            "publish.postgres_url": self.postgres.pooled_url,
+        }
+
+    def _set_up_as_an_administrator(self):
+        hdfs = Location(self.cluster.hdfs).filesystem.client
+        hdfs.mkdirs("/fadecast", 0o700)
+        hdfs.set_owner("/fadecast", SERVICE_USER)
+        site = self.home / "site"
+        site.mkdir()
+        # The name service was given to the daemons in their yarn-site.xml.
+        for name, included in {"core": "core", "hdfs": "yarn", "yarn": "yarn"}.items():
+            (site / f"{name}-site.xml").write_text(INCLUDING.format(self.cluster.conf_dir / f"{included}-site.xml"))
+        (other_spark := self.home / "other-spark").mkdir()
+        (other_spark / "spark-defaults.conf").write_text("spark.extraListeners com.example.NotInOurSpark\n")
+        self.variables = {
+            "HADOOP_USER_NAME": SERVICE_USER,
+            "SPARK_CONF_DIR": str(other_spark),
+            "SPARK_LOCAL_IP": "127.0.0.1",
+        }
+
+
+class SecureLab(Lab):
+    options = ("--secure",)
+
+    def __init__(self, home):
+        super().__init__(home, nodes=("4:8192",))
+
+    def settings(self):
+        login = {f"spark.{name}": value for name, value in self._login().items()}
+        return super().settings() | login | {"train.workers": 1, "train.steps": 20, "state.steps": 0}
+
+    def yarn(self, path, method="GET", body=None):
+        settings = Settings.model_validate({"home": self.home, "spark": self._login()})
+        with mock.patch.dict(os.environ), hadoop_access(settings):
+            return ResourceManager.of(settings).call(method, path, body=body)
+
+    def _login(self):
+        return {
+            "keytab": self.cluster.security.user_keytab,
+            "principal": USER,
+            "ca_file": self.cluster.security.certificate,
+        }
+
+
+def check_own_job(lab, **settings):
+    (lab.home / "note.py").write_text(OWN_JOB)
+    command = lab.submit("note", "--application", lab.home / "note.py", "--argument", "it's here", **settings)
+    done = subprocess.run(command, env=os.environ | lab.variables, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "note: a task wrote it's here" in done.stdout
 
 
 def query(home, sql):

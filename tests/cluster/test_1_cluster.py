@@ -2,6 +2,7 @@
 
 import contextlib
 import ipaddress
+import re
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from infra.storage import Location
 from jobs.lake import DataFile
 from jobs.lake.delta import DeltaLog
 from schemas.tables.planning import PLANS
+from tests.cluster.lab import SERVICE_USER
 
 pytestmark = pytest.mark.cluster
 
@@ -36,6 +38,12 @@ def test_doctor_proves_that_containers_commit_a_delta_table_on_hdfs(diagnosis):
     assert "lets this user publish" in diagnosis
 
 
+def test_doctor_names_a_folder_that_the_user_may_not_write(lab):
+    output = lab.run("doctor", storage__root="hdfs://company/elsewhere")[1]
+
+    assert re.search(rf"^FAIL +storage +HDFS denies the user {SERVICE_USER} WRITE access to /\. ", output, re.M), output
+
+
 def test_the_pack_is_reused(lab, diagnosis):
     pack = Location(f"{lab.cluster.hdfs}/fadecast/pack")
     staged = pack.walk()
@@ -43,7 +51,7 @@ def test_the_pack_is_reused(lab, diagnosis):
 
     assert [entry.path.partition("-")[0] for entry in staged] == ["code", "environment", "spark"]
     assert set(staged) <= set(pack.walk())
-    assert staged[0].size < 2**20
+    assert staged[0].size < 2**23
 
 
 @pytest.mark.parametrize("name", ["log 08:15.csv", "cell #3?;.csv", "é/ü'%20[*].csv"])

@@ -1,14 +1,19 @@
 """The first night: a running scheduler, cluster mode, and PostgreSQL down until the morning."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 from types import SimpleNamespace
+from unittest import mock
 
 import pandas as pd
 import pytest
 
-from tests.cluster.lab import query, wait_for
+from infra.storage import Location
+from jobs.catalog import SPARK_STEPS
+from tests.cluster.lab import SERVICE_USER, query, wait_for
 from tests.cluster.site_airflow import REPOSITORY, MailServer, SiteAirflow, install_airflow
 from tests.postgres_server import PASSWORD
 from tests.small_fleet import FIRST_DAY
@@ -52,7 +57,7 @@ def airflow(lab, diagnosis, mail, tmp_path_factory):
     server = SiteAirflow.on_a_free_port(site / "venv", site, site / "dags")
     plain_smtp = json.dumps({"from_email": "airflow@lab.example", "disable_tls": True, "disable_ssl": True})
     smtp = {"conn_type": "smtp", "host": "127.0.0.1", "port": mail.server_address[1], "extra": plain_smtp}
-    with server.running():
+    with mock.patch.dict(os.environ, lab.variables), server.running():
         server.api("connections", "POST", {"connection_id": "smtp_default", **smtp})
         server.api(
             "connections", "POST", {"connection_id": "fadecast_postgres", "conn_type": "generic", "password": PASSWORD}
@@ -98,20 +103,40 @@ def test_the_sites_airflow_has_no_fadecast(airflow):
 
 
 def test_the_spark_steps_finish_in_cluster_mode(lab, airflow, night):
-    for step in ("stage", "ingest", "train", "forecast"):
+    for step in ("stage", *SPARK_STEPS, "check"):
         assert night.tasks[step] == "success", airflow.task_log("fadecast_nightly", step)
     plans = lab.rows("select * from plans order by planned_at")
 
-    assert [(plan["step"], plan["mode"], plan["outcome"]) for plan in plans] == [
-        (step, "yarn-cluster", "succeeded") for step in ("ingest", "train", "forecast")
-    ]
+    assert sorted(plan["step"] for plan in plans) == sorted(SPARK_STEPS)
+    assert {(plan["mode"], plan["error"]) for plan in plans} == {("yarn-cluster", None)}
     assert all(lab.yarn(f"apps/{plan['application_id']}")["app"]["finalStatus"] == "SUCCEEDED" for plan in plans)
-    assert all(plan["seconds"] and plan["predicted_seconds"] and plan["executor_peak_mb"] for plan in plans)
+    assert all(plan["seconds"] and plan["predicted_seconds"] for plan in plans)
+    assert all(plan["outcome"] == "succeeded" and plan["executor_peak_mb"] for plan in plans if "train" in plan["step"])
+
+
+def test_containers_act_as_the_submitting_user(lab, night):
+    files = Location(lab.cluster.hdfs).filesystem.client.list_status("/fadecast", recursive=True)
+
+    assert {file.owner for file in files} == {SERVICE_USER}
+    assert {application["user"] for application in lab.applications()} == {SERVICE_USER}
+
+
+def test_the_state_model_trains_on_two_workers_from_hdfs(lab, night):
+    assert lab.rows("select workers from models where model_name = 'state'") == [{"workers": 2}]
+    assert lab.rows("select 1 from state_forecast limit 1")
+
+
+def test_counts_and_the_model_version_reach_xcom(airflow, night):
+    def pushed(task):
+        return airflow.api(f"{night.run}/taskInstances/{task}/xcomEntries/return_value")["value"]
+
+    assert pushed("ingest")["cells_rows"] == 18
+    assert pushed("check")["model_version"] == pushed("train")["model_version"] > 0
 
 
 def test_the_workers_train_on_two_nodemanagers(lab, night):
     assert len(set(night.training_nodes)) == 2
-    assert lab.rows("select workers from models") == [{"workers": 2}]
+    assert lab.rows("select workers from models where model_name = 'fade'") == [{"workers": 2}]
 
 
 def test_the_task_log_names_the_application_and_follows_the_training(lab, airflow, night):
@@ -137,8 +162,9 @@ def test_the_failure_and_the_missed_deadline_are_mailed(mail, night):
 def test_a_retry_publishes_without_retraining(lab, morning):
     with lab.postgres.connect() as session:
         published = session.execute("select count(*), max(model_version) from fadecast.cell_status").fetchone()
+    (trained,) = lab.rows("select model_version from models where model_name = 'fade'")
 
-    assert (morning.state, morning.new_applications, published) == ("success", 0, (18, 1))
+    assert (morning.state, morning.new_applications, published) == ("success", 0, (18, trained["model_version"]))
 
 
 def test_the_task_added_as_the_docs_describe_has_run(lab, morning):
@@ -173,5 +199,18 @@ def test_stopping_a_task_kills_its_application(lab, airflow, morning):
     run = airflow.trigger("fadecast_ingest")
     (started,) = wait_for(lambda: {application["id"] for application in lab.applications()} - known, "its application")
     airflow.api(run, "PATCH", {"state": "failed"})
+
+    assert wait_for(lambda: lab.final_status(started), "the application to end") == "KILLED"
+
+
+def test_a_task_killed_with_its_whole_process_group_leaves_no_application(lab, morning):
+    """That is what Airflow does to a task that has not ended 5 s after SIGTERM."""
+    known = {application["id"] for application in lab.applications()}
+    task = ["sh", "-c", '"$@"; true', "task", *lab.submit("ingest", "--run-id", "killed")]
+    with subprocess.Popen(
+        task, env=os.environ | lab.variables, start_new_session=True, stdout=subprocess.PIPE
+    ) as shell:
+        (started,) = wait_for(lambda: {app["id"] for app in lab.applications()} - known, "its application")
+        os.killpg(shell.pid, signal.SIGKILL)
 
     assert wait_for(lambda: lab.final_status(started), "the application to end") == "KILLED"

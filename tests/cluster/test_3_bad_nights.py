@@ -7,11 +7,10 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from tests.cluster.lab import wait_for
-from tests.processes import survivors
+from tests.cluster.lab import check_own_job, wait_for
 from tests.small_fleet import FIRST_DAY, write_inbox
 
-pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("diagnosis")]
+pytestmark = [pytest.mark.cluster_faults, pytest.mark.usefixtures("diagnosis")]
 
 DAY = FIRST_DAY + timedelta(days=3)
 CHECKPOINT_STEPS = 100
@@ -41,13 +40,13 @@ def another_application(lab, cores, memory_mb):
 
 
 def test_with_part_of_the_cluster_taken_a_client_mode_night_fits_what_is_left(lab):
-    lab.configure("[train]\nsteps = 300\n")
+    lab.configure({"train.workers": None, "state.enabled": False})
     settings = {"spark__deploy_mode": "client", "plan__objective": "fastest"}
     run_id = f"night-{DAY}"
     write_inbox(lab.inbox, DAY)
-    assert planned_workers(lab, **settings) > 1
+    assert planned_workers(lab, **settings, train__steps=10_000) > 1
 
-    with another_application(lab, cores=2, memory_mb=2048) as other:
+    with another_application(lab, cores=2, memory_mb=4096) as other:
         lab.succeed("run", lab.inbox, "--date", DAY, **settings)
         assert not lab.final_status(other)
     plans = lab.rows(f"select * from plans where run_id = '{run_id}'")
@@ -61,7 +60,7 @@ def test_with_part_of_the_cluster_taken_a_client_mode_night_fits_what_is_left(la
 
 
 def test_a_container_killed_for_memory_is_named_and_the_retry_asks_for_more(lab):
-    lab.configure("[train]\nsteps = 100\nworkers = 1\n")
+    lab.configure({"train.workers": 1, "train.seed": 1})
     step = ("train", "--run-id", "starved", "--date", DAY)
     code, output = lab.run("job", *step, spark__executor_overhead_mb=128)
     application = lab.applications("fadecast train")[-1]["id"]
@@ -74,6 +73,25 @@ def test_a_container_killed_for_memory_is_named_and_the_retry_asks_for_more(lab)
     retry = lab.succeed("submission", *step)
     assert "killed for memory, so this one gets more" in retry
     assert int(re.search(r'"spark.executor.memoryOverhead": "(\d+)m"', retry)[1]) >= 256
+
+
+def test_a_users_own_job_runs_in_our_environment(lab):
+    check_own_job(lab)
+
+
+def test_when_the_airflow_worker_dies_the_driver_stops_and_frees_the_lake(lab):
+    lab.configure({"train.workers": 1, "train.steps": 1_000_000})
+    with lab.spawn("job", "train", "--run-id", "orphan", "--date", DAY) as worker:
+        next(line for line in worker.stdout if "worker" in line and "Planned" not in line)
+        submitters = psutil.Process(worker.pid).children(recursive=True)
+        worker.kill()
+        for process in submitters:
+            process.kill()
+    application = lab.applications("fadecast train")[-1]["id"]
+
+    assert wait_for(lambda: lab.final_status(application), "the application to end", 300) == "FAILED"
+    (run,) = lab.rows("select claim, error from runs where run_id = 'orphan'")
+    assert (run["claim"], "has died" in run["error"]) == (None, True)
 
 
 def lose_a_node_without_the_driver(lab):
@@ -91,7 +109,7 @@ def lose_a_node_without_the_driver(lab):
 
 
 def test_a_nodemanager_killed_mid_training_costs_at_most_one_checkpoint_interval(lab):
-    lab.configure(f"[train]\nsteps = 1000\nworkers = 2\ncheckpoint_steps = {CHECKPOINT_STEPS}\n")
+    lab.configure({"train.steps": 1000, "train.checkpoint_steps": CHECKPOINT_STEPS})
     run, output = ("--run-id", "bereaved", "--date", DAY), ""
     with lab.spawn("job", "train", *run) as night:
         for line in night.stdout:
@@ -111,16 +129,3 @@ def test_a_nodemanager_killed_mid_training_costs_at_most_one_checkpoint_interval
     assert lab.rows("select state from runs where run_id = 'bereaved' and published_at is not null") == [
         {"state": "finished"}
     ]
-
-
-def test_down_leaves_no_process_and_doctor_then_names_the_faults(lab):
-    daemons = [process for process in lab.cluster.daemons().values() if process]
-    lab.succeed("cluster", "down")
-
-    assert daemons
-    assert not survivors(daemons) + lab.cluster.containers()
-    assert lab.run("cluster", "status") == (1, "fadecast: The cluster is down. `fadecast cluster up` starts it.\n")
-    code, output = lab.run("doctor")
-    assert code == 1
-    assert re.findall(r"^FAIL +(\w+)", output, re.MULTILINE) == ["storage", "cluster"]
-    assert "Traceback" not in output + lab.run("query", "select 1 from runs")[1]

@@ -1,23 +1,28 @@
 import os
 import subprocess
 import sys
+import threading
+import time
+from pathlib import Path
 
 import psycopg
 import pytest
 
+from jobs.publish import postgres_schema
 from schemas.tables import PUBLISHED_TABLES
+from schemas.views import VIEWS
 from tests.made_up_runs import AWKWARD_IDS, documented_sql, store_run
 from tests.postgres_server import PASSWORD, PostgresServer
 
 pytestmark = pytest.mark.cluster
 
+RELEASED_SCHEMA = Path(__file__).with_name("released_schema.sql").read_text()
+
 
 @pytest.fixture(scope="module")
 def own_server():
-    server = PostgresServer()
-    server.start()
-    yield server
-    server.remove()
+    with PostgresServer().running() as server:
+        yield server
 
 
 @pytest.fixture
@@ -123,3 +128,99 @@ def test_a_wrong_password_is_neither_shown_nor_stored(database, settings, publis
     assert code == 1
     assert "password authentication failed" in message
     assert "wrong-and-secret" not in message + fadecast("query", "from runs")[1]
+
+
+def test_nights_publish_through_pgbouncer_while_a_reader_idles_in_a_transaction(
+    own_server, database, settings, publish, monkeypatch
+):
+    monkeypatch.setenv("FADECAST_PUBLISH__POSTGRES_URL", own_server.pooled_url)
+    with own_server.connect(pooled=True) as one, own_server.connect(pooled=True) as two:
+        with one.transaction(), two.transaction():  # The pool now has several sessions to hand out.
+            assert column(one, "select pg_backend_pid()") != column(two, "select pg_backend_pid()")
+        store_run(settings, 1)
+        assert publish(1)[0] == 0
+        with one.transaction():
+            assert column(one, "select distinct run_id from fadecast.cell_status") == ["night-1"]
+            for day in (2, 3, 4):
+                store_run(settings, day)
+                assert publish(day)[0] == 0
+        assert column(two, "show search_path") == ['"$user", public']
+
+    assert column(database, "select distinct run_id from cell_status") == ["night-4"]
+    assert column(database, "select count(*) from pg_locks where locktype = 'advisory'") == [0]
+    assert column(database, "select count(*) from runs where published_at is null") == [0]
+
+
+def test_the_released_schema_gains_every_new_table_and_column_and_keeps_users_views(database, settings, publish):
+    database.execute(RELEASED_SCHEMA)
+    released = column(database, "select viewname from pg_views where schemaname = 'fadecast'")
+    for view in released:
+        database.execute(f"create view public.my_{view} as select * from {view}")
+    store_run(settings, 1)
+    code, _, errors = publish(1)
+    definitions = """
+        select table_name, column_name, data_type, is_nullable from information_schema.columns
+        where table_schema like 'fadecast%' order by table_schema, table_name, ordinal_position
+    """
+    keys = "select indexdef from pg_indexes where schemaname = 'fadecast_data' order by 1"
+    upgraded = database.execute(definitions).fetchall(), column(database, keys)
+
+    assert code == 0, errors
+    assert column(database, "select soh from public.my_cell_status") == [0.9, 0.9]
+    assert {relation.name for relation in (*PUBLISHED_TABLES, *VIEWS)} > set(released)
+    database.execute("drop schema fadecast, fadecast_data cascade")
+    publish(1)
+    assert upgraded == (database.execute(definitions).fetchall(), column(database, keys))
+
+
+def test_an_upgrade_waits_for_an_idle_reader_without_blocking_the_others(own_server, database, settings, publish):
+    database.execute(RELEASED_SCHEMA)
+    store_run(settings, 1)
+    database.execute("set lock_timeout = '20s'")  # Behind an upgrade that waits without a limit, this would trip.
+    waiting = "select count(*) from pg_locks where not granted"
+    read_meanwhile = []
+
+    def read_and_then_let_go(idle):
+        try:
+            while column(database, waiting) == [0]:
+                time.sleep(0.02)
+            read_meanwhile.extend(column(database, "select count(*) from cell_status"))
+        finally:
+            idle.execute("rollback")
+
+    with own_server.connect() as idle:
+        idle.execute("begin; select from fadecast.cell_status")
+        threading.Thread(target=read_and_then_let_go, args=(idle,), daemon=True).start()
+        code, _, said = publish(1)
+
+    assert (code, read_meanwhile) == (0, [0])
+    assert "need new columns. Waiting" in said
+
+
+def test_a_reader_that_never_lets_go_is_named_by_doctor_and_by_publish(
+    own_server, database, settings, publish, fadecast, monkeypatch
+):
+    database.execute(RELEASED_SCHEMA)
+    store_run(settings, 1)
+    monkeypatch.setattr(postgres_schema, "PATIENCE_S", 0)
+    monkeypatch.setenv("JAVA_HOME", "/nonexistent")  # So that doctor starts no Spark.
+    with own_server.connect() as idle:
+        idle.execute("begin; select from fadecast.cell_status")
+        reader = f"process {idle.info.backend_pid} of the user lab"
+        code, _, errors = publish(1)
+
+        assert (code, reader in errors) == (1, True)
+        assert f"FAIL  database  The next publish adds columns, and must wait for {reader}" in fadecast("doctor")[1]
+
+
+def test_a_dropped_view_or_table_is_made_again_whole(own_server, database, settings, publish):
+    store_run(settings, 1)
+    publish(1)
+    database.execute("drop view cell_status cascade; drop table fadecast_data.forecast_history cascade")
+    store_run(settings, 2)
+    with own_server.connect() as idle:
+        idle.execute("begin; select from fadecast.cells")
+        assert publish(2)[0] == 0
+
+    assert column(database, "select distinct run_id from cell_status") == ["night-2"]
+    assert column(database, "select distinct run_id from forecast_history order by 1") == ["night-1", "night-2"]

@@ -50,6 +50,17 @@ def test_stopping_the_supervisor_ends_spark_and_is_recorded(fadecast, settings, 
     assert [(run["state"], run["claim"]) for run in tables.rows(RUNS)] == [("failed", None)]
 
 
+def test_a_users_own_job_runs_with_its_arguments_and_its_failure_is_one_sentence(fadecast, settings, tmp_path):
+    script = tmp_path / "my job.py"
+    script.write_text("import os, sys\nprint(sys.argv[1:], os.environ['FADECAST_STORAGE__ROOT'])\n{}['lot']")
+    process = submit(fadecast, "rollup", "--application", script, "--argument=--lot", "--argument=A 1")
+    printed, failure = process.communicate()[0].splitlines()
+
+    assert (process.returncode, printed) == (1, f"rollup: ['--lot', 'A 1'] {settings.home}")
+    assert failure.startswith("fadecast: KeyError: 'lot'")
+    assert not Lake.of(settings).exists()
+
+
 def test_nothing_is_submitted_while_another_run_writes_the_lake(fadecast, settings):
     with changing_by_hand(settings, "another"):
         code, output, errors = fadecast("submission", "train")

@@ -45,7 +45,7 @@ class Family:
         if in_storage:
             life = 2500 * np.exp(random.normal(0, 1))
         elif not has_knee:
-            life *= log_uniform(random, 0.7, 6)
+            life *= log_uniform(random, 0.6, 8)
         early_drop = log_uniform(random, 0.002, 0.05) if random.random() < 0.45 else 0.0
         if random.random() < 0.07:
             early_drop = random.uniform(0.04, 0.14)
@@ -54,11 +54,11 @@ class Family:
             life=max(life, 30),
             start_soh=1.0 if random.random() < 0.3 else float(np.clip(random.normal(0.99, 0.045), 0.82, 1.2)),
             slow_loss=late_loss * (1 - knee_share),
-            linear_share=random.beta(0.5, 1.5 if in_storage else 0.5 if has_knee else 1.3),
-            exponent=random.uniform(0.35, 1.05 if has_knee else 0.9),
+            linear_share=random.beta(0.5, 0.5) if has_knee else random.beta(0.35, 1.3),
+            exponent=random.uniform(0.4, 1.05) if has_knee else random.uniform(0.28, 0.9),
             early_drop=early_drop,
-            early_drop_time=log_uniform(random, 0.005, 0.15),
-            early_rise=log_uniform(random, 0.001, 0.025) if random.random() < (0.15 + 0.3 * knee_share) else 0.0,
+            early_drop_time=log_uniform(random, 0.004, 0.2),
+            early_rise=log_uniform(random, 0.001, 0.045) if random.random() < (0.15 + 0.3 * knee_share) else 0.0,
             early_rise_time=log_uniform(random, 0.005, 0.2),
             knee_kind=str(random.choice(["power", "exponential", "corner"])),
             knee_loss=late_loss * knee_share if has_knee else 0.08,

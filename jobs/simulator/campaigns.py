@@ -26,7 +26,7 @@ def simulate_campaign(random: np.random.Generator) -> Campaign:
     protocol = random.integers(random.choice([1, 2, 4, 12], p=[0.3, 0.2, 0.25, 0.25]), size=cells)
     lot = random.integers(random.choice([1, 3], p=[0.7, 0.3]), size=cells)
     traits = draw_traits(random, protocol, lot)
-    lives = warped(random, np.tile(LIVES, (cells, 1)), 0.55 * random.random(), rows=1)
+    lives = warped(random, np.tile(LIVES, (cells, 1)), 0.55 * random.random() ** 1.3, rows=1)
     lives = warped(random, lives, 0.3 * random.random() ** 2, rows=cells)
     curves = family.soh(traits, lives)
     if random.random() < 0.15:
@@ -92,7 +92,7 @@ def _disturbances(
 ) -> Reals:
     """[cells, readings]: all that a cycler shows besides the fade itself."""
     size = (cells, len(elapsed))
-    noise = log_uniform(random, 1e-4, 4e-3) if has_checkups else log_uniform(random, 3e-5, 2.5e-3)
+    noise = log_uniform(random, 1e-4, 4e-3) if has_checkups else log_uniform(random, 3e-5, 4e-3)
     seen = noise * random.standard_t(5, size) * (1 + random.random() * np.minimum(elapsed / duration, 2) ** 2)
     for rows in (1, cells):
         if random.random() < 0.5:
@@ -127,7 +127,7 @@ def _recoveries(random: np.random.Generator, elapsed: Reals, duration: float, ce
     pauses = np.append(0, np.cumsum(gaps))
     time = elapsed + (0 if random.random() < 0.7 else random.uniform(0, 5 * period, (cells, 1)))
     latest = np.searchsorted(pauses, time, side="right") - 1
-    sizes = log_uniform(random, 0.001, 0.02) * np.exp(random.normal(0, 0.4, len(pauses)))
+    sizes = log_uniform(random, 0.001, 0.03) * np.exp(random.normal(0, 0.4, len(pauses)))
     sizes[0] *= random.random()
     wear = np.exp(-(time - pauses[latest]) / (period * log_uniform(random, 0.05, 1.5)))
     recoveries: Reals = sizes[latest] * wear * np.exp(random.normal(0, 0.15, (cells, 1)))

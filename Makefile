@@ -30,6 +30,9 @@ test-cluster-faults: java
 	@tests/cluster/install-servers.sh
 	$(BIN)/pytest -m cluster_faults tests/cluster
 
+test-install: java
+	tests/install.sh
+
 .venv/bench-installed: .venv/installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock --group bench
 	touch $@

@@ -1,6 +1,6 @@
-"""Accuracy on real cells that no contender saw, as means over seeds.
+"""Accuracy on real cells that no contender saw, as means over --seeds.
 
-python -m benchmarks.accuracy [finished] [running] [young] [small] [first-100]
+python -m benchmarks.accuracy [finished] [running] [labs] [first-100]
 
 FADECAST_TEST_DATA names the data's folder. With --tune the test cells stay unread, and the training cells are split.
 """
@@ -16,14 +16,18 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy_contenders import CONTENDERS, SCREENING_CYCLE
-from benchmarks.accuracy_fleets import read_cells, read_fleet, split, still_running, with_curves
-from benchmarks.accuracy_scoring import Question, cell_scores, horizons_for, questions_about, typical_life
+from benchmarks.accuracy_fleets import read_cells, read_fleet, split, still_running, true_life, with_curves
+from benchmarks.accuracy_scoring import Answer, Question, cell_scores, horizons_for, questions_about, typical_life
 from infra.machine import usable_cores
 from lstm.fade.history import CellHistory
 
-LARGE_FLEETS = ("severson2019", "hust2022", "tju2022")
-SMALL_FLEETS = ("nasa_pcoe", "calce_cs2", "oxford2017_checkups")
+LARGE_FLEETS = (
+    "severson2019", "hust2022", "tju2022", "sunwoda2025", "isu_ilcc2024", "mich_formation2021", "harris2017",
+    "stanford_dynamic2024", "stroebl2024", "kit2024_storage",
+)  # fmt: skip
+SMALL_FLEETS = ("calce_cs2", "oxford2017_checkups", "nasa_pcoe")
 FOLDS = 4
+LAB_SIZE, MOST_LABS = 8, 4
 
 
 class Scenario(NamedTuple):
@@ -33,11 +37,10 @@ class Scenario(NamedTuple):
 
 
 SCENARIOS = {
-    "finished": Scenario(LARGE_FLEETS, ("lstm", "mlp", "lightgbm", "line")),
-    "running": Scenario(LARGE_FLEETS, ("lstm", "mlp", "lightgbm", "line"), running_share=2 / 3),
-    # LightGBM cannot learn life from a fleet in which none has ended.
-    "young": Scenario(LARGE_FLEETS, ("lstm", "line"), running_share=1),
-    "small": Scenario(SMALL_FLEETS, ("lstm", "line")),
+    "finished": Scenario(LARGE_FLEETS + SMALL_FLEETS, ("fadecast", "prior", "lightgbm", "power law", "line")),
+    "running": Scenario(LARGE_FLEETS, ("fadecast", "lightgbm"), running_share=2 / 3),
+    # A lab that starts from nothing has no finished cell, so there is nothing to train on.
+    "labs": Scenario(LARGE_FLEETS + SMALL_FLEETS, ("prior", "power law", "line")),
     "first-100": Scenario(("severson2019",), ("pyramid",)),
 }
 
@@ -65,21 +68,38 @@ def splits(trial: Trial) -> Iterator[tuple[list[CellHistory], list[CellHistory]]
 
 
 def score(trial: Trial) -> pd.Series:
-    parts = []
+    by_cell = pd.concat(_in_new_labs(trial) if trial.scenario == "labs" else _after_training(trial))
+    if trial.scenario == "first-100":
+        return ((by_cell**2).groupby(read_cells(trial.fleet)["published_split"]).mean() ** 0.5).add_prefix("rmse_")
+    has_bands = trial.contender not in ("line", "power law")
+    return by_cell.mean() if has_bands else by_cell.mean()[["soh_error", "life_error"]]
+
+
+def _after_training(trial: Trial) -> Iterator[pd.DataFrame | pd.Series]:
     for training, unseen in splits(trial):
         typical = typical_life(training)
         training = still_running(training, SCENARIOS[trial.scenario].running_share, trial.seed)
         forecaster = CONTENDERS[trial.contender](training, horizons_for(typical), trial.seed)
         if trial.scenario == "first-100":
             asked = [Question.at(cell, SCREENING_CYCLE, typical) for cell in unseen]
-            parts.append(pd.Series({q.known.cell_id: forecaster(q).rul[1] - q.true_rul for q in asked}))
+            yield pd.Series({q.known.cell_id: forecaster(q).rul[1] - q.true_rul for q in asked})
         elif asked := questions_about(unseen, typical):
-            parts.append(cell_scores(asked, forecaster))
-    by_cell = pd.concat(parts)
-    if trial.scenario == "first-100":
-        return ((by_cell**2).groupby(read_cells(trial.fleet)["published_split"]).mean() ** 0.5).add_prefix("rmse_")
-    # A line has no bands to score.
-    return by_cell.mean()[["soh_error", "life_error"]] if trial.contender == "line" else by_cell.mean()
+            yield cell_scores(asked, forecaster)
+
+
+def _in_new_labs(trial: Trial) -> Iterator[pd.DataFrame]:
+    """Cells that started together: each is asked about with the others cut off at the same age."""
+    cells = [cell for cell in read_fleet(trial.fleet) if true_life(cell)]
+    typical, order = typical_life(cells), np.random.default_rng(trial.seed).permutation(len(cells))
+    for first in range(0, min(len(cells), LAB_SIZE * MOST_LABS), LAB_SIZE):
+        lab = [cells[place] for place in order[first : first + LAB_SIZE]]
+
+        def answer(question: Question, lab: list[CellHistory] = lab) -> Answer:
+            known = [cell.until(question.known.cycle[-1]) for cell in lab]
+            return CONTENDERS[trial.contender](known, question.horizons, trial.seed)(question)
+
+        if asked := questions_about(lab, typical):
+            yield cell_scores(asked, answer)
 
 
 def _use_one_core() -> None:
@@ -91,7 +111,7 @@ def _use_one_core() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: all")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS, metavar="CONTENDER")
     parser.add_argument("--fleets", nargs="+", default=LARGE_FLEETS + SMALL_FLEETS, metavar="FLEET")
     parser.add_argument("--tune", action="store_true")
@@ -112,7 +132,11 @@ def main() -> None:
                 continue
             scores = pd.DataFrame(processes.map(score, trials))
             groups = [np.array([trial.fleet for trial in trials]), np.array([trial.contender for trial in trials])]
-            print(f"\n{name}\n{scores.groupby(groups, sort=False).mean().round(3).to_string(na_rep='')}", flush=True)
+            table = scores.groupby(groups, sort=False).mean().round(3)
+            medians = table.groupby(level=1, sort=False).median()
+            print(
+                name, table.to_string(na_rep=""), "median of fleets", medians.to_string(na_rep=""), sep="\n", flush=True
+            )
 
 
 if __name__ == "__main__":

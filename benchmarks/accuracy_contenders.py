@@ -5,105 +5,84 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.accuracy_fleets import THRESHOLD, true_life
-from benchmarks.accuracy_scoring import Answer, Forecaster, Question, floored_soh
+from benchmarks.accuracy_lightgbm import lightgbm, trailing_line
+from benchmarks.accuracy_scoring import Answer, Forecaster, Question
+from lstm.fade.fit import fit
+from lstm.fade.fleet import SiblingPool
 from lstm.fade.forecast import forecast
 from lstm.fade.history import CellHistory, Reals
+from lstm.fade.model import Model
+from lstm.fade.summary import summarise
 from schemas.settings.model import ModelSettings
 from schemas.settings.train import TrainSettings
 
-QUANTILES = (0.1, 0.5, 0.9)
-SLOPE_SHARES = (0.05, 0.1, 0.25, 0.5, 1.0)
-FEWEST_FOR_SLOPE = 5
-ORIGINS_PER_CELL = 60
-# No simple forecaster says that a cell outlives the longest training record by more than this factor.
-REACH = 3
+# No simple forecaster says that a cell has more than this many times its age left.
+REACH = 10
+EXPONENTS = np.geomspace(0.3, 4, 24)
 SCREENING_CYCLE = 100
-# With one origin for each cell there is little to learn from, so training is short and the weights stay small.
-SCREENING_TRAINING = TrainSettings(steps=300, batch=32, weight_decay=1)
 
 Contender = Callable[[Sequence[CellHistory], Reals, int], Forecaster]
 
 
-def network(
-    settings: ModelSettings, training: TrainSettings, cells: Sequence[CellHistory], horizons: Reals, seed: int
-) -> Forecaster:
+def night(settings: ModelSettings, cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
     """Whatever a night with these settings would publish."""
-    from lstm.fade.fit import fit
+    return _forecaster(fit(cells, settings, TrainSettings(seed=seed)).model, cells)
 
-    model = fit(cells, settings, training.model_copy(update={"seed": seed})).model
 
-    def answer(question: Question) -> Answer:
-        (told,) = forecast(model, [question.known])
-        if not len(told.cycles):
-            return Answer(np.full((3, len(question.horizons)), THRESHOLD), np.zeros(3))
-        ahead = told.cycles - question.known.cycle[-1]
-        soh = np.array([np.interp(question.horizons, ahead, curve) for curve in told.soh])
-        rul = np.array([ahead[-1] if cycles is None else cycles for cycles in told.rul_cycles], dtype=float)
-        return Answer(soh, rul, is_open=told.rul_cycles[-1] is None)
-
-    return answer
+def prior(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
+    """What `fadecast.forecast` says, with these cells as siblings."""
+    return _forecaster(Model(), cells)
 
 
 def straight_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
     """Through the last quarter of the readings. It has no bands."""
-    reach = REACH * max(cell.cycle[-1] for cell in cells)
 
     def answer(question: Question) -> Answer:
-        slope, level = _line(question.known, 0.25)
-        rul = np.clip((THRESHOLD - level) / slope, 0, reach) if slope < 0 else reach
-        return Answer(np.tile(level + slope * question.horizons, (3, 1)), np.full(3, rul))
+        slope, level = trailing_line(question.known, 0.25)
+        return _along(question, lambda ahead: level + slope * ahead)
 
     return answer
 
 
-def lightgbm(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
-    """Quantile trees on slopes. Every cell teaches SOH as far as it is on record, and the finished ones teach life."""
-    import lightgbm as trees
-
-    rows, targets = [], []
-    for cell in cells:
-        life = true_life(cell)
-        alive = cell.cycle[2:][cell.cycle[2:] < (life or cell.cycle[-1])]
-        for origin in alive[:: max(1, len(alive) // ORIGINS_PER_CELL)]:
-            rows.append(_slopes(cell.until(origin)))
-            changes = floored_soh(cell, life, origin + horizons) - rows[-1][0]
-            targets.append([*changes, np.log(life - origin) if life else np.nan])
-    features = np.array(rows)
-
-    def grown(target: Reals, quantile: float) -> "trees.Booster":
-        known = np.isfinite(target)
-        tuning = {"learning_rate": 0.05, "num_leaves": 15, "bagging_fraction": 0.8, "bagging_freq": 1}
-        task = {"objective": "quantile", "alpha": quantile, "seed": seed, "num_threads": 1, "verbose": -1}
-        return trees.train(tuning | task, trees.Dataset(features[known], target[known]), num_boost_round=300)
-
-    forest = [[grown(target, quantile) for target in np.array(targets).T] for quantile in QUANTILES]
+def power_law(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
+    """SOH = a - b x age^c, by least squares on all readings, moved to pass through the present level."""
 
     def answer(question: Question) -> Answer:
-        row = _slopes(question.known)
-        said = np.sort([[np.asarray(tree.predict(row[None], num_threads=1))[0] for tree in part] for part in forest], 0)
-        return Answer(row[0] + said[:, :-1], np.exp(said[:, -1]))
+        known = question.known
+        age = known.cycle[-1] - known.cycle[0]
+        fits = [np.polyfit(((known.cycle - known.cycle[0]) / age) ** c, known.soh, 1, full=True) for c in EXPONENTS]
+        best = int(np.argmin([fitted[1].sum() for fitted in fits]))
+        level, slope = trailing_line(known, 0.05)[1], fits[best][0][0]
+        return _along(question, lambda ahead: level + slope * ((1 + ahead / age) ** EXPONENTS[best] - 1))
 
     return answer
 
 
-def _line(known: CellHistory, share: float) -> tuple[float, float]:
-    """The slope, and the value at the last reading."""
-    last = max(FEWEST_FOR_SLOPE, round(share * len(known.cycle)))
-    slope, level = np.polyfit(known.cycle[-last:] - known.cycle[-1], known.soh[-last:], 1)
-    return float(slope), float(level)
+def _along(question: Question, soh_after: Callable[[Reals], Reals]) -> Answer:
+    ahead = np.linspace(0, REACH * question.known.cycle[-1], 5000)
+    rul = ahead[min(np.argmax(np.append(soh_after(ahead) <= question.known.threshold, True)), len(ahead) - 1)]
+    return Answer(np.tile(soh_after(question.horizons), (3, 1)), np.full(3, rul))
 
 
-def _slopes(known: CellHistory) -> Reals:
-    level, start = np.median(known.soh[-5:]), np.median(known.soh[:5])
-    slopes = [_line(known, share)[0] for share in SLOPE_SHARES]
-    return np.array([level, level - start, known.cycle[-1], *slopes, known.conditions.get("temperature_c", np.nan)])
+def _forecaster(model: Model, cells: Sequence[CellHistory]) -> Forecaster:
+    pool = SiblingPool(map(summarise, cells))
+
+    def answer(question: Question) -> Answer:
+        told = forecast(model, question.known, pool)
+        if not len(told.cycles):
+            return Answer(np.full((3, len(question.horizons)), question.known.threshold), np.zeros(3))
+        ahead = told.cycles - question.known.cycle[-1]
+        soh = np.array([np.interp(question.horizons, ahead, curve) for curve in told.soh])
+        return Answer(soh, np.array([ahead[-1] if cycles is None else cycles for cycles in told.rul_cycles], float))
+
+    return answer
 
 
 CONTENDERS: dict[str, Contender] = {
-    "lstm": partial(network, ModelSettings(), TrainSettings()),
-    "mlp": partial(network, ModelSettings(network="mlp"), TrainSettings()),
-    "pyramid": partial(network, ModelSettings(network="pyramid", screening_cycle=SCREENING_CYCLE), SCREENING_TRAINING),
+    "fadecast": partial(night, ModelSettings()),
+    "pyramid": partial(night, ModelSettings(network="pyramid", screening_cycle=SCREENING_CYCLE)),
+    "prior": prior,
     "lightgbm": lightgbm,
+    "power law": power_law,
     "line": straight_line,
 }

@@ -11,6 +11,8 @@ import pandas as pd
 from lstm.fade.history import CellHistory, VoltageCurves
 
 THRESHOLD = 0.8
+# A cell with fewer readings is measured by check-ups, which are not smoothed.
+MOST_CHECKUPS = 60
 # A test that stopped this close to the threshold is taken to have ended on its next cycle.
 NEAR_ENOUGH = 0.005
 CURVES_FILE = "qv_cycles_2_to_100_100pt.csv.gz"
@@ -30,7 +32,11 @@ def read_cells(fleet: str) -> pd.DataFrame:
 def read_fleet(fleet: str) -> list[CellHistory]:
     """Capacity and metadata."""
     cells = read_cells(fleet)
-    cycles = pd.read_csv(fleet_folder(fleet) / "cycles.csv.gz").dropna(subset="discharge_capacity_ah")
+    cycles = pd.read_csv(fleet_folder(fleet) / "cycles.csv.gz").query("discharge_capacity_ah > 0")
+    in_storage = "cycle" not in cycles
+    if in_storage:
+        cycles = cycles.assign(cycle=cycles["elapsed_days"].round())
+    cycles = cycles[cycles["cell_id"].isin(cells.index)].drop_duplicates(["cell_id", "cycle"])
     conditions = cells.filter(["temperature_c", "nominal_capacity_ah"]).apply(pd.to_numeric, errors="coerce")
     histories = []
     for cell_id, rows in cycles.groupby("cell_id"):
@@ -40,9 +46,10 @@ def read_fleet(fleet: str) -> list[CellHistory]:
                 str(cell_id),
                 rows["cycle"].to_numpy(),
                 rows["discharge_capacity_ah"].to_numpy() / cell["nominal_capacity_ah"],
-                THRESHOLD,
+                cell.get("eol_threshold", THRESHOLD),
                 labels={name: cell[name] for name in ("chemistry", "protocol") if isinstance(cell.get(name), str)},
                 conditions=conditions.loc[[cell_id]].iloc[0].dropna().to_dict(),
+                in_storage=in_storage,
             )
         )
     return histories
@@ -62,17 +69,20 @@ def with_curves(fleet: str, histories: list[CellHistory]) -> list[CellHistory]:
 
 
 def true_life(history: CellHistory) -> float | None:
-    """The first cycle at which a centred median of five is down to the threshold."""
-    down = np.flatnonzero(pd.Series(history.soh).rolling(5, center=True, min_periods=1).median() <= THRESHOLD)
-    if len(down):
-        return float(history.cycle[down[0]])
-    return float(history.cycle[-1] + 1) if history.soh[-1] <= THRESHOLD + NEAR_ENOUGH else None
+    """Where a centred median of five, or the line between two check-ups, first falls to the threshold."""
+    width = 5 if len(history.soh) > MOST_CHECKUPS else 1
+    level = pd.Series(history.soh).rolling(width, center=True, min_periods=1).median().to_numpy()
+    down = np.flatnonzero(level <= history.threshold)
+    if not len(down):
+        return float(history.cycle[-1] + 1) if history.soh[-1] <= history.threshold + NEAR_ENOUGH else None
+    pair = [down[0], max(down[0] - 1, 0)]
+    return float(np.ceil(np.interp(history.threshold, level[pair], history.cycle[pair])))
 
 
 def split(fleet: str, histories: list[CellHistory]) -> tuple[list[CellHistory], list[CellHistory]]:
     """Training and test cells: the published split where there is one, else two thirds by a hash of the name."""
     cells = read_cells(fleet)
-    if "published_split" in cells:
+    if "published_split" in cells and (cells["published_split"] == "train").any():
         training = set(cells.index[cells["published_split"] == "train"])
     else:
         training = {cell_id for cell_id in cells.index if zlib.crc32(cell_id.encode()) % 3}

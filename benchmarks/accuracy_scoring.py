@@ -1,4 +1,4 @@
-"""Questions about unseen cells, and the scores of the answers. It shares no code with the model's own back-tests."""
+"""Questions about unseen cells, and the scores of the answers. It shares no code with the model's own backtests."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from benchmarks.accuracy_fleets import THRESHOLD, true_life
+from benchmarks.accuracy_fleets import true_life
 from lstm.fade.history import CellHistory, Reals
 
 HORIZONS_IN_LIVES = (0.03, 0.1, 0.3)
@@ -39,7 +39,6 @@ class Answer:
     """[P10, P50, P90] by horizon."""
     rul: Reals
     """[P10, P50, P90]. What lies beyond the forecast's reach is given as that reach."""
-    is_open: bool = False
 
 
 Forecaster = Callable[[Question], Answer]
@@ -66,23 +65,22 @@ def questions_about(histories: Iterable[CellHistory], typical: float) -> list[Qu
 
 def floored_soh(history: CellHistory, life: float | None, cycles: Reals) -> Reals:
     """Measured SOH, held at the threshold once the cell is dead. NaN beyond the record of a running cell."""
-    soh = np.maximum(np.interp(cycles, history.cycle, history.soh, right=np.nan), THRESHOLD)
-    return soh if life is None else np.where(cycles >= life, THRESHOLD, soh)
+    soh = np.maximum(np.interp(cycles, history.cycle, history.soh, right=np.nan), history.threshold)
+    return soh if life is None else np.where(cycles >= life, history.threshold, soh)
 
 
 def mark(question: Question, answer: Answer) -> dict[str, float]:
-    low, middle, high = np.maximum(answer.soh, THRESHOLD)
+    low, middle, high = np.maximum(answer.soh, question.known.threshold)
     early, median, late = answer.rul
     truth, left = question.true_soh, question.true_rul
-    inside = ((low <= truth) & (truth <= high))[middle > THRESHOLD]
+    inside = ((low <= truth) & (truth <= high))[middle > question.known.threshold]
     outside = max(early - left, left - late, 0)
     return {
         "soh_error": 100 * float(np.abs(middle - truth).mean()),
         "life_error": 100 * abs(median - left) / question.life,
         "rul_band": 100 * (late - early + MISS_PENALTY * outside) / question.life,
         "soh_cover": float(inside.mean()) if len(inside) else np.nan,
-        "rul_cover": float(early <= left and (left <= late or answer.is_open)),
-        "open_bands": float(answer.is_open),
+        "rul_cover": float(early <= left <= late),
     }
 
 

@@ -11,7 +11,7 @@ CAPACITY = "discharge_capacity_ah"
 NUMBER_COLUMNS = (CAPACITY, "nominal_capacity_ah", "cycle", "elapsed_days")
 
 
-def checked(frame: object, argument: str) -> "pd.DataFrame":
+def checked(frame: "pd.DataFrame", argument: str) -> "pd.DataFrame":
     """The frame with a named index as columns. Raises if it is no DataFrame, or has text where numbers belong."""
     import pandas as pd
 

@@ -42,8 +42,8 @@ def _draw_cell(ax: "Axes", tables: Mapping[str, pa.Table], status: Mapping[str, 
     age = "cycle" if status["origin_days"] is None else "elapsed_days"
     nominal_ah = tables["cells"].filter(is_own)["nominal_capacity_ah"][0].as_py() or float("nan")
     readings = tables["cycles"].filter(is_own & (pc.field("kind") == status["soh_basis"])).to_pandas()
-    style = {"marker": "." if len(readings) < 60 else None, "linewidth": 1.2, "gid": "readings"}
-    (line,) = ax.plot(readings[age], readings["discharge_capacity_ah"] / nominal_ah, **style)
+    marker = "." if len(readings) < 60 else ""
+    (line,) = ax.plot(readings[age], readings["discharge_capacity_ah"] / nominal_ah, marker=marker, gid="readings")
     curve = tables["forecast"].filter(is_own).to_pandas()
     ax.plot(curve[age], curve["soh_p50"], color=line.get_color(), linestyle="--", linewidth=1.2)
     ax.fill_between(curve[age], curve["soh_p10"], curve["soh_p90"], color=line.get_color(), alpha=0.1, linewidth=0)

@@ -59,10 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _print_any_text()
     args = _parse(sys.argv[1:] if arguments is None else arguments)
     from infra.hadoop_access import hadoop_access
+    from lstm.networks.choices import require_known
     from schemas.settings import load_settings
 
     try:
         settings = load_settings(args.home)
+        require_known(settings.model.network)
         with hadoop_access(settings):
             return args.run(args, settings) or 0
     except FadecastError as error:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 LISTED = (
     "model_version",
+    "model_name",
     "run_date",
     "method",
     "is_current",
@@ -20,14 +21,13 @@ LISTED = (
     "soh_error_points",
     "life_error_pct",
     "reason",
-    "model_name",
 )
 SCORES = ("method", "cohort", "measure", "horizon_cycles", "cells", "error", "bias", "coverage", "skill")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("list", "show", "promote"))
-    parser.add_argument("model", nargs="?", type=int, metavar="VERSION", help="`show` defaults to the current model")
+    parser.add_argument("model", nargs="?", type=int, metavar="VERSION", help="`show` defaults to the fade model")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:

@@ -141,7 +141,9 @@ def _starts(random: np.random.Generator, stops_at: Reals) -> Reals:
         return np.zeros(len(stops_at))
     if way < 0.75:
         return random.uniform(0, longest * log_uniform(random, 0.1, 1.5), len(stops_at))
-    return np.where(random.random(len(stops_at)) < 0.6, longest * np.arange(len(stops_at)), longest * MOST_CELLS)
+    is_earlier = random.random(len(stops_at)) < 0.6
+    starts: Reals = longest * np.where(is_earlier, np.arange(len(stops_at)), MOST_CELLS)
+    return starts
 
 
 def _temperatures(random: np.random.Generator, protocol: Integers, pace: Reals) -> Reals:

@@ -63,7 +63,8 @@ class Backtest:
 
     @property
     def horizons(self) -> Reals:
-        return np.maximum(np.round(self.design.typical_cycles * np.array(HORIZONS_IN_RECORDS)), 1)
+        cycles: Reals = np.maximum(np.round(self.design.typical_cycles * np.array(HORIZONS_IN_RECORDS)), 1)
+        return cycles
 
     def residuals(self, history: CellHistory) -> dict[str, Residuals]:
         seen, fold = self._observe(history), self.design.folds[history.cell_id]

@@ -38,10 +38,8 @@ class Calibration(BaseModel):
         factors = np.array([self.below, np.ones(TARGETS), self.above])
         ladder, drops = _widened(quantiles.ladder, factors[:, : len(RUNGS)]), quantiles.drops.copy()
         drops[:, 0] = _widened(drops[:, 0], factors[:, len(RUNGS) :])
-        # A band that is wider on one rung than on the next must not put them out of order.
-        ladder[:, 0] = np.minimum.accumulate(ladder[:, 0, ::-1], axis=1)[:, ::-1]
-        ladder[:, 2] = np.maximum.accumulate(ladder[:, 2], axis=1)
-        return Quantiles(ladder, drops)
+        # A band that is wider on one rung than on the next must not put them out of order. The first are the noisiest.
+        return Quantiles(np.minimum.accumulate(ladder[..., ::-1], axis=2)[..., ::-1], drops)
 
 
 def standardised(quantiles: Quantiles, truth: Reals) -> Reals:

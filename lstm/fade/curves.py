@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lstm.fade.features import Origins
 from lstm.fade.history import Reals
 from lstm.fade.quantiles import Quantiles
-from lstm.fade.targets import HORIZONS, RUNGS, unscale_drop
+from lstm.fade.siblings import SIBLINGS_READ, Siblings
+from lstm.fade.targets import HORIZONS, RUNGS, future_after, unscale_drop
 
 # A curve has most of its points before the median has lost this rung's SOH. The rest reach the last rung's P90.
 NEAR_POINTS, FAR_POINTS, NEAR_RUNG = 82, 18, int(np.searchsorted(RUNGS, 0.24))
 LONGEST_CYCLES = 1e7
 # The weight of the drops against the ladder, by how much SOH has gone. Only the drops can show capacity rising.
-DROP_WEIGHTS = {0.005: 1.0, 0.02: 0.5, 0.08: 0.5, 0.16: 0.0}
+DROP_WEIGHTS = {0.005: 1.0, 0.03: 0.6, 0.1: 0.5, 0.2: 0.0}
 
 
 class Curves(NamedTuple):
@@ -45,7 +47,9 @@ def soh_curves(quantiles: Quantiles, level: Reals, age: Reals) -> Curves:
     by_ladder = _ladder_drops(quantiles.ladder, ages)
     # The P10 of SOH is the P90 of its drop.
     direct = drops_at(quantiles.drops[:, 0, ::-1], ages)
-    weight = np.interp(by_ladder, *zip(*DROP_WEIGHTS.items(), strict=True)) * np.clip(2 - 2 * ages / HORIZONS[-1], 0, 1)
+    weight = np.interp(by_ladder, list(DROP_WEIGHTS), list(DROP_WEIGHTS.values())) * np.clip(
+        2 - 2 * ages / HORIZONS[-1], 0, 1
+    )
     drop = by_ladder + weight * (direct - by_ladder)
     # A curve may rise at first, but never again once it has turned.
     has_turned = np.arange(drop.shape[2]) >= drop.argmin(axis=2)[..., None]
@@ -53,10 +57,25 @@ def soh_curves(quantiles: Quantiles, level: Reals, age: Reals) -> Curves:
     return Curves(ahead, np.sort(np.maximum(level[:, None, None] - drop, 0), axis=1))
 
 
+def with_shared_jumps(curves: Curves, origins: Origins, siblings: Siblings) -> Curves:
+    """Adds what most siblings did between the horizons, such as recover after pauses that all cells take alike."""
+    if not len(siblings.cell):
+        return curves
+    traces, cell, until = siblings.traces, siblings.cell, siblings.known_until
+    start, ahead = origins.elapsed[siblings.origin], curves.ahead[siblings.origin]
+    level, ages = traces.at(cell, start[:, None]), ahead / (start[:, None] + 1)
+    drops = future_after(traces, cell, start, level[:, 0], until).drops
+    missed = traces.at(cell, start[:, None] + ahead) - (level - drops_at(drops, ages))
+    jumps = np.zeros((len(curves.ahead), SIBLINGS_READ, ahead.shape[1]))
+    jumps[siblings.origin, siblings.rank] = np.where(ages < HORIZONS[-1], np.nan_to_num(missed), 0)
+    return Curves(curves.ahead, np.maximum(curves.soh + np.median(jumps, axis=1, keepdims=True), 0))
+
+
 def drops_at(drops: Reals, ages: Reals) -> Reals:
     """Unscaled, at any ages up to the last horizon."""
     later = unscale_drop(_interpolate(np.log(np.clip(ages, HORIZONS[0], HORIZONS[-1])), np.log(HORIZONS), drops))
-    return later * np.minimum(ages / HORIZONS[0], 1)
+    unscaled: Reals = later * np.minimum(ages / HORIZONS[0], 1)
+    return unscaled
 
 
 def _ladder_drops(ladder: Reals, ages: Reals) -> Reals:
@@ -72,7 +91,8 @@ def _points(rung_cycles: Reals) -> Reals:
     far_end = np.clip(rung_cycles[:, 2, -1], 2 * near_end, LONGEST_CYCLES)
     near = near_end[:, None] * np.linspace(0, 1, NEAR_POINTS) ** 2
     far = np.geomspace(near_end, far_end, FAR_POINTS + 1, axis=1)[:, 1:]
-    return np.ceil(np.concatenate([near, far], axis=1))
+    points: Reals = np.ceil(np.concatenate([near, far], axis=1))
+    return points
 
 
 def _interpolate(at: Reals, knots: Reals, values: Reals) -> Reals:

@@ -58,7 +58,8 @@ def _ladder(model: Model, inputs: dict[str, Tensor], headroom: Tensor) -> Tensor
         outputs = outputs + design.network(_layers(model.tuned), for_all)[..., :SOH_OUTPUTS]
     early, middle, late = (tf.reduce_mean(part[:, 0], axis=0) for part in read_ladder(tf.math, outputs))
     below, above = (side[: len(RUNGS)] for side in (model.calibration.below, model.calibration.above))
-    ladder = _in_order(middle + (early - middle) * below, middle, middle + (late - middle) * above)
+    early, late = middle + (early - middle) * below, middle + (late - middle) * above
+    ladder = tf.stack([_lowest_to_come(early), middle, _lowest_to_come(late)])
     # A power law between each two rungs, as a sum of ramps, and a straight line before the first.
     knots = np.log(RUNGS).astype(np.float32)
     wanted = tf.math.log(headroom * format_1.HEADROOM_SHARES.astype(np.float32))
@@ -76,12 +77,12 @@ def _format_1(model: Format1Model, inputs: dict[str, Tensor], headroom: Tensor) 
     early, late = (
         tf.sqrt((spread * s) ** 2 + np.square(calibration.doubt)) for s in (calibration.early, calibration.late)
     )
-    return _in_order(middle - early, middle, middle + late)
+    highest_so_far = tf.stack(list(accumulate(tf.unstack(middle + late), tf.maximum)))
+    return tf.stack([_lowest_to_come(middle - early), middle, highest_so_far])
 
 
-def _in_order(early: Tensor, middle: Tensor, late: Tensor) -> Tensor:
-    early = tf.stack(list(accumulate(tf.unstack(early)[::-1], tf.minimum))[::-1])
-    return tf.stack([early, middle, tf.stack(list(accumulate(tf.unstack(late), tf.maximum)))])
+def _lowest_to_come(rungs: Tensor) -> Tensor:
+    return tf.stack(list(accumulate(tf.unstack(rungs)[::-1], tf.minimum))[::-1])
 
 
 def _by_spread(values: Tensor, scales: dict[str, tuple[float, float]]) -> Tensor:

@@ -27,7 +27,7 @@ def to_files(model: Model) -> dict[str, bytes]:
     weights = {f"{part}:{name}": array for part in ("prior", "tuned") for name, array in getattr(model, part).items()}
     names, buffer = sorted(weights), io.BytesIO()
     np.save(buffer, np.concatenate([weights[name].ravel() for name in names], dtype=np.float32))
-    description = {
+    description: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "design": model.design.model_dump(mode="json") if model.design else None,
         "calibration": model.calibration.model_dump(mode="json"),

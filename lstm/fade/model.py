@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from lstm.fade.calibration import Calibration
-from lstm.fade.curves import Curves, drops_at, soh_curves
+from lstm.fade.curves import Curves, drops_at, soh_curves, with_shared_jumps
 from lstm.fade.design import Design
 from lstm.fade.further import CHANNEL, further_features, positive_level, with_missing
 from lstm.fade.history import CellHistory, Reals
@@ -75,7 +75,9 @@ class Model:
     def curves(self, seen: Observation, fold: int | None = None) -> Curves:
         model = Model(self.prior) if fold is None and self.how_unlike(seen.history) else self
         quantiles = model.calibration.apply(model.quantiles(seen, fold))
-        return soh_curves(quantiles, seen.origins.level, seen.origins.age)
+        return with_shared_jumps(
+            soh_curves(quantiles, seen.origins.level, seen.origins.age), seen.origins, seen.siblings
+        )
 
     def quantiles(self, seen: Observation, fold: int | None = None) -> Quantiles:
         """Before calibration."""
@@ -101,7 +103,8 @@ class Model:
     def further_curves(self, seen: Observation, ahead: Reals) -> dict[str, Reals]:
         if not (self.design and self.tuned and self.design.settings.further_targets):
             return {}
-        drops, ages, curves = self.quantiles(seen).drops[0], ahead / seen.origins.age[0], {}
+        drops, ages = self.quantiles(seen).drops[0], ahead / seen.origins.age[0]
+        curves: dict[str, Reals] = {}
         for target, name in enumerate(self.design.settings.further_targets, start=1):
             if name in seen.history.channels and f"{CHANNEL}{name}:now" in self.design.scales:
                 now = positive_level(seen.history.channels[name])[seen.readings[0]]

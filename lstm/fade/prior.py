@@ -62,4 +62,5 @@ def scaled(features: dict[str, Reals], scales: dict[str, tuple[float, float]]) -
     """The features that `scales` names, in its order, along a new last axis. What is unknown reads as the centre."""
     centre, spread = np.array(list(scales.values())).T
     standard = (np.stack([features[name] for name in scales], axis=-1) - centre) / spread
-    return np.nan_to_num(np.clip(standard, -SCALED_LIMIT, SCALED_LIMIT)).astype(np.float32)
+    inputs: Floats = np.nan_to_num(np.clip(standard, -SCALED_LIMIT, SCALED_LIMIT)).astype(np.float32)
+    return inputs

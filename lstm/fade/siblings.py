@@ -37,6 +37,7 @@ class Candidates(NamedTuple):
 class Siblings(NamedTuple):
     """The siblings that were picked, as pairs of an origin and a trace."""
 
+    traces: Traces
     origin: Integers
     rank: Integers
     cell: Integers
@@ -77,7 +78,7 @@ def pick_siblings(origins: Origins, candidates: Candidates) -> Siblings:
         *_from_same_age(traces, cell, origins.elapsed[origin], until),
         *_from_same_loss(origins, origin, traces, cell, until),
     ]
-    return Siblings(origin, rank, cell, until, np.column_stack(features).astype(np.float32))
+    return Siblings(traces, origin, rank, cell, until, np.column_stack(features).astype(np.float32))
 
 
 def sibling_inputs(origins: Origins, siblings: Siblings) -> Floats:

@@ -39,7 +39,8 @@ class Traces:
     def reading_before(self, cells: Integers, elapsed: Reals) -> Integers:
         """The place, in `self.elapsed`, of each cell's last reading at or before `elapsed`."""
         whole = np.floor(np.clip(elapsed, 0, self.span[cells]))
-        return np.searchsorted(self._position, cells * STRETCH + whole, side="right") - 1
+        places: Integers = np.searchsorted(self._position, cells * STRETCH + whole, side="right") - 1
+        return places
 
     def at(self, cells: Integers, elapsed: Reals) -> Reals:
         """[cells, points]: the SOH at each age."""

@@ -98,7 +98,11 @@ class TuningShard:
         self.targets = {name: np.concatenate([cell.targets[name] for cell in cells]) for name in cells[0].targets}
         # The same on every worker, so that a window's noise depends on its uniforms alone.
         random = np.random.default_rng(0)
-        sizes = [NOISE, np.array([NOISE_BY_NAME.get(name, NOISE) for name in context_names(design)]), CURVE_NOISE]
+        sizes: list[Tensor] = [
+            NOISE,
+            np.array([NOISE_BY_NAME.get(name, NOISE) for name in context_names(design)]),
+            CURVE_NOISE,
+        ]
         self.noise = [
             (size * random.standard_normal((NOISE_ROWS, *part.shape[1:]))).astype(np.float32)
             for part, size in zip(self.inputs, sizes, strict=False)

@@ -4,5 +4,11 @@ from lstm.networks.encoder import EncoderNetwork
 from lstm.networks.mlp import Mlp
 from lstm.networks.pyramid import Pyramid
 from lstm.networks.stacked_lstm import StackedLstm
+from schemas.errors import UsageError
 
 NETWORKS: dict[str, type[EncoderNetwork]] = {"lstm": StackedLstm, "mlp": Mlp, "pyramid": Pyramid}
+
+
+def require_known(network: str) -> None:
+    if network not in NETWORKS:
+        raise UsageError(f"The setting `model.network` is wrong: it must be one of {', '.join(NETWORKS)}.")

@@ -13,10 +13,10 @@ ANY_CYCLE = (0.0, float("inf"))
 class ModelSettings(Section):
     """What is forecast, and by which network."""
 
-    network: Literal["lstm", "pyramid", "mlp"] = "lstm"
-    """`lstm`; `pyramid`, which also reads discharge voltage curves; or `mlp`, a cheap challenger."""
+    network: str = "lstm"
+    """What is tuned on top of the prior: `lstm`; `pyramid`, which also reads discharge voltage curves; or `mlp`."""
     layers: int = Field(default=1, ge=1, le=4)
-    """Layers that read a cell's history."""
+    """Layers of that network which read a cell's history."""
     units: int = Field(default=16, ge=2, le=512)
     """Width of each of those layers."""
     activation: Literal["relu", "tanh", "sigmoid", "softsign"] = "relu"
@@ -28,7 +28,7 @@ class ModelSettings(Section):
     screening_cycle: int | None = Field(default=None, ge=10)
     """Learn only to judge a cell at about this cycle, for screening new cells. Unset: at any age."""
     promotion_margin: float = Field(default=0.1, ge=0)
-    """A model is clearly worse than another when its back-test error is larger by more than this share."""
+    """The reigning model stays if a new one's backtest error is larger by more than this share, and beyond chance."""
 
     @property
     def origin_cycles(self) -> tuple[float, float]:

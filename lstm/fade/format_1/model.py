@@ -84,7 +84,8 @@ class Format1Model:
         return Curves(ahead, soh)
 
     def further_curves(self, seen: Observation, ahead: Reals) -> dict[str, Reals]:
-        channels, curves = seen.history.channels, {}
+        channels = seen.history.channels
+        curves: dict[str, Reals] = {}
         for target, name in enumerate(self.design.settings.further_targets, start=1):
             _, drops = self._bands(present_at(self.design, seen.history, seen.readings), None, is_unlike=False)
             if drops is not None and name in channels and f"{CHANNEL}{name}:now" in self.design.ranges:

@@ -9,7 +9,7 @@ from infra.storage import Location
 from jobs.cli.arguments import add_date
 from jobs.cli.terminal import say
 from schemas.settings import Settings
-from schemas.team import Team
+from schemas.workers import WorkerGroup
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,11 +28,11 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     events = Location(settings.stored("runs")) / f"workers-{args.date}" / "tensorboard"
     job = job_without_spark(args.date, Lake.of(settings).require().snapshot(), settings, events)
 
-    def work(team: Team) -> None:
-        trained = job(team)
-        if team.rank == 0:
+    def work(group: WorkerGroup) -> None:
+        trained = job(group)
+        if group.rank == 0:
             print(
-                f"Trained to step {trained.steps} on {team.size} worker(s). To test the model and forecast with it, "
+                f"Trained to step {trained.steps} on {group.size} worker(s). To test the model and forecast with it, "
                 f"run the night: fadecast run INBOX --date {args.date}"
             )
 

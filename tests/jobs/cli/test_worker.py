@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.train_teams import tf_configs
+from benchmarks.train_workers import tf_configs
 from jobs.lake import Lake
 from schemas.tables.models import MODELS
 from tests.small_fleet import FIRST_DAY
@@ -38,7 +38,7 @@ def test_a_worker_whose_peer_never_comes_gives_up_with_a_sentence(after_first_ni
     assert done.stderr.count("\n") == 1
 
 
-def test_a_worker_with_no_team_is_told_how_to_get_one(fadecast):
+def test_a_worker_with_no_launcher_is_told_how_to_get_one(fadecast):
     code, _, error = fadecast("worker")
     assert code == 2
     assert "mpiexec -n 4 fadecast worker" in error

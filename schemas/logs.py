@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,8 @@ TEMPERATURE, RESISTANCE = "temperature_t1_celsius", "internal_resistance_ohm"
 CHARGED, DISCHARGED, MOVED, BALANCE = "charge_capacity_ah", "discharge_capacity_ah", "capacity_ah", "balance_ah"
 COUNTERS = (CHARGED, DISCHARGED, MOVED, BALANCE)
 STATE, STEP_TIME = "state", "step_time_second"
+# Each is held with its text. A log that is read in pieces may have any number.
+MOST_REJECTED_ROWS = 1_000_000
 
 
 class RefusalError(FadecastError):
@@ -43,7 +45,7 @@ class Finding:
     cell_id: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Rejected:
     line: int
     raw_text: str
@@ -74,6 +76,8 @@ class Reading:
     """When the test time was zero, where only the preamble says so."""
     opening_lines: tuple[str, str] | None = None
     """A log's first line and its header."""
+    header_lines: int = 0
+    """How many lines of a log come before its rows."""
     doubtful_number: str | None = None
     """A capacity such as `2.989` mAh, whose mark may separate decimals or thousands."""
     day_first: bool | None = None
@@ -93,6 +97,7 @@ class Reading:
             return
         bad = np.logical_or.reduce(list(broken.values()))
         places = np.flatnonzero(bad)
+        require_few_rejected(len(self.rejected) + len(places))
         for place, (line, text) in zip(places, self.locate(self.columns["row"][places]), strict=True):
             self.rejected.append(Rejected(line, text, ", ".join(rule for rule, rows in broken.items() if rows[place])))
         self.columns = take(self.columns, ~bad)
@@ -138,12 +143,21 @@ class Source:
     test_shift_s: float = 0.0
     compared_id: int | None = None
     conflict: str | None = None
+    bookmark: str | None = None
+
+    def with_id(self, own_id: int) -> "Source":
+        return replace(self, source_id=own_id, origin_id=own_id, test_id=own_id)
 
     @property
     def clock_span(self) -> tuple[float, float] | None:
         if self.start_unix_s is None or self.end_unix_s is None:
             return None
         return self.start_unix_s + self.clock_shift_s, self.end_unix_s + self.clock_shift_s
+
+
+def require_few_rejected(count: int) -> None:
+    if count > MOST_REJECTED_ROWS:
+        raise RefusalError(f"More than the limit of {MOST_REJECTED_ROWS:,} of its rows break a rule. Correct the file.")
 
 
 def stable_id(*parts: object) -> int:

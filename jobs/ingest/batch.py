@@ -15,15 +15,16 @@ from jobs.ingest.cell_task import CellJob, CellTask
 from jobs.ingest.inbox import Job, Survey
 from jobs.ingest.ledger import NO_ROWS, Outcome, Row, read_id_of, turned_away, with_counts
 from jobs.ingest.naming import by_place
-from jobs.ingest.read_task import ReadTask, quarantine_rows
+from jobs.ingest.read_task import ReadTask
 from jobs.ingest.readers import limits
+from jobs.ingest.staging import quarantine_rows
 from jobs.ingest.store import CELL_TABLES, SOURCE_TABLES, DataFiles, Output, Store
 from jobs.ingest.sweep import Sweep, sweep_all, sweeps_of
 from jobs.lake import Snapshot
 from schemas.logs import Finding, RefusalError, Source
 from schemas.settings import Settings
 from schemas.tables.ingest import CELLS, FILES, QUARANTINE
-from schemas.tables.sources import DECLARED_CELLS, SOURCES
+from schemas.tables.sources import DECLARED_CELLS, SOURCES, STEPS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -58,6 +59,7 @@ class Batch:
         self.sources = _grouped((Source(**row) for row in snapshot.rows(SOURCES)), lambda source: source.path)
         self.outcomes: dict[str, Outcome] = {}
         self.touched: set[str] = set()
+        self.renamed: set[str] = set()
         self.cell_findings: list[Finding] = []
         self.added: DataFiles = defaultdict(list)
         self.removed: DataFiles = defaultdict(list)
@@ -74,8 +76,7 @@ class Batch:
 
     def read(self, inbox: Location, survey: Survey) -> None:
         self.declare(survey.declared)
-        stored_ids = {path: sources[0].read_id for path, sources in self.sources.items() if sources}
-        jobs = [replace(job, stored_read_id=stored_ids.get(job.context.path)) for job in survey.jobs]
+        jobs = [replace(job, stored=self.sources.get(job.context.path, ())) for job in survey.jobs]
         shares = [
             share
             for group in _closed_and_growing(jobs)
@@ -96,6 +97,8 @@ class Batch:
         for outcome in survey.outcomes:
             self._ever_stored += outcome.sources or ()
             self._read_ids |= {source.read_id for source in outcome.sources or ()}
+            for path in outcome.earlier_paths:
+                self._drop_renamed(path)
             self.record(self._within_limit(outcome, rows_by_cell))
 
     def declare(self, declared: list[Row]) -> None:
@@ -114,6 +117,11 @@ class Batch:
             last_good = {name: self.files[path][name] for name in ("format", *NO_ROWS)}
             row = row | last_good | {"reason": f"{row['reason']} Its last good version is kept."}
         self.outcomes[path], self.files[path] = outcome, row
+
+    def _drop_renamed(self, path: str) -> None:
+        self.touched |= {source.cell_id for source in self.sources.pop(path, ())}
+        self.files.pop(path, None)
+        self.renamed.add(path)
 
     def finish(self, sweep: bool = True) -> None:
         self._build_cells()
@@ -167,20 +175,22 @@ class Batch:
         store, live = self.store, self.all_sources
         live_ids = {source.source_id for source in live}
         dead = [source for source in self._ever_stored if source.source_id not in live_ids]
-        for table in SOURCE_TABLES:
-            suspects = (
-                store.reader(table).narrowed("cell_id", {source.cell_id for source in dead}).files if dead else ()
-            )
-            yield from sweeps_of(table, suspects, self._stored.files[table], "source_id", [s.source_id for s in dead])
         dead_reads = self._read_ids - {source.read_id for source in live} - {row["read_id"] for row in self.declared}
+        grown = [s for s in self._ever_stored if s.source_id in live_ids and s.read_id in dead_reads]
+        for table in SOURCE_TABLES:
+            cells = {source.cell_id for source in (dead + grown if table is STEPS else dead)}
+            suspects = store.reader(table).narrowed("cell_id", cells).files if cells else ()
+            dead_ids = {"source_id": [source.source_id for source in dead]}
+            dead_ids |= {"read_id": [source.read_id for source in grown]} if table is STEPS else {}
+            yield from sweeps_of(table, suspects, self._stored.files[table], dead_ids)
         suspects = store.files[QUARANTINE] if dead_reads else ()
-        yield from sweeps_of(QUARANTINE, suspects, self._stored.files[QUARANTINE], "read_id", list(dead_reads))
+        yield from sweeps_of(QUARANTINE, suspects, self._stored.files[QUARANTINE], {"read_id": list(dead_reads)})
         touched, untouched = sorted(self.touched), sorted(self.cells.keys() - self.touched)
         for table in CELL_TABLES:
             partly_live = [file for file in self._stored.files[table] if file.may_hold("cell_id", untouched)]
             self.removed[table] += [file for file in self._stored.files[table] if file not in partly_live]
             suspects = tuple(file for file in partly_live if file.may_hold("cell_id", touched))
-            yield from sweeps_of(table, suspects, partly_live, "cell_id", touched)
+            yield from sweeps_of(table, suspects, partly_live, {"cell_id": touched})
 
     def _add(self, files: DataFiles) -> None:
         for table, new in files.items():

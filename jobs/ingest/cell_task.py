@@ -79,7 +79,8 @@ class CellTask:
         dated, findings = settle_dates(logs)
         judged = []
         for verdict in reconcile(dated, samples.load):
-            judged.append(source := verdict.source)
+            source = verdict.source if verdict.share is None else replace(verdict.source, bookmark=None)
+            judged.append(source)
             if verdict.share is not None:
                 steps[source.source_id] = _restored(source, samples.load(source, False), verdict.share, output)
             if source.rows_kept < source.rows and not source.conflict:

@@ -1,6 +1,6 @@
 """Reads one file: parses it, holds its rows to the rules, repairs what physics can, and summarises it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -19,6 +19,9 @@ from jobs.ingest.readers.reading import read_tables
 from schemas.frames import Array, Frame, length
 from schemas.logs import CLOCK, NET, TIME, Finding, Reading, RefusalError, Rejected, Source, stable_id
 from schemas.settings.ingest import IngestSettings
+
+Tally = dict[str, tuple[int, int]]
+"""The first line and the number of rejected rows, by the rules that they broke."""
 
 # How far from its nominal capacity a cell may be, for that to settle whether `2.989` is a thousand times more.
 NEAR_NOMINAL = 10
@@ -43,6 +46,9 @@ class Part:
     summary: Frame
     details: dict[str, Any]
     """Further columns of `sources`."""
+    reading: Reading
+    is_whole_log: bool = False
+    """Whether `samples` are all the rows of `reading`, one for one."""
 
     def as_source(self, path: str, read_id: int) -> Source:
         own_id = stable_id(read_id, self.sheet, self.cell_id)
@@ -75,7 +81,7 @@ class FileContent:
     def findings(self) -> list[Finding]:
         return [
             *dict.fromkeys(f for reading in self.readings for f in reading.findings),
-            *quarantine_findings(self.rejected),
+            *quarantine_findings(tally(self.rejected)),
         ]
 
 
@@ -85,6 +91,14 @@ class FileReader:
     def __init__(self, context: Context, settings: IngestSettings, nominals: Mapping[str, float]) -> None:
         self._context, self._settings, self._nominals = context, settings, nominals
         self.used_nominals = False
+        self._is_further_piece = False
+
+    def read_further(self, text: bytes, day_first: bool | None) -> FileContent:
+        """Reads a later piece of a log, in the order of dates that the first has settled. It may be mostly bad rows."""
+        order = {} if day_first is None else {"date_order": "day_first" if day_first else "month_first"}
+        reader = FileReader(self._context, self._settings.model_copy(update=order), self._nominals)
+        reader._is_further_piece = True
+        return reader.read(text)
 
     def read(self, content: bytes) -> FileContent:
         result = FileContent(self._tables_in(content))
@@ -128,7 +142,7 @@ class FileReader:
             if CLOCK not in samples and start_unix_s:
                 samples[CLOCK] = samples[TIME] + start_unix_s
             if not self._context.stays:
-                yield _log_part(name, sheet, samples, own, barcodes)
+                yield replace(_log_part(name, sheet, samples, own, barcodes), is_whole_log=length(samples) == own.rows)
                 continue
             moved = samples | {NET: np.diff(samples[NET], prepend=0)}
             for cell_id, rows in self._by_stay(name, moved, samples.get(CLOCK), own):
@@ -153,18 +167,20 @@ class FileReader:
             for cell_id, rows in cells if own.rows else ():
                 if cell_id != name and "cycle" in rows:  # Each cell on a channel starts its life at 1.
                     rows = rows | {"cycle": rows["cycle"] - (rows["cycle"][0] - own.columns["cycle"][0])}
-                yield Part(cell_id, sheet, {}, rows, {})
+                yield Part(cell_id, sheet, {}, rows, {}, own)
 
     def _each_cell(self, reading: Reading) -> Iterator[tuple[str, Reading]]:
         """Readings that share this one's findings and rejected rows, and whose losses count against it."""
-        rules.require_enough_rows(reading)
+        if not (self._is_further_piece and reading.rows):
+            rules.require_enough_rows(reading)
         rows_left = 0
         for cell_id, rows in self._named_rows(reading):
             own = replace(reading, columns=dict(rows), unitless=set(reading.unitless), rows_repeated=0)
             yield cell_id, own
             reading.rows_repeated += own.rows_repeated
             rows_left += own.rows
-        rules.require_enough_rows(replace(reading, columns={"row": np.empty(rows_left, bool)}))
+        if not (self._is_further_piece and rows_left):
+            rules.require_enough_rows(replace(reading, columns={"row": np.empty(rows_left, bool)}))
 
     def _named_rows(self, reading: Reading) -> Iterator[tuple[str, Frame]]:
         path, entry = self._context.path, self._context.index_entry
@@ -184,14 +200,19 @@ class FileReader:
         return next((self._nominals[name] for name in names if name in self._nominals), None)
 
 
-def quarantine_findings(rejected: list[Rejected]) -> list[Finding]:
-    by_rules: dict[str, list[Rejected]] = {}
+def tally(rejected: Iterable[Rejected], earlier: Tally | None = None) -> Tally:
+    counts = dict(earlier or {})
     for row in rejected:
-        by_rules.setdefault(row.rules, []).append(row)
+        first_line, count = counts.get(row.rules, (row.line, 0))
+        counts[row.rules] = first_line, count + 1
+    return counts
+
+
+def quarantine_findings(counts: Tally) -> list[Finding]:
     action = 'List them with `fadecast query "select * from quarantine"`.'
     return [
-        Finding("rows_quarantined", "warning", f"{broken}, first on line {rows[0].line}.", action, len(rows))
-        for broken, rows in by_rules.items()
+        Finding("rows_quarantined", "warning", f"{broken}, first on line {first_line}.", action, count)
+        for broken, (first_line, count) in counts.items()
     ]
 
 
@@ -204,7 +225,7 @@ def _log_part(cell_id: str, sheet: int, samples: Frame, reading: Reading, barcod
         if clock is None
         else {"start_unix_s": float(clock[0]), "end_unix_s": float(max(clock[0], clock[-1])), **dates}
     )
-    return Part(cell_id, sheet, samples, summarise(samples), {**details, **span, "barcodes": barcodes})
+    return Part(cell_id, sheet, samples, summarise(samples), {**details, **span, "barcodes": barcodes}, reading)
 
 
 def _barcodes(reading: Reading) -> str | None:

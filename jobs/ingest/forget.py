@@ -30,6 +30,8 @@ def forget(writer: Writer, settings: Settings, paths: Collection[str], cell_ids:
             moved = sum(s.rows_quarantined for s in sources) - sum(s.rows_quarantined for s in others)
             batch.sources[path] = [replace(others[0], rows_quarantined=others[0].rows_quarantined + moved), *others[1:]]
             shared.add(path)
+            if batch.files[path]["status"] == "refused":  # Perhaps for lacking this cell, so it is read again.
+                batch.files[path] |= {"context_hash": None}
     for path in sorted(whole):
         row = batch.files[path] | NO_ROWS | {"status": "ignored", "reason": REASON, "context_hash": FORGOTTEN}
         batch.record(Outcome(row, sources=[]))

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from infra.storage import Entry, Location
 from jobs.ingest import naming
+from jobs.ingest.bookmark import Bookmark
 from jobs.ingest.exclusions import is_excluded, reason_to_ignore
-from jobs.ingest.file import Context, quarantine_findings
+from jobs.ingest.file import Context, quarantine_findings, tally
 from jobs.ingest.ledger import (
     FORGOTTEN,
     Outcome,
@@ -28,8 +30,10 @@ from jobs.ingest.readers.file_index import IndexEntry, entries_by_path, may_be_i
 from jobs.ingest.readers.formats import known_formats
 from jobs.ingest.readers.layout import require_known_names
 from jobs.ingest.readers.reading import read_tables
+from jobs.ingest.renames import GoneFile, GoneFiles
+from jobs.ingest.streams import hash_of
 from schemas.errors import UsageError
-from schemas.logs import Finding, RefusalError, Rejected, stable_id
+from schemas.logs import Finding, RefusalError, Rejected, Source, stable_id
 from schemas.settings import Settings
 
 # Raise this when a release reads files differently, so that every inbox is read again.
@@ -43,8 +47,20 @@ class Job:
     entry: Entry
     context: Context
     stamp: Stamp
-    stored_read_id: int | None = None
-    """If the file turns out to be what is stored, it need not be parsed."""
+    gone: tuple[GoneFile, ...] = ()
+    """What it may have been called before."""
+    loaded_hash: str | None = None
+    stored: Sequence[Source] = ()
+    """What the lake holds of its last good version."""
+
+    @cached_property
+    def bookmark(self) -> Bookmark | None:
+        """Where to go on reading, if the file may only have grown and is read with the same settings."""
+        if len(self.stored) != 1 or not self.stored[0].bookmark:
+            return None
+        bookmark = Bookmark.from_json(self.stored[0].bookmark)
+        same_settings = bookmark.context_hash in (str(self.stamp), str(self.stamp._replace(nominals="")))
+        return bookmark if same_settings and self.entry.size > bookmark.size else None
 
 
 @dataclass
@@ -128,7 +144,7 @@ class Inbox:
         row = new_row(entry, None)
         try:
             content = read_content(self._folder, entry)
-            row = new_row(entry, self._stamp(path), content)
+            row = new_row(entry, self._stamp(path), hash_of(content))
             reading = read_tables(content, self._settings.ingest, ("cells",))[0]
             own = declarations(reading)
             if reading.rejected and not own:
@@ -140,7 +156,8 @@ class Inbox:
         survey.declared = [other for other in survey.declared if other["path"] != path] + [cell | ids for cell in own]
         survey.rejected[path] = reading.rejected
         row |= {"format": "cells", "rows_loaded": len(own), "rows_quarantined": len(reading.rejected)}
-        findings = [replace(found, path=path) for found in (*reading.findings, *quarantine_findings(reading.rejected))]
+        notes = [*reading.findings, *quarantine_findings(tally(reading.rejected))]
+        findings = [replace(note, path=path) for note in notes]
         survey.outcomes.append(Outcome(row | {"rows_read": len(own) + len(reading.rejected)}, [], findings))
 
     def _read_index(self, entry: Entry, paths: list[str], survey: Survey) -> dict[str, IndexEntry] | None:
@@ -157,7 +174,7 @@ class Inbox:
         if absent := max(0, len(index) - len(named)):
             detail = f"{absent} of the {len(index)} files that it names are not in the inbox."
             findings.append(Finding("index_files_absent", "info", detail, rows=absent, path=path))
-        row = new_row(entry, self._stamp(path), content) | {
+        row = new_row(entry, self._stamp(path), hash_of(content)) | {
             "format": "index",
             "rows_read": len(index),
             "rows_loaded": len(index),
@@ -167,6 +184,7 @@ class Inbox:
 
     def _add_jobs(self, entries: list[Entry], index: Mapping[str, IndexEntry], survey: Survey) -> None:
         stays, nominals_hash = stays_by_channel(survey.declared), short_hash(sorted(survey.nominals.items()))
+        gone = GoneFiles(self._ledger, set(map(listed_path, self.entries)))
         for entry in entries:
             context = context_of(path := listed_path(entry), index.get(path), stays, self._settings)
             channel_hash, index_hash = (
@@ -174,7 +192,11 @@ class Inbox:
             )
             stamp, row = Stamp(self._settings_hash, channel_hash, index_hash, nominals_hash), self._ledger.get(path)
             if not (is_unchanged(row, entry) and Stamp.of(row).still_holds(stamp)):
-                survey.jobs.append(Job(entry, context, stamp))
+                is_loaded = row and row["status"] in ("loaded", "duplicate")
+                earlier = () if is_loaded else gone.like(path, entry.size)
+                survey.jobs.append(
+                    Job(entry, context, stamp, earlier, row["content_hash"] if row and is_loaded else None)
+                )
 
 
 def stays_by_channel(declared: Sequence[Row]) -> dict[str, list[naming.Stay]]:

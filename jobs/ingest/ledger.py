@@ -1,6 +1,5 @@
 """Rows of `files`: when a file must be read again, and what became of it."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -43,6 +42,8 @@ class Outcome:
     row: Row
     sources: list[Source] | None = None
     findings: list[Finding] = field(default_factory=list)
+    earlier_paths: Sequence[str] = ()
+    """Files that have left the inbox, and turn out to be this one under another name."""
 
 
 def short_hash(*parts: object) -> str:
@@ -54,12 +55,12 @@ def listed_path(entry: Entry) -> str:
     return entry.path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def new_row(entry: Entry, stamp: Stamp | None, content: bytes | None = None) -> Row:
+def new_row(entry: Entry, stamp: Stamp | None, content_hash: str | None = None) -> Row:
     """With no stamp, the file is read again next time."""
     return NO_ROWS | {
         "path": listed_path(entry),
         "status": "loaded",
-        "content_hash": None if content is None else hashlib.sha256(content).hexdigest(),
+        "content_hash": content_hash,
         "size_bytes": entry.size,
         "modified_unix_s": entry.modified,
         "context_hash": stamp and str(stamp),

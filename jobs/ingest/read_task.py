@@ -1,27 +1,30 @@
-"""The task that reads files and stages their rows."""
+"""The task that reads files, and turns whatever goes wrong with one of them into its row of `files`."""
 
+import io
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-
-import pyarrow as pa
+from typing import IO
 
 from infra.storage import Location
-from jobs.ingest.file import FileContent, FileReader
-from jobs.ingest.inbox import Job, as_refusal, read_content
-from jobs.ingest.ledger import Outcome, Row, new_row, read_id_of, turned_away
-from jobs.ingest.store import DataFiles, Output, Store
-from schemas.logs import OtherDataError, RefusalError, Rejected
+from jobs.ingest.file import FileReader
+from jobs.ingest.inbox import Job, as_refusal
+from jobs.ingest.ledger import Outcome, new_row, read_id_of, turned_away
+from jobs.ingest.readers import limits
+from jobs.ingest.staging import WHOLE_BYTES, FileStager, Outputs
+from jobs.ingest.store import DataFiles, Store
+from jobs.ingest.streams import hash_of, hashes_up_to
+from schemas.logs import OtherDataError, RefusalError
 from schemas.settings.ingest import IngestSettings
-from schemas.tables.ingest import MEASUREMENTS, QUARANTINE
-from schemas.tables.sources import REPORTED_CYCLES, STEPS
 
 # A file with such a name was meant as data, so it is refused, not ignored, if it holds none.
 DATA_SUFFIX = re.compile(r"\.(csv|tsv|xlsx?|parquet|ndax?|mpt|\d{3})(\.gz)?$", re.IGNORECASE)
-LONGEST_RAW_TEXT = 2_000
 FAULT_OF_OURS = "fadecast failed on it"
+TOO_LARGE = (
+    "It does not fit in memory, and cannot be read in pieces. Export it in several parts, or as CSV for each cell."
+)
 
 
 @dataclass(frozen=True)
@@ -32,50 +35,63 @@ class ReadTask:
     store: Store
 
     def __call__(self, jobs: Sequence[Job]) -> tuple[list[Outcome], DataFiles]:
-        with Output(self.store) as output, ThreadPoolExecutor(1) as fetcher:
-            fetches = (fetcher.submit(read_content, self.inbox, job.entry) for job in jobs)
+        with Outputs(self.store) as outputs, ThreadPoolExecutor(1) as fetcher:
+            fetches = (fetcher.submit(self._fetch, job) for job in jobs)
             # Taken in pairs, so that the next file comes from the disk or the network while this one is parsed.
-            ahead = pairwise(chain(fetches, [Future[bytes]()]))
-            outcomes = [self._read(job, fetch, output) for job, (fetch, _) in zip(jobs, ahead, strict=True)]
-        return outcomes, dict(output.files)
+            ahead = pairwise(chain(fetches, [Future[Fetched]()]))
+            outcomes = [self._read(job, fetch, outputs) for job, (fetch, _) in zip(jobs, ahead, strict=True)]
+        return outcomes, outputs.files
 
-    def _read(self, job: Job, fetch: Future[bytes], output: Output) -> Outcome:
-        stamps = {False: job.stamp._replace(nominals=""), True: job.stamp}
+    def _fetch(self, job: Job) -> "Fetched":
+        """Hashes the file, and holds it in memory unless it is large or may only have grown."""
+        limits.require_size(job.entry.size)
+        sizes = {file.size for file in job.gone}
+        with (self.inbox / job.entry.path).open() as stream:
+            if job.entry.size <= WHOLE_BYTES and not job.bookmark:
+                content = stream.read()
+                hashes = hashes_up_to(io.BytesIO(content), sizes) | {len(content): hash_of(content)}
+                return Fetched(len(content), hashes, content)
+            sizes |= {job.entry.size, job.bookmark.size if job.bookmark else 0}
+            return Fetched(job.entry.size, hashes_up_to(stream, sizes), None)
+
+    def _read(self, job: Job, fetch: Future["Fetched"], outputs: Outputs) -> Outcome:
         try:
-            content = fetch.result()
+            fetched = fetch.result()
+            stream = self._open(job, fetched)
         except (RefusalError, OSError) as error:
-            row = new_row(job.entry, None if isinstance(error, OSError) else stamps[False])
+            row = new_row(job.entry, None if isinstance(error, OSError) else job.stamp._replace(nominals=""))
             return turned_away(row, as_refusal(error), may_be_ignored=False)
-        row = new_row(job.entry, None, content)
-        rows = {used: row | {"context_hash": str(stamp)} for used, stamp in stamps.items()}
-        if same := next((row for row in rows.values() if read_id_of(row) == job.stored_read_id), None):
-            return Outcome(same)
-        reader = FileReader(job.context, self.settings, self.nominals)
-        try:
-            read = reader.read(content)
-        except RefusalError as refusal:
-            meant_as_data = bool(DATA_SUFFIX.search(job.context.path)) and not isinstance(refusal, OtherDataError)
-            return turned_away(rows[reader.used_nominals], refusal, may_be_ignored=not meant_as_data)
-        except Exception as error:  # Whatever is wrong with one file must not stop the others.
-            reason = f"{FAULT_OF_OURS} ({type(error).__name__}: {error}). Please report this."
-            return turned_away(row, RefusalError(reason), may_be_ignored=False)
-        return _staged(rows[reader.used_nominals], read, output)
+        row = new_row(job.entry, None, fetched.hashes[fetched.size])
+        stager = FileStager(job, row, FileReader(job.context, self.settings, self.nominals), outputs)
+        with stream:
+            for stamp in (job.stamp, job.stamp._replace(nominals="")):
+                if job.stored and job.stored[0].read_id == read_id_of(same := row | {"context_hash": str(stamp)}):
+                    return Outcome(same)
+            outcome = _staged_or_refused(stager, stream, fetched)
+        earlier = [file.path for file in job.gone if fetched.hashes[file.size] == file.content_hash]
+        return replace(outcome, earlier_paths=earlier) if outcome.sources else outcome
+
+    def _open(self, job: Job, fetched: "Fetched") -> IO[bytes]:
+        return (self.inbox / job.entry.path).open() if fetched.content is None else io.BytesIO(fetched.content)
 
 
-def quarantine_rows(row: Row, rejected: Sequence[Rejected]) -> pa.Table:
-    ids = {"path": row["path"], "read_id": read_id_of(row)}
-    return QUARANTINE.from_rows(
-        ids | {"line": bad.line, "raw_text": bad.raw_text[:LONGEST_RAW_TEXT], "rules": bad.rules} for bad in rejected
-    )
+@dataclass(frozen=True)
+class Fetched:
+    size: int
+    hashes: dict[int, str]
+    """Of the file's first bytes, by their number."""
+    content: bytes | None
 
 
-def _staged(row: Row, read: FileContent, output: Output) -> Outcome:
-    sources = [part.as_source(row["path"], read_id_of(row)) for part in read.parts]
-    for part, source in zip(read.parts, sources, strict=True):
-        output.add(MEASUREMENTS, part.samples, source)
-        output.add(STEPS if source.is_log else REPORTED_CYCLES, part.summary, source)
-    if rejected := read.rejected:
-        output.add_arrow(QUARANTINE, quarantine_rows(row, rejected))
-    only_cell = sources[0].cell_id if len({source.cell_id for source in sources}) == 1 else None
-    findings = [replace(finding, path=row["path"], cell_id=only_cell) for finding in read.findings]
-    return Outcome(row | {"format": read.format}, sources, findings)
+def _staged_or_refused(stager: FileStager, stream: IO[bytes], fetched: Fetched) -> Outcome:
+    try:
+        return stager.stage(stream, fetched.size, fetched.hashes)
+    except RefusalError as refusal:
+        meant_as_data = bool(DATA_SUFFIX.search(stager.row["path"])) and not isinstance(refusal, OtherDataError)
+        return turned_away(stager.row, refusal, may_be_ignored=not meant_as_data)
+    except OSError:  # Such as a full disk under the lake, which is no fault of this file.
+        raise
+    except Exception as error:  # Whatever is wrong with one file must not stop the others.
+        fault = f"{FAULT_OF_OURS} ({type(error).__name__}: {error}). Please report this."
+        refusal = RefusalError(TOO_LARGE if isinstance(error, MemoryError) else fault)
+        return turned_away(stager.row | {"context_hash": None}, refusal, may_be_ignored=False)

@@ -60,13 +60,20 @@ class Store:
             return {}
         cells = sorted({source.cell_id for source in sources})
         wanted = pc.field("source_id").isin([source.source_id for source in sources])
+        if table is STEPS:  # Until they are swept, a grown log's old open steps lie beside its new ones.
+            wanted &= pc.field("read_id").is_null() | pc.field("read_id").isin([source.read_id for source in sources])
         nearby = (pc.field("cell_id") >= cells[0]) & (pc.field("cell_id") <= cells[-1])  # Skips whole row groups.
-        columns = [name for name in table.schema.names if name not in LABELS]
+        columns = [name for name in table.schema.names if name not in (*LABELS, "read_id")]
         rows = from_arrow(self.reader(table).narrowed("cell_id", cells).read(columns, nearby & wanted))
         parts = split_by(rows, "source_id") if rows else ()
-        return {
-            int(key): without_null_columns({n: v for n, v in part.items() if n != "source_id"}) for key, part in parts
-        }
+        return {int(key): _tidied(part) for key, part in parts}
+
+
+def _tidied(rows: Frame) -> Frame:
+    """One source's rows without its id. Steps are put in order, since they may have come from several files."""
+    if "start_s" in rows and np.any(np.diff(rows["start_s"]) < 0):
+        rows = take(rows, np.argsort(rows["start_s"], kind="stable"))
+    return without_null_columns({name: values for name, values in rows.items() if name != "source_id"})
 
 
 class Output(ExitStack):
@@ -133,7 +140,7 @@ def _parquet_options(table: Table) -> dict[str, Any]:
     repetitive = [
         column.name for column in table.columns if column.kind in ("text", "integer") and column.name != "extras"
     ]
-    return {"use_dictionary": repetitive, "write_statistics": ["cell_id"], "compression": "snappy"}
+    return {"use_dictionary": repetitive, "write_statistics": ["cell_id", "source_id"], "compression": "snappy"}
 
 
 def _as_arrow(table: Table, waiting: list[tuple[Frame, Source | None]]) -> pa.Table:

@@ -1,6 +1,6 @@
 """Drops superseded rows from the bulk tables, and merges their small files so that the count stays flat."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -11,16 +11,16 @@ from jobs.lake import DataFile
 from schemas.contract import Table
 
 MOST_SMALL_FILES = 8
+Dead = Mapping[str, Collection[object]]
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """Files to rewrite without the rows whose `column` is in `dead`."""
+    """Files to rewrite without the rows that have, in any of the columns of `dead`, one of its values."""
 
     table: Table
     files: list[DataFile]
-    column: str
-    dead: Collection[object]
+    dead: Dead
 
 
 def sweep_all(store: Store, sweeps: Sequence[Sweep]) -> tuple[DataFiles, DataFiles]:
@@ -36,8 +36,10 @@ def sweep_all(store: Store, sweeps: Sequence[Sweep]) -> tuple[DataFiles, DataFil
 
 def _rewritten(store: Store, sweep: Sweep) -> list[DataFile] | None:
     table, reader = sweep.table, store.reader(sweep.table, sweep.files)
-    is_dead = pc.field(sweep.column).isin(pa.array(sweep.dead, table.schema.field(sweep.column).type))
-    if len(sweep.files) == 1 and not reader.read([sweep.column], is_dead).num_rows:
+    is_dead = pc.scalar(False)
+    for column, values in sweep.dead.items():
+        is_dead |= pc.field(column).isin(pa.array(values, table.schema.field(column).type))
+    if len(sweep.files) == 1 and not reader.read(list(sweep.dead), is_dead).num_rows:
         return None
     with Output(store) as output:
         if table in CELL_TABLES:
@@ -48,18 +50,16 @@ def _rewritten(store: Store, sweep: Sweep) -> list[DataFile] | None:
     return output.files[table]
 
 
-def sweeps_of(
-    table: Table, suspects: Sequence[DataFile], stored: Sequence[DataFile], column: str, dead: Collection[object]
-) -> Iterator[Sweep]:
+def sweeps_of(table: Table, suspects: Sequence[DataFile], stored: Sequence[DataFile], dead: Dead) -> Iterator[Sweep]:
     """`suspects` may hold dead rows. Small files of earlier nights join them once there are enough."""
     small = [file for file in stored if file.rows < rows_per_file(table) // 8]
     merging = set(small) if len(small) >= MOST_SMALL_FILES else set()
-    yield from (Sweep(table, [file], column, dead) for file in suspects if file not in merging)
+    yield from (Sweep(table, [file], dead) for file in suspects if file not in merging)
     group: list[DataFile] = []
     for file in sorted(merging, key=lambda file: (file.bounds.get("cell_id", ()), file.path)):
         if sum(member.rows for member in group) + file.rows > rows_per_file(table):
-            yield Sweep(table, group, column, dead)
+            yield Sweep(table, group, dead)
             group = []
         group.append(file)
     if group:
-        yield Sweep(table, group, column, dead)
+        yield Sweep(table, group, dead)

@@ -39,6 +39,7 @@ SOURCES = Table(
         Column("test_shift_s", "real", "Added to test time to align those exports.", "s", required=True),
         Column("compared_id", "integer", "Stands for the files against which this one was compared."),
         Column("conflict", "text", "Why the rows cannot be used, if another file contradicts them."),
+        Column("bookmark", "text", "Where to go on reading if the file grows, as JSON."),
     ),
     key=("source_id",),
     published=False,
@@ -77,6 +78,7 @@ STEPS = Table(
         Column("curve_ah", "reals", "Charge that a discharge had given by each voltage.", "Ah"),
         Column("rest_v", "real", "The voltage just before it, if the cell was at rest.", "V"),
         Column("curve_v", "reals", "A steady discharge's voltage at even shares of its charge.", "V"),
+        Column("read_id", "integer", "Set for the last steps of a log, which are replaced if the file grows."),
     ),
     published=False,
 )

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jobs.ingest.readers import limits
-from jobs.ingest.readers.encoding import plain_text, unpacked
+from jobs.ingest.readers.encoding import GZIP_MARK, plain_text, unpacked
 from jobs.ingest.readers.sheet import Body, Header, Sheet
 from jobs.ingest.readers.text import TextSheet
 from jobs.ingest.readers.workbook import require_bounded_sheets, workbook_sheets
@@ -30,6 +30,8 @@ UNREADABLE = {
 }
 BLANK = re.compile(rb"[\0\r\n\t \xef\xbb\xbf\xff\xfe]*")
 DOCUMENTS = (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
+ZIP, OLD_WORKBOOK, NEWARE, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"NEWARE", b"PAR1"
+BINARY = (*DOCUMENTS, ZIP, OLD_WORKBOOK, NEWARE, PARQUET, GZIP_MARK)
 # fastnda's names for what its counters and steps mean.
 NEWARE_HEADERS = {"capacity_mAh": "Net capacity (mAh)", "total_time_s": "Total Time (s)", "index": "DataPoint"}
 
@@ -59,6 +61,11 @@ class ColumnSheet:
         return [(int(row) + 1, ",".join(map(str, values))) for row, values in zip(rows, cells, strict=True)]
 
 
+def is_text(opening: bytes) -> bool:
+    """Whether a file that begins with these bytes is none of the binary kinds."""
+    return not opening.startswith(BINARY) and not any(opening.startswith(mark, place) for place, mark in UNREADABLE)
+
+
 def open_sheets(content: bytes, encoding: str | None) -> list[Sheet]:
     content = unpacked(content)
     if BLANK.fullmatch(content):
@@ -68,13 +75,13 @@ def open_sheets(content: bytes, encoding: str | None) -> list[Sheet]:
             raise RefusalError(reason)
     if content.startswith(DOCUMENTS):
         raise NotALogError("It is a picture or a document, not a battery log.")
-    if content.startswith(b"PK\x03\x04"):
+    if content.startswith(ZIP):
         return _zipped(content)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
+    if content.startswith(OLD_WORKBOOK):
         return _workbook(content)
-    if content.startswith(b"NEWARE"):
+    if content.startswith(NEWARE):
         return [_neware(content, ".nda")]
-    if content.startswith(b"PAR1"):
+    if content.startswith(PARQUET):
         return [_parquet(content)]
     return [TextSheet(plain_text(content, encoding))]
 

@@ -24,16 +24,20 @@ def unpacked(content: bytes) -> bytes:
     if not content.startswith(GZIP_MARK):
         return content
     try:
-        with gzip.open(io.BytesIO(content)) as stream:
-            # Measured first and read after, so that a bomb is refused without being held.
-            while block := stream.read(16 * limits.MIB):
-                limits.require_size(stream.tell(), unpacked=True)
-                if len(block) == stream.tell() < 16 * limits.MIB:
-                    return block
-            stream.seek(0)
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
+            unpacked_size(stream)
             return stream.read()
     except GZIP_ERRORS:
         raise RefusalError(DAMAGED_GZIP) from None
+
+
+def unpacked_size(stream: gzip.GzipFile) -> int:
+    """Measures a gzip stream before it is read, so that a bomb is refused without being held."""
+    while stream.read(limits.MIB):
+        limits.require_size(stream.tell(), unpacked=True)
+    size = stream.tell()
+    stream.seek(0)
+    return size
 
 
 def plain_text(content: bytes, encoding: str | None) -> bytes:

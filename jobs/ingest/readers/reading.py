@@ -147,6 +147,7 @@ def _converted(
     if layout.kind == "log":
         above = [sheet.row(line, header.separator) for line in range(header.line + 1)]
         read_preamble(["\t".join(cells) for cells in above[:-1]], reading, converter)
+        reading.header_lines = len(above)
         reading.opening_lines = ((header.separator or ",").join(above[0]), (header.separator or ",").join(above[-1]))
     elif settings.decimal_mark == "auto":
         reading.doubtful_number = _doubtful_capacity(sheet, header, layout)

@@ -15,10 +15,11 @@ from jobs.ingest.readers import limits
 from jobs.ingest.readers.numbers import decimal_mark_in
 from jobs.ingest.readers.sheet import Body, Header, filled_width
 from schemas.frames import Array
-from schemas.logs import Rejected
+from schemas.logs import Rejected, require_few_rejected
 
 SEPARATORS = ("\t", ";", ",", "|")
 SPACES = " "
+CUT_OFF = "line_cut_off"
 SAMPLE_LINES = 20
 LINES_IN_A_VALUE = 20
 
@@ -108,7 +109,7 @@ class _Rows:
         stops_short = len(last) < min(map(filled_width, earlier))
         if stops_short or (is_number.get(place) and _decimals(last[place]) < min(decimals, default=0)):
             self._stop = max(self._start, self._text.rfind(b"\n") + 1)
-            self._rejected.append(Rejected(self._text.count(b"\n") + 1, tail[-1], "line_cut_off"))
+            self._rejected.append(Rejected(self._text.count(b"\n") + 1, tail[-1], CUT_OFF))
 
     def parse_regular(self, is_number: Mapping[int, bool]) -> Body | None:
         if self._header.separator == SPACES or self._usual_count <= max(is_number):
@@ -139,6 +140,7 @@ class _Rows:
                 continue
             if not self._fits(cells):
                 rejected.append(Rejected(number, line, "wrong_number_of_fields"))
+                require_few_rejected(len(rejected))
                 continue
             found.append((number, line))
             for place, values in columns.items():
@@ -210,7 +212,10 @@ class _Rows:
         return self._numbered(self._line_spans[0][rows])
 
     def _skipped_lines(self) -> list[Rejected]:
-        lines = self._numbered(self._line_spans[1]) if self._skipped else []
+        if not self._skipped:
+            return []
+        require_few_rejected(len(self._line_spans[1]))
+        lines = self._numbered(self._line_spans[1])
         filled = ((number, text) for number, text in lines if filled_width(split(text, self._header.separator)))
         return [Rejected(number, text, "wrong_number_of_fields") for number, text in filled]
 

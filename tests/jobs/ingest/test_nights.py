@@ -1,81 +1,25 @@
 """Several nights against a real lake. Tasks run in this process, and validation passes everything."""
 
 import tempfile
-from collections import Counter
-from datetime import date
 from pathlib import Path
-from unittest import mock
 
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from infra.storage import Location
-from jobs.ingest import file, nightly, sweep
-from jobs.ingest.batch import ThisProcess
-from jobs.ingest.forget import forget
+from jobs.ingest import sweep
 from jobs.ingest.store import BULK_TABLES
-from jobs.lake import Lake
-from jobs.runner.night import Run, changing_by_hand, run_steps
 from schemas.errors import UsageError
-from schemas.settings import load_settings
 from schemas.tables import ingest, sources
 from schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS, QUALITY_FINDINGS, QUARANTINE
-from tests.cycler import arbin, bdf, clocked, fading, run, write
+from tests.cycler import arbin, bdf, clocked, fading, run
+from tests.jobs.ingest.lab import Lab
 
 LOG = run(fading(6))
 TRUTH = pytest.approx([cycle.capacity_ah for cycle in fading(6)], rel=0.001)
 TABLE = pd.DataFrame({"cell_id": list("ttuu"), "cycle": [1, 2, 1, 2], "discharge_capacity_ah": [1.1, 1.0, 2.1, 2.0]})
 SPIKED = LOG.assign(voltage=LOG.voltage.mask(LOG.index == 40, 65535))
-
-
-class Lab:
-    def __init__(self, folder):
-        self.inbox, self.home, self.said = folder / "inbox", folder / "home", []
-
-    def night(self, files, **environment):
-        """Returns the paths of the files that were parsed."""
-        write(self.inbox, files)
-        night = Run("night", date(2026, 1, 15), Location(str(self.inbox)), self.settings(environment), self.said.append)
-        with (
-            mock.patch.object(nightly, "SparkWorkers", return_value=ThisProcess()),
-            mock.patch("jobs.validate.step.judge", return_value=[]),
-            mock.patch("jobs.validate.warm_up.start"),
-            mock.patch.object(file.FileReader, "read", autospec=True, side_effect=file.FileReader.read) as read,
-        ):
-            run_steps(night, ["ingest"])
-        return [call.args[0]._context.path for call in read.call_args_list]
-
-    def forget(self, paths=(), cells=()):
-        with changing_by_hand(self.settings({}), "forget") as writer:
-            return forget(writer, self.settings({}), paths, cells)
-
-    def settings(self, environment):
-        return load_settings(self.home, {f"FADECAST_{name}": value for name, value in environment.items()})
-
-    @property
-    def lake(self):
-        return Lake.of(self.settings({})).snapshot()
-
-    def column(self, table, name):
-        rows = self.lake.read(table)
-        return (rows.sort_by([(key, "ascending") for key in table.key]) if table.key else rows)[name].to_pylist()
-
-    def contents(self):
-        lake, incidental = self.lake, ("run_id", "modified_unix_s")
-        return {
-            table.name: Counter(repr([v for k, v in row.items() if k not in incidental]) for row in lake.rows(table))
-            for table in (*ingest.TABLES, *sources.TABLES)
-        }
-
-    def assert_rows_reconcile(self):
-        lake = self.lake
-        stored, rejected = (Counter(self.column(*c)) for c in ((MEASUREMENTS, "source_file"), (QUARANTINE, "path")))
-        for row in (row for row in lake.rows(FILES) if row["status"] != "refused" and row["path"].count("/")):
-            lines = len((self.inbox / row["path"]).read_text().splitlines()) - 1
-            assert (row["rows_loaded"], row["rows_quarantined"]) == (stored[row["path"]], rejected[row["path"]])
-            assert lines == row["rows_read"] == row["rows_loaded"] + row["rows_quarantined"] + row["rows_duplicate"]
 
 
 @pytest.fixture

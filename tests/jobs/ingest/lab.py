@@ -1,0 +1,65 @@
+"""A lab with an inbox and a real lake. Tasks run in this process, and validation passes everything."""
+
+from collections import Counter
+from datetime import date
+from unittest import mock
+
+from infra.storage import Location
+from jobs.ingest import file, nightly
+from jobs.ingest.batch import ThisProcess
+from jobs.ingest.forget import forget
+from jobs.lake import Lake
+from jobs.runner.night import Run, changing_by_hand, run_steps
+from schemas.settings import load_settings
+from schemas.tables import ingest, sources
+from schemas.tables.ingest import FILES, MEASUREMENTS, QUARANTINE
+from tests.cycler import write
+
+
+class Lab:
+    def __init__(self, folder):
+        self.inbox, self.home, self.said = folder / "inbox", folder / "home", []
+
+    def night(self, files, **environment):
+        """Returns the paths of the files that were parsed."""
+        write(self.inbox, files)
+        night = Run("night", date(2026, 1, 15), Location(str(self.inbox)), self.settings(environment), self.said.append)
+        with (
+            mock.patch.object(nightly, "SparkWorkers", return_value=ThisProcess()),
+            mock.patch("jobs.validate.step.judge", return_value=[]),
+            mock.patch("jobs.validate.warm_up.start"),
+            mock.patch.object(file.FileReader, "read", autospec=True, side_effect=file.FileReader.read) as read,
+        ):
+            run_steps(night, ["ingest"])
+        self.bytes_parsed = sum(len(call.args[1]) for call in read.call_args_list)
+        return [call.args[0]._context.path for call in read.call_args_list]
+
+    def forget(self, paths=(), cells=()):
+        with changing_by_hand(self.settings({}), "forget") as writer:
+            return forget(writer, self.settings({}), paths, cells)
+
+    def settings(self, environment):
+        return load_settings(self.home, {f"FADECAST_{name}": value for name, value in environment.items()})
+
+    @property
+    def lake(self):
+        return Lake.of(self.settings({})).snapshot()
+
+    def column(self, table, name):
+        rows = self.lake.read(table)
+        return (rows.sort_by([(key, "ascending") for key in table.key]) if table.key else rows)[name].to_pylist()
+
+    def contents(self):
+        lake, incidental = self.lake, ("run_id", "modified_unix_s")
+        return {
+            table.name: Counter(repr([v for k, v in row.items() if k not in incidental]) for row in lake.rows(table))
+            for table in (*ingest.TABLES, *sources.TABLES)
+        }
+
+    def assert_rows_reconcile(self):
+        lake = self.lake
+        stored, rejected = (Counter(self.column(*c)) for c in ((MEASUREMENTS, "source_file"), (QUARANTINE, "path")))
+        for row in (row for row in lake.rows(FILES) if row["status"] != "refused" and row["path"].count("/")):
+            lines = len((self.inbox / row["path"]).read_text().splitlines()) - 1
+            assert (row["rows_loaded"], row["rows_quarantined"]) == (stored[row["path"]], rejected[row["path"]])
+            assert lines == row["rows_read"] == row["rows_loaded"] + row["rows_quarantined"] + row["rows_duplicate"]

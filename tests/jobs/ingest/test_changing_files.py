@@ -1,0 +1,153 @@
+"""Files that grow, are very large, lose their history or change their name."""
+
+import gzip
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from infra.storage import Location
+from jobs.ingest import staging, streams
+from jobs.ingest.folder import read_folder
+from schemas.errors import UsageError
+from schemas.tables import ingest, sources
+from schemas.tables.ingest import CELLS, CYCLES, FILES, QUALITY_FINDINGS
+from tests.cycler import arbin, bdf, clocked, fading, maccor, plain, run, write
+from tests.jobs.ingest.lab import Lab
+
+LOG = run(fading(12), interval_s=30)
+TRUTH = pytest.approx([cycle.capacity_ah for cycle in fading(12)], rel=0.001)
+SPIKED = LOG.assign(voltage=LOG.voltage.mask(LOG.index % 700 == 40, 65535))
+TEXT = bdf(LOG).to_csv(index=False)
+EXPORTS = {
+    "bdf": bdf(SPIKED).to_csv(index=False),
+    "arbin": "Exported by the lab\n\n" + arbin(LOG).to_csv(index=False, lineterminator="\r\n"),
+    "maccor": maccor(LOG).to_csv(index=False, sep="\t"),
+    "clock": clocked(SPIKED).to_csv(index=False, sep=";", decimal=","),
+    "reversed": plain(LOG.assign(current=-LOG.current)).to_csv(index=False),
+}
+INCIDENTAL = ["run_id", "modified_unix_s", "source_id", "origin_id", "test_id", "bookmark", "cycles_hash", "interval_s"]
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "BOOKMARK_BYTES", 0)
+    return Lab(tmp_path)
+
+
+def read_in_small_pieces(monkeypatch):
+    monkeypatch.setattr(staging, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(streams, "PIECE_LINES", 600)
+
+
+def assert_same_rows(ours, theirs):
+    """Equal but for ids, the order of rows and the rounding of sums."""
+    frames = []
+    for rows in (ours, theirs):
+        frame = rows.to_pandas().drop(columns=[*INCIDENTAL, "curve_ah", "curve_high_v"], errors="ignore")
+        order = ["cell_id", "path", "code", "line", "cycle", "start_s", "test_time_second", "voltage_v"]
+        frames.append(frame.sort_values([name for name in order if name in frame], ignore_index=True))
+    pd.testing.assert_frame_equal(*frames, rtol=1e-6, atol=1e-9)
+
+
+def test_files_that_grow_are_read_from_where_they_were_left_and_equal_one_load(lab, tmp_path):
+    random = np.random.default_rng(0)
+    for share in (0.5, 0.6, 0.9):  # Cut anywhere, as a cycler that is writing leaves it.
+        cuts = {name: int(len(text) * share) + random.integers(500) for name, text in EXPORTS.items()}
+        lab.night({f"{name}/log.csv": text[: cuts[name]] for name, text in EXPORTS.items()})
+    lab.night({f"{name}/log.csv": text[: text.rindex("\n", 0, -900) + 1] for name, text in EXPORTS.items()})
+    files = {f"{name}/log.csv": text for name, text in EXPORTS.items()}
+    lab.night(files)
+    at_once = Lab(tmp_path / "once")
+    at_once.night(files)
+
+    assert lab.bytes_parsed < 0.3 * at_once.bytes_parsed
+    assert lab.column(CYCLES, "discharge_capacity_ah")[:12] == TRUTH
+    for table in (*ingest.TABLES, *sources.TABLES):
+        assert_same_rows(lab.lake.read(table), at_once.lake.read(table))
+
+
+def test_a_file_that_is_corrected_as_it_grows_is_read_whole(lab):
+    lab.night({"a.csv": TEXT[: TEXT.index("\n", 50_000) + 1].replace(",3.6", ",3.5", 1)})
+    lab.night({"a.csv": TEXT})
+
+    assert lab.bytes_parsed == len(TEXT)
+    assert sorted(lab.column(ingest.MEASUREMENTS, "voltage_volt")) == sorted(LOG.voltage)
+
+
+def test_a_large_log_is_read_in_pieces_and_equals_one_read_whole(lab, monkeypatch):
+    files = {f"{name}/log.csv": text for name, text in EXPORTS.items()} | {
+        "packed/log.csv.gz": gzip.compress(TEXT.encode()),
+        "newest first/log.csv": bdf(LOG[::-1]),
+        "bad stretch/log.csv": bdf(LOG.assign(voltage=LOG.voltage.mask((LOG.index > 2400), "lost"))),
+    }
+    inbox = Location(str(write(lab.inbox, files)))
+    whole = read_folder(inbox, lab.settings({}), measurements=True)
+    read_in_small_pieces(monkeypatch)
+
+    in_pieces = read_folder(inbox, lab.settings({}), measurements=True)
+
+    assert set(whole.files["status"].to_pylist()) == {"loaded"}
+    for table in ("files", "cycles", "measurements", "findings"):
+        assert_same_rows(getattr(in_pieces, table), getattr(whole, table))
+
+
+@pytest.mark.parametrize("good_rows", [0, 700])
+def test_a_large_log_of_mostly_bad_rows_is_refused_and_leaves_nothing(lab, monkeypatch, good_rows):
+    read_in_small_pieces(monkeypatch)
+    lab.night({"a.csv": bdf(LOG[:good_rows]).to_csv(index=False) + "1,x,y,1,1\n" * 5000})
+
+    assert "rows break a rule" in lab.column(FILES, "reason")[0]
+    assert lab.lake.rows(ingest.MEASUREMENTS) == lab.lake.rows(ingest.QUARANTINE) == []
+
+
+def test_a_file_that_loses_history_is_refused_but_a_correction_replaces(lab):
+    table = pd.DataFrame({"cycle": range(1, 101), "discharge_capacity_ah": np.linspace(1.1, 1.0, 100)})
+    names = ("cut.csv", "headless.csv", "afresh.csv", "corrected.csv")
+    lab.night(dict.fromkeys(names, TEXT) | {"table.csv": table, "cleaned.csv": table})
+    later = bdf(run(fading(2, first_ah=1.5), start="2024-07-01"))
+    changed = [TEXT[: len(TEXT) // 3], bdf(LOG[2000:]), later, bdf(run(fading(3, first_ah=1.5)))]
+
+    lab.night(dict(zip(names, changed, strict=True)) | {"table.csv": table[:35], "cleaned.csv": table.drop([7, 8, 9])})
+
+    counts = dict(zip(lab.column(CELLS, "cell_id"), lab.column(CELLS, "cycle_count"), strict=True))
+    assert counts == {"cut": 12, "headless": 12, "afresh": 12, "corrected": 3, "table": 100, "cleaned": 97}
+    told = {row["path"]: row for row in lab.lake.rows(QUALITY_FINDINGS) if row["path"] and row["severity"] != "info"}
+    assert "truncated" in told["cut.csv"]["detail"]
+    assert told["cleaned.csv"]["code"] == told["corrected.csv"]["code"] == "rows_removed"
+
+
+def test_a_renamed_file_or_folder_makes_no_twin(lab):
+    other = bdf(run(fading(2, first_ah=1.5)))
+    lab.night({"a/1.csv": TEXT[: TEXT.index("\n", 50_000) + 1], "b.csv": other})
+    (lab.inbox / "a").rename(lab.inbox / "cell a")
+    (lab.inbox / "b.csv").rename(lab.inbox / "cell b.csv")
+
+    lab.night({"cell a/1.csv": TEXT})
+
+    assert lab.column(FILES, "path") == ["cell a/1.csv", "cell b.csv"]
+    assert set(lab.column(ingest.MEASUREMENTS, "cell_id")) == set(lab.column(CELLS, "cell_id")) == {"cell a", "cell b"}
+
+
+def test_what_cannot_be_looked_into_holds_back_only_itself(lab, monkeypatch):
+    write(lab.inbox, {"a.csv": TEXT, "lost+found/x": "", "private/b.csv": TEXT})
+    (lab.inbox / "loop").symlink_to("loop")
+    scandir = os.scandir
+
+    def as_another_user(folder):
+        if str(folder).endswith(("lost+found", "private")):
+            raise PermissionError(13, "Permission denied")
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", as_another_user)
+    lab.night({}, INGEST__EXCLUDE='["loop"]')
+
+    statuses = {row["path"]: row["status"] for row in lab.lake.rows(FILES)}
+    assert statuses == {"a.csv": "loaded", "loop": "ignored", "lost+found": "ignored", "private": "refused"}
+
+
+def test_an_inbox_in_an_object_store_is_refused():
+    with pytest.raises(UsageError, match="cannot use s3://lab/logs"):
+        Location("s3://lab/logs")

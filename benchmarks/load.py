@@ -1,8 +1,8 @@
-"""How fast `fadecast load` is, beside two loops that only convert the same CSV files to Parquet.
+"""How fast `fadecast load` is, beside DuckDB and pandas, which only convert the same CSV files to Parquet.
 
-python -m benchmarks.load FOLDER [rates] [nights] [small-files]
+python -m benchmarks.load FOLDER [rates] [start-up] [nights] [large] [small-files]
 
-The simulated logs are written to FOLDER once, and reused. They take about 3 GB.
+The simulated logs are written to FOLDER once, and reused. At the default sizes they take about 4 GB.
 """
 
 import argparse
@@ -11,26 +11,19 @@ import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import pyarrow.csv
 
-from jobs.simulator import SimulatedCell, simulate_fleet, write_raw_logs
-from jobs.simulator.samples import samples
+from benchmarks.load_logs import Logs, write_large_log
+from infra.machine import usable_cores
 
-NOW = datetime(2026, 1, 15, tzinfo=UTC)
-SAMPLES_PER_CYCLE, CYCLES_PER_FILE = 500, 100
-SMALL_FILE_SAMPLES = 100
 FADECAST = str(Path(sys.executable).with_name("fadecast"))
-PARTS = ("rates", "nights", "small-files")
+APPENDED_SHARE = 0.012
 
 PANDAS_LOOP = """
 import sys, pathlib, pandas
@@ -39,14 +32,12 @@ out.mkdir()
 for number, path in enumerate(inbox.glob("*/*.csv")):
     pandas.read_csv(path).to_parquet(out / f"{number}.parquet")
 """
-SPARK_READ_CSV = """
-import sys
-from pyspark.sql import SparkSession
-spark = SparkSession.builder.master("local[*]").config("spark.ui.enabled", "false")
-spark = spark.config("spark.driver.bindAddress", "127.0.0.1").config("spark.driver.host", "127.0.0.1").getOrCreate()
-columns = "test_time double, unix_time double, cycle long, current double, voltage double, temperature double"
-rows = spark.read.csv(sys.argv[1], columns, header=True, recursiveFileLookup=True, pathGlobFilter="*.bdf.csv")
-rows.write.parquet(sys.argv[2])
+# One output file for each thread, in any order of rows, is DuckDB's fastest way.
+DUCKDB = """
+import sys, duckdb
+duckdb.execute("set preserve_insertion_order = false")
+duckdb.execute("copy (from read_csv($logs)) to $out (format parquet, per_thread_output)",
+               {"logs": sys.argv[1] + "/*/*.csv", "out": sys.argv[2]})
 """
 
 
@@ -54,13 +45,9 @@ class Cost(NamedTuple):
     seconds: float
     peak_mb: float
 
-    @classmethod
-    def median(cls, costs: list["Cost"]) -> "Cost":
-        return cls(*map(statistics.median, zip(*costs, strict=True)))
-
 
 def measure(*command: object) -> Cost:
-    """Wall time, and the most memory that the process and all its children held at once."""
+    """Returns the wall time, and the most memory that the process and all its children held at once."""
     started, peak = time.perf_counter(), 0
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     while True:
@@ -74,10 +61,10 @@ def measure(*command: object) -> Cost:
     return Cost(time.perf_counter() - started, peak / 1e6)
 
 
-def load(inbox: Path, home: Path, fresh: bool = True) -> Cost:
+def load(inbox: Path, home: Path, fresh: bool = True, fadecast: str = FADECAST) -> Cost:
     if fresh:
         shutil.rmtree(home, ignore_errors=True)
-    return measure(FADECAST, "load", inbox, "--home", home)
+    return measure(fadecast, "load", inbox, "--home", home)
 
 
 def convert(program: str, inbox: Path, out: Path) -> Cost:
@@ -87,112 +74,93 @@ def convert(program: str, inbox: Path, out: Path) -> Cost:
     return cost
 
 
-def fleet_of(cycles: int) -> list[SimulatedCell]:
-    fleet, total = [], 0
-    for cell in simulate_fleet(max(1, cycles // 100), NOW):
-        fleet.append(cell)
-        if (total := total + cell.cycles_by(NOW)) >= cycles:
-            break
-    return fleet
+def smallest_inbox(folder: Path) -> Logs:
+    """One short log for each core, which starts Spark, its workers and Great Expectations as any load does."""
+    return Logs(folder, files=usable_cores(), rows_per_file=2_000).written()
 
 
-def simulated(inbox: Path, cycles: int, samples_per_cycle: int, cycles_per_file: int) -> int:
-    """Writes the inbox unless it is there, and returns its number of rows."""
-    count = inbox.with_suffix(".rows")
-    if not count.exists():
-        sizes = {"samples_per_cycle": samples_per_cycle, "cycles_per_file": cycles_per_file}
-        count.write_text(str(write_raw_logs(inbox, fleet_of(cycles), NOW, faults=False, **sizes)))
-    return int(count.read_text())
-
-
-def logs(folder: Path, rows: int) -> tuple[Path, int]:
-    inbox = folder / f"rows-{rows}"
-    return inbox, simulated(inbox, rows // SAMPLES_PER_CYCLE, SAMPLES_PER_CYCLE, CYCLES_PER_FILE)
-
-
-def rates(folder: Path, sizes: list[int], turns: int) -> Iterator[str]:
-    """The rate of adding rows is the extra rows over the extra time, so that start-up counts for nobody."""
-    (small, few), (large, many) = (logs(folder, rows) for rows in sizes)
+def rates(options: argparse.Namespace) -> Iterator[str]:
+    """The rate is the extra rows over the extra time, so that start-up counts for nobody."""
+    folder, cores = options.folder, usable_cores()
+    small, large = smallest_inbox(folder), Logs(folder, options.files, options.rows).written()
     contenders = {
-        "fadecast load": partial(load, home=folder / "home"),
-        "pandas loop": partial(convert, PANDAS_LOOP, out=folder / "out"),
-        "spark.read.csv": partial(convert, SPARK_READ_CSV, out=folder / "out"),
+        f"fadecast load, {cores} cores": partial(load, home=folder / "home"),
+        f"DuckDB, {cores} cores": partial(convert, DUCKDB, out=folder / "out"),
+        "pandas loop, 1 core": partial(convert, PANDAS_LOOP, out=folder / "out"),
     }
-    runs = defaultdict(list)
-    for turn, inbox, name in product(range(1, turns + 1), (small, large), contenders):
-        runs[name, inbox].append(cost := contenders[name](inbox))
-        yield f"turn {turn}, {inbox.name}, {name}: {cost.seconds:.1f} s"
-    costs = {name: [Cost.median(runs[name, inbox]) for inbox in (small, large)] for name in contenders}
-    speeds = {name: (many - few) / (second.seconds - first.seconds) for name, (first, second) in costs.items()}
-    yield f"{'':16}{few:>12,} rows{many:>14,} rows   million rows/s   ours over it   peak MB"
-    for name, (first, second) in costs.items():
+    turns = [
+        {(name, logs): run(logs.inbox) for logs in (small, large) for name, run in contenders.items()}
+        for _ in range(options.turns)
+    ]
+    seconds = {key: statistics.median(turn[key].seconds for turn in turns) for key in turns[0]}
+    speeds = {name: (large.rows - small.rows) / (seconds[name, large] - seconds[name, small]) for name in contenders}
+    ours = next(iter(speeds.values()))
+    yield f"{'':24}  start-up{large.rows:>14,} rows   million rows/s   ours over it   peak MB"
+    for name, speed in speeds.items():
         yield (
-            f"{name:16}{first.seconds:15.1f} s{second.seconds:17.1f} s{speeds[name] / 1e6:17.2f}"
-            f"{speeds['fadecast load'] / speeds[name]:15.2f}   {first.peak_mb:.0f} -> {second.peak_mb:.0f}"
+            f"{name:24}{seconds[name, small]:8.1f} s{seconds[name, large]:17.1f} s{speed / 1e6:17.2f}"
+            f"{ours / speed:15.2f}{max(turn[name, large].peak_mb for turn in turns):10.0f}"
         )
 
 
-def start_up(folder: Path) -> float:
-    """A load of one cell, which starts Spark and Great Expectations like any other."""
-    inbox, _ = logs(folder, SAMPLES_PER_CYCLE)
-    return min(load(inbox, folder / "home-of-one").seconds for _ in range(2))
+def start_up(options: argparse.Namespace) -> Iterator[str]:
+    """The smallest load, in turns with another installation of fadecast if one is named."""
+    inbox, home = smallest_inbox(options.folder).inbox, options.folder / "home"
+    programs = [FADECAST, *filter(None, [options.against])]
+    turns = [[load(inbox, home, fadecast=program).seconds for program in programs] for _ in range(options.turns)]
+    for program, seconds in zip(programs, zip(*turns, strict=True), strict=True):
+        yield f"start-up of {program}: {statistics.median(seconds):.1f} s"
 
 
-def nights(folder: Path, sizes: list[int]) -> Iterator[str]:
-    """Every running cell logs further cycles, 1 % of the rows in all: in its newest file, and then in new files."""
-    original, rows = logs(folder, sizes[1])
-    inbox, home = folder / "inbox-of-nights", folder / "home"
-    shutil.rmtree(inbox, ignore_errors=True)
-    shutil.copytree(original, inbox, copy_function=lambda source, target: Path(target).hardlink_to(source))
-    running = [cell for cell in fleet_of(sizes[1] // SAMPLES_PER_CYCLE) if cell.cycles_by(NOW) < len(cell.soh)]
-    cycles = -(-rows // (100 * SAMPLES_PER_CYCLE * len(running)))
-    base = start_up(folder)
-    full = load(inbox, home).seconds - base
-    yield f"start-up {base:.1f} s; beyond it, all {rows:,} rows take {full:.1f} s"
-    # Nights follow one another, so the files that grow must come first.
-    for night, appended in enumerate((True, True, False, False)):
-        added = sum(_log_more(inbox, cell, night * cycles, cycles, appended) for cell in running)
-        cost = load(inbox, home, fresh=False).seconds - base
-        where = "appended to their newest files" if appended else "in new files"
-        yield f"{len(running)} cells add {added / rows:.1%}, {where}: {cost:.1f} s, which is {cost / full:.1%}"
+def nights(options: argparse.Namespace) -> Iterator[str]:
+    """Every file grows by 1.2 % each night. Start-up is what the smallest inbox takes for the same kind of night."""
+    folder = options.folder
+    small = smallest_inbox(folder).copied("growing-small")
+    large = Logs(folder, options.files, options.rows).written().copied("growing")
+    homes = {small: folder / "home-small", large: folder / "home"}
+    base, first = (load(logs.inbox, home).seconds for logs, home in homes.items())
+    yield f"all {large.rows:,} rows: {first:.1f} s, which is {first - base:.1f} s beyond start-up"
+    for night in range(options.turns):
+        for logs in homes:
+            logs.append(night, APPENDED_SHARE)
+        idle, busy = (load(logs.inbox, home, fresh=False).seconds for logs, home in homes.items())
+        share = (busy - idle) / (first - base)
+        yield f"{APPENDED_SHARE:.1%} appended: {busy:.1f} s, {busy - idle:.1f} s beyond start-up, which is {share:.0%}"
+    unchanged = load(large.inbox, homes[large], fresh=False).seconds
+    yield f"nothing new: {unchanged:.1f} s, which is {unchanged / first:.0%} of the first load"
+    shutil.rmtree(large.inbox)
 
 
-def _log_more(inbox: Path, cell: SimulatedCell, after: int, cycles: int, appended: bool) -> int:
-    first = cell.cycles_by(NOW) + after
-    if first >= len(cell.soh):
-        return 0
-    log, folder = samples(cell, slice(first, first + cycles), SAMPLES_PER_CYCLE), inbox / cell.cell_id
-    path = max(folder.iterdir()) if appended else folder / f"later-{first + 1:05d}.bdf.csv"
-    earlier = path.read_bytes() if appended else b""
-    path.unlink(missing_ok=True)  # It is a hard link to the original.
-    with path.open("wb") as stream:
-        stream.write(earlier)
-        pyarrow.csv.write_csv(log, stream, pyarrow.csv.WriteOptions(include_header=not appended))
-    return int(log.num_rows)
+def large_log(options: argparse.Namespace) -> Iterator[str]:
+    log = write_large_log(options.folder / f"large-{options.gib}", options.gib)
+    cost = load(log.parents[1], options.folder / "home")
+    yield f"one log of {log.stat().st_size / 2**30:.2f} GiB: {cost.seconds:.1f} s, {cost.peak_mb:.0f} MB at most"
 
 
-def small_files(folder: Path, sizes: list[int]) -> Iterator[str]:
-    base = start_up(folder)
-    for wanted in (2_500, 10_000):
-        inbox = folder / f"files-{wanted}"
-        files = simulated(inbox, wanted, SMALL_FILE_SAMPLES, cycles_per_file=1) // SMALL_FILE_SAMPLES
-        cost = load(inbox, folder / "home").seconds - base
-        yield f"{files:,} small files: {cost:.1f} s beyond start-up, {1000 * cost / files:.2f} ms each"
+def small_files(options: argparse.Namespace) -> Iterator[str]:
+    base = load(smallest_inbox(options.folder).inbox, options.folder / "home").seconds
+    logs = Logs(options.folder, files=10 * options.files, rows_per_file=500).written()
+    seconds = load(logs.inbox, options.folder / "home").seconds - base
+    yield f"{logs.files:,} cells of one cycle: {seconds:.1f} s beyond start-up, {1000 * seconds / logs.files:.1f} ms each"
+
+
+PARTS = {"rates": rates, "start-up": start_up, "nights": nights, "large": large_log, "small-files": small_files}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=lambda text: Path(text).absolute())
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--rows", type=int, nargs=2, default=[5_000_000, 50_000_000], metavar="N")
-    parser.add_argument("--turns", type=int, default=3, help="how often each rate is timed")
-    args = parser.parse_args()
-    if unknown := set(args.parts) - set(PARTS):
+    parser.add_argument("--files", type=int, default=250, help="how many logs, one for each cell")
+    parser.add_argument("--rows", type=int, default=200_000, help="rows in each log")
+    parser.add_argument("--gib", type=float, default=1.6, help="the size of the large log")
+    parser.add_argument("--turns", type=int, default=3, help="how often each figure is timed")
+    parser.add_argument("--against", metavar="PROGRAM", help="another fadecast executable, to compare start-up with")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
-    args.folder.mkdir(parents=True, exist_ok=True)
-    work = args.folder.absolute(), args.rows
-    for name, lines in zip(PARTS, (rates(*work, args.turns), nights(*work), small_files(*work)), strict=True):
-        for line in lines if name in (args.parts or PARTS) else ():
+    for name in options.parts or PARTS:
+        for line in PARTS[name](options):
             print(line, flush=True)
 
 

@@ -17,6 +17,7 @@ USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "ut
 SAMPLE_BYTES, SAMPLE_LINES = 4096, 200
 CONTROL_BYTES = bytes([*range(9), *range(14, 26), *range(28, 32)])
 MOST_CONTROL_SHARE = 0.02
+WORD = re.compile(rb"[@-~\x80-\xff]+")
 POWER_CUT = re.compile(rb"\0{16,}")
 
 
@@ -61,9 +62,11 @@ def _is_plain_ascii(text: bytes) -> bool:
 
 
 def _likely_encoding(content: bytes) -> str:
-    """Shows chardet only the lines that are not ASCII, since rows of digits would drown them."""
+    """Shows chardet each word that is not ASCII once, since rows of digits would drown them."""
     import chardet
 
     telling = (line for line in io.BytesIO(content) if not _is_plain_ascii(line))
     sample = POWER_CUT.sub(b"", b"".join(islice(telling, SAMPLE_LINES)))
+    if b"\0" not in sample:  # UTF-16 cannot be cut into words before it is decoded.
+        sample = b" ".join(dict.fromkeys(word for word in WORD.findall(sample) if not word.isascii()))
     return chardet.detect(sample, include_encodings=USUAL_ENCODINGS)["encoding"] or "utf-8"

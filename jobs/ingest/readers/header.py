@@ -37,7 +37,7 @@ def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tupl
             if layout.format.ignored_because:
                 raise OtherDataError(layout.format.ignored_because)
             if layout.missing:
-                nearest = max(nearest or layout, layout, key=lambda layout: len(layout.fields))
+                nearest = max(nearest or layout, layout, key=lambda one: (len(one.fields), -len(one.missing)))
             elif _is_prose(header, layout):
                 continue
             elif kind == kinds[0]:
@@ -109,7 +109,7 @@ def _with_units_row(sheet: Sheet, header: Header, layout: Layout, renames: Renam
 
 
 def _no_header(nearest: Layout | None, rows_of_numbers: int, searched_all: bool) -> RefusalError:
-    if nearest and len(nearest.fields) >= 2 and rows_of_numbers:
+    if nearest and nearest.fields and rows_of_numbers and (len(nearest.fields) >= 2 or len(nearest.missing) == 1):
         found = ", ".join(f"`{field.header[:40]}`" for field in nearest.fields.values())
         return RefusalError(f"It has no {' and no '.join(nearest.missing)} column, only {found}. {MAPPING_HINT}")
     if nearest and nearest.kind == "cells":
@@ -117,10 +117,6 @@ def _no_header(nearest: Layout | None, rows_of_numbers: int, searched_all: bool)
     if not searched_all and rows_of_numbers <= 2:
         limit = limits.LINES_ABOVE_HEADER
         return NotALogError(f"It has no header within the limit of {limit:,} lines. Remove the lines above its header.")
-    if nearest and nearest.kind == "cycles" and rows_of_numbers:
-        found = ", ".join(f"`{field.header[:40]}`" for field in nearest.fields.values())
-        if found:
-            return RefusalError(f"It has {found}, but no {' and no '.join(nearest.missing)} column. {MAPPING_HINT}")
     reason = (
         "It has no header with time, voltage and current, or with cycle and discharge capacity, so it seems to be no "
         "battery log. If it is one, name its columns in a first line, or map them in the setting `ingest.columns`."

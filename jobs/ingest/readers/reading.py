@@ -91,7 +91,7 @@ def _read_one(sheet: Sheet, header: Header, layout: Layout, settings: IngestSett
         layout = replace(layout, fields={**layout.fields, CYCLE: cycle})
         body = nested_body(sheet, header, [0, *(field.place for field in wanted)])
     else:
-        body = _body(sheet, header, wanted, whole_rows=layout.kind == "log")
+        body = _body(sheet, header, wanted, layout.kind, settings)
     reading, converter = _converted(sheet, header, layout, body, settings)
     reading.rejected = body.rejected
     for name, field in extras.items():
@@ -114,7 +114,8 @@ def _read_one(sheet: Sheet, header: Header, layout: Layout, settings: IngestSett
 def _read_side_by_side(
     sheet: Sheet, header: Header, series: Sequence[Series], settings: IngestSettings
 ) -> Iterator[Reading]:
-    body = _body(sheet, header, [field for one in series for field in one.layout.fields.values()], whole_rows=False)
+    fields = [field for one in series for field in one.layout.fields.values()]
+    body = _body(sheet, header, fields, "cycles", settings)  # As in a table, a row may stop short.
     for number, one in enumerate(series, 1):
         reading, _ = _converted(sheet, header, one.layout, body, settings)
         reading.cell, reading.channel = one.name, None if one.name else str(number)
@@ -128,9 +129,11 @@ def _read_side_by_side(
         yield reading
 
 
-def _body(sheet: Sheet, header: Header, fields: Sequence[Field], whole_rows: bool) -> Body:
+def _body(sheet: Sheet, header: Header, fields: Sequence[Field], kind: Kind, settings: IngestSettings) -> Body:
     first_row = sheet.row(header.line + 1, header.separator)
-    return sheet.body(header, {field.place: _holds_numbers(field, first_row) for field in fields}, whole_rows)
+    may_guess_mark = kind == "log" or settings.decimal_mark == "auto"
+    is_number = {field.place: may_guess_mark and _holds_numbers(field, first_row) for field in fields}
+    return sheet.body(header, is_number, whole_rows=kind == "log")
 
 
 def _converted(

@@ -141,7 +141,7 @@ def small_files(options: argparse.Namespace) -> Iterator[str]:
     base = load(smallest_inbox(options.folder).inbox, options.folder / "home").seconds
     logs = Logs(options.folder, files=10 * options.files, rows_per_file=500).written()
     seconds = load(logs.inbox, options.folder / "home").seconds - base
-    yield f"{logs.files:,} cells of one cycle: {seconds:.1f} s beyond start-up, {1000 * seconds / logs.files:.1f} ms each"
+    yield f"{logs.files:,} tiny logs: {seconds:.1f} s beyond start-up, {1000 * seconds / logs.files:.1f} ms each"
 
 
 PARTS = {"rates": rates, "start-up": start_up, "nights": nights, "large": large_log, "small-files": small_files}

@@ -15,9 +15,9 @@ TABLES = {table.name: table for table in ALL_TABLES}
 START = date(2026, 1, 1)
 CYCLES_PER_DAY = 4
 LIFE = LifeSettings(target_cycles=800)
-# Each cell's lot and life. A-4 is an outlier.
+# Each cell's lot and life. are outliers.
 LIVES = {
-    **{f"A-{n}": ("A", life) for n, life in enumerate((900, 940, 990, 1010, 380))},
+    **{f"A-{n}": ("A", life) for n, life in enumerate((900, 940, 990, 1010, 380, 2345))},
     **{f"B-{n}": ("B", life) for n, life in enumerate((470, 500, 530, 560, 580, 660, 700))},
     "AB-0": ("AB", 1500),
 }

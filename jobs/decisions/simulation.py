@@ -12,7 +12,7 @@ Draws = NDArray[np.float32]
 
 # Shares of the variance of a forecast's error: common to the fleet, and common to replicates. The rest is the cell's
 # own. They were fitted on real fleets; docs/decisions.md says how.
-FLEET_SHARE, REPLICATE_SHARE = 0.35, 0.45
+FLEET_SHARE, REPLICATE_SHARE = 0.5, 0.3
 # A small fleet gets the most draws. A large one gets fewer, to keep to about this many numbers.
 FEWEST_DRAWS, MOST_DRAWS, NUMBERS_DRAWN = 500, 4000, 4_000_000
 

@@ -32,18 +32,23 @@ class WatchList:
 
 def watch_lists(cells: list[Row], anomalies: list[Row], before: Row | None, life: LifeSettings) -> list[WatchList]:
     """In order of urgency."""
-    on_test = [cell for cell in cells if cell["state"] != "retired"]
+    on_test = [cell for cell in cells if _is_on_a_channel(cell, life)]
     living = [cell for cell in on_test if not cell["has_ended"]]
     return [
         _anomalies(anomalies),
         _held_back(cells),
         _silent(cells),
-        _can_stop(on_test, life),
+        _can_stop(on_test),
         _ending_soon(living, life),
         _knees(living),
         _outliers(on_test),
         _changes(cells, before),
     ]
+
+
+def _is_on_a_channel(cell: Row, life: LifeSettings) -> bool:
+    has_gone_quiet = (cell["data_age_days"] or 0) > life.stale_after_days
+    return cell["state"] != "retired" and not (cell["has_ended"] and has_gone_quiet)
 
 
 def _items(cells: list[Row], text: Callable[[Row], str], is_new: Callable[[Row], bool]) -> list[Item]:
@@ -70,14 +75,14 @@ def _silent(cells: list[Row]) -> WatchList:
     return WatchList("silent", "Gone silent", hint, items, "No channel has gone silent." if has_dates else None)
 
 
-def _can_stop(cells: list[Row], life: LifeSettings) -> WatchList:
-    def has_left_its_channel(cell: Row) -> bool:
-        return bool(cell["has_ended"] and (cell["data_age_days"] or 0) > life.stale_after_days)
-
-    stoppable = [cell for cell in cells if cell["advice"] == "stop" and not has_left_its_channel(cell)]
+def _can_stop(cells: list[Row]) -> WatchList:
+    stoppable = [cell for cell in cells if cell["advice"] == "stop"]
     items = _items(stoppable, lambda cell: cell["advice_reason"], lambda cell: cell["advice_before"] != "stop")
     hint = "These tests have given their answer. Mark a cell `retired` in cells.csv once it is off its channel."
-    return WatchList("can stop", "Channels to free", hint, items, "No test can stop yet.")
+    all_clear = "No test can stop yet." if any(cell["advice"] for cell in cells) else None
+    if all_clear and not any(cell["target_life"] for cell in cells):
+        all_clear += " To learn which can stop early, set `life.target_cycles`, or `target_life` in cells.csv."
+    return WatchList("can stop", "Channels to free", hint, items, all_clear)
 
 
 def _ending_soon(cells: list[Row], life: LifeSettings) -> WatchList:
@@ -85,14 +90,12 @@ def _ending_soon(cells: list[Row], life: LifeSettings) -> WatchList:
         end = span(cell, "eol_date") if cell["eol_date_p50"] else f"at {span(cell, 'life')} {cell['unit']}"
         return f"SOH {number(cell['soh'], '.1%')}, ends {end}."
 
-    horizons = {
-        counted(life.at_risk_days, "day")
-        if cell["eol_date_p50"] or cell["unit"] == "days"
-        else counted(life.at_risk_cycles, "cycle")
-        for cell in cells
-        if cell["risk_probability"] is not None
-    }
-    within = " or ".join(sorted(horizons, key=lambda horizon: "cycle" in horizon))
+    def horizon(cell: Row) -> str:
+        counts_days = cell["eol_date_p50"] or cell["unit"] == "days"
+        return counted(life.at_risk_days, "day") if counts_days else counted(life.at_risk_cycles, "cycle")
+
+    horizons = {horizon(cell) for cell in cells if cell["risk_probability"] is not None}
+    within = " or ".join(sorted(horizons, key=lambda words: "cycle" in words))
     items = _items([cell for cell in cells if cell["at_risk"]], text, lambda cell: cell["newly_at_risk"])
     hint = f"Likely to reach end of life within {within}. Four in five will end inside the range given."
     all_clear = f"No cell is likely to end within {within}." if horizons else None
@@ -105,8 +108,8 @@ def _knees(cells: list[Row]) -> WatchList:
         lambda cell: f"Began at {number(cell['knee_onset'])} {cell['unit']}; it is now at {number(cell['age'])}.",
         lambda cell: not cell["had_knee"],
     )
-    hint = "Their fade has at least doubled in speed."
-    return WatchList("knee", "Past a knee", hint, items, "No living cell shows a knee.")
+    all_clear = "No living cell shows a knee." if any(cell["has_knee"] is not None for cell in cells) else None
+    return WatchList("knee", "Past a knee", "Their fade has at least doubled in speed.", items, all_clear)
 
 
 def _outliers(cells: list[Row]) -> WatchList:
@@ -118,7 +121,7 @@ def _outliers(cells: list[Row]) -> WatchList:
     outliers = sorted((cell for cell in cells if cell["is_outlier"]), key=lambda cell: cell["life_vs_replicates"])
     items = _items(outliers, text, lambda cell: not cell["was_outlier"])
     has_replicates = any(cell["is_outlier"] is not None for cell in cells)
-    all_clear = "No cell stands out from its replicates." if has_replicates else None
+    all_clear = "No cell on test stands out from its replicates." if has_replicates else None
     return WatchList("outlier", "Outliers", "Look for a fault in the cell, its fixture or its label.", items, all_clear)
 
 

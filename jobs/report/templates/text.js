@@ -1,7 +1,6 @@
 // Elements and wording. Text from the lab only ever enters the page as text nodes.
-const data = JSON.parse(document.getElementById("page-data").textContent);
 const byId = (id) => document.getElementById(id);
-const isKnown = (value) => value !== null && value !== undefined;
+const isKnown = (value) => value !== null && value !== undefined && !Number.isNaN(value);
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);

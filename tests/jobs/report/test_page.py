@@ -38,7 +38,7 @@ def test_a_second_night_leads_with_what_needs_action(report, open_page):
         "#can-stop": "B-6 new It is over 99 % likely to miss its target of 800 cycles.",
         "#ending-soon": "ends 2026-06-11 to 2026-06-21",
         "#knee": "B-5 Began at",
-        "#outlier": "A-4 Lasted 60 % less than its replicates.",
+        "#outlier": "A-5 On course to last 143 % longer than its replicates.",
         "#changed": "shelf-1 Life was 814 and is now 700 days.",
         "#months": "Jun 20262.0",
         "#trust": "The forecasts have held up on this fleet.",
@@ -89,12 +89,12 @@ def test_an_empty_fleet(tmp_path, open_page):
 
 def test_searching_sorting_and_comparing(report, open_page):
     page = open_page(report)
-    for words, found in {"lot A": 5, "lot a ended": 1, "LOT-B": 7, "knee": 2, "hel": 1, "lot Z": 0, "": 10}.items():
+    for words, found in {"lot A": 6, "lot a ended": 1, "LOT-B": 7, "knee": 2, "hel": 1, "lot Z": 0, "": 10}.items():
         page.fill("#search", words)
         assert len(column(page, "Cell")) == found, words
     for _ in ("ascending", "descending"):
         page.click("#cell-table th >> text=End of life")
-        assert [bool(text) for text in column(page, "End of life")] == [True] * 8 + [False] * 2
+        assert [bool(text) for text in column(page, "End of life")] == [True] * 9 + [False]
     page.click("#cell-table th >> text=Status")
     assert column(page, "Status") == ["ended"] * 6 + ["forecast"] * 4
     assert "380 cycles" in column(page, "Life")

@@ -1,0 +1,116 @@
+"""Replays real fleets as small labs that start from nothing, and scores the decisions against what then happened.
+
+Run `python -m benchmarks.decisions [FLEET ...]`. docs/decisions.md explains the scores.
+"""
+
+import argparse
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+import fadecast
+from benchmarks.decisions_fleets import FLEETS, Fleet, read_fleet
+from benchmarks.decisions_knees import knee_scores
+
+Scores = dict[str, float]
+
+# A lab looks at its cells at each tenth of their median life.
+LOOKS_PER_LIFE = 10
+# Its target is up to this factor above or below that median, so that most verdicts are far from obvious.
+TARGET_RANGE = 1.5
+# Groups are judged at these shares of the shortest life in the lab, when no cell has ended.
+SHARES_OF_LIFE = (0.3, 0.6, 0.9)
+SURE = 0.9
+
+
+def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
+    """Whether the bands of the lab's groups held what those cells went on to do."""
+    cells = fleet.cells[fleet.cells["cell_id"].isin(lab)]
+    lives = cells["cell_id"].map(fleet.lives)
+    for share in SHARES_OF_LIFE:
+        answer = fadecast.forecast(fleet.cycles_until(dict.fromkeys(lab, share * lives.min())), cells)
+        (whole,) = answer.group_life.query("group_by == 'fleet'").to_dict("records")
+        if whole["forecast_cells"] + whole["finished_cells"] < len(lab):
+            continue
+        yield {
+            "b10_held": whole["b10_life_p10"] <= lives.quantile(0.1) <= whole["b10_life_p90"],
+            "median_held": whole["median_life_p10"] <= lives.median() <= whole["median_life_p90"],
+        }
+        pairs = answer.group_comparisons.query("group_by == 'protocol'").to_dict("records")
+        if len(pairs) == 1:
+            (pair,) = pairs
+            a, b = (lives[cells["protocol"] == pair[side]].median() for side in ("group_a", "group_b"))
+            chance = pair["probability_a_outlasts_b"]
+            is_sure = max(chance, 1 - chance) >= SURE
+            yield {
+                "ratio_held": pair["life_ratio_p10"] <= a / b <= pair["life_ratio_p90"],
+                "brier": (chance - (a > b)) ** 2,
+                "sure": is_sure,
+                "right_when_sure": round(chance) == (a > b) if is_sure else np.nan,
+            }
+
+
+def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> Iterator[Scores]:
+    """Follows the advice: a stopped cell gives no more readings. One row for each cell."""
+    median_life = np.median([fleet.lives[name] for name in lab])
+    target = median_life * TARGET_RANGE ** random.uniform(-1, 1)
+    cells = fleet.cells[fleet.cells["cell_id"].isin(lab)].assign(target_life=target)
+    # Without advice, a cell leaves its channel when it ends or reaches its target.
+    plain = {name: min(fleet.lives[name], target) for name in lab}
+    stopped_at: dict[str, float] = {}
+    is_wrong = {}
+    for now in np.arange(1, LOOKS_PER_LIFE * TARGET_RANGE) * median_life / LOOKS_PER_LIFE:
+        running = {name for name in lab if name not in stopped_at and now < plain[name]}
+        if not running:
+            break
+        known = fleet.cycles_until({name: stopped_at.get(name, min(now, target)) for name in lab})
+        for cell in fadecast.forecast(known, cells).cell_status.to_dict("records"):
+            if (name := cell["cell_id"]) in running and cell["advice"] == "stop":
+                stopped_at[name] = now
+                is_wrong[name] = (cell["target_probability"] > 0.5) != (fleet.lives[name] >= target)
+    for name in lab:
+        used = stopped_at.get(name, plain[name])
+        yield {
+            "stopped_early": name in stopped_at,
+            "wrong_stops": is_wrong.get(name, np.nan),
+            "used": used / median_life,
+            "to_target": plain[name] / median_life,
+            "to_end": fleet.lives[name] / median_life,
+        }
+
+
+def replay(name: str, labs: int, seed: int) -> Scores:
+    fleet, random = read_fleet(name), np.random.default_rng([seed, zlib.crc32(name.encode())])
+    rows: list[Scores] = []
+    for _ in range(labs):
+        lab = fleet.draw_lab(random)
+        rows += [*group_scores(fleet, lab), *advice_scores(fleet, lab, random)]
+    means = pd.DataFrame(rows).astype(float).mean().to_dict()
+    used = means.pop("used")
+    return means | {
+        "saved_on_target": 1 - used / means.pop("to_target"),
+        "saved_on_end": 1 - used / means.pop("to_end"),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fleets", nargs="*", default=FLEETS)
+    parser.add_argument("--labs", type=int, default=10, help="labs drawn from each fleet")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    scores = pd.DataFrame({name: replay(name, args.labs, args.seed) for name in args.fleets}).T
+    scores.loc["mean of the fleets"] = scores.mean()
+    print(scores.round(3).to_string(), end="\n\n")
+
+    knees = pd.concat({name: pd.DataFrame(knee_scores(read_fleet(name))) for name in args.fleets})
+    how = {name: "median" if name in ("life_left_when_found", "onset_error") else "sum" for name in knees}
+    by_fleet = knees.groupby(level=0).agg(how)
+    by_fleet.loc["all cells"] = knees.agg(how)
+    print(by_fleet.round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -18,8 +18,8 @@ from lstm.networks.arrays import Floats, Tensor
 from lstm.networks.encoder import EncoderNetwork, Inputs
 from lstm.training.problem import Windows
 
-# Tuning stops once the held-out loss has not fallen for this many steps.
-PATIENCE_STEPS = 400
+# Tuning stops once the held-out loss has not fallen for this long. It often stalls until the learning rate decays.
+PATIENCE_STEPS = 1000
 CELLS_PER_LOAD = 256
 # In a large fleet each cell is drawn so seldom that a few windows are enough.
 WINDOWS, LARGE_FLEET, WINDOWS_IN_LARGE_FLEET = 64, 500, 16

@@ -20,6 +20,7 @@ NO_GSS_LIBRARY = re.compile(r"Failed to load libgssapi")
 KERBEROS_EXPECTED = re.compile(r"SIMPLE authentication is not enabled")
 ENCRYPTION_ZONE = re.compile(r"File encryption|HDFS encryption zone")
 PERMISSION_DENIED = re.compile(r'Permission denied: user=([^,]+), access=(\w+), inode=\\?"([^"\\]*)')
+ANY_OTHER = re.compile(r'RPCError\("[\w.$]+", "(.*?)(?:\\n|"\))')  # Such as a full quota, or safe mode.
 GET_A_TICKET = (
     "The cluster needs a Kerberos ticket, and this user's is missing or has expired. "
     "Run `kinit`, or set `spark.keytab` and `spark.principal` so that fadecast gets its own."
@@ -70,7 +71,10 @@ def require_ticket() -> None:
 
 def java_kerberos_environment(krb5_conf: str | None) -> dict[str, str]:
     """Points Java at a krb5.conf, since it does not read KRB5_CONFIG."""
-    return {"JAVA_TOOL_OPTIONS": f'"-Djava.security.krb5.conf={krb5_conf}"'} if krb5_conf else {}
+    if not krb5_conf:
+        return {}
+    option = f'"-Djava.security.krb5.conf={krb5_conf.partition(os.pathsep)[0]}"'  # Java takes only one file.
+    return {"JAVA_TOOL_OPTIONS": f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {option}".strip()}
 
 
 def explain_refusal(text: str, settings: Settings) -> str | None:
@@ -92,4 +96,6 @@ def explain_refusal(text: str, settings: Settings) -> str | None:
             f"HDFS denies the user {user} {access} access to {folder}. "
             f"Have its administrator run `hdfs dfs -mkdir -p` and `hdfs dfs -chown -R {user}` on `storage.root`."
         )
+    if other := ANY_OTHER.search(text):
+        return f"HDFS refuses: {other[1].rstrip('.')}. Ask its administrator, then run it again."
     return None

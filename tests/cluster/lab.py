@@ -206,13 +206,13 @@ class SecureLab(Lab):
         }
 
 
-def check_own_job(lab, **settings):
-    (lab.home / "note.py").write_text(OWN_JOB)
+def run_own_job(lab, more="", **settings):
+    (lab.home / "note.py").write_text(OWN_JOB + more)
     command = lab.submit("note", "--application", lab.home / "note.py", "--argument", "it's here", **settings)
     done = subprocess.run(command, env=os.environ | lab.variables, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "note: a task wrote it's here" in done.stdout
+    return done.stdout
 
 
 def query(home, sql):

@@ -44,6 +44,14 @@ def test_doctor_names_a_folder_that_the_user_may_not_write(lab):
     assert re.search(rf"^FAIL +storage +HDFS denies the user {SERVICE_USER} WRITE access to /\. ", output, re.M), output
 
 
+def test_any_other_refusal_of_hdfs_is_one_sentence(lab):
+    Location(f"{lab.cluster.hdfs}/a-file").write_bytes(b"")
+    code, output = lab.run("job", "stage", storage__root="hdfs://company/a-file/fadecast")
+
+    assert (code, output.count("\n")) == (1, 1), output
+    assert output.startswith("fadecast: HDFS ")
+
+
 def test_the_pack_is_reused(lab, diagnosis):
     pack = Location(f"{lab.cluster.hdfs}/fadecast/pack")
     staged = pack.walk()

@@ -7,7 +7,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from tests.cluster.lab import check_own_job, wait_for
+from tests.cluster.lab import run_own_job, wait_for
 from tests.small_fleet import FIRST_DAY, write_inbox
 
 pytestmark = [pytest.mark.cluster_faults, pytest.mark.usefixtures("diagnosis")]
@@ -76,7 +76,9 @@ def test_a_container_killed_for_memory_is_named_and_the_retry_asks_for_more(lab)
 
 
 def test_a_users_own_job_runs_in_our_environment(lab):
-    check_own_job(lab)
+    printed = run_own_job(lab, "import fadecast; print(len(fadecast.query('from cell_status')), 'cells')")
+
+    assert "note: a task wrote it's here\nnote: 18 cells\n" in printed
 
 
 def test_when_the_airflow_worker_dies_the_driver_stops_and_frees_the_lake(lab):

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from infra.local_cluster.security import USER
-from tests.cluster.lab import check_own_job, wait_for
+from tests.cluster.lab import run_own_job, wait_for
 from tests.small_fleet import FIRST_DAY
 
 NO_KEYTAB = {"spark.keytab": None, "spark.principal": None}
@@ -74,7 +74,8 @@ def test_doctor_names_a_wrong_principal_and_an_untrusted_certificate(secure_lab)
 @pytest.mark.cluster_faults
 def test_a_client_mode_job_runs_from_the_users_own_ticket(secure_lab, own_ticket):
     own_ticket("1h")
-    check_own_job(secure_lab, spark__deploy_mode="client")
+
+    assert "note: a task wrote it's here" in run_own_job(secure_lab, spark__deploy_mode="client")
 
 
 @pytest.mark.cluster_faults

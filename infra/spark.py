@@ -13,6 +13,7 @@ from infra.java import require_java
 from infra.machine import usable_cores
 
 if TYPE_CHECKING:
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
     from schemas.settings import Settings
@@ -43,17 +44,27 @@ SHARED_CONF = {
 }
 
 
-def start_session(settings: "Settings", name: str) -> "SparkSession":
-    """This process's session. What its JVM and Python workers print goes to `log_path`, or to spark-submit."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # PySpark warns about pandas 3, in calls that we do not use.
-        from pyspark import SparkContext
-        from pyspark.sql import SparkSession
+def start_context(settings: "Settings", name: str) -> "SparkContext":
+    """Returns this process's Spark context, which is enough to share out tasks and starts seconds before a session.
+
+    What its JVM and Python workers print goes to `log_path`, or to spark-submit.
+    """
+    with warnings.catch_warnings(action="ignore"):  # PySpark warns about pandas 3, in calls that we do not use.
+        from pyspark import SparkConf, SparkContext
 
         under_spark_submit = "PYSPARK_GATEWAY_PORT" in os.environ
         if SparkContext._gateway is None and not under_spark_submit:
             _launch_jvm(settings)
-        return SparkSession.builder.appName(f"fadecast {name}").getOrCreate()
+        return SparkContext.getOrCreate(SparkConf().setAppName(f"fadecast {name}"))
+
+
+def start_session(settings: "Settings", name: str) -> "SparkSession":
+    """Returns this process's Spark SQL session."""
+    start_context(settings, name)
+    with warnings.catch_warnings(action="ignore"):
+        from pyspark.sql import SparkSession
+
+        return SparkSession.builder.getOrCreate()
 
 
 def log_path(settings: "Settings") -> Path:
@@ -128,5 +139,9 @@ def _launch_jvm(settings: "Settings") -> None:
 
 
 def _start_without_forking(command: list[str], preexec_fn: object, **options: Any) -> "subprocess.Popen[bytes]":
-    """PySpark forks to shield the JVM from Ctrl-C, and a fork can deadlock once Arrow or Delta has threads."""
+    """Stands in for PySpark's `Popen`, and shields the JVM from Ctrl-C by a shell instead of by `preexec_fn`.
+
+    `preexec_fn` runs Python in a fork, which can deadlock once Arrow or Delta has threads. `launch_gateway` sets it
+    after taking our options, so there is no argument that removes it.
+    """
     return subprocess.Popen(["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command], **options)

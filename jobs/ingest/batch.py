@@ -31,6 +31,7 @@ Result = TypeVar("Result")
 
 # What one task takes on, and what a file or a cell costs however small it is.
 BYTES_PER_TASK, BYTES_PER_FILE = 256 << 20, 200_000
+HASHING_SPEED_UP = 50
 STEPS_PER_TASK, STEPS_PER_CELL, ROWS_PER_STEP = 200_000, 200, 100
 
 
@@ -80,7 +81,7 @@ class Batch:
         shares = [
             share
             for group in _closed_and_growing(jobs)
-            for share in self._shares(group, [job.entry.size + BYTES_PER_FILE for job in group], BYTES_PER_TASK)
+            for share in self._shares(group, [_weight(job) for job in group], BYTES_PER_TASK)
         ]
         task = ReadTask(inbox, self._settings.ingest, survey.nominals, self._stored)
         for outcomes, files in self._workers.map(task, shares, "reading files"):
@@ -204,6 +205,12 @@ class Batch:
         count = math.ceil(ends[-1] / most / self._workers.slots) * self._workers.slots
         cuts = np.unique(np.searchsorted(ends - np.array(weights) / 2, np.linspace(0, ends[-1], count + 1)))
         return [items[start:stop] for start, stop in pairwise(cuts)]
+
+
+def _weight(job: Job) -> int:
+    """The bytes that a job must parse, or as many as take the same time."""
+    only_hashed = job.bookmark.size if job.bookmark else 0
+    return BYTES_PER_FILE + job.entry.size - only_hashed + only_hashed // HASHING_SPEED_UP
 
 
 def _closed_and_growing(jobs: list[Job]) -> tuple[list[Job], list[Job]]:

@@ -1,10 +1,12 @@
 """Shares ingest's tasks out with Spark."""
 
+import gc
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
+from infra.spark import start_context
 from jobs.context import StepContext
 from jobs.ingest.batch import Result
 
@@ -17,14 +19,20 @@ class SparkWorkers:
     def __init__(self, context: StepContext) -> None:
         self._context = context
 
+    @cached_property
+    def _spark(self) -> Any:
+        spark = start_context(self._context.settings, self._context.name)
+        self._context.application_id = spark.applicationId
+        return spark
+
     @property
     def slots(self) -> int:
-        return int(self._context.spark.sparkContext.defaultParallelism)
+        return int(self._spark.defaultParallelism)
 
     def map(self, task: Callable[[Any], Result], items: Sequence[Any], doing: str) -> list[Result]:
         if not items:
             return []
-        spark, done = self._context.spark.sparkContext, threading.Event()
+        spark, done = self._spark, threading.Event()
         reporter = threading.Thread(target=self._report, args=(spark.statusTracker(), doing, done), daemon=True)
         reporter.start()
         try:
@@ -46,6 +54,7 @@ def _on_one_core(task: Callable[[Any], Result], item: Any) -> Result | OSError:
     """A full disk comes back as itself, so that the user gets a sentence and not Java's stack."""
     import pyarrow as pa
 
+    gc.freeze()  # PySpark collects garbage after every task, and would search all the imported modules each time.
     pa.set_cpu_count(1)
     pa.enable_signal_handlers(False)  # They cost a thread for every file parsed.
     try:

@@ -140,7 +140,12 @@ def _parquet_options(table: Table) -> dict[str, Any]:
     repetitive = [
         column.name for column in table.columns if column.kind in ("text", "integer") and column.name != "extras"
     ]
-    return {"use_dictionary": repetitive, "write_statistics": ["cell_id", "source_id"], "compression": "snappy"}
+    return {
+        "use_dictionary": repetitive,
+        "write_statistics": ["cell_id", "source_id"],
+        "compression": "snappy",
+        "write_batch_size": 65_536,
+    }
 
 
 def _as_arrow(table: Table, waiting: list[tuple[Frame, Source | None]]) -> pa.Table:

@@ -209,7 +209,7 @@ class _Rows:
         return [(self._header.line + 2 + int(n), self._text[starts[n] : stops[n]].decode()) for n in lines]
 
     def _locate(self, rows: Array) -> list[tuple[int, str]]:
-        return self._numbered(self._line_spans[0][rows])
+        return self._numbered(self._line_spans[0][rows]) if len(rows) else []
 
     def _skipped_lines(self) -> list[Rejected]:
         if not self._skipped:

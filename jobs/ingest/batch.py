@@ -60,7 +60,7 @@ class Batch:
         self.sources = _grouped((Source(**row) for row in snapshot.rows(SOURCES)), lambda source: source.path)
         self.outcomes: dict[str, Outcome] = {}
         self.touched: set[str] = set()
-        self.renamed: set[str] = set()
+        self.dropped_paths: set[str] = set()
         self.cell_findings: list[Finding] = []
         self.added: DataFiles = defaultdict(list)
         self.removed: DataFiles = defaultdict(list)
@@ -77,6 +77,7 @@ class Batch:
 
     def read(self, inbox: Location, survey: Survey) -> None:
         self.declare(survey.declared)
+        self._drop(survey.opened_folders)
         jobs = [replace(job, stored=self.sources.get(job.context.path, ())) for job in survey.jobs]
         shares = [
             share
@@ -98,8 +99,7 @@ class Batch:
         for outcome in survey.outcomes:
             self._ever_stored += outcome.sources or ()
             self._read_ids |= {source.read_id for source in outcome.sources or ()}
-            for path in outcome.earlier_paths:
-                self._drop_renamed(path)
+            self._drop(outcome.earlier_paths)
             self.record(self._within_limit(outcome, rows_by_cell))
 
     def declare(self, declared: list[Row]) -> None:
@@ -119,10 +119,12 @@ class Batch:
             row = row | last_good | {"reason": f"{row['reason']} Its last good version is kept."}
         self.outcomes[path], self.files[path] = outcome, row
 
-    def _drop_renamed(self, path: str) -> None:
-        self.touched |= {source.cell_id for source in self.sources.pop(path, ())}
-        self.files.pop(path, None)
-        self.renamed.add(path)
+    def _drop(self, paths: Iterable[str]) -> None:
+        """Takes paths out of the lake altogether, with their data and their rows of `files`."""
+        for path in paths:
+            self.touched |= {source.cell_id for source in self.sources.pop(path, ())}
+            self.files.pop(path, None)
+            self.dropped_paths.add(path)
 
     def finish(self, sweep: bool = True) -> None:
         self._build_cells()

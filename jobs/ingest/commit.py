@@ -67,7 +67,7 @@ def _replace_findings(batch: Batch, writer: Writer, new: list[Finding], rebuilt_
     code = pc.field("code")
     of_cell = pc.starts_with(code, "cell_")
     replaced = [path for path, outcome in batch.outcomes.items() if outcome.sources is not None]
-    replaced += batch.renamed
+    replaced += batch.dropped_paths
     outdated = (
         (of_cell & _among("cell_id", rebuilt_cells))
         | (~of_cell & _among("path", replaced))

@@ -38,6 +38,7 @@ from schemas.settings import Settings
 
 # Raise this when a release reads files differently, so that every inbox is read again.
 READER_VERSION = 2
+UNLISTED = "It cannot be looked into"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Survey:
     outcomes: list[Outcome] = field(default_factory=list)
     rejected: dict[str, list[Rejected]] = field(default_factory=dict)
     jobs: list[Job] = field(default_factory=list)
+    opened_folders: set[str] = field(default_factory=set)
+    """Folders that are in `files` because they could not be looked into, and now can."""
 
     @property
     def nominals(self) -> dict[str, float]:
@@ -111,6 +114,8 @@ class Inbox:
             else:
                 logs.append(entry)
         survey.declared.sort(key=lambda row: row["path"])
+        unlisted = {path for path, row in self._ledger.items() if (row["reason"] or "").startswith(UNLISTED)}
+        survey.opened_folders = unlisted.difference(paths)
         self._add_jobs(logs, index, survey)
         return survey
 
@@ -133,7 +138,7 @@ class Inbox:
 
     def _refuse_unlisted(self, entry: Entry, survey: Survey) -> None:
         if not self._is_as_recorded(entry):
-            refusal = RefusalError(f"It cannot be looked into ({entry.error}). It is tried again on every run.")
+            refusal = RefusalError(f"{UNLISTED} ({entry.error}). It is tried again on every run.")
             row = new_row(entry, self._stamp(listed_path(entry)))
             survey.outcomes.append(turned_away(row, refusal, may_be_ignored=False))
 

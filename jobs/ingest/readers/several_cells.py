@@ -12,11 +12,15 @@ import pyarrow.compute as pc
 from jobs.ingest.readers.columns import clean_label, coded_labels
 from jobs.ingest.readers.layout import Field
 from jobs.ingest.readers.vocabulary import direction_of_state
-from schemas.frames import Array
+from schemas.frames import Array, run_starts
 from schemas.logs import CLOCK, TIME, VOLTAGE, Reading
 
 # Columns that name cells in some files, and in others number rows, or follow one cell from place to place.
 POSSIBLE_IDS = ("sample", "barcode", "channel")
+AXES = ("cycle", "elapsed_days", CLOCK, TIME)
+CELL_WORD = re.compile(r"(cell|battery)[ _]?(n[oru]|code|label|#)", re.IGNORECASE)
+PART_OF_A_TEST = re.compile(r"phase|stage|step|protocol|test|run|part|type|note|comment|operator|date|time", re.I)
+FEWEST_ROWS_IN_A_STEP = 5
 CHANNEL_SHEET = re.compile(r"channel[_ -]?(\d+(?:-\d+)?)", re.IGNORECASE)
 CELL_SHEET = re.compile(r"(cell|batt|sample|specimen|dut|zelle|电池|电芯|样品)", re.IGNORECASE)
 PART_SHEET = re.compile(r"(cycle|part|step|(dis)?charge|run|day|week|record|detail)(?![a-z])", re.IGNORECASE)
@@ -34,15 +38,32 @@ def split_by_column(reading: Reading, candidates: Mapping[str, Field], raw: Mapp
             continue
         labels, codes = coded_labels(values)
         codes = _filled_down(codes)
-        are_words = not all(re.fullmatch(r"[-+\d.,e]+", label) for label in labels)
-        if quantity not in POSSIBLE_IDS and (not are_words or any(map(direction_of_state, labels))):
-            continue
-        if len(labels) > 1 and (_run_side_by_side(reading, codes) or (quantity == "sample" and are_words)):
+        if len(labels) > 1 and _names_cells(reading, quantity, field.header, labels, codes):
             reading.columns["cell_id"], reading.labels["cell_id"] = codes, labels
             reading.headers["cell_id"] = field.header
             reading.ids_are_channels = quantity == "channel"
             reading.note("several_cells", f"`{field.header}` tells {len(labels):,} cells apart.")
             return
+
+
+def _names_cells(reading: Reading, quantity: str, header: str, labels: list[str], codes: Array) -> bool:
+    if CELL_WORD.match(header):
+        return quantity in POSSIBLE_IDS
+    if any(map(direction_of_state, labels)) or _labels_steps(reading, codes):
+        return False
+    are_words = not all(re.fullmatch(r"[-+\d.,e]+", label) for label in labels)
+    axes = [name for name in AXES if name in reading.columns]
+    if quantity == "sample":
+        return are_words or any(_run_side_by_side(reading.columns[axis], codes) for axis in axes)
+    may_be_id = quantity in POSSIBLE_IDS or (are_words and not PART_OF_A_TEST.search(header))
+    return may_be_id and bool(axes) and _run_side_by_side(reading.columns[axes[0]], codes)
+
+
+def _labels_steps(reading: Reading, codes: Array) -> bool:
+    """Whether the labels come round in long turns while the time runs on, as the steps of one schedule do."""
+    turns = len(run_starts(codes))
+    runs_on = TIME in reading.columns and not np.any(np.diff(reading.columns[TIME]) < 0)
+    return runs_on and codes.max() + 1 < turns < len(codes) / FEWEST_ROWS_IN_A_STEP
 
 
 def split_by_sheet(sheets: Sequence[tuple[str, Reading]]) -> list[Reading]:
@@ -75,7 +96,7 @@ def _hold_different_cells(sheets: Sequence[tuple[str, Reading]]) -> bool:
 def _contradict(first: Reading, second: Reading) -> bool:
     """Whether two sheets give different values for the same cycles or times."""
     shared = first.columns.keys() & second.columns.keys()
-    axis = next((name for name in ("cycle", "elapsed_days", CLOCK, TIME) if name in shared), None)
+    axis = next((name for name in AXES if name in shared), None)
     measures = (VOLTAGE, "discharge_capacity_ah", "specific_capacity", "retention")
     measure = next((name for name in measures if name in shared), None)
     if not axis or not measure:
@@ -88,12 +109,9 @@ def _contradict(first: Reading, second: Reading) -> bool:
     return bool(np.isclose(first.columns[measure][inside], expected, rtol=1e-4).mean() < 0.9)
 
 
-def _run_side_by_side(reading: Reading, codes: Array) -> bool:
+def _run_side_by_side(values: Array, codes: Array) -> bool:
     """Whether most of the labels cover cycles or times that another label covers too."""
-    axis = next((name for name in ("cycle", "elapsed_days", CLOCK, TIME) if name in reading.columns), None)
-    if axis is None:
-        return False
-    values, named = reading.columns[axis], codes >= 0
+    named = codes >= 0
     first, last = np.full(codes.max() + 1, np.inf), np.full(codes.max() + 1, -np.inf)
     np.fmin.at(first, codes[named], values[named])
     np.fmax.at(last, codes[named], values[named])

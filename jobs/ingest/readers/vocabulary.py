@@ -18,7 +18,7 @@ POSSIBLE_IDS = {
     "sample": Term(
         "label",
         "cell no, cell number, cell nr, cell num, cell code, cell label, battery no, battery number, sample name, "
-        "sample, sample no, sample number, specimen, specimen id, dut, zelle, probe, name, id, 电池, 电芯, 样品",
+        "sample, sample no, sample number, specimen, specimen id, dut, zelle, id, 电池, 电芯, 样品",
     ),
     "barcode": Term("label", "barcode, bar code, serial number, serial no, serial, sn, 条码"),
     "channel": Term("label", "channel, channel id, channel no, channel number, channel index, chan, ch, kanal, 通道"),

@@ -66,6 +66,12 @@ def test_a_column_that_numbers_rows_or_follows_one_cell_splits_nothing(load_file
     assert by_cell(load_files({"f.csv": TABLES["A"].assign(**{column: values})})) == {"f": A}
 
 
+def test_an_id_that_numbers_steps_splits_nothing(load_files):
+    log = cycler.run(cycler.fading(4))
+
+    assert by_cell(load_files({"f.csv": cycler.plain(log).assign(ID=log.step)})) == {"f": pytest.approx(A, 2e-3)}
+
+
 @pytest.mark.parametrize(
     ("header", "factor"),
     [("Capacity Retention (%)", 50), ("SOH (%)", 50), ("SOH", 0.5), ("Capacity (mAh/g)", 75), ("Discharge (mAh)", 1e3)],

@@ -12,9 +12,9 @@ import numpy as np
 
 from infra.storage import Location
 from jobs.ingest.cell_task import CellJob, CellTask
-from jobs.ingest.inbox import Job, Survey
-from jobs.ingest.ledger import NO_ROWS, Outcome, Row, read_id_of, turned_away, with_counts
+from jobs.ingest.inbox import FileJob, Survey
 from jobs.ingest.naming import by_place
+from jobs.ingest.outcomes import NO_ROWS, Outcome, Row, not_loaded, read_id_of, with_counts
 from jobs.ingest.read_task import ReadTask
 from jobs.ingest.readers import limits
 from jobs.ingest.staging import quarantine_rows
@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 
 # What one task takes on, and what a file or a cell costs however small it is.
 BYTES_PER_TASK, BYTES_PER_FILE = 256 << 20, 200_000
-HASHING_SPEED_UP = 50
+HASHING_SPEED_UP = 50  # Over parsing the same bytes.
 STEPS_PER_TASK, STEPS_PER_CELL, ROWS_PER_STEP = 200_000, 200, 100
 
 
@@ -108,6 +108,7 @@ class Batch:
         self.declared = declared
 
     def record(self, outcome: Outcome) -> None:
+        """Updates a file's row and sources. A file that is refused keeps those of its last good version."""
         path, row = outcome.row["path"], outcome.row
         if outcome.sources is not None:
             self.touched |= {source.cell_id for source in (*self.sources.pop(path, ()), *outcome.sources)}
@@ -127,6 +128,7 @@ class Batch:
             self.dropped_paths.add(path)
 
     def finish(self, sweep: bool = True) -> None:
+        """Rebuilds the cells that have changed and, with `sweep`, removes the stored rows that are superseded."""
         self._build_cells()
         for path, sources in self.sources.items():
             if sources and sources[0].read_id == read_id_of(self.files[path]):
@@ -144,6 +146,7 @@ class Batch:
                 self.added[table] = [file for file in self.added[table] if file not in files]
 
     def _within_limit(self, outcome: Outcome, rows_by_cell: dict[str, int]) -> Outcome:
+        """Refuses a file that would take a cell past the limit of rows, and keeps `rows_by_cell` up to date."""
         for source in self.sources.get(outcome.row["path"], ()) if outcome.sources else ():
             rows_by_cell[source.cell_id] -= source.rows
         for source in outcome.sources or ():
@@ -152,7 +155,7 @@ class Batch:
                     f"It would take cell {source.cell_id} past the limit of {limits.ROWS_PER_CELL:,} rows. "
                     "If the folder holds several cells, set `ingest.cell_id_pattern`; else log less often."
                 )
-                return turned_away(outcome.row, RefusalError(reason), may_be_ignored=False)
+                return not_loaded(outcome.row, RefusalError(reason), may_be_ignored=False)
             rows_by_cell[source.cell_id] += source.rows
         return outcome
 
@@ -175,6 +178,7 @@ class Batch:
         self.sources = {path: [judged.get(s.origin_id, s) for s in own] for path, own in self.sources.items() if own}
 
     def _sweeps(self) -> Iterable[Sweep]:
+        """Yields the rewrites that take superseded rows out of each table."""
         store, live = self.store, self.all_sources
         live_ids = {source.source_id for source in live}
         dead = [source for source in self._ever_stored if source.source_id not in live_ids]
@@ -200,7 +204,7 @@ class Batch:
             self.added[table] += new
 
     def _shares(self, items: Sequence[Item], weights: Sequence[int], most: int) -> list[Sequence[Item]]:
-        """Neighbours stay together, in shares of equal weight that fill every slot."""
+        """Splits the items, in order, into tasks of equal weight: at most `most` each, and enough for every slot."""
         if not items:
             return []
         ends = np.cumsum(weights)
@@ -209,14 +213,14 @@ class Batch:
         return [items[start:stop] for start, stop in pairwise(cuts)]
 
 
-def _weight(job: Job) -> int:
-    """The bytes that a job must parse, or as many as take the same time."""
+def _weight(job: FileJob) -> int:
+    """Returns the bytes that a job must parse, or as many as take the same time."""
     only_hashed = job.bookmark.size if job.bookmark else 0
     return BYTES_PER_FILE + job.entry.size - only_hashed + only_hashed // HASHING_SPEED_UP
 
 
-def _closed_and_growing(jobs: list[Job]) -> tuple[list[Job], list[Job]]:
-    """A channel's newest file may still grow. Stored apart, its rows are replaced without rewriting all the others."""
+def _closed_and_growing(jobs: list[FileJob]) -> tuple[list[FileJob], list[FileJob]]:
+    """Splits off each channel's newest file, so that its rows can be replaced without rewriting all the others."""
     newest = {by_place(job.context.path): job.context.path for job in sorted(jobs, key=lambda job: job.entry.modified)}
     growing = set(newest.values())
     closed = [job for job in jobs if job.context.path not in growing]
@@ -224,7 +228,7 @@ def _closed_and_growing(jobs: list[Job]) -> tuple[list[Job], list[Job]]:
 
 
 def _by_cell(declared: list[Row]) -> dict[str, list[Row]]:
-    """Without the id of the file's version, which changes with any other cell's row."""
+    """Groups the rows of `cells.csv` by cell, without `read_id`, which changes with any other cell's row."""
     rows: list[Row] = [row | {"read_id": 0} for row in declared]
     return _grouped(rows, lambda row: row["cell_id"])
 

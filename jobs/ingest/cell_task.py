@@ -9,7 +9,7 @@ from jobs.ingest.cycling.cell import Cell, build_cell
 from jobs.ingest.cycling.order import settle_dates
 from jobs.ingest.cycling.overlap import reconcile
 from jobs.ingest.cycling.steps import summarise
-from jobs.ingest.ledger import Row
+from jobs.ingest.outcomes import Row
 from jobs.ingest.store import SAMPLE_TABLES, DataFiles, Output, Store
 from schemas.frames import Array, Frame, concatenate, take, without_null_columns
 from schemas.logs import CLOCK, TIME, Finding, Source

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobs.ingest.batch import Batch
-from jobs.ingest.ledger import REFUSAL_CODE, Row
+from jobs.ingest.outcomes import REFUSAL_CODE, Row
 from jobs.ingest.store import BULK_TABLES
 from jobs.lake import Writer
 from schemas.logs import Finding
@@ -46,7 +46,7 @@ def findings_table(findings: Iterable[Finding], run_id: str) -> pa.Table:
 
 
 def _copies_in_other_cells(batch: Batch) -> list[Finding]:
-    """One file under two cells' names would count twice in training."""
+    """Warns of a file that is loaded under two cells' names, since it would count twice in training."""
     first: dict[str, Row] = {}
     findings = []
     for path, sources in sorted(batch.sources.items()):
@@ -63,7 +63,7 @@ def _copies_in_other_cells(batch: Batch) -> list[Finding]:
 
 
 def _replace_findings(batch: Batch, writer: Writer, new: list[Finding], rebuilt_cells: set[str]) -> None:
-    """Findings describe the lake as it is: those of a file or a cell go when it is read or built again."""
+    """Replaces the findings of the files that were read and the cells that were rebuilt."""
     code = pc.field("code")
     of_cell = pc.starts_with(code, "cell_")
     replaced = [path for path, outcome in batch.outcomes.items() if outcome.sources is not None]

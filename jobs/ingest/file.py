@@ -28,7 +28,7 @@ NEAR_NOMINAL = 10
 
 
 @dataclass(frozen=True)
-class Context:
+class FileContext:
     """What the rest of the inbox says of a file."""
 
     path: str
@@ -86,9 +86,9 @@ class FileContent:
 
 
 class FileReader:
-    """Raises RefusalError for a file that cannot be trusted."""
+    """Turns a file's bytes into each cell's rows. Raises RefusalError for a file that cannot be trusted."""
 
-    def __init__(self, context: Context, settings: IngestSettings, nominals: Mapping[str, float]) -> None:
+    def __init__(self, context: FileContext, settings: IngestSettings, nominals: Mapping[str, float]) -> None:
         self._context, self._settings, self._nominals = context, settings, nominals
         self.used_nominals = False
         self._is_further_piece = False
@@ -170,7 +170,7 @@ class FileReader:
                 yield Part(cell_id, sheet, {}, rows, {}, own)
 
     def _each_cell(self, reading: Reading) -> Iterator[tuple[str, Reading]]:
-        """Readings that share this one's findings and rejected rows, and whose losses count against it."""
+        """Yields each cell's own reading. They share the findings and rejected rows of `reading`."""
         if not (self._is_further_piece and reading.rows):
             rules.require_enough_rows(reading)
         rows_left = 0

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from jobs.ingest.batch import Batch, ThisProcess
 from jobs.ingest.commit import commit
-from jobs.ingest.ledger import FORGOTTEN, NO_ROWS, Outcome
+from jobs.ingest.outcomes import FORGOTTEN, NO_ROWS, Outcome
 from jobs.lake import Writer
 from schemas.errors import UsageError
 from schemas.settings import Settings
@@ -15,7 +15,7 @@ REASON = "It was removed with `fadecast forget`. It is read again if it changes.
 
 
 def forget(writer: Writer, settings: Settings, paths: Collection[str], cell_ids: Collection[str]) -> list[str]:
-    """Returns the files that named a forgotten cell among others, and so will bring it back when they change."""
+    """Removes the files and cells. Returns the files that name such a cell among others, and may bring it back."""
     batch = Batch(writer, settings, ThisProcess())
     _require_known("file", paths, batch.files, "select path from files")
     _require_known("cell", cell_ids, batch.cells, "select cell_id from cells")

@@ -11,8 +11,8 @@ from infra.storage import Entry, Location
 from jobs.ingest import naming
 from jobs.ingest.bookmark import Bookmark
 from jobs.ingest.exclusions import is_excluded, reason_to_ignore
-from jobs.ingest.file import Context, quarantine_findings, tally
-from jobs.ingest.ledger import (
+from jobs.ingest.file import FileContext, quarantine_findings, tally
+from jobs.ingest.outcomes import (
     FORGOTTEN,
     Outcome,
     Row,
@@ -20,9 +20,9 @@ from jobs.ingest.ledger import (
     is_unchanged,
     listed_path,
     new_row,
+    not_loaded,
     read_id_of,
     short_hash,
-    turned_away,
 )
 from jobs.ingest.readers import limits
 from jobs.ingest.readers.cell_sheet import declarations, is_cell_sheet
@@ -42,11 +42,11 @@ UNLISTED = "It cannot be looked into"
 
 
 @dataclass(frozen=True)
-class Job:
+class FileJob:
     """A file for a task to read."""
 
     entry: Entry
-    context: Context
+    context: FileContext
     stamp: Stamp
     gone: tuple[GoneFile, ...] = ()
     """What it may have been called before."""
@@ -70,7 +70,7 @@ class Survey:
     """Every row of `declared_cells`, as it now stands."""
     outcomes: list[Outcome] = field(default_factory=list)
     rejected: dict[str, list[Rejected]] = field(default_factory=dict)
-    jobs: list[Job] = field(default_factory=list)
+    jobs: list[FileJob] = field(default_factory=list)
     opened_folders: set[str] = field(default_factory=set)
     """Folders that are in `files` because they could not be looked into, and now can."""
 
@@ -81,13 +81,13 @@ class Survey:
 
 class Inbox:
     def __init__(
-        self, folder: Location, settings: Settings, ledger: Mapping[str, Row], only: str | None = None
+        self, folder: Location, settings: Settings, recorded: Mapping[str, Row], only: str | None = None
     ) -> None:
         """With `only`, the inbox is that one file of the folder and the cell sheet beside it."""
         if not folder.is_folder():
             raise UsageError(f"There is no inbox at {folder}. Create that folder, or name the one that holds the logs.")
         require_known_names(settings.ingest.columns)
-        self._folder, self._settings, self._ledger = folder, settings, ledger
+        self._folder, self._settings, self._recorded = folder, settings, recorded
         self.entries = _one_file(folder, only) if only else _without_own_files(folder, settings)
         reading_settings = settings.ingest.model_dump(exclude={"exclude"})
         self._settings_hash = short_hash(READER_VERSION, reading_settings, known_formats())
@@ -101,7 +101,7 @@ class Inbox:
         index: dict[str, IndexEntry] = {}
         paths = [listed_path(entry) for entry in self.entries]
         for entry, path in zip(self.entries, paths, strict=True):
-            if Stamp.of(self._ledger.get(path)).settings == FORGOTTEN and self._is_as_recorded(entry):
+            if Stamp.of(self._recorded.get(path)).settings == FORGOTTEN and self._is_as_recorded(entry):
                 continue
             if reason := reason_to_ignore(path, self._settings.ingest.exclude):
                 self._ignore(entry, reason, survey)
@@ -114,7 +114,7 @@ class Inbox:
             else:
                 logs.append(entry)
         survey.declared.sort(key=lambda row: row["path"])
-        unlisted = {path for path, row in self._ledger.items() if (row["reason"] or "").startswith(UNLISTED)}
+        unlisted = {path for path, row in self._recorded.items() if (row["reason"] or "").startswith(UNLISTED)}
         survey.opened_folders = unlisted.difference(paths)
         self._add_jobs(logs, index, survey)
         return survey
@@ -127,7 +127,7 @@ class Inbox:
         return Stamp("excluded" if is_excluded(path, self._settings.ingest.exclude) else self._settings_hash)
 
     def _is_as_recorded(self, entry: Entry) -> bool:
-        row = self._ledger.get(path := listed_path(entry))
+        row = self._recorded.get(path := listed_path(entry))
         return is_unchanged(row, entry) and Stamp.of(row).settings in (self._stamp(path).settings, FORGOTTEN)
 
     def _ignore(self, entry: Entry, reason: str, survey: Survey) -> None:
@@ -140,7 +140,7 @@ class Inbox:
         if not self._is_as_recorded(entry):
             refusal = RefusalError(f"{UNLISTED} ({entry.error}). It is tried again on every run.")
             row = new_row(entry, self._stamp(listed_path(entry)))
-            survey.outcomes.append(turned_away(row, refusal, may_be_ignored=False))
+            survey.outcomes.append(not_loaded(row, refusal, may_be_ignored=False))
 
     def _read_cell_sheet(self, entry: Entry, survey: Survey) -> None:
         if self._is_as_recorded(entry):
@@ -155,7 +155,7 @@ class Inbox:
             if reading.rejected and not own:
                 raise RefusalError(f"None of its rows names a cell, such as {reading.rejected[0].raw_text[:80]!r}.")
         except (RefusalError, OSError) as error:
-            survey.outcomes.append(turned_away(row, as_refusal(error), may_be_ignored=False))
+            survey.outcomes.append(not_loaded(row, as_refusal(error), may_be_ignored=False))
             return
         ids = {"path": path, "read_id": read_id_of(row), "life_id": self._life_id}
         survey.declared = [other for other in survey.declared if other["path"] != path] + [cell | ids for cell in own]
@@ -166,7 +166,7 @@ class Inbox:
         survey.outcomes.append(Outcome(row | {"rows_read": len(own) + len(reading.rejected)}, [], findings))
 
     def _read_index(self, entry: Entry, paths: list[str], survey: Survey) -> dict[str, IndexEntry] | None:
-        """None leaves the file to be read, or refused, like any other."""
+        """Returns the index's entries by path, or None if it is no index and is to be read like any other file."""
         try:
             content = read_content(self._folder, entry)
             index = read_index(content, self._settings.ingest)
@@ -189,18 +189,18 @@ class Inbox:
 
     def _add_jobs(self, entries: list[Entry], index: Mapping[str, IndexEntry], survey: Survey) -> None:
         stays, nominals_hash = stays_by_channel(survey.declared), short_hash(sorted(survey.nominals.items()))
-        gone = GoneFiles(self._ledger, set(map(listed_path, self.entries)))
+        gone = GoneFiles(self._recorded, set(map(listed_path, self.entries)))
         for entry in entries:
             context = context_of(path := listed_path(entry), index.get(path), stays, self._settings)
             channel_hash, index_hash = (
                 short_hash(part) if part else "" for part in (context.stays, context.index_entry)
             )
-            stamp, row = Stamp(self._settings_hash, channel_hash, index_hash, nominals_hash), self._ledger.get(path)
+            stamp, row = Stamp(self._settings_hash, channel_hash, index_hash, nominals_hash), self._recorded.get(path)
             if not (is_unchanged(row, entry) and Stamp.of(row).still_holds(stamp)):
                 is_loaded = row and row["status"] in ("loaded", "duplicate")
                 earlier = () if is_loaded else gone.like(path, entry.size)
                 survey.jobs.append(
-                    Job(entry, context, stamp, earlier, row["content_hash"] if row and is_loaded else None)
+                    FileJob(entry, context, stamp, earlier, row["content_hash"] if row and is_loaded else None)
                 )
 
 
@@ -215,9 +215,9 @@ def stays_by_channel(declared: Sequence[Row]) -> dict[str, list[naming.Stay]]:
 
 def context_of(
     path: str, entry: IndexEntry | None, stays: Mapping[str, list[naming.Stay]], settings: Settings
-) -> Context:
+) -> FileContext:
     channel = naming.by_pattern(path, settings.ingest.cell_id_pattern) or naming.by_place(path)
-    return Context(path, entry, () if entry else tuple(stays.get(channel, ())))
+    return FileContext(path, entry, () if entry else tuple(stays.get(channel, ())))
 
 
 def read_content(folder: Location, entry: Entry) -> bytes:
@@ -237,7 +237,7 @@ def _one_file(folder: Location, name: str) -> list[Entry]:
 
 
 def _without_own_files(folder: Location, settings: Settings) -> list[Entry]:
-    """`fadecast run .` has the home folder inside the inbox."""
+    """Lists the inbox without fadecast's own files, which `fadecast run .` keeps inside it."""
     own = {Location(str(settings.home)).uri, Location(settings.stored("lake")).parent.uri}
     if folder.uri in own:
         raise UsageError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from jobs.ingest.cycling.cell import Cell, build_cell
 from jobs.ingest.cycling.order import settle_dates
-from jobs.ingest.file import Context, FileContent, FileReader
+from jobs.ingest.file import FileContent, FileContext, FileReader
 from jobs.ingest.readers import limits
 from jobs.ingest.readers.cell_sheet import Declaration, declarations, is_cell_sheet
 from jobs.ingest.readers.file_index import may_be_index, read_index
@@ -31,7 +31,7 @@ class Inspection:
 
 
 def inspect_file(path: Path, settings: Settings) -> Inspection:
-    """Raises RefusalError where ingest would not load the file."""
+    """Reads one file and builds its cells. Raises RefusalError where ingest would not load it."""
     require_known_names(settings.ingest.columns)
     limits.require_size(path.stat().st_size)
     content = path.read_bytes()
@@ -43,7 +43,7 @@ def inspect_file(path: Path, settings: Settings) -> Inspection:
         return Inspection(sheet, [], declarations(sheet.readings[0]), sheet.findings)
     inbox, declared = _cell_sheet_above(path.absolute(), settings)
     nominals = {row["cell_id"]: row["nominal_capacity_ah"] for row in declared if row["nominal_capacity_ah"]}
-    context = Context(path.absolute().relative_to(inbox).as_posix())
+    context = FileContext(path.absolute().relative_to(inbox).as_posix())
     read = FileReader(context, settings.ingest, nominals).read(content)
     inspection = Inspection(read, findings=read.findings)
     for cell_id in dict.fromkeys(part.cell_id for part in read.parts):

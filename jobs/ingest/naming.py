@@ -53,7 +53,7 @@ def by_id_column(reading: Reading, otherwise: str, overrides: bool) -> Iterator[
 
 
 def by_stay(channel: str, rows: Frame, clock: Array | None, stays: Sequence[Stay]) -> Iterator[tuple[str, Frame]]:
-    """Rows outside every stay keep the channel's name. Where two stays overlap, the later one counts."""
+    """Splits a channel's rows among the cells that stayed on it. The later stay wins; other rows keep its name."""
     names = list(dict.fromkeys([channel, *(stay.cell_id for stay in stays)]))
     owner = np.zeros(length(rows), int)
     for stay in sorted(stays):

@@ -10,8 +10,8 @@ from typing import IO
 
 from infra.storage import Location
 from jobs.ingest.file import FileReader
-from jobs.ingest.inbox import Job, as_refusal
-from jobs.ingest.ledger import Outcome, new_row, read_id_of, turned_away
+from jobs.ingest.inbox import FileJob, as_refusal
+from jobs.ingest.outcomes import Outcome, new_row, not_loaded, read_id_of
 from jobs.ingest.readers import limits
 from jobs.ingest.staging import WHOLE_BYTES, FileStager, Outputs
 from jobs.ingest.store import DataFiles, Store
@@ -34,7 +34,7 @@ class ReadTask:
     nominals: Mapping[str, float]
     store: Store
 
-    def __call__(self, jobs: Sequence[Job]) -> tuple[list[Outcome], DataFiles]:
+    def __call__(self, jobs: Sequence[FileJob]) -> tuple[list[Outcome], DataFiles]:
         with Outputs(self.store) as outputs, ThreadPoolExecutor(1) as fetcher:
             fetches = (fetcher.submit(self._fetch, job) for job in jobs)
             # Taken in pairs, so that the next file comes from the disk or the network while this one is parsed.
@@ -42,7 +42,7 @@ class ReadTask:
             outcomes = [self._read(job, fetch, outputs) for job, (fetch, _) in zip(jobs, ahead, strict=True)]
         return outcomes, outputs.files
 
-    def _fetch(self, job: Job) -> "Fetched":
+    def _fetch(self, job: FileJob) -> "Fetched":
         """Hashes the file, and holds it in memory unless it is large or may only have grown."""
         limits.require_size(job.entry.size)
         sizes = {file.size for file in job.gone}
@@ -54,13 +54,13 @@ class ReadTask:
             sizes |= {job.entry.size, job.bookmark.size if job.bookmark else 0}
             return Fetched(job.entry.size, hashes_up_to(stream, sizes), None)
 
-    def _read(self, job: Job, fetch: Future["Fetched"], outputs: Outputs) -> Outcome:
+    def _read(self, job: FileJob, fetch: Future["Fetched"], outputs: Outputs) -> Outcome:
         try:
             fetched = fetch.result()
             stream = self._open(job, fetched)
         except (RefusalError, OSError) as error:
             row = new_row(job.entry, None if isinstance(error, OSError) else job.stamp._replace(nominals=""))
-            return turned_away(row, as_refusal(error), may_be_ignored=False)
+            return not_loaded(row, as_refusal(error), may_be_ignored=False)
         row = new_row(job.entry, None, fetched.hashes[fetched.size])
         stager = FileStager(job, row, FileReader(job.context, self.settings, self.nominals), outputs)
         with stream:
@@ -71,7 +71,7 @@ class ReadTask:
         earlier = [file.path for file in job.gone if fetched.hashes[file.size] == file.content_hash]
         return replace(outcome, earlier_paths=earlier) if outcome.sources else outcome
 
-    def _open(self, job: Job, fetched: "Fetched") -> IO[bytes]:
+    def _open(self, job: FileJob, fetched: "Fetched") -> IO[bytes]:
         return (self.inbox / job.entry.path).open() if fetched.content is None else io.BytesIO(fetched.content)
 
 
@@ -88,10 +88,10 @@ def _staged_or_refused(stager: FileStager, stream: IO[bytes], fetched: Fetched) 
         return stager.stage(stream, fetched.size, fetched.hashes)
     except RefusalError as refusal:
         meant_as_data = bool(DATA_SUFFIX.search(stager.row["path"])) and not isinstance(refusal, OtherDataError)
-        return turned_away(stager.row, refusal, may_be_ignored=not meant_as_data)
+        return not_loaded(stager.row, refusal, may_be_ignored=not meant_as_data)
     except OSError:  # Such as a full disk under the lake, which is no fault of this file.
         raise
     except Exception as error:  # Whatever is wrong with one file must not stop the others.
         fault = f"{FAULT_OF_OURS} ({type(error).__name__}: {error}). Please report this."
         refusal = RefusalError(TOO_LARGE if isinstance(error, MemoryError) else fault)
-        return turned_away(stager.row | {"context_hash": None}, refusal, may_be_ignored=False)
+        return not_loaded(stager.row | {"context_hash": None}, refusal, may_be_ignored=False)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from jobs.ingest.ledger import Row
+from jobs.ingest.outcomes import Row
 
 # A file may be renamed and grow in one day. Those that were written last are tried for that, whatever their name.
 RECENT_FILES = 100
@@ -19,7 +19,7 @@ class GoneFile(NamedTuple):
 
 class GoneFiles:
     def __init__(self, files: Mapping[str, Row], present: Collection[str]) -> None:
-        rows = [row for path, row in files.items() if path not in present and row["rows_read"] and row["content_hash"]]
+        rows = [row for path, row in files.items() if path not in present and row["status"] in ("loaded", "duplicate")]
         rows.sort(key=lambda row: -row["modified_unix_s"])
         gone = [GoneFile(row["path"], row["size_bytes"], row["content_hash"]) for row in rows]
         self._recent = gone[:RECENT_FILES]
@@ -29,7 +29,7 @@ class GoneFiles:
             self._by_name[posixpath.basename(file.path)].append(file)
 
     def like(self, path: str, size: int) -> tuple[GoneFile, ...]:
-        """Those whose bytes the new file may begin with. The task that reads it compares their hashes."""
+        """Returns the files whose bytes the new file may begin with. The task that reads it compares their hashes."""
         same_name = self._by_name.get(posixpath.basename(path), [])[: 10 * RECENT_FILES]
         suspects = dict.fromkeys([*self._by_size.get(size, []), *same_name, *self._recent])
         return tuple(file for file in suspects if file.size <= size)

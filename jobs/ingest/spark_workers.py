@@ -51,7 +51,7 @@ class SparkWorkers:
 
 
 def _on_one_core(task: Callable[[Any], Result], item: Any) -> Result | OSError:
-    """A full disk comes back as itself, so that the user gets a sentence and not Java's stack."""
+    """Runs a task in a worker. An OSError is returned, so that a full disk gives a sentence, not Java's stack."""
     import pyarrow as pa
 
     gc.freeze()  # PySpark collects garbage after every task, and would search all the imported modules each time.

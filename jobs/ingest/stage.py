@@ -56,7 +56,7 @@ def _is_same(entry: Entry, staged: Entry | None) -> bool:
 
 
 def _copy(entry: Entry, source: Location, mirror: Location) -> tuple[str, OSError] | None:
-    """A file that cannot be opened holds back only itself. A failure of HDFS fails the step."""
+    """Copies one file, and returns the error if it cannot be opened. A failure of HDFS is raised."""
     try:
         stream = (source / entry.path).open()
     except OSError as error:

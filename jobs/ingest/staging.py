@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobs.ingest.file import FileContent, FileReader
-from jobs.ingest.inbox import Job
-from jobs.ingest.ledger import Outcome, Row, Stamp, read_id_of
+from jobs.ingest.inbox import FileJob
+from jobs.ingest.outcomes import Outcome, Row, Stamp, read_id_of
 from jobs.ingest.pieces import GrowingLog, MismatchError, Piece, can_be_continued
 from jobs.ingest.readers import limits
 from jobs.ingest.readers.containers import is_text
@@ -57,7 +57,7 @@ class Outputs(ExitStack):
 
 
 class FileStager:
-    def __init__(self, job: Job, row: Row, reader: FileReader, outputs: Outputs) -> None:
+    def __init__(self, job: FileJob, row: Row, reader: FileReader, outputs: Outputs) -> None:
         self._job, self._row, self._reader, self._outputs = job, row, reader, outputs
 
     @property

@@ -89,7 +89,7 @@ class Output(ExitStack):
         self.callback(self._finish)
 
     def add(self, table: Table, rows: Frame, source: Source | None = None) -> None:
-        """A cell's rows stay in one file; a source's get its labels, and are cut if they are very many."""
+        """Queues rows for writing. Those of a `source` get its ids, and may be spread over several files."""
         most = rows_per_file(table) if source else length(rows)
         for start in range(0, length(rows), max(most, 1)):
             part = take(rows, slice(start, start + most))
@@ -136,7 +136,7 @@ def _labels(table: Table) -> list[str]:
 
 
 def _parquet_options(table: Table) -> dict[str, Any]:
-    """Looking for repeats and extremes among measured values takes longer than all the rest of writing them."""
+    """Turns off dictionaries and statistics for measured values, where they would take most of the time."""
     repetitive = [
         column.name for column in table.columns if column.kind in ("text", "integer") and column.name != "extras"
     ]

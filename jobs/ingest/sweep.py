@@ -51,7 +51,7 @@ def _rewritten(store: Store, sweep: Sweep) -> list[DataFile] | None:
 
 
 def sweeps_of(table: Table, suspects: Sequence[DataFile], stored: Sequence[DataFile], dead: Dead) -> Iterator[Sweep]:
-    """`suspects` may hold dead rows. Small files of earlier nights join them once there are enough."""
+    """Yields a rewrite of each file that may hold dead rows, and merges small files once there are enough."""
     small = [file for file in stored if file.rows < rows_per_file(table) // 8]
     merging = set(small) if len(small) >= MOST_SMALL_FILES else set()
     yield from (Sweep(table, [file], dead) for file in suspects if file not in merging)

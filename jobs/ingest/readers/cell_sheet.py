@@ -30,7 +30,7 @@ def is_cell_sheet(path: str) -> bool:
 
 
 def declarations(reading: Reading) -> list[Declaration]:
-    """One per row. A value that makes no sense is left empty and reported; the rest of its row counts."""
+    """Returns what each row declares. A value that makes no sense is left empty and reported."""
     if "nominal_capacity_ah" in reading.unitless:
         header = reading.headers["nominal_capacity_ah"]
         raise RefusalError(f"`{header}` names no unit. Call it `nominal_capacity_ah` or `nominal_capacity_mah`.")

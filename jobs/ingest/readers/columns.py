@@ -21,7 +21,7 @@ SAMPLE_VALUES = 200
 
 
 def clean_label(text: str) -> str:
-    """One Unicode form, and no terminal colours, control characters or outer spaces."""
+    """Returns the text in one Unicode form, without terminal colours, control characters or outer spaces."""
     visible = re.sub(r"\x1b\[[\d;]*m|[\x00\ufeff\u200b]", "", unicodedata.normalize("NFC", text))
     return re.sub(r"[\x00-\x1f\x7f\xa0]", " ", visible).strip()
 
@@ -54,7 +54,7 @@ class Converter:
         self._mark = mark or ","
 
     def add_all(self, fields: Mapping[str, Field], raw: Mapping[int, pa.Array]) -> None:
-        """Clocks come last, since the test time may have to tell their days from their months."""
+        """Converts every column. Clocks come last, since a date may have to be joined to a time of day."""
         for quantity, field in sorted(fields.items(), key=lambda item: item[1].dimension == "clock"):
             values = raw[field.place]
             self._reading.headers[quantity] = field.header
@@ -91,7 +91,7 @@ class Converter:
             self._reading.labels[quantity], self._reading.columns[quantity] = labels, codes
 
     def _add_time(self, quantity: str, field: Field, values: pa.Array) -> None:
-        """A column called `Time` may hold seconds, a duration, a date or Unix time."""
+        """Converts a column called `Time`, which may hold seconds, durations, dates or Unix time."""
         sample = _sample(values)
         if times.looks_like(sample, times.DURATION):
             self._reading.columns[quantity], sure = times.parse_durations(values)
@@ -161,7 +161,7 @@ class Converter:
 
 
 def _proven_order(readings: dict[bool, Array]) -> bool | None:
-    """Day first or not, if one order gives days that do not exist, or leaps about where the other runs on."""
+    """Returns whether the day comes first, if one order gives impossible days or leaps about. Else None."""
     unreadable = {order: int(np.isnan(seconds).sum()) for order, seconds in readings.items()}
     if abs(unreadable[True] - unreadable[False]) > len(readings[True]) // 1000:
         return unreadable[True] < unreadable[False]

@@ -62,7 +62,7 @@ FORMATS = (
 
 @cache
 def known_formats() -> tuple[Format, ...]:
-    """Those of installed plug-ins first, so that they can replace ours."""
+    """Returns all formats, those of installed plug-ins first, so that they can replace ours."""
     from importlib.metadata import entry_points
 
     added = []
@@ -87,5 +87,5 @@ def _marked() -> list[tuple[frozenset[str], Format]]:
 
 
 def format_with(names: Collection[str]) -> Format:
-    """`names` are a header's cells, each bare with and without its unit, and as it is after an `=`."""
+    """Returns the format whose mark is among `names`: a header's cells with and without units, and after `=`."""
     return next((known for mark, known in _marked() if mark.issubset(names)), PLAIN_SHEET)

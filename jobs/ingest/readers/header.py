@@ -70,7 +70,7 @@ def _with_series(sheet: Sheet, header: Header, layout: Layout, renames: Renames)
 
 
 def _with_named_columns(sheet: Sheet, header: Header, renames: Renames) -> tuple[Header, list[Series]] | None:
-    """The unit of a cell's column is in its header, in a row of units below it, or in a title above."""
+    """Tries the header as one with a column for each cell. Units may also stand below it, or in a title."""
     below = sheet.row(header.line + 1, header.separator)
     is_units_row = any(below) and not any(map(NUMBER.fullmatch, below))
     titles = (cell for line in range(header.line) for cell in sheet.row(line, header.separator))
@@ -84,7 +84,7 @@ def _with_named_columns(sheet: Sheet, header: Header, renames: Renames) -> tuple
 
 
 def _is_prose(header: Header, layout: Layout) -> bool:
-    """A sentence about time, voltage and current, or a title that mentions a cell, is no header."""
+    """Whether a line only mentions the right words, as a sentence about time, voltage and current does."""
     if header.separator == " ":
         return 3 * len(layout.fields) < header.width or (layout.kind == "cells" and len(layout.fields) < 2)
     return layout.kind == "cells" and len(layout.fields) < 2 and bare(layout.fields["cell_id"].header) != "cellid"

@@ -24,7 +24,7 @@ def require_columns(count: int) -> None:
 
 
 def require_short_lines(text: bytes) -> None:
-    """Jumps a limit's length at a time, so it costs next to nothing."""
+    """Refuses a text with an overlong line. It looks at one place in each stretch of the limit's length."""
     start = 0
     while len(text) - start > LINE_BYTES:
         start = text.rfind(b"\n", start, start + LINE_BYTES + 1) + 1

@@ -20,7 +20,7 @@ LONGEST_STRIDE_LINES = 3
 
 
 def read_preamble(lines: Sequence[str], reading: Reading, converter: Converter) -> None:
-    """`lines` have their cells separated by tabs."""
+    """Gives the reading the barcode and start time in `lines`, whose cells are separated by tabs."""
     if barcodes := [found[1] for line in lines if (found := BARCODE.search(line[-LONGEST_LINE:]))]:
         reading.labels.setdefault("barcode", barcodes[:1])
     if CLOCK in reading.columns or TIME not in reading.columns or not reading.rows:
@@ -38,7 +38,7 @@ def read_preamble(lines: Sequence[str], reading: Reading, converter: Converter) 
 
 
 def drop_repeated_preambles(reading: Reading) -> None:
-    """A cycler that restarts writes its preamble and header again. Those lines are no rows, and are not quarantined."""
+    """Takes out of the rejected rows the preamble and header that a cycler writes again when it restarts."""
     if not reading.rejected or not reading.opening_lines:
         return
     first_line, header_line = reading.opening_lines

@@ -79,7 +79,7 @@ def _empty_columns(reading: Reading, layout: Layout) -> dict[str, int]:
 
 
 def _has_one_row_per_cycle(reading: Reading) -> bool:
-    """A cycler's statistics sheet has a time, a voltage and a current too."""
+    """Whether a seeming log is a cycler's statistics sheet, which has a time, a voltage and a current too."""
     cycles = reading.columns.get(CYCLE)
     return cycles is not None and len(cycles) > 1 and bool(np.mean(np.abs(np.diff(cycles[:1000])) > 0) > 0.9)
 

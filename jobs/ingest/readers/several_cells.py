@@ -120,7 +120,7 @@ def _run_side_by_side(values: Array, codes: Array) -> bool:
 
 
 def _filled_down(codes: Array) -> Array:
-    """A sheet with merged cells names each cell in its first row only."""
+    """Fills in the ids of a sheet with merged cells, which names each battery in its first row only."""
     named = np.flatnonzero(codes >= 0)
     if len(named) == codes.max() + 1 <= len(codes) / 2 and codes[0] >= 0:
         return np.repeat(codes[named], np.diff(named, append=len(codes)))

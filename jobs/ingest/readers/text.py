@@ -75,7 +75,7 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def _is_wrapped(line: str) -> bool:
-    """A spreadsheet that took each line for one cell saves the whole line in quotes."""
+    """Whether the whole line is in quotes, as a spreadsheet saves it that took each line for one cell."""
     return line.count('"') == 2 and line[0] == line[-1] == '"'
 
 
@@ -96,7 +96,7 @@ class _Rows:
         self._whole_rows = whole_rows
 
     def hold_back_cut_line(self, is_number: Mapping[int, bool]) -> None:
-        """A file that is still being written may end anywhere, even inside a number."""
+        """Rejects a last line that is cut short, as it may be in a file that is still being written."""
         if self._text.endswith(b"\n") or self._stop <= self._start:
             return
         tail = self._text[max(self._start, self._stop - 64 * 1024) :].decode(errors="ignore").split("\n")

@@ -101,7 +101,7 @@ def dates_from_numbers(numbers: Array) -> Dates | None:
 
 
 def to_utc(local: Array, zone: str) -> Array:
-    """The hour that repeats in autumn is the later one from where the clock goes back."""
+    """Converts local times to UTC. In the hour that repeats in autumn, rows after the clock goes back are later."""
     known = np.flatnonzero((local > YEAR_1990_UNIX_S) & (local < YEAR_2100_UNIX_S))
     if zone == "UTC" or not len(known):
         return local
@@ -151,7 +151,7 @@ def _orders(shape: Shape) -> list[tuple[Array, Array, Array]]:
 
 
 def _midnight(year: Array, month: Array, day: Array) -> Array:
-    """NaN for a day that does not exist."""
+    """Returns each day's start as Unix time, and NaN for a day that does not exist."""
     calendar = _calendar()
     return np.asarray(calendar[np.clip(year - 1969, 0, len(calendar) - 1), np.minimum(month, 13), np.minimum(day, 32)])
 

@@ -23,7 +23,7 @@ def workbook_sheets(content: bytes) -> list[Sheet]:
 
 
 def require_bounded_sheets(archive: zipfile.ZipFile) -> None:
-    """The whole rectangle of a sheet is held in memory, so one stray cell in a far corner would take gigabytes."""
+    """Refuses a sheet whose rectangle is too large to hold, as one stray cell in a far corner makes it."""
     for member in archive.infolist():
         if not re.fullmatch(r"xl/worksheets/[^/]*\.xml", member.filename):
             continue

@@ -30,7 +30,7 @@ class Stamp(NamedTuple):
         return ":".join(self)
 
     def still_holds(self, now: "Stamp") -> bool:
-        """An index that has left the inbox keeps its say, like any other file."""
+        """Whether a file read under this stamp need not be read again. An index that has left still counts."""
         same_index = now.index_entry in ("", self.index_entry)
         return self[:2] == now[:2] and same_index and self.nominals in ("", now.nominals)
 
@@ -51,12 +51,12 @@ def short_hash(*parts: object) -> str:
 
 
 def listed_path(entry: Entry) -> str:
-    """A name that is not valid Unicode keeps its odd bytes as escapes."""
+    """Returns the path as `files` lists it: bytes that are not valid Unicode become escapes."""
     return entry.path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def new_row(entry: Entry, stamp: Stamp | None, content_hash: str | None = None) -> Row:
-    """With no stamp, the file is read again next time."""
+    """Returns a row of `files` with no rows counted. With no stamp, the file is read again next time."""
     return NO_ROWS | {
         "path": listed_path(entry),
         "status": "loaded",
@@ -75,7 +75,7 @@ def read_id_of(row: Row) -> int:
     return stable_id(row["path"], row["content_hash"], row["context_hash"])
 
 
-def turned_away(row: Row, refusal: RefusalError, may_be_ignored: bool) -> Outcome:
+def not_loaded(row: Row, refusal: RefusalError, may_be_ignored: bool) -> Outcome:
     if may_be_ignored and isinstance(refusal, NotALogError):
         return Outcome(row | {"status": "ignored", "reason": str(refusal)})
     finding = Finding(REFUSAL_CODE, "error", str(refusal), REFUSAL_ACTION, path=row["path"])
@@ -83,7 +83,7 @@ def turned_away(row: Row, refusal: RefusalError, may_be_ignored: bool) -> Outcom
 
 
 def with_counts(row: Row, sources: Sequence[Source]) -> Row:
-    """A file's status follows from how its rows have fared beside those of other files."""
+    """Returns the row with its counts and status, once its sources have been compared with the cell's others."""
     loaded, quarantined = sum(s.rows_kept for s in sources), sum(s.rows_quarantined for s in sources)
     duplicate = sum(source.rows - source.rows_kept + source.rows_repeated for source in sources)
     conflict = next((source.conflict for source in sources if source.conflict), None)

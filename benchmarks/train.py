@@ -1,50 +1,52 @@
-"""Training speed against Keras and PyTorch, on two workers, and with a straggler. Ends with one line of JSON."""
+"""Both models' training against Keras and PyTorch, on two workers, and with a straggler. Ends with one line of JSON."""
 
 import argparse
 import json
 import os
 from functools import partial
 
-from benchmarks.train_fleet import simulated_problem
-from benchmarks.train_races import Entry, Figures, race_on_one_core, race_two_workers
+from benchmarks.train_problems import fade_problem, state_problem
+from benchmarks.train_races import Entry, Figures, compare_losses, race_on_one_core, race_two_workers
 from benchmarks.train_workers import core_of, run_workers
 from jobs.cli.terminal import print_table, say
+from jobs.state.training import BATCH, LEARNING_RATE, WEIGHT_DECAY
 from schemas.settings.train import TrainSettings
 
-WIDENING = 4
-# Enough for a steady pace. Where losses are compared, the default shape trains for its whole default schedule.
-SHORT_STEPS, SHORT_TURNS = 100, 3
+STATE_STEPS = 2000
 
 
-def one_core(default: Entry, wide: Entry) -> list[Figures]:
+def one_core(entry: Entry) -> Figures:
     from infra.launch.devices import limit_threads
 
+    cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {core_of(0)})
     limit_threads(1)
-    short = Entry(default.problem, TrainSettings(steps=2 * SHORT_STEPS), SHORT_TURNS)
-    return [race_on_one_core(short), race_on_one_core(wide)]
-
-
-def two_workers(default: Entry, wide: Entry) -> list[Figures]:
-    return run_workers(partial(race_two_workers, [default, wide]), workers=2)[0]
+    try:
+        return race_on_one_core(entry)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def main() -> None:
-    races = {"two-workers": two_workers, "one-core": one_core}
+    races = {
+        "two-workers": lambda entry: run_workers(partial(race_two_workers, entry), workers=2)[0],
+        "losses": lambda entry: run_workers(partial(compare_losses, entry), workers=2)[0],
+        "one-core": one_core,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=races)
+    parser.add_argument("--only", choices=races, nargs="+", default=list(races))
     only = parser.parse_args().only
-    os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", CUDA_VISIBLE_DEVICES="")
-    default = Entry(simulated_problem(), TrainSettings(), turns=5)
-    wide = Entry(simulated_problem(widening=WIDENING), TrainSettings(steps=SHORT_STEPS), SHORT_TURNS)
-    say(f"{default.problem.network}, batch {default.settings.batch}")
-    results = [race(default, wide) for name, race in races.items() if only in (None, name)]
-    narrow, broad = (
-        {name: round(value, 2) for figures in shape for name, value in figures.items()}
-        for shape in zip(*results, strict=True)
+    os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    state_settings = TrainSettings(
+        steps=STATE_STEPS, batch=BATCH, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY
     )
-    print_table(["", "default", f"{WIDENING} times as wide"], [[name, narrow[name], broad[name]] for name in narrow])
-    print(json.dumps(narrow | {"wide": broad}))
+    entries = [Entry(fade_problem(), TrainSettings()), Entry(state_problem(STATE_STEPS), state_settings)]
+    say(f"Races: {', '.join(only)}.")
+    fade, state = (
+        {name: round(value, 3) for race in only for name, value in races[race](entry).items()} for entry in entries
+    )
+    print_table(["", "fade", "state"], [[name, fade.get(name), state[name]] for name in state])
+    print(json.dumps(fade | {"state": state}))
 
 
 if __name__ == "__main__":

@@ -1,28 +1,79 @@
-"""Each worker's peak memory as the fleet grows and as it is shared out. Ends with one line of JSON."""
+"""Each worker's peak memory, and its wait for data, as the lake grows. Ends with one line of JSON."""
 
+import argparse
 import json
 import os
+import tempfile
 
-from benchmarks.train_fleet import simulated_problem
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.drive_logs import KIND, drive_log
+from benchmarks.train_problems import fade_problem
 from benchmarks.train_workers import run_workers
+from infra.storage import Location
 from jobs.cli.terminal import print_table
+from jobs.lake import Staging
+from jobs.state.fleet import Fleet
+from jobs.state.stretches import COLUMNS, MOST_ROWS, Piece, Stretch
+from jobs.state.training import Streams
+from lstm.state.fitting import fit_circuit
+from lstm.state.model import Model
+from lstm.state.problem import POOL_STEPS, StateProblem, network_of
 from lstm.training.job import TrainingJob
+from schemas.settings.state import StateSettings
 from schemas.settings.train import TrainSettings
+from schemas.tables.ingest import MEASUREMENTS
 
-WORKERS_BY_FLEET = {1000: (1,), 10_000: (1, 4)}
-COLUMNS = ("fleet_cells", "workers", "cells_held", "peak_memory_mb")
+STATE_ROWS, FADE_CELLS = (5_000_000, 50_000_000), (1000, 10_000)
+TURNS, CELLS_PER_FILE, WORKERS = 3, 10, 2
+HEADER = ("model", "size", "peak_memory_mb", "waiting_pct")
+
+
+def state_job(rows: int, folder: Location) -> TrainingJob:
+    """Over a `measurements` table of this many rows, in which every cell has the same log."""
+    log, staging = drive_log("long", MOST_ROWS), Staging(MEASUREMENTS, folder)
+    samples = dict(
+        zip(COLUMNS, (log.time_s, log.current_a, log.charge_ah, log.voltage_v, log.temperature_c), strict=True)
+    )
+    names, files = [f"cell-{number:04d}" for number in range(rows // len(log))], []
+    for first in range(0, len(names), CELLS_PER_FILE):
+        with staging.open(use_dictionary=["cell_id", "source_file", "source_id"]) as writer:
+            for number, name in enumerate(names[first : first + CELLS_PER_FILE], first):
+                labels = dict.fromkeys(("cell_id", "source_file"), pa.repeat(name, len(log)))
+                writer.write(MEASUREMENTS.from_columns(samples | labels | {"source_id": np.full(len(log), number)}))
+        files.append(writer.file)
+    stretches = {
+        name: [Stretch(name, KIND, log.ambient_c, False, (Piece(number, name, 0, 0, len(log), len(log)),))]
+        for number, name in enumerate(names)
+    }
+    draft = Model((fit_circuit(KIND, [log]),), network_of(StateSettings().units))
+    streams = Streams.of(Fleet({name: {} for name in names}, stretches, staging.reader(files)), draft, TURNS)
+    steps = TURNS * POOL_STEPS
+    return TrainingJob(StateProblem(draft.network, streams.folds, streams, steps), TrainSettings(steps=steps))
+
+
+def measure(model: str, size: int) -> list[object]:
+    with tempfile.TemporaryDirectory() as lake:
+        job = (
+            state_job(size, Location(lake))
+            if model == "state"
+            else TrainingJob(fade_problem(size), TrainSettings(steps=100))
+        )
+        workers = run_workers(job, WORKERS)[0].workers
+    memory_mb, waiting = np.max([(worker.peak_memory_mb, worker.waiting_share) for worker in workers], axis=0)
+    return [model, size, round(memory_mb), round(100 * waiting, 1)]
 
 
 def main() -> None:
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
-    rows = []
-    for cells, groups in WORKERS_BY_FLEET.items():
-        job = TrainingJob(simulated_problem(cells), TrainSettings(steps=100))
-        for workers in groups:
-            largest = max(run_workers(job, workers)[0].workers, key=lambda worker: worker.peak_memory_mb)
-            rows.append([cells, workers, largest.cells, round(largest.peak_memory_mb)])
-    print_table(COLUMNS, rows)
-    print(json.dumps([dict(zip(COLUMNS, row, strict=True)) for row in rows]))
+    sizes = {"state": STATE_ROWS, "fade": FADE_CELLS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=sizes)
+    only = parser.parse_args().only
+    os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    rows = [measure(model, size) for model in sizes if only in (None, model) for size in sizes[model]]
+    print_table(HEADER, rows)
+    print(json.dumps([dict(zip(HEADER, row, strict=True)) for row in rows]))
 
 
 if __name__ == "__main__":

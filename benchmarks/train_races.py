@@ -1,31 +1,46 @@
-"""The races of `make bench-train`. Each runs in worker processes, with its contenders taking turns."""
+"""The races of `make bench-train`. Speeds come from short runs in which the contenders take turns."""
 
 import contextlib
 import os
+import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
-from lstm.fade.problem import FadeProblem
+import numpy as np
 
-from benchmarks.train_fleet import validation_loss
 from benchmarks.train_workers import half_speed
+from lstm.networks.arrays import Weights
+from lstm.networks.network import flatten
+from lstm.state.problem import StateProblem
 from lstm.training.job import Trained, TrainingJob
+from lstm.training.problem import Problem
 from schemas.settings.train import TrainSettings
 from schemas.workers import WorkerGroup
 
 Figures = dict[str, float]
 
+SHORT_STEPS, TURNS = 200, 3
+VALIDATION_BATCHES, EXCHANGES = 32, 20
+
 
 @dataclass(frozen=True)
 class Entry:
-    problem: FadeProblem
+    problem: Problem
     settings: TrainSettings
-    turns: int
+    """Of the whole training, on which losses are compared."""
+
+    def job(self, **changes: object) -> TrainingJob:
+        return TrainingJob(self.problem, self.settings.model_copy(update=changes))
 
     def windows_per_second(self, trained: Trained) -> float:
         """Over the whole loop: drawing windows, steps, exchanges and scoring."""
         return self.problem.network.members * self.settings.batch * trained.steps / trained.training_seconds
+
+    def without_recurrence(self) -> "Entry | None":
+        if not isinstance(self.problem, StateProblem):
+            return None
+        return replace(self, problem=replace(self.problem, network=replace(self.problem.network, recurrent=False)))
 
 
 def median_ratio(speeds: dict[str, list[float]], ours: str, theirs: str) -> float:
@@ -38,21 +53,18 @@ def race_on_one_core(entry: Entry) -> Figures:
     from lstm.training.collectives import Alone
     from lstm.training.loop import Worker
 
-    worker = Worker(TrainingJob(entry.problem, entry.settings), Alone())
-    contenders = {"fadecast": lambda: entry.windows_per_second(worker.train())} | peers(entry.problem, entry.settings)
+    job = entry.job(steps=SHORT_STEPS)
+    worker = Worker(job, Alone())
+    contenders = {"fadecast": lambda: entry.windows_per_second(worker.train())} | peers(job.problem, job.settings)
     speeds = defaultdict(list)
-    for _ in range(entry.turns):
+    for _ in range(TURNS):
         for name, contender in contenders.items():
             speeds[name].append(contender())
     ratios = {f"vs_{name}": median_ratio(speeds, "fadecast", name) for name in list(contenders)[1:]}
     return ratios | {f"{name}_windows_per_second": median(values) for name, values in speeds.items()}
 
 
-def race_two_workers(entries: list[Entry], group: WorkerGroup) -> list[Figures]:
-    return [_race_two_workers(entry, group) for entry in entries]
-
-
-def _race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
+def race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
     from lstm.training.collectives import Alone, Collectives
     from lstm.training.loop import Worker
 
@@ -60,37 +72,58 @@ def _race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
         return half_speed(*os.sched_getaffinity(0)) if group.rank == 1 else contextlib.nullcontext()
 
     def worker(among: WorkerGroup, **changes: object) -> Worker:
-        return Worker(TrainingJob(entry.problem, entry.settings.model_copy(update=changes)), among)
+        return Worker(entry.job(steps=SHORT_STEPS, **changes), among)
 
     collectives = Collectives(group)
     alone, unconnected = worker(Alone()), worker(Alone(), batch=entry.settings.batch // 2)
-    pair, reducing = worker(group, sync="local_steps"), worker(group, sync="all_reduce")
+    pair, reducing = worker(group), worker(group, sync="all_reduce")
     with straggler():
-        balanced = worker(group, sync="local_steps", balance=True)
-    speeds, last = defaultdict(list), {}
-    for turn in range(entry.turns):
+        balanced = worker(group, balance=True)
+    speeds = defaultdict(list)
+    for turn in range(TURNS):
         # The lone worker uses each core in turn, while the other waits.
-        if turn % 2 == group.rank:
-            last["one"] = alone.train()
-        speeds["one"].append(
-            float(collectives.sum(entry.windows_per_second(last["one"]) if turn % 2 == group.rank else 0))
-        )
+        lone = entry.windows_per_second(alone.train()) if turn % 2 == group.rank else 0
+        speeds["one"].append(float(collectives.sum(lone)))
         # What two workers could reach here if they never exchanged or waited: the slower of two on half a batch each.
-        speeds["unconnected"].append(float(collectives.gather([entry.windows_per_second(unconnected.train())]).min()))
-        last["two"], last["reducing"] = pair.train(), reducing.train()
+        speeds["limit"].append(float(collectives.gather([entry.windows_per_second(unconnected.train())]).min()))
+        runs = {"two": pair.train(), "reducing": reducing.train()}
         with straggler():
-            last["equal"], last["balanced"] = pair.train(), balanced.train()
-        for name in ("two", "reducing", "equal", "balanced"):
-            speeds[name].append(entry.windows_per_second(last[name]))
-    loss = {name: validation_loss(entry.problem, last[name].weights) for name in ("one", "two", "reducing")}
-    fast, slow = last["balanced"].workers
+            runs |= {"equal": pair.train(), "balanced": balanced.train()}
+        for name, trained in runs.items():
+            speeds[name].append(entry.windows_per_second(trained))
+    weights, started = flatten(entry.problem.network, runs["two"].weights), time.perf_counter()
+    for _ in range(EXCHANGES):
+        collectives.sum(weights)
+    windows_per_step = entry.problem.network.members * entry.settings.batch
     return {
+        "exchange_ms": 1000 * (time.perf_counter() - started) / EXCHANGES,
+        "step_ms": 1000 * windows_per_step / median(speeds["one"]),
         "two_workers": median_ratio(speeds, "two", "one"),
-        "two_unconnected": median_ratio(speeds, "unconnected", "one"),
-        "two_workers_loss_change_pct": 100 * (loss["two"] / loss["one"] - 1),
+        "two_workers_limit": median_ratio(speeds, "limit", "one"),
         "two_workers_all_reduce": median_ratio(speeds, "reducing", "one"),
-        "all_reduce_loss_change_pct": 100 * (loss["reducing"] / loss["one"] - 1),
         "balanced_vs_equal": median_ratio(speeds, "balanced", "equal"),
-        "straggler_speed": last["equal"].workers[1].windows_per_second / last["equal"].workers[0].windows_per_second,
-        "straggler_share": slow.slots / (fast.slots + slow.slots),
     }
+
+
+def compare_losses(entry: Entry, group: WorkerGroup) -> Figures:
+    """Whole trainings by two workers and by one. Meanwhile worker 1 trains the network without its recurrence."""
+    from lstm.training.collectives import Alone, Collectives
+
+    two = validation_loss(entry, entry.job()(group).weights)
+    own = entry.without_recurrence() if group.rank else entry
+    alone = validation_loss(own, own.job()(Alone()).weights) if own else 0
+    one, plain = Collectives(group).gather([alone])[:, 0].tolist()
+    figures = {"held_out_loss": one, "two_workers_loss_change_pct": 100 * (two / one - 1)}
+    return figures | ({"held_out_loss_without_recurrence": plain} if plain else {})
+
+
+def validation_loss(entry: Entry, weights: Weights) -> float:
+    """The mean loss on each member's own fold, over far more windows than the trainer's curve uses."""
+    from lstm.training.batches import Batches, Use
+    from lstm.training.collectives import Alone
+    from lstm.training.stepper import Stepper
+
+    problem, settings = entry.problem, entry.settings
+    windows = Batches(problem, settings, range(settings.batch)).draw(Use.REPORT, range(VALIDATION_BATCHES))
+    stepper = Stepper(problem, settings, Alone(), settings.batch)
+    return float(np.mean(stepper.score(flatten(problem.network, weights), windows)))

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from jobs.cli.terminal import print_table, say
@@ -16,6 +16,22 @@ NEAREST_END_OF_LIFE = """
         concat(rul_cycles_p10, ' to ', rul_cycles_p90) as "80% band", eol_date_p50 as "end of life"
     from cell_status where eol_date_p50 is not null order by eol_date_p50, cell_id limit 8
 """
+COMING_HOUR = """
+    select cell_id as cell, format('{:+.1f} A', current_ampere) as current, format('{:.3f} V', voltage_volt_p50) as voltage,
+        format('{:.3f} to {:.3f}', voltage_volt_p10, voltage_volt_p90) as "80% band",
+        format('{:.2f} Ah', charge_left_ah) as "charge left"
+    from state_forecast where seconds_ahead = 3600 order by origin_time desc, cell_id limit 4
+"""
+ANOMALIES = """
+    select cell_id as cell, strftime(start_time at time zone 'UTC', '%Y-%m-%d %H:%M') as since, measure,
+        format('{:.3f}', expected) as expected, format('{:.3f}', seen) as seen, likely_cause as "likely cause"
+    from anomalies order by start_time desc limit 4
+"""
+RESULTS = {
+    "The simulated cells nearest end of life": NEAREST_END_OF_LIFE,
+    "Some cells an hour after their last sample, on their usual routine": COMING_HOUR,
+    "Anomalies": ANOMALIES,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,15 +47,17 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
     require_java()
     now, inbox = datetime.now(UTC), settings.home / "simulated-inbox"
-    rows = write_raw_logs(inbox, simulate_fleet(CELLS, _first_demo(settings, now)), now)
+    first = _first_demo(settings, now)
+    rows = write_raw_logs(inbox, simulate_fleet(CELLS, first), now, loose_contact_at=first - timedelta(hours=20))
     say(f"Simulated {CELLS} cells: {rows:,} rows of raw logs, with a few faults, in {inbox}")
     say("Running the fadecast_nightly DAG in Airflow...")
     os.environ.setdefault("FADECAST_TRAIN__WORKERS", "2")
     run_nightly_dag(settings.home, str(inbox), now.date(), say)
     with duckdb.connect(settings.published_place, read_only=True) as database:
-        nearest = database.sql(NEAREST_END_OF_LIFE)
-        print("\nThe simulated cells nearest end of life:\n")
-        print_table(nearest.columns, nearest.fetchall())
+        for title, query in RESULTS.items():
+            result = database.sql(query)
+            print(f"\n{title}:\n")
+            print_table(result.columns, result.fetchall())
     print(f"\nTables: {settings.published_place}\nReport: {settings.home / 'report.html'}")
     print(f'Try:    fadecast query "select * from fleet_by_lot" --home {args.home}')
 

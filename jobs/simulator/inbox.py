@@ -13,6 +13,7 @@ from jobs.simulator.samples import samples
 
 SENSOR_FAULT_V = 65535.0
 CELLS_PER_TABLE = 100
+LOOSE_CONTACT_PLACE, LOOSE_CONTACT_OHM = 3, 0.05
 
 
 def write_raw_logs(
@@ -23,16 +24,20 @@ def write_raw_logs(
     samples_per_cycle: int = 60,
     cycles_per_file: int = 100,
     faults: bool = True,
+    loose_contact_at: datetime | None = None,
 ) -> int:
     """BDF files as they stand at `now`, in a folder per cell, and `cells.csv`. Returns the number of rows.
 
-    With a later `now`, only each running cell's last file changes, and new ones follow it.
+    With a later `now`, only each running cell's last file changes, and new ones follow it. From `loose_contact_at`,
+    one cell has more resistance for the length of a cycle.
     """
     rows = 0
     for place, cell in enumerate(fleet):
         done = cell.cycles_by(now)
         for first in range(0, done, cycles_per_file):
             log = samples(cell, slice(first, min(first + cycles_per_file, done)), samples_per_cycle)
+            if loose_contact_at and place == LOOSE_CONTACT_PLACE:
+                log = _with_loose_contact(log, loose_contact_at)
             path = inbox / cell.cell_id / f"cycles-{first + 1:05d}.bdf.csv"
             rows += _write(path, _with_fault(log, place, path) if faults and first == 0 else log)
     if faults:
@@ -77,6 +82,13 @@ def _with_fault(log: pa.Table, place: int, path: Path) -> pa.Table:
         case 9:
             _write(path.with_name(f"copy of {path.name}"), log)
     return log
+
+
+def _with_loose_contact(log: pa.Table, since: datetime) -> pa.Table:
+    seconds = log["unix_time_second"].to_numpy() - since.timestamp()
+    drop_v = LOOSE_CONTACT_OHM * log["current_ampere"].to_numpy() * ((seconds >= 0) & (seconds < CYCLE_PERIOD_S))
+    volts = np.round(log["voltage_volt"].to_numpy() + drop_v, 4)
+    return log.set_column(log.schema.get_field_index("voltage_volt"), "voltage_volt", [volts])
 
 
 def _write_cells(inbox: Path, fleet: Sequence[SimulatedCell]) -> None:

@@ -45,6 +45,8 @@ def loads_from_rows(rows: NumberedRows, name: str, cell_ids: Collection[str]) ->
     for line, row in remaining:
         cell_id, seconds, current = (str(row[place]).strip() if place < len(row) else "" for place in places)
         try:
+            if any(str(cell).strip() for cell in row[len(header) :]):
+                raise ValueError("it has more fields than the header. With decimal commas, separate fields by `;`.")
             own = planned[_known(cell_id, cell_ids)]
             own.append((_later(_number(seconds, "seconds_ahead"), own), _number(current, "current_ampere")))
         except ValueError as error:

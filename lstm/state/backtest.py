@@ -17,8 +17,9 @@ ORIGIN_PITCH_S = 120
 # Windows overlap, so only those this far apart count as separate cases.
 CASE_SECONDS = 3600
 SHARES = np.array([0.25, 0.75])
-# A little over 0.8, since the load asked about is seldom as familiar as the loads that were logged.
-COVERAGE = 0.85
+COVERAGE = 0.8
+# Of voltage and of temperature. Logs that all repeat one load backtest far better than any other load will go.
+UNSEEN = (0.0035, 0.02)
 FEWEST_TO_CALIBRATE = 50
 # A model must err by this share less to count as better.
 MARGIN = 0.05
@@ -80,7 +81,7 @@ def back_test(draft: Model, reigning: Model | None, kind: Kind, log: Log) -> Bac
 def judge(draft: Model, backtests: Sequence[Backtest]) -> Judgement:
     """The LSTM stands unless the circuit is clearly better, and the winner is promoted unless the reigning model is."""
     pooled = {method: _pooled([backtest[method] for backtest in backtests]) for method in backtests[0]}
-    calibrations = {method: tuple(map(_calibrate, pooled[method])) for method in pooled if method != "reigning"}
+    calibrations = {method: tuple(map(_calibrate, pooled[method], UNSEEN)) for method in pooled if method != "reigning"}
     for method, calibration in calibrations.items():
         pooled[method] = tuple(map(Misses.calibrated, pooled[method], calibration))
     errors = {method: misses[0].by_case() for method, misses in pooled.items()}
@@ -118,7 +119,7 @@ def _pooled(logs: Sequence[tuple[Misses, ...]]) -> tuple[Misses, ...]:
     return tuple(joined(parts) for parts in zip(*logs, strict=True))
 
 
-def _calibrate(misses: Misses) -> Calibration:
+def _calibrate(misses: Misses, unseen: float) -> Calibration:
     if len(misses.case) < FEWEST_TO_CALIBRATE or not np.isfinite(misses.shift).all():
         return Calibration()
     shares = np.linspace(0, 1, 5)
@@ -128,7 +129,7 @@ def _calibrate(misses: Misses) -> Calibration:
     nearest = np.abs(np.log((1 + misses.seconds_ahead[:, None]) / CALIBRATED_SECONDS)).argmin(axis=1)
     groups = (needed[nearest == place] for place in range(len(CALIBRATED_SECONDS)))
     widening = [np.quantile(group if len(group) >= FEWEST_TO_CALIBRATE else needed, COVERAGE) for group in groups]
-    return Calibration(trust, tuple(max(float(factor), 0.01) for factor in widening))
+    return Calibration(trust, tuple(max(float(factor), 0.01) for factor in widening), unseen)
 
 
 def _reason(pooled: Mapping[str, tuple[Misses, ...]], logs: int) -> str:

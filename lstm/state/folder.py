@@ -36,7 +36,7 @@ def from_files(files: Mapping[str, bytes]) -> Model:
         tuple(map(_circuit, stored["circuits"])),
         Corrector(**stored["network"]),
         {name: np.array(values, np.float32) for name, values in stored["weights"].items()},
-        tuple(Calibration(trust, tuple(widening)) for trust, widening in stored["calibration"]),
+        tuple(Calibration(trust, tuple(widening), unseen) for trust, widening, unseen in stored["calibration"]),
     )
 
 

@@ -24,10 +24,12 @@ class Calibration(NamedTuple):
     trust: float = 1.0
     """The share of the network's correction that is applied."""
     widening: tuple[float, ...] = (1.0,) * len(CALIBRATED_SECONDS)
+    unseen: float = 0.0
+    """A doubt that is added to each half of the band, in quadrature."""
 
     def applied(self, seconds_ahead: Reals, shift: Reals, below: Reals, above: Reals) -> tuple[Reals, Reals, Reals]:
         scale = np.interp(seconds_ahead, CALIBRATED_SECONDS, self.widening)
-        return self.trust * shift, scale * below, scale * above
+        return self.trust * shift, np.hypot(scale * below, self.unseen), np.hypot(scale * above, self.unseen)
 
 
 class Forecast(NamedTuple):

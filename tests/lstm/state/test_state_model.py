@@ -1,0 +1,187 @@
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+from benchmarks.drive_logs import CAPACITY_AH, KIND, drive_log
+from benchmarks.train_problems import drive_logs
+from lstm.state.anomalies import find_episodes
+from lstm.state.answer import Load, answer, routine
+from lstm.state.backtest import back_test, judge
+from lstm.state.circuit import Kind
+from lstm.state.fitting import fit_circuit
+from lstm.state.folder import from_files, to_files
+from lstm.state.log import low_pass
+from lstm.state.model import Model
+from lstm.state.problem import POOL_STEPS, StateProblem, network_of, training_windows
+from lstm.state.windows import Origins
+from lstm.training.loop import train
+from schemas.errors import FadecastError
+from schemas.settings.train import TrainSettings
+
+FOLDS = {f"drive-{number}": number if number < 2 else -1 for number in range(10)}
+
+
+@pytest.fixture(scope="module")
+def draft():
+    return Model((fit_circuit(KIND, [drive_log(name) for name in FOLDS]),), network_of(8))
+
+
+@pytest.fixture(scope="module")
+def circuit(draft):
+    return judge(draft, [back_test(draft, None, KIND, drive_log("held out"))]).model
+
+
+@pytest.fixture(scope="module")
+def trained(draft):
+    problem = StateProblem(draft.network, FOLDS, partial(drive_logs, draft.circuits[0]), 200)
+    return replace(draft, weights=train(problem, TrainSettings(steps=200, batch=16, learning_rate=0.02)).weights)
+
+
+def ask(model, log, origin, rows=600, kind=KIND):
+    """The answer for the next rows of a log, and its error in volts."""
+    ahead = log[origin : origin + rows]
+    found = answer(model, kind, log[:origin], Load(ahead.time_s - log.time_s[origin - 1], ahead.current_a))
+    return found, np.abs(found.voltage_v[1] - ahead.voltage_v).mean()
+
+
+def test_the_filter_is_exact_for_uneven_intervals():
+    intervals = np.random.default_rng(0).exponential(0.05, 300)
+    np.testing.assert_allclose(low_pass(np.ones(300), intervals), 1 - np.exp(-np.cumsum(intervals)), atol=2e-4)
+
+
+def test_the_lstm_beats_the_circuit_on_logs_that_it_has_not_seen_and_its_band_is_calibrated(trained):
+    backtests = [back_test(trained.only_member(k), None, KIND, drive_log(f"drive-{k}")) for k in (0, 1)]
+    judgement = judge(trained, backtests)
+    scores = {(score["method"], score["measure"]): score for score in judgement.scores}
+    assert (judgement.model.method, judgement.promote) == ("lstm", True)
+    assert scores["lstm", "voltage"]["error"] < scores["circuit", "voltage"]["error"]
+    assert 0.78 < scores["lstm", "voltage"]["coverage"] < 0.92
+
+
+def test_a_diverged_network_gives_way_to_the_circuit_and_a_worse_model_is_not_promoted(trained, circuit):
+    diverged = replace(trained, weights={name: values * np.nan for name, values in trained.weights.items()})
+    bent = replace(circuit.circuits[0], table=circuit.circuits[0].table[:, :, ::-1].copy())
+    logs = [drive_log(f"other-{number}") for number in range(4)]
+    assert judge(diverged, [back_test(diverged, None, KIND, log) for log in logs]).model.method == "circuit"
+    worse = replace(circuit, circuits=(bent,))
+    assert not judge(worse, [back_test(worse, circuit, KIND, log) for log in logs]).promote
+
+
+def test_a_window_reads_nothing_measured_after_its_origin(draft):
+    log = drive_log("any")
+    later = np.arange(len(log)) > 2000
+    changed = replace(log, voltage_v=log.voltage_v + later, temperature_c=log.temperature_c + later)
+    first, second = (
+        training_windows(Origins(draft.circuits[0], own, np.array([2000])), np.random.default_rng(0))
+        for own in (log, changed)
+    )
+    for name in ("patches", "samples"):
+        np.testing.assert_allclose(first[name], second[name], atol=1e-4)
+
+
+def test_a_streams_windows_depend_on_the_turn_and_not_on_what_else_the_worker_holds(draft):
+    problem = StateProblem(
+        draft.network, dict.fromkeys(map(str, range(600)), -1), partial(drive_logs, draft.circuits[0]), 2 * POOL_STEPS
+    )
+
+    def window(streams, step):
+        shard = problem.load(streams)
+        shard.seek(step)
+        return shard.draw(0, np.array([streams.index("7")]), np.array([[0.5]])).inputs.samples
+
+    np.testing.assert_equal(window(["7"], POOL_STEPS), window(["3", "7"], POOL_STEPS))
+    assert not np.array_equal(window(["7"], POOL_STEPS), window(["7"], 0))
+
+
+def thinned(log):
+    kept = np.flatnonzero(np.diff(log.current_a, append=0))
+    columns = ("time_s", "current_a", "charge_ah", "voltage_v", "temperature_c")
+    return replace(log, **{name: getattr(log, name)[kept] for name in columns})
+
+
+@pytest.mark.parametrize(
+    ("log", "origin"),
+    [
+        pytest.param(drive_log("new"), 3000, id="like the others"),
+        pytest.param(drive_log("new")[2500:], 900, id="starting half empty"),
+        pytest.param(drive_log("new", health=0.75), 3000, id="aged"),
+        pytest.param(thinned(drive_log("new")), 400, id="a row for each change of current"),
+    ],
+)
+def test_the_circuit_finds_a_cells_charge_and_age_from_its_log(circuit, log, origin):
+    found, error_v = ask(circuit, log, origin, rows=round(600 * len(log) / np.ptp(log.time_s)))
+    assert error_v < 0.015
+    assert set(found.caution) == {None}
+    assert found.charge_left_ah[0] == pytest.approx(log.charge_ah[origin] - log.charge_ah[-1], abs=0.1 * CAPACITY_AH)
+
+
+def test_a_log_without_temperature_gets_a_forecast_of_voltage_alone(circuit):
+    log = drive_log("new")
+    found, error_v = ask(circuit, replace(log, temperature_c=np.full(len(log), np.nan)), 3000)
+    assert error_v < 0.015
+    assert np.isnan(found.temperature_c).all()
+
+
+def test_an_undeclared_cell_gets_the_circuit_that_fits_it(circuit):
+    def phosphate(name):
+        log = drive_log(name)
+        return replace(log, voltage_v=2.2 + 0.3 * log.voltage_v)
+
+    both = replace(circuit, circuits=(*circuit.circuits, fit_circuit(Kind("LFP", 3), [*map(phosphate, "abcde")])))
+    assert max(ask(both, log, 3000, kind=Kind(None, None))[1] for log in (drive_log("a"), phosphate("a"))) < 0.015
+
+
+def test_the_time_to_cut_off_is_found_between_the_rows_of_a_load(circuit):
+    log = drive_log("new")[:3000]
+    left_s = 3600 * (CAPACITY_AH + log.charge_ah[-1]) / 3
+    low, median, high = answer(circuit, KIND, log, Load(np.array([3600.0]), np.array([-3.0]))).cutoff_seconds
+    assert low <= median <= high
+    assert 0.8 * left_s < median < left_s
+    assert answer(circuit, KIND, log, Load(np.array([60.0]), np.array([-3.0]))).cutoff_seconds == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("seconds", "current_a", "warmer_k", "caution"),
+    [
+        (20, -40, 0, "current is beyond"),
+        (20, -1, 70, "temperature is beyond"),
+        (3000, 1.5, 0, "past the"),
+        (4000, 0, 0, "an hour"),
+    ],
+)
+def test_what_the_model_has_not_seen_is_flagged(circuit, seconds, current_a, warmer_k, caution):
+    log = drive_log("new")[:1000]
+    log = replace(log, temperature_c=log.temperature_c + warmer_k)
+    found = answer(circuit, KIND, log, Load(np.array([10.0, seconds]), np.array([0.0, current_a])))
+    assert caution in found.caution[1]
+    assert found.caution[0] is None or warmer_k
+
+
+def test_a_short_logs_routine_is_its_mean_current():
+    log = drive_log("new")[:1000]
+    np.testing.assert_allclose(routine(log).current_a, log.current_a.mean(), rtol=0.01)
+
+
+@pytest.mark.parametrize(("ohms", "kelvins", "cause"), [(0, 0, None), (0.1, 0, "loose contact"), (0, 6, "heating")])
+def test_a_fault_is_one_episode_with_its_likely_cause(circuit, ohms, kelvins, cause):
+    log = drive_log("slow", samples=20_000)
+    since = log.time_s > 13_000
+    faulty = replace(
+        log,
+        voltage_v=log.voltage_v + since * ohms * log.current_a * 3,
+        temperature_c=log.temperature_c + since * kelvins,
+    )
+    episodes = find_episodes(circuit, KIND, faulty, 0, 6)
+    assert [cause in episode.likely_cause and 13_000 < episode.first < 13_600 for episode in episodes] == [True] * bool(
+        cause
+    )
+
+
+def test_a_stored_model_forecasts_as_before_and_damage_is_noticed(trained):
+    files = to_files(trained)
+    before, after = (ask(model, drive_log("new"), 3000)[0].voltage_v for model in (trained, from_files(files)))
+    np.testing.assert_equal(before, after)
+    with pytest.raises(FadecastError, match="damaged"):
+        from_files(files | {"model.json": files["model.json"].replace(b"1", b"2", 5)})

@@ -17,7 +17,8 @@ NEAREST_END_OF_LIFE = """
     from cell_status where eol_date_p50 is not null order by eol_date_p50, cell_id limit 8
 """
 COMING_HOUR = """
-    select cell_id as cell, format('{:+.1f} A', current_ampere) as current, format('{:.3f} V', voltage_volt_p50) as voltage,
+    select cell_id as cell, format('{:+.1f} A', current_ampere) as current,
+        format('{:.3f} V', voltage_volt_p50) as voltage,
         format('{:.3f} to {:.3f}', voltage_volt_p10, voltage_volt_p90) as "80% band",
         format('{:.2f} Ah', charge_left_ah) as "charge left"
     from state_forecast where seconds_ahead = 3600 order by origin_time desc, cell_id limit 4

@@ -22,7 +22,8 @@ def read(tmp_path, text):
     "text",
     [
         HEADER + "cell-1,60,-1.5\ncell-2,5,0\ncell-1,120,2\n",
-        "\ufeffPlan for Monday\r\n\r\nCurrent Ampere;Cell_ID;note;Seconds ahead\r\n-1,5;cell-1;x;60\r\n;;;\r\n2; cell-1;;120\r\n",
+        "\ufeffPlan for Monday\r\n\r\nCurrent Ampere;Cell_ID;note;Seconds ahead\r\n"
+        "-1,5;cell-1;x;60\r\n;;;\r\n2; cell-1;;120\r\n",
     ],
 )
 def test_a_load_file_reads_alike_however_it_is_saved(tmp_path, text):

@@ -25,7 +25,7 @@ def take(frame: Frame, rows: Array | slice) -> Frame:
 
 
 def concatenate(frames: Sequence[Frame]) -> Frame:
-    """A column that only some frames have is null in the others."""
+    """The frames one after another. A column that only some frames have is null in the others."""
     if len(frames) == 1:
         return frames[0]
     examples = {name: values for frame in frames for name, values in frame.items()}
@@ -46,6 +46,7 @@ def is_null(values: Array) -> Array:
 
 
 def without_null_columns(frame: Frame) -> Frame:
+    """The frame less its empty columns. Only a column that opens with a null is looked through."""
     suspects = (name for name, values in frame.items() if (first := values.item(0)) is None or first != first)
     empty = {name for name in suspects if is_null(frame[name]).all()}
     return {name: values for name, values in frame.items() if name not in empty}
@@ -75,18 +76,19 @@ def split_by(frame: Frame, column: str) -> Iterator[tuple[Any, Frame]]:
 
 
 def from_arrow(rows: pa.Table) -> Frame:
-    """Leaves out the columns that are all null."""
+    """The rows as a frame, without the columns that are all null."""
     columns = zip(rows.column_names, rows.columns, strict=True)
     return {name: _numpy(values, name.endswith("_id")) for name, values in columns if values.null_count < rows.num_rows}
 
 
 def to_arrow(table: Table, frame: Frame) -> pa.Table:
-    """Columns that `table` does not declare are left out."""
+    """The frame as rows of `table`, without the columns that it does not declare."""
     arrays = [arrow_column(frame.get(field.name), field.type, length(frame)) for field in table.schema]
     return pa.Table.from_arrays(arrays, schema=table.schema)
 
 
 def arrow_column(values: Array | None, kind: pa.DataType, rows: int) -> pa.Array:
+    """A frame's column as Arrow of the type `kind`, with null for NaN. All null if there are no `values`."""
     if values is None:
         return pa.nulls(rows, kind)
     if values.dtype.kind != "f":

@@ -152,6 +152,7 @@ class Loaded:
         self.files = {row["path"]: row for row in tables.files.to_pylist()}
         self.cells = {row["cell_id"]: row for row in tables.cells.to_pylist()}
         self.cycles, self.curves = tables.cycles.to_pylist(), tables.discharge_curves.to_pylist()
+        self.incremental_capacity = tables.incremental_capacity.to_pandas()
         self.findings = {row["code"]: row for row in tables.findings.to_pylist()}
 
     def column(self, name):

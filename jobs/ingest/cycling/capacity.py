@@ -8,7 +8,7 @@ import numpy as np
 
 from jobs.ingest.cycling.counters import Counted, Counter, count
 from jobs.ingest.cycling.flow import HOUR_S, Flow
-from jobs.ingest.cycling.sampling import changes, marked, resolution
+from jobs.ingest.cycling.sampling import changes, marked, median, resolution
 from schemas.frames import Array
 from schemas.logs import VOLTAGE, Reading
 
@@ -30,11 +30,12 @@ def net_capacity(reading: Reading, flow: Flow, counter: Counter | None) -> Array
         return np.zeros(reading.rows)
     ends = flow.ends
     if counter is None:
-        charge, is_open, hidden = flow.integrated.copy(), np.ones(len(ends.rows), bool), ends.rows[:0]
+        charge, is_open = flow.integrated.copy(), np.ones(len(ends.rows), bool)
     else:
         counted = count(flow, counter)
         refuted = _refuted_steps(reading, flow, counted, resolution(counter.level))
-        charge, is_open, hidden = counted.charge, ~counted.covers_end, counted.hidden
+        charge, is_open = counted.charge, ~counted.covers_end
+        _note_unseen(reading, flow, counted)
         if refuted.any():
             by_current = flow.per_row(refuted)
             by_current[flow.gaps] = False
@@ -42,7 +43,7 @@ def net_capacity(reading: Reading, flow: Flow, counter: Counter | None) -> Array
             is_open |= by_current[ends.rows - 1]
     charge[ends.rows - 1] += ends.tail_ah * is_open
     _note_gaps(reading, flow, charge)
-    _note_doubts(reading, flow, charge, ends.doubt_s * is_open, hidden)
+    _note_doubts(reading, flow, charge, ends.doubt_s * is_open)
     charge *= flow.owner
     return np.cumsum(charge, out=charge)
 
@@ -67,7 +68,7 @@ def _refuted_steps(reading: Reading, flow: Flow, counted: Counted, last_digit_ah
     untold[last] = np.maximum(flow.amps[last] * flow.ends.doubt_s / HOUR_S, flow.ends.tail_ah)
     untold_ah = flow.per_step(untold)
     allowed = DISAGREEMENT * by_current + flow.between_rows(blur) + untold_ah + last_digit_ah
-    hides_braking = np.logical_or.reduceat(marked(counted.opposite, len(blur)), flow.starts)
+    hides_braking = np.logical_or.reduceat(marked(counted.braking, len(blur)), flow.starts)
     well_sampled = (flow.stops - flow.starts >= ROWS_TO_REFUTE) & ~hides_braking
     wrong = (np.abs(by_counter - expected) > allowed) & (well_sampled | (by_counter == 0))
     too_coarse = last_digit_ah > np.maximum(ALIKE, current_rounding) * flow.per_step(integrated) + untold_ah
@@ -87,12 +88,21 @@ def _note_gaps(reading: Reading, flow: Flow, charge: Array) -> None:
         reading.note("gap", "Rows are missing while current flows; no charge is counted there.", rows=uncounted)
 
 
-def _note_doubts(reading: Reading, flow: Flow, charge: Array, doubt_s: Array, hidden: Array) -> None:
-    """Says so where neither the counter nor the current has followed a discharge."""
-    action = "Export every row, or the capacity counters and the step time."
-    if len(hidden):
+def _note_unseen(reading: Reading, flow: Flow, counted: Counted) -> None:
+    """Says so where the counters show more than the rows can place."""
+    if len(counted.hidden):
         detail = "The counters show charges or discharges that no row does, so cycles may be missing or joined."
-        reading.note("steps_missing", detail, action, len(hidden))
+        reading.note("steps_missing", detail, "Export every row.", len(counted.hidden))
+    elif len(counted.braking):
+        rows = counted.braking
+        doubt_ah = median(flow.intervals[rows]) * flow.amps.max() / HOUR_S
+        if doubt_ah > UNCERTAIN_SHARE * np.ptp(np.cumsum(counted.charge * flow.owner)):
+            detail = f"The load changes direction between rows; capacities may be off by up to {doubt_ah:.2g} Ah."
+            reading.note("capacity_uncertain", detail, "Export every row.", len(rows))
+
+
+def _note_doubts(reading: Reading, flow: Flow, charge: Array, doubt_s: Array) -> None:
+    """Says so where neither the counter nor the current has followed a discharge to its end."""
     last = flow.ends.rows - 1
     suspect = (doubt_s > UNCERTAIN_S) & (flow.direction[last] < 0)
     if not suspect.any() or np.ptp(flow.samples[VOLTAGE]) < IDLE_V:
@@ -106,4 +116,4 @@ def _note_doubts(reading: Reading, flow: Flow, charge: Array, doubt_s: Array, hi
             f"The rows are too far apart to show when {steps} discharge(s) ended, and no counter tells; their "
             f"capacities may be off by up to {doubt_ah[uncertain].max():.2g} Ah."
         )
-        reading.note("capacity_uncertain", detail, action, steps)
+        reading.note("capacity_uncertain", detail, "Export every row, or the counters and the step time.", steps)

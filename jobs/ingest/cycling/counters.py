@@ -17,6 +17,8 @@ AS_EXPECTED = 0.2
 HEADROOM, LONG_INTERVAL_S, HEADROOM_IF_LONG = 1.5, 600, 30
 # Charge against a step's direction is braking up to this share of the largest step, and beyond it a hidden step.
 HIDDEN_STEP = 0.2
+# Under this share of that, it is noise.
+NOISE = 0.001
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Counter:
 class Counted(NamedTuple):
     charge: Array
     """Ah since the row before, in the direction of the row's step."""
-    opposite: Array
+    braking: Array
     """The rows in whose interval charge also flowed the other way."""
     covers_end: Array
     """For each of `Flow.ends`, whether the counter has told what flowed after the step's last row."""
@@ -67,8 +69,10 @@ def counter_of(flow: Flow) -> Counter | None:
 
 def counter_over_current(flow: Flow, counter: Counter) -> float | None:
     """The counter's rise over the integrated current in the larger steps: about 1 if their units agree."""
-    integrated = flow.between_rows(flow.integrated)
-    counted = counter.level[flow.stops - 1] - counter.level[flow.starts]
+    is_followed = ~marked(np.append(flow.timed_starts, flow.gaps), len(flow.amps))
+    integrated, counted = (
+        flow.between_rows(np.where(is_followed, ah, 0)) for ah in (flow.integrated, np.fmax(counter.rise, 0))
+    )
     telling = (integrated > 0.1 * integrated.max()) & (counted > 0)
     return float(np.median(counted[telling] / integrated[telling])) if telling.any() else None
 
@@ -94,27 +98,40 @@ def count(flow: Flow, counter: Counter) -> Counted:
     reverses = flow.owner[ends] != flow.owner[ends - 1]
     covers_end = ~was_reset[ends] & ~reverses
     if counter.opposite_rise is None:
-        # One counter cannot tell a step's tail from the next one's head, but the step time can.
-        mixed = ends[reverses & (flow.ends.tail_ah > 0)]
+        # One counter cannot tell a step's tail from the next one's head, so the current stands in.
+        adds_both_up = (flow.ends.doubt_s > 0) & ~was_reset[ends] & (not counter.runs_both_ways)
+        adds_both_up &= flow.intervals[ends] <= LONG_INTERVAL_S
+        mixed = ends[reverses & ((flow.ends.tail_ah > 0) | adds_both_up)]
         charge[mixed] = flow.integrated[mixed]
         unsure = _gaps_over_steps(flow, was_reset)
         charge[unsure] = 0
         return Counted(charge, ends[:0], covers_end & ~np.isin(ends, unsure), ends[:0])
-    opposite = np.flatnonzero(counter.opposite_rise > 0)
-    opposite = opposite[counter.opposite_rise[opposite] <= _most_ah(flow, opposite)]
-    amounts = counter.opposite_rise[opposite]
-    is_tail = (flow.owner[opposite] != flow.owner[opposite - 1]) & (flow.owner[opposite - 1] != 0)
-    is_large = amounts > HIDDEN_STEP * flow.per_step(charge).max()
-    in_gap = np.isin(opposite, flow.gaps)
-    hidden = opposite[is_large & (in_gap | ~is_tail)]
-    unsure = np.union1d(_gaps_over_cycles(flow), opposite[is_large & in_gap & (charge[opposite] > 0)])
-    charge[unsure] = 0
-    is_used = ~np.isin(opposite, unsure) & (is_tail | ~is_large)
-    # A step's tail is booked on its last row; braking between two rows comes off the later one.
-    np.add.at(charge, (opposite - is_tail)[is_used], np.where(is_tail, amounts, -amounts)[is_used])
+    hidden, braking, unsure = _book_opposite(flow, counter.opposite_rise, charge)
     covers_end |= reverses & (counter.opposite_rise[ends] >= 0)
     covers_end &= ~np.isin(ends, unsure) & ~np.isnan(counter.level[ends - 1])
-    return Counted(charge, opposite[~is_tail], covers_end, hidden)
+    return Counted(charge, braking, covers_end, hidden)
+
+
+def _book_opposite(flow: Flow, opposite_rise: Array, charge: Array) -> tuple[Array, Array, Array]:
+    """Adds to `charge` what flowed against each row's direction.
+
+    Returns the rows that follow a hidden step, those that follow braking, and the gaps over which nothing is counted.
+    """
+    rows = np.flatnonzero(opposite_rise > 0)
+    rows = rows[opposite_rise[rows] <= _most_ah(flow, rows)]
+    amounts, large_ah = opposite_rise[rows], HIDDEN_STEP * flow.per_step(charge).max()
+    longest_tail_ah = HEADROOM * flow.amps[rows - 1] * (flow.untold_s(rows) + 1) / HOUR_S
+    is_tail = (flow.direction[rows - 1] == -flow.owner[rows]) & (amounts <= longest_tail_ah)
+    is_large = amounts > large_ah
+    is_mixed = is_large & np.isin(rows, flow.gaps) & ((charge[rows] > large_ah) | ~is_tail)
+    unsure = np.union1d(_gaps_over_cycles(flow), rows[is_mixed])
+    charge[unsure] = 0
+    is_used = ~np.isin(rows, unsure) & (is_tail | ~is_large)
+    # A step's tail is booked on its last row; braking between two rows comes off the later one.
+    np.add.at(charge, (rows - is_tail)[is_used], np.where(is_tail, amounts, -amounts)[is_used])
+    is_braking = ~is_tail & (amounts > NOISE * large_ah)
+    is_hidden = is_large & (~is_used | np.isin(rows - 1, flow.starts))
+    return rows[is_hidden], rows[is_braking], unsure
 
 
 def _most_ah(flow: Flow, rows: Array) -> Array:
@@ -128,7 +145,9 @@ def _rises(flow: Flow, counter: Counter) -> tuple[Array, Array]:
     """The counter's rise in each row, and whether it started again from zero there."""
     charge = counter.rise.copy()
     charge[0] = counter.level[0] if flow.intervals[0] else 0
-    odd = np.flatnonzero(~(np.abs(charge - flow.integrated) <= AS_EXPECTED * flow.integrated))
+    is_as_expected = np.abs(charge - flow.integrated) <= AS_EXPECTED * flow.integrated
+    is_as_expected[flow.starts] = is_as_expected[flow.timed_starts] = False
+    odd = np.flatnonzero(~is_as_expected)
     rise, level, expected = charge[odd], counter.level[odd], flow.integrated[odd]
     last_digit = resolution(counter.level)
     most = _most_ah(flow, odd) + 1.5 * last_digit
@@ -138,7 +157,8 @@ def _rises(flow: Flow, counter: Counter) -> tuple[Array, Array]:
         falls &= (np.abs(level) <= HEADROOM * expected + last_digit) | (-rise > most)
     can_have_risen = ~falls & (rise <= most)
     level_fits_better = np.abs(np.log(level / expected)) < np.abs(np.log(np.abs(rise) / expected))
-    from_zero = ~can_have_risen | level_fits_better | (level == 0)
+    ever_resets = falls.any() or (counter.opposite_rise is not None and np.any(counter.opposite_rise < 0))
+    from_zero = ~can_have_risen | (level_fits_better & ever_resets) | (level == 0)
     if counter.opposite_rise is not None:
         # Over a long interval the current is no guide, but a cycler that clears one counter clears both.
         from_zero |= (counter.opposite_rise[odd] < 0) & (flow.intervals[odd] > LONG_INTERVAL_S)

@@ -52,7 +52,7 @@ def _steps_of_halves(steps: Frame, first: Array, last: Array, direction: Array, 
     return chosen | {
         "place": places,
         "half": half,
-        "main": chosen["capacity_ah"] >= np.fmin(MAIN_STEP * largest, largest),
+        "main": chosen["capacity_ah"] >= MAIN_STEP * largest,
     }
 
 
@@ -62,7 +62,7 @@ def _after_unlogged_charges(steps: Frame, discharges: Frame) -> Array:
     same_half = np.diff(discharges["half"][main]) == 0
     before, after = main[:-1][same_half], main[1:][same_half]
     if not len(after):
-        return after
+        return main[:0]
     start_v, limit_v, size = discharges["start_v"], discharges["limit_v"], discharges["capacity_ah"]
     bottom_v = limit_v[main].min()
     range_v = max(quantile(steps["limit_v"], 0.9), start_v[main].max()) - bottom_v
@@ -124,7 +124,7 @@ def _net(steps: Frame, column: str, group: Frame, first: Array) -> Array:
 
 def _summarise_discharges(steps: Frame, discharges: Frame, first: Array) -> Frame:
     opening, closing = _main_ends(discharges, first)
-    weights = np.abs(discharges["capacity_ah"])
+    weights = discharges["capacity_ah"]
     holes = discharges["after_gap"] | (discharges["before_gap"] & ~marked(closing, len(weights)))
     last_places = np.maximum.reduceat(discharges["place"], first)
     # A log may end in the braking after a discharge's last step.

@@ -96,24 +96,29 @@ class Flow:
         rows = np.flatnonzero(moved > STEADY * amps)
         rows = rows[(self.intervals[rows] > DENSE_S) & (self.direction[rows] == self.direction[rows - 1])]
         then_holds = moved.take(rows + 1, mode="clip") < HOLDS_STILL * moved[rows]
-        return rows[~(then_holds & (moved[rows] > JUMP * amps[rows]))]
+        return np.asarray(rows[~(then_holds & (moved[rows] > JUMP * amps[rows]))])
 
     @cached_property
     def ends(self) -> Ends:
         rows = self.stops[self.stops < len(self.amps)]
         if len(self.timed_starts):
             rows = np.union1d(rows, self.timed_starts[self.direction[self.timed_starts - 1] != 0])
-        untold_s = self.intervals[rows]
-        is_timed = np.isin(rows, self.timed_starts) if len(self.timed_starts) else np.zeros(len(rows), bool)
-        if is_timed.any():
-            untold_s[is_timed] -= self.samples[STEP_TIME][rows[is_timed]]
+        untold_s, is_timed = self.untold_s(rows), np.isin(rows, self.timed_starts, kind="sort")
         # A step of one row may have been logged at its start, its end or anywhere between.
         is_lone_row = marked(np.append(self.starts, self.timed_starts), len(self.amps))[rows - 1]
-        untold_s = np.maximum(untold_s, 0) * (is_lone_row | (not self._logs_step_ends()))
+        untold_s *= is_lone_row | (not self._logs_step_ends())
         is_tail = is_timed & ~is_lone_row & (untold_s <= ORDINARY_INTERVAL * self.intervals[rows - 1])
         # Between two steps of current, the untold time may as well have been a rest that no row shows.
         is_sure = is_tail & (self.direction[rows] == 0)
         return Ends(rows, self.amps[rows - 1] * untold_s * is_tail / HOUR_S, untold_s * ~is_sure)
+
+    def untold_s(self, rows: Array) -> Array:
+        """The part of the interval before each of `rows` that the step time does not give to the row's own step."""
+        untold_s = self.intervals[rows]
+        if len(self.timed_starts):
+            is_timed = np.isin(rows, self.timed_starts)
+            untold_s[is_timed] -= self.samples[STEP_TIME][rows[is_timed]]
+        return np.asarray(np.maximum(untold_s, 0))
 
     def _logs_step_ends(self) -> bool:
         """Whether the cycler wrote a row as each step ended, which shows as a last interval shorter than the rest."""
@@ -133,7 +138,7 @@ class Flow:
             is_new_step |= np.abs(self.samples[STEP][breaks] - self.samples[STEP][breaks - 1]) > 0
         is_new_step &= (step_time[breaks] >= 0) & (step_time[breaks] <= self.intervals[breaks] + STEP_TIME_SLACK_S)
         keeps_pace = np.sum(~is_new_step) <= 0.1 * len(step_time)
-        return breaks[is_new_step & (breaks > 0) & keeps_pace]
+        return np.asarray(breaks[is_new_step & (breaks > 0) & keeps_pace])
 
 
 def lead_in_s(first_time_s: float, interval_s: float) -> float:

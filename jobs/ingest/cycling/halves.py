@@ -28,7 +28,7 @@ class Move(NamedTuple):
     last: int
     ah: float
     """Positive for a charge."""
-    is_brief: bool
+    seconds: float
     at_limit: bool
     is_sweep: bool
     """Part of a charge to the upper limit and a discharge straight to the lower."""
@@ -39,21 +39,27 @@ def half_cycles(steps: Frame) -> tuple[Array, Array, Array]:
     first = run_starts(steps["direction"])
     last = np.append(first[1:], length(steps)) - 1
     direction = steps["direction"][first]
-    size = np.maximum(np.add.reduceat(steps["capacity_ah"], first), 0)
+    size = np.add.reduceat(steps["capacity_ah"], first)
     # A step that has a single row may have lasted for hours, which its charge shows.
-    by_charge_s = 3600 * np.abs(steps["capacity_ah"]) / np.maximum(steps["current_a"], 1e-30)
-    is_brief = np.add.reduceat(by_charge_s, first) <= LONGEST_PULSE_S
+    by_charge_s = 3600 * steps["capacity_ah"] / np.maximum(steps["current_a"], 1e-30)
+    seconds = np.add.reduceat(by_charge_s, first)
     reached_v = np.maximum.reduceat(steps["limit_v"] * steps["direction"], first) * direction
     at_limit = _at_limit(reached_v, direction, size)
     sweeps = (direction[:-1] > 0) & at_limit[:-1] & at_limit[1:]
     is_sweep = np.append(sweeps, False) | np.append(False, sweeps)
-    if is_sweep[1:-1].all() and not is_brief[[0, -1]].any():
-        return first, last, direction
-    signed = np.add.reduceat(steps["capacity_ah"], first) * direction
-    columns = (first, last, signed, is_brief, at_limit, is_sweep)
-    moves = _without_loose_ends(_netted(list(map(Move._make, zip(*(c.tolist() for c in columns), strict=True)))))
-    first, last = np.array([move[:2] for move in moves]).T
-    return first, last, steps["direction"][first]
+    # Most logs have no reversal that could be a pulse, and are spared the loop.
+    shorter, longer = np.minimum(size[:-2], size[2:]), np.maximum(size[:-2], size[2:])
+    is_small = (seconds[1:-1] <= LONGEST_PULSE_S) | (size[1:-1] < INTERRUPTION * longer)
+    if np.any(~is_sweep[1:-1] & (size[1:-1] <= shorter) & is_small):
+        columns = (column.tolist() for column in (first, last, size * direction, seconds, at_limit, is_sweep))
+        moves = _netted(list(map(Move._make, zip(*columns, strict=True))))
+        first, last, net_ah, seconds, _, is_sweep = map(np.array, zip(*moves, strict=True))
+        size, direction = np.abs(net_ah), steps["direction"][first]
+    # Pulses before the first half cycle and after the last have nothing to be folded into.
+    is_pulse = (seconds <= LONGEST_PULSE_S) | ((direction < 0) & (size < NEGLIGIBLE * size.max()))
+    real = np.flatnonzero(~is_pulse | is_sweep | (size == size.max()))
+    life = slice(real[0], real[-1] + 1)
+    return first[life], last[life], direction[life]
 
 
 def _at_limit(reached_v: Array, direction: Array, size: Array) -> Array:
@@ -84,9 +90,9 @@ def _netted(moves: list[Move]) -> list[Move]:
         while len(kept) >= 3 and _is_pulse(*kept[-3:]):
             after, pulse, before = kept.pop(), kept.pop(), kept.pop()
             net_ah = before.ah + pulse.ah + after.ah
-            is_brief = before.is_brief and after.is_brief and abs(net_ah) <= max(abs(before.ah), abs(after.ah)) * 1.5
-            at_limit = before.at_limit or after.at_limit
-            kept.append(Move(before.first, after.last, net_ah, is_brief, at_limit, before.is_sweep or after.is_sweep))
+            seconds = before.seconds + after.seconds
+            at_limit, is_sweep = before.at_limit or after.at_limit, before.is_sweep or after.is_sweep
+            kept.append(Move(before.first, after.last, net_ah, seconds, at_limit, is_sweep))
     return kept
 
 
@@ -94,18 +100,6 @@ def _is_pulse(before: Move, move: Move, after: Move) -> bool:
     size, before_ah, after_ah = abs(move.ah), abs(before.ah), abs(after.ah)
     if move.is_sweep or size > before_ah or size > after_ah:
         return False
-    if move.is_brief or size < NEGLIGIBLE * max(before_ah, after_ah):
+    if move.seconds <= LONGEST_PULSE_S or size < NEGLIGIBLE * max(before_ah, after_ah):
         return True
     return size < INTERRUPTION * min(before_ah, after_ah) and not before.at_limit
-
-
-def _without_loose_ends(moves: list[Move]) -> list[Move]:
-    """Drops the pulses before the first half cycle and after the last, which have nothing to be folded into."""
-    largest = max(range(len(moves)), key=lambda place: abs(moves[place].ah))
-    least_ah = NEGLIGIBLE * abs(moves[largest].ah)
-
-    def is_loose(move: Move) -> bool:
-        return not move.is_sweep and (move.is_brief or (move.ah < 0 and -move.ah < least_ah))
-
-    real = [place for place, move in enumerate(moves) if place == largest or not is_loose(move)]
-    return moves[real[0] : real[-1] + 1]

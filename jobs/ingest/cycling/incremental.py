@@ -26,8 +26,8 @@ def incremental_capacity(cycles: Frame, discharges: Frame) -> Frame:
     chosen = _spread(_like_cycles(cycles, is_covered))
     if not len(chosen):
         return {}
-    cycle_of_step = discharges["cycle_place"][places]
-    curves = [_voltage_by_charge(discharges, places[cycle_of_step == cycle]) for cycle in chosen]
+    starts, stops = np.searchsorted(discharges["cycle_place"][places], [chosen, chosen + 1])
+    curves = [_voltage_by_charge(discharges, places[start:stop]) for start, stop in zip(starts, stops, strict=True)]
     grid_v, pitch_v = _grid(curves, cycles["cutoff_v"][chosen].max())
     if not len(grid_v):
         return {}
@@ -50,7 +50,7 @@ def _like_cycles(cycles: Frame, has_curve: Array) -> Array:
     if len(slowest) > 1 or not len(regular):
         return slowest
     nearest_a = current[regular[np.argmin(np.abs(current[regular] - routine_a))]]
-    return regular[np.abs(np.log(current[regular] / nearest_a)) <= np.log(LIKE_CURRENT)]
+    return np.asarray(regular[np.abs(np.log(current[regular] / nearest_a)) <= np.log(LIKE_CURRENT)])
 
 
 def _spread(places: Array) -> Array:

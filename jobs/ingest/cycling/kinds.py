@@ -3,7 +3,7 @@
 import numpy as np
 
 from jobs.ingest.cycling.lone import reaches_empty, starts_full
-from jobs.ingest.cycling.sampling import filled_forward
+from jobs.ingest.cycling.sampling import filled_forward, quantile
 from schemas.frames import Array, Frame, length
 
 KINDS = np.array(["regular", "reference", "partial"], object)
@@ -65,6 +65,11 @@ class _History:
         # Lithium-ion cells are full at about 1.4 times their cut-off voltage.
         self._range_v = max(float((1.4 * lowest if np.isnan(highest) else highest) - lowest), 0.1)
         self._above_cutoff = (self._cutoff - routine(self._cutoff, lower=True)) / self._range_v
+        # Sparse rows and pulses miss the cut-off by a different amount each time, which proves nothing.
+        scatter = (
+            quantile(np.abs(np.diff(self._above_cutoff[~np.isnan(self._above_cutoff)])), 0.3) if self._count > 4 else 0
+        )
+        self._above_cutoff = np.sign(self._above_cutoff) * np.maximum(np.abs(self._above_cutoff) - 2 * scatter, 0)
         self._below_top = (routine(self._top) - self._top) / self._range_v
         end_current = self._values("charge_end_current_a")
         self._no_hold = end_current > NO_HOLD * routine(end_current)

@@ -8,12 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from jobs.ingest.cycling.capacity import UNCERTAIN_S, UNCERTAIN_SHARE
 from jobs.ingest.cycling.flow import HOUR_S, lead_in_s
+from jobs.ingest.cycling.sampling import SHORTEST_GAP_S
 from jobs.ingest.cycling.timeline import clocks_may_change
 from schemas.frames import Array, Frame, concatenate, length, take
 from schemas.logs import Finding, Source
 
-# In usual intervals between rows.
+# One file carries on from another if no more than this many usual intervals lie between them.
 LONGEST_BRIDGE = 1.5
 
 Test = list[Source]
@@ -21,12 +23,12 @@ Test = list[Source]
 
 
 def natural(path: str) -> list[tuple[int, str]]:
-    """Sorts run_9 before run_10."""
+    """A key that sorts run_9 before run_10."""
     return [(int(number or 0), text) for number, text in re.findall(r"(\d{0,18})(\D*)", path.casefold())]
 
 
 def settle_dates(sources: Sequence[Source]) -> tuple[list[Source], list[Finding]]:
-    """A log of one day cannot tell 01/02 from 02/01, but the cell's other logs often can."""
+    """Settles whether 01/02 is day or month first in logs of a single day, by the cell's other logs."""
     doubtful = [source for source in sources if source.swap_s]
     if not doubtful:
         return list(sources), []
@@ -57,8 +59,7 @@ def join_steps(sources: Sequence[Source], steps: Mapping[int, Frame]) -> tuple[F
         by_test[source.test_id].append(source)
     tests, findings = _in_order(list(by_test.values()))
     parts = [_steps_of_test(test, steps, places) for test in tests]
-    for place in range(1, len(tests)):
-        parts[place] = _bridged(tests[place - 1], parts[place - 1], tests[place], parts[place])
+    findings += _bridge_all(tests, parts)
     filled = [part for part in parts if length(part)]
     return concatenate(filled) if filled else {}, findings
 
@@ -73,6 +74,7 @@ def _clock_span(test: Test) -> tuple[float, float] | None:
 
 
 def _in_order(tests: list[Test]) -> tuple[list[Test], list[Finding]]:
+    """The tests by date, else by test time if that runs on through them, else by name."""
     by_name = sorted(tests, key=lambda test: min((natural(source.path), source.sheet) for source in test))
     if all(map(_clock_span, tests)):
         return sorted(by_name, key=lambda test: _clock_span(test) or ()), []
@@ -84,6 +86,7 @@ def _in_order(tests: list[Test]) -> tuple[list[Test], list[Finding]]:
 
 
 def _steps_of_test(test: Test, steps: Mapping[int, Frame], places: Mapping[int, int]) -> Frame:
+    """The steps of one test's exports, on one test time."""
     parts = []
     for source in test:
         if count := length(own := steps.get(source.source_id, {})):
@@ -99,29 +102,64 @@ def _steps_of_test(test: Test, steps: Mapping[int, Frame], places: Mapping[int, 
     pauses_s = joined["start_s"][1:] - joined["end_s"][:-1]
     carries_on = (np.diff(joined["source"]) != 0) & (np.diff(joined["direction"]) == 0) & joined["uncounted_lead"][1:]
     carries_on &= (pauses_s > 0) & (pauses_s <= LONGEST_BRIDGE * max(source.interval_s for source in test))
+    meets_next = (np.diff(joined["source"]) != 0) & (pauses_s <= max(source.interval_s for source in test))
+    joined["before_gap"] &= ~np.append(meets_next, False)
     return _topped_up(joined, np.append(0, carries_on * pauses_s * joined["end_current_a"][:-1] / HOUR_S))
 
 
-def _bridged(earlier: Test, earlier_steps: Frame, later: Test, steps: Frame) -> Frame:
-    """Where one file carries on from another, the interval between them is in neither."""
+def _bridge_all(tests: list[Test], parts: list[Frame]) -> list[Finding]:
+    """Counts, in `parts`, the interval between each file and the one that carries on from it. Reports what is lost."""
+    largest_ah = max((part["capacity_ah"].max() for part in parts if length(part)), default=0)
+    findings = []
+    for place in range(1, len(tests)):
+        earlier, doubt = parts[place - 1], None
+        if pause_s := _pause_between(tests[place - 1], tests[place]):
+            parts[place], doubt_ah = _bridged(earlier, parts[place], _test_span(tests[place])[0], pause_s)
+            if length(earlier):
+                parts[place - 1] = earlier | {"before_gap": np.append(earlier["before_gap"][:-1], False)}
+            if pause_s > UNCERTAIN_S and doubt_ah > UNCERTAIN_SHARE * largest_ah:
+                doubt = f"The load changes just before this file begins, so one capacity may be {doubt_ah:.2g} Ah off."
+        elif length(earlier) and _ends_as_discharge_begins(earlier):
+            doubt = "The file before this one ends on the first row of a discharge; the rest of that is in neither."
+        if doubt:
+            action = "Export the test as one file, or let the files overlap by a row."
+            findings.append(Finding("cell_capacity_uncertain", "warning", doubt, action, path=tests[place][0].path))
+    return findings
+
+
+def _ends_as_discharge_begins(steps: Frame) -> bool:
+    has_one_row = steps["start_s"][-1] == steps["end_s"][-1]
+    return bool(steps["direction"][-1] < 0 and steps["before_gap"][-1] and has_one_row)
+
+
+def _pause_between(earlier: Test, later: Test) -> float:
+    """The time from one file's last row to the next one's first, if that is just one more interval. Else zero."""
     start_s = _test_span(later)[0]
-    interval_s = max(source.interval_s for source in (*earlier, *later))
-    if not length(steps) or steps["start_s"][0] != start_s or lead_in_s(start_s, later[0].interval_s):
-        return steps
+    if lead_in_s(start_s, later[0].interval_s):
+        return 0.0
     before, after = _clock_span(earlier), _clock_span(later)
     pause_s = after[0] - before[1] if before and after else start_s - _test_span(earlier)[1]
     if after and abs(round(pause_s / HOUR_S)) == 1 and clocks_may_change(after[0]):
         pause_s -= round(pause_s / HOUR_S) * HOUR_S
-    carries_on = (
-        length(earlier_steps)
-        and earlier_steps["before_gap"][-1]
-        and earlier_steps["direction"][-1] == steps["direction"][0]
-    )
-    if not 0 < pause_s <= LONGEST_BRIDGE * interval_s or not (carries_on or start_s > 0):
-        return steps
-    missed_ah = np.zeros(length(steps))
-    missed_ah[0] = (earlier_steps["end_current_a"][-1] if carries_on else steps["current_a"][0]) * pause_s / HOUR_S
-    return _topped_up(steps, missed_ah)
+    longest_s = LONGEST_BRIDGE * max(source.interval_s for source in (*earlier, *later))
+    if start_s > 0:  # The test time runs on, so the pause is judged as one within a file is.
+        longest_s = max(longest_s, SHORTEST_GAP_S)
+    return pause_s if 0 < pause_s <= longest_s else 0.0
+
+
+def _bridged(earlier: Frame, later: Frame, start_s: float, pause_s: float) -> tuple[Frame, float]:
+    """The later file's steps with the charge of the pause before it, and how far off that may leave a discharge."""
+    ended_a = began_a = 0.0
+    if length(earlier) and earlier["before_gap"][-1]:
+        ended_a = earlier["direction"][-1] * earlier["end_current_a"][-1]
+    if length(later) and later["start_s"][0] == start_s:
+        began_a = later["direction"][0] * later["current_a"][0]
+    carries_on = ended_a * began_a > 0
+    if carries_on or (began_a and start_s > 0):
+        missed_ah = np.zeros(length(later))
+        missed_ah[0] = abs(ended_a if carries_on else began_a) * pause_s / HOUR_S
+        later = _topped_up(later, missed_ah)
+    return later, abs(min(ended_a, 0) - min(began_a, 0)) * pause_s / HOUR_S
 
 
 def _topped_up(steps: Frame, missed_ah: Array) -> Frame:

@@ -14,24 +14,29 @@ from schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE, Source, stable_id
 Load = Callable[[Source, bool], Frame]
 """A source's stored samples on its present clock: all of them, or (True) only those that it keeps."""
 
+# Two exports are of one test if this share of the rows compared agree.
 AGREEING_SHARE = 0.9
+# Clocks that overlap for less than this are merely set a little apart.
 SHORTEST_CONFLICT_S = 60
+# A file is compared with this many earlier ones at most, which keeps thousands of undated files linear.
 MOST_COMPARISONS = 64
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """A source as it stands after comparison with the others."""
+
     source: Source
     share: Array | None = None
     """Given if the source's rows must be stored anew: the share of each row's charge that counts, NaN for none."""
 
 
 class ContradictionError(Exception):
-    pass
+    """Two logs of a cell show different things at the same clock time."""
 
 
 def reconcile(sources: Sequence[Source], load: Load) -> Iterator[Verdict]:
-    """The same for the same files, in whatever order they arrived. Reads no samples where nothing has changed."""
+    """Decides which rows each source keeps, whatever order they arrived in. Reads samples only where one changed."""
     for group in _groups(sources):
         whole = stable_id(*((source.origin_id, source.rows, source.clock_shift_s) for source in group))
         if all(source.conflict and source.compared_id == whole for source in group):
@@ -109,7 +114,7 @@ def _judged(
 
 
 def _latest(end_unix_s: float) -> float:
-    """A log that ends just after the clocks went back has seen later times than its last."""
+    """The latest time that a log may hold: an hour past its last, if the clocks had just gone back."""
     return end_unix_s + HOUR_S if clocks_may_change(end_unix_s) else end_unix_s
 
 
@@ -147,7 +152,7 @@ def _alignment(ours: Frame, theirs: Frame) -> float | None:
 
 
 def _same_rows(ours: Frame, theirs: Frame) -> bool:
-    """Equal but for rounding. Nothing less will do, since a restarted test runs a very similar course."""
+    """Whether the rows are equal but for rounding. Nothing less will do: a restarted test runs a similar course."""
     ours, theirs = sorted((_within(ours, theirs), _within(theirs, ours)), key=length)
     if not length(ours):
         return False
@@ -168,7 +173,7 @@ def _within(samples: Frame, other: Frame) -> Frame:
 
 
 def _same_course(ours: Frame, theirs: Frame, shift: float) -> bool:
-    """Equal as far as their sampling and the clock's resolution can show."""
+    """Whether two logs are equal as far as their sampling and the clock's resolution can show."""
     time = theirs[TIME]
     rows = thinned(np.flatnonzero(np.isnan(_share_beyond(ours[TIME] + shift, theirs, 0))), 500)
     if not len(rows) or len(time) < 2:

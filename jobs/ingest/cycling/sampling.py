@@ -4,18 +4,19 @@ import numpy as np
 
 from schemas.frames import Array
 
+# A gap is a silence of at least this long, and this many times the intervals around it.
 SHORTEST_GAP_S = 120.0
 GAP_OVER_NEIGHBOURS = 3.5
 NEIGHBOURS = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
 
 
 def thinned(values: Array, most: int = 2000) -> Array:
-    """An odd stride, so as not to fall in step with a log that alternates."""
+    """About `most` of the values, at an odd stride so as not to fall in step with a log that alternates."""
     return values[:: (len(values) // most) | 1]
 
 
 def quantile(values: Array, share: float) -> float:
-    """Zero if there are no values."""
+    """The value that `share` of the values lie under, or zero if there are none."""
     if not len(values):
         return 0.0
     ordered = values.copy()
@@ -24,13 +25,13 @@ def quantile(values: Array, share: float) -> float:
 
 
 def median(values: Array) -> float:
-    """NumPy's own takes twenty times as long on a handful of values."""
+    """The median. NumPy's own takes twenty times as long on a handful of values."""
     ordered = np.sort(values)
     return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def marked(rows: Array, count: int) -> Array:
-    """True at `rows`."""
+    """A mask of `count` rows that is true at `rows`."""
     marks = np.zeros(count, bool)
     marks[rows] = True
     return marks
@@ -74,7 +75,7 @@ def resolution(values: Array) -> float:
 
 
 def filled_forward(values: Array) -> Array:
-    """Each NaN takes the value before it, or the first value there is."""
+    """The values with each NaN replaced by the value before it, or by the first value there is."""
     missing = np.isnan(values)
     if not missing.any() or missing.all():
         return values

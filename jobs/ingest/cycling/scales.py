@@ -14,32 +14,44 @@ from schemas.logs import COUNTERS, CURRENT, TIME, VOLTAGE, Reading, RefusalError
 Nominal = Callable[[], float | None]
 """Looks up the cell's nominal capacity, so that a file depends on `cells.csv` only if it has to."""
 
-LONGEST_STEP_H = 500
-LARGEST_CELL_AH = 1500
+# Beyond these a step or a cell is absurd, and a unit must be wrong.
+LONGEST_STEP_H, LARGEST_CELL_AH = 500, 1500
+# Above this, a capacity is checked against the nominal one.
 COMMON_CELL_AH = 20
+# The shares of its nominal capacity that a cell may give.
 NOMINAL_RANGE = (0.45, 1.35)
+# Sparse rows of a changing load can be this factor from the counter, and no mistake in a unit is so small.
+SPARSE_ROWS_ERROR = 8
+# Counter and current are in matching units if the one is within these multiples of the other.
+MATCHING = (0.6, 1.6)
+# A voltage with no unit is in volts up to a module's, and in millivolts from a cell's. Between, it could be either.
+LARGEST_MODULE_V, CELL_MV = 100, (1000, 6000)
 UNIT_FIX = 'Name the unit in the header or in the setting `ingest.columns`, as current = "Current (mA)"'
 
 
 class Scales(NamedTuple):
+    """What to multiply each kind of column by, to get seconds, amperes and ampere-hours."""
+
     time: float = 1
     current: float = 1
     counter: float = 1
 
 
 def settle_voltage(reading: Reading) -> None:
+    """Converts a voltage that can only be in millivolts, and refuses one whose unit cannot be told."""
     sample = np.abs(thinned(reading.columns[VOLTAGE]))
     typical = quantile(sample[np.isfinite(sample)], 0.5)
     header, unitless = reading.headers[VOLTAGE], VOLTAGE in reading.unitless
-    if (1000 if unitless else 2000) < typical < 6000:
+    least_mv = CELL_MV[0] if unitless else 2 * CELL_MV[0]  # A pack may truly have 1,500 V.
+    if least_mv < typical < CELL_MV[1]:
         reading.columns[VOLTAGE] = reading.columns[VOLTAGE] / 1000
         reading.note("voltage_unit", f"`{header}` is about {typical:.0f}, so it is read as millivolts.")
-    elif unitless and typical > 100:
+    elif unitless and typical > LARGEST_MODULE_V:
         raise RefusalError(f"`{header}` names no unit, and {typical:.4g} could be volts or millivolts. {UNIT_FIX}.")
 
 
 def settle_scales(reading: Reading, flow: Flow, counter: Counter | None, time_is_sure: bool, nominal: Nominal) -> bool:
-    """Returns whether any column has been rescaled."""
+    """Puts time, current and counters in the units that fit each other and a cell. Returns whether any has changed."""
     if not len(flow.starts):
         _require_units(reading)
         return False
@@ -69,19 +81,22 @@ def settle_scales(reading: Reading, flow: Flow, counter: Counter | None, time_is
 
 
 def _options(unitless: Scales, time_is_sure: bool, ratio: float | None) -> list[Scales]:
-    """The likelier first."""
+    """The scales that would make the counter match the current, or all if none does. The likelier come first."""
     times: tuple[float, ...] = (1,) if time_is_sure else (1, 60, 3600, 1e-3)
     currents = (1, 1e-3, 1e-6) if unitless.current else (1, 1e-3, 1e3)
     if ratio is not None:
+        ratio = 1 if not any(unitless) and 1 / SPARSE_ROWS_ERROR < ratio < SPARSE_ROWS_ERROR else ratio
         everything = (Scales(*s) for s in product(times, currents, (1, 1e-3) if unitless.counter else (1, 1e-3, 1e3)))
-        if consistent := [s for s in everything if 0.6 < ratio * s.counter / (s.time * s.current) < 1.6]:
+        if consistent := [
+            s for s in everything if MATCHING[0] < ratio * s.counter / (s.time * s.current) < MATCHING[1]
+        ]:
             return consistent
     times = times if unitless.time or time_is_sure else (1, 1e-3)
     return [Scales(time, current) for time, current in product(times, currents) if current <= 1]
 
 
 def _overruled(scales: Scales, unitless: Scales) -> float:
-    """Milli-units under a plain label are a far commoner mistake than the reverse."""
+    """How many named units the scales contradict. Milli-units under a plain label are the commoner mistake."""
     return sum(
         (1.5 if scale == 1e3 else 1) for scale, free in zip(scales, unitless, strict=True) if scale != 1 and not free
     )

@@ -29,8 +29,10 @@ def summarise(samples: Frame, share: Array | None = None) -> Frame:
     edges = _edges(samples, direction, gaps)
     active = direction[edges] != 0
     first, last = edges[active], np.append(edges[1:], len(time))[active] - 1
-    sign = direction[first].astype(float)
-    capacity = sign * np.add.reduceat(moved, first)
+    net = np.add.reduceat(moved, first)
+    # Sparse rows may all fall in the braking of a discharge, but the counters have followed it.
+    sign = np.where(net == 0, direction[first], np.sign(net))
+    capacity = np.abs(net)
     before = np.maximum(first - 1, 0)
     follows_rest = direction[before] == 0
     steps = {
@@ -56,7 +58,7 @@ def summarise(samples: Frame, share: Array | None = None) -> Frame:
         steps["cycler_cycle"] = samples[CYCLE][first]
     if TEMPERATURE in samples:
         steps["temperature_c"] = _means(samples[TEMPERATURE], edges)[active]
-    has_charge = np.abs(capacity) > NOISE_SHARE_OF_CHARGE * capacity.max()
+    has_charge = capacity > NOISE_SHARE_OF_CHARGE * capacity.max()
     real = has_charge | (steps["current_a"] > NOISE_SHARE_OF_CURRENT * steps["current_a"].max())
     steps = take(steps, real)
     return steps | curves_of_steps(samples, moved, first[real], last[real], steps["direction"] < 0)

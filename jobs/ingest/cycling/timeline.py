@@ -12,12 +12,14 @@ from schemas.logs import CLOCK, STEP_TIME, TIME, VOLTAGE, Reading, RefusalError
 
 HOUR_S, DAY_S = 3600, 86400
 TIME_UNITS = {1e-6: "microseconds", 1e-3: "milliseconds", 1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}
+# Time that goes back in this share of the rows is in no order, or in reverse.
+SHUFFLED_SHARE = 0.3
 LONGEST_GLITCH_ROWS = 3
 ROWS_TO_JUDGE_UNIT = 20_000
 
 
 def settle_time(reading: Reading) -> bool:
-    """Returns whether the unit of the test time is beyond doubt."""
+    """Sorts the rows and gives them a test time that runs on. Returns whether its unit is beyond doubt."""
     if CLOCK in reading.columns and np.isnan(reading.columns[CLOCK]).all():
         del reading.columns[CLOCK]
     if CLOCK in reading.columns:
@@ -63,13 +65,14 @@ def _time_from_step_time(reading: Reading) -> None:
 
 
 def _put_in_order(reading: Reading) -> None:
-    """Newest first, shuffled, or pasted together in the wrong order."""
+    """Sorts rows that are newest first, shuffled, or pasted together in the wrong order."""
     keys = [reading.columns[name] for name in (TIME, CLOCK) if name in reading.columns]
     key = keys[-1]
     back = np.flatnonzero(key[1:] < key[:-1]) + 1
     if not len(back):
         return
-    if len(back) > max(2, 0.3 * np.count_nonzero(changes(key))):
+    is_shuffled = len(back) > max(2, SHUFFLED_SHARE * np.count_nonzero(changes(key)))
+    if is_shuffled:
         reversed_rows = np.arange(reading.rows)[::-1]
         order = reversed_rows[np.lexsort([values[::-1] for values in keys])]
     else:
@@ -84,6 +87,7 @@ def _put_in_order(reading: Reading) -> None:
 
 
 def _time_from_clock(reading: Reading) -> Array:
+    """Seconds since the first row, less the hour by which a local clock changes for summer time."""
     clock = reading.columns[CLOCK]
     moved, interval = changes(clock), usual_interval(clock)
     back = (moved >= -HOUR_S) & (moved < -HOUR_S / 2)
@@ -98,6 +102,7 @@ def _time_from_clock(reading: Reading) -> Array:
 
 
 def _check_unit(reading: Reading) -> bool:
+    """Converts the test time to seconds by the wall clock. Returns whether the two keep pace in any unit."""
     ticks, seconds = (np.diff(reading.columns[name][:ROWS_TO_JUDGE_UNIT]) for name in (TIME, CLOCK))
     usable = (ticks >= 0) & (seconds >= 0)
     for intervals, at_least in ((ticks, 0), (seconds, 60)):  # Pauses and glitches prove nothing.
@@ -121,7 +126,7 @@ def _check_unit(reading: Reading) -> bool:
 
 
 def _run_forward(reading: Reading) -> None:
-    """Time goes back for a glitch, for rows exported twice, or for a restart."""
+    """Repairs time that goes back: a glitch is rejected, rows exported twice are dropped, and a restart counts on."""
     time = reading.columns[TIME]
     interval = usual_interval(time)
     glitches, repeats = np.zeros(len(time), bool), np.zeros(len(time), bool)
@@ -147,7 +152,7 @@ def _run_forward(reading: Reading) -> None:
 
 
 def _glitch(time: Array, row: int, interval: float) -> slice | None:
-    """A row or three out of line, after which time goes on where it was."""
+    """The few rows at `row` that are out of line, if time then goes on where it was."""
     if row >= 2 and time[row - 2] <= time[row] and time[row - 1] - time[row - 2] > 10 * interval:
         return slice(row - 1, row)
     for stop in range(row + 1, min(row + LONGEST_GLITCH_ROWS + 1, len(time))):
@@ -159,6 +164,7 @@ def _glitch(time: Array, row: int, interval: float) -> slice | None:
 
 
 def _repeated_rows(reading: Reading, first: int, row: int, stop: int) -> int:
+    """How many rows from `row` on repeat rows since `first`."""
     time, voltage = reading.columns[TIME], reading.columns[VOLTAGE]
     earlier = np.maximum.accumulate(time[first:row])
     again = slice(row, row + int(np.searchsorted(time[row:stop], earlier[-1], "right")))

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from tests.cycler import Cycle, arbin, bdf, fading, plain, run
@@ -127,3 +128,51 @@ def test_the_cell_sheet_maps_a_channel_and_dates_to_cells(load_files):
         "A": (8, None),
         "B": (5, None),
     }
+
+
+@pytest.mark.parametrize(("charge_state", "kinds"), [(1, "."), (0.6, "p")])
+def test_a_lone_discharge_is_judged_by_its_voltages(load_files, charge_state, kinds):
+    log = run([Cycle(2, charged=False)], charge_state=charge_state)
+
+    assert letters(load_files({"log.csv": plain(log)})) == kinds
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_a_closing_discharge_to_storage_is_partial(load_files, count):
+    log = run(fading(count, **{f"c{count}": {"depth": 0.4}}))
+
+    assert letters(load_files({"log.csv": plain(log)})) == "." * (count - 1) + "p"
+
+
+@pytest.mark.parametrize(
+    ("charged", "discharged", "kinds"),
+    [
+        ([0, 2, 2, 2], [1.7, 2, 2, 2], "p..."),
+        ([None] * 4, [0.3, 2, 2, 2], "p..."),
+        ([2, 2, 2, 2], [2, 2, 2, 0.8], "...p"),
+        ([2, 0.3, 2, 2], [2, 0.3, 2, 2], ".p.."),
+        ([2, 2, 0.9, 0.1], [2, 2, 0.9, 0.1], "...."),
+        ([None] * 4, [2, 2, 0.9, 0.1], "...."),
+    ],
+    ids=["opens uncharged", "opens by emptying", "closes to storage", "tripped charge", "dies", "dies, no charges"],
+)
+def test_a_table_shows_partial_cycles_by_its_capacities(load_files, charged, discharged, kinds):
+    table = pd.DataFrame({"cycle": [1, 2, 3, 4], "charge_capacity_ah": charged, "discharge_capacity_ah": discharged})
+
+    assert letters(load_files({"a.csv": table})) == kinds
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.parametrize("last_cycle", [5, 9])
+def test_a_sensor_at_exactly_zero_makes_no_check_ups(load_files, noise, last_cycle):
+    log = run(fading(9))
+    celsius = (log.celsius + noise * (log.index % 3)).mask(log.cycle.between(4, last_cycle), 0)
+
+    assert letters(load_files({"log.csv": bdf(log).assign(ambient_temperature_celsius=celsius)})) == "." * 9
+
+
+def test_recovery_after_a_check_up_is_not_reuse(load_files):
+    check_up = Cycle(2.4, rate=0.05)
+    cycles = [check_up, *fading(8, loss=0.03), check_up, *fading(6)]
+
+    assert load_files({"log.csv": arbin(run(cycles))}).cells["log"]["reuse_reason"] is None

@@ -32,6 +32,7 @@ INSTALL_KERBEROS = "Install MIT Kerberos (`apt install krb5-user` or `dnf instal
 def hadoop_access(settings: Settings) -> Iterator[None]:
     """Points this process and its children at the cluster, logs in from the keytab, and explains any refusal."""
     export_hadoop_conf(settings)
+    os.environ.setdefault("RUST_LOG", "warn,hdfs_native=error")  # Or each call that meets a standby prints a warning.
     if (folder := hadoop_conf_dir(settings)) and (folder / "krb5.conf").is_file():
         os.environ["KRB5_CONFIG"] = str(folder / "krb5.conf")
     log_in(settings)  # A failure matters only to a command that goes on to use the cluster.

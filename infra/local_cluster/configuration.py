@@ -66,13 +66,14 @@ def write_configuration(folder: Path, ports: Ports, layout: Layout) -> None:
     core = {"fs.defaultFS": f"hdfs://{layout.host}:{ports.namenode}", "hadoop.tmp.dir": folder / "tmp"}
     security = Security(folder).site_properties() if layout.secure else {}
     yarn, overrides = _yarn_site(ports, layout), dict(layout.overrides)
+    core |= {name: value for name, value in overrides.items() if name.startswith("hadoop.")}
     node_folders = {folder / f"nodemanager-{n}": node for n, node in enumerate(layout.nodes, start=1)}
     sites = {folder: yarn} | {path: yarn | _node_site(path, node) for path, node in node_folders.items()}
     for path, yarn_site in sites.items():
         conf = path / "conf"
         shutil.rmtree(conf, ignore_errors=True)
         conf.mkdir(parents=True)
-        write_site_file(conf / "core-site.xml", core | security | overrides)
+        write_site_file(conf / "core-site.xml", core | security)
         write_site_file(conf / "hdfs-site.xml", _hdfs_site(folder, ports) | security)
         write_site_file(conf / "yarn-site.xml", yarn_site | security | overrides)
         write_site_file(conf / "capacity-scheduler.xml", _scheduler_site() | overrides)

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=_property,
         metavar="NAME=VALUE",
-        help="a property for core-site.xml, yarn-site.xml and capacity-scheduler.xml; repeat it for each",
+        help="a hadoop.* or yarn.* property of your own; repeat it for each",
     )
 
 

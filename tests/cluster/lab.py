@@ -137,7 +137,7 @@ class CompanyLab(Lab):
 
     def __init__(self, home):
         # Each node holds the driver and a training worker, but not two workers.
-        super().__init__(home, nodes=("2:4480", "2:4352"))
+        super().__init__(home, nodes=("2:5504", "2:5376"))
         self.postgres = PostgresServer()
 
     @contextlib.contextmanager
@@ -160,6 +160,7 @@ class CompanyLab(Lab):
     def settings(self):
         return super().settings() | {
             "state.steps": 50,
+            "spark.executor_overhead_mb": 2304,
             "spark.hadoop_conf_dir": "site",
             "storage.root": "hdfs://company/fadecast",
             "publish.postgres_url": self.postgres.pooled_url,

@@ -29,8 +29,8 @@ def test_each_daemon_is_a_process_of_its_own_listening_on_loopback(lab):
 def test_status_shows_nodes_of_different_sizes(lab):
     status = lab.succeed("cluster", "status")
 
-    assert "2 cores, 4480 MB" in status
-    assert "2 cores, 4352 MB" in status
+    assert "2 cores, 5504 MB" in status
+    assert "2 cores, 5376 MB" in status
 
 
 def test_doctor_proves_that_containers_commit_a_delta_table_on_hdfs(diagnosis):
@@ -92,5 +92,5 @@ def test_workers_that_the_queue_can_never_hold_fail_before_anything_is_submitted
 
     assert code == 1
     assert "can never hold train: it needs 5 x (1 core" in output
-    assert "4 cores, 8832 MB" in output
+    assert "4 cores, 10880 MB" in output
     assert len(lab.applications()) == before

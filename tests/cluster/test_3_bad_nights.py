@@ -60,7 +60,7 @@ def test_with_part_of_the_cluster_taken_a_client_mode_night_fits_what_is_left(la
 
 
 def test_a_container_killed_for_memory_is_named_and_the_retry_asks_for_more(lab):
-    lab.configure({"train.workers": 1, "train.seed": 1})
+    lab.configure({"train.workers": 1, "train.seed": 1, "spark.executor_overhead_mb": None})
     step = ("train", "--run-id", "starved", "--date", DAY)
     code, output = lab.run("job", *step, spark__executor_overhead_mb=128)
     application = lab.applications("fadecast train")[-1]["id"]

@@ -16,7 +16,9 @@ def test_they_validate_check_and_publish_on_a_lake_of_format_1(home, tmp_path, f
     with zipfile.ZipFile(TESTS / "format_1" / "simulated-home.zip") as archive:
         archive.extractall(home)
     dags = shutil.copytree(TESTS / "dags" / "released", tmp_path / "dags")
-    (home / "fadecast.toml").write_text("[train]\nsteps = 20\nworkers = 1\n[gate]\nmax_quarantined_share = 0.3\n")
+    (home / "fadecast.toml").write_text(
+        "[train]\nsteps = 20\nworkers = 1\n[model]\nmembers = 2\n[gate]\nmax_quarantined_share = 0.3\n"
+    )
     (home / "inbox" / "by-day.csv").write_text(NEW_CELL)
 
     run_dag(dags / "fadecast_ingest.py", home, {}, print)

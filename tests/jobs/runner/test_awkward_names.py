@@ -2,6 +2,7 @@ import duckdb
 import pandas as pd
 
 from tests import cycler
+from tests.small_fleet import SETTINGS
 
 IDS = ['O\'Brien "x"', "<img src=x onerror=alert(1)>", "../../etc/passwd", "=1+1", "007", "7", "电池 é", "a'); --"]
 FOLDERS = ["<b>'[1]*\" é", "=SUM(A1)", "0012"]
@@ -13,6 +14,7 @@ def test_ids_and_file_names_stay_text_from_the_inbox_to_the_published_tables(spa
     for seed, folder in enumerate(FOLDERS):
         files[f"{folder}/x..{folder}.csv"] = cycler.bdf(cycler.run(cycler.fading(2), seed=seed))
     inbox = cycler.write(tmp_path / "in [box]", files)
+    cycler.write(home, {"fadecast.toml": SETTINGS})
 
     assert fadecast("run", inbox)[0] == 0
     with duckdb.connect(home / "fadecast.duckdb", read_only=True) as published:

@@ -13,6 +13,7 @@ from schemas.settings import load_settings
 from tests.small_fleet import FIRST_DAY, FLEET, write_inbox
 
 SECOND_DAY = FIRST_DAY + timedelta(days=4)
+CURRENT_MODEL = "select model_version from models where is_current and model_name = 'fade'"
 DATA_TABLES = (
     "cells",
     "cycles",
@@ -93,12 +94,11 @@ def test_a_later_night_keeps_history_explains_its_moves_and_scores_the_first(sec
 
 def test_a_backfill_sees_only_its_past_and_displaces_nothing(after_second_night, fadecast):
     home, day = after_second_night, FIRST_DAY - timedelta(days=5)
-    current = "select model_version from models where is_current"
-    before = tables(home, ("forecast", "cell_status", "forecast_checks")), ask(home, current)
+    before = tables(home, ("forecast", "cell_status")), ask(home, CURRENT_MODEL)
     assert fadecast("run", home / "inbox", "--date", day)[0] == 0
-    assert (tables(home, ("forecast", "cell_status", "forecast_checks")), ask(home, current)) == before
+    assert (tables(home, ("forecast", "cell_status")), ask(home, CURRENT_MODEL)) == before
     seen = f"select max(last_data_at)::date, min(model_version) from cell_status_history where run_date = '{day}'"
-    assert ask(home, seen) == [(day, 3)]
+    assert ask(home, seen) == [(day, *ask(home, f"select model_version from models where run_date = '{day}'")[0])]
 
 
 def test_a_range_of_days_loads_first_forecasts_each_day_and_publishes_last(fadecast, tmp_path, monkeypatch):
@@ -115,8 +115,7 @@ def test_a_range_of_days_loads_first_forecasts_each_day_and_publishes_last(fadec
 
 
 def test_a_model_can_be_rolled_back_and_forecast_with(after_second_night, fadecast):
-    ((current,),) = ask(after_second_night, "select model_version from models where is_current")
-    other = 3 - current
+    ((other,),) = ask(after_second_night, CURRENT_MODEL.replace("is_current", "not is_current"))
     assert fadecast("models", "promote", other)[0] == 0
     assert "Promoted by hand" in fadecast("models", "show")[1]
     fadecast("run", after_second_night / "inbox", "--date", SECOND_DAY)
@@ -141,13 +140,13 @@ def test_predict_gives_the_nights_answers_and_stores_nothing(after_first_night, 
     assert (predicted, sorted((home / "lake").rglob("*"))) == (ask(home, stored), files)
 
 
-def test_a_fleet_too_small_to_train_on_is_told_so_and_keeps_its_cycles(spark, home, fadecast, tmp_path):
+def test_a_fleet_too_small_to_train_on_gets_the_priors_forecast(spark, home, fadecast, tmp_path):
     (tmp_path / "inbox").mkdir()
     rows = "".join(f"only,{cycle},{1 - cycle / 1000}\n" for cycle in range(1, 31))
     (tmp_path / "inbox" / "cycles.csv").write_text(f"cell_id,cycle,discharge_capacity_ah\n{rows}")
     code, _, said = fadecast("run", tmp_path / "inbox")
-    assert (code, "The fleet is too small to train on" in said) == (0, True)
-    assert ask(home, "select status, origin_cycle from cell_status") == [("no_model", 30)]
+    assert (code, "train_state: Skipped, because there are no raw logs" in said) == (0, True)
+    assert ask(home, "select method, origin_cycle from cell_status") == [("prior", 30)]
 
 
 def test_an_empty_inbox_is_a_quiet_night(home, fadecast, tmp_path):

@@ -113,7 +113,11 @@ def terms(log: Log, samples: Places, capacity_ah: float) -> Floats:
 
 
 def thermal_terms(log: Log, origins: Places, seconds_ahead: Reals, capacity_ah: float) -> Reals:
-    """[origins, times, THERMAL_TERMS]: the changes in Joule and entropic heat, and the approach to the chamber."""
+    """[origins, times, THERMAL_TERMS]: what the thermal table multiplies.
+
+    Five terms are changes in Joule and entropic heat. The rest fade in with time: five for how far the cell is from
+    its chamber and from its recent temperatures, and three for the heat that it holds at the origin.
+    """
     joule = log.filtered_square_a2.T / capacity_ah**2
     heats = [*joule, *(log.filtered_current_a.T[-2:] / capacity_ah)]
     times = log.time_s[origins, None] + seconds_ahead

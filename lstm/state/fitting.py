@@ -32,7 +32,8 @@ DEPTH_BEND = (1e-5, 1e-1)
 DEPTH_SLOPE = (1e-9, 1e-4)
 TEMPERATURE_SLOPE = (4e-6, 5e-7)
 SIZE = (0.0, 3e-7)
-THERMAL_SLOPE, THERMAL_SIZE = 1e-3, 1e-5
+# The heat that a current gives depends on temperature, but the way in which a cell cools does not.
+THERMAL_SLOPE, THERMAL_SIZE = (*[1e-4] * 5, *[10.0] * 5, *[1e-4] * 3), 1e-5
 THERMAL_ORIGINS, THERMAL_AHEAD_S = 4000, np.array([60.0, 150, 300, 450, 600, 1200, 2400])
 # The range that logs have seen leaves out this share of samples at each end, which may be glitches.
 STRAY_SHARE = 1e-4
@@ -136,8 +137,8 @@ def _roughness(knots: int, order: int) -> Reals:
 def _thermal_table(circuit: Circuit, logs: Sequence[Log]) -> Floats:
     knots = len(circuit.temperatures_c)
     every = -(-sum(map(len, logs)) // THERMAL_ORIGINS)
-    drives, changes = [], []
-    for log in logs:
+    drives, changes, random = [], [], np.random.default_rng(0)
+    for log in (variant for own in logs for variant in (own, own.still_settling(random))):
         origins = np.arange(0, len(log), every)
         times = log.time_s[origins, None] + THERMAL_AHEAD_S
         change = np.interp(times, log.time_s, log.temperature_c, right=np.nan) - log.temperature_c[origins, None]
@@ -147,6 +148,6 @@ def _thermal_table(circuit: Circuit, logs: Sequence[Log]) -> Floats:
         changes.append(change[np.isfinite(change)])
     target = np.concatenate(changes)
     design, count = np.concatenate(drives).reshape(len(target), knots * THERMAL_TERMS), max(1, len(target))
-    penalty = np.kron(THERMAL_SLOPE * _roughness(knots, 1) + THERMAL_SIZE * np.eye(knots), np.eye(THERMAL_TERMS))
+    penalty = np.kron(_roughness(knots, 1), np.diag(THERMAL_SLOPE)) + THERMAL_SIZE * np.eye(knots * THERMAL_TERMS)
     solved = np.linalg.solve(design.T @ design / count + penalty, design.T @ target / count)
     return solved.reshape(knots, THERMAL_TERMS).astype(np.float32)

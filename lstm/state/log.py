@@ -21,6 +21,8 @@ ROOM_C = 25.0
 FILLING_SECONDS, TOP_WITHIN_V, TAPERED_SHARE = 600, 0.02, 0.5
 # A current below this share of the log's largest is rest.
 REST_SHARE = 0.005
+# How far from its chamber's temperature a cell may start, and how slowly it may get there.
+SETTLING_K, SETTLING_SECONDS = 2.0, (400, 1500)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,14 @@ class Log:
         return replace(
             self, time_s=time, current_a=current, charge_ah=charge, voltage_v=voltage, temperature_c=temperature
         )
+
+    def still_settling(self, random: np.random.Generator) -> "Log":
+        """As if the test had begun before the cell reached its chamber's temperature.
+
+        Few logs show that, and a model that has never seen it may forecast that a cold cell gets colder.
+        """
+        settling = np.exp((self.time_s[0] - self.time_s) / random.uniform(*SETTLING_SECONDS))
+        return replace(self, temperature_c=self.temperature_c + random.normal(0, SETTLING_K) * settling)
 
     @cached_property
     def interval_s(self) -> Reals:

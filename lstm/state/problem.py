@@ -22,6 +22,7 @@ SAMPLES_PER_PATCH = 4
 POOL_WINDOWS, POOL_STEPS = 6144, 1000
 # So that the network also meets cells whose logs begin at any charge, this share of logs lose their first part.
 LATE_START_SHARE = 0.15
+SETTLING_SHARE = 0.3
 WINDOWS_AT_ONCE = 128
 
 ReadLogs = Callable[[Sequence[str], int], Iterable[tuple[str, Circuit, Log]]]
@@ -84,6 +85,8 @@ class WindowStream:
             random = np.random.default_rng([zlib.crc32(stream.encode()), turn])
             starts_late = turn > 0 and random.random() < LATE_START_SHARE
             log = whole[random.integers(1 + len(whole) // 2) :] if starts_late else whole
+            if random.random() < SETTLING_SHARE:
+                log = log.still_settling(random)
             places = np.sort(random.integers(max(1, len(log) - 1), size=self._per_stream))
             for first in range(0, len(places), WINDOWS_AT_ONCE):
                 row = self._streams.index(stream) * self._per_stream + first

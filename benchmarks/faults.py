@@ -33,7 +33,7 @@ from schemas.errors import BusyError
 
 FIRST_NIGHT = datetime(2026, 1, 15, tzinfo=UTC)
 SECOND_NIGHT = FIRST_NIGHT + timedelta(days=2)
-SETTINGS = "[train]\nsteps = 60\ncheckpoint_steps = 20\nworkers = 1\n"
+SETTINGS = "[train]\nsteps = 60\ncheckpoint_steps = 20\nworkers = 1\n[state]\nenabled = false\n"
 STEPS = [name for name in NIGHT if not (CATALOG[name].only_reads or CATALOG[name].branch)]
 TIMED_KILLS = 6
 # About as long as each kind of write takes.

@@ -30,6 +30,8 @@ MONTH_SETTINGS = """
 [train]
 steps = 200
 workers = 1
+[state]
+enabled = false
 [storage]
 vacuum_days = 0
 """

@@ -86,8 +86,8 @@ def _explained(expectation: Expectation, built: Any, data: Any, frame: Any) -> R
         names = _named(seen, key)
         if key == "cell_id" and expectation.severity == "error" and "mostly" not in expectation.arguments:
             cells = _all_cells_at_fault(built, data, frame, names)
-        among = f", those of {some_of(cells or names)}" if names else ""
-        detail = f"It is broken by {observed:,} of {seen['element_count']:,} new rows of `{expectation.table}`{among}."
+        among = f", for {some_of(cells or names)}" if names else ""
+        detail = f"It is untrue in {observed:,} of {seen['element_count']:,} new rows of `{expectation.table}`{among}."
     elif "observed_value" in seen:
         value = seen["observed_value"]
         observed = value if isinstance(value, int | float) else None

@@ -45,11 +45,11 @@ def sound_quantiles(table: Table, rows: pa.Table) -> Result | None:
     name, expectation = f"{table.name}_quantiles", f"The quantiles in `{table.name}` are finite and in order"
     if not unsound.num_rows:
         return Result(name, expectation, "passed", observed=0)
-    detail = f"It is broken by {unsound.num_rows:,} of {rows.num_rows:,} rows"
+    detail = f"It is untrue in {unsound.num_rows:,} of {rows.num_rows:,} rows"
     if "cell_id" not in rows.column_names:  # A summary of groups is not worth every cell's forecast.
         return Result(name, expectation, "warned", f"{detail}.", FIX_MODEL, unsound.num_rows)
     cells = frozenset(unsound["cell_id"].to_pylist())
-    return Result(name, expectation, "failed", f"{detail}, those of {some_of(cells)}.", FIX_MODEL, len(unsound), cells)
+    return Result(name, expectation, "failed", f"{detail}, for {some_of(cells)}.", FIX_MODEL, len(unsound), cells)
 
 
 def no_lurch(statuses: list[Row], last_statuses: list[Row], gate: GateSettings) -> Result | None:

@@ -72,7 +72,7 @@ def record(context: StepContext, audited_step: str, results: Sequence[Result]) -
         row = {name: value for name, value in vars(result).items() if name != "cells"}
         rows.append(of_all | row | ({"action": None} if result.outcome == "passed" else {}))
         context.counts[result.outcome] = context.counts.get(result.outcome, 0) + 1
-        if result.outcome not in ("passed", "failed"):
+        if result.outcome != "passed" and not failures(results):  # A failure is announced alone, as the error.
             context.say(f"{result.outcome.replace('_', ' ').capitalize()}. {result}")
     is_earlier_try = (pc.field("run_id") == context.run_id) & (pc.field("audited_step") == audited_step)
     is_judged_again = pc.field("name").isin(pa.array([result.name for result in results], pa.string()))

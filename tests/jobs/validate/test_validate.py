@@ -123,7 +123,7 @@ def test_a_cell_that_breaks_a_sites_rule_is_held_back_alone_until_the_rule_goes(
         patch.setattr(frames, "MOST_ROWS_FOR_PANDAS", 0 if engine == "spark" else 10_000)
         code, said = job("ingest", {"all.csv": table(250, a=1, b=1, c=1, new=3, old=3)})
 
-    assert (code, "those of 'new', 'old'" in said) == (0, True)
+    assert (code, "for 'new', 'old'" in said) == (0, True)
     assert cycle_counts(ask) == {"a": 250, "b": 250, "c": 250, "old": 3}
     assert ask("select cycle_count from cells order by cell_id") == [(250,), (250,), (250,), (0,), (3,)]
     assert ask("select suite, observed from validation_results where outcome = 'held_back'") == [("lab.toml", 500)]

@@ -45,7 +45,10 @@ def net_capacity(reading: Reading, flow: Flow, counter: Counter | None) -> Array
     _note_gaps(reading, flow, charge)
     _note_doubts(reading, flow, charge, ends.doubt_s * is_open)
     charge *= flow.owner
-    return np.cumsum(charge, out=charge)
+    net_ah = np.cumsum(charge, out=charge)
+    if counter is None:
+        _note_missed_load(reading, flow, net_ah)
+    return net_ah
 
 
 def _refuted_steps(reading: Reading, flow: Flow, counted: Counted, last_digit_ah: float) -> Array:
@@ -101,6 +104,21 @@ def _note_unseen(reading: Reading, flow: Flow, counted: Counted) -> None:
             reading.note("capacity_uncertain", detail, "Export every row.", len(rows))
 
 
+def _note_missed_load(reading: Reading, flow: Flow, net_ah: Array) -> None:
+    """Says so where a discharge current changes faster than it is logged, so that its integral is a rough sample."""
+    rows = flow.ramps[flow.direction[flow.ramps] < 0]
+    if len(rows) < ROWS_TO_REFUTE:
+        return
+    # Each interval's error is about a third of its change of current times its length, and the errors are independent.
+    errors_ah = (flow.amps[rows] - flow.amps[rows - 1]) * flow.intervals[rows] / HOUR_S / 3
+    capacity_ah = np.ptp(net_ah)
+    discharged_ah = np.sum(flow.per_step(flow.integrated), where=flow.direction[flow.starts] < 0)
+    share = np.sqrt(np.sum(errors_ah**2) / (discharged_ah * capacity_ah))
+    if share > UNCERTAIN_SHARE and np.ptp(flow.samples[VOLTAGE]) >= IDLE_V:
+        detail = "The load changes faster than it is logged, and no counter follows it; capacities are only rough."
+        reading.note("capacity_uncertain", detail, "Export every row, or the capacity counters.", len(rows))
+
+
 def _note_doubts(reading: Reading, flow: Flow, charge: Array, doubt_s: Array) -> None:
     """Says so where neither the counter nor the current has followed a discharge to its end."""
     last = flow.ends.rows - 1
@@ -110,7 +128,7 @@ def _note_doubts(reading: Reading, flow: Flow, charge: Array, doubt_s: Array) ->
     sizes = flow.per_step(charge)
     own_ah = sizes[np.searchsorted(flow.starts, last[suspect], "right") - 1]
     doubt_ah = (flow.amps[last] * doubt_s)[suspect] / HOUR_S
-    uncertain = doubt_ah > UNCERTAIN_SHARE * np.maximum(own_ah, MINOR_STEP * sizes.max())
+    uncertain = doubt_ah > UNCERTAIN_SHARE * np.maximum(own_ah, sizes.max() / 2)
     if steps := int(uncertain.sum()):
         detail = (
             f"The rows are too far apart to show when {steps} discharge(s) ended, and no counter tells; their "

@@ -76,7 +76,7 @@ class Flow:
         """Ah since the row before. An interval carries the current at its end, or its mean on a ramp; a gap none."""
         amps, intervals, starts = self.amps, self.intervals, self.starts
         charge = amps * intervals
-        charge[self._ramps] -= (amps[self._ramps] - amps[self._ramps - 1]) * intervals[self._ramps] / 2
+        charge[self.ramps] -= (amps[self.ramps] - amps[self.ramps - 1]) * intervals[self.ramps] / 2
         # A rest that was logged more sparsely than the step after it has hidden when that step began.
         following = intervals.take(starts[:, None] + np.arange(1, 4), mode="clip").max(axis=1)
         late = intervals[starts] > ORDINARY_INTERVAL * following
@@ -88,7 +88,7 @@ class Flow:
         return charge
 
     @cached_property
-    def _ramps(self) -> Array:
+    def ramps(self) -> Array:
         """The rows, far apart, between which the current drifts, as it does in a constant-voltage hold."""
         amps = self.amps
         moved = changes(amps)

@@ -19,6 +19,8 @@ NEGLIGIBLE, INTERRUPTION = 0.02, 0.6
 AT_LIMIT = 0.04
 # Limits that lie closer than this are those of a few pulses, not of the cell.
 NARROWEST_RANGE_V = 0.3
+# Shares of the largest move: one that is large enough to show a limit, and one that may be a whole half cycle.
+LARGE, WHOLE = 0.3, 0.5
 
 
 class Move(NamedTuple):
@@ -68,9 +70,10 @@ def _at_limit(reached_v: Array, direction: Array, size: Array) -> Array:
     if charging.all() or not charging.any():
         return np.zeros(len(size), bool)
     top_v = _usual(reached_v[charging], size[charging])
-    is_steady = size[~charging].max() > 0.1 * size[charging].max()
+    # Of a discharge that braking cuts into pieces, only the last piece gets to the limit.
+    is_steady = size[~charging].max() > WHOLE * size[charging].max()
     bottom_v = -_usual(-reached_v[~charging], size[~charging]) if is_steady else reached_v[~charging].min()
-    if top_v - bottom_v < NARROWEST_RANGE_V or size[charging].max() < 0.5 * size.max():
+    if top_v - bottom_v < NARROWEST_RANGE_V or size[charging].max() < WHOLE * size.max():
         return np.zeros(len(size), bool)
     margin_v = AT_LIMIT * (top_v - bottom_v)
     return np.where(charging, reached_v >= top_v - margin_v, reached_v <= bottom_v + margin_v)
@@ -78,7 +81,7 @@ def _at_limit(reached_v: Array, direction: Array, size: Array) -> Array:
 
 def _usual(reached_v: Array, size: Array) -> float:
     """The voltage that three in four of the large moves stay under."""
-    large = np.sort(reached_v[size >= 0.3 * size.max()])
+    large = np.sort(reached_v[size >= LARGE * size.max()])
     return float(large[(3 * len(large)) // 4])
 
 
@@ -98,7 +101,9 @@ def _netted(moves: list[Move]) -> list[Move]:
 
 def _is_pulse(before: Move, move: Move, after: Move) -> bool:
     size, before_ah, after_ah = abs(move.ah), abs(before.ah), abs(after.ah)
-    if move.is_sweep or size > before_ah or size > after_ah:
+    # In the cold, braking and load also reach both limits, but the cell then gives far more than it was given.
+    is_cold_braking = move.ah > 0 and move.seconds <= LONGEST_PULSE_S and size < LARGE * after_ah
+    if (move.is_sweep and not is_cold_braking) or size > before_ah or size > after_ah:
         return False
     if move.seconds <= LONGEST_PULSE_S or size < NEGLIGIBLE * max(before_ah, after_ah):
         return True

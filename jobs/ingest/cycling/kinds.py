@@ -105,8 +105,10 @@ class _History:
         if self._count == 1:
             return ~starts_full(self._cycles, self._nominal_ah)
         like_the_others = (start > routine(start) - margin_v) & (self.capacity > NEARLY_AS_MUCH * self._least)
+        if not charged.any():
+            return np.asarray(~(like_the_others | starts_full(self._cycles, self._nominal_ah)))
         # At another rate, only the voltage at rest can be compared.
-        full_rest_v = routine(np.where(charged, rest, np.nan) if charged.any() else rest)
+        full_rest_v = routine(np.where(charged, rest, np.nan))
         rests_as_high = (rest > full_rest_v - margin_v / 2) & (reference | (self._count == 2))
         return np.asarray(~(charged | like_the_others | rests_as_high))
 

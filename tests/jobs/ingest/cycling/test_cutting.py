@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.cycler import Cycle, arbin, bdf, fading, plain, run
-from tests.jobs.ingest.cycling.simulated_cell import LAYOUTS, logged, simulate
+from tests.jobs.ingest.cycling.simulated_cell import LAYOUTS, TICK_S, Schedule, logged, simulate
 
 
 def sampled(features, layout, sampling, interval_s=60):
@@ -68,3 +68,27 @@ def test_a_mistyped_year_in_a_log_costs_no_row(load_files):
     assert (len(loaded.full_ah), loaded.files["log.csv"]["rows_loaded"]) == (3, len(log))
     assert {time.year for time in loaded.column("end_time")} == {2024}
     assert "2042" in loaded.findings["date_mistyped"]["detail"]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [[-2] * 120 + [1.5] * 60, [-10] * 6 + [0] * 8 + [7.5] * 2 + [-2] * 70 + [0] * 360, [-1] * 70 + [0] * 360],
+    ids=["long braking", "pulse test", "titration"],
+)
+def test_a_discharge_in_pieces_is_one_cycle(load_files, load):
+    cell = Schedule("lfp", 0.0)
+    for _ in range(2):
+        cell.go_to(1, 1, [2])
+        cell.go_to(2, 0, load)
+    log = pd.concat(cell.steps, ignore_index=True)
+    loaded = load_files({"log.csv": plain(log.assign(time=TICK_S * (log.index + 1)))})
+
+    assert loaded.column("discharge_capacity_ah") == pytest.approx([2, 2], rel=0.001)
+
+
+def test_a_load_that_changes_faster_than_it_is_logged_is_reported(load_files):
+    log = run(fading(2), interval_s=60)
+    load = np.where(log.state == "D", np.random.default_rng(0).uniform(0.1, 1.9, len(log)), 1)
+    loaded = load_files({"log.csv": plain(log.assign(current=log.current * load))})
+
+    assert "faster than it is logged" in loaded.findings["capacity_uncertain"]["detail"]

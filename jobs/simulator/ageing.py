@@ -47,8 +47,8 @@ class Family:
         elif not has_knee:
             life *= log_uniform(random, 0.6, 8)
         early_drop = log_uniform(random, 0.002, 0.05) if random.random() < 0.45 else 0.0
-        if random.random() < 0.07:
-            early_drop = random.uniform(0.04, 0.14)
+        if random.random() < 0.12:
+            early_drop = random.uniform(0.04, 0.15)
         late_loss = max(loss - early_drop, loss / 3)
         return cls(
             life=max(life, 30),
@@ -57,7 +57,7 @@ class Family:
             linear_share=random.beta(0.5, 0.5) if has_knee else random.beta(0.35, 1.3),
             exponent=random.uniform(0.4, 1.05) if has_knee else random.uniform(0.28, 0.9),
             early_drop=early_drop,
-            early_drop_time=log_uniform(random, 0.004, 0.2),
+            early_drop_time=log_uniform(random, 0.004, 0.2) if early_drop < 0.05 else log_uniform(random, 0.02, 0.3),
             early_rise=log_uniform(random, 0.001, 0.045) if random.random() < (0.15 + 0.3 * knee_share) else 0.0,
             early_rise_time=log_uniform(random, 0.005, 0.2),
             knee_kind=str(random.choice(["power", "exponential", "corner"])),
@@ -98,7 +98,7 @@ def draw_traits(random: np.random.Generator, protocol: Integers, lot: Integers) 
     """[cells, TRAITS], as logs. A protocol moves them most, then a lot, then chance."""
 
     def spreads(pace: float) -> Reals:
-        shape = pace * np.exp(random.normal(np.log([0.6, 0.5, 0.5, 1.0, 0.2]), 0.7))
+        shape = pace * np.exp(random.normal(np.log([0.7, 0.5, 0.6, 1.3, 0.2]), 0.7))
         return np.array([pace, *np.minimum(shape, [0.6, 0.5, 0.4, 0.8, 0.2]), log_uniform(random, 0.001, 0.015)])
 
     def of(groups: Integers, pace: float) -> Reals:

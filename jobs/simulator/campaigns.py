@@ -24,12 +24,15 @@ def simulate_campaign(random: np.random.Generator) -> Campaign:
     family = Family.draw(random, in_storage)
     cells = int(random.choice([1, 2, 4, 6, 8, 10, MOST_CELLS], p=[0.14, 0.1, 0.26, 0.12, 0.26, 0.07, 0.05]))
     protocol = random.integers(random.choice([1, 2, 4, 12], p=[0.3, 0.2, 0.25, 0.25]), size=cells)
+    if random.random() < 0.5:
+        # A designed test gives each protocol as many replicates.
+        protocol = np.arange(cells) % (protocol.max() + 1)
     lot = random.integers(random.choice([1, 3], p=[0.7, 0.3]), size=cells)
     traits = draw_traits(random, protocol, lot)
     lives = warped(random, np.tile(LIVES, (cells, 1)), 0.55 * random.random() ** 1.3, rows=1)
     lives = warped(random, lives, 0.3 * random.random() ** 2, rows=cells)
     curves = family.soh(traits, lives)
-    if random.random() < 0.15:
+    if random.random() < 0.25:
         # Some protocols, such as a cold or a very fast one, age the same cell in another way altogether.
         other = replace(Family.draw(random, in_storage), start_soh=family.start_soh + random.normal(0, 0.015))
         curves = np.where(protocol[:, None] % 2, other.soh(traits, lives), curves)

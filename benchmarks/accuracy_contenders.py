@@ -60,7 +60,8 @@ def power_law(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forec
 
 def _along(question: Question, soh_after: Callable[[Reals], Reals]) -> Answer:
     ahead = np.linspace(0, REACH * question.known.cycle[-1], 5000)
-    rul = ahead[min(np.argmax(np.append(soh_after(ahead) <= question.known.threshold, True)), len(ahead) - 1)]
+    has_ended = soh_after(ahead) <= question.known.threshold
+    rul = ahead[has_ended][0] if has_ended.any() else ahead[-1]
     return Answer(np.tile(soh_after(question.horizons), (3, 1)), np.full(3, rul))
 
 

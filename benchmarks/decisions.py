@@ -87,7 +87,7 @@ def replay(name: str, labs: int, seed: int) -> Scores:
     for _ in range(labs):
         lab = fleet.draw_lab(random)
         rows += [*group_scores(fleet, lab), *advice_scores(fleet, lab, random)]
-    means = pd.DataFrame(rows).astype(float).mean().to_dict()
+    means: Scores = pd.DataFrame(rows).astype(float).mean().to_dict()
     used = means.pop("used")
     return means | {
         "saved_on_target": 1 - used / means.pop("to_target"),

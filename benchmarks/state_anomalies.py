@@ -73,7 +73,9 @@ def anomaly_figures(data: Path, work: Path) -> Figures:
                 )
     caught["all"] = [outcome for outcomes in caught.values() for outcome in outcomes]
     alarms = len(without_repeats(false_alarms, []))
-    figures = {name: {"cases": len(own), "per_100": round(100 * float(np.mean(own)))} for name, own in caught.items()}
+    figures: Figures = {
+        name: {"cases": len(own), "per_100": round(100 * sum(own) / len(own))} for name, own in caught.items()
+    }
     return {**figures, "false alarms, in cell-days": {"cases": round(days), "per_100": round(100 * alarms / days, 1)}}
 
 

@@ -56,7 +56,8 @@ class SparkStep(SparkSubmitOperator):
         driver_memory: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs | {"durable": False})  # Steps are idempotent, so a retry starts afresh.
+        options: dict[str, Any] = kwargs | {"durable": False}  # Steps are idempotent, so a retry starts afresh.
+        super().__init__(**options)
         _refuse_unsupported(self, kwargs)
         self.step, self.skip_if_busy, self.defer_audit = step or _own_name(self), skip_if_busy, defer_audit
         self._settings = {

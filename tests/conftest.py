@@ -12,6 +12,9 @@ from schemas.settings import load_settings
 
 REAL_DATA = os.environ.get("FADECAST_TEST_DATA")
 
+# Workers that are threads of one process wait for each other inside TensorFlow's pool, so each needs a thread there.
+os.environ["TF_NUM_INTEROP_THREADS"] = "4"
+
 # Property tests are seeded, and pass or fail alike on a busy machine.
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]

@@ -106,7 +106,7 @@ def _branches(queue: Json, parent_path: str, parents: list[Json]) -> Iterator[tu
 
 
 def _makes_queues(queue: Json) -> bool:
-    return queue.get("autoCreateChildQueueEnabled") or queue.get("autoCreationEligibility", "off") != "off"
+    return bool(queue.get("autoCreateChildQueueEnabled") or queue.get("autoCreationEligibility", "off") != "off")
 
 
 def _capacity_counts_cores(scheduler: Json) -> bool:

@@ -93,5 +93,5 @@ def _staged_or_refused(stager: FileStager, stream: IO[bytes], fetched: Fetched) 
         raise
     except Exception as error:  # Whatever is wrong with one file must not stop the others.
         fault = f"{FAULT_OF_OURS} ({type(error).__name__}: {error}). Please report this."
-        refusal = RefusalError(TOO_LARGE if isinstance(error, MemoryError) else fault)
-        return not_loaded(stager.row | {"context_hash": None}, refusal, may_be_ignored=False)
+        reason = TOO_LARGE if isinstance(error, MemoryError) else fault
+        return not_loaded(stager.row | {"context_hash": None}, RefusalError(reason), may_be_ignored=False)

@@ -36,13 +36,13 @@ class SparkWorkers:
         reporter = threading.Thread(target=self._report, args=(spark.statusTracker(), doing, done), daemon=True)
         reporter.start()
         try:
-            results = spark.parallelize(items, len(items)).map(partial(_on_one_core, task)).collect()
+            results: list[Result] = spark.parallelize(items, len(items)).map(partial(_on_one_core, task)).collect()
         finally:
             done.set()
             reporter.join()
         if failure := next((result for result in results if isinstance(result, OSError)), None):
             raise failure
-        return results  # type: ignore[return-value]
+        return results
 
     def _report(self, tracker: Any, doing: str, done: threading.Event) -> None:
         while not done.wait(PROGRESS_EVERY_S):

@@ -19,6 +19,7 @@ LOCK_TIMEOUT_MS = 300
 RETRY_PAUSE_S = 2
 PATIENCE_S = 120
 
+READ_BY_USERS: list[Table | View] = [*PUBLISHED_TABLES, *VIEWS]
 RELATIONS = "select nspname, relname from pg_class join pg_namespace n on n.oid = relnamespace where nspname = any(%s)"
 OPEN_TRANSACTIONS = """
     select distinct format('process %%s of the user %%s', pid, usename)
@@ -84,7 +85,7 @@ def _define(session: psycopg.Connection, schema: str) -> None:
     for table in PUBLISHED_TABLES:
         if (data_schema(schema), table.name) not in current:
             session.execute(_table_script(table))
-    for relation in (*PUBLISHED_TABLES, *VIEWS):
+    for relation in READ_BY_USERS:
         if (schema, relation.name) not in current:
             session.execute(_view_script(relation, schema))
     if outdated:
@@ -92,7 +93,7 @@ def _define(session: psycopg.Connection, schema: str) -> None:
 
 
 def _stamp(schema: str) -> str:
-    scripts = [*map(_table_script, PUBLISHED_TABLES), *(_view_script(r, schema) for r in (*PUBLISHED_TABLES, *VIEWS))]
+    scripts = [*map(_table_script, PUBLISHED_TABLES), *(_view_script(r, schema) for r in READ_BY_USERS)]
     digest = hashlib.sha256("".join(scripts).encode()).hexdigest()[:16]
     return f"Read these tables through {ddl.identifier(schema)}. Contract {digest}"
 

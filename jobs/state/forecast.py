@@ -83,7 +83,8 @@ def forecast_cells(forecaster: Forecaster, measurements: TableReader, cells: lis
             if stretch.stop_s > cell.searched_until_s or count == len(cell.stretches):
                 since_s = max(cell.searched_until_s, stretch.start_s)
                 wanted[latest(cell.stretches[max(0, count - 2) : count])] = (cell, since_s)
-    forecasts, anomalies = {}, defaultdict(list)
+    forecasts = {}
+    anomalies: dict[str, list[tuple[Row, list[Row]]]] = defaultdict(list)
     for stretch, log in read_logs(measurements, wanted):
         cell, since_s = wanted[stretch]
         if log.time_s[-1] > since_s:

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from infra.launch.folder import StoredFolder
 from jobs.context import StepContext
@@ -53,7 +54,7 @@ def run(context: StepContext) -> None:
         draft = replace(draft, weights=trained.weights)
     held_out = [name for name, fold in streams.folds.items() if fold >= 0]
     judgement = judge(draft, in_tasks(context, held_out, partial(streams.back_test, draft, reigning)))
-    row = _training_columns(trained) | {
+    row: dict[str, Any] = _training_columns(trained) | {
         "model_version": registry.next_version,
         "run_id": context.run_id,
         "run_date": context.run_date,

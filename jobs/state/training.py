@@ -86,7 +86,7 @@ class Streams:
         by_owner = defaultdict(list)
         for place, stretch in enumerate(shuffled(s for own in fleet.stretches.values() for s in own)):
             by_owner[stretch.cell_id if len(fleet.cells) >= CELLS_TO_HOLD_OUT else str(place)].append(stretch)
-        dealt = defaultdict(list)
+        dealt: dict[str, list[Stretch]] = defaultdict(list)
         for place, owner in enumerate(sorted(by_owner, key=_lot)):
             dealt[f"stream-{place % MOST_STREAMS:02d}"] += by_owner[owner]
         return cls(fleet.measurements, {name: shuffled(own)[:turns] for name, own in dealt.items()}, draft)

@@ -68,7 +68,7 @@ def find_episodes(model: Model, kind: Kind, log: Log, since_s: float, least_scor
 
 def _traces(model: Model, origins: Origins, least_score: float) -> dict[str, list[Trace]]:
     log = origins.log
-    samples, exists = (values[:, :, 0] for values in origins.samples_in(EDGES_S, np.array([0.5])))
+    samples, exists = origins.samples_in(EDGES_S, np.array([0.5]))
     voltage, temperature, plain = model.forecast(origins, samples)
     is_unseen = np.logical_or.accumulate(is_unseen_current(origins.circuit, log.current_a[samples]), axis=1)
     traces = {}
@@ -91,7 +91,7 @@ def _traces(model: Model, origins: Origins, least_score: float) -> dict[str, lis
 def _episodes(log: Log, measure: str, traces: list[Trace], least_score: float) -> list[Episode]:
     sustained = [_sustained_score(log, trace) for trace in traces]
     episodes: list[Episode] = []
-    for place in np.flatnonzero(np.array(sustained) >= least_score):
+    for place in np.flatnonzero(np.array(sustained) >= least_score).tolist():
         # The window just before overlaps this one, and may hold the same fault.
         earlier, trace = sustained[max(0, place - USUAL_WINDOWS) : max(0, place - 1)], traces[place]
         if len(earlier) < FEWEST_USUAL_WINDOWS or sustained[place] < TIMES_USUAL * np.quantile(earlier, USUAL_QUANTILE):

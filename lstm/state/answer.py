@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lstm.state.circuit import Circuit, Kind
-from lstm.state.fitting import NEAR_CUTOFF_V, lowest_voltages
-from lstm.state.log import HOUR_S, Log, Reals
+from lstm.state.log import HOUR_S, NEAR_CUTOFF_V, Log, Reals
 from lstm.state.model import Forecast, Model
 from lstm.state.windows import HORIZON_S, Origins
 
@@ -98,7 +97,7 @@ def _refined(seconds_ahead: Reals) -> tuple[Reals, NDArray[np.intp]]:
 
 def _usual_cutoff(circuit: Circuit, log: Log) -> float:
     """Where this cell's own finished discharges end, if they come near its kind's cut-off."""
-    ends = lowest_voltages(log)[:-1]
+    ends = log.lowest_voltage_v[:-1]
     ends = ends[ends < circuit.cutoff_v + NEAR_CUTOFF_V]
     return round(max(float(np.median(ends)), circuit.seen_voltage_v.low) if len(ends) else circuit.cutoff_v, 3)
 

@@ -93,7 +93,7 @@ def judge(draft: Model, backtests: Sequence[Backtest]) -> Judgement:
 
 def _misses(model: Model, origins: Origins) -> tuple[Misses, ...]:
     log = origins.log
-    samples, exists = (values.reshape(len(origins.places), -1) for values in origins.samples_in(FUTURE_EDGES_S, SHARES))
+    samples, exists = origins.samples_in(FUTURE_EDGES_S, SHARES)
     voltage, temperature, plain = model.forecast(origins, samples)
     cases = np.broadcast_to((log.time_s[origins.places, None] - log.time_s[0]) // CASE_SECONDS, samples.shape)
     found = []

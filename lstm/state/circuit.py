@@ -86,7 +86,7 @@ class Curves(NamedTuple):
         knot, share = depth_knots(depth)
         places = rows * DEPTHS + knot
         rest, rest_next, over, over_next = (curve.take(places + step) for curve in self for step in (0, 1))
-        overpotential = over + share * (over_next - over)
+        overpotential: Reals = share * (over_next - over) + over
         rise = rest_next - rest + resistance * (over_next - over)
         return rest + resistance * over + share * rise, overpotential, rise / DEPTH_PITCH
 
@@ -101,7 +101,9 @@ def depth_knots(depth: Reals) -> tuple[Places, Reals]:
 def knot_weights(knots: tuple[float, ...], values: Reals) -> Floats:
     """[values, knots]: the weights of linear interpolation, which holds level past the ends."""
     numbers = np.arange(len(knots), dtype=np.float32)
-    return np.maximum(1 - np.abs(np.interp(values, knots, numbers).astype(np.float32)[:, None] - numbers), 0)
+    places = np.interp(values, knots, numbers).astype(np.float32)
+    weights: Floats = np.maximum(1 - np.abs(places[:, None] - numbers), 0)
+    return weights
 
 
 def terms(log: Log, samples: Places, capacity_ah: float) -> Floats:

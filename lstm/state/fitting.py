@@ -20,7 +20,7 @@ from lstm.state.circuit import (
     terms,
     thermal_terms,
 )
-from lstm.state.log import Log, Places, Reals
+from lstm.state.log import NEAR_CUTOFF_V, Log, Places, Reals
 from lstm.state.observer import Condition, observe
 
 ROUNDS = 3
@@ -37,8 +37,8 @@ THERMAL_SLOPE, THERMAL_SIZE = (*[1e-4] * 5, *[10.0] * 5, *[1e-4] * 3), 1e-5
 THERMAL_ORIGINS, THERMAL_AHEAD_S = 4000, np.array([60.0, 150, 300, 450, 600, 1200, 2400])
 # The range that logs have seen leaves out this share of samples at each end, which may be glitches.
 STRAY_SHARE = 1e-4
-# A discharge that ends this near the lowest voltage seen has ended at a cut-off.
-NEAR_CUTOFF_V = 0.3
+# A kind is empty at the depth that only this share of its cycles pass.
+DEEPER_SHARE = 0.1
 
 
 def fit_circuit(kind: Kind, logs: Sequence[Log]) -> Circuit:
@@ -52,14 +52,12 @@ def fit_circuit(kind: Kind, logs: Sequence[Log]) -> Circuit:
         circuit = replace(
             circuit, table=_voltage_table(circuit, logs, samples, depth, resistance / np.median(resistance))
         )
-    empty_depth = float(np.quantile(depth, 0.999))
+    starts = (
+        np.searchsorted(own, log.cycle_starts).clip(max=len(own) - 1) for log, own in zip(logs, samples, strict=True)
+    )
+    deepest = [np.maximum.reduceat(depths, first) for (depths, _), first in zip(placed, starts, strict=True)]
+    empty_depth = float(np.quantile(np.concatenate(deepest), 1 - DEEPER_SHARE))
     return replace(circuit, thermal_table=_thermal_table(circuit, logs), empty_depth=empty_depth)
-
-
-def lowest_voltages(log: Log) -> Reals:
-    """Of each cycle, from one full charge to the next. A lone sample counts only if it is under load."""
-    starts = np.flatnonzero(np.diff(log.last_full, prepend=-2))
-    return np.minimum.reduceat(np.where(log.current_a < 0, log.voltage_v, np.inf), starts)
 
 
 def _blank(kind: Kind, logs: Sequence[Log]) -> Circuit:
@@ -69,7 +67,7 @@ def _blank(kind: Kind, logs: Sequence[Log]) -> Circuit:
     voltage, temperature = seen([log.voltage_v for log in logs]), seen([log.known_temperature_c for log in logs])
     knots = min(MOST_KNOTS, 1 + round((temperature.high - temperature.low) / KNOT_PITCH_C))
     deepest_ah = [float((log.full_charge_ah - log.charge_ah).max()) for log in logs]
-    lowest = np.concatenate([lowest_voltages(log) for log in logs])
+    lowest = np.concatenate([log.lowest_voltage_v for log in logs])
     ends = lowest[lowest < voltage.low + NEAR_CUTOFF_V]
     return Circuit(
         kind,
@@ -89,8 +87,13 @@ def _place(circuit: Circuit, log: Log, samples: Places, is_fitted: bool) -> Real
     """[2, samples]: each sample's depth and resistance, as judged at the end of its cycle."""
     ends = np.flatnonzero(np.diff(log.last_full, append=len(log)))
     ones = np.ones(len(ends))
-    counted = (log.full_charge_ah - log.charge_ah)[ends] / circuit.capacity_ah
-    at_end = observe(circuit, log, ends) if is_fitted else Condition(counted, ones / circuit.capacity_ah, ones, ones)
+    if is_fitted:
+        at_end = observe(circuit, log, ends)
+    else:
+        delivered_ah = log.delivered_ah(circuit.cutoff_v)
+        first_ah = next(iter(delivered_ah[np.isfinite(delivered_ah)]), circuit.capacity_ah)
+        depth_per_ah = 1 / np.nan_to_num(delivered_ah, nan=first_ah)
+        at_end = Condition((log.full_charge_ah - log.charge_ah)[ends] * depth_per_ah, depth_per_ah, ones, ones)
     cycle = np.searchsorted(ends, samples)
     depth = at_end.depth[cycle] + (log.charge_ah[ends[cycle]] - log.charge_ah[samples]) * at_end.depth_per_ah[cycle]
     return np.stack([depth, at_end.resistance[cycle]])

@@ -44,4 +44,5 @@ def _circuit(stored: dict[str, Any]) -> Circuit:
     tables = {name: np.array(stored[name], np.float32) for name in ("table", "thermal_table")}
     ranges = {name: Range(*values) for name, values in stored.items() if name.startswith("seen_")}
     others = {"kind": Kind(*stored["kind"]), "temperatures_c": tuple(stored["temperatures_c"])}
-    return Circuit(**stored | tables | ranges | others)
+    fields: dict[str, Any] = {**stored, **tables, **ranges, **others}
+    return Circuit(**fields)

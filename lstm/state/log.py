@@ -21,6 +21,10 @@ ROOM_C = 25.0
 FILLING_SECONDS, TOP_WITHIN_V, TAPERED_SHARE = 600, 0.02, 0.5
 # A current below this share of the log's largest is rest.
 REST_SHARE = 0.005
+# A discharge that comes this near the cut-off voltage has ended there.
+NEAR_CUTOFF_V = 0.3
+# One discharge may be cut short by cold or by a hard load, so capacity is the most of this many.
+RECENT_CYCLES = 3
 # How far from its chamber's temperature a cell may start, and how slowly it may get there.
 SETTLING_K, SETTLING_SECONDS = 2.0, (400, 1500)
 
@@ -42,7 +46,8 @@ class Log:
         return len(self.time_s)
 
     def __getitem__(self, rows: slice) -> "Log":
-        return Log(*(values[rows] for values in self._columns), self.ambient_c)
+        time, current, charge, voltage, temperature = (values[rows] for values in self._columns)
+        return Log(time, current, charge, voltage, temperature, self.ambient_c)
 
     def followed_by(self, seconds_ahead: Reals, current_a: Reals) -> "Log":
         """This log, and then a planned load with nothing measured."""
@@ -115,6 +120,25 @@ class Log:
         """For each sample, `charge_ah` when the cell was last full. Until it has been, the highest so far."""
         return np.where(self.last_full >= 0, self.charge_ah[self.last_full - 1], np.maximum.accumulate(self.charge_ah))
 
+    @cached_property
+    def cycle_starts(self) -> Places:
+        """A cycle runs from one full charge to the next. The first sample begins one too."""
+        return np.flatnonzero(np.diff(self.last_full, prepend=-2))
+
+    @cached_property
+    def lowest_voltage_v(self) -> Reals:
+        """Of each cycle, under discharge."""
+        return np.minimum.reduceat(np.where(self.current_a < 0, self.voltage_v, np.inf), self.cycle_starts)
+
+    def delivered_ah(self, cutoff_v: float) -> Reals:
+        """For each cycle, the most that the last few before it gave from full to near this cut-off, or NaN if none."""
+        deepest_ah = np.maximum.reduceat(self.full_charge_ah - self.charge_ah, self.cycle_starts)
+        is_whole = (self.lowest_voltage_v < cutoff_v + NEAR_CUTOFF_V) & (self.last_full[self.cycle_starts] >= 0)
+        is_whole &= deepest_ah > 0
+        wholes = deepest_ah[is_whole]
+        wholes_before: Places = np.cumsum(is_whole) - is_whole
+        return np.array([wholes[:count][-RECENT_CYCLES:].max() if count else np.nan for count in wholes_before])
+
     @property
     def _columns(self) -> tuple[Reals, ...]:
         return self.time_s, self.current_a, self.charge_ah, self.voltage_v, self.temperature_c
@@ -126,7 +150,7 @@ def low_pass(values: Reals, intervals: Reals) -> Reals:
     Each round doubles the number of earlier samples that every output takes in, so that no loop runs over samples.
     """
     memory = np.exp(-intervals)
-    filtered = (1 - memory) * values
+    filtered: Reals = (1 - memory) * values
     reach = 1
     while reach < len(values) and memory[reach:].max() > 1e-4:
         filtered[reach:] += memory[reach:] * filtered[:-reach]

@@ -13,14 +13,15 @@ POINTS = 64
 LOOK_BACK, HOURS_PER_CAPACITY = 3.0, 10
 # The circuit errs by about this much, and errs independently about this often in one capacity of charge moved.
 ERROR_V, ERRORS_PER_CAPACITY = 0.015, 20
-# Most cells are as full as counting says, and much like their kind. The priors are Cauchy, so that any may be far off.
+# Most cells are as full and as large as counting says. The priors are Cauchy, so that any may be far off.
 PRIOR = np.array([0.0, 1.0, 1.0])
 PRIOR_SCALE = np.array([0.004, 0.01, 0.1])
 LOWEST, HIGHEST = np.array([-0.3, 0.6, 0.3]), np.array([1.1, 3.0, 6.0])
-# The fit starts from the best of these: any charge in a new cell, or any age in a full one.
+# The fit starts from the best of these: any charge in a new cell, or any age or resistance in a full one.
 STARTS = np.array(
     [[offset, 1, 1] for offset in np.arange(0, 1.05, 0.05)]
     + [[0, 1 / capacity, max(1, 1 / capacity**2)] for capacity in np.arange(0.5, 1.45, 0.05)]
+    + [[0, 1, resistance] for resistance in (0.6, 1.5, 2.3, 3.5)]
 )
 ITERATIONS = 4
 
@@ -42,7 +43,9 @@ class Condition(NamedTuple):
 
 def observe(circuit: Circuit, log: Log, origins: Places) -> Condition:
     """Uses no sample later than each origin."""
-    fit = _Fit.of(circuit, log, origins)
+    delivered_ah = log.delivered_ah(circuit.cutoff_v)[np.searchsorted(log.cycle_starts, origins, "right") - 1]
+    capacity_ah = np.nan_to_num(delivered_ah, nan=circuit.capacity_ah)
+    fit = _Fit.of(circuit, log, origins, capacity_ah[:, None])
     coarse = fit.thinned(4)
     costs = [coarse.cost(np.broadcast_to(start, (len(origins), 3))) for start in STARTS]
     guess = STARTS[np.argmin(costs, axis=0)]
@@ -54,8 +57,8 @@ def observe(circuit: Circuit, log: Log, origins: Places) -> Condition:
         guess, cost = np.where(is_better[:, None], tried, guess), np.minimum(tried_cost, cost)
         stride = np.where(is_better, 1, stride / 3)
     offset, stretch, resistance = guess.T
-    removed = (log.full_charge_ah - log.charge_ah)[origins] / circuit.capacity_ah
-    return Condition(offset + stretch * removed, stretch / circuit.capacity_ah, resistance, cost / fit.weight.sum(1))
+    removed = (log.full_charge_ah - log.charge_ah)[origins] / capacity_ah
+    return Condition(offset + stretch * removed, stretch / capacity_ah, resistance, cost / fit.weight.sum(1))
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,13 @@ class _Fit:
     rows: Places
     voltage_v: Reals
     removed: Reals
-    """Charge taken out since full, in the kind's capacities."""
+    """Charge taken out since full, as a share of what the cell last delivered, or else of its kind's capacity."""
     since_last_full: Reals
     """1 for the points that the offset applies to."""
     weight: Reals
 
     @classmethod
-    def of(cls, circuit: Circuit, log: Log, origins: Places) -> "_Fit":
+    def of(cls, circuit: Circuit, log: Log, origins: Places, capacity_ah: Reals) -> "_Fit":
         moved = np.abs(np.diff(log.charge_ah, prepend=log.charge_ah[0])) / circuit.capacity_ah
         waited = np.minimum(log.interval_s, HOUR_S) / HOUR_S / HOURS_PER_CAPACITY
         progress = np.cumsum(moved + waited)
@@ -87,14 +90,15 @@ class _Fit:
             circuit.curves(log, samples, log.known_temperature_c[samples]),
             rows.reshape(points.shape),
             log.voltage_v[points],
-            (full_ah - log.charge_ah[points]) / circuit.capacity_ah,
+            (full_ah - log.charge_ah[points]) / capacity_ah,
             is_recent.astype(float),
             is_placed * (3 + ERRORS_PER_CAPACITY * span) / POINTS,
         )
 
     def thinned(self, every: int) -> "_Fit":
-        rows, *values = (array[:, ::every] for array in (self.rows, self.voltage_v, self.removed, self.since_last_full))
-        return _Fit(self.curves, rows.astype(np.intp), *values, weight=every * self.weight[:, ::every])
+        kept = np.s_[:, ::every]
+        points = (self.rows[kept], self.voltage_v[kept], self.removed[kept], self.since_last_full[kept])
+        return _Fit(self.curves, *points, weight=every * self.weight[kept])
 
     def cost(self, guess: Reals) -> Reals:
         misses = (self.voltage_v - self._circuit(guess)[0]) / ERROR_V

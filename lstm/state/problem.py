@@ -102,7 +102,7 @@ def training_windows(origins: Origins, random: np.random.Generator) -> dict[str,
     """Inputs and targets by name, for a few random samples of each future patch."""
     log, shape = origins.log, (len(origins.places), len(FUTURE_EDGES_S) - 1, SAMPLES_PER_PATCH)
     shares = (np.arange(SAMPLES_PER_PATCH) + random.random(shape)) / SAMPLES_PER_PATCH
-    samples, exists = (values.reshape(shape[0], -1) for values in origins.samples_in(FUTURE_EDGES_S, shares))
+    samples, exists = origins.samples_in(FUTURE_EDGES_S, shares)
     plain = origins.circuit_forecast(samples)
     temperature_miss = (log.temperature_c[samples] - plain.temperature_c) / TEMPERATURE_UNIT_K
     targets = levers(plain) | {

@@ -13,7 +13,7 @@ from lstm.state.observer import Condition, observe
 
 # The LSTM takes a step for each patch of time. These are the patches' edges, in seconds from the origin.
 PAST_EDGES_S = -np.array([900.0, 600, 420, 300, 210, 140, 90, 55, 30, 12, 0])
-FUTURE_EDGES_S = np.concatenate([np.arange(0.0, 600, 30), np.arange(600, 1200, 150), np.arange(1200, 3601, 400)])
+FUTURE_EDGES_S: Reals = np.concatenate([np.arange(0.0, 600, 30), np.arange(600, 1200, 150), np.arange(1200, 3601, 400)])
 EDGES_S = np.append(PAST_EDGES_S, FUTURE_EDGES_S[1:])
 HORIZON_S = float(FUTURE_EDGES_S[-1])
 POINTS_PER_PAST_PATCH = 8
@@ -55,13 +55,14 @@ class Origins:
         return np.isfinite(self.log.temperature_c[self.places]).astype(float)
 
     def samples_in(self, edges_s: Reals, shares: Reals) -> tuple[Places, Reals]:
-        """[origins, patches, shares]: the samples that lie these shares through each patch, and 1 where it has any."""
+        """[origins, patches x shares]: the samples that lie these shares through each patch, and 1 where it has any."""
         bounds = np.searchsorted(self.log.time_s, self.log.time_s[self.places, None] + edges_s, "right")
         if edges_s[-1] == 0:  # A later sample may bear the origin's time.
             bounds = np.minimum(bounds, self.places[:, None] + 1)
         first, counts = bounds[:, :-1, None], np.diff(bounds)[:, :, None]
         samples = np.where(counts > 0, first + (shares * counts).astype(np.intp), np.maximum(first - 1, 0))
-        return samples, np.broadcast_to(counts > 0, samples.shape).astype(float)
+        exists = np.broadcast_to(counts > 0, samples.shape).astype(float)
+        return samples.reshape(len(samples), -1), exists.reshape(len(samples), -1)
 
     def circuit_forecast(self, samples: Places) -> CircuitForecast:
         """`samples` is [origins, any]."""
@@ -88,7 +89,7 @@ class Origins:
             np.arcsinh(plain.slope_v),
             np.log1p(np.clip(plain.seconds_ahead, 0, HORIZON_S) / 30) - 2,
             np.arcsinh(self._last_miss_v / MISS_V),
-            np.log(self.condition.resistance[:, None]) * 5,
+            np.arcsinh(np.log(self.condition.resistance[:, None]) * 5),
         ]
         return np.stack(np.broadcast_arrays(*features), axis=-1, dtype=np.float32)
 
@@ -118,8 +119,8 @@ class Origins:
             np.pad(np.arcsinh(misses.std(axis=-1) / MISS_V), no_future),
             np.pad(np.arcsinh(_regression(misses, loads) * 10), no_future),
             np.arcsinh(self._last_miss_v / MISS_V),
-            np.log(self.condition.resistance[:, None]) * 5,
-            np.log(self.condition.depth_per_ah[:, None] * capacity_ah) * 5,
+            np.arcsinh(np.log(self.condition.resistance[:, None]) * 5),
+            np.arcsinh(np.log(self.condition.depth_per_ah[:, None] * capacity_ah) * 5),
             self.condition.misfit[:, None],
             self.has_temperature[:, None],
             0 if log.ambient_c is None else np.arcsinh((self._temperature_c - log.ambient_c) / 2),
@@ -131,10 +132,10 @@ class Origins:
         """[origins, past patches, points]: the circuit's misses, its overpotentials, and 1 where there are samples."""
         shares = (np.arange(POINTS_PER_PAST_PATCH) + 0.5) / POINTS_PER_PAST_PATCH
         samples, seen = self.samples_in(PAST_EDGES_S, shares)
-        flat = samples.reshape(len(samples), -1)
-        _, (voltage, overpotential, _) = self._circuit_at(flat, self.log.known_temperature_c[flat])
-        misses = self.log.voltage_v[flat] - np.clip(voltage, *self.circuit.seen_voltage_v)
-        return misses.reshape(samples.shape), overpotential.reshape(samples.shape), seen
+        _, (voltage, overpotential, _) = self._circuit_at(samples, self.log.known_temperature_c[samples])
+        misses = self.log.voltage_v[samples] - np.clip(voltage, *self.circuit.seen_voltage_v)
+        shape = (len(samples), -1, POINTS_PER_PAST_PATCH)
+        return misses.reshape(shape), overpotential.reshape(shape), seen.reshape(shape)
 
     @cached_property
     def _last_miss_v(self) -> Reals:

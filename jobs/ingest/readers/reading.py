@@ -105,8 +105,8 @@ def _read_one(sheet: Sheet, header: Header, layout: Layout, settings: IngestSett
         possible_ids = {name: layout.fields[name] for name in POSSIBLE_IDS if name in layout.fields}
         words = {EXTRA + name: field for name, field in extras.items() if EXTRA + name not in reading.columns}
         split_by_column(reading, possible_ids | words, body.columns)
-    blank = _rows_without(body.columns.values())
-    if blank := [row for row, (_, text) in zip(blank, body.locate(blank), strict=True) if not bare(text)]:
+    no_values = _rows_without(body.columns.values())
+    if blank := [row for row, (_, text) in zip(no_values, body.locate(no_values), strict=True) if not bare(text)]:
         reading.columns = take(reading.columns, np.delete(reading.columns["row"], blank))
     return reading
 

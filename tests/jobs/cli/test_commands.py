@@ -45,7 +45,7 @@ def test_a_home_without_a_lake_is_named(home, fadecast, command):
         (["query", ""], "empty"),
         (["dump", "nonsense", "--out", "unused"], "There is no table `nonsense`"),
         (["models", "promote", "9"], "There is no model 9"),
-        (["models", "show"], "No model has been trained"),
+        (["models", "show"], "No fade model has been trained"),
         (["report", "--run-id", "nonsense"], "No run `nonsense`"),
         (["demo"], "simulated cells must stay out"),
     ],

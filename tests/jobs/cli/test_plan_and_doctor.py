@@ -16,6 +16,7 @@ price_per_hour = 0.8
 
 def test_a_what_if_file_shows_the_trade_off_within_its_queue_and_writes_nothing(fadecast, home, tmp_path, monkeypatch):
     monkeypatch.setenv("FADECAST_TRAIN__STEPS", "100000")
+    monkeypatch.setenv("FADECAST_TRAIN__BATCH", "1024")
     monkeypatch.setenv("FADECAST_PLAN__OBJECTIVE", "fastest")
     (tmp_path / "nodes.toml").write_text(WHAT_IF)
     code, output, _ = fadecast("plan", "--nodes", tmp_path / "nodes.toml")
@@ -80,4 +81,4 @@ def test_a_cluster_that_was_never_up_is_down(fadecast):
 
 
 def test_the_plan_learns_from_nights_run_by_hand(fadecast, after_first_night):
-    assert fadecast("plan")[1].count("fitted on 1 past attempt") == 3
+    assert fadecast("plan")[1].count("fitted on 1 past attempt") == 4

@@ -89,7 +89,8 @@ def test_an_empty_fleet(tmp_path, open_page):
 
 def test_searching_sorting_and_comparing(report, open_page):
     page = open_page(report)
-    for words, found in {"lot A": 6, "lot a ended": 1, "LOT-B": 7, "hel": 1, "ending soon": 2, "lot Z": 0, "": 10}.items():
+    matches = {"lot A": 6, "lot a ended": 1, "LOT-B": 7, "hel": 1, "ending soon": 2, "lot Z": 0, "": 10}
+    for words, found in matches.items():
         page.fill("#search", words)
         assert len(column(page, "Cell")) == found, words
     for _ in ("ascending", "descending"):

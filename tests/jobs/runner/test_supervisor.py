@@ -90,7 +90,11 @@ def test_a_night_in_one_process_stores_each_plan_beside_its_outcome(after_first_
     plans = Lake.of(settings).snapshot().rows(PLANS)
 
     assert [(plan["step"], plan["outcome"]) for plan in plans] == [
-        (s, "succeeded") for s in ("ingest", "train", "forecast")
+        ("ingest", "succeeded"),
+        ("train", "succeeded"),
+        ("forecast", "succeeded"),
+        ("train_state", "idle"),  # This fleet's settings ask for the circuit alone.
+        ("forecast_state", "succeeded"),
     ]
     assert plans[1]["executors"] == 2
     assert all(plan["work_size"] and plan["seconds"] and plan["driver_peak_mb"] for plan in plans)

@@ -14,7 +14,15 @@ from schemas.logs import NotALogError, OtherDataError, RefusalError
 # A nested export has the header of its cycles above that of its records.
 LINES_TO_RECORD_HEADER = 3
 NUMBER = re.compile(r"\s*[-+]?[\d.,:]+([eE][-+]?\d+)?\s*")
-MAPPING_HINT = 'If it has one under another name, map that in the setting `ingest.columns`, as I_cell = "Current (mA)".'
+# For each column that may be missing, a name to map the file's own to.
+KNOWN_AS = {
+    "time": "Test time (s)",
+    "voltage": "Voltage (V)",
+    "current": "Current (A)",
+    "cycle": "Cycle",
+    "discharge capacity": "Discharge capacity (Ah)",
+    "cell_id": "cell_id",
+}
 
 
 def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tuple[Header, list[Series]]:
@@ -72,6 +80,8 @@ def _with_series(sheet: Sheet, header: Header, layout: Layout, renames: Renames)
 def _with_named_columns(sheet: Sheet, header: Header, renames: Renames) -> tuple[Header, list[Series]] | None:
     """Tries the header as one with a column for each cell. Units may also stand below it, or in a title."""
     below = sheet.row(header.line + 1, header.separator)
+    if _runs_across(header.cells, below):
+        raise RefusalError("Its cycles run across the sheet. Transpose it, so that each cycle has a row.")
     is_units_row = any(below) and not any(map(NUMBER.fullmatch, below))
     titles = (cell for line in range(header.line) for cell in sheet.row(line, header.separator))
     title_units = (name_and_unit(title.strip())[1] for title in titles)
@@ -81,6 +91,12 @@ def _with_named_columns(sheet: Sheet, header: Header, renames: Renames) -> tuple
         units = [unit_named(cell) if bare(cell) else None for cell in below] + units
     series = named_columns(header.cells, units, renames)
     return (replace(header, line=header.line + is_units_row), series) if series else None
+
+
+def _runs_across(header: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether `Cycle, 1, 2, 3` stands above a name and its capacities."""
+    are_cycles = bare(header[0]) == "cycle" and all(map(NUMBER.fullmatch, header[1:]))
+    return are_cycles and len(below) > 1 and not NUMBER.fullmatch(below[0]) and bool(NUMBER.fullmatch(below[1]))
 
 
 def _is_prose(header: Header, layout: Layout) -> bool:
@@ -111,7 +127,10 @@ def _with_units_row(sheet: Sheet, header: Header, layout: Layout, renames: Renam
 def _no_header(nearest: Layout | None, rows_of_numbers: int, searched_all: bool) -> RefusalError:
     if nearest and nearest.fields and rows_of_numbers and (len(nearest.fields) >= 2 or len(nearest.missing) == 1):
         found = ", ".join(f"`{field.header[:40]}`" for field in nearest.fields.values())
-        return RefusalError(f"It has no {' and no '.join(nearest.missing)} column, only {found}. {MAPPING_HINT}")
+        return RefusalError(
+            f"It has no {' and no '.join(nearest.missing)} column, only {found}. If it has one under another name, "
+            f'map that in the setting `ingest.columns`, as NAME = "{KNOWN_AS[nearest.missing[0]]}".'
+        )
     if nearest and nearest.kind == "cells":
         return RefusalError("It has no `cell_id` column. Add one, with `nominal_capacity_ah` beside it.")
     if not searched_all and rows_of_numbers <= 2:

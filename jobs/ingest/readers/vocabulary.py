@@ -26,19 +26,19 @@ POSSIBLE_IDS = {
 CYCLE = Term(
     "count",
     "cycle, cycle index, cycle number, cycle count, cycle c, cyc, cycle no, cycle num, cycle id, cyc count, "
-    "total cycle, cycle nr, cycles, cycle p, zyklus, 循环号, 循环序号, 循环, 循环次数",
+    "total cycle, cycle nr, cycles, cycle p, zyklus, 循环号, 循环序号, 循环, 循环次数, サイクル, サイクル数",
 )
 CHARGED = Term(
     "charge",
     "charge capacity, charging capacity, chg cap, chg capacity, charge cap, q charge, capacity charge, cap chg, "
     "cycle charging capacity, ah cyc charge, qc, ah in, ladekapazität, 充电容量, step charging capacity, "
-    "step charge capacity",
+    "step charge capacity, 充電容量",
 )
 DISCHARGED = Term(
     "charge",
     "discharge capacity, discharging capacity, dchg cap, dchg capacity, discharge cap, q discharge, cap dchg, "
     "capacity discharge, cycle discharging capacity, ah cyc discharge, qd, ah out, entladekapazität, 放电容量, "
-    "step discharging capacity, step discharge capacity",
+    "step discharging capacity, step discharge capacity, 放電容量",
 )
 TEMPERATURE = Term(
     "temperature",
@@ -60,17 +60,18 @@ LOG = {
     logs.TIME: Term(
         "time",
         "test time, total time, cumulative time, run time, elapsed time, test, total test time, prog time, "
-        "总时间, 测试时间, 累计时间, time, t, elapsed, relative time, zeit, 时间, 相对时间",
+        "总时间, 测试时间, 累计时间, time, t, elapsed, relative time, zeit, 时间, 相对时间, 時間",
     ),
     logs.CLOCK: Term("clock", CLOCK_NAMES),
     logs.STEP_TIME: Term("time", "step time, step, t step, time in step, 工步时间"),
     logs.VOLTAGE: Term(
         "voltage",
         "voltage, voltage measured, cell voltage, volts, potential, ecell, ewe-ece, ewe, terminal voltage, "
-        "battery voltage, volt, vol, u, v, e, spannung, tension, 电压",
+        "battery voltage, volt, vol, u, v, e, spannung, tension, 电压, 電圧",
     ),
     logs.CURRENT: Term(
-        "current", "current, current measured, cell current, amps, battery current, cur, curr, i, strom, courant, 电流"
+        "current",
+        "current, current measured, cell current, amps, battery current, cur, curr, i, strom, courant, 电流, 電流",
     ),
     logs.CYCLE: CYCLE,
     logs.STEP: Term("count", "step index, step, step id, step number, step count, step no, ns, line, 工步号, 工步序号"),

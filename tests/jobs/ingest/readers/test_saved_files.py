@@ -102,6 +102,8 @@ def test_clutter_is_ignored(load_files, name):
         (HEADER + "\n", "no data rows"),
         (joined(*LINES), "no header"),
         ("opened,closed\n08:10,08:12\n", "no battery log"),
+        ("Cycle,1,2,3\nCell A (Ah),3.0,2.9,2.8\n", "Transpose it"),
+        ("Lap,Capacity (Ah)\n1,3.0\n2,2.9\n", 'NAME = "Cycle"'),
         (PLAIN.drop(columns="Current (A)"), "no current column"),
         (TEXT.replace("(A)", "(mA/cm2)"), "no current column"),
         (joined(HEADER, *(line.replace(".", ",") for line in LINES)), "wrong_number_of_fields"),

@@ -6,13 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lstm.networks.arrays import Floats
-from lstm.state.log import RC_SECONDS, THERMAL_SECONDS, Log, Places, Reals
+from lstm.state.log import HEAT_DEPTHS, HEAT_SECONDS, RC_SECONDS, THERMAL_SECONDS, Log, Places, Reals
 
 # Depth is the charge taken out since full, as a share of the cell's capacity.
 FIRST_DEPTH, DEPTH_PITCH, DEPTHS = -0.04, 0.01, 125
 # The open-circuit voltage, three terms of the present current, and the RC pairs.
 TERMS = 4 + len(RC_SECONDS)
-THERMAL_TERMS = 3 * len(THERMAL_SECONDS) + 4
+HEAT_TERMS, COOLING_TERMS = (
+    len(THERMAL_SECONDS) + 2 + 2 * len(HEAT_DEPTHS) * len(HEAT_SECONDS),
+    len(THERMAL_SECONDS) + 2,
+)
+THERMAL_TERMS = HEAT_TERMS + COOLING_TERMS + len(THERMAL_SECONDS)
 # Charge transfer follows Butler and Volmer: its voltage grows ever more slowly above about this C-rate.
 EXCHANGE_C_RATE = 0.5
 # How soon a cell at rest takes its chamber's temperature.
@@ -117,11 +121,11 @@ def terms(log: Log, samples: Places, capacity_ah: float) -> Floats:
 def thermal_terms(log: Log, origins: Places, seconds_ahead: Reals, capacity_ah: float) -> Reals:
     """[origins, times, THERMAL_TERMS]: what the thermal table multiplies.
 
-    Five terms are changes in Joule and entropic heat. The rest fade in with time: five for how far the cell is from
-    its chamber and from its recent temperatures, and three for the heat that it holds at the origin.
+    `HEAT_TERMS` are changes in Joule and entropic heat. The rest fade in with time: `COOLING_TERMS` for how far the
+    cell is from its chamber and from its recent temperatures, and then the heat that it holds at the origin.
     """
     joule = log.filtered_square_a2.T / capacity_ah**2
-    heats = [*joule, *(log.filtered_current_a.T[-2:] / capacity_ah)]
+    heats = [*joule, *(log.filtered_current_a.T[-2:] / capacity_ah), *log.heat_by_depth(capacity_ah)]
     times = log.time_s[origins, None] + seconds_ahead
     changes = [np.interp(times, log.time_s, heat) - heat[origins, None] for heat in heats]
     settled = 1 - np.exp(-np.abs(seconds_ahead) / COOLING_SECONDS)

@@ -9,7 +9,9 @@ from scipy.sparse.linalg import spsolve
 
 from lstm.networks.arrays import Floats
 from lstm.state.circuit import (
+    COOLING_TERMS,
     DEPTHS,
+    HEAT_TERMS,
     TERMS,
     THERMAL_TERMS,
     Circuit,
@@ -33,7 +35,8 @@ DEPTH_SLOPE = (1e-9, 1e-4)
 TEMPERATURE_SLOPE = (4e-6, 5e-7)
 SIZE = (0.0, 3e-7)
 # The heat that a current gives depends on temperature, but the way in which a cell cools does not.
-THERMAL_SLOPE, THERMAL_SIZE = (*[1e-4] * 5, *[10.0] * 5, *[1e-4] * 3), 1e-5
+THERMAL_SLOPE, THERMAL_SIZE = np.full(THERMAL_TERMS, 1e-4), 1e-5
+THERMAL_SLOPE[HEAT_TERMS : HEAT_TERMS + COOLING_TERMS] = 10
 THERMAL_ORIGINS, THERMAL_AHEAD_S = 4000, np.array([60.0, 150, 300, 450, 600, 1200, 2400])
 # The range that logs have seen leaves out this share of samples at each end, which may be glitches.
 STRAY_SHARE = 1e-4
@@ -140,8 +143,8 @@ def _roughness(knots: int, order: int) -> Reals:
 def _thermal_table(circuit: Circuit, logs: Sequence[Log]) -> Floats:
     knots = len(circuit.temperatures_c)
     every = -(-sum(map(len, logs)) // THERMAL_ORIGINS)
-    drives, changes, random = [], [], np.random.default_rng(0)
-    for log in (variant for own in logs for variant in (own, own.still_settling(random))):
+    drives, changes = [], []
+    for log in logs:
         origins = np.arange(0, len(log), every)
         times = log.time_s[origins, None] + THERMAL_AHEAD_S
         change = np.interp(times, log.time_s, log.temperature_c, right=np.nan) - log.temperature_c[origins, None]

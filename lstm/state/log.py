@@ -13,6 +13,8 @@ HOUR_S = 3600
 # The time constants of the circuit's RC pairs, and those with which a cell warms.
 RC_SECONDS = (2, 8, 30, 120, 600)
 THERMAL_SECONDS = (60, 300, 1200)
+# Resistance and entropy change with depth of discharge, so heat is also followed at these depths and time constants.
+HEAT_DEPTHS, HEAT_SECONDS = (0, 0.2, 0.4, 0.6, 0.8, 1), (100, 600)
 # Over a longer interval between samples, the charge counted says more than the current at its end.
 SPARSE_SECONDS = 10
 # Taken for a cell whose temperature is neither logged nor declared.
@@ -25,8 +27,9 @@ REST_SHARE = 0.005
 NEAR_CUTOFF_V = 0.3
 # One discharge may be cut short by cold or by a hard load, so capacity is the most of this many.
 RECENT_CYCLES = 3
-# How far from its chamber's temperature a cell may start, and how slowly it may get there.
-SETTLING_K, SETTLING_SECONDS = 2.0, (400, 1500)
+# How far from its chamber's temperature a cell may start, and how slowly it may get there. A smaller gap is more
+# often the sensor's own error, which stays.
+SETTLING_K, SETTLING_SECONDS = (2, 6), (400, 1500)
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,8 @@ class Log:
         Few logs show that, and a model that has never seen it may forecast that a cold cell gets colder.
         """
         settling = np.exp((self.time_s[0] - self.time_s) / random.uniform(*SETTLING_SECONDS))
-        return replace(self, temperature_c=self.temperature_c + random.normal(0, SETTLING_K) * settling)
+        gap_k = random.choice([-1, 1]) * random.uniform(*SETTLING_K)
+        return replace(self, temperature_c=self.temperature_c + gap_k * settling)
 
     @cached_property
     def interval_s(self) -> Reals:
@@ -86,6 +90,21 @@ class Log:
     def filtered_square_a2(self) -> Reals:
         """[samples, thermal time constants]: the square of the current, which Joule heating follows."""
         return np.column_stack([low_pass(self.mean_current_a**2, self.interval_s / tau) for tau in THERMAL_SECONDS])
+
+    def heat_by_depth(self, capacity_ah: float) -> list[Reals]:
+        """Filtered entropic and Joule heat, each shared out between `HEAT_DEPTHS` by the count of charge."""
+        if capacity_ah not in self._heat_by_capacity:
+            depth, rate = (self.full_charge_ah - self.charge_ah) / capacity_ah, self.mean_current_a / capacity_ah
+            shares = [np.interp(depth, HEAT_DEPTHS, knot) for knot in np.eye(len(HEAT_DEPTHS))]
+            heats = np.array([share * heat for heat in (rate, rate**2) for share in shares])
+            self._heat_by_capacity[capacity_ah] = [
+                row for tau in HEAT_SECONDS for row in low_pass(heats, self.interval_s / tau)
+            ]
+        return self._heat_by_capacity[capacity_ah]
+
+    @cached_property
+    def _heat_by_capacity(self) -> dict[float, list[Reals]]:
+        return {}
 
     @cached_property
     def known_temperature_c(self) -> Reals:
@@ -145,15 +164,15 @@ class Log:
 
 
 def low_pass(values: Reals, intervals: Reals) -> Reals:
-    """A first-order filter that starts from zero, exact for uneven `intervals`, which are in time constants.
+    """A first-order filter along the last axis, from zero, exact for uneven `intervals` in time constants.
 
     Each round doubles the number of earlier samples that every output takes in, so that no loop runs over samples.
     """
     memory = np.exp(-intervals)
     filtered: Reals = (1 - memory) * values
     reach = 1
-    while reach < len(values) and memory[reach:].max() > 1e-4:
-        filtered[reach:] += memory[reach:] * filtered[:-reach]
+    while reach < len(intervals) and memory[reach:].max() > 1e-4:
+        filtered[..., reach:] += memory[reach:] * filtered[..., :-reach]
         memory[reach:] *= memory[:-reach]
         reach *= 2
     return filtered

@@ -11,7 +11,7 @@ from lstm.state.windows import HORIZON_S, CircuitForecast
 
 OUTPUTS = 8
 # The sizes of an ordinary miss.
-VOLTAGE_UNIT_V, TEMPERATURE_UNIT_K = 0.01, 0.15
+VOLTAGE_UNIT_V, TEMPERATURE_UNIT_K = 0.01, 0.12
 # An output of 1 says that the resistance is off by this share, or the depth by this much.
 RESISTANCE_UNIT, DEPTH_UNIT = 0.05, 0.005
 # A band is at most e to this power times as wide, or as narrow, as an ordinary miss.

@@ -22,7 +22,8 @@ SAMPLES_PER_PATCH = 4
 POOL_WINDOWS, POOL_STEPS = 6144, 1000
 # So that the network also meets cells whose logs begin at any charge, this share of logs lose their first part.
 LATE_START_SHARE = 0.15
-SETTLING_SHARE = 0.3
+# And this share start warmer or colder than their chamber.
+SETTLING_SHARE = 0.1
 WINDOWS_AT_ONCE = 128
 
 ReadLogs = Callable[[Sequence[str], int], Iterable[tuple[str, Circuit, Log]]]

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lstm.fade.baselines import BASELINES, line
-from lstm.fade.calibration import Calibration, Residuals, calibrate, standardised
+from lstm.fade.calibration import REPLICATE_TRUSTS, Calibration, Residuals, calibrate, standardised
 from lstm.fade.curves import Curves
 from lstm.fade.design import Design
 from lstm.fade.fleet import SiblingPool
 from lstm.fade.hindsight import hindsight
 from lstm.fade.history import CellHistory, Reals
-from lstm.fade.model import FadeModel, Model
+from lstm.fade.model import FadeModel, Model, curves_of
 from lstm.fade.observation import Observation
+from lstm.fade.replicates import towards_replicates
 from lstm.fade.summary import LOWEST_ORIGIN_SOH, WORN_SOH, is_worn, known_life, past_origins, spread_evenly, trace_of
 from lstm.fade.targets import unscale_drop
 
@@ -79,7 +80,10 @@ class Backtest:
             quantiles = model.quantiles(seen, fold)
             expected_soh = seen.origins.level[:, None] - unscale_drop(quantiles.drops[:, 0, 1])
             truth = np.column_stack([ladder, np.where(expected_soh > LOWEST_ORIGIN_SOH, drops, np.nan)])
-            found[method] = Residuals(standardised(quantiles, truth), exact)
+            curves = curves_of(quantiles, seen)
+            drawn = (towards_replicates(curves, seen.origins, seen.siblings, trust) for trust in REPLICATE_TRUSTS)
+            soh_errors = tuple(float(known_mean(self._misses(seen, own).error[:-1])) for own in drawn)
+            found[method] = Residuals(standardised(quantiles, truth), exact, soh_errors)
         return found
 
     def calibrated(self, residuals: Mapping[str, Mapping[str, Residuals]]) -> "Backtest":

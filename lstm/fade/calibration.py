@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from lstm.fade.history import Reals
 from lstm.fade.quantiles import Quantiles
 from lstm.fade.targets import HORIZONS, QUANTILES, RUNGS
+from lstm.training.promotion import clearly_beats
 
 COVERAGE = float(QUANTILES[-1] - QUANTILES[0])
 HIGHEST_COVERAGE = 0.9
@@ -16,6 +17,8 @@ HIGHEST_COVERAGE = 0.9
 TRUST_IN_NETWORK = 6
 FACTOR_RANGE = (0.4, 4.0)
 TARGETS = len(RUNGS) + len(HORIZONS)
+# A protocol's name may cover cells that age very differently, so replicates are followed only where that clearly helps.
+REPLICATE_TRUSTS, REPLICATE_MARGIN = (0.0, 0.5, 1.0), 0.03
 
 
 class Residuals(NamedTuple):
@@ -24,6 +27,8 @@ class Residuals(NamedTuple):
     values: Reals
     exact: np.ndarray
     """Elsewhere, the value is only a lower bound."""
+    soh_errors: tuple[float, ...] = (np.nan,) * len(REPLICATE_TRUSTS)
+    """The cell's mean error with each of `REPLICATE_TRUSTS`."""
 
 
 class Calibration(BaseModel):
@@ -33,6 +38,8 @@ class Calibration(BaseModel):
 
     below: list[float] = [1.0] * TARGETS
     above: list[float] = [1.0] * TARGETS
+    replicate_trust: float = 0.0
+    """How far curves are drawn towards those of older replicates."""
 
     def apply(self, quantiles: Quantiles) -> Quantiles:
         factors = np.array([self.below, np.ones(TARGETS), self.above])
@@ -52,9 +59,9 @@ def calibrate(cells: Sequence[Residuals]) -> Calibration:
     if not cells:
         return Calibration()
     cell = np.repeat(np.arange(len(cells)), [len(residuals.values) for residuals in cells])
-    values, exact = (np.concatenate(parts) for parts in zip(*cells, strict=True))
+    values, exact = np.concatenate([own.values for own in cells]), np.concatenate([own.exact for own in cells])
     below, above = np.array([_factors(values[:, target], exact[:, target], cell) for target in range(TARGETS)]).T
-    return Calibration(below=below.tolist(), above=above.tolist())
+    return Calibration(below=below.tolist(), above=above.tolist(), replicate_trust=_replicate_trust(cells))
 
 
 def censored_quantiles(values: Reals, exact: np.ndarray, cell: np.ndarray, levels: Reals) -> Reals:
@@ -78,6 +85,13 @@ def _factors(values: Reals, exact: np.ndarray, cell: np.ndarray) -> Reals:
     needed = np.clip(np.nan_to_num(needed, nan=1), *FACTOR_RANGE)
     factors: Reals = (cells * needed + TRUST_IN_NETWORK) / (cells + TRUST_IN_NETWORK)
     return factors
+
+
+def _replicate_trust(cells: Sequence[Residuals]) -> float:
+    errors = np.array([own.soh_errors for own in cells])
+    errors = errors[np.isfinite(errors).all(axis=1)].T
+    best = int(errors.sum(axis=1).argmin())
+    return REPLICATE_TRUSTS[best] if clearly_beats(errors[best], errors[0], REPLICATE_MARGIN) else 0.0
 
 
 def _widened(quantiles: Reals, factors: Reals) -> Reals:

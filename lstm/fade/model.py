@@ -13,6 +13,7 @@ from lstm.fade.history import CellHistory, Reals
 from lstm.fade.observation import Observation
 from lstm.fade.prior import CONTEXT_SCALES, PRIOR, SCALED_LIMIT, scaled, shipped_weights
 from lstm.fade.quantiles import SOH_OUTPUTS, Quantiles, read_outputs
+from lstm.fade.replicates import towards_replicates
 from lstm.fade.targets import HORIZONS
 from lstm.networks.arrays import Floats, Weights
 from lstm.networks.encoder import Inputs
@@ -75,8 +76,8 @@ class Model:
     def curves(self, seen: Observation, fold: int | None = None) -> Curves:
         model = Model(self.prior) if fold is None and self.how_unlike(seen.history) else self
         quantiles = model.calibration.apply(model.quantiles(seen, fold))
-        return with_shared_jumps(
-            soh_curves(quantiles, seen.origins.level, seen.origins.age), seen.origins, seen.siblings
+        return towards_replicates(
+            curves_of(quantiles, seen), seen.origins, seen.siblings, model.calibration.replicate_trust
         )
 
     def quantiles(self, seen: Observation, fold: int | None = None) -> Quantiles:
@@ -115,6 +116,10 @@ class Model:
     def how_unlike(self, history: CellHistory) -> str | None:
         why = self.design and self.design.folds and _difference(self.design, history)
         return f"{why}, so it is forecast by the prior alone." if why and self.tuned else None
+
+
+def curves_of(quantiles: Quantiles, seen: Observation) -> Curves:
+    return with_shared_jumps(soh_curves(quantiles, seen.origins.level, seen.origins.age), seen.origins, seen.siblings)
 
 
 def tuned_inputs(design: Design, seen: Observation, hidden: Floats) -> Inputs:

@@ -42,6 +42,7 @@ class Siblings(NamedTuple):
     rank: Integers
     cell: Integers
     known_until: Reals
+    same_protocol: np.ndarray
     features: Floats
 
 
@@ -78,7 +79,9 @@ def pick_siblings(origins: Origins, candidates: Candidates) -> Siblings:
         *_from_same_age(traces, cell, origins.elapsed[origin], until),
         *_from_same_loss(origins, origin, traces, cell, until),
     ]
-    return Siblings(traces, origin, rank, cell, until, np.column_stack(features).astype(np.float32))
+    return Siblings(
+        traces, origin, rank, cell, until, same_protocol[kept], np.column_stack(features).astype(np.float32)
+    )
 
 
 def sibling_inputs(origins: Origins, siblings: Siblings) -> Floats:

@@ -14,7 +14,7 @@ HOUR_S = 3600
 RC_SECONDS = (2, 8, 30, 120, 600)
 THERMAL_SECONDS = (60, 300, 1200)
 # Resistance and entropy change with depth of discharge, so heat is also followed at these depths and time constants.
-HEAT_DEPTHS, HEAT_SECONDS = (0, 0.2, 0.4, 0.6, 0.8, 1), (100, 600)
+HEAT_DEPTHS, HEAT_SECONDS = (0, 0.2, 0.4, 0.6, 0.8, 1), (60, 200)
 # Over a longer interval between samples, the charge counted says more than the current at its end.
 SPARSE_SECONDS = 10
 # Taken for a cell whose temperature is neither logged nor declared.

@@ -130,3 +130,24 @@ def test_a_screening_model_warns_of_cells_at_other_ages():
     screening = replace(model, design=model.design.model_copy(update={"settings": settings}))
 
     assert [told(UNSEEN.until(age), screening).status == "unlike_training" for age in (50, 100)] == [True, False]
+
+
+def test_replicates_that_agree_are_followed_through_a_turn_that_no_prior_expects():
+    def turning(name, pace, until):
+        cycle = np.arange(1, until)
+        lost = pace * np.interp(cycle, [0, 300, 450, 900], [0, 0.09, 0.1, 0.3])
+        return CellHistory(name, cycle, 1 - lost, labels={"protocol": "A"})
+
+    replicates = SiblingPool(summarise(turning(f"old-{pace}", pace, 900)) for pace in (0.99, 1, 1.005, 1.01))
+    answer = forecast(Model(calibration=Calibration(replicate_trust=1)), turning("young", 1, 200), replicates)
+
+    assert np.interp(450, answer.cycles, answer.soh[1]) == pytest.approx(0.9, abs=0.002)
+    assert answer.origin_cycle + answer.rul_cycles[1] == pytest.approx(675, abs=10)
+
+
+@pytest.mark.parametrize(("gain", "trust"), [(0.2, 1), (0.01, 0), (-0.2, 0)])
+def test_replicates_are_followed_only_where_the_backtest_clearly_gains(gain, trust):
+    values = np.zeros((3, len(Calibration().below)))
+    cells = [Residuals(values, values == 0, (own, own - gain / 2, own - gain)) for own in np.linspace(0.5, 1.5, 9)]
+
+    assert calibrate(cells).replicate_trust == trust

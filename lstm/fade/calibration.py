@@ -18,7 +18,7 @@ TRUST_IN_NETWORK = 6
 FACTOR_RANGE = (0.4, 4.0)
 TARGETS = len(RUNGS) + len(HORIZONS)
 # A protocol's name may cover cells that age very differently, so replicates are followed only where that clearly helps.
-REPLICATE_TRUSTS, REPLICATE_MARGIN = (0.0, 0.5, 1.0), 0.03
+REPLICATE_TRUSTS, REPLICATE_MARGIN = (0.0, 0.5, 1.0), 0.1
 
 
 class Residuals(NamedTuple):

@@ -2,11 +2,9 @@
 
 import csv
 import os
-import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,18 +12,7 @@ from infra.airflow.dag_files import installed_program
 from schemas.settings import load_settings
 from tests.cycler import fading, run, write
 from tests.made_up_runs import store_run
-
-ROOT = Path(__file__).parents[1]
-BLOCKS = re.findall(r"```(\w+) (\S+)\n(.*?)```", (ROOT / "docs" / "recipes.md").read_text(), re.DOTALL)
-
-
-def patched(text, diff):
-    for hunk in diff.split("@@\n"):
-        lines = hunk.splitlines(keepends=True)
-        before = "".join(line[1:] for line in lines if line.startswith(" "))
-        assert text.count(before) == 1, f"The recipe looks for: {before}"
-        text = text.replace(before, "".join(line[1:] for line in lines))
-    return text
+from tests.recipes import BLOCKS, ROOT, patched
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import subprocess
 from types import SimpleNamespace
@@ -14,8 +13,9 @@ import pytest
 from infra.storage import Location
 from jobs.catalog import SPARK_STEPS
 from tests.cluster.lab import SERVICE_USER, query, wait_for
-from tests.cluster.site_airflow import REPOSITORY, MailServer, SiteAirflow, install_airflow
+from tests.cluster.site_airflow import MailServer, SiteAirflow, install_airflow
 from tests.postgres_server import PASSWORD
+from tests.recipes import BLOCKS, patched
 from tests.small_fleet import FIRST_DAY
 
 pytestmark = pytest.mark.cluster
@@ -29,11 +29,9 @@ def edit(path, old, new):
 
 
 def edit_as_a_site_would(dags):
-    guide = (REPOSITORY / "docs" / "dags.md").read_text().partition("## Add a task")[2]
-    imports, task = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)[:2]
+    (added_task,) = (text for _, _, text in BLOCKS if 'task_id="export"' in text)
     nightly = dags / "fadecast_nightly.py"
-    edit(nightly, "from fadecast_alerts", f"{imports}from fadecast_alerts")
-    nightly.write_text(nightly.read_text() + task)
+    nightly.write_text(patched(nightly.read_text(), added_task))
     edit(nightly, '"0 1 * * *"', "None")
     edit(dags / "fadecast_ingest.py", '"0 8-20/4 * * *"', "None")
     edit(dags / "fadecast_operators.py", '"retries": 2', '"retries": 0')

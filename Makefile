@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install java demo test test-cluster test-cluster-faults test-install bench-accuracy bench-train bench-plan lint docs lock
+.PHONY: install java demo test test-postgres test-cluster test-cluster-faults test-install bench-accuracy bench-train bench-plan lint docs lock
 
 install: .venv/installed
 
@@ -20,7 +20,11 @@ demo: java
 	$(BIN)/fadecast demo
 
 test: java
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-postgres: install
+	@tests/cluster/install-servers.sh
+	$(BIN)/pytest -m cluster tests/cluster/test_postgres.py
 
 test-cluster: java
 	@tests/cluster/install-servers.sh

@@ -22,6 +22,13 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of the processes that `make test` starts, one takes every test that needs Spark. The rest go file by file."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("spark" if "spark" in item.fixturenames else item.path.stem))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _each_network_compiles_once(tmp_path_factory):
     """Workers share what they compile, and leave the user's own cache alone."""

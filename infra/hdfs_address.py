@@ -1,15 +1,18 @@
 """Spells an `hdfs://` address so that the HDFS client, in `hdfs-native` and in `deltalake`, reads it as Hadoop does."""
 
+import contextlib
 import functools
 import os
 import socket
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from infra.yarn.configuration import read_site_files, uses_kerberos
+from infra.yarn.configuration import HadoopConf, read_site_files, uses_kerberos
 from schemas.errors import FadecastError, UsageError
 
 SCHEME = "hdfs://"
 NAMENODE_PORT = "8020"
+PROBE_TIMEOUT_S = 2
 
 
 def client_uri(uri: str) -> str:
@@ -20,9 +23,29 @@ def client_uri(uri: str) -> str:
     return f"{SCHEME}{_in_full(namenode, os.environ.get('HADOOP_CONF_DIR'))}{slash}{path}"
 
 
+def live_namenode_first(uri: str) -> dict[str, str]:
+    """The property that has a client of a highly available name service begin with a NameNode that answers.
+
+    `deltalake` asks the NameNodes in order for every read, and can deadlock if the first is down.
+    """
+    service, conf = urlsplit(client_uri(uri)).netloc, _site(os.environ.get("HADOOP_CONF_DIR"))
+    key = f"dfs.ha.namenodes.{service}"
+    names = conf.get(key, "").replace(",", " ").split()
+    for place, name in enumerate(names):
+        host, _, port = conf.get(f"dfs.namenode.rpc-address.{service}.{name}", "").rpartition(":")
+        with contextlib.suppress(OSError, ValueError), socket.create_connection((host, int(port)), PROBE_TIMEOUT_S):
+            return {key: ",".join(names[place:] + names[:place])}
+    return {}
+
+
+@functools.cache
+def _site(conf_dir: str | None) -> HadoopConf:
+    return read_site_files(Path(conf_dir)) if conf_dir else {}
+
+
 @functools.cache
 def _in_full(namenode: str, conf_dir: str | None) -> str:
-    conf = read_site_files(Path(conf_dir)) if conf_dir else {}
+    conf = _site(conf_dir)
     if not namenode:
         if not conf.get("fs.defaultFS", "").startswith(SCHEME):
             raise UsageError("hdfs:/// needs `fs.defaultFS` in core-site.xml. Write hdfs://NAMENODE:PORT/ instead.")

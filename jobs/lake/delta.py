@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -12,7 +13,7 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Sc
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from infra.hdfs_address import client_uri
+from infra.hdfs_address import client_uri, live_namenode_first
 from infra.storage import Location
 from jobs.lake.files import BOUNDED_COLUMNS, DataFile, in_cell_order
 from schemas.contract import Table
@@ -43,7 +44,7 @@ class DeltaLog:
     def __init__(self, table: Table, folder: Location, version: int | None = None) -> None:
         self.table, self.folder = table, folder
         with self._explained():
-            self._delta = _opened(_address(folder), version)
+            self._delta = _opened(folder, version)
 
     @classmethod
     def newest(cls, table: Table, folder: Location) -> "DeltaLog | None":
@@ -59,8 +60,9 @@ class DeltaLog:
         folder.filesystem.makedirs(folder.path, exist_ok=True)
         try:
             DeltaTable.create(
-                _address(folder), table.schema, mode="ignore", description=table.meaning, configuration=CONFIGURATION
-            )
+                _address(folder), table.schema, mode="ignore", description=table.meaning, configuration=CONFIGURATION,
+                storage_options=_storage_options(folder),
+            )  # fmt: skip
         except DeltaError as error:
             raise FadecastError(f"Cannot create the table {folder}: {error}. Check that it can be written.") from error
         return cls(table, folder, EMPTY_VERSION)
@@ -155,26 +157,31 @@ class DeltaLog:
             ) from error
 
 
-def _opened(address: str, version: int | None) -> DeltaTable:
+def _opened(folder: Location, version: int | None) -> DeltaTable:
     """The table at `version`, or, if that has lost its log, at the vacuum right after it, which has the same rows.
 
     Maintenance in fadecast 0.1 could delete that log and then fail before it recorded the vacuum.
     """
+    opened = partial(DeltaTable, _address(folder), storage_options=_storage_options(folder))
     try:
-        return DeltaTable(address, version=version)
+        return opened(version=version)
     except DeltaError:
         if version is None:
             raise
-        operations = {commit["version"]: commit.get("operation") for commit in DeltaTable(address).history()}
+        operations = {commit["version"]: commit.get("operation") for commit in opened().history()}
         for later, operation in enumerate(VACUUM_COMMITS, version + 1):
             if operations.get(later) == operation:
                 with suppress(DeltaError):
-                    return DeltaTable(address, version=later)
+                    return opened(version=later)
         raise
 
 
 def _address(folder: Location) -> str:
     return f"file://{quote(folder.uri)}" if folder.is_local else client_uri(folder.uri)
+
+
+def _storage_options(folder: Location) -> dict[str, str]:
+    return {} if folder.is_local else live_namenode_first(folder.uri)
 
 
 def _statistics(file: DataFile) -> str:

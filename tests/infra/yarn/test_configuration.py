@@ -1,9 +1,10 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
 
-from infra.hdfs_address import client_uri
+from infra.hdfs_address import client_uri, live_namenode_first
 from infra.yarn.configuration import export_hadoop_conf, read_hadoop_conf, resourcemanager_urls
 from schemas.errors import UsageError
 from schemas.settings import load_settings
@@ -91,3 +92,15 @@ def test_a_namenode_is_spelled_as_hadoop_labels_its_tokens(tmp_path, monkeypatch
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
 
     assert client_uri(f"hdfs://{written}/lab/a b") == f"hdfs://{meant}/lab/a b"
+
+
+def test_deltalake_is_told_to_begin_with_a_namenode_that_answers(tmp_path, monkeypatch):
+    with socket.socket() as dead, socket.create_server(("127.0.0.1", 0)) as live:
+        dead.bind(("127.0.0.1", 0))
+        ports = {"a": dead.getsockname()[1], "b": live.getsockname()[1]}
+        addresses = {f"dfs.namenode.rpc-address.Lab.{name}": f"127.0.0.1:{port}" for name, port in ports.items()}
+        site_file(tmp_path / "hdfs-site.xml", entries(addresses | {"dfs.ha.namenodes.Lab": "a, b"}))
+        monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+
+        assert live_namenode_first("hdfs://Lab/lake") == {"dfs.ha.namenodes.Lab": "b,a"}
+        assert live_namenode_first("hdfs://localhost:9000/lake") == {}

@@ -25,6 +25,7 @@ auth_file = users.txt
 pool_mode = transaction
 server_round_robin = 1
 server_login_retry = 1
+query_wait_timeout = 20
 """
 
 
@@ -79,6 +80,11 @@ class PostgresServer:
     def connect(self, pooled=False, **login):
         url = self.pooled_url if pooled else self.url
         return psycopg.connect(url, autocommit=True, **({"password": PASSWORD} | login))
+
+    def pool_answers(self):
+        """PgBouncer turns clients away for a while after its server has been down."""
+        with contextlib.suppress(psycopg.OperationalError), self.connect(pooled=True) as session:
+            return session.execute("select true").fetchone()[0]
 
     def start(self):
         options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off"

@@ -64,6 +64,12 @@ def airflow(lab, diagnosis, mail, tmp_path_factory):
         yield server
 
 
+def recorded_outcome(lab, run_id):
+    """A stopped task writes this after it has killed its application, and holds the lake meanwhile."""
+    outcomes = f"select outcome from plans where run_id like '{run_id}%'"
+    return wait_for(lambda: lab.rows(outcomes), "the attempt to be recorded", 120)[0]["outcome"]
+
+
 def final_state(airflow, run):
     return (state := airflow.api(run)["state"]) in ("success", "failed") and state
 
@@ -88,6 +94,7 @@ def night(lab, airflow):
 def morning(lab, airflow, night):
     """Whoever is on call has started PostgreSQL, and clears the task that failed."""
     applications = len(lab.applications())
+    wait_for(lab.postgres.pool_answers, "PgBouncer to find PostgreSQL again", 60)
     clearing = {"dag_run_id": "by-test", "task_ids": ["publish"], "include_downstream": True, "only_failed": False}
     airflow.api("dags/fadecast_nightly/clearTaskInstances", "POST", clearing | {"dry_run": False})
     state = wait_for(lambda: final_state(airflow, night.run), "the cleared tasks to end")
@@ -199,6 +206,7 @@ def test_stopping_a_task_kills_its_application(lab, airflow, morning):
     airflow.api(run, "PATCH", {"state": "failed"})
 
     assert wait_for(lambda: lab.final_status(started), "the application to end") == "KILLED"
+    assert recorded_outcome(lab, "ingest-") == "stopped"
 
 
 def test_a_task_killed_with_its_whole_process_group_leaves_no_application(lab, morning):
@@ -212,3 +220,4 @@ def test_a_task_killed_with_its_whole_process_group_leaves_no_application(lab, m
         os.killpg(shell.pid, signal.SIGKILL)
 
     assert wait_for(lambda: lab.final_status(started), "the application to end") == "KILLED"
+    assert recorded_outcome(lab, "killed") == "stopped"

@@ -60,7 +60,8 @@ def check_runs(lake: Snapshot) -> Health:
         problems.append(f"{step} failed, and the fade forecast went on without it: {error}")
     for result in lake.reader(VALIDATION_RESULTS).read_matching("run_id", [night["run_id"]]).to_pylist():
         if result["outcome"] in ("held_back", "warned", "accepted"):
-            (problems if result["outcome"] == "held_back" else facts).append(result["detail"] or result["expectation"])
+            sentence = f'Not met: "{result["expectation"]}". {result["detail"] or ""}'.rstrip()
+            (problems if result["outcome"] == "held_back" else facts).append(sentence)
     return Health(problems, facts)
 
 

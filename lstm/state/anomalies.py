@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lstm.state.answer import is_unseen_current
 from lstm.state.circuit import Kind
@@ -18,8 +19,11 @@ EDGES_S = np.arange(0, HORIZON_S + 1, 30)
 WINDOWS_AT_ONCE = 128
 # A miss smaller than this is never worth a morning's attention, however narrow the band.
 SMALLEST_MISS = {VOLTAGE: 0.03, TEMPERATURE: 2.0}
-# A cell's capacity moves by this share from cycle to cycle, which near empty moves its voltage a long way.
-DEPTH_TOLERANCE = 0.03
+# A discharge that is forecast to come this near the cut-off is judged no further: what follows is never forecast well.
+NEAR_EMPTY_V = 0.1
+# A loose contact moves the voltage with the current, if that is at least this C-rate. Other misses of voltage are often
+# the model's own, about how full the cell is, so they must be this many times as large.
+LEAST_C_RATE, TIMES_UNLESS_RESISTIVE = 0.1, 2.0
 # A cell must stay out for this many samples, and this long.
 FEWEST_SAMPLES, SHORTEST_S = 3, 240
 # It must also be this many times as far out as it has been in all but a few of its last windows.
@@ -39,6 +43,8 @@ class Trace(NamedTuple):
     """[3, samples]: P10, P50 and P90."""
     score: Reals
     """Each miss, in distances from the median to the band's edge."""
+    is_with_current: NDArray[np.bool_]
+    """The miss lies on the side to which more resistance would move the voltage."""
 
 
 @dataclass(frozen=True)
@@ -67,21 +73,25 @@ def find_episodes(model: Model, kind: Kind, log: Log, since_s: float, least_scor
 
 
 def _traces(model: Model, origins: Origins, least_score: float) -> dict[str, list[Trace]]:
-    log = origins.log
+    log, circuit = origins.log, origins.circuit
     samples, exists = origins.samples_in(EDGES_S, np.array([0.5]))
     voltage, temperature, plain = model.forecast(origins, samples)
-    is_unseen = np.logical_or.accumulate(is_unseen_current(origins.circuit, log.current_a[samples]), axis=1)
+    current_a = log.current_a[samples]
+    is_loaded = np.abs(current_a) > LEAST_C_RATE * circuit.capacity_ah
+    is_unseen = is_unseen_current(circuit, current_a)
+    is_near_empty = (voltage[1] < circuit.cutoff_v + NEAR_EMPTY_V) & (current_a < 0)
     traces = {}
-    for measure, expected, seen, tolerance in (
-        (VOLTAGE, voltage, log.voltage_v[samples], DEPTH_TOLERANCE * np.abs(plain.slope_v)),
-        (TEMPERATURE, temperature, log.temperature_c[samples], 0),
+    for measure, expected, seen, tolerance, is_last in (
+        (VOLTAGE, voltage, log.voltage_v[samples], plain.tolerance_v, is_unseen | is_near_empty),
+        (TEMPERATURE, temperature, log.temperature_c[samples], 0, is_unseen),
     ):
         low, median, high = expected
         to_edge = np.where(seen > median, high - median, median - low)
         score = np.abs(seen - median) / np.maximum(to_edge, (SMALLEST_MISS[measure] + tolerance) / least_score)
-        is_judged = (exists > 0) & np.isfinite(score) & ~is_unseen
+        is_judged = (exists > 0) & np.isfinite(score) & ~np.logical_or.accumulate(is_last, axis=1)
+        is_with = is_loaded & ((seen - median) * current_a > 0)
         traces[measure] = [
-            Trace(samples[row, kept], seen[row, kept], expected[:, row, kept], score[row, kept])
+            Trace(samples[row, kept], seen[row, kept], expected[:, row, kept], score[row, kept], is_with[row, kept])
             for row, kept in enumerate(is_judged)
             if kept.sum() >= FEWEST_SAMPLES
         ]
@@ -89,13 +99,13 @@ def _traces(model: Model, origins: Origins, least_score: float) -> dict[str, lis
 
 
 def _episodes(log: Log, measure: str, traces: list[Trace], least_score: float) -> list[Episode]:
-    sustained = [_sustained_score(log, trace) for trace in traces]
+    if measure == VOLTAGE:
+        resistive = [trace._replace(score=trace.score * trace.is_with_current) for trace in traces]
+        places = _unusual(log, resistive, least_score) | _unusual(log, traces, TIMES_UNLESS_RESISTIVE * least_score)
+    else:
+        places = _unusual(log, traces, least_score)
     episodes: list[Episode] = []
-    for place in np.flatnonzero(np.array(sustained) >= least_score).tolist():
-        # The window just before overlaps this one, and may hold the same fault.
-        earlier, trace = sustained[max(0, place - USUAL_WINDOWS) : max(0, place - 1)], traces[place]
-        if len(earlier) < FEWEST_USUAL_WINDOWS or sustained[place] < TIMES_USUAL * np.quantile(earlier, USUAL_QUANTILE):
-            continue
+    for trace in (traces[place] for place in sorted(places)):
         first, last = trace.samples[trace.score >= least_score][[0, -1]].tolist()
         if episodes and log.time_s[first] - log.time_s[episodes[-1].last] < SAME_EPISODE_S:
             before = episodes.pop()
@@ -103,6 +113,19 @@ def _episodes(log: Log, measure: str, traces: list[Trace], least_score: float) -
         else:
             episodes.append(Episode(measure, first, last, trace, _likely_cause(log, measure, trace, least_score)))
     return episodes
+
+
+def _unusual(log: Log, traces: list[Trace], least_score: float) -> set[int]:
+    """The places of the windows in which the cell was far out, and much further than is usual for it."""
+    sustained = [_sustained_score(log, trace) for trace in traces]
+    places = set()
+    for place, score in enumerate(sustained):
+        # The window just before overlaps this one, and may hold the same fault.
+        earlier = sustained[max(0, place - USUAL_WINDOWS) : max(0, place - 1)]
+        is_far_out = score >= least_score and len(earlier) >= FEWEST_USUAL_WINDOWS
+        if is_far_out and score >= TIMES_USUAL * np.quantile(earlier, USUAL_QUANTILE):
+            places.add(place)
+    return places
 
 
 def _sustained_score(log: Log, trace: Trace) -> float:

@@ -52,15 +52,13 @@ def answer(model: Model, kind: Kind, log: Log, load: Load, cutoff_v: float | Non
     origins = Origins(circuit, log.followed_by(seconds, current_a), np.array([len(log) - 1]))
     forecast = model.forecast(origins, len(log) + np.arange(len(seconds))[None])
     cutoff_v = cutoff_v or _usual_cutoff(circuit, log)
-    is_cut_off = (forecast.voltage_v[:, 0] <= cutoff_v + CUTOFF_WITHIN_V) & (current_a < 0)
-    is_cut_off[2] |= is_cut_off[1] & (forecast.plain.free_voltage_v[0] < cutoff_v - VOLTAGE_MARGIN_V)
     depth_left = np.maximum(circuit.empty_depth - forecast.plain.depth[0], 0)
     return Answer(
         forecast.voltage_v[:, 0, asked],
         forecast.temperature_c[:, 0, asked],
         depth_left[asked] / origins.condition.depth_per_ah[0],
         cutoff_v,
-        [float(seconds[reached.argmax()]) if reached.any() else None for reached in is_cut_off],
+        _cutoff_seconds(forecast, Load(seconds, current_a), cutoff_v),
         _cautions(origins, forecast, current_a)[asked],
     )
 
@@ -93,6 +91,16 @@ def _refined(seconds_ahead: Reals) -> tuple[Reals, NDArray[np.intp]]:
     is_needed = np.diff(seconds_ahead, prepend=0)[np.searchsorted(seconds_ahead, grid)] > FINEST_PITCH_S
     seconds = np.union1d(seconds_ahead, grid[is_needed])
     return seconds, np.searchsorted(seconds, seconds_ahead)
+
+
+def _cutoff_seconds(forecast: Forecast, load: Load, cutoff_v: float) -> list[float | None]:
+    """P10 allows for a slightly smaller capacity. P90 ends where even the circuit is far below the cut-off."""
+    low, median, high = forecast.voltage_v[:, 0]
+    limit_v, plain = cutoff_v + CUTOFF_WITHIN_V, forecast.plain
+    is_far_below = (median <= limit_v) & (plain.free_voltage_v[0] < cutoff_v - VOLTAGE_MARGIN_V)
+    is_reached = np.array([low - plain.tolerance_v[0] <= limit_v, median <= limit_v, (high <= limit_v) | is_far_below])
+    is_reached &= load.current_a < 0
+    return [float(load.seconds_ahead[own.argmax()]) if own.any() else None for own in is_reached]
 
 
 def _usual_cutoff(circuit: Circuit, log: Log) -> float:

@@ -22,6 +22,8 @@ LAST_PATCHES, ERROR_SECONDS = 2, 600
 PATCH_FEATURES, SAMPLE_FEATURES = 18, 20
 # Typical sizes, which bring the network's inputs near 1.
 MISS_V, OVERPOTENTIAL_V, TEMPERATURE_SPAN_K = 0.02, 0.2, 20
+# A cell's capacity moves by this share from cycle to cycle, which near empty moves its voltage a long way.
+DEPTH_TOLERANCE = 0.03
 
 
 class CircuitForecast(NamedTuple):
@@ -36,6 +38,11 @@ class CircuitForecast(NamedTuple):
     slope_v: Reals
     """Against depth."""
     temperature_c: Reals
+
+    @property
+    def tolerance_v(self) -> Reals:
+        """How far an ordinary change of capacity would move the voltage."""
+        return DEPTH_TOLERANCE * np.abs(self.slope_v)
 
 
 @dataclass(frozen=True)

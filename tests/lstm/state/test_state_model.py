@@ -138,7 +138,8 @@ def test_the_time_to_cut_off_is_found_between_the_rows_of_a_load(circuit):
     log = drive_log("new")[:3000]
     left_s = 3600 * (CAPACITY_AH + log.charge_ah[-1]) / 3
     low, median, high = answer(circuit, KIND, log, Load(np.array([3600.0]), np.array([-3.0]))).cutoff_seconds
-    assert low <= median <= high
+    assert low < median <= high
+    assert low < 0.98 * left_s, "P10 allows for a cell that is a little smaller than last time."
     assert 0.8 * left_s < median < left_s
     assert answer(circuit, KIND, log, Load(np.array([60.0]), np.array([-3.0]))).cutoff_seconds == [None] * 3
 
@@ -178,6 +179,13 @@ def test_a_fault_is_one_episode_with_its_likely_cause(circuit, ohms, kelvins, ca
     assert [cause in episode.likely_cause and 13_000 < episode.first < 13_600 for episode in episodes] == [True] * bool(
         cause
     )
+
+
+@pytest.mark.parametrize(("volts", "found"), [(0.02, False), (0.2, True)])
+def test_a_voltage_reading_that_jumps_is_reported_if_the_jump_is_large(circuit, volts, found):
+    log = drive_log("slow", samples=20_000)
+    faulty = replace(log, voltage_v=log.voltage_v + (log.time_s > 13_000) * volts)
+    assert len(find_episodes(circuit, KIND, faulty, 0, 6)) == found
 
 
 def test_a_stored_model_forecasts_as_before_and_damage_is_noticed(trained):

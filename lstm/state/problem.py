@@ -62,25 +62,19 @@ class WindowStream:
         self._problem, self._streams = problem, list(streams)
         self._per_stream = max(1, min(POOL_WINDOWS, 8 * problem.steps) // len(problem.folds))
         self._maker = ThreadPoolExecutor(1)
-        self._coming: dict[int, Future[dict[str, Floats]]] = {}
-        self._turn = -1
-        self._pool: dict[str, Floats] = {}
+        self._pools: dict[int, Future[Windows]] = {}
 
-    def seek(self, step: int) -> None:
-        turn = min(step, self._problem.steps - 1) // POOL_STEPS
-        if turn == self._turn:
-            return
-        self._turn, self._pool = turn, {}
-        self._pool = (self._coming.get(turn) or self._maker.submit(self._make_pool, turn)).result()
-        is_last = (turn + 1) * POOL_STEPS >= self._problem.steps
-        self._coming = {} if is_last else {turn + 1: self._maker.submit(self._make_pool, turn + 1)}
+    def pool(self, step: int) -> Windows:
+        turn, next_turn = (min(own, self._problem.steps - 1) // POOL_STEPS for own in (step, step + POOL_STEPS))
+        self._pools = {
+            own: self._pools.get(own) or self._maker.submit(self._make_pool, own) for own in range(turn, next_turn + 1)
+        }
+        return self._pools[turn].result()
 
-    def draw(self, member: int, cells: NDArray[np.intp], uniforms: Floats) -> Windows:
-        rows = cells * self._per_stream + (uniforms[:, 0] * self._per_stream).astype(np.intp) % self._per_stream
-        drawn = {name: values[rows] for name, values in self._pool.items()}
-        return Windows(PatchInputs(drawn.pop("patches"), drawn.pop("samples")), drawn)
+    def rows(self, cells: NDArray[np.intp], uniforms: Floats) -> NDArray[np.intp]:
+        return cells * self._per_stream + (uniforms[:, 0] * self._per_stream).astype(np.intp) % self._per_stream
 
-    def _make_pool(self, turn: int) -> dict[str, Floats]:
+    def _make_pool(self, turn: int) -> Windows:
         pool: dict[str, Floats] = {}
         for stream, circuit, whole in self._problem.read_logs(self._streams, turn):
             random = np.random.default_rng([zlib.crc32(stream.encode()), turn])
@@ -96,7 +90,7 @@ class WindowStream:
                     if name not in pool:
                         pool[name] = np.zeros((len(self._streams) * self._per_stream, *values.shape[1:]), np.float32)
                     pool[name][row : row + len(values)] = values
-        return pool
+        return Windows(PatchInputs(pool.pop("patches"), pool.pop("samples")), pool)
 
 
 def training_windows(origins: Origins, random: np.random.Generator) -> dict[str, Floats]:

@@ -6,13 +6,15 @@ slots needs only the cells along its own part of the line.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from lstm.networks.arrays import Tensor
 from lstm.training.problem import Problem, StreamingShard, Windows
 from schemas.errors import FadecastError
 from schemas.settings.train import TrainSettings
@@ -31,6 +33,20 @@ class Use(IntEnum):
     """Decides when to stop."""
     REPORT = 2
     """The member's own fold: its loss is plotted, and only the mean over all members may stop training."""
+
+
+class Deal(NamedTuple):
+    """The batches of some steps."""
+
+    pool: Windows
+    rows: NDArray[np.int32]
+    """[steps, members, slots]: the place of each window in the pool."""
+
+
+def map_arrays(function: Callable[..., Tensor], *windows: Windows) -> Windows:
+    """Applies `function` to the matching arrays of one or more `Windows`. An input that is None stays so."""
+    mapped: Windows = tf.nest.map_structure(lambda *arrays: None if arrays[0] is None else function(*arrays), *windows)
+    return mapped
 
 
 def share_slots(batch: int, speeds: Sequence[float]) -> list[range]:
@@ -78,30 +94,35 @@ class Batches:
         place = {cell: index for index, cell in enumerate(self.cell_ids)}
         self._lines = {use: [np.array([place.get(cell, -1) for cell in line]) for line in lines[use]] for use in Use}
         self._shard = problem.load(self.cell_ids)
+        self._copied: tuple[Windows, Windows] | None = None
 
     def draw(self, use: Use, steps: range) -> Windows:
         """Arrays of [steps, members, slots, ...]."""
-        if isinstance(self._shard, StreamingShard):
-            self._shard.seek(steps.start)
+        pool, rows = self.deal(use, steps)
+        return map_arrays(lambda values: np.asarray(values)[rows], pool)
+
+    def deal(self, use: Use, steps: range) -> Deal:
+        """The same windows as `draw`, left where they lie."""
         dimensions = (len(self._lines[use]), self._settings.batch, 1 + self._uniforms)
         generators = (np.random.default_rng([self._settings.seed, use, step]) for step in steps)
         mine = slice(self._slots.start, self._slots.stop)
         uniforms = np.stack([random.random(dimensions, np.float32)[:, mine] for random in generators], axis=1)
-        members = [
-            self._shard.draw(
-                member,
-                self._pick(line, uniforms[member, :, :, 0]).ravel(),
-                uniforms[member, :, :, 1:].reshape(len(steps) * len(self._slots), self._uniforms),
-            )
-            for member, line in enumerate(self._lines[use])
-        ]
+        cells = [self._pick(line, own[..., 0]).ravel() for line, own in zip(self._lines[use], uniforms, strict=True)]
+        choices = uniforms[..., 1:].reshape(len(cells), len(cells[0]), self._uniforms)
+        if isinstance(self._shard, StreamingShard):
+            pool = self._as_tensors(self._shard.pool(steps.start))
+            rows = np.concatenate(list(map(self._shard.rows, cells, choices)))
+        else:
+            members = map(self._shard.draw, range(len(cells)), cells, choices)
+            pool = map_arrays(lambda *arrays: np.concatenate(arrays, dtype=np.float32), *members)
+            rows = np.arange(np.size(cells))
+        return Deal(pool, rows.reshape(uniforms.shape[:3]).swapaxes(0, 1).astype(np.int32))
 
-        def by_step(*arrays: NDArray[np.float32] | None) -> NDArray[np.float32] | None:
-            split = [a.reshape(len(steps), len(self._slots), *a.shape[1:]) for a in arrays if a is not None]
-            return np.stack(split, axis=1, dtype=np.float32) if split else None
-
-        drawn: Windows = tf.nest.map_structure(by_step, *members)
-        return drawn
+    def _as_tensors(self, pool: Windows) -> Windows:
+        """Copied once for each pool, and not once for each round."""
+        if self._copied is None or self._copied[0] is not pool:
+            self._copied = pool, map_arrays(tf.constant, pool)
+        return self._copied[1]
 
     def _stretch(self, line: list[str]) -> list[str]:
         batch = self._settings.batch

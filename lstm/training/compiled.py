@@ -14,7 +14,7 @@ class Compiled:
         self._traced: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
-        tensors = [tf.constant(array) for array in tf.nest.flatten(arguments) if array is not None]
+        tensors = [tf.convert_to_tensor(array) for array in tf.nest.flatten(arguments) if array is not None]
         if self._traced is None:
             self._traced = self._trace(arguments, tensors)
         return self._traced(*tensors)

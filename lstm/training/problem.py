@@ -32,10 +32,13 @@ class Shard(Protocol):
 
 @runtime_checkable
 class StreamingShard(Protocol):
-    """A shard too large to hold, whose windows depend on the step too."""
+    """A shard too large to hold. It offers a pool of ready windows, which changes as training goes on."""
 
-    def seek(self, step: int) -> None:
-        """Get ready to draw the windows of the round that begins at this step."""
+    def pool(self, step: int) -> Windows:
+        """For the round that begins at this step. The same object is returned for as long as it serves."""
+
+    def rows(self, cells: NDArray[np.intp], uniforms: Floats) -> NDArray[np.intp]:
+        """The place in the pool of one window for each of `cells`, chosen as `Shard.draw` would."""
 
 
 class Problem(Protocol):
@@ -52,7 +55,7 @@ class Problem(Protocol):
     def uniforms_per_window(self) -> int:
         """How many random numbers `Shard.draw` takes for a window: its origin, and any augmentation."""
 
-    def load(self, cell_ids: Sequence[str]) -> Shard:
+    def load(self, cell_ids: Sequence[str]) -> Shard | StreamingShard:
         """Read these cells and no others. Each must be able to give a window."""
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:

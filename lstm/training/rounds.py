@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lstm.networks.arrays import Floats
-from lstm.training.batches import Batches, Use
-from lstm.training.problem import Windows
+from lstm.training.batches import Batches, Deal, Use
 from lstm.training.stepper import Stepper
 from schemas.workers import WorkerGroup
 
@@ -33,7 +32,7 @@ class Rounds:
         self, stepper: Stepper, batches: Batches, group: WorkerGroup, length: int, drawer: ThreadPoolExecutor
     ) -> None:
         self._stepper, self._batches, self._group, self._length, self._drawer = stepper, batches, group, length, drawer
-        self._ahead: dict[int, Future[Windows]] = {}
+        self._ahead: dict[int, Future[Deal]] = {}
         self._totals, self.total = Totals(), Totals()
 
     def split(self, steps: range) -> list[range]:
@@ -43,10 +42,10 @@ class Rounds:
         """The state after `steps`. Each step trains on the batch of its own number, unless told where to start."""
         started = time.perf_counter()
         first = steps.start if first_batch is None else first_batch
-        windows = (self._ahead.get(first) or self._draw(first)).result()
+        deal = (self._ahead.get(first) or self._draw(first)).result()
         waited = time.perf_counter() - started
         self._ahead = {first + len(steps): self._draw(first + len(steps))}
-        after, losses = self._stepper.run(state, windows, steps)
+        after, losses = self._stepper.run(state, deal, steps)
         for totals in (self._totals, self.total):
             totals.add(len(steps), time.perf_counter() - started, waited, float(np.mean(losses)))
         self._group.heartbeat()
@@ -57,6 +56,6 @@ class Rounds:
         totals, self._totals = self._totals, Totals()
         return totals
 
-    def _draw(self, first: int) -> Future[Windows]:
+    def _draw(self, first: int) -> Future[Deal]:
         # Always a full round, even where fewer steps will run, so that one compilation serves.
-        return self._drawer.submit(self._batches.draw, Use.TRAIN, range(first, first + self._length))
+        return self._drawer.submit(self._batches.deal, Use.TRAIN, range(first, first + self._length))

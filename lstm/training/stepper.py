@@ -1,6 +1,8 @@
 """Runs of optimiser steps as single compiled calls, so that Python stays out of the step loop."""
 
 from collections.abc import Mapping
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import tensorflow as tf
@@ -9,7 +11,7 @@ from lstm.networks.arrays import Floats, Tensor
 from lstm.networks.network import spans, unflatten, weight_shapes
 from lstm.networks.trainable import trainable_layers
 from lstm.training import optimiser
-from lstm.training.batches import share_slots
+from lstm.training.batches import Deal, map_arrays, share_slots
 from lstm.training.compiled import Compiled
 from lstm.training.problem import Problem, Windows
 from schemas.settings.train import TrainSettings
@@ -33,9 +35,9 @@ class Stepper:
         self._update = tf.function(self._updated, jit_compile=on_cpu, autograph=False)
         self._run = Compiled(self._steps, with_xla=whole)
 
-    def run(self, state: Floats, batches: Windows, steps: range) -> tuple[Floats, Floats]:
+    def run(self, state: Floats, deal: Deal, steps: range) -> tuple[Floats, Floats]:
         """The state after these steps, and each member's mean loss over them."""
-        after, losses = self._run(state, batches, np.array([steps.start, len(steps)], np.int32))
+        after, losses = self._run(state, deal, np.array([steps.start, len(steps)], np.int32))
         return after.numpy(), losses.numpy()
 
     def score(self, weights: Floats, batches: Windows) -> Floats:
@@ -44,16 +46,17 @@ class Stepper:
         The network runs in NumPy: compiling it a second time would cost more than all of a training's scoring.
         """
         network = self._problem.network
-        pooled = tf.nest.map_structure(lambda values: None if values is None else np.concatenate(values, 1), batches)
+        pooled = map_arrays(lambda values: np.concatenate(values, 1), batches)
         with np.errstate(all="ignore"):  # Weights that have diverged are reported by the loop.
             outputs = network.predict(unflatten(network, weights), pooled.inputs)
         return np.asarray(self._losses(outputs, pooled.targets))
 
-    def _steps(self, state: Tensor, batches: Windows, span: Tensor) -> tuple[Tensor, Tensor]:
+    def _steps(self, state: Tensor, deal: Deal, span: Tensor) -> tuple[Tensor, Tensor]:
         first, count = tf.unstack(span)
 
         def step(done: Tensor, state: Tensor, total: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            result = self._worker_gradient(state[0], _pick(batches, done))
+            batch = map_arrays(partial(tf.gather, indices=deal.rows[done]), deal.pool)
+            result = self._worker_gradient(state[0], batch)
             if self._reduces:
                 result = self._group.all_reduce(tf.identity(result * self._share))
             return done + 1, self._update(state, result[:, :-1], first + done), total + result[:, -1]
@@ -67,7 +70,7 @@ class Stepper:
             return self._device_gradient(weights, batch)
         results = []
         for device, part in zip(self._devices, self._parts, strict=True):
-            windows = _pick(batch, (slice(None), slice(part.start, part.stop)))
+            windows = map_arrays(itemgetter(np.s_[:, part.start : part.stop]), batch)
             with tf.device(device):
                 results.append(self._device_gradient(weights, windows) * (len(part) / self._parts[-1].stop))
         return tf.add_n(results)
@@ -96,8 +99,3 @@ class Stepper:
     def _unflatten(self, flat: Tensor) -> dict[str, Tensor]:
         shapes = weight_shapes(self._problem.network)
         return {name: tf.reshape(flat[:, span], shapes[name]) for name, span in spans(self._problem.network).items()}
-
-
-def _pick(batches: Windows, index: Tensor) -> Windows:
-    picked: Windows = tf.nest.map_structure(lambda values: None if values is None else values[index], batches)
-    return picked

@@ -89,8 +89,7 @@ def test_a_streams_windows_depend_on_the_turn_and_not_on_what_else_the_worker_ho
 
     def window(streams, step):
         shard = problem.load(streams)
-        shard.seek(step)
-        return shard.draw(0, np.array([streams.index("7")]), np.array([[0.5]])).inputs.samples
+        return shard.pool(step).inputs.samples[shard.rows(np.array([streams.index("7")]), np.array([[0.5]]))]
 
     np.testing.assert_equal(window(["7"], POOL_STEPS), window(["3", "7"], POOL_STEPS))
     assert not np.array_equal(window(["7"], POOL_STEPS), window(["7"], 0))

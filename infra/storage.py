@@ -21,6 +21,8 @@ HDFS_SCHEMES = ("hdfs://", "viewfs://")
 COPY_BYTES = 4 << 20
 # The client's own patience, over two minutes for each call, suits a failover. One NameNode has no standby to wait for.
 LONE_NAMENODE = {"dfs.client.failover.max.attempts": "4"}
+# `deltalake` cannot use an encryption zone, so neither may this client, which would also fail on a keystore in a file.
+NO_KEY_PROVIDER = {"hadoop.security.key.provider.path": ""}
 # HDFS refuses a colon in a name, and its client reads the others as parts of a URL. Private-use letters stand in.
 TO_HDFS = {ord(letter): 0xF000 + ord(letter) for letter in ":?#;\t\r\n"}
 FROM_HDFS = {stand_in: letter for letter, stand_in in TO_HDFS.items()}
@@ -85,10 +87,9 @@ class Location:
 
         address = urlsplit(client_uri(self.uri))
         kind: Any = HdfsFileSystem if address.scheme == "hdfs" else ViewfsFileSystem
+        properties = NO_KEY_PROVIDER | (LONE_NAMENODE if address.port else {})
         # `hostname` would lower the case of an HA name service.
-        return kind(
-            host=address.netloc.partition(":")[0] or None, port=address.port, **(LONE_NAMENODE if address.port else {})
-        )
+        return kind(host=address.netloc.partition(":")[0] or None, port=address.port, **properties)
 
     def exists(self) -> bool:
         return bool(self.filesystem.exists(self.path))

@@ -8,14 +8,12 @@ import socketserver
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import requests
 
 from infra.airflow.dag_files import installed_program
 from infra.airflow.server import AirflowServer
-
-REPOSITORY = Path(__file__).parents[2]
+from tests.recipes import ROOT
 
 
 def install_airflow(folder):
@@ -25,7 +23,7 @@ def install_airflow(folder):
         "apache-airflow",
         "apache-airflow-providers-apache-spark",
         "--constraint",
-        REPOSITORY / "requirements.lock",
+        ROOT / "requirements.lock",
     ]
     subprocess.run([uv, "pip", "install", "-q", "--compile-bytecode", "--python", folder, *wanted], check=True)
 

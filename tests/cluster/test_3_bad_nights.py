@@ -82,7 +82,7 @@ def test_a_users_own_job_runs_in_our_environment(lab):
 
 
 def test_when_the_airflow_worker_dies_the_driver_stops_and_frees_the_lake(lab):
-    lab.configure({"train.workers": 1, "train.steps": 1_000_000})
+    lab.configure({"train.workers": 1, "train.steps": 1_000_000, "train.patience_steps": 1_000_000})
     with lab.spawn("job", "train", "--run-id", "orphan", "--date", DAY) as worker:
         next(line for line in worker.stdout if "worker" in line and "Planned" not in line)
         submitters = psutil.Process(worker.pid).children(recursive=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from infra.hdfs_address import client_uri, live_namenode_first
+from infra.storage import Location
 from infra.yarn.configuration import export_hadoop_conf, read_hadoop_conf, resourcemanager_urls
 from schemas.errors import UsageError
 from schemas.settings import load_settings
@@ -104,3 +105,10 @@ def test_deltalake_is_told_to_begin_with_a_namenode_that_answers(tmp_path, monke
 
         assert live_namenode_first("hdfs://Lab/lake") == {"dfs.ha.namenodes.Lab": "b,a"}
         assert live_namenode_first("hdfs://localhost:9000/lake") == {}
+
+
+def test_a_keystore_in_a_file_does_not_stop_the_hdfs_client(tmp_path, monkeypatch):
+    site_file(tmp_path / "core-site.xml", entries({"hadoop.security.key.provider.path": "jceks://file/keys.jceks"}))
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+
+    assert Location("hdfs://localhost:9003/lab").filesystem.port == 9003  # It connects only when it is used.

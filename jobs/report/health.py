@@ -12,7 +12,7 @@ from jobs.lake.nights import shown_run
 from jobs.lake.snapshot import Row
 from schemas.tables.forecasts import CELL_STATUS
 from schemas.tables.runs import RUNS
-from schemas.tables.validation import VALIDATION_RESULTS
+from schemas.tables.validation import VALIDATION_RESULTS, not_met
 
 # A day, and some slack for a night that takes longer than the one before.
 NIGHT_OVERDUE_HOURS = 26
@@ -60,7 +60,7 @@ def check_runs(lake: Snapshot) -> Health:
         problems.append(f"{step} failed, and the fade forecast went on without it: {error}")
     for result in lake.reader(VALIDATION_RESULTS).read_matching("run_id", [night["run_id"]]).to_pylist():
         if result["outcome"] in ("held_back", "warned", "accepted"):
-            sentence = f'Not met: "{result["expectation"]}". {result["detail"] or ""}'.rstrip()
+            sentence = not_met(result["expectation"], result["detail"])
             (problems if result["outcome"] == "held_back" else facts).append(sentence)
     return Health(problems, facts)
 

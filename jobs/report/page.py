@@ -22,6 +22,7 @@ from schemas.settings import Settings
 from schemas.settings.life import LifeSettings
 from schemas.tables import ALL_TABLES
 from schemas.tables.forecasts import CELL_STATUS, HISTORIES
+from schemas.tables.validation import not_met
 
 # Beside the run before, a cell's chart shows the newest forecasts that are at least this many days old.
 EARLIER_FORECAST_DAYS = (7, 30)
@@ -83,6 +84,7 @@ def _render(source: ReportSource, life: LifeSettings, health: Health | None) -> 
     )
     environment.policies["json.dumps_kwargs"] = {"default": str, "separators": (",", ":")}
     environment.filters |= {"number": wording.number, "counted": wording.counted, "prose": wording.prose}
+    environment.globals["not_met"] = not_met
     return environment.get_template("report.html").render(
         **gather(source, life),
         health=health,

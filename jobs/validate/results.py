@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from jobs.context import StepContext
 from schemas.settings.gate import GateSettings
-from schemas.tables.validation import VALIDATION_RESULTS
+from schemas.tables.validation import VALIDATION_RESULTS, not_met
 
 Outcome = Literal["passed", "warned", "held_back", "failed", "accepted"]
 BUILT_IN = "built-in"
@@ -31,8 +31,8 @@ class Result:
     suite: str = BUILT_IN
 
     def __str__(self) -> str:
-        source = "" if self.suite == BUILT_IN else f" ({self.suite})"
-        return f'Not met: "{self.expectation}"{source}. {self.detail} {self.action}'
+        file = None if self.suite == BUILT_IN else self.suite
+        return f"{not_met(self.expectation, self.detail, file)} {self.action}"
 
 
 def apply_settings(

@@ -15,6 +15,7 @@ from jobs.validate.results import Result, apply_settings, cells_to_hold, failure
 from jobs.validate.suites import VALIDATED_TABLES, site_expectations
 from jobs.validate.trends import judge_trends
 from schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
+from schemas.tables.validation import not_met
 
 BATCH_FAILED = "batch_failed"
 NOT_LOADED = {
@@ -82,7 +83,7 @@ def _batch_findings(results: Sequence[Result]) -> list[Row]:
         {
             "code": BATCH_FAILED,
             "severity": severities[result.outcome],
-            "detail": f'Not met: "{result.expectation}". {result.detail}',
+            "detail": not_met(result.expectation, result.detail),
             "action": result.action,
         }
         for result in results

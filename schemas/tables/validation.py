@@ -28,3 +28,9 @@ VALIDATION_RESULTS = Table(
 )
 
 TABLES = (VALIDATION_RESULTS,)
+
+
+def not_met(expectation: str, detail: str | None, file: str | None = None) -> str:
+    """A row of `validation_results` that did not pass, in words. `file` is where a site has written the rule."""
+    source = f" ({file})" if file else ""
+    return f'Not met: "{expectation.removesuffix(".")}"{source}. {detail or ""}'.rstrip()

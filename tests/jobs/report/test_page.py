@@ -34,7 +34,7 @@ def test_a_second_night_leads_with_what_needs_action(report, open_page):
     expect(page.locator("h1")).to_have_text("Last night finished.")
     for part, words in {
         "#health": "1 refused file",
-        "#today": 'Not met: "Every cell has a capacity.". Two logs are a day late.',
+        "#today": 'Not met: "Every cell has a capacity". Two logs are a day late.',
         "#anomaly": "Temperature reached 31.0 °C where 26.0 °C was expected. It struck 2 cells.",
         "#can-stop": "B-6 new It is over 99 % likely to miss its target of 800 cycles.",
         "#ending-soon": "ends 2026-06-11 to 2026-06-21",

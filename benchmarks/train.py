@@ -9,7 +9,9 @@ from benchmarks.train_problems import fade_problem, state_problem
 from benchmarks.train_races import Entry, Figures, compare_losses, race_on_one_core, race_two_workers
 from benchmarks.train_workers import core_of, run_workers
 from jobs.cli.terminal import print_table, say
-from jobs.state.training import BATCH, LEARNING_RATE, WEIGHT_DECAY
+from jobs.state.training import train_settings
+from schemas.settings import Settings
+from schemas.settings.state import StateSettings
 from schemas.settings.train import TrainSettings
 
 STATE_STEPS = 2000
@@ -37,9 +39,7 @@ def main() -> None:
     parser.add_argument("--only", choices=races, nargs="+", default=list(races))
     only = parser.parse_args().only
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    state_settings = TrainSettings(
-        steps=STATE_STEPS, batch=BATCH, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY
-    )
+    state_settings = train_settings(Settings(home="unused", state=StateSettings(steps=STATE_STEPS)), load_changes=0)
     entries = [Entry(fade_problem(), TrainSettings()), Entry(state_problem(STATE_STEPS), state_settings)]
     say(f"Races: {', '.join(only)}.")
     fade, state = (

@@ -23,6 +23,8 @@ from schemas.settings.train import TrainSettings
 Contender = Callable[[], float]
 TorchModel = tuple[list[torch.nn.Module], Callable[[torch.Tensor, torch.Tensor], torch.Tensor]]
 
+KERAS_STEPS_PER_CALL = 50
+
 
 def peers(problem: Problem, settings: TrainSettings) -> dict[str, Contender]:
     network: Any = problem.network
@@ -34,7 +36,7 @@ def peers(problem: Problem, settings: TrainSettings) -> dict[str, Contender]:
     else:
         in_keras, in_torch = _keras_fade(network), _torch_fade(network)
     return {
-        "keras_fit_tuned": _keras(network, in_keras, (first, second, targets), settings.sync_steps),
+        "keras_fit_tuned": _keras(network, in_keras, (first, second, targets), KERAS_STEPS_PER_CALL),
         "torch": _torch(network, in_torch, (first, second, targets)),
     }
 

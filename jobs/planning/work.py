@@ -84,7 +84,8 @@ def fade_training(settings: Settings, inbox: Location, tables: Snapshot) -> Amou
 
 def state_training(settings: Settings, inbox: Location, tables: Snapshot) -> Amount:
     steps = USUAL_STATE_STEPS if settings.state.steps is None else settings.state.steps
-    return training(measurements_in_lake(settings, inbox, tables), steps, STATE_BATCH, settings.train, STATE_COST)
+    train = settings.train.model_copy(update={"sync_steps": settings.state.sync_steps})
+    return training(measurements_in_lake(settings, inbox, tables), steps, STATE_BATCH, train, STATE_COST)
 
 
 def training(data: Amount, steps: int, batch: int, train: TrainSettings, cost: TrainingCost) -> Amount:

@@ -17,7 +17,7 @@ from schemas.settings.train import TrainSettings
 from schemas.workers import WorkerGroup
 
 # The mean of several workers' noisy paths is shorter than one worker's. Nesterov momentum on it makes up the distance.
-OUTER_MOMENTUM = 0.5
+OUTER_MOMENTUM = 0.3
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ class StateSettings(Section):
     """Train it and forecast with it wherever there are raw logs."""
     steps: int | None = Field(default=None, ge=0)
     """Optimiser steps; 0 keeps to the plain circuit. Unset: few for steady cycling, more for drive profiles."""
+    sync_steps: int = Field(default=10, ge=1)
+    """Steps between exchanges of weights, in place of `train.sync_steps`. With more, several workers learn less."""
     units: int = Field(default=32, ge=1)
     """The width of its LSTM."""
     cutoff_volt: float | None = Field(default=None, gt=0)

@@ -39,7 +39,7 @@ class TrainSettings(Section):
     sync: Literal["all_reduce", "local_steps", "parameter_server"] = "local_steps"
     """Workers sum gradients every step, average weights every `sync_steps`, or push to a server (not repeatable)."""
     sync_steps: int = Field(default=50, ge=1)
-    """Steps between exchanges of weights."""
+    """Steps between exchanges of the fade model's weights."""
     max_staleness: int = Field(default=4, ge=1)
     """With "parameter_server", how many exchanges a worker may make while another makes none."""
     balance: bool = False

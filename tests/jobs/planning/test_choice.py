@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
+from infra.storage import Location
 from jobs.catalog import SPARK_STEPS, STEPS
+from jobs.lake import Lake
 from jobs.planning.choice import plan_blind, plan_step, time_budget_s
-from jobs.planning.work import FADE_COST, Amount, Work, training
+from jobs.planning.work import FADE_COST, Amount, Work, fade_training, state_training, training
 from schemas.cluster import Cluster, Node, Resources
 from schemas.errors import FadecastError
 from schemas.settings import Settings
@@ -211,6 +213,15 @@ def test_more_workers_are_taken_only_where_their_exchanges_leave_a_gain(objectiv
 
     assert (workers > 1) == several_pay
     assert all(option.seconds > made.chosen.seconds for option in made.options if option.request.executors < workers)
+
+
+def test_each_model_is_planned_with_its_own_number_of_exchanges(tmp_path):
+    own = configured(train={"steps": 1000, "sync_steps": 100}, state={"steps": 1000, "sync_steps": 20})
+    folder = Location(str(tmp_path))
+    tables = Lake(folder).snapshot()
+
+    assert fade_training(own, folder, tables).exchanges == 10
+    assert state_training(own, folder, tables).exchanges == 50
 
 
 def test_workers_may_share_cores_where_yarn_counts_only_memory():

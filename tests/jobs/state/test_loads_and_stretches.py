@@ -7,7 +7,9 @@ from infra.storage import Location
 from jobs.state.findings import join_shared, without_repeats
 from jobs.state.loads import read_loads
 from jobs.state.stretches import MOST_ROWS, stretches_of
+from jobs.state.training import train_settings
 from schemas.errors import UsageError
+from schemas.settings import Settings
 
 HEADER = "cell_id,seconds_ahead,current_ampere\n"
 CELL = {"cell_id": "a", "nominal_capacity_ah": 2, "nominal_basis": "declared", "chemistry": None, "temperature_c": None}
@@ -87,3 +89,10 @@ def test_an_episode_that_carries_on_the_next_night_only_grows_longer():
     earlier = episode("a", 0)
     assert without_repeats([episode("a", 1), episode("a", 30)], [earlier]) == [episode("a", 30)]
     assert earlier["duration_seconds"] == 4200
+
+
+def test_the_state_model_shares_work_as_train_says_but_exchanges_at_its_own_pace():
+    settings = Settings(home="/home", train={"workers": 3, "sync_steps": 99}, state={"sync_steps": 7})
+    training = train_settings(settings, load_changes=0)
+
+    assert (training.workers, training.sync_steps) == (3, 7)

@@ -43,7 +43,7 @@ function targetOf(cell) {
 function showCell(cell) {
   const curves = curvesOf(cell);
   byId("cell-name").textContent = cell.cell_id;
-  const labels = ["chemistry", "lot", "protocol"].filter((name) => cell[name]).map((name) => `${name} ${cell[name]}`);
+  const labels = ["chemistry", "lot", "protocol"].filter((name) => cell[name]).map((name) => `${name}: ${cell[name]}`);
   byId("cell-note").textContent = [...labels, ...(isKnown(cell.temperature) ? [degrees(cell.temperature)] : [])].join(" · ");
   const facts = Object.entries(factsOf(cell, curves)).filter(([, text]) => text);
   byId("cell-facts").replaceChildren(...facts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));

@@ -20,7 +20,8 @@ from schemas.workers import WorkerGroup
 
 Figures = dict[str, float]
 
-SHORT_STEPS, TURNS = 200, 3
+# One turn's ratio can be off by a fifth on a shared machine.
+SHORT_STEPS, TURNS = 200, 9
 VALIDATION_BATCHES, EXCHANGES = 32, 20
 
 

@@ -11,6 +11,8 @@ from jobs.lake import DataFile
 from schemas.contract import Table
 
 MOST_SMALL_FILES = 8
+# A larger file is cheaper to leave than to write again, however few its rows are.
+SMALL_FILE_BYTES = 4 << 20
 Dead = Mapping[str, Collection[object]]
 
 
@@ -52,7 +54,7 @@ def _rewritten(store: Store, sweep: Sweep) -> list[DataFile] | None:
 
 def sweeps_of(table: Table, suspects: Sequence[DataFile], stored: Sequence[DataFile], dead: Dead) -> Iterator[Sweep]:
     """Yields a rewrite of each file that may hold dead rows, and merges small files once there are enough."""
-    small = [file for file in stored if file.rows < rows_per_file(table) // 8]
+    small = [file for file in stored if file.rows < rows_per_file(table) // 8 and file.bytes < SMALL_FILE_BYTES]
     merging = set(small) if len(small) >= MOST_SMALL_FILES else set()
     yield from (Sweep(table, [file], dead) for file in suspects if file not in merging)
     group: list[DataFile] = []

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from jobs.ingest import sweep
 from jobs.ingest.store import BULK_TABLES
+from jobs.lake import DataFile
 from schemas.errors import UsageError
 from schemas.tables import ingest, sources
 from schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS, QUALITY_FINDINGS, QUARANTINE
@@ -175,3 +176,11 @@ def test_a_growing_file_leaves_the_stored_rows_of_closed_files_untouched(lab):
 
     assert [kept.rows for kept in before & set(lab.lake.data_files(MEASUREMENTS))] == [third]
     assert lab.column(CYCLES, "discharge_capacity_ah") == TRUTH
+
+
+def test_a_large_file_of_few_rows_is_not_written_again_with_the_small_ones():
+    large = DataFile("large.parquet", rows=25_000, bytes=10_000_000)
+    small = [DataFile(f"{number}.parquet", rows=60, bytes=30_000) for number in range(8)]
+    (merge,) = sweep.sweeps_of(sources.STEPS, [], [large, *small], {})
+
+    assert merge.files == small

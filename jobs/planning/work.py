@@ -26,8 +26,8 @@ class TrainingCost(NamedTuple):
     """One exchange of gradients or weights between two workers."""
 
 
-FADE_COST = TrainingCost(window_ms=0.16, exchange_ms=12)
-STATE_COST = TrainingCost(window_ms=0.23, exchange_ms=12)
+FADE_COST = TrainingCost(window_ms=0.16, exchange_ms=8)
+STATE_COST = TrainingCost(window_ms=0.29, exchange_ms=6)
 
 
 @dataclass(frozen=True)

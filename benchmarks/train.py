@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 from functools import partial
+from pathlib import Path
 
 from benchmarks.train_problems import fade_problem, state_problem
 from benchmarks.train_races import Entry, Figures, compare_losses, race_on_one_core, race_two_workers
@@ -39,7 +40,8 @@ def main() -> None:
     parser.add_argument("--only", choices=races, nargs="+", default=list(races))
     only = parser.parse_args().only
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    state_settings = train_settings(Settings(home="unused", state=StateSettings(steps=STATE_STEPS)), load_changes=0)
+    settings = Settings(home=Path("unused"), state=StateSettings(steps=STATE_STEPS))
+    state_settings = train_settings(settings, load_changes=0)
     entries = [Entry(fade_problem(), TrainSettings()), Entry(state_problem(STATE_STEPS), state_settings)]
     say(f"Races: {', '.join(only)}.")
     fade, state = (

@@ -69,7 +69,8 @@ def train_settings(settings: Settings, load_changes: int) -> TrainSettings:
     """[train] says how workers share the work; the optimiser's settings there are the fade model's."""
     suited = min(max(load_changes // CHANGES_PER_STEP, FEWEST_STEPS), MOST_STEPS)
     steps = settings.state.steps or round(suited, -2)
-    shared = settings.train.model_dump(include=SHARING | {"seed"}) | {"sync_steps": settings.state.sync_steps}
+    shared = settings.train.model_dump(include=SHARING | {"seed"})
+    shared["sync_steps"] = settings.state.sync_steps
     return TrainSettings(steps=steps, batch=BATCH, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY, **shared)
 
 

@@ -20,7 +20,7 @@ demo: java
 	$(BIN)/fadecast demo
 
 test: java
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 test-postgres: install
 	@tests/cluster/install-servers.sh

@@ -24,7 +24,12 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of the processes that `make test` starts, one takes every test that needs Spark. The rest go file by file."""
+    """Of the processes that `make test` starts, one takes every test that needs Spark. The rest go file by file.
+
+    The Spark tests take longest, so they start first.
+    """
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        items.sort(key=lambda item: "spark" not in item.fixturenames)
     for item in items:
         item.add_marker(pytest.mark.xdist_group("spark" if "spark" in item.fixturenames else item.path.stem))
 

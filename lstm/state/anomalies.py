@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lstm.state.answer import is_unseen_current
 from lstm.state.circuit import Kind
-from lstm.state.log import Log, Places, Reals
+from lstm.state.log import TOP_WITHIN_V, Log, Places, Reals
 from lstm.state.model import Model
 from lstm.state.windows import HORIZON_S, Origins
 
@@ -21,6 +21,8 @@ WINDOWS_AT_ONCE = 128
 SMALLEST_MISS = {VOLTAGE: 0.03, TEMPERATURE: 2.0}
 # A discharge that is forecast to come this near the cut-off is judged no further: what follows is never forecast well.
 NEAR_EMPTY_V = 0.1
+# Nor is a cell judged while the cycler holds it at the top of a charge, if the circuit too puts it this near the top.
+NEAR_FULL_V = 0.1
 # A loose contact moves the voltage with the current, if that is at least this C-rate. Other misses of voltage are often
 # the model's own, about how full the cell is, so they must be this many times as large.
 LEAST_C_RATE, TIMES_UNLESS_RESISTIVE = 0.1, 2.0
@@ -80,9 +82,11 @@ def _traces(model: Model, origins: Origins, least_score: float) -> dict[str, lis
     is_loaded = np.abs(current_a) > LEAST_C_RATE * circuit.capacity_ah
     is_unseen = is_unseen_current(circuit, current_a)
     is_near_empty = (voltage[1] < circuit.cutoff_v + NEAR_EMPTY_V) & (current_a < 0)
+    measured_v, top_v = log.voltage_v[samples], circuit.seen_voltage_v.high
+    is_held = (current_a > 0) & (np.abs(measured_v - top_v) < TOP_WITHIN_V) & (plain.voltage_v > top_v - NEAR_FULL_V)
     traces = {}
     for measure, expected, seen, tolerance, is_last in (
-        (VOLTAGE, voltage, log.voltage_v[samples], plain.tolerance_v, is_unseen | is_near_empty),
+        (VOLTAGE, voltage, np.where(is_held, np.nan, measured_v), plain.tolerance_v, is_unseen | is_near_empty),
         (TEMPERATURE, temperature, log.temperature_c[samples], 0, is_unseen),
     ):
         low, median, high = expected

@@ -187,6 +187,14 @@ def test_a_voltage_reading_that_jumps_is_reported_if_the_jump_is_large(circuit, 
     assert len(find_episodes(circuit, KIND, faulty, 0, 6)) == found
 
 
+@pytest.mark.parametrize(("seconds_to_empty", "found"), [(260_000, False), (26_000, True)])
+def test_a_hold_at_the_top_voltage_is_reported_only_in_a_cell_that_is_far_from_full(circuit, seconds_to_empty, found):
+    discharge = drive_log("slow", samples=seconds_to_empty)[:13_000]
+    charged = discharge.followed_by(np.arange(1.0, 601), np.full(600, 0.4))
+    held = replace(charged, voltage_v=np.nan_to_num(charged.voltage_v, nan=circuit.circuits[0].seen_voltage_v.high))
+    assert len(find_episodes(circuit, KIND, held, 0, 6)) == found
+
+
 def test_a_stored_model_forecasts_as_before_and_damage_is_noticed(trained):
     files = to_files(trained)
     before, after = (ask(model, drive_log("new"), 3000)[0].voltage_v for model in (trained, from_files(files)))

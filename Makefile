@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install java demo test test-postgres test-cluster test-cluster-faults test-install bench-accuracy bench-train bench-plan lint docs lock
+.PHONY: install java demo test test-released-dags test-postgres test-cluster test-cluster-faults test-install bench-accuracy bench-train bench-plan lint docs lock
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ demo: java
 
 test: java
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+
+test-released-dags: java
+	$(BIN)/pytest -m released_dags tests/dags
 
 test-postgres: install
 	@tests/cluster/install-servers.sh

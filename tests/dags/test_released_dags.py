@@ -5,8 +5,11 @@ import zipfile
 from pathlib import Path
 
 import duckdb
+import pytest
 
 from infra.airflow.single_run import run_dag
+
+pytestmark = pytest.mark.released_dags
 
 TESTS = Path(__file__).parents[1]
 NEW_CELL = "cell_id,cycle,discharge_capacity_ah\n" + "".join(f"new,{n},{1.1 - n / 2000}\n" for n in range(1, 41))

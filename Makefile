@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install java demo test test-released-dags test-postgres test-cluster test-cluster-faults test-install bench-accuracy bench-train bench-plan lint docs lock
+.PHONY: install java demo test test-postgres test-cluster test-cluster-faults test-install bench-accuracy bench-train bench-plan lint docs lock
 
 install: .venv/installed
 
@@ -14,16 +14,13 @@ install: .venv/installed
 	touch $@
 
 java: install
-	@$(BIN)/python -m infra.java
+	@$(BIN)/python -m fadecast.infra.java
 
 demo: java
 	$(BIN)/fadecast demo
 
 test: java
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
-
-test-released-dags: java
-	$(BIN)/pytest -m released_dags tests/dags
 
 test-postgres: install
 	@tests/cluster/install-servers.sh
@@ -60,8 +57,8 @@ lint: install
 	$(BIN)/lint-imports
 
 docs: install
-	$(BIN)/python -m schemas.dictionary > docs/tables.md
-	$(BIN)/python -m schemas.settings.template > docs/fadecast.toml
+	$(BIN)/python -m fadecast.schemas.dictionary > docs/tables.md
+	$(BIN)/python -m fadecast.schemas.settings.template > docs/fadecast.toml
 
 lock:
 	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 \

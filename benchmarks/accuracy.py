@@ -18,8 +18,8 @@ import pandas as pd
 from benchmarks.accuracy_contenders import CONTENDERS, SCREENING_CYCLE
 from benchmarks.accuracy_fleets import read_cells, read_fleet, split, still_running, true_life, with_curves
 from benchmarks.accuracy_scoring import Answer, Question, cell_scores, horizons_for, questions_about, typical_life
-from infra.machine import usable_cores
-from lstm.fade.history import CellHistory
+from fadecast.infra.machine import usable_cores
+from fadecast.lstm.fade.history import CellHistory
 
 LARGE_FLEETS = (
     "severson2019", "hust2022", "tju2022", "sunwoda2025", "isu_ilcc2024", "mich_formation2021", "harris2017",
@@ -103,7 +103,7 @@ def _in_new_labs(trial: Trial) -> Iterator[pd.DataFrame]:
 
 
 def _use_one_core() -> None:
-    from infra.launch.devices import limit_threads
+    from fadecast.infra.launch.devices import limit_threads
 
     limit_threads(1)
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from benchmarks.accuracy_lightgbm import lightgbm, trailing_line
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question
-from lstm.fade.fit import fit
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.forecast import forecast
-from lstm.fade.history import CellHistory, Reals
-from lstm.fade.model import Model
-from lstm.fade.summary import summarise
-from schemas.settings.model import ModelSettings
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.fade.fit import fit
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.forecast import forecast
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.summary import summarise
+from fadecast.schemas.settings.model import ModelSettings
+from fadecast.schemas.settings.train import TrainSettings
 
 # No simple forecaster says that a cell has more than this many times its age left.
 REACH = 10

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lstm.fade.history import CellHistory, VoltageCurves
+from fadecast.lstm.fade.history import CellHistory, VoltageCurves
 
 THRESHOLD = 0.8
 # A cell with fewer readings is measured by check-ups, which are not smoothed.

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.accuracy_fleets import true_life
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question, floored_soh
-from lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory, Reals
 
 QUANTILES = (0.1, 0.5, 0.9)
 SLOPE_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)

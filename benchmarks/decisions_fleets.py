@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lstm.fade.history import CellHistory
+from fadecast.lstm.fade.history import CellHistory
 
 FLEETS = (
     *("severson2019", "hust2022", "tju2022", "sunwoda2025", "harris2017", "isu_ilcc2024"),

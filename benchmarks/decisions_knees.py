@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.decisions_fleets import Fleet
-from jobs.decisions import cell_columns
-from lstm.fade.history import CellHistory
+from fadecast.jobs.decisions import cell_columns
+from fadecast.lstm.fade.history import CellHistory
 
 LOOKS_PER_LIFE = 20
 FEWEST_READINGS = 8

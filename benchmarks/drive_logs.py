@@ -4,9 +4,9 @@ import zlib
 
 import numpy as np
 
-from jobs.simulator.samples import OPEN_CIRCUIT_V, STATE_OF_CHARGE
-from lstm.state.circuit import Kind
-from lstm.state.log import HOUR_S, Log, low_pass
+from fadecast.jobs.simulator.samples import OPEN_CIRCUIT_V, STATE_OF_CHARGE
+from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.log import HOUR_S, Log, low_pass
 
 KIND = Kind("simulated NMC", 3.0)
 CAPACITY_AH, AMBIENTS_C, DEEPEST = 3.0, (0, 10, 25, 40), 0.97

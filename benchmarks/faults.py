@@ -26,10 +26,10 @@ import psutil
 
 from benchmarks.faults_killer import kill_all
 from benchmarks.faults_readers import seen_by_readers
-from jobs.catalog import NIGHT
-from jobs.catalog import STEPS as CATALOG
-from jobs.simulator import simulate_fleet, write_raw_logs
-from schemas.errors import BusyError
+from fadecast.jobs.catalog import NIGHT
+from fadecast.jobs.catalog import STEPS as CATALOG
+from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
+from fadecast.schemas.errors import BusyError
 
 FIRST_NIGHT = datetime(2026, 1, 15, tzinfo=UTC)
 SECOND_NIGHT = FIRST_NIGHT + timedelta(days=2)
@@ -69,7 +69,7 @@ class Lab:
         _require(not self.before.items() & self.after.items(), "the second night must change every group of tables")
 
     def night(self, home: Path, day: datetime = SECOND_NIGHT) -> subprocess.Popen[str]:
-        return _start("jobs.cli.main", "run", self.inbox, "--date", day.date(), "--home", home)
+        return _start("fadecast.jobs.cli.main", "run", self.inbox, "--date", day.date(), "--home", home)
 
     def step(self, home: Path, name: str, fatal_write: int, seconds: float) -> subprocess.Popen[str]:
         job = ("job", name, "--inbox", self.inbox, "--date", SECOND_NIGHT.date(), "--home", home)

@@ -15,10 +15,10 @@ from typing import Any
 
 import psutil
 
-from jobs.cli.main import main
-from jobs.lake.delta import DeltaLog
-from jobs.models.registry import Registry
-from jobs.publish import duckdb_file
+from fadecast.jobs.cli.main import main
+from fadecast.jobs.lake.delta import DeltaLog
+from fadecast.jobs.models.registry import Registry
+from fadecast.jobs.publish import duckdb_file
 
 # Where each kind of write is, and how to name it from its first argument.
 WRITES: list[tuple[object, str, Callable[[Any], str]]] = [

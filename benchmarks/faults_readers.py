@@ -5,11 +5,11 @@ from pathlib import Path
 
 import duckdb
 
-from jobs.lake import Lake
-from jobs.lake.sql import connect
-from schemas.contract import Table
-from schemas.settings import load_settings
-from schemas.tables import forecasts, ingest, models
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.sql import connect
+from fadecast.schemas.contract import Table
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.tables import forecasts, ingest, models
 
 # Each group changes in one step, so a reader must see all of it as before that step, or all of it as after.
 GROUPS = {

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.load_logs import Logs, write_large_log
-from infra.machine import usable_cores
+from fadecast.infra.machine import usable_cores
 
 FADECAST = str(Path(sys.executable).with_name("fadecast"))
 APPENDED_SHARE = 0.012

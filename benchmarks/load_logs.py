@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from jobs.simulator import SimulatedCell
-from jobs.simulator.fleet import CYCLE_PERIOD_S
-from jobs.simulator.samples import samples
+from fadecast.jobs.simulator import SimulatedCell
+from fadecast.jobs.simulator.fleet import CYCLE_PERIOD_S
+from fadecast.jobs.simulator.samples import samples
 
 COLUMNS = ["test_time_second", "voltage_volt", "current_ampere", "cycle_count", "ambient_temperature_celsius"]
 ROWS_PER_CYCLE = 500

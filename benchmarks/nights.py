@@ -13,15 +13,15 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from infra.storage import Location
-from jobs.catalog import NIGHT
-from jobs.lake import Lake
-from jobs.runner.night import Run, run_steps
-from jobs.simulator import simulate_fleet, write_cycle_tables, write_raw_logs
-from schemas.settings import load_settings
-from schemas.tables import ALL_TABLES
-from schemas.tables.models import ACCURACY
-from schemas.tables.runs import RUNS
+from fadecast.infra.storage import Location
+from fadecast.jobs.catalog import NIGHT
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.jobs.simulator import simulate_fleet, write_cycle_tables, write_raw_logs
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.tables.models import ACCURACY
+from fadecast.schemas.tables.runs import RUNS
 
 FIRST_NIGHT = datetime(2026, 1, 1, tzinfo=UTC)
 NIGHTS = 30
@@ -87,7 +87,7 @@ def _timed_night(home: Path, day: datetime) -> dict[str, float]:
     """The seconds of the whole command, and of each of its steps."""
     command = ["run", str(home / "inbox"), "--date", str(day.date()), "--home", str(home)]
     started = time.monotonic()
-    subprocess.run([sys.executable, "-m", "jobs.cli.main", *command], check=True)
+    subprocess.run([sys.executable, "-m", "fadecast.jobs.cli.main", *command], check=True)
     seconds = round(time.monotonic() - started, 1)
     (run,) = (run for run in Lake.of(load_settings(home)).snapshot().rows(RUNS) if run["run_date"] == day.date())
     return {"night": seconds, **json.loads(run["step_seconds"])}

@@ -15,14 +15,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from infra.machine import usable_cores
-from jobs.cli.terminal import print_table, say
-from jobs.lake import Lake
-from jobs.lake.snapshot import Row
-from jobs.runner.night import changing_by_hand
-from jobs.simulator import simulate_fleet, write_raw_logs
-from schemas.settings import load_settings
-from schemas.tables.planning import PLANS
+from fadecast.infra.machine import usable_cores
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.tables.planning import PLANS
 
 FITTED_CELLS, UNSEEN_CELLS = (50, 200), 600
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)
@@ -53,7 +53,7 @@ def night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -
         command = [
             sys.executable,
             "-m",
-            "jobs.cli.main",
+            "fadecast.jobs.cli.main",
             "run",
             inbox,
             "--date",

@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 from playwright.sync_api import sync_playwright
 
-from jobs.decisions import decide
-from jobs.report.page import report_of
-from schemas.settings.life import LifeSettings
-from schemas.tables.forecasts import CELL_STATUS, FORECAST
-from schemas.tables.ingest import CELLS, CYCLES
+from fadecast.jobs.decisions import decide
+from fadecast.jobs.report.page import report_of
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.forecasts import CELL_STATUS, FORECAST
+from fadecast.schemas.tables.ingest import CELLS, CYCLES
 
 READINGS, FORECAST_POINTS = 200, 100
 LOTS, PROTOCOLS = 20, 300

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.state_anomalies import anomaly_figures
 from benchmarks.state_cutoff import cutoff_figures
-from jobs.cli.terminal import print_table
+from fadecast.jobs.cli.terminal import print_table
 
 
 def main() -> None:

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.state_homes import Figures, trained_home
-from jobs.lake import Lake
-from jobs.state.findings import without_repeats
-from jobs.state.fleet import Fleet
-from jobs.state.stretches import latest, read_logs
-from jobs.state.whatif import current_forecaster
-from lstm.state.anomalies import TEMPERATURE, VOLTAGE
-from lstm.state.log import HOUR_S, Log, Reals
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.state.findings import without_repeats
+from fadecast.jobs.state.fleet import Fleet
+from fadecast.jobs.state.stretches import latest, read_logs
+from fadecast.jobs.state.whatif import current_forecaster
+from fadecast.lstm.state.anomalies import TEMPERATURE, VOLTAGE
+from fadecast.lstm.state.log import HOUR_S, Log, Reals
 
 NASA_CELLS, CALCE_CELLS = ("B0005", "B0018", "B0047"), ("CS2_35", "CS2_36")
 NOMINAL_AH = dict.fromkeys(NASA_CELLS, 2.0) | dict.fromkeys(CALCE_CELLS, 1.1)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.state_homes import Figures, trained_home
-from jobs.state.whatif import current_forecaster
-from lstm.state.answer import Load, answer
-from lstm.state.circuit import Kind
-from lstm.state.log import HOUR_S, Log
+from fadecast.jobs.state.whatif import current_forecaster
+from fadecast.lstm.state.answer import Load, answer
+from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.log import HOUR_S, Log
 
 AHEAD_S = range(300, HOUR_S + 1, 300)
 # A test ends soon after its cut-off, so a late forecast needs more load: this much before the cut-off is repeated.

@@ -4,8 +4,8 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from infra.airflow.dag_files import installed_program
-from schemas.settings import Settings, load_settings
+from fadecast.infra.airflow.dag_files import installed_program
+from fadecast.schemas.settings import Settings, load_settings
 
 Figures = dict[str, dict[str, float]]
 

@@ -9,17 +9,17 @@ from pathlib import Path
 from benchmarks.train_problems import fade_problem, state_problem
 from benchmarks.train_races import Entry, Figures, compare_losses, race_on_one_core, race_two_workers
 from benchmarks.train_workers import core_of, run_workers
-from jobs.cli.terminal import print_table, say
-from jobs.state.training import train_settings
-from schemas.settings import Settings
-from schemas.settings.state import StateSettings
-from schemas.settings.train import TrainSettings
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.state.training import train_settings
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.state import StateSettings
+from fadecast.schemas.settings.train import TrainSettings
 
 STATE_STEPS = 2000
 
 
 def one_core(entry: Entry) -> Figures:
-    from infra.launch.devices import limit_threads
+    from fadecast.infra.launch.devices import limit_threads
 
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {core_of(0)})

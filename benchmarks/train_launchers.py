@@ -15,14 +15,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.train_workers import core_of, half_speed, tf_configs
-from infra.airflow.dag_files import installed_program
-from infra.launch.compilation import compilation_folder
-from infra.local_cluster.daemons import LocalCluster
-from infra.storage import Location
-from jobs.cli.terminal import print_table, say
-from jobs.simulator import simulate_fleet, write_cycle_tables
-from schemas.settings import load_settings
-from schemas.settings.train import TrainSettings
+from fadecast.infra.airflow.dag_files import installed_program
+from fadecast.infra.launch.compilation import compilation_folder
+from fadecast.infra.local_cluster.daemons import LocalCluster
+from fadecast.infra.storage import Location
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.simulator import simulate_fleet, write_cycle_tables
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.settings.train import TrainSettings
 
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)
 CELLS, STEPS = 60, 1200

@@ -11,19 +11,19 @@ import pyarrow as pa
 from benchmarks.drive_logs import KIND, drive_log
 from benchmarks.train_problems import fade_problem
 from benchmarks.train_workers import run_workers
-from infra.storage import Location
-from jobs.cli.terminal import print_table
-from jobs.lake import Staging
-from jobs.state.fleet import Fleet
-from jobs.state.stretches import COLUMNS, MOST_ROWS, Piece, Stretch
-from jobs.state.training import Streams
-from lstm.state.fitting import fit_circuit
-from lstm.state.model import Model
-from lstm.state.problem import POOL_STEPS, StateProblem, network_of
-from lstm.training.job import TrainingJob
-from schemas.settings.state import StateSettings
-from schemas.settings.train import TrainSettings
-from schemas.tables.ingest import MEASUREMENTS
+from fadecast.infra.storage import Location
+from fadecast.jobs.cli.terminal import print_table
+from fadecast.jobs.lake import Staging
+from fadecast.jobs.state.fleet import Fleet
+from fadecast.jobs.state.stretches import COLUMNS, MOST_ROWS, Piece, Stretch
+from fadecast.jobs.state.training import Streams
+from fadecast.lstm.state.fitting import fit_circuit
+from fadecast.lstm.state.model import Model
+from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of
+from fadecast.lstm.training.job import TrainingJob
+from fadecast.schemas.settings.state import StateSettings
+from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.tables.ingest import MEASUREMENTS
 
 STATE_ROWS, FADE_CELLS = (5_000_000, 50_000_000), (1000, 10_000)
 TURNS, CELLS_PER_FILE, WORKERS = 3, 10, 2

@@ -11,14 +11,14 @@ import numpy as np
 import tensorflow as tf
 import torch
 
-from lstm.networks.arrays import Floats
-from lstm.networks.corrector import Corrector
-from lstm.networks.encoder import EncoderNetwork
-from lstm.networks.layers import GATES
-from lstm.networks.network import Network, spans
-from lstm.training.batches import Batches, Use
-from lstm.training.problem import Problem
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.lstm.networks.corrector import Corrector
+from fadecast.lstm.networks.encoder import EncoderNetwork
+from fadecast.lstm.networks.layers import GATES
+from fadecast.lstm.networks.network import Network, spans
+from fadecast.lstm.training.batches import Batches, Use
+from fadecast.lstm.training.problem import Problem
+from fadecast.schemas.settings.train import TrainSettings
 
 Contender = Callable[[], float]
 TorchModel = tuple[list[torch.nn.Module], Callable[[torch.Tensor, torch.Tensor], torch.Tensor]]

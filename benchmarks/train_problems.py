@@ -8,15 +8,15 @@ from functools import partial
 import numpy as np
 
 from benchmarks.drive_logs import KIND, drive_log
-from lstm.fade.fit import CellsInMemory, tuning_problem
-from lstm.fade.history import CellHistory
-from lstm.fade.tuning import TuningProblem
-from lstm.state.circuit import Circuit
-from lstm.state.fitting import fit_circuit
-from lstm.state.log import Log
-from lstm.state.problem import MEMBERS, StateProblem, network_of
-from schemas.settings.model import ModelSettings
-from schemas.settings.state import StateSettings
+from fadecast.lstm.fade.fit import CellsInMemory, tuning_problem
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.tuning import TuningProblem
+from fadecast.lstm.state.circuit import Circuit
+from fadecast.lstm.state.fitting import fit_circuit
+from fadecast.lstm.state.log import Log
+from fadecast.lstm.state.problem import MEMBERS, StateProblem, network_of
+from fadecast.schemas.settings.model import ModelSettings
+from fadecast.schemas.settings.state import StateSettings
 
 DRIVE_LOGS = 32
 

@@ -10,13 +10,13 @@ from statistics import median
 import numpy as np
 
 from benchmarks.train_workers import half_speed
-from lstm.networks.arrays import Weights
-from lstm.networks.network import flatten
-from lstm.state.problem import StateProblem
-from lstm.training.job import Trained, TrainingJob
-from lstm.training.problem import Problem
-from schemas.settings.train import TrainSettings
-from schemas.workers import WorkerGroup
+from fadecast.lstm.networks.arrays import Weights
+from fadecast.lstm.networks.network import flatten
+from fadecast.lstm.state.problem import StateProblem
+from fadecast.lstm.training.job import Trained, TrainingJob
+from fadecast.lstm.training.problem import Problem
+from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.workers import WorkerGroup
 
 Figures = dict[str, float]
 
@@ -51,8 +51,8 @@ def median_ratio(speeds: dict[str, list[float]], ours: str, theirs: str) -> floa
 
 def race_on_one_core(entry: Entry) -> Figures:
     from benchmarks.train_peers import peers
-    from lstm.training.collectives import Alone
-    from lstm.training.loop import Worker
+    from fadecast.lstm.training.collectives import Alone
+    from fadecast.lstm.training.loop import Worker
 
     job = entry.job(steps=SHORT_STEPS)
     worker = Worker(job, Alone())
@@ -66,8 +66,8 @@ def race_on_one_core(entry: Entry) -> Figures:
 
 
 def race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
-    from lstm.training.collectives import Alone, Collectives
-    from lstm.training.loop import Worker
+    from fadecast.lstm.training.collectives import Alone, Collectives
+    from fadecast.lstm.training.loop import Worker
 
     def straggler() -> contextlib.AbstractContextManager[None]:
         return half_speed(*os.sched_getaffinity(0)) if group.rank == 1 else contextlib.nullcontext()
@@ -108,7 +108,7 @@ def race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
 
 def compare_losses(entry: Entry, group: WorkerGroup) -> Figures:
     """Whole trainings by two workers and by one. Meanwhile worker 1 trains the network without its recurrence."""
-    from lstm.training.collectives import Alone, Collectives
+    from fadecast.lstm.training.collectives import Alone, Collectives
 
     two = validation_loss(entry, entry.job()(group).weights)
     own = entry.without_recurrence() if group.rank else entry
@@ -120,9 +120,9 @@ def compare_losses(entry: Entry, group: WorkerGroup) -> Figures:
 
 def validation_loss(entry: Entry, weights: Weights) -> float:
     """The mean loss on each member's own fold, over far more windows than the trainer's curve uses."""
-    from lstm.training.batches import Batches, Use
-    from lstm.training.collectives import Alone
-    from lstm.training.stepper import Stepper
+    from fadecast.lstm.training.batches import Batches, Use
+    from fadecast.lstm.training.collectives import Alone
+    from fadecast.lstm.training.stepper import Stepper
 
     problem, settings = entry.problem, entry.settings
     windows = Batches(problem, settings, range(settings.batch)).draw(Use.REPORT, range(VALIDATION_BATCHES))

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from infra.launch.child import Failure, run_in_child
-from schemas.workers import WorkerGroup
+from fadecast.infra.launch.child import Failure, run_in_child
+from fadecast.schemas.workers import WorkerGroup
 
 Result = TypeVar("Result")
 

@@ -9,10 +9,11 @@
 None of this needs Java, Spark or TensorFlow. Bad input raises `FadecastError`, whose text names the cause and the fix.
 """
 
-from jobs.api.answer import Answer, forecast
-from jobs.api.logs import Logs, read
-from jobs.api.query import query
-from jobs.api.whatif import whatif
-from schemas.errors import FadecastError
+from fadecast.jobs.api.answer import Answer, forecast
+from fadecast.jobs.api.logs import Logs, read
+from fadecast.jobs.api.query import query
+from fadecast.jobs.api.whatif import whatif
+from fadecast.jobs.ingest.readers.formats import Format
+from fadecast.schemas.errors import FadecastError
 
-__all__ = ["Answer", "FadecastError", "Logs", "forecast", "query", "read", "whatif"]
+__all__ = ["Answer", "FadecastError", "Format", "Logs", "forecast", "query", "read", "whatif"]

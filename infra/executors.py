@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Any
 
-from infra.yarn.failures import Failure, container_failure
+from fadecast.infra.yarn.failures import Failure, container_failure
 
 # YARN's report on a container reaches the driver a few heartbeats after the task that failed with it.
 REPORT_WAIT_S = 8

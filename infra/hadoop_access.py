@@ -9,10 +9,10 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from infra.cache import cache_folder
-from infra.yarn.configuration import export_hadoop_conf, hadoop_conf_dir
-from schemas.errors import FadecastError
-from schemas.settings import Settings
+from fadecast.infra.cache import cache_folder
+from fadecast.infra.yarn.configuration import export_hadoop_conf, hadoop_conf_dir
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings import Settings
 
 # What the HDFS client and spark-submit say, whatever exception carries it.
 NO_TICKET = re.compile(r"GSSAPI ?[eE]rror|GSSException|Client cannot authenticate via|KerberosAuthException")

@@ -7,8 +7,8 @@ import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from infra.yarn.configuration import HadoopConf, read_site_files, uses_kerberos
-from schemas.errors import FadecastError, UsageError
+from fadecast.infra.yarn.configuration import HadoopConf, read_site_files, uses_kerberos
+from fadecast.schemas.errors import FadecastError, UsageError
 
 SCHEME = "hdfs://"
 NAMENODE_PORT = "8020"

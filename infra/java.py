@@ -1,4 +1,4 @@
-"""Finds the Java that Spark needs. `python -m infra.java` checks it for the Makefile."""
+"""Finds the Java that Spark needs. `python -m fadecast.infra.java` checks it for the Makefile."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from schemas.errors import FadecastError
+from fadecast.schemas.errors import FadecastError
 
 OLDEST_JAVA = 17
 FIX = (

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
-from infra.machine import free_memory_mb, total_memory_mb, usable_cores
-from infra.storage import Location
-from schemas.cluster import UNLIMITED, Cluster, Node, Resources
-from schemas.errors import UsageError
-from schemas.settings import Settings
-from schemas.settings.section import Section
+from fadecast.infra.machine import free_memory_mb, total_memory_mb, usable_cores
+from fadecast.infra.storage import Location
+from fadecast.schemas.cluster import UNLIMITED, Cluster, Node, Resources
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.section import Section
 
 
 class _NodeGroup(Node):
@@ -70,9 +70,9 @@ def _this_machine() -> Cluster:
 
 
 def _yarn(settings: Settings) -> Cluster:
-    from infra.yarn.capacity import sense_yarn
-    from infra.yarn.configuration import read_hadoop_conf
-    from infra.yarn.resourcemanager import ResourceManager
+    from fadecast.infra.yarn.capacity import sense_yarn
+    from fadecast.infra.yarn.configuration import read_hadoop_conf
+    from fadecast.infra.yarn.resourcemanager import ResourceManager
 
     cluster = sense_yarn(ResourceManager.of(settings), settings.spark, read_hadoop_conf(settings))
     speeds = _recorded_speeds(settings)

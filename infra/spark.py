@@ -9,14 +9,14 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from infra.java import require_java
-from infra.machine import usable_cores
+from fadecast.infra.java import require_java
+from fadecast.infra.machine import usable_cores
 
 if TYPE_CHECKING:
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
-    from schemas.settings import Settings
+    from fadecast.schemas.settings import Settings
 
 WORKER_ENVIRONMENT = {
     # Spark gives each task one core, so a library that starts a thread for every core only slows its neighbours.
@@ -39,7 +39,7 @@ SHARED_CONF = {
     "spark.sql.catalogImplementation": "in-memory",
     "spark.dynamicAllocation.enabled": "false",
     "spark.speculation": "false",
-    "spark.python.daemon.module": "infra.worker_daemon",
+    "spark.python.daemon.module": "fadecast.infra.worker_daemon",
     **{f"spark.executorEnv.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
 }
 

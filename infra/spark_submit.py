@@ -8,12 +8,12 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 
-from infra.hadoop_access import java_kerberos_environment
-from infra.processes import end_process_trees
-from infra.spark import LIGHT_JVM, launcher_environment, open_log, spark_home
-from infra.yarn.configuration import hadoop_conf_dir
-from schemas.errors import UnansweredError
-from schemas.settings import Settings
+from fadecast.infra.hadoop_access import java_kerberos_environment
+from fadecast.infra.processes import end_process_trees
+from fadecast.infra.spark import LIGHT_JVM, launcher_environment, open_log, spark_home
+from fadecast.infra.yarn.configuration import hadoop_conf_dir
+from fadecast.schemas.errors import UnansweredError
+from fadecast.schemas.settings import Settings
 
 SUBMITTED = re.compile(r"Submitt(?:ing|ed) application (application_\d+_\d+)")
 
@@ -54,7 +54,7 @@ class SparkSubmit:
     def diagnostics(self) -> str:
         """What YARN says of the application's end."""
         if self.application_id:
-            from infra.yarn.resourcemanager import ResourceManager
+            from fadecast.infra.yarn.resourcemanager import ResourceManager
 
             with contextlib.suppress(UnansweredError):
                 return str(ResourceManager.of(self._settings).application(self.application_id).get("diagnostics") or "")
@@ -64,7 +64,7 @@ class SparkSubmit:
         """Ends spark-submit first, so that it cannot submit any more, and then its application."""
         end_process_trees([self._process.pid])
         if self._settings.spark.on_yarn:
-            from infra.yarn.applications import kill_tagged
+            from fadecast.infra.yarn.applications import kill_tagged
 
             kill_tagged(self._settings, self._tag)
         self.runs_on(1)

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 
 import fsspec
 
-from infra.hdfs_streams import buffered
-from schemas.errors import UsageError
+from fadecast.infra.hdfs_streams import buffered
+from fadecast.schemas.errors import UsageError
 
 HDFS_SCHEMES = ("hdfs://", "viewfs://")
 COPY_BYTES = 4 << 20
@@ -83,7 +83,7 @@ class Location:
             return fsspec.filesystem("file")
         from hdfs_native.fsspec import HdfsFileSystem, ViewfsFileSystem
 
-        from infra.hdfs_address import client_uri
+        from fadecast.infra.hdfs_address import client_uri
 
         address = urlsplit(client_uri(self.uri))
         kind: Any = HdfsFileSystem if address.scheme == "hdfs" else ViewfsFileSystem

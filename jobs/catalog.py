@@ -10,7 +10,7 @@ from dataclasses import dataclass
 class Sizing:
     """What the planner knows of a Spark step until it has watched the step run."""
 
-    measure: str = "jobs.planning.work:cycles_in_lake"
+    measure: str = "fadecast.jobs.planning.work:cycles_in_lake"
     """The function that says how much work there is."""
     time_share: float = 0.05
     """The step's share of the time until the deadline, against the other steps' shares."""
@@ -29,7 +29,7 @@ class Sizing:
 class Step:
     name: str
     function: str
-    """`module:function`. It takes a `jobs.context.StepContext`."""
+    """`module:function`. It takes a `fadecast.jobs.context.StepContext`."""
     spark: Sizing | None = None
     """None for a step that needs no Spark."""
     nightly: bool = True
@@ -52,18 +52,20 @@ class Step:
     opens_run: bool = False
     """Whether the step begins a run, and so fixes its settings."""
     only_reads: bool = False
-    """Such a step takes no claim, runs after a failure too, and is given the `jobs.runner.night.Run`."""
+    """Such a step takes no claim, runs after a failure too, and is given the `fadecast.jobs.runner.night.Run`."""
 
 
-INGEST = Sizing("jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb=550, driver_mb=500)
-TRAIN = Sizing("jobs.planning.work:fade_training", 0.5, 15, 0.01, 0.05, executor_mb=1000, driver_mb=800, trains="fade")
+INGEST = Sizing("fadecast.jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb=550, driver_mb=500)
+TRAIN = Sizing(
+    "fadecast.jobs.planning.work:fade_training", 0.5, 15, 0.01, 0.05, executor_mb=1000, driver_mb=800, trains="fade"
+)
 VALIDATE = Sizing(start_up_s=15, driver_mb=800)
 FORECAST = Sizing(time_share=0.15)
 TRAIN_STATE = Sizing(
-    "jobs.planning.work:state_training", 0.2, 20, 0.5, 3, executor_mb=1300, driver_mb=800, trains="state"
+    "fadecast.jobs.planning.work:state_training", 0.2, 20, 0.5, 3, executor_mb=1300, driver_mb=800, trains="state"
 )
-FORECAST_STATE = Sizing("jobs.planning.work:measurements_in_lake", 0.05, 3, 0.1, 3, executor_mb=600)
-NO_RAW_LOGS = "jobs.state.fleet:reason_to_skip"
+FORECAST_STATE = Sizing("fadecast.jobs.planning.work:measurements_in_lake", 0.05, 3, 0.1, 3, executor_mb=600)
+NO_RAW_LOGS = "fadecast.jobs.state.fleet:reason_to_skip"
 # Both models' branches write these.
 SHARED = ("accuracy", "quality_findings")
 
@@ -71,32 +73,39 @@ SHARED = ("accuracy", "quality_findings")
 STEPS = {
     step.name: step
     for step in (
-        Step("stage", "jobs.ingest.stage:run", nightly=False, opens_run=True),
-        Step("ingest", "jobs.ingest.nightly:ingest", INGEST, audit="validate", opens_run=True),
+        Step("stage", "fadecast.jobs.ingest.stage:run", nightly=False, opens_run=True),
+        Step("ingest", "fadecast.jobs.ingest.nightly:ingest", INGEST, audit="validate", opens_run=True),
         Step(
             "validate",
-            "jobs.validate.step:validate",
+            "fadecast.jobs.validate.step:validate",
             VALIDATE,
             nightly=False,
-            warm_up="jobs.validate.warm_up:start",
+            warm_up="fadecast.jobs.validate.warm_up:start",
             state_after="loaded",
         ),
-        Step("train", "jobs.fade.train:run", TRAIN, backfills=True),
-        Step("forecast", "jobs.fade.forecast:run", FORECAST, backfills=True, audit="check", unaudited_tables=SHARED),
-        Step("train_state", "jobs.state.train:run", TRAIN_STATE, branch="state", skip_if=NO_RAW_LOGS),
+        Step("train", "fadecast.jobs.fade.train:run", TRAIN, backfills=True),
+        Step(
+            "forecast",
+            "fadecast.jobs.fade.forecast:run",
+            FORECAST,
+            backfills=True,
+            audit="check",
+            unaudited_tables=SHARED,
+        ),
+        Step("train_state", "fadecast.jobs.state.train:run", TRAIN_STATE, branch="state", skip_if=NO_RAW_LOGS),
         Step(
             "forecast_state",
-            "jobs.state.forecast:run",
+            "fadecast.jobs.state.forecast:run",
             FORECAST_STATE,
             audit="check",
             unaudited_tables=SHARED,
             branch="state",
             skip_if=NO_RAW_LOGS,
         ),
-        Step("check", "jobs.validate.check:check", nightly=False, state_after="finished"),
-        Step("publish", "jobs.publish.step:run", state_during="finished", state_after="finished"),
-        Step("report", "jobs.runner.report:write", only_reads=True),
-        Step("maintain", "jobs.maintain.step:run", nightly=False, state_after="finished"),
+        Step("check", "fadecast.jobs.validate.check:check", nightly=False, state_after="finished"),
+        Step("publish", "fadecast.jobs.publish.step:run", state_during="finished", state_after="finished"),
+        Step("report", "fadecast.jobs.runner.report:write", only_reads=True),
+        Step("maintain", "fadecast.jobs.maintain.step:run", nightly=False, state_after="finished"),
     )
 }
 NIGHT = tuple(name for name, step in STEPS.items() if step.nightly)

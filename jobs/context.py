@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING
 
-from infra.storage import Location
-from jobs.lake import Draft, Writer
-from schemas.errors import FadecastError
-from schemas.settings import Settings
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake import Draft, Writer
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -60,7 +60,7 @@ class StepContext:
     @property
     def spark(self) -> "SparkSession":
         """Starts Spark on first use, so that a step with nothing to do costs no JVM."""
-        from infra.spark import start_session
+        from fadecast.infra.spark import start_session
 
         session = start_session(self.settings, self.name)
         self.application_id = session.sparkContext.applicationId

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 
 class Resources(NamedTuple):

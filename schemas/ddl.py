@@ -1,7 +1,7 @@
 """SQL for a contract, in words that DuckDB and PostgreSQL both take."""
 
-from schemas.contract import Column, Kind, Table
-from schemas.views import View
+from fadecast.schemas.contract import Column, Kind, Table
+from fadecast.schemas.views import View
 
 SQL_TYPES: dict[Kind, str] = {
     "text": "text",

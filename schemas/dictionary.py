@@ -1,8 +1,8 @@
-"""The data dictionary. `python -m schemas.dictionary` prints docs/tables.md."""
+"""The data dictionary. `python -m fadecast.schemas.dictionary` prints docs/tables.md."""
 
-from schemas.contract import Table
-from schemas.tables.forecasts import HISTORIES, STATUSES
-from schemas.views import RELATIONS, View
+from fadecast.schemas.contract import Table
+from fadecast.schemas.tables.forecasts import HISTORIES, STATUSES
+from fadecast.schemas.views import RELATIONS, View
 
 INTRODUCTION = """# Data dictionary
 

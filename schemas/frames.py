@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schemas.contract import Table
+from fadecast.schemas.contract import Table
 
 Array = NDArray[Any]
 Frame = dict[str, Array]

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from schemas.errors import FadecastError
-from schemas.frames import Array, Frame, length, take
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.frames import Array, Frame, length, take
 
 # Short names for the columns of `measurements`.
 TIME, CLOCK, VOLTAGE, CURRENT = "test_time_second", "unix_time_second", "voltage_volt", "current_ampere"

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from schemas.contract import Column, Table
-from schemas.tables import ALL_TABLES
+from fadecast.schemas.contract import Column, Table
+from fadecast.schemas.tables import ALL_TABLES
 
 
 @dataclass(frozen=True)

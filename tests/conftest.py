@@ -6,9 +6,9 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from infra.launch.compilation import FLAG
-from jobs.cli.main import main
-from schemas.settings import load_settings
+from fadecast.infra.launch.compilation import FLAG
+from fadecast.jobs.cli.main import main
+from fadecast.schemas.settings import load_settings
 
 REAL_DATA = os.environ.get("FADECAST_TEST_DATA")
 
@@ -58,7 +58,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """The one session, which steps run in this process pick up too."""
-    from infra.spark import start_session
+    from fadecast.infra.spark import start_session
 
     logging.getLogger("py4j").setLevel(logging.WARNING)  # Or it logs its goodbye to a stream that pytest has closed.
     return start_session(load_settings(tmp_path_factory.mktemp("spark"), {}), "tests")

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from infra.storage import Location
-from jobs.ingest.folder import read_folder
-from schemas.settings import load_settings
+from fadecast.infra.storage import Location
+from fadecast.jobs.ingest.folder import read_folder
+from fadecast.schemas.settings import load_settings
 
 STATE_OF_CHARGE = (0, 0.03, 0.1, 0.4, 0.8, 1)
 OPEN_CIRCUIT_V = (3.0, 3.3, 3.5, 3.7, 4.0, 4.2)

@@ -11,6 +11,9 @@ git clone --quiet "$checkout" source
 "$uv" build --quiet --wheel --out-dir dist source
 mv source/examples/eight_cells.py .
 rm -rf source
+# Most Airflow projects have modules of these names.
+mkdir jobs
+touch schemas.py jobs/__init__.py
 
 install() {
   "$uv" venv --quiet --python "$checkout/.venv/bin/python" "$1"
@@ -21,8 +24,6 @@ install from-wheel dist/*.whl
 install from-git "fadecast @ git+file://$checkout@$(git -C "$checkout" rev-parse HEAD)"
 
 # The two hold the same files, so one demo speaks for both.
-for package in dags fadecast infra jobs lstm schemas; do
-  diff --recursive --exclude __pycache__ from-{wheel,git}/lib/python3*/site-packages/"$package"
-done
+diff --recursive --exclude __pycache__ from-{wheel,git}/lib/python3*/site-packages/fadecast
 from-git/bin/fadecast demo
 echo "The wheel and the git URL both install and run."

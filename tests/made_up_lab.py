@@ -5,11 +5,11 @@ from datetime import UTC, date, datetime, time, timedelta
 import numpy as np
 import pyarrow as pa
 
-from jobs.decisions import cell_columns, decide
-from jobs.lake import Lake
-from lstm.fade.history import CellHistory
-from schemas.settings.life import LifeSettings
-from schemas.tables import ALL_TABLES
+from fadecast.jobs.decisions import cell_columns, decide
+from fadecast.jobs.lake import Lake
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables import ALL_TABLES
 
 TABLES = {table.name: table for table in ALL_TABLES}
 START = date(2026, 1, 1)

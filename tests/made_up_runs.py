@@ -4,9 +4,9 @@ import re
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-from jobs.lake import Lake
-from schemas.tables import decisions, forecasts
-from schemas.tables.ingest import CELLS
+from fadecast.jobs.lake import Lake
+from fadecast.schemas.tables import decisions, forecasts
+from fadecast.schemas.tables.ingest import CELLS
 
 AWKWARD_IDS = ["007", "=1+1", "a'b\"c;--", "</script><img src=x onerror=alert(1)>", "../up/x", "电池 Ω", "a,b\\n"]
 

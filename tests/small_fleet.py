@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime, time
 
-from jobs.simulator import simulate_fleet, write_raw_logs
+from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
 
 FIRST_DAY = date(2026, 1, 15)
 SETTINGS = "[train]\nsteps = 100\nworkers = 2\n[model]\nmembers = 4\n[state]\nsteps = 0\n"

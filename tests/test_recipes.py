@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from infra.airflow.dag_files import installed_program
-from schemas.settings import load_settings
+from fadecast.infra.airflow.dag_files import installed_program
+from fadecast.schemas.settings import load_settings
 from tests.cycler import fading, run, write
 from tests.made_up_runs import store_run
 from tests.recipes import BLOCKS, ROOT, patched
@@ -19,7 +19,7 @@ from tests.recipes import BLOCKS, ROOT, patched
 def source(tmp_path_factory):
     copy = tmp_path_factory.mktemp("recipes")
     for package in ("dags", "fadecast", "infra", "jobs", "lstm", "schemas"):
-        shutil.copytree(ROOT / package, copy / package)
+        shutil.copytree(ROOT / package, copy / package, symlinks=True)
     for language, path, text in BLOCKS:
         write(copy, {path: patched((copy / path).read_text(), text) if language == "diff" else text})
     return copy
@@ -60,7 +60,7 @@ dag.get_task("export").execute({})
     python("-c", in_airflow)
 
     assert len((home / "cell_status.csv").read_text().splitlines()) == 3
-    assert "census: 2 cells are on test." in python("-m", "jobs.cli.main", "job", "census")
+    assert "census: 2 cells are on test." in python("-m", "fadecast.jobs.cli.main", "job", "census")
 
 
 def test_a_format_and_a_column(python, tmp_path):
@@ -68,7 +68,7 @@ def test_a_format_and_a_column(python, tmp_path):
     rig = log.assign(t_run=log.time, I_dut=1000 * log.current, U_dut=log.voltage)[["t_run", "I_dut", "U_dut"]]
     write(tmp_path / "logs", {"a.csv": rig})
 
-    python("-m", "jobs.cli.main", "forecast", tmp_path / "logs", "--out", tmp_path / "out")
+    python("-m", "fadecast.jobs.cli.main", "forecast", tmp_path / "logs", "--out", tmp_path / "out")
 
     with (tmp_path / "out" / "cell_status.csv").open() as answers:
         assert [row["readings"] for row in csv.DictReader(answers)] == ["6"]
@@ -78,9 +78,9 @@ def test_a_network(python, home):
     write(home, {"fadecast.toml": '[model]\nnetwork = "last_step"'})
     forwards = """
 import os, pathlib, numpy as np
-from lstm.networks.choices import NETWORKS
-from lstm.networks.encoder import Inputs
-from schemas.settings import load_settings
+from fadecast.lstm.networks.choices import NETWORKS
+from fadecast.lstm.networks.encoder import Inputs
+from fadecast.schemas.settings import load_settings
 kind = NETWORKS[load_settings(pathlib.Path(os.environ["FADECAST_HOME"])).model.network]
 network = kind(steps=3, features=2, outputs=4)
 print(network.predict(network.first_weights(0), Inputs(np.ones((1, 5, 3, 2)), None)).shape)

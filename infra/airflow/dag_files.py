@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from schemas.errors import UsageError
+from fadecast.schemas.errors import UsageError
 
 PACKAGED_DAGS = Path(__file__).resolve().parents[2] / "dags"
 SITE_FILE = "fadecast_site.py"

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from infra.airflow.dag_files import installed_program
+from fadecast.infra.airflow.dag_files import installed_program
 
 
 def airflow_environment(home: Path, dags: Path) -> dict[str, str]:

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from infra.airflow.environment import airflow_environment
-from infra.processes import end_process_trees
-from schemas.errors import FadecastError, UsageError
+from fadecast.infra.airflow.environment import airflow_environment
+from fadecast.infra.processes import end_process_trees
+from fadecast.schemas.errors import FadecastError, UsageError
 
 HOST = "127.0.0.1"
 START_LIMIT_S = 180

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
-from infra.airflow.dag_files import PACKAGED_DAGS
-from infra.airflow.environment import airflow_environment
-from schemas.errors import FadecastError
+from fadecast.infra.airflow.dag_files import PACKAGED_DAGS
+from fadecast.infra.airflow.environment import airflow_environment
+from fadecast.schemas.errors import FadecastError
 
 # fadecast begins each line with its step's name. `result:` is for XCom, and Airflow's own lines begin with a capital.
 STEP_LINE = re.compile(r"(?!fadecast|result)[a-z_]+: ")

@@ -14,13 +14,13 @@ from pyspark import TaskContext, cloudpickle
 from pyspark.sql import SparkSession
 from spark_tensorflow_distributor import MirroredStrategyRunner
 
-from infra.launch.child import Failure, Success, run_in_child
-from infra.launch.folder import StoredFolder
-from infra.launch.status import StatusReader, StatusWriter
-from infra.launch.watchdog import describe_silence
-from infra.storage import Location
-from schemas.errors import FadecastError
-from schemas.workers import WorkerGroup
+from fadecast.infra.launch.child import Failure, Success, run_in_child
+from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.launch.status import StatusReader, StatusWriter
+from fadecast.infra.launch.watchdog import describe_silence
+from fadecast.infra.storage import Location
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.workers import WorkerGroup
 
 Result = TypeVar("Result")
 

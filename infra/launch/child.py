@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from infra.launch.compilation import reusing_compilations
-from infra.launch.watchdog import Watchdog, describe_silence
-from schemas.errors import FadecastError
+from fadecast.infra.launch.compilation import reusing_compilations
+from fadecast.infra.launch.watchdog import Watchdog, describe_silence
+from fadecast.schemas.errors import FadecastError
 
 LEAVING_SECONDS = 5
 
@@ -110,8 +110,8 @@ def main() -> None:
 
 
 def _work(job: Callable[[Any], object], cores: int, gpus: int, pipe: Connection) -> None:
-    from infra.launch.devices import require_gpus
-    from infra.launch.tensorflow_group import TensorFlowGroup
+    from fadecast.infra.launch.devices import require_gpus
+    from fadecast.infra.launch.tensorflow_group import TensorFlowGroup
 
     require_gpus(gpus)
     group = TensorFlowGroup(cores, pipe.send)
@@ -122,7 +122,7 @@ def _work(job: Callable[[Any], object], cores: int, gpus: int, pipe: Connection)
 
 
 def as_failure(error: Exception) -> Failure:
-    tensorflow_group = sys.modules.get("infra.launch.tensorflow_group")
+    tensorflow_group = sys.modules.get("fadecast.infra.launch.tensorflow_group")
     if tensorflow_group and isinstance(error, tensorflow_group.CONNECTION_ERRORS):
         return Failure(f"lost touch with another ({type(error).__name__})", is_loss=True)
     cause = str(error) if isinstance(error, FadecastError) else f"{type(error).__name__}: {error}"

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from infra.cache import cache_folder
+from fadecast.infra.cache import cache_folder
 
 FLAG = "--tf_xla_persistent_cache_directory"
 KEPT_DAYS = 30

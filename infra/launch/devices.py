@@ -4,7 +4,7 @@ import socket
 
 import tensorflow as tf
 
-from schemas.errors import FadecastError
+from fadecast.schemas.errors import FadecastError
 
 
 def limit_threads(cores: int) -> None:

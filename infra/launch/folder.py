@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from infra.storage import Location
+from fadecast.infra.storage import Location
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from infra.launch.devices import compute_devices, limit_threads
-from schemas.errors import UsageError
+from fadecast.infra.launch.devices import compute_devices, limit_threads
+from fadecast.schemas.errors import UsageError
 
 # MPI waits by spinning, which in the parameter server's threads would take worker 0's core.
 PROBE_SECONDS = 0.001

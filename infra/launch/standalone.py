@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from infra.launch.child import as_failure
-from infra.launch.compilation import reusing_compilations
-from infra.launch.watchdog import Watchdog, describe_silence
-from schemas.errors import FadecastError, UsageError
-from schemas.workers import WorkerGroup
+from fadecast.infra.launch.child import as_failure
+from fadecast.infra.launch.compilation import reusing_compilations
+from fadecast.infra.launch.watchdog import Watchdog, describe_silence
+from fadecast.schemas.errors import FadecastError, UsageError
+from fadecast.schemas.workers import WorkerGroup
 
 Launcher = Literal["tensorflow", "mpi"]
 
@@ -76,8 +76,8 @@ def work_and_exit(
     with Watchdog(timeout_seconds, lambda: fail(silence)) as watchdog:
         try:
             with reusing_compilations():
-                from infra.launch.mpi_group import MpiGroup
-                from infra.launch.tensorflow_group import TensorFlowGroup
+                from fadecast.infra.launch.mpi_group import MpiGroup
+                from fadecast.infra.launch.tensorflow_group import TensorFlowGroup
 
                 group = MpiGroup(1, heartbeat) if launcher == "mpi" else TensorFlowGroup(1, heartbeat)
                 work(group)

@@ -5,8 +5,8 @@ import time
 import uuid
 from dataclasses import asdict
 
-from infra.launch.child import Failure
-from infra.launch.folder import StoredFolder
+from fadecast.infra.launch.child import Failure
+from fadecast.infra.launch.folder import StoredFolder
 
 # Signs of life are written this many times per timeout.
 PULSES = 10

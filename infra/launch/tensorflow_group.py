@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from infra.launch.devices import compute_devices, limit_threads
+from fadecast.infra.launch.devices import compute_devices, limit_threads
 
 # What TensorFlow raises when a peer has gone, or when another process took this worker's port.
 CONNECTION_ERRORS = (

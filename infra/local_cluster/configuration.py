@@ -5,9 +5,9 @@ import socket
 from pathlib import Path
 from typing import NamedTuple
 
-from infra.local_cluster.security import HOST_NAME, Security
-from infra.yarn.configuration import write_site_file
-from schemas.errors import FadecastError
+from fadecast.infra.local_cluster.security import HOST_NAME, Security
+from fadecast.infra.yarn.configuration import write_site_file
+from fadecast.schemas.errors import FadecastError
 
 HOST = "127.0.0.1"
 ANY_PORT = f"{HOST}:0"

@@ -14,14 +14,14 @@ from typing import Any
 
 import psutil
 
-from infra.hadoop_access import java_kerberos_environment
-from infra.java import find_java, require_java
-from infra.local_cluster.configuration import HOST, Layout, NodeSize, Ports, free_ports, write_configuration
-from infra.local_cluster.jars import hadoop_jars
-from infra.local_cluster.security import Security, kerberos_program
-from infra.processes import end_process_trees, is_alive
-from infra.spark import LIGHT_JVM
-from schemas.errors import FadecastError
+from fadecast.infra.hadoop_access import java_kerberos_environment
+from fadecast.infra.java import find_java, require_java
+from fadecast.infra.local_cluster.configuration import HOST, Layout, NodeSize, Ports, free_ports, write_configuration
+from fadecast.infra.local_cluster.jars import hadoop_jars
+from fadecast.infra.local_cluster.security import Security, kerberos_program
+from fadecast.infra.processes import end_process_trees, is_alive
+from fadecast.infra.spark import LIGHT_JVM
+from fadecast.schemas.errors import FadecastError
 
 NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
 DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"

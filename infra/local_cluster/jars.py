@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from infra.cache import cache_folder
-from schemas.errors import FadecastError
+from fadecast.infra.cache import cache_folder
+from fadecast.schemas.errors import FadecastError
 
 HADOOP_VERSION = "3.5.0"
 ARTIFACTS = (

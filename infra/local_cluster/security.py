@@ -7,8 +7,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from infra.yarn.configuration import write_site_file
-from schemas.errors import FadecastError
+from fadecast.infra.yarn.configuration import write_site_file
+from fadecast.schemas.errors import FadecastError
 
 REALM = "FADECAST.LOCAL"
 HOST_NAME = "localhost"  # Kerberos knows a service by its host's name.

@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 
-from infra.hadoop_access import java_kerberos_environment
-from infra.spark import launcher_environment, spark_home
-from infra.yarn.resourcemanager import ResourceManager
-from schemas.errors import UnansweredError
-from schemas.settings import Settings
+from fadecast.infra.hadoop_access import java_kerberos_environment
+from fadecast.infra.spark import launcher_environment, spark_home
+from fadecast.infra.yarn.resourcemanager import ResourceManager
+from fadecast.schemas.errors import UnansweredError
+from fadecast.schemas.settings import Settings
 
 YARN_CLIENT = "org.apache.hadoop.yarn.client.cli.ApplicationCLI"
 CLIENT_TIMEOUT_S = 60  # It would wait a quarter of an hour for a ResourceManager that is down.

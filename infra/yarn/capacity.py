@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import reduce
 
-from infra.yarn.configuration import HadoopConf, hadoop_user
-from infra.yarn.resourcemanager import Json, ResourceManager, listed
-from schemas.cluster import UNLIMITED, Cluster, Node, Resources, total_of
-from schemas.errors import UnansweredError, UsageError
-from schemas.settings.spark import SparkSettings
+from fadecast.infra.yarn.configuration import HadoopConf, hadoop_user
+from fadecast.infra.yarn.resourcemanager import Json, ResourceManager, listed
+from fadecast.schemas.cluster import UNLIMITED, Cluster, Node, Resources, total_of
+from fadecast.schemas.errors import UnansweredError, UsageError
+from fadecast.schemas.settings.spark import SparkSettings
 
 GPU = "yarn.io/gpu"
 CAPACITY, FAIR = "capacityScheduler", "fairScheduler"

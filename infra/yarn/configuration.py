@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from infra.cache import cache_folder
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.infra.cache import cache_folder
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 SITE_FILES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml")
 XINCLUDE = "{http://www.w3.org/2001/XInclude}"

@@ -17,7 +17,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from schemas.errors import FadecastError, UsageError
+from fadecast.schemas.errors import FadecastError, UsageError
 
 # No container uses these.
 LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "bokeh", "matplotlib", "psycopg", "libclang", "tensorboard")

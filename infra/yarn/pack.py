@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
-from infra.cache import cache_folder
-from infra.spark import spark_home
-from infra.storage import Location
-from infra.yarn.environment import needed_packages, recipe, write_environment
-from schemas.settings import Settings
+from fadecast.infra.cache import cache_folder
+from fadecast.infra.spark import spark_home
+from fadecast.infra.storage import Location
+from fadecast.infra.yarn.environment import needed_packages, recipe, write_environment
+from fadecast.schemas.settings import Settings
 
-CODE_ROOT = Path(__file__).resolve().parents[2]
-CODE_PACKAGES = ("fadecast", "infra", "jobs", "lstm", "schemas")
+PACKAGE = Path(__file__).parents[2]
 SUPERSEDED_KEPT_S = 2 * 24 * 3600
 
 
@@ -83,16 +82,16 @@ def _write_jars(path: Path, jars: list[Path]) -> None:
 
 
 def _code_zip() -> bytes:
-    """Our own packages as a zip. Entries carry no date, so the same code gives the same bytes."""
-    files = sorted(file for package in CODE_PACKAGES for file in (CODE_ROOT / package).rglob("*"))
+    """Our own package as a zip. Entries carry no date, so the same code gives the same bytes."""
+    files = sorted(Path(folder, name) for folder, _, names in os.walk(PACKAGE, followlinks=True) for name in names)
     own = distribution("fadecast")
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         metadata = f"Metadata-Version: 2.1\nName: fadecast\nVersion: {own.version}\n"
         archive.writestr(_undated(f"fadecast-{own.version}.dist-info/METADATA"), metadata)
         for file in files:
-            if file.is_file() and "__pycache__" not in file.parts:
-                archive.writestr(_undated(str(file.relative_to(CODE_ROOT))), file.read_bytes())
+            if "__pycache__" not in file.parts:
+                archive.writestr(_undated(str(file.relative_to(PACKAGE.parent))), file.read_bytes())
     return stream.getvalue()
 
 

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from infra.spark import LIGHT_JVM, SHARED_CONF, WORKER_ENVIRONMENT
-from infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
-from infra.yarn.pack import Pack
-from schemas.settings import Settings
+from fadecast.infra.spark import LIGHT_JVM, SHARED_CONF, WORKER_ENVIRONMENT
+from fadecast.infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
+from fadecast.infra.yarn.pack import Pack
+from fadecast.schemas.settings import Settings
 
 CONTAINER_PYTHON = "./environment/bin/python"
 CONTAINER_ENVIRONMENT = {
@@ -61,7 +61,7 @@ def gpu_conf(gpus: int) -> dict[str, str]:
     conf = {
         "spark.executor.resource.gpu.amount": str(gpus),
         "spark.task.resource.gpu.amount": str(gpus),
-        "spark.executor.resource.gpu.discoveryScript": "./code/infra/yarn/find_gpus.sh",
+        "spark.executor.resource.gpu.discoveryScript": "./code/fadecast/infra/yarn/find_gpus.sh",
     }
     return conf if gpus else {}
 

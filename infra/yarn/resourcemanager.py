@@ -11,9 +11,9 @@ from typing import Any
 
 import requests
 
-from infra.yarn.configuration import hadoop_user, read_hadoop_conf, resourcemanager_urls
-from schemas.errors import UnansweredError, UsageError
-from schemas.settings import Settings
+from fadecast.infra.yarn.configuration import hadoop_user, read_hadoop_conf, resourcemanager_urls
+from fadecast.schemas.errors import UnansweredError, UsageError
+from fadecast.schemas.settings import Settings
 
 LIVE_STATES = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING"
 TIMEOUT_S = (3, 15)

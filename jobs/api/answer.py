@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from pydantic import ValidationError
 
-from jobs.api.sources import Source, read_source, to_frame
-from jobs.api.tables import forecast_tables
-from schemas.errors import UsageError
-from schemas.settings import Settings
-from schemas.settings.life import LifeSettings
+from fadecast.jobs.api.sources import Source, read_source, to_frame
+from fadecast.jobs.api.tables import forecast_tables
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.life import LifeSettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,13 +56,13 @@ class Answer:
 
     def plot(self, *cell_ids: str, ax: "Axes | None" = None) -> "Axes":
         """Draws the readings, median and 80 % band of these cells, or of the first twelve, with Matplotlib."""
-        from jobs.api.plot import plot_fade
+        from fadecast.jobs.api.plot import plot_fade
 
         return plot_fade(self._tables, cell_ids, ax)
 
     def report(self, path: "str | os.PathLike[str]" = "report.html") -> Path:
         """Writes the report as one HTML file that opens offline."""
-        from jobs.report.page import report_of
+        from fadecast.jobs.report.page import report_of
 
         Path(path).write_text(report_of(self._tables, self._life), encoding="utf-8")
         return Path(path)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from schemas.errors import UsageError
+from fadecast.schemas.errors import UsageError
 
 if TYPE_CHECKING:
     import pandas as pd

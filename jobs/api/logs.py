@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jobs.api.sources import read_source, to_frame
-from schemas.settings import Settings
+from fadecast.jobs.api.sources import read_source, to_frame
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd

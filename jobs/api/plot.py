@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib import pyplot
 
-from schemas.errors import UsageError
+from fadecast.schemas.errors import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from infra.hadoop_access import hadoop_access
-from jobs.lake import Lake
-from schemas.errors import UsageError
-from schemas.settings import Settings, load_settings
+from fadecast.infra.hadoop_access import hadoop_access
+from fadecast.jobs.lake import Lake
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,7 @@ def query(sql: str, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFra
     """
     import duckdb
 
-    from jobs.lake.sql import connect
+    from fadecast.jobs.lake.sql import connect
 
     settings = settings_of(home)
     with hadoop_access(settings):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 
-from infra.storage import Location
-from jobs.api.frames import checked, why_unreadable
-from jobs.ingest.folder import FolderTables, read_folder
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.infra.storage import Location
+from fadecast.jobs.api.frames import checked, why_unreadable
+from fadecast.jobs.ingest.folder import FolderTables, read_folder
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,15 +4,15 @@ from datetime import date
 
 import pyarrow as pa
 
-from jobs.decisions import decide
-from jobs.fade.cells import Cutoff, build_cells
-from jobs.fade.forecaster import Forecaster
-from jobs.ingest.folder import FolderTables
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.model import Model
-from lstm.fade.summary import summarise
-from schemas.settings.life import LifeSettings
-from schemas.tables.forecasts import CELL_STATUS
+from fadecast.jobs.decisions import decide
+from fadecast.jobs.fade.cells import Cutoff, build_cells
+from fadecast.jobs.fade.forecaster import Forecaster
+from fadecast.jobs.ingest.folder import FolderTables
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.summary import summarise
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.forecasts import CELL_STATUS
 
 # Those that the commands write as files.
 ANSWER_TABLES = ("forecast", "cell_status", "group_life", "group_comparisons")

@@ -4,11 +4,11 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING
 
-from infra.hadoop_access import hadoop_access
-from infra.storage import Location
-from jobs.api.frames import checked
-from jobs.api.query import settings_of
-from jobs.api.sources import Source, read_source, to_frame
+from fadecast.infra.hadoop_access import hadoop_access
+from fadecast.infra.storage import Location
+from fadecast.jobs.api.frames import checked
+from fadecast.jobs.api.query import settings_of
+from fadecast.jobs.api.sources import Source, read_source, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,8 +20,8 @@ def whatif(logs: Source, load: Source, home: "str | os.PathLike[str] | None" = N
     `logs` are the cells' raw logs so far. `load` has `cell_id`, `seconds_ahead` and `current_ampere`, and each of its
     rows is answered by a row with the columns of `state_forecast`. Raises `FadecastError` for unusable input.
     """
-    from jobs.state import loads
-    from jobs.state import whatif as state
+    from fadecast.jobs.state import loads
+    from fadecast.jobs.state import whatif as state
 
     settings = settings_of(home)
     if isinstance(load, str | os.PathLike):

@@ -6,9 +6,9 @@ import signal
 import time
 from pathlib import Path
 
-from jobs.cli.terminal import say
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from infra.airflow.dag_files import PACKAGED_DAGS, installed_program
-    from infra.airflow.server import AirflowServer
+    from fadecast.infra.airflow.dag_files import PACKAGED_DAGS, installed_program
+    from fadecast.infra.airflow.server import AirflowServer
 
     if args.dags and not args.dags.is_dir():
         raise UsageError(f"{args.dags} is no folder. `fadecast init --dags {args.dags}` writes the DAG files there.")

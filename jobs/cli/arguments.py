@@ -3,8 +3,8 @@
 import argparse
 from datetime import UTC, date, datetime
 
-from infra.storage import Location
-from schemas.errors import UsageError
+from fadecast.infra.storage import Location
+from fadecast.schemas.errors import UsageError
 
 
 def add_date(parser: argparse.ArgumentParser) -> None:

@@ -4,14 +4,14 @@ import argparse
 import re
 from typing import TYPE_CHECKING
 
-from infra.local_cluster.configuration import Layout, NodeSize
-from infra.local_cluster.security import USER
-from jobs.cli.terminal import print_table, say
-from schemas.errors import FadecastError, UsageError
-from schemas.settings import Settings
+from fadecast.infra.local_cluster.configuration import Layout, NodeSize
+from fadecast.infra.local_cluster.security import USER
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.schemas.errors import FadecastError, UsageError
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from infra.local_cluster.daemons import LocalCluster
+    from fadecast.infra.local_cluster.daemons import LocalCluster
 
 DEFAULT_NODES = (NodeSize(2, 5120), NodeSize(2, 5120))
 
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from infra.local_cluster.daemons import LocalCluster
+    from fadecast.infra.local_cluster.daemons import LocalCluster
 
     cluster = LocalCluster.of_home(settings.home)
     has_options = args.node or args.secure or args.set
@@ -73,9 +73,9 @@ def _spark_settings(cluster: "LocalCluster") -> dict[str, object]:
 
 
 def _show(cluster: "LocalCluster", settings: Settings) -> None:
-    from infra.hadoop_access import hadoop_access
-    from infra.yarn.capacity import running_nodes
-    from infra.yarn.resourcemanager import ResourceManager
+    from fadecast.infra.hadoop_access import hadoop_access
+    from fadecast.infra.yarn.capacity import running_nodes
+    from fadecast.infra.yarn.resourcemanager import ResourceManager
 
     daemons = cluster.daemons()
     if not any(daemons.values()):

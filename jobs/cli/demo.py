@@ -5,9 +5,9 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from jobs.cli.terminal import print_table, say
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 DEMO_HOME = "fadecast-demo"
 CELLS = 48
@@ -42,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     import duckdb
 
-    from infra.airflow.single_run import run_nightly_dag
-    from infra.java import require_java
-    from jobs.simulator import simulate_fleet, write_raw_logs
+    from fadecast.infra.airflow.single_run import run_nightly_dag
+    from fadecast.infra.java import require_java
+    from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
 
     require_java()
     now, inbox = datetime.now(UTC), settings.home / "simulated-inbox"
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 def _first_demo(settings: Settings, now: datetime) -> datetime:
     """The fleet is drawn once, so that a demo on a later day finds the same cells a little older."""
-    from jobs.lake import Lake
+    from fadecast.jobs.lake import Lake
 
     stamp = Path(settings.home, "simulated-since.txt")
     if settings.publish.postgres_url or (Lake.of(settings).exists() and not stamp.exists()):

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from infra.hadoop_access import explain_refusal, log_in, require_ticket
-from infra.java import find_java, require_java
-from infra.storage import Location
-from infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
-from jobs.cli.terminal import say
-from schemas.errors import FadecastError, UnansweredError
-from schemas.settings import Settings
+from fadecast.infra.hadoop_access import explain_refusal, log_in, require_ticket
+from fadecast.infra.java import find_java, require_java
+from fadecast.infra.storage import Location
+from fadecast.infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.errors import FadecastError, UnansweredError
+from fadecast.schemas.settings import Settings
 
 PACKAGES_SHOWN = ("fadecast", "apache-airflow", "pyspark", "deltalake")
 
@@ -49,7 +49,7 @@ def _java(_: Settings) -> str:
 
 
 def _versions(settings: Settings) -> str:
-    from infra.yarn.environment import require_tensorflow
+    from fadecast.infra.yarn.environment import require_tensorflow
 
     spark, client = version("pyspark"), version("pyspark-client")
     if spark != client:
@@ -75,9 +75,9 @@ def _login(settings: Settings) -> str:
 
 
 def _storage(settings: Settings) -> str:
-    from jobs.lake import Lake
-    from jobs.lake.delta import DeltaLog
-    from schemas.tables.planning import PLANS
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.lake.delta import DeltaLog
+    from fadecast.schemas.tables.planning import PLANS
 
     trial = Location(settings.stored(f".doctor-{uuid.uuid4().hex}"))
     try:
@@ -106,13 +106,13 @@ def _inbox(settings: Settings) -> str:
 
 
 def _cluster(settings: Settings) -> str:
-    from infra.sensing import sense
-    from infra.yarn.capacity import UnclearLimitsError
-    from infra.yarn.resourcemanager import RefusedError
-    from jobs.catalog import SPARK_STEPS
-    from jobs.planning.choice import plan_step
-    from jobs.planning.work import Amount, Work
-    from jobs.runner.sizing import sizing_of, submitted_mode
+    from fadecast.infra.sensing import sense
+    from fadecast.infra.yarn.capacity import UnclearLimitsError
+    from fadecast.infra.yarn.resourcemanager import RefusedError
+    from fadecast.jobs.catalog import SPARK_STEPS
+    from fadecast.jobs.planning.choice import plan_step
+    from fadecast.jobs.planning.work import Amount, Work
+    from fadecast.jobs.runner.sizing import sizing_of, submitted_mode
 
     try:
         cluster = sense(settings).emptied()
@@ -129,15 +129,15 @@ def _cluster(settings: Settings) -> str:
 def _database(settings: Settings) -> str:
     if settings.publish.postgres_url is None:
         return f"publishing goes to {settings.published_place}"
-    from jobs.publish.postgres import check_postgres
+    from fadecast.jobs.publish.postgres import check_postgres
 
     return check_postgres(settings.publish.postgres_url, settings.publish.postgres_schema)
 
 
 def _spark(settings: Settings) -> str:
-    from jobs.runner.night import Run
-    from jobs.runner.submission import prepare_probe
-    from jobs.runner.supervisor import supervise
+    from fadecast.jobs.runner.night import Run
+    from fadecast.jobs.runner.submission import prepare_probe
+    from fadecast.jobs.runner.supervisor import supervise
 
     trial = Run("doctor", datetime.now(UTC).date(), Location(settings.inbox_uri), settings, say)
     attempt, submission = prepare_probe(trial)

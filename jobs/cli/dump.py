@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.lake import Lake
-    from jobs.lake.sql import connect
-    from jobs.publish.files import write_csv, write_parquet
-    from schemas.views import RELATIONS
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.lake.sql import connect
+    from fadecast.jobs.publish.files import write_csv, write_parquet
+    from fadecast.schemas.views import RELATIONS
 
     known = {relation.name: relation for relation in RELATIONS}
     names = args.tables or [relation.name for relation in RELATIONS if relation.published]

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from schemas.settings import Settings
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,15 +12,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.cli.terminal import chatter_to
-    from jobs.lake import Lake
-    from jobs.models.registry import Registry
+    from fadecast.jobs.cli.terminal import chatter_to
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.models.registry import Registry
 
     registry = Registry.of(Lake.of(settings).require().snapshot(), settings)
     version = registry.require_current()
     model = registry.load(version)
     with chatter_to(settings.home / "logs" / "tensorflow.log"):
-        from lstm.fade.export import export_litert
+        from fadecast.lstm.fade.export import export_litert
 
         flatbuffer, contract = export_litert(model)
     args.out.mkdir(parents=True, exist_ok=True)

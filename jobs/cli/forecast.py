@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jobs.cli.arguments import add_date
-from jobs.cli.terminal import print_table, say
-from schemas.settings import Settings
+from fadecast.jobs.cli.arguments import add_date
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.api.answer import life_settings
-    from jobs.api.sources import read_source
-    from jobs.api.tables import forecast_tables
+    from fadecast.jobs.api.answer import life_settings
+    from fadecast.jobs.api.sources import read_source
+    from fadecast.jobs.api.tables import forecast_tables
 
     chosen = {} if args.threshold is None else {"eol_threshold": args.threshold}
     life = life_settings(settings.life.model_dump() | chosen)
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     _show(tables["cell_status"])
     say_faults(tables)
     if args.out:
-        from jobs.report.page import report_of
+        from fadecast.jobs.report.page import report_of
 
         write_answers(tables, args.out)
         (args.out / "report.html").write_text(report_of(tables, life), encoding="utf-8")
@@ -42,8 +42,8 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def write_answers(tables: Mapping[str, "pa.Table"], folder: Path) -> list[Path]:
-    from jobs.api.tables import ANSWER_TABLES
-    from jobs.publish.files import write_csv
+    from fadecast.jobs.api.tables import ANSWER_TABLES
+    from fadecast.jobs.publish.files import write_csv
 
     folder.mkdir(parents=True, exist_ok=True)
     for name in ANSWER_TABLES:

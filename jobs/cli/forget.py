@@ -2,9 +2,9 @@
 
 import argparse
 
-from jobs.cli.terminal import say
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     if not args.file and not args.cell:
         raise UsageError("Name what to forget, with --file PATH or --cell ID.")
-    from jobs.ingest.forget import forget
-    from jobs.lake import Lake
-    from jobs.runner.night import changing_by_hand
+    from fadecast.jobs.ingest.forget import forget
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.runner.night import changing_by_hand
 
     Lake.of(settings).require()
     with changing_by_hand(settings, "forget") as writer:

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from jobs.cli.terminal import say
-from schemas.settings import SETTINGS_FILE, Settings
-from schemas.settings.template import settings_template
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.settings import SETTINGS_FILE, Settings
+from fadecast.schemas.settings.template import settings_template
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         path.write_text(settings_template(), encoding="utf-8")
         print(path)
     if args.dags:
-        from infra.airflow.dag_files import copy_dags
+        from fadecast.infra.airflow.dag_files import copy_dags
 
         written = copy_dags(args.dags, settings.home)
         for copy in written:

@@ -5,12 +5,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jobs.cli.terminal import print_table
-from schemas.errors import FadecastError, UsageError
-from schemas.settings import Settings
+from fadecast.jobs.cli.terminal import print_table
+from fadecast.schemas.errors import FadecastError, UsageError
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from jobs.ingest.inspection import Inspection
+    from fadecast.jobs.ingest.inspection import Inspection
 
 MOST_FINDINGS = 20
 CYCLE_COLUMNS = ("cell_id", "cycle", "kind", "discharge_capacity_ah", "charge_capacity_ah", "discharge_current_a")
@@ -26,8 +26,8 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         raise UsageError(f"There is no file at {args.file}. Name one log; for a whole folder, use `fadecast load`.")
     if args.rows < 0:
         raise UsageError("--rows must be 0 or more.")
-    from jobs.ingest.inspection import inspect_file
-    from schemas.logs import RefusalError
+    from fadecast.jobs.ingest.inspection import inspect_file
+    from fadecast.schemas.logs import RefusalError
 
     try:
         inspection = inspect_file(args.file, settings)

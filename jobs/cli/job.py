@@ -4,14 +4,14 @@ import argparse
 import re
 from typing import TYPE_CHECKING
 
-from infra.storage import Location
-from jobs.catalog import STEPS
-from jobs.cli.arguments import add_date
-from jobs.cli.terminal import say
-from schemas.settings import Settings
+from fadecast.infra.storage import Location
+from fadecast.jobs.catalog import STEPS
+from fadecast.jobs.cli.arguments import add_date
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from jobs.runner.night import Run
+    from fadecast.jobs.runner.night import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.runner.supervisor import result_line, run_or_submit
+    from fadecast.jobs.runner.supervisor import result_line, run_or_submit
 
     this_run = run_of(args, settings)
     run_or_submit(this_run, [args.name])
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def run_of(args: argparse.Namespace, settings: Settings) -> "Run":
-    from jobs.runner.night import Run
+    from fadecast.jobs.runner.night import Run
 
     inbox = Location(args.inbox or settings.inbox_uri)
     return Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say, defer_audit=args.defer_audit)

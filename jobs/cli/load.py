@@ -3,10 +3,10 @@
 import argparse
 from datetime import UTC, datetime
 
-from jobs.catalog import LOAD
-from jobs.cli.arguments import existing_folder
-from jobs.cli.terminal import say
-from schemas.settings import Settings
+from fadecast.jobs.catalog import LOAD
+from fadecast.jobs.cli.arguments import existing_folder
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.runner.night import Run
-    from jobs.runner.supervisor import run_or_submit
+    from fadecast.jobs.runner.night import Run
+    from fadecast.jobs.runner.supervisor import run_or_submit
 
     now = datetime.now(UTC)
     run_or_submit(Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, say), LOAD)

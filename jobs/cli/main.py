@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from infra.leaving import leave
-from schemas.errors import FadecastError
+from fadecast.infra.leaving import leave
+from fadecast.schemas.errors import FadecastError
 
 # Each is the module of that name, imported only when chosen so that `--help` stays quick.
 COMMANDS = {
@@ -58,9 +58,9 @@ def program() -> NoReturn:
 def main(arguments: Sequence[str] | None = None) -> int:
     _print_any_text()
     args = _parse(sys.argv[1:] if arguments is None else arguments)
-    from infra.hadoop_access import hadoop_access
-    from lstm.networks.choices import require_known
-    from schemas.settings import load_settings
+    from fadecast.infra.hadoop_access import hadoop_access
+    from fadecast.lstm.networks.choices import require_known
+    from fadecast.schemas.settings import load_settings
 
     try:
         settings = load_settings(args.home)
@@ -95,7 +95,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if arguments and arguments[0] == name:
-            module = importlib.import_module(f"jobs.cli.{name}")
+            module = importlib.import_module(f"fadecast.jobs.cli.{name}")
             command.add_argument(
                 "--home",
                 type=Path,

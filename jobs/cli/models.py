@@ -3,13 +3,13 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from jobs.cli.terminal import print_table, say
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from jobs.lake import Snapshot
-    from jobs.models.registry import Registry
+    from fadecast.jobs.lake import Snapshot
+    from fadecast.jobs.models.registry import Registry
 
 LISTED = (
     "model_version",
@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.lake import Lake
-    from jobs.models.registry import Registry
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.models.registry import Registry
 
     lake = Lake.of(settings).require().snapshot()
     registry = Registry.of(lake, settings)
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
-    from schemas.tables.models import ACCURACY
+    from fadecast.schemas.tables.models import ACCURACY
 
     for name, value in (registry.row(version) | {"folder": registry.folder(version)}).items():
         if name != "loss_curve":
@@ -59,8 +59,8 @@ def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
 
 
 def _promote(settings: Settings, version: int) -> None:
-    from jobs.models.registry import Registry
-    from jobs.runner.night import changing_by_hand
+    from fadecast.jobs.models.registry import Registry
+    from fadecast.jobs.runner.night import changing_by_hand
 
     with changing_by_hand(settings, "promote") as writer:
         Registry.of(writer, settings).promote(writer, version)

@@ -2,8 +2,8 @@
 
 import argparse
 
-from jobs.cli.terminal import print_table, say
-from schemas.settings import Settings
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from infra.yarn.pack import stage_pack
+    from fadecast.infra.yarn.pack import stage_pack
 
     archives = vars(stage_pack(settings, say)).values()
     print_table(["archive", "MB"], [(archive.uri, round(archive.size() / 2**20, 1)) for archive in archives])

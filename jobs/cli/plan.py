@@ -4,15 +4,15 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jobs.catalog import SPARK_STEPS
-from jobs.cli.terminal import print_table
-from schemas.cluster import Cluster
-from schemas.errors import UnansweredError
-from schemas.settings import Settings
+from fadecast.jobs.catalog import SPARK_STEPS
+from fadecast.jobs.cli.terminal import print_table
+from fadecast.schemas.cluster import Cluster
+from fadecast.schemas.errors import UnansweredError
+from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from jobs.planning.choice import Plan
-    from jobs.planning.options import Option
+    from fadecast.jobs.planning.choice import Plan
+    from fadecast.jobs.planning.options import Option
 
 NODES_SHOWN = 12
 
@@ -25,10 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from infra.sensing import read_what_if, sense
-    from infra.storage import Location
-    from jobs.lake import Lake
-    from jobs.runner.sizing import plan_attempt, usual_mode
+    from fadecast.infra.sensing import read_what_if, sense
+    from fadecast.infra.storage import Location
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.runner.sizing import plan_attempt, usual_mode
 
     tables, inbox, cluster = Lake.of(settings).snapshot(), Location(args.inbox or settings.inbox_uri), None
     if args.nodes:

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from jobs.cli.arguments import add_date, existing_folder
-from jobs.cli.forecast import say_faults, write_answers
-from jobs.cli.terminal import say
-from schemas.settings import Settings
+from fadecast.jobs.cli.arguments import add_date, existing_folder
+from fadecast.jobs.cli.forecast import say_faults, write_answers
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,14 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.api.sources import read_source
-    from jobs.api.tables import forecast_tables
-    from jobs.fade.fleet import Fleet
-    from jobs.fade.forecaster import Forecaster
-    from jobs.fade.groups import for_each_group
-    from jobs.lake import Lake
-    from jobs.models.registry import Registry
-    from lstm.fade.fleet import SiblingPool
+    from fadecast.jobs.api.sources import read_source
+    from fadecast.jobs.api.tables import forecast_tables
+    from fadecast.jobs.fade.fleet import Fleet
+    from fadecast.jobs.fade.forecaster import Forecaster
+    from fadecast.jobs.fade.groups import for_each_group
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.models.registry import Registry
+    from fadecast.lstm.fade.fleet import SiblingPool
 
     existing_folder(args.folder)
     lake = Lake.of(settings).require().snapshot()

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from jobs.cli.terminal import say
-from schemas.settings import Settings
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.fade.pretrain import Recipe, pretrain
+    from fadecast.jobs.fade.pretrain import Recipe, pretrain
 
     chosen = {name: getattr(args, name) for name in ("seed", "campaigns", "steps", "workers")}
     recipe = Recipe.shipped_with({name: value for name, value in chosen.items() if value is not None})

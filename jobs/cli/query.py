@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from jobs.cli.terminal import print_table
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.jobs.cli.terminal import print_table
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 Rows = Iterable[Sequence[object]]
 
@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     import duckdb
 
-    from jobs.lake import Lake
-    from jobs.lake.sql import connect
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.lake.sql import connect
 
     try:
         result = connect(Lake.of(settings).require().snapshot()).execute(args.sql)
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 def _print_csv(header: Sequence[str], rows: Rows) -> None:
     """As in `dump`, text gets a leading apostrophe where a spreadsheet would run it as a formula."""
-    from jobs.publish.files import FORMULA_START
+    from fadecast.jobs.publish.files import FORMULA_START
 
     formula = re.compile(FORMULA_START)
     output = csv.writer(sys.stdout, lineterminator="\n")

@@ -2,8 +2,8 @@
 
 import argparse
 
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,9 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.lake import Lake
-    from jobs.lake.nights import forecast_runs
-    from jobs.report import write_report
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.lake.nights import forecast_runs
+    from fadecast.jobs.report import write_report
 
     lake = Lake.of(settings).require().snapshot()
     if args.run_id and all(run["run_id"] != args.run_id for run in forecast_runs(lake)):

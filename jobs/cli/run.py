@@ -3,11 +3,11 @@
 import argparse
 from datetime import date, timedelta
 
-from jobs.catalog import NIGHT, STEPS
-from jobs.cli.arguments import add_date, day, existing_folder
-from jobs.cli.terminal import say
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.jobs.catalog import NIGHT, STEPS
+from fadecast.jobs.cli.arguments import add_date, day, existing_folder
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.runner.night import Run
-    from jobs.runner.supervisor import run_or_submit
+    from fadecast.jobs.runner.night import Run
+    from fadecast.jobs.runner.supervisor import run_or_submit
 
     inbox, days = existing_folder(args.inbox), _days(args.date, args.until or args.date, args.every)
     for number, night in enumerate(days, 1):

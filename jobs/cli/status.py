@@ -3,7 +3,7 @@
 import argparse
 from datetime import UTC, datetime
 
-from schemas.settings import Settings
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> int:
-    from jobs.lake import Lake
-    from jobs.report.health import check_health
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.report.health import check_health
 
     health = check_health(Lake.of(settings).require().snapshot(), datetime.now(UTC), args.max_age)
     print(health.headline, *health.problems, *health.facts, sep="\n")

@@ -5,10 +5,10 @@ import json
 import re
 from pathlib import Path
 
-from jobs.catalog import SPARK_STEPS, STEPS
-from jobs.cli.job import add_run_arguments, run_of
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.jobs.catalog import SPARK_STEPS, STEPS
+from fadecast.jobs.cli.job import add_run_arguments, run_of
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.runner.night import reason_to_skip
-    from jobs.runner.submission import prepare_own_job, prepare_step
+    from fadecast.jobs.runner.night import reason_to_skip
+    from fadecast.jobs.runner.submission import prepare_own_job, prepare_step
 
     _check_name(args.name, args.application)
     this_run = run_of(args, settings)

@@ -4,9 +4,9 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from jobs.cli.arguments import existing_folder
-from jobs.cli.terminal import say
-from schemas.settings import Settings
+from fadecast.jobs.cli.arguments import existing_folder
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from infra.storage import Location
-    from jobs.ingest.folder import read_folder
-    from jobs.publish.files import write_csv
-    from jobs.state.loads import read_loads
-    from jobs.state.whatif import current_forecaster, whatif
+    from fadecast.infra.storage import Location
+    from fadecast.jobs.ingest.folder import read_folder
+    from fadecast.jobs.publish.files import write_csv
+    from fadecast.jobs.state.loads import read_loads
+    from fadecast.jobs.state.whatif import current_forecaster, whatif
 
     folder, forecaster = existing_folder(args.folder), current_forecaster(settings)
     read = read_folder(folder, settings, measurements=True)

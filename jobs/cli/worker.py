@@ -4,12 +4,12 @@ import argparse
 import os
 import socket
 
-from infra.launch.standalone import detect_launcher, work_and_exit
-from infra.storage import Location
-from jobs.cli.arguments import add_date
-from jobs.cli.terminal import say
-from schemas.settings import Settings
-from schemas.workers import WorkerGroup
+from fadecast.infra.launch.standalone import detect_launcher, work_and_exit
+from fadecast.infra.storage import Location
+from fadecast.jobs.cli.arguments import add_date
+from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.workers import WorkerGroup
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from jobs.fade.training import job_without_spark
-    from jobs.lake import Lake
+    from fadecast.jobs.fade.training import job_without_spark
+    from fadecast.jobs.lake import Lake
 
     launcher = detect_launcher(os.environ)
     events = Location(settings.stored("runs")) / f"workers-{args.date}" / "tensorboard"

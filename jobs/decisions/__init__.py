@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from jobs.decisions.advice import advice_columns
-from jobs.decisions.comparisons import comparison_rows
-from jobs.decisions.groups import group_life_row, groupings
-from jobs.decisions.knee import knee_columns as cell_columns
-from jobs.decisions.lives import read_lives
-from jobs.decisions.outliers import outlier_columns
-from jobs.decisions.simulation import simulate
-from schemas.settings.life import LifeSettings
-from schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
-from schemas.tables.forecasts import CELL_STATUS
+from fadecast.jobs.decisions.advice import advice_columns
+from fadecast.jobs.decisions.comparisons import comparison_rows
+from fadecast.jobs.decisions.groups import group_life_row, groupings
+from fadecast.jobs.decisions.knee import knee_columns as cell_columns
+from fadecast.jobs.decisions.lives import read_lives
+from fadecast.jobs.decisions.outliers import outlier_columns
+from fadecast.jobs.decisions.simulation import simulate
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
+from fadecast.schemas.tables.forecasts import CELL_STATUS
 
 __all__ = ["Decisions", "cell_columns", "decide"]
 

@@ -1,7 +1,7 @@
 """Whether a cell will meet its target life, and so whether its test can stop."""
 
-from jobs.decisions.lives import CellLife, Row
-from schemas.settings.life import LifeSettings
+from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.schemas.settings.life import LifeSettings
 
 # A knee can come with no warning, so no test is stopped on a forecast made before this share of the target.
 EARLIEST_SHARE_OF_TARGET = 0.2

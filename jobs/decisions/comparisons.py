@@ -6,8 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from jobs.decisions.groups import Group, percentile_columns
-from jobs.decisions.lives import Row
+from fadecast.jobs.decisions.groups import Group, percentile_columns
+from fadecast.jobs.decisions.lives import Row
 
 # Up to this many groups, every pair is compared. Past it, each group meets the best one and its nearest rivals.
 MOST_GROUPS_FOR_ALL_PAIRS, NEAREST_RIVALS = 50, 3

@@ -7,10 +7,10 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from jobs.decisions.lives import CellLife, Row
-from jobs.decisions.simulation import Draws, Simulation
-from jobs.decisions.weibull import weibull_columns
-from schemas.tables.decisions import PERCENTILES
+from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.simulation import Draws, Simulation
+from fadecast.jobs.decisions.weibull import weibull_columns
+from fadecast.schemas.tables.decisions import PERCENTILES
 
 # Each `group_by`, with its column of `cells`.
 LABELS = {"lot": "lot", "protocol": "protocol", "chemistry": "chemistry", "temperature": "temperature_c"}

@@ -4,9 +4,9 @@ from statistics import median_low
 
 import numpy as np
 
-from jobs.decisions.lives import Row
-from lstm.fade.history import CellHistory, Reals
-from lstm.fade.level import smoothed
+from fadecast.jobs.decisions.lives import Row
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.level import smoothed
 
 FEWEST_READINGS = 6
 # A record of no more readings than this is one of check-ups, too far apart to smooth.

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from schemas.tables.decisions import PERCENTILES
+from fadecast.schemas.tables.decisions import PERCENTILES
 
 Row = dict[str, Any]
 Quantiles = tuple[float, ...]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from jobs.decisions.lives import NORMAL_P90, CellLife
+from fadecast.jobs.decisions.lives import NORMAL_P90, CellLife
 
 Draws = NDArray[np.float32]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jobs.decisions.lives import NORMAL_P90
+from fadecast.jobs.decisions.lives import NORMAL_P90
 
 # With fewer, the shape is mostly noise and the bounds are far too narrow.
 FEWEST_ENDED = 5

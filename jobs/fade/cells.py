@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.fade.pace import DAY_S, Pace, start_of
-from jobs.lake.snapshot import Row
-from lstm.fade.history import CellHistory, Integers, Reals, VoltageCurves
-from schemas.settings.life import LifeSettings
+from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.lstm.fade.history import CellHistory, Integers, Reals, VoltageCurves
+from fadecast.schemas.settings.life import LifeSettings
 
 LABELS = ("chemistry", "protocol", "lot")
 CONDITIONS = ("temperature_c", "nominal_capacity_ah", "storage_soc")

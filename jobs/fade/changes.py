@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from jobs.fade.forecaster import Forecaster
-from jobs.fade.status import CellResult
-from jobs.lake import TableReader
-from jobs.lake.snapshot import Row
+from fadecast.jobs.fade.forecaster import Forecaster
+from fadecast.jobs.fade.status import CellResult
+from fadecast.jobs.lake import TableReader
+from fadecast.jobs.lake.snapshot import Row
 
 
 @dataclass(frozen=True)

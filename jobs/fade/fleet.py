@@ -6,14 +6,14 @@ from datetime import date
 
 import pyarrow.compute as pc
 
-from jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times
-from jobs.lake import Snapshot, TableReader
-from jobs.lake.nights import forecast_runs, is_backfill
-from lstm.fade.history import CellHistory
-from lstm.fade.summary import CellSummary, summarise
-from schemas.settings.life import LifeSettings
-from schemas.tables.forecasts import CELL_STATUS_HISTORY
-from schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
+from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times
+from fadecast.jobs.lake import Snapshot, TableReader
+from fadecast.jobs.lake.nights import forecast_runs, is_backfill
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.summary import CellSummary, summarise
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
 
 
 @dataclass(frozen=True)

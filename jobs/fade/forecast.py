@@ -6,22 +6,22 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from jobs.context import StepContext
-from jobs.decisions import decide
-from jobs.fade.changes import RunBefore
-from jobs.fade.fleet import Fleet
-from jobs.fade.forecaster import Forecaster
-from jobs.fade.groups import for_each_group
-from jobs.fade.realised import realised_accuracy
-from jobs.fade.task import ForecastTask
-from jobs.lake.nights import is_backfill, run_before
-from jobs.models.findings import replace_findings
-from jobs.models.registry import Registry
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.model import Model
-from schemas.tables import forecasts as tables
-from schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
-from schemas.tables.ingest import CELLS
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.decisions import decide
+from fadecast.jobs.fade.changes import RunBefore
+from fadecast.jobs.fade.fleet import Fleet
+from fadecast.jobs.fade.forecaster import Forecaster
+from fadecast.jobs.fade.groups import for_each_group
+from fadecast.jobs.fade.realised import realised_accuracy
+from fadecast.jobs.fade.task import ForecastTask
+from fadecast.jobs.lake.nights import is_backfill, run_before
+from fadecast.jobs.models.findings import replace_findings
+from fadecast.jobs.models.registry import Registry
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.model import Model
+from fadecast.schemas.tables import forecasts as tables
+from fadecast.schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
+from fadecast.schemas.tables.ingest import CELLS
 
 # Of the tables that tasks write, those that show the newest night. A backfill leaves them alone.
 NEWEST_NIGHT = (tables.FORECAST, tables.EOL_BY_MONTH, tables.EOL_WITHIN)

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jobs.decisions import cell_columns
-from jobs.fade.cells import Cell
-from jobs.fade.pace import DAY_S, start_of
-from jobs.fade.status import CellResult, cell_result, data_age_days
-from jobs.lake.snapshot import Row
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.forecast import forecast
-from lstm.fade.model import FadeModel
-from schemas.settings.life import LifeSettings
-from schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST, PERCENTILES
+from fadecast.jobs.decisions import cell_columns
+from fadecast.jobs.fade.cells import Cell
+from fadecast.jobs.fade.pace import DAY_S, start_of
+from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.forecast import forecast
+from fadecast.lstm.fade.model import FadeModel
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST, PERCENTILES
 
 MONTHS_AHEAD = 120
 SMALLEST_MONTHLY_PROBABILITY = 1e-4

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from jobs.context import StepContext
+from fadecast.jobs.context import StepContext
 
 MOST_CELLS_IN_A_GROUP = 500
 

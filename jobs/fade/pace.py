@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 
-from lstm.fade.history import Integers, Reals
+from fadecast.lstm.fade.history import Integers, Reals
 
 DAY_S = 86400.0
 RECENT_INTERVALS = 50

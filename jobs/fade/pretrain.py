@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from infra.launch.barrier import train_on_spark
-from infra.launch.folder import StoredFolder
-from infra.spark import start_session
-from infra.storage import Location
-from jobs.models.fingerprint import fingerprint
-from jobs.simulator.campaigns import simulate_campaign
-from lstm.fade.pretraining import PretrainingProblem
-from lstm.fade.prior import PRIOR, RECIPE_FILE, WEIGHTS_FILE
-from lstm.networks.network import flatten
-from lstm.training.job import TrainingJob
-from schemas.errors import UsageError
-from schemas.settings import Settings
-from schemas.settings.train import TrainSettings
+from fadecast.infra.launch.barrier import train_on_spark
+from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.spark import start_session
+from fadecast.infra.storage import Location
+from fadecast.jobs.models.fingerprint import fingerprint
+from fadecast.jobs.simulator.campaigns import simulate_campaign
+from fadecast.lstm.fade.pretraining import PretrainingProblem
+from fadecast.lstm.fade.prior import PRIOR, RECIPE_FILE, WEIGHTS_FILE
+from fadecast.lstm.networks.network import flatten
+from fadecast.lstm.training.job import TrainingJob
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.train import TrainSettings
 
 # A worker says nothing while it simulates its campaigns.
 TIMEOUT_SECONDS = 3600
@@ -40,7 +40,7 @@ class Recipe(BaseModel):
 
     @classmethod
     def shipped_with(cls, changes: Mapping[str, int]) -> "Recipe":
-        shipped = json.loads((resources.files("lstm.fade") / RECIPE_FILE).read_bytes())
+        shipped = json.loads((resources.files("fadecast.lstm.fade") / RECIPE_FILE).read_bytes())
         try:
             return cls(**shipped["recipe"] | dict(changes))
         except ValidationError as error:
@@ -54,7 +54,9 @@ def pretrain(recipe: Recipe, settings: Settings, out: Path, say: Callable[[str],
     job = TrainingJob(
         PretrainingProblem(simulate_campaign, recipe.campaigns, recipe.seed),
         TrainSettings(**recipe.model_dump(exclude={"campaigns"}), sync="local_steps", checkpoint_steps=1000),
-        checkpoints=StoredFolder(scratch / fingerprint(recipe.model_dump(), ["lstm.fade", "jobs.simulator"])),
+        checkpoints=StoredFolder(
+            scratch / fingerprint(recipe.model_dump(), ["fadecast.lstm.fade", "fadecast.jobs.simulator"])
+        ),
     )
     say(f"Simulating {recipe.campaigns:,} campaigns, then training for {recipe.steps:,} steps.")
     here = settings.spark.model_copy(update={"master": f"local[{recipe.workers}]"})

@@ -10,15 +10,15 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from jobs.fade.forecaster import Forecaster
-from jobs.fade.status import CellResult
-from jobs.lake.snapshot import Row
-from lstm.fade.baselines import line
-from lstm.fade.history import MIN_READINGS
-from lstm.fade.level import smoothed
-from lstm.fade.observation import Observation
-from lstm.fade.summary import known_life
-from schemas.tables.forecasts import PERCENTILES
+from fadecast.jobs.fade.forecaster import Forecaster
+from fadecast.jobs.fade.status import CellResult
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.lstm.fade.baselines import line
+from fadecast.lstm.fade.history import MIN_READINGS
+from fadecast.lstm.fade.level import smoothed
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.summary import known_life
+from fadecast.schemas.tables.forecasts import PERCENTILES
 
 HORIZONS_CYCLES = (10, 30, 100, 300)
 CHECKS_KEPT = 6

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import date
 
-from jobs.fade.cells import Cell
-from jobs.fade.pace import DAY_S, Pace, start_of
-from lstm.fade.forecast import CellForecast
-from schemas.settings.life import LifeSettings
+from fadecast.jobs.fade.cells import Cell
+from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
+from fadecast.lstm.fade.forecast import CellForecast
+from fadecast.schemas.settings.life import LifeSettings
 
 
 @dataclass(frozen=True)

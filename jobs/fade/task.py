@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from jobs.fade.changes import RunBefore
-from jobs.fade.fleet import Fleet
-from jobs.fade.forecaster import Forecaster
-from jobs.fade.realised import updated_checks
-from jobs.fade.status import CellResult
-from jobs.lake import DataFile, Staging, TableReader
-from schemas.contract import Table
-from schemas.tables import forecasts as tables
+from fadecast.jobs.fade.changes import RunBefore
+from fadecast.jobs.fade.fleet import Fleet
+from fadecast.jobs.fade.forecaster import Forecaster
+from fadecast.jobs.fade.realised import updated_checks
+from fadecast.jobs.fade.status import CellResult
+from fadecast.jobs.lake import DataFile, Staging, TableReader
+from fadecast.schemas.contract import Table
+from fadecast.schemas.tables import forecasts as tables
 
 
 class Staged(NamedTuple):

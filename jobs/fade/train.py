@@ -3,15 +3,15 @@
 import json
 from dataclasses import asdict
 
-from jobs.context import StepContext
-from jobs.fade.training import CellsInLake, Training
-from jobs.lake.snapshot import Row
-from jobs.models.findings import replace_findings
-from lstm.fade.fit import can_tune, compete
-from lstm.fade.promotion import Promotion
-from lstm.fade.scores import ALL_CELLS
-from lstm.fade.tuning import TuningProblem
-from lstm.training.job import Trained
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.fade.training import CellsInLake, Training
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.models.findings import replace_findings
+from fadecast.lstm.fade.fit import can_tune, compete
+from fadecast.lstm.fade.promotion import Promotion
+from fadecast.lstm.fade.scores import ALL_CELLS
+from fadecast.lstm.fade.tuning import TuningProblem
+from fadecast.lstm.training.job import Trained
 
 UNPLANNED_WORKERS = 2
 ACTIONS = {
@@ -51,7 +51,7 @@ def run(context: StepContext) -> None:
 
 
 def _tune(context: StepContext, training: Training, problem: TuningProblem) -> Trained:
-    from infra.launch.barrier import train_on_spark
+    from fadecast.infra.launch.barrier import train_on_spark
 
     settings, cells = context.settings.train, len(problem.folds)
     workers = min(settings.workers or min(UNPLANNED_WORKERS, context.spark.sparkContext.defaultParallelism), cells)

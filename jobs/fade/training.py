@@ -7,25 +7,25 @@ from datetime import date
 from functools import cached_property, partial
 from typing import Any
 
-from infra.launch.folder import StoredFolder
-from infra.storage import Location
-from jobs.context import StepContext
-from jobs.fade.fleet import Fleet
-from jobs.fade.groups import for_each_group
-from jobs.lake import Snapshot
-from jobs.lake.nights import is_backfill
-from jobs.models.fingerprint import fingerprint
-from jobs.models.registry import Registry
-from lstm.fade.fit import tuning_problem
-from lstm.fade.history import CellHistory
-from lstm.fade.model import FadeModel, Model
-from lstm.fade.tuning import PATIENCE_STEPS, TuningProblem
-from lstm.training.job import TrainingJob, WarmStart
-from schemas.settings import Settings
-from schemas.settings.train import SHARING
+from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.storage import Location
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.fade.fleet import Fleet
+from fadecast.jobs.fade.groups import for_each_group
+from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake.nights import is_backfill
+from fadecast.jobs.models.fingerprint import fingerprint
+from fadecast.jobs.models.registry import Registry
+from fadecast.lstm.fade.fit import tuning_problem
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.model import FadeModel, Model
+from fadecast.lstm.fade.tuning import PATIENCE_STEPS, TuningProblem
+from fadecast.lstm.training.job import TrainingJob, WarmStart
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.train import SHARING
 
 # A change to any of these may change the model.
-CODE = ("lstm.fade", "lstm.networks", "lstm.training", "jobs.fade")
+CODE = ("fadecast.lstm.fade", "fadecast.lstm.networks", "fadecast.lstm.training", "fadecast.jobs.fade")
 
 
 @dataclass(frozen=True)

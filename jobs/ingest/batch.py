@@ -10,21 +10,21 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from infra.storage import Location
-from jobs.ingest.cell_task import CellJob, CellTask
-from jobs.ingest.inbox import FileJob, Survey
-from jobs.ingest.naming import by_place
-from jobs.ingest.outcomes import NO_ROWS, Outcome, Row, not_loaded, read_id_of, with_counts
-from jobs.ingest.read_task import ReadTask
-from jobs.ingest.readers import limits
-from jobs.ingest.staging import quarantine_rows
-from jobs.ingest.store import CELL_TABLES, SOURCE_TABLES, DataFiles, Output, Store
-from jobs.ingest.sweep import Sweep, sweep_all, sweeps_of
-from jobs.lake import Snapshot
-from schemas.logs import Finding, RefusalError, Source
-from schemas.settings import Settings
-from schemas.tables.ingest import CELLS, FILES, QUARANTINE
-from schemas.tables.sources import DECLARED_CELLS, SOURCES, STEPS
+from fadecast.infra.storage import Location
+from fadecast.jobs.ingest.cell_task import CellJob, CellTask
+from fadecast.jobs.ingest.inbox import FileJob, Survey
+from fadecast.jobs.ingest.naming import by_place
+from fadecast.jobs.ingest.outcomes import NO_ROWS, Outcome, Row, not_loaded, read_id_of, with_counts
+from fadecast.jobs.ingest.read_task import ReadTask
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.staging import quarantine_rows
+from fadecast.jobs.ingest.store import CELL_TABLES, SOURCE_TABLES, DataFiles, Output, Store
+from fadecast.jobs.ingest.sweep import Sweep, sweep_all, sweeps_of
+from fadecast.jobs.lake import Snapshot
+from fadecast.schemas.logs import Finding, RefusalError, Source
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.ingest import CELLS, FILES, QUARANTINE
+from fadecast.schemas.tables.sources import DECLARED_CELLS, SOURCES, STEPS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from schemas.frames import Array, Frame, length
-from schemas.logs import TIME, Reading
+from fadecast.schemas.frames import Array, Frame, length
+from fadecast.schemas.logs import TIME, Reading
 
 # The last steps may still change as rows are added, so they are worked out again.
 OPEN_STEPS = 2

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from jobs.ingest.cycling.cell import Cell, build_cell
-from jobs.ingest.cycling.order import settle_dates
-from jobs.ingest.cycling.overlap import reconcile
-from jobs.ingest.cycling.steps import summarise
-from jobs.ingest.outcomes import Row
-from jobs.ingest.store import SAMPLE_TABLES, DataFiles, Output, Store
-from schemas.frames import Array, Frame, concatenate, take, without_null_columns
-from schemas.logs import CLOCK, TIME, Finding, Source
-from schemas.settings.life import LifeSettings
-from schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
-from schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS
-from schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, STEPS
+from fadecast.jobs.ingest.cycling.cell import Cell, build_cell
+from fadecast.jobs.ingest.cycling.order import settle_dates
+from fadecast.jobs.ingest.cycling.overlap import reconcile
+from fadecast.jobs.ingest.cycling.steps import summarise
+from fadecast.jobs.ingest.outcomes import Row
+from fadecast.jobs.ingest.store import SAMPLE_TABLES, DataFiles, Output, Store
+from fadecast.schemas.frames import Array, Frame, concatenate, take, without_null_columns
+from fadecast.schemas.logs import CLOCK, TIME, Finding, Source
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
+from fadecast.schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS
+from fadecast.schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, STEPS
 
 # A cell of up to this many rows is fetched at once, which is quicker than file by file.
 SMALL_CELL_ROWS = 1_000_000

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.ingest.batch import Batch
-from jobs.ingest.outcomes import REFUSAL_CODE, Row
-from jobs.ingest.store import BULK_TABLES
-from jobs.lake import Writer
-from schemas.logs import Finding
-from schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
-from schemas.tables.sources import DECLARED_CELLS, SOURCES
+from fadecast.jobs.ingest.batch import Batch
+from fadecast.jobs.ingest.outcomes import REFUSAL_CODE, Row
+from fadecast.jobs.ingest.store import BULK_TABLES
+from fadecast.jobs.lake import Writer
+from fadecast.schemas.logs import Finding
+from fadecast.schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
+from fadecast.schemas.tables.sources import DECLARED_CELLS, SOURCES
 
 
 def commit(batch: Batch, writer: Writer) -> None:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from jobs.ingest import naming, rules, tables
-from jobs.ingest.cycling import reported
-from jobs.ingest.cycling.samples import settle_samples
-from jobs.ingest.cycling.sampling import usual_interval
-from jobs.ingest.cycling.scales import settle_voltage
-from jobs.ingest.cycling.steps import summarise
-from jobs.ingest.readers.file_index import IndexEntry
-from jobs.ingest.readers.preamble import drop_repeated_preambles
-from jobs.ingest.readers.reading import read_tables
-from schemas.frames import Array, Frame, length
-from schemas.logs import CLOCK, NET, TIME, Finding, Reading, RefusalError, Rejected, Source, stable_id
-from schemas.settings.ingest import IngestSettings
+from fadecast.jobs.ingest import naming, rules, tables
+from fadecast.jobs.ingest.cycling import reported
+from fadecast.jobs.ingest.cycling.samples import settle_samples
+from fadecast.jobs.ingest.cycling.sampling import usual_interval
+from fadecast.jobs.ingest.cycling.scales import settle_voltage
+from fadecast.jobs.ingest.cycling.steps import summarise
+from fadecast.jobs.ingest.readers.file_index import IndexEntry
+from fadecast.jobs.ingest.readers.preamble import drop_repeated_preambles
+from fadecast.jobs.ingest.readers.reading import read_tables
+from fadecast.schemas.frames import Array, Frame, length
+from fadecast.schemas.logs import CLOCK, NET, TIME, Finding, Reading, RefusalError, Rejected, Source, stable_id
+from fadecast.schemas.settings.ingest import IngestSettings
 
 Tally = dict[str, tuple[int, int]]
 """The first line and the number of rejected rows, by the rules that they broke."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from infra.storage import Location
-from jobs.ingest.batch import Batch, ThisProcess
-from jobs.ingest.commit import cells_table, files_table, findings_of, findings_table
-from jobs.ingest.inbox import Inbox
-from jobs.ingest.store import CELL_TABLES
-from jobs.lake import Snapshot
-from schemas.settings import Settings
-from schemas.tables.ingest import MEASUREMENTS
+from fadecast.infra.storage import Location
+from fadecast.jobs.ingest.batch import Batch, ThisProcess
+from fadecast.jobs.ingest.commit import cells_table, files_table, findings_of, findings_table
+from fadecast.jobs.ingest.inbox import Inbox
+from fadecast.jobs.ingest.store import CELL_TABLES
+from fadecast.jobs.lake import Snapshot
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.ingest import MEASUREMENTS
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import difflib
 from collections.abc import Collection
 from dataclasses import replace
 
-from jobs.ingest.batch import Batch, ThisProcess
-from jobs.ingest.commit import commit
-from jobs.ingest.outcomes import FORGOTTEN, NO_ROWS, Outcome
-from jobs.lake import Writer
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.jobs.ingest.batch import Batch, ThisProcess
+from fadecast.jobs.ingest.commit import commit
+from fadecast.jobs.ingest.outcomes import FORGOTTEN, NO_ROWS, Outcome
+from fadecast.jobs.lake import Writer
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 REASON = "It was removed with `fadecast forget`. It is read again if it changes."
 

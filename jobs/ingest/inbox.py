@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from infra.storage import Entry, Location
-from jobs.ingest import naming
-from jobs.ingest.bookmark import Bookmark
-from jobs.ingest.exclusions import is_excluded, reason_to_ignore
-from jobs.ingest.file import FileContext, quarantine_findings, tally
-from jobs.ingest.outcomes import (
+from fadecast.infra.storage import Entry, Location
+from fadecast.jobs.ingest import naming
+from fadecast.jobs.ingest.bookmark import Bookmark
+from fadecast.jobs.ingest.exclusions import is_excluded, reason_to_ignore
+from fadecast.jobs.ingest.file import FileContext, quarantine_findings, tally
+from fadecast.jobs.ingest.outcomes import (
     FORGOTTEN,
     Outcome,
     Row,
@@ -24,17 +24,17 @@ from jobs.ingest.outcomes import (
     read_id_of,
     short_hash,
 )
-from jobs.ingest.readers import limits
-from jobs.ingest.readers.cell_sheet import declarations, is_cell_sheet
-from jobs.ingest.readers.file_index import IndexEntry, entries_by_path, may_be_index, read_index
-from jobs.ingest.readers.formats import known_formats
-from jobs.ingest.readers.layout import require_known_names
-from jobs.ingest.readers.reading import read_tables
-from jobs.ingest.renames import GoneFile, GoneFiles
-from jobs.ingest.streams import hash_of
-from schemas.errors import UsageError
-from schemas.logs import Finding, RefusalError, Rejected, Source, stable_id
-from schemas.settings import Settings
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.cell_sheet import declarations, is_cell_sheet
+from fadecast.jobs.ingest.readers.file_index import IndexEntry, entries_by_path, may_be_index, read_index
+from fadecast.jobs.ingest.readers.formats import known_formats
+from fadecast.jobs.ingest.readers.layout import require_known_names
+from fadecast.jobs.ingest.readers.reading import read_tables
+from fadecast.jobs.ingest.renames import GoneFile, GoneFiles
+from fadecast.jobs.ingest.streams import hash_of
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.logs import Finding, RefusalError, Rejected, Source, stable_id
+from fadecast.schemas.settings import Settings
 
 # Raise this when a release reads files differently, so that every inbox is read again.
 READER_VERSION = 2

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from jobs.ingest.cycling.cell import Cell, build_cell
-from jobs.ingest.cycling.order import settle_dates
-from jobs.ingest.file import FileContent, FileContext, FileReader
-from jobs.ingest.readers import limits
-from jobs.ingest.readers.cell_sheet import Declaration, declarations, is_cell_sheet
-from jobs.ingest.readers.file_index import may_be_index, read_index
-from jobs.ingest.readers.layout import require_known_names
-from jobs.ingest.readers.reading import read_tables
-from schemas.frames import without_null_columns
-from schemas.logs import Finding, RefusalError
-from schemas.settings import Settings
+from fadecast.jobs.ingest.cycling.cell import Cell, build_cell
+from fadecast.jobs.ingest.cycling.order import settle_dates
+from fadecast.jobs.ingest.file import FileContent, FileContext, FileReader
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.cell_sheet import Declaration, declarations, is_cell_sheet
+from fadecast.jobs.ingest.readers.file_index import may_be_index, read_index
+from fadecast.jobs.ingest.readers.layout import require_known_names
+from fadecast.jobs.ingest.readers.reading import read_tables
+from fadecast.schemas.frames import without_null_columns
+from fadecast.schemas.logs import Finding, RefusalError
+from fadecast.schemas.settings import Settings
 
 # How far above a file its inbox's `cells.csv` is looked for.
 FOLDERS_UP = 2

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jobs.ingest.readers.columns import clean_label
-from schemas.frames import Array, Frame, length, split_by, take
-from schemas.logs import Reading
+from fadecast.jobs.ingest.readers.columns import clean_label
+from fadecast.schemas.frames import Array, Frame, length, split_by, take
+from fadecast.schemas.logs import Reading
 
 # What Windows and macOS add to the name of a copy.
 COPY = re.compile(r"^Copy of | - (Copy|Kopie|Copie|副本)( \(\d+\))?$| copy( \d+)?$")

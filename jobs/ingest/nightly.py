@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from jobs.context import StepContext
-from jobs.ingest.batch import Batch
-from jobs.ingest.commit import commit
-from jobs.ingest.inbox import Inbox, Survey
-from jobs.ingest.readers.columns import clean_label
-from jobs.ingest.spark_workers import SparkWorkers
-from jobs.lake.held import held_cells
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.ingest.batch import Batch
+from fadecast.jobs.ingest.commit import commit
+from fadecast.jobs.ingest.inbox import Inbox, Survey
+from fadecast.jobs.ingest.readers.columns import clean_label
+from fadecast.jobs.ingest.spark_workers import SparkWorkers
+from fadecast.jobs.lake.held import held_cells
 
 MOST_FILES_NAMED = 5
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from infra.storage import Entry
-from schemas.logs import Finding, NotALogError, RefusalError, Source, stable_id
+from fadecast.infra.storage import Entry
+from fadecast.schemas.logs import Finding, NotALogError, RefusalError, Source, stable_id
 
 Row = dict[str, Any]
 REFUSAL_CODE = "file_refused"

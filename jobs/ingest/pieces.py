@@ -11,13 +11,13 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from jobs.ingest.bookmark import Bookmark, Lines, overlap_rows, row_values
-from jobs.ingest.cycling.steps import summarise
-from jobs.ingest.file import FileContent, FileReader, Part, quarantine_findings, tally
-from jobs.ingest.readers.containers import is_text
-from jobs.ingest.readers.text import CUT_OFF
-from schemas.frames import Frame, length, take
-from schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE, Finding, Rejected, Source
+from fadecast.jobs.ingest.bookmark import Bookmark, Lines, overlap_rows, row_values
+from fadecast.jobs.ingest.cycling.steps import summarise
+from fadecast.jobs.ingest.file import FileContent, FileReader, Part, quarantine_findings, tally
+from fadecast.jobs.ingest.readers.containers import is_text
+from fadecast.jobs.ingest.readers.text import CUT_OFF
+from fadecast.schemas.frames import Frame, length, take
+from fadecast.schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE, Finding, Rejected, Source
 
 # What tells a rest from a step is a share of the file's peak current and largest step. Within this factor of them,
 # the last rows are judged as the whole file would be.

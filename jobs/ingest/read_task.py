@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import IO
 
-from infra.storage import Location
-from jobs.ingest.file import FileReader
-from jobs.ingest.inbox import FileJob, as_refusal
-from jobs.ingest.outcomes import Outcome, new_row, not_loaded, read_id_of
-from jobs.ingest.readers import limits
-from jobs.ingest.staging import WHOLE_BYTES, FileStager, Outputs
-from jobs.ingest.store import DataFiles, Store
-from jobs.ingest.streams import hash_of, hashes_up_to
-from schemas.logs import OtherDataError, RefusalError
-from schemas.settings.ingest import IngestSettings
+from fadecast.infra.storage import Location
+from fadecast.jobs.ingest.file import FileReader
+from fadecast.jobs.ingest.inbox import FileJob, as_refusal
+from fadecast.jobs.ingest.outcomes import Outcome, new_row, not_loaded, read_id_of
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.staging import WHOLE_BYTES, FileStager, Outputs
+from fadecast.jobs.ingest.store import DataFiles, Store
+from fadecast.jobs.ingest.streams import hash_of, hashes_up_to
+from fadecast.schemas.logs import OtherDataError, RefusalError
+from fadecast.schemas.settings.ingest import IngestSettings
 
 # A file with such a name was meant as data, so it is refused, not ignored, if it holds none.
 DATA_SUFFIX = re.compile(r"\.(csv|tsv|xlsx?|parquet|ndax?|mpt|\d{3})(\.gz)?$", re.IGNORECASE)

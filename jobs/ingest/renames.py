@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from jobs.ingest.outcomes import Row
+from fadecast.jobs.ingest.outcomes import Row
 
 # A file may be renamed and grow in one day. Those that were written last are tried for that, whatever their name.
 RECENT_FILES = 100

@@ -1,13 +1,13 @@
-"""Holds every row of a reading to the rules of `schemas.rules`."""
+"""Holds every row of a reading to the rules of `fadecast.schemas.rules`."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from schemas.frames import Array
-from schemas.logs import CURRENT, VOLTAGE, Reading, RefusalError
-from schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, STORAGE_RULES, Rule
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import CURRENT, VOLTAGE, Reading, RefusalError
+from fadecast.schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, STORAGE_RULES, Rule
 
 WHOLE_NUMBERS = {"cycle", "cycle_count", "step_index"}
 # A voltage is a spike above any single cell's, and above this multiple of the log's own, which may be a module's.

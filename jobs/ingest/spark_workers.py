@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from infra.spark import start_context
-from jobs.context import StepContext
-from jobs.ingest.batch import Result
+from fadecast.infra.spark import start_context
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.ingest.batch import Result
 
 PROGRESS_EVERY_S = 20
 

@@ -2,12 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from infra.storage import Entry, Location
-from jobs.context import StepContext
-from jobs.ingest.exclusions import reason_to_ignore
-from schemas.errors import UsageError
-from schemas.settings import Settings
-from schemas.tables.ingest import QUALITY_FINDINGS
+from fadecast.infra.storage import Entry, Location
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.ingest.exclusions import reason_to_ignore
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 
 COPIES_AT_ONCE = 8
 SAME_TIME_S = 0.002  # HDFS keeps milliseconds.

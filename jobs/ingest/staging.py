@@ -10,22 +10,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.ingest.file import FileContent, FileReader
-from jobs.ingest.inbox import FileJob
-from jobs.ingest.outcomes import Outcome, Row, Stamp, read_id_of
-from jobs.ingest.pieces import GrowingLog, MismatchError, Piece, can_be_continued
-from jobs.ingest.readers import limits
-from jobs.ingest.readers.containers import is_text
-from jobs.ingest.readers.encoding import DAMAGED_GZIP, GZIP_ERRORS, GZIP_MARK, unpacked_size
-from jobs.ingest.readers.text import CUT_OFF
-from jobs.ingest.rules import MOST_REJECTED_SHARE
-from jobs.ingest.store import DataFiles, Output, Store
-from jobs.ingest.streams import count_lines, pieces_of
-from jobs.ingest.truncation import require_history
-from schemas.frames import Frame, length
-from schemas.logs import MOST_REJECTED_ROWS, Finding, RefusalError, Rejected, Source
-from schemas.tables.ingest import MEASUREMENTS, QUARANTINE
-from schemas.tables.sources import REPORTED_CYCLES, STEPS
+from fadecast.jobs.ingest.file import FileContent, FileReader
+from fadecast.jobs.ingest.inbox import FileJob
+from fadecast.jobs.ingest.outcomes import Outcome, Row, Stamp, read_id_of
+from fadecast.jobs.ingest.pieces import GrowingLog, MismatchError, Piece, can_be_continued
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.containers import is_text
+from fadecast.jobs.ingest.readers.encoding import DAMAGED_GZIP, GZIP_ERRORS, GZIP_MARK, unpacked_size
+from fadecast.jobs.ingest.readers.text import CUT_OFF
+from fadecast.jobs.ingest.rules import MOST_REJECTED_SHARE
+from fadecast.jobs.ingest.store import DataFiles, Output, Store
+from fadecast.jobs.ingest.streams import count_lines, pieces_of
+from fadecast.jobs.ingest.truncation import require_history
+from fadecast.schemas.frames import Frame, length
+from fadecast.schemas.logs import MOST_REJECTED_ROWS, Finding, RefusalError, Rejected, Source
+from fadecast.schemas.tables.ingest import MEASUREMENTS, QUARANTINE
+from fadecast.schemas.tables.sources import REPORTED_CYCLES, STEPS
 
 # Up to this size a file is read whole. Below the other, reading it again costs less than a bookmark does.
 WHOLE_BYTES, BOOKMARK_BYTES = 48 * limits.MIB, 128 << 10

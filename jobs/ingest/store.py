@@ -10,14 +10,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.lake import DataFile, Snapshot, Staging, TableReader
-from jobs.lake.files import FileWriter
-from schemas.contract import Table
-from schemas.frames import Frame, arrow_column, concatenate, from_arrow, length, split_by, take, without_null_columns
-from schemas.logs import Source
-from schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
-from schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS, QUARANTINE
-from schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, STEPS
+from fadecast.jobs.lake import DataFile, Snapshot, Staging, TableReader
+from fadecast.jobs.lake.files import FileWriter
+from fadecast.schemas.contract import Table
+from fadecast.schemas.frames import (
+    Frame,
+    arrow_column,
+    concatenate,
+    from_arrow,
+    length,
+    split_by,
+    take,
+    without_null_columns,
+)
+from fadecast.schemas.logs import Source
+from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
+from fadecast.schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS, QUARANTINE
+from fadecast.schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, STEPS
 
 DataFiles = dict[Table, list[DataFile]]
 

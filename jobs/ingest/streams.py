@@ -6,7 +6,7 @@ from typing import IO
 import numpy as np
 import xxhash
 
-from jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers import limits
 
 # With these, a task needs about 200 MB for a piece, even if every row of it is rejected.
 PIECE_BYTES, PIECE_LINES = 16 * limits.MIB, 500_000

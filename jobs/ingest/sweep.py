@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.ingest.store import CELL_TABLES, DataFiles, Output, Store, rows_per_file
-from jobs.lake import DataFile
-from schemas.contract import Table
+from fadecast.jobs.ingest.store import CELL_TABLES, DataFiles, Output, Store, rows_per_file
+from fadecast.jobs.lake import DataFile
+from fadecast.schemas.contract import Table
 
 MOST_SMALL_FILES = 8
 # A larger file is cheaper to leave than to write again, however few its rows are.

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.ingest.cycling.curves import from_points
-from jobs.ingest.readers.reading import EXTRA
-from jobs.ingest.readers.units import bare
-from schemas.frames import Array, Frame
-from schemas.logs import Reading
+from fadecast.jobs.ingest.cycling.curves import from_points
+from fadecast.jobs.ingest.readers.reading import EXTRA
+from fadecast.jobs.ingest.readers.units import bare
+from fadecast.schemas.frames import Array, Frame
+from fadecast.schemas.logs import Reading
 
 CAPACITY = "discharge_capacity_ah"
 KINDS = {

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jobs.ingest.store import Store
-from schemas.frames import Array, Frame, concatenate, length
-from schemas.logs import Finding, RefusalError, Source
-from schemas.tables.sources import REPORTED_CYCLES, STEPS
+from fadecast.jobs.ingest.store import Store
+from fadecast.schemas.frames import Array, Frame, concatenate, length
+from fadecast.schemas.logs import Finding, RefusalError, Source
+from fadecast.schemas.tables.sources import REPORTED_CYCLES, STEPS
 
 # One step or cycle fewer at an end is someone's correction.
 FEWEST_LOST = 2

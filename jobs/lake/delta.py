@@ -13,11 +13,11 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Sc
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from infra.hdfs_address import client_uri, live_namenode_first
-from infra.storage import Location
-from jobs.lake.files import BOUNDED_COLUMNS, DataFile, in_cell_order
-from schemas.contract import Table
-from schemas.errors import FadecastError
+from fadecast.infra.hdfs_address import client_uri, live_namenode_first
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake.files import BOUNDED_COLUMNS, DataFile, in_cell_order
+from fadecast.schemas.contract import Table
+from fadecast.schemas.errors import FadecastError
 
 # Without retries, a writer that another has overtaken fails instead of writing on top of it.
 NO_RETRIES = CommitProperties(max_commit_retries=0)

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from infra.storage import Location
-from jobs.lake.files import DataFile
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake.files import DataFile
 
 DRAFTS_FOLDER = "_drafts"
 

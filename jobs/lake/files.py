@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from infra.storage import Location
-from schemas.contract import Table
+from fadecast.infra.storage import Location
+from fadecast.schemas.contract import Table
 
 # Columns whose smallest and largest value each file records, so that readers can skip it.
 BOUNDED_COLUMNS = ("cell_id", "run_id")

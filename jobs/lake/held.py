@@ -2,8 +2,8 @@
 
 import pyarrow.compute as pc
 
-from jobs.lake.snapshot import Snapshot
-from schemas.tables.ingest import QUALITY_FINDINGS
+from fadecast.jobs.lake.snapshot import Snapshot
+from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 
 CELL_HELD_BACK = "cell_held_back"
 

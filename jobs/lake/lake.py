@@ -4,13 +4,13 @@ import json
 from datetime import UTC, date, datetime
 from typing import Any
 
-from infra.storage import Location
-from jobs.lake.ledger import Ledger
-from jobs.lake.snapshot import Snapshot
-from jobs.lake.writer import Writer
-from schemas.errors import FadecastError, UsageError
-from schemas.settings import Settings
-from schemas.tables.runs import RUNS
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake.ledger import Ledger
+from fadecast.jobs.lake.snapshot import Snapshot
+from fadecast.jobs.lake.writer import Writer
+from fadecast.schemas.errors import FadecastError, UsageError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.runs import RUNS
 
 FORMAT_VERSION = 1
 FORMAT_FILE = "format.json"

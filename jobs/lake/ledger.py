@@ -3,13 +3,13 @@
 import json
 from datetime import UTC, datetime
 
-from infra.storage import Location
-from jobs.lake.claim import Claim
-from jobs.lake.delta import DeltaLog, OvertakenError
-from jobs.lake.files import Staging, TableReader
-from jobs.lake.snapshot import Row
-from schemas.errors import BusyError
-from schemas.tables.runs import RUNS
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake.claim import Claim
+from fadecast.jobs.lake.delta import DeltaLog, OvertakenError
+from fadecast.jobs.lake.files import Staging, TableReader
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.errors import BusyError
+from fadecast.schemas.tables.runs import RUNS
 
 
 class Ledger:

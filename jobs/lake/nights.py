@@ -2,8 +2,8 @@
 
 from datetime import date, timedelta
 
-from jobs.lake.snapshot import Row, Snapshot
-from schemas.tables.runs import RUNS
+from fadecast.jobs.lake.snapshot import Row, Snapshot
+from fadecast.schemas.tables.runs import RUNS
 
 
 def forecast_runs(lake: Snapshot) -> list[Row]:

@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from infra.storage import Location
-from jobs.lake.delta import DeltaLog
-from jobs.lake.files import DataFile, TableReader
-from schemas.contract import Table
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake.delta import DeltaLog
+from fadecast.jobs.lake.files import DataFile, TableReader
+from fadecast.schemas.contract import Table
 
 Row = dict[str, Any]
 

@@ -2,9 +2,9 @@
 
 import duckdb
 
-from jobs.lake.snapshot import Snapshot
-from schemas.tables import ALL_TABLES
-from schemas.views import VIEWS
+from fadecast.jobs.lake.snapshot import Snapshot
+from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.views import VIEWS
 
 
 def connect(snapshot: Snapshot) -> duckdb.DuckDBPyConnection:

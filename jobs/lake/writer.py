@@ -6,16 +6,16 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from infra.storage import Location
-from jobs.lake.claim import Claim
-from jobs.lake.delta import EMPTY_VERSION, DeltaLog
-from jobs.lake.draft import Draft, DraftedTable, fingerprint
-from jobs.lake.files import DataFile, Staging, in_cell_order
-from jobs.lake.ledger import Ledger
-from jobs.lake.snapshot import Row, Snapshot
-from schemas.contract import Table
-from schemas.tables import ALL_TABLES
-from schemas.tables.runs import RUNS
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake.claim import Claim
+from fadecast.jobs.lake.delta import EMPTY_VERSION, DeltaLog
+from fadecast.jobs.lake.draft import Draft, DraftedTable, fingerprint
+from fadecast.jobs.lake.files import DataFile, Staging, in_cell_order
+from fadecast.jobs.lake.ledger import Ledger
+from fadecast.jobs.lake.snapshot import Row, Snapshot
+from fadecast.schemas.contract import Table
+from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.tables.runs import RUNS
 
 
 class Writer(Snapshot):

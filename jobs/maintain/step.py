@@ -3,16 +3,16 @@
 import math
 from datetime import timedelta
 
-from infra.launch.compilation import remove_old_compilations
-from infra.storage import Location
-from jobs.context import StepContext
-from jobs.lake.draft import remove_drafts_older_than
-from jobs.lake.nights import shown_run
-from jobs.models.registry import Registry
-from jobs.report import report_path
-from schemas.tables.forecasts import HISTORIES
-from schemas.tables.runs import RUNS
-from schemas.tables.validation import VALIDATION_RESULTS
+from fadecast.infra.launch.compilation import remove_old_compilations
+from fadecast.infra.storage import Location
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake.draft import remove_drafts_older_than
+from fadecast.jobs.lake.nights import shown_run
+from fadecast.jobs.models.registry import Registry
+from fadecast.jobs.report import report_path
+from fadecast.schemas.tables.forecasts import HISTORIES
+from fadecast.schemas.tables.runs import RUNS
+from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 
 ROWS_PER_HISTORY_FILE = 1_000_000
 LARGEST_LOG_BYTES = 50_000_000

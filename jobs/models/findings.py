@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.lake import Writer
-from schemas.tables.ingest import QUALITY_FINDINGS
+from fadecast.jobs.lake import Writer
+from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 
 
 def replace_findings(writer: Writer, details: dict[str, str | None], actions: dict[str, str]) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from infra.storage import Location
-from jobs.lake import Snapshot, Writer
-from jobs.lake.snapshot import Row
-from schemas.errors import FadecastError, UsageError
-from schemas.settings import Settings
-from schemas.tables.models import ACCURACY, FADE, MODELS
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.errors import FadecastError, UsageError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.models import ACCURACY, FADE, MODELS
 
 
 def model_name(row: Row) -> str:
@@ -20,7 +20,7 @@ def model_name(row: Row) -> str:
 
 @dataclass(frozen=True)
 class Registry:
-    """The module `lstm.NAME.folder` turns a model into files and back, with `to_files` and `from_files`."""
+    """The module `fadecast.lstm.NAME.folder` turns a model into files and back, with `to_files` and `from_files`."""
 
     name: str
     root: Location
@@ -62,7 +62,7 @@ class Registry:
 
     def load(self, version: int) -> Any:
         folder = self.folder(version)
-        storing = importlib.import_module(f"lstm.{self.row(version)['model_name']}.folder")
+        storing = importlib.import_module(f"fadecast.lstm.{self.row(version)['model_name']}.folder")
         try:
             return storing.from_files({f.name: f.read_bytes() for f in folder.children() if not f.is_folder()})
         except FadecastError as error:
@@ -79,7 +79,7 @@ class Registry:
         """Stores a model with its backtest. The folder comes first: until the row is saved, nothing refers to it."""
         folder = self.folder(row["model_version"])
         folder.remove()
-        for file, content in importlib.import_module(f"lstm.{self.name}.folder").to_files(model).items():
+        for file, content in importlib.import_module(f"fadecast.lstm.{self.name}.folder").to_files(model).items():
             (folder / file).write_bytes(content)
         earlier = self._with_none_current(self.name) if row["is_current"] else self.all_rows
         writer.replace(MODELS, MODELS.from_rows([*earlier, row | {"model_name": self.name}]))

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jobs.catalog import SPARK_STEPS, STEPS
-from jobs.planning.options import MEMORY_STEP_MB, Option, priced, requests
-from jobs.planning.prediction import Past, StepModel, fit_step
-from jobs.planning.request import Request
-from jobs.planning.work import Work
-from schemas.cluster import Cluster
-from schemas.errors import FadecastError
-from schemas.settings import Settings
+from fadecast.jobs.catalog import SPARK_STEPS, STEPS
+from fadecast.jobs.planning.options import MEMORY_STEP_MB, Option, priced, requests
+from fadecast.jobs.planning.prediction import Past, StepModel, fit_step
+from fadecast.jobs.planning.request import Request
+from fadecast.jobs.planning.work import Work
+from fadecast.schemas.cluster import Cluster
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings import Settings
 
 PLAIN_STEPS_SHARE = 0.05  # Of the time until the deadline, against each Spark step's `time_share`.
 EXECUTORS_WHEN_BLIND = 2

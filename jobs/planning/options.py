@@ -6,12 +6,12 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from infra.spark import local_slots
-from jobs.planning.prediction import Fit, Past, StepModel, Terms, driver_units, executor_units, time_units
-from jobs.planning.request import Request
-from jobs.planning.work import Work
-from schemas.cluster import Cluster
-from schemas.settings import Settings
+from fadecast.infra.spark import local_slots
+from fadecast.jobs.planning.prediction import Fit, Past, StepModel, Terms, driver_units, executor_units, time_units
+from fadecast.jobs.planning.request import Request
+from fadecast.jobs.planning.work import Work
+from fadecast.schemas.cluster import Cluster
+from fadecast.schemas.settings import Settings
 
 EXECUTOR_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 EXECUTOR_CORES = (1, 2, 4)

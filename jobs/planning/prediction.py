@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jobs.planning.work import Amount, Work
+from fadecast.jobs.planning.work import Amount, Work
 
 Past = Mapping[str, Any]  # A row of `plans`.
 Terms = dict[str, float]

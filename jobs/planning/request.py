@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from schemas.cluster import Cluster, Resources
+from fadecast.schemas.cluster import Cluster, Resources
 
 # In client mode the only container besides the executors is YARN's application master, which does next to nothing.
 APPLICATION_MASTER_HEAP_MB = 256

@@ -5,12 +5,12 @@ import pkgutil
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from infra.storage import Location
-from jobs.catalog import Sizing
-from jobs.lake import Snapshot
-from schemas.settings import Settings
-from schemas.settings.train import TrainSettings
-from schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
+from fadecast.infra.storage import Location
+from fadecast.jobs.catalog import Sizing
+from fadecast.jobs.lake import Snapshot
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
 
 STATE_BATCH = 64
 # Unless it is set, the state model picks its number of steps only once it has seen the logs.

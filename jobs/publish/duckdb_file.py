@@ -8,12 +8,12 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from jobs.lake import Snapshot
-from schemas import ddl
-from schemas.errors import FadecastError
-from schemas.tables import PUBLISHED_TABLES
-from schemas.tables.runs import RUNS
-from schemas.views import VIEWS
+from fadecast.jobs.lake import Snapshot
+from fadecast.schemas import ddl
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.tables import PUBLISHED_TABLES
+from fadecast.schemas.tables.runs import RUNS
+from fadecast.schemas.views import VIEWS
 
 # BI drivers lag behind DuckDB's releases.
 OLDEST_READER = "v1.0.0"

@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from jobs.lake import Snapshot
-from jobs.publish.postgres_schema import begin_publishing, data_schema, define, is_outdated, open_transactions
-from schemas import ddl
-from schemas.contract import Table
-from schemas.errors import FadecastError
-from schemas.tables import PUBLISHED_TABLES
-from schemas.tables.forecasts import CELL_STATUS_HISTORY, HISTORIES
-from schemas.tables.runs import RUNS
+from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.publish.postgres_schema import begin_publishing, data_schema, define, is_outdated, open_transactions
+from fadecast.schemas import ddl
+from fadecast.schemas.contract import Table
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.tables import PUBLISHED_TABLES
+from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY, HISTORIES
+from fadecast.schemas.tables.runs import RUNS
 
 CONNECT_TIMEOUT_S = 20
 ROWS_PER_WRITE = 50_000

@@ -7,11 +7,11 @@ from collections.abc import Callable
 import psycopg
 from psycopg import errors
 
-from schemas import ddl
-from schemas.contract import Table
-from schemas.errors import FadecastError
-from schemas.tables import PUBLISHED_TABLES
-from schemas.views import VIEWS, View
+from fadecast.schemas import ddl
+from fadecast.schemas.contract import Table
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.tables import PUBLISHED_TABLES
+from fadecast.schemas.views import VIEWS, View
 
 INDEXED_COLUMNS = {"cell_id", "run_date"}
 # While we wait for a table's lock, every new reader of it waits too. So we wait briefly, and try again.

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from jobs.context import StepContext
-from schemas.tables.runs import RUNS
+from fadecast.jobs.context import StepContext
+from fadecast.schemas.tables.runs import RUNS
 
 
 def run(context: StepContext) -> None:
@@ -13,11 +13,11 @@ def run(context: StepContext) -> None:
     published = {"published_at": datetime.now(UTC), "claim": None}
     rows = [run | published if run["run_id"] == context.run_id else run for run in lake.rows(RUNS)]
     if target.postgres_url:
-        from jobs.publish.postgres import publish_to_postgres
+        from fadecast.jobs.publish.postgres import publish_to_postgres
 
         publish_to_postgres(lake, RUNS.from_rows(rows), target.postgres_url, target.postgres_schema, context.say)
     else:
-        from jobs.publish.duckdb_file import publish_to_duckdb
+        from fadecast.jobs.publish.duckdb_file import publish_to_duckdb
 
         publish_to_duckdb(lake, RUNS.from_rows(rows), Path(place))
     lake.run.update(published)

@@ -1,7 +1,7 @@
 """The anomalies that the report shows, each with what was measured beside what was expected."""
 
-from jobs.lake.snapshot import Row
-from jobs.report.source import ReportSource
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.report.source import ReportSource
 
 MOST_SHOWN = 200
 # Each measure's name, unit and decimals.

@@ -1,7 +1,7 @@
 """The report's row for each cell, with ages and lives in the cell's own unit: cycles, or days in storage."""
 
-from jobs.lake.snapshot import Row
-from jobs.report.source import ReportSource
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.report.source import ReportSource
 
 STATUSES = """
     select *, status = 'past_end_of_life' as has_ended,

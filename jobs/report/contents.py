@@ -4,15 +4,15 @@ import json
 from datetime import date
 from typing import Any
 
-from jobs.decisions import decide
-from jobs.lake.snapshot import Row
-from jobs.report.anomalies import anomaly_rows
-from jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
-from jobs.report.curves import MOST_CELLS_IN_DETAIL, cell_curves
-from jobs.report.source import ReportSource
-from jobs.report.today import WatchList, watch_lists
-from jobs.report.trust import judge_trust
-from schemas.settings.life import LifeSettings
+from fadecast.jobs.decisions import decide
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.report.anomalies import anomaly_rows
+from fadecast.jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
+from fadecast.jobs.report.curves import MOST_CELLS_IN_DETAIL, cell_curves
+from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.today import WatchList, watch_lists
+from fadecast.jobs.report.trust import judge_trust
+from fadecast.schemas.settings.life import LifeSettings
 
 MONTHS_SHOWN = 12
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jobs.lake.snapshot import Row
-from jobs.report.source import ReportSource
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.report.source import ReportSource
 
 Curve = dict[str, list[float | None]]
 """Columns of equal length, of which `x` is one."""

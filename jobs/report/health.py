@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 
 import pyarrow.compute as pc
 
-from jobs.lake import Snapshot
-from jobs.lake.claim import Claim
-from jobs.lake.nights import shown_run
-from jobs.lake.snapshot import Row
-from schemas.tables.forecasts import CELL_STATUS
-from schemas.tables.runs import RUNS
-from schemas.tables.validation import VALIDATION_RESULTS, not_met
+from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake.claim import Claim
+from fadecast.jobs.lake.nights import shown_run
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.tables.forecasts import CELL_STATUS
+from fadecast.schemas.tables.runs import RUNS
+from fadecast.schemas.tables.validation import VALIDATION_RESULTS, not_met
 
 # A day, and some slack for a night that takes longer than the one before.
 NIGHT_OVERDUE_HOURS = 26

@@ -9,20 +9,20 @@ import duckdb
 import jinja2
 import pyarrow as pa
 
-from infra.storage import Location
-from jobs.lake import Snapshot
-from jobs.lake.nights import forecast_runs, run_before, shown_run
-from jobs.lake.snapshot import Row
-from jobs.lake.sql import connect
-from jobs.report import wording
-from jobs.report.contents import gather
-from jobs.report.health import NEEDS_ATTENTION, NIGHT_OVERDUE_HOURS, Health, check_runs
-from jobs.report.source import ReportSource
-from schemas.settings import Settings
-from schemas.settings.life import LifeSettings
-from schemas.tables import ALL_TABLES
-from schemas.tables.forecasts import CELL_STATUS, HISTORIES
-from schemas.tables.validation import not_met
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake.nights import forecast_runs, run_before, shown_run
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.lake.sql import connect
+from fadecast.jobs.report import wording
+from fadecast.jobs.report.contents import gather
+from fadecast.jobs.report.health import NEEDS_ATTENTION, NIGHT_OVERDUE_HOURS, Health, check_runs
+from fadecast.jobs.report.source import ReportSource
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.tables.forecasts import CELL_STATUS, HISTORIES
+from fadecast.schemas.tables.validation import not_met
 
 # Beside the run before, a cell's chart shows the newest forecasts that are at least this many days old.
 EARLIER_FORECAST_DAYS = (7, 30)
@@ -76,7 +76,7 @@ def _earlier_runs(lake: Snapshot, run: Row) -> tuple[Row, ...]:
 def _render(source: ReportSource, life: LifeSettings, health: Health | None) -> str:
     """`health` is None unless the page shows the newest night, which alone can be overdue."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jobs.report"),
+        loader=jinja2.PackageLoader("fadecast.jobs.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

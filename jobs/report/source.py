@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
-from jobs.lake.snapshot import Row
+from fadecast.jobs.lake.snapshot import Row
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from jobs.lake.snapshot import Row
-from jobs.report.wording import counted, number, span
-from schemas.settings.life import LifeSettings
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.report.wording import counted, number, span
+from fadecast.schemas.settings.life import LifeSettings
 
 # A forecast life that moves by less than this share from one run to the next is no news.
 SMALLEST_MOVE = 0.05

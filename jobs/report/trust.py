@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from jobs.lake.snapshot import Row
-from jobs.report.wording import counted, number
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.report.wording import counted, number
 
 # Fewer tested cells than this say little about a model.
 FEWEST_CELLS = 8

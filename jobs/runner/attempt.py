@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from infra.storage import Location
-from schemas.settings import Settings
+from fadecast.infra.storage import Location
+from fadecast.schemas.settings import Settings
 
 PROBE = "probe"  # What `doctor` submits in place of a step.
 HEARTBEAT_S = 5

@@ -12,17 +12,17 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from infra.executors import active_application, executor_failure, executor_peak_mb
-from infra.hadoop_access import explain_refusal
-from infra.leaving import leave
-from infra.peak_memory import PeakMemory
-from infra.spark import start_session
-from infra.storage import Location
-from infra.yarn.failures import first_error
-from jobs.runner.attempt import HEARTBEAT_S, PROBE, Attempt, Journal
-from jobs.runner.night import Run, run_steps
-from jobs.runner.probe import probe
-from schemas.errors import FadecastError
+from fadecast.infra.executors import active_application, executor_failure, executor_peak_mb
+from fadecast.infra.hadoop_access import explain_refusal
+from fadecast.infra.leaving import leave
+from fadecast.infra.peak_memory import PeakMemory
+from fadecast.infra.spark import start_session
+from fadecast.infra.storage import Location
+from fadecast.infra.yarn.failures import first_error
+from fadecast.jobs.runner.attempt import HEARTBEAT_S, PROBE, Attempt, Journal
+from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.jobs.runner.probe import probe
+from fadecast.schemas.errors import FadecastError
 
 # About a minute: longer than a busy Airflow worker stalls, and shorter than the wait before a retry.
 MISSED_HEARTBEATS = 12

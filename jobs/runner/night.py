@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime
 from typing import Any
 
-from jobs.catalog import STEPS
-from jobs.context import RecordedError
-from jobs.lake import Lake, Snapshot, Writer
-from jobs.lake.ledger import Ledger
-from jobs.runner.step import Run, one_line, run_step
-from schemas.errors import BusyError, FadecastError
-from schemas.settings import Settings
+from fadecast.jobs.catalog import STEPS
+from fadecast.jobs.context import RecordedError
+from fadecast.jobs.lake import Lake, Snapshot, Writer
+from fadecast.jobs.lake.ledger import Ledger
+from fadecast.jobs.runner.step import Run, one_line, run_step
+from fadecast.schemas.errors import BusyError, FadecastError
+from fadecast.schemas.settings import Settings
 
 __all__ = ["Run", "changing_by_hand", "reason_to_skip", "run_apart", "run_steps"]
 

@@ -8,16 +8,16 @@ import sys
 import uuid
 from collections.abc import Callable
 
-from infra.sensing import measure_speed, record_speeds
-from infra.spark import start_session
-from infra.storage import Location
-from infra.yarn.failures import first_error
-from jobs.lake import Staging, TableReader
-from jobs.lake.delta import DeltaLog
-from jobs.lake.snapshot import Row
-from schemas.contract import Column, Table
-from schemas.errors import FadecastError
-from schemas.settings import Settings
+from fadecast.infra.sensing import measure_speed, record_speeds
+from fadecast.infra.spark import start_session
+from fadecast.infra.storage import Location
+from fadecast.infra.yarn.failures import first_error
+from fadecast.jobs.lake import Staging, TableReader
+from fadecast.jobs.lake.delta import DeltaLog
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.contract import Column, Table
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings import Settings
 
 PROBE = Table("probe", "One row, written by a task.", (Column("host", "text", ""), Column("speed", "real", "")))
 

@@ -1,8 +1,8 @@
 """Writes the run's report. It only reads the lake, so it takes no claim, and works after a failed night too."""
 
-from jobs.lake import Lake
-from jobs.report import write_report
-from jobs.runner.step import Run
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.report import write_report
+from fadecast.jobs.runner.step import Run
 
 
 def write(run: Run) -> None:

@@ -9,20 +9,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from infra.peak_memory import PeakMemory
-from infra.sensing import sense
-from infra.storage import Location
-from jobs.catalog import STEPS, Sizing
-from jobs.context import StepContext
-from jobs.lake import Snapshot, Writer
-from jobs.planning.choice import Plan, plan_blind, plan_step, time_budget_s
-from jobs.planning.work import measure_work
-from schemas.cluster import Cluster
-from schemas.errors import UnansweredError
-from schemas.settings import Settings
-from schemas.tables.models import MODELS
-from schemas.tables.planning import PLANS
-from schemas.tables.runs import RUNS
+from fadecast.infra.peak_memory import PeakMemory
+from fadecast.infra.sensing import sense
+from fadecast.infra.storage import Location
+from fadecast.jobs.catalog import STEPS, Sizing
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.planning.choice import Plan, plan_blind, plan_step, time_budget_s
+from fadecast.jobs.planning.work import measure_work
+from fadecast.schemas.cluster import Cluster
+from fadecast.schemas.errors import UnansweredError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.models import MODELS
+from fadecast.schemas.tables.planning import PLANS
+from fadecast.schemas.tables.runs import RUNS
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-from infra.storage import Location
-from jobs.catalog import STEPS, Step
-from jobs.context import StepContext
-from jobs.lake import Draft, Writer
-from jobs.runner.sizing import planned_here
-from schemas.errors import FadecastError
-from schemas.settings import Settings
-from schemas.tables import ALL_TABLES
+from fadecast.infra.storage import Location
+from fadecast.jobs.catalog import STEPS, Step
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake import Draft, Writer
+from fadecast.jobs.runner.sizing import planned_here
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables import ALL_TABLES
 
 # The sections on which a run's steps must agree. The others may be corrected before a retry.
 FROZEN_SECTIONS = ("life", "model")

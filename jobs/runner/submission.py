@@ -9,18 +9,18 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from infra.java import require_java
-from infra.sensing import sense
-from infra.spark import extra_conf, local_conf
-from jobs.ingest.stage import staged_inbox
-from jobs.lake import Lake
-from jobs.lake.ledger import Ledger
-from jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request
-from jobs.runner.attempt import PROBE, Attempt, application_tag
-from jobs.runner.night import Run
-from jobs.runner.sizing import plan_attempt, sizing_of, submitted_mode
-from schemas.errors import UnansweredError, UsageError
-from schemas.settings import Settings
+from fadecast.infra.java import require_java
+from fadecast.infra.sensing import sense
+from fadecast.infra.spark import extra_conf, local_conf
+from fadecast.jobs.ingest.stage import staged_inbox
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.ledger import Ledger
+from fadecast.jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request
+from fadecast.jobs.runner.attempt import PROBE, Attempt, application_tag
+from fadecast.jobs.runner.night import Run
+from fadecast.jobs.runner.sizing import plan_attempt, sizing_of, submitted_mode
+from fadecast.schemas.errors import UnansweredError, UsageError
+from fadecast.schemas.settings import Settings
 
 PROBE_OVERHEAD_MB = 1280
 
@@ -101,7 +101,7 @@ def _submission(attempt: Attempt, request: Request, say: Callable[[str], None]) 
     conf = _conf_on_yarn(attempt, request, say) if settings.spark.on_yarn else local_conf(settings)
     attempt.write()
     return Submission(
-        launcher=[sys.executable, "-P", "-m", "jobs.runner.supervisor", str(attempt.file)],
+        launcher=[sys.executable, "-P", "-m", "fadecast.jobs.runner.supervisor", str(attempt.file)],
         master=conf.pop("spark.master", "yarn"),
         deploy_mode="cluster" if settings.spark.driver_on_yarn else "client",
         name=f"fadecast {attempt.step}",
@@ -112,8 +112,8 @@ def _submission(attempt: Attempt, request: Request, say: Callable[[str], None]) 
 
 
 def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]) -> dict[str, str]:
-    from infra.yarn.pack import stage_pack
-    from infra.yarn.properties import gpu_conf, yarn_conf
+    from fadecast.infra.yarn.pack import stage_pack
+    from fadecast.infra.yarn.properties import gpu_conf, yarn_conf
 
     settings, training = attempt.settings, sizing_of(attempt.step).trains
     slots = request.executors * (1 if training else request.cores)
@@ -154,7 +154,7 @@ def _require_reachable(settings: Settings) -> None:
 def _stop_leftovers(run: Run, step: str) -> None:
     """Kills what an earlier attempt left on YARN, which would hold the room that this one needs."""
     if run.settings.spark.on_yarn:
-        from infra.yarn.applications import kill_tagged
+        from fadecast.infra.yarn.applications import kill_tagged
 
         for stopped in kill_tagged(run.settings, application_tag(run.settings, run.run_id, step)):
             run.say(f"{step}: Stopped {stopped}, which an earlier attempt had left running.")

@@ -1,6 +1,6 @@
 """Runs spark-submit for one attempt: relays progress, explains a failure, kills on a stop, and records the outcome.
 
-`python -m jobs.runner.supervisor ATTEMPT_FILE SPARK_SUBMIT_ARGUMENTS...` is what the DAG's operator starts.
+`python -m fadecast.jobs.runner.supervisor ATTEMPT_FILE SPARK_SUBMIT_ARGUMENTS...` is what the DAG's operator starts.
 """
 
 import contextlib
@@ -13,19 +13,19 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from infra.hadoop_access import explain_refusal, hadoop_access
-from infra.leaving import leave
-from infra.spark import log_path
-from infra.spark_submit import SparkSubmit
-from infra.yarn.failures import Failure, container_failure, first_error
-from jobs.lake import Lake
-from jobs.lake.ledger import Ledger
-from jobs.runner.attempt import HEARTBEAT_S, Attempt, Journal, application_tag
-from jobs.runner.night import Run, run_apart, run_steps
-from jobs.runner.sizing import record_attempt
-from jobs.runner.submission import prepare_step
-from schemas.errors import BusyError, FadecastError
-from schemas.settings import Settings
+from fadecast.infra.hadoop_access import explain_refusal, hadoop_access
+from fadecast.infra.leaving import leave
+from fadecast.infra.spark import log_path
+from fadecast.infra.spark_submit import SparkSubmit
+from fadecast.infra.yarn.failures import Failure, container_failure, first_error
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.ledger import Ledger
+from fadecast.jobs.runner.attempt import HEARTBEAT_S, Attempt, Journal, application_tag
+from fadecast.jobs.runner.night import Run, run_apart, run_steps
+from fadecast.jobs.runner.sizing import record_attempt
+from fadecast.jobs.runner.submission import prepare_step
+from fadecast.schemas.errors import BusyError, FadecastError
+from fadecast.schemas.settings import Settings
 
 POLL_S = 0.5
 Say = Callable[[str], None]

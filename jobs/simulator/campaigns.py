@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from jobs.simulator.ageing import Family, draw_traits, log_uniform, warped
-from lstm.fade.history import Integers, Reals
-from lstm.fade.level import believed_checkups, cleaned
-from lstm.fade.pretraining import MOST_CELLS, Campaign
-from lstm.fade.traces import Trace
+from fadecast.jobs.simulator.ageing import Family, draw_traits, log_uniform, warped
+from fadecast.lstm.fade.history import Integers, Reals
+from fadecast.lstm.fade.level import believed_checkups, cleaned
+from fadecast.lstm.fade.pretraining import MOST_CELLS, Campaign
+from fadecast.lstm.fade.traces import Trace
 
 # In a cell's own lives. Its curve is worked out at these points, and is below zero by the last.
 LIVES = np.concatenate([np.linspace(0, 1, 120) ** 2 * 2, np.geomspace(2.05, 60, 60)])

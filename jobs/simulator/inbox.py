@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from jobs.simulator.fleet import CYCLE_PERIOD_S, SimulatedCell
-from jobs.simulator.samples import samples
+from fadecast.jobs.simulator.fleet import CYCLE_PERIOD_S, SimulatedCell
+from fadecast.jobs.simulator.samples import samples
 
 SENSOR_FAULT_V = 65535.0
 CELLS_PER_TABLE = 100

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from jobs.simulator.fleet import Floats, SimulatedCell
+from fadecast.jobs.simulator.fleet import Floats, SimulatedCell
 
 STATE_OF_CHARGE = (0, 0.02, 0.06, 0.15, 0.4, 0.6, 0.8, 1)
 OPEN_CIRCUIT_V = (3.0, 3.3, 3.45, 3.57, 3.72, 3.86, 4.02, 4.2)

@@ -7,11 +7,11 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.lake import Writer
-from jobs.lake.snapshot import Row
-from lstm.state.anomalies import SAME_EPISODE_S, TEMPERATURE, VOLTAGE
-from schemas.tables.ingest import CELLS, QUALITY_FINDINGS
-from schemas.tables.state import ANOMALIES, ANOMALY_SAMPLES
+from fadecast.jobs.lake import Writer
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.lstm.state.anomalies import SAME_EPISODE_S, TEMPERATURE, VOLTAGE
+from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
+from fadecast.schemas.tables.state import ANOMALIES, ANOMALY_SAMPLES
 
 CODE = "state_anomaly"
 # Episodes of one measure that begin within this time of the first, in at least this many cells, have one cause.

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from jobs.lake import Snapshot, TableReader
-from jobs.lake.held import held_cells
-from jobs.lake.snapshot import Row
-from jobs.state.stretches import Stretch, stretches_of
-from schemas.settings import Settings
-from schemas.tables.ingest import CELLS, MEASUREMENTS
-from schemas.tables.sources import SOURCES
-from schemas.tables.state import STATE_PROGRESS
+from fadecast.jobs.lake import Snapshot, TableReader
+from fadecast.jobs.lake.held import held_cells
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.state.stretches import Stretch, stretches_of
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.ingest import CELLS, MEASUREMENTS
+from fadecast.schemas.tables.sources import SOURCES
+from fadecast.schemas.tables.state import STATE_PROGRESS
 
 STATE = "state"
 SOURCE_COLUMNS = [

@@ -8,22 +8,22 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.context import StepContext
-from jobs.lake import TableReader
-from jobs.lake.nights import is_backfill
-from jobs.lake.snapshot import Row
-from jobs.models.findings import replace_findings
-from jobs.models.fingerprint import fingerprint
-from jobs.models.registry import Registry
-from jobs.state.findings import record_anomalies
-from jobs.state.fleet import STATE, Fleet
-from jobs.state.loads import read_loads
-from jobs.state.rows import Forecaster
-from jobs.state.stretches import Stretch, latest, read_logs
-from jobs.state.tasks import in_tasks
-from lstm.state.answer import Load
-from schemas.errors import UsageError
-from schemas.tables.state import STATE_FORECAST, STATE_PROGRESS
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake import TableReader
+from fadecast.jobs.lake.nights import is_backfill
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.models.findings import replace_findings
+from fadecast.jobs.models.fingerprint import fingerprint
+from fadecast.jobs.models.registry import Registry
+from fadecast.jobs.state.findings import record_anomalies
+from fadecast.jobs.state.fleet import STATE, Fleet
+from fadecast.jobs.state.loads import read_loads
+from fadecast.jobs.state.rows import Forecaster
+from fadecast.jobs.state.stretches import Stretch, latest, read_logs
+from fadecast.jobs.state.tasks import in_tasks
+from fadecast.lstm.state.answer import Load
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.tables.state import STATE_FORECAST, STATE_PROGRESS
 
 LOAD_FILE = "loads.csv"
 ACTIONS = {"loads_refused": f"Correct {LOAD_FILE}. Until then every cell is forecast under its own routine."}

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from infra.storage import Location
-from lstm.state.answer import Load
-from schemas.errors import UsageError
+from fadecast.infra.storage import Location
+from fadecast.lstm.state.answer import Load
+from fadecast.schemas.errors import UsageError
 
 COLUMNS = ("cell_id", "seconds_ahead", "current_ampere")
 LONGEST_S = 24 * 3600

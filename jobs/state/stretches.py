@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.lake import TableReader
-from jobs.lake.snapshot import Row
-from lstm.state.circuit import Kind
-from lstm.state.log import HOUR_S, Log, Reals
-from schemas.logs import CURRENT, NET, TEMPERATURE, TIME, VOLTAGE
+from fadecast.jobs.lake import TableReader
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.log import HOUR_S, Log, Reals
+from fadecast.schemas.logs import CURRENT, NET, TEMPERATURE, TIME, VOLTAGE
 
 COLUMNS = (TIME, CURRENT, NET, VOLTAGE, TEMPERATURE)
 # A stretch ends at whichever comes first, though never with too few rows to learn from.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from jobs.context import StepContext
+from fadecast.jobs.context import StepContext
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,22 +6,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from infra.launch.folder import StoredFolder
-from jobs.context import StepContext
-from jobs.lake.nights import is_backfill
-from jobs.lake.snapshot import Row
-from jobs.models.findings import replace_findings
-from jobs.models.fingerprint import fingerprint
-from jobs.models.registry import Registry
-from jobs.state.fleet import STATE, Fleet
-from jobs.state.tasks import in_tasks
-from jobs.state.training import FEWEST_STREAMS, Streams, fit_kinds, kinds_of, train_settings
-from lstm.state.backtest import judge
-from lstm.state.model import Model
-from lstm.state.problem import POOL_STEPS, StateProblem, network_of
-from lstm.training.job import Trained, TrainingJob
-from schemas.settings.train import TrainSettings
-from schemas.tables.sources import STEPS
+from fadecast.infra.launch.folder import StoredFolder
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake.nights import is_backfill
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.models.findings import replace_findings
+from fadecast.jobs.models.fingerprint import fingerprint
+from fadecast.jobs.models.registry import Registry
+from fadecast.jobs.state.fleet import STATE, Fleet
+from fadecast.jobs.state.tasks import in_tasks
+from fadecast.jobs.state.training import FEWEST_STREAMS, Streams, fit_kinds, kinds_of, train_settings
+from fadecast.lstm.state.backtest import judge
+from fadecast.lstm.state.model import Model
+from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of
+from fadecast.lstm.training.job import Trained, TrainingJob
+from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.tables.sources import STEPS
 
 UNPLANNED_WORKERS = 2
 ACTIONS = {"state_model_not_promoted": "See `fadecast models show`, and `fadecast models promote` to overrule it."}
@@ -34,7 +34,9 @@ def run(context: StepContext) -> None:
         return
     fleet, registry = Fleet.of(lake), Registry.of(lake, settings, STATE)
     model_settings = settings.state.model_dump(include={"steps", "units"}) | {"seed": settings.train.seed}
-    key = fingerprint([fleet.stretches, model_settings], code=["lstm.state", "lstm.networks", "jobs.state"])
+    key = fingerprint(
+        [fleet.stretches, model_settings], code=["fadecast.lstm.state", "fadecast.lstm.networks", "fadecast.jobs.state"]
+    )
     reigning = registry.load_if_sound(registry.current)
     if reigning and registry.rows[-1]["fingerprint"] == key:
         context.counts["model_version"] = registry.require_current()
@@ -79,7 +81,7 @@ def run(context: StepContext) -> None:
 
 
 def _train(context: StepContext, streams: Streams, settings: TrainSettings, checkpoints: StoredFolder) -> Trained:
-    from infra.launch.barrier import train_on_spark
+    from fadecast.infra.launch.barrier import train_on_spark
 
     workers = settings.workers or min(UNPLANNED_WORKERS, context.spark.sparkContext.defaultParallelism)
     workers = min(workers, len(streams.folds))

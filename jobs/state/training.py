@@ -10,17 +10,17 @@ from statistics import median
 
 import numpy as np
 
-from jobs.lake import TableReader
-from jobs.state.fleet import Fleet
-from jobs.state.stretches import Stretch, read_logs
-from lstm.state.backtest import Backtest, back_test
-from lstm.state.circuit import Circuit, Kind
-from lstm.state.fitting import fit_circuit
-from lstm.state.log import Log
-from lstm.state.model import Model
-from lstm.state.problem import MEMBERS
-from schemas.settings import Settings
-from schemas.settings.train import SHARING, TrainSettings
+from fadecast.jobs.lake import TableReader
+from fadecast.jobs.state.fleet import Fleet
+from fadecast.jobs.state.stretches import Stretch, read_logs
+from fadecast.lstm.state.backtest import Backtest, back_test
+from fadecast.lstm.state.circuit import Circuit, Kind
+from fadecast.lstm.state.fitting import fit_circuit
+from fadecast.lstm.state.log import Log
+from fadecast.lstm.state.model import Model
+from fadecast.lstm.state.problem import MEMBERS
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.train import SHARING, TrainSettings
 
 # A circuit has a few thousand parameters, and this many samples settle them.
 CIRCUIT_ROWS, CIRCUIT_STRETCHES = 600_000, 64

@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection
 
 import pyarrow as pa
 
-from jobs.lake import Lake
-from jobs.models.registry import Registry
-from jobs.state.fleet import STATE
-from jobs.state.rows import Forecaster
-from jobs.state.stretches import by_source, latest, stretches_of
-from lstm.state.answer import Load
-from schemas.errors import UsageError
-from schemas.logs import CLOCK, TIME
-from schemas.settings import Settings
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.models.registry import Registry
+from fadecast.jobs.state.fleet import STATE
+from fadecast.jobs.state.rows import Forecaster
+from fadecast.jobs.state.stretches import by_source, latest, stretches_of
+from fadecast.lstm.state.answer import Load
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.logs import CLOCK, TIME
+from fadecast.schemas.settings import Settings
 
 
 def current_forecaster(settings: Settings) -> Forecaster:

@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from jobs.context import StepContext
-from jobs.lake import Snapshot
-from jobs.lake.held import held_cells
-from jobs.lake.snapshot import Row
-from jobs.validate.frames import frame_of
-from jobs.validate.suites import Expectation
-from schemas.rules import CYCLE_RULES
-from schemas.settings.gate import GateSettings
-from schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS
-from schemas.tables.sources import SOURCES
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake.held import held_cells
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.validate.frames import frame_of
+from fadecast.jobs.validate.suites import Expectation
+from fadecast.schemas.rules import CYCLE_RULES
+from fadecast.schemas.settings.gate import GateSettings
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS
+from fadecast.schemas.tables.sources import SOURCES
 
 BETWEEN = "expect_column_values_to_be_between"
 FIX_FILES = "`files` and `quality_findings` say why. Correct the files, or leave them out with `ingest.exclude`."

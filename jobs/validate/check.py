@@ -3,17 +3,17 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.catalog import STEPS
-from jobs.context import RecordedError, StepContext
-from jobs.lake import Draft, Snapshot
-from jobs.validate.forecasts import no_lurch, one_status_each, sound_quantiles
-from jobs.validate.holding import held_findings, hold_back_forecasts, replace_findings
-from jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
-from jobs.validate.suites import CHECKED_TABLES, site_expectations
-from schemas.contract import Table
-from schemas.tables import ALL_TABLES
-from schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY, FORECAST, FORECAST_HISTORY
-from schemas.tables.ingest import CELLS
+from fadecast.jobs.catalog import STEPS
+from fadecast.jobs.context import RecordedError, StepContext
+from fadecast.jobs.lake import Draft, Snapshot
+from fadecast.jobs.validate.forecasts import no_lurch, one_status_each, sound_quantiles
+from fadecast.jobs.validate.holding import held_findings, hold_back_forecasts, replace_findings
+from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
+from fadecast.jobs.validate.suites import CHECKED_TABLES, site_expectations
+from fadecast.schemas.contract import Table
+from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY, FORECAST, FORECAST_HISTORY
+from fadecast.schemas.tables.ingest import CELLS
 
 
 def check(context: StepContext) -> None:
@@ -62,7 +62,7 @@ def judge(context: StepContext, draft: Draft, stored: Snapshot) -> list[Result]:
     expectations = site_expectations(gate)
     wanted = {expectation.table for expectation in expectations}
     if frames := {table.name: rows.to_pandas() for table, rows in new.items() if table.name in wanted}:
-        from jobs.validate.evaluation import evaluate
+        from fadecast.jobs.validate.evaluation import evaluate
 
         results += evaluate(expectations, frames, context.run_folder / f"data_docs_{draft.step}")
     return results

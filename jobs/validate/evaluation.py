@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from infra.storage import Location
-from jobs.validate.results import Result, some_of
-from jobs.validate.suites import Expectation, suggestion
-from schemas.errors import UsageError
+from fadecast.infra.storage import Location
+from fadecast.jobs.validate.results import Result, some_of
+from fadecast.jobs.validate.suites import Expectation, suggestion
+from fadecast.schemas.errors import UsageError
 
 with warnings.catch_warnings(action="ignore"):  # It imports PySpark, which warns of pandas 3.
     import great_expectations as gx

@@ -7,11 +7,11 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.lake.snapshot import Row
-from jobs.validate.results import Outcome, Result, some_of
-from schemas.contract import Table
-from schemas.settings.gate import GateSettings
-from schemas.tables.forecasts import FORECAST, PERCENTILES, STATUSES
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.validate.results import Outcome, Result, some_of
+from fadecast.schemas.contract import Table
+from fadecast.schemas.settings.gate import GateSettings
+from fadecast.schemas.tables.forecasts import FORECAST, PERCENTILES, STATUSES
 
 FIX_MODEL = "See `fadecast models show`; `fadecast models promote` brings an earlier model back. Then forecast again."
 # A cell for which all of these are as they were has had no new data.

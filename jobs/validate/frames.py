@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from jobs.context import StepContext
-from jobs.lake import TableReader
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake import TableReader
 
 # Spark SQL takes some seconds to warm up, in which pandas has judged this many rows within the driver's memory.
 MOST_ROWS_FOR_PANDAS = 500_000

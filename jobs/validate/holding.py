@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.context import StepContext
-from jobs.lake import Snapshot, Writer
-from jobs.lake.snapshot import Row
-from jobs.validate.results import Result
-from schemas.contract import Table
-from schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
-from schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES, QUALITY_FINDINGS
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.validate.results import Result
+from fadecast.schemas.contract import Table
+from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES, QUALITY_FINDINGS
 
 # What `cell_status` still says of a cell whose forecast is withheld.
 NOT_FORECAST = ("run_id", "run_date", "model_version", "cell_id", "origin_cycle", "last_data_at", "data_age_days")

@@ -8,9 +8,9 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.context import StepContext
-from schemas.settings.gate import GateSettings
-from schemas.tables.validation import VALIDATION_RESULTS, not_met
+from fadecast.jobs.context import StepContext
+from fadecast.schemas.settings.gate import GateSettings
+from fadecast.schemas.tables.validation import VALIDATION_RESULTS, not_met
 
 Outcome = Literal["passed", "warned", "held_back", "failed", "accepted"]
 BUILT_IN = "built-in"

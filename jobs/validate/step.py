@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.context import RecordedError, StepContext
-from jobs.lake import Draft
-from jobs.lake.held import CELL_HELD_BACK, held_cells
-from jobs.lake.snapshot import Row
-from jobs.validate.batch import NewData, built_in_expectations
-from jobs.validate.holding import held_findings, hold_back_cycles, replace_findings
-from jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
-from jobs.validate.suites import VALIDATED_TABLES, site_expectations
-from jobs.validate.trends import judge_trends
-from schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
-from schemas.tables.validation import not_met
+from fadecast.jobs.context import RecordedError, StepContext
+from fadecast.jobs.lake import Draft
+from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.validate.batch import NewData, built_in_expectations
+from fadecast.jobs.validate.holding import held_findings, hold_back_cycles, replace_findings
+from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
+from fadecast.jobs.validate.suites import VALIDATED_TABLES, site_expectations
+from fadecast.jobs.validate.trends import judge_trends
+from fadecast.schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
+from fadecast.schemas.tables.validation import not_met
 
 BATCH_FAILED = "batch_failed"
 NOT_LOADED = {
@@ -55,7 +55,7 @@ def judge(context: StepContext, new: NewData) -> list[Result]:
     expectations = [*built_in_expectations(new, gate), *site_expectations(gate)]
     if not new.judged_files and not new.cell_ids:
         return results
-    from jobs.validate.evaluation import evaluate
+    from fadecast.jobs.validate.evaluation import evaluate
 
     tables = [table.name for table in VALIDATED_TABLES if any(e.table == table.name for e in expectations)]
     frames = {table: new.frame(context, table) for table in tables}

@@ -5,11 +5,11 @@ import tomllib
 from dataclasses import dataclass
 from typing import Any
 
-from jobs.validate.results import BUILT_IN
-from schemas.errors import UsageError
-from schemas.settings.gate import GateSettings
-from schemas.tables import decisions, forecasts, state
-from schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS
+from fadecast.jobs.validate.results import BUILT_IN
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings.gate import GateSettings
+from fadecast.schemas.tables import decisions, forecasts, state
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS
 
 VALIDATED_TABLES = (FILES, CELLS, CYCLES, MEASUREMENTS)
 CHECKED_TABLES = tuple(

@@ -6,13 +6,13 @@ from datetime import UTC, datetime, time, timedelta
 
 import pyarrow.compute as pc
 
-from jobs.context import StepContext
-from jobs.lake.nights import forecast_runs
-from jobs.lake.snapshot import Row
-from jobs.validate.batch import NewData
-from jobs.validate.results import Outcome, Result
-from schemas.tables.ingest import CYCLES, FILES
-from schemas.tables.validation import VALIDATION_RESULTS
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake.nights import forecast_runs
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.validate.batch import NewData
+from fadecast.jobs.validate.results import Outcome, Result
+from fadecast.schemas.tables.ingest import CYCLES, FILES
+from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 
 RECENT_NIGHTS = 7
 # With fewer, one odd night would be taken for the usual.

@@ -6,18 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.baselines import BASELINES, line
-from lstm.fade.calibration import REPLICATE_TRUSTS, Calibration, Residuals, calibrate, standardised
-from lstm.fade.curves import Curves
-from lstm.fade.design import Design
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.hindsight import hindsight
-from lstm.fade.history import CellHistory, Reals
-from lstm.fade.model import FadeModel, Model, curves_of
-from lstm.fade.observation import Observation
-from lstm.fade.replicates import towards_replicates
-from lstm.fade.summary import LOWEST_ORIGIN_SOH, WORN_SOH, is_worn, known_life, past_origins, spread_evenly, trace_of
-from lstm.fade.targets import unscale_drop
+from fadecast.lstm.fade.baselines import BASELINES, line
+from fadecast.lstm.fade.calibration import REPLICATE_TRUSTS, Calibration, Residuals, calibrate, standardised
+from fadecast.lstm.fade.curves import Curves
+from fadecast.lstm.fade.design import Design
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.hindsight import hindsight
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.model import FadeModel, Model, curves_of
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.replicates import towards_replicates
+from fadecast.lstm.fade.summary import (
+    LOWEST_ORIGIN_SOH,
+    WORN_SOH,
+    is_worn,
+    known_life,
+    past_origins,
+    spread_evenly,
+    trace_of,
+)
+from fadecast.lstm.fade.targets import unscale_drop
 
 REIGNING = "reigning"
 ORIGINS_PER_CELL = 12

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lstm.fade.curves import Curves
-from lstm.fade.features import Origins
+from fadecast.lstm.fade.curves import Curves
+from fadecast.lstm.fade.features import Origins
 
 # Each runs through this share of the history.
 BASELINES = {"recent_line": 0.25, "whole_life_line": 1.0}

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from lstm.fade.history import Reals
-from lstm.fade.quantiles import Quantiles
-from lstm.fade.targets import HORIZONS, QUANTILES, RUNGS
-from lstm.training.promotion import clearly_beats
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.quantiles import Quantiles
+from fadecast.lstm.fade.targets import HORIZONS, QUANTILES, RUNGS
+from fadecast.lstm.training.promotion import clearly_beats
 
 COVERAGE = float(QUANTILES[-1] - QUANTILES[0])
 HIGHEST_COVERAGE = 0.9

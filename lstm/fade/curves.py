@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.features import Origins
-from lstm.fade.history import Reals
-from lstm.fade.quantiles import Quantiles
-from lstm.fade.siblings import SIBLINGS_READ, Siblings
-from lstm.fade.targets import HORIZONS, RUNGS, future_after, unscale_drop
+from fadecast.lstm.fade.features import Origins
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.quantiles import Quantiles
+from fadecast.lstm.fade.siblings import SIBLINGS_READ, Siblings
+from fadecast.lstm.fade.targets import HORIZONS, RUNGS, future_after, unscale_drop
 
 # A curve has most of its points before the median has lost this rung's SOH. The rest reach the last rung's P90.
 NEAR_POINTS, FAR_POINTS, NEAR_RUNG = 82, 18, int(np.searchsorted(RUNGS, 0.24))

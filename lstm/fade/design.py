@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from lstm.fade.features import STEPS
-from lstm.fade.further import CHANNEL, LABEL, further_features
-from lstm.fade.history import CellHistory
-from lstm.fade.prior import CONTEXT_SCALES, PRIOR, SEQUENCE_SCALES
-from lstm.fade.quantiles import DROP_OUTPUTS, SOH_OUTPUTS
-from lstm.fade.summary import CellSummary, past_origins, summarise, trace_of
-from lstm.fade.traces import Trace
-from lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
-from lstm.networks.choices import NETWORKS
-from lstm.networks.encoder import EncoderNetwork
-from schemas.settings.model import ModelSettings
+from fadecast.lstm.fade.features import STEPS
+from fadecast.lstm.fade.further import CHANNEL, LABEL, further_features
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.prior import CONTEXT_SCALES, PRIOR, SEQUENCE_SCALES
+from fadecast.lstm.fade.quantiles import DROP_OUTPUTS, SOH_OUTPUTS
+from fadecast.lstm.fade.summary import CellSummary, past_origins, summarise, trace_of
+from fadecast.lstm.fade.traces import Trace
+from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
+from fadecast.lstm.networks.choices import NETWORKS
+from fadecast.lstm.networks.encoder import EncoderNetwork
+from fadecast.schemas.settings.model import ModelSettings
 
 # A feature that fewer cells have would let the network tell those cells by name.
 FEWEST_CELLS_WITH_FEATURE = 4

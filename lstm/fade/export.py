@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from lstm.fade.format_1 import outputs as format_1
-from lstm.fade.format_1.inputs import scale_tables
-from lstm.fade.format_1.model import Format1Model
-from lstm.fade.gateway import gateway_contract
-from lstm.fade.model import HIDDEN_GAIN, Model
-from lstm.fade.prior import CONTEXT_SCALES, PRIOR, SCALED_LIMIT, SEQUENCE_SCALES
-from lstm.fade.quantiles import SOH_OUTPUTS, read_ladder
-from lstm.fade.targets import RUNGS
-from lstm.networks.arrays import Tensor, Weights
-from lstm.networks.encoder import Inputs
-from lstm.networks.portable import PortableLayers
-from lstm.networks.sibling_attention import SiblingInputs
-from schemas.errors import FadecastError
+from fadecast.lstm.fade.format_1 import outputs as format_1
+from fadecast.lstm.fade.format_1.inputs import scale_tables
+from fadecast.lstm.fade.format_1.model import Format1Model
+from fadecast.lstm.fade.gateway import gateway_contract
+from fadecast.lstm.fade.model import HIDDEN_GAIN, Model
+from fadecast.lstm.fade.prior import CONTEXT_SCALES, PRIOR, SCALED_LIMIT, SEQUENCE_SCALES
+from fadecast.lstm.fade.quantiles import SOH_OUTPUTS, read_ladder
+from fadecast.lstm.fade.targets import RUNGS
+from fadecast.lstm.networks.arrays import Tensor, Weights
+from fadecast.lstm.networks.encoder import Inputs
+from fadecast.lstm.networks.portable import PortableLayers
+from fadecast.lstm.networks.sibling_attention import SiblingInputs
+from fadecast.schemas.errors import FadecastError
 
 
 def export_litert(model: Model | Format1Model) -> tuple[bytes, dict[str, Any]]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lstm.fade.history import Integers, Reals
-from lstm.fade.traces import Traces
+from fadecast.lstm.fade.history import Integers, Reals
+from fadecast.lstm.fade.traces import Traces
 
 STEPS = 12
 # Edges of the steps, in ages before the origin: short near the present.

@@ -7,17 +7,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lstm.fade.backtest import Backtest
-from lstm.fade.design import design_model, survey
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.history import CellHistory
-from lstm.fade.model import PRIOR_METHOD, FadeModel, Model
-from lstm.fade.promotion import Promotion, promote
-from lstm.fade.tuning import PATIENCE_STEPS, TuningProblem
-from lstm.training.job import Trained, TrainingJob
-from lstm.training.promotion import FEWEST_TO_TELL
-from schemas.settings.model import ModelSettings
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.fade.backtest import Backtest
+from fadecast.lstm.fade.design import design_model, survey
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.model import PRIOR_METHOD, FadeModel, Model
+from fadecast.lstm.fade.promotion import Promotion, promote
+from fadecast.lstm.fade.tuning import PATIENCE_STEPS, TuningProblem
+from fadecast.lstm.training.job import Trained, TrainingJob
+from fadecast.lstm.training.promotion import FEWEST_TO_TELL
+from fadecast.schemas.settings.model import ModelSettings
+from fadecast.schemas.settings.train import TrainSettings
 
 
 class Cells(Protocol):
@@ -73,7 +73,7 @@ def fit(
     histories: Sequence[CellHistory], model: ModelSettings, training: TrainSettings, reigning: FadeModel | None = None
 ) -> Promotion:
     """All of it in this process, for benchmarks and tests."""
-    from lstm.training.collectives import Alone
+    from fadecast.lstm.training.collectives import Alone
 
     cells = CellsInMemory(histories)
     problem = tuning_problem(cells, model, reigning.folds if reigning else {})

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lstm.fade.history import CellHistory, Reals
-from lstm.fade.siblings import Candidates
-from lstm.fade.summary import CellSummary, is_worn, spread_evenly
-from lstm.fade.traces import Trace, Traces
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.siblings import Candidates
+from fadecast.lstm.fade.summary import CellSummary, is_worn, spread_evenly
+from fadecast.lstm.fade.traces import Trace, Traces
 
 # How many cells of its protocol, of its lot and of the whole fleet each cell is compared with. So time stays linear.
 MOST_CANDIDATES = {"protocol": 24, "lot": 8, "fleet": 24}

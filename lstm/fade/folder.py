@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from lstm.fade.calibration import Calibration
-from lstm.fade.design import Design
-from lstm.fade.format_1 import design as format_1
-from lstm.fade.format_1.model import Format1Model
-from lstm.fade.model import Model
-from lstm.networks.arrays import Weights
-from schemas.errors import FadecastError
+from fadecast.lstm.fade.calibration import Calibration
+from fadecast.lstm.fade.design import Design
+from fadecast.lstm.fade.format_1 import design as format_1
+from fadecast.lstm.fade.format_1.model import Format1Model
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.networks.arrays import Weights
+from fadecast.schemas.errors import FadecastError
 
 # Raise it whenever inputs or outputs change their meaning, and keep the code that reads the formats before it.
 FORMAT_VERSION = 2

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
-from lstm.fade.level import cleaned, end_of_life_cycle, starts_healthy
-from lstm.fade.model import FadeModel
-from lstm.fade.observation import Observation
-from lstm.fade.summary import oddity
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
+from fadecast.lstm.fade.level import cleaned, end_of_life_cycle, starts_healthy
+from fadecast.lstm.fade.model import FadeModel
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.summary import oddity
 
 Status = Literal[
     "ok",

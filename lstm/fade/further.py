@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from lstm.fade.features import Origins
-from lstm.fade.history import CellHistory, Integers, Reals
-from lstm.fade.level import row_medians, smoothed, windows
-from lstm.fade.targets import HORIZONS, scale_drop
-from lstm.fade.traces import Trace, Traces
-from lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS, voltage_features
+from fadecast.lstm.fade.features import Origins
+from fadecast.lstm.fade.history import CellHistory, Integers, Reals
+from fadecast.lstm.fade.level import row_medians, smoothed, windows
+from fadecast.lstm.fade.targets import HORIZONS, scale_drop
+from fadecast.lstm.fade.traces import Trace, Traces
+from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS, voltage_features
 
 LABEL, CHANNEL, CURVES = "label:", "channel:", "curves:"
 

@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from lstm.fade.features import FINEST_GAP, SMALL_CHANGE, STEP_EDGES, STEPS, TREND_SPANS, history_features
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.format_1.inputs import LEAST_HEADROOM, present_at, unscaled_inputs
-from lstm.fade.format_1.model import Format1Model
-from lstm.fade.format_1.outputs import HEADROOM_SHARES
-from lstm.fade.further import further_features, with_missing
-from lstm.fade.history import CellHistory
-from lstm.fade.level import BELIEVED_DEVIATION, CHECKUP_GAP
-from lstm.fade.model import Model
-from lstm.fade.observation import Observation
-from lstm.fade.prior import CONTEXT_SCALES, SEQUENCE_SCALES
-from lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
-from lstm.networks.arrays import Floats
+from fadecast.lstm.fade.features import FINEST_GAP, SMALL_CHANGE, STEP_EDGES, STEPS, TREND_SPANS, history_features
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.format_1.inputs import LEAST_HEADROOM, present_at, unscaled_inputs
+from fadecast.lstm.fade.format_1.model import Format1Model
+from fadecast.lstm.fade.format_1.outputs import HEADROOM_SHARES
+from fadecast.lstm.fade.further import further_features, with_missing
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.level import BELIEVED_DEVIATION, CHECKUP_GAP
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.prior import CONTEXT_SCALES, SEQUENCE_SCALES
+from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
+from fadecast.lstm.networks.arrays import Floats
 
 TERMS = {
     "level": "SOH without dips: at each reading, the end of a median line through the last 5 to 21 readings.",
@@ -28,7 +28,7 @@ TERMS = {
     "squash(x)": f"asinh(x / {SMALL_CHANGE})",
     "headroom": f"max(last level - threshold, {LEAST_HEADROOM})",
     "unknown": "Pass NaN for a value that the gateway does not have.",
-    "reference": "lstm.fade.gateway.gateway_inputs(model, history) computes every input.",
+    "reference": "fadecast.lstm.fade.gateway.gateway_inputs(model, history) computes every input.",
 }
 FORMAT_2_TERMS = {
     "trace": f"{TERMS['trace']} A reading {CHECKUP_GAP} cycles or more after the last is taken as it is.",
@@ -57,7 +57,7 @@ MEANINGS = {
         "From the column's trailing median of five: now is mean(0.15, 0), since_start is now - mean(1, 0.85), "
         "of_late is now - mean(0.4, 0.15)."
     ),
-    "curves": "A measure of the discharge curve's shift, from lstm.fade.voltage.describe.",
+    "curves": "A measure of the discharge curve's shift, from fadecast.lstm.fade.voltage.describe.",
 }
 
 
@@ -75,7 +75,7 @@ def gateway_contract(model: Model | Format1Model) -> dict[str, Any]:
         "context": {"shape": [len(context)], "columns": columns(context)},
     }
     if model.reads_curves:
-        meaning = "The shift of the discharge curve since early life, from lstm.fade.voltage.voltage_features."
+        meaning = "The shift of the discharge curve since early life, from fadecast.lstm.fade.voltage.voltage_features."
         inputs["curves"] = {"shape": [CURVE_ROWS, CURVE_POINTS], "meaning": meaning}
     outputs = {
         "rul_cycles": {"shape": [3], "meaning": "P10, P50 and P90 of the cycles until end of life."},

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.history import Reals
-from lstm.fade.model import Model
-from lstm.fade.observation import Observation
-from lstm.fade.summary import is_worn, trace_of
-from lstm.fade.targets import RUNGS, Future, future_after
-from lstm.fade.traces import Trace, Traces
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.summary import is_worn, trace_of
+from fadecast.lstm.fade.targets import RUNGS, Future, future_after
+from fadecast.lstm.fade.traces import Trace, Traces
 
 # Origins take turns among these continuations: -1 is the prior's P10 curve, 0 its median and 1 its P90.
 CONTINUATIONS = np.array([-0.9, 0.25, -0.25, 0.9])

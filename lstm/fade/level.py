@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
 
 FEWEST_IN_WINDOW = 5
 MOST_IN_WINDOW = 21

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from lstm.fade.quantiles import read_drops, read_ladder
-from lstm.fade.targets import HORIZONS, QUANTILES, RUNGS
-from lstm.networks.arrays import Tensor
+from fadecast.lstm.fade.quantiles import read_drops, read_ladder
+from fadecast.lstm.fade.targets import HORIZONS, QUANTILES, RUNGS
+from fadecast.lstm.networks.arrays import Tensor
 
 # Few labs test below this loss of SOH, so deeper rungs count for less.
 RUNG_WEIGHTS = np.where(RUNGS <= 0.25, 1, 0.3).astype(np.float32)

@@ -5,20 +5,20 @@ from typing import Protocol
 
 import numpy as np
 
-from lstm.fade.calibration import Calibration
-from lstm.fade.curves import Curves, drops_at, soh_curves, with_shared_jumps
-from lstm.fade.design import Design
-from lstm.fade.further import CHANNEL, further_features, positive_level, with_missing
-from lstm.fade.history import CellHistory, Reals
-from lstm.fade.observation import Observation
-from lstm.fade.prior import CONTEXT_SCALES, PRIOR, SCALED_LIMIT, scaled, shipped_weights
-from lstm.fade.quantiles import SOH_OUTPUTS, Quantiles, read_outputs
-from lstm.fade.replicates import towards_replicates
-from lstm.fade.targets import HORIZONS
-from lstm.networks.arrays import Floats, Weights
-from lstm.networks.encoder import Inputs
-from lstm.networks.layers import Layers
-from lstm.networks.sibling_attention import SiblingInputs
+from fadecast.lstm.fade.calibration import Calibration
+from fadecast.lstm.fade.curves import Curves, drops_at, soh_curves, with_shared_jumps
+from fadecast.lstm.fade.design import Design
+from fadecast.lstm.fade.further import CHANNEL, further_features, positive_level, with_missing
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.prior import CONTEXT_SCALES, PRIOR, SCALED_LIMIT, scaled, shipped_weights
+from fadecast.lstm.fade.quantiles import SOH_OUTPUTS, Quantiles, read_outputs
+from fadecast.lstm.fade.replicates import towards_replicates
+from fadecast.lstm.fade.targets import HORIZONS
+from fadecast.lstm.networks.arrays import Floats, Weights
+from fadecast.lstm.networks.encoder import Inputs
+from fadecast.lstm.networks.layers import Layers
+from fadecast.lstm.networks.sibling_attention import SiblingInputs
 
 PRIOR_METHOD = "prior"
 # The prior's hidden layer is read at this scale, so that tuning moves its weights gently.

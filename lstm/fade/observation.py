@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from lstm.fade.features import Origins
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.history import CellHistory, Integers
-from lstm.fade.prior import prior_inputs
-from lstm.fade.siblings import Siblings, pick_siblings, sibling_inputs
-from lstm.fade.summary import trace_of
-from lstm.fade.traces import Traces
-from lstm.networks.sibling_attention import SiblingInputs
+from fadecast.lstm.fade.features import Origins
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.history import CellHistory, Integers
+from fadecast.lstm.fade.prior import prior_inputs
+from fadecast.lstm.fade.siblings import Siblings, pick_siblings, sibling_inputs
+from fadecast.lstm.fade.summary import trace_of
+from fadecast.lstm.fade.traces import Traces
+from fadecast.lstm.networks.sibling_attention import SiblingInputs
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.fade.features import Origins
-from lstm.fade.history import MIN_READINGS, Integers, Reals
-from lstm.fade.prior import PRIOR, prior_inputs
-from lstm.fade.siblings import Candidates, pick_siblings, sibling_inputs
-from lstm.fade.targets import future_after
-from lstm.fade.traces import Trace, Traces
-from lstm.networks.arrays import Floats, Tensor
-from lstm.networks.network import Network
-from lstm.networks.sibling_attention import SiblingInputs
-from lstm.training.problem import Windows
+from fadecast.lstm.fade.features import Origins
+from fadecast.lstm.fade.history import MIN_READINGS, Integers, Reals
+from fadecast.lstm.fade.prior import PRIOR, prior_inputs
+from fadecast.lstm.fade.siblings import Candidates, pick_siblings, sibling_inputs
+from fadecast.lstm.fade.targets import future_after
+from fadecast.lstm.fade.traces import Trace, Traces
+from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.network import Network
+from fadecast.lstm.networks.sibling_attention import SiblingInputs
+from fadecast.lstm.training.problem import Windows
 
 BLOCKS = 64
 MOST_CELLS = 16
@@ -59,7 +59,7 @@ class PretrainingProblem:
         return PretrainingShard([Block([self.simulate(random) for _ in range(count)]) for random in generators])
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-        from lstm.fade.loss import window_loss  # The driver builds a problem without loading TensorFlow.
+        from fadecast.lstm.fade.loss import window_loss  # The driver builds a problem without loading TensorFlow.
 
         return window_loss(outputs, targets)
 

@@ -5,13 +5,13 @@ from importlib import resources
 
 import numpy as np
 
-from lstm.fade.features import Origins, history_features
-from lstm.fade.history import Reals
-from lstm.fade.quantiles import SOH_OUTPUTS
-from lstm.fade.siblings import SIBLING_FEATURES
-from lstm.networks.arrays import Floats, Weights
-from lstm.networks.network import unflatten
-from lstm.networks.sibling_attention import SiblingAttention, SiblingInputs
+from fadecast.lstm.fade.features import Origins, history_features
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.quantiles import SOH_OUTPUTS
+from fadecast.lstm.fade.siblings import SIBLING_FEATURES
+from fadecast.lstm.networks.arrays import Floats, Weights
+from fadecast.lstm.networks.network import unflatten
+from fadecast.lstm.networks.sibling_attention import SiblingAttention, SiblingInputs
 
 WEIGHTS_FILE, RECIPE_FILE = "prior.npy", "prior.json"
 # The centre and spread of each input, which bring it to about the range from -1 to 1.
@@ -48,7 +48,7 @@ PRIOR = SiblingAttention(
 @cache
 def shipped_weights() -> Weights:
     """The weights that come with the package. `fadecast pretrain` makes them."""
-    with (resources.files("lstm.fade") / WEIGHTS_FILE).open("rb") as file:
+    with (resources.files("fadecast.lstm.fade") / WEIGHTS_FILE).open("rb") as file:
         return unflatten(PRIOR, np.load(file, allow_pickle=False))
 
 

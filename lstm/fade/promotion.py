@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lstm.fade.backtest import REIGNING, Backtest, CellScores, known_mean
-from lstm.fade.history import Reals
-from lstm.fade.model import PRIOR_METHOD, Model
-from lstm.fade.scores import Score, scores
-from lstm.training.promotion import FEWEST_TO_TELL, choose
+from fadecast.lstm.fade.backtest import REIGNING, Backtest, CellScores, known_mean
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.model import PRIOR_METHOD, Model
+from fadecast.lstm.fade.scores import Score, scores
+from fadecast.lstm.training.promotion import FEWEST_TO_TELL, choose
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.history import Reals
-from lstm.fade.targets import HORIZONS, RUNGS, scale_drop
-from lstm.networks.arrays import Tensor
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.targets import HORIZONS, RUNGS, scale_drop
+from fadecast.lstm.networks.arrays import Tensor
 
 LADDER_OUTPUTS, DROP_OUTPUTS = 1 + 3 * len(RUNGS), 3 * len(HORIZONS)
 SOH_OUTPUTS = LADDER_OUTPUTS + DROP_OUTPUTS

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lstm.fade.curves import Curves
-from lstm.fade.features import Origins
-from lstm.fade.history import Reals
-from lstm.fade.siblings import Siblings
+from fadecast.lstm.fade.curves import Curves
+from fadecast.lstm.fade.features import Origins
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.siblings import Siblings
 
 FEWEST_REPLICATES = 3
 # From P10 to P90 of a normal distribution, in standard deviations.

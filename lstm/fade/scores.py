@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from lstm.fade.backtest import CellScores, known_mean
-from lstm.fade.baselines import BASELINES
-from lstm.fade.history import Reals
+from fadecast.lstm.fade.backtest import CellScores, known_mean
+from fadecast.lstm.fade.baselines import BASELINES
+from fadecast.lstm.fade.history import Reals
 
 ALL_CELLS = "all"
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.features import Origins, squash
-from lstm.fade.history import MIN_READINGS, Integers, Reals
-from lstm.fade.quantiles import LADDER_ANCHOR
-from lstm.fade.targets import HORIZONS, RUNGS, future_after, ladder_after
-from lstm.fade.traces import Traces
-from lstm.networks.arrays import Floats
+from fadecast.lstm.fade.features import Origins, squash
+from fadecast.lstm.fade.history import MIN_READINGS, Integers, Reals
+from fadecast.lstm.fade.quantiles import LADDER_ANCHOR
+from fadecast.lstm.fade.targets import HORIZONS, RUNGS, future_after, ladder_after
+from fadecast.lstm.fade.traces import Traces
+from fadecast.lstm.networks.arrays import Floats
 
 SIBLINGS_READ = 8
 # Histories are compared in these stretches, as shares of the age that both cells have reached.

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lstm.fade.history import MIN_READINGS, CellHistory, Integers
-from lstm.fade.level import cleaned, end_of_life_cycle
-from lstm.fade.traces import Trace
-from schemas.settings.model import ANY_CYCLE
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers
+from fadecast.lstm.fade.level import cleaned, end_of_life_cycle
+from fadecast.lstm.fade.traces import Trace
+from fadecast.schemas.settings.model import ANY_CYCLE
 
 # A sibling's readings are thinned to this many.
 MOST_POINTS = 400

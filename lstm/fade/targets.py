@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.history import Integers, Reals
-from lstm.fade.traces import Traces
+from fadecast.lstm.fade.history import Integers, Reals
+from fadecast.lstm.fade.traces import Traces
 
 QUANTILES = np.array([0.1, 0.5, 0.9])
 # SOH below the present level.

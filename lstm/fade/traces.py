@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.history import Integers, Reals
+from fadecast.lstm.fade.history import Integers, Reals
 
 # A cell's readings take up this stretch of the axis that all cells share. No age and no range of SOH is longer.
 STRETCH = 2.0**32

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.fade.design import Design
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.further import further_drops
-from lstm.fade.hindsight import hindsight
-from lstm.fade.history import CellHistory
-from lstm.fade.model import Model, context_names, tuned_inputs
-from lstm.fade.observation import Observation
-from lstm.fade.summary import past_origins, trace_of
-from lstm.networks.arrays import Floats, Tensor
-from lstm.networks.encoder import EncoderNetwork, Inputs
-from lstm.training.problem import Windows
+from fadecast.lstm.fade.design import Design
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.further import further_drops
+from fadecast.lstm.fade.hindsight import hindsight
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.model import Model, context_names, tuned_inputs
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.summary import past_origins, trace_of
+from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.encoder import EncoderNetwork, Inputs
+from fadecast.lstm.training.problem import Windows
 
 # Tuning stops once the held-out loss has not fallen for this long. It often stalls until the learning rate decays.
 PATIENCE_STEPS = 1000
@@ -58,7 +58,7 @@ class TuningProblem:
         return TuningShard(self.design, [windows[cell_id] for cell_id in cell_ids])
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-        from lstm.fade.loss import window_loss  # The driver builds a problem without loading TensorFlow.
+        from fadecast.lstm.fade.loss import window_loss  # The driver builds a problem without loading TensorFlow.
 
         return window_loss(outputs + targets["prior_outputs"], targets, len(self.design.settings.further_targets))
 

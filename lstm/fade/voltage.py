@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lstm.fade.history import Integers, Reals, VoltageCurves
+from fadecast.lstm.fade.history import Integers, Reals, VoltageCurves
 
 CURVE_ROWS = 6
 CURVE_POINTS = 32

@@ -1,10 +1,10 @@
 """The networks that the setting `model.network` can name."""
 
-from lstm.networks.encoder import EncoderNetwork
-from lstm.networks.mlp import Mlp
-from lstm.networks.pyramid import Pyramid
-from lstm.networks.stacked_lstm import StackedLstm
-from schemas.errors import UsageError
+from fadecast.lstm.networks.encoder import EncoderNetwork
+from fadecast.lstm.networks.mlp import Mlp
+from fadecast.lstm.networks.pyramid import Pyramid
+from fadecast.lstm.networks.stacked_lstm import StackedLstm
+from fadecast.schemas.errors import UsageError
 
 NETWORKS: dict[str, type[EncoderNetwork]] = {"lstm": StackedLstm, "mlp": Mlp, "pyramid": Pyramid}
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lstm.networks.arrays import Tensor, Weights
-from lstm.networks.layers import Layers, lstm_size
-from lstm.networks.network import Network
+from fadecast.lstm.networks.arrays import Tensor, Weights
+from fadecast.lstm.networks.layers import Layers, lstm_size
+from fadecast.lstm.networks.network import Network
 
 
 class PatchInputs(NamedTuple):

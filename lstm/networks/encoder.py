@@ -4,9 +4,9 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lstm.networks.arrays import Tensor, Weights
-from lstm.networks.layers import Activation, Layers
-from lstm.networks.network import Network
+from fadecast.lstm.networks.arrays import Tensor, Weights
+from fadecast.lstm.networks.layers import Activation, Layers
+from fadecast.lstm.networks.network import Network
 
 
 class Inputs(NamedTuple):

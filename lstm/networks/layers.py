@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.arrays import Tensor
 
 Activation = Literal["relu", "tanh", "sigmoid", "softsign"]
 

@@ -1,8 +1,8 @@
 """`mlp`: dense layers over the flattened sequence, with no recurrence."""
 
-from lstm.networks.arrays import Tensor
-from lstm.networks.encoder import EncoderNetwork, Inputs
-from lstm.networks.layers import Layers
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.encoder import EncoderNetwork, Inputs
+from fadecast.lstm.networks.layers import Layers
 
 
 class Mlp(EncoderNetwork):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lstm.networks.arrays import Floats, Tensor, Weights
-from lstm.networks.layers import GATES, Layers
+from fadecast.lstm.networks.arrays import Floats, Tensor, Weights
+from fadecast.lstm.networks.layers import GATES, Layers
 
 # Layers whose names begin like this are recurrent.
 RECURRENT = ("lstm", "pyramid")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from lstm.networks.arrays import Tensor
-from lstm.networks.layers import Layers
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.layers import Layers
 
 
 class PortableLayers(Layers):

@@ -1,9 +1,9 @@
 """`pyramid`: the stacked LSTM, and beside it a convolutional LSTM down the map of cycles by voltage."""
 
-from lstm.networks.arrays import Tensor
-from lstm.networks.encoder import Inputs
-from lstm.networks.layers import GATES, NEIGHBOURS, Layers
-from lstm.networks.stacked_lstm import StackedLstm
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.encoder import Inputs
+from fadecast.lstm.networks.layers import GATES, NEIGHBOURS, Layers
+from fadecast.lstm.networks.stacked_lstm import StackedLstm
 
 # The state kept at each voltage point.
 CHANNELS = 4

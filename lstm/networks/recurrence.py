@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from lstm.networks.arrays import Tensor
-from lstm.networks.layers import GATES, NEIGHBOURS
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.layers import GATES, NEIGHBOURS
 
 
 class _Tape(NamedTuple):

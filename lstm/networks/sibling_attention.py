@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.networks.arrays import Tensor, Weights
-from lstm.networks.layers import Layers, lstm_size
-from lstm.networks.network import Network
+from fadecast.lstm.networks.arrays import Tensor, Weights
+from fadecast.lstm.networks.layers import Layers, lstm_size
+from fadecast.lstm.networks.network import Network
 
 # The score of an empty place, which gets no attention.
 UNSEEN = -1e4

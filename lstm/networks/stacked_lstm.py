@@ -1,8 +1,8 @@
 """`lstm`: stacked LSTM layers over the sequence."""
 
-from lstm.networks.arrays import Tensor
-from lstm.networks.encoder import EncoderNetwork, Inputs
-from lstm.networks.layers import Layers, lstm_size
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.encoder import EncoderNetwork, Inputs
+from fadecast.lstm.networks.layers import Layers, lstm_size
 
 
 class StackedLstm(EncoderNetwork):

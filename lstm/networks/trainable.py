@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from lstm.networks.arrays import Tensor
-from lstm.networks.layers import GATES, Layers
-from lstm.networks.network import Network
-from lstm.networks.portable import PortableLayers
-from lstm.networks.recurrence import Recurrence
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.layers import GATES, Layers
+from fadecast.lstm.networks.network import Network
+from fadecast.lstm.networks.portable import PortableLayers
+from fadecast.lstm.networks.recurrence import Recurrence
 
 
 class CpuLayers(PortableLayers):

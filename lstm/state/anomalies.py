@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.state.answer import is_unseen_current
-from lstm.state.circuit import Kind
-from lstm.state.log import TOP_WITHIN_V, Log, Places, Reals
-from lstm.state.model import Model
-from lstm.state.windows import HORIZON_S, Origins
+from fadecast.lstm.state.answer import is_unseen_current
+from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.log import TOP_WITHIN_V, Log, Places, Reals
+from fadecast.lstm.state.model import Model
+from fadecast.lstm.state.windows import HORIZON_S, Origins
 
 VOLTAGE, TEMPERATURE = "voltage_volt", "temperature_celsius"
 # Every half hour the next hour is forecast, so that a fault has half an hour to show before the model adapts to it.

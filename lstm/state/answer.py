@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.state.circuit import Circuit, Kind
-from lstm.state.log import HOUR_S, NEAR_CUTOFF_V, Log, Reals
-from lstm.state.model import Forecast, Model
-from lstm.state.windows import HORIZON_S, Origins
+from fadecast.lstm.state.circuit import Circuit, Kind
+from fadecast.lstm.state.log import HOUR_S, NEAR_CUTOFF_V, Log, Reals
+from fadecast.lstm.state.model import Forecast, Model
+from fadecast.lstm.state.windows import HORIZON_S, Origins
 
 # A load is followed at least this finely, so that a cut-off between two of its rows is found.
 FINEST_PITCH_S = 10

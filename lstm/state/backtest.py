@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.state.circuit import Kind
-from lstm.state.log import Log, Reals
-from lstm.state.model import CALIBRATED_SECONDS, Calibration, Model
-from lstm.state.windows import FUTURE_EDGES_S, Origins
-from lstm.training.promotion import choose
+from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.log import Log, Reals
+from fadecast.lstm.state.model import CALIBRATED_SECONDS, Calibration, Model
+from fadecast.lstm.state.windows import FUTURE_EDGES_S, Origins
+from fadecast.lstm.training.promotion import choose
 
 MOST_ORIGINS = 96
 ORIGIN_PITCH_S = 120

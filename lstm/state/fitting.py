@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from lstm.networks.arrays import Floats
-from lstm.state.circuit import (
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.lstm.state.circuit import (
     COOLING_TERMS,
     DEPTHS,
     HEAT_TERMS,
@@ -22,8 +22,8 @@ from lstm.state.circuit import (
     terms,
     thermal_terms,
 )
-from lstm.state.log import NEAR_CUTOFF_V, Log, Places, Reals
-from lstm.state.observer import Condition, observe
+from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log, Places, Reals
+from fadecast.lstm.state.observer import Condition, observe
 
 ROUNDS = 3
 MOST_SAMPLES = 150_000

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from lstm.networks.corrector import Corrector
-from lstm.state.circuit import Circuit, Kind, Range
-from lstm.state.model import Calibration, Model
-from schemas.errors import FadecastError
+from fadecast.lstm.networks.corrector import Corrector
+from fadecast.lstm.state.circuit import Circuit, Kind, Range
+from fadecast.lstm.state.model import Calibration, Model
+from fadecast.schemas.errors import FadecastError
 
 # Raise it whenever features or outputs change their meaning.
 FORMAT_VERSION = 1

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from lstm.networks.arrays import Tensor
-from lstm.state.outputs import Correction, corrections
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.state.outputs import Correction, corrections
 
 # In ordinary misses. Up to here an error counts by its square; beyond, a glitch must not count for more than its size.
 SQUARED_UP_TO = 3.0

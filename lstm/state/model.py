@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.networks.arrays import Weights
-from lstm.networks.corrector import Corrector
-from lstm.networks.layers import Layers
-from lstm.state.circuit import Circuit, Kind
-from lstm.state.log import Log, Places, Reals
-from lstm.state.observer import observe
-from lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, corrections, levers
-from lstm.state.windows import CircuitForecast, Origins, patch_of
+from fadecast.lstm.networks.arrays import Weights
+from fadecast.lstm.networks.corrector import Corrector
+from fadecast.lstm.networks.layers import Layers
+from fadecast.lstm.state.circuit import Circuit, Kind
+from fadecast.lstm.state.log import Log, Places, Reals
+from fadecast.lstm.state.observer import observe
+from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, corrections, levers
+from fadecast.lstm.state.windows import CircuitForecast, Origins, patch_of
 
 # Bands are calibrated at these times ahead, and in between by interpolation.
 CALIBRATED_SECONDS = (30.0, 300.0, 1800.0)

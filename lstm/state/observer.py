@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.state.circuit import Circuit, Curves
-from lstm.state.log import HOUR_S, Log, Places, Reals
+from fadecast.lstm.state.circuit import Circuit, Curves
+from fadecast.lstm.state.log import HOUR_S, Log, Places, Reals
 
 POINTS = 64
 # The fit looks back over this much charge moved, in capacities: a cycle and a half. Ten hours count as one more.

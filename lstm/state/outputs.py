@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lstm.networks.arrays import Tensor
-from lstm.state.log import Reals
-from lstm.state.windows import HORIZON_S, CircuitForecast
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.state.log import Reals
+from fadecast.lstm.state.windows import HORIZON_S, CircuitForecast
 
 OUTPUTS = 8
 # The sizes of an ordinary miss.

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.networks.arrays import Floats, Tensor
-from lstm.networks.corrector import Corrector, PatchInputs
-from lstm.state.circuit import Circuit
-from lstm.state.log import Log
-from lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, levers
-from lstm.state.windows import FUTURE_EDGES_S, PATCH_FEATURES, SAMPLE_FEATURES, Origins
-from lstm.training.problem import Windows
+from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.corrector import Corrector, PatchInputs
+from fadecast.lstm.state.circuit import Circuit
+from fadecast.lstm.state.log import Log
+from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, levers
+from fadecast.lstm.state.windows import FUTURE_EDGES_S, PATCH_FEATURES, SAMPLE_FEATURES, Origins
+from fadecast.lstm.training.problem import Windows
 
 MEMBERS = 2
 SAMPLES_PER_PATCH = 4
@@ -50,7 +50,7 @@ class StateProblem:
         return WindowStream(self, cell_ids)
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-        from lstm.state.loss import window_loss  # The driver builds a problem without loading TensorFlow.
+        from fadecast.lstm.state.loss import window_loss  # The driver builds a problem without loading TensorFlow.
 
         return window_loss(outputs, targets)
 

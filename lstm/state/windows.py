@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.networks.arrays import Floats
-from lstm.state.circuit import Circuit, terms
-from lstm.state.log import HOUR_S, Log, Places, Reals
-from lstm.state.observer import Condition, observe
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.lstm.state.circuit import Circuit, terms
+from fadecast.lstm.state.log import HOUR_S, Log, Places, Reals
+from fadecast.lstm.state.observer import Condition, observe
 
 # The LSTM takes a step for each patch of time. These are the patches' edges, in seconds from the origin.
 PAST_EDGES_S = -np.array([900.0, 600, 420, 300, 210, 140, 90, 55, 30, 12, 0])

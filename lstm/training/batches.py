@@ -14,10 +14,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from lstm.networks.arrays import Tensor
-from lstm.training.problem import Problem, StreamingShard, Windows
-from schemas.errors import FadecastError
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.training.problem import Problem, StreamingShard, Windows
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings.train import TrainSettings
 
 # Early stopping sets aside one in this many of a member's own cells.
 WATCH_EVERY = 8

@@ -4,9 +4,9 @@ import hashlib
 import re
 from collections.abc import Callable
 
-from lstm.training.problem import Problem
-from schemas.settings.train import SHARING, TrainSettings
-from schemas.workers import Folder
+from fadecast.lstm.training.problem import Problem
+from fadecast.schemas.settings.train import SHARING, TrainSettings
+from fadecast.schemas.workers import Folder
 
 __all__ = ["SHARING", "Checkpoints", "identity"]
 

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from lstm.networks.arrays import Floats, Tensor
-from lstm.training.compiled import Compiled
-from schemas.workers import WorkerGroup
+from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.training.compiled import Compiled
+from fadecast.schemas.workers import WorkerGroup
 
 
 class Alone:

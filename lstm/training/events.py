@@ -6,8 +6,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from lstm.training.job import CurvePoint
-from schemas.workers import Folder
+from fadecast.lstm.training.job import CurvePoint
+from fadecast.schemas.workers import Folder
 
 FILE_NAME = "events.out.tfevents.0.fadecast"
 

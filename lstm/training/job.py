@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lstm.networks.arrays import Weights
-from lstm.networks.network import Network
-from lstm.training.problem import Problem
-from schemas.settings.train import TrainSettings
-from schemas.workers import Folder, WorkerGroup
+from fadecast.lstm.networks.arrays import Weights
+from fadecast.lstm.networks.network import Network
+from fadecast.lstm.training.problem import Problem
+from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.workers import Folder, WorkerGroup
 
 
 class CurvePoint(NamedTuple):
@@ -80,6 +80,6 @@ class TrainingJob:
     """Stop once the members' mean held-out loss has not fallen for this long, and keep the weights of its lowest."""
 
     def __call__(self, group: WorkerGroup) -> Trained:
-        from lstm.training.loop import Worker
+        from fadecast.lstm.training.loop import Worker
 
         return Worker(self, group).train()

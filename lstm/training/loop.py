@@ -8,23 +8,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from lstm.networks.arrays import Floats
-from lstm.networks.network import flatten, unflatten
-from lstm.training.batches import Batches, Use, share_slots
-from lstm.training.checkpoints import Checkpoints, identity
-from lstm.training.collectives import Alone, Collectives
-from lstm.training.events import write_events
-from lstm.training.job import CurvePoint, Trained, TrainingJob, WorkerReport
-from lstm.training.optimiser import first_state
-from lstm.training.problem import Problem
-from lstm.training.progress import Progress
-from lstm.training.rounds import Rounds, Totals
-from lstm.training.speed import measure_speed
-from lstm.training.stepper import Stepper
-from lstm.training.sync import Sync
-from schemas.errors import FadecastError
-from schemas.settings.train import TrainSettings
-from schemas.workers import WorkerGroup
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.lstm.networks.network import flatten, unflatten
+from fadecast.lstm.training.batches import Batches, Use, share_slots
+from fadecast.lstm.training.checkpoints import Checkpoints, identity
+from fadecast.lstm.training.collectives import Alone, Collectives
+from fadecast.lstm.training.events import write_events
+from fadecast.lstm.training.job import CurvePoint, Trained, TrainingJob, WorkerReport
+from fadecast.lstm.training.optimiser import first_state
+from fadecast.lstm.training.problem import Problem
+from fadecast.lstm.training.progress import Progress
+from fadecast.lstm.training.rounds import Rounds, Totals
+from fadecast.lstm.training.speed import measure_speed
+from fadecast.lstm.training.stepper import Stepper
+from fadecast.lstm.training.sync import Sync
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.workers import WorkerGroup
 
 # The same few batches are scored at every checkpoint, so that the curve moves only when the weights do.
 SCORED_BATCHES = range(4)

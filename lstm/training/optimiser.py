@@ -5,9 +5,9 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from lstm.networks.arrays import Floats, Tensor
-from lstm.networks.network import Network, spans
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.network import Network, spans
+from fadecast.schemas.settings.train import TrainSettings
 
 WARM_UP_SHARE = 0.1
 SECOND_BETA = 0.99

@@ -4,8 +4,8 @@ import threading
 
 import numpy as np
 
-from lstm.networks.arrays import Floats
-from schemas.workers import WorkerGroup
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.schemas.workers import WorkerGroup
 
 NO_MORE = -1
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.networks.arrays import Floats, Tensor
-from lstm.networks.network import Network
+from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.network import Network
 
 
 class Windows(NamedTuple):

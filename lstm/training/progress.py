@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from lstm.networks.arrays import Floats
-from lstm.training.job import CurvePoint
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.lstm.training.job import CurvePoint
 
 
 @dataclass

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lstm.networks.arrays import Floats
-from lstm.training.batches import Batches, Deal, Use
-from lstm.training.stepper import Stepper
-from schemas.workers import WorkerGroup
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.lstm.training.batches import Batches, Deal, Use
+from fadecast.lstm.training.stepper import Stepper
+from fadecast.schemas.workers import WorkerGroup
 
 
 @dataclass

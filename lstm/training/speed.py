@@ -4,8 +4,8 @@ import time
 
 import tensorflow as tf
 
-from lstm.networks.arrays import Tensor
-from schemas.workers import WorkerGroup
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.schemas.workers import WorkerGroup
 
 PROBE_SECONDS = 1.0
 # Calls as long as a round of training. Short ones would measure how soon a busy machine wakes a thread.

@@ -7,15 +7,15 @@ from operator import itemgetter
 import numpy as np
 import tensorflow as tf
 
-from lstm.networks.arrays import Floats, Tensor
-from lstm.networks.network import spans, unflatten, weight_shapes
-from lstm.networks.trainable import trainable_layers
-from lstm.training import optimiser
-from lstm.training.batches import Deal, map_arrays, share_slots
-from lstm.training.compiled import Compiled
-from lstm.training.problem import Problem, Windows
-from schemas.settings.train import TrainSettings
-from schemas.workers import WorkerGroup
+from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.network import spans, unflatten, weight_shapes
+from fadecast.lstm.networks.trainable import trainable_layers
+from fadecast.lstm.training import optimiser
+from fadecast.lstm.training.batches import Deal, map_arrays, share_slots
+from fadecast.lstm.training.compiled import Compiled
+from fadecast.lstm.training.problem import Problem, Windows
+from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.workers import WorkerGroup
 
 
 class Stepper:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lstm.networks.arrays import Floats
-from lstm.training.collectives import Collectives
-from lstm.training.parameter_server import NO_MORE, ParameterServer
-from lstm.training.rounds import Rounds
-from schemas.settings.train import TrainSettings
-from schemas.workers import WorkerGroup
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.lstm.training.collectives import Collectives
+from fadecast.lstm.training.parameter_server import NO_MORE, ParameterServer
+from fadecast.lstm.training.rounds import Rounds
+from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.workers import WorkerGroup
 
 # The mean of several workers' noisy paths is shorter than one worker's. Nesterov momentum on it makes up the distance.
 OUTER_MOMENTUM = 0.3

@@ -1,6 +1,6 @@
 """Validated settings: one module per section of `fadecast.toml`."""
 
-from schemas.settings.loading import SETTINGS_FILE, load_settings
-from schemas.settings.root import Settings
+from fadecast.schemas.settings.loading import SETTINGS_FILE, load_settings
+from fadecast.schemas.settings.root import Settings
 
 __all__ = ["SETTINGS_FILE", "Settings", "load_settings"]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 WarningName = Literal["no_file_refused", "no_file_damaged", "usual_volume", "usual_freshness"]
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 
 class IngestSettings(Section):

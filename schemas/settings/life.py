@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 
 class LifeSettings(Section):

@@ -12,9 +12,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from schemas.errors import UsageError
-from schemas.settings.root import Settings
-from schemas.settings.section import Section
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings.root import Settings
+from fadecast.schemas.settings.section import Section
 
 SETTINGS_FILE = "fadecast.toml"
 PREFIX = "FADECAST_"

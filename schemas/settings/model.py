@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 FurtherTarget = Literal["resistance_ohm", "discharge_energy_wh"]
 ANY_CYCLE = (0.0, float("inf"))

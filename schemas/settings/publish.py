@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field, field_validator
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 
 class PublishSettings(Section):

@@ -4,17 +4,17 @@ from pathlib import Path
 
 from pydantic import Field
 
-from schemas.settings.gate import GateSettings
-from schemas.settings.ingest import IngestSettings
-from schemas.settings.life import LifeSettings
-from schemas.settings.model import ModelSettings
-from schemas.settings.plan import PlanSettings
-from schemas.settings.publish import PublishSettings
-from schemas.settings.section import Section
-from schemas.settings.spark import SparkSettings
-from schemas.settings.state import StateSettings
-from schemas.settings.storage import StorageSettings
-from schemas.settings.train import TrainSettings
+from fadecast.schemas.settings.gate import GateSettings
+from fadecast.schemas.settings.ingest import IngestSettings
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.settings.model import ModelSettings
+from fadecast.schemas.settings.plan import PlanSettings
+from fadecast.schemas.settings.publish import PublishSettings
+from fadecast.schemas.settings.section import Section
+from fadecast.schemas.settings.spark import SparkSettings
+from fadecast.schemas.settings.state import StateSettings
+from fadecast.schemas.settings.storage import StorageSettings
+from fadecast.schemas.settings.train import TrainSettings
 
 
 class Settings(Section):

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 
 class SparkSettings(Section):

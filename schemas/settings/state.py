@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 
 class StateSettings(Section):

@@ -2,7 +2,7 @@
 
 from pydantic import Field, field_validator
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 
 class StorageSettings(Section):

@@ -1,12 +1,12 @@
-"""The commented `fadecast.toml`. `python -m schemas.settings.template` prints docs/fadecast.toml."""
+"""The commented `fadecast.toml`. `python -m fadecast.schemas.settings.template` prints docs/fadecast.toml."""
 
 import json
 import textwrap
 
 from pydantic_core import to_jsonable_python
 
-from schemas.settings.root import Settings
-from schemas.settings.section import Section
+from fadecast.schemas.settings.root import Settings
+from fadecast.schemas.settings.section import Section
 
 
 def settings_template() -> str:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.settings.section import Section
+from fadecast.schemas.settings.section import Section
 
 # These say how the work is shared out, so a retry may change them and still resume.
 SHARING = {"workers", "sync", "sync_steps", "max_staleness", "balance", "checkpoint_steps", "timeout_seconds"}

@@ -1,7 +1,7 @@
 """Every table's contract."""
 
-from schemas.contract import Table
-from schemas.tables import (
+from fadecast.schemas.contract import Table
+from fadecast.schemas.tables import (
     decisions,
     forecasts,
     incremental_capacity,

@@ -1,6 +1,6 @@
 """The tables and columns that turn forecasts into decisions."""
 
-from schemas.contract import Column, Kind, Table
+from fadecast.schemas.contract import Column, Kind, Table
 
 PERCENTILES = (10, 50, 90)
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from schemas.contract import Column, Kind, Table
-from schemas.tables import decisions
-from schemas.tables.ingest import CELL_ID
+from fadecast.schemas.contract import Column, Kind, Table
+from fadecast.schemas.tables import decisions
+from fadecast.schemas.tables.ingest import CELL_ID
 
 PERCENTILES = (10, 50, 90)
 

@@ -1,7 +1,7 @@
 """The table of dQ/dV curves, which ingest derives from raw logs."""
 
-from schemas.contract import Column, Table
-from schemas.tables.ingest import CELL_ID
+from fadecast.schemas.contract import Column, Table
+from fadecast.schemas.tables.ingest import CELL_ID
 
 MOST_CURVES, MOST_VOLTAGES = 12, 300
 

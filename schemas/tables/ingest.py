@@ -1,6 +1,6 @@
 """The tables that ingest writes."""
 
-from schemas.contract import Column, Table
+from fadecast.schemas.contract import Column, Table
 
 CELL_ID = Column("cell_id", "text", "The cell's name in the lab.", required=True)
 SOURCE_ID = Column("source_id", "integer", "Joins to `sources`: what one file says of one cell.", required=True)

@@ -1,6 +1,6 @@
 """The tables that say which models there are and how good they are."""
 
-from schemas.contract import Column, Table
+from fadecast.schemas.contract import Column, Table
 
 FADE = "fade"
 MODEL_NAME = Column("model_name", "text", "Which model: `fade` or `state`. Null means `fade`.")

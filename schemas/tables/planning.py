@@ -1,6 +1,6 @@
 """The table of what each Spark step asked for and what it took."""
 
-from schemas.contract import Column, Table
+from fadecast.schemas.contract import Column, Table
 
 PLANS = Table(
     "plans",

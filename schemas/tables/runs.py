@@ -1,6 +1,6 @@
 """The table of runs, which is also the lake's only commit point."""
 
-from schemas.contract import Column, Table
+from fadecast.schemas.contract import Column, Table
 
 RUNS = Table(
     "runs",

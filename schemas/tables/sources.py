@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from schemas.contract import Column, Table
-from schemas.tables.ingest import CELL_ID, CELLS, CYCLES, MEASUREMENTS, SOURCE_ID
+from fadecast.schemas.contract import Column, Table
+from fadecast.schemas.tables.ingest import CELL_ID, CELLS, CYCLES, MEASUREMENTS, SOURCE_ID
 
 
 def _optional(table: Table, names: Collection[str]) -> list[Column]:

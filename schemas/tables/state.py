@@ -1,7 +1,7 @@
 """The tables that the state model writes."""
 
-from schemas.contract import Column, Table
-from schemas.tables.ingest import CELL_ID
+from fadecast.schemas.contract import Column, Table
+from fadecast.schemas.tables.ingest import CELL_ID
 
 PERCENTILES = (10, 50, 90)
 ANOMALY_ID = Column("anomaly_id", "text", "Names the episode.", required=True)

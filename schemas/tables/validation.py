@@ -1,6 +1,6 @@
 """The table that `validate` and `check` write."""
 
-from schemas.contract import Column, Table
+from fadecast.schemas.contract import Column, Table
 
 VALIDATION_RESULTS = Table(
     "validation_results",

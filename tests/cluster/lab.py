@@ -13,14 +13,14 @@ from unittest import mock
 
 import pandas as pd
 
-from infra.airflow.dag_files import installed_program
-from infra.hadoop_access import hadoop_access
-from infra.local_cluster.configuration import free_ports
-from infra.local_cluster.daemons import LocalCluster
-from infra.local_cluster.security import USER
-from infra.storage import Location
-from infra.yarn.resourcemanager import ResourceManager
-from schemas.settings import Settings
+from fadecast.infra.airflow.dag_files import installed_program
+from fadecast.infra.hadoop_access import hadoop_access
+from fadecast.infra.local_cluster.configuration import free_ports
+from fadecast.infra.local_cluster.daemons import LocalCluster
+from fadecast.infra.local_cluster.security import USER
+from fadecast.infra.storage import Location
+from fadecast.infra.yarn.resourcemanager import ResourceManager
+from fadecast.schemas.settings import Settings
 from tests.postgres_server import PASSWORD, PostgresServer
 from tests.small_fleet import FIRST_DAY, SETTINGS, write_inbox
 
@@ -31,7 +31,7 @@ INCLUDING = '<configuration xmlns:xi="http://www.w3.org/2001/XInclude"><xi:inclu
 OWN_JOB = """
 import os, sys
 from pyspark.sql import SparkSession
-from infra.storage import Location
+from fadecast.infra.storage import Location
 
 note = Location(os.environ["FADECAST_STORAGE__ROOT"]) / "note.txt"
 tasks = SparkSession.builder.getOrCreate().sparkContext.parallelize(sys.argv[1:], 1)

@@ -11,8 +11,8 @@ import threading
 
 import requests
 
-from infra.airflow.dag_files import installed_program
-from infra.airflow.server import AirflowServer
+from fadecast.infra.airflow.dag_files import installed_program
+from fadecast.infra.airflow.server import AirflowServer
 from tests.recipes import ROOT
 
 

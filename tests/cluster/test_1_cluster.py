@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from infra.storage import Location
-from jobs.lake import DataFile
-from jobs.lake.delta import DeltaLog
-from schemas.tables.planning import PLANS
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake import DataFile
+from fadecast.jobs.lake.delta import DeltaLog
+from fadecast.schemas.tables.planning import PLANS
 from tests.cluster.lab import SERVICE_USER
 
 pytestmark = pytest.mark.cluster

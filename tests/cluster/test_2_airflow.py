@@ -10,8 +10,8 @@ from unittest import mock
 import pandas as pd
 import pytest
 
-from infra.storage import Location
-from jobs.catalog import SPARK_STEPS
+from fadecast.infra.storage import Location
+from fadecast.jobs.catalog import SPARK_STEPS
 from tests.cluster.lab import SERVICE_USER, query, wait_for
 from tests.cluster.site_airflow import MailServer, SiteAirflow, install_airflow
 from tests.postgres_server import PASSWORD
@@ -102,9 +102,9 @@ def morning(lab, airflow, night):
 
 
 def test_the_sites_airflow_has_no_fadecast(airflow):
-    trial = subprocess.run([airflow.program.with_name("python"), "-I", "-c", "import jobs"], capture_output=True)
+    trial = subprocess.run([airflow.program.with_name("python"), "-I", "-c", "import fadecast"], capture_output=True)
 
-    assert b"No module named 'jobs'" in trial.stderr
+    assert b"No module named 'fadecast'" in trial.stderr
 
 
 def test_the_spark_steps_finish_in_cluster_mode(lab, airflow, night):

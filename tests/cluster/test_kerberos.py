@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from infra.local_cluster.security import USER
+from fadecast.infra.local_cluster.security import USER
 from tests.cluster.lab import run_own_job, wait_for
 from tests.small_fleet import FIRST_DAY
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from jobs.publish import postgres_schema
-from schemas.tables import PUBLISHED_TABLES
-from schemas.views import VIEWS
+from fadecast.jobs.publish import postgres_schema
+from fadecast.schemas.tables import PUBLISHED_TABLES
+from fadecast.schemas.views import VIEWS
 from tests.made_up_runs import AWKWARD_IDS, documented_sql, store_run
 from tests.postgres_server import PASSWORD, PostgresServer
 
@@ -50,7 +50,7 @@ def test_a_reader_polling_during_publishes_sees_only_whole_runs(database, settin
     seen = set()
     for day in (2, 3):
         store_run(settings, day, cell_ids, points=100)
-        command = [sys.executable, "-m", "jobs.cli.main", "job", "publish", "--home", home]
+        command = [sys.executable, "-m", "fadecast.jobs.cli.main", "job", "publish", "--home", home]
         with subprocess.Popen(command, env=os.environ) as publisher:
             running = True
             while running:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from infra.local_cluster.jars import hadoop_jars
+from fadecast.infra.local_cluster.jars import hadoop_jars
 from tests.cluster.lab import CAPACITY, MEMORY_ONLY, Lab, wait_for
 
 pytestmark = pytest.mark.cluster_faults

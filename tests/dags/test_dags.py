@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from infra.airflow.dag_files import PACKAGED_DAGS, copy_dags
-from jobs.catalog import STEPS
+from fadecast.infra.airflow.dag_files import PACKAGED_DAGS, copy_dags
+from fadecast.jobs.catalog import STEPS
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from infra.airflow.dag_files import copy_dags
+from fadecast.infra.airflow.dag_files import copy_dags
 
 STAND_IN = """\
 #!{python}

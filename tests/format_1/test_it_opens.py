@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from jobs.lake import Lake
-from schemas.tables import ALL_TABLES
-from schemas.tables.forecasts import CELL_STATUS
+from fadecast.jobs.lake import Lake
+from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.tables.forecasts import CELL_STATUS
 
 HERE = Path(__file__).parent
 DAY = "2026-01-15"

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from infra.java import require_java
-from infra.storage import Location
-from schemas.errors import FadecastError
+from fadecast.infra.java import require_java
+from fadecast.infra.storage import Location
+from fadecast.schemas.errors import FadecastError
 
 
 def test_names_are_never_patterns(tmp_path):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from schemas.dictionary import data_dictionary
-from schemas.errors import UsageError
-from schemas.settings import load_settings
-from schemas.settings.template import settings_template
+from fadecast.schemas.dictionary import data_dictionary
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.settings.template import settings_template
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jobs.ingest.cycling.sampling import median
-from schemas.frames import Frame, take
-from schemas.settings.life import LifeSettings
+from fadecast.jobs.ingest.cycling.sampling import median
+from fadecast.schemas.frames import Frame, take
+from fadecast.schemas.settings.life import LifeSettings
 
 # The early capacity is the median of the readings within this many cycles of the first, or days for a cell in storage.
 EARLY_CYCLES = 5

@@ -6,11 +6,11 @@ only between a step's first row and its last, and only as far as the current is 
 
 import numpy as np
 
-from jobs.ingest.cycling.counters import Counted, Counter, count
-from jobs.ingest.cycling.flow import HOUR_S, Flow
-from jobs.ingest.cycling.sampling import changes, marked, median, resolution
-from schemas.frames import Array
-from schemas.logs import VOLTAGE, Reading
+from fadecast.jobs.ingest.cycling.counters import Counted, Counter, count
+from fadecast.jobs.ingest.cycling.flow import HOUR_S, Flow
+from fadecast.jobs.ingest.cycling.sampling import changes, marked, median, resolution
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import VOLTAGE, Reading
 
 # Shares of a step's charge: up to the first, counter and current are alike; beyond the second, they disagree.
 ALIKE, DISAGREEMENT = 0.002, 0.005

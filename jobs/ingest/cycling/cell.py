@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from jobs.ingest.cycling.basis import health_basis
-from jobs.ingest.cycling.curves import discharge_curves
-from jobs.ingest.cycling.cycles import cut_cycles
-from jobs.ingest.cycling.incremental import incremental_capacity
-from jobs.ingest.cycling.kinds import classify
-from jobs.ingest.cycling.merge import CAPACITY, DAYS, merge_tables, with_table
-from jobs.ingest.cycling.order import join_steps
-from jobs.ingest.cycling.reuse import reuse_reason
-from jobs.ingest.cycling.slips import without_leaps
-from schemas.frames import Array, Frame, is_null, length, repeated, take
-from schemas.logs import Finding, Source
-from schemas.settings.life import LifeSettings
-from schemas.tables.ingest import CYCLES
-from schemas.tables.sources import DECLARED_FIELDS
+from fadecast.jobs.ingest.cycling.basis import health_basis
+from fadecast.jobs.ingest.cycling.curves import discharge_curves
+from fadecast.jobs.ingest.cycling.cycles import cut_cycles
+from fadecast.jobs.ingest.cycling.incremental import incremental_capacity
+from fadecast.jobs.ingest.cycling.kinds import classify
+from fadecast.jobs.ingest.cycling.merge import CAPACITY, DAYS, merge_tables, with_table
+from fadecast.jobs.ingest.cycling.order import join_steps
+from fadecast.jobs.ingest.cycling.reuse import reuse_reason
+from fadecast.jobs.ingest.cycling.slips import without_leaps
+from fadecast.schemas.frames import Array, Frame, is_null, length, repeated, take
+from fadecast.schemas.logs import Finding, Source
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.ingest import CYCLES
+from fadecast.schemas.tables.sources import DECLARED_FIELDS
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jobs.ingest.cycling.flow import HOUR_S, Flow
-from jobs.ingest.cycling.sampling import changes, filled_forward, marked, resolution, thinned
-from schemas.frames import Array
-from schemas.logs import BALANCE, CHARGED, CURRENT, CYCLE, DISCHARGED, MOVED, TIME, Reading
+from fadecast.jobs.ingest.cycling.flow import HOUR_S, Flow
+from fadecast.jobs.ingest.cycling.sampling import changes, filled_forward, marked, resolution, thinned
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import BALANCE, CHARGED, CURRENT, CYCLE, DISCHARGED, MOVED, TIME, Reading
 
 # A rise within this share of what the current gives needs no second look.
 AS_EXPECTED = 0.2

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from schemas.frames import Array, Frame, run_starts
-from schemas.logs import TIME, VOLTAGE
-from schemas.tables.ingest import CURVE_POINTS
+from fadecast.schemas.frames import Array, Frame, run_starts
+from fadecast.schemas.logs import TIME, VOLTAGE
+from fadecast.schemas.tables.ingest import CURVE_POINTS
 
 # A step's curve is kept on whole multiples of the pitch, so that it does not depend on the cell's other files.
 LATTICE_POINTS = 96

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jobs.ingest.cycling.halves import LONGEST_PULSE_S, half_cycles
-from jobs.ingest.cycling.sampling import marked, quantile
-from schemas.frames import Array, Frame, length, run_starts
+from fadecast.jobs.ingest.cycling.halves import LONGEST_PULSE_S, half_cycles
+from fadecast.jobs.ingest.cycling.sampling import marked, quantile
+from fadecast.schemas.frames import Array, Frame, length, run_starts
 
 # Steps under this share of the largest in their half cycle do not speak for its voltages.
 MAIN_STEP = 0.005

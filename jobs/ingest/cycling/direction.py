@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned
-from schemas.frames import Array, Frame, run_starts
-from schemas.logs import CHARGED, CURRENT, DISCHARGED, STATE, TIME, VOLTAGE, Reading
+from fadecast.jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned
+from fadecast.schemas.frames import Array, Frame, run_starts
+from fadecast.schemas.logs import CHARGED, CURRENT, DISCHARGED, STATE, TIME, VOLTAGE, Reading
 
 # Shares of the log's highest current: under the first the cell rests, and under the second it may be noise at rest.
 REST_SHARE_OF_CURRENT, NOISE_SHARE_OF_CURRENT = 0.002, 0.02

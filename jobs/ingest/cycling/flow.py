@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jobs.ingest.cycling.direction import directions
-from jobs.ingest.cycling.sampling import changes, gap_rows, marked, usual_interval
-from schemas.frames import Array, Frame, run_starts
-from schemas.logs import CURRENT, STEP, STEP_TIME, TIME
+from fadecast.jobs.ingest.cycling.direction import directions
+from fadecast.jobs.ingest.cycling.sampling import changes, gap_rows, marked, usual_interval
+from fadecast.schemas.frames import Array, Frame, run_starts
+from fadecast.schemas.logs import CURRENT, STEP, STEP_TIME, TIME
 
 HOUR_S = 3600.0
 # An interval is one of the ordinary ones if it is at most this many times as long as those beside it.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schemas.frames import Array, Frame, length, run_starts
+from fadecast.schemas.frames import Array, Frame, length, run_starts
 
 # Resistance pulses last up to 30 s, and braking up to a minute.
 LONGEST_PULSE_S = 120

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jobs.ingest.cycling.curves import SHARES_OF_CHARGE, covering_steps
-from jobs.ingest.cycling.sampling import median
-from schemas.frames import Array, Frame
-from schemas.tables.incremental_capacity import MOST_CURVES, MOST_VOLTAGES
+from fadecast.jobs.ingest.cycling.curves import SHARES_OF_CHARGE, covering_steps
+from fadecast.jobs.ingest.cycling.sampling import median
+from fadecast.schemas.frames import Array, Frame
+from fadecast.schemas.tables.incremental_capacity import MOST_CURVES, MOST_VOLTAGES
 
 PITCHES_V = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 # The steep ends of a discharge hold no peaks, and would make the grid coarser for all the rest.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jobs.ingest.cycling.lone import reaches_empty, starts_full
-from jobs.ingest.cycling.sampling import filled_forward, quantile
-from schemas.frames import Array, Frame, length
+from fadecast.jobs.ingest.cycling.lone import reaches_empty, starts_full
+from fadecast.jobs.ingest.cycling.sampling import filled_forward, quantile
+from fadecast.schemas.frames import Array, Frame, length
 
 KINDS = np.array(["regular", "reference", "partial"], object)
 ROUTINE_CYCLES = 21

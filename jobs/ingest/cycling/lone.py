@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from schemas.frames import Array, Frame
+from fadecast.schemas.frames import Array, Frame
 
 # The voltage of a full cell at rest or under a light load, for layered oxides. A module has a multiple of it.
 FULL_V, MOST_V, FULL_MODULE_V = 4.1, 4.5, 4.2

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from jobs.ingest.cycling.order import natural
-from jobs.ingest.cycling.sampling import resolution
-from schemas.frames import Array, Frame, concatenate, is_null, length, nulls_like, take
-from schemas.logs import Finding, Source
+from fadecast.jobs.ingest.cycling.order import natural
+from fadecast.jobs.ingest.cycling.sampling import resolution
+from fadecast.schemas.frames import Array, Frame, concatenate, is_null, length, nulls_like, take
+from fadecast.schemas.logs import Finding, Source
 
 CAPACITY, DAYS = "discharge_capacity_ah", "elapsed_days"
 # A last cycle that a later table gives this much more capacity was still running in the earlier one.

@@ -8,12 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from jobs.ingest.cycling.capacity import UNCERTAIN_S, UNCERTAIN_SHARE
-from jobs.ingest.cycling.flow import HOUR_S, lead_in_s
-from jobs.ingest.cycling.sampling import SHORTEST_GAP_S
-from jobs.ingest.cycling.timeline import clocks_may_change
-from schemas.frames import Array, Frame, concatenate, length, take
-from schemas.logs import Finding, Source
+from fadecast.jobs.ingest.cycling.capacity import UNCERTAIN_S, UNCERTAIN_SHARE
+from fadecast.jobs.ingest.cycling.flow import HOUR_S, lead_in_s
+from fadecast.jobs.ingest.cycling.sampling import SHORTEST_GAP_S
+from fadecast.jobs.ingest.cycling.timeline import clocks_may_change
+from fadecast.schemas.frames import Array, Frame, concatenate, length, take
+from fadecast.schemas.logs import Finding, Source
 
 # One file carries on from another if no more than this many usual intervals lie between them.
 LONGEST_BRIDGE = 1.5

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from jobs.ingest.cycling.sampling import changes, gap_rows, resolution, thinned
-from jobs.ingest.cycling.timeline import HOUR_S, clocks_may_change
-from schemas.frames import Array, Frame, length, take
-from schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE, Source, stable_id
+from fadecast.jobs.ingest.cycling.sampling import changes, gap_rows, resolution, thinned
+from fadecast.jobs.ingest.cycling.timeline import HOUR_S, clocks_may_change
+from fadecast.schemas.frames import Array, Frame, length, take
+from fadecast.schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE, Source, stable_id
 
 Load = Callable[[Source, bool], Frame]
 """A source's stored samples on its present clock: all of them, or (True) only those that it keeps."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from jobs.ingest.cycling.merge import capacities_agree
-from jobs.ingest.cycling.sampling import quantile
-from jobs.ingest.cycling.scales import NOMINAL_RANGE, Nominal
-from jobs.ingest.cycling.slips import mistyped_dates, without_slips
-from schemas.frames import run_starts, take
-from schemas.logs import Reading, RefusalError
+from fadecast.jobs.ingest.cycling.merge import capacities_agree
+from fadecast.jobs.ingest.cycling.sampling import quantile
+from fadecast.jobs.ingest.cycling.scales import NOMINAL_RANGE, Nominal
+from fadecast.jobs.ingest.cycling.slips import mistyped_dates, without_slips
+from fadecast.schemas.frames import run_starts, take
+from fadecast.schemas.logs import Reading, RefusalError
 
 CAPACITY = "discharge_capacity_ah"
 TOTALS = (CAPACITY, "charge_capacity_ah", "discharge_energy_wh", "charge_energy_wh")

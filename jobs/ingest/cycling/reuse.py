@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jobs.ingest.cycling.sampling import median, quantile
-from schemas.frames import Array, Frame, take
-from schemas.logs import Source
+from fadecast.jobs.ingest.cycling.sampling import median, quantile
+from fadecast.schemas.frames import Array, Frame, take
+from fadecast.schemas.logs import Source
 
 # The capacity before a jump is that of the last few cycles. The jump must last, as recovery in a rest does not.
 CYCLES_BEFORE, LASTING_CYCLES = 3, 10

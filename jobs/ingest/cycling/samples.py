@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from jobs.ingest.cycling.capacity import net_capacity
-from jobs.ingest.cycling.counters import counter_of, current_from_counters
-from jobs.ingest.cycling.direction import settle_sign
-from jobs.ingest.cycling.flow import Flow
-from jobs.ingest.cycling.scales import UNIT_FIX, Nominal, settle_scales
-from jobs.ingest.cycling.timeline import settle_time
-from schemas.frames import Frame, run_starts
-from schemas.logs import COUNTERS, CURRENT, NET, RESISTANCE, TEMPERATURE, Reading, RefusalError
-from schemas.tables.ingest import MEASUREMENTS
+from fadecast.jobs.ingest.cycling.capacity import net_capacity
+from fadecast.jobs.ingest.cycling.counters import counter_of, current_from_counters
+from fadecast.jobs.ingest.cycling.direction import settle_sign
+from fadecast.jobs.ingest.cycling.flow import Flow
+from fadecast.jobs.ingest.cycling.scales import UNIT_FIX, Nominal, settle_scales
+from fadecast.jobs.ingest.cycling.timeline import settle_time
+from fadecast.schemas.frames import Frame, run_starts
+from fadecast.schemas.logs import COUNTERS, CURRENT, NET, RESISTANCE, TEMPERATURE, Reading, RefusalError
+from fadecast.schemas.tables.ingest import MEASUREMENTS
 
 # No cell warms or cools by this much from one row to the next and then holds exactly 0 °C.
 SENSOR_JUMP_C = 5

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jobs.ingest.cycling.counters import Counter, counter_over_current
-from jobs.ingest.cycling.flow import Flow
-from jobs.ingest.cycling.sampling import quantile, thinned
-from schemas.logs import COUNTERS, CURRENT, TIME, VOLTAGE, Reading, RefusalError
+from fadecast.jobs.ingest.cycling.counters import Counter, counter_over_current
+from fadecast.jobs.ingest.cycling.flow import Flow
+from fadecast.jobs.ingest.cycling.sampling import quantile, thinned
+from fadecast.schemas.logs import COUNTERS, CURRENT, TIME, VOLTAGE, Reading, RefusalError
 
 Nominal = Callable[[], float | None]
 """Looks up the cell's nominal capacity, so that a file depends on `cells.csv` only if it has to."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jobs.ingest.cycling.sampling import changes, median
-from schemas.frames import Array
-from schemas.logs import Finding
+from fadecast.jobs.ingest.cycling.sampling import changes, median
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import Finding
 
 DAY_S = 86400
 # A wrong year moves a date by more than this, even beside a real pause of some months.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jobs.ingest.cycling.curves import curves_of_steps
-from jobs.ingest.cycling.direction import NOISE_SHARE_OF_CURRENT, directions
-from jobs.ingest.cycling.sampling import changes, gap_rows
-from schemas.frames import Array, Frame, run_starts, take
-from schemas.logs import CLOCK, CURRENT, CYCLE, NET, RESISTANCE, TEMPERATURE, TIME, VOLTAGE
+from fadecast.jobs.ingest.cycling.curves import curves_of_steps
+from fadecast.jobs.ingest.cycling.direction import NOISE_SHARE_OF_CURRENT, directions
+from fadecast.jobs.ingest.cycling.sampling import changes, gap_rows
+from fadecast.schemas.frames import Array, Frame, run_starts, take
+from fadecast.schemas.logs import CLOCK, CURRENT, CYCLE, NET, RESISTANCE, TEMPERATURE, TIME, VOLTAGE
 
 # A step is noise at rest if both its charge and its current are tiny beside the log's largest.
 NOISE_SHARE_OF_CHARGE = 0.003

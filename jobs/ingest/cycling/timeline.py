@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned, usual_interval
-from jobs.ingest.cycling.slips import mistyped_dates
-from schemas.frames import Array, take
-from schemas.logs import CLOCK, STEP_TIME, TIME, VOLTAGE, Reading, RefusalError
+from fadecast.jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned, usual_interval
+from fadecast.jobs.ingest.cycling.slips import mistyped_dates
+from fadecast.schemas.frames import Array, take
+from fadecast.schemas.logs import CLOCK, STEP_TIME, TIME, VOLTAGE, Reading, RefusalError
 
 HOUR_S, DAY_S = 3600, 86400
 TIME_UNITS = {1e-6: "microseconds", 1e-3: "milliseconds", 1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jobs.ingest.readers.units import bare
-from schemas.frames import Array
-from schemas.logs import Reading, RefusalError
-from schemas.rules import CELL_RULES, NOT_CELLS
+from fadecast.jobs.ingest.readers.units import bare
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import Reading, RefusalError
+from fadecast.schemas.rules import CELL_RULES, NOT_CELLS
 
 Declaration = dict[str, Any]
 

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from jobs.ingest.readers import times
-from jobs.ingest.readers.layout import Field
-from jobs.ingest.readers.numbers import decimal_mark_in, parse_numbers
-from jobs.ingest.readers.vocabulary import direction_of_state
-from schemas.frames import Array
-from schemas.logs import CLOCK, TIME, Reading, RefusalError
-from schemas.settings.ingest import IngestSettings
+from fadecast.jobs.ingest.readers import times
+from fadecast.jobs.ingest.readers.layout import Field
+from fadecast.jobs.ingest.readers.numbers import decimal_mark_in, parse_numbers
+from fadecast.jobs.ingest.readers.vocabulary import direction_of_state
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import CLOCK, TIME, Reading, RefusalError
+from fadecast.schemas.settings.ingest import IngestSettings
 
 NOT_NUMBERS = {"label", "state", "clock"}
 NEEDS_A_UNIT = {"time", "voltage", "current", "charge", "energy", "resistance"}

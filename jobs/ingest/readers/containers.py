@@ -12,13 +12,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jobs.ingest.readers import limits
-from jobs.ingest.readers.encoding import GZIP_MARK, plain_text, unpacked
-from jobs.ingest.readers.sheet import Body, Header, Sheet
-from jobs.ingest.readers.text import TextSheet
-from jobs.ingest.readers.workbook import require_bounded_sheets, workbook_sheets
-from schemas.frames import Array
-from schemas.logs import NotALogError, RefusalError
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.encoding import GZIP_MARK, plain_text, unpacked
+from fadecast.jobs.ingest.readers.sheet import Body, Header, Sheet
+from fadecast.jobs.ingest.readers.text import TextSheet
+from fadecast.jobs.ingest.readers.workbook import require_bounded_sheets, workbook_sheets
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import NotALogError, RefusalError
 
 # First bytes, and where they stand, of files that must be converted first.
 UNREADABLE = {

@@ -6,8 +6,8 @@ import re
 import zlib
 from itertools import islice
 
-from jobs.ingest.readers import limits
-from schemas.logs import NotALogError, RefusalError
+from fadecast.jobs.ingest.readers import limits
+from fadecast.schemas.logs import NotALogError, RefusalError
 
 GZIP_MARK = b"\x1f\x8b"
 GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)

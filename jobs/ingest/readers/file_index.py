@@ -9,12 +9,12 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from jobs.ingest.readers import times
-from jobs.ingest.readers.columns import clean_label
-from jobs.ingest.readers.containers import open_sheets
-from jobs.ingest.readers.grid import as_text
-from jobs.ingest.readers.units import bare
-from schemas.settings.ingest import IngestSettings
+from fadecast.jobs.ingest.readers import times
+from fadecast.jobs.ingest.readers.columns import clean_label
+from fadecast.jobs.ingest.readers.containers import open_sheets
+from fadecast.jobs.ingest.readers.grid import as_text
+from fadecast.jobs.ingest.readers.units import bare
+from fadecast.schemas.settings.ingest import IngestSettings
 
 NAMES = {"file": ("filename", "file", "path"), "cell": ("batteryid", "cellid"), "start": ("starttime",)}
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from jobs.ingest.readers.units import bare
-from schemas.errors import UsageError
+from fadecast.jobs.ingest.readers.units import bare
+from fadecast.schemas.errors import UsageError
 
 PLUGIN_GROUP = "fadecast.formats"
 
@@ -72,7 +72,7 @@ def known_formats() -> tuple[Format, ...]:
         except Exception as error:
             raise UsageError(f"The format plug-in `{plugin.name}` does not load: {error}. Uninstall it.") from error
         if not isinstance(found, Format):
-            raise UsageError(f"The plug-in `{plugin.name}` is no jobs.readers.formats.Format. Fix or uninstall it.")
+            raise UsageError(f"The plug-in `{plugin.name}` is no fadecast.Format. Fix or uninstall it.")
         added.append(found)
     return (*added, *FORMATS)
 

@@ -5,8 +5,8 @@ from datetime import date, datetime, time, timedelta
 
 import pyarrow as pa
 
-from jobs.ingest.readers import limits
-from jobs.ingest.readers.sheet import Body, Header, filled_width
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.sheet import Body, Header, filled_width
 
 # Excel shows a duration of a day or more as a date just after its epoch.
 EXCEL_DAY_ZERO = datetime(1899, 12, 31)  # noqa: DTZ001

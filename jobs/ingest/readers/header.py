@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jobs.ingest.readers import limits
-from jobs.ingest.readers.layout import Kind, Layout, Renames, layout_of, name_and_unit
-from jobs.ingest.readers.sheet import Header, Sheet
-from jobs.ingest.readers.side_by_side import HOLDS, Series, named_columns, repeated_columns
-from jobs.ingest.readers.units import UNITS, bare, unit_named
-from schemas.logs import NotALogError, OtherDataError, RefusalError
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.layout import Kind, Layout, Renames, layout_of, name_and_unit
+from fadecast.jobs.ingest.readers.sheet import Header, Sheet
+from fadecast.jobs.ingest.readers.side_by_side import HOLDS, Series, named_columns, repeated_columns
+from fadecast.jobs.ingest.readers.units import UNITS, bare, unit_named
+from fadecast.schemas.logs import NotALogError, OtherDataError, RefusalError
 
 # A nested export has the header of its cycles above that of its records.
 LINES_TO_RECORD_HEADER = 3

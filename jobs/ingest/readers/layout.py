@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
-from jobs.ingest.readers.formats import Format, format_with
-from jobs.ingest.readers.units import UNITS, UNSTATED, Unit, bare, unit_named
-from jobs.ingest.readers.vocabulary import SELF_EVIDENT, VOCABULARIES
-from schemas import logs
-from schemas.errors import UsageError
+from fadecast.jobs.ingest.readers.formats import Format, format_with
+from fadecast.jobs.ingest.readers.units import UNITS, UNSTATED, Unit, bare, unit_named
+from fadecast.jobs.ingest.readers.vocabulary import SELF_EVIDENT, VOCABULARIES
+from fadecast.schemas import logs
+from fadecast.schemas.errors import UsageError
 
 Kind = Literal["log", "cycles", "cells"]
 Renames = tuple[tuple[str, str], ...]

@@ -1,6 +1,6 @@
 """How large an input may be. Each limit is far above real use, and keeps one file from taking the night."""
 
-from schemas.logs import RefusalError
+from fadecast.schemas.logs import RefusalError
 
 MIB = 1 << 20
 FILE_BYTES = 2047 * MIB  # Arrow addresses a column's text with 31 bits.

@@ -1,10 +1,10 @@
 """Neware's nested export, which indents steps under their cycle, and records under their step."""
 
-from jobs.ingest.readers.grid import body_of
-from jobs.ingest.readers.layout import Field, Layout, Renames, layout_of
-from jobs.ingest.readers.sheet import Body, Header, Sheet
-from jobs.ingest.readers.units import bare
-from schemas.logs import CYCLE
+from fadecast.jobs.ingest.readers.grid import body_of
+from fadecast.jobs.ingest.readers.layout import Field, Layout, Renames, layout_of
+from fadecast.jobs.ingest.readers.sheet import Body, Header, Sheet
+from fadecast.jobs.ingest.readers.units import bare
+from fadecast.schemas.logs import CYCLE
 
 
 def nested_cycle_field(sheet: Sheet, header: Header, layout: Layout, renames: Renames) -> Field | None:

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.ingest.readers.units import Unit, unit_named
-from schemas.frames import Array
+from fadecast.jobs.ingest.readers.units import Unit, unit_named
+from fadecast.schemas.frames import Array
 
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 TYPED = re.compile(r"(?P<open>[-+(]?) ?(?P<digits>[\d.,' ]*\d[.,]?(?:[eE][-+]?\d+)?)(?P<close>[-)]?) ?(?P<unit>\D*)")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jobs.ingest.readers.columns import Converter
-from schemas.logs import CLOCK, TIME, Reading
+from fadecast.jobs.ingest.readers.columns import Converter
+from fadecast.schemas.logs import CLOCK, TIME, Reading
 
 BARCODE = re.compile(r"(?:barcode|serial number|条码)[:=,;\t ]+(?=\S*\d)([\w.-]{4,})[,;\t ]*$", re.IGNORECASE)
 START = re.compile(

@@ -8,21 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.ingest.readers.columns import NOT_NUMBERS, Converter, clean_label
-from jobs.ingest.readers.containers import open_sheets
-from jobs.ingest.readers.formats import PLAIN_SHEET
-from jobs.ingest.readers.header import find_header
-from jobs.ingest.readers.layout import Field, Kind, Layout, layout_of
-from jobs.ingest.readers.nested import nested_body, nested_cycle_field
-from jobs.ingest.readers.numbers import may_be_thousands
-from jobs.ingest.readers.preamble import read_preamble
-from jobs.ingest.readers.several_cells import POSSIBLE_IDS, split_by_column, split_by_sheet
-from jobs.ingest.readers.sheet import Body, Header, Sheet
-from jobs.ingest.readers.side_by_side import HOLDS, Series
-from jobs.ingest.readers.units import bare
-from schemas.frames import Array, take
-from schemas.logs import CYCLE, VOLTAGE, NotALogError, Reading, RefusalError
-from schemas.settings.ingest import IngestSettings
+from fadecast.jobs.ingest.readers.columns import NOT_NUMBERS, Converter, clean_label
+from fadecast.jobs.ingest.readers.containers import open_sheets
+from fadecast.jobs.ingest.readers.formats import PLAIN_SHEET
+from fadecast.jobs.ingest.readers.header import find_header
+from fadecast.jobs.ingest.readers.layout import Field, Kind, Layout, layout_of
+from fadecast.jobs.ingest.readers.nested import nested_body, nested_cycle_field
+from fadecast.jobs.ingest.readers.numbers import may_be_thousands
+from fadecast.jobs.ingest.readers.preamble import read_preamble
+from fadecast.jobs.ingest.readers.several_cells import POSSIBLE_IDS, split_by_column, split_by_sheet
+from fadecast.jobs.ingest.readers.sheet import Body, Header, Sheet
+from fadecast.jobs.ingest.readers.side_by_side import HOLDS, Series
+from fadecast.jobs.ingest.readers.units import bare
+from fadecast.schemas.frames import Array, take
+from fadecast.schemas.logs import CYCLE, VOLTAGE, NotALogError, Reading, RefusalError
+from fadecast.schemas.settings.ingest import IngestSettings
 
 EXTRA = "extra:"
 # Columns of a per-cycle table that number things and measure nothing.

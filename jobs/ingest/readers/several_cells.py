@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.ingest.readers.columns import clean_label, coded_labels
-from jobs.ingest.readers.layout import Field
-from jobs.ingest.readers.vocabulary import direction_of_state
-from schemas.frames import Array, run_starts
-from schemas.logs import CLOCK, TIME, VOLTAGE, Reading
+from fadecast.jobs.ingest.readers.columns import clean_label, coded_labels
+from fadecast.jobs.ingest.readers.layout import Field
+from fadecast.jobs.ingest.readers.vocabulary import direction_of_state
+from fadecast.schemas.frames import Array, run_starts
+from fadecast.schemas.logs import CLOCK, TIME, VOLTAGE, Reading
 
 # Columns that name cells in some files, and in others number rows, or follow one cell from place to place.
 POSSIBLE_IDS = ("sample", "barcode", "channel")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import requests
 
-from schemas.errors import FadecastError
+from fadecast.schemas.errors import FadecastError
 
 REPOSITORY, COMMIT = "VNemani14/UQ_ML_Tutorial", "85a0ae4b19700bcf96194c3f469c6532ba8fbc4a"
 SOURCE = f"https://raw.githubusercontent.com/{REPOSITORY}/{COMMIT}"

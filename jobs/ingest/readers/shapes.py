@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from schemas.frames import Array
+from fadecast.schemas.frames import Array
 
 DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 MOST_SHAPES = 5_000

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from schemas.frames import Array
-from schemas.logs import Rejected
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import Rejected
 
 
 @dataclass(frozen=True)

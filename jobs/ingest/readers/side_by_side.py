@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from jobs.ingest.readers.columns import clean_label
-from jobs.ingest.readers.layout import Field, Layout, Renames, layout_of, meaning_of, name_and_unit
-from jobs.ingest.readers.units import Unit, bare
-from schemas.logs import CURRENT, VOLTAGE
+from fadecast.jobs.ingest.readers.columns import clean_label
+from fadecast.jobs.ingest.readers.layout import Field, Layout, Renames, layout_of, meaning_of, name_and_unit
+from fadecast.jobs.ingest.readers.units import Unit, bare
+from fadecast.schemas.logs import CURRENT, VOLTAGE
 
 # What a column of nothing but a cell's name holds, by the dimension of its unit.
 HOLDS = {"charge": "discharge_capacity_ah", "specific": "specific_capacity", "fraction": "retention"}

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from jobs.ingest.readers import limits
-from jobs.ingest.readers.numbers import decimal_mark_in
-from jobs.ingest.readers.sheet import Body, Header, filled_width
-from schemas.frames import Array
-from schemas.logs import Rejected, require_few_rejected
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.numbers import decimal_mark_in
+from fadecast.jobs.ingest.readers.sheet import Body, Header, filled_width
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import Rejected, require_few_rejected
 
 SEPARATORS = ("\t", ";", ",", "|")
 SPACES = " "

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobs.ingest.readers.shapes import Shape, shapes_of
-from schemas.frames import Array, run_starts
-from schemas.rules import YEAR_1990_UNIX_S, YEAR_2100_UNIX_S
+from fadecast.jobs.ingest.readers.shapes import Shape, shapes_of
+from fadecast.schemas.frames import Array, run_starts
+from fadecast.schemas.rules import YEAR_1990_UNIX_S, YEAR_2100_UNIX_S
 
 DAY_S = 86400
 EXCEL_1970_DAYS = 25569

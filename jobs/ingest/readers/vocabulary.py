@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from jobs.ingest.readers.units import bare
-from schemas import logs
+from fadecast.jobs.ingest.readers.units import bare
+from fadecast.schemas import logs
 
 
 class Term(NamedTuple):

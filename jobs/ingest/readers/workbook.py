@@ -4,10 +4,10 @@ import io
 import re
 import zipfile
 
-from jobs.ingest.readers import limits
-from jobs.ingest.readers.grid import GridSheet
-from jobs.ingest.readers.sheet import Sheet
-from schemas.logs import RefusalError
+from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.grid import GridSheet
+from fadecast.jobs.ingest.readers.sheet import Sheet
+from fadecast.schemas.logs import RefusalError
 
 DECLARED_CORNER = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</)')

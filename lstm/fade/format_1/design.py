@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from schemas.settings.model import ModelSettings
+from fadecast.schemas.settings.model import ModelSettings
 
 
 class Scale(BaseModel):

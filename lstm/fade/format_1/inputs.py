@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstm.fade.features import Origins, history_features, squash
-from lstm.fade.format_1.design import Design
-from lstm.fade.further import further_features, with_missing
-from lstm.fade.history import CellHistory, Integers, Reals
-from lstm.fade.level import near_level, trailing_level
-from lstm.fade.traces import Trace, Traces
-from lstm.networks.arrays import Floats
-from lstm.networks.encoder import Inputs
+from fadecast.lstm.fade.features import Origins, history_features, squash
+from fadecast.lstm.fade.format_1.design import Design
+from fadecast.lstm.fade.further import further_features, with_missing
+from fadecast.lstm.fade.history import CellHistory, Integers, Reals
+from fadecast.lstm.fade.level import near_level, trailing_level
+from fadecast.lstm.fade.traces import Trace, Traces
+from fadecast.lstm.networks.arrays import Floats
+from fadecast.lstm.networks.encoder import Inputs
 
 LEAST_HEADROOM = 0.0005
 

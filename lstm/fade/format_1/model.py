@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lstm.fade.baselines import BASELINES
-from lstm.fade.curves import Curves
-from lstm.fade.features import STEPS
-from lstm.fade.format_1 import outputs as meaning
-from lstm.fade.format_1.design import Calibration, Design
-from lstm.fade.format_1.inputs import Present, present_at, scale_tables, unscaled_inputs
-from lstm.fade.further import CHANNEL, positive_level
-from lstm.fade.history import CellHistory, Reals
-from lstm.fade.observation import Observation
-from lstm.fade.prior import SCALED_LIMIT
-from lstm.fade.targets import HORIZONS
-from lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
-from lstm.networks.arrays import Weights
-from lstm.networks.choices import NETWORKS
-from lstm.networks.encoder import EncoderNetwork, Inputs
+from fadecast.lstm.fade.baselines import BASELINES
+from fadecast.lstm.fade.curves import Curves
+from fadecast.lstm.fade.features import STEPS
+from fadecast.lstm.fade.format_1 import outputs as meaning
+from fadecast.lstm.fade.format_1.design import Calibration, Design
+from fadecast.lstm.fade.format_1.inputs import Present, present_at, scale_tables, unscaled_inputs
+from fadecast.lstm.fade.further import CHANNEL, positive_level
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.prior import SCALED_LIMIT
+from fadecast.lstm.fade.targets import HORIZONS
+from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
+from fadecast.lstm.networks.arrays import Weights
+from fadecast.lstm.networks.choices import NETWORKS
+from fadecast.lstm.networks.encoder import EncoderNetwork, Inputs
 
 POINTS = 97
 # A curve reaches this many times as far as the longest record, the cell's own included.

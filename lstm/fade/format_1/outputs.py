@@ -4,10 +4,10 @@ from types import ModuleType
 
 import numpy as np
 
-from lstm.fade.features import SMALL_CHANGE, squash
-from lstm.fade.history import Reals
-from lstm.fade.targets import HORIZONS
-from lstm.networks.arrays import Tensor
+from fadecast.lstm.fade.features import SMALL_CHANGE, squash
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.targets import HORIZONS
+from fadecast.lstm.networks.arrays import Tensor
 
 # The last rung is end of life.
 HEADROOM_SHARES = np.array([0.02, 0.05, 0.1, 0.17, 0.26, 0.37, 0.5, 0.65, 0.82, 1.0])

@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from lstm.training.job import TrainingJob
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.training.job import TrainingJob
+from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.training.toy import ToyProblem
 
 

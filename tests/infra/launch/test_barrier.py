@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from infra.launch.barrier import train_on_spark
-from infra.storage import Location
-from lstm.training.collectives import Alone
-from schemas.errors import FadecastError
+from fadecast.infra.launch.barrier import train_on_spark
+from fadecast.infra.storage import Location
+from fadecast.lstm.training.collectives import Alone
+from fadecast.schemas.errors import FadecastError
 from tests.infra.launch.jobs import OneAfterAnother, toy_job, worker_1_fails
 
 

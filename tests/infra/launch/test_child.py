@@ -8,12 +8,12 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.train_workers import run_workers, tf_configs
-from infra.launch.child import Failure, run_in_child
-from infra.launch.compilation import compilation_folder, reusing_compilations
-from infra.launch.devices import require_gpus
-from infra.launch.watchdog import Watchdog
-from lstm.training.collectives import Alone
-from schemas.errors import FadecastError
+from fadecast.infra.launch.child import Failure, run_in_child
+from fadecast.infra.launch.compilation import compilation_folder, reusing_compilations
+from fadecast.infra.launch.devices import require_gpus
+from fadecast.infra.launch.watchdog import Watchdog
+from fadecast.lstm.training.collectives import Alone
+from fadecast.schemas.errors import FadecastError
 from tests.infra.launch.jobs import OnVirtualDevices, hang, toy_job
 
 

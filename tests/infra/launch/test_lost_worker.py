@@ -1,10 +1,10 @@
 import re
 
-from infra.storage import Location
-from jobs.lake import Lake
-from jobs.runner.night import Run, run_steps
-from schemas.settings import load_settings
-from schemas.tables.models import MODELS
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.tables.models import MODELS
 from tests.processes import descendants
 from tests.small_fleet import FIRST_DAY
 
@@ -18,7 +18,7 @@ def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(af
     def say(line):
         # By the second announcement the first checkpoint is stored; the second may or may not be.
         if "Step " in line and sum("Step " in earlier for earlier in said) == 1:
-            descendants(running="infra.launch.child")[-1].kill()
+            descendants(running="fadecast.infra.launch.child")[-1].kill()
         said.append(line)
 
     run_steps(Run("retrained", FIRST_DAY, Location(settings.inbox_uri), settings, say), ["train", "forecast"])

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from infra.hdfs_address import client_uri, live_namenode_first
-from infra.storage import Location
-from infra.yarn.configuration import export_hadoop_conf, read_hadoop_conf, resourcemanager_urls
-from schemas.errors import UsageError
-from schemas.settings import load_settings
+from fadecast.infra.hdfs_address import client_uri, live_namenode_first
+from fadecast.infra.storage import Location
+from fadecast.infra.yarn.configuration import export_hadoop_conf, read_hadoop_conf, resourcemanager_urls
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import load_settings
 
 
 def conf_of(home, properties):

@@ -7,11 +7,11 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
-from infra.yarn.capacity import UnclearLimitsError, sense_yarn
-from infra.yarn.resourcemanager import ResourceManager
-from schemas.cluster import Resources
-from schemas.errors import UnansweredError, UsageError
-from schemas.settings.spark import SparkSettings
+from fadecast.infra.yarn.capacity import UnclearLimitsError, sense_yarn
+from fadecast.infra.yarn.resourcemanager import ResourceManager
+from fadecast.schemas.cluster import Resources
+from fadecast.schemas.errors import UnansweredError, UsageError
+from fadecast.schemas.settings.spark import SparkSettings
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fadecast as api
-from schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
-from schemas.tables.forecasts import CELL_STATUS, FORECAST
+from fadecast.schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
+from fadecast.schemas.tables.forecasts import CELL_STATUS, FORECAST
 from tests.lstm.fade.cells import fading
 
 SOH = ["cycle", "soh_p10", "soh_p50", "soh_p90"]

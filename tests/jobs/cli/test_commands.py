@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from jobs.cli.main import COMMANDS
+from fadecast.jobs.cli.main import COMMANDS
 from tests.made_up_runs import store_run
 
 HEAVY = {"airflow", "deltalake", "duckdb", "great_expectations", "pandas", "pyspark", "tensorflow"}
@@ -12,7 +12,7 @@ HEAVY = {"airflow", "deltalake", "duckdb", "great_expectations", "pandas", "pysp
 def test_help_imports_nothing_heavy():
     script = f"""if True:
         import contextlib, sys
-        from jobs.cli.main import main
+        from fadecast.jobs.cli.main import main
         for command in {list(COMMANDS)}:
             with contextlib.suppress(SystemExit):
                 main([command, "--help"])

@@ -6,9 +6,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pandas as pd
 import pytest
 
-from infra.storage import Location
-from jobs.ingest.folder import read_folder
-from jobs.ingest.readers.severson import CELLS
+from fadecast.infra.storage import Location
+from fadecast.jobs.ingest.folder import read_folder
+from fadecast.jobs.ingest.readers.severson import CELLS
 
 
 @pytest.fixture(autouse=True)

@@ -61,7 +61,7 @@ def test_inspect_uses_the_cell_sheet_beside_the_log(fadecast, tmp_path):
 
 def test_an_ascii_locale_shows_any_script(tmp_path, home):
     (tmp_path / "cells.csv").write_bytes("cell_id,lot\nZé,电池\n".encode())
-    command = [sys.executable, "-m", "jobs.cli.main", "inspect", tmp_path / "cells.csv", "--home", home]
+    command = [sys.executable, "-m", "fadecast.jobs.cli.main", "inspect", tmp_path / "cells.csv", "--home", home]
     ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
     assert "电池" in subprocess.run(command, env=ascii_locale, capture_output=True, check=True).stdout.decode()

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.train_workers import tf_configs
-from jobs.lake import Lake
-from schemas.tables.models import MODELS
+from fadecast.jobs.lake import Lake
+from fadecast.schemas.tables.models import MODELS
 from tests.small_fleet import FIRST_DAY
 
 PROGRAMS = Path(sys.executable).parent

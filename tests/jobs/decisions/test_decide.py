@@ -5,10 +5,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from jobs.decisions import decide
-from schemas.settings.life import LifeSettings
-from schemas.tables.forecasts import CELL_STATUS
-from schemas.views import FLEET_BY_LOT
+from fadecast.jobs.decisions import decide
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.forecasts import CELL_STATUS
+from fadecast.schemas.views import FLEET_BY_LOT
 
 TODAY = date(2026, 1, 1)
 DECLARED = ("lot", "protocol", "chemistry", "temperature_c", "storage_soc", "target_life", "state")
@@ -70,7 +70,7 @@ def test_many_replicates_do_not_average_their_shared_error_away():
 def test_the_weibull_fit_is_scipys_and_its_bounds_hold_four_times_in_five():
     from scipy.stats import CensoredData, weibull_min
 
-    from jobs.decisions.weibull import weibull_columns
+    from fadecast.jobs.decisions.weibull import weibull_columns
 
     samples = 1000 * np.random.default_rng(1).weibull(4, (400, 60))
     fits = [weibull_columns(lives[lives < 1000], [1000] * (lives >= 1000).sum()) for lives in samples]

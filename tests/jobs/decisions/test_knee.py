@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from jobs.decisions import cell_columns
-from lstm.fade.history import CellHistory
+from fadecast.jobs.decisions import cell_columns
+from fadecast.lstm.fade.history import CellHistory
 
 CYCLE = np.arange(1, 801)
 STEADY = 1 - 1e-4 * CYCLE

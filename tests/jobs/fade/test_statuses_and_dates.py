@@ -4,17 +4,17 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pytest
 
-from jobs.fade.cells import Cutoff, build_cells
-from jobs.fade.forecaster import Forecaster
-from jobs.fade.pace import Pace, start_of
-from jobs.fade.realised import realised_accuracy, updated_checks
-from lstm.fade.baselines import line
-from lstm.fade.curves import Curves
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.model import Model
-from schemas.settings.life import LifeSettings
-from schemas.tables.forecasts import FORECAST_CHECKS, STATUSES
-from schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
+from fadecast.jobs.fade.cells import Cutoff, build_cells
+from fadecast.jobs.fade.forecaster import Forecaster
+from fadecast.jobs.fade.pace import Pace, start_of
+from fadecast.jobs.fade.realised import realised_accuracy, updated_checks
+from fadecast.lstm.fade.baselines import line
+from fadecast.lstm.fade.curves import Curves
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.model import Model
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.forecasts import FORECAST_CHECKS, STATUSES
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
 
 TODAY = date(2026, 1, 15)
 MIDNIGHT = datetime(2026, 1, 15, tzinfo=UTC)

@@ -4,15 +4,15 @@ from collections import Counter
 from datetime import date
 from unittest import mock
 
-from infra.storage import Location
-from jobs.ingest import file, nightly
-from jobs.ingest.batch import ThisProcess
-from jobs.ingest.forget import forget
-from jobs.lake import Lake
-from jobs.runner.night import Run, changing_by_hand, run_steps
-from schemas.settings import load_settings
-from schemas.tables import ingest, sources
-from schemas.tables.ingest import FILES, MEASUREMENTS, QUARANTINE
+from fadecast.infra.storage import Location
+from fadecast.jobs.ingest import file, nightly
+from fadecast.jobs.ingest.batch import ThisProcess
+from fadecast.jobs.ingest.forget import forget
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.runner.night import Run, changing_by_hand, run_steps
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.tables import ingest, sources
+from fadecast.schemas.tables.ingest import FILES, MEASUREMENTS, QUARANTINE
 from tests.cycler import write
 
 
@@ -26,8 +26,8 @@ class Lab:
         night = Run("night", date(2026, 1, 15), Location(str(self.inbox)), self.settings(environment), self.said.append)
         with (
             mock.patch.object(nightly, "SparkWorkers", return_value=ThisProcess()),
-            mock.patch("jobs.validate.step.judge", return_value=[]),
-            mock.patch("jobs.validate.warm_up.start"),
+            mock.patch("fadecast.jobs.validate.step.judge", return_value=[]),
+            mock.patch("fadecast.jobs.validate.warm_up.start"),
             mock.patch.object(file.FileReader, "read", autospec=True, side_effect=file.FileReader.read) as read,
         ):
             run_steps(night, ["ingest"])

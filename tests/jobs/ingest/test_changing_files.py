@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from infra.storage import Location
-from jobs.ingest import staging, streams
-from jobs.ingest.folder import read_folder
-from schemas.errors import UsageError
-from schemas.tables import ingest, sources
-from schemas.tables.ingest import CELLS, CYCLES, FILES, QUALITY_FINDINGS
+from fadecast.infra.storage import Location
+from fadecast.jobs.ingest import staging, streams
+from fadecast.jobs.ingest.folder import read_folder
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.tables import ingest, sources
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, QUALITY_FINDINGS
 from tests.cycler import arbin, bdf, clocked, fading, maccor, plain, run, write
 from tests.jobs.ingest.lab import Lab
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobs.ingest.read_task import FAULT_OF_OURS
+from fadecast.jobs.ingest.read_task import FAULT_OF_OURS
 from tests import cycler
 from tests.cycler import Loaded, fading, run
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobs.ingest import sweep
-from jobs.ingest.store import BULK_TABLES
-from jobs.lake import DataFile
-from schemas.errors import UsageError
-from schemas.tables import ingest, sources
-from schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS, QUALITY_FINDINGS, QUARANTINE
+from fadecast.jobs.ingest import sweep
+from fadecast.jobs.ingest.store import BULK_TABLES
+from fadecast.jobs.lake import DataFile
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.tables import ingest, sources
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS, QUALITY_FINDINGS, QUARANTINE
 from tests.cycler import arbin, bdf, clocked, fading, run
 from tests.jobs.ingest.lab import Lab
 

@@ -1,8 +1,8 @@
 import numpy as np
 
-from jobs.ingest import rules
-from schemas.logs import Reading
-from schemas.rules import Rule
+from fadecast.jobs.ingest import rules
+from fadecast.schemas.logs import Reading
+from fadecast.schemas.rules import Rule
 
 
 def test_a_limit_of_zero_is_a_limit(monkeypatch):

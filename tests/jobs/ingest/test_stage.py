@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from infra.storage import Location
-from jobs.ingest.stage import update_mirror
+from fadecast.infra.storage import Location
+from fadecast.jobs.ingest.stage import update_mirror
 
 
 @pytest.fixture

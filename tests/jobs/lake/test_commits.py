@@ -9,14 +9,14 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
-from infra.storage import Location
-from jobs.lake import Lake
-from jobs.lake.claim import Claim
-from jobs.lake.delta import OvertakenError
-from schemas.contract import Column
-from schemas.errors import BusyError, FadecastError
-from schemas.tables.ingest import CYCLES, QUALITY_FINDINGS
-from schemas.tables.runs import RUNS
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.claim import Claim
+from fadecast.jobs.lake.delta import OvertakenError
+from fadecast.schemas.contract import Column
+from fadecast.schemas.errors import BusyError, FadecastError
+from fadecast.schemas.tables.ingest import CYCLES, QUALITY_FINDINGS
+from fadecast.schemas.tables.runs import RUNS
 
 DAY = date(2026, 1, 15)
 
@@ -125,7 +125,9 @@ def test_reading_some_cells_opens_only_their_files(lake):
 
 def test_another_branch_of_the_run_waits_for_a_live_step_that_its_own_retry_displaces(lake, monkeypatch):
     lake.claim("night", DAY, step="train")
-    monkeypatch.setattr("jobs.lake.claim.os", SimpleNamespace(getpid=lambda: -1))  # As another process sees it.
+    monkeypatch.setattr(
+        "fadecast.jobs.lake.claim.os", SimpleNamespace(getpid=lambda: -1)
+    )  # As another process sees it.
 
     with pytest.raises(BusyError):
         lake.claim("night", DAY, step="train_state")
@@ -147,7 +149,7 @@ def test_any_delta_reader_opens_the_tables(lake):
 def test_a_column_added_by_a_later_release_is_null_in_older_rows(lake, monkeypatch):
     stored(lake, "a")
     wider = dataclasses.replace(CYCLES, columns=(*CYCLES.columns, Column("swelling_mm", "real", "New.")))
-    monkeypatch.setattr("jobs.lake.writer.ALL_TABLES", [wider])
+    monkeypatch.setattr("fadecast.jobs.lake.writer.ALL_TABLES", [wider])
     writer = lake.claim("later", DAY)
     writer.append(wider, wider.from_rows([{"cell_id": "b", "cycle": 1, "kind": "regular", "swelling_mm": 2.0}]))
     assert writer.read(wider)["swelling_mm"].to_pylist() == [None, 2.0]

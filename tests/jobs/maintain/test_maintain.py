@@ -8,13 +8,13 @@ import pytest
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
-from infra.cache import cache_folder
-from jobs.lake import Lake
-from jobs.lake.delta import KEEP_LOGS
-from jobs.runner.night import changing_by_hand
-from schemas.tables.forecasts import CELL_STATUS, FORECAST_HISTORY
-from schemas.tables.ingest import CELLS
-from schemas.tables.runs import RUNS
+from fadecast.infra.cache import cache_folder
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.delta import KEEP_LOGS
+from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.schemas.tables.forecasts import CELL_STATUS, FORECAST_HISTORY
+from fadecast.schemas.tables.ingest import CELLS
+from fadecast.schemas.tables.runs import RUNS
 from tests.made_up_runs import store_run
 
 
@@ -87,8 +87,8 @@ def assert_the_lake_works(settings, fadecast):
 def test_a_kill_between_a_vacuum_and_its_record_leaves_the_recorded_version(week_old_table, settings, home, fadecast):
     kill_after_vacuum = """
 import os, signal, sys
-from jobs.cli.main import main
-from jobs.lake.delta import DeltaLog
+from fadecast.jobs.cli.main import main
+from fadecast.jobs.lake.delta import DeltaLog
 vacuum = DeltaLog.vacuum
 DeltaLog.vacuum = lambda *arguments: (vacuum(*arguments), os.kill(os.getpid(), signal.SIGKILL))
 main(["job", "maintain", "--home", sys.argv[1]])

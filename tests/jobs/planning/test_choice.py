@@ -2,15 +2,15 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from infra.storage import Location
-from jobs.catalog import SPARK_STEPS, STEPS
-from jobs.lake import Lake
-from jobs.planning.choice import plan_blind, plan_step, time_budget_s
-from jobs.planning.work import FADE_COST, Amount, Work, fade_training, state_training, training
-from schemas.cluster import Cluster, Node, Resources
-from schemas.errors import FadecastError
-from schemas.settings import Settings
-from schemas.settings.train import TrainSettings
+from fadecast.infra.storage import Location
+from fadecast.jobs.catalog import SPARK_STEPS, STEPS
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.planning.choice import plan_blind, plan_step, time_budget_s
+from fadecast.jobs.planning.work import FADE_COST, Amount, Work, fade_training, state_training, training
+from fadecast.schemas.cluster import Cluster, Node, Resources
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.train import TrainSettings
 
 
 def work_of(step, size, windows=0):

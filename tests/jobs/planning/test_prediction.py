@@ -1,8 +1,8 @@
 import pytest
 
-from jobs.catalog import STEPS
-from jobs.planning.prediction import executor_units, fit_step, time_units
-from jobs.planning.work import Amount, Work
+from fadecast.jobs.catalog import STEPS
+from fadecast.jobs.planning.prediction import executor_units, fit_step, time_units
+from fadecast.jobs.planning.work import Amount, Work
 
 
 def ingest(size=0):

@@ -7,8 +7,8 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from jobs.lake import Lake
-from schemas.tables.runs import RUNS
+from fadecast.jobs.lake import Lake
+from fadecast.schemas.tables.runs import RUNS
 from tests.made_up_runs import AWKWARD_IDS, documented_sql, store_run
 
 

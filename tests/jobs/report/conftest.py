@@ -3,9 +3,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from jobs.lake import Lake
-from jobs.report import write_report
-from schemas.settings import load_settings
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.report import write_report
+from fadecast.schemas.settings import load_settings
 from tests import made_up_lab as lab
 
 expect.set_options(timeout=30_000)

@@ -6,9 +6,9 @@ from datetime import UTC, date, datetime, timedelta
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from jobs.lake import Lake
-from jobs.report import write_report
-from jobs.report.page import report_of
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.report import write_report
+from fadecast.jobs.report.page import report_of
 from tests.made_up_lab import LIFE, lab_tables, store_night
 from tests.made_up_runs import AWKWARD_IDS
 

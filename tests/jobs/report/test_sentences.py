@@ -5,11 +5,11 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from jobs.lake import Lake
-from jobs.report import write_report
-from jobs.report.health import check_health
-from jobs.report.page import report_of
-from jobs.report.trust import judge_trust
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.report import write_report
+from fadecast.jobs.report.health import check_health
+from fadecast.jobs.report.page import report_of
+from fadecast.jobs.report.trust import judge_trust
 from tests.made_up_lab import LIFE, lab_tables, store_night
 from tests.made_up_runs import store_run
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.faults_readers import seen_by_readers
-from jobs.cli.main import main
+from fadecast.jobs.cli.main import main
 
 NEXT_DAY = "2026-01-16"
 

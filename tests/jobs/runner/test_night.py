@@ -6,10 +6,10 @@ from datetime import UTC, date, datetime, time, timedelta
 import duckdb
 import pytest
 
-from jobs.catalog import NIGHT
-from jobs.lake import Lake
-from jobs.lake.sql import connect
-from schemas.settings import load_settings
+from fadecast.jobs.catalog import NIGHT
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.sql import connect
+from fadecast.schemas.settings import load_settings
 from tests.small_fleet import FIRST_DAY, FLEET, write_inbox
 
 SECOND_DAY = FIRST_DAY + timedelta(days=4)
@@ -36,7 +36,7 @@ def tables(home, names=DATA_TABLES):
 
 @pytest.fixture(scope="module")
 def second_night(first_night, tmp_path_factory):
-    from jobs.cli.main import main
+    from fadecast.jobs.cli.main import main
 
     home = shutil.copytree(first_night, tmp_path_factory.mktemp("second") / "home")
     write_inbox(home / "inbox", SECOND_DAY)
@@ -103,7 +103,9 @@ def test_a_backfill_sees_only_its_past_and_displaces_nothing(after_second_night,
 
 def test_a_range_of_days_loads_first_forecasts_each_day_and_publishes_last(fadecast, tmp_path, monkeypatch):
     nights = {}
-    monkeypatch.setattr("jobs.runner.supervisor.run_or_submit", lambda run, steps: nights.update({run.run_id: steps}))
+    monkeypatch.setattr(
+        "fadecast.jobs.runner.supervisor.run_or_submit", lambda run, steps: nights.update({run.run_id: steps})
+    )
 
     assert fadecast("run", tmp_path, "--date", "2026-01-01", "--until", "2026-01-16", "--every", 7)[0] == 0
     assert nights == {

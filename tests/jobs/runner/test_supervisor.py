@@ -5,10 +5,10 @@ import signal
 import subprocess
 import time
 
-from jobs.lake import Lake
-from jobs.runner.night import changing_by_hand
-from schemas.tables.planning import PLANS
-from schemas.tables.runs import RUNS
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.schemas.tables.planning import PLANS
+from fadecast.schemas.tables.runs import RUNS
 from tests.processes import descendants, survivors
 
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from jobs.simulator import simulate_fleet, write_raw_logs
-from jobs.simulator.samples import samples
+from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
+from fadecast.jobs.simulator.samples import samples
 
 NOW = datetime(2026, 1, 15, tzinfo=UTC)
 

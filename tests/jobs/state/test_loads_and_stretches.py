@@ -3,13 +3,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from infra.storage import Location
-from jobs.state.findings import join_shared, without_repeats
-from jobs.state.loads import read_loads
-from jobs.state.stretches import MOST_ROWS, stretches_of
-from jobs.state.training import train_settings
-from schemas.errors import UsageError
-from schemas.settings import Settings
+from fadecast.infra.storage import Location
+from fadecast.jobs.state.findings import join_shared, without_repeats
+from fadecast.jobs.state.loads import read_loads
+from fadecast.jobs.state.stretches import MOST_ROWS, stretches_of
+from fadecast.jobs.state.training import train_settings
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
 
 HEADER = "cell_id,seconds_ahead,current_ampere\n"
 CELL = {"cell_id": "a", "nominal_capacity_ah": 2, "nominal_basis": "declared", "chemistry": None, "temperature_c": None}

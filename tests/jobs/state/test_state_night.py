@@ -5,12 +5,12 @@ from datetime import UTC, datetime, time, timedelta
 
 import numpy as np
 
-from jobs.lake import Lake
-from jobs.simulator import write_raw_logs
-from jobs.simulator.samples import samples
-from schemas.settings import load_settings
-from schemas.tables.ingest import QUALITY_FINDINGS
-from schemas.tables.state import ANOMALIES, ANOMALY_SAMPLES, STATE_FORECAST
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.simulator import write_raw_logs
+from fadecast.jobs.simulator.samples import samples
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
+from fadecast.schemas.tables.state import ANOMALIES, ANOMALY_SAMPLES, STATE_FORECAST
 from tests.small_fleet import FIRST_DAY, FLEET
 
 HEADER = "cell_id,seconds_ahead,current_ampere\n"
@@ -52,7 +52,8 @@ def test_the_next_night_follows_the_planned_load_and_reports_a_loose_contact_onc
 def test_whatif_answers_each_row_without_spark_or_tensorflow(first_night, tmp_path):
     write_raw_logs(tmp_path / "logs", FLEET[:1], datetime.combine(FIRST_DAY, time(), UTC), samples_per_cycle=40)
     (tmp_path / "load.csv").write_text(HEADER + "sim-0001,600,3\nsim-0001,1800,3\nsim-0001,1810,-90\n")
-    program = "import sys; from jobs.cli.main import main; print(main(), {'pyspark', 'tensorflow'} & set(sys.modules))"
+    program = "import sys; from fadecast.jobs.cli.main import main\n"
+    program += "print(main(), {'pyspark', 'tensorflow'} & set(sys.modules))"
     words = ["whatif", tmp_path / "logs", "--load", tmp_path / "load.csv", "--out", tmp_path, "--home", first_night]
     done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True, check=False)
 

@@ -6,17 +6,17 @@ from datetime import UTC, date, datetime
 import duckdb
 import pytest
 
-from infra.storage import Location
-from jobs.catalog import STEPS
-from jobs.context import RecordedError
-from jobs.lake import Lake
-from jobs.lake.nights import shown_run
-from jobs.lake.sql import connect
-from jobs.runner.night import Run, changing_by_hand, run_steps
-from schemas.settings import load_settings
-from schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY, FORECAST, FORECAST_HISTORY
-from schemas.tables.ingest import CELLS
-from schemas.tables.state import STATE_FORECAST
+from fadecast.infra.storage import Location
+from fadecast.jobs.catalog import STEPS
+from fadecast.jobs.context import RecordedError
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.nights import shown_run
+from fadecast.jobs.lake.sql import connect
+from fadecast.jobs.runner.night import Run, changing_by_hand, run_steps
+from fadecast.schemas.settings import load_settings
+from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY, FORECAST, FORECAST_HISTORY
+from fadecast.schemas.tables.ingest import CELLS
+from fadecast.schemas.tables.state import STATE_FORECAST
 from tests.cycler import write
 
 SOUND = {"origin_cycle": 100, "soh_p10": 0.8, "soh_p50": 0.85, "soh_p90": 0.9, "life": 400}
@@ -48,9 +48,11 @@ def made_up_forecast(cells):
 @pytest.fixture
 def stand_in(monkeypatch):
     def put(name, function):
-        monkeypatch.setattr("jobs.catalog.stand_in_" + name, function, raising=False)
+        monkeypatch.setattr("fadecast.jobs.catalog.stand_in_" + name, function, raising=False)
         monkeypatch.setitem(
-            STEPS, name, replace(STEPS[name], function=f"jobs.catalog:stand_in_{name}", spark=None, skip_if=None)
+            STEPS,
+            name,
+            replace(STEPS[name], function=f"fadecast.jobs.catalog:stand_in_{name}", spark=None, skip_if=None),
         )
 
     return put

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 from deltalake import DeltaTable
 
-from jobs.ingest.batch import ThisProcess
-from jobs.lake import Lake
-from jobs.lake.sql import connect
-from jobs.validate import frames
+from fadecast.jobs.ingest.batch import ThisProcess
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.sql import connect
+from fadecast.jobs.validate import frames
 from tests.cycler import bdf, fading, run, write
 
 CAPACITY_RULE = """
@@ -41,7 +41,7 @@ def ask(settings):
 @pytest.fixture
 def job(spark, fadecast, home, monkeypatch):
     """Adds the files to the inbox, runs a step, and returns its exit code and what it said."""
-    monkeypatch.setattr("jobs.ingest.nightly.SparkWorkers", lambda _: ThisProcess())
+    monkeypatch.setattr("fadecast.jobs.ingest.nightly.SparkWorkers", lambda _: ThisProcess())
 
     def call(step, files=None, *flags, day=15):
         (home / "inbox").mkdir(parents=True, exist_ok=True)

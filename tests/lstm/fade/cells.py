@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
-from lstm.fade.fit import fit
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.history import CellHistory, VoltageCurves
-from lstm.fade.summary import summarise
-from schemas.settings.model import ModelSettings
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.fade.fit import fit
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.history import CellHistory, VoltageCurves
+from fadecast.lstm.fade.summary import summarise
+from fadecast.schemas.settings.model import ModelSettings
+from fadecast.schemas.settings.train import TrainSettings
 
 SMALL_MODEL = ModelSettings(members=4, further_targets=("resistance_ohm",))
 

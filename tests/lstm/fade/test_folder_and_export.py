@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from lstm.fade.export import export_litert
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.folder import from_files, to_files
-from lstm.fade.forecast import forecast
-from lstm.fade.gateway import gateway_inputs
-from lstm.fade.model import Model
-from schemas.errors import FadecastError
+from fadecast.lstm.fade.export import export_litert
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.folder import from_files, to_files
+from fadecast.lstm.fade.forecast import forecast
+from fadecast.lstm.fade.gateway import gateway_inputs
+from fadecast.lstm.fade.model import Model
+from fadecast.schemas.errors import FadecastError
 from tests.lstm.fade.cells import fading, pool, trained
 
 UNSEEN = fading("unseen", 450, until=0.6)

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lstm.fade.calibration import Calibration, Residuals, calibrate, censored_quantiles
-from lstm.fade.fleet import SiblingPool
-from lstm.fade.forecast import forecast
-from lstm.fade.history import CellHistory
-from lstm.fade.model import Model
-from lstm.fade.summary import summarise
+from fadecast.lstm.fade.calibration import Calibration, Residuals, calibrate, censored_quantiles
+from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.forecast import forecast
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.summary import summarise
 from tests.lstm.fade.cells import FLEET, SMALL_MODEL, fading, pool, trained
 
 UNSEEN = fading("unseen", 450, until=0.6)

@@ -3,18 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lstm.fade.design import design_model, survey
-from lstm.fade.fleet import MOST_CANDIDATES, SiblingPool
-from lstm.fade.hindsight import hindsight
-from lstm.fade.history import CellHistory
-from lstm.fade.level import cleaned, trailing_level
-from lstm.fade.model import Model, tuned_inputs
-from lstm.fade.observation import Observation
-from lstm.fade.summary import known_life, summarise
-from lstm.fade.targets import RUNGS
-from lstm.fade.traces import Trace, Traces
-from lstm.training.job import WarmStart
-from schemas.settings.model import ModelSettings
+from fadecast.lstm.fade.design import design_model, survey
+from fadecast.lstm.fade.fleet import MOST_CANDIDATES, SiblingPool
+from fadecast.lstm.fade.hindsight import hindsight
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.level import cleaned, trailing_level
+from fadecast.lstm.fade.model import Model, tuned_inputs
+from fadecast.lstm.fade.observation import Observation
+from fadecast.lstm.fade.summary import known_life, summarise
+from fadecast.lstm.fade.targets import RUNGS
+from fadecast.lstm.fade.traces import Trace, Traces
+from fadecast.lstm.training.job import WarmStart
+from fadecast.schemas.settings.model import ModelSettings
 from tests.lstm.fade.cells import FLEET, curves_of, fading, pool
 
 PYRAMID = ModelSettings(network="pyramid", members=4)

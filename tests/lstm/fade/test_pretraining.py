@@ -3,11 +3,11 @@ from importlib import resources
 
 import numpy as np
 
-from jobs.simulator.campaigns import simulate_campaign
-from lstm.fade.pretraining import Block, PretrainingProblem
-from lstm.fade.prior import PRIOR, WEIGHTS_FILE, shipped_weights
-from lstm.fade.quantiles import read_outputs
-from lstm.networks.network import unflatten
+from fadecast.jobs.simulator.campaigns import simulate_campaign
+from fadecast.lstm.fade.pretraining import Block, PretrainingProblem
+from fadecast.lstm.fade.prior import PRIOR, WEIGHTS_FILE, shipped_weights
+from fadecast.lstm.fade.quantiles import read_outputs
+from fadecast.lstm.networks.network import unflatten
 
 
 def campaigns(count):
@@ -21,7 +21,7 @@ def test_the_shipped_prior_is_small_and_its_bands_hold_on_new_campaigns():
     early, _, late = read_outputs(outputs).ladder.transpose(1, 0, 2)
 
     assert 0.74 < np.mean((early <= windows.targets["ladder"]) & (windows.targets["ladder"] <= late)) < 0.86
-    assert len((resources.files("lstm.fade") / WEIGHTS_FILE).read_bytes()) < 3e6
+    assert len((resources.files("fadecast.lstm.fade") / WEIGHTS_FILE).read_bytes()) < 3e6
 
 
 def test_campaigns_span_short_and_long_lives_storage_and_staggered_starts():

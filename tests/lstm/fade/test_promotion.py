@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lstm.fade.fit import CellsInMemory, compete, fit, tuning_problem
-from lstm.training.promotion import choose
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.fade.fit import CellsInMemory, compete, fit, tuning_problem
+from fadecast.lstm.training.promotion import choose
+from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.fade.cells import FLEET, SMALL_MODEL, trained
 
 CELLS = CellsInMemory(FLEET)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from lstm.networks.encoder import Inputs
-from lstm.networks.mlp import Mlp
-from lstm.networks.network import flatten, unflatten, weight_shapes
-from lstm.networks.portable import PortableLayers
-from lstm.networks.pyramid import CHANNELS, Pyramid
-from lstm.networks.stacked_lstm import StackedLstm
-from lstm.networks.trainable import CpuLayers, trainable_layers
+from fadecast.lstm.networks.encoder import Inputs
+from fadecast.lstm.networks.mlp import Mlp
+from fadecast.lstm.networks.network import flatten, unflatten, weight_shapes
+from fadecast.lstm.networks.portable import PortableLayers
+from fadecast.lstm.networks.pyramid import CHANNELS, Pyramid
+from fadecast.lstm.networks.stacked_lstm import StackedLstm
+from fadecast.lstm.networks.trainable import CpuLayers, trainable_layers
 
 SIZES = {"steps": 3, "features": 2, "context": 1, "outputs": 2, "members": 2, "units": 3, "head_units": 4}
 LSTM = StackedLstm(**SIZES, activation="tanh")

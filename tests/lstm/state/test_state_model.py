@@ -6,19 +6,19 @@ import pytest
 
 from benchmarks.drive_logs import CAPACITY_AH, KIND, drive_log
 from benchmarks.train_problems import drive_logs
-from lstm.state.anomalies import find_episodes
-from lstm.state.answer import Load, answer, routine
-from lstm.state.backtest import back_test, judge
-from lstm.state.circuit import Kind
-from lstm.state.fitting import fit_circuit
-from lstm.state.folder import from_files, to_files
-from lstm.state.log import low_pass
-from lstm.state.model import Model
-from lstm.state.problem import POOL_STEPS, StateProblem, network_of, training_windows
-from lstm.state.windows import Origins
-from lstm.training.loop import train
-from schemas.errors import FadecastError
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.state.anomalies import find_episodes
+from fadecast.lstm.state.answer import Load, answer, routine
+from fadecast.lstm.state.backtest import back_test, judge
+from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.fitting import fit_circuit
+from fadecast.lstm.state.folder import from_files, to_files
+from fadecast.lstm.state.log import low_pass
+from fadecast.lstm.state.model import Model
+from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of, training_windows
+from fadecast.lstm.state.windows import Origins
+from fadecast.lstm.training.loop import train
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings.train import TrainSettings
 
 FOLDS = {f"drive-{number}": number if number < 2 else -1 for number in range(10)}
 
@@ -52,7 +52,7 @@ def test_the_filter_is_exact_for_uneven_intervals():
 
 
 def test_the_lstm_beats_the_circuit_on_logs_that_it_has_not_seen_and_its_band_is_calibrated(trained, monkeypatch):
-    monkeypatch.setattr("lstm.state.backtest.UNSEEN", (0, 0))
+    monkeypatch.setattr("fadecast.lstm.state.backtest.UNSEEN", (0, 0))
     backtests = [back_test(trained.only_member(k), None, KIND, drive_log(f"drive-{k}")) for k in (0, 1)]
     judgement = judge(trained, backtests)
     scores = {(score["method"], score["measure"]): score for score in judgement.scores}

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lstm.training.batches import Batches, Use, share_slots
-from schemas.errors import FadecastError
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.training.batches import Batches, Use, share_slots
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.training.toy import ToyProblem
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from lstm.training.checkpoints import Checkpoints
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.training.checkpoints import Checkpoints
+from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.training.toy import MemoryFolder, ToyProblem
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from lstm.networks.network import flatten
-from lstm.training import loop
-from lstm.training.job import TrainingJob, WarmStart
-from schemas.errors import FadecastError
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.networks.network import flatten
+from fadecast.lstm.training import loop
+from fadecast.lstm.training.job import TrainingJob, WarmStart
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.training.threaded import in_threads
 from tests.lstm.training.toy import NETWORK, MemoryFolder, ToyProblem
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from lstm.networks.network import flatten, spans
-from lstm.training.optimiser import SECOND_BETA, first_state, learning_rate, update
-from schemas.settings.train import TrainSettings
+from fadecast.lstm.networks.network import flatten, spans
+from fadecast.lstm.training.optimiser import SECOND_BETA, first_state, learning_rate, update
+from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.training.toy import NETWORK
 
 WEIGHTS = flatten(NETWORK, NETWORK.first_weights(0))

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 
-from lstm.training.parameter_server import NO_MORE, ParameterServer
+from fadecast.lstm.training.parameter_server import NO_MORE, ParameterServer
 
 ONE = np.ones(1, np.float32)
 

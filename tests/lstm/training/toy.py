@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lstm.networks.encoder import Inputs
-from lstm.networks.stacked_lstm import StackedLstm
-from lstm.training.problem import Windows
+from fadecast.lstm.networks.encoder import Inputs
+from fadecast.lstm.networks.stacked_lstm import StackedLstm
+from fadecast.lstm.training.problem import Windows
 
 NETWORK = StackedLstm(steps=4, features=2, context=1, outputs=1, members=2, units=4, head_units=8)
 WINDOWS_PER_CELL = 16

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
-from schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
-from schemas.tables.ingest import CYCLES
+from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
+from fadecast.schemas.tables.ingest import CYCLES
 from tests.jobs.ingest.cycling.simulated_cell import FEATURES, LAYOUTS, SAMPLINGS, logged, simulate
 from tests.jobs.ingest.test_nights import Lab
 

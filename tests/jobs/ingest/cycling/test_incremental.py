@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from schemas.tables.incremental_capacity import MOST_CURVES, MOST_VOLTAGES
+from fadecast.schemas.tables.incremental_capacity import MOST_CURVES, MOST_VOLTAGES
 from tests.cycler import fading, plain, run
 
 

@@ -3,8 +3,8 @@ from importlib.metadata import EntryPoint
 import pandas as pd
 import pytest
 
-from jobs.ingest.readers import formats, layout
-from schemas.errors import UsageError
+from fadecast.jobs.ingest.readers import formats, layout
+from fadecast.schemas.errors import UsageError
 from tests import cycler
 from tests.cycler import clock_style, since
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pandas as pd
 import pytest
 
-from jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers import limits
 from tests import cycler
 
 CYCLES = cycler.fading(3)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from jobs.ingest.readers import times
+from fadecast.jobs.ingest.readers import times
 
 MOMENT = datetime(2024, 5, 14, 21, 30, 5, tzinfo=UTC).timestamp()
 

@@ -1,1 +1,0 @@
-"""The public names that format plug-ins import."""

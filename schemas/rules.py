@@ -47,6 +47,10 @@ CELL_RULES = (
     Rule("temperature_c", -100, 300),
     Rule("eol_threshold", 0.01, 0.999),
     Rule("storage_soc", 0, 1),
+    Rule("charge_c_rate", 1e-4, 200),
+    Rule("discharge_c_rate", 1e-4, 200),
+    Rule("depth_of_discharge", 1e-3, 1),
+    Rule("mean_soc", 0, 1),
     Rule("target_life", 1, LARGEST_CYCLE),
 )
 

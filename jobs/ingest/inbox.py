@@ -205,8 +205,11 @@ class Inbox:
 
 
 def stays_by_channel(declared: Sequence[Row]) -> dict[str, list[naming.Stay]]:
-    stays = defaultdict(list)
+    """Who stayed on each channel. A log under a declared cell's name is that cell's, unless dates say otherwise."""
+    stays, cell_ids = defaultdict(list), {row["cell_id"] for row in declared}
     for row in (row for row in declared if row["channel"]):
+        if row["channel"] in cell_ids and not (row["from_unix_s"] or row["until_unix_s"]):
+            continue
         stays[row["channel"]].append(
             naming.Stay(row["from_unix_s"] or -np.inf, row["until_unix_s"] or np.inf, row["cell_id"])
         )

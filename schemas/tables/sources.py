@@ -112,6 +112,12 @@ DECLARED_FIELDS = (
     "state",
     "storage_soc",
     "target_life",
+    "charge_c_rate",
+    "discharge_c_rate",
+    "depth_of_discharge",
+    "mean_soc",
+    "failure_mode",
+    "cycler",
 )
 
 DECLARED_CELLS = Table(
@@ -119,14 +125,14 @@ DECLARED_CELLS = Table(
     "One row per row of a `cells.csv`.",
     (
         CELL_ID,
-        *_optional(CELLS, DECLARED_FIELDS[:-2]),
+        *_optional(CELLS, DECLARED_FIELDS[:8]),
         Column("channel", "text", "The name under which the cell's logs arrive."),
         Column("from_unix_s", "real", "When the cell went onto that channel.", "s"),
         Column("until_unix_s", "real", "When it left.", "s"),
         Column("path", "text", "The file's path inside the inbox.", required=True),
         Column("read_id", "integer", "Stands for the file's content and the settings that read it.", required=True),
         Column("life_id", "integer", "Stands for the end-of-life settings that the cell was judged by.", required=True),
-        *_optional(CELLS, DECLARED_FIELDS[-2:]),
+        *_optional(CELLS, DECLARED_FIELDS[8:]),
     ),
     published=False,
 )

@@ -22,6 +22,9 @@ from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.ingest import CYCLES
 from fadecast.schemas.tables.sources import DECLARED_FIELDS
 
+# A cell may move, so these are taken from its latest row of cells.csv.
+PLACE = ("cycler", "channel")
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -136,8 +139,10 @@ def _efficiency(cycles: Frame) -> Array:
 
 def _declared(declarations: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any], list[Finding]]:
     """The values that cells.csv gives the cell, less those on which its rows contradict each other."""
-    declared, findings = {}, []
-    for name in DECLARED_FIELDS:
+    stays = sorted(declarations, key=lambda row: row.get("from_unix_s") or 0)
+    declared = {name: stays[-1].get(name) if stays else None for name in PLACE}
+    findings = []
+    for name in (name for name in DECLARED_FIELDS if name not in PLACE):
         values = sorted({row[name] for row in declarations if row.get(name) is not None})
         declared[name] = values[0] if len(values) == 1 else None
         if len(values) > 1:

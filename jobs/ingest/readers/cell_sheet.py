@@ -18,10 +18,12 @@ YES, NO = (
     {"1", "true", "yes", "y", "x", "t", "ja", "wahr", "是"},
     {"", "0", "false", "no", "n", "f", "nein", "falsch", "否"},
 )
+SHARES = {"eol_threshold", "storage_soc", "depth_of_discharge", "mean_soc"}
 STATES = {
     **dict.fromkeys(("", "active", "running", "cycling", "testing"), "active"),
     **dict.fromkeys(("paused", "onhold", "suspended"), "paused"),
     **dict.fromkeys(("retired", "finished", "done", "completed", "removed", "stopped"), "retired"),
+    **dict.fromkeys(("failed", "dead"), "failed"),
 }
 
 
@@ -38,10 +40,12 @@ def declarations(reading: Reading) -> list[Declaration]:
     reading.reject(
         {"cell_id_missing": names == "", "not_a_cell": np.array([bool(NOT_CELLS.fullmatch(n)) for n in names], bool)}
     )
-    for name in reading.columns.keys() & {"eol_threshold", "storage_soc"}:
+    for name in reading.columns.keys() & SHARES:
         fraction = reading.columns[name]
         reading.columns[name] = np.where(fraction > 1, fraction / 100, fraction)  # 80 means 80 %.
-    columns = {name: _labels(reading, name) for name in ("cell_id", "protocol", "lot", "channel")}
+    columns = {
+        name: _labels(reading, name) for name in ("cell_id", "protocol", "lot", "failure_mode", "cycler", "channel")
+    }
     columns["chemistry"] = np.array([_keyword(text) for text in _labels(reading, "chemistry")], object)
     columns |= {rule.column: _numbers(reading, rule.column, rule.low, rule.high) for rule in CELL_RULES}
     columns["eol_reference"] = _choices(reading, "eol_reference", {"": "", "nominal": "nominal", "initial": "initial"})
@@ -80,7 +84,7 @@ def _choices(reading: Reading, name: str, meanings: dict[str, str]) -> Array:
 
 def _states(reading: Reading) -> Array:
     states = _choices(reading, "state", STATES | {"": ""})
-    for state in ("paused", "retired"):
+    for state in ("paused", "retired", "failed"):
         flags = _choices(reading, state, dict.fromkeys(YES, "yes") | dict.fromkeys(NO, "no"))
         states = np.where(flags == "yes", state, states)
     return states

@@ -18,8 +18,6 @@ Renames = tuple[tuple[str, str], ...]
 
 UNIT_PLACES = (r"(.+?)\s*[(\[{]([^()\[\]]*)[)\]}]", r"(.+?)\s*/\s*(.+)", r"(.+?)(?: in |[_ ,]+)([^_ ]+(?:_hour)?)")
 CURVE_POINT = re.compile(r"q[_ ](m?ah)[_ ]at[_ ](\d+[.,]?\d*)[_ ]?v", re.IGNORECASE)
-# Units that a column of the first dimension may name, besides its own.
-ALSO_FITS = {"clock": "time", "age": "time", "fraction": "count"}
 # Too short or too common to be trusted without a unit.
 NEED_A_UNIT = {"test", "e", "q", "ah", "charge", "chg", "discharge", "dchg"}
 # What a per-cycle table may give its capacity as, the best first.
@@ -120,7 +118,7 @@ def meaning_of(cell: str, kind: Kind) -> Meaning | None:
                 continue
             if unit is None or unit is UNSTATED:
                 return Meaning(quantity, dimension, rank, None)
-            if unit.dimension in (dimension, ALSO_FITS.get(dimension)):
+            if unit.fits(dimension):
                 return Meaning(quantity, dimension, rank, unit)
     return None
 

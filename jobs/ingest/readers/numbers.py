@@ -68,12 +68,14 @@ def _in_base_unit(numbers: Array, unit: Unit | None) -> Array:
 
 def _typed(value: str, decimal_mark: str, dimension: str, unit: Unit | None) -> tuple[float, bool]:
     """A number with thousands marks, an accountant's minus or its unit beside it."""
+    if dimension == "rate" and (hours := re.fullmatch(r"C ?/ ?([1-9]\d*(\.\d+)?)", value, re.IGNORECASE)):
+        return 1 / float(hours[1]), True
     parts = TYPED.fullmatch(re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", value[:60])))
     if not parts or (parts["open"] == "(") != (parts["close"] == ")"):
         return np.nan, False
     if parts["unit"]:
         unit = unit_named(parts["unit"])
-        if unit is None or unit.dimension != dimension:
+        if unit is None or not unit.fits(dimension):
             return np.nan, False
     digits = parts["digits"]
     mark = "." if digits.endswith("e0") and "," not in digits else decimal_mark

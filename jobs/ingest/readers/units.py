@@ -4,11 +4,17 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+# Units that a column of the first dimension may name, besides its own. The C of a C-rate is spelt like Celsius.
+ALSO_FITS = {"clock": "time", "age": "time", "fraction": "count", "rate": "temperature"}
+
 
 class Unit(NamedTuple):
     dimension: str
     factor: float = 1.0
     offset: float = 0.0
+
+    def fits(self, dimension: str) -> bool:
+        return self.dimension in (dimension, ALSO_FITS.get(dimension))
 
 
 SPELLINGS = {
@@ -40,8 +46,8 @@ SPELLINGS = {
     Unit("temperature"): "c degc celsius oc",
     Unit("temperature", 1, -273.15): "k kelvin",
     Unit("temperature", 5 / 9, -160 / 9): "f degf fahrenheit",
-    Unit("fraction", 0.01): "% pct percent",
-    Unit("count"): "1 dimensionless",
+    Unit("fraction", 0.01): "% pct percent %soh %soc %dod",
+    Unit("count"): "1 dimensionless cycles",
 }
 UNITS = {spelling: unit for unit, spellings in SPELLINGS.items() for spelling in spellings.split()}
 # A unit in brackets that names a layout of the values, or that an encoding has mangled.

@@ -143,12 +143,23 @@ CELLS = {
     "eol_reference": Term("label", "eol reference, end of life reference"),
     "state": Term("label", "state, status"),
     "storage_soc": Term("fraction", "storage soc, soc, storage state of charge, state of charge"),
+    "charge_c_rate": Term(
+        "rate", "charge c rate, charge rate, charging rate, charging c rate, c rate charge, chg rate"
+    ),
+    "discharge_c_rate": Term(
+        "rate", "discharge c rate, discharge rate, discharging rate, discharging c rate, c rate discharge, dchg rate"
+    ),
+    "depth_of_discharge": Term("fraction", "depth of discharge, dod, depth, cycle depth"),
+    "mean_soc": Term("fraction", "mean soc, average soc, avg soc, mid soc, mean state of charge"),
     "target_life": Term(
         "count", "target life, target, target cycles, target days, target life cycles, target life days"
     ),
     "paused": Term("label", "paused"),
     "retired": Term("label", "retired"),
-    "channel": Term("label", "channel"),
+    "failed": Term("label", "failed"),
+    "failure_mode": Term("label", "failure mode, failure, failure cause, failure reason"),
+    "cycler": Term("label", "cycler, cycler id, cycler name, tester"),
+    "channel": Term("label", POSSIBLE_IDS["channel"].names),
     "from": Term("clock", "from, from date, channel from"),
     "until": Term("clock", "until, until date, to, channel until"),
 }

@@ -49,3 +49,16 @@ def test_a_setting_settles_the_decimal_mark(load_files):
     loaded = load_files({"cells.csv": 'cell_id,nominal_capacity_mah\na,"1,100"\n'}, decimal_mark="point")
 
     assert loaded.cells["a"]["nominal_capacity_ah"] == pytest.approx(1.1)
+
+
+def test_conditions_failures_and_places_are_declared_as_people_type_them(load_files):
+    sheet = (
+        "cell_id,Charge rate (C),discharge_c_rate,DOD,mean_soc,EOL,state,failure_mode,cycler,channel\n"
+        "a,C/2,2C,80,0.5,70 % SOH,Failed,short circuit,Arbin 1,07\n"
+    )
+    cell = load_files({"cells.csv": sheet}).cells["a"]
+
+    numbers = ("charge_c_rate", "discharge_c_rate", "depth_of_discharge", "mean_soc", "eol_threshold")
+    assert [cell[name] for name in numbers] == pytest.approx([0.5, 2, 0.8, 0.5, 0.7])
+    words = [cell[name] for name in ("state", "failure_mode", "cycler", "channel")]
+    assert words == ["failed", "short circuit", "Arbin 1", "07"]

@@ -1,7 +1,5 @@
 """Turns forecasts into decisions: which group lasts longer, which tests can stop, and which cells are odd."""
 
-from dataclasses import dataclass
-
 import pyarrow as pa
 
 from fadecast.jobs.decisions.advice import advice_columns
@@ -18,11 +16,12 @@ from fadecast.schemas.tables.forecasts import CELL_STATUS
 __all__ = ["Decisions", "cell_columns", "decide"]
 
 
-@dataclass(frozen=True)
-class Decisions:
-    cell_status: pa.Table
-    group_life: pa.Table
-    group_comparisons: pa.Table
+class Decisions(dict[str, pa.Table]):
+    """Tables by name."""
+
+    def __init__(self, cell_status: pa.Table, group_life: pa.Table, group_comparisons: pa.Table) -> None:
+        super().__init__(cell_status=cell_status, group_life=group_life, group_comparisons=group_comparisons)
+        vars(self).update(self)
 
 
 def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> Decisions:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from datetime import date
 
+from fadecast.jobs.decisions import cell_columns
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
+from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.forecast import CellForecast
 from fadecast.schemas.settings.life import LifeSettings
 
@@ -24,6 +26,10 @@ class CellResult:
         """The cycle, or in storage the day, at which life ended, or else its median forecast."""
         origin, median = self.forecast.origin_cycle, self.forecast.rul_cycles[1]
         return self.forecast.end_of_life_cycle or (None if origin is None or median is None else origin + median)
+
+    def curve_columns(self) -> Row:
+        """The columns of `cell_status` that describe the shape of the cell's fade."""
+        return cell_columns(self.cell.history)
 
 
 def cell_result(cell: Cell, answer: CellForecast, day: date, life: LifeSettings) -> CellResult:

@@ -85,6 +85,7 @@ CELL_STATUS = Table(
         *_quantiles("rul_days", "real", "For a cell in storage: life left after the origin", "d"),
         Column("eol_days", "real", "For a cell in storage: the age at which life ended, or else its median.", "d"),
         *decisions.CELL_COLUMNS,
+        Column("leaned_on", "text", "The other cells that its forecast drew on, most weight first, between commas."),
     ),
     key=("cell_id",),
 )

@@ -12,10 +12,11 @@ from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.summary import summarise
 from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables.forecasts import CELL_STATUS
 
 # Those that the commands write as files.
-ANSWER_TABLES = ("forecast", "cell_status", "group_life", "group_comparisons")
+ANSWER_TABLES = ("forecast", "cell_status", *(table.name for table in decisions.TABLES))
 
 
 def forecast_tables(
@@ -27,13 +28,11 @@ def forecast_tables(
         pool = SiblingPool(summarise(cell.history) for cell in cells)
         forecaster = Forecaster("forecast", day, life, Model(), None, pool)
     results = [forecaster.forecast(cell) for cell in cells]
-    decisions = decide(CELL_STATUS.from_rows(map(forecaster.status_row, results)), logs.cells, life)
+    statuses = CELL_STATUS.from_rows(map(forecaster.status_row, results))
     read = {name: table for name, table in vars(logs).items() if name != "findings"}
     return read | {
         "quality_findings": logs.findings,
         "forecast": forecaster.curves(results),
         "eol_by_month": forecaster.by_month(results),
-        "cell_status": decisions.cell_status,
-        "group_life": decisions.group_life,
-        "group_comparisons": decisions.group_comparisons,
+        **decide(statuses, logs.cells, life),
     }

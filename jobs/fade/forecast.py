@@ -19,8 +19,8 @@ from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.registry import Registry
 from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.model import Model
+from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables import forecasts as tables
-from fadecast.schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
 from fadecast.schemas.tables.ingest import CELLS
 
 # Of the tables that tasks write, those that show the newest night. A backfill leaves them alone.
@@ -67,12 +67,11 @@ def _run_before(context: StepContext, registry: Registry, tonight: Forecaster) -
 
 def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -> None:
     lake = context.writer
-    decisions = decide(statuses, lake.read(CELLS), context.settings.life)
-    lake.append(tables.CELL_STATUS_HISTORY, decisions.cell_status)
+    decided = decide(statuses, lake.read(CELLS), context.settings.life)
+    lake.append(tables.CELL_STATUS_HISTORY, decided[tables.CELL_STATUS.name])
     if not backfill:
-        lake.replace(tables.CELL_STATUS, decisions.cell_status)
-        lake.replace(GROUP_LIFE, decisions.group_life)
-        lake.replace(GROUP_COMPARISONS, decisions.group_comparisons)
+        for table in (tables.CELL_STATUS, *decisions.TABLES):
+            lake.replace(table, decided[table.name])
 
 
 def _score_past_forecasts(context: StepContext, registry: Registry) -> None:

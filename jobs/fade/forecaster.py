@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fadecast.jobs.decisions import cell_columns
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.pace import DAY_S, start_of
 from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days
@@ -63,7 +62,7 @@ class Forecaster:
             "at_risk": at_risk,
             "newly_at_risk": at_risk,
         }
-        return self.key(result) | row | self._life_columns(result) | cell_columns(cell.history)
+        return self.key(result) | row | self._life_columns(result) | result.curve_columns()
 
     def by_month(self, results: Sequence[CellResult]) -> pa.Table:
         return EOL_BY_MONTH.from_rows(row for result in results for row in self._months(result))

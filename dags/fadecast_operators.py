@@ -82,9 +82,9 @@ class SparkStep(SparkSubmitOperator):
 
     def _submit(self, context: Context, running: "_Process") -> None:
         variables = {name: str(value) for name, value in (self.env_vars or {}).items()}
-        submission = self._plan(context, running, variables)
-        if "skip" in submission:
-            self.log.info("%s: Skipped. %s", self.step, submission["skip"])
+        submission = json.loads(running.run(self._question(context), variables | self._overrides))
+        if submission is None:  # Too little work to be worth a JVM.
+            running.run(["job", self.step, *_run_arguments(context, self)], variables | self._overrides)
             return
         conf = {f"spark.executorEnv.{name}": value for name, value in variables.items()} | (self.conf or {})
         passed_on = {name: getattr(self, name) for name in PASSED_ON}
@@ -95,15 +95,19 @@ class SparkStep(SparkSubmitOperator):
             running.check()  # Raises fadecast's own sentence, in place of the whole command line.
             raise
 
-    def _plan(self, context: Context, running: "_Process", variables: dict[str, str]) -> dict[str, Any]:
-        """Asks fadecast how to submit the step, with this task's arguments in place of their settings."""
+    @property
+    def _overrides(self) -> dict[str, str]:
+        """This task's arguments, as the variables that replace their settings."""
         settings = self._settings | {"SPARK__KEYTAB": self.keytab, "SPARK__PRINCIPAL": self.principal}
-        overrides = {f"FADECAST_{name}": str(value) for name, value in settings.items() if value}
+        return {f"FADECAST_{name}": str(value) for name, value in settings.items() if value}
+
+    def _question(self, context: Context) -> list[str]:
+        """The command that asks fadecast how to submit the step."""
         arguments = ["submission", self.step, *_run_arguments(context, self)]
         if self.application:
             arguments += [f"--application={self.application}"]
             arguments += [f"--argument={word}" for word in self.application_args or ()]
-        return dict(json.loads(running.run(arguments, variables | overrides)))
+        return arguments
 
 
 class PlainStep(BaseOperator):

@@ -44,8 +44,6 @@ class Step:
     """Names a side branch. If one of its steps fails, the night goes on without the rest of the branch."""
     skip_if: str | None = None
     """`module:function`. Given the settings and a snapshot, it returns why to skip the step, or None."""
-    warm_up: str | None = None
-    """For an audit: the `module:function` that starts its slow imports while the audited step works."""
     state_during: str = "running"
     state_after: str = "running"
     """The run's state in `runs` once the step has ended."""
@@ -75,14 +73,7 @@ STEPS = {
     for step in (
         Step("stage", "fadecast.jobs.ingest.stage:run", nightly=False, opens_run=True),
         Step("ingest", "fadecast.jobs.ingest.nightly:ingest", INGEST, audit="validate", opens_run=True),
-        Step(
-            "validate",
-            "fadecast.jobs.validate.step:validate",
-            VALIDATE,
-            nightly=False,
-            warm_up="fadecast.jobs.validate.warm_up:start",
-            state_after="loaded",
-        ),
+        Step("validate", "fadecast.jobs.validate.step:validate", VALIDATE, nightly=False, state_after="loaded"),
         Step("train", "fadecast.jobs.fade.train:run", TRAIN, backfills=True),
         Step(
             "forecast",

@@ -4,14 +4,18 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from fadecast.infra.spark import start_context, start_session
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Draft, Writer
+from fadecast.jobs.workers import SparkWorkers, Workers
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
 
@@ -35,6 +39,7 @@ class StepContext:
     drafts: list[Draft] = field(default_factory=list)
     """For an audit: the drafts that it is to judge."""
     warm_up: Callable[[], None] = lambda: None
+    warm_up: Callable[[], None] = lambda: None
     """Call it once there is work to do: the audit that follows then loads its libraries in the background."""
 
     def note(self, column: str, step: str, value: object) -> None:
@@ -57,11 +62,18 @@ class StepContext:
         """For what is kept with the run: Data Docs and loss curves."""
         return Location(self.settings.stored("runs")) / self.run_id
 
+    @cached_property
+    def workers(self) -> Workers:
+        """Shares the step's work out: to Spark's tasks, or within this process if it is small."""
+        return SparkWorkers(self._start_spark, self.say, on_cluster=self.settings.spark.on_yarn)
+
     @property
     def spark(self) -> "SparkSession":
-        """Starts Spark on first use, so that a step with nothing to do costs no JVM."""
-        from fadecast.infra.spark import start_session
+        """Starts Spark on first use, so that a step with little to do costs no JVM."""
+        self._start_spark()
+        return start_session(self.settings, self.name)
 
-        session = start_session(self.settings, self.name)
-        self.application_id = session.sparkContext.applicationId
-        return session
+    def _start_spark(self) -> "SparkContext":
+        spark = start_context(self.settings, self.name)
+        self.application_id = spark.applicationId
+        return spark

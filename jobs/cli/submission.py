@@ -1,7 +1,6 @@
 """`fadecast submission STEP`"""
 
 import argparse
-import json
 import re
 from pathlib import Path
 
@@ -19,18 +18,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.runner.night import reason_to_skip
-    from fadecast.jobs.runner.submission import prepare_own_job, prepare_step
+    from fadecast.jobs.runner.submission import needs_submitting, prepare_own_job, prepare_step
 
     _check_name(args.name, args.application)
     this_run = run_of(args, settings)
     if args.application:
         _, submission = prepare_own_job(this_run, args.name, args.application, args.argument)
-    elif reason := reason_to_skip(this_run, args.name):
-        print(json.dumps({"skip": reason}))
-        return
-    else:
+    elif needs_submitting(this_run, args.name):
         _, submission = prepare_step(this_run, args.name)
+    else:
+        print("null")  # The operator then runs `fadecast job`.
+        return
     print(submission.model_dump_json(indent=2))
 
 

@@ -29,17 +29,10 @@ def run_steps(run: Run, names: Sequence[str]) -> None:
             _each(run, writing_steps, lambda name: _run_here(run, name, writer), lambda: writer)
 
 
-def run_apart(run: Run, names: Sequence[str], submit: Callable[[Run, str], None]) -> None:
-    """Runs the steps one claim at a time, and has `submit` start each Spark step as an application of its own."""
-
-    def start(name: str) -> None:
-        if STEPS[name].spark:
-            submit(run, name)
-        else:
-            run_steps(run, [name])
-
+def run_apart(run: Run, names: Sequence[str], start: Callable[[Run, str], None]) -> None:
+    """Runs the steps one claim at a time, each through `start`, which may submit it as an application of its own."""
     with _readers_last(run, ["stage", *names] if "ingest" in names else names) as writing_steps:
-        _each(run, writing_steps, start, Lake.of(run.settings).snapshot)
+        _each(run, writing_steps, lambda name: start(run, name), Lake.of(run.settings).snapshot)
 
 
 def reason_to_skip(run: Run, name: str, lake: Snapshot | None = None) -> str | None:

@@ -45,7 +45,8 @@ def submitted_mode(settings: Settings) -> str:
 
 def usual_mode(settings: Settings, tables: Snapshot) -> str:
     """How the next night is likely to run: on one machine, under the DAG or in one process, as the last one did."""
-    last = max(tables.rows(PLANS), key=lambda plan: plan["planned_at"], default=None)
+    trainings = (plan for plan in tables.rows(PLANS) if sizing_of(plan["step"]).trains)  # The DAG always submits these.
+    last = max(trainings, key=lambda plan: plan["planned_at"], default=None)
     if last and last["mode"] == "process" and not settings.spark.on_yarn:
         return "process"
     return submitted_mode(settings)
@@ -78,7 +79,7 @@ def plan_attempt(
 
 
 def record_attempt(writer: Writer, row: dict[str, Any], **outcome: Any) -> None:
-    """Adds the attempt to `plans`. One that had nothing to do is marked `idle`, so that no prediction rests on it."""
+    """Adds the attempt to `plans`. One that started no Spark is marked `idle`, so that no prediction rests on it."""
     if outcome["outcome"] == "succeeded" and not (outcome["application_id"] and _had_work(writer, row)):
         outcome["outcome"] = "idle"
     row = row | {"planned_at": datetime.fromisoformat(row["planned_at"])}

@@ -71,8 +71,6 @@ def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bo
 
     settings = _frozen_settings(run, step, writer)
     context = StepContext(step.name, settings, run.inbox, writer, say, submitted=run.submitted, drafts=drafts)
-    if step.audit and not run.defer_audit and (warm_up := STEPS[step.audit].warm_up):
-        context.warm_up = pkgutil.resolve_name(warm_up)
     if (writer.run["step"], writer.run["state"]) != (step.name, step.state_during):
         writer.run.update(step=step.name, state=step.state_during)
         writer.save()

@@ -12,17 +12,22 @@ from pydantic import BaseModel
 from fadecast.infra.java import require_java
 from fadecast.infra.sensing import sense
 from fadecast.infra.spark import extra_conf, local_conf
+from fadecast.jobs.catalog import STEPS
 from fadecast.jobs.ingest.stage import staged_inbox
-from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake import Draft, Lake
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request
+from fadecast.jobs.planning.work import measure_work
 from fadecast.jobs.runner.attempt import PROBE, Attempt, application_tag
-from fadecast.jobs.runner.night import Run
+from fadecast.jobs.runner.night import Run, reason_to_skip
 from fadecast.jobs.runner.sizing import plan_attempt, sizing_of, submitted_mode
+from fadecast.jobs.validate.frames import needs_spark
 from fadecast.schemas.errors import UnansweredError, UsageError
 from fadecast.schemas.settings import Settings
 
 PROBE_OVERHEAD_MB = 1280
+# Starting Spark and its workers takes about as long as it could save on this much work for one core.
+SMALL_WORK_S = 10
 
 
 class Submission(BaseModel):
@@ -41,6 +46,19 @@ class Submission(BaseModel):
         properties = [word for key, value in self.conf.items() for word in ("--conf", f"{key}={value}")]
         where = ["--master", self.master, "--deploy-mode", self.deploy_mode, "--name", self.name]
         return [*where, *properties, self.application, *self.application_args]
+
+
+def needs_submitting(run: Run, name: str) -> bool:
+    """Whether the step is worth a Spark application. If not, it runs in the process that was asked for it."""
+    sizing, tables = STEPS[name].spark, Lake.of(run.settings).snapshot()
+    if sizing is None or reason_to_skip(run, name, tables):
+        return False
+    if audited := [step.name for step in STEPS.values() if step.audit == name]:
+        drafts = (Draft.find(tables.root, run.run_id, step) for step in audited)
+        return any(needs_spark(draft, tables, run.settings.gate) for draft in drafts if draft)
+    if sizing.trains or run.settings.spark.on_yarn:
+        return True
+    return measure_work(name, sizing, run.settings, run.inbox, tables).amount.size * sizing.task_s > SMALL_WORK_S
 
 
 def prepare_step(run: Run, step: str) -> tuple[Attempt, Submission]:
@@ -145,9 +163,9 @@ def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]
 
 def _require_reachable(settings: Settings) -> None:
     require_java()
-    if settings.spark.on_yarn and "://" not in settings.stored("lake"):
+    if settings.spark.on_yarn and not settings.stored("lake").startswith(("hdfs://", "viewfs://")):
         raise UsageError(
-            "`spark.master` is yarn, whose containers cannot see this disk. Set `storage.root` to hdfs://..."
+            "`spark.master` is yarn, whose containers cannot see this storage. Set `storage.root` to hdfs://..."
         )
 
 

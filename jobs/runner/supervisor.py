@@ -23,7 +23,7 @@ from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.runner.attempt import HEARTBEAT_S, Attempt, Journal, application_tag
 from fadecast.jobs.runner.night import Run, run_apart, run_steps
 from fadecast.jobs.runner.sizing import record_attempt
-from fadecast.jobs.runner.submission import prepare_step
+from fadecast.jobs.runner.submission import needs_submitting, prepare_step
 from fadecast.schemas.errors import BusyError, FadecastError
 from fadecast.schemas.settings import Settings
 
@@ -34,7 +34,7 @@ Say = Callable[[str], None]
 def run_or_submit(run: Run, names: Sequence[str]) -> None:
     """Runs steps without Airflow: in this process, or on YARN each Spark step as an application of its own."""
     if run.settings.spark.on_yarn:
-        run_apart(run, names, _submit)
+        run_apart(run, names, _start)
     else:
         run_steps(run, names)
 
@@ -69,9 +69,12 @@ def supervise(attempt: Attempt, arguments: Sequence[str], say: Say) -> None:
         raise failure
 
 
-def _submit(run: Run, name: str) -> None:
-    attempt, submission = prepare_step(run, name)
-    supervise(attempt, submission.arguments, run.say)
+def _start(run: Run, name: str) -> None:
+    if needs_submitting(run, name):
+        attempt, submission = prepare_step(run, name)
+        supervise(attempt, submission.arguments, run.say)
+    else:
+        run_steps(run, [name])
 
 
 def _follow(attempt: Attempt, submit: SparkSubmit, say: Say) -> Journal:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import pandas as pd
 import pyarrow as pa
 
 from fadecast.jobs.context import StepContext
@@ -10,6 +11,7 @@ from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.held import held_cells
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.frames import frame_of
+from fadecast.jobs.validate.results import BUILT_IN
 from fadecast.jobs.validate.suites import Expectation
 from fadecast.schemas.rules import CYCLE_RULES
 from fadecast.schemas.settings.gate import GateSettings
@@ -17,6 +19,8 @@ from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS
 from fadecast.schemas.tables.sources import SOURCES
 
 BETWEEN = "expect_column_values_to_be_between"
+NOT_IN_SET = "expect_column_values_to_not_be_in_set"
+UNIQUE = "expect_compound_columns_to_be_unique"
 FIX_FILES = "`files` and `quality_findings` say why. Correct the files, or leave them out with `ingest.exclude`."
 FIX_CELL = "`fadecast inspect` shows how the cell's files are read. Correct them, or `fadecast forget` the wrong one."
 
@@ -79,11 +83,24 @@ def built_in_expectations(new: NewData, gate: GateSettings) -> list[Expectation]
     return [*_of_files(new.judged_files, gate), *_of_cycles()]
 
 
+def is_plainly_met(expectation: Expectation, frame: Any) -> bool:
+    """Whether every row of a small batch meets a built-in expectation. Great Expectations judges all other cases."""
+    arguments = expectation.arguments
+    if expectation.suite != BUILT_IN or not isinstance(frame, pd.DataFrame):
+        return False
+    if expectation.type == UNIQUE:
+        return not frame.duplicated(arguments["column_list"]).any()
+    values = frame[arguments["column"]].dropna()
+    if expectation.type == NOT_IN_SET:
+        return not values.isin(arguments["value_set"]).any()
+    return expectation.type == BETWEEN and values.between(arguments.get("min_value", 0), arguments["max_value"]).all()
+
+
 def _of_files(files: list[Row], gate: GateSettings) -> list[Expectation]:
     def expect(name: str, description: str, kind: str, severity: str = "error", **arguments: Any) -> Expectation:
         return Expectation(FILES.name, name, description, kind, arguments, FIX_FILES, severity)
 
-    refusal: Any = {"kind": "expect_column_values_to_not_be_in_set", "column": "status", "value_set": ["refused"]}
+    refusal: Any = {"kind": NOT_IN_SET, "column": "status", "value_set": ["refused"]}
     damage: Any = {"kind": BETWEEN, "column": "quarantined_share", "max_value": gate.max_quarantined_share}
     too_many_rows = f"over {gate.max_quarantined_share:.0%} of"
     accounting = "Each file's rows read = loaded + quarantined + duplicate"
@@ -107,8 +124,7 @@ def _of_files(files: list[Row], gate: GateSettings) -> list[Expectation]:
 def _of_cycles() -> list[Expectation]:
     """Ingest holds the rows of files to their rules as it reads them. Cycles are worked out afterwards."""
     once = {"column_list": ["cell_id", "cycle"]}
-    unique = "expect_compound_columns_to_be_unique"
-    expectations = [Expectation(CYCLES.name, "cycle_once", "Each cycle is stored once", unique, once, FIX_CELL)]
+    expectations = [Expectation(CYCLES.name, "cycle_once", "Each cycle is stored once", UNIQUE, once, FIX_CELL)]
     for rule in (rule for rule in CYCLE_RULES if rule.required):
         limits = {"column": rule.column, "min_value": rule.low, "max_value": rule.high}
         description = f"`{rule.column}` lies between {rule.low:,.0f} and {rule.high:,.0f}"

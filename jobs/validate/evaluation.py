@@ -52,9 +52,7 @@ def _evaluate_table(project: Any, table: str, frame: Any, expectations: list[Exp
     if failed:
         validation.run(batch_parameters={"dataframe": frame}, result_format="SUMMARY")  # For the Data Docs.
     return [
-        _explained(expectation, built[place], data, frame)
-        if place in failed
-        else Result(expectation.name, expectation.description, "passed", suite=expectation.suite)
+        _explained(expectation, built[place], data, frame) if place in failed else expectation.passed
         for place, expectation in enumerate(expectations)
     ]
 

@@ -7,17 +7,31 @@ from typing import Any
 import pyarrow as pa
 
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.lake import TableReader
+from fadecast.jobs.lake import Draft, Snapshot, TableReader
+from fadecast.jobs.lake.draft import fingerprint
+from fadecast.jobs.validate.suites import VALIDATED_TABLES, site_expectations
+from fadecast.schemas.settings.gate import GateSettings
+from fadecast.schemas.tables.ingest import CYCLES
 
 # Spark SQL takes some seconds to warm up, in which pandas has judged this many rows within the driver's memory.
 MOST_ROWS_FOR_PANDAS = 500_000
 
 
-def frame_of(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Any:
-    """The rows of these cells: on Spark if they may be many, or if the step was submitted to Spark anyway."""
-    reader = reader.narrowed("cell_id", cell_ids)
+def needs_spark(draft: Draft, stored: Snapshot, gate: GateSettings) -> bool:
+    """Whether a draft of ingest has too many rows to judge with pandas, or must first be made again."""
+    judged = {CYCLES.name, *(expectation.table for expectation in site_expectations(gate))}
+    for table in (table for table in VALIDATED_TABLES if table.name in draft.tables):
+        drafted, present = draft.tables[table.name], stored.data_files(table)
+        new_rows = sum(file.rows for file in set(drafted.files) - set(present))
+        if drafted.based_on != fingerprint(present) or (table.name in judged and new_rows > MOST_ROWS_FOR_PANDAS):
+            return True
+    return draft.is_rejected
 
-    if not reader.rows or (reader.rows <= MOST_ROWS_FOR_PANDAS and not context.submitted):
+
+def frame_of(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Any:
+    """The rows of these cells: on Spark if they may be many. Only a submitted step can reach Spark on YARN."""
+    reader = reader.narrowed("cell_id", cell_ids)
+    if reader.rows <= MOST_ROWS_FOR_PANDAS or (context.settings.spark.on_yarn and not context.submitted):
         return reader.read_cells(cell_ids).to_pandas()
     from pyspark.sql.pandas.types import from_arrow_schema
 

@@ -9,7 +9,7 @@ from fadecast.jobs.context import RecordedError, StepContext
 from fadecast.jobs.lake import Draft
 from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.jobs.validate.batch import NewData, built_in_expectations
+from fadecast.jobs.validate.batch import NewData, built_in_expectations, is_plainly_met
 from fadecast.jobs.validate.holding import held_findings, hold_back_cycles, replace_findings
 from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
 from fadecast.jobs.validate.suites import VALIDATED_TABLES, site_expectations
@@ -55,10 +55,12 @@ def judge(context: StepContext, new: NewData) -> list[Result]:
     expectations = [*built_in_expectations(new, gate), *site_expectations(gate)]
     if not new.judged_files and not new.cell_ids:
         return results
-    from fadecast.jobs.validate.evaluation import evaluate
-
     tables = [table.name for table in VALIDATED_TABLES if any(e.table == table.name for e in expectations)]
     frames = {table: new.frame(context, table) for table in tables}
+    if all(is_plainly_met(expectation, frames[expectation.table]) for expectation in expectations):
+        return [*(each.passed for each in expectations if len(frames[each.table])), *results]
+    from fadecast.jobs.validate.evaluation import evaluate
+
     return [*evaluate(expectations, frames, context.run_folder / "data_docs"), *results]
 
 

@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from typing import Any
 
-from fadecast.jobs.validate.results import BUILT_IN
+from fadecast.jobs.validate.results import BUILT_IN, Result
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.gate import GateSettings
 from fadecast.schemas.tables import decisions, forecasts, state
@@ -32,6 +32,10 @@ class Expectation:
     action: str
     severity: str = "error"
     suite: str = BUILT_IN
+
+    @property
+    def passed(self) -> Result:
+        return Result(self.name, self.description, "passed", suite=self.suite)
 
 
 def site_expectations(gate: GateSettings) -> list[Expectation]:

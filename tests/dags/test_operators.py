@@ -20,8 +20,8 @@ calls = pathlib.Path(sys.argv[0] + ".calls")
 with calls.open("a") as record:
     variables = {{k: v for k, v in os.environ.items() if k.startswith(("PG", "FADECAST_", "MY_"))}}
     print(json.dumps([sys.argv[1:], variables]), file=record)
-if sys.argv[2] == "needless":
-    print(json.dumps({{"skip": "There are no raw logs."}}))
+if sys.argv[1:3] == ["submission", "small"]:
+    print("null")
 elif sys.argv[1] == "submission":
     print(json.dumps({{"launcher": [sys.argv[0], "launched"], "master": "yarn", "deploy_mode": "cluster", "name": "n",
         "conf": {{"spark.executor.instances": calls.read_text().count("submission"), "spark.yarn.queue": "planned"}},
@@ -144,10 +144,11 @@ def test_a_task_may_be_named_apart_from_its_step_and_returns_its_counts_for_xcom
     assert result == {"model_version": 3, "cycles_rows": 12}
 
 
-def test_a_step_with_nothing_to_do_succeeds_without_submitting(operators, stand_in):
-    operators.SparkStep(task_id="needless").execute(CONTEXT)
+def test_a_step_with_little_to_do_runs_without_spark_submit(operators, stand_in):
+    result = operators.SparkStep(task_id="small").execute(CONTEXT)
 
-    assert len(stand_in.calls()) == 1
+    assert [arguments[0] for arguments, _ in stand_in.calls()] == ["submission", "job"]
+    assert result == {"model_version": 3, "cycles_rows": 12}
 
 
 def test_the_date_is_that_of_the_dags_time_zone(operators):

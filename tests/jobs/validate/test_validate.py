@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import pytest
 from deltalake import DeltaTable
 
-from fadecast.jobs.ingest.batch import ThisProcess
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.sql import connect
 from fadecast.jobs.validate import frames
@@ -39,9 +38,8 @@ def ask(settings):
 
 
 @pytest.fixture
-def job(spark, fadecast, home, monkeypatch):
+def job(fadecast, home):
     """Adds the files to the inbox, runs a step, and returns its exit code and what it said."""
-    monkeypatch.setattr("fadecast.jobs.ingest.nightly.SparkWorkers", lambda _: ThisProcess())
 
     def call(step, files=None, *flags, day=15):
         (home / "inbox").mkdir(parents=True, exist_ok=True)
@@ -116,7 +114,9 @@ def test_a_batch_that_loses_its_rows_to_quarantine_fails_until_its_files_are_lef
 
 
 @pytest.mark.parametrize("engine", ["pandas", "spark"])
-def test_a_cell_that_breaks_a_sites_rule_is_held_back_alone_until_the_rule_goes(job, ask, home, engine, monkeypatch):
+def test_a_cell_that_breaks_a_sites_rule_is_held_back_alone_until_the_rule_goes(
+    spark, job, ask, home, engine, monkeypatch
+):
     job("ingest", {"all.csv": table(a=1, b=1, c=1, old=3)}, day=14)
     write(home / "expectations", {"lab.toml": CAPACITY_RULE})
     with monkeypatch.context() as patch:

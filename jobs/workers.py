@@ -1,0 +1,100 @@
+"""Shares work out into tasks, and runs them in this process or on Spark."""
+
+import gc
+import math
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+PROGRESS_EVERY_S = 20
+
+
+class Workers:
+    """Runs every task in this process, one after another."""
+
+    def split(self, items: Sequence[Item], weights: Sequence[float], most: float) -> list[list[Item]]:
+        """Splits the items, in order, into tasks of equal weight: about `most` at most, and enough for every slot.
+
+        Choose `most` to be some ten seconds of work. Less than that is not worth starting Spark for.
+        """
+        if not items:
+            return []
+        sizes = np.maximum(weights, 1)
+        ends = np.cumsum(sizes)
+        fewest = math.ceil(ends[-1] / most)
+        slots = self._slots_for(fewest)
+        bounds = np.linspace(0, ends[-1], math.ceil(fewest / slots) * slots + 1)
+        cuts = np.unique(np.searchsorted(ends - sizes / 2, bounds))
+        return [list(items[start:stop]) for start, stop in pairwise(cuts)]
+
+    def map(self, task: Callable[[Item], Result], shares: Sequence[Item], doing: str) -> list[Result]:
+        """Returns the task's result for each of the shares that `split` has made. `doing` names it in progress."""
+        return [task(share) for share in shares]
+
+    def flat_map(
+        self,
+        task: Callable[[list[Item]], list[Result]],
+        items: Sequence[Item],
+        doing: str,
+        most: float,
+        weight: Callable[[Item], float] = lambda _: 1,
+    ) -> list[Result]:
+        """Splits the items, and returns the results of all tasks end to end."""
+        shares = self.split(items, [weight(item) for item in items], most)
+        return [result for results in self.map(task, shares, doing) for result in results]
+
+    def _slots_for(self, tasks: int) -> int:
+        return 1
+
+
+class SparkWorkers(Workers):
+    """Starts Spark once there is more than one task's work, and from then on uses it.
+
+    On a cluster it always does, since the driver's container is not sized for the work.
+    """
+
+    def __init__(self, start_spark: Callable[[], Any], say: Callable[[str], None], on_cluster: bool) -> None:
+        self._start_spark, self._say, self._uses_spark = start_spark, say, on_cluster
+
+    def map(self, task: Callable[[Item], Result], shares: Sequence[Item], doing: str) -> list[Result]:
+        if not shares or not self._uses_spark:
+            return super().map(task, shares, doing)
+        spark, done = self._start_spark(), threading.Event()
+        reporter = threading.Thread(target=self._report, args=(spark.statusTracker(), doing, done), daemon=True)
+        reporter.start()
+        try:
+            results: list[Result] = spark.parallelize(shares, len(shares)).map(partial(_on_one_core, task)).collect()
+        finally:
+            done.set()
+            reporter.join()
+        if failure := next((result for result in results if isinstance(result, OSError)), None):
+            raise failure
+        return results
+
+    def _slots_for(self, tasks: int) -> int:
+        self._uses_spark |= tasks > 1
+        return int(self._start_spark().defaultParallelism) if self._uses_spark else 1
+
+    def _report(self, tracker: Any, doing: str, done: threading.Event) -> None:
+        while not done.wait(PROGRESS_EVERY_S):
+            for stage in filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())):
+                self._say(f"{doing}, {stage.numCompletedTasks} of {stage.numTasks} tasks done")
+
+
+def _on_one_core(task: Callable[[Item], Result], share: Item) -> Result | OSError:
+    """Runs a task in a worker. An OSError is returned, so that a full disk gives a sentence, not Java's stack."""
+    gc.freeze()  # PySpark collects garbage after every task, and would search all the imported modules each time.
+    pa.set_cpu_count(1)
+    pa.enable_signal_handlers(False)  # They cost a thread for every file parsed.
+    try:
+        return task(share)
+    except OSError as error:
+        return error

@@ -14,7 +14,6 @@ from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.state.fleet import STATE, Fleet
-from fadecast.jobs.state.tasks import in_tasks
 from fadecast.jobs.state.training import FEWEST_STREAMS, Streams, fit_kinds, kinds_of, train_settings
 from fadecast.lstm.state.backtest import judge
 from fadecast.lstm.state.model import Model
@@ -24,6 +23,7 @@ from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.tables.sources import STEPS
 
 UNPLANNED_WORKERS = 2
+KINDS_PER_TASK, STREAMS_PER_TASK = 3, 24
 ACTIONS = {"state_model_not_promoted": "See `fadecast models show`, and `fadecast models promote` to overrule it."}
 
 
@@ -46,7 +46,7 @@ def run(context: StepContext) -> None:
     if not kinds:
         context.say("no raw log is long enough to learn from")
         return
-    fitted = in_tasks(context, kinds, partial(fit_kinds, fleet.measurements))
+    fitted = context.workers.flat_map(partial(fit_kinds, fleet.measurements), kinds, "fitting circuits", KINDS_PER_TASK)
     draft = Model(tuple(circuit for circuit, _ in fitted), network_of(settings.state.units))
     training = train_settings(settings, load_changes=sum(changes for _, changes in fitted))
     streams = Streams.of(fleet, draft, turns=math.ceil(training.steps / POOL_STEPS))
@@ -55,7 +55,8 @@ def run(context: StepContext) -> None:
         trained = _train(context, streams, training, StoredFolder(registry.checkpoints / key))
         draft = replace(draft, weights=trained.weights)
     held_out = [name for name, fold in streams.folds.items() if fold >= 0]
-    judgement = judge(draft, in_tasks(context, held_out, partial(streams.back_test, draft, reigning)))
+    back_test = partial(streams.back_test, draft, reigning)
+    judgement = judge(draft, context.workers.flat_map(back_test, held_out, "testing the model", STREAMS_PER_TASK))
     row: dict[str, Any] = _training_columns(trained) | {
         "model_version": registry.next_version,
         "run_id": context.run_id,

@@ -9,11 +9,37 @@
 None of this needs Java, Spark or TensorFlow. Bad input raises `FadecastError`, whose text names the cause and the fix.
 """
 
-from fadecast.jobs.api.answer import Answer, forecast
-from fadecast.jobs.api.logs import Logs, read
-from fadecast.jobs.api.query import query
-from fadecast.jobs.api.whatif import whatif
-from fadecast.jobs.ingest.readers.formats import Format
-from fadecast.schemas.errors import FadecastError
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fadecast.jobs.api.answer import Answer, forecast
+    from fadecast.jobs.api.logs import Logs, read
+    from fadecast.jobs.api.query import query
+    from fadecast.jobs.api.whatif import whatif
+    from fadecast.jobs.ingest.readers.formats import Format
+    from fadecast.schemas.errors import FadecastError
 
 __all__ = ["Answer", "FadecastError", "Format", "Logs", "forecast", "query", "read", "whatif"]
+
+# Every command and worker imports this package, so each name is loaded only when it is first used.
+_MODULES = {
+    "Answer": "jobs.api.answer",
+    "FadecastError": "schemas.errors",
+    "Format": "jobs.ingest.readers.formats",
+    "Logs": "jobs.api.logs",
+    "forecast": "jobs.api.answer",
+    "query": "jobs.api.query",
+    "read": "jobs.api.logs",
+    "whatif": "jobs.api.whatif",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fadecast' has no attribute {name!r}")
+    return getattr(import_module(f"fadecast.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

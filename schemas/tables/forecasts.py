@@ -122,7 +122,8 @@ FORECAST_CHECKS = Table(
         Column("horizon_cycles", "integer", "How far past the origin the point lies.", "cycles", required=True),
         *_quantiles("soh", "real", "The SOH forecast"),
         Column("soh_straight_line", "real", "What a straight line through the recent cycles gave."),
-        Column("soh_measured", "real", "What the cell then did; null until it gets there."),
+        Column("soh_measured", "real", "The reading at that cycle; null if there is none."),
+        Column("soh_scored", "real", "What is scored: smoothed readings, held at the threshold once life ends."),
     ),
     key=("cell_id", "horizon_cycles", "origin_cycle"),
 )

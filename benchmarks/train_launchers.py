@@ -100,10 +100,12 @@ def measure(lab: Lab) -> dict[str, Timing]:
     with lab.timed(timings, "one process"):
         lab.with_tf_config(1)
     for sync in SYNCS:
-        with lab.timed(timings, f"TensorFlow, {sync}"):
+        with lab.timed(timings, f"TF_CONFIG, {sync}"):
             lab.with_tf_config(2, FADECAST_TRAIN__SYNC=sync)
-        with lab.timed(timings, f"TensorFlow, {sync}, straggler"), half_speed(core_of(1)):
+        with lab.timed(timings, f"TF_CONFIG, {sync}, straggler"), half_speed(core_of(1)):
             lab.with_tf_config(2, FADECAST_TRAIN__SYNC=sync)
+    with lab.timed(timings, "TensorFlow's collectives"):
+        lab.with_tf_config(2, FADECAST_TRAIN__TRANSPORT="tensorflow")
     with lab.timed(timings, "MPI"):
         _finish([lab.start("worker", under=(installed_program("mpiexec"), "-launcher", "fork", "-n", 2))])
     with lab.timed(timings, "Spark local"):
@@ -130,9 +132,9 @@ def _read_curve(events: Location) -> list[tuple[float, float]]:
 
 
 def projection(timings: dict[str, Timing]) -> list[list[object]]:
-    """Throughput over one worker's, each worker keeping its batch, if a ring exchange costs n - 1 times that of two."""
+    """Throughput over one worker's, each worker keeping its batch, if an exchange costs n - 1 times that of two."""
     settings = TrainSettings(steps=STEPS)
-    local, reducing = (timings[f"TensorFlow, {sync}"].curve[-1][0] / settings.steps for sync in SYNCS[:2])
+    local, reducing = (timings[f"TF_CONFIG, {sync}"].curve[-1][0] / settings.steps for sync in SYNCS[:2])
     exchange = (reducing - local) / (1 - 1 / settings.sync_steps)
     compute = reducing - exchange
     say(f"A step computes for {1000 * compute:.2f} ms, and an exchange of two takes {1000 * exchange:.2f} ms.")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pickle
+import secrets
 import socket
 import subprocess
 import sys
@@ -11,7 +12,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from fadecast.infra.launch.child import Failure, run_in_child
+from fadecast.infra.launch.child import Orders, run_in_child
+from fadecast.infra.launch.failures import Failure
+from fadecast.schemas.settings.train import Transport
 from fadecast.schemas.workers import WorkerGroup
 
 Result = TypeVar("Result")
@@ -31,12 +34,13 @@ def tf_configs(workers: int) -> list[str]:
     return [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}}) for rank in range(workers)]
 
 
-def run_workers(job: Callable[[WorkerGroup], Result], workers: int) -> list[Result]:
+def run_workers(job: Callable[[WorkerGroup], Result], workers: int, transport: Transport = "sockets") -> list[Result]:
     """Each worker's result, from the same child processes that Spark's tasks start."""
+    orders = Orders(pickle.dumps(job), secrets.token_bytes(), transport, TIMEOUT_SECONDS)
 
     def work(rank: int, tf_config: str) -> Result:
         os.sched_setaffinity(0, {core_of(rank)})  # Of this thread only, and its child inherits it.
-        with run_in_child(pickle.dumps(job), tf_config, 1, TIMEOUT_SECONDS, lambda news: None) as outcome:
+        with run_in_child(orders, tf_config, 1, lambda news: None) as outcome:
             if isinstance(outcome, Failure):
                 raise SystemExit(f"Worker {rank} {outcome.what}")
             result: Result = pickle.loads(outcome.result)

@@ -33,6 +33,8 @@ WORKER_ENVIRONMENT = {
 LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 
 SHARED_CONF = {
+    # Spark makes a secret for each application. Without one, whoever reaches its ports can send it objects to run.
+    "spark.authenticate": "true",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.session.timeZone": "UTC",

@@ -27,6 +27,9 @@ class WorkerGroup(Protocol):
     def heartbeat(self, news: str = "") -> None:
         """Show the watchdog that this worker is making progress, and pass any news to whoever is waiting."""
 
+    def leave(self) -> None:
+        """Part from the others, once the work is done."""
+
 
 class Folder(Protocol):
     """A flat folder, for checkpoints or for TensorBoard's event files."""

@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import secrets
 import time
 import uuid
 from collections.abc import Callable
@@ -14,12 +15,14 @@ from pyspark import TaskContext, cloudpickle
 from pyspark.sql import SparkSession
 from spark_tensorflow_distributor import MirroredStrategyRunner
 
-from fadecast.infra.launch.child import Failure, Success, run_in_child
+from fadecast.infra.launch.child import Orders, Success, run_in_child
+from fadecast.infra.launch.failures import Failure
 from fadecast.infra.launch.folder import StoredFolder
 from fadecast.infra.launch.status import StatusReader, StatusWriter
 from fadecast.infra.launch.watchdog import describe_silence
 from fadecast.infra.storage import Location
 from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings.train import Transport
 from fadecast.schemas.workers import WorkerGroup
 
 Result = TypeVar("Result")
@@ -41,20 +44,24 @@ def train_on_spark(
     scratch: Location,
     timeout_seconds: float,
     say: Callable[[str], None],
+    transport: Transport = "sockets",
 ) -> Result:
     """Worker 0's result. A lost worker costs one more attempt, which a job with checkpoints resumes.
 
     `scratch` is a folder that the driver and every executor can reach. What is put there is removed.
     """
     pickled = cloudpickle.dumps(job)  # type: ignore[no-untyped-call]
+    gpus = int(float(spark.sparkContext.getConf().get(GPUS_PER_TASK, "0")))
     for attempt in range(1, ATTEMPTS + 1):
         patience = START_WAIT_SECONDS if attempt == 1 else REPLACEMENT_WAIT_SECONDS
         present = _wait_for_slots(spark, workers, min(timeout_seconds, patience), timeout_seconds)
         if present < workers:
             say(f"Spark has room for {present} of the {workers} training workers, so training goes on with that.")
         folder = StoredFolder(scratch / f"attempt-{uuid.uuid4().hex}")
+        # The secret travels with the tasks, over Spark's own authenticated connections.
+        orders = Orders(pickled, secrets.token_bytes(), transport, timeout_seconds, gpus)
         try:
-            outcome = _Attempt(spark, pickled, present, folder, timeout_seconds).run(say)
+            outcome = _Attempt(spark, orders, present, folder).run(say)
         finally:
             folder.location.remove()
         if isinstance(outcome, Success):
@@ -92,10 +99,9 @@ def _wait_for_slots(spark: SparkSession, workers: int, for_all_seconds: float, f
 @dataclass(frozen=True)
 class _Attempt:
     spark: SparkSession
-    job: bytes
+    orders: Orders
     workers: int
     folder: StoredFolder
-    timeout_seconds: float
 
     def run(self, say: Callable[[str], None]) -> Success | Failure:
         with ThreadPoolExecutor(1) as thread:
@@ -113,14 +119,11 @@ class _Attempt:
         # With a handler of its own the runner does not add one that prints.
         chatter = logging.getLogger(MirroredStrategyRunner.__name__)
         chatter.handlers, chatter.propagate = [logging.NullHandler()], False
-        conf = context.getConf()
-        gpus = int(float(conf.get(GPUS_PER_TASK, "0")))
+        gpus = self.orders.gpus
         runner = MirroredStrategyRunner(
             num_slots=self.workers * (gpus or 1), use_gpu=gpus > 0, use_custom_strategy=True
         )
-        success: Success = runner.run(
-            _task, job=self.job, folder=self.folder, timeout_seconds=self.timeout_seconds, gpus=gpus
-        )
+        success: Success = runner.run(_task, orders=self.orders, folder=self.folder)
         return success
 
     def _watch(self, stage: Future[Success], say: Callable[[str], None]) -> Success | Failure:
@@ -137,17 +140,17 @@ class _Attempt:
                 return Failure(f"Spark gave up the training tasks ({_gist(stage.exception())})", is_loss=True)
             if _slots(self.spark) < self.workers:
                 return Failure("An executor was lost in training", is_loss=True)
-            if status.silent_seconds > self.timeout_seconds + GRACE_SECONDS:
-                return Failure(f"Training {describe_silence(self.timeout_seconds)}", is_loss=True)
+            if status.silent_seconds > self.orders.timeout_seconds + GRACE_SECONDS:
+                return Failure(f"Training {describe_silence(self.orders.timeout_seconds)}", is_loss=True)
 
 
-def _task(job: bytes, folder: StoredFolder, timeout_seconds: float, gpus: int) -> Success:
+def _task(orders: Orders, folder: StoredFolder) -> Success:
     """Runs in each barrier task, once the runner has set TF_CONFIG and the visible GPUs."""
     task = TaskContext.get()
     assert task is not None
-    status = StatusWriter(folder, task.partitionId(), timeout_seconds)
+    status = StatusWriter(folder, task.partitionId(), orders.timeout_seconds)
     cores = max(1, int(task.cpus()))
-    with run_in_child(job, os.environ["TF_CONFIG"], cores, timeout_seconds, status.heartbeat, gpus) as outcome:
+    with run_in_child(orders, os.environ["TF_CONFIG"], cores, status.heartbeat) as outcome:
         if isinstance(outcome, Success):
             return outcome
         status.fail(outcome)

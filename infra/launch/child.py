@@ -13,23 +13,28 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
 
 from fadecast.infra.launch.compilation import reusing_compilations
+from fadecast.infra.launch.failures import Failure, as_failure
+from fadecast.infra.launch.tf_config import TfConfig
 from fadecast.infra.launch.watchdog import Watchdog, describe_silence
-from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings.train import Transport
 
 LEAVING_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Failure:
-    what: str
-    """Follows "Worker 3 "."""
-    is_loss: bool
-    """The worker or a peer was lost, so that another attempt may succeed."""
+class Orders:
+    """What every worker of an attempt is given. It reaches the child through a pipe that only its parent holds."""
+
+    job: bytes
+    """Pickled."""
+    secret: bytes = field(repr=False)
+    transport: Transport
+    timeout_seconds: float
+    gpus: int = 0
 
 
 @dataclass(frozen=True)
@@ -39,20 +44,20 @@ class Success:
 
 @contextlib.contextmanager
 def run_in_child(
-    job: bytes, tf_config: str, cores: int, timeout_seconds: float, on_heartbeat: Callable[[str], None], gpus: int = 0
+    orders: Orders, tf_config: str, cores: int, on_heartbeat: Callable[[str], None]
 ) -> Iterator[Success | Failure]:
-    """Run a pickled job as the worker that `tf_config` names.
+    """Run the job as the worker that `tf_config` names.
 
     A failed child lives until the block ends, so that its error can be recorded before its peers report losing it.
     """
     ours, theirs = Pipe()
     with ours, _start(theirs, tf_config) as child:
         try:
-            with Watchdog(timeout_seconds, child.kill) as watchdog:
-                outcome = _listen(ours, (job, cores, gpus), watchdog, on_heartbeat)
+            with Watchdog(orders.timeout_seconds, child.kill) as watchdog:
+                outcome = _listen(ours, (orders, cores), watchdog, on_heartbeat)
             if isinstance(outcome, Success):
                 ours.poll(LEAVING_SECONDS)
-            silence = describe_silence(timeout_seconds) if watchdog.has_fired else ""
+            silence = describe_silence(orders.timeout_seconds) if watchdog.has_fired else ""
             yield outcome or Failure(silence or _describe_exit(child.wait()), is_loss=True)
         finally:
             child.kill()
@@ -67,11 +72,11 @@ def _start(pipe: Connection, tf_config: str) -> subprocess.Popen[bytes]:
 
 
 def _listen(
-    pipe: Connection, orders: tuple[bytes, int, int], watchdog: Watchdog, on_heartbeat: Callable[[str], None]
+    pipe: Connection, opening: tuple[Orders, int], watchdog: Watchdog, on_heartbeat: Callable[[str], None]
 ) -> Success | Failure | None:
     """The child's last word, or None if it died without one."""
     with contextlib.suppress(ConnectionError):
-        pipe.send(orders)
+        pipe.send(opening)
     while True:
         try:
             message: str | Success | Failure = pipe.recv()
@@ -91,7 +96,7 @@ def _describe_exit(code: int) -> str:
 
 def main() -> None:
     pipe = Connection(int(sys.argv[1]))
-    job, cores, gpus = pipe.recv()
+    orders, cores = pipe.recv()
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         # Only GPUs need Keras. TensorFlow imports it all the same, which takes two seconds, and has no setting against
         # that; but it does carry on if the import fails.
@@ -100,7 +105,7 @@ def main() -> None:
     orphaned.start()
     try:
         with reusing_compilations():
-            _work(pickle.loads(job), cores, gpus, pipe)
+            _work(orders, cores, pipe)
     except Exception as error:
         logging.exception("A training worker failed")
         pipe.send(as_failure(error))
@@ -109,24 +114,19 @@ def main() -> None:
     os._exit(0)
 
 
-def _work(job: Callable[[Any], object], cores: int, gpus: int, pipe: Connection) -> None:
-    from fadecast.infra.launch.devices import require_gpus
-    from fadecast.infra.launch.tensorflow_group import TensorFlowGroup
+def _work(orders: Orders, cores: int, pipe: Connection) -> None:
+    from fadecast.infra.launch.devices import limit_threads, require_gpus, take_gpus
+    from fadecast.infra.launch.groups import join_group
 
-    require_gpus(gpus)
-    group = TensorFlowGroup(cores, pipe.send)
+    job = pickle.loads(orders.job)
+    require_gpus(orders.gpus)
+    take_gpus()  # Spark has hidden the other workers' GPUs.
+    limit_threads(cores)
+    group = join_group(TfConfig.parse(os.environ["TF_CONFIG"]), orders.transport, orders.secret, pipe.send)
     group.heartbeat()
     pipe.send(Success(pickle.dumps(job(group))))
     with contextlib.suppress(Exception):
         group.leave()
-
-
-def as_failure(error: Exception) -> Failure:
-    tensorflow_group = sys.modules.get("fadecast.infra.launch.tensorflow_group")
-    if tensorflow_group and isinstance(error, tensorflow_group.CONNECTION_ERRORS):
-        return Failure(f"lost touch with another ({type(error).__name__})", is_loss=True)
-    cause = str(error) if isinstance(error, FadecastError) else f"{type(error).__name__}: {error}"
-    return Failure(f"failed: {cause}", is_loss=False)
 
 
 def _exit_with_parent(pipe: Connection) -> None:

@@ -13,6 +13,18 @@ def limit_threads(cores: int) -> None:
     tf.config.threading.set_inter_op_parallelism_threads(2 + len(tf.config.list_physical_devices("GPU")))
 
 
+def take_gpus(place: int = 0, workers: int = 1) -> None:
+    """Keeps this worker to its share of the visible GPUs, as number `place` of the `workers` that see them.
+
+    It takes their memory as it needs it. TensorFlow would take all at once, and leave none for a worker that shares.
+    """
+    if gpus := tf.config.list_physical_devices("GPU"):
+        own = gpus[place % len(gpus) :: workers]
+        tf.config.set_visible_devices(own, "GPU")
+        for gpu in own:
+            tf.config.experimental.set_memory_growth(gpu, True)
+
+
 def require_gpus(assigned: int) -> None:
     """Refuses to train on the CPU while GPUs that were asked for stand idle."""
     if (seen := len(tf.config.list_physical_devices("GPU"))) < assigned:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from fadecast.infra.launch.devices import compute_devices, limit_threads
+from fadecast.infra.launch.devices import compute_devices, take_gpus
 from fadecast.schemas.errors import UsageError
 
 # MPI waits by spinning, which in the parameter server's threads would take worker 0's core.
@@ -16,7 +16,7 @@ PROBE_SECONDS = 0.001
 
 
 class MpiGroup:
-    def __init__(self, cores: int, heartbeat: Callable[[str], None]) -> None:
+    def __init__(self, heartbeat: Callable[[str], None]) -> None:
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
@@ -26,7 +26,8 @@ class MpiGroup:
             ) from error
         self._world, self._finalize, self._heartbeat = MPI.COMM_WORLD, MPI.Finalize, heartbeat
         self.rank, self.size = self._world.Get_rank(), self._world.Get_size()
-        limit_threads(cores)
+        machine = self._world.Split_type(MPI.COMM_TYPE_SHARED)
+        take_gpus(machine.Get_rank(), machine.Get_size())
         self.devices: Sequence[str] = compute_devices()
 
     def all_reduce(self, tensor: Any) -> Any:

@@ -1,60 +1,49 @@
 """A worker that something other than Spark has started: mpiexec, srun, or a person with a TF_CONFIG."""
 
 import contextlib
-import json
 import logging
 import os
-import re
+import secrets
+import socket
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import NoReturn
 
-from fadecast.infra.launch.child import as_failure
 from fadecast.infra.launch.compilation import reusing_compilations
+from fadecast.infra.launch.failures import as_failure
+from fadecast.infra.launch.tf_config import TfConfig
 from fadecast.infra.launch.watchdog import Watchdog, describe_silence
 from fadecast.schemas.errors import FadecastError, UsageError
+from fadecast.schemas.settings import Settings
 from fadecast.schemas.workers import WorkerGroup
-
-Launcher = Literal["tensorflow", "mpi"]
 
 # MPICH and Slurm, Open MPI, and PMIx.
 MPI_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
-TF_CONFIG_EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
+SECRET_FILE = "workers.secret"
 RESUME = "Start the workers again, and they resume from the last checkpoint."
 
 
-def detect_launcher(environment: Mapping[str, str]) -> Launcher:
+def detect_launcher(environment: Mapping[str, str]) -> TfConfig | None:
+    """Returns the workers that TF_CONFIG lists, or None under MPI, which knows them itself."""
     if "TF_CONFIG" in environment:
-        if not _is_list_of_workers(environment["TF_CONFIG"]):
-            raise UsageError(f"TF_CONFIG must list only workers and say which this is, as in {TF_CONFIG_EXAMPLE}.")
-        return "tensorflow"
+        return TfConfig.parse(environment["TF_CONFIG"])
     if any(variable in environment for variable in MPI_RANK_VARIABLES):
-        return "mpi"
+        return None
     raise UsageError("No launcher started this worker. Start it with `mpiexec -n 4 fadecast worker`, or set TF_CONFIG.")
 
 
-def _is_list_of_workers(text: str) -> bool:
-    try:
-        config = json.loads(text)
-        addresses, task = config["cluster"]["worker"], config["task"]
-        return (
-            set(config["cluster"]) == {task["type"]}
-            and all(re.fullmatch(r".+:\d+", address) for address in addresses)
-            and len(set(addresses)) == len(addresses)
-            and isinstance(task["index"], int)
-            and 0 <= task["index"] < len(addresses)
-        )
-    except (ValueError, KeyError, TypeError):
-        return False
+def home_secret(home: Path) -> bytes:
+    """Returns the secret of a home's workers. The first to ask makes it, in a file that only its user can read."""
+    with tempfile.NamedTemporaryFile(dir=home, buffering=0) as draft, contextlib.suppress(FileExistsError):
+        draft.write(secrets.token_hex().encode())
+        os.link(draft.name, home / SECRET_FILE)
+    return (home / SECRET_FILE).read_bytes()
 
 
 def work_and_exit(
-    launcher: Launcher,
-    work: Callable[[WorkerGroup], object],
-    timeout_seconds: float,
-    log: Path,
-    say: Callable[[str], None],
+    config: TfConfig | None, work: Callable[[WorkerGroup], object], settings: Settings, say: Callable[[str], None]
 ) -> NoReturn:
     """Join the group, work, and end the process.
 
@@ -71,15 +60,22 @@ def work_and_exit(
         if news:
             say(news)
 
+    timeout_seconds, log = settings.train.timeout_seconds, settings.home / "logs" / f"worker-{socket.gethostname()}.log"
     _divert_chatter(log)
     silence = f"This worker {describe_silence(timeout_seconds)}. Check that every worker is running. {RESUME}"
     with Watchdog(timeout_seconds, lambda: fail(silence)) as watchdog:
         try:
             with reusing_compilations():
+                from fadecast.infra.launch.devices import limit_threads, take_gpus
+                from fadecast.infra.launch.groups import join_group
                 from fadecast.infra.launch.mpi_group import MpiGroup
-                from fadecast.infra.launch.tensorflow_group import TensorFlowGroup
 
-                group = MpiGroup(1, heartbeat) if launcher == "mpi" else TensorFlowGroup(1, heartbeat)
+                limit_threads(1)
+                if config:
+                    take_gpus(*config.place_on_machine())
+                    group = join_group(config, settings.train.transport, home_secret(settings.home), heartbeat)
+                else:
+                    group = MpiGroup(heartbeat)
                 work(group)
         except FadecastError as error:
             fail(str(error), error.exit_code)

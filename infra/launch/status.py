@@ -5,7 +5,7 @@ import time
 import uuid
 from dataclasses import asdict
 
-from fadecast.infra.launch.child import Failure
+from fadecast.infra.launch.failures import Failure
 from fadecast.infra.launch.folder import StoredFolder
 
 # Signs of life are written this many times per timeout.

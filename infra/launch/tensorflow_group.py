@@ -1,6 +1,5 @@
-"""The workers that TF_CONFIG lists, joined by MultiWorkerMirroredStrategy."""
+"""The workers that TF_CONFIG lists, joined by MultiWorkerMirroredStrategy. Its ports ask for no secret."""
 
-import json
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,16 +8,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from fadecast.infra.launch.devices import compute_devices, limit_threads
+from fadecast.infra.launch.devices import compute_devices
+from fadecast.infra.launch.tf_config import TfConfig
 
-# What TensorFlow raises when a peer has gone, or when another process took this worker's port.
-CONNECTION_ERRORS = (
-    tf.errors.AbortedError,
-    tf.errors.CancelledError,
-    tf.errors.DeadlineExceededError,
-    tf.errors.UnavailableError,
-    tf.errors.UnknownError,
-)
 # Far above the keys that the strategy gives out, which count up from 1.
 PAIR_KEYS = 1 << 24
 
@@ -26,21 +18,13 @@ PAIR_KEYS = 1 << 24
 class TensorFlowGroup:
     """Must be made before any other use of TensorFlow in the process, and waits until every worker has joined."""
 
-    def __init__(self, cores: int, heartbeat: Callable[[str], None]) -> None:
-        config = json.loads(os.environ["TF_CONFIG"])
-        addresses = config["cluster"]["worker"]
-        self.rank: int = config["task"]["index"]
-        self.size = len(addresses)
+    def __init__(self, config: TfConfig, heartbeat: Callable[[str], None]) -> None:
+        self.rank, self.size = config.rank, len(config.addresses)
         self._heartbeat = heartbeat
         # gRPC would otherwise send the workers' traffic to a site's web proxy.
-        os.environ["no_grpc_proxy"] = ",".join(address.rpartition(":")[0] for address in addresses)  # noqa: SIM112
-        limit_threads(cores)
-        # A lone worker has no need of an open port.
-        resolver = (
-            None if self.size > 1 else tf.distribute.cluster_resolver.SimpleClusterResolver(tf.train.ClusterSpec({}))
-        )
-        self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
-        self._here = f"/job:worker/replica:0/task:{self.rank}" if self.size > 1 else ""
+        os.environ["no_grpc_proxy"] = ",".join(host for host, _ in config.addresses)  # noqa: SIM112
+        self._strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        self._here = f"/job:worker/replica:0/task:{self.rank}"
         self.devices: Sequence[str] = [name for name in compute_devices() if name.startswith(f"{self._here}/")]
 
     def all_reduce(self, tensor: Any) -> Any:

@@ -34,6 +34,11 @@ def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Sequence[Path],
         **{f"spark.executorEnv.{name}": value for name, value in environment.items()},
         **{f"spark.yarn.appMasterEnv.{name}": value for name, value in environment.items()},
         **{f"spark.{jvm}.extraJavaOptions": LIGHT_JVM for jvm in ("driver", "executor", "yarn.am")},
+        # The tasks carry the training workers' secret, so Spark encrypts what it sends between nodes.
+        "spark.network.crypto.enabled": "true",
+        "spark.network.crypto.authEngineVersion": "2",
+        "spark.network.crypto.cipher": "AES/GCM/NoPadding",
+        "spark.network.crypto.saslFallback": "false",
         "spark.yarn.queue": spark.queue,
         "spark.yarn.tags": tag,
         "spark.yarn.stagingDir": settings.stored("staging"),  # A service account may have no home folder on HDFS.
@@ -62,6 +67,8 @@ def gpu_conf(gpus: int) -> dict[str, str]:
         "spark.executor.resource.gpu.amount": str(gpus),
         "spark.task.resource.gpu.amount": str(gpus),
         "spark.executor.resource.gpu.discoveryScript": "./code/fadecast/infra/yarn/find_gpus.sh",
+        # CUDA would number them fastest first, and nvidia-smi does so by bus.
+        "spark.executorEnv.CUDA_DEVICE_ORDER": "PCI_BUS_ID",
     }
     return conf if gpus else {}
 

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import socket
 
 from fadecast.infra.launch.standalone import detect_launcher, work_and_exit
 from fadecast.infra.storage import Location
@@ -24,7 +23,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.fade.training import job_without_spark
     from fadecast.jobs.lake import Lake
 
-    launcher = detect_launcher(os.environ)
+    config = detect_launcher(os.environ)
     events = Location(settings.stored("runs")) / f"workers-{args.date}" / "tensorboard"
     job = job_without_spark(args.date, Lake.of(settings).require().snapshot(), settings, events)
 
@@ -36,5 +35,4 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
                 f"run the night: fadecast run INBOX --date {args.date}"
             )
 
-    log = settings.home / "logs" / f"worker-{socket.gethostname()}.log"
-    work_and_exit(launcher, work, settings.train.timeout_seconds, log, say)
+    work_and_exit(config, work, settings, say)

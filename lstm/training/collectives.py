@@ -31,6 +31,9 @@ class Alone:
     def heartbeat(self, news: str = "") -> None:
         """Nobody is watching."""
 
+    def leave(self) -> None:
+        """There is nobody to part from."""
+
 
 class Collectives:
     """Every worker must make the same calls in the same order."""

@@ -7,7 +7,18 @@ from pydantic import Field
 from fadecast.schemas.settings.section import Section
 
 # These say how the work is shared out, so a retry may change them and still resume.
-SHARING = {"workers", "sync", "sync_steps", "max_staleness", "balance", "checkpoint_steps", "timeout_seconds"}
+SHARING = {
+    "workers",
+    "sync",
+    "sync_steps",
+    "max_staleness",
+    "transport",
+    "balance",
+    "checkpoint_steps",
+    "timeout_seconds",
+}
+
+Transport = Literal["sockets", "tensorflow"]
 
 
 class TrainSettings(Section):
@@ -42,6 +53,8 @@ class TrainSettings(Section):
     """Steps between exchanges of the fade model's weights."""
     max_staleness: int = Field(default=4, ge=1)
     """With "parameter_server", how many exchanges a worker may make while another makes none."""
+    transport: Transport = "sockets"
+    """"sockets" admits only the run's own workers. "tensorflow" uses its collectives, whose ports are open to all."""
     balance: bool = False
     """Give faster workers more of the cells and of each batch (not repeatable)."""
     checkpoint_steps: int = Field(default=200, ge=1)

@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass
 
+import psutil
+
 from fadecast.lstm.training.job import TrainingJob
 from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.training.toy import ToyProblem
@@ -38,6 +40,10 @@ class OnVirtualDevices:
 
     def __call__(self, group):
         return self.job(group), group.devices
+
+
+def listening_ports(group):
+    return [connection.laddr for connection in psutil.Process().net_connections() if connection.status == "LISTEN"]
 
 
 def worker_1_fails(group):

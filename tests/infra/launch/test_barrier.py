@@ -1,13 +1,16 @@
-"""Real workers, in Spark barrier tasks under MultiWorkerMirroredStrategy."""
+"""Real workers, in Spark barrier tasks, launched by MirroredStrategyRunner."""
+
+import ipaddress
 
 import numpy as np
+import psutil
 import pytest
 
 from fadecast.infra.launch.barrier import train_on_spark
 from fadecast.infra.storage import Location
 from fadecast.lstm.training.collectives import Alone
 from fadecast.schemas.errors import FadecastError
-from tests.infra.launch.jobs import OneAfterAnother, toy_job, worker_1_fails
+from tests.infra.launch.jobs import OneAfterAnother, listening_ports, toy_job, worker_1_fails
 
 
 def on_spark(spark, job, scratch, say=print):
@@ -16,7 +19,7 @@ def on_spark(spark, job, scratch, say=print):
 
 @pytest.fixture(scope="module")
 def by_two_workers(spark, tmp_path_factory):
-    jobs = OneAfterAnother((toy_job(sync="all_reduce"), toy_job(sync="parameter_server")))
+    jobs = OneAfterAnother((toy_job(sync="all_reduce"), toy_job(sync="parameter_server"), listening_ports))
     scratch, said = tmp_path_factory.mktemp("scratch"), []
     return *on_spark(spark, jobs, scratch, said.append), said, scratch
 
@@ -35,6 +38,19 @@ def test_the_parameter_server_learns(by_two_workers):
     served = by_two_workers[1]
     assert served.workers[0].weights_checksum == served.workers[1].weights_checksum
     assert served.curve[-1].held_out_loss < served.curve[0].held_out_loss / 3
+
+
+def test_a_worker_listens_on_no_port_once_its_peers_have_joined(by_two_workers):
+    assert by_two_workers[2] == []
+
+
+def test_spark_listens_on_loopback_only_and_asks_for_its_secret(spark):
+    processes = psutil.Process().children(recursive=True)
+    listening = [c.laddr.ip for process in processes for c in process.net_connections() if c.status == "LISTEN"]
+
+    assert listening
+    assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
+    assert spark.sparkContext.getConf().get("spark.authenticate") == "true"
 
 
 def test_the_driver_hears_each_checkpoint_once_and_leaves_nothing_behind(by_two_workers):

@@ -8,9 +8,10 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.train_workers import run_workers, tf_configs
-from fadecast.infra.launch.child import Failure, run_in_child
+from fadecast.infra.launch.child import Orders, run_in_child
 from fadecast.infra.launch.compilation import compilation_folder, reusing_compilations
 from fadecast.infra.launch.devices import require_gpus
+from fadecast.infra.launch.failures import Failure
 from fadecast.infra.launch.watchdog import Watchdog
 from fadecast.lstm.training.collectives import Alone
 from fadecast.schemas.errors import FadecastError
@@ -19,7 +20,7 @@ from tests.infra.launch.jobs import OnVirtualDevices, hang, toy_job
 
 def test_a_worker_whose_peer_never_comes_is_killed_at_the_timeout():
     before = set(psutil.Process().children())
-    with run_in_child(pickle.dumps(hang), tf_configs(2)[0], 1, 0.5, print) as outcome:
+    with run_in_child(Orders(pickle.dumps(hang), b"secret", "sockets", 0.5), tf_configs(2)[0], 1, print) as outcome:
         assert outcome == Failure("made no progress for 0.5 s (train.timeout_seconds)", is_loss=True)
     assert set(psutil.Process().children()) <= before
 
@@ -33,10 +34,10 @@ def test_the_watchdog_stays_quiet_while_it_hears_beats_and_once_it_is_left():
     assert not fired.wait(1.1)
 
 
-def test_two_workers_with_two_devices_each_match_one_device():
+def test_tensorflows_collectives_on_two_workers_with_two_devices_each_match_one_device():
     # Seven windows a worker, so that its devices get unequal parts.
     job = toy_job(sync="all_reduce", batch=14, steps=30)
-    (first, devices), (second, _) = run_workers(OnVirtualDevices(job, 2), workers=2)
+    (first, devices), (second, _) = run_workers(OnVirtualDevices(job, 2), workers=2, transport="tensorflow")
     assert len(devices) == 2
     np.testing.assert_equal(first.weights, second.weights)
     for name, wanted in job(Alone()).weights.items():

@@ -19,8 +19,7 @@ from fadecast.jobs.state.findings import record_anomalies
 from fadecast.jobs.state.fleet import STATE, Fleet
 from fadecast.jobs.state.loads import read_loads
 from fadecast.jobs.state.rows import Forecaster
-from fadecast.jobs.state.stretches import Stretch, latest, read_logs
-from fadecast.jobs.state.tasks import in_tasks
+from fadecast.jobs.state.stretches import ROWS_PER_TASK, Stretch, latest, read_logs
 from fadecast.lstm.state.answer import Load
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables.state import STATE_FORECAST, STATE_PROGRESS
@@ -35,6 +34,10 @@ class CellWork:
     searched_until_s: float
     is_active: bool
     load: Load | None
+
+    def new_rows(self) -> float:
+        new = [stretch for stretch in self.stretches[:-1] if stretch.stop_s > self.searched_until_s]
+        return sum(stretch.rows for stretch in (*new, self.stretches[-1]))
 
 
 class CellResult(NamedTuple):
@@ -64,7 +67,8 @@ def run(context: StepContext) -> None:
         context.say("logs, loads and model are unchanged, so the state forecast stands")
         return
     forecaster = Forecaster(registry.load(registry.current), registry.current, settings.state, context.run_id)
-    results = in_tasks(context, list(work.values()), partial(forecast_cells, forecaster, fleet.measurements))
+    task = partial(forecast_cells, forecaster, fleet.measurements)
+    results = context.workers.flat_map(task, list(work.values()), "searching logs", ROWS_PER_TASK, CellWork.new_rows)
     unchanged = pa.array(sorted(fleet.cells.keys() - work.keys()), pa.string())
     kept = lake.read(STATE_FORECAST, where=pc.field("cell_id").isin(unchanged))
     forecast = pa.concat_tables([kept, *(result.forecast for result in results)])

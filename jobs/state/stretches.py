@@ -24,6 +24,7 @@ COLUMNS = (TIME, CURRENT, NET, VOLTAGE, TEMPERATURE)
 # A stretch ends at whichever comes first, though never with too few rows to learn from.
 MOST_ROWS, LONGEST_S, FEWEST_ROWS = 100_000, 3 * 24 * HOUR_S, 200
 ROWS_AT_ONCE, STRETCHES_AT_ONCE = 500_000, 64
+ROWS_PER_TASK = 3_000_000
 # Taken to have passed between two logs that have no dates.
 UNKNOWN_PAUSE_S = HOUR_S
 # Over a longer pause between two files, the cell is taken to have rested.

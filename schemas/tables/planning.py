@@ -24,7 +24,7 @@ PLANS = Table(
         Column(
             "outcome",
             "text",
-            "`succeeded`, `idle` (nothing to do), `failed`, `stopped`, `node_lost`, `executor_out_of_memory` or "
+            "`succeeded`, `idle` (it needed no Spark), `failed`, `stopped`, `node_lost`, `executor_out_of_memory` or "
             "`driver_out_of_memory`.",
             required=True,
         ),

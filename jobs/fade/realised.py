@@ -27,15 +27,15 @@ SMALLEST_DRIFT_POINTS = 0.2
 FEWEST_CELLS_FOR_DRIFT = 8
 
 SCORED = """
-    select *, 100 * (soh_p50 - soh_measured) as miss,
+    select *, 100 * (soh_p50 - soh_scored) as miss,
         origin_cycle = max(origin_cycle) over (partition by cell_id, horizon_cycles) as is_latest
-    from checks where soh_measured is not null
+    from checks where soh_scored is not null
 """
 SCORES = f"""
     with per_cell as (
         select cell_id, horizon_cycles, avg(abs(miss)) as error, avg(miss) as bias,
-            avg((soh_measured between soh_p10 and soh_p90)::int) as coverage,
-            avg(100 * abs(soh_straight_line - soh_measured)) as line_error
+            avg((soh_scored between soh_p10 and soh_p90)::int) as coverage,
+            avg(100 * abs(soh_straight_line - soh_scored)) as line_error
         from ({SCORED}) group by all
     )
     select 'realised' as source, 'published' as method, 'all' as cohort, 'soh' as measure, horizon_cycles,
@@ -59,10 +59,10 @@ DRIFT = f"""
 
 
 def updated_checks(forecaster: Forecaster, result: CellResult, earlier: Sequence[Row]) -> list[Row]:
-    """One cell's checks after this run. Those that an earlier try of the same run opened are opened anew."""
+    """One cell's checks after this run. Those that an earlier run of the same day opened are opened anew."""
     origin, checks = result.forecast.origin_cycle or 0, []
     for horizon in HORIZONS_CYCLES:
-        kept = [c for c in earlier if c["horizon_cycles"] == horizon and c["run_id"] != forecaster.run_id]
+        kept = [c for c in earlier if c["horizon_cycles"] == horizon and c["run_date"] != forecaster.run_date]
         is_free = all(abs(check["origin_cycle"] - origin) >= horizon for check in kept)
         opened = _opened(forecaster, result, horizon) if is_free else []
         checks += sorted(kept, key=lambda check: check["origin_cycle"])[len(opened) - CHECKS_KEPT :] + opened
@@ -86,10 +86,11 @@ def _scored(result: CellResult, checks: list[Row]) -> list[Row]:
     targets = [check["origin_cycle"] + check["horizon_cycles"] for check in checks]
     # A cell that died early must count as much as one that lived, so it is held at its threshold.
     beyond = outcome.threshold if known_life(outcome) else np.nan
-    measured = np.maximum(np.interp(targets, outcome.cycle, smoothed(outcome.soh), right=beyond), outcome.threshold)
+    levels = np.maximum(np.interp(targets, outcome.cycle, smoothed(outcome.soh), right=beyond), outcome.threshold)
+    readings = dict(zip(outcome.cycle.tolist(), outcome.soh.tolist(), strict=True))
     return [
-        check | {"soh_measured": None if np.isnan(soh) else float(soh)}
-        for check, soh in zip(checks, measured, strict=True)
+        check | {"soh_measured": readings.get(target), "soh_scored": None if np.isnan(level) else float(level)}
+        for check, target, level in zip(checks, targets, levels, strict=True)
     ]
 
 

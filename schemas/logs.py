@@ -18,6 +18,8 @@ TEMPERATURE, RESISTANCE = "temperature_t1_celsius", "internal_resistance_ohm"
 CHARGED, DISCHARGED, MOVED, BALANCE = "charge_capacity_ah", "discharge_capacity_ah", "capacity_ah", "balance_ah"
 COUNTERS = (CHARGED, DISCHARGED, MOVED, BALANCE)
 STATE, STEP_TIME = "state", "step_time_second"
+# The `sheet` of a source whose rows its file no longer holds.
+EARLIER_VERSION = -1
 # Each is held with its text. A log that is read in pieces may have any number.
 MOST_REJECTED_ROWS = 1_000_000
 
@@ -64,6 +66,8 @@ class Reading:
     """The line number and text of some rows."""
     headers: dict[str, str] = field(default_factory=dict)
     labels: dict[str, list[str]] = field(default_factory=dict)
+    texts: dict[str, tuple[list[str], Array]] = field(default_factory=dict)
+    """For declarations: a column's distinct texts, and the place among them of each `row`."""
     unitless: set[str] = field(default_factory=set)
     curve_v: Array | None = None
     """The voltages of the `curve_ah` column, high to low."""

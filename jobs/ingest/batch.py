@@ -1,17 +1,14 @@
 """One night's changes to ingest's tables: worked out and staged here, and committed by the step."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
-from typing import Any, Protocol, TypeVar
-
-import numpy as np
+from typing import TypeVar
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.ingest.cell_task import CellJob, CellTask
+from fadecast.jobs.ingest.declarations import by_cell
 from fadecast.jobs.ingest.inbox import FileJob, Survey
 from fadecast.jobs.ingest.naming import by_place
 from fadecast.jobs.ingest.outcomes import NO_ROWS, Outcome, Row, not_loaded, read_id_of, with_counts
@@ -21,32 +18,18 @@ from fadecast.jobs.ingest.staging import quarantine_rows
 from fadecast.jobs.ingest.store import CELL_TABLES, SOURCE_TABLES, DataFiles, Output, Store
 from fadecast.jobs.ingest.sweep import Sweep, sweep_all, sweeps_of
 from fadecast.jobs.lake import Snapshot
-from fadecast.schemas.logs import Finding, RefusalError, Source
+from fadecast.jobs.workers import Workers
+from fadecast.schemas.logs import EARLIER_VERSION, Finding, RefusalError, Source
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.ingest import CELLS, FILES, QUARANTINE
 from fadecast.schemas.tables.sources import DECLARED_CELLS, SOURCES, STEPS
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # What one task takes on, and what a file or a cell costs however small it is.
 BYTES_PER_TASK, BYTES_PER_FILE = 256 << 20, 200_000
 HASHING_SPEED_UP = 50  # Over parsing the same bytes.
 STEPS_PER_TASK, STEPS_PER_CELL, ROWS_PER_STEP = 200_000, 200, 100
-
-
-class Workers(Protocol):
-    @property
-    def slots(self) -> int: ...
-
-    def map(self, task: Callable[[Any], Result], items: Sequence[Any], doing: str) -> list[Result]: ...
-
-
-class ThisProcess:
-    slots: int = 1
-
-    def map(self, task: Callable[[Any], Result], items: Sequence[Any], doing: str) -> list[Result]:
-        return [task(item) for item in items]
 
 
 class Batch:
@@ -82,7 +65,7 @@ class Batch:
         shares = [
             share
             for group in _closed_and_growing(jobs)
-            for share in self._shares(group, [_weight(job) for job in group], BYTES_PER_TASK)
+            for share in self._workers.split(group, [_weight(job) for job in group], BYTES_PER_TASK)
         ]
         task = ReadTask(inbox, self._settings.ingest, survey.nominals, self._stored)
         for outcomes, files in self._workers.map(task, shares, "reading files"):
@@ -99,7 +82,7 @@ class Batch:
         for outcome in survey.outcomes:
             self._ever_stored += outcome.sources or ()
             self._read_ids |= {source.read_id for source in outcome.sources or ()}
-            self._drop(outcome.earlier_paths)
+            self._drop(path for path in outcome.earlier_paths if not self._has_earlier_versions(path))
             self.record(self._within_limit(outcome, rows_by_cell))
 
     def declare(self, declared: list[Row]) -> None:
@@ -120,6 +103,10 @@ class Batch:
             row = row | last_good | {"reason": f"{row['reason']} Its last good version is kept."}
         self.outcomes[path], self.files[path] = outcome, row
 
+    def _has_earlier_versions(self, path: str) -> bool:
+        """Whether the lake holds more of a file than the file does, so that it cannot follow a rename."""
+        return any(source.sheet == EARLIER_VERSION for source in self.sources.get(path, ()))
+
     def _drop(self, paths: Iterable[str]) -> None:
         """Takes paths out of the lake altogether, with their data and their rows of `files`."""
         for path in paths:
@@ -131,14 +118,17 @@ class Batch:
         """Rebuilds the cells that have changed and, with `sweep`, removes the stored rows that are superseded."""
         self._build_cells()
         for path, sources in self.sources.items():
-            if sources and sources[0].read_id == read_id_of(self.files[path]):
-                self.files[path] = with_counts(self.files[path], sources)
+            held = [source for source in sources if source.sheet != EARLIER_VERSION]
+            if held and held[0].read_id == read_id_of(self.files[path]):
+                self.files[path] = with_counts(self.files[path], held)
         if sweep:
             self._sweep()
 
     def _sweep(self) -> None:
         sweeps = list(self._sweeps())
-        shares = self._shares(sweeps, [sum(file.bytes for file in sweep.files) for sweep in sweeps], BYTES_PER_TASK)
+        shares = self._workers.split(
+            sweeps, [sum(file.bytes for file in sweep.files) for sweep in sweeps], BYTES_PER_TASK
+        )
         for added, removed in self._workers.map(partial(sweep_all, self._stored), shares, "tidying up"):
             self._add(added)
             for table, files in removed.items():
@@ -170,7 +160,7 @@ class Batch:
         self.cells = {cell: row for cell, row in self.cells.items() if cell not in self.touched}
         judged: dict[int, Source] = {}
         task = CellTask(self.store, self._settings.life)
-        for built in self._workers.map(task, self._shares(jobs, weights, STEPS_PER_TASK), "building cells"):
+        for built in self._workers.map(task, self._workers.split(jobs, weights, STEPS_PER_TASK), "building cells"):
             self._add(built.files)
             self.cells |= {row["cell_id"]: row for row in built.cells}
             self.cell_findings += built.findings
@@ -203,15 +193,6 @@ class Batch:
         for table, new in files.items():
             self.added[table] += new
 
-    def _shares(self, items: Sequence[Item], weights: Sequence[int], most: int) -> list[Sequence[Item]]:
-        """Splits the items, in order, into tasks of equal weight: at most `most` each, and enough for every slot."""
-        if not items:
-            return []
-        ends = np.cumsum(weights)
-        count = math.ceil(ends[-1] / most / self._workers.slots) * self._workers.slots
-        cuts = np.unique(np.searchsorted(ends - np.array(weights) / 2, np.linspace(0, ends[-1], count + 1)))
-        return [items[start:stop] for start, stop in pairwise(cuts)]
-
 
 def _weight(job: FileJob) -> int:
     """Returns the bytes that a job must parse, or as many as take the same time."""
@@ -229,8 +210,7 @@ def _closed_and_growing(jobs: list[FileJob]) -> tuple[list[FileJob], list[FileJo
 
 def _by_cell(declared: list[Row]) -> dict[str, list[Row]]:
     """Groups the rows of `cells.csv` by cell, without `read_id`, which changes with any other cell's row."""
-    rows: list[Row] = [row | {"read_id": 0} for row in declared]
-    return _grouped(rows, lambda row: row["cell_id"])
+    return by_cell(row | {"read_id": 0} for row in declared)
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:

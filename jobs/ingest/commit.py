@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.batch import Batch
+from fadecast.jobs.ingest.declarations import record_changes
 from fadecast.jobs.ingest.outcomes import REFUSAL_CODE, Row
 from fadecast.jobs.ingest.store import BULK_TABLES
 from fadecast.jobs.lake import Writer
@@ -18,6 +19,7 @@ def commit(batch: Batch, writer: Writer) -> None:
     for table in BULK_TABLES:
         writer.commit(table, batch.added[table], batch.removed[table])
     if batch.touched:
+        record_changes(writer, batch.cells)
         writer.replace(SOURCES, SOURCES.from_rows(map(vars, batch.all_sources)))
         writer.replace(CELLS, cells_table(batch))
     if batch.declared != writer.rows(DECLARED_CELLS):

@@ -9,6 +9,7 @@ import numpy as np
 
 from fadecast.jobs.ingest import naming, rules, tables
 from fadecast.jobs.ingest.cycling import reported
+from fadecast.jobs.ingest.cycling.merge import ages_of
 from fadecast.jobs.ingest.cycling.samples import settle_samples
 from fadecast.jobs.ingest.cycling.sampling import usual_interval
 from fadecast.jobs.ingest.cycling.scales import settle_voltage
@@ -167,7 +168,8 @@ class FileReader:
             for cell_id, rows in cells if own.rows else ():
                 if cell_id != name and "cycle" in rows:  # Each cell on a channel starts its life at 1.
                     rows = rows | {"cycle": rows["cycle"] - (rows["cycle"][0] - own.columns["cycle"][0])}
-                yield Part(cell_id, sheet, {}, rows, {}, own)
+                ages = ages_of(rows)
+                yield Part(cell_id, sheet, {}, rows, {"start_s": float(ages[0]), "end_s": float(ages[-1])}, own)
 
     def _each_cell(self, reading: Reading) -> Iterator[tuple[str, Reading]]:
         """Yields each cell's own reading. They share the findings and rejected rows of `reading`."""

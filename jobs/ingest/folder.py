@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.batch import Batch, ThisProcess
+from fadecast.jobs.ingest.batch import Batch
 from fadecast.jobs.ingest.commit import cells_table, files_table, findings_of, findings_table
 from fadecast.jobs.ingest.inbox import Inbox
 from fadecast.jobs.ingest.store import CELL_TABLES
 from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.workers import Workers
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.ingest import MEASUREMENTS
 
@@ -37,7 +38,7 @@ def read_folder(location: Location, settings: Settings, measurements: bool = Fal
     folder = location.parent if is_one_file else location
     survey = Inbox(folder, settings, {}, only=location.name if is_one_file else None).survey([])
     with tempfile.TemporaryDirectory(prefix="fadecast-") as scratch:
-        batch = Batch(Snapshot(Location(scratch), {}), settings, ThisProcess())
+        batch = Batch(Snapshot(Location(scratch), {}), settings, Workers())
         batch.read(folder, survey)
         if is_one_file:  # `cells.csv` also names the cells of the files that were not asked for.
             batch.touched &= {source.cell_id for source in batch.all_sources}

@@ -4,10 +4,11 @@ import difflib
 from collections.abc import Collection
 from dataclasses import replace
 
-from fadecast.jobs.ingest.batch import Batch, ThisProcess
+from fadecast.jobs.ingest.batch import Batch
 from fadecast.jobs.ingest.commit import commit
 from fadecast.jobs.ingest.outcomes import FORGOTTEN, NO_ROWS, Outcome
 from fadecast.jobs.lake import Writer
+from fadecast.jobs.workers import Workers
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
@@ -16,7 +17,7 @@ REASON = "It was removed with `fadecast forget`. It is read again if it changes.
 
 def forget(writer: Writer, settings: Settings, paths: Collection[str], cell_ids: Collection[str]) -> list[str]:
     """Removes the files and cells. Returns the files that name such a cell among others, and may bring it back."""
-    batch = Batch(writer, settings, ThisProcess())
+    batch = Batch(writer, settings, Workers())
     _require_known("file", paths, batch.files, "select path from files")
     _require_known("cell", cell_ids, batch.cells, "select cell_id from cells")
     shared = {row["path"] for row in batch.declared if row["cell_id"] in cell_ids}

@@ -10,6 +10,7 @@ import numpy as np
 from fadecast.infra.storage import Entry, Location
 from fadecast.jobs.ingest import naming
 from fadecast.jobs.ingest.bookmark import Bookmark
+from fadecast.jobs.ingest.declarations import with_sheet
 from fadecast.jobs.ingest.exclusions import is_excluded, reason_to_ignore
 from fadecast.jobs.ingest.file import FileContext, quarantine_findings, tally
 from fadecast.jobs.ingest.outcomes import (
@@ -158,10 +159,11 @@ class Inbox:
             survey.outcomes.append(not_loaded(row, as_refusal(error), may_be_ignored=False))
             return
         ids = {"path": path, "read_id": read_id_of(row), "life_id": self._life_id}
-        survey.declared = [other for other in survey.declared if other["path"] != path] + [cell | ids for cell in own]
+        other_sheets = {listed_path(other) for other in self.entries if is_cell_sheet(other.path)} - {path}
+        survey.declared, kept = with_sheet(survey.declared, own, ids, other_sheets)
         survey.rejected[path] = reading.rejected
         row |= {"format": "cells", "rows_loaded": len(own), "rows_quarantined": len(reading.rejected)}
-        notes = [*reading.findings, *quarantine_findings(tally(reading.rejected))]
+        notes = [*reading.findings, *kept, *quarantine_findings(tally(reading.rejected))]
         findings = [replace(note, path=path) for note in notes]
         survey.outcomes.append(Outcome(row | {"rows_read": len(own) + len(reading.rejected)}, [], findings))
 

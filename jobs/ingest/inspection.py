@@ -8,6 +8,7 @@ import numpy as np
 
 from fadecast.jobs.ingest.cycling.cell import Cell, build_cell
 from fadecast.jobs.ingest.cycling.order import settle_dates
+from fadecast.jobs.ingest.declarations import as_stored
 from fadecast.jobs.ingest.file import FileContent, FileContext, FileReader
 from fadecast.jobs.ingest.readers import limits
 from fadecast.jobs.ingest.readers.cell_sheet import Declaration, declarations, is_cell_sheet
@@ -40,7 +41,7 @@ def inspect_file(path: Path, settings: Settings) -> Inspection:
         return Inspection(FileContent(), findings=[Finding("index", "info", detail)])
     if is_cell_sheet(path.name):
         sheet = FileContent(read_tables(content, settings.ingest, ("cells",))[:1])
-        return Inspection(sheet, [], declarations(sheet.readings[0]), sheet.findings)
+        return Inspection(sheet, [], list(map(as_stored, declarations(sheet.readings[0]))), sheet.findings)
     inbox, declared = _cell_sheet_above(path.absolute(), settings)
     nominals = {row["cell_id"]: row["nominal_capacity_ah"] for row in declared if row["nominal_capacity_ah"]}
     context = FileContext(path.absolute().relative_to(inbox).as_posix())
@@ -63,7 +64,6 @@ def _cell_sheet_above(path: Path, settings: Settings) -> tuple[Path, list[Declar
     """The folder that seems to be the inbox, and what is declared there."""
     for folder in path.parents[:FOLDERS_UP]:
         with suppress(RefusalError, OSError):
-            return folder, declarations(
-                read_tables((folder / "cells.csv").read_bytes(), settings.ingest, ("cells",))[0]
-            )
+            sheet = read_tables((folder / "cells.csv").read_bytes(), settings.ingest, ("cells",))[0]
+            return folder, list(map(as_stored, declarations(sheet)))
     return path.parent, []

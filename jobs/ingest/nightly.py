@@ -7,14 +7,13 @@ from fadecast.jobs.ingest.batch import Batch
 from fadecast.jobs.ingest.commit import commit
 from fadecast.jobs.ingest.inbox import Inbox, Survey
 from fadecast.jobs.ingest.readers.columns import clean_label
-from fadecast.jobs.ingest.spark_workers import SparkWorkers
 from fadecast.jobs.lake.held import held_cells
 
 MOST_FILES_NAMED = 5
 
 
 def ingest(context: StepContext) -> None:
-    batch = Batch(context.writer, context.settings, SparkWorkers(context))
+    batch = Batch(context.writer, context.settings, context.workers)
     inbox = Inbox(context.inbox, context.settings, batch.files)
     context.counts["inbox_files"] = len(inbox.entries)
     batch.touched |= held_cells(context.writer)  # They are built again, so that they are judged again.
@@ -24,8 +23,6 @@ def ingest(context: StepContext) -> None:
         return
     survey = inbox.survey(batch.declared)
     _say_what_is_new(context, survey)
-    if survey.jobs:
-        context.warm_up()
     batch.read(context.inbox, survey)
     batch.finish()
     commit(batch, context.writer)

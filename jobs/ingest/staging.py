@@ -21,8 +21,8 @@ from fadecast.jobs.ingest.readers.text import CUT_OFF
 from fadecast.jobs.ingest.rules import MOST_REJECTED_SHARE
 from fadecast.jobs.ingest.store import DataFiles, Output, Store
 from fadecast.jobs.ingest.streams import count_lines, pieces_of
-from fadecast.jobs.ingest.truncation import require_history
-from fadecast.schemas.frames import Frame, length
+from fadecast.jobs.ingest.versions import Summary, earlier_rows, version_findings
+from fadecast.schemas.frames import length
 from fadecast.schemas.logs import MOST_REJECTED_ROWS, Finding, RefusalError, Rejected, Source
 from fadecast.schemas.tables.ingest import MEASUREMENTS, QUARANTINE
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, STEPS
@@ -97,17 +97,17 @@ class FileStager:
     def _whole(self, content: bytes, may_grow: bool) -> Outcome:
         read = self._reader.read(content)
         sources = self._sources(read)
-        findings = self._history_findings([(s, part.summary) for s, part in zip(sources, read.parts, strict=True)])
+        earlier = self._earlier([(s, part.summary) for s, part in zip(sources, read.parts, strict=True)])
         output = self._outputs.shared
         if may_grow and can_be_continued(content, read):
             log, piece = GrowingLog.begin(content, read, sources[0])
             self._write(piece, log, output)
-            return self._finish(log, len(content), findings)
+            return self._finish(log, len(content), earlier)
         for part, source in zip(read.parts, sources, strict=True):
             output.add(MEASUREMENTS, part.samples, source)
             output.add(STEPS if source.is_log else REPORTED_CYCLES, part.summary, source)
         output.add_arrow(QUARANTINE, quarantine_rows(self.row, read.rejected))
-        return self._outcome(read.format, sources, [*read.findings, *findings])
+        return self._outcome(read.format, sources, read.findings, earlier)
 
     def _in_pieces(self, stream: IO[bytes], size: int, may_grow: bool) -> Outcome:
         pieces = pieces_of(stream, size)
@@ -128,8 +128,8 @@ class FileStager:
             for text in pieces:
                 self._write(log.add(text, self._reader, strict=False), log, output)
             _require_mostly_sound(log)
-            findings = self._history_findings([(log.source, first_steps)])
-        return self._finish(log, size if may_grow else None, findings)
+            earlier = self._earlier([(log.source, first_steps)])
+        return self._finish(log, size if may_grow else None, earlier)
 
     def _resume(self, stream: IO[bytes], size: int) -> Outcome:
         (stored,), bookmark = self._job.stored, self._job.bookmark
@@ -162,16 +162,19 @@ class FileStager:
         taken = {source.origin_id for source in self._job.stored}
         return [source.with_id(source.source_id ^ 1) if source.source_id in taken else source for source in sources]
 
-    def _history_findings(self, new: Sequence[tuple[Source, Frame]]) -> list[Finding]:
-        is_same_file = self._row["content_hash"] == self._job.loaded_hash
-        return [] if is_same_file else require_history(self._job.stored, new, self._outputs.store)
+    def _earlier(self, new: Sequence[Summary]) -> list[Summary]:
+        return earlier_rows(self._job.stored, new, self._outputs.store, self._is_same_file)
+
+    @property
+    def _is_same_file(self) -> bool:
+        return bool(self._row["content_hash"] == self._job.loaded_hash)
 
     def _write(self, piece: Piece, log: GrowingLog, output: Output) -> None:
         output.add(MEASUREMENTS, piece.samples, log.source)
         output.add(STEPS, piece.steps, log.source)
         output.add_arrow(QUARANTINE, quarantine_rows(self.row, piece.rejected))
 
-    def _finish(self, log: GrowingLog, size: int | None, findings: list[Finding]) -> Outcome:
+    def _finish(self, log: GrowingLog, size: int | None, earlier: list[Summary]) -> Outcome:
         """Stages the log's open end. With the `size` that was read, the log gets its bookmark."""
         row, source = self.row, log.source
         read_ids = np.full(length(log.open_steps), source.read_id)
@@ -180,9 +183,15 @@ class FileStager:
         if size is not None:
             version = {"size": size, "content_hash": row["content_hash"], "context_hash": row["context_hash"]}
             source = replace(source, bookmark=replace(log.bookmark, **version).to_json())
-        return self._outcome(log.format, [source], [*log.findings, *findings])
+        return self._outcome(log.format, [source], log.findings, earlier)
 
-    def _outcome(self, file_format: str, sources: list[Source], findings: list[Finding]) -> Outcome:
+    def _outcome(
+        self, file_format: str, sources: list[Source], findings: list[Finding], earlier: list[Summary]
+    ) -> Outcome:
+        for source, rows in earlier:
+            self._outputs.shared.add(REPORTED_CYCLES, rows, source)
+        sources = [*sources, *(source for source, _ in earlier)]
+        findings = findings + version_findings(() if self._is_same_file else self._job.stored, sources)
         only_cell = sources[0].cell_id if len({source.cell_id for source in sources}) == 1 else None
         placed = [replace(finding, path=self._row["path"], cell_id=only_cell) for finding in findings]
         return Outcome(self.row | {"format": file_format}, sources, placed)

@@ -19,15 +19,20 @@ SOURCES = Table(
         Column("origin_id", "integer", "The `source_id` while no other file overlaps this one.", required=True),
         Column("read_id", "integer", "Stands for the file's content and the settings that read it.", required=True),
         Column("path", "text", "The file's path inside the inbox.", required=True),
-        Column("sheet", "integer", "The table's place in the file, from 0.", required=True),
+        Column(
+            "sheet",
+            "integer",
+            "The table's place in the file, from 0. -1 for rows of an earlier version.",
+            required=True,
+        ),
         CELL_ID,
         Column("is_log", "boolean", "A raw log, as opposed to a per-cycle table.", required=True),
         Column("rows", "integer", "Rows that passed the rules.", required=True),
         Column("rows_kept", "integer", "Those of them that no other file had supplied.", required=True),
         Column("rows_quarantined", "integer", "Rows that broke a rule.", required=True),
         Column("rows_repeated", "integer", "Rows that the file itself holds twice.", required=True),
-        Column("start_s", "real", "Test time of the first row.", "s"),
-        Column("end_s", "real", "Test time of the last row.", "s"),
+        Column("start_s", "real", "Test time of a log's first row, or a table's first cycle or day.", "s"),
+        Column("end_s", "real", "The same of the last row.", "s"),
         Column("start_unix_s", "real", "Wall clock of the first row.", "s"),
         Column("end_unix_s", "real", "Wall clock of the last row.", "s"),
         Column("interval_s", "real", "The usual longest time between rows.", "s"),
@@ -137,4 +142,19 @@ DECLARED_CELLS = Table(
     published=False,
 )
 
-TABLES = (SOURCES, SET_ASIDE, STEPS, REPORTED_CYCLES, DECLARED_CELLS)
+# The columns of `cells` that follow from what is declared.
+BASIS_FIELDS = ("nominal_basis", "soh_basis", "soh_basis_reason")
+
+PAST_DECLARATIONS = Table(
+    "past_declarations",
+    "One row per change to what is declared of a cell: its row of `cells` before the change.",
+    (
+        CELL_ID,
+        Column("replaced_on", "date", "The first night on which these values no longer held.", required=True),
+        Column("run_id", "text", "The run that replaced them.", required=True),
+        *_optional(CELLS, ("channel", *DECLARED_FIELDS, *BASIS_FIELDS, "cycle_count")),
+    ),
+    published=False,
+)
+
+TABLES = (SOURCES, SET_ASIDE, STEPS, REPORTED_CYCLES, DECLARED_CELLS, PAST_DECLARATIONS)

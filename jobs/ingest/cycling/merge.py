@@ -19,6 +19,11 @@ AGREEING_CYCLES = 0.8
 TABLE_AND_LOG_AGREE = 0.02
 
 
+def ages_of(table: Frame) -> Array:
+    """A table's days in storage, or else its cycle numbers."""
+    return table[DAYS] if DAYS in table else table["cycle"]
+
+
 def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[Frame, list[Source], list[Finding]]:
     """The cell's rows with each one's `source`, and the sources with their counts brought up to date."""
     tables = {place: rows[source.source_id] for place, source in enumerate(sources)}

@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 
 from fadecast.jobs.ingest.readers.units import bare
-from fadecast.schemas.frames import Array
+from fadecast.schemas.frames import Array, Frame
 from fadecast.schemas.logs import Reading, RefusalError
 from fadecast.schemas.rules import CELL_RULES, NOT_CELLS
 
 Declaration = dict[str, Any]
+# What `none` in a sheet is read as. It removes an earlier value, which an empty field does not.
+REMOVED: Any = object()
+NONE = "none"
+NO_VALUE = ("", NONE, "na", "nan", "null")
+FLAGS = ("paused", "retired", "failed")
 
 YES, NO = (
     {"1", "true", "yes", "y", "x", "t", "ja", "wahr", "是"},
@@ -20,7 +25,7 @@ YES, NO = (
 )
 SHARES = {"eol_threshold", "storage_soc", "depth_of_discharge", "mean_soc"}
 STATES = {
-    **dict.fromkeys(("", "active", "running", "cycling", "testing"), "active"),
+    **dict.fromkeys(("active", "running", "cycling", "testing"), "active"),
     **dict.fromkeys(("paused", "onhold", "suspended"), "paused"),
     **dict.fromkeys(("retired", "finished", "done", "completed", "removed", "stopped"), "retired"),
     **dict.fromkeys(("failed", "dead"), "failed"),
@@ -33,26 +38,36 @@ def is_cell_sheet(path: str) -> bool:
 
 def declarations(reading: Reading) -> list[Declaration]:
     """Returns what each row declares. A value that makes no sense is left empty and reported."""
-    if "nominal_capacity_ah" in reading.unitless:
-        header = reading.headers["nominal_capacity_ah"]
-        raise RefusalError(f"`{header}` names no unit. Call it `nominal_capacity_ah` or `nominal_capacity_mah`.")
     names = _labels(reading, "cell_id")
     reading.reject(
         {"cell_id_missing": names == "", "not_a_cell": np.array([bool(NOT_CELLS.fullmatch(n)) for n in names], bool)}
     )
-    for name in reading.columns.keys() & SHARES:
-        fraction = reading.columns[name]
-        reading.columns[name] = np.where(fraction > 1, fraction / 100, fraction)  # 80 means 80 %.
-    columns = {
-        name: _labels(reading, name) for name in ("cell_id", "protocol", "lot", "failure_mode", "cycler", "channel")
-    }
-    columns["chemistry"] = np.array([_keyword(text) for text in _labels(reading, "chemistry")], object)
-    columns |= {rule.column: _numbers(reading, rule.column, rule.low, rule.high) for rule in CELL_RULES}
-    columns["eol_reference"] = _choices(reading, "eol_reference", {"": "", "nominal": "nominal", "initial": "initial"})
-    columns["state"] = _states(reading)
+    columns = {"cell_id": _labels(reading, "cell_id"), **declared_values(reading)}
     columns["from_unix_s"], columns["until_unix_s"] = _period(reading)
     rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
     return [{name: None if value == "" or value != value else value for name, value in row.items()} for row in rows]
+
+
+def declared_values(reading: Reading) -> Frame:
+    """Returns a column for each thing that can be declared of a cell. No value is "" or NaN."""
+    if "nominal_capacity_ah" in reading.unitless:
+        header = reading.headers["nominal_capacity_ah"]
+        raise RefusalError(f"`{header}` names no unit. Call it `nominal_capacity_ah` or `nominal_capacity_mah`.")
+    for name in reading.columns.keys() & SHARES:
+        fraction = reading.columns[name]
+        reading.columns[name] = np.where(fraction > 1, fraction / 100, fraction)  # 80 means 80 %.
+    columns = {name: _labels(reading, name) for name in ("protocol", "lot", "failure_mode", "cycler", "channel")}
+    columns["chemistry"] = np.array([_keyword(text) for text in _labels(reading, "chemistry")], object)
+    columns |= {rule.column: _numbers(reading, rule.column, rule.low, rule.high) for rule in CELL_RULES}
+    columns["eol_reference"] = _choices(reading, "eol_reference", {"nominal": "nominal", "initial": "initial"})
+    columns["state"] = _states(reading)
+    return {name: np.where(_typed(reading, name) == NONE, REMOVED, values) for name, values in columns.items()}
+
+
+def _typed(reading: Reading, name: str) -> Array:
+    """The letters and digits of each field as it was typed."""
+    words, codes = reading.texts.get(name, ([], None))
+    return np.asarray(np.array([*map(bare, words), ""])[-1 if codes is None else codes[reading.columns["row"]]])
 
 
 def _labels(reading: Reading, name: str) -> Array:
@@ -71,23 +86,25 @@ def _numbers(reading: Reading, name: str, low: float | None, high: float | None)
         return np.full(reading.rows, np.nan)
     values = reading.columns[name]
     sound = (values >= low) & (values <= high)
-    expected = name == "nominal_capacity_ah"
-    _report(reading, name, ~sound if expected else ~sound & ~np.isnan(values), f"a number from {low:g} to {high:g}")
+    _report(reading, name, ~sound & ~np.isin(_typed(reading, name), NO_VALUE), f"a number from {low:g} to {high:g}")
     return np.where(sound, values, np.nan)
 
 
 def _choices(reading: Reading, name: str, meanings: dict[str, str]) -> Array:
-    chosen = np.array([meanings.get(bare(text), "?") for text in _labels(reading, name)], object)
-    _report(reading, name, chosen == "?", " or ".join(sorted(set(meanings.values()) - {""})))
+    known = dict.fromkeys(NO_VALUE, "") | meanings
+    chosen = np.array([known.get(bare(text), "?") for text in _labels(reading, name)], object)
+    _report(reading, name, chosen == "?", " or ".join(sorted(set(meanings.values()))))
     return np.where(chosen == "?", "", chosen)
 
 
 def _states(reading: Reading) -> Array:
-    states = _choices(reading, "state", STATES | {"": ""})
-    for state in ("paused", "retired", "failed"):
+    """An empty field says that the cell is active, so it takes back an earlier state."""
+    states = _choices(reading, "state", STATES)
+    for state in FLAGS:
         flags = _choices(reading, state, dict.fromkeys(YES, "yes") | dict.fromkeys(NO, "no"))
         states = np.where(flags == "yes", state, states)
-    return states
+    is_blank = (states == "") & (_typed(reading, "state") == "") & bool(reading.columns.keys() & {"state", *FLAGS})
+    return np.where(is_blank, REMOVED, states)
 
 
 def _period(reading: Reading) -> tuple[Array, Array]:

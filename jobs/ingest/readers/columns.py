@@ -58,6 +58,8 @@ class Converter:
         for quantity, field in sorted(fields.items(), key=lambda item: item[1].dimension == "clock"):
             values = raw[field.place]
             self._reading.headers[quantity] = field.header
+            if self._reading.kind == "cells":
+                self._reading.texts[quantity] = coded_labels(values)
             if field.dimension == "clock":
                 self._add_clock(quantity, field, values)
             elif field.dimension == "time":

@@ -5,8 +5,7 @@ from datetime import date
 from unittest import mock
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest import file, nightly
-from fadecast.jobs.ingest.batch import ThisProcess
+from fadecast.jobs.ingest import file
 from fadecast.jobs.ingest.forget import forget
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.runner.night import Run, changing_by_hand, run_steps
@@ -20,14 +19,14 @@ class Lab:
     def __init__(self, folder):
         self.inbox, self.home, self.said = folder / "inbox", folder / "home", []
 
-    def night(self, files, **environment):
+    def night(self, files, day=15, **environment):
         """Returns the paths of the files that were parsed."""
         write(self.inbox, files)
-        night = Run("night", date(2026, 1, 15), Location(str(self.inbox)), self.settings(environment), self.said.append)
+        night = Run(
+            "night", date(2026, 1, day), Location(str(self.inbox)), self.settings(environment), self.said.append
+        )
         with (
-            mock.patch.object(nightly, "SparkWorkers", return_value=ThisProcess()),
             mock.patch("fadecast.jobs.validate.step.judge", return_value=[]),
-            mock.patch("fadecast.jobs.validate.warm_up.start"),
             mock.patch.object(file.FileReader, "read", autospec=True, side_effect=file.FileReader.read) as read,
         ):
             run_steps(night, ["ingest"])
@@ -54,6 +53,7 @@ class Lab:
         return {
             table.name: Counter(repr([v for k, v in row.items() if k not in incidental]) for row in lake.rows(table))
             for table in (*ingest.TABLES, *sources.TABLES)
+            if table is not sources.PAST_DECLARATIONS  # It tells in which order things came.
         }
 
     def assert_rows_reconcile(self):

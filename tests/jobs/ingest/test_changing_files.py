@@ -119,6 +119,37 @@ def test_a_file_that_loses_history_is_refused_but_a_correction_replaces(lab):
     assert told["cleaned.csv"]["code"] == told["corrected.csv"]["code"] == "rows_removed"
 
 
+def table_of(cells, cycles):
+    rows = [(cell, cycle, 1.1 + ord(cell) / 1000 - cycle / 1000) for cell in cells for cycle in cycles]
+    return pd.DataFrame(rows, columns=["cell_id", "cycle", "discharge_capacity_ah"])
+
+
+def test_a_rolling_export_loses_no_cycle_and_no_cell(lab):
+    for cells, first, last in (("ab", 1, 20), ("ab", 21, 40), ("a", 22, 41), ("a", 35, 45)):
+        lab.night({"all.csv": table_of(cells, range(first, last + 1))})
+    lab.night({}, INGEST__TIMEZONE="Europe/Berlin")  # The same file is read again.
+
+    whole = pd.concat([table_of("a", range(1, 46)), table_of("b", range(1, 41))])
+    assert lab.column(CYCLES, "discharge_capacity_ah") == pytest.approx(list(whole.discharge_capacity_ah))
+    assert (lab.column(FILES, "rows_read"), len(lab.lake.rows(sources.REPORTED_CYCLES))) == ([11], 85)
+
+
+def test_a_rolling_log_loses_no_cycle(lab):
+    third = len(LOG) // 3
+    for rows in (LOG[: third + 100], LOG[third : 2 * third + 100], LOG[2 * third - 300 :]):
+        lab.night({"dated.csv": bdf(rows), "undated.csv": plain(rows)})
+
+    assert lab.column(CYCLES, "discharge_capacity_ah") == pytest.approx(TRUTH.expected * 2, rel=0.001)
+
+
+def test_a_cell_that_is_renamed_or_renumbered_in_its_table_makes_no_twin(lab):
+    table = table_of("ab", range(20))
+    lab.night({"all.csv": table})
+    lab.night({"all.csv": table.replace({"cell_id": {"b": "B"}}).assign(cycle=table.cycle + 1)})
+
+    assert (lab.column(CELLS, "cell_id"), lab.column(CELLS, "cycle_count")) == (["B", "a"], [20, 20])
+
+
 def test_a_renamed_file_or_folder_makes_no_twin(lab):
     other = bdf(run(fading(2, first_ah=1.5)))
     lab.night({"a/1.csv": TEXT[: TEXT.index("\n", 50_000) + 1], "b.csv": other})

@@ -62,6 +62,7 @@ def _tune(context: StepContext, training: Training, problem: TuningProblem) -> T
         workers=workers,
         scratch=training.registry.checkpoints,
         timeout_seconds=settings.timeout_seconds,
+        transport=settings.transport,
         say=context.say,
     )
 

@@ -94,6 +94,7 @@ def _train(context: StepContext, streams: Streams, settings: TrainSettings, chec
         workers=workers,
         scratch=checkpoints.location.parent,
         timeout_seconds=settings.timeout_seconds,
+        transport=settings.transport,
         say=context.say,
     )
 

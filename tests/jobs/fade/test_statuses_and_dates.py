@@ -143,7 +143,7 @@ def test_a_backfill_sees_undated_cycles_only_as_far_as_they_were_known():
 
 
 def test_a_check_is_scored_when_the_cell_gets_there_and_the_next_then_opens(forecaster):
-    first = [c | {"run_id": "earlier"} for c in updated_checks(forecaster, forecaster.forecast(cell(100)), [])]
+    first = [c | {"run_date": date.min} for c in updated_checks(forecaster, forecaster.forecast(cell(100)), [])]
     checks = updated_checks(forecaster, forecaster.forecast(cell(115)), first)
     soon = [(c["origin_cycle"], c.get("soh_measured")) for c in checks if c["horizon_cycles"] == 10]
     assert soon == [(100, pytest.approx(0.89)), (115, None)]
@@ -151,11 +151,17 @@ def test_a_check_is_scored_when_the_cell_gets_there_and_the_next_then_opens(fore
     assert updated_checks(forecaster, forecaster.forecast(cell(115)), checks) == checks
 
 
+def test_a_cycle_that_a_dead_cell_never_reached_is_scored_but_not_measured(forecaster):
+    earlier = {"run_date": date.min, "origin_cycle": 100, "horizon_cycles": 300}
+    (check,) = updated_checks(forecaster, forecaster.forecast(cell(250)), [earlier])
+    assert (check["soh_measured"], check["soh_scored"]) == (None, 0.8)
+
+
 @pytest.mark.parametrize(("latest_miss", "drifts"), [(0.002, False), (0.02, True)])
 def test_drift_is_found_when_the_latest_misses_are_clearly_larger(latest_miss, drifts):
     checks = FORECAST_CHECKS.from_rows(
         {"run_id": "r", "run_date": TODAY, "cell_id": str(n), "horizon_cycles": 10, "origin_cycle": origin}
-        | {"soh_p10": 0.89, "soh_p50": 0.9, "soh_p90": 0.91, "soh_straight_line": 0.95, "soh_measured": 0.9 - miss}
+        | {"soh_p10": 0.89, "soh_p50": 0.9, "soh_p90": 0.91, "soh_straight_line": 0.95, "soh_scored": 0.9 - miss}
         for n in range(10)
         for origin, miss in ((10, 0.002), (20, latest_miss))
     )

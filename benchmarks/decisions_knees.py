@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.decisions_fleets import Fleet
-from fadecast.jobs.decisions import cell_columns
+from fadecast.jobs.decisions.knee import knee_columns
 from fadecast.lstm.fade.history import CellHistory
 
 LOOKS_PER_LIFE = 20
@@ -22,7 +22,7 @@ def knee_scores(fleet: Fleet) -> Iterator[dict[str, float]]:
             continue
         corner, before, after = _two_lines(history)
         looks = life * np.arange(1, LOOKS_PER_LIFE) / LOOKS_PER_LIFE
-        onsets = {age: onset for age in looks if (onset := cell_columns(history.until(age))["knee_onset"])}
+        onsets = {age: onset for age in looks if (onset := knee_columns(history.until(age))["knee_onset"])}
         if after >= KNEE_SPEED_UP * max(before, 0):
             row = {"knees": 1.0, "knees_found": float(bool(onsets))}
             if onsets:

@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--cells", type=int, default=10_000)
     tables, life = running_fleet(parser.parse_args().cells), LifeSettings.model_validate({"target_cycles": 1000})
     start = time.perf_counter()
-    tables |= vars(decide(tables["cell_status"], tables["cells"], life))
+    tables |= decide(tables["cell_status"], tables["cells"], life)
     decided = time.perf_counter()
     page = report_of(tables, life)
     print(f"decide {decided - start:.2f} s, write {time.perf_counter() - decided:.2f} s, {len(page) / 1e6:.1f} MB")

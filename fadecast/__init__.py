@@ -13,14 +13,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fadecast.jobs.api.answer import Answer, forecast
+    from fadecast.jobs.api.answer import Answer, backtest, forecast
     from fadecast.jobs.api.logs import Logs, read
     from fadecast.jobs.api.query import query
     from fadecast.jobs.api.whatif import whatif
     from fadecast.jobs.ingest.readers.formats import Format
     from fadecast.schemas.errors import FadecastError
 
-__all__ = ["Answer", "FadecastError", "Format", "Logs", "forecast", "query", "read", "whatif"]
+__all__ = ["Answer", "FadecastError", "Format", "Logs", "backtest", "forecast", "query", "read", "whatif"]
 
 # Every command and worker imports this package, so each name is loaded only when it is first used.
 _MODULES = {
@@ -28,6 +28,7 @@ _MODULES = {
     "FadecastError": "schemas.errors",
     "Format": "jobs.ingest.readers.formats",
     "Logs": "jobs.api.logs",
+    "backtest": "jobs.api.answer",
     "forecast": "jobs.api.answer",
     "query": "jobs.api.query",
     "read": "jobs.api.logs",

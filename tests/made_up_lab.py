@@ -5,7 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 import numpy as np
 import pyarrow as pa
 
-from fadecast.jobs.decisions import cell_columns, decide
+from fadecast.jobs.decisions import decide
+from fadecast.jobs.decisions.knee import knee_columns
 from fadecast.jobs.lake import Lake
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.schemas.settings.life import LifeSettings
@@ -35,7 +36,7 @@ def lab_tables(day=150, lives=LIVES, dated=True, bias=1.0):
         for name, more in _cell_rows(run, cell_id, lot, life, day, dated, bias).items():
             rows[name] += more
     tables = {name: TABLES[name].from_rows(each) for name, each in rows.items()}
-    return tables | vars(decide(tables["cell_status"], tables["cells"], LIFE))
+    return tables | decide(tables["cell_status"], tables["cells"], LIFE)
 
 
 def _cell_rows(run, cell_id, lot, life, day, dated, bias):
@@ -50,7 +51,7 @@ def _cell_rows(run, cell_id, lot, life, day, dated, bias):
         for n, (x, y) in enumerate(zip(ages.tolist(), soh, strict=True))
     ]
     status = key | {"soh": soh[-1], "eol_soh": 0.8, "origin_days" if stored else "origin_cycle": age}
-    status |= cell_columns(CellHistory(cell_id, ages, soh)) | {"at_risk": False, "newly_at_risk": False}
+    status |= knee_columns(CellHistory(cell_id, ages, soh)) | {"at_risk": False, "newly_at_risk": False}
     if dated:
         status["last_data_at"] = datetime.combine(START + timedelta(days=age // pace), time(), UTC)
         status["data_age_days"] = day - age // pace

@@ -1,4 +1,4 @@
-"""`fadecast.forecast`"""
+"""`fadecast.forecast` and `fadecast.backtest`"""
 
 import os
 from collections.abc import Mapping
@@ -13,13 +13,20 @@ from pydantic import ValidationError
 
 from fadecast.jobs.api.sources import Source, read_source, to_frame
 from fadecast.jobs.api.tables import forecast_tables
+from fadecast.jobs.api.uses import Parts, parts_frame, uses_of
+from fadecast.jobs.decisions.lives import read_lives
+from fadecast.jobs.decisions.use import Lab
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.decisions import PROJECTION
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+LIFE_COLUMNS = ("life_p10", "life_p50", "life_p90", "life_unit", "threshold", "extrapolates", "note")
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,9 +57,52 @@ class Answer:
         return to_frame(self._tables["group_comparisons"])
 
     @cached_property
+    def qualification(self) -> "pd.DataFrame":
+        """For each group with a target: the chance that its B10 life meets it, and pass, fail or not yet."""
+        return to_frame(self._tables["qualification"])
+
+    @cached_property
+    def effects(self) -> "pd.DataFrame":
+        """How life changes with each condition that the lab varies, and the activation energy."""
+        return to_frame(self._tables["effects"])
+
+    @cached_property
+    def incremental_capacity(self) -> "pd.DataFrame":
+        """dQ/dV of a few discharges over the life of each cell that has raw logs."""
+        return to_frame(self._tables["incremental_capacity"])
+
+    @cached_property
     def findings(self) -> "pd.DataFrame":
         """Every fault, repair and guess made in reading, as in `quality_findings`."""
         return to_frame(self._tables["quality_findings"])
+
+    @cached_property
+    def _lab(self) -> Lab:
+        return Lab(read_lives(self._tables["cell_status"], self._tables["cells"], self._life))
+
+    def life_at(self, conditions: Parts) -> "pd.DataFrame":
+        """Returns the rows of `conditions`, each with P10, P50 and P90 of the life of one new cell under them.
+
+        The conditions are columns of `cells.csv`, such as `temperature_c`. Read `extrapolates` and `note` too.
+        """
+        frame = parts_frame(conditions)
+        lives = [self._lab.life_at(use) for use in uses_of(frame)]
+        return frame.assign(**{name: [life[name] for life in lives] for name in LIFE_COLUMNS})
+
+    def project(self, use: "Parts | None" = None) -> "pd.DataFrame":
+        """Returns the SOH of one new cell by year, and its life in years, under a mix of cycling and storage.
+
+        `use` has a row for each part: its conditions, and `cycles_per_year` or else `days_per_year` at rest.
+        By default it is the setting `use`.
+        """
+        rows = self._lab.project(self._life.use if use is None else uses_of(parts_frame(use)))
+        return to_frame(pa.Table.from_pylist(rows, PROJECTION.schema).select(list(rows[0])))
+
+    def plot_effects(self) -> "Figure":
+        """Draws median life, with its 80 % band, against each condition that the lab varies."""
+        from fadecast.jobs.api.plot import plot_effects
+
+        return plot_effects(self._tables)
 
     def plot(self, *cell_ids: str, ax: "Axes | None" = None) -> "Axes":
         """Draws the readings, median and 80 % band of these cells, or of the first twelve, with Matplotlib."""
@@ -90,13 +140,24 @@ def forecast(cycles: Source, cells: "Source | None" = None, *, on: date | None =
     return Answer(forecast_tables(logs, on or datetime.now(UTC).date(), settings.life), settings.life)
 
 
+def backtest(cycles: Source, cells: "Source | None" = None, *, on: date | None = None, **life: Any) -> "pd.DataFrame":
+    """Replays the lab's own past, and returns the error and coverage of `forecast` at each of seven ages.
+
+    It takes what `forecast` takes. At each age, no later reading of any cell is used.
+    """
+    from fadecast.jobs.api.replay import replay
+
+    answer = forecast(cycles, cells, on=on, **life)
+    return to_frame(replay(answer._tables, answer._life))
+
+
 def life_settings(values: Mapping[str, Any]) -> LifeSettings:
     try:
         return LifeSettings(**values)
     except ValidationError as error:
         fault = error.errors()[0]
-        if fault["type"] == "extra_forbidden":
+        if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
             raise UsageError(
                 f"There is no setting `{fault['loc'][0]}`. Use {', '.join(LifeSettings.model_fields)}."
             ) from None
-        raise UsageError(f"`{fault['loc'][0]}` is wrong: {fault['msg']}.") from None
+        raise UsageError(f"`{'.'.join(map(str, fault['loc']))}` is wrong: {fault['msg']}.") from None

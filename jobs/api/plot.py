@@ -1,4 +1,4 @@
-"""Draws cells' fade and its forecast with Matplotlib."""
+"""Draws cells' fade, and the effects of conditions on life, with Matplotlib."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -7,10 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib import pyplot
 
+from fadecast.jobs.decisions.conditions import CONDITIONS
 from fadecast.schemas.errors import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_CELLS = 12
 # The picture ends this much SOH below the lowest threshold.
@@ -34,6 +36,24 @@ def plot_fade(tables: Mapping[str, pa.Table], cell_ids: Sequence[str], ax: "Axes
     names = [status["cell_id"].replace("$", r"\$") for status in shown]
     ax.legend([line for line in ax.lines if line.get_gid() == "readings"], names, frameon=False, fontsize="small")
     return ax
+
+
+def plot_effects(tables: Mapping[str, pa.Table]) -> "Figure":
+    effects, curves = tables["effects"].to_pylist(), tables["life_by_condition"].to_pandas()
+    if not effects:
+        raise UsageError("No condition varies among the cells that have a life. Declare the conditions in `cells`.")
+    size = (4 * len(effects), 3.6)
+    figure, (axes,) = pyplot.subplots(1, len(effects), figsize=size, squeeze=False, layout="constrained")
+    titles = {condition.name: condition.title for condition in CONDITIONS}
+    for ax, effect in zip(axes, effects, strict=True):
+        curve = curves[(curves["condition"] == effect["condition"]) & (curves["life_unit"] == effect["life_unit"])]
+        ax.plot(curve["value"], curve["median_life_p50"])
+        ax.fill_between(curve["value"], curve["median_life_p10"], curve["median_life_p90"], alpha=0.2, linewidth=0)
+        ax.set(xlabel=titles[effect["condition"]], ylabel=f"Median life, {effect['life_unit']}", ylim=(0, None))
+        if effect["confounded_with"]:
+            ax.set_title(f"Confounded with {effect['confounded_with']}", fontsize="small", wrap=True)
+    figure.suptitle("Life against each condition, with its 80 % band")
+    return figure
 
 
 def _draw_cell(ax: "Axes", tables: Mapping[str, pa.Table], status: Mapping[str, object], bottom: float) -> float:

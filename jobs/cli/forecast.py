@@ -8,18 +8,44 @@ from typing import TYPE_CHECKING
 from fadecast.jobs.cli.arguments import add_date
 from fadecast.jobs.cli.terminal import print_table, say
 from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.life import Use
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 SHOWN = ("cell_id", "status", "soh", "origin_cycle", "origin_days", "eol_cycle", "eol_days", "eol_date_p50", "advice")
-MOST_NOTES = 10
+MOST_NOTES, MOST_ROWS = 10, 40
+RUN = ["run_id", "run_date"]
+# The further tables that are printed if they have rows, each with its title and the columns left out.
+FURTHER = {
+    "qualification": ("Does B10 life meet the target?", [*RUN, "reason"]),
+    "effects": (
+        "Life at each condition's highest value, over that at its lowest",
+        [*RUN, "held_at", "longest_life_at"],
+    ),
+    "life_in_use": ("Life of one new cell in use", [*RUN, "extrapolates"]),
+    "projection": ("SOH by year in use", [*RUN, "extrapolates", "eol_soh"]),
+    "backtest": ("These cells' past, replayed", []),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="a file or folder of cycler logs or per-cycle tables")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write CSV files and report.html there")
     parser.add_argument("--threshold", type=float, metavar="SOH", help="the SOH at which life ends (default: 0.8)")
+    parser.add_argument(
+        "--target", type=float, metavar="LIFE", help="the life to reach: cycles, or days for cells in storage"
+    )
+    parser.add_argument(
+        "--use",
+        action="append",
+        metavar="NAME=VALUE,...",
+        help="conditions of use to give the life at, such as temperature_c=25,charge_c_rate=0.5. Add cycles_per_year, "
+        "or days_per_year at rest, for SOH by year. Repeat it for each part of a mixed use.",
+    )
+    parser.add_argument(
+        "--backtest", action="store_true", help="also replay these cells' past, and score the forecasts"
+    )
     add_date(parser)
 
 
@@ -28,10 +54,20 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.api.sources import read_source
     from fadecast.jobs.api.tables import forecast_tables
 
-    chosen = {} if args.threshold is None else {"eol_threshold": args.threshold}
-    life = life_settings(settings.life.model_dump() | chosen)
+    flags = {"eol_threshold": args.threshold, "target_cycles": args.target, "target_days": args.target}
+    flags["use"] = args.use and [_use(text) for text in args.use]
+    life = life_settings(
+        settings.life.model_dump() | {name: value for name, value in flags.items() if value is not None}
+    )
     tables = forecast_tables(read_source(args.path, None, settings), args.date, life)
+    if args.backtest:
+        from fadecast.jobs.api.replay import replay
+
+        tables["backtest"] = replay(tables, life)
     _show(tables["cell_status"])
+    for name, (title, hidden) in FURTHER.items():
+        if name in tables and tables[name].num_rows:
+            _show_further(title, tables[name].drop_columns(hidden))
     say_faults(tables)
     if args.out:
         from fadecast.jobs.report.page import report_of
@@ -46,18 +82,39 @@ def write_answers(tables: Mapping[str, "pa.Table"], folder: Path) -> list[Path]:
     from fadecast.jobs.publish.files import write_csv
 
     folder.mkdir(parents=True, exist_ok=True)
-    for name in ANSWER_TABLES:
+    for name in (*ANSWER_TABLES, *({"backtest"} & set(tables))):
         write_csv(tables[name].to_reader(), folder / f"{name}.csv")
     write_csv(tables["quality_findings"].to_reader(), folder / "findings.csv")
     return [folder / f"{name}.csv" for name in ANSWER_TABLES]
 
 
 def say_faults(tables: Mapping[str, "pa.Table"]) -> None:
-    refused = [
-        f"{f['path']} is refused: {f['reason']}" for f in tables["files"].to_pylist() if f["status"] == "refused"
-    ]
+    unread = [file for file in tables["files"].to_pylist() if file["status"] in ("refused", "ignored")]
+    unread.sort(key=lambda file: file["status"] != "refused")
+    refused = [f"{file['path']} is {file['status']}: {file['reason']}" for file in unread]
     warnings = [row for row in tables["quality_findings"].to_pylist() if row["severity"] == "warning"]
     _say_some([*refused, *(f"{row['cell_id'] or row['path']}: {row['detail']}" for row in warnings)])
+
+
+def _use(text: str) -> Use:
+    from fadecast.jobs.api.uses import checked_use
+
+    pairs = (pair.partition("=") for pair in text.split(","))
+    return checked_use({name.strip(): value.strip() for name, _, value in pairs}, f"--use {text}")
+
+
+def _show_further(title: str, table: "pa.Table") -> None:
+    columns = [name for name in table.column_names if table[name].null_count < table.num_rows and name != "note"]
+    rows = table.to_pylist()
+    print(f"\n{title}\n")
+    print_table(columns, ([_rounded(row[name]) for name in columns] for row in rows[:MOST_ROWS]))
+    if rows[MOST_ROWS:]:
+        say(f"The files that --out writes have {len(rows) - MOST_ROWS:,} more rows.")
+    _say_some(list(dict.fromkeys(row["note"] for row in rows if row.get("note"))))
+
+
+def _rounded(value: object) -> object:
+    return round(value, 3 if abs(value) < 100 else 0) if isinstance(value, float) else value
 
 
 def _show(statuses: "pa.Table") -> None:

@@ -1,13 +1,17 @@
 """What is known of each cell's life: measured if it has ended, and a distribution if it is forecast."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from fadecast.jobs.decisions.conditions import Reals, levels_of
+from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import PERCENTILES
 
 Row = dict[str, Any]
@@ -15,8 +19,10 @@ Quantiles = tuple[float, ...]
 """P10, P50 and P90."""
 
 NORMAL_P90 = NormalDist().inv_cdf(0.9)
-# Cells that agree in all of these columns of `cells` are replicates.
-TEST_CONDITIONS = ("chemistry", "protocol", "lot", "temperature_c", "storage_soc")
+# Cells that agree in these labels, and in their conditions, are replicates.
+LABELS = ("chemistry", "protocol", "lot", "threshold")
+# The standard deviation of log life that is usual among replicates, and how many cells' worth of evidence that is.
+USUAL_SCATTER, USUAL_SCATTER_WEIGHT = 0.12, 2
 
 
 @dataclass(frozen=True)
@@ -26,24 +32,37 @@ class CellLife:
     cell_id: str
     status: str
     unit: str
-    declared: Mapping[str, Any]
-    """Its row of `cells`."""
+    declared: Row
+    """Its row of `cells`, and under `threshold` the words for where its life ends."""
     age: float
     measured_life: float | None
     remaining: Quantiles | None
     """Life left after `age`, if that is forecast."""
     days_left: Quantiles | None
     """From the run's date to its end of life, if it is running at a known pace."""
+    row: Row
+    """Its row of `cell_status`."""
 
-    @property
+    @cached_property
     def life(self) -> Quantiles | None:
         if self.measured_life is not None:
             return (self.measured_life,) * len(PERCENTILES)
         return tuple(self.age + left for left in self.remaining) if self.remaining else None
 
     @property
+    def has_survived(self) -> bool:
+        """Whether it is known to be alive at its age. A cell with no forecast may never have been healthy."""
+        return self.remaining is not None or self.status == "no_crossing"
+
+    @cached_property
+    def factors(self) -> Row:
+        """Its labels and the levels of its conditions."""
+        return {name: self.declared.get(name) for name in LABELS} | levels_of(self.declared)
+
+    @cached_property
     def conditions(self) -> tuple[str, ...]:
-        return self.unit, *(str(self.declared.get(name)) for name in TEST_CONDITIONS)
+        """The same for replicates, and for no other cells."""
+        return self.unit, *map(str, self.factors.values())
 
     def probability_of_reaching(self, age: float) -> float | None:
         """The remaining life is taken as log-normal on each side of its median, through the three quantiles."""
@@ -59,30 +78,44 @@ class CellLife:
         return NormalDist().cdf(NORMAL_P90 * margin / max(half_band, math.ulp(1)))
 
 
-def read_lives(cell_status: pa.Table, cells: pa.Table) -> list[CellLife]:
+def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> list[CellLife]:
     """One for each row of `cell_status`, in its order."""
     declared = {row["cell_id"]: row for row in cells.to_pylist()}
-    return [_cell_life(row, declared.get(row["cell_id"], {})) for row in cell_status.to_pylist()]
+    return [_cell_life(row, declared.get(row["cell_id"], {}), life) for row in cell_status.to_pylist()]
 
 
-def _cell_life(row: Row, declared: Row) -> CellLife:
+def scatter_variance(log_lives: Sequence[Reals]) -> float:
+    """Returns the variance of log life within these sets of replicates, leaning on the usual one where they are few."""
+    squares = sum(np.sum((each - each.mean()) ** 2) for each in log_lives) + USUAL_SCATTER_WEIGHT * USUAL_SCATTER**2
+    return float(squares / (sum(len(each) - 1 for each in log_lives) + USUAL_SCATTER_WEIGHT))
+
+
+def _threshold(declared: Row, life: LifeSettings) -> str:
+    share = declared.get("eol_threshold") or life.eol_threshold
+    return f"{100 * share:.4g} % of {declared.get('eol_reference') or life.eol_reference} capacity"
+
+
+def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:
     has_no_readings = row["origin_cycle"] is None
     if row["origin_days"] is not None or (has_no_readings and declared.get("storage_soc") is not None):
         unit, age, end = "days", row["origin_days"], row["eol_days"]
     else:
         unit, age, end = "cycles", row["origin_cycle"], row["eol_cycle"]
     has_ended = row["status"] == "past_end_of_life"
-    remaining = _quantiles(row, f"rul_{unit}")
+    low, median, high = (row[f"rul_{unit}_p{percentile}"] for percentile in PERCENTILES)
+    # A P90 beyond the curve is taken to lie as far above the median as P10 lies below it.
+    remaining = None if None in (low, median) else (low, median, median**2 / max(low, 1) if high is None else high)
     dates = _quantiles(row, "eol_date")
     return CellLife(
         cell_id=row["cell_id"],
         status=row["status"],
         unit=unit,
-        declared=declared,
+        declared=declared | {"threshold": _threshold(declared, life)},
         age=age or 0,
-        measured_life=(end or age) if has_ended else None,
+        measured_life=max(end or age or 0, 1) if has_ended else None,
         remaining=None if has_ended else remaining,
         days_left=tuple((day - row["run_date"]).days for day in dates) if dates and not has_ended else None,
+        row=row,
     )
 
 

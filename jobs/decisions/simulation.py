@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.jobs.decisions.lives import NORMAL_P90, CellLife
 
-Draws = NDArray[np.float32]
+Draws = NDArray[np.floating[Any]]
 
 # Shares of the variance of a forecast's error: common to the fleet, and common to replicates. The rest is the cell's
 # own. They were fitted on real fleets; docs/decisions.md says how.
@@ -35,9 +36,9 @@ def simulate(cells: Sequence[CellLife]) -> Simulation:
             lives[cell.cell_id] = np.full_like(errors, cell.measured_life)
             continue
         remaining = _through_quantiles(errors, cell.remaining)
-        lives[cell.cell_id] = cell.age + remaining
+        lives[cell.cell_id] = np.maximum(cell.age + remaining, 1)
         if cell.days_left:
-            days_left[cell.cell_id] = _as_days(remaining, cell.remaining, cell.days_left)
+            days_left[cell.cell_id] = as_days(remaining, cell.remaining, cell.days_left)
     return Simulation(lives, days_left)
 
 
@@ -64,7 +65,7 @@ def _through_quantiles(errors: Draws, quantiles: Sequence[float]) -> Draws:
     return remaining
 
 
-def _as_days(remaining: Draws, quantiles: Sequence[float], days_left: Sequence[float]) -> Draws:
+def as_days(remaining: Draws, quantiles: Sequence[float], days_left: Sequence[float]) -> Draws:
     """Dates are in proportion to the remaining life, so their quantiles give the pace."""
     (low, median, high), (first_day, median_day, last_day) = quantiles, days_left
     days_per_unit = (last_day - first_day) / (high - low) if high > low else 0

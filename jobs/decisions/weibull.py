@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fadecast.jobs.decisions.lives import NORMAL_P90
+from fadecast.jobs.decisions.conditions import Reals
+from fadecast.schemas.tables.decisions import PERCENTILES
 
-# With fewer, the shape is mostly noise and the bounds are far too narrow.
+# With fewer, the shape is mostly noise.
 FEWEST_ENDED = 5
 SHAPE_RANGE = (0.05, 1000.0)
+SHAPES_TRIED = 60
 
 
 def weibull_columns(ended: Sequence[float], survived: Sequence[float]) -> dict[str, float]:
@@ -33,19 +35,31 @@ def weibull_columns(ended: Sequence[float], survived: Sequence[float]) -> dict[s
     shape = brentq(score, *SHAPE_RANGE)
     scale = ages.max() * (np.exp(shape * log_ages).sum() / len(ended)) ** (1 / shape)
 
-    # Fisher-matrix bounds: the observed information is that of log(scale) and 1 / shape.
-    z = shape * np.log(ages / scale)
-    cross = (z * np.exp(z)).sum()
-    information = shape**2 * np.array([[len(ended), cross], [cross, len(ended) + (z**2 * np.exp(z)).sum()]])
-    z_b10 = np.log(-np.log(0.9))
-    gradient = np.array([1, z_b10])
-    bound = np.exp(NORMAL_P90 * np.sqrt(gradient @ np.linalg.solve(information, gradient)))
-    b10 = scale * np.exp(z_b10 / shape)
+    b10_lives = ages.max() * np.exp(_log_b10_percentiles(log_ages, len(ended), shape))
     return {
         "weibull_shape": shape,
         "weibull_scale": scale,
         "weibull_median_life": scale * np.log(2) ** (1 / shape),
-        "weibull_b10_life_p10": b10 / bound,
-        "weibull_b10_life_p50": b10,
-        "weibull_b10_life_p90": b10 * bound,
+        **{f"weibull_b10_life_p{p}": life for p, life in zip(PERCENTILES, b10_lives, strict=True)},
     }
+
+
+def _log_b10_percentiles(log_ages: Reals, ended: int, best_shape: float) -> list[float]:
+    """Returns bounds by Lawless's conditional method, which is exact for any number of cells that all ended.
+
+    It equals a posterior that is flat in the logs of shape and scale. Given the shape, scale has a closed form.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import gammaincc
+
+    shapes = best_shape * np.exp(np.linspace(-6, 4, SHAPES_TRIED) / np.sqrt(ended))
+    log_exposures = np.log(np.exp(np.outer(shapes, log_ages)).sum(axis=1))
+    log_weights = (ended - 1) * np.log(shapes) + shapes * log_ages[:ended].sum() - ended * log_exposures
+    weights = np.exp(log_weights - log_weights.max())
+
+    def excess(log_b10: float, share: float) -> float:
+        hazards = -np.log(0.9) * np.exp(np.minimum(log_exposures - shapes * log_b10, 50))
+        return float(weights @ gammaincc(ended, hazards) / weights.sum() - share)
+
+    reach = 20 / shapes[0]
+    return [brentq(excess, -reach, reach, args=(percentile / 100,)) for percentile in PERCENTILES]

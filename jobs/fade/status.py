@@ -1,14 +1,23 @@
 """Each cell's status: the model's answer, set against what is known of the cell's test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
-from fadecast.jobs.decisions import cell_columns
+import numpy as np
+
+from fadecast.jobs.decisions.knee import knee_columns
+from fadecast.jobs.decisions.shape import shape_columns
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.forecast import CellForecast
 from fadecast.schemas.settings.life import LifeSettings
+
+# A test that stopped at most this much SOH above its threshold, and this many readings before it, has ended.
+NEAR_THRESHOLD, READINGS_SHORT = 0.005, 2
+# Logs without dates cannot show that a test has stopped. There, what is left must also be too little to matter.
+CYCLES_SHORT, SHARE_OF_LIFE_SHORT = 2, 0.005
+TREND_READINGS = 10
 
 
 @dataclass(frozen=True)
@@ -29,15 +38,29 @@ class CellResult:
 
     def curve_columns(self) -> Row:
         """The columns of `cell_status` that describe the shape of the cell's fade."""
-        return cell_columns(self.cell.history)
+        history = self.cell.history
+        life = None if self.cell.row["state"] == "failed" else self.end_of_life
+        return knee_columns(history) | shape_columns(history, self.forecast, life)
 
 
 def cell_result(cell: Cell, answer: CellForecast, day: date, life: LifeSettings) -> CellResult:
-    if obstacle := _obstacle(cell, day):
+    if _has_failed(cell) and answer.status != "past_end_of_life":
+        answer = _as_failure(cell, answer)
+    elif obstacle := _obstacle(cell, day):
         return CellResult(cell, answer, *obstacle)
+    halt = _halt(cell, day, life)
+    if answer.has_life_ahead and _stopped_at_threshold(cell, answer, halt[0] if halt else None):
+        reason = f"Its test stopped at {cell.history.unit} {answer.origin_cycle}, as SOH was reaching the threshold."
+        answer = replace(
+            answer,
+            status="past_end_of_life",
+            reason=reason,
+            end_of_life_cycle=answer.origin_cycle,
+            rul_cycles=(0, 0, 0),
+        )
     if not answer.has_life_ahead:
         return CellResult(cell, answer, answer.status, answer.reason)
-    if halt := _halt(cell, day, life):
+    if halt:
         return CellResult(cell, answer, halt[0], f"{halt[1]} {answer.reason or ''}".strip())
     return CellResult(cell, answer, answer.status, answer.reason, True, cell.pace or _set_pace(cell, day, life))
 
@@ -54,6 +77,37 @@ def _set_pace(cell: Cell, day: date, life: LifeSettings) -> Pace | None:
     return Pace(cell.last_cycle, start_of(day), cycle_s, cycle_s)
 
 
+def _has_failed(cell: Cell) -> bool:
+    """A run for an earlier day does not see the cell's last reading, and so not its failure."""
+    has_later_readings = len(cell.outcome.cycle) > len(cell.history.cycle)
+    return cell.row["state"] == "failed" and cell.last_cycle is not None and not has_later_readings
+
+
+def _as_failure(cell: Cell, answer: CellForecast) -> CellForecast:
+    end = cell.last_cycle
+    mode = f" ({cell.row['failure_mode']})" if cell.row["failure_mode"] else ""
+    reason = f"It failed at {cell.history.unit} {end}{mode}, as cells.csv says."
+    origin = end if answer.origin_cycle is None else answer.origin_cycle
+    return CellForecast(
+        answer.cell_id, "past_end_of_life", reason, origin, answer.present_soh, end, rul_cycles=(0, 0, 0)
+    )
+
+
+def _stopped_at_threshold(cell: Cell, answer: CellForecast, halt: str | None) -> bool:
+    """Labs end a test as the threshold comes in sight. To censor such cells would drop just those that died."""
+    history = cell.history
+    is_off_test = halt in ("retired", "stale")
+    may_have_stopped = is_off_test or (halt is None and cell.last_unix_s is None)
+    if not may_have_stopped or (answer.present_soh or np.inf) > history.threshold + NEAR_THRESHOLD:
+        return False
+    before_end = history.cycle[-TREND_READINGS:] - history.cycle[-1]
+    slope, last_soh = np.polyfit(before_end, history.soh[-TREND_READINGS:], 1)
+    allowed = max(CYCLES_SHORT, SHARE_OF_LIFE_SHORT * history.cycle[-1])
+    if is_off_test:
+        allowed = max(allowed, READINGS_SHORT * np.median(np.diff(before_end)))
+    return bool(min(last_soh, history.soh[-1]) + allowed * slope <= history.threshold)
+
+
 def _obstacle(cell: Cell, day: date) -> tuple[str, str] | None:
     if cell.last_cycle is None:
         none_yet = f"None of its cycles is known to have ended by {day}."
@@ -66,7 +120,7 @@ def _obstacle(cell: Cell, day: date) -> tuple[str, str] | None:
 
 
 def _halt(cell: Cell, day: date, life: LifeSettings) -> tuple[str, str] | None:
-    if (state := cell.row["state"]) != "active":
+    if (state := cell.row["state"]) in ("paused", "retired"):
         return state, f"cells.csv marks it as {state}."
     # Where only check-ups are recorded, weeks without a row are normal.
     allowed_days = max(life.stale_after_days, 2 * cell.pace.record_s / DAY_S if cell.pace else 0)

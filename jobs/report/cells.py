@@ -12,7 +12,8 @@ STATUSES = """
 """
 CELLS = f"""
     with statuses as ({STATUSES})
-    select s.*, c.lot, c.protocol, c.chemistry, c.temperature_c as temperature, c.state,
+    select s.* exclude (lot, protocol, chemistry, life_p10, life_p90),
+        c.lot, c.protocol, c.chemistry, c.temperature_c as temperature, c.state,
         s.age + coalesce(s.rul_days_p10, s.rul_cycles_p10) as life_p10,
         s.age + coalesce(s.rul_days_p90, s.rul_cycles_p90) as life_p90,
         b.cell_id is not null as was_known, b.life as life_before, b.has_ended as had_ended,

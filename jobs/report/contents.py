@@ -93,7 +93,7 @@ def _groups(source: ReportSource, life: LifeSettings) -> tuple[list[Row], list[R
     if not tables[0].num_rows:
         statuses = source.table("from cell_status_history where run_id = $run_id")
         decisions = decide(statuses, source.table("from cells"), life)
-        tables = [decisions.group_life, decisions.group_comparisons]
+        tables = [decisions["group_life"], decisions["group_comparisons"]]
     group_life, comparisons = (table.drop_columns(["run_id", "run_date"]).to_pylist() for table in tables)
     return group_life, comparisons
 

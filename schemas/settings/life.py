@@ -1,10 +1,37 @@
 """Settings of the [life] section."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from fadecast.schemas.settings.section import Section
+
+
+class Use(Section):
+    """One part of how a cell is used: its conditions, as in `cells.csv`, and how much of it a year holds."""
+
+    name: str | None = None
+    chemistry: str | None = None
+    protocol: str | None = None
+    lot: str | None = None
+    temperature_c: float | None = Field(None, ge=-100, le=200)
+    charge_c_rate: float | None = Field(None, gt=0, le=1000)
+    discharge_c_rate: float | None = Field(None, gt=0, le=1000)
+    depth_of_discharge: float | None = Field(None, gt=0, le=1.2)
+    mean_soc: float | None = Field(None, ge=0, le=1)
+    storage_soc: float | None = Field(None, ge=0, le=1)
+    cycles_per_year: float | None = Field(None, gt=0)
+    days_per_year: float | None = Field(None, gt=0, le=366)
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.cycles_per_year and (self.days_per_year or self.storage_soc is not None):
+            raise ValueError("a part is cycling or storage, so give `days_per_year` and `storage_soc` their own part")
+        return self
+
+    @property
+    def per_year(self) -> float | None:
+        return self.cycles_per_year or self.days_per_year
 
 
 class LifeSettings(Section):
@@ -34,3 +61,7 @@ class LifeSettings(Section):
     """The advice is to stop a test once the cell is this sure to meet its target, or this sure to miss it."""
     cycles_per_day: float | None = Field(None, gt=0)
     """The pace of cells whose logs carry no dates. It gives them end-of-life dates, counted from the run's date."""
+    use: tuple[Use, ...] = ()
+    """The use whose life and SOH by year each night works out, as a list of parts. A part has any conditions of
+    `cells.csv`, a `name`, and `cycles_per_year` or else `days_per_year` at rest, such as
+    [{temperature_c = 25, charge_c_rate = 0.5, cycles_per_year = 250}, {storage_soc = 0.5, days_per_year = 320}]."""

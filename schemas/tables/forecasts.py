@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from fadecast.schemas.contract import Column, Kind, Table
+from fadecast.schemas.contract import Column, Table
 from fadecast.schemas.tables import decisions
+from fadecast.schemas.tables.decisions import quantiles
 from fadecast.schemas.tables.ingest import CELL_ID
 
 PERCENTILES = (10, 50, 90)
@@ -16,7 +17,7 @@ STATUSES = {
     "paused": "Paused in `cells.csv`: RUL in cycles, with no dates or alerts.",
     "retired": "Retired in `cells.csv`: RUL in cycles, with no dates or alerts.",
     "stale": "Its data has stopped coming: RUL in cycles, with no dates or alerts.",
-    "past_end_of_life": "Its life has ended.",
+    "past_end_of_life": "Its life has ended: at its threshold, or by a failure.",
     "below_threshold_from_start": "It has never been above its threshold, as when it runs cold: not worn out.",
     "too_little_history": "Too few full-depth cycles so far.",
     "no_soh_basis": "It has no cycles that give a state of health.",
@@ -27,13 +28,8 @@ STATUSES = {
 }
 
 
-def _quantiles(name: str, kind: Kind, meaning: str, unit: str = "") -> tuple[Column, ...]:
-    return tuple(Column(f"{name}_p{p}", kind, f"{meaning}, {p}th percentile.", unit) for p in PERCENTILES)
-
-
 OF_A_RUN = (
-    Column("run_id", "text", "The run that made the row.", required=True),
-    Column("run_date", "date", "That run's date.", required=True),
+    *decisions.OF_A_RUN,
     Column("model_version", "integer", "The model used."),
     CELL_ID,
 )
@@ -47,10 +43,10 @@ FORECAST = Table(
         ORIGIN_CYCLE,
         Column("cycle", "integer", "The cycle forecast.", required=True),
         Column("expected_date", "date", "When the cell gets there at its recent pace, if that is known."),
-        *_quantiles("soh", "real", "Full-depth discharge capacity as a fraction of nominal"),
-        *_quantiles("capacity_ah", "real", "Full-depth discharge capacity", "Ah"),
-        *_quantiles("resistance_ohm", "real", "Resistance, if it is a further target", "Ω"),
-        *_quantiles("discharge_energy_wh", "real", "Discharge energy, if it is a further target", "Wh"),
+        *quantiles("soh", "real", "Full-depth discharge capacity as a fraction of nominal"),
+        *quantiles("capacity_ah", "real", "Full-depth discharge capacity", "Ah"),
+        *quantiles("resistance_ohm", "real", "Resistance, if it is a further target", "Ω"),
+        *quantiles("discharge_energy_wh", "real", "Discharge energy, if it is a further target", "Wh"),
         Column("elapsed_days", "real", "For a cell in storage: the age forecast. `cycle` then holds it too.", "d"),
     ),
     key=("cell_id", "cycle"),
@@ -68,9 +64,9 @@ CELL_STATUS = Table(
         Column("soh_basis", "text", "Which cycles give SOH: `regular`, `reference` or `none`."),
         Column("eol_soh", "real", "The SOH at which this cell's life ends."),
         ORIGIN_CYCLE,
-        *_quantiles("rul_cycles", "integer", "Life left after the origin", "cycles"),
+        *quantiles("rul_cycles", "integer", "Life left after the origin", "cycles"),
         Column("eol_cycle", "integer", "The cycle at which life ended, or else its median forecast."),
-        *_quantiles("eol_date", "date", "The day on which life ends at the recent pace"),
+        *quantiles("eol_date", "date", "The day on which life ends at the recent pace"),
         Column("cycles_per_day", "real", "The cell's recent pace, pauses excluded.", "1/d"),
         Column("last_data_at", "timestamp", "When its last cycle ended.", "UTC"),
         Column("data_age_days", "real", "From then to the start of the run's date.", "d"),
@@ -82,7 +78,7 @@ CELL_STATUS = Table(
         Column(
             "origin_days", "real", "For a cell in storage: its age at the last reading, where the forecast starts.", "d"
         ),
-        *_quantiles("rul_days", "real", "For a cell in storage: life left after the origin", "d"),
+        *quantiles("rul_days", "real", "For a cell in storage: life left after the origin", "d"),
         Column("eol_days", "real", "For a cell in storage: the age at which life ended, or else its median.", "d"),
         *decisions.CELL_COLUMNS,
         Column("leaned_on", "text", "The other cells that its forecast drew on, most weight first, between commas."),
@@ -120,7 +116,7 @@ FORECAST_CHECKS = Table(
         *OF_A_RUN,
         ORIGIN_CYCLE,
         Column("horizon_cycles", "integer", "How far past the origin the point lies.", "cycles", required=True),
-        *_quantiles("soh", "real", "The SOH forecast"),
+        *quantiles("soh", "real", "The SOH forecast"),
         Column("soh_straight_line", "real", "What a straight line through the recent cycles gave."),
         Column("soh_measured", "real", "The reading at that cycle; null if there is none."),
         Column("soh_scored", "real", "What is scored: smoothed readings, held at the threshold once life ends."),

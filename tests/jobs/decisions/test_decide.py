@@ -1,4 +1,5 @@
 from datetime import date, timedelta
+from types import SimpleNamespace
 
 import duckdb
 import numpy as np
@@ -40,7 +41,7 @@ def tables(rows):
 
 
 def decided(rows, **life):
-    return decide(*tables(rows), LifeSettings(**life))
+    return SimpleNamespace(**decide(*tables(rows), LifeSettings(**life)))
 
 
 def band(row, name):

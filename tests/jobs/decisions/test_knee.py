@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fadecast.jobs.decisions import cell_columns
+from fadecast.jobs.decisions.knee import knee_columns
 from fadecast.lstm.fade.history import CellHistory
 
 CYCLE = np.arange(1, 801)
@@ -12,7 +12,7 @@ NOISE = np.random.default_rng(0).normal(0, 0.001, len(CYCLE))
 @pytest.mark.parametrize("every", [1, 50])
 def test_a_knee_is_found_where_it_began(every):
     soh = STEADY - 4e-4 * np.maximum(CYCLE - 550, 0) + NOISE
-    found = cell_columns(CellHistory("a", CYCLE[::every], soh[::every]))
+    found = knee_columns(CellHistory("a", CYCLE[::every], soh[::every]))
     assert found == {"has_knee": True, "knee_onset": pytest.approx(550, abs=25)}
 
 
@@ -29,8 +29,8 @@ def test_a_knee_is_found_where_it_began(every):
     ],
 )
 def test_other_shapes_are_no_knee(soh):
-    assert cell_columns(CellHistory("a", CYCLE, soh + NOISE)) == {"has_knee": False, "knee_onset": None}
+    assert knee_columns(CellHistory("a", CYCLE, soh + NOISE)) == {"has_knee": False, "knee_onset": None}
 
 
 def test_a_few_readings_cannot_tell():
-    assert cell_columns(CellHistory("a", CYCLE[:4], STEADY[:4]))["has_knee"] is None
+    assert knee_columns(CellHistory("a", CYCLE[:4], STEADY[:4]))["has_knee"] is None

@@ -1,0 +1,88 @@
+"""Replays a lab's own past: forecasts its cells as they stood at earlier ages, and scores that against what came."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fadecast.jobs.api.tables import forecast_tables
+from fadecast.jobs.decisions.knee import MOST_CHECKUPS
+from fadecast.jobs.decisions.lives import Row
+from fadecast.jobs.ingest.folder import FolderTables
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.decisions import BACKTEST
+from fadecast.schemas.tables.ingest import CELLS
+
+# The lab is replayed at each eighth of the age that a quarter of its cells have reached.
+LOOKS, AGE_QUANTILE = 8, 0.75
+AGE_COLUMNS = {"cycles": "cycle", "days": "elapsed_days"}
+
+
+def replay(today: Mapping[str, pa.Table], life: LifeSettings) -> pa.Table:
+    """Returns the `backtest` table, from what `forecast_tables` gave for the whole record."""
+    named = {"findings": today["quality_findings"], **today}
+    logs = FolderTables(**{field.name: named[field.name] for field in fields(FolderTables)})
+    day = today["cell_status"]["run_date"][0].as_py()
+    statuses = today["cell_status"].to_pandas().dropna(subset="origin_cycle").set_index("cell_id")
+    statuses["age"] = statuses["origin_days"].fillna(statuses["origin_cycle"])
+    statuses["measured_life"] = statuses["life_p50"].where(statuses["status"] == "past_end_of_life")
+    rows = []
+    for unit, outcomes in statuses.groupby("life_unit"):
+        column, readings = AGE_COLUMNS[unit], _readings(logs, outcomes, AGE_COLUMNS[unit])
+        step = outcomes["measured_life"].fillna(outcomes["age"]).quantile(AGE_QUANTILE) / LOOKS
+        for age in np.unique(np.ceil(step * np.arange(1, LOOKS))):
+            then = forecast_tables(_until(logs, outcomes, column, age), day, life.model_copy(update={"use": ()}))
+            if marks := list(_marks(then, outcomes, readings, column, age + step)):
+                rows.append({"life_unit": unit, "age": age, "horizon": round(step)} | _means(pd.DataFrame(marks)))
+    return BACKTEST.from_rows(rows)
+
+
+def _until(logs: FolderTables, outcomes: pd.DataFrame, column: str, age: float) -> FolderTables:
+    """Returns the logs as if all cells had begun together and were now at `age`. No later failure is known yet."""
+    is_seen = (logs.cycles[column].to_pandas() <= age) & logs.cycles["cell_id"].to_pandas().isin(outcomes.index)
+    ran_on = set(outcomes.index[outcomes["age"] > age])
+    cells = [row | {"state": "paused"} if row["cell_id"] in ran_on else row for row in logs.cells.to_pylist()]
+    return replace(logs, cycles=logs.cycles.filter(is_seen.to_numpy()), cells=CELLS.from_rows(cells))
+
+
+def _readings(logs: FolderTables, outcomes: pd.DataFrame, column: str) -> dict[str, pd.Series]:
+    """Returns each cell's SOH by age, without one-cycle dips."""
+    nominal_ah = logs.cells.to_pandas().set_index("cell_id")["nominal_capacity_ah"]
+    cycles = logs.cycles.select(["cell_id", "kind", column, "discharge_capacity_ah"]).to_pandas()
+    cycles = cycles[
+        (cycles["kind"] == cycles["cell_id"].map(outcomes["soh_basis"])) & (cycles["discharge_capacity_ah"] > 0)
+    ]
+    readings = {}
+    for cell_id, rows in cycles.groupby("cell_id"):
+        soh = rows.set_index(column)["discharge_capacity_ah"] / nominal_ah[cell_id]
+        readings[cell_id] = soh.rolling(5 if len(soh) > MOST_CHECKUPS else 1, center=True, min_periods=1).median()
+    return readings
+
+
+def _marks(
+    then: Mapping[str, pa.Table], outcomes: pd.DataFrame, readings: dict[str, pd.Series], column: str, ahead: float
+) -> Iterator[Row]:
+    """Yields the errors of each cell that had a forecast and ran on. A cell that has ended counts at its threshold."""
+    told = then["cell_status"].to_pandas().set_index("cell_id")
+    for cell_id, curve in then["forecast"].to_pandas().groupby("cell_id"):
+        status, outcome, marks = told.loc[cell_id], outcomes.loc[cell_id], {}
+        if status["status"] == "past_end_of_life" or outcome["origin_cycle"] <= status["origin_cycle"]:
+            continue
+        life, floor, soh = outcome["measured_life"], outcome["eol_soh"], readings[cell_id]
+        if life <= ahead or outcome["age"] >= ahead:
+            truth = floor if life <= ahead else max(np.interp(ahead, soh.index, soh), floor)
+            low, median, high = (max(np.interp(ahead, curve[column], curve[f"soh_p{p}"]), floor) for p in (10, 50, 90))
+            marks |= {"soh_error_points": 100 * abs(median - truth), "soh_coverage": low <= truth <= high}
+        if life > 0 and status["life_p50"] > 0:
+            is_held = status["life_p10"] <= life and not life > status["life_p90"]
+            marks |= {"life_error_pct": 100 * abs(status["life_p50"] / life - 1), "life_coverage": is_held}
+        if marks:
+            yield marks
+
+
+def _means(marks: pd.DataFrame) -> Row:
+    counts = marks.count()
+    cells = {"cells": int(counts.get("soh_coverage", 0)), "ended_cells": int(counts.get("life_coverage", 0))}
+    return cells | dict(marks.astype(float).mean().round(3))

@@ -1,7 +1,7 @@
-"""How a table is declared. Its Arrow schema, SQL DDL, comments and data dictionary all come from here."""
+"""How a table or view is declared. Its Arrow schema, SQL DDL, comments and data dictionary all come from here."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -64,6 +64,31 @@ class Table:
     def _refuse_unknown(self, names: set[str]) -> None:
         if unknown := names - set(self.schema.names):
             raise ValueError(f"`{self.name}` has no column {', '.join(sorted(unknown))}")
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    meaning: str
+    selected: tuple[tuple[str, Column], ...]
+    """Each column's SQL expression and declaration."""
+    source: str
+    key: tuple[str, ...] = ()
+    published = True
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(column for _, column in self.selected)
+
+    @property
+    def sql(self) -> str:
+        return f"select {', '.join(f'{sql} as {column.name}' for sql, column in self.selected)} {self.source}"
+
+
+def selected_from(table: Table, alias: str, *names: str) -> tuple[tuple[str, Column], ...]:
+    """Columns that a view takes as they are from the table that its query calls `alias`."""
+    columns = {column.name: column for column in table.columns}
+    return tuple((f"{alias}.{name}", replace(columns[name], required=False)) for name in names)
 
 
 def _as_array(values: Any, kind: pa.DataType, rows: int) -> pa.Array | pa.ChunkedArray:

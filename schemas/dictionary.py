@@ -1,8 +1,8 @@
 """The data dictionary. `python -m fadecast.schemas.dictionary` prints docs/tables.md."""
 
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Table, View
 from fadecast.schemas.tables.forecasts import HISTORIES, STATUSES
-from fadecast.schemas.views import RELATIONS, View
+from fadecast.schemas.views import RELATIONS
 
 INTRODUCTION = """# Data dictionary
 

@@ -1,29 +1,9 @@
-"""Views for analysts, in SQL that DuckDB and PostgreSQL both take."""
+"""Summaries of the fleet for analysts, in SQL that DuckDB and PostgreSQL both take."""
 
-from dataclasses import dataclass
-
-from fadecast.schemas.contract import Column, Table
+from fadecast.schemas.contract import Column, Table, View
+from fadecast.schemas.marts import MARTS
 from fadecast.schemas.tables import ALL_TABLES
-
-
-@dataclass(frozen=True)
-class View:
-    name: str
-    meaning: str
-    selected: tuple[tuple[str, Column], ...]
-    """Each column's SQL expression and declaration."""
-    source: str
-    key = ()
-    published = True
-
-    @property
-    def columns(self) -> tuple[Column, ...]:
-        return tuple(column for _, column in self.selected)
-
-    @property
-    def sql(self) -> str:
-        return f"select {', '.join(f'{sql} as {column.name}' for sql, column in self.selected)} {self.source}"
-
+from fadecast.schemas.tables.runs import DAILY_RUNS
 
 GROUP = (
     ("c.chemistry", Column("chemistry", "text", "From `cells.csv`.")),
@@ -73,5 +53,5 @@ REPLACEMENTS_BY_MONTH = View(
     "from eol_by_month e inner join cells c on c.cell_id = e.cell_id group by e.month, c.chemistry, c.lot",
 )
 
-VIEWS = (FLEET_BY_LOT, REPLACEMENTS_BY_MONTH)
-RELATIONS: tuple[Table | View, ...] = (*ALL_TABLES, *VIEWS)
+VIEWS = (*MARTS, FLEET_BY_LOT, REPLACEMENTS_BY_MONTH)
+RELATIONS: tuple[Table | View, ...] = (*ALL_TABLES, DAILY_RUNS, *VIEWS)

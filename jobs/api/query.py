@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from fadecast.infra.hadoop_access import hadoop_access
 from fadecast.jobs.lake import Lake
-from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -18,19 +17,11 @@ def query(sql: str, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFra
 
     Raises `FadecastError` if the home has no tables or the query is wrong.
     """
-    import duckdb
-
-    from fadecast.jobs.lake.sql import connect
+    from fadecast.jobs.lake.sql import answering
 
     settings = settings_of(home)
-    with hadoop_access(settings):
-        try:
-            result = connect(Lake.of(settings).require().snapshot()).execute(sql)
-            if result is None or result.description is None:
-                raise UsageError("The query is empty. Try: fadecast.query('show tables')")
-            return result.df()
-        except duckdb.Error as error:
-            raise UsageError(f"The query failed. {error}") from None
+    with hadoop_access(settings), answering(Lake.of(settings).require().snapshot(), sql) as result:
+        return result.df()
 
 
 def settings_of(home: "str | os.PathLike[str] | None") -> Settings:

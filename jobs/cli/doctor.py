@@ -27,7 +27,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     needed_by_spark = {"java": _java, "versions": _versions, "login": _login, "storage": _storage, "cluster": _cluster}
     if not settings.spark.on_yarn:
         del needed_by_spark["login"]
-    checks = needed_by_spark | {"inbox": _inbox, "database": _database}
+    checks = needed_by_spark | {"lake": _lake, "inbox": _inbox, "database": _database}
     failed = {name for name, check in checks.items() if not _passes(name, check, settings)}
     if failed & needed_by_spark.keys():
         print("skip  spark     until the faults above are fixed")
@@ -75,7 +75,6 @@ def _login(settings: Settings) -> str:
 
 
 def _storage(settings: Settings) -> str:
-    from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.delta import DeltaLog
     from fadecast.schemas.tables.planning import PLANS
 
@@ -88,9 +87,15 @@ def _storage(settings: Settings) -> str:
     finally:
         with contextlib.suppress(OSError, RuntimeError):
             trial.remove()
+    return f"{trial.parent} takes writes"
+
+
+def _lake(settings: Settings) -> str:
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.lake.damage import require_sound
+
     lake = Lake.of(settings)
-    lake.snapshot()
-    return f"{trial.parent} takes writes, and {'its lake opens' if lake.exists() else 'holds no lake yet'}"
+    return f"all its {require_sound(lake.snapshot()):,} files are whole" if lake.exists() else "there is none yet"
 
 
 def _inbox(settings: Settings) -> str:
@@ -129,9 +134,10 @@ def _cluster(settings: Settings) -> str:
 def _database(settings: Settings) -> str:
     if settings.publish.postgres_url is None:
         return f"publishing goes to {settings.published_place}"
+    from fadecast.jobs.lake import Lake
     from fadecast.jobs.publish.postgres import check_postgres
 
-    return check_postgres(settings.publish.postgres_url, settings.publish.postgres_schema)
+    return check_postgres(Lake.of(settings).snapshot(), settings.publish.postgres_url, settings.publish.postgres_schema)
 
 
 def _spark(settings: Settings) -> str:

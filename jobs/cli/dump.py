@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.lake import Lake
+    from fadecast.jobs.lake.damage import naming_damage
     from fadecast.jobs.lake.sql import connect
     from fadecast.jobs.publish.files import write_csv, write_parquet
     from fadecast.schemas.views import RELATIONS
@@ -26,10 +27,11 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
             raise UsageError(f"There is no table `{name}`. Choose from: {', '.join(known)}.")
         if args.format == "csv" and any(column.kind == "reals" for column in known[name].columns):
             raise UsageError(f"`{name}` holds lists, which CSV cannot. Use --format parquet.")
-    database = connect(Lake.of(settings).require().snapshot())
+    lake = Lake.of(settings).require().snapshot()
     write = write_csv if args.format == "csv" else write_parquet
     args.out.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        path = args.out / f"{name}.{args.format}"
-        write(database.table(name).to_arrow_reader(), path)
-        print(path)
+    with naming_damage(lake, " ".join(names)), connect(lake) as database:
+        for name in names:
+            path = args.out / f"{name}.{args.format}"
+            write(database.table(name).to_arrow_reader(), path)
+            print(path)

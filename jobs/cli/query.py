@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from fadecast.jobs.cli.terminal import print_table
-from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
 Rows = Iterable[Sequence[object]]
@@ -22,20 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    import duckdb
-
     from fadecast.jobs.lake import Lake
-    from fadecast.jobs.lake.sql import connect
+    from fadecast.jobs.lake.sql import answering
 
-    try:
-        result = connect(Lake.of(settings).require().snapshot()).execute(args.sql)
-        if result is None or result.description is None:
-            raise UsageError("The query is empty. Try: fadecast query 'show tables'")
+    with answering(Lake.of(settings).require().snapshot(), args.sql) as result:
         header = [column[0] for column in result.description]
         rows = (row for batch in iter(lambda: result.fetchmany(10_000), []) for row in batch)
         {"table": print_table, "csv": _print_csv, "json": _print_json}[args.format](header, rows)
-    except duckdb.Error as error:
-        raise UsageError(f"The query failed. {error}") from None
 
 
 def _print_csv(header: Sequence[str], rows: Rows) -> None:

@@ -26,8 +26,11 @@ KEEP_LOGS = PostCommitHookProperties(cleanup_expired_logs=False)
 CONFIGURATION = {
     "delta.checkpointInterval": "20",
     "delta.enableExpiredLogCleanup": "false",
-    "delta.logRetentionDuration": "interval 7 days",
+    # A checkpoint forgets when older files went out of use. Until maintenance sets the retention, it forgets none.
+    "delta.deletedFileRetentionDuration": "interval 3650 days",
 }
+RETENTIONS = ("delta.logRetentionDuration", "delta.deletedFileRetentionDuration")
+SHORTEST_RETENTION_HOURS = 7 * 24
 EMPTY_VERSION = 0
 VACUUM_COMMITS = ("VACUUM START", "VACUUM END")
 # Far longer than a commit takes, and shorter than HDFS's lease of a minute.
@@ -99,6 +102,13 @@ class DeltaLog:
         present = set(self.data_files())
         if wanted != present:
             self.commit(wanted - present, present - wanted)
+
+    def set_retention(self, hours: int) -> None:
+        """Has the log keep its entries, and remember which files went out of use, for at least this long."""
+        wanted = dict.fromkeys(RETENTIONS, f"interval {max(hours, SHORTEST_RETENTION_HOURS)} hours")
+        if not wanted.items() <= self._delta.metadata().configuration.items():
+            with self._advancing():
+                self._delta.alter.set_table_properties(wanted, commit_properties=NO_RETRIES)
 
     def vacuum(self, retention_hours: int) -> int:
         """Deletes unused files, abandoned attempts and old log entries. Returns how many data files went."""

@@ -12,9 +12,18 @@ import pyarrow.parquet as pq
 
 from fadecast.infra.storage import Location
 from fadecast.schemas.contract import Table
+from fadecast.schemas.errors import FadecastError
 
 # Columns whose smallest and largest value each file records, so that readers can skip it.
 BOUNDED_COLUMNS = ("cell_id", "run_id")
+WAY_BACK = (
+    "A file in the lake never changes, so copy it back from any backup that has it. "
+    "Without one, `fadecast doctor --repair` drops its rows and rebuilds what it can."
+)
+
+
+class DamagedFileError(FadecastError):
+    """A file that a table names is missing, or does not hold what was written."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,9 @@ class FileWriter:
     ) -> None:
         self._table, self._path = table, path
         self._stream = (folder / path).open("wb")
-        self._parquet = pq.ParquetWriter(self._stream, schema, store_schema=schema == table.schema, **parquet_options)
+        self._parquet = pq.ParquetWriter(
+            self._stream, schema, store_schema=schema == table.schema, write_page_checksum=True, **parquet_options
+        )
         self._rows = self._bytes = 0
         self._bounds: dict[str, tuple[str, str]] = {}
 
@@ -101,6 +112,13 @@ class Staging:
         return TableReader(self.table, self.folder, tuple(files))
 
 
+def _checked_parquet() -> Any:
+    """The format with which a page that fails its checksum is an error, and never other numbers."""
+    import pyarrow.dataset as ds  # It imports pandas, which a task that only writes need not wait for.
+
+    return ds.ParquetFileFormat(page_checksum_verification=True)
+
+
 @dataclass(frozen=True)
 class TableReader:
     """A fixed set of a table's files. A column that an older file lacks reads as null."""
@@ -136,13 +154,31 @@ class TableReader:
 
     def parts(self, columns: Sequence[str] | None = None, where: pc.Expression | None = None) -> Iterator[pa.Table]:
         """The rows, one file at a time."""
-        import pyarrow.dataset as ds  # It imports pandas, which a task that only writes need not wait for.
-
+        wanted = list(columns or self.table.schema.names)
         for file in self.files:
             location = self.folder / file.path
-            with pa.OSFile(location.path) if location.is_local else location.open() as stream:
-                fragment = ds.ParquetFileFormat().make_fragment(stream)
-                yield fragment.to_table(self.table.schema, list(columns or self.table.schema.names), filter=where)
+            try:
+                with pa.OSFile(location.path) if location.is_local else location.open() as stream:
+                    yield _checked_parquet().make_fragment(stream).to_table(self.table.schema, wanted, filter=where)
+            except (OSError, pa.ArrowException):
+                if damage := self.damage_to(file):
+                    raise DamagedFileError(f"{damage} {WAY_BACK}") from None
+                raise
+
+    def damage_to(self, file: DataFile) -> str | None:
+        """Reads the whole file, and says what is wrong with it. A fault of the network or of rights is raised."""
+        location = self.folder / file.path
+        if not location.exists():
+            return f"The lake's file {location} is missing."
+        content = location.read_bytes()
+        try:
+            batches = _checked_parquet().make_fragment(pa.BufferReader(content)).to_batches(self.table.schema)
+            is_whole = len(content) == file.bytes and sum(batch.num_rows for batch in batches) == file.rows
+        except MemoryError:
+            raise
+        except (OSError, pa.ArrowException):
+            is_whole = False
+        return None if is_whole else f"The lake's file {location} is damaged."
 
     def parts_matching(
         self, column: str, values: Collection[str], columns: Sequence[str] | None = None
@@ -159,7 +195,7 @@ class TableReader:
             return ds.dataset(self.table.schema.empty_table())
         paths = [(self.folder / file.path).path for file in self.files]
         filesystem = None if self.folder.is_local else self.folder.filesystem
-        return ds.dataset(paths, self.table.schema, format="parquet", filesystem=filesystem)
+        return ds.dataset(paths, self.table.schema, format=_checked_parquet(), filesystem=filesystem)
 
     def _joined(self, parts: Iterator[pa.Table], columns: Sequence[str] | None) -> pa.Table:
         return pa.concat_tables([self.table.schema.empty_table().select(columns or self.table.schema.names), *parts])

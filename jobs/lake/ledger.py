@@ -53,15 +53,18 @@ class Ledger:
         if newest and self.log and newest.version != self.log.version:
             raise OvertakenError("Another run has taken over the lake, so this one stops. Nothing of it is lost.")
 
-    def record(self, run: Row, table_versions: dict[str, int], claim: Claim | None) -> None:
-        """The atomic commit after which readers see `table_versions`."""
+    def record(self, run: Row, others: dict[str, Row], table_versions: dict[str, int], claim: Claim | None) -> None:
+        """The atomic commit after which readers see `table_versions`, and `runs` holds `run` and `others`."""
+        versions = json.dumps(table_versions, sort_keys=True)
+        if run["forecast_at"] != self.runs.get(run["run_id"], {}).get("forecast_at"):
+            run["forecast_versions"] = versions
         row: Row = run | {
             "commit_number": self.head["commit_number"] + 1 if self.head else 1,
-            "table_versions": json.dumps(table_versions, sort_keys=True),
+            "table_versions": versions,
             "claim": claim.to_json() if claim else None,
             "updated_at": datetime.now(UTC),
         }
-        runs = self.runs | {row["run_id"]: row}
+        runs = others | {row["run_id"]: row}
         self.log = self.log or DeltaLog.create(RUNS, self._folder)
         file = Staging(RUNS, self._folder).write(RUNS.from_rows(runs.values()))
         self.log.commit([file], self._files)

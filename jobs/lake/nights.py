@@ -1,21 +1,37 @@
-"""Which runs count as nights, and in what order."""
+"""Which runs count as nights, and in what order. Charts, accuracy figures and checks all ask here."""
 
 from datetime import date, timedelta
 
+import pyarrow as pa
+
 from fadecast.jobs.lake.snapshot import Row, Snapshot
-from fadecast.schemas.tables.runs import RUNS
+from fadecast.schemas.tables.runs import DAILY_RUNS, RUNS
+
+
+def is_voided(run: Row) -> bool:
+    """Whether its forecasts have been voided. Those that it makes afterwards, if it is run again, are not."""
+    return bool(run["voided_at"] and run["voided_at"] >= run["forecast_at"])
+
+
+def standing_runs(lake: Snapshot) -> list[Row]:
+    """The runs with forecasts that are not voided, in the order in which they made them."""
+    runs = (run for run in lake.rows(RUNS) if run["forecast_at"] and not is_voided(run))
+    return sorted(runs, key=lambda run: run["forecast_at"])
 
 
 def forecast_runs(lake: Snapshot) -> list[Row]:
-    """The runs that have forecast, in the order of their dates."""
-    runs = (run for run in lake.rows(RUNS) if run["forecast_at"])
-    return sorted(runs, key=lambda run: (run["run_date"], not run["backfill"], run["forecast_at"]))
+    """The run that counts for each day, in the order of the days: the last to forecast for it that is not voided."""
+    return _one_a_day(standing_runs(lake))
 
 
 def shown_run(lake: Snapshot) -> Row | None:
     """The run that `forecast` and `cell_status` show."""
-    nights = (run for run in forecast_runs(lake) if not run["backfill"])
-    return max(nights, key=lambda run: run["forecast_at"], default=None)
+    runs = standing_runs(lake)
+    nights = [run for run in runs if not run["backfill"]]
+    first_day = nights[-1]["run_date"] if nights else date.min
+    # Voiding can leave a backfill as the latest day, and bring back a day later than the last night's.
+    later = [run for run in _one_a_day(runs) if run["run_date"] >= first_day and not _is_dated_ahead(run)]
+    return next(reversed(later or nights), None)
 
 
 def run_before(lake: Snapshot, run_id: str, day: date) -> Row | None:
@@ -25,5 +41,22 @@ def run_before(lake: Snapshot, run_id: str, day: date) -> Row | None:
 
 
 def is_backfill(lake: Snapshot, day: date) -> bool:
+    """Whether a later day has been forecast already."""
+    return any(day < run["run_date"] and not _is_dated_ahead(run) for run in forecast_runs(lake))
+
+
+def daily_runs(lake: Snapshot) -> pa.Table:
+    """`forecast_runs` as the table that analysts read."""
+    shown = shown_run(lake)
+    rows = (run | {"is_shown": run == shown} for run in forecast_runs(lake))
+    return DAILY_RUNS.from_rows({name: row[name] for name in DAILY_RUNS.schema.names} for row in rows)
+
+
+def _one_a_day(runs: list[Row]) -> list[Row]:
+    last_of_day = {run["run_date"]: run for run in runs}
+    return [last_of_day[day] for day in sorted(last_of_day)]
+
+
+def _is_dated_ahead(run: Row) -> bool:
     """A run dated well ahead of when it ran, perhaps by a slip, must not turn the real nights into backfills."""
-    return any(day < run["run_date"] <= run["forecast_at"].date() + timedelta(days=1) for run in forecast_runs(lake))
+    return bool(run["run_date"] > run["forecast_at"].date() + timedelta(days=1))

@@ -1,6 +1,6 @@
 """Changes tables on behalf of the run that holds the claim."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -15,18 +15,20 @@ from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.lake.snapshot import Row, Snapshot
 from fadecast.schemas.contract import Table
 from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 from fadecast.schemas.tables.runs import RUNS
 
 
 class Writer(Snapshot):
     """Reads its own changes. Nobody else sees them until `save`, which shows them all at once.
 
-    `run` is this run's row of `runs`; change it freely, and `save` stores it.
+    `run` is this run's row of `runs`, and `runs` holds every row by id. `save` stores what is put in either.
     """
 
     def __init__(self, root: Location, ledger: Ledger, run: Row, claim_hours: float) -> None:
         super().__init__(root, {})
         self.run, self._ledger, self._claim_hours = run, ledger, claim_hours
+        self.runs: dict[str, Row] = {}
         self._logs: dict[str, DeltaLog] = {}
         self._draft: Draft | None = None
         self._undrafted: Collection[str] = ()
@@ -38,6 +40,9 @@ class Writer(Snapshot):
         if self._draft and table.name in self._draft.tables:
             return list(self._draft.tables[table.name].files)
         return super().data_files(table)
+
+    def rows(self, table: Table) -> list[Row]:
+        return [dict(run) for run in self.runs.values()] if table is RUNS else super().rows(table)
 
     def staging(self, table: Table) -> Staging:
         return Staging(table, self.root / table.name)
@@ -78,6 +83,13 @@ class Writer(Snapshot):
                 remove.append(file)
                 add += [staging.write(kept)] if kept.num_rows else []
         self.commit(table, add, remove)
+
+    def replace_findings(self, outdated: pc.Expression, new: Iterable[Row] = ()) -> None:
+        """Drops the findings for which `outdated` holds, and adds `new` ones in this run's name."""
+        kept = self.read(QUALITY_FINDINGS, where=~outdated | outdated.is_null())
+        added = QUALITY_FINDINGS.from_rows(row | {"run_id": self.run["run_id"]} for row in new)
+        if added.num_rows or kept.num_rows < self.reader(QUALITY_FINDINGS).rows:
+            self.replace(QUALITY_FINDINGS, pa.concat_tables([kept, added]))
 
     def compact(self, table: Table, rows_per_file: int) -> int:
         """Joins small files, oldest run first, for a table whose rows may lie anywhere. Returns how many fewer."""
@@ -124,25 +136,27 @@ class Writer(Snapshot):
         for name, value in draft.run_changes.items():  # A stored draft has its times as text.
             self.run[name] = pa.scalar(value).cast(RUNS.schema.field(name).type).as_py()
 
-    def drop_runs(self, run_ids: Collection[str]) -> None:
-        """Their rows leave `runs` at the next `save`."""
-        for run_id in set(run_ids) - {self.run["run_id"]}:
-            del self._ledger.runs[run_id]
-
     def save(self, release: bool = False) -> None:
         """Shows every change so far to readers, and renews or releases the claim."""
         claim = None if release else Claim.of_this_process(self._claim_hours)
         versions = {name: version for name, version in self.versions.items() if name != RUNS.name}
-        self._ledger.record(self.run, versions, claim)
+        self._ledger.record(self.run, self.runs, versions, claim)
+        self.runs = dict(self._ledger.runs)
         if self._ledger.log:
             self.versions[RUNS.name] = self._ledger.log.version
 
     def roll_back(self) -> None:
         """Forgets the changes since the last `save`. Call `restore_tables` before changing anything more."""
-        self.versions = self._ledger.table_versions
+        self.versions, self.runs = self._ledger.table_versions, dict(self._ledger.runs)
 
     def vacuum(self, retention_hours: int) -> int:
         """Saves, then deletes the files that no version within the retention needs. Returns their number."""
+        for name, log in self._logs.items():
+            self._ledger.require_unchanged()
+            log.set_retention(retention_hours)
+            self.versions[name] = log.version
+        if self._ledger.log:
+            self._ledger.log.set_retention(retention_hours)
         self.save()  # From here on `runs` names each table's newest version, whose log entries are never deleted.
         deleted = 0
         for name, log in self._logs.items():

@@ -1,54 +1,88 @@
-"""Publishes to a DuckDB file, written aside and renamed: a reader has the old file or the new."""
+"""Publishes to a DuckDB file. Each night gets a new file in a folder of its own, and the known name links to it.
 
+DuckDB goes by a file's real path. Were one path used every night, a process with any connection still open would get
+the old night on each new connection too, and a tool that writes to the old file would leave a write-ahead log that
+DuckDB replays into the new one.
+"""
+
+import fcntl
 import os
 import shutil
-import tempfile
+import uuid
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa
 
-from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake.damage import naming_damage
+from fadecast.jobs.publish.contents import Contents
 from fadecast.schemas import ddl
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.tables import PUBLISHED_TABLES
-from fadecast.schemas.tables.runs import RUNS
+from fadecast.schemas.tables.runs import DAILY_RUNS
 from fadecast.schemas.views import VIEWS
 
 # BI drivers lag behind DuckDB's releases.
 OLDEST_READER = "v1.0.0"
 
 
-def publish_to_duckdb(snapshot: Snapshot, runs: pa.Table, path: Path) -> None:
-    """`runs` is published in place of the snapshot's own table of that name."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{path.name}.draft-"
-    for abandoned in (found for found in path.parent.iterdir() if found.name.startswith(prefix)):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=prefix, dir=path.parent) as folder:
-        draft = Path(folder, "draft.duckdb")
+def publish_to_duckdb(contents: Contents, path: Path) -> None:
+    """A reader of `path` has the old file or the new."""
+    nights = path.with_name(f"{path.name}.nights")
+    nights.mkdir(parents=True, exist_ok=True)
+    with (nights / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # The record of a failed run is published without a claim on the lake.
+        for folder in nights.iterdir():
+            if folder.name != path.resolve().parent.name and folder.is_dir():
+                shutil.rmtree(folder, ignore_errors=True)
+        file = nights / uuid.uuid4().hex / path.name
+        file.parent.mkdir()
+        if not contents.is_everything and path.exists():
+            shutil.copyfile(path, file)
         try:
-            with duckdb.connect(draft, config={"storage_compatibility_version": OLDEST_READER}) as database:
-                _fill(database, snapshot, runs)
+            with naming_damage(contents.lake):
+                _write(contents, file)
         except duckdb.Error as error:
             raise FadecastError(
                 f"Cannot write {path}: {error}. The file there is untouched; correct that and publish again."
             ) from error
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        # A tool that wrote to the old file leaves a log, which DuckDB would replay into the new one.
-        path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
-        draft.replace(path)
+        _point(path, file)
 
 
-def _fill(database: duckdb.DuckDBPyConnection, snapshot: Snapshot, runs: pa.Table) -> None:
-    database.execute("set enable_progress_bar = false; begin")
-    for table in PUBLISHED_TABLES:
-        name = ddl.identifier(table.name)
-        database.register("lake_rows", runs if table is RUNS else snapshot.reader(table).dataset())
-        database.execute(f"{ddl.create_table(table, with_key=False)}; insert into {name} from lake_rows")
-        database.execute(";".join(ddl.comments("table", name, table)))
+def _write(contents: Contents, file: Path) -> None:
+    is_new = not file.exists()
+    with duckdb.connect(file, config={"storage_compatibility_version": OLDEST_READER}) as database:
+        database.execute("set enable_progress_bar = false; begin")
+        for table in PUBLISHED_TABLES if is_new else contents.tables:
+            name = ddl.identifier(table.name)
+            database.execute(f"drop table if exists {name}; {ddl.create_table(table, with_key=table is DAILY_RUNS)}")
+            database.execute(";".join(ddl.comments("table", name, table)))
+        for table in contents.tables:
+            for part in contents.parts(table):
+                database.from_arrow(part).insert_into(table.name)
+        if is_new:
+            _add_views(database)
+        database.execute("commit; checkpoint")
+    with file.open("rb") as written:
+        os.fsync(written.fileno())
+
+
+def _add_views(database: duckdb.DuckDBPyConnection) -> None:
+    """A view with a key is stored as a table, so that BI tools can see the key."""
     for view in VIEWS:
         name = ddl.identifier(view.name)
-        database.execute(";".join([f"create view {name} as {view.sql}", *ddl.comments("view", name, view)]))
-    database.execute("commit; checkpoint")
+        if view.key:
+            database.execute(f"{ddl.create_table(view, with_key=True)}; insert into {name} {view.sql}")
+        else:
+            database.execute(f"create view {name} as {view.sql}")
+        database.execute(";".join(ddl.comments("table" if view.key else "view", name, view)))
+
+
+def _point(path: Path, file: Path) -> None:
+    """Makes `path` a link to `file`, in one step. Where there are no links, as on a Windows share, it moves there."""
+    link = file.with_name(f"{file.name}.link")
+    try:
+        link.symlink_to(file.relative_to(path.parent))
+    except OSError:
+        link = file
+    path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
+    link.replace(path)

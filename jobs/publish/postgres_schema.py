@@ -8,10 +8,10 @@ import psycopg
 from psycopg import errors
 
 from fadecast.schemas import ddl
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Table, View
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.tables import PUBLISHED_TABLES
-from fadecast.schemas.views import VIEWS, View
+from fadecast.schemas.views import VIEWS
 
 INDEXED_COLUMNS = {"cell_id", "run_date"}
 # While we wait for a table's lock, every new reader of it waits too. So we wait briefly, and try again.
@@ -21,6 +21,10 @@ PATIENCE_S = 120
 
 READ_BY_USERS: list[Table | View] = [*PUBLISHED_TABLES, *VIEWS]
 RELATIONS = "select nspname, relname from pg_class join pg_namespace n on n.oid = relnamespace where nspname = any(%s)"
+KEY_COLUMNS = """
+    select attname from pg_constraint join pg_attribute on attrelid = conrelid and attnum = any(conkey)
+    where conrelid = to_regclass(%s) and contype = 'p'
+"""
 OPEN_TRANSACTIONS = """
     select distinct format('process %%s of the user %%s', pid, usename)
     from pg_locks join pg_stat_activity using (pid) join pg_class c on c.oid = relation
@@ -84,7 +88,8 @@ def _define(session: psycopg.Connection, schema: str) -> None:
     current = set() if outdated else set(session.execute(RELATIONS, [[schema, data_schema(schema)]]).fetchall())
     for table in PUBLISHED_TABLES:
         if (data_schema(schema), table.name) not in current:
-            session.execute(_table_script(table))
+            key = {column for (column,) in session.execute(KEY_COLUMNS, [ddl.identifier(table.name)])}
+            session.execute(_table_script(table, has_other_key=bool(key) and key != set(table.key)))
     for relation in READ_BY_USERS:
         if (schema, relation.name) not in current:
             session.execute(_view_script(relation, schema))
@@ -98,13 +103,15 @@ def _stamp(schema: str) -> str:
     return f"Read these tables through {ddl.identifier(schema)}. Contract {digest}"
 
 
-def _table_script(table: Table) -> str:
+def _table_script(table: Table, has_other_key: bool = False) -> str:
     name = ddl.identifier(table.name)
     optional = [column for column in table.columns if not column.required and column.name not in table.key]
     indexed = sorted(INDEXED_COLUMNS.intersection(table.schema.names).difference(table.key[:1]))
+    new_key = f"alter table {name} drop constraint {table.name}_pkey, add {ddl.primary_key(table)}"
     statements = [
         ddl.create_table(table, with_key=True),
         *(f"alter table {name} add column if not exists {ddl.column_definition(c)}" for c in table.columns),
+        *([new_key] if has_other_key else []),
         *(f"alter table {name} alter column {ddl.identifier(c.name)} drop not null" for c in optional),
         *(f"create index if not exists {table.name}_by_{column} on {name} ({column})" for column in indexed),
         *ddl.comments("table", name, table),

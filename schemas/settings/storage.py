@@ -12,12 +12,12 @@ class StorageSettings(Section):
     """A folder or an hdfs:// URI. By default, the home folder."""
     claim_hours: float = Field(6, gt=0)
     """A step's claim on the lake is void after this long. Keep it above your longest step."""
-    history_days: int = Field(730, gt=0)
-    """Maintenance drops runs, with their forecasts and statuses, older than this."""
+    history_days: int | None = Field(None, gt=0)
+    """Maintenance drops runs, with their forecasts and statuses, older than this. By default it keeps them all."""
     vacuum_days: float = Field(7, ge=0)
     """Maintenance deletes files that have been out of use for this long. Keep it above your longest query."""
-    artefact_days: int = Field(30, gt=0)
-    """Maintenance deletes older runs' reports, Data Docs, loss curves and model folders, but not the current model."""
+    artefact_days: int | None = Field(None, gt=0)
+    """Maintenance deletes older runs' reports, Data Docs and models, but no current model. By default it keeps all."""
 
     @field_validator("root")
     @classmethod

@@ -26,4 +26,4 @@ ALL_TABLES: tuple[Table, ...] = (
     *runs.TABLES,
     *planning.TABLES,
 )
-PUBLISHED_TABLES = tuple(table for table in ALL_TABLES if table.published)
+PUBLISHED_TABLES = (runs.DAILY_RUNS, *(table for table in ALL_TABLES if table.published))

@@ -28,8 +28,26 @@ RUNS = Table(
         Column("claim", "text", "The process that is writing the lake, if any, as a JSON object."),
         Column("counts", "text", "What each step counted, such as the rows that it added, as a JSON object."),
         Column("step_errors", "text", "Why each step failed that the run went on without, as a JSON object."),
+        Column("forecast_versions", "text", "Each table's Delta version at `forecast_at`, as a JSON object."),
+        Column("voided_at", "timestamp", "When it was voided. A later `forecast_at` counts again.", "UTC"),
+        Column("void_reason", "text", "Why it was voided."),
     ),
     key=("run_id",),
+)
+
+# Worked out from `runs` whenever it is read or published, so the lake does not store it.
+DAILY_RUNS = Table(
+    "daily_runs",
+    "One row per day that was forecast: the run that counts, which is its last one that is not voided.",
+    (
+        Column("run_date", "date", "The day.", required=True),
+        Column("run_id", "text", "The run whose rows the histories show for it.", required=True),
+        Column("model_version", "integer", "The model that the run forecast with."),
+        Column("backfill", "boolean", "Whether a later day had been forecast already."),
+        Column("forecast_at", "timestamp", "When its forecasts were committed.", "UTC", required=True),
+        Column("is_shown", "boolean", "Whether `forecast` and `cell_status` show this run.", required=True),
+    ),
+    key=("run_date",),
 )
 
 TABLES = (RUNS,)

@@ -1,20 +1,17 @@
 import csv
+import errno
 import json
 import subprocess
 import sys
+from pathlib import Path
+from unittest.mock import Mock
 
 import duckdb
 import pyarrow.parquet as pq
-import pytest
 
 from fadecast.jobs.lake import Lake
 from fadecast.schemas.tables.runs import RUNS
-from tests.made_up_runs import AWKWARD_IDS, documented_sql, store_run
-
-
-def published(home, sql):
-    with duckdb.connect(home / "fadecast.duckdb", read_only=True) as database:
-        return database.sql(sql).fetchall()
+from tests.made_up_runs import AWKWARD_IDS, documented_sql, published, store_run
 
 
 def test_the_file_holds_the_tables_with_comments_but_no_measurements(settings, home, fadecast):
@@ -41,11 +38,42 @@ def test_replacements_are_summed_probabilities(settings, home, fadecast):
     assert published(home, "select lot, expected_cells from replacements_by_month") == [("L1", 0.75)]
 
 
-@pytest.mark.parametrize("example", documented_sql("analysts.md")[:-1])
-def test_each_documented_query_returns_rows(settings, home, fadecast, example):
+def test_each_documented_query_returns_rows(settings, home, fadecast):
+    for day in (1, 2):
+        store_run(settings, day)
+    fadecast("job", "publish")
+    assert [example for example in documented_sql("analysts.md")[:-1] if not published(home, example)] == []
+
+
+def test_a_pool_that_still_holds_the_old_night_gets_the_new_one_on_a_new_connection(settings, home, fadecast):
     store_run(settings, 1)
     fadecast("job", "publish")
-    assert published(home, example)
+    with duckdb.connect(home / "fadecast.duckdb", read_only=True) as pooled:
+        for day in (2, 3, 4):
+            store_run(settings, day)
+            fadecast("job", "publish")
+            assert published(home, "select max(run_id) from forecast") == [(f"night-{day}",)]
+        assert pooled.sql("select max(run_id) from forecast").fetchall() == [("night-1",)]
+    assert len(list(home.glob("fadecast.duckdb.nights/*/*"))) == 2
+
+
+def test_what_a_tool_writes_to_the_old_file_never_reaches_the_new_one(settings, home, fadecast):
+    store_run(settings, 1)
+    fadecast("job", "publish")
+    with duckdb.connect(home / "fadecast.duckdb") as tool:
+        store_run(settings, 2)
+        fadecast("job", "publish")
+        tool.execute("delete from cell_status")
+        assert list(home.rglob("*.wal"))
+        assert published(home, "select run_id from cell_status") == [("night-2",)] * 2
+
+
+def test_a_folder_that_takes_no_links_gets_the_file_itself(settings, home, fadecast, monkeypatch):
+    monkeypatch.setattr(Path, "symlink_to", Mock(side_effect=OSError(errno.EOPNOTSUPP, "Operation not supported")))
+    for day in (1, 2):
+        store_run(settings, day)
+        fadecast("job", "publish")
+    assert published(home, "select max(run_id) from forecast") == [("night-2",)]
 
 
 def test_a_tool_that_holds_the_file_keeps_its_night_and_does_not_block_the_next(settings, home, fadecast):

@@ -1,0 +1,33 @@
+"""What one publish copies."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from fadecast.jobs.lake import Snapshot
+from fadecast.schemas.contract import Table
+from fadecast.schemas.tables import PUBLISHED_TABLES
+from fadecast.schemas.tables.forecasts import HISTORIES
+from fadecast.schemas.tables.runs import DAILY_RUNS
+
+
+@dataclass(frozen=True)
+class Contents:
+    lake: Snapshot
+    tables: tuple[Table, ...]
+    """Those to replace. The others stay as they were last published."""
+    given: dict[Table, pa.Table]
+    """Rows to publish in place of the lake's own."""
+
+    @property
+    def is_everything(self) -> bool:
+        return self.tables == PUBLISHED_TABLES
+
+    def parts(self, table: Table) -> Iterable[pa.Table]:
+        """The table's rows, a file at a time. A history has only the run that counts for each day."""
+        if table in self.given:
+            return [self.given[table]]
+        if table in HISTORIES:
+            return self.lake.reader(table).parts_matching("run_id", self.given[DAILY_RUNS]["run_id"].to_pylist())
+        return self.lake.reader(table).parts()

@@ -1,11 +1,13 @@
-"""The `maintain` step: drops what is past its retention, joins small files and deletes unused ones."""
+"""The `maintain` step: checks every file, joins small ones, deletes unused ones, and applies the user's limits."""
 
 import math
 from datetime import timedelta
+from operator import itemgetter
 
 from fadecast.infra.launch.compilation import remove_old_compilations
 from fadecast.infra.storage import Location
 from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake.damage import require_sound
 from fadecast.jobs.lake.draft import remove_drafts_older_than
 from fadecast.jobs.lake.nights import shown_run
 from fadecast.jobs.models.registry import Registry
@@ -16,30 +18,34 @@ from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 
 ROWS_PER_HISTORY_FILE = 1_000_000
 LARGEST_LOG_BYTES = 50_000_000
+DRAFT_DAYS = 30
 
 
 def run(context: StepContext) -> None:
     lake, storage = context.writer, context.settings.storage
+    require_sound(lake)  # First, since a file that is out of use may be the last copy of a damaged one's rows.
     _remove_artefacts(context, _runs_older_than(context, storage.artefact_days))
-    remove_drafts_older_than(lake.root, storage.artefact_days)
+    remove_drafts_older_than(lake.root, DRAFT_DAYS)
     expired = _runs_older_than(context, storage.history_days)
     joined = 0
     for table in (*HISTORIES, VALIDATION_RESULTS):
         lake.delete(table, "run_id", expired)
         joined += lake.compact(table, ROWS_PER_HISTORY_FILE)
-    lake.drop_runs(expired)
+    lake.runs = {run_id: run for run_id, run in lake.runs.items() if run_id not in expired}
     deleted = lake.vacuum(math.ceil(storage.vacuum_days * 24))
     _rotate_logs(context)
     remove_old_compilations()
     context.say(f"Old runs dropped: {len(expired):,}. Small files joined: {joined:,}. Files deleted: {deleted:,}.")
 
 
-def _runs_older_than(context: StepContext, days: int) -> set[str]:
-    """The ids of the runs dated more than `days` ago, except the one whose forecasts the tables show."""
-    oldest_kept = context.run_date - timedelta(days=days)
-    old = {run["run_id"] for run in context.writer.rows(RUNS) if run["run_date"] < oldest_kept}
-    shown = shown_run(context.writer)
-    return old - {shown["run_id"]} if shown else old
+def _runs_older_than(context: StepContext, days: int | None) -> set[str]:
+    """The ids of the runs dated more than `days` ago, except the one that the tables show and the last published."""
+    if days is None:
+        return set()
+    runs, oldest_kept = context.writer.rows(RUNS), context.run_date - timedelta(days=days)
+    last_published = max((run for run in runs if run["published_at"]), key=itemgetter("published_at"), default=None)
+    kept = (shown_run(context.writer), last_published)
+    return {run["run_id"] for run in runs if run["run_date"] < oldest_kept and run not in kept}
 
 
 def _remove_artefacts(context: StepContext, run_ids: set[str]) -> None:

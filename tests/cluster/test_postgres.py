@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -8,14 +9,18 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from fadecast.jobs.cli.main import main
 from fadecast.jobs.publish import postgres_schema
+from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables import PUBLISHED_TABLES
 from fadecast.schemas.views import VIEWS
+from tests.bi_cases import BiCases
 from tests.made_up_runs import AWKWARD_IDS, documented_sql, store_run
 from tests.postgres_server import PASSWORD, PostgresServer
 
 pytestmark = pytest.mark.cluster
 
+MAIN = "fadecast.jobs.cli.main"
 RELEASED_SCHEMA = Path(__file__).with_name("released_schema.sql").read_text()
 
 
@@ -50,7 +55,7 @@ def test_a_reader_polling_during_publishes_sees_only_whole_runs(database, settin
     seen = set()
     for day in (2, 3):
         store_run(settings, day, cell_ids, points=100)
-        command = [sys.executable, "-m", "fadecast.jobs.cli.main", "job", "publish", "--home", home]
+        command = [sys.executable, "-m", MAIN, "job", "publish", "--home", home]
         with subprocess.Popen(command, env=os.environ) as publisher:
             running = True
             while running:
@@ -173,6 +178,15 @@ def test_the_released_schema_gains_every_new_table_and_column_and_keeps_users_vi
     assert upgraded == (database.execute(definitions).fetchall(), column(database, keys))
 
 
+def test_a_key_that_a_later_release_widens_is_replaced(database, settings, publish):
+    database.execute(RELEASED_SCHEMA)
+    database.execute("alter table fadecast_data.cycles drop constraint cycles_pkey, add primary key (cell_id)")
+    store_run(settings, 1)
+
+    assert publish(1)[0] == 0
+    assert column(database, "select count(*) from cycles") == [20]
+
+
 def test_an_upgrade_waits_for_an_idle_reader_without_blocking_the_others(own_server, database, settings, publish):
     database.execute(RELEASED_SCHEMA)
     store_run(settings, 1)
@@ -224,3 +238,44 @@ def test_a_dropped_view_or_table_is_made_again_whole(own_server, database, setti
 
     assert column(database, "select distinct run_id from cell_status") == ["night-2"]
     assert column(database, "select distinct run_id from forecast_history order by 1") == ["night-1", "night-2"]
+
+
+@pytest.fixture
+def ask(database):
+    return lambda sql: database.execute(sql).fetchall()
+
+
+class TestOnPostgres(BiCases):
+    pass
+
+
+def test_a_second_home_is_refused_until_it_has_a_schema_of_its_own(database, settings, publish, tmp_path, monkeypatch):
+    store_run(settings, 1)
+    publish(1)
+    other = tmp_path / "other"
+    store_run(load_settings(other, {}), 1, ["theirs"])
+
+    def command(*words):
+        return subprocess.run([sys.executable, "-m", MAIN, *words, "--home", other], capture_output=True, text=True)
+
+    refused = command("job", "publish")
+    assert (refused.returncode, "`publish.postgres_schema`" in refused.stderr) == (1, True)
+    monkeypatch.setenv("JAVA_HOME", "/nonexistent")  # So that doctor starts no Spark.
+    assert "FAIL  database  The PostgreSQL schema `fadecast` holds another home's" in command("doctor").stdout
+    with monkeypatch.context() as own:
+        own.setenv("FADECAST_PUBLISH__POSTGRES_SCHEMA", "second")
+        assert command("job", "publish").returncode == 0
+    assert column(database, "select cell_id from second.cells") == ["theirs"]
+    assert column(database, "select cell_id from cells order by 1") == ["a", "b"]
+
+    database.execute(re.search("run `(delete .*)`", refused.stderr)[1])
+    assert command("job", "publish").returncode == 0
+    assert column(database, "select cell_id from cell_status_history") == ["theirs"]
+
+
+def test_a_home_that_has_moved_still_publishes(database, settings, home, publish, tmp_path):
+    store_run(settings, 1)
+    publish(1)
+    moved = home.rename(tmp_path / "moved")
+
+    assert main(["job", "publish", "--home", str(moved)]) == 0

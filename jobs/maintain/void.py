@@ -1,0 +1,99 @@
+"""Voids the runs of a night that proved wrong, and brings them back. Their rows stay in the lake throughout."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fadecast.jobs.fade.realised import realised_accuracy
+from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake.nights import forecast_runs, shown_run
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.models.registry import Registry
+from fadecast.schemas.contract import Table
+from fadecast.schemas.errors import FadecastError, UsageError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables import decisions, forecasts
+from fadecast.schemas.tables.forecasts import FORECAST_CHECKS
+from fadecast.schemas.tables.runs import RUNS
+
+HISTORY_OF = {forecasts.FORECAST: forecasts.FORECAST_HISTORY, forecasts.CELL_STATUS: forecasts.CELL_STATUS_HISTORY}
+WITHOUT_HISTORY = (forecasts.EOL_BY_MONTH, forecasts.EOL_WITHIN, *decisions.TABLES)
+
+
+def runs_named(lake: Snapshot, name: str) -> list[Row]:
+    """The run of that id, or all that forecast for that date."""
+    runs = [run for run in lake.rows(RUNS) if run["forecast_at"] and name in (run["run_id"], str(run["run_date"]))]
+    if not runs:
+        raise UsageError(
+            f"No forecasts are those of a run or day `{name}`. "
+            'List them with: fadecast query "select run_id, run_date, voided_at from runs where forecast_at notnull"'
+        )
+    return runs
+
+
+def voided(run: Row, reason: str | None) -> Row:
+    # The clock of the machine that forecast may be ahead of this one's.
+    at = max(datetime.now(UTC), run["forecast_at"])
+    return run | {"voided_at": at, "void_reason": reason or run["void_reason"]}
+
+
+def brought_back(run: Row) -> Row:
+    return run | {"voided_at": None, "void_reason": None}
+
+
+def store_runs(lake: Writer, settings: Settings, runs: list[Row], say: Callable[[str], None]) -> None:
+    """Stores runs that are `voided` or `brought_back`, and makes the tables follow."""
+    counted_before, shown_before = {run["run_id"] for run in forecast_runs(lake)}, shown_run(lake)
+    lake.runs |= {run["run_id"]: run for run in runs}
+    counted, shown = {run["run_id"]: run for run in forecast_runs(lake)}, shown_run(lake)
+    if shown != shown_before:
+        _show(lake, shown, say)
+    dropped = counted_before - counted.keys()
+    lake.delete(FORECAST_CHECKS, "run_id", list(dropped))
+    for run_id in sorted(counted.keys() - counted_before):
+        _reopen_checks(lake, counted[run_id])
+    realised, drift = realised_accuracy(lake.read(FORECAST_CHECKS))
+    Registry.of(lake, settings).replace_realised(lake, realised)
+    if not drift:
+        lake.replace_findings(pc.field("code") == "model_drift")
+
+
+def _show(lake: Writer, run: Row | None, say: Callable[[str], None]) -> None:
+    """Fills the tables of the newest night with the rows of `run`, or empties them."""
+    for table, history in HISTORY_OF.items():
+        lake.replace(table, lake.reader(history).read_matching("run_id", [run["run_id"]] if run else []))
+    lost = []
+    for table in WITHOUT_HISTORY:
+        rows = _as_left_by(run, table, lake) if run and not run["backfill"] else None
+        lake.replace(table, table.schema.empty_table() if rows is None else rows)
+        if run and rows is None:
+            lost.append(f"`{table.name}`")
+    if lost:
+        say(f"That night's {', '.join(lost)} are no longer kept, so they are empty until the next forecast.")
+
+
+def _reopen_checks(lake: Writer, run: Row) -> None:
+    """Puts back the checks that the run opened, except where another run has since opened one that overlaps."""
+    origins = defaultdict(list)
+    for check in lake.rows(FORECAST_CHECKS):
+        origins[check["cell_id"], check["horizon_cycles"]].append(check["origin_cycle"])
+
+    def is_free(check: Row) -> bool:
+        others = origins[check["cell_id"], check["horizon_cycles"]]
+        return all(abs(origin - check["origin_cycle"]) >= check["horizon_cycles"] for origin in others)
+
+    if opened := _as_left_by(run, FORECAST_CHECKS, lake):
+        lake.append(FORECAST_CHECKS, FORECAST_CHECKS.from_rows(row for row in opened.to_pylist() if is_free(row)))
+
+
+def _as_left_by(run: Row, table: Table, lake: Snapshot) -> pa.Table | None:
+    """The run's own rows, from the table's version at the time. None once maintenance has deleted that version."""
+    then = Snapshot(lake.root, json.loads(run["forecast_versions"] or run["table_versions"]))
+    try:
+        return then.reader(table).read_matching("run_id", [run["run_id"]])
+    except FadecastError:
+        return None

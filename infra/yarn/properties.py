@@ -75,4 +75,4 @@ def gpu_conf(gpus: int) -> dict[str, str]:
 
 def _file_systems(*uris: str) -> list[str]:
     """The file systems for which containers need a delegation token."""
-    return sorted({match[0] for uri in uris if (match := re.match(r"\w+://[^/]*/?", uri))})
+    return sorted({match[0] for uri in uris if (match := re.match(r"(hdfs|viewfs)://[^/]*/?", uri))})

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from fadecast.jobs.lake import Writer
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.state.anomalies import SAME_EPISODE_S, TEMPERATURE, VOLTAGE
-from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
+from fadecast.schemas.tables.ingest import CELLS
 from fadecast.schemas.tables.state import ANOMALIES, ANOMALY_SAMPLES
 
 CODE = "state_anomaly"
@@ -32,9 +32,7 @@ def record_anomalies(lake: Writer, found: Sequence[tuple[Row, list[Row]]]) -> in
     lake.replace(ANOMALIES, ANOMALIES.from_rows([*earlier, *new]))
     lake.replace(ANOMALY_SAMPLES, pa.concat_tables([lake.read(ANOMALY_SAMPLES, where=is_kept), samples]))
     is_stale = (pc.field("code") == CODE) & (pc.field("run_id") != lake.run["run_id"])
-    others = lake.read(QUALITY_FINDINGS, where=~is_stale)
-    if findings or others.num_rows < lake.reader(QUALITY_FINDINGS).rows:
-        lake.replace(QUALITY_FINDINGS, pa.concat_tables([others, QUALITY_FINDINGS.from_rows(findings)]))
+    lake.replace_findings(is_stale, findings)
     return len(new)
 
 
@@ -86,7 +84,6 @@ def _finding(group: list[Row]) -> Row:
     when = f"{first['start_time']:%Y-%m-%d %H:%M} UTC" if first["start_time"] else f"{first['start_second']:,.0f} s"
     who = f"{len(group)} cells, such as {first['cell_id']}," if len(group) > 1 else first["cell_id"]
     return {
-        "run_id": first["run_id"],
         "code": CODE,
         "severity": "warning",
         "cell_id": first["cell_id"] if len(group) == 1 else None,

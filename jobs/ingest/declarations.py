@@ -1,13 +1,10 @@
 """Keeps what `cells.csv` has declared: through a shorter sheet, and as it stood on each date."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import date
-
-import pyarrow as pa
 
 from fadecast.jobs.ingest.outcomes import Row
 from fadecast.jobs.ingest.readers.cell_sheet import REMOVED
-from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake import Writer
 from fadecast.jobs.lake.nights import forecast_runs
 from fadecast.schemas.logs import Finding
 from fadecast.schemas.tables.ingest import CELLS
@@ -72,20 +69,6 @@ def record_changes(writer: Writer, cells: Mapping[str, Row]) -> None:
         writer.delete(PAST_DECLARATIONS, "cell_id", forgotten)
     if past := [{name: row[name] for name in columns} | stamp for row in changed]:
         writer.replace(PAST_DECLARATIONS, PAST_DECLARATIONS.from_rows(writer.rows(PAST_DECLARATIONS) + past))
-
-
-def cells_on(lake: Snapshot, day: date) -> pa.Table:
-    """Returns `cells` as they were declared at the end of `day`."""
-    earlier: dict[str, Row] = {}
-    for past in sorted(lake.rows(PAST_DECLARATIONS), key=lambda row: row["replaced_on"]):
-        if past["replaced_on"] > day:
-            # A cell with no cycles yet had no basis, but the logs of that time may have come since.
-            basis = BASIS_FIELDS if past["cycle_count"] else ("nominal_basis",)
-            values = {name: past[name] for name in ("channel", *DECLARED_FIELDS, *basis)}
-            if not values["nominal_capacity_ah"]:
-                del values["nominal_capacity_ah"], values["nominal_basis"]
-            earlier.setdefault(past["cell_id"], values)
-    return CELLS.from_rows(row | earlier.get(row["cell_id"], {}) for row in lake.rows(CELLS))
 
 
 def _declared(cell: Row) -> list[object]:

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from fadecast.jobs.ingest.declarations import cells_on
+from fadecast.jobs.lake.declared import cells_on
 from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
 from tests.jobs.ingest.lab import Lab
 

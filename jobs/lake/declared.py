@@ -1,0 +1,23 @@
+"""What had been declared of the cells on a past date."""
+
+from datetime import date
+
+import pyarrow as pa
+
+from fadecast.jobs.lake.snapshot import Row, Snapshot
+from fadecast.schemas.tables.ingest import CELLS
+from fadecast.schemas.tables.sources import BASIS_FIELDS, DECLARED_FIELDS, PAST_DECLARATIONS
+
+
+def cells_on(lake: Snapshot, day: date) -> pa.Table:
+    """Returns `cells` as they were declared at the end of `day`."""
+    earlier: dict[str, Row] = {}
+    for past in sorted(lake.rows(PAST_DECLARATIONS), key=lambda row: row["replaced_on"]):
+        if past["replaced_on"] > day:
+            # A cell with no cycles yet had no basis, but the logs of that time may have come since.
+            basis = BASIS_FIELDS if past["cycle_count"] else ("nominal_basis",)
+            values = {name: past[name] for name in ("channel", *DECLARED_FIELDS, *basis)}
+            if not values["nominal_capacity_ah"]:
+                del values["nominal_capacity_ah"], values["nominal_basis"]
+            earlier.setdefault(past["cell_id"], values)
+    return CELLS.from_rows(row | earlier.get(row["cell_id"], {}) for row in lake.rows(CELLS))

@@ -38,8 +38,6 @@ class StepContext:
     """What the step has counted, for `runs.counts` and Airflow's XCom."""
     drafts: list[Draft] = field(default_factory=list)
     """For an audit: the drafts that it is to judge."""
-    warm_up: Callable[[], None] = lambda: None
-    warm_up: Callable[[], None] = lambda: None
     """Call it once there is work to do: the audit that follows then loads its libraries in the background."""
 
     def note(self, column: str, step: str, value: object) -> None:

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from fadecast.schemas.errors import FadecastError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -75,7 +77,7 @@ class SparkWorkers(Workers):
         finally:
             done.set()
             reporter.join()
-        if failure := next((result for result in results if isinstance(result, OSError)), None):
+        if failure := next((result for result in results if isinstance(result, OSError | FadecastError)), None):
             raise failure
         return results
 
@@ -89,12 +91,12 @@ class SparkWorkers(Workers):
                 self._say(f"{doing}, {stage.numCompletedTasks} of {stage.numTasks} tasks done")
 
 
-def _on_one_core(task: Callable[[Item], Result], share: Item) -> Result | OSError:
-    """Runs a task in a worker. An OSError is returned, so that a full disk gives a sentence, not Java's stack."""
+def _on_one_core(task: Callable[[Item], Result], share: Item) -> Result | Exception:
+    """Runs a task in a worker. A full disk or a damaged file is returned, to give a sentence and not Java's stack."""
     gc.freeze()  # PySpark collects garbage after every task, and would search all the imported modules each time.
     pa.set_cpu_count(1)
     pa.enable_signal_handlers(False)  # They cost a thread for every file parsed.
     try:
         return task(share)
-    except OSError as error:
+    except (OSError, FadecastError) as error:
         return error

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", choices=STEPS, help="the step")
     add_run_arguments(parser)
+    parser.add_argument("--begins-night", action="store_true", help="mark the report as outdated until it is rewritten")
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +35,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.runner.supervisor import result_line, run_or_submit
 
     this_run = run_of(args, settings)
+    if args.begins_night:
+        from fadecast.jobs.runner import report
+
+        report.begin(this_run)
     run_or_submit(this_run, [args.name])
     say(result_line(settings, this_run.run_id, args.name))
 

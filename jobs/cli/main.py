@@ -23,6 +23,8 @@ COMMANDS = {
     "load": "Load an inbox as far as the `cycles` table.",
     "inspect": "Show what is detected, repaired or refused in one file.",
     "forget": "Remove a file or a cell from the lake.",
+    "confirm": "Release a cell that is held back for a changed declaration or a sudden reading.",
+    "void": "Take a wrong night out of the tables and history, or bring it back.",
     "job": "Run one step, as the DAG submits it.",
     "worker": "Train as one of several workers started by MPI or TF_CONFIG, without Spark.",
     "predict": "Forecast other logs with the current model, storing nothing.",

@@ -11,22 +11,30 @@ from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inbox", metavar="INBOX", help="the folder with the logs")
+    parser.add_argument(
+        "inbox", nargs="?", metavar="INBOX", help="the folder with the logs (default: the `inbox` setting)"
+    )
     add_date(parser)
     parser.add_argument("--until", type=day, metavar="YYYY-MM-DD", help="run for every day from --date to this one")
     parser.add_argument("--every", type=int, default=1, metavar="DAYS", help="with --until: the days between two runs")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    from fadecast.jobs.runner import report
     from fadecast.jobs.runner.night import Run
     from fadecast.jobs.runner.supervisor import run_or_submit
 
-    inbox, days = existing_folder(args.inbox), _days(args.date, args.until or args.date, args.every)
+    inbox, days = (
+        existing_folder(args.inbox or settings.inbox_uri),
+        _days(args.date, args.until or args.date, args.every),
+    )
     for number, night in enumerate(days, 1):
         if len(days) > 1:
             say(f"Night {number} of {len(days)}: {night}")
         steps = _steps(is_first=night == days[0], is_last=night == days[-1])
-        run_or_submit(Run(f"night-{night}", night, inbox, settings, say), steps)
+        this_run = Run(f"night-{night}", night, inbox, settings, say)
+        report.begin(this_run)
+        run_or_submit(this_run, steps)
 
 
 def _days(first: date, last: date, every: int) -> list[date]:

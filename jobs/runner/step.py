@@ -12,6 +12,7 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS, Step
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Draft, Writer
+from fadecast.jobs.lake.damage import naming_damage
 from fadecast.jobs.runner.sizing import planned_here
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
@@ -78,10 +79,7 @@ def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bo
     row_before, started = dict(writer.run), time.monotonic()
     try:
         with planned_here(context) if planned and step.spark and not run.submitted else contextlib.nullcontext():
-            if step.audit:
-                _write_draft(step, context)
-            else:
-                pkgutil.resolve_name(step.function)(context)
+            _do(step, context)
     except BaseException:
         writer.run.update(row_before)
         raise
@@ -94,6 +92,14 @@ def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bo
         writer.save()  # First, so that a kill leaves either the drafts or their changes.
         for draft in drafts:
             draft.file(writer.root).remove()
+
+
+def _do(step: Step, context: StepContext) -> None:
+    with naming_damage(context.writer):
+        if step.audit:
+            _write_draft(step, context)
+        else:
+            pkgutil.resolve_name(step.function)(context)
 
 
 def _write_draft(step: Step, context: StepContext) -> None:

@@ -7,8 +7,9 @@ from fadecast.jobs.catalog import STEPS
 from fadecast.jobs.context import RecordedError, StepContext
 from fadecast.jobs.lake import Draft, Snapshot
 from fadecast.jobs.validate.forecasts import no_lurch, one_status_each, sound_quantiles
-from fadecast.jobs.validate.holding import held_findings, hold_back_forecasts, replace_findings
+from fadecast.jobs.validate.holding import held_findings, hold_back_forecasts
 from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
+from fadecast.jobs.validate.slips import no_sudden_stop
 from fadecast.jobs.validate.suites import CHECKED_TABLES, site_expectations
 from fadecast.schemas.contract import Table
 from fadecast.schemas.tables import ALL_TABLES
@@ -24,7 +25,7 @@ def check(context: StepContext) -> None:
             continue
         error = (
             f"The new forecasts failed their check, so the earlier ones stay. {why} "
-            "To accept them as they are, run once with `gate.enforce = false`."
+            "To accept them as they are, run once with `gate.enforce = false`, or with the DAG's `accept` parameter."
         )
         if STEPS[draft.step].branch is None:
             raise RecordedError(error)
@@ -46,7 +47,7 @@ def _check(context: StepContext, draft: Draft) -> str:
     lake.commit_draft(draft)
     if not _is_backfill(draft):
         code = f"{draft.step}_held_back"
-        replace_findings(context, pc.field("code") == code, held_findings(code, held))
+        lake.replace_findings(pc.field("code") == code, held_findings(code, held))
     return ""
 
 
@@ -58,6 +59,7 @@ def judge(context: StepContext, draft: Draft, stored: Snapshot) -> list[Result]:
         built_in.append(one_status_each(statuses, stored.read(CELLS, ["cell_id"])["cell_id"].to_pylist()))
         if not _is_backfill(draft):
             built_in.append(no_lurch(statuses, stored.rows(CELL_STATUS), gate))
+            built_in.append(no_sudden_stop(context, stored, statuses))
     results = [result for result in built_in if result]
     expectations = site_expectations(gate)
     wanted = {expectation.table for expectation in expectations}

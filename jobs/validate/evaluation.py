@@ -1,6 +1,5 @@
 """Runs expectations with Great Expectations, and finds the cells that break them. Importing this takes seconds."""
 
-import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +16,8 @@ with warnings.catch_warnings(action="ignore"):  # It imports PySpark, which warn
     from great_expectations.data_context.types import base as gx_config
     from great_expectations.expectations import registry
 
+    from fadecast.jobs.validate.data_docs import write_page
+
 # A result lists 200 failing rows at most, so the cells are found in rounds. More rounds than this mean a wide fault.
 MOST_ROUNDS = 50
 
@@ -24,19 +25,16 @@ MOST_ROUNDS = 50
 def evaluate(expectations: Sequence[Expectation], frames: Mapping[str, Any], data_docs: Location) -> list[Result]:
     """Judges pandas or Spark `frames`, by table name, and writes Great Expectations' own pages to `data_docs`."""
     results = []
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        project = _project(scratch)
+    with warnings.catch_warnings(action="ignore"):
+        project = _project()
         for table, frame in frames.items():
-            results += _evaluate_table(project, table, frame, [e for e in expectations if e.table == table])
-        project.build_data_docs()
-        data_docs.remove()
-        for entry in Location(scratch).walk():
-            if entry.path.endswith((".html", ".css")):  # The fonts and logos would be most of a small lake.
-                (data_docs / entry.path).write_bytes((Location(scratch) / entry.path).read_bytes())
+            results += _evaluate_table(project, table, frame, [e for e in expectations if e.table == table], data_docs)
     return results
 
 
-def _evaluate_table(project: Any, table: str, frame: Any, expectations: list[Expectation]) -> list[Result]:
+def _evaluate_table(
+    project: Any, table: str, frame: Any, expectations: list[Expectation], data_docs: Location
+) -> list[Result]:
     sources, is_pandas = project.data_sources, isinstance(frame, pd.DataFrame)
     if is_pandas and frame.empty:
         return []
@@ -47,10 +45,11 @@ def _evaluate_table(project: Any, table: str, frame: Any, expectations: list[Exp
     suite = project.suites.add(gx.ExpectationSuite(table, built))
     validation = project.validation_definitions.add(gx.ValidationDefinition(name=table, data=data, suite=suite))
     # Listing the failing rows costs further passes, so that is done only for what has failed.
-    answers = validation.run(batch_parameters={"dataframe": frame}, result_format="BOOLEAN_ONLY").results
-    failed = {answer.expectation_config.meta["place"] for answer in answers if not answer.success}
+    answers = validation.run(batch_parameters={"dataframe": frame}, result_format="BOOLEAN_ONLY")
+    failed = {answer.expectation_config.meta["place"] for answer in answers.results if not answer.success}
     if failed:
-        validation.run(batch_parameters={"dataframe": frame}, result_format="SUMMARY")  # For the Data Docs.
+        answers = validation.run(batch_parameters={"dataframe": frame}, result_format="SUMMARY")
+    write_page(data_docs, table, answers)
     return [
         _explained(expectation, built[place], data, frame) if place in failed else expectation.passed
         for place, expectation in enumerate(expectations)
@@ -119,17 +118,10 @@ def _named(seen: dict[str, Any], key: str | None) -> set[str]:
     return {row[key] for row in seen.get("unexpected_index_list") or ()} if key else set()
 
 
-def _project(data_docs: str) -> Any:
+def _project() -> Any:
     """A Great Expectations context that keeps nothing, shows no progress bars and sends no analytics."""
-    site = {
-        "class_name": "SiteBuilder",
-        "show_how_to_buttons": False,
-        "store_backend": {"class_name": "TupleFilesystemStoreBackend", "base_directory": data_docs},
-        "site_index_builder": {"class_name": "DefaultSiteIndexBuilder"},
-    }
     config = gx_config.DataContextConfig(
         store_backend_defaults=gx_config.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        data_docs_sites={"batch": site},
         progress_bars=gx_config.ProgressBarsConfig(globally=False),
         analytics_enabled=False,
     )

@@ -14,8 +14,10 @@ from fadecast.schemas.settings.gate import GateSettings
 from fadecast.schemas.tables.forecasts import FORECAST, PERCENTILES, STATUSES
 
 FIX_MODEL = "See `fadecast models show`; `fadecast models promote` brings an earlier model back. Then forecast again."
-# A cell for which all of these are as they were has had no new data.
-WHAT_IS_KNOWN = ("origin_cycle", "origin_days", "eol_soh")
+# A cell, or a lab, that has aged by more than this share since the last night may have taught the model something new.
+MUCH_AGEING = 0.25
+# So may a cell whose SOH has moved by this much.
+MUCH_SOH = 0.02
 
 
 def one_status_each(statuses: list[Row], cell_ids: list[str]) -> Result:
@@ -53,34 +55,41 @@ def sound_quantiles(table: Table, rows: pa.Table) -> Result | None:
 
 
 def no_lurch(statuses: list[Row], last_statuses: list[Row], gate: GateSettings) -> Result | None:
-    """Fails if most lives have jumped while no cell has new data. If some have, the model may have learnt from them."""
+    """Fails if most lives have jumped by more than the night's data can explain."""
     now, last = ({row["cell_id"]: row for row in rows} for rows in (statuses, last_statuses))
     forecast_before = [cell for cell in last.keys() & now.keys() if _remaining_life(last[cell], 50) < math.inf]
     if not forecast_before:
         return None
-    unchanged = {cell for cell in last.keys() & now.keys() if _is_unchanged(now[cell], last[cell])}
-    jumped = [cell for cell in forecast_before if cell in unchanged and _jumped(now[cell], last[cell], gate)]
+    steady = (cell for cell in forecast_before if _has_little_news(now[cell], last[cell]))
+    jumped = [cell for cell in steady if _jumped(now[cell], last[cell], gate)]
     share = len(jumped) / len(forecast_before)
     outcome: Outcome = "passed"
     if share > 0.5:
-        has_new_data = unchanged != now.keys() | last.keys()
-        outcome = "warned" if has_new_data else "failed"
-    expectation = f"Without new data, most lives stay in their last band or move by under {gate.max_life_change:.0%}"
+        lab_age, lab_age_before = sum(map(_age, statuses)), sum(map(_age, last_statuses))
+        outcome = "failed" if math.isclose(lab_age, lab_age_before, rel_tol=MUCH_AGEING) else "warned"
+    expectation = f"On little new data, most lives stay in their last band or move by under {gate.max_life_change:.0%}"
     detail = f"{len(jumped):,} of {len(forecast_before):,} have moved further" + (
         f": {some_of(jumped)}." if jumped else "."
     )
     return Result("no_lurch", expectation, outcome, detail, FIX_MODEL, share)
 
 
-def _is_unchanged(now: Row, last: Row) -> bool:
-    same_soh = math.isclose(now["soh"] or 0, last["soh"] or 0, abs_tol=1e-6)
-    return same_soh and all(now[name] == last[name] for name in WHAT_IS_KNOWN)
+def _has_little_news(now: Row, last: Row) -> bool:
+    return (
+        math.isclose(now["eol_soh"] or 0, last["eol_soh"] or 0, abs_tol=1e-6)
+        and math.isclose(now["soh"] or 0, last["soh"] or 0, abs_tol=MUCH_SOH)
+        and math.isclose(_age(now), _age(last), rel_tol=MUCH_AGEING)
+    )
 
 
 def _jumped(now: Row, last: Row, gate: GateSettings) -> bool:
-    low, median, high = (_remaining_life(last, p) for p in PERCENTILES)
-    tonight, age = _remaining_life(now, 50), last["origin_days"] or last["origin_cycle"] or 0
-    return not low <= tonight <= high and abs(tonight - median) > gate.max_life_change * (age + median)
+    low, median, high = (_age(last) + _remaining_life(last, p) for p in PERCENTILES)
+    tonight = _age(now) + (0 if now["status"] == "past_end_of_life" else _remaining_life(now, 50))
+    return not low <= tonight <= high and abs(tonight - median) > gate.max_life_change * median
+
+
+def _age(row: Row) -> float:
+    return float(row["origin_days"] or row["origin_cycle"] or 0)
 
 
 def _remaining_life(row: Row, percentile: int) -> float:

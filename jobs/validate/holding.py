@@ -1,17 +1,16 @@
 """Takes single cells out of a draft, so that the rest of it can be committed."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Snapshot, Writer
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.results import Result
 from fadecast.schemas.contract import Table
 from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
-from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES, QUALITY_FINDINGS
+from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
 
 # What `cell_status` still says of a cell whose forecast is withheld.
 NOT_FORECAST = ("run_id", "run_date", "model_version", "cell_id", "origin_cycle", "last_data_at", "data_age_days")
@@ -19,7 +18,7 @@ NOT_FORECAST = ("run_id", "run_date", "model_version", "cell_id", "origin_cycle"
 
 def hold_back_cycles(lake: Writer, stored: Snapshot, cell_ids: Collection[str]) -> None:
     """The cells keep the cycles that they had. Their samples stay stored, and ingest rebuilds them on every run."""
-    for table in (CYCLES, DISCHARGE_CURVES):
+    for table in (CYCLES, DISCHARGE_CURVES, INCREMENTAL_CAPACITY):
         _put_back(lake, stored, table, cell_ids)
     earlier = {row["cell_id"]: row for row in stored.rows(CELLS)}
     rows = [
@@ -43,27 +42,21 @@ def hold_back_forecasts(lake: Writer, stored: Snapshot, tables: Sequence[Table],
 
 
 def _held_status(row: Row, broken: Result) -> Row:
-    status = {"status": "held_back", "reason": _why(broken), "at_risk": False, "newly_at_risk": False}
+    status = {"status": "held_back", "reason": broken.reason(row["cell_id"]), "at_risk": False, "newly_at_risk": False}
     return {name: row[name] for name in NOT_FORECAST} | status
 
 
 def held_findings(code: str, held: Mapping[str, Result]) -> list[Row]:
     return [
-        {"code": code, "severity": "error", "cell_id": cell_id, "detail": _why(broken), "action": broken.action}
+        {
+            "code": code,
+            "severity": "error",
+            "cell_id": cell_id,
+            "detail": broken.reason(cell_id),
+            "action": broken.action,
+        }
         for cell_id, broken in sorted(held.items())
     ]
-
-
-def replace_findings(context: StepContext, outdated: pc.Expression, new: Iterable[Row]) -> None:
-    lake = context.writer
-    kept = lake.read(QUALITY_FINDINGS, where=~outdated)
-    rows = QUALITY_FINDINGS.from_rows(row | {"run_id": context.run_id} for row in new)
-    if rows.num_rows or kept.num_rows < lake.reader(QUALITY_FINDINGS).rows:
-        lake.replace(QUALITY_FINDINGS, pa.concat_tables([kept, rows]))
-
-
-def _why(broken: Result) -> str:
-    return f'It is held back, because it breaks the {broken.suite} expectation "{broken.expectation}".'
 
 
 def _put_back(lake: Writer, stored: Snapshot, table: Table, cell_ids: Collection[str]) -> None:

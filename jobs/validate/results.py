@@ -1,7 +1,7 @@
 """What came of each expectation, and the `validation_results` table that keeps it."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -15,6 +15,7 @@ from fadecast.schemas.tables.validation import VALIDATION_RESULTS, not_met
 Outcome = Literal["passed", "warned", "held_back", "failed", "accepted"]
 BUILT_IN = "built-in"
 MOST_NAMED = 3
+STOPS = ("failed", "held_back")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Result:
     cells: frozenset[str] = frozenset()
     """The cells that break it, if it holds for all the others."""
     suite: str = BUILT_IN
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    """Why it holds each of the cells back, where that differs from cell to cell."""
+
+    def reason(self, cell_id: str) -> str:
+        broken = f'It is held back, because it breaks the {self.suite} expectation "{self.expectation}".'
+        return self.reasons.get(cell_id, broken)
 
     def __str__(self) -> str:
         file = None if self.suite == BUILT_IN else self.suite
@@ -44,11 +51,11 @@ def apply_settings(
 
     def outcome(result: Result) -> Outcome:
         is_made_fatal = result.outcome == "warned" and result.suite == BUILT_IN and result.name in gate.fail_on
-        if result.outcome != "failed" and not is_made_fatal:
+        if result.outcome not in STOPS and not is_made_fatal:
             return result.outcome
         if not gate.enforce:
             return "accepted"
-        return "held_back" if result.cells and are_few else "failed"
+        return "held_back" if result.reasons or (result.cells and are_few) else "failed"
 
     return [replace(result, outcome=outcome(result)) for result in results]
 
@@ -64,21 +71,23 @@ def cells_to_hold(results: Sequence[Result]) -> dict[str, Result]:
 
 
 def record(context: StepContext, audited_step: str, results: Sequence[Result]) -> None:
-    """Stores and announces the results. They replace the failures of this run's earlier tries, and their namesakes."""
+    """Stores and announces the results. What stopped an earlier try of this run stays, marked as superseded."""
     of_all = {"run_id": context.run_id, "run_date": context.run_date, "checked_at": datetime.now(UTC)}
-    of_all |= {"step": context.name, "audited_step": audited_step}
+    of_all |= {"step": context.name, "audited_step": audited_step, "superseded": False}
     rows = []
     for result in results:
-        row = {name: value for name, value in vars(result).items() if name != "cells"}
+        row = {name: value for name, value in vars(result).items() if name not in ("cells", "reasons")}
         rows.append(of_all | row | ({"action": None} if result.outcome == "passed" else {}))
         context.counts[result.outcome] = context.counts.get(result.outcome, 0) + 1
         if result.outcome != "passed" and not failures(results):  # A failure is announced alone, as the error.
             context.say(f"{result.outcome.replace('_', ' ').capitalize()}. {result}")
     is_earlier_try = (pc.field("run_id") == context.run_id) & (pc.field("audited_step") == audited_step)
-    is_judged_again = pc.field("name").isin(pa.array([result.name for result in results], pa.string()))
-    is_outdated = is_earlier_try & (is_judged_again | pc.field("outcome").isin(["failed", "held_back"]))
-    kept = context.writer.read(VALIDATION_RESULTS, where=~is_outdated)
-    context.writer.replace(VALIDATION_RESULTS, pa.concat_tables([kept, VALIDATION_RESULTS.from_rows(rows)]))
+    judged_again = {result.name for result in results}
+    for row in context.writer.read(VALIDATION_RESULTS, where=is_earlier_try).to_pylist():
+        if row["outcome"] in STOPS or row["name"] not in judged_again:
+            rows.append(row | {"superseded": row["outcome"] in STOPS})
+    others = context.writer.read(VALIDATION_RESULTS, where=~is_earlier_try)
+    context.writer.replace(VALIDATION_RESULTS, pa.concat_tables([others, VALIDATION_RESULTS.from_rows(rows)]))
     passed = sum(result.outcome == "passed" for result in results)
     context.say(f"{passed} of {len(results)} expectations of {audited_step} are met.")
 

@@ -10,8 +10,9 @@ from fadecast.jobs.lake import Draft
 from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.batch import NewData, built_in_expectations, is_plainly_met
-from fadecast.jobs.validate.holding import held_findings, hold_back_cycles, replace_findings
+from fadecast.jobs.validate.holding import held_findings, hold_back_cycles
 from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
+from fadecast.jobs.validate.slips import no_sudden_end
 from fadecast.jobs.validate.suites import VALIDATED_TABLES, site_expectations
 from fadecast.jobs.validate.trends import judge_trends
 from fadecast.schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
@@ -43,11 +44,11 @@ def validate(context: StepContext) -> None:
         _reject(context, draft, new.files, [*file_findings.to_pylist(), *_batch_findings(results)])
         raise RecordedError(
             f"The new data failed validation, and none of it is loaded. {why} "
-            "To accept it as it is, run once with `gate.enforce = false`."
+            "To accept it as it is, run once with `gate.enforce = false`, or with the DAG's `accept` parameter."
         )
     lake.commit_draft(draft)
     outdated = pc.field("code").isin([BATCH_FAILED, CELL_HELD_BACK])
-    replace_findings(context, outdated, [*_batch_findings(results), *held_findings(CELL_HELD_BACK, held)])
+    lake.replace_findings(outdated, [*_batch_findings(results), *held_findings(CELL_HELD_BACK, held)])
 
 
 def judge(context: StepContext, new: NewData) -> list[Result]:
@@ -55,6 +56,7 @@ def judge(context: StepContext, new: NewData) -> list[Result]:
     expectations = [*built_in_expectations(new, gate), *site_expectations(gate)]
     if not new.judged_files and not new.cell_ids:
         return results
+    results.append(no_sudden_end(context, new.stored, new.cell_ids))
     tables = [table.name for table in VALIDATED_TABLES if any(e.table == table.name for e in expectations)]
     frames = {table: new.frame(context, table) for table in tables}
     if all(is_plainly_met(expectation, frames[expectation.table]) for expectation in expectations):
@@ -74,7 +76,7 @@ def _reject(context: StepContext, draft: Draft, batch_files: Sequence[Row], find
     if batch_files:
         lake.replace(FILES, FILES.from_rows(files[path] for path in sorted(files)))
     paths = pa.array([row["path"] for row in batch_files], pa.string())
-    replace_findings(context, pc.field("path").isin(paths) | (pc.field("code") == BATCH_FAILED), findings)
+    lake.replace_findings(pc.field("path").isin(paths) | (pc.field("code") == BATCH_FAILED), findings)
     draft.is_rejected = True
     draft.store(lake.root)
 

@@ -27,7 +27,7 @@ class GateSettings(Section):
     max_extra_age_days: float = Field(2, ge=0)
     """Warn if the newest cycle is this much older than it was on recent nights."""
     max_life_change: float = Field(0.3, gt=0)
-    """Forecasts fail if, with no new data, most lives leave last night's band and move by more than this share."""
+    """Forecasts fail if, on little new data, most lives leave last night's band and move by more than this share."""
     fail_on: tuple[WarningName, ...] = ()
     """Warnings that are to stop the run: "no_file_refused", "no_file_damaged", "usual_volume", "usual_freshness"."""
     site_files: dict[str, str] = Field({}, repr=False)

@@ -1,4 +1,4 @@
-"""The table that `validate` and `check` write."""
+"""What `validate` and `check` have judged, and what people have confirmed."""
 
 from fadecast.schemas.contract import Column, Table
 
@@ -23,11 +23,24 @@ VALIDATION_RESULTS = Table(
         Column("detail", "text", "What was seen."),
         Column("action", "text", "What to do, unless it passed."),
         Column("checked_at", "timestamp", "When it was judged.", "UTC", required=True),
+        Column("superseded", "boolean", "Whether the run has been judged again since this stopped it or held cells."),
     ),
-    key=("run_id", "audited_step", "suite", "name"),
+    key=("run_id", "audited_step", "suite", "name", "checked_at"),
 )
 
-TABLES = (VALIDATION_RESULTS,)
+CONFIRMATIONS = Table(
+    "confirmations",
+    "One row per change or reading that held a cell back, and that someone has confirmed to be right.",
+    (
+        Column("cell_id", "text", "The cell.", required=True),
+        Column("reason", "text", "Why it was held back.", required=True),
+        Column("run_id", "text", "The run that recorded the confirmation.", required=True),
+        Column("confirmed_at", "timestamp", "When it was confirmed.", "UTC", required=True),
+    ),
+    key=("cell_id", "reason"),
+)
+
+TABLES = (VALIDATION_RESULTS, CONFIRMATIONS)
 
 
 def not_met(expectation: str, detail: str | None, file: str | None = None) -> str:

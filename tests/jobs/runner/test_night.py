@@ -63,11 +63,10 @@ def test_every_cell_has_a_status_that_matches_the_simulation(first_night):
             assert status != "past_end_of_life"
 
 
-def test_the_run_is_recorded_with_its_data_docs_and_published(first_night):
+def test_the_run_is_recorded_and_published(first_night):
     ((state, workers, seconds),) = ask(first_night, "select state, workers, step_seconds from runs")
     assert (state, workers) == ("finished", 2)
     assert {"ingest", "validate", "train", "forecast", "check", "publish"} <= json.loads(seconds).keys()
-    assert (first_night / "runs" / f"night-{FIRST_DAY}" / "data_docs" / "index.html").exists()
     with duckdb.connect(first_night / "fadecast.duckdb", read_only=True) as published:
         assert published.sql("from forecast order by all").fetchall() == ask(first_night, "from forecast order by all")
 

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import time
+from unittest import mock
 
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.runner.night import changing_by_hand
@@ -13,8 +14,9 @@ from tests.processes import descendants, survivors
 
 
 def submit(fadecast, *words):
-    """What the DAG's operator does."""
-    code, output, errors = fadecast("submission", *words)
+    """What the DAG's operator does for a step with much work."""
+    with mock.patch("fadecast.jobs.runner.submission.needs_submitting", return_value=True):
+        code, output, errors = fadecast("submission", *words)
     assert code == 0, errors
     submission = json.loads(output)
     conf = [word for item in submission["conf"].items() for word in ("--conf", "=".join(item))]
@@ -71,7 +73,7 @@ def test_nothing_is_submitted_while_another_run_writes_the_lake(fadecast, settin
 
 def test_extra_spark_properties_reach_spark_but_not_the_file_that_travels(fadecast, home, monkeypatch):
     monkeypatch.setenv("FADECAST_SPARK__CONF", '{"spark.hadoop.fs.secret": "s3cret", "spark.ui.enabled": true}')
-    conf = json.loads(fadecast("submission", "forecast")[1])["conf"]
+    conf = json.loads(fadecast("submission", "train")[1])["conf"]
     (attempt,) = (home / "attempts").iterdir()
 
     assert (conf["spark.hadoop.fs.secret"], conf["spark.ui.enabled"]) == ("s3cret", "true")
@@ -90,11 +92,11 @@ def test_a_night_in_one_process_stores_each_plan_beside_its_outcome(after_first_
     plans = Lake.of(settings).snapshot().rows(PLANS)
 
     assert [(plan["step"], plan["outcome"]) for plan in plans] == [
-        ("ingest", "succeeded"),
+        ("ingest", "idle"),
         ("train", "succeeded"),
-        ("forecast", "succeeded"),
-        ("train_state", "idle"),  # This fleet's settings ask for the circuit alone.
-        ("forecast_state", "succeeded"),
+        ("forecast", "idle"),
+        ("train_state", "idle"),
+        ("forecast_state", "idle"),
     ]
     assert plans[1]["executors"] == 2
     assert all(plan["work_size"] and plan["seconds"] and plan["driver_peak_mb"] for plan in plans)

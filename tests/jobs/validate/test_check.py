@@ -74,11 +74,6 @@ def night(home, settings, stand_in):
     return call
 
 
-@pytest.fixture
-def ask(settings):
-    return lambda sql: connect(Lake.of(settings).snapshot()).execute(sql).fetchall()
-
-
 def runs_shown(settings):
     """By the lake's tables, by `runs`, and by the published file."""
     lake, sql = Lake.of(settings).snapshot(), "select run_id from forecast union select run_id from cell_status"
@@ -94,6 +89,7 @@ def runs_shown(settings):
         ({"everyone": {"soh_p10": 0.95}}, "forecast_quantiles"),
         ({"everyone": {"soh_p90": float("nan")}}, "forecast_quantiles"),
         ({"everyone": {"life": 900}}, "no_lurch"),
+        ({"everyone": {"life": 900, "origin_cycle": 108}}, "no_lurch"),
     ],
 )
 def test_when_check_fails_yesterdays_tables_stay(night, settings, ask, fault, name):
@@ -106,9 +102,9 @@ def test_when_check_fails_yesterdays_tables_stay(night, settings, ask, fault, na
     assert ask("select state, step from runs where run_id = 'night-2'") == [("failed", "check")]
 
 
-def test_a_lurch_passes_with_new_data_and_can_be_accepted_without(night, settings, ask, monkeypatch):
-    night(2, {"life": 900, "origin_cycle": 110})
-    night(3, {"life": 300, "origin_cycle": 110}, steps=["forecast"], defer_audit=True)
+def test_a_lurch_passes_with_much_new_data_and_can_be_accepted_without(night, settings, ask, monkeypatch):
+    night(2, {"life": 900, "origin_cycle": 200})
+    night(3, {"life": 300, "origin_cycle": 200}, steps=["forecast"], defer_audit=True)
     with pytest.raises(RecordedError):
         night(3, steps=["check"])
     assert runs_shown(settings) == {"night-2"}
@@ -117,7 +113,8 @@ def test_a_lurch_passes_with_new_data_and_can_be_accepted_without(night, setting
     night(3, steps=["check", "publish"])
 
     assert runs_shown(settings) == {"night-3"}
-    assert ask("select run_id, outcome from validation_results where outcome <> 'passed'") == [("night-3", "accepted")]
+    record = "select run_id, outcome, superseded from validation_results where outcome <> 'passed' order by checked_at"
+    assert ask(record) == [("night-3", "failed", True), ("night-3", "accepted", False)]
 
 
 def test_cells_that_break_a_built_in_or_a_sites_rule_lose_only_their_own_forecasts(night, settings, ask, home):

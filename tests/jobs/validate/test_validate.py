@@ -1,14 +1,16 @@
 """Real loads, judged by the real suites, and what readers see afterwards."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
 from deltalake import DeltaTable
 
-from fadecast.jobs.lake import Lake
-from fadecast.jobs.lake.sql import connect
+from fadecast.jobs.lake import Draft, Lake
+from fadecast.jobs.runner.night import changing_by_hand
 from fadecast.jobs.validate import frames
+from fadecast.schemas.tables.ingest import CYCLES, FILES
 from tests.cycler import bdf, fading, run, write
 
 CAPACITY_RULE = """
@@ -33,11 +35,6 @@ def table(cycles=3, **capacities):
 
 
 @pytest.fixture
-def ask(settings):
-    return lambda sql: connect(Lake.of(settings).snapshot()).execute(sql).fetchall()
-
-
-@pytest.fixture
 def job(fadecast, home):
     """Adds the files to the inbox, runs a step, and returns its exit code and what it said."""
 
@@ -55,7 +52,7 @@ def cycle_counts(ask):
 
 
 def not_passed(ask):
-    return dict(ask("select name, outcome from validation_results where outcome <> 'passed'"))
+    return dict(ask("select name, outcome from validation_results where outcome <> 'passed' and not superseded"))
 
 
 def test_nothing_is_seen_until_validate_passes_not_even_by_another_delta_reader(job, ask, home):
@@ -89,9 +86,44 @@ def test_a_batch_of_mostly_refused_files_fails_on_every_try_until_it_is_accepted
         patch.setenv("FADECAST_GATE__ENFORCE", "false")
         assert job("validate")[0] == 0
     assert (cycle_counts(ask), not_passed(ask)["refused_share"]) == ({"a": 3, "b": 3}, "accepted")
+    assert ask("select count(*) from validation_results where outcome = 'failed' and superseded") == [(2,)]
     # New nominal capacities have the refused files read again, and their refusal is no news.
     assert job("ingest", {"cells.csv": "cell_id,nominal_capacity_ah\na,1\n"}, day=16)[0] == 0
     assert ask("from quality_findings where code = 'batch_failed'") == []
+
+
+@pytest.mark.parametrize(
+    ("stored", "change", "name", "outcome"),
+    [
+        (FILES, {"rows_loaded": 2}, "rows_accounted_for", "failed"),
+        (CYCLES, {"cycle": 2}, "cycle_once", "held_back"),
+        (CYCLES, {"cycle": -1}, "cycle_in_range", "held_back"),
+        (CYCLES, {"discharge_capacity_ah": 2e6}, "discharge_capacity_ah_in_range", "held_back"),
+    ],
+)
+def test_a_fault_that_gets_past_ingest_is_caught(job, ask, settings, stored, change, name, outcome):
+    job("ingest", {"all.csv": table(a=1, b=1)}, "--defer-audit")
+    with changing_by_hand(settings, "fault") as lake:
+        draft = Draft.find(lake.root, "night-2026-01-15", "ingest")
+        with lake.drafting(draft):
+            first, *others = lake.rows(stored)
+            lake.replace(stored, stored.from_rows([first | change, *others]))
+        draft.store(lake.root)
+
+    job("validate")
+
+    assert not_passed(ask) == {name: outcome}
+    assert cycle_counts(ask) == ({} if outcome == "failed" else {"b": 3})
+
+
+def test_the_data_docs_show_what_was_not_met_and_fetch_nothing(job, home):
+    job("ingest", {"a.csv": table(a=1), "door.csv": NO_LOGS["door-0.csv"]})
+    pages = {page.name: page.read_text() for page in (home / "runs" / "night-2026-01-15" / "data_docs").iterdir()}
+
+    (of_files,) = (name for name in pages if name.endswith("files.html"))
+    assert of_files in pages["index.html"]
+    assert "No file is newly refused" in pages[of_files]
+    assert not re.findall(r"<script|<link|<img|<iframe|\bsrc=|url\(|@import", "".join(pages.values()))
 
 
 def test_a_stray_file_only_warns_unless_the_site_asks_for_more(job, ask, monkeypatch):
@@ -107,6 +139,7 @@ def test_a_batch_that_loses_its_rows_to_quarantine_fails_until_its_files_are_lef
     spiked = bdf(log.assign(voltage=log.voltage.mask(log.index % 4 == 1, 65535)))
     code, said = job("ingest", {f"bad-{n}/log.csv": spiked for n in range(5)} | {"good/log.csv": bdf(log)})
     assert (code, "over 20% of their rows quarantined" in said, ask("from measurements")) == (1, True, [])
+    assert not_passed(ask) == {"quarantined_share": "failed", "no_file_damaged": "warned"}
 
     monkeypatch.setenv("FADECAST_INGEST__EXCLUDE", '["bad-*"]')
     assert job("ingest")[0] == 0

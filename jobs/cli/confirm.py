@@ -1,0 +1,25 @@
+"""`fadecast confirm CELL...`"""
+
+import argparse
+
+from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.schemas.settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cells", nargs="*", metavar="CELL", help="with none, the cells that await it are listed")
+    parser.add_argument("--all", action="store_true", help="confirm every cell that awaits it")
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.runner.night import changing_by_hand
+    from fadecast.jobs.validate.confirming import awaiting_confirmation, confirm, to_confirm
+
+    lake = Lake.of(settings).require().snapshot()
+    reasons = to_confirm(lake, args.cells) if args.cells else awaiting_confirmation(lake)
+    print_table(("cell_id", "reason"), sorted(reasons.items()))
+    if reasons and (args.cells or args.all):
+        with changing_by_hand(settings, "confirm") as writer:
+            confirm(writer, reasons)
+        say(f"Confirmed {len(reasons):,} cell(s). The next night releases them.")

@@ -1,0 +1,43 @@
+"""A person's word that what looked like a slip is right. It covers that one change or reading of that one cell."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+import pyarrow.compute as pc
+
+from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake.held import CELL_HELD_BACK
+from fadecast.jobs.validate.results import some_of
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
+from fadecast.schemas.tables.validation import CONFIRMATIONS
+
+CONFIRM = "Correct it or, if it is right, confirm it with `fadecast confirm CELL` or the DAG's `confirm` parameter."
+
+
+def awaiting_confirmation(lake: Snapshot, of_validate_only: bool = False) -> dict[str, str]:
+    """Why each cell is held back that a confirmation would release."""
+    wanted = pc.field("action") == CONFIRM
+    if of_validate_only:
+        wanted &= pc.field("code") == CELL_HELD_BACK
+    return {row["cell_id"]: row["detail"] for row in lake.read(QUALITY_FINDINGS, where=wanted).to_pylist()}
+
+
+def confirmed(lake: Snapshot) -> set[tuple[str, str]]:
+    """Each cell with a reason for which it is no longer held back."""
+    return {(row["cell_id"], row["reason"]) for row in lake.rows(CONFIRMATIONS)}
+
+
+def confirm(writer: Writer, reasons: dict[str, str]) -> None:
+    stamp = {"run_id": writer.run["run_id"], "confirmed_at": datetime.now(UTC)}
+    new = sorted(reasons.items() - confirmed(writer))
+    writer.append(CONFIRMATIONS, CONFIRMATIONS.from_rows({"cell_id": cell, "reason": why} | stamp for cell, why in new))
+
+
+def to_confirm(lake: Snapshot, cell_ids: Collection[str]) -> dict[str, str]:
+    """Why these cells are held back. One that has been confirmed before is left out, so that a retry does no harm."""
+    waiting = awaiting_confirmation(lake)
+    if unknown := set(cell_ids) - waiting.keys() - {cell_id for cell_id, _ in confirmed(lake)}:
+        those = f"These await one: {some_of(waiting)}." if waiting else "No cell does."
+        raise UsageError(f"{some_of(unknown)} awaits no confirmation. {those} See `quality_findings`.")
+    return {cell_id: waiting[cell_id] for cell_id in cell_ids if cell_id in waiting}

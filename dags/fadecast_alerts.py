@@ -17,6 +17,8 @@ def failure_alerts() -> list[BaseNotifier]:
 def deadline_alerts() -> list[DeadlineAlert]:
     headline = "{{ dag_run.dag_id }} has missed its deadline"
     detail = "Run {{ dag_run.dag_run_id }} has not finished, so the tables still show the night before."
+    if not ALERT_TO:
+        return []
     # It runs in the triggerer. In the executor, Airflow 3.3 would deny it the notifier's connection.
     callback = AsyncCallback(NOTIFIER, kwargs=notifier_arguments(headline, detail))
-    return [DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, DEADLINE, callback)] if ALERT_TO else []
+    return [DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, DEADLINE, callback)]

@@ -7,25 +7,26 @@ and publishes nothing. While another run is writing the lake, it skips its turn.
 Nothing is lost: the next load, or the night, reads the same files.
 """
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
+from typing import Any
 
 from airflow.sdk import DAG
 
-from fadecast_operators import DEFAULT_ARGS, INBOX, PlainStep, SparkStep
+from fadecast_operators import ACCEPT, INBOX, PlainStep, SparkStep, dag_options
+from fadecast_site import LABS
 
-with DAG(
-    "fadecast_ingest",
-    schedule="0 8-20/4 * * *",
-    start_date=datetime(2020, 1, 1, tzinfo=UTC),
-    catchup=False,
-    max_active_runs=1,
-    default_args=DEFAULT_ARGS,
-    params={"inbox": INBOX},
-    doc_md=__doc__,
-    tags={"fadecast"},
-) as dag:
-    stage = PlainStep(task_id="stage", skip_if_busy=True, execution_timeout=timedelta(hours=1))
-    ingest = SparkStep(task_id="ingest", defer_audit=True, skip_if_busy=True, execution_timeout=timedelta(hours=2))
-    validate = SparkStep(task_id="validate", skip_if_busy=True, execution_timeout=timedelta(hours=2))
+IF_FREE: dict[str, Any] = {"skip_if_busy": True, "execution_timeout": timedelta(hours=2)}
 
-    stage >> ingest >> validate
+for lab in LABS:
+    with DAG(
+        f"{lab.name}_ingest",
+        schedule="0 8-20/4 * * *",
+        params={"inbox": INBOX, "accept": ACCEPT},
+        doc_md=__doc__,
+        **dag_options(lab),
+    ) as dag:
+        stage = PlainStep(task_id="stage", **IF_FREE)
+        ingest = SparkStep(task_id="ingest", defer_audit=True, **IF_FREE)
+        validate = SparkStep(task_id="validate", **IF_FREE)
+
+        stage >> ingest >> validate

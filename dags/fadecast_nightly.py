@@ -9,47 +9,49 @@ Until `publish` succeeds, readers keep seeing the night before, whole. Every tas
 | failed task | usual cause | what to do |
 |---|---|---|
 | `stage` | The file share is not mounted, or HDFS is down. | Restore it and clear the task. |
-| `validate` | Most new files are refused or damaged. | Correct, exclude or accept them, and clear the task. |
+| `validate` | Most new files are refused or damaged. | Correct them and clear it, or trigger with `accept`. |
 | `validate` | The inbox is suddenly empty. | Mount its share, and clear `stage`. |
 | `train`, `forecast` | A container was killed for memory, or a node was lost. | Retries see to both. |
 | `train` | The queue can never hold the workers. | Lower `train.workers` or change `spark.queue`, and clear it. |
 | `train_state`, `forecast_state` | Any. | Nothing is urgent: the fade forecast is published without them. |
-| `check` | The forecasts lurched, or are unsound. | Promote an earlier model and clear `forecast`, or accept them. |
+| `check` | The forecasts lurched, or are unsound. | Trigger with `promote` or with `accept`. |
 | `publish` | The database is down, or refuses the password. | Fix it and clear only this task: nothing retrains. |
 
-`fadecast status` tells how fresh the tables are, and `fadecast doctor` checks Java, storage, cluster and database.
-To run for an earlier day, trigger the DAG with a `date`. Such a backfill never displaces a newer run.
+The event that `publish` emits lists whatever needs attention. To release a held-back cell, trigger with `confirm`.
+To take back a published night use the `void` DAG, and for a range of earlier days the `backfill` DAG.
 """
 
-from datetime import UTC, datetime, timedelta
+from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, Asset
+from airflow.sdk import DAG, Param
 
 from fadecast_alerts import deadline_alerts
-from fadecast_operators import DATE, DEFAULT_ARGS, INBOX, PlainStep, SparkStep
+from fadecast_operators import ACCEPT, DATE, INBOX, Command, PlainStep, SparkStep, dag_options, published_tables
+from fadecast_site import LABS, Lab
 
-PUBLISHED_TABLES = Asset("fadecast_tables")
+CONFIRM = Param(None, type=["null", "array"], description="Held-back cells whose change is right, one on each line.")
+PROMOTE = Param(None, type=["null", "integer"], description="The version of an earlier model to go back to.")
 
-with DAG(
-    "fadecast_nightly",
-    schedule="0 1 * * *",
-    start_date=datetime(2020, 1, 1, tzinfo=UTC),
-    catchup=False,
-    max_active_runs=1,
-    max_active_tasks=1,  # The lake has one writer at a time, so the branches take turns.
-    default_args=DEFAULT_ARGS,
-    params={"date": DATE, "inbox": INBOX},
-    deadline=deadline_alerts() or None,
-    doc_md=__doc__,
-    tags={"fadecast"},
-) as dag:
-    stage = PlainStep(task_id="stage", execution_timeout=timedelta(hours=3))
+
+def confirming(params: Mapping[str, Any]) -> list[str] | None:
+    return ["confirm", "--", *map(str, params["confirm"])] if params["confirm"] else None
+
+
+def promoting(params: Mapping[str, Any]) -> list[str] | None:
+    return None if params["promote"] is None else ["models", "promote", str(params["promote"])]
+
+
+def add_tasks(lab: Lab) -> None:
+    stage = PlainStep(task_id="stage", begins_night=True, execution_timeout=timedelta(hours=3))
+    confirm = Command(task_id="confirm", words=confirming, execution_timeout=timedelta(hours=1))
     ingest = SparkStep(task_id="ingest", defer_audit=True, execution_timeout=timedelta(hours=3))
     validate = SparkStep(task_id="validate", execution_timeout=timedelta(hours=3))
 
     train = SparkStep(task_id="train", execution_timeout=timedelta(hours=4))
+    promote = Command(task_id="promote", words=promoting, execution_timeout=timedelta(hours=1))
     forecast = SparkStep(task_id="forecast", defer_audit=True, execution_timeout=timedelta(hours=2))
 
     # The state branch goes second, and has little time: `check` waits for it to end, however it ends.
@@ -64,11 +66,24 @@ with DAG(
     state_ended = EmptyOperator(task_id="state_ended", trigger_rule="all_done")
 
     check = PlainStep(task_id="check", execution_timeout=timedelta(hours=1))
-    publish = PlainStep(task_id="publish", execution_timeout=timedelta(hours=1), outlets=[PUBLISHED_TABLES])
+    publish = PlainStep(task_id="publish", execution_timeout=timedelta(hours=1), outlets=[published_tables(lab)])
     # As a teardown it also reports a failed night, without making that night look successful.
     report = PlainStep(task_id="report", execution_timeout=timedelta(minutes=30)).as_teardown()
 
-    stage >> ingest >> validate
-    validate >> train >> forecast >> check
+    confirm >> stage >> ingest >> validate
+    validate >> train >> promote >> forecast >> check
     validate >> train_state >> forecast_state >> state_ended >> check
     check >> publish >> report
+
+
+for lab in LABS:
+    with DAG(
+        f"{lab.name}_nightly",
+        schedule=lab.schedule,
+        max_active_tasks=1,  # The lake has one writer at a time, so the branches take turns.
+        params={"date": DATE, "inbox": INBOX, "accept": ACCEPT, "confirm": CONFIRM, "promote": PROMOTE},
+        deadline=deadline_alerts() or None,
+        doc_md=__doc__,
+        **dag_options(lab),
+    ) as dag:
+        add_tasks(lab)

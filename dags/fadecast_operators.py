@@ -2,41 +2,47 @@
 
 import inspect
 import json
-import os
 import re
-import subprocess
-import time
-from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, timedelta
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import BaseHook, BaseOperator, Connection, Context, Param
-from airflow.sdk.exceptions import (
-    AirflowException,
-    AirflowFailException,
-    AirflowNotFoundException,
-    AirflowSkipException,
-)
+from airflow.sdk import Asset, BaseOperator, Connection, Context, Param
+from airflow.sdk.exceptions import AirflowException
 
 from fadecast_alerts import failure_alerts
-from fadecast_site import EXECUTABLE, HOME, POSTGRES_CONNECTION
-
-WRONG_USAGE, LAKE_BUSY = 2, 75  # fadecast's exit codes.
-BUSY_WAIT_S = 30
-STOP_WAIT_S = 60
-RESULT_PREFIX = "result: "  # Of the line with a step's counts and model version.
-STEP_WITH_PASSWORD = "publish"
+from fadecast_process import Process, postgres_password, when_lake_is_free
+from fadecast_site import LABS, Lab
 
 DEFAULT_ARGS = {"retries": 2, "retry_delay": timedelta(minutes=5), "on_failure_callback": failure_alerts()}
 DATE = Param(None, type=["null", "string"], format="date", description="The day to run for. Empty: the run's own day.")
 INBOX = Param(None, type=["null", "string"], description="The folder with the logs. Empty: the `inbox` setting.")
+ACCEPT = Param(False, type="boolean", description="Accept, in this run alone, whatever fails its audit.")
+
+# The steps and commands that write to the published database, and so are given its password.
+PUBLISHERS = ("publish", "report", "void", "run")
 
 # SparkSubmitOperator's arguments that reach spark-submit as they are. Those that stand for a setting are named in
 # SparkStep's signature, and any other is refused.
 PASSED_ON = ("files", "py_files", "jars", "packages", "exclude_packages", "properties_file", "post_submit_commands")
 HONOURED = (*PASSED_ON, "application", "application_args", "conf", "env_vars", "keytab", "principal")
+
+
+def dag_options(lab: Lab) -> dict[str, Any]:
+    """What all of a lab's DAGs have in common. For schedules in local time, give `start_date` that time zone."""
+    return {
+        "start_date": datetime(2020, 1, 1, tzinfo=UTC),
+        "catchup": False,
+        "max_active_runs": 1,
+        "default_args": DEFAULT_ARGS | {"lab": lab.name},
+        "tags": {"fadecast", lab.name},
+    }
+
+
+def published_tables(lab: Lab) -> Asset:
+    return Asset(f"{lab.name}_tables")
 
 
 class SparkStep(SparkSubmitOperator):
@@ -45,6 +51,7 @@ class SparkStep(SparkSubmitOperator):
     def __init__(
         self,
         *,
+        lab: str = LABS[0].name,
         step: str | None = None,
         skip_if_busy: bool = False,
         defer_audit: bool = False,
@@ -59,7 +66,8 @@ class SparkStep(SparkSubmitOperator):
         options: dict[str, Any] = kwargs | {"durable": False}  # Steps are idempotent, so a retry starts afresh.
         super().__init__(**options)
         _refuse_unsupported(self, kwargs)
-        self.step, self.skip_if_busy, self.defer_audit = step or _own_name(self), skip_if_busy, defer_audit
+        self.lab, self.step = _lab_named(lab), step or _own_name(self)
+        self.skip_if_busy, self.defer_audit = skip_if_busy, defer_audit
         self._settings = {
             "SPARK__QUEUE": yarn_queue,
             "SPARK__DEPLOY_MODE": deploy_mode,
@@ -69,117 +77,94 @@ class SparkStep(SparkSubmitOperator):
             "SPARK__EXECUTOR_MEMORY_MB": executor_memory and _megabytes(executor_memory),
             "SPARK__DRIVER_MEMORY_MB": driver_memory and _megabytes(driver_memory),
         }
-        self._running: _Process | None = None
+        self._running: Process | None = None
 
     def execute(self, context: Context) -> Any:
-        self._running = running = _Process(self)
-        _when_lake_is_free(lambda: self._submit(context, running), self)
+        settings = self._settings | {"SPARK__KEYTAB": self.keytab, "SPARK__PRINCIPAL": self.principal}
+        overrides = {f"FADECAST_{name}": str(value) for name, value in settings.items() if value}
+        variables = {name: str(value) for name, value in (self.env_vars or {}).items()}
+        self._running = running = Process(self, self.lab, variables | overrides | _acceptance(context))
+        when_lake_is_free(lambda: self._submit(context, running, variables), self.skip_if_busy)
         return running.result
 
     def on_kill(self) -> None:
         if self._running:
             self._running.stop()
 
-    def _submit(self, context: Context, running: "_Process") -> None:
-        variables = {name: str(value) for name, value in (self.env_vars or {}).items()}
-        submission = json.loads(running.run(self._question(context), variables | self._overrides))
+    def _submit(self, context: Context, running: Process, variables: dict[str, str]) -> None:
+        arguments = _step_arguments(context, self)
+        if self.application:
+            arguments += [f"--application={self.application}"]
+            arguments += [f"--argument={word}" for word in self.application_args or ()]
+        submission = json.loads(running.run("submission", *arguments))
         if submission is None:  # Too little work to be worth a JVM.
-            running.run(["job", self.step, *_run_arguments(context, self)], variables | self._overrides)
+            running.run("job", *arguments)
             return
-        conf = {f"spark.executorEnv.{name}": value for name, value in variables.items()} | (self.conf or {})
-        passed_on = {name: getattr(self, name) for name in PASSED_ON}
-        hook = _FadecastHook(submission, running, conf, env_vars=variables, **passed_on)
+        # Credentials travel only in the environment, since Spark's properties are seen on its command line.
+        places = ("spark.executorEnv", "spark.yarn.appMasterEnv")
+        conf = {f"{place}.{name}": value for place in places for name, value in variables.items()} | (self.conf or {})
+        hook = _FadecastHook(submission, running, conf, **{name: getattr(self, name) for name in PASSED_ON})
         try:
-            hook.submit(submission["application"])
+            hook.submit(submission["application"], env=running.environment)
         except AirflowException:
             running.check()  # Raises fadecast's own sentence, in place of the whole command line.
             raise
 
-    @property
-    def _overrides(self) -> dict[str, str]:
-        """This task's arguments, as the variables that replace their settings."""
-        settings = self._settings | {"SPARK__KEYTAB": self.keytab, "SPARK__PRINCIPAL": self.principal}
-        return {f"FADECAST_{name}": str(value) for name, value in settings.items() if value}
 
-    def _question(self, context: Context) -> list[str]:
-        """The command that asks fadecast how to submit the step."""
-        arguments = ["submission", self.step, *_run_arguments(context, self)]
-        if self.application:
-            arguments += [f"--application={self.application}"]
-            arguments += [f"--argument={word}" for word in self.application_args or ()]
-        return arguments
+class Command(BaseOperator):
+    """Runs the fadecast command that `words` makes of the run's parameters, or nothing if it returns None.
 
-
-class PlainStep(BaseOperator):
-    """Runs a step that needs no Spark, on the Airflow worker."""
+    The events of its outlets say which night the tables then show.
+    """
 
     def __init__(
-        self, *, step: str | None = None, skip_if_busy: bool = False, defer_audit: bool = False, **kwargs: Any
+        self,
+        *,
+        words: Callable[[Mapping[str, Any]], list[str] | None] = lambda _: None,
+        lab: str = LABS[0].name,
+        skip_if_busy: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.step, self.skip_if_busy, self.defer_audit = step or _own_name(self), skip_if_busy, defer_audit
-        self._running: _Process | None = None
+        self.words, self.lab, self.skip_if_busy = words, _lab_named(lab), skip_if_busy
+        self._running: Process | None = None
 
     def execute(self, context: Context) -> Any:
-        self._running = running = _Process(self)
-        secrets = _postgres_password() if self.step == STEP_WITH_PASSWORD else {}
-        _when_lake_is_free(lambda: running.run(["job", self.step, *_run_arguments(context, self)], secrets), self)
+        if not (words := self._words(context)):
+            return None
+        publishes = (words[1] if words[0] == "job" else words[0]) in PUBLISHERS
+        password = postgres_password(self.lab) if publishes else {}
+        self._running = running = Process(self, self.lab, password | _acceptance(context))
+        when_lake_is_free(lambda: running.run(*words), self.skip_if_busy)
+        for asset in self.outlets:
+            context["outlet_events"][asset].extra = json.loads(running.run("status", "--json"))
         return running.result
 
     def on_kill(self) -> None:
         if self._running:
             self._running.stop()
 
+    def _words(self, context: Context) -> list[str] | None:
+        return self.words(context["params"])
 
-class _LakeBusyError(AirflowException):
-    """Another run is writing the lake."""
 
+class PlainStep(Command):
+    """Runs a step that needs no Spark, on the Airflow worker."""
 
-class _Process:
-    """A task's current fadecast process: its lines go to the task's log, and its exit code becomes an exception."""
+    def __init__(
+        self, *, step: str | None = None, defer_audit: bool = False, begins_night: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.step, self.defer_audit, self.begins_night = step or _own_name(self), defer_audit, begins_night
 
-    def __init__(self, task: BaseOperator) -> None:
-        self.result: dict[str, Any] | None = None
-        self._log, self._last_line = task.log, ""
-        self._process: subprocess.Popen[str] | None = None
-
-    def run(self, arguments: list[str], variables: dict[str, str]) -> str:
-        """Runs a fadecast command with further environment variables, and returns its standard output."""
-        command, pipe = [EXECUTABLE, *arguments, "--home", HOME], subprocess.PIPE
-        try:
-            process = subprocess.Popen(command, env=os.environ | variables, stdout=pipe, stderr=pipe, text=True)
-        except FileNotFoundError:
-            raise AirflowFailException(f"There is no {EXECUTABLE}. Set EXECUTABLE in fadecast_site.py.") from None
-        self.follow(process, process.stderr or ())
-        output = process.communicate()[0]
-        self.check()
-        return output
-
-    def follow(self, process: "subprocess.Popen[str] | None", lines: Iterable[str]) -> None:
-        self._process = process
-        for line in filter(None, map(str.rstrip, lines)):
-            self._last_line = line
-            self._log.info("%s", line)
-            if line.startswith(RESULT_PREFIX + "{"):
-                self.result = json.loads(line.removeprefix(RESULT_PREFIX))
-
-    def check(self) -> None:
-        """Raises if the process has failed."""
-        if code := self._process and self._process.returncode:
-            kind = {WRONG_USAGE: AirflowFailException, LAKE_BUSY: _LakeBusyError}.get(code, AirflowException)
-            raise kind(self._last_line if code > 0 else f"fadecast was killed by signal {-code}.") from None
-
-    def stop(self) -> None:
-        """Sends SIGTERM, so that fadecast can kill its YARN application. The hook would send SIGKILL."""
-        if self._process and self._process.poll() is None:
-            self._process.terminate()
-            self._process.wait(STOP_WAIT_S)
+    def _words(self, context: Context) -> list[str]:
+        return ["job", *_step_arguments(context, self), *(["--begins-night"] if self.begins_night else [])]
 
 
 class _FadecastHook(SparkSubmitHook):
     """Runs fadecast's own spark-submit. It rests on three private members of the hook, which a test pins."""
 
-    def __init__(self, submission: dict[str, Any], running: _Process, conf: dict[str, Any], **options: Any) -> None:
+    def __init__(self, submission: dict[str, Any], running: Process, conf: dict[str, Any], **options: Any) -> None:
         self._submission, self._running = submission, running
         planned = {key: submission[key] for key in ("name", "deploy_mode", "application_args")}
         super().__init__(conf=submission["conf"] | conf, **planned, **options)
@@ -195,21 +180,22 @@ class _FadecastHook(SparkSubmitHook):
         self._running.follow(self._submit_sp, itr)
 
 
-def run_id(context: Context) -> str:
+def run_id(context: Context, lab: Lab) -> str:
     """This DAG run's name in fadecast's `runs` table."""
-    kind = context["dag_run"].dag_id.removeprefix("fadecast_")
+    kind = context["dag_run"].dag_id.removeprefix(f"{lab.name}_")
     return f"{kind}-{run_date(context)}-{context['dag_run'].run_after:%H%M%S}"
 
 
 def run_date(context: Context) -> str:
     """The `date` parameter, or else the run's day in the DAG's time zone."""
-    moment = context["dag_run"].logical_date or context["dag_run"].run_after  # A manual run may have no logical date.
-    zone = context["dag"].timezone if "dag" in context else UTC
-    return str(context["params"].get("date") or moment.astimezone(zone).date())
+    run = context["dag_run"]
+    # A schedule of data intervals dates a run by its interval's start, which is the night before.
+    moment = (run.run_type == "manual" and run.logical_date) or run.run_after
+    return str(context["params"].get("date") or moment.astimezone(context["dag"].timezone).date())
 
 
-def _run_arguments(context: Context, task: SparkStep | PlainStep) -> list[str]:
-    arguments = [f"--run-id={run_id(context)}", f"--date={run_date(context)}"]
+def _step_arguments(context: Context, task: SparkStep | PlainStep) -> list[str]:
+    arguments = [task.step, f"--run-id={run_id(context, task.lab)}", f"--date={run_date(context)}"]
     if inbox := context["params"].get("inbox"):
         arguments.append(f"--inbox={inbox}")
     if task.defer_audit:
@@ -243,21 +229,9 @@ def _megabytes(size: str) -> int:
     return int(match[1]) * (1024 if match[2] == "g" else 1)
 
 
-def _when_lake_is_free(attempt: Callable[[], object], task: SparkStep | PlainStep) -> None:
-    """Makes the attempt again while another run writes the lake. That uses up no retry, only the task's timeout."""
-    while True:
-        try:
-            attempt()
-            return
-        except _LakeBusyError as busy:
-            if task.skip_if_busy:
-                raise AirflowSkipException(str(busy)) from None
-            time.sleep(BUSY_WAIT_S)
+def _acceptance(context: Context) -> dict[str, str]:
+    return {"FADECAST_GATE__ENFORCE": "false"} if context["params"].get("accept") else {}
 
 
-def _postgres_password() -> dict[str, str]:
-    try:
-        password = BaseHook.get_connection(POSTGRES_CONNECTION).password
-    except AirflowNotFoundException:
-        return {}
-    return {"PGPASSWORD": password} if password else {}
+def _lab_named(name: str) -> Lab:
+    return {lab.name: lab for lab in LABS}[name]

@@ -1,8 +1,10 @@
 """The DAG files as Airflow parses them."""
 
 import ast
-import importlib
+import asyncio
+import json
 import os
+import runpy
 import sys
 
 import pytest
@@ -10,16 +12,7 @@ import pytest
 from fadecast.infra.airflow.dag_files import PACKAGED_DAGS, copy_dags
 from fadecast.jobs.catalog import STEPS
 
-
-@pytest.fixture(scope="module")
-def dag_module(tmp_path_factory):
-    """Imports from editable copies, as a site's Airflow does."""
-    folder = tmp_path_factory.mktemp("dags")
-    copy_dags(folder, folder / "it's home")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AIRFLOW_HOME", str(tmp_path_factory.mktemp("airflow")))
-        patch.syspath_prepend(folder)
-        yield importlib.import_module
+KINDS = ("nightly", "ingest", "maintenance", "void", "backfill")
 
 
 def test_the_files_import_only_airflow_and_each_other():
@@ -33,13 +26,13 @@ def test_the_files_import_only_airflow_and_each_other():
     }
 
 
-@pytest.mark.parametrize("name", ["fadecast_nightly", "fadecast_ingest", "fadecast_maintenance"])
+@pytest.mark.parametrize("name", [f"fadecast_{kind}" for kind in KINDS])
 def test_every_dag_keeps_the_house_rules(dag_module, name):
     dag = dag_module(name).dag
 
     assert (dag.dag_id, dag.max_active_runs, dag.catchup) == (name, 1, False)
     assert "If it fails" in dag.doc_md
-    assert all(task.retries and task.execution_timeout for task in dag.tasks if task.task_id in STEPS)
+    assert all(task.retries and task.execution_timeout for task in dag.tasks if task.task_id != "state_ended")
 
 
 def test_the_night_has_each_step_of_the_catalog_and_announces_its_tables(dag_module):
@@ -47,7 +40,7 @@ def test_the_night_has_each_step_of_the_catalog_and_announces_its_tables(dag_mod
 
     dag = dag_module("fadecast_nightly").dag
 
-    assert dag.task_dict.keys() - {"state_ended"} == STEPS.keys() - {"maintain"}
+    assert dag.task_dict.keys() - {"state_ended", "confirm", "promote"} == STEPS.keys() - {"maintain"}
     for step in (step for step in STEPS.values() if step.name in dag.task_dict):
         task = dag.get_task(step.name)
         assert isinstance(task, SparkSubmitOperator) == bool(step.spark)
@@ -64,6 +57,46 @@ def test_the_state_branch_takes_its_turn_second_and_cannot_stop_the_check(dag_mo
     assert dag.get_task("train_state").priority_weight < dag.get_task("forecast").priority_weight
     assert dag.get_task("check").upstream_task_ids == {"forecast", "state_ended"}
     assert dag.get_task("state_ended").trigger_rule == "all_done"
+
+
+def test_each_lab_of_the_list_has_its_own_dags_home_schedule_and_asset(dag_module, monkeypatch):
+    from airflow.sdk.definitions._internal.contextmanager import DagContext
+
+    site = dag_module("fadecast_site")
+    aachen = site.Lab("aachen", "/srv/aachen", schedule="0 3 * * *")
+    monkeypatch.setattr(site, "LABS", [*site.LABS, aachen])
+    monkeypatch.setattr(dag_module("fadecast_operators"), "LABS", site.LABS)
+    monkeypatch.setattr(DagContext, "current_autoregister_module_name", __name__)
+    monkeypatch.setattr(DagContext, "autoregistered_dags", set())
+    for kind in KINDS:
+        runpy.run_path(PACKAGED_DAGS / f"fadecast_{kind}.py")
+    dags = {dag.dag_id: dag for dag, _ in DagContext.autoregistered_dags}
+
+    assert dags.keys() == {f"{lab}_{kind}" for lab in ("fadecast", "aachen") for kind in KINDS}
+    night = dags["aachen_nightly"]
+    assert {task.lab for task in night.tasks if task.task_id != "state_ended"} == {aachen}
+    assert (night.schedule, night.get_task("publish").outlets[0].name) == ("0 3 * * *", "aachen_tables")
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_alert_is_mailed_though_the_connection_names_no_sender(dag_module, monkeypatch, is_async):
+    from tests.cluster.site_airflow import MailServer
+
+    site = dag_module("fadecast_site")
+    monkeypatch.setattr(site, "ALERT_TO", ["on-call@lab.example"])
+    with MailServer() as mail:
+        plain = {"disable_tls": True, "disable_ssl": True}
+        smtp = {"conn_type": "smtp", "host": "127.0.0.1", "port": mail.server_address[1], "extra": plain}
+        monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", json.dumps(smtp))
+        notifier = site.NOTIFIER(**site.notifier_arguments("It failed", "The cause."))
+        if is_async:  # As the triggerer sends the deadline's.
+            asyncio.run(notifier.async_notify({}))
+        else:
+            notifier.notify({})
+        mail.shutdown()
+
+    (message,) = mail.messages
+    assert (message["From"], mail.bodies("It failed")) == ("on-call@lab.example", ["<p>The cause.</p>"])
 
 
 def test_copies_point_at_their_home_and_an_edited_one_is_kept(dag_module, tmp_path):

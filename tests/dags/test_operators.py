@@ -1,26 +1,28 @@
 """The operators, with the installed Spark provider and a stand-in for the `fadecast` executable."""
 
-import importlib
 import json
+import os
 import sys
 import threading
 import time
+from collections import defaultdict
 from datetime import UTC, datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from fadecast.infra.airflow.dag_files import copy_dags
-
 STAND_IN = """\
 #!{python}
 import json, os, pathlib, signal, sys, time
 calls = pathlib.Path(sys.argv[0] + ".calls")
 with calls.open("a") as record:
-    variables = {{k: v for k, v in os.environ.items() if k.startswith(("PG", "FADECAST_", "MY_"))}}
-    print(json.dumps([sys.argv[1:], variables]), file=record)
-if sys.argv[1:3] == ["submission", "small"]:
+    variables = {{k: v for k, v in os.environ.items() if k.startswith(("PG", "FADECAST_", "MY_", "AWS_"))}}
+    words = [word for word in sys.argv[1:] if not word.startswith("--home=")]
+    print(json.dumps([words, variables]), file=record)
+if words[0] == "status":
+    print(json.dumps({{"run_id": "night", "row_counts": {{"forecast": 7}}}}))
+elif words[:2] == ["submission", "small"]:
     print("null")
 elif sys.argv[1] == "submission":
     print(json.dumps({{"launcher": [sys.argv[0], "launched"], "master": "yarn", "deploy_mode": "cluster", "name": "n",
@@ -38,21 +40,11 @@ else:
 """
 CONTEXT = {
     "dag_run": SimpleNamespace(
-        dag_id="fadecast_nightly", logical_date=None, run_after=datetime(2026, 1, 15, 1, tzinfo=UTC)
+        dag_id="fadecast_nightly", run_type="manual", logical_date=None, run_after=datetime(2026, 1, 15, 1, tzinfo=UTC)
     ),
+    "dag": SimpleNamespace(timezone=UTC),
     "params": {},
 }
-
-
-@pytest.fixture(scope="module")
-def dag_module(tmp_path_factory):
-    """Imports from editable copies, as a site's Airflow does."""
-    folder = tmp_path_factory.mktemp("dags")
-    copy_dags(folder, folder / "it's home")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AIRFLOW_HOME", str(tmp_path_factory.mktemp("airflow")))
-        patch.syspath_prepend(folder)
-        yield importlib.import_module
 
 
 @pytest.fixture
@@ -61,12 +53,13 @@ def operators(dag_module):
 
 
 @pytest.fixture
-def stand_in(operators, tmp_path, monkeypatch):
+def stand_in(dag_module, tmp_path, monkeypatch):
     program = tmp_path / "fadecast"
     program.write_text(STAND_IN.format(python=sys.executable))
     program.chmod(0o755)
-    monkeypatch.setattr(operators, "EXECUTABLE", str(program))
-    monkeypatch.delenv("PGPASSWORD", raising=False)
+    monkeypatch.setattr(dag_module("fadecast_process"), "EXECUTABLE", str(program))
+    for name in [name for name in os.environ if name.startswith(("PG", "AWS_"))]:
+        monkeypatch.delenv(name)
     ends_with = program.with_suffix(".code").write_text
     ends_with("0")
     record = program.with_suffix(".calls")
@@ -92,9 +85,9 @@ def test_the_date_and_inbox_parameters_reach_the_step_as_text(operators, stand_i
     assert stand_in.calls()[0][0][3:5] == ["--date=2025-12-31", "--inbox=-a b; $c"]
 
 
-def test_the_password_reaches_only_publish_and_only_through_the_environment(operators, stand_in, monkeypatch):
+def test_the_password_reaches_only_publishers_and_only_through_the_environment(operators, stand_in, monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_FADECAST_POSTGRES", json.dumps({"conn_type": "generic", "password": "s3cret"}))
-    for step in ("report", "publish"):
+    for step in ("check", "publish"):
         operators.PlainStep(task_id=step).execute(CONTEXT)
 
     assert [variables.get("PGPASSWORD") for _, variables in stand_in.calls()] == [None, "s3cret"]
@@ -106,16 +99,20 @@ def test_the_password_reaches_only_publish_and_only_through_the_environment(oper
     ("code", "raised"), [("1", "AirflowException"), ("2", "AirflowFailException"), ("75", "AirflowSkipException")]
 )
 def test_a_failure_is_fadecasts_own_sentence_and_only_some_are_retried(operators, stand_in, operator, code, raised):
+    from airflow.sdk import exceptions
+
     stand_in.ends_with(code)
 
-    with pytest.raises(getattr(operators, raised), match=r"^fadecast: The cause\. The fix\.$") as failure:
+    with pytest.raises(getattr(exceptions, raised), match=r"^fadecast: The cause\. The fix\.$") as failure:
         getattr(operators, operator)(task_id="ingest", skip_if_busy=True).execute(CONTEXT)
     assert failure.typename == raised
 
 
-def test_the_night_waits_for_a_busy_lake(operators, stand_in, monkeypatch):
+def test_the_night_waits_for_a_busy_lake(dag_module, operators, stand_in, monkeypatch):
     stand_in.ends_with("75")
-    monkeypatch.setattr(operators, "time", SimpleNamespace(sleep=lambda _: stand_in.ends_with("0")))
+    monkeypatch.setattr(
+        dag_module("fadecast_process"), "time", SimpleNamespace(sleep=lambda _: stand_in.ends_with("0"))
+    )
     operators.PlainStep(task_id="stage").execute(CONTEXT)
 
     assert len(stand_in.calls()) == 2
@@ -156,10 +153,69 @@ def test_the_date_is_that_of_the_dags_time_zone(operators):
 
     one_in_the_morning = datetime(2026, 1, 15, 1, tzinfo=ZoneInfo("Asia/Shanghai"))
     moment = one_in_the_morning.astimezone(UTC)
-    dag_run = SimpleNamespace(dag_id="fadecast_nightly", logical_date=moment, run_after=moment)
+    dag_run = SimpleNamespace(run_type="scheduled", logical_date=moment, run_after=moment)
     context = {"dag": DAG("local", start_date=one_in_the_morning), "dag_run": dag_run, "params": {}}
 
     assert (str(moment.date()), operators.run_date(context)) == ("2026-01-14", "2026-01-15")
+
+
+@pytest.mark.parametrize(("run_type", "day"), [("scheduled", "2026-01-15"), ("manual", "2026-01-14")])
+def test_a_scheduled_night_is_dated_by_the_end_of_its_data_interval(operators, run_type, day):
+    start, end = (datetime(2026, 1, day, 1, tzinfo=UTC) for day in (14, 15))
+    dag_run = SimpleNamespace(run_type=run_type, logical_date=start, run_after=end)
+
+    assert operators.run_date(CONTEXT | {"dag_run": dag_run}) == day
+
+
+def test_a_labs_schema_and_aws_connection_reach_each_process_but_no_command_line(operators, stand_in, monkeypatch):
+    monkeypatch.setattr(operators, "LABS", [operators.Lab("aachen", "/srv/aachen", schema="aachen")])
+    extra = {"endpoint_url": "http://127.0.0.1:9", "region_name": "eu-1"}
+    connection = {"conn_type": "generic", "login": "key", "password": "s3cret", "extra": extra}
+    monkeypatch.setenv("AIRFLOW_CONN_AACHEN_AWS", json.dumps(connection))
+    operators.SparkStep(task_id="train", lab="aachen", env_vars={"MY_SITE": 7}).execute(CONTEXT)
+    operators.PlainStep(task_id="check", lab="aachen").execute(CONTEXT)
+
+    assert len(stand_in.calls()) == 3
+    for arguments, variables in stand_in.calls():
+        assert "s3cret" not in str(arguments)
+        assert variables.items() >= {
+            ("FADECAST_PUBLISH__POSTGRES_SCHEMA", "aachen"),
+            ("AWS_ACCESS_KEY_ID", "key"),
+            ("AWS_SECRET_ACCESS_KEY", "s3cret"),
+            ("AWS_ENDPOINT_URL", "http://127.0.0.1:9"),
+            ("AWS_REGION", "eu-1"),
+        }
+
+
+@pytest.mark.parametrize(
+    ("dag", "task", "params", "words"),
+    [
+        ("nightly", "confirm", {"confirm": ["-a", "b c"]}, ["confirm", "--", "-a", "b c"]),
+        ("nightly", "promote", {"promote": 3}, ["models", "promote", "3"]),
+        ("void", "void", {"run": "r", "reason": "-x", "undo": False}, ["void", "--reason=-x", "--", "r"]),
+        (
+            "backfill",
+            "backfill",
+            {"date": "A", "until": "B", "every": 7},
+            ["run", "--date=A", "--until=B", "--every=7"],
+        ),
+    ],
+)
+def test_parameters_become_commands(dag_module, stand_in, dag, task, params, words):
+    events = defaultdict(SimpleNamespace)
+    dag_module(f"fadecast_{dag}").dag.get_task(task).execute({"params": params, "outlet_events": events})
+
+    assert stand_in.calls()[0][0] == words
+    assert [event.extra["row_counts"] for event in events.values()] == ([] if dag == "nightly" else [{"forecast": 7}])
+
+
+def test_a_night_without_parameters_confirms_promotes_and_accepts_nothing(dag_module, stand_in):
+    dag = dag_module("fadecast_nightly").dag
+    for task in ("confirm", "promote", "check"):
+        dag.get_task(task).execute(CONTEXT | {"params": dag.params.dump()})
+    dag.get_task("check").execute(CONTEXT | {"params": {"accept": True}})
+
+    assert [variables for _, variables in stand_in.calls()] == [{}, {"FADECAST_GATE__ENFORCE": "false"}]
 
 
 def test_sparks_arguments_become_settings_so_that_the_plan_follows_them(operators, stand_in):
@@ -177,7 +233,7 @@ def test_sparks_arguments_become_settings_so_that_the_plan_follows_them(operator
         "FADECAST_SPARK__PRINCIPAL": "lab@SITE",
         "MY_SITE": "7",
     }
-    assert launching == {"MY_SITE": "7"}
+    assert launching == planning
     assert {"spark.executorEnv.MY_SITE=7", "spark.yarn.appMasterEnv.MY_SITE=7", "a.jar"} <= set(launched)
 
 

@@ -1,0 +1,34 @@
+"""### Forecast a range of earlier days
+
+Loads once, trains and forecasts for each day as if it were that day, and publishes once. Days before the newest night
+add to the history, and displace no forecast or model.
+
+**If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
+The days before the one that failed are kept, so trigger it again from that day.
+"""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import DAG, Param
+
+from fadecast_operators import ACCEPT, Command, dag_options, published_tables
+from fadecast_site import LABS
+
+PARAMS = {
+    "date": Param(type="string", format="date", description="The first day."),
+    "until": Param(type="string", format="date", description="The last day."),
+    "every": Param(1, type="integer", minimum=1, description="The days between two runs."),
+    "accept": ACCEPT,
+}
+
+
+def backfilling(params: Mapping[str, Any]) -> list[str]:
+    return ["run", *(f"--{name}={params[name]}" for name in ("date", "until", "every"))]
+
+
+for lab in LABS:
+    with DAG(f"{lab.name}_backfill", schedule=None, params=PARAMS, doc_md=__doc__, **dag_options(lab)) as dag:
+        day = timedelta(hours=24)
+        Command(task_id="backfill", words=backfilling, execution_timeout=day, outlets=[published_tables(lab)])

@@ -1,0 +1,34 @@
+"""### Take back a night
+
+Takes a published night that has proved wrong out of the tables and their history, so that readers see the night
+before. Its record stays, and `undo` brings it back.
+
+**If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
+"""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import DAG, Param
+
+from fadecast_operators import Command, dag_options, published_tables
+from fadecast_site import LABS
+
+PARAMS = {
+    "run": Param(type="string", description="A `run_id` of the `runs` table, or a date for all runs of that day."),
+    "reason": Param(None, type=["null", "string"], description="Why, for the record."),
+    "undo": Param(False, type="boolean", description="Bring a voided night back."),
+}
+
+
+def voiding(params: Mapping[str, Any]) -> list[str]:
+    reason = [f"--reason={params['reason']}"] if params["reason"] else []
+    return ["void", *(["--undo"] if params["undo"] else reason), "--", params["run"]]
+
+
+for lab in LABS:
+    with DAG(f"{lab.name}_void", schedule=None, params=PARAMS, doc_md=__doc__, **dag_options(lab)) as dag:
+        hour = timedelta(hours=1)
+        void = Command(task_id="void", words=voiding, execution_timeout=hour, outlets=[published_tables(lab)])
+        void >> Command(task_id="report", words=lambda _: ["report"], execution_timeout=hour)

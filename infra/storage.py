@@ -1,4 +1,4 @@
-"""Files and folders, on the local disk or on HDFS, behind one small interface."""
+"""Files and folders, on the local disk, HDFS or S3, behind one small interface."""
 
 import errno
 import io
@@ -14,10 +14,12 @@ from urllib.parse import urlsplit
 
 import fsspec
 
+from fadecast.infra import s3
 from fadecast.infra.hdfs_streams import buffered
 from fadecast.schemas.errors import UsageError
 
 HDFS_SCHEMES = ("hdfs://", "viewfs://")
+REMOTE_SCHEMES = (*HDFS_SCHEMES, s3.SCHEME)
 COPY_BYTES = 4 << 20
 # The client's own patience, over two minutes for each call, suits a failover. One NameNode has no standby to wait for.
 LONE_NAMENODE = {"dfs.client.failover.max.attempts": "4"}
@@ -41,17 +43,17 @@ class Entry:
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute local path or an `hdfs://` URI. Names are taken literally, never as patterns."""
+    """An absolute local path or an `hdfs://` or `s3://` URI. Names are taken literally, never as patterns."""
 
     uri: str
 
     def __post_init__(self) -> None:
         uri = os.fspath(self.uri).removeprefix("file://")
-        if re.match(r"[A-Za-z][A-Za-z\d+.-]+://", uri) and not uri.startswith(HDFS_SCHEMES):
+        if re.match(r"[A-Za-z][A-Za-z\d+.-]+://", uri) and not uri.startswith(REMOTE_SCHEMES):
             raise UsageError(
-                f"fadecast cannot use {uri}: it reads local folders and hdfs:// only. Mount it, or copy it to a folder."
+                f"fadecast cannot use {uri}: it reads folders, hdfs:// and s3:// only. Mount it or copy it."
             )
-        plain = uri.rstrip("/") if uri.startswith(HDFS_SCHEMES) else str(Path(uri).expanduser().absolute())
+        plain = uri.rstrip("/") if uri.startswith(REMOTE_SCHEMES) else str(Path(uri).expanduser().absolute())
         object.__setattr__(self, "uri", plain)
 
     def __str__(self) -> str:
@@ -62,7 +64,15 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        return not self.uri.startswith(HDFS_SCHEMES)
+        return not self.uri.startswith(REMOTE_SCHEMES)
+
+    @property
+    def is_hdfs(self) -> bool:
+        return self.uri.startswith(HDFS_SCHEMES)
+
+    @property
+    def is_s3(self) -> bool:
+        return self.uri.startswith(s3.SCHEME)
 
     @property
     def name(self) -> str:
@@ -75,12 +85,16 @@ class Location:
     @property
     def path(self) -> str:
         """The path within `filesystem`."""
-        return self.uri if self.is_local else "/" + self.uri.partition("://")[2].partition("/")[2].translate(TO_HDFS)
+        if self.is_hdfs:
+            return "/" + self.uri.partition("://")[2].partition("/")[2].translate(TO_HDFS)
+        return self.uri.removeprefix(s3.SCHEME)
 
     @property
     def filesystem(self) -> Any:
         if self.is_local:
             return fsspec.filesystem("file")
+        if self.is_s3:
+            return s3.s3_filesystem()
         from hdfs_native.fsspec import HdfsFileSystem, ViewfsFileSystem
 
         from fadecast.infra.hdfs_address import client_uri
@@ -95,7 +109,12 @@ class Location:
         return bool(self.filesystem.exists(self.path))
 
     def is_folder(self) -> bool:
-        return bool(self.filesystem.isdir(self.path))
+        return s3.is_folder(self.path) if self.is_s3 else bool(self.filesystem.isdir(self.path))
+
+    def make_folder(self) -> None:
+        """With those above it. S3 needs none, since a folder there is only the start of its files' names."""
+        if not self.is_s3:
+            self.filesystem.makedirs(self.path, exist_ok=True)
 
     def size(self) -> int:
         return int(self.filesystem.info(self.path)["size"])
@@ -103,7 +122,9 @@ class Location:
     def open(self, mode: Literal["rb", "wb"] = "rb") -> IO[bytes]:
         """Opening to write makes the folders above."""
         if mode == "wb":
-            self.filesystem.makedirs(self.parent.path, exist_ok=True)
+            self.parent.make_folder()
+        if self.is_s3:
+            return s3.open_file(self.path, mode)
         return Path(self.uri).open(mode) if self.is_local else buffered(self.filesystem.open(self.path, mode), mode)
 
     def read_bytes(self) -> bytes:
@@ -115,6 +136,11 @@ class Location:
 
     def write_stream(self, source: IO[bytes]) -> None:
         """A reader sees the old content or the new, never a part."""
+        if self.is_s3:  # An object appears whole, when it is closed.
+            content = source.read()
+            with self.open("wb") as stream:
+                stream.write(content)
+            return
         draft = self.parent / f".{uuid.uuid4().hex}.draft"
         try:
             with draft.open("wb") as stream:
@@ -134,7 +160,7 @@ class Location:
             self.filesystem.client.set_times(self.path, round(unix_s * 1000), round(unix_s * 1000))
 
     def rename(self, target: "Location") -> None:
-        """Atomic, and replaces a file at `target`."""
+        """Atomic, and replaces a file at `target`. Not on S3, which has no such thing."""
         if self.is_local:
             Path(self.uri).replace(target.uri)
         else:
@@ -144,8 +170,10 @@ class Location:
         """Removes a file or a whole folder, if it is there. A task that is being stopped may still be writing in it."""
         if not self.exists():
             return
-        if not self.is_local:
+        if self.is_hdfs:
             self.filesystem.client.delete(self.path, recursive=True)
+        elif self.is_s3:
+            self.filesystem.rm(self.path, recursive=True)
         elif self.is_folder():
             _remove_tree(self.uri)
         else:
@@ -155,7 +183,7 @@ class Location:
         """What lies directly in this folder, by name; nothing if there is no such folder."""
         paths = self.filesystem.ls(self.path, detail=False) if self.is_folder() else []
         names = sorted(path.rpartition("/")[2] for path in paths)
-        return [self / (name if self.is_local else name.translate(FROM_HDFS)) for name in names]
+        return [self / (name.translate(FROM_HDFS) if self.is_hdfs else name) for name in names]
 
     def walk(self) -> list[Entry]:
         """Every file below this folder, by path; nothing if there is no such folder."""
@@ -163,6 +191,8 @@ class Location:
             return []
         if self.is_local:
             return sorted(_walk_disk(self.uri, "", frozenset()))
+        if self.is_s3:
+            return sorted(Entry(*found) for found in s3.files_below(self.path))
         return sorted(
             Entry(
                 found.path.removeprefix(self.path).lstrip("/").translate(FROM_HDFS),

@@ -14,6 +14,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from deltalake.transaction import AddAction, RemoveAction
 
 from fadecast.infra.hdfs_address import client_uri, live_namenode_first
+from fadecast.infra.s3 import delta_options
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake.files import BOUNDED_COLUMNS, DataFile, in_cell_order
 from fadecast.schemas.contract import Table
@@ -60,7 +61,7 @@ class DeltaLog:
 
     @classmethod
     def create(cls, table: Table, folder: Location) -> "DeltaLog":
-        folder.filesystem.makedirs(folder.path, exist_ok=True)
+        folder.make_folder()
         try:
             DeltaTable.create(
                 _address(folder), table.schema, mode="ignore", description=table.meaning, configuration=CONFIGURATION,
@@ -146,7 +147,7 @@ class DeltaLog:
 
     def _drop_abandoned_drafts(self) -> None:
         """A writer killed in a commit leaves a draft open on HDFS, and once its lease expires that fails the next."""
-        if self.folder.is_local:
+        if not self.folder.is_hdfs:
             return
         log = self.folder / "_delta_log"
         for entry in log.walk():
@@ -187,11 +188,15 @@ def _opened(folder: Location, version: int | None) -> DeltaTable:
 
 
 def _address(folder: Location) -> str:
-    return f"file://{quote(folder.uri)}" if folder.is_local else client_uri(folder.uri)
+    if folder.is_hdfs:
+        return client_uri(folder.uri)
+    return f"{'s3' if folder.is_s3 else 'file'}://{quote(folder.path)}"
 
 
 def _storage_options(folder: Location) -> dict[str, str]:
-    return {} if folder.is_local else live_namenode_first(folder.uri)
+    if folder.is_hdfs:
+        return live_namenode_first(folder.uri)
+    return delta_options() if folder.is_s3 else {}
 
 
 def _statistics(file: DataFile) -> str:

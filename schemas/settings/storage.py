@@ -9,7 +9,7 @@ class StorageSettings(Section):
     """Where the lake, models and checkpoints live, and for how long."""
 
     root: str | None = None
-    """A folder or an hdfs:// URI. By default, the home folder."""
+    """A folder, or an hdfs:// or s3:// URI. By default, the home folder."""
     claim_hours: float = Field(6, gt=0)
     """A step's claim on the lake is void after this long. Keep it above your longest step."""
     history_days: int | None = Field(None, gt=0)
@@ -21,7 +21,7 @@ class StorageSettings(Section):
 
     @field_validator("root")
     @classmethod
-    def _local_or_hdfs(cls, root: str | None) -> str | None:
-        if root and "://" in root and not root.startswith(("hdfs://", "viewfs://")):
-            raise ValueError("must be a folder or an hdfs:// URI")
+    def _known_scheme(cls, root: str | None) -> str | None:
+        if root and "://" in root and not root.startswith(("hdfs://", "viewfs://", "s3://")):
+            raise ValueError("must be a folder, or an hdfs:// or s3:// URI")
         return root

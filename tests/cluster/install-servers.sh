@@ -1,7 +1,17 @@
 #!/usr/bin/env bash
-# Installs Maven, PostgreSQL, PgBouncer, MIT Kerberos and curl from Debian, if they are missing.
+# Installs Maven, PostgreSQL, PgBouncer, MIT Kerberos and curl from Debian, and SeaweedFS from conda-forge, if missing.
 set -euo pipefail
 PATH=$PATH:/usr/sbin
+
+# The S3 server of the tests. Debian has none.
+seaweedfs=$(dirname "$0")/../../.venv/seaweedfs
+if ! command -v weed >/dev/null && [[ ! -x $seaweedfs/bin/weed ]]; then
+  if command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$(realpath -m "$seaweedfs")" --channel conda-forge seaweedfs
+  else
+    echo "The S3 tests need SeaweedFS: put its \`weed\`, or micromamba, on the PATH." >&2
+  fi
+fi
 
 missing=()
 command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)

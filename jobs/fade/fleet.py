@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times
 from fadecast.jobs.lake import Snapshot, TableReader
+from fadecast.jobs.lake.declared import cells_on
 from fadecast.jobs.lake.nights import forecast_runs, is_backfill
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.summary import CellSummary, summarise
@@ -18,7 +20,7 @@ from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
 
 @dataclass(frozen=True)
 class Fleet:
-    cells: TableReader
+    cells: pa.Table
     cycles: TableReader
     curves: TableReader
     life: LifeSettings
@@ -26,17 +28,20 @@ class Fleet:
 
     @classmethod
     def on(cls, day: date, lake: Snapshot, life: LifeSettings) -> "Fleet":
-        reached = _cycles_reached(lake, day) if is_backfill(lake, day) else None
-        cutoff = Cutoff.after(day, reached)
-        return cls(lake.reader(CELLS), lake.reader(CYCLES), lake.reader(DISCHARGE_CURVES), life, cutoff)
+        if is_backfill(lake, day):
+            cells, cutoff = cells_on(lake, day), Cutoff.after(day, _cycles_reached(lake, day))
+        else:
+            cells, cutoff = lake.read(CELLS), Cutoff.after(day)
+        return cls(cells, lake.reader(CYCLES), lake.reader(DISCHARGE_CURVES), life, cutoff)
 
     def cell_ids(self) -> list[str]:
-        return sorted(self.cells.read(["cell_id"])["cell_id"].to_pylist())
+        return sorted(self.cells["cell_id"].to_pylist())
 
     def load(self, cell_ids: Sequence[str], with_curves: bool) -> list[Cell]:
         curves = self.curves.read_cells(cell_ids if with_curves else [])
         cycles = self.cycles.read_cells(cell_ids, CYCLE_COLUMNS)
-        return build_cells(self.cells.read_cells(cell_ids), cycles, curves, self.life, self.cutoff)
+        cells = self.cells.filter(pc.field("cell_id").isin(pa.array(cell_ids, pa.string())))
+        return build_cells(cells, cycles, curves, self.life, self.cutoff)
 
     def histories(self, cell_ids: Sequence[str], with_curves: bool) -> list[CellHistory]:
         return [cell.history for cell in self.load(cell_ids, with_curves)]

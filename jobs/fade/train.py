@@ -26,7 +26,7 @@ def run(context: StepContext) -> None:
     lake, training = context.writer, Training.on(context.run_date, context.writer, context.settings)
     registry = training.registry
     lake.run["backfill"] = training.backfill
-    if not training.fleet.cells.rows:
+    if not training.fleet.cells.num_rows:
         context.say("there are no cells yet")
         return
     if (version := training.reusable_version()) is not None:

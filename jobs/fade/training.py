@@ -62,7 +62,7 @@ class Training:
 
     @cached_property
     def fingerprint(self) -> str:
-        cells = self.fleet.cells.read().drop_columns(["state", "target_life"]).sort_by("cell_id").to_pylist()
+        cells = self.fleet.cells.drop_columns(["state", "target_life"]).sort_by("cell_id").to_pylist()
         seen = (self.fleet.cycles_past_cutoff(), self.fleet.cutoff.last_undated_cycles)
         life = (self.settings.life.eol_threshold, self.settings.life.eol_reference)
         return fingerprint([cells, seen, life, self.model_settings], CODE)

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from fadecast.infra.java import require_java
 from fadecast.infra.sensing import sense
 from fadecast.infra.spark import extra_conf, local_conf
+from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS
 from fadecast.jobs.ingest.stage import staged_inbox
 from fadecast.jobs.lake import Draft, Lake
@@ -163,7 +164,7 @@ def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]
 
 def _require_reachable(settings: Settings) -> None:
     require_java()
-    if settings.spark.on_yarn and not settings.stored("lake").startswith(("hdfs://", "viewfs://")):
+    if settings.spark.on_yarn and not Location(settings.stored("lake")).is_hdfs:
         raise UsageError(
             "`spark.master` is yarn, whose containers cannot see this storage. Set `storage.root` to hdfs://..."
         )

@@ -31,7 +31,9 @@ def needs_spark(draft: Draft, stored: Snapshot, gate: GateSettings) -> bool:
 def frame_of(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Any:
     """The rows of these cells: on Spark if they may be many. Only a submitted step can reach Spark on YARN."""
     reader = reader.narrowed("cell_id", cell_ids)
-    if reader.rows <= MOST_ROWS_FOR_PANDAS or (context.settings.spark.on_yarn and not context.submitted):
+    # PySpark has no client for S3.
+    is_beyond_spark = reader.folder.is_s3 or (context.settings.spark.on_yarn and not context.submitted)
+    if reader.rows <= MOST_ROWS_FOR_PANDAS or is_beyond_spark:
         return reader.read_cells(cell_ids).to_pandas()
     from pyspark.sql.pandas.types import from_arrow_schema
 

@@ -1,6 +1,7 @@
 """Finds cells whose test one mistyped value would end: a changed declaration, or one reading off the cell's trend."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from functools import partial
 
 import numpy as np
@@ -31,7 +32,8 @@ LEAP_SHARE_OF_AGE = 0.5
 
 def no_sudden_end(context: StepContext, stored: Snapshot, cell_ids: set[str]) -> Result:
     """For `validate`: no life ends through a slip in the draft that the writer is reading."""
-    before, now = (Fleet.on(context.run_date, lake, context.settings.life) for lake in (stored, context.writer))
+    # Whatever the run's date: a backfill also loads today's inbox.
+    before, now = (Fleet.on(date.max, lake, context.settings.life) for lake in (stored, context.writer))
     known = sorted(row["cell_id"] for row in stored.rows(CELLS) if row["cell_id"] in cell_ids and row["cycle_count"])
     slips = Workers().flat_map(partial(_sudden_ends, before, now), known, "looking for slips", CELLS_AT_ONCE)
     return _result("no_sudden_end", "No life ends by a changed declaration or one reading", dict(slips), stored)
@@ -55,24 +57,28 @@ def no_sudden_stop(context: StepContext, stored: Snapshot, statuses: Sequence[Ro
 
 
 def _sudden_ends(before: Fleet, now: Fleet, cell_ids: list[str]) -> list[tuple[str, str]]:
-    ended = {cell.row["cell_id"]: cell for cell in now.load(cell_ids, with_curves=False) if _has_ended(cell.outcome)}
-    alive = (cell for cell in before.load(list(ended), with_curves=False) if not _has_ended(cell.outcome))
+    ended = {cell.row["cell_id"]: cell for cell in now.load(cell_ids, with_curves=False) if _has_ended(cell.history)}
+    alive = (cell for cell in before.load(list(ended), with_curves=False) if not _has_ended(cell.history))
     slips = ((cell.row["cell_id"], _slip(cell, ended[cell.row["cell_id"]])) for cell in alive)
     return [(cell_id, _doubt(slip)) for cell_id, slip in slips if slip]
 
 
 def _slip(before: Cell, now: Cell) -> str | None:
     """What has ended the cell's life, unless it has truly faded through its threshold."""
-    history = now.outcome
+    history = now.history
+    if not len(history.soh):
+        return _changes(before.row, now.row)
     capacity_ah = history.soh[-1] * now.row["nominal_capacity_ah"]
-    is_above_old_threshold = capacity_ah > before.outcome.threshold * (before.row["nominal_capacity_ah"] or 0)
+    is_above_old_threshold = capacity_ah > before.history.threshold * before.row["nominal_capacity_ah"]
     if is_above_old_threshold and (changes := _changes(before.row, now.row)):
         return changes
-    return _leap(history) if len(history.soh) > 1 and history.soh[-2] > history.threshold else None
+    return _leap(history) if history.soh[-2] > history.threshold else None
 
 
 def _has_ended(history: CellHistory) -> bool:
-    """Also true of a cell that was never above its threshold, as after a capacity declared ten times too large."""
+    """Also true of a cell with no SOH, which is what a capacity declared much too large leaves."""
+    if not len(history.soh):
+        return True
     if len(history.soh) < STEPS_COMPARED or history.soh[-1] > history.threshold:
         return False
     return bool(np.median(history.soh[-STEPS_COMPARED:]) <= history.threshold) or bool(end_of_life_cycle(history))

@@ -26,7 +26,7 @@ def test_the_environment_overrides_the_file(tmp_path):
         ("FADECAST_PUBLISH__PORT", "2", "no setting `publish.port`"),
         ("FADECAST_NONSENSE", "2", "no setting `nonsense`"),
         ("FADECAST_LIFE__EOL_THRESHOLD", "80", "`life.eol_threshold` is wrong: Input should be less than 1"),
-        ("FADECAST_STORAGE__ROOT", "s3://bucket", "`storage.root` is wrong: must be a folder or an hdfs:// URI"),
+        ("FADECAST_STORAGE__ROOT", "gs://bucket", "`storage.root` is wrong: must be a folder, or an hdfs:// or s3://"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, variable, value, message):

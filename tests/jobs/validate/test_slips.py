@@ -73,6 +73,15 @@ def test_a_slip_in_every_row_holds_the_cells_and_does_not_fail_the_night(untrain
     assert ask("select distinct run_id, status from cell_status") == [("night-2", "held_back")]
 
 
+def test_a_slip_is_held_when_a_backfill_loads_it_and_when_it_leaves_no_soh(night):
+    night(5, table(range(1, 121)), sheet())
+    night(2, cells=sheet(nominal=30))
+
+    status, _, reason = night(6)
+
+    assert (status, "changed from 3 to 30" in reason) == ("held_back", True)
+
+
 def test_a_mistyped_checkup_holds_its_cell_back_until_the_next_one_agrees(night):
     night(1, table(CHECKUPS), sheet())
     mistyped = table(CHECKUPS, last_of_a=(350, 2.36))

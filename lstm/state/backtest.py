@@ -1,7 +1,7 @@
 """Scores a draft on logs that it did not learn from, calibrates its bands, and decides whether it is promoted."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from fadecast.lstm.state.circuit import Kind
 from fadecast.lstm.state.log import Log, Reals
 from fadecast.lstm.state.model import CALIBRATED_SECONDS, Calibration, Model
 from fadecast.lstm.state.windows import FUTURE_EDGES_S, Origins
-from fadecast.lstm.training.promotion import choose
+from fadecast.lstm.training.promotion import Promotion, choose
 
 MOST_ORIGINS = 96
 ORIGIN_PITCH_S = 120
@@ -57,13 +57,10 @@ Backtest = dict[str, tuple[Misses, ...]]
 """Of one log: by method, the misses of voltage and of temperature."""
 
 
-@dataclass(frozen=True)
-class Judgement:
-    model: Model
-    promote: bool
-    reason: str
-    scores: list[dict[str, object]]
-    """Rows of `accuracy`."""
+class Judgement(Promotion):
+    @property
+    def promote(self) -> bool:
+        return self.is_promoted
 
 
 def back_test(draft: Model, reigning: Model | None, kind: Kind, log: Log) -> Backtest:

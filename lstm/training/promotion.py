@@ -1,6 +1,7 @@
 """The one rule by which a backtest decides between models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +9,21 @@ from numpy.typing import NDArray
 # With fewer cells, or other independent cases, a backtest cannot tell models apart.
 FEWEST_TO_TELL = 5
 CONFIDENCE = 0.9
+# What `accuracy.method` calls the model that was current when a new one was tested.
+CURRENT = "reigning"
 
 Errors = NDArray[np.float64]
+
+
+class Promotion(NamedTuple):
+    """The outcome of a backtest."""
+
+    model: Any
+    """The best of tonight's models, calibrated."""
+    is_promoted: bool
+    reason: str
+    scores: Sequence[Mapping[str, Any]]
+    """Rows of `accuracy`."""
 
 
 def choose(errors: Mapping[str, Errors], margin: float) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fadecast.infra.cache import cache_folder
+from fadecast.infra.s3 import explain_s3_error
 from fadecast.infra.yarn.configuration import export_hadoop_conf, hadoop_conf_dir
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
@@ -79,7 +80,7 @@ def java_kerberos_environment(krb5_conf: str | None) -> dict[str, str]:
 
 
 def explain_refusal(text: str, settings: Settings) -> str | None:
-    """The cause and the fix, if `text` is one of Hadoop's refusals."""
+    """The cause and the fix, if `text` is one of Hadoop's or S3's refusals."""
     if NO_GSS_LIBRARY.search(text):
         return f"The cluster needs Kerberos, and this machine lacks its library. {INSTALL_KERBEROS}"
     if NO_TICKET.search(text):
@@ -99,4 +100,4 @@ def explain_refusal(text: str, settings: Settings) -> str | None:
         )
     if other := ANY_OTHER.search(text):
         return f"HDFS refuses: {other[1].rstrip('.')}. Ask its administrator, then run it again."
-    return None
+    return explain_s3_error(text)

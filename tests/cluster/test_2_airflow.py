@@ -32,7 +32,7 @@ def edit_as_a_site_would(dags):
     (added_task,) = (text for _, _, text in BLOCKS if 'task_id="export"' in text)
     nightly = dags / "fadecast_nightly.py"
     nightly.write_text(patched(nightly.read_text(), added_task))
-    edit(nightly, '"0 1 * * *"', "None")
+    edit(dags / "fadecast_site.py", '"0 1 * * *"', "None")
     edit(dags / "fadecast_ingest.py", '"0 8-20/4 * * *"', "None")
     edit(dags / "fadecast_operators.py", '"retries": 2', '"retries": 0')
     edit(dags / "fadecast_site.py", "ALERT_TO: list[str] = []", 'ALERT_TO = ["on-call@lab.example"]')
@@ -53,14 +53,14 @@ def airflow(lab, diagnosis, mail, tmp_path_factory):
     lab.succeed("init", "--dags", site / "dags")
     edit_as_a_site_would(site / "dags")
     server = SiteAirflow.on_a_free_port(site / "venv", site, site / "dags")
-    plain_smtp = json.dumps({"from_email": "airflow@lab.example", "disable_tls": True, "disable_ssl": True})
+    plain_smtp = json.dumps({"disable_tls": True, "disable_ssl": True})
     smtp = {"conn_type": "smtp", "host": "127.0.0.1", "port": mail.server_address[1], "extra": plain_smtp}
     with mock.patch.dict(os.environ, lab.variables), server.running():
         server.api("connections", "POST", {"connection_id": "smtp_default", **smtp})
         server.api(
             "connections", "POST", {"connection_id": "fadecast_postgres", "conn_type": "generic", "password": PASSWORD}
         )
-        wait_for(lambda: server.api("dags")["total_entries"] == 3, "the DAGs to be parsed", 180)
+        wait_for(lambda: server.api("dags")["total_entries"] == 5, "the DAGs to be parsed", 180)
         yield server
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from fadecast.jobs.lake.files import WAY_BACK, DamagedFileError, TableReader
+from fadecast.jobs.lake.files import WAY_BACK, DamagedFileError, DataFile, TableReader
 from fadecast.jobs.lake.snapshot import Snapshot
+from fadecast.schemas.contract import Table
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.tables import ALL_TABLES
 
@@ -16,6 +17,12 @@ def require_sound(lake: Snapshot) -> int:
     readers = [lake.reader(table) for table in ALL_TABLES]
     _raise_damage(readers)
     return sum(len(reader.files) for reader in readers)
+
+
+def damaged_files(lake: Snapshot, tables: Iterable[Table]) -> dict[Table, list[DataFile]]:
+    """The damaged files of those tables that have any."""
+    found = {table: list(filter(lake.reader(table).damage_to, lake.data_files(table))) for table in tables}
+    return {table: files for table, files in found.items() if files}
 
 
 @contextmanager

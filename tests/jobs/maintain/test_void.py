@@ -1,10 +1,12 @@
+import zipfile
 from datetime import date
+from pathlib import Path
 from unittest.mock import Mock
 
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.nights import forecast_runs, is_backfill, run_before, shown_run
 from fadecast.schemas.errors import FadecastError
-from fadecast.schemas.tables.forecasts import CELL_STATUS
+from fadecast.schemas.tables.forecasts import CELL_STATUS, EOL_BY_MONTH, EOL_WITHIN
 from fadecast.schemas.tables.runs import RUNS
 from tests.made_up_runs import published, store_run
 
@@ -77,3 +79,16 @@ def test_a_void_that_fails_halfway_changes_nothing(settings, fadecast, monkeypat
 
     assert fadecast("void", "night-2")[0] == 1
     assert (counted(settings), shown(settings)) == (["night-1", "night-2"], "night-2")
+
+
+def test_a_night_of_the_first_release_can_be_voided_and_brought_back(settings, home, fadecast):
+    with zipfile.ZipFile(Path(__file__).parents[2] / "format_1" / "simulated-home.zip") as archive:
+        archive.extractall(home)
+    tables = (CELL_STATUS, EOL_BY_MONTH, EOL_WITHIN)
+    before, run_id = [Lake.of(settings).snapshot().rows(table) for table in tables], shown(settings)
+
+    assert fadecast("void", run_id)[0] == 0
+    assert shown(settings) != run_id
+    assert fadecast("void", run_id, "--undo")[0] == 0
+    assert [Lake.of(settings).snapshot().rows(table) for table in tables] == before
+    assert all(before)

@@ -84,5 +84,6 @@ def _point(path: Path, file: Path) -> None:
         link.symlink_to(file.relative_to(path.parent))
     except OSError:
         link = file
+    # Older drivers do not follow the link, and keep their log beside it.
     path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
     link.replace(path)

@@ -7,12 +7,11 @@ import numpy as np
 
 from benchmarks.accuracy_lightgbm import lightgbm, trailing_line
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question
-from fadecast.lstm.fade.fit import fit
-from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.fit import Cells, fit
 from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.history import CellHistory, Reals
 from fadecast.lstm.fade.model import Model
-from fadecast.lstm.fade.summary import summarise
+from fadecast.lstm.fade.pool import SiblingPool, summarise
 from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.train import TrainSettings
 
@@ -26,7 +25,7 @@ Contender = Callable[[Sequence[CellHistory], Reals, int], Forecaster]
 
 def night(settings: ModelSettings, cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
     """Whatever a night with these settings would publish."""
-    return _forecaster(fit(cells, settings, TrainSettings(seed=seed)).model, cells)
+    return _forecaster(fit(Cells.in_memory(cells), settings, TrainSettings(seed=seed)).model, cells)
 
 
 def prior(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
@@ -66,10 +65,10 @@ def _along(question: Question, soh_after: Callable[[Reals], Reals]) -> Answer:
 
 
 def _forecaster(model: Model, cells: Sequence[CellHistory]) -> Forecaster:
-    pool = SiblingPool(map(summarise, cells))
+    pool = SiblingPool(summarise(cells))
 
     def answer(question: Question) -> Answer:
-        told = forecast(model, question.known, pool)
+        (told,) = forecast(model, [question.known], pool)
         if not len(told.cycles):
             return Answer(np.full((3, len(question.horizons)), question.known.threshold), np.zeros(3))
         ahead = told.cycles - question.known.cycle[-1]

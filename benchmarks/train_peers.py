@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import torch
+from fadecast.lstm.networks.encoder import EncoderNetwork
 
 from fadecast.lstm.networks.arrays import Floats
 from fadecast.lstm.networks.corrector import Corrector
-from fadecast.lstm.networks.encoder import EncoderNetwork
 from fadecast.lstm.networks.layers import GATES
 from fadecast.lstm.networks.network import Network, spans
 from fadecast.lstm.training.batches import Batches, Use

@@ -13,6 +13,10 @@ class UsageError(FadecastError):
     exit_code = 2
 
 
+class OutdatedModelError(FadecastError):
+    """A model is sound, but in the format of an earlier release."""
+
+
 class BusyError(FadecastError):
     """Another run is writing the lake. The same command will do once it has ended."""
 

@@ -78,11 +78,15 @@ def test_a_network(python, home):
     write(home, {"fadecast.toml": '[model]\nnetwork = "last_step"'})
     forwards = """
 import os, pathlib, numpy as np
-from fadecast.lstm.networks.choices import NETWORKS
-from fadecast.lstm.networks.encoder import Inputs
+from fadecast.lstm.fade.design import Design
+from fadecast.lstm.fade.forecast import forecast
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings import load_settings
-kind = NETWORKS[load_settings(pathlib.Path(os.environ["FADECAST_HOME"])).model.network]
-network = kind(steps=3, features=2, outputs=4)
-print(network.predict(network.first_weights(0), Inputs(np.ones((1, 5, 3, 2)), None)).shape)
+design = Design(settings=load_settings(pathlib.Path(os.environ["FADECAST_HOME"])).model)
+model = Model(design.network.first_weights(0), design, is_tuned=True)
+(answer,) = forecast(model, [CellHistory("a", np.arange(1, 50), np.linspace(1, 0.95, 49))], SiblingPool())
+print(model.method, answer.has_life_ahead)
 """
-    assert python("-c", forwards).strip() == "(1, 5, 4)"
+    assert python("-c", forwards).strip() == "last_step True"

@@ -59,9 +59,14 @@ def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
 
 
 def _promote(settings: Settings, version: int) -> None:
+    from fadecast.jobs.fade.migration import open_model
     from fadecast.jobs.models.registry import Registry
     from fadecast.jobs.runner.night import changing_by_hand
+    from fadecast.schemas.tables.models import FADE
 
     with changing_by_hand(settings, "promote") as writer:
-        Registry.of(writer, settings).promote(writer, version)
+        registry = Registry.of(writer, settings)
+        if registry.row(version)["model_name"] == FADE:
+            open_model(writer, settings, version, say)
+        registry.promote(writer, version)
     say(f"Model {version} is now current. The next night forecasts with it, unless a new one replaces it.")

@@ -21,15 +21,16 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.fade.fleet import Fleet
     from fadecast.jobs.fade.forecaster import Forecaster
     from fadecast.jobs.fade.groups import for_each_group
+    from fadecast.jobs.fade.migration import open_model
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.models.registry import Registry
-    from fadecast.lstm.fade.fleet import SiblingPool
+    from fadecast.lstm.fade.pool import SiblingPool
 
     existing_folder(args.folder)
     lake = Lake.of(settings).require().snapshot()
     registry, fleet = Registry.of(lake, settings), Fleet.on(args.date, lake, settings.life)
     version = registry.require_current()
-    model, logs = registry.load(version), read_source(args.folder, None, settings)
+    model, logs = open_model(lake, settings, version, say), read_source(args.folder, None, settings)
     say(f"Forecasting {logs.cells.num_rows:,} cells with model {version}.")
     # Siblings are the home's cells, so that no answer depends on what else lies in the folder.
     pool = SiblingPool(for_each_group(None, fleet.summaries, fleet.cell_ids()))

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.fade.training import job_without_spark
+    from fadecast.jobs.fade.train import job_without_spark
     from fadecast.jobs.lake import Lake
 
     config = detect_launcher(os.environ)

@@ -28,7 +28,8 @@ def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> dict[s
     if lives := read_lives(cell_status, cells, life):
         run = {name: lives[0].row[name] for name in ("run_id", "run_date")}
         outliers = outlier_columns(lives)
-        columns = [_own_columns(cell) | advice_columns(cell, life) | outliers[cell.cell_id] for cell in lives]
+        advised = zip(lives, advice_columns(lives, life), strict=True)
+        columns = [_own_columns(cell) | advice | outliers[cell.cell_id] for cell, advice in advised]
         for name in columns[0]:
             field = CELL_STATUS.schema.field(name)
             values = pa.array([row[name] for row in columns], field.type)

@@ -5,8 +5,8 @@ from statistics import median_low
 import numpy as np
 
 from fadecast.jobs.decisions.lives import Row
+from fadecast.lstm.fade.cleaning import smoothed
 from fadecast.lstm.fade.history import CellHistory, Reals
-from fadecast.lstm.fade.level import smoothed
 
 FEWEST_READINGS = 6
 # A record of no more readings than this is one of check-ups, too far apart to smooth.

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.history import CellHistory, Integers, Reals, VoltageCurves
+from fadecast.lstm.fade.lab import CONDITIONS
 from fadecast.schemas.settings.life import LifeSettings
 
 LABELS = ("chemistry", "protocol", "lot")
-CONDITIONS = ("temperature_c", "nominal_capacity_ah", "storage_soc")
 CHANNELS = ("temperature_c", "discharge_current_a", "resistance_ohm", "coulombic_efficiency", "discharge_energy_wh")
 CYCLE_COLUMNS = (
     "cell_id",
@@ -137,7 +137,7 @@ def _history(row: Row, readings: pa.Table, curves: pa.Table | None, life: LifeSe
         soh,
         threshold,
         labels={name: row[name] for name in LABELS if row[name]},
-        conditions={name: row[name] for name in CONDITIONS if row[name] is not None},
+        conditions={name: row[name] for name in (*CONDITIONS, "nominal_capacity_ah") if row[name] is not None},
         channels=_extras(readings["extras"]) | measured,
         curves=_voltage_curves(curves, readings, nominal_ah) if curves else None,
         in_storage=_is_in_storage(readings),

@@ -12,27 +12,35 @@ from fadecast.jobs.lake.snapshot import Row
 class RunBefore:
     run_id: str
     forecaster: Forecaster | None
-    """With that run's model and today's siblings. None if the model's folder has gone."""
+    """With that run's model and today's siblings. None if that is today's model too, or cannot be used."""
     statuses: TableReader
 
-    def rows(self, cell_ids: list[str]) -> dict[str, Row]:
-        rows = self.statuses.read_cells(cell_ids).to_pylist()
-        return {row["cell_id"]: row for row in rows if row["run_id"] == self.run_id}
+    def with_changes(self, results: list[CellResult], rows: list[Row]) -> list[Row]:
+        """These cells' rows of `cell_status`, with what has changed for those that the run before knew."""
+        stored = self.statuses.read_cells([row["cell_id"] for row in rows]).to_pylist()
+        before = {row["cell_id"]: row for row in stored if row["run_id"] == self.run_id}
+        # The old model on today's data splits a move into the data's part and the model's.
+        by_old_model = self.forecaster.forecast([result.cell for result in results]) if self.forecaster else []
+        halfway = {result.forecast.cell_id: result.end_of_life for result in by_old_model}
+        return [
+            now | _changes(result, now, before[cell], halfway.get(cell)) if (cell := now["cell_id"]) in before else now
+            for result, now in zip(results, rows, strict=True)
+        ]
 
-    def changes(self, result: CellResult, now: Row, before: Row) -> Row:
-        known = now.get("eol_cycle") is not None and before["eol_cycle"] is not None
-        moved = now["eol_cycle"] - before["eol_cycle"] if known else None
-        return {
-            "newly_at_risk": now["at_risk"] and not before["at_risk"],
-            "eol_change_cycles": moved,
-            "change_cause": self._cause(result, now, before) if moved else None,
-        }
 
-    def _cause(self, result: CellResult, now: Row, before: Row) -> str | None:
-        """The old model on today's data splits the move into the data's part and the model's."""
-        if now["model_version"] == before["model_version"] or not result.forecast.has_life_ahead:
-            return "new data"
-        halfway = self.forecaster.forecast(result.cell).end_of_life if self.forecaster else None
-        if halfway is None:
-            return None
-        return "new data" if abs(halfway - before["eol_cycle"]) >= abs(now["eol_cycle"] - halfway) else "new model"
+def _changes(result: CellResult, now: Row, before: Row, halfway: int | None) -> Row:
+    known = now.get("eol_cycle") is not None and before["eol_cycle"] is not None
+    moved = now["eol_cycle"] - before["eol_cycle"] if known else None
+    return {
+        "newly_at_risk": now["at_risk"] and not before["at_risk"],
+        "eol_change_cycles": moved,
+        "change_cause": _cause(result, now, before, halfway) if moved else None,
+    }
+
+
+def _cause(result: CellResult, now: Row, before: Row, halfway: int | None) -> str | None:
+    if now["model_version"] == before["model_version"] or not result.forecast.has_life_ahead:
+        return "new data"
+    if halfway is None:
+        return None
+    return "new data" if abs(halfway - before["eol_cycle"]) >= abs(now["eol_cycle"] - halfway) else "new model"

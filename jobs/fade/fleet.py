@@ -12,7 +12,7 @@ from fadecast.jobs.lake import Snapshot, TableReader
 from fadecast.jobs.lake.declared import cells_on
 from fadecast.jobs.lake.nights import forecast_runs, is_backfill
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.summary import CellSummary, summarise
+from fadecast.lstm.fade.pool import CellSummary, summarise
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
@@ -47,7 +47,7 @@ class Fleet:
         return [cell.history for cell in self.load(cell_ids, with_curves)]
 
     def summaries(self, cell_ids: Sequence[str]) -> list[CellSummary]:
-        return [summarise(history) for history in self.histories(cell_ids, with_curves=False)]
+        return summarise(self.histories(cell_ids, with_curves=False))
 
     def cycles_past_cutoff(self) -> int:
         parts = self.cycles.parts(["start_time", "end_time"])

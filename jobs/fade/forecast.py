@@ -12,13 +12,14 @@ from fadecast.jobs.fade.changes import RunBefore
 from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.groups import for_each_group
+from fadecast.jobs.fade.migration import open_model
 from fadecast.jobs.fade.realised import realised_accuracy
 from fadecast.jobs.fade.task import ForecastTask
 from fadecast.jobs.lake.nights import is_backfill, run_before
 from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.registry import Registry
-from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables import forecasts as tables
 from fadecast.schemas.tables.ingest import CELLS
@@ -33,7 +34,7 @@ def run(context: StepContext) -> None:
     registry, fleet = Registry.of(lake, context.settings), Fleet.on(context.run_date, lake, life)
     backfill = is_backfill(lake, context.run_date)
     version = lake.run["model_version"] if backfill else registry.current
-    model = registry.load(version) if version else Model()
+    model = open_model(lake, context.settings, version, context.say) if version else Model()
     pool = SiblingPool(for_each_group(context, fleet.summaries, fleet.cell_ids()))
     forecaster = Forecaster(context.run_id, context.run_date, life, model, version, pool)
 
@@ -60,7 +61,7 @@ def run(context: StepContext) -> None:
 def _run_before(context: StepContext, registry: Registry, tonight: Forecaster) -> RunBefore | None:
     if (run := run_before(context.writer, context.run_id, context.run_date)) is None:
         return None
-    model = registry.load_if_sound(run["model_version"])
+    model = None if run["model_version"] == tonight.model_version else registry.load_if_sound(run["model_version"])
     statuses = context.writer.reader(tables.CELL_STATUS_HISTORY).narrowed("run_id", [run["run_id"]])
     return RunBefore(run["run_id"], replace(tonight, model=model) if model else None, statuses)
 

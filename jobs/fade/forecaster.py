@@ -12,9 +12,9 @@ from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.pace import DAY_S, start_of
 from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.forecast import forecast
-from fadecast.lstm.fade.model import FadeModel
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST, PERCENTILES
 
@@ -27,13 +27,14 @@ class Forecaster:
     run_id: str
     run_date: date
     life: LifeSettings
-    model: FadeModel
+    model: Model
     model_version: int | None
     """None for the prior as it is shipped."""
     pool: SiblingPool
 
-    def forecast(self, cell: Cell) -> CellResult:
-        return cell_result(cell, forecast(self.model, cell.history, self.pool), self.run_date, self.life)
+    def forecast(self, cells: Sequence[Cell]) -> list[CellResult]:
+        answers = forecast(self.model, [cell.history for cell in cells], self.pool)
+        return [cell_result(*pair, self.run_date, self.life) for pair in zip(cells, answers, strict=True)]
 
     def key(self, result: CellResult) -> Row:
         run = {"run_id": self.run_id, "run_date": self.run_date, "model_version": self.model_version}
@@ -61,6 +62,7 @@ class Forecaster:
             "risk_probability": risk,
             "at_risk": at_risk,
             "newly_at_risk": at_risk,
+            "leaned_on": ", ".join(answer.leaned_on) or None,
         }
         return self.key(result) | row | self._life_columns(result) | result.curve_columns()
 

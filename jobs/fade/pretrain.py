@@ -13,9 +13,9 @@ from fadecast.infra.launch.folder import StoredFolder
 from fadecast.infra.spark import start_session
 from fadecast.infra.storage import Location
 from fadecast.jobs.models.fingerprint import fingerprint
-from fadecast.jobs.simulator.campaigns import simulate_campaign
+from fadecast.jobs.simulator.campaigns import Campaigns
+from fadecast.lstm.fade.model import PRIOR, RECIPE_FILE, WEIGHTS_FILE
 from fadecast.lstm.fade.pretraining import PretrainingProblem
-from fadecast.lstm.fade.prior import PRIOR, RECIPE_FILE, WEIGHTS_FILE
 from fadecast.lstm.networks.network import flatten
 from fadecast.lstm.training.job import TrainingJob
 from fadecast.schemas.errors import UsageError
@@ -52,7 +52,7 @@ def pretrain(recipe: Recipe, settings: Settings, out: Path, say: Callable[[str],
     out.mkdir(parents=True, exist_ok=True)
     scratch = Location(str(out.absolute() / "checkpoints"))
     job = TrainingJob(
-        PretrainingProblem(simulate_campaign, recipe.campaigns, recipe.seed),
+        PretrainingProblem(Campaigns, recipe.campaigns, recipe.seed),
         TrainSettings(**recipe.model_dump(exclude={"campaigns"}), sync="local_steps", checkpoint_steps=1000),
         checkpoints=StoredFolder(
             scratch / fingerprint(recipe.model_dump(), ["fadecast.lstm.fade", "fadecast.jobs.simulator"])

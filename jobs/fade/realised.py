@@ -13,11 +13,11 @@ import pyarrow as pa
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.status import CellResult
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.lstm.fade.baselines import line
+from fadecast.lstm.fade.backtest import straight_line
+from fadecast.lstm.fade.cleaning import smoothed
 from fadecast.lstm.fade.history import MIN_READINGS
-from fadecast.lstm.fade.level import smoothed
-from fadecast.lstm.fade.observation import Observation
-from fadecast.lstm.fade.summary import known_life
+from fadecast.lstm.fade.life import known_life
+from fadecast.lstm.fade.pool import Observation
 from fadecast.schemas.tables.forecasts import PERCENTILES
 
 HORIZONS_CYCLES = (10, 30, 100, 300)
@@ -99,7 +99,7 @@ def _opened(forecaster: Forecaster, result: CellResult, horizon: int) -> list[Ro
     # Past the expected end, forecast and outcome both sit at the threshold, which would score as a perfect hit.
     if not result.is_on_test or history.in_storage or horizon >= (answer.rul_cycles[1] or np.inf):
         return []
-    straight = line(Observation.latest(history, forecaster.pool).origins).at(np.array([horizon]))[0, 1, 0]
+    straight = straight_line(Observation.latest([history], forecaster.pool).origins).at(np.array([horizon]))[0, 1, 0]
     band = [np.interp(answer.cycles[0] + horizon, answer.cycles, curve) for curve in answer.soh]
     values = dict(zip((f"soh_p{p}" for p in PERCENTILES), band, strict=True)) | {"soh_straight_line": straight}
     key = forecaster.key(result) | {"origin_cycle": answer.origin_cycle, "horizon_cycles": horizon}

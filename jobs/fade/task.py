@@ -35,7 +35,7 @@ class ForecastTask:
     def __call__(self, cell_ids: list[str]) -> list[Staged]:
         forecaster, earlier = self.forecaster, self.before.forecaster if self.before else None
         cells = self.fleet.load(cell_ids, with_curves=any(f.model.reads_curves for f in (forecaster, earlier) if f))
-        results = [forecaster.forecast(cell) for cell in cells]
+        results = forecaster.forecast(cells)
         curves = forecaster.curves(results)
         rows: dict[Table, pa.Table] = {
             tables.FORECAST: curves,
@@ -45,15 +45,12 @@ class ForecastTask:
             tables.FORECAST_CHECKS: self._checks(results, cell_ids),
         }
         files = {s.table.name: s.write(rows[s.table]) for s in self.stagings if rows[s.table].num_rows}
-        return [Staged(files, self._statuses(results, cell_ids))]
+        return [Staged(files, self._statuses(results))]
 
-    def _statuses(self, results: list[CellResult], cell_ids: list[str]) -> pa.Table:
+    def _statuses(self, results: list[CellResult]) -> pa.Table:
         rows = [self.forecaster.status_row(result) for result in results]
         if self.before:
-            earlier = self.before.rows(cell_ids)
-            for result, row in zip(results, rows, strict=True):
-                if row["cell_id"] in earlier:
-                    row.update(self.before.changes(result, row, earlier[row["cell_id"]]))
+            rows = self.before.with_changes(results, rows)
         return tables.CELL_STATUS.from_rows(rows)
 
     def _checks(self, results: list[CellResult], cell_ids: list[str]) -> pa.Table:

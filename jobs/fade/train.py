@@ -1,108 +1,124 @@
-"""The train step: tunes the prior across the cluster, runs the backtest, and records which model is published."""
+"""The train step: what the fade model supplies to the training step that all models share."""
 
 import json
-from dataclasses import asdict
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property, partial
 
+from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.storage import Location
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.fade.training import CellsInLake, Training
+from fadecast.jobs.fade.fleet import Fleet
+from fadecast.jobs.fade.groups import for_each_group
+from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake.nights import is_backfill
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.models.findings import replace_findings
-from fadecast.lstm.fade.fit import can_tune, compete
-from fadecast.lstm.fade.promotion import Promotion
-from fadecast.lstm.fade.scores import ALL_CELLS
+from fadecast.jobs.models.fingerprint import fingerprint
+from fadecast.jobs.models.registry import Registry
+from fadecast.jobs.models.step import train_model, with_folders
+from fadecast.lstm.fade.fit import Cells, compete, tuning_job, tuning_problem
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.promotion import ALL_CELLS
 from fadecast.lstm.fade.tuning import TuningProblem
-from fadecast.lstm.training.job import Trained
+from fadecast.lstm.training.job import Trained, TrainingJob
+from fadecast.lstm.training.promotion import FEWEST_TO_TELL, Promotion
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.train import SHARING
 
-UNPLANNED_WORKERS = 2
-ACTIONS = {
-    "model_damaged": "Nothing, unless it recurs: then check the disk that holds the models.",
-    "model_not_promoted": "See `fadecast models show`, and `fadecast models promote` to overrule it.",
-}
+# A change to any of these may change the model.
+CODE = ("fadecast.lstm.fade", "fadecast.lstm.networks", "fadecast.lstm.training", "fadecast.jobs.fade")
 # Format 1 lakes may hold these findings, which no longer arise.
 OUTDATED_FINDINGS = ("model_not_trained", "model_is_baseline")
 
 
 def run(context: StepContext) -> None:
-    lake, training = context.writer, Training.on(context.run_date, context.writer, context.settings)
-    registry = training.registry
+    lake = context.writer
+    training = FadeTraining(context.run_date, lake, context.settings, context.run_folder / "tensorboard", context)
     lake.run["backfill"] = training.backfill
     if not training.fleet.cells.num_rows:
         context.say("there are no cells yet")
         return
-    if (version := training.reusable_version()) is not None:
-        lake.run["model_version"] = version
-        context.say(f"cells, settings and code are unchanged, so model {version} is reused")
-        return
-    cells = CellsInLake(training.fleet, context)
-    problem = training.problem(cells)
-    trained = _tune(context, training, problem) if can_tune(problem) else None
-    promotion = compete(cells, problem, trained, training.reigning)
-
-    row = _model_row(training, problem, promotion) | (_training_columns(trained) if trained else {})
-    row.update(run_id=context.run_id, run_date=context.run_date)
-    registry.add(lake, promotion.model, row, map(asdict, promotion.scores))
-    is_used = row["is_current"] or training.backfill
-    lake.run.update(workers=row.get("workers"), model_version=row["model_version"] if is_used else registry.current)
-    context.counts.update(cells=row["cells"], finished_cells=row["finished_cells"])
-    _report(context, training, row)
-    # Saved first, so that a kill at any moment leaves either the checkpoints or the model.
-    lake.save()
-    registry.checkpoints.remove()
+    replace_findings(lake, dict.fromkeys(OUTDATED_FINDINGS), {})
+    if row := train_model(context, training.registry, training, training.backfill):
+        lake.run["model_version"] = row["model_version"]
 
 
-def _tune(context: StepContext, training: Training, problem: TuningProblem) -> Trained:
-    from fadecast.infra.launch.barrier import train_on_spark
+@dataclass(frozen=True)
+class FadeTraining:
+    day: date
+    lake: Snapshot
+    settings: Settings
+    events: Location
+    context: StepContext | None = field(default=None, repr=False)
+    """With none, all work on the cells is done in this process."""
 
-    settings, cells = context.settings.train, len(problem.folds)
-    workers = min(settings.workers or min(UNPLANNED_WORKERS, context.spark.sparkContext.defaultParallelism), cells)
-    context.say(f"Tuning on {cells:,} cells, {problem.design.finished_cells:,} finished, with {workers} worker(s).")
-    return train_on_spark(
-        context.spark,
-        training.job(problem, events=context.run_folder / "tensorboard"),
-        workers=workers,
-        scratch=training.registry.checkpoints,
-        timeout_seconds=settings.timeout_seconds,
-        transport=settings.transport,
-        say=context.say,
-    )
+    @cached_property
+    def fleet(self) -> Fleet:
+        return Fleet.on(self.day, self.lake, self.settings.life)
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry.of(self.lake, self.settings)
+
+    @cached_property
+    def backfill(self) -> bool:
+        return is_backfill(self.lake, self.day)
+
+    @cached_property
+    def model_settings(self) -> str:
+        train = self.settings.train.model_dump(mode="json", exclude=set(SHARING))
+        return json.dumps({"model": self.settings.model.model_dump(mode="json"), "train": train})
+
+    @cached_property
+    def fingerprint(self) -> str:
+        cells = self.fleet.cells.drop_columns(["state", "target_life"]).sort_by("cell_id").to_pylist()
+        seen = (self.fleet.cycles_past_cutoff(), self.fleet.cutoff.last_undated_cycles)
+        life = (self.settings.life.eol_threshold, self.settings.life.eol_reference)
+        return fingerprint([cells, seen, life, self.model_settings], CODE)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells(self.fleet.cell_ids(), self.fleet.histories, partial(for_each_group, self.context))
+
+    @cached_property
+    def problem(self) -> TuningProblem:
+        """Cells keep their folds from the newest model and the current one, so that those are tested fairly."""
+        registry = self.registry
+        folds: dict[str, int] = {}
+        if not self.backfill:
+            nights = [row["model_version"] for row in registry.rows if not row["backfill"]]
+            for model in filter(None, map(registry.load_if_sound, [*nights[-1:], registry.current])):
+                folds |= model.design.folds
+        return tuning_problem(self.cells, self.settings.model, folds)
+
+    def job(self, current: Model | None) -> TrainingJob | None:
+        job = tuning_job(self.problem, self.settings.train, current)
+        key = fingerprint(
+            [self.fingerprint, self.problem.folds, self.settings.train.warm_start and self.registry.current]
+        )
+        return with_folders(job, self.registry, key, StoredFolder(self.events)) if job else None
+
+    def compete(self, trained: Trained | None, current: Model | None) -> tuple[Promotion, Row]:
+        promotion, design = compete(self.cells, self.problem, trained, current), self.problem.design
+        scores = [s for s in promotion.scores if (s["method"], s["cohort"]) == (promotion.model.method, ALL_CELLS)]
+        soh_errors = [score["error"] for score in scores if score["measure"] == "soh"]
+        counts = {"cells": len(design.folds), "finished_cells": design.ended_cells}
+        if self.context:
+            self.context.counts.update(counts)
+            self.context.writer.run["workers"] = len(trained.workers) if trained else None
+        return promotion, counts | {
+            "soh_error_points": sum(soh_errors) / len(soh_errors) if soh_errors else None,
+            "life_error_pct": next((score["error"] for score in scores if score["measure"] == "rul"), None),
+            "settings": self.model_settings,
+        }
 
 
-def _model_row(training: Training, problem: TuningProblem, promotion: Promotion) -> Row:
-    method, is_promoted = promotion.model.method, promotion.is_promoted and not training.backfill
-    scores = [score for score in promotion.scores if score.method == method and score.cohort == ALL_CELLS]
-    soh_errors = [score.error for score in scores if score.measure == "soh"]
-    return {
-        "model_version": training.registry.next_version,
-        "method": method,
-        "is_current": is_promoted,
-        "promoted": is_promoted,
-        "backfill": training.backfill,
-        "reason": "A backfill's model serves only that run." if training.backfill else promotion.reason,
-        "cells": len(problem.folds),
-        "finished_cells": problem.design.finished_cells,
-        "soh_error_points": sum(soh_errors) / len(soh_errors) if soh_errors else None,
-        "life_error_pct": next((score.error for score in scores if score.measure == "rul"), None),
-        "settings": training.model_settings,
-        "fingerprint": training.fingerprint,
-    }
-
-
-def _training_columns(trained: Trained) -> Row:
-    curve = json.dumps([[point.step, point.training_loss, point.held_out_loss] for point in trained.curve])
-    # A diverged run has losses that JSON cannot hold.
-    valid_curve = json.dumps(json.loads(curve, parse_constant=lambda _: None))
-    return {"workers": len(trained.workers), "resumed_from_step": trained.resumed_from_step, "loss_curve": valid_curve}
-
-
-def _report(context: StepContext, training: Training, row: Row) -> None:
-    outcome = f"Model {row['model_version']} is {'' if row['is_current'] else 'not '}promoted. {row['reason']}"
-    context.say(outcome)
-    if training.backfill:
-        return
-    current = training.registry.current
-    is_damaged = current and not training.reigning
-    findings = {
-        "model_not_promoted": None if row["is_current"] else outcome,
-        "model_damaged": f"The folder of model {current} is damaged, so it was set aside." if is_damaged else None,
-    }
-    replace_findings(context.writer, dict.fromkeys(OUTDATED_FINDINGS) | findings, ACTIONS)
+def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Location) -> TrainingJob:
+    """The job that the night of `day` would run, for another launcher. That night resumes from its last checkpoint."""
+    training = FadeTraining(day, lake, settings, events)
+    job = training.job(None if training.backfill else training.registry.load_if_sound(training.registry.current))
+    if job is None:
+        raise UsageError(f"Training needs {FEWEST_TO_TELL} cells with a past. Load more logs, or check --home.")
+    return job

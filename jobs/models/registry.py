@@ -1,16 +1,19 @@
 """The `models` and `accuracy` tables, and the model folders that they name, for one model name at a time."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Snapshot, Writer
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.schemas.errors import FadecastError, UsageError
+from fadecast.schemas.errors import FadecastError, OutdatedModelError, UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.models import ACCURACY, FADE, MODELS
+
+# A refitted model lies in this subfolder, and is whole once its description, which is written last, is there.
+REFITTED, DESCRIPTION_FILE = "refitted", "model.json"
 
 
 def model_name(row: Row) -> str:
@@ -62,29 +65,38 @@ class Registry:
 
     def load(self, version: int) -> Any:
         folder = self.folder(version)
+        if (folder / REFITTED / DESCRIPTION_FILE).exists():
+            folder /= REFITTED
         storing = importlib.import_module(f"fadecast.lstm.{self.row(version)['model_name']}.folder")
         try:
             return storing.from_files({f.name: f.read_bytes() for f in folder.children() if not f.is_folder()})
         except FadecastError as error:
-            raise FadecastError(f"Cannot use model {version} in {folder}. {error}") from None
+            raise type(error)(f"Cannot use model {version} in {folder}. {error}") from None
+
+    def is_damaged(self, version: int | None) -> bool:
+        try:
+            return version is not None and self.load(version) is None
+        except FadecastError as error:
+            return not isinstance(error, OutdatedModelError)
 
     def load_if_sound(self, version: int | None) -> Any:
-        """None if the model is missing or damaged."""
+        """None if the model is missing, damaged or in an earlier format."""
         try:
             return None if version is None else self.load(version)
         except FadecastError:
             return None
 
-    def add(self, writer: Writer, model: object, row: Row, scores: Iterable[Row]) -> None:
+    def add(self, writer: Writer, model: object, row: Row, scores: Iterable[Mapping[str, Any]]) -> None:
         """Stores a model with its backtest. The folder comes first: until the row is saved, nothing refers to it."""
-        folder = self.folder(row["model_version"])
-        folder.remove()
-        for file, content in importlib.import_module(f"fadecast.lstm.{self.name}.folder").to_files(model).items():
-            (folder / file).write_bytes(content)
+        self._write(self.folder(row["model_version"]), model)
         earlier = self._with_none_current(self.name) if row["is_current"] else self.all_rows
         writer.replace(MODELS, MODELS.from_rows([*earlier, row | {"model_name": self.name}]))
         key = {"source": "backtest", "model_name": self.name, "model_version": row["model_version"]}
-        writer.replace(ACCURACY, ACCURACY.from_rows([*writer.rows(ACCURACY), *(score | key for score in scores)]))
+        writer.replace(ACCURACY, ACCURACY.from_rows([*writer.rows(ACCURACY), *({**score, **key} for score in scores)]))
+
+    def add_refitted(self, version: int, model: object) -> None:
+        """Stores what stands in for a model of an earlier format."""
+        self._write(self.folder(version) / REFITTED, model)
 
     def replace_realised(self, writer: Writer, scores: Iterable[Row]) -> None:
         """Stores the scores of this name's published forecasts that have come due."""
@@ -99,6 +111,11 @@ class Registry:
         by_hand = chosen | {"is_current": True, "promoted": True, "reason": f"{chosen['reason']} Promoted by hand."}
         rows = self._with_none_current(chosen["model_name"])
         writer.replace(MODELS, MODELS.from_rows(by_hand if row["model_version"] == version else row for row in rows))
+
+    def _write(self, folder: Location, model: object) -> None:
+        folder.remove()
+        for file, content in importlib.import_module(f"fadecast.lstm.{self.name}.folder").to_files(model).items():
+            (folder / file).write_bytes(content)
 
     def _with_none_current(self, name: str) -> list[Row]:
         return [row | {"is_current": False} if row["model_name"] == name else row for row in self.all_rows]

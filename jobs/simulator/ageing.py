@@ -7,7 +7,9 @@ import numpy as np
 from fadecast.lstm.fade.history import Integers, Reals
 
 # Each cell has a value for each of these, and the family's spreads say how far they matter.
-TRAITS = ("pace", "slow_fade", "knee_time", "knee_sharpness", "early_change", "exponent", "start")
+TRAITS = ("pace", "slow_fade", "knee_time", "knee_sharpness", "early_change", "early_time", "exponent", "start")
+# Such cells, as large LFP ones, show next to no fade for hundreds of cycles, and often gain capacity.
+LONG_LIVED_SHARE = 0.1
 
 
 def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
@@ -38,43 +40,50 @@ class Family:
 
     @classmethod
     def draw(cls, random: np.random.Generator, in_storage: bool) -> "Family":
-        life = 680 * np.exp(random.normal(0, 0.7)) if random.random() < 0.88 else log_uniform(random, 30, 30_000)
+        life = 580 * np.exp(random.normal(0, 0.7)) if random.random() < 0.88 else log_uniform(random, 30, 20_000)
         loss = 0.2 * np.exp(random.normal(0, 0.2))
-        has_knee = random.random() < (0.08 if in_storage else 0.55)
+        is_long_lived = not in_storage and random.random() < LONG_LIVED_SHARE
+        has_knee = random.random() < (0.08 if in_storage else 0.53)
         knee_share = random.uniform(0.2, 0.97) if has_knee else 0.0
         if in_storage:
             life = 2500 * np.exp(random.normal(0, 1))
+        elif is_long_lived:
+            life = log_uniform(random, 3000, 15_000)
         elif not has_knee:
-            life *= log_uniform(random, 0.6, 8)
+            life *= log_uniform(random, 0.8, 10)
         early_drop = log_uniform(random, 0.002, 0.05) if random.random() < 0.45 else 0.0
         if random.random() < 0.12:
             early_drop = random.uniform(0.04, 0.15)
+        early_drop *= 0.1 if is_long_lived else 1
         late_loss = max(loss - early_drop, loss / 3)
+        rises = random.random() < 0.15 + 0.3 * knee_share + 0.45 * is_long_lived
+        start_soh = random.normal(1.03, 0.025) if is_long_lived else np.clip(random.normal(0.99, 0.045), 0.82, 1.2)
+        is_straight = has_knee or is_long_lived
         return cls(
             life=max(life, 30),
-            start_soh=1.0 if random.random() < 0.3 else float(np.clip(random.normal(0.99, 0.045), 0.82, 1.2)),
+            start_soh=1.0 if random.random() < 0.3 else float(start_soh),
             slow_loss=late_loss * (1 - knee_share),
-            linear_share=random.beta(0.5, 0.5) if has_knee else random.beta(0.35, 1.3),
-            exponent=random.uniform(0.4, 1.05) if has_knee else random.uniform(0.28, 0.9),
+            linear_share=random.beta(0.6, 0.5) if is_straight else random.beta(0.3, 1.7),
+            exponent=random.uniform(0.45, 1.05) if is_straight else random.uniform(0.3, 0.9),
             early_drop=early_drop,
             early_drop_time=log_uniform(random, 0.004, 0.2) if early_drop < 0.05 else log_uniform(random, 0.02, 0.3),
-            early_rise=log_uniform(random, 0.001, 0.045) if random.random() < (0.15 + 0.3 * knee_share) else 0.0,
-            early_rise_time=log_uniform(random, 0.005, 0.2),
+            early_rise=log_uniform(random, 0.004 if is_long_lived else 0.001, 0.045) if rises else 0.0,
+            early_rise_time=log_uniform(random, 0.004, 0.04 if is_long_lived else 0.2),
             knee_kind=str(random.choice(["power", "exponential", "corner"])),
             knee_loss=late_loss * knee_share if has_knee else 0.08,
             knee_time=1.0 if has_knee else log_uniform(random, 1.5, 8),
             knee_sharpness=random.uniform(2, 5) + 5 * random.random() * max(knee_share, 0.5),
-            steepest=log_uniform(random, 0.5, 3),
+            steepest=log_uniform(random, 0.4, 3),
         )
 
     def soh(self, traits: Reals, lives: Reals) -> Reals:
         """[cells, points]: noiseless SOH after so many of each cell's own lives. `traits` is [cells, TRAITS]."""
-        _, slow, knee_time, sharpness, early, exponent, start = np.exp(traits.T[:, :, None])
+        _, slow, knee_time, sharpness, early, early_time, exponent, start = np.exp(traits.T[:, :, None])
         power_law = lives ** np.minimum(self.exponent * exponent, 1.3)
         loss = self.slow_loss * slow * (self.linear_share * lives + (1 - self.linear_share) * power_law)
-        loss -= early * self.early_drop * np.expm1(-lives / self.early_drop_time)
-        loss += early * self.early_rise * np.expm1(-lives / self.early_rise_time)
-        knee = self._knee(lives / (self.knee_time * knee_time), np.maximum(self.knee_sharpness * sharpness, 1.3))
+        loss -= early * self.early_drop * np.expm1(-lives / (self.early_drop_time * early_time))
+        loss += early * self.early_rise * np.expm1(-lives / (self.early_rise_time * early_time))
+        knee = self._knee(lives / (self.knee_time * knee_time), np.clip(self.knee_sharpness * sharpness, 1.3, 25))
         soh: Reals = self.start_soh * start - loss - knee
         return soh
 
@@ -94,27 +103,41 @@ class Family:
         return levelled
 
 
-def draw_traits(random: np.random.Generator, protocol: Integers, lot: Integers) -> Reals:
-    """[cells, TRAITS], as logs. A protocol moves them most, then a lot, then chance."""
+def draw_traits(random: np.random.Generator, protocol: Integers, lot: Integers, stress: Reals) -> Reals:
+    """[cells, TRAITS], as logs. `stress` is what each protocol's conditions do to the log of life."""
 
-    def spreads(pace: float) -> Reals:
-        shape = pace * np.exp(random.normal(np.log([0.7, 0.5, 0.6, 1.3, 0.2]), 0.7))
-        return np.array([pace, *np.minimum(shape, [0.6, 0.5, 0.4, 0.8, 0.2]), log_uniform(random, 0.001, 0.015)])
+    def of(groups: Integers, pace: float, known_pace: Reals | float = 0.0) -> Reals:
+        shape = pace * np.exp(random.normal(np.log([0.6, 0.45, 0.6, 1.2, 0.6, 0.2]), 0.8))
+        spreads = np.array([pace, *np.minimum(shape, [0.6, 0.5, 0.4, 0.8, 0.5, 0.2]), log_uniform(random, 5e-4, 0.012)])
+        if random.random() < 0.4:
+            # Cells that look alike at first may still reach their knees at very different ages.
+            spreads[TRAITS.index("knee_time")] = log_uniform(random, 0.04, 0.3)
+        if random.random() < 0.3:
+            # And early differences may say nothing of life.
+            spreads[TRAITS.index("early_change")] = log_uniform(random, 0.1, 0.8)
+        traits = spreads * random.normal(size=(groups.max() + 1, len(TRAITS)))
+        traits[:, 0] += known_pace
+        return np.asarray(traits[groups])
 
-    def of(groups: Integers, pace: float) -> Reals:
-        traits: Reals = (spreads(pace) * random.normal(size=(groups.max() + 1, len(TRAITS))))[groups]
-        return traits
-
-    own = of(np.arange(len(protocol)), log_uniform(random, 0.015, 0.22))
+    own = of(np.arange(len(protocol)), log_uniform(random, 0.015, 0.33))
     # Now and then, one cell is a rogue.
     own[:, :-1] *= np.where(random.random((len(protocol), 1)) < 0.04, 3, 1)
-    return of(protocol, log_uniform(random, 0.08, 0.8)) + of(lot, log_uniform(random, 0.02, 0.3)) + own
+    # Many lots are like the one before. The others are better or worse.
+    lots = of(lot, log_uniform(random, 0.03, 0.35)) * (random.random() < 0.55)
+    unexplained = log_uniform(random, 0.03, 0.4) if stress.any() else log_uniform(random, 0.05, 0.8)
+    traits = of(protocol, unexplained, stress) + lots + own
+    # In each lab, a longer life goes with its own changes of shape: early, late, or in the first capacity.
+    traits[:, 1:] += traits[:, :1] * random.normal(
+        [0.12, 0, 0, 0, -0.5, 0, 0.005], [0.35, 0.15, 0.2, 0.4, 0.5, 0.1, 0.02]
+    )
+    return traits
 
 
-def warped(random: np.random.Generator, lives: Reals, strength: float, rows: int) -> Reals:
-    """Time that runs now faster and now slower, by two slow waves. One row of waves serves all cells."""
+def warped(random: np.random.Generator, lives: Reals, strength: float, groups: Integers) -> Reals:
+    """Time that runs now faster and now slower, by two slow waves for each group of cells."""
     for _ in range(2):
-        frequency = random.uniform(2, 12, (rows, 1))
-        phase, size = random.uniform(0, 2 * np.pi, (rows, 1)), strength * random.random((rows, 1))
+        frequency, phase, size = random.uniform([2, 0, 0], [12, 2 * np.pi, strength], (groups.max() + 1, 3))[groups].T[
+            ..., None
+        ]
         lives = lives + size * (np.sin(frequency * lives + phase) - np.sin(phase)) / frequency
     return np.maximum(lives, 0)

@@ -1,167 +1,73 @@
-"""Simulated test campaigns, from which the prior learns: which cells a lab runs, when it measures, and what it sees."""
+"""Looks into simulated labs, from which the prior learns: one cell on some day, and what else its lab then knows."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fadecast.jobs.simulator.ageing import Family, draw_traits, log_uniform, warped
-from fadecast.lstm.fade.history import Integers, Reals
-from fadecast.lstm.fade.level import believed_checkups, cleaned
-from fadecast.lstm.fade.pretraining import MOST_CELLS, Campaign
-from fadecast.lstm.fade.traces import Trace
+from fadecast.jobs.simulator.labs import SIZES, simulate_lab
+from fadecast.lstm.fade.history import MIN_READINGS, Integers, Reals
+from fadecast.lstm.fade.lab import Lab, Origins
+from fadecast.lstm.fade.siblings import Candidates
+from fadecast.lstm.fade.traces import Traces
+from fadecast.lstm.networks.arrays import Floats
 
-# In a cell's own lives. Its curve is worked out at these points, and is below zero by the last.
-LIVES = np.concatenate([np.linspace(0, 1, 120) ** 2 * 2, np.geomspace(2.05, 60, 60)])
-# A cell that is measured on every cycle is simulated at this many of them, closer together early in its life.
-DENSE_READINGS = 200
-MOST_CHECKUPS = 200
-READINGS_AFTER_THE_TEST = 40
-DEAD_SOH = 0.0
-
-
-def simulate_campaign(random: np.random.Generator) -> Campaign:
-    in_storage = random.random() < 0.08
-    family = Family.draw(random, in_storage)
-    cells = int(random.choice([1, 2, 4, 6, 8, 10, MOST_CELLS], p=[0.14, 0.1, 0.26, 0.12, 0.26, 0.07, 0.05]))
-    protocol = random.integers(random.choice([1, 2, 4, 12], p=[0.3, 0.2, 0.25, 0.25]), size=cells)
-    if random.random() < 0.5:
-        # A designed test gives each protocol as many replicates.
-        protocol = np.arange(cells) % (protocol.max() + 1)
-    lot = random.integers(random.choice([1, 3], p=[0.7, 0.3]), size=cells)
-    traits = draw_traits(random, protocol, lot)
-    lives = warped(random, np.tile(LIVES, (cells, 1)), 0.55 * random.random() ** 1.3, rows=1)
-    lives = warped(random, lives, 0.3 * random.random() ** 2, rows=cells)
-    curves = family.soh(traits, lives)
-    if random.random() < 0.25:
-        # Some protocols, such as a cold or a very fast one, age the same cell in another way altogether.
-        other = replace(Family.draw(random, in_storage), start_soh=family.start_soh + random.normal(0, 0.015))
-        curves = np.where(protocol[:, None] % 2, other.soh(traits, lives), curves)
-    ages = LIVES * np.maximum(family.life * np.exp(traits[:, :1]), 15)
-
-    stops_at = _age_at(ages, curves, curves[:, 0] - _test_depth(random, is_slow=in_storage or family.knee_time > 1))
-    has_checkups = in_storage or random.random() < 0.45
-    elapsed = _checkup_ages(random, stops_at) if has_checkups else _dense_ages(stops_at)
-    shared = _disturbances(random, elapsed, float(np.median(stops_at)), has_checkups, cells)
-    traces = []
-    for cell, dies_at in enumerate(_age_at(ages, curves, np.full(cells, DEAD_SOH))):
-        count = max(np.searchsorted(elapsed, 1.3 * stops_at[cell]), 5)
-        soh = np.interp(elapsed[:count], ages[cell], curves[cell]) + shared[cell, :count]
-        soh = believed_checkups(soh) if has_checkups else cleaned(np.arange(len(soh)), soh)
-        last = elapsed[len(soh) - 1]
-        later = np.unique(np.ceil(np.geomspace(last + 1, max(dies_at, 1.1 * last + 2), READINGS_AFTER_THE_TEST)))[1:]
-        soh_later = np.interp(later, ages[cell], curves[cell]) + np.median(shared[cell, len(soh) - 3 : len(soh)])
-        traces.append(Trace(np.append(elapsed[: len(soh)], later), np.append(soh, soh_later)))
-    temperature_c = _temperatures(random, protocol, traits[:, 0])
-    starts_at = _starts(random, stops_at)
-    return Campaign(
-        traces,
-        stops_at,
-        starts_at,
-        _recorded(random, protocol, 0.75),
-        _recorded(random, lot, 0.3),
-        temperature_c,
-        in_storage,
-    )
+# How the other cells were started, and the share of looks of each kind.
+TOGETHER, AFTER_ANOTHER_LOT, AFTER_ALL_OTHERS, STAGGERED = range(4)
+START_SHARES = (0.48, 0.28, 0.12, 0.12)
+# Of the looks at cells that started together, these shares see none of the others and only a few.
+ALONE_SHARE, SMALL_LAB_SHARE = 0.25, 0.5
+# This share of the looks comes from the first fifth of a test.
+YOUNG_SHARE = 0.13
 
 
-def _age_at(ages: Reals, curves: Reals, soh: Reals) -> Reals:
-    lowest = np.minimum.accumulate(curves, axis=1)
-    return np.array([np.interp(-mark, -low, age) for mark, low, age in zip(soh, lowest, ages, strict=True)])
+class Campaigns:
+    """Blocks of simulated labs, with their cells end to end."""
 
+    def __init__(self, generators: Sequence[np.random.Generator], labs_in_block: int) -> None:
+        labs = [simulate_lab(random) for random in generators for _ in range(labs_in_block)]
+        self._labs_in_block, self._sizes = labs_in_block, np.array([len(lab.traces) for lab in labs])
+        self._firsts = np.cumsum(self._sizes) - self._sizes
 
-def _test_depth(random: np.random.Generator, is_slow: bool) -> float:
-    """The SOH that a cell loses before the lab takes it off."""
-    return random.uniform(0.04, 0.18) if random.random() < (0.35 if is_slow else 0.1) else random.uniform(0.17, 0.33)
+        def joined(field: str) -> np.ndarray:
+            return np.concatenate([getattr(lab, field) for lab in labs])
 
+        self._stops_at, self._true_lot, self._chance = joined("stops_at"), joined("true_lot"), joined("chance")
+        self._typical_stop = np.repeat([np.median(lab.stops_at) for lab in labs], self._sizes)
+        traces = Traces([trace for lab in labs for trace in lab.traces])
+        self._lab = Lab(traces, joined("protocol"), joined("lot"), joined("conditions"), joined("in_storage"))
 
-def _dense_ages(stops_at: Reals) -> Reals:
-    ages = np.linspace(0, 1, DENSE_READINGS) ** 1.5 * 1.3 * np.median(stops_at)
-    beyond = np.geomspace(ages[-1], 1.3 * stops_at.max(), 2 + int(100 * np.log(stops_at.max() / np.median(stops_at))))
-    return np.unique(np.round(np.concatenate([np.arange(8), ages, beyond])))
+    def look(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
+        which_lab, which_cell, when, start, how_many, spread = uniforms.astype(np.float64).T
+        lab = blocks * self._labs_in_block + (which_lab * self._labs_in_block).astype(np.intp)
+        first, size = self._firsts[lab], self._sizes[lab]
+        place = (which_cell * size).astype(np.intp)
+        origins = self._origins(first + place, when)
+        order = np.arange(1, max(SIZES))
+        others = first[:, None] + (place[:, None] + order) % size[:, None]
+        kind = np.searchsorted(np.cumsum(START_SHARES)[:-1], start)
+        few = np.where(how_many < ALONE_SHARE, 0, 1 + 7 * (how_many - ALONE_SHARE) / SMALL_LAB_SHARE)
+        is_small = np.where(kind == TOGETHER, how_many < ALONE_SHARE + SMALL_LAB_SHARE, how_many < 0.2)
+        shown = np.minimum(np.where(is_small, np.where(kind == TOGETHER, few, 1 + 35 * how_many), size), size - 1)
+        known_until = np.minimum(self._ages_of(others, origins, kind, spread), self._stops_at[others])
+        return origins, Candidates(self._lab, others, np.where(order <= shown[:, None], known_until, -1))
 
+    def _origins(self, cells: Integers, when: Reals) -> Origins:
+        share = np.where(
+            when < YOUNG_SHARE, 0.2 * 50 ** (when / YOUNG_SHARE - 1), (when - YOUNG_SHARE) / (1 - YOUNG_SHARE)
+        )
+        # Early in a test, a cell's age says no more of its own life than of its lab's.
+        length = self._stops_at[cells] ** share * self._typical_stop[cells] ** (1 - share)
+        traces = self._lab.traces
+        readings = traces.reading_before(cells, share * np.minimum(length, self._stops_at[cells] / (share + 1e-9)))
+        return Origins(self._lab, cells, np.maximum(readings, traces.first[cells] + MIN_READINGS - 1))
 
-def _checkup_ages(random: np.random.Generator, stops_at: Reals) -> Reals:
-    interval = np.median(stops_at) / log_uniform(random, 6, 70)
-    count = int(np.clip(1.6 * stops_at.max() / interval, 8, MOST_CHECKUPS))
-    gaps = interval * np.exp(random.normal(0, random.choice([0.0, 0.1, 0.4]), count))
-    if random.random() < 0.4:
-        # Many labs look more often at first.
-        gaps *= np.minimum(log_uniform(random, 0.2, 0.6) * (1 + np.arange(count) / random.uniform(1, 6)), 1.3)
-    return np.append(0, np.cumsum(np.ceil(gaps)))
-
-
-def _disturbances(
-    random: np.random.Generator, elapsed: Reals, duration: float, has_checkups: bool, cells: int
-) -> Reals:
-    """[cells, readings]: all that a cycler shows besides the fade itself."""
-    size = (cells, len(elapsed))
-    noise = log_uniform(random, 1e-4, 4e-3) if has_checkups else log_uniform(random, 3e-5, 4e-3)
-    seen = noise * random.standard_t(5, size) * (1 + random.random() * np.minimum(elapsed / duration, 2) ** 2)
-    for rows in (1, cells):
-        if random.random() < 0.5:
-            seen += _wander(random, elapsed / duration, rows)
-    if not has_checkups and random.random() < 0.4:
-        seen += _recoveries(random, elapsed, duration, cells)
-    if random.random() < 0.3:
-        is_dip = random.random(size) < log_uniform(random, 0.003, 0.03 if has_checkups else 0.1)
-        seen -= is_dip * random.exponential(0.015 if has_checkups else 0.06, size)
-    if random.random() < 0.15:
-        # A lasting step, as when a cell is moved to another channel or a part of it is cut off.
-        when, step = random.uniform(0, 3 * duration, (cells, 1)), random.normal(0.005, 0.01, (cells, 1))
-        seen -= step * (elapsed > when)
-    if random.random() < 0.2:
-        seen[:, 0] += random.normal(0, 0.008) * random.uniform(0.5, 1.5, cells)
-    disturbances: Reals = seen
-    return disturbances
-
-
-def _wander(random: np.random.Generator, time: Reals, rows: int) -> Reals:
-    """A slow drift, as the room's temperature gives."""
-    frequencies = np.exp(random.uniform(np.log(4), np.log(80), (4, rows, 1)))
-    waves = np.sin(frequencies * time + random.uniform(0, 2 * np.pi, (4, rows, 1))) * (frequencies / 10) ** -0.5
-    wander: Reals = log_uniform(random, 1e-4, 3e-3) * waves.sum(axis=0)
-    return wander
-
-
-def _recoveries(random: np.random.Generator, elapsed: Reals, duration: float, cells: int) -> Reals:
-    """The jump in capacity after each pause, which then wears off. Mostly, all cells pause at the same cycles."""
-    period = duration / log_uniform(random, 3, 25)
-    gaps = period * np.exp(random.normal(0, random.choice([0.0, 0.6]), 60))
-    pauses = np.append(0, np.cumsum(gaps))
-    time = elapsed + (0 if random.random() < 0.7 else random.uniform(0, 5 * period, (cells, 1)))
-    latest = np.searchsorted(pauses, time, side="right") - 1
-    sizes = log_uniform(random, 0.001, 0.03) * np.exp(random.normal(0, 0.4, len(pauses)))
-    sizes[0] *= random.random()
-    wear = np.exp(-(time - pauses[latest]) / (period * log_uniform(random, 0.05, 1.5)))
-    recoveries: Reals = sizes[latest] * wear * np.exp(random.normal(0, 0.15, (cells, 1)))
-    return recoveries
-
-
-def _starts(random: np.random.Generator, stops_at: Reals) -> Reals:
-    """All together, one after another, or in two rounds of which the first is over."""
-    way, longest = random.random(), stops_at.max()
-    if way < 0.55:
-        return np.zeros(len(stops_at))
-    if way < 0.75:
-        return random.uniform(0, longest * log_uniform(random, 0.1, 1.5), len(stops_at))
-    is_earlier = random.random(len(stops_at)) < 0.6
-    starts: Reals = longest * np.where(is_earlier, np.arange(len(stops_at)), MOST_CELLS)
-    return starts
-
-
-def _temperatures(random: np.random.Generator, protocol: Integers, pace: Reals) -> Reals:
-    """In some labs the protocols differ in temperature, and mostly the warm ones fade faster."""
-    if random.random() < 0.6:
-        return np.zeros(len(protocol))
-    by_protocol = np.bincount(protocol, pace) / np.maximum(np.bincount(protocol), 1)
-    warmth = random.normal(-0.6, 0.6) * by_protocol / (by_protocol.std() + 0.05) + random.normal(
-        0, 0.6, len(by_protocol)
-    )
-    temperatures: Reals = 10 * np.round(warmth)[protocol]
-    return temperatures
-
-
-def _recorded(random: np.random.Generator, groups: Integers, chance: float) -> Integers:
-    """The labels in cells.csv: right, one for all cells whatever their group, or missing."""
-    luck = random.random()
-    return groups if luck < chance else np.full(len(groups), 0 if luck < chance + 0.08 else -1)
+    def _ages_of(self, others: Integers, origins: Origins, kind: Integers, spread: Reals) -> Reals:
+        """How long each of the other cells has been on test, unless it has stopped."""
+        own, now = origins.cells[:, None], origins.elapsed[:, None]
+        is_earlier_lot = self._true_lot[others] != self._true_lot[own]
+        # An earlier lot has mostly finished, but may be only some way on.
+        earlier = now + self._typical_stop[own] * np.where(spread < 0.8, 100, 5 * (1 - spread))[:, None]
+        lead = (self._chance[others] - self._chance[own]) * self._typical_stop[own] * 0.1 * 20 ** spread[:, None]
+        ages = [now, np.where(is_earlier_lot, earlier, now), np.full_like(now, np.inf), now + lead]
+        return np.choose(kind[:, None], ages)

@@ -16,7 +16,7 @@ from fadecast.jobs.validate.confirming import CONFIRM, awaiting_confirmation, co
 from fadecast.jobs.validate.results import Outcome, Result, some_of
 from fadecast.jobs.workers import Workers
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.level import end_of_life_cycle
+from fadecast.lstm.fade.life import end_of_life_cycle
 from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
 from fadecast.schemas.tables.ingest import CELLS
 from fadecast.schemas.tables.sources import DECLARED_FIELDS, PAST_DECLARATIONS

@@ -1,52 +1,37 @@
-"""Out-of-fold forecasts from a cell's past, beside what then happened. Every method gets the same origins."""
+"""Out-of-fold forecasts from cells' pasts, beside what then happened. Every method gets the same origins."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.baselines import BASELINES, line
-from fadecast.lstm.fade.calibration import REPLICATE_TRUSTS, Calibration, Residuals, calibrate, standardised
+from fadecast.lstm.fade.calibration import Calibration, Residuals, calibrate, standardised
 from fadecast.lstm.fade.curves import Curves
-from fadecast.lstm.fade.design import Design
-from fadecast.lstm.fade.fleet import SiblingPool
-from fadecast.lstm.fade.hindsight import hindsight
+from fadecast.lstm.fade.design import LOWEST_ORIGIN_SOH, Design
 from fadecast.lstm.fade.history import CellHistory, Reals
-from fadecast.lstm.fade.model import FadeModel, Model, curves_of
-from fadecast.lstm.fade.observation import Observation
-from fadecast.lstm.fade.replicates import towards_replicates
-from fadecast.lstm.fade.summary import (
-    LOWEST_ORIGIN_SOH,
-    WORN_SOH,
-    is_worn,
-    known_life,
-    past_origins,
-    spread_evenly,
-    trace_of,
-)
-from fadecast.lstm.fade.targets import unscale_drop
+from fadecast.lstm.fade.lab import Origins, is_finished
+from fadecast.lstm.fade.life import known_life
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.pool import Observation, SiblingPool, spread_evenly
+from fadecast.lstm.fade.targets import ANCHOR, FADES, LOSSES, SLOWEST_FADE, TIMES, unscale_fade
+from fadecast.lstm.fade.tuning import continued_outcomes, has_finished, observe_past, recorded_outcomes
+from fadecast.lstm.training.promotion import CURRENT
 
-REIGNING = "reigning"
 ORIGINS_PER_CELL = 12
 # More cells than this would tell the models apart no better.
 MOST_CELLS = 1000
 HORIZONS_IN_RECORDS = (0.03, 0.1, 0.3)
-
-
-class Misses(NamedTuple):
-    """One cell's means over its origins, NaN where unknown: for each SOH horizon, and last for remaining life."""
-
-    error: Reals
-    bias: Reals
-    covered: Reals
+# Straight lines through these shares of the history show what a model adds.
+BASELINES = {"recent_line": 0.25, "whole_life_line": 1.0}
+# For this much SOH below a finished cell's last reading, its continuation is as good as measured.
+SHORT_RUN_OUT = 0.03
 
 
 class CellScores(NamedTuple):
-    cell_id: str
     chemistry: str | None
-    misses: dict[str, Misses]
-    """By method."""
+    misses: dict[str, Reals]
+    """By method, the means over its origins: [error, bias, coverage] by [SOH horizons..., life]. NaN where unknown."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +42,7 @@ class Backtest:
     pool: SiblingPool
     contenders: Mapping[str, Model]
     """Tonight's models, by method."""
-    reigning: FadeModel | None = None
+    current: Model | None = None
     calibrations: Mapping[tuple[str, int], Calibration] | None = None
     """By method and fold, from the other folds."""
 
@@ -68,81 +53,103 @@ class Backtest:
 
     @property
     def reads_curves(self) -> bool:
-        return any(model.reads_curves for model in (*self.contenders.values(), self.reigning) if model)
+        return any(model.reads_curves for model in (*self.contenders.values(), self.current) if model)
 
     @property
     def horizons(self) -> Reals:
         cycles: Reals = np.maximum(np.round(self.design.typical_cycles * np.array(HORIZONS_IN_RECORDS)), 1)
         return cycles
 
-    def residuals(self, history: CellHistory) -> dict[str, Residuals]:
-        seen, fold = self._observe(history), self.design.folds[history.cell_id]
-        past = hindsight(seen, Model())
-        # Beyond a worn cell's record nothing is known, not even a bound: its test stopped because it had faded.
-        bounds = np.full_like(past.recorded.ladder, np.nan) if past.is_worn else past.recorded.ladder
-        ladder = np.where(past.is_near_record, past.continued.ladder, bounds)
-        drops = past.continued.drops if past.is_worn else past.recorded.drops
-        exact = np.column_stack([past.is_near_record, np.ones(drops.shape, bool)])
-        found = {}
-        for method, model in self.contenders.items():
-            quantiles = model.quantiles(seen, fold)
-            expected_soh = seen.origins.level[:, None] - unscale_drop(quantiles.drops[:, 0, 1])
-            truth = np.column_stack([ladder, np.where(expected_soh > LOWEST_ORIGIN_SOH, drops, np.nan)])
-            curves = curves_of(quantiles, seen)
-            drawn = (towards_replicates(curves, seen.origins, seen.siblings, trust) for trust in REPLICATE_TRUSTS)
-            soh_errors = tuple(float(known_mean(self._misses(seen, own).error[:-1])) for own in drawn)
-            found[method] = Residuals(standardised(quantiles, truth), exact, soh_errors)
+    def residuals(self, histories: Sequence[CellHistory]) -> list[tuple[int, dict[str, Residuals]]]:
+        """For each cell, its fold and its residuals by method."""
+        found = []
+        for fold, _, seen in self._by_fold(histories):
+            truth, exact = _truth(seen)
+            by_method = {}
+            for method, model in self.contenders.items():
+                quantiles = model.predict(seen, fold).quantiles
+                values = standardised(quantiles, truth)
+                is_dead = seen.origins.soh[:, None] - unscale_fade(quantiles[:, 1, FADES]) <= LOWEST_ORIGIN_SOH
+                values[:, FADES][is_dead] = np.nan
+                by_method[method] = list(map(Residuals, seen.by_cell(values), seen.by_cell(exact)))
+            found += [(fold, dict(zip(by_method, own, strict=True))) for own in zip(*by_method.values(), strict=True)]
         return found
 
-    def calibrated(self, residuals: Mapping[str, Mapping[str, Residuals]]) -> "Backtest":
-        """With the bands that these residuals, by cell and method, call for."""
-        folds = self.design.folds
+    def calibrated(self, residuals: Sequence[tuple[int, Mapping[str, Residuals]]]) -> "Backtest":
+        """With the bands that these residuals call for."""
 
-        def without(method: str, fold: int | None) -> Calibration:
-            return calibrate([found[method] for cell, found in sorted(residuals.items()) if folds[cell] != fold])
+        def without(method: str, left_out: int | None) -> Calibration:
+            return calibrate([own[method] for fold, own in residuals if fold != left_out])
 
         contenders = {name: replace(m, calibration=without(name, None)) for name, m in self.contenders.items()}
-        calibrations = {(name, fold): without(name, fold) for name in contenders for fold in set(folds.values())}
+        folds = set(self.design.folds.values())
+        calibrations = {(name, fold): without(name, fold) for name in contenders for fold in folds}
         return replace(self, contenders=contenders, calibrations=calibrations)
 
-    def score(self, history: CellHistory) -> CellScores:
+    def score(self, histories: Sequence[CellHistory]) -> list[CellScores]:
         assert self.calibrations is not None
-        seen, fold = self._observe(history), self.design.folds[history.cell_id]
-        curves = {
-            method: replace(model, calibration=self.calibrations[method, fold]).curves(seen, fold)
-            for method, model in self.contenders.items()
-        }
-        if self.reigning:
-            curves[REIGNING] = self.reigning.curves(seen, self.reigning.folds.get(history.cell_id, fold))
-        curves |= {name: line(seen.origins, name) for name in BASELINES}
-        misses = {method: self._misses(seen, forecast) for method, forecast in curves.items()}
-        return CellScores(history.cell_id, history.labels.get("chemistry"), misses)
+        scores = []
+        for fold, current_fold, seen in self._by_fold(histories):
+            models = {m: replace(model, calibration=self.calibrations[m, fold]) for m, model in self.contenders.items()}
+            curves = {method: model.curves(seen, model.predict(seen, fold)) for method, model in models.items()}
+            if self.current:
+                curves[CURRENT] = self.current.curves(seen, self.current.predict(seen, current_fold))
+            curves |= {name: straight_line(seen.origins, span) for name, span in BASELINES.items()}
+            for history, readings, rows in zip(
+                seen.histories, seen.readings, seen.by_cell(np.arange(len(seen.origins.cells))), strict=True
+            ):
+                own = {method: Curves(whole.ahead[rows], whole.soh[rows]) for method, whole in curves.items()}
+                misses = {method: _misses(history, readings, part, self.horizons) for method, part in own.items()}
+                scores.append(CellScores(history.labels.get("chemistry"), misses))
+        return scores
 
-    def _observe(self, history: CellHistory) -> Observation:
-        readings = past_origins(history, trace_of(history), ORIGINS_PER_CELL, self.design.settings.origin_cycles)
-        return Observation(history, readings, self.pool, rewound=True)
+    def _by_fold(self, histories: Sequence[CellHistory]) -> Iterator[tuple[int, int, Observation]]:
+        """The cells of each fold of tonight's models and of the current one."""
+        tonight, earlier = self.design.folds, self.current.design.folds if self.current else {}
+        folds = [(tonight[h.cell_id], earlier.get(h.cell_id, tonight[h.cell_id])) for h in histories]
+        for pair in sorted(set(folds)):
+            cells = [history for history, own in zip(histories, folds, strict=True) if own == pair]
+            yield *pair, observe_past(cells, ORIGINS_PER_CELL, self.design, self.pool)
 
-    def _misses(self, seen: Observation, curves: Curves) -> Misses:
-        history, trace = seen.history, trace_of(seen.history)
-        # A worn cell counts at every horizon, with truth and forecast both held where its record ends.
-        floor = max(trace.soh[-1], min(trace.soh.max() - 0.1, WORN_SOH - 0.02)) if is_worn(trace) else 0.0
-        later = seen.origins.elapsed[:, None] + self.horizons
-        true_soh = np.maximum(np.interp(later, *trace, right=floor or np.nan), floor)
-        true_soh[seen.origins.level <= floor] = np.nan
-        soh = np.maximum(curves.at(self.horizons), floor)
-        life = known_life(history) or np.nan
-        true_rul = life - history.cycle[seen.readings]
-        rul = np.minimum(curves.cycles_until(history.threshold), curves.ahead[:, -1:])
-        low, middle, high = np.concatenate([soh, rul[..., None]], axis=2).transpose(1, 0, 2)
-        truth = np.column_stack([true_soh, np.where(true_rul > 0, true_rul, np.nan)])
-        miss = 100 * (middle - truth)
-        miss[:, -1] /= life - history.cycle[0] + 1
-        # A forecast that is held at the floor would cover a dead cell for free.
-        covered = np.where(np.isnan(miss) | (middle == floor), np.nan, (low <= truth) & (truth <= high))
-        return Misses(*(known_mean(values) for values in (np.abs(miss), miss, covered)))
+
+def straight_line(origins: Origins, span: float = BASELINES["recent_line"]) -> Curves:
+    """From the present SOH down to nothing, at the pace of the last `span` of the history. It has no bands."""
+    ahead = np.outer(origins.soh / np.maximum(origins.fade(span), SLOWEST_FADE) * origins.age, [0, 1])
+    return Curves(ahead, np.repeat(np.outer(origins.soh, [1, 0])[:, None], 3, axis=1))
 
 
 def known_mean(values: Reals) -> Reals:
     """Down the first axis, leaving NaN out."""
     counts = np.count_nonzero(~np.isnan(values), axis=0)
     return np.where(counts > 0, np.nansum(values, axis=0) / np.maximum(counts, 1), np.nan)
+
+
+def _truth(seen: Observation) -> tuple[Reals, np.ndarray]:
+    """The targets at each origin, and which are exact. The others are lower bounds, or NaN."""
+    origins, traces, finished = seen.origins, seen.origins.lab.traces, has_finished(seen)[:, None]
+    truth, exact = continued_outcomes(seen, np.arange(len(origins.cells)) % 2 + 1), recorded_outcomes(seen).is_measured
+    last_soh = traces.soh[traces.last[origins.cells], None]
+    exact[:, TIMES] |= finished & (origins.soh[:, None] - LOSSES >= last_soh - SHORT_RUN_OUT)
+    exact[:, FADES] |= finished
+    # Beyond a finished cell's record nothing is known, not even a bound: its test stopped because it had faded.
+    bounds = np.full_like(truth, np.nan)
+    watched = np.log((traces.span[origins.cells] - origins.elapsed) / origins.age)
+    bounds[:, TIMES] = np.where(finished, np.nan, watched[:, None])
+    return np.where(exact, truth + ANCHOR, bounds), exact
+
+
+def _misses(history: CellHistory, readings: np.ndarray, curves: Curves, horizons: Reals) -> Reals:
+    soh, origins = history.clean_soh, history.cycle[readings]
+    # A finished cell counts at every horizon, with truth and forecast both held where its record ends.
+    floor = max(soh[-1], min(soh.max() - 0.1, 0.8)) if is_finished(soh.max(), soh[-1]) else 0.0
+    true_soh = np.maximum(np.interp(origins[:, None] + horizons, history.cycle, soh, right=floor or np.nan), floor)
+    true_soh[soh[readings] <= floor] = np.nan
+    life = known_life(history) or np.nan
+    rul = np.minimum(curves.cycles_until(np.full(len(origins), history.threshold)), curves.ahead[:, -1:])
+    low, middle, high = np.concatenate([np.maximum(curves.at(horizons), floor), rul[..., None]], 2).transpose(1, 0, 2)
+    truth = np.column_stack([true_soh, np.where(life > origins, life - origins, np.nan)])
+    miss = 100 * (middle - truth)
+    miss[:, -1] /= life - history.cycle[0] + 1
+    # A forecast that is held at the floor would cover a dead cell for free.
+    covered = np.where(np.isnan(miss) | (middle == floor), np.nan, (low <= truth) & (truth <= high))
+    return np.array([known_mean(values) for values in (np.abs(miss), miss, covered)])

@@ -1,20 +1,17 @@
-"""From quantiles to SOH curves. Every remaining life is read off these, so one curve serves every threshold."""
+"""From quantiles of the targets to SOH curves. Every remaining life is read off these, so one serves any threshold."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.features import Origins
 from fadecast.lstm.fade.history import Reals
-from fadecast.lstm.fade.quantiles import Quantiles
-from fadecast.lstm.fade.siblings import SIBLINGS_READ, Siblings
-from fadecast.lstm.fade.targets import HORIZONS, RUNGS, future_after, unscale_drop
+from fadecast.lstm.fade.targets import FADES, HORIZONS, LOSSES, TIMES, unscale_fade
 
-# A curve has most of its points before the median has lost this rung's SOH. The rest reach the last rung's P90.
-NEAR_POINTS, FAR_POINTS, NEAR_RUNG = 82, 18, int(np.searchsorted(RUNGS, 0.24))
+# A curve has most of its points before the median has lost 24 points. The rest reach the P90 of the last loss.
+NEAR_POINTS, FAR_POINTS, NEAR_LOSS = 82, 18, int(np.searchsorted(LOSSES, 0.24))
 LONGEST_CYCLES = 1e7
-# The weight of the drops against the ladder, by how much SOH has gone. Only the drops can show capacity rising.
-DROP_WEIGHTS = {0.005: 1.0, 0.03: 0.6, 0.1: 0.5, 0.2: 0.0}
+# The weight of the fades against the passage times, by how much SOH has gone. Only fades can show capacity rising.
+FADE_WEIGHTS = {0.005: 1.0, 0.03: 0.6, 0.1: 0.5, 0.2: 0.0}
 
 
 class Curves(NamedTuple):
@@ -29,76 +26,60 @@ class Curves(NamedTuple):
         """[origins, quantiles, cycles ahead]"""
         return np.array([[np.interp(ahead, x, y) for y in band] for x, band in zip(self.ahead, self.soh, strict=True)])
 
-    def cycles_until(self, threshold: float) -> Reals:
-        """[origins, quantiles]: the first whole cycle ahead at which each curve is down to `threshold`, or infinity."""
-        is_down = self.soh <= threshold
+    def cycles_until(self, thresholds: Reals) -> Reals:
+        """[origins, quantiles]: the first whole cycle ahead at which a curve is down to its threshold, or infinity."""
+        is_down = self.soh <= thresholds[:, None, None]
         after = np.maximum(is_down.argmax(axis=2), 1)[..., None]
         ahead = np.broadcast_to(self.ahead[:, None], self.soh.shape)
         high, low, start, end = (
             np.take_along_axis(v, p, 2)[..., 0] for v in (self.soh, ahead) for p in (after - 1, after)
         )
-        share = np.clip((high - threshold) / np.maximum(high - low, 1e-12), 0, 1)
+        share = np.clip((high - thresholds[:, None]) / np.maximum(high - low, 1e-12), 0, 1)
         return np.where(is_down.any(axis=2), np.maximum(np.ceil(start + share * (end - start) - 1e-6), 1), np.inf)
 
 
-def soh_curves(quantiles: Quantiles, level: Reals, age: Reals) -> Curves:
-    ahead = _points(np.exp(quantiles.ladder) * age[:, None, None])
-    ages = ahead[:, None] / age[:, None, None]
-    by_ladder = _ladder_drops(quantiles.ladder, ages)
-    # The P10 of SOH is the P90 of its drop.
-    direct = drops_at(quantiles.drops[:, 0, ::-1], ages)
-    weight = np.interp(by_ladder, list(DROP_WEIGHTS), list(DROP_WEIGHTS.values())) * np.clip(
-        2 - 2 * ages / HORIZONS[-1], 0, 1
-    )
-    drop = by_ladder + weight * (direct - by_ladder)
+def soh_curves(quantiles: Reals, soh: Reals, age: Reals) -> Curves:
+    """From [origins, quantiles, targets], and each origin's SOH and age."""
+    # A deeper loss never comes sooner. The first are the noisiest, so they give way.
+    times = np.minimum.accumulate(quantiles[..., TIMES][..., ::-1], axis=2)[..., ::-1]
+    ahead = _points(np.exp(np.minimum(times, 20)) * age[:, None, None])
+    horizons = ahead[:, None] / age[:, None, None]
+    by_times = _fade_by_times(times, horizons)
+    # The P10 of SOH is the P90 of its fade.
+    direct = fade_at(quantiles[:, ::-1, FADES], horizons)
+    weight = np.interp(by_times, list(FADE_WEIGHTS), list(FADE_WEIGHTS.values()))
+    fade = by_times + weight * np.clip(2 - 2 * horizons / HORIZONS[-1], 0, 1) * (direct - by_times)
     # A curve may rise at first, but never again once it has turned.
-    has_turned = np.arange(drop.shape[2]) >= drop.argmin(axis=2)[..., None]
-    drop = np.where(has_turned, np.maximum.accumulate(np.where(has_turned, drop, -np.inf), axis=2), drop)
-    return Curves(ahead, np.sort(np.maximum(level[:, None, None] - drop, 0), axis=1))
+    has_turned = np.arange(fade.shape[2]) >= fade.argmin(axis=2)[..., None]
+    fade = np.where(has_turned, np.maximum.accumulate(np.where(has_turned, fade, -np.inf), axis=2), fade)
+    return Curves(ahead, np.sort(np.maximum(soh[:, None, None] - fade, 0), axis=1))
 
 
-def with_shared_jumps(curves: Curves, origins: Origins, siblings: Siblings) -> Curves:
-    """Adds what most siblings did between the horizons, such as recover after pauses that all cells take alike."""
-    if not len(siblings.cell):
-        return curves
-    traces, cell, until = siblings.traces, siblings.cell, siblings.known_until
-    start, ahead = origins.elapsed[siblings.origin], curves.ahead[siblings.origin]
-    level, ages = traces.at(cell, start[:, None]), ahead / (start[:, None] + 1)
-    drops = future_after(traces, cell, start, level[:, 0], until).drops
-    missed = traces.at(cell, start[:, None] + ahead) - (level - drops_at(drops, ages))
-    jumps = np.zeros((len(curves.ahead), SIBLINGS_READ, ahead.shape[1]))
-    jumps[siblings.origin, siblings.rank] = np.where(ages < HORIZONS[-1], np.nan_to_num(missed), 0)
-    return Curves(curves.ahead, np.maximum(curves.soh + np.median(jumps, axis=1, keepdims=True), 0))
+def fade_at(scaled: Reals, horizons: Reals) -> Reals:
+    """Unscaled, at any horizons up to the last, from the scaled fade at each of `HORIZONS`."""
+    knots = np.append(0, HORIZONS)
+    fades = np.concatenate([np.zeros_like(scaled[..., :1]), unscale_fade(scaled)], axis=-1)
+    right = np.clip(np.searchsorted(knots, horizons), 1, len(HORIZONS))
+    low, high = (np.take_along_axis(fades, place, axis=-1) for place in (right - 1, right))
+    fade: Reals = low + (high - low) * np.minimum((horizons - knots[right - 1]) / np.diff(knots)[right - 1], 1)
+    return fade
 
 
-def drops_at(drops: Reals, ages: Reals) -> Reals:
-    """Unscaled, at any ages up to the last horizon."""
-    later = unscale_drop(_interpolate(np.log(np.clip(ages, HORIZONS[0], HORIZONS[-1])), np.log(HORIZONS), drops))
-    unscaled: Reals = later * np.minimum(ages / HORIZONS[0], 1)
-    return unscaled
+def _fade_by_times(times: Reals, horizons: Reals) -> Reals:
+    """A power law between each two losses, which goes on beyond the last, and a straight line before the first."""
+    log_horizons = np.log(np.maximum(horizons, 1e-12))
+    right = np.clip((times[..., None, :] <= log_horizons[..., None]).sum(axis=-1), 1, len(LOSSES) - 1)
+    early, late = (np.take_along_axis(times, place, axis=-1) for place in (right - 1, right))
+    share = np.maximum(log_horizons - early, 0) / np.maximum(late - early, 1e-9)
+    log_fade = np.log(LOSSES)[right - 1] + share * np.diff(np.log(LOSSES))[right - 1]
+    fade: Reals = np.exp(np.minimum(log_fade, 2) + np.minimum(log_horizons - times[..., :1], 0)) * (horizons > 0)
+    return fade
 
 
-def _ladder_drops(ladder: Reals, ages: Reals) -> Reals:
-    """A power law between each two rungs, and a straight line before the first."""
-    log_ages = np.log(np.maximum(ages, 1e-12))
-    later = np.exp(np.minimum(_interpolate(np.maximum(log_ages, ladder[..., :1]), ladder, np.log(RUNGS)), 2))
-    drops: Reals = later * np.exp(np.minimum(log_ages - ladder[..., :1], 0)) * (ages > 0)
-    return drops
-
-
-def _points(rung_cycles: Reals) -> Reals:
-    near_end = np.clip(rung_cycles[:, 1, NEAR_RUNG], 4, LONGEST_CYCLES / 2)
-    far_end = np.clip(rung_cycles[:, 2, -1], 2 * near_end, LONGEST_CYCLES)
+def _points(passage_cycles: Reals) -> Reals:
+    near_end = np.clip(passage_cycles[:, 1, NEAR_LOSS], 4, LONGEST_CYCLES / 2)
+    far_end = np.clip(passage_cycles[:, 2, -1], 2 * near_end, LONGEST_CYCLES)
     near = near_end[:, None] * np.linspace(0, 1, NEAR_POINTS) ** 2
     far = np.geomspace(near_end, far_end, FAR_POINTS + 1, axis=1)[:, 1:]
     points: Reals = np.ceil(np.concatenate([near, far], axis=1))
     return points
-
-
-def _interpolate(at: Reals, knots: Reals, values: Reals) -> Reals:
-    """Along the last axis, carrying the last piece on."""
-    knots, values = np.broadcast_arrays(knots, values)
-    right = np.clip((knots[..., None, :] <= at[..., None]).sum(axis=-1), 1, knots.shape[-1] - 1)
-    x0, x1, y0, y1 = (np.take_along_axis(v, p, axis=-1) for v in (knots, values) for p in (right - 1, right))
-    interpolated: Reals = y0 + (y1 - y0) * (at - x0) / np.maximum(x1 - x0, 1e-9)
-    return interpolated

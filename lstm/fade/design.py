@@ -1,121 +1,147 @@
 """What is settled before tuning: each cell's fold, and which further inputs are read at what scale."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fadecast.lstm.fade.features import STEPS
+from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, STEPS
 from fadecast.lstm.fade.further import CHANNEL, LABEL, further_features
-from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.prior import CONTEXT_SCALES, PRIOR, SEQUENCE_SCALES
-from fadecast.lstm.fade.quantiles import DROP_OUTPUTS, SOH_OUTPUTS
-from fadecast.lstm.fade.summary import CellSummary, past_origins, summarise, trace_of
-from fadecast.lstm.fade.traces import Trace
-from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers
+from fadecast.lstm.fade.life import known_life
+from fadecast.lstm.fade.pool import CellSummary, summarise
+from fadecast.lstm.fade.siblings import SIBLING_FEATURES
+from fadecast.lstm.fade.targets import HORIZONS, TARGETS
+from fadecast.lstm.fade.voltage import CURVE_POINTS
 from fadecast.lstm.networks.choices import NETWORKS
-from fadecast.lstm.networks.encoder import EncoderNetwork
+from fadecast.lstm.networks.fade import FadeNetwork
 from fadecast.schemas.settings.model import ModelSettings
 
 # A feature that fewer cells have would let the network tell those cells by name.
 FEWEST_CELLS_WITH_FEATURE = 4
 MOST_LABELS, MOST_CHANNELS = 24, 8
 ORIGINS_SURVEYED = 16
+# Forecasts are learnt and tested down to this SOH, or until a cell that starts low has lost this much.
+LOWEST_ORIGIN_SOH, LEAST_ORIGIN_LOSS = 0.75, 0.1
+# How far beyond every training cell a cell must lie to be unlike them.
+FAMILIAR = {"starting SOH": 0.06, "temperature": 8.0, "kind of test": 0.0}
 
 
-@dataclass(frozen=True)
-class CellSurvey:
-    """A cell's summary, and what it offers to learn from."""
-
+class CellSurvey(NamedTuple):
     summary: CellSummary
-    moments: Mapping[str, tuple[float, float]] | None = None
+    has_ended: bool
+    moments: Mapping[str, tuple[float, float]] | None
     """The mean and variance of each further input over its life. None if it has no past to learn from."""
 
 
 class Design(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    settings: ModelSettings
-    folds: dict[str, int]
+    settings: ModelSettings = ModelSettings()
+    folds: dict[str, int] = {}
     """Of the cells that are learnt from."""
-    scales: dict[str, tuple[float, float]]
+    scales: dict[str, tuple[float, float]] = {}
     """The centre and spread of each further input."""
-    chemistries: list[str]
-    ranges: dict[str, tuple[float, float]]
-    """The least and greatest starting SOH, temperature and `in_storage` among those cells."""
-    finished_cells: int
-    typical_cycles: float
+    chemistries: list[str] = []
+    ranges: dict[str, tuple[float, float]] = {}
+    """The least and greatest of each of `FAMILIAR` among those cells."""
+    ended_cells: int = 0
+    typical_cycles: float = 1
     """The median length of their records."""
 
     @property
-    def reads_curves(self) -> bool:
-        return self.settings.network == "pyramid"
+    def further_targets(self) -> tuple[str, ...]:
+        """Those that were asked for and that enough cells have."""
+        return tuple(name for name in self.settings.further_targets if f"{CHANNEL}{name}:now" in self.scales)
 
     @property
-    def network(self) -> EncoderNetwork:
-        """It reads the prior's last hidden layer beside the cell's own inputs, and corrects the prior's outputs."""
-        settings = self.settings
-        return NETWORKS[settings.network](
+    def network(self) -> FadeNetwork:
+        return NETWORKS[self.settings.network](
             steps=STEPS,
-            features=len(SEQUENCE_SCALES),
-            context=PRIOR.answer_units + len(CONTEXT_SCALES) + len(self.scales),
-            outputs=SOH_OUTPUTS + DROP_OUTPUTS * len(settings.further_targets),
-            members=settings.members,
-            layers=settings.layers,
-            units=settings.units,
-            activation=settings.activation,
-            curve_cycles=CURVE_ROWS if self.reads_curves else 0,
-            curve_voltages=CURVE_POINTS if self.reads_curves else 0,
-            input_names=(*self.scales, *settings.further_targets),
+            features=len(SEQUENCE),
+            context=len(CONTEXT),
+            sibling_features=SIBLING_FEATURES,
+            targets=TARGETS,
+            **self.settings.model_dump(include={"members", "layers", "units", "activation"}),
+            further_inputs=tuple(self.scales),
+            further_targets=len(self.further_targets) * len(HORIZONS),
+            curve_voltages=CURVE_POINTS if self.settings.network == "pyramid" else 0,
         )
 
+    def how_unlike(self, history: CellHistory) -> str | None:
+        """Why the cell lies outside what tuning taught, if it does."""
+        first, last = self.settings.origin_cycles
+        if not first <= history.cycle[-1] <= last:
+            return f"It is outside cycles {first:.0f} to {last:.0f}, at which the model screens cells"
+        if history.cell_id in self.folds:
+            return None
+        chemistry = history.labels.get("chemistry")
+        if chemistry and self.chemistries and chemistry not in self.chemistries:
+            return f"No training cell has the chemistry {chemistry}"
+        for name, value in _traits(history.clean_soh[0], history).items():
+            if name in self.ranges and abs(value - np.clip(value, *self.ranges[name])) > FAMILIAR[name]:
+                return f"Its {name} is unlike that of any training cell"
+        return None
 
-def survey(history: CellHistory, settings: ModelSettings) -> CellSurvey:
-    summary = summarise(history)
-    if summary.trace is None:
-        return CellSurvey(summary)
-    readings = past_origins(history, trace_of(history), ORIGINS_SURVEYED, settings.origin_cycles)
-    if not len(readings):
-        return CellSurvey(summary)
-    features, _ = further_features(history, readings, with_curves=settings.network == "pyramid")
-    known = {name: values[np.isfinite(values)] for name, values in features.items()}
-    return CellSurvey(summary, {name: (values.mean(), values.var()) for name, values in known.items() if len(values)})
+
+def past_origins(history: CellHistory, most: int, settings: ModelSettings) -> Integers:
+    """Up to `most` readings, evenly spread over those that have a future on record."""
+    soh, (first, last) = history.clean_soh, settings.origin_cycles
+    usable = soh > min(LOWEST_ORIGIN_SOH, soh.max() - LEAST_ORIGIN_LOSS)
+    usable &= (first <= history.cycle) & (history.cycle <= last)
+    places = np.flatnonzero(usable[MIN_READINGS - 1 : -1]) + MIN_READINGS - 1
+    return places if len(places) <= most else places.take(((np.arange(most) + 0.5) * len(places) / most).astype(int))
 
 
-def design_model(surveys: Iterable[CellSurvey], settings: ModelSettings, earlier_folds: Mapping[str, int]) -> Design:
+def survey(histories: Sequence[CellHistory], settings: ModelSettings) -> list[CellSurvey]:
+    """Of the cells that others can learn from."""
+    by_id, surveys = {history.cell_id: history for history in histories}, []
+    for summary in summarise(histories):
+        history, moments = by_id[summary.cell_id], None
+        if len(readings := past_origins(history, ORIGINS_SURVEYED, settings)):
+            features, _ = further_features(history, readings, with_curves=settings.network == "pyramid")
+            known = {name: values[np.isfinite(values)] for name, values in features.items()}
+            moments = {name: (values.mean(), values.var()) for name, values in known.items() if len(values)}
+        surveys.append(CellSurvey(summary, known_life(history) is not None, moments))
+    return surveys
+
+
+def design_model(surveys: Sequence[CellSurvey], settings: ModelSettings, earlier_folds: Mapping[str, int]) -> Design:
     """Cells keep the folds that an earlier model gave them."""
     usable = [cell for cell in surveys if cell.moments is not None]
     cells = [cell.summary for cell in usable]
-    traces = {cell.cell_id: cell.trace for cell in cells if cell.trace is not None}
-    traits = {
-        "start_soh": [float(trace.soh[0]) for trace in traces.values()],
-        "temperature_c": [cell.temperature_c for cell in cells if np.isfinite(cell.temperature_c)],
-        "in_storage": [float(cell.in_storage) for cell in cells],
-    }
+    traits = [_traits(cell.trace.soh[0], cell) for cell in cells]
+    values = {name: [own[name] for own in traits if name in own] for name in FAMILIAR}
     return Design(
         settings=settings,
-        folds=assign_folds(traces, settings.members, earlier_folds),
+        folds=assign_folds(cells, settings.members, earlier_folds),
         scales=_scales([cell.moments or {} for cell in usable]),
         chemistries=sorted({cell.labels["chemistry"] for cell in cells if "chemistry" in cell.labels}),
-        ranges={name: (min(values), max(values)) for name, values in traits.items() if values},
-        finished_cells=sum(cell.is_finished for cell in cells),
-        typical_cycles=float(np.median([trace.elapsed[-1] + 1 for trace in traces.values()] or [1])),
+        ranges={name: (min(own), max(own)) for name, own in values.items() if own},
+        ended_cells=sum(cell.has_ended for cell in usable),
+        typical_cycles=float(np.median([cell.trace.elapsed[-1] + 1 for cell in cells] or [1])),
     )
 
 
-def assign_folds(traces: Mapping[str, Trace], members: int, earlier: Mapping[str, int]) -> dict[str, int]:
+def assign_folds(cells: Sequence[CellSummary], members: int, earlier: Mapping[str, int]) -> dict[str, int]:
     """Deals new cells to the smallest folds in order of age, so that every fold holds long and short records."""
-    folds = {cell_id: earlier[cell_id] for cell_id in traces if earlier.get(cell_id, members) < members}
+    folds = {cell.cell_id: earlier[cell.cell_id] for cell in cells if earlier.get(cell.cell_id, members) < members}
     sizes = Counter(folds.values())
-    if len(sizes) == 1 and len(folds) == len(traces):
+    if len(sizes) == 1 and len(folds) == len(cells):
         # The only fold's member would have nothing to train on.
         folds, sizes = {}, Counter()
-    for cell_id in sorted(traces.keys() - folds.keys(), key=lambda c: (traces[c].elapsed[-1], traces[c].soh[-1], c)):
-        folds[cell_id] = min(range(members), key=lambda fold: sizes[fold])
-        sizes[folds[cell_id]] += 1
+    for cell in sorted(cells, key=lambda cell: (cell.trace.elapsed[-1], cell.trace.soh[-1], cell.cell_id)):
+        if cell.cell_id not in folds:
+            folds[cell.cell_id] = min(range(members), key=lambda fold: sizes[fold])
+            sizes[folds[cell.cell_id]] += 1
     return dict(sorted(folds.items()))
+
+
+def _traits(start_soh: float, cell: CellSummary | CellHistory) -> dict[str, float]:
+    values = (float(start_soh), cell.conditions.get("temperature_c"), float(cell.in_storage))
+    return {name: value for name, value in zip(FAMILIAR, values, strict=True) if value is not None}
 
 
 def _scales(cells: Sequence[Mapping[str, tuple[float, float]]]) -> dict[str, tuple[float, float]]:

@@ -1,18 +1,18 @@
-"""What the networks read of a cell's own capacities.
+"""What the network reads of a cell's own capacities and conditions.
 
-Time is counted in ages, the cycles that the cell has been watched for. So no input depends on the fleet or on a
-threshold, and a life of 50 cycles looks like one of 5,000 but for one number.
+Time is counted in multiples of the cell's age, so a life of 50 cycles looks like one of 5,000 but for one number.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Integers, Reals
-from fadecast.lstm.fade.traces import Traces
+from fadecast.lstm.fade.history import Reals
+from fadecast.lstm.fade.lab import CONDITIONS, Origins
+from fadecast.lstm.networks.arrays import Floats
 
 STEPS = 12
-# Edges of the steps, in ages before the origin: short near the present.
+# Edges of the steps, as shares of the history before the origin: short near the present.
 STEP_EDGES = np.linspace(1, 0, STEPS + 1) ** 1.5
 STEP_MIDDLES = (STEP_EDGES[:-1] + STEP_EDGES[1:]) / 2
 TREND_SPANS = {"sixteenth": 1 / 16, "eighth": 1 / 8, "quarter": 1 / 4, "half": 1 / 2, "whole": 1.0}
@@ -20,66 +20,71 @@ TREND_SPANS = {"sixteenth": 1 / 16, "eighth": 1 / 8, "quarter": 1 / 4, "half": 1
 SMALL_CHANGE = 0.002
 # Readings that are closer than this share of the age all look alike, however many there are.
 FINEST_GAP = 1 / 24
+# In spreads. It keeps one wild cell from taking the network far from anything that it has seen.
+SCALED_LIMIT = 5.0
 
+Scale = tuple[float, float] | tuple[float, float, str]
 
-@dataclass(frozen=True)
-class Origins:
-    """Readings from which forecasts start. Each array has one entry for each of them."""
-
-    traces: Traces
-    cells: Integers
-    readings: Integers
-    """Places in `traces.elapsed`."""
-
-    @property
-    def elapsed(self) -> Reals:
-        return self.traces.elapsed[self.readings]
-
-    @property
-    def age(self) -> Reals:
-        """Cycles from the first reading to the origin, both included."""
-        return self.elapsed + 1
-
-    @property
-    def level(self) -> Reals:
-        return self.traces.soh[self.readings]
-
-    def means(self, edges: Reals) -> Reals:
-        """[origins, edges - 1]: mean SOH between edges that are given as shares of the history before the origin."""
-        return self.traces.means(self.cells, (1 - edges) * self.elapsed[:, None])
-
-    def fade(self, span: float) -> Reals:
-        """SOH lost per age, over the last `span` ages."""
-        older, newer = self.means(np.array([span, span / 2, 0])).T
-        fade: Reals = (older - newer) / (span / 2)
-        return fade
+# Each input's centre and spread, and its meaning in the terms of the gateway's contract.
+SEQUENCE = {
+    "above_present": (2.0, 2.0, "squash(step - last value of trace)"),
+    "below_start": (2.0, 2.0, "squash(first step - step)"),
+    "fade": (3.0, 2.0, "squash(the derivative of step by ages_ago, as numpy.gradient takes it)"),
+    "bend": (0.0, 3.0, "squash(that derivative - its mean over the steps)"),
+    "ages_ago": (0.4, 0.3, "The middle of the step's two edges."),
+}
+CONTEXT = {
+    "log_age": (5.5, 1.3, "ln(age)"),
+    "start_soh": (1.0, 0.1, "The first step."),
+    **{f"fade_{name}": (3.5, 1.7, f"squash(fade({span}))") for name, span in TREND_SPANS.items()},
+    "speeding_up": (0.0, 3.0, "squash(fade(0.25) - fade(0.75))"),
+    "first_drop": (1.0, 1.5, "squash(the first value of trace - the first step)"),
+    "below_peak": (0.07, 0.07, "The highest step - the last value of trace."),
+    "roughness": (2.0, 1.0, "squash(the mean size of the change in that derivative from step to step)"),
+    "log_gap": (-2.7, 0.7, f"ln(max(cycles between the last two readings / age, {FINEST_GAP:.4f}))"),
+    "in_storage": (0.0, 1.0, "1 if the cell is in storage and every cycle here is a day, else 0."),
+    **{
+        name: (0.0, 1.5, f"({f'ln({name})' if name.endswith('_c_rate') else name} - {usual}) / {spread}, within 4 of 0")
+        for name, (usual, spread) in CONDITIONS.items()
+    },
+}
 
 
 def squash(change: Reals) -> Reals:
     return np.arcsinh(change / SMALL_CHANGE)
 
 
-def history_features(origins: Origins, level: Reals) -> tuple[dict[str, Reals], dict[str, Reals]]:
-    """By name: the sequence, as [origins, steps], and the context, as [origins]. Nothing after an origin counts."""
-    traces, means = origins.traces, origins.means(STEP_EDGES)
+def own_features(origins: Origins) -> tuple[dict[str, Reals], dict[str, Reals]]:
+    """By name, unscaled: `SEQUENCE`, as [origins, steps], and `CONTEXT`, as [origins]."""
+    lab, means, soh = origins.lab, origins.means(STEP_EDGES), origins.soh
     slopes = np.gradient(means, STEP_MIDDLES, axis=1)
     sequence = {
-        "above_present": squash(means - level[:, None]),
+        "above_present": squash(means - soh[:, None]),
         "below_start": squash(means[:, :1] - means),
         "fade": squash(slopes),
         "bend": squash(slopes - slopes.mean(axis=1, keepdims=True)),
         "ages_ago": np.broadcast_to(STEP_MIDDLES, means.shape),
     }
     fades = {name: origins.fade(span) for name, span in TREND_SPANS.items()}
-    last_gap = origins.elapsed - traces.elapsed[origins.readings - 1]
+    last_gap = origins.elapsed - lab.traces.elapsed[origins.readings - 1]
     context = {
         "log_age": np.log(origins.age),
         "start_soh": means[:, 0],
         **{f"fade_{name}": squash(fade) for name, fade in fades.items()},
         "speeding_up": squash(fades["quarter"] - origins.fade(0.75)),
-        "first_drop": squash(traces.soh[traces.first[origins.cells]] - means[:, 0]),
-        "below_peak": means.max(axis=1) - level,
+        "first_drop": squash(lab.traces.soh[lab.traces.first[origins.cells]] - means[:, 0]),
+        "below_peak": means.max(axis=1) - soh,
         "roughness": squash(np.abs(np.diff(slopes, axis=1)).mean(axis=1)),
         "log_gap": np.log(np.maximum(last_gap / origins.age, FINEST_GAP)),
+        "in_storage": lab.in_storage[origins.cells],
+        **dict(zip(CONDITIONS, lab.conditions[origins.cells].T, strict=True)),
     }
     return sequence, context
+
+
+def scaled(features: Mapping[str, Reals], scales: Mapping[str, Scale]) -> Floats:
+    """The features that `scales` names, in its order, along a new last axis. What is unknown reads as the centre."""
+    centre, spread = np.array([scale[:2] for scale in scales.values()]).T
+    standard = (np.stack([features[name] for name in scales], axis=-1) - centre) / spread
+    inputs: Floats = np.nan_to_num(np.clip(standard, -SCALED_LIMIT, SCALED_LIMIT)).astype(np.float32)
+    return inputs

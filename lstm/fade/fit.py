@@ -1,81 +1,86 @@
 """A night's training from start to end: survey the cells, tune the prior, run the backtest, and promote."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from fadecast.lstm.fade.backtest import Backtest
 from fadecast.lstm.fade.design import design_model, survey
-from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.model import PRIOR_METHOD, FadeModel, Model
-from fadecast.lstm.fade.promotion import Promotion, promote
-from fadecast.lstm.fade.tuning import PATIENCE_STEPS, TuningProblem
-from fadecast.lstm.training.job import Trained, TrainingJob
-from fadecast.lstm.training.promotion import FEWEST_TO_TELL
+from fadecast.lstm.fade.model import PRIOR_METHOD, Model
+from fadecast.lstm.fade.pool import SiblingPool
+from fadecast.lstm.fade.promotion import promote
+from fadecast.lstm.fade.tuning import TuningProblem
+from fadecast.lstm.training.job import Trained, TrainingJob, WarmStart
+from fadecast.lstm.training.promotion import FEWEST_TO_TELL, Promotion
 from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.train import TrainSettings
 
-
-class Cells(Protocol):
-    """A fleet, wherever it is kept."""
-
-    def map(self, work: Callable[[CellHistory], Any], cell_ids: Sequence[str] | None, with_curves: bool) -> list[Any]:
-        """The result for each of these cells, or for all, in the order of their names."""
-
-    def loader(self, with_curves: bool) -> Callable[[Sequence[str]], Sequence[CellHistory]]:
-        """A function that can be sent to a worker."""
+Work = Callable[[Sequence[str]], list[Any]]
 
 
 @dataclass(frozen=True)
-class CellsInMemory:
-    histories: Sequence[CellHistory] = field(repr=False)
+class Cells:
+    """A fleet, wherever it is kept."""
 
-    def map(self, work: Callable[[CellHistory], Any], cell_ids: Sequence[str] | None, with_curves: bool) -> list[Any]:
-        return [work(history) for history in self._load(cell_ids)]
+    ids: Sequence[str]
+    load: Callable[..., Sequence[CellHistory]]
+    """Takes some ids and `with_curves`. Must pickle."""
+    share_out: Callable[[Work, Sequence[str]], list[Any]] = lambda work, cell_ids: work(cell_ids)
+    """Does some work on groups of these cells, and joins the results."""
 
-    def loader(self, with_curves: bool) -> Callable[[Sequence[str]], Sequence[CellHistory]]:
-        return self._load
+    @classmethod
+    def in_memory(cls, histories: Sequence[CellHistory]) -> "Cells":
+        by_id = {history.cell_id: history for history in histories}
+        return cls(sorted(by_id), partial(_look_up, by_id))
 
-    def _load(self, cell_ids: Sequence[str] | None) -> list[CellHistory]:
-        by_id = {history.cell_id: history for history in self.histories}
-        return [by_id[cell_id] for cell_id in sorted(by_id if cell_ids is None else cell_ids)]
+    def map(self, work: Callable[..., list[Any]], cell_ids: Sequence[str], with_curves: bool) -> list[Any]:
+        load = self.load
+        return self.share_out(lambda group: work(load(group, with_curves=with_curves)), cell_ids)
+
+
+def _look_up(by_id: Mapping[str, CellHistory], cell_ids: Sequence[str], with_curves: bool) -> list[CellHistory]:
+    return [by_id[cell_id] for cell_id in cell_ids]
 
 
 def tuning_problem(cells: Cells, settings: ModelSettings, earlier_folds: Mapping[str, int]) -> TuningProblem:
     with_curves = settings.network == "pyramid"
-    surveys = cells.map(partial(survey, settings=settings), None, with_curves)
+    surveys = cells.map(partial(survey, settings=settings), cells.ids, with_curves)
     pool = SiblingPool(cell.summary for cell in surveys)
-    return TuningProblem(design_model(surveys, settings, earlier_folds), pool, cells.loader(with_curves))
+    design = design_model(surveys, settings, earlier_folds)
+    return TuningProblem(design, pool, partial(cells.load, with_curves=with_curves))
 
 
-def can_tune(problem: TuningProblem) -> bool:
-    """Whether there are enough cells to tell if tuning helps."""
-    return len(problem.folds) >= FEWEST_TO_TELL
+def tuning_job(problem: TuningProblem, settings: TrainSettings, current: Model | None) -> TrainingJob | None:
+    """None if there are too few cells to tell whether tuning helps."""
+    if len(problem.folds) < FEWEST_TO_TELL:
+        return None
+    start = WarmStart(problem.network, problem.prior_weights(settings.seed), {})
+    if settings.warm_start and current and current.is_tuned:
+        earlier = WarmStart(current.network, current.weights, current.design.folds)
+        start = start if earlier.objection(problem) else earlier
+    return TrainingJob(problem, settings, warm_start=start, held_out_patience_steps=settings.steps)
 
 
-def compete(cells: Cells, problem: TuningProblem, trained: Trained | None, reigning: FadeModel | None) -> Promotion:
-    """Calibrates the prior and the tuned model, and tests them against the reigning one."""
+def compete(cells: Cells, problem: TuningProblem, trained: Trained | None, current: Model | None) -> Promotion:
+    """Calibrates the prior and the tuned model, and tests them against the current one."""
     design = problem.design
     contenders = {PRIOR_METHOD: Model(design=design)}
     if trained and all(np.isfinite(values).all() for values in trained.weights.values()):
-        contenders[design.settings.network] = Model(design=design, tuned=trained.weights)
-    backtest = Backtest(design, problem.pool, contenders, reigning)
-    residuals = cells.map(backtest.residuals, backtest.cell_ids, backtest.reads_curves)
-    backtest = backtest.calibrated(dict(zip(backtest.cell_ids, residuals, strict=True)))
+        contenders[design.settings.network] = Model(trained.weights, design, is_tuned=True)
+    backtest = Backtest(design, problem.pool, contenders, current)
+    backtest = backtest.calibrated(cells.map(backtest.residuals, backtest.cell_ids, backtest.reads_curves))
     return promote(backtest, cells.map(backtest.score, backtest.cell_ids, backtest.reads_curves))
 
 
-def fit(
-    histories: Sequence[CellHistory], model: ModelSettings, training: TrainSettings, reigning: FadeModel | None = None
-) -> Promotion:
-    """All of it in this process, for benchmarks and tests."""
-    from fadecast.lstm.training.collectives import Alone
+def fit(cells: Cells, model: ModelSettings, training: TrainSettings, current: Model | None = None) -> Promotion:
+    """All of it, with training in this process."""
+    problem = tuning_problem(cells, model, current.design.folds if current else {})
+    if job := tuning_job(problem, training, current):
+        from fadecast.lstm.training.collectives import Alone  # It loads TensorFlow.
 
-    cells = CellsInMemory(histories)
-    problem = tuning_problem(cells, model, reigning.folds if reigning else {})
-    job = TrainingJob(problem, training, held_out_patience_steps=PATIENCE_STEPS)
-    return compete(cells, problem, job(Alone()) if can_tune(problem) else None, reigning)
+        return compete(cells, problem, job(Alone()), current)
+    return compete(cells, problem, None, current)

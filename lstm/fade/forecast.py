@@ -1,17 +1,15 @@
-"""One cell's published forecast: its curves, its remaining life, and its status."""
+"""Cells' published forecasts: their curves, their remaining lives, and their statuses."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
-from fadecast.lstm.fade.level import cleaned, end_of_life_cycle, starts_healthy
-from fadecast.lstm.fade.model import FadeModel
-from fadecast.lstm.fade.observation import Observation
-from fadecast.lstm.fade.summary import oddity
+from fadecast.lstm.fade.life import end_of_life_cycle, oddity, starts_healthy
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.pool import Observation, SiblingPool
 
 Status = Literal[
     "ok",
@@ -25,6 +23,10 @@ Status = Literal[
 
 # A forecast whose P90 of life is over this many times its P10 is called wide.
 WIDE_RATIO = 2.5
+# The network reads this many cells in one call.
+BATCH_CELLS = 128
+# Up to this many siblings are named, if each has this share of the attention.
+MOST_LEANED_ON, LEAST_ATTENTION = 5, 0.02
 # The P90 of a logistic distribution, in scales.
 LOGISTIC_P90 = float(np.log(9))
 
@@ -46,6 +48,8 @@ class CellForecast:
     """None lies beyond the curve."""
     further: Mapping[str, Reals] = field(default_factory=dict)
     """[quantiles, cycles] in the channel's own unit, NaN beyond four times the cell's age."""
+    leaned_on: tuple[str, ...] = ()
+    """The siblings that had most of the attention, the greatest first."""
 
     @property
     def has_life_ahead(self) -> bool:
@@ -63,8 +67,17 @@ class CellForecast:
         return np.where(cycles > self.origin_cycle, (1 + np.tanh(LOGISTIC_P90 * lateness / side / 2)) / 2, 0)
 
 
-def forecast(model: FadeModel, history: CellHistory, pool: SiblingPool) -> CellForecast:
-    return without_model(history) or _with_model(model, Observation.latest(history, pool))
+def forecast(model: Model, histories: Sequence[CellHistory], pool: SiblingPool) -> list[CellForecast]:
+    """One for each history. A cell that is unlike those which the model was tuned on is forecast by the prior."""
+    answers = {h.cell_id: answer for h in histories if (answer := without_model(h))}
+    living = [history for history in histories if history.cell_id not in answers]
+    unlike = {h.cell_id: why for h in living if model.is_tuned and (why := model.design.how_unlike(h))}
+    for own_model, is_unlike in ((model, False), (Model(), True)):
+        cells = [history for history in living if (history.cell_id in unlike) == is_unlike]
+        for first in range(0, len(cells), BATCH_CELLS):
+            seen = Observation.latest(cells[first : first + BATCH_CELLS], pool)
+            answers |= {answer.cell_id: answer for answer in _with_model(own_model, seen, unlike)}
+    return [answers[history.cell_id] for history in histories]
 
 
 def without_model(history: CellHistory) -> CellForecast | None:
@@ -74,7 +87,7 @@ def without_model(history: CellHistory) -> CellForecast | None:
     if count < MIN_READINGS or origin is None:
         reason = f"A forecast needs {MIN_READINGS} capacity readings, and this cell has {count}."
         return CellForecast(cell_id, "too_little_history", reason, origin, float(history.soh[-1]) if count else None)
-    soh, threshold = float(cleaned(history.cycle, history.soh)[-1]), f"{history.threshold:.3g}"
+    soh, threshold = float(history.clean_soh[-1]), f"{history.threshold:.3g}"
     if not starts_healthy(history):
         reason = (
             f"SOH has never been above the threshold of {threshold}, which says nothing of wear. "
@@ -91,32 +104,43 @@ def without_model(history: CellHistory) -> CellForecast | None:
     return CellForecast(cell_id, "past_end_of_life", reason, origin, soh, None, cycles, flat, (0, 0, 0))
 
 
-def _with_model(model: FadeModel, seen: Observation) -> CellForecast:
-    history, curves = seen.history, model.curves(seen)
-    ahead, first = np.unique(curves.ahead[0], return_index=True)
-    origin, remaining = int(history.cycle[-1]), curves.cycles_until(history.threshold)[0]
+def _with_model(model: Model, seen: Observation, unlike: Mapping[str, str]) -> Iterator[CellForecast]:
+    prediction, siblings = model.predict(seen), seen.siblings
+    curves = model.curves(seen, prediction)
+    lives_left = curves.cycles_until(np.array([history.threshold for history in seen.histories]))
+    in_place = np.zeros(prediction.attention.shape, np.int64)
+    in_place[siblings.origin, siblings.place] = siblings.cell
+    for cell, (history, remaining) in enumerate(zip(seen.histories, lives_left, strict=True)):
+        ahead, first = np.unique(curves.ahead[cell], return_index=True)
+        origin, attention = int(history.cycle[-1]), prediction.attention[cell]
+        leaned_on = [place for place in np.argsort(-attention)[:MOST_LEANED_ON] if attention[place] >= LEAST_ATTENTION]
+        reasons = _reasons(history, remaining, ahead[-1], unlike.get(history.cell_id))
+        yield CellForecast(
+            history.cell_id,
+            next(iter(reasons), "ok"),
+            " ".join(reasons.values()) or None,
+            origin,
+            float(history.clean_soh[-1]),
+            cycles=origin + ahead.astype(np.int64),
+            soh=curves.soh[cell][:, first],
+            rul_cycles=tuple(int(cycles) if np.isfinite(cycles) else None for cycles in remaining),
+            further=model.further_curves(seen, prediction, cell, ahead),
+            leaned_on=tuple(seen.pool.cells[in_place[cell, place]].cell_id for place in leaned_on),
+        )
+
+
+def _reasons(history: CellHistory, remaining: Reals, reach: float, unlike: str | None) -> dict[Status, str]:
+    """Why a forecast is qualified, the gravest first."""
     reasons: dict[Status, str] = {}
     if np.isinf(remaining[1]):
-        reasons["no_crossing"] = (
-            f"The median curve stays above the threshold for {ahead[-1]:,.0f} {history.unit}s more."
-        )
+        reasons["no_crossing"] = f"The median curve stays above the threshold for {reach:,.0f} {history.unit}s more."
     if odd := oddity(history):
         reasons["unlike_training"] = f"{odd}. Until then its forecast means little, and no other cell learns from it."
-    elif unlike := model.how_unlike(history):
-        reasons["unlike_training"] = unlike
-    early, _, late = seen.origins.age[0] + remaining
+    elif unlike:
+        reasons["unlike_training"] = f"{unlike}, so it is forecast by the prior alone."
+    early, _, late = history.cycle[-1] - history.cycle[0] + 1 + remaining
     if late > WIDE_RATIO * early:
         reasons["wide_bands"] = (
             "Its life is still very uncertain. The band narrows as it ages, or as similar cells end."
         )
-    return CellForecast(
-        history.cell_id,
-        next(iter(reasons), "ok"),
-        " ".join(reasons.values()) or None,
-        origin,
-        float(curves.soh[0, 1, 0]),
-        cycles=origin + ahead.astype(np.int64),
-        soh=curves.soh[0][:, first],
-        rul_cycles=tuple(int(cycles) if np.isfinite(cycles) else None for cycles in remaining),
-        further=model.further_curves(seen, ahead),
-    )
+    return reasons

@@ -1,15 +1,19 @@
-"""What a fleet may know of a cell besides its capacities: conditions, labels, other columns and voltage curves."""
+"""What a lab may know of a cell besides its capacities and conditions: labels, other columns and voltage curves."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from fadecast.lstm.fade.features import Origins
+from fadecast.lstm.fade.cleaning import row_medians, smoothed, windows
+from fadecast.lstm.fade.features import SCALED_LIMIT, scaled
 from fadecast.lstm.fade.history import CellHistory, Integers, Reals
-from fadecast.lstm.fade.level import row_medians, smoothed, windows
-from fadecast.lstm.fade.targets import HORIZONS, scale_drop
+from fadecast.lstm.fade.pool import Observation
+from fadecast.lstm.fade.targets import HORIZONS, scale_fade
 from fadecast.lstm.fade.traces import Trace, Traces
 from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS, voltage_features
+from fadecast.lstm.networks.arrays import Floats
 
-LABEL, CHANNEL, CURVES = "label:", "channel:", "curves:"
+LABEL, CHANNEL = "label:", "channel:"
 
 
 def further_features(history: CellHistory, readings: Integers, with_curves: bool) -> tuple[dict[str, Reals], Reals]:
@@ -25,41 +29,55 @@ def further_features(history: CellHistory, readings: Integers, with_curves: bool
     return features | about_curves, curves
 
 
-def with_missing(features: dict[str, Reals], names: list[str], count: int) -> dict[str, Reals]:
-    """The features of these names. A label that the cell lacks is zero, and anything else NaN."""
-    return {name: features.get(name, np.full(count, 0 if name.startswith(LABEL) else np.nan)) for name in names}
+def named_features(seen: Observation, names: list[str], with_curves: bool) -> tuple[dict[str, Reals], Reals]:
+    """The features of these names, and the maps, at every origin. A label that a cell lacks is zero, all else NaN."""
+    cells = [further_features(*cell, with_curves) for cell in zip(seen.histories, seen.readings, strict=True)]
+
+    def column(name: str) -> Reals:
+        missing = 0 if name.startswith(LABEL) else np.nan
+        return np.concatenate([own.get(name, np.full(len(maps), missing)) for own, maps in cells])
+
+    return {name: column(name) for name in names}, np.concatenate([maps for _, maps in cells])
 
 
-def channel_level(values: Reals) -> Reals:
-    """A trailing median of the last five values that were measured, held through gaps. NaN before the first."""
-    known = np.isfinite(values)
-    if not known.any():
-        return np.full(len(values), np.nan)
-    medians = row_medians(windows(values[known].astype(np.float64), 4, 0))
-    return np.append(np.nan, medians).take(np.cumsum(known))
+def further_inputs(
+    seen: Observation, scales: Mapping[str, tuple[float, float]], with_curves: bool
+) -> tuple[Floats | None, Floats | None]:
+    if not scales and not with_curves:
+        return None, None
+    features, maps = named_features(seen, list(scales), with_curves)
+    curves = np.nan_to_num(np.clip(maps, -SCALED_LIMIT, SCALED_LIMIT)).astype(np.float32) if with_curves else None
+    return scaled(features, scales) if scales else None, curves
 
 
-def positive_level(values: Reals) -> Reals:
-    """The level of a further target. Cyclers write zero where they did not measure."""
-    return channel_level(np.where(values > 0, values, np.nan))
+def present_value(values: Reals) -> Reals:
+    """A further target at each reading. Cyclers write zero where they did not measure."""
+    return _trailing_median(np.where(values > 0, values, np.nan))
 
 
-def further_drops(history: CellHistory, channel: str, origins: Origins) -> Reals:
+def further_fades(history: CellHistory, readings: Integers, channel: str) -> Reals:
     """[origins, horizons], scaled: the log of a channel's present value over its later one. NaN where unknown."""
-    values = history.channels.get(channel, np.full(len(history.cycle), np.nan))
-    ahead = history.cycle[origins.readings, None] + HORIZONS * origins.age[:, None]
+    values, origin = history.channels.get(channel, np.zeros(len(history.cycle))), history.cycle[readings, None]
+    ahead = origin + HORIZONS * (origin - history.cycle[0] + 1)
     if not (known := values > 0).any():
         return np.full(ahead.shape, np.nan)
     later = np.interp(ahead, history.cycle[known], smoothed(values[known]), left=np.nan, right=np.nan)
-    return scale_drop(np.log(positive_level(values)[origins.readings, None] / later))
+    return scale_fade(np.log(present_value(values)[readings, None] / later))
+
+
+def _trailing_median(values: Reals) -> Reals:
+    """Of the last five values that were measured, held through gaps. NaN before the first."""
+    known = np.isfinite(values)
+    medians = row_medians(windows(values[known].astype(np.float64), 4, 0)) if known.any() else np.empty(0)
+    return np.append(np.nan, medians).take(np.cumsum(known))
 
 
 def _channel_features(name: str, cycle: Integers, values: Reals, readings: Integers) -> dict[str, Reals]:
     """A channel's recent value, and how far it has moved since the start and of late."""
-    level = channel_level(values)
-    known = np.isfinite(level)
-    trace = Trace((cycle - cycle[0]).astype(np.float64), np.nan_to_num(np.where(known, level, level[known.argmax()])))
-    origins = Origins(Traces([trace]), np.zeros_like(readings), readings)
-    start, _, earlier, recent = origins.means(np.array([1, 0.85, 0.4, 0.15, 0])).T
+    median, elapsed = _trailing_median(values), (cycle - cycle[0]).astype(np.float64)
+    known = np.isfinite(median)
+    traces = Traces([Trace(elapsed, np.nan_to_num(np.where(known, median, median[known.argmax()])))])
+    edges = elapsed[readings, None] * np.array([0, 0.15, 0.6, 0.85, 1])
+    start, _, earlier, recent = traces.means(np.zeros_like(readings), edges).T
     parts = {"now": recent, "since_start": recent - start, "of_late": recent - earlier}
     return {f"{CHANNEL}{name}:{part}": np.where(known[readings], value, np.nan) for part, value in parts.items()}

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-Reals = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from fadecast.lstm.fade.cleaning import MIN_READINGS, Integers, Reals, cleaned
 
-# The fewest readings from which a level and a trend can be told apart from one bad cycle.
-MIN_READINGS = 3
+__all__ = ["MIN_READINGS", "CellHistory", "Integers", "Reals", "VoltageCurves"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,11 @@ class CellHistory:
             raise ValueError(f"{self.cell_id}: SOH and every channel need one value for each cycle")
         if (np.diff(self.cycle) <= 0).any() or not np.isfinite(self.soh).all():
             raise ValueError(f"{self.cell_id}: cycles must rise and every SOH must be a number")
+
+    @cached_property
+    def clean_soh(self) -> Reals:
+        """Without dips and spikes. It needs `MIN_READINGS`."""
+        return cleaned(self.cycle, self.soh)
 
     @property
     def unit(self) -> str:

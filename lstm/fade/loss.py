@@ -1,50 +1,38 @@
-"""The pinball loss of one training window, in TensorFlow operations."""
+"""The pinball loss of each training window, in TensorFlow operations."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from fadecast.lstm.fade.quantiles import read_drops, read_ladder
-from fadecast.lstm.fade.targets import HORIZONS, QUANTILES, RUNGS
+from fadecast.lstm.fade.targets import ANCHOR, FADES, HORIZONS, LOSSES, QUANTILES, TIMES, read_quantiles
 from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.fade import Outputs
 
-# Few labs test below this loss of SOH, so deeper rungs count for less.
-RUNG_WEIGHTS = np.where(RUNGS <= 0.25, 1, 0.3).astype(np.float32)
-# Errors are large at long horizons, which the ladder serves better anyway.
-HORIZON_WEIGHTS = np.minimum(1, HORIZONS**-0.7).astype(np.float32)
-# A rung is scored as a share of the whole life. This much of its score is a share of the time left.
+# Few labs test below a loss of a quarter, so deeper ones count for less.
+TIME_WEIGHTS = np.where(LOSSES <= 0.25, 1, 0.3).astype(np.float32)
+# Errors are large at long horizons, which the passage times serve better anyway.
+FADE_WEIGHTS = np.minimum(1, HORIZONS**-0.7).astype(np.float32)
+# A passage time is scored as a share of the whole life. This much of its score is a share of the time left.
 TIME_LEFT_WEIGHT = 0.15
-FURTHER_TARGET_WEIGHT = 0.3
+RIPPLE_WEIGHT, FURTHER_WEIGHT = 30.0, 0.3
 
 
-def window_loss(outputs: Tensor, targets: Mapping[str, Tensor], further_targets: int = 0) -> Tensor:
-    drops = [_drop_loss(outputs, targets, target) for target in range(1 + further_targets)]
-    return _ladder_loss(outputs, targets) + drops[0] + FURTHER_TARGET_WEIGHT * sum(drops[1:])
+def window_loss(outputs: Outputs, targets: Mapping[str, Tensor]) -> Tensor:
+    """`weights` says how far each of `outcomes` is trusted, and is zero where `further` is unknown."""
+    quantiles, truth = read_quantiles(tf.math, outputs.quantiles), targets["outcomes"] + ANCHOR
+    of_life = _pinball(tf.math.softplus(truth[:, TIMES]), [tf.math.softplus(q[:, TIMES]) for q in quantiles])
+    misses, weights = _pinball(truth, quantiles), targets["weights"]
+    times = tf.reduce_mean(TIME_WEIGHTS * weights[:, TIMES] * (of_life + TIME_LEFT_WEIGHT * misses[:, TIMES]), 1)
+    fades = tf.reduce_mean(FADE_WEIGHTS * weights[:, FADES] * misses[:, FADES], 1)
+    followed = tf.reduce_sum(outputs.ripple_weights[:, :, None] * targets["sibling_ripples"], 1)
+    loss = times + fades + RIPPLE_WEIGHT * tf.reduce_mean(tf.abs(followed - targets["ripples"]), 1)
+    if "further" in targets:
+        further = _pinball(targets["further"], read_quantiles(tf.math, outputs.further, 0.0))
+        loss += FURTHER_WEIGHT * tf.reduce_mean(targets["further_weights"] * further, 1)
+    return loss
 
 
-def _ladder_loss(outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-    """`ladder` is the truth, or a guess at it where the record only shows that the truth is beyond `ladder_bound`."""
-    quantiles = read_ladder(tf.math, outputs)
-
-    def loss(truth: Tensor, weight_when_late: Tensor) -> Tensor:
-        of_life = _pinball(tf.math.softplus(truth), [tf.math.softplus(q) for q in quantiles], weight_when_late)
-        return of_life + TIME_LEFT_WEIGHT * _pinball(truth, quantiles, weight_when_late)
-
-    rungs = loss(targets["ladder"], 1.0)
-    if "ladder_bound" in targets:
-        trust = targets["ladder_trust"]
-        rungs = trust * rungs + (1 - trust) * loss(targets["ladder_bound"], 0.0)
-    return tf.reduce_mean(RUNG_WEIGHTS * rungs, axis=-1)
-
-
-def _drop_loss(outputs: Tensor, targets: Mapping[str, Tensor], target: int) -> Tensor:
-    misses = _pinball(targets["drops"][:, target], read_drops(tf.math, outputs, target), 1.0)
-    return tf.reduce_mean(HORIZON_WEIGHTS * targets["drops_trust"][:, target] * misses, axis=-1)
-
-
-def _pinball(truth: Tensor, quantiles: Sequence[Tensor], weight_when_over: Tensor) -> Tensor:
-    return sum(
-        level * tf.nn.relu(truth - forecast) + weight_when_over * (1 - level) * tf.nn.relu(forecast - truth)
-        for level, forecast in zip(QUANTILES.tolist(), quantiles, strict=True)
-    )
+def _pinball(truth: Tensor, quantiles: Sequence[Tensor]) -> Tensor:
+    pairs = zip(QUANTILES.tolist(), quantiles, strict=True)
+    return sum(level * (truth - forecast) + tf.nn.relu(forecast - truth) for level, forecast in pairs)

@@ -1,55 +1,75 @@
-"""Decides whether the prior, the tuned model or the reigning one is published, and says why."""
+"""Scores the backtest, and decides whether the prior, the tuned model or the current one is published."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from fadecast.lstm.fade.backtest import REIGNING, Backtest, CellScores, known_mean
+from fadecast.lstm.fade.backtest import BASELINES, Backtest, CellScores, known_mean
 from fadecast.lstm.fade.history import Reals
-from fadecast.lstm.fade.model import PRIOR_METHOD, Model
-from fadecast.lstm.fade.scores import Score, scores
-from fadecast.lstm.training.promotion import FEWEST_TO_TELL, choose
+from fadecast.lstm.fade.model import PRIOR_METHOD
+from fadecast.lstm.training.promotion import CURRENT, FEWEST_TO_TELL, Promotion, choose
 
-
-@dataclass(frozen=True)
-class Promotion:
-    model: Model
-    """The better of tonight's models, calibrated."""
-    is_promoted: bool
-    reason: str
-    scores: list[Score]
+ALL_CELLS = "all"
 
 
 def promote(backtest: Backtest, cells: Sequence[CellScores]) -> Promotion:
-    """Goes by the error in SOH, which no threshold enters."""
-    table = list(scores(cells, backtest.horizons))
-    errors = _soh_errors(cells, [*backtest.contenders, *[REIGNING] * bool(backtest.reigning)])
-    count = len(errors[PRIOR_METHOD])
-    if count < FEWEST_TO_TELL:
-        reason = f"The prior is used as it is: tuning needs {FEWEST_TO_TELL} cells with a past, and there are {count}."
-        return Promotion(backtest.contenders[PRIOR_METHOD], True, reason, table)
-    settings = backtest.design.settings
+    """Weighs the errors in SOH and in life alike, each as a share of the prior's."""
+    scores, settings = list(_scores(cells, backtest.horizons)), backtest.design.settings
+    methods = [*backtest.contenders, *[CURRENT] * bool(backtest.current)]
+    cells = [cell for cell in cells if np.isfinite(cell.misses[PRIOR_METHOD][0, :-1]).any()]
+    if len(cells) < FEWEST_TO_TELL:
+        reason = (
+            f"The prior is used as it is: tuning needs {FEWEST_TO_TELL} cells with a past, and there are {len(cells)}."
+        )
+        return Promotion(backtest.contenders[PRIOR_METHOD], True, reason, scores)
+    soh = {m: np.array([known_mean(cell.misses[m][0, :-1]) for cell in cells]) for m in methods}
+    life = {m: np.array([cell.misses[m][0, -1] for cell in cells]) for m in methods}
+    errors = {
+        m: known_mean(np.array([e[m] / (known_mean(e[PRIOR_METHOD]) + 1e-9) for e in (soh, life)])) for m in methods
+    }
+
     ranked = sorted(backtest.contenders, key=lambda method: errors[method].mean())
     if settings.further_targets or settings.screening_cycle:
         # Only the tuned model does what these settings ask for, so it has to be clearly worse to lose.
         ranked.sort(key=lambda method: method == PRIOR_METHOD)
     best = choose({method: errors[method] for method in ranked}, settings.promotion_margin)
-    rivals = {method: errors[method] for method in (best, REIGNING) if method in errors}
-    is_promoted = choose(rivals, settings.promotion_margin) == best
-    outcome = f"{_name(best).capitalize()} is published" if is_promoted else "The reigning model stays"
-    figures = ", ".join(f"{_name(method)} by {error.mean():.2f}" for method, error in errors.items())
-    reason = f"{outcome}. On {count:,} held-out cells, SOH is missed in points: {figures}."
-    if best != PRIOR_METHOD and REIGNING in errors and is_promoted and errors[REIGNING].mean() < errors[best].mean():
-        reason += " The reigning model's lead is too small to keep it."
-    return Promotion(backtest.contenders[best], is_promoted, reason, table)
+    is_promoted = choose({m: errors[m] for m in (best, CURRENT) if m in errors}, settings.promotion_margin) == best
+    outcome = f"{_name(best).capitalize()} is published" if is_promoted else "The current model stays"
+    reason = f"{outcome}. On {len(cells):,} held-out cells, SOH is missed in points: "
+    reason += ", ".join(f"{_name(m)} by {soh[m].mean():.2f}" for m in methods) + "."
+    if ended := int(np.isfinite(life[PRIOR_METHOD]).sum()):
+        reason += f" On the {ended:,} that have ended, life is missed in per cent: "
+        reason += ", ".join(f"{_name(m)} by {known_mean(life[m]):.1f}" for m in methods) + "."
+    if is_promoted and CURRENT in errors and errors[CURRENT].mean() < errors[best].mean():
+        reason += " The current model's lead is too small to keep it."
+    return Promotion(backtest.contenders[best], is_promoted, reason, scores)
 
 
-def _soh_errors(cells: Sequence[CellScores], methods: Sequence[str]) -> dict[str, Reals]:
-    """Of each cell that has an outcome on record."""
-    errors = {m: np.array([known_mean(cell.misses[m].error[:-1]) for cell in cells]) for m in methods}
-    return {method: error[np.isfinite(errors[PRIOR_METHOD])] for method, error in errors.items()}
+def _scores(cells: Sequence[CellScores], horizons: Reals) -> Iterator[dict[str, Any]]:
+    """Rows of `accuracy`, for each chemistry where there are several, and for all cells. Every cell weighs the same."""
+    chemistries = {cell.chemistry for cell in cells}
+    cohorts = sorted(filter(None, chemistries)) if len(chemistries) > 1 else []
+    for cohort in [*cohorts, ALL_CELLS] if cells else []:
+        own = [cell for cell in cells if cohort in (cell.chemistry, ALL_CELLS)]
+        by_method = {method: np.array([cell.misses[method] for cell in own]) for method in own[0].misses}
+        to_beat = np.min([known_mean(by_method[name][:, 0]) for name in BASELINES], axis=0)
+        for horizon, column in ({int(cycles): place for place, cycles in enumerate(horizons)} | {None: -1}).items():
+            for method, misses in by_method.items():
+                error, bias, coverage = known_mean(misses[:, :, column]).tolist()
+                if np.isfinite(error):
+                    yield {
+                        "method": method,
+                        "cohort": cohort,
+                        "measure": "rul" if horizon is None else "soh",
+                        "horizon_cycles": horizon,
+                        "cells": int(np.isfinite(misses[:, 0, column]).sum()),
+                        "error": error,
+                        "bias": bias,
+                        "coverage": None if method in BASELINES or np.isnan(coverage) else coverage,
+                        "skill": float(1 - error / to_beat[column]) if to_beat[column] else None,
+                    }
 
 
 def _name(method: str) -> str:
-    return {PRIOR_METHOD: "the prior", REIGNING: "the reigning model"}.get(method, f"the tuned {method}")
+    return {PRIOR_METHOD: "the prior", CURRENT: "the current model"}.get(method, f"the tuned {method}")

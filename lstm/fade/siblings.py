@@ -1,22 +1,23 @@
-"""What the prior reads of a cell's siblings: how alike they were, and what they went on to do."""
+"""What the network reads of a cell's siblings: how alike they were, and what they went on to do."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.features import Origins, squash
+from fadecast.lstm.fade.features import squash
 from fadecast.lstm.fade.history import MIN_READINGS, Integers, Reals
-from fadecast.lstm.fade.quantiles import LADDER_ANCHOR
-from fadecast.lstm.fade.targets import HORIZONS, RUNGS, future_after, ladder_after
-from fadecast.lstm.fade.traces import Traces
+from fadecast.lstm.fade.lab import CONDITIONS, UNNAMED, Lab, Origins, is_finished
+from fadecast.lstm.fade.targets import TARGETS, outcomes_after, ripples_after
 from fadecast.lstm.networks.arrays import Floats
 
-SIBLINGS_READ = 8
+PLACES = 32
 # Histories are compared in these stretches, as shares of the age that both cells have reached.
 COMPARED_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.85, 1])
-SIBLING_FEATURES = 6 + 2 * (len(COMPARED_EDGES) - 1) + 2 * len(HORIZONS) + 4 * len(RUNGS) + 4
-# Added to the distance between two histories, which is rarely above 3.
-OTHER_PROTOCOL, OTHER_LOT = 8.0, 4.0
+# Then come a sibling's outcomes twice: from the cell's present age, and from the cell's present loss.
+LIKENESS = 20 + len(CONDITIONS)
+SIBLING_FEATURES = LIKENESS + 2 * TARGETS
+# Finished and running candidates queue apart, and finished ones get this many places for each of the others.
+FINISHED_TURNS = 2
 # Below this loss, a cell cannot be placed on a sibling's curve.
 LEAST_LOSS = 0.002
 
@@ -24,94 +25,102 @@ LEAST_LOSS = 0.002
 class Candidates(NamedTuple):
     """The cells from which each origin's siblings are picked. Arrays are [origins, candidates]."""
 
-    traces: Traces
+    lab: Lab
     cells: Integers
     known_until: Reals
     """The age up to which the candidate may be seen. Below zero for an empty place."""
-    same_protocol: np.ndarray
-    same_lot: np.ndarray
-    warmer_c: Reals
-    """How much warmer the candidate is kept. Zero where that is unknown."""
 
 
 class Siblings(NamedTuple):
-    """The siblings that were picked, as pairs of an origin and a trace."""
+    """The siblings that were picked. Each array but `features` has an entry for each pair of origin and sibling."""
 
-    traces: Traces
+    lab: Lab
     origin: Integers
-    rank: Integers
+    place: Integers
     cell: Integers
     known_until: Reals
-    same_protocol: np.ndarray
     features: Floats
+    """[origins, PLACES, SIBLING_FEATURES]. An empty place is all zeros, and the first feature says which."""
+
+    def ripples(self, origins: Origins, horizons: Reals) -> Floats:
+        """[origins, PLACES, horizons], from horizons of [origins, horizons]."""
+        older = self.known_until > origins.elapsed[self.origin]
+        origin, ripples = self.origin[older], np.zeros((len(horizons), PLACES, horizons.shape[1]), np.float32)
+        ripples[origin, self.place[older]] = ripples_after(
+            self.lab.traces, self.cell[older], origins.elapsed[origin], self.known_until[older], horizons[origin]
+        )
+        return ripples
 
 
 def pick_siblings(origins: Origins, candidates: Candidates) -> Siblings:
-    """For each origin, its most alike candidates: those of its protocol first, then those of its lot."""
-    traces = candidates.traces
-    origin, place = np.nonzero(candidates.known_until >= 0)
-    cell = candidates.cells[origin, place]
-    last = traces.reading_before(cell, candidates.known_until[origin, place])
+    """For each origin, the candidates that are most alike and furthest on."""
+    lab, traces = candidates.lab, candidates.lab.traces
+    origin, column = np.nonzero(candidates.known_until >= 0)
+    cell = candidates.cells[origin, column]
+    last = traces.reading_before(cell, candidates.known_until[origin, column])
     has_history = last - traces.first[cell] >= MIN_READINGS - 1
-    origin, place, cell, until = (part[has_history] for part in (origin, place, cell, traces.elapsed[last]))
+    origin, cell, last = origin[has_history], cell[has_history], last[has_history]
+    until, last_soh = traces.elapsed[last].astype(np.float64), traces.soh[last]
 
-    edges = np.minimum(origins.elapsed[origin], until)[:, None] * COMPARED_EDGES
-    own, theirs = origins.traces.means(origins.cells[origin], edges), traces.means(cell, edges)
-    apart = squash(theirs[:, :1] - theirs[:, 1:]) - squash(own[:, :1] - own[:, 1:])
-    same_protocol, same_lot = candidates.same_protocol[origin, place], candidates.same_lot[origin, place]
-    # A sibling that is far younger has little to tell, however alike it has been.
-    lead = np.log((until + 1) / origins.age[origin])
-    distance = (
-        np.abs(apart).mean(axis=1) - np.minimum(lead, 1) + OTHER_PROTOCOL * ~same_protocol + OTHER_LOT * ~same_lot
+    likeness, distance, peak = _compare(origins, origin, lab, cell, until)
+    finished = is_finished(traces.peak[cell], last_soh)
+    turn = _rank(distance, 2 * origin + finished) * np.where(finished, 1, FINISHED_TURNS)
+    place = _rank(turn, origin)
+    kept = np.flatnonzero(place < PLACES)
+    origin, place, cell = origin[kept], place[kept], cell[kept]
+    until, last_soh, peak, likeness = until[kept], last_soh[kept], peak[kept], likeness[kept]
+
+    # Shared check-ups and pauses show from the same age. The shape of the fade, whatever its pace, from the same loss.
+    age = origins.elapsed[origin]
+    soh_at_age = traces.at(cell, np.minimum(age, until)[:, None])[:, 0]
+    loss = np.maximum(origins.means(1 - COMPARED_EDGES).max(axis=1) - origins.soh, LEAST_LOSS)[origin]
+    age_at_loss = np.clip(traces.passage(cell, (peak - loss)[:, None])[:, 0], 1, until)
+    older, newer = traces.means(cell, age_at_loss[:, None] * np.array([0.75, 0.875, 1])).T
+    pace = np.clip(np.log((age_at_loss + 1) / (age + 1)), -3, 3)
+    slope_apart = squash(8 * (older - newer)) - squash(origins.fade(0.25))[origin]
+    further_loss = squash(np.column_stack([soh_at_age, peak - loss]) - last_soh[:, None]) / 3
+
+    features = np.zeros((len(origins.cells), PLACES, SIBLING_FEATURES), np.float32)
+    features[origin, place, :LIKENESS] = np.column_stack(
+        [likeness, pace, slope_apart, further_loss, age_at_loss < until]
     )
-
-    order = np.lexsort((distance, origin))
-    rank = np.arange(len(order)) - np.searchsorted(origin[order], origin[order])
-    kept, rank = order[rank < SIBLINGS_READ], rank[rank < SIBLINGS_READ]
-    warmer = np.clip(candidates.warmer_c[origin, place] / 15, -2, 2)
-    start_apart = np.arcsinh((theirs[:, 0] - own[:, 0]) / 0.02)
-    bend_apart = squash(theirs[:, -2] - theirs[:, -1]) - squash(own[:, -2] - own[:, -1])
-    likeness = [np.ones(len(cell)), same_protocol, same_lot, warmer, np.abs(warmer), np.clip(lead, -3, 3)]
-    compared = np.column_stack([*likeness, start_apart, bend_apart, apart, squash(theirs[:, :1] - theirs[:, 1:]) / 3])
-    origin, cell, until = origin[kept], cell[kept], until[kept]
-    features = [
-        compared[kept],
-        *_from_same_age(traces, cell, origins.elapsed[origin], until),
-        *_from_same_loss(origins, origin, traces, cell, until),
-    ]
-    return Siblings(
-        traces, origin, rank, cell, until, same_protocol[kept], np.column_stack(features).astype(np.float32)
-    )
+    for first, start, soh in ((LIKENESS, age, soh_at_age), (LIKENESS + TARGETS, age_at_loss, peak - loss)):
+        on = start < until
+        outcomes = outcomes_after(traces, cell[on], start[on], soh[on], until[on]).values
+        features[origin[on], place[on], first : first + TARGETS] = np.clip(outcomes, -7, 7)
+    return Siblings(lab, origin, place, cell, until, features)
 
 
-def sibling_inputs(origins: Origins, siblings: Siblings) -> Floats:
-    """[origins, SIBLINGS_READ, SIBLING_FEATURES]. An empty place is all zeros, and the first feature says which."""
-    inputs = np.zeros((len(origins.cells), SIBLINGS_READ, SIBLING_FEATURES), np.float32)
-    inputs[siblings.origin, siblings.rank] = siblings.features
-    return inputs
+def _compare(origins: Origins, origin: Integers, lab: Lab, cell: Integers, until: Reals) -> tuple[Reals, Reals, Reals]:
+    """For each pair: the features of their likeness, a distance to rank it by, and the sibling's peak SOH so far."""
+    own_cell, age = origins.cells[origin], origins.elapsed[origin]
+    edges = np.minimum(age, until)[:, None] * COMPARED_EDGES
+    own, theirs = origins.means(1 - COMPARED_EDGES)[origin], lab.traces.means(cell, edges)
+    younger = until < age
+    own[younger] = origins.lab.traces.means(own_cell[younger], edges[younger])
+    loss_apart = squash(theirs[:, :1] - theirs[:, 1:]) - squash(own[:, :1] - own[:, 1:])
+    slope_apart = squash(theirs[:, -2] - theirs[:, -1]) - squash(own[:, -2] - own[:, -1])
+    start_apart = np.arcsinh((theirs[:, 0] - own[:, 0]) / 0.01)
+    history_apart = np.abs(loss_apart).mean(axis=1)
+    conditions = np.nan_to_num(lab.conditions[cell] - origins.lab.conditions[own_cell])
+    conditions_apart = np.linalg.norm(conditions, axis=1)
+    protocol = _sameness(lab.protocol[cell], origins.lab.protocol[own_cell])
+    lot = _sameness(lab.lot[cell], origins.lab.lot[own_cell])
+    lead = np.log((until + 1) / (age + 1))
+    likeness = [np.ones(len(cell)), protocol, lot, lead / 2, start_apart, 2 * np.arcsinh(loss_apart), slope_apart]
+    likeness += [np.log(history_apart + 0.01) / 2, np.abs(start_apart), conditions, np.tanh(3 * conditions_apart)]
+    likeness += [conditions_apart / 2]
+    distance = history_apart + 0.1 * np.abs(start_apart) + 0.2 * conditions_apart - 0.25 * protocol - 0.05 * lot
+    return np.column_stack(likeness), distance - np.minimum(lead, 0.1 * lead), theirs.max(axis=1)
 
 
-def _from_same_age(traces: Traces, cell: Integers, elapsed: Reals, until: Reals) -> list[Reals]:
-    """What each sibling did after it was as old as the cell is now."""
-    future = future_after(traces, cell, elapsed, traces.at(cell, elapsed[:, None])[:, 0], until)
-    known = np.isfinite(future.drops)
-    return [np.where(known, future.drops / 2, 0), known, *_ladder_features(future.ladder, future.reached)]
+def _sameness(theirs: Integers, own: Integers) -> Reals:
+    """1 for the same name, -1 for another, and 0 if either has none."""
+    return np.where((theirs == UNNAMED) | (own == UNNAMED), 0, np.where(theirs == own, 1.0, -1.0))
 
 
-def _from_same_loss(origins: Origins, origin: Integers, traces: Traces, cell: Integers, until: Reals) -> list[Reals]:
-    """What each sibling did after it had lost as much as the cell has now. It shows the shape, whatever the pace."""
-    loss = np.maximum(origins.means(1 - COMPARED_EDGES).max(axis=1) - origins.level, LEAST_LOSS)[origin]
-    peak = traces.means(cell, np.minimum(origins.elapsed[origin], until)[:, None] * COMPARED_EDGES).max(axis=1)
-    passed = traces.passage(cell, (peak - loss)[:, None])[:, 0]
-    got_there = passed <= until
-    start = np.clip(passed, 1, until)
-    older, newer = traces.means(cell, start[:, None] * np.array([0.75, 0.875, 1])).T
-    fade = squash(8 * (older - newer))
-    pace = np.clip(np.log((start + 1) / origins.age[origin]), -3, 3)
-    ladder, reached = ladder_after(traces, cell, start, peak - loss, until)
-    placed = [got_there, pace, fade / 3, fade - squash(origins.fade(0.25))[origin]]
-    return [np.column_stack(placed), *_ladder_features(ladder, reached)]
-
-
-def _ladder_features(ladder: Reals, reached: np.ndarray) -> list[Reals]:
-    return [np.where(reached, (ladder - LADDER_ANCHOR) / 1.5, 0), reached]
+def _rank(values: Reals | Integers, groups: Integers) -> Integers:
+    """Each value's place in its group, from the least."""
+    order, ranks = np.lexsort((values, groups)), np.empty(len(values), np.int64)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks

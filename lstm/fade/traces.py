@@ -6,10 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.fade.history import Integers, Reals
-
-# A cell's readings take up this stretch of the axis that all cells share. No age and no range of SOH is longer.
-STRETCH = 2.0**32
-SOH_STRETCH = 2.0**6
+from fadecast.lstm.networks.arrays import Floats
 
 
 class Trace(NamedTuple):
@@ -27,20 +24,17 @@ class Traces:
         counts = np.array([len(trace.soh) for trace in traces])
         self.last = np.cumsum(counts) - 1
         self.first = self.last - counts + 1
-        self.elapsed = np.concatenate([trace.elapsed for trace in traces], dtype=np.float64)
-        self.soh = np.concatenate([trace.soh for trace in traces], dtype=np.float64)
-        self.span = self.elapsed[self.last]
-        owner = np.repeat(np.arange(len(traces)), counts)
-        self._position = owner * STRETCH + self.elapsed
+        self.elapsed = np.concatenate([trace.elapsed for trace in traces], dtype=np.float32)
+        self.soh = np.concatenate([trace.soh for trace in traces], dtype=np.float32)
+        self.span = self.elapsed[self.last].astype(np.float64)
+        self.peak = np.maximum.reduceat(self.soh, self.first)
         self._area = np.concatenate([_area_under(trace) for trace in traces])
-        self._falling = np.concatenate([_falling(trace.soh) for trace in traces])
-        self._depth = owner * SOH_STRETCH - self._falling
+        self._depth = np.concatenate([_depth(trace.soh) for trace in traces], dtype=np.float32)
+        self._strides = 2 ** np.arange(int(counts.max()).bit_length(), dtype=np.int32)[::-1]
 
     def reading_before(self, cells: Integers, elapsed: Reals) -> Integers:
         """The place, in `self.elapsed`, of each cell's last reading at or before `elapsed`."""
-        whole = np.floor(np.clip(elapsed, 0, self.span[cells]))
-        places: Integers = np.searchsorted(self._position, cells * STRETCH + whole, side="right") - 1
-        return places
+        return self._search(self.elapsed, elapsed, self.first[cells], self.last[cells])
 
     def at(self, cells: Integers, elapsed: Reals) -> Reals:
         """[cells, points]: the SOH at each age."""
@@ -55,35 +49,40 @@ class Traces:
 
     def passage(self, cells: Integers, marks: Reals) -> Reals:
         """[cells, marks]: the age at which SOH falls to each mark, or infinity if the record ends above it."""
-        cells = cells[:, None]
-        after = np.searchsorted(self._depth, cells * SOH_STRETCH - marks)
-        right = np.clip(after, self.first[cells] + 1, self.last[cells])
-        high, low = self._falling[right - 1], self._falling[right]
-        share = np.clip((high - marks) / np.maximum(high - low, 1e-12), 0, 1)
-        start = self.elapsed[right - 1]
-        return np.where(after > self.last[cells], np.inf, start + share * (self.elapsed[right] - start))
+        left = self._search(self._depth, -marks, self.first[cells, None], self.last[cells, None] - 1)
+        shallow, deep, start = self._depth[left], self._depth[left + 1], self.elapsed[left]
+        share = np.clip((-marks - shallow) / np.maximum(deep - shallow, 1e-9), 0, 1)
+        return np.where(deep < -marks, np.inf, start + share * (self.elapsed[left + 1] - start))
 
     def _locate(self, cells: Integers, elapsed: Reals) -> tuple[Integers, Reals, Reals]:
         """The reading before each age, how far the age lies past it, and the SOH there."""
-        cells = cells[:, None]
-        left = np.minimum(self.reading_before(cells, elapsed), self.last[cells] - 1)
+        left = self._search(self.elapsed, elapsed, self.first[cells, None], self.last[cells, None] - 1)
         start, before = self.elapsed[left], self.soh[left]
-        gap = self.elapsed[left + 1] - start
+        gap = np.maximum(self.elapsed[left + 1] - start, 1)
         past = np.clip(elapsed - start, 0, gap)
         return left, past, before + (self.soh[left + 1] - before) * past / gap
 
+    def _search(self, rising: Floats, wanted: Reals, first: Integers, last: Integers) -> Integers:
+        """The last place from `first` to `last` whose value is at most `wanted`, or else `first`.
+
+        Bisecting within each cell is several times as fast as `np.searchsorted` over all of them.
+        """
+        values = np.asarray(wanted, np.float32)
+        place, last = (np.broadcast_to(end, values.shape).astype(np.int32) for end in (first, last))
+        for stride in self._strides:
+            place += stride * (rising.take(np.minimum(place + stride, last)) <= values)
+        return np.minimum(place, last, dtype=np.int64)
+
 
 def _area_under(trace: Trace) -> Reals:
-    strips = np.diff(trace.elapsed) * (trace.soh[1:] + trace.soh[:-1]) / 2
-    return np.concatenate([[0], np.cumsum(strips)])
+    soh = trace.soh.astype(np.float32).astype(np.float64)  # As it is stored.
+    return np.concatenate([[0], np.cumsum(np.diff(trace.elapsed) * (soh[1:] + soh[:-1]) / 2)])
 
 
-def _falling(soh: Reals) -> Reals:
-    """A curve that never rises. Across a recovery it runs halfway between the low before and the high after."""
+def _depth(soh: Reals) -> Reals:
+    """Minus the SOH, made never to fall. Across a recovery it runs halfway between the low and the high."""
     highest_to_come = np.maximum.accumulate(soh[::-1])[::-1]
-    # Until the peak, a cell has not begun to fade.
-    since_peak = np.where(np.arange(len(soh)) < soh.argmax(), soh.max(), soh)
-    falling: Reals = np.clip(
-        (np.minimum.accumulate(since_peak) + highest_to_come) / 2, -SOH_STRETCH / 4, SOH_STRETCH / 4
-    )
-    return falling
+    # Until its peak, a cell has not begun to fade.
+    since_peak = np.where(highest_to_come == highest_to_come[0], highest_to_come, soh)
+    depth: Reals = (np.minimum.accumulate(since_peak) + highest_to_come) / -2
+    return depth

@@ -1,4 +1,8 @@
-"""Tuning as the trainer sees it: a worker's windows from real cells, drawn with noise, and their loss."""
+"""Tuning as the trainer sees it: the prior's weights to start from, and a worker's windows from real cells.
+
+Tests stop at end of life, so only survivors have readings far ahead, and a network that learnt from readings alone
+would never reach the threshold. So each record is continued by the prior's forecast from its last reading.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,31 +10,31 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.lstm.fade.design import Design
-from fadecast.lstm.fade.fleet import SiblingPool
-from fadecast.lstm.fade.further import further_drops
-from fadecast.lstm.fade.hindsight import hindsight
-from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.model import Model, context_names, tuned_inputs
-from fadecast.lstm.fade.observation import Observation
-from fadecast.lstm.fade.summary import past_origins, trace_of
-from fadecast.lstm.networks.arrays import Floats, Tensor
-from fadecast.lstm.networks.encoder import EncoderNetwork, Inputs
+from fadecast.lstm.fade.design import Design, past_origins
+from fadecast.lstm.fade.further import further_fades
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.lab import is_finished
+from fadecast.lstm.fade.model import Model, shipped_weights
+from fadecast.lstm.fade.pool import Observation, SiblingPool
+from fadecast.lstm.fade.targets import Outcomes, outcomes_after
+from fadecast.lstm.fade.traces import Trace, Traces
+from fadecast.lstm.fade.windows import fade_loss, ripple_targets
+from fadecast.lstm.networks.arrays import Floats, Tensor, Weights
+from fadecast.lstm.networks.fade import FadeNetwork, Inputs
 from fadecast.lstm.training.problem import Windows
 
-# Tuning stops once the held-out loss has not fallen for this long. It often stalls until the learning rate decays.
-PATIENCE_STEPS = 1000
-CELLS_PER_LOAD = 256
-# In a large fleet each cell is drawn so seldom that a few windows are enough.
-WINDOWS, LARGE_FLEET, WINDOWS_IN_LARGE_FLEET = 64, 500, 16
-# One window in this many hides the siblings, as a gateway must do without them.
-ALONE_EVERY = 7
+CELLS_PER_LOAD = 64
+# Each cell gives this many windows, and fewer in a large fleet, where it is drawn seldom.
+MOST_WINDOWS, FEWEST_WINDOWS, FLEET_WINDOWS = 64, 4, 16_000
+# Origins take turns among these continuations: -1 is the prior's P10 curve, 0 its median and 1 its P90.
+CONTINUATIONS = np.array([-0.9, 0.25, -0.25, 0.9])
 # The weight of a target that lies beyond a running cell's record, against one that was measured.
 TRUST_IN_CONTINUATION = 0.3
 # In spreads of each input. With tens of cells, noise is what stops a network learning them by heart.
-NOISE, CURVE_NOISE = 0.1, 1.0
-NOISE_BY_NAME = {"hidden": 0.02, "start_soh": 0.3}
+NOISE = Inputs(sequence=0.1, context=0.1, siblings=0.0, further=0.3, curves=1.0)
 NOISE_ROWS = 4096
+# A window hides this share of its siblings, and now and then all, as a gateway must do without them.
+HIDDEN_SHARE, ALONE_SHARE = 0.25, 0.05
 
 
 @dataclass(frozen=True)
@@ -42,75 +46,105 @@ class TuningProblem:
     uniforms_per_window: int = 2
 
     @property
-    def network(self) -> EncoderNetwork:
+    def network(self) -> FadeNetwork:
         return self.design.network
 
     @property
     def folds(self) -> Mapping[str, int]:
         return self.design.folds
 
+    def prior_weights(self, seed: int) -> Weights:
+        """The prior for every member. A layer that it lacks, as another reader's, starts afresh."""
+        weights = self.network.first_weights(seed)
+        for name, values in shipped_weights().items():
+            if name in weights and weights[name].shape[1:] == values.shape[1:]:
+                weights[name][:] = values
+        return weights
+
     def load(self, cell_ids: Sequence[str]) -> "TuningShard":
-        windows = {
-            history.cell_id: self._windows(history)
-            for first in range(0, len(cell_ids), CELLS_PER_LOAD)
-            for history in self.load_histories(cell_ids[first : first + CELLS_PER_LOAD])
-        }
-        return TuningShard(self.design, [windows[cell_id] for cell_id in cell_ids])
+        most = int(np.clip(FLEET_WINDOWS // len(self.folds), FEWEST_WINDOWS, MOST_WINDOWS))
+        parts, counts = [], []
+        for first in range(0, len(cell_ids), CELLS_PER_LOAD):
+            wanted = cell_ids[first : first + CELLS_PER_LOAD]
+            loaded = {history.cell_id: history for history in self.load_histories(wanted)}
+            seen = observe_past([loaded[cell_id] for cell_id in wanted], most, self.design, self.pool)
+            parts.append(self._windows(seen))
+            counts.extend([len(own) for own in seen.readings])
+        return TuningShard(parts, np.array(counts))
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-        from fadecast.lstm.fade.loss import window_loss  # The driver builds a problem without loading TensorFlow.
+        return fade_loss(self.network, outputs, targets)
 
-        return window_loss(outputs + targets["prior_outputs"], targets, len(self.design.settings.further_targets))
-
-    def _windows(self, history: CellHistory) -> Windows:
-        settings, prior = self.design.settings, Model()
-        most = WINDOWS_IN_LARGE_FLEET if len(self.folds) > LARGE_FLEET else WINDOWS
-        readings = past_origins(history, trace_of(history), most, settings.origin_cycles)
-        seen = Observation(history, readings, self.pool, rewound=True)
-        has_siblings = np.arange(len(readings)) % ALONE_EVERY != ALONE_EVERY // 2
-        hidden, outputs = prior.read_prior(
-            seen.inputs._replace(siblings=seen.inputs.siblings * has_siblings[:, None, None])
-        )
-        past = hindsight(seen, prior)
-        trust = 1.0 if past.is_worn else TRUST_IN_CONTINUATION
-        further = [further_drops(history, name, seen.origins) for name in settings.further_targets]
-        targets = {
-            "prior_outputs": np.pad(outputs, [(0, 0), (0, self.network.outputs - outputs.shape[1])]),
-            "ladder": past.continued.ladder,
-            "ladder_bound": past.recorded.ladder,
-            "ladder_trust": np.where(past.recorded.reached, 1, trust),
-            "drops": np.nan_to_num(np.stack([past.continued.drops, *further], axis=1)),
-            "drops_trust": np.stack(
-                [np.where(np.isfinite(past.recorded.drops), 1, trust), *np.isfinite(further)], axis=1
-            ),
-        }
-        return Windows(tuned_inputs(self.design, seen, hidden), {k: v.astype(np.float32) for k, v in targets.items()})
+    def _windows(self, seen: Observation) -> Windows:
+        turn = np.concatenate([np.arange(len(own)) for own in seen.readings])
+        measured, continued = recorded_outcomes(seen), continued_outcomes(seen, turn % len(CONTINUATIONS))
+        trusted = measured.is_measured | has_finished(seen)[:, None]
+        targets = {"outcomes": continued, "weights": np.where(trusted, 1, TRUST_IN_CONTINUATION)}
+        targets |= ripple_targets(seen.origins, seen.siblings, turn * 0.618 % 1)
+        if names := self.design.further_targets:
+            cells = zip(seen.histories, seen.readings, strict=True)
+            fades = np.vstack([np.hstack([further_fades(*cell, name) for name in names]) for cell in cells])
+            targets |= {"further": np.nan_to_num(fades), "further_weights": np.isfinite(fades)}
+        inputs = Model({}, self.design, is_tuned=True).inputs(seen)
+        return Windows(inputs, {name: values.astype(np.float32) for name, values in targets.items()})
 
 
 class TuningShard:
     """All the windows of a worker's cells, end to end."""
 
-    def __init__(self, design: Design, cells: Sequence[Windows]) -> None:
-        self.counts = np.array([len(cell.inputs.sequence) for cell in cells])
-        self.starts = np.cumsum(self.counts) - self.counts
-        parts = zip(*(cell.inputs for cell in cells), strict=True)
-        self.inputs = [np.concatenate(arrays) for arrays in parts if arrays[0] is not None]
-        self.targets = {name: np.concatenate([cell.targets[name] for cell in cells]) for name in cells[0].targets}
+    def __init__(self, parts: Sequence[Windows], counts: NDArray[np.intp]) -> None:
+        self._counts, self._starts = counts, np.cumsum(counts) - counts
+        inputs = {name: [getattr(part.inputs, name) for part in parts] for name in Inputs._fields}
+        self._inputs = {name: np.concatenate(arrays) for name, arrays in inputs.items() if arrays[0] is not None}
+        self._targets = {name: np.concatenate([part.targets[name] for part in parts]) for name in parts[0].targets}
         # The same on every worker, so that a window's noise depends on its uniforms alone.
         random = np.random.default_rng(0)
-        sizes: list[Tensor] = [
-            NOISE,
-            np.array([NOISE_BY_NAME.get(name, NOISE) for name in context_names(design)]),
-            CURVE_NOISE,
-        ]
-        self.noise = [
-            (size * random.standard_normal((NOISE_ROWS, *part.shape[1:]))).astype(np.float32)
-            for part, size in zip(self.inputs, sizes, strict=False)
-        ]
+        self._noise = {
+            name: size * random.standard_normal((NOISE_ROWS, *values.shape[1:]), np.float32)
+            for name, values in self._inputs.items()
+            if (size := getattr(NOISE, name))
+        }
+        self._hidden = random.random((NOISE_ROWS, self._inputs["siblings"].shape[1])) < HIDDEN_SHARE
+        self._hidden[random.random(NOISE_ROWS) < ALONE_SHARE] = True
 
     def draw(self, member: int, cells: NDArray[np.intp], uniforms: Floats) -> Windows:
-        counts = self.counts[cells]
-        rows = self.starts[cells] + np.minimum((uniforms[:, 0] * counts).astype(np.intp), counts - 1)
+        counts = self._counts[cells]
+        rows = self._starts[cells] + np.minimum((uniforms[:, 0] * counts).astype(np.intp), counts - 1)
         noise_rows = (uniforms[:, 1] * NOISE_ROWS).astype(np.intp) % NOISE_ROWS
-        inputs = Inputs(*(part[rows] + noise[noise_rows] for part, noise in zip(self.inputs, self.noise, strict=True)))
-        return Windows(inputs, {name: values[rows] for name, values in self.targets.items()})
+        inputs = {name: values[rows] for name, values in self._inputs.items()}
+        for name, noise in self._noise.items():
+            inputs[name] += noise[noise_rows]
+        inputs["siblings"][self._hidden[noise_rows], 0] = 0
+        return Windows(Inputs(**inputs), {name: values[rows] for name, values in self._targets.items()})
+
+
+def observe_past(histories: Sequence[CellHistory], most: int, design: Design, pool: SiblingPool) -> Observation:
+    return Observation(histories, [past_origins(h, most, design.settings) for h in histories], pool, rewound=True)
+
+
+def has_finished(seen: Observation) -> np.ndarray:
+    """For each origin, whether its cell's test has since finished."""
+    traces = seen.origins.lab.traces
+    finished: np.ndarray = is_finished(traces.peak, traces.soh[traces.last])[seen.origins.cells]
+    return finished
+
+
+def recorded_outcomes(seen: Observation) -> Outcomes:
+    origins, traces = seen.origins, seen.origins.lab.traces
+    return outcomes_after(traces, origins.cells, origins.elapsed, origins.soh, traces.span[origins.cells])
+
+
+def continued_outcomes(seen: Observation, continuation: NDArray[np.intp]) -> Reals:
+    """The targets at each origin, on its cell's record and then one of `CONTINUATIONS`."""
+    prior, latest = Model(), Observation.latest(seen.histories, seen.pool)
+    continued = []
+    for history, ahead, band in zip(seen.histories, *prior.curves(latest, prior.predict(latest)), strict=True):
+        ahead, first = np.unique(ahead, return_index=True)
+        low, middle, high = band[:, first[1:]]
+        elapsed = np.append(history.cycle, history.cycle[-1] + ahead[1:]) - history.cycle[0]
+        for side in CONTINUATIONS:
+            path = np.minimum.accumulate(middle + abs(side) * ((low if side < 0 else high) - middle))
+            continued.append(Trace(elapsed, np.append(history.clean_soh, path)))
+    origins, traces = seen.origins, Traces(continued)
+    cells = origins.cells * len(CONTINUATIONS) + continuation
+    return outcomes_after(traces, cells, origins.elapsed, origins.soh, traces.span[cells]).values

@@ -1,12 +1,12 @@
 """The networks that the setting `model.network` can name."""
 
-from fadecast.lstm.networks.encoder import EncoderNetwork
+from fadecast.lstm.networks.fade import FadeNetwork
 from fadecast.lstm.networks.mlp import Mlp
 from fadecast.lstm.networks.pyramid import Pyramid
 from fadecast.lstm.networks.stacked_lstm import StackedLstm
 from fadecast.schemas.errors import UsageError
 
-NETWORKS: dict[str, type[EncoderNetwork]] = {"lstm": StackedLstm, "mlp": Mlp, "pyramid": Pyramid}
+NETWORKS: dict[str, type[FadeNetwork]] = {"lstm": StackedLstm, "mlp": Mlp, "pyramid": Pyramid}
 
 
 def require_known(network: str) -> None:

@@ -79,6 +79,9 @@ class Layers:
         odds = np.exp(values - values.max(axis=-1, keepdims=True))
         return odds / odds.sum(axis=-1, keepdims=True)
 
+    def sum(self, values: Tensor, axis: int) -> Tensor:
+        return np.sum(values, axis)
+
     def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return np.concatenate(parts, axis)
 

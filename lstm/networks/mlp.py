@@ -1,16 +1,17 @@
-"""`mlp`: dense layers over the flattened sequence, with no recurrence."""
+"""`mlp`: dense layers read the flattened history, with no recurrence."""
 
 from fadecast.lstm.networks.arrays import Tensor
-from fadecast.lstm.networks.encoder import EncoderNetwork, Inputs
+from fadecast.lstm.networks.fade import CELL_UNITS, FadeNetwork, Inputs
 from fadecast.lstm.networks.layers import Layers
 
 
-class Mlp(EncoderNetwork):
-    def encoder_sizes(self) -> dict[str, tuple[int, int]]:
-        return {f"dense{n}": (self.units if n else self.steps * self.features, self.units) for n in range(self.layers)}
+class Mlp(FadeNetwork):
+    def reader_sizes(self) -> dict[str, tuple[int, int]]:
+        stack = {f"dense{n}": (self.units if n else self.steps * self.features, self.units) for n in range(self.layers)}
+        return stack | {"from_dense": (self.units, CELL_UNITS)}
 
-    def encode(self, layers: Layers, inputs: Inputs) -> list[Tensor]:
+    def read(self, layers: Layers, inputs: Inputs) -> Tensor:
         hidden = layers.reshape(inputs.sequence, (*inputs.sequence.shape[:2], self.steps * self.features))
         for n in range(self.layers):
             hidden = layers.activate(self.activation, layers.dense(f"dense{n}", hidden))
-        return [hidden, inputs.sequence[:, :, -1]]
+        return layers.dense("from_dense", hidden)

@@ -18,6 +18,9 @@ class PortableLayers(Layers):
     def softmax(self, values: Tensor) -> Tensor:
         return tf.nn.softmax(values)
 
+    def sum(self, values: Tensor, axis: int) -> Tensor:
+        return tf.reduce_sum(values, axis)
+
     def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return tf.concat(parts, axis)
 

@@ -57,7 +57,7 @@ class LifeSettings(Section):
     """The life that a cycling cell should reach. `target_life` in `cells.csv` can set it per cell."""
     target_days: float | None = Field(None, gt=0)
     """The same for a cell in storage."""
-    stop_probability: float = Field(0.95, gt=0.5, lt=1)
+    stop_probability: float = Field(0.97, gt=0.5, lt=1)
     """The advice is to stop a test once the cell is this sure to meet its target, or this sure to miss it."""
     cycles_per_day: float | None = Field(None, gt=0)
     """The pace of cells whose logs carry no dates. It gives them end-of-life dates, counted from the run's date."""

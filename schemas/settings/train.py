@@ -24,13 +24,13 @@ Transport = Literal["sockets", "tensorflow"]
 class TrainSettings(Section):
     """How the network is trained."""
 
-    steps: int = Field(default=2400, ge=1)
+    steps: int = Field(default=600, ge=1)
     """Optimiser steps."""
-    batch: int = Field(default=64, ge=1)
+    batch: int = Field(default=48, ge=1)
     """Windows that each member of the ensemble sees in a step, over all workers."""
     optimiser: Literal["adamw", "sgd"] = "adamw"
     """"adamw", or "sgd" with momentum."""
-    learning_rate: float = Field(default=0.01, gt=0)
+    learning_rate: float = Field(default=0.001, gt=0)
     """The learning rate at the schedule's peak."""
     schedule: Literal["one_cycle", "cosine", "constant"] = "one_cycle"
     """"one_cycle" warms up and then decays, "cosine" only decays, "constant" does neither."""
@@ -43,13 +43,13 @@ class TrainSettings(Section):
     seed: int = Field(default=0, ge=0)
     """Decides the first weights and every batch."""
     warm_start: bool = False
-    """Start from the reigning model's weights."""
+    """Start from the current model's weights, not the prior's."""
 
     workers: int | None = Field(default=None, ge=1)
     """Training processes. Unset: the plan decides."""
     sync: Literal["all_reduce", "local_steps", "parameter_server"] = "local_steps"
     """Workers sum gradients every step, average weights every `sync_steps`, or push to a server (not repeatable)."""
-    sync_steps: int = Field(default=50, ge=1)
+    sync_steps: int = Field(default=10, ge=1)
     """Steps between exchanges of the fade model's weights."""
     max_staleness: int = Field(default=4, ge=1)
     """With "parameter_server", how many exchanges a worker may make while another makes none."""
@@ -57,7 +57,7 @@ class TrainSettings(Section):
     """"sockets" admits only the run's own workers. "tensorflow" uses its collectives, whose ports are open to all."""
     balance: bool = False
     """Give faster workers more of the cells and of each batch (not repeatable)."""
-    checkpoint_steps: int = Field(default=200, ge=1)
+    checkpoint_steps: int = Field(default=100, ge=1)
     """Steps between checkpoints, which are also the points of the loss curve."""
     timeout_seconds: float = Field(default=300, gt=0)
     """A worker that makes no progress for this long is taken for lost."""

@@ -15,7 +15,7 @@ MODELS = Table(
         Column(
             "method",
             "text",
-            "`prior`, or the network that was tuned on top of it; for `state`, `lstm` or `circuit`.",
+            "`prior`, or once tuned the reader of a cell's history; for `state`, `lstm` or `circuit`.",
             required=True,
         ),
         Column("is_current", "boolean", "Whether its `model_name` forecasts with it now.", required=True),

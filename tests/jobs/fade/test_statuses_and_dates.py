@@ -8,10 +8,10 @@ from fadecast.jobs.fade.cells import Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.pace import Pace, start_of
 from fadecast.jobs.fade.realised import realised_accuracy, updated_checks
-from fadecast.lstm.fade.baselines import line
+from fadecast.lstm.fade.backtest import straight_line
 from fadecast.lstm.fade.curves import Curves
-from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import FORECAST_CHECKS, STATUSES
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
@@ -37,8 +37,8 @@ def cell(cycles=100, start_ah=2.0, days_ago=0, dated=True, cutoff=EVERYTHING, **
 class StraightLine(Model):
     """A model whose right answers are known."""
 
-    def curves(self, seen, fold=None):
-        ahead, soh = line(seen.origins)
+    def curves(self, seen, prediction):
+        ahead, soh = straight_line(seen.origins)
         return Curves(ahead, soh[:, :, :1] - (soh[:, :, :1] - soh) * np.array([1.4, 1, 0.7])[:, None])
 
 
@@ -48,7 +48,7 @@ def forecaster():
 
 
 def status(forecaster, **arguments):
-    row = forecaster.status_row(forecaster.forecast(cell(**arguments)))
+    row = forecaster.status_row(forecaster.forecast([cell(**arguments)])[0])
     assert row["status"] in STATUSES
     return row
 
@@ -76,7 +76,7 @@ def test_dates_follow_from_the_rul_and_the_pace(forecaster):
     [({"state": "paused"}, "paused"), ({"state": "retired"}, "retired"), ({"days_ago": 9}, "stale")],
 )
 def test_a_cell_off_test_keeps_its_rul_but_gets_no_dates_or_alerts(forecaster, arguments, expected):
-    row, result = status(forecaster, **arguments), forecaster.forecast(cell(**arguments))
+    row, result = status(forecaster, **arguments), forecaster.forecast([cell(**arguments)])[0]
     assert (row["status"], row["at_risk"], row.get("eol_date_p50")) == (expected, False, None)
     assert row["rul_cycles_p50"] == status(forecaster)["rul_cycles_p50"]
     assert forecaster.by_month([result]).num_rows == 0
@@ -97,7 +97,7 @@ def test_a_cell_off_test_keeps_its_rul_but_gets_no_dates_or_alerts(forecaster, a
 def test_a_cell_without_a_forecast_has_a_reason(forecaster, arguments, expected):
     row = status(forecaster, **arguments)
     assert (row["status"], bool(row["reason"]), row["at_risk"]) == (expected, True, False)
-    assert forecaster.curves([forecaster.forecast(cell(**arguments))]).num_rows == 0
+    assert forecaster.curves([forecaster.forecast([cell(**arguments)])[0]]).num_rows == 0
 
 
 def test_a_cold_cell_is_forecast_against_its_initial_capacity_if_asked(forecaster):
@@ -107,7 +107,7 @@ def test_a_cold_cell_is_forecast_against_its_initial_capacity_if_asked(forecaste
 
 
 def test_monthly_probabilities_add_up_to_one_and_agree_with_the_horizons(forecaster):
-    result = forecaster.forecast(cell())
+    result = forecaster.forecast([cell()])[0]
     assert sum(forecaster.by_month([result])["probability"].to_pylist()) == pytest.approx(1, abs=0.01)
     within = {(row["horizon"], row["unit"]): row["probability"] for row in forecaster.within([result]).to_pylist()}
     assert within[100, "cycles"] == pytest.approx(0.5, abs=0.05)
@@ -132,7 +132,7 @@ def test_a_setting_gives_dates_to_logs_without_them(forecaster):
 
 def test_a_backfills_checks_are_scored_at_once_from_later_cycles(forecaster):
     past = cell(cutoff=Cutoff(start_of(TODAY - timedelta(days=6))))
-    checks = updated_checks(forecaster, forecaster.forecast(past), [])
+    checks = updated_checks(forecaster, forecaster.forecast([past])[0], [])
     measured = {check["horizon_cycles"]: check["soh_measured"] for check in checks}
     assert measured == {10: pytest.approx(1 - 0.001 * (past.last_cycle + 10)), 30: None, 100: None}
 
@@ -143,17 +143,17 @@ def test_a_backfill_sees_undated_cycles_only_as_far_as_they_were_known():
 
 
 def test_a_check_is_scored_when_the_cell_gets_there_and_the_next_then_opens(forecaster):
-    first = [c | {"run_date": date.min} for c in updated_checks(forecaster, forecaster.forecast(cell(100)), [])]
-    checks = updated_checks(forecaster, forecaster.forecast(cell(115)), first)
+    first = [c | {"run_date": date.min} for c in updated_checks(forecaster, forecaster.forecast([cell(100)])[0], [])]
+    checks = updated_checks(forecaster, forecaster.forecast([cell(115)])[0], first)
     soon = [(c["origin_cycle"], c.get("soh_measured")) for c in checks if c["horizon_cycles"] == 10]
     assert soon == [(100, pytest.approx(0.89)), (115, None)]
     assert all(check["horizon_cycles"] < 300 for check in checks)
-    assert updated_checks(forecaster, forecaster.forecast(cell(115)), checks) == checks
+    assert updated_checks(forecaster, forecaster.forecast([cell(115)])[0], checks) == checks
 
 
 def test_a_cycle_that_a_dead_cell_never_reached_is_scored_but_not_measured(forecaster):
     earlier = {"run_date": date.min, "origin_cycle": 100, "horizon_cycles": 300}
-    (check,) = updated_checks(forecaster, forecaster.forecast(cell(250)), [earlier])
+    (check,) = updated_checks(forecaster, forecaster.forecast([cell(250)])[0], [earlier])
     assert (check["soh_measured"], check["soh_scored"]) == (None, 0.8)
 
 

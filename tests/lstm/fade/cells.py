@@ -4,10 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from fadecast.lstm.fade.fit import fit
-from fadecast.lstm.fade.fleet import SiblingPool
+from fadecast.lstm.fade.fit import Cells, fit
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
-from fadecast.lstm.fade.summary import summarise
+from fadecast.lstm.fade.pool import SiblingPool, summarise
 from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.train import TrainSettings
 
@@ -33,9 +32,9 @@ FLEET = [fading(f"cell-{life}", life, until=0.6 if life % 40 else 1.03) for life
 
 @cache
 def trained():
-    return fit(FLEET, SMALL_MODEL, TrainSettings(steps=600))
+    return fit(Cells.in_memory(FLEET), SMALL_MODEL, TrainSettings(steps=300, batch=32))
 
 
 @cache
 def pool():
-    return SiblingPool(map(summarise, FLEET))
+    return SiblingPool(summarise(FLEET))

@@ -1,18 +1,16 @@
 import json
-import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from fadecast.lstm.fade.export import export_litert
-from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.folder import from_files, to_files
 from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.gateway import gateway_inputs
 from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.errors import FadecastError
 from tests.lstm.fade.cells import fading, pool, trained
 
@@ -24,7 +22,7 @@ def test_a_folder_gives_back_the_same_model():
     reread = from_files(to_files(model))
 
     assert to_files(reread) == to_files(model)
-    np.testing.assert_equal(forecast(reread, UNSEEN, pool()).soh, forecast(model, UNSEEN, pool()).soh)
+    np.testing.assert_equal(*(forecast(own, [UNSEEN], pool())[0].soh for own in (reread, model)))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +31,7 @@ def test_a_folder_gives_back_the_same_model():
         ("weights.npy", lambda content: content[:-4] + b"\0\0\0\0", "checksum"),
         ("model.json", lambda content: content.replace(b'"LFP"', b'"NMC"'), "checksum"),
         ("model.json", lambda content: content[:100], "damaged"),
-        ("model.json", lambda content: json.dumps(json.loads(content) | {"format_version": 3}).encode(), "format 3"),
+        ("model.json", lambda content: json.dumps(json.loads(content) | {"format_version": 4}).encode(), "format 4"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(name, spoil, cause):
@@ -42,17 +40,8 @@ def test_a_damaged_or_newer_folder_is_refused(name, spoil, cause):
         from_files(files | {name: spoil(files[name])})
 
 
-def format_1_model():
-    with zipfile.ZipFile(Path(__file__).parents[2] / "format_1" / "simulated-home.zip") as home:
-        return from_files({name: home.read(f"models/1/{name}") for name in ("model.json", "weights.npy")})
-
-
-@pytest.mark.parametrize(
-    ("make", "tolerance"),
-    [(lambda: trained().model, {"rel": 0.08}), (Model, {"rel": 0.08}), (format_1_model, {"abs": 0.51})],
-    ids=["tuned", "prior", "format 1"],
-)
-def test_the_litert_file_gives_the_rul_of_a_cell_without_siblings(make, tolerance):
+@pytest.mark.parametrize("make", [lambda: trained().model, Model], ids=["tuned", "prior"])
+def test_the_litert_file_gives_the_rul_of_a_cell_without_siblings(make):
     model = make()
     flatbuffer, contract = export_litert(model)
     gateway = Interpreter(model_content=flatbuffer).get_signature_runner()
@@ -62,6 +51,6 @@ def test_the_litert_file_gives_the_rul_of_a_cell_without_siblings(make, toleranc
         assert {name: list(array.shape) for name, array in inputs.items()} == {
             name: part["shape"] for name, part in contract["inputs"].items()
         }
-        told = forecast(model, history, SiblingPool())
-        assert gateway(**inputs)["rul_cycles"][1] == pytest.approx(told.rul_cycles[1], **tolerance)
+        (told,) = forecast(model, [history], SiblingPool())
+        assert gateway(**inputs)["rul_cycles"][1] == pytest.approx(told.rul_cycles[1], rel=0.08)
         assert (np.diff(gateway(**inputs)["rul_cycles"]) > 0).all()

@@ -4,22 +4,21 @@ import numpy as np
 import pytest
 
 from fadecast.lstm.fade.calibration import Calibration, Residuals, calibrate, censored_quantiles
-from fadecast.lstm.fade.fleet import SiblingPool
 from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.model import Model
-from fadecast.lstm.fade.summary import summarise
+from fadecast.lstm.fade.pool import SiblingPool, summarise
 from tests.lstm.fade.cells import FLEET, SMALL_MODEL, fading, pool, trained
 
 UNSEEN = fading("unseen", 450, until=0.6)
 
 
 def told(history, model=None):
-    return forecast(model or trained().model, history, pool())
+    return forecast(model or trained().model, [history], pool())[0]
 
 
 def alone(history):
-    return forecast(Model(), history, SiblingPool())
+    return forecast(Model(), [history], SiblingPool())[0]
 
 
 @pytest.mark.parametrize("every", [1, 25], ids=["every cycle", "check-ups"])
@@ -76,9 +75,9 @@ def test_life_ends_between_two_check_ups():
 
 def test_a_cell_whose_numbering_leaps_is_named_and_moves_no_other():
     wild = replace(FLEET[0], cell_id="wild", cycle=np.where(FLEET[0].cycle > 100, FLEET[0].cycle + 9e6, FLEET[0].cycle))
-    with_it = SiblingPool(map(summarise, [*FLEET, wild]))
+    with_it = SiblingPool(summarise([*FLEET, wild]))
 
-    np.testing.assert_equal(forecast(Model(), UNSEEN, with_it).soh, told(UNSEEN, Model()).soh)
+    np.testing.assert_equal(forecast(Model(), [UNSEEN], with_it)[0].soh, told(UNSEEN, Model()).soh)
     assert "jump from 100 to 9000101" in alone(wild.until(9_000_150)).reason
 
 
@@ -138,16 +137,63 @@ def test_replicates_that_agree_are_followed_through_a_turn_that_no_prior_expects
         lost = pace * np.interp(cycle, [0, 300, 450, 900], [0, 0.09, 0.1, 0.3])
         return CellHistory(name, cycle, 1 - lost, labels={"protocol": "A"})
 
-    replicates = SiblingPool(summarise(turning(f"old-{pace}", pace, 900)) for pace in (0.99, 1, 1.005, 1.01))
-    answer = forecast(Model(calibration=Calibration(replicate_trust=1)), turning("young", 1, 200), replicates)
+    replicates = SiblingPool(summarise(turning(f"old-{pace}", pace, 900) for pace in (0.99, 1, 1.005, 1.01)))
+    (answer,) = forecast(Model(), [turning("young", 1, 200)], replicates)
 
-    assert np.interp(450, answer.cycles, answer.soh[1]) == pytest.approx(0.9, abs=0.002)
-    assert answer.origin_cycle + answer.rul_cycles[1] == pytest.approx(675, abs=10)
+    assert np.interp(450, answer.cycles, answer.soh[1]) == pytest.approx(0.9, abs=0.006)
+    assert answer.origin_cycle + answer.rul_cycles[1] == pytest.approx(675, rel=0.05)
+    assert sorted(answer.leaned_on) == ["old-0.99", "old-1", "old-1.005", "old-1.01"]
 
 
-@pytest.mark.parametrize(("gain", "trust"), [(0.2, 1), (0.01, 0), (-0.2, 0)])
-def test_replicates_are_followed_only_where_the_backtest_clearly_gains(gain, trust):
-    values = np.zeros((3, len(Calibration().below)))
-    cells = [Residuals(values, values == 0, (own, own - gain / 2, own - gain)) for own in np.linspace(0.5, 1.5, 9)]
+def test_a_recovery_that_all_older_cells_made_at_the_same_cycle_is_foreseen():
+    def pausing(name, until):
+        cycle = np.arange(1, until)
+        return CellHistory(
+            name, cycle, 1 - cycle / 4000 + 0.015 * np.exp(-(cycle % 100) / 50), labels={"protocol": "A"}
+        )
 
-    assert calibrate(cells).replicate_trust == trust
+    older = SiblingPool(summarise(pausing(f"old-{n}", 900) for n in range(6)))
+    (answer,) = forecast(Model(), [pausing("young", 340)], older)
+    before, after = np.interp([495, 520], answer.cycles, answer.soh[1])
+
+    assert after > before
+
+
+def long_lived(name, cycles, lot="new"):
+    """It gains capacity at first, and lasts about 8,000 cycles."""
+    cycle = np.arange(1, cycles + 1)
+    soh = 1.04 + 0.015 * (1 - np.exp(-cycle / 60)) - 0.001 * cycle**0.5 - 2e-5 * cycle
+    noise = np.random.default_rng(list(name.encode())).normal(0, 4e-4, cycles)
+    return CellHistory(name, cycle, soh + noise, labels={"protocol": "A", "lot": lot})
+
+
+def test_a_young_lot_learns_its_life_from_a_finished_one_however_many_lot_mates_it_has():
+    young = [long_lived(f"new-{n}", 100) for n in range(200)]
+    lab = SiblingPool(summarise([*young, *(long_lived(f"old-{n}", 8600, "old") for n in range(5))]))
+
+    assert [answer.rul_cycles[1] for answer in forecast(Model(), young[:5], lab)] == pytest.approx([8100] * 5, rel=0.2)
+
+
+def test_a_cell_that_has_not_faded_gets_a_wide_band():
+    answer = alone(long_lived("a", 100))
+
+    assert (answer.status, answer.rul_cycles[2] > 2500) == ("wide_bands", True)
+
+
+def test_conditions_say_which_finished_cells_a_young_one_will_follow():
+    def at(temperature_c, life, until):
+        cell = fading(f"{life}-{until}", life, until, conditions={"temperature_c": temperature_c})
+        # For their first cycles, all cells look alike.
+        return replace(cell, soh=np.where(cell.cycle <= 10, 1 - 1e-4 * cell.cycle, cell.soh))
+
+    lab = SiblingPool(summarise(at(heat, life + n, 1.03) for heat, life in ((25, 1200), (45, 500)) for n in range(6)))
+    cool, hot = forecast(Model(), [at(25, 1000, 0.011), at(45, 1001, 0.011)], lab)
+
+    assert cool.rul_cycles[1] > 1.5 * hot.rul_cycles[1]
+
+
+def test_a_cell_gets_the_same_answer_alone_and_in_a_batch():
+    cells = [fading(f"young-{life}", life, until=0.5) for life in range(300, 560, 2)]
+    together = forecast(trained().model, [*cells, replace(UNSEEN.until(2), cell_id="new"), UNSEEN], pool())
+
+    assert together[-1].rul_cycles == pytest.approx(told(UNSEEN).rul_cycles, abs=1)

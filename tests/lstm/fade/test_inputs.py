@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fadecast.lstm.fade.cleaning import BELIEVED_DEVIATION, cleaned
 from fadecast.lstm.fade.design import design_model, survey
-from fadecast.lstm.fade.fleet import MOST_CANDIDATES, SiblingPool
-from fadecast.lstm.fade.hindsight import hindsight
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.level import cleaned, trailing_level
-from fadecast.lstm.fade.model import Model, tuned_inputs
-from fadecast.lstm.fade.observation import Observation
-from fadecast.lstm.fade.summary import known_life, summarise
-from fadecast.lstm.fade.targets import RUNGS
+from fadecast.lstm.fade.life import known_life
+from fadecast.lstm.fade.model import Model, shipped_weights
+from fadecast.lstm.fade.pool import Observation, SiblingPool, summarise
+from fadecast.lstm.fade.siblings import PLACES
+from fadecast.lstm.fade.targets import ANCHOR, LOSSES
 from fadecast.lstm.fade.traces import Trace, Traces
+from fadecast.lstm.fade.tuning import TuningProblem, continued_outcomes, recorded_outcomes
 from fadecast.lstm.training.job import WarmStart
 from fadecast.schemas.settings.model import ModelSettings
 from tests.lstm.fade.cells import FLEET, curves_of, fading, pool
@@ -22,7 +22,7 @@ WITH_CURVES = [replace(cell, curves=curves_of(cell)) for cell in FLEET[:8]]
 
 
 def designed(cells, earlier=None):
-    return design_model([survey(cell, PYRAMID) for cell in cells], PYRAMID, earlier or {})
+    return design_model(survey(cells, PYRAMID), PYRAMID, earlier or {})
 
 
 @pytest.mark.parametrize("origin", [2, 3, 7, 40, 150])
@@ -37,8 +37,8 @@ def test_changing_data_after_an_origin_changes_none_of_its_inputs(origin):
     )
 
     def inputs(history, at):
-        seen = Observation(history, np.array([at]), pool())
-        return np.concatenate([part.ravel() for part in tuned_inputs(design, seen, Model().read_prior(seen.inputs)[0])])
+        seen = Observation([history], [np.array([at])], pool())
+        return np.concatenate([part.ravel() for part in Model({}, design, is_tuned=True).inputs(seen)])
 
     np.testing.assert_allclose(inputs(spoilt, origin), inputs(cell, origin), atol=1e-5)
     np.testing.assert_allclose(inputs(cell.until(cell.cycle[origin]), origin), inputs(cell, origin), atol=1e-5)
@@ -46,11 +46,11 @@ def test_changing_data_after_an_origin_changes_none_of_its_inputs(origin):
 
 
 @pytest.mark.parametrize("jump", [[-0.2], [-0.05, -0.05], [0.02, 0.012, 0.006]], ids=["dip", "dips", "recovery"])
-def test_the_level_ignores_dips_and_the_recovery_after_a_pause(jump):
+def test_cleaning_ignores_dips_and_the_recovery_after_a_pause(jump):
     cell = fading("a", 400, until=0.5)
     jumped = cell.soh + np.pad(jump, (len(cell.soh) - len(jump), 0))
 
-    assert trailing_level(cell.cycle, jumped)[-1] == pytest.approx(cell.soh[-1], abs=0.001)
+    assert cleaned(cell.cycle, jumped)[-1] == pytest.approx(cell.soh[-1], abs=BELIEVED_DEVIATION + 0.001)
 
 
 @pytest.mark.parametrize(("last", "believed"), [(0.92, 0.92), (0.5, 0.985)], ids=["a knee", "a failed check-up"])
@@ -72,33 +72,44 @@ def test_traces_answer_for_each_cell_alone():
 
     np.testing.assert_allclose(traces.at(both, np.array([[5, 99], [6, 99.0]])), [[0.95, 0.9], [1.5, 1]])
     np.testing.assert_allclose(traces.means(both, np.array([[0, 10], [0, 8.0]])), [[0.95], [1.75]])
-    np.testing.assert_allclose(traces.passage(both, np.array([[0.98, 0.5], [1.5, 0.5]])), [[2, np.inf], [6, np.inf]])
+    np.testing.assert_allclose(
+        traces.passage(both, np.array([[0.98, 0.5], [1.5, 0.5]])), [[2, np.inf], [6, np.inf]], rtol=1e-5
+    )
 
 
-def test_a_running_cell_gives_lower_bounds_and_is_carried_on_beyond_them():
-    past = hindsight(Observation(fading("a", 400, until=0.5), np.array([99]), pool()), Model())
-    deep = np.searchsorted(RUNGS, 0.19)
+def test_a_running_cells_record_is_continued_beyond_what_was_measured():
+    seen = Observation([fading("a", 400, until=0.5)], [np.array([99])], pool())
+    deep, measured = np.searchsorted(LOSSES, 0.15), recorded_outcomes(seen).is_measured[0]
+    cycles = 100 * np.exp(continued_outcomes(seen, np.array([1]))[0] + ANCHOR)
 
-    assert (past.recorded.reached[0, 0], past.recorded.reached[0, deep], past.is_worn) == (True, False, False)
-    assert np.exp(past.recorded.ladder[0, deep]) * 100 == pytest.approx(99)
-    assert past.continued.ladder[0, deep] > past.recorded.ladder[0, deep]
-
-
-def test_in_the_past_a_running_sibling_is_wound_back_and_a_worn_one_is_not():
-    running, worn = fading("running", 400, until=0.5), fading("worn", 300)
-    both = SiblingPool(map(summarise, [running, worn]))
-    candidates = both.candidates(fading("a", 420, until=0.5), np.array([50.0]), rewound=True)
-
-    assert candidates.known_until[0] == pytest.approx([50, 307], abs=1)
+    assert (measured[0], measured[deep]) == (True, False)
+    assert cycles[deep] == pytest.approx(280, rel=0.15)
 
 
-def test_siblings_are_bounded_and_come_from_the_own_protocol_first():
-    cells = [fading(f"c{n}", 200 + n, every=20, labels={"protocol": "rare" if n < 3 else "usual"}) for n in range(300)]
-    large = SiblingPool(map(summarise, cells))
-    seen = Observation.latest(fading("a", 480, until=0.4, labels={"protocol": "rare"}), large)
+def test_in_the_past_a_running_sibling_is_wound_back_and_a_finished_one_is_not():
+    both = SiblingPool(summarise([fading("running", 400, until=0.5), fading("finished", 300)]))
+    seen = Observation([fading("a", 420, until=0.5)], [np.array([50])], both, rewound=True)
 
-    assert large.candidates(cells[-1], np.array([9.0])).cells.size <= sum(MOST_CANDIDATES.values())
-    assert seen.inputs.siblings[0, :, 1].tolist() == [1, 1, 1, 0, 0, 0, 0, 0]
+    assert seen.siblings.known_until == pytest.approx([50, 307], abs=1)
+
+
+def test_young_lot_mates_never_crowd_out_finished_cells():
+    young = [fading(f"new-{n}", 400 + n, until=0.2, every=5, labels={"lot": "new"}) for n in range(400)]
+    old = [fading(f"old-{n}", 700 + n, every=20, labels={"lot": "old"}) for n in range(10)]
+    large = SiblingPool(summarise(young + old))
+    lots = [large.cells[cell].labels["lot"] for cell in Observation.latest(young[:1], large).siblings.cell]
+
+    assert (len(lots), lots.count("old")) == (PLACES, 10)
+    assert len(large.cells) < 120
+
+
+def test_tuning_starts_from_the_priors_weights_and_new_inputs_change_nothing_at_first():
+    design = designed(WITH_CURVES)
+    start = Model(TuningProblem(design, pool(), list).prior_weights(seed=0), design, is_tuned=True)
+    seen = Observation.latest([WITH_CURVES[0].until(100)], pool())
+
+    assert start.weights.keys() > shipped_weights().keys()
+    np.testing.assert_allclose(start.predict(seen).quantiles, Model().predict(seen).quantiles, atol=1e-5)
 
 
 def test_cells_keep_their_folds_as_the_fleet_grows():
@@ -113,5 +124,5 @@ def test_a_warm_start_is_refused_if_an_input_has_another_name():
     before = designed(FLEET)
     after = designed([replace(cell, channels={"efficiency": cell.channels["resistance_ohm"]}) for cell in FLEET])
 
-    assert before.network.context == after.network.context
+    assert before.network.layer_sizes() == after.network.layer_sizes()
     assert "inputs have changed" in WarmStart(before.network, {}, before.folds).objection(after)

@@ -3,46 +3,47 @@ from importlib import resources
 
 import numpy as np
 
-from fadecast.jobs.simulator.campaigns import simulate_campaign
-from fadecast.lstm.fade.pretraining import Block, PretrainingProblem
-from fadecast.lstm.fade.prior import PRIOR, WEIGHTS_FILE, shipped_weights
-from fadecast.lstm.fade.quantiles import read_outputs
+from fadecast.jobs.simulator.campaigns import Campaigns
+from fadecast.jobs.simulator.labs import simulate_lab
+from fadecast.lstm.fade.model import PRIOR, WEIGHTS_FILE, shipped_weights
+from fadecast.lstm.fade.pretraining import BLOCKS, PretrainingProblem
+from fadecast.lstm.fade.targets import ANCHOR, read_quantiles
+from fadecast.lstm.networks.fade import Inputs
+from fadecast.lstm.networks.layers import Layers
 from fadecast.lstm.networks.network import unflatten
 
 
-def campaigns(count):
-    random = np.random.default_rng(2026)
-    return [simulate_campaign(random) for _ in range(count)]
+def test_the_shipped_prior_is_small_and_its_bands_hold_on_new_labs():
+    shard = PretrainingProblem(Campaigns, 200 * BLOCKS, seed=2026).load(["1"])
+    inputs, targets = shard.draw(0, np.zeros(2000, int), np.random.default_rng(0).random((2000, 7), np.float32))
+    outputs = PRIOR.predict(shipped_weights(), Inputs(*(part[None] for part in inputs[:3])))
+    low, _, high = read_quantiles(np, PRIOR.split(Layers({}), outputs).quantiles[0])
+    truth = targets["outcomes"] + ANCHOR
 
-
-def test_the_shipped_prior_is_small_and_its_bands_hold_on_new_campaigns():
-    windows = Block(campaigns(200)).windows(np.random.default_rng(0).random((2000, 4), np.float32))
-    outputs = PRIOR.predict(shipped_weights(), type(windows.inputs)(*(part[None] for part in windows.inputs)))
-    early, _, late = read_outputs(outputs).ladder.transpose(1, 0, 2)
-
-    assert 0.74 < np.mean((early <= windows.targets["ladder"]) & (windows.targets["ladder"] <= late)) < 0.86
+    assert 0.74 < np.mean((low <= truth) & (truth <= high)) < 0.86
     assert len((resources.files("fadecast.lstm.fade") / WEIGHTS_FILE).read_bytes()) < 3e6
 
 
-def test_campaigns_span_short_and_long_lives_storage_and_staggered_starts():
-    drawn = campaigns(200)
-    lengths = [np.median(campaign.stops_at) for campaign in drawn]
+def test_labs_span_short_and_long_lives_storage_and_designed_experiments():
+    random = np.random.default_rng(2026)
+    labs = [simulate_lab(random) for _ in range(200)]
+    lengths = [np.median(lab.stops_at) for lab in labs]
 
     assert (min(lengths) < 100, max(lengths) > 10_000) == (True, True)
-    assert any(campaign.in_storage for campaign in drawn)
-    assert any(np.ptp(campaign.starts_at) > 0 for campaign in drawn)
+    assert any(lab.in_storage.all() for lab in labs)
+    assert any((np.ptp(lab.conditions, axis=0) > 0).sum() >= 3 for lab in labs)
 
 
 def test_a_window_is_the_same_whichever_worker_draws_it():
     problem, uniforms = (
-        PretrainingProblem(simulate_campaign, 128, 0),
-        np.random.default_rng(0).random((6, 4), np.float32),
+        PretrainingProblem(Campaigns, 128, 0),
+        np.random.default_rng(0).random((6, 7), np.float32),
     )
     together = problem.load(["3", "5"]).draw(0, np.array([1, 0, 1, 0, 0, 1]), uniforms)
     apart = problem.load(["5"]).draw(0, np.zeros(3, int), uniforms[[0, 2, 5]])
 
     np.testing.assert_equal(together.inputs.siblings[[0, 2, 5]], apart.inputs.siblings)
-    np.testing.assert_equal(together.targets["ladder"][[0, 2, 5]], apart.targets["ladder"])
+    np.testing.assert_equal(together.targets["outcomes"][[0, 2, 5]], apart.targets["outcomes"])
 
 
 def test_pretrain_writes_weights_and_their_recipe(spark, fadecast, tmp_path):

@@ -4,55 +4,68 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fadecast.lstm.fade.fit import CellsInMemory, compete, fit, tuning_problem
+from fadecast.lstm.fade.backtest import Backtest, CellScores
+from fadecast.lstm.fade.fit import Cells, compete, fit, tuning_problem
+from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.promotion import promote
 from fadecast.lstm.training.promotion import choose
 from fadecast.schemas.settings.train import TrainSettings
-from tests.lstm.fade.cells import FLEET, SMALL_MODEL, trained
+from tests.lstm.fade.cells import FLEET, SMALL_MODEL, pool, trained
 
-CELLS = CellsInMemory(FLEET)
+CELLS = Cells.in_memory(FLEET)
 
 
 def with_outputs_moved(by):
-    weights = trained().model.tuned
+    weights = trained().model.weights
     return weights | {"output/bias": weights["output/bias"] + np.float32(by)}
 
 
-def competed(weights, reigning=None):
-    return compete(CELLS, tuning_problem(CELLS, SMALL_MODEL, {}), SimpleNamespace(weights=weights), reigning)
+def competed(weights, current=None):
+    return compete(CELLS, tuning_problem(CELLS, SMALL_MODEL, {}), SimpleNamespace(weights=weights), current)
 
 
-def test_a_model_as_good_as_the_reigning_one_is_promoted_and_beats_the_prior_and_the_lines():
-    promotion = competed(trained().model.tuned, trained().model)
-    life = {score.method: score for score in promotion.scores if score.measure == "rul"}
+def test_a_model_as_good_as_the_current_one_is_promoted_and_beats_the_prior_and_the_lines():
+    promotion = competed(trained().model.weights, trained().model)
+    life = {score["method"]: score["error"] for score in promotion.scores if score["measure"] == "rul"}
 
     assert (promotion.is_promoted, promotion.model.method) == (True, "lstm")
-    assert life["lstm"].error == pytest.approx(life["reigning"].error, rel=0.05)
-    assert life["lstm"].error < life["prior"].error < life["recent_line"].error
+    assert life["lstm"] == pytest.approx(life["reigning"], rel=0.05)
+    assert life["lstm"] < life["prior"] < life["recent_line"]
     assert "The tuned lstm is published" in promotion.reason
 
 
 @pytest.mark.parametrize("by", [2, np.nan])
-def test_a_worse_or_broken_model_leaves_the_reigning_one(by):
+def test_a_worse_or_broken_model_leaves_the_current_one(by):
     promotion = competed(with_outputs_moved(by), trained().model)
 
     assert not promotion.is_promoted
-    assert "reigning model stays" in promotion.reason
+    assert "current model stays" in promotion.reason
 
 
 @pytest.mark.parametrize("by", [2, np.nan])
-def test_with_no_reigning_model_the_prior_stands_in_and_is_named(by):
+def test_with_no_current_model_the_prior_stands_in_and_is_named(by):
     promotion = competed(with_outputs_moved(by))
 
-    assert (promotion.is_promoted, promotion.model.method, promotion.model.tuned) == (True, "prior", {})
+    assert (promotion.is_promoted, promotion.model.method, promotion.model.is_tuned) == (True, "prior", False)
     assert "The prior is published" in promotion.reason
 
 
 @pytest.mark.parametrize("cells", [FLEET[:4], [replace(FLEET[0].until(2))]], ids=["four cells", "no history"])
 def test_a_tiny_fleet_gets_the_prior_without_training(cells):
-    promotion = fit(cells, SMALL_MODEL, TrainSettings(steps=10**9))
+    promotion = fit(Cells.in_memory(cells), SMALL_MODEL, TrainSettings(steps=10**9))
 
     assert (promotion.is_promoted, promotion.model.method) == (True, "prior")
     assert "tuning needs 5 cells" in promotion.reason
+
+
+@pytest.mark.parametrize(("life_error", "published"), [(8.6, "prior"), (5.7, "lstm")])
+def test_a_small_gain_in_soh_does_not_make_up_for_worse_lives(life_error, published):
+    tuned = trained().model
+    design = tuned.design.model_copy(update={"settings": SMALL_MODEL.model_copy(update={"further_targets": ()})})
+    errors = {"prior": (0.04, 5.7), "lstm": (0.038, life_error), "recent_line": (1, 20), "whole_life_line": (1, 20)}
+    cell = CellScores(None, {method: np.tile([soh] * 3 + [life], (3, 1)) for method, (soh, life) in errors.items()})
+
+    assert promote(Backtest(design, pool(), {"prior": Model(), "lstm": tuned}), [cell] * 8).model.method == published
 
 
 def test_a_lead_counts_only_beyond_the_margin_and_beyond_chance():

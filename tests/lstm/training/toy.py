@@ -1,21 +1,40 @@
 """A small problem with a known answer: a window's target is the mean of its first feature."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.networks.encoder import Inputs
-from fadecast.lstm.networks.stacked_lstm import StackedLstm
+from fadecast.lstm.networks.layers import lstm_size
+from fadecast.lstm.networks.network import Network
 from fadecast.lstm.training.problem import Windows
 
-NETWORK = StackedLstm(steps=4, features=2, context=1, outputs=1, members=2, units=4, head_units=8)
+
+class Inputs(NamedTuple):
+    sequence: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToyNetwork(Network):
+    steps: int = 4
+    features: int = 2
+    units: int = 4
+
+    def layer_sizes(self):
+        return {"lstm0": lstm_size(self.features, self.units), "head": (self.units, 8), "output": (8, 1)}
+
+    def __call__(self, layers, inputs):
+        return layers.dense("output", layers.tanh(layers.dense("head", layers.lstm("lstm0", inputs.sequence))))
+
+
+NETWORK = ToyNetwork(members=2)
 WINDOWS_PER_CELL = 16
 
 
 @dataclass(frozen=True)
 class ToyProblem:
     cells: int = 24
-    network: StackedLstm = NETWORK
+    network: ToyNetwork = NETWORK
     spoilt_fold: int | None = None
     """The cells of this fold have wrong targets."""
     uniforms_per_window = 1
@@ -45,7 +64,7 @@ class ToyShard:
     def draw(self, member, cells, uniforms):
         sequence = self.sequences[cells, (uniforms[:, 0] * WINDOWS_PER_CELL).astype(int)]
         targets = {"mean": sequence[:, :, 0].mean(axis=1) + self.errors[cells], "cell": self.numbers[cells]}
-        return Windows(Inputs(sequence, sequence[:, 0, 1:]), targets)
+        return Windows(Inputs(sequence), targets)
 
 
 @dataclass

@@ -1,21 +1,23 @@
-"""A cell's level and end of life, seen through noise, dips and the recovery after a pause."""
+"""Sees a cell's SOH through noise, dips and spikes."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
+Reals = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
+# The fewest readings from which a trend can be told from one bad cycle.
+MIN_READINGS = 3
 FEWEST_IN_WINDOW = 5
 MOST_IN_WINDOW = 21
-# A fall counts once most of this many readings, or of all that follow, stay down.
-READINGS_TO_SETTLE = 41
 # A reading is no dip if it is off the line by less than this many usual steps, which are large between check-ups.
 BELIEVED_STEPS = 2.5
 # Readings at least this many cycles apart are check-ups. Their neighbours are too far off to overrule them...
 CHECKUP_GAP = 5
 # ...unless they differ by this much SOH on top of `BELIEVED_STEPS` times the step before.
 WILD_CHECKUP = 0.08
-# A reading counts as it is up to this far from the level, which lags behind a sudden turn.
+# A reading counts as it is up to this far from the trend, which lags behind a sudden turn.
 BELIEVED_DEVIATION = 0.002
 
 
@@ -41,24 +43,21 @@ def cleaned(cycle: Integers, soh: Reals) -> Reals:
     is_checkup = np.append(is_checkup[:1], is_checkup)
     if is_checkup.all():
         return believed_checkups(soh)
-    trace = near_level(soh, trailing_level(cycle, soh))
+    trend = _trailing_trend(cycle, soh)
+    trace = trend + np.clip(soh - trend, -BELIEVED_DEVIATION, BELIEVED_DEVIATION)
     return np.where(is_checkup, believed_checkups(soh), trace) if is_checkup.any() else trace
-
-
-def near_level(soh: Reals, level: Reals) -> Reals:
-    return level + np.clip(soh - level, -BELIEVED_DEVIATION, BELIEVED_DEVIATION)
 
 
 def believed_checkups(soh: Reals) -> Reals:
     """The readings, with the one before in place of any that is far from both of the two before it."""
-    newest, last, second_last = soh[2:], soh[1:-1], soh[:-2]
+    newest, last, second_last = soh[..., 2:], soh[..., 1:-1], soh[..., :-2]
     allowed = WILD_CHECKUP + BELIEVED_STEPS * np.maximum(second_last - last, 0)
     is_wild = (np.abs(newest - last) > allowed) & (np.abs(newest - second_last) > allowed)
-    return np.concatenate([soh[:2], np.where(is_wild, last, newest)])
+    return np.concatenate([soh[..., :2], np.where(is_wild, last, newest)], axis=-1)
 
 
-def trailing_level(cycle: Integers, values: Reals) -> Reals:
-    """The level at each reading: the reading itself if it follows the trend, else the end of a median line.
+def _trailing_trend(cycle: Integers, values: Reals) -> Reals:
+    """At each reading, the reading itself if it follows the trend, else the end of a median line.
 
     A plain trailing median would lag behind a fading cell. From the third reading on, nothing later is used.
     """
@@ -67,7 +66,7 @@ def trailing_level(cycle: Integers, values: Reals) -> Reals:
     width = np.minimum(np.maximum(np.minimum(recent, place // 3), FEWEST_IN_WINDOW), place + 1)[:, None]
     back = np.arange(MOST_IN_WINDOW)
     taken = np.maximum(place[:, None] - back, 0)
-    slope = median_slopes(cycle, values, width)
+    slope = _median_slopes(cycle, values, width)
     carried = values[taken] + slope[:, None] * (cycle[:, None] - cycle[taken])
     line = row_medians(np.where(back < width, carried, np.nan))
     first = min(MIN_READINGS, len(cycle)) - 1
@@ -77,7 +76,7 @@ def trailing_level(cycle: Integers, values: Reals) -> Reals:
     return np.where(np.abs(values - line) <= BELIEVED_STEPS * np.abs(slope) * gaps, values, line)
 
 
-def median_slopes(cycle: Integers, values: Reals, width: Integers) -> Reals:
+def _median_slopes(cycle: Integers, values: Reals, width: Integers) -> Reals:
     """At each reading, the median slope between readings half a window apart."""
     back = np.arange(MOST_IN_WINDOW // 2 + 1)
     lag = np.where(width < FEWEST_IN_WINDOW, 1, width // 2)
@@ -91,41 +90,3 @@ def median_slopes(cycle: Integers, values: Reals, width: Integers) -> Reals:
 def smoothed(values: Reals) -> Reals:
     """A centred median of five. It looks ahead, so it serves as truth and never as input."""
     return row_medians(windows(values, 2, 2))
-
-
-def settled(soh: Reals) -> Reals:
-    """Smoothed SOH with every dip that the cell came back from filled in. It too looks ahead."""
-    return np.maximum(smoothed(soh), row_medians(windows(soh, 0, READINGS_TO_SETTLE - 1)))
-
-
-def starts_healthy(history: CellHistory) -> bool:
-    """False for a cell that has never been above its threshold, which says nothing of its wear."""
-    if _ends_in_checkups(history):
-        return bool(history.soh.max() > history.threshold)
-    return bool((smoothed(history.soh) > history.threshold).any() or np.median(history.soh[:5]) > history.threshold)
-
-
-def end_of_life_cycle(history: CellHistory) -> int | None:
-    """The first cycle at which the cell fell to its threshold and stayed there, if it has."""
-    level = cleaned(history.cycle, history.soh)
-    if level[-1] > history.threshold:
-        return None
-    if _ends_in_checkups(history):
-        return _between_checkups(history, level)
-    has_been_above = np.maximum.accumulate(smoothed(history.soh) > history.threshold)
-    # The last readings have too little after them to tell a dip from the end.
-    fallen = (has_been_above & (settled(history.soh) <= history.threshold))[:-2]
-    return int(history.cycle[fallen.argmax()]) if fallen.any() else None
-
-
-def _ends_in_checkups(history: CellHistory) -> bool:
-    return bool(np.diff(history.cycle[-MIN_READINGS:]).min() >= CHECKUP_GAP)
-
-
-def _between_checkups(history: CellHistory, level: Reals) -> int | None:
-    """Where the line from the last check-up above the threshold to the next one crosses it."""
-    above = np.flatnonzero(level > history.threshold)
-    if not len(above):
-        return None
-    pair = [above[-1] + 1, above[-1]]
-    return int(np.ceil(np.interp(history.threshold, level[pair], history.cycle[pair])))

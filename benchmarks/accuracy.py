@@ -1,6 +1,6 @@
 """Accuracy on real cells that no contender saw, as means over --seeds.
 
-python -m benchmarks.accuracy [finished] [running] [labs] [first-100]
+python -m benchmarks.accuracy [finished] [running] [labs] [second] [first-100]
 
 FADECAST_TEST_DATA names the data's folder. With --tune the test cells stay unread, and the training cells are split.
 """
@@ -9,6 +9,7 @@ import argparse
 import os
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from benchmarks.accuracy_contenders import CONTENDERS, SCREENING_CYCLE
 from benchmarks.accuracy_fleets import read_cells, read_fleet, split, still_running, true_life, with_curves
 from benchmarks.accuracy_scoring import Answer, Question, cell_scores, horizons_for, questions_about, typical_life
 from fadecast.infra.machine import usable_cores
-from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory
 
 LARGE_FLEETS = (
     "severson2019", "hust2022", "tju2022", "sunwoda2025", "isu_ilcc2024", "mich_formation2021", "harris2017",
@@ -28,6 +29,7 @@ LARGE_FLEETS = (
 SMALL_FLEETS = ("calce_cs2", "oxford2017_checkups", "nasa_pcoe")
 FOLDS = 4
 LAB_SIZE, MOST_LABS = 8, 4
+LOT_SIZE, LOT_DRAWS, YOUNG_AGES_IN_LIVES = 10, 3, (1 / 16, 1 / 8, 1 / 4, 1 / 2)
 
 
 class Scenario(NamedTuple):
@@ -37,10 +39,11 @@ class Scenario(NamedTuple):
 
 
 SCENARIOS = {
-    "finished": Scenario(LARGE_FLEETS + SMALL_FLEETS, ("fadecast", "prior", "lightgbm", "power law", "line")),
+    "finished": Scenario(LARGE_FLEETS + SMALL_FLEETS, ("fadecast", "prior", "lightgbm", "as last time", "line")),
     "running": Scenario(LARGE_FLEETS, ("fadecast", "lightgbm"), running_share=2 / 3),
     # A lab that starts from nothing has no finished cell, so there is nothing to train on.
     "labs": Scenario(LARGE_FLEETS + SMALL_FLEETS, ("prior", "power law", "line")),
+    "second": Scenario(LARGE_FLEETS, ("prior", "as last time", "line")),
     "first-100": Scenario(("severson2019",), ("pyramid",)),
 }
 
@@ -68,10 +71,11 @@ def splits(trial: Trial) -> Iterator[tuple[list[CellHistory], list[CellHistory]]
 
 
 def score(trial: Trial) -> pd.Series:
-    by_cell = pd.concat(_in_new_labs(trial) if trial.scenario == "labs" else _after_training(trial))
+    ask = {"labs": _in_new_labs, "second": _beside_a_finished_lot}.get(trial.scenario, _after_training)
+    by_cell = pd.concat(ask(trial))
     if trial.scenario == "first-100":
         return ((by_cell**2).groupby(read_cells(trial.fleet)["published_split"]).mean() ** 0.5).add_prefix("rmse_")
-    has_bands = trial.contender not in ("line", "power law")
+    has_bands = trial.contender not in ("line", "power law", "as last time")
     return by_cell.mean() if has_bands else by_cell.mean()[["soh_error", "life_error"]]
 
 
@@ -100,6 +104,21 @@ def _in_new_labs(trial: Trial) -> Iterator[pd.DataFrame]:
 
         if asked := questions_about(lab, typical):
             yield cell_scores(asked, answer)
+
+
+def _beside_a_finished_lot(trial: Trial) -> Iterator[pd.DataFrame]:
+    """A young lot, asked about at a few early ages, in a lab whose earlier lot has finished."""
+    cells, random = [cell for cell in read_fleet(trial.fleet) if true_life(cell)], np.random.default_rng(trial.seed)
+    for _ in range(LOT_DRAWS):
+        drawn = enumerate(cells[place] for place in random.permutation(len(cells))[: 2 * LOT_SIZE])
+        lab = [replace(cell, labels={**cell.labels, "lot": ("old", "new")[place % 2]}) for place, cell in drawn]
+        old, new, typical = lab[::2], lab[1::2], typical_life(lab[::2])
+        for age in (round(share * typical) for share in YOUNG_AGES_IN_LIVES):
+            young = [cell.until(age) for cell in new]
+            asked = [Question.at(cell, age, typical) for cell in new if (true_life(cell) or 0) > age]
+            if asked := [question for question in asked if len(question.known.cycle) >= MIN_READINGS]:
+                known = [*old, *(cell for cell in young if len(cell.cycle) >= MIN_READINGS)]
+                yield cell_scores(asked, CONTENDERS[trial.contender](known, horizons_for(typical), trial.seed))
 
 
 def _use_one_core() -> None:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.accuracy_fleets import true_life
 from benchmarks.accuracy_lightgbm import lightgbm, trailing_line
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question
 from fadecast.lstm.fade.fit import Cells, fit
@@ -31,6 +32,20 @@ def night(settings: ModelSettings, cells: Sequence[CellHistory], horizons: Reals
 def prior(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
     """What `fadecast.forecast` says, with these cells as siblings."""
     return _forecaster(Model(), cells)
+
+
+def as_last_time(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
+    """The median life of the finished cells of the same protocol, else of all, reached along a straight line."""
+    lives = [(cell.labels.get("protocol"), life) for cell in cells if (life := true_life(cell))]
+
+    def answer(question: Question) -> Answer:
+        known = question.known
+        alike = [life for protocol, life in lives if protocol == known.labels.get("protocol")]
+        left = max(float(np.median(alike or [life for _, life in lives])) - known.cycle[-1], 1)
+        soh = np.interp(question.horizons, [0, left], [known.soh[-1], known.threshold])
+        return Answer(np.tile(soh, (3, 1)), np.full(3, left))
+
+    return answer
 
 
 def straight_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
@@ -83,6 +98,7 @@ CONTENDERS: dict[str, Contender] = {
     "pyramid": partial(night, ModelSettings(network="pyramid", screening_cycle=SCREENING_CYCLE)),
     "prior": prior,
     "lightgbm": lightgbm,
+    "as last time": as_last_time,
     "power law": power_law,
     "line": straight_line,
 }

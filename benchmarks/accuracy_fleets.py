@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
+from fadecast.lstm.fade.lab import CONDITIONS
 
 THRESHOLD = 0.8
 # A cell with fewer readings is measured by check-ups, which are not smoothed.
@@ -37,7 +38,7 @@ def read_fleet(fleet: str) -> list[CellHistory]:
     if in_storage:
         cycles = cycles.assign(cycle=cycles["elapsed_days"].round())
     cycles = cycles[cycles["cell_id"].isin(cells.index)].drop_duplicates(["cell_id", "cycle"])
-    conditions = cells.filter(["temperature_c", "nominal_capacity_ah"]).apply(pd.to_numeric, errors="coerce")
+    conditions = cells.filter([*CONDITIONS, "nominal_capacity_ah"]).apply(pd.to_numeric, errors="coerce")
     histories = []
     for cell_id, rows in cycles.groupby("cell_id"):
         cell = cells.loc[str(cell_id)].to_dict()

@@ -26,7 +26,9 @@ class Question:
     @classmethod
     def at(cls, history: CellHistory, origin: int, typical: float) -> "Question":
         life, horizons = true_life(history) or np.nan, horizons_for(typical)
-        return cls(history.until(origin), horizons, floored_soh(history, life, origin + horizons), life)
+        known = history.until(origin)
+        last = known.cycle[-1] if len(known.cycle) else origin
+        return cls(known, horizons, floored_soh(history, life, last + horizons), life)
 
     @property
     def true_rul(self) -> float:

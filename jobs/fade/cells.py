@@ -1,7 +1,7 @@
 """Turns rows of `cells`, `cycles` and `discharge_curves` into what the model is told."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 
@@ -17,6 +17,8 @@ from fadecast.schemas.settings.life import LifeSettings
 
 LABELS = ("chemistry", "protocol", "lot")
 CHANNELS = ("temperature_c", "discharge_current_a", "resistance_ohm", "coulombic_efficiency", "discharge_energy_wh")
+# The kinds of cycle that can be a cell's SOH basis.
+SOH_KINDS = ("regular", "reference")
 CYCLE_COLUMNS = (
     "cell_id",
     "cycle",
@@ -47,6 +49,8 @@ class Cutoff:
     def cycles_seen(self, cell_id: str, cycle: np.ndarray, unix_s: Reals) -> int:
         if self.last_undated_cycles is not None and np.isnan(unix_s).all():
             return int(np.searchsorted(cycle, self.last_undated_cycles.get(cell_id, -1), side="right"))
+        if not (unix_s >= self.unix_s).any():
+            return len(cycle)
         # The split that the fewest dates disagree with, so that one mistyped date cuts nothing off.
         lead = np.append(0, np.cumsum(np.sign(np.nan_to_num(self.unix_s - unix_s - 1e-6))))
         return len(cycle) - int(lead[::-1].argmax())
@@ -67,12 +71,22 @@ class Cell:
     """The number in `cycles` of the history's last reading. In storage, that counts check-ups."""
 
 
+Columns = dict[str, np.ndarray]
+"""Some rows of `cycles`, with their times under `unix_s`. NumPy slices far faster than Arrow."""
+
+
 def build_cells(cells: pa.Table, cycles: pa.Table, curves: pa.Table, life: LifeSettings, cutoff: Cutoff) -> list[Cell]:
-    cycles_of, curves_of = _by_cell(cycles), _by_cell(curves)
-    return [
-        _cell(row, cycles_of.get(row["cell_id"], cycles[:0]), curves_of.get(row["cell_id"]), life, cutoff)
-        for row in cells.sort_by("cell_id").to_pylist()
-    ]
+    (cycles, cycles_of), (curves, curves_of) = _by_cell(cycles), _by_cell(curves)
+    columns = {name: _reals(cycles[name]) for name in ("cycle", "discharge_capacity_ah", "elapsed_days")}
+    columns |= {name: _reals(cycles[name]) for name in CHANNELS if cycles[name].null_count < len(cycles)}
+    columns |= {"unix_s": cycle_times(cycles), "kind": _codes(cycles["kind"])}
+    if cycles["extras"].null_count < len(cycles):
+        columns["extras"] = cycles["extras"].fill_null("{}").to_numpy()
+    built = []
+    for row in cells.sort_by("cell_id").to_pylist():
+        own_curves = curves[curves_of[row["cell_id"]]] if row["cell_id"] in curves_of else None
+        built.append(_cell(row, _take(columns, cycles_of.get(row["cell_id"], slice(0))), own_curves, life, cutoff))
+    return built
 
 
 def cycle_times(cycles: pa.Table) -> Reals:
@@ -80,57 +94,65 @@ def cycle_times(cycles: pa.Table) -> Reals:
     return _reals(pc.coalesce(cycles["end_time"], cycles["start_time"]).cast(pa.int64())) / 1e6
 
 
-def _by_cell(rows: pa.Table) -> dict[str, pa.Table]:
-    rows = rows.sort_by([("cell_id", "ascending"), ("cycle", "ascending")]).combine_chunks()
-    tables, first = {}, 0
-    for run in pc.value_counts(rows["cell_id"]).to_pylist():
-        tables[run["values"]] = rows.slice(first, run["counts"])
-        first += run["counts"]
-    return tables
+def _by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
+    """The rows in order of cycle within each cell, and where each cell's lie."""
+    named = pc.dictionary_encode(rows["cell_id"].combine_chunks())
+    cell = named.indices.to_numpy()
+    ends = np.cumsum(np.bincount(cell)).tolist()
+    places = dict(zip(named.dictionary.to_pylist(), map(slice, [0, *ends], ends), strict=True))
+    return rows.take(np.lexsort((rows["cycle"].to_numpy(), cell))), places
 
 
-def _cell(row: Row, cycles: pa.Table, curves: pa.Table | None, life: LifeSettings, cutoff: Cutoff) -> Cell:
-    seen = cutoff.cycles_seen(row["cell_id"], cycles["cycle"].to_numpy(), cycle_times(cycles))
-    ages, unix_s = _ages(cycles)[:seen], cycle_times(cycles[:seen])
-    unix_s[unix_s >= cutoff.unix_s] = np.nan
-    readings = _readings(row, cycles[:seen])
+def _take(columns: Columns, rows: slice | np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _codes(kinds: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(pc.index_in(kinds, pa.array(SOH_KINDS)).fill_null(-1).to_numpy())
+
+
+def _cell(row: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings, cutoff: Cutoff) -> Cell:
+    count = cutoff.cycles_seen(row["cell_id"], cycles["cycle"], cycles["unix_s"])
+    seen = _take(cycles, slice(count))
+    ages, unix_s = _ages(cycles)[:count], np.where(seen["unix_s"] < cutoff.unix_s, seen["unix_s"], np.nan)
+    readings = _readings(row, seen)
     history = _history(row, readings, curves, life)
     return Cell(
         row,
         history,
-        outcome=history if seen == len(cycles) else _history(row, _readings(row, cycles), None, life),
-        last_cycle=int(ages[-1]) if seen else None,
+        outcome=history if count == len(cycles["cycle"]) else _history(row, _readings(row, cycles), None, life),
+        last_cycle=int(ages[-1]) if count else None,
         last_unix_s=float(np.nanmax(unix_s)) if np.isfinite(unix_s).any() else None,
         pace=Pace.of(ages, unix_s),
-        origin_cycle=readings["cycle"][-1].as_py() if readings else None,
+        origin_cycle=int(readings["cycle"][-1]) if len(readings["cycle"]) else None,
     )
 
 
-def _is_in_storage(cycles: pa.Table) -> bool:
-    return len(cycles) > 0 and cycles["elapsed_days"].null_count == 0
+def _is_in_storage(cycles: Columns) -> bool:
+    return len(cycles["cycle"]) > 0 and not np.isnan(cycles["elapsed_days"]).any()
 
 
-def _ages(cycles: pa.Table) -> Integers:
+def _ages(cycles: Columns) -> Integers:
     """Cycle numbers, or whole days for a cell in storage."""
-    return np.round(_reals(cycles["elapsed_days" if _is_in_storage(cycles) else "cycle"])).astype(np.int64)
+    return np.rint(cycles["elapsed_days" if _is_in_storage(cycles) else "cycle"]).astype(np.int64)
 
 
-def _readings(row: Row, cycles: pa.Table) -> pa.Table:
+def _readings(row: Row, cycles: Columns) -> Columns:
     """The cycles that give SOH. Of several check-ups on one day in storage, the last."""
-    if not row["nominal_capacity_ah"] or row["reuse_reason"]:
-        return cycles[:0]
-    is_reading = pc.and_(pc.equal(cycles["kind"], row["soh_basis"]), pc.greater(cycles["discharge_capacity_ah"], 0))
-    readings = cycles.filter(is_reading)
-    return readings.filter(np.diff(_ages(readings), append=np.inf) > 0) if _is_in_storage(readings) else readings
+    if not row["nominal_capacity_ah"] or row["reuse_reason"] or row["soh_basis"] not in SOH_KINDS:
+        return _take(cycles, slice(0))
+    is_reading = (cycles["kind"] == SOH_KINDS.index(row["soh_basis"])) & (cycles["discharge_capacity_ah"] > 0)
+    readings = _take(cycles, is_reading)
+    return _take(readings, np.diff(_ages(readings), append=np.inf) > 0) if _is_in_storage(readings) else readings
 
 
-def _history(row: Row, readings: pa.Table, curves: pa.Table | None, life: LifeSettings) -> CellHistory:
+def _history(row: Row, readings: Columns, curves: pa.Table | None, life: LifeSettings) -> CellHistory:
     nominal_ah, ages = row["nominal_capacity_ah"] or np.nan, _ages(readings)
-    soh = _reals(readings["discharge_capacity_ah"]) / nominal_ah
+    soh = readings["discharge_capacity_ah"] / nominal_ah
     threshold = row["eol_threshold"] or life.eol_threshold
     if (row["eol_reference"] or life.eol_reference) == "initial" and len(soh):
         threshold *= float(np.median(soh[ages < ages[0] + INITIAL_SPAN]))
-    measured = {name: _reals(readings[name]) for name in CHANNELS if readings[name].null_count < len(readings)}
+    measured = {name: readings[name] for name in CHANNELS if name in readings and np.isfinite(readings[name]).any()}
     return CellHistory(
         row["cell_id"],
         ages,
@@ -138,22 +160,20 @@ def _history(row: Row, readings: pa.Table, curves: pa.Table | None, life: LifeSe
         threshold,
         labels={name: row[name] for name in LABELS if row[name]},
         conditions={name: row[name] for name in (*CONDITIONS, "nominal_capacity_ah") if row[name] is not None},
-        channels=_extras(readings["extras"]) | measured,
-        curves=_voltage_curves(curves, readings, nominal_ah) if curves else None,
+        channels=_extras(readings.get("extras", ())) | measured,
+        curves=_voltage_curves(curves, readings["cycle"], nominal_ah) if curves else None,
         in_storage=_is_in_storage(readings),
     )
 
 
-def _extras(texts: pa.ChunkedArray) -> dict[str, Reals]:
-    if texts.null_count == len(texts):
-        return {}
-    rows = json.loads(f"[{','.join(texts.fill_null('{}').to_pylist())}]")
+def _extras(texts: Iterable[str]) -> dict[str, Reals]:
+    rows = json.loads(f"[{','.join(texts)}]")
     names = sorted(set().union(*rows))
     return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in names}
 
 
-def _voltage_curves(curves: pa.Table, readings: pa.Table, nominal_ah: float) -> VoltageCurves | None:
-    curves = curves.filter(pc.is_in(curves["cycle"], readings["cycle"]))
+def _voltage_curves(curves: pa.Table, cycles: Reals, nominal_ah: float) -> VoltageCurves | None:
+    curves = curves.filter(np.isin(curves["cycle"].to_numpy(), cycles))
     if not curves:
         return None
     capacity_ah = _reals(pc.list_flatten(curves["capacity_ah"])).reshape(len(curves), -1)

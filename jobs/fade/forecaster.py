@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from typing import Any
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -41,8 +41,21 @@ class Forecaster:
         return run | {"cell_id": result.forecast.cell_id}
 
     def curves(self, results: Sequence[CellResult]) -> pa.Table:
-        tables = [FORECAST.from_columns(self._curve(result)) for result in results if len(result.forecast.cycles)]
-        return pa.concat_tables([FORECAST.schema.empty_table(), *tables]).combine_chunks()
+        results = [result for result in results if len(result.forecast.cycles)]
+        if not results:
+            return FORECAST.schema.empty_table()
+        points, counts = [self._points(result) for result in results], [len(r.forecast.cycles) for r in results]
+        columns = {
+            name: np.concatenate([own.get(name, np.full(n, np.nan)) for own, n in zip(points, counts, strict=True)])
+            for name in set().union(*points)
+        }
+        keys = [self.key(result) | {"origin_cycle": result.cell.origin_cycle} for result in results]
+        cell_of_point = np.repeat(np.arange(len(results)), counts)
+        columns |= {name: pa.array([key[name] for key in keys]).take(cell_of_point) for name in keys[0]}
+        dates = [
+            r.pace.dates_of(r.forecast.cycles) if r.pace else [None] * n for r, n in zip(results, counts, strict=True)
+        ]
+        return FORECAST.from_columns(columns | {"expected_date": list(chain.from_iterable(dates))})
 
     def status_row(self, result: CellResult) -> Row:
         """As for a first run: nothing has changed, and every cell at risk is newly so."""
@@ -94,21 +107,14 @@ class Forecaster:
                 columns[f"eol_date_p{percentile}"] = result.pace.dates_of(np.array([answer.origin_cycle + rul]))[0]
         return columns
 
-    def _curve(self, result: CellResult) -> dict[str, Any]:
+    def _points(self, result: CellResult) -> dict[str, np.ndarray]:
         answer, cell = result.forecast, result.cell
-        same = self.key(result) | {"origin_cycle": cell.origin_cycle}
-        bands = {"soh": answer.soh, "capacity_ah": answer.soh * cell.row["nominal_capacity_ah"]}
-        return {
-            "cycle": answer.cycles,
-            "elapsed_days": answer.cycles.astype(np.float64) if cell.history.in_storage else None,
-            "expected_date": result.pace.dates_of(answer.cycles) if result.pace else None,
-            **{name: pa.repeat(value, len(answer.cycles)) for name, value in same.items()},
-            **{
-                f"{name}_p{percentile}": values
-                for name, band in {**bands, **answer.further}.items()
-                for percentile, values in zip(PERCENTILES, band, strict=True)
-            },
+        bands = {"soh": answer.soh, "capacity_ah": answer.soh * cell.row["nominal_capacity_ah"], **answer.further}
+        days = {"elapsed_days": answer.cycles.astype(np.float64)} if cell.history.in_storage else {}
+        quantiles = {
+            f"{name}_p{p}": row for name, band in bands.items() for p, row in zip(PERCENTILES, band, strict=True)
         }
+        return {"cycle": answer.cycles} | days | quantiles
 
     def _risk(self, result: CellResult) -> float | None:
         if not result.is_on_test:

@@ -64,7 +64,8 @@ def ripples_after(traces: Traces, cells: Integers, start: Reals, until: Reals, h
     knots = np.append(0, HORIZONS)
     right = np.clip(np.searchsorted(knots, horizons), 1, len(HORIZONS))
     start, age = start[:, None], start[:, None] + 1
-    low, own, high = (traces.at(cells, start + age * at) for at in (knots[right - 1], horizons, knots[right]))
+    at_knots, own = traces.at(cells, start + age * knots), traces.at(cells, start + age * horizons)
+    low, high = (np.take_along_axis(at_knots, place, axis=1) for place in (right - 1, right))
     line = low + (high - low) * (horizons - knots[right - 1]) / np.diff(knots)[right - 1]
     return np.where((horizons < knots[-1]) & (start + age * knots[right] <= until[:, None]), own - line, 0)
 

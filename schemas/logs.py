@@ -148,6 +148,7 @@ class Source:
     compared_id: int | None = None
     conflict: str | None = None
     bookmark: str | None = None
+    declared: str | None = None
 
     def with_id(self, own_id: int) -> "Source":
         return replace(self, source_id=own_id, origin_id=own_id, test_id=own_id)

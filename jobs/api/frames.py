@@ -1,6 +1,9 @@
 """Says what is wrong with a caller's DataFrame, in terms of its columns and not of a file's lines."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from fadecast.schemas.errors import UsageError
 
@@ -11,14 +14,16 @@ CAPACITY = "discharge_capacity_ah"
 NUMBER_COLUMNS = (CAPACITY, "nominal_capacity_ah", "cycle", "elapsed_days")
 
 
-def checked(frame: "pd.DataFrame", argument: str) -> "pd.DataFrame":
-    """The frame with a named index as columns. Raises if it is no DataFrame, or has text where numbers belong."""
+def checked(table: object, argument: str) -> "pd.DataFrame":
+    """The table as a DataFrame with its index as columns. Raises if it is none, or has text where numbers belong."""
     import pandas as pd
 
-    if not isinstance(frame, pd.DataFrame):
-        raise UsageError(f"`{argument}` is a {type(frame).__name__}. Give a pandas DataFrame, or a path.")
-    if all(name is not None and name not in frame for name in frame.index.names):
-        frame = frame.reset_index()
+    if isinstance(table, pd.DataFrame):
+        frame = _with_index(table)
+    elif isinstance(table, pd.Series):
+        frame = _with_index(table.to_frame())
+    else:
+        frame = _from_arrow(table, argument)
     if frame.columns.has_duplicates:
         raise UsageError(
             f"`{argument}` has the column `{frame.columns[frame.columns.duplicated()][0]}` twice. Drop one."
@@ -30,15 +35,36 @@ def checked(frame: "pd.DataFrame", argument: str) -> "pd.DataFrame":
                 f"`{name}` in `{argument}` must hold numbers, but row {text.index[0]} has {text.iloc[0]!r}. "
                 "Correct that value, or set it to NaN."
             )
-    if {"cycle", CAPACITY} <= set(frame) and "cell_id" not in frame and frame["cycle"].duplicated().any():
+    if set(frame) == {"cycle", CAPACITY} and frame["cycle"].duplicated().any():
         raise UsageError(
             f"`{argument}` has no column `cell_id`, yet cycles repeat. Add one that names each row's cell."
         )
     return frame
 
 
+def _with_index(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """The index may name cells or cycles. Only an unnamed last level of whole numbers is taken to count rows."""
+    names = list(frame.index.names)
+    counts_rows = names[-1] is None and frame.index.get_level_values(-1).dtype.kind in "iu"
+    levels = [
+        level for level, name in enumerate(names[: len(names) - counts_rows]) if name is None or name not in frame
+    ]
+    return frame.reset_index(levels, allow_duplicates=True) if levels else frame
+
+
+def _from_arrow(table: object, argument: str) -> "pd.DataFrame":
+    """Takes a table of Polars, Arrow, DuckDB or any other library that speaks Arrow."""
+    if hasattr(table, "__arrow_c_stream__"):
+        with suppress(pa.ArrowException, TypeError, ValueError):
+            frame: pd.DataFrame = pa.table(table).to_pandas()
+            return _with_index(frame)
+    raise UsageError(f"`{argument}` is a {type(table).__name__}. Give a pandas, Polars or Arrow table, or a path.")
+
+
 def why_unreadable(cycles: "pd.DataFrame") -> str | None:
     """The likely cause, once the readers have found no cycle in it. They know many more names than those here."""
+    import pandas as pd
+
     columns = ", ".join(map(str, cycles.columns))
     if CAPACITY not in cycles:
         return (
@@ -46,7 +72,7 @@ def why_unreadable(cycles: "pd.DataFrame") -> str | None:
         )
     if "cycle" not in cycles and "elapsed_days" not in cycles:
         return f"`cycles` has no column `cycle`, only {columns}. Add it, or `elapsed_days` for cells in storage."
-    if not (cycles[CAPACITY].astype(float) > 0).any():
+    if not (pd.to_numeric(cycles[CAPACITY], errors="coerce") > 0).any():
         return (
             f"`{CAPACITY}` in `cycles` has no value above zero. Give each cycle's capacity as a positive number of Ah."
         )

@@ -1,12 +1,10 @@
 """`fadecast.read`"""
 
-import os
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from fadecast.jobs.api.sources import read_source, to_frame
-from fadecast.schemas.settings import Settings
+from fadecast.jobs.api.keywords import settings_from
+from fadecast.jobs.api.sources import Source, read_source, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,10 +22,11 @@ class Logs:
     """Every fault, repair and guess, as in `quality_findings`."""
 
 
-def read(path: "str | os.PathLike[str]") -> Logs:
+def read(path: Source, **ingest: Any) -> Logs:
     """Reads a file or a folder of cycler logs as a night would, and stores nothing.
 
+    Keywords are settings of [ingest], such as `timezone="Europe/Berlin"`.
     Raises `FadecastError` if nothing in it can be read. Otherwise, `files` says what became of each file.
     """
-    tables = read_source(path, None, Settings(home=Path()), measurements=True)
+    tables = read_source(path, None, settings_from(ingest), measurements=True)
     return Logs(*map(to_frame, (tables.cycles, tables.cells, tables.measurements, tables.files, tables.findings)))

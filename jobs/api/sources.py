@@ -3,7 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
@@ -16,7 +16,14 @@ from fadecast.schemas.settings import Settings
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
+
+class ArrowTable(Protocol):
+    """A table of Polars, Arrow or another library that speaks Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Source: TypeAlias = "pd.DataFrame | ArrowTable | str | os.PathLike[str]"
 # The names under which DataFrames are read, and so those that `findings` shows. The first names a lone cell.
 CYCLES_FILE, CELLS_FILE = "cell.csv", "cells.csv"
 
@@ -55,15 +62,16 @@ def _place(source: Source, target: Path, argument: str) -> None:
     if isinstance(source, str | os.PathLike):
         _existing(source)
         path = Path(source).expanduser().resolve()
+        if argument == "cells" and path.is_dir():
+            raise UsageError(f"`cells` is the folder {path}. Name one file, such as cells.csv.")
         for entry in path.iterdir() if path.is_dir() else [path]:
-            name = target.with_suffix(entry.suffix).name if argument == "cells" else entry.name
-            (target.parent / name).symlink_to(entry)
+            (target if argument == "cells" else target.parent / entry.name).symlink_to(entry)
         return
     frame = checked(source, argument)
     if frame.empty and argument == "cycles":
         raise UsageError("`cycles` is empty. Give it a row for each cell and cycle, with its `discharge_capacity_ah`.")
     if not frame.empty:
-        frame.to_csv(target, index=False)
+        frame.to_csv(target, index=False, errors="replace")
 
 
 def _require_data(tables: FolderTables, logs: Source, has_cells: bool) -> None:

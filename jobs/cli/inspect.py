@@ -12,12 +12,12 @@ from fadecast.schemas.settings import Settings
 if TYPE_CHECKING:
     from fadecast.jobs.ingest.inspection import Inspection
 
-MOST_FINDINGS = 20
+MOST_FINDINGS = 100
 CYCLE_COLUMNS = ("cell_id", "cycle", "kind", "discharge_capacity_ah", "charge_capacity_ah", "discharge_current_a")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", type=Path, help="a log, a per-cycle table or cells.csv")
+    parser.add_argument("file", metavar="FILE", type=Path, help="a log, a per-cycle table, cells.csv or a .zip")
     parser.add_argument("--rows", type=int, default=10, metavar="N", help="cycles or cells to show (default: 10)")
 
 
@@ -26,13 +26,25 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         raise UsageError(f"There is no file at {args.file}. Name one log; for a whole folder, use `fadecast load`.")
     if args.rows < 0:
         raise UsageError("--rows must be 0 or more.")
-    from fadecast.jobs.ingest.inspection import inspect_file
+    from fadecast.jobs.ingest.inspection import files_in, inspect_file
+    from fadecast.jobs.ingest.readers.columns import clean_label
     from fadecast.schemas.logs import RefusalError
 
     try:
-        inspection = inspect_file(args.file, settings)
+        for path, read in files_in(args.file).items():
+            if path == args.file:
+                _print_inspection(inspect_file(path, read(), settings), args.rows)
+                continue
+            print(f"\n== {clean_label(str(path))}")
+            try:
+                _print_inspection(inspect_file(path, read(), settings), args.rows)
+            except RefusalError as refusal:
+                print(f"It would not be loaded. {refusal}")
     except RefusalError as refusal:
         raise FadecastError(f"{args.file.name} would not be loaded. {refusal}") from None
+
+
+def _print_inspection(inspection: "Inspection", rows: int) -> None:
     if inspection.content.readings:
         _print_reading(inspection)
     if findings := inspection.findings[:MOST_FINDINGS]:
@@ -41,9 +53,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     if inspection.declared:
         print()
         names = [name for name in inspection.declared[0] if any(row[name] is not None for row in inspection.declared)]
-        print_table(names, ([row[name] for name in names] for row in inspection.declared[: args.rows]))
+        print_table(names, ([row[name] for name in names] for row in inspection.declared[:rows]))
     if inspection.cells:
-        _print_cycles(inspection, args.rows)
+        _print_cycles(inspection, rows)
 
 
 def _print_reading(inspection: "Inspection") -> None:

@@ -60,7 +60,7 @@ class Batch:
 
     def read(self, inbox: Location, survey: Survey) -> None:
         self.declare(survey.declared)
-        self._drop(survey.opened_folders)
+        self.drop(survey.opened_folders)
         jobs = [replace(job, stored=self.sources.get(job.context.path, ())) for job in survey.jobs]
         shares = [
             share
@@ -82,7 +82,7 @@ class Batch:
         for outcome in survey.outcomes:
             self._ever_stored += outcome.sources or ()
             self._read_ids |= {source.read_id for source in outcome.sources or ()}
-            self._drop(path for path in outcome.earlier_paths if not self._has_earlier_versions(path))
+            self.drop(path for path in outcome.earlier_paths if not self._has_earlier_versions(path))
             self.record(self._within_limit(outcome, rows_by_cell))
 
     def declare(self, declared: list[Row]) -> None:
@@ -107,7 +107,7 @@ class Batch:
         """Whether the lake holds more of a file than the file does, so that it cannot follow a rename."""
         return any(source.sheet == EARLIER_VERSION for source in self.sources.get(path, ()))
 
-    def _drop(self, paths: Iterable[str]) -> None:
+    def drop(self, paths: Iterable[str]) -> None:
         """Takes paths out of the lake altogether, with their data and their rows of `files`."""
         for path in paths:
             self.touched |= {source.cell_id for source in self.sources.pop(path, ())}

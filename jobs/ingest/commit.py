@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.batch import Batch
 from fadecast.jobs.ingest.declarations import record_changes
-from fadecast.jobs.ingest.outcomes import REFUSAL_CODE, Row
+from fadecast.jobs.ingest.lookalikes import CODES, lookalikes
+from fadecast.jobs.ingest.outcomes import REFUSAL_CODE
 from fadecast.jobs.ingest.store import BULK_TABLES
 from fadecast.jobs.lake import Writer
 from fadecast.schemas.logs import Finding
@@ -40,28 +41,11 @@ def cells_table(batch: Batch) -> pa.Table:
 
 def findings_of(batch: Batch) -> list[Finding]:
     of_files = [finding for outcome in batch.outcomes.values() for finding in outcome.findings]
-    return [*of_files, *_copies_in_other_cells(batch), *batch.cell_findings]
+    return [*of_files, *batch.cell_findings, *lookalikes(batch)]
 
 
 def findings_table(findings: Iterable[Finding], run_id: str) -> pa.Table:
     return QUALITY_FINDINGS.from_rows(vars(finding) | {"run_id": run_id} for finding in findings)
-
-
-def _copies_in_other_cells(batch: Batch) -> list[Finding]:
-    """Warns of a file that is loaded under two cells' names, since it would count twice in training."""
-    first: dict[str, Row] = {}
-    findings = []
-    for path, sources in sorted(batch.sources.items()):
-        row = batch.files[path]
-        if row["status"] != "loaded" or (original := first.setdefault(row["content_hash"], row)) is row:
-            continue
-        cell_id = sources[0].cell_id
-        detail = f"It is a copy of {original['path']}, which is loaded as another cell."
-        action = "If it is one cell, remove one with `fadecast forget`."
-        findings += [Finding("cell_file_copied", "warning", detail, action, None, path, cell_id)] * (
-            cell_id in batch.touched
-        )
-    return findings
 
 
 def _replace_findings(batch: Batch, writer: Writer, new: list[Finding], rebuilt_cells: set[str]) -> None:
@@ -73,12 +57,10 @@ def _replace_findings(batch: Batch, writer: Writer, new: list[Finding], rebuilt_
     outdated = (
         (of_cell & _among("cell_id", rebuilt_cells))
         | (~of_cell & _among("path", replaced))
+        | _among("code", CODES)
         | ((code == REFUSAL_CODE) & _among("path", batch.outcomes))
     )
-    stored = writer.read(QUALITY_FINDINGS)
-    kept = stored.filter(~outdated)
-    if new or kept.num_rows < stored.num_rows:
-        writer.replace(QUALITY_FINDINGS, pa.concat_tables([kept, findings_table(new, writer.run["run_id"])]))
+    writer.replace_findings(outdated, map(vars, new))
 
 
 def _among(column: str, values: Iterable[str]) -> pc.Expression:

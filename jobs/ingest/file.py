@@ -1,5 +1,6 @@
 """Reads one file: parses it, holds its rows to the rules, repairs what physics can, and summarises it."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -152,6 +153,7 @@ class FileReader:
     def _table(self, reading: Reading, sheet: int) -> Iterator[Part]:
         relative = tables.take_relative_as_capacity(reading)
         reported.settle_signs(reading)
+        reported.round_equivalent_cycles(reading)
         rules.check_cycles(reading)
         if reading.swap_s:
             order = "day" if reading.day_first else "month"
@@ -159,17 +161,22 @@ class FileReader:
             reading.note("date_order", detail, "If that is wrong, set `ingest.date_order`.")
         tables.gather_columns(reading)
         for name, own in self._each_cell(reading):
+            declared = tables.take_declarations(own, name)
+            nominal = partial(self._nominal, name, declared.get("nominal_capacity_ah"))
             if relative:
-                tables.scale_relative(own, relative, partial(self._nominal, name))
-            reported.settle_table_units(own, partial(self._nominal, name))
-            reported.settle_cycle_numbers(own)
+                tables.scale_relative(own, relative, nominal)
+            reported.settle_table_units(own, nominal)
+            reported.settle_cycle_numbers(own, name)
             clock = own.columns.get("start_time", own.columns.get("end_time"))
             cells = self._by_stay(name, own.columns, clock, own) if self._context.stays else [(name, own.columns)]
             for cell_id, rows in cells if own.rows else ():
                 if cell_id != name and "cycle" in rows:  # Each cell on a channel starts its life at 1.
                     rows = rows | {"cycle": rows["cycle"] - (rows["cycle"][0] - own.columns["cycle"][0])}
                 ages = ages_of(rows)
-                yield Part(cell_id, sheet, {}, rows, {"start_s": float(ages[0]), "end_s": float(ages[-1])}, own)
+                details = {"start_s": float(ages[0]), "end_s": float(ages[-1])}
+                yield Part(
+                    cell_id, sheet, {}, rows, details | {"declared": json.dumps(declared) if declared else None}, own
+                )
 
     def _each_cell(self, reading: Reading) -> Iterator[tuple[str, Reading]]:
         """Yields each cell's own reading. They share the findings and rejected rows of `reading`."""
@@ -196,10 +203,10 @@ class FileReader:
             reading.note("channel_without_dates", detail, "Export the date too, or move the file to its cell's folder.")
         return naming.by_stay(name, rows, clock, self._context.stays)
 
-    def _nominal(self, cell_id: str) -> float | None:
+    def _nominal(self, cell_id: str, in_table: float | None = None) -> float | None:
         self.used_nominals = True
         names = [cell_id, *(stay.cell_id for stay in self._context.stays)]
-        return next((self._nominals[name] for name in names if name in self._nominals), None)
+        return next((self._nominals[name] for name in names if name in self._nominals), in_table)
 
 
 def tally(rejected: Iterable[Rejected], earlier: Tally | None = None) -> Tally:

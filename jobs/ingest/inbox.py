@@ -9,6 +9,7 @@ import numpy as np
 
 from fadecast.infra.storage import Entry, Location
 from fadecast.jobs.ingest import naming
+from fadecast.jobs.ingest.archives import InboxFiles, is_archive
 from fadecast.jobs.ingest.bookmark import Bookmark
 from fadecast.jobs.ingest.declarations import with_sheet
 from fadecast.jobs.ingest.exclusions import is_excluded, reason_to_ignore
@@ -25,7 +26,6 @@ from fadecast.jobs.ingest.outcomes import (
     read_id_of,
     short_hash,
 )
-from fadecast.jobs.ingest.readers import limits
 from fadecast.jobs.ingest.readers.cell_sheet import declarations, is_cell_sheet
 from fadecast.jobs.ingest.readers.file_index import IndexEntry, entries_by_path, may_be_index, read_index
 from fadecast.jobs.ingest.readers.formats import known_formats
@@ -38,7 +38,7 @@ from fadecast.schemas.logs import Finding, RefusalError, Rejected, Source, stabl
 from fadecast.schemas.settings import Settings
 
 # Raise this when a release reads files differently, so that every inbox is read again.
-READER_VERSION = 2
+READER_VERSION = 3
 UNLISTED = "It cannot be looked into"
 
 
@@ -88,8 +88,10 @@ class Inbox:
         if not folder.is_folder():
             raise UsageError(f"There is no inbox at {folder}. Create that folder, or name the one that holds the logs.")
         require_known_names(settings.ingest.columns)
-        self._folder, self._settings, self._recorded = folder, settings, recorded
+        self._files, self._settings, self._recorded = InboxFiles(folder), settings, recorded
         self.entries = _one_file(folder, only) if only else _without_own_files(folder, settings)
+        self._archives = {entry.path: self._members(entry) for entry in self.entries if is_archive(entry.path)}
+        self.entries += [one for members in self._archives.values() if isinstance(members, list) for one in members]
         reading_settings = settings.ingest.model_dump(exclude={"exclude"})
         self._settings_hash = short_hash(READER_VERSION, reading_settings, known_formats())
 
@@ -108,6 +110,8 @@ class Inbox:
                 self._ignore(entry, reason, survey)
             elif entry.error:
                 self._refuse_unlisted(entry, survey)
+            elif (members := self._archives.get(entry.path)) is not None:
+                self._record_archive(entry, members, survey)
             elif is_cell_sheet(path):
                 self._read_cell_sheet(entry, survey)
             elif may_be_index(path) and (named := self._read_index(entry, paths, survey)) is not None:
@@ -143,13 +147,29 @@ class Inbox:
             row = new_row(entry, self._stamp(listed_path(entry)))
             survey.outcomes.append(not_loaded(row, refusal, may_be_ignored=False))
 
+    def _members(self, entry: Entry) -> list[Entry] | RefusalError | None:
+        if reason_to_ignore(listed_path(entry), self._settings.ingest.exclude) or entry.error:
+            return None
+        try:
+            return self._files.members(entry)
+        except (RefusalError, OSError) as error:
+            return as_refusal(error)
+
+    def _record_archive(self, entry: Entry, members: list[Entry] | RefusalError, survey: Survey) -> None:
+        row = new_row(entry, self._stamp(listed_path(entry)))
+        if isinstance(members, RefusalError):
+            survey.outcomes.append(not_loaded(row | {"context_hash": None}, members, may_be_ignored=False))
+        elif not self._is_as_recorded(entry):
+            counts = {"format": "archive", "rows_read": len(members), "rows_loaded": len(members)}
+            survey.outcomes.append(Outcome(row | counts, []))
+
     def _read_cell_sheet(self, entry: Entry, survey: Survey) -> None:
         if self._is_as_recorded(entry):
             return
         path = listed_path(entry)
         row = new_row(entry, None)
         try:
-            content = read_content(self._folder, entry)
+            content = self._files.read(entry)
             row = new_row(entry, self._stamp(path), hash_of(content))
             reading = read_tables(content, self._settings.ingest, ("cells",))[0]
             own = declarations(reading)
@@ -170,7 +190,7 @@ class Inbox:
     def _read_index(self, entry: Entry, paths: list[str], survey: Survey) -> dict[str, IndexEntry] | None:
         """Returns the index's entries by path, or None if it is no index and is to be read like any other file."""
         try:
-            content = read_content(self._folder, entry)
+            content = self._files.read(entry)
             index = read_index(content, self._settings.ingest)
         except (RefusalError, OSError):
             return None
@@ -223,11 +243,6 @@ def context_of(
 ) -> FileContext:
     channel = naming.by_pattern(path, settings.ingest.cell_id_pattern) or naming.by_place(path)
     return FileContext(path, entry, () if entry else tuple(stays.get(channel, ())))
-
-
-def read_content(folder: Location, entry: Entry) -> bytes:
-    limits.require_size(entry.size)
-    return (folder / entry.path).read_bytes()
 
 
 def as_refusal(error: RefusalError | OSError) -> RefusalError:

@@ -1,16 +1,19 @@
 """What ingest would make of one file, worked out in memory."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from fadecast.infra.storage import Entry, Location
+from fadecast.jobs.ingest.archives import InboxFiles, is_archive
 from fadecast.jobs.ingest.cycling.cell import Cell, build_cell
 from fadecast.jobs.ingest.cycling.order import settle_dates
 from fadecast.jobs.ingest.declarations import as_stored
 from fadecast.jobs.ingest.file import FileContent, FileContext, FileReader
-from fadecast.jobs.ingest.readers import limits
 from fadecast.jobs.ingest.readers.cell_sheet import Declaration, declarations, is_cell_sheet
 from fadecast.jobs.ingest.readers.file_index import may_be_index, read_index
 from fadecast.jobs.ingest.readers.layout import require_known_names
@@ -31,11 +34,16 @@ class Inspection:
     findings: list[Finding] = field(default_factory=list)
 
 
-def inspect_file(path: Path, settings: Settings) -> Inspection:
+def files_in(path: Path) -> dict[Path, Callable[[], bytes]]:
+    """The file, or each file of an archive, with a way to read it."""
+    files, entry = InboxFiles(Location(str(path.absolute().parent))), Entry(path.name, path.stat().st_size, 0)
+    members = files.members(entry) if is_archive(path.name) else None
+    return {path.parent / one.path: partial(files.read, one) for one in ([entry] if members is None else members)}
+
+
+def inspect_file(path: Path, content: bytes, settings: Settings) -> Inspection:
     """Reads one file and builds its cells. Raises RefusalError where ingest would not load it."""
     require_known_names(settings.ingest.columns)
-    limits.require_size(path.stat().st_size)
-    content = path.read_bytes()
     if may_be_index(path.name) and (index := read_index(content, settings.ingest)) is not None:
         detail = f"It is an index that names the cell of {len(index):,} files."
         return Inspection(FileContent(), findings=[Finding("index", "info", detail)])

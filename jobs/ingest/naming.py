@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fadecast.jobs.ingest.archives import is_archive
 from fadecast.jobs.ingest.readers.columns import clean_label
 from fadecast.schemas.frames import Array, Frame, length, split_by, take
 from fadecast.schemas.logs import Reading
@@ -15,6 +16,13 @@ from fadecast.schemas.logs import Reading
 COPY = re.compile(r"^Copy of | - (Copy|Kopie|Copie|副本)( \(\d+\))?$| copy( \d+)?$")
 # Endings that say what a file holds, not whose it is.
 CONTENT_ENDING = re.compile(r"\.bdf$|_(timeseries|cycle_data)$", re.IGNORECASE)
+# Folders within a cell's own: for a date, a stage of its test or a kind of file.
+PART_OF_A_CELL = re.compile(
+    r"(19|20)\d\d([-_.][01]\d([-_.][0-3]\d)?|[01]\d[0-3]\d)|[0-3]?\d[-_.][0-3]?\d[-_.]20\d\d"
+    r"|(part|week|day|month|cycles?|rpt|check[-_ ]?up)[-_ ]?\d[-_\d]*"
+    r"|formation|cycling|age?ing|rpts?|check[-_ ]?ups?|raw([-_ ]?data)?|data|logs|exports?|csv|xlsx",
+    re.IGNORECASE,
+)
 
 
 class Stay(NamedTuple):
@@ -31,10 +39,13 @@ def by_pattern(path: str, pattern: str | None) -> str | None:
 
 
 def by_place(path: str) -> str:
-    """The sub-folder that holds the file, else the file's stem."""
+    """The sub-folder that holds the file, else the file's stem. An archive counts as unpacked where it lies."""
     place = PurePosixPath(path)
+    folders = [name for name in place.parent.parts if not is_archive(name)]
+    while len(folders) > 1 and PART_OF_A_CELL.fullmatch(folders[-1]):
+        folders.pop()
     stem = PurePosixPath(re.sub(r"(?i)\.gz$", "", place.name) or place.name).stem
-    return clean_label(place.parent.name or CONTENT_ENDING.sub("", COPY.sub("", stem))) or place.name
+    return clean_label(folders[-1] if folders else CONTENT_ENDING.sub("", COPY.sub("", stem))) or place.name
 
 
 def by_id_column(reading: Reading, otherwise: str, overrides: bool) -> Iterator[tuple[str, Frame]]:

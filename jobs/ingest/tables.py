@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.cycling.curves import from_points
-from fadecast.jobs.ingest.readers.reading import EXTRA
+from fadecast.jobs.ingest.readers.cell_sheet import REMOVED, Declaration
+from fadecast.jobs.ingest.readers.reading import DECLARED, EXTRA
 from fadecast.jobs.ingest.readers.units import bare
 from fadecast.schemas.frames import Array, Frame
 from fadecast.schemas.logs import Reading
@@ -49,6 +50,20 @@ def scale_relative(reading: Reading, quantity: str, nominal: Callable[[], float 
         detail = f"`{header}` is no capacity in Ah, so it is stored as that of {cell}. SOH and life are not affected."
         reading.note("capacity_relative", detail, "For true capacities, give `nominal_capacity_ah` in cells.csv.")
     reading.columns[CAPACITY] = values
+
+
+def take_declarations(reading: Reading, cell_id: str) -> Declaration:
+    """Removes from one cell's rows the columns of `cells.csv`, and returns those that hold a single value."""
+    declared = {}
+    for name in [name for name in reading.columns if name.startswith(DECLARED)]:
+        values = {value for value in set(reading.columns.pop(name)) if value == value} - {"", REMOVED}
+        if len(values) == 1:
+            declared[name.removeprefix(DECLARED)] = values.pop()
+        elif values:
+            detail = f"`{reading.headers[name]}` changes within a cell, such as {cell_id}, and is not used there."
+            if not any(finding.detail.startswith(f"`{reading.headers[name]}` changes") for finding in reading.findings):
+                reading.note("declaration_varies", detail, "Give the cell one value in cells.csv.")
+    return declared
 
 
 def gather_columns(reading: Reading) -> None:

@@ -16,6 +16,7 @@ from fadecast.schemas.errors import UsageError
 COLUMNS = ("cell_id", "seconds_ahead", "current_ampere")
 LONGEST_S = 24 * 3600
 LARGEST_BYTES = 256 << 20
+EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 NumberedRows = Iterable[tuple[int, Sequence[object]]]
 
@@ -42,13 +43,18 @@ def loads_from_rows(rows: NumberedRows, name: str, cell_ids: Collection[str]) ->
         raise UsageError(f"{name} has no column {' or '.join(missing)}. Its header must name {', '.join(COLUMNS)}.")
     places = [header.index(column) for column in COLUMNS]
     planned: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for line, row in remaining:
+    body = list(remaining)
+    numbers = (str(row[place]).strip() for _, row in body for place in places[1:] if place < len(row))
+    marks = {mark for text in numbers if not EITHER_MARK.fullmatch(text) for mark in ".," if mark in text}
+    for line, row in body:
         cell_id, seconds, current = (str(row[place]).strip() if place < len(row) else "" for place in places)
         try:
             if any(str(cell).strip() for cell in row[len(header) :]):
                 raise ValueError("it has more fields than the header. With decimal commas, separate fields by `;`.")
             own = planned[_known(cell_id, cell_ids)]
-            own.append((_later(_number(seconds, "seconds_ahead"), own), _number(current, "current_ampere")))
+            own.append(
+                (_later(_number(seconds, "seconds_ahead", marks), own), _number(current, "current_ampere", marks))
+            )
         except ValueError as error:
             raise UsageError(f"{name}, line {line}: {error}") from None
     if not planned:
@@ -77,7 +83,12 @@ def _known(cell_id: str, cell_ids: Collection[str]) -> str:
     raise ValueError(f"the cell {cell_id!r} is unknown, or has no raw log. {fix}")
 
 
-def _number(text: str, column: str) -> float:
+def _number(text: str, column: str, decimal_marks: set[str]) -> float:
+    """`decimal_marks` are those that the file's other numbers prove."""
+    if (found := EITHER_MARK.fullmatch(text)) and (decimal_marks or {"."}) != {found[1]}:
+        raise ValueError(
+            f"{column} is {text!r}, whose mark may separate thousands or decimals. Write it as 1200 or 1.2."
+        )
     try:
         if math.isfinite(number := float(text.replace(",", "."))):
             return number

@@ -45,6 +45,7 @@ SOURCES = Table(
         Column("compared_id", "integer", "Stands for the files against which this one was compared."),
         Column("conflict", "text", "Why the rows cannot be used, if another file contradicts them."),
         Column("bookmark", "text", "Where to go on reading if the file grows, as JSON."),
+        Column("declared", "text", "What a per-cycle table declares of the cell, as JSON. `cells.csv` comes first."),
     ),
     key=("source_id",),
     published=False,

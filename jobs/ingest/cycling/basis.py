@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from fadecast.jobs.ingest.cycling.sampling import median
-from fadecast.schemas.frames import Frame, take
+from fadecast.schemas.frames import Frame, length, take
 from fadecast.schemas.settings.life import LifeSettings
 
 # The early capacity is the median of the readings within this many cycles of the first, or days for a cell in storage.
 EARLY_CYCLES = 5
 # Check-ups that give this much more than the routine show that the routine is not full-depth.
 FULLER_CHECK_UP = 1.12
-# After this many routine cycles, a single check-up is an oddity, unless the routine gives under this share of it.
-LONG_ROUTINE, SHALLOW_ROUTINE = 200, 0.75
+# Check-ups come back, and last no more cycles than this. Others are formation, a rate ladder or a spell.
+LONGEST_CHECK_UP = 10
+# A routine is shallow if its voltage range is this much narrower or, with no voltages, it gives under this share.
+NARROWER_V, SHALLOW_ROUTINE = 0.1, 0.6
 # Under this temperature a sound cell gives clearly less than its nominal capacity.
 COLD_C = 15
 # A fixed throughput: over this many cycles at each end of life, the same capacity and a cut-off that has sunk.
@@ -31,7 +33,7 @@ def health_basis(cycles: Frame, declared: Mapping[str, Any], life: LifeSettings)
     if not cycles or (cycles["kind"] == "partial").all():
         why = "None of its discharges is a full one yet." if cycles else "No discharge of it has been logged."
         return row | {"soh_basis": "none", "soh_basis_reason": why}
-    basis, why = _better_kind(cycles)
+    basis, why = _better_kind(cycles, declared.get("depth_of_discharge"))
     columns = {name: cycles[name] for name in cycles if name in ("discharge_capacity_ah", "cutoff_v", "temperature_c")}
     used = take(columns, cycles["kind"] == basis)
     ages = cycles.get("elapsed_days", cycles["cycle"])[cycles["kind"] == basis]
@@ -45,7 +47,7 @@ def health_basis(cycles: Frame, declared: Mapping[str, Any], life: LifeSettings)
     return row | _against_nominal(used, early_ah / nominal_ah, declared, life)
 
 
-def _better_kind(cycles: Frame) -> tuple[str, str | None]:
+def _better_kind(cycles: Frame, declared_depth: float | None) -> tuple[str, str | None]:
     """The kind of cycle that shows the whole capacity, and why if that is not the regular one."""
     regular, reference = (np.flatnonzero(cycles["kind"] == kind) for kind in ("regular", "reference"))
     if not len(regular):
@@ -56,10 +58,22 @@ def _better_kind(cycles: Frame) -> tuple[str, str | None]:
     nearest = regular[np.minimum(np.searchsorted(regular, reference), len(regular) - 1)]
     fuller = capacity[reference] / capacity[nearest]
     depth = 1 / median(fuller[:EARLY_CYCLES])
-    is_one_odd_cycle = len(reference) == 1 and len(regular) > LONG_ROUTINE and depth > SHALLOW_ROUTINE
-    if depth > 1 / FULLER_CHECK_UP or is_one_odd_cycle:
+    visits = 1 + np.count_nonzero(np.diff(reference) > 1)
+    are_check_ups = visits > 1 and len(reference) <= LONGEST_CHECK_UP * visits
+    if depth > 1 / FULLER_CHECK_UP or not (are_check_ups or _is_shallow(cycles, depth, declared_depth)):
         return "regular", None
     return "reference", f"Its regular cycles give only {depth:.0%} of what its check-ups do."
+
+
+def _is_shallow(cycles: Frame, depth: float, declared_depth: float | None) -> bool:
+    """Whether the routine uses only a part of the cell. If not, it gives less for being faster or colder."""
+    if declared_depth:
+        return declared_depth < 1 / FULLER_CHECK_UP
+    spans = cycles.get("top_v", 0) - cycles.get("cutoff_v", np.zeros(length(cycles)))
+    regular, reference = (spans[(cycles["kind"] == kind) & ~np.isnan(spans)] for kind in ("regular", "reference"))
+    if "cutoff_v" in cycles and len(regular) and len(reference):
+        return median(reference) - median(regular) > NARROWER_V
+    return depth < SHALLOW_ROUTINE
 
 
 def _is_fixed_throughput(cycles: Frame) -> bool:
@@ -84,7 +98,9 @@ def _against_nominal(used: Frame, share: float, declared: Mapping[str, Any], lif
     temperature = declared.get("temperature_c")
     if temperature is None:
         temperature = np.fmin.reduce(used.get("temperature_c", np.array([np.nan]))[:EARLY_CYCLES])
-    if temperature < COLD_C and share < (1 + threshold) / 2 and not declared.get("eol_reference"):
+    is_asked_for = declared.get("eol_reference") or declared.get("eol_threshold") or life.eol_reference
+    is_asked_for = is_asked_for or life.eol_threshold != LifeSettings().eol_threshold
+    if temperature < COLD_C and share < (1 + threshold) / 2 and not is_asked_for:
         why = f"{starts} at {temperature:.0f} °C, so its end of life is set against its initial capacity."
         return {"eol_reference": "initial", "soh_basis_reason": why}
     if share > threshold:

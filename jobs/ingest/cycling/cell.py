@@ -1,6 +1,7 @@
 """Builds one cell's rows from what its files say. Nothing here depends on any other cell."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,7 @@ from fadecast.jobs.ingest.cycling.incremental import incremental_capacity
 from fadecast.jobs.ingest.cycling.kinds import classify
 from fadecast.jobs.ingest.cycling.merge import CAPACITY, DAYS, merge_tables, with_table
 from fadecast.jobs.ingest.cycling.order import join_steps
+from fadecast.jobs.ingest.cycling.plausibility import doubts, in_one_unit
 from fadecast.jobs.ingest.cycling.reuse import reuse_reason
 from fadecast.jobs.ingest.cycling.slips import without_leaps
 from fadecast.schemas.frames import Array, Frame, is_null, length, repeated, take
@@ -47,10 +49,12 @@ def build_cell(
 ) -> Cell:
     """The cell that these files and rows of cells.csv describe. `summaries` has each source's steps or table rows."""
     declared, contradictions = _declared(declarations)
+    for in_table in (json.loads(source.declared) for source in sources if source.declared):
+        declared |= {name: value for name, value in in_table.items() if declared[name] is None}
     logs, tables = ([s for s in sources if s.is_log == is_log] for is_log in (True, False))
     cell = _from_logs(logs, summaries, declared["nominal_capacity_ah"])
     if tables:
-        cell = _with_tables(cell, tables, summaries)
+        cell = _with_tables(cell, tables, summaries, declared["nominal_capacity_ah"])
     cycles = cell.cycles
     row = declared | health_basis(cycles, declared, life) | {"reuse_reason": reuse_reason(cycles, cell.sources)}
     row |= {"cell_id": cell_id, "state": declared.get("state") or "active", "cycle_count": length(cycles)}
@@ -60,7 +64,7 @@ def build_cell(
     row["cycles_hash"] = _digest(cycles, cell.curves)
     for rows in filter(None, (cycles, cell.curves, cell.incremental_capacity)):
         rows["cell_id"] = repeated(cell_id, length(rows))
-    findings = [*cell.findings, *contradictions, *_findings_of(row, cycles, cell.sources)]
+    findings = [*cell.findings, *contradictions, *_findings_of(row, cycles, cell.sources), *doubts(row, cycles)]
     return replace(cell, row=row, findings=[replace(finding, cell_id=cell_id) for finding in findings])
 
 
@@ -69,9 +73,10 @@ def _from_logs(logs: list[Source], steps: Mapping[int, Frame], nominal_ah: float
     cycles, discharges = cut_cycles(joined)
     if not cycles:
         return Cell(sources=logs, findings=findings)
+    cycles, units = in_one_unit(cycles, nominal_ah)
     cycles["cycle"], leaps = without_leaps(cycles["cycle"], cycles[CAPACITY])
     cycles["kind"], causes = classify(cycles, nominal_ah)
-    findings += leaps + _partial_findings(cycles, causes)
+    findings += units + leaps + _partial_findings(cycles, causes)
     if "cycler_cycle" in cycles and (restarts := int(np.sum(np.diff(cycles["cycler_cycle"]) < 0))):
         detail = "The cycler's count starts again; `cycle` runs on, and `cycler_cycle` keeps the cycler's number."
         findings.append(Finding("cell_cycles_renumbered", "info", detail, rows=restarts))
@@ -80,7 +85,7 @@ def _from_logs(logs: list[Source], steps: Mapping[int, Frame], nominal_ah: float
     )
 
 
-def _with_tables(logged: Cell, tables: list[Source], summaries: Mapping[int, Frame]) -> Cell:
+def _with_tables(logged: Cell, tables: list[Source], summaries: Mapping[int, Frame], nominal_ah: float | None) -> Cell:
     """The cell with what its per-cycle tables add to its raw logs."""
     rows, tables, findings = merge_tables(tables, summaries)
     if DAYS in rows and (logged.cycles or any(DAYS not in summaries[table.source_id] for table in tables)):
@@ -90,10 +95,11 @@ def _with_tables(logged: Cell, tables: list[Source], summaries: Mapping[int, Fra
         logged = Cell(sources=logged.sources)
     cycles, repeats = logged.cycles, np.zeros(0)
     if CAPACITY in rows:
+        rows, units = in_one_unit(rows, nominal_ah)
         rows["cycle"], leaps = without_leaps(rows["cycle"], rows[CAPACITY])
         reported, partial = _reported_cycles(rows | {"source": rows["source"] + len(logged.sources)})
         cycles, repeats, disagreement = with_table(logged.cycles, reported)
-        findings += leaps + disagreement + ([] if logged.cycles else partial)
+        findings += units + leaps + disagreement + ([] if logged.cycles else partial)
     tables = [
         replace(table, rows_kept=max(0, table.rows_kept - int(np.sum(repeats == place))))
         for place, table in enumerate(tables, len(logged.sources))

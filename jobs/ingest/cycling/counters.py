@@ -19,6 +19,8 @@ HEADROOM, LONG_INTERVAL_S, HEADROOM_IF_LONG = 1.5, 600, 30
 HIDDEN_STEP = 0.2
 # Under this share of that, it is noise.
 NOISE = 0.001
+# A counter that keeps falling in this share of the rows is not being reset.
+BOTH_WAYS = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,19 @@ class Counted(NamedTuple):
     """For each of `Flow.ends`, whether the counter has told what flowed after the step's last row."""
     hidden: Array
     """The rows before which the counters show a whole step that no row does."""
+
+
+def recognise_net_counter(reading: Reading) -> None:
+    """Takes a lone discharge counter that runs down as well as up, as a simulator's does, for the net charge."""
+    if DISCHARGED not in reading.columns or reading.columns.keys() & {CHARGED, BALANCE}:
+        return
+    level = reading.columns[DISCHARGED]
+    way = np.sign(changes(level))
+    runs_on = (way[1:] == way[:-1]) * way[1:]
+    if min(np.mean(runs_on > 0), np.mean(runs_on < 0)) > BOTH_WAYS:
+        reading.columns[BALANCE], reading.headers[BALANCE] = -level, reading.headers.pop(DISCHARGED)
+        reading.unitless |= {BALANCE} if DISCHARGED in reading.unitless else set()
+        del reading.columns[DISCHARGED]
 
 
 def counter_of(flow: Flow) -> Counter | None:

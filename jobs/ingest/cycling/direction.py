@@ -111,7 +111,7 @@ def _trend(voltage: Array, flowing: Array) -> Array | None:
     for start, stop in pairwise([*run_starts(flowing), len(voltage)]):
         if not flowing[start]:
             continue
-        turns = _turning_points(voltage[start:stop], least_turn_v)
+        turns = _turning_points(voltage[start:stop], least_turn_v, opens_log=not start)
         for first, end in pairwise([start, *(start + turn for turn in turns), stop]):
             # The voltage also steps with the current as that starts, and back as it stops.
             onset = voltage[first] - voltage[max(first - 1, 0)]
@@ -124,12 +124,14 @@ def _trend(voltage: Array, flowing: Array) -> Array | None:
     return _spread(signs) if signs.min() < 0 < signs.max() else None
 
 
-def _turning_points(levels: Array, least_v: float) -> list[int]:
+def _turning_points(levels: Array, least_v: float, opens_log: bool) -> list[int]:
     """The first row after each peak or trough. A constant-voltage hold belongs to the step that led to it."""
-    if min(np.max(np.maximum.accumulate(levels) - levels), np.max(levels - np.minimum.accumulate(levels))) < least_v:
+    moves_v = np.max(np.maximum.accumulate(levels) - levels), np.max(levels - np.minimum.accumulate(levels))
+    first_move_v = LARGEST_ONSET_V if opens_log else least_v / 2  # A log may open late in a step.
+    if max(moves_v) < least_v or min(moves_v) < (first_move_v if opens_log else least_v):
         return []
     values = levels.tolist()
-    sign = 1 if values[np.argmax(np.abs(levels - values[0]) > least_v / 2)] > values[0] else -1
+    sign = 1 if values[np.argmax(np.abs(levels - values[0]) > first_move_v)] > values[0] else -1
     extreme, held_until, turns = values[0], 0, []
     for row, value in enumerate(values):
         beyond = (value - extreme) * sign
@@ -146,6 +148,8 @@ def _turning_points(levels: Array, least_v: float) -> list[int]:
 def _voltage_opposes(columns: Frame, direction: Array) -> bool:
     """Whether the voltage falls under a steady positive current, and rises under a negative one."""
     voltage, current = columns[VOLTAGE], columns[CURRENT]
+    if not voltage.all() and voltage.any():  # Exactly zero is no reading.
+        voltage, current, direction = (values[voltage != 0] for values in (voltage, current, direction))
     starts = run_starts(direction)
     stops = np.append(starts[1:], len(direction)) - 1
     if np.dot(voltage[stops] - voltage[starts], direction[starts]) > -CLEAR_TREND_V:

@@ -3,13 +3,11 @@
 import numpy as np
 
 from fadecast.jobs.ingest.cycling.lone import reaches_empty, starts_full
-from fadecast.jobs.ingest.cycling.sampling import filled_forward, quantile
+from fadecast.jobs.ingest.cycling.routine import at_other_conditions, opening_cycles, routine
+from fadecast.jobs.ingest.cycling.sampling import quantile
 from fadecast.schemas.frames import Array, Frame, length
 
 KINDS = np.array(["regular", "reference", "partial"], object)
-ROUTINE_CYCLES = 21
-# A check-up differs from the routine by this factor in current, or by this much in temperature.
-OTHER_RATE, OTHER_TEMPERATURE_C = 1.5, 8
 # A charge was cut off before its hold if its last current is this many times the usual one.
 NO_HOLD = 3
 # Shares of the cell's voltage range.
@@ -30,17 +28,6 @@ def classify(cycles: Frame, nominal_ah: float | None = None) -> tuple[Array, dic
     }
     partial = np.logical_or.reduce(list(causes.values()))
     return KINDS[np.where(partial, 2, reference.astype(int))], causes
-
-
-def routine(values: Array, lower: bool = False) -> Array:
-    """The median of each cycle's window, which keeps its width at the ends of life."""
-    values, window = filled_forward(values), min(ROUTINE_CYCLES, len(values))
-    if np.isnan(values[0]):
-        return values
-    windows = values[np.arange(len(values) - window + 1)[:, None] + np.arange(window)]
-    windows.sort()
-    medians: Array = windows[:, (window - 1) // 2 if lower else window // 2]
-    return medians.take(np.arange(len(values)) - window // 2, mode="clip")
 
 
 def _nearest(capacity: Array, is_sound: Array) -> tuple[Array, Array]:
@@ -140,15 +127,15 @@ class _History:
     def _at_other_conditions(self) -> Array:
         """Cycles at another rate or temperature, where most cycles share one."""
         current, temperature = self._values("discharge_current_a"), self._values("temperature_c")
-        usual = routine(current)
-        other = (current > OTHER_RATE * usual) | (usual > OTHER_RATE * current)
         # An unplugged sensor reads exactly zero, but a cell that is truly so cold gives less than when warm.
         if np.any(temperature == 0):
             warm, _ = _nearest(self.capacity, temperature != 0)
             is_unplugged = (temperature == 0) & ~(self.capacity < NEARLY_AS_MUCH * warm)
             temperature = np.where(is_unplugged, np.nan, temperature)
-        other |= np.abs(temperature - routine(temperature)) > OTHER_TEMPERATURE_C
-        return np.asarray(other & (routine(other.astype(float)) == 0)) if other.any() else other
+        other = at_other_conditions(current, temperature, self.capacity)
+        if np.isnan(current).all() and "elapsed_days" not in self._cycles:
+            other[: opening_cycles(self._cycles["cycle"], self.capacity)] = True
+        return other
 
     def _opens_by_emptying(self) -> Array:
         """A table's first row, if it gives far less than the next, or less after hardly any charge."""

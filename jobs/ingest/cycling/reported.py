@@ -3,6 +3,7 @@
 import numpy as np
 
 from fadecast.jobs.ingest.cycling.merge import capacities_agree
+from fadecast.jobs.ingest.cycling.reuse import carries_on, starts_as_new
 from fadecast.jobs.ingest.cycling.sampling import quantile
 from fadecast.jobs.ingest.cycling.scales import NOMINAL_RANGE, Nominal
 from fadecast.jobs.ingest.cycling.slips import mistyped_dates, without_slips
@@ -15,6 +16,14 @@ TOTALS = (CAPACITY, "charge_capacity_ah", "discharge_energy_wh", "charge_energy_
 SAME_ROW = 1e-4
 # A running total rises by about the same amount each cycle: within this share of it, in this share of the cycles.
 EVEN_RISE, EVEN_CYCLES = 0.3, 0.6
+SEVERAL_CELLS_FIX = "If they are several cells, give each its own `cell_id`."
+
+
+def round_equivalent_cycles(reading: Reading) -> None:
+    """Rounds cycle numbers that are mostly fractions, as equivalent full cycles are."""
+    if "cycle" in reading.columns and np.mean(reading.columns["cycle"] % 1 > 0) > 0.5:
+        reading.columns["cycle"] = np.round(reading.columns["cycle"])
+        reading.note("cycles_rounded", f"`{reading.headers['cycle']}` holds fractions; they are rounded.")
 
 
 def settle_signs(reading: Reading) -> None:
@@ -45,7 +54,7 @@ def settle_table_units(reading: Reading, nominal: Nominal) -> None:
     reading.note("unit_inferred", f"`{header}` is read in {unit}, as fits the nominal capacity.")
 
 
-def settle_cycle_numbers(reading: Reading) -> None:
+def settle_cycle_numbers(reading: Reading, cell_id: str) -> None:
     """Leaves one cell's rows in order, each cycle once. `cycler_cycle` keeps the table's own numbers.
 
     A cell in storage has days instead of cycles, and its check-ups are numbered from 1.
@@ -53,7 +62,7 @@ def settle_cycle_numbers(reading: Reading) -> None:
     if "cycle" in reading.columns:
         reading.columns["cycler_cycle"] = reading.columns["cycle"]
         _repair_slips(reading)
-        _renumber_restarts(reading)
+        _renumber_restarts(reading, cell_id)
         _keep_each_once(reading, "cycle", "cycle_given_twice")
     else:
         _keep_each_once(reading, "elapsed_days", "day_given_twice")
@@ -72,8 +81,8 @@ def _repair_slips(reading: Reading) -> None:
         reading.note("cycle_mistyped", detail, "Correct the cycle number in the file.", len(slips))
 
 
-def _renumber_restarts(reading: Reading) -> None:
-    """Counts on where the numbers start again with other capacities."""
+def _renumber_restarts(reading: Reading, cell_id: str) -> None:
+    """Counts on where the numbers start again with other capacities, unless those are a new cell's."""
     cycle, capacity = reading.columns["cycle"], reading.columns.get(CAPACITY)
     backs = np.flatnonzero(cycle[1:] < cycle[:-1]) + 1
     is_unsorted = len(backs) > len(cycle) / 3
@@ -84,9 +93,14 @@ def _renumber_restarts(reading: Reading) -> None:
         earlier = {"cycle": cycle[previous:start], CAPACITY: capacity[previous:start]}
         later = {"cycle": cycle[start:stop], CAPACITY: capacity[start:stop]}
         if cycle[start] <= 1 and stop - start > 1 and capacities_agree(earlier, later) is False:
+            ((line, _),) = reading.locate(reading.columns["row"][start : start + 1])
+            again = f"The cycles of cell {cell_id} start again on line {line}"
+            if starts_as_new(capacity, start):
+                raise RefusalError(f"{again}, with a new cell's capacity. {SEVERAL_CELLS_FIX} Else number them on.")
+            action = None if carries_on(capacity, start) else SEVERAL_CELLS_FIX
+            reading.note("cycles_restart", f"{again}; they are counted on.", action)
             renumbered[start:] += renumbered[:start].max() + 1 - renumbered[start]
             previous = int(start)
-            reading.note("cycles_restart", "The cycle number starts again inside the table; it is continued.")
     reading.columns["cycle"] = renumbered
 
 

@@ -3,24 +3,30 @@
 import numpy as np
 
 from fadecast.jobs.ingest.cycling.capacity import net_capacity
-from fadecast.jobs.ingest.cycling.counters import counter_of, current_from_counters
+from fadecast.jobs.ingest.cycling.counters import counter_of, current_from_counters, recognise_net_counter
 from fadecast.jobs.ingest.cycling.direction import settle_sign
 from fadecast.jobs.ingest.cycling.flow import Flow
-from fadecast.jobs.ingest.cycling.scales import UNIT_FIX, Nominal, settle_scales
+from fadecast.jobs.ingest.cycling.sampling import thinned
+from fadecast.jobs.ingest.cycling.scales import UNIT_FIX, Nominal, settle_ranges, settle_scales
 from fadecast.jobs.ingest.cycling.timeline import settle_time
 from fadecast.schemas.frames import Frame, run_starts
-from fadecast.schemas.logs import COUNTERS, CURRENT, NET, RESISTANCE, TEMPERATURE, Reading, RefusalError
+from fadecast.schemas.logs import COUNTERS, CURRENT, NET, RESISTANCE, TEMPERATURE, VOLTAGE, Reading, RefusalError
 from fadecast.schemas.tables.ingest import MEASUREMENTS
 
 # No cell warms or cools by this much from one row to the next and then holds exactly 0 °C.
 SENSOR_JUMP_C = 5
 # A column that changes in fewer of its rows than this holds a chamber's set points, which do jump.
 SET_POINT_CHANGES = 0.02
+MOST_ZERO_VOLTAGES = 0.1
 
 
 def settle_samples(reading: Reading, nominal: Nominal) -> Frame:
     """The log's samples in true units and order. Repairs, and rows with no place in time, are noted on `reading`."""
     time_is_sure = settle_time(reading)
+    recognise_net_counter(reading)
+    if np.mean(thinned(reading.columns[VOLTAGE]) == 0) > MOST_ZERO_VOLTAGES:
+        detail = f"`{reading.headers[VOLTAGE]}` is exactly zero in many rows, so partial cycles may pass as full ones."
+        reading.note("voltage_zero", detail, "Export the log again.")
     if CURRENT not in reading.columns:
         if reading.unitless & set(COUNTERS):
             raise RefusalError(f"It has no current column, and its capacity has no unit. {UNIT_FIX}.")
@@ -28,6 +34,9 @@ def settle_samples(reading: Reading, nominal: Nominal) -> Frame:
     settle_sign(reading)
     flow = Flow(reading.columns)
     counter = counter_of(flow) if len(flow.starts) else None
+    if counter and settle_ranges(reading, flow, counter):
+        flow = Flow(reading.columns)
+        counter = counter_of(flow)
     if settle_scales(reading, flow, counter, time_is_sure, nominal):
         flow = Flow(reading.columns)
         counter = counter_of(flow)

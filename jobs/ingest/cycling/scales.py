@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fadecast.jobs.ingest.cycling.capacity import ROWS_TO_REFUTE
 from fadecast.jobs.ingest.cycling.counters import Counter, counter_over_current
 from fadecast.jobs.ingest.cycling.flow import Flow
-from fadecast.jobs.ingest.cycling.sampling import quantile, thinned
+from fadecast.jobs.ingest.cycling.sampling import median, quantile, thinned
+from fadecast.schemas.frames import run_starts
 from fadecast.schemas.logs import COUNTERS, CURRENT, TIME, VOLTAGE, Reading, RefusalError
 
 Nominal = Callable[[], float | None]
@@ -16,6 +18,8 @@ Nominal = Callable[[], float | None]
 
 # Beyond these a step or a cell is absurd, and a unit must be wrong.
 LONGEST_STEP_H, LARGEST_CELL_AH = 500, 1500
+# Larger cells than this are built for storage, and are not cycled at such a rate.
+LARGEST_FAST_CELL_AH, FAST_C_RATE = 600, 1.1
 # Above this, a capacity is checked against the nominal one.
 COMMON_CELL_AH = 20
 # The shares of its nominal capacity that a cell may give.
@@ -26,6 +30,8 @@ SPARSE_ROWS_ERROR = 8
 MATCHING = (0.6, 1.6)
 # A voltage with no unit is in volts up to a module's, and in millivolts from a cell's. Between, it could be either.
 LARGEST_MODULE_V, CELL_MV = 100, (1000, 6000)
+# How near to a whole number the logarithm of a ratio must be, for that to be a power of ten.
+NEAR_DECADE = 0.05
 UNIT_FIX = 'Name the unit in the header or in the setting `ingest.columns`, as current = "Current (mA)"'
 
 
@@ -50,6 +56,26 @@ def settle_voltage(reading: Reading) -> None:
         raise RefusalError(f"`{header}` names no unit, and {typical:.4g} could be volts or millivolts. {UNIT_FIX}.")
 
 
+def settle_ranges(reading: Reading, flow: Flow, counter: Counter) -> bool:
+    """Corrects the current of steps in which it is a power of ten off, as the counter and the other steps show."""
+    integrated, counted = (np.log10(flow.per_step(ah)) for ah in (flow.integrated, np.fmax(counter.rise, 0)))
+    offset = counted - integrated
+    is_known = np.isfinite(offset) & (flow.stops - flow.starts >= ROWS_TO_REFUTE)
+    if not is_known.any():
+        return False
+    offset -= quantile(offset[is_known], 0.5)
+    decades = np.where(is_known & (np.abs(offset - np.round(offset)) < NEAR_DECADE), np.round(offset), 0)
+    if not decades.any():
+        return False
+    usual = median(integrated[is_known & (decades == 0)])
+    decades[np.abs(integrated + decades - usual) > np.abs(integrated - usual)] = 0  # There the counter is wrong.
+    if steps := np.count_nonzero(decades):
+        reading.columns[CURRENT] = reading.columns[CURRENT] * 10.0 ** flow.per_row(decades)
+        detail = f"`{reading.headers.get(CURRENT)}` changes its unit in some steps, as the counter shows; it is mended."
+        reading.note("current_range", detail, "Check the channel's current ranges and the export.", int(steps))
+    return bool(steps)
+
+
 def settle_scales(reading: Reading, flow: Flow, counter: Counter | None, time_is_sure: bool, nominal: Nominal) -> bool:
     """Puts time, current and counters in the units that fit each other and a cell. Returns whether any has changed."""
     if not len(flow.starts):
@@ -57,8 +83,9 @@ def settle_scales(reading: Reading, flow: Flow, counter: Counter | None, time_is
         return False
     moved = flow.per_step(flow.integrated)
     longest = int(np.argmax(moved))
-    capacity = float(moved[longest])
-    hours = capacity / float(np.mean(flow.amps[flow.starts[longest] : flow.stops[longest]]))
+    # Pulses in one direction add up to one charge or discharge.
+    capacity = float(np.add.reduceat(moved, run_starts(flow.direction[flow.starts])).max())
+    hours = moved[longest] / float(np.mean(flow.amps[flow.starts[longest] : flow.stops[longest]]))
     ratio = counter_over_current(flow, counter) if counter else None
     unitless = Scales(
         TIME in reading.unitless, CURRENT in reading.unitless, bool(counter and reading.unitless & set(counter.names))
@@ -67,17 +94,24 @@ def settle_scales(reading: Reading, flow: Flow, counter: Counter | None, time_is
     possible = [s for s in options if time_is_sure or hours * s.time <= LONGEST_STEP_H] or options
     capacities = {s: capacity * s.time * s.current for s in possible}
     # A declared unit is overruled only when the result is absurd.
-    largest: float = LARGEST_CELL_AH
+    is_fast = quantile(thinned(flow.amps), 0.8) > FAST_C_RATE * capacity and not unitless.time
+    largest: float = LARGEST_FAST_CELL_AH if is_fast else LARGEST_CELL_AH
     if capacity > COMMON_CELL_AH and (nominal_ah := nominal()):
         largest = 100 * nominal_ah
     possible = [s for s in possible if capacities[s] <= largest] or possible
+    if all(_overruled(s, unitless) for s in possible) and (nominal_ah := nominal()):  # It says which unit is wrong.
+        possible = _near_nominal(possible, capacities, nominal_ah)
     fewest = min(_overruled(s, unitless) for s in possible)
     best = [s for s in possible if _overruled(s, unitless) == fewest]
     if not _alike([capacities[s] for s in best]) and (nominal_ah := nominal()):
-        best = [s for s in best if NOMINAL_RANGE[0] < capacities[s] / nominal_ah < NOMINAL_RANGE[1]] or best
+        best = _near_nominal(best, capacities, nominal_ah)
     if not _alike([capacities[s] for s in best]):
         raise _ambiguous(reading, sorted(capacities[s] for s in best))
     return _apply(reading, best[0], unitless)
+
+
+def _near_nominal(options: list[Scales], capacities: dict[Scales, float], nominal_ah: float) -> list[Scales]:
+    return [s for s in options if NOMINAL_RANGE[0] < capacities[s] / nominal_ah < NOMINAL_RANGE[1]] or options
 
 
 def _options(unitless: Scales, time_is_sure: bool, ratio: float | None) -> list[Scales]:

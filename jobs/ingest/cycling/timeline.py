@@ -7,13 +7,15 @@ import numpy as np
 
 from fadecast.jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned, usual_interval
 from fadecast.jobs.ingest.cycling.slips import mistyped_dates
-from fadecast.schemas.frames import Array, take
+from fadecast.schemas.frames import Array, run_starts, take
 from fadecast.schemas.logs import CLOCK, STEP_TIME, TIME, VOLTAGE, Reading, RefusalError
 
 HOUR_S, DAY_S = 3600, 86400
 TIME_UNITS = {1e-6: "microseconds", 1e-3: "milliseconds", 1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}
 # Time that goes back in this share of the rows is in no order, or in reverse.
 SHUFFLED_SHARE = 0.3
+# A clock is coarser than its log if fewer of the rows than this have a time of their own.
+SHARE_OF_OWN_TICKS = 0.7
 LONGEST_GLITCH_ROWS = 3
 ROWS_TO_JUDGE_UNIT = 20_000
 
@@ -33,6 +35,8 @@ def settle_time(reading: Reading) -> bool:
         if TIME not in reading.columns:
             _time_from_step_time(reading)
         _put_in_order(reading)
+        if CLOCK in reading.columns:
+            _restore_hours(reading)
         sure = CLOCK in reading.columns and _check_unit(reading)
     if np.any(reading.columns[TIME][1:] < reading.columns[TIME][:-1]):
         _run_forward(reading)
@@ -98,7 +102,31 @@ def _time_from_clock(reading: Reading) -> Array:
     if len(rows):
         detail = "The clock changes by an hour for summer time; durations are corrected for it."
         reading.note("clock_change", detail, "Set `ingest.timezone`, so that times are stored as true UTC.", len(rows))
-    return np.asarray(clock - clock[:1] + np.cumsum(correction))
+    return np.asarray(clock - clock[:1] + np.cumsum(correction) + _within_ticks(reading))
+
+
+def _within_ticks(reading: Reading) -> Array:
+    """Spreads evenly the rows that share a second or a minute, where the clock is coarser than the log."""
+    clock = reading.columns[CLOCK]
+    starts = run_starts(clock)
+    tick_s = quantile(np.diff(clock[starts]), 0.5)
+    if len(starts) > SHARE_OF_OWN_TICKS * len(clock) or tick_s not in (1, 60):
+        return np.zeros(len(clock))
+    reading.note("clock_coarse", f"`{reading.headers[CLOCK]}` ticks every {tick_s:g} s; the rows between are spread.")
+    sizes = np.diff(starts, append=len(clock))
+    return np.asarray(tick_s * (np.arange(len(clock)) - np.repeat(starts, sizes)) / np.repeat(sizes, sizes))
+
+
+def _restore_hours(reading: Reading) -> None:
+    """Takes from the clock the hours of a test time that a spreadsheet has saved as minutes and seconds."""
+    time = reading.columns[TIME]
+    if not reading.rows or time.max() >= HOUR_S:
+        return
+    behind_s = filled_forward(reading.columns[CLOCK] - time)
+    hours = np.round((behind_s - behind_s[0]) / HOUR_S)
+    if hours.any() and np.all(np.abs(behind_s - behind_s[0] - hours * HOUR_S) <= 61):
+        reading.columns[TIME] = time + hours * HOUR_S
+        reading.note("hours_restored", f"`{reading.headers[TIME]}` has lost its hours; they are taken from the clock.")
 
 
 def _check_unit(reading: Reading) -> bool:
@@ -180,6 +208,7 @@ def _pause_s(reading: Reading, row: int, interval: float) -> float:
     before, after = reading.columns[TIME][row - 1 : row + 1]
     if CLOCK in reading.columns and (pause := np.diff(reading.columns[CLOCK][row - 1 : row + 1])[0]) >= 0:
         return float(after if abs(pause - after) <= 1 else pause)
-    if before < DAY_S and DAY_S - before + after <= 2 * interval:  # A time of day, at midnight.
-        return float(DAY_S - before + after)
+    for period_s in (HOUR_S, DAY_S):  # Minutes and seconds at the full hour, or a time of day at midnight.
+        if before < period_s and period_s - before + after <= 2 * interval:
+            return float(period_s - before + after)
     return float(after if 0 <= after <= 2 * interval else interval)

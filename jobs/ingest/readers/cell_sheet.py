@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fadecast.jobs.ingest.readers.layout import meaning_of
 from fadecast.jobs.ingest.readers.units import bare
 from fadecast.schemas.frames import Array, Frame
 from fadecast.schemas.logs import Reading, RefusalError
 from fadecast.schemas.rules import CELL_RULES, NOT_CELLS
+from fadecast.schemas.tables.sources import DECLARED_FIELDS
 
 Declaration = dict[str, Any]
 # What `none` in a sheet is read as. It removes an earlier value, which an empty field does not.
@@ -34,6 +36,12 @@ STATES = {
 
 def is_cell_sheet(path: str) -> bool:
     return bool(re.fullmatch(r"cells\.(csv|tsv|txt|xlsx?|ods|parquet)(\.gz)?", PurePosixPath(path).name, re.I))
+
+
+def may_declare(name: str, header: str) -> bool:
+    """Whether a per-cycle table's column is this one of `cells.csv`. There, short names such as `SOC` mean others."""
+    meaning = meaning_of(header, "cells")
+    return name in DECLARED_FIELDS and name not in ("state", "temperature_c") and bool(meaning and not meaning.rank)
 
 
 def declarations(reading: Reading) -> list[Declaration]:

@@ -30,28 +30,30 @@ def coded_labels(values: pa.Array) -> tuple[list[str], Array]:
     """Returns a column's distinct texts in order, and each row's place among them: -1 if it is empty."""
     encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
     texts = [clean_label(text) for text in encoded.dictionary.to_pylist()]
+    if all(re.fullmatch(r"(\d+\.0)?", text) for text in texts):  # Whole numbers that have passed through floats.
+        texts = [text.removesuffix(".0") for text in texts]
     labels = sorted(set(texts) - {""})
     places = {label: place for place, label in enumerate(labels)}
     return labels, np.array([places.get(text, -1) for text in texts], np.int32)[encoded.indices.to_numpy()]
 
 
+def decimal_mark_of(columns: list[pa.Array], settings: IngestSettings, commas_separate: bool) -> str:
+    values = [value for column in columns for value in _sample(column)]
+    mark = {"point": ".", "comma": ","}.get(settings.decimal_mark) or decimal_mark_in(values)
+    if mark is None and commas_separate:
+        example = next(value for value in values if "," in value)
+        raise RefusalError(
+            f"Its numbers, such as {example.strip()}, may have decimal commas or thousands commas. "
+            "Set `ingest.decimal_mark` to `comma` or `point`."
+        )
+    return mark or ","
+
+
 class Converter:
     """Fills a reading's columns."""
 
-    def __init__(self, reading: Reading, settings: IngestSettings, usually_day_first: bool | None) -> None:
-        self._reading, self._settings, self._usually_day_first = reading, settings, usually_day_first
-        self._mark = "."
-
-    def settle_decimal_mark(self, columns: list[pa.Array], commas_separate: bool) -> None:
-        values = [value for column in columns for value in _sample(column)]
-        mark = {"point": ".", "comma": ","}.get(self._settings.decimal_mark) or decimal_mark_in(values)
-        if mark is None and commas_separate:
-            example = next(value for value in values if "," in value)
-            raise RefusalError(
-                f"Its numbers, such as {example.strip()}, may have decimal commas or thousands commas. "
-                "Set `ingest.decimal_mark` to `comma` or `point`."
-            )
-        self._mark = mark or ","
+    def __init__(self, reading: Reading, settings: IngestSettings, mark: str, usually_day_first: bool | None) -> None:
+        self._reading, self._settings, self._mark, self._usually_day_first = reading, settings, mark, usually_day_first
 
     def add_all(self, fields: Mapping[str, Field], raw: Mapping[int, pa.Array]) -> None:
         """Converts every column. Clocks come last, since a date may have to be joined to a time of day."""
@@ -95,7 +97,7 @@ class Converter:
     def _add_time(self, quantity: str, field: Field, values: pa.Array) -> None:
         """Converts a column called `Time`, which may hold seconds, durations, dates or Unix time."""
         sample = _sample(values)
-        if times.looks_like(sample, times.DURATION):
+        if times.looks_like(sample, times.DURATION) or times.looks_like(sample, times.MINUTES_AND_SECONDS):
             self._reading.columns[quantity], sure = times.parse_durations(values)
             self._reading.unitless |= set() if sure else {quantity}
             return

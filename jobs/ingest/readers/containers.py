@@ -3,37 +3,36 @@
 import contextlib
 import io
 import re
-import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from fadecast.jobs.ingest.readers import limits
-from fadecast.jobs.ingest.readers.encoding import GZIP_MARK, plain_text, unpacked
+from fadecast.jobs.ingest.readers import binary, limits
+from fadecast.jobs.ingest.readers.encoding import GZIP_MARK, encoding_of, unpacked
 from fadecast.jobs.ingest.readers.sheet import Body, Header, Sheet
 from fadecast.jobs.ingest.readers.text import TextSheet
 from fadecast.jobs.ingest.readers.workbook import require_bounded_sheets, workbook_sheets
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import NotALogError, RefusalError
 
-# First bytes, and where they stand, of files that must be converted first.
+# By their first bytes and where those stand: the files that a library opens, and those that must be converted first.
+TABLES = {
+    (0, b"PAR1"): ("Parquet file", binary.parquet),
+    (0, b"NEWARE"): ("Neware file", binary.neware),
+    (0, b"BIO-LOGIC MODULAR FILE"): ("BioLogic file", binary.biologic),
+    (4, b"Standard Jet DB"): ("Arbin database", binary.arbin),
+    (0, b"MATLAB 5"): ("MATLAB file", binary.matlab),
+}
 UNREADABLE = {
-    (0, b"BIO-LOGIC MODULAR FILE"): "It is a BioLogic .mpr file. Export it as text (.mpt).",
-    (4, b"Standard Jet DB"): "It is an Arbin .res database. Export it as CSV or xlsx.",
-    (257, b"ustar"): "It is a tar archive. Unpack it into the inbox.",
+    (257, b"ustar"): "It is a tar archive. Unpack it into the inbox, or pack it as .zip.",
     (0, b"\x89HDF"): "It is an HDF5 file. Export it as CSV or Parquet.",
-    (0, b"MATLAB 5"): "It is a MATLAB file. Export it as CSV or Parquet.",
+    (0, b"MATLAB 7.3"): "It is a MATLAB file of version 7.3. Save it with `-v7`, or export it as CSV.",
 }
 BLANK = re.compile(rb"[\0\r\n\t \xef\xbb\xbf\xff\xfe]*")
 DOCUMENTS = (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
-ZIP, OLD_WORKBOOK, NEWARE, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"NEWARE", b"PAR1"
-BINARY = (*DOCUMENTS, ZIP, OLD_WORKBOOK, NEWARE, PARQUET, GZIP_MARK)
-# fastnda's names for what its counters and steps mean.
-NEWARE_HEADERS = {"capacity_mAh": "Net capacity (mAh)", "total_time_s": "Total Time (s)", "index": "DataPoint"}
+ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 class ColumnSheet:
@@ -41,14 +40,16 @@ class ColumnSheet:
 
     name = ""
 
-    def __init__(self, table: pa.Table, barcode: str = "") -> None:
-        self._table = table.append_column("Barcode", pa.repeat(barcode, len(table))) if barcode else table
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table
 
     def candidates(self) -> Iterator[Header]:
         yield Header(0, tuple(self._table.column_names))
 
     def row(self, line: int, separator: str) -> Sequence[str]:
-        return []
+        if not 0 < line <= len(self._table):
+            return []
+        return [str(_plain(values.combine_chunks())[0].as_py() or "") for values in self._table.slice(line - 1, 1)]
 
     def body(self, header: Header, is_number: Mapping[int, bool], whole_rows: bool) -> Body:
         return Body({place: _plain(self._table.column(place).combine_chunks()) for place in is_number}, self._locate)
@@ -63,7 +64,13 @@ class ColumnSheet:
 
 def is_text(opening: bytes) -> bool:
     """Whether a file that begins with these bytes is none of the binary kinds."""
-    return not opening.startswith(BINARY) and not any(opening.startswith(mark, place) for place, mark in UNREADABLE)
+    marked = any(opening.startswith(mark, place) for place, mark in (*TABLES, *UNREADABLE))
+    return not marked and not opening.startswith((*DOCUMENTS, ZIP, OLD_WORKBOOK, GZIP_MARK))
+
+
+def is_one_document(members: Sequence[str]) -> bool:
+    """Whether a zip file with these members is a workbook, a document or a Neware log, and so no archive."""
+    return any(name in ("content.xml", "[Content_Types].xml") or name.endswith(".ndc") for name in members)
 
 
 def open_sheets(content: bytes, encoding: str | None) -> list[Sheet]:
@@ -79,11 +86,10 @@ def open_sheets(content: bytes, encoding: str | None) -> list[Sheet]:
         return _zipped(content)
     if content.startswith(OLD_WORKBOOK):
         return _workbook(content)
-    if content.startswith(NEWARE):
-        return [_neware(content, ".nda")]
-    if content.startswith(PARQUET):
-        return [_parquet(content)]
-    return [TextSheet(plain_text(content, encoding))]
+    for (place, mark), (what, read) in TABLES.items():
+        if content.startswith(mark, place):
+            return _table(what, read, content)
+    return [TextSheet(content, encoding or encoding_of(content))]
 
 
 @contextlib.contextmanager
@@ -105,12 +111,12 @@ def _zipped(content: bytes) -> list[Sheet]:
         limits.require_size(sum(member.file_size for member in archive.infolist()), unpacked=True)
         require_bounded_sheets(archive)
     if any(name.endswith(".ndc") for name in names):
-        return [_neware(content, ".ndax")]
+        return _table("Neware file", binary.neware, content)
     if any(name.startswith("xl/") or name == "content.xml" for name in names):
         return _workbook(content)
     if "[Content_Types].xml" in names:
         raise NotALogError("It is a document, not a battery log.")
-    raise RefusalError("It is a zip archive. Unpack it into the inbox.")
+    raise RefusalError("It is a zip archive. Give it the ending .zip, or unpack it.")
 
 
 def _workbook(content: bytes) -> list[Sheet]:
@@ -118,27 +124,9 @@ def _workbook(content: bytes) -> list[Sheet]:
         return workbook_sheets(content)
 
 
-def _parquet(content: bytes) -> Sheet:
-    with _refused_if_damaged("Parquet file"):
-        file = pq.ParquetFile(pa.BufferReader(content))
-        limits.require_columns(file.metadata.num_columns)
-        limits.require_size(file.metadata.num_rows * file.metadata.num_columns * 8, unpacked=True)
-        table = file.read(use_threads=False)
-        table.validate(full=True)
-        return ColumnSheet(table)
-
-
-def _neware(content: bytes, suffix: str) -> Sheet:
-    import fastnda
-
-    with _refused_if_damaged("Neware file"), tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"log{suffix}")
-        path.write_bytes(content)
-        table = fastnda.read(path).to_arrow()
-        details = fastnda.read_metadata(path)
-    barcode = re.search(r"'barcode': '([^']+)'", repr(details), re.IGNORECASE)
-    renamed = table.rename_columns([NEWARE_HEADERS.get(name, name) for name in table.column_names])
-    return ColumnSheet(renamed, barcode[1] if barcode else "")
+def _table(what: str, read: Callable[[bytes], pa.Table], content: bytes) -> list[Sheet]:
+    with _refused_if_damaged(what):
+        return [ColumnSheet(read(content))]
 
 
 def _plain(values: pa.Array) -> pa.Array:

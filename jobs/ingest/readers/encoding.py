@@ -4,7 +4,8 @@ import gzip
 import io
 import re
 import zlib
-from itertools import islice
+
+import chardet
 
 from fadecast.jobs.ingest.readers import limits
 from fadecast.schemas.logs import NotALogError, RefusalError
@@ -14,10 +15,9 @@ GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 DAMAGED_GZIP = "Its gzip stream is damaged or still being written. Copy it again."
 # What cyclers and spreadsheets write. A header has too few letters to tell more encodings apart.
 USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030", "cp932")
-SAMPLE_BYTES, SAMPLE_LINES = 4096, 200
+SAMPLE_BYTES = 4096
 CONTROL_BYTES = bytes([*range(9), *range(14, 26), *range(28, 32)])
 MOST_CONTROL_SHARE = 0.02
-WORD = re.compile(rb"[@-~\x80-\xff]+")
 POWER_CUT = re.compile(rb"\0{16,}")
 
 
@@ -41,11 +41,16 @@ def unpacked_size(stream: gzip.GzipFile) -> int:
     return size
 
 
+def encoding_of(content: bytes) -> str | None:
+    """None for plain ASCII, which needs no decoding."""
+    if content.isascii() and b"\0" not in content:
+        return None
+    return chardet.detect(content, include_encodings=USUAL_ENCODINGS)["encoding"] or "utf-8"
+
+
 def plain_text(content: bytes, encoding: str | None) -> bytes:
     """Returns UTF-8 whose lines end in LF or CRLF, without the NULs that a power cut leaves."""
-    text = content
-    if encoding or not _is_plain_ascii(content):
-        text = content.decode(encoding or _likely_encoding(content), "replace").removeprefix("\ufeff").encode()
+    text = content.decode(encoding, "replace").removeprefix("\ufeff").encode() if encoding else content
     sample = POWER_CUT.sub(b"", text[:SAMPLE_BYTES])
     if len(sample) - len(sample.translate(None, CONTROL_BYTES)) > MOST_CONTROL_SHARE * len(sample) + 2:
         raise NotALogError("It is a binary file, in no format that fadecast reads. Export it as text.")
@@ -55,18 +60,3 @@ def plain_text(content: bytes, encoding: str | None) -> bytes:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     limits.require_short_lines(text)
     return text.removesuffix(b"\x1a")
-
-
-def _is_plain_ascii(text: bytes) -> bool:
-    return text.isascii() and b"\0" not in text
-
-
-def _likely_encoding(content: bytes) -> str:
-    """Shows chardet each word that is not ASCII once, since rows of digits would drown them."""
-    import chardet
-
-    telling = (line for line in io.BytesIO(content) if not _is_plain_ascii(line))
-    sample = POWER_CUT.sub(b"", b"".join(islice(telling, SAMPLE_LINES)))
-    if b"\0" not in sample:  # UTF-16 cannot be cut into words before it is decoded.
-        sample = b" ".join(dict.fromkeys(word for word in WORD.findall(sample) if not word.isascii()))
-    return chardet.detect(sample, include_encodings=USUAL_ENCODINGS)["encoding"] or "utf-8"

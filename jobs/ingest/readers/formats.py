@@ -27,6 +27,7 @@ class Format:
 
 
 SI = ("s", "V", "A", "Ah", "Wh", "ohm")
+IMPEDANCE = "It is an impedance sweep, which holds no cycling."
 PLAIN_SHEET = Format("plain sheet", ())
 
 FORMATS = (
@@ -36,8 +37,7 @@ FORMATS = (
         ("Cycle_Index, Environment_Temperature (C)", "Cycle_Index, Min_Current (A), Min_Voltage (V)"),
         SI,
     ),
-    Format("Landt", ("channel_index, step_name", "Rec, TestTime, Capacity/mAh", "Index, TestTime, SysTime"), SI,
-           {"SysTime": "Date Time"}),
+    Format("Landt", ("channel_index, step_name", "Rec, TestTime, Capacity/mAh", "TestTime, SysTime"), SI),
     Format(
         "Neware",
         ("DataPoint, Total Time", "DataPoint, Cumulative Time", "Cycle Index, Total Time", "工步类型", "放电容量",
@@ -54,9 +54,11 @@ FORMATS = (
     Format("Novonix", ("Run Time, Potential, Step Type",), columns={"Capacity (Ah)": "Net capacity (Ah)"}),
     Format("PEC", ("Rack, Shelf, Position", "Load On Time"), columns={"Cell": "", "Test": ""}, day_first=False),
     Format("Bitrode", ("Amp-Hours, Watt-Hours", "Total Time, Loop Counter #1"), (*SI, "C"), day_first=False),
+    Format("Digatron", ("Prog Time, AhAccu",), SI[1:]),
+    Format("Gamry", ("Pt, T, Vf, Im",), SI, {"Vf": "Voltage", "Im": "Current"}),
+    Format("Gamry impedance", ("Pt, Zreal, Zimag",), ignored_because=IMPEDANCE),
     Format("NASA", ("Voltage_measured, Current_measured",), SI),
-    Format("NASA impedance", ("Sense_current, Battery_impedance",),
-           ignored_because="It is an impedance sweep, which holds no cycling."),
+    Format("NASA impedance", ("Sense_current, Battery_impedance",), ignored_because=IMPEDANCE),
 )  # fmt: skip
 
 

@@ -9,6 +9,7 @@ from fadecast.jobs.ingest.readers.layout import Kind, Layout, Renames, layout_of
 from fadecast.jobs.ingest.readers.sheet import Header, Sheet
 from fadecast.jobs.ingest.readers.side_by_side import HOLDS, Series, named_columns, repeated_columns
 from fadecast.jobs.ingest.readers.units import UNITS, bare, unit_named
+from fadecast.jobs.ingest.readers.unused import listed
 from fadecast.schemas.logs import NotALogError, OtherDataError, RefusalError
 
 # A nested export has the header of its cycles above that of its records.
@@ -28,7 +29,7 @@ KNOWN_AS = {
 def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tuple[Header, list[Series]]:
     """Returns the first header that suits the first of `kinds`, or else another, and the columns of each cell in it."""
     fallback: tuple[Header, Layout] | None = None
-    nearest: Layout | None = None
+    nearest: tuple[Header, Layout] | None = None
     incomplete: list[Header] = []
     rows_of_numbers = lines = 0
     for header in sheet.candidates():
@@ -45,7 +46,7 @@ def find_header(sheet: Sheet, kinds: tuple[Kind, ...], renames: Renames) -> tupl
             if layout.format.ignored_because:
                 raise OtherDataError(layout.format.ignored_because)
             if layout.missing:
-                nearest = max(nearest or layout, layout, key=lambda one: (len(one.fields), -len(one.missing)))
+                nearest = max(nearest or (header, layout), (header, layout), key=lambda one: _nearness(one[1]))
             elif _is_prose(header, layout):
                 continue
             elif kind == kinds[0]:
@@ -64,7 +65,7 @@ def _is_numbers(cells: Sequence[str]) -> bool:
     """Whether a row is mostly numbers. A header may name its cells by number, but begins with `Cycle`."""
     filled = [cell for cell in cells[:20] if cell.strip()]
     numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in filled)
-    return 2 * numbers > len(filled) > 1 and bare(filled[0]) != "cycle"
+    return 2 * numbers > len(filled) > 0 and bare(filled[0]) != "cycle"
 
 
 def _with_series(sheet: Sheet, header: Header, layout: Layout, renames: Renames) -> tuple[Header, list[Series]]:
@@ -124,15 +125,20 @@ def _with_units_row(sheet: Sheet, header: Header, layout: Layout, renames: Renam
     return replace(header, line=header.line + 1), usable
 
 
-def _no_header(nearest: Layout | None, rows_of_numbers: int, searched_all: bool) -> RefusalError:
-    if nearest and nearest.fields and rows_of_numbers and (len(nearest.fields) >= 2 or len(nearest.missing) == 1):
-        found = ", ".join(f"`{field.header[:40]}`" for field in nearest.fields.values())
-        return RefusalError(
-            f"It has no {' and no '.join(nearest.missing)} column, only {found}. If it has one under another name, "
-            f'map that in the setting `ingest.columns`, as NAME = "{KNOWN_AS[nearest.missing[0]]}".'
-        )
-    if nearest and nearest.kind == "cells":
-        return RefusalError("It has no `cell_id` column. Add one, with `nominal_capacity_ah` beside it.")
+def _nearness(layout: Layout) -> tuple[int, int]:
+    return len(layout.fields), -len(layout.missing)
+
+
+def _no_header(nearest: tuple[Header, Layout] | None, rows_of_numbers: int, searched_all: bool) -> RefusalError:
+    if nearest:
+        header, layout = nearest
+        if layout.fields and rows_of_numbers and (len(layout.fields) >= 2 or len(layout.missing) == 1):
+            return RefusalError(
+                f"It has no {' and no '.join(layout.missing)} column, only {listed(header.cells)}. If it has one under "
+                f'another name, map that in the setting `ingest.columns`, as NAME = "{KNOWN_AS[layout.missing[0]]}".'
+            )
+        if layout.kind == "cells":
+            return RefusalError("It has no `cell_id` column. Add one, with `nominal_capacity_ah` beside it.")
     if not searched_all and rows_of_numbers <= 2:
         limit = limits.LINES_ABOVE_HEADER
         return NotALogError(f"It has no header within the limit of {limit:,} lines. Remove the lines above its header.")

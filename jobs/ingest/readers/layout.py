@@ -16,7 +16,7 @@ from fadecast.schemas.errors import UsageError
 Kind = Literal["log", "cycles", "cells"]
 Renames = tuple[tuple[str, str], ...]
 
-UNIT_PLACES = (r"(.+?)\s*[(\[{]([^()\[\]]*)[)\]}]", r"(.+?)\s*/\s*(.+)", r"(.+?)(?: in |[_ ,]+)([^_ ]+(?:_hour)?)")
+UNIT_PLACES = (r"(.+?)\s*[(\[{]([^()\[\]]*)[)\]}]", r"(.+?)\s*/\s*(.+)", r"(.+?)(?: in |_in_|[_ ,]+)([^_ ]+(?:_hour)?)")
 CURVE_POINT = re.compile(r"q[_ ](m?ah)[_ ]at[_ ](\d+[.,]?\d*)[_ ]?v", re.IGNORECASE)
 # Too short or too common to be trusted without a unit.
 NEED_A_UNIT = {"test", "e", "q", "ah", "charge", "chg", "discharge", "dchg"}

@@ -8,8 +8,16 @@ LINE_BYTES = MIB
 COLUMNS = 5_000
 LINES_ABOVE_HEADER = 1_000
 SHEET_CELLS = 25_000_000
-SMALL_SHEET_CELLS = 5_000_000  # For a sheet of under 8 MiB, which cannot fill a tenth of them.
+SMALL_SHEET_CELLS = 5_000_000  # However little a workbook holds.
 ROWS_PER_CELL = 2_000_000_000
+ARCHIVE_MEMBERS, ARCHIVE_DEPTH = 100_000, 2
+# Logs pack to between a fifth and a twentieth.
+ARCHIVE_RATIO, SMALL_ARCHIVE_BYTES = 200, 256 * MIB
+
+
+def archive_bytes(packed_bytes: int) -> int:
+    """The most that an archive may unpack to."""
+    return max(SMALL_ARCHIVE_BYTES, ARCHIVE_RATIO * packed_bytes)
 
 
 def require_size(size_bytes: int, unpacked: bool = False) -> None:

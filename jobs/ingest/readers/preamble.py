@@ -14,6 +14,9 @@ START = re.compile(
     r"|(?:test )?start(?:[ _]?(?:time|date))?|测试开始时间|开始时间)[:=\s]+(?P<when>\w.{5,30}?\d:\d\d.{0,16}?)\s*",
     re.IGNORECASE,
 )
+# Gamry gives the date and the time a line each, and closes its table with such lines too.
+GAMRY_START = re.compile(r"^DATE\tLABEL\t([^\t]+).*\nTIME\tLABEL\t([^\t]+).*", re.MULTILINE)
+GAMRY_TAG = re.compile(r"[A-Z]+\t[A-Z]+\t")
 LONGEST_LINE = 200
 # A preamble may hold a blank line or two, which are not among the rejected rows.
 LONGEST_STRIDE_LINES = 3
@@ -25,6 +28,7 @@ def read_preamble(lines: Sequence[str], reading: Reading, converter: Converter) 
         reading.labels.setdefault("barcode", barcodes[:1])
     if CLOCK in reading.columns or TIME not in reading.columns or not reading.rows:
         return
+    lines = GAMRY_START.sub(r"Started \1 \2", "\n".join(lines)).split("\n")
     found_starts = (START.fullmatch(line.rstrip()[:LONGEST_LINE]) for line in lines)
     starts = {found["what"].lower(): converter.unix_time(found["when"]) for found in found_starts if found}
     starts = {what: unix_s for what, unix_s in starts.items() if np.isfinite(unix_s)}
@@ -39,6 +43,8 @@ def read_preamble(lines: Sequence[str], reading: Reading, converter: Converter) 
 
 def drop_repeated_preambles(reading: Reading) -> None:
     """Takes out of the rejected rows the preamble and header that a cycler writes again when it restarts."""
+    if reading.format == "Gamry":
+        reading.rejected[:] = [row for row in reading.rejected if not GAMRY_TAG.match(row.raw_text)]
     if not reading.rejected or not reading.opening_lines:
         return
     first_line, header_line = reading.opening_lines

@@ -1,30 +1,34 @@
 """Reads the tables in a file."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.readers.columns import NOT_NUMBERS, Converter, clean_label
+from fadecast.jobs.ingest.readers.cell_sheet import declared_values, may_declare
+from fadecast.jobs.ingest.readers.columns import NOT_NUMBERS, Converter, clean_label, decimal_mark_of
 from fadecast.jobs.ingest.readers.containers import open_sheets
 from fadecast.jobs.ingest.readers.formats import PLAIN_SHEET
 from fadecast.jobs.ingest.readers.header import find_header
-from fadecast.jobs.ingest.readers.layout import Field, Kind, Layout, layout_of
+from fadecast.jobs.ingest.readers.layout import CAPACITIES, Field, Kind, Layout, layout_of
 from fadecast.jobs.ingest.readers.nested import nested_body, nested_cycle_field
 from fadecast.jobs.ingest.readers.numbers import may_be_thousands
 from fadecast.jobs.ingest.readers.preamble import read_preamble
+from fadecast.jobs.ingest.readers.sensors import with_best_sensor
 from fadecast.jobs.ingest.readers.several_cells import POSSIBLE_IDS, split_by_column, split_by_sheet
 from fadecast.jobs.ingest.readers.sheet import Body, Header, Sheet
 from fadecast.jobs.ingest.readers.side_by_side import HOLDS, Series
+from fadecast.jobs.ingest.readers.text import TextSheet
 from fadecast.jobs.ingest.readers.units import bare
+from fadecast.jobs.ingest.readers.unused import listed, note_unused
 from fadecast.schemas.frames import Array, take
 from fadecast.schemas.logs import CYCLE, VOLTAGE, NotALogError, Reading, RefusalError
 from fadecast.schemas.settings.ingest import IngestSettings
 
-EXTRA = "extra:"
+EXTRA, DECLARED = "extra:", "declared:"
 # Columns of a per-cycle table that number things and measure nothing.
 BOOKKEEPING = re.compile(r"(^|[_ ])(id|index|no|number|file|completed)$|^unnamed|^$", re.IGNORECASE)
 SAMPLE_ROWS = 200
@@ -34,7 +38,7 @@ def read_tables(content: bytes, settings: IngestSettings, kinds: tuple[Kind, ...
     """Returns a workbook's raw logs if it has any, since its other sheets only summarise them; else every table."""
     found: list[tuple[str, Reading]] = []
     refusals: dict[str, RefusalError] = {}
-    for sheet in open_sheets(content, settings.encoding):
+    for sheet in (sheets := open_sheets(content, settings.encoding)):
         try:
             found += [(sheet.name, reading) for reading in _read_sheet(sheet, settings, kinds)]
         except RefusalError as refusal:
@@ -45,18 +49,34 @@ def read_tables(content: bytes, settings: IngestSettings, kinds: tuple[Kind, ...
     found = [(name, reading) for name, reading in found if reading.rows or reading.rejected] or found[:1]
     found = [(name, reading) for name, reading in found if reading.kind == "log"] or found
     first = found[0][1]
-    if first.format == PLAIN_SHEET.name:  # A cycler's workbook always has further sheets, of settings.
-        for name, fault in faults.items():
-            first.note("sheet_unread", f"The sheet `{name}` is not read. {fault}", "Correct it, if it holds data.")
+    used = {name for name, _ in (found[:1] if first.kind == "cells" else found)}
+    for name in (sheet.name for sheet in sheets if sheet.name not in used):
+        # A cycler's workbook always has further sheets, of settings and summaries.
+        may_hold_data = first.format == PLAIN_SHEET.name and (name in faults or name not in refusals)
+        reason = refusals.get(name) or f"It is empty, or `{found[0][0]}` is read in its place."
+        action = "If it holds further data, correct it or save it as a file of its own." if may_hold_data else None
+        first.note("sheet_unread", f"The sheet `{name}` is not read. {reason}", action)
+    if isinstance(sheets[0], TextSheet) and not settings.encoding:
+        _note_encoding(first, sheets[0].encoding or "utf-8")
     return [first] if first.kind == "cells" else split_by_sheet(found)
+
+
+def _note_encoding(reading: Reading, encoding: str) -> None:
+    """A few letters among many digits hardly show an encoding, and a wrong one changes a cell's name."""
+    name = next((name for name in (reading.cell or "", *reading.labels.get("cell_id", ())) if not name.isascii()), None)
+    if name and not encoding.lower().startswith("utf"):
+        detail = f"Its encoding is taken for {encoding}, which gives names such as `{name}`."
+        reading.note("encoding_guessed", detail, "If that is garbled, save it as UTF-8 or set `ingest.encoding`.")
 
 
 def _read_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[Kind, ...]) -> list[Reading]:
     renames = tuple(settings.columns.items())
     header, series = find_header(sheet, kinds, renames)
     if len(series) > 1 or series[0].name:
-        return list(_read_side_by_side(sheet, header, series, settings))
+        return _read_side_by_side(sheet, header, series, settings)
     layout = series[0].layout
+    if layout.kind == "log":
+        layout = with_best_sensor(layout, header.cells, sheet.row(header.line + 1, header.separator), renames)
     reading = _read_one(sheet, header, layout, settings)
     if empty := _empty_columns(reading, layout):
         without = layout_of(header.cells, layout.kind, renames, frozenset(empty.values()))
@@ -64,6 +84,7 @@ def _read_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[Kind, ...])
             reading = _read_one(sheet, header, without, settings)
         elif not without.missing:
             reading.columns = {name: values for name, values in reading.columns.items() if name not in empty}
+            reading.note("columns_unused", f"Not used (empty): {listed(layout.fields[name].header for name in empty)}.")
     if layout.kind == "log" and _has_one_row_per_cycle(reading):
         as_cycles = layout_of(header.cells, "cycles", renames)
         if not as_cycles.missing:
@@ -85,48 +106,102 @@ def _has_one_row_per_cycle(reading: Reading) -> bool:
 
 
 def _read_one(sheet: Sheet, header: Header, layout: Layout, settings: IngestSettings) -> Reading:
-    extras = _extra_fields(header, layout)
-    wanted = [*layout.fields.values(), *layout.curve.values(), *extras.values()]
+    others = _other_fields(header, layout)
+    wanted = [*layout.fields.values(), *layout.curve.values(), *others.values()]
     if cycle := nested_cycle_field(sheet, header, layout, tuple(settings.columns.items())):
         layout = replace(layout, fields={**layout.fields, CYCLE: cycle})
         body = nested_body(sheet, header, [0, *(field.place for field in wanted)])
     else:
         body = _body(sheet, header, wanted, layout.kind, settings)
-    reading, converter = _converted(sheet, header, layout, body, settings)
+    mark = _decimal_mark(header, wanted, body, settings)
+    reading, converter = _converted(sheet, header, layout, body, settings, mark)
     reading.rejected = body.rejected
-    for name, field in extras.items():
-        if np.isfinite(values := converter.numbers(field, body.columns[field.place])).any():
-            reading.columns[EXTRA + name] = values
+    used = {field.place for field in (*layout.fields.values(), *layout.curve.values())}
+    if layout.kind != "cells":
+        possible_ids = {name: layout.fields[name] for name in POSSIBLE_IDS if name in layout.fields}
+        used -= {field.place for name, field in possible_ids.items() if name != "barcode"}
+        used |= split_by_column(reading, possible_ids | others, body.columns)
+    if layout.kind == "cycles":
+        reading.doubtful_number = _doubtful_capacities(sheet, header, [layout], settings)[0]
+        used |= _add_declarations(reading, sheet, header, body, settings, used)
+        used |= _add_extras(reading, converter, {n: f for n, f in others.items() if f.place not in used}, body)
     if layout.curve:
         reading.curve_v = np.array(sorted(layout.curve, reverse=True))
         points = [layout.curve[voltage] for voltage in reading.curve_v]
         reading.columns["curve_ah"] = np.column_stack([converter.numbers(f, body.columns[f.place]) for f in points])
-    if layout.kind != "cells":
-        possible_ids = {name: layout.fields[name] for name in POSSIBLE_IDS if name in layout.fields}
-        words = {EXTRA + name: field for name, field in extras.items() if EXTRA + name not in reading.columns}
-        split_by_column(reading, possible_ids | words, body.columns)
-    no_values = _rows_without(body.columns.values())
-    if blank := [row for row, (_, text) in zip(no_values, body.locate(no_values), strict=True) if not bare(text)]:
-        reading.columns = take(reading.columns, np.delete(reading.columns["row"], blank))
+    note_unused(reading, header, used)
+    _drop_empty_rows(reading, layout, body)
     return reading
+
+
+def _add_extras(reading: Reading, converter: Converter, fields: Mapping[str, Field], body: Body) -> set[int]:
+    """Adds the further columns of a per-cycle table that measure something, and returns their places."""
+    places = set()
+    for name, field in fields.items():
+        values = converter.numbers(field, body.columns[field.place])
+        if not BOOKKEEPING.search(field.header) and np.isfinite(values).any():
+            reading.columns[name] = values
+            places.add(field.place)
+    return places
+
+
+def _add_declarations(
+    reading: Reading, sheet: Sheet, header: Header, body: Body, settings: IngestSettings, taken: Collection[int]
+) -> set[int]:
+    """Adds the columns of `cells.csv` that a per-cycle table holds, and returns their places."""
+    layout = layout_of(header.cells, "cells", tuple(settings.columns.items()))
+    fields = {name: f for name, f in layout.fields.items() if f.place not in taken and may_declare(name, f.header)}
+    if not fields:
+        return set()
+    mark = _decimal_mark(header, list(fields.values()), body, settings)
+    sheet_reading, _ = _converted(sheet, header, replace(layout, fields=fields), body, settings, mark)
+    fields = {name: field for name, field in fields.items() if name not in sheet_reading.unitless}
+    sheet_reading.unitless.clear()
+    values = declared_values(sheet_reading)
+    reading.findings += sheet_reading.findings
+    reading.columns |= {DECLARED + name: values[name] for name in fields}
+    reading.headers |= {DECLARED + name: field.header for name, field in fields.items()}
+    return {field.place for field in fields.values()}
+
+
+def _drop_empty_rows(reading: Reading, layout: Layout, body: Body) -> None:
+    """Drops blank rows, and a table's rows without a capacity, such as those after a short cell's last cycle."""
+    no_values = _rows_without(body.columns.values())
+    empty = [row for row, (_, text) in zip(no_values, body.locate(no_values), strict=True) if not bare(text)]
+    capacities = [body.columns[layout.fields[name].place] for name in CAPACITIES if name in layout.fields]
+    if layout.kind == "cycles" and capacities and not layout.curve:
+        no_capacity = _rows_without(capacities)
+        if len(empty) < len(no_capacity) < reading.rows:
+            reading.note("rows_empty", "Rows without a capacity are passed over.", rows=len(no_capacity) - len(empty))
+            empty = list(no_capacity)
+    if empty:
+        reading.columns = take(reading.columns, np.delete(reading.columns["row"], empty))
 
 
 def _read_side_by_side(
     sheet: Sheet, header: Header, series: Sequence[Series], settings: IngestSettings
-) -> Iterator[Reading]:
+) -> list[Reading]:
     fields = [field for one in series for field in one.layout.fields.values()]
     body = _body(sheet, header, fields, "cycles", settings)  # As in a table, a row may stop short.
-    for number, one in enumerate(series, 1):
-        reading, _ = _converted(sheet, header, one.layout, body, settings)
-        reading.cell, reading.channel = one.name, None if one.name else str(number)
-        reading.rejected = body.rejected if number == 1 else []
+    mark = _decimal_mark(header, fields, body, settings)
+    doubts = _doubtful_capacities(sheet, header, [one.layout for one in series], settings)
+    readings: list[Reading] = []
+    used: set[int] = set()
+    for number, (one, doubt) in enumerate(zip(series, doubts, strict=True), 1):
+        reading, _ = _converted(sheet, header, one.layout, body, settings, mark)
+        reading.cell, reading.channel, reading.doubtful_number = one.name, None if one.name else str(number), doubt
         # Cells live for different times, so their columns end at different rows.
         measures = [field for name, field in one.layout.fields.items() if name in (VOLTAGE, *HOLDS.values())]
         blank = _rows_without([body.columns[field.place] for field in measures])
         reading.columns = take(reading.columns, np.delete(reading.columns["row"], blank))
-        if len(series) > 1:
-            reading.note("several_cells", f"Its columns are read as {len(series):,} cells side by side.")
-        yield reading
+        readings += [reading] if reading.rows else []
+        used |= {field.place for field in one.layout.fields.values() if reading.rows}
+    first = readings[0] if readings else reading
+    first.rejected = body.rejected
+    if len(readings) > 1:
+        first.note("several_cells", f"Its columns are read as {len(readings):,} cells side by side.")
+    note_unused(first, header, used, side_by_side=True)
+    return readings or [first]
 
 
 def _body(sheet: Sheet, header: Header, fields: Sequence[Field], kind: Kind, settings: IngestSettings) -> Body:
@@ -136,15 +211,17 @@ def _body(sheet: Sheet, header: Header, fields: Sequence[Field], kind: Kind, set
     return sheet.body(header, is_number, whole_rows=kind == "log")
 
 
+def _decimal_mark(header: Header, fields: Sequence[Field], body: Body, settings: IngestSettings) -> str:
+    numeric = [body.columns[field.place] for field in fields[:50] if field.dimension not in NOT_NUMBERS]
+    return decimal_mark_of(numeric, settings, commas_separate=header.separator in (",", ""))
+
+
 def _converted(
-    sheet: Sheet, header: Header, layout: Layout, body: Body, settings: IngestSettings
+    sheet: Sheet, header: Header, layout: Layout, body: Body, settings: IngestSettings, decimal_mark: str
 ) -> tuple[Reading, Converter]:
     rows = np.arange(len(next(iter(body.columns.values()))))
     reading = Reading(layout.kind, layout.format.name, {"row": rows}, body.locate)
-    converter = Converter(reading, settings, layout.format.day_first)
-    fields = [*layout.fields.values(), *layout.curve.values(), *_extra_fields(header, layout).values()][:50]
-    numeric = [body.columns[f.place] for f in fields if f.dimension not in NOT_NUMBERS and f.place in body.columns]
-    converter.settle_decimal_mark(numeric, commas_separate=header.separator in (",", ""))
+    converter = Converter(reading, settings, decimal_mark, layout.format.day_first)
     unused = ("sample", "channel") if layout.kind != "cells" else ()
     converter.add_all({name: field for name, field in layout.fields.items() if name not in unused}, body.columns)
     if layout.kind == "log":
@@ -152,22 +229,25 @@ def _converted(
         read_preamble(["\t".join(cells) for cells in above[:-1]], reading, converter)
         reading.header_lines = len(above)
         reading.opening_lines = ((header.separator or ",").join(above[0]), (header.separator or ",").join(above[-1]))
-    elif settings.decimal_mark == "auto":
-        reading.doubtful_number = _doubtful_capacity(sheet, header, layout)
     return reading, converter
 
 
-def _doubtful_capacity(sheet: Sheet, header: Header, layout: Layout) -> str | None:
-    """Returns a capacity in mAh such as `2.989`, if the file leaves open whether its mark separates thousands."""
-    field = layout.fields.get("discharge_capacity_ah")
+def _doubtful_capacities(
+    sheet: Sheet, header: Header, layouts: Sequence[Layout], settings: IngestSettings
+) -> list[str | None]:
+    """For each layout, a capacity in mAh such as `2.989`, if its mark may as well separate thousands."""
     # Where semicolons separate, the comma is the usual decimal mark. Elsewhere the point is.
     mark = {";": ".", "\t": ",", "|": ",", " ": ","}.get(header.separator)
-    if not mark or not field or not field.unit or field.unit.factor >= 1:
-        return None
+    fields = (layout.fields.get("discharge_capacity_ah") for layout in layouts)
+    places = [field.place if field and field.unit and field.unit.factor < 1 else None for field in fields]
+    if not mark or settings.decimal_mark != "auto" or set(places) == {None}:
+        return [None] * len(layouts)
     rows = [sheet.row(header.line + line, header.separator) for line in range(1, SAMPLE_ROWS)]
     numbers = [cell for row in rows for cell in row if re.fullmatch(r"\s*[-+]?\d+([.,]\d+)?\s*", cell)]
-    capacities = (row[field.place].strip() for row in rows if len(row) > field.place)
-    return next((text for text in capacities if mark in text), None) if may_be_thousands(numbers, mark) else None
+    if not may_be_thousands(numbers, mark):
+        return [None] * len(layouts)
+    columns = ([row[place] for row in rows if place is not None and len(row) > place] for place in places)
+    return [next((text.strip() for text in column if mark in text), None) for column in columns]
 
 
 def _holds_numbers(field: Field, first_row: Sequence[str]) -> bool:
@@ -178,12 +258,13 @@ def _holds_numbers(field: Field, first_row: Sequence[str]) -> bool:
     return bool(re.fullmatch(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*", cell))
 
 
-def _extra_fields(header: Header, layout: Layout) -> Mapping[str, Field]:
+def _other_fields(header: Header, layout: Layout) -> dict[str, Field]:
+    """The columns of a per-cycle table that its layout leaves over, under the names that they get as extras."""
     if layout.kind != "cycles":
         return {}
     taken = {field.place for field in (*layout.fields.values(), *layout.curve.values())}
-    names = {place: clean_label(cell) for place, cell in enumerate(header.cells) if place not in taken}
-    return {name: Field(place, name, "extra", None) for place, name in names.items() if not BOOKKEEPING.search(name)}
+    names = {place: clean_label(cell) for place, cell in enumerate(header.cells[: header.width]) if place not in taken}
+    return {EXTRA + name: Field(place, name, "extra", None) for place, name in names.items()}
 
 
 def _rows_without(columns: Collection[pa.Array]) -> Array:

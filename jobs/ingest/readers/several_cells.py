@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fadecast.jobs.ingest.cycling.reuse import starts_as_new
 from fadecast.jobs.ingest.readers.columns import clean_label, coded_labels
-from fadecast.jobs.ingest.readers.layout import Field
+from fadecast.jobs.ingest.readers.layout import CAPACITIES, Field
 from fadecast.jobs.ingest.readers.vocabulary import direction_of_state
 from fadecast.schemas.frames import Array, run_starts
 from fadecast.schemas.logs import CLOCK, TIME, VOLTAGE, Reading
@@ -20,6 +21,7 @@ POSSIBLE_IDS = ("sample", "barcode", "channel")
 AXES = ("cycle", "elapsed_days", CLOCK, TIME)
 CELL_WORD = re.compile(r"(cell|battery)[ _]?(n[oru]|code|label|#)", re.IGNORECASE)
 PART_OF_A_TEST = re.compile(r"phase|stage|step|protocol|test|run|part|type|note|comment|operator|date|time", re.I)
+WITHIN_A_CYCLE = re.compile(r"step|half|segment|rate|current|direction|^ns$", re.IGNORECASE)
 FEWEST_ROWS_IN_A_STEP = 5
 CHANNEL_SHEET = re.compile(r"channel[_ -]?(\d+(?:-\d+)?)", re.IGNORECASE)
 CELL_SHEET = re.compile(r"(cell|batt|sample|specimen|dut|zelle|电池|电芯|样品)", re.IGNORECASE)
@@ -27,11 +29,13 @@ PART_SHEET = re.compile(r"(cycle|part|step|(dis)?charge|run|day|week|record|deta
 UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|工作表)? ?\d+", re.IGNORECASE)
 
 
-def split_by_column(reading: Reading, candidates: Mapping[str, Field], raw: Mapping[int, pa.Array]) -> None:
-    """Makes the first of `candidates` that tells several cells apart the reading's `cell_id`."""
+def split_by_column(reading: Reading, candidates: Mapping[str, Field], raw: Mapping[int, pa.Array]) -> set[int]:
+    """Makes the first of `candidates` that tells several cells apart the reading's `cell_id`. Returns its place."""
     if len(reading.labels.get("cell_id", ())) > 1:
         reading.columns["cell_id"] = _filled_down(reading.columns["cell_id"])
-        return
+        return set()
+    if reading.kind == "cycles" and _each_age_once(reading):
+        candidates = {quantity: field for quantity, field in candidates.items() if quantity in POSSIBLE_IDS}
     for quantity, field in candidates.items():
         values = raw[field.place]
         if not 1 < pc.count_distinct(values).as_py() <= len(values) / 2 + 1:
@@ -43,19 +47,40 @@ def split_by_column(reading: Reading, candidates: Mapping[str, Field], raw: Mapp
             reading.headers["cell_id"] = field.header
             reading.ids_are_channels = quantity == "channel"
             reading.note("several_cells", f"`{field.header}` tells {len(labels):,} cells apart.")
-            return
+            return {field.place}
+    return set()
+
+
+def _each_age_once(reading: Reading, codes: Array | None = None) -> bool:
+    """Whether no cycle or day is there twice, or twice with the same code."""
+    ages = reading.columns.get("cycle", reading.columns.get("elapsed_days", np.zeros(0)))
+    keys = (ages if codes is None else ages + 1j * codes)[~np.isnan(ages)]
+    return len(np.unique(keys)) == len(keys)
+
+
+def _are_separate_lives(reading: Reading, codes: Array) -> bool:
+    """Whether each code has the cycles of a cell of its own: they alternate, or start again from a new cell's."""
+    capacity = next((reading.columns[name] for name in CAPACITIES if name in reading.columns), None)
+    if capacity is None or reading.kind != "cycles" or not _each_age_once(reading, codes):
+        return False
+    starts = run_starts(codes)[1:]
+    return len(starts) > 2 * codes.max() + 1 or any(starts_as_new(capacity, start) for start in starts[:10])
 
 
 def _names_cells(reading: Reading, quantity: str, header: str, labels: list[str], codes: Array) -> bool:
     if CELL_WORD.match(header):
         return quantity in POSSIBLE_IDS
-    if any(map(direction_of_state, labels)) or _labels_steps(reading, codes):
+    are_states = any(map(direction_of_state, labels)) and not {"A", "B", "a", "b"} & set(
+        labels
+    )  # C and D may be cells.
+    if are_states or _labels_steps(reading, codes):
         return False
     are_words = not all(re.fullmatch(r"[-+\d.,e]+", label) for label in labels)
     axes = [name for name in AXES if name in reading.columns]
     if quantity == "sample":
         return are_words or any(_run_side_by_side(reading.columns[axis], codes) for axis in axes)
     may_be_id = quantity in POSSIBLE_IDS or (are_words and not PART_OF_A_TEST.search(header))
+    may_be_id = may_be_id or (not WITHIN_A_CYCLE.search(header) and _are_separate_lives(reading, codes))
     return may_be_id and bool(axes) and _run_side_by_side(reading.columns[axes[0]], codes)
 
 

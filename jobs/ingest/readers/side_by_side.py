@@ -8,15 +8,18 @@ from dataclasses import dataclass, replace
 from fadecast.jobs.ingest.readers.columns import clean_label
 from fadecast.jobs.ingest.readers.layout import Field, Layout, Renames, layout_of, meaning_of, name_and_unit
 from fadecast.jobs.ingest.readers.units import Unit, bare
+from fadecast.jobs.ingest.readers.vocabulary import direction_of_state
 from fadecast.schemas.logs import CURRENT, VOLTAGE
 
 # What a column of nothing but a cell's name holds, by the dimension of its unit.
 HOLDS = {"charge": "discharge_capacity_ah", "specific": "specific_capacity", "fraction": "retention"}
 # A column with one of these words holds something else than one cell's capacity.
 NO_CELL = re.compile(
-    r"(?i)(?<![a-z])(cc|cv|ce|efficiency|irreversible|loss|fade|cumulative|total|sum|throughput|nominal|rated|target"
-    r"|mean|average|avg|median|std|stdev|sd|deviation|min|max|error|soc|dod|unnamed)(?![a-z])"
+    r"(?i)(?<![a-z])(efficiency|(ir)?reversible|loss|fade|cumulative|total|sum|throughput|nominal|rated|target|mean"
+    r"|average|avg|median|std|stdev|sd|deviation|error|unnamed|(de)?lithiation|plat(eau|cap\w*))(?![a-z])"
 )
+# These do too, unless a number makes a name of them, as in `DOD80-1` or `CE01`.
+NO_CELL_WITHOUT_NUMBER = re.compile(r"(?i)(?<![a-z])(cc|cv|ce|min|max|soc|dod)(?![a-z]|[ _-]?\d)")
 # pandas tells equal headers apart as `Cycle`, `Cycle.1`, and so on.
 PANDAS_SUFFIX = re.compile(r"\.\d+$")
 MOST_WORDS = 8
@@ -65,8 +68,10 @@ def named_columns(cells: tuple[str, ...], units: Sequence[Unit | None], renames:
     for name, quantity, field in _named_fields(cells, units):
         if quantity in ("cycle", "elapsed_days"):
             cycle = {quantity: field}
-        elif name and not NO_CELL.search(name):
+        elif name and not NO_CELL.search(name) and not NO_CELL_WITHOUT_NUMBER.search(name):
             by_name.setdefault(name, dict(cycle)).setdefault(quantity, field)
+    if any(len(name) > 3 and direction_of_state(name) for name in by_name):
+        return []  # The columns are one cell's charge and discharge, under names that are not known.
     counts_cycles = [{"cycle", "elapsed_days"} & fields.keys() for fields in by_name.values()]
     layouts = [replace(shared, fields={**shared.fields, **fields}) for fields in by_name.values()]
     series = [Series(name, layout) for name, layout in zip(by_name, layouts, strict=True) if not layout.missing]

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from fadecast.jobs.ingest.readers import limits
+from fadecast.jobs.ingest.readers.encoding import plain_text
 from fadecast.jobs.ingest.readers.numbers import decimal_mark_in
 from fadecast.jobs.ingest.readers.sheet import Body, Header, filled_width
 from fadecast.schemas.frames import Array
@@ -27,9 +28,10 @@ LINES_IN_A_VALUE = 20
 class TextSheet:
     name = ""
 
-    def __init__(self, text: bytes) -> None:
-        self._text = text
-        self._stream = io.BytesIO(text)
+    def __init__(self, content: bytes, encoding: str | None) -> None:
+        self.encoding = encoding
+        self._text = plain_text(content, encoding)
+        self._stream = io.BytesIO(self._text)
         self._head: list[bytes] = []
 
     def candidates(self) -> Iterator[Header]:

@@ -18,6 +18,8 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 # Patterns are matched against text whose digits are all 0.
 TIME_OF_DAY = r"(?P<hour>0+):(?P<minute>00?)(?::(?P<second>0+)(?:(?:[.,]|:(?=000))(?P<part>0+))?)?\s*(?P<half>[ap]m)?"
 DURATION = re.compile(rf"\s*(?:(?P<days>0+)(?:\s*d(?:ays?)?,?\s*|[-. :](?=0+:00:00)))??{TIME_OF_DAY}\s*".encode(), re.I)
+# How a spreadsheet shows a duration, and so saves it: the hours are lost.
+MINUTES_AND_SECONDS = re.compile(rb"\s*(?P<minute>00):(?P<second>00)[.,](?P<part>0+)\s*")
 DATE = re.compile(
     (
         r"\s*(?P<first>0000|00?|[a-z]{3,9})(?:[-/. ]+|年)(?P<middle>00?|[a-z]{3,9})(?:[-/., ]+|月)"
@@ -55,6 +57,8 @@ def parse_durations(values: pa.Array) -> tuple[Array, bool]:
             seconds[shape.rows], sure = shape.number("days") * float(DAY_S) + _time_of_day(shape), True
         else:
             seconds[shape.rows] = shape.number("hour") * 60.0 + shape.number("minute")
+    for shape in shapes_of(values, MINUTES_AND_SECONDS) if np.isnan(seconds).any() else ():
+        seconds[shape.rows], sure = shape.number("minute") * 60 + shape.number("second") + shape.fraction("part"), True
     return seconds, sure
 
 

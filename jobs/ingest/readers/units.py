@@ -18,7 +18,7 @@ class Unit(NamedTuple):
 
 
 SPELLINGS = {
-    Unit("time"): "s sec secs second seconds 秒 sekunden",
+    Unit("time"): "s sec secs second seconds ssxxx 秒 sekunden",
     Unit("time", 1e-3): "ms msec millisecond milliseconds",
     Unit("time", 1e-6): "us microsecond microseconds",
     Unit("time", 60): "min mins minute minutes 分钟",

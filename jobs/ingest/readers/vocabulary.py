@@ -26,19 +26,31 @@ POSSIBLE_IDS = {
 CYCLE = Term(
     "count",
     "cycle, cycle index, cycle number, cycle count, cycle c, cyc, cycle no, cycle num, cycle id, cyc count, "
-    "total cycle, cycle nr, cycles, cycle p, zyklus, 循环号, 循环序号, 循环, 循环次数, サイクル, サイクル数",
+    "total cycle, cycle nr, cycles, equivalent full cycles, efc, cycle p, zyklus, "
+    "循环号, 循环序号, 循环, 循环次数, サイクル, サイクル数",
 )
+IN = ("charge", "charging", "charged", "chg", "chrg", "ch", "in")
+OUT = ("discharge", "discharging", "discharged", "dchg", "dischg", "disch", "dch", "dis", "dsg", "out")
+
+
+def _directed(nouns: str, directions: tuple[str, ...], initial: str) -> str:
+    """Each noun with a direction before or after it, as in `Discharge capacity`, `Q out` and `CapD`."""
+    return ", ".join(
+        name
+        for noun in nouns.split(", ")
+        for name in (*(f"{way} {noun}, {noun} {way}" for way in directions), f"{noun} {initial}")
+    )
+
+
 CHARGED = Term(
     "charge",
-    "charge capacity, charging capacity, chg cap, chg capacity, charge cap, q charge, capacity charge, cap chg, "
-    "cycle charging capacity, ah cyc charge, qc, ah in, ladekapazität, 充电容量, step charging capacity, "
-    "step charge capacity, 充電容量",
+    f"{_directed('capacity, cap, q, ah', IN, 'c')}, cycle charging capacity, ah cyc charge, capacitance chg, "
+    "ladekapazität, 充电容量, step charging capacity, step charge capacity, 充電容量",
 )
 DISCHARGED = Term(
     "charge",
-    "discharge capacity, discharging capacity, dchg cap, dchg capacity, discharge cap, q discharge, cap dchg, "
-    "capacity discharge, cycle discharging capacity, ah cyc discharge, qd, ah out, entladekapazität, 放电容量, "
-    "step discharging capacity, step discharge capacity, 放電容量",
+    f"{_directed('capacity, cap, q, ah', OUT, 'd')}, cycle discharging capacity, ah cyc discharge, capacitance dchg, "
+    "entladekapazität, 放电容量, step discharging capacity, step discharge capacity, 放電容量",
 )
 TEMPERATURE = Term(
     "temperature",
@@ -53,7 +65,7 @@ RESISTANCE = Term(
 )
 CLOCK_NAMES = (
     "unix time, date time, date and time, timestamp, dpt time, dpt, date time iso string, absolute time, real time, "
-    "realtime, system time, epoch time, date, datum, 绝对时间, 日期, 系统时间"
+    "realtime, system time, sys time, epoch time, date, datum, 绝对时间, 日期, 系统时间"
 )
 
 LOG = {
@@ -84,7 +96,7 @@ LOG = {
         "charge",
         "capacity, amp hr, cap, step capacity, step cumulative capacity, cumulative capacity, q, kapazität, 容量",
     ),
-    logs.BALANCE: Term("charge", "net capacity, q qo, ah, step net capacity"),
+    logs.BALANCE: Term("charge", "net capacity, q qo, ah accu, ah, step net capacity"),
     logs.TEMPERATURE: TEMPERATURE,
     logs.RESISTANCE: RESISTANCE,
     "cell_id": CELL_ID,
@@ -105,8 +117,8 @@ CYCLES = {
     "discharge_capacity_ah": Term("charge", CAPACITY_NAMES),
     "specific_capacity": Term(
         "specific",
-        f"specific discharge capacity, discharge specific capacity, dchg spec cap, 放电比容量, {CAPACITY_NAMES}, "
-        "specific capacity, spec cap, areal capacity, 比容量",
+        f"specific discharge capacity, {_directed('specific capacity, spec cap, spe cap', OUT, 'd')}, 放电比容量, "
+        f"{CAPACITY_NAMES}, specific capacity, spec cap, areal capacity, 比容量",
     ),
     "retention": Term(
         "fraction",
@@ -194,4 +206,6 @@ def direction_of_state(state: str) -> float:
         mark in word for mark in ("disch", "dchg", "dischg", "dsg", "dchrg", "放电", "entlad", "décharge")
     ):
         return -1.0
-    return float(word in {"c", "ch", "ccc", "cvc"} or any(m in word for m in ("charg", "chg", "chrg", "充电", "laden")))
+    return float(
+        word in {"c", "ch", "cha", "ccc", "cvc"} or any(m in word for m in ("charg", "chg", "chrg", "充电", "laden"))
+    )

@@ -1,18 +1,22 @@
-"""Opens a workbook, unless a sheet spans more cells than can be held."""
+"""Opens a workbook, unless its sheets span more cells than can be held."""
 
 import io
 import re
 import zipfile
+from collections.abc import Iterator
+from typing import IO
+from xml.parsers import expat
 
 from fadecast.jobs.ingest.readers import limits
 from fadecast.jobs.ingest.readers.grid import GridSheet
 from fadecast.jobs.ingest.readers.sheet import Sheet
 from fadecast.schemas.logs import RefusalError
 
-DECLARED_CORNER = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
-FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</)')
-# A sheet up to this size is searched for its farthest cell. A larger one is taken at its word.
-SEARCHED_BYTES = 8 * limits.MIB
+FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br\s*=\s*["']([A-Za-z]+)(\d+)["'][^>]*(?<!/)>(?!</)""")
+CELL_WITHOUT_PLACE = re.compile(rb"<(?:\w+:)?c(?:>|\s(?![^>]*\br\s*=))")
+ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^>]*?\br\s*=\s*["'](\d+))?""")
+# A filled cell takes ten times this much XML, so a sheet that spans more is nearly empty.
+LEAST_BYTES_PER_CELL = 2
 
 
 def workbook_sheets(content: bytes) -> list[Sheet]:
@@ -23,25 +27,66 @@ def workbook_sheets(content: bytes) -> list[Sheet]:
 
 
 def require_bounded_sheets(archive: zipfile.ZipFile) -> None:
-    """Refuses a sheet whose rectangle is too large to hold, as one stray cell in a far corner makes it."""
-    for member in archive.infolist():
-        if not re.fullmatch(r"xl/worksheets/[^/]*\.xml", member.filename):
-            continue
-        with archive.open(member) as sheet:
-            xml = sheet.read(SEARCHED_BYTES)
-        is_whole = len(xml) < SEARCHED_BYTES
-        cells = FILLED_CELL.findall(xml) if is_whole else DECLARED_CORNER.findall(xml[:4096])
-        if not cells:
-            continue
-        letters = max({column for column, _ in cells}, key=_column_number)
-        rows = max(int(row) for _, row in cells)
-        limit = limits.SMALL_SHEET_CELLS if is_whole else limits.SHEET_CELLS
-        if _column_number(letters) * rows > limit:
-            raise RefusalError(
-                f"A sheet reaches to cell {letters.decode()}{rows}, past the limit of {limit:,} cells for its size. "
-                "Delete any stray cells outside the table, or export it as CSV."
-            )
+    """Refuses sheets whose rectangles are too large to hold, as one stray cell in a far corner makes them."""
+    members = [member for member in archive.infolist() if re.fullmatch(r"xl/.*\.xml|content\.xml", member.filename)]
+    fillable = sum(member.file_size for member in members) // LEAST_BYTES_PER_CELL
+    limit, cells = min(max(fillable, limits.SMALL_SHEET_CELLS), limits.SHEET_CELLS), 0
+    for member in members:
+        with archive.open(member) as xml:
+            corners = _OpenDocument(xml).corners if member.filename == "content.xml" else [_excel_corner(xml)]
+        for rows, columns in corners:
+            cells += rows * columns
+            if cells > limit:
+                raise RefusalError(
+                    f"A sheet reaches to row {rows:,} and column {columns:,}, past the limit of {limit:,} cells for "
+                    "a workbook of its size. Delete any stray cells outside the table, or export it as CSV."
+                )
+
+
+def _excel_corner(xml: IO[bytes]) -> tuple[int, int]:
+    """The last row and column that hold a value."""
+    last_row = last_column = 0
+    for rows in _whole_rows(xml):
+        if cells := FILLED_CELL.findall(rows):
+            letters, numbers = map(set, zip(*cells, strict=True))
+            last_row, last_column = max(last_row, *map(int, numbers)), max(last_column, *map(_column_number, letters))
+        if CELL_WITHOUT_PLACE.search(rows):  # Such cells and rows follow the ones before them.
+            parts = ROW.split(rows)
+            for number, row in zip(parts[1::2], parts[2::2], strict=True):
+                last_row = max(last_row, int(number)) if number else last_row + 1
+                last_column = max(last_column, len(CELL_WITHOUT_PLACE.findall(row)))
+    return last_row, last_column
+
+
+def _whole_rows(xml: IO[bytes]) -> Iterator[bytes]:
+    rest = b""
+    while block := xml.read(8 * limits.MIB):
+        rows, end, rest = (rest + block).rpartition(b"row>")
+        yield rows + end
+        rest = rest[-8 * limits.MIB :]
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
+    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters.upper())))
+
+
+class _OpenDocument:
+    """Finds each sheet's last row and column that hold a value. One element may stand for any number of either."""
+
+    def __init__(self, xml: IO[bytes]) -> None:
+        self.corners = [(0, 0)]
+        self._row = self._column = 0
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = self._enter
+        parser.ParseFile(xml)
+
+    def _enter(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "table:table":
+            self.corners.append((0, 0))
+            self._row = 0
+        elif tag == "table:table-row":
+            self._row, self._column = self._row + int(attributes.get("table:number-rows-repeated", 1)), 0
+        elif tag.endswith("table-cell"):
+            self._column += int(attributes.get("table:number-columns-repeated", 1))
+            if any("value" in name or "formula" in name for name in attributes):
+                self.corners[-1] = self._row, max(self.corners[-1][1], self._column)

@@ -180,5 +180,5 @@ def test_what_cannot_be_looked_into_holds_back_only_itself(lab, monkeypatch):
 
 
 def test_an_inbox_in_an_object_store_is_refused():
-    with pytest.raises(UsageError, match="cannot use s3://lab/logs"):
-        Location("s3://lab/logs")
+    with pytest.raises(UsageError, match="cannot use gs://lab/logs"):
+        Location("gs://lab/logs")

@@ -41,6 +41,8 @@ def test_a_load_file_reads_alike_however_it_is_saved(tmp_path, text):
         (HEADER + "cell-1,60,nan", "current_ampere is 'nan'"),
         (HEADER + "cell-1,1e9,0", "up to 86,400"),
         (HEADER + "cell-1,60,-1,5", "more fields than the header"),
+        (HEADER + 'cell-1,60,-1.5\ncell-1,"1,200",0', "'1,200', whose mark may separate thousands"),
+        (HEADER.replace(",", ";") + "cell-1;60;-1,5\ncell-1;1.200;0", "'1.200', whose mark"),
         (HEADER, "no rows"),
         ("", "no column cell_id"),
     ],

@@ -59,7 +59,7 @@ def test_a_table_can_show_that_a_cycle_is_not_regular(load_files):
 def test_rows_that_cannot_be_right_are_quarantined(load_files):
     text = (
         TABLE.to_csv(index=False)
-        + "6,0.5\n7,#N/A\n8,9999\n9,-1\n9.5,1\n"
+        + "6,0.5\n7,#REF!\n8,9999\n9,-1\n9.5,1\n"
         + "".join(f"{n},1.00\n" for n in range(10, 40))
     )
     loaded = load_files({"a.csv": text + "40,1."})

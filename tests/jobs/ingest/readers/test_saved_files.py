@@ -109,7 +109,7 @@ def test_clutter_is_ignored(load_files, name):
         (joined(HEADER, *(line.replace(".", ",") for line in LINES)), "wrong_number_of_fields"),
         (gzip.compress(TEXT.encode())[:-200], "still being written"),
         (workbook(Data=PLAIN)[:-200], "still being written"),
-        (b"BIO-LOGIC MODULAR FILE\x1a" + bytes(range(256)), ".mpt"),
+        (b"BIO-LOGIC MODULAR FILE\x1a" + bytes(range(256)), "BioLogic file is damaged"),
         (bytes(range(256)) * 20, "binary file"),
         ("a note\n" * (limits.LINES_ABOVE_HEADER + 1) + TEXT, "limit of 1,000 lines"),
         ("Cycle,Efficiency (%)\n1,99\n", "no discharge capacity column"),

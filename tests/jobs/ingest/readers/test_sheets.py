@@ -131,7 +131,7 @@ def test_a_damaged_degree_sign_keeps_the_temperature(load_files, unit):
     ("name", "encoding", "setting"),
     [
         ("セル1", "shift_jis", None),
-        ("电池1", "gbk", None),
+        ("电池1", "gbk", "gbk"),
         ("Prüfling 1", "cp1252", None),
         ("Ячейка", "cp1251", "cp1251"),
     ],
@@ -142,13 +142,19 @@ def test_names_keep_their_letters(load_files, name, encoding, setting):
     assert list(load_files({"f.csv": content}, encoding=setting).cells) == [name]
 
 
+def test_a_guessed_encoding_that_shapes_a_name_is_told(load_files):
+    loaded = load_files({"f.csv": TABLES["A"].assign(cell_id="电池1").to_csv(index=False).encode("gbk")})
+
+    assert next(iter(loaded.cells)) in loaded.findings["encoding_guessed"]["detail"]
+
+
 def test_a_stray_cell_in_a_far_corner_is_named_and_not_held(load_files):
     book, stream = Workbook(), io.BytesIO()
     book.active.append(["Cycle", "Capacity (Ah)"])
     book.active["AU1048576"] = "x"
     book.save(stream)
 
-    assert "AU1048576" in load_files({"f.xlsx": stream.getvalue()}).refusal
+    assert "row 1,048,576 and column 47" in load_files({"f.xlsx": stream.getvalue()}).refusal
 
 
 def test_a_storage_table_is_read_in_days(load_files):

@@ -28,15 +28,19 @@ def soh_at(age, life):
     return 1 - 0.08 * age / life - 0.12 * (age / life) ** 5
 
 
-def lab_tables(day=150, lives=LIVES, dated=True, bias=1.0):
-    """`bias` stretches every forecast. A cell whose name starts with `shelf` is in storage."""
+def lab_tables(day=150, lives=LIVES, dated=True, bias=1.0, declared=None, life=LIFE):
+    """`bias` stretches every forecast, and `declared` adds columns of `cells` by cell.
+
+    A cell whose name starts with `shelf` is in storage.
+    """
     run = {"run_id": f"night-{day}", "run_date": START + timedelta(days=day), "model_version": 1}
     rows = {name: [] for name in ("cells", "cycles", "forecast", "cell_status", "eol_by_month")}
-    for cell_id, (lot, life) in lives.items():
-        for name, more in _cell_rows(run, cell_id, lot, life, day, dated, bias).items():
+    for cell_id, (lot, lasts) in lives.items():
+        for name, more in _cell_rows(run, cell_id, lot, lasts, day, dated, bias).items():
             rows[name] += more
+    rows["cells"] = [cell | (declared or {}).get(cell["cell_id"], {}) for cell in rows["cells"]]
     tables = {name: TABLES[name].from_rows(each) for name, each in rows.items()}
-    return tables | decide(tables["cell_status"], tables["cells"], LIFE)
+    return tables | decide(tables["cell_status"], tables["cells"], life)
 
 
 def _cell_rows(run, cell_id, lot, life, day, dated, bias):
@@ -54,10 +58,12 @@ def _cell_rows(run, cell_id, lot, life, day, dated, bias):
     status |= knee_columns(CellHistory(cell_id, ages, soh)) | {"at_risk": False, "newly_at_risk": False}
     if dated:
         status["last_data_at"] = datetime.combine(START + timedelta(days=age // pace), time(), UTC)
+        status["cycles_per_day"] = None if stored else pace
         status["data_age_days"] = day - age // pace
     end = "eol_days" if stored else "eol_cycle"
     if age >= life:
-        return {"cells": [cell], "cycles": cycles, "cell_status": [status | {"status": "past_end_of_life", end: life}]}
+        ended = {"status": "past_end_of_life", end: life} | {f"rul_{unit}_p{p}": 0 for p in (10, 50, 90)}
+        return {"cells": [cell], "cycles": cycles, "cell_status": [status | ended]}
     left = {p: round((life - age) * bias * factor) for p, factor in ((10, 0.75), (50, 1), (90, 1.4))}
     at_risk = left[50] <= (30 * pace if dated else 100)
     status |= {"status": "ok", end: age + left[50], "at_risk": at_risk, "risk_probability": float(at_risk)}
@@ -114,7 +120,7 @@ def raw_log_tables(run_id, cell_id):
     }
     episode |= {
         "expected": 26,
-        "seen": 31,
+        "seen": 28,
         "likely_cause": "the chamber",
         "finding_id": "f",
         "cells_affected": 2,
@@ -175,6 +181,7 @@ def fault_tables(run_id):
         "files": [{"path": "door.csv", "status": "refused", "reason": "It has no `voltage` column. Export it again."}],
         "quality_findings": [
             finding | {"code": "rows_quarantined", "severity": "warning", "action": "See `quarantine` & <b>mend</b>."},
+            finding | {"code": "file_refused", "severity": "error", "path": "door.csv", "action": "Or leave it out."},
             finding | {"code": "units_guessed", "severity": "info", "detail": "Current was read in mA."},
         ],
     }

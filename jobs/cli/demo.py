@@ -8,9 +8,19 @@ from pathlib import Path
 from fadecast.jobs.cli.terminal import print_table, say
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.loading import SETTINGS_FILE
 
 DEMO_HOME = "fadecast-demo"
 CELLS = 48
+SETTINGS = """[life]
+target_cycles = 200
+use = [{name = "in use", temperature_c = 25, charge_c_rate = 1, depth_of_discharge = 1, cycles_per_year = 100}]
+"""
+LIFE_IN_USE = """
+    select temperature_c as "°C", charge_c_rate as "charge, C", life_p50 as cycles,
+        format('{:.0f} to {:.0f}', life_p10, life_p90) as "80% band", note
+    from life_in_use order by part
+"""
 NEAREST_END_OF_LIFE = """
     select cell_id as cell, origin_cycle as cycle, format('{:.1f}%', 100 * soh) as soh, rul_cycles_p50 as "cycles left",
         concat(rul_cycles_p10, ' to ', rul_cycles_p90) as "80% band", eol_date_p50 as "end of life"
@@ -30,6 +40,7 @@ ANOMALIES = """
 """
 RESULTS = {
     "The simulated cells nearest end of life": NEAREST_END_OF_LIFE,
+    "The life of a new cell in use, from the tests at 35 to 55 °C": LIFE_IN_USE,
     "Some cells an hour after their last sample, on their usual routine": COMING_HOUR,
     "Anomalies": ANOMALIES,
 }
@@ -49,9 +60,12 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     require_java()
     now, inbox = datetime.now(UTC), settings.home / "simulated-inbox"
     first = _first_demo(settings, now)
-    rows = write_raw_logs(inbox, simulate_fleet(CELLS, first), now, loose_contact_at=first - timedelta(hours=20))
-    say(f"Simulated {CELLS} cells: {rows:,} rows of raw logs, with a few faults, in {inbox}")
+    fleet = simulate_fleet(CELLS, first, accelerated=True)
+    rows = write_raw_logs(inbox, fleet, now, loose_contact_at=first - timedelta(hours=20))
+    say(f"Simulated an accelerated test of {CELLS} cells: {rows:,} rows of raw logs, with a few faults, in {inbox}")
     say("Running the fadecast_nightly DAG in Airflow...")
+    if not (settings_file := settings.home / SETTINGS_FILE).exists():
+        settings_file.write_text(SETTINGS)
     os.environ.setdefault("FADECAST_TRAIN__WORKERS", "2")
     run_nightly_dag(settings.home, str(inbox), now.date(), say)
     with duckdb.connect(settings.published_place, read_only=True) as database:

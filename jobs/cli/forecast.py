@@ -89,7 +89,8 @@ def write_answers(tables: Mapping[str, "pa.Table"], folder: Path) -> list[Path]:
 
 
 def say_faults(tables: Mapping[str, "pa.Table"]) -> None:
-    unread = [file for file in tables["files"].to_pylist() if file["status"] in ("refused", "ignored")]
+    files = tables["files"].to_pylist()
+    unread = [f for f in files if f["status"] == "refused" or (f["status"] == "ignored" and f["content_hash"])]
     unread.sort(key=lambda file: file["status"] != "refused")
     refused = [f"{file['path']} is {file['status']}: {file['reason']}" for file in unread]
     warnings = [row for row in tables["quality_findings"].to_pylist() if row["severity"] == "warning"]

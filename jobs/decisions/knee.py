@@ -3,8 +3,10 @@
 from statistics import median_low
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from fadecast.jobs.decisions.lives import Row
+from fadecast.jobs.decisions.outliers import DEVIATIONS_PER_MAD
 from fadecast.lstm.fade.cleaning import smoothed
 from fadecast.lstm.fade.history import CellHistory, Reals
 
@@ -13,6 +15,8 @@ FEWEST_READINGS = 6
 MOST_CHECKUPS = 40
 # The first part of a record is left out, because a new cell's capacity often rises or drops quickly.
 SETTLING_SHARE = 0.2
+# After a rise of this much SOH, fade speeds up for about as long again, as the rise dies away.
+SMALLEST_RISE = 0.003
 # The trend before a knee must span this share of the rest, or noise would set its slope.
 SHORTEST_TREND_SHARE = 0.15
 # A rate of fade is the median over this many pieces, so that one step down or one recovery does not move it.
@@ -20,7 +24,7 @@ PIECES = 5
 # After a knee, fade is at least this many times as fast as before...
 SPEED_UP = 2.0
 # ...and the cell is below its earlier trend by this much SOH, and by this many times its noise.
-SMALLEST_EXTRA_LOSS, NOISE_MULTIPLE = 0.01, 5.0
+SMALLEST_EXTRA_LOSS, NOISE_MULTIPLE = 0.01, 7.0
 
 
 def knee_columns(history: CellHistory) -> Row:
@@ -36,7 +40,10 @@ def _onset(age: Reals, measured: Reals) -> float | None:
     # Smoothing cannot tell whether the last two readings are a dip.
     soh = smoothed(measured)[:-2] if len(measured) > MOST_CHECKUPS else measured
     settled_age = age[0] + SETTLING_SHARE * (age[-1] - age[0])
-    first = max(int(soh.argmax()), int(np.searchsorted(age[: len(soh) - 1], settled_age)))
+    peak = int(soh.argmax())
+    if soh[peak] > soh[0] + SMALLEST_RISE:
+        settled_age = max(settled_age, 2 * age[peak] - age[0])
+    first = max(peak, int(np.searchsorted(age[: len(soh) - 1], settled_age)))
     age, soh, measured = age[first : len(soh)], soh[first:], measured[first:]
     height = soh - np.interp(age, age[[0, -1]], soh[[0, -1]])
     # Two readings must follow a knee, since one low reading may be a dip.
@@ -45,10 +52,21 @@ def _onset(age: Reals, measured: Reals) -> float | None:
         return None
     before = max(_fade_rate(age[: corner + 1], soh[: corner + 1]), 0)
     after = _fade_rate(age[corner:], soh[corner:])
-    noise = np.median(np.abs(np.diff(measured[: corner + 1], 2))) / 2 if corner > 1 else 0
     extra_loss = (after - before) * (age[-1] - age[corner])
-    is_clear = extra_loss >= max(SMALLEST_EXTRA_LOSS, NOISE_MULTIPLE * noise)
-    return float(age[corner]) if is_clear and after >= SPEED_UP * before else None
+    if after < SPEED_UP * before or extra_loss < SMALLEST_EXTRA_LOSS:
+        return None
+    below_trend, noise = _departure(age, measured, corner, soh[-1])
+    is_clear = min(extra_loss, below_trend) >= max(SMALLEST_EXTRA_LOSS, NOISE_MULTIPLE * noise)
+    return float(age[corner]) if is_clear else None
+
+
+def _departure(age: Reals, measured: Reals, corner: int, last_soh: float) -> tuple[float, float]:
+    """Returns how far the cell is below the line through its readings up to `corner`, and their noise or slow swing."""
+    early_age, early_soh = age[: corner + 1], measured[: corner + 1]
+    trend, curve = (Polynomial.fit(early_age, early_soh, degree) for degree in (1, min(corner, 2)))
+    swing = DEVIATIONS_PER_MAD * np.median(np.abs(early_soh - curve(early_age)))
+    noise = np.median(np.abs(np.diff(measured, 2))) / 2
+    return float(min(trend(age[-1]), trend(age[corner])) - last_soh), float(max(swing, noise))
 
 
 def _fade_rate(age: Reals, soh: Reals) -> float:

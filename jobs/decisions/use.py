@@ -13,6 +13,7 @@ from fadecast.schemas.settings.life import Use
 
 # A mix of conditions is untested if its leverage is over this many times the largest of any test point.
 UNTESTED_LEVERAGE = 1.5
+NO_REST = "No time at rest is counted."
 
 
 class Lab:
@@ -64,7 +65,7 @@ class Lab:
         lives = [self.life_at(part) for part in parts]
         notes = [life["note"] for life in lives if life["note"]]
         if all(part.cycles_per_year for part in parts):
-            notes.append("No time at rest is counted. Add a part with `days_per_year` for that.")
+            notes.append(f"{NO_REST} Add a part with `days_per_year` for that.")
         note = " ".join(dict.fromkeys(notes)) or None
         extrapolates = any(life["extrapolates"] for life in lives)
         return [row | {"extrapolates": extrapolates, "note": note} for row in projection_rows(kinds)]

@@ -33,10 +33,25 @@ def anomaly_rows(source: ReportSource) -> list[Row]:
 
 def _sentence(row: Row) -> str:
     name, unit, decimals = MEASURES[row["measure"]]
-    seen, expected = (f"{row[column]:.{decimals}f} {unit}" for column in ("seen", "expected"))
+    seen, expected = (f"{value:.{decimals}f} {unit}" for value in _peak(row))
     others = f" It struck {row['cells_affected']:,} cells." if row["cells_affected"] > 1 else ""
     cause = row["likely_cause"].rstrip(".")
-    return f"{name} reached {seen} where {expected} was expected.{others} Likely cause: {cause}."
+    outlasts_chart = row["x"] and row["duration_seconds"] / 60 > row["x"][-1] + 1
+    later = " It lasted longer than its chart, and may have gone further." if outlasts_chart else ""
+    return f"{name} reached {seen} where {expected} was expected.{later}{others} Likely cause: {cause}."
+
+
+def _peak(row: Row) -> tuple[float, float]:
+    """Returns what was seen and expected at the hottest or coldest sample, or at the largest miss of voltage.
+
+    The row's own pair is that of the highest score, which comes early, while the band is narrow.
+    """
+    samples = zip(row["x"] or [], row["measured"] or [], row["y"] or [], strict=True)
+    pairs = [(row["seen"], row["expected"])]
+    pairs += [(seen, expected) for minutes, seen, expected in samples if minutes >= 0 and None not in (seen, expected)]
+    if row["measure"] == "voltage_volt":
+        return max(pairs, key=lambda pair: abs(pair[0] - pair[1]))
+    return max(pairs) if row["seen"] > row["expected"] else min(pairs)
 
 
 def _when(row: Row) -> str:

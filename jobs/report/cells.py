@@ -4,7 +4,7 @@ from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.source import ReportSource
 
 STATUSES = """
-    select *, status = 'past_end_of_life' as has_ended,
+    select * exclude (lot, protocol, chemistry, life_p10, life_p90), status = 'past_end_of_life' as has_ended,
         case when origin_days is null then 'cycles' else 'days' end as unit,
         coalesce(origin_days, origin_cycle) as age,
         case when origin_days is null then eol_cycle else eol_days end as life
@@ -12,10 +12,10 @@ STATUSES = """
 """
 CELLS = f"""
     with statuses as ({STATUSES})
-    select s.* exclude (lot, protocol, chemistry, life_p10, life_p90),
-        c.lot, c.protocol, c.chemistry, c.temperature_c as temperature, c.state,
-        s.age + coalesce(s.rul_days_p10, s.rul_cycles_p10) as life_p10,
-        s.age + coalesce(s.rul_days_p90, s.rul_cycles_p90) as life_p90,
+    select s.*, c.lot, c.protocol, c.chemistry, c.temperature_c as temperature, c.state,
+        case when s.has_ended then s.life else s.age + coalesce(s.rul_days_p10, s.rul_cycles_p10) end as life_p10,
+        case when s.has_ended then s.life else s.age + coalesce(s.rul_days_p90, s.rul_cycles_p90) end as life_p90,
+        case when not s.has_ended then s.life - s.age end as life_left,
         b.cell_id is not null as was_known, b.life as life_before, b.has_ended as had_ended,
         b.eol_date_p50 as date_before, b.advice as advice_before, b.has_knee as had_knee, b.is_outlier as was_outlier
     from statuses s
@@ -27,8 +27,9 @@ CELLS = f"""
 # What the page's script is told of each cell, which is also what its export holds.
 PAGE_COLUMNS = (
     *("cell_id", "lot", "protocol", "chemistry", "temperature", "status", "reason", "soh", "eol_soh"),
-    *("unit", "age", "life_p10", "life", "life_p90", "eol_date_p10", "eol_date_p50", "eol_date_p90"),
+    *("unit", "age", "life_p10", "life", "life_p90", "life_left", "eol_date_p10", "eol_date_p50", "eol_date_p90"),
     *("target_life", "target_probability", "advice", "advice_reason", "knee_onset", "is_outlier", "flags"),
+    *("state", "leaned_on"),
 )
 DECIMALS = 4
 

@@ -1,25 +1,25 @@
 """Gathers everything that one run's report says."""
 
 import json
-from datetime import date
+from operator import itemgetter
 from typing import Any
 
 from fadecast.jobs.decisions import decide
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.anomalies import anomaly_rows
 from fadecast.jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
+from fadecast.jobs.report.channels import channels_coming_free
 from fadecast.jobs.report.curves import MOST_CELLS_IN_DETAIL, cell_curves
 from fadecast.jobs.report.source import ReportSource
-from fadecast.jobs.report.today import WatchList, watch_lists
-from fadecast.jobs.report.trust import judge_trust
+from fadecast.jobs.report.today import WatchList, is_on_a_channel, watch_lists
+from fadecast.jobs.report.trust import judge_trust, replay_scores
+from fadecast.jobs.report.use import use_contents
 from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables import decisions
 
-MONTHS_SHOWN = 12
-
-MONTHS = "select month, sum(probability) as cells from eol_by_month where run_id = $run_id group by month"
 MODELS = """
     select * replace (coalesce(model_name, 'fade') as model_name) from models
-    where model_version = $version or (model_name = 'state' and is_current)
+    where model_version = $version or (model_name = 'state' and is_current and not $is_past)
 """
 SCORES = """
     select * replace (coalesce(model_name, 'fade') as model_name) from accuracy
@@ -29,10 +29,18 @@ SCORES = """
 # Those of the report's run, and those of the newest run that has any, which may have failed.
 CHECKS = """
     select * from validation_results
-    where run_id = $run_id or (not $is_past and run_id = (select arg_max(run_id, checked_at) from validation_results))
+    where superseded is not true and (
+        run_id = $run_id or (not $is_past and run_id = (select arg_max(run_id, checked_at) from validation_results))
+    )
     order by list_position(['failed', 'held_back', 'accepted', 'warned', 'passed'], outcome), checked_at desc, name
 """
-REFUSED = "select path, reason from files where status = 'refused' order by path"
+# An ignored file that was never opened is a lock file or the like, or was left out on purpose.
+UNREAD = """
+    select path, status, reason,
+        (select min(action) from quality_findings q where q.path = f.path and severity = 'error') as action
+    from files f where status = 'refused' or (status = 'ignored' and content_hash is not null)
+    order by status desc, path
+"""
 # Refused files and anomalies have their own lists.
 FINDINGS = """
     select severity, code, count(*) as count, mode(action) as action,
@@ -51,28 +59,34 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
     cell_ids = [cell["cell_id"] for cell in cells]
     flagged_first = sorted(cells, key=lambda cell: ("anomaly" not in cell["flags"], not cell["flags"]))
     detailed_ids = [cell["cell_id"] for cell in flagged_first[:MOST_CELLS_IN_DETAIL]]
-    group_life, comparisons = _groups(source, life)
-    models = _models(source)
+    decided, models, unread = _decisions(source, life), _models(source), source.rows(UNREAD)
+    fade = models.get("fade") or {"method": "prior", "scores": replay_scores(list(source.backtest))}
+    trust, use = judge_trust(fade, fade["scores"]), use_contents(decided)
     return {
         "run": source.run,
         "is_past": source.is_past,
         "cells": cells,
         "is_simulated": any("simulated" in (cell["chemistry"] or "") for cell in cells),
         "watch_lists": lists,
-        "months": _months(source),
+        "months": channels_coming_free(source, [cell for cell in cells if is_on_a_channel(cell, life)]),
+        "use": use,
+        "backtest": source.backtest,
         "anomalies": anomalies,
         "checks": source.rows(CHECKS, is_past=source.is_past),
-        "refused": source.rows(REFUSED),
+        "unread": unread,
+        "refused": [file for file in unread if file["status"] == "refused"],
         "findings": source.rows(FINDINGS),
         "models": models,
-        "trust": judge_trust(models.get("fade"), models.get("fade", {}).get("scores", [])),
+        "trust": trust,
         "data": {
             "columns": PAGE_COLUMNS,
             "cells": [page_values(cell) for cell in cells],
             "curves": cell_curves(source, cell_ids, detailed_ids),
             "detailed_ids": detailed_ids,
-            "groups": group_life,
-            "comparisons": comparisons,
+            "groups": _groups(decided),
+            "comparisons": decided["group_comparisons"],
+            "use": use,
+            "caveat": trust.caveat,
             "anomalies": anomalies,
             "models": {name: {key: model[key] for key in ("scores", "loss")} for name, model in models.items()},
         },
@@ -87,31 +101,26 @@ def _flag(cells: list[Row], lists: list[WatchList], anomalies: list[Row]) -> Non
         cell["flags"] = [flag for flag, cell_ids in flagged.items() if cell["cell_id"] in cell_ids]
 
 
-def _groups(source: ReportSource, life: LifeSettings) -> tuple[list[Row], list[Row]]:
-    """The rows of `group_life` and `group_comparisons`. Those tables hold one run, so another's are worked out anew."""
-    tables = [source.table(f"from {name} where run_id = $run_id") for name in ("group_life", "group_comparisons")]
-    if not tables[0].num_rows:
+def _decisions(source: ReportSource, life: LifeSettings) -> dict[str, list[Row]]:
+    """The rows of each table of decisions. Those tables hold one run, so another's are worked out anew."""
+    tables = {table.name: source.table(f"from {table.name} where run_id = $run_id") for table in decisions.TABLES}
+    if not tables[decisions.GROUP_LIFE.name].num_rows:
         statuses = source.table("from cell_status_history where run_id = $run_id")
-        decisions = decide(statuses, source.table("from cells"), life)
-        tables = [decisions["group_life"], decisions["group_comparisons"]]
-    group_life, comparisons = (table.drop_columns(["run_id", "run_date"]).to_pylist() for table in tables)
-    return group_life, comparisons
+        tables = decide(statuses, source.table("from cells"), life)
+    return {t.name: tables[t.name].drop_columns(["run_id", "run_date"]).to_pylist() for t in decisions.TABLES}
 
 
-def _months(source: ReportSource) -> list[tuple[str, float]]:
-    """How many lives are expected to end in each coming month, and then in all later ones."""
-    expected = {row["month"]: row["cells"] for row in source.rows(MONTHS)}
-    if not expected or source.run is None:
-        return []
-    first = 12 * source.run["run_date"].year + source.run["run_date"].month - 1
-    months = [date(count // 12, count % 12 + 1, 1) for count in range(first, first + MONTHS_SHOWN)]
-    later = sum(cells for month, cells in expected.items() if month > months[-1])
-    return [*((f"{month:%b %Y}", expected.get(month, 0)) for month in months), ("Later", later)]
+def _groups(decided: dict[str, list[Row]]) -> list[Row]:
+    """The rows of `group_life`, each with the columns of its qualification, if any group has one."""
+    key = itemgetter(*decisions.GROUP_LIFE.key)
+    qualified = {key(row): row for row in decided["qualification"]}
+    blank = {name: None for row in decided["qualification"][:1] for name in row}
+    return [row | qualified.get(key(row), blank) | row for row in decided["group_life"]]
 
 
 def _models(source: ReportSource) -> dict[str, Row]:
     """The run's fade model and the current state model, by name, each with its `scores` and its `loss` curve."""
-    models = source.rows(MODELS, version=source.run["model_version"] if source.run else None)
+    models = source.rows(MODELS, version=source.run["model_version"] if source.run else None, is_past=source.is_past)
     scores = source.rows(SCORES, versions=[model["model_version"] for model in models])
     for model in models:
         model["scores"] = [score for score in scores if score["model_name"] == model["model_name"]]

@@ -1,5 +1,6 @@
 """Renders the report as one HTML file that needs no network."""
 
+import json
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import distribution
@@ -11,13 +12,15 @@ import pyarrow as pa
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Snapshot
-from fadecast.jobs.lake.nights import forecast_runs, run_before, shown_run
+from fadecast.jobs.lake.damage import naming_damage
+from fadecast.jobs.lake.nights import run_before, shown_run, standing_runs
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.lake.sql import connect
 from fadecast.jobs.report import wording
 from fadecast.jobs.report.contents import gather
-from fadecast.jobs.report.health import NEEDS_ATTENTION, NIGHT_OVERDUE_HOURS, Health, check_runs
+from fadecast.jobs.report.health import NEEDS_ATTENTION, Health, check_runs
 from fadecast.jobs.report.source import ReportSource
+from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import ALL_TABLES
@@ -38,14 +41,14 @@ def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) 
     Unless it is a past run's, it is also `report.html` in the home folder, which is then the path returned.
     """
     shown = shown_run(lake)
-    run = next((run for run in forecast_runs(lake) if run["run_id"] == run_id), shown)
+    run = next((run for run in standing_runs(lake) if run["run_id"] == run_id), shown)
     earlier = _earlier_runs(lake, run) if run else ()
     run_ids = [each["run_id"] for each in (run, *earlier) if each]
-    with connect(lake) as database:
+    with naming_damage(lake), connect(lake) as database:
         for table in HISTORIES:
             database.register(table.name, lake.reader(table).narrowed("run_id", run_ids).dataset())
         source = ReportSource(database, run, earlier, is_past=run != shown)
-        page = _render(source, settings.life, None if source.is_past else check_runs(lake))
+        page = _render(source, _life_of(run) or settings.life, None if source.is_past else check_runs(lake))
     name = run_id or source.run_id
     paths = [report_path(settings, name)] if name else []
     if not source.is_past:
@@ -64,7 +67,14 @@ def report_of(tables: Mapping[str, pa.Table], life: LifeSettings) -> str:
             database.register(table.name, table.schema.empty_table() if rows is None else rows)
         statuses = tables.get(CELL_STATUS.name, CELL_STATUS.schema.empty_table())
         runs = statuses.select(["run_id", "run_date", "model_version"]).slice(0, 1).to_pylist()
-        return _render(ReportSource(database, runs[0] if runs else None), life, health=None)
+        backtest = tuple(tables["backtest"].to_pylist()) if "backtest" in tables else ()
+        return _render(ReportSource(database, runs[0] if runs else None, backtest=backtest), life, health=None)
+
+
+def _life_of(run: Row | None) -> LifeSettings | None:
+    """Returns the [life] settings that a run began with, which may have been changed since."""
+    stored = json.loads(run["settings"] or "{}") if run else {}
+    return LifeSettings(**stored["life"]) if "life" in stored else None
 
 
 def _earlier_runs(lake: Snapshot, run: Row) -> tuple[Row, ...]:

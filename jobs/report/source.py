@@ -21,6 +21,8 @@ class ReportSource:
     earlier_runs: tuple[Row, ...] = ()
     """Those whose forecasts are drawn beside this one's. The first is the run before."""
     is_past: bool = False
+    backtest: tuple[Row, ...] = ()
+    """The rows of `backtest`, if the cells' past was replayed."""
 
     @property
     def run_id(self) -> str:

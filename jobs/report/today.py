@@ -28,11 +28,12 @@ class WatchList:
     items: Sequence[Item]
     all_clear: str | None
     """What to say if it has no items."""
+    rests_on_forecasts: bool = False
 
 
 def watch_lists(cells: list[Row], anomalies: list[Row], before: Row | None, life: LifeSettings) -> list[WatchList]:
     """In order of urgency."""
-    on_test = [cell for cell in cells if _is_on_a_channel(cell, life)]
+    on_test = [cell for cell in cells if is_on_a_channel(cell, life)]
     living = [cell for cell in on_test if not cell["has_ended"]]
     return [
         _anomalies(anomalies),
@@ -46,9 +47,9 @@ def watch_lists(cells: list[Row], anomalies: list[Row], before: Row | None, life
     ]
 
 
-def _is_on_a_channel(cell: Row, life: LifeSettings) -> bool:
+def is_on_a_channel(cell: Row, life: LifeSettings) -> bool:
     has_gone_quiet = (cell["data_age_days"] or 0) > life.stale_after_days
-    return cell["state"] != "retired" and not (cell["has_ended"] and has_gone_quiet)
+    return cell["state"] != "retired" and cell["status"] != "no_data" and not (cell["has_ended"] and has_gone_quiet)
 
 
 def _items(cells: list[Row], text: Callable[[Row], str], is_new: Callable[[Row], bool]) -> list[Item]:
@@ -78,17 +79,18 @@ def _silent(cells: list[Row]) -> WatchList:
 def _can_stop(cells: list[Row]) -> WatchList:
     stoppable = [cell for cell in cells if cell["advice"] == "stop"]
     items = _items(stoppable, lambda cell: cell["advice_reason"], lambda cell: cell["advice_before"] != "stop")
-    hint = "These tests have given their answer. Mark a cell `retired` in cells.csv once it is off its channel."
+    hint = "Their outcome is measured, or forecast. Mark a cell `retired` in cells.csv once it is off its channel."
     all_clear = "No test can stop yet." if any(cell["advice"] for cell in cells) else None
     if all_clear and not any(cell["target_life"] for cell in cells):
         all_clear += " To learn which can stop early, set `life.target_cycles`, or `target_life` in cells.csv."
-    return WatchList("can stop", "Channels to free", hint, items, all_clear)
+    is_forecast = any(not cell["has_ended"] and cell["age"] < (cell["target_life"] or 0) for cell in stoppable)
+    return WatchList("can stop", "Channels to free", hint, items, all_clear, is_forecast)
 
 
 def _ending_soon(cells: list[Row], life: LifeSettings) -> WatchList:
     def text(cell: Row) -> str:
         end = span(cell, "eol_date") if cell["eol_date_p50"] else f"at {span(cell, 'life')} {cell['unit']}"
-        return f"SOH {number(cell['soh'], '.1%')}, ends {end}."
+        return f"SOH {number(cell['soh'], '.1%')}, forecast to end {end}."
 
     def horizon(cell: Row) -> str:
         counts_days = cell["eol_date_p50"] or cell["unit"] == "days"
@@ -97,9 +99,9 @@ def _ending_soon(cells: list[Row], life: LifeSettings) -> WatchList:
     horizons = {horizon(cell) for cell in cells if cell["risk_probability"] is not None}
     within = " or ".join(sorted(horizons, key=lambda words: "cycle" in words))
     items = _items([cell for cell in cells if cell["at_risk"]], text, lambda cell: cell["newly_at_risk"])
-    hint = f"Likely to reach end of life within {within}. Four in five will end inside the range given."
+    hint = f"Likely to reach end of life within {within}. Four in five should end inside the range given."
     all_clear = f"No cell is likely to end within {within}." if horizons else None
-    return WatchList("ending soon", "Ending soon", hint, items, all_clear)
+    return WatchList("ending soon", "Ending soon", hint, items, all_clear, rests_on_forecasts=True)
 
 
 def _knees(cells: list[Row]) -> WatchList:

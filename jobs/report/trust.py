@@ -1,6 +1,7 @@
 """Says in plain words how far the fade forecasts can be trusted, from the scores in `accuracy`."""
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 from fadecast.jobs.lake.snapshot import Row
@@ -19,6 +20,11 @@ class Trust:
     level: Literal["good", "fair", "poor"]
     headline: str
     evidence: list[str]
+
+    @property
+    def caveat(self) -> str:
+        """What to say beside any answer that rests on the forecasts."""
+        return "" if self.level == "good" else self.headline
 
 
 def judge_trust(model: Row | None, scores: list[Row]) -> Trust:
@@ -42,6 +48,24 @@ def judge_trust(model: Row | None, scores: list[Row]) -> Trust:
     if life["error"] > LARGEST_LIFE_ERROR:
         return Trust("fair", "The forecast lives are rough, so plan with the ranges, not the medians.", evidence)
     return Trust("good", "The forecasts have held up on this fleet.", evidence)
+
+
+def replay_scores(backtest: list[Row]) -> list[Row]:
+    """Returns the rows of `backtest` as scores of the prior, with every forecast weighing the same."""
+    scores = []
+    for measure, cells, error, coverage in (
+        ("rul", "ended_cells", "life_error_pct", "life_coverage"),
+        ("soh", "cells", "soh_error_points", "soh_coverage"),
+    ):
+        if rows := [row for row in backtest if row[cells] and (measure == "rul" or row["life_unit"] == "cycles")]:
+            counts = [row[cells] for row in rows]
+            scores.append(
+                {"source": "backtest", "method": "prior", "measure": measure, "cells": max(counts)}
+                | {"horizon_cycles": round(rows[0]["horizon"]) if measure == "soh" else None}
+                | {"error": fmean([row[error] for row in rows], counts)}
+                | {"coverage": fmean([row[coverage] for row in rows], counts)}
+            )
+    return scores
 
 
 def _evidence(row: Row) -> str:

@@ -23,6 +23,12 @@ def span(row: Mapping[str, Any], name: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def with_range(row: Mapping[str, Any], name: str, unit: str, form: str = ",.0f") -> str:
+    """Such as "900 cycles (700 to 1,200)"."""
+    low, median, high = (number(row[f"{name}_p{percentile}"], form) for percentile in (10, 50, 90))
+    return f"{median} {unit}".strip() + f" ({low} to {high})"
+
+
 def prose(text: str | None) -> Markup:
     """Escaped, with the `names` in a message set as code, and dates and percentages kept on one line."""
     html = re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text or "")))

@@ -8,6 +8,7 @@ const curvesOf = (cell) => JSON.parse(data.curves[cell.place]);
 const hasEnded = (cell) => cell.status === "past_end_of_life";
 const degrees = (value) => `${value} °C`;
 const lifeOf = (cell, unit) => withRange(hasEnded(cell) ? null : cell.life_p10, cell.life, cell.life_p90, whole, unit);
+const lifeLeftOf = (cell, unit) => withRange(...[cell.life_p10, cell.life, cell.life_p90].map((life) => (isKnown(life) && !hasEnded(cell) ? life - cell.age : null)), whole, unit);
 const endOf = (cell) => withRange(...quantiles(cell, "eol_date"), String);
 
 // The median of a forecast, as far as end of life.
@@ -40,6 +41,11 @@ function targetOf(cell) {
   return cell.age >= cell.target_life ? "met" : `${chance(cell.target_probability)} chance`;
 }
 
+function linksTo(names) {
+  const links = names.split(",").map((name) => name.trim()).map((name) => (cells.some((cell) => cell.cell_id === name) ? link("cell", name, name) : name));
+  return element("span", {}, ...links.flatMap((each, place) => (place ? [", ", each] : [each])));
+}
+
 function showCell(cell) {
   const curves = curvesOf(cell);
   byId("cell-name").textContent = cell.cell_id;
@@ -57,12 +63,16 @@ function factsOf(cell, curves) {
   return {
     Now: isKnown(cell.soh) && `SOH ${percent(cell.soh, 1)} after ${inUnit(cell.age)}`,
     [hasEnded(cell) ? "Life ended at" : "Forecast life"]: lifeOf(cell, cell.unit),
+    "Life left": lifeLeftOf(cell, cell.unit),
     "End of life": endOf(cell),
+    Threshold: isKnown(cell.eol_soh) && `SOH ${percent(cell.eol_soh, 1)}`,
+    "Leaned on": cell.leaned_on && linksTo(cell.leaned_on),
+    Caution: isKnown(cell.life_left) && data.caveat,
     Target: cell.target_life && [inUnit(cell.target_life), targetOf(cell)].filter(Boolean).join(": "),
     Advice: cell.advice && `${cell.advice === "stop" ? "Stop" : "Continue"}. ${cell.advice_reason}`,
     Knee: isKnown(cell.knee_onset) && `Began at ${inUnit(cell.knee_onset)}`,
     Outlier: cell.is_outlier && "Its life is far from that of its replicates.",
-    Note: !hasEnded(cell) && cell.reason?.replaceAll("`", ""),
+    Note: cell.reason?.replaceAll("`", ""),
     "Voltage curves": !curves.discharges && (isDetailed ? "Its logs give none." : `A report holds them for ${data.detailed_ids.length} cells, flagged ones first.`),
   };
 }
@@ -113,7 +123,7 @@ function stateCharts({ state, ...curves }) {
   }));
 }
 
-// Each of `sets` has a name, a colour and cells, which all count in `unit`.
+// Each of `sets` has a name, a colour and cells, which all count in `unit`. Its `number`, if any, marks its curve's end.
 function overlayChart(title, unit, sets) {
   const joined = (members, part) => {
     const series = { x: [], y: [], labels: [] };
@@ -127,11 +137,12 @@ function overlayChart(title, unit, sets) {
     }
     return series;
   };
-  const series = sets.flatMap(({ name, colour, members }) => [
-    { ...joined(members, "forecast"), name, colour, style: "dashed" },
-    { ...joined(members, "measured"), name, colour, style: "thin" },
-  ]);
+  const series = sets.flatMap(({ name, colour, number, members }) => {
+    const [forecast, measured] = ["forecast", "measured"].map((part) => ({ ...joined(members, part), name, colour }));
+    (forecast.x.length ? forecast : measured).number = number;
+    return [{ ...forecast, style: "dashed" }, { ...measured, style: "thin" }];
+  });
   const shown = sets.flatMap((set) => set.members), thresholds = new Set(shown.map((cell) => cell.eol_soh).filter(isKnown));
-  const marks = thresholds.size === 1 ? [{ name: "End of life", y: [...thresholds][0], colour: RED }] : [];
+  const marks = thresholds.size === 1 ? [{ name: "End of life", y: [...thresholds][0], colour: INK }] : [];
   return { title, note: "Solid lines are measured, and dashed lines are median forecasts.", x: AGE_AXES[unit], y: sohAxis(shown), series, marks };
 }

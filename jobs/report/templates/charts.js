@@ -14,7 +14,8 @@ const nearScreen = new IntersectionObserver(
 );
 
 // Each of `series` has a name, a colour, `x` and `y`. It may have a band (`low`, `high`), `labels` for its points, and
-// a `style`: "dots", "dashed" or "thin". A null in `y` breaks the line. Each of `marks` is a line across at `x` or `y`.
+// a `style`: "dots", "dashed" or "thin". A null in `y` breaks the line, and a `number` is written at its end.
+// Each of `marks` is a line across at `x` or `y`.
 class Chart {
   constructor({ title, x, y, series, marks = [], note }) {
     Object.assign(this, { x, y, marks, series: series.filter((each) => each.x?.length), cursor: null });
@@ -98,13 +99,17 @@ class Chart {
   }
 }
 
-function drawSeries(plot, { x, y, low, high, colour, style }) {
+function drawSeries(plot, { x, y, low, high, colour, style, number }) {
   const columns = Object.entries({ x, y, low, high }).filter(([, values]) => values);
   const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(columns.map(([name, values]) => [name, values.map((value) => value ?? NaN)])) });
   const at = { x: field("x"), y: field("y"), source };
   if (low) plot.varea({ x: field("x"), y1: field("low"), y2: field("high"), source, fill_color: colour, fill_alpha: 0.17 });
   if (style === "dots" || x.length === 1) plot.scatter({ ...at, size: x.length > 60 ? 3 : 6, color: colour });
   else plot.line({ ...at, line_color: colour, line_width: style ? 1.5 : 2.5, line_dash: style === "dashed" ? [5, 3] : [] });
+  if (!number) return;
+  const last = y.findLastIndex(isKnown), end = new Bokeh.ColumnDataSource({ data: { x: [x[last]], y: [y[last]], text: [`${number}`] } });
+  plot.scatter({ ...at, source: end, size: 18, color: colour });
+  plot.text({ ...at, source: end, text: field("text"), text_color: "white", text_font_size: "11px", text_align: "center", text_baseline: "middle" });
 }
 
 function drawMark(plot, mark) {

@@ -49,6 +49,14 @@ class Table {
     this.draw();
   }
 
+  // Turns to the page that holds `row`, and gives its element, if it is among the rows shown.
+  reveal(row) {
+    const place = this.rows.indexOf(row), first = place - (place % this.pageRows);
+    if (place < 0) return null;
+    if (first !== this.first) this.turn((first - this.first) / this.pageRows);
+    return this.body.rows[place - first];
+  }
+
   draw() {
     const page = this.rows.slice(this.first, this.first + this.pageRows), last = this.first + page.length;
     const cellsOf = (row) => this.columns.map((column) => element("td", { className: column.className ?? "" }, column.show(row)));

@@ -12,6 +12,7 @@ const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const whole = (value) => WHOLE.format(value);
 const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}\u00a0%`;
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const unbroken = (text) => element("span", { className: "whole" }, text);
 const link = (key, value, text) => element("a", { href: `#${key}=${encodeURIComponent(value)}` }, text);
 
 // A forecast is never certain, so its chance never reads 0 % or 100 %.
@@ -24,7 +25,7 @@ function chance(probability) {
 function withRange(low, median, high, format = whole, unit = "") {
   if (!isKnown(median)) return "";
   const [from, to] = [low, high].map((value) => (isKnown(value) ? format(value) : "later"));
-  const range = isKnown(low) && from !== to && element("span", { className: "quiet" }, ` (${from} to ${to})`);
+  const range = isKnown(low) && from !== to && element("span", { className: "quiet" }, " ", unbroken(`(${from}`), " to ", unbroken(`${to})`));
   return element("span", {}, `${format(median)} ${unit}`.trim(), range);
 }
 

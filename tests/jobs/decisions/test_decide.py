@@ -12,7 +12,7 @@ from fadecast.schemas.tables.forecasts import CELL_STATUS
 from fadecast.schemas.views import FLEET_BY_LOT
 
 TODAY = date(2026, 1, 1)
-DECLARED = ("lot", "protocol", "chemistry", "temperature_c", "storage_soc", "target_life", "state")
+DECLARED = ("lot", "protocol", "chemistry", "temperature_c", "charge_c_rate", "storage_soc", "target_life", "state")
 
 
 def ended(life, **more):
@@ -82,6 +82,76 @@ def test_the_weibull_fit_is_scipys_and_its_bounds_hold_four_times_in_five():
     held = [fit["weibull_b10_life_p10"] < b10 < fit["weibull_b10_life_p90"] for fit in fits]
     assert np.mean(held) == pytest.approx(0.8, abs=0.05)
     assert weibull_columns([500] * 6, []) == weibull_columns([400, 500], [600] * 9) == {}
+
+
+@pytest.mark.parametrize("cells", [5, 8])
+def test_the_weibull_lower_bound_misses_one_small_lot_in_ten(cells):
+    from fadecast.jobs.decisions.weibull import weibull_columns
+
+    lots = 1000 * np.random.default_rng(2).weibull(4, (500, cells))
+    bounds = np.array([weibull_columns(lives, [])["weibull_b10_life_p10"] for lives in lots])
+    assert np.mean(bounds > 1000 * (-np.log(0.9)) ** 0.25) == pytest.approx(0.1, abs=0.03)
+
+
+def pair_of(rows, group_by):
+    (pair,) = [row for row in decided(rows).group_comparisons.to_pylist() if row["group_by"] == group_by]
+    return pair
+
+
+def test_groups_are_compared_among_cells_that_are_otherwise_alike():
+    """The fast protocol is worse, but most of its cells are of a better chemistry."""
+    rows = [ended(500 + n, protocol="slow", chemistry="NCA") for n in range(4)]
+    rows += [ended(250 + n, protocol="fast", chemistry="NCA") for n in range(4)]
+    rows += [ended(2000 + n, protocol="fast", chemistry="LFP") for n in range(9)]
+    pair = pair_of(rows, "protocol")
+    assert (pair["group_a"], pair["verdict"], pair["adjusted_for"], pair["cells_a"]) == ("fast", "b", "chemistry", 4)
+    assert pair["life_ratio_p50"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_lots_that_never_ran_at_the_same_temperature_get_no_verdict():
+    rows = [ended(900, lot="a", temperature_c=25.0), ended(400, lot="b", temperature_c=45.0)] * 4
+    pair = pair_of(rows, "lot")
+    assert (pair["verdict"], pair["probability_beyond_scatter"], pair["confounded_with"]) == (None, None, "temperature")
+
+
+def test_a_recipe_that_has_a_name_for_each_temperature_still_compares_temperatures():
+    rows = [ended(40_000 // t, protocol=f"P{t}", temperature_c=float(t), charge_c_rate=1.0) for t in (25, 45)] * 4
+    assert pair_of(rows, "temperature")["verdict"] == "a"
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict", "words"),
+    [
+        ([ended(life) for life in (1900, 2000, 2100, 2050, 1950)], "pass", "5 of 5 reached"),
+        ([running(900, 1500, spread=1.1)] * 6, "pass", "0 ended short"),
+        ([ended(300), ended(400), *[running(500, 700)] * 4], "fail", "2 ended short"),
+        ([running(100, 5000)] * 6, "not yet", "No cell has run 500 cycles"),
+        ([ended(5000), ended(5100)], "not yet", "takes more cells"),
+        ([ended(10), *(ended(2000 + n) for n in range(60))], "pass", "1 ended short"),
+    ],
+)
+def test_qualification(rows, verdict, words):
+    (row,) = decided(rows, target_cycles=1000).qualification.to_pylist()
+    assert row["verdict"] == verdict
+    assert words in row["reason"]
+
+
+def test_an_open_qualification_is_known_when_the_cells_reach_the_target():
+    (row,) = decided([running(600, 600)] * 6, target_cycles=1000).qualification.to_pylist()
+    assert (row["verdict"], row["known_at_age"]) == ("not yet", 1000)
+    assert (row["known_on"] - TODAY).days == pytest.approx(200, abs=2)
+
+
+def test_a_lot_whose_b10_is_just_the_target_passes_one_time_in_ten():
+    lots = 1000 * np.random.default_rng(3).weibull(4, (200, 6))
+    rows = [ended(int(life) + 1, lot=str(lot)) for lot, lives in enumerate(lots) for life in lives]
+    verdicts = decided(rows, target_cycles=1000 * (-np.log(0.9)) ** 0.25).qualification["verdict"].to_pylist()
+    assert verdicts.count("pass") / len(lots) == pytest.approx(0.1, abs=0.05)
+
+
+def test_cell_status_has_labels_and_a_band_on_the_whole_life():
+    first, second = decided([running(100, 520, lot="a"), ended(300)]).cell_status.to_pylist()
+    assert (first["lot"], band(first, "life"), band(second, "life")) == ("a", [500, 620, 776], [300] * 3)
 
 
 def test_comparisons_are_in_name_order_and_a_near_tie_of_two_cells_proves_nothing():

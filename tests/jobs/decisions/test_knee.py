@@ -34,3 +34,10 @@ def test_other_shapes_are_no_knee(soh):
 
 def test_a_few_readings_cannot_tell():
     assert knee_columns(CellHistory("a", CYCLE[:4], STEADY[:4]))["has_knee"] is None
+
+
+def test_noise_on_a_slow_fade_and_the_top_of_a_long_rise_are_no_knee():
+    random = np.random.default_rng(1)
+    noisy = [1 - 4e-5 * CYCLE + random.normal(0, 0.006, len(CYCLE)) for _ in range(30)]
+    humped = [1 - 0.04 * np.expm1(-CYCLE / cycles) - 8e-5 * CYCLE + NOISE for cycles in range(100, 260, 10)]
+    assert not any(knee_columns(CellHistory("a", CYCLE, soh))["has_knee"] for soh in [*noisy, *humped])

@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
 from fadecast.jobs.report.page import report_of
-from tests.made_up_lab import LIFE, lab_tables, store_night
+from fadecast.schemas.settings.life import LifeSettings
+from tests.made_up_lab import LIFE, TABLES, fault_tables, lab_tables, store_night
 from tests.made_up_runs import AWKWARD_IDS
 
 
@@ -33,15 +34,15 @@ def test_a_second_night_leads_with_what_needs_action(report, open_page):
     page = open_page(report, "#cell=A-0")
     expect(page.locator("h1")).to_have_text("Last night finished.")
     for part, words in {
-        "#health": "1 refused file",
+        "#health": "1 file not read",
         "#today": 'Not met: "Every cell has a capacity". Two logs are a day late.',
         "#anomaly": "Temperature reached 31.0 °C where 26.0 °C was expected. It struck 2 cells.",
         "#can-stop": "B-6 new It is over 99 % likely to miss its target of 800 cycles.",
-        "#ending-soon": "ends 2026-06-11 to 2026-06-21",
+        "#ending-soon": "forecast to end 2026-06-11 to 2026-06-21",
         "#knee": "B-5 Began at",
         "#outlier": "A-5 On course to last 143 % longer than its replicates.",
         "#changed": "shelf-1 Life was 814 and is now 700 days.",
-        "#months": "Jun 20262.0",
+        "#months": "Now",
         "#trust": "The forecasts have held up on this fleet.",
         "#fade .legend": "80 % range (P10 to P90)Forecast of 2026-05-11",
         "#checks": "1 of 2 checks passed",
@@ -66,7 +67,9 @@ def test_a_past_run_has_its_own_groups_and_raises_no_alarm(two_nights, open_page
     page = open_page(write_report(Lake.of(two_nights).snapshot(), two_nights, "night-130"))
     assert page.inner_text("h1") == "The forecasts of 2026-05-11, a past run."
     assert "2 of 7" in column(page, "Cells ended", "#group-table")
-    assert page.locator("#anomaly, #checks").count() == 0
+    assert page.locator("#anomaly, #checks, #data-faults, #state-model").count() == 0
+    assert "Only the newest run's report says when" in page.inner_text("#months")
+    assert "are today's" in page.inner_text("#data")
 
 
 def test_a_failed_night_says_so_before_any_forecast_and_above_the_last_good_one(settings, open_page):
@@ -101,7 +104,7 @@ def test_searching_sorting_and_comparing(report, open_page):
     assert column(page, "Status") == ["ended"] * 6 + ["forecast"] * 4
     assert "380 cycles" in column(page, "Life")
     page.select_option("#group-a", "B")
-    expect(page.locator("#comparison-text .headline")).to_have_text("A outlasts B.")
+    expect(page.locator("#comparison-text .headline")).to_have_text("A is forecast to outlast B.")
     page.click("#group-table >> text=S, in storage")
     expect(page.locator("#cell-facts")).to_contain_text("700 days (562 to 920)")
 
@@ -127,7 +130,14 @@ def test_a_walk_by_keyboard(report, open_page):
     page.keyboard.press("Enter")
     expect(page.locator("#cell-name")).to_have_text("A-1")
     assert page.url.endswith("#cell=A-1")
-    expect(page.locator("#overlay .legend")).to_contain_text("A-0A-1")
+    expect(page.locator("#cell-name")).to_be_focused()
+    tab_to("#back-to-table")
+    page.keyboard.press("Enter")
+    expect(page.locator("#cell-table a", has_text="A-1")).to_be_focused()
+    expect(page.locator(":focus")).to_be_in_viewport()
+    page.keyboard.press("Enter")
+    expect(page.locator("#cell-name")).to_be_focused()
+    expect(page.locator(":focus")).to_be_in_viewport()
     tab_to("#fade .plot")
     for key in ("End", "ArrowDown"):
         page.keyboard.press(key)
@@ -140,6 +150,8 @@ def test_a_phone_shows_the_whole_width_and_a_tap_gives_a_value(report, open_page
     drawn(page, "#fade").tap(position={"x": 70, "y": 10})
     expect(page.locator("#fade .readout")).to_contain_text("Measured: 99.")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    end_date = page.locator("#cell-table th", has_text="End of life").bounding_box()
+    assert end_date["x"] + end_date["width"] < 390
     assert serious_violations(page) == []
 
 
@@ -157,3 +169,99 @@ def test_awkward_names_stay_text_in_the_page_its_addresses_and_its_export(tmp_pa
         rows = {row["cell_id"]: row for row in csv.DictReader(exported)}
     assert list(rows) == [f"'{name}" if name.startswith("=") else name for name in names]
     assert rows["007"]["life"] == "700"
+
+
+def page_of(tables, tmp_path, open_page, life=LIFE):
+    (path := tmp_path / "report.html").write_text(report_of(tables, life))
+    return open_page(path)
+
+
+def test_a_copied_address_reopens_the_search_and_the_cell(report, open_page):
+    page = open_page(report, "#cell=A-0")
+    page.fill("#search", "B-3")
+    expect(open_page(report, page.evaluate("location.hash")).locator("#cell-name")).to_have_text("B-3")
+    page.fill("#search", "lot B")
+    page.click("#cell-table >> text=B-5")
+    expect(page.locator("#cell-name")).to_have_text("B-5")
+    again = open_page(report, page.evaluate("location.hash"))
+    expect(again.locator("#cell-name")).to_have_text("B-5")
+    assert len(column(again, "Cell")) == 7
+
+
+def test_an_untested_lab_with_crossed_labels(tmp_path, open_page):
+    lives = {"a": ("A", 900), "b": ("B", 1000), "c": ("A", 400), "d": ("C", 950)}
+    declared = {"a": {"protocol": "B"}, "b": {"protocol": "A"}, "c": {"protocol": "B"}, "d": {"protocol": "B"}}
+    page = page_of(lab_tables(lives=lives, declared=declared), tmp_path, open_page)
+
+    for words, found in {
+        "lot A protocol B": "ac",
+        "protocol A lot B": "b",
+        "lot B lot C": "bd",
+        "lot A ended": "c",
+    }.items():
+        page.fill("#search", words)
+        assert "".join(sorted(column(page, "Cell"))) == found, words
+    page.fill("#search", "lot B")
+    for part in ("#health", "#groups", "#qualification", "#cell-facts"):
+        expect(page.locator(part)).to_contain_text("untested on these cells")
+    assert column(page, "Life left") == ["400 (300 to 560)"]
+    expect(page.locator("#cell-facts")).to_contain_text("ThresholdSOH 80.0 %")
+    expect(page.locator("#groups")).to_contain_text("Life ends at 80 % of nominal capacity.")
+    page.select_option("#group-by", "lot")
+    assert sum("from 1 cell" in text for text in column(page, "Median life", "#group-table")) == 2
+    page.select_option("#group-a", "B")
+    page.select_option("#group-b", "A")
+    expect(page.locator("#comparison-text")).to_contain_text("No verdict.Their cells also differ in protocol")
+
+    page.fill("#search", "ended")
+    with page.expect_download() as download:
+        page.click("#export-cells")
+    (row,) = csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines())
+    assert [row[name] for name in ("life_p10", "life", "life_p90", "life_left")] == ["400", "400", "400", ""]
+
+
+def test_overlaid_cells_are_numbered_and_keep_their_colours(report, open_page):
+    page = open_page(report, "#search=lot%20A")
+    boxes, names = page.locator("#cell-table input"), column(page, "Cell")
+    for place in range(3):
+        boxes.nth(place).check()
+    colour = page.locator("#overlay .legend i").nth(2).get_attribute("style")
+    boxes.nth(0).uncheck()
+    expect(page.locator("#overlay .legend")).to_contain_text(f"2: {names[1]}3: {names[2]}")
+    assert page.locator("#overlay .legend i").nth(1).get_attribute("style") == colour
+    texts = "area => area.chart.plot.renderers.flatMap((each) => each.data_source.data.text ?? [])"
+    assert drawn(page, "#overlay").evaluate(texts) == ["2", "3"]
+
+
+def test_an_accelerated_test_shows_life_in_use_and_the_files_not_read(tmp_path, open_page):
+    lives = {
+        f"T{celsius}-{n}": ("A", life + 9 * n) for celsius, life in ((35, 1100), (45, 680), (55, 430)) for n in range(3)
+    }
+    declared = {name: {"temperature_c": float(name[1:3])} for name in lives}
+    life = LifeSettings(target_cycles=800, use=[{"name": "<b>van</b>", "temperature_c": 25, "cycles_per_year": 200}])
+    tables = lab_tables(lives=lives, declared=declared, life=life) | fault_tables("night-150")
+    unknown = {"path": "ch14.ccs", "status": "ignored", "reason": "It is binary.", "content_hash": "1"}
+    tables["files"] = TABLES["files"].from_rows([*tables["files"].to_pylist(), unknown])
+    page = page_of(tables, tmp_path, open_page, life)
+
+    expect(page.locator("#life-in-use")).to_contain_text("<b>van</b>, temperature 25 °C beyond the test")
+    expect(page.locator("#life-in-use")).to_contain_text("At least nine in ten should outlast year")
+    expect(page.locator("#effects")).to_contain_text("the activation energy is 0.")
+    assert column(page, "Verdict", "#qualification-table")[-1] == "fail"
+    expect(page.locator("#files")).to_contain_text("Export it again.Or leave it out.")
+    expect(page.locator("#files")).to_contain_text("ch14.ccs")
+    drawn(page, "#projection-charts")
+    assert serious_violations(page) == []
+
+
+def test_every_channel_comes_free_once_and_no_later_than_its_target(tmp_path, open_page):
+    """At 600 cycles and four a day, `open` reaches its target of 800 in July, and ends soon after."""
+    lives, declared = {"ended": ("A", 590), "open": ("A", 830), "long": ("A", 2000)}, {"long": {"target_life": 1800}}
+
+    def counts(**more):
+        page = page_of(lab_tables(lives=lives, declared=declared, **more), tmp_path, open_page)
+        shown = zip(*(page.locator(f"#months li {tag}").all_text_contents() for tag in ("span", "b")), strict=True)
+        return {month: float(count) for month, count in shown if float(count)}
+
+    assert counts() == {"Now": 1, "Jul 2026": 1, "Mar 2027": 1}
+    assert counts(dated=False) == {"Now": 1, "No date": 2}

@@ -178,7 +178,10 @@ def fault_tables(run_id):
     finding = {"run_id": run_id, "path": "A-1.csv", "detail": "3 rows broke a rule."}
     rows = {
         "validation_results": [check | {"name": "capacity", "outcome": "passed"}, check | warned],
-        "files": [{"path": "door.csv", "status": "refused", "reason": "It has no `voltage` column. Export it again."}],
+        "files": [
+            {"path": "A-1.csv", "status": "loaded"},
+            {"path": "door.csv", "status": "refused", "reason": "It has no `voltage` column. Export it again."},
+        ],
         "quality_findings": [
             finding | {"code": "rows_quarantined", "severity": "warning", "action": "See `quarantine` & <b>mend</b>."},
             finding | {"code": "file_refused", "severity": "error", "path": "door.csv", "action": "Or leave it out."},

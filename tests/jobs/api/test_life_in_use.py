@@ -73,13 +73,14 @@ def test_conditions_that_moved_together_or_never_are_named():
     assert told.life_p90 > 2.5 * told.life_p10
 
 
-def test_a_projection_adds_the_losses_of_cycling_and_storage():
+def test_a_projection_adds_the_losses_of_cycling_and_storage(tmp_path):
     """Cycling alone takes 2 points a year, and storage 4 points times the root of the years: 0.8 after 5.37 years."""
     cycled = [cell(f"c{n}", 1000) for n in range(4)]
     shelved = [cell(f"s{n}", 25 * 300, age="elapsed_days", exponent=0.5, every=100) for n in range(4)]
-    cycles = pd.concat([*cycled, *shelved])
-    cells = cycles[["cell_id"]].drop_duplicates().assign(nominal_capacity_ah=1.0)
-    answer = api.forecast(cycles, cells)
+    for table in (*cycled, *shelved):
+        table.to_csv(tmp_path / f"{table.cell_id[0]}.csv", index=False)
+    cells = pd.DataFrame({"cell_id": [table.cell_id[0] for table in (*cycled, *shelved)], "nominal_capacity_ah": 1.0})
+    answer = api.forecast(tmp_path, cells)
     years = answer.project([{"cycles_per_year": 100}, {"days_per_year": 300}])
 
     assert years.life_years_p50[0] == pytest.approx(5.37, rel=0.04)

@@ -1,0 +1,71 @@
+"""Scores `project` against BLAST-Lite's cells: from a year's accelerated test to years of mixed use.
+
+Run `python -m benchmarks.decisions_projection fade.csv`, on the file that `decisions_blast_cells.py` writes.
+"""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fadecast
+
+SETTINGS = ["temperature_c", "c_rate", "cycles_per_week", "rest_soc"]
+REPLICATES, SCATTER, NOISE = 3, 0.05, 0.0005
+WEEKS_PER_YEAR, THRESHOLD, SCORED_YEAR = 365.25 / 7, 0.8, 3
+
+
+def write_test(fade: pd.DataFrame, folder: Path) -> None:
+    """Writes weekly check-ups of a few replicates at each test point. They differ in pace, and have noise."""
+    random, cells = np.random.default_rng(0), []
+    for (kind, celsius, c_rate, cycles, soc), run in fade[fade["kind"] != "use"].groupby(["kind", *SETTINGS]):
+        if kind == "cycling":
+            ages, declared = {"cycle": run["week"] * cycles}, {"charge_c_rate": c_rate, "discharge_c_rate": c_rate}
+        else:
+            ages, declared = {"elapsed_days": run["week"] * 7}, {"storage_soc": soc}
+        for _ in range(REPLICATES):
+            name, pace = f"cell{len(cells)}", random.lognormal(0, SCATTER)
+            soh = np.interp(pace * run["week"], run["week"], run["soh"], right=np.nan) + random.normal(
+                0, NOISE, len(run)
+            )
+            readings = pd.DataFrame({"cell_id": name, **ages, "discharge_capacity_ah": soh})
+            readings.dropna().to_csv(folder / f"{name}.csv", index=False)
+            cells.append({"cell_id": name, "nominal_capacity_ah": 1.0, "temperature_c": celsius, **declared})
+    pd.DataFrame(cells).to_csv(folder / "cells.csv", index=False)
+
+
+def scores(fade: pd.DataFrame) -> Iterator[dict[str, float]]:
+    """Yields a row for each use of one kind of cell. A use that does not end in 40 years is scored on SOH alone."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_test(fade, Path(folder))
+        answer = fadecast.forecast(folder)
+    for (celsius, c_rate, cycles, soc), run in fade[fade["kind"] == "use"].groupby(SETTINGS):
+        per_year, years = cycles * WEEKS_PER_YEAR, run["week"] / WEEKS_PER_YEAR
+        cycling = {"charge_c_rate": c_rate, "discharge_c_rate": c_rate, "cycles_per_year": per_year}
+        resting = {"storage_soc": soc, "days_per_year": 365.25 - per_year * 2 / c_rate / 24}
+        told = answer.project([part | {"temperature_c": celsius} for part in (cycling, resting)])
+        row = {}
+        if years.max() > SCORED_YEAR:
+            soh = np.interp(SCORED_YEAR, told["year"], told["soh_p50"]), np.interp(SCORED_YEAR, years, run["soh"])
+            row["soh_error_points"] = 100 * abs(max(soh[0], THRESHOLD) - max(soh[1], THRESHOLD))
+        if run["soh"].min() <= THRESHOLD:
+            life = np.interp(-THRESHOLD, -run["soh"], years)
+            low, median, high = (np.log(told[f"life_years_p{p}"][0] / life) for p in (10, 50, 90))
+            row |= {"years": life, "error": 100 * abs(median), "bias": 100 * median}
+            row |= {"held": low <= 0 <= high, "p10_is_safe": low <= 0}
+        yield row
+
+
+def main() -> None:
+    by_cell = {name: pd.DataFrame(scores(fade)) for name, fade in pd.read_csv(sys.argv[1]).groupby("cell")}
+    table = pd.concat(by_cell).astype(float)
+    means = table.groupby(level=0).mean()
+    means.loc["all uses"], means.loc["uses scored"] = table.mean(), table.count()
+    print(means.round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()

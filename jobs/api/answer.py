@@ -3,21 +3,19 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from pydantic import ValidationError
 
+from fadecast.jobs.api.keywords import day_from, settings_from
 from fadecast.jobs.api.sources import Source, read_source, to_frame
 from fadecast.jobs.api.tables import forecast_tables
 from fadecast.jobs.api.uses import Parts, parts_frame, uses_of
 from fadecast.jobs.decisions.lives import read_lives
 from fadecast.jobs.decisions.use import Lab
-from fadecast.schemas.errors import UsageError
-from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import PROJECTION
 
@@ -123,7 +121,7 @@ class Answer:
         return str(self.cell_status[columns].dropna(axis="columns", how="all").round(3).to_string(max_rows=40))
 
 
-def forecast(cycles: Source, cells: "Source | None" = None, *, on: date | None = None, **life: Any) -> Answer:
+def forecast(cycles: Source, cells: "Source | None" = None, *, on: date | str | None = None, **settings: Any) -> Answer:
     """Forecasts every cell with the pretrained prior. The given cells are the whole fleet, and inform each other.
 
     `cycles` is a DataFrame with `cell_id`, `cycle` and `discharge_capacity_ah` (for cells in storage, `elapsed_days`
@@ -131,33 +129,22 @@ def forecast(cycles: Source, cells: "Source | None" = None, *, on: date | None =
     columns of `cells.csv`, such as `nominal_capacity_ah`, `protocol` and `lot`.
 
     `on` is the day to forecast from, by default today; later cycles are not used. Other keywords are settings of
-    [life], such as `eol_threshold=0.7` or `target_cycles=1000`.
+    [life] or [ingest], such as `eol_threshold=0.7` or `decimal_mark="comma"`. Tables may be pandas, Polars or Arrow.
 
     Raises `FadecastError` for input that cannot be used. A fault in one cell or row is in `findings` instead.
     """
-    settings = Settings(home=Path(), life=life_settings(life))
-    logs = read_source(cycles, cells, settings)
-    return Answer(forecast_tables(logs, on or datetime.now(UTC).date(), settings.life), settings.life)
+    chosen, day = settings_from(settings), day_from(on)
+    return Answer(forecast_tables(read_source(cycles, cells, chosen), day, chosen.life), chosen.life)
 
 
-def backtest(cycles: Source, cells: "Source | None" = None, *, on: date | None = None, **life: Any) -> "pd.DataFrame":
+def backtest(
+    cycles: Source, cells: "Source | None" = None, *, on: date | str | None = None, **settings: Any
+) -> "pd.DataFrame":
     """Replays the lab's own past, and returns the error and coverage of `forecast` at each of seven ages.
 
     It takes what `forecast` takes. At each age, no later reading of any cell is used.
     """
     from fadecast.jobs.api.replay import replay
 
-    answer = forecast(cycles, cells, on=on, **life)
+    answer = forecast(cycles, cells, on=on, **settings)
     return to_frame(replay(answer._tables, answer._life))
-
-
-def life_settings(values: Mapping[str, Any]) -> LifeSettings:
-    try:
-        return LifeSettings(**values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
-            raise UsageError(
-                f"There is no setting `{fault['loc'][0]}`. Use {', '.join(LifeSettings.model_fields)}."
-            ) from None
-        raise UsageError(f"`{'.'.join(map(str, fault['loc']))}` is wrong: {fault['msg']}.") from None

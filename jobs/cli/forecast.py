@@ -50,15 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.api.answer import life_settings
+    from fadecast.jobs.api.keywords import settings_from
     from fadecast.jobs.api.sources import read_source
     from fadecast.jobs.api.tables import forecast_tables
 
     flags = {"eol_threshold": args.threshold, "target_cycles": args.target, "target_days": args.target}
     flags["use"] = args.use and [_use(text) for text in args.use]
-    life = life_settings(
-        settings.life.model_dump() | {name: value for name, value in flags.items() if value is not None}
-    )
+    chosen = {name: value for name, value in flags.items() if value is not None}
+    life = settings_from(settings.life.model_dump() | chosen).life
     tables = forecast_tables(read_source(args.path, None, settings), args.date, life)
     if args.backtest:
         from fadecast.jobs.api.replay import replay

@@ -1,5 +1,6 @@
 """Finds the knee: the age from which a cell's fade has sped up for good."""
 
+from itertools import pairwise
 from statistics import median_low
 
 import numpy as np
@@ -7,12 +8,13 @@ from numpy.polynomial import Polynomial
 
 from fadecast.jobs.decisions.lives import Row
 from fadecast.jobs.decisions.outliers import DEVIATIONS_PER_MAD
-from fadecast.lstm.fade.cleaning import smoothed
 from fadecast.lstm.fade.history import CellHistory, Reals
 
 FEWEST_READINGS = 6
 # A record of no more readings than this is one of check-ups, too far apart to smooth.
 MOST_CHECKUPS = 40
+# A long record is thinned to between this many readings and twice as many.
+FEWEST_SEARCHED, AROUND = 100, np.arange(-2, 3)
 # The first part of a record is left out, because a new cell's capacity often rises or drops quickly.
 SETTLING_SHARE = 0.2
 # After a rise of this much SOH, fade speeds up for about as long again, as the rise dies away.
@@ -31,20 +33,24 @@ def knee_columns(history: CellHistory) -> Row:
     """The columns of `cell_status` that need the cell's own readings: `has_knee` and `knee_onset`."""
     if len(history.cycle) < FEWEST_READINGS:
         return {"has_knee": None, "knee_onset": None}
-    onset = _onset(history.cycle.astype(np.float64), history.soh)
+    has_faded = np.ptp(history.soh) >= SMALLEST_EXTRA_LOSS
+    onset = _onset(history.cycle.astype(np.float64), history.soh) if has_faded else None
     return {"has_knee": onset is not None, "knee_onset": onset}
 
 
 def _onset(age: Reals, measured: Reals) -> float | None:
     """The reading that stands furthest above the chord of the fade curve, if the curve bends enough there."""
-    # Smoothing cannot tell whether the last two readings are a dip.
-    soh = smoothed(measured)[:-2] if len(measured) > MOST_CHECKUPS else measured
+    soh = measured
+    if len(measured) > MOST_CHECKUPS:
+        # Medians of five, at evenly spread readings. The last two readings have none, and may be a dip.
+        places = np.arange(len(age) - 3, 1, -max(len(age) // FEWEST_SEARCHED, 1))[::-1]
+        age, soh, measured = age[places], np.sort(measured[places[:, None] + AROUND])[:, 2], measured[places]
     settled_age = age[0] + SETTLING_SHARE * (age[-1] - age[0])
     peak = int(soh.argmax())
     if soh[peak] > soh[0] + SMALLEST_RISE:
         settled_age = max(settled_age, 2 * age[peak] - age[0])
-    first = max(peak, int(np.searchsorted(age[: len(soh) - 1], settled_age)))
-    age, soh, measured = age[first : len(soh)], soh[first:], measured[first:]
+    first = max(peak, int(np.searchsorted(age[:-1], settled_age)))
+    age, soh, measured = age[first:], soh[first:], measured[first:]
     height = soh - np.interp(age, age[[0, -1]], soh[[0, -1]])
     # Two readings must follow a knee, since one low reading may be a dip.
     corner = int(height[:-2].argmax()) if len(age) > 2 else 0
@@ -70,5 +76,5 @@ def _departure(age: Reals, measured: Reals, corner: int, last_soh: float) -> tup
 
 
 def _fade_rate(age: Reals, soh: Reals) -> float:
-    ends = np.unique(np.linspace(0, len(age) - 1, PIECES + 1).round().astype(int))
-    return float(median_low(-np.diff(soh[ends]) / np.diff(age[ends])))
+    ends = sorted({round(piece * (len(age) - 1) / PIECES) for piece in range(PIECES + 1)})
+    return float(median_low((soh[start] - soh[end]) / (age[end] - age[start]) for start, end in pairwise(ends)))

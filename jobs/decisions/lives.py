@@ -92,7 +92,7 @@ def scatter_variance(log_lives: Sequence[Reals]) -> float:
 
 def _threshold(declared: Row, life: LifeSettings) -> str:
     share = declared.get("eol_threshold") or life.eol_threshold
-    return f"{100 * share:.4g} % of {declared.get('eol_reference') or life.eol_reference} capacity"
+    return f"{100 * share:.4g} % of {declared.get('eol_reference') or life.eol_reference or 'nominal'} capacity"
 
 
 def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:

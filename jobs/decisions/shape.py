@@ -1,5 +1,7 @@
 """The shape of a cell's fade, as one exponent, which a projection needs and the cell's life does not tell."""
 
+from statistics import median
+
 import numpy as np
 
 from fadecast.jobs.decisions.lives import Row
@@ -17,12 +19,12 @@ def shape_columns(history: CellHistory, forecast: CellForecast, life: int | None
     if not life or not len(history.cycle):
         return {}
     age, soh = history.cycle, history.soh
-    initial = float(np.median(soh[age <= age[0] + SPAN_OF_LIFE * life]))
+    initial = median(soh[age <= age[0] + SPAN_OF_LIFE * life].tolist())
     if life / 2 > age[-1] and len(forecast.cycles):
         midway = np.interp(life / 2, forecast.cycles, forecast.soh[1])
     else:
         around = soh[np.abs(age - life / 2) <= SPAN_OF_LIFE * life]
-        midway = np.median(around) if len(around) else np.interp(life / 2, age, soh)
+        midway = median(around.tolist()) if len(around) else np.interp(life / 2, age, soh)
     if initial <= history.threshold:
         return {"initial_soh": initial}
     share_lost = max((initial - midway) / (initial - history.threshold), 0.5 ** EXPONENT_RANGE[1])

@@ -44,7 +44,7 @@ UNREAD = """
 # Refused files and anomalies have their own lists.
 FINDINGS = """
     select severity, code, count(*) as count, mode(action) as action,
-        min(coalesce(path || ': ', cell_id || ': ', '') || detail, 3) as examples
+        min(coalesce(path || ': ', cell_id || ': ', '') || detail, 200) as examples
     from quality_findings
     where code <> 'state_anomaly' and (path is null or path not in (select path from files where status = 'refused'))
     group by severity, code order by list_position(['error', 'warning', 'info'], severity), code

@@ -39,8 +39,8 @@ class LifeSettings(Section):
 
     eol_threshold: float = Field(0.8, gt=0, lt=1)
     """Life ends at this fraction of the reference capacity. `cells.csv` can set it per cell."""
-    eol_reference: Literal["nominal", "initial"] = "nominal"
-    """The reference capacity: `nominal`, or the cell's own `initial` capacity."""
+    eol_reference: Literal["nominal", "initial"] | None = None
+    """The reference capacity: `nominal`, or the cell's own `initial`. By default nominal, but for a cold, low start."""
     stale_after_days: float = Field(7, gt=0)
     """An active cell with no data for this long is stale, and gets no dates or alerts."""
     horizon_days: tuple[PositiveInt, ...] = (30, 90, 365)

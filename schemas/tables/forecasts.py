@@ -24,7 +24,7 @@ STATUSES = {
     "channel_reused": "Its logs seem to hold more than one cell.",
     "no_data": "It has no cycles up to the run's date.",
     "no_model": "Only in older runs: the fleet was too small to train on.",
-    "held_back": "Its forecast broke a rule of `check`, so it is withheld tonight.",
+    "held_back": "One changed value would end its test, or its forecast broke a rule, so it is withheld tonight.",
 }
 
 

@@ -1,127 +1,128 @@
-"""Tuned Keras and PyTorch training our networks. They get the easier task: windows drawn beforehand, and an L1 loss.
+"""Tuned Keras and PyTorch training our networks, in their own layers, on windows that are drawn beforehand.
 
-Each trains one member at a time, as its users would, and is timed in windows per second.
+Each trains one member at a time, as its users would, and is timed in windows per second. Keras has our loss. That is
+written for TensorFlow, so PyTorch gets an L1 loss, which is less work.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import torch
-from fadecast.lstm.networks.encoder import EncoderNetwork
 
-from fadecast.lstm.networks.arrays import Floats
-from fadecast.lstm.networks.corrector import Corrector
-from fadecast.lstm.networks.layers import GATES
-from fadecast.lstm.networks.network import Network, spans
-from fadecast.lstm.training.batches import Batches, Use
-from fadecast.lstm.training.problem import Problem
+from fadecast.lstm.networks.arrays import Tensor
+from fadecast.lstm.networks.layers import GATES, Layers
+from fadecast.lstm.networks.network import Network
+from fadecast.lstm.networks.portable import PortableLayers
+from fadecast.lstm.training.batches import Batches, Use, map_arrays
+from fadecast.lstm.training.problem import Problem, Windows
 from fadecast.schemas.settings.train import TrainSettings
 
 Contender = Callable[[], float]
-TorchModel = tuple[list[torch.nn.Module], Callable[[torch.Tensor, torch.Tensor], torch.Tensor]]
 
 KERAS_STEPS_PER_CALL = 50
 
 
 def peers(problem: Problem, settings: TrainSettings) -> dict[str, Contender]:
-    network: Any = problem.network
-    drawn = Batches(problem, settings, range(settings.batch)).draw(Use.TRAIN, range(settings.steps)).inputs
-    first, second = (part[:, 0].copy() for part in drawn[:2])
-    targets = np.random.default_rng(0).random((*second.shape[:-1], network.outputs), np.float32)
-    if isinstance(network, Corrector):
-        in_keras, in_torch = _keras_state(network, first.shape[2:], second.shape[2:]), _torch_state(network)
-    else:
-        in_keras, in_torch = _keras_fade(network), _torch_fade(network)
-    return {
-        "keras_fit_tuned": _keras(network, in_keras, (first, second, targets), KERAS_STEPS_PER_CALL),
-        "torch": _torch(network, in_torch, (first, second, targets)),
-    }
+    drawn = Batches(problem, settings, range(settings.batch)).draw(Use.TRAIN, range(settings.steps))
+    batches = map_arrays(lambda values: values[:, :1].copy(), drawn)
+    epochs = {"keras_fit_tuned": _keras(problem, batches), "torch": _torch(problem.network, batches)}
+    return {name: _timed(epoch, settings.steps * settings.batch) for name, epoch in epochs.items()}
 
 
-def _keras_fade(shape: EncoderNetwork) -> Any:
-    keras, layers = tf.keras, tf.keras.layers
-    sequence, context = keras.Input((shape.steps, shape.features)), keras.Input((shape.context,))
-    seen = layers.concatenate([layers.LSTM(shape.units)(sequence), sequence[:, -1], context])
-    head = layers.Dense(shape.head_units, activation=shape.activation)(seen)
-    return keras.Model([sequence, context], layers.Dense(shape.outputs)(layers.concatenate([head, context])))
+class KerasLayers(PortableLayers):
+    """`weights` holds a Keras layer for each name."""
+
+    def dense(self, layer: str, values: Tensor) -> Tensor:
+        return self.weights[layer](values[0])[None]
+
+    def lstm(self, layer: str, sequence: Tensor, every_step: bool = False, learnt_inputs: bool = False) -> Tensor:
+        states, last, _ = self.weights[layer](sequence[0])
+        return (states if every_step else last)[None]
 
 
-def _keras_state(shape: Corrector, patches_shape: tuple[int, ...], samples_shape: tuple[int, ...]) -> Any:
-    keras, layers = tf.keras, tf.keras.layers
-    patches, samples = keras.Input(patches_shape), keras.Input(samples_shape)
-    states = layers.LSTM(shape.units, return_sequences=True)(patches)[:, -samples_shape[0] :]
-    hidden = keras.ops.expand_dims(layers.Dense(shape.head_units)(states), 2) + layers.Dense(shape.head_units)(samples)
-    head = layers.Dense(shape.head_units, activation="relu")(keras.ops.relu(hidden))
-    return keras.Model([patches, samples], layers.Dense(shape.outputs)(head))
+class TorchLayers(Layers):
+    """`weights` holds a PyTorch module for each name."""
+
+    relu, tanh, sigmoid = map(staticmethod, (torch.relu, torch.tanh, torch.sigmoid))
+    sum, reshape, transpose = map(staticmethod, (torch.sum, torch.reshape, torch.permute))
+
+    def dense(self, layer: str, values: Tensor) -> Tensor:
+        return self.weights[layer](values[0])[None]
+
+    def lstm(self, layer: str, sequence: Tensor, every_step: bool = False, learnt_inputs: bool = False) -> Tensor:
+        states, (last, _) = self.weights[layer](sequence[0])
+        return states[None] if every_step else last
+
+    def softmax(self, values: Tensor) -> Tensor:
+        return torch.softmax(values, -1)
+
+    def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return torch.cat([torch.as_tensor(part) for part in parts], axis)
 
 
-def _torch_fade(shape: EncoderNetwork) -> TorchModel:
-    lstm = torch.nn.LSTM(shape.features, shape.units, batch_first=True)
-    head = torch.nn.Linear(shape.units + shape.features + shape.context, shape.head_units)
-    output = torch.nn.Linear(shape.head_units + shape.context, shape.outputs)
+def _keras(problem: Problem, batches: Windows) -> Callable[[], object]:
+    keras, inputs_type = tf.keras, type(batches.inputs)
 
-    def forward(sequence: torch.Tensor, context: torch.Tensor) -> Any:
-        hidden = head(torch.cat([lstm(sequence)[1][0][0], sequence[:, -1], context], 1)).relu()
-        return output(torch.cat([hidden, context], 1))
+    class Model(keras.Model):  # type: ignore[misc, name-defined]
+        def __init__(self) -> None:
+            super().__init__()
+            self.parts = _layers(
+                problem.network,
+                dense=lambda _, outputs: keras.layers.Dense(outputs),
+                lstm=lambda _, units: keras.layers.LSTM(units, return_sequences=True, return_state=True),
+            )
 
-    return [lstm, head, output], forward
+        def call(self, inputs: dict[str, Tensor]) -> Tensor:
+            return problem.network(KerasLayers(self.parts), inputs_type(**inputs))
 
+        def compute_loss(self, x: object, y: dict[str, Tensor], y_pred: Tensor, sample_weight: object) -> Tensor:
+            return tf.reduce_mean(problem.loss(y_pred[0], {name: values[0] for name, values in y.items()}))
 
-def _torch_state(shape: Corrector) -> TorchModel:
-    lstm = torch.nn.LSTM(shape.patch_features, shape.units, batch_first=True)
-    from_state, from_sample, head = (
-        torch.nn.Linear(inputs, shape.head_units) for inputs in (shape.units, shape.sample_features, shape.head_units)
-    )
-    output = torch.nn.Linear(shape.head_units, shape.outputs)
-
-    def forward(patches: torch.Tensor, samples: torch.Tensor) -> Any:
-        states = lstm(patches)[0][:, -samples.shape[1] :]
-        return output(head((from_state(states)[:, :, None] + from_sample(samples)).relu()).relu())
-
-    return [lstm, from_state, from_sample, head, output], forward
-
-
-def _keras(network: Network, model: Any, batches: tuple[Floats, Floats, Floats], steps_per_call: int) -> Contender:
-    _require_same_size(network, model.count_params())
-    optimiser = tf.keras.optimizers.AdamW(global_clipnorm=1)
-    model.compile(optimiser, "mae", jit_compile=True, steps_per_execution=steps_per_call)
-    data = tf.data.Dataset.from_tensor_slices((batches[:2], batches[2]))
-    return _timed(lambda: model.fit(data, verbose=0, shuffle=False), batches[2])
+    inputs = {name: values for name, values in batches.inputs._asdict().items() if values is not None}
+    data, model = tf.data.Dataset.from_tensor_slices((inputs, batches.targets)), Model()
+    model(next(iter(data))[0])
+    model.compile(keras.optimizers.AdamW(global_clipnorm=1), jit_compile=True, steps_per_execution=KERAS_STEPS_PER_CALL)
+    return lambda: model.fit(data, verbose=0, shuffle=False)
 
 
-def _torch(network: EncoderNetwork | Corrector, model: TorchModel, batches: tuple[Floats, Floats, Floats]) -> Contender:
+def _torch(network: Network, batches: Windows) -> Callable[[], object]:
     torch.set_num_threads(1)
-    modules, forward = model
-    weights = [array for module in modules for array in module.parameters()]
-    # nn.LSTM has two biases where one would do.
-    _require_same_size(network, sum(array.numel() for array in weights) - GATES * network.units)
+    modules = _layers(network, torch.nn.Linear, lambda inputs, units: torch.nn.LSTM(inputs, units, batch_first=True))
+    weights = [array for module in modules.values() for array in module.parameters()]
     optimiser = torch.optim.AdamW(weights, fused=True)
+    tensors = map_arrays(torch.from_numpy, batches)
+    steps = [map_arrays(itemgetter(step), tensors).inputs for step in range(len(batches.inputs[0]))]
+    shape = network(TorchLayers(modules), steps[0]).shape
+    target = torch.from_numpy(np.random.default_rng(0).random(shape, np.float32))
 
     def epoch() -> None:
-        for first, second, target in zip(*map(torch.from_numpy, batches), strict=True):
-            loss: Any = torch.nn.functional.l1_loss(forward(first, second), target)
+        for inputs in steps:
+            loss: Any = torch.nn.functional.l1_loss(network(TorchLayers(modules), inputs), target)
             optimiser.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(weights, 1, foreach=True)
             optimiser.step()
 
-    return _timed(epoch, batches[2])
+    return epoch
 
 
-def _require_same_size(network: Network, parameters: int) -> None:
-    ours = max(span.stop for span in spans(network).values())
-    if parameters != ours:
-        raise SystemExit(f"A peer has {parameters} parameters and a member has {ours}: they are not the same network.")
+def _layers(network: Network, dense: Callable[[int, int], Any], lstm: Callable[[int, int], Any]) -> dict[str, Any]:
+    """Makes each of the network's layers from its numbers of inputs and of outputs."""
+    return {
+        name: lstm(inputs - outputs // GATES, outputs // GATES) if name.startswith("lstm") else dense(inputs, outputs)
+        for name, (inputs, outputs) in network.layer_sizes().items()
+    }
 
 
-def _timed(epoch: Callable[[], object], targets: Floats) -> Contender:
+def _timed(epoch: Callable[[], object], windows: int) -> Contender:
     def windows_per_second() -> float:
         started = time.perf_counter()
         epoch()
-        return float(targets.shape[0] * targets.shape[1] / (time.perf_counter() - started))
+        return windows / (time.perf_counter() - started)
 
     epoch()
     return windows_per_second

@@ -42,6 +42,16 @@ def checked(table: object, argument: str) -> "pd.DataFrame":
     return frame
 
 
+def as_arrow(frame: "pd.DataFrame", argument: str) -> pa.Table:
+    """A column that mixes kinds of value becomes text, and the levels of a header become one name."""
+    names = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns]
+    columns = (values.astype("string") if values.dtype.kind == "O" else values for _, values in frame.items())
+    try:
+        return pa.table([pa.array(values, from_pandas=True) for values in columns], names)
+    except (pa.ArrowException, UnicodeError, TypeError) as error:
+        raise UsageError(f"`{argument}` has a column of neither numbers, dates nor text ({error}). Drop it.") from None
+
+
 def _with_index(frame: "pd.DataFrame") -> "pd.DataFrame":
     """The index may name cells or cycles. Only an unnamed last level of whole numbers is taken to count rows."""
     names = list(frame.index.names)

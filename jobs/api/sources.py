@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.api.frames import checked, why_unreadable
+from fadecast.jobs.api.frames import as_arrow, checked, why_unreadable
 from fadecast.jobs.ingest.folder import FolderTables, read_folder
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
@@ -25,6 +26,7 @@ class ArrowTable(Protocol):
 
 Source: TypeAlias = "pd.DataFrame | ArrowTable | str | os.PathLike[str]"
 # The names under which DataFrames are read, and so those that `findings` shows. The first names a lone cell.
+# Whatever a file is called, its content says what it is.
 CYCLES_FILE, CELLS_FILE = "cell.csv", "cells.csv"
 
 
@@ -71,7 +73,7 @@ def _place(source: Source, target: Path, argument: str) -> None:
     if frame.empty and argument == "cycles":
         raise UsageError("`cycles` is empty. Give it a row for each cell and cycle, with its `discharge_capacity_ah`.")
     if not frame.empty:
-        frame.to_csv(target, index=False, errors="replace")
+        pq.write_table(as_arrow(frame, argument), target, compression="none")
 
 
 def _require_data(tables: FolderTables, logs: Source, has_cells: bool) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fadecast.jobs.ingest.cycling.merge import ages_of
 from fadecast.jobs.ingest.cycling.sampling import median
 from fadecast.schemas.frames import Frame, length, take
 from fadecast.schemas.settings.life import LifeSettings
@@ -35,8 +36,8 @@ def health_basis(cycles: Frame, declared: Mapping[str, Any], life: LifeSettings)
         return row | {"soh_basis": "none", "soh_basis_reason": why}
     basis, why = _better_kind(cycles, declared.get("depth_of_discharge"))
     columns = {name: cycles[name] for name in cycles if name in ("discharge_capacity_ah", "cutoff_v", "temperature_c")}
-    used = take(columns, cycles["kind"] == basis)
-    ages = cycles.get("elapsed_days", cycles["cycle"])[cycles["kind"] == basis]
+    used = take(columns, is_basis := cycles["kind"] == basis)
+    ages = ages_of(cycles)[is_basis]
     early_ah = median(used["discharge_capacity_ah"][ages < ages[0] + EARLY_CYCLES])
     row |= {"soh_basis": basis, "soh_basis_reason": why}
     if _is_fixed_throughput(used):
@@ -99,7 +100,7 @@ def _against_nominal(used: Frame, share: float, declared: Mapping[str, Any], lif
     if temperature is None:
         temperature = np.fmin.reduce(used.get("temperature_c", np.array([np.nan]))[:EARLY_CYCLES])
     is_asked_for = declared.get("eol_reference") or declared.get("eol_threshold") or life.eol_reference
-    is_asked_for = is_asked_for or life.eol_threshold != LifeSettings().eol_threshold
+    is_asked_for = is_asked_for or life.eol_threshold != LifeSettings.model_fields["eol_threshold"].default
     if temperature < COLD_C and share < (1 + threshold) / 2 and not is_asked_for:
         why = f"{starts} at {temperature:.0f} °C, so its end of life is set against its initial capacity."
         return {"eol_reference": "initial", "soh_basis_reason": why}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -26,6 +27,7 @@ from fadecast.schemas.tables.sources import DECLARED_FIELDS
 
 # A cell may move, so these are taken from its latest row of cells.csv.
 PLACE = ("cycler", "channel")
+HASHED = [name for name in CYCLES.schema.names if name not in ("source_file", "cell_id")]
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def build_cell(
     for in_table in (json.loads(source.declared) for source in sources if source.declared):
         declared |= {name: value for name, value in in_table.items() if declared[name] is None}
     logs, tables = ([s for s in sources if s.is_log == is_log] for is_log in (True, False))
-    cell = _from_logs(logs, summaries, declared["nominal_capacity_ah"])
+    cell = _from_logs(logs, summaries, declared["nominal_capacity_ah"]) if logs else Cell()
     if tables:
         cell = _with_tables(cell, tables, summaries, declared["nominal_capacity_ah"])
     cycles = cell.cycles
@@ -100,10 +102,8 @@ def _with_tables(logged: Cell, tables: list[Source], summaries: Mapping[int, Fra
         reported, partial = _reported_cycles(rows | {"source": rows["source"] + len(logged.sources)})
         cycles, repeats, disagreement = with_table(logged.cycles, reported)
         findings += units + leaps + disagreement + ([] if logged.cycles else partial)
-    tables = [
-        replace(table, rows_kept=max(0, table.rows_kept - int(np.sum(repeats == place))))
-        for place, table in enumerate(tables, len(logged.sources))
-    ]
+    for place, count in Counter(repeats.astype(int) - len(logged.sources)).items():
+        tables[place] = replace(tables[place], rows_kept=max(0, tables[place].rows_kept - count))
     curves = logged.curves or _reported_curves(rows)
     return Cell({}, cycles, curves, logged.incremental_capacity, logged.sources + tables, logged.findings + findings)
 
@@ -145,6 +145,8 @@ def _efficiency(cycles: Frame) -> Array:
 
 def _declared(declarations: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any], list[Finding]]:
     """The values that cells.csv gives the cell, less those on which its rows contradict each other."""
+    if len(declarations) == 1:
+        return {name: declarations[0].get(name) for name in (*DECLARED_FIELDS, *PLACE)}, []
     stays = sorted(declarations, key=lambda row: row.get("from_unix_s") or 0)
     declared = {name: stays[-1].get(name) if stays else None for name in PLACE}
     findings = []
@@ -182,7 +184,7 @@ def _findings_of(row: Mapping[str, Any], cycles: Frame, sources: Sequence[Source
 def _digest(cycles: Frame, curves: Frame) -> str:
     """A hash of the rows. A column of nulls counts as absent, as it is in a cell that was built on its own."""
     digest = hashlib.sha256(np.ascontiguousarray(curves.get("capacity_ah", ())).data)
-    for name in (name for name in CYCLES.schema.names if name in cycles and name not in ("source_file", "cell_id")):
+    for name in (name for name in HASHED if name in cycles):
         if cycles[name].dtype == object:
             content = "\n".join(filter(None, cycles[name])).encode()
         else:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fadecast.jobs.ingest.cycling.lone import reaches_empty, starts_full
-from fadecast.jobs.ingest.cycling.routine import at_other_conditions, opening_cycles, routine
+from fadecast.jobs.ingest.cycling.routine import CAPACITY_STEP, at_other_conditions, opening_cycles, routine
 from fadecast.jobs.ingest.cycling.sampling import quantile
-from fadecast.schemas.frames import Array, Frame, length
+from fadecast.schemas.frames import Array, Frame, length, repeated
 
 KINDS = np.array(["regular", "reference", "partial"], object)
 # A charge was cut off before its hold if its last current is this many times the usual one.
@@ -18,6 +18,8 @@ FAR_LESS, LESS, NEARLY_AS_MUCH, CLEARLY_LESS, CLEARLY_MORE = 0.7, 0.85, 0.95, 0.
 
 def classify(cycles: Frame, nominal_ah: float | None = None) -> tuple[Array, dict[str, Array]]:
     """Each cycle's kind, and by cause the cycles that are partial. A column that is absent proves nothing."""
+    if _is_uneventful(cycles):
+        return repeated("regular", length(cycles)), {}
     history = _History(cycles, nominal_ah)
     reference = history.check_ups()
     causes = {
@@ -28,6 +30,14 @@ def classify(cycles: Frame, nominal_ah: float | None = None) -> tuple[Array, dic
     }
     partial = np.logical_or.reduce(list(causes.values()))
     return KINDS[np.where(partial, 2, reference.astype(int))], causes
+
+
+def _is_uneventful(cycles: Frame) -> bool:
+    """Whether there are only capacities to go by, and none stands out. Most tables are so, and are spared the rest."""
+    if cycles.keys() & {"charged", "cutoff_v", "top_v", "discharge_current_a", "temperature_c"}:
+        return False
+    capacity = cycles["discharge_capacity_ah"]
+    return bool(capacity[0] > 0 and np.all(np.abs(capacity[1:] - capacity[:-1]) < CAPACITY_STEP * capacity[:-1]))
 
 
 def _nearest(capacity: Array, is_sound: Array) -> tuple[Array, Array]:

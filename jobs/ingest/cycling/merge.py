@@ -29,6 +29,9 @@ def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[
     tables = {place: rows[source.source_id] for place, source in enumerate(sources)}
     if in_storage := any(DAYS in table for table in tables.values()):
         tables = _numbered_by_day(tables)
+    if len(sources) == 1 and tables:
+        alone = replace(sources[0], rows_kept=length(tables[0]), conflict=None)
+        return tables[0] | {"source": np.zeros(alone.rows_kept)}, [alone], []
     merged: Frame = {}
     judged, findings, offset = [replace(source, rows_kept=0, conflict=None) for source in sources], [], 0.0
     for place in sorted(tables, key=lambda place: _rank(sources[place], tables[place], tables)):

@@ -22,8 +22,7 @@ BALANCED, CYCLES_TO_BALANCE = (0.7, 1.03), 5
 def in_one_unit(cycles: Frame, nominal_ah: float | None) -> tuple[Frame, list[Finding]]:
     """The cycles with a change between Ah and mAh undone. The nominal capacity says which part is right."""
     capacity = cycles[CAPACITY]
-    powers = _thousands(capacity)
-    if not powers.any():
+    if capacity.max() < 100 * capacity.min() or not (powers := _thousands(capacity)).any():
         return cycles, []
     starts = run_starts(powers)
     # With no nominal capacity the first part is believed, unless no cell is so large.
@@ -61,7 +60,8 @@ def doubts(row: Mapping[str, Any], cycles: Frame) -> list[Finding]:
     if row["soh_basis"] == "regular" and share > NOMINAL_RANGE[1]:
         detail = f"It starts at {share:.0%} of its nominal capacity, so its end of life will come far too late."
         findings.append(Finding("cell_above_nominal", "warning", detail, "Check its `nominal_capacity_ah`."))
-    if row["soh_basis"] == "regular" and len(spell := _longest_run(cycles["kind"] == "reference")) >= ROUTINE_CYCLES:
+    spell = np.zeros(0) if regular.all() else _longest_run(cycles["kind"] == "reference")
+    if row["soh_basis"] == "regular" and len(spell) >= ROUTINE_CYCLES:
         first, last = cycles["cycle"][spell[[0, -1]]]
         detail = f"Cycles {first:.0f} to {last:.0f} ran at another rate or temperature than most, and give no SOH."
         action = "If they are the test's routine, say so in a `kind` column, or give them a cell id of their own."

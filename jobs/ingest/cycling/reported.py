@@ -61,9 +61,10 @@ def settle_cycle_numbers(reading: Reading, cell_id: str) -> None:
     """
     if "cycle" in reading.columns:
         reading.columns["cycler_cycle"] = reading.columns["cycle"]
-        _repair_slips(reading)
-        _renumber_restarts(reading, cell_id)
-        _keep_each_once(reading, "cycle", "cycle_given_twice")
+        if not np.all(np.diff(reading.columns["cycle"]) > 0):
+            _repair_slips(reading)
+            _renumber_restarts(reading, cell_id)
+            _keep_each_once(reading, "cycle", "cycle_given_twice")
     else:
         _keep_each_once(reading, "elapsed_days", "day_given_twice")
         reading.columns["cycle"] = np.arange(1.0, reading.rows + 1)

@@ -10,8 +10,8 @@ from fadecast.schemas.logs import Source
 
 # The capacity before a jump is that of the last few cycles. The jump must last, as recovery in a rest does not.
 CYCLES_BEFORE, LASTING_CYCLES = 3, 10
-# A new cell gives this much more than the old one did last, and this share of what the old one gave at first.
-JUMP, LIKE_NEW = 1.1, 0.93
+# A new cell gives this much more than the old one did last, and within these shares of what the old one gave at first.
+JUMP, LIKE_NEW = 1.1, (0.93, 5)
 # Changes of conditions under which the same cell gives that much more.
 SLOWER, WARMER_C, LOWER_CUTOFF_V, HIGHER_TOP_V = 0.7, 8, 0.15, 0.05
 CLEARLY_FADED = 0.97
@@ -33,7 +33,7 @@ def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
         before, after = slice(max(0, place - CYCLES_BEFORE), place), slice(place, place + LASTING_CYCLES)
         was, now = median(capacity[before]), quantile(capacity[after], 0.3)
         is_shown = place >= 2 and len(capacity[after]) >= CYCLES_BEFORE
-        is_like_new = now > JUMP * was and now > LIKE_NEW * median(capacity[:5])
+        is_like_new = now > JUMP * was and LIKE_NEW[0] < now / median(capacity[:5]) < LIKE_NEW[1]
         if not (is_shown and is_like_new):
             continue
         since = slice(regular[place - 1] + 1, regular[place] + 1)

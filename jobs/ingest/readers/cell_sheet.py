@@ -100,7 +100,7 @@ def _numbers(reading: Reading, name: str, low: float | None, high: float | None)
 
 def _choices(reading: Reading, name: str, meanings: dict[str, str]) -> Array:
     known = dict.fromkeys(NO_VALUE, "") | meanings
-    chosen = np.array([known.get(bare(text), "?") for text in _labels(reading, name)], object)
+    chosen = np.array([known.get(word, "?") for word in np.broadcast_to(_typed(reading, name), reading.rows)], object)
     _report(reading, name, chosen == "?", " or ".join(sorted(set(meanings.values()))))
     return np.where(chosen == "?", "", chosen)
 

@@ -49,7 +49,8 @@ class ColumnSheet:
     def row(self, line: int, separator: str) -> Sequence[str]:
         if not 0 < line <= len(self._table):
             return []
-        return [str(_plain(values.combine_chunks())[0].as_py() or "") for values in self._table.slice(line - 1, 1)]
+        values = (_plain(column.combine_chunks())[0].as_py() for column in self._table.slice(line - 1, 1).columns)
+        return ["" if value is None else str(value) for value in values]
 
     def body(self, header: Header, is_number: Mapping[int, bool], whole_rows: bool) -> Body:
         return Body({place: _plain(self._table.column(place).combine_chunks()) for place in is_number}, self._locate)

@@ -57,12 +57,6 @@ Backtest = dict[str, tuple[Misses, ...]]
 """Of one log: by method, the misses of voltage and of temperature."""
 
 
-class Judgement(Promotion):
-    @property
-    def promote(self) -> bool:
-        return self.is_promoted
-
-
 def back_test(draft: Model, reigning: Model | None, kind: Kind, log: Log) -> Backtest:
     """`draft` must hold only the member that has not learnt from this log."""
     contenders = {draft.method: draft, "circuit": replace(draft, weights={}), "reigning": reigning}
@@ -75,7 +69,7 @@ def back_test(draft: Model, reigning: Model | None, kind: Kind, log: Log) -> Bac
     }
 
 
-def judge(draft: Model, backtests: Sequence[Backtest]) -> Judgement:
+def judge(draft: Model, backtests: Sequence[Backtest]) -> Promotion:
     """The LSTM stands unless the circuit is clearly better, and the winner is promoted unless the reigning model is."""
     pooled = {method: _pooled([backtest[method] for backtest in backtests]) for method in backtests[0]}
     calibrations = {method: tuple(map(_calibrate, pooled[method], UNSEEN)) for method in pooled if method != "reigning"}
@@ -85,7 +79,7 @@ def judge(draft: Model, backtests: Sequence[Backtest]) -> Judgement:
     best = choose({method: errors[method] for method in calibrations}, MARGIN)
     promote = choose({method: errors[method] for method in (best, "reigning") if method in errors}, MARGIN) == best
     model = replace(draft, weights=draft.weights if best == "lstm" else {}, calibration=calibrations[best])
-    return Judgement(model, promote, _reason(pooled, len(backtests)), _scores(pooled, len(backtests)))
+    return Promotion(model, promote, _reason(pooled, len(backtests)), _scores(pooled, len(backtests)))
 
 
 def _misses(model: Model, origins: Origins) -> tuple[Misses, ...]:

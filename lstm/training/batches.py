@@ -19,8 +19,6 @@ from fadecast.lstm.training.problem import Problem, StreamingShard, Windows
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings.train import TrainSettings
 
-# Early stopping sets aside one in this many of a member's own cells.
-WATCH_EVERY = 8
 # Windows lie along the processor's vectors, so a step on 47 of them takes longer than one on 48.
 VECTOR_WINDOWS = 8
 
@@ -29,8 +27,6 @@ class Use(IntEnum):
     """What a member does with a cell."""
 
     TRAIN = 0
-    WATCH = 1
-    """Decides when to stop."""
     REPORT = 2
     """The member's own fold: its loss is plotted, and only the mean over all members may stop training."""
 
@@ -72,10 +68,7 @@ def cells_by_use(problem: Problem, settings: TrainSettings) -> dict[Use, list[li
         own = [cell for cell in order if folds[cell] != member]
         if not own:
             raise FadecastError(f"Member {member} has no cell to train on: training needs cells in two folds or more.")
-        watched = own[1::WATCH_EVERY] if settings.patience_steps else []
-        set_aside = set(watched)
-        lines[Use.TRAIN].append([cell for cell in own if cell not in set_aside])
-        lines[Use.WATCH].append(watched)
+        lines[Use.TRAIN].append(own)
         lines[Use.REPORT].append([cell for cell in order if folds[cell] == member])
     return lines
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from fadecast.lstm.training.job import CurvePoint
+from fadecast.lstm.training.records import CurvePoint
 from fadecast.schemas.workers import Folder
 
 FILE_NAME = "events.out.tfevents.0.fadecast"

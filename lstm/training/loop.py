@@ -12,31 +12,24 @@ from fadecast.lstm.networks.arrays import Floats
 from fadecast.lstm.networks.network import flatten, unflatten
 from fadecast.lstm.training.batches import Batches, Use, share_slots
 from fadecast.lstm.training.checkpoints import Checkpoints, identity
-from fadecast.lstm.training.collectives import Alone, Collectives
+from fadecast.lstm.training.collectives import Collectives
 from fadecast.lstm.training.events import write_events
-from fadecast.lstm.training.job import CurvePoint, Trained, TrainingJob, WorkerReport
 from fadecast.lstm.training.optimiser import first_state
-from fadecast.lstm.training.problem import Problem
 from fadecast.lstm.training.progress import Progress
+from fadecast.lstm.training.records import Assignment, CurvePoint, Trained, WorkerReport
 from fadecast.lstm.training.rounds import Rounds, Totals
 from fadecast.lstm.training.speed import measure_speed
 from fadecast.lstm.training.stepper import Stepper
 from fadecast.lstm.training.sync import Sync
 from fadecast.schemas.errors import FadecastError
-from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.workers import WorkerGroup
 
 # The same few batches are scored at every checkpoint, so that the curve moves only when the weights do.
 SCORED_BATCHES = range(4)
 
 
-def train(problem: Problem, settings: TrainSettings) -> Trained:
-    """Train in this process alone."""
-    return TrainingJob(problem, settings)(Alone())
-
-
 class Worker:
-    def __init__(self, job: TrainingJob, group: WorkerGroup) -> None:
+    def __init__(self, job: Assignment, group: WorkerGroup) -> None:
         self._job, self._settings, self._group = job, job.settings, group
         self._collectives = Collectives(group)
         if not self._collectives.agree(identity(job.problem, job.settings) + job.settings.model_dump_json().encode()):
@@ -46,8 +39,7 @@ class Worker:
         self._batches = Batches(job.problem, job.settings, self._slots)
         group.heartbeat()
         self._stepper = Stepper(job.problem, job.settings, group, len(self._slots))
-        scored = [Use.REPORT, Use.WATCH] if job.settings.patience_steps else [Use.REPORT]
-        self._scored = {use: self._batches.draw(use, SCORED_BATCHES) for use in scored}
+        self._held_out = self._batches.draw(Use.REPORT, SCORED_BATCHES)
         folder = job.checkpoints if group.rank == 0 else None
         self._checkpoints = Checkpoints(folder, job.problem, job.settings) if folder else None
         self._saving: Future[None] | None = None
@@ -111,21 +103,15 @@ class Worker:
         if not np.isfinite(progress.state).all():
             self._say(f"Training diverged by step {progress.step}. Lower train.learning_rate.")
             return True
-        patience_steps = self._settings.patience_steps or self._job.held_out_patience_steps
-        if progress.step < self._settings.steps and progress.is_out_of_patience(patience_steps):
+        if progress.step < self._settings.steps and progress.is_out_of_patience(self._job.patience_steps):
             self._say(f"Stopping early at step {progress.step}: the held-out loss has stopped falling.")
             return True
         return progress.step >= self._settings.steps
 
     def _evaluate(self, progress: Progress, totals: Totals) -> None:
         point = self._measure(progress, totals)
-        if self._settings.patience_steps:
-            progress.keep_best(self._watched_loss(progress.state[0]), self._settings.patience_steps)
-        elif self._job.held_out_patience_steps:
-            held_out = np.full_like(progress.best_loss, point.held_out_loss)
-            progress.keep_best(held_out, self._job.held_out_patience_steps)
-        else:
-            progress.kept = progress.state[0]
+        if not self._job.patience_steps or progress.is_best(point.held_out_loss):
+            progress.keep(point.held_out_loss)
         progress.curve.append(point)
         self._say(
             f"Step {point.step} of {self._settings.steps}: loss {point.training_loss:.4g}, "
@@ -133,16 +119,11 @@ class Worker:
         )
 
     def _measure(self, progress: Progress, totals: Totals) -> CurvePoint:
-        held_out = self._stepper.score(progress.state[0], self._scored[Use.REPORT])[self._batches.has_cells[Use.REPORT]]
+        held_out = self._stepper.score(progress.state[0], self._held_out)[self._batches.has_cells[Use.REPORT]]
         losses = [totals.summed_loss / totals.steps, float(held_out.mean()) if held_out.size else float("nan")]
         table = self._collectives.gather([*(self._share * loss for loss in losses), self._speed(totals)])
         training_loss, held_out_loss = table[:, :2].sum(axis=0).tolist()
         return CurvePoint(progress.step, time.time(), training_loss, held_out_loss, table[:, 2].tolist())
-
-    def _watched_loss(self, weights: Floats) -> Floats:
-        """Each member's, over the whole group, or NaN where it had no cell to set aside."""
-        losses = self._collectives.sum(self._stepper.score(weights, self._scored[Use.WATCH]) * self._share)
-        return np.where(self._batches.has_cells[Use.WATCH], losses, np.float32("nan"))
 
     def _save(self, progress: Progress, saver: ThreadPoolExecutor) -> None:
         def write(step: int, content: bytes, curve: list[CurvePoint]) -> None:

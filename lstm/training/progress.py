@@ -2,13 +2,13 @@
 
 import io
 import json
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fadecast.lstm.networks.arrays import Floats
-from fadecast.lstm.training.job import CurvePoint
+from fadecast.lstm.training.records import CurvePoint
 
 
 @dataclass
@@ -16,35 +16,31 @@ class Progress:
     state: Floats
     """Weights and optimiser, as `optimiser.first_state` lays them out."""
     kept: Floats
-    """The weights to hand back: each member's best with early stopping, else its latest."""
-    best_loss: Floats
-    best_step: NDArray[np.int64]
+    """The weights to hand back: the best with early stopping, else the latest."""
     warm_started: bool
+    kept_loss: float = math.nan
+    kept_step: int = 0
     step: int = 0
     curve: list[CurvePoint] = field(default_factory=list)
 
     @classmethod
     def starting(cls, state: Floats, warm_started: bool) -> "Progress":
-        members = state.shape[1]
-        return cls(state, state[0], np.full(members, np.inf, np.float32), np.zeros(members, np.int64), warm_started)
+        return cls(state, state[0], warm_started)
 
-    def keep_best(self, watched_loss: Floats, patience_steps: int) -> None:
-        """A member that has run out of patience stays as it is, however long the others go on."""
-        better = (watched_loss < self.best_loss) & (self.step - self.best_step <= patience_steps)
-        take = better | np.isnan(watched_loss) | (self.best_step == 0)
-        self.kept = np.where(take[:, None], self.state[0], self.kept)
-        self.best_loss = np.where(take, watched_loss, self.best_loss)
-        self.best_step = np.where(take, self.step, self.best_step)
+    def is_best(self, held_out_loss: float) -> bool:
+        """Where there is no loss to compare, the latest weights count as the best."""
+        return held_out_loss < self.kept_loss or math.isnan(held_out_loss + self.kept_loss)
+
+    def keep(self, held_out_loss: float) -> None:
+        self.kept, self.kept_loss, self.kept_step = self.state[0].copy(), held_out_loss, self.step
 
     def is_out_of_patience(self, patience_steps: int | None) -> bool:
-        return patience_steps is not None and bool((self.step - self.best_step >= patience_steps).all())
+        return patience_steps is not None and self.step - self.kept_step >= patience_steps
 
     def to_bytes(self) -> bytes:
-        notes = json.dumps({"step": self.step, "warm_started": self.warm_started, "curve": self.curve})
+        notes = {name: value for name, value in vars(self).items() if not isinstance(value, np.ndarray)}
         content = io.BytesIO()
-        np.savez(
-            content, state=self.state, kept=self.kept, best_loss=self.best_loss, best_step=self.best_step, notes=notes
-        )
+        np.savez(content, state=self.state, kept=self.kept, notes=json.dumps(notes))
         return content.getvalue()
 
     @classmethod

@@ -39,7 +39,7 @@ class TrainSettings(Section):
     weight_decay: float = Field(default=0.01, ge=0)
     """Decoupled decay of the kernels, per unit of learning rate."""
     patience_steps: int | None = Field(default=None, ge=1)
-    """Stop once no member has improved for this many steps on cells set aside from its own. Unset: never stop early."""
+    """Stop once the held-out loss has not fallen for this many steps, and keep the best weights. Unset: run all."""
     seed: int = Field(default=0, ge=0)
     """Decides the first weights and every batch."""
     warm_start: bool = False

@@ -16,7 +16,8 @@ from fadecast.lstm.state.log import low_pass
 from fadecast.lstm.state.model import Model
 from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of, training_windows
 from fadecast.lstm.state.windows import Origins
-from fadecast.lstm.training.loop import train
+from fadecast.lstm.training.collectives import Alone
+from fadecast.lstm.training.job import TrainingJob
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings.train import TrainSettings
 
@@ -36,7 +37,8 @@ def circuit(draft):
 @pytest.fixture(scope="module")
 def trained(draft):
     problem = StateProblem(draft.network, FOLDS, partial(drive_logs, draft.circuits[0]), 200)
-    return replace(draft, weights=train(problem, TrainSettings(steps=200, batch=16, learning_rate=0.02)).weights)
+    job = TrainingJob(problem, TrainSettings(steps=200, batch=16, learning_rate=0.02, sync_steps=50))
+    return replace(draft, weights=job(Alone()).weights)
 
 
 def ask(model, log, origin, rows=600, kind=KIND):
@@ -56,7 +58,7 @@ def test_the_lstm_beats_the_circuit_on_logs_that_it_has_not_seen_and_its_band_is
     backtests = [back_test(trained.only_member(k), None, KIND, drive_log(f"drive-{k}")) for k in (0, 1)]
     judgement = judge(trained, backtests)
     scores = {(score["method"], score["measure"]): score for score in judgement.scores}
-    assert (judgement.model.method, judgement.promote) == ("lstm", True)
+    assert (judgement.model.method, judgement.is_promoted) == ("lstm", True)
     assert scores["lstm", "voltage"]["error"] < scores["circuit", "voltage"]["error"]
     assert scores["lstm", "voltage"]["coverage"] == pytest.approx(0.8, abs=0.02)
 
@@ -67,7 +69,7 @@ def test_a_diverged_network_gives_way_to_the_circuit_and_a_worse_model_is_not_pr
     logs = [drive_log(f"other-{number}") for number in range(4)]
     assert judge(diverged, [back_test(diverged, None, KIND, log) for log in logs]).model.method == "circuit"
     worse = replace(circuit, circuits=(bent,))
-    assert not judge(worse, [back_test(worse, circuit, KIND, log) for log in logs]).promote
+    assert not judge(worse, [back_test(worse, circuit, KIND, log) for log in logs]).is_promoted
 
 
 def test_a_window_reads_nothing_measured_after_its_origin(draft):

@@ -32,13 +32,12 @@ def test_a_member_draws_every_cell_outside_its_fold_equally_often(cells):
         np.testing.assert_allclose(counts, counts.mean(), rtol=0.12)
 
 
-def test_early_stopping_watches_neither_training_cells_nor_the_members_own_fold():
-    problem, train = ToyProblem(40), TrainSettings(batch=16, patience_steps=10)
+def test_a_member_is_scored_on_its_own_fold_and_trains_on_the_rest():
+    problem, train = ToyProblem(40), TrainSettings(batch=16)
     for member in range(2):
-        trained, watched, reported = (set(drawn_cells(problem, train, use, 50)[:, member].flat) for use in Use)
+        trained, reported = (set(drawn_cells(problem, train, use, 50)[:, member].flat) for use in Use)
         assert reported == set(range(member, 40, 2))
-        assert watched
-        assert sorted([*trained, *watched, *reported]) == list(range(40))
+        assert sorted([*trained, *reported]) == list(range(40))
 
 
 def test_a_worker_loads_little_more_than_its_share_of_a_large_fleet():

@@ -42,8 +42,8 @@ def test_it_learns(alone):
     assert trained.curve[-1].held_out_loss < 0.03 < trained.curve[0].training_loss
 
 
-def test_a_member_learns_nothing_from_its_own_fold_even_when_stopping_early():
-    clean, spoilt = (in_threads([job(ToyProblem(spoilt_fold=fold), patience_steps=30)])[0] for fold in (None, 0))
+def test_a_member_learns_nothing_from_its_own_fold():
+    clean, spoilt = (in_threads([job(ToyProblem(spoilt_fold=fold))])[0] for fold in (None, 0))
     np.testing.assert_equal(flat(spoilt)[0], flat(clean)[0])
     assert not np.allclose(flat(spoilt)[1], flat(clean)[1])
 
@@ -88,9 +88,9 @@ def test_early_stopping_hands_back_the_best_weights():
     wandering = job(steps=3000, checkpoint_steps=7, patience_steps=21, learning_rate=0.5, schedule="constant")
     (trained,) = in_threads([wandering])
     saved = [loop.Progress.from_bytes(content[32:]) for _, content in sorted(wandering.checkpoints.written.items())]
-    assert trained.steps == saved[-1].best_step.max() + 21 < 3000
-    for member, step in enumerate(saved[-1].best_step):
-        np.testing.assert_equal(flat(trained)[member], saved[step // 7 - 1].state[0, member])
+    best = min(trained.curve[1:], key=lambda point: point.held_out_loss)
+    assert trained.steps == best.step + 21 < 3000
+    np.testing.assert_equal(flat(trained), saved[best.step // 7 - 1].state[0])
 
 
 def test_a_diverged_run_stops_and_hands_back_weights_that_promotion_refuses():

@@ -11,6 +11,7 @@ from fadecast.jobs.planning.prediction import Fit, Past, StepModel, Terms, drive
 from fadecast.jobs.planning.request import Request
 from fadecast.jobs.planning.work import Work
 from fadecast.schemas.cluster import Cluster
+from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 
 EXECUTOR_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
@@ -18,6 +19,7 @@ EXECUTOR_CORES = (1, 2, 4)
 JVM_BEYOND_HEAP_MB = 256
 MEMORY_HEADROOM = (0.25, 0.5)  # The least and the most that is added to a predicted peak.
 MEMORY_STEP_MB = 64
+GPU_BASE_MB = 2048  # For CUDA's own libraries, the weights and the pool of windows.
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,21 @@ def _shapes(work: Work, settings: Settings) -> list[tuple[int, int]]:
     possible = EXECUTOR_COUNTS if spark.on_yarn else range(1, local_slots(settings) + 1)
     counts = [train.workers] if train.workers else [count for count in possible if count <= train.batch]
     cores = (spark.executor_cores if spark.on_yarn else None) or 1
+    if spark.on_yarn and spark.executor_gpus:
+        counts = _within_gpu_memory(work, counts, settings)
     return [(count, cores) for count in counts]
+
+
+def _within_gpu_memory(work: Work, counts: Sequence[int], settings: Settings) -> list[int]:
+    """Returns the numbers of workers at which each GPU's part of the batch fits it. YARN itself counts only GPUs."""
+    spark, batch_mb = settings.spark, work.amount.batch * work.amount.cost.window_gpu_mb
+    needed_mb = {count: GPU_BASE_MB + batch_mb / (count * spark.executor_gpus) for count in counts}
+    if fitting := [count for count in counts if needed_mb[count] <= spark.gpu_memory_mb]:
+        return fitting
+    raise FadecastError(
+        f"{work.step} needs about {min(needed_mb.values()):,.0f} MB on each GPU, and `spark.gpu_memory_mb` is "
+        f"{spark.gpu_memory_mb:,}. Correct that, lower `train.batch`, or use more workers or GPUs."
+    )
 
 
 def _overhead_mb(fit: Fit, units: Terms, memory_kills: Sequence[Past], role: str) -> int:

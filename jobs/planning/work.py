@@ -24,10 +24,12 @@ class TrainingCost(NamedTuple):
     """One window's part in a step, for all members of the ensemble."""
     exchange_ms: float
     """One exchange of gradients or weights between two workers."""
+    window_gpu_mb: float
+    """What one window's values and gradients take on a GPU, for all members. It is a generous guess, not measured."""
 
 
-FADE_COST = TrainingCost(window_ms=0.16, exchange_ms=8)
-STATE_COST = TrainingCost(window_ms=0.29, exchange_ms=6)
+FADE_COST = TrainingCost(window_ms=0.28, exchange_ms=13, window_gpu_mb=2)
+STATE_COST = TrainingCost(window_ms=0.29, exchange_ms=3, window_gpu_mb=1)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Amount:
     """Thousands of training windows, which the workers share."""
     exchanges: float = 0
     """How often each training worker must exchange with the others."""
-    cost: TrainingCost = TrainingCost(0, 0)  # noqa: RUF009 - a tuple
+    cost: TrainingCost = TrainingCost(0, 0, 0)  # noqa: RUF009 - a tuple
+    batch: int = 0
 
 
 @dataclass(frozen=True)
@@ -91,4 +94,4 @@ def state_training(settings: Settings, inbox: Location, tables: Snapshot) -> Amo
 def training(data: Amount, steps: int, batch: int, train: TrainSettings, cost: TrainingCost) -> Amount:
     """The work of preparing `data`, and of training on it."""
     exchanges = steps if train.sync == "all_reduce" else math.ceil(steps / train.sync_steps)
-    return Amount(data.size, data.description, steps * batch / 1e3, exchanges, cost)
+    return Amount(data.size, data.description, steps * batch / 1e3, exchanges, cost, batch)

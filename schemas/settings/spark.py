@@ -38,6 +38,8 @@ class SparkSettings(Section):
     """Each executor's memory outside the heap, where Python and TensorFlow live."""
     executor_gpus: int = Field(0, ge=0)
     """GPUs of each training executor. It needs fadecast's `gpu` install."""
+    gpu_memory_mb: int = Field(16_000, ge=1)
+    """The memory of one GPU. Training is planned with enough workers for the batch to fit."""
     driver_memory_mb: int = Field(1024, ge=512)
     """The driver's Java heap."""
     driver_overhead_mb: int | None = Field(None, ge=128)

@@ -231,3 +231,15 @@ def test_workers_may_share_cores_where_yarn_counts_only_memory():
     assert made.chosen.request.executors == 4
     assert "share cores" in made.reason
     assert plan(BIG_INGEST, by_memory, plan={"objective": "fastest"}).chosen.request.total(by_memory).cores <= 4
+
+
+def test_a_batch_is_shared_between_enough_gpus_to_fit_their_memory_or_is_refused():
+    work = Work("train", TRAINING.sizing, training(Amount(10), 10, 20_000, TrainSettings(), FADE_COST))
+
+    def workers(gpu_memory_mb, **train):
+        spark = {"executor_gpus": 1, "gpu_memory_mb": gpu_memory_mb}
+        return plan(work, cluster_of(8, gpus=1), spark=spark, train=train).chosen.request.executors
+
+    assert (workers(80_000), workers(16_000)) == (1, 3)
+    with pytest.raises(FadecastError, match=r"needs about 22,048 MB on each GPU.*lower `train.batch`"):
+        workers(16_000, workers=2)

@@ -144,7 +144,7 @@ class FadeNetwork(Network):
             scores = layers.transpose(each(f"score{n}", pairs) + UNSEEN * (1 - siblings[..., :1]), (0, 1, 3, 2))
             attention = layers.softmax(layers.join([scores, nobody], 3))[..., :places]
             attended = layers.reshape(attention @ pairs, (members, windows, HEADS * PAIR_UNITS))
-            cell += _swish(layers, layers.dense(f"mix{n}", layers.join([cell, attended], 2)))
+            cell = cell + _swish(layers, layers.dense(f"mix{n}", layers.join([cell, attended], 2)))
         return cell, attention
 
 

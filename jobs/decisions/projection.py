@@ -1,7 +1,7 @@
 """SOH by year under a mix of cycling and storage.
 
-Parts of one kind add up as shares of life, by Miner's rule. Each kind then loses capacity along its own cells' curve,
-and the losses of cycling and of storage add up.
+The parts add up by Miner's rule: each year, each uses up its share of the life that it would give alone. SOH then falls
+along the cells' own curve. To add up losses instead would count twice the calendar ageing in every cycling test.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,6 @@ from fadecast.jobs.decisions.lives import Row
 from fadecast.schemas.settings.life import Use
 
 DRAWS, MOST_YEARS = 4000, 30
-# The search for the year of the end halves this range of its log so many times.
-YEARS_SEARCHED, HALVINGS = (1e-4, 1e5), 24
 
 
 @dataclass(frozen=True)
@@ -47,29 +45,23 @@ class Wear:
 def projection_rows(kinds: Sequence[Wear]) -> Iterator[Row]:
     """Yields the years from 0 until nine cells in ten have ended. The first kind gives the start and the threshold."""
     random = np.random.default_rng(0)
-    curves = []
+    initial_soh, eol_soh, _ = np.median(kinds[0].shapes(), axis=0)
+    paces, exponents = [], []
     for kind in kinds:
         shapes = kind.shapes()
-        start, threshold, _ = np.median(shapes, axis=0)
-        curves.append((start, threshold, random.choice(shapes[:, 2], DRAWS), kind.draw_lives_per_year(random)))
-    initial_soh, eol_soh, *_ = curves[0]
-
-    def soh_after(years: float | Reals) -> Reals:
-        losses = [(start - end) * (years * pace) ** exponent for start, end, exponent, pace in curves]
-        soh: Reals = np.maximum(initial_soh - np.sum(losses, axis=0), 0)
-        return soh
-
-    early, late = (np.full(DRAWS, years) for years in YEARS_SEARCHED)
-    for _ in range(HALVINGS):
-        middle = np.sqrt(early * late)
-        is_alive = soh_after(middle) > eol_soh
-        early, late = np.where(is_alive, middle, early), np.where(is_alive, late, middle)
-    life = percentile_columns("life_years", late)
+        start, threshold, usual_exponent = np.median(shapes, axis=0)
+        # Storage tests often end at a higher SOH, so their lives are carried on along their curve to the same loss.
+        to_same_loss = ((start - threshold) / (initial_soh - eol_soh)) ** (1 / usual_exponent)
+        paces.append(kind.draw_lives_per_year(random) * to_same_loss)
+        exponents.append(random.choice(shapes[:, 2], DRAWS))
+    life_years, exponent = 1 / np.sum(paces, axis=0), np.average(exponents, axis=0, weights=paces)
+    life = percentile_columns("life_years", life_years)
     for year in range(min(int(life["life_years_p90"]) + 1, MOST_YEARS) + 1):
+        soh = initial_soh - (initial_soh - eol_soh) * (year / life_years) ** exponent
         yield {
             "year": year,
-            **percentile_columns("soh", soh_after(year)),
+            **percentile_columns("soh", np.maximum(soh, 0)),
             "eol_soh": eol_soh,
-            "ended_probability": float(np.mean(late <= year)),
+            "ended_probability": float(np.mean(life_years <= year)),
             **life,
         }

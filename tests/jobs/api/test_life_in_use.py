@@ -73,8 +73,8 @@ def test_conditions_that_moved_together_or_never_are_named():
     assert told.life_p90 > 2.5 * told.life_p10
 
 
-def test_a_projection_adds_the_losses_of_cycling_and_storage(tmp_path):
-    """Cycling alone takes 2 points a year, and storage 4 points times the root of the years: 0.8 after 5.37 years."""
+def test_a_projection_adds_the_shares_of_life_of_cycling_and_storage(tmp_path):
+    """Cycling alone would take 10 years, along a line. Storage alone would take 25, along a square root."""
     cycled = [cell(f"c{n}", 1000) for n in range(4)]
     shelved = [cell(f"s{n}", 25 * 300, age="elapsed_days", exponent=0.5, every=100) for n in range(4)]
     for table in (*cycled, *shelved):
@@ -83,8 +83,8 @@ def test_a_projection_adds_the_losses_of_cycling_and_storage(tmp_path):
     answer = api.forecast(tmp_path, cells)
     years = answer.project([{"cycles_per_year": 100}, {"days_per_year": 300}])
 
-    assert years.life_years_p50[0] == pytest.approx(5.37, rel=0.04)
-    assert years.soh_p50[4] == pytest.approx(0.84, abs=0.005)
+    assert years.life_years_p50[0] == pytest.approx(1 / (1 / 10 + 1 / 25), rel=0.04)
+    assert years.soh_p50[4] == pytest.approx(1 - 0.2 * (4 * 0.14) ** (6 / 7), abs=0.005)
     halves = answer.project([{"cycles_per_year": 50}, {"cycles_per_year": 50}])
     assert halves.life_years_p50[0] == pytest.approx(10, rel=0.03)
 

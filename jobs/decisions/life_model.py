@@ -14,7 +14,7 @@ from fadecast.schemas.tables.decisions import PERCENTILES
 
 # What else moves log life, each with the standard deviation that is usual. The lab's own cells then revise them.
 # `smooth` is a smooth departure from the law, and `point` a departure at one test point alone.
-USUAL_DEVIATIONS = {"smooth": 0.2, "point": 0.06, "protocol": 0.06, "lot": 0.08, "chemistry": 0.6, "threshold": 0.5}
+USUAL_DEVIATIONS = {"smooth": 0.3, "point": 0.06, "protocol": 0.06, "lot": 0.08, "chemistry": 0.6, "threshold": 0.5}
 # How far the log of each of those may stray.
 DEVIATION_DOUBT = 0.8
 # The smooth departure is alike over this many standard deviations of the tested stresses.
@@ -22,7 +22,7 @@ SMOOTH_REACH = 2.0
 # The overall level of log life is left to the data.
 LEVEL_VARIANCE = 100.0
 # The fit takes its own weights and variances as known, which would make its doubt too small by this factor.
-WIDENING = 1.2
+WIDENING = 1.25
 NEWTON_STEPS, NEWTON_DAMPING = 20, 0.6
 # The cost grows with the cube of the test points, so a lab with more has this many picked evenly.
 MOST_POINTS = 400
@@ -78,9 +78,11 @@ class LifeModel:
     def _kernels(self, rows: Sequence[Row], stresses: Reals, others: Sequence[Row], theirs: Reals) -> Reals:
         """Returns [kinds of departure, rows, others] of correlations."""
         spreads = np.maximum(self.stresses.std(axis=0), [condition.usual_spread for condition in CONDITIONS])
-        distances = np.linalg.norm((stresses[:, None] - theirs) / spreads, axis=2)
-        same_point = np.eye(len(rows)) if rows is others else np.zeros_like(distances)
-        kernels = [np.exp(-distances / SMOOTH_REACH), same_point]
+        gaps = np.abs(stresses[:, None] - theirs) / spreads / SMOOTH_REACH
+        # Half of the smooth departure is a sum over single conditions, which carries over to mixes that are untested.
+        together, singly = np.exp(-np.linalg.norm(gaps, axis=2)), np.exp(-gaps[:, :, self.is_varied])
+        smooth = (together + singly.mean(axis=2)) / 2 if self.is_varied.any() else together
+        kernels = [smooth, np.eye(len(rows)) if rows is others else np.zeros_like(smooth)]
         for name in self.varied_labels:
             mine, other = (np.array([str(row.get(name, "?")) for row in side]) for side in (rows, others))
             kernels.append(mine[:, None] == other)

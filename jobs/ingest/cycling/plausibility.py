@@ -60,7 +60,7 @@ def doubts(row: Mapping[str, Any], cycles: Frame) -> list[Finding]:
     if row["soh_basis"] == "regular" and share > NOMINAL_RANGE[1]:
         detail = f"It starts at {share:.0%} of its nominal capacity, so its end of life will come far too late."
         findings.append(Finding("cell_above_nominal", "warning", detail, "Check its `nominal_capacity_ah`."))
-    spell = np.zeros(0) if regular.all() else _longest_run(cycles["kind"] == "reference")
+    spell = np.zeros(0, int) if regular.all() else _longest_run(cycles["kind"] == "reference")
     if row["soh_basis"] == "regular" and len(spell) >= ROUTINE_CYCLES:
         first, last = cycles["cycle"][spell[[0, -1]]]
         detail = f"Cycles {first:.0f} to {last:.0f} ran at another rate or temperature than most, and give no SOH."

@@ -1,5 +1,7 @@
 """Repairs one per-cycle table: its signs, units, cycle numbers, dates and running totals."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from fadecast.jobs.ingest.cycling.merge import capacities_agree
@@ -90,7 +92,7 @@ def _renumber_restarts(reading: Reading, cell_id: str) -> None:
     if capacity is None or not len(backs) or is_unsorted:
         return
     renumbered, previous = cycle.copy(), 0
-    for start, stop in zip(backs, [*backs[1:], len(cycle)], strict=True):
+    for start, stop in pairwise([*map(int, backs), len(cycle)]):
         earlier = {"cycle": cycle[previous:start], CAPACITY: capacity[previous:start]}
         later = {"cycle": cycle[start:stop], CAPACITY: capacity[start:stop]}
         if cycle[start] <= 1 and stop - start > 1 and capacities_agree(earlier, later) is False:
@@ -101,7 +103,7 @@ def _renumber_restarts(reading: Reading, cell_id: str) -> None:
             action = None if carries_on(capacity, start) else SEVERAL_CELLS_FIX
             reading.note("cycles_restart", f"{again}; they are counted on.", action)
             renumbered[start:] += renumbered[:start].max() + 1 - renumbered[start]
-            previous = int(start)
+            previous = start
     reading.columns["cycle"] = renumbered
 
 

@@ -68,8 +68,8 @@ def arbin(content: bytes) -> pa.Table:
         database = AccessParser(str(path))
     if "Channel_Normal_Table" not in database.catalog:
         raise RefusalError("It is an Access database, but none of Arbin's. Export its table as CSV.")
-    names = ("Channel_Normal_Table", "Global_Table", "Auxiliary_Table")
-    log, tests, inputs = (database.parse_table(name) if name in database.catalog else {} for name in names)
+    log, tests = database.parse_table("Channel_Normal_Table"), database.parse_table("Global_Table")
+    inputs = database.parse_table("Auxiliary_Table") if "Auxiliary_Table" in database.catalog else {}
     columns = {name: list(values) for name, values in log.items()}
     channels = dict(zip(tests["Test_ID"], tests["Channel_Index"], strict=True))
     columns["Channel"] = [channels.get(test) for test in log["Test_ID"]]

@@ -1,5 +1,7 @@
 """A small, exact cycler for ingest's tests: it runs a cell, and exports the log in each vendor's manner."""
 
+import io
+import zipfile
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -130,6 +132,14 @@ def neware(log):
             "DChg. Cap.(mAh)": (since(log, "discharged", "cycle", "step") * 1000).round(3),
         }
     )
+
+
+def zipped(members):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
 
 
 def write(folder, files):

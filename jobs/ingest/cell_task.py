@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.cell import Cell, build_cell
-from fadecast.jobs.ingest.cycling.order import settle_dates
-from fadecast.jobs.ingest.cycling.overlap import reconcile
-from fadecast.jobs.ingest.cycling.steps import summarise
+from fadecast.jobs.ingest.cutting.cell import Cell, build_cell
+from fadecast.jobs.ingest.mending.steps import summarise
 from fadecast.jobs.ingest.outcomes import Row
+from fadecast.jobs.ingest.stitching.order import settle_dates
+from fadecast.jobs.ingest.stitching.overlap import reconcile
 from fadecast.jobs.ingest.store import SAMPLE_TABLES, DataFiles, Output, Store
 from fadecast.schemas.frames import Array, Frame, concatenate, take, without_null_columns
 from fadecast.schemas.logs import CLOCK, TIME, Finding, Source

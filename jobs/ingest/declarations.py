@@ -29,12 +29,15 @@ def with_sheet(
     """
     before = by_cell(row for row in declared if row["path"] not in other_sheets)
     rows, findings = [row for row in declared if row["path"] in other_sheets], []
+    lacking: dict[str, list[str]] = {}
     for cell_id, own in by_cell(sheet).items():
         updated, kept = _updated(own, before.pop(cell_id, []))
         rows += [row | ids for row in updated]
-        if kept:
-            detail = f"It gives cell {cell_id} no `{'`, `'.join(kept)}`, so what was declared before stays."
-            findings.append(Finding("declaration_kept", "warning", detail, "To remove a value, write `none`."))
+        for name in kept:
+            lacking.setdefault(name, []).append(cell_id)
+    for name, cell_ids in lacking.items():
+        detail = f"It gives {len(cell_ids):,} cell(s), such as {cell_ids[0]}, no `{name}`. Their earlier value stays."
+        findings.append(Finding("declaration_kept", "warning", detail, "To remove a value, write `none`."))
     rows += [row | ids if row["path"] == ids["path"] else row for own in before.values() for row in own]
     if gone := [cell_id for cell_id, own in before.items() if own[0]["path"] == ids["path"]]:
         detail = f"It no longer names {len(gone):,} cell(s), such as {gone[0]}. What was declared of them stays."

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.jobs.ingest import naming, rules, tables
-from fadecast.jobs.ingest.cycling import reported
-from fadecast.jobs.ingest.cycling.merge import ages_of
-from fadecast.jobs.ingest.cycling.samples import settle_samples
-from fadecast.jobs.ingest.cycling.sampling import usual_interval
-from fadecast.jobs.ingest.cycling.scales import settle_voltage
-from fadecast.jobs.ingest.cycling.steps import summarise
+from fadecast.jobs.ingest import naming
+from fadecast.jobs.ingest.mending import reported, rules, tables
+from fadecast.jobs.ingest.mending.samples import settle_samples
+from fadecast.jobs.ingest.mending.sampling import usual_interval
+from fadecast.jobs.ingest.mending.scales import settle_voltage
+from fadecast.jobs.ingest.mending.steps import summarise
 from fadecast.jobs.ingest.readers.file_index import IndexEntry
 from fadecast.jobs.ingest.readers.preamble import drop_repeated_preambles
 from fadecast.jobs.ingest.readers.reading import read_tables
+from fadecast.jobs.ingest.stitching.merge import ages_of
 from fadecast.schemas.frames import Array, Frame, length
 from fadecast.schemas.logs import CLOCK, NET, TIME, Finding, Reading, RefusalError, Rejected, Source, stable_id
 from fadecast.schemas.settings.ingest import IngestSettings

@@ -21,7 +21,7 @@ def forget(writer: Writer, settings: Settings, paths: Collection[str], cell_ids:
     _require_known("file", paths, batch.files, "select path from files")
     _require_known("cell", cell_ids, batch.cells, "select cell_id from cells")
     shared = {row["path"] for row in batch.declared if row["cell_id"] in cell_ids}
-    whole = set(paths)
+    whole = {path for path in batch.files if path in paths or path.startswith(tuple(f"{one}/" for one in paths))}
     for path, sources in list(batch.sources.items()):
         others = [source for source in sources if source.cell_id not in cell_ids]
         if not others:

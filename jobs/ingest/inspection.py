@@ -10,14 +10,14 @@ import numpy as np
 
 from fadecast.infra.storage import Entry, Location
 from fadecast.jobs.ingest.archives import InboxFiles, is_archive
-from fadecast.jobs.ingest.cycling.cell import Cell, build_cell
-from fadecast.jobs.ingest.cycling.order import settle_dates
+from fadecast.jobs.ingest.cutting.cell import Cell, build_cell
 from fadecast.jobs.ingest.declarations import as_stored
 from fadecast.jobs.ingest.file import FileContent, FileContext, FileReader
 from fadecast.jobs.ingest.readers.cell_sheet import Declaration, declarations, is_cell_sheet
 from fadecast.jobs.ingest.readers.file_index import may_be_index, read_index
 from fadecast.jobs.ingest.readers.layout import require_known_names
 from fadecast.jobs.ingest.readers.reading import read_tables
+from fadecast.jobs.ingest.stitching.order import settle_dates
 from fadecast.schemas.frames import without_null_columns
 from fadecast.schemas.logs import Finding, RefusalError
 from fadecast.schemas.settings import Settings

@@ -12,8 +12,8 @@ from typing import IO, Any, Self
 import numpy as np
 
 from fadecast.jobs.ingest.bookmark import Bookmark, Lines, overlap_rows, row_values
-from fadecast.jobs.ingest.cycling.steps import summarise
 from fadecast.jobs.ingest.file import FileContent, FileReader, Part, quarantine_findings, tally
+from fadecast.jobs.ingest.mending.steps import summarise
 from fadecast.jobs.ingest.readers.containers import is_text
 from fadecast.jobs.ingest.readers.text import CUT_OFF
 from fadecast.schemas.frames import Frame, length, take

@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.file import FileContent, FileReader
 from fadecast.jobs.ingest.inbox import FileJob
+from fadecast.jobs.ingest.mending.rules import MOST_REJECTED_SHARE
 from fadecast.jobs.ingest.outcomes import Outcome, Row, Stamp, read_id_of
 from fadecast.jobs.ingest.pieces import GrowingLog, MismatchError, Piece, can_be_continued
 from fadecast.jobs.ingest.readers import limits
 from fadecast.jobs.ingest.readers.containers import is_text
 from fadecast.jobs.ingest.readers.encoding import DAMAGED_GZIP, GZIP_ERRORS, GZIP_MARK, unpacked_size
 from fadecast.jobs.ingest.readers.text import CUT_OFF
-from fadecast.jobs.ingest.rules import MOST_REJECTED_SHARE
 from fadecast.jobs.ingest.store import DataFiles, Output, Store
 from fadecast.jobs.ingest.streams import count_lines, pieces_of
 from fadecast.jobs.ingest.versions import Summary, earlier_rows, version_findings

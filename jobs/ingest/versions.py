@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.merge import CAPACITY, ages_of
+from fadecast.jobs.ingest.stitching.merge import CAPACITY, ages_of
 from fadecast.jobs.ingest.store import Store
 from fadecast.schemas.frames import Frame, concatenate, length, take
 from fadecast.schemas.logs import EARLIER_VERSION, Finding, RefusalError, Source, stable_id
@@ -107,6 +107,7 @@ def _earlier_cycles(tables: Sequence[Source], new: Sequence[Summary], store: Sto
     before = _by_cell((source, stored_rows[source.source_id]) for source in tables if source.source_id in stored_rows)
     after = _by_cell((source, rows) for source, rows in new if not source.is_log)
     newcomers = [rows for cell_id, rows in after.items() if cell_id not in before]
+    declared = {source.cell_id: source.declared for source in tables if source.declared}
     kept = []
     for cell_id, old in before.items():
         rows, ages = after.get(cell_id), ages_of(old)
@@ -120,14 +121,16 @@ def _earlier_cycles(tables: Sequence[Source], new: Sequence[Summary], store: Sto
         else:
             is_earlier = ages < ages_of(rows).min()
         if is_earlier.any():
-            kept.append(_as_earlier_version(new[0][0], cell_id, take(old, is_earlier)))
+            source = _earlier_source(new[0][0], cell_id, int(is_earlier.sum()))
+            kept.append((replace(source, declared=declared.get(cell_id)), take(old, is_earlier)))
     return kept
 
 
-def _as_earlier_version(successor: Source, cell_id: str, rows: Frame) -> Summary:
-    own_id, count = stable_id(successor.read_id, EARLIER_VERSION, cell_id), length(rows)
-    place = (successor.read_id, successor.path, EARLIER_VERSION, cell_id)
-    return Source(own_id, own_id, *place, False, count, count, own_id), rows
+def _earlier_source(successor: Source, cell_id: str, rows: int) -> Source:
+    own_id = stable_id(successor.read_id, EARLIER_VERSION, cell_id)
+    return Source(
+        own_id, own_id, successor.read_id, successor.path, EARLIER_VERSION, cell_id, False, rows, rows, own_id
+    )
 
 
 def _by_cell(summaries: Iterable[Summary]) -> dict[str, Frame]:

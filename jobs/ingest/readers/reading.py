@@ -123,8 +123,10 @@ def _read_one(sheet: Sheet, header: Header, layout: Layout, settings: IngestSett
         used |= split_by_column(reading, possible_ids | others, body.columns)
     if layout.kind == "cycles":
         reading.doubtful_number = _doubtful_capacities(sheet, header, [layout], settings)[0]
-        used |= _add_declarations(reading, sheet, header, body, settings, used)
-        used |= _add_extras(reading, converter, {n: f for n, f in others.items() if f.place not in used}, body)
+        declared = _add_declarations(reading, sheet, header, body, settings, used)
+        used |= declared | _add_extras(
+            reading, converter, {n: f for n, f in others.items() if f.place not in used}, body
+        )
     if layout.curve:
         reading.curve_v = np.array(sorted(layout.curve, reverse=True))
         points = [layout.curve[voltage] for voltage in reading.curve_v]

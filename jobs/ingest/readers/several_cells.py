@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.cycling.reuse import starts_as_new
 from fadecast.jobs.ingest.readers.columns import clean_label, coded_labels
 from fadecast.jobs.ingest.readers.layout import CAPACITIES, Field
 from fadecast.jobs.ingest.readers.vocabulary import direction_of_state
@@ -23,6 +22,7 @@ CELL_WORD = re.compile(r"(cell|battery)[ _]?(n[oru]|code|label|#)", re.IGNORECAS
 PART_OF_A_TEST = re.compile(r"phase|stage|step|protocol|test|run|part|type|note|comment|operator|date|time", re.I)
 WITHIN_A_CYCLE = re.compile(r"step|half|segment|rate|current|direction|^ns$", re.IGNORECASE)
 FEWEST_ROWS_IN_A_STEP = 5
+CYCLES_TO_SHOW_FADE, CLEARLY_FADED = 10, 0.97
 CHANNEL_SHEET = re.compile(r"channel[_ -]?(\d+(?:-\d+)?)", re.IGNORECASE)
 CELL_SHEET = re.compile(r"(cell|batt|sample|specimen|dut|zelle|电池|电芯|样品)", re.IGNORECASE)
 PART_SHEET = re.compile(r"(cycle|part|step|(dis)?charge|run|day|week|record|detail)(?![a-z])", re.IGNORECASE)
@@ -65,6 +65,18 @@ def _are_separate_lives(reading: Reading, codes: Array) -> bool:
         return False
     starts = run_starts(codes)[1:]
     return len(starts) > 2 * codes.max() + 1 or any(starts_as_new(capacity, start) for start in starts[:10])
+
+
+def starts_as_new(capacity: Array, row: int) -> bool:
+    """Whether a capacity that has clearly faded is, from `row` on, nearer to its first value than to its last."""
+    first, last = np.median(capacity[:3]), np.median(capacity[max(0, row - 3) : row])
+    has_faded = row >= CYCLES_TO_SHOW_FADE and last < CLEARLY_FADED * first
+    return bool(has_faded and np.median(capacity[row : row + CYCLES_TO_SHOW_FADE]) > (first + last) / 2)
+
+
+def carries_on(capacity: Array, row: int) -> bool:
+    """Whether a capacity goes on at `row` from where it was, and not from where it began."""
+    return bool(abs(capacity[row] - capacity[row - 1]) < abs(capacity[row] - capacity[0]) / 2)
 
 
 def _names_cells(reading: Reading, quantity: str, header: str, labels: list[str], codes: Array) -> bool:

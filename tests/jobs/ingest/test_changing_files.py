@@ -13,7 +13,7 @@ from fadecast.jobs.ingest.folder import read_folder
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables import ingest, sources
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, QUALITY_FINDINGS
-from tests.cycler import arbin, bdf, clocked, fading, maccor, plain, run, write
+from tests.cycler import arbin, bdf, clocked, fading, maccor, plain, run, write, zipped
 from tests.jobs.ingest.lab import Lab
 
 LOG = run(fading(12), interval_s=30)
@@ -148,6 +148,14 @@ def test_a_cell_that_is_renamed_or_renumbered_in_its_table_makes_no_twin(lab):
     lab.night({"all.csv": table.replace({"cell_id": {"b": "B"}}).assign(cycle=table.cycle + 1)})
 
     assert (lab.column(CELLS, "cell_id"), lab.column(CELLS, "cycle_count")) == (["B", "a"], [20, 20])
+
+
+def test_an_archive_is_read_member_by_member_and_forgotten_whole(lab):
+    lab.night({"lab.zip": zipped({"a.csv": TEXT})})
+
+    assert lab.night({"lab.zip": zipped({"a.csv": TEXT, "b.csv": EXPORTS["reversed"]})}) == ["lab.zip/b.csv"]
+    lab.forget(paths=["lab.zip"])
+    assert lab.night({}) == lab.column(CELLS, "cell_id") == []
 
 
 def test_a_renamed_file_or_folder_makes_no_twin(lab):

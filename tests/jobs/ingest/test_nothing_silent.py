@@ -179,3 +179,39 @@ def test_any_table_is_read_from_python(table):
 def test_bad_input_from_python_names_its_cause(call, cause):
     with pytest.raises(fadecast.FadecastError, match=cause):
         call()
+
+
+SLOW = cycler.run(cycler.fading(3, c2={"rate": 0.1}))
+DENSE = cycler.run(CYCLES, interval_s=10, first_row_s=10)
+DAMAGED = {
+    "hours lost in a spreadsheet": cycler.plain(LOG).assign(
+        **{"Time (s)": [f"{s // 60 % 60:02.0f}:{s % 60:04.1f}" for s in LOG.time]},
+        Date=LOG.clock.dt.strftime("%d/%m/%Y %H:%M"),
+    ),
+    "a clock without seconds": cycler.clocked(DENSE, "%Y-%m-%d %H:%M"),
+    "a discharge counter that is net": cycler.plain(LOG).assign(discharge_capacity_ah=LOG.discharged - LOG.charged),
+    "one range ten times too high": cycler.arbin(SLOW).assign(
+        **{"Current(A)": SLOW.current * np.where((SLOW.cycle == 2) & (SLOW.state == "D"), 10, 1)}
+    ),
+    "no sign, opening late in a charge": cycler.plain(LOG[LOG.state != "R"][24:].assign(current=LOG.current.abs())),
+    "equivalent full cycles": pd.DataFrame({"EFC": [0.4, 97.1, 193.8], AH: [2, 1.98, 1.96]}),
+    "capacity in and out": pd.DataFrame(
+        {"Cycle": [1, 2, 3], "Capacity in (Ah)": 2.1, "Capacity out (Ah)": TRUTH.expected}
+    ),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGED)
+def test_the_rest_of_a_file_settles_what_one_column_leaves_open(load_files, damage):
+    loaded = load_files({"log.csv": DAMAGED[damage]})
+
+    assert loaded.column(AH) == pytest.approx(TRUTH.expected, rel=0.006)
+
+
+def test_inspect_shows_each_file_of_an_archive_with_its_unused_columns(fadecast, tmp_path):
+    log = cycler.plain(LOG).assign(Pressure=1).to_csv(index=False)
+    cycler.write(tmp_path, {"lab.zip": cycler.zipped({"a.csv": log, "notes.txt": "Ana was here"})})
+    code, shown, _ = fadecast("inspect", tmp_path / "lab.zip")
+
+    assert code == 0
+    assert all(words in shown for words in ("lab.zip/a.csv", "`Pressure`", "Cycles: 3", "would not be loaded"))

@@ -1,6 +1,6 @@
 import numpy as np
 
-from fadecast.jobs.ingest import rules
+from fadecast.jobs.ingest.mending import rules
 from fadecast.schemas.logs import Reading
 from fadecast.schemas.rules import Rule
 

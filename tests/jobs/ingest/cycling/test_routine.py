@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fadecast.jobs.ingest.cycling.basis import health_basis
+from fadecast.jobs.ingest.cutting.basis import health_basis
 from fadecast.schemas.settings.life import LifeSettings
 
 AH = "discharge_capacity_ah"

@@ -2,26 +2,18 @@
 
 import io
 import sys
-import zipfile
 
 import pytest
 import scipy.io
 
 from fadecast.jobs.ingest.readers import limits
 from tests import cycler
+from tests.cycler import zipped
 
 CYCLES = cycler.fading(3)
 TRUTH = pytest.approx([cycle.capacity_ah for cycle in CYCLES], rel=0.003)
 LOG = cycler.run(CYCLES)
 TEXT = cycler.plain(LOG).to_csv(index=False)
-
-
-def zipped(members):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return stream.getvalue()
 
 
 def matlab(**variables):

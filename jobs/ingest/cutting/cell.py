@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.basis import health_basis
-from fadecast.jobs.ingest.cycling.curves import discharge_curves
-from fadecast.jobs.ingest.cycling.cycles import cut_cycles
-from fadecast.jobs.ingest.cycling.incremental import incremental_capacity
-from fadecast.jobs.ingest.cycling.kinds import classify
-from fadecast.jobs.ingest.cycling.merge import CAPACITY, DAYS, merge_tables, with_table
-from fadecast.jobs.ingest.cycling.order import join_steps
-from fadecast.jobs.ingest.cycling.plausibility import doubts, in_one_unit
-from fadecast.jobs.ingest.cycling.reuse import reuse_reason
-from fadecast.jobs.ingest.cycling.slips import without_leaps
+from fadecast.jobs.ingest.cutting.basis import health_basis
+from fadecast.jobs.ingest.cutting.cycles import cut_cycles
+from fadecast.jobs.ingest.cutting.incremental import incremental_capacity
+from fadecast.jobs.ingest.cutting.kinds import classify
+from fadecast.jobs.ingest.cutting.plausibility import doubts, in_one_unit
+from fadecast.jobs.ingest.cutting.reuse import reuse_reason
+from fadecast.jobs.ingest.mending.curves import discharge_curves
+from fadecast.jobs.ingest.mending.slips import without_leaps
+from fadecast.jobs.ingest.stitching.merge import CAPACITY, DAYS, merge_tables, with_table
+from fadecast.jobs.ingest.stitching.order import join_steps
 from fadecast.schemas.frames import Array, Frame, is_null, length, repeated, take
 from fadecast.schemas.logs import Finding, Source
 from fadecast.schemas.settings.life import LifeSettings
@@ -51,7 +51,8 @@ def build_cell(
 ) -> Cell:
     """The cell that these files and rows of cells.csv describe. `summaries` has each source's steps or table rows."""
     declared, contradictions = _declared(declarations)
-    for in_table in (json.loads(source.declared) for source in sources if source.declared):
+    newest_first = sorted(sources, key=lambda source: -source.end_s)
+    for in_table in (json.loads(source.declared) for source in newest_first if source.declared):
         declared |= {name: value for name, value in in_table.items() if declared[name] is None}
     logs, tables = ([s for s in sources if s.is_log == is_log] for is_log in (True, False))
     cell = _from_logs(logs, summaries, declared["nominal_capacity_ah"]) if logs else Cell()

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.sampling import changes, gap_rows, resolution, thinned
-from fadecast.jobs.ingest.cycling.timeline import HOUR_S, clocks_may_change
+from fadecast.jobs.ingest.mending.sampling import changes, gap_rows, resolution, thinned
+from fadecast.jobs.ingest.mending.timeline import HOUR_S, clocks_may_change
 from fadecast.schemas.frames import Array, Frame, length, take
 from fadecast.schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE, Source, stable_id
 

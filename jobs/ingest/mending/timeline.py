@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned, usual_interval
-from fadecast.jobs.ingest.cycling.slips import mistyped_dates
+from fadecast.jobs.ingest.mending.sampling import changes, filled_forward, quantile, thinned, usual_interval
+from fadecast.jobs.ingest.mending.slips import mistyped_dates
 from fadecast.schemas.frames import Array, run_starts, take
 from fadecast.schemas.logs import CLOCK, STEP_TIME, TIME, VOLTAGE, Reading, RefusalError
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.curves import curves_of_steps
-from fadecast.jobs.ingest.cycling.direction import NOISE_SHARE_OF_CURRENT, directions
-from fadecast.jobs.ingest.cycling.sampling import changes, gap_rows
+from fadecast.jobs.ingest.mending.curves import curves_of_steps
+from fadecast.jobs.ingest.mending.direction import NOISE_SHARE_OF_CURRENT, directions
+from fadecast.jobs.ingest.mending.sampling import changes, gap_rows
 from fadecast.schemas.frames import Array, Frame, run_starts, take
 from fadecast.schemas.logs import CLOCK, CURRENT, CYCLE, NET, RESISTANCE, TEMPERATURE, TIME, VOLTAGE
 

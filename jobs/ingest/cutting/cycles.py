@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.halves import LONGEST_PULSE_S, half_cycles
-from fadecast.jobs.ingest.cycling.sampling import marked, quantile
+from fadecast.jobs.ingest.cutting.halves import LONGEST_PULSE_S, half_cycles
+from fadecast.jobs.ingest.mending.sampling import marked, quantile
 from fadecast.schemas.frames import Array, Frame, length, run_starts
 
 # Steps under this share of the largest in their half cycle do not speak for its voltages.

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.sampling import filled_forward, median, quantile
+from fadecast.jobs.ingest.mending.sampling import filled_forward, median, quantile
 from fadecast.schemas.frames import Array, run_starts
 
 ROUTINE_CYCLES = 21

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.sampling import changes, median
+from fadecast.jobs.ingest.mending.sampling import changes, median
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import Finding
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.flow import HOUR_S, Flow
-from fadecast.jobs.ingest.cycling.sampling import changes, filled_forward, marked, resolution, thinned
+from fadecast.jobs.ingest.mending.flow import HOUR_S, Flow
+from fadecast.jobs.ingest.mending.sampling import changes, filled_forward, marked, resolution, thinned
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import BALANCE, CHARGED, CURRENT, CYCLE, DISCHARGED, MOVED, TIME, Reading
 

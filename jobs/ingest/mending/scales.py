@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.capacity import ROWS_TO_REFUTE
-from fadecast.jobs.ingest.cycling.counters import Counter, counter_over_current
-from fadecast.jobs.ingest.cycling.flow import Flow
-from fadecast.jobs.ingest.cycling.sampling import median, quantile, thinned
+from fadecast.jobs.ingest.mending.capacity import ROWS_TO_REFUTE
+from fadecast.jobs.ingest.mending.counters import Counter, counter_over_current
+from fadecast.jobs.ingest.mending.flow import Flow
+from fadecast.jobs.ingest.mending.sampling import median, quantile, thinned
 from fadecast.schemas.frames import run_starts
 from fadecast.schemas.logs import COUNTERS, CURRENT, TIME, VOLTAGE, Reading, RefusalError
 

@@ -4,18 +4,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.merge import capacities_agree
-from fadecast.jobs.ingest.cycling.reuse import carries_on, starts_as_new
-from fadecast.jobs.ingest.cycling.sampling import quantile
-from fadecast.jobs.ingest.cycling.scales import NOMINAL_RANGE, Nominal
-from fadecast.jobs.ingest.cycling.slips import mistyped_dates, without_slips
-from fadecast.schemas.frames import run_starts, take
+from fadecast.jobs.ingest.mending.sampling import quantile, resolution
+from fadecast.jobs.ingest.mending.scales import NOMINAL_RANGE, Nominal
+from fadecast.jobs.ingest.mending.slips import mistyped_dates, without_slips
+from fadecast.jobs.ingest.readers.several_cells import carries_on, starts_as_new
+from fadecast.schemas.frames import Frame, run_starts, take
 from fadecast.schemas.logs import Reading, RefusalError
 
 CAPACITY = "discharge_capacity_ah"
 TOTALS = (CAPACITY, "charge_capacity_ah", "discharge_energy_wh", "charge_energy_wh")
 # Two rows for one cycle are copies if their capacities differ by no more than rounding does.
 SAME_ROW = 1e-4
+# Two tables are of one test if they agree in this share of their common cycles.
+AGREEING_CYCLES = 0.8
 # A running total rises by about the same amount each cycle: within this share of it, in this share of the cycles.
 EVEN_RISE, EVEN_CYCLES = 0.3, 0.6
 SEVERAL_CELLS_FIX = "If they are several cells, give each its own `cell_id`."
@@ -23,7 +24,7 @@ SEVERAL_CELLS_FIX = "If they are several cells, give each its own `cell_id`."
 
 def round_equivalent_cycles(reading: Reading) -> None:
     """Rounds cycle numbers that are mostly fractions, as equivalent full cycles are."""
-    if "cycle" in reading.columns and np.mean(reading.columns["cycle"] % 1 > 0) > 0.5:
+    if "cycle" in reading.columns and np.sum(reading.columns["cycle"] % 1 > 0) > reading.rows / 2:
         reading.columns["cycle"] = np.round(reading.columns["cycle"])
         reading.note("cycles_rounded", f"`{reading.headers['cycle']}` holds fractions; they are rounded.")
 
@@ -105,6 +106,22 @@ def _renumber_restarts(reading: Reading, cell_id: str) -> None:
             renumbered[start:] += renumbered[:start].max() + 1 - renumbered[start]
             previous = start
     reading.columns["cycle"] = renumbered
+
+
+def capacities_agree(first: Frame, second: Frame) -> bool | None:
+    """Whether two tables give the same capacities for the cycles that they share. None if they share none."""
+    if CAPACITY not in first or CAPACITY not in second:
+        return None
+    _, ours, theirs = np.intersect1d(first["cycle"], second["cycle"], return_indices=True)
+    if not len(ours):
+        return None
+    ours, theirs = first[CAPACITY][ours], second[CAPACITY][theirs]
+    last_digit = min(max(resolution(ours), resolution(theirs)), 0.01 * ours.max())
+    same = np.abs(ours - theirs) <= 0.55 * last_digit + 1e-5 * ours
+    # An export's last cycle may have been unfinished, so it has no vote unless it is the only one.
+    if len(ours) > 1:
+        return bool(same[:-1].mean() > AGREEING_CYCLES)
+    return bool(same[0] or (second["cycle"][0] > 1 and theirs[0] > ours[0]))
 
 
 def _keep_each_once(reading: Reading, age: str, rule: str) -> None:

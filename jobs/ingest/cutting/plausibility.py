@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.merge import CAPACITY
-from fadecast.jobs.ingest.cycling.routine import ROUTINE_CYCLES
-from fadecast.jobs.ingest.cycling.sampling import filled_forward, median
-from fadecast.jobs.ingest.cycling.scales import LARGEST_CELL_AH, NOMINAL_RANGE
+from fadecast.jobs.ingest.cutting.routine import ROUTINE_CYCLES
+from fadecast.jobs.ingest.mending.sampling import filled_forward, median
+from fadecast.jobs.ingest.mending.scales import LARGEST_CELL_AH, NOMINAL_RANGE
+from fadecast.jobs.ingest.stitching.merge import CAPACITY
 from fadecast.schemas.frames import Array, Frame, run_starts
 from fadecast.schemas.logs import Finding
 

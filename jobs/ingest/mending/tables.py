@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.cycling.curves import from_points
+from fadecast.jobs.ingest.mending.curves import from_points
 from fadecast.jobs.ingest.readers.cell_sheet import REMOVED, Declaration
 from fadecast.jobs.ingest.readers.reading import DECLARED, EXTRA
 from fadecast.jobs.ingest.readers.units import bare
@@ -60,7 +60,9 @@ def take_declarations(reading: Reading, cell_id: str) -> Declaration:
         if len(values) == 1:
             declared[name.removeprefix(DECLARED)] = values.pop()
         elif values:
-            detail = f"`{reading.headers[name]}` changes within a cell, such as {cell_id}, and is not used there."
+            detail = (
+                f"`{reading.headers[name]}` changes within a cell, such as {cell_id}, so it declares nothing there."
+            )
             if not any(finding.detail.startswith(f"`{reading.headers[name]}` changes") for finding in reading.findings):
                 reading.note("declaration_varies", detail, "Give the cell one value in cells.csv.")
     return declared

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.capacity import UNCERTAIN_S, UNCERTAIN_SHARE
-from fadecast.jobs.ingest.cycling.flow import HOUR_S, lead_in_s
-from fadecast.jobs.ingest.cycling.sampling import SHORTEST_GAP_S
-from fadecast.jobs.ingest.cycling.timeline import clocks_may_change
+from fadecast.jobs.ingest.mending.capacity import UNCERTAIN_S, UNCERTAIN_SHARE
+from fadecast.jobs.ingest.mending.flow import HOUR_S, lead_in_s
+from fadecast.jobs.ingest.mending.sampling import SHORTEST_GAP_S
+from fadecast.jobs.ingest.mending.timeline import clocks_may_change
 from fadecast.schemas.frames import Array, Frame, concatenate, length, take
 from fadecast.schemas.logs import Finding, Source
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.capacity import net_capacity
-from fadecast.jobs.ingest.cycling.counters import counter_of, current_from_counters, recognise_net_counter
-from fadecast.jobs.ingest.cycling.direction import settle_sign
-from fadecast.jobs.ingest.cycling.flow import Flow
-from fadecast.jobs.ingest.cycling.sampling import thinned
-from fadecast.jobs.ingest.cycling.scales import UNIT_FIX, Nominal, settle_ranges, settle_scales
-from fadecast.jobs.ingest.cycling.timeline import settle_time
+from fadecast.jobs.ingest.mending.capacity import net_capacity
+from fadecast.jobs.ingest.mending.counters import counter_of, current_from_counters, recognise_net_counter
+from fadecast.jobs.ingest.mending.direction import settle_sign
+from fadecast.jobs.ingest.mending.flow import Flow
+from fadecast.jobs.ingest.mending.sampling import thinned
+from fadecast.jobs.ingest.mending.scales import UNIT_FIX, Nominal, settle_ranges, settle_scales
+from fadecast.jobs.ingest.mending.timeline import settle_time
 from fadecast.schemas.frames import Frame, run_starts
 from fadecast.schemas.logs import COUNTERS, CURRENT, NET, RESISTANCE, TEMPERATURE, VOLTAGE, Reading, RefusalError
 from fadecast.schemas.tables.ingest import MEASUREMENTS

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.direction import directions
-from fadecast.jobs.ingest.cycling.sampling import changes, gap_rows, marked, usual_interval
+from fadecast.jobs.ingest.mending.direction import directions
+from fadecast.jobs.ingest.mending.sampling import changes, gap_rows, marked, usual_interval
 from fadecast.schemas.frames import Array, Frame, run_starts
 from fadecast.schemas.logs import CURRENT, STEP, STEP_TIME, TIME
 

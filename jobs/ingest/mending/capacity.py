@@ -6,9 +6,9 @@ only between a step's first row and its last, and only as far as the current is 
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.counters import Counted, Counter, count
-from fadecast.jobs.ingest.cycling.flow import HOUR_S, Flow
-from fadecast.jobs.ingest.cycling.sampling import changes, marked, median, resolution
+from fadecast.jobs.ingest.mending.counters import Counted, Counter, count
+from fadecast.jobs.ingest.mending.flow import HOUR_S, Flow
+from fadecast.jobs.ingest.mending.sampling import changes, marked, median, resolution
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import VOLTAGE, Reading
 

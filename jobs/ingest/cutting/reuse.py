@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.sampling import median, quantile
+from fadecast.jobs.ingest.mending.sampling import median, quantile
 from fadecast.schemas.frames import Array, Frame, take
 from fadecast.schemas.logs import Source
 
@@ -14,7 +14,6 @@ CYCLES_BEFORE, LASTING_CYCLES = 3, 10
 JUMP, LIKE_NEW = 1.1, (0.93, 5)
 # Changes of conditions under which the same cell gives that much more.
 SLOWER, WARMER_C, LOWER_CUTOFF_V, HIGHER_TOP_V = 0.7, 8, 0.15, 0.05
-CLEARLY_FADED = 0.97
 LEAST_PAUSE_S = 3600
 CHECK_UP_NOISE = 0.02
 REUSE_FIX = "If so, map the channel and dates to each cell in cells.csv, or give each cell its own folder."
@@ -44,22 +43,6 @@ def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
                 f"{cycles['cycle'][regular[place]]:.0f}: the channel seems reused. {REUSE_FIX}"
             )
     return None
-
-
-def starts_as_new(capacity: Array, row: int) -> bool:
-    """Whether a capacity that has clearly faded is, from `row` on, nearer to its first value than to its last."""
-    parts = (
-        capacity[:CYCLES_BEFORE],
-        capacity[max(0, row - CYCLES_BEFORE) : row],
-        capacity[row : row + LASTING_CYCLES],
-    )
-    first, last = median(parts[0]), median(parts[1])
-    return row >= LASTING_CYCLES and last < CLEARLY_FADED * first and median(parts[2]) > (first + last) / 2
-
-
-def carries_on(capacity: Array, row: int) -> bool:
-    """Whether a capacity goes on at `row` from where it was, and not from where it began."""
-    return bool(abs(capacity[row] - capacity[row - 1]) < abs(capacity[row] - capacity[0]) / 2)
 
 
 def _follows_pause(cycles: Frame) -> Array:

@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.order import natural
-from fadecast.jobs.ingest.cycling.sampling import resolution
+from fadecast.jobs.ingest.mending.reported import capacities_agree
+from fadecast.jobs.ingest.stitching.order import natural
 from fadecast.schemas.frames import Array, Frame, concatenate, is_null, length, nulls_like, take
 from fadecast.schemas.logs import Finding, Source
 
 CAPACITY, DAYS = "discharge_capacity_ah", "elapsed_days"
 # A last cycle that a later table gives this much more capacity was still running in the earlier one.
 FINISHED_SINCE = 0.005
-# Two tables are of one test if they agree in this share of their common cycles.
-AGREEING_CYCLES = 0.8
 # A table may stop counting at another voltage than the cycler did, which makes up to this much difference.
 TABLE_AND_LOG_AGREE = 0.02
 
@@ -73,22 +71,6 @@ def with_table(logged: Frame, rows: Frame) -> tuple[Frame, Array, list[Finding]]
     numeric = {name: values.astype(float) if values.dtype.kind in "bi" else values for name, values in logged.items()}
     joined = concatenate([numeric, take(rows, ~np.isin(rows["cycle"], shared))])
     return take(joined, np.argsort(joined["cycle"], kind="stable")), rows["source"][theirs], findings
-
-
-def capacities_agree(first: Frame, second: Frame) -> bool | None:
-    """Whether two tables give the same capacities for the cycles that they share. None if they share none."""
-    if CAPACITY not in first or CAPACITY not in second:
-        return None
-    _, ours, theirs = np.intersect1d(first["cycle"], second["cycle"], return_indices=True)
-    if not len(ours):
-        return None
-    ours, theirs = first[CAPACITY][ours], second[CAPACITY][theirs]
-    last_digit = min(max(resolution(ours), resolution(theirs)), 0.01 * ours.max())
-    same = np.abs(ours - theirs) <= 0.55 * last_digit + 1e-5 * ours
-    # An export's last cycle may have been unfinished, so it has no vote unless it is the only one.
-    if len(ours) > 1:
-        return bool(same[:-1].mean() > AGREEING_CYCLES)
-    return bool(same[0] or (second["cycle"][0] > 1 and theirs[0] > ours[0]))
 
 
 def _numbered_by_day(tables: Mapping[int, Frame]) -> dict[int, Frame]:

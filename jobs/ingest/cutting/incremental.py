@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.curves import SHARES_OF_CHARGE, covering_steps
-from fadecast.jobs.ingest.cycling.sampling import median
+from fadecast.jobs.ingest.mending.curves import SHARES_OF_CHARGE, covering_steps
+from fadecast.jobs.ingest.mending.sampling import median
 from fadecast.schemas.frames import Array, Frame
 from fadecast.schemas.tables.incremental_capacity import MOST_CURVES, MOST_VOLTAGES
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.lone import reaches_empty, starts_full
-from fadecast.jobs.ingest.cycling.routine import CAPACITY_STEP, at_other_conditions, opening_cycles, routine
-from fadecast.jobs.ingest.cycling.sampling import quantile
+from fadecast.jobs.ingest.cutting.lone import reaches_empty, starts_full
+from fadecast.jobs.ingest.cutting.routine import CAPACITY_STEP, at_other_conditions, opening_cycles, routine
+from fadecast.jobs.ingest.mending.sampling import quantile
 from fadecast.schemas.frames import Array, Frame, length, repeated
 
 KINDS = np.array(["regular", "reference", "partial"], object)

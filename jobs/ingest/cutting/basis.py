@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.merge import ages_of
-from fadecast.jobs.ingest.cycling.sampling import median
+from fadecast.jobs.ingest.mending.sampling import median
+from fadecast.jobs.ingest.stitching.merge import ages_of
 from fadecast.schemas.frames import Frame, length, take
 from fadecast.schemas.settings.life import LifeSettings
 

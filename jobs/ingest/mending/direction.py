@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycling.sampling import changes, filled_forward, quantile, thinned
+from fadecast.jobs.ingest.mending.sampling import changes, filled_forward, quantile, thinned
 from fadecast.schemas.frames import Array, Frame, run_starts
 from fadecast.schemas.logs import CHARGED, CURRENT, DISCHARGED, STATE, TIME, VOLTAGE, Reading
 

@@ -1,0 +1,1 @@
+"""Joins a cell's files into one life: in order, and each row once."""

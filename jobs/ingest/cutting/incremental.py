@@ -65,7 +65,10 @@ def _voltage_by_charge(discharges: Frame, steps: Array) -> tuple[Array, Array]:
     """The charge given and the lowest voltage so far, through the steps of one discharge."""
     sizes = discharges["capacity_ah"][steps, None]
     charge = np.cumsum(sizes)[:, None] - sizes * (1 - SHARES_OF_CHARGE)
-    return charge.ravel(), np.minimum.accumulate(discharges["curve_v"][steps].ravel().astype(float))
+    volts = np.minimum.accumulate(discharges["curve_v"][steps].ravel().astype(float))
+    # The charge given before the first sample has no voltage. Left at that sample's, it would look like a peak.
+    first = np.argmax(volts < volts[0])
+    return charge.ravel()[first:], volts[first:]
 
 
 def _grid(curves: list[tuple[Array, Array]], cutoff_v: float) -> tuple[Array, float]:

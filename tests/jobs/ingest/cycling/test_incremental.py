@@ -40,3 +40,15 @@ def test_slow_check_ups_are_shown_rather_than_the_routine(load_files):
     log = run(fading(7, c2={"rate": 0.1}, c6={"rate": 0.1}))
 
     assert set(load_files({"log.csv": plain(log)}).incremental_capacity.cycle) == {2, 6}
+
+
+def test_the_charge_given_before_the_first_sample_is_no_peak(load_files):
+    """A sample every 90 s, on a straight line that starts lower each cycle."""
+    share, parts = np.arange(1, 41) / 40, []
+    for cycle in range(3):
+        voltage = np.concatenate([3 + 1.2 * share, [4.2] * 5, 4.1 - 0.05 * cycle - share])
+        columns = {"current": np.repeat([2.0, 0, -2.0], [40, 5, 40]), "voltage": voltage}
+        parts.append(pd.DataFrame({"time": 90 * (85 * cycle + np.arange(1, 86)), **columns}))
+    rows = load_files({"log.csv": plain(pd.concat(parts))}).incremental_capacity
+
+    assert rows.dq_dv_ah_per_v.max() == pytest.approx(2, rel=0.05)

@@ -75,14 +75,20 @@ def convert(program: str, inbox: Path, out: Path) -> Cost:
 
 
 def smallest_inbox(folder: Path) -> Logs:
-    """One short log for each core, which starts Spark, its workers and Great Expectations as any load does."""
+    """One short log for each core. It is too small for Spark to be started."""
     return Logs(folder, files=usable_cores(), rows_per_file=2_000).written()
+
+
+def two_inboxes(options: argparse.Namespace) -> tuple[Logs, Logs]:
+    """A fifth of the logs, and all. At the default sizes both start Spark, so their difference holds no start-up."""
+    fifth = Logs(options.folder, options.files // 5, options.rows)
+    return fifth.written(), Logs(options.folder, options.files, options.rows).written()
 
 
 def rates(options: argparse.Namespace) -> Iterator[str]:
     """The rate is the extra rows over the extra time, so that start-up counts for nobody."""
     folder, cores = options.folder, usable_cores()
-    small, large = smallest_inbox(folder), Logs(folder, options.files, options.rows).written()
+    small, large = two_inboxes(options)
     contenders = {
         f"fadecast load, {cores} cores": partial(load, home=folder / "home"),
         f"DuckDB, {cores} cores": partial(convert, DUCKDB, out=folder / "out"),
@@ -95,7 +101,7 @@ def rates(options: argparse.Namespace) -> Iterator[str]:
     seconds = {key: statistics.median(turn[key].seconds for turn in turns) for key in turns[0]}
     speeds = {name: (large.rows - small.rows) / (seconds[name, large] - seconds[name, small]) for name in contenders}
     ours = next(iter(speeds.values()))
-    yield f"{'':24}  start-up{large.rows:>14,} rows   million rows/s   ours over it   peak MB"
+    yield f"{'':24}   a fifth{large.rows:>14,} rows   million rows/s   ours over it   peak MB"
     for name, speed in speeds.items():
         yield (
             f"{name:24}{seconds[name, small]:8.1f} s{seconds[name, large]:17.1f} s{speed / 1e6:17.2f}"
@@ -115,16 +121,18 @@ def start_up(options: argparse.Namespace) -> Iterator[str]:
 def nights(options: argparse.Namespace) -> Iterator[str]:
     """Every file grows by 1.2 % each night. Start-up is what the smallest inbox takes for the same kind of night."""
     folder = options.folder
-    small = smallest_inbox(folder).copied("growing-small")
-    large = Logs(folder, options.files, options.rows).written().copied("growing")
+    fifth, whole = two_inboxes(options)
+    small, large = smallest_inbox(folder).copied("growing-small"), whole.copied("growing")
     homes = {small: folder / "home-small", large: folder / "home"}
-    base, first = (load(logs.inbox, home).seconds for logs, home in homes.items())
-    yield f"all {large.rows:,} rows: {first:.1f} s, which is {first - base:.1f} s beyond start-up"
+    part = load(fifth.inbox, homes[large]).seconds
+    _, first = (load(logs.inbox, home).seconds for logs, home in homes.items())
+    full = (first - part) * large.rows / (large.rows - fifth.rows)
+    yield f"all {large.rows:,} rows: {first:.1f} s, which is {full:.1f} s beyond start-up"
     for night in range(options.turns):
         for logs in homes:
             logs.append(night, APPENDED_SHARE)
         idle, busy = (load(logs.inbox, home, fresh=False).seconds for logs, home in homes.items())
-        share = (busy - idle) / (first - base)
+        share = (busy - idle) / full
         yield f"{APPENDED_SHARE:.1%} appended: {busy:.1f} s, {busy - idle:.1f} s beyond start-up, which is {share:.0%}"
     unchanged = load(large.inbox, homes[large], fresh=False).seconds
     yield f"nothing new: {unchanged:.1f} s, which is {unchanged / first:.0%} of the first load"
@@ -138,10 +146,9 @@ def large_log(options: argparse.Namespace) -> Iterator[str]:
 
 
 def small_files(options: argparse.Namespace) -> Iterator[str]:
-    base = load(smallest_inbox(options.folder).inbox, options.folder / "home").seconds
     logs = Logs(options.folder, files=10 * options.files, rows_per_file=500).written()
-    seconds = load(logs.inbox, options.folder / "home").seconds - base
-    yield f"{logs.files:,} tiny logs: {seconds:.1f} s beyond start-up, {1000 * seconds / logs.files:.1f} ms each"
+    seconds = load(logs.inbox, options.folder / "home").seconds
+    yield f"{logs.files:,} tiny logs: {seconds:.1f} s in all, {1000 * seconds / logs.files:.1f} ms each"
 
 
 PARTS = {"rates": rates, "start-up": start_up, "nights": nights, "large": large_log, "small-files": small_files}

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.mending.curves import from_points
 from fadecast.jobs.ingest.readers.cell_sheet import REMOVED, Declaration
-from fadecast.jobs.ingest.readers.reading import DECLARED, EXTRA
+from fadecast.jobs.ingest.readers.table import DECLARED, EXTRA
 from fadecast.jobs.ingest.readers.units import bare
 from fadecast.schemas.frames import Array, Frame
 from fadecast.schemas.logs import Reading

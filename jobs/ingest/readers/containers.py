@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import textwrap
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -102,7 +103,7 @@ def _refused_if_damaged(what: str) -> Iterator[None]:
     except (RefusalError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in a Rust library is no Exception.
-        cause = str(error).strip().partition("\n")[0][:150] or type(error).__name__
+        cause = textwrap.shorten(str(error).strip().partition("\n")[0], 150) or type(error).__name__
         raise RefusalError(f"This {what} is damaged or still being written ({cause}). Copy it again.") from None
 
 

@@ -147,6 +147,14 @@ def test_charge_and_nominal_capacities_that_cannot_be_right_are_told(load_files)
     assert {"cell_charge_unbalanced", "cell_above_nominal"} <= load_files({"a.csv": table}).findings.keys()
 
 
+def test_one_table_may_hold_cycled_and_stored_cells(load_files):
+    stored = life("S", count=5).rename(columns={"cycle": "elapsed_days"})
+    loaded = load_files({"all.csv": pd.concat([life("A"), stored])})
+
+    assert loaded.column("elapsed_days") == [None] * 60 + [1, 2, 3, 4, 5]
+    assert loaded.files["all.csv"]["rows_quarantined"] == 0
+
+
 WIDE = pd.concat([life("A", count=200), lab("BC")]).pivot_table(AH, "cycle", "cell_id")
 
 

@@ -12,6 +12,8 @@ NEAR_POINTS, FAR_POINTS, NEAR_LOSS = 82, 18, int(np.searchsorted(LOSSES, 0.24))
 LONGEST_CYCLES = 1e7
 # The weight of the fades against the passage times, by how much SOH has gone. Only fades can show capacity rising.
 FADE_WEIGHTS = {0.005: 1.0, 0.03: 0.6, 0.1: 0.5, 0.2: 0.0}
+# Between these horizons the fades give way altogether.
+FADE_REACH = (0.5, 2.5)
 
 
 class Curves(NamedTuple):
@@ -48,7 +50,7 @@ def soh_curves(quantiles: Reals, soh: Reals, age: Reals) -> Curves:
     # The P10 of SOH is the P90 of its fade.
     direct = fade_at(quantiles[:, ::-1, FADES], horizons)
     weight = np.interp(by_times, list(FADE_WEIGHTS), list(FADE_WEIGHTS.values()))
-    fade = by_times + weight * np.clip(2 - 2 * horizons / HORIZONS[-1], 0, 1) * (direct - by_times)
+    fade = by_times + weight * np.interp(horizons, FADE_REACH, [1, 0]) * (direct - by_times)
     # A curve may rise at first, but never again once it has turned.
     has_turned = np.arange(fade.shape[2]) >= fade.argmin(axis=2)[..., None]
     fade = np.where(has_turned, np.maximum.accumulate(np.where(has_turned, fade, -np.inf), axis=2), fade)

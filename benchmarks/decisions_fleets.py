@@ -7,21 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fadecast.jobs.decisions.conditions import CONDITIONS
 from fadecast.lstm.fade.history import CellHistory
 
 FLEETS = (
     *("severson2019", "hust2022", "tju2022", "sunwoda2025", "harris2017", "isu_ilcc2024"),
     *("mich_formation2021", "stanford_dynamic2024", "stroebl2024", "kit2024_storage"),
 )
-CELL_COLUMNS = (
-    "cell_id",
-    "nominal_capacity_ah",
-    "chemistry",
-    "protocol",
-    "temperature_c",
-    "storage_soc",
-    "eol_threshold",
-)
+CONDITION_COLUMNS = tuple(condition.name for condition in CONDITIONS)
+CELL_COLUMNS = ("cell_id", "nominal_capacity_ah", "chemistry", "protocol", "eol_threshold", *CONDITION_COLUMNS)
 # Many tests stop just short of the threshold. One that came this close ended at its last reading.
 NEAR_ENOUGH = 0.005
 # A record with more readings than this has one for each cycle, and dips that must be smoothed away.
@@ -38,6 +32,8 @@ class Fleet:
     age: str
     histories: dict[str, CellHistory]
     lives: dict[str, float]
+    all_cells: pd.DataFrame
+    """With those that never ended."""
 
     def draw_lab(self, random: np.random.Generator) -> list[str]:
         """Up to four cells of each of two protocols, or any eight where the fleet has no such replicates."""
@@ -68,7 +64,7 @@ def read_fleet(name: str) -> Fleet:
         history = CellHistory(cell["cell_id"], rows[age].to_numpy(), soh, cell.get("eol_threshold", 0.8))
         if life := _true_life(history):
             histories[history.cell_id], lives[history.cell_id] = history, life
-    return Fleet(cells[cells["cell_id"].isin(lives)], cycles, age, histories, lives)
+    return Fleet(cells[cells["cell_id"].isin(lives)], cycles, age, histories, lives, cells)
 
 
 def _true_life(history: CellHistory) -> float | None:

@@ -20,7 +20,8 @@ WEEKS_PER_YEAR, THRESHOLD, SCORED_YEAR = 365.25 / 7, 0.8, 3
 
 def write_test(fade: pd.DataFrame, folder: Path) -> None:
     """Writes weekly check-ups of a few replicates at each test point. They differ in pace, and have noise."""
-    random, cells = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    cells: list[dict[str, object]] = []
     for (kind, celsius, c_rate, cycles, soc), run in fade[fade["kind"] != "use"].groupby(["kind", *SETTINGS]):
         if kind == "cycling":
             ages, declared = {"cycle": run["week"] * cycles}, {"charge_c_rate": c_rate, "discharge_c_rate": c_rate}

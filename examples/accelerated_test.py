@@ -39,7 +39,9 @@ use = [
     {"temperature_c": 25, "storage_soc": 0.5, "days_per_year": 325},
 ]
 
-print(answer.effects[["life_unit", "condition", "lowest", "highest", "life_ratio_p50", "activation_energy_ev_p50"]])
-print(answer.life_at(use)[["life_p10", "life_p50", "life_p90", "life_unit", "note"]].to_string())
-print(answer.project(use)[["year", "soh_p10", "soh_p50", "soh_p90", "ended_probability", "life_years_p50"]].round(3))
+effects = answer.effects[["life_unit", "condition", "lowest", "highest", "life_ratio_p50", "activation_energy_ev_p50"]]
+lives = answer.life_at(use)[["life_p10", "life_p50", "life_p90", "life_unit", "note"]]
+years = answer.project(use)[["year", "soh_p10", "soh_p50", "soh_p90", "ended_probability", "life_years_p50"]]
+for table in (effects, lives, years):
+    print(table.round(3).to_string(index=False), end="\n\n")
 answer.plot_effects().savefig("effects.png")

@@ -43,7 +43,8 @@ def plot_effects(tables: Mapping[str, pa.Table]) -> "Figure":
     if not effects:
         raise UsageError("No condition varies among the cells that have a life. Declare the conditions in `cells`.")
     size = (4 * len(effects), 3.6)
-    figure, (axes,) = pyplot.subplots(1, len(effects), figsize=size, squeeze=False, layout="constrained")
+    figure: Figure = pyplot.figure(figsize=size, layout="constrained")
+    (axes,) = figure.subplots(1, len(effects), squeeze=False)
     titles = {condition.name: condition.title for condition in CONDITIONS}
     for ax, effect in zip(axes, effects, strict=True):
         curve = curves[(curves["condition"] == effect["condition"]) & (curves["life_unit"] == effect["life_unit"])]

@@ -51,9 +51,8 @@ def _readings(logs: FolderTables, outcomes: pd.DataFrame, column: str) -> dict[s
     """Returns each cell's SOH by age, without one-cycle dips."""
     nominal_ah = logs.cells.to_pandas().set_index("cell_id")["nominal_capacity_ah"]
     cycles = logs.cycles.select(["cell_id", "kind", column, "discharge_capacity_ah"]).to_pandas()
-    cycles = cycles[
-        (cycles["kind"] == cycles["cell_id"].map(outcomes["soh_basis"])) & (cycles["discharge_capacity_ah"] > 0)
-    ]
+    is_basis = cycles["kind"] == cycles["cell_id"].map(outcomes["soh_basis"])
+    cycles = cycles[is_basis & (cycles["discharge_capacity_ah"] > 0)]
     readings = {}
     for cell_id, rows in cycles.groupby("cell_id"):
         soh = rows.set_index(column)["discharge_capacity_ah"] / nominal_ah[cell_id]
@@ -67,7 +66,8 @@ def _marks(
     """Yields the errors of each cell that had a forecast and ran on. A cell that has ended counts at its threshold."""
     told = then["cell_status"].to_pandas().set_index("cell_id")
     for cell_id, curve in then["forecast"].to_pandas().groupby("cell_id"):
-        status, outcome, marks = told.loc[cell_id], outcomes.loc[cell_id], {}
+        status, outcome = told.loc[cell_id], outcomes.loc[cell_id]
+        marks: Row = {}
         if status["status"] == "past_end_of_life" or outcome["origin_cycle"] <= status["origin_cycle"]:
             continue
         life, floor, soh = outcome["measured_life"], outcome["eol_soh"], readings[cell_id]

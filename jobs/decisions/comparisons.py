@@ -82,7 +82,7 @@ def _compare(a: Rival, b: Rival, others: Sequence[str]) -> Row:
         differing = [FACTORS[name] for name in varied if a.values[name] != b.values[name]]
         confounded = listed(differing or [FACTORS[name] for name in varied])
         return _ratio_columns(_matches(a, b, ())) | {"confounded_with": confounded, "probability_beyond_scatter": None}
-    row = _ratio_columns(matches) | {"adjusted_for": listed([FACTORS[name] for name in varied]) or None}
+    row: Row = _ratio_columns(matches) | {"adjusted_for": listed([FACTORS[name] for name in varied]) or None}
     chances = row["probability_a_outlasts_b"], row["probability_beyond_scatter"]
     return row | {"verdict": "a" if min(chances) >= SURE else "b" if max(chances) <= 1 - SURE else "open"}
 

@@ -14,7 +14,7 @@ CONFOUNDED_SHARE = 0.9
 
 
 def effect_rows(model: LifeModel) -> Iterator[Row]:
-    for place in np.flatnonzero(model.is_varied):
+    for place in np.flatnonzero(model.is_varied).tolist():
         condition = CONDITIONS[place]
         values, mean, covariance = _curve(model, place)
         log_ratio, deviation = _difference(mean, covariance, -1, 0)
@@ -34,7 +34,7 @@ def effect_rows(model: LifeModel) -> Iterator[Row]:
 
 
 def curve_rows(model: LifeModel) -> Iterator[Row]:
-    for place in np.flatnonzero(model.is_varied):
+    for place in np.flatnonzero(model.is_varied).tolist():
         values, mean, covariance = _curve(model, place)
         key = {"life_unit": model.unit, "condition": CONDITIONS[place].name}
         for value, log_life, variance in zip(values, mean, np.diag(covariance), strict=True):

@@ -49,7 +49,7 @@ class LifeModel:
         self.chemistry, self.threshold = (_commonest(cells, name) for name in ("chemistry", "threshold"))
         """The lab's commonest."""
 
-        log_lives = [np.log([cell.life for cell in point]) for point in points]
+        log_lives = [np.log([cell.life for cell in point if cell.life]) for point in points]
         doubts = np.array([np.mean(each[:, 2] - each[:, 0]) / (2 * NORMAL_P90) for each in log_lives])
         self.scatter = scatter_variance([each[:, 1] for each in log_lives])
         """The variance of log life among replicates."""

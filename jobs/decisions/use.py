@@ -102,7 +102,7 @@ class Lab:
         else:
             unit = "cycles" if use.storage_soc is None and "cycles" in self._cells else "days"
         model = self.model(unit)
-        tested = {cell.declared.get("chemistry") for cell in model.cells} - {None}
+        tested = {chemistry for cell in model.cells if (chemistry := cell.declared.get("chemistry"))}
         if use.chemistry and tested and use.chemistry not in tested:
             raise UsageError(
                 f"No cell with a life in {unit} has the chemistry {use.chemistry!r}, only {listed(sorted(tested))}."

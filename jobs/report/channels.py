@@ -18,7 +18,8 @@ def channels_coming_free(source: ReportSource, on_channels: Sequence[Row]) -> li
     """
     if source.run is None or source.is_past or not on_channels:
         return []
-    today, ends = source.run["run_date"], defaultdict(dict)
+    today = source.run["run_date"]
+    ends: defaultdict[str, dict[int, float]] = defaultdict(dict)
     for row in source.rows(MONTHS):
         ends[row["cell_id"]][_months_between(today, row["month"])] = row["probability"]
     counts: defaultdict[int, float] = defaultdict(float)

@@ -15,9 +15,9 @@ class Use(Section):
     protocol: str | None = None
     lot: str | None = None
     temperature_c: float | None = Field(None, ge=-100, le=200)
-    charge_c_rate: float | None = Field(None, gt=0, le=1000)
-    discharge_c_rate: float | None = Field(None, gt=0, le=1000)
-    depth_of_discharge: float | None = Field(None, gt=0, le=1.2)
+    charge_c_rate: float | None = Field(None, ge=0, le=1000)
+    discharge_c_rate: float | None = Field(None, ge=0, le=1000)
+    depth_of_discharge: float | None = Field(None, ge=0, le=1.2)
     mean_soc: float | None = Field(None, ge=0, le=1)
     storage_soc: float | None = Field(None, ge=0, le=1)
     cycles_per_year: float | None = Field(None, gt=0)

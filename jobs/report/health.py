@@ -12,7 +12,7 @@ from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.nights import forecast_runs, shown_run
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS as NIGHT_OVERDUE_HOURS
+from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
 from fadecast.schemas.tables.forecasts import CELL_STATUS
 from fadecast.schemas.tables.ingest import FILES
 from fadecast.schemas.tables.runs import RUNS

@@ -11,7 +11,8 @@ from fadecast.lstm.fade.targets import QUANTILES, TARGETS
 from fadecast.lstm.networks.arrays import Tensor
 
 COVERAGE = float(QUANTILES[-1] - QUANTILES[0])
-HIGHEST_COVERAGE = 0.9
+# What few cells show of a band is unsure, so it aims higher by this much over the root of their number.
+COVERAGE_MARGIN, HIGHEST_COVERAGE = 0.25, 0.9
 # The network's own bands weigh as much as the errors of this many cells.
 TRUST_IN_NETWORK = 6
 FACTOR_RANGE = (0.4, 4.0)
@@ -70,7 +71,7 @@ def _factors(values: Reals, exact: np.ndarray, cell: np.ndarray) -> Reals:
     cells = float((np.bincount(cell, known & exact) / np.bincount(cell)).sum())
     if cells < 1:
         return np.ones(2)
-    tail = (1 - min(COVERAGE * (cells + 1) / cells, HIGHEST_COVERAGE)) / 2
+    tail = (1 - min(COVERAGE + COVERAGE_MARGIN / np.sqrt(cells), HIGHEST_COVERAGE)) / 2
     needed = censored_quantiles(values[known], exact[known], cell[known], np.array([tail, 1 - tail])) * [-1, 1]
     needed = np.clip(np.nan_to_num(needed, nan=1), *FACTOR_RANGE)
     factors: Reals = (cells * needed + TRUST_IN_NETWORK) / (cells + TRUST_IN_NETWORK)

@@ -11,7 +11,7 @@ from fadecast.lstm.fade.targets import FADES, HORIZONS, LOSSES, TIMES, unscale_f
 NEAR_POINTS, FAR_POINTS, NEAR_LOSS = 82, 18, int(np.searchsorted(LOSSES, 0.24))
 LONGEST_CYCLES = 1e7
 # The weight of the fades against the passage times, by how much SOH has gone. Only fades can show capacity rising.
-FADE_WEIGHTS = {0.005: 1.0, 0.03: 0.6, 0.1: 0.5, 0.2: 0.0}
+FADE_WEIGHTS = {0.05: 1.0, 0.15: 0.5, 0.25: 0.0}
 # Between these horizons the fades give way altogether.
 FADE_REACH = (0.5, 2.5)
 

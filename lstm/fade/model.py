@@ -13,7 +13,7 @@ from fadecast.lstm.fade.design import Design
 from fadecast.lstm.fade.further import further_inputs, present_value
 from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.pool import Observation
-from fadecast.lstm.fade.targets import HORIZONS, read_quantiles
+from fadecast.lstm.fade.targets import HORIZONS, LOSSES, read_quantiles
 from fadecast.lstm.fade.windows import network_inputs
 from fadecast.lstm.networks.arrays import Weights
 from fadecast.lstm.networks.fade import FadeNetwork, Inputs, Outputs
@@ -23,6 +23,8 @@ from fadecast.lstm.networks.network import unflatten
 PRIOR_METHOD = "prior"
 WEIGHTS_FILE, RECIPE_FILE = "prior.npy", "prior.json"
 PRIOR = replace(Design().network, members=1)
+# Real cells outlive the prior's P90 less often than simulated ones, so until a lab has calibrated it that side is cut.
+PRIOR_CALIBRATION = Calibration(above=[0.92] * len(LOSSES) + [1.0] * len(HORIZONS))
 
 
 @cache
@@ -49,7 +51,7 @@ class Model:
     design: Design = field(default_factory=Design)
     is_tuned: bool = False
     """If not, the weights are a prior's, and `design` only says which cells calibrated it."""
-    calibration: Calibration = field(default_factory=Calibration)
+    calibration: Calibration = PRIOR_CALIBRATION
 
     @property
     def network(self) -> FadeNetwork:

@@ -31,7 +31,7 @@ CONTINUATIONS = np.array([-0.9, 0.25, -0.25, 0.9])
 # The weight of a target that lies beyond a running cell's record, against one that was measured.
 TRUST_IN_CONTINUATION = 0.3
 # In spreads of each input. With tens of cells, noise is what stops a network learning them by heart.
-NOISE = Inputs(sequence=0.1, context=0.1, siblings=0.0, further=0.3, curves=1.0)
+NOISE = Inputs(sequence=0.05, context=0.05, siblings=0.0, further=0.3, curves=1.0)
 NOISE_ROWS = 4096
 # A window hides this share of its siblings, and now and then all, as a gateway must do without them.
 HIDDEN_SHARE, ALONE_SHARE = 0.25, 0.05

@@ -24,9 +24,9 @@ Transport = Literal["sockets", "tensorflow"]
 class TrainSettings(Section):
     """How the network is trained."""
 
-    steps: int = Field(default=600, ge=1)
+    steps: int = Field(default=500, ge=1)
     """Optimiser steps."""
-    batch: int = Field(default=48, ge=1)
+    batch: int = Field(default=64, ge=1)
     """Windows that each member of the ensemble sees in a step, over all workers."""
     optimiser: Literal["adamw", "sgd"] = "adamw"
     """"adamw", or "sgd" with momentum."""
@@ -49,7 +49,7 @@ class TrainSettings(Section):
     """Training processes. Unset: the plan decides."""
     sync: Literal["all_reduce", "local_steps", "parameter_server"] = "local_steps"
     """Workers sum gradients every step, average weights every `sync_steps`, or push to a server (not repeatable)."""
-    sync_steps: int = Field(default=10, ge=1)
+    sync_steps: int = Field(default=25, ge=1)
     """Steps between exchanges of the fade model's weights."""
     max_staleness: int = Field(default=4, ge=1)
     """With "parameter_server", how many exchanges a worker may make while another makes none."""

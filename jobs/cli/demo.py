@@ -13,11 +13,11 @@ from fadecast.schemas.settings.loading import SETTINGS_FILE
 DEMO_HOME = "fadecast-demo"
 CELLS = 48
 SETTINGS = """[life]
-target_cycles = 200
-use = [{name = "in use", temperature_c = 25, charge_c_rate = 1, depth_of_discharge = 1, cycles_per_year = 100}]
+target_cycles = 250
+use = [{name = "in use", temperature_c = 25, depth_of_discharge = 1, cycles_per_year = 100}]
 """
 LIFE_IN_USE = """
-    select temperature_c as "°C", charge_c_rate as "charge, C", life_p50 as cycles,
+    select temperature_c as "°C", depth_of_discharge as depth, life_p50 as cycles,
         format('{:.0f} to {:.0f}', life_p10, life_p90) as "80% band", note
     from life_in_use order by part
 """

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +10,10 @@ Floats = NDArray[np.float64]
 
 # Life relative to the fleet's typical life, and test temperature in °C.
 LOTS = {"lot-A": (1.2, 25.0), "lot-B": (1.0, 25.0), "lot-C": (0.75, 35.0)}
-# An accelerated test runs each of these temperatures at each of these charge rates, on cells of every lot.
-TEST_POINTS = tuple(product((35.0, 45.0, 55.0), (1.0, 2.0)))
-CELLS_PER_POINT = 8
-# Its cells have the typical life at this temperature and 1C, and elsewhere follow Arrhenius and two power laws.
-TYPICAL_C, ACTIVATION_K, RATE_EXPONENT, DEPTH_EXPONENT = 45.0, 4600.0, -0.4, -0.5
+# An accelerated test runs cells of every lot and of both depths at each of these temperatures.
+TEST_TEMPERATURES_C, CELLS_PER_TEMPERATURE = (35.0, 45.0, 55.0), 16
+# Its cells have the typical life at this temperature and full depth, and elsewhere follow Arrhenius and a power law.
+TYPICAL_C, ACTIVATION_K, DEPTH_EXPONENT = 50.0, 4000.0, -0.5
 CYCLE_PERIOD_S = 4 * 3600
 PAUSE_S = 3 * 86400
 CHECK_UP_EVERY = 20
@@ -38,7 +36,6 @@ class SimulatedCell:
     start_unix_s: Floats
     seed: int
     nominal_capacity_ah: float = NOMINAL_AH
-    charge_c_rate: float = 1.0
 
     def cycles_by(self, moment: datetime) -> int:
         return int(np.searchsorted(self.start_unix_s + CYCLE_PERIOD_S, moment.timestamp(), side="right"))
@@ -49,7 +46,7 @@ def simulate_fleet(
 ) -> list[SimulatedCell]:
     """As of `now`, a third of the cells are finished and the rest are running. One in twelve runs at partial depth.
 
-    If `accelerated`, they are a designed experiment on `TEST_POINTS`. Otherwise each lot has its own temperature.
+    If `accelerated`, they are a designed experiment in temperature and depth. Otherwise a lot has one temperature.
     """
     return [_cell(number, now, typical_life, seed, accelerated) for number in range(1, cells + 1)]
 
@@ -57,10 +54,10 @@ def simulate_fleet(
 def _cell(number: int, now: datetime, typical_life: int, fleet_seed: int, accelerated: bool) -> SimulatedCell:
     random = np.random.default_rng([fleet_seed, number])
     lot, is_partial = list(LOTS)[number // 3 % len(LOTS)], number % 12 == 5
-    (relative_life, temperature_c), charge_c_rate = LOTS[lot], 1.0
+    relative_life, temperature_c = LOTS[lot]
     if accelerated:
-        temperature_c, charge_c_rate = TEST_POINTS[(number - 1) // CELLS_PER_POINT % len(TEST_POINTS)]
-        relative_life *= _relative_life(temperature_c, charge_c_rate, PARTIAL_DEPTH if is_partial else 1)
+        temperature_c = TEST_TEMPERATURES_C[(number - 1) // CELLS_PER_TEMPERATURE % len(TEST_TEMPERATURES_C)]
+        relative_life *= _relative_life(temperature_c, PARTIAL_DEPTH if is_partial else 1)
     life = typical_life * relative_life * random.lognormal(0, 0.12)
     paused = random.random(int(2 * life) + 2) < 1.5 / life
     soh = _fade(len(paused), life, random) + _recovery(paused)
@@ -74,14 +71,13 @@ def _cell(number: int, now: datetime, typical_life: int, fleet_seed: int, accele
     if is_partial:
         depth[np.arange(count) % CHECK_UP_EVERY > 0] = PARTIAL_DEPTH
     starts = np.round(now.timestamp() - seconds_on_test + elapsed_s)
-    cell_id, seed = f"sim-{number:04d}", fleet_seed + number
-    return SimulatedCell(cell_id, lot, temperature_c, soh[:count], depth, starts, seed, charge_c_rate=charge_c_rate)
+    return SimulatedCell(f"sim-{number:04d}", lot, temperature_c, soh[:count], depth, starts, fleet_seed + number)
 
 
-def _relative_life(temperature_c: float, charge_c_rate: float, depth: float) -> float:
+def _relative_life(temperature_c: float, depth: float) -> float:
     """Returns the life under these conditions, over the typical life."""
     arrhenius = np.exp(ACTIVATION_K * (1 / (temperature_c + 273.15) - 1 / (TYPICAL_C + 273.15)))
-    return float(arrhenius * charge_c_rate**RATE_EXPONENT * depth**DEPTH_EXPONENT)
+    return float(arrhenius * depth**DEPTH_EXPONENT)
 
 
 def _fade(cycles: int, life: float, random: np.random.Generator) -> Floats:

@@ -97,10 +97,9 @@ def _write_cells(inbox: Path, fleet: Sequence[SimulatedCell]) -> None:
             "cell_id": cell.cell_id,
             "nominal_capacity_ah": cell.nominal_capacity_ah,
             "chemistry": "simulated NMC",
-            "protocol": f"{cell.charge_c_rate:g}C charge, {'full' if cell.depth.min() == 1 else 'partial'} depth",
+            "protocol": "simulated, full depth" if cell.depth.min() == 1 else "simulated, partial depth",
             "lot": cell.lot,
             "temperature_c": cell.temperature_c,
-            "charge_c_rate": cell.charge_c_rate,
             "depth_of_discharge": cell.depth.min(),
         }
         for cell in fleet

@@ -25,13 +25,11 @@ def samples(cell: SimulatedCell, cycles: slice, per_cycle: int) -> pa.Table:
     drop_v = DROP_V * (1 + (1 - soh) / 0.2)
     charge, hold, rest, discharge = (_progress(share * per_cycle) for share in (CHARGE, HOLD, REST, DISCHARGE))
     charged = 1 - depth_before + (depth_before - CV_SHARE) * charge
-    c_rate, full_s = cell.charge_c_rate, soh * 3600 / cell.charge_c_rate
-    charging_v = np.minimum(_open_circuit(charged) + (1 + c_rate) * drop_v, TOP_V)
-    hold_s = CV_SHARE * full_s * CV_DECAY / (1 - np.exp(-CV_DECAY))
+    hold_s = CV_SHARE * soh * 3600 * CV_DECAY / (1 - np.exp(-CV_DECAY))
     # Duration in seconds, progress through the step, C-rate, voltage.
     steps: list[tuple[Floats | float, Floats, Floats | float, Floats | float]] = [
-        ((depth_before - CV_SHARE) * full_s, charge, c_rate, charging_v),
-        (hold_s, hold, c_rate * np.exp(-CV_DECAY * hold), TOP_V),
+        ((depth_before - CV_SHARE) * soh * 3600, charge, 1.0, np.minimum(_open_circuit(charged) + 2 * drop_v, TOP_V)),
+        (hold_s, hold, np.exp(-CV_DECAY * hold), TOP_V),
         (REST_S, rest, 0.0, TOP_V - 0.01 * rest),
         (depth * soh * 3600, discharge, -1.0, _discharge_v(1 - depth * discharge, drop_v)),
         (REST_S, rest, 0.0, _open_circuit(1 - depth) + 0.1 * rest * (depth == 1)),

@@ -58,7 +58,7 @@ def test_effects_give_the_activation_energy(answer):
 
 def test_a_fast_charge_in_the_cold_is_not_taken_for_a_long_life(answer):
     cold, room = answer.life_at({"temperature_c": [-10, 25], "charge_c_rate": [2, 2]}).life_p50
-    assert cold < room
+    assert cold < room / 2
 
 
 def test_conditions_that_moved_together_or_never_are_named():

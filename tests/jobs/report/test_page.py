@@ -229,7 +229,7 @@ def test_overlaid_cells_are_numbered_and_keep_their_colours(report, open_page):
     boxes.nth(0).uncheck()
     expect(page.locator("#overlay .legend")).to_contain_text(f"2: {names[1]}3: {names[2]}")
     assert page.locator("#overlay .legend i").nth(1).get_attribute("style") == colour
-    texts = "area => area.chart.plot.renderers.flatMap((each) => each.data_source.data.text ?? [])"
+    texts = "area => area.chart.plot.renderers.flatMap((each) => each.glyph.text ? each.data_source.data.text : [])"
     assert drawn(page, "#overlay").evaluate(texts) == ["2", "3"]
 
 

@@ -10,6 +10,7 @@ from fadecast.lstm.state.log import HOUR_S, Log, low_pass
 
 KIND = Kind("simulated NMC", 3.0)
 CAPACITY_AH, AMBIENTS_C, DEEPEST = 3.0, (0, 10, 25, 40), 0.97
+STEPPED_CUTOFF_V = 2.6
 
 
 def drive_log(name: str, samples: int = 6000, health: float = 1.0) -> Log:
@@ -33,3 +34,26 @@ def drive_log(name: str, samples: int = 6000, health: float = 1.0) -> Log:
     noise = random.normal(size=(2, samples))
     measured = (voltage_v + 0.001 * noise[0], temperature_c + 0.02 * noise[1])
     return Log(np.arange(samples, dtype=float), current_a, charge_ah, *measured, ambient_c)
+
+
+def stepped_log(name: str, health: float = 1.0) -> Log:
+    """One discharge from full to the cut-off, in random steps of current, with a sample every 10 s.
+
+    The electrode's surface empties before its bulk does, so the voltage falls away sooner under a harder load.
+    """
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    rate = -np.repeat(random.uniform(0.1, 2, 400), random.integers(3, 18, 400))
+    seconds = np.full(len(rate), 10.0)
+    charge_ah = np.cumsum(rate * CAPACITY_AH * seconds) / HOUR_S
+    temperature_c = 25 + 4 * low_pass(rate**2, seconds / 400)
+    lag = 0.02 * low_pass(rate, seconds / 25) + 0.03 * low_pass(rate, seconds / 200)
+    surface = 1 + charge_ah / (health * CAPACITY_AH) + lag
+    open_circuit_v = (
+        3.42 + 0.76 * surface**2 + 0.03 * np.sin(9 * surface) - 1.1 * np.exp(-np.maximum(surface, -1) / 0.04)
+    )
+    resistance = np.exp((25 - temperature_c) / 35) / health
+    voltage_v = open_circuit_v + resistance * (0.07 * np.arcsinh(rate) + 0.03 * low_pass(rate, seconds / 40))
+    noise = random.normal(size=(2, len(rate)))
+    measured = (voltage_v + 0.001 * noise[0], temperature_c + 0.02 * noise[1])
+    log = Log(np.cumsum(seconds), rate * CAPACITY_AH, charge_ah, *measured, 25.0)
+    return log[: int(np.argmax(log.voltage_v <= STEPPED_CUTOFF_V)) + 1]

@@ -1,4 +1,4 @@
-"""The state model on real logs: faults caught, false alarms, and the error of the time to cut-off.
+"""The state model on real logs: its forecasts beside a fitted circuit with LightGBM, and the faults that it catches.
 
 python -m benchmarks.state DATA, where DATA holds `timeseries` and `dynamic`. Ends with one line of JSON.
 """
@@ -9,23 +9,25 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.state_anomalies import anomaly_figures
-from benchmarks.state_cutoff import cutoff_figures
+from benchmarks.state_forecasts import forecast_figures
+from benchmarks.state_sets import SETS
 from fadecast.jobs.cli.terminal import print_table
 
 
 def main() -> None:
-    parts = {"anomalies": anomaly_figures, "cutoff": cutoff_figures}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--only", choices=[*SETS, "anomalies"], nargs="+", default=[*SETS, "anomalies"])
     parser.add_argument("--work", type=Path, help="keep the trained homes here, and use them again")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         work = args.work or Path(scratch)
-        figures = {name: part(args.data, work) for name, part in parts.items() if args.only in (None, name)}
-    for name, rows in figures.items():
-        print_table([name, *next(iter(rows.values()))], [[label, *row.values()] for label, row in rows.items()])
-    print(json.dumps(figures))
+        sets = {name: forecast_figures(name, args.data, work) for name in SETS if name in args.only}
+        faults = anomaly_figures(args.data, work) if "anomalies" in args.only else {}
+    for columns in filter(None, (sets, faults)):
+        names = next(iter(columns.values()))
+        print_table(["", *columns], [[name, *(column[name] for column in columns.values())] for name in names])
+    print(json.dumps({"forecasts": sets, "anomalies": faults}))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""A home whose night has trained a state model."""
+"""A home that has trained a state model."""
 
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,10 +12,11 @@ Figures = dict[str, dict[str, float]]
 
 
 def trained_home(folder: Path, fill_inbox: Callable[[Path], None]) -> Settings:
-    """Runs a night with the default settings, unless the folder already has a home."""
+    """Loads the inbox and trains with the default settings, unless the folder already has a home."""
     inbox, home = folder / "train", folder / "home"
     if not home.exists():
         inbox.mkdir(parents=True, exist_ok=True)
         fill_inbox(inbox)
-        subprocess.run([installed_program("fadecast"), "run", inbox, "--home", home], check=True)
+        for words in (["load", str(inbox)], ["job", "train_state"]):
+            subprocess.run([installed_program("fadecast"), *words, "--home", home], check=True, stdout=sys.stderr)
     return load_settings(home, {})

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from statistics import median
+from statistics import mean, median
 
 import numpy as np
 
@@ -26,7 +26,8 @@ from fadecast.schemas.settings.train import SHARING, TrainSettings
 CIRCUIT_ROWS, CIRCUIT_STRETCHES = 600_000, 64
 # With fewer samples a stretch gives no window worth learning from.
 FEWEST_ROWS = 30
-MOST_STREAMS = 48
+# Short logs get more streams, so that a turn of all streams holds about this many rows.
+USUAL_STREAMS, MOST_STREAMS, ROWS_PER_TURN = 48, 128, 1_000_000
 # One stream in this many is held out from each member. A network needs one more stream, which all members see.
 FOLD_EVERY, FEWEST_STREAMS = 8, MEMBERS + 1
 # From this many cells on, whole cells are held out.
@@ -35,7 +36,7 @@ CELLS_TO_HOLD_OUT = 8
 TOP_VOLTAGES_V = (3.0, 3.85)
 # The load counts as changing where it moves by this C-rate within seconds. Steady cycling is learnt in few steps.
 CHANGE_C_RATE, CHANGE_SECONDS = 0.05, 10
-CHANGES_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 300, 6000
+CHANGES_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 1000, 6000
 BATCH, LEARNING_RATE, WEIGHT_DECAY = 64, 0.015, 0.1
 
 
@@ -67,7 +68,7 @@ def fit_kinds(measurements: TableReader, kinds: Sequence[tuple[Kind, list[Stretc
 
 def train_settings(settings: Settings, load_changes: int) -> TrainSettings:
     """[train] says how workers share the work; the optimiser's settings there are the fade model's."""
-    suited = min(max(load_changes // CHANGES_PER_STEP, FEWEST_STEPS), MOST_STEPS)
+    suited = min(FEWEST_STEPS + load_changes // CHANGES_PER_STEP, MOST_STEPS)
     steps = settings.state.steps or round(suited, -2)
     shared = settings.train.model_dump(include=SHARING | {"seed"})
     shared["sync_steps"] = settings.state.sync_steps
@@ -86,11 +87,13 @@ class Streams:
     @classmethod
     def of(cls, fleet: Fleet, draft: Model, turns: int) -> "Streams":
         by_owner = defaultdict(list)
-        for place, stretch in enumerate(shuffled(s for own in fleet.stretches.values() for s in own)):
+        usable = shuffled(stretch for own in fleet.stretches.values() for stretch in own)
+        streams = int(np.clip(ROWS_PER_TURN / mean(stretch.rows for stretch in usable), USUAL_STREAMS, MOST_STREAMS))
+        for place, stretch in enumerate(usable):
             by_owner[stretch.cell_id if len(fleet.cells) >= CELLS_TO_HOLD_OUT else str(place)].append(stretch)
         dealt: dict[str, list[Stretch]] = defaultdict(list)
         for place, owner in enumerate(sorted(by_owner, key=_lot)):
-            dealt[f"stream-{place % MOST_STREAMS:02d}"] += by_owner[owner]
+            dealt[f"stream-{place % streams:02d}"] += by_owner[owner]
         return cls(fleet.measurements, {name: shuffled(own)[:turns] for name, own in dealt.items()}, draft)
 
     @property
@@ -103,11 +106,11 @@ class Streams:
         for stretch, log in read_logs(self.measurements, sorted(due, key=lambda stretch: stretch.cell_id)):
             yield due[stretch], self.draft.circuit_for(stretch.kind, log), log
 
-    def back_test(self, trained: Model, reigning: Model | None, names: Sequence[str]) -> list[Backtest]:
+    def back_test(self, trained: Model, current: Model | None, names: Sequence[str]) -> list[Backtest]:
         """Of each stream's first stretch, by the member that has not learnt from it. Runs in a Spark task."""
         members = {self.stretches[name][0]: trained.only_member(self.folds[name]) for name in names}
         logs = read_logs(self.measurements, members)
-        return [back_test(members[stretch], reigning, stretch.kind, log) for stretch, log in logs]
+        return [back_test(members[stretch], current, stretch.kind, log) for stretch, log in logs]
 
 
 def _fit_kind(measurements: TableReader, kind: Kind, stretches: Sequence[Stretch]) -> tuple[Circuit, int]:

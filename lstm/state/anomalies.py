@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.lstm.state.answer import is_unseen_current
-from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.circuit import Circuit, Kind
 from fadecast.lstm.state.log import TOP_WITHIN_V, Log, Places, Reals
 from fadecast.lstm.state.model import Model
 from fadecast.lstm.state.windows import HORIZON_S, Origins
@@ -16,7 +16,7 @@ VOLTAGE, TEMPERATURE = "voltage_volt", "temperature_celsius"
 # Every half hour the next hour is forecast, so that a fault has half an hour to show before the model adapts to it.
 ORIGIN_PITCH_S = 1800
 EDGES_S = np.arange(0, HORIZON_S + 1, 30)
-WINDOWS_AT_ONCE = 128
+WINDOWS_AT_ONCE = 160
 # A miss smaller than this is never worth a morning's attention, however narrow the band.
 SMALLEST_MISS = {VOLTAGE: 0.03, TEMPERATURE: 2.0}
 # A discharge that is forecast to come this near the cut-off is judged no further: what follows is never forecast well.
@@ -64,19 +64,35 @@ def find_episodes(model: Model, kind: Kind, log: Log, since_s: float, least_scor
     """Those with a sample later than `since_s`. The samples before it show what is usual for this cell."""
     circuit = model.circuit_for(kind, log)
     places = np.flatnonzero(np.diff(log.time_s // ORIGIN_PITCH_S))
-    places = places[max(0, np.searchsorted(log.time_s[places], since_s) - USUAL_WINDOWS) :]
+    first_new = np.searchsorted(log.time_s[places], since_s - HORIZON_S)
+    first_usual = max(0, np.searchsorted(log.time_s[places], since_s) - USUAL_WINDOWS)
+    new = _all_traces(model, circuit, log, places[first_new:], least_score)
+    # What is usual matters only if a new window is far out, which is rare.
+    measures = [measure for measure in new if any(_is_far_out(log, trace, least_score) for trace in new[measure])]
+    earlier = _all_traces(model, circuit, log, places[first_usual:first_new], least_score) if measures else {}
+    episodes = (found for own in measures for found in _episodes(log, own, earlier[own] + new[own], least_score))
+    return [episode for episode in episodes if log.time_s[episode.last] > since_s]
+
+
+def _all_traces(model: Model, circuit: Circuit, log: Log, places: Places, least_score: float) -> dict[str, list[Trace]]:
     traces: dict[str, list[Trace]] = {VOLTAGE: [], TEMPERATURE: []}
     for first in range(0, len(places), WINDOWS_AT_ONCE):
         origins = Origins(circuit, log, places[first : first + WINDOWS_AT_ONCE])
         for measure, found in _traces(model, origins, least_score).items():
             traces[measure] += found
-    episodes = (episode for measure in traces for episode in _episodes(log, measure, traces[measure], least_score))
-    return [episode for episode in episodes if log.time_s[episode.last] > since_s]
+    return traces
+
+
+def _samples_ahead(origins: Origins) -> tuple[Places, Reals]:
+    """Returns a sample for each half minute of each window, and 1 where there is one. Gaps are closed up."""
+    samples, exists = origins.samples_in(EDGES_S, np.array([0.5]))
+    order = np.argsort(-exists, axis=1, kind="stable")[:, : max(1, int(exists.sum(axis=1).max()))]
+    return np.take_along_axis(samples, order, 1), np.take_along_axis(exists, order, 1)
 
 
 def _traces(model: Model, origins: Origins, least_score: float) -> dict[str, list[Trace]]:
     log, circuit = origins.log, origins.circuit
-    samples, exists = origins.samples_in(EDGES_S, np.array([0.5]))
+    samples, exists = _samples_ahead(origins)
     voltage, temperature, plain = model.forecast(origins, samples)
     current_a = log.current_a[samples]
     is_loaded = np.abs(current_a) > LEAST_C_RATE * circuit.capacity_ah
@@ -132,10 +148,14 @@ def _unusual(log: Log, traces: list[Trace], least_score: float) -> set[int]:
     return places
 
 
+def _is_far_out(log: Log, trace: Trace, least_score: float) -> bool:
+    return bool(trace.score.max() >= least_score and _sustained_score(log, trace) >= least_score)
+
+
 def _sustained_score(log: Log, trace: Trace) -> float:
     """The highest score that the cell reached for long enough."""
     order = np.argsort(-trace.score)
-    seconds = np.cumsum(np.maximum(log.interval_s[trace.samples[order]], np.diff(EDGES_S)[0]))
+    seconds = np.cumsum(np.maximum(log.interval_s[trace.samples[order]], EDGES_S[1]))
     enough = max(FEWEST_SAMPLES - 1, int(np.searchsorted(seconds, SHORTEST_S)))
     return float(trace.score[order[enough]]) if enough < len(order) else 0.0
 

@@ -8,12 +8,17 @@ from numpy.typing import NDArray
 from fadecast.lstm.state.circuit import Circuit, Kind
 from fadecast.lstm.state.log import HOUR_S, NEAR_CUTOFF_V, Log, Reals
 from fadecast.lstm.state.model import Forecast, Model
-from fadecast.lstm.state.windows import HORIZON_S, Origins
+from fadecast.lstm.state.windows import HORIZON_S, CircuitForecast, Origins
 
 # A load is followed at least this finely, so that a cut-off between two of its rows is found.
 FINEST_PITCH_S = 10
 # A cycler stops or holds the voltage at the cut-off, so logs, and forecasts learnt from them, hardly go below it.
 CUTOFF_WITHIN_V = 0.015
+# In `tolerance_v`: P10 of the time to cut-off allows for a slightly smaller cell, and P90 for a larger one.
+CAPACITY_ALLOWANCES = np.array([[-1], [0], [1 / 3]])
+# The knee begins this far above the cut-off, once the voltage falls this steeply against depth.
+KNEE_V, KNEE_SLOPE_V = 0.5, 3
+KNEE_SHIFTS = np.linspace(-0.15, 0.15, 121)
 # What lies this little outside the training logs is not worth a warning.
 CURRENT_MARGIN, TEMPERATURE_MARGIN_K, VOLTAGE_MARGIN_V, DEPTH_MARGIN = 0.15, 5, 0.1, 0.05
 # The circuit then errs by about 0.1 V.
@@ -58,7 +63,7 @@ def answer(model: Model, kind: Kind, log: Log, load: Load, cutoff_v: float | Non
         forecast.temperature_c[:, 0, asked],
         depth_left[asked] / origins.condition.depth_per_ah[0],
         cutoff_v,
-        _cutoff_seconds(forecast, Load(seconds, current_a), cutoff_v),
+        _cutoff_seconds(origins, forecast, Load(seconds, current_a), cutoff_v),
         _cautions(origins, forecast, current_a)[asked],
     )
 
@@ -93,14 +98,29 @@ def _refined(seconds_ahead: Reals) -> tuple[Reals, NDArray[np.intp]]:
     return seconds, np.searchsorted(seconds, seconds_ahead)
 
 
-def _cutoff_seconds(forecast: Forecast, load: Load, cutoff_v: float) -> list[float | None]:
-    """P10 allows for a slightly smaller capacity. P90 ends where even the circuit is far below the cut-off."""
-    low, median, high = forecast.voltage_v[:, 0]
-    limit_v, plain = cutoff_v + CUTOFF_WITHIN_V, forecast.plain
-    is_far_below = (median <= limit_v) & (plain.free_voltage_v[0] < cutoff_v - VOLTAGE_MARGIN_V)
-    is_reached = np.array([low - plain.tolerance_v[0] <= limit_v, median <= limit_v, (high <= limit_v) | is_far_below])
-    is_reached &= load.current_a < 0
+def _cutoff_seconds(origins: Origins, forecast: Forecast, load: Load, cutoff_v: float) -> list[float | None]:
+    """Returns when P10, P50 and P90 reach the cut-off."""
+    voltage_v = np.minimum(forecast.voltage_v[:, 0], _down_the_knee(origins, forecast, load, cutoff_v))
+    voltage_v += CAPACITY_ALLOWANCES * forecast.plain.tolerance_v[0]
+    is_reached = (np.maximum.accumulate(voltage_v) <= cutoff_v + CUTOFF_WITHIN_V) & (load.current_a < 0)
     return [float(load.seconds_ahead[own.argmax()]) if own.any() else None for own in is_reached]
+
+
+def _down_the_knee(origins: Origins, forecast: Forecast, load: Load, cutoff_v: float) -> Reals:
+    """[3, samples]: each quantile, carried on along the circuit's curve from where the voltage begins to fall away.
+
+    Logs end at the cut-off, so the network learns the voltage of cells that are still going, which never gets there.
+    """
+    quantiles, plain = forecast.voltage_v[:, 0], forecast.plain
+    samples = origins.places[:, None] + 1 + np.arange(len(load.current_a))
+    is_falling = (quantiles[1] < cutoff_v + KNEE_V) & (plain.slope_v[0] < -KNEE_SLOPE_V) & (load.current_a < 0)
+    if not is_falling.any():
+        return quantiles
+    knee = int(is_falling.argmax())
+    at_knee = CircuitForecast(*(values[:, knee : knee + 1] for values in plain))
+    curve_v = origins.free_voltage_v(samples[:, knee : knee + 1], at_knee, KNEE_SHIFTS)[0, 0]
+    shifts = np.interp(-quantiles[:, knee], -np.minimum.accumulate(curve_v), KNEE_SHIFTS)
+    return np.where(np.arange(samples.size) < knee, quantiles, origins.free_voltage_v(samples, plain, shifts)[0].T)
 
 
 def _usual_cutoff(circuit: Circuit, log: Log) -> float:

@@ -10,7 +10,7 @@ from fadecast.lstm.state.circuit import Kind
 from fadecast.lstm.state.log import Log, Reals
 from fadecast.lstm.state.model import CALIBRATED_SECONDS, Calibration, Model
 from fadecast.lstm.state.windows import FUTURE_EDGES_S, Origins
-from fadecast.lstm.training.promotion import Promotion, choose
+from fadecast.lstm.training.promotion import CURRENT, Promotion, choose
 
 MOST_ORIGINS = 96
 ORIGIN_PITCH_S = 120
@@ -25,6 +25,13 @@ FEWEST_TO_CALIBRATE = 50
 MARGIN = 0.05
 # Errors are reported in mV and in K.
 SCALES = {"voltage": 1000, "temperature": 1}
+# Voltage is also scored within these ranges of the state of charge.
+COHORTS = {
+    "all": (-np.inf, np.inf),
+    "over 50 % charge": (0.5, np.inf),
+    "10 to 50 % charge": (0.1, 0.5),
+    "under 10 % charge": (-np.inf, 0.1),
+}
 
 
 class Misses(NamedTuple):
@@ -32,6 +39,8 @@ class Misses(NamedTuple):
 
     case: Reals
     seconds_ahead: Reals
+    state_of_charge: Reals
+    """As the circuit expected it."""
     circuit_miss: Reals
     """What was measured, less the circuit's forecast."""
     shift: Reals
@@ -47,6 +56,10 @@ class Misses(NamedTuple):
         shift, below, above = calibration.applied(self.seconds_ahead, self.shift, self.below, self.above)
         return self._replace(shift=shift, below=below, above=above)
 
+    def within(self, lowest_charge: float, highest_charge: float) -> "Misses":
+        is_kept = (lowest_charge <= self.state_of_charge) & (self.state_of_charge < highest_charge)
+        return Misses(*(column[is_kept] for column in self))
+
     def by_case(self) -> Reals:
         """The mean absolute error of each case."""
         cases = np.unique(self.case, return_inverse=True)[1]
@@ -57,9 +70,9 @@ Backtest = dict[str, tuple[Misses, ...]]
 """Of one log: by method, the misses of voltage and of temperature."""
 
 
-def back_test(draft: Model, reigning: Model | None, kind: Kind, log: Log) -> Backtest:
+def back_test(draft: Model, current: Model | None, kind: Kind, log: Log) -> Backtest:
     """`draft` must hold only the member that has not learnt from this log."""
-    contenders = {draft.method: draft, "circuit": replace(draft, weights={}), "reigning": reigning}
+    contenders = {draft.method: draft, "circuit": replace(draft, weights={}), CURRENT: current}
     count = int(np.clip((log.time_s[-1] - log.time_s[0]) / ORIGIN_PITCH_S, 1, MOST_ORIGINS))
     places = np.unique(np.linspace(0, len(log) - 1, count + 2).astype(np.intp)[1:-1])
     return {
@@ -70,14 +83,13 @@ def back_test(draft: Model, reigning: Model | None, kind: Kind, log: Log) -> Bac
 
 
 def judge(draft: Model, backtests: Sequence[Backtest]) -> Promotion:
-    """The LSTM stands unless the circuit is clearly better, and the winner is promoted unless the reigning model is."""
-    pooled = {method: _pooled([backtest[method] for backtest in backtests]) for method in backtests[0]}
-    calibrations = {method: tuple(map(_calibrate, pooled[method], UNSEEN)) for method in pooled if method != "reigning"}
-    for method, calibration in calibrations.items():
-        pooled[method] = tuple(map(Misses.calibrated, pooled[method], calibration))
+    """The LSTM stands unless the circuit is clearly better, and the winner is promoted unless the current model is."""
+    logs = {method: [backtest[method] for backtest in backtests] for method in backtests[0]}
+    calibrations = {method: _calibrations(own) for method, own in logs.items() if method != CURRENT}
+    pooled = {method: _pooled(own if method == CURRENT else _cross_calibrated(own)) for method, own in logs.items()}
     errors = {method: misses[0].by_case() for method, misses in pooled.items()}
     best = choose({method: errors[method] for method in calibrations}, MARGIN)
-    promote = choose({method: errors[method] for method in (best, "reigning") if method in errors}, MARGIN) == best
+    promote = choose({method: errors[method] for method in (best, CURRENT) if method in errors}, MARGIN) == best
     model = replace(draft, weights=draft.weights if best == "lstm" else {}, calibration=calibrations[best])
     return Promotion(model, promote, _reason(pooled, len(backtests)), _scores(pooled, len(backtests)))
 
@@ -87,6 +99,7 @@ def _misses(model: Model, origins: Origins) -> tuple[Misses, ...]:
     samples, exists = origins.samples_in(FUTURE_EDGES_S, SHARES)
     voltage, temperature, plain = model.forecast(origins, samples)
     cases = np.broadcast_to((log.time_s[origins.places, None] - log.time_s[0]) // CASE_SECONDS, samples.shape)
+    charge = 1 - plain.depth / origins.circuit.empty_depth
     found = []
     for (low, median, high), centre, seen in (
         (voltage, plain.voltage_v, log.voltage_v[samples]),
@@ -97,7 +110,7 @@ def _misses(model: Model, origins: Origins) -> tuple[Misses, ...]:
         ),
     ):
         is_scored = (exists > 0) & np.isfinite(seen)
-        columns = (cases, plain.seconds_ahead, seen - centre, median - centre, median - low, high - median)
+        columns = (cases, plain.seconds_ahead, charge, seen - centre, median - centre, median - low, high - median)
         found.append(Misses(*(column[is_scored] for column in columns)))
     return tuple(found)
 
@@ -108,6 +121,16 @@ def _pooled(logs: Sequence[tuple[Misses, ...]]) -> tuple[Misses, ...]:
         return Misses(*map(np.concatenate, zip(*apart, strict=True)))
 
     return tuple(joined(parts) for parts in zip(*logs, strict=True))
+
+
+def _calibrations(logs: Sequence[tuple[Misses, ...]]) -> tuple[Calibration, ...]:
+    return tuple(map(_calibrate, _pooled(logs), UNSEEN)) if logs else (Calibration(), Calibration())
+
+
+def _cross_calibrated(logs: Sequence[tuple[Misses, ...]]) -> list[tuple[Misses, ...]]:
+    """Calibrates each half of the logs by the other, so that no band is scored on the misses that set it."""
+    by_other_half = _calibrations(logs[1::2]), _calibrations(logs[::2])
+    return [tuple(map(Misses.calibrated, own, by_other_half[place % 2])) for place, own in enumerate(logs)]
 
 
 def _calibrate(misses: Misses, unseen: float) -> Calibration:
@@ -124,24 +147,27 @@ def _calibrate(misses: Misses, unseen: float) -> Calibration:
 
 
 def _reason(pooled: Mapping[str, tuple[Misses, ...]], logs: int) -> str:
-    names = {"lstm": "the LSTM", "circuit": "the plain circuit", "reigning": "the reigning model"}
+    names = {"lstm": "the LSTM", "circuit": "the plain circuit", CURRENT: "the current model"}
     errors = (f"{1000 * np.abs(own[0].miss).mean():.1f} mV for {names[method]}" for method, own in pooled.items())
     return f"On {logs} log(s), the mean error of voltage over the next hour is {', '.join(errors)}."
 
 
 def _scores(pooled: Mapping[str, tuple[Misses, ...]], logs: int) -> list[dict[str, object]]:
-    return [
-        {
-            "method": method,
-            "cohort": "all",
-            "measure": measure,
-            "cells": logs,
-            "error": scale * float(np.abs(own.miss).mean()),
-            "bias": -scale * float(own.miss.mean()),
-            "coverage": float(np.mean((-own.below <= own.miss) & (own.miss <= own.above))),
-            "skill": 1 - float(np.abs(own.miss).mean() / max(np.abs(plain.miss).mean(), 1e-9)),
-        }
-        for method, measures in pooled.items()
-        for (measure, scale), own, plain in zip(SCALES.items(), measures, pooled["circuit"], strict=True)
-        if len(own.case)
-    ]
+    rows = []
+    for method, measures in pooled.items():
+        for measure, own, plain in zip(SCALES, measures, pooled["circuit"], strict=True):
+            for cohort in COHORTS if measure == "voltage" else ["all"]:
+                misses, baseline = own.within(*COHORTS[cohort]), plain.within(*COHORTS[cohort])
+                if len(misses.case) and len(baseline.case):
+                    names = {"method": method, "cohort": cohort, "measure": measure, "cells": logs}
+                    rows.append(names | _score(misses, baseline, SCALES[measure]))
+    return rows
+
+
+def _score(own: Misses, baseline: Misses, scale: float) -> dict[str, object]:
+    return {
+        "error": scale * float(np.abs(own.miss).mean()),
+        "bias": -scale * float(own.miss.mean()),
+        "coverage": float(np.mean((-own.below <= own.miss) & (own.miss <= own.above))),
+        "skill": 1 - float(np.abs(own.miss).mean() / max(np.abs(baseline.miss).mean(), 1e-9)),
+    }

@@ -23,6 +23,7 @@ EXCHANGE_C_RATE = 0.5
 COOLING_SECONDS = 300
 # Cells of one chemistry are of one kind if their capacities are within this ratio.
 SAME_SIZE = 1.15
+LEAST_CAPACITY_SPREAD = 0.01
 
 
 class Range(NamedTuple):
@@ -59,6 +60,8 @@ class Circuit:
     """Where the logged discharges end."""
     empty_depth: float
     """How deep the deepest of them went."""
+    capacity_spread: float = LEAST_CAPACITY_SPREAD
+    """By what share a cell's capacity typically differs from what counting charge would expect."""
 
     def resized(self, capacity_ah: float) -> "Circuit":
         """For a cell of the same make in another size."""

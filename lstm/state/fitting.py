@@ -12,6 +12,7 @@ from fadecast.lstm.state.circuit import (
     COOLING_TERMS,
     DEPTHS,
     HEAT_TERMS,
+    LEAST_CAPACITY_SPREAD,
     TERMS,
     THERMAL_TERMS,
     Circuit,
@@ -25,7 +26,11 @@ from fadecast.lstm.state.circuit import (
 from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log, Places, Reals
 from fadecast.lstm.state.observer import Condition, observe
 
-ROUNDS = 3
+ROUNDS, CLEARLY_LESS = 3, 0.8
+# It takes this many cycles for each knot of temperature to tell a small cell from a cold one.
+CYCLES_TO_TELL_SIZE = 5
+# A cycle's condition must also explain its few steep samples at the end, so only larger misses count as glitches.
+OUTLIER_V = 0.1
 MOST_SAMPLES = 150_000
 KNOT_PITCH_C, MOST_KNOTS = 8, 9
 # Penalties, against the mean square error, for the open-circuit voltage and for the other terms. They fill in what
@@ -42,25 +47,44 @@ THERMAL_ORIGINS, THERMAL_AHEAD_S = 4000, np.array([60.0, 150, 300, 450, 600, 120
 STRAY_SHARE = 1e-4
 # A kind is empty at the depth that only this share of its cycles pass.
 DEEPER_SHARE = 0.1
+# A discharge that is shorter than this share of the usual did not begin full.
+SHORTEST_SHARE = 0.6
 
 
 def fit_circuit(kind: Kind, logs: Sequence[Log]) -> Circuit:
-    circuit = _blank(kind, logs)
+    """Returns the circuit that best explains the logs.
+
+    A discharge may end early because the cell is small, or because it is cold or hard driven. Alternating fits do not
+    find their way from one explanation to the other, so each is tried. Size can explain almost anything, so it must
+    do so clearly better.
+    """
+    blank = _blank(kind, logs)
     every = -(-sum(map(len, logs)) // MOST_SAMPLES)
     samples = [np.arange(0, len(log), every) for log in logs]
+    counted = [_counted(blank, log) for log in logs]
+    error_v, circuit = _alternate(blank, logs, samples, counted)
+    if sum(len(log.cycle_starts) for log in logs) >= CYCLES_TO_TELL_SIZE * len(blank.temperatures_c):
+        sized_error_v, sized = _alternate(blank, logs, samples, _ending_alike(blank, logs, counted))
+        circuit = sized if sized_error_v < CLEARLY_LESS * error_v else circuit
+    return replace(circuit, thermal_table=_thermal_table(circuit, logs))
+
+
+def _alternate(
+    circuit: Circuit, logs: Sequence[Log], samples: Sequence[Places], conditions: Sequence[Condition]
+) -> tuple[float, Circuit]:
+    """Fits the tables and each cycle's condition in turn. Returns the circuit, after its root mean square error."""
+    counted = np.concatenate([_counted(circuit, log).depth_per_ah for log in logs])
     for done in range(ROUNDS):
-        placed = [_place(circuit, log, own, is_fitted=done > 0) for log, own in zip(logs, samples, strict=True)]
-        depth, resistance = np.concatenate(placed, axis=1)
+        if done:
+            conditions = [observe(circuit, log, log.cycle_ends, OUTLIER_V) for log in logs]
+        depth, resistance = np.concatenate(list(map(_place, logs, samples, conditions)), axis=1)
         # Only the cells' differences are known, so the typical cell defines the kind.
-        circuit = replace(
-            circuit, table=_voltage_table(circuit, logs, samples, depth, resistance / np.median(resistance))
-        )
-    starts = (
-        np.searchsorted(own, log.cycle_starts).clip(max=len(own) - 1) for log, own in zip(logs, samples, strict=True)
-    )
-    deepest = [np.maximum.reduceat(depths, first) for (depths, _), first in zip(placed, starts, strict=True)]
-    empty_depth = float(np.quantile(np.concatenate(deepest), 1 - DEEPER_SHARE))
-    return replace(circuit, thermal_table=_thermal_table(circuit, logs), empty_depth=empty_depth)
+        table, error_v = _voltage_table(circuit, logs, samples, depth, resistance / np.median(resistance))
+        stretch = np.concatenate([condition.depth_per_ah for condition in conditions]) / counted
+        spread = max(float(np.median(np.abs(stretch - 1))), LEAST_CAPACITY_SPREAD)
+        circuit = replace(circuit, table=table, capacity_spread=spread)
+    deepest = np.concatenate(list(map(_deepest, logs, conditions)))
+    return error_v, replace(circuit, empty_depth=float(np.quantile(deepest, 1 - DEEPER_SHARE)))
 
 
 def _blank(kind: Kind, logs: Sequence[Log]) -> Circuit:
@@ -86,25 +110,46 @@ def _blank(kind: Kind, logs: Sequence[Log]) -> Circuit:
     )
 
 
-def _place(circuit: Circuit, log: Log, samples: Places, is_fitted: bool) -> Reals:
-    """[2, samples]: each sample's depth and resistance, as judged at the end of its cycle."""
-    ends = np.flatnonzero(np.diff(log.last_full, append=len(log)))
-    ones = np.ones(len(ends))
-    if is_fitted:
-        at_end = observe(circuit, log, ends)
-    else:
-        delivered_ah = log.delivered_ah(circuit.cutoff_v)
-        first_ah = next(iter(delivered_ah[np.isfinite(delivered_ah)]), circuit.capacity_ah)
-        depth_per_ah = 1 / np.nan_to_num(delivered_ah, nan=first_ah)
-        at_end = Condition((log.full_charge_ah - log.charge_ah)[ends] * depth_per_ah, depth_per_ah, ones, ones)
-    cycle = np.searchsorted(ends, samples)
-    depth = at_end.depth[cycle] + (log.charge_ah[ends[cycle]] - log.charge_ah[samples]) * at_end.depth_per_ah[cycle]
-    return np.stack([depth, at_end.resistance[cycle]])
+def _counted(circuit: Circuit, log: Log) -> Condition:
+    """Returns the condition at each cycle's end by counting. The first cycles take the first capacity measured."""
+    delivered_ah = log.delivered_ah(circuit.cutoff_v)
+    first_ah = next(iter(delivered_ah[np.isfinite(delivered_ah)]), circuit.capacity_ah)
+    depth_per_ah, ones = 1 / np.nan_to_num(delivered_ah, nan=first_ah), np.ones(len(delivered_ah))
+    return Condition((log.full_charge_ah - log.charge_ah)[log.cycle_ends] * depth_per_ah, depth_per_ah, ones, ones)
+
+
+def _ending_alike(circuit: Circuit, logs: Sequence[Log], counted: Sequence[Condition]) -> list[Condition]:
+    """Returns the conditions under which every discharge that reached the cut-off ended at the same depth."""
+    ends = [
+        np.where(log.lowest_voltage_v < circuit.cutoff_v + NEAR_CUTOFF_V, _deepest(log, own), 0)
+        for log, own in zip(logs, counted, strict=True)
+    ]
+    reached = [depth for own in ends for depth in own if depth > 0]
+    usual = np.median(reached) if reached else 1
+    stretches = [usual / np.where(own > SHORTEST_SHARE * usual, own, usual) for own in ends]
+    return [
+        own._replace(depth=own.depth * stretch, depth_per_ah=own.depth_per_ah * stretch)
+        for own, stretch in zip(counted, stretches, strict=True)
+    ]
+
+
+def _place(log: Log, samples: Places, at_end: Condition) -> Reals:
+    """[2, samples]: each sample's depth and resistance, from the condition at the end of its cycle."""
+    cycle = np.searchsorted(log.cycle_ends, samples)
+    since_ah = log.charge_ah[log.cycle_ends[cycle]] - log.charge_ah[samples]
+    return np.stack([at_end.depth[cycle] + since_ah * at_end.depth_per_ah[cycle], at_end.resistance[cycle]])
+
+
+def _deepest(log: Log, at_end: Condition) -> Reals:
+    """Returns the greatest depth of each cycle."""
+    lowest_ah = np.minimum.reduceat(log.charge_ah, log.cycle_starts)
+    return at_end.depth_at(log, log.cycle_ends, lowest_ah[:, None])[:, 0]
 
 
 def _voltage_table(
     circuit: Circuit, logs: Sequence[Log], samples: Sequence[Places], depth: Reals, resistance: Reals
-) -> Floats:
+) -> tuple[Floats, float]:
+    """Returns the table, and the root mean square of its error."""
     pairs = list(zip(logs, samples, strict=True))
     drives = np.concatenate([terms(log, own, circuit.capacity_ah) for log, own in pairs])
     drives[:, 1:] *= resistance[:, None]
@@ -120,9 +165,12 @@ def _voltage_table(
         blocks.append(sparse.csr_array(both.T @ both))
         sums.append(both.T @ voltage[rows])
     spread = sparse.vstack([sparse.eye_array(2 * width, DEPTHS * width, k=p * width) for p in range(DEPTHS - 1)])
-    normal = spread.T @ sparse.block_diag(blocks) @ spread / len(voltage) + _penalty(weights.shape[1])
-    solved = spsolve(normal.tocsc(), spread.T @ np.concatenate(sums) / len(voltage), permc_spec="NATURAL")
-    return np.ascontiguousarray(solved.reshape(DEPTHS, -1, TERMS).transpose(1, 2, 0), np.float32)
+    normal = spread.T @ sparse.block_diag(blocks) @ spread / len(voltage)
+    moments = spread.T @ np.concatenate(sums) / len(voltage)
+    solved = spsolve((normal + _penalty(weights.shape[1])).tocsc(), moments, permc_spec="NATURAL")
+    square_error = np.mean(voltage**2) - 2 * solved @ moments + solved @ normal @ solved
+    table = np.ascontiguousarray(solved.reshape(DEPTHS, -1, TERMS).transpose(1, 2, 0), np.float32)
+    return table, float(np.sqrt(abs(square_error)))
 
 
 def _penalty(temperatures: int) -> sparse.csr_array:

@@ -13,8 +13,8 @@ from fadecast.lstm.state.circuit import Circuit, Kind, Range
 from fadecast.lstm.state.model import Calibration, Model
 from fadecast.schemas.errors import FadecastError
 
-# Raise it whenever features or outputs change their meaning.
-FORMAT_VERSION = 1
+# Raise it whenever features, outputs or fields are added. Those that there are never change their meaning.
+FORMAT_VERSION = 2
 MODEL_FILE, CHECKSUM_FILE = "model.json", "model.sha256"
 FIX = "Train a new model, or go back to another with `fadecast models promote`."
 
@@ -30,8 +30,8 @@ def from_files(files: Mapping[str, bytes]) -> Model:
     if hashlib.sha256(content).hexdigest().encode() != files.get(CHECKSUM_FILE):
         raise FadecastError(f"Its {MODEL_FILE} is missing or damaged. {FIX}")
     stored = json.loads(content)
-    if (version := stored["format_version"]) != FORMAT_VERSION:
-        raise FadecastError(f"The model is in format {version}, and this fadecast reads {FORMAT_VERSION}. {FIX}")
+    if (version := stored["format_version"]) > FORMAT_VERSION:
+        raise FadecastError(f"The model is in format {version}, and this fadecast reads up to {FORMAT_VERSION}. {FIX}")
     return Model(
         tuple(map(_circuit, stored["circuits"])),
         Corrector(**stored["network"]),

@@ -145,6 +145,10 @@ class Log:
         return np.flatnonzero(np.diff(self.last_full, prepend=-2))
 
     @cached_property
+    def cycle_ends(self) -> Places:
+        return np.append(self.cycle_starts[1:], len(self)) - 1
+
+    @cached_property
     def lowest_voltage_v(self) -> Reals:
         """Of each cycle, under discharge."""
         return np.minimum.reduceat(np.where(self.current_a < 0, self.voltage_v, np.inf), self.cycle_starts)

@@ -8,14 +8,14 @@ from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.state.outputs import Correction, corrections
 
 # In ordinary misses. Up to here an error counts by its square; beyond, a glitch must not count for more than its size.
-SQUARED_UP_TO = 3.0
+SQUARED_UP_TO = 10.0
 BAND_WEIGHT = 1.0
 
 
 def window_loss(outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
     voltage, temperature = corrections(tf.math, outputs, targets)
-    losses = targets["has_voltage"] * _sample_loss(voltage, targets["voltage_miss"])
-    losses += targets["has_temperature"] * _sample_loss(temperature, targets["temperature_miss"])
+    losses = targets["voltage_weight"] * _sample_loss(voltage, targets["voltage_miss"])
+    losses += targets["temperature_weight"] * _sample_loss(temperature, targets["temperature_miss"])
     return tf.reduce_mean(losses, axis=[1, 2])
 
 

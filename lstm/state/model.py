@@ -89,7 +89,13 @@ class Model:
         if not self.weights:
             return np.zeros((1, *samples.shape, OUTPUTS))
         layers, members = Layers(self.weights), len(self.weights["output/bias"])
-        states = self.network.states(layers, np.repeat(origins.patch_features()[None], members, axis=0))
+        # Features and outputs are only ever added at the end. An older network reads fewer, and says 0 for the rest.
+        patches = origins.patch_features()[..., : self.network.patch_features]
+        features = origins.sample_features(samples, plain)[..., : self.network.sample_features]
+        states = self.network.states(layers, np.repeat(patches[None], members, axis=0))
         own_states = states[:, np.arange(len(samples))[:, None], patch_of(plain.seconds_ahead)]
-        features = np.repeat(origins.sample_features(samples, plain)[None], members, axis=0)
-        return np.asarray(self.network.answer(layers, own_states, features), float)
+        outputs = np.zeros((members, *samples.shape, OUTPUTS))
+        outputs[..., : self.network.outputs] = self.network.answer(
+            layers, own_states, np.repeat(features[None], members, axis=0)
+        )
+        return outputs

@@ -15,7 +15,7 @@ LOOK_BACK, HOURS_PER_CAPACITY = 3.0, 10
 ERROR_V, ERRORS_PER_CAPACITY = 0.015, 20
 # Most cells are as full and as large as counting says. The priors are Cauchy, so that any may be far off.
 PRIOR = np.array([0.0, 1.0, 1.0])
-PRIOR_SCALE = np.array([0.004, 0.01, 0.1])
+OFFSET_SPREAD, RESISTANCE_SPREAD = 0.004, 0.1
 LOWEST, HIGHEST = np.array([-0.3, 0.6, 0.3]), np.array([1.1, 3.0, 6.0])
 # The fit starts from the best of these: any charge in a new cell, or any age or resistance in a full one.
 STARTS = np.array(
@@ -41,11 +41,21 @@ class Condition(NamedTuple):
         return self.depth[:, None] + (log.charge_ah[origins, None] - charge_ah) * self.depth_per_ah[:, None]
 
 
-def observe(circuit: Circuit, log: Log, origins: Places) -> Condition:
-    """Uses no sample later than each origin."""
+def count_charge(circuit: Circuit, log: Log, origins: Places) -> Condition:
+    """Returns the condition by counting alone: the cell is as large as it last was, and as resistive as its kind."""
     delivered_ah = log.delivered_ah(circuit.cutoff_v)[np.searchsorted(log.cycle_starts, origins, "right") - 1]
-    capacity_ah = np.nan_to_num(delivered_ah, nan=circuit.capacity_ah)
-    fit = _Fit.of(circuit, log, origins, capacity_ah[:, None])
+    depth_per_ah, ones = 1 / np.nan_to_num(delivered_ah, nan=circuit.capacity_ah), np.ones(len(origins))
+    return Condition((log.full_charge_ah - log.charge_ah)[origins] * depth_per_ah, depth_per_ah, ones, ones)
+
+
+def observe(circuit: Circuit, log: Log, origins: Places, outlier_v: float = ERROR_V) -> Condition:
+    """Returns the condition that best explains the voltage. It uses no sample later than each origin.
+
+    A miss counts by its square up to about `outlier_v`, and ever less beyond.
+    """
+    counted = count_charge(circuit, log, origins)
+    capacity_ah = 1 / counted.depth_per_ah
+    fit = _Fit.of(circuit, log, origins, capacity_ah[:, None], outlier_v)
     coarse = fit.thinned(4)
     costs = [coarse.cost(np.broadcast_to(start, (len(origins), 3))) for start in STARTS]
     guess = STARTS[np.argmin(costs, axis=0)]
@@ -57,8 +67,7 @@ def observe(circuit: Circuit, log: Log, origins: Places) -> Condition:
         guess, cost = np.where(is_better[:, None], tried, guess), np.minimum(tried_cost, cost)
         stride = np.where(is_better, 1, stride / 3)
     offset, stretch, resistance = guess.T
-    removed = (log.full_charge_ah - log.charge_ah)[origins] / capacity_ah
-    return Condition(offset + stretch * removed, stretch / capacity_ah, resistance, cost / fit.weight.sum(1))
+    return Condition(offset + stretch * counted.depth, stretch / capacity_ah, resistance, cost / fit.weight.sum(1))
 
 
 @dataclass(frozen=True)
@@ -73,9 +82,11 @@ class _Fit:
     since_last_full: Reals
     """1 for the points that the offset applies to."""
     weight: Reals
+    prior_scale: Reals
+    outlier_v: float
 
     @classmethod
-    def of(cls, circuit: Circuit, log: Log, origins: Places, capacity_ah: Reals) -> "_Fit":
+    def of(cls, circuit: Circuit, log: Log, origins: Places, capacity_ah: Reals, outlier_v: float) -> "_Fit":
         moved = np.abs(np.diff(log.charge_ah, prepend=log.charge_ah[0])) / circuit.capacity_ah
         waited = np.minimum(log.interval_s, HOUR_S) / HOUR_S / HOURS_PER_CAPACITY
         progress = np.cumsum(moved + waited)
@@ -92,17 +103,25 @@ class _Fit:
             log.voltage_v[points],
             (full_ah - log.charge_ah[points]) / capacity_ah,
             is_recent.astype(float),
-            is_placed * (3 + ERRORS_PER_CAPACITY * span) / POINTS,
+            is_placed * (3 + ERRORS_PER_CAPACITY * span) / POINTS * (outlier_v / ERROR_V) ** 2,
+            np.array([OFFSET_SPREAD, circuit.capacity_spread, RESISTANCE_SPREAD]),
+            outlier_v,
         )
 
     def thinned(self, every: int) -> "_Fit":
         kept = np.s_[:, ::every]
         points = (self.rows[kept], self.voltage_v[kept], self.removed[kept], self.since_last_full[kept])
-        return _Fit(self.curves, *points, weight=every * self.weight[kept])
+        return _Fit(
+            self.curves,
+            *points,
+            weight=every * self.weight[kept],
+            prior_scale=self.prior_scale,
+            outlier_v=self.outlier_v,
+        )
 
     def cost(self, guess: Reals) -> Reals:
-        misses = (self.voltage_v - self._circuit(guess)[0]) / ERROR_V
-        surprise = np.log1p(((guess - PRIOR) / PRIOR_SCALE) ** 2).sum(axis=1)
+        misses = (self.voltage_v - self._circuit(guess)[0]) / self.outlier_v
+        surprise = np.log1p(((guess - PRIOR) / self.prior_scale) ** 2).sum(axis=1)
         cost: Reals = (self.weight * np.log1p(misses**2)).sum(axis=1) + surprise
         return cost
 
@@ -110,8 +129,8 @@ class _Fit:
         voltage, overpotential, slope = self._circuit(guess)
         misses = self.voltage_v - voltage
         jacobian = np.stack([slope * self.since_last_full, slope * self.removed, overpotential], axis=1)
-        weighted = jacobian * (self.weight / (ERROR_V**2 + misses**2))[:, None]
-        pull = 1 / (PRIOR_SCALE**2 + (guess - PRIOR) ** 2)
+        weighted = jacobian * (self.weight / (self.outlier_v**2 + misses**2))[:, None]
+        pull = 1 / (self.prior_scale**2 + (guess - PRIOR) ** 2)
         curvature = weighted @ jacobian.transpose(0, 2, 1) + pull[:, None] * np.eye(3)
         descent = weighted @ misses[:, :, None] - (pull * (guess - PRIOR))[:, :, None]
         return np.asarray(np.linalg.solve(curvature, descent)[:, :, 0], float)

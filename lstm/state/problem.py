@@ -18,13 +18,15 @@ from fadecast.lstm.training.problem import Windows
 
 MEMBERS = 2
 SAMPLES_PER_PATCH = 4
-# A pool takes 17 kB a window, over all workers, and serves this many steps while the next one is made.
+# A pool takes 27 kB a window, over all workers, and serves this many steps while the next one is made.
 POOL_WINDOWS, POOL_STEPS = 6144, 1000
 # So that the network also meets cells whose logs begin at any charge, this share of logs lose their first part.
 LATE_START_SHARE = 0.15
 # And this share start warmer or colder than their chamber.
 SETTLING_SHARE = 0.1
 WINDOWS_AT_ONCE = 128
+# Misses grow with the time ahead. Beyond this they count for less, or they would drown the nearer ones.
+NEAR_SECONDS = 600
 
 ReadLogs = Callable[[Sequence[str], int], Iterable[tuple[str, Circuit, Log]]]
 """Given some streams and a turn, gives the log that each stream has on that turn, with its name and its circuit."""
@@ -100,13 +102,14 @@ def training_windows(origins: Origins, random: np.random.Generator) -> dict[str,
     samples, exists = origins.samples_in(FUTURE_EDGES_S, shares)
     plain = origins.circuit_forecast(samples)
     temperature_miss = (log.temperature_c[samples] - plain.temperature_c) / TEMPERATURE_UNIT_K
+    weight = exists * (NEAR_SECONDS / np.maximum(plain.seconds_ahead, NEAR_SECONDS)) ** 2
     targets = levers(plain) | {
         "voltage_miss": (log.voltage_v[samples] - plain.voltage_v) / VOLTAGE_UNIT_V,
         "temperature_miss": np.nan_to_num(temperature_miss),
-        "has_voltage": exists,
-        "has_temperature": exists * np.isfinite(temperature_miss) * origins.has_temperature[:, None],
+        "voltage_weight": weight,
+        "temperature_weight": weight * np.isfinite(temperature_miss) * origins.has_temperature[:, None],
     }
-    return {name: values.reshape(shape).astype(np.float32) for name, values in targets.items()} | {
+    return {name: values.reshape(*shape, *values.shape[2:]).astype(np.float32) for name, values in targets.items()} | {
         "patches": origins.patch_features(),
         "samples": origins.sample_features(samples, plain).reshape(*shape, SAMPLE_FEATURES),
     }

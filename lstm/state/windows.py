@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.networks.arrays import Floats
-from fadecast.lstm.state.circuit import Circuit, terms
+from fadecast.lstm.state.circuit import Circuit, Curves, terms
 from fadecast.lstm.state.log import HOUR_S, Log, Places, Reals
-from fadecast.lstm.state.observer import Condition, observe
+from fadecast.lstm.state.observer import Condition, count_charge, observe
 
 # The LSTM takes a step for each patch of time. These are the patches' edges, in seconds from the origin.
 PAST_EDGES_S = -np.array([900.0, 600, 420, 300, 210, 140, 90, 55, 30, 12, 0])
@@ -19,11 +19,15 @@ HORIZON_S = float(FUTURE_EDGES_S[-1])
 POINTS_PER_PAST_PATCH = 8
 # The circuit's forecast carries on its mean error over the last patches, which fades with this time constant.
 LAST_PATCHES, ERROR_SECONDS = 2, 600
-PATCH_FEATURES, SAMPLE_FEATURES = 18, 20
+PATCH_FEATURES, SAMPLE_FEATURES = 21, 28
 # Typical sizes, which bring the network's inputs near 1.
 MISS_V, OVERPOTENTIAL_V, TEMPERATURE_SPAN_K = 0.02, 0.2, 20
 # A cell's capacity moves by this share from cycle to cycle, which near empty moves its voltage a long way.
 DEPTH_TOLERANCE = 0.03
+# The network may move a sample along the circuit's curve, which is looked up at these shifts of depth.
+DEPTH_SHIFTS = np.array([-0.25, -0.15, -0.09, -0.05, -0.025, -0.01, 0, 0.01, 0.025, 0.05, 0.09, 0.15, 0.25])
+# That curve goes on this far below the voltages seen, so that a sample at the very end can still be moved.
+BELOW_SEEN_V = 0.1
 
 
 class CircuitForecast(NamedTuple):
@@ -38,6 +42,10 @@ class CircuitForecast(NamedTuple):
     slope_v: Reals
     """Against depth."""
     temperature_c: Reals
+    counted_depth: Reals
+    """By counting charge alone, without the observer."""
+    shifted_v: Reals
+    """[origins, samples, DEPTH_SHIFTS]: how much higher the voltage would be at each shift of depth."""
 
     @property
     def tolerance_v(self) -> Reals:
@@ -58,6 +66,10 @@ class Origins:
         return observe(self.circuit, self.log, self.places)
 
     @cached_property
+    def counted(self) -> Condition:
+        return count_charge(self.circuit, self.log, self.places)
+
+    @cached_property
     def has_temperature(self) -> Reals:
         return np.isfinite(self.log.temperature_c[self.places]).astype(float)
 
@@ -75,10 +87,24 @@ class Origins:
         """`samples` is [origins, any]."""
         ahead = self.log.time_s[samples] - self.log.time_s[self.places, None]
         temperature = self._temperature_c + self._warming(ahead)
-        depth, (voltage, overpotential, slope) = self._circuit_at(samples, temperature)
-        voltage += self._last_miss_v * np.exp(-np.abs(ahead) / ERROR_SECONDS)
-        held = np.clip(voltage, *self.circuit.seen_voltage_v)
-        return CircuitForecast(ahead, depth, held, voltage, overpotential, slope, temperature)
+        depth, counted_depth = (self._depth(condition, samples) for condition in (self.condition, self.counted))
+        curves, rows = self._curves(samples, temperature)
+        resistance = self.condition.resistance[:, None]
+        voltage, overpotential, slope = curves.at(rows, depth, resistance)
+        shifted = curves.at(rows[..., None], depth[..., None] + DEPTH_SHIFTS, resistance[..., None])[0]
+        last_miss = self._last_miss_v * np.exp(-np.abs(ahead) / ERROR_SECONDS)
+        free = voltage + last_miss
+        low, high = self.circuit.seen_voltage_v
+        held = np.clip(free, low, high)
+        shifted = np.clip(shifted + last_miss[..., None], low - BELOW_SEEN_V, high) - held[..., None]
+        return CircuitForecast(ahead, depth, held, free, overpotential, slope, temperature, counted_depth, shifted)
+
+    def free_voltage_v(self, samples: Places, plain: CircuitForecast, shifts: Reals) -> Reals:
+        """[origins, samples, shifts]: the circuit's voltage, not held, if the cell were deeper by each shift."""
+        curves, rows = self._curves(samples, plain.temperature_c)
+        depth, resistance = plain.depth[..., None], self.condition.resistance[:, None, None]
+        there, here = (curves.at(rows[..., None], depth + own, resistance)[0] for own in (shifts, 0))
+        return plain.free_voltage_v[..., None] + there - here
 
     def sample_features(self, samples: Places, plain: CircuitForecast) -> Floats:
         """[origins, samples, SAMPLE_FEATURES]"""
@@ -97,6 +123,11 @@ class Origins:
             np.log1p(np.clip(plain.seconds_ahead, 0, HORIZON_S) / 30) - 2,
             np.arcsinh(self._last_miss_v / MISS_V),
             np.arcsinh(np.log(self.condition.resistance[:, None]) * 5),
+            4 * plain.counted_depth - 2,
+            np.arcsinh((plain.counted_depth - plain.depth) / DEPTH_TOLERANCE),
+            np.tanh((plain.depth - self.circuit.empty_depth) * 10),
+            *(np.arcsinh(plain.shifted_v[..., place] / 0.05) for place in np.flatnonzero(abs(DEPTH_SHIFTS) == 0.05)),
+            *self._at_origin,
         ]
         return np.stack(np.broadcast_arrays(*features), axis=-1, dtype=np.float32)
 
@@ -131,6 +162,7 @@ class Origins:
             self.condition.misfit[:, None],
             self.has_temperature[:, None],
             0 if log.ambient_c is None else np.arcsinh((self._temperature_c - log.ambient_c) / 2),
+            *self._at_origin,
         ]
         return np.stack(np.broadcast_arrays(*features), axis=-1, dtype=np.float32)
 
@@ -139,7 +171,10 @@ class Origins:
         """[origins, past patches, points]: the circuit's misses, its overpotentials, and 1 where there are samples."""
         shares = (np.arange(POINTS_PER_PAST_PATCH) + 0.5) / POINTS_PER_PAST_PATCH
         samples, seen = self.samples_in(PAST_EDGES_S, shares)
-        _, (voltage, overpotential, _) = self._circuit_at(samples, self.log.known_temperature_c[samples])
+        distinct, rows = np.unique(samples, return_inverse=True)  # In a coarse log, most points are the same few.
+        curves = self.circuit.curves(self.log, distinct, self.log.known_temperature_c[distinct])
+        depth = self._depth(self.condition, samples)
+        voltage, overpotential, _ = curves.at(rows, depth, self.condition.resistance[:, None])
         misses = self.log.voltage_v[samples] - np.clip(voltage, *self.circuit.seen_voltage_v)
         shape = (len(samples), -1, POINTS_PER_PAST_PATCH)
         return misses.reshape(shape), overpotential.reshape(shape), seen.reshape(shape)
@@ -150,6 +185,15 @@ class Origins:
         mean: Reals = (misses * seen).sum(axis=(1, 2)) / seen.sum(axis=(1, 2))
         return mean[:, None]
 
+    @cached_property
+    def _at_origin(self) -> list[Reals]:
+        """Features that do not rest on the observer, so that the network can tell when that is wrong."""
+        places, (low, high) = self.places[:, None], self.circuit.seen_voltage_v
+        curves, rows = self._curves(places, self._temperature_c)
+        voltage_v, depth = self.log.voltage_v[places], self.counted.depth[:, None]
+        miss_v = voltage_v - np.clip(curves.at(rows, depth, 1.0)[0], low, high)
+        return [4 * depth - 2, np.arcsinh(miss_v / MISS_V), 8 * (voltage_v - low) / max(high - low, MISS_V) - 5]
+
     @property
     def _temperature_c(self) -> Reals:
         return self.log.known_temperature_c[self.places, None]
@@ -157,11 +201,13 @@ class Origins:
     def _warming(self, seconds_ahead: Reals) -> Reals:
         return self.has_temperature[:, None] * self.circuit.warming(self.log, self.places, seconds_ahead)
 
-    def _circuit_at(self, samples: Places, temperature_c: Reals) -> tuple[Reals, tuple[Reals, Reals, Reals]]:
-        depth = self.condition.depth_at(self.log, self.places, self.log.charge_ah[samples])
+    def _depth(self, condition: Condition, samples: Places) -> Reals:
+        return condition.depth_at(self.log, self.places, self.log.charge_ah[samples])
+
+    def _curves(self, samples: Places, temperature_c: Reals) -> tuple[Curves, Places]:
+        """Returns the samples' curves, and each sample's row in them."""
         curves = self.circuit.curves(self.log, samples.ravel(), temperature_c.ravel())
-        rows = np.arange(samples.size).reshape(samples.shape)
-        return depth, curves.at(rows, depth, self.condition.resistance[:, None])
+        return curves, np.arange(samples.size).reshape(samples.shape)
 
 
 def patch_of(seconds_ahead: Reals) -> Places:

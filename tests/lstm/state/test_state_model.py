@@ -1,10 +1,11 @@
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from benchmarks.drive_logs import CAPACITY_AH, KIND, drive_log
+from benchmarks.drive_logs import CAPACITY_AH, KIND, STEPPED_CUTOFF_V, drive_log, stepped_log
 from benchmarks.train_problems import drive_logs
 from fadecast.lstm.state.anomalies import find_episodes
 from fadecast.lstm.state.answer import Load, answer, routine
@@ -53,14 +54,58 @@ def test_the_filter_is_exact_for_uneven_intervals():
     np.testing.assert_allclose(low_pass(np.ones(300), intervals), 1 - np.exp(-np.cumsum(intervals)), atol=2e-4)
 
 
-def test_the_lstm_beats_the_circuit_on_logs_that_it_has_not_seen_and_its_band_is_calibrated(trained, monkeypatch):
-    monkeypatch.setattr("fadecast.lstm.state.backtest.UNSEEN", (0, 0))
+def test_the_lstm_beats_the_circuit_on_logs_that_it_has_not_seen_and_is_scored_by_state_of_charge(trained):
     backtests = [back_test(trained.only_member(k), None, KIND, drive_log(f"drive-{k}")) for k in (0, 1)]
     judgement = judge(trained, backtests)
-    scores = {(score["method"], score["measure"]): score for score in judgement.scores}
+    scores = {(score["method"], score["measure"]): score for score in judgement.scores if score["cohort"] == "all"}
     assert (judgement.model.method, judgement.is_promoted) == ("lstm", True)
     assert scores["lstm", "voltage"]["error"] < scores["circuit", "voltage"]["error"]
-    assert scores["lstm", "voltage"]["coverage"] == pytest.approx(0.8, abs=0.02)
+    assert 0.7 < scores["lstm", "voltage"]["coverage"] < 0.97
+    errors = {score["cohort"]: score["error"] for score in judgement.scores if score["measure"] == "voltage"}
+    assert errors["over 50 % charge"] < errors["all"] < errors["under 10 % charge"]
+
+
+def test_a_band_is_scored_on_other_logs_than_those_that_set_it(draft):
+    quiet = drive_log("quiet")
+    noisy = replace(quiet, voltage_v=quiet.voltage_v + np.random.default_rng(0).normal(0, 0.05, len(quiet)))
+    scores = judge(draft, [back_test(draft, None, KIND, log) for log in (quiet, noisy)]).scores
+    # The noisy log's band covers all of the quiet one, whose band covers little of it.
+    assert 0.5 < scores[0]["coverage"] < 0.65
+
+
+def to_its_end(log, rows):
+    """The log before its last rows, and their load, which goes on for as long again."""
+    ahead = log[-rows:]
+    return log[:-rows], Load(10.0 * np.arange(1, 2 * rows + 1), np.tile(ahead.current_a, 2))
+
+
+def test_the_circuit_has_one_sharp_knee_for_cells_that_differ_in_capacity():
+    logs = [stepped_log(f"cell-{place}", health) for place, health in enumerate(np.linspace(0.7, 1, 16))]
+    model = Model((fit_circuit(KIND, logs),), network_of(8))
+    errors_v = []
+    for log in (stepped_log("new", health) for health in (0.72, 0.85, 0.98)):
+        found = answer(model, KIND, *to_its_end(log, 6), STEPPED_CUTOFF_V)
+        errors_v.append(np.abs(found.voltage_v[1, :6] - log.voltage_v[-6:]).mean())
+        assert found.cutoff_seconds[1] == pytest.approx(60, abs=30)
+    assert np.mean(errors_v) < 0.1
+
+
+def test_a_cut_off_is_found_even_if_the_network_holds_the_voltage_above_it(trained):
+    logs = [stepped_log(f"cell-{place}") for place in range(8)]
+    weights = {name: np.zeros_like(values) for name, values in trained.weights.items()}
+    weights["output/bias"][:, 2] = -8  # The steeper the circuit falls, the more is added.
+    model = replace(trained, circuits=(fit_circuit(KIND, logs),), weights=weights)
+    past, load = to_its_end(stepped_log("new"), 60)
+    found = answer(model, KIND, past, load, STEPPED_CUTOFF_V)
+    is_at_cutoff = found.voltage_v[1] < STEPPED_CUTOFF_V + 0.015
+    assert 550 < found.cutoff_seconds[1] < next(iter(load.seconds_ahead[is_at_cutoff]), np.inf)
+
+
+def test_a_model_of_the_first_format_answers_as_it_did():
+    stored = Path(__file__).with_name("format_1")
+    model = from_files({file.name: file.read_bytes() for file in stored.iterdir()})
+    found, _ = ask(model, stepped_log("new"), 200, rows=30)
+    np.testing.assert_allclose(found.voltage_v, np.loadtxt(stored / "voltage.txt"), atol=1e-5)
 
 
 def test_a_diverged_network_gives_way_to_the_circuit_and_a_worse_model_is_not_promoted(trained, circuit):

@@ -43,7 +43,7 @@ class Peer:
         terms = np.concatenate([self._terms(log) for log in logs])
         bend = 0.1 * np.diff(np.eye(OCV_KNOTS, terms.shape[1]), 2, axis=0)  # Carries the curve on where no log went.
         voltage_v = np.concatenate([log.voltage_v for log in logs])
-        return np.linalg.lstsq(terms.T @ terms + bend.T @ bend, terms.T @ voltage_v)[0]
+        return np.asarray(np.linalg.lstsq(terms.T @ terms + bend.T @ bend, terms.T @ voltage_v)[0], float)
 
     def _terms(self, log: Log) -> Reals:
         knots = [np.interp(-log.charge_ah, self._knots, knot) for knot in np.eye(OCV_KNOTS)]

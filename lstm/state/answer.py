@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.lstm.state.circuit import Circuit, Kind
+from fadecast.lstm.state.circuit import KNEE_SLOPE_V, Circuit, Kind
 from fadecast.lstm.state.log import HOUR_S, NEAR_CUTOFF_V, Log, Reals
 from fadecast.lstm.state.model import Forecast, Model
 from fadecast.lstm.state.windows import HORIZON_S, CircuitForecast, Origins
@@ -16,8 +16,8 @@ FINEST_PITCH_S = 10
 CUTOFF_WITHIN_V = 0.015
 # In `tolerance_v`: P10 of the time to cut-off allows for a slightly smaller cell, and P90 for a larger one.
 CAPACITY_ALLOWANCES = np.array([[-1], [0], [1 / 3]])
-# The knee begins this far above the cut-off, once the voltage falls this steeply against depth.
-KNEE_V, KNEE_SLOPE_V = 0.5, 3
+# The knee begins this far above the cut-off, once the voltage falls steeply.
+KNEE_V = 0.5
 KNEE_SHIFTS = np.linspace(-0.15, 0.15, 121)
 # What lies this little outside the training logs is not worth a warning.
 CURRENT_MARGIN, TEMPERATURE_MARGIN_K, VOLTAGE_MARGIN_V, DEPTH_MARGIN = 0.15, 5, 0.1, 0.05

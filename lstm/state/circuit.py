@@ -24,6 +24,8 @@ COOLING_SECONDS = 300
 # Cells of one chemistry are of one kind if their capacities are within this ratio.
 SAME_SIZE = 1.15
 LEAST_CAPACITY_SPREAD = 0.01
+# The knee is where the voltage falls this steeply against depth.
+KNEE_SLOPE_V = 3
 
 
 class Range(NamedTuple):
@@ -62,6 +64,8 @@ class Circuit:
     """How deep the deepest of them went."""
     capacity_spread: float = LEAST_CAPACITY_SPREAD
     """By what share a cell's capacity typically differs from what counting charge would expect."""
+    knee_trust: float = 1.0
+    """The share of the network's correction that applies near empty. Each discharge shows that only once."""
 
     def resized(self, capacity_ah: float) -> "Circuit":
         """For a cell of the same make in another size."""

@@ -27,8 +27,9 @@ from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log, Places, Reals
 from fadecast.lstm.state.observer import Condition, observe
 
 ROUNDS, CLEARLY_LESS = 3, 0.8
-# It takes this many cycles for each knot of temperature to tell a small cell from a cold one.
-CYCLES_TO_TELL_SIZE = 5
+# It takes this many cycles for each knot of temperature to tell a small cell from a cold one, and this many for
+# the network to learn more about the knee than the circuit has.
+CYCLES_TO_TELL_SIZE, CYCLES_TO_TRUST_KNEE = 5, 3
 # A cycle's condition must also explain its few steep samples at the end, so only larger misses count as glitches.
 OUTLIER_V = 0.1
 MOST_SAMPLES = 150_000
@@ -63,10 +64,12 @@ def fit_circuit(kind: Kind, logs: Sequence[Log]) -> Circuit:
     samples = [np.arange(0, len(log), every) for log in logs]
     counted = [_counted(blank, log) for log in logs]
     error_v, circuit = _alternate(blank, logs, samples, counted)
-    if sum(len(log.cycle_starts) for log in logs) >= CYCLES_TO_TELL_SIZE * len(blank.temperatures_c):
+    cycles_per_knot = sum(len(log.cycle_starts) for log in logs) / len(blank.temperatures_c)
+    if cycles_per_knot >= CYCLES_TO_TELL_SIZE:
         sized_error_v, sized = _alternate(blank, logs, samples, _ending_alike(blank, logs, counted))
         circuit = sized if sized_error_v < CLEARLY_LESS * error_v else circuit
-    return replace(circuit, thermal_table=_thermal_table(circuit, logs))
+    knee_trust = min(1, (cycles_per_knot - 1) / (CYCLES_TO_TRUST_KNEE - 1))
+    return replace(circuit, thermal_table=_thermal_table(circuit, logs), knee_trust=max(0, knee_trust))
 
 
 def _alternate(

@@ -146,7 +146,7 @@ class Log:
 
     @cached_property
     def cycle_ends(self) -> Places:
-        return np.append(self.cycle_starts[1:], len(self)) - 1
+        return np.append(self.cycle_starts[1:] - 1, len(self) - 1)
 
     @cached_property
     def lowest_voltage_v(self) -> Reals:

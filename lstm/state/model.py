@@ -8,7 +8,7 @@ import numpy as np
 from fadecast.lstm.networks.arrays import Weights
 from fadecast.lstm.networks.corrector import Corrector
 from fadecast.lstm.networks.layers import Layers
-from fadecast.lstm.state.circuit import Circuit, Kind
+from fadecast.lstm.state.circuit import KNEE_SLOPE_V, Circuit, Kind
 from fadecast.lstm.state.log import Log, Places, Reals
 from fadecast.lstm.state.observer import observe
 from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, corrections, levers
@@ -70,16 +70,18 @@ class Model:
     def forecast(self, origins: Origins, samples: Places) -> Forecast:
         """`samples` is [origins, any]: later places in the log."""
         plain = origins.circuit_forecast(samples)
+        in_knee = 1 - 1 / (1 + (plain.slope_v / KNEE_SLOPE_V) ** 2)
         quantiles = []
-        for correction, centre, unit, calibration in zip(
+        for correction, centre, unit, share, calibration in zip(
             corrections(np, self._outputs(origins, samples, plain), levers(plain)),
             (plain.voltage_v, np.where(origins.has_temperature[:, None], plain.temperature_c, np.nan)),
             (VOLTAGE_UNIT_V, TEMPERATURE_UNIT_K),
+            (1 - in_knee * (1 - origins.circuit.knee_trust), 1),
             self.calibration,
             strict=True,
         ):
             shift, below, above = calibration.applied(plain.seconds_ahead, *(unit * c.mean(axis=0) for c in correction))
-            quantiles.append(centre + shift + np.stack([-below, np.zeros_like(shift), above]))
+            quantiles.append(centre + share * shift + np.stack([-below, np.zeros_like(shift), above]))
         voltage, temperature = quantiles
         held = np.clip(voltage[1], *origins.circuit.seen_voltage_v)
         return Forecast(voltage - voltage[1] + held, temperature, plain)

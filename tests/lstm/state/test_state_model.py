@@ -90,6 +90,17 @@ def test_the_circuit_has_one_sharp_knee_for_cells_that_differ_in_capacity():
     assert np.mean(errors_v) < 0.1
 
 
+def test_the_network_does_not_correct_a_knee_that_the_logs_show_only_once(trained):
+    weights = {name: np.zeros_like(values) for name, values in trained.weights.items()}
+    weights["output/bias"][:, 0] = 5  # 50 mV, everywhere.
+    circuit, log = fit_circuit(KIND, [stepped_log("only")]), stepped_log("only")
+    corrected, plain = (
+        ask(Model((circuit,), trained.network, own), log, 50, len(log) - 52)[0].voltage_v[1] for own in (weights, {})
+    )
+    assert (corrected - plain)[0] > 0.04
+    assert (corrected - plain)[-1] < 0.01
+
+
 def test_a_cut_off_is_found_even_if_the_network_holds_the_voltage_above_it(trained):
     logs = [stepped_log(f"cell-{place}") for place in range(8)]
     weights = {name: np.zeros_like(values) for name, values in trained.weights.items()}

@@ -96,7 +96,7 @@ class SparkStep(SparkSubmitOperator):
         if self.application:
             arguments += [f"--application={self.application}"]
             arguments += [f"--argument={word}" for word in self.application_args or ()]
-        submission = json.loads(running.run("submission", *arguments))
+        submission = json.loads(running.run("submission", *arguments, "--unless-small"))
         if submission is None:  # Too little work to be worth a JVM.
             running.run("job", *arguments)
             return

@@ -11,7 +11,7 @@ from fadecast.schemas.errors import FadecastError
 
 def begin(run: Run) -> None:
     """For a night that is to end with a report: until then, the one that stands must not look like tonight's."""
-    mark_unfinished(Location(run.settings.home / "report.html"), run.run_id)
+    mark_unfinished(Location(str(run.settings.home)) / "report.html", run.run_id)
 
 
 def write(run: Run) -> None:

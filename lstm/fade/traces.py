@@ -68,10 +68,10 @@ class Traces:
         Bisecting within each cell is several times as fast as `np.searchsorted` over all of them.
         """
         values = np.asarray(wanted, np.float32)
-        place, last = (np.broadcast_to(end, values.shape).astype(np.int32) for end in (first, last))
+        place, end = (np.broadcast_to(bound, values.shape).astype(np.int32) for bound in (first, last))
         for stride in self._strides:
-            place += stride * (rising.take(np.minimum(place + stride, last)) <= values)
-        return np.minimum(place, last, dtype=np.int64)
+            place += stride * (rising.take(np.minimum(place + stride, end)) <= values)
+        return np.minimum(place, end, dtype=np.int64)
 
 
 def _area_under(trace: Trace) -> Reals:

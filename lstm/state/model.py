@@ -71,12 +71,13 @@ class Model:
         """`samples` is [origins, any]: later places in the log."""
         plain = origins.circuit_forecast(samples)
         in_knee = 1 - 1 / (1 + (plain.slope_v / KNEE_SLOPE_V) ** 2)
+        voltage_share = 1 - in_knee * (1 - origins.circuit.knee_trust)
         quantiles = []
         for correction, centre, unit, share, calibration in zip(
             corrections(np, self._outputs(origins, samples, plain), levers(plain)),
             (plain.voltage_v, np.where(origins.has_temperature[:, None], plain.temperature_c, np.nan)),
             (VOLTAGE_UNIT_V, TEMPERATURE_UNIT_K),
-            (1 - in_knee * (1 - origins.circuit.knee_trust), 1),
+            (voltage_share, np.ones_like(voltage_share)),
             self.calibration,
             strict=True,
         ):

@@ -80,5 +80,7 @@ def test_a_cluster_that_was_never_up_is_down(fadecast):
     assert fadecast("cluster", "down")[0] == 0
 
 
-def test_the_plan_learns_from_nights_run_by_hand(fadecast, after_first_night):
-    assert fadecast("plan")[1].count("fitted on 1 past attempt") == 4
+def test_the_plan_learns_from_the_steps_of_a_night_by_hand_that_started_spark(fadecast, after_first_night):
+    plans = fadecast("plan")[1].split("\n\n")
+
+    assert [plan.partition(",")[0] for plan in plans if "fitted on 1 past attempt" in plan] == ["train"]

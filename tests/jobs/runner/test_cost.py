@@ -50,7 +50,7 @@ def test_spark_starts_for_more_than_one_tasks_work_and_always_on_a_cluster(spark
 
 def test_on_one_machine_the_dag_submits_training_and_large_work(fadecast, home, monkeypatch):
     def is_submitted(step):
-        return json.loads(fadecast("submission", step)[1]) is not None
+        return json.loads(fadecast("submission", step, "--unless-small")[1]) is not None
 
     write(home / "inbox", {"cycles.csv": CYCLES})
 

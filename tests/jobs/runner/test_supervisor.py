@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import time
-from unittest import mock
 
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.runner.night import changing_by_hand
@@ -15,8 +14,7 @@ from tests.processes import descendants, survivors
 
 def submit(fadecast, *words):
     """What the DAG's operator does for a step with much work."""
-    with mock.patch("fadecast.jobs.runner.submission.needs_submitting", return_value=True):
-        code, output, errors = fadecast("submission", *words)
+    code, output, errors = fadecast("submission", *words)
     assert code == 0, errors
     submission = json.loads(output)
     conf = [word for item in submission["conf"].items() for word in ("--conf", "=".join(item))]

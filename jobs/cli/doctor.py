@@ -27,12 +27,17 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     needed_by_spark = {"java": _java, "versions": _versions, "login": _login, "storage": _storage, "cluster": _cluster}
     if not settings.spark.on_yarn:
         del needed_by_spark["login"]
-    checks = needed_by_spark | {"lake": _lake, "inbox": _inbox, "database": _database}
-    failed = {name for name, check in checks.items() if not _passes(name, check, settings)}
+    failed = _failures(needed_by_spark | {"inbox": _inbox}, settings)
+    if "storage" not in failed:  # Both read it.
+        failed |= _failures({"lake": _lake, "database": _database}, settings)
     if failed & needed_by_spark.keys():
         print("skip  spark     until the faults above are fixed")
         return 1
     return 0 if _passes("spark", _spark, settings) and not failed else 1
+
+
+def _failures(checks: dict[str, Callable[[Settings], str]], settings: Settings) -> set[str]:
+    return {name for name, check in checks.items() if not _passes(name, check, settings)}
 
 
 def _passes(name: str, check: Callable[[Settings], str], settings: Settings) -> bool:

@@ -14,7 +14,7 @@ from fadecast.jobs.decisions.conditions import Reals
 # Side reactions, such as the growth of the surface film, speed up with heat and a high state of charge.
 SIDE_REACTIONS = np.array([[0.0, 0.35, 0.15, 0.15, 0.5, 1.5, 1.5], [0.5, 0.25, 0.75, 0.75, 1.8, 3.0, 2.0]])
 # Lithium plating needs a fast charge, and is worse in the cold.
-PLATING = np.array([[-1.5, -0.5, 1.5, 0.0, 1.3, 1.5, 0.0], [1.5, 0.15, 1.5, 0.8, 2.5, 3.0, 0.01]])
+PLATING = np.array([[-1.5, -0.5, 1.5, 0.0, 1.3, 1.5, 0.0], [1.5, 0.15, 0.75, 0.4, 1.25, 1.5, 0.01]])
 # Where cycled cells count their age in days, either rate also sets how many cycles a day holds.
 CYCLES_PER_DAY = np.array([0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0])
 

@@ -16,7 +16,7 @@ from fadecast.schemas.tables.decisions import PERCENTILES
 # `smooth` is a smooth departure from the law, and `point` a departure at one test point alone.
 USUAL_DEVIATIONS = {"smooth": 0.3, "point": 0.06, "protocol": 0.06, "lot": 0.08, "chemistry": 0.6, "threshold": 0.5}
 # How far the log of each of those may stray.
-DEVIATION_DOUBT = 0.8
+DEVIATION_DOUBT = 0.5
 # The smooth departure is alike over this many standard deviations of the tested stresses.
 SMOOTH_REACH = 2.0
 # The overall level of log life is left to the data.

@@ -13,10 +13,17 @@ BAND_WEIGHT = 1.0
 
 
 def window_loss(outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-    voltage, temperature = corrections(tf.math, outputs, targets)
+    # XLA vectorises along the last axis, so that is made to hold all of a window's samples.
+    targets = {name: _all_samples(values) for name, values in targets.items()}
+    voltage, temperature = corrections(tf.math, tf.unstack(tf.transpose(_all_samples(outputs), (2, 0, 1))), targets)
     losses = targets["voltage_weight"] * _sample_loss(voltage, targets["voltage_miss"])
     losses += targets["temperature_weight"] * _sample_loss(temperature, targets["temperature_miss"])
-    return tf.reduce_mean(losses, axis=[1, 2])
+    return tf.reduce_mean(losses, axis=1)
+
+
+def _all_samples(values: Tensor) -> Tensor:
+    """[windows, patches, samples in each, ...] to [windows, samples, ...]"""
+    return tf.reshape(values, (values.shape[0], -1, *values.shape[3:]))
 
 
 def _sample_loss(correction: Correction, circuit_miss: Tensor) -> Tensor:

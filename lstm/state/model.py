@@ -74,7 +74,7 @@ class Model:
         voltage_share = 1 - in_knee * (1 - origins.circuit.knee_trust)
         quantiles = []
         for correction, centre, unit, share, calibration in zip(
-            corrections(np, self._outputs(origins, samples, plain), levers(plain)),
+            corrections(np, np.moveaxis(self._outputs(origins, samples, plain), -1, 0), levers(plain)),
             (plain.voltage_v, np.where(origins.has_temperature[:, None], plain.temperature_c, np.nan)),
             (VOLTAGE_UNIT_V, TEMPERATURE_UNIT_K),
             (voltage_share, np.ones_like(voltage_share)),

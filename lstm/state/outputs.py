@@ -1,6 +1,6 @@
 """What the network's outputs mean. The same code serves NumPy, for forecasts, and TensorFlow, for the loss."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -42,9 +42,9 @@ def levers(plain: CircuitForecast) -> dict[str, Reals]:
     }
 
 
-def corrections(math: Any, outputs: Tensor, lever: Mapping[str, Tensor]) -> tuple[Correction, Correction]:
-    """Of voltage and of temperature. `math` is `numpy` or `tensorflow.math`."""
-    offset, resistance, depth, warming, *widths, slide, recount = (outputs[..., place] for place in range(OUTPUTS))
+def corrections(math: Any, outputs: Iterable[Tensor], lever: Mapping[str, Tensor]) -> tuple[Correction, Correction]:
+    """Of voltage and of temperature. `math` is `numpy` or `tensorflow.math`, and each output is an array of its own."""
+    offset, resistance, depth, warming, *widths, slide, recount = outputs
     v_below, v_above, t_below, t_above = (math.exp(WIDEST * math.tanh(width / WIDEST)) for width in widths)
     # Where the circuit's voltage is most sensitive, it is least sure.
     doubt = math.sqrt(0.25 + lever["resistance"] ** 2 + lever["depth"] ** 2)

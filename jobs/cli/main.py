@@ -55,6 +55,8 @@ FIXES = {
 
 
 def program() -> NoReturn:
+    # Our matrices are small, so more threads would only spin, at twice the processor time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     leave(main())
 
 

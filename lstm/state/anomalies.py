@@ -1,5 +1,6 @@
 """Finds where a cell stayed far outside the band that was forecast for it, given the current that really flowed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ EDGES_S = np.arange(0, HORIZON_S + 1, 30)
 WINDOWS_AT_ONCE = 160
 # A miss smaller than this is never worth a morning's attention, however narrow the band.
 SMALLEST_MISS = {VOLTAGE: 0.03, TEMPERATURE: 2.0}
+# A window is looked at closely only if the plain circuit misses by this share of that.
+SUSPECT_SHARE = 0.7
 # A discharge that is forecast to come this near the cut-off is judged no further: what follows is never forecast well.
 NEAR_EMPTY_V = 0.1
 # Nor is a cell judged while the cycler holds it at the top of a charge, if the circuit too puts it this near the top.
@@ -66,18 +69,34 @@ def find_episodes(model: Model, kind: Kind, log: Log, since_s: float, least_scor
     places = np.flatnonzero(np.diff(log.time_s // ORIGIN_PITCH_S))
     first_new = np.searchsorted(log.time_s[places], since_s - HORIZON_S)
     first_usual = max(0, np.searchsorted(log.time_s[places], since_s) - USUAL_WINDOWS)
-    new = _all_traces(model, circuit, log, places[first_new:], least_score)
-    # What is usual matters only if a new window is far out, which is rare.
+    # Each test costs more than the one before, and few windows pass it.
+    suspects = [place for origins in _in_batches(circuit, log, places[first_new:]) for place in _suspects(origins)]
+    new = _all_traces(model, circuit, log, np.array(suspects), least_score)
     measures = [measure for measure in new if any(_is_far_out(log, trace, least_score) for trace in new[measure])]
-    earlier = _all_traces(model, circuit, log, places[first_usual:first_new], least_score) if measures else {}
-    episodes = (found for own in measures for found in _episodes(log, own, earlier[own] + new[own], least_score))
+    traces = _all_traces(model, circuit, log, places[first_usual:], least_score) if measures else {}
+    episodes = (found for measure in measures for found in _episodes(log, measure, traces[measure], least_score))
     return [episode for episode in episodes if log.time_s[episode.last] > since_s]
+
+
+def _in_batches(circuit: Circuit, log: Log, places: Places) -> Iterator[Origins]:
+    for first in range(0, len(places), WINDOWS_AT_ONCE):
+        yield Origins(circuit, log, places[first : first + WINDOWS_AT_ONCE])
+
+
+def _suspects(origins: Origins) -> Places:
+    """The origins from which the plain circuit misses. Where only the network does, the fault is not the cell's."""
+    log, (samples, exists) = origins.log, _samples_ahead(origins)
+    plain = origins.circuit_forecast(samples)
+    voltage_miss = np.abs(log.voltage_v[samples] - plain.voltage_v) / (SMALLEST_MISS[VOLTAGE] + plain.tolerance_v)
+    temperature_miss = np.abs(log.temperature_c[samples] - plain.temperature_c) / SMALLEST_MISS[TEMPERATURE]
+    is_missed = (np.fmax(voltage_miss, temperature_miss) > SUSPECT_SHARE) & (exists > 0)
+    suspects: Places = origins.places[is_missed.sum(axis=1) >= FEWEST_SAMPLES]
+    return suspects
 
 
 def _all_traces(model: Model, circuit: Circuit, log: Log, places: Places, least_score: float) -> dict[str, list[Trace]]:
     traces: dict[str, list[Trace]] = {VOLTAGE: [], TEMPERATURE: []}
-    for first in range(0, len(places), WINDOWS_AT_ONCE):
-        origins = Origins(circuit, log, places[first : first + WINDOWS_AT_ONCE])
+    for origins in _in_batches(circuit, log, places):
         for measure, found in _traces(model, origins, least_score).items():
             traces[measure] += found
     return traces

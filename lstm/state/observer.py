@@ -56,9 +56,7 @@ def observe(circuit: Circuit, log: Log, origins: Places, outlier_v: float = ERRO
     counted = count_charge(circuit, log, origins)
     capacity_ah = 1 / counted.depth_per_ah
     fit = _Fit.of(circuit, log, origins, capacity_ah[:, None], outlier_v)
-    coarse = fit.thinned(4)
-    costs = [coarse.cost(np.broadcast_to(start, (len(origins), 3))) for start in STARTS]
-    guess = STARTS[np.argmin(costs, axis=0)]
+    guess = STARTS[np.argmin(fit.thinned(4).cost(STARTS[:, None]), axis=0)]
     cost, stride = fit.cost(guess), np.ones(len(origins))
     for _ in range(ITERATIONS):
         tried = np.clip(guess + stride[:, None] * fit.gauss_newton_step(guess), LOWEST, HIGHEST)
@@ -120,9 +118,10 @@ class _Fit:
         )
 
     def cost(self, guess: Reals) -> Reals:
+        """Several guesses may be stacked along a further first axis."""
         misses = (self.voltage_v - self._circuit(guess)[0]) / self.outlier_v
-        surprise = np.log1p(((guess - PRIOR) / self.prior_scale) ** 2).sum(axis=1)
-        cost: Reals = (self.weight * np.log1p(misses**2)).sum(axis=1) + surprise
+        surprise = np.log1p(((guess - PRIOR) / self.prior_scale) ** 2).sum(axis=-1)
+        cost: Reals = (self.weight * np.log1p(misses**2)).sum(axis=-1) + surprise
         return cost
 
     def gauss_newton_step(self, guess: Reals) -> Reals:
@@ -136,5 +135,5 @@ class _Fit:
         return np.asarray(np.linalg.solve(curvature, descent)[:, :, 0], float)
 
     def _circuit(self, guess: Reals) -> tuple[Reals, Reals, Reals]:
-        offset, stretch, resistance = guess.T[:, :, None]
+        offset, stretch, resistance = np.moveaxis(guess, -1, 0)[..., None]
         return self.curves.at(self.rows, offset * self.since_last_full + stretch * self.removed, resistance)

@@ -11,6 +11,7 @@ install: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements.lock --editable .
+	$(BIN)/python -m compileall -q fadecast infra jobs lstm schemas
 	touch $@
 
 java: install

@@ -100,7 +100,8 @@ def _by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
     cell = named.indices.to_numpy()
     ends = np.cumsum(np.bincount(cell)).tolist()
     places = dict(zip(named.dictionary.to_pylist(), map(slice, [0, *ends], ends), strict=True))
-    return rows.take(np.lexsort((rows["cycle"].to_numpy(), cell))), places
+    order = np.lexsort((rows["cycle"].to_numpy(), cell))
+    return rows if np.all(order[1:] > order[:-1]) else rows.take(order), places
 
 
 def _take(columns: Columns, rows: slice | np.ndarray) -> Columns:

@@ -122,5 +122,6 @@ def _sameness(theirs: Integers, own: Integers) -> Reals:
 def _rank(values: Reals | Integers, groups: Integers) -> Integers:
     """Each value's place in its group, from the least."""
     order, ranks = np.lexsort((values, groups)), np.empty(len(values), np.int64)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    sizes = np.bincount(groups)
+    ranks[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return ranks

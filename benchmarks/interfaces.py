@@ -41,9 +41,9 @@ def in_python(work: Path, inbox: Path) -> Iterator[Feature]:
 
 def on_the_command_line(work: Path, inbox: Path) -> Iterator[Feature]:
     def command(*words: object) -> Callable[[], object]:
-        return partial(subprocess.run, [FADECAST, *map(str, words)], cwd=work, check=True, stdout=subprocess.DEVNULL)
+        return partial(subprocess.run, [FADECAST, *map(str, words)], cwd=work, check=True, capture_output=True)
 
-    yield "forecast", command("forecast", inbox, "--out", "answers")
+    yield "forecast", command("forecast", inbox, "--out", "answers", "--date", DAY)
     yield "load", command("load", inbox, "--home", "loaded")
     yield "run", command("run", inbox, "--date", DAY)
     yield "run, with nothing new", command("run", inbox, "--date", DAY)

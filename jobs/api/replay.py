@@ -64,16 +64,18 @@ def _marks(
     then: Mapping[str, pa.Table], outcomes: pd.DataFrame, readings: dict[str, pd.Series], column: str, ahead: float
 ) -> Iterator[Row]:
     """Yields the errors of each cell that had a forecast and ran on. A cell that has ended counts at its threshold."""
-    told = then["cell_status"].to_pandas().set_index("cell_id")
-    for cell_id, curve in then["forecast"].to_pandas().groupby("cell_id"):
-        status, outcome = told.loc[cell_id], outcomes.loc[cell_id]
+    told, came = then["cell_status"].to_pandas().set_index("cell_id").to_dict("index"), outcomes.to_dict("index")
+    points = then["forecast"].to_pandas()
+    ages, bands = points[column].to_numpy(), points[["soh_p10", "soh_p50", "soh_p90"]].to_numpy()
+    for cell_id, own in points.groupby("cell_id").indices.items():
+        status, outcome = told[cell_id], came[cell_id]
         marks: Row = {}
         if status["status"] == "past_end_of_life" or outcome["origin_cycle"] <= status["origin_cycle"]:
             continue
         life, floor, soh = outcome["measured_life"], outcome["eol_soh"], readings[cell_id]
         if life <= ahead or outcome["age"] >= ahead:
             truth = floor if life <= ahead else max(np.interp(ahead, soh.index, soh), floor)
-            low, median, high = (max(np.interp(ahead, curve[column], curve[f"soh_p{p}"]), floor) for p in (10, 50, 90))
+            low, median, high = (max(np.interp(ahead, ages[own], curve), floor) for curve in bands[own].T)
             marks |= {"soh_error_points": 100 * abs(median - truth), "soh_coverage": low <= truth <= high}
         if life > 0 and status["life_p50"] > 0:
             is_held = status["life_p10"] <= life and not life > status["life_p90"]

@@ -73,7 +73,7 @@ def _place(source: Source, target: Path, argument: str) -> None:
     if frame.empty and argument == "cycles":
         raise UsageError("`cycles` is empty. Give it a row for each cell and cycle, with its `discharge_capacity_ah`.")
     if not frame.empty:
-        pq.write_table(as_arrow(frame, argument), target, compression="none")
+        pq.write_table(as_arrow(frame, argument), target, compression="none", write_statistics=False)
 
 
 def _require_data(tables: FolderTables, logs: Source, has_cells: bool) -> None:

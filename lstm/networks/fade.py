@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,7 @@ class FadeNetwork(Network):
     further_inputs: tuple[str, ...] = ()
     further_targets: int = 0
     curve_voltages: int = 0
+    further_gain: ClassVar[float] = NEW_LAYER_GAIN
 
     @abstractmethod
     def reader_sizes(self) -> dict[str, tuple[int, int]]:
@@ -125,7 +126,7 @@ class FadeNetwork(Network):
         present = layers.join([inputs.sequence[:, :, -1], inputs.context], 2)
         own = self.read(layers, inputs) + layers.dense("from_context", present)
         if self.further_inputs:
-            own += NEW_LAYER_GAIN * layers.dense("from_further", inputs.further)
+            own += self.further_gain * layers.dense("from_further", inputs.further)
         return _swish(layers, own)
 
     def _attend(self, layers: Layers, cell: Tensor, siblings: Tensor) -> tuple[Tensor, Tensor]:

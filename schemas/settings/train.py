@@ -30,7 +30,7 @@ class TrainSettings(Section):
     """Windows that each member of the ensemble sees in a step, over all workers."""
     optimiser: Literal["adamw", "sgd"] = "adamw"
     """"adamw", or "sgd" with momentum."""
-    learning_rate: float = Field(default=0.0003, gt=0)
+    learning_rate: float = Field(default=0.00015, gt=0)
     """The learning rate at the schedule's peak."""
     schedule: Literal["one_cycle", "cosine", "constant"] = "one_cycle"
     """"one_cycle" warms up and then decays, "cosine" only decays, "constant" does neither."""

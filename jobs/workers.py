@@ -22,17 +22,17 @@ PROGRESS_EVERY_S = 20
 class Workers:
     """Runs every task in this process, one after another."""
 
-    def split(self, items: Sequence[Item], weights: Sequence[float], most: float) -> list[list[Item]]:
+    def split(self, items: Sequence[Item], weights: Sequence[float], most: float, few: int = 1) -> list[list[Item]]:
         """Splits the items, in order, into tasks of equal weight: about `most` at most, and enough for every slot.
 
-        Choose `most` to be some ten seconds of work. Less than that is not worth starting Spark for.
+        Up to `few` such tasks are not worth starting Spark for. They should come to some ten seconds of work.
         """
         if not items:
             return []
         sizes = np.maximum(weights, 1)
         ends = np.cumsum(sizes)
         fewest = math.ceil(ends[-1] / most)
-        slots = self._slots_for(fewest)
+        slots = self._slots(is_much=fewest > few)
         bounds = np.linspace(0, ends[-1], math.ceil(fewest / slots) * slots + 1)
         cuts = np.unique(np.searchsorted(ends - sizes / 2, bounds))
         return [list(items[start:stop]) for start, stop in pairwise(cuts)]
@@ -53,12 +53,12 @@ class Workers:
         shares = self.split(items, [weight(item) for item in items], most)
         return [result for results in self.map(task, shares, doing) for result in results]
 
-    def _slots_for(self, tasks: int) -> int:
+    def _slots(self, is_much: bool) -> int:
         return 1
 
 
 class SparkWorkers(Workers):
-    """Starts Spark once there is more than one task's work, and from then on uses it.
+    """Starts Spark once there is enough work, and from then on uses it.
 
     On a cluster it always does, since the driver's container is not sized for the work.
     """
@@ -81,8 +81,8 @@ class SparkWorkers(Workers):
             raise failure
         return results
 
-    def _slots_for(self, tasks: int) -> int:
-        self._uses_spark |= tasks > 1
+    def _slots(self, is_much: bool) -> int:
+        self._uses_spark |= is_much
         return int(self._start_spark().defaultParallelism) if self._uses_spark else 1
 
     def _report(self, tracker: Any, doing: str, done: threading.Event) -> None:

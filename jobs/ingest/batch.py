@@ -30,6 +30,8 @@ Item = TypeVar("Item")
 BYTES_PER_TASK, BYTES_PER_FILE = 256 << 20, 200_000
 HASHING_SPEED_UP = 50  # Over parsing the same bytes.
 STEPS_PER_TASK, STEPS_PER_CELL, ROWS_PER_STEP = 200_000, 200, 100
+# Memory keeps a task of cells short, so that this many are done before Spark would have paid for its start.
+FEW_CELL_TASKS = 8
 
 
 class Batch:
@@ -160,7 +162,8 @@ class Batch:
         self.cells = {cell: row for cell, row in self.cells.items() if cell not in self.touched}
         judged: dict[int, Source] = {}
         task = CellTask(self.store, self._settings.life)
-        for built in self._workers.map(task, self._workers.split(jobs, weights, STEPS_PER_TASK), "building cells"):
+        shares = self._workers.split(jobs, weights, STEPS_PER_TASK, FEW_CELL_TASKS)
+        for built in self._workers.map(task, shares, "building cells"):
             self._add(built.files)
             self.cells |= {row["cell_id"]: row for row in built.cells}
             self.cell_findings += built.findings

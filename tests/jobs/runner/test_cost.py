@@ -48,6 +48,14 @@ def test_spark_starts_for_more_than_one_tasks_work_and_always_on_a_cluster(spark
     assert (results, bool(starts)) == (list(range(9)), uses_spark)
 
 
+def test_a_few_short_tasks_start_no_spark():
+    workers = SparkWorkers(lambda: pytest.fail("Spark was started"), print, on_cluster=False)
+
+    shares = workers.split("abcdef", [1] * 6, most=2, few=3)
+
+    assert workers.map("".join, shares, "joining") == ["ab", "cd", "ef"]
+
+
 def test_on_one_machine_the_dag_submits_training_and_large_work(fadecast, home, monkeypatch):
     def is_submitted(step):
         return json.loads(fadecast("submission", step, "--unless-small")[1]) is not None

@@ -15,8 +15,8 @@ UNSEEN = -1e4
 ATTENTION_LAYERS, HEADS = 2, 3
 CELL_UNITS, PAIR_UNITS, ANSWER_UNITS = 128, 48, 160
 QUANTILES = 3
-# Layers that pretraining lacks start from nothing, and this makes them learn faster than the rest.
-NEW_LAYER_GAIN = 4.0
+# Layers that pretraining lacks start from nothing, and these make them learn faster than the rest.
+NEW_LAYER_GAIN, NEW_OUTPUT_GAIN = 4.0, 12.0
 
 
 class Inputs(NamedTuple):
@@ -99,7 +99,7 @@ class FadeNetwork(Network):
         copied = layers.reshape(outputs[..., own:-HEADS] * outcomes, (*windows, 2 * HEADS, self.targets))
         median = outputs[..., : self.targets] + layers.sum(copied, 2)
         below, above = outputs[..., self.targets : 2 * self.targets], outputs[..., 2 * self.targets : own]
-        further = [NEW_LAYER_GAIN * layers.dense("further_output", hidden)] if self.further_targets else []
+        further = [NEW_OUTPUT_GAIN * layers.dense("further_output", hidden)] if self.further_targets else []
         ripple_weights = layers.sum(outputs[..., -HEADS:, None] * attention, 2)
         return layers.join([below, median, above, *further, layers.sum(attention, 2) / HEADS, ripple_weights], 2)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from fadecast.lstm.networks.fade import Inputs
+from fadecast.lstm.networks.fade import NEW_OUTPUT_GAIN, Inputs
 from fadecast.lstm.networks.mlp import Mlp
 from fadecast.lstm.networks.network import flatten, unflatten, weight_shapes
 from fadecast.lstm.networks.portable import PortableLayers
@@ -26,6 +26,8 @@ def random_case(network, windows=4):
         return random.normal(0, 0.6 if dimensions[1] < 20 else 0.1, dimensions).astype(np.float32)
 
     weights = {name: normal(*dimensions) for name, dimensions in weight_shapes(network).items()}
+    if network.further_targets:  # Outputs stay near 1, for which the tolerances are set.
+        weights["further_output/kernel"] /= NEW_OUTPUT_GAIN
     sizes = [(network.steps, network.features), (network.context,), (3, network.sibling_features), (1,), (3, 5)]
     inputs = Inputs(*(normal(network.members, windows, *size) for size in sizes))
     inputs.siblings[..., 0] = [1, 1, 0]

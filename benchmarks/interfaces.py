@@ -5,7 +5,6 @@ python -m benchmarks.interfaces [CELLS ...]
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -14,13 +13,14 @@ from functools import partial
 from pathlib import Path
 
 import fadecast
+from fadecast.infra.airflow.dag_files import installed_program
 from fadecast.infra.airflow.single_run import run_nightly_dag
 from fadecast.jobs.cli.terminal import print_table
 from fadecast.jobs.simulator import simulate_fleet, write_cycle_tables
 
 Feature = tuple[str, Callable[[], object]]
 
-FADECAST = Path(sys.executable).with_name("fadecast")
+FADECAST = installed_program("fadecast")
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)
 DAY = TODAY.date()
 USE = {"temperature_c": 25, "cycles_per_year": 100}

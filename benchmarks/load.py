@@ -20,9 +20,10 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.load_logs import Logs, write_large_log
+from fadecast.infra.airflow.dag_files import installed_program
 from fadecast.infra.machine import usable_cores
 
-FADECAST = str(Path(sys.executable).with_name("fadecast"))
+FADECAST = str(installed_program("fadecast"))
 APPENDED_SHARE = 0.012
 
 PANDAS_LOOP = """

@@ -16,7 +16,7 @@ from fadecast.schemas.tables.models import MODELS
 DAY = "2026-01-15"
 
 
-@pytest.fixture(params=["format_1", "format_2"])
+@pytest.fixture(params=["format_1", "format_2", "format_3"])
 def sample(request, home, monkeypatch):
     folder = Path(__file__).with_name(request.param)
     with zipfile.ZipFile(folder / "simulated-home.zip") as archive:
@@ -37,6 +37,7 @@ def test_every_table_opens_whole(sample, settings):
     assert json.loads((sample / "rows.json").read_text()).items() <= rows.items()
 
 
+@pytest.mark.parametrize("sample", ["format_1", "format_2"], indirect=True)
 def test_the_model_is_fitted_again_once_and_all_that_was_stored_stays(sample, fadecast, settings, home, tmp_path):
     before, lake = stored_files(home), Lake.of(settings).snapshot()
     stored = {row["cell_id"]: row for row in lake.rows(CELL_STATUS) if row["rul_cycles_p50"]}
@@ -55,7 +56,7 @@ def test_the_model_is_fitted_again_once_and_all_that_was_stored_stays(sample, fa
     assert Path(written.split()[0]).read_bytes()[4:8] == b"TFL3"
 
 
-@pytest.mark.parametrize("sample", ["format_2"], indirect=True)
+@pytest.mark.parametrize("sample", ["format_2", "format_3"], indirect=True)
 def test_an_old_model_can_be_promoted_and_the_state_model_still_opens(sample, fadecast, settings):
     records = Lake.of(settings).snapshot().read(MODELS).drop_columns("reason")
 

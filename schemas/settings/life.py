@@ -6,6 +6,15 @@ from pydantic import Field, PositiveInt, model_validator
 
 from fadecast.schemas.settings.section import Section
 
+CONDITION_NAMES = (
+    "temperature_c",
+    "charge_c_rate",
+    "discharge_c_rate",
+    "depth_of_discharge",
+    "mean_soc",
+    "storage_soc",
+)
+
 
 class Use(Section):
     """One part of how a cell is used: its conditions, as in `cells.csv`, and how much of it a year holds."""
@@ -59,9 +68,17 @@ class LifeSettings(Section):
     """The same for a cell in storage."""
     stop_probability: float = Field(0.97, gt=0.5, lt=1)
     """The advice is to stop a test once the cell is this sure to meet its target, or this sure to miss it."""
+    margin: float = Field(0.1, gt=0, lt=1)
+    """Two groups are equivalent if the shorter median life falls short of the longer by less than this share."""
     cycles_per_day: float | None = Field(None, gt=0)
     """The pace of cells whose logs carry no dates. It gives them end-of-life dates, counted from the run's date."""
     use: tuple[Use, ...] = ()
     """The use whose life and SOH by year each night works out, as a list of parts. A part has any conditions of
     `cells.csv`, a `name`, and `cycles_per_year` or else `days_per_year` at rest, such as
     [{temperature_c = 25, charge_c_rate = 0.5, cycles_per_year = 250}, {storage_soc = 0.5, days_per_year = 320}]."""
+    free_channels: PositiveInt | None = None
+    """Each night proposes the tests for this many channels that would most narrow the life in `use`..."""
+    test_duration: float | None = Field(None, gt=0)
+    """...if they may run for this many cycles, or days in storage..."""
+    allowed: dict[str, tuple[float, float]] = {}
+    """...within these ranges, such as {temperature_c = [15, 45]}. Other conditions stay within those tested."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fadecast.schemas.contract import Column, Kind, Table
-from fadecast.schemas.settings.life import Use
+from fadecast.schemas.settings.life import CONDITION_NAMES, Use
 
 PERCENTILES = (10, 50, 90)
 LABELS = ("chemistry", "protocol", "lot")
@@ -59,7 +59,7 @@ GROUP_LIFE = Table(
         Column("cells", "integer", "Cells in the group.", required=True),
         Column("finished_cells", "integer", "Those whose life has ended.", required=True),
         Column("forecast_cells", "integer", "Those whose life is forecast.", required=True),
-        *quantiles("b10_life", "real", "The age by which a tenth of these cells have ended"),
+        *quantiles("b10_life", "real", "The age by which a tenth of all cells of this kind have ended"),
         *quantiles("median_life", "real", "The age by which half of these cells have ended"),
         *quantiles("last_eol_date", "date", "The day on which the last running cell with a known pace ends"),
         Column("weibull_shape", "real", "Shape of a censored Weibull fit, which uses no forecast. Needs 5 ended."),
@@ -68,6 +68,8 @@ GROUP_LIFE = Table(
         *quantiles("weibull_b10_life", "real", "That fit's B10 life for all cells of this kind"),
         Column("failed_cells", "integer", "Of the finished cells, those that `cells.csv` marks as failed."),
         THRESHOLD,
+        Column("censored_cells", "integer", "Cells with no forecast that are known to have outlived an age."),
+        Column("b10_basis", "text", "What B10 is read from, such as `a count of 5 measured and 15 forecast lives`."),
     ),
     key=("group_by", "group_name", "life_unit"),
 )
@@ -87,29 +89,40 @@ GROUP_COMPARISONS = Table(
             "real",
             "Probability that a outlasts b for all cells of their kinds: nearer 0.5, as these few may be lucky.",
         ),
-        Column("verdict", "text", "The group that lasts longer, `a` or `b`, or `open`. Null if confounded."),
+        Column("verdict", "text", "`a` or `b`, whichever lasts longer, `equivalent` or `open`. Null if confounded."),
         Column("adjusted_for", "text", "What else varies. Only cells that agree in it are set against each other."),
         Column("confounded_with", "text", "What else differs, if no cells agree. The figures then include its effect."),
         Column("cells_a", "integer", "The cells of a that are compared."),
         Column("cells_b", "integer", "The cells of b that are compared."),
+        Column("probability_equivalent", "real", "Probability that the two kinds' median lives are within `margin`."),
+        Column("margin", "real", "The share of the longer life that counts as no difference: `life.margin`."),
+        Column("compared_at", "text", "The values of `adjusted_for` that the compared cells have."),
+        Column("cell_ids_a", "text", "The compared cells of a, as a JSON list. Null if none is left out."),
+        Column("cell_ids_b", "text", "The same for b."),
     ),
     key=("group_by", "group_a", "group_b", "life_unit"),
 )
 
 QUALIFICATION = Table(
     "qualification",
-    "Whether a group's B10 life meets its target: one row per group whose cells share a target.",
+    "Whether a group's B10 life meets its target: one row per group that has a target.",
     (
         *OF_A_GROUPING,
         GROUP_NAME,
         LIFE_UNIT,
-        Column("cells", "integer", "The group's cells that have a life, measured or forecast.", required=True),
-        Column("target_life", "real", "Their target.", required=True),
+        Column("cells", "integer", "The cells judged: ended, forecast, or past the target.", required=True),
+        Column("target_life", "real", "Their target, or the lowest if each has its own.", required=True),
         Column("b10_probability", "real", "Probability that nine in ten of all such cells reach it.", required=True),
         Column("verdict", "text", "`pass` or `fail` at 90 % confidence, or `not yet`.", required=True),
         Column("reason", "text", "The evidence so far, or what is missing."),
-        Column("known_at_age", "real", "For `not yet`: about the age at which the running cells will have told."),
-        Column("known_on", "date", "About the day on which they get there, if their pace is known."),
+        Column("known_at_age", "real", "For `not yet`: the age by which the running cells should settle it."),
+        Column("known_on", "date", "The day on which the last of them gets there, if their pace is known."),
+        Column("more_cells", "integer", "Or else how many more cells would settle it, if they fare as these did."),
+        Column("short_cells", "integer", "Cells that have ended short of the target, or were dead on arrival."),
+        Column("rests_on", "text", "`measured` if the verdict stands without forecasts, and otherwise `forecast`."),
+        Column("distribution", "text", "`Weibull` if the verdict needs that assumption, and otherwise `none`."),
+        Column("mixed_in", "text", "The conditions and labels in which the cells differ."),
+        Column("basis", "text", "What the verdict rests on, in sentences."),
     ),
     key=("group_by", "group_name", "life_unit"),
 )
@@ -174,6 +187,25 @@ PROJECTION = Table(
     ),
 )
 
+NEXT_TESTS = Table(
+    "next_tests",
+    "The tests that would most narrow the life in `life.use`: one row per test, the most useful first.",
+    (
+        *OF_A_RUN,
+        Column("test", "integer", "Its place in the plan, from 1.", required=True),
+        Column("chemistry", "text", "The chemistry to test."),
+        *(Column(name, "real", "The value to test at, as in `cells.csv`.") for name in CONDITION_NAMES),
+        Column("cells", "integer", "How many cells to start."),
+        Column("duration", "real", "How long they run at most."),
+        replace(LIFE_UNIT, required=False),
+        Column("expected_life", "real", "The median life expected in this test."),
+        Column("band_now", "real", "P90 over P10 of the median life in use, today."),
+        Column("band_after", "real", "The same, as expected after this test and those above it."),
+        Column("narrowing", "real", "The share by which they narrow that band, on a log scale."),
+        Column("note", "text", "What limits the plan, or why there is none."),
+    ),
+)
+
 # It is worked out on request. A night keeps its own scores in `accuracy`.
 BACKTEST = Table(
     "backtest",
@@ -191,4 +223,4 @@ BACKTEST = Table(
     ),
 )
 
-TABLES = (GROUP_LIFE, GROUP_COMPARISONS, QUALIFICATION, EFFECTS, LIFE_BY_CONDITION, LIFE_IN_USE, PROJECTION)
+TABLES = (GROUP_LIFE, GROUP_COMPARISONS, QUALIFICATION, EFFECTS, LIFE_BY_CONDITION, LIFE_IN_USE, PROJECTION, NEXT_TESTS)

@@ -87,6 +87,10 @@ class Reading:
     day_first: bool | None = None
     swap_s: float | None = None
     rejected: list[Rejected] = field(default_factory=list)
+    rows_read: int = 0
+    """How many data rows the parser found. `validate` checks that each of them is accounted for later."""
+    rows_empty: int = 0
+    """How many of those were passed over because they hold no capacity."""
     rows_repeated: int = 0
     findings: list[Finding] = field(default_factory=list)
 
@@ -149,6 +153,13 @@ class Source:
     conflict: str | None = None
     bookmark: str | None = None
     declared: str | None = None
+    rows_read: int | None = 0
+    rows_empty: int | None = 0
+
+    @property
+    def rows_parsed(self) -> int:
+        """Return `rows_read`. Releases up to 0.2.0 did not store it, so for their rows it is the sum of its parts."""
+        return self.rows + self.rows_quarantined + self.rows_repeated if self.rows_read is None else self.rows_read
 
     def with_id(self, own_id: int) -> "Source":
         return replace(self, source_id=own_id, origin_id=own_id, test_id=own_id)

@@ -52,11 +52,14 @@ class Part:
     is_whole_log: bool = False
     """Whether `samples` are all the rows of `reading`, one for one."""
 
+    @property
+    def rows(self) -> int:
+        return length(self.samples or self.summary)
+
     def as_source(self, path: str, read_id: int) -> Source:
         own_id = stable_id(read_id, self.sheet, self.cell_id)
-        rows = length(self.samples or self.summary)
         return Source(
-            own_id, own_id, read_id, path, self.sheet, self.cell_id, bool(self.samples), rows, rows, own_id,
+            own_id, own_id, read_id, path, self.sheet, self.cell_id, bool(self.samples), self.rows, self.rows, own_id,
             **self.details,
         )  # fmt: skip
 
@@ -73,7 +76,7 @@ class FileContent:
 
     @property
     def rows(self) -> int:
-        return sum(length(part.samples or part.summary) for part in self.parts)
+        return sum(part.rows for part in self.parts)
 
     @property
     def rejected(self) -> list[Rejected]:
@@ -107,8 +110,7 @@ class FileReader:
         with np.errstate(all="ignore"):
             for sheet, reading in enumerate(result.readings):
                 parts = list(self._log(reading, sheet) if reading.kind == "log" else self._table(reading, sheet))
-                counts = {"rows_quarantined": len(reading.rejected), "rows_repeated": reading.rows_repeated}
-                parts[0].details.update(counts)
+                _assign_counts(reading, parts)
                 result.parts += parts
         return result
 
@@ -223,6 +225,19 @@ def quarantine_findings(counts: Tally) -> list[Finding]:
         Finding("rows_quarantined", "warning", f"{broken}, first on line {first_line}.", action, count)
         for broken, (first_line, count) in counts.items()
     ]
+
+
+def _assign_counts(reading: Reading, parts: list[Part]) -> None:
+    """Share a table's row counts out among its cells, so that they still add up when one cell is forgotten."""
+    first, *others = parts
+    for part in others:
+        part.details["rows_read"] = part.rows
+    first.details.update(
+        rows_read=reading.rows_read - sum(part.rows for part in others),
+        rows_empty=reading.rows_empty,
+        rows_quarantined=len(reading.rejected),
+        rows_repeated=reading.rows_repeated,
+    )
 
 
 def _log_part(cell_id: str, sheet: int, samples: Frame, reading: Reading, barcodes: str | None) -> Part:

@@ -185,7 +185,7 @@ class Inbox:
         row |= {"format": "cells", "rows_loaded": len(own), "rows_quarantined": len(reading.rejected)}
         notes = [*reading.findings, *kept, *quarantine_findings(tally(reading.rejected))]
         findings = [replace(note, path=path) for note in notes]
-        survey.outcomes.append(Outcome(row | {"rows_read": len(own) + len(reading.rejected)}, [], findings))
+        survey.outcomes.append(Outcome(row | {"rows_read": reading.rows_read}, [], findings))
 
     def _read_index(self, entry: Entry, paths: list[str], survey: Survey) -> dict[str, IndexEntry] | None:
         """Returns the index's entries by path, or None if it is no index and is to be read like any other file."""

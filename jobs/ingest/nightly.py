@@ -2,12 +2,17 @@
 
 from collections import Counter
 
+from fadecast.infra.storage import Location
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.ingest.batch import Batch
 from fadecast.jobs.ingest.commit import commit
 from fadecast.jobs.ingest.inbox import Inbox, Survey
 from fadecast.jobs.ingest.readers.columns import clean_label
+from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.held import held_cells
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.ingest import FILES
+from fadecast.schemas.tables.sources import DECLARED_CELLS
 
 MOST_FILES_NAMED = 5
 
@@ -27,6 +32,12 @@ def ingest(context: StepContext) -> None:
     batch.finish()
     commit(batch, context.writer)
     _say_outcome(context, batch)
+
+
+def has_work(settings: Settings, folder: Location, lake: Snapshot) -> bool:
+    """Return whether `ingest` has anything to do: a file or a setting has changed, or a cell is being held back."""
+    inbox = Inbox(folder, settings, {row["path"]: row for row in lake.rows(FILES)})
+    return not inbox.is_as_recorded(lake.rows(DECLARED_CELLS)) or bool(held_cells(lake))
 
 
 def _say_what_is_new(context: StepContext, survey: Survey) -> None:

@@ -11,7 +11,7 @@ Row = dict[str, Any]
 REFUSAL_CODE = "file_refused"
 REFUSAL_ACTION = "Correct the file, or leave it out with the setting `ingest.exclude`."
 FORGOTTEN = "forgotten"
-NO_ROWS = {"rows_read": 0, "rows_loaded": 0, "rows_quarantined": 0, "rows_duplicate": 0}
+NO_ROWS = {"rows_read": 0, "rows_loaded": 0, "rows_quarantined": 0, "rows_duplicate": 0, "rows_empty": 0}
 
 
 class Stamp(NamedTuple):
@@ -92,8 +92,9 @@ def with_counts(row: Row, sources: Sequence[Source]) -> Row:
     return row | {
         "status": "loaded" if loaded else "duplicate",
         "reason": conflict if loaded else "Other files of the cell hold all of its rows.",
-        "rows_read": loaded + quarantined + duplicate,
+        "rows_read": sum(source.rows_parsed for source in sources),
         "rows_loaded": loaded,
         "rows_quarantined": quarantined,
         "rows_duplicate": duplicate,
+        "rows_empty": sum(source.rows_empty or 0 for source in sources),
     }

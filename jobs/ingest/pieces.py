@@ -63,7 +63,8 @@ class GrowingLog:
         """Starts from `read`, the reading of the file's first piece."""
         header = b"".join(islice(io.BytesIO(text), read.readings[0].header_lines))
         bookmark = Bookmark(len(header), 0, 0, len(header), read.readings[0].header_lines + 1, None, {})
-        log = cls(replace(source, rows=0, rows_kept=0, rows_quarantined=0, rows_repeated=0), bookmark, header, b"")
+        uncounted = replace(source, rows=0, rows_kept=0, rows_read=0, rows_quarantined=0, rows_repeated=0)
+        log = cls(uncounted, bookmark, header, b"")
         part = read.parts[0]
         return log, log._advance(text, read, part.samples, part.summary, 0)
 
@@ -146,6 +147,10 @@ class GrowingLog:
         bookmark, part, lines_before = self.bookmark, read.parts[0], self._lines_read_before
         line_shift = bookmark.next_line - lines_before - 1
         rejected = [replace(row, line=row.line + line_shift) for row in read.rejected if row.line > lines_before]
+        # The overlap's rows were counted with the piece before, and so was a line that was then cut short.
+        rows_in_overlap = old + len(read.rejected) - len(rejected)
+        earlier_cut_lines = self.source.rows_quarantined - sum(count for _, count in bookmark.quarantined.values())
+        new_rows_read = read.readings[0].rows_read - rows_in_overlap - earlier_cut_lines
         self.cut_line = [row for row in rejected if row.rules == CUT_OFF]
         rejected = [row for row in rejected if row.rules != CUT_OFF]
         bookmark.quarantined = tally(rejected, bookmark.quarantined)
@@ -159,7 +164,7 @@ class GrowingLog:
         bookmark.last_row = row_values(samples, -1)
         is_open = steps["start_s"] >= (np.inf if first_open is None else samples[TIME][first_open]) if steps else None
         self.open_steps = {} if is_open is None else take(steps, is_open)
-        self._count(read, samples, old)
+        self._count(read, samples, old, new_rows_read)
         return Piece(take(samples, slice(old, None)), {} if is_open is None else take(steps, ~is_open), rejected)
 
     def _move_bookmark(self, text: bytes, part: Part, first_again: int, line_shift: int) -> None:
@@ -176,7 +181,7 @@ class GrowingLog:
         bookmark.next_line = lines.ended + 1 + line_shift + (text[end - 1 : end] != b"\n")
         self._overlap = text[start:stop]
 
-    def _count(self, read: FileContent, samples: Frame, old: int) -> None:
+    def _count(self, read: FileContent, samples: Frame, old: int, new_rows_read: int) -> None:
         source, rows = self.source, self.source.rows + length(samples) - old
         barcodes = sorted({*(source.barcodes or "").split(), *(read.parts[0].details["barcodes"] or "").split()})
         end_unix_s = max(source.start_unix_s or 0, float(samples[CLOCK][-1])) if CLOCK in samples else None
@@ -185,6 +190,7 @@ class GrowingLog:
             source,
             rows=rows,
             rows_kept=rows,
+            rows_read=source.rows_parsed + new_rows_read,
             rows_quarantined=sum(count for _, count in self.bookmark.quarantined.values()) + len(self.cut_line),
             rows_repeated=source.rows_repeated + read.readings[0].rows_repeated,
             end_s=float(samples[TIME][-1]),

@@ -75,7 +75,7 @@ def _with_shares(files: pa.Table) -> Any:
     """The further columns are null for refused files, which expectations then pass over."""
     frame = files.to_pandas()
     read = frame.rows_read.where((frame.status != "refused") & (frame.rows_read > 0))
-    accounted = frame.rows_loaded + frame.rows_quarantined + frame.rows_duplicate
+    accounted = frame.rows_loaded + frame.rows_quarantined + frame.rows_duplicate + frame.rows_empty.fillna(0)
     return frame.assign(rows_unaccounted=read - accounted, quarantined_share=frame.rows_quarantined / read)
 
 
@@ -103,7 +103,7 @@ def _of_files(files: list[Row], gate: GateSettings) -> list[Expectation]:
     refusal: Any = {"kind": NOT_IN_SET, "column": "status", "value_set": ["refused"]}
     damage: Any = {"kind": BETWEEN, "column": "quarantined_share", "max_value": gate.max_quarantined_share}
     too_many_rows = f"over {gate.max_quarantined_share:.0%} of"
-    accounting = "Each file's rows read = loaded + quarantined + duplicate"
+    accounting = "Each file's rows read = loaded + quarantined + duplicate + empty"
     expectations = [
         expect("no_file_refused", "No file is newly refused", severity="warning", **refusal),
         expect("no_file_damaged", f"No file has {too_many_rows} its rows quarantined", severity="warning", **damage),

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.context import RecordedError, StepContext
+from fadecast.jobs.ingest.outcomes import NO_ROWS
 from fadecast.jobs.lake import Draft
 from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
 from fadecast.jobs.lake.snapshot import Row
@@ -22,7 +23,7 @@ BATCH_FAILED = "batch_failed"
 NOT_LOADED = {
     "status": "refused",
     "reason": "Its batch failed validation, so it is not loaded yet. It is read again on the next run.",
-} | dict.fromkeys(("rows_read", "rows_loaded", "rows_quarantined", "rows_duplicate"), 0)
+} | NO_ROWS
 
 
 def validate(context: StepContext) -> None:

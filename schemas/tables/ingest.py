@@ -15,7 +15,7 @@ FILES = Table(
         Column("reason", "text", "Why the file is not loaded, and what to do."),
         Column("format", "text", "The format detected."),
         Column("content_hash", "text", "A hash of the file's bytes."),
-        Column("rows_read", "integer", "Data rows in the file: loaded + quarantined + duplicate."),
+        Column("rows_read", "integer", "Data rows that the parser found: loaded + quarantined + duplicate + empty."),
         Column("rows_loaded", "integer", "Rows stored."),
         Column("rows_quarantined", "integer", "Rows that broke a rule."),
         Column("rows_duplicate", "integer", "Rows that this or another file had already supplied."),
@@ -23,6 +23,7 @@ FILES = Table(
         Column("modified_unix_s", "real", "When it had last been changed, as Unix time.", "s"),
         Column("context_hash", "text", "A hash of the settings and metadata with which it was read."),
         Column("run_id", "text", "The run that last read the file."),
+        Column("rows_empty", "integer", "Rows of a per-cycle table that hold no capacity, and so are passed over."),
     ),
     key=("path",),
 )

@@ -46,6 +46,8 @@ SOURCES = Table(
         Column("conflict", "text", "Why the rows cannot be used, if another file contradicts them."),
         Column("bookmark", "text", "Where to go on reading if the file grows, as JSON."),
         Column("declared", "text", "What a per-cycle table declares of the cell, as JSON. `cells.csv` comes first."),
+        Column("rows_read", "integer", "Data rows that the parser found. A sheet's first cell has those of no cell."),
+        Column("rows_empty", "integer", "Those of them that hold no capacity."),
     ),
     key=("source_id",),
     published=False,

@@ -44,11 +44,12 @@ def read_preamble(lines: Sequence[str], reading: Reading, converter: Converter) 
 def drop_repeated_preambles(reading: Reading) -> None:
     """Takes out of the rejected rows the preamble and header that a cycler writes again when it restarts."""
     if reading.format == "Gamry":
-        reading.rejected[:] = [row for row in reading.rejected if not GAMRY_TAG.match(row.raw_text)]
+        _drop_non_data(reading, {place for place, row in enumerate(reading.rejected) if GAMRY_TAG.match(row.raw_text)})
     if not reading.rejected or not reading.opening_lines:
         return
     first_line, header_line = reading.opening_lines
-    rejected = sorted(reading.rejected, key=lambda row: row.line)
+    rejected = reading.rejected
+    rejected.sort(key=lambda row: row.line)
     repeated: set[int] = set()
     begins = None
     for place, row in enumerate(rejected):
@@ -60,7 +61,13 @@ def drop_repeated_preambles(reading: Reading) -> None:
             repeated.update(range(place if begins is None else begins, place + 1))
             begins = None
     if repeated:
-        reading.rejected[:] = [row for place, row in enumerate(rejected) if place not in repeated]
+        _drop_non_data(reading, repeated)
         reading.note(
             "header_repeated", "The header is written again inside the file, and is skipped.", rows=len(repeated)
         )
+
+
+def _drop_non_data(reading: Reading, places: set[int]) -> None:
+    """Remove the rejected rows at these places, which are no data rows after all, from the reading and its count."""
+    reading.rejected[:] = [row for place, row in enumerate(reading.rejected) if place not in places]
+    reading.rows_read -= len(places)

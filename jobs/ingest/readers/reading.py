@@ -78,6 +78,7 @@ def _read_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[Kind, ...])
         by_day = layout_of(header.cells, "cycles", renames, frozenset([layout.fields["cycle"].place]))
         if not by_day.missing:
             stored = replace(read_table(sheet, header, by_day, settings), rejected=[], findings=[])
+            stored.rows_read = stored.rows_empty = 0  # `reading` has counted the rows of both.
             stored.columns = take(stored.columns, is_stored := np.isin(reading.columns["cell_id"], stored_cells))
             reading.columns = take(reading.columns, ~is_stored)
             return [reading, stored]

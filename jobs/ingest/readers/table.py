@@ -40,6 +40,7 @@ def read_table(sheet: Sheet, header: Header, layout: Layout, settings: IngestSet
     mark = _decimal_mark(header, wanted, body, settings)
     reading, converter = _converted(sheet, header, layout, body, settings, mark)
     reading.rejected = body.rejected
+    reading.rows_read = reading.rows + len(body.rejected)
     used = {field.place for field in (*layout.fields.values(), *layout.curve.values())}
     if layout.kind != "cells":
         possible_ids = {name: layout.fields[name] for name in POSSIBLE_IDS if name in layout.fields}
@@ -94,11 +95,13 @@ def _drop_empty_rows(reading: Reading, layout: Layout, body: Body) -> None:
     """Drops blank rows, and a table's rows without a capacity, such as those after a short cell's last cycle."""
     no_values = _rows_without(body.columns.values())
     empty = [row for row, (_, text) in zip(no_values, body.locate(no_values), strict=True) if not bare(text)]
+    reading.rows_read -= len(empty)  # A blank line is no data row.
     capacities = [body.columns[layout.fields[name].place] for name in CAPACITIES if name in layout.fields]
     if layout.kind == "cycles" and capacities and not layout.curve:
         no_capacity = _rows_without(capacities)
         if len(empty) < len(no_capacity) < reading.rows:
-            reading.note("rows_empty", "Rows without a capacity are passed over.", rows=len(no_capacity) - len(empty))
+            reading.rows_empty = len(no_capacity) - len(empty)
+            reading.note("rows_empty", "Rows without a capacity are passed over.", rows=reading.rows_empty)
             empty = list(no_capacity)
     if empty:
         reading.columns = take(reading.columns, np.delete(reading.columns["row"], empty))
@@ -120,10 +123,12 @@ def read_side_by_side(
         measures = [field for name, field in one.layout.fields.items() if name in (VOLTAGE, *HOLDS.values())]
         blank = _rows_without([body.columns[field.place] for field in measures])
         reading.columns = take(reading.columns, np.delete(reading.columns["row"], blank))
+        reading.rows_read = reading.rows
         readings += [reading] if reading.rows else []
         used |= {field.place for field in one.layout.fields.values() if reading.rows}
     first = readings[0] if readings else reading
     first.rejected = body.rejected
+    first.rows_read += len(body.rejected)
     if len(readings) > 1:
         first.note("several_cells", f"Its columns are read as {len(readings):,} cells side by side.")
     note_unused(first, header, used, side_by_side=True)

@@ -25,7 +25,7 @@ COMMANDS = {
     "forget": "Remove a file or a cell from the lake.",
     "confirm": "Release a cell that is held back for a changed declaration or a sudden reading.",
     "void": "Take a wrong night out of the tables and history, or bring it back.",
-    "repair": "Drop the lake's damaged files, where there is no backup, and rebuild what can be.",
+    "repair": "Rebuild the lake's damaged files where there is no backup. It asks before anything is lost.",
     "job": "Run one step, as the DAG submits it.",
     "worker": "Train as one of several workers started by MPI or TF_CONFIG, without Spark.",
     "predict": "Forecast other logs with the current model, storing nothing.",

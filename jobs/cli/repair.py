@@ -1,23 +1,46 @@
 """`fadecast repair INBOX`"""
 
 import argparse
+import sys
+import tempfile
 
-from fadecast.jobs.cli import load
+from fadecast.infra.storage import Location
 from fadecast.jobs.cli.arguments import existing_folder
 from fadecast.jobs.cli.terminal import say
+from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 
-add_arguments = load.add_arguments
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inbox", metavar="INBOX", help="the folder with the logs")
+    parser.add_argument("--accept-loss", action="store_true", help="go ahead even if some rows cannot be rebuilt")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.lake import Lake
-    from fadecast.jobs.maintain.repair import repair, repair_runs
+    from fadecast.jobs.maintain.repair import apply_repair, plan_repair
     from fadecast.jobs.runner.night import changing_by_hand
 
     inbox = existing_folder(args.inbox)
-    repair_runs(Lake.of(settings).require(), say)
-    with changing_by_hand(settings, "repair") as lake:
-        repair(lake, settings, inbox, say)
-    load.run(args, settings)
-    say("The lake is whole. The forecasts follow on the next night.")
+    with tempfile.TemporaryDirectory(prefix="fadecast-repair-") as scratch:
+        plan = plan_repair(settings, inbox, Location(scratch))
+        if not plan.damaged:
+            say("No file of the lake is damaged, so nothing was changed.")
+            return
+        for table, files in plan.damaged.items():
+            say(f"`{table.name}` has {len(files):,} damaged file(s), of {sum(file.rows for file in files):,} rows.")
+        if plan.losses:
+            say("\n- ".join(["This cannot be rebuilt:", *plan.losses]))
+            _require_agreement(args.accept_loss, inbox)
+        with changing_by_hand(settings, "repair", plan.ledger) as lake:
+            apply_repair(plan, lake, settings)
+    say("The lake is repaired, " + ("without what is listed above." if plan.losses else "and nothing was lost."))
+
+
+def _require_agreement(is_accepted: bool, inbox: Location) -> None:
+    if not is_accepted and sys.stdin.isatty():
+        is_accepted = input("Repair the lake without that? [y/N] ").strip().lower() in ("y", "yes")
+    if not is_accepted:
+        raise FadecastError(
+            f"Nothing was changed. Copy the damaged files back from a backup (`fadecast doctor` names them), or check "
+            f"that {inbox} is mounted and holds the logs. To go on without those rows, add --accept-loss."
+        )

@@ -9,9 +9,9 @@ from fadecast.jobs.ingest.cutting.cell import Cell, build_cell
 from fadecast.jobs.ingest.mending.steps import summarise
 from fadecast.jobs.ingest.outcomes import Row
 from fadecast.jobs.ingest.stitching.order import settle_dates
-from fadecast.jobs.ingest.stitching.overlap import reconcile
+from fadecast.jobs.ingest.stitching.overlap import Verdict, reconcile
 from fadecast.jobs.ingest.store import SAMPLE_TABLES, DataFiles, Output, Store
-from fadecast.schemas.frames import Array, Frame, concatenate, take, without_null_columns
+from fadecast.schemas.frames import Array, Frame, concatenate, length, take, without_null_columns
 from fadecast.schemas.logs import CLOCK, TIME, Finding, Source
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
@@ -77,8 +77,9 @@ class CellTask:
         """Stores anew the rows of each log whose overlap with the others has changed."""
         samples = _Samples(self.store, logs)
         dated, findings = settle_dates(logs)
+        verdicts, without_samples = _compare_logs(dated, samples)
         judged = []
-        for verdict in reconcile(dated, samples.load):
+        for verdict in verdicts:
             source = verdict.source if verdict.share is None else replace(verdict.source, bookmark=None)
             judged.append(source)
             if verdict.share is not None:
@@ -88,7 +89,43 @@ class CellTask:
                 findings.append(
                     Finding("cell_overlap", "info", detail, None, source.rows - source.rows_kept, source.path)
                 )
-        return sorted(judged, key=lambda source: (source.path, source.sheet)), findings
+        for source in without_samples:
+            others = [steps.get(other.source_id, {}) for other in judged]
+            steps[source.source_id] = _steps_not_repeated(steps.get(source.source_id, {}), others)
+        return sorted([*judged, *without_samples], key=lambda source: (source.path, source.sheet)), findings
+
+
+class SamplesLostError(Exception):
+    """A log has its steps but not all its samples, as after a repair that could not find them."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+
+def _compare_logs(logs: list[Source], samples: "_Samples") -> tuple[list[Verdict], list[Source]]:
+    """Returns the verdicts on the logs, and apart from them those logs that lack the samples to be compared."""
+    without_samples: list[Source] = []
+    while True:
+        left_out = {source.origin_id for source in without_samples}
+        try:
+            verdicts = list(reconcile([log for log in logs if log.origin_id not in left_out], samples.load))
+            for verdict in (verdict for verdict in verdicts if verdict.share is not None):
+                samples.load(verdict.source, False)  # It will be stored anew, which takes its samples too.
+        except SamplesLostError as error:
+            without_samples.append(error.source)
+        else:
+            return verdicts, without_samples
+
+
+def _steps_not_repeated(steps: Frame, other_logs: Sequence[Frame]) -> Frame:
+    """Returns the steps without those in the span of any other log that has a step in common with them."""
+    for other in filter(None, other_logs):
+        if not length(steps):
+            break
+        _, ours, theirs = np.intersect1d(steps["start_s"], other["start_s"], return_indices=True)
+        if np.isclose(steps["capacity_ah"][ours], other["capacity_ah"][theirs], rtol=1e-7, atol=0).any():
+            steps = take(steps, (steps["start_s"] < other["start_s"][0]) | (steps["start_s"] > other["end_s"][-1]))
+    return steps
 
 
 def _restored(source: Source, samples: Frame, share: Array, output: Output) -> Frame:
@@ -114,6 +151,8 @@ class _Samples:
             self._fetched = [self._store.by_source(table, wanted) for table in SAMPLE_TABLES]
         parts = [rows[stored.source_id] for rows in self._fetched[: 1 if only_kept else 2] if stored.source_id in rows]
         samples = concatenate(parts)
+        if sum(length(rows.get(stored.source_id, {})) for rows in self._fetched) < stored.rows:
+            raise SamplesLostError(stored)
         if np.any(samples[TIME][1:] < samples[TIME][:-1]):
             samples = take(samples, np.argsort(samples[TIME], kind="stable"))
         if shift := source.clock_shift_s - stored.clock_shift_s:

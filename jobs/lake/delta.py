@@ -33,6 +33,7 @@ CONFIGURATION = {
 RETENTIONS = ("delta.logRetentionDuration", "delta.deletedFileRetentionDuration")
 SHORTEST_RETENTION_HOURS = 7 * 24
 EMPTY_VERSION = 0
+NOTE_KEY = "fadecast.note"
 VACUUM_COMMITS = ("VACUUM START", "VACUUM END")
 # Far longer than a commit takes, and shorter than HDFS's lease of a minute.
 ABANDONED_AFTER_S = 30
@@ -80,11 +81,23 @@ class DeltaLog:
             actions = pa.table(self._delta.get_add_actions(flatten=True)).to_pylist()
         return in_cell_order(map(_data_file, actions))
 
-    def commit(self, add: Collection[DataFile], remove: Collection[DataFile]) -> None:
+    def commit(self, add: Collection[DataFile], remove: Collection[DataFile], note: str | None = None) -> None:
+        """Adds and removes files in one Delta commit. `note` is kept in the log, apart from any data file."""
         for file in add:  # `deltalake` would commit a missing or unfinished file.
             location = self.folder / file.path
             if not location.exists() or location.size() != file.bytes:
                 raise FadecastError(f"The staged file {location} is missing or cut short. Run the step again.")
+        self._write_commit(add, remove, note)
+
+    def newest_note(self) -> str | None:
+        """Returns the note of the newest commit that changed the table's rows, if it was given one."""
+        with self._explained():
+            history = self._delta.history()
+        newest_write = next((commit for commit in history if commit.get("operation") == "WRITE"), {})
+        return newest_write.get(NOTE_KEY)
+
+    def _write_commit(self, add: Collection[DataFile], remove: Collection[DataFile], note: str | None = None) -> None:
+        properties = CommitProperties(max_commit_retries=0, custom_metadata={NOTE_KEY: note} if note else None)
         now_ms = int(time.time() * 1000)
         actions: list[AddAction | RemoveAction] = [
             *(AddAction(file.path, file.bytes, {}, now_ms, True, _statistics(file)) for file in add),
@@ -93,16 +106,16 @@ class DeltaLog:
         self._add_new_columns()
         with self._advancing():
             self._delta.create_write_transaction(
-                actions, "append", self._delta.schema(), commit_properties=NO_RETRIES,
+                actions, "append", self._delta.schema(), commit_properties=properties,
                 post_commithook_properties=KEEP_LOGS,
             )  # fmt: skip
 
     def restore(self, version: int) -> None:
-        """Makes the newest version hold what `version` held."""
+        """Makes the newest version hold what `version` held, even if a file of it has since gone missing."""
         wanted = set(DeltaLog(self.table, self.folder, version).data_files())
         present = set(self.data_files())
         if wanted != present:
-            self.commit(wanted - present, present - wanted)
+            self._write_commit(wanted - present, present - wanted)
 
     def set_retention(self, hours: int) -> None:
         """Has the log keep its entries, and remember which files went out of use, for at least this long."""
@@ -146,7 +159,7 @@ class DeltaLog:
             self._delta.load_as_version(version)
 
     def _drop_abandoned_drafts(self) -> None:
-        """A writer killed in a commit leaves a draft open on HDFS, and once its lease expires that fails the next."""
+        """Deletes the temporary commit files that a killed writer left on HDFS, which would block later commits."""
         if not self.folder.is_hdfs:
             return
         log = self.folder / "_delta_log"

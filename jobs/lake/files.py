@@ -18,7 +18,7 @@ from fadecast.schemas.errors import FadecastError
 BOUNDED_COLUMNS = ("cell_id", "run_id")
 WAY_BACK = (
     "A file in the lake never changes, so copy it back from any backup that has it. "
-    "Without one, `fadecast repair INBOX` drops it and rebuilds what the lake and the inbox still have."
+    "Without one, `fadecast repair INBOX` rebuilds its rows from the rest of the lake and the inbox."
 )
 
 

@@ -40,11 +40,14 @@ class Lake:
         ledger = Ledger(self.root)
         return Snapshot(self.root, ledger.table_versions | ({RUNS.name: ledger.log.version} if ledger.log else {}))
 
-    def claim(self, run_id: str, run_date: date, **changes: Any) -> Writer:
-        """Makes this process the only writer, on behalf of a new or resumed run with `changes` to its row."""
+    def claim(self, run_id: str, run_date: date, ledger: Ledger | None = None, **changes: Any) -> Writer:
+        """Makes this process the only writer, on behalf of a new or resumed run with `changes` to its row.
+
+        Given a `ledger` that was opened earlier, it fails if anyone has written the lake since.
+        """
         if not self.exists():
             (self.root / FORMAT_FILE).write_bytes(json.dumps({"format_version": FORMAT_VERSION}).encode())
-        ledger = Ledger(self.root)
+        ledger = ledger or Ledger(self.root)
         ledger.take_over(run_id, changes.get("step"))
         fresh = dict.fromkeys(RUNS.schema.names) | {
             "run_id": run_id,

@@ -1,6 +1,7 @@
 """The `runs` table as the lake's commit point: its newest row names the version of every other table."""
 
 import json
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from fadecast.infra.storage import Location
@@ -12,13 +13,31 @@ from fadecast.schemas.errors import BusyError
 from fadecast.schemas.tables.runs import RUNS
 
 
+@dataclass(frozen=True)
+class LakeState:
+    """What one commit of `runs` recorded."""
+
+    runs: dict[str, Row]
+    """Every row of `runs` by its id, in the order of their last commits."""
+    table_versions: dict[str, int]
+
+    @classmethod
+    def read(cls, log: DeltaLog | None) -> "LakeState":
+        """Reads the version of `runs` at which `log` stands. Without a log, the lake is empty."""
+        if log is None:
+            return cls({}, {})
+        rows = TableReader(RUNS, log.folder, tuple(log.data_files())).read().sort_by("commit_number").to_pylist()
+        return cls({run["run_id"]: run for run in rows}, json.loads(rows[-1]["table_versions"]) if rows else {})
+
+
 class Ledger:
-    def __init__(self, root: Location) -> None:
+    def __init__(self, root: Location, recovered: LakeState | None = None) -> None:
+        """Opens the newest commit. If its file is damaged, `recovered` says what it held."""
         self._folder = root / RUNS.name
         self.log = DeltaLog.newest(RUNS, self._folder)
         self._files = self.log.data_files() if self.log else []
-        stored = TableReader(RUNS, self._folder, tuple(self._files)).read().sort_by("commit_number")
-        self.runs: dict[str, Row] = {run["run_id"]: run for run in stored.to_pylist()}
+        state = recovered or LakeState.read(self.log)
+        self.runs, self._table_versions = dict(state.runs), state.table_versions
 
     @property
     def head(self) -> Row | None:
@@ -26,7 +45,7 @@ class Ledger:
 
     @property
     def table_versions(self) -> dict[str, int]:
-        return json.loads(self.head["table_versions"]) if self.head else {}
+        return dict(self._table_versions)
 
     def take_over(self, run_id: str, step: str | None = None) -> None:
         """Raises BusyError if another run, or another branch of this one, is writing the lake.
@@ -67,5 +86,5 @@ class Ledger:
         runs = others | {row["run_id"]: row}
         self.log = self.log or DeltaLog.create(RUNS, self._folder)
         file = Staging(RUNS, self._folder).write(RUNS.from_rows(runs.values()))
-        self.log.commit([file], self._files)
-        self.runs, self._files = runs, [file]
+        self.log.commit([file], self._files, note=versions)  # The note outlives damage to the file.
+        self.runs, self._files, self._table_versions = runs, [file], dict(table_versions)

@@ -1,6 +1,8 @@
 """Which runs count as nights, and in what order. Charts, accuracy figures and checks all ask here."""
 
+from collections.abc import Iterable
 from datetime import date, timedelta
+from operator import itemgetter
 
 import pyarrow as pa
 
@@ -15,8 +17,7 @@ def is_voided(run: Row) -> bool:
 
 def standing_runs(lake: Snapshot) -> list[Row]:
     """The runs with forecasts that are not voided, in the order in which they made them."""
-    runs = (run for run in lake.rows(RUNS) if run["forecast_at"] and not is_voided(run))
-    return sorted(runs, key=lambda run: run["forecast_at"])
+    return _standing(lake.rows(RUNS))
 
 
 def forecast_runs(lake: Snapshot) -> list[Row]:
@@ -26,7 +27,12 @@ def forecast_runs(lake: Snapshot) -> list[Row]:
 
 def shown_run(lake: Snapshot) -> Row | None:
     """The run that `forecast` and `cell_status` show."""
-    runs = standing_runs(lake)
+    return shown_run_among(lake.rows(RUNS))
+
+
+def shown_run_among(all_runs: Iterable[Row]) -> Row | None:
+    """Returns which of these rows of `runs` the tables show."""
+    runs = _standing(all_runs)
     nights = [run for run in runs if not run["backfill"]]
     first_day = nights[-1]["run_date"] if nights else date.min
     # Voiding can leave a backfill as the latest day, and bring back a day later than the last night's.
@@ -50,6 +56,10 @@ def daily_runs(lake: Snapshot) -> pa.Table:
     shown = shown_run(lake)
     rows = (run | {"is_shown": run == shown} for run in forecast_runs(lake))
     return DAILY_RUNS.from_rows({name: row[name] for name in DAILY_RUNS.schema.names} for row in rows)
+
+
+def _standing(runs: Iterable[Row]) -> list[Row]:
+    return sorted((run for run in runs if run["forecast_at"] and not is_voided(run)), key=itemgetter("forecast_at"))
 
 
 def _one_a_day(runs: list[Row]) -> list[Row]:

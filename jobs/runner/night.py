@@ -44,10 +44,11 @@ def reason_to_skip(run: Run, name: str, lake: Snapshot | None = None) -> str | N
 
 
 @contextlib.contextmanager
-def changing_by_hand(settings: Settings, action: str) -> Iterator[Writer]:
-    """A writer for a command such as `forget`, recorded as a run of its own."""
+def changing_by_hand(settings: Settings, action: str, ledger: Ledger | None = None) -> Iterator[Writer]:
+    """Yields a writer for a command such as `forget`, which is recorded as a run of its own."""
     now = datetime.now(UTC)
-    with _claimed(Lake.of(settings), f"{action}-{now:%Y%m%dT%H%M%S.%f}", now.date(), step=action) as writer:
+    run_id = f"{action}-{now:%Y%m%dT%H%M%S.%f}"
+    with _claimed(Lake.of(settings), run_id, now.date(), ledger=ledger, step=action) as writer:
         yield writer
         writer.run["state"] = "finished"
 

@@ -1,0 +1,10 @@
+"""Rebuilds the rows of the lake's damaged files.
+
+`plan_repair` only reads the lake, and finds out what can be restored and what would be lost. `apply_repair` then makes
+all changes in one commit, so that a repair that is interrupted has changed nothing.
+"""
+
+from fadecast.jobs.maintain.repair.apply import apply_repair
+from fadecast.jobs.maintain.repair.planning import plan_repair
+
+__all__ = ["apply_repair", "plan_repair"]

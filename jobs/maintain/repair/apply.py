@@ -1,0 +1,37 @@
+"""Carries out a planned repair."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fadecast.jobs.ingest.batch import Batch
+from fadecast.jobs.ingest.commit import commit
+from fadecast.jobs.lake import Draft, Writer
+from fadecast.jobs.maintain.repair.plan import RepairPlan
+from fadecast.jobs.workers import Workers
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.runs import RUNS
+
+
+def apply_repair(plan: RepairPlan, lake: Writer, settings: Settings) -> None:
+    """Makes the plan's changes. Readers see none of them until the writer saves, and then all."""
+    draft = Draft(run_id=lake.run["run_id"], step="repair")
+    with lake.drafting(draft):
+        for table, files in plan.damaged.items():
+            if table is not RUNS:  # Claiming the lake has replaced its file.
+                lake.commit(table, remove=files)
+        for table, sources in plan.superseded.items():
+            source_ids = pa.array([source.source_id for source in sources], pa.int64())
+            lake.delete(
+                table, "cell_id", [source.cell_id for source in sources], pc.field("source_id").isin(source_ids)
+            )
+        for table, rows in plan.replaced.items():
+            lake.replace(table, rows)
+        for restored in plan.restored:
+            for rows in restored.parts():
+                lake.append(restored.table, rows)
+        if plan.cells_to_rebuild:
+            batch = Batch(lake, settings, Workers())
+            batch.touched |= plan.cells_to_rebuild
+            batch.finish()
+            commit(batch, lake)
+    lake.commit_draft(draft)

@@ -1,0 +1,38 @@
+"""Restores `quarantine`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fadecast.jobs.ingest.outcomes import read_id_of
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.maintain.repair.copies import Copies
+from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
+from fadecast.schemas.tables.ingest import QUARANTINE
+
+
+def restore_quarantine(plan: RepairPlan, copies: Copies, files: Sequence[Row], declared: Sequence[Row]) -> None:
+    """Adds to the plan the rejected rows that `files` counts and the table has lost."""
+    if QUARANTINE not in plan.damaged:
+        return
+    intact = copies.present.reader(QUARANTINE)
+    stored_counts = Counter(intact.read(["path"])["path"].to_pylist())
+    incomplete = [row for row in files if (row["rows_quarantined"] or 0) > stored_counts[row["path"]]]
+    inbox = copies.read_inbox({row["path"] for row in incomplete}, declared).store.reader(QUARANTINE)
+    earlier, lost = copies.last_whole(QUARANTINE).reader(QUARANTINE), []
+    for file in incomplete:
+        of_file, read_id = pc.field("path") == file["path"], read_id_of(file)
+        rows = earlier.read(where=pc.field("read_id") == read_id)
+        if rows.num_rows < file["rows_quarantined"]:
+            rows = inbox.read(where=of_file).sort_by("line").slice(0, file["rows_quarantined"])
+        if rows.num_rows < file["rows_quarantined"]:
+            lost.append(f"{file['path']} ({file['rows_quarantined'] - stored_counts[file['path']]:,} rows)")
+            continue
+        rows = rows.filter(~pc.field("line").isin(intact.read(["line"], of_file)["line"].combine_chunks()))
+        columns = {name: rows[name] for name in rows.column_names}
+        columns["read_id"] = pa.repeat(read_id, rows.num_rows)
+        plan.restored.append(copies.keep(QUARANTINE, QUARANTINE.from_columns(columns)))
+    if lost:
+        plan.losses.append(f"The inbox no longer has the quarantined rows of {listed(lost)}.")

@@ -1,0 +1,189 @@
+"""Restores the readings that cells are built from: raw samples, their steps, and the rows of per-cycle tables."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fadecast.jobs.ingest.batch import Batch
+from fadecast.jobs.ingest.mending.steps import summarise
+from fadecast.jobs.ingest.stitching.merge import ages_of
+from fadecast.jobs.ingest.store import SAMPLE_TABLES, SOURCE_TABLES, Output, Store
+from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.maintain.repair.copies import Copies
+from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
+from fadecast.schemas.contract import Table
+from fadecast.schemas.frames import Frame, concatenate, from_arrow, length, take
+from fadecast.schemas.logs import EARLIER_VERSION, TIME, Source
+from fadecast.schemas.tables.ingest import CYCLES, MEASUREMENTS
+from fadecast.schemas.tables.sources import REPORTED_CYCLES, SOURCES, STEPS
+
+LOG_TABLES = (*SAMPLE_TABLES, STEPS)
+
+
+def stored_samples(lake: Snapshot | Store, logs: Collection[Source]) -> dict[int, Frame]:
+    """Returns all samples of each log that has any, those that are set aside too, in order of time."""
+    store = lake if isinstance(lake, Store) else Store.of(lake)
+    parts = defaultdict(list)
+    for table in SAMPLE_TABLES:
+        for source_id, rows in store.by_source(table, logs).items():
+            parts[source_id].append(rows)
+    joined = {source_id: concatenate(own) for source_id, own in parts.items()}
+    return {source_id: take(rows, np.argsort(rows[TIME], kind="stable")) for source_id, rows in joined.items()}
+
+
+class ReadingsRepair:
+    """Finds a whole copy of each source that has lost rows. A copy counts only if it has exactly the recorded rows."""
+
+    def __init__(self, plan: RepairPlan, copies: Copies, files: Sequence[Row], declared: Sequence[Row]) -> None:
+        self._plan, self._copies, self._declared = plan, copies, declared
+        # What such a file holds now is not what the lake took from it.
+        self._refused_paths = {row["path"] for row in files if row["status"] == "refused"}
+        self._lost: dict[str, list[str]] = defaultdict(list)
+
+    def restore(self, sources: Sequence[Source]) -> list[Source]:
+        """Adds the readings to the plan, and returns the sources as they will then stand."""
+        stored_counts = self._count_stored_rows()
+        incomplete = {source for source in sources if self._has_lost_rows(source, stored_counts)}
+        needs_steps = {source for source in sources if source.is_log and self._may_have_lost(source, [STEPS])}
+        if not incomplete and not needs_steps:
+            return list(sources)
+        inbox = self._copies.read_inbox({source.path for source in incomplete} - self._refused_paths, self._declared)
+        outcomes: dict[Source, Source | None] = {}
+        store = Store.of(self._copies.scratch)
+        with Output(store) as output:
+            for group in _groups_that_fit_in_memory(incomplete | needs_steps):
+                found = self._find_copies(group, inbox)
+                for source in group:
+                    if source in found:
+                        outcomes[source] = self._put_back(*found[source], stored=source, output=output)
+                    else:
+                        outcomes[source] = self._keep_what_is_left(source, output)
+        self._plan.restored += [store.reader(table, files) for table, files in output.files.items()]
+        self._plan.losses += [loss.format(names=listed(names)) for loss, names in self._lost.items()]
+        return [restored for source in sources if (restored := outcomes.get(source, source))]
+
+    def _may_have_lost(self, source: Source, tables: Collection[Table]) -> bool:
+        return self._plan.may_have_lost(source.cell_id, tables)
+
+    def _has_lost_rows(self, source: Source, stored_counts: Counter[int]) -> bool:
+        tables = SAMPLE_TABLES if source.is_log else [REPORTED_CYCLES]
+        is_short = stored_counts[source.source_id] < source.rows
+        return is_short and self._may_have_lost(source, tables)
+
+    def _count_stored_rows(self) -> Counter[int]:
+        counts: Counter[int] = Counter()
+        if self._plan.damaged.keys() & set(SOURCE_TABLES):
+            for table in (*SAMPLE_TABLES, REPORTED_CYCLES):
+                for part in self._copies.present.reader(table).parts(["source_id"]):
+                    counts.update({row["values"]: row["counts"] for row in pc.value_counts(part[0]).to_pylist()})
+        return counts
+
+    def _find_copies(self, group: list[Source], inbox: Batch) -> dict[Source, tuple[Source, Frame]]:
+        """Returns for each source that has a whole copy its rows, and the source as it describes those rows."""
+        found: dict[Source, tuple[Source, Frame]] = {}
+        wanted = set(group)
+        for source, described, rows in self._candidates(wanted, inbox, group[0].is_log):
+            if source in wanted and length(rows) == source.rows:
+                found[source] = described, rows
+                wanted.remove(source)
+            if not wanted:
+                break
+        return found
+
+    def _candidates(self, wanted: set[Source], inbox: Batch, is_log: bool) -> Iterator[tuple[Source, Source, Frame]]:
+        """Yields possible copies, the cheapest to find first. `wanted` shrinks meanwhile, as copies are accepted."""
+        yield from _with_same_id(self._copies.present, list(wanted), is_log)
+        yield from _in_inbox(inbox, list(wanted), is_log)
+        for table in SAMPLE_TABLES if is_log else [REPORTED_CYCLES]:
+            for lake in self._copies.earlier(table):
+                yield from _with_same_id(lake, list(wanted), is_log)
+                if not is_log:
+                    yield from _before_export_rolled(lake, list(wanted))
+
+    def _put_back(self, source: Source, rows: Frame, stored: Source, output: Output) -> Source:
+        if not source.is_log:
+            self._plan.superseded[REPORTED_CYCLES].append(stored)
+            output.add(REPORTED_CYCLES, rows, source)
+            return source
+        # The log is stored as if it had just been read. Building its cell compares it with the cell's other logs.
+        fresh = replace(
+            source.with_id(source.origin_id),
+            rows_kept=source.rows, compared_id=None, conflict=None, test_shift_s=0.0, bookmark=None,
+        )  # fmt: skip
+        for table in LOG_TABLES:
+            self._plan.superseded[table].append(stored)
+        output.add(MEASUREMENTS, rows, fresh)
+        output.add(STEPS, summarise(rows), fresh)
+        self._plan.cells_to_rebuild.add(source.cell_id)
+        return fresh
+
+    def _keep_what_is_left(self, source: Source, output: Output) -> Source | None:
+        """Returns what stands in for a source of which there is no whole copy, so that its cycles stay if they can."""
+        name = f"{source.path}, cell {source.cell_id} ({source.rows:,} rows)"
+        if source.is_log and not self._may_have_lost(source, [STEPS]):
+            self._lost["The inbox no longer has the raw samples of {names}. Their cycles stay."].append(name)
+            return replace(source, bookmark=None)
+        cycles = self._copies.present.reader(CYCLES).read_cells([source.cell_id])
+        own = cycles.filter(pc.field("source_file") == source.path)
+        rows = from_arrow(own.select([name for name in own.column_names if name in REPORTED_CYCLES.schema.names]))
+        self._plan.superseded[STEPS if source.is_log else REPORTED_CYCLES].append(source)
+        if not rows:
+            self._lost["The inbox no longer has the rows of {names}. Any cycles from them are lost."].append(name)
+            self._plan.cells_to_rebuild.add(source.cell_id)
+            return None
+        self._lost["The inbox no longer has the rows of {names}. Their cycles stay, without voltages."].append(name)
+        output.add(REPORTED_CYCLES, rows, source)
+        ages = ages_of(rows)
+        span = {"start_s": float(ages[0]), "end_s": float(ages[-1]), "start_unix_s": None, "end_unix_s": None}
+        return replace(source, is_log=False, rows=len(ages), rows_kept=len(ages), bookmark=None, **span)  # type: ignore[arg-type]
+
+
+def _groups_that_fit_in_memory(sources: Collection[Source]) -> list[list[Source]]:
+    """Groups all per-cycle tables together, and the far larger raw logs by cell."""
+    groups = defaultdict(list)
+    for source in sorted(sources, key=lambda source: (source.cell_id, source.path, source.sheet)):
+        groups[source.cell_id if source.is_log else None].append(source)
+    return list(groups.values())
+
+
+def _readings(store: Store, sources: Collection[Source], is_log: bool) -> dict[int, Frame]:
+    return stored_samples(store, sources) if is_log else store.by_source(REPORTED_CYCLES, sources)
+
+
+def _up_to_recorded_span(rows: Frame, source: Source) -> Frame:
+    """Returns the rows without those that the file has gained since the lake read it."""
+    ages = rows[TIME] if source.is_log else ages_of(rows)
+    return take(rows, (ages >= source.start_s) & (ages <= source.end_s))
+
+
+def _with_same_id(lake: Snapshot, sources: list[Source], is_log: bool) -> Iterator[tuple[Source, Source, Frame]]:
+    rows = _readings(Store.of(lake), sources, is_log)
+    yield from ((source, source, rows[source.source_id]) for source in sources if source.source_id in rows)
+
+
+def _in_inbox(inbox: Batch, sources: list[Source], is_log: bool) -> Iterator[tuple[Source, Source, Frame]]:
+    read_again = {(new.path, new.sheet, new.cell_id): new for new in inbox.all_sources if new.is_log == is_log}
+    pairs = [(old, new) for old in sources if (new := read_again.get((old.path, old.sheet, old.cell_id)))]
+    rows = _readings(inbox.store, [new for _, new in pairs], is_log)
+    for old, new in pairs:
+        yield old, replace(old, clock_shift_s=0.0), _up_to_recorded_span(rows[new.source_id], old)
+
+
+def _before_export_rolled(lake: Snapshot, sources: list[Source]) -> Iterator[tuple[Source, Source, Frame]]:
+    """Yields the rows that a rolling export has left behind. Before it rolled, they were its first rows."""
+    left_behind = {(source.path, source.cell_id): source for source in sources if source.sheet == EARLIER_VERSION}
+    then = (Source(**row) for row in lake.rows(SOURCES) if not row["is_log"])
+    predecessors = [source for source in then if (source.path, source.cell_id) in left_behind]
+    rows = Store.of(lake).by_source(REPORTED_CYCLES, predecessors)
+    by_file = defaultdict(list)
+    for predecessor in predecessors:
+        by_file[predecessor.path, predecessor.cell_id].append(predecessor)
+    for key, own in by_file.items():
+        if all(length(rows.get(source.source_id, {})) == source.rows for source in own):
+            joined, source = concatenate([rows[source.source_id] for source in own]), left_behind[key]
+            _, in_order_of_age = np.unique(ages_of(joined), return_index=True)
+            yield source, source, take(joined, in_order_of_age[: source.rows])

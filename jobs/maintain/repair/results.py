@@ -1,0 +1,74 @@
+"""Restores the tables that the inbox cannot give again: forecasts, models and the records of audits."""
+
+import json
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fadecast.jobs.lake import TableReader
+from fadecast.jobs.lake.nights import shown_run_among
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.maintain.repair.copies import Copies
+from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
+from fadecast.jobs.maintain.void import HISTORY_OF, WITHOUT_HISTORY
+from fadecast.schemas.contract import Table
+from fadecast.schemas.tables.state import STATE_FORECAST
+
+NEWEST_NIGHT_OF = {history: table for table, history in HISTORY_OF.items()}
+# An earlier version of these would put another night's rows among tonight's.
+WRITTEN_EACH_NIGHT = (*WITHOUT_HISTORY, STATE_FORECAST)
+
+
+def restore_results(plan: RepairPlan, copies: Copies, table: Table) -> None:
+    """Adds to the plan the rows of the table that can be found elsewhere, and says how many cannot."""
+    lost_rows = sum(file.rows for file in plan.damaged[table])
+    loss = f"`{table.name}` loses {lost_rows:,} rows"
+    if table in WRITTEN_EACH_NIGHT:
+        plan.losses.append(f"{loss}, until the next forecast writes it again.")
+    elif table in HISTORY_OF or table in NEWEST_NIGHT_OF:
+        _restore_forecasts(plan, copies, table, lost_rows)
+    elif (rows := _rows_of_last_whole_version(copies, table)).num_rows:
+        plan.restored.append(copies.keep(table, rows))
+        plan.losses.append(f"{loss}. In their place come {rows.num_rows:,} from its last whole version.")
+    else:
+        plan.losses.append(f"{loss}.")
+
+
+def _restore_forecasts(plan: RepairPlan, copies: Copies, table: Table, lost_rows: int) -> None:
+    """Each night's forecasts are written twice, to a table and to its history, so either can restore the other."""
+    runs = [run for run in plan.ledger.runs.values() if run["forecast_at"]]
+    if table in HISTORY_OF:
+        runs = [shown] if (shown := shown_run_among(runs)) else []
+    incomplete = []
+    for run in runs:
+        if not any(file.may_hold("run_id", [run["run_id"]]) for file in plan.damaged[table]):
+            continue
+        cell_ids = pc.unique(copies.present.reader(table).read_matching("run_id", [run["run_id"]], ["cell_id"])[0])
+        has_copy = False
+        for copy in _copies_of_run(copies, table, run):
+            rows = copy.read_matching("run_id", [run["run_id"]])
+            has_copy |= rows.num_rows > 0
+            if (missing := rows.filter(~pc.field("cell_id").isin(cell_ids))).num_rows:
+                plan.restored.append(copies.keep(table, missing))
+                cell_ids = pa.concat_arrays([cell_ids, pc.unique(missing["cell_id"])])
+                lost_rows -= missing.num_rows
+        if not has_copy or not len(cell_ids):
+            incomplete.append(run["run_id"])
+    if lost_rows > 0:
+        of_runs = f" of the runs {listed(incomplete)}" if incomplete else ""
+        plan.losses.append(f"`{table.name}` loses {lost_rows:,} rows{of_runs}.")
+
+
+def _copies_of_run(copies: Copies, table: Table, run: Row) -> Iterator[TableReader]:
+    twin = (HISTORY_OF | NEWEST_NIGHT_OF)[table]
+    as_forecast = copies.at(json.loads(run["forecast_versions"] or run["table_versions"]))
+    yield from (copies.present.reader(twin), as_forecast.reader(twin), as_forecast.reader(table))
+
+
+def _rows_of_last_whole_version(copies: Copies, table: Table) -> pa.Table:
+    """Returns the rows of that version that the table's intact files do not have."""
+    key = table.key or table.schema.names
+    intact = {tuple(row[name] for name in key) for row in copies.present.rows(table)}
+    earlier = copies.last_whole(table).rows(table)
+    return table.from_rows(row for row in earlier if tuple(row[name] for name in key) not in intact)

@@ -1,0 +1,58 @@
+"""Recovers the lake's commit point when the newest file of `runs` is damaged."""
+
+import json
+from dataclasses import dataclass
+
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake import DataFile, Snapshot
+from fadecast.jobs.lake.delta import DeltaLog
+from fadecast.jobs.lake.ledger import LakeState
+from fadecast.jobs.maintain.repair.copies import readable_states
+from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.tables.runs import RUNS
+
+
+@dataclass(frozen=True)
+class RecoveredRuns:
+    state: LakeState
+    damaged: list[DataFile]
+    losses: list[str]
+
+
+def recover_runs(root: Location) -> RecoveredRuns | None:
+    """Returns the state that the damaged commit most nearly held, or None if `runs` is not damaged.
+
+    The rows come from the last version that can be read. The tables' versions come from the note in the Delta log, so
+    that no other table goes back with them.
+    """
+    log = DeltaLog.newest(RUNS, root / RUNS.name)
+    if log is None:
+        return None
+    reader = Snapshot(root, {RUNS.name: log.version}).reader(RUNS)
+    damaged = [file for file in reader.files if reader.damage_to(file)]
+    if not damaged:
+        return None
+    version, earlier = next(readable_states(root), (0, LakeState({}, {})))
+    noted = log.newest_note()
+    if noted is None and not earlier.runs:
+        raise FadecastError(f"No version of {log.folder} can be read, so nothing was changed. Restore a backup.")
+    losses = [] if noted else _changes_undone(root, earlier)
+    # The last commit of a run only ends its claim, so the commit before it says as much.
+    if version < log.version - 1:
+        last_update = max((run["updated_at"] for run in earlier.runs.values()), default=None)
+        since = f"after {last_update:%Y-%m-%d %H:%M:%S} UTC" if last_update else "so far"
+        losses.append(f"`runs` loses all that it recorded {since}. Those runs' forecasts leave the published history.")
+    runs = {run_id: run | {"claim": None} for run_id, run in earlier.runs.items()}
+    return RecoveredRuns(LakeState(runs, json.loads(noted) if noted else earlier.table_versions), damaged, losses)
+
+
+def _changes_undone(root: Location, earlier: LakeState) -> list[str]:
+    """Names the tables that go back. Commits of fadecast 0.2 and before have no note to say that they should not."""
+    then, losses = Snapshot(root, earlier.table_versions), []
+    for table in ALL_TABLES:
+        newest = None if table is RUNS else DeltaLog.newest(table, root / table.name)
+        if newest and set(newest.data_files()) != set(then.data_files(table)):
+            rows = sum(file.rows for file in newest.data_files())
+            losses.append(f"`{table.name}` loses its last change: {rows:,} rows become {then.reader(table).rows:,}.")
+    return losses

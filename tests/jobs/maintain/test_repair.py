@@ -1,0 +1,264 @@
+"""`fadecast repair`, on a lab with raw logs that overlap, a zip, a rolling export and a cell sheet that has changed."""
+
+import errno
+import itertools
+import math
+import shutil
+from collections import Counter
+from datetime import date
+
+import pyarrow.compute as pc
+import pytest
+
+from fadecast.infra.storage import Location
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake.claim import Claim
+from fadecast.jobs.lake.delta import DeltaLog
+from fadecast.jobs.lake.held import CELL_HELD_BACK
+from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.schemas.tables import ALL_TABLES
+from fadecast.schemas.tables.forecasts import CELL_STATUS, EOL_BY_MONTH, FORECAST, FORECAST_HISTORY
+from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
+from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES, FILES, MEASUREMENTS, QUARANTINE
+from fadecast.schemas.tables.runs import RUNS
+from fadecast.schemas.tables.sources import DECLARED_CELLS, REPORTED_CYCLES, SET_ASIDE, SOURCES, STEPS
+from tests.cycler import bdf, fading, run, write, zipped
+from tests.jobs.ingest.lab import Lab
+from tests.made_up_runs import store_run
+
+READINGS = (MEASUREMENTS, SET_ASIDE, STEPS, REPORTED_CYCLES, QUARANTINE, DECLARED_CELLS)
+BUILT = (CELLS, CYCLES, DISCHARGE_CURVES, INCREMENTAL_CAPACITY)
+LOG = bdf(run(fading(6)))
+THIRD = len(LOG) // 3
+
+
+def cycle_table(first, last, bad_row=""):
+    rows = "".join(f"{n},{2 - n / 1000}\n" for n in range(first, last + 1))
+    return f"cycle,discharge_capacity_ah\n{rows}{bad_row}"
+
+
+@pytest.fixture(scope="module")
+def three_loads(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("three-loads"))
+    archive = zipped({"zipped/log.csv": bdf(run(fading(3), seed=1)).to_csv(index=False)})
+    sheet = "cell_id,nominal_capacity_ah,lot\n"
+    lab.night({"raw/1.csv": LOG[: 2 * THIRD], "rolling.csv": cycle_table(1, 20), "cells.csv": sheet + "raw,2,x\n"})
+    lab.night({"raw/2.csv": LOG[THIRD:], "rolling.csv": cycle_table(21, 40), "cells.csv": sheet + "rolling,2,y\n"})
+    lab.night({"old.zip": archive, "rolling.csv": cycle_table(41, 60), "table.csv": cycle_table(1, 30, "31,-\n32,x\n")})
+    return lab.home.parent
+
+
+@pytest.fixture
+def lab(three_loads, tmp_path):
+    shutil.copytree(three_loads, tmp_path, dirs_exist_ok=True)
+    return Lab(tmp_path)
+
+
+def damage(lab, *tables):
+    """Cuts short every file that the tables have now."""
+    lake = lab.lake
+    for table in tables:
+        assert lake.data_files(table)
+        for file in lake.data_files(table):
+            path = lab.home / "lake" / table.name / file.path
+            path.write_bytes(path.read_bytes()[:-200])
+
+
+def delete_unused_files(lab):
+    """As maintenance does in the end, which leaves the inbox as the only copy."""
+    lake = lab.lake
+    for table in ALL_TABLES:
+        used = {lab.home / "lake" / table.name / file.path for file in lake.data_files(table)}
+        for path in set((lab.home / "lake" / table.name).glob("attempt-*/*")) - used:
+            path.unlink()
+
+
+def rows_of(lab, tables=(*READINGS, *BUILT)):
+    lake = lab.lake
+    return {table.name: Counter(map(repr, lake.rows(table))) for table in tables}
+
+
+def lake_files(lab):
+    return {path: path.read_bytes() for path in (lab.home / "lake").rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [*([table] for table in (*READINGS, CELLS, CYCLES, FILES, SOURCES, RUNS)), [*READINGS, *BUILT, RUNS]],
+    ids=lambda tables: tables[0].name if len(tables) == 1 else "nearly all",
+)
+def test_every_row_comes_back_and_the_next_load_goes_on_from_them(lab, fadecast, tables):
+    before = rows_of(lab)
+    damage(lab, *tables)
+
+    code, _, said = fadecast("repair", lab.inbox)
+
+    assert (code, "nothing was lost" in said) == (0, True), said
+    assert rows_of(lab) == before
+    lab.night({"rolling.csv": cycle_table(61, 80)})
+    assert Counter(lab.column(CYCLES, "cell_id")) == {"raw": 6, "zipped": 3, "rolling": 80, "table": 30}
+    assert {row["status"] for row in lab.lake.rows(FILES)} == {"loaded"}
+
+
+@pytest.mark.parametrize("table", [DECLARED_CELLS, SOURCES, FILES, STEPS, RUNS], ids=lambda table: table.name)
+def test_without_earlier_versions_the_rest_of_the_lake_keeps_every_cycle_and_label(lab, fadecast, table):
+    before = rows_of(lab, BUILT)
+    delete_unused_files(lab)
+    damage(lab, table)
+
+    assert fadecast("repair", lab.inbox, "--accept-loss")[0] == 0
+    lab.night({}, INGEST__DATE_ORDER="day_first")  # A new setting reads every file and builds every cell again.
+
+    assert rows_of(lab, BUILT) == before
+
+
+def test_what_the_inbox_has_gained_waits_for_a_load_and_its_audit(lab, fadecast):
+    before = rows_of(lab)
+    delete_unused_files(lab)
+    write(lab.inbox, {"raw/1.csv": LOG, "cells.csv": "cell_id,nominal_capacity_ah,lot\nrolling,3,z\n"})
+    damage(lab, MEASUREMENTS, DECLARED_CELLS)
+
+    assert fadecast("repair", lab.inbox)[0] == 0
+
+    assert rows_of(lab, (MEASUREMENTS, *BUILT)).items() <= before.items()
+    lab.night({})
+    assert lab.column(CELLS, "lot") == ["x", "z", None, None]
+
+
+def test_with_the_inbox_unmounted_it_names_what_it_cannot_rebuild_and_changes_nothing(lab, fadecast, tmp_path):
+    before = rows_of(lab)
+    damage(lab, REPORTED_CYCLES)
+    damaged = lake_files(lab)
+    (tmp_path / "unmounted").mkdir()
+
+    code, _, said = fadecast("repair", tmp_path / "unmounted")
+
+    assert (code, "table.csv, cell table (30 rows)" in said, "--accept-loss" in said) == (1, True, True)
+    assert lake_files(lab) == damaged
+    assert fadecast("repair", lab.inbox)[0] == 0
+    assert rows_of(lab) == before
+
+
+@pytest.mark.parametrize("table", [REPORTED_CYCLES, MEASUREMENTS], ids=lambda table: table.name)
+def test_an_accepted_loss_of_readings_keeps_their_cycles_through_later_loads(lab, fadecast, table):
+    delete_unused_files(lab)
+    damage(lab, table)
+    shutil.rmtree(lab.inbox)
+    lab.inbox.mkdir()
+
+    code, _, said = fadecast("repair", lab.inbox, "--accept-loss")
+    lab.night({"rolling.csv": cycle_table(61, 80), "raw/whole.csv": LOG})
+
+    assert (code, "Their cycles stay" in said, "nothing was lost" in said) == (0, True, False)
+    assert Counter(lab.column(CYCLES, "cell_id")) == {"raw": 6, "zipped": 3, "rolling": 80, "table": 30}
+
+
+def test_a_held_back_cell_gets_its_earlier_cycles_and_not_those_it_is_held_for(lab, fadecast, settings):
+    before = rows_of(lab, [CYCLES])
+    kept = lab.lake.read(CYCLES)
+    lab.night({"rolling.csv": cycle_table(61, 80)})
+    for _ in range(2):  # Each night that holds a cell writes its cycles again.
+        with changing_by_hand(settings, "hold") as lake:
+            lake.replace(CYCLES, kept)
+            finding = {"code": CELL_HELD_BACK, "severity": "error", "cell_id": "rolling", "detail": "Held."}
+            lake.replace_findings(pc.field("code") == CELL_HELD_BACK, [finding])
+    damage(lab, CYCLES)
+
+    assert fadecast("repair", lab.inbox)[0] == 0
+    assert rows_of(lab, [CYCLES]) == before
+
+
+@pytest.mark.parametrize("table", [FORECAST, CELL_STATUS, FORECAST_HISTORY], ids=lambda table: table.name)
+def test_forecasts_and_their_history_restore_each_other(lab, fadecast, settings, table):
+    for day in (1, 2):
+        store_run(settings, day)
+    before = rows_of(lab, [table])
+    damage(lab, table)
+
+    assert fadecast("repair", lab.inbox)[0] == 0
+    assert rows_of(lab, [table]) == before
+
+
+def test_results_that_have_no_copy_are_named_with_their_runs(lab, fadecast, settings):
+    for day in (1, 2):
+        store_run(settings, day)
+    delete_unused_files(lab)
+    damage(lab, FORECAST_HISTORY, EOL_BY_MONTH)
+
+    code, _, said = fadecast("repair", lab.inbox)
+
+    assert code == 1
+    assert "`forecast_history` loses 80 rows of the runs 'night-1'." in said
+    assert "`eol_by_month` loses 2 rows, until the next forecast" in said
+    assert (fadecast("repair", lab.inbox, "--accept-loss")[0], fadecast("job", "publish")[0]) == (0, 0)
+
+
+def test_a_change_in_the_damaged_commit_of_runs_is_kept(lab, fadecast):
+    lab.forget(cells=["table"])
+    before = rows_of(lab)
+    damage(lab, RUNS)
+
+    assert fadecast("repair", lab.inbox)[0] == 0
+    assert rows_of(lab) == before
+
+
+def test_a_sound_lake_is_left_alone_and_a_busy_one_is_not_repaired(lab, fadecast, settings):
+    before = lake_files(lab)
+    assert (fadecast("repair", lab.inbox)[0], lake_files(lab)) == (0, before)
+
+    Lake.of(settings).claim("tonight", date(2026, 1, 1))
+    assert fadecast("repair", lab.inbox)[0] == 75
+
+
+class Killed(BaseException):
+    """Stands for SIGKILL: from the write at which it is raised, no later one happens."""
+
+
+def fail_from_write(patch, first_failing, error):
+    """Makes that write fail, and after a kill every later one. A data file that fails is left half written."""
+    last_failing = math.inf if isinstance(error, Killed) else first_failing
+    numbers, open_file, write_commit = itertools.count(), Location.open, DeltaLog._write_commit
+
+    def failing_open(location, mode="rb"):
+        if mode == "wb" and first_failing <= (number := next(numbers)) <= last_failing:
+            if number == first_failing:
+                with open_file(location, mode) as stream:
+                    stream.write(b"PAR1 and no more")
+            raise error
+        return open_file(location, mode)
+
+    def failing_commit(*arguments):
+        if first_failing <= next(numbers) <= last_failing:
+            raise error
+        write_commit(*arguments)
+
+    patch.setattr(Location, "open", failing_open)
+    patch.setattr(DeltaLog, "_write_commit", failing_commit)
+
+
+@pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "No space left on device")], ids=["kill", "full"])
+def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(lab, fadecast, monkeypatch, tmp_path, error):
+    before = rows_of(lab)
+    missing = lab.home / "lake" / CYCLES.name / lab.lake.data_files(CYCLES)[0].path
+    damage(lab, REPORTED_CYCLES, DECLARED_CELLS, RUNS)
+    missing.unlink()
+    damaged_home = shutil.copytree(lab.home, tmp_path / "damaged")
+    monkeypatch.setattr(Claim, "is_void", True)  # The process that was killed is really this one.
+
+    for write_number in itertools.count():
+        with monkeypatch.context() as patch:
+            fail_from_write(patch, write_number, error)
+            try:
+                code, _, said = fadecast("repair", lab.inbox)
+            except Killed:
+                code, said = 1, "Free some space"
+        if code == 0:
+            break
+        assert "Free some space" in said
+        assert fadecast("repair", lab.inbox)[0] == 0, write_number
+        assert rows_of(lab) == before, write_number
+        shutil.rmtree(lab.home)
+        shutil.copytree(damaged_home, lab.home)
+
+    assert write_number > 15
+    assert rows_of(lab) == before

@@ -20,7 +20,7 @@ from packaging.utils import canonicalize_name
 from fadecast.schemas.errors import FadecastError, UsageError
 
 # No container uses these.
-LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "bokeh", "matplotlib", "psycopg", "libclang", "tensorboard")
+LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "matplotlib", "psycopg", "libclang", "tensorboard")
 LEFT_OUT_FILES = re.compile(r"^\.\.|^pyspark/(jars|python|examples|data)/|(^|/)(tests|include)/|\.(pyc|pyi|h)$")
 # A node sets the rights of every file that it unpacks, so modules travel as bytecode alone. AutoGraph reads its source.
 KEPT_AS_SOURCE = "packages/tensorflow/python/autograph/"

@@ -1,7 +1,10 @@
 """The anomalies that the report shows, each with what was measured beside what was expected."""
 
+from collections.abc import Sequence
+
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.wording import duration
 
 MOST_SHOWN = 200
 # Each measure's name, unit and decimals.
@@ -22,23 +25,57 @@ ANOMALIES = """
     order by is_new desc, start_time desc nulls last, score desc
 """
 SAMPLE_LISTS = {"measured": "seen", "low": "expected_p10", "y": "expected_p50", "high": "expected_p90"}
+# The last cycle that began before each anomaly. The cycle under way when the log ends is not in `cycles` yet.
+CYCLES_BY_CLOCK = """
+    select anomaly_id, y.cycle, coalesce(a.start_time > y.end_time, false) as is_after
+    from anomalies a asof join cycles y on a.cell_id = y.cell_id and a.start_time >= y.start_time
+    where list_contains($anomaly_ids, anomaly_id)
+"""
+# Without dates, the cycler's own count at the anomaly's first sample tells. The plain list of cells lets the scan skip
+# all other cells' measurements.
+CYCLES_BY_COUNT = """
+    select anomaly_id, min(y.cycle) as cycle, false as is_after
+    from anomalies a
+    join (from measurements where cell_id in ({cells})) m
+        on (m.cell_id, m.source_file) = (a.cell_id, a.source_file) and abs(m.test_time_second - a.start_second) < 0.01
+    join cycles y on (y.cell_id, y.source_file, y.cycler_cycle) = (m.cell_id, m.source_file, m.cycle_count)
+    where list_contains($anomaly_ids, anomaly_id) group by anomaly_id
+"""
 
 
 def anomaly_rows(source: ReportSource) -> list[Row]:
-    """This run's first, and then the newest."""
+    """Returns this run's anomalies and then the newest others, each with a `text` and with `when` it began."""
     lists = ", ".join(f"list(round({column}, 4) order by seconds) as {name}" for name, column in SAMPLE_LISTS.items())
     rows = source.rows(ANOMALIES.format(lists=lists), is_past=source.is_past, most=MOST_SHOWN)
-    return [row | {"text": _sentence(row), "when": _when(row)} for row in rows]
+    cycles = _cycles(source, rows)
+    return [row | {"text": _sentence(row, cycles.get(row["anomaly_id"])), "when": _when(row)} for row in rows]
 
 
-def _sentence(row: Row) -> str:
+def _cycles(source: ReportSource, anomalies: Sequence[Row]) -> dict[str, str]:
+    """Returns words such as "in cycle 12" by `anomaly_id`, for each anomaly whose cycle is known."""
+    found = []
+    if dated := [row for row in anomalies if row["start_time"]]:
+        found += source.rows(CYCLES_BY_CLOCK, anomaly_ids=[row["anomaly_id"] for row in dated])
+    if undated := [row for row in anomalies if not row["start_time"]]:
+        cell_ids = {f"cell_{place}": row["cell_id"] for place, row in enumerate(undated)}
+        sql = CYCLES_BY_COUNT.format(cells=", ".join(f"${name}" for name in cell_ids))
+        found += source.rows(sql, anomaly_ids=[row["anomaly_id"] for row in undated], **cell_ids)
+    return {row["anomaly_id"]: f"{'after' if row['is_after'] else 'in'} cycle {row['cycle']:,}" for row in found}
+
+
+def _sentence(row: Row, cycle: str | None) -> str:
     name, unit, decimals = MEASURES[row["measure"]]
     seen, expected = (f"{value:.{decimals}f} {unit}" for value in _peak(row))
-    others = f" It struck {row['cells_affected']:,} cells." if row["cells_affected"] > 1 else ""
-    cause = row["likely_cause"].rstrip(".")
-    outlasts_chart = row["x"] and row["duration_seconds"] / 60 > row["x"][-1] + 1
-    later = " It lasted longer than its chart, and may have gone further." if outlasts_chart else ""
-    return f"{name} reached {seen} where {expected} was expected.{later}{others} Likely cause: {cause}."
+    began = ", ".join(filter(None, [cycle, f"{row['start_second']:,.0f} s into {row['source_file']}"]))
+    sentences = [
+        f"{name} reached {seen} where {expected} was expected.",
+        f"It began {began}, and lasted {duration(row['duration_seconds'])}.",
+    ]
+    if row["x"] and row["duration_seconds"] / 60 > row["x"][-1] + 1:
+        sentences.append("That is longer than its chart, so it may have gone further.")
+    if row["cells_affected"] > 1:
+        sentences.append(f"It struck {row['cells_affected']:,} cells.")
+    return " ".join([*sentences, f"Likely cause: {row['likely_cause'].rstrip('.')}."])
 
 
 def _peak(row: Row) -> tuple[float, float]:
@@ -55,6 +92,4 @@ def _peak(row: Row) -> tuple[float, float]:
 
 
 def _when(row: Row) -> str:
-    if row["start_time"]:
-        return f"{row['start_time']:%Y-%m-%d %H:%M} UTC"
-    return f"{row['start_second']:,.0f} s into {row['source_file']}"
+    return f"{row['start_time']:%Y-%m-%d %H:%M} UTC" if row["start_time"] else f"undated, in {row['source_file']}"

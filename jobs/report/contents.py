@@ -1,10 +1,13 @@
 """Gathers everything that one run's report says."""
 
 import json
+from dataclasses import asdict
 from operator import itemgetter
 from typing import Any
 
 from fadecast.jobs.decisions import decide
+from fadecast.jobs.decisions.lives import read_lives
+from fadecast.jobs.decisions.use import Lab
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.anomalies import anomaly_rows
 from fadecast.jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
@@ -12,11 +15,12 @@ from fadecast.jobs.report.channels import channels_coming_free
 from fadecast.jobs.report.curves import MOST_CELLS_IN_DETAIL, cell_curves
 from fadecast.jobs.report.source import ReportSource
 from fadecast.jobs.report.today import WatchList, is_on_a_channel, watch_lists
-from fadecast.jobs.report.trust import judge_trust, replay_scores
-from fadecast.jobs.report.use import use_contents
+from fadecast.jobs.report.trust import signals_gain, trust_in_model, trust_in_replay
+from fadecast.jobs.report.use import use_section
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions
 
+STATUSES = "from cell_status_history where run_id = $run_id order by cell_id"
 MODELS = """
     select * replace (coalesce(model_name, 'fade') as model_name) from models
     where model_version = $version or (model_name = 'state' and is_current and not $is_past)
@@ -60,8 +64,10 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
     flagged_first = sorted(cells, key=lambda cell: ("anomaly" not in cell["flags"], not cell["flags"]))
     detailed_ids = [cell["cell_id"] for cell in flagged_first[:MOST_CELLS_IN_DETAIL]]
     decided, models, unread = _decisions(source, life), _models(source), source.rows(UNREAD)
-    fade = models.get("fade") or {"method": "prior", "scores": replay_scores(list(source.backtest))}
-    trust, use = judge_trust(fade, fade["scores"]), use_contents(decided)
+    lives = read_lives(source.table(STATUSES), source.table("from cells"), life)
+    fade = models.get("fade")
+    trust = trust_in_model(fade["method"], fade["scores"]) if fade else trust_in_replay(source.backtest)
+    use = use_section(source, decided, Lab(lives))
     return {
         "run": source.run,
         "is_past": source.is_past,
@@ -78,15 +84,18 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
         "findings": source.rows(FINDINGS),
         "models": models,
         "trust": trust,
+        "signals_gain": signals_gain(fade["method"], fade["scores"]) if fade else None,
         "data": {
             "columns": PAGE_COLUMNS,
             "cells": [page_values(cell) for cell in cells],
             "curves": cell_curves(source, cell_ids, detailed_ids),
             "detailed_ids": detailed_ids,
             "groups": _groups(decided),
+            "weibull": {},
             "comparisons": decided["group_comparisons"],
-            "use": use,
-            "caveat": trust.caveat,
+            "projections": [asdict(chart) for chart in use.projections],
+            "effects": [asdict(chart) for chart in use.effects],
+            "warning": trust.warning,
             "anomalies": anomalies,
             "models": {name: {key: model[key] for key in ("scores", "loss")} for name, model in models.items()},
         },
@@ -105,8 +114,7 @@ def _decisions(source: ReportSource, life: LifeSettings) -> dict[str, list[Row]]
     """The rows of each table of decisions. Those tables hold one run, so another's are worked out anew."""
     tables = {table.name: source.table(f"from {table.name} where run_id = $run_id") for table in decisions.TABLES}
     if not tables[decisions.GROUP_LIFE.name].num_rows:
-        statuses = source.table("from cell_status_history where run_id = $run_id")
-        tables = decide(statuses, source.table("from cells"), life)
+        tables = decide(source.table(STATUSES), source.table("from cells"), life)
     return {t.name: tables[t.name].drop_columns(["run_id", "run_date"]).to_pylist() for t in decisions.TABLES}
 
 

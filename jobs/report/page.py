@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from importlib.metadata import distribution
 from pathlib import Path
 
 import duckdb
@@ -101,11 +100,4 @@ def _render(source: ReportSource, life: LifeSettings, health: Health | None) -> 
         overdue_hours=NIGHT_OVERDUE_HOURS,
         overdue_headline=NEEDS_ATTENTION,
         now=datetime.now(UTC),
-        chart_library=_chart_library(),
     )
-
-
-def _chart_library() -> list[str]:
-    """BokehJS, from the package's files: importing Bokeh itself would take longer than the whole report."""
-    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
-    return [Path(str(folder), name).read_text(encoding="utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js")]

@@ -1,74 +1,113 @@
-"""The report's sentences on life in use, and on how life changes with the test's conditions."""
+"""What the report says of life in use, and of how life changes with the test's conditions."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from fadecast.jobs.decisions.conditions import CONDITIONS
-from fadecast.jobs.decisions.use import NO_REST
+from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE
+from fadecast.jobs.decisions.use import Lab
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.jobs.report.wording import number, with_range
-from fadecast.schemas.tables.decisions import PERCENTILES
+from fadecast.jobs.report.charts.chart import Chart
+from fadecast.jobs.report.charts.effects import arrhenius_chart, effect_chart
+from fadecast.jobs.report.charts.projection import projection_chart, projection_title, yearly_amount
+from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.wording import counted, number, with_range
 
-BY_NAME = {condition.name: condition for condition in CONDITIONS}
+CYCLES_OF_CELLS = """
+    select cell_id, kind, cycle, elapsed_days, discharge_capacity_ah from cycles where list_contains($cell_ids, cell_id)
+"""
 
 
-def use_contents(decided: Mapping[str, list[Row]]) -> Row:
-    """Returns the lives, projections and effects, each with its sentences and its curve."""
-    years = defaultdict(list)
+@dataclass(frozen=True)
+class LifeInUse:
+    title: str
+    life: str | None
+    """None if it could not be worked out, for the reason in `note`."""
+    extrapolates: bool
+    note: str | None
+
+
+@dataclass(frozen=True)
+class NextTest:
+    conditions: str
+    cells: int
+    duration: str
+    expected_life: str
+    narrowing: float
+
+
+@dataclass(frozen=True)
+class NextTests:
+    tests: list[NextTest]
+    summary: str | None
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class UseSection:
+    lives: list[LifeInUse]
+    projections: list[Chart]
+    effects: list[Chart]
+    next_tests: NextTests | None
+    """None unless a plan was asked for."""
+
+
+def use_section(source: ReportSource, decided: Mapping[str, list[Row]], lab: Lab) -> UseSection:
+    """Returns the section Use, from the rows of the tables of decisions."""
+    parts = sorted(decided["life_in_use"], key=lambda row: (row["chemistry"] or "", row["part"]))
+    lives, projections = [_life_in_use(part) for part in parts], []
+    years_by_chemistry = defaultdict(list)
     for row in sorted(decided["projection"], key=lambda row: (row["chemistry"] or "", row["year"])):
-        years[row["chemistry"]].append(row)
-    lives = sorted(decided["life_in_use"], key=lambda row: (row["chemistry"] or "", row["part"]))
-    return {
-        "lives": [_life(row) for row in lives],
-        "projections": [_projection(rows) for rows in years.values()],
-        "effects": [_effect(row, decided["life_by_condition"]) for row in decided["effects"]],
-    }
+        years_by_chemistry[row["chemistry"]].append(row)
+    for chemistry, years in years_by_chemistry.items():
+        if years[0]["soh_p50"] is None:
+            lives.append(LifeInUse(projection_title(chemistry), None, False, years[0]["note"]))
+            continue
+        own_parts = [part for part in parts if part["chemistry"] == chemistry]
+        chart = projection_chart(years, own_parts, lab, lambda ids: source.table(CYCLES_OF_CELLS, cell_ids=ids))
+        projections.append(chart)
+    return UseSection(lives, projections, list(_effect_charts(decided, lab)), _next_tests(decided["next_tests"]))
 
 
-def _life(row: Row) -> Row:
-    given = [f"{each.words} {each.describe(row[each.name])}" for each in CONDITIONS if row[each.name] is not None]
-    title = ", ".join(filter(None, [row["name"], row["chemistry"], row["protocol"], row["lot"], *given]))
-    life = row["life_p50"] and f"{with_range(row, 'life', row['life_unit'])}, to {row['threshold']}"
-    return {
-        "title": title or f"Part {row['part']}",
-        "life": life,
-        "extrapolates": row["extrapolates"],
-        "note": row["note"],
-    }
+def _conditions_text(row: Row) -> list[str]:
+    """Returns the words for each condition that a row gives, such as "temperature 25 °C"."""
+    return [f"{each.words} {each.describe(row[each.name])}" for each in CONDITIONS if row[each.name] is not None]
 
 
-def _projection(years: list[Row]) -> Row:
-    first = years[0]
-    title = "SOH by year in use" + (f", {first['chemistry']}" if first["chemistry"] else "")
-    if first["soh_p50"] is None:
-        return {"title": title, "text": first["note"], "eol_soh": None, "curve": {}}
-    life = with_range(first, "life_years", "years", ",.1f")
-    text = f"A new cell is expected to reach an SOH of {number(first['eol_soh'], '.0%')} after {life}."
-    safe = [row["year"] for row in years if row["year"] and row["ended_probability"] <= 0.1]
-    if safe:
-        text += f" At least nine in ten should outlast year {safe[-1]}."
-    if NO_REST in (first["note"] or ""):
-        text += f" {NO_REST}"
-    return {"title": title, "text": text, "eol_soh": first["eol_soh"], "curve": _curve(years, "year", "soh")}
+def _life_in_use(part: Row) -> LifeInUse:
+    labels = [part["name"], part["chemistry"], part["protocol"], part["lot"]]
+    title = ", ".join(filter(None, [*labels, *_conditions_text(part), yearly_amount(part)]))
+    life = f"{with_range(part, 'life', part['life_unit'])}, to {part['threshold']}" if part["life_p50"] else None
+    return LifeInUse(title or f"Part {part['part']}", life, bool(part["extrapolates"]), part["note"])
 
 
-def _effect(row: Row, curves: list[Row]) -> Row:
-    condition = BY_NAME[row["condition"]]
-    lowest, highest = (condition.describe(row[end]) for end in ("lowest", "highest"))
-    ratio = with_range(row, "life_ratio", "", ".2f")
-    text = f"Life at a {condition.words} of {highest} is {ratio} times that at {lowest}."
-    if row["activation_energy_ev_p50"] is not None:
-        energy, best = with_range(row, "activation_energy_ev", "eV", ".2f"), condition.describe(row["longest_life_at"])
-        text += f" From {best} up, the activation energy is {energy}."
-    if row["held_at"]:
-        text += f" This is at {row['held_at']}."
-    if row["confounded_with"]:
-        text = f"Its effect cannot be told apart from that of {row['confounded_with']}, which changed with it."
-    points = [each for each in curves if (each["condition"], each["life_unit"]) == (row["condition"], row["life_unit"])]
-    curve = _curve(sorted(points, key=lambda point: point["value"]), "value", "median_life")
-    return {"words": condition.words, "axis": condition.title, "unit": row["life_unit"], "text": text, "curve": curve}
+def _next_tests(rows: Sequence[Row]) -> NextTests | None:
+    if not rows:
+        return None
+    planned = sorted((row for row in rows if row["cells"]), key=lambda row: row["test"])
+    tests = [
+        NextTest(
+            conditions=", ".join(filter(None, [row["chemistry"], *_conditions_text(row)])),
+            cells=row["cells"],
+            duration=f"{number(row['duration'])} {row['life_unit']}",
+            expected_life=f"{number(row['expected_life'])} {row['life_unit']}",
+            narrowing=row["narrowing"],
+        )
+        for row in planned
+    ]
+    summary = None
+    if planned:
+        cells, last = counted(sum(test.cells for test in tests), "cell"), planned[-1]
+        summary = (
+            f"The range of the median life in use spans a factor of {last['band_now']:.2f} today. "
+            f"Testing {cells} as below should bring that down to {last['band_after']:.2f}."
+        )
+    return NextTests(tests, summary, list(dict.fromkeys(row["note"] for row in rows if row["note"])))
 
 
-def _curve(rows: list[Row], x: str, name: str) -> dict[str, list[float]]:
-    columns = {"x": x} | dict(zip(("low", "y", "high"), (f"{name}_p{p}" for p in PERCENTILES), strict=True))
-    return {key: [row[column] for row in rows] for key, column in columns.items()}
+def _effect_charts(decided: Mapping[str, list[Row]], lab: Lab) -> Iterator[Chart]:
+    for effect in decided["effects"]:
+        chart = effect_chart(effect, decided["life_by_condition"], lab.model(effect["life_unit"]))
+        yield chart
+        if effect["condition"] == TEMPERATURE.name:
+            yield arrhenius_chart(effect, chart)

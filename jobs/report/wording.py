@@ -16,6 +16,15 @@ def number(value: float | None, form: str = ",.0f") -> str:
     return "" if value is None else format(value, form).replace("%", "\N{NO-BREAK SPACE}%")
 
 
+def duration(seconds: float) -> str:
+    """Returns a length of time in the unit that suits it, such as "40 s", "15 min" or "2.5 h"."""
+    if seconds < 1:
+        return "under 1 s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
 def span(row: Mapping[str, Any], name: str) -> str:
     """From `name_p10` to `name_p90`, which are numbers or dates."""
     low, high = (row[f"{name}_p{percentile}"] for percentile in (10, 90))

@@ -10,7 +10,9 @@ function ago(hours) {
 function showAges() {
   for (const time of document.querySelectorAll("time")) {
     time.title ||= time.textContent;
-    time.textContent = `${ago(hoursSince(time))} (${time.title})`;
+    // On paper, "2 hours ago" would soon be false.
+    const onScreen = element("span", { className: "on-screen" }, `${ago(hoursSince(time))} (${time.title})`);
+    time.replaceChildren(onScreen, element("span", { className: "on-paper" }, time.title));
   }
   const overdue = byId("overdue");
   if (overdue && hoursSince(overdue.querySelector("time")) > overdue.dataset.hours) {

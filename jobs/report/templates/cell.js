@@ -21,7 +21,7 @@ function untilItEnds(curve, cell) {
 function sohAxis(shown) {
   const lowest = Math.min(1, ...shown.flatMap((cell) => [cell.eol_soh, cell.soh]).filter(isKnown));
   const start = shown.every((cell) => isKnown(cell.soh)) ? lowest - 0.15 * (1 - lowest) : null;
-  return { ...axis("State of health", (soh) => percent(soh, 1), "0.[0]%"), start };
+  return { ...axis("State of health", (soh) => percent(soh, 1), "%"), start };
 }
 
 const AGE_AXES = { cycles: axis("Cycle", (age) => `cycle ${whole(age)}`), days: axis("Days in storage", (age) => `day ${whole(age)}`) };
@@ -67,7 +67,7 @@ function factsOf(cell, curves) {
     "End of life": endOf(cell),
     Threshold: isKnown(cell.eol_soh) && `SOH ${percent(cell.eol_soh, 1)}`,
     "Leaned on": cell.leaned_on && linksTo(cell.leaned_on),
-    Caution: isKnown(cell.life_left) && data.caveat,
+    Caution: isKnown(cell.life_left) && data.warning,
     Target: cell.target_life && [inUnit(cell.target_life), targetOf(cell)].filter(Boolean).join(": "),
     Advice: cell.advice && `${cell.advice === "stop" ? "Stop" : "Continue"}. ${cell.advice_reason}`,
     Knee: isKnown(cell.knee_onset) && `Began at ${inUnit(cell.knee_onset)}`,

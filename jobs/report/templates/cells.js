@@ -23,28 +23,31 @@ const CELL_COLUMNS = [
   column("Cell", "cell_id", (cell) => link("cell", cell.cell_id, cell.cell_id), "name"),
   column("Lot", "lot", (cell) => element("span", {}, cell.lot), "minor label"),
   column("Protocol", "protocol", (cell) => element("span", {}, cell.protocol), "minor label"),
-  { title: "Status", show: statusOf, value: statusOf, className: "minor" },
+  column("°C", "temperature", ifKnown("temperature", (cell) => tidy(cell.temperature)), "lesser"),
+  { title: "Status", show: statusOf, value: statusOf },
   column("SOH", "soh", ifKnown("soh", (cell) => percent(cell.soh, 1))),
-  column(unitTitle("Age"), "age", ifKnown("age", (cell) => `${whole(cell.age)} ${unitOf(cell)}`), "minor"),
-  column(unitTitle("Life"), "life", (cell) => lifeOf(cell, unitOf(cell)), "minor"),
-  column(unitTitle("Life left"), "life_left", (cell) => lifeLeftOf(cell, unitOf(cell))),
+  column(unitTitle("Age"), "age", ifKnown("age", (cell) => `${whole(cell.age)} ${unitOf(cell)}`), "lesser"),
+  column(unitTitle("Life"), "life", (cell) => lifeOf(cell, unitOf(cell))),
+  column(unitTitle("Life left"), "life_left", (cell) => lifeLeftOf(cell, unitOf(cell)), "minor"),
   column("End of life", "eol_date_p50", endOf),
   column("Target", "target_probability", targetOf, "minor"),
   {
-    title: "Flags", className: "flags minor", value: (cell) => flagsOf(cell).join() || null,
+    title: "Flags", className: "flags lesser", value: (cell) => flagsOf(cell).join() || null,
     show: (cell) => element("span", {}, ...flagsOf(cell).flatMap((flag) => [element("span", { className: "tag" }, flag), " "])),
   },
 ].filter((each) => cells.some((cell) => isKnown(each.value(cell))));
-const cellTable = new Table("cell-table", "Cells", [{ title: "Overlay", show: tickBox }, ...CELL_COLUMNS], 10);
+const cellTable = new Table("cell-table", "Cells", [{ title: "Overlay", show: tickBox, className: "tick" }, ...CELL_COLUMNS], 10);
 cellTable.onDraw = markChosen;
 
 function markChosen() {
   for (const row of cellTable.body.rows) row.ariaCurrent = row.row === chosen ? "true" : null;
 }
 
+// Shows a cell in the panel, or with none hides the panel.
 function choose(cell) {
   chosen = cell;
-  showCell(cell);
+  byId("cell").hidden = !cell;
+  if (cell) showCell(cell);
   markChosen();
 }
 
@@ -58,29 +61,30 @@ function showOverlay() {
 // The address always names what is shown, so that a copy of it reopens the same search and the same cell.
 function recordAddress() {
   const words = byId("search").value.trim();
-  const isAmongThem = cellTable.rows.includes(chosen);
-  const parts = isAmongThem || !words ? { ...(words && { search: words }), cell: chosen.cell_id } : { search: words };
+  const parts = { ...(words && { search: words }), ...(chosen && { cell: chosen.cell_id }) };
   history.replaceState(null, "", `#${new URLSearchParams(parts)}`);
 }
 
+// The panel always shows one of the cells found.
 function search() {
-  const found = matches(byId("search").value);
+  const words = byId("search").value.trim(), found = matches(words);
   cellTable.show(found);
-  if (found.length === 1 && found[0] !== chosen) choose(found[0]);
+  byId("search-note").textContent = words && `The search “${words}” finds ${whole(found.length)} of ${counted(cells.length, "cell")}.`;
+  if (!found.includes(chosen)) choose(cellTable.rows[0] ?? null);
 }
 
 function followAddress() {
   const address = new URLSearchParams(location.hash.slice(1));
   if (!address.has("search") && !address.has("cell")) return;
   const cell = cells.find((each) => each.cell_id === address.get("cell"));
-  if (address.has("search") || !cell) {
-    byId("search").value = address.get("search") ?? address.get("cell");
-    search();
-  }
-  if (cell) {
-    choose(cell);
-    if (cellTable.reveal(cell) && byId("search").value) recordAddress();
-  }
+  let words = address.get("search") ?? (cell ? byId("search").value : address.get("cell"));
+  // A named cell wins over a search that would leave it out.
+  if (cell && !matches(words).includes(cell)) words = "";
+  byId("search").value = words;
+  if (cell) choose(cell);
+  search();
+  cellTable.reveal(chosen);
+  recordAddress();
   byId(cell ? "cell" : "cells").scrollIntoView();
   byId(cell ? "cell-name" : "search").focus({ preventScroll: true });
 }
@@ -102,4 +106,3 @@ addEventListener("hashchange", followAddress);
 addEventListener("click", (event) => event.target.closest("a")?.href === location.href && followAddress());
 addEventListener("DOMContentLoaded", followAddress);
 search();
-choose(cells[0]);

@@ -1,32 +1,30 @@
-// Charts. Bokeh draws the curves. Titles, legends and values are HTML, which keys, taps and screen readers can reach,
-// and which keeps the lab's text away from Bokeh, where it would be read as TeX.
+// A chart with its title and legend, whose values can be read by pointer, finger or keyboard.
 const BLUE = "#1f63c6", GREY = "#76828f", AMBER = "#c77700", RED = "#b92d2b", INK = "#1c2530", GREEN = "#23804a";
 const COLOURS = [BLUE, AMBER, GREEN, "#8e44ad", RED, "#0b8793", "#7a5230", GREY];
 const KEY_HELP = "Left and right arrows move along a curve, and up and down arrows change the curve.";
-const field = (name) => ({ field: name });
+// A drag shorter than this, in per cent of the chart, is a click and not a zoom.
+const SHORTEST_DRAG = 2;
 const tidy = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
-const axis = (title, format = tidy, ticks = null) => ({ title, format, ticks });
+const axis = (title, format, unit = "") => ({ title, format, unit });
+const formatOf = ({ format, unit = "" }) => format ?? ((value) => (unit === "%" ? percent(value, 1) : `${tidy(value)} ${unit}`.trim()));
 
-// A chart is drawn only once it nears the screen, which keeps the page quick to open.
-const nearScreen = new IntersectionObserver(
-  (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => entry.target.chart.draw()),
-  { rootMargin: "200px" },
-);
-
-// Each of `series` has a name, a colour, `x` and `y`. It may have a band (`low`, `high`), `labels` for its points, and
-// a `style`: "dots", "dashed" or "thin". A null in `y` breaks the line, and a `number` is written at its end.
-// Each of `marks` is a line across at `x` or `y`.
+// It takes the fields of `Chart` in charts/chart.py. An axis may also have a `format` for the values read from it, and
+// a series a `number` to write at its end. A null in a series' `y` breaks its line.
 class Chart {
   constructor({ title, x, y, series, marks = [], note }) {
-    Object.assign(this, { x, y, marks, series: series.filter((each) => each.x?.length), cursor: null });
-    this.area = element("div", { className: "plot", tabIndex: 0, role: "application", ariaLabel: `${title}. ${KEY_HELP}`, chart: this });
+    Object.assign(this, { x, y, marks, series: series.filter((each) => each.x?.length), cursor: null, dragStart: null });
+    this.area = element("div", { className: "plot", tabIndex: 0, role: "application", ariaLabel: `${title}. ${KEY_HELP}` });
     this.readout = element("p", { className: "readout", ariaLive: "polite" }, "Point, tap or use the arrow keys to read a value.");
     const caption = element("figcaption", {}, element("b", {}, title), note && element("p", { className: "quiet" }, note));
-    this.figure = element("figure", {}, caption, this.legend(), this.area, this.readout);
-    this.area.onpointermove = this.area.onpointerdown = (event) => this.pointAt(event);
+    const hasTallTicks = x.ticks?.some((tick) => tick.label.includes("\n"));
+    const titles = [element("span", { className: "y-title" }, y.title), element("span", { className: `x-title ${hasTallTicks ? "low" : ""}` }, x.title)];
+    this.figure = element("figure", {}, caption, this.legend(), element("div", { className: "frame" }, this.area, ...titles), this.readout);
+    this.area.onpointerdown = (event) => this.beginDrag(event);
+    this.area.onpointermove = (event) => this.pointAt(event);
+    this.area.onpointerup = (event) => this.endDrag(event);
     this.area.onkeydown = (event) => this.press(event);
-    this.area.ondblclick = () => this.plot?.reset.emit();
-    nearScreen.observe(this.area);
+    this.area.ondblclick = () => this.draw(x, y);
+    this.draw(x, y);
   }
 
   legend() {
@@ -40,37 +38,55 @@ class Chart {
     return element("ul", { className: "legend" }, ...entries.values());
   }
 
-  async draw() {
-    nearScreen.unobserve(this.area);
-    // With a finger, a drag must scroll the page rather than zoom the chart.
-    const tools = matchMedia("(pointer: fine)").matches ? "box_zoom" : "";
-    const y_range = new Bokeh.DataRange1d({ start: this.y.start ?? NaN });
-    const axes = { x_axis_label: this.x.title, y_axis_label: this.y.title, y_range };
-    const plot = Bokeh.Plotting.figure({ ...axes, tools, toolbar_location: null, sizing_mode: "stretch_both", outline_line_color: null });
-    if (this.y.ticks) plot.yaxis.formatter = new Bokeh.NumeralTickFormatter({ format: this.y.ticks });
-    plot.grid.grid_line_color = "#e9edf2";
-    Object.assign(plot.axis, { axis_label_text_font_style: "normal", axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null });
-    for (const each of this.series) drawSeries(plot, each);
-    for (const mark of this.marks) drawMark(plot, mark);
-    this.dot = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
-    plot.scatter({ x: field("x"), y: field("y"), source: this.dot, size: 9, fill_color: "white", line_color: INK, line_width: 2 });
-    this.plot = plot;
-    this.view = await Bokeh.Plotting.show(plot, this.area);
-    await this.view.ready;
-    this.area.classList.add("drawn");
+  valuesAlong(name) {
+    const bandOf = (each) => (each.low && (each.band_along ?? "y") === name ? [...each.low, ...each.high] : []);
+    return [...this.series.flatMap((each) => [...each[name], ...bandOf(each)]), ...this.marks.map((mark) => mark[name])];
   }
 
-  remove() {
-    nearScreen.unobserve(this.area);
-    this.plot?.document?.clear();
+  draw(x, y) {
+    const drawing = new Drawing(new Scale(x, this.valuesAlong("x")), new Scale(y, this.valuesAlong("y")));
+    const points = drawing.points(this.series), numbers = drawing.numbers(this.series);
+    this.drawing = drawing;
+    this.dot = shape("circle", { class: "cursor", r: 0 });
+    this.box = shape("rect", { class: "zoom" });
+    const layers = [drawing.axes(), drawing.curves(this.series, this.marks), ...points, ...numbers.map((each) => each.leader), ...numbers.map((each) => each.badge)];
+    this.area.replaceChildren(shape("svg", { "aria-hidden": true }, ...layers, this.dot, this.box));
+  }
+
+  placeOfPointer(event) {
+    const { left, top, width, height } = this.area.getBoundingClientRect(), within = (share) => 100 * Math.max(0, Math.min(1, share));
+    return { x: within((event.clientX - left) / width), y: within((event.clientY - top) / height) };
+  }
+
+  // Only a mouse zooms. With a finger, a drag must scroll the page.
+  beginDrag(event) {
+    this.pointAt(event);
+    if (event.pointerType !== "mouse" || event.button) return;
+    this.dragStart = this.placeOfPointer(event);
+    this.area.setPointerCapture(event.pointerId);
+  }
+
+  draggedBox(event) {
+    const [from, to] = [this.dragStart, this.placeOfPointer(event)];
+    return { x: Math.min(from.x, to.x), y: Math.min(from.y, to.y), width: Math.abs(from.x - to.x), height: Math.abs(from.y - to.y) };
+  }
+
+  endDrag(event) {
+    if (!this.dragStart) return;
+    const { x, y, width, height } = this.draggedBox(event), { xScale, yScale } = this.drawing;
+    this.dragStart = null;
+    this.box.setAttribute("width", 0);
+    if (Math.min(width, height) < SHORTEST_DRAG) return;
+    this.draw({ ...this.x, start: xScale.valueAt(x), end: xScale.valueAt(x + width) }, { ...this.y, start: yScale.valueAt(100 - y - height), end: yScale.valueAt(100 - y) });
   }
 
   pointAt(event) {
-    if (!this.view) return;
-    const { left, top } = this.area.getBoundingClientRect(), { x_scale, y_scale } = this.view.frame;
+    if (this.dragStart) return setAttributes(this.box, inPercent(this.draggedBox(event)));
+    const pointer = this.placeOfPointer(event), { clientWidth, clientHeight } = this.area;
     let nearest = { distance: Infinity };
     this.series.forEach((each, series) => each.y.forEach((y, point) => {
-      const distance = Math.hypot(x_scale.compute(each.x[point]) + left - event.clientX, y_scale.compute(y) + top - event.clientY);
+      const place = this.drawing.placeOf(each.x[point], y);
+      const distance = Math.hypot((place.x - pointer.x) * clientWidth, (place.y - pointer.y) * clientHeight);
       if (isKnown(y) && distance < nearest.distance) nearest = { distance, series, point };
     }));
     if (nearest.distance < Infinity) this.moveTo(nearest.series, nearest.point);
@@ -92,35 +108,16 @@ class Chart {
   moveTo(series, point) {
     if (!isKnown(point)) return;
     this.cursor = { series, point };
-    const { name, labels, x, y, low, high } = this.series[series];
-    const value = withRange(low?.[point], y[point], high?.[point], this.y.format);
-    this.readout.replaceChildren(`${labels?.[point] ?? name}: `, value, ` at ${this.x.format(x[point])}`);
-    if (this.dot) this.dot.data = { x: [x[point]], y: [y[point]] };
+    const { name, labels, x, y, low, high, band_along = "y" } = this.series[series];
+    const valueOf = (along, value) => withRange(band_along === along ? low?.[point] : null, value, high?.[point], formatOf(this[along]));
+    this.readout.replaceChildren(`${labels?.[point] ?? name}: `, valueOf("y", y[point]), " at ", valueOf("x", x[point]));
+    const place = this.drawing.placeOf(x[point], y[point]);
+    setAttributes(this.dot, isInside(place) ? { ...inPercent({ cx: place.x, cy: place.y }), r: 4.5 } : { r: 0 });
   }
-}
-
-function drawSeries(plot, { x, y, low, high, colour, style, number }) {
-  const columns = Object.entries({ x, y, low, high }).filter(([, values]) => values);
-  const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(columns.map(([name, values]) => [name, values.map((value) => value ?? NaN)])) });
-  const at = { x: field("x"), y: field("y"), source };
-  if (low) plot.varea({ x: field("x"), y1: field("low"), y2: field("high"), source, fill_color: colour, fill_alpha: 0.17 });
-  if (style === "dots" || x.length === 1) plot.scatter({ ...at, size: x.length > 60 ? 3 : 6, color: colour });
-  else plot.line({ ...at, line_color: colour, line_width: style ? 1.5 : 2.5, line_dash: style === "dashed" ? [5, 3] : [] });
-  if (!number) return;
-  const last = y.findLastIndex(isKnown), end = new Bokeh.ColumnDataSource({ data: { x: [x[last]], y: [y[last]], text: [`${number}`] } });
-  plot.scatter({ ...at, source: end, size: 18, color: colour });
-  plot.text({ ...at, source: end, text: field("text"), text_color: "white", text_font_size: "11px", text_align: "center", text_baseline: "middle" });
-}
-
-function drawMark(plot, mark) {
-  const [name, Span] = "x" in mark ? ["x", Bokeh.VSpan] : ["y", Bokeh.HSpan];
-  const source = new Bokeh.ColumnDataSource({ data: { [name]: [mark[name]] } });
-  plot.add_glyph(new Span({ [name]: field(name), line_color: mark.colour, line_dash: [5, 3] }), source);
 }
 
 // Replaces the charts in the element `id`. One with nothing to draw is left out.
 function showCharts(id, ...specifications) {
-  for (const old of byId(id).querySelectorAll(".plot")) old.chart.remove();
   const wanted = specifications.filter((chart) => chart.series.some((each) => each.x?.length));
   byId(id).replaceChildren(...wanted.map((chart) => new Chart(chart).figure));
 }

@@ -2,7 +2,7 @@
 function errorChart(scores) {
   const tested = scores.filter((score) => score.source === "backtest" && score.measure === "soh");
   const series = [...Map.groupBy(tested, (score) => score.method)].map(([method, own], place) => ({
-    name: method.replaceAll("_", " "), colour: COLOURS[place % COLOURS.length],
+    name: method.replace("_without_signals", ", on capacity alone").replaceAll("_", " "), colour: COLOURS[place % COLOURS.length],
     x: own.map((score) => score.horizon_cycles), y: own.map((score) => score.error),
   }));
   const x = axis("Cycles ahead", (cycles) => `${counted(cycles, "cycle")} ahead`);

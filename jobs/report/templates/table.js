@@ -1,10 +1,10 @@
 // A table that sorts, pages and exports. Each column has a `title` and `show(row)`, which gives text or an element.
-// With `value(row)` it sorts, and its `className` styles it.
+// With `value(row)` it sorts, and its `className` styles it. It prints all its rows, and then those of `moreForPrint()`.
 const collator = new Intl.Collator("en", { numeric: true });
 
 class Table {
   constructor(id, label, columns, pageRows) {
-    Object.assign(this, { columns, pageRows, rows: [], first: 0, order: null });
+    Object.assign(this, { columns, pageRows, rows: [], first: 0, order: null, moreForPrint: () => [] });
     this.head = element("tr", {}, ...columns.map((column) => this.header(column)));
     this.body = element("tbody");
     this.shown = element("span", { className: "quiet", role: "status" });
@@ -13,6 +13,8 @@ class Table {
     const table = element("table", {}, element("thead", {}, this.head), this.body);
     const pager = element("p", { className: "bar pager" }, this.shown, this.back, this.next);
     byId(id).replaceChildren(element("div", { className: "scroll wide", role: "region", ariaLabel: label, tabIndex: 0 }, table), pager);
+    addEventListener("beforeprint", () => this.fill([...this.rows, ...this.moreForPrint()]));
+    addEventListener("afterprint", () => this.draw());
   }
 
   header(column) {
@@ -57,10 +59,15 @@ class Table {
     return this.body.rows[place - first];
   }
 
+  fill(rows) {
+    const cellsOf = (row) => this.columns.map((column) => element("td", { className: column.className ?? "" }, column.show(row)));
+    this.body.replaceChildren();
+    for (const row of rows) this.body.append(element("tr", { row }, ...cellsOf(row)));
+  }
+
   draw() {
     const page = this.rows.slice(this.first, this.first + this.pageRows), last = this.first + page.length;
-    const cellsOf = (row) => this.columns.map((column) => element("td", { className: column.className ?? "" }, column.show(row)));
-    this.body.replaceChildren(...page.map((row) => element("tr", { row }, ...cellsOf(row))));
+    this.fill(page);
     this.shown.textContent = last ? `${whole(this.first + 1)} to ${whole(last)} of ${whole(this.rows.length)}` : "Nothing matches.";
     // They are not `disabled`, which would drop the keyboard's focus on the last page.
     this.back.ariaDisabled = this.first === 0;

@@ -26,7 +26,7 @@ function withRange(low, median, high, format = whole, unit = "") {
   if (!isKnown(median)) return "";
   const [from, to] = [low, high].map((value) => (isKnown(value) ? format(value) : "later"));
   const range = isKnown(low) && from !== to && element("span", { className: "quiet" }, " ", unbroken(`(${from}`), " to ", unbroken(`${to})`));
-  return element("span", {}, `${format(median)} ${unit}`.trim(), range);
+  return element("span", {}, unbroken(format(median)), unit && ` ${format(median) === "1" ? unit.replace(/s$/, "") : unit}`, range);
 }
 
 const quantiles = (row, name) => [10, 50, 90].map((percentile) => row[`${name}_p${percentile}`]);

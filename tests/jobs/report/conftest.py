@@ -5,6 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
+from fadecast.jobs.report.page import report_of
 from fadecast.schemas.settings import load_settings
 from tests import made_up_lab as lab
 
@@ -39,6 +40,24 @@ def open_page(browser):
     for page in pages:
         page.close()
     assert troubles == []
+
+
+@pytest.fixture
+def page_of(tmp_path, open_page):
+    """Opens the report of tables held in memory."""
+
+    def page_of(tables, life=lab.LIFE, **device):
+        (path := tmp_path / "report.html").write_text(report_of(tables, life), encoding="utf-8")
+        return open_page(path, **device)
+
+    return page_of
+
+
+def column(page, title, table="#cell-table"):
+    """Returns the texts of the column whose title starts with `title`."""
+    titles = page.locator(f"{table} th").all_text_contents()
+    place = next(place for place, text in enumerate(titles, 1) if text.startswith(title))
+    return page.locator(f"{table} td:nth-child({place})").all_text_contents()
 
 
 @pytest.fixture(scope="module")

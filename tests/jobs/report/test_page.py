@@ -10,19 +10,9 @@ from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
 from fadecast.jobs.report.page import report_of
 from fadecast.schemas.settings.life import LifeSettings
+from tests.jobs.report.conftest import column
 from tests.made_up_lab import LIFE, TABLES, fault_tables, lab_tables, store_night
 from tests.made_up_runs import AWKWARD_IDS
-
-
-def column(page, title, table="#cell-table"):
-    titles = page.locator(f"{table} th").all_text_contents()
-    place = next(place for place, text in enumerate(titles, 1) if text.startswith(title))
-    return page.locator(f"{table} td:nth-child({place})").all_text_contents()
-
-
-def drawn(page, chart):
-    page.locator(f"{chart} .plot").first.scroll_into_view_if_needed()
-    return page.wait_for_selector(f"{chart} .plot.drawn")
 
 
 def serious_violations(page):
@@ -36,7 +26,8 @@ def test_a_second_night_leads_with_what_needs_action(report, open_page):
     for part, words in {
         "#health": "1 file not read",
         "#today": 'Not met: "Every cell has a capacity". Two logs are a day late.',
-        "#anomaly": "Temperature reached 31.0 °C where 26.0 °C was expected. It struck 2 cells.",
+        "#anomaly": "Temperature reached 31.0 °C where 26.0 °C was expected.",
+        "#anomaly-log": "It began 7,200 s into log.csv, and lasted 15 min. It struck 2 cells.",
         "#can-stop": "B-6 new It is over 99 % likely to miss its target of 800 cycles.",
         "#ending-soon": "forecast to end 2026-06-11 to 2026-06-21",
         "#knee": "B-5 Began at",
@@ -53,7 +44,7 @@ def test_a_second_night_leads_with_what_needs_action(report, open_page):
     assert "Voltage" not in page.inner_text("#fade-model")
     titles = [title.split()[0] for title in page.locator("#cell-charts figcaption b").all_text_contents()]
     assert titles == ["Anomaly,", "Discharge", "Incremental", "Voltage", "Temperature"]
-    drawn(page, "#cell-charts")
+    expect(page.locator("#cell-charts .plot").first).to_be_visible()
     assert serious_violations(page) == []
 
 
@@ -147,7 +138,7 @@ def test_a_walk_by_keyboard(report, open_page):
 
 def test_a_phone_shows_the_whole_width_and_a_tap_gives_a_value(report, open_page):
     page = open_page(report, "#cell=A-0", viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True)
-    drawn(page, "#fade").tap(position={"x": 70, "y": 10})
+    page.locator("#fade .plot").tap(position={"x": 12, "y": 10})
     expect(page.locator("#fade .readout")).to_contain_text("Measured: 99.")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     end_date = page.locator("#cell-table th", has_text="End of life").bounding_box()
@@ -171,11 +162,6 @@ def test_awkward_names_stay_text_in_the_page_its_addresses_and_its_export(tmp_pa
     assert rows["007"]["life"] == "700"
 
 
-def page_of(tables, tmp_path, open_page, life=LIFE):
-    (path := tmp_path / "report.html").write_text(report_of(tables, life))
-    return open_page(path)
-
-
 def test_a_copied_address_reopens_the_search_and_the_cell(report, open_page):
     page = open_page(report, "#cell=A-0")
     page.fill("#search", "B-3")
@@ -188,10 +174,10 @@ def test_a_copied_address_reopens_the_search_and_the_cell(report, open_page):
     assert len(column(again, "Cell")) == 7
 
 
-def test_an_untested_lab_with_crossed_labels(tmp_path, open_page):
+def test_an_untested_lab_with_crossed_labels(page_of):
     lives = {"a": ("A", 900), "b": ("B", 1000), "c": ("A", 400), "d": ("C", 950)}
     declared = {"a": {"protocol": "B"}, "b": {"protocol": "A"}, "c": {"protocol": "B"}, "d": {"protocol": "B"}}
-    page = page_of(lab_tables(lives=lives, declared=declared), tmp_path, open_page)
+    page = page_of(lab_tables(lives=lives, declared=declared))
 
     for words, found in {
         "lot A protocol B": "ac",
@@ -202,8 +188,7 @@ def test_an_untested_lab_with_crossed_labels(tmp_path, open_page):
         page.fill("#search", words)
         assert "".join(sorted(column(page, "Cell"))) == found, words
     page.fill("#search", "lot B")
-    for part in ("#health", "#groups", "#qualification", "#cell-facts"):
-        expect(page.locator(part)).to_contain_text("untested on these cells")
+    assert page.inner_text("main").count("untested") == 1
     assert column(page, "Life left") == ["400 (300 to 560)"]
     expect(page.locator("#cell-facts")).to_contain_text("ThresholdSOH 80.0 %")
     expect(page.locator("#groups")).to_contain_text("Life ends at 80 % of nominal capacity.")
@@ -229,11 +214,10 @@ def test_overlaid_cells_are_numbered_and_keep_their_colours(report, open_page):
     boxes.nth(0).uncheck()
     expect(page.locator("#overlay .legend")).to_contain_text(f"2: {names[1]}3: {names[2]}")
     assert page.locator("#overlay .legend i").nth(1).get_attribute("style") == colour
-    texts = "area => area.chart.plot.renderers.flatMap((each) => each.glyph.text ? each.data_source.data.text : [])"
-    assert drawn(page, "#overlay").evaluate(texts) == ["2", "3"]
+    assert page.locator("#overlay .number").all_text_contents() == ["2", "3"]
 
 
-def test_an_accelerated_test_shows_life_in_use_and_the_files_not_read(tmp_path, open_page):
+def test_an_accelerated_test_shows_life_in_use_and_the_files_not_read(page_of):
     lives = {
         f"T{celsius}-{n}": ("A", life + 9 * n) for celsius, life in ((35, 1100), (45, 680), (55, 430)) for n in range(3)
     }
@@ -242,24 +226,25 @@ def test_an_accelerated_test_shows_life_in_use_and_the_files_not_read(tmp_path, 
     tables = lab_tables(lives=lives, declared=declared, life=life) | fault_tables("night-150")
     unknown = {"path": "ch14.ccs", "status": "ignored", "reason": "It is binary.", "content_hash": "1"}
     tables["files"] = TABLES["files"].from_rows([*tables["files"].to_pylist(), unknown])
-    page = page_of(tables, tmp_path, open_page, life)
+    page = page_of(tables, life)
 
-    expect(page.locator("#life-in-use")).to_contain_text("<b>van</b>, temperature 25 °C beyond the test")
+    expect(page.locator("#life-in-use")).to_contain_text("<b>van</b>, temperature 25 °C, 200 cycles a year beyond")
+    expect(page.locator("#projection-charts")).to_contain_text("With 200 cycles a year, a new cell is expected")
     expect(page.locator("#life-in-use")).to_contain_text("At least nine in ten should outlast year")
     expect(page.locator("#effects")).to_contain_text("the activation energy is 0.")
     assert column(page, "Verdict", "#qualification-table")[-1] == "fail"
     expect(page.locator("#files")).to_contain_text("Export it again.Or leave it out.")
     expect(page.locator("#files")).to_contain_text("ch14.ccs")
-    drawn(page, "#projection-charts")
+    expect(page.locator("#projection-charts .plot").first).to_be_visible()
     assert serious_violations(page) == []
 
 
-def test_every_channel_comes_free_once_and_no_later_than_its_target(tmp_path, open_page):
+def test_every_channel_comes_free_once_and_no_later_than_its_target(page_of):
     """At 600 cycles and four a day, `open` reaches its target of 800 in July, and ends soon after."""
     lives, declared = {"ended": ("A", 590), "open": ("A", 830), "long": ("A", 2000)}, {"long": {"target_life": 1800}}
 
     def counts(**more):
-        page = page_of(lab_tables(lives=lives, declared=declared, **more), tmp_path, open_page)
+        page = page_of(lab_tables(lives=lives, declared=declared, **more))
         shown = zip(*(page.locator(f"#months li {tag}").all_text_contents() for tag in ("span", "b")), strict=True)
         return {month: float(count) for month, count in shown if float(count)}
 

@@ -1,0 +1,153 @@
+"""Charts of life against a test condition: the fitted curve beside each cell's own life."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, ZERO_CELSIUS_K, Condition
+from fadecast.jobs.decisions.life_model import LifeModel
+from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.report.charts.chart import BLUE, GREY, INK, Axis, Chart, Series, Style, Tick, evenly_picked, rounded
+from fadecast.jobs.report.wording import with_range
+
+BY_NAME = {condition.name: condition for condition in CONDITIONS}
+# More points than this only hide each other.
+MOST_CELLS = 300
+# This many labels of two lines fit side by side on a phone.
+MOST_TEMPERATURE_TICKS = 6
+
+
+@dataclass(frozen=True)
+class CellPoint:
+    cell: CellLife
+    value: float
+    """The cell's value of the condition that is drawn."""
+    life: float
+    is_adjusted: bool
+    """Whether the cell was tested at other conditions than the curve's, so that its life is scaled to those."""
+
+
+def effect_chart(effect: Row, life_by_condition: Sequence[Row], model: LifeModel) -> Chart:
+    """Returns the chart of one row of `effects`, from the model of its unit."""
+    condition, unit = BY_NAME[effect["condition"]], effect["life_unit"]
+    rows = [row for row in life_by_condition if (row["condition"], row["life_unit"]) == (condition.name, unit)]
+    rows.sort(key=lambda row: row["value"])
+    low, median, high = ([row[f"median_life_p{percentile}"] for row in rows] for percentile in (10, 50, 90))
+    fit = Series("Fitted median life", [row["value"] for row in rows], median, BLUE, low=low, high=high)
+    cells = [cell for cell in model.cells if cell.declared.get(condition.name) is not None]
+    cells.sort(key=lambda cell: (cell.declared[condition.name], cell.cell_id))
+    shown = evenly_picked(cells, MOST_CELLS)
+    note = _effect_text(effect, condition)
+    if len(shown) < len(cells):
+        note += f" The points are {len(shown):,} of the {len(cells):,} cells."
+    return Chart(
+        title=f"Life against {condition.words}",
+        note=note,
+        x=Axis(condition.title, condition.unit.strip()),
+        y=Axis(f"Life, {unit}", unit, start=0),
+        series=[fit, *_cell_series(_cell_points(model, condition, shown))],
+    )
+
+
+def arrhenius_chart(effect: Row, against_temperature: Chart) -> Chart:
+    """Returns the chart against temperature on Arrhenius axes, where one ageing mechanism is a straight line."""
+    _, *points = against_temperature.series
+    tested = sorted({round(celsius) for series in points for celsius in series.x if celsius is not None})
+    ticks = [Tick(_inverse(celsius), f"{_inverse(celsius):.2f}\n{celsius} °C") for celsius in _spaced(tested)]
+    return Chart(
+        title="Arrhenius plot",
+        note=_arrhenius_text(effect),
+        x=Axis("1000 / T (1/K)", "/ 1000 K", ticks=ticks),
+        y=replace(against_temperature.y, scale="log", start=None),
+        series=[_against_inverse_temperature(series) for series in against_temperature.series],
+    )
+
+
+def conditions_of(cell: CellLife) -> Row:
+    """Returns what the curves take into account of a cell. Its lot and protocol are left to show as scatter."""
+    return {name: cell.declared.get(name) for name in (*BY_NAME, "chemistry", "threshold")}
+
+
+def _cell_points(model: LifeModel, drawn: Condition, cells: Sequence[CellLife]) -> list[CellPoint]:
+    """Returns a point for each cell. The model moves the life of one tested at other conditions to the curve's."""
+    on_curve = [{drawn.name: cell.declared[drawn.name], "chemistry": model.chemistry} for cell in cells]
+    log_factors = model.predict(on_curve)[0] - model.predict([conditions_of(cell) for cell in cells])[0]
+    points = []
+    for cell, factor in zip(cells, np.exp(log_factors).tolist(), strict=True):
+        life = cell.life[1] if cell.life else cell.age
+        is_adjusted = not _is_at_held_conditions(model, drawn, cell)
+        points.append(CellPoint(cell, cell.declared[drawn.name], life * factor if is_adjusted else life, is_adjusted))
+    return points
+
+
+def _is_at_held_conditions(model: LifeModel, drawn: Condition, cell: CellLife) -> bool:
+    for condition, usual in zip(CONDITIONS, model.usual, strict=True):
+        value = cell.declared.get(condition.name)
+        if condition is drawn or value is None:
+            continue
+        if abs(condition.stress(value) - condition.stress(usual)) > condition.resolution / 2:
+            return False
+    return (cell.declared.get("chemistry"), cell.declared.get("threshold")) == (model.chemistry, model.threshold)
+
+
+def _cell_series(points: Sequence[CellPoint]) -> list[Series]:
+    """Returns the points by kind. The adjusted ones come first, so that they lie beneath the others."""
+    kinds: tuple[tuple[str, bool, bool, str, Style], ...] = (
+        ("Measured at other conditions, adjusted", True, True, GREY, "dots"),
+        ("Forecast at other conditions, adjusted", True, False, GREY, "rings"),
+        ("Measured life", False, True, INK, "dots"),
+        ("Forecast life", False, False, INK, "rings"),
+    )
+    series = []
+    for name, is_adjusted, is_measured, colour, style in kinds:
+        alike = [point for point in points if point.is_adjusted == is_adjusted]
+        alike = [point for point in alike if (point.cell.measured_life is not None) == is_measured]
+        if alike:
+            labels = [f"{point.cell.cell_id}, {name.lower()}" for point in alike]
+            lives = rounded(point.life for point in alike)
+            series.append(Series(name, [point.value for point in alike], lives, colour, style, labels=labels))
+    return series
+
+
+def _effect_text(effect: Row, condition: Condition) -> str:
+    if effect["confounded_with"]:
+        return f"Its effect cannot be told apart from that of {effect['confounded_with']}, which changed with it."
+    lowest, highest = condition.describe(effect["lowest"]), condition.describe(effect["highest"])
+    ratio = with_range(effect, "life_ratio", "", ".2f")
+    return f"Life at a {condition.words} of {highest} is {ratio} times that at {lowest}.{_held_text(effect)}"
+
+
+def _arrhenius_text(effect: Row) -> str:
+    if effect["confounded_with"]:
+        return f"There is no activation energy, because {effect['confounded_with']} changed with temperature."
+    if effect["activation_energy_ev_p50"] is None:
+        return f"There is no activation energy, because life does not fall towards the hot end.{_held_text(effect)}"
+    energy = with_range(effect, "activation_energy_ev", "eV", ".2f")
+    best = TEMPERATURE.describe(effect["longest_life_at"])
+    return f"From {best} up, the activation energy is {energy}.{_held_text(effect)}"
+
+
+def _held_text(effect: Row) -> str:
+    return f" This is at {effect['held_at']}." if effect["held_at"] else ""
+
+
+def _inverse(celsius: float) -> float:
+    return 1000 / (celsius + ZERO_CELSIUS_K)
+
+
+def _against_inverse_temperature(series: Series) -> Series:
+    temperatures = [celsius for celsius in series.x if celsius is not None]
+    names = series.labels or [series.name] * len(temperatures)
+    labels = [f"{name}, {TEMPERATURE.describe(celsius)}" for name, celsius in zip(names, temperatures, strict=True)]
+    return replace(series, x=rounded(map(_inverse, temperatures)), labels=labels)
+
+
+def _spaced(temperatures: Sequence[int]) -> list[int]:
+    """Returns those of the sorted temperatures that lie far enough apart for their labels."""
+    smallest_gap = (temperatures[-1] - temperatures[0]) / MOST_TEMPERATURE_TICKS
+    kept = [temperatures[0]]
+    for celsius in temperatures[1:]:
+        if celsius - kept[-1] >= smallest_gap:
+            kept.append(celsius)
+    return kept

@@ -38,7 +38,7 @@ from fadecast.schemas.logs import Finding, RefusalError, Rejected, Source, stabl
 from fadecast.schemas.settings import Settings
 
 # Raise this when a release reads files differently, so that every inbox is read again.
-READER_VERSION = 3
+READER_VERSION = 4
 UNLISTED = "It cannot be looked into"
 
 

@@ -81,6 +81,7 @@ CYCLES = Table(
         Column("extras", "text", "Further numeric columns of a per-cycle table, as a JSON object."),
         Column("source_file", "text", "The file in which the cycle's discharge lies."),
         Column("elapsed_days", "real", "Time in storage. Set only for a stored cell, whose cycles are check-ups.", "d"),
+        Column("constant_voltage_share", "real", "The share of the charge put in within 10 mV of its highest voltage."),
     ),
     key=("cell_id", "cycle"),
 )

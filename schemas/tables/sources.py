@@ -87,11 +87,17 @@ STEPS = Table(
         Column("rest_v", "real", "The voltage just before it, if the cell was at rest.", "V"),
         Column("curve_v", "reals", "A steady discharge's voltage at even shares of its charge.", "V"),
         Column("read_id", "integer", "Set for the last steps of a log, which are replaced if the file grows."),
+        Column("constant_voltage_ah", "real", "Charge put in within 10 mV of a charge's highest voltage.", "Ah"),
     ),
     published=False,
 )
 
-CYCLE_FIELDS = set(CYCLES.schema.names) - {"source_file", "coulombic_efficiency", "elapsed_days"}
+CYCLE_FIELDS = set(CYCLES.schema.names) - {
+    "source_file",
+    "coulombic_efficiency",
+    "elapsed_days",
+    "constant_voltage_share",
+}
 
 REPORTED_CYCLES = Table(
     "reported_cycles",

@@ -4,6 +4,7 @@ import numpy as np
 
 from fadecast.jobs.ingest.cutting.halves import LONGEST_PULSE_S, half_cycles
 from fadecast.jobs.ingest.mending.sampling import marked, quantile
+from fadecast.jobs.ingest.mending.steps import CONSTANT_VOLTAGE_BAND_V
 from fadecast.schemas.frames import Array, Frame, length, run_starts
 
 # Steps under this share of the largest in their half cycle do not speak for its voltages.
@@ -164,6 +165,14 @@ def _summarise_charges(steps: Frame, charges: Frame, halves: Array, wanted: Arra
         "top_v": np.maximum.reduceat(charges["limit_v"], first),
         "charge_end_current_a": charges["end_current_a"][closing],
     }
+    if "constant_voltage_ah" in charges:
+        # A charge may be logged in several steps, and only those that reach its top can hold the voltage there.
+        top_v = np.repeat(columns["top_v"], np.diff(first, append=length(charges)))
+        held_ah = charges["constant_voltage_ah"] * (charges["limit_v"] >= top_v - CONSTANT_VOLTAGE_BAND_V)
+        charged_ah = np.add.reduceat(charges["capacity_ah"], first)
+        columns["constant_voltage_share"] = np.add.reduceat(held_ah, first) / np.where(
+            charged_ah > 0, charged_ah, np.nan
+        )
     if "start_unix_s" in charges:
         columns["charge_start_time"] = charges["start_unix_s"][opening]
     places = np.minimum(np.searchsorted(charges["half"][first], halves), len(first) - 1)

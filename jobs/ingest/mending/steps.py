@@ -12,6 +12,8 @@ from fadecast.schemas.logs import CLOCK, CURRENT, CYCLE, NET, RESISTANCE, TEMPER
 NOISE_SHARE_OF_CHARGE = 0.003
 # The voltage step on leaving a rest gives a resistance only if it is seen this soon.
 LONGEST_ONSET_S = 60
+# A charge is at constant voltage while it stays this close to its highest.
+CONSTANT_VOLTAGE_BAND_V = 0.01
 
 
 def summarise(samples: Frame, share: Array | None = None) -> Frame:
@@ -35,6 +37,7 @@ def summarise(samples: Frame, share: Array | None = None) -> Frame:
     capacity = np.abs(net)
     before = np.maximum(first - 1, 0)
     follows_rest = direction[before] == 0
+    highest_v = np.maximum.reduceat(voltage, edges)
     steps = {
         "direction": sign,
         "start_s": time[first],
@@ -45,9 +48,8 @@ def summarise(samples: Frame, share: Array | None = None) -> Frame:
         "end_current_a": np.abs(current[last]),
         "rest_v": np.where(follows_rest, voltage[before], np.nan),
         "start_v": voltage[first],
-        "limit_v": np.where(
-            sign > 0, np.maximum.reduceat(voltage, edges)[active], np.minimum.reduceat(voltage, edges)[active]
-        ),
+        "limit_v": np.where(sign > 0, highest_v[active], np.minimum.reduceat(voltage, edges)[active]),
+        "constant_voltage_ah": np.where(sign > 0, _moved_near(highest_v, voltage, moved, edges)[active], np.nan),
         "resistance_ohm": _resistance(samples, follows_rest, first, last),
         "after_gap": np.isin(first, gaps, kind="sort"),
         "before_gap": np.isin(last + 1, np.append(gaps, len(time)), kind="sort"),
@@ -81,6 +83,14 @@ def _energy(voltage: Array, moved: Array, first: Array) -> Array:
     twice[first] = 2 * voltage[first]
     twice *= moved
     return np.asarray(np.add.reduceat(twice, first) / 2)
+
+
+def _moved_near(highest_v: Array, voltage: Array, moved: Array, edges: Array) -> Array:
+    """Returns the charge moved from each edge to the next, in the intervals that begin and end near its `highest_v`."""
+    is_near = voltage >= np.repeat(highest_v - CONSTANT_VOLTAGE_BAND_V, np.diff(edges, append=len(voltage)))
+    counts = is_near & np.roll(is_near, 1)
+    counts[edges] = False
+    return np.asarray(np.add.reduceat(moved * counts, edges))
 
 
 def _mean_current(current: Array, moved: Array, first: Array, last: Array) -> Array:

@@ -204,3 +204,15 @@ def test_a_cycle_has_its_energy_resistance_and_curve(load_files):
     grid_v = np.linspace(4.15, 3.0, 50)[:40]
     expected_ah = 1.98 * (1 - np.interp(grid_v + 0.04, cycler.OPEN_CIRCUIT_V, cycler.STATE_OF_CHARGE))
     assert curve["capacity_ah"][:40] == pytest.approx(expected_ah, abs=0.012)
+
+
+@pytest.mark.parametrize("held_share", [0, 0.2, 0.5])
+def test_the_share_of_a_charge_that_is_put_in_at_constant_voltage(load_files, held_share):
+    log = LOG.copy()
+    for _, charge in log[log.state == "C"].groupby("cycle"):
+        progress = np.linspace(0, 1, len(charge))
+        log.loc[charge.index, "voltage"] = np.minimum(3.2 + progress / (1 - held_share), 4.2)
+
+    shares = [cycle["constant_voltage_share"] for cycle in load_files({"log.csv": plain(log)}).cycles]
+
+    assert shares == pytest.approx([held_share] * 4, abs=0.04)

@@ -1,6 +1,6 @@
 """`fadecast.read`"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from fadecast.jobs.api.keywords import settings_from
@@ -16,6 +16,7 @@ class Logs:
 
     cycles: "pd.DataFrame" = field(repr=False)
     cells: "pd.DataFrame" = field(repr=False)
+    discharge_curves: "pd.DataFrame" = field(repr=False)
     measurements: "pd.DataFrame" = field(repr=False)
     files: "pd.DataFrame" = field(repr=False)
     findings: "pd.DataFrame" = field(repr=False)
@@ -29,4 +30,4 @@ def read(path: Source, **ingest: Any) -> Logs:
     Raises `FadecastError` if nothing in it can be read. Otherwise, `files` says what became of each file.
     """
     tables = read_source(path, None, settings_from(ingest), measurements=True)
-    return Logs(*map(to_frame, (tables.cycles, tables.cells, tables.measurements, tables.files, tables.findings)))
+    return Logs(**{table.name: to_frame(getattr(tables, table.name)) for table in fields(Logs)})

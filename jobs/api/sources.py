@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fadecast.infra.storage import Location
+from fadecast.jobs.api.curves import with_curves
 from fadecast.jobs.api.frames import as_arrow, checked, why_unreadable
 from fadecast.jobs.ingest.folder import FolderTables, read_folder
 from fadecast.schemas.errors import UsageError
@@ -30,8 +31,14 @@ Source: TypeAlias = "pd.DataFrame | ArrowTable | str | os.PathLike[str]"
 CYCLES_FILE, CELLS_FILE = "cell.csv", "cells.csv"
 
 
-def read_source(logs: Source, cells: "Source | None", settings: Settings, measurements: bool = False) -> FolderTables:
-    """Raises if no cell has any data."""
+def read_source(
+    logs: Source,
+    cells: "Source | None",
+    settings: Settings,
+    measurements: bool = False,
+    curves: "pd.DataFrame | ArrowTable | None" = None,
+) -> FolderTables:
+    """Returns the tables of these logs, declarations and discharge curves. Raises if no cell has any data."""
     with tempfile.TemporaryDirectory(prefix="fadecast-") as scratch:
         folder = Path(scratch)
         if cells is None and isinstance(logs, str | os.PathLike):
@@ -43,7 +50,7 @@ def read_source(logs: Source, cells: "Source | None", settings: Settings, measur
                 _place(cells, folder / CELLS_FILE, "cells")
             tables = read_folder(Location(scratch), settings, measurements)
     _require_data(tables, logs, has_cells=cells is not None)
-    return tables
+    return tables if curves is None else with_curves(tables, curves)
 
 
 def to_frame(table: pa.Table) -> "pd.DataFrame":

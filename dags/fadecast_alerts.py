@@ -1,8 +1,6 @@
 """Failure and missed-deadline alerts, sent through the notifier that fadecast_site.py names."""
 
-from airflow.sdk import BaseNotifier
-from airflow.sdk.definitions.callback import AsyncCallback
-from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
+from airflow.sdk import AsyncCallback, BaseNotifier, DeadlineAlert, DeadlineReference  # type: ignore[attr-defined]
 
 from fadecast_site import ALERT_TO, DEADLINE, NOTIFIER, notifier_arguments
 

@@ -1,7 +1,7 @@
 """### Forecast a range of earlier days
 
-Loads once, trains and forecasts for each day as if it were that day, and publishes once. Days before the newest night
-add to the history, and displace no forecast or model.
+Fills the days that have no published night: it loads once, trains and forecasts for each day as if it were that day,
+and publishes once. To replace a day, first take it back with the `void` DAG.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
 The days before the one that failed are kept, so trigger it again from that day.

@@ -17,6 +17,7 @@ Until `publish` succeeds, readers keep seeing the night before, whole. Every tas
 | `check` | The forecasts lurched, or are unsound. | Trigger with `promote` or with `accept`. |
 | `publish` | The database is down, or refuses the password. | Fix it and clear only this task: nothing retrains. |
 
+A failed audit is not retried, so you can trigger the run that accepts it at once.
 The event that `publish` emits lists whatever needs attention. To release a held-back cell, trigger with `confirm`.
 To take back a published night use the `void` DAG, and for a range of earlier days the `backfill` DAG.
 """
@@ -33,7 +34,9 @@ from fadecast_operators import ACCEPT, DATE, INBOX, Command, PlainStep, SparkSte
 from fadecast_site import LABS, Lab
 
 CONFIRM = Param(None, type=["null", "array"], description="Held-back cells whose change is right, one on each line.")
-PROMOTE = Param(None, type=["null", "integer"], description="The version of an earlier model to go back to.")
+PROMOTE = Param(None, type=["null", "integer"], description="The version of a model to use from now on, until `unpin`.")
+UNPIN = Param(False, type="boolean", description="Let training replace a model that was promoted by hand.")
+MODEL = Param("fade", enum=["fade", "state"], description="Which model `promote` and `unpin` are about.")
 
 
 def confirming(params: Mapping[str, Any]) -> list[str] | None:
@@ -41,7 +44,10 @@ def confirming(params: Mapping[str, Any]) -> list[str] | None:
 
 
 def promoting(params: Mapping[str, Any]) -> list[str] | None:
-    return None if params["promote"] is None else ["models", "promote", str(params["promote"])]
+    model = f"--model={params['model']}"
+    if params["promote"] is not None:
+        return ["models", "promote", str(params["promote"]), model]
+    return ["models", "unpin", model] if params["unpin"] else None
 
 
 def add_tasks(lab: Lab) -> None:
@@ -81,7 +87,15 @@ for lab in LABS:
         f"{lab.name}_nightly",
         schedule=lab.schedule,
         max_active_tasks=1,  # The lake has one writer at a time, so the branches take turns.
-        params={"date": DATE, "inbox": INBOX, "accept": ACCEPT, "confirm": CONFIRM, "promote": PROMOTE},
+        params={
+            "date": DATE,
+            "inbox": INBOX,
+            "accept": ACCEPT,
+            "confirm": CONFIRM,
+            "promote": PROMOTE,
+            "unpin": UNPIN,
+            "model": MODEL,
+        },
         deadline=deadline_alerts() or None,
         doc_md=__doc__,
         **dag_options(lab),

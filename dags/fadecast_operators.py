@@ -3,20 +3,21 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import Asset, BaseOperator, Connection, Context, Param
-from airflow.sdk.exceptions import AirflowException
+from airflow.sdk import Asset, BaseOperator, Context, Param
 
 from fadecast_alerts import failure_alerts
-from fadecast_process import Process, postgres_password, when_lake_is_free
+from fadecast_callbacks import Recorder
+from fadecast_process import Output, Process, postgres_password, when_lake_is_free
+from fadecast_runs import run_arguments
 from fadecast_site import LABS, Lab
+from fadecast_spark import Application
 
-DEFAULT_ARGS = {"retries": 2, "retry_delay": timedelta(minutes=5), "on_failure_callback": failure_alerts()}
+DEFAULT_ARGS = {"retries": 2, "retry_delay": timedelta(minutes=5)}
 DATE = Param(None, type=["null", "string"], format="date", description="The day to run for. Empty: the run's own day.")
 INBOX = Param(None, type=["null", "string"], description="The folder with the logs. Empty: the `inbox` setting.")
 ACCEPT = Param(False, type="boolean", description="Accept, in this run alone, whatever fails its audit.")
@@ -31,12 +32,18 @@ HONOURED = (*PASSED_ON, "application", "application_args", "conf", "env_vars", "
 
 
 def dag_options(lab: Lab) -> dict[str, Any]:
-    """What all of a lab's DAGs have in common. For schedules in local time, give `start_date` that time zone."""
+    """Returns what all of a lab's DAGs have in common. For local times, give `start_date` that time zone."""
+    recorder = Recorder(lab)
+    callbacks = {
+        "on_failure_callback": [*failure_alerts(), recorder.task_failed],
+        "on_success_callback": recorder.task_succeeded,
+    }
     return {
         "start_date": datetime(2020, 1, 1, tzinfo=UTC),
         "catchup": False,
         "max_active_runs": 1,
-        "default_args": DEFAULT_ARGS | {"lab": lab.name},
+        "default_args": DEFAULT_ARGS | callbacks | {"lab": lab.name},
+        "on_failure_callback": recorder.dag_failed,
         "tags": {"fadecast", lab.name},
     }
 
@@ -46,7 +53,29 @@ def published_tables(lab: Lab) -> Asset:
 
 
 class SparkStep(SparkSubmitOperator):
-    """Submits a Spark step, or with `application` a PySpark script of your own. Every try gets a new plan."""
+    """Submits a Spark step, or with `application` a PySpark script of your own. Every try gets a new plan.
+
+    The task returns the run's id, the model version and the step's counts, for XCom. Of SparkSubmitOperator's other
+    arguments it takes `files`, `py_files`, `jars`, `packages`, `exclude_packages`, `properties_file` and
+    `post_submit_commands`, and refuses the rest when the DAG is read.
+
+    :param lab: The name of one of the `LABS`. By default the DAG's, or else the first.
+    :param step: The step to run. By default the `task_id`, without the prefix of a task group.
+    :param skip_if_busy: Skip the task while another run writes the lake, instead of waiting.
+    :param defer_audit: Keep the step's changes out of sight until a later task runs `validate` or `check`.
+    :param yarn_queue: The queue, in place of the setting `spark.queue`.
+    :param deploy_mode: `cluster` or `client`, in place of the setting `spark.deploy_mode`.
+    :param num_executors: The number of executors, or of workers for a step that trains, in place of the plan's.
+    :param executor_cores: The cores of each executor, in place of the plan's.
+    :param executor_memory: The Java heap of each executor, such as `512m` or `2g`.
+    :param driver_memory: The Java heap of the driver, such as `512m` or `2g`.
+    :param application: A PySpark script on the Airflow worker, to run in place of a step. (templated)
+    :param application_args: The arguments of that script. (templated)
+    :param conf: Spark properties that override the planned ones. (templated)
+    :param env_vars: Variables for fadecast, the driver and the executors. They are no place for secrets. (templated)
+    :param keytab: The Kerberos keytab, in place of the setting `spark.keytab`. (templated)
+    :param principal: The Kerberos principal, in place of the setting `spark.principal`. (templated)
+    """
 
     def __init__(
         self,
@@ -77,44 +106,44 @@ class SparkStep(SparkSubmitOperator):
             "SPARK__EXECUTOR_MEMORY_MB": executor_memory and _megabytes(executor_memory),
             "SPARK__DRIVER_MEMORY_MB": driver_memory and _megabytes(driver_memory),
         }
-        self._running: Process | None = None
+        self._running: Process | Application | None = None
 
     def execute(self, context: Context) -> Any:
         settings = self._settings | {"SPARK__KEYTAB": self.keytab, "SPARK__PRINCIPAL": self.principal}
         overrides = {f"FADECAST_{name}": str(value) for name, value in settings.items() if value}
         variables = {name: str(value) for name, value in (self.env_vars or {}).items()}
-        self._running = running = Process(self, self.lab, variables | overrides | _acceptance(context))
-        when_lake_is_free(lambda: self._submit(context, running, variables), self.skip_if_busy)
-        return running.result
+        process = Process(self, self.lab, variables | overrides | _acceptance(context))
+        when_lake_is_free(lambda: self._submit(context, process, variables), self.skip_if_busy)
+        return process.output.result
 
     def on_kill(self) -> None:
         if self._running:
             self._running.stop()
 
-    def _submit(self, context: Context, running: Process, variables: dict[str, str]) -> None:
+    def _submit(self, context: Context, process: Process, variables: dict[str, str]) -> None:
+        self._running = process
         arguments = _step_arguments(context, self)
         if self.application:
             arguments += [f"--application={self.application}"]
             arguments += [f"--argument={word}" for word in self.application_args or ()]
-        submission = json.loads(running.run("submission", *arguments, "--unless-small"))
-        if submission is None:  # Too little work to be worth a JVM.
-            running.run("job", *arguments)
+        submission = json.loads(process.run("submission", *arguments, "--unless-small"))
+        if submission is None:  # There is nothing for Spark to do.
+            process.run("job", *arguments)
             return
         # Credentials travel only in the environment, since Spark's properties are seen on its command line.
         places = ("spark.executorEnv", "spark.yarn.appMasterEnv")
         conf = {f"{place}.{name}": value for place in places for name, value in variables.items()} | (self.conf or {})
-        hook = _FadecastHook(submission, running, conf, **{name: getattr(self, name) for name in PASSED_ON})
-        try:
-            hook.submit(submission["application"], env=running.environment)
-        except AirflowException:
-            running.check()  # Raises fadecast's own sentence, in place of the whole command line.
-            raise
+        process.output = Output(self)
+        self._running = application = Application(self.lab, submission, process.output)
+        application.run(process.environment, conf, **{name: getattr(self, name) for name in PASSED_ON})
 
 
 class Command(BaseOperator):
-    """Runs the fadecast command that `words` makes of the run's parameters, or nothing if it returns None.
+    """Runs any fadecast command on the Airflow worker. The events of its outlets say which night the tables then show.
 
-    The events of its outlets say which night the tables then show.
+    :param words: A function from the run's parameters to the command's words, or to None if there is nothing to do.
+    :param lab: The name of one of the `LABS`. By default the DAG's, or else the first.
+    :param skip_if_busy: Skip the task while another run writes the lake, instead of waiting.
     """
 
     def __init__(
@@ -138,7 +167,7 @@ class Command(BaseOperator):
         when_lake_is_free(lambda: running.run(*words), self.skip_if_busy)
         for asset in self.outlets:
             context["outlet_events"][asset].extra = json.loads(running.run("status", "--json"))
-        return running.result
+        return running.output.result
 
     def on_kill(self) -> None:
         if self._running:
@@ -149,7 +178,12 @@ class Command(BaseOperator):
 
 
 class PlainStep(Command):
-    """Runs a step that needs no Spark, on the Airflow worker."""
+    """Runs a step that needs no Spark, on the Airflow worker. It also takes `lab` and `skip_if_busy`, as Command does.
+
+    :param step: The step to run. By default the `task_id`, without the prefix of a task group.
+    :param defer_audit: Keep the step's changes out of sight until a later task runs `validate` or `check`.
+    :param begins_night: Turn the standing report's banner red until a `report` task writes it again.
+    """
 
     def __init__(
         self, *, step: str | None = None, defer_audit: bool = False, begins_night: bool = False, **kwargs: Any
@@ -161,41 +195,8 @@ class PlainStep(Command):
         return ["job", *_step_arguments(context, self), *(["--begins-night"] if self.begins_night else [])]
 
 
-class _FadecastHook(SparkSubmitHook):
-    """Runs fadecast's own spark-submit. It rests on three private members of the hook, which a test pins."""
-
-    def __init__(self, submission: dict[str, Any], running: Process, conf: dict[str, Any], **options: Any) -> None:
-        self._submission, self._running = submission, running
-        planned = {key: submission[key] for key in ("name", "deploy_mode", "application_args")}
-        super().__init__(conf=submission["conf"] | conf, **planned, **options)
-
-    def get_connection(self, conn_id: str) -> Connection:  # type: ignore[override]
-        """The master comes from fadecast's settings, so a site needs no Spark connection."""
-        return Connection(conn_id=conn_id, conn_type="spark", host=self._submission["master"])
-
-    def _get_spark_binary_path(self) -> list[str]:
-        return list(self._submission["launcher"])
-
-    def _process_spark_submit_log(self, itr: Iterator[Any]) -> None:
-        self._running.follow(self._submit_sp, itr)
-
-
-def run_id(context: Context, lab: Lab) -> str:
-    """This DAG run's name in fadecast's `runs` table."""
-    kind = context["dag_run"].dag_id.removeprefix(f"{lab.name}_")
-    return f"{kind}-{run_date(context)}-{context['dag_run'].run_after:%H%M%S}"
-
-
-def run_date(context: Context) -> str:
-    """The `date` parameter, or else the run's day in the DAG's time zone."""
-    run = context["dag_run"]
-    # A schedule of data intervals dates a run by its interval's start, which is the night before.
-    moment = (run.run_type == "manual" and run.logical_date) or run.run_after
-    return str(context["params"].get("date") or moment.astimezone(context["dag"].timezone).date())
-
-
 def _step_arguments(context: Context, task: SparkStep | PlainStep) -> list[str]:
-    arguments = [task.step, f"--run-id={run_id(context, task.lab)}", f"--date={run_date(context)}"]
+    arguments = [task.step, *run_arguments(context, task.lab)]
     if inbox := context["params"].get("inbox"):
         arguments.append(f"--inbox={inbox}")
     if task.defer_audit:

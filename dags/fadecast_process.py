@@ -22,56 +22,75 @@ from fadecast_site import EXECUTABLE, Lab
 WRONG_USAGE, LAKE_BUSY = 2, 75  # fadecast's exit codes.
 BUSY_WAIT_S = 30
 STOP_WAIT_S = 60
-RESULT_PREFIX = "result: "  # Of the line with a step's counts and model version.
+RESULT_PREFIX = "result: "  # Of the line with a step's counts and model version, or with how it failed.
+ERROR_PREFIX = "fadecast: "  # Of the line with the cause and the fix.
 
 
 class LakeBusyError(AirflowException):
     """Another run is writing the lake."""
 
 
-class Process:
-    """A task's current fadecast process: its lines go to the task's log, and its exit code becomes an exception."""
+class Output:
+    """What a fadecast process has said on stderr."""
 
-    def __init__(self, task: BaseOperator, lab: Lab, variables: dict[str, str]) -> None:
+    def __init__(self, task: BaseOperator) -> None:
         self.result: dict[str, Any] | None = None
-        schema = {"FADECAST_PUBLISH__POSTGRES_SCHEMA": lab.schema} if lab.schema else {}
-        self.environment = os.environ | schema | _aws_credentials(lab) | variables
-        self._home, self._log, self._last_line = lab.home, task.log, ""
-        self._process: subprocess.Popen[str] | None = None
+        self.last_line = ""
+        self._log = task.log
 
-    def run(self, command: str, *arguments: str) -> str:
-        """Runs a fadecast command, and returns its standard output."""
-        words = [EXECUTABLE, command, f"--home={self._home}", *arguments]
-        with tempfile.TemporaryFile("w+") as output:
-            try:
-                process = subprocess.Popen(words, env=self.environment, stdout=output, stderr=PIPE, text=True)
-            except FileNotFoundError:
-                raise AirflowFailException(f"There is no {EXECUTABLE}. Set EXECUTABLE in fadecast_site.py.") from None
-            with process:
-                self.follow(process, process.stderr or ())
-            self.check()
-            output.seek(0)
-            return output.read()
-
-    def follow(self, process: "subprocess.Popen[str] | None", lines: Iterable[str]) -> None:
-        self._process = process
+    def read(self, lines: Iterable[str]) -> None:
+        """Passes the lines on to the task's log, and keeps the result and the last line."""
         for line in filter(None, map(str.rstrip, lines)):
-            self._last_line = line
+            self.last_line = line
             self._log.info("%s", line)
             if line.startswith(RESULT_PREFIX + "{"):
                 self.result = json.loads(line.removeprefix(RESULT_PREFIX))
 
-    def check(self) -> None:
-        """Raises if the process has failed."""
-        if code := self._process and self._process.returncode:
-            kind = {WRONG_USAGE: AirflowFailException, LAKE_BUSY: LakeBusyError}.get(code, AirflowException)
-            raise kind(self._last_line if code > 0 else f"fadecast was killed by signal {-code}.") from None
+    def failure(self, exit_code: int) -> Exception:
+        """Returns the exception for a process that has failed, which tells Airflow whether to retry the task.
+
+        A failed audit would fail again, and its retries would keep the run that accepts it waiting.
+        """
+        if exit_code < 0:
+            return AirflowException(f"fadecast was killed by signal {-exit_code}.")
+        if exit_code == WRONG_USAGE or (self.result or {}).get("audit_failed"):
+            return AirflowFailException(self.last_line)
+        return LakeBusyError(self.last_line) if exit_code == LAKE_BUSY else AirflowException(self.last_line)
+
+
+class Process:
+    """A task's current fadecast process: its lines go to the task's log, and its exit code becomes an exception."""
+
+    def __init__(self, task: BaseOperator, lab: Lab, variables: dict[str, str]) -> None:
+        self.environment = lab_environment(lab) | variables
+        self.output = Output(task)
+        self._lab = lab
+        self._process: subprocess.Popen[str] | None = None
+
+    def run(self, command: str, *arguments: str) -> str:
+        """Runs a fadecast command, and returns its standard output."""
+        words = command_line(self._lab, command, *arguments)
+        with tempfile.TemporaryFile("w+") as printed:
+            try:
+                self._process = subprocess.Popen(words, env=self.environment, stdout=printed, stderr=PIPE, text=True)
+            except FileNotFoundError:
+                raise AirflowFailException(f"There is no {EXECUTABLE}. Set EXECUTABLE in fadecast_site.py.") from None
+            self.output.read(self._process.stderr or ())
+            self._process.communicate()
+            if self._process.returncode:
+                raise self.output.failure(self._process.returncode)
+            printed.seek(0)
+            return printed.read()
 
     def stop(self) -> None:
-        """Sends SIGTERM, so that fadecast can kill its YARN application. The hook would send SIGKILL."""
+        """Sends SIGTERM, so that fadecast can kill its YARN application."""
         if self._process and self._process.poll() is None:
             self._process.terminate()
             self._process.wait(STOP_WAIT_S)
+
+
+def command_line(lab: Lab, command: str, *arguments: str) -> list[str]:
+    return [EXECUTABLE, command, f"--home={lab.home}", *arguments]
 
 
 def when_lake_is_free(attempt: Callable[[], object], skip_if_busy: bool) -> None:
@@ -86,26 +105,30 @@ def when_lake_is_free(attempt: Callable[[], object], skip_if_busy: bool) -> None
             time.sleep(BUSY_WAIT_S)
 
 
-def postgres_password(lab: Lab) -> dict[str, str]:
-    """From the connection NAME_postgres. Without it, fadecast uses PGPASSWORD or ~/.pgpass."""
-    password = _connection(f"{lab.name}_postgres").password
-    return {"PGPASSWORD": password} if password else {}
-
-
-def _aws_credentials(lab: Lab) -> dict[str, str]:
-    """From the connection NAME_aws. Without it, fadecast uses the usual AWS chain."""
-    connection = _connection(f"{lab.name}_aws")
+def lab_environment(lab: Lab) -> dict[str, str]:
+    """Returns the worker's environment, with the lab's schema and what its connection NAME_aws holds."""
+    connection, environment = _optional_connection(f"{lab.name}_aws"), dict(os.environ)
+    if connection.login:  # The worker's own token belongs to other keys.
+        environment.pop("AWS_SESSION_TOKEN", None)
     variables = {
+        "FADECAST_PUBLISH__POSTGRES_SCHEMA": lab.schema,
         "AWS_ACCESS_KEY_ID": connection.login,
         "AWS_SECRET_ACCESS_KEY": connection.password,
         "AWS_SESSION_TOKEN": connection.extra_dejson.get("aws_session_token"),
+        "AWS_IAM_ROLE_ARN": connection.extra_dejson.get("role_arn"),
         "AWS_REGION": connection.extra_dejson.get("region_name"),
         "AWS_ENDPOINT_URL": connection.extra_dejson.get("endpoint_url"),
     }
-    return {name: value for name, value in variables.items() if value}
+    return environment | {name: value for name, value in variables.items() if value}
 
 
-def _connection(name: str) -> Connection:
+def postgres_password(lab: Lab) -> dict[str, str]:
+    """Returns the password of the connection NAME_postgres. Without it, fadecast uses PGPASSWORD or ~/.pgpass."""
+    password = _optional_connection(f"{lab.name}_postgres").password
+    return {"PGPASSWORD": password} if password else {}
+
+
+def _optional_connection(name: str) -> Connection:
     try:
         return BaseHook.get_connection(name)
     except AirflowNotFoundException:

@@ -1,7 +1,7 @@
 """### Take back a night
 
-Takes a published night that has proved wrong out of the tables and their history, so that readers see the night
-before. Its record stays, and `undo` brings it back.
+Takes a published night that has proved wrong out of the tables, their history and the report, so that readers see the
+night before. Its record stays, and `undo` brings it back.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
 """
@@ -29,6 +29,4 @@ def voiding(params: Mapping[str, Any]) -> list[str]:
 
 for lab in LABS:
     with DAG(f"{lab.name}_void", schedule=None, params=PARAMS, doc_md=__doc__, **dag_options(lab)) as dag:
-        hour = timedelta(hours=1)
-        void = Command(task_id="void", words=voiding, execution_timeout=hour, outlets=[published_tables(lab)])
-        void >> Command(task_id="report", words=lambda _: ["report"], execution_timeout=hour)
+        Command(task_id="void", words=voiding, execution_timeout=timedelta(hours=1), outlets=[published_tables(lab)])

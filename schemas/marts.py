@@ -129,6 +129,10 @@ FRESHNESS = View(
         ("r.state", Column("last_state", "text", "Its state; `running` if it was killed.")),
         ("r.step", Column("last_step", "text", "Its last step.")),
         ("r.error", Column("last_error", "text", "Why it failed.")),
+        (
+            "(select count(*) from cell_status where status = 'held_back')",
+            Column("held_cells", "integer", "Cells whose new data or forecast an audit is holding back."),
+        ),
     ),
     "from (select * from runs order by commit_number desc limit 1) r left join daily_runs d on d.is_shown",
 )

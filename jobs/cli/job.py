@@ -32,14 +32,16 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.runner.supervisor import result_line, run_or_submit
+    from fadecast.jobs.runner.results import announcing_failed_audit, result_line
+    from fadecast.jobs.runner.supervisor import run_or_submit
 
     this_run = run_of(args, settings)
     if args.begins_night:
         from fadecast.jobs.runner import report
 
         report.begin(this_run)
-    run_or_submit(this_run, [args.name])
+    with announcing_failed_audit(say):
+        run_or_submit(this_run, [args.name])
     say(result_line(settings, this_run.run_id, args.name))
 
 

@@ -27,10 +27,11 @@ COMMANDS = {
     "void": "Take a wrong night out of the tables and history, or bring it back.",
     "repair": "Rebuild the lake's damaged files where there is no backup. It asks before anything is lost.",
     "job": "Run one step, as the DAG submits it.",
+    "task": "Record that an Airflow task has failed, or has succeeded after all, as the DAGs do.",
     "worker": "Train as one of several workers started by MPI or TF_CONFIG, without Spark.",
     "predict": "Forecast other logs with the current model, storing nothing.",
     "whatif": "Forecast voltage and temperature under a planned load, with the current state model.",
-    "models": "List, show or promote models.",
+    "models": "List or show models, or choose the one to forecast with.",
     "pretrain": "Build the prior again from its seed, with the distributed trainer.",
     "export": "Write the current model as a LiteRT file for a battery gateway.",
     "status": "Say whether last night finished. Exits 1 if something needs attention.",
@@ -68,6 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from fadecast.schemas.settings import load_settings
 
     try:
+        args.before_settings(args)
         settings = load_settings(args.home)
         require_known(settings.model.network)
         with hadoop_access(settings):
@@ -108,7 +110,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
                 default=os.environ.get("FADECAST_HOME") or DEFAULT_HOME,
                 help="the folder with the settings and state (default: %(default)s)",
             )
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, before_settings=getattr(module, "before_settings", lambda _: None))
             module.add_arguments(command)
     args = parser.parse_args(arguments)
     if args.version:

@@ -1,4 +1,4 @@
-"""`fadecast models list|show|promote`"""
+"""`fadecast models list|show|promote|unpin`"""
 
 import argparse
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ LISTED = (
     "run_date",
     "method",
     "is_current",
+    "is_pinned",
     "cells",
     "soh_error_points",
     "life_error_pct",
@@ -26,8 +27,15 @@ SCORES = ("method", "cohort", "measure", "horizon_cycles", "cells", "error", "bi
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=("list", "show", "promote"))
-    parser.add_argument("model", nargs="?", type=int, metavar="VERSION", help="`show` defaults to the fade model")
+    parser.add_argument(
+        "action",
+        choices=("list", "show", "promote", "unpin"),
+        help="`promote` makes a model current, and keeps it so until `unpin`",
+    )
+    parser.add_argument("model", nargs="?", type=int, metavar="VERSION", help="`show` defaults to the current model")
+    parser.add_argument(
+        "--model", dest="name", choices=("fade", "state"), default="fade", help="which model (default: %(default)s)"
+    )
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
@@ -35,16 +43,20 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.models.registry import Registry
 
     lake = Lake.of(settings).require().snapshot()
-    registry = Registry.of(lake, settings)
+    registry = Registry.of(lake, settings, args.name)
     if args.action == "list":
         print_table(LISTED, ([row[name] for name in LISTED] for row in registry.all_rows))
     elif args.action == "show":
         _show(lake, registry, registry.require_current() if args.model is None else args.model)
+    elif args.action == "unpin":
+        if args.model is not None:
+            registry.require_own(args.model)
+        _unpin(settings, registry)
     elif args.model is None:
         raise UsageError("Name the model to promote, as `fadecast models promote 3`.")
     else:
-        registry.row(args.model)
-        _promote(settings, args.model)
+        registry.require_own(args.model)  # Before the claim, so that a slip leaves no failed run behind.
+        _promote(settings, args.name, args.model)
 
 
 def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
@@ -58,15 +70,27 @@ def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
     print_table(SCORES, ([row[name] for name in SCORES] for row in scores))
 
 
-def _promote(settings: Settings, version: int) -> None:
+def _promote(settings: Settings, name: str, version: int) -> None:
     from fadecast.jobs.fade.migration import open_model
     from fadecast.jobs.models.registry import Registry
     from fadecast.jobs.runner.night import changing_by_hand
     from fadecast.schemas.tables.models import FADE
 
     with changing_by_hand(settings, "promote") as writer:
-        registry = Registry.of(writer, settings)
-        if registry.row(version)["model_name"] == FADE:
+        if name == FADE:
             open_model(writer, settings, version, say)
-        registry.promote(writer, version)
-    say(f"Model {version} is now current. The next night forecasts with it, unless a new one replaces it.")
+        Registry.of(writer, settings, name).promote(writer, version)
+    unpin = "fadecast models unpin" + ("" if name == FADE else f" --model {name}")
+    say(f"Model {version} is now the current {name} model. Every night uses it until you run `{unpin}`.")
+
+
+def _unpin(settings: Settings, registry: "Registry") -> None:
+    from fadecast.jobs.models.registry import Registry
+    from fadecast.jobs.runner.night import changing_by_hand
+
+    if registry.pinned is None:
+        say(f"No {registry.name} model is pinned.")
+        return
+    with changing_by_hand(settings, "unpin") as writer:
+        Registry.of(writer, settings, registry.name).unpin(writer)
+    say(f"Model {registry.pinned} is no longer pinned. The next {registry.name} model that tests well replaces it.")

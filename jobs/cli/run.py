@@ -1,6 +1,7 @@
 """`fadecast run INBOX`"""
 
 import argparse
+import contextlib
 from datetime import date, timedelta
 
 from fadecast.jobs.catalog import NIGHT, STEPS
@@ -15,26 +16,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "inbox", nargs="?", metavar="INBOX", help="the folder with the logs (default: the `inbox` setting)"
     )
     add_date(parser)
-    parser.add_argument("--until", type=day, metavar="YYYY-MM-DD", help="run for every day from --date to this one")
+    parser.add_argument(
+        "--until", type=day, metavar="YYYY-MM-DD", help="fill every day from --date to this one that has no night"
+    )
     parser.add_argument("--every", type=int, default=1, metavar="DAYS", help="with --until: the days between two runs")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.runner import report
     from fadecast.jobs.runner.night import Run
+    from fadecast.jobs.runner.results import announcing_failed_audit
     from fadecast.jobs.runner.supervisor import run_or_submit
 
-    inbox, days = (
-        existing_folder(args.inbox or settings.inbox_uri),
-        _days(args.date, args.until or args.date, args.every),
-    )
+    inbox = existing_folder(args.inbox or settings.inbox_uri)
+    days = _days(args.date, args.until or args.date, args.every)
+    days = _without_published(days, settings, is_range=args.until is not None)
     for number, night in enumerate(days, 1):
         if len(days) > 1:
             say(f"Night {number} of {len(days)}: {night}")
         steps = _steps(is_first=night == days[0], is_last=night == days[-1])
         this_run = Run(f"night-{night}", night, inbox, settings, say)
         report.begin(this_run)
-        run_or_submit(this_run, steps)
+        # The backfill DAG runs a range, and must not retry it after a failed audit.
+        with announcing_failed_audit(say) if args.until else contextlib.nullcontext():
+            run_or_submit(this_run, steps)
+
+
+def _without_published(days: list[date], settings: Settings, is_range: bool) -> list[date]:
+    """Returns the days to run. A backfill fills gaps; only the newest night, asked for alone, can be run again."""
+    from fadecast.jobs.lake import Lake
+    from fadecast.jobs.lake.nights import is_backfill, published_days
+
+    lake = Lake.of(settings).snapshot()
+    kept = sorted(published_days(lake).intersection(days)) if is_range or is_backfill(lake, days[0]) else []
+    if kept:
+        which = f"{kept[0]} is" if len(kept) == 1 else f"{len(kept):,} days from {kept[0]} to {kept[-1]} are"
+        say(f"{which} published already, and left alone. To replace a day, first run `fadecast void DAY`.")
+    return [day for day in days if day not in kept]
 
 
 def _days(first: date, last: date, every: int) -> list[date]:

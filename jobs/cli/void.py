@@ -19,16 +19,23 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.maintain.void import brought_back, runs_named, store_runs, voided
     from fadecast.jobs.publish.step import publish
     from fadecast.jobs.runner.night import changing_by_hand
+    from fadecast.jobs.runner.report import rewrite_reports
 
     runs_named(Lake.of(settings).require().snapshot(), args.name)  # A slip leaves no failed run behind.
-    with changing_by_hand(settings, "void") as lake:
-        runs = [brought_back(run) if args.undo else voided(run, args.reason) for run in runs_named(lake, args.name)]
-        store_runs(lake, settings, runs, say)
-        lake.run["state"] = "finished"
-        lake.save()
-        say(f"{'Brought back' if args.undo else 'Voided'}: {', '.join(run['run_id'] for run in runs)}.")
-        lake.run["step"] = "publish"
-        publish(lake, settings, say)
-        shown = shown_run(lake)
+    changed_ids: list[str] = []
+    try:
+        with changing_by_hand(settings, "void") as lake:
+            named = runs_named(lake, args.name)
+            runs = [brought_back(run) if args.undo else voided(run, args.reason) for run in named]
+            compared_again = store_runs(lake, settings, runs, say)
+            lake.run["state"] = "finished"
+            lake.save()
+            changed_ids = [*(run["run_id"] for run in runs), *compared_again]
+            say(f"{'Brought back' if args.undo else 'Voided'}: {', '.join(run['run_id'] for run in runs)}.")
+            lake.run["step"] = "publish"
+            place, shown = publish(lake, settings, say), shown_run(lake)
+    finally:
+        if changed_ids:  # Even if the database is down, no report may go on showing a voided night as valid.
+            rewrite_reports(settings, changed_ids)
     night = f"the forecasts of {shown['run_date']} (run {shown['run_id']})" if shown else "no forecasts"
-    say(f"{settings.published_place} now shows {night}. The logs and the current model are as they were.")
+    say(f"{place} now shows {night}, and so does the report. The logs and the current model are as they were.")

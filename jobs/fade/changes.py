@@ -23,24 +23,31 @@ class RunBefore:
         by_old_model = self.forecaster.forecast([result.cell for result in results]) if self.forecaster else []
         halfway = {result.forecast.cell_id: result.end_of_life for result in by_old_model}
         return [
-            now | _changes(result, now, before[cell], halfway.get(cell)) if (cell := now["cell_id"]) in before else now
-            for result, now in zip(results, rows, strict=True)
+            now | _changes(now, before[cell], halfway.get(cell)) if (cell := now["cell_id"]) in before else now
+            for now in rows
         ]
 
 
-def _changes(result: CellResult, now: Row, before: Row, halfway: int | None) -> Row:
+def changes_since(now: Row, before: Row | None) -> Row:
+    """Returns the columns of `cell_status` that compare a cell with the run before, as far as the two rows tell.
+
+    After a change of model they cannot tell what moved the end of life, so `change_cause` is then null.
+    """
+    if before is None:
+        return {"newly_at_risk": now["at_risk"], "eol_change_cycles": None, "change_cause": None}
     known = now.get("eol_cycle") is not None and before["eol_cycle"] is not None
     moved = now["eol_cycle"] - before["eol_cycle"] if known else None
+    is_from_data = now["model_version"] == before["model_version"] or now["status"] == "past_end_of_life"
     return {
         "newly_at_risk": now["at_risk"] and not before["at_risk"],
         "eol_change_cycles": moved,
-        "change_cause": _cause(result, now, before, halfway) if moved else None,
+        "change_cause": "new data" if moved and is_from_data else None,
     }
 
 
-def _cause(result: CellResult, now: Row, before: Row, halfway: int | None) -> str | None:
-    if now["model_version"] == before["model_version"] or not result.forecast.has_life_ahead:
-        return "new data"
-    if halfway is None:
-        return None
-    return "new data" if abs(halfway - before["eol_cycle"]) >= abs(now["eol_cycle"] - halfway) else "new model"
+def _changes(now: Row, before: Row, halfway: int | None) -> Row:
+    changes = changes_since(now, before)
+    if changes["eol_change_cycles"] and changes["change_cause"] is None and halfway is not None:
+        is_from_data = abs(halfway - before["eol_cycle"]) >= abs(now["eol_cycle"] - halfway)
+        changes["change_cause"] = "new data" if is_from_data else "new model"
+    return changes

@@ -9,6 +9,7 @@ import pyarrow as pa
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.decisions import decide
 from fadecast.jobs.fade.changes import RunBefore
+from fadecast.jobs.fade.end_dates import with_end_dates
 from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.groups import for_each_group
@@ -22,7 +23,7 @@ from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables import forecasts as tables
-from fadecast.schemas.tables.ingest import CELLS
+from fadecast.schemas.tables.ingest import CELLS, CYCLES
 
 # Of the tables that tasks write, those that show the newest night. A backfill leaves them alone.
 NEWEST_NIGHT = (tables.FORECAST, tables.EOL_BY_MONTH, tables.EOL_WITHIN)
@@ -69,6 +70,7 @@ def _run_before(context: StepContext, registry: Registry, tonight: Forecaster) -
 def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -> None:
     lake = context.writer
     decided = decide(statuses, lake.read(CELLS), context.settings.life)
+    decided[tables.CELL_STATUS.name] = with_end_dates(decided[tables.CELL_STATUS.name], lake.reader(CYCLES))
     lake.append(tables.CELL_STATUS_HISTORY, decided[tables.CELL_STATUS.name])
     if not backfill:
         for table in (tables.CELL_STATUS, *decisions.TABLES):

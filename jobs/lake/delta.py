@@ -6,16 +6,14 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Schema
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from fadecast.infra.hdfs_address import client_uri, live_namenode_first
-from fadecast.infra.s3 import delta_options
 from fadecast.infra.storage import Location
+from fadecast.jobs.lake.delta_address import DeltaAddress
 from fadecast.jobs.lake.files import BOUNDED_COLUMNS, DataFile, in_cell_order
 from fadecast.schemas.contract import Table
 from fadecast.schemas.errors import FadecastError
@@ -48,8 +46,9 @@ class DeltaLog:
 
     def __init__(self, table: Table, folder: Location, version: int | None = None) -> None:
         self.table, self.folder = table, folder
+        self._address = DeltaAddress(folder)
         with self._explained():
-            self._delta = _opened(folder, version)
+            self._delta = _opened(self._address, version)
 
     @classmethod
     def newest(cls, table: Table, folder: Location) -> "DeltaLog | None":
@@ -63,10 +62,11 @@ class DeltaLog:
     @classmethod
     def create(cls, table: Table, folder: Location) -> "DeltaLog":
         folder.make_folder()
+        address = DeltaAddress(folder)
         try:
             DeltaTable.create(
-                _address(folder), table.schema, mode="ignore", description=table.meaning, configuration=CONFIGURATION,
-                storage_options=_storage_options(folder),
+                address.uri, table.schema, mode="ignore", description=table.meaning, configuration=CONFIGURATION,
+                storage_options=address.storage_options,
             )  # fmt: skip
         except DeltaError as error:
             raise FadecastError(f"Cannot create the table {folder}: {error}. Check that it can be written.") from error
@@ -126,6 +126,7 @@ class DeltaLog:
 
     def vacuum(self, retention_hours: int) -> int:
         """Deletes unused files, abandoned attempts and old log entries. Returns how many data files went."""
+        self._address.show_data_files()
         with self._explained():
             # The log goes first. A vacuum adds versions, and a checkpoint at one of those would let the clean-up
             # delete the version that `runs` still names.
@@ -181,12 +182,12 @@ class DeltaLog:
             ) from error
 
 
-def _opened(folder: Location, version: int | None) -> DeltaTable:
+def _opened(address: DeltaAddress, version: int | None) -> DeltaTable:
     """The table at `version`, or, if that has lost its log, at the vacuum right after it, which has the same rows.
 
     Maintenance in fadecast 0.1 could delete that log and then fail before it recorded the vacuum.
     """
-    opened = partial(DeltaTable, _address(folder), storage_options=_storage_options(folder))
+    opened = partial(DeltaTable, address.uri, storage_options=address.storage_options)
     try:
         return opened(version=version)
     except DeltaError:
@@ -198,18 +199,6 @@ def _opened(folder: Location, version: int | None) -> DeltaTable:
                 with suppress(DeltaError):
                     return opened(version=later)
         raise
-
-
-def _address(folder: Location) -> str:
-    if folder.is_hdfs:
-        return client_uri(folder.uri)
-    return f"{'s3' if folder.is_s3 else 'file'}://{quote(folder.path)}"
-
-
-def _storage_options(folder: Location) -> dict[str, str]:
-    if folder.is_hdfs:
-        return live_namenode_first(folder.uri)
-    return delta_options() if folder.is_s3 else {}
 
 
 def _statistics(file: DataFile) -> str:

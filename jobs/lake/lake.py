@@ -40,7 +40,7 @@ class Lake:
         ledger = Ledger(self.root)
         return Snapshot(self.root, ledger.table_versions | ({RUNS.name: ledger.log.version} if ledger.log else {}))
 
-    def claim(self, run_id: str, run_date: date, ledger: Ledger | None = None, **changes: Any) -> Writer:
+    def claim(self, run_id: str, run_date: date, ledger: Ledger | None = None, /, **changes: Any) -> Writer:
         """Makes this process the only writer, on behalf of a new or resumed run with `changes` to its row.
 
         Given a `ledger` that was opened earlier, it fails if anyone has written the lake since.

@@ -8,6 +8,7 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.delta import DeltaLog, OvertakenError
 from fadecast.jobs.lake.files import Staging, TableReader
+from fadecast.jobs.lake.run_kinds import kind_of
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.schemas.errors import BusyError
 from fadecast.schemas.tables.runs import RUNS
@@ -59,13 +60,18 @@ class Ledger:
         is_other_branch = holder["step"] != step and claim.is_of_another_process_here and not claim.is_void
         if holder["run_id"] == run_id and not is_other_branch:
             return
-        if not claim.is_void:
+        self.require_free()
+        holder.update(claim=None, state="failed", error=f"Its process stopped during {holder['step']}.")
+
+    def require_free(self) -> None:
+        """Raises BusyError if any process is writing the lake."""
+        holder = self.head
+        if holder and holder["claim"] and not (claim := Claim.from_json(holder["claim"])).is_void:
             until = datetime.fromtimestamp(claim.expires, UTC)
             raise BusyError(
                 f"Run {holder['run_id']} is writing the lake (process {claim.pid} on {claim.host}). "
                 f"Try again when it has ended; its claim lapses by {until:%Y-%m-%d %H:%M} UTC."
             )
-        holder.update(claim=None, state="failed", error=f"Its process stopped during {holder['step']}.")
 
     def require_unchanged(self) -> None:
         newest = DeltaLog.newest(RUNS, self._folder)
@@ -83,7 +89,7 @@ class Ledger:
             "claim": claim.to_json() if claim else None,
             "updated_at": datetime.now(UTC),
         }
-        runs = others | {row["run_id"]: row}
+        runs = {run_id: each | {"kind": kind_of(each)} for run_id, each in (others | {row["run_id"]: row}).items()}
         self.log = self.log or DeltaLog.create(RUNS, self._folder)
         file = Staging(RUNS, self._folder).write(RUNS.from_rows(runs.values()))
         self.log.commit([file], self._files, note=versions)  # The note outlives damage to the file.

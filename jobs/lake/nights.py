@@ -51,6 +51,18 @@ def is_backfill(lake: Snapshot, day: date) -> bool:
     return any(day < run["run_date"] and not _is_dated_ahead(run) for run in forecast_runs(lake))
 
 
+def is_published(run: Row, runs: Iterable[Row]) -> bool:
+    """Returns whether readers have been given the run's forecasts. Any publish takes all that were made before it."""
+    made = run["forecast_at"]
+    return bool(made) and any(other["published_at"] and other["published_at"] >= made for other in runs)
+
+
+def published_days(lake: Snapshot) -> set[date]:
+    """Returns the days whose forecasts have been published and not voided since."""
+    runs = lake.rows(RUNS)
+    return {run["run_date"] for run in _standing(runs) if is_published(run, runs)}
+
+
 def daily_runs(lake: Snapshot) -> pa.Table:
     """`forecast_runs` as the table that analysts read."""
     shown = shown_run(lake)

@@ -1,6 +1,5 @@
 """Voids the runs of a night that proved wrong, and brings them back. Their rows stay in the lake throughout."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -8,9 +7,11 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fadecast.jobs.fade.changes import changes_since
 from fadecast.jobs.fade.realised import realised_accuracy
 from fadecast.jobs.lake import Snapshot, Writer
 from fadecast.jobs.lake.nights import forecast_runs, shown_run
+from fadecast.jobs.lake.replaced import rows_as_forecast
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.models.registry import Registry
 from fadecast.schemas.contract import Table
@@ -45,13 +46,27 @@ def brought_back(run: Row) -> Row:
     return run | {"voided_at": None, "void_reason": None}
 
 
-def store_runs(lake: Writer, settings: Settings, runs: list[Row], say: Callable[[str], None]) -> None:
-    """Stores runs that are `voided` or `brought_back`, and makes the tables follow."""
+def store_runs(lake: Writer, settings: Settings, runs: list[Row], say: Callable[[str], None]) -> list[str]:
+    """Stores runs that are `voided` or `brought_back`, and makes the tables follow.
+
+    Returns the ids of the nights that have a new predecessor, against which their changes are now measured.
+    """
+    predecessors_before = _predecessors(lake)
     counted_before, shown_before = {run["run_id"] for run in forecast_runs(lake)}, shown_run(lake)
     lake.runs |= {run["run_id"]: run for run in runs}
     counted, shown = {run["run_id"]: run for run in forecast_runs(lake)}, shown_run(lake)
+    predecessors = _predecessors(lake)
+    compared_again = [
+        run_id
+        for run_id, predecessor in predecessors.items()
+        if run_id not in predecessors_before or predecessor != predecessors_before[run_id]
+    ]
+    for run_id in compared_again:
+        _compare_again(lake, counted[run_id], predecessors[run_id])
     if shown != shown_before:
         _show(lake, shown, say)
+    elif shown and shown["run_id"] in compared_again:
+        lake.replace(forecasts.CELL_STATUS, _statuses(lake, shown["run_id"]))
     dropped = counted_before - counted.keys()
     lake.delete(FORECAST_CHECKS, "run_id", list(dropped))
     for run_id in sorted(counted.keys() - counted_before):
@@ -60,6 +75,38 @@ def store_runs(lake: Writer, settings: Settings, runs: list[Row], say: Callable[
     Registry.of(lake, settings).replace_realised(lake, realised)
     if not drift:
         lake.replace_findings(pc.field("code") == "model_drift")
+    return compared_again
+
+
+def _predecessors(lake: Snapshot) -> dict[str, str | None]:
+    """Returns for each run that counts the night before it. A backfill made since does not take that night's place."""
+    predecessors: dict[str, str | None] = {}
+    runs = forecast_runs(lake)
+    for place, run in enumerate(runs):
+        earlier = (other for other in reversed(runs[:place]) if other["forecast_at"] < run["forecast_at"])
+        predecessors[run["run_id"]] = next((other["run_id"] for other in earlier), None)
+    return predecessors
+
+
+def _compare_again(lake: Writer, run: Row, predecessor_id: str | None) -> None:
+    """Measures the run's changes against that night, in the history."""
+    history, stored = forecasts.CELL_STATUS_HISTORY, _statuses(lake, run["run_id"]).to_pylist()
+    before = {row["cell_id"]: row for row in _statuses(lake, predecessor_id).to_pylist()}
+    as_forecast = _as_left_by(run, history, lake)
+    first_causes = {
+        (row["cell_id"], row["eol_change_cycles"]): row["change_cause"]
+        for row in (as_forecast.to_pylist() if as_forecast else stored)
+    }
+    rows = [row | changes_since(row, before.get(row["cell_id"])) for row in stored]
+    for row in rows:
+        row["change_cause"] = first_causes.get((row["cell_id"], row["eol_change_cycles"]), row["change_cause"])
+    if rows != stored:
+        lake.delete(history, "run_id", [run["run_id"]])
+        lake.append(history, history.from_rows(rows))
+
+
+def _statuses(lake: Snapshot, run_id: str | None) -> pa.Table:
+    return lake.reader(forecasts.CELL_STATUS_HISTORY).read_matching("run_id", [run_id] if run_id else [])
 
 
 def _show(lake: Writer, run: Row | None, say: Callable[[str], None]) -> None:
@@ -92,8 +139,7 @@ def _reopen_checks(lake: Writer, run: Row) -> None:
 
 def _as_left_by(run: Row, table: Table, lake: Snapshot) -> pa.Table | None:
     """The run's own rows, from the table's version at the time. None once maintenance has deleted that version."""
-    then = Snapshot(lake.root, json.loads(run["forecast_versions"] or run["table_versions"]))
     try:
-        return then.reader(table).read_matching("run_id", [run["run_id"]])
+        return rows_as_forecast(lake, run, table)
     except FadecastError:
         return None

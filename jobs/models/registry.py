@@ -14,6 +14,8 @@ from fadecast.schemas.tables.models import ACCURACY, FADE, MODELS
 
 # A refitted model lies in this subfolder, and is whole once its description, which is written last, is there.
 REFITTED, DESCRIPTION_FILE = "refitted", "model.json"
+BY_HAND = " Promoted by hand."
+VERSIONS_NAMED = 5
 
 
 def model_name(row: Row) -> str:
@@ -44,6 +46,11 @@ class Registry:
     @property
     def current(self) -> int | None:
         return next((row["model_version"] for row in self.rows if row["is_current"]), None)
+
+    @property
+    def pinned(self) -> int | None:
+        """The current model, if no newly trained one may replace it."""
+        return next((row["model_version"] for row in self.rows if row["is_current"] and row["is_pinned"]), None)
 
     @property
     def next_version(self) -> int:
@@ -104,13 +111,30 @@ class Registry:
         key = {"source": "realised", "model_name": self.name}
         writer.replace(ACCURACY, ACCURACY.from_rows([*kept, *(score | key for score in scores)]))
 
+    def require_own(self, version: int) -> Row:
+        """Returns the model's row. Raises if it is another name's, since all names share one series of versions."""
+        row = self.row(version)
+        if row["model_name"] != self.name:
+            own = ", ".join(str(other["model_version"]) for other in self.rows[-VERSIONS_NAMED:]) or "none"
+            raise UsageError(
+                f"Model {version} is a {row['model_name']} model, so nothing was changed. The newest {self.name} "
+                f"models are: {own}. If you do mean this one, add `--model {row['model_name']}`."
+            )
+        return row
+
     def promote(self, writer: Writer, version: int) -> None:
-        """Makes a model the current one of its own name."""
-        chosen = self.row(version)
+        """Makes a model the current one, and pins it, so that the next night's training does not undo that."""
+        chosen = self.require_own(version)
         self.load(version)
-        by_hand = chosen | {"is_current": True, "promoted": True, "reason": f"{chosen['reason']} Promoted by hand."}
-        rows = self._with_none_current(chosen["model_name"])
+        reason = chosen["reason"].removesuffix(BY_HAND) + BY_HAND
+        by_hand = chosen | {"is_current": True, "promoted": True, "is_pinned": True, "reason": reason}
+        rows = self._with_none_current(self.name)
         writer.replace(MODELS, MODELS.from_rows(by_hand if row["model_version"] == version else row for row in rows))
+
+    def unpin(self, writer: Writer) -> None:
+        """Lets training replace the current model again."""
+        rows = (row | {"is_pinned": False} if row["model_name"] == self.name else row for row in self.all_rows)
+        writer.replace(MODELS, MODELS.from_rows(rows))
 
     def _write(self, folder: Location, model: object) -> None:
         folder.remove()
@@ -118,4 +142,5 @@ class Registry:
             (folder / file).write_bytes(content)
 
     def _with_none_current(self, name: str) -> list[Row]:
-        return [row | {"is_current": False} if row["model_name"] == name else row for row in self.all_rows]
+        retired = {"is_current": False, "is_pinned": False}
+        return [row | retired if row["model_name"] == name else row for row in self.all_rows]

@@ -48,7 +48,14 @@ def train_model(context: StepContext, registry: Registry, training: Training, ba
     if (outcome := training.compete(trained, current)) is None:
         return None
     promotion, columns = outcome
-    is_promoted = promotion.is_promoted and not backfill
+    # A pinned model that cannot be loaded gives way, or there would be no forecast.
+    is_overruled = promotion.is_promoted and current is not None and registry.pinned is not None
+    is_promoted = promotion.is_promoted and not backfill and not is_overruled
+    reason = promotion.reason
+    if backfill:
+        reason = "A backfill's model serves only that run."
+    elif is_overruled:
+        reason = f"Model {registry.pinned} is pinned until `fadecast models unpin`. Otherwise: {reason}"
     row = columns | (_training_columns(trained) if trained else {})
     row |= {
         "model_version": registry.next_version,
@@ -58,7 +65,8 @@ def train_model(context: StepContext, registry: Registry, training: Training, ba
         "is_current": is_promoted,
         "promoted": is_promoted,
         "backfill": backfill,
-        "reason": "A backfill's model serves only that run." if backfill else promotion.reason,
+        "reason": reason,
+        "is_pinned": False,
         "fingerprint": training.fingerprint,
     }
     registry.add(lake, promotion.model, row, promotion.scores)

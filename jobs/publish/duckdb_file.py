@@ -8,7 +8,10 @@ DuckDB replays into the new one.
 import fcntl
 import os
 import shutil
+import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -36,16 +39,30 @@ def publish_to_duckdb(contents: Contents, path: Path) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
         file = nights / uuid.uuid4().hex / path.name
         file.parent.mkdir()
-        if not contents.is_everything and path.exists():
-            shutil.copyfile(path, file)
         try:
-            with naming_damage(contents.lake):
-                _write(contents, file)
+            with naming_damage(contents.lake), _writable_by_duckdb(file) as draft:
+                if not contents.is_everything and path.exists():
+                    shutil.copyfile(path, draft)
+                _write(contents, draft)
         except duckdb.Error as error:
             raise FadecastError(
                 f"Cannot write {path}: {error}. The file there is untouched; correct that and publish again."
             ) from error
+        with file.open("rb") as written:
+            os.fsync(written.fileno())
         _point(path, file)
+
+
+@contextmanager
+def _writable_by_duckdb(file: Path) -> Iterator[Path]:
+    """Yields where to write the file. DuckDB ends a path at `?` to name its log, so such a file is made elsewhere."""
+    if "?" not in str(file.resolve()):
+        yield file
+        return
+    with tempfile.TemporaryDirectory(prefix="fadecast-publish-") as folder:
+        draft = Path(folder, file.name.replace("?", "_"))
+        yield draft
+        shutil.move(draft, file)
 
 
 def _write(contents: Contents, file: Path) -> None:
@@ -62,8 +79,6 @@ def _write(contents: Contents, file: Path) -> None:
         if is_new:
             _add_views(database)
         database.execute("commit; checkpoint")
-    with file.open("rb") as written:
-        os.fsync(written.fileno())
 
 
 def _add_views(database: duckdb.DuckDBPyConnection) -> None:

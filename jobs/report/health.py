@@ -1,37 +1,44 @@
 """Whether last night finished, and how fresh the data is."""
 
-import html
 import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import pyarrow.compute as pc
 
-from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.claim import Claim
-from fadecast.jobs.lake.nights import forecast_runs, shown_run
+from fadecast.jobs.lake.nights import forecast_runs, is_published, shown_run
+from fadecast.jobs.lake.run_kinds import NIGHT, kind_of
 from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.report.banner import ALL_IS_WELL, FAILED, NEEDS_ATTENTION
 from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
 from fadecast.schemas.tables.forecasts import CELL_STATUS
 from fadecast.schemas.tables.ingest import FILES
+from fadecast.schemas.tables.models import MODELS
 from fadecast.schemas.tables.runs import RUNS
-from fadecast.schemas.tables.validation import VALIDATION_RESULTS, not_met
+from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 
 # Under the DAG, nothing holds the lake between two tasks. A pause this long means that the next never came.
 LONGEST_PAUSE = timedelta(hours=2)
 STRAY_SHARE = 0.2
 NOT_ON_TEST = ("past_end_of_life", "paused", "retired", "failed", "no_data")
-ALL_IS_WELL, NEEDS_ATTENTION = "Last night finished.", "Something needs attention."
+MOST_CELLS_NAMED = 5
+
+__all__ = ["NEEDS_ATTENTION", "Health", "check_health", "check_runs"]
 
 
 @dataclass(frozen=True)
 class Health:
     problems: list[str]
+    """What needs attention. Each begins with the state, and goes on to the action."""
     facts: list[str]
+    has_failed_run: bool = False
 
     @property
     def headline(self) -> str:
+        if self.has_failed_run:
+            return FAILED
         return NEEDS_ATTENTION if self.problems else ALL_IS_WELL
 
 
@@ -51,43 +58,61 @@ def check_health(lake: Snapshot, now: datetime, overdue_hours: float | None = No
         facts.append("The logs carry no dates, so their age is unknown.")
     else:
         facts.append(f"Their newest cycle ended {newest:%Y-%m-%d %H:%M} UTC, {_ago(newest, now)}.")
-    return Health(problems, facts)
+    return Health(problems, facts, health.has_failed_run)
 
 
 def check_runs(lake: Snapshot) -> Health:
     """The part of the health that does not depend on the time. The report works out the rest when it is opened."""
     runs, night = lake.rows(RUNS), shown_run(lake)
-    problems = [problem for run in runs if (problem := _standing_failure(run, runs))]
+    failures = [problem for run in runs if (problem := _standing_failure(run, runs))]
     facts = [f"Run {run['run_id']} is at {run['step']} now." for run in runs if _is_working(run)]
     if night is None:
-        return Health([*problems, "No night has finished yet."], facts)
+        return Health([*failures, "No night has finished yet."], facts, bool(failures))
+    problems = list(failures)
     model = f"model {night['model_version']}" if night["model_version"] else "no model"
     facts.append(f"The forecasts are those of {night['run_date']} (run {night['run_id']}, {model}).")
-    if not any(run["published_at"] and run["published_at"] >= night["forecast_at"] for run in runs):
+    facts += _pinned_models(lake)
+    if not is_published(night, runs):
         (facts if _is_working(night) else problems).append("The newest forecasts have not been published.")
     for step, error in json.loads(night["step_errors"] or "{}").items():
         problems.append(f"{step} failed, and the fade forecast went on without it: {error}")
-    for result in lake.reader(VALIDATION_RESULTS).read_matching("run_id", [night["run_id"]]).to_pylist():
-        if result["outcome"] in ("held_back", "warned", "accepted") and not result["superseded"]:
-            sentence = not_met(result["expectation"], result["detail"])
-            (problems if _needs_attention(result) else facts).append(sentence)
-    problems += filter(None, (_refused_files(lake), _silent_cells(lake, night)))
-    return Health(problems, facts)
+    results = lake.reader(VALIDATION_RESULTS).read_matching("run_id", [night["run_id"]]).to_pylist()
+    results = [result for result in results if not result["superseded"]]
+    for result in results:
+        if _shows_silence(result):
+            problems.append(f"New data has stopped coming. {result['action']} {result['detail']}")
+        elif result["outcome"] == "warned":
+            facts.append(f"A check gave a warning, and the night went on. {result['action']} {_evidence(result)}")
+        elif result["outcome"] == "accepted":
+            facts.append(f"A failed check was accepted. {_evidence(result)}")
+    problems += filter(None, (_held_cells(lake, results), _refused_files(lake), _silent_cells(lake, night)))
+    return Health(problems, facts, bool(failures))
 
 
-def mark_unfinished(report: Location, run_id: str) -> None:
-    """Turns the standing report's banner red as a night begins. That is how it stays if the night is killed."""
-    if report.exists():
-        warning = f"Run {html.escape(run_id)} has begun and not finished. These are the forecasts from before it."
-        page = report.read_bytes().replace(b"card verdict good", b"card verdict poor", 1)
-        report.write_bytes(page.replace(f"<h1>{ALL_IS_WELL}".encode(), f"<h1>{warning}".encode(), 1))
+def _evidence(result: Row) -> str:
+    return f'The rule is "{result["expectation"].removesuffix(".")}". {result["detail"] or ""}'.rstrip()
 
 
-def _needs_attention(result: Row) -> bool:
-    """A cell is held back, or the lab has suddenly fallen silent. The other warnings are only worth knowing."""
+def _shows_silence(result: Row) -> bool:
+    """Returns whether a warning says that the lab has suddenly fallen silent. Other warnings are only worth knowing."""
     has_nothing = result["name"] in ("usual_volume", "inbox_not_empty") and not result["observed"]
-    is_silent = result["outcome"] == "warned" and (has_nothing or result["name"] == "usual_freshness")
-    return bool(is_silent or result["outcome"] == "held_back")
+    return bool(result["outcome"] == "warned" and (has_nothing or result["name"] == "usual_freshness"))
+
+
+def _held_cells(lake: Snapshot, results: list[Row]) -> str | None:
+    holding = [result for result in results if result["outcome"] == "held_back"]
+    if not holding:
+        return None
+    held = sorted(lake.read(CELL_STATUS, ["cell_id"], pc.field("status") == "held_back")["cell_id"].to_pylist())
+    names = ", ".join(map(repr, held[:MOST_CELLS_NAMED])) + (" and others" if len(held) > MOST_CELLS_NAMED else "")
+    state = f"{len(held):,} {'cell is' if len(held) == 1 else 'cells are'} held back: {names}."
+    actions = dict.fromkeys(result["action"] for result in holding if result["action"])
+    return " ".join([state if held else "New data of some cells is held back.", *actions, *map(_evidence, holding)])
+
+
+def _pinned_models(lake: Snapshot) -> list[str]:
+    pinned = lake.read(MODELS, ["model_version"], pc.field("is_pinned"))["model_version"].to_pylist()
+    return [f"Model {version} is pinned, so training does not replace it." for version in pinned]
 
 
 def _refused_files(lake: Snapshot) -> str | None:
@@ -128,15 +153,30 @@ def _is_working(run: Row) -> bool:
 
 
 def _standing_failure(run: Row, runs: list[Row]) -> str | None:
-    """Says how the run failed, unless a later run has got through the same step."""
+    """Returns how the run failed, unless a later run has made up for it."""
     if run["claim"] and not _is_working(run):
         return f"Run {run['run_id']} stopped during {run['step']}. Run it again."
     if run["state"] != "failed":
         return None
-    later = (other for other in runs if other["commit_number"] > run["commit_number"] and other["state"] != "failed")
-    if any(other["forecast_at"] or run["step"] in json.loads(other["step_seconds"] or "{}") for other in later):
+    if any(_makes_up_for(other, run) for other in runs):
         return None
     return f"Run {run['run_id']} failed at {run['step']}: {run['error']}"
+
+
+def _makes_up_for(later: Row, failed: Row) -> bool:
+    """Returns whether `later` is a night since the failure, or has got through the step that failed.
+
+    A daytime load that passes `validate` does not make up for a night that failed there.
+    """
+    if later["commit_number"] <= failed["commit_number"] or later["state"] == "failed":
+        return False
+    if kind_of(later) == NIGHT and later["forecast_at"] and later["forecast_at"] > failed["updated_at"]:
+        return True
+    # A command such as `repair` or `void` is not timed, and its run is named after it.
+    steps_done = {*json.loads(later["step_seconds"] or "{}"), later["run_id"].partition("-")[0]}
+    if later["published_at"] and later["published_at"] > failed["updated_at"] and failed["step"] == "publish":
+        return True
+    return failed["step"] in steps_done and (kind_of(failed) != NIGHT or kind_of(later) == NIGHT)
 
 
 def _ago(moment: datetime, now: datetime) -> str:

@@ -60,6 +60,7 @@ class Journal(BaseModel):
     explained: bool = False
     """Whether `error` names cause and fix, so that nobody need read a log."""
     exit_code: int = 1
+    audit_failed: bool = False
     application_id: str | None = None
     executor_peak_mb: int | None = None
     driver_peak_mb: int | None = None

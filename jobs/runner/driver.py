@@ -19,6 +19,7 @@ from fadecast.infra.peak_memory import PeakMemory
 from fadecast.infra.spark import start_session
 from fadecast.infra.storage import Location
 from fadecast.infra.yarn.failures import first_error
+from fadecast.jobs.context import RecordedError
 from fadecast.jobs.runner.attempt import HEARTBEAT_S, PROBE, Attempt, Journal
 from fadecast.jobs.runner.night import Run, run_steps
 from fadecast.jobs.runner.probe import probe
@@ -116,7 +117,7 @@ def _explain(error: Exception, journal: Journal, attempt: Attempt) -> None:
         journal.outcome, journal.error = failure
     elif isinstance(error, FadecastError):
         journal.outcome, journal.error, journal.exit_code = "failed", str(error), error.exit_code
-        journal.explained = True
+        journal.explained, journal.audit_failed = True, isinstance(error, RecordedError)
     else:
         journal.outcome, journal.error = "failed", first_error(text)
 

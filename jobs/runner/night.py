@@ -11,7 +11,9 @@ from fadecast.jobs.catalog import STEPS
 from fadecast.jobs.context import RecordedError
 from fadecast.jobs.lake import Lake, Snapshot, Writer
 from fadecast.jobs.lake.ledger import Ledger
+from fadecast.jobs.lake.nights import is_backfill, published_days
 from fadecast.jobs.runner.step import Run, one_line, run_step
+from fadecast.jobs.runner.task_errors import fail_if_a_task_has
 from fadecast.schemas.errors import BusyError, FadecastError
 from fadecast.schemas.settings import Settings
 
@@ -21,11 +23,14 @@ __all__ = ["Run", "changing_by_hand", "reason_to_skip", "run_apart", "run_steps"
 def run_steps(run: Run, names: Sequence[str]) -> None:
     """Runs the steps in this process. Each one's changes appear together; those of a failed step never do."""
     with _readers_last(run, names) as writing_steps:
-        if not writing_steps:
+        reasons = {name: reason_to_skip(run, name) for name in writing_steps}
+        if all(reasons.values()):  # A claim would mark a finished run as running again.
+            for name, reason in reasons.items():
+                run.say(f"{name}: Skipped, because {reason}.")
             return
         lake, first = Lake.of(run.settings), STEPS[writing_steps[0]]
         opening = {"step": first.name, "state": first.state_during, "error": None}
-        with _claimed(lake, run.run_id, run.run_date, **opening, **_side_branch_failure(lake, run)) as writer:
+        with _claimed(lake, run.run_id, run.run_date, None, **opening, **_side_branch_failure(lake, run)) as writer:
             _each(run, writing_steps, lambda name: _run_here(run, name, writer), lambda: writer)
 
 
@@ -37,9 +42,13 @@ def run_apart(run: Run, names: Sequence[str], start: Callable[[Run, str], None])
 
 def reason_to_skip(run: Run, name: str, lake: Snapshot | None = None) -> str | None:
     """Why the step has nothing to do, where that is known without starting Spark."""
-    if (function := STEPS[name].skip_if) is None:
+    step = STEPS[name]
+    if not step.backfills and step.skip_if is None:
         return None
-    reason: str | None = pkgutil.resolve_name(function)(run.settings, lake or Lake.of(run.settings).snapshot())
+    lake = lake or Lake.of(run.settings).snapshot()
+    if step.backfills and is_backfill(lake, run.run_date) and run.run_date in published_days(lake):
+        return f"{run.run_date} has been published, and a backfill replaces no night that is not voided first"
+    reason: str | None = step.skip_if and pkgutil.resolve_name(step.skip_if)(run.settings, lake)
     return reason
 
 
@@ -48,7 +57,7 @@ def changing_by_hand(settings: Settings, action: str, ledger: Ledger | None = No
     """Yields a writer for a command such as `forget`, which is recorded as a run of its own."""
     now = datetime.now(UTC)
     run_id = f"{action}-{now:%Y%m%dT%H%M%S.%f}"
-    with _claimed(Lake.of(settings), run_id, now.date(), ledger=ledger, step=action) as writer:
+    with _claimed(Lake.of(settings), run_id, now.date(), ledger, step=action) as writer:
         yield writer
         writer.run["state"] = "finished"
 
@@ -61,7 +70,7 @@ def _each(run: Run, names: Sequence[str], start: Callable[[str], None], lake: Ca
         branch = STEPS[name].branch
         if branch in ended_branches:
             continue
-        if STEPS[name].skip_if and (reason := reason_to_skip(run, name, lake())):
+        if reason := reason_to_skip(run, name, lake()):
             run.say(f"{name}: Skipped, because {reason}.")
             continue
         try:
@@ -115,10 +124,11 @@ def _readers_last(run: Run, names: Sequence[str]) -> Iterator[list[str]]:
 
 
 @contextlib.contextmanager
-def _claimed(lake: Lake, run_id: str, run_date: date, **changes: Any) -> Iterator[Writer]:
-    writer = lake.claim(run_id, run_date, **changes)
+def _claimed(lake: Lake, run_id: str, run_date: date, ledger: Ledger | None, **changes: Any) -> Iterator[Writer]:
+    writer = lake.claim(run_id, run_date, ledger, **changes)
     try:
         yield writer
+        fail_if_a_task_has(writer.run)
         writer.save(release=True)
     except BaseException as error:
         if not isinstance(error, RecordedError):

@@ -1,17 +1,45 @@
 """Writes the run's report. It only reads the lake, so it takes no claim, and works after a failed night too."""
 
+from collections.abc import Collection
+
 from fadecast.infra.storage import Location
-from fadecast.jobs.lake import Lake
+from fadecast.jobs.lake import Lake, Snapshot
+from fadecast.jobs.lake.nights import is_voided
 from fadecast.jobs.publish.step import publish_runs
 from fadecast.jobs.report import report_path, write_report
-from fadecast.jobs.report.health import mark_unfinished
+from fadecast.jobs.report.banner import show_warning
 from fadecast.jobs.runner.step import Run
 from fadecast.schemas.errors import FadecastError
+from fadecast.schemas.settings import Settings
+from fadecast.schemas.tables.runs import RUNS
 
 
 def begin(run: Run) -> None:
-    """For a night that is to end with a report: until then, the one that stands must not look like tonight's."""
-    mark_unfinished(Location(str(run.settings.home)) / "report.html", run.run_id)
+    """Marks the standing report as outdated when a night begins. That is how it stays if the night is killed."""
+    warning = f"Run {run.run_id} has begun and not finished. These are the forecasts from before it."
+    show_warning(Location(str(run.settings.home)) / "report.html", warning)
+
+
+def refresh(settings: Settings) -> None:
+    """Brings the standing report and the published `runs` up to date, after the record of a run has changed."""
+    try:
+        write_report(Lake.of(settings).snapshot(), settings)
+    finally:
+        publish_runs(settings)
+
+
+def rewrite_reports(settings: Settings, run_ids: Collection[str]) -> None:
+    """Writes the standing report and those of the runs again. A voided run keeps its page, under a warning."""
+    lake = Lake.of(settings).snapshot()
+    for run in lake.rows(RUNS):
+        page = report_path(settings, run["run_id"])
+        if run["run_id"] not in run_ids or not page.exists():
+            continue
+        if is_voided(run):
+            show_warning(Location(str(page)), f"This night was voided. Do not use it. {run['void_reason'] or ''}")
+        else:
+            write_report(lake, settings, run["run_id"])
+    write_report(lake, settings)
 
 
 def write(run: Run) -> None:
@@ -21,6 +49,12 @@ def write(run: Run) -> None:
         write_report(lake, run.settings)
     run.say(f"report: {path}")
     try:
-        publish_runs(run.settings)
+        if _has_unpublished_news(lake):
+            publish_runs(run.settings)
     except FadecastError as error:
         run.say(f"report: BI tools could not be told how this run went. {error}")
+
+
+def _has_unpublished_news(lake: Snapshot) -> bool:
+    newest = max(lake.rows(RUNS), key=lambda run: run["commit_number"], default=None)
+    return bool(newest and (newest["state"] == "failed" or newest["claim"] or not newest["published_at"]))

@@ -13,7 +13,9 @@ from fadecast.jobs.catalog import STEPS, Step
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Draft, Writer
 from fadecast.jobs.lake.damage import naming_damage
+from fadecast.jobs.lake.replaced import keep_replaced_forecasts
 from fadecast.jobs.runner.sizing import planned_here
+from fadecast.jobs.runner.task_errors import forget_task_error
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables import ALL_TABLES
@@ -76,10 +78,14 @@ def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bo
         writer.run.update(step=step.name, state=step.state_during)
         writer.save()
     context.note("step_errors", step.name, None)
-    row_before, started = dict(writer.run), time.monotonic()
+    forget_task_error(writer.run, step.name)
+    row_before, lake_before, started = dict(writer.run), writer.without_draft(), time.monotonic()
     try:
         with planned_here(context) if planned and step.spark and not run.submitted else contextlib.nullcontext():
             _do(step, context)
+        has_new_forecasts = writer.run["forecast_at"] != row_before["forecast_at"]
+        if has_new_forecasts and (kept_id := keep_replaced_forecasts(writer, lake_before, row_before)):
+            say(f"The forecasts that this run published before are kept as run {kept_id}.")
     except BaseException:
         writer.run.update(row_before)
         raise
@@ -117,8 +123,11 @@ def _frozen_settings(run: Run, step: Step, writer: Writer) -> Settings:
     if step.opens_run or writer.run["settings"] is None:
         writer.run.update(settings=json.dumps(present), master=run.settings.spark.master)
     recorded = json.loads(writer.run["settings"])
-    changed = [section for section in FROZEN_SECTIONS if recorded[section] != present[section]]
-    for section in changed:
-        run.say(f"{step.name}: [{section}] has changed since this run began; the change applies from the next run.")
-    frozen = {key: type(getattr(run.settings, key)).model_validate(recorded[key]) for key in changed}
+    frozen = {}
+    for section in FROZEN_SECTIONS:
+        # A run that an earlier release began may lack newer settings, and hold some that have gone.
+        as_begun = {name: recorded[section].get(name, value) for name, value in present[section].items()}
+        if as_begun != present[section]:
+            run.say(f"{step.name}: [{section}] has changed since this run began; the change applies from the next run.")
+            frozen[section] = type(getattr(run.settings, section)).model_validate(as_begun)
     return run.settings.model_copy(update=frozen)

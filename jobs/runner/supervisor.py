@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import json
 import os
 import signal
 import sys
@@ -12,16 +11,18 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from fadecast.infra.hadoop_access import explain_refusal, hadoop_access
 from fadecast.infra.leaving import leave
 from fadecast.infra.spark import log_path
 from fadecast.infra.spark_submit import SparkSubmit
 from fadecast.infra.yarn.failures import Failure, container_failure, first_error
+from fadecast.jobs.context import RecordedError
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.runner.attempt import HEARTBEAT_S, Attempt, Journal, application_tag
 from fadecast.jobs.runner.night import Run, run_apart, run_steps
+from fadecast.jobs.runner.results import failure_line, result_line
 from fadecast.jobs.runner.sizing import record_attempt
 from fadecast.jobs.runner.submission import needs_submitting, prepare_step
 from fadecast.schemas.errors import BusyError, FadecastError
@@ -37,13 +38,6 @@ def run_or_submit(run: Run, names: Sequence[str]) -> None:
         run_apart(run, names, _start)
     else:
         run_steps(run, names)
-
-
-def result_line(settings: Settings, run_id: str, step: str) -> str:
-    """The step's counts and model version, as the line that the operators push to XCom."""
-    run = Ledger(Lake.of(settings).root).runs.get(run_id, {})
-    counts = json.loads(run.get("counts") or "{}").get(step, {})
-    return "result: " + json.dumps({"run_id": run_id, "model_version": run.get("model_version"), **counts})
 
 
 def supervise(attempt: Attempt, arguments: Sequence[str], say: Say) -> None:
@@ -64,7 +58,8 @@ def supervise(attempt: Attempt, arguments: Sequence[str], say: Say) -> None:
         journal.application_id = submit.application_id or journal.application_id
         _record(attempt, journal, time.monotonic() - started, say)
     if journal.outcome != "succeeded":
-        failure = FadecastError(f"{journal.error}{_where_to_look(attempt, journal)}")
+        kind = RecordedError if journal.audit_failed else FadecastError
+        failure = kind(f"{journal.error}{_where_to_look(attempt, journal)}")
         failure.exit_code = journal.exit_code
         raise failure
 
@@ -134,7 +129,7 @@ def _record(attempt: Attempt, journal: Journal, seconds: float, say: Say) -> Non
             return
         failed = {"state": "failed", "step": attempt.step, "error": journal.error} if journal.error else {}
         writer = Lake.of(attempt.settings).claim(attempt.run_id, attempt.run_date, **failed)
-        outcome = journal.model_dump(exclude={"lines", "exit_code", "explained"})
+        outcome = journal.model_dump(exclude={"lines", "exit_code", "explained", "audit_failed"})
         record_attempt(writer, attempt.plan, seconds=seconds, **outcome)
         writer.save(release=True)
     except (FadecastError, OSError, RuntimeError) as error:
@@ -142,17 +137,18 @@ def _record(attempt: Attempt, journal: Journal, seconds: float, say: Say) -> Non
 
 
 def main(attempt_file: str, *arguments: str) -> int:
+    """Prints progress to stdout, and how the attempt ended to stderr, where the operator reads it."""
     attempt = Attempt.read(Path(attempt_file))
     _outlive_parent()
     try:
         with hadoop_access(attempt.settings):
             supervise(attempt, arguments, _print)
-            _print(result_line(attempt.settings, attempt.run_id, attempt.step))
+            _print(result_line(attempt.settings, attempt.run_id, attempt.step), sys.stderr)
     except FadecastError as error:
-        _print(f"fadecast: {error}")
+        _print(f"{failure_line(error)}\nfadecast: {error}", sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
-        _print(f"fadecast: {attempt.step} was stopped, and its application with it.")
+        _print(f"fadecast: {attempt.step} was stopped, and its application with it.", sys.stderr)
         return 1
     return 0
 
@@ -174,9 +170,9 @@ def _outlive_parent() -> None:
     threading.Thread(target=stop_when_orphaned, daemon=True).start()
 
 
-def _print(text: str) -> None:
+def _print(text: str, stream: TextIO | None = None) -> None:
     with contextlib.suppress(BrokenPipeError):  # The task that read our output has been killed.
-        print(text, flush=True)
+        print(text, file=stream, flush=True)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ MODELS = Table(
         Column("settings", "text", "The [model] and [train] settings, as JSON."),
         Column("fingerprint", "text", "A hash of the data, settings and code; the same again reuses the model."),
         MODEL_NAME,
+        Column("is_pinned", "boolean", "Whether it was promoted by hand, and stays current until it is unpinned."),
     ),
     key=("model_version",),
 )

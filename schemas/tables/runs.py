@@ -31,6 +31,10 @@ RUNS = Table(
         Column("forecast_versions", "text", "Each table's Delta version at `forecast_at`, as a JSON object."),
         Column("voided_at", "timestamp", "When it was voided. A later `forecast_at` counts again.", "UTC"),
         Column("void_reason", "text", "Why it was voided."),
+        Column("kind", "text", "`night`, `backfill`, `load`, `maintenance`, or `manual` for a change made by hand."),
+        Column("task_errors", "text", "Why each Airflow task failed that has not succeeded since, as a JSON object."),
+        Column("replaced_by", "text", "For published forecasts whose run forecast again: that run's id."),
+        Column("published_schema", "text", "The PostgreSQL schema that it was published to."),
     ),
     key=("run_id",),
 )

@@ -1,7 +1,10 @@
 """The operators, with the installed Spark provider and a stand-in for the `fadecast` executable."""
 
+import ast
+import inspect
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -11,6 +14,8 @@ from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
+
+from fadecast.infra.airflow.dag_files import PACKAGED_DAGS
 
 STAND_IN = """\
 #!{python}
@@ -30,11 +35,12 @@ elif sys.argv[1] == "submission":
         "application": "driver.py", "application_args": ["attempt.json"]}}))
 elif (code := pathlib.Path(sys.argv[0] + ".code").read_text()) == "hang":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("fadecast: stopped, and its application with it."))
-    print("train: running", flush=True)
+    pathlib.Path(sys.argv[0] + ".running").touch()
     time.sleep(60)
-elif int(code):
-    print("fadecast: The cause. The fix.", file=sys.stderr)
-    sys.exit(int(code))
+elif code != "0":
+    failure = {{"exit_code": 1 if code == "audit" else int(code), "audit_failed": code == "audit"}}
+    print("result:", json.dumps(failure), "\\nfadecast: The cause. The fix.", file=sys.stderr)
+    sys.exit(failure["exit_code"])
 else:
     print('result: {{"model_version": 3, "cycles_rows": 12}}', file=sys.stderr)
 """
@@ -63,7 +69,12 @@ def stand_in(dag_module, tmp_path, monkeypatch):
     ends_with = program.with_suffix(".code").write_text
     ends_with("0")
     record = program.with_suffix(".calls")
-    return SimpleNamespace(ends_with=ends_with, calls=lambda: list(map(json.loads, record.read_text().splitlines())))
+    has_started = program.with_suffix(".running").exists
+    return SimpleNamespace(
+        has_started=has_started,
+        ends_with=ends_with,
+        calls=lambda: list(map(json.loads, record.read_text().splitlines())),
+    )
 
 
 def test_every_try_asks_for_a_new_plan_and_submits_it_under_the_users_conf(operators, stand_in):
@@ -96,7 +107,13 @@ def test_the_password_reaches_only_publishers_and_only_through_the_environment(o
 
 @pytest.mark.parametrize("operator", ["SparkStep", "PlainStep"])
 @pytest.mark.parametrize(
-    ("code", "raised"), [("1", "AirflowException"), ("2", "AirflowFailException"), ("75", "AirflowSkipException")]
+    ("code", "raised"),
+    [
+        ("1", "AirflowException"),
+        ("2", "AirflowFailException"),
+        ("audit", "AirflowFailException"),
+        ("75", "AirflowSkipException"),
+    ],
 )
 def test_a_failure_is_fadecasts_own_sentence_and_only_some_are_retried(operators, stand_in, operator, code, raised):
     from airflow.sdk import exceptions
@@ -119,16 +136,18 @@ def test_the_night_waits_for_a_busy_lake(dag_module, operators, stand_in, monkey
 
 
 def test_stopping_a_task_lets_fadecast_clean_up(operators, stand_in):
+    from airflow.sdk.exceptions import AirflowException
+
     stand_in.ends_with("hang")
     task = operators.SparkStep(task_id="train")
 
     def stop_once_running():
-        while not (task._running and task._running._last_line == "train: running"):
+        while not stand_in.has_started():
             time.sleep(0.02)
         task.on_kill()
 
     threading.Thread(target=stop_once_running, daemon=True).start()
-    with pytest.raises(operators.AirflowException, match="stopped, and its application with it"):
+    with pytest.raises(AirflowException, match="stopped, and its application with it"):
         task.execute(CONTEXT)
 
 
@@ -148,7 +167,7 @@ def test_a_step_with_little_to_do_runs_without_spark_submit(operators, stand_in)
     assert result == {"model_version": 3, "cycles_rows": 12}
 
 
-def test_the_date_is_that_of_the_dags_time_zone(operators):
+def test_the_date_is_that_of_the_dags_time_zone(dag_module):
     from airflow.sdk import DAG
 
     one_in_the_morning = datetime(2026, 1, 15, 1, tzinfo=ZoneInfo("Asia/Shanghai"))
@@ -156,20 +175,25 @@ def test_the_date_is_that_of_the_dags_time_zone(operators):
     dag_run = SimpleNamespace(run_type="scheduled", logical_date=moment, run_after=moment)
     context = {"dag": DAG("local", start_date=one_in_the_morning), "dag_run": dag_run, "params": {}}
 
-    assert (str(moment.date()), operators.run_date(context)) == ("2026-01-14", "2026-01-15")
+    assert (str(moment.date()), dag_module("fadecast_runs").run_date(context)) == ("2026-01-14", "2026-01-15")
 
 
-@pytest.mark.parametrize(("run_type", "day"), [("scheduled", "2026-01-15"), ("manual", "2026-01-14")])
-def test_a_scheduled_night_is_dated_by_the_end_of_its_data_interval(operators, run_type, day):
+@pytest.mark.parametrize(
+    ("run_type", "day"), [("scheduled", "2026-01-15"), ("manual", "2026-01-14"), ("operator_triggered", "2026-01-14")]
+)
+def test_a_scheduled_night_has_the_day_it_is_due_and_a_triggered_one_its_logical_date(dag_module, run_type, day):
     start, end = (datetime(2026, 1, day, 1, tzinfo=UTC) for day in (14, 15))
     dag_run = SimpleNamespace(run_type=run_type, logical_date=start, run_after=end)
 
-    assert operators.run_date(CONTEXT | {"dag_run": dag_run}) == day
+    assert dag_module("fadecast_runs").run_date(CONTEXT | {"dag_run": dag_run}) == day
 
 
-def test_a_labs_schema_and_aws_connection_reach_each_process_but_no_command_line(operators, stand_in, monkeypatch):
-    monkeypatch.setattr(operators, "LABS", [operators.Lab("aachen", "/srv/aachen", schema="aachen")])
-    extra = {"endpoint_url": "http://127.0.0.1:9", "region_name": "eu-1"}
+def test_a_labs_schema_and_aws_connection_reach_each_process_but_no_command_line(
+    operators, stand_in, monkeypatch, home
+):
+    monkeypatch.setattr(operators, "LABS", [operators.Lab("aachen", str(home), schema="aachen")])
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "the worker's own")
+    extra = {"endpoint_url": "http://127.0.0.1:9", "region_name": "eu-1", "role_arn": "arn:aws:iam::1:role/lab"}
     connection = {"conn_type": "generic", "login": "key", "password": "s3cret", "extra": extra}
     monkeypatch.setenv("AIRFLOW_CONN_AACHEN_AWS", json.dumps(connection))
     operators.SparkStep(task_id="train", lab="aachen", env_vars={"MY_SITE": 7}).execute(CONTEXT)
@@ -184,14 +208,22 @@ def test_a_labs_schema_and_aws_connection_reach_each_process_but_no_command_line
             ("AWS_SECRET_ACCESS_KEY", "s3cret"),
             ("AWS_ENDPOINT_URL", "http://127.0.0.1:9"),
             ("AWS_REGION", "eu-1"),
+            ("AWS_IAM_ROLE_ARN", "arn:aws:iam::1:role/lab"),
         }
+        assert "AWS_SESSION_TOKEN" not in variables
 
 
 @pytest.mark.parametrize(
     ("dag", "task", "params", "words"),
     [
         ("nightly", "confirm", {"confirm": ["-a", "b c"]}, ["confirm", "--", "-a", "b c"]),
-        ("nightly", "promote", {"promote": 3}, ["models", "promote", "3"]),
+        ("nightly", "promote", {"promote": 3, "model": "fade"}, ["models", "promote", "3", "--model=fade"]),
+        (
+            "nightly",
+            "promote",
+            {"promote": None, "unpin": True, "model": "state"},
+            ["models", "unpin", "--model=state"],
+        ),
         ("void", "void", {"run": "r", "reason": "-x", "undo": False}, ["void", "--reason=-x", "--", "r"]),
         (
             "backfill",
@@ -261,9 +293,35 @@ def test_a_users_own_job_is_planned_with_its_arguments_on_every_try(operators, s
     assert first[4:7] == ["--application=/jobs/roll up.py", "--argument=--lot", "--argument=A 1"]
 
 
-def test_the_provider_still_has_the_private_members_that_the_hook_rests_on(operators):
-    overridden = {name for name in vars(operators._FadecastHook) if name[0] == "_" and name[1] != "_"} - {"_abc_impl"}
+def test_the_operators_touch_no_private_member_of_airflow_and_document_their_arguments(operators, dag_module):
+    hook = dag_module("fadecast_spark").PlannedMasterHook
+    plain_hook = hook.__base__(conn_id="none")
+    private = {*dir(plain_hook), *dir(operators.SparkSubmitOperator(task_id="plain"))}
+    private = {name for name in private if re.match("_[a-z]", name)} - {"_log"}  # Output has a `_log` of its own.
+    nodes = [node for file in PACKAGED_DAGS.glob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    used |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
 
-    assert overridden == {"_get_spark_binary_path", "_process_spark_submit_log"}
-    assert overridden <= set(vars(operators.SparkSubmitHook))
-    assert "_submit_sp" in operators.SparkSubmitHook.submit.__code__.co_names
+    assert used & private == set()
+    for operator in (operators.SparkStep, operators.PlainStep, operators.Command):
+        arguments = set(inspect.signature(operator.__init__).parameters) - {"self", "kwargs"}
+        assert arguments <= set(re.findall(r":param (\w+):", operator.__doc__))
+
+
+def test_a_task_of_the_site_that_fails_is_recorded_and_so_is_its_success_once_cleared(operators, stand_in):
+    from airflow.providers.standard.operators.bash import BashOperator
+    from airflow.sdk import DAG
+
+    with DAG("fadecast_nightly", **operators.dag_options(operators.LABS[0])) as dag:
+        task = BashOperator(task_id="export", bash_command="false")
+    for callback in task.on_failure_callback:
+        callback(CONTEXT | {"task": task, "exception": RuntimeError("The share is full.")})
+    for try_number in (1, 4):
+        task.on_success_callback[0](CONTEXT | {"task": task, "ti": SimpleNamespace(try_number=try_number)})
+    dag.on_failure_callback(CONTEXT | {"reason": "timed_out"})
+    failed, succeeded, dag_failed = (arguments for arguments, _ in stand_in.calls())
+
+    this_run = ["--run-id=nightly-2026-01-15-010000", "--date=2026-01-15"]
+    assert failed == ["task", "failed", "--task=export", "--error=The share is full.", *this_run]
+    assert succeeded == ["task", "succeeded", "--task=export", *this_run]
+    assert "timed_out" in dag_failed[2]

@@ -27,7 +27,7 @@ def plan_repair(settings: Settings, inbox: Location, scratch: Location) -> Repai
     root = Lake.of(settings).require().root
     recovered = recover_runs(root)
     ledger = Ledger(root, recovered.state if recovered else None)
-    ledger.take_over("repair")  # Raises if a run is writing, which would soon outdate the plan.
+    ledger.require_free()  # A run that is writing would soon outdate the plan.
     copies = Copies(root, ledger.table_versions, inbox, settings, scratch)
     plan = RepairPlan(ledger, {table: files for table in ALL_TABLES if (files := copies.present.damaged_files(table))})
     if plan.damaged.keys() & set(LOADED_TABLES):

@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from fadecast.jobs.catalog import NIGHT
+from fadecast.jobs.fade import train
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.sql import connect
 from fadecast.schemas.settings import load_settings
@@ -115,12 +116,27 @@ def test_a_range_of_days_loads_first_forecasts_each_day_and_publishes_last(fadec
     assert fadecast("run", tmp_path, "--date", "2026-01-02", "--until", "2026-01-01")[0] == 2
 
 
-def test_a_model_can_be_rolled_back_and_forecast_with(after_second_night, fadecast):
-    ((other,),) = ask(after_second_night, CURRENT_MODEL.replace("is_current", "not is_current"))
+def test_a_rollback_lasts_until_the_model_is_unpinned(after_second_night, fadecast, monkeypatch):
+    home = after_second_night
+    ((other,),) = ask(home, CURRENT_MODEL.replace("is_current", "not is_current"))
     assert fadecast("models", "promote", other)[0] == 0
     assert "Promoted by hand" in fadecast("models", "show")[1]
-    fadecast("run", after_second_night / "inbox", "--date", SECOND_DAY)
-    assert ask(after_second_night, "select distinct model_version from forecast") == [(other,)]
+
+    compete = train.compete
+    monkeypatch.setattr(train, "compete", lambda *given, **named: compete(*given, **named)._replace(is_promoted=True))
+
+    def forecasting_model(seed):
+        monkeypatch.setenv("FADECAST_TRAIN__SEED", str(seed))
+        assert fadecast("run", home / "inbox", "--date", SECOND_DAY)[0] == 0
+        ((version,),) = ask(home, "select distinct model_version from forecast")
+        return version
+
+    assert forecasting_model(seed=11) == other
+    assert f"Model {other} is pinned" in fadecast("status")[1]
+    assert fadecast("models", "unpin")[0] == 0
+    assert [(forecasting_model(seed=12),)] == ask(
+        home, "select max(model_version) from models where model_name = 'fade'"
+    )
 
 
 def test_a_damaged_model_fails_the_forecast_step_and_leaves_the_tables(after_first_night, fadecast):

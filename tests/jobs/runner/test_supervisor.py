@@ -26,7 +26,8 @@ def submit(fadecast, *words):
 
 def test_a_submitted_step_fails_with_its_own_sentence_and_exit_code_and_no_chatter(fadecast, settings, tmp_path):
     process = submit(fadecast, "ingest", "--inbox", tmp_path / "unmounted")
-    (line,) = process.communicate()[0].splitlines()
+    result, line = process.communicate()[0].splitlines()
+    assert result == f'result: {{"exit_code": {process.returncode}, "audit_failed": false}}'
     (plan,) = Lake.of(settings).snapshot().rows(PLANS)
 
     assert process.returncode == 2
@@ -54,7 +55,7 @@ def test_a_users_own_job_runs_with_its_arguments_and_its_failure_is_one_sentence
     script = tmp_path / "my job.py"
     script.write_text("import os, sys\nprint(sys.argv[1:], os.environ['FADECAST_STORAGE__ROOT'])\n{}['lot']")
     process = submit(fadecast, "rollup", "--application", script, "--argument=--lot", "--argument=A 1")
-    printed, failure = process.communicate()[0].splitlines()
+    printed, _, failure = process.communicate()[0].splitlines()
 
     assert (process.returncode, printed) == (1, f"rollup: ['--lot', 'A 1'] {settings.home}")
     assert failure.startswith("fadecast: KeyError: 'lot'")

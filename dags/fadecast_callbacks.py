@@ -1,0 +1,62 @@
+"""Callbacks that tell fadecast how tasks end, so that its status, report and `freshness` show every failure."""
+
+import contextlib
+import logging
+import subprocess
+import tempfile
+from dataclasses import dataclass
+
+from airflow.sdk import Context
+
+from fadecast_process import ERROR_PREFIX, command_line, lab_environment, postgres_password
+from fadecast_runs import run_arguments
+from fadecast_site import Lab
+
+# Airflow ends a task's callbacks after `task_success_overtime`, which is 20 s by default.
+WAIT_S = 15
+# An exception may quote a whole log, and a banner needs only its start.
+LONGEST_ERROR = 1000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """The callbacks of one lab's DAGs."""
+
+    lab: Lab
+
+    def task_failed(self, context: Context) -> None:
+        """Records why a task has failed. Airflow calls it once the task has no retry left."""
+        cause = str(context.get("exception") or "It was stopped from outside. Its log in Airflow may say why.")
+        cause = cause.removeprefix(ERROR_PREFIX).replace("\0", "")[:LONGEST_ERROR]
+        self._record(context, "failed", f"--task={_task_name(context)}", f"--error={cause}")
+
+    def task_succeeded(self, context: Context) -> None:
+        """Withdraws the failure of a task that has been cleared and has now succeeded."""
+        if context["ti"].try_number > 1:
+            self._record(context, "succeeded", f"--task={_task_name(context)}")
+
+    def dag_failed(self, context: Context) -> None:
+        """Records a failure that no task has reported, as when a task has callbacks of its own."""
+        if "dag_run" in context:  # Airflow gives none if the run had no task.
+            self._record(
+                context, "failed", f"--error=Airflow gives the reason `{context.get('reason')}`. See its page."
+            )
+
+    def _record(self, context: Context, *arguments: str) -> None:
+        """Starts `fadecast task` in a session of its own, so that it can outlast the callback if the lake is busy."""
+        words = command_line(self.lab, "task", *arguments, *run_arguments(context, self.lab))
+        environment = lab_environment(self.lab) | postgres_password(self.lab)
+        with tempfile.TemporaryFile("w+") as output:
+            process = subprocess.Popen(words, env=environment, stdout=output, stderr=output, start_new_session=True)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                if process.wait(WAIT_S):
+                    output.seek(0)
+                    log.warning("Recording how the task ended did not go through: %s", output.read())
+
+
+def _task_name(context: Context) -> str:
+    """Returns the name of the task's fadecast step if it has one, and otherwise its `task_id`."""
+    task = context["task"]
+    return str(getattr(task, "step", task.task_id))

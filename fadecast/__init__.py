@@ -6,7 +6,8 @@
     answer.cell_status[["cell_id", "rul_cycles_p10", "rul_cycles_p50", "rul_cycles_p90"]]
     answer.plot()
 
-None of this needs Java, Spark or TensorFlow. Bad input raises `FadecastError`, whose text names the cause and the fix.
+Only `spark_table` needs Java and Spark, and nothing here needs TensorFlow. Bad input raises `FadecastError`, whose text
+names the cause and the fix.
 """
 
 from importlib import import_module
@@ -16,11 +17,23 @@ if TYPE_CHECKING:
     from fadecast.jobs.api.answer import Answer, backtest, forecast
     from fadecast.jobs.api.logs import Logs, read
     from fadecast.jobs.api.query import query
+    from fadecast.jobs.api.spark import spark_table
     from fadecast.jobs.api.whatif import whatif
     from fadecast.jobs.ingest.readers.formats import Format
     from fadecast.schemas.errors import FadecastError
 
-__all__ = ["Answer", "FadecastError", "Format", "Logs", "backtest", "forecast", "query", "read", "whatif"]
+__all__ = [
+    "Answer",
+    "FadecastError",
+    "Format",
+    "Logs",
+    "backtest",
+    "forecast",
+    "query",
+    "read",
+    "spark_table",
+    "whatif",
+]
 
 # Every command and worker imports this package, so each name is loaded only when it is first used.
 _MODULES = {
@@ -32,6 +45,7 @@ _MODULES = {
     "forecast": "jobs.api.answer",
     "query": "jobs.api.query",
     "read": "jobs.api.logs",
+    "spark_table": "jobs.api.spark",
     "whatif": "jobs.api.whatif",
 }
 

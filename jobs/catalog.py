@@ -44,6 +44,8 @@ class Step:
     """Names a side branch. If one of its steps fails, the night goes on without the rest of the branch."""
     skip_if: str | None = None
     """`module:function`. Given the settings and a snapshot, it returns why to skip the step, or None."""
+    has_work: str | None = None
+    """`module:function`. Given the settings, the inbox and a snapshot, it returns whether to submit the step."""
     state_during: str = "running"
     state_after: str = "running"
     """The run's state in `runs` once the step has ended."""
@@ -53,7 +55,8 @@ class Step:
     """Such a step takes no claim, runs after a failure too, and is given the `fadecast.jobs.runner.night.Run`."""
 
 
-INGEST = Sizing("fadecast.jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb=550, driver_mb=500)
+# Its driver also runs the audit, with Great Expectations, unless that is deferred.
+INGEST = Sizing("fadecast.jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb=550, driver_mb=800)
 TRAIN = Sizing(
     "fadecast.jobs.planning.work:fade_training", 0.5, 15, 0.01, 0.05, executor_mb=1000, driver_mb=800, trains="fade"
 )
@@ -72,7 +75,14 @@ STEPS = {
     step.name: step
     for step in (
         Step("stage", "fadecast.jobs.ingest.stage:run", nightly=False, opens_run=True),
-        Step("ingest", "fadecast.jobs.ingest.nightly:ingest", INGEST, audit="validate", opens_run=True),
+        Step(
+            "ingest",
+            "fadecast.jobs.ingest.nightly:ingest",
+            INGEST,
+            audit="validate",
+            has_work="fadecast.jobs.ingest.nightly:has_work",
+            opens_run=True,
+        ),
         Step("validate", "fadecast.jobs.validate.step:validate", VALIDATE, nightly=False, state_after="loaded"),
         Step("train", "fadecast.jobs.fade.train:run", TRAIN, backfills=True),
         Step(

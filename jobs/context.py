@@ -38,7 +38,6 @@ class StepContext:
     """What the step has counted, for `runs.counts` and Airflow's XCom."""
     drafts: list[Draft] = field(default_factory=list)
     """For an audit: the drafts that it is to judge."""
-    """Call it once there is work to do: the audit that follows then loads its libraries in the background."""
 
     def note(self, column: str, step: str, value: object) -> None:
         """Sets `step`'s entry in one of the JSON columns of `runs`. None removes the entry."""
@@ -62,8 +61,8 @@ class StepContext:
 
     @cached_property
     def workers(self) -> Workers:
-        """Shares the step's work out: to Spark's tasks, or within this process if it is small."""
-        return SparkWorkers(self._start_spark, self.say, on_cluster=self.settings.spark.on_yarn)
+        """Return what shares the step's work out, and decides whether that happens on Spark."""
+        return SparkWorkers(self._start_spark, self.say, self.submitted)
 
     @property
     def spark(self) -> "SparkSession":

@@ -1,4 +1,7 @@
-"""Shares work out into tasks, and runs them in this process or on Spark."""
+"""Shares work out into tasks, and runs them in this process or on Spark.
+
+`SparkWorkers.needs_spark` is the one place that decides whether work is small enough to stay in one process.
+"""
 
 import gc
 import math
@@ -22,6 +25,10 @@ PROGRESS_EVERY_S = 20
 class Workers:
     """Runs every task in this process, one after another."""
 
+    def needs_spark(self, size: float, most_in_process: float) -> bool:
+        """Return whether work of this size is to run on Spark. Both sizes are in a unit of the caller's choice."""
+        return False
+
     def split(self, items: Sequence[Item], weights: Sequence[float], most: float, few: int = 1) -> list[list[Item]]:
         """Splits the items, in order, into tasks of equal weight: about `most` at most, and enough for every slot.
 
@@ -32,7 +39,7 @@ class Workers:
         sizes = np.maximum(weights, 1)
         ends = np.cumsum(sizes)
         fewest = math.ceil(ends[-1] / most)
-        slots = self._slots(is_much=fewest > few)
+        slots = self._spark_slots() if self.needs_spark(fewest, few) else 1
         bounds = np.linspace(0, ends[-1], math.ceil(fewest / slots) * slots + 1)
         cuts = np.unique(np.searchsorted(ends - sizes / 2, bounds))
         return [list(items[start:stop]) for start, stop in pairwise(cuts)]
@@ -53,18 +60,23 @@ class Workers:
         shares = self.split(items, [weight(item) for item in items], most)
         return [result for results in self.map(task, shares, doing) for result in results]
 
-    def _slots(self, is_much: bool) -> int:
+    def _spark_slots(self) -> int:
         return 1
 
 
 class SparkWorkers(Workers):
-    """Starts Spark once there is enough work, and from then on uses it.
+    """Runs tasks on Spark.
 
-    On a cluster it always does, since the driver's container is not sized for the work.
+    A step that spark-submit has started, as the DAGs and YARN do, uses Spark for any work. A step that was started
+    from a shell stays in its own process until it meets enough work, and uses Spark from then on.
     """
 
-    def __init__(self, start_spark: Callable[[], Any], say: Callable[[str], None], on_cluster: bool) -> None:
-        self._start_spark, self._say, self._uses_spark = start_spark, say, on_cluster
+    def __init__(self, start_spark: Callable[[], Any], say: Callable[[str], None], submitted: bool) -> None:
+        self._start_spark, self._say, self._uses_spark = start_spark, say, submitted
+
+    def needs_spark(self, size: float, most_in_process: float) -> bool:
+        self._uses_spark |= size > most_in_process
+        return self._uses_spark
 
     def map(self, task: Callable[[Item], Result], shares: Sequence[Item], doing: str) -> list[Result]:
         if not shares or not self._uses_spark:
@@ -81,9 +93,8 @@ class SparkWorkers(Workers):
             raise failure
         return results
 
-    def _slots(self, is_much: bool) -> int:
-        self._uses_spark |= is_much
-        return int(self._start_spark().defaultParallelism) if self._uses_spark else 1
+    def _spark_slots(self) -> int:
+        return int(self._start_spark().defaultParallelism)
 
     def _report(self, tracker: Any, doing: str, done: threading.Event) -> None:
         while not done.wait(PROGRESS_EVERY_S):

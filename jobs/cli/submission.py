@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
     parser.add_argument("--application", type=Path, metavar="FILE", help="your own PySpark script, to run instead")
     parser.add_argument("--argument", action="append", default=[], help="an argument for that script; repeat it")
-    parser.add_argument("--unless-small", action="store_true", help="print null if the step is too small for a JVM")
+    parser.add_argument("--unless-idle", "--unless-small", action="store_true", help="print null if it has no work")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     this_run = run_of(args, settings)
     if args.application:
         _, submission = prepare_own_job(this_run, args.name, args.application, args.argument)
-    elif args.unless_small and not needs_submitting(this_run, args.name):
+    elif args.unless_idle and not needs_submitting(this_run, args.name):
         print("null")  # The operator then runs `fadecast job`.
         return
     else:

@@ -8,6 +8,11 @@ from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 CELL_HELD_BACK = "cell_held_back"
 
 
+def held_reasons(lake: Snapshot) -> dict[str, str]:
+    """Return why each of these cells is held back."""
+    findings = lake.read(QUALITY_FINDINGS, ["cell_id", "detail"], where=pc.field("code") == CELL_HELD_BACK)
+    return {row["cell_id"]: row["detail"] for row in findings.to_pylist()}
+
+
 def held_cells(lake: Snapshot) -> set[str]:
-    findings = lake.read(QUALITY_FINDINGS, ["cell_id"], where=pc.field("code") == CELL_HELD_BACK)
-    return set(findings["cell_id"].to_pylist())
+    return set(held_reasons(lake))

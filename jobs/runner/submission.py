@@ -1,6 +1,7 @@
 """Plans a step and says how spark-submit is to start it."""
 
 import contextlib
+import pkgutil
 import sys
 import uuid
 from collections.abc import Callable, Sequence
@@ -18,17 +19,13 @@ from fadecast.jobs.ingest.stage import staged_inbox
 from fadecast.jobs.lake import Draft, Lake
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request
-from fadecast.jobs.planning.work import measure_work
 from fadecast.jobs.runner.attempt import PROBE, Attempt, application_tag
 from fadecast.jobs.runner.night import Run, reason_to_skip
 from fadecast.jobs.runner.sizing import plan_attempt, sizing_of, submitted_mode
-from fadecast.jobs.validate.frames import needs_spark
 from fadecast.schemas.errors import UnansweredError, UsageError
 from fadecast.schemas.settings import Settings
 
 PROBE_OVERHEAD_MB = 1280
-# Starting Spark and its workers takes about as long as it could save on this much work for one core.
-SMALL_WORK_S = 10
 
 
 class Submission(BaseModel):
@@ -50,16 +47,17 @@ class Submission(BaseModel):
 
 
 def needs_submitting(run: Run, name: str) -> bool:
-    """Whether the step is worth a Spark application. If not, it runs in the process that was asked for it."""
-    sizing, tables = STEPS[name].spark, Lake.of(run.settings).snapshot()
-    if sizing is None or reason_to_skip(run, name, tables):
+    """Return whether this is a Spark step that has anything to do, however little."""
+    step, tables = STEPS[name], Lake.of(run.settings).snapshot()
+    if step.spark is None or reason_to_skip(run, name, tables):
         return False
-    if audited := [step.name for step in STEPS.values() if step.audit == name]:
-        drafts = (Draft.find(tables.root, run.run_id, step) for step in audited)
-        return any(needs_spark(draft, tables, run.settings.gate) for draft in drafts if draft)
-    if sizing.trains or run.settings.spark.on_yarn:
+    if audited := [other.name for other in STEPS.values() if other.audit == name]:
+        drafts = (Draft.find(tables.root, run.run_id, other) for other in audited)
+        return any(draft.tables or draft.is_rejected for draft in drafts if draft)
+    # On YARN the inbox that a step reads is a mirror on HDFS, which only a submitted step is pointed to.
+    if step.has_work is None or run.settings.spark.on_yarn:
         return True
-    return measure_work(name, sizing, run.settings, run.inbox, tables).amount.size * sizing.task_s > SMALL_WORK_S
+    return bool(pkgutil.resolve_name(step.has_work)(run.settings, run.inbox, tables))
 
 
 def prepare_step(run: Run, step: str) -> tuple[Attempt, Submission]:

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import pandas as pd
 import pyarrow as pa
 
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.held import held_cells
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.jobs.validate.frames import frame_of
-from fadecast.jobs.validate.results import BUILT_IN
+from fadecast.jobs.validate.frames import Frame, frame_of
 from fadecast.jobs.validate.suites import Expectation
+from fadecast.schemas.contract import Table
 from fadecast.schemas.rules import CYCLE_RULES
 from fadecast.schemas.settings.gate import GateSettings
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS
@@ -57,21 +56,25 @@ class NewData:
             if row["status"] != "ignored" and not (row["status"] == "refused" and row["path"] in self.known_refusals)
         ]
 
-    def frame(self, context: StepContext, table: str) -> Any:
-        """The new rows of one of the validated tables."""
-        if table == FILES.name:
-            return _with_shares(FILES.from_rows(self.judged_files))
-        if table == CELLS.name:
-            return self.drafted.reader(CELLS).read_cells(self.cell_ids).to_pandas()
-        if table == CYCLES.name:
-            return frame_of(context, self.drafted.reader(CYCLES), self.cell_ids)
-        samples = self.drafted.reader(MEASUREMENTS)
-        new_files = set(samples.files) - set(self.stored.data_files(MEASUREMENTS))
-        of_held_cells = samples.narrowed("cell_id", held_cells(self.stored)).files
-        return frame_of(context, samples.only(new_files.union(of_held_cells)), self.cell_ids)
+    def frame(self, context: StepContext, table: Table) -> Frame | None:
+        """Return the rows of a validated table that are to be judged, or None if there are none.
+
+        `files` and `cells` are pandas frames, since the driver holds them anyway.
+        """
+        if table is FILES:
+            return _with_shares(FILES.from_rows(self.judged_files)) if self.judged_files else None
+        if table is CELLS:
+            cells = self.drafted.reader(CELLS).read_cells(self.cell_ids)
+            return cells.to_pandas() if cells.num_rows else None
+        reader = self.drafted.reader(table)
+        if table is MEASUREMENTS:
+            new_files = set(reader.files) - set(self.stored.data_files(MEASUREMENTS))
+            of_held_cells = reader.narrowed("cell_id", held_cells(self.stored)).files
+            reader = reader.only(new_files.union(of_held_cells))
+        return frame_of(context, reader, self.cell_ids)
 
 
-def _with_shares(files: pa.Table) -> Any:
+def _with_shares(files: pa.Table) -> Frame:
     """The further columns are null for refused files, which expectations then pass over."""
     frame = files.to_pandas()
     read = frame.rows_read.where((frame.status != "refused") & (frame.rows_read > 0))
@@ -81,19 +84,6 @@ def _with_shares(files: pa.Table) -> Any:
 
 def built_in_expectations(new: NewData, gate: GateSettings) -> list[Expectation]:
     return [*_of_files(new.judged_files, gate), *_of_cycles()]
-
-
-def is_plainly_met(expectation: Expectation, frame: Any) -> bool:
-    """Whether every row of a small batch meets a built-in expectation. Great Expectations judges all other cases."""
-    arguments = expectation.arguments
-    if expectation.suite != BUILT_IN or not isinstance(frame, pd.DataFrame):
-        return False
-    if expectation.type == UNIQUE:
-        return not frame.duplicated(arguments["column_list"]).any()
-    values = frame[arguments["column"]].dropna()
-    if expectation.type == NOT_IN_SET:
-        return not values.isin(arguments["value_set"]).any()
-    return expectation.type == BETWEEN and values.between(arguments.get("min_value", 0), arguments["max_value"]).all()
 
 
 def _of_files(files: list[Row], gate: GateSettings) -> list[Expectation]:

@@ -6,9 +6,11 @@ import pyarrow.compute as pc
 from fadecast.jobs.catalog import STEPS
 from fadecast.jobs.context import RecordedError, StepContext
 from fadecast.jobs.lake import Draft, Snapshot
+from fadecast.jobs.lake.held import held_reasons
 from fadecast.jobs.validate.forecasts import no_lurch, one_status_each, sound_quantiles
+from fadecast.jobs.validate.frames import Batch
 from fadecast.jobs.validate.holding import held_findings, hold_back_forecasts
-from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
+from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record, some_of
 from fadecast.jobs.validate.slips import no_sudden_stop
 from fadecast.jobs.validate.suites import CHECKED_TABLES, site_expectations
 from fadecast.schemas.contract import Table
@@ -39,12 +41,19 @@ def _check(context: StepContext, draft: Draft) -> str:
     stored = lake.without_draft()
     with lake.drafting(draft):
         results = apply_settings(judge(context, draft, stored), context.settings.gate, lake.reader(CELLS).rows)
-        if held := cells_to_hold(results):
-            hold_back_forecasts(lake, stored, [table for table in ALL_TABLES if table.name in draft.tables], held)
+        held = cells_to_hold(results)
+        reasons = {cell_id: broken.reason(cell_id) for cell_id, broken in held.items()}
+        if CELL_STATUS.name in draft.tables:
+            # A cell whose new data `validate` is holding back would otherwise look well, and later silent.
+            reasons |= held_reasons(stored)
+        if reasons:
+            hold_back_forecasts(lake, stored, [table for table in ALL_TABLES if table.name in draft.tables], reasons)
     record(context, draft.step, results)
     if why := failures(results):
         return why
     lake.commit_draft(draft)
+    if reasons:
+        context.say(f"No forecast is given for {some_of(reasons)}, which the audits hold back.")
     if not _is_backfill(draft):
         code = f"{draft.step}_held_back"
         lake.replace_findings(pc.field("code") == code, held_findings(code, held))
@@ -62,11 +71,15 @@ def judge(context: StepContext, draft: Draft, stored: Snapshot) -> list[Result]:
             built_in.append(no_sudden_stop(context, stored, statuses))
     results = [result for result in built_in if result]
     expectations = site_expectations(gate)
-    wanted = {expectation.table for expectation in expectations}
-    if frames := {table.name: rows.to_pandas() for table, rows in new.items() if table.name in wanted}:
+    batches = []
+    for table, rows in new.items():
+        own = [expectation for expectation in expectations if expectation.table == table.name]
+        if own and rows.num_rows:
+            batches.append(Batch(table, rows.to_pandas(), own))
+    if batches:
         from fadecast.jobs.validate.evaluation import evaluate
 
-        results += evaluate(expectations, frames, context.run_folder / f"data_docs_{draft.step}")
+        results += evaluate(batches, context.run_folder / f"data_docs_{draft.step}")
     return results
 
 

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import pyarrow.compute as pc
 
 from fadecast.jobs.lake import Snapshot, Writer
-from fadecast.jobs.lake.held import CELL_HELD_BACK
 from fadecast.jobs.validate.results import some_of
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
@@ -15,11 +14,9 @@ from fadecast.schemas.tables.validation import CONFIRMATIONS
 CONFIRM = "Correct it or, if it is right, confirm it with `fadecast confirm CELL` or the DAG's `confirm` parameter."
 
 
-def awaiting_confirmation(lake: Snapshot, of_validate_only: bool = False) -> dict[str, str]:
+def awaiting_confirmation(lake: Snapshot) -> dict[str, str]:
     """Why each cell is held back that a confirmation would release."""
     wanted = pc.field("action") == CONFIRM
-    if of_validate_only:
-        wanted &= pc.field("code") == CELL_HELD_BACK
     return {row["cell_id"]: row["detail"] for row in lake.read(QUALITY_FINDINGS, where=wanted).to_pylist()}
 
 

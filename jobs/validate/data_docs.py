@@ -20,11 +20,13 @@ HEAD = """<head>
   td, th { border-bottom: 1px solid #ccc; padding: 0.4rem; text-align: left; vertical-align: top }
   nav, footer, .modal, .col-lg-2 { display: none !important }
 </style>"""
+# One view for all pages, since each compiles its templates anew, which takes longer than judging a small batch.
+VIEW = DefaultJinjaPageView()
 
 
 def write_page(folder: Location, table: str, validation: Any) -> None:
     """Adds a page with one table's results to the folder's index. Those of earlier tries stay."""
-    page = DefaultJinjaPageView().render(ValidationResultsPageRenderer().render(validation), show_how_to_buttons=False)
+    page = VIEW.render(ValidationResultsPageRenderer().render(validation), show_how_to_buttons=False)
     name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{table}.html"
     (folder / name).write_bytes(FETCHED.sub("", page).replace("<head>", HEAD, 1).encode())
     names = sorted(html.escape(file.name) for file in folder.children() if file.name != "index.html")

@@ -1,12 +1,13 @@
 """Runs expectations with Great Expectations, and finds the cells that break them. Importing this takes seconds."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from fadecast.infra.storage import Location
+from fadecast.jobs.validate.frames import Batch
 from fadecast.jobs.validate.results import Result, some_of
 from fadecast.jobs.validate.suites import Expectation, suggestion
 from fadecast.schemas.errors import UsageError
@@ -16,32 +17,26 @@ with warnings.catch_warnings(action="ignore"):  # It imports PySpark, which warn
     from great_expectations.data_context.types import base as gx_config
     from great_expectations.expectations import registry
 
+    from fadecast.jobs.validate.conditions import parse_condition
     from fadecast.jobs.validate.data_docs import write_page
 
 # A result lists 200 failing rows at most, so the cells are found in rounds. More rounds than this mean a wide fault.
 MOST_ROUNDS = 50
 
 
-def evaluate(expectations: Sequence[Expectation], frames: Mapping[str, Any], data_docs: Location) -> list[Result]:
-    """Judges pandas or Spark `frames`, by table name, and writes Great Expectations' own pages to `data_docs`."""
-    results = []
+def evaluate(batches: Sequence[Batch], data_docs: Location) -> list[Result]:
+    """Judge each batch by its expectations, and write Great Expectations' own pages to `data_docs`."""
     with warnings.catch_warnings(action="ignore"):
-        project = _project()
-        for table, frame in frames.items():
-            results += _evaluate_table(project, table, frame, [e for e in expectations if e.table == table], data_docs)
-    return results
+        return [result for batch in batches for result in _evaluate_batch(batch, data_docs)]
 
 
-def _evaluate_table(
-    project: Any, table: str, frame: Any, expectations: list[Expectation], data_docs: Location
-) -> list[Result]:
+def _evaluate_batch(batch: Batch, data_docs: Location) -> list[Result]:
+    project, table, frame, expectations = _project(), batch.table.name, batch.frame, batch.expectations
     sources, is_pandas = project.data_sources, isinstance(frame, pd.DataFrame)
-    if is_pandas and frame.empty:
-        return []
     # `persist` and `spark_config` stay off: the first leaks cached frames, the second can stop the session.
     source = sources.add_pandas(table) if is_pandas else sources.add_spark(table, persist=False)
     data = source.add_dataframe_asset(table).add_batch_definition_whole_dataframe("batch")
-    built = [_built(expectation, place, list(frame.columns)) for place, expectation in enumerate(expectations)]
+    built = [_built(expectation, place, batch) for place, expectation in enumerate(expectations)]
     suite = project.suites.add(gx.ExpectationSuite(table, built))
     validation = project.validation_definitions.add(gx.ValidationDefinition(name=table, data=data, suite=suite))
     # Listing the failing rows costs further passes, so that is done only for what has failed.
@@ -56,17 +51,23 @@ def _evaluate_table(
     ]
 
 
-def _built(expectation: Expectation, place: int, columns: list[str]) -> Any:
+def _built(expectation: Expectation, place: int, batch: Batch) -> Any:
     where = f"In expectations/{expectation.suite}"
     types = registry.list_registered_expectation_implementations()
     if expectation.type not in types:
         raise UsageError(f"{where}, there is no type `{expectation.type}`. {suggestion(expectation.type, types)}")
-    arguments = expectation.arguments
-    for column in (str(arguments[key]) for key in ("column", "column_A", "column_B") if key in arguments):
+    arguments, columns = dict(expectation.arguments), list(batch.frame.columns)
+    for column in expectation.columns:
         if column not in columns:
             raise UsageError(f"{where}, `{expectation.table}` has no column `{column}`. {suggestion(column, columns)}")
-    if "row_condition" in arguments:  # The one syntax that pandas and Spark share.
-        arguments = {"condition_parser": "great_expectations"} | arguments
+    if "condition_parser" in arguments:
+        raise UsageError(f"{where}, remove `condition_parser`: a `row_condition` has one syntax for pandas and Spark.")
+    if "row_condition" in arguments:
+        kinds = dict.fromkeys(columns, "real") | {column.name: column.kind for column in batch.table.columns}
+        try:
+            arguments["row_condition"] = parse_condition(str(arguments["row_condition"]), kinds)
+        except ValueError as error:
+            raise UsageError(f"{where}, the `row_condition` {arguments['row_condition']!r} is wrong. {error}") from None
     labels = {"description": expectation.description, "meta": {"place": place}}
     try:
         return registry.get_expectation_impl(expectation.type)(**(arguments | labels))
@@ -93,7 +94,8 @@ def _explained(expectation: Expectation, built: Any, data: Any, frame: Any) -> R
         detail = "It could not be evaluated; see that its arguments suit the column's type."
     outcome: Any = "failed" if expectation.severity == "error" else "warned"
     name, description, action = expectation.name, expectation.description, expectation.action
-    return Result(name, description, outcome, detail, action, observed, frozenset(cells), expectation.suite)
+    suite, rule = expectation.suite, expectation.rule if key == "cell_id" else None
+    return Result(name, description, outcome, detail, action, observed, frozenset(cells), suite, rule=rule)
 
 
 def _all_cells_at_fault(built: Any, data: Any, frame: Any, first_found: set[str]) -> set[str]:

@@ -1,44 +1,66 @@
 """A table's rows as Great Expectations reads them: a pandas or a Spark data frame."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.lake import Draft, Snapshot, TableReader
-from fadecast.jobs.lake.draft import fingerprint
-from fadecast.jobs.validate.suites import VALIDATED_TABLES, site_expectations
-from fadecast.schemas.settings.gate import GateSettings
-from fadecast.schemas.tables.ingest import CYCLES
+from fadecast.jobs.lake import TableReader
+from fadecast.jobs.validate.suites import Expectation
+from fadecast.schemas.contract import Table
+
+Frame = Any
+"""A pandas or a Spark DataFrame."""
 
 # Spark SQL takes some seconds to warm up, in which pandas has judged this many rows within the driver's memory.
 MOST_ROWS_FOR_PANDAS = 500_000
 
 
-def needs_spark(draft: Draft, stored: Snapshot, gate: GateSettings) -> bool:
-    """Whether a draft of ingest has too many rows to judge with pandas, or must first be made again."""
-    judged = {CYCLES.name, *(expectation.table for expectation in site_expectations(gate))}
-    for table in (table for table in VALIDATED_TABLES if table.name in draft.tables):
-        drafted, present = draft.tables[table.name], stored.data_files(table)
-        new_rows = sum(file.rows for file in set(drafted.files) - set(present))
-        if drafted.based_on != fingerprint(present) or (table.name in judged and new_rows > MOST_ROWS_FOR_PANDAS):
-            return True
-    return draft.is_rejected
+@dataclass(frozen=True)
+class Batch:
+    """Rows of one table, and the expectations by which they are to be judged."""
+
+    table: Table
+    frame: Frame
+    expectations: Sequence[Expectation]
 
 
-def frame_of(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Any:
-    """The rows of these cells: on Spark if they may be many. Only a submitted step can reach Spark on YARN."""
+def frame_of(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Frame | None:
+    """Return the rows of these cells, on Spark if the step's work runs there, or None if they have no rows."""
     reader = reader.narrowed("cell_id", cell_ids)
-    # PySpark has no client for S3.
-    is_beyond_spark = reader.folder.is_s3 or (context.settings.spark.on_yarn and not context.submitted)
-    if reader.rows <= MOST_ROWS_FOR_PANDAS or is_beyond_spark:
-        return reader.read_cells(cell_ids).to_pandas()
-    from pyspark.sql.pandas.types import from_arrow_schema
+    if not reader.files:
+        return None
+    if context.workers.needs_spark(reader.rows, MOST_ROWS_FOR_PANDAS):
+        frame = _spark_frame(context, reader, cell_ids)
+    else:
+        frame = reader.read_cells(cell_ids).to_pandas()
+    return None if is_empty(frame) else frame
 
-    scheme = "file://" if reader.folder.is_local else ""
-    literal_paths = [scheme + re.sub(r"([\\*?\[\]{}])", r"\\\1", uri) for uri in reader.uris]
-    rows = context.spark.read.schema(from_arrow_schema(reader.table.schema)).parquet(*literal_paths)
-    wanted = context.spark.createDataFrame(pa.table({"cell_id": sorted(cell_ids)}))
-    return rows.join(wanted.hint("broadcast"), on="cell_id", how="left_semi")
+
+def without_rows_in(
+    context: StepContext, frame: Frame, reader: TableReader, cell_ids: Collection[str], columns: list[str]
+) -> Frame:
+    """Return the frame without the rows that equal, in `columns`, a row that the reader has of these cells."""
+    if isinstance(frame, pd.DataFrame):
+        known = reader.read_cells(cell_ids, columns).to_pandas().drop_duplicates()
+        found_in = frame[columns].merge(known, how="left", indicator=True)["_merge"]
+        return frame[(found_in == "left_only").to_numpy()]
+    known = _spark_frame(context, reader.narrowed("cell_id", cell_ids), cell_ids)
+    known = known.select(columns).toDF(*(f"known_{column}" for column in columns))
+    is_same = [frame[column].eqNullSafe(known[f"known_{column}"]) for column in columns]
+    return frame.join(known, on=is_same, how="left_anti")
+
+
+def is_empty(frame: Frame) -> bool:
+    return bool(frame.empty if isinstance(frame, pd.DataFrame) else frame.isEmpty())
+
+
+def _spark_frame(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Frame:
+    spark = context.spark
+    from fadecast.jobs.lake.dataframes import read_dataframe
+
+    wanted = spark.createDataFrame(pa.table({"cell_id": sorted(cell_ids)}))
+    return read_dataframe(spark, reader).join(wanted.hint("broadcast"), on="cell_id", how="left_semi")

@@ -28,8 +28,11 @@ def hold_back_cycles(lake: Writer, stored: Snapshot, cell_ids: Collection[str]) 
     lake.replace(CELLS, CELLS.from_rows(rows))
 
 
-def hold_back_forecasts(lake: Writer, stored: Snapshot, tables: Sequence[Table], held: Mapping[str, Result]) -> None:
-    """The cells get no forecast at all, since last night's among tonight's would be a mix."""
+def hold_back_forecasts(lake: Writer, stored: Snapshot, tables: Sequence[Table], held: Mapping[str, str]) -> None:
+    """Withhold the forecasts of the cells in `held`, and give each the status `held_back` with its reason.
+
+    They get no forecast at all, since last night's among tonight's would be a mix.
+    """
     this_run, is_held = [lake.run["run_id"]], pc.field("cell_id").isin(list(held))
     for table in (table for table in tables if "cell_id" in table.schema.names):
         if "run_id" not in table.schema.names:
@@ -41,8 +44,8 @@ def hold_back_forecasts(lake: Writer, stored: Snapshot, tables: Sequence[Table],
             lake.append(table, table.from_rows(_held_status(row, held[row["cell_id"]]) for row in withheld.to_pylist()))
 
 
-def _held_status(row: Row, broken: Result) -> Row:
-    status = {"status": "held_back", "reason": broken.reason(row["cell_id"]), "at_risk": False, "newly_at_risk": False}
+def _held_status(row: Row, reason: str) -> Row:
+    status = {"status": "held_back", "reason": reason, "at_risk": False, "newly_at_risk": False}
     return {name: row[name] for name in NOT_FORECAST} | status
 
 

@@ -32,6 +32,8 @@ class Result:
     suite: str = BUILT_IN
     reasons: Mapping[str, str] = field(default_factory=dict)
     """Why it holds each of the cells back, where that differs from cell to cell."""
+    rule: str | None = None
+    """If rows of cells break one of Great Expectations' expectations: its `Expectation.rule`."""
 
     def reason(self, cell_id: str) -> str:
         broken = f'It is held back, because it breaks the {self.suite} expectation "{self.expectation}".'
@@ -76,7 +78,7 @@ def record(context: StepContext, audited_step: str, results: Sequence[Result]) -
     of_all |= {"step": context.name, "audited_step": audited_step, "superseded": False}
     rows = []
     for result in results:
-        row = {name: value for name, value in vars(result).items() if name not in ("cells", "reasons")}
+        row = {name: value for name, value in vars(result).items() if name not in ("cells", "reasons", "rule")}
         rows.append(of_all | row | ({"action": None} if result.outcome == "passed" else {}))
         context.counts[result.outcome] = context.counts.get(result.outcome, 0) + 1
         if result.outcome != "passed" and not failures(results):  # A failure is announced alone, as the error.

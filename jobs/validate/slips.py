@@ -12,7 +12,7 @@ from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.nights import forecast_runs
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.jobs.validate.confirming import CONFIRM, awaiting_confirmation, confirmed
+from fadecast.jobs.validate.confirming import CONFIRM, confirmed
 from fadecast.jobs.validate.results import Outcome, Result, some_of
 from fadecast.jobs.workers import Workers
 from fadecast.lstm.fade.history import CellHistory
@@ -40,18 +40,18 @@ def no_sudden_end(context: StepContext, stored: Snapshot, cell_ids: set[str]) ->
 
 
 def no_sudden_stop(context: StepContext, stored: Snapshot, statuses: Sequence[Row]) -> Result:
-    """For `check`: no advice turns to `stop` through a slip. The cells that `validate` doubts get no advice either."""
+    """For `check`: no advice turns to `stop` through a slip."""
     stopped = [row["cell_id"] for row in statuses if row["advice"] == "stop" and row["status"] != "past_end_of_life"]
     last = {cell: row for cell, row in _last_statuses(stored, stopped).items() if row["advice"] != "stop"}
     declared: dict[str, Row] = {}
     for past in stored.reader(PAST_DECLARATIONS).read_cells(last).to_pylist():
         if _came_after(past, last[past["cell_id"]], context.run_id):
             declared.setdefault(past["cell_id"], past)
-    slips = awaiting_confirmation(stored, of_validate_only=True)
+    slips = {}
     for cell in Fleet.on(context.run_date, stored, context.settings.life).load(list(last), with_curves=False):
         cell_id = cell.row["cell_id"]
         if slip := _changes(declared.get(cell_id, cell.row), cell.row) or _leap(cell.history):
-            slips.setdefault(cell_id, _doubt(slip))
+            slips[cell_id] = _doubt(slip)
     expectation = "No advice turns to `stop` by a changed declaration or one reading"
     return _result("no_sudden_stop", expectation, slips, stored)
 

@@ -10,7 +10,9 @@ from fadecast.jobs.ingest.outcomes import NO_ROWS
 from fadecast.jobs.lake import Draft
 from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.jobs.validate.batch import NewData, built_in_expectations, is_plainly_met
+from fadecast.jobs.validate.accepting import remember_acceptances, without_accepted_rows
+from fadecast.jobs.validate.batch import NewData, built_in_expectations
+from fadecast.jobs.validate.frames import Batch
 from fadecast.jobs.validate.holding import held_findings, hold_back_cycles
 from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
 from fadecast.jobs.validate.slips import no_sudden_end
@@ -48,23 +50,26 @@ def validate(context: StepContext) -> None:
             "To accept it as it is, run once with `gate.enforce = false`, or with the DAG's `accept` parameter."
         )
     lake.commit_draft(draft)
+    remember_acceptances(lake, results, new.cell_ids)
     outdated = pc.field("code").isin([BATCH_FAILED, CELL_HELD_BACK])
     lake.replace_findings(outdated, [*_batch_findings(results), *held_findings(CELL_HELD_BACK, held)])
 
 
 def judge(context: StepContext, new: NewData) -> list[Result]:
+    """Return the result of every expectation of the new data, before the gate's settings are applied."""
     gate, results = context.settings.gate, judge_trends(context, new)
     expectations = [*built_in_expectations(new, gate), *site_expectations(gate)]
     if not new.judged_files and not new.cell_ids:
         return results
     results.append(no_sudden_end(context, new.stored, new.cell_ids))
-    tables = [table.name for table in VALIDATED_TABLES if any(e.table == table.name for e in expectations)]
-    frames = {table: new.frame(context, table) for table in tables}
-    if all(is_plainly_met(expectation, frames[expectation.table]) for expectation in expectations):
-        return [*(each.passed for each in expectations if len(frames[each.table])), *results]
-    from fadecast.jobs.validate.evaluation import evaluate
+    from fadecast.jobs.validate.evaluation import evaluate  # This takes seconds, so it waits until there is new data.
 
-    return [*evaluate(expectations, frames, context.run_folder / "data_docs"), *results]
+    batches = []
+    for table in VALIDATED_TABLES:
+        own = [expectation for expectation in expectations if expectation.table == table.name]
+        if own and (frame := new.frame(context, table)) is not None:
+            batches += without_accepted_rows(context, new, Batch(table, frame, own))
+    return [*evaluate(batches, context.run_folder / "data_docs"), *results]
 
 
 def _reject(context: StepContext, draft: Draft, batch_files: Sequence[Row], findings: Sequence[Row]) -> None:

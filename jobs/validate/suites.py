@@ -34,6 +34,20 @@ class Expectation:
     suite: str = BUILT_IN
 
     @property
+    def columns(self) -> list[str]:
+        """Return the columns whose values it judges."""
+        single = [self.arguments[key] for key in ("column", "column_A", "column_B") if key in self.arguments]
+        # For an expectation of the whole table, `column_list` says which columns there should be.
+        several = None if self.type.startswith("expect_table_") else self.arguments.get("column_list")
+        return [str(column) for column in (*single, *(several if isinstance(several, list) else ()))]
+
+    @property
+    def rule(self) -> str:
+        """Return what it asks, as text that stays the same when the expectation is moved or described anew."""
+        arguments = ", ".join(f"{key}={value!r}" for key, value in sorted(self.arguments.items()))
+        return f"{self.table}: {self.type}({arguments})"
+
+    @property
     def passed(self) -> Result:
         return Result(self.name, self.description, "passed", suite=self.suite)
 

@@ -30,10 +30,10 @@ VALIDATION_RESULTS = Table(
 
 CONFIRMATIONS = Table(
     "confirmations",
-    "One row per change or reading that held a cell back, and that someone has confirmed to be right.",
+    "One row per cell and doubt that someone has settled: a slip that was confirmed, or rows that were accepted.",
     (
         Column("cell_id", "text", "The cell.", required=True),
-        Column("reason", "text", "Why it was held back.", required=True),
+        Column("reason", "text", "Why it was held back, or the expectation that its accepted rows break.", required=True),
         Column("run_id", "text", "The run that recorded the confirmation.", required=True),
         Column("confirmed_at", "timestamp", "When it was confirmed.", "UTC", required=True),
     ),

@@ -112,8 +112,7 @@ def test_the_spark_steps_finish_in_cluster_mode(lab, airflow, night):
         assert night.tasks[step] == "success", airflow.task_log("fadecast_nightly", step)
     plans = lab.rows("select * from plans order by planned_at")
 
-    plans = [plan for plan in plans if plan["step"] != "validate"]  # So small a batch is judged on the worker.
-    assert sorted(plan["step"] for plan in plans) == sorted(set(SPARK_STEPS) - {"validate"})
+    assert sorted(plan["step"] for plan in plans) == sorted(SPARK_STEPS)
     assert {(plan["mode"], plan["error"]) for plan in plans} == {("yarn-cluster", None)}
     assert all(lab.yarn(f"apps/{plan['application_id']}")["app"]["finalStatus"] == "SUCCEEDED" for plan in plans)
     assert all(plan["seconds"] and plan["predicted_seconds"] for plan in plans)

@@ -1,4 +1,4 @@
-"""A step starts a JVM, and imports Great Expectations, only where its work needs them."""
+"""When a step runs on Spark, and what needs neither Spark nor Great Expectations."""
 
 import json
 import operator
@@ -9,28 +9,30 @@ from datetime import date
 import pytest
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.runner import submission
-from fadecast.jobs.runner.night import Run
-from fadecast.jobs.validate import frames
+from fadecast.jobs.lake import Lake
+from fadecast.jobs.runner.night import Run, run_steps
 from fadecast.jobs.workers import SparkWorkers, Workers
-from fadecast.schemas.settings import load_settings
+from fadecast.schemas.tables.runs import RUNS
 from tests.cycler import write
 
 CYCLES = "cell_id,cycle,discharge_capacity_ah\n" + "".join(f"a,{n},{1 - n / 1000}\n" for n in range(1, 31))
-SMALL_NIGHT = """
+WITHOUT_NEW_DATA = """
 import sys
+import fadecast
 from fadecast.jobs.cli.main import main
+fadecast.read(sys.argv[1] + "/inbox"), fadecast.forecast(sys.argv[1] + "/inbox")
 codes = [main(["job", step, "--home", sys.argv[1]]) for step in ("ingest", "forecast", "publish")]
 print(codes, sorted({"pyspark", "great_expectations", "tensorflow"} & set(sys.modules)))
 """
 
 
-def test_a_small_clean_night_imports_neither_spark_nor_great_expectations(home):
-    write(home / "inbox", {"cycles.csv": CYCLES})
+def test_neither_the_python_interface_nor_a_quiet_night_imports_spark_or_great_expectations(fadecast, home, settings):
+    fadecast("load", write(home / "inbox", {"cycles.csv": CYCLES}))
 
-    night = subprocess.run([sys.executable, "-c", SMALL_NIGHT, home], capture_output=True, text=True)
+    night = subprocess.run([sys.executable, "-c", WITHOUT_NEW_DATA, home], capture_output=True, text=True)
 
     assert night.stdout == "[0, 0, 0] []\n", night.stderr
+    assert [run["application_ids"] for run in Lake.of(settings).snapshot().rows(RUNS)] == [None, None]
 
 
 def test_tasks_keep_their_items_in_order_and_have_equal_weights():
@@ -38,10 +40,10 @@ def test_tasks_keep_their_items_in_order_and_have_equal_weights():
     assert Workers().split("", [], most=6) == []
 
 
-@pytest.mark.parametrize(("most", "on_cluster", "uses_spark"), [(9, False, False), (8, False, True), (9, True, True)])
-def test_spark_starts_for_more_than_one_tasks_work_and_always_on_a_cluster(spark, most, on_cluster, uses_spark):
+@pytest.mark.parametrize(("most", "submitted", "uses_spark"), [(9, False, False), (8, False, True), (9, True, True)])
+def test_spark_starts_for_more_than_one_tasks_work_and_always_when_submitted(spark, most, submitted, uses_spark):
     starts = []
-    workers = SparkWorkers(lambda: starts.append(1) or spark.sparkContext, print, on_cluster)
+    workers = SparkWorkers(lambda: starts.append(1) or spark.sparkContext, print, submitted)
 
     results = workers.flat_map(operator.methodcaller("copy"), range(9), "copying", most)
 
@@ -49,38 +51,36 @@ def test_spark_starts_for_more_than_one_tasks_work_and_always_on_a_cluster(spark
 
 
 def test_a_few_short_tasks_start_no_spark():
-    workers = SparkWorkers(lambda: pytest.fail("Spark was started"), print, on_cluster=False)
+    workers = SparkWorkers(lambda: pytest.fail("Spark was started"), print, submitted=False)
 
     shares = workers.split("abcdef", [1] * 6, most=2, few=3)
 
     assert workers.map("".join, shares, "joining") == ["ab", "cd", "ef"]
 
 
-def test_on_one_machine_the_dag_submits_training_and_large_work(fadecast, home, monkeypatch):
-    def is_submitted(step):
-        return json.loads(fadecast("submission", step, "--unless-small")[1]) is not None
+def test_the_dag_submits_every_step_that_has_anything_to_do(fadecast, home):
+    def submitted(*steps):
+        answers = {step: fadecast("submission", step, "--run-id=night", "--unless-idle")[1] for step in steps}
+        return [step for step in steps if json.loads(answers[step])]
 
     write(home / "inbox", {"cycles.csv": CYCLES})
+    assert submitted("ingest", "validate", "train", "forecast", "train_state") == ["ingest", "train", "forecast"]
 
-    assert [step for step in ("ingest", "validate", "train", "forecast", "train_state") if is_submitted(step)] == [
-        "train"
-    ]
-    monkeypatch.setattr(submission, "SMALL_WORK_S", 0)
-    assert is_submitted("ingest")
+    fadecast("job", "ingest", "--run-id=night", "--defer-audit")
+    assert submitted("validate") == ["validate"]
+
+    fadecast("job", "validate", "--run-id=night")
+    fadecast("job", "ingest", "--run-id=night", "--defer-audit")
+    assert submitted("ingest", "validate") == []
+
+    write(home / "inbox", {"cells.csv": "cell_id,lot\na,1\n"})
+    assert submitted("ingest") == ["ingest"]
 
 
-def test_on_yarn_only_the_validation_of_a_small_and_current_draft_is_not_submitted(fadecast, home, monkeypatch):
-    write(home / "inbox", {"cycles.csv": CYCLES})
-    fadecast("job", "ingest", "--run-id", "night", "--defer-audit")
-    on_yarn = load_settings(home, {"FADECAST_SPARK__MASTER": "yarn"})
-    run = Run("night", date(2026, 1, 1), Location(home / "inbox"), on_yarn, print)
+def test_a_submitted_ingest_and_its_audit_run_on_spark_however_small(spark, home, settings):
+    inbox = Location(str(write(home / "inbox", {"cycles.csv": CYCLES})))
 
-    assert [step for step in ("ingest", "validate", "train") if submission.needs_submitting(run, step)] == [
-        "ingest",
-        "train",
-    ]
-    with monkeypatch.context() as patch:
-        patch.setattr(frames, "MOST_ROWS_FOR_PANDAS", 29)
-        assert submission.needs_submitting(run, "validate")
-    fadecast("job", "ingest", "--run-id", "in-between")
-    assert submission.needs_submitting(run, "validate")
+    run_steps(Run("night", date(2026, 1, 1), inbox, settings, print, submitted=True), ["ingest"])
+
+    (run,) = Lake.of(settings).snapshot().rows(RUNS)
+    assert json.loads(run["application_ids"]) == dict.fromkeys(("ingest", "validate"), spark.sparkContext.applicationId)

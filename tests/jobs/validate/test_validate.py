@@ -167,6 +167,74 @@ def test_a_cell_that_breaks_a_sites_rule_is_held_back_alone_until_the_rule_goes(
     assert (job("ingest", day=17)[0], ask(held), set(cycle_counts(ask).values())) == (0, [], {250})
 
 
+def test_a_clean_batch_is_judged_by_great_expectations_too(job, home):
+    job("ingest", {"a.csv": table(a=1)})
+
+    (page,) = (home / "runs" / "night-2026-01-15" / "data_docs").glob("*-cycles.html")
+    assert "Each cycle is stored once" in page.read_text()
+
+
+@pytest.mark.parametrize("engine", ["pandas", "spark"])
+def test_an_accepted_row_holds_its_cell_back_no_more_but_another_bad_row_does(
+    spark, job, ask, home, engine, monkeypatch
+):
+    def held_after(day, **capacities):
+        rows = "".join(f"a,{cycle},{capacities.get(f'cycle_{cycle}', 1.9)}\n" for cycle in range(1, day + 1))
+        files = {"a.csv": f"cell_id,cycle,discharge_capacity_ah\n{rows}", "b.csv": table(b=1)}
+        assert job("ingest", files, day=day)[0] == 0
+        return ask("select cell_id from quality_findings where code = 'cell_held_back'")
+
+    write(home / "expectations", {"lab.toml": CAPACITY_RULE})
+    with monkeypatch.context() as patch:
+        patch.setenv("FADECAST_GATE__ENFORCE", "false")
+        assert held_after(10, cycle_5=2.05) == []
+    with monkeypatch.context() as patch:
+        patch.setattr(frames, "MOST_ROWS_FOR_PANDAS", 0 if engine == "spark" else 10_000)
+        assert (held_after(11, cycle_5=2.05), cycle_counts(ask)["a"]) == ([], 11)
+
+    assert held_after(12, cycle_5=2.05, cycle_12=2.05) == [("a",)]
+    assert held_after(13, cycle_5=2.06) == [("a",)]
+    assert held_after(14, cycle_5=2.05) == []
+    write(home / "expectations", {"lab.toml": CAPACITY_RULE.replace("= 2", "= 1.95")})
+    assert held_after(15, cycle_5=2.05) == [("a",)]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        '[[measurements]]\ntype = "expect_column_values_to_be_between"\ncolumn = "test_time_second"\nmin_value = 1000',
+        '[[cycles]]\ntype = "expect_column_min_to_be_between"\ncolumn = "cycle"\nmin_value = 2',
+        '[[cells]]\ntype = "expect_column_values_to_not_be_null"\ncolumn = "lot"',
+    ],
+    ids=["samples", "an aggregate", "the cell's own row"],
+)
+def test_what_was_accepted_of_a_log_passes_once_the_log_has_grown(job, ask, home, rule, monkeypatch):
+    write(home / "expectations", {"lab.toml": rule})
+    log = bdf(run(fading(6)))
+    with monkeypatch.context() as patch:
+        patch.setenv("FADECAST_GATE__ENFORCE", "false")
+        job("ingest", {"a/log.csv": log[: len(log) // 2]}, day=14)
+
+    assert job("ingest", {"a/log.csv": log})[0] == 0
+    assert ask("select run_id, outcome from validation_results where outcome <> 'passed'") == [
+        ("night-2026-01-14", "accepted")
+    ]
+
+
+def test_a_cell_whose_new_data_is_held_back_says_so_for_as_long_as_it_is(untrained_night, ask, home):
+    untrained_night(4, {"all.csv": table(3, a=1, b=1)})
+    write(home / "expectations", {"lab.toml": CAPACITY_RULE})
+
+    for day in (5, 28):
+        untrained_night(day, {"all.csv": table(day, a=1, b=1).replace("a,4,0.9", "a,4,2.1")})
+        held = ask("select cell_id, reason from cell_status where status = 'held_back'")
+        assert [(cell_id, "No cell gives over 2 Ah" in reason) for cell_id, reason in held] == [("a", True)]
+        assert ask("from forecast where cell_id = 'a'") == []
+
+    untrained_night(29, {"all.csv": table(28, a=1, b=1)})
+    assert ask("from cell_status where status = 'held_back'") == []
+
+
 def test_a_sites_rule_that_most_cells_break_fails_the_batch_or_warns(job, ask, home):
     write(home / "expectations", {"lab.toml": CAPACITY_RULE, "README.md": "Ours."})
     code, said = job("ingest", {"all.csv": table(a=1, b=3, c=3)})
@@ -183,6 +251,8 @@ def test_a_mistake_in_a_sites_file_is_named_and_loads_nothing(job, ask, home):
         ("be_between", "be_betwen"): "Did you mean `expect_column_values_to_be_between`?",
         ("capacity_ah", "capacity"): "Did you mean `discharge_capacity_ah`?",
         ("max_value", "maximum"): "wrong arguments",
+        ('col("cycle")', 'col("cycles")'): "Did you mean `cycle`?",
+        ("max_value", 'condition_parser = "pandas"\nmax_value'): "remove `condition_parser`",
         ("= 2", "2"): "not valid TOML",
     }
     for (right, wrong), message in mistakes.items():

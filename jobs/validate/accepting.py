@@ -1,0 +1,58 @@
+"""Remembers the rows that someone has accepted although they break an expectation, so that they are not judged again.
+
+A cell's older rows are part of every batch that adds to the cell. Without this, an accepted row would hold its cell
+back on the next night. A row that is new or has another value is judged as ever, and so is every row once the
+expectation changes.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.lake import Writer
+from fadecast.jobs.lake.held import held_cells
+from fadecast.jobs.validate.batch import NewData
+from fadecast.jobs.validate.confirming import confirm, confirmed
+from fadecast.jobs.validate.frames import Batch, is_empty, without_rows_in
+from fadecast.jobs.validate.results import Result
+from fadecast.schemas.logs import TIME
+from fadecast.schemas.tables.ingest import MEASUREMENTS
+
+# `measurements` has no key, and a sample gets a new `source_id` whenever its file is read again.
+SAMPLE_KEY = ("cell_id", "source_file", TIME)
+
+
+def remember_acceptances(lake: Writer, results: Sequence[Result], batch_cells: Collection[str]) -> None:
+    """Add a row to `confirmations` for each accepted expectation and each cell that breaks it.
+
+    Where those cells are not known, as for a mean, every cell of the batch gets one.
+    """
+    for result in results:
+        if result.outcome == "accepted" and result.rule:
+            confirm(lake, dict.fromkeys(result.cells or batch_cells, _reason(result.rule)))
+
+
+def without_accepted_rows(context: StepContext, new: NewData, batch: Batch) -> list[Batch]:
+    """Split the batch, so that no expectation is shown a stored row of a cell that was accepted in spite of it."""
+    judged_cells = new.cell_ids
+    if batch.table is MEASUREMENTS:  # The samples of a held cell are stored too, though nobody has accepted them.
+        judged_cells = judged_cells - held_cells(new.stored)
+    cells_by_reason = defaultdict(set)
+    for cell_id, reason in confirmed(new.stored):
+        if cell_id in judged_cells:
+            cells_by_reason[reason].add(cell_id)
+    never_accepted, batches = [], []
+    for expectation in batch.expectations:
+        if not (cell_ids := cells_by_reason.get(_reason(expectation.rule))):
+            never_accepted.append(expectation)
+            continue
+        columns = list(dict.fromkeys([*(batch.table.key or SAMPLE_KEY), *expectation.columns]))
+        frame = without_rows_in(context, batch.frame, new.stored.reader(batch.table), cell_ids, columns)
+        if not is_empty(frame):
+            batches.append(Batch(batch.table, frame, [expectation]))
+    return [replace(batch, expectations=never_accepted), *batches] if never_accepted else batches
+
+
+def _reason(rule: str) -> str:
+    return f"Its rows were accepted although they break this expectation of {rule}"

@@ -1,0 +1,132 @@
+"""Turns the text of a `row_condition` into Great Expectations' condition objects.
+
+Great Expectations' own parser reads one comparison and silently drops whatever follows it.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from itertools import pairwise, product
+from typing import Any
+
+from great_expectations.expectations.row_conditions import AndCondition, Column, OrCondition
+
+from fadecast.jobs.validate.suites import suggestion
+
+Alternatives = list[list[Any]]
+"""A row is selected if it meets every condition of one of these lists. Great Expectations nests no deeper."""
+
+SYNTAX = (
+    'Write comparisons such as col("cycle") > 5, col("lot") in ["A", "B"] or col("lot").notnull(), '
+    "and join them with &, | and parentheses."
+)
+COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.In: Column.is_in,
+    ast.NotIn: Column.is_not_in,
+}
+MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {
+    ast.Eq: ast.Eq,
+    ast.NotEq: ast.NotEq,
+    ast.Lt: ast.Gt,
+    ast.LtE: ast.GtE,
+    ast.Gt: ast.Lt,
+    ast.GtE: ast.LtE,
+}
+VALUE_TYPES = {"text": (str,), "timestamp": (str,), "integer": (int, float), "real": (int, float), "boolean": (bool,)}
+QUOTED_TEXT_OR_OPERATOR = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[&|]""")
+
+
+def parse_condition(text: str, kinds: Mapping[str, str]) -> Any:
+    """Return the condition that `text` states, for a table whose columns have these kinds.
+
+    Raises ValueError, with the cause and the fix, unless all of the text is understood.
+    """
+    # In Python `&` and `|` bind more tightly than comparisons do, unlike `and` and `or`.
+    words = {"&": " and ", "|": " or "}
+    python = QUOTED_TEXT_OR_OPERATOR.sub(lambda found: words.get(found[0], found[0]), text)
+    try:
+        tree = ast.parse(f"({python})", mode="eval")
+    except SyntaxError:
+        raise ValueError(SYNTAX) from None
+    groups = [_joined(AndCondition, conditions) for conditions in _alternatives(tree.body, kinds)]
+    return _joined(OrCondition, groups)
+
+
+def _joined(kind: Any, conditions: list[Any]) -> Any:
+    return conditions[0] if len(conditions) == 1 else kind(conditions=conditions)
+
+
+def _alternatives(node: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
+    match node:
+        case ast.BoolOp(ast.Or(), parts):
+            return [conditions for part in parts for conditions in _alternatives(part, kinds)]
+        case ast.BoolOp(ast.And(), parts):
+            return _all_of([_alternatives(part, kinds) for part in parts])
+        case ast.Compare(first, signs, others):
+            sides = pairwise([first, *others])
+            return _all_of([_comparison(a, type(sign), b, kinds) for sign, (a, b) in zip(signs, sides, strict=True)])
+        case ast.Call(ast.Attribute(column, method), [], []) if method.lower() == "notnull":
+            return [[_column(column, kinds).is_not_null()]]
+        case ast.Call(ast.Attribute(column, method), [], []) if method.lower() == "isnull":
+            return [[_column(column, kinds).is_null()]]
+    raise ValueError(f"`{ast.unparse(node)}` is not understood. {SYNTAX}")
+
+
+def _all_of(parts: list[Alternatives]) -> Alternatives:
+    return [[condition for conditions in choice for condition in conditions] for choice in product(*parts)]
+
+
+def _comparison(left: ast.expr, sign: type[ast.cmpop], right: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
+    if isinstance(left, ast.Constant | ast.UnaryOp) and sign in MIRRORED:
+        left, sign, right = right, MIRRORED[sign], left
+    column = _column(left, kinds)
+    if kinds[column.name] == "timestamp" and sign not in (ast.Lt, ast.LtE, ast.Gt, ast.GtE):
+        raise ValueError(f"`{column.name}` holds times. Compare it with <, <=, > or >=.")
+    value: object
+    if sign in MIRRORED:
+        value = _value(right, column.name, kinds[column.name])
+    elif sign in COMPARISONS and isinstance(right, ast.List | ast.Tuple) and right.elts:
+        value = [_value(element, column.name, kinds[column.name]) for element in right.elts]
+    else:
+        raise ValueError(SYNTAX)
+    alternatives = [[COMPARISONS[sign](column, value)]]
+    if sign in (ast.NotEq, ast.NotIn):  # An empty value differs from any other. pandas thinks so too, but not Spark.
+        alternatives.append([column.is_null()])
+    return alternatives
+
+
+def _column(node: ast.expr, kinds: Mapping[str, str]) -> Any:
+    match node:
+        case ast.Call(ast.Name("col"), [ast.Constant(str(name))], []):
+            if name not in kinds:
+                raise ValueError(f"The table has no column `{name}`. {suggestion(name, list(kinds))}")
+            return Column(name)
+    raise ValueError(f"`{ast.unparse(node)}` is not a column. {SYNTAX}")
+
+
+def _value(node: ast.expr, column: str, kind: str) -> object:
+    """Return the value, if it suits the column. With any other, pandas would select no row and so pass them all."""
+    match node:
+        case ast.Call(ast.Name("date"), [text], []):
+            node = text
+    try:
+        value = ast.literal_eval(node)
+    except ValueError:
+        raise ValueError(f"`{ast.unparse(node)}` is neither a number nor quoted text. {SYNTAX}") from None
+    if type(value) not in VALUE_TYPES.get(kind, ()):
+        raise ValueError(f"`{column}` is a column of the type {kind}, and cannot be compared with {value!r}.")
+    if kind == "timestamp":
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:
+            raise ValueError(f'{value!r} is not a time. Write it as "2026-01-31" or "2026-01-31 18:00".') from None
+        return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat(" ")
+    return value

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from fadecast.jobs.decisions.advice import advice_columns
+from fadecast.jobs.decisions.advice import GroupNeeds, advice_columns
 from fadecast.jobs.decisions.comparisons import comparison_rows
+from fadecast.jobs.decisions.confidence import FEWEST_FOR_CURVE
 from fadecast.jobs.decisions.effects import curve_rows, effect_rows
-from fadecast.jobs.decisions.groups import group_life_row, groupings
+from fadecast.jobs.decisions.groups import FLEET, Group, group_life_columns, groupings
 from fadecast.jobs.decisions.lives import CellLife, Row, read_lives
+from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.outliers import outlier_columns
-from fadecast.jobs.decisions.qualification import qualification_rows
+from fadecast.jobs.decisions.qualification import Judge
 from fadecast.jobs.decisions.simulation import simulate
 from fadecast.jobs.decisions.use import Lab
 from fadecast.schemas.settings.life import LifeSettings
@@ -20,23 +22,25 @@ from fadecast.schemas.tables.forecasts import CELL_STATUS
 
 RowsByTable = defaultdict[str, list[Row]]
 
+# A cell's test serves the verdict on the first of these groups that is large enough to have one.
+SERVED_GROUPS = ("lot", "protocol", FLEET)
+
 
 def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> dict[str, pa.Table]:
-    """Returns by name one run's `cell_status` with its decision columns filled in, and the tables of decisions."""
+    """Return by name one run's `cell_status` with its decision columns filled in, and the tables of decisions."""
     rows: RowsByTable = defaultdict(list)
     run: Row = {}
     if lives := read_lives(cell_status, cells, life):
         run = {name: lives[0].row[name] for name in ("run_id", "run_date")}
+        advice: dict[str, Row] = {}
+        for unit in sorted({cell.unit for cell in lives}):
+            advice |= _decide_groups(rows, [cell for cell in lives if cell.unit == unit], life)
         outliers = outlier_columns(lives)
-        advised = zip(lives, advice_columns(lives, life), strict=True)
-        columns = [_own_columns(cell) | advice | outliers[cell.cell_id] for cell, advice in advised]
+        columns = [_own_columns(cell) | advice[cell.cell_id] | outliers[cell.cell_id] for cell in lives]
         for name in columns[0]:
             field = CELL_STATUS.schema.field(name)
             values = pa.array([row[name] for row in columns], field.type)
             cell_status = cell_status.set_column(cell_status.schema.get_field_index(name), field, values)
-        targets = {cell.cell_id: row["target_life"] for cell, row in zip(lives, columns, strict=True)}
-        for unit in sorted({cell.unit for cell in lives}):
-            _add_groups(rows, [cell for cell in lives if cell.unit == unit], targets)
         _add_conditions(rows, Lab(lives), life)
     decided = {table.name: table.from_rows(run | row for row in rows[table.name]) for table in tables.TABLES}
     return decided | {CELL_STATUS.name: cell_status}
@@ -48,16 +52,38 @@ def _own_columns(cell: CellLife) -> Row:
     for percentile in tables.PERCENTILES:
         left = cell.row[f"rul_{cell.unit}_p{percentile}"]
         lives[f"life_p{percentile}"] = cell.measured_life or (None if left is None else cell.age + left)
-    return labels | lives
+    return {"life_unit": cell.unit} | labels | lives
 
 
-def _add_groups(rows: RowsByTable, cells: Sequence[CellLife], targets: dict[str, float | None]) -> None:
-    simulation, run_date = simulate(cells), cells[0].row["run_date"]
-    for group_by, groups in groupings(cells, simulation):
+def _decide_groups(rows: RowsByTable, cells: Sequence[CellLife], life: LifeSettings) -> dict[str, Row]:
+    """Add the rows of the group tables for cells that count in one unit, and return each cell's advice."""
+    simulation, maturity = simulate(cells), Maturity(cells)
+    judge, grouped = Judge(simulation, maturity), dict(groupings(cells, simulation))
+    distinct = {group for groups in grouped.values() for group in groups.values()}
+    lives = {group: group_life_columns(group) for group in distinct}
+    verdicts = {group: judge.columns(group.cells) for group in distinct}
+    for group_by, groups in grouped.items():
         key = {"group_by": group_by, "life_unit": cells[0].unit}
-        rows[tables.GROUP_LIFE.name] += [key | group_life_row(group, run_date) for group in groups]
-        rows[tables.GROUP_COMPARISONS.name] += [key | row for row in comparison_rows(group_by, groups, simulation)]
-        rows[tables.QUALIFICATION.name] += [key | row for row in qualification_rows(groups, simulation, targets)]
+        rows[tables.GROUP_COMPARISONS.name] += [key | row for row in comparison_rows(group_by, groups, life.margin)]
+        for name, group in groups.items():
+            rows[tables.GROUP_LIFE.name].append(key | {"group_name": name} | lives[group])
+            if verdict := verdicts[group]:
+                rows[tables.QUALIFICATION.name].append(key | {"group_name": name} | verdict)
+    needs = _group_needs([group for group_by in SERVED_GROUPS for group in grouped[group_by].values()], judge)
+    return {
+        cell.cell_id: advice_columns(cell, needs.get(cell.cell_id), maturity, life.stop_probability) for cell in cells
+    }
+
+
+def _group_needs(groups: Sequence[Group], judge: Judge) -> dict[str, GroupNeeds]:
+    """Return for each cell the needs of the first of its groups that has enough cells to be judged."""
+    needs: dict[str, GroupNeeds] = {}
+    for group in groups:
+        unserved = [cell.cell_id for cell in group.cells if cell.target and cell.cell_id not in needs]
+        qualification = judge.qualify(group.cells) if unserved else None
+        if qualification and len(qualification.cells) >= FEWEST_FOR_CURVE:
+            needs |= dict.fromkeys(unserved, GroupNeeds(qualification))
+    return needs
 
 
 def _add_conditions(rows: RowsByTable, lab: Lab, life: LifeSettings) -> None:

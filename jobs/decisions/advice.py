@@ -1,75 +1,76 @@
-"""Whether a cell will meet its target life, and so whether its test can stop."""
+"""Whether a cell will meet its target life, and so whether its test can stop without harm to its group's verdict."""
 
-from collections.abc import Sequence
-
+from fadecast.jobs.decisions.confidence import CONFIDENCE
 from fadecast.jobs.decisions.lives import CellLife, Row
-from fadecast.schemas.settings.life import LifeSettings
+from fadecast.jobs.decisions.maturity import Maturity
+from fadecast.jobs.decisions.qualification import Qualification
 
-# A knee can come with no warning, so no test is stopped on a forecast made before this share of the target.
-EARLIEST_SHARE_OF_TARGET = 0.2
-# A cell is young before this share of the way to its target, or to its forecast end if that comes first. Its test is
-# then stopped only if another cell of its kind has gone this much of that way.
-YOUNG_SHARE, PRECEDENT_SHARE = 0.5, 0.8
-
-
-def advice_columns(cells: Sequence[CellLife], life: LifeSettings) -> list[Row]:
-    """A row for each of a lab's cells."""
-    furthest = {_kind(cell): cell.age for cell in sorted(cells, key=lambda cell: cell.age)}
-    return [_columns(cell, furthest[_kind(cell)], life) for cell in cells]
+# A pass is within reach of a group's cells if it has this probability once they have all ended.
+PASS_WITHIN_REACH = 0.2
+# While a verdict hangs on the count of short cells, one wrong stop can lose it, so it takes this share of the risk.
+RISK_WHILE_UNDECIDED = 0.5
 
 
-def _kind(cell: CellLife) -> tuple[str, str | None]:
-    return cell.unit, cell.declared.get("chemistry")
+class GroupNeeds:
+    """What the verdict on a group still needs of its running cells."""
+
+    def __init__(self, group: Qualification) -> None:
+        is_surely_failing = group.verdict == "fail" and group.share_of_endings("fail") >= CONFIDENCE
+        self._is_settled = group.verdict == "pass" or is_surely_failing
+        # A pass rests on how long each cell lasts, and a cell that is stopped keeps all the doubt of its forecast.
+        may_pass = group.share_of_endings("pass") > PASS_WITHIN_REACH
+        self._needs_every_cell = group.verdict == "not yet" and may_pass
+        before_target = [cell for cell in group.account.cells if cell.is_running and not cell.has_reached_target]
+        needs_witness = group.verdict != "fail" and group.needs_forecasts and before_target
+        self._witness = min(before_target, key=lambda cell: cell.target_probability or 0) if needs_witness else None
+
+    def reason_to_continue(self, cell: CellLife, stop_probability: float) -> str | None:
+        """Return why a cell that could stop for its own sake should run on, or None if it need not."""
+        probability = cell.target_probability or 0
+        is_doubtful = min(probability, 1 - probability) > RISK_WHILE_UNDECIDED * (1 - stop_probability)
+        if self._needs_every_cell or (is_doubtful and not self._is_settled):
+            return "But the verdict on its group still needs it."
+        if cell is self._witness:
+            return "But as the weakest of its group it runs on, to show a knee that the forecasts may have missed."
+        return None
 
 
-def _columns(cell: CellLife, furthest: float, life: LifeSettings) -> Row:
-    target = cell.declared.get("target_life") or (life.target_days if cell.unit == "days" else life.target_cycles)
-    probability = cell.probability_of_reaching(target) if target else None
-    is_judged = cell.life is not None and cell.declared.get("state") != "retired"
-    advice, reason = _advice(cell, target, probability, life.stop_probability, furthest) if is_judged else (None, None)
-    return {
-        "life_unit": cell.unit,
-        "target_life": target,
-        "target_probability": probability,
-        "advice": advice,
-        "advice_reason": reason,
-    }
+def advice_columns(cell: CellLife, needs: GroupNeeds | None, maturity: Maturity, stop_probability: float) -> Row:
+    """Return a cell's columns of advice. `needs` are those of the verdict that its test serves, if there is one."""
+    columns = {"target_life": cell.target, "target_probability": cell.target_probability}
+    if cell.life is None or cell.declared.get("state") == "retired":
+        return columns | {"advice": None, "advice_reason": None}
+    advice, reason = _advice_for_cell(cell, maturity, stop_probability)
+    if advice == "stop" and cell.is_running and needs and (but := needs.reason_to_continue(cell, stop_probability)):
+        advice, reason = "continue", f"{reason} {but}"
+    return columns | {"advice": advice, "advice_reason": reason}
 
 
-def _advice(
-    cell: CellLife, target: float | None, probability: float | None, sure: float, furthest: float
-) -> tuple[str, str]:
-    if target is None or probability is None:
+def _advice_for_cell(cell: CellLife, maturity: Maturity, sure: float) -> tuple[str, str]:
+    """Return the advice and its reason, as if the cell were tested alone."""
+    probability = cell.target_probability
+    if cell.target is None or probability is None:
         if cell.measured_life is not None:
             return "stop", f"Its life ended at {cell.measured_life:,.0f} {cell.unit}."
         return "continue", "It has no target life, so its test runs to end of life."
-    its_target = f"its target of {target:,.0f} {cell.unit}"
+    its_target = f"its target of {cell.target:,.0f} {cell.unit}"
     if cell.measured_life is not None:
         outcome = "meets" if probability else "misses"
         return "stop", f"Its life ended at {cell.measured_life:,.0f} {cell.unit}, which {outcome} {its_target}."
-    if cell.age >= target:
+    if cell.has_reached_target:
         return "stop", f"It has reached {its_target}."
     chance = _in_percent(probability)
     if 1 - sure < probability < sure:
         return "continue", f"It is still open whether it meets {its_target}: the chance is {chance}."
-    if cell.age < EARLIEST_SHARE_OF_TARGET * target:
-        earliest = f"{EARLIEST_SHARE_OF_TARGET * target:,.0f} {cell.unit}"
-        return "continue", f"The chance that it meets {its_target} is {chance}, but before {earliest} that may change."
-    way = min(target, cell.life[1] if cell.life else target)
-    if cell.age < YOUNG_SHARE * way and furthest < PRECEDENT_SHARE * way:
-        return (
-            "continue",
-            f"The chance that it meets {its_target} is {chance}, but no cell of its kind has gone that far.",
-        )
-    if cell.status == "unlike_training":
-        return "continue", f"The chance that it meets {its_target} is {chance}, but the model knows no cell like it."
+    if objection := maturity.objection(cell):
+        return "continue", f"The chance that it meets {its_target} is {chance}, but {objection}."
     if probability >= sure:
         return "stop", f"It is {chance} likely to meet {its_target}."
     return "stop", f"It is {_in_percent(1 - probability)} likely to miss {its_target}."
 
 
 def _in_percent(probability: float) -> str:
-    """A forecast is never certain, so it never reads 0 % or 100 %."""
+    """Return a probability in words. A forecast is never certain, so it never reads 0 % or 100 %."""
     if probability > 0.99:
         return "over 99 %"
     return "under 1 %" if probability < 0.01 else f"{100 * probability:.0f} %"

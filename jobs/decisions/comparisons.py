@@ -1,23 +1,28 @@
-"""The rows of `group_comparisons`: the probability that one group outlasts another, among cells otherwise alike."""
+"""The rows of `group_comparisons`: whether one group outlasts another or equals it, among cells otherwise alike."""
 
+import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, listed
-from fadecast.jobs.decisions.groups import GROUP_COLUMNS, Group, percentile_columns, percentiles
+from fadecast.jobs.decisions.confidence import B10_SHARE, CONFIDENCE
+from fadecast.jobs.decisions.groups import GROUP_COLUMNS, Group, median_lives, percentile_columns
 from fadecast.jobs.decisions.lives import LABELS, CellLife, Row, scatter_variance
-from fadecast.jobs.decisions.simulation import Draws, Simulation
+from fadecast.jobs.decisions.simulation import Draws
 
 # Up to this many groups, every pair is compared. Past it, each group meets the best one and its nearest rivals.
 MOST_GROUPS_FOR_ALL_PAIRS, NEAREST_RIVALS = 50, 3
 # The variance of a median over that of a mean.
 MEDIAN_VARIANCE = math.pi / 2
-SURE = 0.9
+# A cell that lasts under this share of its sample's median life is an early failure, and no part of its scatter.
+EARLY_FAILURE_SHARE = 0.5
+# `compared_at` spells out this many sets of values.
+MOST_MATCHES_NAMED = 3
 
 # Whatever can differ between two cells, with the words for it.
 FACTORS = {condition.name: condition.words for condition in CONDITIONS}
@@ -31,47 +36,57 @@ PART_OF = {"protocol": PROTOCOL_CONDITIONS, "chemistry": ("lot",)}
 class Sample:
     """Cells of one group that agree in every other factor."""
 
-    cells: int
+    cells: Sequence[CellLife]
     log_median_life: Draws
-    luck: float
+    sampling_variance: float
     """The variance of that from one set of cells to the next."""
+    early_failures: int
+
+
+Match = tuple[Sample, Sample]
 
 
 class Rival:
     """A group's cells that have a life, in samples by the values of whichever factors are to be matched."""
 
-    def __init__(self, group: Group, simulation: Simulation) -> None:
-        self._simulation = simulation
-        self._cells = [cell for cell in group.cells if cell.life]
-        self.values = {name: {cell.factors[name] for cell in self._cells} for name in FACTORS}
+    def __init__(self, group: Group) -> None:
+        self._simulation = group.simulation
+        self.cells = [cell for cell in group.cells if cell.cell_id in group.simulation.lives]
+        self.values = {name: {cell.factors[name] for cell in self.cells} for name in FACTORS}
         self._samples: dict[tuple[str, ...], dict[str, Sample]] = {}
 
     def samples(self, matched: tuple[str, ...]) -> dict[str, Sample]:
+        """Return a sample for each set of values that the cells have in the factors `matched`."""
         if matched not in self._samples:
             alike = defaultdict(list)
-            for cell in self._cells:
+            for cell in self.cells:
                 alike[str([cell.factors[name] for name in matched])].append(cell)
             self._samples[matched] = {key: self._sample(cells) for key, cells in alike.items()}
         return self._samples[matched]
 
     def _sample(self, cells: Sequence[CellLife]) -> Sample:
-        (medians,) = percentiles(np.stack([self._simulation.lives[cell.cell_id] for cell in cells], axis=1), (50,))
-        scatter = scatter_variance([np.log(sorted(cell.life[1] for cell in cells if cell.life))])
-        return Sample(len(cells), np.log(medians), MEDIAN_VARIANCE * scatter / len(cells))
+        lives = np.sort([cell.life[1] if cell.life else cell.ended_at for cell in cells])
+        # Only a majority can show what is usual, so of two cells neither is an early failure.
+        worn_out = lives[lives >= EARLY_FAILURE_SHARE * lives[(len(lives) - 1) // 2]]
+        variance = MEDIAN_VARIANCE * scatter_variance([np.log(worn_out)]) / len(worn_out)
+        return Sample(cells, np.log(median_lives(cells, self._simulation)), variance, len(lives) - len(worn_out))
 
 
-def comparison_rows(group_by: str, groups: Sequence[Group], simulation: Simulation) -> Iterator[Row]:
-    medians = {group.name: float(np.median(group.median_life)) for group in groups if group.median_life is not None}
-    if len(medians) < 2:
+def comparison_rows(group_by: str, groups: Mapping[str, Group], margin: float) -> Iterator[Row]:
+    """Yield a row for each pair of groups that is compared."""
+    if len(groups) < 2:
         return
-    rivals = {group.name: Rival(group, simulation) for group in groups if group.name in medians}
+    medians = {
+        name: float(np.median(each.median_life)) for name, each in groups.items() if each.median_life is not None
+    }
+    rivals = {name: Rival(groups[name]) for name in medians}
     others = [name for name in FACTORS if name not in (GROUP_COLUMNS[group_by], *PART_OF.get(group_by, ()))]
     for a, b in _pairs(medians):
-        yield {"group_a": a, "group_b": b} | _compare(rivals[a], rivals[b], others)
+        yield {"group_a": a, "group_b": b, "margin": margin} | _compare(rivals[a], rivals[b], others, margin)
 
 
-def _compare(a: Rival, b: Rival, others: Sequence[str]) -> Row:
-    """Compares the cells that match in all else. If none do, it describes the two groups but gives no verdict."""
+def _compare(a: Rival, b: Rival, others: Sequence[str], margin: float) -> Row:
+    """Compare the cells that match in all else. If none do, describe the two groups but give no verdict."""
     varied = tuple(name for name in others if len(a.values[name] | b.values[name]) > 1)
     matches = _matches(a, b, varied)
     if not matches and any(a.values[name] != {None} for name in PROTOCOL_CONDITIONS):
@@ -81,36 +96,97 @@ def _compare(a: Rival, b: Rival, others: Sequence[str]) -> Row:
     if not matches:
         differing = [FACTORS[name] for name in varied if a.values[name] != b.values[name]]
         confounded = listed(differing or [FACTORS[name] for name in varied])
-        return _ratio_columns(_matches(a, b, ())) | {"confounded_with": confounded, "probability_beyond_scatter": None}
-    row: Row = _ratio_columns(matches) | {"adjusted_for": listed([FACTORS[name] for name in varied]) or None}
-    chances = row["probability_a_outlasts_b"], row["probability_beyond_scatter"]
-    return row | {"verdict": "a" if min(chances) >= SURE else "b" if max(chances) <= 1 - SURE else "open"}
+        return _Ratio(_matches(a, b, ())).columns() | {"confounded_with": confounded}
+    ratio = _Ratio(matches)
+    return {
+        **ratio.columns(),
+        **ratio.verdict_columns(margin),
+        "adjusted_for": listed([FACTORS[name] for name in varied]) or None,
+        "compared_at": _compared_at(matches, varied) if varied else None,
+        "cell_ids_a": _cell_ids([sample for sample, _ in matches], a),
+        "cell_ids_b": _cell_ids([sample for _, sample in matches], b),
+    }
 
 
-def _matches(a: Rival, b: Rival, matched: tuple[str, ...]) -> list[tuple[Sample, Sample]]:
+def _matches(a: Rival, b: Rival, matched: tuple[str, ...]) -> list[Match]:
     first, second = a.samples(matched), b.samples(matched)
     return [(first[key], second[key]) for key in sorted(first.keys() & second.keys())]
 
 
-def _ratio_columns(matches: Sequence[tuple[Sample, Sample]]) -> Row:
-    """Averages the log ratio over the matches, which weigh as the precision of a difference of two means does."""
-    weights = np.array([a.cells * b.cells / (a.cells + b.cells) for a, b in matches])
-    weights /= weights.sum()
-    log_ratio = weights @ np.array([a.log_median_life - b.log_median_life for a, b in matches])
-    luck = weights**2 @ np.array([a.luck + b.luck for a, b in matches])
-    # A logistic curve stands in for the normal distribution function, which NumPy lacks.
-    beyond_scatter = (1 + np.tanh(0.85 * log_ratio / math.sqrt(luck))) / 2
-    return {
-        "cells_a": sum(a.cells for a, _ in matches),
-        "cells_b": sum(b.cells for _, b in matches),
-        "probability_a_outlasts_b": float(np.mean(log_ratio > 0) + np.mean(log_ratio == 0) / 2),
-        **percentile_columns("life_ratio", np.exp(log_ratio)),
-        "probability_beyond_scatter": round(float(beyond_scatter.mean()), 4),
-    }
+class _Ratio:
+    """The median life of a over that of b, averaged over the matches by the precision of each."""
+
+    def __init__(self, matches: Sequence[Match]) -> None:
+        counts = np.array([[len(a.cells), len(b.cells)] for a, b in matches])
+        weights = counts.prod(axis=1) / counts.sum(axis=1)
+        weights /= weights.sum()
+        self._cells_a, self._cells_b = counts.sum(axis=0).tolist()
+        log_ratios = (
+            weight * (a.log_median_life - b.log_median_life) for weight, (a, b) in zip(weights, matches, strict=True)
+        )
+        self._log_ratio: Draws = sum(log_ratios, np.zeros(1))
+        self._sampling_error = math.sqrt(weights**2 @ [a.sampling_variance + b.sampling_variance for a, b in matches])
+        early_share_a = sum(a.early_failures for a, _ in matches) / self._cells_a
+        early_share_b = sum(b.early_failures for _, b in matches) / self._cells_b
+        self._fail_early_alike = abs(early_share_a - early_share_b) < B10_SHARE
+        self._bands = percentile_columns("life_ratio", np.exp(self._log_ratio))
+        self._a_outlasts_b = float(np.sign(self._log_ratio).mean() + 1) / 2
+
+    def columns(self) -> Row:
+        """Return the columns that describe the cells on test."""
+        counts = {"cells_a": self._cells_a, "cells_b": self._cells_b}
+        return counts | self._bands | {"probability_a_outlasts_b": self._a_outlasts_b}
+
+    def verdict_columns(self, margin: float) -> Row:
+        """Return the columns that speak for all cells of the two kinds."""
+        limit = -math.log1p(-margin)
+        above_lower_limit, beyond_scatter, above_upper_limit = self._chances_above([-limit, 0, limit])
+        equivalent = above_lower_limit - above_upper_limit
+        log_median = math.log(self._bands["life_ratio_p50"])
+        verdict = "open"
+        if equivalent >= CONFIDENCE and self._fail_early_alike:
+            verdict = "equivalent"
+        elif log_median > limit and min(self._a_outlasts_b, beyond_scatter) >= CONFIDENCE:
+            verdict = "a"
+        elif log_median < -limit and max(self._a_outlasts_b, beyond_scatter) <= 1 - CONFIDENCE:
+            verdict = "b"
+        return {
+            "probability_beyond_scatter": round(beyond_scatter, 4),
+            "probability_equivalent": round(equivalent, 4),
+            "verdict": verdict,
+        }
+
+    def _chances_above(self, log_ratios: Sequence[float]) -> list[float]:
+        """Return the probability that the log ratio for all cells of the two kinds is above each of these."""
+        scores = (self._log_ratio - np.array(log_ratios)[:, None]) / self._sampling_error
+        # A logistic curve stands in for the normal distribution function, which NumPy lacks.
+        chances: list[float] = ((1 + np.tanh(0.85 * scores).mean(axis=1)) / 2).tolist()
+        return chances
+
+
+def _compared_at(matches: Sequence[Match], matched: Sequence[str]) -> str:
+    """Return words such as "temperature 25 °C and chemistry NCA" for each match."""
+    describe = {condition.name: condition.describe for condition in CONDITIONS}
+
+    def words(name: str, cell: CellLife) -> str:
+        if (value := cell.declared.get(name)) is None:
+            return f"no declared {FACTORS[name]}"
+        return f"{FACTORS[name]} {describe.get(name, str)(value)}"
+
+    named = [listed([words(name, a.cells[0]) for name in matched]) for a, _ in matches[:MOST_MATCHES_NAMED]]
+    unnamed = len(matches) - len(named)
+    return "; ".join(named) + (f"; and {unnamed:,} more" if unnamed else "")
+
+
+def _cell_ids(samples: Sequence[Sample], rival: Rival) -> str | None:
+    """Return the names of the samples' cells as a JSON list, or None if they are all of the group's."""
+    if sum(len(sample.cells) for sample in samples) == len(rival.cells):
+        return None
+    return json.dumps(sorted(cell.cell_id for sample in samples for cell in sample.cells), ensure_ascii=False)
 
 
 def _pairs(median_lives: dict[str, float]) -> list[tuple[str, str]]:
-    """Pairs of names, each in name order."""
+    """Return the pairs of names to compare, each in name order."""
     if len(median_lives) <= MOST_GROUPS_FOR_ALL_PAIRS:
         return list(combinations(sorted(median_lives), 2))
     ranked = sorted(median_lives, key=lambda name: -median_lives[name])

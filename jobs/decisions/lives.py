@@ -19,6 +19,11 @@ Quantiles = tuple[float, ...]
 """P10, P50 and P90."""
 
 NORMAL_P90 = NormalDist().inv_cdf(0.9)
+# Real forecasts miss by far more often than a normal distribution allows. Their errors follow
+# Student's t with about four degrees of freedom, whose 90th percentile is this.
+ERROR_DEGREES_OF_FREEDOM, ERROR_P90 = 4, 1.5332
+# The life of a cell that was dead on arrival. It is not zero, since lives are compared by their logs.
+SHORTEST_LIFE = 1
 # Cells that agree in these labels, and in their conditions, are replicates.
 LABELS = ("chemistry", "protocol", "lot", "threshold")
 # The standard deviation of log life that is usual among replicates, and how many cells' worth of evidence that is.
@@ -42,6 +47,10 @@ class CellLife:
     """From the run's date to its end of life, if it is running at a known pace."""
     row: Row
     """Its row of `cell_status`."""
+    target: float | None
+    is_dead_on_arrival: bool
+    """Whether it failed before its first reading, or was never above its threshold. It then has no `life`, since it
+    says nothing of wear, but it counts against its group."""
 
     @cached_property
     def life(self) -> Quantiles | None:
@@ -54,6 +63,29 @@ class CellLife:
         """Whether it is known to be alive at its age. A cell with no forecast may never have been healthy."""
         return self.remaining is not None or self.status == "no_crossing"
 
+    @property
+    def is_censored(self) -> bool:
+        """Whether all that is known of its life is that it is longer than its age."""
+        if self.status == "too_little_history":
+            return bool(self.age and self.row["soh"] and self.row["soh"] > self.row["eol_soh"])
+        return self.has_survived and self.remaining is None
+
+    @property
+    def ended_at(self) -> float | None:
+        """The age at which it wore out, failed or arrived dead, if it has."""
+        return SHORTEST_LIFE if self.is_dead_on_arrival else self.measured_life
+
+    @property
+    def has_reached_target(self) -> bool:
+        """Whether it has been measured alive at its target."""
+        is_alive = self.remaining is not None or self.is_censored
+        return self.target is not None and (self.ended_at or (self.age if is_alive else 0)) >= self.target
+
+    @property
+    def is_running(self) -> bool:
+        """Whether it is alive and its test has not been given up."""
+        return (self.remaining is not None or self.is_censored) and self.declared.get("state") != "retired"
+
     @cached_property
     def factors(self) -> Row:
         """Its labels and the levels of its conditions."""
@@ -64,18 +96,31 @@ class CellLife:
         """The same for replicates, and for no other cells."""
         return self.unit, *map(str, self.factors.values())
 
+    @cached_property
+    def target_probability(self) -> float | None:
+        """The probability that its life is at least its target, if it has one."""
+        return self.probability_of_reaching(self.target) if self.target else None
+
     def probability_of_reaching(self, age: float) -> float | None:
-        """The remaining life is taken as log-normal on each side of its median, through the three quantiles."""
-        if self.measured_life is not None:
-            return float(self.measured_life >= age)
+        """Return the probability that its life is at least `age`, or None if nothing tells.
+
+        Its error follows Student's t through the three quantiles, on the scale that makes a surprise the likelier: the
+        log of its whole life below the median, so that it may end at any time, and of its remaining life above.
+        """
+        if self.ended_at is not None:
+            return float(self.ended_at >= age)
+        if self.age >= age and (self.remaining or self.is_censored):
+            return 1.0
         if self.remaining is None:
             return None
-        if self.age >= age:
-            return 1.0
-        low, median, high = map(math.log1p, self.remaining)
-        margin = median - math.log1p(age - self.age)
-        half_band = median - low if margin > 0 else high - median
-        return NormalDist().cdf(NORMAL_P90 * margin / max(half_band, math.ulp(1)))
+        low, median, high = self.remaining
+        if age < self.age + median:
+            margin = math.log((self.age + median) / age)
+            half_band = math.log((self.age + median) / max(self.age + low, SHORTEST_LIFE))
+        else:
+            margin = math.log1p(median) - math.log1p(age - self.age)
+            half_band = math.log1p(high) - math.log1p(median)
+        return _error_cdf(ERROR_P90 * margin / max(half_band, math.ulp(1)))
 
 
 def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> list[CellLife]:
@@ -88,6 +133,12 @@ def scatter_variance(log_lives: Sequence[Reals]) -> float:
     """Returns the variance of log life within these sets of replicates, leaning on the usual one where they are few."""
     squares = sum(np.sum((each - each.mean()) ** 2) for each in log_lives) + USUAL_SCATTER_WEIGHT * USUAL_SCATTER**2
     return float(squares / (sum(len(each) - 1 for each in log_lives) + USUAL_SCATTER_WEIGHT))
+
+
+def _error_cdf(error: float) -> float:
+    """Return Student's distribution function, in its closed form for four degrees of freedom."""
+    sine = error / math.hypot(error, math.sqrt(ERROR_DEGREES_OF_FREEDOM))
+    return 0.5 + sine * (3 - sine**2) / 4
 
 
 def _threshold(declared: Row, life: LifeSettings) -> str:
@@ -106,16 +157,19 @@ def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:
     # A P90 beyond the curve is taken to lie as far above the median as P10 lies below it.
     remaining = None if None in (low, median) else (low, median, median**2 / max(low, 1) if high is None else high)
     dates = _quantiles(row, "eol_date")
+    failed_unread = row["status"] == "no_data" and declared.get("state") == "failed" and not declared.get("cycle_count")
     return CellLife(
         cell_id=row["cell_id"],
         status=row["status"],
         unit=unit,
         declared=declared | {"threshold": _threshold(declared, life)},
         age=age or 0,
-        measured_life=max(end or age or 0, 1) if has_ended else None,
+        measured_life=max(end or age or 0, SHORTEST_LIFE) if has_ended else None,
         remaining=None if has_ended else remaining,
         days_left=tuple((day - row["run_date"]).days for day in dates) if dates and not has_ended else None,
         row=row,
+        target=declared.get("target_life") or (life.target_days if unit == "days" else life.target_cycles),
+        is_dead_on_arrival=failed_unread or row["status"] == "below_threshold_from_start",
     )
 
 

@@ -1,80 +1,231 @@
 """The rows of `qualification`: whether the B10 life of cells like a group's meets the target."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from fadecast.jobs.decisions.groups import Group, days_after
+from fadecast.jobs.decisions.account import Account
+from fadecast.jobs.decisions.comparisons import FACTORS
+from fadecast.jobs.decisions.conditions import listed
+from fadecast.jobs.decisions.confidence import (
+    B10_SHARE,
+    CONFIDENCE,
+    EVEN_CHANCE,
+    FEWEST_FOR_COUNT,
+    FEWEST_FOR_CURVE,
+    confidence,
+)
 from fadecast.jobs.decisions.lives import CellLife, Row
-from fadecast.jobs.decisions.simulation import Draws, Simulation, as_days
+from fadecast.jobs.decisions.maturity import Maturity
+from fadecast.jobs.decisions.outlook import Outlook, outlook, together
+from fadecast.jobs.decisions.simulation import Simulation
 
-CONFIDENCE = 0.9
-# Scatter takes three cells to judge. From 22, counting the cells that fall short gives 90 % confidence with no curve.
-FEWEST_FOR_WEIBULL, FEWEST_FOR_COUNTING = 3, 22
-# A few lives can agree more closely by luck than cells ever do.
-LEAST_SCATTER = 0.03
-# A knee can come with no warning, so forecasts alone give no verdict until a cell has run this share of the target.
-EARLIEST_SHARE_OF_TARGET = 0.5
+Verdict = Literal["pass", "fail", "not yet"]
 
-
-def qualification_rows(
-    groups: Sequence[Group], simulation: Simulation, targets: Mapping[str, float | None]
-) -> Iterator[Row]:
-    """Yields a row for each group whose cells have lives, and share a target."""
-    for group in groups:
-        cells = sorted((cell for cell in group.cells if cell.life), key=lambda cell: cell.life or ())
-        target, *others = {targets[cell.cell_id] for cell in cells} or {None}
-        if target and not others:
-            chance = _chance(np.stack([simulation.lives[cell.cell_id] for cell in cells]), target)
-            row = {"group_name": group.name, "cells": len(cells), "target_life": target, "b10_probability": chance}
-            yield row | _verdict(cells, target, chance)
+# A sentence names at most this many lots.
+MOST_LOTS_NAMED = 3
 
 
-def _chance(lives: Draws, target: float) -> float:
-    """Returns the probability that nine in ten of all such cells reach the target, from [cells, draws] of lives."""
-    random, (count, draws) = np.random.default_rng(0), lives.shape
-    if not FEWEST_FOR_WEIBULL <= count < FEWEST_FOR_COUNTING:
-        short = (lives < target).sum(axis=0)
-        return float(np.mean(random.beta(short + 0.5, count - short + 0.5) <= 0.1))
-    # How many standard deviations a sample's mean log life lies above the true B10 is alike for every Weibull.
-    standard, log_lives = np.log(random.weibull(1, (count, draws))), np.log(lives)
-    deviations = (standard.mean(axis=0) - np.log(-np.log(0.9))) / standard.std(axis=0)
-    log_b10 = log_lives.mean(axis=0) - deviations * np.maximum(log_lives.std(axis=0), LEAST_SCATTER)
-    return float(np.mean(log_b10 >= np.log(target)))
+class Qualification:
+    """The verdict on a set of cells, each of which is held to its own target."""
+
+    def __init__(self, cells: Sequence[CellLife], simulation: Simulation, maturity: Maturity) -> None:
+        self.account = account = Account(cells, simulation, in_targets=True)
+        self.cells = [*account.cells, *account.censored]
+        self.judged_cells = account.cells_known_at(0)
+        self.short_cells = sum(cell.ended_at is not None and not cell.has_reached_target for cell in cells)
+        self.reached_cells = sum(cell.has_reached_target for cell in cells)
+        self.confidences = account.confidences(0)
+        """One for each draw of the simulation."""
+        self.chance = float(self.confidences.mean())
+        self.is_too_early = not self._has_mature_evidence(maturity) and self._measured_verdict() == "not yet"
+        """Whether the cells are too young for their forecasts to give a verdict."""
+        self.verdict: Verdict = "not yet" if self.is_too_early else _verdict_at(self.chance)
+
+    def _has_mature_evidence(self, maturity: Maturity) -> bool:
+        """Return whether half of the cells are mature, or for a failing lot, over a tenth are mature and short."""
+        mature = [cell for cell in self.account.cells if maturity.is_mature(cell)]
+        likely_short = sum((cell.target_probability or 0) < EVEN_CHANCE for cell in mature)
+        is_failing = _verdict_at(self.chance) == "fail" and likely_short > B10_SHARE * len(self.cells)
+        return is_failing or 2 * len(mature) >= len(self.account.cells)
+
+    def share_of_endings(self, verdict: Literal["pass", "fail"]) -> float:
+        """Return the probability of this verdict if every cell were run to its end."""
+        has_verdict = self.confidences >= CONFIDENCE if verdict == "pass" else self.confidences <= 1 - CONFIDENCE
+        return float(has_verdict.mean())
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        """What would settle it."""
+        if self.verdict != "not yet":
+            return Outlook()
+        if self.is_too_early and not any(cell.is_running for cell in self.cells):
+            # New cells must run far enough to outweigh those that were given up young.
+            return Outlook(more_cells=max(outlook(self.account).more_cells or 0, len(self.account.cells)))
+        return outlook(self.account)
+
+    @property
+    def needs_forecasts(self) -> bool:
+        """Whether the verdict would not stand on the measured lives and ages alone."""
+        has_forecasts = any(cell.remaining for cell in self.account.cells)
+        return has_forecasts and (self.verdict == "not yet" or self._measured_verdict() != self.verdict)
+
+    @property
+    def needs_weibull(self) -> bool:
+        """Whether the verdict would not stand on the count of short cells alone."""
+        if self.verdict == "not yet":
+            return self.account.curve is not None and self.judged_cells < FEWEST_FOR_COUNT
+        return _verdict_at(self.account.confidences(0, with_curve=False).mean()) != self.verdict
+
+    def _measured_verdict(self) -> Verdict:
+        """Return the verdict that a count gives, whichever way the cells that are still short of the target go."""
+        unknown = len(self.cells) - self.reached_cells - self.short_cells
+        at_best, at_worst = confidence(len(self.cells), np.array([0, unknown]) + self.short_cells)
+        return _verdict_at(at_best) if _verdict_at(at_best) == _verdict_at(at_worst) else "not yet"
 
 
-def _verdict(cells: Sequence[CellLife], target: float, chance: float) -> Row:
-    earliest, unit = EARLIEST_SHARE_OF_TARGET * target, cells[0].unit
-    short = sum(cell.measured_life is not None and cell.measured_life < target for cell in cells)
-    reached = sum((cell.measured_life or cell.age) >= target for cell in cells)
-    running = [cell for cell in cells if cell.remaining and cell.declared.get("state") != "retired"]
-    has_run_far = any(cell.age >= earliest for cell in cells)
-    evidence = f"So far {reached:,} of {len(cells):,} reached {target:,.0f} {unit}, and {short:,} ended short of it."
-    if chance >= CONFIDENCE and has_run_far:
-        return {"verdict": "pass", "reason": evidence}
-    if chance <= 1 - CONFIDENCE and (has_run_far or short):
-        return {"verdict": "fail", "reason": evidence}
-    if not running:
-        return {"verdict": "not yet", "reason": f"{evidence} No cell is still running, so it takes more cells."}
-    if not 1 - CONFIDENCE < chance < CONFIDENCE:
-        reason = f"No cell has run {earliest:,.0f} {unit} yet, and until then the forecasts may change."
-        return {"verdict": "not yet", "reason": reason} | _when(running, earliest)
-    at_medians = _chance(np.repeat([[cell.life[1]] for cell in cells if cell.life], 1000, axis=1), target)
-    if 1 - CONFIDENCE < at_medians < CONFIDENCE:
-        evidence += " If the cells end as forecast, it will take more of them to tell."
-    is_before_target = median(cell.age for cell in running) < target
-    return {"verdict": "not yet", "reason": evidence} | _when(running, target if is_before_target else np.inf)
+@dataclass(frozen=True)
+class _Outcome:
+    """A group's verdict once each of its lots has had its say."""
+
+    verdict: Verdict
+    chance: float
+    outlook: Outlook
+    decided_by: Qualification
+    remark: str = ""
 
 
-def _when(running: Sequence[CellLife], age: float) -> Row:
-    """Returns the age and the day by which half of the running cells have got to `age`, or have ended."""
-    ages, days = [], []
-    for cell in running:
-        if cell.remaining:
-            to_go = min(max(age - cell.age, 0), cell.remaining[1])
-            ages.append(cell.age + to_go)
-            if cell.days_left:
-                days.append(as_days(np.array(to_go), cell.remaining, cell.days_left).item())
-    day = days_after(running[0].row["run_date"], max(median(days), 0)) if days else None
-    return {"known_at_age": median(ages), "known_on": day}
+class Judge:
+    """Qualifies the groups of one simulation, each set of cells only once."""
+
+    def __init__(self, simulation: Simulation, maturity: Maturity) -> None:
+        self._simulation, self._maturity = simulation, maturity
+        self._known: dict[tuple[str, ...], Qualification] = {}
+
+    def qualify(self, cells: Sequence[CellLife]) -> Qualification | None:
+        """Return the verdict on those of the cells that have a target, or None if nothing is known of their lives."""
+        cells = [cell for cell in cells if cell.target and (cell.life or cell.is_dead_on_arrival or cell.is_censored)]
+        if not cells:
+            return None
+        key = tuple(cell.cell_id for cell in cells)
+        if key not in self._known:
+            self._known[key] = Qualification(cells, self._simulation, self._maturity)
+        return self._known[key]
+
+    def columns(self, cells: Sequence[CellLife]) -> Row | None:
+        """Return a group's row of `qualification` without its key, or None if it has none."""
+        if (whole := self.qualify(cells)) is None:
+            return None
+        outcome = self._with_its_lots(whole, cells)
+        mixed_in = listed([words for name, words in FACTORS.items() if len({c.factors[name] for c in whole.cells}) > 1])
+        reasons = [_evidence(whole), outcome.remark, _next_step(outcome, cells[0].unit)]
+        return {
+            "cells": whole.judged_cells,
+            "short_cells": whole.short_cells,
+            "target_life": min(_targets(whole)),
+            "b10_probability": outcome.chance,
+            "verdict": outcome.verdict,
+            "reason": " ".join(filter(None, reasons)),
+            **asdict(outcome.outlook),
+            "rests_on": "forecast" if outcome.decided_by.needs_forecasts else "measured",
+            "distribution": "Weibull" if outcome.decided_by.needs_weibull else "none",
+            "mixed_in": mixed_in or None,
+            "basis": " ".join([*_basis(outcome.decided_by), *_caveats(whole, mixed_in, len(cells))]),
+        }
+
+    def _with_its_lots(self, whole: Qualification, cells: Sequence[CellLife]) -> _Outcome:
+        """Hold a group of several lots to its weakest, so that no lot passes on another's record."""
+        alone = _Outcome(whole.verdict, whole.chance, whole.outlook, whole)
+        lots = defaultdict(list)
+        for cell in cells:
+            if cell.target:
+                lots[cell.declared.get("lot") or "(no lot)"].append(cell)
+        if len(lots) < 2 or whole.verdict == "fail":
+            return alone
+        # A lot of one or two cells can have no verdict of its own, so it only has to see its test out.
+        large = {name: self.qualify(lot) for name, lot in lots.items() if len(lot) >= FEWEST_FOR_CURVE}
+        judged = {name: lot for name, lot in large.items() if lot}
+        weakest = min([whole, *judged.values()], key=lambda each: (each.verdict != "fail", each.chance))
+        if failing := [name for name, lot in judged.items() if lot.verdict == "fail"]:
+            return _Outcome("fail", weakest.chance, Outlook(), weakest, f"Taken alone, {_lots(failing)} would fail.")
+        waiting = {name: lot.outlook for name, lot in judged.items() if lot.verdict == "not yet"}
+        for name, lot in lots.items():
+            if name not in judged and not all(map(self._has_been_tested, lot)):
+                waiting[name] = Outlook(known_at_age=max(cell.target or 0 for cell in lot))
+        if not waiting:
+            return _Outcome(whole.verdict, weakest.chance, whole.outlook, weakest if whole.verdict == "pass" else whole)
+        outlooks = [*waiting.values(), *([whole.outlook] if whole.verdict == "not yet" else [])]
+        remark = f"No lot passes on another's record, and there is no verdict yet on {_lots(list(waiting))}."
+        return _Outcome("not yet", weakest.chance, together(outlooks), weakest, remark)
+
+    def _has_been_tested(self, cell: CellLife) -> bool:
+        return self._maturity.is_mature(cell) or cell.declared.get("state") == "retired"
+
+
+def _verdict_at(chance: float) -> Verdict:
+    if chance >= CONFIDENCE:
+        return "pass"
+    return "fail" if chance <= 1 - CONFIDENCE else "not yet"
+
+
+def _targets(qualification: Qualification) -> list[float]:
+    return sorted({cell.target for cell in qualification.cells if cell.target})
+
+
+def _lots(names: Sequence[str]) -> str:
+    named, others = sorted(names)[:MOST_LOTS_NAMED], len(names) - MOST_LOTS_NAMED
+    return ("lot " if len(names) == 1 else "lots ") + listed(named + ([f"{others:,} more"] if others > 0 else []))
+
+
+def _evidence(whole: Qualification) -> str:
+    target, *others = _targets(whole)
+    goal = "their target" if others else f"{target:,.0f} {whole.cells[0].unit}"
+    sentence = (
+        f"So far {whole.reached_cells:,} of {len(whole.cells):,} reached {goal}, "
+        f"and {whole.short_cells:,} ended short of it."
+    )
+    if dead := sum(cell.is_dead_on_arrival for cell in whole.cells):
+        sentence += f" Of those, {dead:,} failed before a first reading or began below the threshold."
+    if whole.is_too_early:
+        sentence += " Most of the cells are too young for their forecasts to give a verdict."
+    return sentence
+
+
+def _next_step(outcome: _Outcome, unit: str) -> str:
+    if outcome.verdict != "not yet":
+        return ""
+    if age := outcome.outlook.known_at_age:
+        return f"The running cells should settle it by {age:,.0f} {unit}."
+    if more := outcome.outlook.more_cells:
+        return f"It takes about {more:,} more {'cell' if more == 1 else 'cells'}, if they fare as these did."
+    return "Its B10 life may be so near the target that a thousand more cells would not settle it."
+
+
+def _basis(qualification: Qualification) -> list[str]:
+    """Return the sentences on which lives and which distribution a verdict rests."""
+    if qualification.needs_forecasts:
+        lives = f"It rests on forecasts: {qualification.account.kinds_of_life()}."
+    else:
+        lives = "It rests on measurements alone."
+    if qualification.needs_weibull:
+        return [lives, "It takes lives to follow a Weibull distribution."]
+    return [lives, "It counts the cells that fall short, and assumes no distribution."]
+
+
+def _caveats(whole: Qualification, mixed_in: str, cells_in_group: int) -> list[str]:
+    sentences = []
+    if len(whole.cells) == 1:
+        sentences.append("It is from a single cell.")
+    if mixed_in:
+        sentences.append(f"The cells differ in {mixed_in}, so it holds only for this mix.")
+    lowest, *others = _targets(whole)
+    if others:
+        unit = whole.cells[0].unit
+        sentences.append(f"Each cell is held to its own target, from {lowest:,.0f} to {others[-1]:,.0f} {unit}.")
+    if left_out := cells_in_group - len(whole.cells):
+        sentences.append(f"It leaves out {left_out:,} of {cells_in_group:,} cells, with no target or no usable record.")
+    return sentences

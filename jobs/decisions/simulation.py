@@ -1,5 +1,6 @@
 """Draws many possible endings of a test, in which the errors of the cells' forecasts go together."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.jobs.decisions.lives import NORMAL_P90, CellLife
+from fadecast.jobs.decisions.lives import ERROR_DEGREES_OF_FREEDOM, ERROR_P90, SHORTEST_LIFE, CellLife
 
 Draws = NDArray[np.floating[Any]]
 
@@ -15,7 +16,9 @@ Draws = NDArray[np.floating[Any]]
 # own. They were fitted on real fleets; docs/decisions.md says how.
 FLEET_SHARE, REPLICATE_SHARE = 0.5, 0.3
 # A small fleet gets the most draws. A large one gets fewer, to keep to about this many numbers.
-FEWEST_DRAWS, MOST_DRAWS, NUMBERS_DRAWN = 500, 4000, 4_000_000
+FEWEST_DRAWS, MOST_DRAWS, NUMBERS_DRAWN = 400, 2000, 800_000
+# The tails of Student's t are cut here, beyond which a life would overflow. It touches under one draw in a thousand.
+LARGEST_ERROR = 9
 
 
 @dataclass(frozen=True)
@@ -25,25 +28,35 @@ class Simulation:
     lives: dict[str, Draws]
     days_left: dict[str, Draws]
 
+    def lives_of(self, cells: Sequence[CellLife]) -> Draws:
+        """Return [draws, cells] of the lives of these cells. If all have ended, a single draw says everything."""
+        if all(cell.ended_at is not None for cell in cells):
+            return np.array([[cell.ended_at for cell in cells]], dtype=np.float64)
+        return np.stack([self.lives[cell.cell_id] for cell in cells], axis=1).astype(np.float64)
+
 
 def simulate(cells: Sequence[CellLife]) -> Simulation:
     """The same cells give the same draws, whatever their names and order."""
-    known = [cell for cell in cells if cell.life]
-    known.sort(key=lambda cell: (cell.life, cell.age, cell.days_left or (), cell.conditions))
+    known = [cell for cell in cells if cell.life or cell.is_dead_on_arrival]
+    known.sort(key=lambda cell: (cell.life or (), cell.age, cell.days_left or (), cell.conditions))
     lives, days_left = {}, {}
     for cell, errors in zip(known, _errors(known), strict=True):
         if cell.remaining is None:
-            lives[cell.cell_id] = np.full_like(errors, cell.measured_life)
+            lives[cell.cell_id] = np.full_like(errors, cell.ended_at)
             continue
-        remaining = _through_quantiles(errors, cell.remaining)
-        lives[cell.cell_id] = np.maximum(cell.age + remaining, 1)
+        remaining = _through_quantiles(errors, cell.age, cell.remaining)
+        lives[cell.cell_id] = np.maximum(cell.age + remaining, SHORTEST_LIFE)
         if cell.days_left:
             days_left[cell.cell_id] = as_days(remaining, cell.remaining, cell.days_left)
     return Simulation(lives, days_left)
 
 
 def _errors(cells: Sequence[CellLife]) -> Draws:
-    """[cells, draws] of standard normal errors. The second half mirrors the first, which steadies the medians."""
+    """Return [cells, draws] of errors that follow Student's t.
+
+    The cells of a draw share one scale, since a knee that surprises one forecast surprises them all. The second half
+    of the draws mirrors the first, which steadies the medians.
+    """
     half = int(np.clip(NUMBERS_DRAWN / max(len(cells), 1), FEWEST_DRAWS, MOST_DRAWS)) // 2
     random = np.random.default_rng(0)
     numbers: dict[tuple[str, ...], int] = {}
@@ -54,14 +67,18 @@ def _errors(cells: Sequence[CellLife]) -> Draws:
 
     shared = normal(1, FLEET_SHARE) + normal(len(numbers), REPLICATE_SHARE)
     errors = shared[replicates] + normal(len(cells), 1 - FLEET_SHARE - REPLICATE_SHARE)
+    scales = np.sqrt(ERROR_DEGREES_OF_FREEDOM / random.chisquare(ERROR_DEGREES_OF_FREEDOM, half), dtype=np.float32)
+    errors = np.clip(errors * scales, -LARGEST_ERROR, LARGEST_ERROR)
     return np.hstack([errors, -errors])
 
 
-def _through_quantiles(errors: Draws, quantiles: Sequence[float]) -> Draws:
-    """The distribution of `CellLife.probability_of_reaching`, at these standard normal errors."""
-    low, median, high = np.log1p(quantiles, dtype=np.float32)
-    half_band = np.where(errors < 0, median - low, high - median)
-    remaining: Draws = np.maximum(np.expm1(median + half_band * errors / NORMAL_P90), 0)
+def _through_quantiles(errors: Draws, age: float, quantiles: Sequence[float]) -> Draws:
+    """Return the remaining life at these errors, by the distribution of `CellLife.probability_of_reaching`."""
+    low, median, high = quantiles
+    half_bands = errors / ERROR_P90
+    shorter = (age + median) * np.exp(half_bands * math.log((age + median) / max(age + low, SHORTEST_LIFE))) - age
+    longer = np.expm1(math.log1p(median) + half_bands * (math.log1p(high) - math.log1p(median)))
+    remaining: Draws = np.maximum(np.where(errors < 0, shorter, longer), 0)
     return remaining
 
 

@@ -80,5 +80,5 @@ class LifeSettings(Section):
     """Each night proposes the tests for this many channels that would most narrow the life in `use`..."""
     test_duration: float | None = Field(None, gt=0)
     """...if they may run for this many cycles, or days in storage..."""
-    allowed: dict[str, tuple[float, float]] = {}
+    allowed: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """...within these ranges, such as {temperature_c = [15, 45]}. Other conditions stay within those tested."""

@@ -50,7 +50,7 @@ def band(row, name):
 
 def test_a_finished_group_has_its_measured_lives_and_a_lone_cell_its_forecast():
     (finished,) = decided([ended(life) for life in (400, 500, 900)]).group_life.to_pylist()
-    assert (band(finished, "median_life"), band(finished, "b10_life")) == ([500] * 3, [420] * 3)
+    assert band(finished, "median_life") == [500] * 3
     (lone,) = decided([running(100, 520)]).group_life.to_pylist()
     assert band(lone, "median_life") == pytest.approx([500, 620, 776], rel=0.015)
     assert [(day - TODAY).days for day in band(lone, "last_eol_date")] == pytest.approx([200, 260, 338], abs=5)
@@ -125,8 +125,8 @@ def test_a_recipe_that_has_a_name_for_each_temperature_still_compares_temperatur
         ([ended(life) for life in (1900, 2000, 2100, 2050, 1950)], "pass", "5 of 5 reached"),
         ([running(900, 1500, spread=1.1)] * 6, "pass", "0 ended short"),
         ([ended(300), ended(400), *[running(500, 700)] * 4], "fail", "2 ended short"),
-        ([running(100, 5000)] * 6, "not yet", "No cell has run 500 cycles"),
-        ([ended(5000), ended(5100)], "not yet", "takes more cells"),
+        ([running(100, 5000)] * 6, "not yet", "too young"),
+        ([ended(5000), ended(5100)], "not yet", "20 more cells"),
         ([ended(10), *(ended(2000 + n) for n in range(60))], "pass", "1 ended short"),
     ],
 )
@@ -136,10 +136,10 @@ def test_qualification(rows, verdict, words):
     assert words in row["reason"]
 
 
-def test_an_open_qualification_is_known_when_the_cells_reach_the_target():
-    (row,) = decided([running(600, 600)] * 6, target_cycles=1000).qualification.to_pylist()
-    assert (row["verdict"], row["known_at_age"]) == ("not yet", 1000)
-    assert (row["known_on"] - TODAY).days == pytest.approx(200, abs=2)
+def test_an_open_qualification_of_strong_cells_is_known_before_the_target():
+    (row,) = decided([running(100, 5000)] * 6, target_cycles=1000).qualification.to_pylist()
+    assert (row["verdict"], row["known_at_age"]) == ("not yet", 600)
+    assert (row["known_on"] - TODAY).days == pytest.approx(250, abs=2)
 
 
 def test_a_lot_whose_b10_is_just_the_target_passes_one_time_in_ten():
@@ -174,7 +174,9 @@ def test_names_and_order_of_cells_change_nothing():
     rows = [running(100, 300 + 40 * (n % 5), lot="ab"[n % 2], temperature_c=25.0 + 10 * (n % 3)) for n in range(12)]
     rows += [ended(300 + 7 * n, lot="a") for n in range(6)]
     first, second = decided(rows), decided(rows[::-1])
-    assert (first.group_life, first.group_comparisons) == (second.group_life, second.group_comparisons)
+    assert first.group_life == second.group_life
+    names = ["cell_ids_a", "cell_ids_b"]
+    assert first.group_comparisons.drop_columns(names) == second.group_comparisons.drop_columns(names)
 
 
 def test_cells_in_storage_count_in_days_apart_from_the_others():

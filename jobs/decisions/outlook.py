@@ -1,0 +1,150 @@
+"""What would settle an undecided qualification: running its cells on to some age, or else more cells.
+
+Each draw of the simulation is one way in which the test may end, so the verdict is worked out ahead in each of them.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+
+from fadecast.jobs.decisions.account import Account
+from fadecast.jobs.decisions.conditions import Reals
+from fadecast.jobs.decisions.confidence import CONFIDENCE, EVEN_CHANCE, WeibullCurve, confidence
+from fadecast.jobs.decisions.groups import days_after
+from fadecast.jobs.decisions.lives import CellLife
+from fadecast.jobs.decisions.simulation import as_days
+
+# A date or a number of cells is given only if it settles the verdict in this share of the endings.
+SETTLED_SHARE = 0.8
+# The endings that are worked through. More would change the answer little.
+ENDINGS = 200
+# The ages that are tried, in targets. The end of the last cell is tried too.
+AGES_TRIED = (0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0)
+MOST_MORE_CELLS = 1024
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Either an age, with its date where the pace is known, or a number of cells. Empty if neither would settle it."""
+
+    known_at_age: float | None = None
+    known_on: date | None = None
+    more_cells: int | None = None
+
+
+def outlook(account: Account) -> Outlook:
+    """Return what would settle the verdict of an account whose lives are counted in targets."""
+    future = _Future(account)
+    if running := [cell for cell in (*account.cells, *account.censored) if cell.is_running]:
+        last = future.last_age()
+        nearest = min(cell.age / (cell.target or 1) for cell in running)
+        ages = [age for age in AGES_TRIED if nearest < age < last] + [last]
+        if last > nearest and future.at(last).is_settled():
+            age = ages[bisect_left(ages[:-1], True, key=lambda age: future.at(age).is_settled())]
+            return _when(running, age)
+    return Outlook(more_cells=_fewest(future.at(math.inf).is_settled))
+
+
+def together(outlooks: Sequence[Outlook]) -> Outlook:
+    """Return what would settle all of several verdicts."""
+    if Outlook() in outlooks:
+        return Outlook()
+    if more_cells := sum(each.more_cells or 0 for each in outlooks):
+        return Outlook(more_cells=more_cells)
+    days = [each.known_on for each in outlooks if each.known_on]
+    last_day = max(days) if len(days) == len(outlooks) else None
+    return Outlook(max(each.known_at_age or 0 for each in outlooks), last_day)
+
+
+class _Sample:
+    """The lives that a verdict would be read from, in each ending."""
+
+    def __init__(self, lives: Reals, survivors: int) -> None:
+        self._cells = lives.shape[1] + survivors
+        self._short = np.sum(lives < 1, axis=1)
+        self._curve = WeibullCurve.through(np.log(lives))
+
+    def confidences(self, more_cells: int) -> Reals:
+        """Return each ending's confidence, if more cells fall short as often and scatter as widely as these."""
+        cells = self._cells + more_cells
+        short = np.rint(self._short * cells / max(self._cells, 1)).astype(np.intp)
+        curve = self._curve and replace(self._curve, cells=self._curve.cells + more_cells)
+        return confidence(cells, short, curve.confidence(0) if curve else EVEN_CHANCE)
+
+
+@dataclass(frozen=True)
+class _Prospect:
+    """The low and high ends of the forecasts that will be made at some later age."""
+
+    low: _Sample
+    high: _Sample
+
+    def is_settled(self, more_cells: int = 0) -> bool:
+        """Return whether enough endings pass at the low end of their forecasts, or fail at the high end."""
+        passes = self.low.confidences(more_cells) >= CONFIDENCE
+        fails = self.high.confidences(more_cells) <= 1 - CONFIDENCE
+        return bool(np.mean(passes | fails) >= SETTLED_SHARE)
+
+
+class _Future:
+    """A group's possible endings. Ages and lives are in targets."""
+
+    def __init__(self, account: Account) -> None:
+        cells = account.cells
+        targets = np.array([cell.target for cell in cells], dtype=np.float64)
+        self._lives = np.exp(account.log_lives[:: max(len(account.log_lives) // ENDINGS, 1)])
+        self._ages = np.array([cell.age for cell in cells]) / targets
+        self._is_running = np.array([cell.is_running for cell in cells], dtype=bool)
+        # P10, P50 and P90 of each cell's life, as [3, cells].
+        self._bands = np.array([cell.life or (cell.ended_at,) * 3 for cell in cells]).reshape(-1, 3).T / targets
+        self._censored = account.censored
+
+    def last_age(self) -> float:
+        """Return the age by which the running cells have ended in nine endings of ten, and at least the target."""
+        last_ends = self._lives[:, self._is_running].max(axis=1, initial=1)
+        return float(np.quantile(last_ends, CONFIDENCE))
+
+    def at(self, age: float) -> _Prospect:
+        """Return what will be known once the running cells have got to this age, or have ended.
+
+        A later forecast is taken to be as doubtful, as a share of the life that is left, as today's.
+        """
+        reached = np.minimum(np.maximum(self._ages, age), self._lives)
+        left_today = np.maximum(self._bands - self._ages, np.finfo(float).eps)
+        survivors = sum(cell.age >= (cell.target or 0) or (cell.is_running and age >= 1) for cell in self._censored)
+
+        def sample(end: int) -> _Sample:
+            forecasts = reached + (self._lives - reached) * left_today[end] / left_today[1]
+            return _Sample(np.where(self._is_running, forecasts, self._bands[end]), survivors)
+
+        return _Prospect(low=sample(0), high=sample(2))
+
+
+def _fewest(is_enough: Callable[[int], bool]) -> int | None:
+    """Return a number of cells that is enough where one fewer is not, or None if even the most are not."""
+    too_few, enough = 0, 1
+    while not is_enough(enough):
+        if enough >= MOST_MORE_CELLS:
+            return None
+        too_few, enough = enough, 2 * enough
+    return bisect_left(range(enough), True, lo=too_few + 1, key=is_enough)
+
+
+def _when(running: Sequence[CellLife], age_in_targets: float) -> Outlook:
+    """Return that age, and the day by which every running cell has got there or has very likely ended."""
+    days = []
+    for cell in running:
+        to_go = age_in_targets * (cell.target or 0) - cell.age
+        if to_go <= 0:
+            continue
+        if cell.remaining and cell.days_left:
+            days.append(as_days(np.array(min(to_go, cell.remaining[2])), cell.remaining, cell.days_left).item())
+        else:
+            days.append(math.inf)
+    last_day = max(days, default=math.inf)
+    day = days_after(running[0].row["run_date"], max(last_day, 1)) if last_day < math.inf else None
+    return Outlook(math.ceil(age_in_targets * max(cell.target or 0 for cell in running)), day)

@@ -1,0 +1,71 @@
+"""The points and lines of a group's Weibull probability plot, from the same account as its B10 and its verdict."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from fadecast.jobs.decisions.account import Account
+from fadecast.jobs.decisions.groups import groupings
+from fadecast.jobs.decisions.lives import SHORTEST_LIFE, CellLife
+from fadecast.jobs.decisions.simulation import simulate
+
+# The shares of ended cells at which the band is worked out.
+SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
+
+
+@dataclass(frozen=True)
+class PlotPoint:
+    """A cell's life, measured or else its median forecast, with the median rank of that life in its group."""
+
+    cell_id: str
+    life: float
+    share: float
+    is_measured: bool
+
+
+@dataclass(frozen=True)
+class ProbabilityPlot:
+    """One group's plot. `life_p10`, `life_p50` and `life_p90` are the ages by which each of `shares` has ended."""
+
+    group_name: str
+    life_unit: str
+    points: list[PlotPoint]
+    shares: list[float]
+    life_p10: list[float | None]
+    life_p50: list[float | None]
+    life_p90: list[float | None]
+    shape: float | None
+    scale: float | None
+    basis: str
+
+
+def probability_plots(
+    lives: Sequence[CellLife], group_by: str, names: Collection[str] | None = None
+) -> list[ProbabilityPlot]:
+    """Return a plot for each of a lab's groups that has a life, or for those named, in each unit."""
+    plots = []
+    for unit in sorted({cell.unit for cell in lives}):
+        own = [cell for cell in lives if cell.unit == unit]
+        simulation = simulate(own)
+        for name, group in dict(groupings(own, simulation))[group_by].items():
+            if (names is None or name in names) and group.median_life is not None:
+                plots.append(_plot(name, unit, Account(group.cells, simulation)))
+    return plots
+
+
+def _plot(name: str, unit: str, account: Account) -> ProbabilityPlot:
+    low, median, high = map(list, zip(*map(account.life_percentiles, SHARES), strict=True))
+    shape, scale = account.curve.shape_and_scale() if account.curve else (None, None)
+    return ProbabilityPlot(name, unit, _points(account), list(SHARES), low, median, high, shape, scale, account.basis())
+
+
+def _points(account: Account) -> list[PlotPoint]:
+    """Rank the lives by Johnson's method, which allows for censored cells, with Benard's median ranks."""
+    lives = [(cell.life[1] if cell.life else SHORTEST_LIFE, False, cell) for cell in account.cells]
+    bounds = [(cell.age, True, cell) for cell in account.censored]
+    ordered = sorted(lives + bounds, key=lambda entry: entry[:2])
+    points, rank = [], 0.0
+    for place, (age, is_censored, cell) in enumerate(ordered):
+        if not is_censored:
+            rank += (len(ordered) + 1 - rank) / (len(ordered) + 1 - place)
+            points.append(PlotPoint(cell.cell_id, age, (rank - 0.3) / (len(ordered) + 0.4), cell.ended_at is not None))
+    return points

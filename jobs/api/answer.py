@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from fadecast.jobs.api.keywords import day_from, settings_from
-from fadecast.jobs.api.sources import Source, read_source, to_frame
+from fadecast.jobs.api.sources import ArrowTable, Source, read_source, to_frame
 from fadecast.jobs.api.tables import forecast_tables
 from fadecast.jobs.api.uses import Parts, parts_frame, uses_of
 from fadecast.jobs.decisions.lives import read_lives
@@ -96,23 +96,49 @@ class Answer:
         rows = self._lab.project(self._life.use if use is None else uses_of(parts_frame(use)))
         return to_frame(pa.Table.from_pylist(rows, PROJECTION.schema).select(list(rows[0])))
 
+    def plot(self, *cell_ids: str, color_by: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draws the readings, median and 80 % band of these cells, or of the first twelve, with Matplotlib.
+
+        With `color_by`, a column of `cells` such as `lot` or `temperature_c`, up to 120 cells are coloured by it.
+        """
+        from fadecast.jobs.api.plots.fade import plot_fade
+
+        return plot_fade(self._tables, cell_ids, color_by, ax)
+
     def plot_effects(self) -> "Figure":
-        """Draws median life, with its 80 % band, against each condition that the lab varies."""
-        from fadecast.jobs.api.plot import plot_effects
+        """Draws the fitted median life and each cell's own life against each condition that the lab varies."""
+        from fadecast.jobs.api.plots.conditions import plot_effects
 
-        return plot_effects(self._tables)
+        return plot_effects(self._tables, self._lab)
 
-    def plot(self, *cell_ids: str, ax: "Axes | None" = None) -> "Axes":
-        """Draws the readings, median and 80 % band of these cells, or of the first twelve, with Matplotlib."""
-        from fadecast.jobs.api.plot import plot_fade
+    def plot_arrhenius(self) -> "Figure":
+        """Draws the fitted median life and each cell's own life, on a log scale, against inverse temperature."""
+        from fadecast.jobs.api.plots.conditions import plot_arrhenius
 
-        return plot_fade(self._tables, cell_ids, ax)
+        return plot_arrhenius(self._tables, self._lab)
 
-    def report(self, path: "str | os.PathLike[str]" = "report.html") -> Path:
-        """Writes the report as one HTML file that opens offline."""
+    def plot_projection(self, use: "Parts | None" = None) -> "Figure":
+        """Draws what `project` returns, beside the tested cells' readings scaled to years of that use."""
+        from fadecast.jobs.api.plots.conditions import plot_projection
+
+        return plot_projection(self._tables, self._lab, self._life.use if use is None else uses_of(parts_frame(use)))
+
+    def plot_weibull(self, *group_names: str | float, group_by: str | None = None) -> "Figure":
+        """Draws a Weibull probability plot of each of these groups, or of all, with its B10 life and its target.
+
+        `group_by` is as in `group_life`. By default it is the first of `lot`, `protocol` and `fleet` that cells have.
+        """
+        from fadecast.jobs.api.plots.weibull import plot_weibull
+
+        return plot_weibull(self._tables, self._life, group_by, group_names)
+
+    def report(self, path: "str | os.PathLike[str]" = "report.html", *, backtest: bool | None = None) -> Path:
+        """Writes the report as one HTML file that opens offline. By default, a small lab's has a back-test."""
+        from fadecast.jobs.api.quick_backtest import with_backtest
         from fadecast.jobs.report.page import report_of
 
-        Path(path).write_text(report_of(self._tables, self._life), encoding="utf-8")
+        tables = with_backtest(self._tables, self._life, backtest)
+        Path(path).write_text(report_of(tables, self._life), encoding="utf-8")
         return Path(path)
 
     def __repr__(self) -> str:
@@ -121,12 +147,22 @@ class Answer:
         return str(self.cell_status[columns].dropna(axis="columns", how="all").round(3).to_string(max_rows=40))
 
 
-def forecast(cycles: Source, cells: "Source | None" = None, *, on: date | str | None = None, **settings: Any) -> Answer:
+def forecast(
+    cycles: Source,
+    cells: "Source | None" = None,
+    *,
+    curves: "pd.DataFrame | ArrowTable | None" = None,
+    on: date | str | None = None,
+    **settings: Any,
+) -> Answer:
     """Forecasts every cell with the pretrained prior. The given cells are the whole fleet, and inform each other.
 
     `cycles` is a DataFrame with `cell_id`, `cycle` and `discharge_capacity_ah` (for cells in storage, `elapsed_days`
     in place of `cycle`), or the path of a file or folder of cycler logs. `cells` has a row for each `cell_id`, with any
     columns of `cells.csv`, such as `nominal_capacity_ah`, `protocol` and `lot`.
+
+    Further numeric columns of `cycles` are signals of life, and so are the discharge curves. Raw logs hold their own;
+    otherwise give `curves`, with the columns of the table `discharge_curves`.
 
     `on` is the day to forecast from, by default today; later cycles are not used. Other keywords are settings of
     [life] or [ingest], such as `eol_threshold=0.7` or `decimal_mark="comma"`. Tables may be pandas, Polars or Arrow.
@@ -134,11 +170,17 @@ def forecast(cycles: Source, cells: "Source | None" = None, *, on: date | str | 
     Raises `FadecastError` for input that cannot be used. A fault in one cell or row is in `findings` instead.
     """
     chosen, day = settings_from(settings), day_from(on)
-    return Answer(forecast_tables(read_source(cycles, cells, chosen), day, chosen.life), chosen.life)
+    logs = read_source(cycles, cells, chosen, curves=curves)
+    return Answer(forecast_tables(logs, day, chosen.life), chosen.life)
 
 
 def backtest(
-    cycles: Source, cells: "Source | None" = None, *, on: date | str | None = None, **settings: Any
+    cycles: Source,
+    cells: "Source | None" = None,
+    *,
+    curves: "pd.DataFrame | ArrowTable | None" = None,
+    on: date | str | None = None,
+    **settings: Any,
 ) -> "pd.DataFrame":
     """Replays the lab's own past, and returns the error and coverage of `forecast` at each of seven ages.
 
@@ -146,5 +188,5 @@ def backtest(
     """
     from fadecast.jobs.api.replay import replay
 
-    answer = forecast(cycles, cells, on=on, **settings)
+    answer = forecast(cycles, cells, curves=curves, on=on, **settings)
     return to_frame(replay(answer._tables, answer._life))

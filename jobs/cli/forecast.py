@@ -44,7 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "or days_per_year at rest, for SOH by year. Repeat it for each part of a mixed use.",
     )
     parser.add_argument(
-        "--backtest", action="store_true", help="also replay these cells' past, and score the forecasts"
+        "--backtest",
+        action=argparse.BooleanOptionalAction,
+        help="replay these cells' past, and score the forecasts (default: with --out, if that is quick)",
     )
     add_date(parser)
 
@@ -59,10 +61,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     chosen = {name: value for name, value in flags.items() if value is not None}
     life = settings_from(settings.life.model_dump() | chosen).life
     tables = forecast_tables(read_source(args.path, None, settings), args.date, life)
-    if args.backtest:
-        from fadecast.jobs.api.replay import replay
+    if args.backtest or args.out:
+        from fadecast.jobs.api.quick_backtest import with_backtest
 
-        tables["backtest"] = replay(tables, life)
+        tables = with_backtest(tables, life, args.backtest)
     _show(tables["cell_status"])
     for name, (title, hidden) in FURTHER.items():
         if name in tables and tables[name].num_rows:

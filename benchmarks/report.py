@@ -24,6 +24,7 @@ READINGS, FORECAST_POINTS = 200, 100
 LOTS, PROTOCOLS = 20, 300
 BAND = {10: 0.8, 50: 1.0, 90: 1.3}
 OPENINGS = 3
+AFTER_PAINTING = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def running_fleet(count: int) -> dict[str, pa.Table]:
@@ -66,7 +67,8 @@ def seconds_to_open(path: Path) -> list[float]:
             page = browser.new_page(offline=True)
             start = time.perf_counter()
             page.goto(f"{path.as_uri()}#cell=cell-00001")
-            page.wait_for_selector("#fade .drawn")
+            page.wait_for_selector("#fade .plot")
+            page.evaluate(AFTER_PAINTING)
             seconds.append(time.perf_counter() - start)
             page.close()
     return seconds

@@ -1,6 +1,6 @@
 """The points and lines of a group's Weibull probability plot, from the same account as its B10 and its verdict."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fadecast.jobs.decisions.account import Account
@@ -26,6 +26,7 @@ class PlotPoint:
 class ProbabilityPlot:
     """One group's plot. `life_p10`, `life_p50` and `life_p90` are the ages by which each of `shares` has ended."""
 
+    group_by: str
     group_name: str
     life_unit: str
     points: list[PlotPoint]
@@ -38,24 +39,25 @@ class ProbabilityPlot:
     basis: str
 
 
-def probability_plots(
-    lives: Sequence[CellLife], group_by: str, names: Collection[str] | None = None
-) -> list[ProbabilityPlot]:
-    """Return a plot for each of a lab's groups that has a life, or for those named, in each unit."""
+def probability_plots(lives: Sequence[CellLife], wanted: Sequence[tuple[str, str]]) -> list[ProbabilityPlot]:
+    """Return the plots of the groups named as (`group_by`, `group_name`), in each unit in which they have a life."""
     plots = []
     for unit in sorted({cell.unit for cell in lives}):
         own = [cell for cell in lives if cell.unit == unit]
         simulation = simulate(own)
-        for name, group in dict(groupings(own, simulation))[group_by].items():
-            if (names is None or name in names) and group.median_life is not None:
-                plots.append(_plot(name, unit, Account(group.cells, simulation)))
+        groups = dict(groupings(own, simulation))
+        for group_by, name in wanted:
+            group = groups[group_by].get(name)
+            if group and group.median_life is not None:
+                plots.append(_plot(group_by, name, unit, Account(group.cells, simulation)))
     return plots
 
 
-def _plot(name: str, unit: str, account: Account) -> ProbabilityPlot:
+def _plot(group_by: str, name: str, unit: str, account: Account) -> ProbabilityPlot:
     low, median, high = map(list, zip(*map(account.life_percentiles, SHARES), strict=True))
     shape, scale = account.curve.shape_and_scale() if account.curve else (None, None)
-    return ProbabilityPlot(name, unit, _points(account), list(SHARES), low, median, high, shape, scale, account.basis())
+    points, basis = _points(account), account.basis()
+    return ProbabilityPlot(group_by, name, unit, points, list(SHARES), low, median, high, shape, scale, basis)
 
 
 def _points(account: Account) -> list[PlotPoint]:

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from operator import itemgetter
 from typing import Any
 
 from fadecast.jobs.decisions import decide
@@ -13,6 +12,7 @@ from fadecast.jobs.report.anomalies import anomaly_rows
 from fadecast.jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
 from fadecast.jobs.report.channels import channels_coming_free
 from fadecast.jobs.report.curves import MOST_CELLS_IN_DETAIL, cell_curves
+from fadecast.jobs.report.groups import group_rows, weibull_plots
 from fadecast.jobs.report.source import ReportSource
 from fadecast.jobs.report.today import WatchList, is_on_a_channel, watch_lists
 from fadecast.jobs.report.trust import signals_gain, trust_in_model, trust_in_replay
@@ -67,7 +67,7 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
     lives = read_lives(source.table(STATUSES), source.table("from cells"), life)
     fade = models.get("fade")
     trust = trust_in_model(fade["method"], fade["scores"]) if fade else trust_in_replay(source.backtest)
-    use = use_section(source, decided, Lab(lives))
+    groups, use = group_rows(decided), use_section(source, decided, Lab(lives))
     return {
         "run": source.run,
         "is_past": source.is_past,
@@ -90,8 +90,8 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
             "cells": [page_values(cell) for cell in cells],
             "curves": cell_curves(source, cell_ids, detailed_ids),
             "detailed_ids": detailed_ids,
-            "groups": _groups(decided),
-            "weibull": {},
+            "groups": groups,
+            "weibull": {group_by: asdict(plots) for group_by, plots in weibull_plots(groups, lives).items()},
             "comparisons": decided["group_comparisons"],
             "projections": [asdict(chart) for chart in use.projections],
             "effects": [asdict(chart) for chart in use.effects],
@@ -116,14 +116,6 @@ def _decisions(source: ReportSource, life: LifeSettings) -> dict[str, list[Row]]
     if not tables[decisions.GROUP_LIFE.name].num_rows:
         tables = decide(source.table(STATUSES), source.table("from cells"), life)
     return {t.name: tables[t.name].drop_columns(["run_id", "run_date"]).to_pylist() for t in decisions.TABLES}
-
-
-def _groups(decided: dict[str, list[Row]]) -> list[Row]:
-    """The rows of `group_life`, each with the columns of its qualification, if any group has one."""
-    key = itemgetter(*decisions.GROUP_LIFE.key)
-    qualified = {key(row): row for row in decided["qualification"]}
-    blank = {name: None for row in decided["qualification"][:1] for name in row}
-    return [row | qualified.get(key(row), blank) | row for row in decided["group_life"]]
 
 
 def _models(source: ReportSource) -> dict[str, Row]:

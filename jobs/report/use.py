@@ -107,7 +107,7 @@ def _next_tests(rows: Sequence[Row]) -> NextTests | None:
 
 def _effect_charts(decided: Mapping[str, list[Row]], lab: Lab) -> Iterator[Chart]:
     for effect in decided["effects"]:
-        chart = effect_chart(effect, decided["life_by_condition"], lab.model(effect["life_unit"]))
-        yield chart
+        model = lab.model(effect["life_unit"])
+        yield effect_chart(effect, decided["life_by_condition"], model)
         if effect["condition"] == TEMPERATURE.name:
-            yield arrhenius_chart(effect, chart)
+            yield arrhenius_chart(effect, decided["life_by_condition"], model)

@@ -28,10 +28,7 @@ def plot_arrhenius(tables: Mapping[str, pa.Table], lab: Lab) -> Figure:
     if not effects:
         raise UsageError("An Arrhenius plot needs lives at two temperatures or more. Give `temperature_c` in `cells`.")
     curves = tables["life_by_condition"].to_pylist()
-    charts = [
-        arrhenius_chart(effect, effect_chart(effect, curves, lab.model(effect["life_unit"]))) for effect in effects
-    ]
-    return draw_figure(charts)
+    return draw_figure([arrhenius_chart(effect, curves, lab.model(effect["life_unit"])) for effect in effects])
 
 
 def plot_projection(tables: Mapping[str, pa.Table], lab: Lab, use: Sequence[Use]) -> Figure:

@@ -22,7 +22,7 @@ NOTE_POINTS = 8
 # A log axis that spans less than this ratio has too few powers of ten for its labels, and gets round numbers instead.
 NARROW_LOG_RATIO = 8
 STYLES: dict[Style, dict[str, Any]] = {
-    "line": {"linewidth": 2},
+    "line": {"linewidth": 2, "zorder": 3},
     "thin": {"linewidth": 1},
     "dashed": {"linewidth": 1, "linestyle": "--"},
     "dots": {"linestyle": "", "marker": "o", "markersize": 3.5},
@@ -70,7 +70,9 @@ def _draw_chart(ax: Axes, chart: Chart) -> None:
         as_text("\n".join(note)), (0, 1), (0, 5), "axes fraction", "offset points", fontsize=NOTE_POINTS, va="bottom"
     )
     ax.set_title(as_text(chart.title), loc="left", fontweight="bold", pad=10 + 1.25 * NOTE_POINTS * len(note))
-    ax.legend(loc="upper left", bbox_to_anchor=(0, -0.2), ncols=2, frameon=False, fontsize=NOTE_POINTS, borderaxespad=0)
+    ax.legend(
+        loc="upper left", bbox_to_anchor=(0, -0.24), ncols=2, frameon=False, fontsize=NOTE_POINTS, borderaxespad=0
+    )
 
 
 def _draw_series(ax: Axes, series: Series) -> None:
@@ -102,7 +104,11 @@ def _set_ticks(drawn: MatplotlibAxis, axis: Axis) -> None:
         drawn.set_major_locator(
             ticker.MaxNLocator(6, steps=[1, 2, 5]) if is_narrow else ticker.LogLocator(subs=(1, 2, 5))
         )
-    drawn.set_major_formatter(ticker.PercentFormatter(1) if axis.unit == "%" else ticker.StrMethodFormatter("{x:,g}"))
+    drawn.set_major_formatter(_as_percent if axis.unit == "%" else ticker.StrMethodFormatter("{x:,g}"))
+
+
+def _as_percent(share: float, _place: float) -> str:
+    return f"{100 * share:g} %"
 
 
 def _floats(values: Values) -> Reals:

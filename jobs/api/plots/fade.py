@@ -18,8 +18,8 @@ from fadecast.schemas.errors import UsageError
 
 # Unless cells are named, this many are drawn: few if each needs its own colour, and more if a label colours them.
 MOST_CELLS, MOST_CELLS_BY_LABEL = 12, 120
-# The picture ends this much SOH below the lowest threshold.
-BELOW_THRESHOLD = 0.05
+# The picture ends this much SOH below the lowest threshold, and above the highest reading.
+BELOW_THRESHOLD, ABOVE_READINGS = 0.05, 0.01
 # A cell with fewer readings than this gets a dot at each.
 MANY_READINGS = 60
 LEGEND_ROWS = 20
@@ -47,8 +47,9 @@ def plot_fade(tables: Mapping[str, pa.Table], cell_ids: Sequence[str], color_by:
     ends = [_draw_cell(ax, tables, statuses[cell_id], colours[labels[cell_id]], bottom, has_bands) for cell_id in shown]
     for threshold in thresholds:
         ax.axhline(threshold, color="grey", linewidth=0.8, linestyle=":")
+    top = ax.dataLim.y1 + ABOVE_READINGS
     units = {"Cycle" if statuses[cell_id]["origin_days"] is None else "Days in storage" for cell_id in shown}
-    ax.set(xlabel=" or ".join(sorted(units)), ylabel="State of health", xlim=(0, max(*ends, 1)), ylim=(bottom, None))
+    ax.set(xlabel=" or ".join(sorted(units)), ylabel="State of health", xlim=(0, max(*ends, 1)), ylim=(bottom, top))
     title = "Readings, median forecast (dashed) and 80 % band" if has_bands else "Readings and median forecast (dashed)"
     ax.set_title(
         title if cell_ids or len(shown) == len(statuses) else f"{title}: {len(shown)} of {len(statuses):,} cells"

@@ -2,14 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, ZERO_CELSIUS_K, Condition
 from fadecast.jobs.decisions.life_model import LifeModel
 from fadecast.jobs.decisions.lives import CellLife, Row
-from fadecast.jobs.report.charts.chart import BLUE, GREY, INK, Axis, Chart, Series, Style, Tick, evenly_picked, rounded
+from fadecast.jobs.report.charts.chart import (
+    AMBER,
+    BLUE,
+    GREY,
+    INK,
+    Axis,
+    Chart,
+    Series,
+    Style,
+    Tick,
+    evenly_picked,
+    rounded,
+)
 from fadecast.jobs.report.wording import with_range
+from fadecast.schemas.tables.decisions import PERCENTILES
 
 BY_NAME = {condition.name: condition for condition in CONDITIONS}
 # More points than this only hide each other.
@@ -31,42 +45,62 @@ class CellPoint:
 def effect_chart(effect: Row, life_by_condition: Sequence[Row], model: LifeModel) -> Chart:
     """Returns the chart of one row of `effects`, from the model of its unit."""
     condition, unit = BY_NAME[effect["condition"]], effect["life_unit"]
-    rows = [row for row in life_by_condition if (row["condition"], row["life_unit"]) == (condition.name, unit)]
-    rows.sort(key=lambda row: row["value"])
-    low, median, high = ([row[f"median_life_p{percentile}"] for row in rows] for percentile in (10, 50, 90))
-    fit = Series("Fitted median life", [row["value"] for row in rows], median, BLUE, low=low, high=high)
-    cells = [cell for cell in model.cells if cell.declared.get(condition.name) is not None]
-    cells.sort(key=lambda cell: (cell.declared[condition.name], cell.cell_id))
-    shown = evenly_picked(cells, MOST_CELLS)
-    note = _effect_text(effect, condition)
-    if len(shown) < len(cells):
-        note += f" The points are {len(shown):,} of the {len(cells):,} cells."
+    points, points_text = _drawn_cells(model, condition)
     return Chart(
         title=f"Life against {condition.words}",
-        note=note,
+        note=_effect_text(effect, condition) + points_text,
         x=Axis(condition.title, condition.unit.strip()),
         y=Axis(f"Life, {unit}", unit, start=0),
-        series=[fit, *_cell_series(_cell_points(model, condition, shown))],
+        series=[_fit_series(effect, life_by_condition), *_cell_series(points)],
     )
 
 
-def arrhenius_chart(effect: Row, against_temperature: Chart) -> Chart:
-    """Returns the chart against temperature on Arrhenius axes, where one ageing mechanism is a straight line."""
-    _, *points = against_temperature.series
-    tested = sorted({round(celsius) for series in points for celsius in series.x if celsius is not None})
-    ticks = [Tick(_inverse(celsius), f"{_inverse(celsius):.2f}\n{celsius} °C") for celsius in _spaced(tested)]
+def arrhenius_chart(effect: Row, life_by_condition: Sequence[Row], model: LifeModel) -> Chart:
+    """Returns the chart of the effect of temperature on Arrhenius axes, where one mechanism is a straight line."""
+    points, points_text = _drawn_cells(model, TEMPERATURE)
+    fit, unit = _fit_series(effect, life_by_condition), effect["life_unit"]
+    series = [fit, *_activation_energy_line(effect, fit), *_cell_series(points)]
+    tested = _spaced(sorted({round(point.value) for point in points}))
+    ticks = [Tick(_inverse(celsius), f"{_inverse(celsius):.2f}\n{celsius} °C") for celsius in tested]
     return Chart(
         title="Arrhenius plot",
-        note=_arrhenius_text(effect),
+        note=_arrhenius_text(effect) + points_text,
         x=Axis("1000 / T (1/K)", "/ 1000 K", ticks=ticks),
-        y=replace(against_temperature.y, scale="log", start=None),
-        series=[_against_inverse_temperature(series) for series in against_temperature.series],
+        y=Axis(f"Life, {unit}", unit, scale="log"),
+        series=[_against_inverse_temperature(each) for each in series],
     )
 
 
 def conditions_of(cell: CellLife) -> Row:
     """Returns what the curves take into account of a cell. Its lot and protocol are left to show as scatter."""
     return {name: cell.declared.get(name) for name in (*BY_NAME, "chemistry", "threshold")}
+
+
+def _fit_series(effect: Row, life_by_condition: Sequence[Row]) -> Series:
+    key = itemgetter("condition", "life_unit")
+    rows = sorted((row for row in life_by_condition if key(row) == key(effect)), key=itemgetter("value"))
+    low, median, high = ([row[f"median_life_p{percentile}"] for row in rows] for percentile in PERCENTILES)
+    return Series("Fitted median life", [row["value"] for row in rows], median, BLUE, low=low, high=high)
+
+
+def _activation_energy_line(effect: Row, fit: Series) -> list[Series]:
+    """Returns the straight line whose slope is the activation energy, if there is one."""
+    if (energy := effect["activation_energy_ev_p50"]) is None:
+        return []
+    best = fit.x.index(effect["longest_life_at"])
+    return [Series(f"Slope of {energy:.2f} eV", [fit.x[best], fit.x[-1]], [fit.y[best], fit.y[-1]], AMBER, "dashed")]
+
+
+def _drawn_cells(model: LifeModel, condition: Condition) -> tuple[list[CellPoint], str]:
+    """Returns the points of the cells that declare a condition, and the sentences that a reader needs about them."""
+    cells = [cell for cell in model.cells if cell.declared.get(condition.name) is not None]
+    cells.sort(key=lambda cell: (cell.declared[condition.name], cell.cell_id))
+    points, text = _cell_points(model, condition, evenly_picked(cells, MOST_CELLS)), ""
+    if len(points) < len(cells):
+        text += f" The points are {len(points):,} of the {len(cells):,} cells."
+    if any(point.is_adjusted for point in points):
+        text += " Grey points are cells tested at other conditions, with their lives adjusted to these."
+    return points, text
 
 
 def _cell_points(model: LifeModel, drawn: Condition, cells: Sequence[CellLife]) -> list[CellPoint]:
@@ -94,8 +128,8 @@ def _is_at_held_conditions(model: LifeModel, drawn: Condition, cell: CellLife) -
 def _cell_series(points: Sequence[CellPoint]) -> list[Series]:
     """Returns the points by kind. The adjusted ones come first, so that they lie beneath the others."""
     kinds: tuple[tuple[str, bool, bool, str, Style], ...] = (
-        ("Measured at other conditions, adjusted", True, True, GREY, "dots"),
-        ("Forecast at other conditions, adjusted", True, False, GREY, "rings"),
+        ("Measured, adjusted", True, True, GREY, "dots"),
+        ("Forecast, adjusted", True, False, GREY, "rings"),
         ("Measured life", False, True, INK, "dots"),
         ("Forecast life", False, False, INK, "rings"),
     )

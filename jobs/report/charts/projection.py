@@ -14,9 +14,9 @@ from fadecast.jobs.report.charts.effects import conditions_of
 from fadecast.jobs.report.wording import number, with_range
 
 # More readings than this would hide the curve.
-MOST_CELLS, READINGS_PER_CELL = 30, 16
-# The chart ends below the threshold by this share of the SOH that a life loses.
-BELOW_THRESHOLD = 0.15
+MOST_CELLS, READINGS_PER_CELL = 24, 12
+# The chart reaches beyond the first SOH and the threshold by this share of the SOH that a life loses.
+MARGIN = 0.1
 
 CyclesReader = Callable[[list[str]], pa.Table]
 """Returns rows of `cycles` that include all those of the given cells."""
@@ -31,13 +31,15 @@ def projection_chart(years: Sequence[Row], parts: Sequence[Row], lab: Lab, read_
     first, chemistry = years[0], parts[0]["chemistry"]
     low, median, high = (rounded(row[f"soh_p{percentile}"] for row in years) for percentile in (10, 50, 90))
     fit = Series("Median cell", [row["year"] for row in years], median, BLUE, low=low, high=high)
-    lowest_soh = first["eol_soh"] - BELOW_THRESHOLD * (first["soh_p50"] - first["eol_soh"])
+    readings = _readings_in_years(lab, parts, first["life_years_p50"], read_cycles)
+    highest_soh = max(soh for soh in (*high, *readings.y) if soh is not None)
+    margin = MARGIN * (highest_soh - first["eol_soh"])
     return Chart(
         title=projection_title(chemistry),
         note=_projection_text(years, parts),
         x=Axis("Years in use", "years", start=0, end=years[-1]["year"]),
-        y=Axis("State of health", "%", start=lowest_soh),
-        series=[fit, _readings_in_years(lab, parts, first["life_years_p50"], read_cycles)],
+        y=Axis("State of health", "%", start=first["eol_soh"] - margin, end=highest_soh + margin),
+        series=[fit, readings],
         marks=[Mark("End of life", RED, y=first["eol_soh"])],
     )
 

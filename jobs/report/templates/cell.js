@@ -37,7 +37,8 @@ const ANOMALIES_PER_CELL = 4;
 
 function targetOf(cell) {
   if (!isKnown(cell.target_probability)) return "";
-  if (hasEnded(cell)) return cell.target_probability ? "met" : "missed";
+  const isDeadOnArrival = !isKnown(cell.life) && cell.target_probability === 0;
+  if (hasEnded(cell) || isDeadOnArrival) return cell.target_probability ? "met" : "missed";
   return cell.age >= cell.target_life ? "met" : `${chance(cell.target_probability)} chance`;
 }
 

@@ -44,7 +44,7 @@ function medianOf(group) {
 }
 
 function b10Of(group) {
-  return element("span", {}, lifeColumn("", "b10_life").show(group), element("span", { className: "quiet basis" }, group.b10_basis));
+  return element("span", {}, lifeColumn("", "b10_life").show(group), element("span", { className: "quiet" }, group.b10_basis && `${isKnown(group.b10_life_p50) ? "from " : ""}${group.b10_basis}`));
 }
 
 function testEnd(group) {
@@ -120,11 +120,12 @@ function showGroups() {
 }
 
 // The page opens on the first grouping that has something to compare, and fewer groups than cells if one has.
+// Failing that, a lab's only lot goes by its name.
 const offered = GROUPINGS.filter((groupBy) => groupsBy(groupBy).length);
 const comparable = offered.filter((groupBy) => data.comparisons.some((pair) => pair.group_by === groupBy));
 byId("group-threshold").textContent = thresholds.length === 1 ? `Life ends at ${thresholds[0]}.` : "";
 byId("group-by").append(...offered.map((groupBy) => element("option", {}, groupBy)));
-byId("group-by").value = comparable.find((groupBy) => groupsBy(groupBy).length <= cells.length / 2) ?? comparable[0] ?? "fleet";
+byId("group-by").value = comparable.find((groupBy) => groupsBy(groupBy).length <= cells.length / 2) ?? comparable[0] ?? (offered.includes("lot") ? "lot" : "fleet");
 byId("group-by").onchange = showGroups;
 byId("all-weibull").onclick = () => showWeibullPlots(true);
 addEventListener("beforeprint", () => showWeibullPlots(true));

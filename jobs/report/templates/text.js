@@ -18,6 +18,8 @@ const link = (key, value, text) => element("a", { href: `#${key}=${encodeURIComp
 // A forecast is never certain, so its chance never reads 0 % or 100 %.
 function chance(probability) {
   if (probability > 0.99) return "over 99\u00a0%";
+  // Just short of a verdict, it must not round to the 90 % or 10 % that would give one.
+  if ((probability >= 0.895 && probability < 0.9) || (probability > 0.1 && probability < 0.105)) return percent(probability < 0.5 ? 0.11 : 0.89);
   return probability < 0.01 ? "under 1\u00a0%" : percent(probability);
 }
 

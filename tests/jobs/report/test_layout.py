@@ -48,6 +48,7 @@ def test_a_pdf_printed_without_scrolling_has_every_chart_and_row(large_lab, page
         assert line_with(row["group_by"], name, row["verdict"]), name
     assert line_with("Every cell has a capacity", "validate")
     assert line_with("recent line")
+    assert sum(line.count("Weibull plot, ") for line in lines) == PROTOCOLS
     # A chart's ticks are part of its drawing, so a blank chart would lack them.
     ticks = set(page.locator(".axes text").all_text_contents())
     assert len(ticks) > 30

@@ -28,7 +28,7 @@ def test_a_second_night_leads_with_what_needs_action(report, open_page):
         "#today": 'Not met: "Every cell has a capacity". Two logs are a day late.',
         "#anomaly": "Temperature reached 31.0 °C where 26.0 °C was expected.",
         "#anomaly-log": "It began 7,200 s into log.csv, and lasted 15 min. It struck 2 cells.",
-        "#can-stop": "B-6 new It is over 99 % likely to miss its target of 800 cycles.",
+        "#can-stop": "B-5 new It is over 99 % likely to miss its target of 800 cycles.",
         "#ending-soon": "forecast to end 2026-06-11 to 2026-06-21",
         "#knee": "B-5 Began at",
         "#outlier": "A-5 On course to last 143 % longer than its replicates.",
@@ -237,6 +237,41 @@ def test_an_accelerated_test_shows_life_in_use_and_the_files_not_read(page_of):
     expect(page.locator("#files")).to_contain_text("ch14.ccs")
     expect(page.locator("#projection-charts .plot").first).to_be_visible()
     assert serious_violations(page) == []
+
+
+def test_a_comparison_names_and_draws_only_the_like_cells(page_of):
+    lives = {f"{lot}-{n}": (lot, 500 + 5 * n) for lot in "AB" for n in range(6)} | {"A-hot": ("A", 200)}
+    declared = {name: {"temperature_c": 45.0 if name == "A-hot" else 25.0} for name in lives}
+    page = page_of(lab_tables(lives=lives, declared=declared))
+    page.select_option("#group-by", "lot")
+    text = page.inner_text("#comparison-text")
+    assert "are equivalent." in text
+    assert "those with temperature 25 °C" in text
+    assert "6 of the 7 cells of A" in text
+    curves = [path.get_attribute("d").count("M") for path in page.locator("#comparison-chart path.thin").all()]
+    assert curves == [6, 6]
+
+
+def test_a_group_has_one_b10_with_its_basis_and_its_verdict_says_what_would_settle_it(page_of):
+    lives = {f"A-{n}": ("A", life) for n, life in enumerate((420, 470, 500, 540, 580))}
+    life = LifeSettings(target_cycles=370)
+    tables = lab_tables(lives=lives | {f"B-{n}": ("B", 300 + n) for n in range(3)}, life=life)
+    group, verdict = (
+        next(row for row in tables[name].to_pylist() if row["group_name"] == "A")
+        for name in ("group_life", "qualification")
+    )
+    page = page_of(tables, life)
+    b10 = f"{group['b10_life_p50']:.0f}"
+    assert sum("B10" in title for title in page.locator("#group-table th").all_text_contents()) == 1
+    assert column(page, "B10", "#group-table")[0].startswith(b10)
+    assert column(page, "B10", "#group-table")[0].endswith(f"from {group['b10_basis']}")
+    assert column(page, "To settle it", "#qualification-table")[0] == f"{verdict['more_cells']} more cells"
+    assert verdict["basis"] in column(page, "Evidence", "#qualification-table")[0]
+    assert page.inner_text("#verdict-tally") == "By lot: 1 fail 1 not yet"
+    failing, undecided = page.locator("#weibull figure").all()
+    expect(failing).to_contain_text("Weibull plot, lot B")
+    expect(undecided).to_contain_text(f"B10 life is {b10} cycles")
+    assert undecided.locator(".points circle").count() == 5
 
 
 def test_every_channel_comes_free_once_and_no_later_than_its_target(page_of):

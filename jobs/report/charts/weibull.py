@@ -1,0 +1,112 @@
+"""The Weibull probability plot of a group: its cells' lives, beside the distribution that gives its B10 and verdict."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from fadecast.jobs.decisions.groups import FLEET
+from fadecast.jobs.decisions.lives import SHORTEST_LIFE, CellLife, Row
+from fadecast.jobs.decisions.probability_plot import PlotPoint, ProbabilityPlot, probability_plots
+from fadecast.jobs.report.charts.chart import (
+    AMBER,
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    Axis,
+    Chart,
+    Mark,
+    Series,
+    Tick,
+    evenly_picked,
+    rounded,
+)
+from fadecast.jobs.report.wording import counted, number
+
+B10_SHARE = 0.1
+TICK_SHARES = (0.0001, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9, 0.99)
+# Of a large group, the earliest lives are all drawn, since they decide its B10. The others are thinned.
+EARLIEST_POINTS, LATER_POINTS = 60, 140
+
+
+def weibull_charts(
+    lives: Sequence[CellLife], wanted: Sequence[tuple[str, str]], qualification: Sequence[Row]
+) -> dict[str, list[Chart]]:
+    """Returns by grouping the charts of the groups named as (`group_by`, `group_name`), with their verdicts."""
+    verdicts = {(row["group_by"], row["group_name"], row["life_unit"]): row for row in qualification}
+    charts = defaultdict(list)
+    for plot in probability_plots(lives, wanted):
+        charts[plot.group_by].append(_chart(plot, verdicts.get((plot.group_by, plot.group_name, plot.life_unit))))
+    return dict(charts)
+
+
+def _group_title(plot: ProbabilityPlot) -> str:
+    """Returns a group's name with its kind, such as "lot A"."""
+    if plot.group_by == FLEET:
+        return "all cells"
+    if plot.group_by == "temperature":
+        return f"{plot.group_name} °C"
+    names_its_kind = plot.group_name.lower().startswith(plot.group_by)
+    return plot.group_name if names_its_kind else f"{plot.group_by} {plot.group_name}"
+
+
+def _chart(plot: ProbabilityPlot, qualification: Row | None) -> Chart:
+    points = sorted(plot.points, key=lambda point: point.share)
+    shown = points[:EARLIEST_POINTS] + evenly_picked(points[EARLIEST_POINTS:], LATER_POINTS)
+    marks = [Mark("10 % ended (B10)", GREY, y=B10_SHARE)]
+    note = _b10_text(plot)
+    if qualification:
+        target = qualification["target_life"]
+        marks.append(Mark("Target life", GREEN, x=target))
+        if qualification["mixed_in"]:
+            note += f" The cells differ in {qualification['mixed_in']}."
+        note += f" Against the target of {number(target)}, the verdict is {qualification['verdict']}."
+    if any(point.life == SHORTEST_LIFE for point in points):
+        note += f" A cell that was dead on arrival is drawn at {SHORTEST_LIFE}."
+    if len(shown) < len(points):
+        note += f" The points are {len(shown):,} of the {len(points):,} cells."
+    ticks = [Tick(share, f"{100 * share:g} %") for share in TICK_SHARES]
+    return Chart(
+        title=f"Weibull plot, {_group_title(plot)}",
+        note=note,
+        x=Axis(f"Life, {plot.life_unit}", plot.life_unit, scale="log"),
+        y=Axis("Share of cells ended", "%", scale="weibull", ticks=ticks),
+        series=[*_fit_series(plot), *_weibull_line(plot), *_point_series(shown)],
+        marks=marks,
+    )
+
+
+def _b10_text(plot: ProbabilityPlot) -> str:
+    place = plot.shares.index(B10_SHARE)
+    if plot.life_p50[place] is None:
+        return f"It has no B10 life, with {counted(len(plot.points), 'cell')} to judge by."
+    low, median, high = (number(lives[place]) or "later" for lives in (plot.life_p10, plot.life_p50, plot.life_p90))
+    return f"B10 life is {median} {plot.life_unit} ({low} to {high}), from {plot.basis}."
+
+
+def _fit_series(plot: ProbabilityPlot) -> list[Series]:
+    if all(life is None for life in plot.life_p50):
+        return []
+    low, median, high = (rounded(lives) for lives in (plot.life_p10, plot.life_p50, plot.life_p90))
+    return [Series("Estimated life", median, plot.shares, BLUE, low=low, high=high, band_along="x")]
+
+
+def _weibull_line(plot: ProbabilityPlot) -> list[Series]:
+    """Returns the straight line of a Weibull distribution, against which a reader can judge that assumption."""
+    if plot.shape is None or plot.scale is None:
+        return []
+    shares = [plot.shares[0], plot.shares[-1]]
+    lives = [plot.scale * (-math.log1p(-share)) ** (1 / plot.shape) for share in shares]
+    return [
+        Series(f"Weibull, shape {plot.shape:.1f}, scale {number(plot.scale)}", rounded(lives), shares, AMBER, "thin")
+    ]
+
+
+def _point_series(points: Sequence[PlotPoint]) -> list[Series]:
+    series = []
+    for name, is_measured in (("Measured life", True), ("Forecast life", False)):
+        if alike := [point for point in points if point.is_measured == is_measured]:
+            lives, shares = rounded(point.life for point in alike), rounded(point.share for point in alike)
+            labels = [f"{point.cell_id}, {name.lower()}" for point in alike]
+            series.append(Series(name, lives, shares, INK, "dots" if is_measured else "rings", labels=labels))
+    return series

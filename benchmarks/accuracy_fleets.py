@@ -2,12 +2,14 @@
 
 import os
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+import fadecast
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
 from fadecast.lstm.fade.lab import CONDITIONS
 
@@ -17,6 +19,11 @@ MOST_CHECKUPS = 60
 # A test that stopped this close to the threshold is taken to have ended on its next cycle.
 NEAR_ENOUGH = 0.005
 CURVES_FILE = "qv_cycles_2_to_100_100pt.csv.gz"
+PYBAMM_FLEETS = ("pybamm_nmc_plating", "pybamm_nmc_cathode_loss", "pybamm_lco_anode_loss", "pybamm_lfp_sei")
+NOT_MEASUREMENTS = (
+    "cycle", "elapsed_days", "discharge_capacity_ah",
+    "cycler_cycle", "source_cycle_index", "cycles_completed", "test_id",
+)  # fmt: skip
 
 
 def fleet_folder(fleet: str) -> Path:
@@ -31,42 +38,79 @@ def read_cells(fleet: str) -> pd.DataFrame:
 
 
 def read_fleet(fleet: str) -> list[CellHistory]:
-    """Capacity and metadata."""
-    cells = read_cells(fleet)
-    cycles = pd.read_csv(fleet_folder(fleet) / "cycles.csv.gz").query("discharge_capacity_ah > 0")
+    """Returns each cell's capacity and metadata, with whatever further columns and discharge curves the fleet has."""
+    cells, cycles, curves = _simulated_tables(fleet) if fleet in PYBAMM_FLEETS else _public_tables(fleet)
+    cycles = cycles.query("discharge_capacity_ah > 0")
     in_storage = "cycle" not in cycles
     if in_storage:
         cycles = cycles.assign(cycle=cycles["elapsed_days"].round())
     cycles = cycles[cycles["cell_id"].isin(cells.index)].drop_duplicates(["cell_id", "cycle"])
+    measured = cycles.select_dtypes("number").dropna(axis="columns", how="all").columns.difference(NOT_MEASUREMENTS)
     conditions = cells.filter([*CONDITIONS, "nominal_capacity_ah"]).apply(pd.to_numeric, errors="coerce")
     histories = []
     for cell_id, rows in cycles.groupby("cell_id"):
-        cell = cells.loc[str(cell_id)].to_dict()
+        cell = cells.loc[str(cell_id)].dropna().to_dict()
         histories.append(
             CellHistory(
                 str(cell_id),
                 rows["cycle"].to_numpy(),
                 rows["discharge_capacity_ah"].to_numpy() / cell["nominal_capacity_ah"],
                 cell.get("eol_threshold", THRESHOLD),
-                labels={name: cell[name] for name in ("chemistry", "protocol") if isinstance(cell.get(name), str)},
+                labels={name: cell[name] for name in ("chemistry", "protocol") if name in cell},
                 conditions=conditions.loc[[cell_id]].iloc[0].dropna().to_dict(),
+                channels={name: rows[name].to_numpy(float) for name in measured},
+                curves=None if curves is None else _curves_of(curves.loc[[cell_id]], cell["nominal_capacity_ah"]),
                 in_storage=in_storage,
             )
         )
     return histories
 
 
-def with_curves(fleet: str, histories: list[CellHistory]) -> list[CellHistory]:
-    table = pd.read_csv(fleet_folder(fleet) / CURVES_FILE, index_col="cell_id")
-    columns = [name for name in table.columns if name.startswith("q_ah_at_")]
-    voltage_v = np.array([float(name.removeprefix("q_ah_at_").removesuffix("v")) for name in columns])
+def _public_tables(fleet: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
+    """Returns the fleet's `cells` and `discharge_curves`, both indexed by `cell_id`, around its `cycles`."""
+    folder, curves = fleet_folder(fleet), None
+    if (folder / CURVES_FILE).exists():
+        wide = pd.read_csv(folder / CURVES_FILE, index_col="cell_id")
+        points = wide.filter(like="q_ah_at_")
+        high_v, low_v = (float(name.removeprefix("q_ah_at_").removesuffix("v")) for name in points.columns[[0, -1]])
+        curves = wide[["cycle"]].assign(voltage_high_v=high_v, voltage_low_v=low_v, capacity_ah=list(points.to_numpy()))
+    return read_cells(fleet), pd.read_csv(folder / "cycles.csv.gz"), curves
 
-    def curves(history: CellHistory) -> VoltageCurves:
-        rows = table.loc[[history.cell_id]]
-        soh = rows[columns].to_numpy() / history.conditions["nominal_capacity_ah"]
-        return VoltageCurves(rows["cycle"].to_numpy(), voltage_v, soh)
 
-    return [replace(history, curves=curves(history)) for history in histories]
+def _simulated_tables(fleet: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
+    """Returns the same from the raw logs that `accuracy_pybamm_cells.py` writes."""
+    folder = Path(os.environ.get("FADECAST_TEST_DATA", "")) / "logs" / fleet
+    if not folder.is_dir():
+        raise SystemExit(f"There is no {folder}. Write it with benchmarks/accuracy_pybamm_cells.py.")
+    logs = fadecast.read(folder)
+    return logs.cells.set_index("cell_id"), logs.cycles, logs.discharge_curves.set_index("cell_id")
+
+
+def _curves_of(rows: pd.DataFrame, nominal_ah: float) -> VoltageCurves:
+    capacity_ah = np.stack(rows["capacity_ah"].tolist())
+    voltage_v = np.linspace(rows["voltage_high_v"].iloc[0], rows["voltage_low_v"].iloc[0], capacity_ah.shape[1])
+    return VoltageCurves(rows["cycle"].to_numpy(), voltage_v, capacity_ah / nominal_ah)
+
+
+def as_tables(histories: Sequence[CellHistory]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
+    """Returns these cells as a user would hand them over: as `cycles`, `cells` and `curves`."""
+    cycles, cells, curves = [], [], []
+    for history in histories:
+        nominal_ah = history.conditions["nominal_capacity_ah"]
+        ages = {"cell_id": history.cell_id, "elapsed_days" if history.in_storage else "cycle": history.cycle}
+        cycles.append(pd.DataFrame({**ages, "discharge_capacity_ah": history.soh * nominal_ah, **history.channels}))
+        cells.append(
+            {"cell_id": history.cell_id, "eol_threshold": history.threshold, **history.labels, **history.conditions}
+        )
+        if history.curves:
+            grid = {"voltage_high_v": history.curves.voltage_v[0], "voltage_low_v": history.curves.voltage_v[-1]}
+            points = {"cycle": history.curves.cycle, "capacity_ah": list(history.curves.soh * nominal_ah)}
+            curves.append(pd.DataFrame({"cell_id": history.cell_id, **grid, **points}))
+    return pd.concat(cycles), pd.DataFrame(cells), pd.concat(curves) if curves else None
+
+
+def capacity_only(history: CellHistory) -> CellHistory:
+    return replace(history, channels={}, curves=None)
 
 
 def true_life(history: CellHistory) -> float | None:

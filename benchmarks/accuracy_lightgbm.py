@@ -1,13 +1,15 @@
-"""The accuracy benchmark's strongest peer: quantile trees on a cell's trends, with conformal bands."""
+"""The accuracy benchmark's strongest peer: quantile trees on trends, conditions and signals, with conformal bands."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from benchmarks.accuracy_fleets import true_life
-from benchmarks.accuracy_scoring import Answer, Forecaster, Question, floored_soh
+from benchmarks.accuracy_scoring import Answer, Forecaster, Question, floored_soh, one_by_one
 from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.lab import CONDITIONS
+from fadecast.lstm.fade.signals import Signal, signals_of
 
 QUANTILES = (0.1, 0.5, 0.9)
 SLOPE_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
@@ -30,23 +32,30 @@ def lightgbm(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Foreca
         others = group if len(group) > SMALL_GROUP else [name for name in group if name != cell.cell_id]
         return float(np.median([life for name in others if (life := lives[name])] or [np.nan]))
 
+    signals = {cell.cell_id: signals_of(cell) for cell in cells}
+    names = sorted(set().union(*signals.values()))
+
+    def features(known: CellHistory, mates_life: float, cell_signals: Mapping[str, Signal]) -> Reals:
+        age = known.cycle[-1] - known.cycle[0]
+        return np.append(_features(known, mates_life), [_value_at(cell_signals.get(name), age) for name in names])
+
     rows, targets, folds = [], [], []
     for number, cell in enumerate(cells):
         life, mates_life = lives[cell.cell_id], replicates_life(cell)
         alive = cell.cycle[2:][cell.cycle[2:] < (life or cell.cycle[-1])]
         for origin in alive[:: max(1, len(alive) // ORIGINS_PER_CELL)]:
-            rows.append(_features(cell.until(origin), mates_life))
+            rows.append(features(cell.until(origin), mates_life, signals[cell.cell_id]))
             changes = floored_soh(cell, life, origin + horizons) - rows[-1][0]
             targets.append([*changes, np.log(life - origin) if life else np.nan])
             folds.append(number % FOLDS)
     forests = [_Forest(np.array(rows), target, np.array(folds), seed) for target in np.array(targets).T]
 
     def answer(question: Question) -> Answer:
-        row = _features(question.known, replicates_life(question.known))
+        row = features(question.known, replicates_life(question.known), signals_of(question.known))
         said = np.column_stack([forest.predict(row) for forest in forests])
         return Answer(row[0] + said[:, :-1], np.exp(said[:, -1]))
 
-    return answer
+    return one_by_one(answer)
 
 
 def trailing_line(known: CellHistory, share: float) -> tuple[float, float]:
@@ -89,4 +98,11 @@ def _features(known: CellHistory, replicates_life: float) -> Reals:
     straight_lives = np.log(headroom / np.maximum(-slopes[[2, 5]], 1e-7))
     bends = slopes[[1, 3]] - slopes[[4, 7]]
     place = [level, level - start, level - np.quantile(known.soh, 0.98), headroom, age, replicates_life - age]
-    return np.array([*place, *slopes, *bends, *straight_lives, known.conditions.get("temperature_c", np.nan)])
+    conditions = [known.conditions.get(name, np.nan) for name in CONDITIONS]
+    return np.array([*place, *slopes, *bends, *straight_lives, *conditions])
+
+
+def _value_at(signal: Signal | None, age: float) -> float:
+    """Returns the newest value of a signal that was known at that age, or NaN."""
+    index = signal.newest_index(age) if signal else -1
+    return float(signal.values[index]) if signal and index >= 0 else np.nan

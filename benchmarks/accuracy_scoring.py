@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy_fleets import true_life
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Reals
 
 HORIZONS_IN_LIVES = (0.03, 0.1, 0.3)
 ORIGINS_PER_LIFE = 8
@@ -43,7 +43,12 @@ class Answer:
     """[P10, P50, P90]. What lies beyond the forecast's reach is given as that reach."""
 
 
-Forecaster = Callable[[Question], Answer]
+Forecaster = Callable[[Sequence[Question]], list[Answer]]
+"""Answers the questions of one look: about different cells, on the same day of their test."""
+
+
+def one_by_one(answer: Callable[[Question], Answer]) -> Forecaster:
+    return lambda questions: [answer(question) for question in questions]
 
 
 def typical_life(histories: Iterable[CellHistory]) -> float:
@@ -54,15 +59,16 @@ def horizons_for(typical: float) -> Reals:
     return np.array([max(round(typical * share), 1) for share in HORIZONS_IN_LIVES], float)
 
 
-def questions_about(histories: Iterable[CellHistory], typical: float) -> list[Question]:
-    """Every cell whose life is known, cut off at each eighth of a typical life."""
+def look_ages(histories: Iterable[CellHistory], typical: float) -> range:
+    """Returns each eighth of a typical life, for as long as one of the cells lives."""
     step = max(10, round(typical / ORIGINS_PER_LIFE))
-    questions = []
-    for history in histories:
-        life = true_life(history) or 0
-        counts = np.unique(np.searchsorted(history.cycle, np.arange(step, life, step), side="right"))
-        questions += [Question.at(history, origin, typical) for origin in history.cycle[counts[counts >= 3] - 1]]
-    return questions
+    return range(step, int(max(true_life(history) or 0 for history in histories)), step)
+
+
+def questions_at(histories: Iterable[CellHistory], age: int, typical: float) -> list[Question]:
+    """Returns a question about every cell that is known to live on from `age`, and has three readings by then."""
+    questions = [Question.at(history, age, typical) for history in histories]
+    return [question for question in questions if question.life > age and len(question.known.cycle) >= MIN_READINGS]
 
 
 def floored_soh(history: CellHistory, life: float | None, cycles: Reals) -> Reals:
@@ -80,13 +86,15 @@ def mark(question: Question, answer: Answer) -> dict[str, float]:
     return {
         "soh_error": 100 * float(np.abs(middle - truth).mean()),
         "life_error": 100 * abs(median - left) / question.life,
+        "squared_cycles": (median - left) ** 2,
         "rul_band": 100 * (late - early + MISS_PENALTY * outside) / question.life,
         "soh_cover": float(inside.mean()) if len(inside) else np.nan,
         "rul_cover": float(early <= left <= late),
     }
 
 
-def cell_scores(questions: Sequence[Question], forecaster: Forecaster) -> pd.DataFrame:
-    """One row for each cell, so that every cell weighs the same in a mean."""
-    marks = pd.DataFrame([mark(question, forecaster(question)) for question in questions])
-    return marks.groupby(np.array([question.known.cell_id for question in questions])).mean()
+def marks(questions: Sequence[Question], forecaster: Forecaster) -> pd.DataFrame:
+    """Returns a row for each question of one look, under the id of its cell."""
+    answers = forecaster(questions) if questions else []
+    rows = [mark(question, answer) for question, answer in zip(questions, answers, strict=True)]
+    return pd.DataFrame(rows, index=[question.known.cell_id for question in questions])

@@ -74,7 +74,8 @@ def write_large_log(inbox: Path, gib: float) -> Path:
 def _cell(number: int, life: int) -> SimulatedCell:
     cycles = np.arange(life)
     soh = 1 - 0.2 * cycles / life + np.random.default_rng(number).normal(0, 0.0006, life)
-    return SimulatedCell("", "", 25.0, soh, np.ones(life), START_UNIX_S + CYCLE_PERIOD_S * cycles.astype(float), number)
+    starts = START_UNIX_S + CYCLE_PERIOD_S * cycles.astype(float)
+    return SimulatedCell("", "", 25.0, soh, cycles / life, np.ones(life), starts, number)
 
 
 def _append(path: Path, rows: pa.Table) -> None:

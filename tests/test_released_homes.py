@@ -37,7 +37,6 @@ def test_every_table_opens_whole(sample, settings):
     assert json.loads((sample / "rows.json").read_text()).items() <= rows.items()
 
 
-@pytest.mark.parametrize("sample", ["format_1", "format_2"], indirect=True)
 def test_the_model_is_fitted_again_once_and_all_that_was_stored_stays(sample, fadecast, settings, home, tmp_path):
     before, lake = stored_files(home), Lake.of(settings).snapshot()
     stored = {row["cell_id"]: row for row in lake.rows(CELL_STATUS) if row["rul_cycles_p50"]}

@@ -1,5 +1,6 @@
 """Reads the discharge curves that a caller hands to `fadecast.forecast`."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from fadecast.jobs.api.frames import checked
 from fadecast.jobs.ingest.commit import findings_table
 from fadecast.jobs.ingest.folder import FolderTables
-from fadecast.jobs.ingest.mending.curves import grid_between
+from fadecast.jobs.ingest.mending.curves import grid_between, on_grid
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import Finding
@@ -74,14 +75,17 @@ def _checked_curves(curves: object) -> "pd.DataFrame":
 
 def _on_one_grid_for_each_cell(frame: "pd.DataFrame") -> pa.Table:
     """Returns the rows of `discharge_curves`, each on the voltages of its cell's first curve."""
-    own_grids = frame[GRID].to_numpy()
     cell_grids = frame.groupby("cell_id")[GRID].transform("first").to_numpy()
     curves = [_as_numbers(points) for points in frame.capacity_ah]
+    rows_by_form = defaultdict(list)
+    for row, grids in enumerate(np.hstack([frame[GRID], cell_grids]).tolist()):
+        rows_by_form[len(curves[row]), *grids].append(row)
     capacity_ah = np.empty((len(frame), CURVE_POINTS))
-    for row, curve in enumerate(curves):
-        high_v, low_v = own_grids[row]
-        positions = (high_v - grid_between(*cell_grids[row])) / (high_v - low_v) * (len(curve) - 1)
-        capacity_ah[row] = np.interp(positions, np.arange(len(curve)), curve)
+    for (points, high_v, low_v, cell_high_v, cell_low_v), rows in rows_by_form.items():
+        pitch_v = (high_v - low_v) / (points - 1)
+        alike = np.array([curves[row] for row in rows])
+        grid_v = grid_between(cell_high_v, cell_low_v)
+        capacity_ah[rows] = on_grid(alike, np.full(len(rows), high_v), np.full(len(rows), pitch_v), grid_v)
     # Some cyclers give a minus to what leaves the cell.
     capacity_ah *= np.where(capacity_ah[:, -1:] + capacity_ah[:, :1] < 0, -1, 1)
     if np.mean(capacity_ah[:, 0] > capacity_ah[:, -1]) > 0.5:

@@ -9,7 +9,7 @@ from fadecast.jobs.fade.cells import Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.ingest.folder import FolderTables
 from fadecast.lstm.fade.model import Model
-from fadecast.lstm.fade.pool import SiblingPool, summarise
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables.forecasts import CELL_STATUS
@@ -24,7 +24,7 @@ def forecast_tables(
     """By name. With no `forecaster`, the prior forecasts, and the cells are each other's siblings."""
     cells = build_cells(logs.cells, logs.cycles, logs.discharge_curves, life, Cutoff.after(day))
     if forecaster is None:
-        pool = SiblingPool(summarise(cell.history for cell in cells))
+        pool = SiblingPool.of([cell.history for cell in cells])
         forecaster = Forecaster("forecast", day, life, Model(), None, pool)
     results = forecaster.forecast(cells)
     statuses = CELL_STATUS.from_rows(map(forecaster.status_row, results))

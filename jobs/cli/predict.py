@@ -20,11 +20,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.api.tables import forecast_tables
     from fadecast.jobs.fade.fleet import Fleet
     from fadecast.jobs.fade.forecaster import Forecaster
-    from fadecast.jobs.fade.groups import for_each_group
     from fadecast.jobs.fade.migration import open_model
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.models.registry import Registry
-    from fadecast.lstm.fade.pool import SiblingPool
 
     existing_folder(args.folder)
     lake = Lake.of(settings).require().snapshot()
@@ -33,7 +31,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     model, logs = open_model(lake, settings, version, say), read_source(args.folder, None, settings)
     say(f"Forecasting {logs.cells.num_rows:,} cells with model {version}.")
     # Siblings are the home's cells, so that no answer depends on what else lies in the folder.
-    pool = SiblingPool(for_each_group(None, fleet.summaries, fleet.cell_ids()))
+    pool = fleet.pool(None)
     forecaster = Forecaster("predict", args.date, settings.life, model, version, pool)
     tables = forecast_tables(logs, args.date, settings.life, forecaster)
     say_faults(tables)

@@ -16,7 +16,20 @@ from fadecast.lstm.fade.lab import CONDITIONS
 from fadecast.schemas.settings.life import LifeSettings
 
 LABELS = ("chemistry", "protocol", "lot")
-CHANNELS = ("temperature_c", "discharge_current_a", "resistance_ohm", "coulombic_efficiency", "discharge_energy_wh")
+# The columns of `cycles` that the model is told as they are.
+CHANNELS = (
+    "temperature_c",
+    "discharge_current_a",
+    "resistance_ohm",
+    "coulombic_efficiency",
+    "discharge_energy_wh",
+    "constant_voltage_share",
+)
+# Each mean voltage is an energy over a capacity.
+MEAN_VOLTAGES = {
+    "mean_discharge_v": ("discharge_energy_wh", "discharge_capacity_ah"),
+    "mean_charge_v": ("charge_energy_wh", "charge_capacity_ah"),
+}
 # The kinds of cycle that can be a cell's SOH basis.
 SOH_KINDS = ("regular", "reference")
 CYCLE_COLUMNS = (
@@ -28,6 +41,8 @@ CYCLE_COLUMNS = (
     "end_time",
     "elapsed_days",
     "extras",
+    "charge_capacity_ah",
+    "charge_energy_wh",
     *CHANNELS,
 )
 # Initial capacity is the median of the readings within this many cycles, or days in storage, of the first.
@@ -79,6 +94,10 @@ def build_cells(cells: pa.Table, cycles: pa.Table, curves: pa.Table, life: LifeS
     (cycles, cycles_of), (curves, curves_of) = _by_cell(cycles), _by_cell(curves)
     columns = {name: _reals(cycles[name]) for name in ("cycle", "discharge_capacity_ah", "elapsed_days")}
     columns |= {name: _reals(cycles[name]) for name in CHANNELS if cycles[name].null_count < len(cycles)}
+    for name, (energy, capacity) in MEAN_VOLTAGES.items():
+        if cycles[energy].null_count < len(cycles):
+            capacity_ah = _reals(cycles[capacity])
+            columns[name] = _reals(cycles[energy]) / np.where(capacity_ah > 0, capacity_ah, np.nan)
     columns |= {"unix_s": cycle_times(cycles), "kind": _codes(cycles["kind"])}
     if cycles["extras"].null_count < len(cycles):
         columns["extras"] = cycles["extras"].fill_null("{}").to_numpy()
@@ -153,7 +172,8 @@ def _history(row: Row, readings: Columns, curves: pa.Table | None, life: LifeSet
     threshold = row["eol_threshold"] or life.eol_threshold
     if (row["eol_reference"] or life.eol_reference) == "initial" and len(soh):
         threshold *= float(np.median(soh[ages < ages[0] + INITIAL_SPAN]))
-    measured = {name: readings[name] for name in CHANNELS if name in readings and np.isfinite(readings[name]).any()}
+    channels = [name for name in (*CHANNELS, *MEAN_VOLTAGES) if name in readings]
+    measured = {name: readings[name] for name in channels if np.isfinite(readings[name]).any()}
     return CellHistory(
         row["cell_id"],
         ages,
@@ -162,7 +182,7 @@ def _history(row: Row, readings: Columns, curves: pa.Table | None, life: LifeSet
         labels={name: row[name] for name in LABELS if row[name]},
         conditions={name: row[name] for name in (*CONDITIONS, "nominal_capacity_ah") if row[name] is not None},
         channels=_extras(readings.get("extras", ())) | measured,
-        curves=_voltage_curves(curves, readings["cycle"], nominal_ah) if curves else None,
+        curves=_voltage_curves(curves, readings, nominal_ah) if curves else None,
         in_storage=_is_in_storage(readings),
     )
 
@@ -173,14 +193,16 @@ def _extras(texts: Iterable[str]) -> dict[str, Reals]:
     return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in names}
 
 
-def _voltage_curves(curves: pa.Table, cycles: Reals, nominal_ah: float) -> VoltageCurves | None:
-    curves = curves.filter(np.isin(curves["cycle"].to_numpy(), cycles))
+def _voltage_curves(curves: pa.Table, readings: Columns, nominal_ah: float) -> VoltageCurves | None:
+    """Returns the curves of the cycles that give SOH, each at the age of its reading."""
+    curves = curves.filter(np.isin(curves["cycle"].to_numpy(), readings["cycle"]))
     if not curves:
         return None
     capacity_ah = _reals(pc.list_flatten(curves["capacity_ah"])).reshape(len(curves), -1)
     high_v, low_v = curves["voltage_high_v"][0].as_py(), curves["voltage_low_v"][0].as_py()
     voltage_v = np.linspace(high_v, low_v, capacity_ah.shape[1])
-    return VoltageCurves(curves["cycle"].to_numpy(), voltage_v, capacity_ah / nominal_ah)
+    ages = _ages(readings)[np.searchsorted(readings["cycle"], curves["cycle"].to_numpy())]
+    return VoltageCurves(ages, voltage_v, capacity_ah / nominal_ah)
 
 
 def _reals(values: pa.ChunkedArray) -> Reals:

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fadecast.jobs.context import StepContext
 from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times
+from fadecast.jobs.fade.groups import for_each_group
 from fadecast.jobs.lake import Snapshot, TableReader
 from fadecast.jobs.lake.declared import cells_on
 from fadecast.jobs.lake.nights import forecast_runs, is_backfill
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.pool import CellSummary, summarise
+from fadecast.lstm.fade.pool import CellSummary, SiblingPool, summarise
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
@@ -48,6 +51,11 @@ class Fleet:
 
     def summaries(self, cell_ids: Sequence[str]) -> list[CellSummary]:
         return summarise(self.histories(cell_ids, with_curves=False))
+
+    def pool(self, context: StepContext | None) -> SiblingPool:
+        """Returns the cells that others learn from. With a context, the fleet is read in its tasks."""
+        summaries = for_each_group(context, self.summaries, self.cell_ids())
+        return SiblingPool(summaries, partial(self.histories, with_curves=True))
 
     def cycles_past_cutoff(self) -> int:
         parts = self.cycles.parts(["start_time", "end_time"])

@@ -20,7 +20,6 @@ from fadecast.jobs.lake.nights import is_backfill, run_before
 from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.registry import Registry
 from fadecast.lstm.fade.model import Model
-from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables import forecasts as tables
 from fadecast.schemas.tables.ingest import CELLS, CYCLES
@@ -36,7 +35,7 @@ def run(context: StepContext) -> None:
     backfill = is_backfill(lake, context.run_date)
     version = lake.run["model_version"] if backfill else registry.current
     model = open_model(lake, context.settings, version, context.say) if version else Model()
-    pool = SiblingPool(for_each_group(context, fleet.summaries, fleet.cell_ids()))
+    pool = fleet.pool(context)
     forecaster = Forecaster(context.run_id, context.run_date, life, model, version, pool)
 
     written = (tables.FORECAST_HISTORY, tables.FORECAST_CHECKS, *(() if backfill else NEWEST_NIGHT))

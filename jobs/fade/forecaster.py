@@ -76,6 +76,8 @@ class Forecaster:
             "at_risk": at_risk,
             "newly_at_risk": at_risk,
             "leaned_on": ", ".join(answer.leaned_on) or None,
+            "signals_change": answer.signals_change,
+            "rests_on": answer.rests_on,
         }
         return self.key(result) | row | self._life_columns(result) | result.curve_columns()
 

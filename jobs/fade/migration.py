@@ -15,7 +15,7 @@ from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.model import ModelSettings
 
 # What a model was made for. Its other settings describe a network that has gone, so today's are used.
-PURPOSE = ("network", "further_targets", "screening_cycle")
+PURPOSE = ("network", "further_targets")
 
 
 def open_model(lake: Snapshot, settings: Settings, version: int, say: Callable[[str], None]) -> Model:

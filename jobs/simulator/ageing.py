@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fadecast.jobs.simulator.cell_types import CellType
 from fadecast.lstm.fade.history import Integers, Reals
 
 # Each cell has a value for each of these, and the family's spreads say how far they matter.
 TRAITS = ("pace", "slow_fade", "knee_time", "knee_sharpness", "early_change", "early_time", "exponent", "start")
-# Such cells, as large LFP ones, show next to no fade for hundreds of cycles, and often gain capacity.
-LONG_LIVED_SHARE = 0.1
 
 
 def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
@@ -39,25 +38,30 @@ class Family:
     """After a knee, the rate of fade levels off at about this much SOH per life."""
 
     @classmethod
-    def draw(cls, random: np.random.Generator, in_storage: bool) -> "Family":
+    def draw(cls, random: np.random.Generator, cell_type: CellType, in_storage: bool) -> "Family":
+        """Draws how the cells of one lab fade."""
         life = 580 * np.exp(random.normal(0, 0.7)) if random.random() < 0.88 else log_uniform(random, 30, 20_000)
+        life *= cell_type.life_factor
         loss = 0.2 * np.exp(random.normal(0, 0.2))
-        is_long_lived = not in_storage and random.random() < LONG_LIVED_SHARE
+        is_long_lived = cell_type.is_long_lived and not in_storage
         has_knee = random.random() < (0.08 if in_storage else 0.53)
         knee_share = random.uniform(0.2, 0.97) if has_knee else 0.0
         if in_storage:
             life = 2500 * np.exp(random.normal(0, 1))
         elif is_long_lived:
-            life = log_uniform(random, 3000, 15_000)
+            life = log_uniform(random, 2500, 16_000)
         elif not has_knee:
             life *= log_uniform(random, 0.8, 10)
         early_drop = log_uniform(random, 0.002, 0.05) if random.random() < 0.45 else 0.0
         if random.random() < 0.12:
             early_drop = random.uniform(0.04, 0.15)
-        early_drop *= 0.1 if is_long_lived else 1
+        early_drop_time = log_uniform(random, 0.004, 0.2) if early_drop < 0.05 else log_uniform(random, 0.02, 0.3)
+        if is_long_lived:
+            early_drop *= random.choice([0.1, 0.1, 0.6])
+            early_drop_time /= 3
         late_loss = max(loss - early_drop, loss / 3)
         rises = random.random() < 0.15 + 0.3 * knee_share + 0.45 * is_long_lived
-        start_soh = random.normal(1.03, 0.025) if is_long_lived else np.clip(random.normal(0.99, 0.045), 0.82, 1.2)
+        start_soh = random.normal(1.035, 0.03) if is_long_lived else np.clip(random.normal(0.99, 0.045), 0.82, 1.2)
         is_straight = has_knee or is_long_lived
         return cls(
             life=max(life, 30),
@@ -66,7 +70,7 @@ class Family:
             linear_share=random.beta(0.6, 0.5) if is_straight else random.beta(0.3, 1.7),
             exponent=random.uniform(0.45, 1.05) if is_straight else random.uniform(0.3, 0.9),
             early_drop=early_drop,
-            early_drop_time=log_uniform(random, 0.004, 0.2) if early_drop < 0.05 else log_uniform(random, 0.02, 0.3),
+            early_drop_time=early_drop_time,
             early_rise=log_uniform(random, 0.004 if is_long_lived else 0.001, 0.045) if rises else 0.0,
             early_rise_time=log_uniform(random, 0.004, 0.04 if is_long_lived else 0.2),
             knee_kind=str(random.choice(["power", "exponential", "corner"])),

@@ -1,6 +1,7 @@
 """Looks into simulated labs, from which the prior learns: one cell on some day, and what else its lab then knows."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ class Campaigns:
         self._stops_at, self._true_lot, self._chance = joined("stops_at"), joined("true_lot"), joined("chance")
         self._typical_stop = np.repeat([np.median(lab.stops_at) for lab in labs], self._sizes)
         traces = Traces([trace for lab in labs for trace in lab.traces])
-        self._lab = Lab(traces, joined("protocol"), joined("lot"), joined("conditions"), joined("in_storage"))
+        self._lab = Lab(traces, **{field.name: joined(field.name) for field in fields(Lab) if field.name != "traces"})
 
     def look(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
         which_lab, which_cell, when, start, how_many, spread = uniforms.astype(np.float64).T

@@ -5,6 +5,8 @@ import numpy as np
 from fadecast.jobs.simulator.ageing import log_uniform
 from fadecast.lstm.fade.history import Integers, Reals
 
+LARGEST_RECOVERY = 0.05
+
 
 def disturbances(random: np.random.Generator, time: Reals, has_checkups: bool, protocol: Integers) -> Reals:
     """[cells, readings], in SOH. `time` is in typical lengths of a test."""
@@ -14,8 +16,6 @@ def disturbances(random: np.random.Generator, time: Reals, has_checkups: bool, p
     for groups in (0 * protocol, protocol, np.arange(len(protocol))):
         if random.random() < 0.4:
             seen += _wander(random, time, groups.max() + 1)[groups]
-    if not has_checkups and random.random() < 0.4:
-        seen += _recoveries(random, time, len(protocol))
     if random.random() < (0.3 if has_checkups else 0.1):
         seen -= (random.random(size) < log_uniform(random, 0.003, 0.03)) * random.exponential(0.012, size)
     if random.random() < 0.15:
@@ -35,14 +35,22 @@ def _wander(random: np.random.Generator, time: Reals, rows: int) -> Reals:
     return wander
 
 
-def _recoveries(random: np.random.Generator, time: Reals, cells: int) -> Reals:
-    """The jump in capacity after each pause, which then wears off. Mostly, all cells pause at the same cycles."""
+def draw_pauses(random: np.random.Generator) -> Reals:
+    """Returns the times at which a lab rests its cells, from zero, in typical lengths of a test."""
     period = 1 / log_uniform(random, 3, 25)
-    pauses = np.append(0, np.cumsum(period * np.exp(random.normal(0, random.choice([0.0, 0.6]), 60))))
-    time = time + (0 if random.random() < 0.7 else random.uniform(0, 5 * period, (cells, 1)))
-    latest = np.searchsorted(pauses, time, side="right") - 1
-    sizes = log_uniform(random, 0.001, 0.03) * np.exp(random.normal(0, 0.4, len(pauses)))
+    irregularity = random.choice([0.0, 0.6])
+    return np.append(0, np.cumsum(period * np.exp(random.normal(0, irregularity, 60))))
+
+
+def recoveries(random: np.random.Generator, time: Reals, pauses: Reals, cells: int) -> Reals:
+    """Returns the SOH regained in each pause, as it then wears off: [cells, readings]."""
+    period = float(np.median(np.diff(pauses)))
+    sizes = log_uniform(random, 0.001, 0.025) * np.exp(random.normal(0, random.uniform(0.2, 0.9), len(pauses)))
     sizes[0] *= random.random()
-    wear = np.exp(-(time - pauses[latest]) / (period * log_uniform(random, 0.05, 1.5)))
-    recoveries: Reals = sizes[latest] * wear * np.exp(random.normal(0, 0.15, (cells, 1)))
-    return recoveries
+    # Mostly, all cells pause at the same cycles.
+    offsets = np.zeros(1) if random.random() < 0.7 else random.uniform(0, 5 * period, cells)
+    since_pause = time[None, :, None] + offsets[:, None, None] - pauses  # [cells, readings, pauses]
+    wear_time = period * log_uniform(random, 0.05, 1.2)
+    left = np.exp(-np.maximum(since_pause, 0) / wear_time, dtype=np.float32) * (since_pause >= 0)
+    regained: Reals = left @ np.minimum(sizes, LARGEST_RECOVERY) * np.exp(random.normal(0, 0.15, (cells, 1)))
+    return regained

@@ -21,6 +21,8 @@ PARTIAL_DEPTH = 0.6
 # A lab takes a cell off its channel a little after end of life.
 LAST_SOH = 0.785
 NOMINAL_AH = 3.0
+# By end of life, resistance has grown by this multiple of its first value, give or take this share.
+RESISTANCE_GROWTH, RESISTANCE_SPREAD = 2.0, 0.04
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class SimulatedCell:
     lot: str
     temperature_c: float
     soh: Floats
+    resistance_growth: Floats
+    """The rise in resistance as a share of a new cell's. It grows steadily, and so foretells the knee."""
     depth: Floats
     """1 for a full discharge."""
     start_unix_s: Floats
@@ -71,7 +75,9 @@ def _cell(number: int, now: datetime, typical_life: int, fleet_seed: int, accele
     if is_partial:
         depth[np.arange(count) % CHECK_UP_EVERY > 0] = PARTIAL_DEPTH
     starts = np.round(now.timestamp() - seconds_on_test + elapsed_s)
-    return SimulatedCell(f"sim-{number:04d}", lot, temperature_c, soh[:count], depth, starts, fleet_seed + number)
+    resistance_growth = RESISTANCE_GROWTH * np.arange(count) / life * random.lognormal(0, RESISTANCE_SPREAD)
+    cell_id, seed = f"sim-{number:04d}", fleet_seed + number
+    return SimulatedCell(cell_id, lot, temperature_c, soh[:count], resistance_growth, depth, starts, seed)
 
 
 def _relative_life(temperature_c: float, depth: float) -> float:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.jobs.simulator.ageing import Family, draw_traits, log_uniform, warped
+from fadecast.jobs.simulator.cell_types import CellType
 from fadecast.jobs.simulator.designs import draw_design
-from fadecast.jobs.simulator.disturbances import disturbances
+from fadecast.jobs.simulator.disturbances import disturbances, draw_pauses, recoveries
 from fadecast.lstm.fade.cleaning import believed_checkups
 from fadecast.lstm.fade.history import Integers, Reals
 from fadecast.lstm.fade.lab import UNNAMED
@@ -20,6 +21,8 @@ MOST_CHECKUPS = 150
 READINGS_AFTER_THE_TEST = 24
 # A trace ends once this much SOH has gone.
 WHOLE_LOSS = 0.85
+# Of the labs that measure every cycle, this share pauses its cells now and then.
+PAUSING_SHARE = 0.55
 
 
 class SimulatedLab(NamedTuple):
@@ -35,13 +38,16 @@ class SimulatedLab(NamedTuple):
     true_lot: Integers
     conditions: Reals
     in_storage: np.ndarray
+    nominal_capacity_ah: Reals
+    is_lfp: Reals
     chance: Reals
     """A uniform number, which decides when the cell starts in a lab that staggers them."""
 
 
 def simulate_lab(random: np.random.Generator) -> SimulatedLab:
     in_storage = random.random() < 0.09
-    family = Family.draw(random, in_storage)
+    cell_type = CellType.draw(random)
+    family = Family.draw(random, cell_type, in_storage)
     cells = int(random.choice(list(SIZES), p=list(SIZES.values())))
     protocols = min(int(random.choice([1, 2, 4, cells // 2, 2 * cells], p=[0.25, 0.15, 0.2, 0.2, 0.2])), 60)
     protocol = random.integers(protocols, size=cells)
@@ -50,7 +56,7 @@ def simulate_lab(random: np.random.Generator) -> SimulatedLab:
         lot = protocol % 2
     conditions, stress = draw_design(random, protocols, in_storage)
     traits = draw_traits(random, protocol, lot, stress[: protocol.max() + 1])
-    curves = _curves(random, family, traits, protocol, in_storage)
+    curves = _curves(random, family, traits, protocol, Family.draw(random, cell_type, in_storage))
     ages = LIVES * np.maximum(family.life * np.exp(traits[:, :1]), 15)
 
     losses = curves[:, :1] - np.minimum.accumulate(curves, axis=1)
@@ -59,10 +65,8 @@ def simulate_lab(random: np.random.Generator) -> SimulatedLab:
     if random.random() < 0.3:
         # The project ends, whatever is still on test.
         stops_at = np.minimum(stops_at, np.median(stops_at) * log_uniform(random, 0.7, 2))
-    typical = float(np.median(stops_at))
     has_checkups = in_storage or random.random() < 0.45
-    schedule = _checkup_ages(random, typical, stops_at.max()) if has_checkups else _dense_ages(typical, stops_at.max())
-    seen = disturbances(random, schedule / typical, has_checkups, protocol)
+    schedule, seen = _readings(random, stops_at, has_checkups, protocol)
     # Check-ups that come by the calendar fall at other cycles in each protocol.
     by_calendar = has_checkups and not in_storage and random.random() < 0.4
     cycles_apart = np.exp(random.normal(0, 0.4 * by_calendar, protocols))[protocol]
@@ -79,21 +83,45 @@ def simulate_lab(random: np.random.Generator) -> SimulatedLab:
         soh[:count] += seen[cell, :count]
         soh[:count] = believed_checkups(soh[:count]) if has_checkups else soh[:count]
         traces.append(Trace(elapsed.astype(np.float32), soh.astype(np.float32)))
-    names = _named(random, protocol, 0.72), _named(random, lot, 0.5)
     return SimulatedLab(
-        traces, stops_at, *names, lot, conditions[protocol], np.full(cells, in_storage), random.random(cells)
+        traces,
+        stops_at,
+        protocol=_named(random, protocol, 0.72),
+        lot=_named(random, lot, 0.5),
+        true_lot=lot,
+        conditions=conditions[protocol],
+        in_storage=np.full(cells, in_storage),
+        nominal_capacity_ah=np.full(cells, cell_type.nominal_capacity_ah),
+        is_lfp=np.full(cells, cell_type.declared_lfp),
+        chance=random.random(cells),
     )
 
 
-def _curves(random: np.random.Generator, family: Family, traits: Reals, protocol: Integers, in_storage: bool) -> Reals:
-    """[cells, LIVES]: each cell's SOH without noise."""
+def _readings(
+    random: np.random.Generator, stops_at: Reals, has_checkups: bool, protocol: Integers
+) -> tuple[Reals, Reals]:
+    """Returns the ages at which the lab measures its cells, and the disturbance of each [cells, readings]."""
+    typical, longest = float(np.median(stops_at)), float(stops_at.max())
+    schedule = _checkup_ages(random, typical, longest) if has_checkups else _dense_ages(typical, longest)
+    if has_checkups or random.random() > PAUSING_SHARE:
+        return schedule, disturbances(random, schedule / typical, has_checkups, protocol)
+    pauses = np.unique(np.round(typical * draw_pauses(random)))
+    # A reading on each side of a pause makes its recovery as sudden as a real one.
+    in_test = pauses[(pauses > 0) & (pauses < schedule[-1])]
+    schedule = np.unique(np.concatenate([schedule, in_test - 1, in_test]))
+    regained = recoveries(random, schedule / typical, pauses / typical, len(protocol))
+    return schedule, regained + disturbances(random, schedule / typical, has_checkups, protocol)
+
+
+def _curves(random: np.random.Generator, family: Family, traits: Reals, protocol: Integers, other: Family) -> Reals:
+    """[cells, LIVES]: each cell's SOH without noise. Now and then, half of the protocols follow the `other` family."""
     lives = warped(random, LIVES[None], 0.55 * random.random() ** 1.3, np.zeros(1, np.int64))
     lives = warped(random, lives, 0.4 * random.random() ** 2, protocol)
     lives = warped(random, lives, 0.3 * random.random() ** 2.5, np.arange(len(protocol)))
     curves = family.soh(traits, lives)
     if random.random() < 0.2:
         # Some protocols, such as a cold or a very fast one, age the same cell in another way altogether.
-        other = replace(Family.draw(random, in_storage), start_soh=family.start_soh + random.normal(0, 0.015))
+        other = replace(other, start_soh=family.start_soh + random.normal(0, 0.015))
         return np.where(protocol[:, None] % 2, other.soh(traits, lives), curves)
     return curves
 

@@ -8,7 +8,7 @@ from fadecast.jobs.simulator.fleet import Floats, SimulatedCell
 STATE_OF_CHARGE = (0, 0.02, 0.06, 0.15, 0.4, 0.6, 0.8, 1)
 OPEN_CIRCUIT_V = (3.0, 3.3, 3.45, 3.57, 3.72, 3.86, 4.02, 4.2)
 TOP_V = OPEN_CIRCUIT_V[-1]
-# Ohmic drop at 1C when new. It doubles by end of life.
+# Ohmic drop at 1C when new.
 DROP_V = 0.05
 CV_SHARE = 0.1
 CV_DECAY = 3.0
@@ -22,7 +22,7 @@ def samples(cell: SimulatedCell, cycles: slice, per_cycle: int) -> pa.Table:
     numbers = np.arange(len(cell.soh))[cycles]
     soh, depth = cell.soh[cycles, None], cell.depth[cycles, None]
     depth_before = np.append(1.0, cell.depth)[numbers, None]
-    drop_v = DROP_V * (1 + (1 - soh) / 0.2)
+    drop_v = DROP_V * (1 + cell.resistance_growth[cycles, None])
     charge, hold, rest, discharge = (_progress(share * per_cycle) for share in (CHARGE, HOLD, REST, DISCHARGE))
     charged = 1 - depth_before + (depth_before - CV_SHARE) * charge
     hold_s = CV_SHARE * soh * 3600 * CV_DECAY / (1 - np.exp(-CV_DECAY))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.fade.calibration import Calibration, Residuals, calibrate, standardised
+from fadecast.lstm.fade.correction import SignalCorrection
 from fadecast.lstm.fade.curves import Curves
 from fadecast.lstm.fade.design import LOWEST_ORIGIN_SOH, Design
 from fadecast.lstm.fade.history import CellHistory, Reals
@@ -88,12 +89,17 @@ class Backtest:
 
     def score(self, histories: Sequence[CellHistory]) -> list[CellScores]:
         assert self.calibrations is not None
+        models = {**self.contenders, CURRENT: self.current} if self.current else self.contenders
+        corrections = {method: SignalCorrection(model, self.pool) for method, model in models.items()}
         scores = []
         for fold, current_fold, seen in self._by_fold(histories):
-            models = {m: replace(model, calibration=self.calibrations[m, fold]) for m, model in self.contenders.items()}
-            curves = {method: model.curves(seen, model.predict(seen, fold)) for method, model in models.items()}
-            if self.current:
-                curves[CURRENT] = self.current.curves(seen, self.current.predict(seen, current_fold))
+            curves, left_out = {}, self._unseen_references(fold)
+            for method, model in models.items():
+                calibrated = model if method == CURRENT else replace(model, calibration=self.calibrations[method, fold])
+                uncorrected = calibrated.curves(seen, model.predict(seen, current_fold if method == CURRENT else fold))
+                curves[method], _ = corrections[method].apply(uncorrected, seen, left_out)
+                if self.pool.references and method != CURRENT:
+                    curves[without_signals(method)] = uncorrected
             curves |= {name: straight_line(seen.origins, span) for name, span in BASELINES.items()}
             for history, readings, rows in zip(
                 seen.histories, seen.readings, seen.by_cell(np.arange(len(seen.origins.cells))), strict=True
@@ -103,13 +109,27 @@ class Backtest:
                 scores.append(CellScores(history.labels.get("chemistry"), misses))
         return scores
 
+    def _unseen_references(self, fold: int) -> set[str]:
+        """Returns the cells whose signals teach nothing in this fold: its own, and those whose future is still open."""
+        references = (history for family in self.pool.references.values() for history in family.histories)
+        return {
+            history.cell_id
+            for history in references
+            if self.design.folds.get(history.cell_id) == fold or known_life(history) is None
+        }
+
     def _by_fold(self, histories: Sequence[CellHistory]) -> Iterator[tuple[int, int, Observation]]:
         """The cells of each fold of tonight's models and of the current one."""
         tonight, earlier = self.design.folds, self.current.design.folds if self.current else {}
         folds = [(tonight[h.cell_id], earlier.get(h.cell_id, tonight[h.cell_id])) for h in histories]
         for pair in sorted(set(folds)):
             cells = [history for history, own in zip(histories, folds, strict=True) if own == pair]
-            yield *pair, observe_past(cells, ORIGINS_PER_CELL, self.design, self.pool)
+            yield *pair, observe_past(cells, ORIGINS_PER_CELL, self.pool)
+
+
+def without_signals(method: str) -> str:
+    """Returns the name under which a method is scored as it would do on capacity alone."""
+    return f"{method}_without_signals"
 
 
 def straight_line(origins: Origins, span: float = BASELINES["recent_line"]) -> Curves:

@@ -69,6 +69,9 @@ def _trailing_trend(cycle: Integers, values: Reals) -> Reals:
     slope = _median_slopes(cycle, values, width)
     carried = values[taken] + slope[:, None] * (cycle[:, None] - cycle[taken])
     line = row_medians(np.where(back < width, carried, np.nan))
+    # A step, such as the recovery after a pause, tilts the line, which would then overshoot every reading.
+    newest = values[taken[:, :FEWEST_IN_WINDOW]]
+    line = np.clip(line, newest.min(axis=1), newest.max(axis=1))
     first = min(MIN_READINGS, len(cycle)) - 1
     line[:first], slope[:first] = line[first] - slope[first] * (cycle[first] - cycle[:first]), slope[first]
     gaps = np.diff(cycle, prepend=cycle[0] - 1)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from fadecast.lstm.fade.families import SIZE_GAP
 from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, STEPS
 from fadecast.lstm.fade.further import CHANNEL, LABEL, further_features
 from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers
-from fadecast.lstm.fade.life import known_life
 from fadecast.lstm.fade.pool import CellSummary, summarise
 from fadecast.lstm.fade.siblings import SIBLING_FEATURES
 from fadecast.lstm.fade.targets import HORIZONS, TARGETS
@@ -21,12 +21,12 @@ from fadecast.schemas.settings.model import ModelSettings
 
 # A feature that fewer cells have would let the network tell those cells by name.
 FEWEST_CELLS_WITH_FEATURE = 4
-MOST_LABELS, MOST_CHANNELS = 24, 8
+MOST_LABELS = 24
 ORIGINS_SURVEYED = 16
 # Forecasts are learnt and tested down to this SOH, or until a cell that starts low has lost this much.
 LOWEST_ORIGIN_SOH, LEAST_ORIGIN_LOSS = 0.75, 0.1
 # How far beyond every training cell a cell must lie to be unlike them.
-FAMILIAR = {"starting SOH": 0.06, "temperature": 8.0, "kind of test": 0.0}
+FAMILIAR = {"starting SOH": 0.06, "temperature": 8.0, "kind of test": 0.0, "size": float(np.log(SIZE_GAP))}
 
 
 class CellSurvey(NamedTuple):
@@ -72,9 +72,6 @@ class Design(BaseModel):
 
     def how_unlike(self, history: CellHistory) -> str | None:
         """Why the cell lies outside what tuning taught, if it does."""
-        first, last = self.settings.origin_cycles
-        if not first <= history.cycle[-1] <= last:
-            return f"It is outside cycles {first:.0f} to {last:.0f}, at which the model screens cells"
         if history.cell_id in self.folds:
             return None
         chemistry = history.labels.get("chemistry")
@@ -86,11 +83,10 @@ class Design(BaseModel):
         return None
 
 
-def past_origins(history: CellHistory, most: int, settings: ModelSettings) -> Integers:
+def past_origins(history: CellHistory, most: int) -> Integers:
     """Up to `most` readings, evenly spread over those that have a future on record."""
-    soh, (first, last) = history.clean_soh, settings.origin_cycles
+    soh = history.clean_soh
     usable = soh > min(LOWEST_ORIGIN_SOH, soh.max() - LEAST_ORIGIN_LOSS)
-    usable &= (first <= history.cycle) & (history.cycle <= last)
     places = np.flatnonzero(usable[MIN_READINGS - 1 : -1]) + MIN_READINGS - 1
     return places if len(places) <= most else places.take(((np.arange(most) + 0.5) * len(places) / most).astype(int))
 
@@ -100,11 +96,11 @@ def survey(histories: Sequence[CellHistory], settings: ModelSettings) -> list[Ce
     by_id, surveys = {history.cell_id: history for history in histories}, []
     for summary in summarise(histories):
         history, moments = by_id[summary.cell_id], None
-        if len(readings := past_origins(history, ORIGINS_SURVEYED, settings)):
-            features, _ = further_features(history, readings, with_curves=settings.network == "pyramid")
+        if len(readings := past_origins(history, ORIGINS_SURVEYED)):
+            features = further_features(history, readings, settings.further_targets)
             known = {name: values[np.isfinite(values)] for name, values in features.items()}
             moments = {name: (values.mean(), values.var()) for name, values in known.items() if len(values)}
-        surveys.append(CellSurvey(summary, known_life(history) is not None, moments))
+        surveys.append(CellSurvey(summary, summary.life is not None, moments))
     return surveys
 
 
@@ -140,19 +136,20 @@ def assign_folds(cells: Sequence[CellSummary], members: int, earlier: Mapping[st
 
 
 def _traits(start_soh: float, cell: CellSummary | CellHistory) -> dict[str, float]:
-    values = (float(start_soh), cell.conditions.get("temperature_c"), float(cell.in_storage))
+    capacity_ah = cell.conditions.get("nominal_capacity_ah")
+    size = float(np.log(capacity_ah)) if capacity_ah else None
+    values = (float(start_soh), cell.conditions.get("temperature_c"), float(cell.in_storage), size)
     return {name: value for name, value in zip(FAMILIAR, values, strict=True) if value is not None}
 
 
 def _scales(cells: Sequence[Mapping[str, tuple[float, float]]]) -> dict[str, tuple[float, float]]:
-    """Of every input that enough cells have and that varies; but of labels and channels, only the commonest."""
+    """Of every input that enough cells have and that varies; but of labels, only the commonest."""
     counts = Counter(name for cell in cells for name in cell)
     names = sorted((n for n in counts if counts[n] >= FEWEST_CELLS_WITH_FEATURE), key=lambda n: (-counts[n], n))
     labels = [name for name in names if name.startswith(LABEL)][:MOST_LABELS]
-    channels = list(dict.fromkeys(name.rpartition(":")[0] for name in names if name.startswith(CHANNEL)))
     scales = {name: (counts[name] / len(cells), 1.0) for name in labels if counts[name] < len(cells)}
     for name in names:
-        if name.startswith(LABEL) or name.rpartition(":")[0] in channels[MOST_CHANNELS:]:
+        if name.startswith(LABEL):
             continue
         mean, variance = np.array(sorted(cell[name] for cell in cells if name in cell)).T
         spread = float(np.sqrt(variance.mean() + mean.var()))

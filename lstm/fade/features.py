@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fadecast.lstm.fade.history import Reals
-from fadecast.lstm.fade.lab import CONDITIONS, Origins
+from fadecast.lstm.fade.lab import CONDITIONS, LARGEST_FORMAT, SMALL_FORMAT_AH, Origins, large_format
 from fadecast.lstm.networks.arrays import Floats
 
 STEPS = 12
@@ -43,6 +43,8 @@ CONTEXT = {
     "roughness": (2.0, 1.0, "squash(the mean size of the change in that derivative from step to step)"),
     "log_gap": (-2.7, 0.7, f"ln(max(cycles between the last two readings / age, {FINEST_GAP:.4f}))"),
     "in_storage": (0.0, 1.0, "1 if the cell is in storage and every cycle here is a day, else 0."),
+    "large_format": (0.0, 0.6, f"log10(nominal Ah / {SMALL_FORMAT_AH:g}), clipped to between 0 and {LARGEST_FORMAT}"),
+    "large_lfp": (0.0, 0.6, "large_format for an LFP cell, minus that for another chemistry, and 0 if it is unknown."),
     **{
         name: (0.0, 1.5, f"({f'ln({name})' if name.endswith('_c_rate') else name} - {usual}) / {spread}, within 4 of 0")
         for name, (usual, spread) in CONDITIONS.items()
@@ -67,6 +69,7 @@ def own_features(origins: Origins) -> tuple[dict[str, Reals], dict[str, Reals]]:
     }
     fades = {name: origins.fade(span) for name, span in TREND_SPANS.items()}
     last_gap = origins.elapsed - lab.traces.elapsed[origins.readings - 1]
+    size = large_format(lab.nominal_capacity_ah[origins.cells])
     context = {
         "log_age": np.log(origins.age),
         "start_soh": means[:, 0],
@@ -77,6 +80,8 @@ def own_features(origins: Origins) -> tuple[dict[str, Reals], dict[str, Reals]]:
         "roughness": squash(np.abs(np.diff(slopes, axis=1)).mean(axis=1)),
         "log_gap": np.log(np.maximum(last_gap / origins.age, FINEST_GAP)),
         "in_storage": lab.in_storage[origins.cells],
+        "large_format": size,
+        "large_lfp": size * lab.is_lfp[origins.cells],
         **dict(zip(CONDITIONS, lab.conditions[origins.cells].T, strict=True)),
     }
     return sequence, context

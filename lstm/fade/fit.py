@@ -47,11 +47,10 @@ def _look_up(by_id: Mapping[str, CellHistory], cell_ids: Sequence[str], with_cur
 
 
 def tuning_problem(cells: Cells, settings: ModelSettings, earlier_folds: Mapping[str, int]) -> TuningProblem:
-    with_curves = settings.network == "pyramid"
-    surveys = cells.map(partial(survey, settings=settings), cells.ids, with_curves)
-    pool = SiblingPool(cell.summary for cell in surveys)
+    surveys = cells.map(partial(survey, settings=settings), cells.ids, with_curves=False)
+    pool = SiblingPool((cell.summary for cell in surveys), partial(cells.load, with_curves=True))
     design = design_model(surveys, settings, earlier_folds)
-    return TuningProblem(design, pool, partial(cells.load, with_curves=with_curves))
+    return TuningProblem(design, pool, partial(cells.load, with_curves=settings.network == "pyramid"))
 
 
 def tuning_job(problem: TuningProblem, settings: TrainSettings, current: Model | None) -> TrainingJob | None:
@@ -73,7 +72,8 @@ def compete(cells: Cells, problem: TuningProblem, trained: Trained | None, curre
         contenders[design.settings.network] = Model(trained.weights, design, is_tuned=True)
     backtest = Backtest(design, problem.pool, contenders, current)
     backtest = backtest.calibrated(cells.map(backtest.residuals, backtest.cell_ids, backtest.reads_curves))
-    return promote(backtest, cells.map(backtest.score, backtest.cell_ids, backtest.reads_curves))
+    reads_curves = backtest.reads_curves or problem.pool.reads_curves
+    return promote(backtest, cells.map(backtest.score, backtest.cell_ids, reads_curves))
 
 
 def fit(cells: Cells, model: ModelSettings, training: TrainSettings, current: Model | None = None) -> Promotion:

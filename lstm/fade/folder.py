@@ -16,7 +16,7 @@ from fadecast.lstm.networks.network import flatten, unflatten
 from fadecast.schemas.errors import FadecastError, OutdatedModelError
 
 # Raise it whenever the network, its inputs or its outputs change. Earlier models are then fitted again from the lake.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DESCRIPTION_FILE, WEIGHTS_FILE = "model.json", "weights.npy"
 FIX = "Train a new model, or go back to another with `fadecast models promote`."
 

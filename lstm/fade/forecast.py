@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from fadecast.lstm.fade.correction import SignalCorrection
+from fadecast.lstm.fade.evidence import life_change, rests_on
 from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
 from fadecast.lstm.fade.life import end_of_life_cycle, oddity, starts_healthy
 from fadecast.lstm.fade.model import Model
@@ -50,6 +52,9 @@ class CellForecast:
     """[quantiles, cycles] in the channel's own unit, NaN beyond four times the cell's age."""
     leaned_on: tuple[str, ...] = ()
     """The siblings that had most of the attention, the greatest first."""
+    signals_change: float | None = None
+    """The share by which signals changed the median life. None if the lab has taught none for this cell."""
+    rests_on: str | None = None
 
     @property
     def has_life_ahead(self) -> bool:
@@ -74,9 +79,12 @@ def forecast(model: Model, histories: Sequence[CellHistory], pool: SiblingPool) 
     unlike = {h.cell_id: why for h in living if model.is_tuned and (why := model.design.how_unlike(h))}
     for own_model, is_unlike in ((model, False), (Model(), True)):
         cells = [history for history in living if (history.cell_id in unlike) == is_unlike]
+        # Cells of one age share a regression on their signals, so they share a batch too.
+        cells.sort(key=lambda history: history.cycle[-1] - history.cycle[0])
+        correction = SignalCorrection(own_model, pool)
         for first in range(0, len(cells), BATCH_CELLS):
             seen = Observation.latest(cells[first : first + BATCH_CELLS], pool)
-            answers |= {answer.cell_id: answer for answer in _with_model(own_model, seen, unlike)}
+            answers |= {answer.cell_id: answer for answer in _with_model(own_model, correction, seen, unlike)}
     return [answers[history.cell_id] for history in histories]
 
 
@@ -104,16 +112,19 @@ def without_model(history: CellHistory) -> CellForecast | None:
     return CellForecast(cell_id, "past_end_of_life", reason, origin, soh, None, cycles, flat, (0, 0, 0))
 
 
-def _with_model(model: Model, seen: Observation, unlike: Mapping[str, str]) -> Iterator[CellForecast]:
+def _with_model(
+    model: Model, correction: SignalCorrection, seen: Observation, unlike: Mapping[str, str]
+) -> Iterator[CellForecast]:
     prediction, siblings = model.predict(seen), seen.siblings
-    curves = model.curves(seen, prediction)
+    curves, effects = correction.apply(model.curves(seen, prediction), seen)
     lives_left = curves.cycles_until(np.array([history.threshold for history in seen.histories]))
     in_place = np.zeros(prediction.attention.shape, np.int64)
     in_place[siblings.origin, siblings.place] = siblings.cell
     for cell, (history, remaining) in enumerate(zip(seen.histories, lives_left, strict=True)):
         ahead, first = np.unique(curves.ahead[cell], return_index=True)
         origin, attention = int(history.cycle[-1]), prediction.attention[cell]
-        leaned_on = [place for place in np.argsort(-attention)[:MOST_LEANED_ON] if attention[place] >= LEAST_ATTENTION]
+        places = [place for place in np.argsort(-attention)[:MOST_LEANED_ON] if attention[place] >= LEAST_ATTENTION]
+        leaned_on = [seen.pool.cells[in_place[cell, place]] for place in places]
         reasons = _reasons(history, remaining, ahead[-1], unlike.get(history.cell_id))
         yield CellForecast(
             history.cell_id,
@@ -125,7 +136,9 @@ def _with_model(model: Model, seen: Observation, unlike: Mapping[str, str]) -> I
             soh=curves.soh[cell][:, first],
             rul_cycles=tuple(int(cycles) if np.isfinite(cycles) else None for cycles in remaining),
             further=model.further_curves(seen, prediction, cell, ahead),
-            leaned_on=tuple(seen.pool.cells[in_place[cell, place]].cell_id for place in leaned_on),
+            leaned_on=tuple(sibling.cell_id for sibling in leaned_on),
+            signals_change=life_change(effects[cell]) if cell in effects else None,
+            rests_on=rests_on(leaned_on, effects.get(cell), model.is_tuned),
         )
 
 

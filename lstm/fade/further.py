@@ -1,53 +1,49 @@
-"""What a lab may know of a cell besides its capacities and conditions: labels, other columns and voltage curves."""
+"""What only a tuned network reads of a cell: its labels, its further targets so far, and the map of its curves."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 
 import numpy as np
 
 from fadecast.lstm.fade.cleaning import row_medians, smoothed, windows
-from fadecast.lstm.fade.features import SCALED_LIMIT, scaled
+from fadecast.lstm.fade.features import SCALED_LIMIT
 from fadecast.lstm.fade.history import CellHistory, Integers, Reals
 from fadecast.lstm.fade.pool import Observation
 from fadecast.lstm.fade.targets import HORIZONS, scale_fade
 from fadecast.lstm.fade.traces import Trace, Traces
-from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS, voltage_features
+from fadecast.lstm.fade.voltage import shift_maps
 from fadecast.lstm.networks.arrays import Floats
 
 LABEL, CHANNEL = "label:", "channel:"
 
 
-def further_features(history: CellHistory, readings: Integers, with_curves: bool) -> tuple[dict[str, Reals], Reals]:
-    """By name, what this cell has at each origin; and its map of voltage curves. NaN marks what is unknown."""
+def further_features(history: CellHistory, readings: Integers, targets: Collection[str]) -> dict[str, Reals]:
+    """Returns by name what this cell has at each of its `readings`. NaN marks what is unknown."""
     count = len(readings)
     features = {f"condition:{name}": np.full(count, value) for name, value in history.conditions.items()}
     features |= {f"{LABEL}{label}={value}": np.ones(count) for label, value in history.labels.items()}
-    for name, values in history.channels.items():
-        features |= _channel_features(name, history.cycle, values, readings)
-    if not with_curves or history.curves is None:
-        return features, np.full((count, CURVE_ROWS, CURVE_POINTS), np.nan)
-    curves, about_curves = voltage_features(history.curves, history.cycle[readings])
-    return features | about_curves, curves
+    for name in targets:
+        if name in history.channels:
+            features |= _channel_features(name, history.cycle, history.channels[name], readings)
+    return features
 
 
-def named_features(seen: Observation, names: list[str], with_curves: bool) -> tuple[dict[str, Reals], Reals]:
-    """The features of these names, and the maps, at every origin. A label that a cell lacks is zero, all else NaN."""
-    cells = [further_features(*cell, with_curves) for cell in zip(seen.histories, seen.readings, strict=True)]
+def named_features(seen: Observation, names: Collection[str]) -> dict[str, Reals]:
+    """Returns the features of these names at every origin. A label that a cell lacks is zero, and all else NaN."""
+    targets = {name.removeprefix(CHANNEL).rpartition(":")[0] for name in names if name.startswith(CHANNEL)}
+    columns: dict[str, list[Reals]] = {name: [] for name in names}
+    for history, readings in zip(seen.histories, seen.readings, strict=True):
+        features = further_features(history, readings, targets)
+        for name, parts in columns.items():
+            missing = 0 if name.startswith(LABEL) else np.nan
+            parts.append(features.get(name, np.full(len(readings), missing)))
+    return {name: np.concatenate(parts) for name, parts in columns.items()}
 
-    def column(name: str) -> Reals:
-        missing = 0 if name.startswith(LABEL) else np.nan
-        return np.concatenate([own.get(name, np.full(len(maps), missing)) for own, maps in cells])
 
-    return {name: column(name) for name in names}, np.concatenate([maps for _, maps in cells])
-
-
-def further_inputs(
-    seen: Observation, scales: Mapping[str, tuple[float, float]], with_curves: bool
-) -> tuple[Floats | None, Floats | None]:
-    if not scales and not with_curves:
-        return None, None
-    features, maps = named_features(seen, list(scales), with_curves)
-    curves = np.nan_to_num(np.clip(maps, -SCALED_LIMIT, SCALED_LIMIT)).astype(np.float32) if with_curves else None
-    return scaled(features, scales) if scales else None, curves
+def curve_inputs(seen: Observation) -> Floats:
+    """Returns the map of each origin's discharge curves, as [origins, rows, points]. It is zero without any."""
+    maps = np.concatenate([shift_maps(*cell) for cell in zip(seen.histories, seen.readings, strict=True)])
+    inputs: Floats = np.nan_to_num(np.clip(maps, -SCALED_LIMIT, SCALED_LIMIT)).astype(np.float32)
+    return inputs
 
 
 def present_value(values: Reals) -> Reals:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fadecast.lstm.fade.cleaning import BELIEVED_DEVIATION, CHECKUP_GAP
 from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, SMALL_CHANGE, STEP_EDGES, STEPS, own_features
-from fadecast.lstm.fade.further import named_features
+from fadecast.lstm.fade.further import curve_inputs, named_features
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import Observation, SiblingPool
@@ -36,7 +36,7 @@ FURTHER_MEANINGS = {
         "From the column's trailing median of five: now is mean(0.15, 0), since_start is now - mean(1, 0.85), "
         "of_late is now - mean(0.4, 0.15)."
     ),
-    "curves": "The shift of the discharge curve since early life, from fadecast.lstm.fade.voltage.voltage_features.",
+    "curves": "The shift of the discharge curve since early life, from fadecast.lstm.fade.voltage.shift_maps.",
 }
 
 
@@ -62,12 +62,12 @@ def gateway_inputs(model: Model, history: CellHistory) -> dict[str, Floats]:
     """The exported model's inputs for a forecast from a cell's last reading."""
     seen = Observation.latest([history], SiblingPool())
     sequence, context = own_features(seen.origins)
-    further, curves = named_features(seen, list(model.further_scales), model.reads_curves)
+    further = named_features(seen, model.further_scales)
     arrays = {
         "present": np.column_stack(
             [seen.origins.age, np.maximum(seen.origins.soh - history.threshold, LEAST_HEADROOM)]
         ),
         "sequence": np.stack([sequence[name] for name in SEQUENCE], axis=-1),
         "context": np.stack([*(context[name] for name in CONTEXT), *further.values()], axis=-1),
-    } | ({"curves": curves} if model.reads_curves else {})
+    } | ({"curves": curve_inputs(seen)} if model.reads_curves else {})
     return {name: values[0].astype(np.float32) for name, values in arrays.items()}

@@ -54,6 +54,10 @@ class CellHistory:
         return cleaned(self.cycle, self.soh)
 
     @property
+    def has_signals(self) -> bool:
+        return bool(self.channels) or self.curves is not None
+
+    @property
     def unit(self) -> str:
         return "day" if self.in_storage else "cycle"
 

@@ -1,5 +1,6 @@
 """Cells as arrays, which is how the network's inputs are worked out: for many cells at once."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ CONDITIONS = {
     "storage_soc": (0.6, 0.35),
 }
 UNNAMED = -1
+# Cells above this capacity are built for vehicles or the grid, and tend to last longer. Below it, size says nothing.
+SMALL_FORMAT_AH = 10.0
+LARGEST_FORMAT = 1.5
+LFP_NAMES = re.compile(r"lm?fp|lifepo|phosphate", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,10 @@ class Lab:
     conditions: Reals
     """[cells, CONDITIONS], in spreads from the usual value. NaN where unknown."""
     in_storage: np.ndarray
+    nominal_capacity_ah: Reals
+    """NaN where unknown."""
+    is_lfp: Reals
+    """1 for lithium iron phosphate, -1 for another chemistry, and 0 if none is declared."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,19 @@ class Origins:
 def numbered(names: Sequence[str | None]) -> Integers:
     """The same name gives the same number in any process."""
     return np.array([UNNAMED if name is None else zlib.crc32(name.encode()) for name in names], np.int64)
+
+
+def lfp_flag(chemistry: str | None) -> float:
+    """Returns 1 if the label names lithium iron phosphate, -1 if it names anything else, and 0 for no label."""
+    if chemistry is None:
+        return 0.0
+    return 1.0 if LFP_NAMES.search(chemistry) else -1.0
+
+
+def large_format(nominal_capacity_ah: Reals) -> Reals:
+    """Returns how large each cell is: 0 up to 10 Ah or if unknown, 1 at 100 Ah, and at most `LARGEST_FORMAT`."""
+    decades = np.log10(nominal_capacity_ah / SMALL_FORMAT_AH)
+    return np.nan_to_num(np.clip(decades, 0, LARGEST_FORMAT))
 
 
 def scale_conditions(values: Reals) -> Reals:

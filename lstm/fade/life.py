@@ -32,10 +32,10 @@ def end_of_life_cycle(history: CellHistory) -> int | None:
         return int(np.ceil(np.interp(threshold, soh[pair[0]], history.cycle[pair[0]]))) if len(pair) else None
     smooth = smoothed(history.soh)
     has_been_above = np.maximum.accumulate(smooth > threshold)
-    settled = np.maximum(smooth, row_medians(windows(history.soh, 0, READINGS_TO_SETTLE - 1)))
     # The last readings have too little after them to tell a dip from the end.
-    fallen = (has_been_above & (settled <= threshold))[:-2]
-    return int(history.cycle[fallen.argmax()]) if fallen.any() else None
+    below = np.flatnonzero((has_been_above & (smooth <= threshold))[:-2])
+    fallen = below[row_medians(windows(history.soh, 0, READINGS_TO_SETTLE - 1)[below]) <= threshold]
+    return int(history.cycle[fallen[0]]) if len(fallen) else None
 
 
 def known_life(history: CellHistory) -> int | None:

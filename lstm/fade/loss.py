@@ -15,7 +15,7 @@ TIME_WEIGHTS = np.where(LOSSES <= 0.25, 1, 0.3).astype(np.float32)
 FADE_WEIGHTS = np.minimum(1, HORIZONS**-0.7).astype(np.float32)
 # A passage time is scored as a share of the whole life. This much of its score is a share of the time left.
 TIME_LEFT_WEIGHT = 0.15
-RIPPLE_WEIGHT, FURTHER_WEIGHT = 30.0, 0.3
+FURTHER_WEIGHT = 0.3
 
 
 def window_loss(outputs: Outputs, targets: Mapping[str, Tensor]) -> Tensor:
@@ -25,8 +25,7 @@ def window_loss(outputs: Outputs, targets: Mapping[str, Tensor]) -> Tensor:
     misses, weights = _pinball(truth, quantiles), targets["weights"]
     times = tf.reduce_mean(TIME_WEIGHTS * weights[:, TIMES] * (of_life + TIME_LEFT_WEIGHT * misses[:, TIMES]), 1)
     fades = tf.reduce_mean(FADE_WEIGHTS * weights[:, FADES] * misses[:, FADES], 1)
-    followed = tf.reduce_sum(outputs.ripple_weights[:, :, None] * targets["sibling_ripples"], 1)
-    loss = times + fades + RIPPLE_WEIGHT * tf.reduce_mean(tf.abs(followed - targets["ripples"]), 1)
+    loss = times + fades
     if "further" in targets:
         further = _pinball(targets["further"], read_quantiles(tf.math, outputs.further, 0.0))
         loss += FURTHER_WEIGHT * tf.reduce_mean(targets["further_weights"] * further, 1)

@@ -10,7 +10,8 @@ import numpy as np
 from fadecast.lstm.fade.calibration import Calibration
 from fadecast.lstm.fade.curves import Curves, fade_at, soh_curves
 from fadecast.lstm.fade.design import Design
-from fadecast.lstm.fade.further import further_inputs, present_value
+from fadecast.lstm.fade.features import scaled
+from fadecast.lstm.fade.further import curve_inputs, named_features, present_value
 from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.pool import Observation
 from fadecast.lstm.fade.targets import HORIZONS, LOSSES, read_quantiles
@@ -42,7 +43,6 @@ class Prediction(NamedTuple):
     further: Reals
     """[origins, quantiles, further targets x horizons]"""
     attention: Reals
-    ripple_weights: Reals
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,9 @@ class Model:
         return self.design.scales if self.is_tuned else {}
 
     def inputs(self, seen: Observation) -> Inputs:
-        further, curves = further_inputs(seen, self.further_scales, self.reads_curves)
+        scales = self.further_scales
+        further = scaled(named_features(seen, scales), scales) if scales else None
+        curves = curve_inputs(seen) if self.reads_curves else None
         return network_inputs(seen.origins, seen.siblings)._replace(further=further, curves=curves)
 
     def predict(self, seen: Observation, fold: int | None = None) -> Prediction:
@@ -81,13 +83,11 @@ class Model:
         outputs: Outputs = network.split(Layers({}), np.concatenate(answers, dtype=np.float64))
         quantiles = np.stack(read_quantiles(np, outputs.quantiles), axis=2)
         further = np.stack(read_quantiles(np, outputs.further, 0.0), axis=2)
-        return Prediction(*(part.mean(axis=0) for part in (quantiles, further, *outputs[2:])))
+        return Prediction(*(part.mean(axis=0) for part in (quantiles, further, outputs.attention)))
 
     def curves(self, seen: Observation, prediction: Prediction) -> Curves:
         origins = seen.origins
-        ahead, soh = soh_curves(self.calibration.apply(prediction.quantiles), origins.soh, origins.age)
-        ripples = prediction.ripple_weights[:, None] @ seen.siblings.ripples(origins, ahead / origins.age[:, None])
-        return Curves(ahead, np.maximum(soh + ripples, 0))
+        return soh_curves(self.calibration.apply(prediction.quantiles), origins.soh, origins.age)
 
     def further_curves(self, seen: Observation, prediction: Prediction, cell: int, ahead: Reals) -> dict[str, Reals]:
         """[quantiles, cycles ahead] of each further target of a cell with one origin. NaN beyond the last horizon."""

@@ -11,7 +11,7 @@ from fadecast.lstm.fade.lab import Origins
 from fadecast.lstm.fade.model import PRIOR
 from fadecast.lstm.fade.siblings import Candidates, pick_siblings
 from fadecast.lstm.fade.targets import outcomes_after
-from fadecast.lstm.fade.windows import fade_loss, network_inputs, ripple_targets
+from fadecast.lstm.fade.windows import fade_loss, network_inputs
 from fadecast.lstm.networks.arrays import Floats, Tensor
 from fadecast.lstm.networks.fade import FadeNetwork
 from fadecast.lstm.training.problem import Windows
@@ -31,7 +31,7 @@ class PretrainingProblem:
     labs: int
     seed: int
     network: FadeNetwork = PRIOR
-    uniforms_per_window: int = 7
+    uniforms_per_window: int = 6
 
     @property
     def folds(self) -> Mapping[str, int]:
@@ -51,11 +51,10 @@ class PretrainingShard:
     labs: SimulatedLabs
 
     def draw(self, member: int, cells: NDArray[np.intp], uniforms: Floats) -> Windows:
-        origins, candidates = self.labs.look(cells, uniforms[:, 1:])
+        origins, candidates = self.labs.look(cells, uniforms)
         traces, siblings = origins.lab.traces, pick_siblings(origins, candidates)
         outcomes = outcomes_after(
             traces, origins.cells, origins.elapsed, origins.soh, traces.span[origins.cells]
         ).values
         targets = {"outcomes": outcomes, "weights": np.ones_like(outcomes)}
-        targets |= ripple_targets(origins, siblings, uniforms[:, 0].astype(np.float64))
         return Windows(network_inputs(origins, siblings), {name: v.astype(np.float32) for name, v in targets.items()})

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.lstm.fade.backtest import BASELINES, Backtest, CellScores, known_mean
+from fadecast.lstm.fade.backtest import BASELINES, Backtest, CellScores, known_mean, without_signals
 from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.model import PRIOR_METHOD
 from fadecast.lstm.training.promotion import CURRENT, FEWEST_TO_TELL, Promotion, choose
@@ -32,8 +32,8 @@ def promote(backtest: Backtest, cells: Sequence[CellScores]) -> Promotion:
     }
 
     ranked = sorted(backtest.contenders, key=lambda m: errors[m].mean() / (1 if m == PRIOR_METHOD else MEMBER_HANDICAP))
-    if settings.further_targets or settings.screening_cycle:
-        # Only the tuned model does what these settings ask for, so it has to be clearly worse to lose.
+    if settings.further_targets:
+        # Only the tuned model does what this setting asks for, so it has to be clearly worse to lose.
         ranked.sort(key=lambda method: method == PRIOR_METHOD)
     best = choose({method: errors[method] for method in ranked}, settings.promotion_margin)
     is_promoted = choose({m: errors[m] for m in (best, CURRENT) if m in errors}, settings.promotion_margin) == best
@@ -43,6 +43,9 @@ def promote(backtest: Backtest, cells: Sequence[CellScores]) -> Promotion:
     if ended := int(np.isfinite(life[PRIOR_METHOD]).sum()):
         reason += f" On the {ended:,} that have ended, life is missed in per cent: "
         reason += ", ".join(f"{_name(m)} by {known_mean(life[m]):.1f}" for m in methods) + "."
+        if without_signals(best) in cells[0].misses:
+            on_capacity = known_mean(np.array([cell.misses[without_signals(best)][0, -1] for cell in cells]))
+            reason += f" Without its signals, {_name(best)} would miss by {on_capacity:.1f}."
     if is_promoted and CURRENT in errors and errors[CURRENT].mean() < errors[best].mean():
         reason += " The current model's lead is too small to keep it."
     return Promotion(backtest.contenders[best], is_promoted, reason, scores)

@@ -7,7 +7,7 @@ import numpy as np
 from fadecast.lstm.fade.features import squash
 from fadecast.lstm.fade.history import MIN_READINGS, Integers, Reals
 from fadecast.lstm.fade.lab import CONDITIONS, UNNAMED, Lab, Origins, is_finished
-from fadecast.lstm.fade.targets import TARGETS, outcomes_after, ripples_after
+from fadecast.lstm.fade.targets import TARGETS, outcomes_after
 from fadecast.lstm.networks.arrays import Floats
 
 PLACES = 32
@@ -34,22 +34,11 @@ class Candidates(NamedTuple):
 class Siblings(NamedTuple):
     """The siblings that were picked. Each array but `features` has an entry for each pair of origin and sibling."""
 
-    lab: Lab
     origin: Integers
     place: Integers
     cell: Integers
-    known_until: Reals
     features: Floats
     """[origins, PLACES, SIBLING_FEATURES]. An empty place is all zeros, and the first feature says which."""
-
-    def ripples(self, origins: Origins, horizons: Reals) -> Floats:
-        """[origins, PLACES, horizons], from horizons of [origins, horizons]."""
-        older = self.known_until > origins.elapsed[self.origin]
-        origin, ripples = self.origin[older], np.zeros((len(horizons), PLACES, horizons.shape[1]), np.float32)
-        ripples[origin, self.place[older]] = ripples_after(
-            self.lab.traces, self.cell[older], origins.elapsed[origin], self.known_until[older], horizons[origin]
-        )
-        return ripples
 
 
 def pick_siblings(origins: Origins, candidates: Candidates) -> Siblings:
@@ -88,7 +77,7 @@ def pick_siblings(origins: Origins, candidates: Candidates) -> Siblings:
         on = start < until
         outcomes = outcomes_after(traces, cell[on], start[on], soh[on], until[on]).values
         features[origin[on], place[on], first : first + TARGETS] = np.clip(outcomes, -7, 7)
-    return Siblings(lab, origin, place, cell, until, features)
+    return Siblings(origin, place, cell, features)
 
 
 def _compare(origins: Origins, origin: Integers, lab: Lab, cell: Integers, until: Reals) -> tuple[Reals, Reals, Reals]:

@@ -59,17 +59,6 @@ def outcomes_after(traces: Traces, cells: Integers, start: Reals, soh: Reals, un
     return Outcomes(np.hstack([times, fades]) - ANCHOR, np.hstack([passed, ahead]) <= until)
 
 
-def ripples_after(traces: Traces, cells: Integers, start: Reals, until: Reals, horizons: Reals) -> Reals:
-    """[cells, horizons]: how far SOH lies above the line between the two nearest `HORIZONS`, as after a pause."""
-    knots = np.append(0, HORIZONS)
-    right = np.clip(np.searchsorted(knots, horizons), 1, len(HORIZONS))
-    start, age = start[:, None], start[:, None] + 1
-    at_knots, own = traces.at(cells, start + age * knots), traces.at(cells, start + age * horizons)
-    low, high = (np.take_along_axis(at_knots, place, axis=1) for place in (right - 1, right))
-    line = low + (high - low) * (horizons - knots[right - 1]) / np.diff(knots)[right - 1]
-    return np.where((horizons < knots[-1]) & (start + age * knots[right] <= until[:, None]), own - line, 0)
-
-
 def read_quantiles(maths: ModuleType, outputs: Tensor, anchor: Tensor = ANCHOR) -> list[Tensor]:
     """P10, P50 and P90, from outputs of [..., 3, targets]. `maths` is numpy or tensorflow.math."""
     below, above = (maths.exp(maths.minimum(outputs[..., side, :], 8.0)) for side in (0, 2))

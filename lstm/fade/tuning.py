@@ -18,7 +18,7 @@ from fadecast.lstm.fade.model import Model, shipped_weights
 from fadecast.lstm.fade.pool import Observation, SiblingPool
 from fadecast.lstm.fade.targets import Outcomes, outcomes_after
 from fadecast.lstm.fade.traces import Trace, Traces
-from fadecast.lstm.fade.windows import fade_loss, ripple_targets
+from fadecast.lstm.fade.windows import fade_loss
 from fadecast.lstm.networks.arrays import Floats, Tensor, Weights
 from fadecast.lstm.networks.fade import FadeNetwork, Inputs
 from fadecast.lstm.training.problem import Windows
@@ -67,7 +67,7 @@ class TuningProblem:
         for first in range(0, len(cell_ids), CELLS_PER_LOAD):
             wanted = cell_ids[first : first + CELLS_PER_LOAD]
             loaded = {history.cell_id: history for history in self.load_histories(wanted)}
-            seen = observe_past([loaded[cell_id] for cell_id in wanted], most, self.design, self.pool)
+            seen = observe_past([loaded[cell_id] for cell_id in wanted], most, self.pool)
             parts.append(self._windows(seen))
             counts.extend([len(own) for own in seen.readings])
         return TuningShard(parts, np.array(counts))
@@ -80,7 +80,6 @@ class TuningProblem:
         measured, continued = recorded_outcomes(seen), continued_outcomes(seen, turn % len(CONTINUATIONS))
         trusted = measured.is_measured | has_finished(seen)[:, None]
         targets = {"outcomes": continued, "weights": np.where(trusted, 1, TRUST_IN_CONTINUATION)}
-        targets |= ripple_targets(seen.origins, seen.siblings, turn * 0.618 % 1)
         if names := self.design.further_targets:
             cells = zip(seen.histories, seen.readings, strict=True)
             fades = np.vstack([np.hstack([further_fades(*cell, name) for name in names]) for cell in cells])
@@ -118,8 +117,8 @@ class TuningShard:
         return Windows(Inputs(**inputs), {name: values[rows] for name, values in self._targets.items()})
 
 
-def observe_past(histories: Sequence[CellHistory], most: int, design: Design, pool: SiblingPool) -> Observation:
-    return Observation(histories, [past_origins(h, most, design.settings) for h in histories], pool, rewound=True)
+def observe_past(histories: Sequence[CellHistory], most: int, pool: SiblingPool) -> Observation:
+    return Observation(histories, [past_origins(h, most) for h in histories], pool, rewound=True)
 
 
 def has_finished(seen: Observation) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,6 @@ class Outputs(NamedTuple):
     """[..., QUANTILES, further_targets]"""
     attention: Tensor
     """[..., places]: the share of the attention that each sibling got."""
-    ripple_weights: Tensor
-    """[..., places]: how far the cell will follow each sibling's ripples."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +58,6 @@ class FadeNetwork(Network):
     further_inputs: tuple[str, ...] = ()
     further_targets: int = 0
     curve_voltages: int = 0
-    further_gain: ClassVar[float] = NEW_LAYER_GAIN
 
     @abstractmethod
     def reader_sizes(self) -> dict[str, tuple[int, int]]:
@@ -81,7 +78,7 @@ class FadeNetwork(Network):
             sizes[f"score{n}"] = (PAIR_UNITS, HEADS)
             sizes[f"mix{n}"] = (CELL_UNITS + HEADS * PAIR_UNITS, CELL_UNITS)
         sizes["answer"] = (CELL_UNITS + 2 * HEADS * self.targets, ANSWER_UNITS)
-        sizes["output"] = (ANSWER_UNITS, (QUANTILES + 2 * HEADS) * self.targets + HEADS)
+        sizes["output"] = (ANSWER_UNITS, (QUANTILES + 2 * HEADS) * self.targets)
         if self.further_inputs:
             sizes["from_further"] = (len(self.further_inputs), CELL_UNITS)
         if self.further_targets:
@@ -96,21 +93,19 @@ class FadeNetwork(Network):
         hidden = _swish(layers, layers.dense("answer", layers.join([cell, outcomes / 2], 2)))
         outputs, own = layers.dense("output", hidden), QUANTILES * self.targets
         # A median takes in the siblings' outcomes directly, each with a gain, since dense layers copy poorly.
-        copied = layers.reshape(outputs[..., own:-HEADS] * outcomes, (*windows, 2 * HEADS, self.targets))
+        copied = layers.reshape(outputs[..., own:] * outcomes, (*windows, 2 * HEADS, self.targets))
         median = outputs[..., : self.targets] + layers.sum(copied, 2)
         below, above = outputs[..., self.targets : 2 * self.targets], outputs[..., 2 * self.targets : own]
         further = [NEW_OUTPUT_GAIN * layers.dense("further_output", hidden)] if self.further_targets else []
-        ripple_weights = layers.sum(outputs[..., -HEADS:, None] * attention, 2)
-        return layers.join([below, median, above, *further, layers.sum(attention, 2) / HEADS, ripple_weights], 2)
+        return layers.join([below, median, above, *further, layers.sum(attention, 2) / HEADS], 2)
 
     def split(self, layers: Layers, outputs: Tensor) -> Outputs:
         own, ends = QUANTILES * self.targets, QUANTILES * (self.targets + self.further_targets)
-        leading, places = outputs.shape[:-1], (outputs.shape[-1] - ends) // 2
+        leading = outputs.shape[:-1]
         return Outputs(
             layers.reshape(outputs[..., :own], (*leading, QUANTILES, self.targets)),
             layers.reshape(outputs[..., own:ends], (*leading, QUANTILES, self.further_targets)),
-            outputs[..., ends : ends + places],
-            outputs[..., ends + places :],
+            outputs[..., ends:],
         )
 
     def first_weights(self, seed: int) -> Weights:
@@ -126,7 +121,7 @@ class FadeNetwork(Network):
         present = layers.join([inputs.sequence[:, :, -1], inputs.context], 2)
         own = self.read(layers, inputs) + layers.dense("from_context", present)
         if self.further_inputs:
-            own += self.further_gain * layers.dense("from_further", inputs.further)
+            own += NEW_LAYER_GAIN * layers.dense("from_further", inputs.further)
         return _swish(layers, own)
 
     def _attend(self, layers: Layers, cell: Tensor, siblings: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,9 +10,6 @@ CHANNELS = 4
 
 
 class Pyramid(StackedLstm):
-    # Facts about the curves are among the further inputs. Early in life they must overrule the prior, not nudge it.
-    further_gain = 10 * NEW_LAYER_GAIN
-
     def reader_sizes(self) -> dict[str, tuple[int, int]]:
         return super().reader_sizes() | {
             "pyramid": (NEIGHBOURS * (1 + CHANNELS), GATES * CHANNELS),

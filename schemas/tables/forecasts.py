@@ -24,7 +24,7 @@ STATUSES = {
     "channel_reused": "Its logs seem to hold more than one cell.",
     "no_data": "It has no cycles up to the run's date.",
     "no_model": "Only in older runs: the fleet was too small to train on.",
-    "held_back": "One changed value would end its test, or its forecast broke a rule, so it is withheld tonight.",
+    "held_back": "Withheld tonight: its new data or its forecast broke a rule, or one changed value would end it.",
 }
 
 
@@ -66,7 +66,7 @@ CELL_STATUS = Table(
         ORIGIN_CYCLE,
         *quantiles("rul_cycles", "integer", "Life left after the origin", "cycles"),
         Column("eol_cycle", "integer", "The cycle at which life ended, or else its median forecast."),
-        *quantiles("eol_date", "date", "The day on which life ends at the recent pace"),
+        *quantiles("eol_date", "date", "The day on which life ended, or else ends at the recent pace"),
         Column("cycles_per_day", "real", "The cell's recent pace, pauses excluded.", "1/d"),
         Column("last_data_at", "timestamp", "When its last cycle ended.", "UTC"),
         Column("data_age_days", "real", "From then to the start of the run's date.", "d"),
@@ -82,6 +82,10 @@ CELL_STATUS = Table(
         Column("eol_days", "real", "For a cell in storage: the age at which life ended, or else its median.", "d"),
         *decisions.CELL_COLUMNS,
         Column("leaned_on", "text", "The other cells that its forecast drew on, most weight first, between commas."),
+        Column("signals_change", "real", "The share by which signals changed its median life: -0.2 is a fifth less."),
+        Column(
+            "rests_on", "text", "What its forecast rests on: siblings with their lives, signals, or the prior alone."
+        ),
     ),
     key=("cell_id",),
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from fadecast.lstm.fade.fit import Cells, fit
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
-from fadecast.lstm.fade.pool import SiblingPool, summarise
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.train import TrainSettings
 
@@ -37,4 +37,4 @@ def trained():
 
 @cache
 def pool():
-    return SiblingPool(summarise(FLEET))
+    return SiblingPool.of(FLEET)

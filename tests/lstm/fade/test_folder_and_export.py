@@ -31,7 +31,7 @@ def test_a_folder_gives_back_the_same_model():
         ("weights.npy", lambda content: content[:-4] + b"\0\0\0\0", "checksum"),
         ("model.json", lambda content: content.replace(b'"LFP"', b'"NMC"'), "checksum"),
         ("model.json", lambda content: content[:100], "damaged"),
-        ("model.json", lambda content: json.dumps(json.loads(content) | {"format_version": 4}).encode(), "format 4"),
+        ("model.json", lambda content: json.dumps(json.loads(content) | {"format_version": 5}).encode(), "format 5"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(name, spoil, cause):

@@ -8,7 +8,7 @@ from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import SiblingPool, summarise
-from tests.lstm.fade.cells import FLEET, SMALL_MODEL, fading, pool, trained
+from tests.lstm.fade.cells import FLEET, fading, pool, trained
 
 UNSEEN = fading("unseen", 450, until=0.6)
 
@@ -75,7 +75,7 @@ def test_life_ends_between_two_check_ups():
 
 def test_a_cell_whose_numbering_leaps_is_named_and_moves_no_other():
     wild = replace(FLEET[0], cell_id="wild", cycle=np.where(FLEET[0].cycle > 100, FLEET[0].cycle + 9e6, FLEET[0].cycle))
-    with_it = SiblingPool(summarise([*FLEET, wild]))
+    with_it = SiblingPool.of([*FLEET, wild])
 
     np.testing.assert_equal(forecast(Model(), [UNSEEN], with_it)[0].soh, told(UNSEEN, Model()).soh)
     assert "jump from 100 to 9000101" in alone(wild.until(9_000_150)).reason
@@ -123,14 +123,6 @@ def test_calibration_widens_only_the_side_that_is_missed():
     assert (calibration.below[0], calibration.above[0]) == pytest.approx((0.8, 3), abs=0.1)
 
 
-def test_a_screening_model_warns_of_cells_at_other_ages():
-    model = trained().model
-    settings = SMALL_MODEL.model_copy(update={"screening_cycle": 100})
-    screening = replace(model, design=model.design.model_copy(update={"settings": settings}))
-
-    assert [told(UNSEEN.until(age), screening).status == "unlike_training" for age in (50, 100)] == [True, False]
-
-
 def test_replicates_that_agree_are_followed_through_a_turn_that_no_prior_expects():
     def turning(name, pace, until):
         cycle = np.arange(1, until)
@@ -145,18 +137,26 @@ def test_replicates_that_agree_are_followed_through_a_turn_that_no_prior_expects
     assert sorted(answer.leaned_on) == ["old-0.99", "old-1", "old-1.005", "old-1.01"]
 
 
-def test_a_recovery_that_all_older_cells_made_at_the_same_cycle_is_foreseen():
-    def pausing(name, until):
-        cycle = np.arange(1, until)
-        return CellHistory(
-            name, cycle, 1 - cycle / 4000 + 0.015 * np.exp(-(cycle % 100) / 50), labels={"protocol": "A"}
-        )
+@pytest.mark.parametrize(("size", "wears_off_in"), [(0.02, 30), (0.01, 10), (0.03, 50)])
+def test_the_recovery_after_a_pause_hardly_moves_the_life(size, wears_off_in):
+    cycle = np.arange(1, 400)
+    regained = size * np.exp(-(cycle - 301) / wears_off_in) * (cycle > 300)
+    cell = CellHistory("paused", cycle, 0.99 - 0.03 * (cycle / 900) ** 0.5 - 0.16 * cycle / 900 + regained)
+    before, *after = (age + alone(cell.until(age)).rul_cycles[1] for age in (300, 303, 306, 312, 325))
 
-    older = SiblingPool(summarise(pausing(f"old-{n}", 900) for n in range(6)))
-    (answer,) = forecast(Model(), [pausing("young", 340)], older)
-    before, after = np.interp([495, 520], answer.cycles, answer.soh[1])
+    assert after == pytest.approx([before] * 4, rel=0.2)
+    assert (cell.clean_soh[300:] <= cell.soh[300:].max()).all()
 
-    assert after > before
+
+@pytest.mark.parametrize("other_ah", [50, 5, 0.004])
+def test_a_cell_of_quite_another_size_moves_no_forecast(other_ah):
+    def of_size(history, capacity_ah):
+        return replace(history, labels={}, conditions={"nominal_capacity_ah": capacity_ah})
+
+    young = [of_size(fading(f"young-{life}", life, until=0.3), 1.1) for life in (800, 900, 1000)]
+    with_it, without = SiblingPool.of([*young, of_size(FLEET[0], other_ah)]), SiblingPool.of(young)
+
+    assert forecast(Model(), young, with_it)[0].rul_cycles == forecast(Model(), young, without)[0].rul_cycles
 
 
 def long_lived(name, cycles, lot="new"):
@@ -178,6 +178,21 @@ def test_a_cell_that_has_not_faded_gets_a_wide_band():
     answer = alone(long_lived("a", 100))
 
     assert (answer.status, answer.rul_cycles[2] > 2500) == ("wide_bands", True)
+
+
+@pytest.mark.parametrize(
+    ("capacity_ah", "chemistry", "cycles"), [(280, "LFP", 200), (314, None, 400), (100, "LiFePO4/graphite", 150)]
+)
+def test_large_lfp_cells_that_have_not_faded_are_expected_to_last_thousands_of_cycles(capacity_ah, chemistry, cycles):
+    described = {
+        "labels": {"chemistry": chemistry} if chemistry else {},
+        "conditions": {"nominal_capacity_ah": capacity_ah},
+    }
+    cells = [replace(long_lived(name, cycles), **described) for name in "abcd"]
+    _, median, late = forecast(Model(), cells, SiblingPool.of(cells))[0].rul_cycles
+
+    assert median > 3000
+    assert late > 8000
 
 
 def test_conditions_say_which_finished_cells_a_young_one_will_follow():

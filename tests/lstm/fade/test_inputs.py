@@ -17,7 +17,7 @@ from fadecast.lstm.training.job import WarmStart
 from fadecast.schemas.settings.model import ModelSettings
 from tests.lstm.fade.cells import FLEET, curves_of, fading, pool
 
-PYRAMID = ModelSettings(network="pyramid", members=4)
+PYRAMID = ModelSettings(network="pyramid", members=4, further_targets=("resistance_ohm",))
 WITH_CURVES = [replace(cell, curves=curves_of(cell)) for cell in FLEET[:8]]
 
 
@@ -89,8 +89,9 @@ def test_a_running_cells_record_is_continued_beyond_what_was_measured():
 def test_in_the_past_a_running_sibling_is_wound_back_and_a_finished_one_is_not():
     both = SiblingPool(summarise([fading("running", 400, until=0.5), fading("finished", 300)]))
     seen = Observation([fading("a", 420, until=0.5)], [np.array([50])], both, rewound=True)
+    candidates = both.candidates(seen.histories, seen.origins, rewound=True)
 
-    assert seen.siblings.known_until == pytest.approx([50, 307], abs=1)
+    assert candidates.known_until[0] == pytest.approx([50, 307], abs=1)
 
 
 def test_young_lot_mates_never_crowd_out_finished_cells():
@@ -121,8 +122,10 @@ def test_cells_keep_their_folds_as_the_fleet_grows():
 
 
 def test_a_warm_start_is_refused_if_an_input_has_another_name():
-    before = designed(FLEET)
-    after = designed([replace(cell, channels={"efficiency": cell.channels["resistance_ohm"]}) for cell in FLEET])
+    def with_lot(name):
+        return designed([replace(cell, labels={"lot": name}) for cell in FLEET[:8]] + FLEET[8:])
+
+    before, after = with_lot("A"), with_lot("B")
 
     assert before.network.layer_sizes() == after.network.layer_sizes()
     assert "inputs have changed" in WarmStart(before.network, {}, before.folds).objection(after)

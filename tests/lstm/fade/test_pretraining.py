@@ -15,7 +15,7 @@ from fadecast.lstm.networks.network import unflatten
 
 def test_the_shipped_prior_is_small_and_its_bands_hold_on_new_labs():
     shard = PretrainingProblem(Campaigns, 200 * BLOCKS, seed=2026).load(["1"])
-    inputs, targets = shard.draw(0, np.zeros(2000, int), np.random.default_rng(0).random((2000, 7), np.float32))
+    inputs, targets = shard.draw(0, np.zeros(2000, int), np.random.default_rng(0).random((2000, 6), np.float32))
     outputs = PRIOR.predict(shipped_weights(), Inputs(*(part[None] for part in inputs[:3])))
     low, _, high = read_quantiles(np, PRIOR.split(Layers({}), outputs).quantiles[0])
     truth = targets["outcomes"] + ANCHOR
@@ -37,7 +37,7 @@ def test_labs_span_short_and_long_lives_storage_and_designed_experiments():
 def test_a_window_is_the_same_whichever_worker_draws_it():
     problem, uniforms = (
         PretrainingProblem(Campaigns, 128, 0),
-        np.random.default_rng(0).random((6, 7), np.float32),
+        np.random.default_rng(0).random((6, 6), np.float32),
     )
     together = problem.load(["3", "5"]).draw(0, np.array([1, 0, 1, 0, 0, 1]), uniforms)
     apart = problem.load(["5"]).draw(0, np.zeros(3, int), uniforms[[0, 2, 5]])

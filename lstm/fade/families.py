@@ -1,0 +1,56 @@
+"""Families: the sets of cells that may learn from each other."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+# Cells are of another size if no other cell's capacity bridges a gap of this factor between theirs.
+SIZE_GAP = 3.0
+
+
+class DescribedCell(Protocol):
+    """What a cell's family depends on."""
+
+    @property
+    def labels(self) -> Mapping[str, str]: ...
+    @property
+    def conditions(self) -> Mapping[str, float]: ...
+    @property
+    def in_storage(self) -> bool: ...
+
+
+class Family(NamedTuple):
+    """Cells of one chemistry and size that are all cycled, or all stored."""
+
+    in_storage: bool
+    chemistry: str | None
+    smallest_ah: float | None
+    """The least nominal capacity among its cells, which stands for the size. None if it is unknown."""
+
+
+class Families:
+    """The families of one lab."""
+
+    def __init__(self, cells: Iterable[DescribedCell]) -> None:
+        capacities = defaultdict(set)
+        for cell in cells:
+            if capacity_ah := cell.conditions.get("nominal_capacity_ah"):
+                capacities[cell.in_storage, cell.labels.get("chemistry")].add(capacity_ah)
+        self._sizes = {kind: _size_ranges(sorted(values)) for kind, values in capacities.items()}
+
+    def of(self, cell: DescribedCell) -> Family:
+        """Returns the family of any cell. One of a size that the lab lacks is in a family of its own."""
+        chemistry, capacity_ah = cell.labels.get("chemistry"), cell.conditions.get("nominal_capacity_ah")
+        for smallest_ah, largest_ah in self._sizes.get((cell.in_storage, chemistry), ()):
+            if capacity_ah and smallest_ah / SIZE_GAP < capacity_ah < largest_ah * SIZE_GAP:
+                return Family(cell.in_storage, chemistry, smallest_ah)
+        return Family(cell.in_storage, chemistry, capacity_ah)
+
+
+def _size_ranges(capacities_ah: list[float]) -> list[tuple[float, float]]:
+    """Splits rising capacities at each wide gap, and returns the least and the greatest of each part."""
+    rising = np.array(capacities_ah)
+    parts = np.split(rising, np.flatnonzero(rising[1:] >= SIZE_GAP * rising[:-1]) + 1)
+    return [(float(part[0]), float(part[-1])) for part in parts]

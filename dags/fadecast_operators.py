@@ -126,7 +126,7 @@ class SparkStep(SparkSubmitOperator):
         if self.application:
             arguments += [f"--application={self.application}"]
             arguments += [f"--argument={word}" for word in self.application_args or ()]
-        submission = json.loads(process.run("submission", *arguments, "--unless-small"))
+        submission = json.loads(process.run("submission", *arguments, "--unless-idle"))
         if submission is None:  # There is nothing for Spark to do.
             process.run("job", *arguments)
             return

@@ -68,7 +68,9 @@ def trigger(database, mail, home, tmp_path):
         yield lambda kind, **parameters: call(f"aachen_{kind}", **parameters)
 
 
-def test_a_bad_night_is_voided_and_a_model_rolled_back_from_airflow_alone(trigger, database, mail, home):
+def test_a_bad_night_is_voided_and_a_model_rolled_back_from_airflow_alone(
+    trigger, database, mail, home, fadecast, monkeypatch
+):
     def ask(sql):
         with database.connect(options="-c search_path=aachen") as analyst:
             return analyst.execute(sql).fetchall()
@@ -119,3 +121,8 @@ def test_a_bad_night_is_voided_and_a_model_rolled_back_from_airflow_alone(trigge
     assert "void" in trigger("void", run="no such run")[0]
     (alert,) = mail.bodies("aachen_void failed at void")
     assert "no such run" in alert
+    assert ask("select last_state, last_error like '%no such run%' from freshness") == [("failed", True)]
+
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    assert fadecast("void", "2026-01-03")[0] == 0  # A shell does not read the lab's line in fadecast_site.py.
+    assert ask("select run_date::text, to_regnamespace('fadecast') from freshness") == [("2026-01-02", None)]

@@ -8,6 +8,7 @@ import pyarrow as pa
 from fadecast.infra.storage import Location
 from fadecast.jobs.ingest.batch import Batch
 from fadecast.jobs.ingest.inbox import Inbox
+from fadecast.jobs.ingest.outcomes import listed_path
 from fadecast.jobs.lake import DataFile, Snapshot, Staging, TableReader
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.jobs.lake.ledger import LakeState
@@ -94,6 +95,9 @@ class Copies:
         if self.present.is_whole(table):
             return self.present
         return next((lake for lake in self.earlier(table) if lake.is_whole(table)), self.scratch)
+
+    def inbox_paths(self) -> set[str]:
+        return {listed_path(entry) for entry in Inbox(self.inbox, self._settings, {}).entries}
 
     def read_inbox(self, paths: Collection[str], declared: Sequence[Row]) -> Batch:
         """Reads the cell sheets and those logs of the inbox that are among `paths`, as if the lake were empty."""

@@ -39,7 +39,9 @@ def restore_sources(plan: RepairPlan, copies: Copies, declared: Sequence[Row]) -
     earlier = [Source(**row) for row in copies.last_whole(SOURCES).rows(SOURCES)]
     known_reads = {source.read_id for source in earlier}
     read_since = [path for path, row in files.items() if read_id_of(row) not in known_reads]
-    candidates = [*earlier, *copies.read_inbox(read_since, declared).all_sources]
+    read_again = copies.read_inbox(read_since, declared).all_sources
+    candidates = [*earlier, *read_again]
+    log_sheets = {(log.path, log.cell_id, log.start_s, log.start_unix_s): log.sheet for log in read_again if log.is_log}
     by_id = {source.source_id: source for source in candidates}
     declared_by_file = {(source.path, source.cell_id): source.declared for source in candidates if source.declared}
     sources = []
@@ -51,7 +53,9 @@ def restore_sources(plan: RepairPlan, copies: Copies, declared: Sequence[Row]) -
         rows, is_log = row_counts[source_id], source_id in log_ids
         unknown = Source(source_id, source_id, 0, UNKNOWN_PATH, EARLIER_VERSION, cell_id, is_log, rows, rows, source_id)
         source = _described_by_its_rows(known or unknown, copies, files)
-        sources.append(replace(source, declared=declared_by_file.get((source.path, cell_id))))
+        # A log that still begins as the stored one does has only grown, and is no earlier version.
+        sheet = log_sheets.get((source.path, cell_id, source.start_s, source.start_unix_s), source.sheet)
+        sources.append(replace(source, sheet=sheet, declared=declared_by_file.get((source.path, cell_id))))
     if plan.damaged.keys() & set(SOURCE_TABLES):
         # Their rows may all lie in the damaged files.
         present_reads = {read_id_of(row) for row in files.values()}
@@ -79,7 +83,10 @@ def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], d
     oldest_first = sorted(sources, key=lambda source: source.sheet)
     read_ids |= {source.path: source.read_id for source in oldest_first}
     outdated = [path for path, read_id in read_ids.items() if path not in files or read_id_of(files[path]) != read_id]
-    inbox = copies.read_inbox(outdated, declared).files
+    unrecorded = copies.inbox_paths().difference(files)
+    inbox = copies.read_inbox({*outdated, *unrecorded}, declared).files
+    # Refused and ignored files, archives and indexes have no sources. Any other file that has none is new.
+    files |= {path: row for path, row in inbox.items() if path in unrecorded and _brings_no_rows(row)}
     for path in outdated:
         is_same_version = path in inbox and read_id_of(inbox[path]) == read_ids[path]
         unread = NO_ROWS | READ_AGAIN | {"path": path, "status": "loaded", "content_hash": None}
@@ -91,7 +98,15 @@ def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], d
     # Only `forget` and a rename take all of a file's sources away.
     for path in {row["path"] for row in earlier.rows(SOURCES)}.intersection(files).difference(read_ids):
         files[path] |= NO_ROWS | {"status": "ignored", "reason": FORGOTTEN_REASON, "context_hash": FORGOTTEN}
+    if (missing := sum(file.rows for file in plan.damaged[FILES]) - len(files)) > 0:
+        plan.losses.append(
+            f"`files` loses the record of {missing:,} file(s) that gave no rows and have left the inbox."
+        )
     return FILES.from_rows(files[path] for path in sorted(files)).to_pylist()  # type: ignore[no-any-return]
+
+
+def _brings_no_rows(file: Row) -> bool:
+    return file["status"] in ("refused", "ignored") or file.get("format") in ("archive", "index")
 
 
 def _stored_ids(copies: Copies) -> tuple[dict[int, str], Counter[int], set[int]]:

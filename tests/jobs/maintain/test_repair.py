@@ -193,6 +193,20 @@ def test_results_that_have_no_copy_are_named_with_their_runs(lab, fadecast, sett
     assert (fadecast("repair", lab.inbox, "--accept-loss")[0], fadecast("job", "publish")[0]) == (0, 0)
 
 
+def test_files_that_gave_no_rows_get_their_record_back_and_a_grown_log_stays_current(lab, fadecast):
+    lab.night({"door.csv": "opened,closed\n08:00,09:00\n", "grows/log.csv": LOG[:THIRD]})
+    statuses = lab.column(FILES, "status")
+    write(lab.inbox, {"grows/log.csv": LOG})
+    for table in (SOURCES, FILES):
+        delete_unused_files(lab)
+        damage(lab, table)
+        assert fadecast("repair", lab.inbox)[0] == 0
+
+    assert lab.column(FILES, "status") == statuses
+    lab.night({})
+    assert [row["rows_loaded"] for row in lab.lake.rows(FILES) if row["path"] == "grows/log.csv"] == [len(LOG)]
+
+
 def test_a_change_in_the_damaged_commit_of_runs_is_kept(lab, fadecast):
     lab.forget(cells=["table"])
     before = rows_of(lab)

@@ -3,11 +3,17 @@
 import functools
 import io
 import os
+import re
 from collections.abc import Iterator
 from typing import IO, Any
 
 SCHEME = "s3://"
 BUFFER_BYTES = 1 << 20
+# Names a role to assume with the credentials that the usual chain finds. `deltalake` reads this variable itself.
+ROLE_VARIABLE = "AWS_IAM_ROLE_ARN"
+UNUSABLE_KEY = "its key has `//`, `/./` or `/../` in it, so copy it to a plain key"
+# How Arrow's client and that of `deltalake` word their errors.
+CLIENT_ERROR = re.compile(r"AWS Error|Generic S3 error|Error performing [A-Z]+ http|provided credentials")
 
 
 def s3_filesystem() -> Any:
@@ -27,26 +33,34 @@ def is_folder(path: str) -> bool:
     return bool(s3_filesystem().fs.get_file_info(path).type.name == "Directory")
 
 
-def files_below(path: str) -> Iterator[tuple[str, int, float]]:
-    """Each file's path within the folder, size and Unix time, from one listing."""
+def files_below(path: str) -> Iterator[tuple[str, int, float, str]]:
+    """Yield each file's path within the folder, its size, its Unix time and why it cannot be read, if it cannot."""
     from pyarrow.fs import FileSelector
 
     for found in s3_filesystem().fs.get_file_info(FileSelector(path, recursive=True)):
         if found.is_file:
-            yield found.path.removeprefix(f"{path}/"), found.size, found.mtime.timestamp()
+            name = found.path.removeprefix(f"{path}/")
+            # S3 allows any key, but Arrow's client opens only those that are plain paths.
+            is_plain = not {"", ".", ".."} & set(name.split("/"))
+            yield name, found.size, found.mtime.timestamp(), "" if is_plain else UNUSABLE_KEY
 
 
 def delta_options() -> dict[str, str]:
-    """What `deltalake`, which has a client of its own, needs beyond the environment."""
-    return {"aws_allow_http": "true"} if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://") else {}
+    """Return what `deltalake`, which has a client of its own, needs beyond the environment."""
+    # With an endpoint other than Amazon's, it would look for no profile and assume no role unless it is made to.
+    options = {"AWS_FORCE_CREDENTIAL_LOAD": "true"}
+    if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
+        options["aws_allow_http"] = "true"
+    return options
 
 
 def explain_s3_error(text: str) -> str | None:
-    """The cause and the fix, if `text` is an error of the S3 client."""
-    if "AWS Error" not in text:
+    """Return the cause and the fix on one line, if `text` is an error of either S3 client or a traceback with one."""
+    if not (errors := [line for line in text.splitlines() if CLIENT_ERROR.search(line)]):
         return None
+    cause = errors[-1].strip().rstrip(".")
     return (
-        f"Cannot use S3. {text.rstrip('.')}. Check the bucket, AWS_REGION, AWS_ENDPOINT_URL and the credentials: "
+        f"Cannot use S3. {cause}. Check the bucket, AWS_REGION, AWS_ENDPOINT_URL and the credentials: "
         "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile, a role or the Airflow connection."
     )
 
@@ -60,6 +74,7 @@ def _filesystem(aws_variables: frozenset[tuple[str, str]]) -> Any:
     client = S3FileSystem(
         endpoint_override=variables.get("AWS_ENDPOINT_URL"),
         region=variables.get("AWS_REGION"),
+        role_arn=variables.get(ROLE_VARIABLE),
         allow_delayed_open=True,  # A small file then takes one request, not three.
     )
     return ArrowFSWrapper(client, skip_instance_cache=True)

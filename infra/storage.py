@@ -38,7 +38,7 @@ class Entry:
     size: int
     modified: float
     error: str = ""
-    """Why it cannot be looked into, for a folder or a link that cannot."""
+    """Why it cannot be looked into, for a folder, a link or a key on S3 that cannot."""
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,26 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.compute as pc
+
 from fadecast.infra.storage import Entry, Location
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.ingest.exclusions import reason_to_ignore
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
-from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 
+NOT_STAGED = "not_staged"
 COPIES_AT_ONCE = 8
 SAME_TIME_S = 0.002  # HDFS keeps milliseconds.
 
 
 def staged_inbox(settings: Settings, inbox: Location) -> Location:
-    """Where ingest finds the logs of `inbox`."""
+    """Return where ingest finds the logs of `inbox`.
+
+    On YARN that is a mirror on HDFS, since containers have neither the share nor the credentials for S3.
+    """
     mirror = Location(settings.stored("staged-inbox"))
-    return mirror if settings.spark.on_yarn and inbox.is_local and not mirror.is_local else inbox
+    return mirror if settings.spark.on_yarn and mirror.is_hdfs and not inbox.is_hdfs else inbox
 
 
 def run(context: StepContext) -> None:
@@ -33,9 +38,9 @@ def run(context: StepContext) -> None:
     context.say(
         f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}"
     )
+    findings = (_finding(path, error) for path, error in unreadable.items())
+    context.writer.replace_findings(pc.field("code") == NOT_STAGED, findings)
     if unreadable:
-        findings = (_finding(context.run_id, path, error) for path, error in unreadable.items())
-        context.writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows(findings))
         context.say(f"could not open {len(unreadable):,} more; `quality_findings` names each")
 
 
@@ -57,6 +62,8 @@ def _is_same(entry: Entry, staged: Entry | None) -> bool:
 
 def _copy(entry: Entry, source: Location, mirror: Location) -> tuple[str, OSError] | None:
     """Copies one file, and returns the error if it cannot be opened. A failure of HDFS is raised."""
+    if entry.error:
+        return entry.path, OSError(entry.error)
     try:
         stream = (source / entry.path).open()
     except OSError as error:
@@ -67,12 +74,11 @@ def _copy(entry: Entry, source: Location, mirror: Location) -> tuple[str, OSErro
     return None
 
 
-def _finding(run_id: str, path: str, error: OSError) -> dict[str, str]:
+def _finding(path: str, error: OSError) -> dict[str, str]:
     return {
-        "run_id": run_id,
-        "code": "not_staged",
+        "code": NOT_STAGED,
         "severity": "error",
         "path": path,
-        "detail": f"The file could not be opened for copying to HDFS: {error.strerror}.",
+        "detail": f"The file could not be opened for copying to HDFS: {error.strerror or error}.",
         "action": "Let Airflow's user read it, or have the cycler release it. The next run tries again.",
     }

@@ -1,6 +1,7 @@
 """One table's Delta log: the only code that calls the `deltalake` package."""
 
 import json
+import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -35,6 +36,8 @@ NOTE_KEY = "fadecast.note"
 VACUUM_COMMITS = ("VACUUM START", "VACUUM END")
 # Far longer than a commit takes, and shorter than HDFS's lease of a minute.
 ABANDONED_AFTER_S = 30
+# `deltalake` gives each cause of an error a line of its own, behind a coloured arrow.
+CAUSE_MARK = re.compile(r"\s*(\x1b\[[\d;]*m)*↳(\x1b\[[\d;]*m)*")
 
 
 class OvertakenError(FadecastError):
@@ -68,8 +71,10 @@ class DeltaLog:
                 address.uri, table.schema, mode="ignore", description=table.meaning, configuration=CONFIGURATION,
                 storage_options=address.storage_options,
             )  # fmt: skip
-        except DeltaError as error:
-            raise FadecastError(f"Cannot create the table {folder}: {error}. Check that it can be written.") from error
+        except (DeltaError, OSError) as error:
+            raise FadecastError(
+                f"Cannot create the table {folder}: {_on_one_line(error)}. Check that it can be written."
+            ) from error
         return cls(table, folder, EMPTY_VERSION)
 
     @property
@@ -178,8 +183,18 @@ class DeltaLog:
             ) from error
         except DeltaError as error:
             raise FadecastError(
-                f"Cannot use the table {self.folder}: {error}. Check its disk and permissions, or restore a backup."
+                f"Cannot use the table {self.folder}: {_on_one_line(error)}. "
+                "Check its disk and permissions, or restore a backup."
             ) from error
+        except OSError as error:
+            if error.errno:  # It comes from Python, and is on one line.
+                raise
+            raise type(error)(_on_one_line(error)) from error
+
+
+def _on_one_line(error: Exception) -> str:
+    """Return an error of `deltalake` as one line, since an alert shows only the last line that a command prints."""
+    return " ".join(CAUSE_MARK.sub(":", str(error)).split())
 
 
 def _opened(address: DeltaAddress, version: int | None) -> DeltaTable:

@@ -33,7 +33,7 @@ CONFIRMATIONS = Table(
     "One row per cell and doubt that someone has settled: a slip that was confirmed, or rows that were accepted.",
     (
         Column("cell_id", "text", "The cell.", required=True),
-        Column("reason", "text", "Why it was held back, or the expectation that its accepted rows break.", required=True),
+        Column("reason", "text", "Why it was held back, or the rule that its accepted rows break.", required=True),
         Column("run_id", "text", "The run that recorded the confirmation.", required=True),
         Column("confirmed_at", "timestamp", "When it was confirmed.", "UTC", required=True),
     ),

@@ -7,16 +7,19 @@ from datetime import date
 
 import pytest
 
+from fadecast.infra.hadoop_access import hadoop_access
 from fadecast.infra.storage import Location
 from fadecast.jobs.cli.main import main
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.delta import DeltaLog, OvertakenError
-from fadecast.schemas.errors import BusyError
+from fadecast.jobs.lake.held import held_cells
+from fadecast.schemas.errors import BusyError, FadecastError
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.ingest import CYCLES
 from fadecast.schemas.tables.runs import RUNS
+from tests.cycler import bdf, fading, run, write
 from tests.made_up_runs import published, store_run
-from tests.s3_server import BUCKET, SECRET, s3_server
+from tests.s3_server import BUCKET, KEY, SECRET, s3_server
 from tests.small_fleet import FIRST_DAY, write_inbox
 
 pytestmark = pytest.mark.cluster
@@ -146,3 +149,58 @@ def test_a_wrong_key_is_named_as_the_cause_and_not_shown(settings, root, fadecas
     assert (code, said.count("\n")) == (1, 1)
     assert "AWS_SECRET_ACCESS_KEY" in said
     assert "wrong-and-secret" not in said
+
+
+def test_an_error_of_deltalakes_own_client_is_one_line_with_its_cause(settings, monkeypatch):
+    store_run(settings, 1)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-and-secret")
+
+    with pytest.raises(FadecastError) as raised, hadoop_access(settings):
+        DeltaLog(CYCLES, Location(settings.stored("lake")) / CYCLES.name)
+
+    message = str(raised.value)
+    assert message.isprintable()
+    assert ("403" in message, "AWS_SECRET_ACCESS_KEY" in message, "wrong-and-secret" in message) == (True, True, False)
+
+
+def test_a_profile_serves_both_clients_at_an_endpoint_of_the_sites_own(settings, fadecast, tmp_path, monkeypatch):
+    profiles = tmp_path / "credentials"
+    profiles.write_text(f"[lab]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(profiles))
+    monkeypatch.setenv("AWS_PROFILE", "lab")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    # A client that overlooked the profile would ask the machine's metadata service. Here that is the test's server.
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", os.environ["AWS_ENDPOINT_URL"])
+    inbox = write(tmp_path / "inbox", {"a/log.csv": bdf(run(fading(3)))})
+
+    load = [sys.executable, "-m", "fadecast.jobs.cli.main", "load", inbox, "--home", settings.home]
+    ended = subprocess.run(load, capture_output=True, text=True)
+
+    assert ended.returncode == 0, ended.stderr
+    assert "3 cycles" in ended.stderr
+
+
+def test_spark_judges_a_sites_expectation_of_samples_that_the_driver_never_reads(settings, home):
+    rule = '[[measurements]]\ntype = "expect_column_values_to_be_between"\ncolumn = "voltage_volt"\nmax_value = 4.5'
+    log = run(fading(3))
+    write(home / "expectations", {"lab.toml": rule})
+    write(home / "inbox", {"good/log.csv": bdf(log), "high/log.csv": bdf(log.assign(voltage=log.voltage + 0.5))})
+    submitted = """if True:
+        import datetime, pathlib, sys
+        from fadecast.infra.storage import Location
+        from fadecast.jobs.lake import TableReader
+        from fadecast.jobs.runner.night import Run, run_steps
+        from fadecast.schemas.settings import load_settings
+        def parts(reader, *arguments, read=TableReader.parts):
+            assert reader.table.name != "measurements", "The driver has read samples."
+            return read(reader, *arguments)
+        TableReader.parts = parts
+        settings = load_settings(pathlib.Path(sys.argv[1]))
+        night = Run("night", datetime.date(2026, 1, 15), Location(settings.inbox_uri), settings, print, submitted=True)
+        run_steps(night, ["ingest"])
+    """
+    ended = subprocess.run([sys.executable, "-c", submitted, home], capture_output=True, text=True)
+
+    assert ended.returncode == 0, ended.stderr
+    assert held_cells(Lake.of(settings).snapshot()) == {"high"}

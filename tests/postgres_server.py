@@ -16,6 +16,7 @@ PASSWORD = "not-in-any-log-7Qx"
 PGBOUNCER = """\
 [databases]
 postgres = host=127.0.0.1 port={port}
+by_statement = host=127.0.0.1 port={port} dbname=postgres pool_mode=statement
 [pgbouncer]
 listen_addr = 127.0.0.1
 listen_port = {pooled_port}

@@ -141,8 +141,10 @@ def _database(settings: Settings) -> str:
         return f"publishing goes to {settings.published_place}"
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.publish.postgres import check_postgres
+    from fadecast.jobs.publish.step import with_own_schema
 
-    return check_postgres(Lake.of(settings).snapshot(), settings.publish.postgres_url, settings.publish.postgres_schema)
+    lake = Lake.of(settings).snapshot()
+    return check_postgres(lake, settings.publish.postgres_url, with_own_schema(settings, lake).publish.postgres_schema)
 
 
 def _spark(settings: Settings) -> str:

@@ -5,27 +5,30 @@ their grants and their own views.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import psycopg
-import pyarrow as pa
-import pyarrow.csv
 
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.publish.contents import Contents
-from fadecast.jobs.publish.postgres_schema import begin_publishing, data_schema, define, is_outdated, open_transactions
+from fadecast.jobs.publish.postgres_blocks import TABLES_IN_BLOCKS, replace_changed_blocks
+from fadecast.jobs.publish.postgres_copy import copy_rows
+from fadecast.jobs.publish.postgres_schema import (
+    STORED_TABLES,
+    begin_publishing,
+    data_schema,
+    define,
+    define_now,
+    is_outdated,
+    open_transactions,
+)
 from fadecast.schemas import ddl
-from fadecast.schemas.contract import Table
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.tables.forecasts import HISTORIES
 from fadecast.schemas.tables.runs import DAILY_RUNS, RUNS
 
 CONNECT_TIMEOUT_S = 20
-ROWS_PER_WRITE = 50_000
-MAY_CREATE_TABLES = """
-    select case when to_regnamespace(quote_ident(%(schema)s)) is null
-    then has_database_privilege(current_database(), 'create') else has_schema_privilege(%(schema)s, 'create') end
-"""
+STATEMENT_MODE = "statement pooling mode"  # From PgBouncer's refusal of a transaction.
 
 
 def publish_to_postgres(contents: Contents, url: str, schema: str, say: Callable[[str], None]) -> None:
@@ -38,15 +41,17 @@ def publish_to_postgres(contents: Contents, url: str, schema: str, say: Callable
 
 
 def check_postgres(lake: Snapshot, url: str, schema: str) -> str:
-    """Says that a publish would go through, or raises with what stands in its way."""
+    """Rehearse a publish without rows and roll it back. Raise with whatever would stand in a real one's way."""
     with _connected(url) as session:
-        if session.execute(MAY_CREATE_TABLES, {"schema": data_schema(schema)}).fetchone() != (True,):
-            raise FadecastError(f"This user may not create tables at {url}. Grant it CREATE on the database.")
-        _require_own(session, lake, schema)
         if is_outdated(session, schema) and (readers := open_transactions(session, schema)):
             raise FadecastError(
                 f"The next publish adds columns, and must wait for {', '.join(readers)} to end its transaction."
             )
+        with session.transaction(force_rollback=True):
+            define_now(session, schema)
+            _require_own(session, lake, schema)
+            for name in (ddl.identifier(table.name) for table in STORED_TABLES):
+                session.execute(f"delete from {name} where false; insert into {name} select * from {name} where false")
         return f"PostgreSQL {session.info.server_version // 10_000} at {url} lets this user publish"
 
 
@@ -61,9 +66,17 @@ def _connected(url: str) -> Iterator[psycopg.Connection]:
     except psycopg.Error as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise FadecastError(
-            f"Cannot publish to PostgreSQL at {url}: {cause}. Its tables are as they were. Check the server, "
-            "`publish.postgres_url` and PGPASSWORD, then retry the publish step alone."
+            f"Cannot publish to PostgreSQL at {url}: {cause}. Its tables are as they were. {_fix_for(error)}, "
+            "then retry the publish step alone."
         ) from None
+
+
+def _fix_for(error: psycopg.Error) -> str:
+    if STATEMENT_MODE in str(error):
+        return "A night is published in one transaction, so set PgBouncer's `pool_mode` to `transaction` or `session`"
+    if isinstance(error, psycopg.errors.InsufficientPrivilege | psycopg.errors.InvalidSchemaName):
+        return "Grant this user CREATE on the database, or USAGE and CREATE on both schemas, and let it own the tables"
+    return "Check the server, `publish.postgres_url` and PGPASSWORD"
 
 
 def _require_own(session: psycopg.Connection, lake: Snapshot, schema: str) -> None:
@@ -71,18 +84,25 @@ def _require_own(session: psycopg.Connection, lake: Snapshot, schema: str) -> No
     runs = f"{ddl.identifier(data_schema(schema))}.{RUNS.name}"
     if session.execute("select to_regclass(%s)", [runs]).fetchone() == (None,):
         return
-    newest = "order by published_at desc nulls last, commit_number desc limit 1"
-    last = session.execute(f"select run_id, started_at from {runs} {newest}").fetchone()
-    if last and last not in {(run["run_id"], run["started_at"]) for run in lake.rows(RUNS)}:
-        raise FadecastError(
-            f"The PostgreSQL schema `{schema}` holds another home's tables: this lake does not know its run {last[0]}. "
-            "They are untouched. Give each home its own `publish.postgres_schema`. If this home is to replace them, "
-            f"as after restoring a backup, run `delete from {runs}` there and publish again."
+    newest_first = "order by published_at desc nulls last, commit_number desc"
+    published = session.execute(f"select run_id, started_at from {runs} {newest_first}").fetchall()
+    known = {(run["run_id"], run["started_at"]) for run in lake.rows(RUNS)}
+    if not published or published[0] in known:
+        return
+    problem = (
+        f"The PostgreSQL schema `{schema}` holds another home's tables: this lake does not know its run "
+        f"{published[0][0]}. They are untouched. Give each home its own `publish.postgres_schema`."
+    )
+    if known.intersection(published):
+        problem += (
+            " This lake does know earlier runs there, so it may be a backup of that home. "
+            f"If it is to replace the later ones, run `delete from {runs}` there and publish again."
         )
+    raise FadecastError(problem)
 
 
 def _load(session: psycopg.Connection, contents: Contents) -> None:
-    """Replaces the tables, but of a history only the runs that have changed."""
+    """Replace the tables: of a history only the runs that have changed, and of cycles only such blocks."""
     # A night that was run again keeps its id, and has a new time.
     held = set(session.execute(f"select run_id, forecast_at from {DAILY_RUNS.name}").fetchall())
     for table in contents.tables:
@@ -91,17 +111,9 @@ def _load(session: psycopg.Connection, contents: Contents) -> None:
             wanted = {(run["run_id"], run["forecast_at"]) for run in contents.given[DAILY_RUNS].to_pylist()}
             session.execute(f"delete from {name} where run_id = any(%s)", [[run_id for run_id, _ in held ^ wanted]])
             new = [run_id for run_id, _ in wanted - held]
-            _copy(session, table, contents.lake.reader(table).parts_matching("run_id", new))
+            copy_rows(session, table, contents.lake.reader(table).parts_matching("run_id", new))
+        elif table in TABLES_IN_BLOCKS:
+            replace_changed_blocks(session, contents, table)
         else:
             session.execute(f"delete from {name}")
-            _copy(session, table, contents.parts(table))
-
-
-def _copy(session: psycopg.Connection, table: Table, parts: Iterable[pa.Table]) -> None:
-    columns = ", ".join(map(ddl.identifier, table.schema.names))
-    with session.cursor().copy(f"copy {ddl.identifier(table.name)} ({columns}) from stdin (format csv)") as copy:
-        for batch in (batch for part in parts for batch in part.to_batches(ROWS_PER_WRITE)):
-            text = pa.BufferOutputStream()
-            pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
-            # PostgreSQL's text cannot hold NUL, which a damaged file can put into a reason.
-            copy.write(text.getvalue().to_pybytes().replace(b"\0", "\N{SYMBOL FOR NULL}".encode()))
+            copy_rows(session, table, contents.parts(table))

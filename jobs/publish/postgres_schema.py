@@ -7,8 +7,9 @@ from collections.abc import Callable
 import psycopg
 from psycopg import errors
 
+from fadecast.jobs.publish.postgres_blocks import BLOCKS
 from fadecast.schemas import ddl
-from fadecast.schemas.contract import Table, View
+from fadecast.schemas.contract import Column, Table, View
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.tables import PUBLISHED_TABLES
 from fadecast.schemas.views import VIEWS
@@ -19,6 +20,14 @@ LOCK_TIMEOUT_MS = 300
 RETRY_PAUSE_S = 2
 PATIENCE_S = 120
 
+# A table and not a comment on the schema, which only the schema's owner may write.
+CONTRACT = Table(
+    "fadecast_contract",
+    "Kept by fadecast: which definition the tables and views were last made from.",
+    (Column("digest", "text", "A hash of the statements that define them.", required=True),),
+    key=("digest",),
+)
+STORED_TABLES = (*PUBLISHED_TABLES, BLOCKS, CONTRACT)
 READ_BY_USERS: list[Table | View] = [*PUBLISHED_TABLES, *VIEWS]
 RELATIONS = "select nspname, relname from pg_class join pg_namespace n on n.oid = relnamespace where nspname = any(%s)"
 KEY_COLUMNS = """
@@ -51,9 +60,7 @@ def define(session: psycopg.Connection, schema: str, say: Callable[[str], None])
     while True:
         try:
             with session.transaction():
-                begin_publishing(session, schema)
-                session.execute(f"set local lock_timeout = {LOCK_TIMEOUT_MS}")
-                _define(session, schema)
+                define_now(session, schema)
             return
         except errors.LockNotAvailable:
             readers = ", ".join(open_transactions(session, schema)) or "a reader"
@@ -70,23 +77,30 @@ def define(session: psycopg.Connection, schema: str, say: Callable[[str], None])
 
 def is_outdated(session: psycopg.Connection, schema: str) -> bool:
     """Whether the schema was last defined from other contracts than ours, or never."""
-    query = "select obj_description(to_regnamespace(%s), 'pg_namespace')"
-    return session.execute(query, [ddl.identifier(data_schema(schema))]).fetchone() != (_stamp(schema),)
+    contract = f"{ddl.identifier(data_schema(schema))}.{CONTRACT.name}"
+    if session.execute("select to_regclass(%s)", [contract]).fetchone() == (None,):
+        return True
+    return session.execute(f"select digest from {contract}").fetchall() != [(_digest(schema),)]
 
 
 def open_transactions(session: psycopg.Connection, schema: str) -> list[str]:
     return [who for (who,) in session.execute(OPEN_TRANSACTIONS, [[schema, data_schema(schema)]])]
 
 
-def _define(session: psycopg.Connection, schema: str) -> None:
-    """Redefines everything if the contracts have changed. Otherwise it makes only what somebody has dropped."""
+def define_now(session: psycopg.Connection, schema: str) -> None:
+    """Define everything anew if the contracts have changed, and otherwise only what somebody has dropped.
+
+    Call it in a transaction. It raises `LockNotAvailable` if a reader holds what must change.
+    """
+    begin_publishing(session, schema)
+    session.execute(f"set local lock_timeout = {LOCK_TIMEOUT_MS}")
     outdated = is_outdated(session, schema)
     for name in map(ddl.identifier, (schema, data_schema(schema))):
         # `if not exists` would need the right to create schemas even where an administrator has made them.
         if session.execute("select to_regnamespace(%s)", [name]).fetchone() == (None,):
             session.execute(f"create schema {name}")
     current = set() if outdated else set(session.execute(RELATIONS, [[schema, data_schema(schema)]]).fetchall())
-    for table in PUBLISHED_TABLES:
+    for table in STORED_TABLES:
         if (data_schema(schema), table.name) not in current:
             key = {column for (column,) in session.execute(KEY_COLUMNS, [ddl.identifier(table.name)])}
             session.execute(_table_script(table, has_other_key=bool(key) and key != set(table.key)))
@@ -94,13 +108,13 @@ def _define(session: psycopg.Connection, schema: str) -> None:
         if (schema, relation.name) not in current:
             session.execute(_view_script(relation, schema))
     if outdated:
-        session.execute(f"comment on schema {ddl.identifier(data_schema(schema))} is {ddl.literal(_stamp(schema))}")
+        session.execute(f"delete from {CONTRACT.name}")
+        session.execute(f"insert into {CONTRACT.name} values (%s)", [_digest(schema)])
 
 
-def _stamp(schema: str) -> str:
-    scripts = [*map(_table_script, PUBLISHED_TABLES), *(_view_script(r, schema) for r in READ_BY_USERS)]
-    digest = hashlib.sha256("".join(scripts).encode()).hexdigest()[:16]
-    return f"Read these tables through {ddl.identifier(schema)}. Contract {digest}"
+def _digest(schema: str) -> str:
+    scripts = [*map(_table_script, STORED_TABLES), *(_view_script(r, schema) for r in READ_BY_USERS)]
+    return hashlib.sha256("".join(scripts).encode()).hexdigest()[:16]
 
 
 def _table_script(table: Table, has_other_key: bool = False) -> str:
@@ -112,6 +126,8 @@ def _table_script(table: Table, has_other_key: bool = False) -> str:
         ddl.create_table(table, with_key=True),
         *(f"alter table {name} add column if not exists {ddl.column_definition(c)}" for c in table.columns),
         *([new_key] if has_other_key else []),
+        # Where a publication covers the table, PostgreSQL deletes no row that it cannot identify to the subscribers.
+        f"alter table {name} replica identity {'default' if table.key else 'full'}",
         *(f"alter table {name} alter column {ddl.identifier(c.name)} drop not null" for c in optional),
         *(f"create index if not exists {table.name}_by_{column} on {name} ({column})" for column in indexed),
         *ddl.comments("table", name, table),

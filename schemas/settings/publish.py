@@ -6,6 +6,9 @@ from pydantic import Field, field_validator
 
 from fadecast.schemas.settings.section import Section
 
+# PostgreSQL silently cuts a name to 63 bytes, and the schema of the tables has `_data` added to this one.
+LONGEST_SCHEMA_BYTES = 63 - len("_data")
+
 
 class PublishSettings(Section):
     """Where BI tools find the tables."""
@@ -14,7 +17,7 @@ class PublishSettings(Section):
     """The DuckDB file, relative to the home folder."""
     postgres_url: str | None = None
     """Publish here instead, as postgresql://user@host:5432/database. The password comes from PGPASSWORD."""
-    postgres_schema: str = Field("fadecast", min_length=1, max_length=50)
+    postgres_schema: str = Field("fadecast", min_length=1)
     """The schema that holds the views. Their tables lie in the same name plus `_data`."""
 
     @field_validator("postgres_url")
@@ -25,3 +28,10 @@ class PublishSettings(Section):
         if url and re.search(r"://[^@/]*:.*@|password=", url):
             raise ValueError("must not hold a password; put that in PGPASSWORD or an Airflow connection")
         return url or None
+
+    @field_validator("postgres_schema")
+    @classmethod
+    def _schema_fits(cls, schema: str) -> str:
+        if (size := len(schema.encode())) > LONGEST_SCHEMA_BYTES:
+            raise ValueError(f"takes {size} bytes in UTF-8, and PostgreSQL leaves room for {LONGEST_SCHEMA_BYTES}")
+        return schema

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,8 +12,10 @@ import pytest
 
 from fadecast.jobs.cli.main import main
 from fadecast.jobs.publish import postgres_schema
+from fadecast.jobs.runner.night import changing_by_hand
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables import PUBLISHED_TABLES
+from fadecast.schemas.tables.ingest import CYCLES
 from fadecast.schemas.views import VIEWS
 from tests.bi_cases import BiCases
 from tests.made_up_runs import AWKWARD_IDS, documented_sql, store_run
@@ -268,9 +271,120 @@ def test_a_second_home_is_refused_until_it_has_a_schema_of_its_own(database, set
     assert column(database, "select cell_id from second.cells") == ["theirs"]
     assert column(database, "select cell_id from cells order by 1") == ["a", "b"]
 
-    database.execute(re.search("run `(delete .*)`", refused.stderr)[1])
-    assert command("job", "publish").returncode == 0
-    assert column(database, "select cell_id from cell_status_history") == ["theirs"]
+    assert "delete" not in refused.stderr
+
+
+def test_a_restored_backup_is_told_how_to_replace_the_later_nights(database, settings, home, publish, tmp_path):
+    store_run(settings, 1)
+    publish(1)
+    backup = shutil.copytree(home, tmp_path / "backup")
+    store_run(settings, 2, ["later"])
+    publish(2)
+    shutil.rmtree(home)
+    backup.rename(home)
+
+    database.execute(re.search("run `(delete .*)`", publish(1)[2])[1])
+
+    assert publish(1)[0] == 0
+    assert column(database, "select distinct cell_id from cycles order by 1") == ["a", "b"]
+
+
+@pytest.fixture
+def doctor(fadecast, monkeypatch):
+    """Returns what doctor says of the database."""
+
+    def call():
+        with monkeypatch.context() as patch:
+            patch.setenv("JAVA_HOME", "/nonexistent")  # So that doctor starts no Spark.
+            return next(line for line in fadecast("doctor")[1].splitlines() if " database " in line)
+
+    return call
+
+
+@pytest.fixture
+def guest(own_server, database, monkeypatch):
+    """Publishes as a user who owns nothing, into schemas that an administrator has made."""
+    database.execute(f"create role guest login password '{PASSWORD}'")
+    database.execute("create schema fadecast; create schema fadecast_data")
+    monkeypatch.setenv("FADECAST_PUBLISH__POSTGRES_URL", own_server.url.replace("lab@", "guest@"))
+    yield
+    database.execute("drop owned by guest cascade; drop role guest")
+
+
+def test_schemas_that_are_granted_but_not_owned_will_do(database, guest, settings, publish, doctor):
+    store_run(settings, 1)
+    database.execute("grant usage, create on schema fadecast_data to guest")
+    assert re.match("FAIL .*permission denied for schema fadecast.*Grant", doctor())
+
+    database.execute("grant usage, create on schema fadecast to guest")
+    assert doctor().startswith("ok")
+    assert column(database, "select tablename from pg_tables where schemaname = 'fadecast_data'") == []
+    assert publish(1)[0] == 0
+
+    database.execute("alter table fadecast_data.cycles owner to lab")
+    assert re.match("FAIL .*permission denied for table cycles", doctor())
+
+
+def test_nights_publish_where_logical_replication_covers_every_table(database, settings, publish):
+    database.execute(RELEASED_SCHEMA)
+    database.execute("create publication everything for all tables")
+    try:
+        for day in (1, 2):
+            store_run(settings, day)
+            code, _, errors = publish(day)
+            assert code == 0, errors
+    finally:
+        database.execute("drop publication everything")
+
+
+def test_the_longest_schema_name_keeps_its_two_schemas_apart(database, settings, publish, monkeypatch):
+    store_run(settings, 1)
+    monkeypatch.setenv("FADECAST_PUBLISH__POSTGRES_SCHEMA", "é" * 29)
+    assert publish(1)[0] == 0
+    assert column(database, f'select count(*) from "{"é" * 29}_data".cycles') == [20]
+
+    monkeypatch.setenv("FADECAST_PUBLISH__POSTGRES_SCHEMA", "电" * 21)
+    code, _, errors = publish(1)
+    assert (code, "63 bytes" in errors) == (2, True)
+
+
+def test_pgbouncers_statement_mode_is_named_by_doctor_and_by_publish(
+    own_server, database, settings, publish, doctor, monkeypatch
+):
+    store_run(settings, 1)
+    monkeypatch.setenv("FADECAST_PUBLISH__POSTGRES_URL", f"{own_server.pooled_url.rpartition('/')[0]}/by_statement")
+
+    assert re.match("FAIL .*`pool_mode` to `transaction`", doctor())
+    assert "`pool_mode` to `transaction`" in publish(1)[2]
+
+
+def test_only_the_cycles_that_have_changed_are_copied_again(database, settings, publish):
+    def publish_cycles(capacities):
+        """Returns how many rows of each cell the publish has written."""
+        rows = [
+            {"cell_id": cell_id, "cycle": cycle, "kind": "regular", "discharge_capacity_ah": capacity}
+            for cell_id, own in capacities.items()
+            for cycle, capacity in enumerate(own)
+        ]
+        with changing_by_hand(settings, "test") as lake:
+            lake.replace(CYCLES, CYCLES.from_rows(rows[:150]))
+            lake.append(CYCLES, CYCLES.from_rows(rows[150:]))
+        before = column(database, "select pg_current_xact_id()::text::bigint")[0]
+        assert publish(1)[0] == 0
+        published = database.execute("select cell_id, cycle, kind, discharge_capacity_ah from cycles").fetchall()
+        assert sorted(published) == sorted(tuple(row.values()) for row in rows)
+        written = f"select cell_id, count(*) from fadecast_data.cycles where xmin::text::bigint > {before} group by 1"
+        return dict(database.execute(written).fetchall())
+
+    store_run(settings, 1)
+    steady = [1.0] * 250
+    assert publish_cycles({"grows": steady, "corrected": steady, "gone": steady, "done": steady})["done"] == 250
+
+    changed = {"grows": [*steady, 0.9], "corrected": [None, *steady[1:]], "done": steady}
+    assert publish_cycles(changed) == {"grows": 51, "corrected": 100}
+    assert publish_cycles(changed) == {}
+    database.execute("delete from fadecast_data.cycles where cycle = 7")
+    assert publish_cycles(changed)["done"] == 250
 
 
 def test_a_home_that_has_moved_still_publishes(database, settings, home, publish, tmp_path):

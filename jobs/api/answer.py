@@ -1,7 +1,7 @@
 """`fadecast.forecast` and `fadecast.backtest`"""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -13,11 +13,13 @@ import pyarrow as pa
 from fadecast.jobs.api.keywords import day_from, settings_from
 from fadecast.jobs.api.sources import ArrowTable, Source, read_source, to_frame
 from fadecast.jobs.api.tables import forecast_tables
-from fadecast.jobs.api.uses import Parts, parts_frame, uses_of
+from fadecast.jobs.api.uses import Parts, parts_frame, refuse_another_threshold, uses_of
 from fadecast.jobs.decisions.lives import read_lives
+from fadecast.jobs.decisions.next_tests import Resources, plan_tests
 from fadecast.jobs.decisions.use import Lab
-from fadecast.schemas.settings.life import LifeSettings
-from fadecast.schemas.tables.decisions import PROJECTION
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings.life import CONDITION_NAMES, LifeSettings, Use
+from fadecast.schemas.tables.decisions import NEXT_TESTS, PROJECTION
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +86,7 @@ class Answer:
         The conditions are columns of `cells.csv`, such as `temperature_c`. Read `extrapolates` and `note` too.
         """
         frame = parts_frame(conditions)
-        lives = [self._lab.life_at(use) for use in uses_of(frame)]
+        lives = [self._lab.life_at(use) for use in self._uses(frame)]
         return frame.assign(**{name: [life[name] for life in lives] for name in LIFE_COLUMNS})
 
     def project(self, use: "Parts | None" = None) -> "pd.DataFrame":
@@ -93,8 +95,43 @@ class Answer:
         `use` has a row for each part: its conditions, and `cycles_per_year` or else `days_per_year` at rest.
         By default it is the setting `use`.
         """
-        rows = self._lab.project(self._life.use if use is None else uses_of(parts_frame(use)))
+        rows = self._lab.project(self._uses(use))
         return to_frame(pa.Table.from_pylist(rows, PROJECTION.schema).select(list(rows[0])))
+
+    def next_tests(
+        self,
+        use: "Parts | None",
+        channels: int,
+        duration: float,
+        *,
+        allowed: Mapping[str, tuple[float, float]] | None = None,
+        candidates: "Parts | None" = None,
+    ) -> "pd.DataFrame":
+        """Returns the conditions and numbers of cells that would most narrow the life at `use`, and by how much.
+
+        `channels` cells may run for `duration` cycles, or days in storage. `allowed` gives the range that the lab can
+        offer of any condition, such as `{"temperature_c": (15, 45)}`; the others stay within those tested. Or give
+        `candidates`, a table of the only tests that can be run. With `use=None`, it is the setting `use`.
+        """
+        ranges = self._life.allowed if allowed is None else allowed
+        checked = settings_from({"free_channels": channels, "test_duration": duration, "allowed": ranges}).life
+        if checked.free_channels is None or checked.test_duration is None:
+            raise UsageError("Give the number of free `channels`, and the `duration` for which they may run.")
+        tests = () if candidates is None else uses_of(parts_frame(candidates))
+        resources = Resources(checked.free_channels, checked.test_duration, checked.allowed, tests)
+        plan = pa.Table.from_pylist(plan_tests(self._lab, self._uses(use), resources), NEXT_TESTS.schema)
+        unused = [name for name in CONDITION_NAMES if plan[name].null_count == plan.num_rows]
+        return to_frame(plan.drop_columns(["run_id", "run_date", *unused]))
+
+    def _uses(self, use: "Parts | None") -> Sequence[Use]:
+        """Returns the parts of a use as the caller gave it, or else of the setting `use`."""
+        if use is None:
+            return self._life.use
+        frame = parts_frame(use)
+        parts = uses_of(frame)
+        for place, part in enumerate(parts):
+            refuse_another_threshold(frame.iloc[[place]], self._lab.model_for(part).threshold)
+        return parts
 
     def plot(self, *cell_ids: str, color_by: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draws the readings, median and 80 % band of these cells, or of the first twelve, with Matplotlib.
@@ -121,7 +158,7 @@ class Answer:
         """Draws what `project` returns, beside the tested cells' readings scaled to years of that use."""
         from fadecast.jobs.api.plots.conditions import plot_projection
 
-        return plot_projection(self._tables, self._lab, self._life.use if use is None else uses_of(parts_frame(use)))
+        return plot_projection(self._tables, self._lab, self._uses(use))
 
     def plot_weibull(self, *group_names: str | float, group_by: str | None = None) -> "Figure":
         """Draws a Weibull probability plot of each of these groups, or of all, with its B10 life and its target.

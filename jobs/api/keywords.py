@@ -24,7 +24,8 @@ def settings_from(keywords: Mapping[str, Any]) -> Settings:
         if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
             known = ", ".join([*LifeSettings.model_fields, *IngestSettings.model_fields])
             raise UsageError(f"There is no setting `{fault['loc'][0]}`. Use {known}.") from None
-        raise UsageError(f"`{'.'.join(map(str, fault['loc']))}` is wrong: {fault['msg']}.") from None
+        setting = f"`{'.'.join(map(str, fault['loc']))}`" if fault["loc"] else "A setting"
+        raise UsageError(f"{setting} is wrong: {fault['msg'].removeprefix('Value error, ')}.") from None
 
 
 def day_from(on: object) -> date:

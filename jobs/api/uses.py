@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import ValidationError
@@ -43,6 +44,20 @@ def uses_of(frame: "pd.DataFrame") -> list[Use]:
         raise UsageError(f"No column names a condition. Use any of {', '.join(Use.model_fields)}.")
     rows = known.astype(dict.fromkeys(known.filter(["name", *LABELS]), "str")).iterrows()
     return [checked_use(row.dropna().to_dict(), f"row {label}") for label, row in rows]
+
+
+def refuse_another_threshold(frame: "pd.DataFrame", threshold: str) -> None:
+    """Raise if the rows ask for an end of life other than the one that the lives run to."""
+    for name in frame.filter(["eol_threshold", "eol_reference"]):
+        for value in frame[name].dropna().unique():
+            is_same = (
+                threshold.startswith(f"{100 * value:.4g} %") if isinstance(value, Real) else f" {value} " in threshold
+            )
+            if not is_same:
+                raise UsageError(
+                    f"These lives end at {threshold}, so they cannot answer for an `{name}` of {value}. "
+                    f"Forecast again with that `{name}`."
+                )
 
 
 def checked_use(values: Mapping[str, Any], where: str) -> Use:

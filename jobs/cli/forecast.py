@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from fadecast.jobs.cli.arguments import add_date
 from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import Use
 
@@ -18,13 +19,14 @@ MOST_NOTES, MOST_ROWS = 10, 40
 RUN = ["run_id", "run_date"]
 # The further tables that are printed if they have rows, each with its title and the columns left out.
 FURTHER = {
-    "qualification": ("Does B10 life meet the target?", [*RUN, "reason"]),
+    "qualification": ("Does B10 life meet the target?", [*RUN, "reason", "basis", "mixed_in"]),
     "effects": (
         "Life at each condition's highest value, over that at its lowest",
         [*RUN, "held_at", "longest_life_at"],
     ),
     "life_in_use": ("Life of one new cell in use", [*RUN, "extrapolates"]),
     "projection": ("SOH by year in use", [*RUN, "extrapolates", "eol_soh"]),
+    "next_tests": ("The tests that would most narrow the life in use", RUN),
     "backtest": ("These cells' past, replayed", []),
 }
 
@@ -43,6 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="conditions of use to give the life at, such as temperature_c=25,charge_c_rate=0.5. Add cycles_per_year, "
         "or days_per_year at rest, for SOH by year. Repeat it for each part of a mixed use.",
     )
+    parser.add_argument("--channels", type=int, metavar="N", help="propose the next tests for this many free channels")
+    parser.add_argument(
+        "--duration", type=float, metavar="LIFE", help="how long those tests may run: cycles, or days in storage"
+    )
+    parser.add_argument(
+        "--allow",
+        action="append",
+        metavar="NAME=LOW:HIGH",
+        help="the range of a condition that those tests may use, such as temperature_c=15:45 (default: as tested)",
+    )
     parser.add_argument(
         "--backtest",
         action=argparse.BooleanOptionalAction,
@@ -58,6 +70,8 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
     flags = {"eol_threshold": args.threshold, "target_cycles": args.target, "target_days": args.target}
     flags["use"] = args.use and [_use(text) for text in args.use]
+    flags |= {"free_channels": args.channels, "test_duration": args.duration}
+    flags["allowed"] = args.allow and dict(map(_allowed_range, args.allow))
     chosen = {name: value for name, value in flags.items() if value is not None}
     life = settings_from(settings.life.model_dump() | chosen).life
     tables = forecast_tables(read_source(args.path, None, settings), args.date, life)
@@ -103,6 +117,15 @@ def _use(text: str) -> Use:
 
     pairs = (pair.partition("=") for pair in text.split(","))
     return checked_use({name.strip(): value.strip() for name, _, value in pairs}, f"--use {text}")
+
+
+def _allowed_range(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, ends = text.partition("=")
+    try:
+        low, high = map(float, ends.split(":"))
+    except ValueError:
+        raise UsageError(f"--allow {text} is no range. Write it like temperature_c=15:45.") from None
+    return name.strip(), (low, high)
 
 
 def _show_further(title: str, table: "pa.Table") -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from fadecast.jobs.decisions import next_tests
 from fadecast.jobs.decisions.advice import GroupNeeds, advice_columns
 from fadecast.jobs.decisions.comparisons import comparison_rows
 from fadecast.jobs.decisions.confidence import FEWEST_FOR_CURVE
@@ -91,3 +92,4 @@ def _add_conditions(rows: RowsByTable, lab: Lab, life: LifeSettings) -> None:
         rows[tables.EFFECTS.name] += effect_rows(lab.model(unit))
         rows[tables.LIFE_BY_CONDITION.name] += curve_rows(lab.model(unit))
     rows[tables.LIFE_IN_USE.name], rows[tables.PROJECTION.name] = lab.nightly_rows(life.use)
+    rows[tables.NEXT_TESTS.name] = next_tests.nightly_rows(lab, life)

@@ -33,7 +33,7 @@ class Account:
 
     def __init__(self, cells: Sequence[CellLife], simulation: Simulation, in_targets: bool = False) -> None:
         """With `in_targets`, each cell's life is counted in multiples of its own target."""
-        self.cells = [cell for cell in cells if cell.cell_id in simulation.lives]
+        self.cells = [cell for cell in cells if cell.has_life]
         """Those with a life, ended or forecast."""
         self.censored = [cell for cell in cells if cell.is_censored]
 

@@ -51,7 +51,7 @@ class Rival:
 
     def __init__(self, group: Group) -> None:
         self._simulation = group.simulation
-        self.cells = [cell for cell in group.cells if cell.cell_id in group.simulation.lives]
+        self.cells = [cell for cell in group.cells if cell.has_life]
         self.values = {name: {cell.factors[name] for cell in self.cells} for name in FACTORS}
         self._samples: dict[tuple[str, ...], dict[str, Sample]] = {}
 

@@ -29,7 +29,7 @@ class Group:
     @cached_property
     def median_life(self) -> Draws | None:
         """The median life of these cells in each draw, or None if none has a life."""
-        with_life = [cell for cell in self.cells if cell.cell_id in self.simulation.lives]
+        with_life = [cell for cell in self.cells if cell.has_life]
         return median_lives(with_life, self.simulation) if with_life else None
 
 

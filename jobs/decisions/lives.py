@@ -76,6 +76,11 @@ class CellLife:
         return SHORTEST_LIFE if self.is_dead_on_arrival else self.measured_life
 
     @property
+    def has_life(self) -> bool:
+        """Whether it gives its group a life: it has ended, arrived dead or is forecast."""
+        return self.ended_at is not None or self.remaining is not None
+
+    @property
     def has_reached_target(self) -> bool:
         """Whether it has been measured alive at its target."""
         is_alive = self.remaining is not None or self.is_censored

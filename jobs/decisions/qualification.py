@@ -108,7 +108,7 @@ class Judge:
 
     def qualify(self, cells: Sequence[CellLife]) -> Qualification | None:
         """Return the verdict on those of the cells that have a target, or None if nothing is known of their lives."""
-        cells = [cell for cell in cells if cell.target and (cell.life or cell.is_dead_on_arrival or cell.is_censored)]
+        cells = [cell for cell in cells if cell.target and (cell.has_life or cell.is_censored)]
         if not cells:
             return None
         key = tuple(cell.cell_id for cell in cells)

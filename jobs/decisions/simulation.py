@@ -23,31 +23,31 @@ LARGEST_ERROR = 9
 
 @dataclass(frozen=True)
 class Simulation:
-    """For each cell, one value per draw. A cell whose life or pace is unknown is left out."""
+    """For each forecast cell, one value per draw. `days_left` has only those whose pace is known."""
 
     lives: dict[str, Draws]
     days_left: dict[str, Draws]
 
     def lives_of(self, cells: Sequence[CellLife]) -> Draws:
         """Return [draws, cells] of the lives of these cells. If all have ended, a single draw says everything."""
-        if all(cell.ended_at is not None for cell in cells):
-            return np.array([[cell.ended_at for cell in cells]], dtype=np.float64)
-        return np.stack([self.lives[cell.cell_id] for cell in cells], axis=1).astype(np.float64)
+        draws = max((len(self.lives[cell.cell_id]) for cell in cells if cell.remaining), default=1)
+        lives = np.empty((len(cells), draws))
+        for row, cell in zip(lives, cells, strict=True):
+            row[:] = self.lives[cell.cell_id] if cell.remaining else cell.ended_at
+        return lives.T
 
 
 def simulate(cells: Sequence[CellLife]) -> Simulation:
     """The same cells give the same draws, whatever their names and order."""
-    known = [cell for cell in cells if cell.life or cell.is_dead_on_arrival]
-    known.sort(key=lambda cell: (cell.life or (), cell.age, cell.days_left or (), cell.conditions))
+    forecast = [cell for cell in cells if cell.remaining]
+    forecast.sort(key=lambda cell: (cell.life, cell.age, cell.days_left or (), cell.conditions))
     lives, days_left = {}, {}
-    for cell, errors in zip(known, _errors(known), strict=True):
-        if cell.remaining is None:
-            lives[cell.cell_id] = np.full_like(errors, cell.ended_at)
-            continue
-        remaining = _through_quantiles(errors, cell.age, cell.remaining)
+    for cell, errors in zip(forecast, _errors(forecast) if forecast else (), strict=True):
+        quantiles = cell.remaining or ()
+        remaining = _through_quantiles(errors, cell.age, quantiles)
         lives[cell.cell_id] = np.maximum(cell.age + remaining, SHORTEST_LIFE)
         if cell.days_left:
-            days_left[cell.cell_id] = as_days(remaining, cell.remaining, cell.days_left)
+            days_left[cell.cell_id] = as_days(remaining, quantiles, cell.days_left)
     return Simulation(lives, days_left)
 
 

@@ -1,5 +1,6 @@
 """Life under conditions that need not be on test: the rows of `life_in_use`, and the parts of a projection."""
 
+import difflib
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,9 +11,11 @@ from fadecast.jobs.decisions.lives import CellLife, Row
 from fadecast.jobs.decisions.projection import Wear, projection_rows
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.life import Use
+from fadecast.schemas.tables.decisions import LABELS
 
 # A mix of conditions is untested if its leverage is over this many times the largest of any test point.
 UNTESTED_LEVERAGE = 1.5
+MOST_LABELS_NAMED = 3
 NO_REST = "No time at rest is counted."
 
 
@@ -40,7 +43,7 @@ class Lab:
 
     def life_at(self, use: Use) -> Row:
         """Returns the life of one new cell, and in `note` whatever limits that answer."""
-        model, asked = self._model_for(use), use.model_dump(exclude_none=True)
+        model, asked = self.model_for(use), use.model_dump(exclude_none=True)
         mean, covariance = model.predict([asked])
         beyond, assumed = _beyond_the_test(model, asked), _assumptions(model, asked)
         return {
@@ -57,7 +60,7 @@ class Lab:
             raise UsageError("Give each part of the use its `cycles_per_year`, or its `days_per_year` at rest.")
         if (days := sum(part.days_per_year or 0 for part in parts)) > 366:
             raise UsageError(f"The parts of the use have {days:g} `days_per_year` in all. Make them fit in a year.")
-        models = [self._model_for(part) for part in parts]
+        models = [self.model_for(part) for part in parts]
         kinds = [
             Wear(model, [part for part, its in zip(parts, models, strict=True) if its is model])
             for model in sorted(set(models), key=lambda model: model.unit)
@@ -96,17 +99,20 @@ class Lab:
                 years += [row | {"chemistry": chemistry} for row in rows]
         return lives, years
 
-    def _model_for(self, use: Use) -> LifeModel:
+    def model_for(self, use: Use) -> LifeModel:
+        """Return the model that answers for this part of a use. Raise if no cell has a label that it names."""
         if use.per_year:
             unit = "cycles" if use.cycles_per_year else "days"
         else:
             unit = "cycles" if use.storage_soc is None and "cycles" in self._cells else "days"
         model = self.model(unit)
-        tested = {chemistry for cell in model.cells if (chemistry := cell.declared.get("chemistry"))}
-        if use.chemistry and tested and use.chemistry not in tested:
-            raise UsageError(
-                f"No cell with a life in {unit} has the chemistry {use.chemistry!r}, only {listed(sorted(tested))}."
-            )
+        for label in LABELS:
+            tested = {name for cell in model.cells if (name := cell.declared.get(label))}
+            # A lab that declares no chemistry has only one, which the use may well name.
+            if (name := getattr(use, label)) and name not in tested and (tested or label != "chemistry"):
+                nearest = difflib.get_close_matches(name, sorted(tested), MOST_LABELS_NAMED, cutoff=0)
+                choices = f"Name one that has, such as {listed(nearest)}, or leave" if tested else "Leave"
+                raise UsageError(f"No cell with a life in {unit} has the {label} {name!r}. {choices} it out.")
         return model
 
 

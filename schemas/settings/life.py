@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from fadecast.schemas.settings.section import Section
 
@@ -14,6 +14,15 @@ CONDITION_NAMES = (
     "mean_soc",
     "storage_soc",
 )
+# A declared depth and mean SOC are rounded, so a cycle may seem to reach this far past empty or full.
+SOC_TOLERANCE = 0.05
+
+
+def fits_in_soc_range(depth_of_discharge: float | None, mean_soc: float | None) -> bool:
+    """Return whether a cycle of this depth around this mean SOC stays between empty and full."""
+    if depth_of_discharge is None or mean_soc is None:
+        return True
+    return abs(mean_soc - 0.5) + min(depth_of_discharge, 1) / 2 <= 0.5 + SOC_TOLERANCE
 
 
 class Use(Section):
@@ -31,6 +40,23 @@ class Use(Section):
     storage_soc: float | None = Field(None, ge=0, le=1)
     cycles_per_year: float | None = Field(None, gt=0)
     days_per_year: float | None = Field(None, gt=0, le=366)
+
+    @field_validator("depth_of_discharge", "mean_soc", "storage_soc", mode="before")
+    @classmethod
+    def _read_percentage(cls, value: object) -> object:
+        """Read text such as "50 %" as a share of 1."""
+        if isinstance(value, str) and value.strip().endswith("%"):
+            return float(value.strip().removesuffix("%")) / 100
+        return value
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if not fits_in_soc_range(self.depth_of_discharge, self.mean_soc):
+            raise ValueError(
+                f"a `depth_of_discharge` of {self.depth_of_discharge:g} around a `mean_soc` of {self.mean_soc:g} "
+                "goes past empty or full, so lower the depth or move the mean towards 0.5"
+            )
+        return self
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -82,3 +108,21 @@ class LifeSettings(Section):
     """...if they may run for this many cycles, or days in storage..."""
     allowed: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """...within these ranges, such as {temperature_c = [15, 45]}. Other conditions stay within those tested."""
+
+    @field_validator("allowed")
+    @classmethod
+    def _are_ranges_of_conditions(cls, allowed: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+        for name, (low, high) in allowed.items():
+            if name not in CONDITION_NAMES:
+                raise ValueError(f"`{name}` is no condition, so use any of {', '.join(CONDITION_NAMES)}")
+            if low > high:
+                raise ValueError(f"give the range of `{name}` with its lower end first")
+            for end in (low, high):
+                Use.model_validate({name: end})
+        return allowed
+
+    @model_validator(mode="after")
+    def _plans_in_full(self) -> Self:
+        if (self.free_channels is None) != (self.test_duration is None):
+            raise ValueError("to plan the next tests, give both `free_channels` and `test_duration`")
+        return self

@@ -1,0 +1,104 @@
+"""Scores `next_tests` on real designed experiments, against picking protocols at random and evenly.
+
+Run `python -m benchmarks.decisions_next_tests [FLEET ...]`. docs/conditions.md explains the scores.
+"""
+
+import argparse
+import zlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+import fadecast
+from benchmarks.decisions_conditions import FLEETS
+from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
+from fadecast.jobs.decisions.conditions import stresses_of, values_of
+
+# A lab has run this many protocols with two cells each, and has the channels for as many again.
+PROTOCOLS, REPLICATES = 4, 2
+CHANNELS = PROTOCOLS * REPLICATES
+# Its use is a protocol from this longest-lived share, and is never on offer as a test.
+MILDEST_SHARE = 0.5
+
+Plan = Mapping[str, int]
+"""The number of cells by protocol."""
+
+
+def evenly(conditions: pd.DataFrame, tested: list[str]) -> Plan:
+    """Pick, one after another, the protocol that is furthest from all those tested or picked."""
+    stresses = pd.DataFrame(stresses_of(values_of(conditions.to_dict("records"))), conditions.index)
+    scaled = (stresses / stresses.std()).replace([np.inf, -np.inf], np.nan).dropna(axis="columns")
+    taken = list(tested)
+    for _ in range(PROTOCOLS):
+        distances = pd.concat([((scaled - scaled.loc[name]) ** 2).sum(axis=1) for name in taken], axis=1)
+        taken.append(distances.min(axis=1).drop(taken).idxmax())
+    return dict.fromkeys(taken[len(tested) :], REPLICATES)
+
+
+def run_tests(fleet: Fleet, plan: Plan, duration: float) -> fadecast.Answer:
+    """Forecast the planned cells at the end of the time allowed. A plan gets no more cells than were really tested."""
+    by_protocol = fleet.all_cells[fleet.all_cells["cell_id"].isin(fleet.cycles["cell_id"])].groupby("protocol")
+    cells = pd.concat(by_protocol.get_group(name).head(count) for name, count in plan.items())
+    return fadecast.forecast(fleet.cycles_until(dict.fromkeys(cells["cell_id"], duration)), cells)
+
+
+def trial(fleet: Fleet, random: np.random.Generator) -> Iterator[dict[str, float | str]]:
+    """Yield the scores of one lab before its second round of tests, and after each way of choosing them."""
+    cells = fleet.all_cells[fleet.all_cells["cell_id"].isin(fleet.cycles["cell_id"])]
+    conditions = cells.filter([*CONDITION_COLUMNS, "protocol"]).groupby("protocol").median().dropna(axis="columns")
+    lives = cells["cell_id"].map(fleet.lives).fillna(np.inf).groupby(cells["protocol"]).median()
+    lives = lives[np.isfinite(lives)]
+    use = random.choice(lives.index[lives >= lives.quantile(1 - MILDEST_SHARE)])
+    asked, conditions = conditions.loc[[use]], conditions.drop(use)
+    order = list(random.permutation(conditions.index))
+    first, offered = dict.fromkeys(order[:PROTOCOLS], REPLICATES), conditions.loc[order[PROTOCOLS:]]
+    duration = float(np.median(list(fleet.lives.values())))
+
+    before = run_tests(fleet, first, duration)
+    proposed = before.next_tests(asked, CHANNELS, duration, candidates=offered)
+    named = proposed.merge(offered.reset_index().drop_duplicates(list(offered)), on=list(offered))
+    plans = {
+        "no more tests": {},
+        "at random": dict.fromkeys(offered.index[:PROTOCOLS], REPLICATES),
+        "evenly": evenly(conditions, list(first)),
+        "next_tests": named.groupby("protocol")["cells"].sum().to_dict(),
+    }
+    for way, plan in plans.items():
+        after = run_tests(fleet, first | dict(plan), duration) if plan else before
+        told = after.life_at(asked).iloc[0]
+        yield {
+            "way": way,
+            "error": 100 * abs(np.log(told["life_p50"] / lives[use])),
+            "log_band": np.log(told["life_p90"] / told["life_p10"]),
+            "held": float(told["life_p10"] <= lives[use] <= told["life_p90"]),
+            "cells": len(after.cell_status),
+            "promised": proposed["narrowing"].iloc[-1] if way == "next_tests" else np.nan,
+            "narrowed": 1 - _log_band(after, asked, duration) / _log_band(before, asked, duration),
+        }
+
+
+def _log_band(answer: fadecast.Answer, use: pd.DataFrame, duration: float) -> float:
+    """Return the width of the band of the median life in use, which is what a plan promises to narrow."""
+    return float(np.log(answer.next_tests(use, 1, duration, candidates=use)["band_now"].iloc[0]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fleets", nargs="*", default=FLEETS)
+    parser.add_argument("--labs", type=int, default=40, help="labs drawn from each fleet")
+    args = parser.parse_args()
+    rows = []
+    for name in args.fleets:
+        fleet, random = read_fleet(name), np.random.default_rng(zlib.crc32(name.encode()))
+        rows += [{"fleet": name, "lab": lab} | row for lab in range(args.labs) for row in trial(fleet, random)]
+    scores = pd.DataFrame(rows).set_index(["fleet", "lab", "way"])
+    errors = scores["error"].unstack()
+    print(errors.groupby("fleet").mean().round(1).to_string(), end="\n\n")
+    print(scores.groupby("way").mean().round(2).to_string(), end="\n\n")
+    gains = errors.drop(columns="next_tests").sub(errors["next_tests"], axis="index")
+    print("Error above that of next_tests:", gains.agg(["mean", "sem"]).round(1).to_string(), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -12,7 +12,7 @@ import numpy as np
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, listed
 from fadecast.jobs.decisions.confidence import B10_SHARE, CONFIDENCE
 from fadecast.jobs.decisions.groups import GROUP_COLUMNS, Group, median_lives, percentile_columns
-from fadecast.jobs.decisions.lives import LABELS, CellLife, Row, scatter_variance
+from fadecast.jobs.decisions.lives import LABELS, USUAL_SCATTER, CellLife, Row, scatter_variance
 from fadecast.jobs.decisions.simulation import Draws
 
 # Up to this many groups, every pair is compared. Past it, each group meets the best one and its nearest rivals.
@@ -23,6 +23,8 @@ MEDIAN_VARIANCE = math.pi / 2
 EARLY_FAILURE_SHARE = 0.5
 # `compared_at` spells out this many sets of values.
 MOST_MATCHES_NAMED = 3
+# Longer lists of compared cells would swell the table, which has a row for every pair.
+MOST_CELLS_NAMED = 100
 
 # Whatever can differ between two cells, with the words for it.
 FACTORS = {condition.name: condition.words for condition in CONDITIONS}
@@ -65,6 +67,9 @@ class Rival:
         return self._samples[matched]
 
     def _sample(self, cells: Sequence[CellLife]) -> Sample:
+        if len(cells) == 1:
+            only = np.log(self._simulation.lives_of(cells)[:, 0])
+            return Sample(cells, only, MEDIAN_VARIANCE * USUAL_SCATTER**2, early_failures=0)
         lives = np.sort([cell.life[1] if cell.life else cell.ended_at for cell in cells])
         # Only a majority can show what is usual, so of two cells neither is an early failure.
         worn_out = lives[lives >= EARLY_FAILURE_SHARE * lives[(len(lives) - 1) // 2]]
@@ -179,8 +184,9 @@ def _compared_at(matches: Sequence[Match], matched: Sequence[str]) -> str:
 
 
 def _cell_ids(samples: Sequence[Sample], rival: Rival) -> str | None:
-    """Return the names of the samples' cells as a JSON list, or None if they are all of the group's."""
-    if sum(len(sample.cells) for sample in samples) == len(rival.cells):
+    """Return the names of the samples' cells as a JSON list, or None if they are all of the group's, or many."""
+    count = sum(len(sample.cells) for sample in samples)
+    if count == len(rival.cells) or count > MOST_CELLS_NAMED:
         return None
     return json.dumps(sorted(cell.cell_id for sample in samples for cell in sample.cells), ensure_ascii=False)
 

@@ -18,43 +18,61 @@ from fadecast.jobs.decisions.groups import days_after
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.simulation import as_days
 
-# A date or a number of cells is given only if it settles the verdict in this share of the endings.
+# An age or a number of cells settles a verdict if it does so in this share of the endings.
 SETTLED_SHARE = 0.8
 # The endings that are worked through. More would change the answer little.
 ENDINGS = 200
 # The ages that are tried, in targets. The end of the last cell is tried too.
 AGES_TRIED = (0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0)
+# A lot that needs more cells than this is as good as on the limit.
 MOST_MORE_CELLS = 1024
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """Either an age, with its date where the pace is known, or a number of cells. Empty if neither would settle it."""
+    """Either an age, with its date where the pace is known, or numbers of cells. Empty for a verdict that is in."""
 
     known_at_age: float | None = None
     known_on: date | None = None
-    more_cells: int | None = None
+    more_like_these: int | None = None
+    """The cells that it takes if they fare as these did. None for a lot so near the limit that no number would do."""
+    more_if_none_short: int | None = None
+    """The cells that it takes if all of them reach the target."""
+
+    @property
+    def more_cells(self) -> int | None:
+        """The cells to start."""
+        return self.more_like_these or self.more_if_none_short
 
 
 def outlook(account: Account) -> Outlook:
-    """Return what would settle the verdict of an account whose lives are counted in targets."""
+    """Return what would settle the verdict of an account whose lives are counted in targets.
+
+    That is the first age at which the running cells very likely settle it, or else their end, if they are more likely
+    than not to settle it at all.
+    """
     future = _Future(account)
-    if running := [cell for cell in (*account.cells, *account.censored) if cell.is_running]:
-        last = future.last_age()
-        nearest = min(cell.age / (cell.target or 1) for cell in running)
-        ages = [age for age in AGES_TRIED if nearest < age < last] + [last]
-        if last > nearest and future.at(last).is_settled():
-            age = ages[bisect_left(ages[:-1], True, key=lambda age: future.at(age).is_settled())]
-            return _when(running, age)
-    return Outlook(more_cells=_fewest(future.at(math.inf).is_settled))
+    ending = future.at(math.inf)
+    running = [cell for cell in (*account.cells, *account.censored) if cell.is_running]
+    if running and (settled_in_the_end := ending.settled_share()) >= EVEN_CHANCE:
+        nearest, last = min(cell.age / (cell.target or 1) for cell in running), future.last_age()
+        ages = [age for age in AGES_TRIED if nearest < age < last]
+        enough = min(SETTLED_SHARE, settled_in_the_end)
+        place = bisect_left(ages, True, key=lambda age: future.at(age).settled_share() >= enough)
+        if last > nearest:
+            return _when(running, [*ages, last][place])
+    return Outlook(
+        more_like_these=_fewest(lambda more: ending.settled_share(more) >= SETTLED_SHARE, MOST_MORE_CELLS),
+        more_if_none_short=_fewest(lambda more: ending.passing_share_with_clean(more) >= SETTLED_SHARE, math.inf),
+    )
 
 
 def together(outlooks: Sequence[Outlook]) -> Outlook:
     """Return what would settle all of several verdicts."""
-    if Outlook() in outlooks:
-        return Outlook()
     if more_cells := sum(each.more_cells or 0 for each in outlooks):
-        return Outlook(more_cells=more_cells)
+        if all(each.more_like_these for each in outlooks if each.more_cells):
+            return Outlook(more_like_these=more_cells)
+        return Outlook(more_if_none_short=sum(each.more_if_none_short or each.more_cells or 0 for each in outlooks))
     days = [each.known_on for each in outlooks if each.known_on]
     last_day = max(days) if len(days) == len(outlooks) else None
     return Outlook(max(each.known_at_age or 0 for each in outlooks), last_day)
@@ -64,14 +82,14 @@ class _Sample:
     """The lives that a verdict would be read from, in each ending."""
 
     def __init__(self, lives: Reals, survivors: int) -> None:
-        self._cells = lives.shape[1] + survivors
-        self._short = np.sum(lives < 1, axis=1)
+        self.cells = lives.shape[1] + survivors
+        self.short = np.sum(lives < 1, axis=1)
         self._curve = WeibullCurve.through(np.log(lives))
 
     def confidences(self, more_cells: int) -> Reals:
         """Return each ending's confidence, if more cells fall short as often and scatter as widely as these."""
-        cells = self._cells + more_cells
-        short = np.rint(self._short * cells / max(self._cells, 1)).astype(np.intp)
+        cells = self.cells + more_cells
+        short = np.rint(self.short * cells / max(self.cells, 1)).astype(np.intp)
         curve = self._curve and replace(self._curve, cells=self._curve.cells + more_cells)
         return confidence(cells, short, curve.confidence(0) if curve else EVEN_CHANCE)
 
@@ -83,11 +101,15 @@ class _Prospect:
     low: _Sample
     high: _Sample
 
-    def is_settled(self, more_cells: int = 0) -> bool:
-        """Return whether enough endings pass at the low end of their forecasts, or fail at the high end."""
+    def settled_share(self, more_cells: int = 0) -> float:
+        """Return the share of endings that pass at the low end of their forecasts, or fail at the high end."""
         passes = self.low.confidences(more_cells) >= CONFIDENCE
         fails = self.high.confidences(more_cells) <= 1 - CONFIDENCE
-        return bool(np.mean(passes | fails) >= SETTLED_SHARE)
+        return float(np.mean(passes | fails))
+
+    def passing_share_with_clean(self, more_cells: int) -> float:
+        """Return the share of endings that pass by count, with this many more cells of which none falls short."""
+        return float(np.mean(confidence(self.low.cells + more_cells, self.low.short) >= CONFIDENCE))
 
 
 class _Future:
@@ -124,11 +146,11 @@ class _Future:
         return _Prospect(low=sample(0), high=sample(2))
 
 
-def _fewest(is_enough: Callable[[int], bool]) -> int | None:
-    """Return a number of cells that is enough where one fewer is not, or None if even the most are not."""
+def _fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
+    """Return a number of cells that is enough where one fewer is not, or None if even `most` are not."""
     too_few, enough = 0, 1
     while not is_enough(enough):
-        if enough >= MOST_MORE_CELLS:
+        if enough >= most:
             return None
         too_few, enough = enough, 2 * enough
     return bisect_left(range(enough), True, lo=too_few + 1, key=is_enough)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -65,7 +65,7 @@ class Qualification:
             return Outlook()
         if self.is_too_early and not any(cell.is_running for cell in self.cells):
             # New cells must run far enough to outweigh those that were given up young.
-            return Outlook(more_cells=max(outlook(self.account).more_cells or 0, len(self.account.cells)))
+            return Outlook(more_like_these=max(outlook(self.account).more_like_these or 0, len(self.account.cells)))
         return outlook(self.account)
 
     @property
@@ -118,7 +118,8 @@ class Judge:
 
     def columns(self, cells: Sequence[CellLife]) -> Row | None:
         """Return a group's row of `qualification` without its key, or None if it has none."""
-        if (whole := self.qualify(cells)) is None:
+        whole = self.qualify(cells)
+        if whole is None or not whole.judged_cells:
             return None
         outcome = self._with_its_lots(whole, cells)
         mixed_in = listed([words for name, words in FACTORS.items() if len({c.factors[name] for c in whole.cells}) > 1])
@@ -130,7 +131,9 @@ class Judge:
             "b10_probability": outcome.chance,
             "verdict": outcome.verdict,
             "reason": " ".join(filter(None, reasons)),
-            **asdict(outcome.outlook),
+            "known_at_age": outcome.outlook.known_at_age,
+            "known_on": outcome.outlook.known_on,
+            "more_cells": outcome.outlook.more_cells,
             "rests_on": "forecast" if outcome.decided_by.needs_forecasts else "measured",
             "distribution": "Weibull" if outcome.decided_by.needs_weibull else "none",
             "mixed_in": mixed_in or None,
@@ -148,7 +151,7 @@ class Judge:
             return alone
         # A lot of one or two cells can have no verdict of its own, so it only has to see its test out.
         large = {name: self.qualify(lot) for name, lot in lots.items() if len(lot) >= FEWEST_FOR_CURVE}
-        judged = {name: lot for name, lot in large.items() if lot}
+        judged = {name: lot for name, lot in large.items() if lot and lot.judged_cells}
         weakest = min([whole, *judged.values()], key=lambda each: (each.verdict != "fail", each.chance))
         if failing := [name for name, lot in judged.items() if lot.verdict == "fail"]:
             return _Outcome("fail", weakest.chance, Outlook(), weakest, f"Taken alone, {_lots(failing)} would fail.")
@@ -200,9 +203,17 @@ def _next_step(outcome: _Outcome, unit: str) -> str:
         return ""
     if age := outcome.outlook.known_at_age:
         return f"The running cells should settle it by {age:,.0f} {unit}."
-    if more := outcome.outlook.more_cells:
-        return f"It takes about {more:,} more {'cell' if more == 1 else 'cells'}, if they fare as these did."
-    return "Its B10 life may be so near the target that a thousand more cells would not settle it."
+    like_these, if_none_short = outcome.outlook.more_like_these, outcome.outlook.more_if_none_short
+    if like_these is None:
+        return f"It is on the limit, so it takes {_more_cells(if_none_short or 0)} of which none falls short."
+    sentence = f"It takes about {_more_cells(like_these)}, if they fare as these did"
+    if if_none_short and if_none_short < like_these:
+        sentence += f", or {if_none_short:,} if none falls short"
+    return f"{sentence}."
+
+
+def _more_cells(count: int) -> str:
+    return f"{count:,} more {'cell' if count == 1 else 'cells'}"
 
 
 def _basis(qualification: Qualification) -> list[str]:

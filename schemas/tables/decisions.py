@@ -97,7 +97,7 @@ GROUP_COMPARISONS = Table(
         Column("probability_equivalent", "real", "Probability that the two kinds' median lives are within `margin`."),
         Column("margin", "real", "The share of the longer life that counts as no difference: `life.margin`."),
         Column("compared_at", "text", "The values of `adjusted_for` that the compared cells have."),
-        Column("cell_ids_a", "text", "The compared cells of a, as a JSON list. Null if none is left out."),
+        Column("cell_ids_a", "text", "The compared cells of a, as a JSON list. Null if none is left out, or past 100."),
         Column("cell_ids_b", "text", "The same for b."),
     ),
     key=("group_by", "group_a", "group_b", "life_unit"),

@@ -42,8 +42,11 @@ class Wear:
         return np.array(sorted(shaped) or [[1.0, alike[0]["eol_soh"], 1.0]])
 
 
-def projection_rows(kinds: Sequence[Wear]) -> Iterator[Row]:
-    """Yields the years from 0 until nine cells in ten have ended. The first kind gives the start and the threshold."""
+def projection_rows(kinds: Sequence[Wear], years: Sequence[float] = ()) -> Iterator[Row]:
+    """Yield a row for each of `years`, or else for each whole year until nine cells in ten have ended.
+
+    The first kind gives the initial SOH and the threshold.
+    """
     random = np.random.default_rng(0)
     initial_soh, eol_soh, _ = np.median(kinds[0].shapes(), axis=0)
     paces, exponents = [], []
@@ -56,7 +59,7 @@ def projection_rows(kinds: Sequence[Wear]) -> Iterator[Row]:
         exponents.append(random.choice(shapes[:, 2], DRAWS))
     life_years, exponent = 1 / np.sum(paces, axis=0), np.average(exponents, axis=0, weights=paces)
     life = percentile_columns("life_years", life_years)
-    for year in range(min(int(life["life_years_p90"]) + 1, MOST_YEARS) + 1):
+    for year in years or range(min(int(life["life_years_p90"]) + 1, MOST_YEARS) + 1):
         soh = initial_soh - (initial_soh - eol_soh) * (year / life_years) ** exponent
         yield {
             "year": year,

@@ -54,8 +54,8 @@ class Lab:
             "note": " ".join([*beyond, *assumed]) or None,
         }
 
-    def project(self, parts: Sequence[Use]) -> list[Row]:
-        """Returns a row for each year of a use that repeats these parts every year."""
+    def project(self, parts: Sequence[Use], years: Sequence[float] = ()) -> list[Row]:
+        """Return a row for each whole year, or each of `years`, of a use that repeats these parts every year."""
         if not parts or not all(part.per_year for part in parts):
             raise UsageError("Give each part of the use its `cycles_per_year`, or its `days_per_year` at rest.")
         if (days := sum(part.days_per_year or 0 for part in parts)) > 366:
@@ -71,7 +71,7 @@ class Lab:
             notes.append(f"{NO_REST} Add a part with `days_per_year` for that.")
         note = " ".join(dict.fromkeys(notes)) or None
         extrapolates = any(life["extrapolates"] for life in lives)
-        return [row | {"extrapolates": extrapolates, "note": note} for row in projection_rows(kinds)]
+        return [row | {"extrapolates": extrapolates, "note": note} for row in projection_rows(kinds, years)]
 
     def nightly_rows(self, parts: Sequence[Use]) -> tuple[list[Row], list[Row]]:
         """Returns the rows of `life_in_use` and `projection`. What cannot be answered gets a row that says why."""

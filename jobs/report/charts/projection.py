@@ -12,11 +12,15 @@ from fadecast.jobs.decisions.use import NO_REST, Lab
 from fadecast.jobs.report.charts.chart import BLUE, GREY, RED, Axis, Chart, Mark, Series, evenly_picked, rounded
 from fadecast.jobs.report.charts.effects import conditions_of
 from fadecast.jobs.report.wording import number, with_range
+from fadecast.schemas.settings.life import Use
+from fadecast.schemas.tables.decisions import PERCENTILES
 
 # More readings than this would hide the curve.
 MOST_CELLS, READINGS_PER_CELL = 24, 12
 # The chart reaches beyond the first SOH and the threshold by this share of the SOH that a life loses.
 MARGIN = 0.1
+# The curve is drawn through this many points, since whole years would cut the corners of a short life.
+CURVE_POINTS = 31
 
 CyclesReader = Callable[[list[str]], pa.Table]
 """Returns rows of `cycles` that include all those of the given cells."""
@@ -29,15 +33,14 @@ def projection_title(chemistry: str | None) -> str:
 def projection_chart(years: Sequence[Row], parts: Sequence[Row], lab: Lab, read_cycles: CyclesReader) -> Chart:
     """Returns the chart of one chemistry's rows of `projection`, which were worked out for the `parts` of a use."""
     first, chemistry = years[0], parts[0]["chemistry"]
-    low, median, high = (rounded(row[f"soh_p{percentile}"] for row in years) for percentile in (10, 50, 90))
-    fit = Series("Median cell", [row["year"] for row in years], median, BLUE, low=low, high=high)
+    fit = _fit_series(lab, parts, years[-1]["year"])
     readings = _readings_in_years(lab, parts, first["life_years_p50"], read_cycles)
-    highest_soh = max(soh for soh in (*high, *readings.y) if soh is not None)
+    highest_soh = max(soh for soh in (first["soh_p90"], *readings.y) if soh is not None)
     margin = MARGIN * (highest_soh - first["eol_soh"])
     return Chart(
         title=projection_title(chemistry),
         note=_projection_text(years, parts),
-        x=Axis("Years in use", "years", start=0, end=years[-1]["year"]),
+        x=Axis("Years in use", "years", start=0, end=fit.x[-1]),
         y=Axis("State of health", "%", start=first["eol_soh"] - margin, end=highest_soh + margin),
         series=[fit, readings],
         marks=[Mark("End of life", RED, y=first["eol_soh"])],
@@ -64,6 +67,15 @@ def _projection_text(years: Sequence[Row], parts: Sequence[Row]) -> str:
     if first["extrapolates"]:
         text += " This use lies beyond the tested conditions."
     return text
+
+
+def _fit_series(lab: Lab, parts: Sequence[Row], last_year: int) -> Series:
+    """Returns the median and range of the projected SOH, from new to `last_year`."""
+    use = [Use(**{name: part[name] for name in Use.model_fields}) for part in parts if yearly_amount(part)]
+    years = np.linspace(0, last_year, CURVE_POINTS).tolist()
+    rows = lab.project(use, years)
+    low, median, high = (rounded(row[f"soh_p{percentile}"] for row in rows) for percentile in PERCENTILES)
+    return Series("Median cell", rounded(years), median, BLUE, low=low, high=high)
 
 
 def _readings_in_years(lab: Lab, parts: Sequence[Row], life_years: float, read_cycles: CyclesReader) -> Series:

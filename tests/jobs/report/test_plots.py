@@ -67,6 +67,10 @@ def test_a_projection_gives_its_cycles_a_year_and_lays_all_readings_on_one_curve
     years, soh = points(ax, "Readings on test").T
     life_years = answer.project().life_years_p50[0]
     assert np.median(np.abs(soh - soh_at(years, life_years))) < 0.005
+    fit_years, fit_soh = points(ax, "Median cell").T
+    table = answer.project().query("year <= @life_years")
+    assert np.interp(table.year, fit_years, fit_soh) == pytest.approx(table.soh_p50, abs=0.001)
+    assert len(fit_years) > 20
     assert years.max() > 0.9 * life_years
     assert note(ax).startswith("With 250 cycles a year, a new cell")
 

@@ -29,7 +29,7 @@ PAGE_COLUMNS = (
     *("cell_id", "lot", "protocol", "chemistry", "temperature", "status", "reason", "soh", "eol_soh"),
     *("unit", "age", "life_p10", "life", "life_p90", "life_left", "eol_date_p10", "eol_date_p50", "eol_date_p90"),
     *("target_life", "target_probability", "advice", "advice_reason", "knee_onset", "is_outlier", "flags"),
-    *("state", "leaned_on"),
+    *("state", "leaned_on", "rests_on"),
 )
 DECIMALS = 4
 

@@ -24,7 +24,6 @@ from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import ALL_TABLES
 from fadecast.schemas.tables.forecasts import CELL_STATUS, HISTORIES
-from fadecast.schemas.tables.validation import not_met
 
 # Beside the run before, a cell's chart shows the newest forecasts that are at least this many days old.
 EARLIER_FORECAST_DAYS = (7, 30)
@@ -93,7 +92,6 @@ def _render(source: ReportSource, life: LifeSettings, health: Health | None) -> 
     )
     environment.policies["json.dumps_kwargs"] = {"default": str, "separators": (",", ":")}
     environment.filters |= {"number": wording.number, "counted": wording.counted, "prose": wording.prose}
-    environment.globals["not_met"] = not_met
     return environment.get_template("report.html").render(
         **gather(source, life),
         health=health,

@@ -3,15 +3,18 @@
 import csv
 from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
+import pandas as pd
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+import fadecast as api
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
 from fadecast.jobs.report.page import report_of
 from fadecast.schemas.settings.life import LifeSettings
 from tests.jobs.report.conftest import column
-from tests.made_up_lab import LIFE, TABLES, fault_tables, lab_tables, store_night
+from tests.made_up_lab import LIFE, TABLES, fault_tables, lab_tables, soh_at, store_night
 from tests.made_up_runs import AWKWARD_IDS
 
 
@@ -25,7 +28,7 @@ def test_a_second_night_leads_with_what_needs_action(report, open_page):
     expect(page.locator("h1")).to_have_text("Last night finished.")
     for part, words in {
         "#health": "1 file not read",
-        "#today": 'Not met: "Every cell has a capacity". Two logs are a day late.',
+        "#today": "Two logs are a day late. The rule: Every cell has a capacity.",
         "#anomaly": "Temperature reached 31.0 °C where 26.0 °C was expected.",
         "#anomaly-log": "It began 7,200 s into log.csv, and lasted 15 min. It struck 2 cells.",
         "#can-stop": "B-5 new It is over 99 % likely to miss its target of 800 cycles.",
@@ -285,3 +288,19 @@ def test_every_channel_comes_free_once_and_no_later_than_its_target(page_of):
 
     assert counts() == {"Now": 1, "Jul 2026": 1, "Mar 2027": 1}
     assert counts(dated=False) == {"Now": 1, "No date": 2}
+
+
+def test_a_cell_says_what_its_forecast_rests_on(tmp_path, open_page):
+    lives = {"old-1": 500, "old-2": 520, "young": 510}
+    ages = {name: np.arange(1, 200 if name == "young" else 560) for name in lives}
+    cycles = pd.concat(
+        pd.DataFrame({"cell_id": name, "cycle": ages[name], "discharge_capacity_ah": soh_at(ages[name], life)})
+        for name, life in lives.items()
+    )
+    answer = api.forecast(cycles)
+    page = open_page(answer.report(tmp_path / "report.html", backtest=False), "#cell=young")
+    rests_on = answer.cell_status.set_index("cell_id").rests_on["young"]
+    assert "old-1 (lasted " in rests_on
+    expect(page.locator("#cell-facts")).to_contain_text(f"Rests on{rests_on}")
+    page.click("#cell-facts a:text('old-1')")
+    expect(page.locator("#cell-name")).to_have_text("old-1")

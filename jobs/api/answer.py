@@ -13,11 +13,10 @@ import pyarrow as pa
 from fadecast.jobs.api.keywords import day_from, settings_from
 from fadecast.jobs.api.sources import ArrowTable, Source, read_source, to_frame
 from fadecast.jobs.api.tables import forecast_tables
-from fadecast.jobs.api.uses import Parts, parts_frame, refuse_another_threshold, uses_of
+from fadecast.jobs.api.uses import Parts, parts_frame, refuse_another_threshold, resources_from, uses_of
 from fadecast.jobs.decisions.lives import read_lives
-from fadecast.jobs.decisions.next_tests import Resources, plan_tests
+from fadecast.jobs.decisions.next_tests import plan_tests
 from fadecast.jobs.decisions.use import Lab
-from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.life import CONDITION_NAMES, LifeSettings, Use
 from fadecast.schemas.tables.decisions import NEXT_TESTS, PROJECTION
 
@@ -114,11 +113,8 @@ class Answer:
         `candidates`, a table of the only tests that can be run. With `use=None`, it is the setting `use`.
         """
         ranges = self._life.allowed if allowed is None else allowed
-        checked = settings_from({"free_channels": channels, "test_duration": duration, "allowed": ranges}).life
-        if checked.free_channels is None or checked.test_duration is None:
-            raise UsageError("Give the number of free `channels`, and the `duration` for which they may run.")
         tests = () if candidates is None else uses_of(parts_frame(candidates))
-        resources = Resources(checked.free_channels, checked.test_duration, checked.allowed, tests)
+        resources = resources_from(channels, duration, ranges, tests)
         plan = pa.Table.from_pylist(plan_tests(self._lab, self._uses(use), resources), NEXT_TESTS.schema)
         unused = [name for name in CONDITION_NAMES if plan[name].null_count == plan.num_rows]
         return to_frame(plan.drop_columns(["run_id", "run_date", *unused]))

@@ -1,12 +1,15 @@
-"""Reads the conditions that a caller asks about."""
+"""Reads the conditions that a caller asks about, and the resources for which they ask a plan."""
 
 import difflib
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import ValidationError
 
+from fadecast.jobs.api.keywords import settings_from
+from fadecast.jobs.decisions.next_tests import Resources
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.life import Use
 from fadecast.schemas.tables.decisions import LABELS
@@ -44,6 +47,15 @@ def uses_of(frame: "pd.DataFrame") -> list[Use]:
         raise UsageError(f"No column names a condition. Use any of {', '.join(Use.model_fields)}.")
     rows = known.astype(dict.fromkeys(known.filter(["name", *LABELS]), "str")).iterrows()
     return [checked_use(row.dropna().to_dict(), f"row {label}") for label, row in rows]
+
+
+def resources_from(channels: int, duration: float, allowed: object, candidates: Sequence[Use]) -> Resources:
+    """Return what a caller says that the lab has to offer, or raise with the argument that is wrong."""
+    if not (isinstance(channels, Real) and channels >= 1 and channels % 1 == 0):
+        raise UsageError(f"`channels` is {channels!r}. Give the number of free channels, such as 8.")
+    if not (isinstance(duration, Real) and 0 < duration < math.inf):
+        raise UsageError(f"`duration` is {duration!r}. Give the cycles, or days in storage, that the tests may run.")
+    return Resources(int(channels), float(duration), settings_from({"allowed": allowed}).life.allowed, candidates)
 
 
 def refuse_another_threshold(frame: "pd.DataFrame", threshold: str) -> None:

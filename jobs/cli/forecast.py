@@ -19,7 +19,7 @@ MOST_NOTES, MOST_ROWS = 10, 40
 RUN = ["run_id", "run_date"]
 # The further tables that are printed if they have rows, each with its title and the columns left out.
 FURTHER = {
-    "qualification": ("Does B10 life meet the target?", [*RUN, "reason", "basis", "mixed_in"]),
+    "qualification": ("Does B10 life meet the target?", [*RUN, "reason", "basis"]),
     "effects": (
         "Life at each condition's highest value, over that at its lowest",
         [*RUN, "held_at", "longest_life_at"],

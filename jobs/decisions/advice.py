@@ -15,11 +15,12 @@ class GroupNeeds:
     """What the verdict on a group still needs of its running cells."""
 
     def __init__(self, group: Qualification) -> None:
+        self.is_undecided = group.verdict == "not yet"
         is_surely_failing = group.verdict == "fail" and group.share_of_endings("fail") >= CONFIDENCE
         self._is_settled = group.verdict == "pass" or is_surely_failing
         # A pass rests on how long each cell lasts, and a cell that is stopped keeps all the doubt of its forecast.
         may_pass = group.share_of_endings("pass") > PASS_WITHIN_REACH
-        self._needs_every_cell = group.verdict == "not yet" and may_pass
+        self._needs_every_cell = self.is_undecided and may_pass
         before_target = [cell for cell in group.account.cells if cell.is_running and not cell.has_reached_target]
         needs_witness = group.verdict != "fail" and group.needs_forecasts and before_target
         self._witness = min(before_target, key=lambda cell: cell.target_probability or 0) if needs_witness else None
@@ -41,8 +42,11 @@ def advice_columns(cell: CellLife, needs: GroupNeeds | None, maturity: Maturity,
     if cell.life is None or cell.declared.get("state") == "retired":
         return columns | {"advice": None, "advice_reason": None}
     advice, reason = _advice_for_cell(cell, maturity, stop_probability)
-    if advice == "stop" and cell.is_running and needs and (but := needs.reason_to_continue(cell, stop_probability)):
-        advice, reason = "continue", f"{reason} {but}"
+    if advice == "stop" and cell.is_running and needs:
+        if objection := needs.reason_to_continue(cell, stop_probability):
+            advice, reason = "continue", f"{reason} {objection}"
+        elif needs.is_undecided:
+            reason += " Its group has no verdict yet, but running this cell on is unlikely to bring one."
     return columns | {"advice": advice, "advice_reason": reason}
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from fadecast.jobs.decisions.account import Account
 from fadecast.jobs.decisions.conditions import Reals
-from fadecast.jobs.decisions.confidence import CONFIDENCE, EVEN_CHANCE, WeibullCurve, confidence
+from fadecast.jobs.decisions.confidence import CONFIDENCE, EVEN_CHANCE, FEWEST_FOR_CURVE, WeibullCurve, confidence
 from fadecast.jobs.decisions.groups import days_after
-from fadecast.jobs.decisions.lives import CellLife
+from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife
 from fadecast.jobs.decisions.simulation import as_days
 
 # An age or a number of cells settles a verdict if it does so in this share of the endings.
@@ -52,18 +52,19 @@ def outlook(account: Account) -> Outlook:
     than not to settle it at all.
     """
     future = _Future(account)
-    ending = future.at(math.inf)
     running = [cell for cell in (*account.cells, *account.censored) if cell.is_running]
-    if running and (settled_in_the_end := ending.settled_share()) >= EVEN_CHANCE:
+    if running and (settled_in_the_end := future.at(math.inf).settled_share()) >= EVEN_CHANCE:
         nearest, last = min(cell.age / (cell.target or 1) for cell in running), future.last_age()
         ages = [age for age in AGES_TRIED if nearest < age < last]
         enough = min(SETTLED_SHARE, settled_in_the_end)
         place = bisect_left(ages, True, key=lambda age: future.at(age).settled_share() >= enough)
         if last > nearest:
             return _when(running, [*ages, last][place])
+    # Cells that cannot settle it are not kept on past their target, so the count of cells does not rely on that.
+    at_target = future.at(1)
     return Outlook(
-        more_like_these=_fewest(lambda more: ending.settled_share(more) >= SETTLED_SHARE, MOST_MORE_CELLS),
-        more_if_none_short=_fewest(lambda more: ending.passing_share_with_clean(more) >= SETTLED_SHARE, math.inf),
+        more_like_these=_fewest(lambda more: at_target.settled_share(more) >= SETTLED_SHARE, MOST_MORE_CELLS),
+        more_if_none_short=_fewest(lambda more: at_target.passing_share_with_clean(more) >= SETTLED_SHARE, math.inf),
     )
 
 
@@ -84,14 +85,24 @@ class _Sample:
     def __init__(self, lives: Reals, survivors: int) -> None:
         self.cells = lives.shape[1] + survivors
         self.short = np.sum(lives < 1, axis=1)
-        self._curve = WeibullCurve.through(np.log(lives))
+        self._log_lives = np.log(lives)
+        self._curve = WeibullCurve.through(self._log_lives)
 
     def confidences(self, more_cells: int) -> Reals:
         """Return each ending's confidence, if more cells fall short as often and scatter as widely as these."""
         cells = self.cells + more_cells
         short = np.rint(self.short * cells / max(self.cells, 1)).astype(np.intp)
-        curve = self._curve and replace(self._curve, cells=self._curve.cells + more_cells)
+        curve = self._curve_with(more_cells)
         return confidence(cells, short, curve.confidence(0) if curve else EVEN_CHANCE)
+
+    def _curve_with(self, more_cells: int) -> WeibullCurve | None:
+        lives = self._log_lives.shape[1] + more_cells
+        if self._curve:
+            return replace(self._curve, cells=lives)
+        if lives < FEWEST_FOR_CURVE or not self._log_lives.size:
+            return None
+        # One or two lives cannot show their scatter, so it is taken to be at least the usual one.
+        return WeibullCurve(lives, self._log_lives.mean(axis=1), np.maximum(self._log_lives.std(axis=1), USUAL_SCATTER))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from fadecast.jobs.decisions.confidence import (
     B10_SHARE,
     CONFIDENCE,
     EVEN_CHANCE,
-    FEWEST_FOR_COUNT,
     FEWEST_FOR_CURVE,
     confidence,
 )
@@ -25,9 +24,13 @@ from fadecast.jobs.decisions.outlook import Outlook, outlook, together
 from fadecast.jobs.decisions.simulation import Simulation
 
 Verdict = Literal["pass", "fail", "not yet"]
+LotNames = tuple[str, ...]
+"""The name of one lot, or those of several small lots that are judged together."""
 
 # A sentence names at most this many lots.
 MOST_LOTS_NAMED = 3
+# A chance is shown in whole per cent, so a smaller change is not seen.
+NOTICEABLE_CHANCE = 0.005
 
 
 class Qualification:
@@ -71,15 +74,18 @@ class Qualification:
     @property
     def needs_forecasts(self) -> bool:
         """Whether the verdict would not stand on the measured lives and ages alone."""
-        has_forecasts = any(cell.remaining for cell in self.account.cells)
-        return has_forecasts and (self.verdict == "not yet" or self._measured_verdict() != self.verdict)
-
-    @property
-    def needs_weibull(self) -> bool:
-        """Whether the verdict would not stand on the count of short cells alone."""
+        forecast = [cell for cell in self.account.cells if cell.remaining]
         if self.verdict == "not yet":
-            return self.account.curve is not None and self.judged_cells < FEWEST_FOR_COUNT
-        return _verdict_at(self.account.confidences(0, with_curve=False).mean()) != self.verdict
+            return any(self.needs_weibull or not cell.has_reached_target for cell in forecast)
+        return bool(forecast) and self._measured_verdict() != self.verdict
+
+    @cached_property
+    def needs_weibull(self) -> bool:
+        """Whether the count of short cells alone would give another verdict, or for "not yet" another chance."""
+        by_count = float(self.account.confidences(0, with_curve=False).mean())
+        if self.verdict == "not yet":
+            return abs(self.chance - by_count) > NOTICEABLE_CHANCE
+        return _verdict_at(by_count) != self.verdict
 
     def _measured_verdict(self) -> Verdict:
         """Return the verdict that a count gives, whichever way the cells that are still short of the target go."""
@@ -142,31 +148,39 @@ class Judge:
 
     def _with_its_lots(self, whole: Qualification, cells: Sequence[CellLife]) -> _Outcome:
         """Hold a group of several lots to its weakest, so that no lot passes on another's record."""
-        alone = _Outcome(whole.verdict, whole.chance, whole.outlook, whole)
-        lots = defaultdict(list)
-        for cell in cells:
-            if cell.target:
-                lots[cell.declared.get("lot") or "(no lot)"].append(cell)
+        lots = _lots_of(cells)
         if len(lots) < 2 or whole.verdict == "fail":
-            return alone
-        # A lot of one or two cells can have no verdict of its own, so it only has to see its test out.
-        large = {name: self.qualify(lot) for name, lot in lots.items() if len(lot) >= FEWEST_FOR_CURVE}
-        judged = {name: lot for name, lot in large.items() if lot and lot.judged_cells}
+            return _Outcome(whole.verdict, whole.chance, whole.outlook, whole)
+        qualified = {names: self.qualify(lot) for names, lot in lots.items()}
+        judged = {names: lot for names, lot in qualified.items() if lot and lot.judged_cells}
         weakest = min([whole, *judged.values()], key=lambda each: (each.verdict != "fail", each.chance))
-        if failing := [name for name, lot in judged.items() if lot.verdict == "fail"]:
-            return _Outcome("fail", weakest.chance, Outlook(), weakest, f"Taken alone, {_lots(failing)} would fail.")
-        waiting = {name: lot.outlook for name, lot in judged.items() if lot.verdict == "not yet"}
-        for name, lot in lots.items():
-            if name not in judged and not all(map(self._has_been_tested, lot)):
-                waiting[name] = Outlook(known_at_age=max(cell.target or 0 for cell in lot))
+        if failing := [names for names, lot in judged.items() if lot.verdict == "fail"]:
+            remark = f"Taken alone, {_lots_in_words(failing)} would fail."
+            return _Outcome("fail", weakest.chance, Outlook(), weakest, remark)
+        waiting = {names: lot.outlook for names, lot in judged.items() if lot.verdict == "not yet"}
+        for names, lot in lots.items():
+            if names not in judged and any(cell.declared.get("state") != "retired" for cell in lot):
+                waiting[names] = Outlook(known_at_age=max(cell.target or 0 for cell in lot))
         if not waiting:
             return _Outcome(whole.verdict, weakest.chance, whole.outlook, weakest if whole.verdict == "pass" else whole)
         outlooks = [*waiting.values(), *([whole.outlook] if whole.verdict == "not yet" else [])]
-        remark = f"No lot passes on another's record, and there is no verdict yet on {_lots(list(waiting))}."
+        remark = f"No lot passes on another's record, and there is no verdict yet on {_lots_in_words(list(waiting))}."
         return _Outcome("not yet", weakest.chance, together(outlooks), weakest, remark)
 
-    def _has_been_tested(self, cell: CellLife) -> bool:
-        return self._maturity.is_mature(cell) or cell.declared.get("state") == "retired"
+
+def _lots_of(cells: Sequence[CellLife]) -> dict[LotNames, list[CellLife]]:
+    """Sort the cells that have a target by lot. Lots that are too small to pass alone are taken together as one."""
+    by_name = defaultdict(list)
+    for cell in cells:
+        if cell.target:
+            by_name[cell.declared.get("lot") or "(no lot)"].append(cell)
+    lots: dict[LotNames, list[CellLife]] = {}
+    for name, lot in by_name.items():
+        if len(lot) >= FEWEST_FOR_CURVE:
+            lots[name,] = lot
+    if small := tuple(name for name, lot in by_name.items() if len(lot) < FEWEST_FOR_CURVE):
+        lots[small] = [cell for name in small for cell in by_name[name]]
+    return lots
 
 
 def _verdict_at(chance: float) -> Verdict:
@@ -179,7 +193,8 @@ def _targets(qualification: Qualification) -> list[float]:
     return sorted({cell.target for cell in qualification.cells if cell.target})
 
 
-def _lots(names: Sequence[str]) -> str:
+def _lots_in_words(lots: Sequence[LotNames]) -> str:
+    names = [name for lot in lots for name in lot]
     named, others = sorted(names)[:MOST_LOTS_NAMED], len(names) - MOST_LOTS_NAMED
     return ("lot " if len(names) == 1 else "lots ") + listed(named + ([f"{others:,} more"] if others > 0 else []))
 

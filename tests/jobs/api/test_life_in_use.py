@@ -98,6 +98,9 @@ def test_a_projection_adds_the_shares_of_life_of_cycling_and_storage(tmp_path):
         (lambda answer: answer.life_at(25), "as a DataFrame"),
         (lambda answer: answer.life_at({"storage_soc": 0.5}), "No cell in storage"),
         (lambda answer: answer.project(ROOM), "`cycles_per_year`"),
+        (lambda answer: answer.life_at({"lot": "typo"}), "has the lot 'typo'"),
+        (lambda answer: answer.life_at({"depth_of_discharge": 1, "mean_soc": 0.25}), "past empty or full"),
+        (lambda answer: answer.life_at(ROOM | {"eol_threshold": 0.9}), "Forecast again with that `eol_threshold`"),
     ],
 )
 def test_what_cannot_be_answered_is_refused_with_its_cause(answer, ask, cause):

@@ -38,14 +38,14 @@ def _arm(fatal_number: int, seconds: float) -> None:
     numbers = itertools.count()
 
     def armed(write: Callable[..., None], name: Callable[[Any], str]) -> Callable[..., None]:
-        def call(*arguments: Any) -> None:
+        def call(*arguments: Any, **keywords: Any) -> None:
             print(name(arguments[0]), flush=True)
             if next(numbers) != fatal_number:
-                write(*arguments)
+                write(*arguments, **keywords)
                 return
             family = [*psutil.Process().children(recursive=True), psutil.Process()]
             threading.Timer(seconds, kill_all, [family]).start()
-            write(*arguments)
+            write(*arguments, **keywords)
             kill_all(family)
 
         return call

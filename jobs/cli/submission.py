@@ -15,7 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
     parser.add_argument("--application", type=Path, metavar="FILE", help="your own PySpark script, to run instead")
     parser.add_argument("--argument", action="append", default=[], help="an argument for that script; repeat it")
-    parser.add_argument("--unless-idle", action="store_true", help="print null if it has no work")
+    # Sites keep their own copies of the DAG files, and those of 0.2 use the second name.
+    parser.add_argument("--unless-idle", "--unless-small", action="store_true", help="print null if it has no work")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:

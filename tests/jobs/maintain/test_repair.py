@@ -4,6 +4,9 @@ import errno
 import itertools
 import math
 import shutil
+import signal
+import subprocess
+import sys
 from collections import Counter
 from datetime import date
 
@@ -25,6 +28,7 @@ from fadecast.schemas.tables.sources import DECLARED_CELLS, REPORTED_CYCLES, SET
 from tests.cycler import bdf, fading, run, write, zipped
 from tests.jobs.ingest.lab import Lab
 from tests.made_up_runs import store_run
+from tests.recipes import ROOT
 
 READINGS = (MEASUREMENTS, SET_ASIDE, STEPS, REPORTED_CYCLES, QUARANTINE, DECLARED_CELLS)
 BUILT = (CELLS, CYCLES, DISCHARGE_CURVES, INCREMENTAL_CAPACITY)
@@ -251,13 +255,15 @@ def fail_from_write(patch, first_failing, error):
 
 
 @pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "No space left on device")], ids=["kill", "full"])
-def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(lab, fadecast, monkeypatch, tmp_path, error):
+def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(fadecast, monkeypatch, tmp_path, error):
+    lab = Lab(tmp_path)
+    lab.night({"raw/log.csv": bdf(run(fading(1))), "rolling.csv": cycle_table(1, 5)})
+    lab.night({"rolling.csv": cycle_table(6, 10)})
     before = rows_of(lab)
-    missing = lab.home / "lake" / CYCLES.name / lab.lake.data_files(CYCLES)[0].path
-    damage(lab, REPORTED_CYCLES, DECLARED_CELLS, RUNS)
-    missing.unlink()
-    damaged_home = shutil.copytree(lab.home, tmp_path / "damaged")
+    damage(lab, MEASUREMENTS, REPORTED_CYCLES, RUNS)
+    damaged_files, damaged_home = lake_files(lab), shutil.copytree(lab.home, tmp_path / "damaged")
     monkeypatch.setattr(Claim, "is_void", True)  # The process that was killed is really this one.
+    repaired_from = []
 
     for write_number in itertools.count():
         with monkeypatch.context() as patch:
@@ -269,10 +275,27 @@ def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(lab, fadecast, monkeyp
         if code == 0:
             break
         assert "Free some space" in said
-        assert fadecast("repair", lab.inbox)[0] == 0, write_number
-        assert rows_of(lab) == before, write_number
+        assert lake_files(lab).items() >= damaged_files.items(), write_number
+        # Files that no commit names are invisible, so one repair serves for all writes between two commits.
+        if (commits := set(lab.home.glob("lake/*/_delta_log/*.json"))) not in repaired_from:
+            repaired_from.append(commits)
+            assert fadecast("repair", lab.inbox)[0] == 0, write_number
+            assert rows_of(lab) == before, write_number
         shutil.rmtree(lab.home)
         shutil.copytree(damaged_home, lab.home)
 
     assert write_number > 15
+    assert rows_of(lab) == before
+
+
+def test_after_a_real_kill_between_its_commits_repair_load_and_maintain_all_work(lab, fadecast):
+    before = rows_of(lab)
+    damage(lab, MEASUREMENTS, REPORTED_CYCLES, CYCLES)
+    killed_in_third_commit = [sys.executable, "-m", "benchmarks.faults_killer", "2", "0.002"]
+
+    killed = subprocess.run([*killed_in_third_commit, "repair", lab.inbox, "--home", lab.home], cwd=ROOT)
+
+    assert killed.returncode == -signal.SIGKILL
+    commands = (["repair", lab.inbox], ["load", lab.inbox], ["job", "maintain"])
+    assert [fadecast(*words)[0] for words in commands] == [0, 0, 0]
     assert rows_of(lab) == before

@@ -77,6 +77,10 @@ def test_the_dag_submits_every_step_that_has_anything_to_do(fadecast, home):
     assert submitted("ingest") == ["ingest"]
 
 
+def test_the_dag_files_of_the_last_release_still_get_their_answer(fadecast):
+    assert fadecast("submission", "validate", "--unless-small")[:2] == (0, "null\n")
+
+
 def test_a_submitted_ingest_and_its_audit_run_on_spark_however_small(spark, home, settings):
     inbox = Location(str(write(home / "inbox", {"cycles.csv": CYCLES})))
 

@@ -12,6 +12,7 @@ import pytest
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import SPARK_STEPS
+from fadecast.lstm.fade.signals import CURVE_SHIFT
 from tests.cluster.lab import SERVICE_USER, query, wait_for
 from tests.cluster.site_airflow import MailServer, SiteAirflow, install_airflow
 from tests.postgres_server import PASSWORD
@@ -170,6 +171,22 @@ def test_a_retry_publishes_without_retraining(lab, morning):
     (trained,) = lab.rows("select model_version from models where model_name = 'fade'")
 
     assert (morning.state, morning.new_applications, published) == ("success", 0, (18, trained["model_version"]))
+
+
+def test_the_published_forecasts_use_the_discharge_curves_and_the_backtest_shows_their_effect(lab, morning):
+    moved = "select rests_on from fadecast.cell_status where abs(signals_change) > 0.01"
+    scores = """
+        select accuracy.method, error from fadecast.accuracy join fadecast.models using (model_version)
+        where source = 'backtest' and measure = 'rul' and cohort = 'all'
+        and accuracy.method in (models.method, models.method || '_without_signals') order by 1
+    """
+    with lab.postgres.connect() as session:
+        sentences = [sentence for (sentence,) in session.execute(moved)]
+        (_, with_signals), (_, on_capacity_alone) = session.execute(scores).fetchall()
+
+    assert any(CURVE_SHIFT in sentence for sentence in sentences)
+    assert 0 < with_signals != on_capacity_alone > 0
+    assert "Signals such as the discharge curve" in (lab.home / "report.html").read_text()
 
 
 def test_the_task_added_as_the_docs_describe_has_run(lab, morning):

@@ -4,11 +4,14 @@ import os
 import re
 import subprocess
 import time
+from unittest import mock
 
 import pytest
 
 from fadecast.infra.local_cluster.security import USER
+from fadecast.infra.storage import Location
 from tests.cluster.lab import run_own_job, wait_for
+from tests.s3_server import BUCKET, s3_server
 from tests.small_fleet import FIRST_DAY
 
 NO_KEYTAB = {"spark.keytab": None, "spark.principal": None}
@@ -29,13 +32,23 @@ def own_ticket(secure_lab, tmp_path, monkeypatch):
     secure_lab.configure({})
 
 
+@pytest.fixture
+def inbox_on_s3(secure_lab, tmp_path):
+    """The lab's logs in a bucket, whose keys only the submitting process is given."""
+    with s3_server(tmp_path) as client_variables, mock.patch.dict(os.environ, client_variables):
+        inbox = Location(f"s3://{BUCKET}/inbox")
+        for log in Location(secure_lab.inbox).walk():
+            (inbox / log.path).write_bytes((secure_lab.inbox / log.path).read_bytes())
+        yield inbox
+
+
 def failures(doctors_output):
     return dict(re.findall(r"^FAIL +(\w+) +(.*)", doctors_output, re.MULTILINE))
 
 
 @pytest.mark.cluster
-def test_a_whole_night_runs_from_a_keytab(secure_lab):
-    secure_lab.succeed("run", secure_lab.inbox, "--date", FIRST_DAY)
+def test_a_whole_night_runs_from_a_keytab_and_an_inbox_on_s3(secure_lab, inbox_on_s3):
+    secure_lab.succeed("run", inbox_on_s3, "--date", FIRST_DAY)
     plans = secure_lab.rows("select * from plans")
 
     assert secure_lab.cluster.hdfs.startswith("hdfs://localhost:")  # Its tokens are labelled 127.0.0.1.

@@ -13,6 +13,8 @@ import pandas as pd
 import fadecast
 from benchmarks.decisions_fleets import FLEETS, Fleet, read_fleet
 from benchmarks.decisions_knees import knee_scores
+from fadecast.jobs.decisions.confidence import B10_SHARE
+from fadecast.jobs.decisions.lives import Row
 
 Scores = dict[str, float]
 
@@ -20,6 +22,10 @@ Scores = dict[str, float]
 LOOKS_PER_LIFE = 10
 # Its target is up to this factor above or below that median, so that most verdicts are far from obvious.
 TARGET_RANGE = 1.5
+# No test runs for more than this many median lives.
+LONGEST_TEST = 2
+# A cell that has ended is still read for this share of its life, so that its end is seen.
+OVERRUN = 0.1
 # Groups are judged at these shares of the shortest life in the lab, when no cell has ended.
 SHARES_OF_LIFE = (0.3, 0.6, 0.9)
 SURE = 0.9
@@ -34,10 +40,7 @@ def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
         (whole,) = answer.group_life.query("group_by == 'fleet'").to_dict("records")
         if whole["forecast_cells"] + whole["finished_cells"] < len(lab):
             continue
-        yield {
-            "b10_held": whole["b10_life_p10"] <= lives.quantile(0.1) <= whole["b10_life_p90"],
-            "median_held": whole["median_life_p10"] <= lives.median() <= whole["median_life_p90"],
-        }
+        yield {"median_held": whole["median_life_p10"] <= lives.median() <= whole["median_life_p90"]}
         pairs = answer.group_comparisons.query("group_by == 'protocol'").to_dict("records")
         if len(pairs) == 1:
             (pair,) = pairs
@@ -53,32 +56,46 @@ def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
 
 
 def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> Iterator[Scores]:
-    """Follows the advice: a stopped cell gives no more readings. One row for each cell."""
-    median_life = np.median([fleet.lives[name] for name in lab])
+    """Follow the advice, retiring each cell that is told to stop. Yield a row for each cell, and those on verdicts."""
+    lives = pd.Series(fleet.lives)[lab]
+    median_life = lives.median()
     target = median_life * TARGET_RANGE ** random.uniform(-1, 1)
     cells = fleet.cells[fleet.cells["cell_id"].isin(lab)].assign(target_life=target)
-    # Without advice, a cell leaves its channel when it ends or reaches its target.
-    plain = {name: min(fleet.lives[name], target) for name in lab}
     stopped_at: dict[str, float] = {}
-    is_wrong = {}
-    for now in np.arange(1, LOOKS_PER_LIFE * TARGET_RANGE) * median_life / LOOKS_PER_LIFE:
-        running = {name for name in lab if name not in stopped_at and now < plain[name]}
-        if not running:
+    is_wrong, verdicts = {}, {}
+    for now in np.arange(1, LOOKS_PER_LIFE * LONGEST_TEST + 1) * median_life / LOOKS_PER_LIFE:
+        states = np.where(cells["cell_id"].isin(stopped_at), "retired", "active")
+        known = fleet.cycles_until({name: stopped_at.get(name, now) for name in lab})
+        if known.empty:
+            continue
+        answer = fadecast.forecast(known, cells.assign(state=states))
+        for row in answer.qualification.query("group_by == 'fleet'").to_dict("records"):
+            verdicts[now] = row
+        for cell in answer.cell_status.query("advice == 'stop'").to_dict("records"):
+            stopped_at[name := cell["cell_id"]] = now
+            if now < min(lives[name], target):
+                is_wrong[name] = (cell["target_probability"] > 0.5) != (lives[name] >= target)
+        if all(name in stopped_at or now > (1 + OVERRUN) * lives[name] for name in lab):
             break
-        known = fleet.cycles_until({name: stopped_at.get(name, min(now, target)) for name in lab})
-        for cell in fadecast.forecast(known, cells).cell_status.to_dict("records"):
-            if (name := cell["cell_id"]) in running and cell["advice"] == "stop":
-                stopped_at[name] = now
-                is_wrong[name] = (cell["target_probability"] > 0.5) != (fleet.lives[name] >= target)
-    for name in lab:
-        used = stopped_at.get(name, plain[name])
+    for name, life in lives.items():
         yield {
-            "stopped_early": name in stopped_at,
+            "stopped_early": name in is_wrong,
             "wrong_stops": is_wrong.get(name, np.nan),
-            "used": used / median_life,
-            "to_target": plain[name] / median_life,
-            "to_end": fleet.lives[name] / median_life,
+            "used": min(stopped_at.get(name, now), life) / median_life,
+            "to_target": min(life, target) / median_life,
+            "to_end": life / median_life,
         }
+    yield from verdict_scores(verdicts, share_short=(lives < target).mean())
+
+
+def verdict_scores(verdicts: dict[float, Row], share_short: float) -> Iterator[Scores]:
+    """Score one lab's rows of `qualification`, given by the age at which each was made."""
+    said = {row["verdict"] for row in verdicts.values()}
+    yield {"wrong_passes": "pass" in said} if share_short > B10_SHARE else {"wrong_fails": "fail" in said}
+    for row in verdicts.values():
+        if row["known_at_age"] > 0:
+            due = next((age for age in verdicts if age >= row["known_at_age"]), max(verdicts))
+            yield {"known_when_promised": verdicts[due]["verdict"] != "not yet"}
 
 
 def replay(name: str, labs: int, seed: int) -> Scores:

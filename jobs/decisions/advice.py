@@ -1,7 +1,7 @@
 """Whether a cell will meet its target life, and so whether its test can stop without harm to its group's verdict."""
 
 from fadecast.jobs.decisions.confidence import CONFIDENCE
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife, Row, life_in_words
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.qualification import Qualification
 
@@ -55,12 +55,15 @@ def _advice_for_cell(cell: CellLife, maturity: Maturity, sure: float) -> tuple[s
     probability = cell.target_probability
     if cell.target is None or probability is None:
         if cell.measured_life is not None:
-            return "stop", f"Its life ended at {cell.measured_life:,.0f} {cell.unit}."
+            return "stop", f"Its life ended at {life_in_words(cell.measured_life, cell.unit)}."
         return "continue", "It has no target life, so its test runs to end of life."
-    its_target = f"its target of {cell.target:,.0f} {cell.unit}"
+    its_target = f"its target of {life_in_words(cell.target, cell.unit)}"
     if cell.measured_life is not None:
         outcome = "meets" if probability else "misses"
-        return "stop", f"Its life ended at {cell.measured_life:,.0f} {cell.unit}, which {outcome} {its_target}."
+        return (
+            "stop",
+            f"Its life ended at {life_in_words(cell.measured_life, cell.unit)}, which {outcome} {its_target}.",
+        )
     if cell.has_reached_target:
         return "stop", f"It has reached {its_target}."
     chance = _in_percent(probability)

@@ -134,6 +134,11 @@ def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> li
     return [_cell_life(row, declared.get(row["cell_id"], {}), life) for row in cell_status.to_pylist()]
 
 
+def life_in_words(life: float, unit: str) -> str:
+    """Return an age or a life with its unit, such as "1,200 cycles"."""
+    return f"{life:,.0f} {unit}"
+
+
 def scatter_variance(log_lives: Sequence[Reals]) -> float:
     """Returns the variance of log life within these sets of replicates, leaning on the usual one where they are few."""
     squares = sum(np.sum((each - each.mean()) ** 2) for each in log_lives) + USUAL_SCATTER_WEIGHT * USUAL_SCATTER**2
@@ -163,6 +168,7 @@ def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:
     remaining = None if None in (low, median) else (low, median, median**2 / max(low, 1) if high is None else high)
     dates = _quantiles(row, "eol_date")
     failed_unread = row["status"] == "no_data" and declared.get("state") == "failed" and not declared.get("cycle_count")
+    is_dead_on_arrival = failed_unread or row["status"] == "below_threshold_from_start"
     return CellLife(
         cell_id=row["cell_id"],
         status=row["status"],
@@ -170,11 +176,11 @@ def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:
         declared=declared | {"threshold": _threshold(declared, life)},
         age=age or 0,
         measured_life=max(end or age or 0, SHORTEST_LIFE) if has_ended else None,
-        remaining=None if has_ended else remaining,
+        remaining=None if has_ended or is_dead_on_arrival else remaining,
         days_left=tuple((day - row["run_date"]).days for day in dates) if dates and not has_ended else None,
         row=row,
         target=declared.get("target_life") or (life.target_days if unit == "days" else life.target_cycles),
-        is_dead_on_arrival=failed_unread or row["status"] == "below_threshold_from_start",
+        is_dead_on_arrival=is_dead_on_arrival,
     )
 
 

@@ -55,7 +55,10 @@ def probability_plots(lives: Sequence[CellLife], wanted: Sequence[tuple[str, str
 
 def _plot(group_by: str, name: str, unit: str, account: Account) -> ProbabilityPlot:
     low, median, high = map(list, zip(*map(account.life_percentiles, SHARES), strict=True))
-    shape, scale = account.curve.shape_and_scale() if account.curve else (None, None)
+    shape = scale = None
+    # A cell that arrived dead has no place on a log scale of age, so a line through it would be arbitrary.
+    if account.curve and not any(cell.is_dead_on_arrival for cell in account.cells):
+        shape, scale = account.curve.shape_and_scale()
     points, basis = _points(account), account.basis()
     return ProbabilityPlot(group_by, name, unit, points, list(SHARES), low, median, high, shape, scale, basis)
 

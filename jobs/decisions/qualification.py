@@ -18,7 +18,7 @@ from fadecast.jobs.decisions.confidence import (
     FEWEST_FOR_CURVE,
     confidence,
 )
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife, Row, life_in_words
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.outlook import Outlook, outlook, together
 from fadecast.jobs.decisions.simulation import Simulation
@@ -155,7 +155,7 @@ class Judge:
         judged = {names: lot for names, lot in qualified.items() if lot and lot.judged_cells}
         weakest = min([whole, *judged.values()], key=lambda each: (each.verdict != "fail", each.chance))
         if failing := [names for names, lot in judged.items() if lot.verdict == "fail"]:
-            remark = f"Taken alone, {_lots_in_words(failing)} would fail."
+            remark = f"Taken alone, its cells of {_lots_in_words(failing)} fail."
             return _Outcome("fail", weakest.chance, Outlook(), weakest, remark)
         waiting = {names: lot.outlook for names, lot in judged.items() if lot.verdict == "not yet"}
         for names, lot in lots.items():
@@ -163,9 +163,8 @@ class Judge:
                 waiting[names] = Outlook(known_at_age=max(cell.target or 0 for cell in lot))
         if not waiting:
             return _Outcome(whole.verdict, weakest.chance, whole.outlook, weakest if whole.verdict == "pass" else whole)
-        outlooks = [*waiting.values(), *([whole.outlook] if whole.verdict == "not yet" else [])]
-        remark = f"No lot passes on another's record, and there is no verdict yet on {_lots_in_words(list(waiting))}."
-        return _Outcome("not yet", weakest.chance, together(outlooks), weakest, remark)
+        remark = f"No lot passes on another's record, and its cells of {_lots_in_words(list(waiting))} have no verdict."
+        return _Outcome("not yet", weakest.chance, together(list(waiting.values())), weakest, remark)
 
 
 def _lots_of(cells: Sequence[CellLife]) -> dict[LotNames, list[CellLife]]:
@@ -201,7 +200,7 @@ def _lots_in_words(lots: Sequence[LotNames]) -> str:
 
 def _evidence(whole: Qualification) -> str:
     target, *others = _targets(whole)
-    goal = "their target" if others else f"{target:,.0f} {whole.cells[0].unit}"
+    goal = "their target" if others else f"{life_in_words(target, whole.cells[0].unit)}"
     sentence = (
         f"So far {whole.reached_cells:,} of {len(whole.cells):,} reached {goal}, "
         f"and {whole.short_cells:,} ended short of it."
@@ -217,13 +216,13 @@ def _next_step(outcome: _Outcome, unit: str) -> str:
     if outcome.verdict != "not yet":
         return ""
     if age := outcome.outlook.known_at_age:
-        return f"The running cells should settle it by {age:,.0f} {unit}."
+        return f"The running cells should settle it by {life_in_words(age, unit)}."
     like_these, if_none_short = outcome.outlook.more_like_these, outcome.outlook.more_if_none_short
     if like_these is None:
-        return f"It is on the limit, so it takes {_more_cells(if_none_short or 0)} of which none falls short."
-    sentence = f"It takes about {_more_cells(like_these)}, if they fare as these did"
+        return f"It takes {_more_cells(if_none_short or 0)} to pass it, of which none falls short."
+    sentence = f"It takes about {_more_cells(like_these)} to settle it, if they fare as these did"
     if if_none_short and if_none_short < like_these:
-        sentence += f", or {if_none_short:,} if none falls short"
+        sentence += f", or {if_none_short:,} to pass it if none falls short"
     return f"{sentence}."
 
 
@@ -250,8 +249,8 @@ def _caveats(whole: Qualification, mixed_in: str, cells_in_group: int) -> list[s
         sentences.append(f"The cells differ in {mixed_in}, so it holds only for this mix.")
     lowest, *others = _targets(whole)
     if others:
-        unit = whole.cells[0].unit
-        sentences.append(f"Each cell is held to its own target, from {lowest:,.0f} to {others[-1]:,.0f} {unit}.")
+        low, high = (life_in_words(target, whole.cells[0].unit) for target in (lowest, others[-1]))
+        sentences.append(f"Each cell is held to its own target, from {low} to {high}.")
     if left_out := cells_in_group - len(whole.cells):
         sentences.append(f"It leaves out {left_out:,} of {cells_in_group:,} cells, with no target or no usable record.")
     return sentences

@@ -45,6 +45,7 @@ function headlineOf({ row, winner, loser, probability }, isOver) {
 }
 
 function likeCellsText(a, b, row) {
+  if (row.cells_a + row.cells_b === a.cells + b.cells) return `Each cell is set only against those alike in ${row.adjusted_for}.`;
   const which = row.compared_at ? `, those with ${row.compared_at}` : "";
   const countOf = (group) => `${whole(row.group_a === group.group_name ? row.cells_a : row.cells_b)} of the ${whole(group.cells)} cells of ${nameOf(group)}`;
   return `Only cells alike in ${row.adjusted_for} are compared and drawn${which}: ${countOf(a)}, and ${countOf(b)}.`;

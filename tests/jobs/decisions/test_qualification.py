@@ -135,7 +135,7 @@ def test_each_cell_of_a_group_is_held_to_its_own_target():
     assert verdict_on(easy + ended_around(3000, 6, target_life=1500.0))["verdict"] == "pass"
     verdict = verdict_on(easy + ended_around(1000, 6, target_life=1500.0))
     assert (verdict["verdict"], verdict["short_cells"]) == ("fail", 6)
-    assert "its own target, from 500 to 1,500 cycles" in verdict["basis"]
+    assert "its own target, from 500 cycles to 1,500 cycles" in verdict["basis"]
 
 
 @pytest.mark.parametrize(

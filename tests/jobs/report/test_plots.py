@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from fadecast import FadecastError
 from fadecast.jobs.api.answer import Answer
 from fadecast.schemas.settings.life import LifeSettings
-from tests.made_up_lab import lab_tables, soh_at
+from tests.made_up_lab import TABLES, lab_tables, soh_at
 
 LIFE = LifeSettings(target_cycles=500, use=[{"temperature_c": 25, "charge_c_rate": 1, "cycles_per_year": 250}])
 ENERGY_EV, BOLTZMANN_EV_PER_K = 0.4, 8.617e-5
@@ -108,6 +108,15 @@ def test_a_weibull_plot_has_the_median_ranks_and_the_b10_of_the_table(answer):
     assert len(answer.plot_weibull().axes) == 2
     with pytest.raises(FadecastError, match="no lot 'Z'"):
         answer.plot_weibull("Z")
+
+
+def test_no_weibull_line_is_drawn_through_a_cell_that_was_dead_on_arrival():
+    tables = lab_tables(lives={"dead": ("A", 900), **{f"c{n}": ("A", 500 + n) for n in range(4)}})
+    first, *others = tables["cell_status"].to_pylist()
+    statuses = TABLES["cell_status"].from_rows([first | {"status": "below_threshold_from_start"}, *others])
+    (ax,) = Answer(tables | {"cell_status": statuses}, LIFE).plot_weibull().axes
+    assert "dead on arrival is drawn at 1" in note(ax)
+    assert [line for line in ax.lines if line.get_label().startswith("Weibull")] == []
 
 
 def test_a_small_lab_gets_a_backtest_unless_it_is_turned_off(fadecast, tmp_path):

@@ -59,7 +59,7 @@ def night(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaste
     built = build_cells(logs.cells, logs.cycles, logs.discharge_curves, settings.life, Cutoff())
     histories = [cell.history for cell in built]
     model = fit(Cells.in_memory(histories), settings.model, settings.train.model_copy(update={"seed": seed})).model
-    forecaster = NightForecaster("benchmark", DAY, settings.life, model, None, SiblingPool.of(histories))
+    forecaster = NightForecaster("benchmark", DAY, settings.life, model, None, {"capacity": SiblingPool.of(histories)})
 
     def answers(questions: Sequence[Question]) -> list[Answer]:
         tables = forecast_tables(read([question.known for question in questions]), DAY, settings.life, forecaster)
@@ -96,8 +96,9 @@ def variance_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> F
     def answer(question: Question) -> Answer:
         age = question.known.cycle[-1]
         points = [(log_variance(cell, age), np.log(life)) for cell in cells if (life := true_life(cell) or 0) > age]
-        line = np.polyfit(*np.transpose(points), 1)
-        return _straight_to(question, np.exp(np.polyval(line, log_variance(question.known, age))))
+        log_variances, log_lives = np.transpose(points)
+        slope, intercept = np.polyfit(log_variances, log_lives, 1)
+        return _straight_to(question, np.exp(intercept + slope * log_variance(question.known, age)))
 
     return one_by_one(answer)
 

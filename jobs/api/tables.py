@@ -5,7 +5,8 @@ from datetime import date
 import pyarrow as pa
 
 from fadecast.jobs.decisions import decide
-from fadecast.jobs.fade.cells import Cutoff, build_cells
+from fadecast.jobs.fade.cells import Cutoff, build_cells, histories_of
+from fadecast.jobs.fade.criteria import measures_in_use
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.ingest.folder import FolderTables
 from fadecast.lstm.fade.model import Model
@@ -24,8 +25,8 @@ def forecast_tables(
     """By name. With no `forecaster`, the prior forecasts, and the cells are each other's siblings."""
     cells = build_cells(logs.cells, logs.cycles, logs.discharge_curves, life, Cutoff.after(day))
     if forecaster is None:
-        pool = SiblingPool.of([cell.history for cell in cells])
-        forecaster = Forecaster("forecast", day, life, Model(), None, pool)
+        pools = {name: SiblingPool.of(histories_of(cells, name)) for name in measures_in_use(logs.cells, life)}
+        forecaster = Forecaster("forecast", day, life, Model(), None, pools)
     results = forecaster.forecast(cells)
     statuses = CELL_STATUS.from_rows(map(forecaster.status_row, results))
     read = {name: table for name, table in vars(logs).items() if name != "findings"}

@@ -31,8 +31,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     model, logs = open_model(lake, settings, version, say), read_source(args.folder, None, settings)
     say(f"Forecasting {logs.cells.num_rows:,} cells with model {version}.")
     # Siblings are the home's cells, so that no answer depends on what else lies in the folder.
-    pool = fleet.pool(None)
-    forecaster = Forecaster("predict", args.date, settings.life, model, version, pool)
+    forecaster = Forecaster("predict", args.date, settings.life, model, version, fleet.pools(None))
     tables = forecast_tables(logs, args.date, settings.life, forecaster)
     say_faults(tables)
     print(*write_answers(tables, args.out), sep="\n")

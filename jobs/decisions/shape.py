@@ -14,7 +14,7 @@ EXPONENT_RANGE = (0.3, 5.0)
 SPAN_OF_LIFE = 0.01
 
 
-def shape_columns(history: CellHistory, forecast: CellForecast, life: int | None) -> Row:
+def shape_columns(history: CellHistory, forecast: CellForecast, life: int | None, end_soh: float) -> Row:
     """Returns `initial_soh`, and the `fade_exponent` of the power law that meets the cell's curve at half its life."""
     if not life or not len(history.cycle):
         return {}
@@ -25,7 +25,7 @@ def shape_columns(history: CellHistory, forecast: CellForecast, life: int | None
     else:
         around = soh[np.abs(age - life / 2) <= SPAN_OF_LIFE * life]
         midway = median(around.tolist()) if len(around) else np.interp(life / 2, age, soh)
-    if initial <= history.threshold:
+    if initial <= end_soh:
         return {"initial_soh": initial}
-    share_lost = max((initial - midway) / (initial - history.threshold), 0.5 ** EXPONENT_RANGE[1])
+    share_lost = max((initial - midway) / (initial - end_soh), 0.5 ** EXPONENT_RANGE[1])
     return {"initial_soh": initial, "fade_exponent": max(float(-np.log2(share_lost)), EXPONENT_RANGE[0])}

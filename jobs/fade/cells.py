@@ -1,7 +1,6 @@
-"""Turns rows of `cells`, `cycles` and `discharge_curves` into what the model is told."""
+"""Turns the tables `cells`, `cycles` and `discharge_curves` into one record for each cell, as a run may see it."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -9,29 +8,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fadecast.jobs.fade.ages import AgeScale
+from fadecast.jobs.fade.criteria import CAPACITY, Criterion
+from fadecast.jobs.fade.histories import (
+    CHANNELS,
+    MEAN_VOLTAGES,
+    SOH_KINDS,
+    Columns,
+    as_reals,
+    capacity_history,
+    counts_days,
+    counts_of,
+    criteria_of,
+    take_rows,
+)
 from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.lstm.fade.history import CellHistory, Integers, Reals, VoltageCurves
-from fadecast.lstm.fade.lab import CONDITIONS
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.schemas.ages import OTHER_AGE_COLUMNS
 from fadecast.schemas.settings.life import LifeSettings
 
-LABELS = ("chemistry", "protocol", "lot")
-# The columns of `cycles` that the model is told as they are.
-CHANNELS = (
-    "temperature_c",
-    "discharge_current_a",
-    "resistance_ohm",
-    "coulombic_efficiency",
-    "discharge_energy_wh",
-    "constant_voltage_share",
-)
-# Each mean voltage is an energy over a capacity.
-MEAN_VOLTAGES = {
-    "mean_discharge_v": ("discharge_energy_wh", "discharge_capacity_ah"),
-    "mean_charge_v": ("charge_energy_wh", "charge_capacity_ah"),
-}
-# The kinds of cycle that can be a cell's SOH basis.
-SOH_KINDS = ("regular", "reference")
 CYCLE_COLUMNS = (
     "cell_id",
     "cycle",
@@ -44,9 +40,8 @@ CYCLE_COLUMNS = (
     "charge_capacity_ah",
     "charge_energy_wh",
     *CHANNELS,
+    *OTHER_AGE_COLUMNS,
 )
-# Initial capacity is the median of the readings within this many cycles, or days in storage, of the first.
-INITIAL_SPAN = 5
 
 
 @dataclass(frozen=True)
@@ -73,6 +68,8 @@ class Cutoff:
 
 @dataclass(frozen=True)
 class Cell:
+    """All that a run knows of one cell."""
+
     row: Row
     history: CellHistory
     """Empty if the cell has no SOH basis, or its logs are not of one cell."""
@@ -83,127 +80,84 @@ class Cell:
     last_unix_s: float | None
     pace: Pace | None
     origin_cycle: int | None
-    """The number in `cycles` of the history's last reading. In storage, that counts check-ups."""
-
-
-Columns = dict[str, np.ndarray]
-"""Some rows of `cycles`, with their times under `unix_s`. NumPy slices far faster than Arrow."""
+    """The number in `cycles` of the history's last reading. For a cell counted in days, that counts check-ups."""
+    corrected_to_c: float | None
+    """The temperature to which its SOH is corrected, if the cold has moved it."""
+    criteria: Mapping[str, Criterion]
+    """What can end its life besides capacity, by the measure's name."""
+    ages: AgeScale
 
 
 def build_cells(cells: pa.Table, cycles: pa.Table, curves: pa.Table, life: LifeSettings, cutoff: Cutoff) -> list[Cell]:
-    (cycles, cycles_of), (curves, curves_of) = _by_cell(cycles), _by_cell(curves)
-    columns = {name: _reals(cycles[name]) for name in ("cycle", "discharge_capacity_ah", "elapsed_days")}
-    columns |= {name: _reals(cycles[name]) for name in CHANNELS if cycles[name].null_count < len(cycles)}
-    for name, (energy, capacity) in MEAN_VOLTAGES.items():
-        if cycles[energy].null_count < len(cycles):
-            capacity_ah = _reals(cycles[capacity])
-            columns[name] = _reals(cycles[energy]) / np.where(capacity_ah > 0, capacity_ah, np.nan)
-    columns |= {"unix_s": cycle_times(cycles), "kind": _codes(cycles["kind"])}
-    if cycles["extras"].null_count < len(cycles):
-        columns["extras"] = cycles["extras"].fill_null("{}").to_numpy()
+    """Returns a record for each row of `cells`, in the order of their ids."""
+    cycles, cycle_rows = _by_cell(cycles)
+    curves, curve_rows = _by_cell(curves)
+    columns = _as_columns(cycles)
     built = []
     for row in cells.sort_by("cell_id").to_pylist():
-        own_curves = curves[curves_of[row["cell_id"]]] if row["cell_id"] in curves_of else None
-        built.append(_cell(row, _take(columns, cycles_of.get(row["cell_id"], slice(0))), own_curves, life, cutoff))
+        cell_id = row["cell_id"]
+        cell_cycles = take_rows(columns, cycle_rows.get(cell_id, slice(0)))
+        cell_curves = curves[curve_rows[cell_id]] if cell_id in curve_rows else None
+        built.append(_cell(row, cell_cycles, cell_curves, life, cutoff))
     return built
 
 
+def histories_of(cells: Sequence[Cell], measure: str) -> list[CellHistory]:
+    """Returns the histories of capacity or of another measure, for those of the cells that have it."""
+    if measure == CAPACITY:
+        return [cell.history for cell in cells]
+    return [cell.criteria[measure].history for cell in cells if measure in cell.criteria]
+
+
 def cycle_times(cycles: pa.Table) -> Reals:
-    """When each cycle ended, or else began, in Unix time; NaN where neither is known."""
-    return _reals(pc.coalesce(cycles["end_time"], cycles["start_time"]).cast(pa.int64())) / 1e6
+    """Returns when each cycle ended, or else began, in Unix time; NaN where neither is known."""
+    return as_reals(pc.coalesce(cycles["end_time"], cycles["start_time"]).cast(pa.int64())) / 1e6
 
 
 def _by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
-    """The rows in order of cycle within each cell, and where each cell's lie."""
+    """Returns the rows in order of cycle within each cell, and where each cell's lie."""
     named = pc.dictionary_encode(rows["cell_id"].combine_chunks())
     cell = named.indices.to_numpy()
     ends = np.cumsum(np.bincount(cell)).tolist()
-    places = dict(zip(named.dictionary.to_pylist(), map(slice, [0, *ends], ends), strict=True))
+    slices = dict(zip(named.dictionary.to_pylist(), map(slice, [0, *ends], ends), strict=True))
     order = np.lexsort((rows["cycle"].to_numpy(), cell))
-    return rows if np.all(order[1:] > order[:-1]) else rows.take(order), places
+    return rows if np.all(order[1:] > order[:-1]) else rows.take(order), slices
 
 
-def _take(columns: Columns, rows: slice | np.ndarray) -> Columns:
-    return {name: values[rows] for name, values in columns.items()}
+def _as_columns(cycles: pa.Table) -> Columns:
+    def has_values(name: str) -> bool:
+        return bool(cycles[name].null_count < len(cycles))
 
-
-def _codes(kinds: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(pc.index_in(kinds, pa.array(SOH_KINDS)).fill_null(-1).to_numpy())
+    names = ["cycle", "discharge_capacity_ah", "elapsed_days", *filter(has_values, (*CHANNELS, *OTHER_AGE_COLUMNS))]
+    columns: Columns = {name: as_reals(cycles[name]) for name in names}
+    for name, (energy, capacity) in MEAN_VOLTAGES.items():
+        if has_values(energy):
+            capacity_ah = as_reals(cycles[capacity])
+            columns[name] = as_reals(cycles[energy]) / np.where(capacity_ah > 0, capacity_ah, np.nan)
+    columns["unix_s"] = cycle_times(cycles)
+    columns["kind"] = pc.index_in(cycles["kind"], pa.array(SOH_KINDS)).fill_null(-1).to_numpy()
+    if has_values("extras"):
+        columns["extras"] = cycles["extras"].fill_null("{}").to_numpy()
+    return columns
 
 
 def _cell(row: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings, cutoff: Cutoff) -> Cell:
-    count = cutoff.cycles_seen(row["cell_id"], cycles["cycle"], cycles["unix_s"])
-    seen = _take(cycles, slice(count))
-    ages, unix_s = _ages(cycles)[:count], np.where(seen["unix_s"] < cutoff.unix_s, seen["unix_s"], np.nan)
-    readings = _readings(row, seen)
-    history = _history(row, readings, curves, life)
+    rows_seen = cutoff.cycles_seen(row["cell_id"], cycles["cycle"], cycles["unix_s"])
+    is_all_seen = rows_seen == len(cycles["cycle"])
+    seen = cycles if is_all_seen else take_rows(cycles, slice(rows_seen))
+    counts = counts_of(cycles)[:rows_seen]
+    unix_s = np.where(seen["unix_s"] < cutoff.unix_s, seen["unix_s"], np.nan)
+    is_dated = np.isfinite(unix_s).any()
+    history, origin_cycle, corrected_to_c = capacity_history(row, seen, curves, life)
     return Cell(
         row,
         history,
-        outcome=history if count == len(cycles["cycle"]) else _history(row, _readings(row, cycles), None, life),
-        last_cycle=int(ages[-1]) if count else None,
-        last_unix_s=float(np.nanmax(unix_s)) if np.isfinite(unix_s).any() else None,
-        pace=Pace.of(ages, unix_s),
-        origin_cycle=int(readings["cycle"][-1]) if len(readings["cycle"]) else None,
+        outcome=history if is_all_seen else capacity_history(row, cycles, None, life).history,
+        last_cycle=int(counts[-1]) if rows_seen else None,
+        last_unix_s=float(np.nanmax(unix_s)) if is_dated else None,
+        pace=Pace.of(counts, unix_s) if is_dated else None,
+        origin_cycle=origin_cycle,
+        corrected_to_c=corrected_to_c,
+        criteria=criteria_of(row, seen, curves, life),
+        ages=AgeScale.of(row, counts, seen, life.unit, counts_days(cycles)),
     )
-
-
-def _is_in_storage(cycles: Columns) -> bool:
-    return len(cycles["cycle"]) > 0 and not np.isnan(cycles["elapsed_days"]).any()
-
-
-def _ages(cycles: Columns) -> Integers:
-    """Cycle numbers, or whole days for a cell in storage."""
-    return np.rint(cycles["elapsed_days" if _is_in_storage(cycles) else "cycle"]).astype(np.int64)
-
-
-def _readings(row: Row, cycles: Columns) -> Columns:
-    """The cycles that give SOH. Of several check-ups on one day in storage, the last."""
-    if not row["nominal_capacity_ah"] or row["reuse_reason"] or row["soh_basis"] not in SOH_KINDS:
-        return _take(cycles, slice(0))
-    is_reading = (cycles["kind"] == SOH_KINDS.index(row["soh_basis"])) & (cycles["discharge_capacity_ah"] > 0)
-    readings = _take(cycles, is_reading)
-    return _take(readings, np.diff(_ages(readings), append=np.inf) > 0) if _is_in_storage(readings) else readings
-
-
-def _history(row: Row, readings: Columns, curves: pa.Table | None, life: LifeSettings) -> CellHistory:
-    nominal_ah, ages = row["nominal_capacity_ah"] or np.nan, _ages(readings)
-    soh = readings["discharge_capacity_ah"] / nominal_ah
-    threshold = row["eol_threshold"] or life.eol_threshold
-    if (row["eol_reference"] or life.eol_reference) == "initial" and len(soh):
-        threshold *= float(np.median(soh[ages < ages[0] + INITIAL_SPAN]))
-    channels = [name for name in (*CHANNELS, *MEAN_VOLTAGES) if name in readings]
-    measured = {name: readings[name] for name in channels if np.isfinite(readings[name]).any()}
-    return CellHistory(
-        row["cell_id"],
-        ages,
-        soh,
-        threshold,
-        labels={name: row[name] for name in LABELS if row[name]},
-        conditions={name: row[name] for name in (*CONDITIONS, "nominal_capacity_ah") if row[name] is not None},
-        channels=_extras(readings.get("extras", ())) | measured,
-        curves=_voltage_curves(curves, readings, nominal_ah) if curves else None,
-        in_storage=_is_in_storage(readings),
-    )
-
-
-def _extras(texts: Iterable[str]) -> dict[str, Reals]:
-    rows = json.loads(f"[{','.join(texts)}]")
-    names = sorted(set().union(*rows))
-    return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in names}
-
-
-def _voltage_curves(curves: pa.Table, readings: Columns, nominal_ah: float) -> VoltageCurves | None:
-    """Returns the curves of the cycles that give SOH, each at the age of its reading."""
-    curves = curves.filter(np.isin(curves["cycle"].to_numpy(), readings["cycle"]))
-    if not curves:
-        return None
-    capacity_ah = _reals(pc.list_flatten(curves["capacity_ah"])).reshape(len(curves), -1)
-    high_v, low_v = curves["voltage_high_v"][0].as_py(), curves["voltage_low_v"][0].as_py()
-    voltage_v = np.linspace(high_v, low_v, capacity_ah.shape[1])
-    ages = _ages(readings)[np.searchsorted(readings["cycle"], curves["cycle"].to_numpy())]
-    return VoltageCurves(ages, voltage_v, capacity_ah / nominal_ah)
-
-
-def _reals(values: pa.ChunkedArray) -> Reals:
-    return np.asarray(values.to_numpy(), dtype=np.float64)

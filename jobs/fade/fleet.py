@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times
+from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times, histories_of
+from fadecast.jobs.fade.criteria import CAPACITY, measures_in_use
 from fadecast.jobs.fade.groups import for_each_group
 from fadecast.jobs.lake import Snapshot, TableReader
 from fadecast.jobs.lake.declared import cells_on
@@ -46,16 +47,20 @@ class Fleet:
         cells = self.cells.filter(pc.field("cell_id").isin(pa.array(cell_ids, pa.string())))
         return build_cells(cells, cycles, curves, self.life, self.cutoff)
 
-    def histories(self, cell_ids: Sequence[str], with_curves: bool) -> list[CellHistory]:
-        return [cell.history for cell in self.load(cell_ids, with_curves)]
+    def histories(self, cell_ids: Sequence[str], with_curves: bool, measure: str = CAPACITY) -> list[CellHistory]:
+        """Returns the histories of one measure, for those of the cells that have it."""
+        return histories_of(self.load(cell_ids, with_curves), measure)
 
-    def summaries(self, cell_ids: Sequence[str]) -> list[CellSummary]:
-        return summarise(self.histories(cell_ids, with_curves=False))
+    def summaries(self, cell_ids: Sequence[str], measure: str) -> list[CellSummary]:
+        return summarise(self.histories(cell_ids, with_curves=False, measure=measure))
 
-    def pool(self, context: StepContext | None) -> SiblingPool:
-        """Returns the cells that others learn from. With a context, the fleet is read in its tasks."""
-        summaries = for_each_group(context, self.summaries, self.cell_ids())
-        return SiblingPool(summaries, partial(self.histories, with_curves=True))
+    def pools(self, context: StepContext | None) -> dict[str, SiblingPool]:
+        """Returns by measure the cells that others learn from. With a context, the fleet is read in its tasks."""
+        pools = {}
+        for measure in measures_in_use(self.cells, self.life):
+            summaries = for_each_group(context, partial(self.summaries, measure=measure), self.cell_ids())
+            pools[measure] = SiblingPool(summaries, partial(self.histories, with_curves=True, measure=measure))
+        return pools
 
     def cycles_past_cutoff(self) -> int:
         parts = self.cycles.parts(["start_time", "end_time"])

@@ -35,8 +35,7 @@ def run(context: StepContext) -> None:
     backfill = is_backfill(lake, context.run_date)
     version = lake.run["model_version"] if backfill else registry.current
     model = open_model(lake, context.settings, version, context.say) if version else Model()
-    pool = fleet.pool(context)
-    forecaster = Forecaster(context.run_id, context.run_date, life, model, version, pool)
+    forecaster = Forecaster(context.run_id, context.run_date, life, model, version, fleet.pools(context))
 
     written = (tables.FORECAST_HISTORY, tables.FORECAST_CHECKS, *(() if backfill else NEWEST_NIGHT))
     before, checks = _run_before(context, registry, forecaster), lake.reader(tables.FORECAST_CHECKS)

@@ -1,6 +1,6 @@
 """Forecasts cells for one run, and gives their rows of `forecast`, `cell_status`, `eol_by_month` and `eol_within`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from itertools import chain
@@ -9,15 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from fadecast.jobs.fade.cells import Cell
+from fadecast.jobs.fade.criteria import CAPACITY, first_limit, threshold_text
 from fadecast.jobs.fade.pace import DAY_S, start_of
-from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days
+from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days, remarks
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.lstm.fade.forecast import forecast
+from fadecast.lstm.fade.forecast import CellForecast, forecast
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST, PERCENTILES
 
+MEDIAN = PERCENTILES.index(50)
 MONTHS_AHEAD = 120
 SMALLEST_MONTHLY_PROBABILITY = 1e-4
 
@@ -30,11 +32,34 @@ class Forecaster:
     model: Model
     model_version: int | None
     """None for the prior as it is shipped."""
-    pool: SiblingPool
+    pools: Mapping[str, SiblingPool]
+    """The cells that are learnt from, by measure: capacity, and each other that has a limit."""
+
+    @property
+    def reads_curves(self) -> bool:
+        """Whether a cell's discharge curves can change its forecast."""
+        return self.model.reads_curves or any(pool.reads_curves for pool in self.pools.values())
 
     def forecast(self, cells: Sequence[Cell]) -> list[CellResult]:
-        answers = forecast(self.model, [cell.history for cell in cells], self.pool)
-        return [cell_result(*pair, self.run_date, self.life) for pair in zip(cells, answers, strict=True)]
+        """Returns each cell's forecast and status."""
+        capacities = forecast(self.model, [cell.history for cell in cells], self.pools[CAPACITY])
+        other_measures = self._forecast_criteria(cells)
+        results = []
+        for cell, capacity, others in zip(cells, capacities, other_measures, strict=True):
+            answer = first_limit(capacity, cell.criteria, others) if others else capacity
+            results.append(cell_result(cell, answer, self.run_date, self.life))
+        return results
+
+    def _forecast_criteria(self, cells: Sequence[Cell]) -> list[dict[str, CellForecast]]:
+        """Returns by name each cell's forecasts of its other measures. The prior makes them: tuning is on capacity."""
+        forecasts: list[dict[str, CellForecast]] = [{} for _ in cells]
+        for name in sorted({name for cell in cells for name in cell.criteria}):
+            indices = [index for index, cell in enumerate(cells) if name in cell.criteria]
+            histories = [cells[index].criteria[name].history for index in indices]
+            answers = forecast(Model(), histories, self.pools.get(name) or SiblingPool())
+            for index, answer in zip(indices, answers, strict=True):
+                forecasts[index][name] = answer
+        return forecasts
 
     def key(self, result: CellResult) -> Row:
         run = {"run_id": self.run_id, "run_date": self.run_date, "model_version": self.model_version}
@@ -65,10 +90,11 @@ class Forecaster:
         row = {
             "method": self.model.method,
             "status": result.status,
-            "reason": result.reason,
+            "reason": " ".join(filter(None, [result.reason, *remarks(cell, self.life)])) or None,
             "soh": answer.present_soh,
             "soh_basis": cell.row["soh_basis"],
-            "eol_soh": cell.history.threshold,
+            "eol_soh": result.end_soh,
+            "threshold": threshold_text(cell.row, cell.criteria, self.life),
             "origin_cycle": cell.origin_cycle,
             "last_data_at": None if cell.last_unix_s is None else datetime.fromtimestamp(cell.last_unix_s, UTC),
             "data_age_days": data_age_days(cell, self.run_date),
@@ -79,7 +105,7 @@ class Forecaster:
             "signals_change": answer.signals_change,
             "rests_on": answer.rests_on,
         }
-        return self.key(result) | row | self._life_columns(result) | result.curve_columns()
+        return self.key(result) | row | self._count_columns(result) | result.life_columns() | result.curve_columns()
 
     def by_month(self, results: Sequence[CellResult]) -> pa.Table:
         return EOL_BY_MONTH.from_rows(row for result in results for row in self._months(result))
@@ -94,9 +120,10 @@ class Forecaster:
             if (probability := self._ended_within(result, horizon, unit)) is not None
         )
 
-    def _life_columns(self, result: CellResult) -> Row:
+    def _count_columns(self, result: CellResult) -> Row:
+        """Returns the columns of `cell_status` that give life in the cell's count of cycles or days, and as dates."""
         answer, pace = result.forecast, result.cell.pace or result.pace
-        if result.cell.history.in_storage:
+        if result.cell.history.counts_days:
             unit, row = "days", {"origin_days": answer.origin_cycle, "eol_days": result.end_of_life}
         else:
             unit, row = "cycles", {"eol_cycle": result.end_of_life}
@@ -111,17 +138,18 @@ class Forecaster:
 
     def _points(self, result: CellResult) -> dict[str, np.ndarray]:
         answer, cell = result.forecast, result.cell
-        bands = {"soh": answer.soh, "capacity_ah": answer.soh * cell.row["nominal_capacity_ah"], **answer.further}
-        days = {"elapsed_days": answer.cycles.astype(np.float64)} if cell.history.in_storage else {}
+        bands = {"soh": answer.soh, "capacity_ah": answer.soh * cell.row["nominal_capacity_ah"], **answer.bands}
+        counts = answer.cycles.astype(np.float64)
+        days = {"elapsed_days": counts} if cell.history.counts_days else {}
         quantiles = {
             f"{name}_p{p}": row for name, band in bands.items() for p, row in zip(PERCENTILES, band, strict=True)
         }
-        return {"cycle": answer.cycles} | days | quantiles
+        return {"cycle": answer.cycles, "age": cell.ages.along(answer, MEDIAN, counts)} | days | quantiles
 
     def _risk(self, result: CellResult) -> float | None:
         if not result.is_on_test:
             return None
-        if result.pace or result.cell.history.in_storage:
+        if result.pace or result.cell.history.counts_days:
             return self._ended_within(result, self.life.at_risk_days, "days")
         return self._ended_within(result, self.life.at_risk_cycles, "cycles")
 

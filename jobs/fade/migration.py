@@ -12,10 +12,6 @@ from fadecast.lstm.fade.fit import Cells, fit
 from fadecast.lstm.fade.model import Model
 from fadecast.schemas.errors import OutdatedModelError
 from fadecast.schemas.settings import Settings
-from fadecast.schemas.settings.model import ModelSettings
-
-# What a model was made for. Its other settings describe a network that has gone, so today's are used.
-PURPOSE = ("network", "further_targets")
 
 
 def open_model(lake: Snapshot, settings: Settings, version: int, say: Callable[[str], None]) -> Model:
@@ -33,10 +29,9 @@ def open_model(lake: Snapshot, settings: Settings, version: int, say: Callable[[
 def _refitted(lake: Snapshot, settings: Settings, registry: Registry, version: int) -> Model:
     row = registry.row(version)
     earlier = json.loads(row["settings"] or "{}").get("model", {})
-    purpose = ModelSettings(
-        **settings.model.model_dump() | {name: earlier[name] for name in PURPOSE if name in earlier}
-    )
+    # Only the kind of network carries over. The other settings describe one that has gone, so today's are used.
+    model_settings = settings.model.model_copy(update={"network": earlier.get("network", settings.model.network)})
     fleet = Fleet.on(row["run_date"], lake, settings.life)
     cells = Cells(fleet.cell_ids(), fleet.histories, partial(for_each_group, None))
-    model: Model = fit(cells, purpose, settings.train).model
+    model: Model = fit(cells, model_settings, settings.train).model
     return model

@@ -26,16 +26,12 @@ class Pace:
     @classmethod
     def of(cls, cycle: Integers, unix_s: Reals) -> "Pace | None":
         """None where fewer than two cycles are dated."""
-        dated = np.isfinite(unix_s)
-        cycle, unix_s = cycle[dated][-RECENT_INTERVALS - 1 :], unix_s[dated][-RECENT_INTERVALS - 1 :]
-        seconds, cycles = np.diff(unix_s), np.diff(cycle)
-        if not (forward := (seconds > 0) & (cycles > 0)).any():
+        is_dated = np.isfinite(unix_s)
+        cycle, unix_s = cycle[is_dated], unix_s[is_dated]
+        if (cycle_s := recent_rate(cycle, unix_s)) is None:
             return None
-        # Zeros count, as a table dated by day has many.
-        lengths = seconds / np.maximum(cycles, 1)
-        running = (seconds >= 0) & (lengths <= PAUSE_FACTOR * np.median(lengths[forward]))
-        cycle_s = seconds[running].sum() / cycles[running].sum()
-        return cls(int(cycle[-1]), float(unix_s[-1]), float(cycle_s), float(np.median(seconds[forward])))
+        seconds = np.diff(unix_s[-RECENT_INTERVALS - 1 :])
+        return cls(int(cycle[-1]), float(unix_s[-1]), cycle_s, float(np.median(seconds[seconds > 0])))
 
     def dates_of(self, cycles: Integers) -> list[date]:
         """A cycle that is behind the cell already gets the day of its last data."""
@@ -45,6 +41,18 @@ class Pace:
 
     def cycles_at(self, unix_s: Reals) -> Reals:
         return self.last_cycle + (unix_s - self.last_unix_s) / self.cycle_s
+
+
+def recent_rate(cycle: Integers, totals: Reals) -> float | None:
+    """Returns how much a running total, such as time, has grown in each cycle of late. Pauses are left out."""
+    growth, cycles = np.diff(totals[-RECENT_INTERVALS - 1 :]), np.diff(cycle[-RECENT_INTERVALS - 1 :])
+    is_forward = (growth > 0) & (cycles > 0)
+    if not is_forward.any():
+        return None
+    # Zeros count, as a table dated by day has many.
+    rates = growth / np.maximum(cycles, 1)
+    is_running = (growth >= 0) & (rates <= PAUSE_FACTOR * np.median(rates[is_forward]))
+    return float(growth[is_running].sum() / cycles[is_running].sum())
 
 
 def start_of(day: date) -> float:

@@ -10,6 +10,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from fadecast.jobs.fade.criteria import CAPACITY
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.status import CellResult
 from fadecast.jobs.lake.snapshot import Row
@@ -97,9 +98,11 @@ def _scored(result: CellResult, checks: list[Row]) -> list[Row]:
 def _opened(forecaster: Forecaster, result: CellResult, horizon: int) -> list[Row]:
     answer, history = result.forecast, result.cell.history
     # Past the expected end, forecast and outcome both sit at the threshold, which would score as a perfect hit.
-    if not result.is_on_test or history.in_storage or horizon >= (answer.rul_cycles[1] or np.inf):
+    if not result.is_on_test or history.counts_days or horizon >= (answer.rul_cycles[1] or np.inf):
         return []
-    straight = straight_line(Observation.latest([history], forecaster.pool).origins).at(np.array([horizon]))[0, 1, 0]
+    straight = straight_line(Observation.latest([history], forecaster.pools[CAPACITY]).origins).at(np.array([horizon]))[
+        0, 1, 0
+    ]
     band = [np.interp(answer.cycles[0] + horizon, answer.cycles, curve) for curve in answer.soh]
     values = dict(zip((f"soh_p{p}" for p in PERCENTILES), band, strict=True)) | {"soh_straight_line": straight}
     key = forecaster.key(result) | {"origin_cycle": answer.origin_cycle, "horizon_cycles": horizon}

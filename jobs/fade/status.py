@@ -7,11 +7,15 @@ import numpy as np
 
 from fadecast.jobs.decisions.knee import knee_columns
 from fadecast.jobs.decisions.shape import shape_columns
+from fadecast.jobs.fade.ages import why_not_in
 from fadecast.jobs.fade.cells import Cell
+from fadecast.jobs.fade.criteria import CAPACITY, MEASURES
 from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.forecast import CellForecast
+from fadecast.lstm.fade.history import MIN_READINGS
 from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.forecasts import PERCENTILES
 
 # A test that stopped at most this much SOH above its threshold, and this many readings before it, has ended.
 NEAR_THRESHOLD, READINGS_SHORT = 0.005, 2
@@ -36,15 +40,45 @@ class CellResult:
         origin, median = self.forecast.origin_cycle, self.forecast.rul_cycles[1]
         return self.forecast.end_of_life_cycle or (None if origin is None or median is None else origin + median)
 
+    @property
+    def end_soh(self) -> float:
+        """The SOH at which its life ends: its threshold, unless another limit comes first."""
+        history, answer = self.cell.history, self.forecast
+        if answer.ends_by not in self.cell.criteria or self.end_of_life is None:
+            return history.threshold
+        if answer.has_ended:
+            return float(np.interp(self.end_of_life, history.cycle, history.clean_soh))
+        return float(np.interp(self.end_of_life, answer.cycles, answer.soh[1]))
+
+    def life_columns(self) -> Row:
+        """Returns the columns of `cell_status` that give the cell's age and whole life in the lab's unit."""
+        answer, ages = self.forecast, self.cell.ages
+        columns: Row = {"life_unit": ages.unit}
+        if answer.origin_cycle is None:
+            return columns
+        columns["age"] = ages.age(answer.origin_cycle)
+        if self.end_of_life is not None:
+            columns["ends_by"] = answer.ends_by
+        for quantile, (percentile, left) in enumerate(zip(PERCENTILES, answer.rul_cycles, strict=True)):
+            if answer.has_ended:
+                columns[f"life_p{percentile}"] = ages.age(max(self.end_of_life or 0, 1))
+            elif left is not None:
+                end = np.array([answer.origin_cycle + left], dtype=np.float64)
+                columns[f"life_p{percentile}"] = float(ages.along(answer, quantile, end)[0])
+        return columns
+
     def curve_columns(self) -> Row:
-        """The columns of `cell_status` that describe the shape of the cell's fade."""
+        """Returns the columns of `cell_status` that describe the shape of the cell's fade."""
         history = self.cell.history
         life = None if self.cell.row["state"] == "failed" else self.end_of_life
-        return knee_columns(history) | shape_columns(history, self.forecast, life)
+        knee = knee_columns(history)
+        if knee["knee_onset"] is not None:
+            knee["knee_onset"] = self.cell.ages.age(knee["knee_onset"])
+        return knee | shape_columns(history, self.forecast, life, self.end_soh)
 
 
 def cell_result(cell: Cell, answer: CellForecast, day: date, life: LifeSettings) -> CellResult:
-    if _has_failed(cell) and answer.status != "past_end_of_life":
+    if _has_failed(cell) and not answer.has_ended:
         answer = _as_failure(cell, answer)
     elif obstacle := _obstacle(cell, day):
         return CellResult(cell, answer, *obstacle)
@@ -57,12 +91,28 @@ def cell_result(cell: Cell, answer: CellForecast, day: date, life: LifeSettings)
             reason=reason,
             end_of_life_cycle=answer.origin_cycle,
             rul_cycles=(0, 0, 0),
+            ends_by=CAPACITY,
         )
     if not answer.has_life_ahead:
         return CellResult(cell, answer, answer.status, answer.reason)
     if halt:
         return CellResult(cell, answer, halt[0], f"{halt[1]} {answer.reason or ''}".strip())
     return CellResult(cell, answer, answer.status, answer.reason, True, cell.pace or _set_pace(cell, day, life))
+
+
+def remarks(cell: Cell, life: LifeSettings) -> list[str]:
+    """Returns a sentence for each way in which the cell's life is not what the settings lead one to expect."""
+    if len(cell.history.cycle) < MIN_READINGS:
+        return []
+    sentences = []
+    if cell.corrected_to_c is not None:
+        sentences.append(f"The cold moves its capacity, so its SOH is corrected to {cell.corrected_to_c:z.0f} °C.")
+    for measure in MEASURES:
+        if measure.limit(cell.row, life) and measure.name not in cell.criteria:
+            sentences.append(f"It has too few readings of `{measure.column}` for `{measure.setting}` to apply.")
+    if life.unit and cell.ages.unit != life.unit and not cell.history.in_storage:
+        sentences.append(why_not_in(life.unit, cell.ages.unit))
+    return sentences
 
 
 def data_age_days(cell: Cell, day: date) -> float | None:
@@ -73,7 +123,7 @@ def _set_pace(cell: Cell, day: date, life: LifeSettings) -> Pace | None:
     """For logs without dates, whose last cycle is taken to end as the run's day begins."""
     if life.cycles_per_day is None or cell.last_cycle is None:
         return None
-    cycle_s = DAY_S if cell.history.in_storage else DAY_S / life.cycles_per_day
+    cycle_s = DAY_S if cell.history.counts_days else DAY_S / life.cycles_per_day
     return Pace(cell.last_cycle, start_of(day), cycle_s, cycle_s)
 
 
@@ -89,7 +139,14 @@ def _as_failure(cell: Cell, answer: CellForecast) -> CellForecast:
     reason = f"It failed at {cell.history.unit} {end}{mode}, as cells.csv says."
     origin = end if answer.origin_cycle is None else answer.origin_cycle
     return CellForecast(
-        answer.cell_id, "past_end_of_life", reason, origin, answer.present_soh, end, rul_cycles=(0, 0, 0)
+        answer.cell_id,
+        "past_end_of_life",
+        reason,
+        origin,
+        answer.present_soh,
+        end,
+        rul_cycles=(0, 0, 0),
+        ends_by="failure",
     )
 
 

@@ -34,7 +34,7 @@ class ForecastTask:
 
     def __call__(self, cell_ids: list[str]) -> list[Staged]:
         forecaster, earlier = self.forecaster, self.before.forecaster if self.before else None
-        with_curves = forecaster.pool.reads_curves or any(f.model.reads_curves for f in (forecaster, earlier) if f)
+        with_curves = forecaster.reads_curves or bool(earlier and earlier.reads_curves)
         cells = self.fleet.load(cell_ids, with_curves)
         results = forecaster.forecast(cells)
         curves = forecaster.curves(results)

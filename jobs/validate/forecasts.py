@@ -75,8 +75,10 @@ def no_lurch(statuses: list[Row], last_statuses: list[Row], gate: GateSettings) 
 
 
 def _has_little_news(now: Row, last: Row) -> bool:
+    # Where another limit than capacity ends a life, its `eol_soh` is itself a forecast.
+    is_forecast_soh = now["ends_by"] != "capacity" and now["threshold"] == last["threshold"]
     return (
-        math.isclose(now["eol_soh"] or 0, last["eol_soh"] or 0, abs_tol=1e-6)
+        (is_forecast_soh or math.isclose(now["eol_soh"] or 0, last["eol_soh"] or 0, abs_tol=1e-6))
         and math.isclose(now["soh"] or 0, last["soh"] or 0, abs_tol=MUCH_SOH)
         and math.isclose(_age(now), _age(last), rel_tol=MUCH_AGEING)
     )

@@ -57,8 +57,8 @@ def no_sudden_stop(context: StepContext, stored: Snapshot, statuses: Sequence[Ro
 
 
 def _sudden_ends(before: Fleet, now: Fleet, cell_ids: list[str]) -> list[tuple[str, str]]:
-    ended = {cell.row["cell_id"]: cell for cell in now.load(cell_ids, with_curves=False) if _has_ended(cell.history)}
-    alive = (cell for cell in before.load(list(ended), with_curves=False) if not _has_ended(cell.history))
+    ended = {cell.row["cell_id"]: cell for cell in now.load(cell_ids, with_curves=False) if _has_reached_a_limit(cell)}
+    alive = (cell for cell in before.load(list(ended), with_curves=False) if not _has_reached_a_limit(cell))
     slips = ((cell.row["cell_id"], _slip(cell, ended[cell.row["cell_id"]])) for cell in alive)
     return [(cell_id, _doubt(slip)) for cell_id, slip in slips if slip]
 
@@ -68,11 +68,18 @@ def _slip(before: Cell, now: Cell) -> str | None:
     history = now.history
     if not len(history.soh):
         return _changes(before.row, now.row)
+    if not _has_ended(history):
+        # Another of its limits has ended it.
+        return _changes(before.row, now.row)
     capacity_ah = history.soh[-1] * now.row["nominal_capacity_ah"]
     is_above_old_threshold = capacity_ah > before.history.threshold * before.row["nominal_capacity_ah"]
     if is_above_old_threshold and (changes := _changes(before.row, now.row)):
         return changes
     return _leap(history) if history.soh[-2] > history.threshold else None
+
+
+def _has_reached_a_limit(cell: Cell) -> bool:
+    return _has_ended(cell.history) or any(_has_ended(criterion.history) for criterion in cell.criteria.values())
 
 
 def _has_ended(history: CellHistory) -> bool:
@@ -104,7 +111,7 @@ def _leap(history: CellHistory) -> str | None:
         return None
     gaps, steps = np.diff(history.cycle), np.abs(np.diff(history.soh))
     (age_before, age), (soh_before, soh) = history.cycle[-2:], history.soh[-2:]
-    unit = "day" if history.in_storage else "cycle"
+    unit = history.unit
     if gaps[-1] > max(LEAP_SHARE_OF_AGE * age_before, LEAP_FACTOR * gaps[:-1].max()):
         return f"one reading leaps from {unit} {age_before:,} to {age:,}"
     expected = (steps / gaps)[-1 - STEPS_COMPARED : -1].max() * gaps[-1]

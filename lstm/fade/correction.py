@@ -61,7 +61,8 @@ class SignalCorrection:
 
         Nothing is learnt from the reference cells whose ids are in `left_out`.
         """
-        moved, effects = Curves(curves.ahead.copy(), curves.soh.copy()), {}
+        moved = Curves(curves.ahead.copy(), curves.soh.copy())
+        effects: dict[int, SignalEffects] = {}
         for trainer, cells in self._by_family(seen).items():
             ages = seen.origins.elapsed[[cell.origin for cell in cells]]
             for lesson, indices in trainer.lessons([cell.signals for cell in cells], ages, left_out):
@@ -70,7 +71,7 @@ class SignalCorrection:
 
     def _by_family(self, seen: Observation) -> dict[SignalTrainer, list[AskedCell]]:
         """Returns the cells that have signals, by the trainer of their family."""
-        asked = defaultdict(list)
+        asked: dict[SignalTrainer, list[AskedCell]] = defaultdict(list)
         origins_by_cell = seen.by_cell(np.arange(len(seen.origins.cells))) if self._trainers else []
         for history, origins in zip(seen.histories, origins_by_cell, strict=False):
             trainer = self._trainers.get(self._pool.family_of(history))

@@ -1,4 +1,4 @@
-"""What is settled before tuning: each cell's fold, and which further inputs are read at what scale."""
+"""What is settled before tuning: each cell's fold, and which extra inputs are read at what scale."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from fadecast.lstm.fade.extra_features import LABEL, extra_features
 from fadecast.lstm.fade.families import SIZE_GAP
 from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, STEPS
-from fadecast.lstm.fade.further import CHANNEL, LABEL, further_features
 from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers
 from fadecast.lstm.fade.pool import CellSummary, summarise
 from fadecast.lstm.fade.siblings import SIBLING_FEATURES
-from fadecast.lstm.fade.targets import HORIZONS, TARGETS
+from fadecast.lstm.fade.targets import TARGETS
 from fadecast.lstm.fade.voltage import CURVE_POINTS
 from fadecast.lstm.networks.choices import NETWORKS
 from fadecast.lstm.networks.fade import FadeNetwork
@@ -22,7 +22,6 @@ from fadecast.schemas.settings.model import ModelSettings
 # A feature that fewer cells have would let the network tell those cells by name.
 FEWEST_CELLS_WITH_FEATURE = 4
 MOST_LABELS = 24
-ORIGINS_SURVEYED = 16
 # Forecasts are learnt and tested down to this SOH, or until a cell that starts low has lost this much.
 LOWEST_ORIGIN_SOH, LEAST_ORIGIN_LOSS = 0.75, 0.1
 # How far beyond every training cell a cell must lie to be unlike them.
@@ -32,8 +31,8 @@ FAMILIAR = {"starting SOH": 0.06, "temperature": 8.0, "kind of test": 0.0, "size
 class CellSurvey(NamedTuple):
     summary: CellSummary
     has_ended: bool
-    moments: Mapping[str, tuple[float, float]] | None
-    """The mean and variance of each further input over its life. None if it has no past to learn from."""
+    features: Mapping[str, float] | None
+    """Its extra features. None if it has no past to learn from."""
 
 
 class Design(BaseModel):
@@ -43,18 +42,13 @@ class Design(BaseModel):
     folds: dict[str, int] = {}
     """Of the cells that are learnt from."""
     scales: dict[str, tuple[float, float]] = {}
-    """The centre and spread of each further input."""
+    """The centre and spread of each extra input."""
     chemistries: list[str] = []
     ranges: dict[str, tuple[float, float]] = {}
     """The least and greatest of each of `FAMILIAR` among those cells."""
     ended_cells: int = 0
     typical_cycles: float = 1
     """The median length of their records."""
-
-    @property
-    def further_targets(self) -> tuple[str, ...]:
-        """Those that were asked for and that enough cells have."""
-        return tuple(name for name in self.settings.further_targets if f"{CHANNEL}{name}:now" in self.scales)
 
     @property
     def network(self) -> FadeNetwork:
@@ -65,8 +59,7 @@ class Design(BaseModel):
             sibling_features=SIBLING_FEATURES,
             targets=TARGETS,
             **self.settings.model_dump(include={"members", "layers", "units", "activation"}),
-            further_inputs=tuple(self.scales),
-            further_targets=len(self.further_targets) * len(HORIZONS),
+            extra_inputs=tuple(self.scales),
             curve_voltages=CURVE_POINTS if self.settings.network == "pyramid" else 0,
         )
 
@@ -91,29 +84,27 @@ def past_origins(history: CellHistory, most: int) -> Integers:
     return places if len(places) <= most else places.take(((np.arange(most) + 0.5) * len(places) / most).astype(int))
 
 
-def survey(histories: Sequence[CellHistory], settings: ModelSettings) -> list[CellSurvey]:
-    """Of the cells that others can learn from."""
-    by_id, surveys = {history.cell_id: history for history in histories}, []
+def survey(histories: Sequence[CellHistory]) -> list[CellSurvey]:
+    """Returns what tuning needs to know of each cell that others can learn from."""
+    by_id = {history.cell_id: history for history in histories}
+    surveys = []
     for summary in summarise(histories):
-        history, moments = by_id[summary.cell_id], None
-        if len(readings := past_origins(history, ORIGINS_SURVEYED)):
-            features = further_features(history, readings, settings.further_targets)
-            known = {name: values[np.isfinite(values)] for name, values in features.items()}
-            moments = {name: (values.mean(), values.var()) for name, values in known.items() if len(values)}
-        surveys.append(CellSurvey(summary, summary.life is not None, moments))
+        history = by_id[summary.cell_id]
+        has_past = len(past_origins(history, most=1)) > 0
+        surveys.append(CellSurvey(summary, summary.life is not None, extra_features(history) if has_past else None))
     return surveys
 
 
 def design_model(surveys: Sequence[CellSurvey], settings: ModelSettings, earlier_folds: Mapping[str, int]) -> Design:
     """Cells keep the folds that an earlier model gave them."""
-    usable = [cell for cell in surveys if cell.moments is not None]
+    usable = [cell for cell in surveys if cell.features is not None]
     cells = [cell.summary for cell in usable]
     traits = [_traits(cell.trace.soh[0], cell) for cell in cells]
     values = {name: [own[name] for own in traits if name in own] for name in FAMILIAR}
     return Design(
         settings=settings,
         folds=assign_folds(cells, settings.members, earlier_folds),
-        scales=_scales([cell.moments or {} for cell in usable]),
+        scales=_scales([cell.features or {} for cell in usable]),
         chemistries=sorted({cell.labels["chemistry"] for cell in cells if "chemistry" in cell.labels}),
         ranges={name: (min(own), max(own)) for name, own in values.items() if own},
         ended_cells=sum(cell.has_ended for cell in usable),
@@ -138,11 +129,11 @@ def assign_folds(cells: Sequence[CellSummary], members: int, earlier: Mapping[st
 def _traits(start_soh: float, cell: CellSummary | CellHistory) -> dict[str, float]:
     capacity_ah = cell.conditions.get("nominal_capacity_ah")
     size = float(np.log(capacity_ah)) if capacity_ah else None
-    values = (float(start_soh), cell.conditions.get("temperature_c"), float(cell.in_storage), size)
+    values = (float(start_soh), cell.conditions.get("temperature_c"), float(cell.in_storage + cell.counts_days), size)
     return {name: value for name, value in zip(FAMILIAR, values, strict=True) if value is not None}
 
 
-def _scales(cells: Sequence[Mapping[str, tuple[float, float]]]) -> dict[str, tuple[float, float]]:
+def _scales(cells: Sequence[Mapping[str, float]]) -> dict[str, tuple[float, float]]:
     """Of every input that enough cells have and that varies; but of labels, only the commonest."""
     counts = Counter(name for cell in cells for name in cell)
     names = sorted((n for n in counts if counts[n] >= FEWEST_CELLS_WITH_FEATURE), key=lambda n: (-counts[n], n))
@@ -151,8 +142,7 @@ def _scales(cells: Sequence[Mapping[str, tuple[float, float]]]) -> dict[str, tup
     for name in names:
         if name.startswith(LABEL):
             continue
-        mean, variance = np.array(sorted(cell[name] for cell in cells if name in cell)).T
-        spread = float(np.sqrt(variance.mean() + mean.var()))
-        if 1e-6 * abs(mean.mean()) + 1e-12 < spread < np.inf:
-            scales[name] = (float(mean.mean()), spread)
+        values = sorted(cell[name] for cell in cells if name in cell)
+        if not np.isclose(values[0], values[-1], rtol=1e-6, atol=0):
+            scales[name] = (float(np.mean(values)), float(np.std(values)))
     return dict(sorted(scales.items()))

@@ -33,7 +33,7 @@ def life_change(effects: SignalEffects) -> float:
 
 
 def _sibling(cell: CellSummary) -> str:
-    unit = "day" if cell.in_storage else "cycle"
+    unit = "day" if cell.counts_days else "cycle"
     if cell.life:
         return f"{cell.cell_id} (lasted {cell.life:,} {unit}s)"
     return f"{cell.cell_id} ({100 * cell.trace.soh[-1]:.0f} % at {unit} {cell.last_cycle:,})"

@@ -39,12 +39,12 @@ def export_litert(model: Model) -> tuple[bytes, dict[str, Any]]:
 def _passage_times(model: Model, given: Mapping[str, Tensor]) -> Tensor:
     """[quantiles, LOSSES], calibrated, with no siblings."""
     network, layers = model.network, PortableLayers({name: tf.constant(v) for name, v in model.weights.items()})
-    context = _scaled(given["context"], CONTEXT | model.further_scales)
+    context = _scaled(given["context"], CONTEXT | model.extra_scales)
     parts = (
         _scaled(given["sequence"], SEQUENCE),
         context[: len(CONTEXT)],
         tf.zeros((1, network.sibling_features)),
-        context[len(CONTEXT) :] if model.further_scales else None,
+        context[len(CONTEXT) :] if model.extra_scales else None,
         _known(given["curves"]) if model.reads_curves else None,
     )
     inputs = Inputs(*(None if part is None else tf.stack([part[None]] * network.members) for part in parts))

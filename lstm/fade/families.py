@@ -19,12 +19,15 @@ class DescribedCell(Protocol):
     def conditions(self) -> Mapping[str, float]: ...
     @property
     def in_storage(self) -> bool: ...
+    @property
+    def counts_days(self) -> bool: ...
 
 
 class Family(NamedTuple):
-    """Cells of one chemistry and size that are all cycled, or all stored."""
+    """Cells of one chemistry and size that are all cycled or all stored, and all counted in cycles or all in days."""
 
     in_storage: bool
+    counts_days: bool
     chemistry: str | None
     smallest_ah: float | None
     """The least nominal capacity among its cells, which stands for the size. None if it is unknown."""
@@ -37,16 +40,21 @@ class Families:
         capacities = defaultdict(set)
         for cell in cells:
             if capacity_ah := cell.conditions.get("nominal_capacity_ah"):
-                capacities[cell.in_storage, cell.labels.get("chemistry")].add(capacity_ah)
+                capacities[_kind(cell)].add(capacity_ah)
         self._sizes = {kind: _size_ranges(sorted(values)) for kind, values in capacities.items()}
 
     def of(self, cell: DescribedCell) -> Family:
         """Returns the family of any cell. One of a size that the lab lacks is in a family of its own."""
-        chemistry, capacity_ah = cell.labels.get("chemistry"), cell.conditions.get("nominal_capacity_ah")
-        for smallest_ah, largest_ah in self._sizes.get((cell.in_storage, chemistry), ()):
+        kind, capacity_ah = _kind(cell), cell.conditions.get("nominal_capacity_ah")
+        for smallest_ah, largest_ah in self._sizes.get(kind, ()):
             if capacity_ah and smallest_ah / SIZE_GAP < capacity_ah < largest_ah * SIZE_GAP:
-                return Family(cell.in_storage, chemistry, smallest_ah)
-        return Family(cell.in_storage, chemistry, capacity_ah)
+                return Family(*kind, smallest_ah)
+        return Family(*kind, capacity_ah)
+
+
+def _kind(cell: DescribedCell) -> tuple[bool, bool, str | None]:
+    """Returns the fields of the cell's family other than its size."""
+    return cell.in_storage, cell.counts_days, cell.labels.get("chemistry")
 
 
 def _size_ranges(capacities_ah: list[float]) -> list[tuple[float, float]]:

@@ -47,7 +47,7 @@ def _look_up(by_id: Mapping[str, CellHistory], cell_ids: Sequence[str], with_cur
 
 
 def tuning_problem(cells: Cells, settings: ModelSettings, earlier_folds: Mapping[str, int]) -> TuningProblem:
-    surveys = cells.map(partial(survey, settings=settings), cells.ids, with_curves=False)
+    surveys = cells.map(survey, cells.ids, with_curves=False)
     pool = SiblingPool((cell.summary for cell in surveys), partial(cells.load, with_curves=True))
     design = design_model(surveys, settings, earlier_folds)
     return TuningProblem(design, pool, partial(cells.load, with_curves=settings.network == "pyramid"))

@@ -48,13 +48,19 @@ class CellForecast:
     soh: Reals = field(default_factory=lambda: np.empty((3, 0)))
     rul_cycles: tuple[int | None, ...] = (None, None, None)
     """None lies beyond the curve."""
-    further: Mapping[str, Reals] = field(default_factory=dict)
-    """[quantiles, cycles] in the channel's own unit, NaN beyond four times the cell's age."""
     leaned_on: tuple[str, ...] = ()
     """The siblings that had most of the attention, the greatest first."""
     signals_change: float | None = None
     """The share by which signals changed the median life. None if the lab has taught none for this cell."""
     rests_on: str | None = None
+    ends_by: str = "capacity"
+    """The limit that ended its life, or is expected to."""
+    bands: Mapping[str, Reals] = field(default_factory=dict)
+    """The forecast of each other measure that has a limit, as [quantiles, cycles], by its column of `cycles`."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status == "past_end_of_life"
 
     @property
     def has_life_ahead(self) -> bool:
@@ -135,7 +141,6 @@ def _with_model(
             cycles=origin + ahead.astype(np.int64),
             soh=curves.soh[cell][:, first],
             rul_cycles=tuple(int(cycles) if np.isfinite(cycles) else None for cycles in remaining),
-            further=model.further_curves(seen, prediction, cell, ahead),
             leaned_on=tuple(sibling.cell_id for sibling in leaned_on),
             signals_change=life_change(effects[cell]) if cell in effects else None,
             rests_on=rests_on(leaned_on, effects.get(cell), model.is_tuned),

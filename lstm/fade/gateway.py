@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fadecast.lstm.fade.cleaning import BELIEVED_DEVIATION, CHECKUP_GAP
+from fadecast.lstm.fade.extra_features import curve_inputs, named_features
 from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, SMALL_CHANGE, STEP_EDGES, STEPS, own_features
-from fadecast.lstm.fade.further import curve_inputs, named_features
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import Observation, SiblingPool
@@ -29,27 +29,23 @@ TERMS = {
     "unknown": "Pass NaN for a value that the gateway does not have.",
     "reference": "fadecast.lstm.fade.gateway.gateway_inputs(model, history) computes every input.",
 }
-FURTHER_MEANINGS = {
+EXTRA_MEANINGS = {
     "condition": "The cell's value, as in cells.csv.",
     "label": "1 if the cell has this label, else 0.",
-    "channel": (
-        "From the column's trailing median of five: now is mean(0.15, 0), since_start is now - mean(1, 0.85), "
-        "of_late is now - mean(0.4, 0.15)."
-    ),
     "curves": "The shift of the discharge curve since early life, from fadecast.lstm.fade.voltage.shift_maps.",
 }
 
 
 def gateway_contract(model: Model) -> dict[str, Any]:
     sequence, context = ({name: meaning for name, (_, _, meaning) in own.items()} for own in (SEQUENCE, CONTEXT))
-    context |= {name: FURTHER_MEANINGS[name.partition(":")[0]] for name in model.further_scales}
+    context |= {name: EXTRA_MEANINGS[name.partition(":")[0]] for name in model.extra_scales}
     inputs: dict[str, Any] = {
         "present": {"shape": [2], "columns": {"age": "age", "headroom": "headroom"}},
         "sequence": {"shape": [STEPS, len(sequence)], "columns": sequence},
         "context": {"shape": [len(context)], "columns": context},
     }
     if model.reads_curves:
-        inputs["curves"] = {"shape": [CURVE_ROWS, CURVE_POINTS], "meaning": FURTHER_MEANINGS["curves"]}
+        inputs["curves"] = {"shape": [CURVE_ROWS, CURVE_POINTS], "meaning": EXTRA_MEANINGS["curves"]}
     outputs = {
         "rul_cycles": {"shape": [3], "meaning": "P10, P50 and P90 of the cycles until end of life."},
         "rung_cycles": {"shape": [3, len(HEADROOM_SHARES)], "meaning": "The same until rungs * headroom is lost."},
@@ -62,12 +58,12 @@ def gateway_inputs(model: Model, history: CellHistory) -> dict[str, Floats]:
     """The exported model's inputs for a forecast from a cell's last reading."""
     seen = Observation.latest([history], SiblingPool())
     sequence, context = own_features(seen.origins)
-    further = named_features(seen, model.further_scales)
+    extra = named_features(seen, model.extra_scales)
     arrays = {
         "present": np.column_stack(
             [seen.origins.age, np.maximum(seen.origins.soh - history.threshold, LEAST_HEADROOM)]
         ),
         "sequence": np.stack([sequence[name] for name in SEQUENCE], axis=-1),
-        "context": np.stack([*(context[name] for name in CONTEXT), *further.values()], axis=-1),
+        "context": np.stack([*(context[name] for name in CONTEXT), *extra.values()], axis=-1),
     } | ({"curves": curve_inputs(seen)} if model.reads_curves else {})
     return {name: values[0].astype(np.float32) for name, values in arrays.items()}

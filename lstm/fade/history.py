@@ -38,9 +38,11 @@ class CellHistory:
     """Further measurements, one for each entry of `cycle`, NaN where missing."""
     curves: VoltageCurves | None = None
     in_storage: bool = False
-    """If so, `cycle` counts days, here and in the cell's forecast."""
+    counts_days: bool = False
+    """If so, `cycle` counts days, here and in the cell's forecast. It always does in storage."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "counts_days", self.counts_days or self.in_storage)
         object.__setattr__(self, "cycle", np.asarray(self.cycle, dtype=np.int64))
         object.__setattr__(self, "soh", np.asarray(self.soh, dtype=np.float64))
         if any(len(values) != len(self.cycle) for values in (self.soh, *self.channels.values())):
@@ -59,7 +61,7 @@ class CellHistory:
 
     @property
     def unit(self) -> str:
-        return "day" if self.in_storage else "cycle"
+        return "day" if self.counts_days else "cycle"
 
     def until(self, last_cycle: float) -> "CellHistory":
         """The cell as it was known after `last_cycle`."""

@@ -91,7 +91,8 @@ def lfp_flag(chemistry: str | None) -> float:
 def large_format(nominal_capacity_ah: Reals) -> Reals:
     """Returns how large each cell is: 0 up to 10 Ah or if unknown, 1 at 100 Ah, and at most `LARGEST_FORMAT`."""
     decades = np.log10(nominal_capacity_ah / SMALL_FORMAT_AH)
-    return np.nan_to_num(np.clip(decades, 0, LARGEST_FORMAT))
+    sizes: Reals = np.nan_to_num(np.clip(decades, 0, LARGEST_FORMAT))
+    return sizes
 
 
 def scale_conditions(values: Reals) -> Reals:

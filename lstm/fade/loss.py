@@ -15,21 +15,16 @@ TIME_WEIGHTS = np.where(LOSSES <= 0.25, 1, 0.3).astype(np.float32)
 FADE_WEIGHTS = np.minimum(1, HORIZONS**-0.7).astype(np.float32)
 # A passage time is scored as a share of the whole life. This much of its score is a share of the time left.
 TIME_LEFT_WEIGHT = 0.15
-FURTHER_WEIGHT = 0.3
 
 
 def window_loss(outputs: Outputs, targets: Mapping[str, Tensor]) -> Tensor:
-    """`weights` says how far each of `outcomes` is trusted, and is zero where `further` is unknown."""
+    """Returns the loss of each window. Of the targets, `weights` says how far each of `outcomes` is trusted."""
     quantiles, truth = read_quantiles(tf.math, outputs.quantiles), targets["outcomes"] + ANCHOR
     of_life = _pinball(tf.math.softplus(truth[:, TIMES]), [tf.math.softplus(q[:, TIMES]) for q in quantiles])
     misses, weights = _pinball(truth, quantiles), targets["weights"]
     times = tf.reduce_mean(TIME_WEIGHTS * weights[:, TIMES] * (of_life + TIME_LEFT_WEIGHT * misses[:, TIMES]), 1)
     fades = tf.reduce_mean(FADE_WEIGHTS * weights[:, FADES] * misses[:, FADES], 1)
-    loss = times + fades
-    if "further" in targets:
-        further = _pinball(targets["further"], read_quantiles(tf.math, outputs.further, 0.0))
-        loss += FURTHER_WEIGHT * tf.reduce_mean(targets["further_weights"] * further, 1)
-    return loss
+    return times + fades
 
 
 def _pinball(truth: Tensor, quantiles: Sequence[Tensor]) -> Tensor:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.fade.calibration import Calibration
-from fadecast.lstm.fade.curves import Curves, fade_at, soh_curves
+from fadecast.lstm.fade.curves import Curves, soh_curves
 from fadecast.lstm.fade.design import Design
+from fadecast.lstm.fade.extra_features import curve_inputs, named_features
 from fadecast.lstm.fade.features import scaled
-from fadecast.lstm.fade.further import curve_inputs, named_features, present_value
 from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.pool import Observation
 from fadecast.lstm.fade.targets import HORIZONS, LOSSES, read_quantiles
@@ -40,8 +40,6 @@ class Prediction(NamedTuple):
 
     quantiles: Reals
     """[origins, quantiles, targets]"""
-    further: Reals
-    """[origins, quantiles, further targets x horizons]"""
     attention: Reals
 
 
@@ -66,14 +64,14 @@ class Model:
         return self.network.curve_voltages > 0
 
     @property
-    def further_scales(self) -> dict[str, tuple[float, float]]:
+    def extra_scales(self) -> dict[str, tuple[float, float]]:
         return self.design.scales if self.is_tuned else {}
 
     def inputs(self, seen: Observation) -> Inputs:
-        scales = self.further_scales
-        further = scaled(named_features(seen, scales), scales) if scales else None
+        scales = self.extra_scales
+        extra = scaled(named_features(seen, scales), scales) if scales else None
         curves = curve_inputs(seen) if self.reads_curves else None
-        return network_inputs(seen.origins, seen.siblings)._replace(further=further, curves=curves)
+        return network_inputs(seen.origins, seen.siblings)._replace(extra=extra, curves=curves)
 
     def predict(self, seen: Observation, fold: int | None = None) -> Prediction:
         """From the whole ensemble, or from the member that never saw `fold`."""
@@ -82,21 +80,8 @@ class Model:
         answers = [network.predict({name: v[m, None] for name, v in self.weights.items()}, inputs) for m in members]
         outputs: Outputs = network.split(Layers({}), np.concatenate(answers, dtype=np.float64))
         quantiles = np.stack(read_quantiles(np, outputs.quantiles), axis=2)
-        further = np.stack(read_quantiles(np, outputs.further, 0.0), axis=2)
-        return Prediction(*(part.mean(axis=0) for part in (quantiles, further, outputs.attention)))
+        return Prediction(quantiles.mean(axis=0), outputs.attention.mean(axis=0))
 
     def curves(self, seen: Observation, prediction: Prediction) -> Curves:
         origins = seen.origins
         return soh_curves(self.calibration.apply(prediction.quantiles), origins.soh, origins.age)
-
-    def further_curves(self, seen: Observation, prediction: Prediction, cell: int, ahead: Reals) -> dict[str, Reals]:
-        """[quantiles, cycles ahead] of each further target of a cell with one origin. NaN beyond the last horizon."""
-        names, history = self.design.further_targets if self.is_tuned else (), seen.histories[cell]
-        curves: dict[str, Reals] = {}
-        for target, name in enumerate(names):
-            if name in history.channels:
-                horizons = ahead / seen.origins.age[cell]
-                fades = fade_at(np.hsplit(prediction.further[cell], len(names))[target], horizons[None])
-                values = np.sort(present_value(history.channels[name])[-1] * np.exp(-fades), axis=0)
-                curves[name] = np.where(horizons <= HORIZONS[-1], values, np.nan)
-        return curves

@@ -41,6 +41,7 @@ class CellSummary(NamedTuple):
     labels: Mapping[str, str]
     conditions: Mapping[str, float]
     in_storage: bool
+    counts_days: bool = False
     last_cycle: int = 0
     life: int | None = None
     """The cycle at which its life ended, if it has. Users are told it, and the network is not."""
@@ -203,5 +204,11 @@ def _summary(history: CellHistory, most_points: int) -> CellSummary:
     kept = spread_evenly(len(history.cycle), most_points)
     trace = Trace((history.cycle[kept] - history.cycle[0]).astype(np.float64), history.clean_soh[kept])
     return CellSummary(
-        history.cell_id, trace, history.labels, history.conditions, history.in_storage, has_signals=history.has_signals
+        history.cell_id,
+        trace,
+        history.labels,
+        history.conditions,
+        history.in_storage,
+        history.counts_days,
+        has_signals=history.has_signals,
     )

@@ -32,9 +32,6 @@ def promote(backtest: Backtest, cells: Sequence[CellScores]) -> Promotion:
     }
 
     ranked = sorted(backtest.contenders, key=lambda m: errors[m].mean() / (1 if m == PRIOR_METHOD else MEMBER_HANDICAP))
-    if settings.further_targets:
-        # Only the tuned model does what this setting asks for, so it has to be clearly worse to lose.
-        ranked.sort(key=lambda method: method == PRIOR_METHOD)
     best = choose({method: errors[method] for method in ranked}, settings.promotion_margin)
     is_promoted = choose({m: errors[m] for m in (best, CURRENT) if m in errors}, settings.promotion_margin) == best
     outcome = f"{_name(best).capitalize()} is published" if is_promoted else "The current model stays"

@@ -138,7 +138,7 @@ class SignalTrainer:
         traces = Traces([Trace((h.cycle - h.cycle[0]).astype(np.float64), h.clean_soh) for h in histories])
         measured = traces.passage(np.arange(len(histories)), self._compared_soh[:, None])[:, 0]
         outcomes = LogLives(np.log(np.maximum(measured, 1)), np.zeros(len(histories)))
-        running = np.flatnonzero(np.isinf(measured))
+        running = np.flatnonzero(np.isinf(measured)).tolist()
         last_readings = [np.array([len(histories[cell].cycle) - 1]) for cell in running]
         for cell, forecast in zip(running, self._forecast(running, last_readings), strict=True):
             outcomes.median[cell], outcomes.variance[cell] = forecast[:, 0]
@@ -175,7 +175,7 @@ class SignalTrainer:
         by_fold = defaultdict(list)
         for index, history in enumerate(histories):
             by_fold[self._model.design.folds.get(history.cell_id) if self._model.is_tuned else None].append(index)
-        forecasts = {}
+        forecasts: dict[int, Reals] = {}
         for fold, indices in by_fold.items():
             seen = Observation([histories[i] for i in indices], [readings[i] for i in indices], self._pool)
             compared_soh = self._compared_soh[np.take(cells, indices)][seen.origins.cells]

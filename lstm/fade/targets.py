@@ -59,8 +59,8 @@ def outcomes_after(traces: Traces, cells: Integers, start: Reals, soh: Reals, un
     return Outcomes(np.hstack([times, fades]) - ANCHOR, np.hstack([passed, ahead]) <= until)
 
 
-def read_quantiles(maths: ModuleType, outputs: Tensor, anchor: Tensor = ANCHOR) -> list[Tensor]:
+def read_quantiles(maths: ModuleType, outputs: Tensor) -> list[Tensor]:
     """P10, P50 and P90, from outputs of [..., 3, targets]. `maths` is numpy or tensorflow.math."""
     below, above = (maths.exp(maths.minimum(outputs[..., side, :], 8.0)) for side in (0, 2))
-    median = outputs[..., 1, :] + anchor
+    median = outputs[..., 1, :] + ANCHOR
     return [median - ANCHOR_HALF_BAND * below, median, median + ANCHOR_HALF_BAND * above]

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.lstm.fade.design import Design, past_origins
-from fadecast.lstm.fade.further import further_fades
 from fadecast.lstm.fade.history import CellHistory, Reals
 from fadecast.lstm.fade.lab import is_finished
 from fadecast.lstm.fade.model import Model, shipped_weights
@@ -31,7 +30,7 @@ CONTINUATIONS = np.array([-0.9, 0.25, -0.25, 0.9])
 # The weight of a target that lies beyond a running cell's record, against one that was measured.
 TRUST_IN_CONTINUATION = 0.3
 # In spreads of each input. With tens of cells, noise is what stops a network learning them by heart.
-NOISE = Inputs(sequence=0.05, context=0.05, siblings=0.0, further=0.3, curves=1.0)
+NOISE = Inputs(sequence=0.05, context=0.05, siblings=0.0, extra=0.3, curves=1.0)
 NOISE_ROWS = 4096
 # A window hides this share of its siblings, and now and then all, as a gateway must do without them.
 HIDDEN_SHARE, ALONE_SHARE = 0.25, 0.05
@@ -80,10 +79,6 @@ class TuningProblem:
         measured, continued = recorded_outcomes(seen), continued_outcomes(seen, turn % len(CONTINUATIONS))
         trusted = measured.is_measured | has_finished(seen)[:, None]
         targets = {"outcomes": continued, "weights": np.where(trusted, 1, TRUST_IN_CONTINUATION)}
-        if names := self.design.further_targets:
-            cells = zip(seen.histories, seen.readings, strict=True)
-            fades = np.vstack([np.hstack([further_fades(*cell, name) for name in names]) for cell in cells])
-            targets |= {"further": np.nan_to_num(fades), "further_weights": np.isfinite(fades)}
         inputs = Model({}, self.design, is_tuned=True).inputs(seen)
         return Windows(inputs, {name: values.astype(np.float32) for name, values in targets.items()})
 

@@ -15,8 +15,8 @@ UNSEEN = -1e4
 ATTENTION_LAYERS, HEADS = 2, 3
 CELL_UNITS, PAIR_UNITS, ANSWER_UNITS = 128, 48, 160
 QUANTILES = 3
-# Layers that pretraining lacks start from nothing, and these make them learn faster than the rest.
-NEW_LAYER_GAIN, NEW_OUTPUT_GAIN = 4.0, 12.0
+# Layers that pretraining lacks start from nothing, and this makes them learn faster than the rest.
+NEW_LAYER_GAIN = 4.0
 
 
 class Inputs(NamedTuple):
@@ -27,8 +27,8 @@ class Inputs(NamedTuple):
     context: Tensor
     siblings: Tensor
     """[..., places, sibling_features]. The first is 1 for a sibling, and the last are its outcomes, twice over."""
-    further: Tensor = None
-    """What a lab knows of a cell besides its capacities."""
+    extra: Tensor = None
+    """[..., extra_inputs]: the labels and conditions that a tuned network reads."""
     curves: Tensor = None
     """[..., cycles, voltages] for `pyramid`, zero where a cell has no curves."""
 
@@ -36,8 +36,6 @@ class Inputs(NamedTuple):
 class Outputs(NamedTuple):
     quantiles: Tensor
     """[..., QUANTILES, targets]"""
-    further: Tensor
-    """[..., QUANTILES, further_targets]"""
     attention: Tensor
     """[..., places]: the share of the attention that each sibling got."""
 
@@ -55,8 +53,7 @@ class FadeNetwork(Network):
     units: int
     activation: Activation
     """Of a reader's dense layers. LSTM gates are always sigmoid and tanh."""
-    further_inputs: tuple[str, ...] = ()
-    further_targets: int = 0
+    extra_inputs: tuple[str, ...] = ()
     curve_voltages: int = 0
 
     @abstractmethod
@@ -79,10 +76,8 @@ class FadeNetwork(Network):
             sizes[f"mix{n}"] = (CELL_UNITS + HEADS * PAIR_UNITS, CELL_UNITS)
         sizes["answer"] = (CELL_UNITS + 2 * HEADS * self.targets, ANSWER_UNITS)
         sizes["output"] = (ANSWER_UNITS, (QUANTILES + 2 * HEADS) * self.targets)
-        if self.further_inputs:
-            sizes["from_further"] = (len(self.further_inputs), CELL_UNITS)
-        if self.further_targets:
-            sizes["further_output"] = (ANSWER_UNITS, QUANTILES * self.further_targets)
+        if self.extra_inputs:
+            sizes["from_extra"] = (len(self.extra_inputs), CELL_UNITS)
         return sizes
 
     def __call__(self, layers: Layers, inputs: Inputs) -> Tensor:
@@ -96,23 +91,19 @@ class FadeNetwork(Network):
         copied = layers.reshape(outputs[..., own:] * outcomes, (*windows, 2 * HEADS, self.targets))
         median = outputs[..., : self.targets] + layers.sum(copied, 2)
         below, above = outputs[..., self.targets : 2 * self.targets], outputs[..., 2 * self.targets : own]
-        further = [NEW_OUTPUT_GAIN * layers.dense("further_output", hidden)] if self.further_targets else []
-        return layers.join([below, median, above, *further, layers.sum(attention, 2) / HEADS], 2)
+        return layers.join([below, median, above, layers.sum(attention, 2) / HEADS], 2)
 
     def split(self, layers: Layers, outputs: Tensor) -> Outputs:
-        own, ends = QUANTILES * self.targets, QUANTILES * (self.targets + self.further_targets)
-        leading = outputs.shape[:-1]
-        return Outputs(
-            layers.reshape(outputs[..., :own], (*leading, QUANTILES, self.targets)),
-            layers.reshape(outputs[..., own:ends], (*leading, QUANTILES, self.further_targets)),
-            outputs[..., ends:],
-        )
+        """Takes the network's outputs apart into quantiles and attention."""
+        end = QUANTILES * self.targets
+        quantiles = layers.reshape(outputs[..., :end], (*outputs.shape[:-1], QUANTILES, self.targets))
+        return Outputs(quantiles, attention=outputs[..., end:])
 
     def first_weights(self, seed: int) -> Weights:
         """Outputs start near zero, and inputs that pretraining lacks start with no effect."""
         weights = super().first_weights(seed)
         weights["output/kernel"] *= 0.1
-        for name in ("from_further/kernel", "from_curves/kernel", "further_output/kernel"):
+        for name in ("from_extra/kernel", "from_curves/kernel"):
             if name in weights:
                 weights[name][:] = 0
         return weights
@@ -120,8 +111,8 @@ class FadeNetwork(Network):
     def _own(self, layers: Layers, inputs: Inputs) -> Tensor:
         present = layers.join([inputs.sequence[:, :, -1], inputs.context], 2)
         own = self.read(layers, inputs) + layers.dense("from_context", present)
-        if self.further_inputs:
-            own += NEW_LAYER_GAIN * layers.dense("from_further", inputs.further)
+        if self.extra_inputs:
+            own += NEW_LAYER_GAIN * layers.dense("from_extra", inputs.extra)
         return _swish(layers, own)
 
     def _attend(self, layers: Layers, cell: Tensor, siblings: Tensor) -> tuple[Tensor, Tensor]:

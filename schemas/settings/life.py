@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
+from fadecast.schemas.ages import LifeUnit
 from fadecast.schemas.settings.section import Section
 
 CONDITION_NAMES = (
@@ -76,6 +77,13 @@ class LifeSettings(Section):
     """Life ends at this fraction of the reference capacity. `cells.csv` can set it per cell."""
     eol_reference: Literal["nominal", "initial"] | None = None
     """The reference capacity: `nominal`, or the cell's own `initial`. By default nominal, but for a cold, low start."""
+    eol_energy: float | None = Field(None, gt=0, lt=1)
+    """Life also ends at this fraction of a cell's early discharge energy. `cells.csv` can set it per cell."""
+    eol_resistance: float | None = Field(None, gt=1, le=100)
+    """Life also ends at this multiple of a cell's early resistance. `cells.csv` can set it per cell."""
+    unit: LifeUnit | None = None
+    """The unit of cycled cells' lives and targets: `cycles`, `days`, `equivalent_cycles`, `ah` or `kwh` discharged.
+    By default it is cycles, or else whatever a cell's logs count. Stored cells are always counted in days."""
     stale_after_days: float = Field(7, gt=0)
     """An active cell with no data for this long is stale, and gets no dates or alerts."""
     horizon_days: tuple[PositiveInt, ...] = (30, 90, 365)
@@ -88,10 +96,12 @@ class LifeSettings(Section):
     """...or, where its logs carry no dates, within this many cycles..."""
     at_risk_probability: float = Field(0.5, gt=0, lt=1)
     """...with at least this probability."""
+    target_life: float | None = Field(None, gt=0)
+    """The life that a cycled cell should reach, in `unit`. `cells.csv` can set it per cell."""
     target_cycles: float | None = Field(None, gt=0)
-    """The life that a cycling cell should reach. `target_life` in `cells.csv` can set it per cell."""
+    """The same for every cell whose life is in cycles or equivalent cycles..."""
     target_days: float | None = Field(None, gt=0)
-    """The same for a cell in storage."""
+    """...and for every cell whose life is in days, as in storage."""
     stop_probability: float = Field(0.97, gt=0.5, lt=1)
     """The advice is to stop a test once the cell is this sure to meet its target, or this sure to miss it."""
     margin: float = Field(0.1, gt=0, lt=1)

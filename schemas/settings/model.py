@@ -6,11 +6,9 @@ from pydantic import Field
 
 from fadecast.schemas.settings.section import Section
 
-FurtherTarget = Literal["resistance_ohm", "discharge_energy_wh"]
-
 
 class ModelSettings(Section):
-    """What is forecast, and by which network."""
+    """Which network forecasts, and when a new one is published."""
 
     network: str = "lstm"
     """What reads a cell's history: `lstm`; `pyramid`, which also reads a map of its discharge curves; or `mlp`."""
@@ -22,7 +20,5 @@ class ModelSettings(Section):
     """Activation of the `mlp` reader's layers."""
     members: int = Field(default=5, ge=2, le=20)
     """Networks in the ensemble. Each holds out one fold of the cells."""
-    further_targets: tuple[FurtherTarget, ...] = ()
-    """What to forecast besides capacity: `resistance_ohm`, `discharge_energy_wh`, or both."""
     promotion_margin: float = Field(default=0.1, ge=0)
     """The current model stays if a new one's backtest error is larger by more than this share, and beyond chance."""

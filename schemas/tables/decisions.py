@@ -15,9 +15,7 @@ def quantiles(name: str, kind: Kind, meaning: str, unit: str = "") -> tuple[Colu
 
 # Columns of `cell_status`.
 CELL_COLUMNS: tuple[Column, ...] = (
-    Column(
-        "life_unit", "text", "The unit of `life_p50`, `target_life` and `knee_onset`: `cycles`, or `days` in storage."
-    ),
+    Column("life_unit", "text", "The unit of `age`, `life_p50`, `target_life` and `knee_onset`. See `life.unit`."),
     Column("target_life", "real", "The life that the cell should reach, from `cells.csv` or the [life] settings."),
     Column("target_probability", "real", "Probability that its life is at least `target_life`."),
     Column("advice", "text", "`stop` or `continue` its test. Null if it is retired, or has no life to judge."),
@@ -40,7 +38,7 @@ OF_A_GROUPING = (
     *OF_A_RUN,
     Column("group_by", "text", "`fleet`, `lot`, `protocol`, `chemistry` or `temperature`.", required=True),
 )
-LIFE_UNIT = Column("life_unit", "text", "`cycles`, or `days` for cells in storage. They never mix.", required=True)
+LIFE_UNIT = Column("life_unit", "text", "The unit of these cells' lives. Cells of two units never mix.", required=True)
 GROUP_NAME = Column("group_name", "text", "The label from `cells.csv`, a temperature in °C, or `all`.", required=True)
 THRESHOLD = Column("threshold", "text", "Where these lives end, such as `80 % of nominal capacity`.")
 CONDITION = Column("condition", "text", "A column of `cells`, such as `temperature_c`.", required=True)

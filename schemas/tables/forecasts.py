@@ -17,7 +17,7 @@ STATUSES = {
     "paused": "Paused in `cells.csv`: RUL in cycles, with no dates or alerts.",
     "retired": "Retired in `cells.csv`: RUL in cycles, with no dates or alerts.",
     "stale": "Its data has stopped coming: RUL in cycles, with no dates or alerts.",
-    "past_end_of_life": "Its life has ended: at its threshold, or by a failure.",
+    "past_end_of_life": "Its life has ended: at one of its limits, or by a failure.",
     "below_threshold_from_start": "It has never been above its threshold, as when it runs cold: not worn out.",
     "too_little_history": "Too few full-depth cycles so far.",
     "no_soh_basis": "It has no cycles that give a state of health.",
@@ -45,9 +45,10 @@ FORECAST = Table(
         Column("expected_date", "date", "When the cell gets there at its recent pace, if that is known."),
         *quantiles("soh", "real", "Full-depth discharge capacity as a fraction of nominal"),
         *quantiles("capacity_ah", "real", "Full-depth discharge capacity", "Ah"),
-        *quantiles("resistance_ohm", "real", "Resistance, if it is a further target", "Ω"),
-        *quantiles("discharge_energy_wh", "real", "Discharge energy, if it is a further target", "Wh"),
-        Column("elapsed_days", "real", "For a cell in storage: the age forecast. `cycle` then holds it too.", "d"),
+        *quantiles("resistance_ohm", "real", "Resistance, if it has a limit", "Ω"),
+        *quantiles("discharge_energy_wh", "real", "Discharge energy, if it has a limit", "Wh"),
+        Column("elapsed_days", "real", "For a cell counted in days: the age forecast. `cycle` holds it too.", "d"),
+        Column("age", "real", "The cell's age by then in its `life_unit`, if SOH follows P50."),
     ),
     key=("cell_id", "cycle"),
 )
@@ -75,17 +76,18 @@ CELL_STATUS = Table(
         Column("newly_at_risk", "boolean", "At risk now, and not in the run before.", required=True),
         Column("eol_change_cycles", "integer", "How far `eol_cycle` has moved since the run before.", "cycles"),
         Column("change_cause", "text", "What caused most of that move: `new data` or `new model`."),
-        Column(
-            "origin_days", "real", "For a cell in storage: its age at the last reading, where the forecast starts.", "d"
-        ),
-        *quantiles("rul_days", "real", "For a cell in storage: life left after the origin", "d"),
-        Column("eol_days", "real", "For a cell in storage: the age at which life ended, or else its median.", "d"),
+        Column("origin_days", "real", "For a cell counted in days: its age where the forecast starts.", "d"),
+        *quantiles("rul_days", "real", "For a cell counted in days: life left after the origin", "d"),
+        Column("eol_days", "real", "For a cell counted in days: the age at which life ended, or its median.", "d"),
         *decisions.CELL_COLUMNS,
         Column("leaned_on", "text", "The other cells that its forecast drew on, most weight first, between commas."),
         Column("signals_change", "real", "The share by which signals changed its median life: -0.2 is a fifth less."),
         Column(
             "rests_on", "text", "What its forecast rests on: siblings with their lives, signals, or the prior alone."
         ),
+        Column("age", "real", "Its age in `life_unit` at the last reading."),
+        Column("ends_by", "text", "What ended its life or will: `capacity`, `energy`, `resistance` or `failure`."),
+        decisions.THRESHOLD,
     ),
     key=("cell_id",),
 )

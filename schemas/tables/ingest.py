@@ -48,7 +48,7 @@ CELLS = Table(
         Column("cycle_count", "integer", "How many rows the cell has in `cycles`."),
         Column("cycles_hash", "text", "Changes whenever the cell's cycles or discharge curves do."),
         Column("storage_soc", "real", "The state of charge at which the cell is stored, from `cells.csv`."),
-        Column("target_life", "real", "The life that the cell should reach: cycles, or days for a cell in storage."),
+        Column("target_life", "real", "The life that the cell should reach, in its `cell_status.life_unit`."),
         Column("charge_c_rate", "real", "The charge current over the nominal capacity, from `cells.csv`.", "1/h"),
         Column("discharge_c_rate", "real", "The discharge current over the nominal capacity, from `cells.csv`.", "1/h"),
         Column("depth_of_discharge", "real", "The share of its capacity that a cycle uses, from `cells.csv`."),
@@ -56,6 +56,12 @@ CELLS = Table(
         Column("failure_mode", "text", "How a `failed` cell failed, from `cells.csv`."),
         Column("cycler", "text", "The machine that tests the cell, from `cells.csv`."),
         Column("channel", "text", "The cell's latest channel on that machine, from `cells.csv`."),
+        Column("eol_energy", "real", "The fraction of its early energy at which its life ends, from `cells.csv`."),
+        Column("eol_resistance", "real", "The multiple of its early resistance at which it does, from `cells.csv`."),
+        Column("test_kind", "text", "`cycled` or `stored`, as `cells.csv` declares or its logs show."),
+        Column(
+            "counted_in", "text", "`cycles`, or if its logs do not give those, `equivalent_cycles`, `days` or `kwh`."
+        ),
     ),
     key=("cell_id",),
 )
@@ -80,8 +86,12 @@ CYCLES = Table(
         Column("cycler_cycle", "integer", "The cycler's own number for the cycle."),
         Column("extras", "text", "Further numeric columns of a per-cycle table, as a JSON object."),
         Column("source_file", "text", "The file in which the cycle's discharge lies."),
-        Column("elapsed_days", "real", "Time in storage. Set only for a stored cell, whose cycles are check-ups.", "d"),
+        Column("elapsed_days", "real", "Set only for a cell that is counted in days, whose rows are check-ups.", "d"),
         Column("constant_voltage_share", "real", "The share of the charge put in within 10 mV of its highest voltage."),
+        Column("age_days", "real", "Time since the cell's test began.", "d"),
+        Column("equivalent_cycles", "real", "`throughput_ah` over the nominal capacity."),
+        Column("throughput_ah", "real", "All the charge taken out so far, partial cycles included.", "Ah"),
+        Column("throughput_kwh", "real", "All the energy taken out so far.", "kWh"),
     ),
     key=("cell_id", "cycle"),
 )

@@ -44,7 +44,7 @@ class StraightLine(Model):
 
 @pytest.fixture(scope="module")
 def forecaster():
-    return Forecaster("tonight", TODAY, LIFE, StraightLine(), 1, SiblingPool())
+    return Forecaster("tonight", TODAY, LIFE, StraightLine(), 1, {"capacity": SiblingPool()})
 
 
 def status(forecaster, **arguments):

@@ -10,7 +10,7 @@ from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.train import TrainSettings
 
-SMALL_MODEL = ModelSettings(members=4, further_targets=("resistance_ohm",))
+SMALL_MODEL = ModelSettings(members=4)
 
 
 def fading(name, life, until=1.03, every=1, **more):

@@ -81,13 +81,6 @@ def test_a_cell_whose_numbering_leaps_is_named_and_moves_no_other():
     assert "jump from 100 to 9000101" in alone(wild.until(9_000_150)).reason
 
 
-def test_resistance_is_forecast_as_a_further_target():
-    answer, whole = told(UNSEEN), fading("unseen", 450)
-
-    median = np.interp(400, answer.cycles, answer.further["resistance_ohm"][1])
-    assert median == pytest.approx(whole.channels["resistance_ohm"][399], rel=0.04)
-
-
 @pytest.mark.parametrize(
     ("history", "status", "cause"),
     [

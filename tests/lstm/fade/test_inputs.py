@@ -17,12 +17,12 @@ from fadecast.lstm.training.job import WarmStart
 from fadecast.schemas.settings.model import ModelSettings
 from tests.lstm.fade.cells import FLEET, curves_of, fading, pool
 
-PYRAMID = ModelSettings(network="pyramid", members=4, further_targets=("resistance_ohm",))
+PYRAMID = ModelSettings(network="pyramid", members=4)
 WITH_CURVES = [replace(cell, curves=curves_of(cell)) for cell in FLEET[:8]]
 
 
 def designed(cells, earlier=None):
-    return design_model(survey(cells, PYRAMID), PYRAMID, earlier or {})
+    return design_model(survey(cells), PYRAMID, earlier or {})
 
 
 @pytest.mark.parametrize("origin", [2, 3, 7, 40, 150])
@@ -38,7 +38,8 @@ def test_changing_data_after_an_origin_changes_none_of_its_inputs(origin):
 
     def inputs(history, at):
         seen = Observation([history], [np.array([at])], pool())
-        return np.concatenate([part.ravel() for part in Model({}, design, is_tuned=True).inputs(seen)])
+        parts = Model({}, design, is_tuned=True).inputs(seen)
+        return np.concatenate([part.ravel() for part in parts if part is not None])
 
     np.testing.assert_allclose(inputs(spoilt, origin), inputs(cell, origin), atol=1e-5)
     np.testing.assert_allclose(inputs(cell.until(cell.cycle[origin]), origin), inputs(cell, origin), atol=1e-5)

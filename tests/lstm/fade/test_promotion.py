@@ -61,11 +61,12 @@ def test_a_tiny_fleet_gets_the_prior_without_training(cells):
 @pytest.mark.parametrize(("life_error", "published"), [(8.6, "prior"), (5.7, "lstm")])
 def test_a_small_gain_in_soh_does_not_make_up_for_worse_lives(life_error, published):
     tuned = trained().model
-    design = tuned.design.model_copy(update={"settings": SMALL_MODEL.model_copy(update={"further_targets": ()})})
     errors = {"prior": (0.04, 5.7), "lstm": (0.038, life_error), "recent_line": (1, 20), "whole_life_line": (1, 20)}
     cell = CellScores(None, {method: np.tile([soh] * 3 + [life], (3, 1)) for method, (soh, life) in errors.items()})
 
-    assert promote(Backtest(design, pool(), {"prior": Model(), "lstm": tuned}), [cell] * 8).model.method == published
+    assert (
+        promote(Backtest(tuned.design, pool(), {"prior": Model(), "lstm": tuned}), [cell] * 8).model.method == published
+    )
 
 
 def test_a_lead_counts_only_beyond_the_margin_and_beyond_chance():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from fadecast.lstm.networks.fade import NEW_OUTPUT_GAIN, Inputs
+from fadecast.lstm.networks.fade import Inputs
 from fadecast.lstm.networks.mlp import Mlp
 from fadecast.lstm.networks.network import flatten, unflatten, weight_shapes
 from fadecast.lstm.networks.portable import PortableLayers
@@ -13,7 +13,7 @@ from fadecast.lstm.networks.stacked_lstm import StackedLstm
 from fadecast.lstm.networks.trainable import CpuLayers, trainable_layers
 
 SIZES = {"steps": 3, "features": 2, "context": 1, "sibling_features": 6, "targets": 2, "members": 2, "units": 3}
-LSTM = StackedLstm(**SIZES, layers=1, activation="tanh", further_inputs=("lot",), further_targets=1)
+LSTM = StackedLstm(**SIZES, layers=1, activation="tanh", extra_inputs=("lot",))
 STACKED = replace(LSTM, layers=3)
 MLP = Mlp(**SIZES, layers=2, activation="softsign")
 PYRAMID = Pyramid(**SIZES, layers=1, activation="relu", curve_voltages=5)
@@ -26,8 +26,6 @@ def random_case(network, windows=4):
         return random.normal(0, 0.6 if dimensions[1] < 20 else 0.1, dimensions).astype(np.float32)
 
     weights = {name: normal(*dimensions) for name, dimensions in weight_shapes(network).items()}
-    if network.further_targets:  # Outputs stay near 1, for which the tolerances are set.
-        weights["further_output/kernel"] /= NEW_OUTPUT_GAIN
     sizes = [(network.steps, network.features), (network.context,), (3, network.sibling_features), (1,), (3, 5)]
     inputs = Inputs(*(normal(network.members, windows, *size) for size in sizes))
     inputs.siblings[..., 0] = [1, 1, 0]
@@ -65,7 +63,7 @@ def test_a_member_reads_only_its_own_weights_and_a_window_only_its_own_inputs():
     np.testing.assert_allclose(alone, PYRAMID.predict(weights, inputs)[1:, 2:3], atol=1e-5)
 
 
-def test_a_pyramid_point_reaches_one_neighbour_further_with_each_cycle():
+def test_a_pyramid_point_reaches_one_neighbour_extra_with_each_cycle():
     weights, inputs = random_case(PYRAMID, windows=1)
     tensors = {name: tf.constant(values) for name, values in weights.items()}
     changed = inputs.curves.copy()

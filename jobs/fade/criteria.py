@@ -1,0 +1,150 @@
+"""Criteria of end of life besides capacity: energy and resistance. Life ends at the first limit that is reached.
+
+The fade model knows only a health that falls from about 1 to a threshold. So each measure is turned into such a health,
+forecast as capacity is, and turned back.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.lstm.fade.forecast import CellForecast
+from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.schemas.settings.life import LifeSettings
+
+# A cell that has lost a fifth of its capacity and one whose resistance has doubled are both taken to be worn out.
+# So a resistance that doubles costs this much health. With a higher limit, reaching that limit does.
+HEALTH_LOST_AT_DOUBLE_RESISTANCE = 0.2
+CAPACITY = "capacity"
+
+
+class Measure(NamedTuple):
+    """Something besides capacity that can end a life."""
+
+    name: str
+    """As in `cell_status.ends_by`."""
+    column: str
+    """Of `cycles`, and with a percentile of `forecast`."""
+    setting: str
+    """The setting of [life], and the column of `cells`, that holds its limit as a multiple of its early value."""
+    rises: bool
+    """Whether it rises with wear and with cold."""
+
+    def limit(self, cell: Row, life: LifeSettings) -> float | None:
+        """Returns the cell's own limit, or else the lab's, if there is one."""
+        limit: float | None = cell[self.setting] or getattr(life, self.setting)
+        return limit
+
+    def limit_text(self, limit: float) -> str:
+        """Returns the words for a limit, such as "2 times early resistance"."""
+        return f"{limit:.4g} times early {self.name}" if self.rises else f"{100 * limit:.4g} % of early {self.name}"
+
+
+MEASURES = (
+    Measure("energy", "discharge_energy_wh", "eol_energy", rises=False),
+    Measure("resistance", "resistance_ohm", "eol_resistance", rises=True),
+)
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """One cell's measure with its limit."""
+
+    measure: Measure
+    limit: float
+    early_value: float
+    history: CellHistory
+    """The cell's readings, with the measure's health in the place of SOH."""
+
+    @classmethod
+    def of(cls, measure: Measure, limit: float, early_value: float, readings: CellHistory) -> "Criterion":
+        """Returns the criterion for a history that has the measure's own values in the place of SOH."""
+        slope = _health_slope(measure, limit)
+        health = 1 + slope * (readings.soh / early_value - 1)
+        return cls(measure, limit, early_value, replace(readings, soh=health, threshold=1 + slope * (limit - 1)))
+
+    def band(self, forecast: CellForecast, cycles: Reals) -> Reals:
+        """Returns P10, P50 and P90 of the measure, in its own unit, as [3, cycles]. It is NaN past the forecast."""
+        health = np.array([np.interp(cycles, forecast.cycles, curve, right=np.nan) for curve in forecast.soh])
+        values = self.early_value * (1 + (health - 1) / _health_slope(self.measure, self.limit))
+        # A health of zero is where the model's curves stop.
+        return np.where((health > 0).all(axis=0), np.sort(values, axis=0), np.nan)
+
+
+def measures_in_use(cells: pa.Table, life: LifeSettings) -> list[str]:
+    """Returns the names of capacity, and of each measure for which the lab or any of these cells has a limit."""
+    limited = [m.name for m in MEASURES if getattr(life, m.setting) or cells[m.setting].null_count < cells.num_rows]
+    return [CAPACITY, *limited]
+
+
+def threshold_text(cell: Row, criteria: Mapping[str, Criterion], life: LifeSettings) -> str:
+    """Returns where a cell's life ends, such as "80 % of nominal capacity or 2 times early resistance"."""
+    share = cell["eol_threshold"] or life.eol_threshold
+    reference = cell["eol_reference"] or life.eol_reference or "nominal"
+    others = [criterion.measure.limit_text(criterion.limit) for criterion in criteria.values()]
+    return " or ".join([f"{100 * share:.4g} % of {reference} capacity", *others])
+
+
+def first_limit(
+    capacity: CellForecast, criteria: Mapping[str, Criterion], forecasts: Mapping[str, CellForecast]
+) -> CellForecast:
+    """Returns the forecast of a cell's capacity, with the life that the first of all its limits gives it.
+
+    Both mappings are by the measure's name.
+    """
+    if capacity.origin_cycle is None or not (capacity.has_life_ahead or capacity.has_ended):
+        return capacity
+    by_name = {CAPACITY: capacity} | {name: f for name, f in forecasts.items() if f.has_life_ahead or f.has_ended}
+    if ended := {name: f.end_of_life_cycle or f.origin_cycle or 0 for name, f in by_name.items() if f.has_ended}:
+        name = min(ended, key=lambda name: ended[name])
+        return capacity if name == CAPACITY else _ended_by(capacity, criteria[name], ended[name])
+
+    # The measures wear together, so each quantile of the life is the least of theirs.
+    lives_left = {name: _life_left(forecast, capacity.origin_cycle) for name, forecast in by_name.items()}
+    soonest = np.min(list(lives_left.values()), axis=0)
+    name = min(lives_left, key=lambda name: lives_left[name][1])
+    deciding = by_name[name]
+    return replace(
+        capacity,
+        status=deciding.status,
+        reason=deciding.reason,
+        rul_cycles=tuple(int(left) if np.isfinite(left) else None for left in soonest),
+        ends_by=name,
+        bands={
+            criteria[name].measure.column: criteria[name].band(forecast, capacity.cycles.astype(np.float64))
+            for name, forecast in by_name.items()
+            if name != CAPACITY
+        },
+        leaned_on=deciding.leaned_on,
+        signals_change=deciding.signals_change,
+        rests_on=deciding.rests_on,
+    )
+
+
+def _health_slope(measure: Measure, limit: float) -> float:
+    """Returns the change in health for a rise of the measure by its early value."""
+    return -HEALTH_LOST_AT_DOUBLE_RESISTANCE / max(limit - 1, 1) if measure.rises else 1.0
+
+
+def _life_left(forecast: CellForecast, origin: int) -> Reals:
+    """Returns the quantiles of the life left after `origin`, which may be later than the forecast's own."""
+    left = np.array([np.inf if cycles is None else cycles for cycles in forecast.rul_cycles])
+    return np.maximum(left + (forecast.origin_cycle or 0) - origin, 1)
+
+
+def _ended_by(capacity: CellForecast, criterion: Criterion, end: int) -> CellForecast:
+    limit = criterion.measure.limit_text(criterion.limit)
+    return CellForecast(
+        capacity.cell_id,
+        "past_end_of_life",
+        f"It reached {limit} at {criterion.history.unit} {end}.",
+        capacity.origin_cycle,
+        capacity.present_soh,
+        end_of_life_cycle=end,
+        rul_cycles=(0, 0, 0),
+        ends_by=criterion.measure.name,
+    )

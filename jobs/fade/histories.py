@@ -1,0 +1,170 @@
+"""Turns one cell's rows of `cycles` and `discharge_curves` into the histories that the model is told."""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fadecast.jobs.fade.criteria import MEASURES, Criterion, Measure
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals, VoltageCurves
+from fadecast.lstm.fade.lab import CONDITIONS
+from fadecast.lstm.fade.temperature import Corrected, corrected_for_cold
+from fadecast.schemas.settings.life import LifeSettings
+
+LABELS = ("chemistry", "protocol", "lot")
+# The columns of `cycles` that the model is told as they are.
+CHANNELS = (
+    "temperature_c",
+    "discharge_current_a",
+    "resistance_ohm",
+    "coulombic_efficiency",
+    "discharge_energy_wh",
+    "constant_voltage_share",
+)
+# Each mean voltage is an energy over a capacity.
+MEAN_VOLTAGES = {
+    "mean_discharge_v": ("discharge_energy_wh", "discharge_capacity_ah"),
+    "mean_charge_v": ("charge_energy_wh", "charge_capacity_ah"),
+}
+# The kinds of cycle that can be a cell's SOH basis.
+SOH_KINDS = ("regular", "reference")
+# An early value is the median of the readings within this many cycles, or days, of the first.
+EARLY_SPAN = 5
+
+Columns = dict[str, np.ndarray]
+"""Some rows of `cycles`, since NumPy slices far faster than Arrow. Times are under `unix_s`, and each `kind` is its
+index in `SOH_KINDS`, or -1. A column that is null throughout may be absent."""
+
+
+class CapacityHistory(NamedTuple):
+    """A cell's SOH, and what else its status needs of the readings behind it."""
+
+    history: CellHistory
+    origin_cycle: int | None
+    """The number in `cycles` of the last reading. For a cell that is counted in days, that counts check-ups."""
+    corrected_to_c: float | None
+    """The temperature to which SOH is corrected, if the cold has moved it."""
+
+
+def capacity_history(cell: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings) -> CapacityHistory:
+    """Returns the history of a cell's SOH. It is empty if the cell has no SOH basis, or its logs are of several."""
+    readings = _readings(cell, cycles, cell["soh_basis"], "discharge_capacity_ah")
+    soh = readings["discharge_capacity_ah"] / (cell["nominal_capacity_ah"] or np.nan)
+    corrected = _corrected(cell, readings, soh, rises_in_cold=False)
+    if corrected:
+        soh = corrected.values
+    threshold = cell["eol_threshold"] or life.eol_threshold
+    if (cell["eol_reference"] or life.eol_reference) == "initial" and len(soh):
+        threshold *= _early_value(readings, soh)
+    return CapacityHistory(
+        _history(cell, readings, curves, soh, threshold),
+        origin_cycle=int(readings["cycle"][-1]) if len(soh) else None,
+        corrected_to_c=corrected.temperature_c if corrected else None,
+    )
+
+
+def criteria_of(cell: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings) -> dict[str, Criterion]:
+    """Returns by name each measure that has a limit, and of which the cell has enough readings."""
+    criteria = {}
+    for measure in MEASURES:
+        limit = measure.limit(cell, life)
+        if limit and (readings := _readings_of_measure(cell, cycles, measure)):
+            values = readings[measure.column]
+            if corrected := _corrected(cell, readings, values, measure.rises):
+                values = corrected.values
+            history = _history(cell, readings, curves, values, limit)
+            criteria[measure.name] = Criterion.of(measure, limit, _early_value(readings, values), history)
+    return criteria
+
+
+def take_rows(columns: Columns, rows: slice | np.ndarray) -> Columns:
+    """Returns these rows of every column."""
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def counts_days(cycles: Columns) -> bool:
+    """Returns whether the cell is counted in days, as it is in storage, and not in cycles."""
+    return len(cycles["cycle"]) > 0 and not np.isnan(cycles["elapsed_days"]).any()
+
+
+def counts_of(cycles: Columns) -> Integers:
+    """Returns each row's cycle number, or its whole days for a cell that is counted in days."""
+    return np.rint(cycles["elapsed_days" if counts_days(cycles) else "cycle"]).astype(np.int64)
+
+
+def as_reals(values: pa.ChunkedArray) -> Reals:
+    """Returns a column with NaN for null."""
+    return np.asarray(values.to_numpy(), dtype=np.float64)
+
+
+def _readings(cell: Row, cycles: Columns, kind: str, column: str) -> Columns:
+    """Returns the cycles of one kind that measured `column`. Of several on one day, only the last is a reading."""
+    if not cell["nominal_capacity_ah"] or cell["reuse_reason"] or kind not in SOH_KINDS:
+        return take_rows(cycles, slice(0))
+    # Cyclers write zero where they did not measure.
+    readings = take_rows(cycles, (cycles["kind"] == SOH_KINDS.index(kind)) & (cycles[column] > 0))
+    if counts_days(readings):
+        return take_rows(readings, np.diff(counts_of(readings), append=np.inf) > 0)
+    return readings
+
+
+def _readings_of_measure(cell: Row, cycles: Columns, measure: Measure) -> Columns | None:
+    """Returns the cycles that give SOH and the measure, or else the others: many labs measure it only at check-ups."""
+    if measure.column in cycles:
+        for kind in sorted(SOH_KINDS, key=lambda kind: kind != cell["soh_basis"]):
+            readings = _readings(cell, cycles, kind, measure.column)
+            if len(readings["cycle"]) >= MIN_READINGS:
+                return readings
+    return None
+
+
+def _corrected(cell: Row, readings: Columns, values: Reals, rises_in_cold: bool) -> Corrected | None:
+    if "temperature_c" not in readings:
+        return None
+    logged_c = readings["temperature_c"]
+    return corrected_for_cold(counts_of(readings), values, logged_c, cell["temperature_c"], rises_in_cold)
+
+
+def _early_value(readings: Columns, values: Reals) -> float:
+    counts = counts_of(readings)
+    return float(np.median(values[counts < counts[0] + EARLY_SPAN]))
+
+
+def _history(cell: Row, readings: Columns, curves: pa.Table | None, soh: Reals, threshold: float) -> CellHistory:
+    channels = [name for name in (*CHANNELS, *MEAN_VOLTAGES) if name in readings]
+    measured = {name: readings[name] for name in channels if np.isfinite(readings[name]).any()}
+    in_days = counts_days(readings)
+    return CellHistory(
+        cell["cell_id"],
+        counts_of(readings),
+        soh,
+        threshold,
+        labels={name: cell[name] for name in LABELS if cell[name]},
+        conditions={name: cell[name] for name in (*CONDITIONS, "nominal_capacity_ah") if cell[name] is not None},
+        channels=_extras(readings.get("extras", ())) | measured,
+        curves=_voltage_curves(curves, readings, cell["nominal_capacity_ah"]) if curves else None,
+        in_storage=in_days and cell["test_kind"] != "cycled",
+        counts_days=in_days,
+    )
+
+
+def _extras(texts: Iterable[str]) -> dict[str, Reals]:
+    rows = json.loads(f"[{','.join(texts)}]")
+    names = sorted(set().union(*rows))
+    return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in names}
+
+
+def _voltage_curves(curves: pa.Table, readings: Columns, nominal_ah: float) -> VoltageCurves | None:
+    """Returns the curves of the readings, each at its reading's count."""
+    curves = curves.filter(np.isin(curves["cycle"].to_numpy(), readings["cycle"]))
+    if not curves:
+        return None
+    capacity_ah = as_reals(pc.list_flatten(curves["capacity_ah"])).reshape(len(curves), -1)
+    high_v, low_v = curves["voltage_high_v"][0].as_py(), curves["voltage_low_v"][0].as_py()
+    voltage_v = np.linspace(high_v, low_v, capacity_ah.shape[1])
+    counts = counts_of(readings)[np.searchsorted(readings["cycle"], curves["cycle"].to_numpy())]
+    return VoltageCurves(counts, voltage_v, capacity_ah / nominal_ah)

@@ -5,6 +5,7 @@ published, so a night sends a growing cell's last block and nothing of a finishe
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import duckdb
 import psycopg
@@ -34,10 +35,19 @@ BLOCKS = Table(
 )
 FIRST_CYCLE = f"(floor(cycle / {CYCLES_PER_BLOCK}) * {CYCLES_PER_BLOCK})::bigint"
 
-BlockKey = tuple[str, int]
-"""A cell and a first cycle."""
-Blocks = dict[BlockKey, tuple[int, int]]
-"""Each block's number of rows and digest."""
+
+class BlockKey(NamedTuple):
+    cell_id: str
+    first_cycle: int
+
+
+class BlockSummary(NamedTuple):
+    row_count: int = 0
+    digest: int = 0
+    """The sum of the rows' hashes, so that it depends neither on their order nor on which files hold them."""
+
+
+Blocks = dict[BlockKey, BlockSummary]
 
 
 def replace_changed_blocks(session: psycopg.Connection, contents: Contents, table: Table) -> None:
@@ -48,13 +58,11 @@ def replace_changed_blocks(session: psycopg.Connection, contents: Contents, tabl
         new = [key for key, summary in wanted.items() if published.get(key) != summary]
         _delete(session, table, outdated)
         copy_rows(session, table, _rows_of(database, contents, table, new))
-    records = (_record(table, *key, *wanted[key]) for key in new)
-    copy_rows(session, BLOCKS, [BLOCKS.from_rows(records)])
+    copy_rows(session, BLOCKS, [BLOCKS.from_rows(_record(table, key, wanted[key]) for key in new)])
 
 
-def _record(table: Table, cell_id: str, first_cycle: int, row_count: int, digest: int) -> dict[str, str | int]:
-    key: dict[str, str | int] = {"table_name": table.name, "cell_id": cell_id, "first_cycle": first_cycle}
-    return key | {"row_count": row_count, "digest": str(digest)}
+def _record(table: Table, key: BlockKey, summary: BlockSummary) -> dict[str, object]:
+    return {"table_name": table.name, **key._asdict(), "row_count": summary.row_count, "digest": str(summary.digest)}
 
 
 def _blocks_in_lake(database: duckdb.DuckDBPyConnection, contents: Contents, table: Table) -> Blocks:
@@ -63,8 +71,9 @@ def _blocks_in_lake(database: duckdb.DuckDBPyConnection, contents: Contents, tab
         database.register("part", part)
         summaries = database.sql(f"select cell_id, {FIRST_CYCLE}, count(*), sum(hash(part)) from part group by all")
         for cell_id, first_cycle, row_count, digest in summaries.fetchall():
-            earlier_count, earlier_digest = blocks.get((cell_id, first_cycle), (0, 0))  # It may span several files.
-            blocks[cell_id, first_cycle] = earlier_count + row_count, earlier_digest + digest
+            key = BlockKey(cell_id, first_cycle)
+            so_far = blocks.get(key, BlockSummary())  # A block may span several files.
+            blocks[key] = BlockSummary(so_far.row_count + row_count, so_far.digest + digest)
     return blocks
 
 
@@ -75,8 +84,12 @@ def _published_blocks(session: psycopg.Connection, table: Table) -> Blocks:
     """
     name = ddl.identifier(table.name)
     query = f"select cell_id, first_cycle, row_count, digest from {BLOCKS.name} where table_name = %s"
-    blocks = {(cell, first): (rows, int(digest)) for cell, first, rows, digest in session.execute(query, [table.name])}
-    if session.execute(f"select count(*) from {name}").fetchone() == (sum(rows for rows, _ in blocks.values()),):
+    blocks = {
+        BlockKey(cell_id, first_cycle): BlockSummary(row_count, int(digest))
+        for cell_id, first_cycle, row_count, digest in session.execute(query, [table.name])
+    }
+    recorded_rows = sum(summary.row_count for summary in blocks.values())
+    if session.execute(f"select count(*) from {name}").fetchone() == (recorded_rows,):
         return blocks
     session.execute(f"delete from {name}")
     session.execute(f"delete from {BLOCKS.name} where table_name = %s", [table.name])
@@ -84,6 +97,7 @@ def _published_blocks(session: psycopg.Connection, table: Table) -> Blocks:
 
 
 def _delete(session: psycopg.Connection, table: Table, keys: list[BlockKey]) -> None:
+    """Delete the rows of these blocks, and their records."""
     values = {"table": table.name, "cells": [cell for cell, _ in keys], "firsts": [first for _, first in keys]}
     using = "using unnest(%(cells)s::text[], %(firsts)s::bigint[]) as block(cell, start) where cell_id = block.cell"
     in_block = f"cycle >= block.start and cycle < block.start + {CYCLES_PER_BLOCK}"
@@ -96,6 +110,7 @@ def _delete(session: psycopg.Connection, table: Table, keys: list[BlockKey]) -> 
 def _rows_of(
     database: duckdb.DuckDBPyConnection, contents: Contents, table: Table, keys: list[BlockKey]
 ) -> Iterator[pa.Table]:
+    """Yield the lake's rows of these blocks."""
     if not keys:
         return
     database.register("block", pa.table({"cell": [cell for cell, _ in keys], "start": [first for _, first in keys]}))

@@ -2,6 +2,10 @@
 
 `plan_repair` only reads the lake, and finds out what can be restored and what would be lost. `apply_repair` then makes
 all changes in one commit, so that a repair that is interrupted has changed nothing.
+
+A *source* is the part of one version of a file that belongs to one cell, and its *readings* are the samples or
+per-cycle rows that the lake stores under its `source_id`. `copies` knows where lost rows may survive, and the modules
+that are named after tables each add those tables' rows to the plan.
 """
 
 from fadecast.jobs.maintain.repair.apply import apply_repair

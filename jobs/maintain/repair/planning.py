@@ -7,12 +7,13 @@ from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.maintain.repair.cells import BUILT_TABLES, restore_cells
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.declarations import restore_declarations
+from fadecast.jobs.maintain.repair.files import READ_AGAIN, restore_files
 from fadecast.jobs.maintain.repair.plan import RepairPlan
 from fadecast.jobs.maintain.repair.quarantine import restore_quarantine
 from fadecast.jobs.maintain.repair.readings import ReadingsRepair
 from fadecast.jobs.maintain.repair.results import restore_results
 from fadecast.jobs.maintain.repair.runs import recover_runs
-from fadecast.jobs.maintain.repair.sources import READ_AGAIN, restore_files, restore_sources
+from fadecast.jobs.maintain.repair.sources import restore_sources
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables import ALL_TABLES
 from fadecast.schemas.tables.ingest import FILES, QUARANTINE
@@ -41,6 +42,7 @@ def plan_repair(settings: Settings, inbox: Location, scratch: Location) -> Repai
 
 
 def _restore_loaded_tables(plan: RepairPlan, copies: Copies) -> None:
+    """Plans the tables that a load writes. Each is restored from those before it here."""
     declared, unread_paths = restore_declarations(plan, copies)
     stored_sources = restore_sources(plan, copies, declared)
     files = restore_files(plan, copies, stored_sources, declared)

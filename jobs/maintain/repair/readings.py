@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -22,6 +23,25 @@ from fadecast.schemas.tables.ingest import CYCLES, MEASUREMENTS
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, SOURCES, STEPS
 
 LOG_TABLES = (*SAMPLE_TABLES, STEPS)
+# What can be lost with a source. `{names}` stands for the list of files.
+SAMPLES_LOST = "The inbox no longer has the raw samples of {names}. Their cycles stay."
+ROWS_LOST = "The inbox no longer has the rows of {names}. Their cycles stay, without voltages."
+CYCLES_LOST = "The inbox no longer has the rows of {names}. Any cycles from them are lost."
+
+
+class Copy(NamedTuple):
+    """Rows that may be all those of a damaged source."""
+
+    original: Source
+    source: Source
+    """The original as it describes these rows. Rows from the inbox have had no shift of their clock."""
+    rows: Frame
+
+
+def with_row_count(source: Source, rows: int) -> Source:
+    """Returns the source with another number of stored rows, and with counts that still add up to `rows_read`."""
+    rows_read = rows + source.rows_quarantined + source.rows_repeated + (source.rows_empty or 0)
+    return replace(source, rows=rows, rows_kept=rows, rows_read=rows_read)
 
 
 def stored_samples(lake: Snapshot | Store, logs: Collection[Source]) -> dict[int, Frame]:
@@ -42,7 +62,7 @@ class ReadingsRepair:
         self._plan, self._copies, self._declared = plan, copies, declared
         # What such a file holds now is not what the lake took from it.
         self._refused_paths = {row["path"] for row in files if row["status"] == "refused"}
-        self._lost: dict[str, list[str]] = defaultdict(list)
+        self._names_by_loss: dict[str, list[str]] = defaultdict(list)
 
     def restore(self, sources: Sequence[Source]) -> list[Source]:
         """Adds the readings to the plan, and returns the sources as they will then stand."""
@@ -59,11 +79,11 @@ class ReadingsRepair:
                 found = self._find_copies(group, inbox)
                 for source in group:
                     if source in found:
-                        outcomes[source] = self._put_back(*found[source], stored=source, output=output)
+                        outcomes[source] = self._put_back(found[source], output)
                     else:
                         outcomes[source] = self._keep_what_is_left(source, output)
         self._plan.restored += [store.reader(table, files) for table, files in output.files.items()]
-        self._plan.losses += [loss.format(names=listed(names)) for loss, names in self._lost.items()]
+        self._plan.losses += [loss.format(names=listed(names)) for loss, names in self._names_by_loss.items()]
         return [restored for source in sources if (restored := outcomes.get(source, source))]
 
     def _may_have_lost(self, source: Source, tables: Collection[Table]) -> bool:
@@ -82,19 +102,19 @@ class ReadingsRepair:
                     counts.update({row["values"]: row["counts"] for row in pc.value_counts(part[0]).to_pylist()})
         return counts
 
-    def _find_copies(self, group: list[Source], inbox: Batch) -> dict[Source, tuple[Source, Frame]]:
-        """Returns for each source that has a whole copy its rows, and the source as it describes those rows."""
-        found: dict[Source, tuple[Source, Frame]] = {}
+    def _find_copies(self, group: list[Source], inbox: Batch) -> dict[Source, Copy]:
+        """Returns a whole copy of each source that has one."""
+        found: dict[Source, Copy] = {}
         wanted = set(group)
-        for source, described, rows in self._candidates(wanted, inbox, group[0].is_log):
-            if source in wanted and length(rows) == source.rows:
-                found[source] = described, rows
-                wanted.remove(source)
+        for copy in self._candidates(wanted, inbox, group[0].is_log):
+            if copy.original in wanted and length(copy.rows) == copy.original.rows:
+                found[copy.original] = copy
+                wanted.remove(copy.original)
             if not wanted:
                 break
         return found
 
-    def _candidates(self, wanted: set[Source], inbox: Batch, is_log: bool) -> Iterator[tuple[Source, Source, Frame]]:
+    def _candidates(self, wanted: set[Source], inbox: Batch, is_log: bool) -> Iterator[Copy]:
         """Yields possible copies, the cheapest to find first. `wanted` shrinks meanwhile, as copies are accepted."""
         yield from _with_same_id(self._copies.present, list(wanted), is_log)
         yield from _in_inbox(inbox, list(wanted), is_log)
@@ -104,9 +124,11 @@ class ReadingsRepair:
                 if not is_log:
                     yield from _before_export_rolled(lake, list(wanted))
 
-    def _put_back(self, source: Source, rows: Frame, stored: Source, output: Output) -> Source:
+    def _put_back(self, copy: Copy, output: Output) -> Source:
+        """Writes a whole copy in place of what is left of its original, and returns the source that describes it."""
+        original, source, rows = copy
         if not source.is_log:
-            self._plan.superseded[REPORTED_CYCLES].append(stored)
+            self._plan.superseded[REPORTED_CYCLES].append(original)
             output.add(REPORTED_CYCLES, rows, source)
             return source
         # The log is stored as if it had just been read. Building its cell compares it with the cell's other logs.
@@ -115,7 +137,7 @@ class ReadingsRepair:
             rows_kept=source.rows, compared_id=None, conflict=None, test_shift_s=0.0, bookmark=None,
         )  # fmt: skip
         for table in LOG_TABLES:
-            self._plan.superseded[table].append(stored)
+            self._plan.superseded[table].append(original)
         output.add(MEASUREMENTS, rows, fresh)
         output.add(STEPS, summarise(rows), fresh)
         self._plan.cells_to_rebuild.add(source.cell_id)
@@ -125,21 +147,28 @@ class ReadingsRepair:
         """Returns what stands in for a source of which there is no whole copy, so that its cycles stay if they can."""
         name = f"{source.path}, cell {source.cell_id} ({source.rows:,} rows)"
         if source.is_log and not self._may_have_lost(source, [STEPS]):
-            self._lost["The inbox no longer has the raw samples of {names}. Their cycles stay."].append(name)
+            self._names_by_loss[SAMPLES_LOST].append(name)
             return replace(source, bookmark=None)
         cycles = self._copies.present.reader(CYCLES).read_cells([source.cell_id])
         own = cycles.filter(pc.field("source_file") == source.path)
         rows = from_arrow(own.select([name for name in own.column_names if name in REPORTED_CYCLES.schema.names]))
         self._plan.superseded[STEPS if source.is_log else REPORTED_CYCLES].append(source)
         if not rows:
-            self._lost["The inbox no longer has the rows of {names}. Any cycles from them are lost."].append(name)
+            self._names_by_loss[CYCLES_LOST].append(name)
             self._plan.cells_to_rebuild.add(source.cell_id)
             return None
-        self._lost["The inbox no longer has the rows of {names}. Their cycles stay, without voltages."].append(name)
+        self._names_by_loss[ROWS_LOST].append(name)
         output.add(REPORTED_CYCLES, rows, source)
         ages = ages_of(rows)
-        span = {"start_s": float(ages[0]), "end_s": float(ages[-1]), "start_unix_s": None, "end_unix_s": None}
-        return replace(source, is_log=False, rows=len(ages), rows_kept=len(ages), bookmark=None, **span)  # type: ignore[arg-type]
+        return replace(
+            with_row_count(source, len(ages)),
+            is_log=False,
+            bookmark=None,
+            start_s=float(ages[0]),
+            end_s=float(ages[-1]),
+            start_unix_s=None,
+            end_unix_s=None,
+        )
 
 
 def _groups_that_fit_in_memory(sources: Collection[Source]) -> list[list[Source]]:
@@ -160,20 +189,22 @@ def _up_to_recorded_span(rows: Frame, source: Source) -> Frame:
     return take(rows, (ages >= source.start_s) & (ages <= source.end_s))
 
 
-def _with_same_id(lake: Snapshot, sources: list[Source], is_log: bool) -> Iterator[tuple[Source, Source, Frame]]:
+def _with_same_id(lake: Snapshot, sources: list[Source], is_log: bool) -> Iterator[Copy]:
+    """Yields the rows that a version of the lake holds under each source's own id."""
     rows = _readings(Store.of(lake), sources, is_log)
-    yield from ((source, source, rows[source.source_id]) for source in sources if source.source_id in rows)
+    yield from (Copy(source, source, rows[source.source_id]) for source in sources if source.source_id in rows)
 
 
-def _in_inbox(inbox: Batch, sources: list[Source], is_log: bool) -> Iterator[tuple[Source, Source, Frame]]:
+def _in_inbox(inbox: Batch, sources: list[Source], is_log: bool) -> Iterator[Copy]:
+    """Yields the rows that each source's file gives when it is read again."""
     read_again = {(new.path, new.sheet, new.cell_id): new for new in inbox.all_sources if new.is_log == is_log}
     pairs = [(old, new) for old in sources if (new := read_again.get((old.path, old.sheet, old.cell_id)))]
     rows = _readings(inbox.store, [new for _, new in pairs], is_log)
     for old, new in pairs:
-        yield old, replace(old, clock_shift_s=0.0), _up_to_recorded_span(rows[new.source_id], old)
+        yield Copy(old, replace(old, clock_shift_s=0.0), _up_to_recorded_span(rows[new.source_id], old))
 
 
-def _before_export_rolled(lake: Snapshot, sources: list[Source]) -> Iterator[tuple[Source, Source, Frame]]:
+def _before_export_rolled(lake: Snapshot, sources: list[Source]) -> Iterator[Copy]:
     """Yields the rows that a rolling export has left behind. Before it rolled, they were its first rows."""
     left_behind = {(source.path, source.cell_id): source for source in sources if source.sheet == EARLIER_VERSION}
     then = (Source(**row) for row in lake.rows(SOURCES) if not row["is_log"])
@@ -186,4 +217,4 @@ def _before_export_rolled(lake: Snapshot, sources: list[Source]) -> Iterator[tup
         if all(length(rows.get(source.source_id, {})) == source.rows for source in own):
             joined, source = concatenate([rows[source.source_id] for source in own]), left_behind[key]
             _, in_order_of_age = np.unique(ages_of(joined), return_index=True)
-            yield source, source, take(joined, in_order_of_age[: source.rows])
+            yield Copy(source, source, take(joined, in_order_of_age[: source.rows]))

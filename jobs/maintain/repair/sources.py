@@ -1,29 +1,35 @@
-"""Restores `sources` and `files`, which say where each stored reading came from."""
+"""Restores `sources`, which says which file each stored reading came from."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.forget import REASON as FORGOTTEN_REASON
 from fadecast.jobs.ingest.mending.sampling import usual_interval
-from fadecast.jobs.ingest.outcomes import FORGOTTEN, NO_ROWS, read_id_of, with_counts
+from fadecast.jobs.ingest.outcomes import read_id_of
 from fadecast.jobs.ingest.stitching.merge import CAPACITY, ages_of
 from fadecast.jobs.ingest.store import SOURCE_TABLES, Store
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan
-from fadecast.jobs.maintain.repair.readings import stored_samples
+from fadecast.jobs.maintain.repair.readings import stored_samples, with_row_count
 from fadecast.schemas.contract import Table
 from fadecast.schemas.logs import CLOCK, EARLIER_VERSION, TIME, Source
 from fadecast.schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, SOURCES, STEPS
 
-# With these in its row of `files`, a file is read again by the next load.
-READ_AGAIN = {"context_hash": None, "size_bytes": 0, "modified_unix_s": 0.0}
 UNKNOWN_PATH = "(unknown file)"
+
+
+@dataclass
+class StoredReadings:
+    """What the intact files hold under one `source_id`."""
+
+    cell_id: str
+    rows: int = 0
+    is_log: bool = False
 
 
 def restore_sources(plan: RepairPlan, copies: Copies, declared: Sequence[Row]) -> list[Source]:
@@ -34,94 +40,87 @@ def restore_sources(plan: RepairPlan, copies: Copies, declared: Sequence[Row]) -
     """
     if SOURCES not in plan.damaged:
         return [Source(**row) for row in copies.present.rows(SOURCES)]
-    cell_of, row_counts, log_ids = _stored_ids(copies)
     files = {row["path"]: row for row in copies.last_whole(FILES).rows(FILES)}
     earlier = [Source(**row) for row in copies.last_whole(SOURCES).rows(SOURCES)]
     known_reads = {source.read_id for source in earlier}
     read_since = [path for path, row in files.items() if read_id_of(row) not in known_reads]
     read_again = copies.read_inbox(read_since, declared).all_sources
-    candidates = [*earlier, *read_again]
-    log_sheets = {(log.path, log.cell_id, log.start_s, log.start_unix_s): log.sheet for log in read_again if log.is_log}
-    by_id = {source.source_id: source for source in candidates}
-    declared_by_file = {(source.path, source.cell_id): source.declared for source in candidates if source.declared}
-    sources = []
-    for source_id, cell_id in cell_of.items():
-        known = by_id.get(source_id)
-        if known and known.rows == row_counts[source_id]:
-            sources.append(known)
-            continue
-        rows, is_log = row_counts[source_id], source_id in log_ids
-        unknown = Source(source_id, source_id, 0, UNKNOWN_PATH, EARLIER_VERSION, cell_id, is_log, rows, rows, source_id)
-        source = _described_by_its_rows(known or unknown, copies, files)
-        # A log that still begins as the stored one does has only grown, and is no earlier version.
-        sheet = log_sheets.get((source.path, cell_id, source.start_s, source.start_unix_s), source.sheet)
-        sources.append(replace(source, sheet=sheet, declared=declared_by_file.get((source.path, cell_id))))
-    if plan.damaged.keys() & set(SOURCE_TABLES):
-        # Their rows may all lie in the damaged files.
-        present_reads = {read_id_of(row) for row in files.values()}
-        found = {(source.path, source.cell_id, source.sheet) for source in sources}
-        missing = (
-            s for s in by_id.values() if s.source_id not in cell_of and (s.path, s.cell_id, s.sheet) not in found
-        )
-        sources += [source for source in missing if source.read_id in present_reads]
-    if unknown_rows := sum(f.rows for table in SOURCE_TABLES for f in plan.damaged.get(table, ())):
+    sources = _sources_of_stored_readings(copies, files, earlier, read_again)
+    plan.cells_to_rebuild |= {source.cell_id for source in sources}  # That compares each cell's files again too.
+    if damaged_rows := sum(file.rows for table in SOURCE_TABLES for file in plan.damaged.get(table, ())):
+        sources += _sources_without_readings(sources, [*earlier, *read_again], files)
         plan.losses.append(
-            f"`sources` is damaged along with {unknown_rows:,} rows of readings, so there is no telling whether all "
+            f"`sources` is damaged along with {damaged_rows:,} rows of readings, so there is no telling whether all "
             "of those come back. Any that the inbox no longer has may be lost."
         )
-    plan.cells_to_rebuild |= set(cell_of.values())  # That also compares each cell's files with each other again.
     return sources
 
 
-def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], declared: Sequence[Row]) -> list[Row]:
-    """Returns the rows of `files`: its last whole version, brought up to date with the sources and the cell sheets."""
-    if FILES not in plan.damaged:
-        return copies.present.rows(FILES)
-    earlier = copies.last_whole(FILES)
-    files = {row["path"]: row for row in earlier.rows(FILES)}
-    read_ids = {row["path"]: row["read_id"] for row in declared}
-    oldest_first = sorted(sources, key=lambda source: source.sheet)
-    read_ids |= {source.path: source.read_id for source in oldest_first}
-    outdated = [path for path, read_id in read_ids.items() if path not in files or read_id_of(files[path]) != read_id]
-    unrecorded = copies.inbox_paths().difference(files)
-    inbox = copies.read_inbox({*outdated, *unrecorded}, declared).files
-    # Refused and ignored files, archives and indexes have no sources. Any other file that has none is new.
-    files |= {path: row for path, row in inbox.items() if path in unrecorded and _brings_no_rows(row)}
-    for path in outdated:
-        is_same_version = path in inbox and read_id_of(inbox[path]) == read_ids[path]
-        unread = NO_ROWS | READ_AGAIN | {"path": path, "status": "loaded", "content_hash": None}
-        files[path] = inbox[path] if is_same_version else files.get(path, {}) | unread
-    sources_of: dict[str, list[Source]] = {}
-    for source in (source for source in sources if source.sheet != EARLIER_VERSION):
-        sources_of.setdefault(source.path, []).append(source)
-    files |= {path: with_counts(files[path], sources_of[path]) for path in outdated if path in sources_of}
-    # Only `forget` and a rename take all of a file's sources away.
-    for path in {row["path"] for row in earlier.rows(SOURCES)}.intersection(files).difference(read_ids):
-        files[path] |= NO_ROWS | {"status": "ignored", "reason": FORGOTTEN_REASON, "context_hash": FORGOTTEN}
-    if (missing := sum(file.rows for file in plan.damaged[FILES]) - len(files)) > 0:
-        plan.losses.append(
-            f"`files` loses the record of {missing:,} file(s) that gave no rows and have left the inbox."
-        )
-    return FILES.from_rows(files[path] for path in sorted(files)).to_pylist()  # type: ignore[no-any-return]
+def _sources_of_stored_readings(
+    copies: Copies, files: dict[str, Row], earlier: Sequence[Source], read_again: Sequence[Source]
+) -> list[Source]:
+    """Returns for each stored `source_id` a known source with as many rows, or else one made from its readings."""
+    known = [*earlier, *read_again]
+    known_by_id = {source.source_id: source for source in known}
+    declared_by_file = {(source.path, source.cell_id): source.declared for source in known if source.declared}
+    # A log that still begins as the stored one does has only grown, and is no earlier version.
+    sheet_by_start = {_start_of(log): log.sheet for log in read_again if log.is_log}
+    sources = []
+    for source_id, stored in _stored_readings(copies).items():
+        source = known_by_id.get(source_id)
+        if source is None or source.rows != stored.rows:
+            source = _described_by_its_rows(source or _unknown_source(source_id, stored), copies, files)
+            sheet = sheet_by_start.get(_start_of(source), source.sheet)
+            source = replace(source, sheet=sheet, declared=declared_by_file.get((source.path, source.cell_id)))
+        sources.append(source)
+    return sources
 
 
-def _brings_no_rows(file: Row) -> bool:
-    return file["status"] in ("refused", "ignored") or file.get("format") in ("archive", "index")
+def _sources_without_readings(found: Sequence[Source], known: Sequence[Source], files: dict[str, Row]) -> list[Source]:
+    """Returns the known sources of today's files that were not found, since all their rows lay in damaged files."""
+    found_ids = {source.source_id for source in found}
+    found_parts = {(source.path, source.cell_id, source.sheet) for source in found}
+    present_reads = {read_id_of(row) for row in files.values()}
+    return [
+        source
+        for source in {source.source_id: source for source in known}.values()
+        if source.read_id in present_reads
+        and source.source_id not in found_ids
+        and (source.path, source.cell_id, source.sheet) not in found_parts
+    ]
 
 
-def _stored_ids(copies: Copies) -> tuple[dict[int, str], Counter[int], set[int]]:
-    """Returns the cell of each stored `source_id`, its number of readings, and the ids that stand for raw logs."""
-    cell_of: dict[int, str] = {}
-    row_counts: Counter[int] = Counter()
-    log_ids = set()
+def _start_of(log: Source) -> tuple[str, str, float, float | None]:
+    return log.path, log.cell_id, log.start_s, log.start_unix_s
+
+
+def _unknown_source(source_id: int, stored: StoredReadings) -> Source:
+    """Returns a source for readings whose file is not known. As an earlier version, no later load replaces it."""
+    return Source(
+        source_id=source_id,
+        origin_id=source_id,
+        test_id=source_id,
+        read_id=0,
+        path=UNKNOWN_PATH,
+        sheet=EARLIER_VERSION,
+        cell_id=stored.cell_id,
+        is_log=stored.is_log,
+        rows=stored.rows,
+        rows_kept=stored.rows,
+    )
+
+
+def _stored_readings(copies: Copies) -> dict[int, StoredReadings]:
+    """Returns what the intact files hold, by `source_id`."""
+    found: dict[int, StoredReadings] = {}
     for table in SOURCE_TABLES:
         for part in copies.present.reader(table).parts(["source_id", "cell_id"]):
             for group in part.group_by(["source_id", "cell_id"]).aggregate([([], "count_all")]).to_pylist():
-                cell_of[group["source_id"]] = group["cell_id"]
-                row_counts[group["source_id"]] += 0 if table is STEPS else group["count_all"]
-                if table is not REPORTED_CYCLES:
-                    log_ids.add(group["source_id"])
-    return cell_of, row_counts, log_ids
+                stored = found.setdefault(group["source_id"], StoredReadings(group["cell_id"]))
+                stored.is_log |= table is not REPORTED_CYCLES
+                if table is not STEPS:  # Steps only summarise samples.
+                    stored.rows += group["count_all"]
+    return found
 
 
 def _described_by_its_rows(source: Source, copies: Copies, files: dict[str, Row]) -> Source:
@@ -140,9 +139,8 @@ def _described_log(source: Source, copies: Copies) -> Source:
     kept, set_aside = (_own_rows(copies, source, table, ["source_file"]) for table in (MEASUREMENTS, SET_ASIDE))
     time, clock = samples[TIME], samples.get(CLOCK)
     return replace(
-        source,
+        with_row_count(source, len(time)),
         path=pa.concat_tables([kept, set_aside])["source_file"][0].as_py(),
-        rows=len(time),
         rows_kept=kept.num_rows,
         start_s=float(time[0]),
         end_s=float(time[-1]),
@@ -161,7 +159,7 @@ def _described_table(source: Source, copies: Copies) -> Source:
     paths = Counter((own_cycles if own_cycles.num_rows else cycles)["source_file"].drop_null().to_pylist())
     ages = ages_of(rows)
     path = paths.most_common(1)[0][0] if paths else source.path
-    return replace(source, path=path, rows=len(ages), start_s=float(ages[0]), end_s=float(ages[-1]))
+    return replace(with_row_count(source, len(ages)), path=path, start_s=float(ages[0]), end_s=float(ages[-1]))
 
 
 def _own_rows(copies: Copies, source: Source, table: Table, columns: list[str]) -> pa.Table:

@@ -82,6 +82,12 @@ def rows_of(lab, tables=(*READINGS, *BUILT)):
     return {table.name: Counter(map(repr, lake.rows(table))) for table in tables}
 
 
+def files_whose_counts_do_not_add_up(lab):
+    """`validate` would fail a batch with such a file."""
+    parts = ("rows_loaded", "rows_quarantined", "rows_duplicate", "rows_empty")
+    return [row for row in lab.lake.rows(FILES) if (row["rows_read"] or 0) != sum(row[name] or 0 for name in parts)]
+
+
 def lake_files(lab):
     return {path: path.read_bytes() for path in (lab.home / "lake").rglob("*") if path.is_file()}
 
@@ -111,6 +117,7 @@ def test_without_earlier_versions_the_rest_of_the_lake_keeps_every_cycle_and_lab
     damage(lab, table)
 
     assert fadecast("repair", lab.inbox, "--accept-loss")[0] == 0
+    assert files_whose_counts_do_not_add_up(lab) == []
     lab.night({}, INGEST__DATE_ORDER="day_first")  # A new setting reads every file and builds every cell again.
 
     assert rows_of(lab, BUILT) == before
@@ -154,6 +161,7 @@ def test_an_accepted_loss_of_readings_keeps_their_cycles_through_later_loads(lab
     lab.night({"rolling.csv": cycle_table(61, 80), "raw/whole.csv": LOG})
 
     assert (code, "Their cycles stay" in said, "nothing was lost" in said) == (0, True, False)
+    assert files_whose_counts_do_not_add_up(lab) == []
     assert Counter(lab.column(CYCLES, "cell_id")) == {"raw": 6, "zipped": 3, "rolling": 80, "table": 30}
 
 
@@ -207,6 +215,7 @@ def test_files_that_gave_no_rows_get_their_record_back_and_a_grown_log_stays_cur
         assert fadecast("repair", lab.inbox)[0] == 0
 
     assert lab.column(FILES, "status") == statuses
+    assert files_whose_counts_do_not_add_up(lab) == []
     lab.night({})
     assert [row["rows_loaded"] for row in lab.lake.rows(FILES) if row["path"] == "grows/log.csv"] == [len(LOG)]
 

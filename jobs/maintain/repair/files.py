@@ -1,0 +1,73 @@
+"""Restores `files`, the record of every file that a load has seen."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from fadecast.jobs.ingest.forget import REASON as FORGOTTEN_REASON
+from fadecast.jobs.ingest.outcomes import FORGOTTEN, NO_ROWS, read_id_of, with_counts
+from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.maintain.repair.copies import Copies
+from fadecast.jobs.maintain.repair.plan import RepairPlan
+from fadecast.schemas.logs import EARLIER_VERSION, Source
+from fadecast.schemas.tables.ingest import FILES
+from fadecast.schemas.tables.sources import SOURCES
+
+# With these in its row of `files`, a file is read again by the next load.
+READ_AGAIN = {"context_hash": None, "size_bytes": 0, "modified_unix_s": 0.0}
+LOADED_BUT_UNKNOWN = NO_ROWS | READ_AGAIN | {"status": "loaded", "content_hash": None}
+IS_FORGOTTEN = NO_ROWS | {"status": "ignored", "reason": FORGOTTEN_REASON, "context_hash": FORGOTTEN}
+
+
+def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], declared: Sequence[Row]) -> list[Row]:
+    """Returns the rows of `files`: its last whole version, brought up to date with the sources and the cell sheets."""
+    if FILES not in plan.damaged:
+        return copies.present.rows(FILES)
+    earlier = copies.last_whole(FILES)
+    files = {row["path"]: row for row in earlier.rows(FILES)}
+    read_ids = _newest_read_ids(sources, declared)
+    outdated = [path for path, read_id in read_ids.items() if path not in files or read_id_of(files[path]) != read_id]
+    unrecorded = copies.inbox_paths().difference(files)
+    in_inbox = copies.read_inbox({*outdated, *unrecorded}, declared).files
+
+    # Refused and ignored files, archives and indexes have no sources. Any other file that has none is new.
+    files |= {path: row for path, row in in_inbox.items() if path in unrecorded and _brings_no_rows(row)}
+
+    sources_by_path = _current_sources_by_path(sources)
+    for path in outdated:
+        if path in in_inbox and read_id_of(in_inbox[path]) == read_ids[path]:
+            files[path] = in_inbox[path]
+        else:  # It has changed or gone since the lake read it.
+            files[path] = files.get(path, {"path": path}) | LOADED_BUT_UNKNOWN
+        if path in sources_by_path:
+            files[path] = with_counts(files[path], sources_by_path[path])
+
+    # Only `forget` and a rename take all of a file's sources away.
+    had_sources = {row["path"] for row in earlier.rows(SOURCES)}
+    for path in had_sources.intersection(files).difference(read_ids):
+        files[path] |= IS_FORGOTTEN
+
+    if (missing := sum(file.rows for file in plan.damaged[FILES]) - len(files)) > 0:
+        plan.losses.append(
+            f"`files` loses the record of {missing:,} file(s) that gave no rows and have left the inbox."
+        )
+    rows: list[Row] = FILES.from_rows(files[path] for path in sorted(files)).to_pylist()
+    return rows
+
+
+def _newest_read_ids(sources: Sequence[Source], declared: Sequence[Row]) -> dict[str, int]:
+    """Returns by path the `read_id` of the newest version of each log and cell sheet that the lake has rows of."""
+    earlier_versions_first = sorted(sources, key=lambda source: source.sheet)
+    of_logs = {source.path: source.read_id for source in earlier_versions_first}
+    return {row["path"]: row["read_id"] for row in declared} | of_logs
+
+
+def _current_sources_by_path(sources: Sequence[Source]) -> dict[str, list[Source]]:
+    by_path = defaultdict(list)
+    for source in sources:
+        if source.sheet != EARLIER_VERSION:
+            by_path[source.path].append(source)
+    return by_path
+
+
+def _brings_no_rows(file: Row) -> bool:
+    return file["status"] in ("refused", "ignored") or file.get("format") in ("archive", "index")

@@ -26,6 +26,8 @@ ERROR_DEGREES_OF_FREEDOM, ERROR_P90 = 4, 1.5332
 SHORTEST_LIFE = 1
 # Cells that agree in these labels, and in their conditions, are replicates.
 LABELS = ("chemistry", "protocol", "lot", "threshold")
+# Only a cycled cell has these conditions.
+CYCLING_CONDITIONS = ("charge_c_rate", "discharge_c_rate", "depth_of_discharge")
 # The standard deviation of log life that is usual among replicates, and how many cells' worth of evidence that is.
 USUAL_SCATTER, USUAL_SCATTER_WEIGHT = 0.12, 2
 
@@ -57,6 +59,13 @@ class CellLife:
         if self.measured_life is not None:
             return (self.measured_life,) * len(PERCENTILES)
         return tuple(self.age + left for left in self.remaining) if self.remaining else None
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it rests on a shelf. Without a `test_kind`, one counted in days does, unless it declares cycling."""
+        if test_kind := self.declared.get("test_kind"):
+            return bool(test_kind == "stored")
+        return self.unit == "days" and not any(self.declared.get(name) for name in CYCLING_CONDITIONS)
 
     @property
     def has_survived(self) -> bool:
@@ -99,7 +108,7 @@ class CellLife:
     @cached_property
     def conditions(self) -> tuple[str, ...]:
         """The same for replicates, and for no other cells."""
-        return self.unit, *map(str, self.factors.values())
+        return self.unit, *map(str, self.factors.values()), str(self.is_stored)
 
     @cached_property
     def target_probability(self) -> float | None:

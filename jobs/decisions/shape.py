@@ -15,11 +15,16 @@ SPAN_OF_LIFE = 0.01
 
 
 def shape_columns(history: CellHistory, forecast: CellForecast, life: int | None, end_soh: float) -> Row:
-    """Returns `initial_soh`, and the `fade_exponent` of the power law that meets the cell's curve at half its life."""
-    if not life or not len(history.cycle):
-        return {}
+    """Returns `initial_soh`, and the `fade_exponent` of the power law that meets the cell's curve at half its life.
+
+    A cell has no exponent if it has no life, or had already ended at its second reading.
+    """
     age, soh = history.cycle, history.soh
-    initial = median(soh[age <= age[0] + SPAN_OF_LIFE * life].tolist())
+    if not len(age):
+        return {}
+    initial = median(soh[age <= age[0] + SPAN_OF_LIFE * (life or age[-1])].tolist())
+    if not life or len(age) < 2 or life <= age[1]:
+        return {"initial_soh": initial}
     if life / 2 > age[-1] and len(forecast.cycles):
         midway = np.interp(life / 2, forecast.cycles, forecast.soh[1])
     else:

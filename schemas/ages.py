@@ -1,7 +1,8 @@
 """The units in which a cell's age, and so its life, can be counted."""
 
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
 LifeUnit = Literal["cycles", "days", "equivalent_cycles", "ah", "kwh"]
 TestKind = Literal["cycled", "stored"]
@@ -26,7 +27,17 @@ AGES: dict[str, Age] = {
     "ah": Age("throughput_ah", "Ah"),
     "kwh": Age("throughput_kwh", "kWh"),
 }
+CYCLE_UNITS = ("cycles", "equivalent_cycles")
 OTHER_AGE_COLUMNS = tuple(age.column for unit, age in AGES.items() if unit != "cycles")
+
+
+def age_column(status: Mapping[str, Any]) -> str:
+    """Returns the column of `cycles` that holds a cell's ages in its `life_unit`, given its row of `cell_status`."""
+    if status["origin_days"] is None:
+        count_column, count = "cycle", status["origin_cycle"]
+    else:
+        count_column, count = "elapsed_days", status["origin_days"]
+    return count_column if status["age"] in (None, count) else AGES[status["life_unit"]].column
 
 
 def age_number(age: float, unit: str) -> str:

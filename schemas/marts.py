@@ -66,7 +66,11 @@ FORECAST_VS_ACTUAL = View(
     "forecast_vs_actual",
     "Forecast against what happened: one row per run, cell and horizon that the cell has reached since.",
     (
-        *selected_from(CELL_STATUS, "s", "run_id", "run_date", "model_version", "cell_id", "life_unit"),
+        *selected_from(CELL_STATUS, "s", "run_id", "run_date", "model_version", "cell_id"),
+        (
+            "case when s.origin_days is null then 'cycles' else 'days' end",
+            Column("life_unit", "text", "`cycles`, or `days` for a cell counted in days, whatever `life.unit` is."),
+        ),
         ("h.horizon", Column("horizon", "integer", f"How far ahead, in `life_unit`: one of {HORIZONS}.")),
         (ORIGIN, Column("origin", "integer", "The cell's age when the forecast was made, in `life_unit`.")),
         ("r.age", Column("age", "integer", "That of the first reading past the horizon, if within twice the horizon.")),

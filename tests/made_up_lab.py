@@ -71,7 +71,7 @@ def _cell_rows(run, cell_id, lot, life, day, dated, bias):
     dates = {f"eol_date_p{p}": run["run_date"] + timedelta(days=rul // pace) for p, rul in left.items() if dated}
     forecast = [
         key
-        | {"origin_cycle": age, "cycle": age + ahead, age_column: age + ahead}
+        | {"origin_cycle": age, "cycle": age + ahead, age_column: age + ahead, "age": age + ahead}
         | {f"soh_p{p}": soh_at(age + (life - age) * min(ahead / rul, 1), life) for p, rul in left.items()}
         for ahead in sorted({*range(1, left[90], max(left[90] // 30, 1)), *left.values()})
     ]

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from fadecast.jobs.api.keywords import day_from, settings_from
 from fadecast.jobs.api.sources import ArrowTable, Source, read_source, to_frame
-from fadecast.jobs.api.tables import forecast_tables
+from fadecast.jobs.api.tables import forecast_tables, life_columns
 from fadecast.jobs.api.uses import Parts, parts_frame, refuse_another_threshold, resources_from, uses_of
-from fadecast.jobs.decisions.lives import read_lives
 from fadecast.jobs.decisions.next_tests import plan_tests
+from fadecast.jobs.decisions.reading import read_lives
 from fadecast.jobs.decisions.use import Lab
 from fadecast.schemas.settings.life import CONDITION_NAMES, LifeSettings, Use
 from fadecast.schemas.tables.decisions import NEXT_TESTS, PROJECTION
@@ -129,14 +129,17 @@ class Answer:
             refuse_another_threshold(frame.iloc[[place]], self._lab.model_for(part).threshold)
         return parts
 
-    def plot(self, *cell_ids: str, color_by: str | None = None, ax: "Axes | None" = None) -> "Axes":
+    def plot(
+        self, *cell_ids: str, color_by: str | None = None, measure: str = "capacity", ax: "Axes | None" = None
+    ) -> "Axes":
         """Draws the readings, median and 80 % band of these cells, or of the first twelve, with Matplotlib.
 
         With `color_by`, a column of `cells` such as `lot` or `temperature_c`, up to 120 cells are coloured by it.
+        `measure` may also be `energy` or `resistance`, which are forecast where they have a limit.
         """
         from fadecast.jobs.api.plots.fade import plot_fade
 
-        return plot_fade(self._tables, cell_ids, color_by, ax)
+        return plot_fade(self._tables, cell_ids, color_by, measure, ax)
 
     def plot_effects(self) -> "Figure":
         """Draws the fitted median life and each cell's own life against each condition that the lab varies."""
@@ -175,8 +178,7 @@ class Answer:
         return Path(path)
 
     def __repr__(self) -> str:
-        shown = ("cell_id", "status", "soh", "rul_")
-        columns = [name for name in self.cell_status if name.startswith(shown) and name != "soh_basis"]
+        columns = ["cell_id", "status", "soh", *life_columns(self._tables["cell_status"])]
         return str(self.cell_status[columns].dropna(axis="columns", how="all").round(3).to_string(max_rows=40))
 
 

@@ -36,3 +36,15 @@ def forecast_tables(
         "eol_by_month": forecaster.by_month(results),
         **decide(statuses, logs.cells, life),
     }
+
+
+def life_columns(cell_status: pa.Table) -> list[str]:
+    """Returns the columns in which to show the cells' lives: those in cycles and days, unless a life is in neither."""
+    counts = cell_status.select(["life_unit", "origin_days", "age"]).to_pylist()
+    if all(row["life_unit"] == ("cycles" if row["origin_days"] is None else "days") for row in counts if row["age"]):
+        return [
+            name
+            for name in cell_status.column_names
+            if name.startswith(("origin_", "rul_")) or name in ("eol_cycle", "eol_days")
+        ]
+    return ["age", "life_p10", "life_p50", "life_p90", "life_unit"]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from fadecast.jobs.cli.arguments import add_date
 from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.schemas.ages import AGES, WHOLE_NUMBERS_FROM
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import Use
@@ -14,12 +15,11 @@ from fadecast.schemas.settings.life import Use
 if TYPE_CHECKING:
     import pyarrow as pa
 
-SHOWN = ("cell_id", "status", "soh", "origin_cycle", "origin_days", "eol_cycle", "eol_days", "eol_date_p50", "advice")
 MOST_NOTES, MOST_ROWS = 10, 40
 RUN = ["run_id", "run_date"]
 # The further tables that are printed if they have rows, each with its title and the columns left out.
 FURTHER = {
-    "qualification": ("Does B10 life meet the target?", [*RUN, "reason", "basis"]),
+    "qualification": ("Does B10 life meet the target?", [*RUN, "reason", "basis", "test_kind"]),
     "effects": (
         "Life at each condition's highest value, over that at its lowest",
         [*RUN, "held_at", "longest_life_at"],
@@ -36,8 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write CSV files and report.html there")
     parser.add_argument("--threshold", type=float, metavar="SOH", help="the SOH at which life ends (default: 0.8)")
     parser.add_argument(
-        "--target", type=float, metavar="LIFE", help="the life to reach: cycles, or days for cells in storage"
+        "--target", type=float, metavar="LIFE", help="the life to reach, in the unit of each cell's life"
     )
+    parser.add_argument("--unit", choices=list(AGES), help="the unit of cycled cells' lives (default: cycles)")
     parser.add_argument(
         "--use",
         action="append",
@@ -68,7 +69,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.api.sources import read_source
     from fadecast.jobs.api.tables import forecast_tables
 
-    flags = {"eol_threshold": args.threshold, "target_cycles": args.target, "target_days": args.target}
+    flags = {"eol_threshold": args.threshold, "unit": args.unit, "target_life": args.target}
+    if not (args.unit or settings.life.unit):
+        flags |= {"target_cycles": args.target, "target_days": args.target}
     flags["use"] = args.use and [_use(text) for text in args.use]
     flags |= {"free_channels": args.channels, "test_duration": args.duration}
     flags["allowed"] = args.allow and dict(map(_allowed_range, args.allow))
@@ -139,14 +142,19 @@ def _show_further(title: str, table: "pa.Table") -> None:
 
 
 def _rounded(value: object) -> object:
-    return round(value, 3 if abs(value) < 100 else 0) if isinstance(value, float) else value
+    if not isinstance(value, float):
+        return value
+    return round(value) if abs(value) >= WHOLE_NUMBERS_FROM else float(f"{value:.3g}")
 
 
 def _show(statuses: "pa.Table") -> None:
-    wanted = [name for name in statuses.column_names if name in SHOWN or name.startswith("rul_")]
+    from fadecast.jobs.api.tables import life_columns
+
+    rows = statuses.to_pylist()
+    causes = ["ends_by"] if {row["ends_by"] for row in rows} - {None, "capacity"} else []
+    wanted = ["cell_id", "status", "soh", *life_columns(statuses), *causes, "eol_date_p50", "advice"]
     columns = [name for name in wanted if statuses[name].null_count < statuses.num_rows]
-    rows = [row | {"soh": row["soh"] and round(row["soh"], 3)} for row in statuses.to_pylist()]
-    print_table(columns, ([row[name] for name in columns] for row in rows))
+    print_table(columns, ([_rounded(row[name]) for name in columns] for row in rows))
     cells_by_reason: dict[str, list[str]] = {}
     for row in rows:
         if row["reason"] and row["status"] != "past_end_of_life":

@@ -10,12 +10,12 @@ from fadecast.jobs.decisions.advice import GroupNeeds, advice_columns
 from fadecast.jobs.decisions.comparisons import comparison_rows
 from fadecast.jobs.decisions.confidence import FEWEST_FOR_CURVE
 from fadecast.jobs.decisions.effects import curve_rows, effect_rows
-from fadecast.jobs.decisions.groups import FLEET, Group, group_life_columns, groupings
-from fadecast.jobs.decisions.lives import CellLife, Row, read_lives
+from fadecast.jobs.decisions.groups import FLEET, Cohort, Group, cohorts, group_life_columns
+from fadecast.jobs.decisions.lives import CellLife, Row
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.outliers import outlier_columns
 from fadecast.jobs.decisions.qualification import Judge
-from fadecast.jobs.decisions.simulation import simulate
+from fadecast.jobs.decisions.reading import read_lives
 from fadecast.jobs.decisions.use import Lab
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions as tables
@@ -34,8 +34,8 @@ def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> dict[s
     if lives := read_lives(cell_status, cells, life):
         run = {name: lives[0].row[name] for name in ("run_id", "run_date")}
         advice: dict[str, Row] = {}
-        for unit in sorted({cell.unit for cell in lives}):
-            advice |= _decide_groups(rows, [cell for cell in lives if cell.unit == unit], life)
+        for cohort in cohorts(lives):
+            advice |= _decide_groups(rows, cohort, life)
         outliers = outlier_columns(lives)
         columns = [_own_columns(cell) | advice[cell.cell_id] | outliers[cell.cell_id] for cell in lives]
         for name in columns[0]:
@@ -48,23 +48,21 @@ def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> dict[s
 
 
 def _own_columns(cell: CellLife) -> Row:
+    """Return a cell's labels, and its ages as `read_lives` has completed them."""
     labels = {name: cell.declared.get(name) for name in tables.LABELS}
-    lives = {}
-    for percentile in tables.PERCENTILES:
-        left = cell.row[f"rul_{cell.unit}_p{percentile}"]
-        lives[f"life_p{percentile}"] = cell.measured_life or (None if left is None else cell.age + left)
-    return {"life_unit": cell.unit} | labels | lives
+    ages = {name: cell.row[name] for name in ("age", "life_p10", "life_p50", "life_p90")}
+    return {"life_unit": cell.unit} | labels | ages
 
 
-def _decide_groups(rows: RowsByTable, cells: Sequence[CellLife], life: LifeSettings) -> dict[str, Row]:
-    """Add the rows of the group tables for cells that count in one unit, and return each cell's advice."""
-    simulation, maturity = simulate(cells), Maturity(cells)
-    judge, grouped = Judge(simulation, maturity), dict(groupings(cells, simulation))
+def _decide_groups(rows: RowsByTable, cohort: Cohort, life: LifeSettings) -> dict[str, Row]:
+    """Add a cohort's rows of the group tables, and return each cell's advice."""
+    cells, grouped, maturity = cohort.cells, cohort.groups, Maturity(cohort.cells)
+    judge = Judge(cohort.simulation, maturity)
     distinct = {group for groups in grouped.values() for group in groups.values()}
     lives = {group: group_life_columns(group) for group in distinct}
     verdicts = {group: judge.columns(group.cells) for group in distinct}
     for group_by, groups in grouped.items():
-        key = {"group_by": group_by, "life_unit": cells[0].unit}
+        key = {"group_by": group_by} | cohort.columns
         rows[tables.GROUP_COMPARISONS.name] += [key | row for row in comparison_rows(group_by, groups, life.margin)]
         for name, group in groups.items():
             rows[tables.GROUP_LIFE.name].append(key | {"group_name": name} | lives[group])

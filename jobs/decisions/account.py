@@ -14,7 +14,7 @@ from fadecast.jobs.decisions.confidence import (
     binomial_tails,
     confidence,
 )
-from fadecast.jobs.decisions.lives import SHORTEST_LIFE, CellLife
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.simulation import Simulation
 from fadecast.schemas.tables.decisions import PERCENTILES
 
@@ -79,7 +79,7 @@ class Account:
         return [self._age_with_confidence(1 - percentile / 100, share, longest) for percentile in PERCENTILES]
 
     def _age_with_confidence(self, level: float, share: float, longest: float) -> float | None:
-        low, high = math.log(SHORTEST_LIFE), longest
+        low, high = math.log(min(cell.age_step for cell in self.cells)), longest
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
             confidences = self.confidences(middle, share)

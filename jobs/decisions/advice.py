@@ -1,9 +1,10 @@
 """Whether a cell will meet its target life, and so whether its test can stop without harm to its group's verdict."""
 
 from fadecast.jobs.decisions.confidence import CONFIDENCE
-from fadecast.jobs.decisions.lives import CellLife, Row, life_in_words
+from fadecast.jobs.decisions.lives import CellLife, Row
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.qualification import Qualification
+from fadecast.schemas.ages import age_text
 
 # A pass is within reach of a group's cells if it has this probability once they have all ended.
 PASS_WITHIN_REACH = 0.2
@@ -55,14 +56,14 @@ def _advice_for_cell(cell: CellLife, maturity: Maturity, sure: float) -> tuple[s
     probability = cell.target_probability
     if cell.target is None or probability is None:
         if cell.measured_life is not None:
-            return "stop", f"Its life ended at {life_in_words(cell.measured_life, cell.unit)}."
+            return "stop", f"Its life ended at {age_text(cell.measured_life, cell.unit)}."
         return "continue", "It has no target life, so its test runs to end of life."
-    its_target = f"its target of {life_in_words(cell.target, cell.unit)}"
+    its_target = f"its target of {age_text(cell.target, cell.unit)}"
     if cell.measured_life is not None:
         outcome = "meets" if probability else "misses"
         return (
             "stop",
-            f"Its life ended at {life_in_words(cell.measured_life, cell.unit)}, which {outcome} {its_target}.",
+            f"Its life ended at {age_text(cell.measured_life, cell.unit)}, which {outcome} {its_target}.",
         )
     if cell.has_reached_target:
         return "stop", f"It has reached {its_target}."

@@ -10,13 +10,15 @@ import numpy as np
 
 from fadecast.jobs.decisions.account import Account
 from fadecast.jobs.decisions.lives import CellLife, Row
-from fadecast.jobs.decisions.simulation import Draws, Simulation
+from fadecast.jobs.decisions.simulation import Draws, Simulation, simulate
 from fadecast.jobs.decisions.weibull import weibull_columns
 from fadecast.schemas.tables.decisions import PERCENTILES
 
 # Each `group_by`, with its column of `cells`.
 GROUP_COLUMNS = {"lot": "lot", "protocol": "protocol", "chemistry": "chemistry", "temperature": "temperature_c"}
 FLEET, WHOLE_FLEET = "fleet", "all"
+# Where cycled cells count in days too, this keeps the names of the stored groups apart from theirs.
+STORED_SUFFIX = " (stored)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,23 +35,47 @@ class Group:
         return median_lives(with_life, self.simulation) if with_life else None
 
 
-def groupings(cells: Sequence[CellLife], simulation: Simulation) -> Iterator[tuple[str, dict[str, Group]]]:
-    """Yield each `group_by` with its groups by name, in name order. A cell without the label is in none of them.
+@dataclass(frozen=True)
+class Cohort:
+    """The cells that may share a group: all cycled or all stored, with their lives in one unit."""
 
-    Names that cover the same cells get the same `Group`, so that they are worked out once.
-    """
+    cells: Sequence[CellLife]
+    simulation: Simulation
+    groups: dict[str, dict[str, Group]]
+    """By `group_by`, and then by name in name order. A cell without the label is in none of them."""
+
+    @property
+    def columns(self) -> Row:
+        """The columns that all its rows of the group tables have in common."""
+        return {"life_unit": self.cells[0].unit, "test_kind": self.cells[0].test_kind}
+
+
+def cohorts(lives: Sequence[CellLife]) -> Iterator[Cohort]:
+    """Sort the cells into cohorts, and each cohort into its groups."""
+    members = defaultdict(list)
+    for cell in lives:
+        members[cell.unit, cell.is_stored].append(cell)
+    for (unit, is_stored), cells in sorted(members.items()):
+        simulation = simulate(cells)
+        suffix = STORED_SUFFIX if is_stored and (unit, False) in members else ""
+        yield Cohort(cells, simulation, _groups(cells, simulation, suffix))
+
+
+def _groups(cells: Sequence[CellLife], simulation: Simulation, suffix: str) -> dict[str, dict[str, Group]]:
+    """Return the groups of a cohort. Names that cover the same cells get the same `Group`, to be worked out once."""
     known: dict[tuple[str, ...], Group] = {}
 
     def group_of(members: Sequence[CellLife]) -> Group:
         return known.setdefault(tuple(cell.cell_id for cell in members), Group(members, simulation))
 
-    yield FLEET, {WHOLE_FLEET: group_of(cells)}
+    groups = {FLEET: {WHOLE_FLEET + suffix: group_of(cells)}}
     for group_by, column in GROUP_COLUMNS.items():
         members = defaultdict(list)
         for cell in cells:
             if (label := cell.declared.get(column)) not in (None, ""):
-                members[group_name(label)].append(cell)
-        yield group_by, {name: group_of(members[name]) for name in sorted(members)}
+                members[group_name(label) + suffix].append(cell)
+        groups[group_by] = {name: group_of(members[name]) for name in sorted(members)}
+    return groups
 
 
 def group_name(label: str | float) -> str:

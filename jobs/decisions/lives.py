@@ -8,10 +8,8 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from fadecast.jobs.decisions.conditions import Reals, levels_of
-from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import PERCENTILES
 
 Row = dict[str, Any]
@@ -22,8 +20,6 @@ NORMAL_P90 = NormalDist().inv_cdf(0.9)
 # Real forecasts miss by far more often than a normal distribution allows. Their errors follow
 # Student's t with about four degrees of freedom, whose 90th percentile is this.
 ERROR_DEGREES_OF_FREEDOM, ERROR_P90 = 4, 1.5332
-# The life of a cell that was dead on arrival. It is not zero, since lives are compared by their logs.
-SHORTEST_LIFE = 1
 # Cells that agree in these labels, and in their conditions, are replicates.
 LABELS = ("chemistry", "protocol", "lot", "threshold")
 # Only a cycled cell has these conditions.
@@ -53,6 +49,8 @@ class CellLife:
     is_dead_on_arrival: bool
     """Whether it failed before its first reading, or was never above its threshold. It then has no `life`, since it
     says nothing of wear, but it counts against its group."""
+    age_step: float = 1
+    """The age that one cycle or day of its test adds. No life is shorter, since lives are compared by their logs."""
 
     @cached_property
     def life(self) -> Quantiles | None:
@@ -82,7 +80,7 @@ class CellLife:
     @property
     def ended_at(self) -> float | None:
         """The age at which it wore out, failed or arrived dead, if it has."""
-        return SHORTEST_LIFE if self.is_dead_on_arrival else self.measured_life
+        return self.age_step if self.is_dead_on_arrival else self.measured_life
 
     @property
     def has_life(self) -> bool:
@@ -130,22 +128,16 @@ class CellLife:
         low, median, high = self.remaining
         if age < self.age + median:
             margin = math.log((self.age + median) / age)
-            half_band = math.log((self.age + median) / max(self.age + low, SHORTEST_LIFE))
+            half_band = math.log((self.age + median) / max(self.age + low, self.age_step))
         else:
-            margin = math.log1p(median) - math.log1p(age - self.age)
-            half_band = math.log1p(high) - math.log1p(median)
+            margin = math.log((median + self.age_step) / (age - self.age + self.age_step))
+            half_band = math.log((high + self.age_step) / (median + self.age_step))
         return _error_cdf(ERROR_P90 * margin / max(half_band, math.ulp(1)))
 
-
-def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> list[CellLife]:
-    """One for each row of `cell_status`, in its order."""
-    declared = {row["cell_id"]: row for row in cells.to_pylist()}
-    return [_cell_life(row, declared.get(row["cell_id"], {}), life) for row in cell_status.to_pylist()]
-
-
-def life_in_words(life: float, unit: str) -> str:
-    """Return an age or a life with its unit, such as "1,200 cycles"."""
-    return f"{life:,.0f} {unit}"
+    @property
+    def test_kind(self) -> str:
+        """`cycled` or `stored`."""
+        return "stored" if self.is_stored else "cycled"
 
 
 def scatter_variance(log_lives: Sequence[Reals]) -> float:
@@ -158,41 +150,3 @@ def _error_cdf(error: float) -> float:
     """Return Student's distribution function, in its closed form for four degrees of freedom."""
     sine = error / math.hypot(error, math.sqrt(ERROR_DEGREES_OF_FREEDOM))
     return 0.5 + sine * (3 - sine**2) / 4
-
-
-def _threshold(declared: Row, life: LifeSettings) -> str:
-    share = declared.get("eol_threshold") or life.eol_threshold
-    return f"{100 * share:.4g} % of {declared.get('eol_reference') or life.eol_reference or 'nominal'} capacity"
-
-
-def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:
-    has_no_readings = row["origin_cycle"] is None
-    if row["origin_days"] is not None or (has_no_readings and declared.get("storage_soc") is not None):
-        unit, age, end = "days", row["origin_days"], row["eol_days"]
-    else:
-        unit, age, end = "cycles", row["origin_cycle"], row["eol_cycle"]
-    has_ended = row["status"] == "past_end_of_life"
-    low, median, high = (row[f"rul_{unit}_p{percentile}"] for percentile in PERCENTILES)
-    # A P90 beyond the curve is taken to lie as far above the median as P10 lies below it.
-    remaining = None if None in (low, median) else (low, median, median**2 / max(low, 1) if high is None else high)
-    dates = _quantiles(row, "eol_date")
-    failed_unread = row["status"] == "no_data" and declared.get("state") == "failed" and not declared.get("cycle_count")
-    is_dead_on_arrival = failed_unread or row["status"] == "below_threshold_from_start"
-    return CellLife(
-        cell_id=row["cell_id"],
-        status=row["status"],
-        unit=unit,
-        declared=declared | {"threshold": _threshold(declared, life)},
-        age=age or 0,
-        measured_life=max(end or age or 0, SHORTEST_LIFE) if has_ended else None,
-        remaining=None if has_ended or is_dead_on_arrival else remaining,
-        days_left=tuple((day - row["run_date"]).days for day in dates) if dates and not has_ended else None,
-        row=row,
-        target=declared.get("target_life") or (life.target_days if unit == "days" else life.target_cycles),
-        is_dead_on_arrival=is_dead_on_arrival,
-    )
-
-
-def _quantiles(row: Row, name: str) -> tuple[Any, ...] | None:
-    values = tuple(row[f"{name}_p{percentile}"] for percentile in PERCENTILES)
-    return None if None in values else values

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from fadecast.jobs.decisions.lives import CellLife, life_in_words
+from fadecast.jobs.decisions.lives import CellLife
+from fadecast.schemas.ages import age_text
 
 # A cell's way leads to its target, or to its forecast end if that comes first. No forecast is acted on before this
 # share of the way.
@@ -29,7 +30,7 @@ class Maturity:
             return None
         way = min(cell.target, cell.life[1]) if cell.life else cell.target
         if cell.age < (earliest := EARLIEST_SHARE * way):
-            return f"before {life_in_words(earliest, cell.unit)} that may change"
+            return f"before {age_text(earliest, cell.unit)} that may change"
         has_precedent = self._furthest[cell.declared.get("chemistry")] >= PRECEDENT_SHARE * way
         young_share = YOUNG_SHARE_TO_MISS if way < cell.target else YOUNG_SHARE_TO_MEET
         if cell.age < young_share * way and not has_precedent:

@@ -180,4 +180,5 @@ def _when(running: Sequence[CellLife], age_in_targets: float) -> Outlook:
             days.append(math.inf)
     last_day = max(days, default=math.inf)
     day = days_after(running[0].row["run_date"], max(last_day, 1)) if last_day < math.inf else None
-    return Outlook(math.ceil(age_in_targets * max(cell.target or 0 for cell in running)), day)
+    age, age_step = age_in_targets * max(cell.target or 0 for cell in running), running[0].age_step
+    return Outlook(age_step * math.ceil(age / age_step), day)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fadecast.jobs.decisions.account import Account
-from fadecast.jobs.decisions.groups import groupings
-from fadecast.jobs.decisions.lives import SHORTEST_LIFE, CellLife
-from fadecast.jobs.decisions.simulation import simulate
+from fadecast.jobs.decisions.groups import cohorts
+from fadecast.jobs.decisions.lives import CellLife
 
 # The shares of ended cells at which the band is worked out.
 SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
@@ -20,6 +19,7 @@ class PlotPoint:
     life: float
     share: float
     is_measured: bool
+    is_dead_on_arrival: bool
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,11 @@ class ProbabilityPlot:
 def probability_plots(lives: Sequence[CellLife], wanted: Sequence[tuple[str, str]]) -> list[ProbabilityPlot]:
     """Return the plots of the groups named as (`group_by`, `group_name`), in each unit in which they have a life."""
     plots = []
-    for unit in sorted({cell.unit for cell in lives}):
-        own = [cell for cell in lives if cell.unit == unit]
-        simulation = simulate(own)
-        groups = dict(groupings(own, simulation))
+    for cohort in cohorts(lives):
         for group_by, name in wanted:
-            group = groups[group_by].get(name)
+            group = cohort.groups[group_by].get(name)
             if group and group.median_life is not None:
-                plots.append(_plot(group_by, name, unit, Account(group.cells, simulation)))
+                plots.append(_plot(group_by, name, cohort.cells[0].unit, Account(group.cells, cohort.simulation)))
     return plots
 
 
@@ -65,12 +62,13 @@ def _plot(group_by: str, name: str, unit: str, account: Account) -> ProbabilityP
 
 def _points(account: Account) -> list[PlotPoint]:
     """Rank the lives by Johnson's method, which allows for censored cells, with Benard's median ranks."""
-    lives = [(cell.life[1] if cell.life else SHORTEST_LIFE, False, cell) for cell in account.cells]
+    lives = [(cell.life[1] if cell.life else cell.age_step, False, cell) for cell in account.cells]
     bounds = [(cell.age, True, cell) for cell in account.censored]
     ordered = sorted(lives + bounds, key=lambda entry: entry[:2])
     points, rank = [], 0.0
     for place, (age, is_censored, cell) in enumerate(ordered):
         if not is_censored:
             rank += (len(ordered) + 1 - rank) / (len(ordered) + 1 - place)
-            points.append(PlotPoint(cell.cell_id, age, (rank - 0.3) / (len(ordered) + 0.4), cell.ended_at is not None))
+            share = (rank - 0.3) / (len(ordered) + 0.4)
+            points.append(PlotPoint(cell.cell_id, age, share, cell.ended_at is not None, cell.is_dead_on_arrival))
     return points

@@ -18,10 +18,11 @@ from fadecast.jobs.decisions.confidence import (
     FEWEST_FOR_CURVE,
     confidence,
 )
-from fadecast.jobs.decisions.lives import CellLife, Row, life_in_words
+from fadecast.jobs.decisions.lives import CellLife, Row
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.outlook import Outlook, outlook, together
 from fadecast.jobs.decisions.simulation import Simulation
+from fadecast.schemas.ages import age_text
 
 Verdict = Literal["pass", "fail", "not yet"]
 LotNames = tuple[str, ...]
@@ -200,7 +201,7 @@ def _lots_in_words(lots: Sequence[LotNames]) -> str:
 
 def _evidence(whole: Qualification) -> str:
     target, *others = _targets(whole)
-    goal = "their target" if others else f"{life_in_words(target, whole.cells[0].unit)}"
+    goal = "their target" if others else age_text(target, whole.cells[0].unit)
     sentence = (
         f"So far {whole.reached_cells:,} of {len(whole.cells):,} reached {goal}, "
         f"and {whole.short_cells:,} ended short of it."
@@ -216,7 +217,7 @@ def _next_step(outcome: _Outcome, unit: str) -> str:
     if outcome.verdict != "not yet":
         return ""
     if age := outcome.outlook.known_at_age:
-        return f"The running cells should settle it by {life_in_words(age, unit)}."
+        return f"The running cells should settle it by {age_text(age, unit)}."
     like_these, if_none_short = outcome.outlook.more_like_these, outcome.outlook.more_if_none_short
     if like_these is None:
         return f"It takes {_more_cells(if_none_short or 0)} to pass it, of which none falls short."
@@ -249,7 +250,7 @@ def _caveats(whole: Qualification, mixed_in: str, cells_in_group: int) -> list[s
         sentences.append(f"The cells differ in {mixed_in}, so it holds only for this mix.")
     lowest, *others = _targets(whole)
     if others:
-        low, high = (life_in_words(target, whole.cells[0].unit) for target in (lowest, others[-1]))
+        low, high = (age_text(target, whole.cells[0].unit) for target in (lowest, others[-1]))
         sentences.append(f"Each cell is held to its own target, from {low} to {high}.")
     if left_out := cells_in_group - len(whole.cells):
         sentences.append(f"It leaves out {left_out:,} of {cells_in_group:,} cells, with no target or no usable record.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.jobs.decisions.lives import ERROR_DEGREES_OF_FREEDOM, ERROR_P90, SHORTEST_LIFE, CellLife
+from fadecast.jobs.decisions.lives import ERROR_DEGREES_OF_FREEDOM, ERROR_P90, CellLife
 
 Draws = NDArray[np.floating[Any]]
 
@@ -44,8 +44,8 @@ def simulate(cells: Sequence[CellLife]) -> Simulation:
     lives, days_left = {}, {}
     for cell, errors in zip(forecast, _errors(forecast) if forecast else (), strict=True):
         quantiles = cell.remaining or ()
-        remaining = _through_quantiles(errors, cell.age, quantiles)
-        lives[cell.cell_id] = np.maximum(cell.age + remaining, SHORTEST_LIFE)
+        remaining = _remaining_at(errors, cell)
+        lives[cell.cell_id] = np.maximum(cell.age + remaining, cell.age_step)
         if cell.days_left:
             days_left[cell.cell_id] = as_days(remaining, quantiles, cell.days_left)
     return Simulation(lives, days_left)
@@ -72,12 +72,12 @@ def _errors(cells: Sequence[CellLife]) -> Draws:
     return np.hstack([errors, -errors])
 
 
-def _through_quantiles(errors: Draws, age: float, quantiles: Sequence[float]) -> Draws:
+def _remaining_at(errors: Draws, cell: CellLife) -> Draws:
     """Return the remaining life at these errors, by the distribution of `CellLife.probability_of_reaching`."""
-    low, median, high = quantiles
+    (low, median, high), age, step = cell.remaining or (0, 0, 0), cell.age, cell.age_step
     half_bands = errors / ERROR_P90
-    shorter = (age + median) * np.exp(half_bands * math.log((age + median) / max(age + low, SHORTEST_LIFE))) - age
-    longer = np.expm1(math.log1p(median) + half_bands * (math.log1p(high) - math.log1p(median)))
+    shorter = (age + median) * np.exp(half_bands * math.log((age + median) / max(age + low, step))) - age
+    longer = (median + step) * np.exp(half_bands * math.log((high + step) / (median + step))) - step
     remaining: Draws = np.maximum(np.where(errors < 0, shorter, longer), 0)
     return remaining
 

@@ -1,22 +1,28 @@
-"""The report's row for each cell, with ages and lives in the cell's own unit: cycles, or days in storage."""
+"""The report's row for each cell, with ages and lives in the cell's `life_unit`."""
 
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.source import ReportSource
 
+# Rows of earlier releases have their ages and lives only in cycles or days.
 STATUSES = """
-    select * exclude (lot, protocol, chemistry, life_p10, life_p90), status = 'past_end_of_life' as has_ended,
-        case when origin_days is null then 'cycles' else 'days' end as unit,
-        coalesce(origin_days, origin_cycle) as age,
-        case when origin_days is null then eol_cycle else eol_days end as life
+    select * exclude (lot, protocol, chemistry, age, life_p10, life_p90), status = 'past_end_of_life' as has_ended,
+        coalesce(life_unit, case when origin_days is null then 'cycles' else 'days' end) as unit,
+        coalesce(origin_days, origin_cycle) as count,
+        coalesce(age, count) as age,
+        coalesce(life_p50, eol_days, eol_cycle) as life,
+        coalesce(life_p10, count + coalesce(rul_days_p10, rul_cycles_p10)) as life_p10,
+        coalesce(life_p90, count + coalesce(rul_days_p90, rul_cycles_p90)) as life_p90
     from cell_status_history
 """
 CELLS = f"""
     with statuses as ({STATUSES})
-    select s.*, c.lot, c.protocol, c.chemistry, c.temperature_c as temperature, c.state,
-        case when s.has_ended then s.life else s.age + coalesce(s.rul_days_p10, s.rul_cycles_p10) end as life_p10,
-        case when s.has_ended then s.life else s.age + coalesce(s.rul_days_p90, s.rul_cycles_p90) end as life_p90,
+    select s.* replace (
+            if(s.has_ended, s.life, s.life_p10) as life_p10, if(s.has_ended, s.life, s.life_p90) as life_p90
+        ),
+        c.lot, c.protocol, c.chemistry, c.temperature_c as temperature, c.state,
         case when not s.has_ended then s.life - s.age end as life_left,
-        b.cell_id is not null as was_known, b.life as life_before, b.has_ended as had_ended,
+        b.cell_id is not null as was_known, b.has_ended as had_ended,
+        b.unit <> s.unit as has_new_unit, b.life as life_before,
         b.eol_date_p50 as date_before, b.advice as advice_before, b.has_knee as had_knee, b.is_outlier as was_outlier
     from statuses s
     left join cells c using (cell_id)
@@ -29,9 +35,9 @@ PAGE_COLUMNS = (
     *("cell_id", "lot", "protocol", "chemistry", "temperature", "status", "reason", "soh", "eol_soh"),
     *("unit", "age", "life_p10", "life", "life_p90", "life_left", "eol_date_p10", "eol_date_p50", "eol_date_p90"),
     *("target_life", "target_probability", "advice", "advice_reason", "knee_onset", "is_outlier", "flags"),
-    *("state", "leaned_on", "rests_on"),
+    *("state", "leaned_on", "rests_on", "test_kind", "ends_by", "threshold"),
 )
-DECIMALS = 4
+SIGNIFICANT_DIGITS = 6
 
 
 def cell_rows(source: ReportSource) -> list[Row]:
@@ -41,4 +47,4 @@ def cell_rows(source: ReportSource) -> list[Row]:
 
 def page_values(cell: Row) -> list[object]:
     values = (cell[name] for name in PAGE_COLUMNS)
-    return [round(value, DECIMALS) if isinstance(value, float) else value for value in values]
+    return [float(f"{value:.{SIGNIFICANT_DIGITS}g}") if isinstance(value, float) else value for value in values]

@@ -42,9 +42,10 @@ def channels_coming_free(source: ReportSource, on_channels: Sequence[Row]) -> li
 
 def _day_of_target(cell: Row, today: date) -> date | None:
     """None unless the cell has a target, and is running at a known pace."""
-    per_day = 1 if cell["unit"] == "days" else cell["cycles_per_day"]
-    if not (cell["target_life"] and per_day and cell["eol_date_p10"]):
+    counts_per_day = cell["cycles_per_day"] if cell["origin_days"] is None else 1
+    if not (cell["target_life"] and counts_per_day and cell["age"] and cell["count"] and cell["eol_date_p10"]):
         return None
+    per_day = counts_per_day * cell["age"] / cell["count"]
     last_day = cell["last_data_at"].date() if cell["last_data_at"] else today
     days = min((cell["target_life"] - cell["age"]) / per_day, 3650)
     return max(last_day + timedelta(days=days), today)

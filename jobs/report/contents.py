@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fadecast.jobs.decisions import decide
-from fadecast.jobs.decisions.lives import read_lives
+from fadecast.jobs.decisions.reading import read_lives
 from fadecast.jobs.decisions.use import Lab
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.anomalies import anomaly_rows
@@ -17,6 +17,7 @@ from fadecast.jobs.report.source import ReportSource
 from fadecast.jobs.report.today import WatchList, is_on_a_channel, watch_lists
 from fadecast.jobs.report.trust import signals_gain, trust_in_model, trust_in_replay
 from fadecast.jobs.report.use import use_section
+from fadecast.schemas.ages import AGES
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions
 
@@ -65,6 +66,7 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
     detailed_ids = [cell["cell_id"] for cell in flagged_first[:MOST_CELLS_IN_DETAIL]]
     decided, models, unread = _decisions(source, life), _models(source), source.rows(UNREAD)
     lives = read_lives(source.table(STATUSES), source.table("from cells"), life)
+    test_kinds = {cell.cell_id: cell.test_kind for cell in lives}
     fade = models.get("fade")
     trust = trust_in_model(fade["method"], fade["scores"]) if fade else trust_in_replay(source.backtest)
     groups, use = group_rows(decided), use_section(source, decided, Lab(lives))
@@ -87,7 +89,8 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
         "signals_gain": signals_gain(fade["method"], fade["scores"]) if fade else None,
         "data": {
             "columns": PAGE_COLUMNS,
-            "cells": [page_values(cell) for cell in cells],
+            "unit_words": {unit: age.words for unit, age in AGES.items()},
+            "cells": [page_values(cell | {"test_kind": test_kinds[cell["cell_id"]]}) for cell in cells],
             "curves": cell_curves(source, cell_ids, detailed_ids),
             "detailed_ids": detailed_ids,
             "groups": groups,

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.report.cells import STATUSES
 from fadecast.jobs.report.source import ReportSource
+from fadecast.schemas.ages import AGES
 
 Curve = dict[str, list[float | None]]
 """Columns of equal length, of which `x` is one."""
@@ -19,6 +21,8 @@ FEWEST_POINTS, MOST_POINTS = 24, 400
 # Only this many cells get their voltage curves and state forecast, which take far more room than their fade.
 MOST_CELLS_IN_DETAIL = 300
 VOLTAGE_CURVES_PER_CELL, STATE_POINTS = 5, 60
+# What can end a life besides capacity, with its column of `cycles`.
+LIMITED_MEASURES = {"energy": "discharge_energy_wh", "resistance": "resistance_ohm"}
 
 # Every so many rows of each cell. The last stays, and so does any that is marked `kept`.
 THINNED = """
@@ -28,26 +32,36 @@ THINNED = """
             or x = max(x) over cell or kept
     ) group by cell_id
 """
-MEASURED = """
-    select y.cell_id, coalesce(y.elapsed_days, y.cycle) as x, y.discharge_capacity_ah / c.nominal_capacity_ah as y,
-        false as kept
-    from cycles y inner join cells c using (cell_id) inner join cell_status_history s using (cell_id)
-    where s.run_id = $run_id and y.kind = c.soh_basis and y.discharge_capacity_ah > 0 and c.nominal_capacity_ah > 0
-        and (s.status = 'held_back' or x <= coalesce(s.origin_days + 1, s.origin_cycle))
+# A reading's age in its cell's `life_unit`, by the rule of `age_column`.
+READING_AGE = f"""
+    case when s.age is null or s.age = coalesce(s.origin_days, s.origin_cycle) then coalesce(y.elapsed_days, y.cycle)
+    {" ".join(f"when s.life_unit = '{unit}' then y.{age.column}" for unit, age in AGES.items())} end
 """
+READINGS = f"""
+    select y.cell_id, {READING_AGE} as x, {{value}} as y, false as kept
+    from cycles y inner join cells c using (cell_id) inner join cell_status_history s using (cell_id)
+    where s.run_id = $run_id and x is not null and {{value}} > 0 and {{condition}}
+        and (s.status = 'held_back' or coalesce(y.elapsed_days, y.cycle) <= coalesce(s.origin_days + 1, s.origin_cycle))
+"""
+MEASURED = READINGS.format(
+    value="y.discharge_capacity_ah / nullif(c.nominal_capacity_ah, 0)", condition="y.kind = c.soh_basis"
+)
 # A forecast runs far past end of life. It is drawn until its P90 gets there, or for twice its median life if that is
-# sooner, and the points at which its three curves meet the threshold are kept.
-FORECAST = """
+# sooner, and the points at which its three curves meet the threshold are kept. One in another unit is left out.
+FORECAST = f"""
     with lives as (
-        select run_id, cell_id, coalesce(origin_days, origin_cycle) as age,
-            age + coalesce(rul_days_p10, rul_cycles_p10) as early, age + coalesce(rul_days_p50, rul_cycles_p50) as life,
-            age + coalesce(rul_days_p90, rul_cycles_p90) as late
-        from cell_status_history
+        select run_id, cell_id, unit, count + coalesce(rul_days_p10, rul_cycles_p10) as early,
+            count + coalesce(rul_days_p50, rul_cycles_p50) as middle,
+            count + coalesce(rul_days_p90, rul_cycles_p90) as late
+        from ({STATUSES})
     )
-    select cell_id, coalesce(elapsed_days, cycle) as x, soh_p10 as low, soh_p50 as y, soh_p90 as high,
-        x in (early, life, late) as kept
+    select cell_id, coalesce(age, elapsed_days, cycle) as x,
+        {{measure}}_p10 as low, {{measure}}_p50 as y, {{measure}}_p90 as high,
+        coalesce(elapsed_days, cycle) in (early, middle, late) as kept
     from forecast_history inner join lives using (run_id, cell_id)
-    where run_id = $run_id and x <= least(late, 2 * life, 'infinity'::double)
+    semi join (from lives where run_id = $run_id) shown using (cell_id, unit)
+    where run_id = $forecast_run_id and y is not null
+        and coalesce(elapsed_days, cycle) <= least(late, 2 * middle, 'infinity'::double)
 """
 STATE = """
     select cell_id, seconds_ahead / 60 as x, {measure}_p10 as low, {measure}_p50 as y, {measure}_p90 as high,
@@ -88,11 +102,13 @@ def cell_curves(source: ReportSource, cell_ids: Sequence[str], detailed_ids: Seq
     points = int(np.clip(POINTS_IN_A_PAGE / max(len(cell_ids), 1), FEWEST_POINTS, MOST_POINTS))
     parts: dict[str, dict[str, Any]] = {
         "measured": _thinned(source, MEASURED, ("x", "y"), points),
-        "forecast": _thinned(source, FORECAST, ("x", "low", "y", "high"), points // 3),
+        "forecast": _forecasts(source, "soh", points // 3),
         "earlier": _earlier_forecasts(source, points // 6),
         "discharges": _discharges(source, detailed_ids),
         "incremental": _incremental_capacity(source, detailed_ids),
     }
+    for name in LIMITED_MEASURES:
+        parts[f"measured_{name}"], parts[f"forecast_{name}"] = _limited_measure(source, name, detailed_ids, points)
     if not source.is_past:
         parts["state"] = {row["cell_id"]: row for row in source.rows(STATE_NOTES, cell_ids=detailed_ids)}
         for measure in ("voltage_volt", "temperature_celsius"):
@@ -103,15 +119,40 @@ def cell_curves(source: ReportSource, cell_ids: Sequence[str], detailed_ids: Seq
 
 
 def _thinned(source: ReportSource, sql: str, columns: Sequence[str], points: int, **given: object) -> dict[str, Curve]:
-    lists = ", ".join(f"list(round({name}, 4) order by x) as {name}" for name in columns)
+    lists = ", ".join(f"list({_rounded(name)} order by x) as {name}" for name in columns)
     rows = source.rows(THINNED.format(lists=lists, rows=sql), points=points, **given)
     return {row.pop("cell_id"): row for row in rows}
 
 
+def _rounded(column: str) -> str:
+    """Returns SQL that rounds a column to four decimals, or to more where it is as small as a coin cell's energy."""
+    return f"if(abs({column}) < 0.1, round({column}, 8), round({column}, 4))"
+
+
+def _forecasts(source: ReportSource, measure: str, points: int) -> dict[str, Curve]:
+    sql = FORECAST.format(measure=measure)
+    return _thinned(source, sql, ("x", "low", "y", "high"), points, forecast_run_id=source.run_id)
+
+
+def _limited_measure(
+    source: ReportSource, name: str, cell_ids: Sequence[str], points: int
+) -> tuple[dict[str, Curve], dict[str, Curve]]:
+    """Returns the readings and the forecasts of energy or resistance, for the cells that have a limit on it."""
+    column = LIMITED_MEASURES[name]
+    has_limit = f"contains(s.threshold, '{name}') and list_contains($cell_ids, cell_id)"
+    # Some labs measure it only at check-ups. Where the cycles that give SOH have it, the two kinds are not mixed.
+    of_one_kind = "qualify y.kind = c.soh_basis or not bool_or(y.kind = c.soh_basis) over (partition by cell_id)"
+    sql = READINGS.format(value=f"y.{column}", condition=has_limit) + of_one_kind
+    readings = _thinned(source, sql, ("x", "y"), points, cell_ids=cell_ids)
+    forecasts = _forecasts(source, column, points // 3) if readings else {}
+    return readings, {cell_id: curve for cell_id, curve in forecasts.items() if cell_id in readings}
+
+
 def _earlier_forecasts(source: ReportSource, points: int) -> dict[str, list[Row]]:
     curves = defaultdict(list)
+    sql = FORECAST.format(measure="soh")
     for run in source.earlier_runs:
-        for cell_id, curve in _thinned(source, FORECAST, ("x", "y"), points, run_id=run["run_id"]).items():
+        for cell_id, curve in _thinned(source, sql, ("x", "y"), points, forecast_run_id=run["run_id"]).items():
             curves[cell_id].append({"date": run["run_date"], **curve})
     return curves
 

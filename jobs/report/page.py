@@ -19,6 +19,7 @@ from fadecast.jobs.report import wording
 from fadecast.jobs.report.contents import gather
 from fadecast.jobs.report.health import NEEDS_ATTENTION, Health, check_runs
 from fadecast.jobs.report.source import ReportSource
+from fadecast.schemas.ages import age_text
 from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings
@@ -92,6 +93,7 @@ def _render(source: ReportSource, life: LifeSettings, health: Health | None) -> 
     )
     environment.policies["json.dumps_kwargs"] = {"default": str, "separators": (",", ":")}
     environment.filters |= {"number": wording.number, "counted": wording.counted, "prose": wording.prose}
+    environment.filters["age_text"] = age_text
     return environment.get_template("report.html").render(
         **gather(source, life),
         health=health,

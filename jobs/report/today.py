@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.wording import counted, number, span
+from fadecast.schemas.ages import age_number, age_text
 from fadecast.schemas.settings.life import LifeSettings
 
 # A forecast life that moves by less than this share from one run to the next is no news.
@@ -89,11 +90,11 @@ def _can_stop(cells: list[Row]) -> WatchList:
 
 def _ending_soon(cells: list[Row], life: LifeSettings) -> WatchList:
     def text(cell: Row) -> str:
-        end = span(cell, "eol_date") if cell["eol_date_p50"] else f"at {span(cell, 'life')} {cell['unit']}"
+        end = span(cell, "eol_date") if cell["eol_date_p50"] else _ages_at_end(cell)
         return f"SOH {number(cell['soh'], '.1%')}, forecast to end {end}."
 
     def horizon(cell: Row) -> str:
-        counts_days = cell["eol_date_p50"] or cell["unit"] == "days"
+        counts_days = cell["eol_date_p50"] or cell["origin_days"] is not None
         return counted(life.at_risk_days, "day") if counts_days else counted(life.at_risk_cycles, "cycle")
 
     horizons = {horizon(cell) for cell in cells if cell["risk_probability"] is not None}
@@ -104,12 +105,19 @@ def _ending_soon(cells: list[Row], life: LifeSettings) -> WatchList:
     return WatchList("ending soon", "Ending soon", hint, items, all_clear, rests_on_forecasts=True)
 
 
+def _ages_at_end(cell: Row) -> str:
+    """Returns the range of a cell's life, such as "at 410 to 460 cycles"."""
+    if cell["life_p90"] is None:
+        return f"at {age_text(cell['life_p10'], cell['unit'])} or later"
+    return f"at {age_number(cell['life_p10'], cell['unit'])} to {age_text(cell['life_p90'], cell['unit'])}"
+
+
 def _knees(cells: list[Row]) -> WatchList:
-    items = _items(
-        [cell for cell in cells if cell["has_knee"]],
-        lambda cell: f"Began at {number(cell['knee_onset'])} {cell['unit']}; it is now at {number(cell['age'])}.",
-        lambda cell: not cell["had_knee"],
-    )
+    def text(cell: Row) -> str:
+        unit = cell["unit"]
+        return f"Began at {age_text(cell['knee_onset'], unit)}; it is now at {age_number(cell['age'], unit)}."
+
+    items = _items([cell for cell in cells if cell["has_knee"]], text, lambda cell: not cell["had_knee"])
     all_clear = "No living cell shows a knee." if any(cell["has_knee"] is not None for cell in cells) else None
     return WatchList("knee", "Past a knee", "Their fade has at least doubled in speed.", items, all_clear)
 
@@ -130,7 +138,7 @@ def _outliers(cells: list[Row]) -> WatchList:
 def _changes(cells: list[Row], before: Row | None) -> WatchList:
     if before is None:
         return WatchList("changed", "Changes", "", [], None)
-    by_size = sorted(cells, key=lambda cell: -_move(cell))
+    by_size = sorted((cell for cell in cells if not cell["has_new_unit"]), key=lambda cell: -_move(cell))
     items = [Item(cell["cell_id"], text) for cell in by_size if (text := _change(cell))]
     day, smallest = before["run_date"], number(SMALLEST_MOVE, ".0%")
     hint = f"Cells that ended, gained or lost a forecast, or whose life moved by over {smallest}."
@@ -143,16 +151,16 @@ def _move(cell: Row) -> float:
 
 
 def _change(cell: Row) -> str | None:
-    life = f"{number(cell['life'])} {cell['unit']}"
-    if cell["has_ended"]:
-        return None if cell["had_ended"] else f"Its life ended, at {life}."
     if cell["life"] is None:
         return "It no longer has a forecast life." if cell["life_before"] else None
+    life = age_text(cell["life"], cell["unit"])
+    if cell["has_ended"]:
+        return None if cell["had_ended"] else f"Its life ended, at {life}."
     if cell["life_before"] is None:
         return f"First forecast of its life: {life}."
     if _move(cell) > SMALLEST_MOVE:
         cause = f", from {cell['change_cause']}" if cell["change_cause"] else ""
-        return f"Life was {number(cell['life_before'])} and is now {life}{cause}."
+        return f"Life was {age_number(cell['life_before'], cell['unit'])} and is now {life}{cause}."
     if cell["eol_date_p50"] and not cell["date_before"]:
         return f"It now has an end date: {span(cell, 'eol_date')}."
     return None

@@ -8,6 +8,7 @@ from typing import Literal
 from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.wording import counted, number
+from fadecast.schemas.ages import age_text
 
 # Fewer tested cells than this say little about a model.
 FEWEST_CELLS = 8
@@ -64,8 +65,7 @@ def trust_in_replay(backtest: Sequence[Row]) -> Trust:
     """Judges the rows of `backtest`, in which the cells were forecast again as they stood at earlier ages."""
     life, soh = [], []
     for row in backtest:
-        unit = row["life_unit"].removesuffix("s")
-        age, horizon = counted(round(row["age"]), unit), counted(round(row["horizon"]), unit)
+        age, horizon = (age_text(row[name], row["life_unit"]) for name in ("age", "horizon"))
         if row["ended_cells"]:
             life.append(Score("rul", False, row["ended_cells"], row["life_error_pct"], row["life_coverage"], age=age))
         if row["cells"]:

@@ -26,9 +26,8 @@ def duration(seconds: float) -> str:
 
 
 def span(row: Mapping[str, Any], name: str) -> str:
-    """From `name_p10` to `name_p90`, which are numbers or dates."""
-    low, high = (row[f"{name}_p{percentile}"] for percentile in (10, 90))
-    low, high = (number(value) if isinstance(value, int | float) else str(value or "later") for value in (low, high))
+    """Returns the dates from `name_p10` to `name_p90`."""
+    low, high = (str(row[f"{name}_p{percentile}"] or "later") for percentile in (10, 90))
     return low if low == high else f"{low} to {high}"
 
 

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from fadecast.schemas.ages import LifeUnit
+from fadecast.schemas.ages import CYCLE_UNITS, LifeUnit
 from fadecast.schemas.settings.section import Section
 
 CONDITION_NAMES = (
@@ -130,6 +130,12 @@ class LifeSettings(Section):
             for end in (low, high):
                 Use.model_validate({name: end})
         return allowed
+
+    @model_validator(mode="after")
+    def _targets_fit_the_unit(self) -> Self:
+        if self.target_cycles and self.unit not in (None, *CYCLE_UNITS):
+            raise ValueError(f"lives are in `{self.unit}`, so give `target_life` in that unit and not `target_cycles`")
+        return self
 
     @model_validator(mode="after")
     def _plans_in_full(self) -> Self:

@@ -39,7 +39,13 @@ OF_A_GROUPING = (
     Column("group_by", "text", "`fleet`, `lot`, `protocol`, `chemistry` or `temperature`.", required=True),
 )
 LIFE_UNIT = Column("life_unit", "text", "The unit of these cells' lives. Cells of two units never mix.", required=True)
-GROUP_NAME = Column("group_name", "text", "The label from `cells.csv`, a temperature in °C, or `all`.", required=True)
+TEST_KIND = Column("test_kind", "text", "`cycled` or `stored`. Cells of the two kinds never mix.")
+GROUP_NAME = Column(
+    "group_name",
+    "text",
+    "A label of `cells.csv`, a temperature in °C, or `all`; with ` (stored)` if cycled cells also count in days.",
+    required=True,
+)
 THRESHOLD = Column("threshold", "text", "Where these lives end, such as `80 % of nominal capacity`.")
 CONDITION = Column("condition", "text", "A column of `cells`, such as `temperature_c`.", required=True)
 LIMITS = (
@@ -68,6 +74,7 @@ GROUP_LIFE = Table(
         THRESHOLD,
         Column("censored_cells", "integer", "Cells with no forecast that are known to have outlived an age."),
         Column("b10_basis", "text", "What B10 is read from, such as `a count of 5 measured and 15 forecast lives`."),
+        TEST_KIND,
     ),
     key=("group_by", "group_name", "life_unit"),
 )
@@ -97,6 +104,7 @@ GROUP_COMPARISONS = Table(
         Column("compared_at", "text", "The values of `adjusted_for` that the compared cells have."),
         Column("cell_ids_a", "text", "The compared cells of a, as a JSON list. Null if none is left out, or past 100."),
         Column("cell_ids_b", "text", "The same for b."),
+        TEST_KIND,
     ),
     key=("group_by", "group_a", "group_b", "life_unit"),
 )
@@ -121,6 +129,7 @@ QUALIFICATION = Table(
         Column("distribution", "text", "`Weibull` if the verdict needs that assumption, and otherwise `none`."),
         Column("mixed_in", "text", "The conditions and labels in which the cells differ."),
         Column("basis", "text", "What the verdict rests on, in sentences."),
+        TEST_KIND,
     ),
     key=("group_by", "group_name", "life_unit"),
 )

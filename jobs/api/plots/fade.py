@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib import colormaps, pyplot
@@ -14,7 +15,10 @@ from matplotlib.typing import ColorType
 
 from fadecast.jobs.api.plots.drawing import as_text
 from fadecast.jobs.decisions.lives import Row
+from fadecast.jobs.fade.criteria import CAPACITY, MEASURES
+from fadecast.schemas.ages import AGES, age_column
 from fadecast.schemas.errors import UsageError
+from fadecast.schemas.tables.decisions import PERCENTILES
 
 # Unless cells are named, this many are drawn: few if each needs its own colour, and more if a label colours them.
 MOST_CELLS, MOST_CELLS_BY_LABEL = 12, 120
@@ -24,12 +28,20 @@ BELOW_THRESHOLD, ABOVE_READINGS = 0.05, 0.01
 MANY_READINGS = 60
 LEGEND_ROWS = 20
 NO_LABEL = "not given"
+# The picture reaches this many times the age at which a median forecast leaves it, so that the band shows.
+BEYOND_THE_END = 1.3
+AXIS_TITLES = {CAPACITY: "State of health", "energy": "Discharge energy (Wh)", "resistance": "Resistance (Ω)"}
+COLUMNS = {measure.name: measure.column for measure in MEASURES}
 
 Label = str | float | None
 
 
-def plot_fade(tables: Mapping[str, pa.Table], cell_ids: Sequence[str], color_by: str | None, ax: Axes | None) -> Axes:
+def plot_fade(
+    tables: Mapping[str, pa.Table], cell_ids: Sequence[str], color_by: str | None, measure: str, ax: Axes | None
+) -> Axes:
     """Draws these cells, or else the first ones. Each has a colour of its own, or that of its label `color_by`."""
+    if measure not in AXIS_TITLES:
+        raise UsageError(f"There is no measure {measure!r}. Give one of: {', '.join(AXIS_TITLES)}.")
     statuses = {row["cell_id"]: row for row in tables["cell_status"].to_pylist()}
     if unknown := [cell_id for cell_id in cell_ids if cell_id not in statuses]:
         raise UsageError(f"There is no cell {unknown[0]!r}. `cell_status` lists those there are.")
@@ -44,12 +56,17 @@ def plot_fade(tables: Mapping[str, pa.Table], cell_ids: Sequence[str], color_by:
     ax = ax or pyplot.subplots(figsize=(9, 5), layout="constrained")[1]
     thresholds = {statuses[cell_id]["eol_soh"] for cell_id in shown}
     bottom, has_bands = min(thresholds) - BELOW_THRESHOLD, not color_by or len(shown) <= MOST_CELLS
-    ends = [_draw_cell(ax, tables, statuses[cell_id], colours[labels[cell_id]], bottom, has_bands) for cell_id in shown]
-    for threshold in thresholds:
-        ax.axhline(threshold, color="grey", linewidth=0.8, linestyle=":")
-    top = ax.dataLim.y1 + ABOVE_READINGS
-    units = {"Cycle" if statuses[cell_id]["origin_days"] is None else "Days in storage" for cell_id in shown}
-    ax.set(xlabel=" or ".join(sorted(units)), ylabel="State of health", xlim=(0, max(*ends, 1)), ylim=(bottom, top))
+    last_ages = []
+    for cell_id in shown:
+        readings, curve = _readings(tables, statuses[cell_id], measure), _forecast(tables, cell_id, measure, bottom)
+        _draw_cell(ax, readings, curve, colours[labels[cell_id]], has_bands)
+        last_ages += [*readings.index, *curve.index[curve["is_in_view"]]]
+    if measure == CAPACITY:
+        for threshold in thresholds:
+            ax.axhline(threshold, color="grey", linewidth=0.8, linestyle=":")
+        ax.set_ylim(bottom, ax.dataLim.y1 + ABOVE_READINGS)
+    units = {_age_title(statuses[cell_id]["life_unit"]) for cell_id in shown}
+    ax.set(xlabel=" or ".join(sorted(units)), ylabel=AXIS_TITLES[measure], xlim=(0, max(last_ages, default=0) or 1))
     title = "Readings, median forecast (dashed) and 80 % band" if has_bands else "Readings and median forecast (dashed)"
     ax.set_title(
         title if cell_ids or len(shown) == len(statuses) else f"{title}: {len(shown)} of {len(statuses):,} cells"
@@ -105,18 +122,39 @@ def _add_legend(ax: Axes, colours: Mapping[Label, ColorType], title: str | None)
     )
 
 
-def _draw_cell(
-    ax: Axes, tables: Mapping[str, pa.Table], status: Row, colour: ColorType, bottom: float, has_band: bool
-) -> float:
-    """Draws one cell, and returns the age up to which the picture should reach for it."""
+def _age_title(unit: str) -> str:
+    return {"cycles": "Cycle", "days": "Days on test"}.get(unit, f"Age, {AGES[unit].words}")
+
+
+def _readings(tables: Mapping[str, pa.Table], status: Row, measure: str) -> pd.Series:
+    """Returns a cell's readings of a measure by age. Capacity is given as SOH."""
     is_own = pc.field("cell_id") == status["cell_id"]
-    age = "cycle" if status["origin_days"] is None else "elapsed_days"
-    nominal_ah = tables["cells"].filter(is_own)["nominal_capacity_ah"][0].as_py() or float("nan")
-    readings = tables["cycles"].filter(is_own & (pc.field("kind") == status["soh_basis"])).to_pandas()
+    cycles = tables["cycles"].filter(is_own).to_pandas().set_index(age_column(status))
+    cycles = cycles[cycles.index.notna()]
+    is_basis = cycles["kind"] == status["soh_basis"]
+    if measure == CAPACITY:
+        nominal_ah = tables["cells"].filter(is_own)["nominal_capacity_ah"][0].as_py() or float("nan")
+        return cycles["discharge_capacity_ah"][is_basis] / nominal_ah
+    values = cycles[COLUMNS[measure]]
+    is_reading = values > 0
+    # Some labs measure it only at check-ups.
+    return values[is_reading & is_basis] if (is_reading & is_basis).any() else values[is_reading]
+
+
+def _forecast(tables: Mapping[str, pa.Table], cell_id: str, measure: str, lowest_soh: float) -> pd.DataFrame:
+    """Returns by age the `low`, `median` and `high` forecast of a measure, and whether the picture reaches that far."""
+    points = tables["forecast"].filter(pc.field("cell_id") == cell_id).to_pandas().set_index("age")
+    column = COLUMNS.get(measure, "soh")
+    curve = points[[f"{column}_p{p}" for p in PERCENTILES]].set_axis(["low", "median", "high"], axis="columns")
+    is_in_view = points.index <= BEYOND_THE_END * points.index[points["soh_p50"] >= lowest_soh].max()
+    curve = curve.assign(is_in_view=is_in_view)
+    # The axis of SOH has its own limits. That of another measure would follow the curve far past end of life.
+    return curve if measure == CAPACITY else curve[is_in_view]
+
+
+def _draw_cell(ax: Axes, readings: pd.Series, curve: pd.DataFrame, colour: ColorType, has_band: bool) -> None:
     marker = "." if len(readings) < MANY_READINGS else ""
-    ax.plot(readings[age], readings["discharge_capacity_ah"] / nominal_ah, color=colour, marker=marker, gid="readings")
-    curve = tables["forecast"].filter(is_own).to_pandas()
-    ax.plot(curve[age], curve["soh_p50"], color=colour, linestyle="--", linewidth=1.2)
+    ax.plot(readings.index, readings, color=colour, marker=marker, gid="readings")
+    ax.plot(curve.index, curve["median"], color=colour, linestyle="--", linewidth=1.2)
     if has_band:
-        ax.fill_between(curve[age], curve["soh_p10"], curve["soh_p90"], color=colour, alpha=0.1, linewidth=0)
-    return float(max([*readings[age], *1.3 * curve[age][curve["soh_p50"] >= bottom]], default=0))
+        ax.fill_between(curve.index, curve["low"], curve["high"], color=colour, alpha=0.1, linewidth=0)

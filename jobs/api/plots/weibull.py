@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from fadecast.jobs.api.plots.drawing import draw_figure
 from fadecast.jobs.decisions.groups import FLEET, group_name
-from fadecast.jobs.decisions.lives import read_lives
+from fadecast.jobs.decisions.reading import read_lives
 from fadecast.jobs.report.charts.weibull import weibull_charts
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.life import LifeSettings

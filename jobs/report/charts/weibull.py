@@ -4,8 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fadecast.jobs.decisions.groups import FLEET
-from fadecast.jobs.decisions.lives import SHORTEST_LIFE, CellLife, Row
+from fadecast.jobs.decisions.confidence import B10_SHARE
+from fadecast.jobs.decisions.groups import FLEET, STORED_SUFFIX
+from fadecast.jobs.decisions.lives import CellLife, Row
 from fadecast.jobs.decisions.probability_plot import PlotPoint, ProbabilityPlot, probability_plots
 from fadecast.jobs.report.charts.chart import (
     AMBER,
@@ -21,9 +22,9 @@ from fadecast.jobs.report.charts.chart import (
     evenly_picked,
     rounded,
 )
-from fadecast.jobs.report.wording import counted, number
+from fadecast.jobs.report.wording import counted
+from fadecast.schemas.ages import AGES, age_number, age_text
 
-B10_SHARE = 0.1
 TICK_SHARES = (0.0001, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9, 0.99)
 # Of a large group, the earliest lives are all drawn, since they decide its B10. The others are thinned.
 EARLIEST_POINTS, LATER_POINTS = 60, 140
@@ -42,12 +43,13 @@ def weibull_charts(
 
 def _group_title(plot: ProbabilityPlot) -> str:
     """Returns a group's name with its kind, such as "lot A"."""
+    name = plot.group_name.removesuffix(STORED_SUFFIX)
+    kind = "" if name == plot.group_name else ", in storage"
     if plot.group_by == FLEET:
-        return "all cells"
+        return f"all cells{kind}"
     if plot.group_by == "temperature":
-        return f"{plot.group_name} °C"
-    names_its_kind = plot.group_name.lower().startswith(plot.group_by)
-    return plot.group_name if names_its_kind else f"{plot.group_by} {plot.group_name}"
+        return f"{name} °C{kind}"
+    return f"{name}{kind}" if name.lower().startswith(plot.group_by) else f"{plot.group_by} {name}{kind}"
 
 
 def _chart(plot: ProbabilityPlot, qualification: Row | None) -> Chart:
@@ -60,16 +62,18 @@ def _chart(plot: ProbabilityPlot, qualification: Row | None) -> Chart:
         marks.append(Mark("Target life", GREEN, x=target))
         if qualification["mixed_in"]:
             note += f" The cells differ in {qualification['mixed_in']}."
-        note += f" Against the target of {number(target)}, the verdict is {qualification['verdict']}."
-    if any(point.life == SHORTEST_LIFE for point in points):
-        note += f" A cell that was dead on arrival is drawn at {SHORTEST_LIFE}."
+        verdict = qualification["verdict"]
+        note += f" Against the target of {age_number(target, plot.life_unit)}, the verdict is {verdict}."
+    if dead := [point for point in points if point.is_dead_on_arrival]:
+        note += f" A cell that was dead on arrival is drawn at {age_number(dead[0].life, plot.life_unit)}."
     if len(shown) < len(points):
         note += f" The points are {len(shown):,} of the {len(points):,} cells."
     ticks = [Tick(share, f"{100 * share:g} %") for share in TICK_SHARES]
+    unit_words = AGES[plot.life_unit].words
     return Chart(
         title=f"Weibull plot, {_group_title(plot)}",
         note=note,
-        x=Axis(f"Life, {plot.life_unit}", plot.life_unit, scale="log"),
+        x=Axis(f"Life, {unit_words}", unit_words, scale="log"),
         y=Axis("Share of cells ended", "%", scale="weibull", ticks=ticks),
         series=[*_fit_series(plot), *_weibull_line(plot), *_point_series(shown)],
         marks=marks,
@@ -78,10 +82,11 @@ def _chart(plot: ProbabilityPlot, qualification: Row | None) -> Chart:
 
 def _b10_text(plot: ProbabilityPlot) -> str:
     place = plot.shares.index(B10_SHARE)
-    if plot.life_p50[place] is None:
+    if (median := plot.life_p50[place]) is None:
         return f"It has no B10 life, with {counted(len(plot.points), 'cell')} to judge by."
-    low, median, high = (number(lives[place]) or "later" for lives in (plot.life_p10, plot.life_p50, plot.life_p90))
-    return f"B10 life is {median} {plot.life_unit} ({low} to {high}), from {plot.basis}."
+    ends = (plot.life_p10[place], plot.life_p90[place])
+    low, high = ("later" if life is None else age_number(life, plot.life_unit) for life in ends)
+    return f"B10 life is {age_text(median, plot.life_unit)} ({low} to {high}), from {plot.basis}."
 
 
 def _fit_series(plot: ProbabilityPlot) -> list[Series]:
@@ -97,9 +102,8 @@ def _weibull_line(plot: ProbabilityPlot) -> list[Series]:
         return []
     shares = [plot.shares[0], plot.shares[-1]]
     lives = [plot.scale * (-math.log1p(-share)) ** (1 / plot.shape) for share in shares]
-    return [
-        Series(f"Weibull, shape {plot.shape:.1f}, scale {number(plot.scale)}", rounded(lives), shares, AMBER, "thin")
-    ]
+    name = f"Weibull, shape {plot.shape:.1f}, scale {age_number(plot.scale, plot.life_unit)}"
+    return [Series(name, rounded(lives), shares, AMBER, "thin")]
 
 
 def _point_series(points: Sequence[PlotPoint]) -> list[Series]:

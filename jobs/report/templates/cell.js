@@ -7,8 +7,8 @@ const cells = data.cells.map((values, place) => {
 const curvesOf = (cell) => JSON.parse(data.curves[cell.place]);
 const hasEnded = (cell) => cell.status === "past_end_of_life";
 const degrees = (value) => `${value} °C`;
-const lifeOf = (cell, unit) => withRange(hasEnded(cell) ? null : cell.life_p10, cell.life, cell.life_p90, whole, unit);
-const lifeLeftOf = (cell, unit) => withRange(...[cell.life_p10, cell.life, cell.life_p90].map((life) => (isKnown(life) && !hasEnded(cell) ? life - cell.age : null)), whole, unit);
+const lifeOf = (cell, words) => withRange(hasEnded(cell) ? null : cell.life_p10, cell.life, cell.life_p90, ageFormat(cell.unit), words);
+const lifeLeftOf = (cell, words) => withRange(...[cell.life_p10, cell.life, cell.life_p90].map((life) => (isKnown(life) && !hasEnded(cell) ? life - cell.age : null)), ageFormat(cell.unit), words);
 const endOf = (cell) => withRange(...quantiles(cell, "eol_date"), String);
 
 // The median of a forecast, as far as end of life.
@@ -24,7 +24,13 @@ function sohAxis(shown) {
   return { ...axis("State of health", (soh) => percent(soh, 1), "%"), start };
 }
 
-const AGE_AXES = { cycles: axis("Cycle", (age) => `cycle ${whole(age)}`), days: axis("Days in storage", (age) => `day ${whole(age)}`) };
+const AGE_AXES = {
+  ...Object.fromEntries(Object.keys(data.unit_words).map((unit) => [unit, axis(`Age, ${wordsFor(unit)}`, (age) => ageText(age, unit))])),
+  cycles: axis("Cycle", (age) => `cycle ${whole(age)}`),
+  days: axis("Days on test", (age) => `day ${whole(age)}`),
+};
+// What can end a life besides capacity.
+const LIMITED_AXES = { energy: axis("Discharge energy (Wh)", undefined, "Wh"), resistance: axis("Resistance (Ω)", undefined, "Ω") };
 const MEASURE_AXES = {
   voltage_volt: axis("Voltage (V)", (volts) => `${volts.toFixed(3)} V`),
   temperature_celsius: axis("Temperature (°C)", (celsius) => degrees(celsius.toFixed(1))),
@@ -55,18 +61,19 @@ function showCell(cell) {
   const facts = Object.entries(factsOf(cell, curves)).filter(([, text]) => text);
   byId("cell-facts").replaceChildren(...facts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
   showCharts("fade", fadeChart(cell, curves));
-  showCharts("cell-charts", ...anomalyCharts(cell), ...voltageCharts(curves), ...stateCharts(curves));
+  showCharts("cell-charts", ...limitedCharts(cell, curves), ...anomalyCharts(cell), ...voltageCharts(curves), ...stateCharts(curves));
 }
 
 function factsOf(cell, curves) {
-  const inUnit = (age) => `${whole(age)} ${cell.unit}`;
+  const inUnit = (age) => ageText(age, cell.unit);
   const isDetailed = data.detailed_ids.includes(cell.cell_id);
   return {
     Now: isKnown(cell.soh) && `SOH ${percent(cell.soh, 1)} after ${inUnit(cell.age)}`,
-    [hasEnded(cell) ? "Life ended at" : "Forecast life"]: lifeOf(cell, cell.unit),
-    "Life left": lifeLeftOf(cell, cell.unit),
+    [hasEnded(cell) ? "Life ended at" : "Forecast life"]: lifeOf(cell, wordsFor(cell.unit)),
+    "Life left": lifeLeftOf(cell, wordsFor(cell.unit)),
     "End of life": endOf(cell),
-    Threshold: isKnown(cell.eol_soh) && `SOH ${percent(cell.eol_soh, 1)}`,
+    Threshold: cell.threshold ?? (isKnown(cell.eol_soh) && `SOH ${percent(cell.eol_soh, 1)}`),
+    [hasEnded(cell) ? "Ended by" : "Should end by"]: (cell.ends_by !== "capacity" || cell.threshold?.includes(" or ")) && cell.ends_by,
     "Rests on": cell.rests_on,
     Siblings: cell.leaned_on && linksTo(cell.leaned_on),
     Caution: isKnown(cell.life_left) && data.warning,
@@ -91,6 +98,14 @@ function fadeChart(cell, { measured, forecast, earlier = [] }) {
     series: [{ ...measured, name: "Measured", colour: INK, style: "dots" }, { ...forecast, name: "Median forecast", colour: BLUE }, ...before],
     marks: marks.filter((mark) => isKnown(mark.x ?? mark.y)),
   };
+}
+
+// Returns a chart of each measure besides capacity that has a limit for this cell.
+function limitedCharts(cell, curves) {
+  return Object.entries(LIMITED_AXES).filter(([name]) => curves[`measured_${name}`]).map(([name, y]) => ({
+    title: name === "energy" ? "Energy" : "Resistance", x: AGE_AXES[cell.unit], y,
+    series: [{ ...curves[`measured_${name}`], name: "Measured", colour: INK, style: "dots" }, { ...curves[`forecast_${name}`], name: "Median forecast", colour: BLUE }],
+  }));
 }
 
 function voltageCharts({ discharges = [], incremental = [] }) {

@@ -1,8 +1,8 @@
 // The table of cells: searching it, ticking cells to overlay them, and the addresses #cell=NAME, #search=WORDS and both.
 const flagsOf = (cell) => cell.flags.filter((flag) => flag !== statusOf(cell));
 const mixesUnits = new Set(cells.map((cell) => cell.unit)).size > 1;
-const unitTitle = (title) => (mixesUnits ? title : `${title}, ${cells[0].unit}`);
-const unitOf = (cell) => (mixesUnits ? cell.unit : "");
+const unitTitle = (title) => (mixesUnits ? title : `${title}, ${wordsFor(cells[0].unit)}`);
+const unitOf = (cell) => (mixesUnits ? wordsFor(cell.unit) : "");
 // Each ticked cell keeps its number, and so its colour, while others come and go.
 const ticked = new Map();
 let chosen = null;
@@ -26,7 +26,7 @@ const CELL_COLUMNS = [
   column("°C", "temperature", ifKnown("temperature", (cell) => tidy(cell.temperature)), "lesser"),
   { title: "Status", show: statusOf, value: statusOf },
   column("SOH", "soh", ifKnown("soh", (cell) => percent(cell.soh, 1))),
-  column(unitTitle("Age"), "age", ifKnown("age", (cell) => `${whole(cell.age)} ${unitOf(cell)}`), "lesser"),
+  column(unitTitle("Age"), "age", ifKnown("age", (cell) => `${ageFormat(cell.unit)(cell.age)} ${unitOf(cell)}`), "lesser"),
   column(unitTitle("Life"), "life", (cell) => lifeOf(cell, unitOf(cell))),
   column(unitTitle("Life left"), "life_left", (cell) => lifeLeftOf(cell, unitOf(cell)), "minor"),
   column("End of life", "eol_date_p50", endOf),
@@ -54,7 +54,7 @@ function choose(cell) {
 function showOverlay() {
   byId("overlay").hidden = !ticked.size;
   const sets = [...ticked].map(([cell, number]) => ({ name: `${number}: ${cell.cell_id}`, number, colour: COLOURS[(number - 1) % COLOURS.length], members: [cell] }));
-  const chartOf = (unit) => overlayChart(`Fade over ${unit}`, unit, sets.filter((set) => set.members[0].unit === unit));
+  const chartOf = (unit) => overlayChart(`Fade over ${wordsFor(unit)}`, unit, sets.filter((set) => set.members[0].unit === unit));
   showCharts("overlay-chart", ...Object.keys(AGE_AXES).map(chartOf));
 }
 

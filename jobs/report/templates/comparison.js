@@ -19,7 +19,7 @@ function offerComparisons(groups) {
 
 // Returns the row of `group_comparisons` for two groups, turned so that the winner, or the likely one, comes first.
 function contest(first, second) {
-  if (first.life_unit !== second.life_unit) return undefined;
+  if (!areComparable(first, second)) return undefined;
   for (const [a, b] of [[first, second], [second, first]]) {
     const row = comparisons.get(JSON.stringify([a.group_by, a.life_unit, a.group_name, b.group_name]));
     if (!row) continue;
@@ -54,7 +54,7 @@ function likeCellsText(a, b, row) {
 function comparisonText(a, b) {
   const paragraph = (...parts) => element("p", {}, ...parts), headline = (text) => element("p", { className: "headline" }, text);
   if (a === b) return [paragraph("Choose two different groups.")];
-  if (a.life_unit !== b.life_unit) return [paragraph("One counts its life in cycles and the other in days, so they cannot be compared.")];
+  if (!areComparable(a, b)) return [paragraph("One is cycled and the other stored, or they count their lives in different units, so they cannot be compared.")];
   const found = contest(a, b);
   if (!found) return [paragraph("With this many groups, each is compared only with the best and with its nearest rivals.")];
   const { row } = found, [winner, loser] = [nameOf(found.winner), nameOf(found.loser)];
@@ -78,7 +78,7 @@ function comparisonText(a, b) {
 function showComparison() {
   const [a, b] = ["group-a", "group-b"].map((id) => rivals[byId(id).selectedIndex]), row = contest(a, b)?.row;
   byId("comparison-text").replaceChildren(...comparisonText(a, b));
-  const sets = [...new Set([a, b])].filter((group) => group.life_unit === a.life_unit).map((group, place) => {
+  const sets = [...new Set([a, b])].filter((group) => areComparable(group, a)).map((group, place) => {
     const all = comparedCells(group, row), every = Math.ceil(all.length / CELLS_DRAWN_PER_GROUP), members = all.filter((_, n) => n % every === 0);
     const share = members.length < group.cells ? ` (${members.length} of ${whole(group.cells)} cells)` : "";
     return { name: nameOf(group) + share, colour: COLOURS[place], members };

@@ -12,17 +12,24 @@ for (const { group_by, life_unit, median_life_p90 } of data.groups) {
 // Returns the groups of a grouping, with the longest-lived first.
 function groupsBy(groupBy) {
   const groups = data.groups.filter((group) => group.group_by === groupBy);
-  return groups.sort((a, b) => collator.compare(a.life_unit, b.life_unit) || b.median_life_p50 - a.median_life_p50);
+  return groups.sort((a, b) => collator.compare(kindOf(a) + a.life_unit, kindOf(b) + b.life_unit) || b.median_life_p50 - a.median_life_p50);
 }
 
-function nameOf({ group_by, group_name, life_unit }) {
-  const name = { fleet: "All cells", temperature: degrees(group_name) }[group_by] ?? group_name;
-  return mixesUnits && life_unit === "days" ? `${name}, in storage` : name;
+// Groups of earlier releases have no `test_kind`, and were stored if they counted in days.
+const kindOf = (group) => group.test_kind ?? (group.life_unit === "days" ? "stored" : "cycled");
+const areComparable = (a, b) => a.life_unit === b.life_unit && kindOf(a) === kindOf(b);
+const mixesKinds = new Set(data.groups.map(kindOf)).size > 1;
+const labelOf = (group) => (kindOf(group) === "stored" ? group.group_name.replace(/ \(stored\)$/, "") : group.group_name);
+
+function nameOf(group) {
+  const name = { fleet: "All cells", temperature: degrees(labelOf(group)) }[group.group_by] ?? labelOf(group);
+  return mixesKinds && kindOf(group) === "stored" ? `${name}, in storage` : name;
 }
 
-function membersOf({ group_by, group_name, life_unit }) {
-  const isIn = (label) => (typeof label === "number" ? Math.abs(label - group_name) < 1e-3 : label === group_name);
-  return cells.filter((cell) => cell.unit === life_unit && (group_by === "fleet" || isIn(cell[group_by])));
+function membersOf(group) {
+  const isIn = (label) => (typeof label === "number" ? Math.abs(label - labelOf(group)) < 1e-3 : label === labelOf(group));
+  const isOfItsKind = (cell) => cell.unit === group.life_unit && cell.test_kind === kindOf(group);
+  return cells.filter((cell) => isOfItsKind(cell) && (group.group_by === "fleet" || isIn(cell[group.group_by])));
 }
 
 function rangeBar(group) {
@@ -32,7 +39,7 @@ function rangeBar(group) {
 }
 
 function lifeColumn(title, name, className = "") {
-  const show = (group) => withRange(...quantiles(group, name), whole, mixesUnits ? group.life_unit : "");
+  const show = (group) => withRange(...quantiles(group, name), ageFormat(group.life_unit), mixesUnits ? wordsFor(group.life_unit) : "");
   return { title: unitTitle(title), className, show, value: (group) => group[`${name}_p50`] };
 }
 
@@ -52,7 +59,7 @@ function testEnd(group) {
   return withRange(...quantiles(group, "last_eol_date"), String);
 }
 
-const searchFor = (group) => (group.group_by === "fleet" ? "" : `${group.group_by} ${group.group_name}`);
+const searchFor = (group) => (group.group_by === "fleet" ? "" : `${group.group_by} ${labelOf(group)}`);
 const GROUPING_COLUMN = { title: "By", className: "on-paper", show: (group) => group.group_by };
 const NAME_COLUMN = { title: "Group", className: "name", value: nameOf, show: (group) => link("search", searchFor(group), nameOf(group)) };
 const GROUP_COLUMNS = [
@@ -71,7 +78,7 @@ const groupTable = new Table("group-table", "Groups", GROUP_COLUMNS, 8);
 function wayToSettle({ more_cells, known_on, known_at_age, life_unit }) {
   if (isKnown(more_cells)) return `${whole(more_cells)} more ${more_cells === 1 ? "cell" : "cells"}`;
   if (!isKnown(known_at_age)) return null;
-  return element("span", {}, `Run to ${whole(known_at_age)} ${life_unit}`, known_on && element("span", { className: "quiet" }, " by ", unbroken(known_on)));
+  return element("span", {}, `Run to ${ageText(known_at_age, life_unit)}`, known_on && element("span", { className: "quiet" }, " by ", unbroken(known_on)));
 }
 
 const verdictTag = (verdict, text = verdict) => element("span", { className: `tag ${VERDICT_STYLES[verdict] ?? ""}` }, text);
@@ -80,7 +87,7 @@ const verdictTable = new Table("qualification-table", "Qualification", [
   NAME_COLUMN,
   { title: "Verdict", value: (group) => group.verdict, show: (group) => verdictTag(group.verdict) },
   { title: "Chance", value: (group) => group.b10_probability, show: (group) => unbroken(chance(group.b10_probability)) },
-  { title: "Target", show: (group) => `${whole(group.target_life)} ${group.life_unit}` },
+  { title: "Target", show: (group) => ageText(group.target_life, group.life_unit) },
   ...(data.groups.some(wayToSettle) ? [{ title: "To settle it", show: wayToSettle }] : []),
   { title: "Evidence", show: (group) => element("span", {}, group.reason, " ", element("span", { className: "quiet" }, group.basis)), className: "sentence" },
 ], 8);

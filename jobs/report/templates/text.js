@@ -10,6 +10,11 @@ function element(tag, properties = {}, ...children) {
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const whole = (value) => WHOLE.format(value);
+// A small cell lasts only a few kWh, so an age under 100 has three digits, unless it is in whole cycles or days.
+const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const ageFormat = (unit) => (age) => (age < 100 && !["cycles", "days"].includes(unit) ? THREE_DIGITS.format(age) : whole(age));
+const wordsFor = (unit) => data.unit_words[unit];
+const ageText = (age, unit) => `${ageFormat(unit)(age)} ${wordsFor(unit)}`;
 const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}\u00a0%`;
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const unbroken = (text) => element("span", { className: "whole" }, text);

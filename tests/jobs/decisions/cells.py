@@ -11,7 +11,8 @@ from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import CELL_STATUS
 
 TODAY = date(2026, 1, 1)
-DECLARED = ("lot", "protocol", "chemistry", "temperature_c", "charge_c_rate", "storage_soc", "target_life", "state")
+LABELS = ("lot", "protocol", "chemistry", "test_kind")
+DECLARED = (*LABELS, "temperature_c", "charge_c_rate", "storage_soc", "target_life", "state")
 
 
 def ended(life, **more):
@@ -30,6 +31,16 @@ def running(age, left, spread=1.3, **more):
 def stored(age, left, **more):
     quantiles = {"rul_days_p10": left / 1.3, "rul_days_p50": left, "rul_days_p90": left * 1.3}
     return {"status": "ok", "origin_days": age, "eol_days": age + left} | quantiles | more
+
+
+def in_kwh(row, kwh_per_cycle):
+    """The same cell, with its ages given in kWh as well."""
+    if "origin_cycle" not in row:
+        return row
+    age = row["origin_cycle"]
+    lives = {p: age + row[f"rul_cycles_p{p}"] if row["status"] == "ok" else row["eol_cycle"] for p in (10, 50, 90)}
+    ages = {"age": age} | {f"life_p{p}": life for p, life in lives.items()}
+    return row | {"life_unit": "kwh"} | {name: kwh_per_cycle * value for name, value in ages.items()}
 
 
 def tables(rows):

@@ -173,7 +173,7 @@ def test_a_retry_publishes_without_retraining(lab, morning):
     assert (morning.state, morning.new_applications, published) == ("success", 0, (18, trained["model_version"]))
 
 
-def test_the_published_forecasts_use_the_discharge_curves_and_the_backtest_shows_their_effect(lab, morning):
+def test_the_published_forecasts_use_the_discharge_curves_and_the_backtest_shows_their_gain(lab, morning):
     moved = "select rests_on from fadecast.cell_status where abs(signals_change) > 0.01"
     scores = """
         select accuracy.method, error from fadecast.accuracy join fadecast.models using (model_version)
@@ -185,8 +185,8 @@ def test_the_published_forecasts_use_the_discharge_curves_and_the_backtest_shows
         (_, with_signals), (_, on_capacity_alone) = session.execute(scores).fetchall()
 
     assert any(CURVE_SHIFT in sentence for sentence in sentences)
-    assert 0 < with_signals != on_capacity_alone > 0
-    assert "Signals such as the discharge curve" in (lab.home / "report.html").read_text()
+    assert 0 < with_signals < on_capacity_alone
+    assert "discharge curve and resistance lowered the error" in (lab.home / "report.html").read_text()
 
 
 def test_the_task_added_as_the_docs_describe_has_run(lab, morning):

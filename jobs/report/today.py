@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.wording import counted, number, span
-from fadecast.schemas.ages import age_number, age_text
+from fadecast.schemas.ages import AGES, age_number, age_text
 from fadecast.schemas.settings.life import LifeSettings
 
 # A forecast life that moves by less than this share from one run to the next is no news.
@@ -107,9 +107,9 @@ def _ending_soon(cells: list[Row], life: LifeSettings) -> WatchList:
 
 def _ages_at_end(cell: Row) -> str:
     """Returns the range of a cell's life, such as "at 410 to 460 cycles"."""
-    if cell["life_p90"] is None:
-        return f"at {age_text(cell['life_p10'], cell['unit'])} or later"
-    return f"at {age_number(cell['life_p10'], cell['unit'])} to {age_text(cell['life_p90'], cell['unit'])}"
+    ends = (cell["life_p10"], cell["life_p90"])
+    low, high = ("later" if life is None else age_number(life, cell["unit"]) for life in ends)
+    return f"at {low} to {high} {AGES[cell['unit']].words}"
 
 
 def _knees(cells: list[Row]) -> WatchList:

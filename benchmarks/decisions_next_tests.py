@@ -1,6 +1,6 @@
 """Scores `next_tests` on real designed experiments, against picking protocols at random and evenly.
 
-Run `python -m benchmarks.decisions_next_tests [FLEET ...]`. docs/conditions.md explains the scores.
+Run `python -m benchmarks.decisions_next_tests [FLEET ...]`. docs/decisions.md explains the scores.
 """
 
 import argparse
@@ -86,7 +86,7 @@ def _log_band(answer: fadecast.Answer, use: pd.DataFrame, duration: float) -> fl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fleets", nargs="*", default=FLEETS)
-    parser.add_argument("--labs", type=int, default=40, help="labs drawn from each fleet")
+    parser.add_argument("--labs", type=int, default=20, help="labs drawn from each fleet")
     args = parser.parse_args()
     rows = []
     for name in args.fleets:

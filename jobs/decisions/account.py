@@ -44,6 +44,7 @@ class Account:
         """[draws, cells]"""
         self.curve = WeibullCurve.through(self.log_lives)
         self._log_bounds = np.sort(np.log([cell.age / unit(cell) for cell in self.censored]))
+        # All draws lie end to end in one sorted array, so that one search counts the short lives of each.
         ordered = np.sort(self.log_lives, axis=1)
         self._offsets = DRAW_SPACING * np.arange(len(ordered))
         self._searchable = (ordered + self._offsets[:, None]).ravel()

@@ -22,6 +22,7 @@ class GroupNeeds:
         # A pass rests on how long each cell lasts, and a cell that is stopped keeps all the doubt of its forecast.
         may_pass = group.share_of_endings("pass") > PASS_WITHIN_REACH
         self._needs_every_cell = self.is_undecided and may_pass
+        # A knee that no cell has shown would make every forecast wrong at once, so one cell runs on to witness it.
         before_target = [cell for cell in group.account.cells if cell.is_running and not cell.has_reached_target]
         needs_witness = group.verdict != "fail" and group.needs_forecasts and before_target
         self._witness = min(before_target, key=lambda cell: cell.target_probability or 0) if needs_witness else None

@@ -89,8 +89,9 @@ def _pivot(cells: int, share: float) -> Reals:
     log_percentile = math.log(-math.log1p(-share))
     if cells > MOST_SIMULATED_LIVES:
         limit = (LOG_WEIBULL_MEAN - log_percentile) / LOG_WEIBULL_DEVIATION
-        narrowed: Reals = (_pivot(MOST_SIMULATED_LIVES, share) - limit) * math.sqrt(MOST_SIMULATED_LIVES / cells)
-        return limit + narrowed
+        narrowing = math.sqrt(MOST_SIMULATED_LIVES / cells)
+        narrowed: Reals = limit + narrowing * (_pivot(MOST_SIMULATED_LIVES, share) - limit)
+        return narrowed
     means, deviations = _standard_samples(cells)
     pivots = np.sort((means - log_percentile) / deviations)
     return pivots[np.round(PIVOT_LEVELS * (SIMULATED_SAMPLES - 1)).astype(int)]

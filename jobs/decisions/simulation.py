@@ -38,7 +38,7 @@ class Simulation:
 
 
 def simulate(cells: Sequence[CellLife]) -> Simulation:
-    """The same cells give the same draws, whatever their names and order."""
+    """Draw the lives of the forecast cells. The same cells give the same draws, whatever their names and order."""
     forecast = [cell for cell in cells if cell.remaining]
     forecast.sort(key=lambda cell: (cell.life, cell.age, cell.days_left or (), cell.conditions))
     lives, days_left = {}, {}

@@ -1,48 +1,167 @@
-"""Scores `life_at` on real designed experiments, by hiding whole protocols and asking for their cells' lives.
+"""Scores `life_at` on real designed experiments, by hiding cells and asking for their lives.
 
 Run `python -m benchmarks.decisions_conditions [FLEET ...]`. docs/conditions.md explains the scores.
 """
 
-import sys
-from collections.abc import Iterator
+import argparse
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-import fadecast
 from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
+from fadecast.jobs.api.keywords import day_from, settings_from
+from fadecast.jobs.api.sources import read_source
+from fadecast.jobs.api.tables import forecast_tables
+from fadecast.jobs.decisions.life_model import Priors
+from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.lives import CellLife
+from fadecast.jobs.decisions.reading import read_lives
+from fadecast.jobs.decisions.use import lives_at
+from fadecast.schemas.settings.use import Use
 
 FLEETS = ("isu_ilcc2024", "stroebl2024", "kit2024_storage", "kit2024_cycling", "uconn_lfp2024")
+DESIGNED_FLEETS = (*FLEETS, "warwick_storage2024")
+# These have cells both at room temperature and at 35 °C or above.
+HOT_FLEETS = (
+    *("stroebl2024", "kit2024_storage", "kit2024_cycling", "warwick_storage2024"),
+    *("tju2022", "sunwoda2025", "mich_formation2021"),
+)
+HOT_FROM_C = 35
+ROOM_C = (20, 26)
 FOLDS = 4
 # The other cells are shown up to these shares of the fleet's median life.
 SHARES_OF_LIFE = (0.5, 1.5)
+# The interval score of an 80 % band is its width, plus this many times any miss.
+MISS_PENALTY = 10
+# The values among which the priors are chosen.
+ACTIVATION_ENERGIES_EV = (0.2, 0.35)
+PLATING_LOG_RATES = (-2.0, -1.0, 0.0)
+READINGS_WEIGHTS = (0.0, 0.5)
+WIDENINGS = (1.1, 1.25)
 
 
-def hidden_protocols(fleet: Fleet) -> Iterator[tuple[str, list[str]]]:
-    """Yields every fourth protocol in turn, and then the longest-lived quarter with all that never ended."""
-    lives = fleet.all_cells["cell_id"].map(fleet.lives).fillna(np.inf).groupby(fleet.all_cells["protocol"]).median()
-    for fold in range(FOLDS):
-        yield "between", list(lives.index[fold::FOLDS])
-    yield "milder", list(lives.index[lives >= lives[np.isfinite(lives)].quantile(0.75)])
+@dataclass(frozen=True)
+class Trial:
+    """A lab as it stood at one age, and the hidden cells whose lives it is asked for."""
+
+    fleet: str
+    hidden: str
+    shown: list[CellLife]
+    asked: list[Use]
+    true_lives: np.ndarray
 
 
-def scores(fleet: Fleet) -> Iterator[pd.DataFrame]:
-    for kind, protocols in hidden_protocols(fleet):
-        shown = fleet.all_cells[~fleet.all_cells["protocol"].isin(protocols)]
-        asked = fleet.cells[fleet.cells["protocol"].isin(protocols)]
+def splits(name: str, fleet: Fleet) -> Iterator[tuple[str, "pd.Series[bool]", "pd.Series[bool]"]]:
+    """Yield each way to hide cells, with which of them are shown and which are asked for."""
+    cells = fleet.all_cells
+    if name in DESIGNED_FLEETS:
+        lives = cells["cell_id"].map(fleet.lives).fillna(np.inf).groupby(cells["protocol"]).median()
+        for fold in range(FOLDS):
+            is_hidden = cells["protocol"].isin(lives.index[fold::FOLDS])
+            yield "between", ~is_hidden, is_hidden
+        is_hidden = cells["protocol"].isin(lives.index[lives >= lives[np.isfinite(lives)].quantile(0.75)])
+        yield "milder", ~is_hidden, is_hidden
+    if name in HOT_FLEETS:
+        is_hot = cells["temperature_c"] >= HOT_FROM_C
+        is_tested_chemistry = cells["chemistry"].isin(cells["chemistry"][is_hot])
+        yield "room", is_hot, cells["temperature_c"].between(*ROOM_C) & is_tested_chemistry
+
+
+def trials(name: str) -> Iterator[Trial]:
+    """Forecast the shown cells of each split of a fleet, once for all the priors that are tried."""
+    fleet, settings = read_fleet(name), settings_from({})
+    for hidden, is_shown, is_asked in splits(name, fleet):
+        shown = fleet.all_cells[is_shown]
+        asked = fleet.all_cells[is_asked & fleet.all_cells["cell_id"].isin(fleet.lives)]
+        uses = [Use(**row.dropna()) for _, row in asked.filter(["chemistry", *CONDITION_COLUMNS]).iterrows()]
         for share in SHARES_OF_LIFE:
             now = share * float(np.median(list(fleet.lives.values())))
-            answer = fadecast.forecast(fleet.cycles_until(dict.fromkeys(shown["cell_id"], now)), shown)
-            told, lives = answer.life_at(asked.filter(CONDITION_COLUMNS)), asked["cell_id"].map(fleet.lives)
-            miss, is_held = 100 * np.log(told["life_p50"] / lives), lives.between(told["life_p10"], told["life_p90"])
-            yield pd.DataFrame({"kind": kind, "error": abs(miss), "bias": miss, "held": is_held})
+            logs = read_source(fleet.cycles_until(dict.fromkeys(shown["cell_id"], now)), shown, settings)
+            tables = forecast_tables(logs, day_from(None), settings.life)
+            lives = read_lives(tables["cell_status"], tables["cells"], settings.life)
+            yield Trial(name, hidden, lives, uses, asked["cell_id"].map(fleet.lives).to_numpy())
+
+
+def scores(all_trials: Sequence[Trial], priors: Priors) -> pd.DataFrame:
+    """Return the mean scores of the hidden cells, by the way of hiding and the fleet."""
+    frames = []
+    for trial in all_trials:
+        told = pd.DataFrame(lives_at(LifeModels(trial.shown, priors), trial.asked))
+        low, median, high = (100 * np.log(told[f"life_p{p}"] / trial.true_lives) for p in (10, 50, 90))
+        columns = {
+            "error": abs(median),
+            "bias": median,
+            "interval_score": high - low + MISS_PENALTY * (low.clip(lower=0) - high.clip(upper=0)),
+            "held": (low <= 0) & (high >= 0),
+            "below_p10": low > 0,
+        }
+        frames.append(pd.DataFrame({"hidden": trial.hidden, "fleet": trial.fleet} | columns))
+    return pd.concat(frames).groupby(["hidden", "fleet"]).mean()
+
+
+def candidate_priors() -> Iterator[Priors]:
+    """Yield the priors with each mix of the values to choose among."""
+    priors = Priors()
+    mixes = product(ACTIVATION_ENERGIES_EV, PLATING_LOG_RATES, READINGS_WEIGHTS, WIDENINGS)
+    for energy, log_rate, readings_weight, widening in mixes:
+        energy_prior = priors.cycle_ageing.activation_energy_ev._replace(mean=energy)
+        yield replace(
+            priors,
+            cycle_ageing=priors.cycle_ageing._replace(activation_energy_ev=energy_prior),
+            plating=priors.plating._replace(log_rate=priors.plating.log_rate._replace(mean=log_rate)),
+            readings_weight=readings_weight,
+            widening=widening,
+        )
+
+
+def left_out_scores(all_trials: Sequence[Trial]) -> pd.DataFrame:
+    """Return each fleet's scores under the priors that have the best interval score on the other fleets."""
+    by_priors = {priors: scores(all_trials, priors) for priors in candidate_priors()}
+
+    def best_without(lab: str | None) -> Priors:
+        def cost(priors: Priors) -> float:
+            table = by_priors[priors].reset_index()
+            others = table[table["fleet"].map(_lab_of) != lab]
+            return float(others.groupby("hidden")["interval_score"].mean().mean())
+
+        return min(by_priors, key=cost)
+
+    print("Best on all fleets:", _describe(best_without(None)))
+    tables = []
+    for fleet in dict.fromkeys(trial.fleet for trial in all_trials):
+        chosen = best_without(_lab_of(fleet))
+        print(f"Best without {fleet}:", _describe(chosen))
+        tables.append(by_priors[chosen].xs(fleet, level="fleet", drop_level=False))
+    return pd.DataFrame(pd.concat(tables)).sort_index()
+
+
+def _lab_of(fleet: str) -> str:
+    """Return the study that a fleet is from. KIT's two are of one cell, so they are left out together."""
+    return fleet.partition("_")[0]
+
+
+def _describe(priors: Priors) -> str:
+    energy, log_rate = priors.cycle_ageing.activation_energy_ev.mean, priors.plating.log_rate.mean
+    return f"{energy} eV, plating {log_rate}, readings {priors.readings_weight}, widening {priors.widening}"
+
+
+def _show(title: str, table: pd.DataFrame) -> None:
+    means = table.groupby("hidden").mean().assign(fleet="mean of the fleets").set_index("fleet", append=True)
+    print(f"\n{title}\n{pd.concat([table, means]).round(2).to_string()}\n")
 
 
 def main() -> None:
-    by_fleet = {name: pd.concat(scores(read_fleet(name))).groupby("kind").mean() for name in sys.argv[1:] or FLEETS}
-    table = pd.concat(by_fleet).unstack()
-    table.loc["mean of the fleets"] = table.mean()
-    print(table.round(2).to_string())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fleets", nargs="*", default=list(dict.fromkeys([*DESIGNED_FLEETS, *HOT_FLEETS])))
+    parser.add_argument("--leave-out", action="store_true", help="also choose the priors without each fleet in turn")
+    args = parser.parse_args()
+    all_trials = [trial for name in args.fleets for trial in trials(name)]
+    _show("With the priors as they are shipped", scores(all_trials, Priors()))
+    if args.leave_out:
+        _show("With priors chosen on the other fleets", left_out_scores(all_trials))
 
 
 if __name__ == "__main__":

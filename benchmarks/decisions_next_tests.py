@@ -13,7 +13,7 @@ import pandas as pd
 import fadecast
 from benchmarks.decisions_conditions import FLEETS
 from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
-from fadecast.jobs.decisions.conditions import stresses_of, values_of
+from fadecast.jobs.decisions.conditions import stresses_of
 
 # A lab has run this many protocols with two cells each, and has the channels for as many again.
 PROTOCOLS, REPLICATES = 4, 2
@@ -27,7 +27,7 @@ Plan = Mapping[str, int]
 
 def evenly(conditions: pd.DataFrame, tested: list[str]) -> Plan:
     """Pick, one after another, the protocol that is furthest from all those tested or picked."""
-    stresses = pd.DataFrame(stresses_of(values_of(conditions.to_dict("records"))), conditions.index)
+    stresses = pd.DataFrame(stresses_of(conditions.to_dict("records")), conditions.index)
     scaled = (stresses / stresses.std()).replace([np.inf, -np.inf], np.nan).dropna(axis="columns")
     taken = list(tested)
     for _ in range(PROTOCOLS):

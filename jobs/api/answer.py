@@ -13,19 +13,22 @@ import pyarrow as pa
 from fadecast.jobs.api.keywords import day_from, settings_from
 from fadecast.jobs.api.sources import ArrowTable, Source, read_source, to_frame
 from fadecast.jobs.api.tables import forecast_tables, life_columns
-from fadecast.jobs.api.uses import Parts, parts_frame, refuse_another_threshold, resources_from, uses_of
+from fadecast.jobs.api.uses import AskedParts, Parts, projected_years, read_parts, resources_from
+from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.next_tests import plan_tests
+from fadecast.jobs.decisions.projection import Projection
 from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.decisions.use import Lab
-from fadecast.schemas.settings.life import CONDITION_NAMES, LifeSettings, Use
-from fadecast.schemas.tables.decisions import NEXT_TESTS, PROJECTION
+from fadecast.jobs.decisions.use import lives_at
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.settings.use import CONDITION_NAMES
+from fadecast.schemas.tables.decisions import NEXT_TESTS
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-LIFE_COLUMNS = ("life_p10", "life_p50", "life_p90", "life_unit", "threshold", "extrapolates", "note")
+LIFE_COLUMNS = ("life_p10", "life_p50", "life_p90", "life_unit", "test_kind", "threshold", "extrapolates")
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,26 +79,37 @@ class Answer:
         return to_frame(self._tables["quality_findings"])
 
     @cached_property
-    def _lab(self) -> Lab:
-        return Lab(read_lives(self._tables["cell_status"], self._tables["cells"], self._life))
+    def _models(self) -> LifeModels:
+        return LifeModels(read_lives(self._tables["cell_status"], self._tables["cells"], self._life))
 
     def life_at(self, conditions: Parts) -> "pd.DataFrame":
         """Returns the rows of `conditions`, each with P10, P50 and P90 of the life of one new cell under them.
 
-        The conditions are columns of `cells.csv`, such as `temperature_c`. Read `extrapolates` and `note` too.
-        """
-        frame = parts_frame(conditions)
-        lives = [self._lab.life_at(use) for use in self._uses(frame)]
-        return frame.assign(**{name: [life[name] for life in lives] for name in LIFE_COLUMNS})
+        `conditions` is a table, a dictionary or a list of them. It names columns of `cells.csv`, such as
+        `temperature_c`, and any of the lab's own `factors`. Read `extrapolates` and `note` too.
 
-    def project(self, use: "Parts | None" = None) -> "pd.DataFrame":
+        Raises `FadecastError` for what the cells cannot answer, such as a lot or a threshold that none has.
+
+            answer.life_at({"temperature_c": 25, "charge_c_rate": "C/2"})
+        """
+        asked = self._read(conditions)
+        lives = lives_at(self._models, asked.parts)
+        columns = {name: [life[name] for life in lives] for name in LIFE_COLUMNS}
+        return asked.frame.assign(**columns, note=[asked.noted(life["note"]) for life in lives])
+
+    def project(self, use: "Parts | None" = None, *, years: Sequence[float] | None = None) -> "pd.DataFrame":
         """Returns the SOH of one new cell by year, and its life in years, under a mix of cycling and storage.
 
-        `use` has a row for each part: its conditions, and `cycles_per_year` or else `days_per_year` at rest.
-        By default it is the setting `use`.
+        `use` has a row for each part: its conditions, and `days_per_year` at rest or else `cycles_per_year`, or the
+        same in the lab's unit, as `kwh_per_year`. By default it is the setting `use`. `years` are the times to give
+        SOH at. By default they are whole years, or months if the life is under two years.
+
+            answer.project([{"temperature_c": 25, "cycles_per_year": 250}, {"days_per_year": 320}], years=[0.5, 8])
         """
-        rows = self._lab.project(self._uses(use))
-        return to_frame(pa.Table.from_pylist(rows, PROJECTION.schema).select(list(rows[0])))
+        asked = self._read(use)
+        projection = Projection(self._models, asked.parts)
+        rows = projection.rows(projected_years(projection, years))
+        return to_frame(pa.Table.from_pylist([row | {"note": asked.noted(row["note"])} for row in rows]))
 
     def next_tests(
         self,
@@ -113,21 +127,15 @@ class Answer:
         `candidates`, a table of the only tests that can be run. With `use=None`, it is the setting `use`.
         """
         ranges = self._life.allowed if allowed is None else allowed
-        tests = () if candidates is None else uses_of(parts_frame(candidates))
-        resources = resources_from(channels, duration, ranges, tests)
-        plan = pa.Table.from_pylist(plan_tests(self._lab, self._uses(use), resources), NEXT_TESTS.schema)
-        unused = [name for name in CONDITION_NAMES if plan[name].null_count == plan.num_rows]
+        tests = () if candidates is None else self._read(candidates).parts
+        resources = resources_from(channels, duration, ranges, tests, self._life)
+        plan = pa.Table.from_pylist(plan_tests(self._models, self._read(use).parts, resources), NEXT_TESTS.schema)
+        unused = [name for name in (*CONDITION_NAMES, "factors") if plan[name].null_count == plan.num_rows]
         return to_frame(plan.drop_columns(["run_id", "run_date", *unused]))
 
-    def _uses(self, use: "Parts | None") -> Sequence[Use]:
+    def _read(self, use: "Parts | None") -> AskedParts:
         """Returns the parts of a use as the caller gave it, or else of the setting `use`."""
-        if use is None:
-            return self._life.use
-        frame = parts_frame(use)
-        parts = uses_of(frame)
-        for place, part in enumerate(parts):
-            refuse_another_threshold(frame.iloc[[place]], self._lab.model_for(part).threshold)
-        return parts
+        return read_parts(use, self._life, self._tables["cells"])
 
     def plot(
         self, *cell_ids: str, color_by: str | None = None, measure: str = "capacity", ax: "Axes | None" = None
@@ -145,19 +153,19 @@ class Answer:
         """Draws the fitted median life and each cell's own life against each condition that the lab varies."""
         from fadecast.jobs.api.plots.conditions import plot_effects
 
-        return plot_effects(self._tables, self._lab)
+        return plot_effects(self._tables, self._models)
 
     def plot_arrhenius(self) -> "Figure":
         """Draws the fitted median life and each cell's own life, on a log scale, against inverse temperature."""
         from fadecast.jobs.api.plots.conditions import plot_arrhenius
 
-        return plot_arrhenius(self._tables, self._lab)
+        return plot_arrhenius(self._tables, self._models)
 
     def plot_projection(self, use: "Parts | None" = None) -> "Figure":
         """Draws what `project` returns, beside the tested cells' readings scaled to years of that use."""
         from fadecast.jobs.api.plots.conditions import plot_projection
 
-        return plot_projection(self._tables, self._lab, self._uses(use))
+        return plot_projection(self._tables, self._models, self._read(use).parts)
 
     def plot_weibull(self, *group_names: str | float, group_by: str | None = None) -> "Figure":
         """Draws a Weibull probability plot of each of these groups, or of all, with its B10 life and its target.

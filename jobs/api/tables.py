@@ -14,9 +14,12 @@ from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables.forecasts import CELL_STATUS
+from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 
 # Those that the commands write as files.
 ANSWER_TABLES = ("forecast", "cell_status", *(table.name for table in decisions.TABLES))
+# The settings of where life ends. A cell's own value in `cells.csv` comes before them.
+LIMIT_SETTINGS = ("eol_threshold", "eol_reference", "eol_energy", "eol_resistance")
 
 
 def forecast_tables(
@@ -31,11 +34,28 @@ def forecast_tables(
     statuses = CELL_STATUS.from_rows(map(forecaster.status_row, results))
     read = {name: table for name, table in vars(logs).items() if name != "findings"}
     return read | {
-        "quality_findings": logs.findings,
+        "quality_findings": pa.concat_tables([logs.findings, _overridden_limits(logs.cells, life)]),
         "forecast": forecaster.curves(results),
         "eol_by_month": forecaster.by_month(results),
         **decide(statuses, logs.cells, life),
     }
+
+
+def _overridden_limits(cells: pa.Table, life: LifeSettings) -> pa.Table:
+    """Returns a warning for each end of life that the caller asked for, but that some cells set otherwise."""
+    findings = []
+    for name in LIMIT_SETTINGS:
+        asked = getattr(life, name) if name in life.model_fields_set else None
+        others = [value for value in cells[name].to_pylist() if value not in (None, asked)]
+        if asked is not None and others:
+            detail = (
+                f"The `{name}` of {asked} does not apply to {len(others):,} of the {cells.num_rows:,} cells, "
+                f"because `cells.csv` gives them their own, such as {others[0]}."
+            )
+            action = f"To apply it to all, take `{name}` out of `cells.csv`."
+            finding = {"run_id": "forecast", "code": "setting_overridden", "severity": "warning", "path": "cells.csv"}
+            findings.append(finding | {"rows": len(others), "detail": detail, "action": action})
+    return QUALITY_FINDINGS.from_rows(findings)
 
 
 def life_columns(cell_status: pa.Table) -> list[str]:

@@ -1,7 +1,7 @@
 """`fadecast forecast PATH`"""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from fadecast.jobs.cli.terminal import print_table, say
 from fadecast.schemas.ages import AGES, WHOLE_NUMBERS_FROM
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
-from fadecast.schemas.settings.life import Use
+from fadecast.schemas.settings.use import Use
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,9 +22,9 @@ FURTHER = {
     "qualification": ("Does B10 life meet the target?", [*RUN, "reason", "basis", "test_kind"]),
     "effects": (
         "Life at each condition's highest value, over that at its lowest",
-        [*RUN, "held_at", "longest_life_at"],
+        [*RUN, "held_at", "longest_life_at", "test_kind"],
     ),
-    "life_in_use": ("Life of one new cell in use", [*RUN, "extrapolates"]),
+    "life_in_use": ("Life of one new cell in use", [*RUN, "extrapolates", "test_kind"]),
     "projection": ("SOH by year in use", [*RUN, "extrapolates", "eol_soh"]),
     "next_tests": ("The tests that would most narrow the life in use", RUN),
     "backtest": ("These cells' past, replayed", []),
@@ -72,11 +72,11 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     flags = {"eol_threshold": args.threshold, "unit": args.unit, "target_life": args.target}
     if not (args.unit or settings.life.unit):
         flags |= {"target_cycles": args.target, "target_days": args.target}
-    flags["use"] = args.use and [_use(text) for text in args.use]
+    flags["use"] = args.use and [_use(text, settings.life.factors) for text in args.use]
     flags |= {"free_channels": args.channels, "test_duration": args.duration}
     flags["allowed"] = args.allow and dict(map(_allowed_range, args.allow))
     chosen = {name: value for name, value in flags.items() if value is not None}
-    life = settings_from(settings.life.model_dump() | chosen).life
+    life = settings_from(settings.life.model_dump(exclude_unset=True) | chosen).life
     tables = forecast_tables(read_source(args.path, None, settings), args.date, life)
     if args.backtest or args.out:
         from fadecast.jobs.api.quick_backtest import with_backtest
@@ -115,11 +115,11 @@ def say_faults(tables: Mapping[str, "pa.Table"]) -> None:
     _say_some([*refused, *(f"{row['cell_id'] or row['path']}: {row['detail']}" for row in warnings)])
 
 
-def _use(text: str) -> Use:
+def _use(text: str, factor_names: Sequence[str]) -> Use:
     from fadecast.jobs.api.uses import checked_use
 
     pairs = (pair.partition("=") for pair in text.split(","))
-    return checked_use({name.strip(): value.strip() for name, _, value in pairs}, f"--use {text}")
+    return checked_use({name.strip(): value.strip() for name, _, value in pairs}, f"--use {text}", factor_names)
 
 
 def _allowed_range(text: str) -> tuple[str, tuple[float, float]]:

@@ -9,14 +9,15 @@ from fadecast.jobs.decisions import next_tests
 from fadecast.jobs.decisions.advice import GroupNeeds, advice_columns
 from fadecast.jobs.decisions.comparisons import comparison_rows
 from fadecast.jobs.decisions.confidence import FEWEST_FOR_CURVE
-from fadecast.jobs.decisions.effects import curve_rows, effect_rows
+from fadecast.jobs.decisions.effects import Effect
 from fadecast.jobs.decisions.groups import FLEET, Cohort, Group, cohorts, group_life_columns
+from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import CellLife, Row
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.outliers import outlier_columns
 from fadecast.jobs.decisions.qualification import Judge
 from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.decisions.use import Lab
+from fadecast.jobs.decisions.use import use_tables
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions as tables
 from fadecast.schemas.tables.forecasts import CELL_STATUS
@@ -42,7 +43,7 @@ def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> dict[s
             field = CELL_STATUS.schema.field(name)
             values = pa.array([row[name] for row in columns], field.type)
             cell_status = cell_status.set_column(cell_status.schema.get_field_index(name), field, values)
-        _add_conditions(rows, Lab(lives), life)
+        _add_conditions(rows, LifeModels(lives), life)
     decided = {table.name: table.from_rows(run | row for row in rows[table.name]) for table in tables.TABLES}
     return decided | {CELL_STATUS.name: cell_status}
 
@@ -85,9 +86,12 @@ def _group_needs(groups: Sequence[Group], judge: Judge) -> dict[str, GroupNeeds]
     return needs
 
 
-def _add_conditions(rows: RowsByTable, lab: Lab, life: LifeSettings) -> None:
-    for unit in lab.units_with_varied_conditions():
-        rows[tables.EFFECTS.name] += effect_rows(lab.model(unit))
-        rows[tables.LIFE_BY_CONDITION.name] += curve_rows(lab.model(unit))
-    rows[tables.LIFE_IN_USE.name], rows[tables.PROJECTION.name] = lab.nightly_rows(life.use)
-    rows[tables.NEXT_TESTS.name] = next_tests.nightly_rows(lab, life)
+def _add_conditions(rows: RowsByTable, models: LifeModels, life: LifeSettings) -> None:
+    """Add the rows of the tables that tell how life depends on the conditions."""
+    for model in models.with_varied_conditions():
+        for tested in model.experiment.varied_ranges:
+            effect = Effect(model, tested)
+            rows[tables.EFFECTS.name].append(effect.summary_row())
+            rows[tables.LIFE_BY_CONDITION.name] += effect.curve_rows()
+    rows[tables.LIFE_IN_USE.name], rows[tables.PROJECTION.name] = use_tables(models, life.use)
+    rows[tables.NEXT_TESTS.name] = next_tests.nightly_rows(models, life)

@@ -1,42 +1,141 @@
 """What physics expects of life before any cell is seen: ageing mechanisms whose rates add up.
 
 The log of each mechanism's rate is a straight line in the stresses. Its weights are an intercept, and then a slope for
-each of `CONDITIONS`: an activation energy in eV, exponents of the two rates and of depth, and two slopes in SOC.
+each of `CONDITIONS`. For cycled cells a rate is the wear of one equivalent full cycle, whatever lives are counted in.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import Reals
+from fadecast.jobs.decisions.conditions import CHARGE_RATE, DEPTH, DISCHARGE_RATE, Reals, stresses_of
 
-# The prior of each weight, as means over standard deviations.
-# Side reactions, such as the growth of the surface film, speed up with heat and a high state of charge.
-SIDE_REACTIONS = np.array([[0.0, 0.35, 0.15, 0.15, 0.5, 1.5, 1.5], [0.5, 0.25, 0.75, 0.75, 1.8, 3.0, 2.0]])
-# Lithium plating needs a fast charge, and is worse in the cold.
-PLATING = np.array([[-1.5, -0.5, 1.5, 0.0, 1.3, 1.5, 0.0], [1.5, 0.15, 0.75, 0.4, 1.25, 1.5, 0.01]])
-# Where cycled cells count their age in days, either rate also sets how many cycles a day holds.
-CYCLES_PER_DAY = np.array([0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0])
+# Stands in for a depth of zero, whose log is unbounded.
+SHALLOWEST_DEPTH = 0.01
+
+
+class Normal(NamedTuple):
+    """A normal distribution."""
+
+    mean: float
+    deviation: float
+
+
+NO_EFFECT = Normal(0.0, 0.0)
+
+
+class Mechanism(NamedTuple):
+    """The prior of one mechanism's weights, in the order of `CONDITIONS`."""
+
+    log_rate: Normal
+    """In full 1C cycles at 25 °C, as against the lab's overall rate."""
+    activation_energy_ev: Normal
+    charge_rate_exponent: Normal = NO_EFFECT
+    discharge_rate_exponent: Normal = NO_EFFECT
+    depth_exponent: Normal = NO_EFFECT
+    mean_soc_slope: Normal = NO_EFFECT
+    storage_soc_slope: Normal = NO_EFFECT
+
+
+# At rest, the surface film grows faster with heat and at a high SOC. Some labs declare that SOC as `mean_soc`.
+STORAGE_AGEING = Mechanism(
+    log_rate=Normal(0.0, 0.5),
+    activation_energy_ev=Normal(0.35, 0.25),
+    mean_soc_slope=Normal(1.5, 2.0),
+    storage_soc_slope=Normal(1.5, 2.0),
+)
+# It grows with time in a cycled cell too. A cycle's time is half charge and half discharge, so each rate has half of
+# the exponent of -1.
+CALENDAR_AGEING = Mechanism(
+    log_rate=Normal(-1.5, 1.2),
+    activation_energy_ev=Normal(0.5, 0.2),
+    charge_rate_exponent=Normal(-0.5, 0.2),
+    discharge_rate_exponent=Normal(-0.5, 0.2),
+    depth_exponent=Normal(0.0, 0.3),
+    mean_soc_slope=Normal(1.5, 1.5),
+    storage_soc_slope=Normal(1.5, 2.0),
+)
+# Every Ah wears the electrodes and their film, mostly a little more in heat and in deeper cycles.
+CYCLE_AGEING = Mechanism(
+    log_rate=Normal(0.0, 0.5),
+    activation_energy_ev=Normal(0.2, 0.2),
+    charge_rate_exponent=Normal(0.1, 0.45),
+    discharge_rate_exponent=Normal(0.1, 0.45),
+    depth_exponent=Normal(0.5, 1.2),
+    mean_soc_slope=Normal(1.5, 3.0),
+)
+# Particles swell and shrink the most near full and near empty, so they crack in deep cycles and hardly in others.
+PARTICLE_CRACKING = Mechanism(
+    log_rate=Normal(-1.0, 1.5),
+    activation_energy_ev=Normal(0.0, 0.2),
+    charge_rate_exponent=Normal(0.3, 0.5),
+    discharge_rate_exponent=Normal(0.3, 0.5),
+    depth_exponent=Normal(6.0, 3.0),
+    mean_soc_slope=Normal(0.0, 2.0),
+)
+# Lithium plates in a fast charge, and sets in sharply with cold. At room temperature it may be absent or dominant.
+PLATING = Mechanism(
+    log_rate=Normal(-1.0, 3.0),
+    activation_energy_ev=Normal(-0.7, 0.3),
+    charge_rate_exponent=Normal(1.5, 0.75),
+    discharge_rate_exponent=Normal(0.0, 0.4),
+    depth_exponent=Normal(1.3, 1.25),
+    mean_soc_slope=Normal(1.5, 1.5),
+)
 
 
 @dataclass(frozen=True)
 class AgeingLaw:
-    """The prior of the weights, mechanism after mechanism."""
+    """The sum of some mechanisms.
 
-    mean: Reals
-    deviation: Reals
+    Its parameters are the mechanisms' weights as standard scores, so that their prior is standard normal.
+    """
 
-    @classmethod
-    def of(cls, is_cycled: bool, unit: str) -> "AgeingLaw":
-        mechanisms = np.array([SIDE_REACTIONS, PLATING] if is_cycled else [SIDE_REACTIONS])
-        means = mechanisms[:, 0] + (CYCLES_PER_DAY if unit == "days" else 0)
-        return cls(means.ravel(), mechanisms[:, 1].ravel())
+    mechanisms: Sequence[Mechanism]
 
-    def linearised(self, weights: Reals, stresses: Reals) -> tuple[Reals, Reals]:
-        """Returns the law made linear about `weights`: log life is `offset + basis @ z`, for standard normal z."""
-        inputs = np.column_stack([np.ones(len(stresses)), stresses])
-        log_rates = inputs @ weights.reshape(-1, inputs.shape[1]).T
+    @property
+    def parameter_count(self) -> int:
+        return len(self.mechanisms) * len(Mechanism._fields)
+
+    def log_lives(self, parameters: Reals, stresses: Reals) -> Reals:
+        """Return [draws, rows] of log lives, from [draws, parameters] and [rows, standard conditions]."""
+        log_lives: Reals = -np.logaddexp.reduce(self._log_rates(parameters, stresses), axis=1)
+        return log_lives
+
+    def linearised(self, parameters: Reals, stresses: Reals) -> tuple[Reals, Reals]:
+        """Return the log lives, and [draws, parameters, rows] of their derivatives."""
+        log_rates = self._log_rates(parameters, stresses)
         log_total = np.logaddexp.reduce(log_rates, axis=1)
-        shares = np.exp(log_rates - log_total[:, None])
-        slopes = -(shares[:, :, None] * inputs[:, None, :]).reshape(len(inputs), len(weights))
-        return -log_total + slopes @ (self.mean - weights), slopes * self.deviation
+        shares = np.exp(log_rates - log_total[:, None])  # [draws, mechanisms, rows]
+        deviations = np.array(self.mechanisms)[:, :, 1]
+        by_parameter = deviations[:, :, None] * _with_intercept(stresses).T  # [mechanisms, weights, rows]
+        derivatives = -shares[:, :, None] * by_parameter
+        return -log_total, derivatives.reshape(len(parameters), self.parameter_count, len(stresses))
+
+    def _log_rates(self, parameters: Reals, stresses: Reals) -> Reals:
+        """Return [draws, mechanisms, rows] of the log of each mechanism's rate."""
+        means, deviations = np.moveaxis(np.array(self.mechanisms), -1, 0)
+        weights = means + deviations * parameters.reshape(-1, *means.shape)
+        log_rates: Reals = weights @ _with_intercept(stresses).T
+        return log_rates
+
+
+def log_units_per_equivalent_cycle(rows: Sequence[Mapping[str, Any]], unit: str) -> Reals:
+    """Return the log of how much age in `unit` one equivalent full cycle adds under each row, up to a constant.
+
+    Shallower cycles make more cycles of it, and slower ones more days. Ah and kWh are in proportion to it.
+    """
+    if unit == "cycles":
+        depths = np.array([row.get(DEPTH.name, 1.0) for row in rows], dtype=np.float64)
+        return -np.log(np.maximum(depths, SHALLOWEST_DEPTH))
+    if unit == "days":
+        log_hours = -stresses_of(rows, (CHARGE_RATE, DISCHARGE_RATE))
+        log_total_hours: Reals = np.logaddexp.reduce(log_hours, axis=1)
+        return log_total_hours
+    return np.zeros(len(rows))
+
+
+def _with_intercept(stresses: Reals) -> Reals:
+    return np.column_stack([np.ones(len(stresses)), stresses])

@@ -11,8 +11,9 @@ import numpy as np
 
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, listed
 from fadecast.jobs.decisions.confidence import B10_SHARE, CONFIDENCE
+from fadecast.jobs.decisions.factors import OPTIONAL_COLUMNS
 from fadecast.jobs.decisions.groups import GROUP_COLUMNS, Group, median_lives, percentile_columns
-from fadecast.jobs.decisions.lives import LABELS, USUAL_SCATTER, CellLife, Row, scatter_variance
+from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife, Row, scatter_variance
 from fadecast.jobs.decisions.simulation import Draws
 
 # Up to this many groups, every pair is compared. Past it, each group meets the best one and its nearest rivals.
@@ -26,9 +27,6 @@ MOST_MATCHES_NAMED = 3
 # Longer lists of compared cells would swell the table, which has a row for every pair.
 MOST_CELLS_NAMED = 100
 
-# Whatever can differ between two cells, with the words for it.
-FACTORS = {condition.name: condition.words for condition in CONDITIONS}
-FACTORS |= {name: name for name in LABELS}
 PROTOCOL_CONDITIONS = tuple(condition.name for condition in CONDITIONS if condition is not TEMPERATURE)
 # What comes with a label, and so is part of what is compared.
 PART_OF = {"protocol": PROTOCOL_CONDITIONS, "chemistry": ("lot",)}
@@ -54,7 +52,8 @@ class Rival:
     def __init__(self, group: Group) -> None:
         self._simulation = group.simulation
         self.cells = [cell for cell in group.cells if cell.has_life]
-        self.values = {name: {cell.factors[name] for cell in self.cells} for name in FACTORS}
+        self.factors = group.cells[0].known_factors
+        self.values = {name: {cell.factors[name] for cell in self.cells} for name in self.factors.words}
         self._samples: dict[tuple[str, ...], dict[str, Sample]] = {}
 
     def samples(self, matched: tuple[str, ...]) -> dict[str, Sample]:
@@ -85,28 +84,34 @@ def comparison_rows(group_by: str, groups: Mapping[str, Group], margin: float) -
         name: float(np.median(each.median_life)) for name, each in groups.items() if each.median_life is not None
     }
     rivals = {name: Rival(groups[name]) for name in medians}
-    others = [name for name in FACTORS if name not in (GROUP_COLUMNS[group_by], *PART_OF.get(group_by, ()))]
     for a, b in _pairs(medians):
-        yield {"group_a": a, "group_b": b, "margin": margin} | _compare(rivals[a], rivals[b], others, margin)
+        yield {"group_a": a, "group_b": b, "margin": margin} | _compare(rivals[a], rivals[b], group_by, margin)
 
 
-def _compare(a: Rival, b: Rival, others: Sequence[str], margin: float) -> Row:
+def _compare(a: Rival, b: Rival, group_by: str, margin: float) -> Row:
     """Compare the cells that match in all else. If none do, describe the two groups but give no verdict."""
+    words = a.factors.words
+    compared = (GROUP_COLUMNS.get(group_by, group_by), *PART_OF.get(group_by, ()))
+    others = [name for name in words if name not in compared]
     varied = tuple(name for name in others if len(a.values[name] | b.values[name]) > 1)
     matches = _matches(a, b, varied)
     if not matches and any(a.values[name] != {None} for name in PROTOCOL_CONDITIONS):
         # Labs give one recipe a new name at each temperature, so the declared conditions count before the names.
         varied = tuple(name for name in varied if name != "protocol")
         matches = _matches(a, b, varied)
+    if not matches and group_by in a.factors.lab_labels and group_by not in OPTIONAL_COLUMNS:
+        # A lot has one supplier or one electrolyte, so the lots are then part of what is compared.
+        varied = tuple(name for name in varied if name != "lot")
+        matches = _matches(a, b, varied)
     if not matches:
-        differing = [FACTORS[name] for name in varied if a.values[name] != b.values[name]]
-        confounded = listed(differing or [FACTORS[name] for name in varied])
+        differing = [words[name] for name in varied if a.values[name] != b.values[name]]
+        confounded = listed(differing or [words[name] for name in varied])
         return _Ratio(_matches(a, b, ())).columns() | {"confounded_with": confounded}
     ratio = _Ratio(matches)
     return {
         **ratio.columns(),
         **ratio.verdict_columns(margin),
-        "adjusted_for": listed([FACTORS[name] for name in varied]) or None,
+        "adjusted_for": listed([words[name] for name in varied]) or None,
         "compared_at": _compared_at(matches, varied) if varied else None,
         "cell_ids_a": _cell_ids([sample for sample, _ in matches], a),
         "cell_ids_b": _cell_ids([sample for _, sample in matches], b),
@@ -171,12 +176,11 @@ class _Ratio:
 
 def _compared_at(matches: Sequence[Match], matched: Sequence[str]) -> str:
     """Return words such as "temperature 25 °C and chemistry NCA" for each match."""
-    describe = {condition.name: condition.describe for condition in CONDITIONS}
 
     def words(name: str, cell: CellLife) -> str:
         if (value := cell.declared.get(name)) is None:
-            return f"no declared {FACTORS[name]}"
-        return f"{FACTORS[name]} {describe.get(name, str)(value)}"
+            return f"no declared {cell.known_factors.words[name]}"
+        return cell.known_factors.describe(name, value)
 
     named = [listed([words(name, a.cells[0]) for name in matched]) for a, _ in matches[:MOST_MATCHES_NAMED]]
     unnamed = len(matches) - len(named)

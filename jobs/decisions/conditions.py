@@ -1,4 +1,4 @@
-"""The conditions of a test, each on the scale on which it acts on the log of life."""
+"""The conditions of a test, and the scale on which each acts on the log of life."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 Reals = NDArray[np.float64]
 
 BOLTZMANN_EV_PER_K = 8.617333e-5
-ZERO_CELSIUS_K, ROOM_K = 273.15, 298.15
-# A shallow cycle still takes time, so its wear does not fall to nothing with its depth.
+ZERO_CELSIUS_K = 273.15
+ROOM_K = 298.15
+# Added to the depth before its log is taken, because the wear of each Ah levels off as cycles get shallow.
 DEPTH_OFFSET = 0.2
 # Stands in for a rate of zero, whose log is unbounded.
 SLOWEST_C_RATE = 0.001
@@ -19,12 +20,14 @@ SLOWEST_C_RATE = 0.001
 
 @dataclass(frozen=True)
 class Condition:
+    """A number in `cells.csv` that may affect life. Its *stress* is that number on the scale that the models use."""
+
     name: str
-    """Its column of `cells`."""
+    """Its column."""
     words: str
     unit: str
     stress: Callable[[Any], Any]
-    """From values to stresses. Stress is 0 for full 1C cycles at 25 °C."""
+    """Turns values into stresses. The standard conditions have a stress of 0 in full 1C cycles at 25 °C."""
     resolution: float
     """Stresses closer than this count as the same."""
     usual_spread: float
@@ -32,14 +35,26 @@ class Condition:
 
     @property
     def title(self) -> str:
+        """The label of an axis, such as "Temperature (°C)"."""
+        if self.words == self.name:
+            return self.name
         return self.words[0].upper() + self.words[1:] + (f" ({self.unit.strip()})" if self.unit else "")
 
     def describe(self, value: float) -> str:
-        return f"{value:z.3g}{self.unit}"
+        """Return a value with its unit, such as "25 °C"."""
+        return f"{float(f'{value:.3g}'):zg}{self.unit}"
+
+    def level(self, value: float | None) -> int | None:
+        """Return a value in whole steps of the resolution, so that replicates agree despite small differences."""
+        return None if value is None else round(self.stress(value) / self.resolution)
+
+    def differ(self, first: float, second: float) -> bool:
+        """Return whether two values are far enough apart to count as different."""
+        return bool(abs(self.stress(first) - self.stress(second)) > self.resolution / 2)
 
 
 def _arrhenius(celsius: Reals) -> Reals:
-    """In 1 / eV, so that the slope of a log rate against it is an activation energy."""
+    """Return a stress in 1 / eV, so that the slope of a log rate against it is an activation energy."""
     return (1 / ROOM_K - 1 / (celsius + ZERO_CELSIUS_K)) / BOLTZMANN_EV_PER_K
 
 
@@ -55,37 +70,30 @@ def _above_half(soc: Reals) -> Reals:
     return soc - 0.5
 
 
-TEMPERATURE = Condition("temperature_c", "temperature", " °C", _arrhenius, 0.25, 2.0)
-CONDITIONS = (
-    TEMPERATURE,
-    Condition("charge_c_rate", "charge rate", "C", _log_rate, 0.1, 0.3),
-    Condition("discharge_c_rate", "discharge rate", "C", _log_rate, 0.1, 0.3),
-    Condition("depth_of_discharge", "depth of discharge", "", _log_depth, 0.05, 0.18),
-    Condition("mean_soc", "mean SOC", "", _above_half, 0.04, 0.09),
-    Condition("storage_soc", "storage SOC", "", _above_half, 0.04, 0.09),
-)
+TEMPERATURE = Condition("temperature_c", "temperature", " °C", _arrhenius, resolution=0.25, usual_spread=2.0)
+CHARGE_RATE = Condition("charge_c_rate", "charge rate", "C", _log_rate, resolution=0.1, usual_spread=0.3)
+DISCHARGE_RATE = Condition("discharge_c_rate", "discharge rate", "C", _log_rate, resolution=0.1, usual_spread=0.3)
+DEPTH = Condition("depth_of_discharge", "depth of discharge", "", _log_depth, resolution=0.05, usual_spread=0.18)
+MEAN_SOC = Condition("mean_soc", "mean SOC", "", _above_half, resolution=0.04, usual_spread=0.09)
+STORAGE_SOC = Condition("storage_soc", "storage SOC", "", _above_half, resolution=0.04, usual_spread=0.09)
+CONDITIONS = (TEMPERATURE, CHARGE_RATE, DISCHARGE_RATE, DEPTH, MEAN_SOC, STORAGE_SOC)
 
 
-def values_of(rows: Sequence[Mapping[str, Any]]) -> Reals:
-    """Returns [rows, conditions], with NaN where a row does not give a condition."""
-    values = [[row.get(condition.name) for condition in CONDITIONS] for row in rows]
-    return np.array(values, dtype=np.float64).reshape(len(rows), len(CONDITIONS))
+def stresses_of(rows: Sequence[Mapping[str, Any]], conditions: Sequence[Condition] = CONDITIONS) -> Reals:
+    """Return [rows, conditions] of stresses. A condition that a row does not give has a stress of 0."""
+    stresses = np.empty((len(rows), len(conditions)))
+    for column, condition in zip(stresses.T, conditions, strict=True):
+        values = np.array([row.get(condition.name) for row in rows], dtype=np.float64)
+        column[:] = np.where(np.isnan(values), 0, condition.stress(values))
+    return stresses
 
 
-def stresses_of(values: Reals) -> Reals:
-    """Returns the stresses of [rows, conditions]. A condition that is not known has none."""
-    stresses = np.column_stack([condition.stress(values[:, place]) for place, condition in enumerate(CONDITIONS)])
-    return np.where(np.isnan(stresses), 0, stresses)
-
-
-def levels_of(row: Mapping[str, Any]) -> dict[str, int | None]:
-    """Returns each condition in whole steps of its resolution, so that replicates agree despite small differences."""
-    return {
-        each.name: None if (value := row.get(each.name)) is None else round(each.stress(value) / each.resolution)
-        for each in CONDITIONS
-    }
+def nearest_mean_soc(mean_soc: float, depth: float) -> float:
+    """Return the mean SOC nearest to the given one around which a cycle of this depth stays between empty and full."""
+    half_depth = min(depth, 1) / 2
+    return min(max(mean_soc, half_depth), 1 - half_depth)
 
 
 def listed(words: Sequence[str]) -> str:
-    """Such as "temperature, chemistry and lot"."""
+    """Return words such as "temperature, chemistry and lot"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -4,87 +4,117 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, Reals, listed
-from fadecast.jobs.decisions.life_model import LifeModel, band_columns
+from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, TEMPERATURE, Reals, listed, nearest_mean_soc
+from fadecast.jobs.decisions.experiment import ConditionRange, Experiment
+from fadecast.jobs.decisions.life_model import LifeModel, band_columns, normal_percentiles
 from fadecast.jobs.decisions.lives import Row
 
 CURVE_POINTS = 21
-# A condition is confounded once the other things that vary explain this share of its variance.
+# A condition is confounded once the other factors that vary explain this share of its variance.
 CONFOUNDED_SHARE = 0.9
 
 
-def effect_rows(model: LifeModel) -> Iterator[Row]:
-    for place in np.flatnonzero(model.is_varied).tolist():
-        condition = CONDITIONS[place]
-        values, mean, covariance = _curve(model, place)
-        log_ratio, deviation = _difference(mean, covariance, -1, 0)
-        row = {
-            "life_unit": model.unit,
-            "condition": condition.name,
-            "lowest": values[0],
-            "highest": values[-1],
-            "longest_life_at": values[mean.argmax()],
-            "held_at": _held_at(model, place),
-            "confounded_with": listed(_confounders(model, place)) or None,
-            **band_columns("life_ratio", log_ratio, deviation),
+class Effect:
+    """The median life over the tested range of one condition, with the other factors held."""
+
+    def __init__(self, model: LifeModel, tested: ConditionRange) -> None:
+        self._experiment = experiment = model.experiment
+        self._tested = tested
+        self._key = {
+            "life_unit": experiment.unit,
+            "test_kind": experiment.test_kind,
+            "condition": tested.condition.name,
         }
-        if condition is TEMPERATURE and not row["confounded_with"]:
-            row |= _activation_energy(values, mean, covariance)
-        yield row
+        self._held = held_factors(experiment, tested)
+        self._values, self._is_tested = _curve_values(tested)
+        prediction = model.predict([self._held | {tested.condition.name: value} for value in self._values])
+        self._percentiles = prediction.percentiles()
+        self._log_lives = prediction.median
+        self._covariance = prediction.covariance
+
+    def summary_row(self) -> Row:
+        """Return its row of `effects`."""
+        best = int(np.where(self._is_tested, self._log_lives, -np.inf).argmax())
+        confounders = _confounders(self._experiment, self._tested)
+        row = self._key | {
+            "lowest": self._values[0],
+            "highest": self._values[-1],
+            "longest_life_at": self._values[best],
+            "held_at": self._held_text(),
+            "confounded_with": listed(confounders) or None,
+            **band_columns("life_ratio", np.exp(self._log_ratio(-1, 0))),
+        }
+        if self._tested.condition is TEMPERATURE and not confounders:
+            row |= self._activation_energy(best)
+        return row
+
+    def curve_rows(self) -> Iterator[Row]:
+        """Yield its rows of `life_by_condition`."""
+        for value, lives in zip(self._values, np.exp(self._percentiles.T), strict=True):
+            yield self._key | {"value": value} | band_columns("median_life", lives)
+
+    def _log_ratio(self, first: int, second: int) -> Reals:
+        """Return P10, P50 and P90 of the log of life at one point of the curve over life at another."""
+        covariance = self._covariance
+        variance = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
+        return normal_percentiles(self._log_lives[first] - self._log_lives[second], max(variance, 0) ** 0.5)
+
+    def _activation_energy(self, best: int) -> Row:
+        """Return the Arrhenius slope from the best temperature to the hottest, unless they are too close for one."""
+        span = TEMPERATURE.stress(self._values[-1]) - TEMPERATURE.stress(self._values[best])
+        if span < TEMPERATURE.usual_spread / 2:
+            return {}
+        return band_columns("activation_energy_ev", self._log_ratio(best, -1) / span)
+
+    def _held_text(self) -> str | None:
+        """Return words such as "charge rate 1C and chemistry NCA" for the other factors that vary."""
+        experiment = self._experiment
+        varied = {tested.condition.name for tested in experiment.varied_ranges} | set(experiment.varied_labels)
+        held = [(name, value) for name, value in self._held.items() if name in varied and value is not None]
+        return listed([experiment.factors.describe(name, value) for name, value in held]) or None
 
 
-def curve_rows(model: LifeModel) -> Iterator[Row]:
-    for place in np.flatnonzero(model.is_varied).tolist():
-        values, mean, covariance = _curve(model, place)
-        key = {"life_unit": model.unit, "condition": CONDITIONS[place].name}
-        for value, log_life, variance in zip(values, mean, np.diag(covariance), strict=True):
-            yield key | {"value": value} | band_columns("median_life", log_life, variance**0.5)
+def held_factors(experiment: Experiment, swept: ConditionRange) -> Row:
+    """Return the values at which the other conditions, the chemistry and the lab's labels are held for an effect.
+
+    They are the usual ones, except that every cycle along the sweep must fit between empty and full.
+    """
+    usual = experiment.completed({})
+    held = {name: usual[name] for name in experiment.ranges if name != swept.condition.name}
+    if swept.condition is DEPTH and MEAN_SOC.name in held:
+        held[MEAN_SOC.name] = nearest_mean_soc(held[MEAN_SOC.name], swept.highest)
+    if swept.condition is MEAN_SOC and DEPTH.name in held:
+        deepest = 2 * min(swept.lowest, 1 - swept.highest)
+        held[DEPTH.name] = min(held[DEPTH.name], deepest)
+    return held | {label: experiment.commonest(label) for label in ("chemistry", *experiment.factors.lab_labels)}
 
 
-def _curve(model: LifeModel, place: int) -> tuple[Reals, Reals, Reals]:
-    """Returns values across a condition's tested range, and the mean and covariance of log life at them."""
-    values = np.linspace(model.lowest[place], model.highest[place], CURVE_POINTS).round(6)
-    rows = [{CONDITIONS[place].name: value, "chemistry": model.chemistry} for value in values]
-    return values, *model.predict(rows)
+def _curve_values(tested: ConditionRange) -> tuple[list[float], list[bool]]:
+    """Return rising values over a tested range, and whether each was tested. Where many were, all count as tested."""
+    evenly_spaced = {float(f"{value:.6g}") for value in np.linspace(tested.lowest, tested.highest, CURVE_POINTS)[1:-1]}
+    tested_values = set(tested.values)
+    if len(tested_values) > CURVE_POINTS:
+        tested_values = evenly_spaced | {tested.lowest, tested.highest}
+    values = sorted(evenly_spaced | tested_values)
+    return values, [value in tested_values for value in values]
 
 
-def _difference(mean: Reals, covariance: Reals, first: int, second: int) -> tuple[float, float]:
-    variance = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
-    return mean[first] - mean[second], max(variance, 0) ** 0.5
-
-
-def _activation_energy(celsius: Reals, mean: Reals, covariance: Reals) -> Row:
-    """The Arrhenius slope from the best temperature to the hottest. Where the cold is what harms, there is none."""
-    best = int(mean.argmax())
-    span = TEMPERATURE.stress(celsius[-1]) - TEMPERATURE.stress(celsius[best])
-    if span < TEMPERATURE.usual_spread / 2:
-        return {}
-    log_ratio, deviation = _difference(mean, covariance, best, -1)
-    return band_columns("activation_energy_ev", log_ratio / span, deviation / span, is_log=False)
-
-
-def _held_at(model: LifeModel, place: int) -> str | None:
-    others = [other for other in np.flatnonzero(model.is_varied) if other != place]
-    held = [f"{CONDITIONS[other].words} {CONDITIONS[other].describe(model.usual[other])}" for other in others]
-    if "chemistry" in model.varied_labels:
-        held.append(f"chemistry {model.chemistry}")
-    return listed(held) or None
-
-
-def _confounders(model: LifeModel, place: int) -> list[str]:
-    """Returns the words for what changed in step with a condition, alone or else together."""
-    others = {CONDITIONS[n].words: model.stresses[:, [n]] for n in np.flatnonzero(model.is_varied) if n != place}
-    for name in model.varied_labels:
-        labels = np.array([str(point.get(name)) for point in model.points])
+def _confounders(experiment: Experiment, tested: ConditionRange) -> list[str]:
+    """Return the words for the factors that changed in step with a condition, each alone or else all together."""
+    stresses = experiment.varied_stresses(experiment.points)
+    columns = {each.condition.words: stresses[:, [index]] for index, each in enumerate(experiment.varied_ranges)}
+    stress = columns.pop(tested.condition.words)[:, 0]
+    for label in experiment.varied_labels:
         # A protocol is a name for its conditions, and so always changes with them.
-        if name != "protocol":
-            others[name] = (labels[:, None] == np.unique(labels)).astype(np.float64)
+        if label != "protocol":
+            values = np.array([str(point[label]) for point in experiment.points])
+            columns[label] = np.equal.outer(values, np.unique(values)).astype(np.float64)
 
-    def explain(names: list[str]) -> bool:
-        stress = model.stresses[:, place]
-        design = np.column_stack([np.ones(len(stress)), *(others[name] for name in names)])
-        rest = stress - design @ np.linalg.lstsq(design, stress)[0]
-        return bool(rest.var() < (1 - CONFOUNDED_SHARE) * stress.var())
+    def explain_stress(names: list[str]) -> bool:
+        design = np.column_stack([np.ones(len(stress)), *(columns[name] for name in names)])
+        residuals = stress - design @ np.linalg.lstsq(design, stress)[0]
+        return bool(residuals.var() < (1 - CONFOUNDED_SHARE) * stress.var())
 
-    alone = [name for name in others if explain([name])]
-    return alone or (list(others) if explain(list(others)) else [])
+    if alone := [name for name in columns if explain_stress([name])]:
+        return alone
+    return list(columns) if explain_stress(list(columns)) else []

@@ -14,7 +14,7 @@ from fadecast.jobs.decisions.simulation import Draws, Simulation, simulate
 from fadecast.jobs.decisions.weibull import weibull_columns
 from fadecast.schemas.tables.decisions import PERCENTILES
 
-# Each `group_by`, with its column of `cells`.
+# Each standard `group_by`, with its column of `cells`.
 GROUP_COLUMNS = {"lot": "lot", "protocol": "protocol", "chemistry": "chemistry", "temperature": "temperature_c"}
 FLEET, WHOLE_FLEET = "fleet", "all"
 # Where cycled cells count in days too, this keeps the names of the stored groups apart from theirs.
@@ -68,8 +68,9 @@ def _groups(cells: Sequence[CellLife], simulation: Simulation, suffix: str) -> d
     def group_of(members: Sequence[CellLife]) -> Group:
         return known.setdefault(tuple(cell.cell_id for cell in members), Group(members, simulation))
 
+    lab_labels = {label: label for label in cells[0].known_factors.lab_labels}
     groups = {FLEET: {WHOLE_FLEET + suffix: group_of(cells)}}
-    for group_by, column in GROUP_COLUMNS.items():
+    for group_by, column in (GROUP_COLUMNS | lab_labels).items():
         members = defaultdict(list)
         for cell in cells:
             if (label := cell.declared.get(column)) not in (None, ""):

@@ -1,152 +1,200 @@
-"""A Bayesian regression of log life on test conditions: the ageing law, plus a Gaussian process for what it misses."""
+"""A Bayesian regression of log life on a lab's factors: the ageing law, plus a Gaussian process for what it misses.
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any
+A test may leave a mechanism unseen, as a hot one does plating, and that can only shorten life elsewhere. So the law's
+posterior is skewed. It is drawn by fitting the law many times, each time to a perturbed prior and perturbed lives
+(randomised maximum likelihood).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from fadecast.jobs.decisions.ageing_law import AgeingLaw
-from fadecast.jobs.decisions.conditions import CONDITIONS, Reals, stresses_of, values_of
-from fadecast.jobs.decisions.lives import LABELS, NORMAL_P90, CellLife, Row, scatter_variance
+from fadecast.jobs.decisions import ageing_law
+from fadecast.jobs.decisions.ageing_law import AgeingLaw, Mechanism, log_units_per_equivalent_cycle
+from fadecast.jobs.decisions.conditions import Reals, stresses_of
+from fadecast.jobs.decisions.departures import Departures, likeliest_variances
+from fadecast.jobs.decisions.experiment import Experiment
+from fadecast.jobs.decisions.lives import NORMAL_P90, Row
 from fadecast.jobs.decisions.simulation import FLEET_SHARE
 from fadecast.schemas.tables.decisions import PERCENTILES
 
-# What else moves log life, each with the standard deviation that is usual. The lab's own cells then revise them.
-# `smooth` is a smooth departure from the law, and `point` a departure at one test point alone.
-USUAL_DEVIATIONS = {"smooth": 0.3, "point": 0.06, "protocol": 0.06, "lot": 0.08, "chemistry": 0.6, "threshold": 0.5}
-# How far the log of each of those may stray.
-DEVIATION_DOUBT = 0.5
-# The smooth departure is alike over this many standard deviations of the tested stresses.
-SMOOTH_REACH = 2.0
+DRAWS = 96
 # The overall level of log life is left to the data.
 LEVEL_VARIANCE = 100.0
-# The fit takes its own weights and variances as known, which would make its doubt too small by this factor.
-WIDENING = 1.25
-NEWTON_STEPS, NEWTON_DAMPING = 20, 0.6
-# The cost grows with the cube of the test points, so a lab with more has this many picked evenly.
-MOST_POINTS = 400
+# The doubt of the exponent by which depth turns throughput into cycles, or rates turn it into days. Many labs count
+# equivalent cycles under the heading `cycle`, and a day of cycling holds rests.
+CONVERSION_DEVIATION = 1.0
+GAUSS_NEWTON_STEPS = 12
+# Each goes only this share of the way, since a full step overshoots where one mechanism takes over from another.
+STEP_SHARE = 0.6
+# Rows are predicted this many at a time, so that the cost grows only in proportion to their number.
+BATCH_ROWS = 200
+# Equally likely values of a standard normal distribution, among which are its P10, P50 and P90.
+NORMAL_GRID = np.array([NormalDist().inv_cdf((index + 0.5) / 25) for index in range(25)])
+
+
+@dataclass(frozen=True)
+class Priors:
+    """What is assumed before any cell is seen. `benchmarks/decisions_conditions.py` chooses among other values."""
+
+    cycle_ageing: Mechanism = ageing_law.CYCLE_AGEING
+    plating: Mechanism = ageing_law.PLATING
+    readings_weight: float = 0.5
+    """How far a forecast life is moved towards the one that the cell's own readings extrapolate to."""
+    widening: float = 1.25
+    """The fit takes the sizes of the departures as known, which would make its doubt too small by this factor."""
+
+    def law(self, is_stored: bool) -> AgeingLaw:
+        """Return the mechanisms that age a stored cell, or a cycled one."""
+        if is_stored:
+            return AgeingLaw([ageing_law.STORAGE_AGEING])
+        return AgeingLaw([ageing_law.CALENDAR_AGEING, self.cycle_ageing, ageing_law.PARTICLE_CRACKING, self.plating])
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The log of the median life under some rows of factors: any one of the draws, plus a normal error."""
+
+    draws: Reals
+    """[draws, rows]"""
+    error_covariance: Reals
+    """[rows, rows]"""
+
+    @property
+    def median(self) -> Reals:
+        """The log life that is as likely to be too short as too long, for each row."""
+        median: Reals = self.percentiles()[PERCENTILES.index(50)]
+        return median
+
+    @property
+    def covariance(self) -> Reals:
+        """[rows, rows] of the whole doubt."""
+        deviations = self.draws - self.draws.mean(axis=0)
+        covariance: Reals = deviations.T @ deviations / len(deviations) + self.error_covariance
+        return covariance
+
+    def percentiles(self, scatter: float = 0.0) -> Reals:
+        """Return [3, rows] of P10, P50 and P90 of log life. With the variance among cells, they are for one cell."""
+        deviations = np.sqrt(np.maximum(np.diag(self.error_covariance), 0) + scatter)
+        outcomes = self.draws.T[:, :, None] + deviations[:, None, None] * NORMAL_GRID  # [rows, draws, grid]
+        percentiles: Reals = np.percentile(outcomes.reshape(len(deviations), -1), PERCENTILES, axis=1)
+        return percentiles
 
 
 class LifeModel:
-    """Fitted to cells that count in one unit and have a life, measured or forecast.
+    """The regression, fitted to one experiment."""
 
-    A test point is a set of cells that agree in every condition and label.
-    """
+    def __init__(self, experiment: Experiment, priors: Priors) -> None:
+        self.experiment = experiment
+        self.priors = priors
+        self._law = priors.law(experiment.is_stored)
+        self._departures = Departures(experiment)
+        self._points = [experiment.completed(point) for point in experiment.points]
+        self._stresses = stresses_of(self._points)
 
-    def __init__(self, cells: Sequence[CellLife]) -> None:
-        self.cells, self.unit = cells, cells[0].unit
-        points = _test_points(cells)
-        self.points = [point[0].declared for point in points]
-        self.values = np.array([values_of([cell.declared for cell in point]).mean(axis=0) for point in points])
-        """[points, conditions], NaN where a point does not declare a condition."""
-        known = [column[~np.isnan(column)] for column in self.values.T]
-        self.usual = np.array([np.quantile(each, 0.5, method="lower") if len(each) else np.nan for each in known])
-        self.lowest, self.highest = np.fmin.reduce(self.values), np.fmax.reduce(self.values)
-        self.stresses = self._stresses(self.values)
-        self.is_varied = np.ptp(self.stresses, axis=0) > [condition.resolution for condition in CONDITIONS]
-        self.varied_labels = [name for name in LABELS if len({point.get(name) for point in self.points}) > 1]
-        self.chemistry, self.threshold = (_commonest(cells, name) for name in ("chemistry", "threshold"))
-        """The lab's commonest."""
+        log_lives = experiment.log_lives - self._conversion(self._points)
+        self._level = log_lives.mean()
+        log_lives -= self._level
+        noise = np.diag(experiment.scatter / experiment.cell_counts + experiment.doubts**2)
+        self._variances = self._fit_variances(log_lives, noise)
+        covariance = self._prior_covariance(self._points, self._points) + noise
+        self._precision = np.linalg.inv(covariance)
+        self._parameters, drawn_lives = self._draw_posterior(log_lives, covariance)
+        self._residual_weights = (drawn_lives - self._law.log_lives(self._parameters, self._stresses)) @ self._precision
 
-        log_lives = [np.log([cell.life for cell in point if cell.life]) for point in points]
-        doubts = np.array([np.mean(each[:, 2] - each[:, 0]) / (2 * NORMAL_P90) for each in log_lives])
-        self.scatter = scatter_variance([each[:, 1] for each in log_lives])
-        """The variance of log life among replicates."""
-        self._shared_doubt = FLEET_SHARE * doubts.mean() ** 2
-        noise = self.scatter / np.array([len(point) for point in points]) + doubts**2
-        self._fit(np.array([each[:, 1].mean() for each in log_lives]), np.diag(noise) + LEVEL_VARIANCE)
+    def predict(self, rows: Sequence[Row]) -> Prediction:
+        """Return the log of the median life under each row. Its cost grows with the square of the rows.
 
-    def predict(self, rows: Sequence[Row]) -> tuple[Reals, Reals]:
-        """Returns the mean and covariance of the log of the median life under each row's conditions.
-
-        A condition that a row leaves out is the lab's usual one. A label that it leaves out is one not yet seen.
+        A condition that a row leaves out is the lab's usual one. A label that it leaves out is one not yet seen,
+        except that the chemistry is then any of the lab's.
         """
-        rows = [{"threshold": self.threshold, **row} for row in rows]
-        stresses = self._stresses(values_of(rows))
-        offset, basis = self._law.linearised(self._weights, stresses)
-        among = self._departures(self._kernels(rows, stresses, rows, stresses)) + basis @ basis.T + LEVEL_VARIANCE
-        across = self._departures(self._kernels(rows, stresses, self.points, self.stresses))
-        across += basis @ self._basis.T + LEVEL_VARIANCE
-        covariance = among - across @ self._precision @ across.T + self._shared_doubt
-        return offset + across @ self._precision @ self._residuals, WIDENING**2 * covariance
+        rows = [self.experiment.completed(row) for row in rows]
+        if all("chemistry" in row for row in rows):
+            return self._predict(rows)
+        chemistries = dict.fromkeys(point["chemistry"] for point in self._points)
+        predictions = [self._predict([{"chemistry": chemistry} | row for row in rows]) for chemistry in chemistries]
+        error_covariance = np.mean([each.error_covariance for each in predictions], axis=0)
+        return Prediction(np.vstack([each.draws for each in predictions]), error_covariance)
 
-    def _stresses(self, values: Reals) -> Reals:
-        """A condition that no cell declares has no stress, since there is nothing to set it against."""
-        return stresses_of(np.where(np.isnan(values) | np.isnan(self.usual), self.usual, values))
+    def predict_in_batches(self, rows: Sequence[Row]) -> Iterator[Prediction]:
+        """Yield the predictions for any number of rows, a few at a time."""
+        for start in range(0, len(rows), BATCH_ROWS):
+            yield self.predict(rows[start : start + BATCH_ROWS])
 
-    def _kernels(self, rows: Sequence[Row], stresses: Reals, others: Sequence[Row], theirs: Reals) -> Reals:
-        """Returns [kinds of departure, rows, others] of correlations."""
-        spreads = np.maximum(self.stresses.std(axis=0), [condition.usual_spread for condition in CONDITIONS])
-        gaps = np.abs(stresses[:, None] - theirs) / spreads / SMOOTH_REACH
-        # Half of the smooth departure is a sum over single conditions, which carries over to mixes that are untested.
-        together, singly = np.exp(-np.linalg.norm(gaps, axis=2)), np.exp(-gaps[:, :, self.is_varied])
-        smooth = (together + singly.mean(axis=2)) / 2 if self.is_varied.any() else together
-        kernels = [smooth, np.eye(len(rows)) if rows is others else np.zeros_like(smooth)]
-        for name in self.varied_labels:
-            mine, other = (np.array([str(row.get(name, "?")) for row in side]) for side in (rows, others))
-            kernels.append(mine[:, None] == other)
-        return np.array(kernels, dtype=np.float64)
+    def _predict(self, rows: Sequence[Row]) -> Prediction:
+        with_points = self._prior_covariance(rows, self._points)
+        law = self._level + self._law.log_lives(self._parameters, stresses_of(rows)) + self._conversion(rows)
+        draws = law + self._residual_weights @ with_points.T
+        error_covariance = self._prior_covariance(rows, rows) - with_points @ self._precision @ with_points.T
+        centre, widening = np.median(draws, axis=0), self.priors.widening
+        return Prediction(centre + widening * (draws - centre), widening**2 * error_covariance)
 
-    def _departures(self, kernels: Reals) -> Reals:
-        return np.tensordot(self._variances, kernels, axes=1)
+    def _conversion(self, rows: Sequence[Row]) -> Reals:
+        """Return what must be added to the law's log life to give that in the experiment's unit."""
+        if self.experiment.is_stored:
+            return np.zeros(len(rows))
+        return log_units_per_equivalent_cycle(rows, self.experiment.unit)
 
-    def _fit(self, log_lives: Reals, noise: Reals) -> None:
-        """Finds the likeliest weights of the law by Gauss-Newton steps, and then the likeliest variances."""
-        is_cycled = self.unit == "cycles" or any(point.get("charge_c_rate") for point in self.points)
-        self._law = law = AgeingLaw.of(is_cycled, self.unit)
-        kernels = self._kernels(self.points, self.stresses, self.points, self.stresses)
-        usual = np.array([USUAL_DEVIATIONS[name] for name in ("smooth", "point", *self.varied_labels)])
-        self._weights, self._variances = law.mean, usual**2
-        precision = np.linalg.inv(noise + self._departures(kernels))
-        for _ in range(NEWTON_STEPS):
-            offset, basis = law.linearised(self._weights, self.stresses)
-            curvature = basis.T @ precision @ basis + np.eye(len(law.mean))
-            best = law.mean + law.deviation * np.linalg.solve(curvature, basis.T @ precision @ (log_lives - offset))
-            self._weights = self._weights + NEWTON_DAMPING * (best - self._weights)
-        offset, self._basis = law.linearised(self._weights, self.stresses)
-        self._residuals, fixed = log_lives - offset, noise + self._basis @ self._basis.T
-        self._variances = _likeliest_variances(self._residuals, fixed, kernels, usual)
-        self._precision = np.linalg.inv(fixed + self._departures(kernels))
+    def _fixed_covariance(self, rows: Sequence[Row], others: Sequence[Row]) -> Reals:
+        """Return the part of the prior covariance whose size is not fitted: the overall level, and the conversion."""
+        conversions = np.outer(self._conversion(rows), self._conversion(others))
+        covariance: Reals = LEVEL_VARIANCE + CONVERSION_DEVIATION**2 * conversions
+        return covariance
+
+    def _prior_covariance(self, rows: Sequence[Row], others: Sequence[Row]) -> Reals:
+        """Return [rows, others] of the covariance of log life around the law."""
+        return self._fixed_covariance(rows, others) + self._departures.covariance(self._variances, rows, others)
+
+    def _fit_variances(self, log_lives: Reals, noise: Reals) -> Reals:
+        """Return the variance of each kind of departure, with the law made linear about its best fit."""
+        kernels = list(self._departures.kernels(self._points, self._points))
+        fixed = self._fixed_covariance(self._points, self._points) + noise
+        usual = sum(kernel.usual_deviation**2 * kernel.correlations for kernel in kernels)
+        precision = np.linalg.inv(fixed + usual).astype(np.float64)
+        best = self._fit_law(np.zeros((1, self._law.parameter_count)), log_lives[None], precision)
+        (fitted,), (derivatives,) = self._law.linearised(best, self._stresses)
+        residuals = log_lives - (fitted - best[0] @ derivatives)
+        return likeliest_variances(residuals, fixed + derivatives.T @ derivatives, kernels)
+
+    def _draw_posterior(self, log_lives: Reals, covariance: Reals) -> tuple[Reals, Reals]:
+        """Return [draws, parameters] of the law, and [draws, points] of the lives that each was drawn for.
+
+        The lives differ between draws by the error that all forecasts share.
+        """
+        count = self._law.parameter_count
+        scores = _standard_scores(count + 1)
+        prior_means, shared_errors = scores[:, :count], scores[:, count:]
+        drawn_lives = log_lives + FLEET_SHARE**0.5 * self.experiment.doubts * shared_errors
+        half = np.random.default_rng(1).standard_normal((DRAWS // 2, len(log_lives)))
+        perturbations = np.vstack([half, -half]) @ np.linalg.cholesky(covariance).T
+        return self._fit_law(prior_means, drawn_lives + perturbations, self._precision), drawn_lives
+
+    def _fit_law(self, prior_means: Reals, log_lives: Reals, precision: Reals) -> Reals:
+        """Return the likeliest parameters for each draw of the prior mean and of the lives, by Gauss-Newton steps."""
+        parameters = prior_means
+        for _ in range(GAUSS_NEWTON_STEPS):
+            fitted, derivatives = self._law.linearised(parameters, self._stresses)
+            weighted = np.tensordot(derivatives, precision, axes=1)  # [draws, parameters, points]
+            curvature = weighted @ derivatives.swapaxes(1, 2) + np.eye(self._law.parameter_count)
+            gradient = weighted @ (log_lives - fitted)[:, :, None] - (parameters - prior_means)[:, :, None]
+            parameters = parameters + STEP_SHARE * np.linalg.solve(curvature, gradient)[:, :, 0]
+        return parameters
 
 
-def band_columns(name: str, mean: float, deviation: float, is_log: bool = True) -> Row:
-    """Returns `name_p10`, `name_p50` and `name_p90` of a normal distribution, by default one of the log."""
-    values = mean + NORMAL_P90 * deviation * np.array([-1, 0, 1])
-    return {
-        f"{name}_p{percentile}": float(f"{value:.4g}")
-        for percentile, value in zip(PERCENTILES, np.exp(values) if is_log else values, strict=True)
-    }
+def band_columns(name: str, percentiles: Reals) -> Row:
+    """Return `name_p10`, `name_p50` and `name_p90`, without the digits that a fit cannot support."""
+    return {f"{name}_p{p}": float(f"{value:.4g}") for p, value in zip(PERCENTILES, percentiles, strict=True)}
 
 
-def _commonest(cells: Sequence[CellLife], label: str) -> Any:
-    counts = Counter(cell.declared.get(label) for cell in cells)
-    return max(sorted(counts, key=str), key=counts.__getitem__)
+def normal_percentiles(mean: float, deviation: float) -> Reals:
+    """Return P10, P50 and P90 of a normal distribution."""
+    return np.array([mean - NORMAL_P90 * deviation, mean, mean + NORMAL_P90 * deviation])
 
 
-def _test_points(cells: Sequence[CellLife]) -> list[list[CellLife]]:
-    points = defaultdict(list)
-    for cell in cells:
-        points[cell.conditions].append(cell)
-    ordered = [points[key] for key in sorted(points)]
-    places = np.linspace(0, len(ordered) - 1, min(len(ordered), MOST_POINTS)).round().astype(int)
-    return [ordered[place] for place in places]
-
-
-def _likeliest_variances(residuals: Reals, fixed: Reals, kernels: Reals, usual: Reals) -> Reals:
-    """Returns each kernel's variance at the peak of the marginal likelihood times a log-normal prior."""
-    from scipy.optimize import minimize  # Slow to import, and a lab that varies nothing never needs it.
-
-    def cost_and_gradient(strays: Reals) -> tuple[float, Reals]:
-        variances = (usual * np.exp(DEVIATION_DOUBT * strays)) ** 2
-        covariance = fixed + np.tensordot(variances, kernels, axes=1)
-        precision = np.linalg.inv(covariance)
-        weights = precision @ residuals
-        cost = (residuals @ weights + np.linalg.slogdet(covariance)[1] + strays @ strays) / 2
-        by_variance = np.tensordot(kernels, precision - np.outer(weights, weights), axes=2)
-        return cost, DEVIATION_DOUBT * variances * by_variance + strays
-
-    bounds = [(-4, 4)] * len(usual)
-    strays = minimize(cost_and_gradient, np.zeros(len(usual)), jac=True, bounds=bounds).x
-    variances: Reals = (usual * np.exp(DEVIATION_DOUBT * strays)) ** 2
-    return variances
+def _standard_scores(columns: int) -> Reals:
+    """Return [draws, columns] of normal scores with exactly zero mean and unit covariance, the same at every call."""
+    half = np.random.default_rng(0).standard_normal((DRAWS // 2, columns))
+    whitened = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
+    return np.vstack([whitened, -whitened])

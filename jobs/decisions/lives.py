@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import Reals, levels_of
+from fadecast.jobs.decisions.conditions import Reals
+from fadecast.jobs.decisions.factors import Factors
+from fadecast.schemas.settings.use import CYCLING_CONDITIONS
 from fadecast.schemas.tables.decisions import PERCENTILES
 
 Row = dict[str, Any]
@@ -20,10 +22,6 @@ NORMAL_P90 = NormalDist().inv_cdf(0.9)
 # Real forecasts miss by far more often than a normal distribution allows. Their errors follow
 # Student's t with about four degrees of freedom, whose 90th percentile is this.
 ERROR_DEGREES_OF_FREEDOM, ERROR_P90 = 4, 1.5332
-# Cells that agree in these labels, and in their conditions, are replicates.
-LABELS = ("chemistry", "protocol", "lot", "threshold")
-# Only a cycled cell has these conditions.
-CYCLING_CONDITIONS = ("charge_c_rate", "discharge_c_rate", "depth_of_discharge")
 # The standard deviation of log life that is usual among replicates, and how many cells' worth of evidence that is.
 USUAL_SCATTER, USUAL_SCATTER_WEIGHT = 0.12, 2
 
@@ -51,6 +49,8 @@ class CellLife:
     says nothing of wear, but it counts against its group."""
     age_step: float = 1
     """The age that one cycle or day of its test adds. No life is shorter, since lives are compared by their logs."""
+    known_factors: Factors = field(default_factory=Factors)
+    """The factors of its lab. `declared` has its value of each."""
 
     @cached_property
     def life(self) -> Quantiles | None:
@@ -101,7 +101,7 @@ class CellLife:
     @cached_property
     def factors(self) -> Row:
         """Its labels and the levels of its conditions."""
-        return {name: self.declared.get(name) for name in LABELS} | levels_of(self.declared)
+        return self.known_factors.levels(self.declared)
 
     @cached_property
     def conditions(self) -> tuple[str, ...]:

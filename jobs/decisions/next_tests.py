@@ -11,12 +11,17 @@ from itertools import product
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import CONDITIONS, Condition, Reals, listed
-from fadecast.jobs.decisions.life_model import WIDENING, LifeModel
+from fadecast.jobs.decisions.conditions import Reals, listed
+from fadecast.jobs.decisions.experiment import Experiment
+from fadecast.jobs.decisions.life_model import LifeModel
+from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import NORMAL_P90, Row
-from fadecast.jobs.decisions.use import Lab
+from fadecast.jobs.decisions.projection import yearly_amount
+from fadecast.jobs.decisions.questions import Question, checked_value
+from fadecast.jobs.decisions.use import factors_json
 from fadecast.schemas.errors import UsageError
-from fadecast.schemas.settings.life import CONDITION_NAMES, LifeSettings, Use, fits_in_soc_range
+from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.settings.use import CONDITION_NAMES, Use, fits_in_soc_range
 
 # A test that is cut short gives a forecast, whose deviation in log life is about this times the log of life over
 # duration. That is how the errors of the forecasts grew on real fleets.
@@ -40,36 +45,37 @@ class Resources:
     candidates: Sequence[Use] = ()
 
 
-def nightly_rows(lab: Lab, life: LifeSettings) -> list[Row]:
+def nightly_rows(models: LifeModels, life: LifeSettings) -> list[Row]:
     """Return the plan that the settings ask for, if any. One that cannot be made gets a row that says why."""
     if life.free_channels is None or life.test_duration is None:
         return []
     try:
-        return plan_tests(lab, life.use, Resources(life.free_channels, life.test_duration, life.allowed))
+        return plan_tests(models, life.use, Resources(life.free_channels, life.test_duration, life.allowed))
     except UsageError as error:
         return [{"test": 1, "note": str(error)}]
 
 
-def plan_tests(lab: Lab, use: Sequence[Use], resources: Resources) -> list[Row]:
+def plan_tests(models: LifeModels, use: Sequence[Use], resources: Resources) -> list[Row]:
     """Return a row for each test to start, the most useful first."""
     if not use:
         raise UsageError("Give the `use` whose life the tests should narrow, such as {'temperature_c': 25}.")
-    if resources.channels > MOST_CHANNELS or len(resources.candidates) > MOST_CANDIDATES:
-        raise UsageError(f"Plan for at most {MOST_CHANNELS:,} channels and {MOST_CANDIDATES:,} candidates.")
-    # Cycles sort before days, so a use with both kinds of part gets cycling tests.
-    model = min(map(lab.model_for, use), key=lambda model: model.unit)
-    parts = [part for part in use if lab.model_for(part) is model]
-    chemistry = parts[0].chemistry or model.chemistry
-    parts = [part for part in parts if part.chemistry in (None, chemistry)]
-    asked = [part.model_dump(exclude_none=True) | {"chemistry": chemistry} for part in parts]
+    if resources.channels > MOST_CHANNELS or max(len(resources.candidates), len(use)) > MOST_CANDIDATES:
+        raise UsageError(
+            f"Plan for at most {MOST_CHANNELS:,} channels, and {MOST_CANDIDATES:,} candidates or parts of the use."
+        )
+    questions = _planned_for(models, use)
+    model, first = questions[0].model, questions[0].factors
+    experiment = model.experiment
+    chemistry = first.get("chemistry") or experiment.commonest("chemistry")
+    asked = [question.factors | {"chemistry": chemistry} for question in questions]
     if resources.candidates:
-        tests = [test.model_dump(include=set(CONDITION_NAMES), exclude_none=True) for test in resources.candidates]
+        tests = [_conditions_of(candidate, experiment) for candidate in resources.candidates]
     else:
-        tests = _grid(model, asked, resources.allowed)
+        tests = _grid(experiment, asked, resources.allowed)
     # Each test is a protocol that the lab has not run, on cells of the use's lot or else of a new one.
-    labels = {"chemistry": chemistry, "lot": parts[0].lot or "(a new lot)"}
+    labels = {name: value for name, value in asked[0].items() if name in experiment.factors.labels}
     labelled = [test | labels | {"protocol": f"(new test {number})"} for number, test in enumerate(tests)]
-    design = _Design(model, asked, labelled, resources.duration)
+    design = _Design(model, asked, [yearly_amount(each) for each in questions], labelled, resources.duration)
     cells_by_test = design.allocate(resources.channels)
 
     rows, planned = [], {}
@@ -83,28 +89,52 @@ def plan_tests(lab: Lab, use: Sequence[Use], resources: Resources) -> list[Row]:
             "band_after": math.exp(2 * NORMAL_P90 * deviation),
             "narrowing": 1 - deviation / deviation_now,
         }
-        test = {"test": number, "chemistry": chemistry, **tests[place], "cells": cells}
-        length = {"duration": resources.duration, "life_unit": model.unit}
+        test = {"test": number, "chemistry": chemistry, **_factor_columns(tests[place]), "cells": cells}
+        length = {"duration": resources.duration, "life_unit": experiment.unit}
         rows.append(test | length | {name: float(f"{value:.4g}") for name, value in figures.items()})
-    notes = _notes(asked, tests, rows, parts_left_out=len(use) - len(parts))
+    notes = _notes(experiment, asked, tests, rows, parts_left_out=len(use) - len(questions))
     return [row | {"note": " ".join(notes) or None} for row in rows]
+
+
+def _planned_for(models: LifeModels, use: Sequence[Use]) -> list[Question]:
+    """Return the parts of a use that one plan can serve: those of one chemistry, and of cycling if there are any."""
+    questions = [Question.of(part, models) for part in use]
+    first = min(questions, key=lambda question: models.experiments.index(question.model.experiment))
+    chemistry = first.part.chemistry or first.model.experiment.commonest("chemistry")
+    return [each for each in questions if each.model is first.model and each.part.chemistry in (None, chemistry)]
+
+
+def _conditions_of(candidate: Use, experiment: Experiment) -> Row:
+    """Return the conditions that a candidate test gives."""
+    given = candidate.model_dump(exclude_none=True)
+    conditions = [condition for condition in experiment.factors.conditions if condition.name in given]
+    return {each.name: checked_value(experiment, each, given[each.name]) for each in conditions}
+
+
+def _factor_columns(test: Row) -> Row:
+    """Return a column for each standard condition of a test, and `factors` for the lab's own."""
+    standard = {name: value for name, value in test.items() if name in CONDITION_NAMES}
+    return standard | {"factors": factors_json({name: test[name] for name in test if name not in standard})}
 
 
 class _Design:
     """The joint doubt about the log life in use and under each candidate test."""
 
-    def __init__(self, model: LifeModel, asked: Sequence[Row], tests: Sequence[Row], duration: float) -> None:
-        mean, covariance = model.predict([*asked, *tests])
+    def __init__(
+        self, model: LifeModel, asked: Sequence[Row], amounts: Sequence[float], tests: Sequence[Row], duration: float
+    ) -> None:
+        prediction = model.predict([*asked, *tests])
+        mean, covariance = prediction.median, prediction.covariance
         parts = len(asked)
-        weights = _shares_of_wear(asked, mean[:parts])
+        weights = _shares_of_wear(amounts, mean[:parts])
         self.log_lives = mean[parts:]
         self._use_variance = float(weights @ covariance[:parts, :parts] @ weights)
         self._with_use: Reals = weights @ covariance[:parts, parts:]
         self._among_tests = covariance[parts:, parts:]
         shortfall = np.maximum(self.log_lives - math.log(duration), 0)
         # The forecasts of one test's cells err together, so more cells lessen only the scatter.
-        self._forecast_variance = (WIDENING * DOUBT_PER_LOG_SHORTFALL * shortfall) ** 2
-        self._scatter = WIDENING**2 * model.scatter
+        self._forecast_variance = (model.priors.widening * DOUBT_PER_LOG_SHORTFALL * shortfall) ** 2
+        self._scatter = model.priors.widening**2 * model.experiment.scatter
 
     def allocate(self, channels: int) -> dict[int, int]:
         """Return the cells for each test that is chosen, by its place, in the order of choice."""
@@ -142,41 +172,41 @@ class _Design:
         return precisions
 
 
-def _shares_of_wear(asked: Sequence[Row], log_lives: Reals) -> Reals:
+def _shares_of_wear(amounts: Sequence[float], log_lives: Reals) -> Reals:
     """Return each part's share of a year's wear. Parts that do not all say how much a year holds weigh the same."""
-    per_year = [part.get("cycles_per_year") or part.get("days_per_year") for part in asked]
-    wear = np.array(per_year) / np.exp(log_lives) if all(per_year) else np.ones(len(asked))
+    wear = np.array(amounts) / np.exp(log_lives) if all(amounts) else np.ones(len(amounts))
     shares: Reals = wear / wear.sum()
     return shares
 
 
-def _grid(model: LifeModel, asked: Sequence[Row], allowed: Mapping[str, tuple[float, float]]) -> list[Row]:
+def _grid(experiment: Experiment, asked: Sequence[Row], allowed: Mapping[str, tuple[float, float]]) -> list[Row]:
     """Return mixes of conditions across the allowed ranges, which by default are the tested ones."""
-    ranges: dict[Condition, tuple[float, float]] = {}
-    for place, condition in enumerate(CONDITIONS):
-        if not np.isnan(usual := model.usual[place]):
-            tested = (model.lowest[place], model.highest[place]) if model.is_varied[place] else (usual, usual)
-            ranges[condition] = allowed.get(condition.name, tested)
-        elif condition.name in allowed:
-            raise UsageError(
-                f"No cell with a life in {model.unit} declares its `{condition.name}`, so its effect cannot be "
-                "planned for. Declare it in `cells.csv`, or take it out of `allowed`."
-            )
+    if undeclared := sorted(allowed.keys() - experiment.ranges.keys()):
+        raise UsageError(
+            f"No {experiment.test_kind} cell with a life declares its `{undeclared[0]}` as a number, so its effect "
+            "cannot be planned for. Declare it in `cells.csv`, or take it out of `allowed`."
+        )
+    ranges = {}
+    for name, tested in experiment.ranges.items():
+        tested_range = (tested.lowest, tested.highest) if tested.is_varied else (tested.usual, tested.usual)
+        ranges[name] = allowed.get(name, tested_range)
     varied = sum(low < high for low, high in ranges.values())
     levels = min(int(GRID_POINTS ** (1 / max(varied, 1))), MOST_LEVELS)
     axes = {}
-    for condition, (low, high) in ranges.items():
+    for name, (low, high) in ranges.items():
         # The use's own value is tried too. Values between the ends are rounded to ones that a lab would set.
         between = [float(f"{value:.2g}") for value in np.linspace(low, high, levels)[1:-1]]
-        values = np.clip([low, high, *between, asked[0].get(condition.name, low)], low, high)
-        axes[condition.name] = np.unique(values.round(6)).tolist()
+        values = np.clip([low, high, *between, asked[0].get(name, low)], low, high)
+        axes[name] = np.unique(values.round(6)).tolist()
     mixes = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     if possible := [mix for mix in mixes if fits_in_soc_range(mix.get("depth_of_discharge"), mix.get("mean_soc"))]:
         return possible
     raise UsageError("No allowed `depth_of_discharge` fits around an allowed `mean_soc`. Widen `allowed`.")
 
 
-def _notes(asked: Sequence[Row], tests: Sequence[Row], rows: Sequence[Row], parts_left_out: int) -> list[str]:
+def _notes(
+    experiment: Experiment, asked: Sequence[Row], tests: Sequence[Row], rows: Sequence[Row], parts_left_out: int
+) -> list[str]:
     """Return a sentence for each thing that limits the plan."""
     notes = []
     if parts_left_out:
@@ -184,7 +214,7 @@ def _notes(asked: Sequence[Row], tests: Sequence[Row], rows: Sequence[Row], part
             f"It plans for {len(asked)} of the use's {len(asked) + parts_left_out} parts. Plan the rest apart."
         )
     out_of_reach = []
-    for condition in CONDITIONS:
+    for condition in experiment.factors.conditions:
         offered = [condition.stress(test[condition.name]) for test in tests if condition.name in test]
         wanted = [condition.stress(part[condition.name]) for part in asked if condition.name in part]
         if wanted and not offered:

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 
 from fadecast.jobs.decisions.account import Account
-from fadecast.jobs.decisions.comparisons import FACTORS
 from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.decisions.confidence import (
     B10_SHARE,
@@ -129,7 +128,8 @@ class Judge:
         if whole is None or not whole.judged_cells:
             return None
         outcome = self._with_its_lots(whole, cells)
-        mixed_in = listed([words for name, words in FACTORS.items() if len({c.factors[name] for c in whole.cells}) > 1])
+        factors = cells[0].known_factors.words
+        mixed_in = listed([words for name, words in factors.items() if len({c.factors[name] for c in whole.cells}) > 1])
         reasons = [_evidence(whole), outcome.remark, _next_step(outcome, cells[0].unit)]
         return {
             "cells": whole.judged_cells,

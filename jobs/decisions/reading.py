@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fadecast.jobs.decisions.factors import read_factors
 from fadecast.jobs.decisions.lives import CellLife, Quantiles, Row
 from fadecast.schemas.ages import CYCLE_UNITS
 from fadecast.schemas.settings.life import LifeSettings
@@ -16,11 +17,12 @@ from fadecast.schemas.tables.decisions import PERCENTILES
 def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> list[CellLife]:
     """Return a record for each row of `cell_status`, in its order."""
     declared = {row["cell_id"]: row for row in cells.to_pylist()}
+    factors = read_factors(list(declared.values()), life.factors)
     lives = [_cell_life(row, declared.get(row["cell_id"], {}), life) for row in cell_status.to_pylist()]
     lives = _with_unread_cells_like_their_lot(lives)
     cycled_units = Counter(cell.unit for cell in lives if not cell.is_stored)
     lab_unit = life.unit or max(sorted(cycled_units), key=cycled_units.__getitem__, default=None)
-    return [replace(cell, target=_target(cell, life, lab_unit)) for cell in lives]
+    return [replace(cell, target=_target(cell, life, lab_unit), known_factors=factors) for cell in lives]
 
 
 def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:

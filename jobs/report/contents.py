@@ -5,8 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from fadecast.jobs.decisions import decide
+from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.decisions.use import Lab
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.anomalies import anomaly_rows
 from fadecast.jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
@@ -69,7 +70,7 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
     test_kinds = {cell.cell_id: cell.test_kind for cell in lives}
     fade = models.get("fade")
     trust = trust_in_model(fade["method"], fade["scores"]) if fade else trust_in_replay(source.backtest)
-    groups, use = group_rows(decided), use_section(source, decided, Lab(lives))
+    groups, use = group_rows(decided), use_section(source, decided, LifeModels(lives))
     return {
         "run": source.run,
         "is_past": source.is_past,
@@ -91,6 +92,7 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
             "columns": PAGE_COLUMNS,
             "unit_words": {unit: age.words for unit, age in AGES.items()},
             "cells": [page_values(cell | {"test_kind": test_kinds[cell["cell_id"]]}) for cell in cells],
+            "lab_labels": _lab_labels(lives),
             "curves": cell_curves(source, cell_ids, detailed_ids),
             "detailed_ids": detailed_ids,
             "groups": groups,
@@ -103,6 +105,12 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
             "models": {name: {key: model[key] for key in ("scores", "loss")} for name, model in models.items()},
         },
     }
+
+
+def _lab_labels(lives: list[CellLife]) -> dict[str, dict[str, str | None]]:
+    """Returns each cell's value of the labels that `life.factors` names, by label and then by cell."""
+    labels = lives[0].known_factors.lab_labels if lives else ()
+    return {label: {cell.cell_id: cell.declared.get(label) for cell in lives} for label in labels}
 
 
 def _flag(cells: list[Row], lists: list[WatchList], anomalies: list[Row]) -> None:

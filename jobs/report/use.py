@@ -1,20 +1,25 @@
 """What the report says of life in use, and of how life changes with the test's conditions."""
 
-from collections import defaultdict
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE
-from fadecast.jobs.decisions.use import Lab
+from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.projection import Projection
+from fadecast.jobs.decisions.use import part_of
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.charts.chart import Chart
-from fadecast.jobs.report.charts.effects import arrhenius_chart, effect_chart
-from fadecast.jobs.report.charts.projection import projection_chart, projection_title, yearly_amount
+from fadecast.jobs.report.charts.effects import arrhenius_chart, effect_chart, with_models
+from fadecast.jobs.report.charts.projection import projection_chart, projection_title, yearly_amount_text
 from fadecast.jobs.report.source import ReportSource
-from fadecast.jobs.report.wording import counted, number, with_range
+from fadecast.jobs.report.wording import counted
+from fadecast.schemas.ages import OTHER_AGE_COLUMNS, age_number, age_text
+from fadecast.schemas.errors import UsageError
 
-CYCLES_OF_CELLS = """
-    select cell_id, kind, cycle, elapsed_days, discharge_capacity_ah from cycles where list_contains($cell_ids, cell_id)
+CYCLES_OF_CELLS = f"""
+    select cell_id, kind, cycle, elapsed_days, {", ".join(OTHER_AGE_COLUMNS)}, discharge_capacity_ah
+    from cycles where list_contains($cell_ids, cell_id)
 """
 
 
@@ -52,33 +57,35 @@ class UseSection:
     """None unless a plan was asked for."""
 
 
-def use_section(source: ReportSource, decided: Mapping[str, list[Row]], lab: Lab) -> UseSection:
+def use_section(source: ReportSource, decided: Mapping[str, list[Row]], models: LifeModels) -> UseSection:
     """Returns the section Use, from the rows of the tables of decisions."""
-    parts = sorted(decided["life_in_use"], key=lambda row: (row["chemistry"] or "", row["part"]))
-    lives, projections = [_life_in_use(part) for part in parts], []
-    years_by_chemistry = defaultdict(list)
-    for row in sorted(decided["projection"], key=lambda row: (row["chemistry"] or "", row["year"])):
-        years_by_chemistry[row["chemistry"]].append(row)
-    for chemistry, years in years_by_chemistry.items():
-        if years[0]["soh_p50"] is None:
-            lives.append(LifeInUse(projection_title(chemistry), None, False, years[0]["note"]))
+    part_rows = sorted(decided["life_in_use"], key=lambda row: (row["chemistry"] or "", row["part"]))
+    lives, charts = [_life_in_use(row) for row in part_rows], []
+    for chemistry in sorted({row["chemistry"] for row in decided["projection"]}, key=lambda name: name or ""):
+        try:
+            parts = [part_of(row) for row in part_rows if row["chemistry"] == chemistry]
+            projection = Projection(models, [part for part in parts if part.per_year])
+        except UsageError as error:
+            lives.append(LifeInUse(projection_title(chemistry), None, False, str(error)))
             continue
-        own_parts = [part for part in parts if part["chemistry"] == chemistry]
-        chart = projection_chart(years, own_parts, lab, lambda ids: source.table(CYCLES_OF_CELLS, cell_ids=ids))
-        projections.append(chart)
-    return UseSection(lives, projections, list(_effect_charts(decided, lab)), _next_tests(decided["next_tests"]))
+        charts.append(projection_chart(projection, lambda ids: source.table(CYCLES_OF_CELLS, cell_ids=ids)))
+    return UseSection(lives, charts, list(_effect_charts(decided, models)), _next_tests(decided["next_tests"]))
 
 
 def _conditions_text(row: Row) -> list[str]:
-    """Returns the words for each condition that a row gives, such as "temperature 25 °C"."""
-    return [f"{each.words} {each.describe(row[each.name])}" for each in CONDITIONS if row[each.name] is not None]
+    """Returns the words for each condition and lab's factor that a row gives, such as "temperature 25 °C"."""
+    standard = [f"{each.words} {each.describe(row[each.name])}" for each in CONDITIONS if row[each.name] is not None]
+    return standard + [f"{name} {value}" for name, value in json.loads(row["factors"] or "{}").items()]
 
 
-def _life_in_use(part: Row) -> LifeInUse:
-    labels = [part["name"], part["chemistry"], part["protocol"], part["lot"]]
-    title = ", ".join(filter(None, [*labels, *_conditions_text(part), yearly_amount(part)]))
-    life = f"{with_range(part, 'life', part['life_unit'])}, to {part['threshold']}" if part["life_p50"] else None
-    return LifeInUse(title or f"Part {part['part']}", life, bool(part["extrapolates"]), part["note"])
+def _life_in_use(row: Row) -> LifeInUse:
+    labels = [row["name"], row["chemistry"], row["protocol"], row["lot"]]
+    title = ", ".join(filter(None, [*labels, *_conditions_text(row), yearly_amount_text(part_of(row))]))
+    life = None
+    if row["life_p50"]:
+        low, high = (age_number(row[name], row["life_unit"]) for name in ("life_p10", "life_p90"))
+        life = f"{age_text(row['life_p50'], row['life_unit'])} ({low} to {high}), to {row['threshold']}"
+    return LifeInUse(title or f"Part {row['part']}", life, bool(row["extrapolates"]), row["note"])
 
 
 def _next_tests(rows: Sequence[Row]) -> NextTests | None:
@@ -89,8 +96,8 @@ def _next_tests(rows: Sequence[Row]) -> NextTests | None:
         NextTest(
             conditions=", ".join(filter(None, [row["chemistry"], *_conditions_text(row)])),
             cells=row["cells"],
-            duration=f"{number(row['duration'])} {row['life_unit']}",
-            expected_life=f"{number(row['expected_life'])} {row['life_unit']}",
+            duration=age_text(row["duration"], row["life_unit"]),
+            expected_life=age_text(row["expected_life"], row["life_unit"]),
             narrowing=row["narrowing"],
         )
         for row in planned
@@ -105,9 +112,8 @@ def _next_tests(rows: Sequence[Row]) -> NextTests | None:
     return NextTests(tests, summary, list(dict.fromkeys(row["note"] for row in rows if row["note"])))
 
 
-def _effect_charts(decided: Mapping[str, list[Row]], lab: Lab) -> Iterator[Chart]:
-    for effect in decided["effects"]:
-        model = lab.model(effect["life_unit"])
+def _effect_charts(decided: Mapping[str, list[Row]], models: LifeModels) -> Iterator[Chart]:
+    for effect, model in with_models(decided["effects"], models):
         yield effect_chart(effect, decided["life_by_condition"], model)
         if effect["condition"] == TEMPERATURE.name:
             yield arrhenius_chart(effect, decided["life_by_condition"], model)

@@ -6,68 +6,10 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from fadecast.schemas.ages import CYCLE_UNITS, LifeUnit
 from fadecast.schemas.settings.section import Section
+from fadecast.schemas.settings.use import CONDITION_NAMES, LABEL_NAMES, SHORT_NAMES, Use
 
-CONDITION_NAMES = (
-    "temperature_c",
-    "charge_c_rate",
-    "discharge_c_rate",
-    "depth_of_discharge",
-    "mean_soc",
-    "storage_soc",
-)
-# A declared depth and mean SOC are rounded, so a cycle may seem to reach this far past empty or full.
-SOC_TOLERANCE = 0.05
-
-
-def fits_in_soc_range(depth_of_discharge: float | None, mean_soc: float | None) -> bool:
-    """Return whether a cycle of this depth around this mean SOC stays between empty and full."""
-    if depth_of_discharge is None or mean_soc is None:
-        return True
-    return abs(mean_soc - 0.5) + min(depth_of_discharge, 1) / 2 <= 0.5 + SOC_TOLERANCE
-
-
-class Use(Section):
-    """One part of how a cell is used: its conditions, as in `cells.csv`, and how much of it a year holds."""
-
-    name: str | None = None
-    chemistry: str | None = None
-    protocol: str | None = None
-    lot: str | None = None
-    temperature_c: float | None = Field(None, ge=-100, le=200)
-    charge_c_rate: float | None = Field(None, ge=0, le=1000)
-    discharge_c_rate: float | None = Field(None, ge=0, le=1000)
-    depth_of_discharge: float | None = Field(None, ge=0, le=1.2)
-    mean_soc: float | None = Field(None, ge=0, le=1)
-    storage_soc: float | None = Field(None, ge=0, le=1)
-    cycles_per_year: float | None = Field(None, gt=0)
-    days_per_year: float | None = Field(None, gt=0, le=366)
-
-    @field_validator("depth_of_discharge", "mean_soc", "storage_soc", mode="before")
-    @classmethod
-    def _read_percentage(cls, value: object) -> object:
-        """Read text such as "50 %" as a share of 1."""
-        if isinstance(value, str) and value.strip().endswith("%"):
-            return float(value.strip().removesuffix("%")) / 100
-        return value
-
-    @model_validator(mode="after")
-    def _is_possible(self) -> Self:
-        if not fits_in_soc_range(self.depth_of_discharge, self.mean_soc):
-            raise ValueError(
-                f"a `depth_of_discharge` of {self.depth_of_discharge:g} around a `mean_soc` of {self.mean_soc:g} "
-                "goes past empty or full, so lower the depth or move the mean towards 0.5"
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
-        if self.cycles_per_year and (self.days_per_year or self.storage_soc is not None):
-            raise ValueError("a part is cycling or storage, so give `days_per_year` and `storage_soc` their own part")
-        return self
-
-    @property
-    def per_year(self) -> float | None:
-        return self.cycles_per_year or self.days_per_year
+# The tables already use these for something else, so no factor of a lab's own can go by them.
+TAKEN_NAMES = ("fleet", "temperature", "threshold", "cell_id", "state", "test_kind", "extras", *SHORT_NAMES)
 
 
 class LifeSettings(Section):
@@ -108,9 +50,13 @@ class LifeSettings(Section):
     """Two groups are equivalent if the shorter median life falls short of the longer by less than this share."""
     cycles_per_day: float | None = Field(None, gt=0)
     """The pace of cells whose logs carry no dates. It gives them end-of-life dates, counted from the run's date."""
+    factors: tuple[str, ...] = ()
+    """Further columns of `cells.csv` that may explain life, such as ["supplier", "pressure_kpa"]. One of names groups
+    cells, and one of numbers is a condition."""
     use: tuple[Use, ...] = ()
     """The use whose life and SOH by year each night works out, as a list of parts. A part has any conditions of
-    `cells.csv`, a `name`, and `cycles_per_year` or else `days_per_year` at rest, such as
+    `cells.csv` and `factors`, a `name`, and `days_per_year` at rest or else `cycles_per_year` (or the same in `unit`,
+    as `kwh_per_year`), such as
     [{temperature_c = 25, charge_c_rate = 0.5, cycles_per_year = 250}, {storage_soc = 0.5, days_per_year = 320}]."""
     free_channels: PositiveInt | None = None
     """Each night proposes the tests for this many channels that would most narrow the life in `use`..."""
@@ -119,17 +65,41 @@ class LifeSettings(Section):
     allowed: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """...within these ranges, such as {temperature_c = [15, 45]}. Other conditions stay within those tested."""
 
+    @field_validator("factors", mode="before")
+    @classmethod
+    def _read_lone_factor(cls, factors: object) -> object:
+        return (factors,) if isinstance(factors, str) else factors
+
+    @field_validator("factors")
+    @classmethod
+    def _are_the_labs_own(cls, factors: tuple[str, ...]) -> tuple[str, ...]:
+        """Leave out the standard conditions and labels, which are always factors."""
+        names = [name for name in dict.fromkeys(factors) if name not in (*CONDITION_NAMES, *LABEL_NAMES)]
+        for name in names:
+            if name in TAKEN_NAMES or name in Use.model_fields:
+                raise ValueError(f"`{name}` already has a meaning, so it cannot be a factor. Rename the column")
+        return tuple(names)
+
+    @model_validator(mode="after")
+    def _names_known_factors(self) -> Self:
+        for part in self.use:
+            part.check_factors(self.factors)
+        for name in self.allowed:
+            if name not in (known := (*CONDITION_NAMES, *self.factors)):
+                raise ValueError(f"`{name}` in `allowed` is no condition, so use any of {', '.join(known)}")
+        return self
+
     @field_validator("allowed")
     @classmethod
-    def _are_ranges_of_conditions(cls, allowed: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
-        for name, (low, high) in allowed.items():
-            if name not in CONDITION_NAMES:
-                raise ValueError(f"`{name}` is no condition, so use any of {', '.join(CONDITION_NAMES)}")
+    def _are_ranges(cls, allowed: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+        """Return the ranges with their ends as a use reads them, so that 80 is a share of 0.8."""
+        ranges = {}
+        for name, ends in allowed.items():
+            low, high = (Use.model_validate({name: end}).model_dump().get(name, end) for end in ends)
             if low > high:
                 raise ValueError(f"give the range of `{name}` with its lower end first")
-            for end in (low, high):
-                Use.model_validate({name: end})
-        return allowed
+            ranges[name] = (low, high)
+        return ranges
 
     @model_validator(mode="after")
     def _targets_fit_the_unit(self) -> Self:

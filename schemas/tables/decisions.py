@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from fadecast.schemas.contract import Column, Kind, Table
-from fadecast.schemas.settings.life import CONDITION_NAMES, Use
+from fadecast.schemas.settings.use import CONDITION_NAMES, LABEL_NAMES, Use
 
 PERCENTILES = (10, 50, 90)
-LABELS = ("chemistry", "protocol", "lot")
+LABELS = LABEL_NAMES
 
 
 def quantiles(name: str, kind: Kind, meaning: str, unit: str = "") -> tuple[Column, ...]:
@@ -36,7 +36,12 @@ OF_A_RUN = (
 )
 OF_A_GROUPING = (
     *OF_A_RUN,
-    Column("group_by", "text", "`fleet`, `lot`, `protocol`, `chemistry` or `temperature`.", required=True),
+    Column(
+        "group_by",
+        "text",
+        "`fleet`, `lot`, `protocol`, `chemistry`, `temperature`, or one of `life.factors`.",
+        required=True,
+    ),
 )
 LIFE_UNIT = Column("life_unit", "text", "The unit of these cells' lives. Cells of two units never mix.", required=True)
 TEST_KIND = Column("test_kind", "text", "`cycled` or `stored`. Cells of the two kinds never mix.")
@@ -47,7 +52,8 @@ GROUP_NAME = Column(
     required=True,
 )
 THRESHOLD = Column("threshold", "text", "Where these lives end, such as `80 % of nominal capacity`.")
-CONDITION = Column("condition", "text", "A column of `cells`, such as `temperature_c`.", required=True)
+CONDITION = Column("condition", "text", "A column of `cells.csv`, such as `temperature_c`.", required=True)
+LAB_FACTORS = Column("factors", "text", "Its values of the lab's own `life.factors`, as a JSON object.")
 LIMITS = (
     Column("extrapolates", "boolean", "Whether the conditions lie outside those tested."),
     Column("note", "text", "How they do, what was assumed, or why there is no answer."),
@@ -136,7 +142,7 @@ QUALIFICATION = Table(
 
 EFFECTS = Table(
     "effects",
-    "How life changes with each condition that the lab varies: one row per condition.",
+    "How life changes with each condition that the lab varies: one row per condition, unit and kind of test.",
     (
         *OF_A_RUN,
         LIFE_UNIT,
@@ -144,12 +150,12 @@ EFFECTS = Table(
         Column("lowest", "real", "Its lowest tested value."),
         Column("highest", "real", "Its highest tested value."),
         *quantiles("life_ratio", "real", "Life at the highest value over life at the lowest"),
-        Column("longest_life_at", "real", "The value in that range at which life is longest."),
+        Column("longest_life_at", "real", "The tested value at which life is longest."),
         *quantiles("activation_energy_ev", "real", "The Arrhenius slope of life, from there to the hottest", "eV"),
         Column("held_at", "text", "The values at which the other conditions are held."),
         Column("confounded_with", "text", "What changed in step with it, so that their effects cannot be told apart."),
+        TEST_KIND,
     ),
-    key=("life_unit", "condition"),
 )
 
 LIFE_BY_CONDITION = Table(
@@ -161,8 +167,8 @@ LIFE_BY_CONDITION = Table(
         CONDITION,
         Column("value", "real", "The condition's value.", required=True),
         *quantiles("median_life", "real", "The median life of cells at that value"),
+        TEST_KIND,
     ),
-    key=("life_unit", "condition", "value"),
 )
 
 LIFE_IN_USE = Table(
@@ -176,6 +182,8 @@ LIFE_IN_USE = Table(
         replace(LIFE_UNIT, required=False),
         THRESHOLD,
         *LIMITS,
+        TEST_KIND,
+        LAB_FACTORS,
     ),
 )
 
@@ -210,6 +218,7 @@ NEXT_TESTS = Table(
         Column("band_after", "real", "The same, as expected after this test and those above it."),
         Column("narrowing", "real", "The share by which they narrow that band, on a log scale."),
         Column("note", "text", "What limits the plan, or why there is none."),
+        LAB_FACTORS,
     ),
 )
 

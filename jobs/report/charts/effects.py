@@ -1,13 +1,15 @@
 """Charts of life against a test condition: the fitted curve beside each cell's own life."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, ZERO_CELSIUS_K, Condition
+from fadecast.jobs.decisions.conditions import TEMPERATURE, ZERO_CELSIUS_K, Condition
+from fadecast.jobs.decisions.effects import held_factors
 from fadecast.jobs.decisions.life_model import LifeModel
+from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import CellLife, Row
 from fadecast.jobs.report.charts.chart import (
     AMBER,
@@ -23,9 +25,9 @@ from fadecast.jobs.report.charts.chart import (
     rounded,
 )
 from fadecast.jobs.report.wording import with_range
+from fadecast.schemas.ages import AGES
 from fadecast.schemas.tables.decisions import PERCENTILES
 
-BY_NAME = {condition.name: condition for condition in CONDITIONS}
 # More points than this only hide each other.
 MOST_CELLS = 300
 # This many labels of two lines fit side by side on a phone.
@@ -42,15 +44,23 @@ class CellPoint:
     """Whether the cell was tested at other conditions than the curve's, so that its life is scaled to those."""
 
 
+def with_models(effects: Sequence[Row], models: LifeModels) -> Iterator[tuple[Row, LifeModel]]:
+    """Yields each row of `effects` with the model behind it, leaving out any that the cells no longer give."""
+    for effect in effects:
+        model = models.find(effect["life_unit"], effect["test_kind"])
+        if model and effect["condition"] in model.experiment.ranges:
+            yield effect, model
+
+
 def effect_chart(effect: Row, life_by_condition: Sequence[Row], model: LifeModel) -> Chart:
-    """Returns the chart of one row of `effects`, from the model of its unit."""
-    condition, unit = BY_NAME[effect["condition"]], effect["life_unit"]
+    """Returns the chart of one row of `effects`."""
+    condition, unit = model.experiment.ranges[effect["condition"]].condition, AGES[effect["life_unit"]].words
     points, points_text = _drawn_cells(model, condition)
     return Chart(
-        title=f"Life against {condition.words}",
+        title=f"{_life_words(model)} against {condition.words}",
         note=_effect_text(effect, condition) + points_text,
         x=Axis(condition.title, condition.unit.strip()),
-        y=Axis(f"Life, {unit}", unit, start=0),
+        y=Axis(f"{_life_words(model)}, {unit}", unit, start=0),
         series=[_fit_series(effect, life_by_condition), *_cell_series(points)],
     )
 
@@ -58,26 +68,33 @@ def effect_chart(effect: Row, life_by_condition: Sequence[Row], model: LifeModel
 def arrhenius_chart(effect: Row, life_by_condition: Sequence[Row], model: LifeModel) -> Chart:
     """Returns the chart of the effect of temperature on Arrhenius axes, where one mechanism is a straight line."""
     points, points_text = _drawn_cells(model, TEMPERATURE)
-    fit, unit = _fit_series(effect, life_by_condition), effect["life_unit"]
+    fit, unit = _fit_series(effect, life_by_condition), AGES[effect["life_unit"]].words
     series = [fit, *_activation_energy_line(effect, fit), *_cell_series(points)]
-    tested = _spaced(sorted({round(point.value) for point in points}))
+    tested = _spaced(sorted({round(value) for value in model.experiment.ranges[TEMPERATURE.name].values}))
     ticks = [Tick(_inverse(celsius), f"{_inverse(celsius):.2f}\n{celsius} °C") for celsius in tested]
     return Chart(
         title="Arrhenius plot",
         note=_arrhenius_text(effect) + points_text,
         x=Axis("1000 / T (1/K)", "/ 1000 K", ticks=ticks),
-        y=Axis(f"Life, {unit}", unit, scale="log"),
+        y=Axis(f"{_life_words(model)}, {unit}", unit, scale="log"),
         series=[_against_inverse_temperature(each) for each in series],
     )
 
 
-def conditions_of(cell: CellLife) -> Row:
-    """Returns what the curves take into account of a cell. Its lot and protocol are left to show as scatter."""
-    return {name: cell.declared.get(name) for name in (*BY_NAME, "chemistry", "threshold")}
+def median_lives(model: LifeModel, cells: Sequence[CellLife]) -> list[float]:
+    """Returns the fitted median life under each cell's factors. Its lot and protocol are left to show as scatter."""
+    names = [name for name in model.experiment.factors.words if name not in ("lot", "protocol")]
+    prediction = model.predict([{name: cell.declared.get(name) for name in names} for cell in cells])
+    lives: list[float] = np.exp(prediction.median).tolist()
+    return lives
+
+
+def _life_words(model: LifeModel) -> str:
+    return "Life in storage" if model.experiment.is_stored else "Life"
 
 
 def _fit_series(effect: Row, life_by_condition: Sequence[Row]) -> Series:
-    key = itemgetter("condition", "life_unit")
+    key = itemgetter("condition", "life_unit", "test_kind")
     rows = sorted((row for row in life_by_condition if key(row) == key(effect)), key=itemgetter("value"))
     low, median, high = ([row[f"median_life_p{percentile}"] for row in rows] for percentile in PERCENTILES)
     return Series("Fitted median life", [row["value"] for row in rows], median, BLUE, low=low, high=high)
@@ -93,7 +110,7 @@ def _activation_energy_line(effect: Row, fit: Series) -> list[Series]:
 
 def _drawn_cells(model: LifeModel, condition: Condition) -> tuple[list[CellPoint], str]:
     """Returns the points of the cells that declare a condition, and the sentences that a reader needs about them."""
-    cells = [cell for cell in model.cells if cell.declared.get(condition.name) is not None]
+    cells = [cell for cell in model.experiment.cells if cell.life and cell.declared.get(condition.name) is not None]
     cells.sort(key=lambda cell: (cell.declared[condition.name], cell.cell_id))
     points, text = _cell_points(model, condition, evenly_picked(cells, MOST_CELLS)), ""
     if len(points) < len(cells):
@@ -105,24 +122,28 @@ def _drawn_cells(model: LifeModel, condition: Condition) -> tuple[list[CellPoint
 
 def _cell_points(model: LifeModel, drawn: Condition, cells: Sequence[CellLife]) -> list[CellPoint]:
     """Returns a point for each cell. The model moves the life of one tested at other conditions to the curve's."""
-    on_curve = [{drawn.name: cell.declared[drawn.name], "chemistry": model.chemistry} for cell in cells]
-    log_factors = model.predict(on_curve)[0] - model.predict([conditions_of(cell) for cell in cells])[0]
+    if not cells:
+        return []
+    experiment = model.experiment
+    held = held_factors(experiment, experiment.ranges[drawn.name]) | {"threshold": experiment.threshold}
+    values = [cell.declared[drawn.name] for cell in cells]
+    lives_on_curve = np.exp(model.predict([held | {drawn.name: value} for value in values]).median)
+    ratios = (lives_on_curve / median_lives(model, cells)).tolist()
     points = []
-    for cell, factor in zip(cells, np.exp(log_factors).tolist(), strict=True):
+    for cell, value, ratio in zip(cells, values, ratios, strict=True):
         life = cell.life[1] if cell.life else cell.age
-        is_adjusted = not _is_at_held_conditions(model, drawn, cell)
-        points.append(CellPoint(cell, cell.declared[drawn.name], life * factor if is_adjusted else life, is_adjusted))
+        is_adjusted = not _is_at(held, cell)
+        points.append(CellPoint(cell, value, life * ratio if is_adjusted else life, is_adjusted))
     return points
 
 
-def _is_at_held_conditions(model: LifeModel, drawn: Condition, cell: CellLife) -> bool:
-    for condition, usual in zip(CONDITIONS, model.usual, strict=True):
-        value = cell.declared.get(condition.name)
-        if condition is drawn or value is None:
-            continue
-        if abs(condition.stress(value) - condition.stress(usual)) > condition.resolution / 2:
-            return False
-    return (cell.declared.get("chemistry"), cell.declared.get("threshold")) == (model.chemistry, model.threshold)
+def _is_at(held: Row, cell: CellLife) -> bool:
+    """Returns whether a cell was tested with the factors at which a curve is held."""
+    factors, declared = cell.known_factors, cell.declared
+    conditions = [each for each in factors.conditions if each.name in held and declared.get(each.name) is not None]
+    if any(each.differ(declared[each.name], held[each.name]) for each in conditions):
+        return False
+    return all(declared.get(label) == held[label] for label in factors.labels if label in held)
 
 
 def _cell_series(points: Sequence[CellPoint]) -> list[Series]:

@@ -1,6 +1,6 @@
 // The groups of one grouping: their lives, their verdicts and their Weibull plots.
 const VERDICT_STYLES = { pass: "fine", fail: "error" };
-const GROUPINGS = ["protocol", "lot", "chemistry", "temperature", "fleet"];
+const GROUPINGS = [...Object.keys(data.lab_labels), "protocol", "lot", "chemistry", "temperature", "fleet"];
 // One row of charts on a wide screen.
 const WEIBULL_PLOTS_AT_FIRST = 3;
 const thresholds = [...new Set(data.groups.map((group) => group.threshold).filter(isKnown))];
@@ -29,7 +29,8 @@ function nameOf(group) {
 function membersOf(group) {
   const isIn = (label) => (typeof label === "number" ? Math.abs(label - labelOf(group)) < 1e-3 : label === labelOf(group));
   const isOfItsKind = (cell) => cell.unit === group.life_unit && cell.test_kind === kindOf(group);
-  return cells.filter((cell) => isOfItsKind(cell) && (group.group_by === "fleet" || isIn(cell[group.group_by])));
+  const labelOfCell = (cell) => data.lab_labels[group.group_by]?.[cell.cell_id] ?? cell[group.group_by];
+  return cells.filter((cell) => isOfItsKind(cell) && (group.group_by === "fleet" || isIn(labelOfCell(cell))));
 }
 
 function rangeBar(group) {

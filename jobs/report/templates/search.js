@@ -16,6 +16,7 @@ function termsOf(cell) {
     ...cell.flags.map((flag) => [flag, flag]),
     ...LABEL_KINDS.filter((kind) => isKnown(cell[kind])).map((kind) => [kind, `${cell[kind]}`]),
     ...(isKnown(cell.temperature) ? [["temperature", degrees(cell.temperature)]] : []),
+    ...Object.entries(data.lab_labels).flatMap(([kind, { [cell.cell_id]: label }]) => (isKnown(label) ? [[kind, label], [kind, `${kind} ${label}`]] : [])),
   ];
 }
 

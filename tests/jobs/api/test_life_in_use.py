@@ -46,6 +46,7 @@ def test_life_at_keeps_the_rows_and_says_which_go_beyond_the_test(answer):
     assert ((told.life_p10 < truth) & (truth < told.life_p90)).all()
     assert list(told.extrapolates) == [False, True]
     assert "outside the tested 35 °C to 55 °C" in told.note[3]
+    assert "It ignores `site`" in told.note[7]
 
 
 def test_effects_give_the_activation_energy(answer):
@@ -93,8 +94,13 @@ def test_a_projection_adds_the_shares_of_life_of_cycling_and_storage(tmp_path):
     ("ask", "cause"),
     [
         (lambda answer: answer.life_at({"temperature": 25}), "Did you mean `temperature_c`"),
-        (lambda answer: answer.life_at({"depth_of_discharge": 80}), "shares of 1"),
+        (lambda answer: answer.life_at({"depth_of_discharge": 180}), "shares of 1"),
         (lambda answer: answer.life_at({"temperature_c": "warm"}), "`temperature_c` in row 0"),
+        (lambda answer: answer.life_at(ROOM | {"pressure_kpa": 80}), "Name it in `factors`"),
+        (lambda answer: answer.life_at(ROOM | {"chemistry": "LFP"}), "has the chemistry 'LFP'"),
+        (lambda answer: answer.life_at(ROOM | {"c_rate": 2}), "give only one of the two"),
+        (lambda answer: answer.life_at(ROOM | {"eol_resistance": 2}), "Forecast again with that `eol_resistance`"),
+        (lambda answer: answer.project({"cycles_per_year": 100}, years=[-1]), "`years` is"),
         (lambda answer: answer.life_at(25), "as a DataFrame"),
         (lambda answer: answer.life_at({"storage_soc": 0.5}), "No cell in storage"),
         (lambda answer: answer.project(ROOM), "`cycles_per_year`"),
@@ -106,6 +112,25 @@ def test_a_projection_adds_the_shares_of_life_of_cycling_and_storage(tmp_path):
 def test_what_cannot_be_answered_is_refused_with_its_cause(answer, ask, cause):
     with pytest.raises(api.FadecastError, match=cause):
         ask(answer)
+
+
+def test_a_projection_gives_the_years_that_are_asked_and_a_short_life_by_month(answer):
+    assert list(answer.project(ROOM | {"cycles_per_year": 100}, years=[0.5, 7.25]).year) == [0.5, 7.25]
+    months = answer.project({"temperature_c": 55, "cycles_per_year": 1000})
+    assert list(12 * months.year) == pytest.approx(range(13))
+    assert 0 < months.ended_probability[5] < months.ended_probability[6]
+
+
+def test_a_threshold_that_cells_csv_overrides_is_named_in_a_warning():
+    cells = pd.DataFrame({"cell_id": ["a", "b"], "nominal_capacity_ah": 1.0, "eol_threshold": [0.9, None]})
+    cycles = pd.concat(cell(name, 1000, until=300) for name in "ab")
+
+    def warnings(**settings):
+        return list(api.forecast(cycles, cells, **settings).findings.query("code == 'setting_overridden'").detail)
+
+    (warning,) = warnings(eol_threshold=0.8)
+    assert "does not apply to 1 of the 2 cells" in warning
+    assert warnings() == []
 
 
 def test_the_command_line_gives_the_same_life(answer, designed, fadecast, tmp_path):

@@ -1,0 +1,92 @@
+"""A lab's life models, one for each unit and kind of test, and which of them answers for a part of a use."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from fadecast.jobs.decisions.experiment import Experiment, tells_of_life
+from fadecast.jobs.decisions.life_model import LifeModel, Priors
+from fadecast.jobs.decisions.lives import CellLife
+from fadecast.schemas.ages import AGES, CYCLE_UNITS
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings.use import CYCLING_CONDITIONS, Use
+
+
+class LifeModels:
+    """Sorts a lab's cells into experiments, and fits the model of each when it is first needed."""
+
+    def __init__(self, cells: Sequence[CellLife], priors: Priors | None = None) -> None:
+        by_kind = defaultdict(list)
+        for cell in filter(tells_of_life, cells):
+            by_kind[cell.test_kind, cell.unit].append(cell)
+        # Cycled cells come before stored ones. Among them, days come last, and otherwise the commonest unit first.
+        kinds = sorted(by_kind, key=lambda kind: (kind[0], kind[1] == "days", -len(by_kind[kind]), kind[1]))
+        self._priors = priors or Priors()
+        self.experiments = [Experiment(by_kind[kind], self._priors.readings_weight) for kind in kinds]
+        self.chemistries = {cell.declared.get("chemistry") for kind in kinds for cell in by_kind[kind]}
+        self._fitted: dict[Experiment, LifeModel] = {}
+
+    def fitted(self, experiment: Experiment) -> LifeModel:
+        """Return the model of one of the experiments."""
+        if experiment not in self._fitted:
+            self._fitted[experiment] = LifeModel(experiment, self._priors)
+        return self._fitted[experiment]
+
+    def with_varied_conditions(self) -> Iterator[LifeModel]:
+        """Yield the model of each experiment that varies a condition."""
+        return (self.fitted(experiment) for experiment in self.experiments if experiment.varied_ranges)
+
+    def find(self, unit: str, test_kind: str | None) -> LifeModel | None:
+        """Return the model behind a row of `effects`. Rows that release 0.2 stored have no `test_kind`."""
+        matching = (each for each in self.experiments if each.unit == unit and test_kind in (None, each.test_kind))
+        experiment = next(matching, None)
+        return self.fitted(experiment) if experiment else None
+
+    def for_part(self, part: Use) -> LifeModel:
+        """Return the model that answers for a part of a use. Raises `UsageError` if no cells were tested so."""
+        cycled = [each for each in self.experiments if not each.is_stored]
+        stored = [each for each in self.experiments if each.is_stored]
+        if part.per_year and part.per_year.unit != "days":
+            return self.fitted(_counted_in(part.per_year.unit, cycled))
+        if part.per_year:
+            cycled = [each for each in cycled if each.unit == "days"]
+
+        if part.storage_soc is not None:
+            is_at_rest = True
+            candidates = stored + [each for each in cycled if "storage_soc" in each.ranges]
+        elif part.has_cycling_conditions:
+            is_at_rest = False
+            # Days may carry the C-rates of a use's other parts, and are then still at rest.
+            candidates = cycled + [each for each in stored if part.per_year or _declares_cycling(each)]
+        elif part.per_year:
+            is_at_rest = True
+            candidates = stored + [each for each in cycled if not _declares_cycling(each)]
+        else:
+            is_at_rest = False
+            candidates = cycled + stored
+        if not candidates:
+            raise UsageError(_why_no_model(is_at_rest or bool(part.per_year)))
+        return self.fitted(candidates[0])
+
+
+def _declares_cycling(experiment: Experiment) -> bool:
+    return any(name in experiment.ranges for name in CYCLING_CONDITIONS)
+
+
+def _counted_in(unit: str, cycled: Sequence[Experiment]) -> Experiment:
+    """Return the cycled cells whose lives are in this unit, or in one that the depth of discharge converts it to."""
+    if not cycled:
+        raise UsageError(_why_no_model(is_at_rest=False))
+    for units in ((unit,), CYCLE_UNITS if unit in CYCLE_UNITS else ()):
+        for experiment in cycled:
+            if experiment.unit in units:
+                return experiment
+    lab_unit = cycled[0].unit
+    raise UsageError(
+        f"The cycled cells' lives are in {AGES[lab_unit].words}, so `{unit}_per_year` cannot be set against them. "
+        f"Give `{lab_unit}_per_year`, or forecast with `unit` set to {unit}."
+    )
+
+
+def _why_no_model(is_at_rest: bool) -> str:
+    cells, life = ("cell in storage", "life at rest") if is_at_rest else ("cycling cell", "life in cycling")
+    return f"No {cells} has a life yet, measured or forecast, so nothing tells {life}."

@@ -1,0 +1,175 @@
+"""Checks a part of a use against what was tested, and says how far its answer goes beyond that."""
+
+import difflib
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, Condition, listed
+from fadecast.jobs.decisions.experiment import ConditionRange, Experiment
+from fadecast.jobs.decisions.life_model import LifeModel
+from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.lives import Row
+from fadecast.schemas.ages import AGES
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings.use import Use, fits_in_soc_range
+
+MAX_LABELS_SUGGESTED = 3
+# Below this temperature, charging may plate lithium even where it did not in a hotter test.
+PLATING_BELOW_C = 35
+
+
+@dataclass(frozen=True)
+class Question:
+    """A part of a use that a model can answer for."""
+
+    part: Use
+    model: LifeModel
+    factors: Row
+    """The labels and conditions that the part gives."""
+
+    @classmethod
+    def of(cls, part: Use, models: LifeModels) -> "Question":
+        """Return the question that a part asks. Raises `UsageError` if the lab's cells cannot answer it."""
+        model = models.for_part(part)
+        experiment = model.experiment
+        given = part.model_dump(exclude_none=True)
+        # Where only the cycled cells or only the stored ones declare a chemistry, the others share it.
+        if not experiment.tested_labels["chemistry"] and part.chemistry in models.chemistries:
+            given.pop("chemistry", None)
+        factors: Row = {}
+        for label in experiment.factors.labels:
+            if label in given:
+                factors[label] = _tested_label(experiment, label, given[label])
+        if part.eol_threshold:
+            factors["threshold"] = _tested_threshold(experiment, part.eol_threshold)
+        for condition in experiment.factors.conditions:
+            if condition.name in given:
+                factors[condition.name] = checked_value(experiment, condition, given[condition.name])
+        _check_soc_window(experiment, factors)
+        return cls(part, model, factors)
+
+    @property
+    def completed(self) -> Row:
+        """Its factors, with the lab's usual value of each condition that it leaves out."""
+        return self.model.experiment.completed(self.factors)
+
+    def extrapolations(self) -> list[str]:
+        """Return a sentence for each way in which its conditions lie outside those tested."""
+        experiment = self.model.experiment
+        sentences = []
+        for condition in experiment.factors.conditions:
+            if (value := self.factors.get(condition.name)) is None:
+                continue
+            if tested := experiment.ranges.get(condition.name):
+                sentences += _outside_range(tested, value)
+            else:
+                sentences.append(
+                    f"No cell declares its `{condition.name}`, so the {condition.words} asked for is ignored."
+                )
+        if not sentences and experiment.is_untested_mix(self.factors):
+            sentences.append("Each condition is within its tested range, but no test is near this mix of them.")
+        if self._may_plate_unseen():
+            sentences.append("No test was this cold, so the band allows for lithium plating that no test has shown.")
+        return sentences
+
+    def assumptions(self) -> list[str]:
+        """Return a sentence for each thing that its answer takes for granted."""
+        experiment, completed = self.model.experiment, self.completed
+        left_out = [tested.condition.name for tested in experiment.varied_ranges]
+        left_out = [name for name in left_out if name not in self.factors]
+        sentences = []
+        if left_out:
+            usual = [experiment.factors.describe(name, completed[name]) for name in left_out]
+            sentences.append(f"It takes the lab's usual {listed(usual)}.")
+        if "chemistry" in experiment.varied_labels and "chemistry" not in self.factors:
+            sentences.append(
+                "The lab has several chemistries, and the band spans them. Give `chemistry` to choose one."
+            )
+        for label in experiment.factors.lab_labels:
+            if label in experiment.varied_labels and label not in self.factors:
+                sentences.append(f"The band is for any {label}, tested or not. Give `{label}` to choose one.")
+        if not any(cell.life for cell in experiment.cells):
+            sentences.append("No cell has a forecast of its life yet, so it rests on their early loss alone.")
+        elif all(cell.measured_life is None for cell in experiment.cells):
+            sentences.append("No cell has ended yet, so it rests on forecast lives alone.")
+        return sentences
+
+    def _may_plate_unseen(self) -> bool:
+        """Return whether it asks about cycling that is cool, and cooler than any test."""
+        experiment = self.model.experiment
+        celsius, tested = self.factors.get("temperature_c"), experiment.ranges.get("temperature_c")
+        if experiment.is_stored or celsius is None or tested is None:
+            return False
+        return bool(celsius < min(tested.lowest, PLATING_BELOW_C) and tested.condition.differ(celsius, tested.lowest))
+
+
+def _outside_range(tested: ConditionRange, value: float) -> list[str]:
+    """Return the sentence for a value outside a condition's tested range, if it is."""
+    condition = tested.condition
+    if not condition.differ(value, min(max(value, tested.lowest), tested.highest)):
+        return []
+    wanted, lowest, highest = map(condition.describe, (value, tested.lowest, tested.highest))
+    if tested.is_varied:
+        return [f"A {condition.words} of {wanted} is outside the tested {lowest} to {highest}."]
+    return [
+        f"The lab never varied {condition.words}: the step from {lowest} to {wanted} rests on what is "
+        "usual for lithium-ion cells, and on no measurement of these."
+    ]
+
+
+def _cells_text(experiment: Experiment) -> str:
+    return f"No {experiment.test_kind} cell with a life in {AGES[experiment.unit].words}"
+
+
+def _tested_label(experiment: Experiment, label: str, value: Any) -> str:
+    """Return a label's value as text. Raises if no cell has it."""
+    name, tested = str(value), experiment.tested_labels[label]
+    if name in tested:
+        return name
+    nearest = difflib.get_close_matches(name, tested, MAX_LABELS_SUGGESTED, cutoff=0)
+    fix = f"Name one that has, such as {listed(nearest)}" if tested else f"Declare `{label}` in `cells.csv`"
+    raise UsageError(f"{_cells_text(experiment)} has the {label} {name!r}. {fix}, or leave it out.")
+
+
+def _tested_threshold(experiment: Experiment, share: float) -> str:
+    """Return the words for an end of life at this share of capacity. Raises if no cell's life ends there."""
+    tested = experiment.tested_labels["threshold"]
+    for threshold in (experiment.threshold, *tested):
+        if threshold.startswith(f"{100 * share:.4g} %"):
+            return threshold
+    raise UsageError(
+        f"These lives end at {listed(tested)}, so they cannot answer for an `eol_threshold` of {share:g}. "
+        "Forecast again with that `eol_threshold`."
+    )
+
+
+def checked_value(experiment: Experiment, condition: Condition, value: Any) -> float:
+    """Return a condition's value as a number. Raises if it is one of the lab's own, and nothing tells its effect."""
+    if condition not in experiment.factors.lab_conditions:
+        return float(value)
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise UsageError(f"`{condition.name}` is {value!r}. Give a number, as `cells.csv` does.")
+    tested = experiment.ranges.get(condition.name)
+    if tested is None or (not tested.is_varied and condition.differ(number, tested.usual)):
+        raise UsageError(
+            f"{_cells_text(experiment)} has a `{condition.name}` near {number:g}, and they do not vary in it, "
+            "so nothing tells its effect. Leave it out, or test at two values."
+        )
+    return number
+
+
+def _check_soc_window(experiment: Experiment, factors: Row) -> None:
+    """Raise if a mean SOC is asked for around which the lab's usual depth does not fit."""
+    if DEPTH.name in factors or DEPTH.name not in experiment.ranges:
+        return
+    depth = experiment.ranges[DEPTH.name].usual
+    if not fits_in_soc_range(depth, factors.get(MEAN_SOC.name)):
+        raise UsageError(
+            f"The lab's usual `depth_of_discharge` of {depth:g} goes past empty or full around a `mean_soc` of "
+            f"{factors[MEAN_SOC.name]:g}. Give a depth that fits."
+        )

@@ -16,7 +16,7 @@ from fadecast.jobs.api.sources import read_source, to_frame
 from fadecast.jobs.api.tables import forecast_tables
 from fadecast.jobs.fade.cells import Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import Forecaster as NightForecaster
-from fadecast.jobs.ingest.folder import FolderTables
+from fadecast.jobs.ingest.in_memory import FolderTables
 from fadecast.lstm.fade.fit import Cells, fit
 from fadecast.lstm.fade.history import CellHistory, Reals
 from fadecast.lstm.fade.pool import SiblingPool

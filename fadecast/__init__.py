@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fadecast.jobs.api.query import query
     from fadecast.jobs.api.spark import spark_table
     from fadecast.jobs.api.whatif import whatif
-    from fadecast.jobs.ingest.readers.formats import Format
+    from fadecast.jobs.ingest.parse.formats import Format
     from fadecast.schemas.errors import FadecastError
 
 __all__ = [
@@ -39,7 +39,7 @@ __all__ = [
 _MODULES = {
     "Answer": "jobs.api.answer",
     "FadecastError": "schemas.errors",
-    "Format": "jobs.ingest.readers.formats",
+    "Format": "jobs.ingest.parse.formats",
     "Logs": "jobs.api.logs",
     "backtest": "jobs.api.answer",
     "forecast": "jobs.api.answer",

@@ -74,7 +74,7 @@ SHARED = ("accuracy", "quality_findings")
 STEPS = {
     step.name: step
     for step in (
-        Step("stage", "fadecast.jobs.ingest.stage:run", nightly=False, opens_run=True),
+        Step("stage", "fadecast.jobs.ingest.mirror:run", nightly=False, opens_run=True),
         Step(
             "ingest",
             "fadecast.jobs.ingest.nightly:ingest",

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.folder import read_folder
+from fadecast.jobs.ingest.in_memory import load_in_memory
+from fadecast.jobs.ingest.inbox.listing import list_location
 from fadecast.schemas.settings import load_settings
 
 STATE_OF_CHARGE = (0, 0.03, 0.1, 0.4, 0.8, 1)
@@ -152,13 +153,17 @@ def write(folder, files):
     return folder
 
 
+def load(path, settings):
+    return load_in_memory(list_location(Location(str(path)), settings), settings)
+
+
 class Loaded:
     """An inbox of `files`, read without Spark."""
 
     def __init__(self, scratch, files, **ingest):
         settings = load_settings(scratch / "home", {})
         settings = settings.model_copy(update={"ingest": type(settings.ingest)(**ingest)})
-        tables = read_folder(Location(str(write(scratch / "inbox", files))), settings)
+        tables = load(write(scratch / "inbox", files), settings).tables()
         self.files = {row["path"]: row for row in tables.files.to_pylist()}
         self.cells = {row["cell_id"]: row for row in tables.cells.to_pylist()}
         self.cycles, self.curves = tables.cycles.to_pylist(), tables.discharge_curves.to_pylist()

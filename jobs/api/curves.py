@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.api.frames import checked
-from fadecast.jobs.ingest.commit import findings_table
-from fadecast.jobs.ingest.folder import FolderTables
-from fadecast.jobs.ingest.mending.curves import grid_between, on_grid
+from fadecast.jobs.ingest.cycles.discharge_curves import resample_curves
+from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.in_memory import FolderTables, findings_table
+from fadecast.jobs.ingest.repair.step_curves import voltage_grid
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.frames import Array
-from fadecast.schemas.logs import Finding
 from fadecast.schemas.tables.ingest import CURVE_POINTS, DISCHARGE_CURVES
 
 if TYPE_CHECKING:
@@ -44,8 +44,8 @@ def with_curves(logs: FolderTables, curves: object) -> FolderTables:
     findings = logs.findings
     if unmatched := len(frame) - len(matched):
         detail = "Some rows of `curves` are of a cell or a cycle that `cycles` lacks; they are not used."
-        finding = Finding("curves_without_cycle", "info", detail, rows=unmatched)
-        findings = pa.concat_tables([findings, findings_table([finding], "")])
+        finding = Finding.info("curves_without_cycle", detail, rows=unmatched)
+        findings = pa.concat_tables([findings, findings_table([finding])])
     return replace(logs, discharge_curves=stored, findings=findings)
 
 
@@ -84,8 +84,8 @@ def _on_one_grid_for_each_cell(frame: "pd.DataFrame") -> pa.Table:
     for (points, high_v, low_v, cell_high_v, cell_low_v), rows in rows_by_form.items():
         pitch_v = (high_v - low_v) / (points - 1)
         alike = np.array([curves[row] for row in rows])
-        grid_v = grid_between(cell_high_v, cell_low_v)
-        capacity_ah[rows] = on_grid(alike, np.full(len(rows), high_v), np.full(len(rows), pitch_v), grid_v)
+        grid_v = voltage_grid(cell_high_v, cell_low_v)
+        capacity_ah[rows] = resample_curves(alike, np.full(len(rows), high_v), np.full(len(rows), pitch_v), grid_v)
     # Some cyclers give a minus to what leaves the cell.
     capacity_ah *= np.where(capacity_ah[:, -1:] + capacity_ah[:, :1] < 0, -1, 1)
     if np.mean(capacity_ah[:, 0] > capacity_ah[:, -1]) > 0.5:

@@ -64,9 +64,13 @@ def _with_index(frame: "pd.DataFrame") -> "pd.DataFrame":
 
 def _from_arrow(table: object, argument: str) -> "pd.DataFrame":
     """Takes a table of Polars, Arrow, DuckDB or any other library that speaks Arrow."""
+    import pandas as pd
+
+    # With a gap, pandas' plain integers would become floats, which cannot tell long ids apart.
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     if hasattr(table, "__arrow_c_stream__"):
         with suppress(pa.ArrowException, TypeError, ValueError):
-            frame: pd.DataFrame = pa.table(table).to_pandas()
+            frame: pd.DataFrame = pa.table(table).to_pandas(types_mapper=nullable.get)
             return _with_index(frame)
     raise UsageError(f"`{argument}` is a {type(table).__name__}. Give a pandas, Polars or Arrow table, or a path.")
 

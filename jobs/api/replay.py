@@ -11,7 +11,7 @@ import pyarrow as pa
 from fadecast.jobs.api.tables import forecast_tables
 from fadecast.jobs.decisions.knee import MOST_CHECKUPS
 from fadecast.jobs.decisions.lives import Row
-from fadecast.jobs.ingest.folder import FolderTables
+from fadecast.jobs.ingest.in_memory import FolderTables
 from fadecast.schemas.ages import age_column
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import BACKTEST

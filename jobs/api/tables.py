@@ -8,7 +8,7 @@ from fadecast.jobs.decisions import decide
 from fadecast.jobs.fade.cells import Cutoff, build_cells, histories_of
 from fadecast.jobs.fade.criteria import measures_in_use
 from fadecast.jobs.fade.forecaster import Forecaster
-from fadecast.jobs.ingest.folder import FolderTables
+from fadecast.jobs.ingest.in_memory import FolderTables
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.life import LifeSettings

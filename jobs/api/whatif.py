@@ -8,7 +8,7 @@ from fadecast.infra.hadoop_access import hadoop_access
 from fadecast.infra.storage import Location
 from fadecast.jobs.api.frames import checked
 from fadecast.jobs.api.query import settings_of
-from fadecast.jobs.api.sources import Source, read_source, to_frame
+from fadecast.jobs.api.sources import Source, load_source, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,5 +33,5 @@ def whatif(logs: Source, load: Source, home: "str | os.PathLike[str] | None" = N
         )
     with hadoop_access(settings):
         forecaster = state.current_forecaster(settings)
-    tables = read_source(logs, None, settings, measurements=True)
-    return to_frame(state.whatif(forecaster, tables.cells, tables.measurements, planned))
+    loaded = load_source(logs, None, settings)
+    return to_frame(state.whatif(forecaster, loaded.tables().cells, loaded.measurements(), planned))

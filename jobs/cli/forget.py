@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     if not args.file and not args.cell:
         raise UsageError("Name what to forget, with --file PATH or --cell ID.")
-    from fadecast.jobs.ingest.forget import forget
+    from fadecast.jobs.ingest.store.forget import forget
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.runner.night import changing_by_hand
 

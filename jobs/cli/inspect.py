@@ -1,7 +1,7 @@
 """`fadecast inspect FILE`"""
 
 import argparse
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,12 @@ from fadecast.schemas.errors import FadecastError, UsageError
 from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from fadecast.jobs.ingest.inspection import Inspection
+    from fadecast.jobs.ingest.in_memory import LoadedInbox
 
 MOST_FINDINGS = 100
-CYCLE_COLUMNS = ("cell_id", "cycle", "kind", "discharge_capacity_ah", "charge_capacity_ah", "discharge_current_a")
+# How far above a file its inbox's `cells.csv` is looked for.
+FOLDERS_UP = 2
+CYCLE_COLUMNS = ["cell_id", "cycle", "kind", "discharge_capacity_ah", "charge_capacity_ah", "discharge_current_a"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,63 +24,81 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Read one file as a night would, and show how it was read, what was repaired, and its first cycles."""
     if not args.file.is_file():
         raise UsageError(f"There is no file at {args.file}. Name one log; for a whole folder, use `fadecast load`.")
     if args.rows < 0:
         raise UsageError("--rows must be 0 or more.")
-    from fadecast.jobs.ingest.inspection import files_in, inspect_file
-    from fadecast.jobs.ingest.readers.columns import clean_label
-    from fadecast.schemas.logs import RefusalError
+    from fadecast.infra.storage import Location
+    from fadecast.jobs.ingest.in_memory import load_in_memory
+    from fadecast.jobs.ingest.inbox.listing import list_one_file
+    from fadecast.jobs.ingest.parse.values.labels import clean_label
 
-    try:
-        for path, read in files_in(args.file).items():
-            if path == args.file:
-                _print_inspection(inspect_file(path, read(), settings), args.rows)
-                continue
-            print(f"\n== {clean_label(str(path))}")
-            try:
-                _print_inspection(inspect_file(path, read(), settings), args.rows)
-            except RefusalError as refusal:
-                print(f"It would not be loaded. {refusal}")
-    except RefusalError as refusal:
-        raise FadecastError(f"{args.file.name} would not be loaded. {refusal}") from None
-
-
-def _print_inspection(inspection: "Inspection", rows: int) -> None:
-    if inspection.content.readings:
-        _print_reading(inspection)
-    if findings := inspection.findings[:MOST_FINDINGS]:
-        print()
-        print_table(("finding", "rows", "detail"), ((f.code, f.rows, f"{f.detail} {f.action or ''}") for f in findings))
-    if inspection.declared:
-        print()
-        names = [name for name in inspection.declared[0] if any(row[name] is not None for row in inspection.declared)]
-        print_table(names, ([row[name] for name in names] for row in inspection.declared[:rows]))
-    if inspection.cells:
-        _print_cycles(inspection, rows)
+    folder = _inbox_of(args.file.absolute())
+    path = args.file.absolute().relative_to(folder).as_posix()
+    inbox = list_one_file(Location(str(folder)), path, settings)
+    loaded = load_in_memory(inbox, settings)
+    members = [file.path for file in inbox.files if file.is_packed]
+    paths = members or [inbox.files[-1].path]
+    for shown in paths:
+        record = loaded.changes.after.files[shown]
+        if not members and not record.is_accepted:
+            raise FadecastError(f"{args.file.name} would not be loaded. {record.reason}")
+        if members:
+            print(f"\n== {clean_label(shown)}")
+        if record.is_accepted:
+            _print_file(loaded, shown)
+        else:
+            print(f"It would not be loaded. {record.reason}")
+    _print_findings(loaded, paths)
+    _print_declarations(loaded, paths, args.rows)
+    _print_cycles(loaded, args.rows)
 
 
-def _print_reading(inspection: "Inspection") -> None:
-    content = inspection.content
-    repeated = sum(reading.rows_repeated for reading in content.readings)
-    print(f"Format: {content.format}")
-    good = content.rows or len(inspection.declared)
-    print(f"Rows:   {good:,} good, {len(content.rejected):,} quarantined, {repeated:,} repeated\n")
-    headers = sorted(content.readings[0].headers.items())
-    print_table(("column", "read as"), ((header, quantity) for quantity, header in headers))
+def _inbox_of(file: Path) -> Path:
+    """Return the nearest folder above the file that has a `cells.csv`, or else the file's own."""
+    return next((folder for folder in file.parents[:FOLDERS_UP] if (folder / "cells.csv").is_file()), file.parent)
 
 
-def _print_cycles(inspection: "Inspection", most: int) -> None:
-    total = sum(cell.row["cycle_count"] for cell in inspection.cells)
-    print(f"\nCycles: {total:,} of {len(inspection.cells):,} cell(s)")
-    rows = (
-        [_plain(name, cell.cycles[name][place]) if name in cell.cycles else None for name in CYCLE_COLUMNS]
-        for cell in inspection.cells
-        for place in range(cell.row["cycle_count"])
+def _print_file(loaded: "LoadedInbox", path: str) -> None:
+    """Show a file's format, its counts of rows, and what each of its columns is read as."""
+    record = loaded.changes.after.files[path]
+    counts = record.counts
+    print(f"Format: {record.format}")
+    print(
+        f"Rows:   {counts.rows_loaded:,} good, {counts.rows_quarantined:,} quarantined, "
+        f"{counts.rows_duplicate:,} repeated"
     )
-    if total and most:
-        print_table(CYCLE_COLUMNS, islice(rows, most))
+    if headers := sorted(loaded.changes.outcomes[path].headers.items()):
+        print()
+        print_table(("column", "read as"), ((header, quantity) for quantity, header in headers))
 
 
-def _plain(name: str, value: float | str) -> object:
-    return None if value != value else int(value) if name == "cycle" else value
+def _print_findings(loaded: "LoadedInbox", paths: Sequence[str]) -> None:
+    """Show the findings about these files and their cells."""
+    findings = [finding for finding in loaded.findings if finding.path is None or finding.path in paths]
+    if findings:
+        print()
+        rows = ((f.code, f.rows, f"{f.detail} {f.action or ''}") for f in findings[:MOST_FINDINGS])
+        print_table(("finding", "rows", "detail"), rows)
+
+
+def _print_declarations(loaded: "LoadedInbox", paths: Sequence[str], most: int) -> None:
+    """Show the first rows of any cell sheet among these files, without its empty columns."""
+    rows = [row.as_row() for row in loaded.changes.after.declarations if row.path in paths]
+    if rows:
+        names = [name for name in rows[0] if name not in ("path", "read_id", "life_id")]
+        names = [name for name in names if any(row[name] is not None for row in rows)]
+        print()
+        print_table(names, ([row[name] for name in names] for row in rows[:most]))
+
+
+def _print_cycles(loaded: "LoadedInbox", most: int) -> None:
+    """Show how many cycles the logs give, and the first of them."""
+    cell_count = sum(bool(cell.sources) for cell in loaded.cells)
+    if not cell_count:
+        return
+    cycles = loaded.tables().cycles
+    print(f"\nCycles: {cycles.num_rows:,} of {cell_count:,} cell(s)")
+    if first := cycles.select(CYCLE_COLUMNS).slice(0, most).to_pylist():
+        print_table(CYCLE_COLUMNS, (list(row.values()) for row in first))

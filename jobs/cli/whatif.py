@@ -22,17 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.infra.storage import Location
-    from fadecast.jobs.ingest.folder import read_folder
+    from fadecast.jobs.ingest.in_memory import load_in_memory
+    from fadecast.jobs.ingest.inbox.listing import list_location
     from fadecast.jobs.publish.files import write_csv
     from fadecast.jobs.state.loads import read_loads
     from fadecast.jobs.state.whatif import current_forecaster, whatif
 
     folder, forecaster = existing_folder(args.folder), current_forecaster(settings)
-    read = read_folder(folder, settings, measurements=True)
-    for file in read.files.to_pylist():
+    loaded = load_in_memory(list_location(folder, settings), settings)
+    tables = loaded.tables()
+    for file in tables.files.to_pylist():
         if file["status"] == "refused":
             say(f"{file['path']} is refused: {file['reason']}")
-    rows = whatif(forecaster, read.cells, read.measurements, partial(read_loads, Location(args.load)))
+    rows = whatif(forecaster, tables.cells, loaded.measurements(), partial(read_loads, Location(args.load)))
     cautions = rows.select(["caution", "cell_id"]).drop_null().group_by("caution").aggregate([("cell_id", "distinct")])
     for caution, (cell_id, *others) in zip(
         *cautions.select(["caution", "cell_id_distinct"]).to_pydict().values(), strict=True

@@ -1,9 +1,12 @@
-"""Loads an inbox into the lake. A file passes once through each of these, and none imports a later one.
+"""Turns the files of an inbox into cells and cycles, in five stages. Each stage is a folder with one entry function.
 
-- `readers` turn its bytes into columns.
-- `mending` puts its units, signs and time right, and sums a log up as steps.
-- `stitching` joins it to the cell's other files.
-- `cutting` turns the cell's steps into cycles.
+    inbox/    discover(inbox, inventory, settings)      -> the files to read
+    parse/    parse(bytes or an Arrow table, settings)  -> raw tables, with known columns and units
+    repair/   repair(raw tables, context)               -> each cell's samples and steps, or its rows of cycles
+    cycles/   build_cell(sources, declarations, ...)    -> a cell: its cycles and curves
+    store/    write(writer, ...)                        -> changes to the lake
 
-`file` takes one file through the first two, `cell_task` one cell through the others, and `commit` stores the result.
+`reading/` takes one file through `parse` and `repair`, in chunks if it is large or has only grown.
+`nightly.py` runs all five stages. `in_memory.py` runs the first four, for `read`, `inspect` and `forecast`.
+The other files here hold the records that several stages share. docs/loading.md follows one file from end to end.
 """

@@ -1,66 +1,82 @@
-"""The `ingest` step: looks over the inbox, reads what is new, and hands it to `validate`."""
+"""The `ingest` step: takes what is new in the inbox through all five stages. `validate` then judges the result."""
 
 from collections import Counter
+from collections.abc import Sequence
+
+import pyarrow.compute as pc
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.ingest.batch import Batch
-from fadecast.jobs.ingest.commit import commit
-from fadecast.jobs.ingest.inbox import Inbox, Survey
-from fadecast.jobs.ingest.readers.columns import clean_label
+from fadecast.jobs.ingest.grouping import group_by
+from fadecast.jobs.ingest.inbox.discover import discover, is_up_to_date
+from fadecast.jobs.ingest.inbox.file_record import FileRecord, FileStatus
+from fadecast.jobs.ingest.inbox.listing import list_folder
+from fadecast.jobs.ingest.parse.values.labels import clean_label
+from fadecast.jobs.ingest.store.cell_task import build_cells
+from fadecast.jobs.ingest.store.data_files import Store
+from fadecast.jobs.ingest.store.file_task import read_files
+from fadecast.jobs.ingest.store.write import load_inventory, write
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.held import held_cells
 from fadecast.schemas.settings import Settings
-from fadecast.schemas.tables.ingest import FILES
-from fadecast.schemas.tables.sources import DECLARED_CELLS
+from fadecast.schemas.tables.ingest import CELLS
 
-MOST_FILES_NAMED = 5
+MAX_REASONS_SHOWN = 5
 
 
 def ingest(context: StepContext) -> None:
-    batch = Batch(context.writer, context.settings, context.workers)
-    inbox = Inbox(context.inbox, context.settings, batch.files)
-    context.counts["inbox_files"] = len(inbox.entries)
-    batch.touched |= held_cells(context.writer)  # They are built again, so that they are judged again.
-    if inbox.is_as_recorded(batch.declared) and not batch.touched:
+    """Load the inbox's new and changed files into the lake, and say what became of them."""
+    settings, writer, workers = context.settings, context.writer, context.workers
+    inbox = list_folder(context.inbox, settings)
+    inventory = load_inventory(writer)
+    held = held_cells(writer)  # They are built again, so that they are judged again.
+    context.counts["inbox_files"] = len(inbox.files)
+    if is_up_to_date(inbox, inventory, settings) and not held:
         empty = f"The inbox {context.inbox} is empty, so there is nothing to load. Put the cyclers' logs there."
-        context.say("Nothing in the inbox has changed." if inbox.entries else empty)
+        context.say("Nothing in the inbox has changed." if inbox.files else empty)
         return
-    survey = inbox.survey(batch.declared)
-    _say_what_is_new(context, survey)
-    batch.read(context.inbox, survey)
-    batch.finish()
-    commit(batch, context.writer)
-    _say_outcome(context, batch)
+
+    discovery = discover(inbox, inventory, settings)
+    if discovery.to_read:
+        megabytes = sum(task.file.size for task in discovery.to_read) / 1e6
+        context.say(f"Reading {len(discovery.to_read):,} new or changed file(s), {megabytes:,.1f} MB.")
+    changes, store = read_files(discovery, Store.of(writer), settings.ingest, workers)
+    changes = changes.also_rebuilding(held)
+    cells, store = build_cells(changes, store, settings.life, workers)
+    inventory = write(writer, changes, cells, store, workers)
+
+    records = [inventory.files[path] for path in changes.outcomes]
+    _say_what_is_not_loaded(context, records)
+    _say_totals(context, records)
 
 
 def has_work(settings: Settings, folder: Location, lake: Snapshot) -> bool:
     """Return whether `ingest` has anything to do: a file or a setting has changed, or a cell is being held back."""
-    inbox = Inbox(folder, settings, {row["path"]: row for row in lake.rows(FILES)})
-    return not inbox.is_as_recorded(lake.rows(DECLARED_CELLS)) or bool(held_cells(lake))
+    return not is_up_to_date(list_folder(folder, settings), load_inventory(lake), settings) or bool(held_cells(lake))
 
 
-def _say_what_is_new(context: StepContext, survey: Survey) -> None:
-    if survey.jobs:
-        megabytes = sum(job.entry.size for job in survey.jobs) / 1e6
-        context.say(f"Reading {len(survey.jobs):,} new or changed file(s), {megabytes:,.1f} MB.")
-
-
-def _say_outcome(context: StepContext, batch: Batch) -> None:
-    rows = [batch.files[path] for path in batch.outcomes]
+def _say_what_is_not_loaded(context: StepContext, records: Sequence[FileRecord]) -> None:
+    """Name a file for each of the first reasons why some are not loaded, the refused ones first."""
+    refused = [record for record in records if record.status == FileStatus.REFUSED]
     # A file that was opened and turned out to be no log deserves a word, unlike a lock file.
-    unread = [row for row in rows if row["status"] == "refused" or (row["status"] == "ignored" and row["content_hash"])]
-    by_reason = {row["reason"]: row for row in reversed(unread)}
-    counts = Counter(row["reason"] for row in unread)
-    for row in sorted(by_reason.values(), key=lambda row: row["status"] != "refused")[:MOST_FILES_NAMED]:
-        others = f" (and {counts[row['reason']] - 1:,} more)" if counts[row["reason"]] > 1 else ""
-        context.say(f"{clean_label(row['path'])}{others} is {row['status']}. {row['reason']}")
-    if len(by_reason) > MOST_FILES_NAMED:
+    no_logs = [record for record in records if record.status == FileStatus.IGNORED and record.content_hash]
+    by_reason = list(group_by([*refused, *no_logs], lambda record: record.reason).values())
+    for first, *others in by_reason[:MAX_REASONS_SHOWN]:
+        more = f" (and {len(others):,} more)" if others else ""
+        context.say(f"{clean_label(first.path)}{more} is {first.status}. {first.reason}")
+    if len(by_reason) > MAX_REASONS_SHOWN:
         context.say("For the other files that are not loaded: fadecast query \"select * from files where reason > ''\"")
-    statuses = ", ".join(
-        f"{count:,} {status}" for status, count in Counter(row["status"] for row in rows).most_common()
-    )
-    loaded, quarantined = (sum(row[name] for row in rows) for name in ("rows_loaded", "rows_quarantined"))
-    cycles = sum(cell["cycle_count"] for cell in batch.cells.values())
-    news = f"Files: {statuses}. Rows: {loaded:,} loaded, {quarantined:,} quarantined. " if rows else ""
-    context.say(f"{news}The lake has {cycles:,} cycles of {len(batch.cells):,} cell(s).")
+
+
+def _say_totals(context: StepContext, records: Sequence[FileRecord]) -> None:
+    """Say how many files and rows this run has dealt with, and what the lake now holds."""
+    cycle_counts = context.writer.read(CELLS, ["cycle_count"])["cycle_count"]
+    totals = f"The lake has {pc.sum(cycle_counts, min_count=0).as_py():,} cycles of {len(cycle_counts):,} cell(s)."
+    if not records:
+        context.say(totals)
+        return
+    statuses = Counter(record.status for record in records).most_common()
+    files = ", ".join(f"{count:,} {status}" for status, count in statuses)
+    loaded = sum(record.counts.rows_loaded for record in records)
+    quarantined = sum(record.counts.rows_quarantined for record in records)
+    context.say(f"Files: {files}. Rows: {loaded:,} loaded, {quarantined:,} quarantined. {totals}")

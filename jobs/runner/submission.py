@@ -15,7 +15,7 @@ from fadecast.infra.sensing import sense
 from fadecast.infra.spark import extra_conf, local_conf
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS
-from fadecast.jobs.ingest.stage import staged_inbox
+from fadecast.jobs.ingest.mirror import staged_inbox
 from fadecast.jobs.lake import Draft, Lake
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.context import RecordedError, StepContext
-from fadecast.jobs.ingest.outcomes import NO_ROWS
+from fadecast.jobs.ingest.inbox.file_record import RowCounts
 from fadecast.jobs.lake import Draft
 from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
 from fadecast.jobs.lake.snapshot import Row
@@ -25,7 +25,7 @@ BATCH_FAILED = "batch_failed"
 NOT_LOADED = {
     "status": "refused",
     "reason": "Its batch failed validation, so it is not loaded yet. It is read again on the next run.",
-} | NO_ROWS
+} | vars(RowCounts())
 
 
 def validate(context: StepContext) -> None:

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 
 from fadecast.infra import s3
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.stage import staged_inbox, update_mirror
+from fadecast.jobs.ingest.mirror import staged_inbox, update_mirror
 from fadecast.jobs.lake import Lake
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.ingest import FILES

@@ -3,11 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.batch import Batch
-from fadecast.jobs.ingest.commit import commit
+from fadecast.jobs.ingest.inbox.inventory import Changes
+from fadecast.jobs.ingest.store.write import load_inventory, rebuild_and_write
 from fadecast.jobs.lake import Draft, Writer
 from fadecast.jobs.maintain.repair.plan import RepairPlan
-from fadecast.jobs.workers import Workers
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.runs import RUNS
 
@@ -30,8 +29,6 @@ def apply_repair(plan: RepairPlan, lake: Writer, settings: Settings) -> None:
             for rows in restored.parts():
                 lake.append(restored.table, rows)
         if plan.cells_to_rebuild:
-            batch = Batch(lake, settings, Workers())
-            batch.touched |= plan.cells_to_rebuild
-            batch.finish()
-            commit(batch, lake)
+            inventory = load_inventory(lake)
+            rebuild_and_write(lake, Changes(inventory, inventory, frozenset(plan.cells_to_rebuild)), settings.life)
     lake.commit_draft(draft)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from fadecast.jobs.ingest.store import CELL_TABLES
+from fadecast.jobs.ingest.store.data_files import CELL_TABLES
 from fadecast.jobs.lake.held import held_cells
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed

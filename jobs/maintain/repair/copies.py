@@ -1,14 +1,18 @@
 """The places where a damaged file's rows may survive: the rest of the lake, its earlier versions, and the inbox."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.batch import Batch
-from fadecast.jobs.ingest.inbox import Inbox
-from fadecast.jobs.ingest.outcomes import listed_path
+from fadecast.jobs.ingest.declaration import Declaration
+from fadecast.jobs.ingest.inbox.discover import discover
+from fadecast.jobs.ingest.inbox.inventory import Inventory
+from fadecast.jobs.ingest.inbox.listing import list_folder
+from fadecast.jobs.ingest.store.data_files import Store
+from fadecast.jobs.ingest.store.file_task import read_files
 from fadecast.jobs.lake import DataFile, Snapshot, Staging, TableReader
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.jobs.lake.ledger import LakeState
@@ -64,6 +68,19 @@ class IntactSnapshot(Snapshot):
         return self._is_intact[file.path]
 
 
+@dataclass(frozen=True)
+class InboxCopy:
+    """What some files of the inbox give when they are read again."""
+
+    inventory: Inventory
+    store: Store
+
+    @property
+    def files(self) -> dict[str, Row]:
+        """Their rows of `files`, by path."""
+        return {path: record.as_row() for path, record in self.inventory.files.items()}
+
+
 class Copies:
     """Reads from those places. Whatever it has to write goes to a scratch folder outside the lake."""
 
@@ -97,15 +114,17 @@ class Copies:
         return next((lake for lake in self.earlier(table) if lake.is_whole(table)), self.scratch)
 
     def inbox_paths(self) -> set[str]:
-        return {listed_path(entry) for entry in Inbox(self.inbox, self._settings, {}).entries}
+        return {file.path for file in list_folder(self.inbox, self._settings).files}
 
-    def read_inbox(self, paths: Collection[str], declared: Sequence[Row]) -> Batch:
+    def read_inbox(self, paths: Collection[str], declared: Sequence[Row]) -> InboxCopy:
         """Reads the cell sheets and those logs of the inbox that are among `paths`, as if the lake were empty."""
-        survey = Inbox(self.inbox, self._settings, {}).survey(declared)
-        survey.jobs = [job for job in survey.jobs if job.context.path in paths]
-        batch = Batch(self.scratch, self._settings, Workers())
-        batch.read(self.inbox, survey)
-        return batch
+        known = Inventory(declarations=tuple(map(Declaration.from_row, declared)))
+        discovery = discover(list_folder(self.inbox, self._settings), known, self._settings)
+        to_read = tuple(task for task in discovery.to_read if task.file.path in paths)
+        # With nothing known to be stored, the sheets' rejected rows are staged too.
+        discovery = replace(discovery, inventory=Inventory(), to_read=to_read)
+        changes, store = read_files(discovery, Store.of(self.scratch), self._settings.ingest, Workers())
+        return InboxCopy(changes.after, store)
 
     def keep(self, table: Table, rows: pa.Table) -> TableReader:
         """Writes rows to the scratch folder, so that a plan need not hold them in memory."""

@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 
-from fadecast.jobs.ingest.declarations import by_cell
-from fadecast.jobs.ingest.outcomes import read_id_of
+from fadecast.jobs.ingest.grouping import group_by
+from fadecast.jobs.ingest.inbox.file_record import read_id_of
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
@@ -27,11 +27,11 @@ def restore_declarations(plan: RepairPlan, copies: Copies) -> tuple[list[Row], s
     earlier = copies.last_whole(DECLARED_CELLS).rows(DECLARED_CELLS)
     sheets = {row["path"]: row for row in copies.last_whole(FILES).rows(FILES) if row["format"] == "cells"}
     inbox = copies.read_inbox((), earlier)
-    in_inbox = {path: row for path, row in inbox.files.items() if row.get("format") == "cells"}
+    in_inbox = {path: row for path, row in inbox.files.items() if row["format"] == "cells"}
     changed = {
         path for path, row in in_inbox.items() if row["content_hash"] != sheets.get(path, {}).get("content_hash")
     }
-    rows = earlier if changed else inbox.declared
+    rows = earlier if changed else [row.as_row() for row in inbox.inventory.declarations]
     if CELLS not in plan.damaged:
         rows = _completed_from_cells(rows, copies, min(sheets, default=DEFAULT_SHEET))
     known_reads = {row["read_id"] for row in earlier}
@@ -48,7 +48,7 @@ def _completed_from_cells(rows: list[Row], copies: Copies, sheet: str) -> list[R
     declared_in_tables: dict[str, Row] = defaultdict(dict)
     for source in copies.last_whole(SOURCES).rows(SOURCES):
         declared_in_tables[source["cell_id"]] |= json.loads(source["declared"] or "{}")
-    rows_of, completed = by_cell(rows), []
+    rows_of, completed = group_by(rows, lambda row: row["cell_id"]), []
     for cell in copies.present.rows(CELLS):
         cell_id = cell["cell_id"]
         values = _declared_values(cell, declared_in_tables[cell_id], rows_of.get(cell_id, []))

@@ -3,19 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fadecast.jobs.ingest.forget import REASON as FORGOTTEN_REASON
-from fadecast.jobs.ingest.outcomes import FORGOTTEN, NO_ROWS, read_id_of, with_counts
+from fadecast.jobs.ingest.inbox.file_record import FileRecord, read_id_of
+from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan
-from fadecast.schemas.logs import EARLIER_VERSION, Source
 from fadecast.schemas.tables.ingest import FILES
 from fadecast.schemas.tables.sources import SOURCES
 
 # With these in its row of `files`, a file is read again by the next load.
 READ_AGAIN = {"context_hash": None, "size_bytes": 0, "modified_unix_s": 0.0}
-LOADED_BUT_UNKNOWN = NO_ROWS | READ_AGAIN | {"status": "loaded", "content_hash": None}
-IS_FORGOTTEN = NO_ROWS | {"status": "ignored", "reason": FORGOTTEN_REASON, "context_hash": FORGOTTEN}
 
 
 def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], declared: Sequence[Row]) -> list[Row]:
@@ -37,14 +34,14 @@ def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], d
         if path in in_inbox and read_id_of(in_inbox[path]) == read_ids[path]:
             files[path] = in_inbox[path]
         else:  # It has changed or gone since the lake read it.
-            files[path] = files.get(path, {"path": path}) | LOADED_BUT_UNKNOWN
+            files[path] = _loaded_but_unknown(path, files.get(path, {}))
         if path in sources_by_path:
-            files[path] = with_counts(files[path], sources_by_path[path])
+            files[path] = FileRecord.from_row(files[path]).with_counts_of(sources_by_path[path]).as_row()
 
     # Only `forget` and a rename take all of a file's sources away.
     had_sources = {row["path"] for row in earlier.rows(SOURCES)}
     for path in had_sources.intersection(files).difference(read_ids):
-        files[path] |= IS_FORGOTTEN
+        files[path] = FileRecord.from_row(files[path]).as_forgotten().as_row()
 
     if (missing := sum(file.rows for file in plan.damaged[FILES]) - len(files)) > 0:
         plan.losses.append(
@@ -52,6 +49,12 @@ def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], d
         )
     rows: list[Row] = FILES.from_rows(files[path] for path in sorted(files)).to_pylist()
     return rows
+
+
+def _loaded_but_unknown(path: str, earlier: Row) -> Row:
+    """Returns the row of a file whose loaded version is not known, so that the next load reads it again."""
+    kept = {name: earlier.get(name) for name in ("format", "run_id")}
+    return FileRecord(path, size_bytes=0, modified_unix_s=0.0, context_hash=None).as_row() | kept
 
 
 def _newest_read_ids(sources: Sequence[Source], declared: Sequence[Row]) -> dict[str, int]:

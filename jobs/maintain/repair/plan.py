@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.lake import DataFile, TableReader
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.schemas.contract import Table
-from fadecast.schemas.logs import Source
 
 # A message names this many files or cells, and counts the rest.
 MOST_NAMED = 20

@@ -1,7 +1,7 @@
 """Works out a repair without writing to the lake."""
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.store import SOURCE_TABLES
+from fadecast.jobs.ingest.store.data_files import SOURCE_TABLES
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.maintain.repair.cells import BUILT_TABLES, restore_cells

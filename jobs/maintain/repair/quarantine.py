@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.outcomes import read_id_of
+from fadecast.jobs.ingest.inbox.file_record import read_id_of
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.batch import Batch
-from fadecast.jobs.ingest.mending.steps import summarise
-from fadecast.jobs.ingest.stitching.merge import ages_of
-from fadecast.jobs.ingest.store import SAMPLE_TABLES, SOURCE_TABLES, Output, Store
+from fadecast.jobs.ingest.quantities import ages_of
+from fadecast.jobs.ingest.repair.steps import summarise_steps
+from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
+from fadecast.jobs.ingest.store.data_files import SAMPLE_TABLES, SOURCE_TABLES, Output, Store
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.snapshot import Row
-from fadecast.jobs.maintain.repair.copies import Copies
+from fadecast.jobs.maintain.repair.copies import Copies, InboxCopy
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
 from fadecast.schemas.contract import Table
 from fadecast.schemas.frames import Frame, concatenate, from_arrow, length, take
-from fadecast.schemas.logs import EARLIER_VERSION, TIME, Source
+from fadecast.schemas.logs import TIME
 from fadecast.schemas.tables.ingest import CYCLES, MEASUREMENTS
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, SOURCES, STEPS
 
@@ -102,7 +102,7 @@ class ReadingsRepair:
                     counts.update({row["values"]: row["counts"] for row in pc.value_counts(part[0]).to_pylist()})
         return counts
 
-    def _find_copies(self, group: list[Source], inbox: Batch) -> dict[Source, Copy]:
+    def _find_copies(self, group: list[Source], inbox: InboxCopy) -> dict[Source, Copy]:
         """Returns a whole copy of each source that has one."""
         found: dict[Source, Copy] = {}
         wanted = set(group)
@@ -114,7 +114,7 @@ class ReadingsRepair:
                 break
         return found
 
-    def _candidates(self, wanted: set[Source], inbox: Batch, is_log: bool) -> Iterator[Copy]:
+    def _candidates(self, wanted: set[Source], inbox: InboxCopy, is_log: bool) -> Iterator[Copy]:
         """Yields possible copies, the cheapest to find first. `wanted` shrinks meanwhile, as copies are accepted."""
         yield from _with_same_id(self._copies.present, list(wanted), is_log)
         yield from _in_inbox(inbox, list(wanted), is_log)
@@ -139,7 +139,7 @@ class ReadingsRepair:
         for table in LOG_TABLES:
             self._plan.superseded[table].append(original)
         output.add(MEASUREMENTS, rows, fresh)
-        output.add(STEPS, summarise(rows), fresh)
+        output.add(STEPS, summarise_steps(rows), fresh)
         self._plan.cells_to_rebuild.add(source.cell_id)
         return fresh
 
@@ -195,9 +195,11 @@ def _with_same_id(lake: Snapshot, sources: list[Source], is_log: bool) -> Iterat
     yield from (Copy(source, source, rows[source.source_id]) for source in sources if source.source_id in rows)
 
 
-def _in_inbox(inbox: Batch, sources: list[Source], is_log: bool) -> Iterator[Copy]:
+def _in_inbox(inbox: InboxCopy, sources: list[Source], is_log: bool) -> Iterator[Copy]:
     """Yields the rows that each source's file gives when it is read again."""
-    read_again = {(new.path, new.sheet, new.cell_id): new for new in inbox.all_sources if new.is_log == is_log}
+    read_again = {
+        (new.path, new.sheet, new.cell_id): new for new in inbox.inventory.all_sources if new.is_log == is_log
+    }
     pairs = [(old, new) for old in sources if (new := read_again.get((old.path, old.sheet, old.cell_id)))]
     rows = _readings(inbox.store, [new for _, new in pairs], is_log)
     for old, new in pairs:

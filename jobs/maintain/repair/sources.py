@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.mending.sampling import usual_interval
-from fadecast.jobs.ingest.outcomes import read_id_of
-from fadecast.jobs.ingest.stitching.merge import CAPACITY, ages_of
-from fadecast.jobs.ingest.store import SOURCE_TABLES, Store
+from fadecast.jobs.ingest.inbox.file_record import read_id_of
+from fadecast.jobs.ingest.quantities import CAPACITY, ages_of
+from fadecast.jobs.ingest.repair.sampling import usual_interval
+from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
+from fadecast.jobs.ingest.store.data_files import SOURCE_TABLES, Store
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan
 from fadecast.jobs.maintain.repair.readings import stored_samples, with_row_count
 from fadecast.schemas.contract import Table
-from fadecast.schemas.logs import CLOCK, EARLIER_VERSION, TIME, Source
+from fadecast.schemas.logs import CLOCK, TIME
 from fadecast.schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, SOURCES, STEPS
 
@@ -44,7 +45,7 @@ def restore_sources(plan: RepairPlan, copies: Copies, declared: Sequence[Row]) -
     earlier = [Source(**row) for row in copies.last_whole(SOURCES).rows(SOURCES)]
     known_reads = {source.read_id for source in earlier}
     read_since = [path for path, row in files.items() if read_id_of(row) not in known_reads]
-    read_again = copies.read_inbox(read_since, declared).all_sources
+    read_again = copies.read_inbox(read_since, declared).inventory.all_sources
     sources = _sources_of_stored_readings(copies, files, earlier, read_again)
     plan.cells_to_rebuild |= {source.cell_id for source in sources}  # That compares each cell's files again too.
     if damaged_rows := sum(file.rows for table in SOURCE_TABLES for file in plan.damaged.get(table, ())):

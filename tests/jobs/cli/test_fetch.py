@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.folder import read_folder
-from fadecast.jobs.ingest.readers.severson import CELLS
+from fadecast.jobs.datasets.severson import CELLS
+from tests.cycler import load
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def test_the_public_cells_arrive_whole_and_credited_and_never_overwrite(fadecast
     folder = settings.home / "inbox" / "severson2019"
     with serving(real_data / "upstream") as source:
         code, _, said = fadecast("fetch", "severson", "--source", source)
-        read = read_folder(Location(folder), settings)
+        read = load(folder, settings).tables()
         (folder / "cells.csv").write_text("mine")
         again = fadecast("fetch", "severson", "--source", source)
 
@@ -52,7 +52,7 @@ def test_the_discharge_curves_arrive_too_unless_they_have_changed(fadecast, sett
         (mirror / CELLS[5].curves_path).write_bytes((mirror / CELLS[6].curves_path).read_bytes())
         code, _, said = fadecast("fetch", "severson", "--source", source, "--out", tmp_path / "changed")
 
-    curves = read_folder(Location(tmp_path / "logs"), settings).discharge_curves.to_pandas()
+    curves = load(tmp_path / "logs", settings).tables().discharge_curves.to_pandas()
     last_points = curves.set_index(["cell_id", "cycle"]).capacity_ah.str[-1]
     assert len(curves) == 123 * 99
     assert last_points.to_numpy() == pytest.approx(published.iloc[:, -1][last_points.index].to_numpy())

@@ -5,8 +5,8 @@ from datetime import date
 from unittest import mock
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest import file
-from fadecast.jobs.ingest.forget import forget
+from fadecast.jobs.ingest.reading import chunk, read_file
+from fadecast.jobs.ingest.store.forget import forget
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.runner.night import Run, changing_by_hand, run_steps
 from fadecast.schemas.settings import load_settings
@@ -25,13 +25,15 @@ class Lab:
         night = Run(
             "night", date(2026, 1, day), Location(str(self.inbox)), self.settings(environment), self.said.append
         )
+        reader = read_file.FileReader
         with (
             mock.patch("fadecast.jobs.validate.step.judge", return_value=[]),
-            mock.patch.object(file.FileReader, "read", autospec=True, side_effect=file.FileReader.read) as read,
+            mock.patch.object(chunk, "parse", side_effect=chunk.parse) as parse,
+            mock.patch.object(reader, "_read_content", autospec=True, side_effect=reader._read_content) as read,
         ):
             run_steps(night, ["ingest"])
-        self.bytes_parsed = sum(len(call.args[1]) for call in read.call_args_list)
-        return [call.args[0]._context.path for call in read.call_args_list]
+        self.bytes_parsed = sum(len(call.args[0]) for call in parse.call_args_list)
+        return [call.args[1].file.path for call in read.call_args_list]
 
     def forget(self, paths=(), cells=()):
         with changing_by_hand(self.settings({}), "forget") as writer:

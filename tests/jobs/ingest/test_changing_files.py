@@ -8,12 +8,11 @@ import pandas as pd
 import pytest
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest import staging, streams
-from fadecast.jobs.ingest.folder import read_folder
+from fadecast.jobs.ingest.reading import fetch, read_file, streams
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables import ingest, sources
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, QUALITY_FINDINGS
-from tests.cycler import arbin, bdf, clocked, fading, maccor, plain, run, write, zipped
+from tests.cycler import arbin, bdf, clocked, fading, load, maccor, plain, run, write, zipped
 from tests.jobs.ingest.lab import Lab
 
 LOG = run(fading(12), interval_s=30)
@@ -32,14 +31,14 @@ INCIDENTAL = ["run_id", "modified_unix_s", "source_id", "origin_id", "test_id", 
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
-    monkeypatch.setattr(staging, "BOOKMARK_BYTES", 0)
+    monkeypatch.setattr(read_file, "BOOKMARK_BYTES", 0)
     return Lab(tmp_path)
 
 
-def read_in_small_pieces(monkeypatch):
-    monkeypatch.setattr(staging, "WHOLE_BYTES", 0)
+def read_in_small_chunks(monkeypatch):
+    monkeypatch.setattr(fetch, "SINGLE_CHUNK_BYTES", 0)
     monkeypatch.setattr(streams, "BLOCK_BYTES", 4096)
-    monkeypatch.setattr(streams, "PIECE_LINES", 600)
+    monkeypatch.setattr(streams, "CHUNK_LINES", 600)
 
 
 def assert_same_rows(ours, theirs):
@@ -77,26 +76,27 @@ def test_a_file_that_is_corrected_as_it_grows_is_read_whole(lab):
     assert sorted(lab.column(ingest.MEASUREMENTS, "voltage_volt")) == sorted(LOG.voltage)
 
 
-def test_a_large_log_is_read_in_pieces_and_equals_one_read_whole(lab, monkeypatch):
+def test_a_large_log_is_read_in_chunks_and_equals_one_read_whole(lab, monkeypatch):
     files = {f"{name}/log.csv": text for name, text in EXPORTS.items()} | {
         "packed/log.csv.gz": gzip.compress(TEXT.encode()),
         "newest first/log.csv": bdf(LOG[::-1]),
         "bad stretch/log.csv": bdf(LOG.assign(voltage=LOG.voltage.mask((LOG.index > 2400), "lost"))),
     }
-    inbox = Location(str(write(lab.inbox, files)))
-    whole = read_folder(inbox, lab.settings({}), measurements=True)
-    read_in_small_pieces(monkeypatch)
+    inbox = write(lab.inbox, files)
+    whole = load(inbox, lab.settings({}))
+    read_in_small_chunks(monkeypatch)
 
-    in_pieces = read_folder(inbox, lab.settings({}), measurements=True)
+    in_chunks = load(inbox, lab.settings({}))
 
-    assert set(whole.files["status"].to_pylist()) == {"loaded"}
-    for table in ("files", "cycles", "measurements", "findings"):
-        assert_same_rows(getattr(in_pieces, table), getattr(whole, table))
+    assert set(whole.tables().files["status"].to_pylist()) == {"loaded"}
+    assert_same_rows(in_chunks.measurements(), whole.measurements())
+    for table in ("files", "cycles", "findings"):
+        assert_same_rows(getattr(in_chunks.tables(), table), getattr(whole.tables(), table))
 
 
 @pytest.mark.parametrize("good_rows", [0, 700])
 def test_a_large_log_of_mostly_bad_rows_is_refused_and_leaves_nothing(lab, monkeypatch, good_rows):
-    read_in_small_pieces(monkeypatch)
+    read_in_small_chunks(monkeypatch)
     lab.night({"a.csv": bdf(LOG[:good_rows]).to_csv(index=False) + "1,x,y,1,1\n" * 5000})
 
     assert "rows break a rule" in lab.column(FILES, "reason")[0]

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fadecast.jobs.ingest import sweep
-from fadecast.jobs.ingest.store import BULK_TABLES
+from fadecast.jobs.ingest.store import cleanup
+from fadecast.jobs.ingest.store.data_files import BULK_TABLES
 from fadecast.jobs.lake import DataFile
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables import ingest, sources
@@ -141,7 +141,7 @@ def test_forgetting_a_cell_leaves_no_row_of_it(lab):
 
 
 def test_data_files_do_not_pile_up(lab, monkeypatch):
-    monkeypatch.setattr(sweep, "MOST_SMALL_FILES", 2)
+    monkeypatch.setattr(cleanup, "SMALL_FILES_TO_MERGE", 2)
     for night in range(6):
         lab.night({f"cell{night * 5 % 6}/log.csv": bdf(SPIKED)})
 
@@ -181,6 +181,6 @@ def test_a_growing_file_leaves_the_stored_rows_of_closed_files_untouched(lab):
 def test_a_large_file_of_few_rows_is_not_written_again_with_the_small_ones():
     large = DataFile("large.parquet", rows=25_000, bytes=10_000_000)
     small = [DataFile(f"{number}.parquet", rows=60, bytes=30_000) for number in range(8)]
-    (merge,) = sweep.sweeps_of(sources.STEPS, [], [large, *small], {})
+    (merge,) = cleanup._rewrites(sources.STEPS, [], [large, *small], {})
 
     assert merge.files == small

@@ -4,9 +4,8 @@ from unittest import mock
 
 import pytest
 
-from fadecast.jobs.ingest.mending import tables
+from fadecast.jobs.ingest.repair import cycle_table
 from fadecast.jobs.lake import Lake
-from fadecast.schemas.frames import take
 from fadecast.schemas.tables.ingest import FILES
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 from tests.cycler import bdf, fading, run, write
@@ -44,11 +43,11 @@ def test_the_counts_still_add_up_when_one_cell_of_a_file_is_forgotten(tmp_path):
 
 
 def test_a_row_that_is_lost_after_parsing_fails_the_batch(fadecast, home, settings):
-    def lose_a_row(reading):
-        reading.columns = take(reading.columns, slice(1, None))
+    def lose_a_row(table):
+        return table.with_rows(slice(1, None))
 
     inbox = write(home / "inbox", {"all.csv": LONG})
-    with mock.patch.object(tables, "take_relative_as_capacity", lose_a_row):
+    with mock.patch.object(cycle_table, "_use_relative_capacity", lose_a_row):
         code, _, _ = fadecast("load", inbox)
 
     results = Lake.of(settings).snapshot().rows(VALIDATION_RESULTS)

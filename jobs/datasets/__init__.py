@@ -1,0 +1,1 @@
+"""Public data sets that `fadecast fetch` downloads and writes as an inbox."""

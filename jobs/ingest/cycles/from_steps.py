@@ -1,0 +1,222 @@
+"""Cuts a cell's steps into cycles. A cycle is a charge, and the discharge after it."""
+
+import numpy as np
+
+from fadecast.jobs.ingest.cycles.half_cycles import LONGEST_PULSE_S, HalfCycles, find_half_cycles
+from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, HOUR_S
+from fadecast.jobs.ingest.repair.sampling import mask_of, quantile
+from fadecast.jobs.ingest.repair.steps import CONSTANT_VOLTAGE_BAND_V
+from fadecast.schemas.frames import Array, Frame, length, run_starts
+
+CHARGE = 1
+DISCHARGE = -1
+# A main step has at least this share of the charge of the largest in its half cycle. Only those give its voltages.
+MAIN_STEP_SHARE = 0.005
+# No cell is charged in less time than this.
+SHORTEST_CHARGE_S = 600
+# Shares of the cell's voltage range: near one of its ends; more than a rest brings back, unless the cell is empty;
+# and so much that even then it takes a charge.
+NEAR = 0.1
+RECOVERY = 0.15
+RECHARGED = 0.5
+# Currents or sizes within this factor of each other are alike.
+ALIKE = 1.5
+
+
+def cycles_from_steps(steps: Frame) -> tuple[Frame, Frame]:
+    """Return the cycles of steps that are in order, and their discharge steps, each with its `cycle_index`."""
+    if not length(steps):
+        return {}, {}
+    halves = find_half_cycles(steps)
+    charges = _steps_of_half_cycles(steps, halves, CHARGE)
+    discharges = _steps_of_half_cycles(steps, halves, DISCHARGE)
+    if not length(discharges):
+        return {}, {}
+    opens_cycle = mask_of(run_starts(discharges["half"]), length(discharges))
+    opens_cycle[_after_unlogged_charges(steps, discharges)] = True
+    first = np.flatnonzero(opens_cycle)
+
+    half = discharges["half"][first]
+    follows_charge = (np.diff(half, prepend=-1) > 0) & (half > 0)
+    cycles = _summarise_discharges(steps, discharges, first)
+    cycles |= _summarise_charges(steps, charges, half - 1, follows_charge)
+    cycles |= {"cycle": _number_cycles(discharges, first), "charged": follows_charge}
+    if "start_unix_s" in discharges:
+        discharge_start = discharges["start_unix_s"][first]
+        cycles["start_time"] = np.fmin(cycles.pop("charge_start_time", discharge_start), discharge_start)
+    return cycles, discharges | {"cycle_index": np.cumsum(opens_cycle) - 1}
+
+
+def _steps_of_half_cycles(steps: Frame, halves: HalfCycles, direction: int) -> Frame:
+    """Return the steps that run in this direction, within the half cycles that do.
+
+    Each gains its `index` in `steps`, the index of its `half` cycle, and whether it is a `main` step of that.
+    """
+    indices = np.arange(halves.first[0], halves.last[-1] + 1)
+    half = np.repeat(np.arange(len(halves.first)), halves.last - halves.first + 1)
+    is_wanted = (halves.direction[half] == direction) & (steps["direction"][indices] == direction)
+    indices, half = indices[is_wanted], half[is_wanted]
+    # Only discharges have curves, which are the columns of two dimensions.
+    names = [name for name, values in steps.items() if direction == DISCHARGE or values.ndim == 1]
+    chosen = {name: steps[name].take(indices, axis=0) for name in names}
+    starts = run_starts(half)
+    largest_ah = np.maximum.reduceat(chosen["capacity_ah"], starts) if len(starts) else np.zeros(0)
+    is_main = chosen["capacity_ah"] >= MAIN_STEP_SHARE * np.repeat(largest_ah, np.diff(starts, append=len(half)))
+    return chosen | {"index": indices, "half": half, "main": is_main}
+
+
+def _after_unlogged_charges(steps: Frame, discharges: Frame) -> Array:
+    """Return the indices of the discharge steps that start a new cycle, although no charge was logged before them."""
+    main = np.flatnonzero(discharges["main"])
+    in_same_half = np.diff(discharges["half"][main]) == 0
+    before, after = main[:-1][in_same_half], main[1:][in_same_half]
+    if not len(after):
+        return np.zeros(0, int)
+    opening = main[np.searchsorted(discharges["half"][main], discharges["half"][after])]
+    start_v, limit_v = discharges["start_v"], discharges["limit_v"]
+    size_ah, current_a = discharges["capacity_ah"], discharges["current_a"]
+    bottom_v = limit_v[main].min()
+    range_v = max(quantile(steps["limit_v"], 0.9), start_v[main].max()) - bottom_v
+    risen = (start_v[after] - limit_v[before]) / range_v
+    is_empty = limit_v < bottom_v + NEAR * range_v
+    had_time = ~(_pauses_s(discharges, before, after) < SHORTEST_CHARGE_S)
+    is_renumbered = np.zeros(len(after), bool)
+    if "cycler_cycle" in discharges:
+        is_renumbered = discharges["cycler_cycle"][after] > discharges["cycler_cycle"][before]
+
+    # Rows are missing, and the voltage has risen by more than a rest explains.
+    spans_gap = (discharges["after_gap"][after] | discharges["before_gap"][before]) & had_time
+    starts_as_high = start_v[after] > start_v[before] - NEAR * range_v
+    charged_in_gap = spans_gap & (risen > RECOVERY) & (starts_as_high | ~is_empty[before])
+    charged_in_gap |= discharges["after_gap"][after] & is_renumbered
+
+    # No rows seem to be missing, but the cell is back where its discharge began.
+    is_lasting = size_ah * HOUR_S > LONGEST_PULSE_S * current_a
+    both_last = is_lasting[before] & is_lasting[after]
+    like_size = both_last & _are_alike(size_ah[before], size_ah[after])
+    like_load = like_size | _are_alike(current_a[opening], current_a[after])
+    is_back_at_top = start_v[after] > start_v[opening] - NEAR * range_v
+    begins_again = (both_last & like_load) | (had_time & (like_load | ~is_lasting[after]))
+    begins_again &= is_back_at_top & (risen > RECHARGED)
+
+    # A discharge was aborted early, and the next starts from full under the same load, with no rest to explain that.
+    same_current = _are_alike(current_a[before], current_a[after])
+    had_no_rest = np.isnan(discharges["rest_v"][after]) if "rest_v" in discharges else True
+    follows_abort = is_back_at_top & (risen > RECOVERY) & both_last & same_current & (is_renumbered | had_no_rest)
+    follows_abort &= discharges["index"][after] == discharges["index"][before] + 1
+
+    # A log of one row per step shows no start voltage, only that the cell was emptied twice.
+    emptied_twice = is_renumbered & like_size & is_empty[before] & is_empty[after]
+    return np.asarray(after[charged_in_gap | begins_again | follows_abort | emptied_twice])
+
+
+def _are_alike(first: Array, second: Array) -> Array:
+    """Return for each pair of positive values whether they are of about one size."""
+    return np.asarray((first < ALIKE * second) & (second < ALIKE * first))
+
+
+def _pauses_s(steps: Frame, before: Array, after: Array) -> Array:
+    """Return the seconds from the end of each step `before` to the start of the one `after`, if known."""
+    pauses_s = steps["start_s"][after] - steps["end_s"][before]
+    pauses_s[pauses_s < 0] = np.nan
+    if "start_unix_s" not in steps:
+        return np.asarray(pauses_s)
+    by_clock_s = steps["start_unix_s"][after] - steps["end_unix_s"][before]
+    return np.where(by_clock_s >= 0, by_clock_s, pauses_s)
+
+
+def _first_and_last_main(steps: Frame, first: Array) -> tuple[Array, Array]:
+    """Return the index of the first and of the last main step of each group. The groups begin at `first`."""
+    indices = np.arange(length(steps))
+    opening = np.minimum.reduceat(np.where(steps["main"], indices, len(indices) - 1), first)
+    closing = np.maximum.reduceat(np.where(steps["main"], indices, 0), first)
+    return opening, closing
+
+
+def _net_sum(all_steps: Frame, column: str, chosen: Frame, first: Array) -> Array:
+    """Sum a column over each group of the `chosen` steps, less the steps between them that run the other way."""
+    signed = np.append(all_steps[column] * all_steps["direction"], 0)
+    starts = chosen["index"][first]
+    stops = np.maximum.reduceat(chosen["index"], first) + 1
+    sums = np.add.reduceat(signed, np.column_stack([starts, stops]).ravel())[::2]
+    return np.asarray(np.maximum(sums * chosen["direction"][first], 0))
+
+
+def _summarise_discharges(steps: Frame, discharges: Frame, first: Array) -> Frame:
+    """Return the columns of each cycle's discharge, whose steps begin at `first`."""
+    opening, closing = _first_and_last_main(discharges, first)
+    weights = discharges["capacity_ah"]
+    borders_hole = discharges["after_gap"] | (discharges["before_gap"] & ~mask_of(closing, len(weights)))
+    last_steps = np.maximum.reduceat(discharges["index"], first)
+    is_unfinished = discharges["before_gap"][closing] | steps["before_gap"][last_steps]
+    # A log may end in the braking after a discharge's last step.
+    ends_soon_after = steps["end_s"][-1] - steps["end_s"][last_steps[-1]] <= LONGEST_PULSE_S
+    if steps["before_gap"][-1] and ends_soon_after and steps["source"][-1] == steps["source"][last_steps[-1]]:
+        is_unfinished[-1] = True
+    cycles = {
+        CAPACITY: _net_sum(steps, "capacity_ah", discharges, first),
+        "discharge_energy_wh": _net_sum(steps, "energy_wh", discharges, first),
+        "discharge_current_a": _weighted_mean(discharges["current_a"], weights, first),
+        "start_v": np.maximum.reduceat(discharges["start_v"] * discharges["main"], first),
+        "cutoff_v": np.minimum.reduceat(discharges["limit_v"], first),
+        "has_hole": np.logical_or.reduceat(borders_hole & discharges["main"], first),
+        "unfinished": is_unfinished,
+        "source": discharges["source"][closing],
+    }
+    if "temperature_c" in discharges:
+        cycles["temperature_c"] = _weighted_mean(discharges["temperature_c"], weights, first)
+    from_one_step = {
+        "rest_v": ("rest_v", first),
+        "resistance_ohm": ("resistance_ohm", opening),
+        "cycler_cycle": ("cycler_cycle", opening),
+        "end_time": ("end_unix_s", closing),
+    }
+    for name, (step_column, indices) in from_one_step.items():
+        if step_column in discharges:
+            cycles[name] = discharges[step_column][indices]
+    return cycles
+
+
+def _summarise_charges(steps: Frame, charges: Frame, halves: Array, has_charge: Array) -> Frame:
+    """Return the columns of each cycle's charge, which is the half cycle in `halves`. NaN for a cycle without one."""
+    if not has_charge.any():
+        return {}
+    first = run_starts(charges["half"])
+    opening, closing = _first_and_last_main(charges, first)
+    top_v = np.maximum.reduceat(charges["limit_v"], first)
+    columns = {
+        CHARGE_CAPACITY: _net_sum(steps, "capacity_ah", charges, first),
+        "charge_energy_wh": _net_sum(steps, "energy_wh", charges, first),
+        "top_v": top_v,
+        "charge_end_current_a": charges["end_current_a"][closing],
+    }
+    if "constant_voltage_ah" in charges:
+        # A charge may be logged in several steps, and only those that reach its top can hold the voltage there.
+        top_of_step_v = np.repeat(top_v, np.diff(first, append=length(charges)))
+        reaches_top = charges["limit_v"] >= top_of_step_v - CONSTANT_VOLTAGE_BAND_V
+        held_ah = np.add.reduceat(charges["constant_voltage_ah"] * reaches_top, first)
+        charged_ah = np.add.reduceat(charges["capacity_ah"], first)
+        columns["constant_voltage_share"] = held_ah / np.where(charged_ah > 0, charged_ah, np.nan)
+    if "start_unix_s" in charges:
+        columns["charge_start_time"] = charges["start_unix_s"][opening]
+    indices = np.minimum(np.searchsorted(charges["half"][first], halves), len(first) - 1)
+    return {name: np.where(has_charge, values[indices], np.nan) for name, values in columns.items()}
+
+
+def _weighted_mean(values: Array, weights: Array, first: Array) -> Array:
+    """Return the weighted mean of the known values in each group. The groups begin at `first`."""
+    is_known = ~np.isnan(values)
+    total_weights = np.add.reduceat(weights * is_known, first)
+    sums = np.add.reduceat(np.where(is_known, values, 0) * weights, first)
+    return np.asarray(sums / np.where(total_weights > 0, total_weights, np.nan))
+
+
+def _number_cycles(discharges: Frame, first: Array) -> Array:
+    """Number the cycles on through restarts, skipping those that the cycler ran but no log holds.
+
+    Numbers that pass within one discharge, as the loops of a drive profile do, are no cycles.
+    """
+    if "cycler_cycle" not in discharges:
+        return np.arange(1.0, len(first) + 1)
+    at_start, at_end = (discharges["cycler_cycle"][indices] for indices in _first_and_last_main(discharges, first))
+    return np.cumsum(np.fmax(at_start - np.append(0, at_end[:-1]), 1))

@@ -1,0 +1,141 @@
+"""Finds a cell's half cycles: the charges and discharges that are left once pulses and braking are netted out.
+
+No size of cell is assumed. A reversal is judged by how long it lasts, by the moves on either side of it, and by
+whether it takes the cell from one voltage limit to the other, as even a dying cell's last discharges do.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fadecast.jobs.ingest.quantities import HOUR_S
+from fadecast.schemas.frames import Array, Frame, length, run_starts
+
+# Resistance pulses last up to 30 s, and braking up to a minute.
+LONGEST_PULSE_S = 120
+# A longer reversal is still no half cycle if it is under the first share of the move on one side of it, or under the
+# second of the moves on both sides while the cell is neither full nor empty.
+NEGLIGIBLE = 0.02
+INTERRUPTION = 0.6
+# However short, a discharge at either end of life is no pulse if it is over this share of the largest move.
+LARGEST_OPENING_PULSE = 0.05
+# A move is at a voltage limit if it comes within this share of the range between the two.
+AT_LIMIT = 0.04
+# Limits that lie closer than this are those of a few pulses, not of the cell.
+NARROWEST_RANGE_V = 0.3
+# Shares of the largest move: one that is large enough to show a limit, and one that may be a whole half cycle.
+LARGE = 0.3
+WHOLE = 0.5
+
+
+class HalfCycles(NamedTuple):
+    """The index of each half cycle's first and last step, and its direction."""
+
+    first: Array
+    last: Array
+    direction: Array
+
+
+class _Move(NamedTuple):
+    """A change in the state of charge, over the steps from `first` to `last`."""
+
+    first: int
+    last: int
+    ah: float
+    """Positive for a charge."""
+    seconds: float
+    at_limit: bool
+    is_sweep: bool
+    """Whether it is part of a charge to the upper limit and a discharge straight to the lower."""
+
+
+def find_half_cycles(steps: Frame) -> HalfCycles:
+    """Return the half cycles of a cell's steps. Pulses before the first and after the last are in none."""
+    first = run_starts(steps["direction"])
+    last = np.append(first[1:], length(steps)) - 1
+    direction = steps["direction"][first]
+    size_ah = np.add.reduceat(steps["capacity_ah"], first)
+    # A step that has a single row may have lasted for hours, which its charge shows.
+    seconds = np.add.reduceat(HOUR_S * steps["capacity_ah"] / np.maximum(steps["current_a"], 1e-30), first)
+    reached_v = np.maximum.reduceat(steps["limit_v"] * steps["direction"], first) * direction
+    at_limit = _is_at_limit(reached_v, direction, size_ah)
+    opens_sweep = (direction[:-1] > 0) & at_limit[:-1] & at_limit[1:]
+    is_sweep = np.append(opens_sweep, False) | np.append(False, opens_sweep)
+
+    if _may_hold_pulses(size_ah, seconds, is_sweep):  # Most logs do not, and are spared the loop.
+        columns = (column.tolist() for column in (first, last, size_ah * direction, seconds, at_limit, is_sweep))
+        moves = _net_out_pulses(list(map(_Move._make, zip(*columns, strict=True))))
+        first, last, net_ah, seconds, at_limit, is_sweep = map(np.array, zip(*moves, strict=True))
+        size_ah = np.abs(net_ah)
+        direction = steps["direction"][first]
+
+    # Pulses before the first half cycle and after the last have nothing to be folded into.
+    share = size_ah / size_ah.max()
+    is_discharge = direction < 0
+    is_pulse = (seconds <= LONGEST_PULSE_S) & ~(is_discharge & (at_limit | (share > LARGEST_OPENING_PULSE)))
+    is_pulse |= is_discharge & (share < NEGLIGIBLE)
+    real = np.flatnonzero(~is_pulse | is_sweep | (size_ah == size_ah.max()))
+    life = slice(real[0], real[-1] + 1)
+    return HalfCycles(first[life], last[life], direction[life])
+
+
+def _may_hold_pulses(size_ah: Array, seconds: Array, is_sweep: Array) -> bool:
+    """Return whether any move is smaller than both its neighbours, and short or small enough to be a pulse."""
+    smaller_neighbour = np.minimum(size_ah[:-2], size_ah[2:])
+    larger_neighbour = np.maximum(size_ah[:-2], size_ah[2:])
+    is_small = (seconds[1:-1] <= LONGEST_PULSE_S) | (size_ah[1:-1] < INTERRUPTION * larger_neighbour)
+    return bool(np.any(~is_sweep[1:-1] & (size_ah[1:-1] <= smaller_neighbour) & is_small))
+
+
+def _is_at_limit(reached_v: Array, direction: Array, size_ah: Array) -> Array:
+    """Return for each move whether it gets as far as most of the large ones do. None does without a real charge."""
+    is_charge = direction > 0
+    if is_charge.all() or not is_charge.any():
+        return np.zeros(len(size_ah), bool)
+    top_v = _usual_extreme(reached_v[is_charge], size_ah[is_charge])
+    if size_ah[~is_charge].max() > WHOLE * size_ah[is_charge].max():
+        bottom_v = -_usual_extreme(-reached_v[~is_charge], size_ah[~is_charge])
+    else:  # Of a discharge that braking cuts into pieces, only the last piece gets to the limit.
+        bottom_v = reached_v[~is_charge].min()
+    if top_v - bottom_v < NARROWEST_RANGE_V or size_ah[is_charge].max() < WHOLE * size_ah.max():
+        return np.zeros(len(size_ah), bool)
+    margin_v = AT_LIMIT * (top_v - bottom_v)
+    return np.where(is_charge, reached_v >= top_v - margin_v, reached_v <= bottom_v + margin_v)
+
+
+def _usual_extreme(reached_v: Array, size_ah: Array) -> float:
+    """Return the voltage that three in four of the large moves stay under."""
+    of_large_moves = np.sort(reached_v[size_ah >= LARGE * size_ah.max()])
+    return float(of_large_moves[(3 * len(of_large_moves)) // 4])
+
+
+def _net_out_pulses(moves: list[_Move]) -> list[_Move]:
+    """Fold each pulse into the moves around it, innermost first, as rainflow counting does."""
+    kept: list[_Move] = []
+    for move in moves:
+        kept.append(move)
+        while len(kept) >= 3 and _is_pulse(*kept[-3:]):
+            before, pulse, after = kept[-3:]
+            folded = _Move(
+                first=before.first,
+                last=after.last,
+                ah=before.ah + pulse.ah + after.ah,
+                seconds=before.seconds + after.seconds,
+                at_limit=before.at_limit or after.at_limit,
+                is_sweep=before.is_sweep or after.is_sweep,
+            )
+            kept[-3:] = [folded]
+    return kept
+
+
+def _is_pulse(before: _Move, move: _Move, after: _Move) -> bool:
+    """Return whether a move only interrupts the two around it, which run the other way."""
+    size_ah, before_ah, after_ah = abs(move.ah), abs(before.ah), abs(after.ah)
+    # In the cold, braking and load also reach both limits, but the cell then gives far more than it was given.
+    is_cold_braking = move.ah > 0 and move.seconds <= LONGEST_PULSE_S and size_ah < LARGE * after_ah
+    if (move.is_sweep and not is_cold_braking) or size_ah > before_ah or size_ah > after_ah:
+        return False
+    if move.seconds <= LONGEST_PULSE_S or size_ah < NEGLIGIBLE * max(before_ah, after_ah):
+        return True
+    empties_the_cell = move.ah < 0 and move.at_limit
+    return size_ah < INTERRUPTION * min(before_ah, after_ah) and not before.at_limit and not empties_the_cell

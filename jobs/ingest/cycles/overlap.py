@@ -1,0 +1,217 @@
+"""Decides which rows each of a cell's logs keeps: copies count once, and contradictions are never merged."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fadecast.jobs.ingest.cycles.compare_samples import find_contradiction, share_not_covered, time_shift_between
+from fadecast.jobs.ingest.cycles.date_order import agree_on_date_order
+from fadecast.jobs.ingest.cycles.samples import CellSamples, SamplesLostError
+from fadecast.jobs.ingest.findings import Finding, Severity
+from fadecast.jobs.ingest.quantities import HOUR_S
+from fadecast.jobs.ingest.repair.steps import summarise_steps
+from fadecast.jobs.ingest.repair.timeline import clocks_may_change
+from fadecast.jobs.ingest.source import Source, stable_id
+from fadecast.schemas.frames import Array, Frame, length, take, without_null_columns
+from fadecast.schemas.logs import TIME
+
+# A file is compared with this many earlier ones at most, which keeps thousands of undated files linear.
+MAX_COMPARISONS = 64
+
+
+@dataclass(frozen=True)
+class RevisedLog:
+    """A log whose rows must be stored anew, under its new `source_id`."""
+
+    source: Source
+    is_kept: Array
+    """For each sample, whether it counts. The others are set aside."""
+    steps: Frame
+
+
+@dataclass(frozen=True)
+class ReconciledLogs:
+    """A cell's logs once they have been compared with each other."""
+
+    sources: Sequence[Source]
+    steps: Mapping[int, Frame]
+    """By `source_id`."""
+    revised: tuple[RevisedLog, ...]
+    findings: Sequence[Finding]
+
+
+class _Verdict(NamedTuple):
+    """A log as it stands after comparison with the others."""
+
+    source: Source
+    share: Array | None = None
+    """The share of each row's charge that counts, and NaN for none. None if that is as it is stored."""
+
+
+def reconcile_logs(logs: Sequence[Source], steps: Mapping[int, Frame], samples: CellSamples) -> ReconciledLogs:
+    """Compare a cell's logs. The result does not depend on the order in which they arrived."""
+    logs, findings = agree_on_date_order(logs)
+    without_samples: list[Source] = []
+    while True:
+        lost_ids = {log.origin_id for log in without_samples}
+        try:
+            verdicts = list(_judge([log for log in logs if log.origin_id not in lost_ids], samples))
+            revised = tuple(_revise(source, share, samples) for source, share in verdicts if share is not None)
+            break
+        except SamplesLostError as error:
+            without_samples.append(error.source)
+
+    compared = [source for source, _ in verdicts]
+    steps_by_id = {log.source_id: steps.get(log.source_id, {}) for log in compared}
+    steps_by_id |= {log.source.source_id: without_null_columns(log.steps) for log in revised}
+    others = list(steps_by_id.values())
+    for log in without_samples:
+        steps_by_id[log.source_id] = _steps_not_repeated(steps.get(log.source_id, {}), others)
+    detail = "Other files of the cell hold these rows too; they are counted once."
+    findings += [
+        Finding("cell_overlap", Severity.INFO, detail, rows=log.rows - log.rows_kept, path=log.path)
+        for log in compared
+        if log.rows_kept < log.rows and not log.conflict
+    ]
+    sources = sorted([*compared, *without_samples], key=lambda log: (log.path, log.sheet))
+    return ReconciledLogs(sources, steps_by_id, revised, findings)
+
+
+def _revise(log: Source, share: Array, samples: CellSamples) -> RevisedLog:
+    """Return the log with the steps that are left of it."""
+    return RevisedLog(log, ~np.isnan(share), summarise_steps(samples.load(log), share))
+
+
+def _steps_not_repeated(steps: Frame, other_logs: Sequence[Frame]) -> Frame:
+    """Return the steps without those in the span of any other log that has a step in common with them."""
+    for other in filter(None, other_logs):
+        if not length(steps):
+            break
+        _, in_steps, in_other = np.intersect1d(steps["start_s"], other["start_s"], return_indices=True)
+        if np.isclose(steps["capacity_ah"][in_steps], other["capacity_ah"][in_other], rtol=1e-7, atol=0).any():
+            steps = take(steps, (steps["start_s"] < other["start_s"][0]) | (steps["start_s"] > other["end_s"][-1]))
+    return steps
+
+
+def _judge(logs: Sequence[Source], samples: CellSamples) -> Iterator[_Verdict]:
+    """Yield a verdict on each log. If two contradict each other, none of the logs that overlap with them counts."""
+    for group in _overlapping_groups(logs):
+        group_id = stable_id(*map(_version_of, group))
+        if all(log.conflict and log.compared_id == group_id for log in group):
+            yield from map(_Verdict, group)
+            continue
+        verdicts = _compare_in_order(group, samples)
+        if isinstance(verdicts, str):
+            verdicts = [_verdict(log, np.full(log.rows, np.nan), group_id, conflict=verdicts) for log in group]
+        yield from verdicts
+
+
+def _version_of(log: Source) -> tuple[int, int, float]:
+    """Return what a comparison with this log depends on."""
+    return log.origin_id, log.rows, log.clock_shift_s
+
+
+def _overlapping_groups(logs: Sequence[Source]) -> list[list[Source]]:
+    """Group the logs that may overlap. In each group, the earlier and then the shorter log owns the rows they share."""
+    spans = {log.origin_id: span for log in logs if (span := log.clock_span)}
+    if len(spans) < len(logs):  # Without dates, any log may overlap any other.
+        return [sorted(logs, key=_order_by_test_time)]
+    groups: list[list[Source]] = []
+    latest_end = -np.inf
+    for log in sorted(logs, key=lambda log: (spans[log.origin_id], len(log.path), log.path, log.sheet)):
+        start, end = spans[log.origin_id]
+        if start > latest_end:
+            groups.append([])
+        groups[-1].append(log)
+        latest_end = max(latest_end, _latest_possible(end))
+    return groups
+
+
+def _order_by_test_time(log: Source) -> tuple[object, ...]:
+    """Return a key that sorts logs by their start, with dated ones first, then by their end and their name."""
+    return round(log.start_s), log.clock_span is None, round(log.end_s), len(log.path), log.path, log.sheet
+
+
+def _compare_in_order(group: Sequence[Source], samples: CellSamples) -> list[_Verdict] | str:
+    """Compare each log with those before it. Return the verdicts, or the message about the first contradiction."""
+    verdicts = []
+    owners: list[Source] = []
+    kept_rows: dict[int, Frame] = {}
+    compared_id = None  # Stands for this log and all before it, so that an unchanged comparison is not made again.
+    for index, log in enumerate(group):
+        if index or log.clock_shift_s:
+            compared_id = stable_id(*map(_version_of, group[max(0, index - 1) : index + 1]), compared_id)
+        rivals = [owner for owner in owners[-MAX_COMPARISONS:] if _may_overlap(log, owner)]
+        verdict: _Verdict | str
+        if log.compared_id == compared_id and not log.conflict:
+            verdict = _Verdict(log)
+        elif not rivals:
+            verdict = _verdict(log, np.ones(log.rows), compared_id)
+        else:
+            for rival in (rival for rival in rivals if rival.origin_id not in kept_rows):
+                kept_rows[rival.origin_id] = samples.load(rival, only_kept=True)
+            rival_rows = [(rival, kept_rows[rival.origin_id]) for rival in rivals]
+            verdict = _compare(log, samples.load(log), rival_rows, compared_id)
+        if isinstance(verdict, str):
+            return verdict
+        if verdict.source.rows_kept:
+            owners.append(verdict.source)
+            if verdict.share is not None and len(group) > 1:
+                kept_rows[log.origin_id] = take(samples.load(log), ~np.isnan(verdict.share))
+        verdicts.append(verdict)
+    return verdicts
+
+
+def _compare(
+    log: Source, rows: Frame, rivals: Sequence[tuple[Source, Frame]], compared_id: int | None
+) -> _Verdict | str:
+    """Return the verdict on a log, given the rows that earlier logs keep, or the message about a contradiction."""
+    share = np.ones(length(rows))
+    same_test: Source | None = None
+    test_shift_s = 0.0
+    for rival, rival_rows in rivals:
+        shift_s = time_shift_between(rows, rival_rows)
+        if shift_s is None:
+            if contradiction := find_contradiction(log, rows, rival, rival_rows):
+                return contradiction
+            continue
+        share *= share_not_covered(rows[TIME] + shift_s, rival_rows, log.interval_s)
+        if same_test is None:
+            same_test = rival
+            test_shift_s = rival.test_shift_s + shift_s
+    verdict = _verdict(log, share, compared_id)
+    if same_test is None:
+        return verdict
+    return verdict._replace(source=replace(verdict.source, test_id=same_test.test_id, test_shift_s=test_shift_s))
+
+
+def _verdict(log: Source, share: Array, compared_id: int | None, conflict: str | None = None) -> _Verdict:
+    """Return the log as a test of its own that keeps this share of each row. Other rows give it another `source_id`."""
+    is_whole = bool(np.all(share == 1)) and not log.clock_shift_s
+    judged = replace(
+        log,
+        source_id=log.origin_id if is_whole else stable_id(log.origin_id, compared_id, conflict),
+        rows_kept=int(np.sum(~np.isnan(share))),
+        compared_id=compared_id,
+        conflict=conflict,
+        test_id=log.origin_id,
+        test_shift_s=0.0,
+    )
+    if judged.source_id == log.source_id:
+        return _Verdict(judged)
+    return _Verdict(replace(judged, bookmark=None), share)
+
+
+def _latest_possible(end_unix_s: float) -> float:
+    """Return the latest time that a log may hold: an hour past its last, if the clocks had just gone back."""
+    return end_unix_s + HOUR_S if clocks_may_change(end_unix_s) else end_unix_s
+
+
+def _may_overlap(log: Source, earlier: Source) -> bool:
+    """Return whether two logs cover some of the same time: by the clock if both have one, and else by test time."""
+    if log.clock_span and earlier.clock_span:
+        (start, end), (earlier_start, earlier_end) = log.clock_span, earlier.clock_span
+        return start <= _latest_possible(earlier_end) and earlier_start <= end
+    return log.start_s <= earlier.end_s and earlier.start_s <= log.end_s

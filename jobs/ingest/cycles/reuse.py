@@ -1,0 +1,97 @@
+"""Notices when one channel's logs hold a second cell."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, HOUR_S, CycleKind
+from fadecast.jobs.ingest.repair.sampling import median, quantile
+from fadecast.jobs.ingest.source import Source
+from fadecast.schemas.frames import Array, Frame, take
+
+# The capacity before a jump is that of the last few cycles. The jump must last, as recovery in a rest does not.
+CYCLES_BEFORE = 3
+LASTING_CYCLES = 10
+EARLY_CYCLES = 5
+# A new cell gives this much more than the old one did last, and within these shares of what the old one gave at first.
+JUMP = 1.1
+LIKE_NEW = (0.93, 5)
+# Changes of conditions under which the same cell gives that much more.
+SLOWER = 0.7
+WARMER_C = 8
+LOWER_CUTOFF_V = 0.15
+HIGHER_TOP_V = 0.05
+SHORTEST_PAUSE_S = HOUR_S
+CHECK_UP_NOISE = 0.02
+REUSE_FIX = "If so, map the channel and dates to each cell in cells.csv, or give each cell its own folder."
+
+
+def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
+    """Return why the cell seems to have been swapped for another, or None if it does not."""
+    barcodes = sorted({code for source in sources if source.rows_kept for code in (source.barcodes or "").splitlines()})
+    if len(barcodes) > 1:
+        return f"Its logs carry the barcodes {barcodes[0]} and {barcodes[1]}: the channel seems reused. {REUSE_FIX}"
+    if not cycles or DAYS in cycles:
+        return None
+    regular = np.flatnonzero(cycles["kind"] == CycleKind.REGULAR)
+    capacity = cycles[CAPACITY][regular]
+    for index in np.flatnonzero(capacity[1:] > (1 + JUMP) / 2 * capacity[:-1]) + 1:
+        before = slice(max(0, index - CYCLES_BEFORE), index)
+        after = slice(index, index + LASTING_CYCLES)
+        before_ah, after_ah = median(capacity[before]), quantile(capacity[after], 0.3)
+        has_enough_cycles = index >= 2 and len(capacity[after]) >= CYCLES_BEFORE
+        is_like_new = LIKE_NEW[0] < after_ah / median(capacity[:EARLY_CYCLES]) < LIKE_NEW[1]
+        if not (has_enough_cycles and after_ah > JUMP * before_ah and is_like_new):
+            continue
+        between = slice(regular[index - 1] + 1, regular[index] + 1)
+        was_stopped = _follows_pause(cycles)[between].any() and not _check_up_explains(cycles, between)
+        if was_stopped and have_same_conditions(take(cycles, regular[before]), take(cycles, regular[after])):
+            return (
+                f"After a pause, its capacity jumps for good from {before_ah:.4g} to {capacity[index]:.4g} Ah at cycle "
+                f"{cycles['cycle'][regular[index]]:.0f}: the channel seems reused. {REUSE_FIX}"
+            )
+    return None
+
+
+def have_same_conditions(lower: Frame, higher: Frame) -> bool:
+    """Return whether the cycles that give more are no slower, warmer or deeper than those that give less."""
+
+    def change(name: str) -> float:
+        """Return by how much a column is greater in the cycles that give more."""
+        return median(higher[name]) - median(lower[name]) if name in lower else 0.0
+
+    current = "discharge_current_a"
+    is_slower = current in lower and median(higher[current]) < SLOWER * median(lower[current])
+    is_deeper = change("cutoff_v") < -LOWER_CUTOFF_V or change("top_v") > HIGHER_TOP_V
+    return not (is_slower or is_deeper or change("temperature_c") > WARMER_C)
+
+
+def _follows_pause(cycles: Frame) -> Array:
+    """Return a mask of the cycles before which the test stood still, so that the cell could have been changed."""
+    is_paused = np.diff(cycles["source"], prepend=cycles["source"][0]) != 0
+    if "cycler_cycle" in cycles:
+        is_paused[1:] |= np.diff(cycles["cycler_cycle"]) < 0
+    dates = [cycles[name] for name in ("start_time", "end_time") if name in cycles]
+    if dates:
+        # From one cycle's end to the next one's start where both are known, so that a slow cycle is no pause.
+        waits_s = (dates[0][1:] - dates[-1][:-1]) / np.diff(cycles["cycle"])
+        is_paused[1:] |= waits_s > 1.5 * quantile(waits_s[~np.isnan(waits_s)], 0.5) + SHORTEST_PAUSE_S
+    return np.asarray(is_paused)
+
+
+def _check_up_explains(cycles: Frame, between: slice) -> bool:
+    """Return whether these cycles hold a check-up, which brings back capacity that fast cycling had put out of reach.
+
+    A new cell's test opens with a check-up too. That one restarts the cycler's count, or itself shows a jump.
+    """
+    check_ups = np.flatnonzero(cycles["kind"][: between.stop] == CycleKind.REFERENCE)
+    earlier, within = check_ups[check_ups < between.start], check_ups[check_ups >= between.start]
+    if not len(within):
+        return False
+    numbers = cycles.get("cycler_cycle", cycles["cycle"])
+    restarts = np.any(np.diff(numbers[between.start - 1 : between.stop]) < 0)
+    if not len(earlier):
+        return not restarts
+    last_check_up_ah = cycles[CAPACITY][earlier[earlier >= earlier[-1] - CYCLES_BEFORE]].max()
+    most_for_same_cell_ah = (1 if restarts else JUMP) * last_check_up_ah * (1 + CHECK_UP_NOISE)
+    return bool(cycles[CAPACITY][within].max() < most_for_same_cell_ah)

@@ -1,0 +1,106 @@
+"""Finds a test's routine, and the cycles that are not of it: formation, rate ladders, check-ups and spells."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from fadecast.jobs.ingest.repair.sampling import fill_forward, median, quantile
+from fadecast.schemas.frames import Array, run_starts
+
+# The routine at any time is what most of this many cycles around it do.
+ROUTINE_CYCLES = 21
+# Other conditions differ from the routine by this factor in current, or by this much in temperature.
+OTHER_RATE = 1.5
+OTHER_TEMPERATURE_C = 8
+# A test is a sequence of stages if those last this many cycles on average.
+SHORTEST_STAGES = 2.5
+# A change of conditions that moves the capacity by less than this share does not disturb the fade.
+CAPACITY_STEP = 0.03
+# With no currents to go by: how long formation or one rung of a rate ladder may last, how far its end stands out from
+# the usual change, and the shares of the formation capacity that the routine may give.
+LONGEST_RUNG = 10
+STEP_OVER_USUAL = 8
+AFTER_FORMATION = (0.6, 0.95)
+MIN_RUNGS = 3
+CYCLES_TO_SHOW_ROUTINE = 3
+LONGEST_OPENING = 80
+
+
+def rolling_median(values: Array, lower: bool = False) -> Array:
+    """Return the median of the window around each cycle, which keeps its width at the ends of life.
+
+    Of a window's two middle values, it is the upper one unless `lower` is set.
+    """
+    values = fill_forward(values)
+    if np.isnan(values[0]):
+        return values
+    width = min(ROUTINE_CYCLES, len(values))
+    windows = values[np.arange(len(values) - width + 1)[:, None] + np.arange(width)]
+    windows.sort()
+    medians: Array = windows[:, (width - 1) // 2 if lower else width // 2]
+    return medians.take(np.arange(len(values)) - width // 2, mode="clip")
+
+
+def is_off_routine(current: Array, temperature: Array, capacity: Array) -> Array:
+    """Return a mask of the cycles at another rate or temperature than the routine. NaN proves nothing."""
+    # In these units, two cycles' conditions differ if they lie more than 1 apart.
+    conditions = np.array([np.log(np.maximum(current, 1e-12)) / np.log(OTHER_RATE), temperature / OTHER_TEMPERATURE_C])
+    is_other: Array = np.any(np.abs(conditions - [rolling_median(values) for values in conditions]) > 1, axis=0)
+    if is_other.any():  # Where most cycles differ, there is no routine to differ from.
+        is_other &= rolling_median(is_other.astype(float)) == 0
+    is_main = _is_in_main_stage(np.nan_to_num([fill_forward(values) for values in conditions]))
+    if is_main is None:
+        return is_other
+    for start, stop in pairwise([*run_starts(is_main), len(is_main)]):
+        if is_main[start]:
+            is_other[start:stop] = False
+        elif stop - start < ROUTINE_CYCLES or _capacity_steps_at(capacity, start) or _capacity_steps_at(capacity, stop):
+            is_other[start:stop] = True
+    return is_other
+
+
+def count_opening_cycles(cycle: Array, capacity: Array) -> int:
+    """Return how many cycles of formation or of a rate ladder open a table, going by its capacity alone."""
+    skips = np.flatnonzero(np.diff(cycle[:LONGEST_OPENING]) > 1)
+    capacity = capacity[: skips[0] + 1 if len(skips) else LONGEST_OPENING]
+    relative_changes = np.abs(np.diff(capacity)) / capacity[:-1]
+    smallest_step = max(CAPACITY_STEP, STEP_OVER_USUAL * quantile(relative_changes, 0.5))
+    steps = np.flatnonzero(relative_changes[: len(capacity) - CYCLES_TO_SHOW_ROUTINE] > smallest_step) + 1
+    steps = steps[np.logical_and.accumulate(np.diff(steps, prepend=0) <= LONGEST_RUNG)]
+    if not len(steps):
+        return 0
+    end = int(steps[-1])
+    is_ladder = len(steps) >= MIN_RUNGS and np.diff(steps).min() > 1
+    opening, first_routine_ah = capacity[:end], capacity[end]
+    share = capacity[end : end + LONGEST_RUNG].max() / opening[opening > first_routine_ah].min(initial=np.inf)
+    is_formation = (
+        AFTER_FORMATION[0] < share < AFTER_FORMATION[1]
+        and opening[-1] > first_routine_ah
+        and median(opening) >= first_routine_ah / AFTER_FORMATION[1]
+    )
+    return end if is_ladder or is_formation else 0
+
+
+def _is_in_main_stage(conditions: Array) -> Array | None:
+    """Return a mask of the cycles whose conditions most cycles share, the later of equals. None if there are no stages.
+
+    `conditions` has a row for the rate and one for the temperature, and a column for each cycle.
+    """
+    count = conditions.shape[1]
+    starts = np.append(0, np.flatnonzero(np.any(np.abs(np.diff(conditions)) > 0.5, axis=0)) + 1)
+    if not 1 < len(starts) <= count / SHORTEST_STAGES:
+        return None
+    sizes = np.diff(starts, append=count)
+    stage_conditions = np.add.reduceat(conditions, starts, axis=1) / sizes
+    candidates = np.sort(np.argsort(sizes, kind="stable")[-ROUTINE_CYCLES:])[::-1]  # The longest, latest first.
+    is_alike = np.all(np.abs(stage_conditions[:, candidates, None] - stage_conditions[:, None, :]) <= 1, axis=0)
+    return np.repeat(is_alike[np.argmax(is_alike @ sizes)], sizes)
+
+
+def _capacity_steps_at(capacity: Array, row: int) -> bool:
+    """Return whether the capacity from this row on clearly differs from that just before it."""
+    if not 0 < row < len(capacity):
+        return False
+    before = median(capacity[max(0, row - CYCLES_TO_SHOW_ROUTINE) : row])
+    after = median(capacity[row : row + CYCLES_TO_SHOW_ROUTINE])
+    return abs(after - before) > CAPACITY_STEP * before

@@ -1,0 +1,45 @@
+"""Gives `build_cell` the samples of a cell's logs, wherever they are kept."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fadecast.jobs.ingest.source import Source
+from fadecast.schemas.frames import Frame, concatenate, length, take
+from fadecast.schemas.logs import CLOCK, TIME
+
+
+class StoredSamples(NamedTuple):
+    """A log's samples: those that count, and those that another log repeats or contradicts."""
+
+    kept: Frame
+    set_aside: Frame
+
+
+class SamplesLostError(Exception):
+    """A log has its steps but not all its samples, as after a repair of the lake that could not find them."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+
+class CellSamples:
+    """The samples of one cell's logs. `fetch` is asked for a log's samples only when they are needed."""
+
+    def __init__(self, sources: Sequence[Source], fetch: Callable[[Source], StoredSamples]) -> None:
+        self._as_stored = {source.origin_id: source for source in sources}
+        self._fetch = fetch
+
+    def load(self, log: Source, only_kept: bool = False) -> Frame:
+        """Return a log's samples in order, on the clock that it has now, which may differ from the stored one."""
+        stored = self._as_stored[log.origin_id]
+        kept, set_aside = self._fetch(stored)
+        if length(kept) + length(set_aside) < stored.rows:
+            raise SamplesLostError(stored)
+        samples = concatenate([rows for rows in ([kept] if only_kept else [kept, set_aside]) if rows])
+        if np.any(samples[TIME][1:] < samples[TIME][:-1]):
+            samples = take(samples, np.argsort(samples[TIME], kind="stable"))
+        if shift_s := log.clock_shift_s - stored.clock_shift_s:
+            return samples | {CLOCK: samples[CLOCK] + shift_s}
+        return samples

@@ -1,0 +1,78 @@
+"""What `cells.csv` declares about a cell."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Self
+
+from fadecast.schemas.tables.sources import DECLARED_FIELDS
+
+DeclaredValues = Mapping[str, Any]
+"""Numbers and texts by the name of their column, such as `lot`. A value that is not declared has no entry."""
+
+
+class Removal(Enum):
+    """What `none` in a sheet is read as. It removes an earlier value, which an empty field does not."""
+
+    REMOVE = "none"
+
+
+@dataclass(frozen=True)
+class ChannelPeriod:
+    """The time for which a cell was on a channel. An end that is not declared is infinite."""
+
+    channel: str
+    start_unix_s: float = -math.inf
+    end_unix_s: float = math.inf
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether the period has a start or an end."""
+        return math.isfinite(self.start_unix_s) or math.isfinite(self.end_unix_s)
+
+    def covers(self, other: "ChannelPeriod") -> bool:
+        """Return whether the other period is on the same channel, and lies wholly within this one."""
+        is_within = self.start_unix_s <= other.start_unix_s and other.end_unix_s <= self.end_unix_s
+        return self.channel == other.channel and is_within
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """One row of `cells.csv`, and so of the table `declared_cells`. A cell has one for each channel it has been on."""
+
+    cell_id: str
+    values: DeclaredValues
+    period: ChannelPeriod | None = None
+    path: str = ""
+    read_id: int = 0
+    life_id: int = 0
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        """Return the declaration that a row of `declared_cells` stores."""
+        values = {name: row[name] for name in DECLARED_FIELDS if row[name] is not None}
+        period = None
+        if row["channel"]:
+            period = ChannelPeriod(row["channel"], row["from_unix_s"] or -math.inf, row["until_unix_s"] or math.inf)
+        return cls(row["cell_id"], values, period, row["path"], row["read_id"], row["life_id"])
+
+    def as_row(self) -> dict[str, Any]:
+        """Return the row of `declared_cells` that stores this declaration."""
+        period = self.period or ChannelPeriod("")
+        return {
+            "cell_id": self.cell_id,
+            **{name: self.values.get(name) for name in DECLARED_FIELDS},
+            "channel": period.channel or None,
+            "from_unix_s": period.start_unix_s if math.isfinite(period.start_unix_s) else None,
+            "until_unix_s": period.end_unix_s if math.isfinite(period.end_unix_s) else None,
+            "path": self.path,
+            "read_id": self.read_id,
+            "life_id": self.life_id,
+        }
+
+
+def nominal_capacities(declarations: Iterable[Declaration]) -> dict[str, float]:
+    """Return the nominal capacity in Ah of each cell that has one declared."""
+    name = "nominal_capacity_ah"
+    return {declared.cell_id: declared.values[name] for declared in declarations if name in declared.values}

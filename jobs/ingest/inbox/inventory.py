@@ -1,0 +1,154 @@
+"""What is known of an inbox: its files, their sources and its declarations, and how a run changes those."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from fadecast.jobs.ingest import limits
+from fadecast.jobs.ingest.cycles.build_cell import CellInputs
+from fadecast.jobs.ingest.declaration import Declaration
+from fadecast.jobs.ingest.findings import RefusalError
+from fadecast.jobs.ingest.grouping import group_by
+from fadecast.jobs.ingest.inbox.file_record import FileOutcome, FileRecord, FileStatus
+from fadecast.jobs.ingest.source import Source
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The tables `files`, `sources` and `declared_cells`. It is empty before the first run, and for `fadecast.read`."""
+
+    files: Mapping[str, FileRecord] = field(default_factory=dict)
+    sources: Mapping[str, Sequence[Source]] = field(default_factory=dict)
+    """By the path of their file."""
+    declarations: tuple[Declaration, ...] = ()
+
+    @property
+    def all_sources(self) -> list[Source]:
+        """Every source, in order of path."""
+        return [source for path in sorted(self.sources) for source in self.sources[path]]
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What one run makes of an inventory."""
+
+    before: Inventory
+    after: Inventory
+    changed_cells: frozenset[str] = frozenset()
+    """The cells that must be built again."""
+    outcomes: Mapping[str, FileOutcome] = field(default_factory=dict)
+    """Of the files that were looked at, by path."""
+    dropped_paths: frozenset[str] = frozenset()
+    """The paths that leave `files` altogether, with their rows."""
+    new_sources: tuple[Source, ...] = ()
+    """Every source that was read, those of files that were then refused too."""
+
+    def also_rebuilding(self, cell_ids: Collection[str]) -> "Changes":
+        """Return the changes with these cells among those to be built again."""
+        return replace(self, changed_cells=self.changed_cells.union(cell_ids))
+
+    def cells_to_build(self) -> list[CellInputs]:
+        """Return what is known of each changed cell that still has a source or a declaration, in order of name."""
+        sources = group_by(self.after.all_sources, lambda source: source.cell_id)
+        declared = group_by(self.after.declarations, lambda row: row.cell_id)
+        cell_ids = sorted(self.changed_cells & (sources.keys() | declared.keys()))
+        return [CellInputs(cell_id, sources.get(cell_id, []), declared.get(cell_id, [])) for cell_id in cell_ids]
+
+    def with_compared_sources(self, compared: Iterable[Source]) -> "Changes":
+        """Return the changes with the sources as `build_cell` has left them, and each file's rows counted."""
+        by_origin = {source.origin_id: source for source in compared}
+        files = dict(self.after.files)
+        sources = {}
+        for path, file_sources in self.after.sources.items():
+            sources[path] = [by_origin.get(source.origin_id, source) for source in file_sources]
+            current = [source for source in sources[path] if not source.is_earlier_version]
+            if current and current[0].read_id == files[path].read_id:
+                files[path] = files[path].with_counts_of(current)
+        return replace(self, after=replace(self.after, files=files, sources=sources))
+
+
+def apply_outcomes(
+    before: Inventory,
+    outcomes: Sequence[FileOutcome],
+    declarations: Sequence[Declaration],
+    dropped_paths: Collection[str] = (),
+    replaced_cells: Collection[str] = (),
+) -> Changes:
+    """Return the inventory's changes, given what came of each file and all declarations as they now stand.
+
+    Of the `replaced_cells`, those that are left without a source are no longer declared.
+    """
+    new_sources = tuple(source for outcome in outcomes for source in outcome.sources or ())
+    renamed = {path for outcome in outcomes for path in outcome.former_paths if _can_follow_rename(before, path)}
+    dropped = renamed.union(dropped_paths)
+    files = {path: record for path, record in before.files.items() if path not in dropped}
+    sources = {path: of_file for path, of_file in before.sources.items() if path not in dropped}
+    changed_cells = {source.cell_id for path in dropped for source in before.sources.get(path, ())}
+
+    outcomes = _within_row_limit(outcomes, sources)
+    sheet_paths = {row.path for row in declarations}
+    for outcome in outcomes:
+        path = outcome.record.path
+        if outcome.sources is None:
+            has_earlier_rows = path in sources or (path in sheet_paths and path in files)
+            files[path] = _with_last_good_version(outcome.record, files[path]) if has_earlier_rows else outcome.record
+            continue
+        changed_cells |= {source.cell_id for source in (*sources.pop(path, ()), *outcome.sources)}
+        files[path] = outcome.record
+        if outcome.sources:
+            sources[path] = outcome.sources
+
+    abandoned = set(replaced_cells) - {source.cell_id for of_file in sources.values() for source in of_file}
+    after = Inventory(files, sources, tuple(row for row in declarations if row.cell_id not in abandoned))
+    changed_cells |= _cells_declared_differently(before.declarations, after.declarations)
+    by_path = {outcome.record.path: outcome for outcome in outcomes}
+    return Changes(before, after, frozenset(changed_cells), by_path, frozenset(dropped), new_sources)
+
+
+def _can_follow_rename(inventory: Inventory, path: str) -> bool:
+    """Return whether a file holds all that the lake has of it, so that nothing is lost if its new name replaces it."""
+    return not any(source.is_earlier_version for source in inventory.sources.get(path, ()))
+
+
+def _with_last_good_version(record: FileRecord, earlier: FileRecord) -> FileRecord:
+    """Return the record of a file whose stored rows stay, because it is unchanged or because it is now refused."""
+    if record.status == FileStatus.LOADED:
+        return replace(record, format=earlier.format)
+    reason = f"{record.reason} Its last good version is kept."
+    return replace(record, format=earlier.format, counts=earlier.counts, reason=reason)
+
+
+def _within_row_limit(outcomes: Sequence[FileOutcome], sources: Mapping[str, Sequence[Source]]) -> list[FileOutcome]:
+    """Return the outcomes, with a refusal for each file that would take a cell past the limit of rows."""
+    rows_by_cell = _rows_by_cell(source for of_file in sources.values() for source in of_file)
+    checked = []
+    for outcome in outcomes:
+        added = _rows_by_cell(outcome.sources or ())
+        added.subtract(_rows_by_cell(sources.get(outcome.record.path, ()) if outcome.sources else ()))
+        too_large = [cell_id for cell_id, rows in added.items() if rows_by_cell[cell_id] + rows > limits.ROWS_PER_CELL]
+        if too_large:
+            reason = (
+                f"It would take cell {too_large[0]} past the limit of {limits.ROWS_PER_CELL:,} rows. "
+                "If the folder holds several cells, set `ingest.cell_id_pattern`; else log less often."
+            )
+            checked.append(FileOutcome.refused(outcome.record, RefusalError(reason)))
+        else:
+            rows_by_cell.update(added)
+            checked.append(outcome)
+    return checked
+
+
+def _rows_by_cell(sources: Iterable[Source]) -> Counter[str]:
+    """Return how many rows these sources hold of each cell."""
+    rows: Counter[str] = Counter()
+    for source in sources:
+        rows[source.cell_id] += source.rows
+    return rows
+
+
+def _cells_declared_differently(before: Sequence[Declaration], after: Sequence[Declaration]) -> set[str]:
+    """Return the cells whose rows of `cells.csv` have changed. `read_id` does not count: any other cell changes it."""
+    old, new = (
+        group_by((replace(row, read_id=0) for row in rows), lambda row: row.cell_id) for rows in (before, after)
+    )
+    return {cell_id for cell_id in old.keys() | new.keys() if old.get(cell_id) != new.get(cell_id)}

@@ -1,0 +1,110 @@
+"""Names a cell after the path of its file."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from fadecast.jobs.ingest.grouping import group_by
+from fadecast.jobs.ingest.inbox.archives import is_archive
+from fadecast.jobs.ingest.inbox.file_names import CLUTTER, is_cell_sheet
+from fadecast.jobs.ingest.inbox.inbox_file import InboxFile
+from fadecast.jobs.ingest.parse.values.labels import clean_label
+
+# What Windows and macOS add to the name of a copy.
+COPY = re.compile(r"^Copy of | - (Copy|Kopie|Copie|副本)( \(\d+\))?$| copy( \d+)?$")
+# Endings that say what a file holds, not whose it is.
+CONTENT_ENDING = re.compile(r"\.bdf$|_(timeseries|cycle_data)$", re.IGNORECASE)
+# Folders within a cell's own: for a date, a stage of its test or a kind of file.
+PART_OF_A_CELL = re.compile(
+    r"(19|20)\d\d([-_.][01]\d([-_.][0-3]\d)?|[01]\d[0-3]\d)|[0-3]?\d[-_.][0-3]?\d[-_.]20\d\d"
+    r"|(part|week|day|month|cycles?|rpt|check[-_ ]?up)[-_ ]?\d[-_\d]*"
+    r"|formation|cycling|age?ing|rpts?|check[-_ ]?ups?|raw([-_ ]?data)?|data|logs|exports?|csv|xlsx"
+    r"|(old|archived?|backup)([-_ ]?(logs|data|files))?[-_ \d]*|charge_discharge",
+    re.IGNORECASE,
+)
+# Further names, of files and of archives, that say what they hold or when, and not whose it is.
+NAMES_NO_CELL = re.compile(
+    r"(log|data|export|results?|cycles|cells|summary|records?|timeseries|measurements?|inbox|lab|batch|lot|(dis)?charge"
+    r"|q[1-4]|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|(19|20)\d\d)[-_ #\d]*",
+    re.IGNORECASE,
+)
+
+
+def cell_id_from_pattern(file: InboxFile, pattern: str | None) -> str | None:
+    """Return the name that `ingest.cell_id_pattern` finds in the file's path, unpacked or as it is listed."""
+    found = pattern and (re.search(pattern, file.unpacked_path) or re.search(pattern, file.path))
+    return (clean_label(found[1] or "") or None) if found else None
+
+
+def cell_id_from_path(path: str) -> str:
+    """Return the name of the sub-folder that holds the file, or else the file's own name without its ending."""
+    *folders, name = path.split("/")
+    folders = [folder for folder in folders if not is_archive(folder)]
+    while len(folders) > 1 and PART_OF_A_CELL.fullmatch(folders[-1]):
+        folders.pop()
+    return clean_label(folders[-1] if folders else _stem(name)) or name
+
+
+def with_unpacked_paths(files: Sequence[InboxFile]) -> list[InboxFile]:
+    """Give each file of an archive the path that it would have if the archive were unpacked.
+
+    An archive is unpacked where it lies, unless it is one cell's: then it becomes a folder of its own name.
+    """
+    packed = [file for file in files if file.is_packed and not CLUTTER.search(file.path)]
+    by_folder = group_by(packed, lambda file: posixpath.dirname(file.path))
+    loose_names = {
+        archive: [posixpath.basename(file.path) for file in members]
+        for archive, members in by_folder.items()
+        if is_archive(archive) and not _names_no_cell(_stem(posixpath.basename(archive)))
+    }
+    counts = Counter((posixpath.dirname(archive), name) for archive, names in loose_names.items() for name in names)
+    of_one_cell = set()
+    for archive, names in loose_names.items():
+        shared_names = {name for name in names if counts[posixpath.dirname(archive), name] > 1}
+        if _holds_one_cell(_stem(posixpath.basename(archive)), names, shared_names):
+            of_one_cell.add(archive)
+    return [replace(file, unpacked_path=_unpack(file.path, of_one_cell)) if file.is_packed else file for file in files]
+
+
+def _holds_one_cell(archive_stem: str, names: Sequence[str], shared_names: Collection[str]) -> bool:
+    """Return whether an archive's files name no cells of their own. `shared_names` recur in other archives."""
+    if any(map(is_cell_sheet, names)):
+        return False
+    after_archive_name = re.compile(rf"{re.escape(archive_stem)}([-_ .][-_ .\d]*)?")
+    return any(
+        name in shared_names or _names_no_cell(_stem(name)) or after_archive_name.fullmatch(_stem(name))
+        for name in names
+    ) and not any(_is_named_as_another_cell(name, archive_stem, shared_names) for name in names)
+
+
+def _is_named_as_another_cell(name: str, archive_stem: str, shared_names: Collection[str]) -> bool:
+    """Return whether a table in an archive has a name of its own, as `B7.csv` has beside `summary.csv`."""
+    is_table = bool(re.search(r"(?i)\.(csv|tsv|xlsx?|parquet)(\.gz)?$", name))
+    has_own_name = not (name in shared_names or _names_no_cell(_stem(name)) or name.startswith(archive_stem))
+    return is_table and has_own_name
+
+
+def _names_no_cell(stem: str) -> bool:
+    """Return whether a name only says what something holds, or when it was made."""
+    return bool(PART_OF_A_CELL.fullmatch(stem) or NAMES_NO_CELL.fullmatch(stem))
+
+
+def _unpack(path: str, archives_of_one_cell: Collection[str]) -> str:
+    """Return a path without the archives in it. Those of one cell stay as folders."""
+    *folders, name = path.split("/")
+    unpacked = []
+    for depth, folder in enumerate(folders, start=1):
+        if "/".join(folders[:depth]) in archives_of_one_cell:
+            unpacked.append(_stem(folder))
+        elif not is_archive(folder):
+            unpacked.append(folder)
+    return "/".join([*unpacked, name])
+
+
+def _stem(name: str) -> str:
+    """Return a file's name without its endings, and without what marks it as a copy."""
+    stem = PurePosixPath(re.sub(r"(?i)\.gz$", "", name) or name).stem
+    return CONTENT_ENDING.sub("", COPY.sub("", stem))

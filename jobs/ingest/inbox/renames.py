@@ -1,0 +1,45 @@
+"""Finds which recorded files a new one may be: under another name, or packed into an archive."""
+
+import posixpath
+from collections.abc import Collection, Mapping
+
+from fadecast.jobs.ingest.grouping import group_by
+from fadecast.jobs.ingest.inbox.archives import is_archive
+from fadecast.jobs.ingest.inbox.file_record import FileRecord, FileStatus
+from fadecast.jobs.ingest.inbox.inbox_file import InboxFile
+from fadecast.jobs.ingest.inbox.naming import cell_id_from_path
+
+# A file may be renamed and grow in one day. Those that were written last are tried for that, whatever their name.
+RECENT_FILES = 100
+MAX_FILES_OF_ONE_NAME = 1000
+
+
+class RecordedFiles:
+    """The loaded files by size and name. Whether a new file is one of them is settled by its hash, once it is read."""
+
+    def __init__(self, records: Mapping[str, FileRecord], present_paths: Collection[str]) -> None:
+        gone = [record for path, record in records.items() if path not in present_paths and record.is_accepted]
+        gone.sort(key=lambda record: -record.modified_unix_s)
+        self._recently_gone = gone[:RECENT_FILES]
+        self._gone_by_size = group_by(gone, lambda record: record.size_bytes)
+        self._gone_by_name = group_by(gone, lambda record: posixpath.basename(record.path))
+        loaded = (record for record in records.values() if record.status == FileStatus.LOADED)
+        self._loaded_by_size = group_by(loaded, lambda record: record.size_bytes)
+
+    def possible_former_names(self, file: InboxFile) -> tuple[FileRecord, ...]:
+        """Return the files that have left the inbox, and with whose bytes this one may begin."""
+        same_size = self._gone_by_size.get(file.size, [])
+        same_name = self._gone_by_name.get(posixpath.basename(file.path), [])[:MAX_FILES_OF_ONE_NAME]
+        suspects = dict.fromkeys([*same_size, *same_name, *self._recently_gone])
+        return tuple(record for record in suspects if record.size_bytes <= file.size)
+
+    def possible_originals(self, file: InboxFile) -> tuple[FileRecord, ...]:
+        """Return the unpacked files of which this one may be a packed copy, under a path that names another cell."""
+        if not file.is_packed:
+            return ()
+        return tuple(
+            record
+            for record in self._loaded_by_size.get(file.size, [])
+            if not any(map(is_archive, record.path.split("/")))
+            and cell_id_from_path(record.path) != cell_id_from_path(file.unpacked_path)
+        )

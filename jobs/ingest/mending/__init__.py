@@ -1,1 +1,0 @@
-"""Puts one file right by physics: its rows, units, signs and time. A log leaves it as samples and steps."""

@@ -1,0 +1,87 @@
+"""Mirrors an inbox on a file share to HDFS, where containers can read it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow.compute as pc
+
+from fadecast.infra.storage import Entry, Location
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.ingest.inbox.file_names import reason_to_ignore
+from fadecast.schemas.errors import UsageError
+from fadecast.schemas.settings import Settings
+
+NOT_STAGED = "not_staged"
+COPIES_AT_ONCE = 8
+SAME_TIME_S = 0.002  # HDFS keeps milliseconds.
+
+
+def staged_inbox(settings: Settings, inbox: Location) -> Location:
+    """Return where ingest finds the logs of `inbox`.
+
+    On YARN that is a mirror on HDFS, since containers have neither the share nor the credentials for S3.
+    """
+    mirror = Location(settings.stored("staged-inbox"))
+    return mirror if settings.spark.on_yarn and mirror.is_hdfs and not inbox.is_hdfs else inbox
+
+
+def run(context: StepContext) -> None:
+    """Copy the inbox's new and changed files to its mirror, if it needs one. This is the step `stage`."""
+    if not context.inbox.is_folder():
+        raise UsageError(f"The inbox {context.inbox} does not exist. Mount it, or correct the `inbox` setting.")
+    mirror = staged_inbox(context.settings, context.inbox)
+    if mirror == context.inbox:
+        return
+    present = context.inbox.walk()
+    context.counts["inbox_files"] = len(present)
+    copied, failures = update_mirror(context.inbox, present, mirror)
+    patterns = context.settings.ingest.exclude
+    unreadable = {path: error for path, error in failures.items() if not reason_to_ignore(path, patterns)}
+    context.say(
+        f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}"
+    )
+    findings = (_finding(path, error) for path, error in unreadable.items())
+    context.writer.replace_findings(pc.field("code") == NOT_STAGED, findings)
+    if unreadable:
+        context.say(f"could not open {len(unreadable):,} more; `quality_findings` names each")
+
+
+def update_mirror(source: Location, present: list[Entry], mirror: Location) -> tuple[list[Entry], dict[str, OSError]]:
+    """Make `mirror` hold the files `present` in `source`. Return those copied, and those that could not be opened."""
+    staged = {entry.path: entry for entry in mirror.walk()}
+    # An empty inbox is more often a share that failed to mount than a lab that deleted everything.
+    for path in staged.keys() - {entry.path for entry in present} if present else ():
+        (mirror / path).remove()
+    changed = [entry for entry in present if not _is_same(entry, staged.get(entry.path))]
+    with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
+        unreadable = dict(filter(None, pool.map(lambda entry: _copy(entry, source, mirror), changed)))
+    return [entry for entry in changed if entry.path not in unreadable], unreadable
+
+
+def _is_same(entry: Entry, staged: Entry | None) -> bool:
+    """Return whether the mirror's copy has the file's size and time."""
+    return staged is not None and entry.size == staged.size and abs(entry.modified - staged.modified) < SAME_TIME_S
+
+
+def _copy(entry: Entry, source: Location, mirror: Location) -> tuple[str, OSError] | None:
+    """Copy one file, and return the error if it cannot be opened. A failure of HDFS is raised."""
+    if entry.error:
+        return entry.path, OSError(entry.error)
+    try:
+        stream = (source / entry.path).open()
+    except OSError as error:
+        return entry.path, error
+    with stream:
+        (mirror / entry.path).write_stream(stream)
+    (mirror / entry.path).set_modified(entry.modified)
+    return None
+
+
+def _finding(path: str, error: OSError) -> dict[str, str]:
+    """Return the finding about a file that could not be copied."""
+    return {
+        "code": NOT_STAGED,
+        "severity": "error",
+        "path": path,
+        "detail": f"The file could not be opened for copying to HDFS: {error.strerror or error}.",
+        "action": "Let Airflow's user read it, or have the cycler release it. The next run tries again.",
+    }

@@ -1,0 +1,60 @@
+"""Reads `cells.csv`, in which the lab declares what it knows about its cells."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fadecast.jobs.ingest.declaration import ChannelPeriod, Declaration, Removal
+from fadecast.jobs.ingest.findings import Audit, RefusalError
+from fadecast.jobs.ingest.parse.parse import parse
+from fadecast.jobs.ingest.parse.raw_table import TableKind
+from fadecast.jobs.ingest.parse.values.labels import decode_labels
+from fadecast.jobs.ingest.quantities import DECLARED_PREFIX
+from fadecast.schemas.rules import NOT_CELLS
+from fadecast.schemas.settings.ingest import IngestSettings
+
+
+@dataclass(frozen=True)
+class CellSheet:
+    """What a sheet says. Among a declaration's values, `Removal.REMOVE` takes back an earlier value or `channel`."""
+
+    declarations: tuple[Declaration, ...]
+    headers: Mapping[str, str]
+    audit: Audit
+
+
+def parse_cell_sheet(content: bytes | pa.Table, settings: IngestSettings) -> CellSheet:
+    """Return a declaration for each row that names a cell. A value that makes no sense is left out and reported."""
+    (table,) = parse(content, settings, kinds=(TableKind.CELLS,))
+    if table.date_order.swap_s:
+        raise RefusalError(
+            "Its dates can be read day first or month first. Write them as 2024-05-14, or set `ingest.date_order`."
+        )
+    names = decode_labels(table.labels["cell_id"], table.columns["cell_id"])
+    is_summary = np.array([bool(NOT_CELLS.fullmatch(name)) for name in names], bool)
+    table = table.with_columns({"cell_id": names}).rejecting({"cell_id_missing": names == "", "not_a_cell": is_summary})
+    if table.audit.rejected and not table.rows:
+        raise RefusalError(f"None of its rows names a cell, such as {table.audit.rejected[0].raw_text[:80]!r}.")
+    columns = {
+        name.removeprefix(DECLARED_PREFIX): values.tolist()
+        for name, values in table.columns.items()
+        if name.startswith(DECLARED_PREFIX) or name in ("cell_id", "from", "until")
+    }
+    rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+    return CellSheet(tuple(map(_declaration, rows)), table.headers, table.audit)
+
+
+def _declaration(row: dict[str, Any]) -> Declaration:
+    """Return what one row declares, without its empty fields."""
+    values = {name: value for name, value in row.items() if value != "" and value == value}  # NaN is not itself.
+    cell_id = values.pop("cell_id")
+    start_unix_s = values.pop("from", -math.inf)
+    end_unix_s = values.pop("until", math.inf)
+    if values.get("channel", Removal.REMOVE) is Removal.REMOVE:
+        return Declaration(cell_id, values)
+    channel = values.pop("channel")
+    return Declaration(cell_id, values, ChannelPeriod(channel, start_unix_s, end_unix_s))

@@ -1,0 +1,133 @@
+"""Checks the values that `cells.csv`, or a per-cycle table in its place, declares about cells."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fadecast.jobs.ingest.declaration import Removal
+from fadecast.jobs.ingest.findings import Finding, RefusalError
+from fadecast.jobs.ingest.parse.headers.layout import Layout
+from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.raw_table import RawTable
+from fadecast.jobs.ingest.parse.sheets.sheet import Body
+from fadecast.jobs.ingest.parse.values.labels import decode_labels, encode_labels
+from fadecast.jobs.ingest.quantities import KELVIN_RANGE, ROW, ZERO_CELSIUS_K
+from fadecast.schemas.frames import Array, Frame
+from fadecast.schemas.rules import CELL_RULES, Rule
+
+NO_VALUE = ("", Removal.REMOVE.value, "na", "nan", "null")
+NAMES = ("protocol", "lot", "failure_mode", "cycler", "channel")
+SHARES = {"eol_threshold", "storage_soc", "depth_of_discharge", "mean_soc"}
+# A sheet may have a column of yes and no for each of these states.
+FLAGS = ("paused", "retired", "failed")
+FLAG_WORDS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x", "t", "ja", "wahr", "是"), "yes"),
+    **dict.fromkeys(("", "0", "false", "no", "n", "f", "nein", "falsch", "否"), "no"),
+}
+STATE_WORDS = {
+    **dict.fromkeys(("active", "running", "cycling", "testing"), "active"),
+    **dict.fromkeys(("paused", "onhold", "suspended"), "paused"),
+    **dict.fromkeys(("retired", "finished", "done", "completed", "removed", "stopped"), "retired"),
+    **dict.fromkeys(("failed", "dead"), "failed"),
+}
+REFERENCE_WORDS = {"nominal": "nominal", "initial": "initial"}
+KNOWN_CHEMISTRY = re.compile(r"(lfp|nmc|ncm|nca|lco|lmo|lto|lnmo|lmfp)\d*", re.IGNORECASE)
+
+
+class CheckedColumn(NamedTuple):
+    """A declared column in which each unusable value is left empty, and the findings that say so."""
+
+    values: Array
+    findings: tuple[Finding, ...] = ()
+
+
+def check_declared_values(table: RawTable, layout: Layout, body: Body) -> tuple[Frame, list[Finding]]:
+    """Return the columns that the table declares, and findings about their values.
+
+    An empty value is "" or NaN, and the word `none` is `Removal.REMOVE`.
+    """
+    if "nominal_capacity_ah" in table.unitless:
+        header = table.headers["nominal_capacity_ah"]
+        raise RefusalError(f"`{header}` names no unit. Call it `nominal_capacity_ah` or `nominal_capacity_mah`.")
+    words = {name: _words(body, field.index, table.columns[ROW]) for name, field in layout.fields.items()}
+    checked = {name: CheckedColumn(_texts(table, name)) for name in NAMES if name in words}
+    if "chemistry" in words:
+        chemistries = [_standard_chemistry(label) for label in table.labels["chemistry"]]
+        checked["chemistry"] = CheckedColumn(decode_labels(chemistries, table.columns["chemistry"]))
+    for rule in CELL_RULES:
+        if rule.column in words:
+            checked[rule.column] = _check_numbers(table, rule, words[rule.column])
+    if "eol_reference" in words:
+        checked["eol_reference"] = _check_choices(table, "eol_reference", words["eol_reference"], REFERENCE_WORDS)
+    if words.keys() & {"state", *FLAGS}:
+        checked["state"] = _check_states(table, words)
+
+    columns = {}
+    for name, column in checked.items():
+        is_removal = words.get(name, np.array("")) == Removal.REMOVE.value
+        columns[name] = np.where(is_removal, np.array(Removal.REMOVE), column.values)
+    return columns, [finding for column in checked.values() for finding in column.findings]
+
+
+def _words(body: Body, index: int, rows: Array) -> Array:
+    """Return the letters and digits of each of a column's fields, as it was typed."""
+    labels, codes = encode_labels(body.columns[index])
+    return np.asarray(np.array([*map(normalise, labels), ""])[codes[rows]])
+
+
+def _texts(table: RawTable, name: str) -> Array:
+    """Return a column of labels as texts."""
+    return decode_labels(table.labels[name], table.columns[name])
+
+
+def _standard_chemistry(text: str) -> str:
+    """Return a chemistry's usual spelling, so that `nmc`, `NMC.` and full-width letters are one."""
+    word = unicodedata.normalize("NFKC", text).rstrip(".")
+    return word.upper() if KNOWN_CHEMISTRY.fullmatch(word) else word
+
+
+def _check_numbers(table: RawTable, rule: Rule, words: Array) -> CheckedColumn:
+    """Return a column of numbers, with per cent turned into shares and kelvins into °C, and held to its rule."""
+    values = table.columns[rule.column]
+    findings: tuple[Finding, ...] = ()
+    if rule.column in SHARES:
+        values = np.where(values > 1, values / 100, values)  # 80 means 80 %.
+    is_kelvin = (values > KELVIN_RANGE[0]) & (values < KELVIN_RANGE[1])
+    if rule.column == "temperature_c" and is_kelvin.any():
+        detail = f"`{table.headers[rule.column]}` holds values such as {values[is_kelvin][0]:g}, read as kelvins."
+        findings = (Finding.warning("temperature_unit", detail, "Write them in °C.", int(is_kelvin.sum())),)
+        values = np.where(is_kelvin, np.round(values - ZERO_CELSIUS_K, 6), values)
+    is_sound = (values >= rule.low) & (values <= rule.high)
+    is_wrong = ~is_sound & ~np.isin(words, NO_VALUE)
+    findings += _unusable(table, rule.column, is_wrong, f"a number from {rule.low:g} to {rule.high:g}")
+    return CheckedColumn(np.where(is_sound, values, np.nan), findings)
+
+
+def _check_choices(table: RawTable, name: str, words: Array, meanings: Mapping[str, str]) -> CheckedColumn:
+    """Return a column in which each word is replaced by its meaning."""
+    is_wrong = ~np.isin(words, [*NO_VALUE, *meanings])
+    values = np.array([meanings.get(word, "") for word in words], object)
+    return CheckedColumn(values, _unusable(table, name, is_wrong, " or ".join(sorted(set(meanings.values())))))
+
+
+def _check_states(table: RawTable, words: Mapping[str, Array]) -> CheckedColumn:
+    """Return each cell's state. An empty field says that the cell is active, so it takes back an earlier state."""
+    state_words = words.get("state", np.full(table.rows, ""))
+    states, findings = _check_choices(table, "state", state_words, STATE_WORDS)
+    for state in (flag for flag in FLAGS if flag in words):
+        flags = _check_choices(table, state, words[state], FLAG_WORDS)
+        states = np.where(flags.values == "yes", state, states)
+        findings += flags.findings
+    return CheckedColumn(np.where((states == "") & (state_words == ""), np.array(Removal.REMOVE), states), findings)
+
+
+def _unusable(table: RawTable, name: str, is_wrong: Array, wanted: str) -> tuple[Finding, ...]:
+    """Return a warning that shows the first wrong value of a column, if it has any."""
+    if not is_wrong.any():
+        return ()
+    line = table.line_of(int(np.argmax(is_wrong)))
+    detail = f"`{table.headers[name]}` is not usable on line {line.number} ({line.text[:80]!r}), and is left empty."
+    return (Finding.warning("declaration_unusable", detail, f"Write {wanted}.", int(is_wrong.sum())),)

@@ -1,0 +1,37 @@
+"""Neware's nested export, which indents steps under their cycle, and records under their step."""
+
+from fadecast.jobs.ingest.parse.headers.layout import Field, Layout, Renames, layout_of
+from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.raw_table import TableKind
+from fadecast.jobs.ingest.parse.sheets.grid import body_from_rows
+from fadecast.jobs.ingest.parse.sheets.sheet import Body, Header, Sheet
+from fadecast.schemas.logs import CYCLE
+
+# The headers of the cycles and of the steps stand above that of the records.
+OUTER_HEADERS = 2
+
+
+def nested_cycle_field(sheet: Sheet, header: Header, layout: Layout, renames: Renames) -> Field | None:
+    """Return the cycle column of the header above that of the records, or None if the export is not nested."""
+    is_indented = not normalise(header.names[0])
+    if layout.kind != TableKind.LOG or not is_indented or CYCLE in layout.fields:
+        return None
+    for line in range(max(0, header.line - OUTER_HEADERS), header.line):
+        above = layout_of(tuple(sheet.row(line, header.separator)), TableKind.CYCLES, renames)
+        cycle = above.fields.get("cycle")
+        if not above.missing and cycle and cycle.index == 0:
+            return cycle
+    return None
+
+
+def nested_body(sheet: Sheet, header: Header, column_indices: list[int]) -> Body:
+    """Return the records, each with its cycle's number in its empty first field. Summary rows are left out."""
+    indent = next(index for index, name in enumerate(header.names) if name.strip())
+    records: list[tuple[int, list[object]]] = []
+    cycle: object = ""
+    for number, fields in sheet.rows_below(header):
+        if str(fields[0]).strip():
+            cycle = fields[0]
+        elif not any(str(field).strip() for field in fields[:indent]):
+            records.append((number, [cycle, *fields[1:]]))
+    return body_from_rows(records, column_indices)

@@ -1,0 +1,174 @@
+"""The entry to this stage: finds the tables in a file, and chooses how to read each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from fadecast.jobs.ingest.findings import Audit, Finding, NotALogError, RefusalError
+from fadecast.jobs.ingest.parse.formats import PLAIN_SHEET
+from fadecast.jobs.ingest.parse.headers.advice import missing_columns_refusal
+from fadecast.jobs.ingest.parse.headers.layout import Layout, layout_of
+from fadecast.jobs.ingest.parse.headers.search import find_header
+from fadecast.jobs.ingest.parse.headers.sensors import with_best_sensor
+from fadecast.jobs.ingest.parse.headers.unused import COLUMNS_UNUSED, list_names
+from fadecast.jobs.ingest.parse.raw_table import RawTable, TableKind
+from fadecast.jobs.ingest.parse.several_cells import MIN_ROWS_IN_A_STEP, SheetTable, name_cells_by_sheet
+from fadecast.jobs.ingest.parse.sheets.containers import open_sheets
+from fadecast.jobs.ingest.parse.sheets.sheet import Sheet
+from fadecast.jobs.ingest.parse.sheets.text import TextSheet
+from fadecast.jobs.ingest.parse.table import TableReader
+from fadecast.schemas.frames import Array, run_starts
+from fadecast.schemas.logs import CYCLE
+from fadecast.schemas.settings.ingest import IngestSettings
+
+SHEET_UNREAD = "sheet_unread"
+# A seeming log is a table of cycles if its cycle number changes in this share of its first rows.
+ONE_ROW_PER_CYCLE_SHARE = 0.9
+SAMPLE_ROWS = 1000
+
+
+def parse(
+    content: bytes | pa.Table,
+    settings: IngestSettings,
+    kinds: tuple[TableKind, ...] = (TableKind.LOG, TableKind.CYCLES),
+) -> tuple[RawTable, ...]:
+    """Return the tables of these kinds in a file or a DataFrame. Raise `RefusalError` if it has none.
+
+    Of a workbook that has raw logs, only those are returned, since its other sheets summarise them.
+    """
+    sheets = open_sheets(content, settings.encoding)
+    found: list[SheetTable] = []
+    refusals: dict[str, RefusalError] = {}
+    for sheet in sheets:
+        try:
+            found += [SheetTable(sheet.name, table) for table in _parse_sheet(sheet, settings, kinds)]
+        except RefusalError as refusal:
+            refusals[sheet.name] = refusal
+    if not found:
+        most_telling_first = sorted(refusals.values(), key=lambda refusal: isinstance(refusal, NotALogError))
+        raise next(iter(most_telling_first), RefusalError("It has no sheets."))
+
+    first, *others = _tables_to_use(found)
+    findings = _unread_sheet_findings(sheets, [first, *others], refusals)
+    if isinstance(sheets[0], TextSheet) and not settings.encoding:
+        findings += _encoding_findings(first.table, sheets[0].encoding or "utf-8")
+    first = first._replace(table=first.table.with_findings(*findings))
+    return tuple(name_cells_by_sheet([first, *others]))
+
+
+def _parse_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[TableKind, ...]) -> list[RawTable]:
+    """Return the tables on one sheet. Where the rows show the header to mean something else, they are read again."""
+    found = find_header(sheet, kinds, tuple(settings.columns.items()))
+    reader = TableReader(sheet, found.header, settings)
+    if len(found.cells) > 1 or found.cells[0].name:
+        return reader.read_side_by_side(found.cells)
+    layout = found.cells[0].layout
+    if layout.kind == TableKind.CELLS:
+        return [reader.read(layout)]
+    if layout.kind == TableKind.LOG:
+        layout = with_best_sensor(layout, found.header.names, reader.row_below(), reader.renames)
+    table = _without_empty_columns(reader.read(layout), layout, reader)
+    if layout.kind == TableKind.CYCLES:
+        _refuse_log_without_voltage(table, reader)
+    elif _has_one_row_per_cycle(table):
+        as_cycles = layout_of(found.header.names, TableKind.CYCLES, reader.renames)
+        if not as_cycles.missing:
+            layout, table = as_cycles, reader.read(as_cycles)
+    return _split_off_stored_cells(table, layout, reader)
+
+
+def _without_empty_columns(table: RawTable, layout: Layout, reader: TableReader) -> RawTable:
+    """Return the table without its numeric columns that hold no value, or with other columns in their place."""
+    empty = {
+        name: field
+        for name, field in layout.fields.items()
+        if table.rows and name in table.columns and _is_all_nan(table.columns[name])
+    }
+    if not empty:
+        return table
+    ignored = frozenset(field.index for field in empty.values())
+    without = layout_of(reader.header.names, layout.kind, reader.renames, ignored)
+    if without.missing:
+        return table
+    if without.fields.keys() & empty.keys():
+        return reader.read(without)
+    detail = f"Not used (empty): {list_names(field.header for field in empty.values())}."
+    return table.without_columns(*empty).with_findings(Finding.info(COLUMNS_UNUSED, detail))
+
+
+def _is_all_nan(values: Array) -> bool:
+    """Return whether a column holds no number. Its first value nearly always answers that."""
+    return bool(np.isnan(values[0]) and np.isnan(values).all())
+
+
+def _has_one_row_per_cycle(log: RawTable) -> bool:
+    """Return whether a seeming log is a cycler's statistics sheet, which has a time, a voltage and a current too."""
+    cycles = log.columns.get(CYCLE)
+    if cycles is None or len(cycles) < 2:
+        return False
+    return bool(np.mean(np.abs(np.diff(cycles[:SAMPLE_ROWS])) > 0) > ONE_ROW_PER_CYCLE_SHARE)
+
+
+def _refuse_log_without_voltage(table: RawTable, reader: TableReader) -> None:
+    """Refuse a seeming table of cycles that has many rows to a cycle, and all that a log needs but for some columns."""
+    if "cycle" not in table.columns or len(table.labels.get("cell_id", ())) > 1:
+        return
+    as_log = layout_of(reader.header.names, TableKind.LOG, reader.renames)
+    has_many_rows_per_cycle = table.rows >= MIN_ROWS_IN_A_STEP * max(1, len(run_starts(table.columns["cycle"])))
+    if has_many_rows_per_cycle and as_log.missing and len(as_log.missing) < 3:
+        refusal = missing_columns_refusal(reader.sheet, reader.header, as_log)
+        raise RefusalError(f"It has many rows to a cycle, as a raw log does. {refusal}")
+
+
+def _split_off_stored_cells(table: RawTable, layout: Layout, reader: TableReader) -> list[RawTable]:
+    """Return the table, or two if some of its cells have no cycle numbers and count their age in days."""
+    cycle, cells = table.columns.get("cycle"), table.columns.get("cell_id")
+    if cycle is None or cells is None or not (has_no_cycle := np.isnan(cycle)).any():
+        return [table]
+    stored_cells = np.setdiff1d(cells[has_no_cycle], [-1, *np.unique(cells[~has_no_cycle])])
+    by_day = layout_of(reader.header.names, TableKind.CYCLES, reader.renames, frozenset([layout.fields["cycle"].index]))
+    if not len(stored_cells) or by_day.missing:
+        return [table]
+    is_stored = np.isin(cells, stored_cells)
+    stored = replace(reader.read(by_day), audit=Audit())  # The first table has accounted for the rows of both.
+    return [table.with_rows(~is_stored), stored.with_rows(is_stored)]
+
+
+def _tables_to_use(found: list[SheetTable]) -> list[SheetTable]:
+    """Return the tables that are not empty: the logs if there are any, and of cell sheets only the first."""
+    filled = [one for one in found if one.table.rows or one.table.audit.rejected] or found[:1]
+    logs = [one for one in filled if one.table.kind == TableKind.LOG]
+    return filled[:1] if filled[0].table.kind == TableKind.CELLS else logs or filled
+
+
+def _unread_sheet_findings(
+    sheets: Sequence[Sheet], used: Sequence[SheetTable], refusals: Mapping[str, RefusalError]
+) -> list[Finding]:
+    """Return a finding for each sheet that is not read. It is a warning if the sheet may hold data."""
+    used_names = {name for name, _ in used}
+    # A cycler's workbook always has further sheets, of settings and summaries.
+    is_hand_made = used[0].table.format == PLAIN_SHEET.name
+    findings = []
+    for name in (sheet.name for sheet in sheets if sheet.name not in used_names):
+        reason = refusals.get(name) or f"It is empty, or `{used[0].sheet_name}` is read in its place."
+        detail = f"The sheet `{name}` is not read. {reason}"
+        if is_hand_made and not isinstance(reason, NotALogError):
+            action = "If it holds further data, correct it or save it as a file of its own."
+            findings.append(Finding.warning(SHEET_UNREAD, detail, action))
+        else:
+            findings.append(Finding.info(SHEET_UNREAD, detail))
+    return findings
+
+
+def _encoding_findings(table: RawTable, encoding: str) -> list[Finding]:
+    """Warn if a cell's name depends on a guessed encoding, which a few letters among many digits hardly show."""
+    names = (table.cell_hint.name or "", *table.labels.get("cell_id", ()))
+    name = next((name for name in names if not name.isascii()), None)
+    if name is None or encoding.lower().startswith("utf"):
+        return []
+    detail = f"Its encoding is taken for {encoding}, which gives names such as `{name}`."
+    return [
+        Finding.warning("encoding_guessed", detail, "If that is garbled, save it as UTF-8 or set `ingest.encoding`.")
+    ]

@@ -1,0 +1,206 @@
+"""Tells apart the cells that share a file under no plain `cell_id`: by another column, or by worksheet."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.parse.headers.layout import Field
+from fadecast.jobs.ingest.parse.headers.vocabulary import POSSIBLE_IDS, direction_of_state
+from fadecast.jobs.ingest.parse.raw_table import RawTable, TableKind
+from fadecast.jobs.ingest.parse.values.labels import clean_label, encode_labels
+from fadecast.jobs.ingest.quantities import AGES, CAPACITY_MEASURES
+from fadecast.schemas.frames import Array, run_starts
+from fadecast.schemas.logs import CLOCK, CYCLE, TIME, VOLTAGE
+
+# The columns along which a cell's rows advance.
+AXES = (*AGES, CLOCK, TIME)
+CELL_WORD = re.compile(r"(cell|battery)[ _]?(n[oru]|code|label|#)", re.IGNORECASE)
+PART_OF_A_TEST = re.compile(r"phase|stage|step|protocol|test|run|part|type|note|comment|operator|date|time", re.I)
+WITHIN_A_CYCLE = re.compile(r"step|half|segment|rate|current|direction|^ns$", re.IGNORECASE)
+MIN_ROWS_IN_A_STEP = 5
+# A capacity has clearly faded once it has had this many cycles, and has fallen under this share of its first.
+CYCLES_TO_SHOW_FADE = 10
+CLEARLY_FADED = 0.97
+RESTARTS_TO_EXAMINE = 10
+# Two sheets hold one test if this share of their common rows agree.
+AGREEING_SHARE = 0.9
+CHANNEL_SHEET = re.compile(r"channel[_ -]?(\d+(?:-\d+)?)", re.IGNORECASE)
+CELL_SHEET = re.compile(r"(cell|batt|sample|specimen|dut|zelle|电池|电芯|样品)", re.IGNORECASE)
+PART_SHEET = re.compile(r"(cycle|part|step|(dis)?charge|run|day|week|record|detail)(?![a-z])", re.IGNORECASE)
+UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|工作表)? ?\d+", re.IGNORECASE)
+
+
+class SheetTable(NamedTuple):
+    """A table, with the name of the worksheet that it was found on."""
+
+    sheet_name: str
+    table: RawTable
+
+
+def find_id_column(
+    table: RawTable, candidates: Mapping[str, Field], columns: Mapping[int, pa.Array]
+) -> tuple[RawTable, Field | None]:
+    """Make the first of `candidates` that tells several cells apart the table's `cell_id`, and return it too."""
+    if len(table.labels.get("cell_id", ())) > 1:
+        return table.with_columns({"cell_id": _fill_down(table.columns["cell_id"])}), None
+    if table.kind == TableKind.CYCLES and _has_each_age_once(table):
+        candidates = {quantity: field for quantity, field in candidates.items() if quantity in POSSIBLE_IDS}
+    for quantity, field in candidates.items():
+        values = columns[field.index]
+        if not 1 < pc.count_distinct(values).as_py() <= len(values) / 2 + 1:
+            continue
+        labels, codes = encode_labels(values)
+        codes = _fill_down(codes)
+        if len(labels) > 1 and _are_cell_ids(table, quantity, field.header, labels, codes):
+            hint = replace(table.cell_hint, ids_are_channels=quantity == "channel")
+            table = replace(table, labels={**table.labels, "cell_id": labels}, cell_hint=hint)
+            finding = Finding.info("several_cells", f"`{field.header}` tells {len(labels):,} cells apart.")
+            return table.with_column("cell_id", codes, field.header).with_findings(finding), field
+    return table, None
+
+
+def name_cells_by_sheet(sheets: Sequence[SheetTable]) -> list[RawTable]:
+    """Return the tables, each named after its worksheet if the sheets hold different cells."""
+    channels = [found[1] if (found := CHANNEL_SHEET.match(name)) else None for name, _ in sheets]
+    if len(set(channels) - {None}) > 1:
+        return [
+            replace(table, cell_hint=replace(table.cell_hint, suffix=channel))
+            for (_, table), channel in zip(sheets, channels, strict=True)
+        ]
+    unnamed = [sheet for sheet in sheets if not _names_its_cell(sheet.table)]
+    if any(channels) or not _hold_different_cells(unnamed):
+        return [table for _, table in sheets]
+    return [table if _names_its_cell(table) else _named_after_sheet(table, name) for name, table in sheets]
+
+
+def starts_as_new(capacity: Array, row: int) -> bool:
+    """Return whether a capacity that has clearly faded is, from `row` on, nearer its first value than its last."""
+    first = np.median(capacity[:3])
+    last = np.median(capacity[max(0, row - 3) : row])
+    has_faded = row >= CYCLES_TO_SHOW_FADE and last < CLEARLY_FADED * first
+    return bool(has_faded and np.median(capacity[row : row + CYCLES_TO_SHOW_FADE]) > (first + last) / 2)
+
+
+def _are_cell_ids(table: RawTable, quantity: str, header: str, labels: list[str], codes: Array) -> bool:
+    """Return whether a column's labels name cells, and not rows, steps or stages of one cell's test."""
+    if CELL_WORD.match(header):
+        return quantity in POSSIBLE_IDS
+    are_letters = bool({"A", "B", "a", "b"} & set(labels))  # Then C and D are cells too.
+    are_states = any(map(direction_of_state, labels)) and not are_letters
+    if are_states or _are_step_labels(table, codes):
+        return False
+    are_words = not all(re.fullmatch(r"[-+\d.,e]+", label) for label in labels)
+    axes = [table.columns[name] for name in AXES if name in table.columns]
+    if quantity == "sample":
+        return are_words or any(_ranges_overlap(axis, codes) for axis in axes) or _take_turns(table, codes)
+    may_be_ids = (
+        quantity in POSSIBLE_IDS
+        or (are_words and not PART_OF_A_TEST.search(header))
+        or (not WITHIN_A_CYCLE.search(header) and _are_separate_lives(table, codes))
+    )
+    return may_be_ids and bool(axes) and _ranges_overlap(axes[0], codes)
+
+
+def _are_step_labels(table: RawTable, codes: Array) -> bool:
+    """Return whether the labels come round in long turns while the time runs on, as the steps of a schedule do."""
+    turns = len(run_starts(codes))
+    time_runs_on = TIME in table.columns and not np.any(np.diff(table.columns[TIME]) < 0)
+    return time_runs_on and codes.max() + 1 < turns < len(codes) / MIN_ROWS_IN_A_STEP
+
+
+def _take_turns(log: RawTable, codes: Array) -> bool:
+    """Return whether each label has one stretch of a log, in which the cycler's cycle count starts again."""
+    if CYCLE not in log.columns:
+        return False
+    starts = run_starts(codes)[1:]
+    cycle = log.columns[CYCLE]
+    return len(starts) == codes.max() and bool(np.all(cycle[starts] <= 1) and np.any(cycle[starts] < cycle[starts - 1]))
+
+
+def _are_separate_lives(table: RawTable, codes: Array) -> bool:
+    """Return whether each label has the cycles of a cell of its own: they alternate, or start again as new."""
+    capacity = next((table.columns[name] for name in CAPACITY_MEASURES if name in table.columns), None)
+    if capacity is None or table.kind != TableKind.CYCLES or not _has_each_age_once(table, codes):
+        return False
+    starts = run_starts(codes)[1:]
+    alternate = len(starts) > 2 * codes.max() + 1
+    return alternate or any(starts_as_new(capacity, start) for start in starts[:RESTARTS_TO_EXAMINE])
+
+
+def _has_each_age_once(table: RawTable, codes: Array | None = None) -> bool:
+    """Return whether no cycle or day is in the table twice, or with `codes`, twice under one label."""
+    ages = next((table.columns[name] for name in AGES if name in table.columns), np.zeros(0))
+    pairs = ages if codes is None else ages + 1j * codes  # A complex number is the quickest pair to sort.
+    pairs = pairs[~np.isnan(ages)]
+    return len(np.unique(pairs)) == len(pairs)
+
+
+def _ranges_overlap(axis: Array, codes: Array) -> bool:
+    """Return whether most of the labels cover cycles or times that another label covers too."""
+    has_label = codes >= 0
+    first = np.full(codes.max() + 1, np.inf)
+    last = np.full(codes.max() + 1, -np.inf)
+    np.fmin.at(first, codes[has_label], axis[has_label])
+    np.fmax.at(last, codes[has_label], axis[has_label])
+    order = np.argsort(first)
+    return bool(np.mean(first[order][1:] < np.maximum.accumulate(last[order])[:-1]) >= 0.5)
+
+
+def _fill_down(codes: Array) -> Array:
+    """Fill in the ids of a sheet with merged cells, which names each battery in its first row only."""
+    named_rows = np.flatnonzero(codes >= 0)
+    names_each_once = len(named_rows) == codes.max() + 1 <= len(codes) / 2
+    if names_each_once and codes[0] >= 0:
+        return np.repeat(codes[named_rows], np.diff(named_rows, append=len(codes)))
+    return codes
+
+
+def _names_its_cell(table: RawTable) -> bool:
+    """Return whether the table's header or its id column gives its cell a name."""
+    return bool(table.cell_hint.name or table.labels.get("cell_id"))
+
+
+def _named_after_sheet(table: RawTable, sheet_name: str) -> RawTable:
+    """Return the table as a cell with the sheet's name. A name such as `Sheet1` is only added to the file's."""
+    hint = table.cell_hint
+    if hint.suffix or UNNAMED_SHEET.fullmatch(sheet_name):
+        hint = replace(hint, suffix="-".join(filter(None, (clean_label(sheet_name), hint.suffix))))
+    else:
+        hint = replace(hint, name=clean_label(sheet_name))
+    finding = Finding.info("several_cells", "Each worksheet is read as a cell of its own.")
+    return replace(table, cell_hint=hint).with_findings(finding)
+
+
+def _hold_different_cells(sheets: Sequence[SheetTable]) -> bool:
+    """Return whether the worksheets are of different cells, by their names or else by their values."""
+    names = {name for name, _ in sheets}
+    if len(names) < 2:
+        return False
+    if all(map(CELL_SHEET.match, names)):
+        return True
+    if all(map(PART_SHEET.match, names)):
+        return False
+    return any(_contradict(first.table, second.table) for first, second in combinations(sheets, 2))
+
+
+def _contradict(first: RawTable, second: RawTable) -> bool:
+    """Return whether two tables give different values for the same cycles or times."""
+    shared = first.columns.keys() & second.columns.keys()
+    axis = next((name for name in AXES if name in shared), None)
+    measure = next((name for name in (VOLTAGE, *CAPACITY_MEASURES) if name in shared), None)
+    if not axis or not measure:
+        return False
+    first_axis, second_axis = first.columns[axis], second.columns[axis]
+    start, end = np.fmin.reduce(second_axis, initial=np.inf), np.fmax.reduce(second_axis, initial=-np.inf)
+    is_inside = (first_axis >= start) & (first_axis < end)
+    if not is_inside.any():
+        return False
+    expected = np.interp(first_axis[is_inside], second_axis, second.columns[measure])
+    return bool(np.isclose(first.columns[measure][is_inside], expected, rtol=1e-4).mean() < AGREEING_SHARE)

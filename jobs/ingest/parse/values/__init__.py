@@ -1,0 +1,1 @@
+"""Turns the fields of a column into numbers, durations, dates or labels."""

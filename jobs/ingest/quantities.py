@@ -1,0 +1,53 @@
+"""The names under which columns travel between the stages. `schemas/logs.py` has those of `measurements`."""
+
+from enum import StrEnum
+
+from fadecast.schemas.frames import Array, Frame
+
+HOUR_S = 3600
+DAY_S = 86400
+ZERO_CELSIUS_K = 273.15
+# Cells are tested between these numbers of kelvins, -50 and 100 °C, and at no such number of degrees Celsius.
+KELVIN_RANGE = (223, 373)
+
+# Each row's index among the rows that were parsed, by which its line in the file can be found again.
+ROW = "row"
+
+# A cycler's capacity counters: one for each direction, one for both, or one that runs up and down.
+CHARGE_COUNTER = "charge_capacity_ah"
+DISCHARGE_COUNTER = "discharge_capacity_ah"
+SHARED_COUNTER = "capacity_ah"
+NET_COUNTER = "balance_ah"
+COUNTERS = (CHARGE_COUNTER, DISCHARGE_COUNTER, SHARED_COUNTER, NET_COUNTER)
+
+# Columns of a raw log that help to repair it, and are not stored.
+STATE = "state"
+STEP_TIME = "step_time_second"
+COUNTER_ELECTRODE = "counter_electrode_volt"
+
+# Columns of a per-cycle table.
+CAPACITY = "discharge_capacity_ah"
+CHARGE_CAPACITY = "charge_capacity_ah"
+DAYS = "elapsed_days"
+IS_DISCHARGE = "is_discharge"
+# What a table may give its capacity as, the best first.
+CAPACITY_MEASURES = (CAPACITY, "specific_capacity", "retention")
+# What a table may count a cell's age in. Every table has at least one of them.
+AGES = ("cycle", DAYS)
+# These go before the name of a column that fadecast does not know, and of one that belongs in `cells.csv`.
+EXTRA_PREFIX = "extra:"
+DECLARED_PREFIX = "declared:"
+
+
+class CycleKind(StrEnum):
+    """The values of `cycles.kind`."""
+
+    REGULAR = "regular"
+    REFERENCE = "reference"
+    """A check-up, or another cycle at other conditions than the test's routine."""
+    PARTIAL = "partial"
+
+
+def ages_of(table: Frame) -> Array:
+    """Return the age of each row of a repaired table: its days in storage, or else its cycle number."""
+    return table[DAYS] if DAYS in table else table["cycle"]

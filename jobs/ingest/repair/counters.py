@@ -1,0 +1,232 @@
+"""What a log's capacity counters say: the charge of each row, however and whenever they reset."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.parse.raw_table import RawTable
+from fadecast.jobs.ingest.quantities import (
+    CHARGE_COUNTER,
+    COUNTERS,
+    DISCHARGE_COUNTER,
+    HOUR_S,
+    NET_COUNTER,
+    SHARED_COUNTER,
+)
+from fadecast.jobs.ingest.repair.direction import counter_rises
+from fadecast.jobs.ingest.repair.flow import Flow
+from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, mask_of, resolution, thinned
+from fadecast.schemas.frames import Array
+from fadecast.schemas.logs import CURRENT, CYCLE, TIME
+
+# A rise within this share of what the current gives needs no second look.
+AS_EXPECTED = 0.2
+# The most that may have flowed between two rows, over what the log's highest current gives. A long interval can hide a
+# whole constant-current step, of which the log shows only the small current at the end of the hold.
+HEADROOM = 1.5
+LONG_INTERVAL_S = 600
+HEADROOM_IF_LONG = 30
+# Charge against a step's direction is braking up to this share of the largest step, and beyond it a hidden step.
+HIDDEN_STEP_SHARE = 0.2
+# Under this share of that, it is noise.
+NOISE_SHARE = 0.001
+# A counter that keeps falling in this share of the rows is not being reset.
+BOTH_WAYS_SHARE = 0.1
+# Steps under this share of the largest are too small to compare counter and current in, or to be worth a finding.
+MINOR_STEP_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Counter:
+    """Whichever of a log's counters applies to each row, with its sign turned so that it rises."""
+
+    names: tuple[str, ...]
+    level: Array
+    rise: Array
+    opposite_rise: Array | None = None
+    """The rise of the other direction's counter, if each direction has its own."""
+    runs_both_ways: bool = False
+
+
+class CountedCharge(NamedTuple):
+    """A log's charge according to its counter."""
+
+    charge: Array
+    """The Ah since the row before, in the direction of the row's step."""
+    covers_end: Array
+    """For each of `Flow.ends`, whether the counter includes what flowed after the step's last row."""
+    braking: Array
+    """The indices of the rows in whose interval charge also flowed the other way."""
+    hidden: Array
+    """The indices of the rows before which the counters show a whole step that no row does."""
+
+
+def recognise_net_counter(log: RawTable) -> RawTable:
+    """Take a lone discharge counter that runs down as well as up, as a simulator's does, for the net charge."""
+    if DISCHARGE_COUNTER not in log.columns or log.columns.keys() & {CHARGE_COUNTER, NET_COUNTER}:
+        return log
+    level = log.columns[DISCHARGE_COUNTER]
+    signs = np.sign(changes(level))
+    kept_signs = (signs[1:] == signs[:-1]) * signs[1:]
+    if not min(np.mean(kept_signs > 0), np.mean(kept_signs < 0)) > BOTH_WAYS_SHARE:
+        return log
+    log = log.with_column(NET_COUNTER, -level, log.headers[DISCHARGE_COUNTER], DISCHARGE_COUNTER in log.unitless)
+    return log.without_columns(DISCHARGE_COUNTER)
+
+
+def derive_current(log: RawTable) -> RawTable:
+    """Give a log with no current column the mean current of each interval, from its counters."""
+    if NET_COUNTER in log.columns:
+        moved_ah = changes(fill_forward(log.columns[NET_COUNTER]))
+    else:
+        put_in, taken_out = (log.columns.get(name, np.zeros(log.rows)) for name in (CHARGE_COUNTER, DISCHARGE_COUNTER))
+        moved_ah = counter_rises(put_in) - counter_rises(taken_out)
+    hours = changes(log.columns[TIME]) / HOUR_S
+    current = np.nan_to_num(fill_forward(moved_ah / np.where(hours > 0, hours, np.nan)), posinf=0, neginf=0)
+    detail = "There is no current column; the current is derived from the capacity counters."
+    return log.with_columns({CURRENT: current}).with_findings(Finding.info("current_derived", detail))
+
+
+def find_counter(flow: Flow) -> Counter | None:
+    """Return the log's best counter, or None if it has none that ever moves."""
+    levels = {
+        name: fill_forward(flow.samples[name])
+        for name in COUNTERS
+        if name in flow.samples and np.fmax.reduce(np.abs(thinned(flow.samples[name])), initial=0) > 0
+    }
+    single_name = next((name for name in (SHARED_COUNTER, NET_COUNTER) if name in levels), None)
+    if DISCHARGE_COUNTER in levels or (CHARGE_COUNTER in levels and not single_name):
+        absent = np.full(len(flow.amps), np.nan)
+        charged, discharged = (np.abs(levels.get(name, absent)) for name in (CHARGE_COUNTER, DISCHARGE_COUNTER))
+        is_charging = flow.step_direction > 0
+        put_in, taken_out = changes(charged), changes(discharged)
+        return Counter(
+            names=(CHARGE_COUNTER, DISCHARGE_COUNTER),
+            level=np.where(is_charging, charged, discharged),
+            rise=np.where(is_charging, put_in, taken_out),
+            opposite_rise=np.where(is_charging, taken_out, put_in),
+        )
+    if single_name is None:
+        return None
+    level = levels[single_name]
+    rise = changes(level)
+    sign_in_charge, sign_in_discharge = (np.sign(np.sign(rise[flow.direction == way]).sum()) or way for way in (1, -1))
+    sign = np.where(flow.step_direction > 0, sign_in_charge, sign_in_discharge)
+    return Counter((single_name,), level * sign, rise * sign, runs_both_ways=sign_in_charge != sign_in_discharge)
+
+
+def counter_over_current(flow: Flow, counter: Counter) -> float | None:
+    """Return the counter's rise over the integrated current in the larger steps: about 1 if their units agree."""
+    is_comparable = ~mask_of(np.append(flow.timed_starts, flow.gaps), len(flow.amps))
+    integrated = flow.sum_within_steps(np.where(is_comparable, flow.integrated, 0))
+    counted = flow.sum_within_steps(np.where(is_comparable, np.fmax(counter.rise, 0), 0))
+    is_telling = (integrated > MINOR_STEP_SHARE * integrated.max()) & (counted > 0)
+    return float(np.median(counted[is_telling] / integrated[is_telling])) if is_telling.any() else None
+
+
+def count_charge(flow: Flow, counter: Counter) -> CountedCharge:
+    """Return the charge of each row by the counter. Where the counter cannot be right, the current stands in."""
+    charge, was_reset = _charge_per_row(flow, counter)
+    if counter.opposite_rise is None:
+        return _count_with_one_counter(flow, counter, charge, was_reset)
+    return _count_with_two_counters(flow, counter.level, counter.opposite_rise, charge, was_reset)
+
+
+def _count_with_one_counter(flow: Flow, counter: Counter, charge: Array, was_reset: Array) -> CountedCharge:
+    """Correct the charge at step ends and gaps, where a single counter cannot tell one step's part from the next's."""
+    ends = flow.ends.rows
+    reverses = flow.step_direction[ends] != flow.step_direction[ends - 1]
+    adds_both_up = (flow.ends.doubt_s > 0) & ~was_reset[ends] & (not counter.runs_both_ways)
+    adds_both_up &= flow.intervals[ends] <= LONG_INTERVAL_S
+    mixed_ends = ends[reverses & ((flow.ends.tail_ah > 0) | adds_both_up)]
+
+    gaps = flow.gaps
+    gap_reverses = flow.direction[gaps] * flow.direction[gaps - 1] < 0
+    follows_single_row = np.isin(gaps - 1, flow.starts)
+    uncounted = np.union1d(_gaps_over_cycles(flow), gaps[gap_reverses & ~was_reset[gaps] & ~follows_single_row])
+
+    charge = charge.copy()
+    charge[mixed_ends] = flow.integrated[mixed_ends]
+    charge[uncounted] = 0
+    covers_end = ~was_reset[ends] & ~reverses & ~np.isin(ends, uncounted)
+    return CountedCharge(charge, covers_end, braking=ends[:0], hidden=ends[:0])
+
+
+def _count_with_two_counters(
+    flow: Flow, level: Array, opposite_rise: Array, charge: Array, was_reset: Array
+) -> CountedCharge:
+    """Add to the charge what flowed against each row's direction: a step's tail, braking, or a whole hidden step."""
+    rows = np.flatnonzero(opposite_rise > 0)
+    rows = rows[opposite_rise[rows] <= _most_possible_ah(flow, rows)]
+    amounts = opposite_rise[rows]
+    large_ah = HIDDEN_STEP_SHARE * flow.sum_per_step(charge).max()
+    longest_tail_ah = HEADROOM * flow.amps[rows - 1] * (flow.unexplained_s(rows) + 1) / HOUR_S
+    is_tail = (flow.direction[rows - 1] == -flow.step_direction[rows]) & (amounts <= longest_tail_ah)
+    is_large = amounts > large_ah
+    is_mixed = is_large & np.isin(rows, flow.gaps) & ((charge[rows] > large_ah) | ~is_tail)
+    uncounted = np.union1d(_gaps_over_cycles(flow), rows[is_mixed])
+    is_used = ~np.isin(rows, uncounted) & (is_tail | ~is_large)
+
+    charge = charge.copy()
+    charge[uncounted] = 0
+    # A step's tail is booked on its last row. Braking between two rows comes off the later one.
+    np.add.at(charge, np.where(is_tail, rows - 1, rows)[is_used], np.where(is_tail, amounts, -amounts)[is_used])
+
+    ends = flow.ends.rows
+    reverses = flow.step_direction[ends] != flow.step_direction[ends - 1]
+    covers_end = np.where(reverses, opposite_rise[ends] >= 0, ~was_reset[ends])
+    covers_end &= ~np.isin(ends, uncounted) & ~np.isnan(level[ends - 1])
+    is_braking = ~is_tail & (amounts > NOISE_SHARE * large_ah)
+    is_hidden = is_large & (~is_used | np.isin(rows - 1, flow.starts))
+    return CountedCharge(charge, covers_end, rows[is_braking], rows[is_hidden])
+
+
+def _most_possible_ah(flow: Flow, rows: Array) -> Array:
+    """Return the most charge that can have flowed in the intervals before these rows."""
+    intervals = flow.intervals[rows]
+    headroom = np.where(intervals > LONG_INTERVAL_S, HEADROOM_IF_LONG, HEADROOM)
+    return np.asarray(headroom * flow.amps.max() * (intervals + 1) / HOUR_S)
+
+
+def _charge_per_row(flow: Flow, counter: Counter) -> tuple[Array, Array]:
+    """Return the counter's rise in each row, allowing for resets, and a mask of the rows at which it was reset."""
+    charge = counter.rise.copy()
+    charge[0] = counter.level[0] if flow.intervals[0] else 0
+    is_as_expected = np.abs(charge - flow.integrated) <= AS_EXPECTED * flow.integrated
+    is_as_expected[flow.starts] = False
+    is_as_expected[flow.timed_starts] = False
+
+    # Each of the other rows has a true rise, a counter that started again from zero, or a value that cannot be right.
+    rows = np.flatnonzero(~is_as_expected)
+    rise, level, expected = charge[rows], counter.level[rows], flow.integrated[rows]
+    last_digit = resolution(counter.level)
+    most = _most_possible_ah(flow, rows) + HEADROOM * last_digit
+    falls = rise < 0
+    if counter.runs_both_ways:  # It also falls in braking that no row shows.
+        falls &= (np.abs(level) <= HEADROOM * expected + last_digit) | (-rise > most)
+    can_have_risen = ~falls & (rise <= most)
+    level_fits_better = np.abs(np.log(level / expected)) < np.abs(np.log(np.abs(rise) / expected))
+    ever_resets = falls.any() or (counter.opposite_rise is not None and np.any(counter.opposite_rise < 0))
+    is_from_zero = ~can_have_risen | (level_fits_better & ever_resets) | (level == 0)
+    if counter.opposite_rise is not None:
+        # Over a long interval the current is no guide, but a cycler that clears one counter clears both.
+        is_from_zero |= (counter.opposite_rise[rows] < 0) & (flow.intervals[rows] > LONG_INTERVAL_S)
+    opens_step = (flow.direction[rows] != flow.direction[rows - 1]) | np.isin(rows, flow.timed_starts)
+    is_from_zero &= opens_step & (level >= 0) & (level <= most)
+
+    # At a reset within a step the current stands in, but for no more than the counter had been giving.
+    stand_in = np.where(falls, np.fmin(expected, np.abs(level) + HEADROOM * np.abs(counter.rise[rows - 1])), expected)
+    charge[rows] = np.where(is_from_zero, level, np.where(can_have_risen, rise, stand_in))
+    return charge, mask_of(rows[is_from_zero | ~can_have_risen], len(charge))
+
+
+def _gaps_over_cycles(flow: Flow) -> Array:
+    """Return the gaps in which a whole step may lie by the cycle number, so that the counter's rise mixes steps."""
+    gaps = flow.gaps
+    if CYCLE not in flow.samples:
+        return gaps[:0]
+    cycles_passed = np.abs(flow.samples[CYCLE][gaps] - flow.samples[CYCLE][gaps - 1])
+    opens_step = flow.direction[gaps] != flow.direction[gaps - 1]
+    return np.asarray(gaps[cycles_passed > opens_step])

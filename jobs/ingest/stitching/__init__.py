@@ -1,1 +1,0 @@
-"""Joins a cell's files into one life: in order, and each row once."""

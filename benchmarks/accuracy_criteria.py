@@ -7,7 +7,7 @@ have finished. The peer is a straight line through the latter half of the cell's
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,7 @@ def main() -> None:
 
 def _scores(cycles: pd.DataFrame, limit: Limit) -> Iterator[dict[str, object]]:
     cells = read_cells(FLEET)[["nominal_capacity_ah"]].reset_index()
-    settings = {limit.setting: limit.multiple, "eol_threshold": CAPACITY_THRESHOLD}
+    settings: dict[str, Any] = {limit.setting: limit.multiple, "eol_threshold": CAPACITY_THRESHOLD}
     for cell_id, rows in cycles.groupby("cell_id"):
         headroom = _headroom(rows, limit)
         life = headroom.index[headroom > 0][-1]

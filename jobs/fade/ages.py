@@ -84,7 +84,8 @@ class AgeScale:
         shortfall = 1 - forecast.soh[quantile] / forecast.soh[quantile, 0]
         lost_in_step = np.diff(forecast.cycles) * (shortfall[1:] + shortfall[:-1]) / 2
         counts_lost = np.append(0, np.cumsum(lost_in_step))
-        return self.at(counts) - self.rate * np.interp(counts, forecast.cycles, counts_lost)
+        ages: Reals = self.at(counts) - self.rate * np.interp(counts, forecast.cycles, counts_lost)
+        return ages
 
 
 def why_not_in(unit: str, own_unit: str) -> str:

@@ -133,7 +133,8 @@ def _health_slope(measure: Measure, limit: float) -> float:
 def _life_left(forecast: CellForecast, origin: int) -> Reals:
     """Returns the quantiles of the life left after `origin`, which may be later than the forecast's own."""
     left = np.array([np.inf if cycles is None else cycles for cycles in forecast.rul_cycles])
-    return np.maximum(left + (forecast.origin_cycle or 0) - origin, 1)
+    from_origin: Reals = np.maximum(left + (forecast.origin_cycle or 0) - origin, 1)
+    return from_origin
 
 
 def _ended_by(capacity: CellForecast, criterion: Criterion, end: int) -> CellForecast:

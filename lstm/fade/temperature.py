@@ -69,7 +69,8 @@ def _swing_k(temperature_c: Reals) -> float:
 
 def _below_knots(temperature_c: Reals) -> Reals:
     """Returns how far each temperature lies below each knot, as [temperatures, knots]."""
-    return np.maximum(KNOTS_C - temperature_c[:, None], 0)
+    kelvins: Reals = np.maximum(KNOTS_C - temperature_c[:, None], 0)
+    return kelvins
 
 
 def _effects_per_kelvin(ages: Integers, log_values: Reals, coldness: Reals) -> Reals:

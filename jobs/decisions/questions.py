@@ -123,10 +123,14 @@ def _cells_text(experiment: Experiment) -> str:
 
 
 def _tested_label(experiment: Experiment, label: str, value: Any) -> str:
-    """Return a label's value as text. Raises if no cell has it."""
+    """Return a label's value as the cells spell it. Raises if no cell has it."""
     name, tested = str(value), experiment.tested_labels[label]
     if name in tested:
         return name
+    # `cells.csv` reads nmc as NMC, and a DataFrame's lot 7.0 as lot 7.
+    alike = [each for each in tested if each.casefold() == name.strip().casefold().removesuffix(".0")]
+    if len(alike) == 1:
+        return alike[0]
     nearest = difflib.get_close_matches(name, tested, MAX_LABELS_SUGGESTED, cutoff=0)
     fix = f"Name one that has, such as {listed(nearest)}" if tested else f"Declare `{label}` in `cells.csv`"
     raise UsageError(f"{_cells_text(experiment)} has the {label} {name!r}. {fix}, or leave it out.")

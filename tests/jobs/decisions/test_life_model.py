@@ -131,6 +131,11 @@ def test_without_a_chemistry_the_band_spans_those_of_the_lab():
     assert 350 < told["life_p10"] < 520 < 1900 < told["life_p90"] < 2800
 
 
+def test_a_label_may_be_spelt_as_cells_csv_takes_it():
+    models = models_of(finished(500, chemistry="NCA", lot="7"), finished(2000, chemistry="LFP", lot="8"))
+    assert life_at(models, chemistry="nca", lot="7.0") == life_at(models, chemistry="NCA", lot="7")
+
+
 def test_a_threshold_is_answered_for_only_if_some_cells_end_there():
     models = models_of(finished(1000) * 2, finished(400, threshold="90 % of nominal capacity"))
 

@@ -1,15 +1,20 @@
 """What `cells.csv` declares about a cell."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Self
 
+from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.quantities import EXTRA_PREFIX
 from fadecast.schemas.tables.sources import DECLARED_FIELDS
 
 DeclaredValues = Mapping[str, Any]
-"""Numbers and texts by the name of their column, such as `lot`. A value that is not declared has no entry."""
+"""Numbers and texts by the name of their column, such as `lot`. A value that is not declared has no entry.
+
+A column of the lab's own goes by its header, after `EXTRA_PREFIX`."""
 
 
 class Removal(Enum):
@@ -52,6 +57,8 @@ class Declaration:
     def from_row(cls, row: Mapping[str, Any]) -> Self:
         """Return the declaration that a row of `declared_cells` stores."""
         values = {name: row[name] for name in DECLARED_FIELDS if row[name] is not None}
+        extras = json.loads(values.pop("extras", "{}"))
+        values |= {EXTRA_PREFIX + header: value for header, value in extras.items()}
         period = None
         if row["channel"]:
             period = ChannelPeriod(row["channel"], row["from_unix_s"] or -math.inf, row["until_unix_s"] or math.inf)
@@ -62,7 +69,8 @@ class Declaration:
         period = self.period or ChannelPeriod("")
         return {
             "cell_id": self.cell_id,
-            **{name: self.values.get(name) for name in DECLARED_FIELDS},
+            **dict.fromkeys(DECLARED_FIELDS),
+            **as_columns(self.values),
             "channel": period.channel or None,
             "from_unix_s": period.start_unix_s if math.isfinite(period.start_unix_s) else None,
             "until_unix_s": period.end_unix_s if math.isfinite(period.end_unix_s) else None,
@@ -70,6 +78,20 @@ class Declaration:
             "read_id": self.read_id,
             "life_id": self.life_id,
         }
+
+
+def as_columns(values: DeclaredValues) -> dict[str, Any]:
+    """Return declared values as the tables store them, with those of the lab's own columns packed into `extras`."""
+    standard = {name: value for name, value in values.items() if not name.startswith(EXTRA_PREFIX)}
+    extras = {name.removeprefix(EXTRA_PREFIX): values[name] for name in sorted(values.keys() - standard.keys())}
+    return standard | {"extras": json.dumps(extras, ensure_ascii=False) if extras else None}
+
+
+def finding_about(name: str, code: str, detail: str, action: str) -> Finding:
+    """Return a finding about one declared value. It is no warning for a column of the lab's own, which may be notes."""
+    if name.startswith(EXTRA_PREFIX):
+        return Finding.info(code, detail, action)
+    return Finding.warning(code, detail, action)
 
 
 def nominal_capacities(declarations: Iterable[Declaration]) -> dict[str, float]:

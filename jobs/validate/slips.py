@@ -23,7 +23,7 @@ from fadecast.schemas.tables.sources import DECLARED_FIELDS, PAST_DECLARATIONS
 
 CELLS_AT_ONCE = 500
 # To declare a cell failed or retired is to say that its test has ended, so that needs no second word.
-DOUBTED_FIELDS = [name for name in DECLARED_FIELDS if name not in ("state", "failure_mode", "cycler")]
+DOUBTED_FIELDS = [name for name in DECLARED_FIELDS if name not in ("state", "failure_mode", "cycler", "extras")]
 # A reading is off the trend if SOH moves by this much more than three times what its last steps lead one to expect...
 LEAP_SOH, LEAP_FACTOR, STEPS_COMPARED = 0.02, 3, 3
 # ...or if it claims to be this much older than the reading before, and the cell has never had such a gap.

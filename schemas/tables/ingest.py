@@ -62,6 +62,7 @@ CELLS = Table(
         Column(
             "counted_in", "text", "`cycles`, or if its logs do not give those, `equivalent_cycles`, `days` or `kwh`."
         ),
+        Column("extras", "text", "Further columns of `cells.csv`, as a JSON object. See `life.factors`."),
     ),
     key=("cell_id",),
 )

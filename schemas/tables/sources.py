@@ -132,6 +132,7 @@ DECLARED_FIELDS = (
     "mean_soc",
     "failure_mode",
     "cycler",
+    "extras",
 )
 
 DECLARED_CELLS = Table(

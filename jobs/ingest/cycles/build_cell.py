@@ -22,9 +22,9 @@ from fadecast.jobs.ingest.cycles.plausibility import plausibility_findings, undo
 from fadecast.jobs.ingest.cycles.reuse import reuse_reason
 from fadecast.jobs.ingest.cycles.samples import CellSamples
 from fadecast.jobs.ingest.cycles.soh_basis import SohBasis, choose_health_basis, health_findings
-from fadecast.jobs.ingest.declaration import Declaration, DeclaredValues
+from fadecast.jobs.ingest.declaration import Declaration, DeclaredValues, finding_about
 from fadecast.jobs.ingest.findings import Finding, Severity
-from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, CycleKind
+from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, EXTRA_PREFIX, CycleKind
 from fadecast.jobs.ingest.repair.typos import close_cycle_leaps
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.frames import Frame, is_null, length, repeated, take
@@ -123,12 +123,13 @@ def _declared_values(inputs: CellInputs) -> tuple[DeclaredValues, list[Finding]]
     findings = []
     # A cell may move, so its cycler and channel are those of its latest row.
     for name in sorted({name for row in inputs.declarations for name in row.values} - {"cycler"}):
-        values = sorted({row.values[name] for row in inputs.declarations if name in row.values})
+        values = sorted({row.values[name] for row in inputs.declarations if name in row.values}, key=str)
         if len(values) == 1:
             declared[name] = values[0]
         else:
-            detail = f"cells.csv gives its `{name}` as both {values[0]} and {values[1]}; neither is used."
-            findings.append(Finding.warning("cell_declared_twice", detail, "Keep one of them."))
+            header = name.removeprefix(EXTRA_PREFIX)
+            detail = f"cells.csv gives its `{header}` as both {values[0]} and {values[1]}; neither is used."
+            findings.append(finding_about(name, "cell_declared_twice", detail, "Keep one of them."))
     by_start = sorted(inputs.declarations, key=lambda row: row.period.start_unix_s if row.period else -math.inf)
     for latest in by_start[-1:]:
         if "cycler" in latest.values:

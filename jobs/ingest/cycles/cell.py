@@ -5,7 +5,7 @@ from typing import Any
 
 from fadecast.jobs.ingest.cycles.overlap import RevisedLog
 from fadecast.jobs.ingest.cycles.soh_basis import HealthBasis
-from fadecast.jobs.ingest.declaration import DeclaredValues
+from fadecast.jobs.ingest.declaration import DeclaredValues, as_columns
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.frames import Frame
@@ -34,7 +34,7 @@ class Cell:
     def as_row(self) -> dict[str, Any]:
         """Return the cell's row of the table `cells`."""
         return {
-            **self.declared,
+            **as_columns(self.declared),
             "cell_id": self.cell_id,
             "state": self.declared.get("state", "active"),
             "nominal_capacity_ah": self.health.nominal_ah,

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from fadecast.jobs.ingest.declaration import ChannelPeriod, Declaration, Removal
+from fadecast.jobs.ingest.declaration import ChannelPeriod, Declaration, Removal, finding_about
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.inbox.file_record import FileRecord
+from fadecast.jobs.ingest.quantities import EXTRA_PREFIX
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ def apply_cell_sheet(
 
     findings = []
     for name, cell_ids in cells_by_kept_value.items():
-        detail = f"It gives {len(cell_ids):,} cell(s), such as {cell_ids[0]}, no `{name}`. Their earlier value stays."
-        findings.append(Finding.warning("declaration_kept", detail, "To remove a value, write `none`."))
+        header = name.removeprefix(EXTRA_PREFIX)
+        detail = f"It gives {len(cell_ids):,} cell(s), such as {cell_ids[0]}, no `{header}`. Their earlier value stays."
+        findings.append(finding_about(name, "declaration_kept", detail, "To remove a value, write `none`."))
     replaced_cells = displaced.keys() & earlier_by_cell.keys()
     for cell_id in sorted(replaced_cells):
         detail = f"It gives the time of {cell_id} on its channel to {displaced[cell_id]}, and with it the logs."

@@ -134,6 +134,7 @@ class _Stamper:
     def __init__(self, inventory: Inventory, settings: Settings) -> None:
         self.inventory = inventory
         self.settings = settings.ingest
+        self.factors = settings.life.factors
         self.settings_hash = short_hash(
             READER_VERSION, settings.ingest.model_dump(exclude={"exclude"}), known_formats()
         )
@@ -141,7 +142,11 @@ class _Stamper:
     def stamp_of(self, file: InboxFile) -> Stamp:
         """Return the stamp of a file that depends on the settings alone."""
         excluded = any(is_excluded(path, self.settings.exclude) for path in (file.path, file.unpacked_path))
-        return Stamp(Withheld.EXCLUDED.value if excluded else self.settings_hash)
+        if excluded:
+            return Stamp(Withheld.EXCLUDED.value)
+        if self.factors and is_cell_sheet(file.path):
+            return Stamp(short_hash(self.settings_hash, self.factors))
+        return Stamp(self.settings_hash)
 
     def is_forgotten(self, file: InboxFile) -> bool:
         """Return whether the file's rows were removed on purpose."""
@@ -179,7 +184,7 @@ def _read_cell_sheet(
     try:
         content = opener.read(file)
         record = replace(record, content_hash=hash_of(content))
-        sheet = parse_cell_sheet(content, settings.ingest)
+        sheet = parse_cell_sheet(content, settings.ingest, settings.life.factors)
     except RefusalError as refusal:
         return FileOutcome.refused(record, refusal), SheetChanges(declared, (), frozenset())
     changes = apply_cell_sheet(declared, sheet.declarations, record, other_sheets=sheet_paths - {file.path})

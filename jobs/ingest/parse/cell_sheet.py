@@ -1,7 +1,7 @@
 """Reads `cells.csv`, in which the lab declares what it knows about its cells."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from fadecast.jobs.ingest.declaration import ChannelPeriod, Declaration, Removal
 from fadecast.jobs.ingest.findings import Audit, RefusalError
+from fadecast.jobs.ingest.parse.headers.unused import findings_for_unused
 from fadecast.jobs.ingest.parse.parse import parse
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.parse.values.labels import decode_labels
-from fadecast.jobs.ingest.quantities import DECLARED_PREFIX
+from fadecast.jobs.ingest.quantities import DECLARED_PREFIX, EXTRA_PREFIX
 from fadecast.schemas.rules import NOT_CELLS
 from fadecast.schemas.settings.ingest import IngestSettings
+from fadecast.schemas.settings.use import column_key
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,11 @@ class CellSheet:
     audit: Audit
 
 
-def parse_cell_sheet(content: bytes | pa.Table, settings: IngestSettings) -> CellSheet:
-    """Return a declaration for each row that names a cell. A value that makes no sense is left out and reported."""
+def parse_cell_sheet(content: bytes | pa.Table, settings: IngestSettings, factors: Collection[str] = ()) -> CellSheet:
+    """Return a declaration for each row that names a cell. A value that makes no sense is left out and reported.
+
+    The lab's own columns are kept, and reported as unused unless `factors` names them.
+    """
     (table,) = parse(content, settings, kinds=(TableKind.CELLS,))
     if table.date_order.swap_s:
         raise RefusalError(
@@ -44,6 +49,9 @@ def parse_cell_sheet(content: bytes | pa.Table, settings: IngestSettings) -> Cel
         for name, values in table.columns.items()
         if name.startswith(DECLARED_PREFIX) or name in ("cell_id", "from", "until")
     }
+    headers = [name.removeprefix(EXTRA_PREFIX) for name in columns if name.startswith(EXTRA_PREFIX)]
+    unused = [header for header in headers if column_key(header) not in map(column_key, factors)]
+    table = table.with_findings(*findings_for_unused(unused, table))
     rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
     return CellSheet(tuple(map(_declaration, rows)), table.headers, table.audit)
 

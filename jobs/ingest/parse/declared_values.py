@@ -3,17 +3,20 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fadecast.jobs.ingest.declaration import Removal
 from fadecast.jobs.ingest.findings import Finding, RefusalError
-from fadecast.jobs.ingest.parse.headers.layout import Layout
+from fadecast.jobs.ingest.parse.headers.layout import Field, Layout
 from fadecast.jobs.ingest.parse.headers.units import normalise
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.parse.sheets.sheet import Body
+from fadecast.jobs.ingest.parse.values.convert import Notation, to_numbers
 from fadecast.jobs.ingest.parse.values.labels import decode_labels, encode_labels
+from fadecast.jobs.ingest.parse.values.numbers import detect_decimal_mark
 from fadecast.jobs.ingest.quantities import KELVIN_RANGE, ROW, ZERO_CELSIUS_K
 from fadecast.schemas.frames import Array, Frame
 from fadecast.schemas.rules import CELL_RULES, Rule
@@ -70,6 +73,23 @@ def check_declared_values(table: RawTable, layout: Layout, body: Body) -> tuple[
         is_removal = words.get(name, np.array("")) == Removal.REMOVE.value
         columns[name] = np.where(is_removal, np.array(Removal.REMOVE), column.values)
     return columns, [finding for column in checked.values() for finding in column.findings]
+
+
+def extra_column(field: Field, body: Body, notation: Notation) -> Array:
+    """Return a column of the lab's own: as numbers if it holds nothing else, and otherwise as names.
+
+    Among names, `none` is one like any other, as it is in a column of additives.
+    """
+    labels, codes = encode_labels(body.columns[field.index])
+    words = np.array([*map(normalise, labels), ""])[codes]
+    if notation.settings.decimal_mark == "auto":
+        notation = replace(notation, decimal_mark=detect_decimal_mark(labels) or notation.decimal_mark)
+    numbers = to_numbers(field, body.columns[field.index], notation)
+    is_removal = words == Removal.REMOVE.value
+    is_empty = np.isin(words, NO_VALUE)
+    if np.isfinite(numbers[~is_empty]).all():
+        return np.where(is_removal, np.array(Removal.REMOVE), np.where(is_empty, np.nan, numbers))
+    return np.where(is_empty & ~is_removal, "", decode_labels(labels, codes))
 
 
 def _words(body: Body, index: int, rows: Array) -> Array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.findings import Audit, Finding
-from fadecast.jobs.ingest.parse.declared_values import check_declared_values
+from fadecast.jobs.ingest.parse.declared_values import check_declared_values, extra_column
 from fadecast.jobs.ingest.parse.headers.layout import Field, Layout, Renames, layout_of, meaning_of
 from fadecast.jobs.ingest.parse.headers.side_by_side import CellColumns
 from fadecast.jobs.ingest.parse.headers.units import NOT_NUMERIC, Dimension, normalise
@@ -65,13 +65,18 @@ class TableReader:
             body = nested_body(self.sheet, self.header, [cycle.index, *(field.index for field in fields)])
         else:
             body = self._read_body(fields, is_log=layout.kind == TableKind.LOG)
-        notation = self._notation(layout, fields, body)
+        # A lab's own columns of `cells.csv` may hold any text, which must not decide how its numbers are read.
+        telling = list(layout.fields.values()) if layout.kind == TableKind.CELLS else fields
+        notation = self._notation(layout, telling, body)
         table = self._convert(layout, body, notation)
         table = table.with_audit(Audit(rejected=body.rejected, rows_read=table.rows + len(body.rejected)))
 
         used = layout.indices
         if layout.kind == TableKind.CELLS:
             table = _with_declared_columns(table, table, layout, body)
+            columns = {name: extra_column(field, body, notation) for name, field in extras.items()}
+            table = table.with_columns({DECLARED_PREFIX + name: values for name, values in columns.items()})
+            used |= {field.index for field in extras.values()}
         else:
             possible_ids = {name: layout.fields[name] for name in POSSIBLE_IDS if name in layout.fields}
             used -= {field.index for name, field in possible_ids.items() if name != "barcode"}
@@ -111,15 +116,15 @@ class TableReader:
         return [first.with_audit(Audit(tuple(findings), body.rejected, rows_read=len(body.rejected))), *others]
 
     def _extra_fields(self, layout: Layout) -> dict[str, Field]:
-        """Return the columns of a per-cycle table that its layout leaves over, under the names they get as extras."""
-        if layout.kind != TableKind.CYCLES:
+        """Return the columns of a per-cycle table or `cells.csv` that the layout leaves over, named as extras."""
+        if layout.kind not in (TableKind.CYCLES, TableKind.CELLS):
             return {}
         known = layout.indices
         names = enumerate(map(clean_label, self.header.names[: self.header.width]))
         return {
             EXTRA_PREFIX + name: Field(index, name, Dimension.UNSTATED, None)
             for index, name in names
-            if index not in known
+            if index not in known and (layout.kind == TableKind.CYCLES or _is_labs_own(name))
         }
 
     def _read_body(self, fields: Sequence[Field], is_log: bool) -> Body:
@@ -182,6 +187,11 @@ def _seems_numeric(field: Field, first_row: Sequence[str]) -> bool:
         return field.dimension not in NOT_NUMERIC
     text = first_row[field.index] if field.index < len(first_row) else ""
     return bool(re.fullmatch(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*", text))
+
+
+def _is_labs_own(header: str) -> bool:
+    """Return whether a column of `cells.csv` has a name, and is no second copy of a standard one."""
+    return bool(normalise(header)) and meaning_of(header, TableKind.CELLS) is None
 
 
 def _may_declare(name: str, header: str) -> bool:

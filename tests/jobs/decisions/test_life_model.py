@@ -41,10 +41,9 @@ def tables(*test_points):
     run = {"run_id": "r", "run_date": TODAY, "at_risk": False, "newly_at_risk": False}
     statuses = pa.Table.from_pylist([run | row for row in rows], CELL_STATUS.schema)
     known = {*CELL_STATUS.schema.names, *CELLS.schema.names}
-    extras = [json.dumps({name: row[name] for name in row.keys() - known}) for row in rows]
-    cells = pa.Table.from_pylist([{"state": "active", "soh_basis": "regular"} | row for row in rows], CELLS.schema)
-    cells = cells.select([name for name in cells.column_names if name != "extras"])
-    return statuses, cells.append_column("extras", pa.array(extras))
+    defaults = {"state": "active", "soh_basis": "regular"}
+    cells = [defaults | row | {"extras": json.dumps({name: row[name] for name in row.keys() - known})} for row in rows]
+    return statuses, pa.Table.from_pylist(cells, CELLS.schema)
 
 
 def models_of(*test_points, **life):

@@ -41,6 +41,11 @@ def unused_column_findings(
 ) -> list[Finding]:
     """Return one finding for each reason why the columns whose indices are not among `used` are left out."""
     unused = [clean_label(name) for index, name in enumerate(header.names) if index not in used and normalise(name)]
+    return findings_for_unused(unused, table, side_by_side)
+
+
+def findings_for_unused(unused: Iterable[str], table: RawTable, side_by_side: bool = False) -> list[Finding]:
+    """Return one finding for each reason why the columns with these headers are not used."""
     findings = []
     for reason, names in group_by(unused, lambda name: _reason(name, table, side_by_side)).items():
         detail = f"Not used ({reason.why}): {list_names(names)}."
@@ -60,6 +65,7 @@ def _reason(name: str, table: RawTable, side_by_side: bool) -> Reason:
         meant = _likely_declaration(name)
         if meant and meant not in table.headers:
             return Reason(f"its name or unit is not known, and it may be `{meant}`", f"If so, call it `{meant}`.")
+        return Reason("to group cells by it, or get its effect on life, name it in the setting `factors`")
     if meaning:
         return Reason("empty, or another column tells the same")
     _, unit = split_unit(name)

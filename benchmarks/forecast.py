@@ -1,4 +1,4 @@
-"""Seconds that `fadecast.forecast` takes on DataFrames, each size in a new process, imports included.
+"""Seconds that `fadecast.forecast` and `backtest` take on DataFrames, each size in a new process, imports included.
 
 python -m benchmarks.forecast [OTHER_CHECKOUT]
 
@@ -15,7 +15,8 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-SIZES, TURNS = (8, 2000, 10_000), 3
+CALLS = (("forecast", 8), ("forecast", 2000), ("forecast", 10_000), ("backtest", 2000))
+TURNS = 3
 
 
 def lab(cells: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -32,29 +33,31 @@ def lab(cells: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     return cycles, pd.DataFrame({"cell_id": names, "nominal_capacity_ah": 3.0, **labels})
 
 
-def time_one(cells: int) -> float:
+def time_one(call: str, cells: int) -> float:
     tables, started = lab(cells), time.perf_counter()
     import fadecast
 
-    answered = len(fadecast.forecast(*tables).cell_status)
-    if answered != cells:
+    if call == "backtest":
+        fadecast.backtest(*tables)
+    elif (answered := len(fadecast.forecast(*tables).cell_status)) != cells:
         raise SystemExit(f"{answered} of {cells} cells were answered.")
     return time.perf_counter() - started
 
 
-def in_checkout(checkout: Path, cells: int) -> float:
-    command = [sys.executable, "-P", __file__, "--time", str(cells)]
+def in_checkout(checkout: Path, call: str, cells: int) -> float:
+    command = [sys.executable, "-P", __file__, "--time", call, str(cells)]
     return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(checkout)}))
 
 
 def main() -> None:
     if sys.argv[1:2] == ["--time"]:
-        print(time_one(int(sys.argv[2])))
+        print(time_one(sys.argv[2], int(sys.argv[3])))
         return
     checkouts = [Path(__file__).parents[1], *map(Path, sys.argv[1:])]
-    for cells in SIZES:
-        turns = [[in_checkout(checkout, cells) for checkout in checkouts] for _ in range(TURNS)]
-        print(f"{cells:,} cells:", " against ".join(f"{median(own):.2f} s" for own in zip(*turns, strict=True)))
+    for call, cells in CALLS:
+        turns = [[in_checkout(checkout, call, cells) for checkout in checkouts] for _ in range(TURNS)]
+        medians = [f"{median(seconds):.2f} s" for seconds in zip(*turns, strict=True)]
+        print(f"{call} of {cells:,} cells:", " against ".join(medians))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""How fast `fadecast load` is, beside DuckDB and pandas, which only convert the same CSV files to Parquet.
+"""How fast `fadecast.read` and `fadecast load` are, beside tools that only read or convert the same CSV files.
 
-python -m benchmarks.load FOLDER [rates] [start-up] [nights] [large] [small-files]
+python -m benchmarks.load FOLDER [race] [start-up] [nights] [large] [small-files]
 
 The simulated logs are written to FOLDER once, and reused. At the default sizes they take about 4 GB.
+`--peers` names the Python of an environment with batterydf, PyProBE-Data, cellpy and duckdb.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,47 +20,39 @@ from typing import NamedTuple
 
 import psutil
 
+from benchmarks import load_peers
 from benchmarks.load_logs import Logs, write_large_log
+from benchmarks.load_peers import TOOLS
 from fadecast.infra.airflow.dag_files import installed_program
 from fadecast.infra.machine import usable_cores
 
 FADECAST = str(installed_program("fadecast"))
 APPENDED_SHARE = 0.012
 
-PANDAS_LOOP = """
-import sys, pathlib, pandas
-inbox, out = map(pathlib.Path, sys.argv[1:])
-out.mkdir()
-for number, path in enumerate(inbox.glob("*/*.csv")):
-    pandas.read_csv(path).to_parquet(out / f"{number}.parquet")
-"""
-# One output file for each thread, in any order of rows, is DuckDB's fastest way.
-DUCKDB = """
-import sys, duckdb
-duckdb.execute("set preserve_insertion_order = false")
-duckdb.execute("copy (from read_csv($logs)) to $out (format parquet, per_thread_output)",
-               {"logs": sys.argv[1] + "/*/*.csv", "out": sys.argv[2]})
-"""
+READ = "import sys, fadecast; fadecast.read(sys.argv[1]).cycles"
 
 
 class Cost(NamedTuple):
     seconds: float
     peak_mb: float
+    peak_without_jvm_mb: float
 
 
 def measure(*command: object) -> Cost:
     """Returns the wall time, and the most memory that the process and all its children held at once."""
-    started, peak = time.perf_counter(), 0
+    started, peak, peak_without_jvm = time.perf_counter(), 0, 0
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     while True:
         with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
+            held = [(p.name(), p.memory_info().rss) for p in (process, *process.children(recursive=True))]
+            peak = max(peak, sum(size for _, size in held))
+            peak_without_jvm = max(peak_without_jvm, sum(size for name, size in held if name != "java"))
         with suppress(subprocess.TimeoutExpired):
             _, errors = process.communicate(timeout=0.25)
             break
     if process.returncode:
         sys.exit(errors)
-    return Cost(time.perf_counter() - started, peak / 1e6)
+    return Cost(time.perf_counter() - started, peak / 1e6, peak_without_jvm / 1e6)
 
 
 def load(inbox: Path, home: Path, fresh: bool = True, fadecast: str = FADECAST) -> Cost:
@@ -68,9 +61,13 @@ def load(inbox: Path, home: Path, fresh: bool = True, fadecast: str = FADECAST) 
     return measure(fadecast, "load", inbox, "--home", home)
 
 
-def convert(program: str, inbox: Path, out: Path) -> Cost:
+def read(inbox: Path) -> Cost:
+    return measure(sys.executable, "-c", READ, inbox)
+
+
+def with_peer(python: str, tool: str, inbox: Path, out: Path) -> Cost:
     shutil.rmtree(out, ignore_errors=True)
-    cost = measure(sys.executable, "-c", program, inbox, out)
+    cost = measure(python, "-P", load_peers.__file__, tool, inbox, out)
     shutil.rmtree(out)
     return cost
 
@@ -81,33 +78,27 @@ def smallest_inbox(folder: Path) -> Logs:
 
 
 def two_inboxes(options: argparse.Namespace) -> tuple[Logs, Logs]:
-    """A fifth of the logs, and all. At the default sizes both start Spark, so their difference holds no start-up."""
+    """A fifth of the logs, and all."""
     fifth = Logs(options.folder, options.files // 5, options.rows)
     return fifth.written(), Logs(options.folder, options.files, options.rows).written()
 
 
-def rates(options: argparse.Namespace) -> Iterator[str]:
-    """The rate is the extra rows over the extra time, so that start-up counts for nobody."""
-    folder, cores = options.folder, usable_cores()
-    small, large = two_inboxes(options)
-    contenders = {
-        f"fadecast load, {cores} cores": partial(load, home=folder / "home"),
-        f"DuckDB, {cores} cores": partial(convert, DUCKDB, out=folder / "out"),
-        "pandas loop, 1 core": partial(convert, PANDAS_LOOP, out=folder / "out"),
-    }
+def race(options: argparse.Namespace) -> Iterator[str]:
+    """The contenders take turns. Each time is that of a whole process, start-up included."""
+    inboxes = two_inboxes(options)
+    contenders: dict[str, Callable[[Path], Cost]] = {"read": read, "load": partial(load, home=options.folder / "home")}
+    contenders |= {tool: partial(with_peer, options.peers, tool, out=options.folder / "out") for tool in TOOLS}
     turns = [
-        {(name, logs): run(logs.inbox) for logs in (small, large) for name, run in contenders.items()}
+        {(name, logs): contenders[name](logs.inbox) for logs in inboxes for name in options.contenders}
         for _ in range(options.turns)
     ]
-    seconds = {key: statistics.median(turn[key].seconds for turn in turns) for key in turns[0]}
-    speeds = {name: (large.rows - small.rows) / (seconds[name, large] - seconds[name, small]) for name in contenders}
-    ours = next(iter(speeds.values()))
-    yield f"{'':24}   a fifth{large.rows:>14,} rows   million rows/s   ours over it   peak MB"
-    for name, speed in speeds.items():
-        yield (
-            f"{name:24}{seconds[name, small]:8.1f} s{seconds[name, large]:17.1f} s{speed / 1e6:17.2f}"
-            f"{ours / speed:15.2f}{max(turn[name, large].peak_mb for turn in turns):10.0f}"
-        )
+    for name in options.contenders:
+        for logs in inboxes:
+            seconds, peak_mb, without_jvm_mb = zip(*(turn[name, logs] for turn in turns), strict=True)
+            yield (
+                f"{name}, {logs.rows:,} rows: {statistics.median(seconds):.1f} s, "
+                f"{max(peak_mb):.0f} MB at most, {max(without_jvm_mb):.0f} MB without the JVM"
+            )
 
 
 def start_up(options: argparse.Namespace) -> Iterator[str]:
@@ -120,24 +111,14 @@ def start_up(options: argparse.Namespace) -> Iterator[str]:
 
 
 def nights(options: argparse.Namespace) -> Iterator[str]:
-    """Every file grows by 1.2 % each night. Start-up is what the smallest inbox takes for the same kind of night."""
-    folder = options.folder
-    fifth, whole = two_inboxes(options)
-    small, large = smallest_inbox(folder).copied("growing-small"), whole.copied("growing")
-    homes = {small: folder / "home-small", large: folder / "home"}
-    part = load(fifth.inbox, homes[large]).seconds
-    _, first = (load(logs.inbox, home).seconds for logs, home in homes.items())
-    full = (first - part) * large.rows / (large.rows - fifth.rows)
-    yield f"all {large.rows:,} rows: {first:.1f} s, which is {full:.1f} s beyond start-up"
+    """Every file grows by 1.2 % each night."""
+    logs, home = two_inboxes(options)[1].copied("growing"), options.folder / "home"
+    yield f"all {logs.rows:,} rows: {load(logs.inbox, home).seconds:.1f} s"
     for night in range(options.turns):
-        for logs in homes:
-            logs.append(night, APPENDED_SHARE)
-        idle, busy = (load(logs.inbox, home, fresh=False).seconds for logs, home in homes.items())
-        share = (busy - idle) / full
-        yield f"{APPENDED_SHARE:.1%} appended: {busy:.1f} s, {busy - idle:.1f} s beyond start-up, which is {share:.0%}"
-    unchanged = load(large.inbox, homes[large], fresh=False).seconds
-    yield f"nothing new: {unchanged:.1f} s, which is {unchanged / first:.0%} of the first load"
-    shutil.rmtree(large.inbox)
+        logs.append(night, APPENDED_SHARE)
+        yield f"{APPENDED_SHARE:.1%} appended: {load(logs.inbox, home, fresh=False).seconds:.1f} s"
+    yield f"nothing new: {load(logs.inbox, home, fresh=False).seconds:.1f} s"
+    shutil.rmtree(logs.inbox)
 
 
 def large_log(options: argparse.Namespace) -> Iterator[str]:
@@ -152,7 +133,7 @@ def small_files(options: argparse.Namespace) -> Iterator[str]:
     yield f"{logs.files:,} tiny logs: {seconds:.1f} s in all, {1000 * seconds / logs.files:.1f} ms each"
 
 
-PARTS = {"rates": rates, "start-up": start_up, "nights": nights, "large": large_log, "small-files": small_files}
+PARTS = {"race": race, "start-up": start_up, "nights": nights, "large": large_log, "small-files": small_files}
 
 
 def main() -> None:
@@ -163,6 +144,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=200_000, help="rows in each log")
     parser.add_argument("--gib", type=float, default=1.6, help="the size of the large log")
     parser.add_argument("--turns", type=int, default=3, help="how often each figure is timed")
+    names = ["read", "load", *TOOLS]
+    parser.add_argument("--contenders", nargs="+", choices=names, default=names[:4], help="who takes part in the race")
+    parser.add_argument(
+        "--peers", metavar="PYTHON", default=sys.executable, help="the Python that runs the other tools"
+    )
     parser.add_argument("--against", metavar="PROGRAM", help="another fadecast executable, to compare start-up with")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

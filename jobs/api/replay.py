@@ -1,17 +1,24 @@
 """Replays a lab's own past: forecasts its cells as they stood at earlier ages, and scores that against what came."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fadecast.jobs.api.tables import forecast_tables
+from fadecast.jobs.api.tables import prior_forecaster
 from fadecast.jobs.decisions.knee import MOST_CHECKUPS
 from fadecast.jobs.decisions.lives import Row
+from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cutoff, build_cells
+from fadecast.jobs.fade.forecaster import MEDIAN
+from fadecast.jobs.fade.status import CellResult
 from fadecast.jobs.ingest.in_memory import FolderTables
+from fadecast.lstm.fade.cleaning import Reals, smoothed
 from fadecast.schemas.ages import age_column
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import BACKTEST
@@ -19,6 +26,13 @@ from fadecast.schemas.tables.ingest import CELLS
 
 # The lab is replayed at each eighth of the age that a quarter of its cells have reached.
 LOOKS, AGE_QUANTILE = 8, 0.75
+
+
+class Readings(NamedTuple):
+    """What one cell went on to do."""
+
+    age: Reals
+    soh: Reals
 
 
 def replay(today: Mapping[str, pa.Table], life: LifeSettings) -> pa.Table:
@@ -34,7 +48,7 @@ def replay(today: Mapping[str, pa.Table], life: LifeSettings) -> pa.Table:
         readings = _readings(logs, outcomes, ages)
         step = outcomes["measured_life"].fillna(outcomes["age"]).quantile(AGE_QUANTILE) / LOOKS
         for age in sorted({_plain_age(step * look, unit) for look in range(1, LOOKS)}):
-            then = forecast_tables(_until(logs, outcomes, ages, age), day, life.model_copy(update={"use": ()}))
+            then = _forecast_at(age, logs, outcomes, ages, day, life)
             if marks := list(_marks(then, outcomes, readings, age + step)):
                 look = {"life_unit": unit, "age": age, "horizon": _plain_age(step, unit)}
                 rows.append(look | _means(pd.DataFrame(marks)))
@@ -56,47 +70,56 @@ def _ages_of_cycles(cycles: pa.Table, cell_status: pa.Table) -> pd.Series:
     return ages
 
 
-def _until(logs: FolderTables, outcomes: pd.DataFrame, ages: pd.Series, age: float) -> FolderTables:
-    """Returns the logs as if all cells had begun together and were now at `age`. No later failure is known yet."""
-    is_seen = (ages <= age) & logs.cycles["cell_id"].to_pandas().isin(outcomes.index)
+def _forecast_at(
+    age: float, logs: FolderTables, outcomes: pd.DataFrame, ages: pd.Series, day: date, life: LifeSettings
+) -> list[CellResult]:
+    """Return the forecasts of the cells that ran on, as if all had begun together and were now at `age`."""
+    is_seen = (ages.to_numpy() <= age) & pc.is_in(logs.cycles["cell_id"], pa.array(outcomes.index)).to_numpy()
     ran_on = set(outcomes.index[outcomes["age"] > age])
-    cells = [row | {"state": "paused"} if row["cell_id"] in ran_on else row for row in logs.cells.to_pylist()]
-    return replace(logs, cycles=logs.cycles.filter(is_seen.to_numpy()), cells=CELLS.from_rows(cells))
+    # No later failure is known yet.
+    rows = [row | {"state": "paused"} if row["cell_id"] in ran_on else row for row in logs.cells.to_pylist()]
+    seen = logs.cycles.select(CYCLE_COLUMNS).filter(is_seen)
+    cells = build_cells(CELLS.from_rows(rows), seen, logs.discharge_curves, life, Cutoff.after(day))
+    last_cycles = outcomes["origin_cycle"].to_dict()
+    with_later_readings = [
+        cell for cell in cells if cell.origin_cycle is not None and cell.origin_cycle < last_cycles[cell.row["cell_id"]]
+    ]
+    return prior_forecaster(logs, cells, day, life).forecast(with_later_readings)
 
 
-def _readings(logs: FolderTables, outcomes: pd.DataFrame, ages: pd.Series) -> dict[str, pd.Series]:
+def _readings(logs: FolderTables, outcomes: pd.DataFrame, ages: pd.Series) -> dict[str, Readings]:
     """Returns each cell's SOH by age, without one-cycle dips."""
-    nominal_ah = logs.cells.to_pandas().set_index("cell_id")["nominal_capacity_ah"]
+    nominal_ah = logs.cells.to_pandas().set_index("cell_id")["nominal_capacity_ah"].to_dict()
     cycles = logs.cycles.select(["cell_id", "kind", "discharge_capacity_ah"]).to_pandas().assign(age=ages)
     is_basis = cycles["kind"] == cycles["cell_id"].map(outcomes["soh_basis"])
     cycles = cycles[is_basis & (cycles["discharge_capacity_ah"] > 0) & ages.notna()]
+    age, capacity_ah = cycles["age"].to_numpy(), cycles["discharge_capacity_ah"].to_numpy()
     readings = {}
-    for cell_id, rows in cycles.groupby("cell_id"):
-        soh = rows.set_index("age")["discharge_capacity_ah"] / nominal_ah[cell_id]
-        readings[cell_id] = soh.rolling(5 if len(soh) > MOST_CHECKUPS else 1, center=True, min_periods=1).median()
+    for cell_id, rows in cycles.groupby("cell_id").indices.items():
+        soh = capacity_ah[rows] / nominal_ah[cell_id]
+        readings[cell_id] = Readings(age[rows], smoothed(soh) if len(soh) > MOST_CHECKUPS else soh)
     return readings
 
 
 def _marks(
-    then: Mapping[str, pa.Table], outcomes: pd.DataFrame, readings: dict[str, pd.Series], ahead: float
+    results: Iterable[CellResult], outcomes: pd.DataFrame, readings: dict[str, Readings], ahead: float
 ) -> Iterator[Row]:
-    """Yields the errors of each cell that had a forecast and ran on. A cell that has ended counts at its threshold."""
-    told, came = then["cell_status"].to_pandas().set_index("cell_id").to_dict("index"), outcomes.to_dict("index")
-    points = then["forecast"].to_pandas()
-    ages, bands = points["age"].to_numpy(), points[["soh_p10", "soh_p50", "soh_p90"]].to_numpy()
-    for cell_id, own in points.groupby("cell_id").indices.items():
-        status, outcome = told[cell_id], came[cell_id]
-        marks: Row = {}
-        if status["status"] == "past_end_of_life" or outcome["origin_cycle"] <= status["origin_cycle"]:
+    """Yields the errors of each cell that had a life ahead. A cell that has ended since counts at its threshold."""
+    came = outcomes[["measured_life", "eol_soh", "age"]].to_dict("index")
+    for result in results:
+        answer = result.forecast
+        if result.status == "past_end_of_life" or not len(answer.cycles):
             continue
-        life, floor, soh = outcome["measured_life"], outcome["eol_soh"], readings[cell_id]
+        outcome, measured, marks = came[answer.cell_id], readings[answer.cell_id], {}
+        life, floor = outcome["measured_life"], outcome["eol_soh"]
         if life <= ahead or outcome["age"] >= ahead:
-            truth = floor if life <= ahead else max(np.interp(ahead, soh.index, soh), floor)
-            low, median, high = (max(np.interp(ahead, ages[own], curve), floor) for curve in bands[own].T)
+            truth = floor if life <= ahead else max(np.interp(ahead, measured.age, measured.soh), floor)
+            ages = result.cell.ages.along(answer, MEDIAN, answer.cycles.astype(np.float64))
+            low, median, high = (max(np.interp(ahead, ages, curve), floor) for curve in answer.soh)
             marks |= {"soh_error_points": 100 * abs(median - truth), "soh_coverage": low <= truth <= high}
-        if life > 0 and status["life_p50"] > 0:
-            is_held = status["life_p10"] <= life and not life > status["life_p90"]
-            marks |= {"life_error_pct": 100 * abs(status["life_p50"] / life - 1), "life_coverage": is_held}
+        if life > 0 and (told := result.life_columns()).get("life_p50", 0) > 0:
+            is_held = told["life_p10"] <= life <= told.get("life_p90", math.inf)
+            marks |= {"life_error_pct": 100 * abs(told["life_p50"] / life - 1), "life_coverage": is_held}
         if marks:
             yield marks
 

@@ -1,11 +1,12 @@
 """Forecasts cells that are held in memory, and gives the tables that a night would."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import pyarrow as pa
 
 from fadecast.jobs.decisions import decide
-from fadecast.jobs.fade.cells import Cutoff, build_cells, histories_of
+from fadecast.jobs.fade.cells import Cell, Cutoff, build_cells, histories_of
 from fadecast.jobs.fade.criteria import measures_in_use
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.ingest.in_memory import FolderTables
@@ -27,9 +28,7 @@ def forecast_tables(
 ) -> dict[str, pa.Table]:
     """By name. With no `forecaster`, the prior forecasts, and the cells are each other's siblings."""
     cells = build_cells(logs.cells, logs.cycles, logs.discharge_curves, life, Cutoff.after(day))
-    if forecaster is None:
-        pools = {name: SiblingPool.of(histories_of(cells, name)) for name in measures_in_use(logs.cells, life)}
-        forecaster = Forecaster("forecast", day, life, Model(), None, pools)
+    forecaster = forecaster or prior_forecaster(logs, cells, day, life)
     results = forecaster.forecast(cells)
     statuses = CELL_STATUS.from_rows(map(forecaster.status_row, results))
     read = {name: table for name, table in vars(logs).items() if name != "findings"}
@@ -39,6 +38,12 @@ def forecast_tables(
         "eol_by_month": forecaster.by_month(results),
         **decide(statuses, logs.cells, life),
     }
+
+
+def prior_forecaster(logs: FolderTables, cells: Sequence[Cell], day: date, life: LifeSettings) -> Forecaster:
+    """Return the forecaster that uses the shipped model, and learns from these cells of `logs`."""
+    pools = {name: SiblingPool.of(histories_of(cells, name)) for name in measures_in_use(logs.cells, life)}
+    return Forecaster("forecast", day, life, Model(), None, pools)
 
 
 def _overridden_limits(cells: pa.Table, life: LifeSettings) -> pa.Table:

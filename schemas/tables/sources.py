@@ -77,7 +77,7 @@ STEPS = Table(
         Column("start_v", "real", "The first voltage.", "V"),
         Column("limit_v", "real", "A charge's highest voltage, or a discharge's lowest.", "V"),
         Column("temperature_c", "real", "Mean temperature.", "°C"),
-        Column("resistance_ohm", "real", "The cycler's figure, else the voltage step on leaving a rest.", "Ω"),
+        Column("resistance_ohm", "real", "The cycler's figure, else from the voltage 30 s after a rest.", "Ω"),
         Column("cycler_cycle", "integer", "The cycler's own cycle number."),
         Column("after_gap", "boolean", "Rows are missing just before it."),
         Column("before_gap", "boolean", "Rows are missing just after it."),

@@ -200,7 +200,9 @@ def _grid(experiment: Experiment, asked: Sequence[Row], allowed: Mapping[str, tu
         axes[name] = np.unique(values.round(6)).tolist()
     mixes = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     if possible := [mix for mix in mixes if fits_in_soc_range(mix.get("depth_of_discharge"), mix.get("mean_soc"))]:
-        return possible
+        # A lab with many factors of its own has more mixes than can be weighed, so it gets a sample of them.
+        sampled = np.random.default_rng(0).permutation(len(possible))[:MOST_CANDIDATES]
+        return [possible[index] for index in sorted(sampled)]
     raise UsageError("No allowed `depth_of_discharge` fits around an allowed `mean_soc`. Widen `allowed`.")
 
 

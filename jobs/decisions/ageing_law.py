@@ -77,7 +77,7 @@ PARTICLE_CRACKING = Mechanism(
 )
 # Lithium plates in a fast charge, and sets in sharply with cold. At room temperature it may be absent or dominant.
 PLATING = Mechanism(
-    log_rate=Normal(-1.0, 3.0),
+    log_rate=Normal(0.0, 3.0),
     activation_energy_ev=Normal(-0.7, 0.3),
     charge_rate_exponent=Normal(1.5, 0.75),
     discharge_rate_exponent=Normal(0.0, 0.4),

@@ -25,6 +25,8 @@ DAYS_PER_YEAR = 365
 HOURS_PER_DAY = 24
 # Parts that fill all but this share of a year, or overfill it by no more, count as filling it.
 YEAR_TOLERANCE = 0.1
+# The standard deviation of log life by which Miner's rule errs for a mix of cycling and storage.
+MIXING_DEVIATION = 0.15
 # A note names at most this many limits, since each of an hourly year's parts may have its own.
 MAX_SENTENCES = 6
 NO_REST = "No time at rest is counted."
@@ -137,7 +139,10 @@ class Projection:
             share_of_life = share_of_loss ** (1 / np.median(shapes.exponents))
             paces.append(random.permutation(wear.draw_lives_per_year(random)) * share_of_life)
             exponents.append(random.choice(shapes.exponents, DRAWS))
-        return 1 / np.sum(paces, axis=0), np.average(exponents, axis=0, weights=paces)
+        life_years = 1 / np.sum(paces, axis=0)
+        if len(wears) > 1:
+            life_years *= random.lognormal(0, MIXING_DEVIATION, DRAWS)
+        return life_years, np.average(exponents, axis=0, weights=paces)
 
 
 def yearly_amount(question: Question) -> float:

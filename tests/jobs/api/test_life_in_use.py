@@ -42,7 +42,9 @@ def test_life_at_keeps_the_rows_and_says_which_go_beyond_the_test(answer):
     told, truth = answer.life_at(asked), true_life(asked.temperature_c, asked.charge_c_rate)
 
     assert told[list(asked)].equals(asked)
-    assert list(told.life_p50) == pytest.approx(list(truth), rel=0.2)
+    assert told.life_p50[7] == pytest.approx(truth[7], rel=0.05)
+    # These cells never plate, but a hot test cannot show that, so their life at room temperature comes out short.
+    assert 0.75 * truth[3] < told.life_p50[3] < truth[3]
     assert ((told.life_p10 < truth) & (truth < told.life_p90)).all()
     assert list(told.extrapolates) == [False, True]
     assert "outside the tested 35 °C to 55 °C" in told.note[3]

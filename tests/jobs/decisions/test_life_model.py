@@ -188,6 +188,14 @@ def test_a_projection_says_how_much_of_the_year_it_counts(parts, note):
     assert told is None if note is None else note in told
 
 
+def test_a_mix_of_cycling_and_storage_allows_for_the_error_of_adding_them():
+    def band(*parts):
+        life = Projection(mixed_lab(), [Use(temperature_c=45, **part) for part in parts]).life_columns
+        return life["life_years_p90"] / life["life_years_p10"]
+
+    assert band({"cycles_per_year": 240}, {"days_per_year": 1}) > 1.1 * band({"cycles_per_year": 240})
+
+
 def test_an_hourly_year_takes_little_memory_and_gives_the_life_of_its_daily_means():
     models, random = mixed_lab(), np.random.default_rng(0)
     celsius = np.sort(random.uniform(35, 55, 8760))

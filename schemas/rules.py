@@ -15,6 +15,7 @@ class Rule:
 
 
 LARGEST_CYCLE = 10_000_000
+LARGEST_THROUGHPUT = 1e12
 CENTURY_DAYS = 36_525
 YEAR_1990_UNIX_S, YEAR_2100_UNIX_S = 631_152_000, 4_102_444_800
 
@@ -37,21 +38,30 @@ CYCLE_RULES = (
     Rule("charge_energy_wh", 0, 1e9),
     Rule("resistance_ohm", 0, 1e6),
     Rule("temperature_c", -100, 300),
+    Rule("age_days", 0, CENTURY_DAYS),
+    Rule("equivalent_cycles", 0, LARGEST_CYCLE),
+    Rule("throughput_ah", 0, LARGEST_THROUGHPUT),
+    Rule("throughput_kwh", 0, LARGEST_THROUGHPUT),
 )
 
-# For a cell in storage, in place of the rule for `cycle`. It stands apart since other cells have no such column.
-STORAGE_RULES = (Rule("elapsed_days", 0, CENTURY_DAYS, required=True),)
+# For a table without cycles, in place of the rule for `cycle`. They stand apart since other tables lack the columns.
+KEY_RULES = (
+    Rule("elapsed_days", 0, CENTURY_DAYS, required=True),
+    Rule("throughput_key", 0, LARGEST_THROUGHPUT, required=True),
+)
 
 CELL_RULES = (
     Rule("nominal_capacity_ah", 1e-9, 1e5),
     Rule("temperature_c", -100, 300),
     Rule("eol_threshold", 0.01, 0.999),
+    Rule("eol_energy", 0.01, 0.999),
+    Rule("eol_resistance", 1.001, 20),
     Rule("storage_soc", 0, 1),
     Rule("charge_c_rate", 1e-4, 200),
     Rule("discharge_c_rate", 1e-4, 200),
     Rule("depth_of_discharge", 1e-3, 1),
     Rule("mean_soc", 0, 1),
-    Rule("target_life", 1, LARGEST_CYCLE),
+    Rule("target_life", 1e-9, LARGEST_THROUGHPUT),
 )
 
 # What instruments write for "no reading", whatever the decimal point's place.

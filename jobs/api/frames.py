@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from fadecast.jobs.ingest.quantities import AGES
 from fadecast.schemas.errors import UsageError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CAPACITY = "discharge_capacity_ah"
-NUMBER_COLUMNS = (CAPACITY, "nominal_capacity_ah", "cycle", "elapsed_days")
+NUMBER_COLUMNS = (CAPACITY, "nominal_capacity_ah", *AGES)
 
 
 def checked(table: object, argument: str) -> "pd.DataFrame":
@@ -84,8 +85,8 @@ def why_unreadable(cycles: "pd.DataFrame") -> str | None:
         return (
             f"`cycles` has no column `{CAPACITY}`, only {columns}. Add it, or rename the one with the capacity in Ah."
         )
-    if "cycle" not in cycles and "elapsed_days" not in cycles:
-        return f"`cycles` has no column `cycle`, only {columns}. Add it, or `elapsed_days` for cells in storage."
+    if not any(name in cycles for name in AGES):
+        return f"`cycles` has no column `cycle`, only {columns}. Add it, or another age: {', '.join(AGES[1:])}."
     if not (pd.to_numeric(cycles[CAPACITY], errors="coerce") > 0).any():
         return (
             f"`{CAPACITY}` in `cycles` has no value above zero. Give each cycle's capacity as a positive number of Ah."

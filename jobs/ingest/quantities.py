@@ -28,12 +28,21 @@ COUNTER_ELECTRODE = "counter_electrode_volt"
 # Columns of a per-cycle table.
 CAPACITY = "discharge_capacity_ah"
 CHARGE_CAPACITY = "charge_capacity_ah"
+# A table that is counted in days has `DAYS`. In any other, a column of days is `AGE_DAYS`.
 DAYS = "elapsed_days"
+AGE_DAYS = "age_days"
+EQUIVALENT_CYCLES = "equivalent_cycles"
+THROUGHPUT_AH = "throughput_ah"
+THROUGHPUT_KWH = "throughput_kwh"
+THROUGHPUTS = (EQUIVALENT_CYCLES, THROUGHPUT_AH, THROUGHPUT_KWH)
+# In a table with neither cycles nor days, a copy of the throughput that tells its rows apart.
+THROUGHPUT_KEY = "throughput_key"
 IS_DISCHARGE = "is_discharge"
 # What a table may give its capacity as, the best first.
 CAPACITY_MEASURES = (CAPACITY, "specific_capacity", "retention")
-# What a table may count a cell's age in. Every table has at least one of them.
-AGES = ("cycle", DAYS)
+# What a table may count a cell's age in. Every table has at least one, and is keyed by the first that it has.
+AGES = ("cycle", DAYS, *THROUGHPUTS)
+WH_PER_KWH = 1000
 # These go before the name of a column that fadecast does not know, and of one that belongs in `cells.csv`.
 EXTRA_PREFIX = "extra:"
 DECLARED_PREFIX = "declared:"
@@ -49,5 +58,10 @@ class CycleKind(StrEnum):
 
 
 def ages_of(table: Frame) -> Array:
-    """Return the age of each row of a repaired table: its days in storage, or else its cycle number."""
-    return table[DAYS] if DAYS in table else table["cycle"]
+    """Return the age of each row of a repaired table: its days or its throughput if it is keyed so, else its cycle."""
+    return table[key_of(table)]
+
+
+def key_of(table: Frame) -> str:
+    """Return the name of the column that tells a repaired table's rows apart."""
+    return next((name for name in (DAYS, THROUGHPUT_KEY) if name in table), "cycle")

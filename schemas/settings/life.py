@@ -21,7 +21,7 @@ class LifeSettings(Section):
     """The reference capacity: `nominal`, or the cell's own `initial`. By default nominal, but for a cold, low start."""
     eol_energy: float | None = Field(None, gt=0, lt=1)
     """Life also ends at this fraction of a cell's early discharge energy. `cells.csv` can set it per cell."""
-    eol_resistance: float | None = Field(None, gt=1, le=100)
+    eol_resistance: float | None = Field(None, gt=1, le=20)
     """Life also ends at this multiple of a cell's early resistance. `cells.csv` can set it per cell."""
     unit: LifeUnit | None = None
     """The unit of cycled cells' lives and targets: `cycles`, `days`, `equivalent_cycles`, `ah` or `kwh` discharged.

@@ -58,6 +58,7 @@ CELLS = Table(
         Column("channel", "text", "The cell's latest channel on that machine, from `cells.csv`."),
         Column("eol_energy", "real", "The fraction of its early energy at which its life ends, from `cells.csv`."),
         Column("eol_resistance", "real", "The multiple of its early resistance at which it does, from `cells.csv`."),
+        Column("declared_test_kind", "text", "The column `test_kind` of `cells.csv`."),
         Column("test_kind", "text", "`cycled` or `stored`, as `cells.csv` declares or its logs show."),
         Column(
             "counted_in", "text", "`cycles`, or if its logs do not give those, `equivalent_cycles`, `days` or `kwh`."

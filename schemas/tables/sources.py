@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from fadecast.schemas.ages import OTHER_AGE_COLUMNS
 from fadecast.schemas.contract import Column, Table
 from fadecast.schemas.tables.ingest import CELL_ID, CELLS, CYCLES, MEASUREMENTS, SOURCE_ID
 
@@ -97,6 +98,7 @@ CYCLE_FIELDS = set(CYCLES.schema.names) - {
     "coulombic_efficiency",
     "elapsed_days",
     "constant_voltage_share",
+    *OTHER_AGE_COLUMNS,
 }
 
 REPORTED_CYCLES = Table(
@@ -110,7 +112,8 @@ REPORTED_CYCLES = Table(
         Column("voltage_high_v", "real", "The first voltage of `curve_ah`.", "V"),
         Column("voltage_low_v", "real", "The last voltage of `curve_ah`.", "V"),
         Column("curve_ah", "reals", "Charge taken out by each voltage.", "Ah"),
-        *_optional(CYCLES, ["elapsed_days"]),
+        *_optional(CYCLES, ["elapsed_days", *OTHER_AGE_COLUMNS]),
+        Column("throughput_key", "real", "In a table with neither cycles nor days, the throughput that keys its rows."),
     ),
     published=False,
 )
@@ -132,6 +135,9 @@ DECLARED_FIELDS = (
     "mean_soc",
     "failure_mode",
     "cycler",
+    "eol_energy",
+    "eol_resistance",
+    "declared_test_kind",
     "extras",
 )
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fadecast.jobs.ingest.cycles.ages import with_ages
 from fadecast.jobs.ingest.cycles.cell import Cell
+from fadecast.jobs.ingest.cycles.counting import counted_in, kind_of_test, with_count
 from fadecast.jobs.ingest.cycles.discharge_curves import curves_from_steps, curves_from_table
 from fadecast.jobs.ingest.cycles.dqdv import incremental_capacity
 from fadecast.jobs.ingest.cycles.from_steps import cycles_from_steps
@@ -24,7 +26,7 @@ from fadecast.jobs.ingest.cycles.samples import CellSamples
 from fadecast.jobs.ingest.cycles.soh_basis import SohBasis, choose_health_basis, health_findings
 from fadecast.jobs.ingest.declaration import Declaration, DeclaredValues, finding_about
 from fadecast.jobs.ingest.findings import Finding, Severity
-from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, EXTRA_PREFIX, CycleKind
+from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, EXTRA_PREFIX, CycleKind, key_of
 from fadecast.jobs.ingest.repair.typos import close_cycle_leaps
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.frames import Frame, is_null, length, repeated, take
@@ -90,8 +92,10 @@ def _assemble(
     nominal_ah = declared.get("nominal_capacity_ah")
     history = _history_from_logs(logs, steps, nominal_ah) if logs else _History()
     if tables:
-        history = _with_tables(history, tables, table_rows, nominal_ah)
+        history = _with_tables(history, tables, table_rows, declared)
     cycles = _with_derived_columns(history.cycles, history.sources)
+    if logs and cycles and key_of(cycles) == "cycle":
+        cycles = with_count(cycles, declared)
 
     health = choose_health_basis(cycles, declared, life)
     findings += health_findings(health, cycles)
@@ -102,18 +106,22 @@ def _assemble(
     reuse = reuse_reason(cycles, history.sources)
     findings += _source_findings(history.sources, reuse)
     findings += plausibility_findings(cycles, health)
+    test_kind, unit = kind_of_test(cycles, declared), counted_in(cycles, declared)
+    cycles, age_findings = with_ages(cycles, declared, health.nominal_ah)
     return Cell(
         cell_id=inputs.cell_id,
         declared=declared,
         health=health,
         reuse_reason=reuse,
+        test_kind=test_kind,
+        counted_in=unit,
         cycle_count=length(cycles),
         cycles_hash=_hash_of(cycles, history.curves),
         cycles=_labelled(cycles, inputs.cell_id),
         curves=_labelled(history.curves, inputs.cell_id),
         incremental_capacity=_labelled(history.incremental_capacity, inputs.cell_id),
         sources=tuple(history.sources),
-        findings=(*history.findings, *findings),
+        findings=(*history.findings, *findings, *age_findings),
     )
 
 
@@ -161,19 +169,23 @@ def _history_from_logs(logs: Sequence[Source], steps: Mapping[int, Frame], nomin
 
 
 def _with_tables(
-    logged: _History, tables: Sequence[Source], table_rows: Mapping[int, Frame], nominal_ah: float | None
+    logged: _History, tables: Sequence[Source], table_rows: Mapping[int, Frame], declared: DeclaredValues
 ) -> _History:
     """Return the history with what the cell's per-cycle tables add to its raw logs."""
     rows, merged_tables, findings = merge_tables(tables, table_rows)
-    if DAYS in rows and (logged.cycles or any(DAYS not in table_rows[table.source_id] for table in tables)):
-        detail = "Some of its files count in days and others in cycles. It is taken for a cell in storage."
-        action = "If it was cycled, give the table of its storage another cell id."
+    key, nominal_ah = key_of(rows), declared.get("nominal_capacity_ah")
+    if key != "cycle" and (logged.cycles or any(key not in table_rows[table.source_id] for table in tables)):
+        age = "days" if key == DAYS else "throughput"
+        detail = f"Some of its files count in {age} and others do not. Only those that count in {age} are used."
+        action = "If they are of two tests, give each its own cell id. Else give them all a column `cycle`."
         findings.append(Finding.warning("cell_days_and_cycles", detail, action))
         logged = _History(logged.sources)
     sources = [*logged.sources, *merged_tables]
     cycles = logged.cycles
     if CAPACITY in rows:
         rows, repairs = _repair_across_files(rows, nominal_ah)
+        if not logged.cycles:
+            rows = with_count(rows, declared)
         reported, partials = _classify_reported(rows | {"source": rows["source"] + len(logged.sources)}, nominal_ah)
         cycles, repeating_sources, disagreements = add_reported_cycles(logged.cycles, reported)
         findings += repairs + disagreements + ([] if logged.cycles else partials)

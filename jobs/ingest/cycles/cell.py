@@ -8,6 +8,7 @@ from fadecast.jobs.ingest.cycles.soh_basis import HealthBasis
 from fadecast.jobs.ingest.declaration import DeclaredValues, as_columns
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.source import Source
+from fadecast.schemas.ages import LifeUnit, TestKind
 from fadecast.schemas.frames import Frame
 
 
@@ -20,6 +21,8 @@ class Cell:
     """What `cells.csv` says of it, else what its per-cycle tables do, with its latest channel."""
     health: HealthBasis
     reuse_reason: str | None
+    test_kind: TestKind
+    counted_in: LifeUnit | None
     cycle_count: int
     cycles_hash: str
     cycles: Frame = field(default_factory=dict)
@@ -43,6 +46,8 @@ class Cell:
             "soh_basis": self.health.soh_basis,
             "soh_basis_reason": self.health.reason,
             "reuse_reason": self.reuse_reason,
+            "test_kind": self.test_kind,
+            "counted_in": self.counted_in,
             "cycle_count": self.cycle_count,
             "cycles_hash": self.cycles_hash,
         }

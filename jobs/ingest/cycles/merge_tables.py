@@ -7,7 +7,7 @@ import numpy as np
 
 from fadecast.jobs.ingest.cycles.join_logs import natural_sort_key
 from fadecast.jobs.ingest.findings import Finding, Severity
-from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, CycleKind
+from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, THROUGHPUT_KEY, CycleKind, key_of
 from fadecast.jobs.ingest.repair.cycle_numbers import capacities_agree
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.frames import Array, Frame, concatenate, is_null, length, nulls_like, take
@@ -24,9 +24,10 @@ def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[
     The column `source` is the index of each row's table in `sources`. A contradiction leaves no row.
     """
     tables = {index: rows[source.source_id] for index, source in enumerate(sources)}
-    is_stored_cell = any(DAYS in table for table in tables.values())
-    if is_stored_cell:
-        tables = _numbered_by_day(tables)
+    keys = {key_of(table) for table in tables.values()}
+    key = next((name for name in (DAYS, THROUGHPUT_KEY) if name in keys), "cycle")
+    if key != "cycle":
+        tables = _numbered_by(key, tables)
     merged: Frame = {}
     rows_added = dict.fromkeys(range(len(sources)), 0)
     findings = []
@@ -38,7 +39,7 @@ def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[
         disagrees = False in (agrees_shifted, agrees_as_given) and not (agrees_shifted or agrees_as_given)
         if agrees_as_given and not agrees_shifted:
             shifted = table
-        elif disagrees and table["cycle"][0] <= 1 and not is_stored_cell:
+        elif disagrees and table["cycle"][0] <= 1 and key == "cycle":
             offset = merged["cycle"].max() + 1 - table["cycle"][0]
             shifted = table | {"cycle": table["cycle"] + offset}
             detail = f"Its cycle numbers start again; they are continued from {shifted['cycle'][0]:.0f}."
@@ -76,11 +77,11 @@ def add_reported_cycles(logged: Frame, reported: Frame) -> tuple[Frame, Array, l
     return _sorted_by_cycle(joined), reported["source"][in_table], findings
 
 
-def _numbered_by_day(tables: Mapping[int, Frame]) -> dict[int, Frame]:
-    """Return the tables that count in days, with one `cycle` number for each day in any of them."""
-    by_day = {index: table for index, table in tables.items() if DAYS in table}
-    days = np.unique(np.concatenate([table[DAYS] for table in by_day.values()]))
-    return {index: table | {"cycle": np.searchsorted(days, table[DAYS]) + 1.0} for index, table in by_day.items()}
+def _numbered_by(key: str, tables: Mapping[int, Frame]) -> dict[int, Frame]:
+    """Return the tables that have the column `key`, with one `cycle` number for each of its values in any of them."""
+    keyed = {index: table for index, table in tables.items() if key in table}
+    ages = np.unique(np.concatenate([table[key] for table in keyed.values()]))
+    return {index: table | {"cycle": np.searchsorted(ages, table[key]) + 1.0} for index, table in keyed.items()}
 
 
 def _in_order(sources: Sequence[Source], tables: Mapping[int, Frame]) -> list[int]:

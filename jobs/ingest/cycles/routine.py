@@ -12,6 +12,8 @@ ROUTINE_CYCLES = 21
 # Other conditions differ from the routine by this factor in current, or by this much in temperature.
 OTHER_RATE = 1.5
 OTHER_TEMPERATURE_C = 8
+# A temperature that usually changes by more than this from one cycle to the next is not a chamber's.
+WEATHER_CHANGE_C = 0.75
 # A test is a sequence of stages if those last this many cycles on average.
 SHORTEST_STAGES = 2.5
 # A change of conditions that moves the capacity by less than this share does not disturb the fade.
@@ -43,6 +45,10 @@ def rolling_median(values: Array, lower: bool = False) -> Array:
 
 def is_off_routine(current: Array, temperature: Array, capacity: Array) -> Array:
     """Return a mask of the cycles at another rate or temperature than the routine. NaN proves nothing."""
+    # In the open, temperature has no routine. The forecast corrects such a cell's capacity for it instead.
+    changes_c = np.abs(np.diff(temperature[~np.isnan(temperature)]))
+    if len(changes_c) >= ROUTINE_CYCLES and median(changes_c) > WEATHER_CHANGE_C:
+        temperature = np.full(len(temperature), np.nan)
     # In these units, two cycles' conditions differ if they lie more than 1 apart.
     conditions = np.array([np.log(np.maximum(current, 1e-12)) / np.log(OTHER_RATE), temperature / OTHER_TEMPERATURE_C])
     is_other: Array = np.any(np.abs(conditions - [rolling_median(values) for values in conditions]) > 1, axis=0)

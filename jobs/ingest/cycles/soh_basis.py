@@ -7,7 +7,7 @@ import numpy as np
 
 from fadecast.jobs.ingest.declaration import DeclaredValues
 from fadecast.jobs.ingest.findings import Finding
-from fadecast.jobs.ingest.quantities import CAPACITY, CycleKind, ages_of
+from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
 from fadecast.schemas.frames import Array, Frame, length, take
@@ -78,7 +78,7 @@ def choose_health_basis(cycles: Frame, declared: DeclaredValues, life: LifeSetti
         reason = "Every discharge takes out the same charge, which hides fade. Add full-depth check-ups."
         return replace(no_basis, reason=reason)
     soh_basis = SohBasis.REFERENCE if reason else SohBasis.REGULAR
-    ages = ages_of(cycles)[is_used]
+    ages = cycles.get(DAYS, cycles["cycle"])[is_used]
     early_ah = median(used[CAPACITY][ages < ages[0] + EARLY_CYCLES])
     if not nominal_ah:
         return HealthBasis(soh_basis, reason, early_ah, NominalBasis.EARLY_CAPACITY)

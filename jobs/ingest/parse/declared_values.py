@@ -23,7 +23,9 @@ from fadecast.schemas.rules import CELL_RULES, Rule
 
 NO_VALUE = ("", Removal.REMOVE.value, "na", "nan", "null")
 NAMES = ("protocol", "lot", "failure_mode", "cycler", "channel")
-SHARES = {"eol_threshold", "storage_soc", "depth_of_discharge", "mean_soc"}
+# A resistance limit above this is in per cent.
+LARGEST_MULTIPLE = 20
+SHARES = {"eol_threshold", "eol_energy", "storage_soc", "depth_of_discharge", "mean_soc"}
 # A sheet may have a column of yes and no for each of these states.
 FLAGS = ("paused", "retired", "failed")
 FLAG_WORDS = {
@@ -37,6 +39,12 @@ STATE_WORDS = {
     **dict.fromkeys(("failed", "dead"), "failed"),
 }
 REFERENCE_WORDS = {"nominal": "nominal", "initial": "initial"}
+TEST_KIND_WORDS = {
+    **dict.fromkeys(("cycled", "cycling", "cycle", "cyclic"), "cycled"),
+    **dict.fromkeys(("stored", "storage", "calendar", "shelf"), "stored"),
+}
+# The columns that take one of a few words.
+CHOICES = {"eol_reference": REFERENCE_WORDS, "declared_test_kind": TEST_KIND_WORDS}
 KNOWN_CHEMISTRY = re.compile(r"(lfp|nmc|ncm|nca|lco|lmo|lto|lnmo|lmfp)\d*", re.IGNORECASE)
 
 
@@ -63,8 +71,9 @@ def check_declared_values(table: RawTable, layout: Layout, body: Body) -> tuple[
     for rule in CELL_RULES:
         if rule.column in words:
             checked[rule.column] = _check_numbers(table, rule, words[rule.column])
-    if "eol_reference" in words:
-        checked["eol_reference"] = _check_choices(table, "eol_reference", words["eol_reference"], REFERENCE_WORDS)
+    for name, meanings in CHOICES.items():
+        if name in words:
+            checked[name] = _check_choices(table, name, words[name], meanings)
     if words.keys() & {"state", *FLAGS}:
         checked["state"] = _check_states(table, words)
 
@@ -115,6 +124,8 @@ def _check_numbers(table: RawTable, rule: Rule, words: Array) -> CheckedColumn:
     findings: tuple[Finding, ...] = ()
     if rule.column in SHARES:
         values = np.where(values > 1, values / 100, values)  # 80 means 80 %.
+    if rule.column == "eol_resistance":
+        values = np.where(values > LARGEST_MULTIPLE, values / 100, values)
     is_kelvin = (values > KELVIN_RANGE[0]) & (values < KELVIN_RANGE[1])
     if rule.column == "temperature_c" and is_kelvin.any():
         detail = f"`{table.headers[rule.column]}` holds values such as {values[is_kelvin][0]:g}, read as kelvins."

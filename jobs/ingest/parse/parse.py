@@ -19,6 +19,7 @@ from fadecast.jobs.ingest.parse.sheets.containers import open_sheets
 from fadecast.jobs.ingest.parse.sheets.sheet import Sheet
 from fadecast.jobs.ingest.parse.sheets.text import TextSheet
 from fadecast.jobs.ingest.parse.table import TableReader
+from fadecast.jobs.ingest.quantities import AGES, DAY_S, DAYS, HOUR_S
 from fadecast.schemas.frames import Array, run_starts
 from fadecast.schemas.logs import CYCLE
 from fadecast.schemas.settings.ingest import IngestSettings
@@ -72,11 +73,12 @@ def _parse_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[TableKind,
     table = _without_empty_columns(reader.read(layout), layout, reader)
     if layout.kind == TableKind.CYCLES:
         _refuse_log_without_voltage(table, reader)
+        _refuse_discharge_curve(table)
     elif _has_one_row_per_cycle(table):
         as_cycles = layout_of(found.header.names, TableKind.CYCLES, reader.renames)
         if not as_cycles.missing:
             layout, table = as_cycles, reader.read(as_cycles)
-    return _split_off_stored_cells(table, layout, reader)
+    return _split_by_key(table, layout, reader)
 
 
 def _without_empty_columns(table: RawTable, layout: Layout, reader: TableReader) -> RawTable:
@@ -122,18 +124,33 @@ def _refuse_log_without_voltage(table: RawTable, reader: TableReader) -> None:
         raise RefusalError(f"It has many rows to a cycle, as a raw log does. {refusal}")
 
 
-def _split_off_stored_cells(table: RawTable, layout: Layout, reader: TableReader) -> list[RawTable]:
-    """Return the table, or two if some of its cells have no cycle numbers and count their age in days."""
-    cycle, cells = table.columns.get("cycle"), table.columns.get("cell_id")
-    if cycle is None or cells is None or not (has_no_cycle := np.isnan(cycle)).any():
+def _refuse_discharge_curve(table: RawTable) -> None:
+    """Refuse a seeming table of check-ups whose rows lie minutes apart, as the points of one discharge do."""
+    days = table.columns.get(DAYS, ())
+    if len(days) > 2 and 0 < np.nanmedian(np.diff(days)) * DAY_S < HOUR_S:
+        raise RefusalError(
+            f"Going by `{table.headers[DAYS]}`, its rows lie under an hour apart, so they are not cycles. "
+            "A raw log needs columns of time, voltage and current."
+        )
+
+
+def _split_by_key(table: RawTable, layout: Layout, reader: TableReader) -> list[RawTable]:
+    """Return the table, or several if some of its cells lack the age that it is keyed by, and have another."""
+    ages = [name for name in AGES if name in layout.fields]
+    cells = table.columns.get("cell_id")
+    if not ages or cells is None or ages[0] not in table.columns:
         return [table]
-    stored_cells = np.setdiff1d(cells[has_no_cycle], [-1, *np.unique(cells[~has_no_cycle])])
-    by_day = layout_of(reader.header.names, TableKind.CYCLES, reader.renames, frozenset([layout.fields["cycle"].index]))
-    if not len(stored_cells) or by_day.missing:
+    has_no_key = np.isnan(table.columns[ages[0]])
+    if not has_no_key.any():
         return [table]
-    is_stored = np.isin(cells, stored_cells)
-    stored = replace(reader.read(by_day), audit=Audit())  # The first table has accounted for the rows of both.
-    return [table.with_rows(~is_stored), stored.with_rows(is_stored)]
+    other_cells = np.setdiff1d(cells[has_no_key], [-1, *np.unique(cells[~has_no_key])])
+    unused = frozenset(range(len(reader.header.names))) - layout.indices | {layout.fields[ages[0]].index}
+    without_key = layout_of(reader.header.names, TableKind.CYCLES, reader.renames, unused)
+    if not len(other_cells) or without_key.missing:
+        return [table]
+    others = replace(reader.read(without_key), audit=Audit())  # The first table has accounted for the rows of both.
+    others = others.with_rows(np.isin(others.columns["cell_id"], other_cells))
+    return [table.with_rows(~np.isin(cells, other_cells)), *_split_by_key(others, without_key, reader)]
 
 
 def _tables_to_use(found: list[SheetTable]) -> list[SheetTable]:

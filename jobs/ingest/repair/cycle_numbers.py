@@ -7,7 +7,7 @@ import numpy as np
 from fadecast.jobs.ingest.findings import Finding, RefusalError
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.parse.several_cells import starts_as_new
-from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS
+from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, key_of
 from fadecast.jobs.ingest.repair.sampling import quantile, resolution
 from fadecast.jobs.ingest.repair.typos import correct_cycle_typos, is_mistyped_date
 from fadecast.schemas.frames import Array, Frame, run_starts
@@ -26,8 +26,8 @@ CHECK_UP_SPACING = 2
 SEVERAL_CELLS_FIX = "If they are several cells, give each its own `cell_id`."
 
 
-def round_equivalent_cycles(table: RawTable) -> RawTable:
-    """Round cycle numbers that are equivalent full cycles. One fraction among consecutive cycles stays, as a fault."""
+def round_fractional_cycles(table: RawTable) -> RawTable:
+    """Round cycle numbers that are mostly fractions. One fraction among consecutive cycles stays, as a fault."""
     cycle = table.columns.get("cycle")
     if cycle is None or not (is_fraction := np.floor(cycle) < cycle).any():
         return table
@@ -41,7 +41,7 @@ def round_equivalent_cycles(table: RawTable) -> RawTable:
 def repair_cycle_numbers(table: RawTable, cell_id: str) -> RawTable:
     """Return one cell's rows in order, each cycle once. `cycler_cycle` keeps the table's own numbers.
 
-    A cell in storage has days instead of cycles, and its check-ups are numbered from 1.
+    The rows of a table that has days or throughput instead of cycles are numbered from 1.
     """
     if "cycle" in table.columns:
         table = table.with_columns({"cycler_cycle": table.columns["cycle"]})
@@ -49,7 +49,8 @@ def repair_cycle_numbers(table: RawTable, cell_id: str) -> RawTable:
             table = _continue_after_restarts(_correct_typos(table), cell_id)
             table = _keep_each_age_once(table, "cycle", "cycle_given_twice")
     else:
-        table = _keep_each_age_once(table, DAYS, "day_given_twice")
+        key = key_of(table.columns)
+        table = _keep_each_age_once(table, key, "day_given_twice" if key == DAYS else "throughput_given_twice")
         table = table.with_columns({"cycle": np.arange(1.0, table.rows + 1)})
     return _undo_running_totals(_drop_mistyped_dates(table))
 

@@ -20,8 +20,9 @@ from fadecast.jobs.ingest.quantities import (
     CycleKind,
 )
 from fadecast.jobs.ingest.repair import rules
+from fadecast.jobs.ingest.repair.ages import prepare_ages
 from fadecast.jobs.ingest.repair.cell_rows import RepairedTable
-from fadecast.jobs.ingest.repair.cycle_numbers import repair_cycle_numbers, round_equivalent_cycles
+from fadecast.jobs.ingest.repair.cycle_numbers import repair_cycle_numbers, round_fractional_cycles
 from fadecast.jobs.ingest.repair.ownership import FileContext
 from fadecast.jobs.ingest.repair.sampling import quantile
 from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
@@ -50,7 +51,8 @@ def prepare_cycle_table(table: RawTable) -> RawTable:
     table = _use_relative_capacity(table)
     table = _join_half_cycles(table)
     table = _drop_minus_signs(table)
-    table = round_equivalent_cycles(table)
+    table = round_fractional_cycles(table)
+    table = prepare_ages(table)
     table = convert_kelvins(table, "temperature_c")
     table = rules.check_cycles(table)
     if table.date_order.swap_s:

@@ -11,7 +11,7 @@ from fadecast.jobs.ingest.quantities import CAPACITY
 from fadecast.jobs.ingest.repair.sampling import quantile, thinned
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import CURRENT, CYCLE, STEP, VOLTAGE
-from fadecast.schemas.rules import CYCLE_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, STORAGE_RULES, Rule
+from fadecast.schemas.rules import CYCLE_RULES, KEY_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, Rule
 
 WHOLE_NUMBERS = {"cycle", CYCLE, STEP}
 # A voltage is a spike above any single cell's, and above this multiple of the log's own, which may be a module's.
@@ -35,7 +35,7 @@ def check_log(log: RawTable) -> RawTable:
 
 def check_cycles(table: RawTable) -> RawTable:
     """Reject a table's rows that have an impossible age or capacity, and empty other impossible values."""
-    table, broken = _apply_rules((*CYCLE_RULES, *STORAGE_RULES), table)
+    table, broken = _apply_rules((*CYCLE_RULES, *KEY_RULES), table)
     if CAPACITY in table.columns:
         broken["capacity_sentinel"] = _is_sentinel(table.columns[CAPACITY])
     return table.rejecting(broken | _rows_of_no_cell(table))

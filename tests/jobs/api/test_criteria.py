@@ -82,3 +82,12 @@ def test_winter_ends_no_life_by_any_limit():
     assert row.life_p50 > 1000
     assert row.soh == pytest.approx(0.98, abs=0.01)
     assert "corrected to 25 °C" in row.reason
+
+
+@pytest.mark.parametrize("typed", ["1.5", "150 %", "150"])
+def test_a_cell_may_have_its_own_limit(typed):
+    cells = pd.DataFrame({"cell_id": ["a"], "EOL resistance": [typed]})
+
+    row = status(with_resistance(cell(), doubles_at=600), cells)
+
+    assert (row.ends_by, row.life_p50) == ("resistance", pytest.approx(300, abs=6))

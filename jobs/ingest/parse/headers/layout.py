@@ -12,11 +12,12 @@ from fadecast.jobs.ingest.parse.headers.units import UNITS, UNSTATED, Dimension,
 from fadecast.jobs.ingest.parse.headers.vocabulary import SELF_EVIDENT, VOCABULARIES
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.quantities import (
+    AGE_DAYS,
     AGES,
     CAPACITY_MEASURES,
-    DAY_S,
     DAYS,
     DISCHARGE_COUNTER,
+    HOUR_S,
     NET_COUNTER,
     STEP_TIME,
 )
@@ -35,8 +36,8 @@ UNIT_PATTERNS = (UNIT_IN_BRACKETS, UNIT_AFTER_SLASH, UNIT_AS_LAST_WORD)
 UNIT_RUN_ON = r"(.{4,}?)(m?(?:Ah?|V)|Sec)"  # As in `CurrentmA`.
 CURVE_POINT = re.compile(r"q[_ ](m?ah)[_ ]at[_ ](\d+[.,]?\d*)[_ ]?v", re.IGNORECASE)
 # Names that are too short or too common to be trusted without a unit.
-NEED_A_UNIT = {"test", "e", "q", "ah", "charge", "chg", "discharge", "dchg"}
-# These are an age only in days or longer. In seconds or hours, beside a capacity, they time one discharge's curve.
+NEED_A_UNIT = {"test", "e", "q", "ah", "charge", "chg", "discharge", "dchg", "throughput", "cumulativeenergy"}
+# These are an age only in hours or longer. In seconds or minutes, beside a capacity, they time one discharge's curve.
 NAMES_OF_ANY_TIME = {"time", "elapsed", "elapsedtime"}
 # The columns that each kind of table needs: what each is called in a message, and the quantities that will do.
 REQUIRED_COLUMNS: dict[TableKind, dict[str, tuple[str, ...]]] = {
@@ -118,15 +119,16 @@ def layout_of(
             fields[meaning.quantity] = Field(index, name.strip(), meaning.dimension, unit)
     if kind != TableKind.CYCLES:
         return Layout(kind, detected, fields, {})
-    return Layout(kind, detected, _with_one_age_and_capacity(fields), _curve_fields(names))
+    return Layout(kind, detected, _with_one_key_and_capacity(fields), _curve_fields(names))
 
 
-def _with_one_age_and_capacity(fields: Mapping[str, Field]) -> dict[str, Field]:
-    """Keep a table's best measure of capacity, and its cycles rather than its days. The others become extras."""
+def _with_one_key_and_capacity(fields: Mapping[str, Field]) -> dict[str, Field]:
+    """Keep a table's best measure of capacity, so that the others become extras. With cycles, days are not its key."""
     surplus = [quantity for quantity in CAPACITY_MEASURES if quantity in fields][1:]
-    if "cycle" in fields:
-        surplus.append(DAYS)
-    return {quantity: field for quantity, field in fields.items() if quantity not in surplus}
+    kept = {quantity: field for quantity, field in fields.items() if quantity not in surplus}
+    if "cycle" in kept and DAYS in kept:
+        kept[AGE_DAYS] = kept.pop(DAYS)
+    return kept
 
 
 def _curve_fields(names: tuple[str, ...]) -> dict[float, Field]:
@@ -164,7 +166,7 @@ def _may_have_unit(name: str, dimension: Dimension, unit: Unit | None) -> bool:
         return False
     if unit is None or unit is UNSTATED:
         return dimension not in (Dimension.SPECIFIC, Dimension.AGE)
-    if dimension == Dimension.AGE and name in NAMES_OF_ANY_TIME and unit.factor < DAY_S:
+    if dimension == Dimension.AGE and name in NAMES_OF_ANY_TIME and unit.factor < HOUR_S:
         return False
     return unit.fits(dimension)
 

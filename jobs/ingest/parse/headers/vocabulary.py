@@ -34,7 +34,7 @@ POSSIBLE_IDS = {
 CYCLE = Term(
     Dimension.COUNT,
     "cycle, cycle index, cycle number, cycle count, cycle c, cyc, cycle no, cycle num, cycle id, cyc count, "
-    "total cycle, cycle nr, cycles, equivalent full cycles, efc, cycle p, zyklus, "
+    "total cycle, cycle nr, cycles, cycle p, zyklus, "
     "循环号, 循环序号, 循环, 循环次数, サイクル, サイクル数",
 )
 IN = ("charge", "charging", "charged", "chg", "chrg", "ch", "in")
@@ -118,6 +118,7 @@ LOG = {
 }
 
 CAPACITY_NAMES = f"{DISCHARGED.names}, discharge, dchg, capacity, cap, amp hr, q, kapazität, 容量"
+THROUGHPUT_NAMES = "throughput, discharge throughput, total throughput, cumulative throughput, total discharged"
 CYCLES = {
     "cell_id": CELL_ID,
     **POSSIBLE_IDS,
@@ -127,6 +128,13 @@ CYCLES = {
         "elapsed, storage time, time in storage, storage duration, storage, in storage, stored, calendar age, age, "
         "ageing time, aging time, calendar time, shelf time, elapsed time, time, lagerzeit, 存储时间",
     ),
+    quantities.EQUIVALENT_CYCLES: Term(
+        Dimension.COUNT,
+        "equivalent cycles, equivalent full cycles, efc, efcs, full equivalent cycles, fec, full cycle equivalents, "
+        "fce, equivalent cycle, equivalent full cycle, vollzyklen, 等效循环次数",
+    ),
+    quantities.THROUGHPUT_AH: Term(Dimension.CHARGE, f"{THROUGHPUT_NAMES}, charge throughput, capacity throughput"),
+    quantities.THROUGHPUT_KWH: Term(Dimension.ENERGY, f"{THROUGHPUT_NAMES}, energy throughput, cumulative energy"),
     quantities.IS_DISCHARGE: Term(Dimension.COUNT, "is discharge"),
     "kind": Term(Dimension.LABEL, "kind, cycle kind, cycle type"),
     "discharge_capacity_ah": Term(Dimension.CHARGE, CAPACITY_NAMES),
@@ -169,6 +177,9 @@ CELLS = {
     "temperature_c": TEMPERATURE,
     "eol_threshold": Term(Dimension.FRACTION, "eol threshold, end of life threshold, end of life, eol, threshold"),
     "eol_reference": Term(Dimension.LABEL, "eol reference, end of life reference"),
+    "eol_energy": Term(Dimension.FRACTION, "eol energy, end of life energy, energy threshold"),
+    "eol_resistance": Term(Dimension.FRACTION, "eol resistance, end of life resistance, resistance threshold"),
+    "declared_test_kind": Term(Dimension.LABEL, "test kind, declared test kind, ageing type, aging type"),
     "state": Term(Dimension.LABEL, "state, status"),
     "storage_soc": Term(Dimension.FRACTION, "storage soc, soc, storage state of charge, state of charge"),
     "charge_c_rate": Term(
@@ -219,8 +230,10 @@ SELF_EVIDENT = {
     "ahin": "Charge capacity (Ah)",
     "ahout": "Discharge capacity (Ah)",
     "seconds": "Time (s)",
-    **{name: f"Elapsed ({unit}s)" for unit in ("day", "week", "month") for name in _names_of_age_in(unit)},
-    **dict.fromkeys(("hoursinstorage", "hoursstored", "hoursofstorage", "hoursaged"), "Storage time (h)"),
+    "ahthroughput": "Throughput (Ah)",
+    "kwhthroughput": "Throughput (kWh)",
+    "kwh": "Throughput (kWh)",
+    **{name: f"Elapsed ({unit}s)" for unit in ("hour", "day", "week", "month") for name in _names_of_age_in(unit)},
 }
 
 # What a state column may hold: whole codes, and parts of words.

@@ -97,7 +97,7 @@ def _add_numbers(table: RawTable, quantity: str, field: Field, values: pa.Array,
 
 
 def _add_age(table: RawTable, quantity: str, field: Field, values: pa.Array, notation: Notation) -> RawTable:
-    """Add a time in storage, in days."""
+    """Add an age, in days."""
     is_duration = look_like_durations(_sample(values))
     seconds = parse_durations(values).seconds if is_duration else to_numbers(field, values, notation)
     return table.with_column(quantity, np.round(seconds / DAY_S, 9), field.header)

@@ -1,0 +1,167 @@
+"""Decides whether a cell is cycled or stored, and what its rows are counted in: cycles, days or throughput."""
+
+import numpy as np
+
+from fadecast.jobs.ingest.declaration import DeclaredValues
+from fadecast.jobs.ingest.quantities import (
+    AGE_DAYS,
+    CAPACITY,
+    DAY_S,
+    DAYS,
+    EQUIVALENT_CYCLES,
+    THROUGHPUT_AH,
+    THROUGHPUT_KEY,
+    THROUGHPUT_KWH,
+    THROUGHPUTS,
+    WH_PER_KWH,
+)
+from fadecast.jobs.ingest.repair.sampling import median
+from fadecast.schemas.ages import LifeUnit, TestKind
+from fadecast.schemas.frames import Array, Frame, length
+
+# No cycle takes this many days, or this many equivalent full cycles. Numbers that do count check-ups.
+LONGEST_CYCLE_DAYS = 5
+MAX_EQUIVALENT_CYCLES_IN_ONE = 3
+MIN_ROWS_TO_SHOW_CHECK_UPS = 3
+# A cell with a `storage_soc` is stored if it has had fewer cycles than this for each day.
+MAX_CYCLES_PER_STORED_DAY = 1
+# To declare any of these is to say that the cell is cycled.
+CYCLING_CONDITIONS = ("charge_c_rate", "discharge_c_rate", "depth_of_discharge")
+# Stands in for the mean voltage of a cell that gives only kWh. It spaces the rows, and no reported age depends on it.
+TYPICAL_CELL_V = 3.6
+
+
+def with_count(rows: Frame, declared: DeclaredValues) -> Frame:
+    """Return a cell's rows, counted in the best age that they give.
+
+    That is `cycle` where it counts real cycles. Else it is throughput, which `THROUGHPUT_KEY` then marks and `cycle`
+    then follows. Else it is `elapsed_days`, as it always is for a stored cell.
+    """
+    throughput = _throughput_column(rows)
+    is_declared_stored = declared.get("declared_test_kind") == "stored"
+    if throughput and not is_declared_stored and not _counts_cycles(rows, declared):
+        return _counted_in_throughput(rows, throughput, declared)
+    if DAYS in rows or (days := days_on_test(rows)) is None or np.isnan(days).any():
+        return rows
+    if is_declared_stored or _numbers_check_ups(rows["cycle"], days) or _rests_between_cycles(rows, days, declared):
+        return rows | {DAYS: np.maximum.accumulate(days)}
+    return rows
+
+
+def kind_of_test(cycles: Frame, declared: DeclaredValues) -> TestKind:
+    """Return whether the cell is cycled or stored: as it is declared, or else as its conditions and rows show."""
+    kind: TestKind | None = declared.get("declared_test_kind")
+    if kind:
+        return kind
+    if cycles and DAYS not in cycles:
+        return "cycled"
+    if "storage_soc" in declared:
+        return "stored"
+    return "cycled" if not cycles or any(name in declared for name in CYCLING_CONDITIONS) else "stored"
+
+
+def counted_in(cycles: Frame, declared: DeclaredValues) -> LifeUnit | None:
+    """Return the unit of the cell's life, unless the lab chooses another. It is None for a cell without rows."""
+    if not cycles:
+        return None
+    if DAYS in cycles:
+        return "days"
+    if THROUGHPUT_KEY not in cycles:
+        return "cycles"
+    if _throughput_column(cycles) == THROUGHPUT_KWH and mean_voltages(cycles) is None:
+        return "kwh"
+    return "cycles" if "depth_of_discharge" in declared else "equivalent_cycles"
+
+
+def days_on_test(rows: Frame) -> Array | None:
+    """Return each row's days since the test began, from a column of ages or else from dates. NaN is unknown."""
+    if DAYS in rows or AGE_DAYS in rows:
+        return rows.get(DAYS, rows.get(AGE_DAYS))
+    dates = [rows[name] for name in ("start_time", "end_time") if name in rows]
+    if not dates:
+        return None
+    began_s = np.fmin.reduce(np.fmin(dates[0], dates[-1]))
+    return np.asarray((np.fmax(dates[0], dates[-1]) - began_s) / DAY_S)
+
+
+def mean_voltages(rows: Frame) -> Array | None:
+    """Return each row's mean discharge voltage, taken from its neighbours where it has none. None if no row has one."""
+    if "discharge_energy_wh" not in rows:
+        return None
+    energy_wh, capacity_ah = rows["discharge_energy_wh"], rows[CAPACITY]
+    known = np.flatnonzero((energy_wh > 0) & (capacity_ah > 0))
+    if not len(known):
+        return None
+    return np.asarray(np.interp(np.arange(length(rows)), known, energy_wh[known] / capacity_ah[known]))
+
+
+def ah_per_cycle(rows: Frame, depth: float, nominal_ah: float) -> Array:
+    """Return what each cycle since the row before took out at a declared depth. No cell gives more than it holds."""
+    capacity_ah = rows[CAPACITY]
+    between_ah = (capacity_ah + np.append(capacity_ah[0], capacity_ah[:-1])) / 2
+    return np.asarray(np.where(between_ah > 0, np.fmin(depth * nominal_ah, between_ah), depth * nominal_ah))
+
+
+def reported_throughput_ah(rows: Frame, nominal_ah: float) -> Array | None:
+    """Return the Ah taken out by each row, from any throughput that the table gives. None if it does not tell."""
+    column = _throughput_column(rows)
+    if column == THROUGHPUT_KWH and (volts := mean_voltages(rows)) is not None:
+        return np.cumsum(np.diff(rows[THROUGHPUT_KWH], prepend=0) * WH_PER_KWH / volts)
+    if column == EQUIVALENT_CYCLES:
+        return rows[EQUIVALENT_CYCLES] * nominal_ah
+    return rows[THROUGHPUT_AH] if column == THROUGHPUT_AH else None
+
+
+def _throughput_column(rows: Frame) -> str | None:
+    """Return the first of `THROUGHPUTS` that every row has and that shows the cell to have been cycled."""
+    whole = (name for name in THROUGHPUTS if name in rows and not np.isnan(rows[name]).any())
+    return next((name for name in whole if THROUGHPUT_KEY in rows or rows[name][-1] > rows[name][0]), None)
+
+
+def _counts_cycles(rows: Frame, declared: DeclaredValues) -> bool:
+    """Return whether the `cycle` of a table with a throughput is its own, and counts cycles and not check-ups."""
+    if DAYS in rows or THROUGHPUT_KEY in rows:
+        return False
+    equivalent_cycles = _equivalent_cycles(rows, declared)
+    return median(np.diff(equivalent_cycles) / np.diff(rows["cycle"])) <= MAX_EQUIVALENT_CYCLES_IN_ONE
+
+
+def _nominal_ah(rows: Frame, declared: DeclaredValues) -> float:
+    """Return the declared nominal capacity, or else the first capacity."""
+    return float(declared.get("nominal_capacity_ah") or rows[CAPACITY][np.argmax(rows[CAPACITY] > 0)])
+
+
+def _equivalent_cycles(rows: Frame, declared: DeclaredValues) -> Array:
+    """Return each row's throughput in equivalent full cycles."""
+    nominal_ah = _nominal_ah(rows, declared)
+    throughput_ah = reported_throughput_ah(rows, nominal_ah)
+    if throughput_ah is None:
+        throughput_ah = rows[THROUGHPUT_KWH] * WH_PER_KWH / TYPICAL_CELL_V
+    return np.asarray(throughput_ah / nominal_ah)
+
+
+def _counted_in_throughput(rows: Frame, throughput: str, declared: DeclaredValues) -> Frame:
+    """Return the rows with a `cycle` of cycles at the declared depth, or else of equivalent full cycles."""
+    counts = _equivalent_cycles(rows, declared)
+    if depth := declared.get("depth_of_discharge"):
+        nominal_ah = _nominal_ah(rows, declared)
+        counts = np.cumsum(np.diff(counts, prepend=0) * nominal_ah / ah_per_cycle(rows, depth, nominal_ah))
+    # Each row needs a number of its own, so one that would repeat the last gets the next.
+    row_index = np.arange(length(rows))
+    cycle = np.maximum.accumulate(np.round(counts) - row_index) + row_index
+    renamed = {AGE_DAYS if name == DAYS else name: values for name, values in rows.items()}
+    return renamed | {"cycle": cycle, THROUGHPUT_KEY: rows[throughput]}
+
+
+def _numbers_check_ups(cycle: Array, days: Array) -> bool:
+    """Return whether consecutive numbers lie too many days apart to be those of cycles."""
+    if len(cycle) < MIN_ROWS_TO_SHOW_CHECK_UPS or days[-1] - days[0] < LONGEST_CYCLE_DAYS:
+        return False
+    return median(np.diff(cycle)) == 1 and median(np.diff(days)) >= LONGEST_CYCLE_DAYS
+
+
+def _rests_between_cycles(rows: Frame, days: Array, declared: DeclaredValues) -> bool:
+    """Return whether a cell with a `storage_soc`, and no depth of cycling, has spent most of its time at rest."""
+    if "storage_soc" not in declared or "depth_of_discharge" in declared:
+        return False
+    return bool(np.ptp(rows["cycle"]) < MAX_CYCLES_PER_STORED_DAY * np.ptp(days))

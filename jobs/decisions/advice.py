@@ -6,8 +6,6 @@ from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.qualification import Qualification
 from fadecast.schemas.ages import age_text
 
-# A pass is within reach of a group's cells if it has this probability once they have all ended.
-PASS_WITHIN_REACH = 0.2
 # While a verdict hangs on the count of short cells, one wrong stop can lose it, so it takes this share of the risk.
 RISK_WHILE_UNDECIDED = 0.5
 
@@ -20,7 +18,8 @@ class GroupNeeds:
         is_surely_failing = group.verdict == "fail" and group.share_of_endings("fail") >= CONFIDENCE
         self._is_settled = group.verdict == "pass" or is_surely_failing
         # A pass rests on how long each cell lasts, and a cell that is stopped keeps all the doubt of its forecast.
-        may_pass = group.share_of_endings("pass") > PASS_WITHIN_REACH
+        # So they all run on until a pass is ruled out with the confidence that a verdict takes.
+        may_pass = group.share_of_endings("pass") > 1 - CONFIDENCE
         self._needs_every_cell = self.is_undecided and may_pass
         # A knee that no cell has shown would make every forecast wrong at once, so one cell runs on to witness it.
         before_target = [cell for cell in group.account.cells if cell.is_running and not cell.has_reached_target]

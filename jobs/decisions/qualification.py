@@ -208,6 +208,9 @@ def _evidence(whole: Qualification) -> str:
     )
     if dead := sum(cell.is_dead_on_arrival for cell in whole.cells):
         sentence += f" Of those, {dead:,} failed before a first reading or began below the threshold."
+    forecast = [cell for cell in whole.cells if cell.remaining]
+    if forecast_short := sum((cell.target_probability or 0) < EVEN_CHANCE for cell in forecast):
+        sentence += f" A further {forecast_short:,} {'is' if forecast_short == 1 else 'are'} forecast to fall short."
     if whole.is_too_early:
         sentence += " Most of the cells are too young for their forecasts to give a verdict."
     return sentence

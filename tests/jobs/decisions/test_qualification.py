@@ -19,6 +19,7 @@ ARRIVED_DEAD = {"status": "below_threshold_from_start", "origin_cycle": 30}
         ([ended(life) for life in (1900, 2000, 2100, 2050, 1950)], "pass", "5 of 5 reached"),
         ([running(900, 1500, spread=1.1)] * 6, "pass", "0 ended short"),
         ([ended(300), ended(400), *[running(500, 700)] * 4], "fail", "2 ended short"),
+        ([running(500, 100)] * 4, "fail", "4 are forecast to fall short"),
         ([running(100, 5000)] * 6, "not yet", "too young"),
         ([ended(5000), ended(5100)], "not yet", "2 more cells"),
         ([ended(10), *(ended(2000 + n) for n in range(60))], "pass", "1 ended short"),

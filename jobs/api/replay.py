@@ -110,7 +110,8 @@ def _marks(
         answer = result.forecast
         if result.status == "past_end_of_life" or not len(answer.cycles):
             continue
-        outcome, measured, marks = came[answer.cell_id], readings[answer.cell_id], {}
+        outcome, measured = came[answer.cell_id], readings[answer.cell_id]
+        marks: Row = {}
         life, floor = outcome["measured_life"], outcome["eol_soh"]
         if life <= ahead or outcome["age"] >= ahead:
             truth = floor if life <= ahead else max(np.interp(ahead, measured.age, measured.soh), floor)

@@ -1,4 +1,4 @@
-"""Settles whether 01/02 is day or month first in logs that span a single day, by the cell's other logs."""
+"""Decides whether 01/02 is day or month first in logs that span a single day, by the cell's other logs."""
 
 from collections.abc import Sequence
 from dataclasses import replace

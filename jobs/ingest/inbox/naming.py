@@ -25,7 +25,7 @@ PART_OF_A_CELL = re.compile(
     r"|(old|archived?|backup)([-_ ]?(logs|data|files))?[-_ \d]*|charge_discharge",
     re.IGNORECASE,
 )
-# Further names, of files and of archives, that say what they hold or when, and not whose it is.
+# More names, of files and of archives, that say what they hold or when, and not whose it is.
 NAMES_NO_CELL = re.compile(
     r"(log|data|export|results?|cycles|cells|summary|records?|timeseries|measurements?|inbox|lab|batch|lot|(dis)?charge"
     r"|q[1-4]|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|(19|20)\d\d)[-_ #\d]*",

@@ -15,7 +15,7 @@ MAX_FILES_OF_ONE_NAME = 1000
 
 
 class RecordedFiles:
-    """The loaded files by size and name. Whether a new file is one of them is settled by its hash, once it is read."""
+    """The loaded files by size and name. Whether a new file is one of them is decided by its hash, once it is read."""
 
     def __init__(self, records: Mapping[str, FileRecord], present_paths: Collection[str]) -> None:
         gone = [record for path, record in records.items() if path not in present_paths and record.is_accepted]

@@ -165,7 +165,7 @@ def _unread_sheet_findings(
 ) -> list[Finding]:
     """Return a finding for each sheet that is not read. It is a warning if the sheet may hold data."""
     used_names = {name for name, _ in used}
-    # A cycler's workbook always has further sheets, of settings and summaries.
+    # A cycler's workbook always has other sheets, of settings and summaries.
     is_hand_made = used[0].table.format == PLAIN_SHEET.name
     findings = []
     for name in (sheet.name for sheet in sheets if sheet.name not in used_names):

@@ -127,7 +127,7 @@ class RawTable:
         return self.with_audit(Audit(findings))
 
     def with_audit(self, addition: Audit) -> "RawTable":
-        """Return the table with further findings, rejected rows and counts added to its audit."""
+        """Return the table with more findings, rejected rows and counts added to its audit."""
         return replace(self, audit=Audit.total([self.audit, addition]))
 
     def rejecting(self, broken: Mapping[str, Array]) -> "RawTable":

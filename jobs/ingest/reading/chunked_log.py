@@ -83,7 +83,7 @@ def is_line_based(opening: bytes) -> bool:
 
 
 def can_be_continued(text: bytes, reading: ChunkReading) -> bool:
-    """Return whether the text is one cell's log, in order, so that further lines can simply be added to it."""
+    """Return whether the text is one cell's log, in order, so that new lines can simply be added to it."""
     if len(reading.repaired.parts) != 1 or not is_line_based(text):
         return False
     rows = reading.repaired.parts[0].row_indices
@@ -114,9 +114,9 @@ def resume_log(stream: IO[bytes], source: Source, bookmark: Bookmark) -> Chunked
 
 
 def continue_log(log: ChunkedLog, new_lines: bytes, context: FileContext, settings: IngestSettings) -> Progress | None:
-    """Add further lines to a log. Return None if they do not simply continue it."""
+    """Add new lines to a log. Return None if they do not simply continue it."""
     text = log.header + log.overlap + new_lines
-    if log.source.day_first is not None:  # The first chunk has settled the order of day and month.
+    if log.source.day_first is not None:  # The first chunk has decided the order of day and month.
         settings = settings.model_copy(update={"date_order": "day_first" if log.source.day_first else "month_first"})
     try:
         reading = read_chunk(text, context, settings, tolerate_bad_rows=True)
@@ -291,7 +291,7 @@ def _move_bookmark(
 
 
 def _extend_source(source: Source, samples: Frame, barcodes: str | None) -> Source:
-    """Return the source with its end moved to that of these samples, and with any further barcodes."""
+    """Return the source with its end moved to that of these samples, and with any new barcodes."""
     source = replace(source, end_s=float(samples[TIME][-1]))
     if source.start_unix_s and CLOCK in samples:
         source = replace(source, end_unix_s=max(source.start_unix_s, float(samples[CLOCK][-1])))

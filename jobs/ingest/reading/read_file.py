@@ -238,7 +238,7 @@ def _outcome_if_known(task: FileToRead, record: FileRecord) -> FileOutcome | Non
 def _outcome_of_refusal(task: FileToRead, record: FileRecord, refusal: RefusalError) -> FileOutcome:
     """Return the outcome of a file that is not loaded. One that is no log, and is not named as one, is only ignored."""
     if not isinstance(refusal, NotALogError):
-        return FileOutcome.refused(record, refusal)  # A nominal capacity may yet settle it.
+        return FileOutcome.refused(record, refusal)  # A nominal capacity may yet decide it.
     record = _stamped(task, record, uses_nominal=False)
     if DATA_SUFFIX.search(record.path) and not isinstance(refusal, NoCyclingDataError):
         return FileOutcome.refused(record, refusal)

@@ -38,7 +38,7 @@ KIND_WORDS = {
     **dict.fromkeys(("partial", "incomplete", "unfinished"), CycleKind.PARTIAL.value),
 }
 RELATIVE_MEASURES = CAPACITY_MEASURES[1:]
-# Without a unit, a capacity is settled by the nominal one and a voltage is in volts. Other columns become extras.
+# Without a unit, a capacity is scaled to the nominal one and a voltage is in volts. Other columns become extras.
 USABLE_WITHOUT_UNIT = {CAPACITY, CHARGE_CAPACITY, "cutoff_v", "top_v"}
 # A retention with no unit that is above this is in per cent.
 LARGEST_FRACTION = 2
@@ -47,7 +47,7 @@ STORED_COLUMNS = set(REPORTED_CYCLES.schema.names) - {"cell_id"}
 
 
 def prepare_cycle_table(table: RawTable) -> RawTable:
-    """Do what concerns all of a table's cells: settle its signs, reject impossible rows, and gather its extras."""
+    """Do what concerns all of a table's cells: correct its signs, reject impossible rows, and gather its extras."""
     table = _use_relative_capacity(table)
     table = _join_half_cycles(table)
     table = _drop_minus_signs(table)

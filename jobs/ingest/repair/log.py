@@ -26,7 +26,7 @@ STORED_COLUMNS = set(MEASUREMENTS.schema.names) - {"cell_id"}
 
 
 def prepare_log(log: RawTable) -> RawTable:
-    """Do what concerns all of a log's cells: settle the voltage and the temperature, and reject impossible rows."""
+    """Do what concerns all of a log's cells: repair the voltage and the temperature, and reject impossible rows."""
     log = _subtract_counter_electrode(log)
     log = repair_voltage_unit(log)
     log = convert_kelvins(log, TEMPERATURE)

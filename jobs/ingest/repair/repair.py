@@ -18,7 +18,7 @@ from fadecast.jobs.ingest.repair.steps import summarise_steps
 from fadecast.schemas.frames import Array, length
 from fadecast.schemas.logs import CLOCK, NET, TIME
 
-# A capacity is near the nominal one within this factor, which settles whether `2.989` is a thousand times more.
+# A capacity is near the nominal one within this factor, which decides whether `2.989` is a thousand times more.
 NEAR_NOMINAL = 10
 MAX_BARCODES = 10
 
@@ -65,7 +65,7 @@ def repair(tables: Sequence[RawTable], context: FileContext, tolerate_bad_rows: 
 def find_thousands_mark(tables: Sequence[RawTable], context: FileContext) -> str | None:
     """Return a capacity such as `2.989` if the nominal capacity shows that its mark separates thousands.
 
-    The file must then be parsed again with the other decimal mark. Refuse it if no nominal capacity settles the doubt.
+    The file must then be parsed again with the other decimal mark. Refuse it if no nominal capacity removes the doubt.
     """
     table = next((table for table in tables if table.doubtful_capacity), None)
     if table is None:
@@ -146,6 +146,6 @@ def _undated_channel_findings(parts: Sequence[CellRows], context: FileContext) -
 
 
 def _final_audit(audit: Audit, findings: list[Finding]) -> Audit:
-    """Return a table's audit with these further findings, and its rejected rows in the order of their lines."""
+    """Return a table's audit with these findings added, and its rejected rows in the order of their lines."""
     rejected = tuple(sorted(audit.rejected, key=lambda row: row.line))
     return replace(audit, findings=(*audit.findings, *findings), rejected=rejected)

@@ -69,7 +69,7 @@ class Store:
         )
 
     def with_staged(self, *groups: DataFiles) -> Self:
-        """Return the store with further files that this run has written."""
+        """Return the store with more files that this run has written."""
         return replace(self, staged=join_files(self.staged, *groups))
 
     def reader(self, table: Table, files: Collection[DataFile] | None = None) -> TableReader:

@@ -134,8 +134,8 @@ class _FileTask:
         sources = tuple(rows.source for rows in (*reading.rows, *kept))
         only_cell = sources[0].cell_id if len({source.cell_id for source in sources}) == 1 else None
         findings = version_findings(() if is_same_file else task.stored, sources)
-        placed = (replace(finding, path=record.path, cell_id=only_cell) for finding in findings)
-        return replace(outcome, sources=sources, findings=(*outcome.findings, *placed))
+        labelled = (replace(finding, path=record.path, cell_id=only_cell) for finding in findings)
+        return replace(outcome, sources=sources, findings=(*outcome.findings, *labelled))
 
     def _carry_quarantine(self, old_read_id: int, new_read_id: int, output: Output) -> None:
         """Copy a grown log's rejected rows to its new version, but for a line that was only cut short."""

@@ -108,8 +108,9 @@ def missing_columns_refusal(sheet: Sheet, header: Header, layout: Layout) -> Ref
 
 def advice_for_unknown_header(sheet: Sheet, incomplete: Sequence[tuple[Header, Layout]]) -> str:
     """Return what to do about rows of numbers whose header, if they have one, has hardly any known name."""
-    widest = max((header for header, _ in incomplete), key=lambda header: header.width, default=None)
-    if widest is None or widest.separator == " " or widest.width < 2:
+    delimited = (header for header, _ in incomplete if header.separator != " ")
+    widest = max(delimited, key=lambda header: header.width, default=None)
+    if widest is None or widest.width < 2:
         return "If it is one, name its columns in a first line."
     layouts = [layout for header, layout in incomplete if header == widest]
     advice = next(filter(None, (_mapping_advice(sheet, widest, layout) for layout in layouts)), None)

@@ -1,8 +1,9 @@
 """Reads each cell's life and target from its rows of `cell_status` and `cells`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import mode
 from typing import Any
 
 import pyarrow as pa
@@ -20,8 +21,8 @@ def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> li
     factors = read_factors(list(declared.values()), life.factors)
     lives = [_cell_life(row, declared.get(row["cell_id"], {}), life) for row in cell_status.to_pylist()]
     lives = _with_unread_cells_like_their_lot(lives)
-    cycled_units = Counter(cell.unit for cell in lives if not cell.is_stored)
-    lab_unit = life.unit or max(sorted(cycled_units), key=cycled_units.__getitem__, default=None)
+    cycled_units = sorted(cell.unit for cell in lives if not cell.is_stored)
+    lab_unit = life.unit or (mode(cycled_units) if cycled_units else None)
     return [replace(cell, target=_target(cell, life, lab_unit), known_factors=factors) for cell in lives]
 
 

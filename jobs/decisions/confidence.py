@@ -94,7 +94,8 @@ def _pivot(cells: int, share: float) -> Reals:
         return narrowed
     means, deviations = _standard_samples(cells)
     pivots = np.sort((means - log_percentile) / deviations)
-    return pivots[np.round(PIVOT_LEVELS * (SIMULATED_SAMPLES - 1)).astype(int)]
+    quantiles: Reals = pivots[np.round(PIVOT_LEVELS * (SIMULATED_SAMPLES - 1)).astype(int)]
+    return quantiles
 
 
 @lru_cache(maxsize=MOST_SIMULATED_LIVES)

@@ -22,7 +22,8 @@ def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> li
     lives = [_cell_life(row, declared.get(row["cell_id"], {}), life) for row in cell_status.to_pylist()]
     lives = _with_unread_cells_like_their_lot(lives)
     cycled_units = sorted(cell.unit for cell in lives if not cell.is_stored)
-    lab_unit = life.unit or (mode(cycled_units) if cycled_units else None)
+    usual_unit = mode(cycled_units) if cycled_units else None
+    lab_unit = life.unit or usual_unit
     return [replace(cell, target=_target(cell, life, lab_unit), known_factors=factors) for cell in lives]
 
 

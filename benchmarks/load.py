@@ -111,13 +111,19 @@ def start_up(options: argparse.Namespace) -> Iterator[str]:
 
 
 def nights(options: argparse.Namespace) -> Iterator[str]:
-    """Every file grows by 1.2 % each night."""
-    logs, home = two_inboxes(options)[1].copied("growing"), options.folder / "home"
-    yield f"all {logs.rows:,} rows: {load(logs.inbox, home).seconds:.1f} s"
+    """Every file grows by 1.2 % each night. Another installation of fadecast takes turns, if one is named."""
+    logs = two_inboxes(options)[1].copied("growing")
+    programs = [FADECAST, *filter(None, [options.against])]
+
+    def times(fresh: bool) -> str:
+        costs = [load(logs.inbox, options.folder / f"home-{n}", fresh, program) for n, program in enumerate(programs)]
+        return " against ".join(f"{cost.seconds:.1f} s" for cost in costs)
+
+    yield f"all {logs.rows:,} rows: {times(fresh=True)}"
     for night in range(options.turns):
         logs.append(night, APPENDED_SHARE)
-        yield f"{APPENDED_SHARE:.1%} appended: {load(logs.inbox, home, fresh=False).seconds:.1f} s"
-    yield f"nothing new: {load(logs.inbox, home, fresh=False).seconds:.1f} s"
+        yield f"{APPENDED_SHARE:.1%} appended: {times(fresh=False)}"
+    yield f"nothing new: {times(fresh=False)}"
     shutil.rmtree(logs.inbox)
 
 
@@ -149,7 +155,7 @@ def main() -> None:
     parser.add_argument(
         "--peers", metavar="PYTHON", default=sys.executable, help="the Python that runs the other tools"
     )
-    parser.add_argument("--against", metavar="PROGRAM", help="another fadecast executable, to compare start-up with")
+    parser.add_argument("--against", metavar="PROGRAM", help="another fadecast executable, for start-up and nights")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(sorted(unknown))}")

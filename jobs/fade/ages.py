@@ -15,6 +15,7 @@ from fadecast.schemas.ages import AGES
 FULL_DEPTH = 0.9
 # Its present capacity is the most that it has given since this share of its age.
 RECENT_SHARE = 0.8
+# By unit: what a user can do so that a cell's age is known in it.
 WAYS_TO_KNOW = {
     "cycles": "Add a column `cycle` to its table, or declare its `depth_of_discharge`",
     "days": "Add dates, or a column `elapsed_days`, to its table",
@@ -30,10 +31,11 @@ class AgeScale:
 
     unit: str
     counts: Reals | None = None
-    """Of the rows that have an age. None if the age is the count itself."""
+    """The count of each row that has an age. None if the age is the count itself."""
     ages: Reals | None = None
+    """The age in `unit` at each of `counts`."""
     rate: float = 1.0
-    """The age that one count has added of late."""
+    """How much the age has recently grown with each cycle or day."""
     follows_capacity: bool = False
     """Whether that rate falls with SOH, as the throughput of full cycles does."""
 

@@ -46,7 +46,7 @@ CYCLE_COLUMNS = (
 
 @dataclass(frozen=True)
 class Cutoff:
-    """What a run may see."""
+    """The moment from which a run ignores cycles, so that it sees nothing later than its own date."""
 
     unix_s: float = np.inf
     last_undated_cycles: Mapping[str, int] | None = None
@@ -54,16 +54,18 @@ class Cutoff:
 
     @classmethod
     def after(cls, day: date, last_undated_cycles: Mapping[str, int] | None = None) -> "Cutoff":
+        """Returns the cutoff at the end of `day`, in UTC."""
         return cls(start_of(day) + DAY_S, last_undated_cycles)
 
     def cycles_seen(self, cell_id: str, cycle: np.ndarray, unix_s: Reals) -> int:
+        """Returns how many of a cell's rows, counted from its first, come before the cutoff."""
         if self.last_undated_cycles is not None and np.isnan(unix_s).all():
             return int(np.searchsorted(cycle, self.last_undated_cycles.get(cell_id, -1), side="right"))
         if not (unix_s >= self.unix_s).any():
             return len(cycle)
         # The split that the fewest dates disagree with, so that one mistyped date cuts nothing off.
-        lead = np.append(0, np.cumsum(np.sign(np.nan_to_num(self.unix_s - unix_s - 1e-6))))
-        return len(cycle) - int(lead[::-1].argmax())
+        agreement = np.append(0, np.cumsum(np.sign(np.nan_to_num(self.unix_s - unix_s - 1e-6))))
+        return len(cycle) - int(agreement[::-1].argmax())
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Cell:
     outcome: CellHistory
     """The same with what the lake holds beyond the run's date. Past forecasts are scored against it."""
     last_cycle: int | None
-    """Of any kind, and in the history's unit."""
+    """The cycle of its last row of any kind, or that row's day for a cell that is counted in days."""
     last_unix_s: float | None
     pace: Pace | None
     origin_cycle: int | None
@@ -125,6 +127,8 @@ def _by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
 
 
 def _as_columns(cycles: pa.Table) -> Columns:
+    """Returns the table `cycles` as NumPy columns, with the mean voltages added."""
+
     def has_values(name: str) -> bool:
         return bool(cycles[name].null_count < len(cycles))
 
@@ -142,6 +146,7 @@ def _as_columns(cycles: pa.Table) -> Columns:
 
 
 def _cell(row: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings, cutoff: Cutoff) -> Cell:
+    """Returns one cell's record. Of its cycles, only `outcome` reads those after the cutoff."""
     rows_seen = cutoff.cycles_seen(row["cell_id"], cycles["cycle"], cycles["unix_s"])
     is_all_seen = rows_seen == len(cycles["cycle"])
     seen = cycles if is_all_seen else take_rows(cycles, slice(rows_seen))

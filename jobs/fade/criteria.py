@@ -26,9 +26,9 @@ class Measure(NamedTuple):
     """Something besides capacity that can end a life."""
 
     name: str
-    """As in `cell_status.ends_by`."""
+    """Its name, as `cell_status.ends_by` gives it."""
     column: str
-    """Of `cycles`, and with a percentile of `forecast`."""
+    """The column of `cycles` that holds it. The table `forecast` has that name too, with a suffix such as `_p50`."""
     setting: str
     """The setting of [life], and the column of `cells`, that holds its limit as a multiple of its early value."""
     rises: bool
@@ -138,6 +138,7 @@ def _life_left(forecast: CellForecast, origin: int) -> Reals:
 
 
 def _ended_by(capacity: CellForecast, criterion: Criterion, end: int) -> CellForecast:
+    """Returns the forecast of a cell whose life ended at `end`, when it reached this criterion's limit."""
     limit = criterion.measure.limit_text(criterion.limit)
     return CellForecast(
         capacity.cell_id,

@@ -26,6 +26,8 @@ SMALLEST_MONTHLY_PROBABILITY = 1e-4
 
 @dataclass(frozen=True)
 class Forecaster:
+    """Forecasts cells with one run's model and settings, and turns the results into rows of its tables."""
+
     run_id: str
     run_date: date
     life: LifeSettings
@@ -62,10 +64,12 @@ class Forecaster:
         return forecasts
 
     def key(self, result: CellResult) -> Row:
+        """Returns the columns that name the run, the model version and the cell in each table."""
         run = {"run_id": self.run_id, "run_date": self.run_date, "model_version": self.model_version}
         return run | {"cell_id": result.forecast.cell_id}
 
     def curves(self, results: Sequence[CellResult]) -> pa.Table:
+        """Returns the rows of `forecast`: one for each point of each cell's forecast curves."""
         results = [result for result in results if len(result.forecast.cycles)]
         if not results:
             return FORECAST.schema.empty_table()
@@ -83,7 +87,7 @@ class Forecaster:
         return FORECAST.from_columns(columns | {"expected_date": list(chain.from_iterable(dates))})
 
     def status_row(self, result: CellResult) -> Row:
-        """As for a first run: nothing has changed, and every cell at risk is newly so."""
+        """Returns a cell's row of `cell_status` as on a first run: nothing has changed, and any risk is new."""
         cell, answer = result.cell, result.forecast
         risk = self._risk(result)
         at_risk = risk is not None and risk >= self.life.at_risk_probability
@@ -108,9 +112,11 @@ class Forecaster:
         return self.key(result) | row | self._count_columns(result) | result.life_columns() | result.curve_columns()
 
     def by_month(self, results: Sequence[CellResult]) -> pa.Table:
+        """Returns the rows of `eol_by_month`: the probability that each cell's life ends in each month."""
         return EOL_BY_MONTH.from_rows(row for result in results for row in self._months(result))
 
     def within(self, results: Sequence[CellResult]) -> pa.Table:
+        """Returns the rows of `eol_within`: the probability that each cell's life ends within each horizon."""
         horizons = [("days", days) for days in sorted(set(self.life.horizon_days))]
         horizons += [("cycles", cycles) for cycles in sorted(set(self.life.horizon_cycles))]
         return EOL_WITHIN.from_rows(
@@ -137,6 +143,7 @@ class Forecaster:
         return columns
 
     def _points(self, result: CellResult) -> dict[str, np.ndarray]:
+        """Returns the columns of `forecast` that hold one cell's counts, ages and percentiles at each point."""
         answer, cell = result.forecast, result.cell
         bands = {"soh": answer.soh, "capacity_ah": answer.soh * cell.row["nominal_capacity_ah"], **answer.bands}
         counts = answer.cycles.astype(np.float64)
@@ -147,6 +154,7 @@ class Forecaster:
         return {"cycle": answer.cycles, "age": cell.ages.along(answer, MEDIAN, counts)} | days | quantiles
 
     def _risk(self, result: CellResult) -> float | None:
+        """Returns the probability that life ends within the at-risk horizon, or None for a cell that is not on test."""
         if not result.is_on_test:
             return None
         if result.pace or result.cell.history.counts_days:
@@ -154,7 +162,10 @@ class Forecaster:
         return self._ended_within(result, self.life.at_risk_cycles, "cycles")
 
     def _ended_within(self, result: CellResult, horizon: int, unit: str) -> float | None:
-        """Counted from the run's date where the cell has a pace, and otherwise from its last cycle or check-up."""
+        """Returns the probability that life ends within `horizon` days or cycles, or None if that cannot be told.
+
+        Days count from the run's date if the cell has a pace. Any other horizon counts from its last cycle or check-up.
+        """
         if unit == "days" and result.pace:
             cycle = result.pace.cycles_at(np.array([start_of(self.run_date) + horizon * DAY_S]))
         elif unit == f"{result.cell.history.unit}s" and result.forecast.has_life_ahead:
@@ -164,7 +175,7 @@ class Forecaster:
         return float(result.forecast.ended_by(cycle)[0])
 
     def _months(self, result: CellResult) -> Iterator[Row]:
-        """The run's own month takes whatever probability lies before it."""
+        """Yields one cell's rows of `eol_by_month`. The run's own month takes whatever probability lies before it."""
         if result.pace is None:
             return
         months = np.datetime64(self.run_date, "M") + np.arange(MONTHS_AHEAD)

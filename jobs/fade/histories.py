@@ -113,7 +113,10 @@ def _readings(cell: Row, cycles: Columns, kind: str, column: str) -> Columns:
 
 
 def _readings_of_measure(cell: Row, cycles: Columns, measure: Measure) -> Columns | None:
-    """Returns the cycles that give SOH and the measure, or else the others: many labs measure it only at check-ups."""
+    """Returns the cycles that have the measure, or None if no kind of cycle has enough of them.
+
+    The kind that gives SOH is tried first, and then the other, since many labs take a measure only at check-ups.
+    """
     if measure.column in cycles:
         for kind in sorted(SOH_KINDS, key=lambda kind: kind != cell["soh_basis"]):
             readings = _readings(cell, cycles, kind, measure.column)
@@ -123,6 +126,7 @@ def _readings_of_measure(cell: Row, cycles: Columns, measure: Measure) -> Column
 
 
 def _corrected(cell: Row, readings: Columns, values: Reals, rises_in_cold: bool) -> Corrected | None:
+    """Returns the values corrected for the cold, or None if no temperature is logged or they need no correction."""
     if "temperature_c" not in readings:
         return None
     logged_c = readings["temperature_c"]
@@ -130,11 +134,13 @@ def _corrected(cell: Row, readings: Columns, values: Reals, rises_in_cold: bool)
 
 
 def _early_value(readings: Columns, values: Reals) -> float:
+    """Returns the median of the values within `EARLY_SPAN` of the first reading."""
     counts = counts_of(readings)
     return float(np.median(values[counts < counts[0] + EARLY_SPAN]))
 
 
 def _history(cell: Row, readings: Columns, curves: pa.Table | None, soh: Reals, threshold: float) -> CellHistory:
+    """Returns the model's record of these readings. `soh` may hold the values of another measure."""
     channels = [name for name in (*CHANNELS, *MEAN_VOLTAGES) if name in readings]
     measured = {name: readings[name] for name in channels if np.isfinite(readings[name]).any()}
     in_days = counts_days(readings)
@@ -153,6 +159,7 @@ def _history(cell: Row, readings: Columns, curves: pa.Table | None, soh: Reals, 
 
 
 def _extras(texts: Iterable[str]) -> dict[str, Reals]:
+    """Returns the lab's own columns by name, from each row's JSON object. A value that a row lacks is NaN."""
     rows = json.loads(f"[{','.join(texts)}]")
     names = sorted(set().union(*rows))
     return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in names}

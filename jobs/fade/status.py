@@ -21,11 +21,14 @@ from fadecast.schemas.tables.forecasts import PERCENTILES
 NEAR_THRESHOLD, READINGS_SHORT = 0.005, 2
 # Logs without dates cannot show that a test has stopped. There, what is left must also be too little to matter.
 CYCLES_SHORT, SHARE_OF_LIFE_SHORT = 2, 0.005
+# The trend that tells whether SOH was about to reach the threshold is fitted to this many last readings.
 TREND_READINGS = 10
 
 
 @dataclass(frozen=True)
 class CellResult:
+    """One cell's forecast, with the status that users see and the reason for it."""
+
     cell: Cell
     forecast: CellForecast
     status: str
@@ -78,6 +81,7 @@ class CellResult:
 
 
 def cell_result(cell: Cell, answer: CellForecast, day: date, life: LifeSettings) -> CellResult:
+    """Returns a cell's result: the model's answer, amended if the cell has failed or its test has stopped."""
     if _has_failed(cell) and not answer.has_ended:
         answer = _as_failure(cell, answer)
     elif obstacle := _obstacle(cell, day):
@@ -116,11 +120,15 @@ def remarks(cell: Cell, life: LifeSettings) -> list[str]:
 
 
 def data_age_days(cell: Cell, day: date) -> float | None:
+    """Returns the days from the cell's last data to the start of `day`, or None if its logs have no dates."""
     return None if cell.last_unix_s is None else max(0.0, (start_of(day) - cell.last_unix_s) / DAY_S)
 
 
 def _set_pace(cell: Cell, day: date, life: LifeSettings) -> Pace | None:
-    """For logs without dates, whose last cycle is taken to end as the run's day begins."""
+    """Returns the pace that `life.cycles_per_day` gives a cell without dates, or None if that is not set.
+
+    The cell's last cycle is taken to end as the run's day begins.
+    """
     if life.cycles_per_day is None or cell.last_cycle is None:
         return None
     cycle_s = DAY_S if cell.history.counts_days else DAY_S / life.cycles_per_day
@@ -128,12 +136,13 @@ def _set_pace(cell: Cell, day: date, life: LifeSettings) -> Pace | None:
 
 
 def _has_failed(cell: Cell) -> bool:
-    """A run for an earlier day does not see the cell's last reading, and so not its failure."""
+    """Returns whether the cell is marked as failed, and the run is late enough to see its last reading."""
     has_later_readings = len(cell.outcome.cycle) > len(cell.history.cycle)
     return cell.row["state"] == "failed" and cell.last_cycle is not None and not has_later_readings
 
 
 def _as_failure(cell: Cell, answer: CellForecast) -> CellForecast:
+    """Returns the forecast of a failed cell, whose life ended at its last cycle."""
     end = cell.last_cycle
     mode = f" ({cell.row['failure_mode']})" if cell.row["failure_mode"] else ""
     reason = f"It failed at {cell.history.unit} {end}{mode}, as cells.csv says."
@@ -151,7 +160,10 @@ def _as_failure(cell: Cell, answer: CellForecast) -> CellForecast:
 
 
 def _stopped_at_threshold(cell: Cell, answer: CellForecast, halt: str | None) -> bool:
-    """Labs end a test as the threshold comes in sight. To censor such cells would drop just those that died."""
+    """Returns whether the test stopped so near the threshold that the cell's life counts as ended.
+
+    Labs end a test as the threshold comes in sight. To censor such cells would drop just those that died.
+    """
     history = cell.history
     is_off_test = halt in ("retired", "stale")
     may_have_stopped = is_off_test or (halt is None and cell.last_unix_s is None)
@@ -166,6 +178,7 @@ def _stopped_at_threshold(cell: Cell, answer: CellForecast, halt: str | None) ->
 
 
 def _obstacle(cell: Cell, day: date) -> tuple[str, str] | None:
+    """Returns the status and reason of a cell whose data allow no forecast, or None if they allow one."""
     if cell.last_cycle is None:
         none_yet = f"None of its cycles is known to have ended by {day}."
         return "no_data", none_yet if cell.row["cycle_count"] else "No log in the inbox holds a cycle of this cell."
@@ -177,6 +190,7 @@ def _obstacle(cell: Cell, day: date) -> tuple[str, str] | None:
 
 
 def _halt(cell: Cell, day: date, life: LifeSettings) -> tuple[str, str] | None:
+    """Returns the status and reason of a cell that is paused, retired or stale, or None if it is none of these."""
     if (state := cell.row["state"]) in ("paused", "retired"):
         return state, f"cells.csv marks it as {state}."
     # Where only check-ups are recorded, weeks without a row are normal.

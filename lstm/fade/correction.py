@@ -35,14 +35,14 @@ class SignalEffects(NamedTuple):
     log_changes: Mapping[str, float]
     """By signal: the change in the log of the median life."""
     references: int
-    """How many cells taught that."""
+    """The number of reference cells that the regression was fitted to."""
 
 
 class AskedCell(NamedTuple):
-    """A cell at one origin."""
+    """A cell whose forecast is to be corrected, at one origin: the reading from which that forecast starts."""
 
     origin: int
-    """Its index in the observation."""
+    """The index of that origin in `Observation.origins`."""
     history: CellHistory
     signals: Mapping[str, Signal]
 

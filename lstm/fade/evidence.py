@@ -33,6 +33,7 @@ def life_change(effects: SignalEffects) -> float:
 
 
 def _sibling(cell: CellSummary) -> str:
+    """Returns a sibling's id with its life, or with its last SOH if its life has not ended."""
     unit = "day" if cell.counts_days else "cycle"
     if cell.life:
         return f"{cell.cell_id} (lasted {cell.life:,} {unit}s)"
@@ -40,6 +41,7 @@ def _sibling(cell: CellSummary) -> str:
 
 
 def _signals_sentence(effects: SignalEffects) -> str:
+    """Returns the sentence that says how far the signals moved the life, and which of them moved it most."""
     changes = {name: float(np.expm1(change)) for name, change in effects.log_changes.items()}
     largest = sorted(changes, key=lambda name: -abs(changes[name]))[:MAX_NAMED_SIGNALS]
     named = [name for name in largest if abs(changes[name]) >= MIN_NAMED_CHANGE] or largest[:1]
@@ -53,4 +55,5 @@ def _signals_sentence(effects: SignalEffects) -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
+    """Returns one or more items as a list in prose, such as "a, b and c"."""
     return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"

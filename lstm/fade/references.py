@@ -26,8 +26,9 @@ class References:
     """Without their discharge curves, which are large."""
     signals: Sequence[Mapping[str, Signal]]
     signal_names: Sequence[str]
-    """Those that enough of the cells have."""
+    """The signals that at least `MIN_REFERENCES` of the cells have."""
     compared_loss: float
+    """The loss of SOH since a cell's first reading at which its life is taken, to compare it with the others'."""
 
     @classmethod
     def of(cls, histories: Sequence[CellHistory]) -> "References | None":
@@ -57,6 +58,7 @@ class References:
 
     @property
     def has_curves(self) -> bool:
+        """Whether enough of the cells have discharge curves to learn from them."""
         return CURVE_SHIFT in self.signal_names
 
     def compared_soh(self, history: CellHistory) -> float:

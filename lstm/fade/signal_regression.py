@@ -57,8 +57,9 @@ class Start(NamedTuple):
     trust: float
     """1 to start from the network's forecast, and 0 to start from the mean of its forecasts."""
     offset_variance: float
+    """The prior variance of an error in log life that all cells share."""
     noise_share: float
-    """The prior guess of the noise, as a share of the network's own typical doubt."""
+    """The prior guess of the noise, as a share of the network's typical standard deviation."""
 
 
 NETWORK_AS_IT_IS = Start(trust=1, offset_variance=0, noise_share=1)
@@ -67,11 +68,14 @@ FROM_MEAN = Start(trust=0, offset_variance=2, noise_share=0.4)
 
 
 class Hypothesis(NamedTuple):
+    """One account of how log life depends on the signals, with its prior weight."""
+
     weight: float
     start: Start
     lead: int | None = None
     """The index of the signal that leads. With none, no signal has any effect."""
     is_shift_line: bool = False
+    """Whether the lead is the log shift of the discharge curve, and acts along a straight line."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class SignalRegression:
     shift_index: int | None
     """Which signal is the log shift of the discharge curve, if any is. Every cell must then have it."""
     forecasts: LogLives
-    """What the network says of each at that age, without seeing its future."""
+    """The network's forecast of each reference cell from that age, made without seeing its future."""
     outcomes: LogLives
     """What has since become known. The variance is zero for a measured life."""
 
@@ -109,6 +113,7 @@ class SignalRegression:
 
 
 def _hypotheses(signal_count: int, shift_index: int | None) -> Iterator[Hypothesis]:
+    """Yields every hypothesis that is averaged over. Their prior weights need not add up to one."""
     yield Hypothesis(WEIGHT_OF_NETWORK, NETWORK_AS_IT_IS)
     for start, share in ((FROM_NETWORK, SHARE_FROM_NETWORK), (FROM_MEAN, 1 - SHARE_FROM_NETWORK)):
         yield Hypothesis(WEIGHT_OF_NO_SIGNAL * share, start)

@@ -1,4 +1,4 @@
-"""Winds the reference cells back to each asked age, and sets up the regression that they teach there."""
+"""Sets up the regression of life on signals, from the reference cells as they were at the age of a forecast."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -28,18 +28,19 @@ SignalIndices = tuple[tuple[str, int], ...]
 
 
 class Lesson(NamedTuple):
-    """What the reference cells teach of some signals at one age."""
+    """The regression that the reference cells give for one set of signals at one age, and what applying it needs."""
 
     references: References
     signals: SignalIndices
     regression: SignalRegression
     lots: Collection[str | None]
-    """Of the cells that teach it."""
+    """The lots of the cells that the regression is fitted to."""
     offsets: Mapping[str | None, Reals]
     """By lot of running cells: what to take off each signal before it is set against the references'."""
 
     @property
     def cell_count(self) -> int:
+        """The number of cells that the regression is fitted to."""
         return len(self.regression.signals)
 
 
@@ -145,7 +146,10 @@ class SignalTrainer:
         return outcomes
 
     def _forecast_at(self, age_indices: Collection[int]) -> None:
-        """Stores the network's forecast of each reference cell at these grid ages: NaN unless it was alive then."""
+        """Stores the network's forecast of each reference cell from each of these grid ages.
+
+        It is NaN if the cell then had too few readings, had none to follow, or had already reached the compared loss.
+        """
         wanted = np.array(sorted(set(age_indices) - set(self._forecasts_by_age)), np.int64)
         if not len(wanted):
             return

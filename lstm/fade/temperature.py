@@ -42,9 +42,10 @@ class Corrected(NamedTuple):
 def corrected_for_cold(
     ages: Integers, values: Reals, temperature_c: Reals, declared_c: float | None, rises_in_cold: bool = False
 ) -> Corrected | None:
-    """Returns positive readings at one temperature, or None if the cold has not moved them.
+    """Returns the readings as they would have been at one temperature, or None if the cold has not moved them.
 
-    That temperature is the declared one, or else the cell's warm season. `temperature_c` is NaN where it is unknown.
+    That temperature is the declared one, or else that of the cell's warm season, kept within the logged range and at
+    most `ROOM_C`. `values` must be positive. `temperature_c` is NaN where it is unknown.
     """
     is_logged = np.isfinite(temperature_c)
     if is_logged.sum() < MIN_READINGS_TO_FIT or _swing_k(temperature_c[is_logged]) < MIN_SWING_K:

@@ -62,7 +62,7 @@ def _is_mostly_logged(cycle: Array) -> bool:
 
 
 def _summed_throughput_ah(cycles: Frame, depth: float | None, nominal_ah: float) -> Array | None:
-    """Return the Ah taken out by each cycle, or None for check-ups between which the depth is not known."""
+    """Return the total Ah discharged up to each row, or None for check-ups between which the depth is not known."""
     capacity_ah = np.fmax(cycles[CAPACITY], 0)
     cycles_since_last = np.diff(cycles["cycle"], prepend=0)
     if not _is_mostly_logged(cycles["cycle"]):

@@ -96,14 +96,14 @@ def mean_voltages(rows: Frame) -> Array | None:
 
 
 def ah_per_cycle(rows: Frame, depth: float, nominal_ah: float) -> Array:
-    """Return what each cycle since the row before took out at a declared depth. No cell gives more than it holds."""
+    """Return the Ah of one cycle at a declared depth, between each row and the one before: at most the capacity."""
     capacity_ah = rows[CAPACITY]
     between_ah = (capacity_ah + np.append(capacity_ah[0], capacity_ah[:-1])) / 2
     return np.asarray(np.where(between_ah > 0, np.fmin(depth * nominal_ah, between_ah), depth * nominal_ah))
 
 
 def reported_throughput_ah(rows: Frame, nominal_ah: float) -> Array | None:
-    """Return the Ah taken out by each row, from any throughput that the table gives. None if it does not tell."""
+    """Return the total Ah discharged up to each row, from a throughput that the table gives, or else None."""
     column = _throughput_column(rows)
     if column == THROUGHPUT_KWH and (volts := mean_voltages(rows)) is not None:
         return np.cumsum(np.diff(rows[THROUGHPUT_KWH], prepend=0) * WH_PER_KWH / volts)

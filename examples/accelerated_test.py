@@ -23,6 +23,7 @@ def add_cell(age_column: str, ages: np.ndarray, life_at_25: float, exponent: flo
     ages, cell_id = ages[ages < 1.1 * life], f"cell-{len(cells) + 1:02}"
     soh = 1 - 0.2 * (ages / life) ** exponent + random.normal(0, 0.0004, len(ages))
     readings = pd.DataFrame({"cell_id": cell_id, age_column: ages, "discharge_capacity_ah": 3.0 * soh})
+    readings["discharge_energy_wh"] = 3.6 * readings["discharge_capacity_ah"]
     readings.to_csv(folder / f"{cell_id}.csv", index=False)
     cells.append({"cell_id": cell_id, "nominal_capacity_ah": 3.0, **conditions})
 
@@ -44,4 +45,9 @@ lives = answer.life_at(use)[["life_p10", "life_p50", "life_p90", "life_unit", "n
 years = answer.project(use)[["year", "soh_p10", "soh_p50", "soh_p90", "ended_probability", "life_years_p50"]]
 for table in (effects, lives, years):
     print(table.round(3).to_string(index=False), end="\n\n")
+
+in_kwh = fadecast.forecast("accelerated", unit="kwh")
+warranty = in_kwh.life_at({"temperature_c": 25, "charge_c_rate": 1})
+print(warranty[["life_p10", "life_p50", "life_p90", "life_unit"]].round(1).to_string(index=False))
+
 answer.plot_effects().savefig("effects.png")

@@ -57,11 +57,13 @@ def test_the_model_is_fitted_again_once_and_all_that_was_stored_stays(sample, fa
 
 @pytest.mark.parametrize("sample", ["format_2", "format_3"], indirect=True)
 def test_an_old_model_can_be_promoted_and_the_state_model_still_opens(sample, fadecast, settings):
-    records = Lake.of(settings).snapshot().read(MODELS).drop_columns("reason")
+    set_by_promotion = ["reason", "is_pinned"]
+    records = Lake.of(settings).snapshot().read(MODELS).drop_columns(set_by_promotion)
 
     assert fadecast("models", "promote", 1)[0] == 0
     lake = Lake.of(settings).snapshot()
-    assert lake.read(MODELS).drop_columns("reason") == records
+    assert lake.read(MODELS).drop_columns(set_by_promotion) == records
+    assert [row["model_version"] for row in lake.rows(MODELS) if row["is_pinned"]] == [1]
     assert Registry.of(lake, settings).load(1).design.folds
     assert Registry.of(lake, settings).load(2).circuits
 

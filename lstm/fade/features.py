@@ -42,7 +42,7 @@ CONTEXT = {
     "below_peak": (0.07, 0.07, "The highest step - the last value of trace."),
     "roughness": (2.0, 1.0, "squash(the mean size of the change in that derivative from step to step)"),
     "log_gap": (-2.7, 0.7, f"ln(max(cycles between the last two readings / age, {FINEST_GAP:.4f}))"),
-    "in_storage": (0.0, 1.0, "1 if the cell is in storage and every cycle here is a day, else 0."),
+    "in_storage": (0.0, 1.0, "1 if every cycle here is a day, as for a cell in storage, else 0."),
     "large_format": (0.0, 0.6, f"log10(nominal Ah / {SMALL_FORMAT_AH:g}), clipped to between 0 and {LARGEST_FORMAT}"),
     "large_lfp": (0.0, 0.6, "large_format for an LFP cell, minus that for another chemistry, and 0 if it is unknown."),
     **{

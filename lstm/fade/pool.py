@@ -194,7 +194,8 @@ def lab_of(cells: Sequence[CellSummary]) -> Lab:
         protocol=numbered([cell.labels.get("protocol") for cell in cells]),
         lot=numbered([cell.labels.get("lot") for cell in cells]),
         conditions=scale_conditions(np.array([[c.conditions.get(name, np.nan) for name in CONDITIONS] for c in cells])),
-        in_storage=np.array([cell.in_storage for cell in cells]),
+        # The prior has seen days only in storage, and forecasts cycled cells that count in days better as such too.
+        in_storage=np.array([cell.counts_days for cell in cells]),
         nominal_capacity_ah=np.array([cell.conditions.get("nominal_capacity_ah", np.nan) for cell in cells]),
         is_lfp=np.array([lfp_flag(cell.labels.get("chemistry")) for cell in cells]),
     )

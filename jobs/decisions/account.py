@@ -80,6 +80,7 @@ class Account:
         return [self._age_with_confidence(1 - percentile / 100, share, longest) for percentile in PERCENTILES]
 
     def _age_with_confidence(self, level: float, share: float, longest: float) -> float | None:
+        """Return the age at which `confidences` falls to `level`, or None if that is past the log age `longest`."""
         low, high = math.log(min(cell.age_step for cell in self.cells)), longest
         for _ in range(BISECTIONS):
             middle = (low + high) / 2

@@ -66,6 +66,7 @@ class Rival:
         return self._samples[matched]
 
     def _sample(self, cells: Sequence[CellLife]) -> Sample:
+        """Return the median life of these cells, with its sampling variance and their count of early failures."""
         if len(cells) == 1:
             only = np.log(self._simulation.lives_of(cells)[:, 0])
             return Sample(cells, only, MEDIAN_VARIANCE * USUAL_SCATTER**2, early_failures=0)
@@ -119,6 +120,7 @@ def _compare(a: Rival, b: Rival, group_by: str, margin: float) -> Row:
 
 
 def _matches(a: Rival, b: Rival, matched: tuple[str, ...]) -> list[Match]:
+    """Return the pairs of samples, one from each group, that agree in the factors `matched`."""
     first, second = a.samples(matched), b.samples(matched)
     return [(first[key], second[key]) for key in sorted(first.keys() & second.keys())]
 

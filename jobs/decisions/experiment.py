@@ -155,6 +155,7 @@ class Experiment:
         return centre, precision, float(np.sum(offsets @ precision * offsets, axis=1).max())
 
     def _point(self, replicates: Sequence[CellLife]) -> Row:
+        """Return the test point of these replicates: their labels, and the mean of each condition."""
         first = replicates[0].declared
         point = {name: first.get(name) for name in self.factors.labels}
         for condition in self.factors.conditions:

@@ -13,7 +13,8 @@ from fadecast.lstm.fade.history import CellHistory, Reals
 FEWEST_READINGS = 6
 # A record of no more readings than this is one of check-ups, too far apart to smooth.
 MOST_CHECKUPS = 40
-# A long record is thinned to between this many readings and twice as many.
+# A long record is thinned to between this many readings and twice as many. Each is then the median of the readings at
+# the offsets `AROUND` it.
 FEWEST_SEARCHED, AROUND = 100, np.arange(-2, 3)
 # The first part of a record is left out, because a new cell's capacity often rises or drops quickly.
 SETTLING_SHARE = 0.2
@@ -76,5 +77,6 @@ def _departure(age: Reals, measured: Reals, corner: int, last_soh: float) -> tup
 
 
 def _fade_rate(age: Reals, soh: Reals) -> float:
+    """Return the loss of SOH per unit of age, as the median over up to `PIECES` stretches of the readings."""
     ends = sorted({round(piece * (len(age) - 1) / PIECES) for piece in range(PIECES + 1)})
     return float(median_low((soh[start] - soh[end]) / (age[end] - age[start]) for start, end in pairwise(ends)))

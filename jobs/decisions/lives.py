@@ -28,7 +28,7 @@ USUAL_SCATTER, USUAL_SCATTER_WEIGHT = 0.12, 2
 
 @dataclass(frozen=True)
 class CellLife:
-    """Ages and lives are in `unit`."""
+    """One cell's age, its measured or forecast life, and its target. Ages and lives are in `unit`."""
 
     cell_id: str
     status: str
@@ -54,6 +54,7 @@ class CellLife:
 
     @cached_property
     def life(self) -> Quantiles | None:
+        """P10, P50 and P90 of its whole life, which are equal if it is measured. None if it has neither kind."""
         if self.measured_life is not None:
             return (self.measured_life,) * len(PERCENTILES)
         return tuple(self.age + left for left in self.remaining) if self.remaining else None
@@ -105,7 +106,7 @@ class CellLife:
 
     @cached_property
     def conditions(self) -> tuple[str, ...]:
-        """The same for replicates, and for no other cells."""
+        """A key of its unit, factors and kind of test. Two cells have the same key only if they are replicates."""
         return self.unit, *map(str, self.factors.values()), str(self.is_stored)
 
     @cached_property

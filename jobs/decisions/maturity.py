@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.schemas.ages import age_text
 
-# A cell's way leads to its target, or to its forecast end if that comes first. No forecast is acted on before this
-# share of the way.
+# "The way" is a cell's target life, or its median forecast life if that is shorter. No forecast is acted on before
+# the cell's age is this share of the way.
 EARLIEST_SHARE = 0.15
 # Before these shares of the way, a forecast is acted on only if another cell of its chemistry has gone most of it. One
 # that meets the target waits longer than one that misses it, since a knee can come with no warning.

@@ -118,7 +118,7 @@ def _factor_columns(test: Row) -> Row:
 
 
 class _Design:
-    """The joint doubt about the log life in use and under each candidate test."""
+    """Shares out channels among candidate tests, by the covariance of their log lives with the log life in use."""
 
     def __init__(
         self, model: LifeModel, asked: Sequence[Row], amounts: Sequence[float], tests: Sequence[Row], duration: float

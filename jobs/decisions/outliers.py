@@ -15,7 +15,7 @@ SMALLEST_FACTOR = 1.3
 
 
 def outlier_columns(cells: Sequence[CellLife]) -> dict[str, Row]:
-    """`is_outlier` and `life_vs_replicates`, by cell."""
+    """Return by cell the columns `is_outlier` and `life_vs_replicates`, which are None with too few replicates."""
     columns: dict[str, Row] = {cell.cell_id: {"is_outlier": None, "life_vs_replicates": None} for cell in cells}
     replicates: dict[tuple[str, ...], dict[str, Quantiles]] = defaultdict(dict)
     for cell in cells:
@@ -28,6 +28,7 @@ def outlier_columns(cells: Sequence[CellLife]) -> dict[str, Row]:
 
 
 def _among_replicates(lives: dict[str, Quantiles]) -> dict[str, Row]:
+    """Return by cell whether its life is an outlier, and its ratio to the median life of these replicates."""
     usual = median(life[1] for life in lives.values())
     distances = {cell_id: abs(math.log(life[1] / usual)) for cell_id, life in lives.items()}
     limit = max(OUTLIER_SCORE * DEVIATIONS_PER_MAD * median(distances.values()), math.log(SMALLEST_FACTOR))

@@ -22,7 +22,7 @@ from fadecast.jobs.decisions.simulation import as_days
 SETTLED_SHARE = 0.8
 # The endings that are worked through. More would change the answer little.
 ENDINGS = 200
-# The ages that are tried, in targets. The end of the last cell is tried too.
+# The ages that are tried, in multiples of the target life. The end of the last cell is tried too.
 AGES_TRIED = (0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0)
 # A lot that needs more cells than this is as good as on the limit.
 MOST_MORE_CELLS = 1024
@@ -46,7 +46,7 @@ class Outlook:
 
 
 def outlook(account: Account) -> Outlook:
-    """Return what would settle the verdict of an account whose lives are counted in targets.
+    """Return what would settle the verdict of an account whose lives are in multiples of their targets.
 
     That is the first age at which the running cells very likely settle it, or else their end, if they are more likely
     than not to settle it at all.
@@ -96,6 +96,7 @@ class _Sample:
         return confidence(cells, short, curve.confidence(0) if curve else EVEN_CHANCE)
 
     def _curve_with(self, more_cells: int) -> WeibullCurve | None:
+        """Return the Weibull curve as if it rested on this many more lives, or None if they are still too few."""
         lives = self._log_lives.shape[1] + more_cells
         if self._curve:
             return replace(self._curve, cells=lives)
@@ -124,7 +125,7 @@ class _Prospect:
 
 
 class _Future:
-    """A group's possible endings. Ages and lives are in targets."""
+    """A group's possible endings. Ages and lives are in multiples of each cell's target."""
 
     def __init__(self, account: Account) -> None:
         cells = account.cells
@@ -168,7 +169,7 @@ def _fewest(is_enough: Callable[[int], bool], most: float) -> int | None:
 
 
 def _when(running: Sequence[CellLife], age_in_targets: float) -> Outlook:
-    """Return that age, and the day by which every running cell has got there or has very likely ended."""
+    """Return this age in the cells' unit, and the day by which each has got there or has very likely ended."""
     days = []
     for cell in running:
         to_go = age_in_targets * (cell.target or 0) - cell.age

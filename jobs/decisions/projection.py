@@ -104,7 +104,7 @@ class Projection:
             by_experiment[question.model.experiment].append(question)
         wears = [Wear(models.fitted(each), by_experiment[each]) for each in models.experiments if each in by_experiment]
         self.leading_wear = wears[0]
-        """That of cycling, if the use has any. It gives the initial SOH and the threshold."""
+        """The cycling parts if there are any, or else the storage ones. They give the initial SOH and threshold."""
         self._shapes = self.leading_wear.shapes()
         self._life_years, self._exponents = self._draw_cells(wears)
         self.life_columns = percentile_columns("life_years", self._life_years)
@@ -161,6 +161,7 @@ def _depth(question: Question) -> float:
 
 
 def _check_year(parts: Sequence[Use]) -> None:
+    """Raise `UsageError` unless all parts have yearly amounts, fit in a year and agree on the end of life."""
     if not parts or not all(part.per_year for part in parts):
         raise UsageError(
             "Give each part of the use its `cycles_per_year`, or the same in the unit of its lives, such as "

@@ -63,7 +63,7 @@ class Qualification:
 
     @cached_property
     def outlook(self) -> Outlook:
-        """What would settle it."""
+        """The age or the further cells that would settle the verdict. It is empty once there is a verdict."""
         if self.verdict != "not yet":
             return Outlook()
         if self.is_too_early and not any(cell.is_running for cell in self.cells):
@@ -200,6 +200,7 @@ def _lots_in_words(lots: Sequence[LotNames]) -> str:
 
 
 def _evidence(whole: Qualification) -> str:
+    """Return the sentences that count the cells that reached the target, fell short or are forecast to."""
     target, *others = _targets(whole)
     goal = "their target" if others else age_text(target, whole.cells[0].unit)
     sentence = (
@@ -217,6 +218,7 @@ def _evidence(whole: Qualification) -> str:
 
 
 def _next_step(outcome: _Outcome, unit: str) -> str:
+    """Return the sentence that says what would settle a verdict of "not yet", or else an empty string."""
     if outcome.verdict != "not yet":
         return ""
     if age := outcome.outlook.known_at_age:
@@ -246,6 +248,7 @@ def _basis(qualification: Qualification) -> list[str]:
 
 
 def _caveats(whole: Qualification, mixed_in: str, cells_in_group: int) -> list[str]:
+    """Return a sentence for each limit of a verdict: one cell, mixed factors or targets, and cells left out."""
     sentences = []
     if len(whole.cells) == 1:
         sentences.append("It is from a single cell.")

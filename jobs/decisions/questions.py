@@ -119,6 +119,7 @@ def _outside_range(tested: ConditionRange, value: float) -> list[str]:
 
 
 def _cells_text(experiment: Experiment) -> str:
+    """Return the opening of an error message, such as "No cycled cell with a life in cycles"."""
     return f"No {experiment.test_kind} cell with a life in {AGES[experiment.unit].words}"
 
 

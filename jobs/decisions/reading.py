@@ -78,6 +78,7 @@ def _capacity_threshold(declared: Row, life: LifeSettings) -> str:
 
 
 def _remaining(row: Row, age: float, age_step: float) -> Quantiles | None:
+    """Return P10, P50 and P90 of the life that is left after `age`, or None if the row has no forecast."""
     low, median, high = (row[f"life_p{percentile}"] for percentile in PERCENTILES)
     if low is None or median is None:
         return None
@@ -106,6 +107,7 @@ def _with_unread_cells_like_their_lot(lives: Sequence[CellLife]) -> list[CellLif
 
 
 def _says_its_kind(cell: CellLife) -> bool:
+    """Return whether `cells.csv` says if the cell is cycled or stored, outright or by a storage SOC."""
     return any(cell.declared.get(name) is not None for name in ("test_kind", "storage_soc"))
 
 

@@ -83,7 +83,7 @@ def _remaining_at(errors: Draws, cell: CellLife) -> Draws:
 
 
 def as_days(remaining: Draws, quantiles: Sequence[float], days_left: Sequence[float]) -> Draws:
-    """Dates are in proportion to the remaining life, so their quantiles give the pace."""
+    """Convert remaining lives to days from now, at the pace that a cell's quantiles of life and of days imply."""
     (low, median, high), (first_day, median_day, last_day) = quantiles, days_left
     days_per_unit = (last_day - first_day) / (high - low) if high > low else 0
     days: Draws = (median_day + (remaining - median) * days_per_unit).astype(np.float32)

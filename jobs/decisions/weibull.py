@@ -45,9 +45,10 @@ def weibull_columns(ended: Sequence[float], survived: Sequence[float]) -> dict[s
 
 
 def _log_b10_percentiles(log_ages: Reals, ended: int, best_shape: float) -> list[float]:
-    """Returns bounds by Lawless's conditional method, which is exact for any number of cells that all ended.
+    """Return P10, P50 and P90 of log B10 life, on the scale of `log_ages`, whose first `ended` entries are lives.
 
-    It equals a posterior that is flat in the logs of shape and scale. Given the shape, scale has a closed form.
+    It uses Lawless's conditional method, which is exact for any number of cells that all ended. That equals a
+    posterior that is flat in the logs of shape and scale. Given the shape, scale has a closed form.
     """
     from scipy.optimize import brentq
     from scipy.special import gammaincc
@@ -58,6 +59,7 @@ def _log_b10_percentiles(log_ages: Reals, ended: int, best_shape: float) -> list
     weights = np.exp(log_weights - log_weights.max())
 
     def excess(log_b10: float, share: float) -> float:
+        """Return the probability that log B10 life is below `log_b10`, less `share`. Its root is that quantile."""
         hazards = -np.log(0.9) * np.exp(np.minimum(log_exposures - shapes * log_b10, 50))
         return float(weights @ gammaincc(ended, hazards) / weights.sum() - share)
 

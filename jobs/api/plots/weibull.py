@@ -20,7 +20,7 @@ MOST_PLOTS = 12
 def plot_weibull(
     tables: Mapping[str, pa.Table], life: LifeSettings, group_by: str | None, group_names: Sequence[str | float]
 ) -> Figure:
-    """Draws the named groups of a grouping, or else its first twelve."""
+    """Draws the named groups of a grouping, or else its first twelve, each as a Weibull probability plot."""
     groups = [row for row in tables["group_life"].to_pylist() if row["median_life_p50"] is not None]
     if not groups:
         raise UsageError("No cell has a life yet, measured or forecast, so there is nothing to plot.")

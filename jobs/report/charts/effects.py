@@ -188,6 +188,7 @@ def _held_text(effect: Row) -> str:
 
 
 def _inverse(celsius: float) -> float:
+    """Returns 1000 over the temperature in kelvin, which is the x of an Arrhenius plot."""
     return 1000 / (celsius + ZERO_CELSIUS_K)
 
 

@@ -90,6 +90,7 @@ def _b10_text(plot: ProbabilityPlot) -> str:
 
 
 def _fit_series(plot: ProbabilityPlot) -> list[Series]:
+    """Returns the line and band of the age by which each share of cells has ended, if the cells give one."""
     if all(life is None for life in plot.life_p50):
         return []
     low, median, high = (rounded(lives) for lives in (plot.life_p10, plot.life_p50, plot.life_p90))

@@ -6,7 +6,7 @@ from fadecast_site import ALERT_TO, DEADLINE, NOTIFIER, notifier_arguments
 
 
 def failure_alerts() -> list[BaseNotifier]:
-    """For `on_failure_callback`, which Airflow calls once a task has no retry left."""
+    """Returns the notifiers for `on_failure_callback`, which Airflow calls once a task has no retry left."""
     headline = "{{ dag.dag_id }} failed at {{ ti.task_id }}"
     detail = "Run {{ run_id }}: {{ exception | e }} The DAG's page says what to do."
     return [NOTIFIER(**notifier_arguments(headline, detail))] if ALERT_TO else []

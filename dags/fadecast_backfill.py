@@ -25,6 +25,7 @@ PARAMS = {
 
 
 def backfilling(params: Mapping[str, Any]) -> list[str]:
+    """Returns the arguments of the fadecast command that forecasts the days that the parameters name."""
     return ["run", *(f"--{name}={params[name]}" for name in ("date", "until", "every"))]
 
 

@@ -40,10 +40,12 @@ MODEL = Param("fade", enum=["fade", "state"], description="Which model `promote`
 
 
 def confirming(params: Mapping[str, Any]) -> list[str] | None:
+    """Returns the arguments of the fadecast command that releases the cells in `confirm`, or None if there are none."""
     return ["confirm", "--", *map(str, params["confirm"])] if params["confirm"] else None
 
 
 def promoting(params: Mapping[str, Any]) -> list[str] | None:
+    """Returns the arguments of the fadecast command that promotes or unpins a model, or None if neither is asked."""
     model = f"--model={params['model']}"
     if params["promote"] is not None:
         return ["models", "promote", str(params["promote"]), model]

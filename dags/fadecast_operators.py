@@ -210,6 +210,7 @@ def _own_name(task: BaseOperator) -> str:
 
 
 def _refuse_unsupported(task: SparkStep, given: dict[str, Any]) -> None:
+    """Raises for an argument of SparkSubmitOperator that SparkStep would otherwise silently ignore."""
     known = inspect.signature(SparkSubmitOperator.__init__).parameters
     changed = [name for name, value in given.items() if value and name in known and value != known[name].default]
     refused = [name for name in changed if name not in HONOURED]
@@ -231,6 +232,7 @@ def _megabytes(size: str) -> int:
 
 
 def _acceptance(context: Context) -> dict[str, str]:
+    """Returns the environment variable that lets failed audits through, if the run was triggered with `accept`."""
     return {"FADECAST_GATE__ENFORCE": "false"} if context["params"].get("accept") else {}
 
 

@@ -23,6 +23,7 @@ PARAMS = {
 
 
 def voiding(params: Mapping[str, Any]) -> list[str]:
+    """Returns the arguments of the fadecast command that takes a night back, or with `undo` restores it."""
     reason = [f"--reason={params['reason']}"] if params["reason"] else []
     return ["void", *(["--undo"] if params["undo"] else reason), "--", params["run"]]
 

@@ -57,6 +57,7 @@ def check_postgres(lake: Snapshot, url: str, schema: str) -> str:
 
 @contextlib.contextmanager
 def _connected(url: str) -> Iterator[psycopg.Connection]:
+    """Open a session, and turn any error of PostgreSQL within it into one that names the cause and the fix."""
     try:
         # No prepared statements: behind PgBouncer the next transaction may get a session that lacks them.
         with psycopg.connect(
@@ -102,7 +103,7 @@ def _require_own(session: psycopg.Connection, lake: Snapshot, schema: str) -> No
 
 
 def _load(session: psycopg.Connection, contents: Contents) -> None:
-    """Replace the tables: of a history only the runs that have changed, and of cycles only such blocks."""
+    """Replace the tables' rows. Only the changed runs of a history are sent, and the changed blocks of cycles."""
     # A night that was run again keeps its id, and has a new time.
     held = set(session.execute(f"select run_id, forecast_at from {DAILY_RUNS.name}").fetchall())
     for table in contents.tables:

@@ -62,6 +62,7 @@ def replace_changed_blocks(session: psycopg.Connection, contents: Contents, tabl
 
 
 def _record(table: Table, key: BlockKey, summary: BlockSummary) -> dict[str, object]:
+    """Return the row of `fadecast_blocks` that records one published block."""
     return {"table_name": table.name, **key._asdict(), "row_count": summary.row_count, "digest": str(summary.digest)}
 
 

@@ -48,7 +48,10 @@ def data_schema(schema: str) -> str:
 
 
 def begin_publishing(session: psycopg.Connection, schema: str) -> None:
-    """Waits for any other publisher. Both settings end with the transaction, since PgBouncer then takes the session."""
+    """Waits for any other publisher, and points unqualified table names at the schema of the tables.
+
+    The lock and the search path end with the transaction, since PgBouncer then takes the session.
+    """
     name = ddl.identifier(data_schema(schema))
     session.execute("select pg_advisory_xact_lock(hashtext(%s))", [name])
     session.execute(f"set local search_path = {name}")
@@ -84,6 +87,7 @@ def is_outdated(session: psycopg.Connection, schema: str) -> bool:
 
 
 def open_transactions(session: psycopg.Connection, schema: str) -> list[str]:
+    """Names each other process that holds a lock on a published table or view, with its user."""
     return [who for (who,) in session.execute(OPEN_TRANSACTIONS, [[schema, data_schema(schema)]])]
 
 
@@ -113,11 +117,13 @@ def define_now(session: psycopg.Connection, schema: str) -> None:
 
 
 def _digest(schema: str) -> str:
+    """Returns a hash of the statements that define the tables and views, which changes when a definition does."""
     scripts = [*map(_table_script, STORED_TABLES), *(_view_script(r, schema) for r in READ_BY_USERS)]
     return hashlib.sha256("".join(scripts).encode()).hexdigest()[:16]
 
 
 def _table_script(table: Table, has_other_key: bool = False) -> str:
+    """Returns SQL that creates the table or brings it up to date. With `has_other_key` it replaces the primary key."""
     name = ddl.identifier(table.name)
     optional = [column for column in table.columns if not column.required and column.name not in table.key]
     indexed = sorted(INDEXED_COLUMNS.intersection(table.schema.names).difference(table.key[:1]))
@@ -136,7 +142,7 @@ def _table_script(table: Table, has_other_key: bool = False) -> str:
 
 
 def _view_script(relation: Table | View, schema: str) -> str:
-    """A view is replaced, never dropped, so that its grants and users' own views on it stay."""
+    """Returns SQL that defines the view. It is replaced, never dropped, so that grants and users' views on it stay."""
     name = f"{ddl.identifier(schema)}.{ddl.identifier(relation.name)}"
     query = relation.sql if isinstance(relation, View) else f"select * from {ddl.identifier(relation.name)}"
     return ";\n".join([f"create or replace view {name} as {query}", *ddl.comments("view", name, relation)])

@@ -50,6 +50,7 @@ def clear_task_error(lake: Lake, run_id: str, task: str) -> bool:
 
 
 def forget_task_error(run: Row, task: str) -> None:
+    """Removes from the run's row this task's error, and any error that no task was named for. It saves nothing."""
     errors = _errors_without(run, task, UNKNOWN_TASK)
     run["task_errors"] = json.dumps(errors) if errors else None
 
@@ -62,7 +63,7 @@ def fail_if_a_task_has(run: Row) -> None:
 
 
 def _claim(lake: Lake, ledger: Ledger, run_id: str, run_date: date, task: str) -> Writer:
-    """Claims the lake for the run. Unlike a retry, it gives way to the run's other tasks on other machines too."""
+    """Claims the lake for the run. Raises if it is busy, unless the last claim was made for this same task."""
     if ledger.head and ledger.head["step"] != task:
         ledger.require_free()
     return lake.claim(run_id, run_date, ledger)

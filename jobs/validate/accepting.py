@@ -55,4 +55,5 @@ def without_accepted_rows(context: StepContext, new: NewData, batch: Batch) -> l
 
 
 def _reason(rule: str) -> str:
+    """Return the text under which `confirmations` stores, and later finds, the acceptance of this rule."""
     return f"Its rows were accepted although they break this expectation of {rule}"

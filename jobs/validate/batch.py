@@ -39,6 +39,7 @@ class NewData:
 
     @classmethod
     def between(cls, stored: Snapshot, drafted: Snapshot, run_id: str) -> Self:
+        """Return what the run's draft adds to the stored lake, or changes in it."""
         earlier = {row["path"]: row for row in stored.rows(FILES)}
         files = [row for row in drafted.rows(FILES) if row["run_id"] == run_id and row != earlier.get(row["path"])]
         refusals = {path for path, row in earlier.items() if row["status"] == "refused" and row["context_hash"]}
@@ -49,7 +50,7 @@ class NewData:
 
     @property
     def judged_files(self) -> list[Row]:
-        """Without ignored files and known refusals."""
+        """The run's rows of `files`, without those of ignored files and of files that were refused before."""
         return [
             row
             for row in self.files
@@ -75,7 +76,10 @@ class NewData:
 
 
 def _with_shares(files: pa.Table) -> Frame:
-    """The further columns are null for refused files, which expectations then pass over."""
+    """Return `files` as a pandas frame, with the added columns `rows_unaccounted` and `quarantined_share`.
+
+    Both are null for refused files, which expectations then pass over.
+    """
     frame = files.to_pandas()
     read = frame.rows_read.where((frame.status != "refused") & (frame.rows_read > 0))
     accounted = frame.rows_loaded + frame.rows_quarantined + frame.rows_duplicate + frame.rows_empty.fillna(0)
@@ -87,6 +91,8 @@ def built_in_expectations(new: NewData, gate: GateSettings) -> list[Expectation]
 
 
 def _of_files(files: list[Row], gate: GateSettings) -> list[Expectation]:
+    """Return the built-in expectations of `files`. Those about shares apply only to a batch of enough files."""
+
     def expect(name: str, description: str, kind: str, severity: str = "error", **arguments: Any) -> Expectation:
         return Expectation(FILES.name, name, description, kind, arguments, FIX_FILES, severity)
 
@@ -112,7 +118,7 @@ def _of_files(files: list[Row], gate: GateSettings) -> list[Expectation]:
 
 
 def _of_cycles() -> list[Expectation]:
-    """Ingest holds the rows of files to their rules as it reads them. Cycles are worked out afterwards."""
+    """Return the built-in expectations of `cycles`, which are derived after ingest has checked the files' rows."""
     once = {"column_list": ["cell_id", "cycle"]}
     expectations = [Expectation(CYCLES.name, "cycle_once", "Each cycle is stored once", UNIQUE, once, FIX_CELL)]
     for rule in (rule for rule in CYCLE_RULES if rule.required):

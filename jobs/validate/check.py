@@ -20,6 +20,7 @@ from fadecast.schemas.tables.ingest import CELLS
 
 
 def check(context: StepContext) -> None:
+    """Judges each of the run's drafts. A failure stops the night, unless the draft is of a side branch."""
     if not context.drafts:
         context.say("Nothing of this run awaits a check.")
     for draft in context.drafts:
@@ -61,6 +62,7 @@ def _check(context: StepContext, draft: Draft) -> str:
 
 
 def judge(context: StepContext, draft: Draft, stored: Snapshot) -> list[Result]:
+    """Returns the result of every expectation of the drafted forecasts, before the gate's settings are applied."""
     gate, new = context.settings.gate, _new_rows(context, draft)
     built_in = [sound_quantiles(table, rows) for table, rows in new.items()]
     if CELL_STATUS in new:
@@ -84,6 +86,7 @@ def judge(context: StepContext, draft: Draft, stored: Snapshot) -> list[Result]:
 
 
 def _new_rows(context: StepContext, draft: Draft) -> dict[Table, pa.Table]:
+    """Returns the draft's rows of each audited table. Those of a backfill are read from the histories."""
     lake = context.writer
     if not _is_backfill(draft):
         return {table: lake.read(table) for table in CHECKED_TABLES if table.name in draft.tables}
@@ -92,5 +95,5 @@ def _new_rows(context: StepContext, draft: Draft) -> dict[Table, pa.Table]:
 
 
 def _is_backfill(draft: Draft) -> bool:
-    """A backfill adds to the histories and leaves the newest forecasts alone."""
+    """Returns whether the draft is a backfill, which adds to the histories and leaves the newest forecasts alone."""
     return CELL_STATUS_HISTORY.name in draft.tables and CELL_STATUS.name not in draft.tables

@@ -61,10 +61,12 @@ def parse_condition(text: str, kinds: Mapping[str, str]) -> Any:
 
 
 def _joined(kind: Any, conditions: list[Any]) -> Any:
+    """Return the conditions joined by `kind`, which is `AndCondition` or `OrCondition`. A single one stays as it is."""
     return conditions[0] if len(conditions) == 1 else kind(conditions=conditions)
 
 
 def _alternatives(node: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
+    """Return a parsed expression as an OR of ANDs, which is its disjunctive normal form."""
     match node:
         case ast.BoolOp(ast.Or(), parts):
             return [conditions for part in parts for conditions in _alternatives(part, kinds)]
@@ -81,10 +83,12 @@ def _alternatives(node: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
 
 
 def _all_of(parts: list[Alternatives]) -> Alternatives:
+    """Return the AND of the parts, multiplied out: (a | b) & c becomes (a & c) | (b & c)."""
     return [[condition for conditions in choice for condition in conditions] for choice in product(*parts)]
 
 
 def _comparison(left: ast.expr, sign: type[ast.cmpop], right: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
+    """Return the conditions for one comparison of a column with a value, or with a list of values."""
     if isinstance(left, ast.Constant | ast.UnaryOp) and sign in MIRRORED:
         left, sign, right = right, MIRRORED[sign], left
     column = _column(left, kinds)

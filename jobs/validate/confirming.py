@@ -15,24 +15,28 @@ CONFIRM = "Correct it or, if it is right, confirm it with `fadecast confirm CELL
 
 
 def awaiting_confirmation(lake: Snapshot) -> dict[str, str]:
-    """Why each cell is held back that a confirmation would release."""
+    """Return each held-back cell that a confirmation would release, with the reason why it is held."""
     wanted = pc.field("action") == CONFIRM
     return {row["cell_id"]: row["detail"] for row in lake.read(QUALITY_FINDINGS, where=wanted).to_pylist()}
 
 
 def confirmed(lake: Snapshot) -> set[tuple[str, str]]:
-    """Each cell with a reason for which it is no longer held back."""
+    """Return the pairs of a cell and a reason that someone has confirmed, and that so no longer hold it back."""
     return {(row["cell_id"], row["reason"]) for row in lake.rows(CONFIRMATIONS)}
 
 
 def confirm(writer: Writer, reasons: dict[str, str]) -> None:
+    """Add each cell and its reason to `confirmations`, unless that pair is there already."""
     stamp = {"run_id": writer.run["run_id"], "confirmed_at": datetime.now(UTC)}
     new = sorted(reasons.items() - confirmed(writer))
     writer.append(CONFIRMATIONS, CONFIRMATIONS.from_rows({"cell_id": cell, "reason": why} | stamp for cell, why in new))
 
 
 def to_confirm(lake: Snapshot, cell_ids: Collection[str]) -> dict[str, str]:
-    """Why these cells are held back. One that has been confirmed before is left out, so that a retry does no harm."""
+    """Return why each of these cells is held back. Raise `UsageError` for one that awaits no confirmation.
+
+    A cell that has been confirmed before is only left out, so that a retry does no harm.
+    """
     waiting = awaiting_confirmation(lake)
     if unknown := set(cell_ids) - waiting.keys() - {cell_id for cell_id, _ in confirmed(lake)}:
         those = f"These await one: {some_of(waiting)}." if waiting else "No cell does."

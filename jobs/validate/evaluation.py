@@ -52,6 +52,10 @@ def _evaluate_batch(batch: Batch, data_docs: Location) -> list[Result]:
 
 
 def _built(expectation: Expectation, place: int, batch: Batch) -> Any:
+    """Return Great Expectations' own object for the expectation. Raise `UsageError` if it is wrongly written.
+
+    `place` is its index in the batch, by which its answer is found again.
+    """
     where = f"In expectations/{expectation.suite}"
     types = registry.list_registered_expectation_implementations()
     if expectation.type not in types:
@@ -77,6 +81,7 @@ def _built(expectation: Expectation, place: int, batch: Batch) -> Any:
 
 
 def _explained(expectation: Expectation, built: Any, data: Any, frame: Any) -> Result:
+    """Return the result of an expectation that is not met, with how many rows and which cells or files break it."""
     key = next((column for column in ("cell_id", "path") if column in frame.columns), None)
     seen = _rows_at_fault(built, data, frame, key)
     observed, cells = seen.get("unexpected_count"), set[str]()
@@ -110,6 +115,7 @@ def _all_cells_at_fault(built: Any, data: Any, frame: Any, first_found: set[str]
 
 
 def _rows_at_fault(built: Any, data: Any, frame: Any, key: str | None) -> dict[str, Any]:
+    """Run one expectation on the frame, and return its full result, which lists failing rows by the column `key`."""
     form: dict[str, Any] = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
     if key:
         form["unexpected_index_column_names"] = [key]
@@ -117,6 +123,7 @@ def _rows_at_fault(built: Any, data: Any, frame: Any, key: str | None) -> dict[s
 
 
 def _named(seen: dict[str, Any], key: str | None) -> set[str]:
+    """Return the cell ids or paths of the failing rows that a result of `_rows_at_fault` lists."""
     return {row[key] for row in seen.get("unexpected_index_list") or ()} if key else set()
 
 

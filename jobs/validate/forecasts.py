@@ -29,7 +29,10 @@ def one_status_each(statuses: list[Row], cell_ids: list[str]) -> Result:
 
 
 def sound_quantiles(table: Table, rows: pa.Table) -> Result | None:
-    """None for a table without quantiles. A null lies beyond the curve or is unknown, except for the SOH forecast."""
+    """Judges whether a table's quantiles are finite and in order. Returns None for a table without quantiles.
+
+    A null passes, since it lies beyond the curve or is unknown. Only the SOH forecast may have none.
+    """
     stems = [name.removesuffix("_p50") for name in rows.column_names if name.endswith("_p50")]
     if not stems:
         return None
@@ -75,6 +78,7 @@ def no_lurch(statuses: list[Row], last_statuses: list[Row], gate: GateSettings) 
 
 
 def _has_little_news(now: Row, last: Row) -> bool:
+    """Returns whether a cell's end-of-life threshold, SOH and age are all much as on the last night."""
     # Where another limit than capacity ends a life, its `eol_soh` is itself a forecast.
     is_forecast_soh = now["ends_by"] != "capacity" and now["threshold"] == last["threshold"]
     return (
@@ -85,6 +89,7 @@ def _has_little_news(now: Row, last: Row) -> bool:
 
 
 def _jumped(now: Row, last: Row, gate: GateSettings) -> bool:
+    """Returns whether the median life has left the last night's band, and moved by over `gate.max_life_change`."""
     low, median, high = (_age(last) + _remaining_life(last, p) for p in PERCENTILES)
     tonight = _age(now) + (0 if now["status"] == "past_end_of_life" else _remaining_life(now, 50))
     return not low <= tonight <= high and abs(tonight - median) > gate.max_life_change * median

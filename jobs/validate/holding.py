@@ -17,7 +17,10 @@ NOT_FORECAST = ("run_id", "run_date", "model_version", "cell_id", "origin_cycle"
 
 
 def hold_back_cycles(lake: Writer, stored: Snapshot, cell_ids: Collection[str]) -> None:
-    """The cells keep the cycles that they had. Their samples stay stored, and ingest rebuilds them on every run."""
+    """Undo the draft's changes to these cells' cycles, curves and rows of `cells`.
+
+    Their new samples stay stored, and ingest builds the cells again on every run.
+    """
     for table in (CYCLES, DISCHARGE_CURVES, INCREMENTAL_CAPACITY):
         _put_back(lake, stored, table, cell_ids)
     earlier = {row["cell_id"]: row for row in stored.rows(CELLS)}
@@ -63,5 +66,6 @@ def held_findings(code: str, held: Mapping[str, Result]) -> list[Row]:
 
 
 def _put_back(lake: Writer, stored: Snapshot, table: Table, cell_ids: Collection[str]) -> None:
+    """Replace the draft's rows of these cells with those that were stored before it."""
     lake.delete(table, "cell_id", list(cell_ids))
     lake.append(table, stored.reader(table).read_cells(cell_ids))

@@ -63,7 +63,7 @@ def apply_settings(
 
 
 def failures(results: Sequence[Result]) -> str:
-    """The sentences of those that stop the run. Empty if none does."""
+    """Returns the messages of the results that stop the run, as one text. It is empty if none does."""
     return " ".join(str(result) for result in results if result.outcome == "failed")
 
 

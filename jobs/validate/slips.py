@@ -31,7 +31,7 @@ LEAP_SHARE_OF_AGE = 0.5
 
 
 def no_sudden_end(context: StepContext, stored: Snapshot, cell_ids: set[str]) -> Result:
-    """For `validate`: no life ends through a slip in the draft that the writer is reading."""
+    """Judges for `validate` whether a slip, which is one mistyped value, ends a cell's life in the new data."""
     # Whatever the run's date: a backfill also loads today's inbox.
     before, now = (Fleet.on(date.max, lake, context.settings.life) for lake in (stored, context.writer))
     known = sorted(row["cell_id"] for row in stored.rows(CELLS) if row["cell_id"] in cell_ids and row["cycle_count"])
@@ -40,7 +40,7 @@ def no_sudden_end(context: StepContext, stored: Snapshot, cell_ids: set[str]) ->
 
 
 def no_sudden_stop(context: StepContext, stored: Snapshot, statuses: Sequence[Row]) -> Result:
-    """For `check`: no advice turns to `stop` through a slip."""
+    """Judges for `check` whether a slip, which is one mistyped value, turns a cell's advice to `stop`."""
     stopped = [row["cell_id"] for row in statuses if row["advice"] == "stop" and row["status"] != "past_end_of_life"]
     last = {cell: row for cell, row in _last_statuses(stored, stopped).items() if row["advice"] != "stop"}
     declared: dict[str, Row] = {}
@@ -57,6 +57,7 @@ def no_sudden_stop(context: StepContext, stored: Snapshot, statuses: Sequence[Ro
 
 
 def _sudden_ends(before: Fleet, now: Fleet, cell_ids: list[str]) -> list[tuple[str, str]]:
+    """Returns each cell that was alive before and that a slip has ended, with the reason for holding it back."""
     ended = {cell.row["cell_id"]: cell for cell in now.load(cell_ids, with_curves=False) if _has_reached_a_limit(cell)}
     alive = (cell for cell in before.load(list(ended), with_curves=False) if not _has_reached_a_limit(cell))
     slips = ((cell.row["cell_id"], _slip(cell, ended[cell.row["cell_id"]])) for cell in alive)
@@ -83,7 +84,7 @@ def _has_reached_a_limit(cell: Cell) -> bool:
 
 
 def _has_ended(history: CellHistory) -> bool:
-    """Also true of a cell with no SOH, which is what a capacity declared much too large leaves."""
+    """Returns whether the cell has crossed its threshold, or has no SOH, as with far too high a nominal capacity."""
     if not len(history.soh):
         return True
     if len(history.soh) < STEPS_COMPARED or history.soh[-1] > history.threshold:
@@ -92,6 +93,7 @@ def _has_ended(history: CellHistory) -> bool:
 
 
 def _changes(before: Row, now: Row) -> str | None:
+    """Describes the declared values that differ between two rows of `cells`, or returns None if none does."""
     changes = [
         f"`{name}` changed from {_declared(before, name)} to {_declared(now, name)}"
         for name in DOUBTED_FIELDS
@@ -101,6 +103,7 @@ def _changes(before: Row, now: Row) -> str | None:
 
 
 def _declared(cell: Row, name: str) -> str:
+    """Returns a declared value as a message shows it. A nominal capacity that was only measured is `none`."""
     is_measured = name == "nominal_capacity_ah" and cell["nominal_basis"] != "declared"
     return "none" if cell[name] is None or is_measured else repr(cell[name]).removesuffix(".0")
 
@@ -138,10 +141,12 @@ def _came_after(past: Row, status: Row, run_id: str) -> bool:
 
 
 def _doubt(slip: str) -> str:
+    """Returns the sentence that tells the user why this slip holds a cell back."""
     return f"It is held back, because {slip}, which would end its test."
 
 
 def _result(name: str, expectation: str, slips: Mapping[str, str], lake: Snapshot) -> Result:
+    """Returns a result that holds back each cell whose slip nobody has confirmed."""
     reasons = dict(sorted(slips.items() - confirmed(lake)))
     outcome: Outcome = "held_back" if reasons else "passed"
     detail = f"It is untrue of {some_of(reasons)}." if reasons else None

@@ -39,7 +39,7 @@ def judge_trends(context: StepContext, new: NewData) -> list[Result]:
 
 
 def _inbox_not_empty(context: StepContext, new: NewData, earlier: list[Row]) -> Result | None:
-    """An empty inbox is more often a share that failed to mount than a lab that deleted everything."""
+    """Judges whether the inbox is suddenly empty, which most often means that its share has failed to mount."""
     name = "inbox_not_empty"
     # On YARN ingest reads a mirror, and only stage sees the share itself.
     files = _count(context.writer.run, "stage", "inbox_files") if context.settings.spark.on_yarn else None
@@ -59,7 +59,7 @@ def _inbox_not_empty(context: StepContext, new: NewData, earlier: list[Row]) -> 
 
 
 def _volume(context: StepContext, new: NewData, nights: list[Row], usual: float | None) -> Result | None:
-    """Counts from the last night, so that what daytime loads brought is included."""
+    """Compares the new cycles per day with the usual. It counts from the last night, to include daytime loads."""
     context.counts["cycles_in_lake"] = cycles = new.drafted.reader(CYCLES).rows
     if not nights or (cycles_before := _count(nights[-1], "validate", "cycles_in_lake")) is None:
         return None
@@ -73,6 +73,7 @@ def _volume(context: StepContext, new: NewData, nights: list[Row], usual: float 
 
 
 def _freshness(context: StepContext, new: NewData, usual: float | None) -> Result | None:
+    """Warns if the newest cycle is older than usual, counted in days from the start of the run's date."""
     ends = (pc.max(part["end_time"]).as_py() for part in new.drafted.reader(CYCLES).parts(["end_time"]))
     if (newest := max(filter(None, ends), default=None)) is None:
         return None
@@ -85,5 +86,6 @@ def _freshness(context: StepContext, new: NewData, usual: float | None) -> Resul
 
 
 def _count(run: Row, step: str, name: str) -> int | None:
+    """Returns a figure that a step has noted in the run's `counts`, or None if it has not."""
     count: int | None = json.loads(run["counts"] or "{}").get(step, {}).get(name)
     return count

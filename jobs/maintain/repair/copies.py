@@ -54,6 +54,7 @@ class IntactSnapshot(Snapshot):
         return [file for file in super().data_files(table) if not self._check(table, file)]
 
     def is_whole(self, table: Table) -> bool:
+        """Returns whether the table's Delta log and all of its files can be read in this version."""
         return self._listed_files(table) is not None and not self.damaged_files(table)
 
     def _listed_files(self, table: Table) -> list[DataFile] | None:
@@ -63,6 +64,7 @@ class IntactSnapshot(Snapshot):
             return None
 
     def _check(self, table: Table, file: DataFile) -> bool:
+        """Returns whether the file is intact. Each file is read for that only once."""
         if file.path not in self._is_intact:
             self._is_intact[file.path] = TableReader(table, self.root / table.name, ()).damage_to(file) is None
         return self._is_intact[file.path]
@@ -94,6 +96,7 @@ class Copies:
         self.present = self.at(versions)
 
     def at(self, versions: dict[str, int]) -> IntactSnapshot:
+        """Returns the intact part of the lake at these versions of its tables."""
         return IntactSnapshot(self._root, versions, self._is_intact)
 
     def earlier(self, table: Table) -> list[IntactSnapshot]:
@@ -133,4 +136,5 @@ class Copies:
 
     @cached_property
     def _committed_versions(self) -> list[dict[str, int]]:
+        """The tables' versions at each commit of the lake that can still be read, newest first."""
         return [state.table_versions for _, state in readable_states(self._root)]

@@ -73,4 +73,5 @@ def _current_sources_by_path(sources: Sequence[Source]) -> dict[str, list[Source
 
 
 def _brings_no_rows(file: Row) -> bool:
+    """Returns whether a row of `files` describes a file that never has sources, such as a refused one."""
     return file["status"] in ("refused", "ignored") or file.get("format") in ("archive", "index")

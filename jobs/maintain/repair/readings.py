@@ -90,11 +90,13 @@ class ReadingsRepair:
         return self._plan.may_have_lost(source.cell_id, tables)
 
     def _has_lost_rows(self, source: Source, stored_counts: Counter[int]) -> bool:
+        """Returns whether the source has fewer rows than are recorded, and a damaged file may have held the others."""
         tables = SAMPLE_TABLES if source.is_log else [REPORTED_CYCLES]
         is_short = stored_counts[source.source_id] < source.rows
         return is_short and self._may_have_lost(source, tables)
 
     def _count_stored_rows(self) -> Counter[int]:
+        """Counts the intact readings of each `source_id`. It counts none if no table of readings is damaged."""
         counts: Counter[int] = Counter()
         if self._plan.damaged.keys() & set(SOURCE_TABLES):
             for table in (*SAMPLE_TABLES, REPORTED_CYCLES):
@@ -180,6 +182,7 @@ def _groups_that_fit_in_memory(sources: Collection[Source]) -> list[list[Source]
 
 
 def _readings(store: Store, sources: Collection[Source], is_log: bool) -> dict[int, Frame]:
+    """Returns by `source_id` the samples of logs, or else the rows of per-cycle tables."""
     return stored_samples(store, sources) if is_log else store.by_source(REPORTED_CYCLES, sources)
 
 

@@ -36,7 +36,7 @@ def restore_results(plan: RepairPlan, copies: Copies, table: Table) -> None:
 
 
 def _restore_forecasts(plan: RepairPlan, copies: Copies, table: Table, lost_rows: int) -> None:
-    """Each night's forecasts are written twice, to a table and to its history, so either can restore the other."""
+    """Adds the lost forecasts to the plan. A table and its history hold the same night, so each restores the other."""
     runs = [run for run in plan.ledger.runs.values() if run["forecast_at"]]
     if table in HISTORY_OF:
         runs = [shown] if (shown := shown_run_among(runs)) else []
@@ -61,13 +61,14 @@ def _restore_forecasts(plan: RepairPlan, copies: Copies, table: Table, lost_rows
 
 
 def _copies_of_run(copies: Copies, table: Table, run: Row) -> Iterator[TableReader]:
+    """Yields the places that may still hold a run's rows: the table's twin now, and both as the run left them."""
     twin = (HISTORY_OF | NEWEST_NIGHT_OF)[table]
     as_forecast = copies.at(json.loads(run["forecast_versions"] or run["table_versions"]))
     yield from (copies.present.reader(twin), as_forecast.reader(twin), as_forecast.reader(table))
 
 
 def _rows_of_last_whole_version(copies: Copies, table: Table) -> pa.Table:
-    """Returns the rows of that version that the table's intact files do not have."""
+    """Returns the rows of the table's last undamaged version that its intact files do not have."""
     key = table.key or table.schema.names
     intact = {tuple(row[name] for name in key) for row in copies.present.rows(table)}
     earlier = copies.last_whole(table).rows(table)

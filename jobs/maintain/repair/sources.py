@@ -92,6 +92,7 @@ def _sources_without_readings(found: Sequence[Source], known: Sequence[Source], 
 
 
 def _start_of(log: Source) -> tuple[str, str, float, float | None]:
+    """Returns what stays the same while a log grows: its path, its cell, and its first test time and date."""
     return log.path, log.cell_id, log.start_s, log.start_unix_s
 
 
@@ -134,6 +135,7 @@ def _described_by_its_rows(source: Source, copies: Copies, files: dict[str, Row]
 
 
 def _described_log(source: Source, copies: Copies) -> Source:
+    """Returns the log's source with the path, counts and span of its stored samples, and without a bookmark."""
     samples = stored_samples(copies.present, [source]).get(source.source_id)
     if samples is None:
         return replace(source, bookmark=None)
@@ -153,6 +155,7 @@ def _described_log(source: Source, copies: Copies) -> Source:
 
 
 def _described_table(source: Source, copies: Copies) -> Source:
+    """Returns a per-cycle table's source with the count and span of its stored rows, and its likeliest path."""
     rows = Store.of(copies.present).by_source(REPORTED_CYCLES, [source])[source.source_id]
     # A reported cycle names no file, but the cycle that was built from it does.
     cycles = copies.present.reader(CYCLES).read_cells([source.cell_id], [CAPACITY, "source_file"])

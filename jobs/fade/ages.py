@@ -16,13 +16,16 @@ FULL_DEPTH = 0.9
 # Its present capacity is the most that it has given since this share of its age.
 RECENT_SHARE = 0.8
 # By unit: what a user can do so that a cell's age is known in it.
-WAYS_TO_KNOW = {
-    "cycles": "Add a column `cycle` to its table, or declare its `depth_of_discharge`",
-    "days": "Add dates, or a column `elapsed_days`, to its table",
-    "equivalent_cycles": "Add a column `equivalent_cycles` to its table, or declare its `depth_of_discharge`",
-    "ah": "Add a column `throughput_ah` to its table, or declare its `depth_of_discharge`",
-    "kwh": "Add a column `throughput_kwh` or `discharge_energy_wh` to its table",
+# The columns of a table that give each age.
+COLUMNS_THAT_TELL = {
+    "cycles": "a column `cycle`",
+    "days": "dates, or a column `elapsed_days`",
+    "equivalent_cycles": "a column `equivalent_cycles`",
+    "ah": "a column `throughput_ah`",
+    "kwh": "a column `throughput_kwh`",
 }
+# A declared depth of discharge converts between these.
+LINKED_BY_DEPTH = {"cycles", "equivalent_cycles", "ah"}
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,11 @@ class AgeScale:
         if not is_known.any():
             return None
         known_counts, known_ages = counts[is_known].astype(np.float64), ages[is_known]
+        rate = recent_rate(counts[is_known], known_ages)
         if known_counts[0] > 0:
+            rate = rate or float(known_ages[0] / known_counts[0])
             known_counts, known_ages = np.append(0.0, known_counts), np.append(0.0, known_ages)
-        rate = recent_rate(known_counts.astype(np.int64), known_ages)
-        if rate is None:
+        if not rate:
             return None
         return cls(unit, known_counts, known_ages, rate, unit != "days" and _is_at_full_depth(counts, cycles))
 
@@ -92,10 +96,12 @@ class AgeScale:
 
 def why_not_in(unit: str, own_unit: str) -> str:
     """Returns the sentence for a cycled cell whose life cannot be given in the lab's unit."""
-    return (
-        f"Its logs do not give its age in {AGES[unit].words}, so its life is in {AGES[own_unit].words}. "
-        f"{WAYS_TO_KNOW[unit]}."
-    )
+    advice = f"Give its table {COLUMNS_THAT_TELL[unit]}"
+    if {unit, own_unit} <= LINKED_BY_DEPTH:
+        advice += ", or declare its `depth_of_discharge`"
+    elif unit == "kwh" and own_unit in LINKED_BY_DEPTH:
+        advice += ", or a column `discharge_energy_wh` and for check-ups its `depth_of_discharge`"
+    return f"Its logs do not give its age in {AGES[unit].words}, so its life is in {AGES[own_unit].words}. {advice}."
 
 
 def _is_at_full_depth(counts: Integers, cycles: Mapping[str, np.ndarray]) -> bool:

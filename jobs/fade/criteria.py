@@ -121,7 +121,7 @@ def first_limit(
         },
         leaned_on=deciding.leaned_on,
         signals_change=deciding.signals_change,
-        rests_on=deciding.rests_on,
+        rests_on=capacity.rests_on if name == CAPACITY else _rests_on(name, deciding),
     )
 
 
@@ -135,6 +135,15 @@ def _life_left(forecast: CellForecast, origin: int) -> Reals:
     left = np.array([np.inf if cycles is None else cycles for cycles in forecast.rul_cycles])
     from_origin: Reals = np.maximum(left + (forecast.origin_cycle or 0) - origin, 1)
     return from_origin
+
+
+def _rests_on(measure_name: str, forecast: CellForecast) -> str:
+    """Returns what a life rests on that is forecast from another measure than capacity."""
+    others = f"on that of {', '.join(forecast.leaned_on)}" if forecast.leaned_on else "on the prior alone"
+    sentence = f"It rests on its own {measure_name} and {others}."
+    if change_pct := round(100 * (forecast.signals_change or 0)):
+        sentence += f" Its signals make its life {abs(change_pct)} % {'longer' if change_pct > 0 else 'shorter'}."
+    return sentence
 
 
 def _ended_by(capacity: CellForecast, criterion: Criterion, end: int) -> CellForecast:

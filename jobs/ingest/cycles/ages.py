@@ -8,6 +8,7 @@ from fadecast.jobs.ingest.cycles.counting import (
     mean_voltages,
     reported_throughput_ah,
 )
+from fadecast.jobs.ingest.cycles.routine import rolling_median
 from fadecast.jobs.ingest.declaration import DeclaredValues
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.quantities import (
@@ -69,7 +70,7 @@ def _summed_throughput_ah(cycles: Frame, depth: float | None, nominal_ah: float)
         return np.cumsum(cycles_since_last * ah_per_cycle(cycles, depth, nominal_ah)) if depth else None
     if cycles["cycle"][-1] <= length(cycles):
         return np.cumsum(capacity_ah)
-    missing_ah = ah_per_cycle(cycles, depth, nominal_ah) if depth else capacity_ah
+    missing_ah = ah_per_cycle(cycles, depth, nominal_ah) if depth else rolling_median(capacity_ah)
     return np.cumsum(capacity_ah + np.maximum(cycles_since_last - 1, 0) * missing_ah)
 
 

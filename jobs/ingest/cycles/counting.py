@@ -37,9 +37,10 @@ def with_count(rows: Frame, declared: DeclaredValues) -> Frame:
     That is `cycle` where it counts real cycles. Else it is throughput, which `THROUGHPUT_KEY` then marks and `cycle`
     then follows. Else it is `elapsed_days`, as it always is for a stored cell.
     """
+    rows = _with_whole_throughputs(rows)
     throughput = _throughput_column(rows)
     is_declared_stored = declared.get("declared_test_kind") == "stored"
-    if throughput and not is_declared_stored and not _counts_cycles(rows, declared):
+    if throughput and not is_declared_stored and _is_counted_in_throughput(rows, declared):
         return _counted_in_throughput(rows, throughput, declared)
     if DAYS in rows or (days := days_on_test(rows)) is None or np.isnan(days).any():
         return rows
@@ -118,12 +119,25 @@ def _throughput_column(rows: Frame) -> str | None:
     return next((name for name in whole if THROUGHPUT_KEY in rows or rows[name][-1] > rows[name][0]), None)
 
 
-def _counts_cycles(rows: Frame, declared: DeclaredValues) -> bool:
-    """Return whether the `cycle` of a table with a throughput is its own, and counts cycles and not check-ups."""
-    if DAYS in rows or THROUGHPUT_KEY in rows:
-        return False
-    equivalent_cycles = _equivalent_cycles(rows, declared)
-    return median(np.diff(equivalent_cycles) / np.diff(rows["cycle"])) <= MAX_EQUIVALENT_CYCLES_IN_ONE
+def _with_whole_throughputs(rows: Frame) -> Frame:
+    """Return the rows with each blank in a throughput filled along a line between its neighbours."""
+    filled = {}
+    for name in (name for name in THROUGHPUTS if name in rows):
+        is_known = ~np.isnan(rows[name])
+        if is_known.any() and not is_known.all():
+            filled[name] = np.interp(rows["cycle"], rows["cycle"][is_known], rows[name][is_known], left=0)
+    return rows | filled
+
+
+def _is_counted_in_throughput(rows: Frame, declared: DeclaredValues) -> bool:
+    """Return whether a table's throughput is its best age: it has no real cycles, and was cycled between its rows."""
+    if THROUGHPUT_KEY in rows:
+        return True
+    per_number = np.diff(_equivalent_cycles(rows, declared)) / np.diff(rows["cycle"])
+    if median(per_number) > MAX_EQUIVALENT_CYCLES_IN_ONE:
+        return True
+    # Rows that lie days apart with so little between them hold only the throughput of the check-ups themselves.
+    return DAYS in rows and not _numbers_check_ups(rows["cycle"], rows[DAYS])
 
 
 def _nominal_ah(rows: Frame, declared: DeclaredValues) -> float:

@@ -48,4 +48,6 @@ def _rises_with(table: RawTable, name: str, key: str) -> bool:
     cells = table.columns.get("cell_id", np.zeros(table.rows))
     order = np.lexsort((table.columns[key], cells))
     steps = np.diff(table.columns[name][order])[np.diff(cells[order]) == 0]
-    return bool(np.sum(steps > 0) >= RISING_SHARE * np.sum(np.abs(steps) > 0))
+    steps = steps[~np.isnan(steps)]
+    rises = np.count_nonzero(steps > 0)
+    return not len(steps) or bool(rises > 0 and rises >= RISING_SHARE * np.count_nonzero(steps))

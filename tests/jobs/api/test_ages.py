@@ -103,6 +103,7 @@ def test_a_cycled_cells_life_in_days_comes_from_its_dates_or_hours(days):
         ({"Days": 50 * np.arange(9)}, {"test_kind": "Cycling"}, "cycled", "days"),
         ({"Days": 50 * np.arange(9)}, {"test_kind": "calendar", "charge_c_rate": 0.2}, "stored", "days"),
         ({"Days": 50 * np.arange(9), "EFC": 100 * np.arange(9)}, {}, "cycled", "equivalent_cycles"),
+        ({"Days": 50 * np.arange(9), "throughput_ah": 6 * np.arange(9)}, {}, "stored", "days"),
         ({"cycle": range(1, 10), "EFC": 100 * np.arange(9)}, {}, "cycled", "equivalent_cycles"),
         ({"cycle": 100 * np.arange(9), "Days": 50 * np.arange(9)}, {"storage_soc": 0.5}, "cycled", "cycles"),
     ],
@@ -119,6 +120,37 @@ def test_each_cycles_own_duration_is_no_age():
     cycles = every_cycle(50, 300).assign(**{"Time (h)": lambda table: table[AH] / 1.5})
 
     assert fadecast.read(cycles).cycles.age_days.isna().all()
+
+
+def test_a_constant_throughput_is_each_cycles_own():
+    cycles = every_cycle(40, 300).assign(throughput_ah=1.0)
+
+    assert fadecast.read(cycles).cycles.throughput_ah.iloc[-1] == pytest.approx(cycles[AH].sum())
+
+
+def test_a_blank_in_a_throughput_is_filled():
+    cycles = every_cycle(100, 3000).assign(efc=lambda table: (table.cycle / 2).mask(table.cycle == 40))
+
+    last = fadecast.read(cycles.assign(nominal_capacity_ah=3)).cycles.iloc[-1]
+
+    assert (last.equivalent_cycles, last.throughput_ah) == pytest.approx((50, 150))
+
+
+def test_cycles_before_a_log_begins_are_like_its_usual_ones():
+    cycles = every_cycle(600, 30_000).query("cycle > 500").copy()
+    cycles.loc[cycles.cycle == 501, AH] = 0.3
+
+    assert fadecast.read(cycles).cycles.throughput_ah.iloc[-1] == pytest.approx(1800, rel=0.01)
+
+
+def test_a_log_that_begins_late_keeps_its_pace():
+    cycles = (
+        every_cycle(540, 700).query("cycle > 500").assign(end_time=pd.date_range("2025-01-01", periods=40, freq="6h"))
+    )
+
+    row = status(cycles, declared(), unit="days", on="2025-01-11")
+
+    assert row.life_p50 - row.age == pytest.approx(row.rul_cycles_p50 / 4)
 
 
 def test_the_points_of_one_discharge_are_not_check_ups(tmp_path):

@@ -28,6 +28,7 @@ def test_resistance_ends_a_life_before_capacity_does(limit, doubles_at, life):
     row, curve = answer.cell_status.iloc[0], answer.forecast
 
     assert row.ends_by == "resistance"
+    assert row.rests_on == "It rests on its own resistance and on the prior alone."
     assert row.threshold == f"80 % of nominal capacity or {limit} times early resistance"
     assert row.life_p10 < row.life_p50 < row.life_p90
     assert row.life_p50 == pytest.approx(life, rel=0.1)

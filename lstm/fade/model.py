@@ -14,6 +14,7 @@ from fadecast.lstm.fade.extra_features import curve_inputs, named_features
 from fadecast.lstm.fade.features import scaled
 from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.pool import Observation
+from fadecast.lstm.fade.residuals import sibling_residuals
 from fadecast.lstm.fade.targets import HORIZONS, LOSSES, read_quantiles
 from fadecast.lstm.fade.windows import network_inputs
 from fadecast.lstm.networks.arrays import Weights
@@ -83,5 +84,8 @@ class Model:
         return Prediction(quantiles.mean(axis=0), outputs.attention.mean(axis=0))
 
     def curves(self, seen: Observation, prediction: Prediction) -> Curves:
+        """Returns the calibrated SOH curves from each origin."""
         origins = seen.origins
-        return soh_curves(self.calibration.apply(prediction.quantiles), origins.soh, origins.age)
+        ahead, soh = soh_curves(self.calibration.apply(prediction.quantiles), origins.soh, origins.age)
+        residuals = sibling_residuals(seen, prediction.attention, ahead)
+        return Curves(ahead, np.maximum(soh + residuals[:, None], 0))

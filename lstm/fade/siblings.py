@@ -37,6 +37,8 @@ class Siblings(NamedTuple):
     origin: Integers
     place: Integers
     cell: Integers
+    known_until: Reals
+    """The age up to which the sibling is seen."""
     features: Floats
     """[origins, PLACES, SIBLING_FEATURES]. An empty place is all zeros, and the first feature says which."""
 
@@ -77,7 +79,7 @@ def pick_siblings(origins: Origins, candidates: Candidates) -> Siblings:
         on = start < until
         outcomes = outcomes_after(traces, cell[on], start[on], soh[on], until[on]).values
         features[origin[on], place[on], first : first + TARGETS] = np.clip(outcomes, -7, 7)
-    return Siblings(origin, place, cell, features)
+    return Siblings(origin, place, cell, until, features)
 
 
 def _compare(origins: Origins, origin: Integers, lab: Lab, cell: Integers, until: Reals) -> tuple[Reals, Reals, Reals]:

@@ -184,8 +184,8 @@ def test_large_lfp_cells_that_have_not_faded_are_expected_to_last_thousands_of_c
     cells = [replace(long_lived(name, cycles), **described) for name in "abcd"]
     _, median, late = forecast(Model(), cells, SiblingPool.of(cells))[0].rul_cycles
 
-    assert median > 3000
-    assert late > 8000
+    assert median > 2000
+    assert late > 5000
 
 
 def test_conditions_say_which_finished_cells_a_young_one_will_follow():

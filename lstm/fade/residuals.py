@@ -1,0 +1,51 @@
+"""Gives a forecast the fine shape that its siblings had at the same ages, such as the recovery after a shared pause.
+
+The network forecasts the fade at a few horizons, with straight lines between them. A sibling's residual is how far its
+own SOH lay above such lines. A cell follows each sibling's residuals by the share of the attention that it got.
+"""
+
+import numpy as np
+
+from fadecast.lstm.fade.history import Integers, Reals
+from fadecast.lstm.fade.pool import Observation
+from fadecast.lstm.fade.targets import HORIZONS
+from fadecast.lstm.fade.traces import Traces
+
+# Siblings with less of the attention would change nothing that shows, and are passed over for speed.
+MIN_ATTENTION = 0.01
+
+
+def sibling_residuals(seen: Observation, attention: Reals, ahead: Reals) -> Reals:
+    """Returns the SOH to add to each curve, as [origins, points], from attention of [origins, places]."""
+    origins, siblings = seen.origins, seen.siblings
+    weights = attention[siblings.origin, siblings.place]
+    is_followed = (weights >= MIN_ATTENTION) & (siblings.known_until > origins.elapsed[siblings.origin])
+    total = np.zeros(ahead.shape)
+    if is_followed.any():
+        origin = siblings.origin[is_followed]
+        residuals = _residuals(
+            seen.pool.lab.traces,
+            siblings.cell[is_followed],
+            start=origins.elapsed[origin, None],
+            known_until=siblings.known_until[is_followed, None],
+            horizons=(ahead / origins.age[:, None])[origin],
+        )
+        np.add.at(total, origin, weights[is_followed, None] * residuals)
+    return total
+
+
+def _residuals(traces: Traces, cells: Integers, start: Reals, known_until: Reals, horizons: Reals) -> Reals:
+    """Returns how far each cell's SOH lay above the line between the two nearest `HORIZONS`, as [cells, horizons].
+
+    It is zero wherever that line is not wholly known.
+    """
+    knots = np.append(0, HORIZONS)
+    next_knot = np.clip(np.searchsorted(knots, horizons), 1, len(HORIZONS))
+    age = start + 1
+    soh_at_knots = traces.at(cells, start + age * knots)
+    before = np.take_along_axis(soh_at_knots, next_knot - 1, axis=1)
+    after = np.take_along_axis(soh_at_knots, next_knot, axis=1)
+    share_of_step = (horizons - knots[next_knot - 1]) / np.diff(knots)[next_knot - 1]
+    line = before + (after - before) * share_of_step
+    is_known = (horizons < knots[-1]) & (start + age * knots[next_knot] <= known_until)
+    return np.where(is_known, traces.at(cells, start + age * horizons) - line, 0)

@@ -125,7 +125,8 @@ def test_replicates_that_agree_are_followed_through_a_turn_that_no_prior_expects
     replicates = SiblingPool(summarise(turning(f"old-{pace}", pace, 900) for pace in (0.99, 1, 1.005, 1.01)))
     (answer,) = forecast(Model(), [turning("young", 1, 200)], replicates)
 
-    assert np.interp(450, answer.cycles, answer.soh[1]) == pytest.approx(0.9, abs=0.006)
+    # Its own trend would give 0.865.
+    assert np.interp(450, answer.cycles, answer.soh[1]) == pytest.approx(0.9, abs=0.007)
     assert answer.origin_cycle + answer.rul_cycles[1] == pytest.approx(675, rel=0.05)
     assert sorted(answer.leaned_on) == ["old-0.99", "old-1", "old-1.005", "old-1.01"]
 

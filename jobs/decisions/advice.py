@@ -40,7 +40,8 @@ class GroupNeeds:
 def advice_columns(cell: CellLife, needs: GroupNeeds | None, maturity: Maturity, stop_probability: float) -> Row:
     """Return a cell's columns of advice. `needs` are those of the verdict that its test serves, if there is one."""
     columns = {"target_life": cell.target, "target_probability": cell.target_probability}
-    if cell.life is None or cell.declared.get("state") == "retired":
+    has_outcome = cell.life is not None or cell.has_reached_target
+    if not has_outcome or cell.declared.get("state") == "retired":
         return columns | {"advice": None, "advice_reason": None}
     advice, reason = _advice_for_cell(cell, maturity, stop_probability)
     if advice == "stop" and cell.is_running and needs:

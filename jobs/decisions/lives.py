@@ -24,6 +24,8 @@ NORMAL_P90 = NormalDist().inv_cdf(0.9)
 ERROR_DEGREES_OF_FREEDOM, ERROR_P90 = 4, 1.5332
 # The standard deviation of log life that is usual among replicates, and how many cells' worth of evidence that is.
 USUAL_SCATTER, USUAL_SCATTER_WEIGHT = 0.12, 2
+# A cell with one of these statuses has life ahead, even if its forecast does not say how much.
+LIVING_STATUSES = ("no_crossing", "paused", "retired", "stale")
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class CellLife:
     @property
     def has_survived(self) -> bool:
         """Whether it is known to be alive at its age. A cell with no forecast may never have been healthy."""
-        return self.remaining is not None or self.status == "no_crossing"
+        return self.remaining is not None or (self.status in LIVING_STATUSES and self.age > 0)
 
     @property
     def is_censored(self) -> bool:

@@ -14,6 +14,7 @@ from fadecast.jobs.decisions.confidence import (
     B10_SHARE,
     CONFIDENCE,
     EVEN_CHANCE,
+    FEWEST_FOR_COUNT,
     FEWEST_FOR_CURVE,
     confidence,
 )
@@ -160,8 +161,8 @@ class Judge:
             return _Outcome("fail", weakest.chance, Outlook(), weakest, remark)
         waiting = {names: lot.outlook for names, lot in judged.items() if lot.verdict == "not yet"}
         for names, lot in lots.items():
-            if names not in judged and any(cell.declared.get("state") != "retired" for cell in lot):
-                waiting[names] = Outlook(known_at_age=max(cell.target or 0 for cell in lot))
+            if names not in judged and not all(map(_was_withdrawn_untested, lot)):
+                waiting[names] = _outlook_with_no_life(lot)
         if not waiting:
             return _Outcome(whole.verdict, weakest.chance, whole.outlook, weakest if whole.verdict == "pass" else whole)
         remark = f"No lot passes on another's record, and its cells of {_lots_in_words(list(waiting))} have no verdict."
@@ -181,6 +182,17 @@ def _lots_of(cells: Sequence[CellLife]) -> dict[LotNames, list[CellLife]]:
     if small := tuple(name for name, lot in by_name.items() if len(lot) < FEWEST_FOR_CURVE):
         lots[small] = [cell for name in small for cell in by_name[name]]
     return lots
+
+
+def _was_withdrawn_untested(cell: CellLife) -> bool:
+    return cell.status == "no_data" and cell.declared.get("state") == "retired"
+
+
+def _outlook_with_no_life(lot: Sequence[CellLife]) -> Outlook:
+    """Return what would settle a lot in which no cell has a life or has reached its target."""
+    if all(cell.declared.get("state") == "retired" for cell in lot):
+        return Outlook(more_if_none_short=FEWEST_FOR_COUNT)
+    return Outlook(known_at_age=max(cell.target or 0 for cell in lot))
 
 
 def _verdict_at(chance: float) -> Verdict:

@@ -1,9 +1,9 @@
 """Reads each cell's life and target from its rows of `cell_status` and `cells`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import mode
+from statistics import median_low, mode
 from typing import Any
 
 import pyarrow as pa
@@ -13,29 +13,50 @@ from fadecast.jobs.decisions.lives import CellLife, Quantiles, Row
 from fadecast.schemas.ages import CYCLE_UNITS
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import PERCENTILES
+from fadecast.schemas.tables.ingest import HAS_SHALLOW_ROUTINE, STARTS_UNDER_THRESHOLD
+
+# A cell that arrived dead is given the life of one cycle or day, but at most this share of its target.
+DEAD_SHARE_OF_TARGET = 0.5
 
 
 def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> list[CellLife]:
     """Return a record for each row of `cell_status`, in its order."""
     declared = {row["cell_id"]: row for row in cells.to_pylist()}
     factors = read_factors(list(declared.values()), life.factors)
-    lives = [_cell_life(row, declared.get(row["cell_id"], {}), life) for row in cell_status.to_pylist()]
+    rows = [_with_age(row, declared.get(row["cell_id"], {})) for row in cell_status.to_pylist()]
+    usual_steps = _usual_age_steps(rows)
+    lives = [_cell_life(row, declared.get(row["cell_id"], {}), life, usual_steps) for row in rows]
     lives = _with_unread_cells_like_their_lot(lives)
     cycled_units = sorted(cell.unit for cell in lives if not cell.is_stored)
     usual_unit = mode(cycled_units) if cycled_units else None
     lab_unit = life.unit or usual_unit
-    return [replace(cell, target=_target(cell, life, lab_unit), known_factors=factors) for cell in lives]
+    lives = [replace(cell, target=_target(cell, life, lab_unit), known_factors=factors) for cell in lives]
+    return [_short_of_its_target_if_dead(cell) for cell in _with_lone_low_starters_dead(lives, life)]
 
 
-def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:
+def _age_step(row: Row) -> float | None:
+    """Return the age that one cycle or day has added to a cell, or None if it has no age yet."""
+    count = row["origin_cycle"] if row["origin_days"] is None else row["origin_days"]
+    return row["age"] / count if row["age"] and count else None
+
+
+def _usual_age_steps(rows: Sequence[Row]) -> dict[str, float]:
+    """Return by unit the median age that one cycle or day adds to a cell."""
+    steps = defaultdict(list)
+    for row in rows:
+        if step := _age_step(row):
+            steps[row["life_unit"]].append(step)
+    return {unit: median_low(each) for unit, each in steps.items()}
+
+
+def _cell_life(row: Row, declared: Row, life: LifeSettings, usual_steps: Mapping[str, float]) -> CellLife:
     """Return a cell's record, as yet without its target."""
-    if row["age"] is None:
-        row = row | _life_from_counts(row, declared)
-    age, count = row["age"] or 0, row["origin_cycle"] if row["origin_days"] is None else row["origin_days"]
-    age_step = age / count if age and count else 1
-    has_ended = row["status"] == "past_end_of_life"
+    age = row["age"] or 0
+    age_step = _age_step(row) or usual_steps.get(row["life_unit"], 1)
+    ended_at_once = row["status"] == "past_end_of_life" and not (row["life_p50"] or age)
+    has_ended = row["status"] == "past_end_of_life" and not ended_at_once
     failed_unread = row["status"] == "no_data" and declared.get("state") == "failed" and not declared.get("cycle_count")
-    is_dead_on_arrival = failed_unread or row["status"] == "below_threshold_from_start"
+    is_dead_on_arrival = failed_unread or ended_at_once or row["status"] == "below_threshold_from_start"
     dates = _quantiles(row, "eol_date")
     return CellLife(
         cell_id=row["cell_id"],
@@ -53,11 +74,13 @@ def _cell_life(row: Row, declared: Row, life: LifeSettings) -> CellLife:
     )
 
 
-def _life_from_counts(row: Row, declared: Row) -> Row:
-    """Return `age`, `life_unit` and `life_p10` to `life_p90` for a row that has only cycles or days.
+def _with_age(row: Row, declared: Row) -> Row:
+    """Return the row, with `age`, `life_unit` and `life_p10` to `life_p90` filled in if it has only cycles or days.
 
     Earlier releases stored such rows, and a cell with no readings has no age.
     """
+    if row["age"] is not None:
+        return row
     is_on_a_shelf = row["origin_cycle"] is None and declared.get("storage_soc") is not None
     if row["origin_days"] is not None or is_on_a_shelf:
         unit, age, end = "days", row["origin_days"], row["eol_days"]
@@ -68,7 +91,7 @@ def _life_from_counts(row: Row, declared: Row) -> Row:
         left = row[f"rul_{unit}_p{percentile}"]
         forecast = None if age is None or left is None else age + left
         columns[f"life_p{percentile}"] = end if row["status"] == "past_end_of_life" else forecast
-    return columns
+    return row | columns
 
 
 def _capacity_threshold(declared: Row, life: LifeSettings) -> str:
@@ -104,6 +127,43 @@ def _with_unread_cells_like_their_lot(lives: Sequence[CellLife]) -> list[CellLif
         return replace(cell, unit=typical.unit, age_step=typical.age_step, declared=declared)
 
     return [like_its_lot(cell) if cell.row["age"] is None else cell for cell in lives]
+
+
+def _with_lone_low_starters_dead(lives: Sequence[CellLife], life: LifeSettings) -> list[CellLife]:
+    """Mark as dead on arrival each cell that starts under its threshold although a replicate starts above it.
+
+    Where all replicates start low, the test is the likelier cause, as when it is cold or its cycles are shallow.
+    """
+    best_starts: dict[tuple[str, ...], float] = defaultdict(float)
+    for cell in filter(_shows_what_its_test_gives, lives):
+        best_starts[_test_key(cell)] = max(best_starts[_test_key(cell)], cell.row["initial_soh"])
+
+    def is_dead(cell: CellLife) -> bool:
+        if cell.status != "no_soh_basis" or STARTS_UNDER_THRESHOLD not in (cell.declared.get("soh_basis_reason") or ""):
+            return False
+        threshold: float = cell.declared.get("eol_threshold") or life.eol_threshold
+        return best_starts[_test_key(cell)] > threshold
+
+    return [replace(cell, is_dead_on_arrival=True) if is_dead(cell) else cell for cell in lives]
+
+
+def _shows_what_its_test_gives(cell: CellLife) -> bool:
+    """Return whether a cell's first SOH is the share of a declared capacity that its routine cycles gave."""
+    is_from_fuller_check_ups = HAS_SHALLOW_ROUTINE in (cell.declared.get("soh_basis_reason") or "")
+    has_nominal = cell.declared.get("nominal_basis") == "declared"
+    return has_nominal and cell.row["initial_soh"] is not None and not is_from_fuller_check_ups
+
+
+def _test_key(cell: CellLife) -> tuple[str, ...]:
+    """Return a key that cells of one kind in one test share, wherever their lives are set to end."""
+    return cell.test_kind, *(str(level) for name, level in cell.factors.items() if name != "threshold")
+
+
+def _short_of_its_target_if_dead(cell: CellLife) -> CellLife:
+    """Keep the life of a cell that arrived dead below its target, however small that is."""
+    if cell.is_dead_on_arrival and cell.target:
+        return replace(cell, age_step=min(cell.age_step, DEAD_SHARE_OF_TARGET * cell.target))
+    return cell
 
 
 def _says_its_kind(cell: CellLife) -> bool:

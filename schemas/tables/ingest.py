@@ -28,6 +28,10 @@ FILES = Table(
     key=("path",),
 )
 
+# Ingest writes these words in `cells.soh_basis_reason`, and the verdicts look for them there.
+STARTS_UNDER_THRESHOLD = "under the end-of-life threshold"
+HAS_SHALLOW_ROUTINE = "Its regular cycles give only"
+
 CELLS = Table(
     "cells",
     "One row per cell that a log or `cells.csv` names.",

@@ -12,6 +12,7 @@ from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
 from fadecast.schemas.frames import Array, Frame, length, take
 from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.tables.ingest import HAS_SHALLOW_ROUTINE, STARTS_UNDER_THRESHOLD
 
 # The early capacity is the median of the readings within this many cycles of the first, or days for a cell in storage.
 EARLY_CYCLES = 5
@@ -117,7 +118,7 @@ def _reason_to_use_check_ups(cycles: Frame, regular: Array, check_ups: Array, de
     come_back = visits > 1 and len(check_ups) <= LONGEST_CHECK_UP * visits
     if depth > 1 / FULLER_CHECK_UP or not (come_back or _is_shallow(cycles, depth, declared.get("depth_of_discharge"))):
         return None
-    return f"Its regular cycles give only {depth:.0%} of what its check-ups do."
+    return f"{HAS_SHALLOW_ROUTINE} {depth:.0%} of what its check-ups do."
 
 
 def _is_shallow(cycles: Frame, depth: float, declared_depth: float | None) -> bool:
@@ -165,7 +166,7 @@ def _checked_against_nominal(
     if share > threshold:
         return basis
     reason = (
-        f"{starts}, under the end-of-life threshold, and has no fuller check-ups. If its cycles are full-depth, set "
+        f"{starts}, {STARTS_UNDER_THRESHOLD}, and has no fuller check-ups. If its cycles are full-depth, set "
         "its `eol_reference` to `initial` in cells.csv; else add check-ups."
     )
     return replace(basis, soh_basis=SohBasis.NONE, reason=reason)

@@ -68,3 +68,9 @@ def test_a_failed_lot_frees_the_cells_whose_own_outcome_is_known():
     answer = decided([ended(300)] * 4 + [running(1010, 300)] * 4, target_cycles=1000)
     assert row_of(answer.qualification)["verdict"] == "fail"
     assert set(answer.cell_status["advice"].to_pylist()) == {"stop"}
+
+
+def test_a_cell_whose_forecast_never_ends_can_stop_once_it_has_reached_its_target():
+    past, short = advised([{"status": "no_crossing", "origin_cycle": age} for age in (2000, 900)])
+    assert (past["advice"], past["advice_reason"]) == ("stop", "It has reached its target of 1,000 cycles.")
+    assert short["advice"] is None

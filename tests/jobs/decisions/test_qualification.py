@@ -54,9 +54,10 @@ def test_a_cell_that_has_not_started_is_left_out_and_the_verdict_says_so():
     assert "leaves out 1 of 11 cells" in verdict["basis"]
 
 
-def test_cells_with_no_forecast_count_as_survivors_up_to_their_age():
+@pytest.mark.parametrize("status", ["no_crossing", "retired", "paused", "stale"])
+def test_cells_with_no_forecast_count_as_survivors_up_to_their_age(status):
     def survivors(age):
-        return [{"status": "no_crossing", "origin_cycle": age}] * 22
+        return [{"status": status, "origin_cycle": age}] * 22
 
     assert verdict_on(survivors(1000))["verdict"] == "pass"
     assert verdict_on([ended(2000), *survivors(900)])["verdict"] == "not yet"
@@ -144,6 +145,10 @@ def test_each_cell_of_a_group_is_held_to_its_own_target():
     [
         ([running(50, 1900)] * 6, "not yet"),
         ([running(50, 1900)], "not yet"),
+        ([{"status": "no_crossing", "origin_cycle": 100, "state": "retired"}] * 5, "not yet"),
+        ([{"status": "retired", "origin_cycle": 100, "state": "retired"}] * 2, "not yet"),
+        ([{"status": "no_soh_basis", "state": "retired"}] * 5, "not yet"),
+        ([{"status": "no_data", "state": "retired"}] * 5, "pass"),
         ([ended(700)] * 3, "fail"),
         ([ended(700)] * 2, "fail"),
         ([ended(1900), ended(2000)], "not yet"),

@@ -12,8 +12,9 @@ import numpy as np
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, listed
 from fadecast.jobs.decisions.confidence import B10_SHARE, CONFIDENCE
 from fadecast.jobs.decisions.factors import OPTIONAL_COLUMNS
-from fadecast.jobs.decisions.groups import GROUP_COLUMNS, Group, median_lives, percentile_columns
+from fadecast.jobs.decisions.groups import GROUP_COLUMNS, Group, bounded_columns
 from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife, Row, scatter_variance
+from fadecast.jobs.decisions.median_life import MedianLife, cells_for_median, median_life
 from fadecast.jobs.decisions.simulation import Draws
 
 # Up to this many groups, every pair is compared. Past it, each group meets the best one and its nearest rivals.
@@ -37,9 +38,9 @@ class Sample:
     """Cells of one group that agree in every other factor."""
 
     cells: Sequence[CellLife]
-    log_median_life: Draws
+    median_life: MedianLife
     sampling_variance: float
-    """The variance of that from one set of cells to the next."""
+    """The variance of its log from one set of cells to the next."""
     early_failures: int
 
 
@@ -47,11 +48,11 @@ Match = tuple[Sample, Sample]
 
 
 class Rival:
-    """A group's cells that have a life, in samples by the values of whichever factors are to be matched."""
+    """A group's cells that bear on its median, in samples by the values of the factors that are to be matched."""
 
     def __init__(self, group: Group) -> None:
         self._simulation = group.simulation
-        self.cells = [cell for cell in group.cells if cell.has_life]
+        self.cells = cells_for_median(group.cells)
         self.factors = group.cells[0].known_factors
         self.values = {name: {cell.factors[name] for cell in self.cells} for name in self.factors.words}
         self._samples: dict[tuple[str, ...], dict[str, Sample]] = {}
@@ -67,23 +68,23 @@ class Rival:
 
     def _sample(self, cells: Sequence[CellLife]) -> Sample:
         """Return the median life of these cells, with its sampling variance and their count of early failures."""
+        median = median_life(cells, self._simulation)
         if len(cells) == 1:
-            only = np.log(self._simulation.lives_of(cells)[:, 0])
-            return Sample(cells, only, MEDIAN_VARIANCE * USUAL_SCATTER**2, early_failures=0)
-        lives = np.sort([cell.life[1] if cell.life else cell.ended_at for cell in cells])
+            return Sample(cells, median, MEDIAN_VARIANCE * USUAL_SCATTER**2, early_failures=0)
+        # A cell that was censored young is no early failure, and says nothing of the scatter.
+        young = EARLY_FAILURE_SHARE * max(cell.likeliest_life for cell in cells)
+        lives = np.sort([cell.likeliest_life for cell in cells if cell.has_life or cell.age >= young])
         # Only a majority can show what is usual, so of two cells neither is an early failure.
         worn_out = lives[lives >= EARLY_FAILURE_SHARE * lives[(len(lives) - 1) // 2]]
         variance = MEDIAN_VARIANCE * scatter_variance([np.log(worn_out)]) / len(worn_out)
-        return Sample(cells, np.log(median_lives(cells, self._simulation)), variance, len(lives) - len(worn_out))
+        return Sample(cells, median, variance, len(lives) - len(worn_out))
 
 
 def comparison_rows(group_by: str, groups: Mapping[str, Group], margin: float) -> Iterator[Row]:
     """Yield a row for each pair of groups that is compared."""
     if len(groups) < 2:
         return
-    medians = {
-        name: float(np.median(each.median_life)) for name, each in groups.items() if each.median_life is not None
-    }
+    medians = {name: float(np.median(each.median_life.at_least)) for name, each in groups.items() if each.median_life}
     rivals = {name: Rival(groups[name]) for name in medians}
     for a, b in _pairs(medians):
         yield {"group_a": a, "group_b": b, "margin": margin} | _compare(rivals[a], rivals[b], group_by, margin)
@@ -120,28 +121,40 @@ def _compare(a: Rival, b: Rival, group_by: str, margin: float) -> Row:
 
 
 def _matches(a: Rival, b: Rival, matched: tuple[str, ...]) -> list[Match]:
-    """Return the pairs of samples, one from each group, that agree in the factors `matched`."""
+    """Return the pairs of samples, one from each group, that agree in the factors `matched`.
+
+    A pair in which both medians are open says nothing, so it is left out unless all pairs are like that.
+    """
     first, second = a.samples(matched), b.samples(matched)
-    return [(first[key], second[key]) for key in sorted(first.keys() & second.keys())]
+    matches = [(first[key], second[key]) for key in sorted(first.keys() & second.keys())]
+    telling = [match for match in matches if not all(sample.median_life.is_open.all() for sample in match)]
+    return telling or matches
 
 
 class _Ratio:
-    """The median life of a over that of b, averaged over the matches by the precision of each."""
+    """The median life of a over that of b, averaged over the matches by the precision of each.
+
+    Where censored cells leave a median open, the ratio has only a bound. The chances then take it to be as near to 1
+    as that allows, so a group wins only by what has been seen, and is never found equivalent.
+    """
 
     def __init__(self, matches: Sequence[Match]) -> None:
         counts = np.array([[len(a.cells), len(b.cells)] for a, b in matches])
         weights = counts.prod(axis=1) / counts.sum(axis=1)
         weights /= weights.sum()
         self._cells_a, self._cells_b = counts.sum(axis=0).tolist()
-        log_ratios = (
-            weight * (a.log_median_life - b.log_median_life) for weight, (a, b) in zip(weights, matches, strict=True)
-        )
-        self._log_ratio: Draws = sum(log_ratios, np.zeros(1))
+        log_ratio, a_is_open, b_is_open = np.zeros(1), np.zeros(1, dtype=bool), np.zeros(1, dtype=bool)
+        for weight, (a, b) in zip(weights, matches, strict=True):
+            log_ratio = log_ratio + weight * (np.log(a.median_life.at_least) - np.log(b.median_life.at_least))
+            a_is_open, b_is_open = a_is_open | a.median_life.is_open, b_is_open | b.median_life.is_open
+        at_least, at_most = np.where(b_is_open, -np.inf, log_ratio), np.where(a_is_open, np.inf, log_ratio)
+        self._log_ratio: Draws = np.clip(0, at_least, at_most)
+        self._is_known = at_least == at_most
         self._sampling_error = math.sqrt(weights**2 @ [a.sampling_variance + b.sampling_variance for a, b in matches])
         early_share_a = sum(a.early_failures for a, _ in matches) / self._cells_a
         early_share_b = sum(b.early_failures for _, b in matches) / self._cells_b
         self._fail_early_alike = abs(early_share_a - early_share_b) < B10_SHARE
-        self._bands = percentile_columns("life_ratio", np.exp(self._log_ratio))
+        self._bands = bounded_columns("life_ratio", np.exp(at_least), np.exp(at_most))
         self._a_outlasts_b = float(np.sign(self._log_ratio).mean() + 1) / 2
 
     def columns(self) -> Row:
@@ -152,9 +165,10 @@ class _Ratio:
     def verdict_columns(self, margin: float) -> Row:
         """Return the columns that speak for all cells of the two kinds."""
         limit = -math.log1p(-margin)
-        above_lower_limit, beyond_scatter, above_upper_limit = self._chances_above([-limit, 0, limit])
-        equivalent = above_lower_limit - above_upper_limit
-        log_median = math.log(self._bands["life_ratio_p50"])
+        above_lower_limit, above_one, above_upper_limit = self._chances_above([-limit, 0, limit])
+        beyond_scatter = float(above_one.mean())
+        equivalent = float(np.mean((above_lower_limit - above_upper_limit) * self._is_known))
+        log_median = np.median(self._log_ratio)
         verdict = "open"
         if equivalent >= CONFIDENCE and self._fail_early_alike:
             verdict = "equivalent"
@@ -168,11 +182,11 @@ class _Ratio:
             "verdict": verdict,
         }
 
-    def _chances_above(self, log_ratios: Sequence[float]) -> list[float]:
-        """Return the probability that the log ratio for all cells of the two kinds is above each of these."""
+    def _chances_above(self, log_ratios: Sequence[float]) -> Draws:
+        """Return by draw the probability that the log ratio for all cells of the two kinds is above each of these."""
         scores = (self._log_ratio - np.array(log_ratios)[:, None]) / self._sampling_error
         # A logistic curve stands in for the normal distribution function, which NumPy lacks.
-        chances: list[float] = ((1 + np.tanh(0.85 * scores).mean(axis=1)) / 2).tolist()
+        chances: Draws = (1 + np.tanh(0.85 * scores)) / 2
         return chances
 
 

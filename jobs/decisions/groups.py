@@ -10,6 +10,7 @@ import numpy as np
 
 from fadecast.jobs.decisions.account import Account
 from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.median_life import MedianLife, cells_for_median, median_life
 from fadecast.jobs.decisions.simulation import Draws, Simulation, simulate
 from fadecast.jobs.decisions.weibull import weibull_columns
 from fadecast.schemas.tables.decisions import PERCENTILES
@@ -29,10 +30,10 @@ class Group:
     simulation: Simulation
 
     @cached_property
-    def median_life(self) -> Draws | None:
-        """The median life of these cells in each draw, or None if none has a life."""
-        with_life = [cell for cell in self.cells if cell.has_life]
-        return median_lives(with_life, self.simulation) if with_life else None
+    def median_life(self) -> MedianLife | None:
+        """The median life of these cells in each draw, or None if nothing is known of it."""
+        counted = cells_for_median(self.cells)
+        return median_life(counted, self.simulation) if counted else None
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def group_name(label: str | float) -> str:
 
 def group_life_columns(group: Group) -> Row:
     """Return the group's row of `group_life`, without its key."""
-    cells, simulation = group.cells, group.simulation
+    cells, simulation, median = group.cells, group.simulation, group.median_life
     account = Account(cells, simulation)
     ended = [cell for cell in cells if cell.ended_at is not None]
     measured_lives = [cell.measured_life for cell in cells if cell.measured_life is not None]
@@ -101,24 +102,36 @@ def group_life_columns(group: Group) -> Row:
         "threshold": " or ".join(sorted({cell.declared["threshold"] for cell in account.cells})) or None,
         **{f"b10_life_p{p}": life for p, life in zip(PERCENTILES, account.life_percentiles(), strict=True)},
         "b10_basis": account.basis(),
-        **percentile_columns("median_life", group.median_life),
+        **(bounded_columns("median_life", median.at_least, median.at_most) if median else {}),
         **{name: days_after(cells[0].row["run_date"], days) for name, days in last_days.items()},
         **weibull_columns(measured_lives, [cell.age for cell in cells if cell.has_survived]),
     }
 
 
-def median_lives(cells: Sequence[CellLife], simulation: Simulation) -> Draws:
-    """Return the median life of these cells in each draw."""
-    medians: Draws = percentiles(simulation.lives_of(cells), (50,))[0]
-    return medians
+def bounded_columns(name: str, at_least: Draws, at_most: Draws) -> dict[str, float]:
+    """Return the percentile columns of a positive value of which some draws give only bounds, or 0 and infinity.
+
+    P10 is that of the lower bounds, and P90 that of the upper ones. P50 is given where they agree on it.
+    """
+    if np.array_equal(at_least, at_most):
+        return percentile_columns(name, at_least)
+    low, low_median = np.percentile(at_least, PERCENTILES[:2], method="nearest")
+    high_median, high = np.percentile(at_most, PERCENTILES[1:], method="nearest")
+    values = (low, low_median if low_median == high_median else np.nan, high)
+    return {f"{name}_p{p}": _rounded(value) for p, value in zip(PERCENTILES, values, strict=True) if 0 < value < np.inf}
 
 
 def percentile_columns(name: str, draws: Draws | None) -> dict[str, float]:
-    """Return `name_p10`, `name_p50` and `name_p90`, without the digits that the draws cannot support."""
+    """Return `name_p10`, `name_p50` and `name_p90`."""
     if draws is None:
         return {}
     values = percentiles(draws, PERCENTILES)
-    return {f"{name}_p{p}": float(f"{value:.6g}") for p, value in zip(PERCENTILES, values, strict=True)}
+    return {f"{name}_p{p}": _rounded(value) for p, value in zip(PERCENTILES, values, strict=True)}
+
+
+def _rounded(value: float) -> float:
+    """Return the value without the digits that the draws cannot support."""
+    return float(f"{value:.6g}")
 
 
 def percentiles(values: Draws, wanted: Sequence[int]) -> Draws:

@@ -91,6 +91,11 @@ class CellLife:
         return self.ended_at is not None or self.remaining is not None
 
     @property
+    def likeliest_life(self) -> float:
+        """The age at which it ended, or else its median forecast. For a censored cell it is the age so far."""
+        return self.life[1] if self.life else self.ended_at or self.age
+
+    @property
     def has_reached_target(self) -> bool:
         """Whether it has been measured alive at its target."""
         is_alive = self.remaining is not None or self.is_censored

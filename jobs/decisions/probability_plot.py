@@ -45,7 +45,7 @@ def probability_plots(lives: Sequence[CellLife], wanted: Sequence[tuple[str, str
     for cohort in cohorts(lives):
         for group_by, name in wanted:
             group = cohort.groups[group_by].get(name)
-            if group and group.median_life is not None:
+            if group and any(cell.has_life for cell in group.cells):
                 plots.append(_plot(group_by, name, cohort.cells[0].unit, Account(group.cells, cohort.simulation)))
     return plots
 
@@ -62,7 +62,7 @@ def _plot(group_by: str, name: str, unit: str, account: Account) -> ProbabilityP
 
 def _points(account: Account) -> list[PlotPoint]:
     """Rank the lives by Johnson's method, which allows for censored cells, with Benard's median ranks."""
-    lives = [(cell.life[1] if cell.life else cell.age_step, False, cell) for cell in account.cells]
+    lives = [(cell.likeliest_life, False, cell) for cell in account.cells]
     bounds = [(cell.age, True, cell) for cell in account.censored]
     ordered = sorted(lives + bounds, key=lambda entry: entry[:2])
     points, rank = [], 0.0

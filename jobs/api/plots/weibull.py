@@ -21,7 +21,7 @@ def plot_weibull(
     tables: Mapping[str, pa.Table], life: LifeSettings, group_by: str | None, group_names: Sequence[str | float]
 ) -> Figure:
     """Draws the named groups of a grouping, or else its first twelve, each as a Weibull probability plot."""
-    groups = [row for row in tables["group_life"].to_pylist() if row["median_life_p50"] is not None]
+    groups = [row for row in tables["group_life"].to_pylist() if row["finished_cells"] or row["forecast_cells"]]
     if not groups:
         raise UsageError("No cell has a life yet, measured or forecast, so there is nothing to plot.")
     groupings = list(dict.fromkeys(row["group_by"] for row in groups))

@@ -5,7 +5,7 @@ let rivals = [];
 
 // Offers the groups that have a life. It opens on the longest-lived neighbours that can be judged, or else on any.
 function offerComparisons(groups) {
-  rivals = groups.filter((group) => isKnown(group.median_life_p50));
+  rivals = groups.filter((group) => isKnown(leastMedianOf(group)));
   byId("comparison").hidden = !data.comparisons.some((pair) => pair.group_by === groups[0].group_by);
   if (byId("comparison").hidden) return;
   const pairs = rivals.slice(1).map((group, place) => contest(rivals[place], group)?.row);
@@ -25,7 +25,7 @@ function contest(first, second) {
     if (!row) continue;
     const ratios = quantiles(row, "life_ratio"), probability = row.probability_a_outlasts_b, beyondScatter = row.probability_beyond_scatter;
     if (row.verdict === "a" || (row.verdict !== "b" && probability >= 0.5)) return { row, winner: a, loser: b, ratios, probability, beyondScatter };
-    return { row, winner: b, loser: a, ratios: ratios.map((ratio) => 1 / ratio).reverse(), probability: 1 - probability, beyondScatter: 1 - beyondScatter };
+    return { row, winner: b, loser: a, ratios: ratios.map((ratio) => (isKnown(ratio) ? 1 / ratio : null)).reverse(), probability: 1 - probability, beyondScatter: 1 - beyondScatter };
   }
 }
 
@@ -41,7 +41,7 @@ function headlineOf({ row, winner, loser, probability }, isOver) {
   if (row.verdict === "equivalent") return `${first} and ${second} are ${isOver ? "" : "forecast to be "}equivalent.`;
   if (row.verdict !== "open") return `${first} ${isOver ? "outlasts" : "is forecast to outlast"} ${second}.`;
   if (probability >= 0.9) return `${first} is ahead, but it is not shown to be better.`;
-  return isOver ? "These two cannot be told apart." : "It is too early to tell.";
+  return isOver && isKnown(row.life_ratio_p50) ? "These two cannot be told apart." : "It is too early to tell.";
 }
 
 function likeCellsText(a, b, row) {
@@ -49,6 +49,15 @@ function likeCellsText(a, b, row) {
   const which = row.compared_at ? `, those with ${row.compared_at}` : "";
   const countOf = (group) => `${whole(row.group_a === group.group_name ? row.cells_a : row.cells_b)} of the ${whole(group.cells)} cells of ${nameOf(group)}`;
   return `Only cells alike in ${row.adjusted_for} are compared and drawn${which}: ${countOf(a)}, and ${countOf(b)}.`;
+}
+
+// Where most cells of a group are censored, the ratio has one bound or none.
+function ratioText([low, median, high], winner, loser, isOver) {
+  const format = (ratio) => ratio.toFixed(2), start = `The median life of ${winner} is `, end = ` times that of ${loser}.`;
+  if (isKnown(median)) return [start + (isOver ? "" : "forecast at "), withRange(low, median, high, format), end];
+  if (isKnown(low)) return [`${start}at least ${format(low)}${end}`];
+  if (isKnown(high)) return [`${start}at most ${format(high)}${end}`];
+  return ["Too few of their cells have an end in sight to compare their median lives."];
 }
 
 function comparisonText(a, b) {
@@ -59,7 +68,7 @@ function comparisonText(a, b) {
   if (!found) return [paragraph("With this many groups, each is compared only with the best and with its nearest rivals.")];
   const { row } = found, [winner, loser] = [nameOf(found.winner), nameOf(found.loser)];
   const isOver = [a, b].every((group) => comparedCells(group, row).every((cell) => !isKnown(cell.life_left)));
-  const ratio = paragraph(`The median life of ${winner} is ${isOver ? "" : "forecast at "}`, withRange(...found.ratios, (each) => each.toFixed(2)), ` times that of ${loser}.`);
+  const ratio = paragraph(...ratioText(found.ratios, winner, loser, isOver));
   if (row.confounded_with) {
     const why = `Their cells also differ in ${row.confounded_with}, and none are alike, so the difference cannot be put down to ${a.group_by}.`;
     return [headline("No verdict."), paragraph(why), ratio];

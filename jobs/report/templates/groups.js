@@ -12,8 +12,11 @@ for (const { group_by, life_unit, median_life_p90 } of data.groups) {
 // Returns the groups of a grouping, with the longest-lived first.
 function groupsBy(groupBy) {
   const groups = data.groups.filter((group) => group.group_by === groupBy);
-  return groups.sort((a, b) => collator.compare(kindOf(a) + a.life_unit, kindOf(b) + b.life_unit) || b.median_life_p50 - a.median_life_p50);
+  return groups.sort((a, b) => collator.compare(kindOf(a) + a.life_unit, kindOf(b) + b.life_unit) || leastMedianOf(b) - leastMedianOf(a));
 }
+
+// Where most cells are censored, a group's median life has only a lower bound.
+const leastMedianOf = (group) => group.median_life_p50 ?? group.median_life_p10;
 
 // Groups of earlier releases have no `test_kind`, and were stored if they counted in days.
 const kindOf = (group) => group.test_kind ?? (group.life_unit === "days" ? "stored" : "cycled");
@@ -46,7 +49,10 @@ function lifeColumn(title, name, className = "") {
 
 // How many cells a group's figures rest on is said wherever that is one, or fewer than it has.
 function medianOf(group) {
-  const known = group.finished_cells + group.forecast_cells, life = lifeColumn("", "median_life").show(group);
+  if (!isKnown(group.median_life_p50) && isKnown(group.median_life_p10)) {
+    return element("span", {}, "at least ", withRange(null, group.median_life_p10, null, ageFormat(group.life_unit), mixesUnits ? wordsFor(group.life_unit) : ""));
+  }
+  const known = group.finished_cells + group.forecast_cells + (group.censored_cells ?? 0), life = lifeColumn("", "median_life").show(group);
   const basis = known === group.cells ? "from 1 cell" : `from ${whole(known)} of its ${whole(group.cells)} cells`;
   return element("span", {}, life, life && (known === 1 || known < group.cells) && element("span", { className: "tag warning" }, basis));
 }
@@ -67,7 +73,7 @@ const GROUP_COLUMNS = [
   GROUPING_COLUMN,
   NAME_COLUMN,
   { title: "Cells ended", value: (group) => group.finished_cells, show: (group) => `${whole(group.finished_cells)} of ${whole(group.cells)}${group.failed_cells ? `, ${whole(group.failed_cells)} failed` : ""}`, className: "minor" },
-  { ...lifeColumn("Median life", "median_life"), show: medianOf },
+  { ...lifeColumn("Median life", "median_life"), show: medianOf, value: leastMedianOf },
   { title: "Median and its range", show: rangeBar, className: "minor" },
   { ...lifeColumn("B10 life", "b10_life"), show: b10Of },
   { title: "Life ends at", value: (group) => (thresholds.length > 1 ? group.threshold : null), show: (group) => group.threshold, className: "label" },

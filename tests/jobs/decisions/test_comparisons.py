@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from scipy.stats import CensoredData, ecdf
 
-from tests.jobs.decisions.cells import decided, ended, ended_around, pair_of, running
+from tests.jobs.decisions.cells import band, decided, ended, ended_around, pair_of, row_of, running
 
 
 def test_groups_are_compared_among_cells_that_are_otherwise_alike():
@@ -76,3 +77,45 @@ def test_a_comparison_names_the_like_cells():
     pair = pair_of([*rows, ended(800, lot="b", temperature_c=25.0)], "lot")
     assert (pair["compared_at"], pair["cell_ids_b"]) == ("temperature 25 °C", None)
     assert json.loads(pair["cell_ids_a"]) == ["c0"]
+
+
+def censored(age, count, **more):
+    return [{"status": "no_crossing", "origin_cycle": age} | more] * count
+
+
+@pytest.mark.parametrize("short_lives", [3, 0])
+def test_a_lot_whose_cells_mostly_outlive_their_forecasts_wins_by_what_was_seen(short_lives):
+    rows = ended_around(500, short_lives, lot="A") + censored(2000, 7, lot="A") + ended_around(800, 10, lot="B")
+    pair = pair_of(rows, "lot")
+    assert (pair["verdict"], pair["probability_a_outlasts_b"], pair["cells_a"]) == ("a", 1, 7 + short_lives)
+    assert band(pair, "life_ratio") == [2.5, None, None]
+    assert band(row_of(decided(rows).group_life, "A"), "median_life") == [2000, None, None]
+
+
+@pytest.mark.parametrize("age", [600, 800])
+def test_a_lot_that_was_censored_before_it_got_ahead_neither_loses_nor_is_equivalent(age):
+    rows = ended_around(800, 30, lot="A") + ended_around(500, 2, lot="B") + censored(age, 28, lot="B")
+    pair = pair_of(rows, "lot")
+    assert (pair["verdict"], pair["probability_a_outlasts_b"], pair["probability_equivalent"]) == ("open", 0.5, 0)
+    assert band(pair, "life_ratio") == [None, None, pytest.approx(800 / age, rel=1e-5)]
+
+
+def test_a_condition_at_which_neither_lot_has_an_end_in_sight_is_left_out():
+    rows = ended_around(900, 5, lot="A", temperature_c=45.0) + ended_around(500, 5, lot="B", temperature_c=45.0)
+    rows += [cell for lot in "AB" for cell in censored(900, 5, lot=lot, temperature_c=25.0)]
+    pair = pair_of(rows, "lot")
+    assert (pair["verdict"], pair["life_ratio_p50"], pair["compared_at"]) == ("a", 1.8, "temperature 45 °C")
+
+
+def test_cells_that_were_censored_young_change_no_comparison():
+    rows = [running(500, 300 + n, lot="A") for n in range(6)] + ended_around(600, 6, lot="B")
+    alone, with_young = pair_of(rows, "lot"), pair_of(rows + censored(50, 8, lot="A"), "lot")
+    assert with_young == alone | {"cells_a": 14}
+
+
+def test_the_median_life_is_kaplan_and_meiers():
+    lives, ages = [300, 400, 500, 600, 700, 900], [350, 450, 2000]
+    rows = [ended(life) for life in lives] + [cell for age in ages for cell in censored(age, 1)]
+    surviving = ecdf(CensoredData(lives, right=ages)).sf
+    median = surviving.quantiles[surviving.probabilities < 0.5][0]
+    assert band(row_of(decided(rows).group_life), "median_life") == [median] * 3

@@ -9,6 +9,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 import fadecast as api
+from fadecast.jobs.decisions import decide
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
 from fadecast.jobs.report.page import report_of
@@ -253,6 +254,17 @@ def test_a_comparison_names_and_draws_only_the_like_cells(page_of):
     assert "6 of the 7 cells of A" in text
     curves = [path.get_attribute("d").count("M") for path in page.locator("#comparison-chart path.thin").all()]
     assert curves == [6, 6]
+
+
+def test_a_median_life_that_censored_cells_leave_open_is_shown_as_a_bound(page_of):
+    tables = lab_tables(lives={f"{lot}-{n}": (lot, life) for lot, life in (("A", 400), ("B", 9000)) for n in range(4)})
+    rows = tables["cell_status"].to_pylist()
+    no_end = {"status": "no_crossing"} | {name: None for name in rows[0] if name.endswith(("_p50", "_p90"))}
+    statuses = TABLES["cell_status"].from_rows(row | no_end if row["lot"] == "B" else row for row in rows)
+    page = page_of(tables | decide(statuses, tables["cells"], LIFE))
+    page.select_option("#group-by", "lot")
+    assert "at least 600" in page.inner_text("#group-table")
+    assert "The median life of B is at least 1.50 times that of A." in page.inner_text("#comparison-text")
 
 
 def test_a_group_has_one_b10_with_its_basis_and_its_verdict_says_what_would_settle_it(page_of):

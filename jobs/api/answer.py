@@ -122,9 +122,10 @@ class Answer:
     ) -> "pd.DataFrame":
         """Returns the conditions and numbers of cells that would most narrow the life at `use`, and by how much.
 
-        `channels` cells may run for `duration` cycles, or days in storage. `allowed` gives the range that the lab can
-        offer of any condition, such as `{"temperature_c": (15, 45)}`; the others stay within those tested. Or give
-        `candidates`, a table of the only tests that can be run. With `use=None`, it is the setting `use`.
+        `channels` cells may run for `duration`, in the unit of their lives: `life_unit` in `cell_status`. `allowed`
+        gives the range that the lab can offer of any condition, such as `{"temperature_c": (15, 45)}`; the others stay
+        within those tested. Or give `candidates`, a table of the only tests that can be run. With `use=None`, it is the
+        setting `use`.
         """
         ranges = self._life.allowed if allowed is None else allowed
         tests = () if candidates is None else self._read(candidates).parts
@@ -142,12 +143,12 @@ class Answer:
     ) -> "Axes":
         """Draws the readings, median and 80 % band of these cells, or of the first twelve, with Matplotlib.
 
-        With `color_by`, a column of `cells` such as `lot` or `temperature_c`, up to 120 cells are coloured by it.
+        With `color_by`, a column of `cells` such as `lot` or one of `factors`, up to 120 cells are coloured by it.
         `measure` may also be `energy` or `resistance`, which are forecast where they have a limit.
         """
         from fadecast.jobs.api.plots.fade import plot_fade
 
-        return plot_fade(self._tables, cell_ids, color_by, measure, ax)
+        return plot_fade(self._tables, self._life.factors, cell_ids, color_by, measure, ax)
 
     def plot_effects(self) -> "Figure":
         """Draws the fitted median life and each cell's own life against each condition that the lab varies."""

@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--channels", type=int, metavar="N", help="propose the next tests for this many free channels")
     parser.add_argument(
-        "--duration", type=float, metavar="LIFE", help="how long those tests may run: cycles, or days in storage"
+        "--duration", type=float, metavar="LIFE", help="how long those tests may run, in the unit of the lives"
     )
     parser.add_argument(
         "--allow",

@@ -61,7 +61,7 @@ class LifeSettings(Section):
     free_channels: PositiveInt | None = None
     """Each night proposes the tests for this many channels that would most narrow the life in `use`..."""
     test_duration: float | None = Field(None, gt=0)
-    """...if they may run for this many cycles, or days in storage..."""
+    """...if they may run for this long, in the unit of their lives..."""
     allowed: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """...within these ranges, such as {temperature_c = [15, 45]}. Other conditions stay within those tested."""
 

@@ -53,14 +53,13 @@ def _draw_chart(ax: Axes, chart: Chart) -> None:
     for series in chart.series:
         _draw_series(ax, series)
     for mark in chart.marks:
-        line = {"color": mark.colour, "label": mark.name, **STYLES["dashed"]}
+        line = {"color": mark.colour, "label": as_text(mark.name), **STYLES["dashed"]}
         if mark.x is not None:
             ax.axvline(mark.x, **line)
         if mark.y is not None:
             ax.axhline(mark.y, **line)
-    ax.set(
-        xlabel=chart.x.title, ylabel=chart.y.title, xlim=(chart.x.start, chart.x.end), ylim=(chart.y.start, chart.y.end)
-    )
+    ax.set(xlabel=as_text(chart.x.title), xlim=(chart.x.start, chart.x.end))
+    ax.set(ylabel=as_text(chart.y.title), ylim=(chart.y.start, chart.y.end))
     _set_ticks(ax.xaxis, chart.x)
     _set_ticks(ax.yaxis, chart.y)
     ax.grid(color="#e4e9ef")
@@ -77,7 +76,7 @@ def _draw_chart(ax: Axes, chart: Chart) -> None:
 
 def _draw_series(ax: Axes, series: Series) -> None:
     x, y = _floats(series.x), _floats(series.y)
-    ax.plot(x, y, color=series.colour, label=series.name, **STYLES[series.style])
+    ax.plot(x, y, color=series.colour, label=as_text(series.name), **STYLES[series.style])
     if series.low is None or series.high is None:
         return
     fill, along = (ax.fill_betweenx, y) if series.band_along == "x" else (ax.fill_between, x)

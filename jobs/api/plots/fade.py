@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.typing import ColorType
 
 from fadecast.jobs.api.plots.drawing import as_text
+from fadecast.jobs.decisions.factors import read_factors
 from fadecast.jobs.decisions.lives import Row
 from fadecast.jobs.fade.criteria import CAPACITY, MEASURES
 from fadecast.schemas.ages import AGES, age_column
@@ -37,7 +38,12 @@ Label = str | float | None
 
 
 def plot_fade(
-    tables: Mapping[str, pa.Table], cell_ids: Sequence[str], color_by: str | None, measure: str, ax: Axes | None
+    tables: Mapping[str, pa.Table],
+    factors: Sequence[str],
+    cell_ids: Sequence[str],
+    color_by: str | None,
+    measure: str,
+    ax: Axes | None,
 ) -> Axes:
     """Draws these cells, or else the first ones. Each has a colour of its own, or that of its label `color_by`."""
     if measure not in AXIS_TITLES:
@@ -45,7 +51,7 @@ def plot_fade(
     statuses = {row["cell_id"]: row for row in tables["cell_status"].to_pylist()}
     if unknown := [cell_id for cell_id in cell_ids if cell_id not in statuses]:
         raise UsageError(f"There is no cell {unknown[0]!r}. `cell_status` lists those there are.")
-    labels = _labels(tables["cells"], color_by) if color_by else {cell_id: cell_id for cell_id in statuses}
+    labels = _labels(tables["cells"], factors, color_by) if color_by else {cell_id: cell_id for cell_id in statuses}
     shown = (
         list(cell_ids)
         or _first_of_each_label(list(statuses), labels)[: MOST_CELLS_BY_LABEL if color_by else MOST_CELLS]
@@ -75,13 +81,16 @@ def plot_fade(
     return ax
 
 
-def _labels(cells: pa.Table, color_by: str) -> dict[str, Label]:
-    """Returns each cell's value in a column of `cells`. The group tables call `temperature_c` by its short name."""
+def _labels(cells: pa.Table, factors: Sequence[str], color_by: str) -> dict[str, Label]:
+    """Returns each cell's value in a column of `cells`, or of one of the lab's own factors."""
+    rows = cells.to_pylist()
+    read_factors(rows, factors)
+    # The group tables call `temperature_c` by its short name.
     column = "temperature_c" if color_by == "temperature" else color_by
-    known = [name for name in cells.column_names if cells[name].null_count < cells.num_rows]
+    known = list(dict.fromkeys(name for row in rows for name, value in row.items() if value is not None))
     if column not in known:
         raise UsageError(f"No cell has a value for {color_by!r}. Give `color_by` one of: {', '.join(known)}.")
-    return dict(zip(cells["cell_id"].to_pylist(), cells[column].to_pylist(), strict=True))
+    return {row["cell_id"]: row[column] for row in rows}
 
 
 def _first_of_each_label(cell_ids: Sequence[str], labels: Mapping[str, Label]) -> list[str]:
@@ -113,7 +122,7 @@ def _add_legend(ax: Axes, colours: Mapping[Label, ColorType], title: str | None)
     ax.legend(
         [Line2D([], [], color=colour) for colour in colours.values()],
         [as_text(name) for name in names],
-        title=title,
+        title=title and as_text(title),
         loc="upper left",
         bbox_to_anchor=(1, 1),
         ncols=1 + (len(names) - 1) // LEGEND_ROWS,

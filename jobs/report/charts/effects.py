@@ -177,10 +177,17 @@ def _arrhenius_text(effect: Row) -> str:
     if effect["confounded_with"]:
         return f"There is no activation energy, because {effect['confounded_with']} changed with temperature."
     if effect["activation_energy_ev_p50"] is None:
-        return f"There is no activation energy, because life does not fall towards the hot end.{_held_text(effect)}"
+        return f"There is no activation energy, because {_why_no_slope(effect)}.{_held_text(effect)}"
     energy = with_range(effect, "activation_energy_ev", "eV", ".2f")
     best = TEMPERATURE.describe(effect["longest_life_at"])
     return f"From {best} up, the activation energy is {energy}.{_held_text(effect)}"
+
+
+def _why_no_slope(effect: Row) -> str:
+    if effect["longest_life_at"] == effect["highest"]:
+        return "life is longest at the highest temperature"
+    best, hottest = (TEMPERATURE.describe(effect[name]) for name in ("longest_life_at", "highest"))
+    return f"the span from {best}, where life is longest, to {hottest} is too small to give one"
 
 
 def _held_text(effect: Row) -> str:

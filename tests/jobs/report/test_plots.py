@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 
-from fadecast import FadecastError
+from fadecast import FadecastError, forecast
 from fadecast.jobs.api.answer import Answer
 from fadecast.schemas.settings.life import LifeSettings
+from tests.jobs.api.test_factors import factor_lab
 from tests.made_up_lab import TABLES, lab_tables, soh_at
 
 LIFE = LifeSettings(target_cycles=500, use=[{"temperature_c": 25, "charge_c_rate": 1, "cycles_per_year": 250}])
@@ -84,6 +85,33 @@ def test_a_label_colours_the_cells(answer):
     assert [text.get_text() for text in ax.get_legend().texts] == [r"\$lot 1\$", r"\$lot 2\$"]
     with pytest.raises(FadecastError, match=r"'supplier'. Give `color_by` one of: .*lot"):
         answer.plot(color_by="supplier")
+
+
+def test_the_labs_own_factors_colour_cells_and_title_axes_whatever_their_names():
+    cycles, cells = factor_lab()
+    names = {"Additive": "$_supplier_$", "Pressure (kPa)": "$_per_kg_$"}
+    answer = forecast(cycles, cells.rename(columns=names), factors=list(names.values()))
+    effects, fade = answer.plot_effects(), answer.plot(color_by="$_supplier_$")
+    for figure in (effects, fade.figure):
+        figure.draw_without_rendering()
+    assert r"\$_per_kg_\$" in effects.axes[0].get_xlabel()
+    assert [text.get_text() for text in fade.get_legend().texts] == ["VC", "none"]
+    assert [text.get_text() for text in answer.plot(color_by="$_per_kg_$").get_legend().texts] == ["50", "100", "200"]
+
+
+@pytest.mark.parametrize(
+    ("lives", "why"),
+    [
+        ({25: 1000, 32: 600}, "from 25 °C, where life is longest, to 32 °C is too small"),
+        ({0: 300, 25: 1000}, "life is longest at the highest temperature"),
+    ],
+)
+def test_an_arrhenius_plot_says_why_it_has_no_activation_energy(lives, why):
+    cells = {f"{celsius}-{n}": (celsius, life + n) for celsius, life in lives.items() for n in range(4)}
+    declared = {name: {"temperature_c": celsius} for name, (celsius, _) in cells.items()}
+    tables = lab_tables(lives={name: ("A", life) for name, (_, life) in cells.items()}, declared=declared)
+    (ax,) = Answer(tables, LifeSettings()).plot_arrhenius().axes
+    assert why in note(ax)
 
 
 def test_a_plot_with_nothing_to_draw_says_what_it_needs():

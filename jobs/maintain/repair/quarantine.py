@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.inbox.file_record import read_id_of
@@ -26,13 +25,11 @@ def restore_quarantine(plan: RepairPlan, copies: Copies, files: Sequence[Row], d
         of_file, read_id = pc.field("path") == file["path"], read_id_of(file)
         rows = earlier.read(where=pc.field("read_id") == read_id)
         if rows.num_rows < file["rows_quarantined"]:
-            rows = inbox.read(where=of_file).sort_by("line").slice(0, file["rows_quarantined"])
+            rows = inbox.read(where=pc.field("read_id") == read_id)  # A changed file has another id.
         if rows.num_rows < file["rows_quarantined"]:
             lost.append(f"{file['path']} ({file['rows_quarantined'] - stored_counts[file['path']]:,} rows)")
             continue
         rows = rows.filter(~pc.field("line").isin(intact.read(["line"], of_file)["line"].combine_chunks()))
-        columns = {name: rows[name] for name in rows.column_names}
-        columns["read_id"] = pa.repeat(read_id, rows.num_rows)
-        plan.restored.append(copies.keep(QUARANTINE, QUARANTINE.from_columns(columns)))
+        plan.restored.append(copies.keep(QUARANTINE, rows))
     if lost:
-        plan.losses.append(f"The inbox no longer has the quarantined rows of {listed(lost)}.")
+        plan.losses.append(f"The quarantined rows of {listed(lost)} are lost, since the file has changed or gone.")

@@ -15,6 +15,7 @@ from fadecast.jobs.ingest.store.data_files import SAMPLE_TABLES, SOURCE_TABLES, 
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies, InboxCopy
+from fadecast.jobs.maintain.repair.evidence import agrees_with_lake
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
 from fadecast.schemas.contract import Table
 from fadecast.schemas.frames import Frame, concatenate, from_arrow, length, take
@@ -119,7 +120,7 @@ class ReadingsRepair:
     def _candidates(self, wanted: set[Source], inbox: InboxCopy, is_log: bool) -> Iterator[Copy]:
         """Yields possible copies, the cheapest to find first. `wanted` shrinks meanwhile, as copies are accepted."""
         yield from _with_same_id(self._copies.present, list(wanted), is_log)
-        yield from _in_inbox(inbox, list(wanted), is_log)
+        yield from _in_inbox(inbox, self._copies.present, list(wanted), is_log)
         for table in SAMPLE_TABLES if is_log else [REPORTED_CYCLES]:
             for lake in self._copies.earlier(table):
                 yield from _with_same_id(lake, list(wanted), is_log)
@@ -198,15 +199,18 @@ def _with_same_id(lake: Snapshot, sources: list[Source], is_log: bool) -> Iterat
     yield from (Copy(source, source, rows[source.source_id]) for source in sources if source.source_id in rows)
 
 
-def _in_inbox(inbox: InboxCopy, sources: list[Source], is_log: bool) -> Iterator[Copy]:
-    """Yields the rows that each source's file gives when it is read again."""
+def _in_inbox(inbox: InboxCopy, lake: Snapshot, sources: list[Source], is_log: bool) -> Iterator[Copy]:
+    """Yields the rows that each source's file gives when it is read again, unless it now holds other data."""
     read_again = {
         (new.path, new.sheet, new.cell_id): new for new in inbox.inventory.all_sources if new.is_log == is_log
     }
     pairs = [(old, new) for old in sources if (new := read_again.get((old.path, old.sheet, old.cell_id)))]
     rows = _readings(inbox.store, [new for _, new in pairs], is_log)
     for old, new in pairs:
-        yield Copy(old, replace(old, clock_shift_s=0.0), _up_to_recorded_span(rows[new.source_id], old))
+        own_rows = _up_to_recorded_span(rows[new.source_id], old)
+        is_unchanged = new.read_id == old.read_id
+        if length(own_rows) == old.rows and (is_unchanged or agrees_with_lake(lake, old, own_rows)):
+            yield Copy(old, replace(old, clock_shift_s=0.0), own_rows)
 
 
 def _before_export_rolled(lake: Snapshot, sources: list[Source]) -> Iterator[Copy]:

@@ -136,6 +136,39 @@ def test_what_the_inbox_has_gained_waits_for_a_load_and_its_audit(lab, fadecast)
     assert lab.column(CELLS, "lot") == ["x", "z", None, None]
 
 
+OTHER_DATA = {
+    "a later test": (MEASUREMENTS, LOG[:THIRD], LOG.assign(unix_time_second=LOG.unix_time_second + 86400 * 30)),
+    "other voltages": (MEASUREMENTS, LOG[:THIRD], LOG.assign(voltage_volt=LOG.voltage_volt + 0.01)),
+    "other currents": (MEASUREMENTS, LOG[:THIRD], LOG.assign(current_ampere=LOG.current_ampere * 0.9)),
+    "other capacities": (REPORTED_CYCLES, cycle_table(1, 20), cycle_table(1, 30).replace(",1.9", ",1.8")),
+    "other bad rows": (QUARANTINE, cycle_table(1, 20, "21,-5e9\n"), cycle_table(1, 30, "31,-7e9\n")),
+}
+
+
+@pytest.mark.parametrize(("table", "loaded", "saved_over_it"), OTHER_DATA.values(), ids=OTHER_DATA)
+def test_other_data_under_a_files_name_is_not_taken_for_its_lost_rows(fadecast, tmp_path, table, loaded, saved_over_it):
+    lab = Lab(tmp_path)
+    lab.night({"a/log.csv": loaded})
+    write(lab.inbox, {"a/log.csv": saved_over_it})
+    damage(lab, table)
+    damaged = lake_files(lab)
+
+    code, _, said = fadecast("repair", lab.inbox)
+
+    assert (code, "This cannot be rebuilt" in said, "a/log.csv" in said) == (1, True, True)
+    assert lake_files(lab) == damaged
+
+
+def test_a_table_that_has_only_gained_rows_gives_the_lost_ones_back(fadecast, tmp_path):
+    lab = Lab(tmp_path)
+    lab.night({"a.csv": cycle_table(1, 20)})
+    before = rows_of(lab)
+    write(lab.inbox, {"a.csv": cycle_table(1, 30)})
+    damage(lab, REPORTED_CYCLES)
+
+    assert (fadecast("repair", lab.inbox)[0], rows_of(lab)) == (0, before)
+
+
 def test_with_the_inbox_unmounted_it_names_what_it_cannot_rebuild_and_changes_nothing(lab, fadecast, tmp_path):
     before = rows_of(lab)
     damage(lab, REPORTED_CYCLES)

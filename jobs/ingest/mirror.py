@@ -1,5 +1,7 @@
 """Mirrors an inbox on a file share to HDFS, where containers can read it."""
 
+import io
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.compute as pc
@@ -33,9 +35,7 @@ def run(context: StepContext) -> None:
         return
     present = context.inbox.walk()
     context.counts["inbox_files"] = len(present)
-    copied, failures = update_mirror(context.inbox, present, mirror)
-    patterns = context.settings.ingest.exclude
-    unreadable = {path: error for path, error in failures.items() if not reason_to_ignore(path, patterns)}
+    copied, unreadable = update_mirror(context.inbox, present, mirror, context.settings.ingest.exclude)
     context.say(
         f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}"
     )
@@ -45,13 +45,21 @@ def run(context: StepContext) -> None:
         context.say(f"could not open {len(unreadable):,} more; `quality_findings` names each")
 
 
-def update_mirror(source: Location, present: list[Entry], mirror: Location) -> tuple[list[Entry], dict[str, OSError]]:
-    """Make `mirror` hold the files `present` in `source`. Return those copied, and those that could not be opened."""
+def update_mirror(
+    source: Location, present: list[Entry], mirror: Location, exclude: Sequence[str] = ()
+) -> tuple[list[Entry], dict[str, OSError]]:
+    """Make `mirror` hold the files `present` in `source`. Return those copied, and those that could not be opened.
+
+    A file that ingest ignores, such as a hidden one, is left empty there, so that it is listed but does not travel.
+    """
     staged = {entry.path: entry for entry in mirror.walk()}
     # An empty inbox is more often a share that failed to mount than a lab that deleted everything.
     for path in staged.keys() - {entry.path for entry in present} if present else ():
         (mirror / path).remove()
-    changed = [entry for entry in present if not _is_same(entry, staged.get(entry.path))]
+    ignored = {entry.path for entry in present if reason_to_ignore(entry.path, exclude)}
+    for path in ignored - {entry.path for entry in staged.values() if not entry.size}:
+        (mirror / path).write_stream(io.BytesIO())
+    changed = [entry for entry in present if entry.path not in ignored and not _is_same(entry, staged.get(entry.path))]
     with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
         unreadable = dict(filter(None, pool.map(lambda entry: _copy(entry, source, mirror), changed)))
     return [entry for entry in changed if entry.path not in unreadable], unreadable

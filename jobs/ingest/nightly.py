@@ -27,8 +27,8 @@ MAX_REASONS_SHOWN = 5
 def ingest(context: StepContext) -> None:
     """Load the inbox's new and changed files into the lake, and say what became of them."""
     settings, writer, workers = context.settings, context.writer, context.workers
-    inbox = list_folder(context.inbox, settings)
     inventory = load_inventory(writer)
+    inbox = list_folder(context.inbox, settings, inventory.all_sources)
     held = held_cells(writer)  # They are built again, so that they are judged again.
     context.counts["inbox_files"] = len(inbox.files)
     if is_up_to_date(inbox, inventory, settings) and not held:
@@ -52,7 +52,9 @@ def ingest(context: StepContext) -> None:
 
 def has_work(settings: Settings, folder: Location, lake: Snapshot) -> bool:
     """Return whether `ingest` has anything to do: a file or a setting has changed, or a cell is being held back."""
-    return not is_up_to_date(list_folder(folder, settings), load_inventory(lake), settings) or bool(held_cells(lake))
+    inventory = load_inventory(lake)
+    inbox = list_folder(folder, settings, inventory.all_sources)
+    return not is_up_to_date(inbox, inventory, settings) or bool(held_cells(lake))
 
 
 def _say_what_is_not_loaded(context: StepContext, records: Sequence[FileRecord]) -> None:

@@ -92,6 +92,9 @@ def discover(inbox: Inbox, inventory: Inventory, settings: Settings) -> Discover
             declarations = tuple(row for row in declarations if row.path != file.path)
         elif file.refusal:
             outcomes.append(FileOutcome.refused(record, file.refusal))
+        elif stamper.is_forgotten(file) and _is_only_repacked(file, inventory.files[file.path], opener):
+            forgotten = replace(inventory.files[file.path], modified_unix_s=file.modified_unix_s)
+            outcomes.append(FileOutcome(forgotten, sources=()))
         elif file.member_count is not None:
             counts = RowCounts(rows_read=file.member_count, rows_loaded=file.member_count)
             outcomes.append(FileOutcome(replace(record, format="archive", counts=counts), sources=()))
@@ -170,6 +173,14 @@ def _reason_to_ignore(file: InboxFile, settings: Settings) -> str | None:
     """Return why the file is not opened, by its path as it is listed or as it would be unpacked."""
     reason = reason_to_ignore(file.path, settings.ingest.exclude)
     return reason or (reason_to_ignore(file.unpacked_path, settings.ingest.exclude) if file.is_packed else None)
+
+
+def _is_only_repacked(file: InboxFile, record: FileRecord, opener: FileOpener) -> bool:
+    """Return whether a file has the bytes that are recorded, and a new time only because its archive has."""
+    try:
+        return file.is_packed and file.size == record.size_bytes and hash_of(opener.read(file)) == record.content_hash
+    except RefusalError:
+        return False
 
 
 def _read_cell_sheet(

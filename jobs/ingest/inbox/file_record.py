@@ -120,8 +120,15 @@ class FileRecord:
     def as_forgotten(self) -> "FileRecord":
         """Return the record of the file once `fadecast forget` has removed its rows."""
         reason = "It was removed with `fadecast forget`. It is read again if it changes."
-        forgotten = Withheld.FORGOTTEN.value
-        return replace(self, status=FileStatus.IGNORED, reason=reason, context_hash=forgotten, counts=RowCounts())
+        return replace(
+            self,
+            status=FileStatus.IGNORED,
+            reason=reason,
+            context_hash=Withheld.FORGOTTEN.value,
+            # A refused version is forgotten to make way for it, so its bytes must not keep it out.
+            content_hash=None if self.status == FileStatus.REFUSED else self.content_hash,
+            counts=RowCounts(),
+        )
 
     def with_counts_of(self, sources: Sequence[Source]) -> "FileRecord":
         """Return the record with its counts and status, once its sources have been compared with the cell's others."""

@@ -1,6 +1,7 @@
 """A file of an inbox, which may lie inside an archive or be a DataFrame, and the way to open it."""
 
 import io
+import lzma
 import weakref
 import zipfile
 import zlib
@@ -14,8 +15,8 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.ingest import limits
 from fadecast.jobs.ingest.findings import RefusalError, TemporaryRefusalError
 
-# Python raises the last two for a member with a password or an unknown compression.
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError)
+# Python raises a `RuntimeError` for a password or an unknown compression, and a `ValueError` for a bad name or offset.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 OPEN_ERRORS = (*ZIP_ERRORS, OSError)
 
 

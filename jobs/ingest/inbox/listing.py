@@ -11,6 +11,7 @@ from fadecast.jobs.ingest.inbox.archives import is_archive, with_members
 from fadecast.jobs.ingest.inbox.file_names import CLUTTER, is_cell_sheet, reason_to_ignore
 from fadecast.jobs.ingest.inbox.inbox_file import Address, FileOpener, InboxFile
 from fadecast.jobs.ingest.inbox.naming import with_unpacked_paths
+from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
@@ -37,8 +38,11 @@ class Inbox:
         return Inbox((*others, file))
 
 
-def list_folder(folder: Location, settings: Settings) -> Inbox:
-    """List an inbox, without fadecast's own files, which `fadecast run .` keeps inside it."""
+def list_folder(folder: Location, settings: Settings, stored: Iterable[Source] = ()) -> Inbox:
+    """List an inbox, without fadecast's own files, which `fadecast run .` keeps inside it.
+
+    `stored` are the sources that the lake holds, whose archives go on naming their cells.
+    """
     if not folder.is_folder():
         raise UsageError(f"There is no inbox at {folder}. Create that folder, or name the one that holds the logs.")
     own_folders = {Location(str(settings.home)).uri, Location(settings.stored("lake")).parent.uri}
@@ -49,7 +53,7 @@ def list_folder(folder: Location, settings: Settings) -> Inbox:
     prefix = f"{folder.uri}/"
     own_paths = tuple(f"{uri.removeprefix(prefix)}/" for uri in own_folders if uri.startswith(prefix))
     entries = (entry for entry in folder.walk() if not entry.path.startswith(own_paths))
-    return Inbox(tuple(with_unpacked_paths(_files_of(folder, entries, settings))))
+    return Inbox(tuple(with_unpacked_paths(_files_of(folder, entries, settings), stored)))
 
 
 def list_one_file(folder: Location, path: str, settings: Settings) -> Inbox:

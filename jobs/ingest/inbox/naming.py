@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -12,6 +12,7 @@ from fadecast.jobs.ingest.inbox.archives import is_archive
 from fadecast.jobs.ingest.inbox.file_names import CLUTTER, is_cell_sheet
 from fadecast.jobs.ingest.inbox.inbox_file import InboxFile
 from fadecast.jobs.ingest.parse.values.labels import clean_label
+from fadecast.jobs.ingest.source import Source
 
 # What Windows and macOS add to the name of a copy.
 COPY = re.compile(r"^Copy of | - (Copy|Kopie|Copie|副本)( \(\d+\))?$| copy( \d+)?$")
@@ -28,7 +29,8 @@ PART_OF_A_CELL = re.compile(
 # More names, of files and of archives, that say what they hold or when, and not whose it is.
 NAMES_NO_CELL = re.compile(
     r"(log|data|export|results?|cycles|cells|summary|records?|timeseries|measurements?|inbox|lab|batch|lot|(dis)?charge"
-    r"|q[1-4]|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|(19|20)\d\d)[-_ #\d]*",
+    r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+    r"|q[1-4]|(19|20)\d\d)[-_ #\d]*",
     re.IGNORECASE,
 )
 
@@ -48,25 +50,41 @@ def cell_id_from_path(path: str) -> str:
     return clean_label(folders[-1] if folders else _stem(name)) or name
 
 
-def with_unpacked_paths(files: Sequence[InboxFile]) -> list[InboxFile]:
+def with_unpacked_paths(files: Sequence[InboxFile], stored: Iterable[Source] = ()) -> list[InboxFile]:
     """Give each file of an archive the path that it would have if the archive were unpacked.
 
     An archive is unpacked where it lies, unless it is one cell's: then it becomes a folder of its own name.
+    That depends on the archives beside it. Those that named a `stored` cell count even if they have left the inbox.
     """
-    packed = [file for file in files if file.is_packed and not CLUTTER.search(file.path)]
-    by_folder = group_by(packed, lambda file: posixpath.dirname(file.path))
-    loose_names = {
-        archive: [posixpath.basename(file.path) for file in members]
-        for archive, members in by_folder.items()
-        if is_archive(archive) and not _names_no_cell(_stem(posixpath.basename(archive)))
+    paths = {file.path for file in files if file.is_packed and not CLUTTER.search(file.path)}
+    paths |= {source.path for source in stored if _is_named_after_archive(source)}
+    names_by_archive = {
+        folder: [posixpath.basename(path) for path in members]
+        for folder, members in group_by(paths, posixpath.dirname).items()
+        if is_archive(folder)
     }
-    counts = Counter((posixpath.dirname(archive), name) for archive, names in loose_names.items() for name in names)
+    candidates = {archive: names for archive, names in names_by_archive.items() if _may_name_a_cell(archive, names)}
+    counts = Counter((posixpath.dirname(archive), name) for archive, names in candidates.items() for name in names)
     of_one_cell = set()
-    for archive, names in loose_names.items():
+    for archive, names in candidates.items():
+        stem = _stem(posixpath.basename(archive))
         shared_names = {name for name in names if counts[posixpath.dirname(archive), name] > 1}
-        if _holds_one_cell(_stem(posixpath.basename(archive)), names, shared_names):
+        if (shared_names or not _names_no_cell(stem)) and _holds_one_cell(stem, names, shared_names):
             of_one_cell.add(archive)
     return [replace(file, unpacked_path=_unpack(file.path, of_one_cell)) if file.is_packed else file for file in files]
+
+
+def _is_named_after_archive(source: Source) -> bool:
+    """Return whether a source's cell has the name of the archive that holds its file."""
+    folder = posixpath.basename(posixpath.dirname(source.path))
+    return is_archive(folder) and source.cell_id == clean_label(_stem(folder))
+
+
+def _may_name_a_cell(archive: str, names: Sequence[str]) -> bool:
+    """Return whether an archive's name could be a cell's. Even `2001.zip` can, if no folder or file names one."""
+    folder, archive_name = posixpath.split(archive)
+    is_only_clue = not folder and all(_names_no_cell(_stem(name)) for name in names)
+    return is_only_clue or not _names_no_cell(_stem(archive_name))
 
 
 def _holds_one_cell(archive_stem: str, names: Sequence[str], shared_names: Collection[str]) -> bool:

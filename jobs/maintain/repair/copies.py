@@ -11,6 +11,7 @@ from fadecast.jobs.ingest.declaration import Declaration
 from fadecast.jobs.ingest.inbox.discover import discover
 from fadecast.jobs.ingest.inbox.inventory import Inventory
 from fadecast.jobs.ingest.inbox.listing import list_folder
+from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.data_files import Store
 from fadecast.jobs.ingest.store.file_task import read_files
 from fadecast.jobs.lake import DataFile, Snapshot, Staging, TableReader
@@ -22,6 +23,7 @@ from fadecast.schemas.contract import Table
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.runs import RUNS
+from fadecast.schemas.tables.sources import SOURCES
 
 
 def readable_states(root: Location) -> Iterator[tuple[int, LakeState]]:
@@ -122,7 +124,8 @@ class Copies:
     def read_inbox(self, paths: Collection[str], declared: Sequence[Row]) -> InboxCopy:
         """Reads the cell sheets and those logs of the inbox that are among `paths`, as if the lake were empty."""
         known = Inventory(declarations=tuple(map(Declaration.from_row, declared)))
-        discovery = discover(list_folder(self.inbox, self._settings), known, self._settings)
+        stored = (Source(**row) for row in self.last_whole(SOURCES).rows(SOURCES))
+        discovery = discover(list_folder(self.inbox, self._settings, stored), known, self._settings)
         to_read = tuple(task for task in discovery.to_read if task.file.path in paths)
         # With nothing known to be stored, the sheets' rejected rows are staged too.
         discovery = replace(discovery, inventory=Inventory(), to_read=to_read)

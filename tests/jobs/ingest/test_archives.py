@@ -100,3 +100,58 @@ def test_packing_old_logs_leaves_them_with_their_cells(tmp_path, packed_as, keep
 
     assert (lab.column(CELLS, "cell_id"), lab.column(CELLS, "cycle_count")) == (["A", "B"], [10, 5])
     assert "refused" not in lab.column(FILES, "status")
+
+
+def with_corrupt_lzma():
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("B.csv", table(2, count=50))
+    return stream.getvalue()[:50] + b"\xff" * 20 + stream.getvalue()[70:]
+
+
+@pytest.mark.parametrize(
+    "archive",
+    [zipped({"é.csv": table(2)}).replace("é".encode(), b"\xe9\xe9"), with_corrupt_lzma()],
+    ids=["a name that is no UTF-8", "corrupt LZMA"],
+)
+def test_a_damaged_archive_stops_no_other_file(load_files, archive):
+    loaded = load_files({"bad.zip": archive, "A.csv": table(1)})
+
+    assert cycle_counts(loaded) == {"A": 5}
+    assert [path[:7] for path, row in loaded.files.items() if row["status"] == "refused"] == ["bad.zip"]
+
+
+@pytest.mark.parametrize(
+    "cells", [("Novonix_1", "Novonix_2"), ("Mars 1", "Separator"), ("2001", "2002"), ("Lot1", "Lot2")]
+)
+def test_archives_whose_files_name_no_cell_are_never_merged(load_files, cells):
+    files = {f"{cell}.zip": zipped({"data.csv": table(ah)}) for ah, cell in enumerate(cells, start=1)}
+
+    assert cycle_counts(load_files(files)) == dict.fromkeys(cells, 5)
+
+
+def test_archives_of_each_year_in_a_cells_folder_are_that_cells(load_files):
+    files = {f"A/{year}.zip": zipped({"data.csv": table(1, first)}) for year, first in ((2024, 1), (2025, 6))}
+
+    assert cycle_counts(load_files(files)) == {"A": 10}
+
+
+def test_an_archive_that_leaves_the_inbox_moves_no_other_to_a_new_cell(tmp_path):
+    lab = Lab(tmp_path)
+    lab.night({f"A{number}.zip": zipped({"Channel_1.csv": table(number)}) for number in (1, 2)})
+    (lab.inbox / "A1.zip").unlink()
+
+    assert lab.night({"B.csv": table(3)}) == ["B.csv"]
+    assert lab.column(CELLS, "cell_id") == ["A1", "A2", "B"]
+
+
+def test_a_forgotten_member_stays_out_until_its_own_bytes_change(tmp_path):
+    lab, members = Lab(tmp_path), {"A.csv": table(1), "B.csv": table(2)}
+    lab.night({"lab.zip": zipped(members)})
+    lab.forget(["lab.zip/A.csv"])
+
+    lab.night({"lab.zip": zipped(members | {"C.csv": table(3)})})
+    assert lab.column(CELLS, "cell_id") == ["B", "C"]
+
+    lab.night({"lab.zip": zipped(members | {"A.csv": table(4)})})
+    assert lab.column(CELLS, "cell_id") == ["A", "B", "C"]

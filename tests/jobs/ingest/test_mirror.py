@@ -66,3 +66,13 @@ def test_a_missing_inbox_is_one_sentence(fadecast, tmp_path):
         errors
         == f"fadecast: The inbox {tmp_path}/unmounted does not exist. Mount it, or correct the `inbox` setting.\n"
     )
+
+
+def test_hidden_and_excluded_files_are_listed_but_their_bytes_stay_behind(share, mirror):
+    (share / ".env").write_text("not for the cluster")
+    copied(share, mirror)
+
+    update_mirror(Location(share), Location(share).walk(), mirror, exclude=["A1/*"])
+
+    assert {entry.path: entry.size for entry in mirror.walk()} == {".env": 0, "A1/first.csv": 0, "cells.csv": 9}
+    assert copied(share, mirror) == ["A1/first.csv"]

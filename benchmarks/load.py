@@ -11,6 +11,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -41,7 +42,10 @@ class Cost(NamedTuple):
 def measure(*command: object) -> Cost:
     """Returns the wall time, and the most memory that the process and all its children held at once."""
     started, peak, peak_without_jvm = time.perf_counter(), 0, 0
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    # Started in a checkout, Spark's workers would import its code and not that of the program.
+    process = psutil.Popen(
+        list(map(str, command)), cwd=tempfile.gettempdir(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
     while True:
         with suppress(psutil.Error):
             held = [(p.name(), p.memory_info().rss) for p in (process, *process.children(recursive=True))]

@@ -41,8 +41,9 @@ def test_the_answer_has_the_tables_columns_and_tells_the_protocols_apart():
 
 
 @settings(max_examples=8)
-@given(st.floats(0.05, 100), st.permutations(range(4)), st.floats(0.5, 0.85), st.integers(0, 99))
+@given(st.floats(0.05, 5), st.permutations(range(4)), st.floats(0.5, 0.85), st.integers(0, 99))
 def test_scale_names_order_and_threshold_leave_the_curves_alone(scale, order, threshold, seed):
+    """Up to 10 Ah. Above that, the prior expects a larger cell to last longer."""
     cycles, cells = lab()
     names = {cell_id: f"n{place}" for cell_id, place in zip(cells.cell_id, order, strict=True)}
     other_cycles, other_cells = (

@@ -81,7 +81,7 @@ def test_siblings_count_in_any_order_and_an_empty_place_for_nothing():
     changed[:, :, 2, 1:] += 1
     before, after = (LSTM.predict(weights, own) for own in (inputs, inputs._replace(siblings=changed)))
 
-    np.testing.assert_allclose(after[..., :9], before[..., :9], atol=1e-5)
+    np.testing.assert_allclose(after[..., :6], before[..., :6], atol=1e-5)  # The quantiles.
 
 
 def test_flattening_loses_nothing():

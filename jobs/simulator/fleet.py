@@ -19,7 +19,7 @@ PAUSE_S = 3 * 86400
 CHECK_UP_EVERY = 20
 PARTIAL_DEPTH = 0.6
 # A lab takes a cell off its channel a little after end of life.
-LAST_SOH = 0.785
+END_SOH, LAST_SOH = 0.8, 0.785
 NOMINAL_AH = 3.0
 # By end of life, resistance has grown by this multiple of its first value, give or take this share.
 RESISTANCE_GROWTH, RESISTANCE_SPREAD = 2.0, 0.04
@@ -34,7 +34,7 @@ class SimulatedCell:
     temperature_c: float
     soh: Floats
     resistance_growth: Floats
-    """The rise in resistance as a share of a new cell's. It grows steadily, and so foretells the knee."""
+    """The rise in resistance as a share of a new cell's. In full cycles it grows steadily, and foretells the knee."""
     depth: Floats
     """1 for a full discharge."""
     start_unix_s: Floats
@@ -76,6 +76,9 @@ def _cell(number: int, now: datetime, typical_life: int, fleet_seed: int, accele
         depth[np.arange(count) % CHECK_UP_EVERY > 0] = PARTIAL_DEPTH
     starts = np.round(now.timestamp() - seconds_on_test + elapsed_s)
     resistance_growth = RESISTANCE_GROWTH * np.arange(count) / life * random.lognormal(0, RESISTANCE_SPREAD)
+    if is_partial:
+        # Only the occasional check-up shows such a cell's whole curve, so its resistance just follows its fade.
+        resistance_growth = (1 - soh[:count]) / (1 - END_SOH)
     cell_id, seed = f"sim-{number:04d}", fleet_seed + number
     return SimulatedCell(cell_id, lot, temperature_c, soh[:count], resistance_growth, depth, starts, seed)
 

@@ -21,8 +21,9 @@ PARTIAL_DEPTH = 0.6
 # A lab takes a cell off its channel a little after end of life.
 END_SOH, LAST_SOH = 0.8, 0.785
 NOMINAL_AH = 3.0
-# By end of life, resistance has grown by this multiple of its first value, give or take this share.
-RESISTANCE_GROWTH, RESISTANCE_SPREAD = 2.0, 0.04
+# Resistance doubles by end of life, in step with the fade. At first it grows by this multiple of its first value per
+# life, give or take this share, until it has grown by this much.
+EARLY_GROWTH_RATE, EARLY_GROWTH_SPREAD, MAX_EARLY_GROWTH = 2.0, 0.04, 0.55
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class SimulatedCell:
     temperature_c: float
     soh: Floats
     resistance_growth: Floats
-    """The rise in resistance as a share of a new cell's. In full cycles it grows steadily, and foretells the knee."""
+    """The rise in resistance as a share of a new cell's. Its early pace foretells the knee."""
     depth: Floats
     """1 for a full discharge."""
     start_unix_s: Floats
@@ -75,10 +76,9 @@ def _cell(number: int, now: datetime, typical_life: int, fleet_seed: int, accele
     if is_partial:
         depth[np.arange(count) % CHECK_UP_EVERY > 0] = PARTIAL_DEPTH
     starts = np.round(now.timestamp() - seconds_on_test + elapsed_s)
-    resistance_growth = RESISTANCE_GROWTH * np.arange(count) / life * random.lognormal(0, RESISTANCE_SPREAD)
-    if is_partial:
-        # Only the occasional check-up shows such a cell's whole curve, so its resistance just follows its fade.
-        resistance_growth = (1 - soh[:count]) / (1 - END_SOH)
+    early_growth = EARLY_GROWTH_RATE * np.arange(count) / life * random.lognormal(0, EARLY_GROWTH_SPREAD)
+    growth_with_fade = (1 - soh[:count]) / (1 - END_SOH)
+    resistance_growth = np.maximum(np.minimum(early_growth, MAX_EARLY_GROWTH), growth_with_fade)
     cell_id, seed = f"sim-{number:04d}", fleet_seed + number
     return SimulatedCell(cell_id, lot, temperature_c, soh[:count], resistance_growth, depth, starts, seed)
 

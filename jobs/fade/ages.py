@@ -15,7 +15,6 @@ from fadecast.schemas.ages import AGES
 FULL_DEPTH = 0.9
 # Its present capacity is the most that it has given since this share of its age.
 RECENT_SHARE = 0.8
-# By unit: what a user can do so that a cell's age is known in it.
 # The columns of a table that give each age.
 COLUMNS_THAT_TELL = {
     "cycles": "a column `cycle`",

@@ -20,12 +20,12 @@ from fadecast.jobs.fade.histories import (
     counts_days,
     counts_of,
     criteria_of,
-    take_rows,
 )
 from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
 from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.history import CellHistory, Reals
 from fadecast.schemas.ages import OTHER_AGE_COLUMNS
+from fadecast.schemas.frames import take
 from fadecast.schemas.settings.life import LifeSettings
 
 CYCLE_COLUMNS = (
@@ -98,7 +98,7 @@ def build_cells(cells: pa.Table, cycles: pa.Table, curves: pa.Table, life: LifeS
     built = []
     for row in cells.sort_by("cell_id").to_pylist():
         cell_id = row["cell_id"]
-        cell_cycles = take_rows(columns, cycle_rows.get(cell_id, slice(0)))
+        cell_cycles = take(columns, cycle_rows.get(cell_id, slice(0)))
         cell_curves = curves[curve_rows[cell_id]] if cell_id in curve_rows else None
         built.append(_cell(row, cell_cycles, cell_curves, life, cutoff))
     return built
@@ -149,7 +149,7 @@ def _cell(row: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings
     """Returns one cell's record. Of its cycles, only `outcome` reads those after the cutoff."""
     rows_seen = cutoff.cycles_seen(row["cell_id"], cycles["cycle"], cycles["unix_s"])
     is_all_seen = rows_seen == len(cycles["cycle"])
-    seen = cycles if is_all_seen else take_rows(cycles, slice(rows_seen))
+    seen = cycles if is_all_seen else take(cycles, slice(rows_seen))
     counts = counts_of(cycles)[:rows_seen]
     unix_s = np.where(seen["unix_s"] < cutoff.unix_s, seen["unix_s"], np.nan)
     is_dated = np.isfinite(unix_s).any()

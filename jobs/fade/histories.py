@@ -13,9 +13,10 @@ from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals, VoltageCurves
 from fadecast.lstm.fade.lab import CONDITIONS
 from fadecast.lstm.fade.temperature import Corrected, corrected_for_cold
+from fadecast.schemas.frames import take
 from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.settings.use import LABEL_NAMES
 
-LABELS = ("chemistry", "protocol", "lot")
 # The columns of `cycles` that the model is told as they are.
 CHANNELS = (
     "temperature_c",
@@ -81,11 +82,6 @@ def criteria_of(cell: Row, cycles: Columns, curves: pa.Table | None, life: LifeS
     return criteria
 
 
-def take_rows(columns: Columns, rows: slice | np.ndarray) -> Columns:
-    """Returns these rows of every column."""
-    return {name: values[rows] for name, values in columns.items()}
-
-
 def counts_days(cycles: Columns) -> bool:
     """Returns whether the cell is counted in days, as it is in storage, and not in cycles."""
     return len(cycles["cycle"]) > 0 and not np.isnan(cycles["elapsed_days"]).any()
@@ -104,11 +100,11 @@ def as_reals(values: pa.ChunkedArray) -> Reals:
 def _readings(cell: Row, cycles: Columns, kind: str, column: str) -> Columns:
     """Returns the cycles of one kind that measured `column`. Of several on one day, only the last is a reading."""
     if not cell["nominal_capacity_ah"] or cell["reuse_reason"] or kind not in SOH_KINDS:
-        return take_rows(cycles, slice(0))
+        return take(cycles, slice(0))
     # Cyclers write zero where they did not measure.
-    readings = take_rows(cycles, (cycles["kind"] == SOH_KINDS.index(kind)) & (cycles[column] > 0))
+    readings = take(cycles, (cycles["kind"] == SOH_KINDS.index(kind)) & (cycles[column] > 0))
     if counts_days(readings):
-        return take_rows(readings, np.diff(counts_of(readings), append=np.inf) > 0)
+        return take(readings, np.diff(counts_of(readings), append=np.inf) > 0)
     return readings
 
 
@@ -149,7 +145,7 @@ def _history(cell: Row, readings: Columns, curves: pa.Table | None, soh: Reals, 
         counts_of(readings),
         soh,
         threshold,
-        labels={name: cell[name] for name in LABELS if cell[name]},
+        labels={name: cell[name] for name in LABEL_NAMES if cell[name]},
         conditions={name: cell[name] for name in (*CONDITIONS, "nominal_capacity_ah") if cell[name] is not None},
         channels=_extras(readings.get("extras", ())) | measured,
         curves=_voltage_curves(curves, readings, cell["nominal_capacity_ah"]) if curves else None,

@@ -18,8 +18,9 @@ from fadecast.jobs.fade.cells import Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import Forecaster as NightForecaster
 from fadecast.jobs.ingest.in_memory import FolderTables
 from fadecast.lstm.fade.fit import Cells, fit
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.pool import SiblingPool
+from fadecast.schemas.arrays import Reals
 
 # No simple forecaster says that a cell has more than this many times its age left.
 REACH = 10

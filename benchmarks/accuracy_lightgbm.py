@@ -7,9 +7,10 @@ import numpy as np
 
 from benchmarks.accuracy_fleets import true_life
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question, floored_soh, one_by_one
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.lab import CONDITIONS
 from fadecast.lstm.fade.signals import Signal, signals_of
+from fadecast.schemas.arrays import Reals
 
 QUANTILES = (0.1, 0.5, 0.9)
 SLOPE_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)

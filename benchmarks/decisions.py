@@ -14,7 +14,7 @@ import fadecast
 from benchmarks.decisions_fleets import FLEETS, Fleet, read_fleet
 from benchmarks.decisions_knees import knee_scores
 from fadecast.jobs.decisions.confidence import B10_SHARE
-from fadecast.jobs.decisions.lives import Row
+from fadecast.schemas.contract import Row
 
 Scores = dict[str, float]
 

@@ -11,11 +11,11 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from fadecast.jobs.decisions.conditions import Reals
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.qualification import Qualification
 from fadecast.jobs.decisions.simulation import simulate
+from fadecast.schemas.arrays import Reals
 
 TARGET = 1000
 SIZES = (3, 5, 8, 12, 16, 21, 22, 30, 38, 45, 60)

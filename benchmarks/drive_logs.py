@@ -6,7 +6,8 @@ import numpy as np
 
 from fadecast.jobs.simulator.samples import OPEN_CIRCUIT_V, STATE_OF_CHARGE
 from fadecast.lstm.state.circuit import Kind
-from fadecast.lstm.state.log import HOUR_S, Log, low_pass
+from fadecast.lstm.state.log import Log, low_pass
+from fadecast.schemas.units import HOUR_S
 
 KIND = Kind("simulated NMC", 3.0)
 CAPACITY_AH, AMBIENTS_C, DEEPEST = 3.0, (0, 10, 25, 40), 0.97

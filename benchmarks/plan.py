@@ -18,9 +18,9 @@ from pathlib import Path
 from fadecast.infra.machine import usable_cores
 from fadecast.jobs.cli.terminal import print_table, say
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.runner.night import changing_by_hand
 from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.planning import PLANS
 

@@ -17,7 +17,9 @@ from fadecast.jobs.state.fleet import Fleet
 from fadecast.jobs.state.stretches import latest, read_logs
 from fadecast.jobs.state.whatif import current_forecaster
 from fadecast.lstm.state.anomalies import TEMPERATURE, VOLTAGE
-from fadecast.lstm.state.log import HOUR_S, Log, Reals
+from fadecast.lstm.state.log import Log
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.units import HOUR_S
 
 NASA_CELLS, CALCE_CELLS = ("B0005", "B0018", "B0047"), ("CS2_35", "CS2_36")
 NOMINAL_AH = dict.fromkeys(NASA_CELLS, 2.0) | dict.fromkeys(CALCE_CELLS, 1.1)

@@ -13,8 +13,8 @@ from benchmarks.state_sets import SETS, Discharge, fill_inbox
 from fadecast.jobs.state.whatif import current_forecaster
 from fadecast.lstm.state.answer import Load, answer
 from fadecast.lstm.state.circuit import Kind
-from fadecast.lstm.state.log import HOUR_S
 from fadecast.lstm.state.model import Model
+from fadecast.schemas.units import HOUR_S
 
 EVERY_SECONDS = 300
 # A discharge ends at its cut-off, so a late forecast needs more load: this much before the cut-off is repeated.

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import lightgbm
 import numpy as np
 
-from fadecast.lstm.state.log import Log, Places, Reals, low_pass
+from fadecast.lstm.state.log import Log, Places, low_pass
+from fadecast.schemas.arrays import Reals
 
 OCV_KNOTS, RC_SECONDS = 40, (15, 200)
 FILTER_SECONDS = (5, 15, 60, 200, 600)

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.drive_logs import CAPACITY_AH, STEPPED_CUTOFF_V, stepped_log
-from fadecast.lstm.state.log import HOUR_S, Log
+from fadecast.lstm.state.log import Log
+from fadecast.schemas.units import HOUR_S
 
 COLUMNS = ["test_time_second", "current_ampere", "voltage_volt", "temperature_celsius"]
 RESTING_A = 0.02

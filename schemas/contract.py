@@ -8,6 +8,11 @@ from typing import Any, Literal
 import pyarrow as pa
 
 Kind = Literal["text", "integer", "real", "boolean", "date", "timestamp", "reals"]
+Row = dict[str, Any]
+"""One row on its way into or out of a table, by column name. Code that computes with a row takes a typed record."""
+
+PERCENTILES = (10, 50, 90)
+"""The percentiles of every forecast. Its columns end in `_p10`, `_p50` and `_p90`."""
 
 ARROW_TYPES: dict[Kind, pa.DataType] = {
     "text": pa.string(),

@@ -1,7 +1,7 @@
 """The views that answer analysts' first questions, in SQL that DuckDB and PostgreSQL both take."""
 
-from fadecast.schemas.contract import Column, View, selected_from
-from fadecast.schemas.tables.forecasts import CELL_STATUS, PERCENTILES
+from fadecast.schemas.contract import PERCENTILES, Column, View, selected_from
+from fadecast.schemas.tables.forecasts import CELL_STATUS
 from fadecast.schemas.tables.ingest import CELLS, CYCLES
 
 HORIZONS = (10, 30, 100, 300, 1000)

@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.api.tables import prior_forecaster
 from fadecast.jobs.decisions.knee import MOST_CHECKUPS
-from fadecast.jobs.decisions.lives import Row
 from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import MEDIAN
 from fadecast.jobs.fade.status import CellResult
 from fadecast.jobs.ingest.in_memory import FolderTables
-from fadecast.lstm.fade.cleaning import Reals, smoothed
+from fadecast.lstm.fade.cleaning import smoothed
 from fadecast.schemas.ages import age_column
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import BACKTEST
 from fadecast.schemas.tables.ingest import CELLS

@@ -12,12 +12,13 @@ from fadecast.jobs.decisions.confidence import FEWEST_FOR_CURVE
 from fadecast.jobs.decisions.effects import Effect
 from fadecast.jobs.decisions.groups import FLEET, Cohort, Group, cohorts, group_life_columns
 from fadecast.jobs.decisions.life_models import LifeModels
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.outliers import outlier_columns
 from fadecast.jobs.decisions.qualification import Judge
 from fadecast.jobs.decisions.reading import read_lives
 from fadecast.jobs.decisions.use import use_tables
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions as tables
 from fadecast.schemas.tables.forecasts import CELL_STATUS

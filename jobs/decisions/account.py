@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import Reals, listed
+from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.decisions.confidence import (
     B10_SHARE,
     EVEN_CHANCE,
@@ -16,7 +16,8 @@ from fadecast.jobs.decisions.confidence import (
 )
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.simulation import Simulation
-from fadecast.schemas.tables.decisions import PERCENTILES
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import PERCENTILES
 
 # A percentile of life is sought up to this factor beyond the longest life, by halving the range this many times.
 FURTHEST_EXTRAPOLATION, BISECTIONS = 10, 18

@@ -1,10 +1,11 @@
 """Whether a cell will meet its target life, and so whether its test can stop without harm to its group's verdict."""
 
 from fadecast.jobs.decisions.confidence import CONFIDENCE
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.qualification import Qualification
 from fadecast.schemas.ages import age_text
+from fadecast.schemas.contract import Row
 
 # While a verdict hangs on the count of short cells, one wrong stop can lose it, so it takes this share of the risk.
 RISK_WHILE_UNDECIDED = 0.5

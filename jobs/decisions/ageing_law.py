@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import CHARGE_RATE, DEPTH, DISCHARGE_RATE, Reals, stresses_of
+from fadecast.jobs.decisions.conditions import CHARGE_RATE, DEPTH, DISCHARGE_RATE, stresses_of
+from fadecast.schemas.arrays import Reals
 
 # Stands in for a depth of zero, whose log is unbounded.
 SHALLOWEST_DEPTH = 0.01

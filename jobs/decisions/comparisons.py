@@ -13,9 +13,10 @@ from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, listed
 from fadecast.jobs.decisions.confidence import B10_SHARE, CONFIDENCE
 from fadecast.jobs.decisions.factors import OPTIONAL_COLUMNS
 from fadecast.jobs.decisions.groups import GROUP_COLUMNS, Group, bounded_columns
-from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife, Row, scatter_variance
+from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife, scatter_variance
 from fadecast.jobs.decisions.median_life import MedianLife, cells_for_median, median_life
 from fadecast.jobs.decisions.simulation import Draws
+from fadecast.schemas.contract import Row
 
 # Up to this many groups, every pair is compared. Past it, each group meets the best one and its nearest rivals.
 MOST_GROUPS_FOR_ALL_PAIRS, NEAREST_RIVALS = 50, 3

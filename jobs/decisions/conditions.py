@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Reals = NDArray[np.float64]
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.units import ZERO_CELSIUS_K
 
 BOLTZMANN_EV_PER_K = 8.617333e-5
-ZERO_CELSIUS_K = 273.15
 ROOM_K = 298.15
 # Added to the depth before its log is taken, because the wear of each Ah levels off as cycles get shallow.
 DEPTH_OFFSET = 0.2

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.jobs.decisions.conditions import Reals
+from fadecast.schemas.arrays import Reals
 
 Counts = NDArray[np.intp]
 

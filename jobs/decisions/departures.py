@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import Reals, stresses_of
+from fadecast.jobs.decisions.conditions import stresses_of
 from fadecast.jobs.decisions.experiment import Experiment
-from fadecast.jobs.decisions.lives import Row
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 
 # The usual standard deviation of log life around the law, for all smooth departures together.
 SMOOTH_DEVIATION = 0.3

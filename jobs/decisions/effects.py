@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, TEMPERATURE, Reals, listed, nearest_mean_soc
+from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, TEMPERATURE, listed, nearest_mean_soc
 from fadecast.jobs.decisions.experiment import ConditionRange, Experiment
 from fadecast.jobs.decisions.life_model import LifeModel, band_columns, normal_percentiles
-from fadecast.jobs.decisions.lives import Row
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 
 CURVE_POINTS = 21
 # A condition is confounded once the other factors that vary explain this share of its variance.

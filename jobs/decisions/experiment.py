@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, Condition, Reals, nearest_mean_soc, stresses_of
-from fadecast.jobs.decisions.lives import NORMAL_P90, CellLife, Row, scatter_variance
+from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, Condition, nearest_mean_soc, stresses_of
+from fadecast.jobs.decisions.lives import NORMAL_P90, CellLife, scatter_variance
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 
 # The cost of a fit grows with the cube of the test points, so a lab with more has this many picked evenly.
 MAX_TEST_POINTS = 400

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import CONDITIONS, Condition, Reals, listed
+from fadecast.jobs.decisions.conditions import CONDITIONS, Condition, listed
+from fadecast.schemas.arrays import Reals
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.use import LABEL_NAMES, column_key
 

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from fadecast.jobs.decisions.account import Account
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.median_life import MedianLife, cells_for_median, median_life
 from fadecast.jobs.decisions.simulation import Draws, Simulation, simulate
 from fadecast.jobs.decisions.weibull import weibull_columns
-from fadecast.schemas.tables.decisions import PERCENTILES
+from fadecast.schemas.contract import PERCENTILES, Row
 
 # Each standard `group_by`, with its column of `cells`.
 GROUP_COLUMNS = {"lot": "lot", "protocol": "protocol", "chemistry": "chemistry", "temperature": "temperature_c"}

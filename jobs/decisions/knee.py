@@ -6,9 +6,10 @@ from statistics import median_low
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from fadecast.jobs.decisions.lives import Row
 from fadecast.jobs.decisions.outliers import DEVIATIONS_PER_MAD
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 
 FEWEST_READINGS = 6
 # A record of no more readings than this is one of check-ups, too far apart to smooth.

@@ -13,12 +13,13 @@ import numpy as np
 
 from fadecast.jobs.decisions import ageing_law
 from fadecast.jobs.decisions.ageing_law import AgeingLaw, Mechanism, log_units_per_equivalent_cycle
-from fadecast.jobs.decisions.conditions import Reals, stresses_of
+from fadecast.jobs.decisions.conditions import stresses_of
 from fadecast.jobs.decisions.departures import Departures, likeliest_variances
 from fadecast.jobs.decisions.experiment import Experiment
-from fadecast.jobs.decisions.lives import NORMAL_P90, Row
+from fadecast.jobs.decisions.lives import NORMAL_P90
 from fadecast.jobs.decisions.simulation import FLEET_SHARE
-from fadecast.schemas.tables.decisions import PERCENTILES
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import PERCENTILES, Row
 
 DRAWS = 96
 # The overall level of log life is left to the data.

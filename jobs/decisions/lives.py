@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import Reals
 from fadecast.jobs.decisions.factors import Factors
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.use import CYCLING_CONDITIONS
-from fadecast.schemas.tables.decisions import PERCENTILES
 
-Row = dict[str, Any]
 Quantiles = tuple[float, ...]
 """P10, P50 and P90."""
 

@@ -11,14 +11,16 @@ from itertools import product
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import Reals, listed
+from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.decisions.experiment import Experiment
 from fadecast.jobs.decisions.life_model import LifeModel
 from fadecast.jobs.decisions.life_models import LifeModels
-from fadecast.jobs.decisions.lives import NORMAL_P90, Row
+from fadecast.jobs.decisions.lives import NORMAL_P90
 from fadecast.jobs.decisions.projection import yearly_amount
 from fadecast.jobs.decisions.questions import Question, checked_value
 from fadecast.jobs.decisions.use import factors_json
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.settings.use import CONDITION_NAMES, Use, fits_in_soc_range

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-from fadecast.jobs.decisions.lives import CellLife, Quantiles, Row
+from fadecast.jobs.decisions.lives import CellLife, Quantiles
+from fadecast.schemas.contract import Row
 
 FEWEST_REPLICATES = 3
 # The usual limit for a modified z-score, and the standard deviations in one median absolute deviation.

@@ -12,11 +12,11 @@ from datetime import date
 import numpy as np
 
 from fadecast.jobs.decisions.account import Account
-from fadecast.jobs.decisions.conditions import Reals
 from fadecast.jobs.decisions.confidence import CONFIDENCE, EVEN_CHANCE, FEWEST_FOR_CURVE, WeibullCurve, confidence
 from fadecast.jobs.decisions.groups import days_after
 from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife
 from fadecast.jobs.decisions.simulation import as_days
+from fadecast.schemas.arrays import Reals
 
 # An age or a number of cells settles a verdict if it does so in this share of the endings.
 SETTLED_SHARE = 0.8

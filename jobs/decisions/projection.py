@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import CHARGE_RATE, DEPTH, DISCHARGE_RATE, Reals
+from fadecast.jobs.decisions.conditions import CHARGE_RATE, DEPTH, DISCHARGE_RATE
 from fadecast.jobs.decisions.groups import percentile_columns
 from fadecast.jobs.decisions.life_model import BATCH_ROWS, LifeModel
 from fadecast.jobs.decisions.life_models import LifeModels
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.questions import Question
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.use import MAX_DAYS_PER_YEAR, Use
 

@@ -18,11 +18,12 @@ from fadecast.jobs.decisions.confidence import (
     FEWEST_FOR_CURVE,
     confidence,
 )
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.outlook import Outlook, outlook, together
 from fadecast.jobs.decisions.simulation import Simulation
 from fadecast.schemas.ages import age_text
+from fadecast.schemas.contract import Row
 
 Verdict = Literal["pass", "fail", "not yet"]
 LotNames = tuple[str, ...]

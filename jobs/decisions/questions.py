@@ -9,8 +9,8 @@ from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, Condition, liste
 from fadecast.jobs.decisions.experiment import ConditionRange, Experiment
 from fadecast.jobs.decisions.life_model import LifeModel
 from fadecast.jobs.decisions.life_models import LifeModels
-from fadecast.jobs.decisions.lives import Row
 from fadecast.schemas.ages import AGES
+from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.use import Use, fits_in_soc_range
 

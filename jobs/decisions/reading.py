@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from fadecast.jobs.decisions.factors import read_factors
-from fadecast.jobs.decisions.lives import CellLife, Quantiles, Row
+from fadecast.jobs.decisions.lives import CellLife, Quantiles
 from fadecast.schemas.ages import CYCLE_UNITS
+from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.life import LifeSettings
-from fadecast.schemas.tables.decisions import PERCENTILES
 from fadecast.schemas.tables.ingest import HAS_SHALLOW_ROUTINE, STARTS_UNDER_THRESHOLD
 
 # A cell that arrived dead is given the life of one cycle or day, but at most this share of its target.

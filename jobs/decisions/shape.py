@@ -4,9 +4,9 @@ from statistics import median
 
 import numpy as np
 
-from fadecast.jobs.decisions.lives import Row
 from fadecast.lstm.fade.forecast import CellForecast
 from fadecast.lstm.fade.history import CellHistory
+from fadecast.schemas.contract import Row
 
 # From fade that is nearly all at the start, to a sharp knee.
 EXPONENT_RANGE = (0.3, 5.0)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import Reals
-from fadecast.schemas.tables.decisions import PERCENTILES
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import PERCENTILES
 
 # With fewer, the shape is mostly noise.
 FEWEST_ENDED = 5

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fadecast.jobs.fade.pace import recent_rate
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.forecast import CellForecast
-from fadecast.lstm.fade.history import Integers, Reals
 from fadecast.schemas.ages import AGES
+from fadecast.schemas.arrays import Integers, Reals
+from fadecast.schemas.contract import Row
 
 # A cell whose cycles use this share of its capacity is cycled between voltage limits, so it gives less as it fades.
 FULL_DEPTH = 0.9

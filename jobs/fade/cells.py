@@ -21,12 +21,14 @@ from fadecast.jobs.fade.histories import (
     counts_of,
     criteria_of,
 )
-from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
-from fadecast.jobs.lake.snapshot import Row
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.jobs.fade.pace import Pace, start_of
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.schemas.ages import OTHER_AGE_COLUMNS
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 from fadecast.schemas.frames import take
 from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.units import DAY_S
 
 CYCLE_COLUMNS = (
     "cell_id",

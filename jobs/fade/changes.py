@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.status import CellResult
 from fadecast.jobs.lake import TableReader
-from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.contract import Row
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.forecast import CellForecast
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
 
 # A cell that has lost a fifth of its capacity and one whose resistance has doubled are both taken to be worn out.

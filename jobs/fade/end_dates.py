@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.lake import TableReader
-from fadecast.schemas.tables.forecasts import PERCENTILES
+from fadecast.schemas.contract import PERCENTILES
 
 END_DATE_COLUMNS = tuple(f"eol_date_p{percentile}" for percentile in PERCENTILES)
 

@@ -10,14 +10,15 @@ import pyarrow as pa
 
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.criteria import CAPACITY, first_limit, threshold_text
-from fadecast.jobs.fade.pace import DAY_S, start_of
+from fadecast.jobs.fade.pace import start_of
 from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days, remarks
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.forecast import CellForecast, forecast
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import SiblingPool
+from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.life import LifeSettings
-from fadecast.schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST, PERCENTILES
+from fadecast.schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST
+from fadecast.schemas.units import DAY_S
 
 MEDIAN = PERCENTILES.index(50)
 MONTHS_AHEAD = 120

@@ -5,9 +5,9 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Integers, Reals
+from fadecast.schemas.arrays import Integers, Reals
+from fadecast.schemas.units import DAY_S
 
-DAY_S = 86400.0
 RECENT_INTERVALS = 50
 # A cycle that took this many times as long as is usual holds a pause.
 PAUSE_FACTOR = 3

@@ -13,13 +13,12 @@ import pyarrow as pa
 from fadecast.jobs.fade.criteria import CAPACITY
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.status import CellResult
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.fade.backtest import straight_line
 from fadecast.lstm.fade.cleaning import smoothed
 from fadecast.lstm.fade.history import MIN_READINGS
 from fadecast.lstm.fade.life import known_life
 from fadecast.lstm.fade.pool import Observation
-from fadecast.schemas.tables.forecasts import PERCENTILES
+from fadecast.schemas.contract import PERCENTILES, Row
 
 HORIZONS_CYCLES = (10, 30, 100, 300)
 CHECKS_KEPT = 6

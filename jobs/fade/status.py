@@ -10,12 +10,12 @@ from fadecast.jobs.decisions.shape import shape_columns
 from fadecast.jobs.fade.ages import why_not_in
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.criteria import CAPACITY, MEASURES
-from fadecast.jobs.fade.pace import DAY_S, Pace, start_of
-from fadecast.jobs.lake.snapshot import Row
+from fadecast.jobs.fade.pace import Pace, start_of
 from fadecast.lstm.fade.forecast import CellForecast
 from fadecast.lstm.fade.history import MIN_READINGS
+from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.life import LifeSettings
-from fadecast.schemas.tables.forecasts import PERCENTILES
+from fadecast.schemas.units import DAY_S
 
 # A test that stopped at most this much SOH above its threshold, and this many readings before it, has ended.
 NEAR_THRESHOLD, READINGS_SHORT = 0.005, 2

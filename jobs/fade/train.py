@@ -12,7 +12,6 @@ from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.fade.groups import for_each_group
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.nights import is_backfill
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.models.registry import Registry
@@ -23,6 +22,7 @@ from fadecast.lstm.fade.promotion import ALL_CELLS
 from fadecast.lstm.fade.tuning import TuningProblem
 from fadecast.lstm.training.job import Trained, TrainingJob
 from fadecast.lstm.training.promotion import FEWEST_TO_TELL, Promotion
+from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.train import SHARING

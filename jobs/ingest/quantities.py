@@ -4,9 +4,6 @@ from enum import StrEnum
 
 from fadecast.schemas.frames import Array, Frame
 
-HOUR_S = 3600
-DAY_S = 86400
-ZERO_CELSIUS_K = 273.15
 # Cells are tested between these numbers of kelvins, -50 and 100 °C, and at no such number of degrees Celsius.
 KELVIN_RANGE = (223, 373)
 

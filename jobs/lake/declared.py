@@ -4,7 +4,8 @@ from datetime import date
 
 import pyarrow as pa
 
-from fadecast.jobs.lake.snapshot import Row, Snapshot
+from fadecast.jobs.lake.snapshot import Snapshot
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CELLS
 from fadecast.schemas.tables.sources import BASIS_FIELDS, DECLARED_FIELDS, PAST_DECLARATIONS
 

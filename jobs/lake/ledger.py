@@ -9,7 +9,7 @@ from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.delta import DeltaLog, OvertakenError
 from fadecast.jobs.lake.files import Staging, TableReader
 from fadecast.jobs.lake.run_kinds import kind_of
-from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import BusyError
 from fadecast.schemas.tables.runs import RUNS
 

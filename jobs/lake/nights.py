@@ -6,7 +6,8 @@ from operator import itemgetter
 
 import pyarrow as pa
 
-from fadecast.jobs.lake.snapshot import Row, Snapshot
+from fadecast.jobs.lake.snapshot import Snapshot
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.runs import DAILY_RUNS, RUNS
 
 

@@ -6,9 +6,9 @@ import json
 import pyarrow as pa
 
 from fadecast.jobs.lake.nights import is_published
-from fadecast.jobs.lake.snapshot import Row, Snapshot
+from fadecast.jobs.lake.snapshot import Snapshot
 from fadecast.jobs.lake.writer import Writer
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY, HISTORIES
 
 

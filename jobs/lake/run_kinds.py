@@ -1,6 +1,6 @@
 """Tells which kind of work a run did, for `runs.kind`."""
 
-from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.contract import Row
 
 NIGHT, BACKFILL, LOAD, MAINTENANCE, MANUAL = "night", "backfill", "load", "maintenance", "manual"
 

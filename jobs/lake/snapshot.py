@@ -1,7 +1,6 @@
 """All tables as one commit left them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,9 +8,7 @@ import pyarrow.compute as pc
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.jobs.lake.files import DataFile, TableReader
-from fadecast.schemas.contract import Table
-
-Row = dict[str, Any]
+from fadecast.schemas.contract import Row, Table
 
 
 class Snapshot:

@@ -12,8 +12,8 @@ from fadecast.jobs.lake.delta import EMPTY_VERSION, DeltaLog
 from fadecast.jobs.lake.draft import Draft, DraftedTable, fingerprint
 from fadecast.jobs.lake.files import DataFile, Staging, in_cell_order
 from fadecast.jobs.lake.ledger import Ledger
-from fadecast.jobs.lake.snapshot import Row, Snapshot
-from fadecast.schemas.contract import Table
+from fadecast.jobs.lake.snapshot import Snapshot
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.tables import ALL_TABLES
 from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 from fadecast.schemas.tables.runs import RUNS

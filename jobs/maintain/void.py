@@ -12,9 +12,8 @@ from fadecast.jobs.fade.realised import realised_accuracy
 from fadecast.jobs.lake import Snapshot, Writer
 from fadecast.jobs.lake.nights import forecast_runs, shown_run
 from fadecast.jobs.lake.replaced import rows_as_forecast
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.models.registry import Registry
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.errors import FadecastError, UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables import decisions, forecasts

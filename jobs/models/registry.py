@@ -7,7 +7,7 @@ from typing import Any
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Snapshot, Writer
-from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import FadecastError, OutdatedModelError, UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.models import ACCURACY, FADE, MODELS

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 from fadecast.infra.launch.folder import StoredFolder
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.registry import Registry
 from fadecast.lstm.training.job import Trained, TrainingJob
 from fadecast.lstm.training.promotion import Promotion
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.models import FADE
 
 UNPLANNED_WORKERS = 2

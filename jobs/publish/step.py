@@ -9,8 +9,8 @@ from pathlib import Path
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Lake, Snapshot, Writer
 from fadecast.jobs.lake.nights import daily_runs
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.publish.contents import Contents
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables import PUBLISHED_TABLES
 from fadecast.schemas.tables.runs import DAILY_RUNS, RUNS

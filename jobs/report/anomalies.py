@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.source import ReportSource
 from fadecast.jobs.report.wording import duration
+from fadecast.schemas.contract import Row
 
 MOST_SHOWN = 200
 # Each measure's name, unit and decimals.

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.source import ReportSource
+from fadecast.schemas.contract import Row
 
 MONTHS_SHOWN = 12
 MONTHS = "select cell_id, month, probability from eol_by_month where run_id = $run_id"

@@ -8,7 +8,6 @@ from fadecast.jobs.decisions import decide
 from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.anomalies import anomaly_rows
 from fadecast.jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
 from fadecast.jobs.report.channels import channels_coming_free
@@ -19,6 +18,7 @@ from fadecast.jobs.report.today import WatchList, is_on_a_channel, watch_lists
 from fadecast.jobs.report.trust import signals_gain, trust_in_model, trust_in_replay
 from fadecast.jobs.report.use import use_section
 from fadecast.schemas.ages import AGES
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions
 

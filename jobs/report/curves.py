@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.cells import STATUSES
 from fadecast.jobs.report.source import ReportSource
 from fadecast.schemas.ages import AGES
+from fadecast.schemas.contract import Row
 
 Curve = dict[str, list[float | None]]
 """Columns of equal length, of which `x` is one."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from fadecast.jobs.decisions.lives import CellLife
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.charts.chart import Chart
 from fadecast.jobs.report.charts.weibull import weibull_charts
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.decisions import GROUP_LIFE
 
 # So many groups of each grouping get a plot, which is four printed pages.

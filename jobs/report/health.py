@@ -10,8 +10,8 @@ from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.nights import forecast_runs, is_published, shown_run
 from fadecast.jobs.lake.run_kinds import NIGHT, kind_of
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.banner import ALL_IS_WELL, FAILED, NEEDS_ATTENTION
+from fadecast.schemas.contract import Row
 from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
 from fadecast.schemas.tables.forecasts import CELL_STATUS
 from fadecast.schemas.tables.ingest import FILES

@@ -13,13 +13,13 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.damage import naming_damage
 from fadecast.jobs.lake.nights import run_before, shown_run, standing_runs
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.lake.sql import connect
 from fadecast.jobs.report import wording
 from fadecast.jobs.report.contents import gather
 from fadecast.jobs.report.health import NEEDS_ATTENTION, Health, check_runs
 from fadecast.jobs.report.source import ReportSource
 from fadecast.schemas.ages import age_text
+from fadecast.schemas.contract import Row
 from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings

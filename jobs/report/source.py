@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
-from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.contract import Row
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.wording import counted, number, span
 from fadecast.schemas.ages import AGES, age_number, age_text
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
 
 # A forecast life that moves by less than this share from one run to the next is no news.

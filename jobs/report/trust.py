@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import Literal
 
 from fadecast.jobs.decisions.conditions import listed
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.wording import counted, number
 from fadecast.schemas.ages import age_text
+from fadecast.schemas.contract import Row
 
 # Fewer tested cells than this say little about a model.
 FEWEST_CELLS = 8

@@ -8,13 +8,13 @@ from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE
 from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.projection import Projection
 from fadecast.jobs.decisions.use import part_of
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.report.charts.chart import Chart
 from fadecast.jobs.report.charts.effects import arrhenius_chart, effect_chart, with_models
 from fadecast.jobs.report.charts.projection import projection_chart, projection_title, yearly_amount_text
 from fadecast.jobs.report.source import ReportSource
 from fadecast.jobs.report.wording import counted
 from fadecast.schemas.ages import OTHER_AGE_COLUMNS, age_number, age_text
+from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 
 CYCLES_OF_CELLS = f"""

@@ -14,8 +14,7 @@ from fadecast.infra.storage import Location
 from fadecast.infra.yarn.failures import first_error
 from fadecast.jobs.lake import Staging, TableReader
 from fadecast.jobs.lake.delta import DeltaLog
-from fadecast.jobs.lake.snapshot import Row
-from fadecast.schemas.contract import Column, Table
+from fadecast.schemas.contract import Column, Row, Table
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 

@@ -6,7 +6,7 @@ from datetime import date
 from fadecast.jobs.catalog import STEPS
 from fadecast.jobs.lake import Lake, Writer
 from fadecast.jobs.lake.ledger import Ledger
-from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.contract import Row
 
 # Stands for the task when a DAG run has failed and no task has reported why.
 UNKNOWN_TASK = "a task of its DAG"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fadecast.jobs.simulator.cell_types import CellType
-from fadecast.lstm.fade.history import Integers, Reals
+from fadecast.schemas.arrays import Integers, Reals
 
 # Each cell has a value for each of these, and the family's spreads say how far they matter.
 TRAITS = ("pace", "slow_fade", "knee_time", "knee_sharpness", "early_change", "early_time", "exponent", "start")

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.jobs.simulator.labs import SIZES, simulate_lab
-from fadecast.lstm.fade.history import MIN_READINGS, Integers, Reals
+from fadecast.lstm.fade.history import MIN_READINGS
 from fadecast.lstm.fade.lab import Lab, Origins
 from fadecast.lstm.fade.siblings import Candidates
 from fadecast.lstm.fade.traces import Traces
-from fadecast.lstm.networks.arrays import Floats
+from fadecast.schemas.arrays import Floats, Integers, Reals
 
 # How the other cells were started, and the share of looks of each kind.
 TOGETHER, AFTER_ANOTHER_LOT, AFTER_ALL_OTHERS, STAGGERED = range(4)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fadecast.jobs.simulator.ageing import log_uniform
-from fadecast.lstm.fade.history import Integers, Reals
+from fadecast.schemas.arrays import Integers, Reals
 
 LARGEST_RECOVERY = 0.05
 

@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from fadecast.schemas.arrays import Reals
 
 # Life relative to the fleet's typical life, and test temperature in °C.
 LOTS = {"lot-A": (1.2, 25.0), "lot-B": (1.0, 25.0), "lot-C": (0.75, 35.0)}
@@ -33,12 +33,12 @@ class SimulatedCell:
     cell_id: str
     lot: str
     temperature_c: float
-    soh: Floats
-    resistance_growth: Floats
+    soh: Reals
+    resistance_growth: Reals
     """The rise in resistance as a share of a new cell's. Its early pace foretells the knee."""
-    depth: Floats
+    depth: Reals
     """1 for a full discharge."""
-    start_unix_s: Floats
+    start_unix_s: Reals
     seed: int
     nominal_capacity_ah: float = NOMINAL_AH
 
@@ -89,16 +89,16 @@ def _relative_life(temperature_c: float, depth: float) -> float:
     return float(arrhenius * depth**DEPTH_EXPONENT)
 
 
-def _fade(cycles: int, life: float, random: np.random.Generator) -> Floats:
+def _fade(cycles: int, life: float, random: np.random.Generator) -> Reals:
     """Square-root fade, as a growing surface film gives, then a knee. Together they reach 0.8 at `life`."""
     age = np.arange(cycles) / life
     initial, knee_share, sharpness = random.normal(1.0, 0.008), random.uniform(0.3, 0.6), random.uniform(4, 7)
     lost = (1 - knee_share) * (np.sqrt(age) + age) / 2 + knee_share * age**sharpness
-    soh: Floats = initial - (initial - 0.8) * lost + random.normal(0, 0.0006, cycles)
+    soh: Reals = initial - (initial - 0.8) * lost + random.normal(0, 0.0006, cycles)
     return soh
 
 
-def _recovery(paused: NDArray[np.bool_]) -> Floats:
+def _recovery(paused: NDArray[np.bool_]) -> Reals:
     """A rested cell gives more for a few cycles."""
-    regained: Floats = np.convolve(paused, 0.008 * np.exp(-np.arange(20) / 4))[: len(paused)]
+    regained: Reals = np.convolve(paused, 0.008 * np.exp(-np.arange(20) / 4))[: len(paused)]
     return regained

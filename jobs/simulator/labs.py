@@ -10,9 +10,9 @@ from fadecast.jobs.simulator.cell_types import CellType
 from fadecast.jobs.simulator.designs import draw_design
 from fadecast.jobs.simulator.disturbances import disturbances, draw_pauses, recoveries
 from fadecast.lstm.fade.cleaning import believed_checkups
-from fadecast.lstm.fade.history import Integers, Reals
 from fadecast.lstm.fade.lab import UNNAMED
 from fadecast.lstm.fade.traces import Trace
+from fadecast.schemas.arrays import Integers, Reals
 
 SIZES = {4: 0.2, 8: 0.27, 12: 0.15, 20: 0.24, 32: 0.09, 48: 0.05}
 # In a cell's own lives. Its curve is worked out at these points, and is below zero by the last.

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from fadecast.jobs.simulator.fleet import Floats, SimulatedCell
+from fadecast.jobs.simulator.fleet import SimulatedCell
+from fadecast.schemas.arrays import Reals
 
 STATE_OF_CHARGE = (0, 0.02, 0.06, 0.15, 0.4, 0.6, 0.8, 1)
 OPEN_CIRCUIT_V = (3.0, 3.3, 3.45, 3.57, 3.72, 3.86, 4.02, 4.2)
@@ -27,7 +28,7 @@ def samples(cell: SimulatedCell, cycles: slice, per_cycle: int) -> pa.Table:
     charged = 1 - depth_before + (depth_before - CV_SHARE) * charge
     hold_s = CV_SHARE * soh * 3600 * CV_DECAY / (1 - np.exp(-CV_DECAY))
     # Duration in seconds, progress through the step, C-rate, voltage.
-    steps: list[tuple[Floats | float, Floats, Floats | float, Floats | float]] = [
+    steps: list[tuple[Reals | float, Reals, Reals | float, Reals | float]] = [
         ((depth_before - CV_SHARE) * soh * 3600, charge, 1.0, np.minimum(_open_circuit(charged) + 2 * drop_v, TOP_V)),
         (hold_s, hold, np.exp(-CV_DECAY * hold), TOP_V),
         (REST_S, rest, 0.0, TOP_V - 0.01 * rest),
@@ -52,20 +53,20 @@ def samples(cell: SimulatedCell, cycles: slice, per_cycle: int) -> pa.Table:
     )
 
 
-def _progress(count: float) -> Floats:
+def _progress(count: float) -> Reals:
     """Cyclers log just after a step begins, and as it ends."""
     return np.linspace(0.001, 1, max(2, round(count)))
 
 
-def _open_circuit(state_of_charge: Floats) -> Floats:
+def _open_circuit(state_of_charge: Reals) -> Reals:
     return np.interp(state_of_charge, STATE_OF_CHARGE, OPEN_CIRCUIT_V)
 
 
-def _discharge_v(state_of_charge: Floats, drop_v: Floats) -> Floats:
+def _discharge_v(state_of_charge: Reals, drop_v: Reals) -> Reals:
     """Every full discharge ends at the same cut-off voltage."""
     return _open_circuit(state_of_charge) - drop_v * np.minimum(1, state_of_charge / 0.02)
 
 
-def _noise(cell: SimulatedCell, numbers: np.ndarray, rows: int) -> Floats:
+def _noise(cell: SimulatedCell, numbers: np.ndarray, rows: int) -> Reals:
     """Drawn row by row, so that a file written again with more cycles keeps its earlier rows."""
     return np.random.default_rng([cell.seed, int(numbers[0])]).standard_normal((rows, 3)).T

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.lake import Writer
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.state.anomalies import SAME_EPISODE_S, TEMPERATURE, VOLTAGE
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CELLS
 from fadecast.schemas.tables.state import ANOMALIES, ANOMALY_SAMPLES
 

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.lake import Snapshot, TableReader
 from fadecast.jobs.lake.held import held_cells
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.state.stretches import Stretch, stretches_of
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.ingest import CELLS, MEASUREMENTS
 from fadecast.schemas.tables.sources import SOURCES

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import TableReader
 from fadecast.jobs.lake.nights import is_backfill
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.models.registry import Registry
@@ -21,6 +20,7 @@ from fadecast.jobs.state.loads import read_loads
 from fadecast.jobs.state.rows import Forecaster
 from fadecast.jobs.state.stretches import ROWS_PER_TASK, Stretch, latest, read_logs
 from fadecast.lstm.state.answer import Load
+from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables.state import STATE_FORECAST, STATE_PROGRESS
 

@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.state.stretches import Stretch
 from fadecast.lstm.state.anomalies import Episode, find_episodes
 from fadecast.lstm.state.answer import Load, answer, routine
 from fadecast.lstm.state.log import Log
 from fadecast.lstm.state.model import Model
+from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.state import StateSettings
-from fadecast.schemas.tables.state import PERCENTILES, STATE_FORECAST
+from fadecast.schemas.tables.state import STATE_FORECAST
 
 
 @dataclass(frozen=True)

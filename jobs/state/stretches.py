@@ -15,10 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.lake import TableReader
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.lstm.state.circuit import Kind
-from fadecast.lstm.state.log import HOUR_S, Log, Reals
+from fadecast.lstm.state.log import Log
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import Row
 from fadecast.schemas.logs import CURRENT, NET, TEMPERATURE, TIME, VOLTAGE
+from fadecast.schemas.units import HOUR_S
 
 COLUMNS = (TIME, CURRENT, NET, VOLTAGE, TEMPERATURE)
 # A stretch ends at whichever comes first, though never with too few rows to learn from.

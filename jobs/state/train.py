@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from fadecast.infra.launch.folder import StoredFolder
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake.nights import is_backfill
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.models.step import train_model, with_folders
@@ -19,6 +18,7 @@ from fadecast.lstm.state.model import Model
 from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of
 from fadecast.lstm.training.job import Trained, TrainingJob
 from fadecast.lstm.training.promotion import Promotion
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.tables.sources import STEPS
 

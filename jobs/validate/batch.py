@@ -8,10 +8,9 @@ import pyarrow as pa
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.held import held_cells
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.frames import Frame, frame_of
 from fadecast.jobs.validate.suites import Expectation
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.rules import CYCLE_RULES
 from fadecast.schemas.settings.gate import GateSettings
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS

@@ -7,11 +7,10 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.results import Outcome, Result, some_of
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import PERCENTILES, Row, Table
 from fadecast.schemas.settings.gate import GateSettings
-from fadecast.schemas.tables.forecasts import FORECAST, PERCENTILES, STATUSES
+from fadecast.schemas.tables.forecasts import FORECAST, STATUSES
 
 FIX_MODEL = "See `fadecast models show`; `fadecast models promote` brings an earlier model back. Then forecast again."
 # A cell, or a lab, that has aged by more than this share since the last night may have taught the model something new.

@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 import pyarrow.compute as pc
 
 from fadecast.jobs.lake import Snapshot, Writer
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.results import Result
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
 from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES

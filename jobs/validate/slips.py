@@ -11,12 +11,12 @@ from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.nights import forecast_runs
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.confirming import CONFIRM, confirmed
 from fadecast.jobs.validate.results import Outcome, Result, some_of
 from fadecast.jobs.workers import Workers
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.life import end_of_life_cycle
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
 from fadecast.schemas.tables.ingest import CELLS
 from fadecast.schemas.tables.sources import DECLARED_FIELDS, PAST_DECLARATIONS

@@ -9,7 +9,6 @@ from fadecast.jobs.context import RecordedError, StepContext
 from fadecast.jobs.ingest.inbox.file_record import RowCounts
 from fadecast.jobs.lake import Draft
 from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.accepting import remember_acceptances, without_accepted_rows
 from fadecast.jobs.validate.batch import NewData, built_in_expectations
 from fadecast.jobs.validate.frames import Batch
@@ -18,6 +17,7 @@ from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold
 from fadecast.jobs.validate.slips import no_sudden_end
 from fadecast.jobs.validate.suites import VALIDATED_TABLES, site_expectations
 from fadecast.jobs.validate.trends import judge_trends
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
 from fadecast.schemas.tables.validation import not_met
 

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake.nights import forecast_runs
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.validate.batch import NewData
 from fadecast.jobs.validate.results import Outcome, Result
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CYCLES, FILES
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 

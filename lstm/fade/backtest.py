@@ -10,7 +10,7 @@ from fadecast.lstm.fade.calibration import Calibration, Residuals, calibrate, st
 from fadecast.lstm.fade.correction import SignalCorrection
 from fadecast.lstm.fade.curves import Curves
 from fadecast.lstm.fade.design import LOWEST_ORIGIN_SOH, Design
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.lab import Origins, is_finished
 from fadecast.lstm.fade.life import known_life
 from fadecast.lstm.fade.model import Model
@@ -18,6 +18,7 @@ from fadecast.lstm.fade.pool import Observation, SiblingPool, spread_evenly
 from fadecast.lstm.fade.targets import ANCHOR, FADES, LOSSES, SLOWEST_FADE, TIMES, unscale_fade
 from fadecast.lstm.fade.tuning import continued_outcomes, has_finished, observe_past, recorded_outcomes
 from fadecast.lstm.training.promotion import CURRENT
+from fadecast.schemas.arrays import Reals
 
 ORIGINS_PER_CELL = 12
 # More cells than this would tell the models apart no better.

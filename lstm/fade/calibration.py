@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.targets import QUANTILES, TARGETS
 from fadecast.lstm.networks.arrays import Tensor
+from fadecast.schemas.arrays import Reals
 
 COVERAGE = float(QUANTILES[-1] - QUANTILES[0])
 # What few cells show of a band is unsure, so it aims higher by this much over the root of their number.

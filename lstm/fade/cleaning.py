@@ -2,10 +2,8 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-Reals = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from fadecast.schemas.arrays import Integers, Reals
 
 # The fewest readings from which a trend can be told from one bad cycle.
 MIN_READINGS = 3

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.fade.curves import Curves
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import Observation, SiblingPool
 from fadecast.lstm.fade.signal_regression import LogLives, SignalEstimate
 from fadecast.lstm.fade.signal_training import Lesson, SignalTrainer, cycles_to_soh, log_lives
 from fadecast.lstm.fade.signals import Signal, signals_of
+from fadecast.schemas.arrays import Reals
 
 # A regression knows only its reference cells. This share of the network's variance stays for what they cannot show:
 # for a cell of one of their lots, and for a cell of another lot.

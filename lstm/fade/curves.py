@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.targets import FADES, HORIZONS, LOSSES, TIMES, unscale_fade
+from fadecast.schemas.arrays import Reals
 
 # A curve has most of its points before the median has lost 24 points. The rest reach the P90 of the last loss.
 NEAR_POINTS, FAR_POINTS, NEAR_LOSS = 82, 18, int(np.searchsorted(LOSSES, 0.24))

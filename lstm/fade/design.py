@@ -10,13 +10,14 @@ from pydantic import BaseModel, ConfigDict
 from fadecast.lstm.fade.extra_features import LABEL, extra_features
 from fadecast.lstm.fade.families import SIZE_GAP
 from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, STEPS
-from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory
 from fadecast.lstm.fade.pool import CellSummary, summarise
 from fadecast.lstm.fade.siblings import SIBLING_FEATURES
 from fadecast.lstm.fade.targets import TARGETS
 from fadecast.lstm.fade.voltage import CURVE_POINTS
 from fadecast.lstm.networks.choices import NETWORKS
 from fadecast.lstm.networks.fade import FadeNetwork
+from fadecast.schemas.arrays import Integers
 from fadecast.schemas.settings.model import ModelSettings
 
 # A feature that fewer cells have would let the network tell those cells by name.

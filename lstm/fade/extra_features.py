@@ -5,10 +5,10 @@ from collections.abc import Collection
 import numpy as np
 
 from fadecast.lstm.fade.features import SCALED_LIMIT
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.pool import Observation
 from fadecast.lstm.fade.voltage import shift_maps
-from fadecast.lstm.networks.arrays import Floats
+from fadecast.schemas.arrays import Floats, Reals
 
 # The name of each feature starts with one of these.
 LABEL, CONDITION = "label:", "condition:"

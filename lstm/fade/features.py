@@ -7,9 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.lab import CONDITIONS, LARGEST_FORMAT, SMALL_FORMAT_AH, Origins, large_format
-from fadecast.lstm.networks.arrays import Floats
+from fadecast.schemas.arrays import Floats, Reals
 
 STEPS = 12
 # Edges of the steps, as shares of the history before the origin: short near the present.

@@ -8,10 +8,11 @@ import numpy as np
 
 from fadecast.lstm.fade.correction import SignalCorrection
 from fadecast.lstm.fade.evidence import life_change, rests_on
-from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers, Reals
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory
 from fadecast.lstm.fade.life import end_of_life_cycle, oddity, starts_healthy
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import Observation, SiblingPool
+from fadecast.schemas.arrays import Integers, Reals
 
 Status = Literal[
     "ok",

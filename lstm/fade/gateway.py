@@ -11,7 +11,7 @@ from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import Observation, SiblingPool
 from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
-from fadecast.lstm.networks.arrays import Floats
+from fadecast.schemas.arrays import Floats
 
 HEADROOM_SHARES = np.array([0.02, 0.05, 0.1, 0.17, 0.26, 0.37, 0.5, 0.65, 0.82, 1.0], np.float32)
 LEAST_HEADROOM = 0.0005

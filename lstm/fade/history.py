@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fadecast.lstm.fade.cleaning import MIN_READINGS, Integers, Reals, cleaned
+from fadecast.lstm.fade.cleaning import MIN_READINGS, cleaned
+from fadecast.schemas.arrays import Integers, Reals
 
 __all__ = ["MIN_READINGS", "CellHistory", "Integers", "Reals", "VoltageCurves"]
 

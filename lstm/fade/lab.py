@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Integers, Reals
 from fadecast.lstm.fade.traces import Traces
+from fadecast.schemas.arrays import Integers, Reals
 
 # The test conditions that the network reads, each with a usual value and spread. Rates are read as logarithms.
 CONDITIONS = {

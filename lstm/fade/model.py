@@ -12,7 +12,6 @@ from fadecast.lstm.fade.curves import Curves, soh_curves
 from fadecast.lstm.fade.design import Design
 from fadecast.lstm.fade.extra_features import curve_inputs, named_features
 from fadecast.lstm.fade.features import scaled
-from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.pool import Observation
 from fadecast.lstm.fade.residuals import sibling_residuals
 from fadecast.lstm.fade.targets import HORIZONS, LOSSES, read_quantiles
@@ -21,6 +20,7 @@ from fadecast.lstm.networks.arrays import Weights
 from fadecast.lstm.networks.fade import FadeNetwork, Inputs, Outputs
 from fadecast.lstm.networks.layers import Layers
 from fadecast.lstm.networks.network import unflatten
+from fadecast.schemas.arrays import Reals
 
 PRIOR_METHOD = "prior"
 WEIGHTS_FILE, RECIPE_FILE = "prior.npy", "prior.json"

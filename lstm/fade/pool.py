@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.fade.families import Families, Family
-from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, Integers
+from fadecast.lstm.fade.history import MIN_READINGS, CellHistory
 from fadecast.lstm.fade.lab import CONDITIONS, Lab, Origins, is_finished, lfp_flag, numbered, scale_conditions
 from fadecast.lstm.fade.life import known_life, oddity
 from fadecast.lstm.fade.references import MAX_REFERENCES, MAX_YOUNGER_CELLS, References
 from fadecast.lstm.fade.siblings import Candidates, Siblings, pick_siblings
 from fadecast.lstm.fade.traces import Trace, Traces
+from fadecast.schemas.arrays import Integers
 
 # A sibling's readings are thinned to this many.
 MOST_POINTS = 400

@@ -12,9 +12,10 @@ from fadecast.lstm.fade.model import PRIOR
 from fadecast.lstm.fade.siblings import Candidates, pick_siblings
 from fadecast.lstm.fade.targets import outcomes_after
 from fadecast.lstm.fade.windows import fade_loss, network_inputs
-from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.fade import FadeNetwork
 from fadecast.lstm.training.problem import Windows
+from fadecast.schemas.arrays import Floats
 
 BLOCKS = 64
 

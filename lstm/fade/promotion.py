@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fadecast.lstm.fade.backtest import BASELINES, Backtest, CellScores, known_mean, without_signals
-from fadecast.lstm.fade.history import Reals
 from fadecast.lstm.fade.model import PRIOR_METHOD
 from fadecast.lstm.training.promotion import CURRENT, FEWEST_TO_TELL, Promotion, choose
+from fadecast.schemas.arrays import Reals
 
 ALL_CELLS = "all"
 # The backtest asks one member at a time, which errs about this much more than the ensemble that is published.

@@ -6,10 +6,10 @@ own SOH lay above such lines. A cell follows each sibling's residuals by the sha
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Integers, Reals
 from fadecast.lstm.fade.pool import Observation
 from fadecast.lstm.fade.targets import HORIZONS
 from fadecast.lstm.fade.traces import Traces
+from fadecast.schemas.arrays import Integers, Reals
 
 # Siblings with less of the attention would change nothing that shows, and are passed over for speed.
 MIN_ATTENTION = 0.01

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.fade.features import squash
-from fadecast.lstm.fade.history import MIN_READINGS, Integers, Reals
+from fadecast.lstm.fade.history import MIN_READINGS
 from fadecast.lstm.fade.lab import CONDITIONS, UNNAMED, Lab, Origins, is_finished
 from fadecast.lstm.fade.targets import TARGETS, outcomes_after
-from fadecast.lstm.networks.arrays import Floats
+from fadecast.schemas.arrays import Floats, Integers, Reals
 
 PLACES = 32
 # Histories are compared in these stretches, as shares of the age that both cells have reached.

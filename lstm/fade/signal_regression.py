@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Reals
+from fadecast.schemas.arrays import Reals
 
 # Prior weights of the hypotheses: the network is right; it is off, but not as any signal says; a signal leads.
 WEIGHT_OF_NETWORK, WEIGHT_OF_NO_SIGNAL, WEIGHT_OF_SIGNALS = 0.5, 0.3, 0.5

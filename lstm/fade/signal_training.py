@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.fade.curves import Curves
-from fadecast.lstm.fade.history import MIN_READINGS, Integers, Reals
+from fadecast.lstm.fade.history import MIN_READINGS
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import Observation, SiblingPool
 from fadecast.lstm.fade.references import MIN_REFERENCES, References
 from fadecast.lstm.fade.signal_regression import BAND_WIDTH, LogLives, SignalRegression
 from fadecast.lstm.fade.signals import CURVE_SHIFT, GRID_AGES, Signal, grid_index
 from fadecast.lstm.fade.traces import Trace, Traces
+from fadecast.schemas.arrays import Integers, Reals
 
 # A running cell teaches once the variance of its life has fallen to this share of what it was at the asked age.
 MAX_VARIANCE_LEFT = 0.5

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.history import CellHistory, Integers, Reals, VoltageCurves
+from fadecast.lstm.fade.history import CellHistory, VoltageCurves
+from fadecast.schemas.arrays import Integers, Reals
 
 # Cycles since the first reading, or days in storage. From 32 on, neighbouring ages are 3 to 6 % apart.
 GRID_AGES = np.concatenate([np.arange(7, 16), *(np.arange(16, 32) * 2**octave for octave in range(16))]).astype(float)

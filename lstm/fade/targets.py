@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Integers, Reals
 from fadecast.lstm.fade.traces import Traces
 from fadecast.lstm.networks.arrays import Tensor
+from fadecast.schemas.arrays import Integers, Reals
 
 QUANTILES = np.array([0.1, 0.5, 0.9])
 LOSSES = np.array([0.25, 0.5, 1, 1.75, 2.75, 4, 6, 8.5, 11.5, 15, 19, 24, 30, 40, 55]) / 100

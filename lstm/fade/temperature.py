@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.cleaning import Integers, Reals, smoothed
+from fadecast.lstm.fade.cleaning import smoothed
+from fadecast.schemas.arrays import Integers, Reals
 
 ROOM_C = 25.0
 # The log of a reading is a straight line in temperature between these, and grows steeper below each.

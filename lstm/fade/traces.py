@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.history import Integers, Reals
-from fadecast.lstm.networks.arrays import Floats
+from fadecast.schemas.arrays import Floats, Integers, Reals
 
 
 class Trace(NamedTuple):

@@ -11,16 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.lstm.fade.design import Design, past_origins
-from fadecast.lstm.fade.history import CellHistory, Reals
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.lab import is_finished
 from fadecast.lstm.fade.model import Model, shipped_weights
 from fadecast.lstm.fade.pool import Observation, SiblingPool
 from fadecast.lstm.fade.targets import Outcomes, outcomes_after
 from fadecast.lstm.fade.traces import Trace, Traces
 from fadecast.lstm.fade.windows import fade_loss
-from fadecast.lstm.networks.arrays import Floats, Tensor, Weights
+from fadecast.lstm.networks.arrays import Tensor, Weights
 from fadecast.lstm.networks.fade import FadeNetwork, Inputs
 from fadecast.lstm.training.problem import Windows
+from fadecast.schemas.arrays import Floats, Reals
 
 CELLS_PER_LOAD = 64
 # Each cell gives this many windows, and fewer in a large fleet, where it is drawn seldom.

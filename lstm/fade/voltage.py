@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fadecast.lstm.fade.history import CellHistory, Integers, Reals
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.schemas.arrays import Integers, Reals
 
 CURVE_ROWS = 6
 CURVE_POINTS = 32

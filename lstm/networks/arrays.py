@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from fadecast.schemas.arrays import Floats
 
-Floats = NDArray[np.float32]
 # A NumPy array or a TensorFlow tensor, in code that serves both.
 Tensor = Any
 # Every array has the ensemble's members on its first axis.

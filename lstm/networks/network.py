@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.lstm.networks.arrays import Floats, Tensor, Weights
+from fadecast.lstm.networks.arrays import Tensor, Weights
 from fadecast.lstm.networks.layers import GATES, Layers
+from fadecast.schemas.arrays import Floats
 
 # Layers whose names begin like this are recurrent.
 RECURRENT = ("lstm", "pyramid")

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from fadecast.lstm.state.answer import is_unseen_current
 from fadecast.lstm.state.circuit import Circuit, Kind
-from fadecast.lstm.state.log import TOP_WITHIN_V, Log, Places, Reals
+from fadecast.lstm.state.log import TOP_WITHIN_V, Log, Places
 from fadecast.lstm.state.model import Model
 from fadecast.lstm.state.windows import HORIZON_S, Origins
+from fadecast.schemas.arrays import Reals
 
 VOLTAGE, TEMPERATURE = "voltage_volt", "temperature_celsius"
 # Every half hour the next hour is forecast, so that a fault has half an hour to show before the model adapts to it.

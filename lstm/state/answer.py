@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.lstm.state.circuit import KNEE_SLOPE_V, Circuit, Kind
-from fadecast.lstm.state.log import HOUR_S, NEAR_CUTOFF_V, Log, Reals
+from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log
 from fadecast.lstm.state.model import Forecast, Model
 from fadecast.lstm.state.windows import HORIZON_S, CircuitForecast, Origins
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.units import HOUR_S
 
 # A load is followed at least this finely, so that a cut-off between two of its rows is found.
 FINEST_PITCH_S = 10

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.state.circuit import Kind
-from fadecast.lstm.state.log import Log, Reals
+from fadecast.lstm.state.log import Log
 from fadecast.lstm.state.model import CALIBRATED_SECONDS, Calibration, Model
 from fadecast.lstm.state.windows import FUTURE_EDGES_S, Origins
 from fadecast.lstm.training.promotion import CURRENT, Promotion, choose
+from fadecast.schemas.arrays import Reals
 
 MOST_ORIGINS = 96
 ORIGIN_PITCH_S = 120

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.networks.arrays import Floats
-from fadecast.lstm.state.log import HEAT_DEPTHS, HEAT_SECONDS, RC_SECONDS, THERMAL_SECONDS, Log, Places, Reals
+from fadecast.lstm.state.log import HEAT_DEPTHS, HEAT_SECONDS, RC_SECONDS, THERMAL_SECONDS, Log, Places
+from fadecast.schemas.arrays import Floats, Reals
 
 # Depth is the charge taken out since full, as a share of the cell's capacity.
 FIRST_DEPTH, DEPTH_PITCH, DEPTHS = -0.04, 0.01, 125

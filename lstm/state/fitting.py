@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from fadecast.lstm.networks.arrays import Floats
 from fadecast.lstm.state.circuit import (
     COOLING_TERMS,
     DEPTHS,
@@ -23,8 +22,9 @@ from fadecast.lstm.state.circuit import (
     terms,
     thermal_terms,
 )
-from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log, Places, Reals
+from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log, Places
 from fadecast.lstm.state.observer import Condition, observe
+from fadecast.schemas.arrays import Floats, Reals
 
 ROUNDS, CLEARLY_LESS = 3, 0.8
 # It takes this many cycles for each knot of temperature to tell a small cell from a cold one, and this many for

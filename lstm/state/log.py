@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-Reals = NDArray[np.float64]
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.units import HOUR_S
+
 Places = NDArray[np.intp]
 
-HOUR_S = 3600
 # The time constants of the circuit's RC pairs, and those with which a cell warms.
 RC_SECONDS = (2, 8, 30, 120, 600)
 THERMAL_SECONDS = (60, 300, 1200)

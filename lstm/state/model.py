@@ -9,10 +9,11 @@ from fadecast.lstm.networks.arrays import Weights
 from fadecast.lstm.networks.corrector import Corrector
 from fadecast.lstm.networks.layers import Layers
 from fadecast.lstm.state.circuit import KNEE_SLOPE_V, Circuit, Kind
-from fadecast.lstm.state.log import Log, Places, Reals
+from fadecast.lstm.state.log import Log, Places
 from fadecast.lstm.state.observer import observe
 from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, corrections, levers
 from fadecast.lstm.state.windows import CircuitForecast, Origins, patch_of
+from fadecast.schemas.arrays import Reals
 
 # Bands are calibrated at these times ahead, and in between by interpolation.
 CALIBRATED_SECONDS = (30.0, 300.0, 1800.0)

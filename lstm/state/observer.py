@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.state.circuit import Circuit, Curves
-from fadecast.lstm.state.log import HOUR_S, Log, Places, Reals
+from fadecast.lstm.state.log import Log, Places
+from fadecast.schemas.arrays import Reals
+from fadecast.schemas.units import HOUR_S
 
 POINTS = 64
 # The fit looks back over this much charge moved, in capacities: a cycle and a half. Ten hours count as one more.

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fadecast.lstm.networks.arrays import Tensor
-from fadecast.lstm.state.log import Reals
 from fadecast.lstm.state.windows import DEPTH_SHIFTS, HORIZON_S, CircuitForecast
+from fadecast.schemas.arrays import Reals
 
 OUTPUTS = 10
 # The sizes of an ordinary miss.

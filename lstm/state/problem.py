@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.corrector import Corrector, PatchInputs
 from fadecast.lstm.state.circuit import Circuit
 from fadecast.lstm.state.log import Log
 from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, levers
 from fadecast.lstm.state.windows import FUTURE_EDGES_S, PATCH_FEATURES, SAMPLE_FEATURES, Origins
 from fadecast.lstm.training.problem import Windows
+from fadecast.schemas.arrays import Floats
 
 MEMBERS = 2
 SAMPLES_PER_PATCH = 4

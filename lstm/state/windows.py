@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.networks.arrays import Floats
 from fadecast.lstm.state.circuit import Circuit, Curves, terms
-from fadecast.lstm.state.log import HOUR_S, Log, Places, Reals
+from fadecast.lstm.state.log import Log, Places
 from fadecast.lstm.state.observer import Condition, count_charge, observe
+from fadecast.schemas.arrays import Floats, Reals
+from fadecast.schemas.units import HOUR_S
 
 # The LSTM takes a step for each patch of time. These are the patches' edges, in seconds from the origin.
 PAST_EDGES_S = -np.array([900.0, 600, 420, 300, 210, 140, 90, 55, 30, 12, 0])

@@ -7,8 +7,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.training.compiled import Compiled
+from fadecast.schemas.arrays import Floats
 from fadecast.schemas.workers import WorkerGroup
 
 

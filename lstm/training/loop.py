@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from fadecast.lstm.networks.arrays import Floats
 from fadecast.lstm.networks.network import flatten, unflatten
 from fadecast.lstm.training.batches import Batches, Use, share_slots
 from fadecast.lstm.training.checkpoints import Checkpoints, identity
@@ -21,6 +20,7 @@ from fadecast.lstm.training.rounds import Rounds, Totals
 from fadecast.lstm.training.speed import measure_speed
 from fadecast.lstm.training.stepper import Stepper
 from fadecast.lstm.training.sync import Sync
+from fadecast.schemas.arrays import Floats
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.workers import WorkerGroup
 

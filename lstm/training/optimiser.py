@@ -5,8 +5,9 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.network import Network, spans
+from fadecast.schemas.arrays import Floats
 from fadecast.schemas.settings.train import TrainSettings
 
 WARM_UP_SHARE = 0.1

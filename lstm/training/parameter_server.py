@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from fadecast.lstm.networks.arrays import Floats
+from fadecast.schemas.arrays import Floats
 from fadecast.schemas.workers import WorkerGroup
 
 NO_MORE = -1

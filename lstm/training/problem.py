@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.network import Network
+from fadecast.schemas.arrays import Floats
 
 
 class Windows(NamedTuple):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fadecast.lstm.networks.arrays import Floats
 from fadecast.lstm.training.records import CurvePoint
+from fadecast.schemas.arrays import Floats
 
 
 @dataclass

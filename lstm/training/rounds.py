@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fadecast.lstm.networks.arrays import Floats
 from fadecast.lstm.training.batches import Batches, Deal, Use
 from fadecast.lstm.training.stepper import Stepper
+from fadecast.schemas.arrays import Floats
 from fadecast.schemas.workers import WorkerGroup
 
 

@@ -7,13 +7,14 @@ from operator import itemgetter
 import numpy as np
 import tensorflow as tf
 
-from fadecast.lstm.networks.arrays import Floats, Tensor
+from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.network import spans, unflatten, weight_shapes
 from fadecast.lstm.networks.trainable import trainable_layers
 from fadecast.lstm.training import optimiser
 from fadecast.lstm.training.batches import Deal, map_arrays, share_slots
 from fadecast.lstm.training.compiled import Compiled
 from fadecast.lstm.training.problem import Problem, Windows
+from fadecast.schemas.arrays import Floats
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.workers import WorkerGroup
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fadecast.lstm.networks.arrays import Floats
 from fadecast.lstm.training.collectives import Collectives
 from fadecast.lstm.training.parameter_server import NO_MORE, ParameterServer
 from fadecast.lstm.training.rounds import Rounds
+from fadecast.schemas.arrays import Floats
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.workers import WorkerGroup
 

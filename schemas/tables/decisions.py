@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from fadecast.schemas.contract import Column, Kind, Table
+from fadecast.schemas.contract import PERCENTILES, Column, Kind, Table
 from fadecast.schemas.settings.use import CONDITION_NAMES, LABEL_NAMES, Use
 
-PERCENTILES = (10, 50, 90)
 LABELS = LABEL_NAMES
 
 

@@ -7,8 +7,6 @@ from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables.decisions import quantiles
 from fadecast.schemas.tables.ingest import CELL_ID
 
-PERCENTILES = (10, 50, 90)
-
 STATUSES = {
     "ok": "Forecast.",
     "wide_bands": "Forecast, but P90 of its life is over 2.5 times P10.",

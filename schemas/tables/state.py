@@ -1,9 +1,8 @@
 """The tables that the state model writes."""
 
-from fadecast.schemas.contract import Column, Table
+from fadecast.schemas.contract import PERCENTILES, Column, Table
 from fadecast.schemas.tables.ingest import CELL_ID
 
-PERCENTILES = (10, 50, 90)
 ANOMALY_ID = Column("anomaly_id", "text", "Names the episode.", required=True)
 
 

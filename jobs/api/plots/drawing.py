@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis as MatplotlibAxis
 from matplotlib.figure import Figure
 
-from fadecast.jobs.decisions.conditions import Reals
 from fadecast.jobs.report.charts.chart import Axis, Chart, Series, Style, Values
+from fadecast.schemas.arrays import Reals
 
 CHARTS_PER_ROW = 3
 CHART_INCHES = (5.4, 4.8)

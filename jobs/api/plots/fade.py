@@ -15,11 +15,10 @@ from matplotlib.typing import ColorType
 
 from fadecast.jobs.api.plots.drawing import as_text
 from fadecast.jobs.decisions.factors import read_factors
-from fadecast.jobs.decisions.lives import Row
 from fadecast.jobs.fade.criteria import CAPACITY, MEASURES
 from fadecast.schemas.ages import AGES, age_column
+from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.errors import UsageError
-from fadecast.schemas.tables.decisions import PERCENTILES
 
 # Unless cells are named, this many are drawn: few if each needs its own colour, and more if a label colours them.
 MOST_CELLS, MOST_CELLS_BY_LABEL = 12, 120

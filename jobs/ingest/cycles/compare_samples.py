@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from fadecast.jobs.ingest.quantities import HOUR_S
 from fadecast.jobs.ingest.repair.sampling import changes, resolution, rows_after_gaps, thinned
 from fadecast.jobs.ingest.repair.timeline import clocks_may_change
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.frames import Array, Frame, length, take
 from fadecast.schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE
+from fadecast.schemas.units import HOUR_S
 
 # Two exports are of one test if this share of the rows compared agree.
 AGREEING_SHARE = 0.9

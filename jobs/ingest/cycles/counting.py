@@ -6,7 +6,6 @@ from fadecast.jobs.ingest.declaration import DeclaredValues
 from fadecast.jobs.ingest.quantities import (
     AGE_DAYS,
     CAPACITY,
-    DAY_S,
     DAYS,
     EQUIVALENT_CYCLES,
     THROUGHPUT_AH,
@@ -18,6 +17,7 @@ from fadecast.jobs.ingest.quantities import (
 from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.schemas.ages import LifeUnit, TestKind
 from fadecast.schemas.frames import Array, Frame, length
+from fadecast.schemas.units import DAY_S
 
 # No cycle takes this many days, or this many equivalent full cycles. Numbers that do count check-ups.
 LONGEST_CYCLE_DAYS = 5

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.ingest.quantities import HOUR_S
 from fadecast.schemas.frames import Array, Frame, length, run_starts
+from fadecast.schemas.units import HOUR_S
 
 # Resistance pulses last up to 30 s, and braking up to a minute.
 LONGEST_PULSE_S = 120

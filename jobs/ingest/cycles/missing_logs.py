@@ -6,9 +6,10 @@ import numpy as np
 
 from fadecast.jobs.ingest.cycles.reuse import have_same_conditions
 from fadecast.jobs.ingest.findings import Finding
-from fadecast.jobs.ingest.quantities import CAPACITY, DAY_S, DAYS, CycleKind
+from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.schemas.frames import Frame, take
+from fadecast.schemas.units import DAY_S
 
 # A gap between two files is suspect if this many cycles would have fitted into it.
 CYCLES_IN_A_GAP = 10

@@ -17,9 +17,10 @@ from fadecast.jobs.ingest.parse.sheets.sheet import Body
 from fadecast.jobs.ingest.parse.values.convert import Notation, to_numbers
 from fadecast.jobs.ingest.parse.values.labels import decode_labels, encode_labels
 from fadecast.jobs.ingest.parse.values.numbers import detect_decimal_mark
-from fadecast.jobs.ingest.quantities import KELVIN_RANGE, ROW, ZERO_CELSIUS_K
+from fadecast.jobs.ingest.quantities import KELVIN_RANGE, ROW
 from fadecast.schemas.frames import Array, Frame
 from fadecast.schemas.rules import CELL_RULES, Rule
+from fadecast.schemas.units import ZERO_CELSIUS_K
 
 NO_VALUE = ("", Removal.REMOVE.value, "na", "nan", "null")
 NAMES = ("protocol", "lot", "failure_mode", "cycler", "channel")

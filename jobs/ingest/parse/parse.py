@@ -19,10 +19,11 @@ from fadecast.jobs.ingest.parse.sheets.containers import open_sheets
 from fadecast.jobs.ingest.parse.sheets.sheet import Sheet
 from fadecast.jobs.ingest.parse.sheets.text import TextSheet
 from fadecast.jobs.ingest.parse.table import TableReader
-from fadecast.jobs.ingest.quantities import AGES, DAY_S, DAYS, HOUR_S
+from fadecast.jobs.ingest.quantities import AGES, DAYS
 from fadecast.schemas.frames import Array, run_starts
 from fadecast.schemas.logs import CYCLE
 from fadecast.schemas.settings.ingest import IngestSettings
+from fadecast.schemas.units import DAY_S, HOUR_S
 
 SHEET_UNREAD = "sheet_unread"
 # A seeming log is a table of cycles if its cycle number changes in this share of its first rows.

@@ -7,12 +7,12 @@ only between a step's first row and its last, and only as far as the current is 
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding
-from fadecast.jobs.ingest.quantities import HOUR_S
 from fadecast.jobs.ingest.repair.counters import MINOR_STEP_SHARE, CountedCharge, Counter, count_charge
 from fadecast.jobs.ingest.repair.flow import Flow
 from fadecast.jobs.ingest.repair.sampling import changes, mask_of, median, resolution
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import VOLTAGE
+from fadecast.schemas.units import HOUR_S
 
 # Shares of a step's charge: up to the first, counter and current are alike; beyond the second, they disagree.
 ALIKE = 0.002

@@ -7,19 +7,13 @@ import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.parse.raw_table import RawTable
-from fadecast.jobs.ingest.quantities import (
-    CHARGE_COUNTER,
-    COUNTERS,
-    DISCHARGE_COUNTER,
-    HOUR_S,
-    NET_COUNTER,
-    SHARED_COUNTER,
-)
+from fadecast.jobs.ingest.quantities import CHARGE_COUNTER, COUNTERS, DISCHARGE_COUNTER, NET_COUNTER, SHARED_COUNTER
 from fadecast.jobs.ingest.repair.direction import counter_rises
 from fadecast.jobs.ingest.repair.flow import Flow
 from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, mask_of, resolution, thinned
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import CURRENT, CYCLE, TIME
+from fadecast.schemas.units import HOUR_S
 
 # A rise within this share of what the current gives needs no second look.
 AS_EXPECTED = 0.2

@@ -7,10 +7,10 @@ import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.parse.raw_table import RawTable
-from fadecast.jobs.ingest.quantities import DAY_S, HOUR_S
 from fadecast.jobs.ingest.repair.sampling import usual_interval
 from fadecast.schemas.frames import Array, Frame
 from fadecast.schemas.logs import CLOCK, TIME, VOLTAGE
+from fadecast.schemas.units import DAY_S, HOUR_S
 
 LONGEST_GLITCH_ROWS = 3
 # A single row that leaps ahead by this many intervals, while the next goes on as before, is a glitch.

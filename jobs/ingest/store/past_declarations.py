@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fadecast.jobs.ingest.cycles.soh_basis import NominalBasis
 from fadecast.jobs.lake import Writer
 from fadecast.jobs.lake.nights import forecast_runs
-from fadecast.jobs.lake.snapshot import Row
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CELLS
 from fadecast.schemas.tables.sources import BASIS_FIELDS, DECLARED_FIELDS, PAST_DECLARATIONS
 

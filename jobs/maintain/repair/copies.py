@@ -17,9 +17,8 @@ from fadecast.jobs.ingest.store.file_task import read_files
 from fadecast.jobs.lake import DataFile, Snapshot, Staging, TableReader
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.jobs.lake.ledger import LakeState
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.workers import Workers
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.runs import RUNS

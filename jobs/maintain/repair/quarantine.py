@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.inbox.file_record import read_id_of
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import QUARANTINE
 
 

@@ -13,11 +13,10 @@ from fadecast.jobs.ingest.repair.steps import summarise_steps
 from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
 from fadecast.jobs.ingest.store.data_files import SAMPLE_TABLES, SOURCE_TABLES, Output, Store
 from fadecast.jobs.lake import Snapshot
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies, InboxCopy
 from fadecast.jobs.maintain.repair.evidence import agrees_with_lake
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.frames import Frame, concatenate, from_arrow, length, take
 from fadecast.schemas.logs import TIME
 from fadecast.schemas.tables.ingest import CYCLES, MEASUREMENTS

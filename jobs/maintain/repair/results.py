@@ -8,11 +8,10 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.lake import TableReader
 from fadecast.jobs.lake.nights import shown_run_among
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
 from fadecast.jobs.maintain.void import HISTORY_OF, WITHOUT_HISTORY
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.tables.state import STATE_FORECAST
 
 NEWEST_NIGHT_OF = {history: table for table, history in HISTORY_OF.items()}

@@ -12,11 +12,10 @@ from fadecast.jobs.ingest.quantities import CAPACITY, ages_of
 from fadecast.jobs.ingest.repair.sampling import usual_interval
 from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
 from fadecast.jobs.ingest.store.data_files import SOURCE_TABLES, Store
-from fadecast.jobs.lake.snapshot import Row
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan
 from fadecast.jobs.maintain.repair.readings import stored_samples, with_row_count
-from fadecast.schemas.contract import Table
+from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.logs import CLOCK, TIME
 from fadecast.schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, SOURCES, STEPS

@@ -6,11 +6,11 @@ from operator import itemgetter
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import TEMPERATURE, ZERO_CELSIUS_K, Condition
+from fadecast.jobs.decisions.conditions import TEMPERATURE, Condition
 from fadecast.jobs.decisions.effects import held_factors
 from fadecast.jobs.decisions.life_model import LifeModel
 from fadecast.jobs.decisions.life_models import LifeModels
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.report.charts.chart import (
     AMBER,
     BLUE,
@@ -26,7 +26,8 @@ from fadecast.jobs.report.charts.chart import (
 )
 from fadecast.jobs.report.wording import with_range
 from fadecast.schemas.ages import AGES
-from fadecast.schemas.tables.decisions import PERCENTILES
+from fadecast.schemas.contract import PERCENTILES, Row
+from fadecast.schemas.units import ZERO_CELSIUS_K
 
 # More points than this only hide each other.
 MOST_CELLS = 300

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.decisions.conditions import listed
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.projection import Projection
 from fadecast.jobs.report.charts.chart import BLUE, GREY, RED, Axis, Chart, Mark, Series, evenly_picked, rounded
 from fadecast.jobs.report.charts.effects import median_lives
 from fadecast.jobs.report.wording import number, with_range
 from fadecast.schemas.ages import AGES, age_column, age_text
+from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.use import Use
-from fadecast.schemas.tables.decisions import PERCENTILES
 
 # More readings than this would hide the curve.
 MOST_CELLS, READINGS_PER_CELL = 24, 12

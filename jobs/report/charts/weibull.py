@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fadecast.jobs.decisions.confidence import B10_SHARE
 from fadecast.jobs.decisions.groups import FLEET, STORED_SUFFIX
-from fadecast.jobs.decisions.lives import CellLife, Row
+from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.probability_plot import PlotPoint, ProbabilityPlot, probability_plots
 from fadecast.jobs.report.charts.chart import (
     AMBER,
@@ -24,6 +24,7 @@ from fadecast.jobs.report.charts.chart import (
 )
 from fadecast.jobs.report.wording import counted
 from fadecast.schemas.ages import AGES, age_number, age_text
+from fadecast.schemas.contract import Row
 
 TICK_SHARES = (0.0001, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9, 0.99)
 # Of a large group, the earliest lives are all drawn, since they decide its B10. The others are thinned.

@@ -17,12 +17,12 @@ from fadecast.jobs.ingest.quantities import (
     CAPACITY_MEASURES,
     DAYS,
     DISCHARGE_COUNTER,
-    HOUR_S,
     NET_COUNTER,
     STEP_TIME,
 )
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.logs import CLOCK, CURRENT, TIME, VOLTAGE
+from fadecast.schemas.units import HOUR_S
 
 Renames = tuple[tuple[str, str], ...]
 """The setting `ingest.columns`, as pairs of a file's name for a column and a name that fadecast knows."""

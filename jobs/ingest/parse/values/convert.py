@@ -22,10 +22,10 @@ from fadecast.jobs.ingest.parse.values.dates import (
 from fadecast.jobs.ingest.parse.values.durations import look_like_durations, parse_durations
 from fadecast.jobs.ingest.parse.values.labels import encode_labels
 from fadecast.jobs.ingest.parse.values.numbers import detect_decimal_mark, parse_numbers
-from fadecast.jobs.ingest.quantities import DAY_S
 from fadecast.schemas.frames import Array
 from fadecast.schemas.logs import CLOCK, TIME
 from fadecast.schemas.settings.ingest import IngestSettings
+from fadecast.schemas.units import DAY_S
 
 NEED_A_UNIT = {
     Dimension.TIME,

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.parse.values.durations import TIME_OF_DAY
-from fadecast.jobs.ingest.quantities import DAY_S
 from fadecast.schemas.frames import Array, run_starts
 from fadecast.schemas.rules import YEAR_1990_UNIX_S, YEAR_2100_UNIX_S
+from fadecast.schemas.units import DAY_S
 
 if TYPE_CHECKING:
     import polars as pl

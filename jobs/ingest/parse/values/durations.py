@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fadecast.jobs.ingest.quantities import DAY_S, HOUR_S
 from fadecast.schemas.frames import Array
+from fadecast.schemas.units import DAY_S, HOUR_S
 
 # Some cyclers put a colon before the milliseconds.
 TIME_OF_DAY = (

@@ -11,9 +11,9 @@ import fadecast
 from benchmarks.accuracy_fleets import as_tables, capacity_only, true_life
 from benchmarks.accuracy_lightgbm import lightgbm, trailing_line
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question, one_by_one
+from fadecast.jobs.api.in_memory_forecast import forecast_tables
 from fadecast.jobs.api.keywords import settings_from
-from fadecast.jobs.api.sources import read_source, to_frame
-from fadecast.jobs.api.tables import forecast_tables
+from fadecast.jobs.api.log_input import read_input_tables, to_frame
 from fadecast.jobs.fade.cells import Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import Forecaster as NightForecaster
 from fadecast.jobs.ingest.in_memory import FolderTables
@@ -54,7 +54,7 @@ def night(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaste
 
     def read(histories: Sequence[CellHistory]) -> FolderTables:
         cycles, declared, curves = as_tables(histories)
-        return read_source(cycles, declared, settings, curves=curves)
+        return read_input_tables(cycles, declared, settings, curves=curves)
 
     logs = read(cells)
     built = build_cells(logs.cells, logs.cycles, logs.discharge_curves, settings.life, Cutoff())

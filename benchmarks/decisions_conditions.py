@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
-from fadecast.jobs.api.keywords import day_from, settings_from
-from fadecast.jobs.api.sources import read_source
-from fadecast.jobs.api.tables import forecast_tables
+from fadecast.jobs.api.in_memory_forecast import forecast_tables
+from fadecast.jobs.api.keywords import parse_forecast_day, settings_from
+from fadecast.jobs.api.log_input import read_input_tables
 from fadecast.jobs.decisions.life_model import Priors
 from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import CellLife
@@ -79,8 +79,8 @@ def trials(name: str) -> Iterator[Trial]:
         uses = [Use(**row.dropna()) for _, row in asked.filter(["chemistry", *CONDITION_COLUMNS]).iterrows()]
         for share in SHARES_OF_LIFE:
             now = share * float(np.median(list(fleet.lives.values())))
-            logs = read_source(fleet.cycles_until(dict.fromkeys(shown["cell_id"], now)), shown, settings)
-            tables = forecast_tables(logs, day_from(None), settings.life)
+            logs = read_input_tables(fleet.cycles_until(dict.fromkeys(shown["cell_id"], now)), shown, settings)
+            tables = forecast_tables(logs, parse_forecast_day(None), settings.life)
             lives = read_lives(tables["cell_status"], tables["cells"], settings.life)
             yield Trial(name, hidden, lives, uses, asked["cell_id"].map(fleet.lives).to_numpy())
 

@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from fadecast.infra.machine import usable_cores
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.runner.night import changing_by_hand
 from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
@@ -45,7 +45,7 @@ def night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -
     settings, finished = load_settings(folder / name, {}), folder / f"{name}.finished"
     if not finished.exists():
         inbox = simulated_inbox(folder, cells)
-        say(f"Running {name}.")
+        report_progress(f"Running {name}.")
         shutil.rmtree(settings.home, ignore_errors=True)
         with changing_by_hand(settings, "history") as writer:
             writer.append(PLANS, PLANS.from_rows(row | {"run_id": f"past-{n}"} for n, row in enumerate(history)))

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.train_problems import fade_problem, state_problem
 from benchmarks.train_races import Entry, Figures, compare_losses, race_on_one_core, race_two_workers
 from benchmarks.train_workers import core_of, run_workers
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.jobs.state.training import train_settings
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.state import StateSettings
@@ -43,7 +43,7 @@ def main() -> None:
     settings = Settings(home=Path("unused"), state=StateSettings(steps=STATE_STEPS))
     state_settings = train_settings(settings, load_changes=0)
     entries = [Entry(fade_problem(), TrainSettings()), Entry(state_problem(STATE_STEPS), state_settings)]
-    say(f"Races: {', '.join(only)}.")
+    report_progress(f"Races: {', '.join(only)}.")
     fade, state = (
         {name: round(value, 3) for race in only for name, value in races[race](entry).items()} for entry in entries
     )

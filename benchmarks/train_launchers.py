@@ -19,7 +19,7 @@ from fadecast.infra.airflow.dag_files import installed_program
 from fadecast.infra.launch.compilation import compilation_folder
 from fadecast.infra.local_cluster.daemons import LocalCluster
 from fadecast.infra.storage import Location
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.jobs.simulator import simulate_fleet, write_cycle_tables
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.settings.train import TrainSettings
@@ -65,7 +65,7 @@ class Lab:
 
     @contextlib.contextmanager
     def timed(self, timings: dict[str, Timing], name: str) -> Iterator[None]:
-        say(f"Training: {name}.")
+        report_progress(f"Training: {name}.")
         Location(str(compilation_folder())).remove()  # Every contender compiles, as on a first night.
         settings, started = load_settings(self.home), time.time()
         runs = Location(settings.stored("runs"))
@@ -137,7 +137,9 @@ def projection(timings: dict[str, Timing]) -> list[list[object]]:
     local, reducing = (timings[f"TF_CONFIG, {sync}"].curve[-1][0] / settings.steps for sync in SYNCS[:2])
     exchange = (reducing - local) / (1 - 1 / settings.sync_steps)
     compute = reducing - exchange
-    say(f"A step computes for {1000 * compute:.2f} ms, and an exchange of two takes {1000 * exchange:.2f} ms.")
+    report_progress(
+        f"A step computes for {1000 * compute:.2f} ms, and an exchange of two takes {1000 * exchange:.2f} ms."
+    )
     return [
         [n, *(round(n * compute / (compute + (n - 1) * exchange / every), 1) for every in (settings.sync_steps, 1))]
         for n in PROJECTED_WORKERS

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fadecast.jobs.api.answer import Answer, backtest, forecast
     from fadecast.jobs.api.logs import Logs, read
     from fadecast.jobs.api.query import query
-    from fadecast.jobs.api.spark import spark_table
+    from fadecast.jobs.api.spark_table import spark_table
     from fadecast.jobs.api.whatif import whatif
     from fadecast.jobs.ingest.parse.formats import Format
     from fadecast.schemas.errors import FadecastError
@@ -45,7 +45,7 @@ _MODULES = {
     "forecast": "jobs.api.answer",
     "query": "jobs.api.query",
     "read": "jobs.api.logs",
-    "spark_table": "jobs.api.spark",
+    "spark_table": "jobs.api.spark_table",
     "whatif": "jobs.api.whatif",
 }
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fadecast.jobs.api.keywords import day_from, settings_from
-from fadecast.jobs.api.sources import ArrowTable, Source, read_source, to_frame
-from fadecast.jobs.api.tables import forecast_tables, life_columns
+from fadecast.jobs.api.in_memory_forecast import forecast_tables, life_columns
+from fadecast.jobs.api.keywords import parse_forecast_day, settings_from
+from fadecast.jobs.api.log_input import ArrowTable, TableOrPath, read_input_tables, to_frame
 from fadecast.jobs.api.uses import AskedParts, Parts, projected_years, read_parts, resources_from
 from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.next_tests import plan_tests
@@ -146,25 +146,25 @@ class Answer:
         With `color_by`, a column of `cells` such as `lot` or one of `factors`, up to 120 cells are coloured by it.
         `measure` may also be `energy` or `resistance`, which are forecast where they have a limit.
         """
-        from fadecast.jobs.api.plots.fade import plot_fade
+        from fadecast.jobs.api.plots.fade_plot import plot_fade
 
         return plot_fade(self._tables, self._life.factors, cell_ids, color_by, measure, ax)
 
     def plot_effects(self) -> "Figure":
         """Draws the fitted median life and each cell's own life against each condition that the lab varies."""
-        from fadecast.jobs.api.plots.conditions import plot_effects
+        from fadecast.jobs.api.plots.condition_plots import plot_effects
 
         return plot_effects(self._tables, self._models)
 
     def plot_arrhenius(self) -> "Figure":
         """Draws the fitted median life and each cell's own life, on a log scale, against inverse temperature."""
-        from fadecast.jobs.api.plots.conditions import plot_arrhenius
+        from fadecast.jobs.api.plots.condition_plots import plot_arrhenius
 
         return plot_arrhenius(self._tables, self._models)
 
     def plot_projection(self, use: "Parts | None" = None) -> "Figure":
         """Draws what `project` returns, beside the tested cells' readings scaled to years of that use."""
-        from fadecast.jobs.api.plots.conditions import plot_projection
+        from fadecast.jobs.api.plots.condition_plots import plot_projection
 
         return plot_projection(self._tables, self._models, self._read(use).parts)
 
@@ -173,13 +173,13 @@ class Answer:
 
         `group_by` is as in `group_life`. By default it is the first of `lot`, `protocol` and `fleet` that cells have.
         """
-        from fadecast.jobs.api.plots.weibull import plot_weibull
+        from fadecast.jobs.api.plots.weibull_plot import plot_weibull
 
         return plot_weibull(self._tables, self._life, group_by, group_names)
 
     def report(self, path: "str | os.PathLike[str]" = "report.html", *, backtest: bool | None = None) -> Path:
         """Writes the report as one HTML file that opens offline. By default, a small lab's has a back-test."""
-        from fadecast.jobs.api.quick_backtest import with_backtest
+        from fadecast.jobs.api.replay import with_backtest
         from fadecast.jobs.report.page import report_of
 
         tables = with_backtest(self._tables, self._life, backtest)
@@ -192,8 +192,8 @@ class Answer:
 
 
 def forecast(
-    cycles: Source,
-    cells: "Source | None" = None,
+    cycles: TableOrPath,
+    cells: "TableOrPath | None" = None,
     *,
     curves: "pd.DataFrame | ArrowTable | None" = None,
     on: date | str | None = None,
@@ -213,14 +213,14 @@ def forecast(
 
     Raises `FadecastError` for input that cannot be used. A fault in one cell or row is in `findings` instead.
     """
-    chosen, day = settings_from(settings), day_from(on)
-    logs = read_source(cycles, cells, chosen, curves=curves)
+    chosen, day = settings_from(settings), parse_forecast_day(on)
+    logs = read_input_tables(cycles, cells, chosen, curves=curves)
     return Answer(forecast_tables(logs, day, chosen.life), chosen.life)
 
 
 def backtest(
-    cycles: Source,
-    cells: "Source | None" = None,
+    cycles: TableOrPath,
+    cells: "TableOrPath | None" = None,
     *,
     curves: "pd.DataFrame | ArrowTable | None" = None,
     on: date | str | None = None,

@@ -28,7 +28,7 @@ def settings_from(keywords: Mapping[str, Any]) -> Settings:
         raise UsageError(f"{setting} is wrong: {fault['msg'].removeprefix('Value error, ')}.") from None
 
 
-def day_from(on: object) -> date:
+def parse_forecast_day(on: object) -> date:
     """The day of a date, a time or a text such as 2026-04-01. By default, today."""
     try:
         return (datetime.now(UTC) if on is None else datetime.fromisoformat(str(on).strip())).date()

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fadecast.jobs.api.keywords import settings_from
-from fadecast.jobs.api.sources import Source, load_source, to_frame
+from fadecast.jobs.api.log_input import TableOrPath, load_input, to_frame
 from fadecast.jobs.ingest.in_memory import LoadedInbox
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Logs:
         return f"<Logs: {len(tables.files):,} files, {len(tables.cells):,} cells, {len(tables.cycles):,} cycles>"
 
 
-def read(path: Source, **ingest: Any) -> Logs:
+def read(path: TableOrPath, **ingest: Any) -> Logs:
     """Read cycler logs as a night would, and store nothing.
 
     Args:
@@ -70,4 +70,4 @@ def read(path: Source, **ingest: Any) -> Logs:
         >>> logs = fadecast.read("logs/")
         >>> logs.cycles[["cell_id", "cycle", "discharge_capacity_ah"]]
     """
-    return Logs(load_source(path, None, settings_from(ingest)))
+    return Logs(load_input(path, None, settings_from(ingest)))

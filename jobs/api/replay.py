@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.api.tables import prior_forecaster
+from fadecast.jobs.api.in_memory_forecast import prior_forecaster
 from fadecast.jobs.decisions.knee import MOST_CHECKUPS
 from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import MEDIAN
@@ -130,3 +130,14 @@ def _means(marks: pd.DataFrame) -> Row:
     counts = marks.count()
     cells = {"cells": int(counts.get("soh_coverage", 0)), "ended_cells": int(counts.get("life_coverage", 0))}
     return cells | dict(marks.astype(float).mean().round(3))
+
+
+# A back-test forecasts every cell seven more times, which for this many cells takes a few seconds.
+MOST_CELLS_TO_BACKTEST = 300
+
+
+def with_backtest(tables: Mapping[str, pa.Table], life: LifeSettings, is_wanted: bool | None) -> dict[str, pa.Table]:
+    """Returns the tables with `backtest` among them if that is wanted, or, with None, if it is quick to work out."""
+    if is_wanted is None:
+        is_wanted = 0 < tables["cell_status"].num_rows <= MOST_CELLS_TO_BACKTEST
+    return {**tables, "backtest": replay(tables, life)} if is_wanted else dict(tables)

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 from fadecast.infra.hadoop_access import hadoop_access
 from fadecast.infra.storage import Location
-from fadecast.jobs.api.frames import checked
+from fadecast.jobs.api.dataframe_input import checked
+from fadecast.jobs.api.log_input import TableOrPath, load_input, to_frame
 from fadecast.jobs.api.query import settings_of
-from fadecast.jobs.api.sources import Source, load_source, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def whatif(logs: Source, load: Source, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFrame":
+def whatif(logs: TableOrPath, load: TableOrPath, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFrame":
     """Forecasts voltage and temperature under a planned load, with the current state model of a home.
 
     `logs` are the cells' raw logs so far. `load` has `cell_id`, `seconds_ahead` and `current_ampere`, and each of its
@@ -33,5 +33,5 @@ def whatif(logs: Source, load: Source, home: "str | os.PathLike[str] | None" = N
         )
     with hadoop_access(settings):
         forecaster = state.current_forecaster(settings)
-    loaded = load_source(logs, None, settings)
+    loaded = load_input(logs, None, settings)
     return to_frame(state.whatif(forecaster, loaded.tables().cells, loaded.measurements(), planned))

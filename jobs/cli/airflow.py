@@ -6,7 +6,7 @@ import signal
 import time
 from pathlib import Path
 
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
@@ -25,10 +25,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     dags = (args.dags or PACKAGED_DAGS).absolute()
     server = AirflowServer(installed_program("airflow"), settings.home, dags, args.port)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    say("Starting Airflow.")
+    report_progress("Starting Airflow.")
     with contextlib.suppress(KeyboardInterrupt), server.running() as components:
         print(f"Airflow is at {server.url}. Sign in as admin, with the password in {server.password_file}.", flush=True)
-        say("The DAGs start paused; switch on those you want. Ctrl-C stops Airflow.")
+        report_progress("The DAGs start paused; switch on those you want. Ctrl-C stops Airflow.")
         while True:
             server.require_alive(components)
             time.sleep(1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fadecast.infra.local_cluster.configuration import Layout, NodeSize
 from fadecast.infra.local_cluster.security import USER
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.schemas.errors import FadecastError, UsageError
 from fadecast.schemas.settings import Settings
 
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     if has_options and args.action != "up":
         raise UsageError("--node, --secure and --set belong to `fadecast cluster up`.")
     if args.action == "down":
-        say(f"Stopped {cluster.down()} processes. HDFS keeps its data in {cluster.folder}.")
+        report_progress(f"Stopped {cluster.down()} processes. HDFS keeps its data in {cluster.folder}.")
         return
     if args.action == "up":
         nodes = tuple(args.node or cluster.layout.nodes or DEFAULT_NODES)
@@ -52,16 +52,16 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         _up(cluster, asked if has_options else cluster.layout._replace(nodes=nodes))
     _show(cluster, settings)
     if not settings.spark.on_yarn:
-        say(f"To use it, put these settings in {settings.home / 'fadecast.toml'}:\n\n[spark]")
+        report_progress(f"To use it, put these settings in {settings.home / 'fadecast.toml'}:\n\n[spark]")
         for name, value in _spark_settings(cluster).items():
-            say(f'{name} = "{value}"')
-        say(f'\n[storage]\nroot = "{cluster.storage_root}"')
+            report_progress(f'{name} = "{value}"')
+        report_progress(f'\n[storage]\nroot = "{cluster.storage_root}"')
 
 
 def _up(cluster: "LocalCluster", layout: Layout) -> None:
     daemons = cluster.daemons().values()
     if not daemons or not all(daemons):
-        cluster.up(layout, say)
+        cluster.up(layout, report_progress)
     elif layout != cluster.layout:
         raise UsageError("The cluster is up with other options. Run `fadecast cluster down` first.")
 

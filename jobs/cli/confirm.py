@@ -2,7 +2,7 @@
 
 import argparse
 
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.schemas.settings import Settings
 
 
@@ -22,4 +22,4 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     if reasons and (args.cells or args.all):
         with changing_by_hand(settings, "confirm") as writer:
             confirm(writer, reasons)
-        say(f"Confirmed {len(reasons):,} cell(s). The next night releases them.")
+        report_progress(f"Confirmed {len(reasons):,} cell(s). The next night releases them.")

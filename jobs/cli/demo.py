@@ -5,7 +5,7 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.loading import SETTINGS_FILE
@@ -62,12 +62,14 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     first = _first_demo(settings, now)
     fleet = simulate_fleet(CELLS, first, accelerated=True)
     rows = write_raw_logs(inbox, fleet, now, loose_contact_at=first - timedelta(hours=20))
-    say(f"Simulated an accelerated test of {CELLS} cells: {rows:,} rows of raw logs, with a few faults, in {inbox}")
-    say("Running the fadecast_nightly DAG in Airflow...")
+    report_progress(
+        f"Simulated an accelerated test of {CELLS} cells: {rows:,} rows of raw logs, with a few faults, in {inbox}"
+    )
+    report_progress("Running the fadecast_nightly DAG in Airflow...")
     if not (settings_file := settings.home / SETTINGS_FILE).exists():
         settings_file.write_text(SETTINGS)
     os.environ.setdefault("FADECAST_TRAIN__WORKERS", "2")
-    run_nightly_dag(settings.home, str(inbox), now.date(), say)
+    run_nightly_dag(settings.home, str(inbox), now.date(), report_progress)
     with duckdb.connect(settings.published_place, read_only=True) as database:
         for title, query in RESULTS.items():
             result = database.sql(query)

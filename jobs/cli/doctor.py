@@ -12,7 +12,7 @@ from fadecast.infra.hadoop_access import explain_refusal, log_in, require_ticket
 from fadecast.infra.java import find_java, require_java
 from fadecast.infra.storage import Location
 from fadecast.infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.errors import FadecastError, UnansweredError
 from fadecast.schemas.settings import Settings
 
@@ -152,7 +152,7 @@ def _spark(settings: Settings) -> str:
     from fadecast.jobs.runner.submission import prepare_probe
     from fadecast.jobs.runner.supervisor import supervise
 
-    trial = Run("doctor", datetime.now(UTC).date(), Location(settings.inbox_uri), settings, say)
+    trial = Run("doctor", datetime.now(UTC).date(), Location(settings.inbox_uri), settings, report_progress)
     attempt, submission = prepare_probe(trial)
     lines: list[str] = []
     supervise(attempt, submission.arguments, lines.append)

@@ -12,14 +12,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.cli.terminal import chatter_to, say
+    from fadecast.jobs.cli.terminal import chatter_to, report_progress
     from fadecast.jobs.fade.migration import open_model
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.models.registry import Registry
 
     lake = Lake.of(settings).require().snapshot()
     version = Registry.of(lake, settings).require_current()
-    model = open_model(lake, settings, version, say)
+    model = open_model(lake, settings, version, report_progress)
     with chatter_to(settings.home / "logs" / "tensorflow.log"):
         from fadecast.lstm.fade.export import export_litert
 

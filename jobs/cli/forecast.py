@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fadecast.jobs.cli.arguments import add_date
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.schemas.ages import AGES, WHOLE_NUMBERS_FROM
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
@@ -65,9 +65,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    from fadecast.jobs.api.in_memory_forecast import forecast_tables
     from fadecast.jobs.api.keywords import settings_from
-    from fadecast.jobs.api.sources import read_source
-    from fadecast.jobs.api.tables import forecast_tables
+    from fadecast.jobs.api.log_input import read_input_tables
 
     flags = {"eol_threshold": args.threshold, "unit": args.unit, "target_life": args.target}
     if not (args.unit or settings.life.unit):
@@ -77,9 +77,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     flags["allowed"] = args.allow and dict(map(_allowed_range, args.allow))
     chosen = {name: value for name, value in flags.items() if value is not None}
     life = settings_from(settings.life.model_dump(exclude_unset=True) | chosen).life
-    tables = forecast_tables(read_source(args.path, None, settings), args.date, life)
+    tables = forecast_tables(read_input_tables(args.path, None, settings), args.date, life)
     if args.backtest or args.out:
-        from fadecast.jobs.api.quick_backtest import with_backtest
+        from fadecast.jobs.api.replay import with_backtest
 
         tables = with_backtest(tables, life, args.backtest)
     _show(tables["cell_status"])
@@ -92,11 +92,11 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
         write_answers(tables, args.out)
         (args.out / "report.html").write_text(report_of(tables, life), encoding="utf-8")
-        say(f"The tables and report.html are in {args.out}.")
+        report_progress(f"The tables and report.html are in {args.out}.")
 
 
 def write_answers(tables: Mapping[str, "pa.Table"], folder: Path) -> list[Path]:
-    from fadecast.jobs.api.tables import ANSWER_TABLES
+    from fadecast.jobs.api.in_memory_forecast import ANSWER_TABLES
     from fadecast.jobs.publish.files import write_csv
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -137,7 +137,7 @@ def _show_further(title: str, table: "pa.Table") -> None:
     print(f"\n{title}\n")
     print_table(columns, ([_rounded(row[name]) for name in columns] for row in rows[:MOST_ROWS]))
     if rows[MOST_ROWS:]:
-        say(f"The files that --out writes have {len(rows) - MOST_ROWS:,} more rows.")
+        report_progress(f"The files that --out writes have {len(rows) - MOST_ROWS:,} more rows.")
     _say_some(list(dict.fromkeys(row["note"] for row in rows if row.get("note"))))
 
 
@@ -148,7 +148,7 @@ def _rounded(value: object) -> object:
 
 
 def _show(statuses: "pa.Table") -> None:
-    from fadecast.jobs.api.tables import life_columns
+    from fadecast.jobs.api.in_memory_forecast import life_columns
 
     rows = statuses.to_pylist()
     causes = ["ends_by"] if {row["ends_by"] for row in rows} - {None, "capacity"} else []
@@ -164,6 +164,6 @@ def _show(statuses: "pa.Table") -> None:
 
 def _say_some(notes: list[str]) -> None:
     for note in notes[:MOST_NOTES]:
-        say("".join(letter if letter.isprintable() else " " for letter in note))
+        report_progress("".join(letter if letter.isprintable() else " " for letter in note))
     if len(notes) > MOST_NOTES:
-        say(f"The files that --out writes have {len(notes) - MOST_NOTES:,} more notes.")
+        report_progress(f"The files that --out writes have {len(notes) - MOST_NOTES:,} more notes.")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
@@ -22,6 +22,6 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     Lake.of(settings).require()
     with changing_by_hand(settings, "forget") as writer:
         shared = forget(writer, settings, args.file, args.cell)
-    say("Forgotten. The inbox is untouched, and the forecasts follow on the next run.")
+    report_progress("Forgotten. The inbox is untouched, and the forecasts follow on the next run.")
     if shared:
-        say(f"Take the cell out of {', '.join(shared)} too, or it returns when that is next read.")
+        report_progress(f"Take the cell out of {', '.join(shared)} too, or it returns when that is next read.")

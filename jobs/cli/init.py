@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.settings import SETTINGS_FILE, Settings
 from fadecast.schemas.settings.template import settings_template
 
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     path = settings.home / SETTINGS_FILE
     if path.exists():
-        say(f"{path} exists already, and is left as it is.")
+        report_progress(f"{path} exists already, and is left as it is.")
     else:
         (settings.home / "inbox").mkdir(parents=True, exist_ok=True)
         path.write_text(settings_template(), encoding="utf-8")
@@ -27,4 +27,4 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         for copy in written:
             print(copy)
         if not written:
-            say(f"The DAG files in {args.dags} exist already, and are left as they are.")
+            report_progress(f"The DAG files in {args.dags} exist already, and are left as they are.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS
 from fadecast.jobs.cli.arguments import add_date
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
@@ -40,16 +40,18 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         from fadecast.jobs.runner import report
 
         report.begin(this_run)
-    with announcing_failed_audit(say):
+    with announcing_failed_audit(report_progress):
         run_or_submit(this_run, [args.name])
-    say(result_line(settings, this_run.run_id, args.name))
+    report_progress(result_line(settings, this_run.run_id, args.name))
 
 
 def run_of(args: argparse.Namespace, settings: Settings) -> "Run":
     from fadecast.jobs.runner.night import Run
 
     inbox = Location(args.inbox or settings.inbox_uri)
-    return Run(args.run_id or f"night-{args.date}", args.date, inbox, settings, say, defer_audit=args.defer_audit)
+    return Run(
+        args.run_id or f"night-{args.date}", args.date, inbox, settings, report_progress, defer_audit=args.defer_audit
+    )
 
 
 def _run_id(text: str) -> str:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from fadecast.jobs.catalog import LOAD
 from fadecast.jobs.cli.arguments import existing_folder
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.settings import Settings
 
 
@@ -18,4 +18,6 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.runner.supervisor import run_or_submit
 
     now = datetime.now(UTC)
-    run_or_submit(Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, say), LOAD)
+    run_or_submit(
+        Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, report_progress), LOAD
+    )

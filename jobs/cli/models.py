@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
@@ -78,10 +78,10 @@ def _promote(settings: Settings, name: str, version: int) -> None:
 
     with changing_by_hand(settings, "promote") as writer:
         if name == FADE:
-            open_model(writer, settings, version, say)
+            open_model(writer, settings, version, report_progress)
         Registry.of(writer, settings, name).promote(writer, version)
     unpin = "fadecast models unpin" + ("" if name == FADE else f" --model {name}")
-    say(f"Model {version} is now the current {name} model. Every night uses it until you run `{unpin}`.")
+    report_progress(f"Model {version} is now the current {name} model. Every night uses it until you run `{unpin}`.")
 
 
 def _unpin(settings: Settings, registry: "Registry") -> None:
@@ -89,8 +89,10 @@ def _unpin(settings: Settings, registry: "Registry") -> None:
     from fadecast.jobs.runner.night import changing_by_hand
 
     if registry.pinned is None:
-        say(f"No {registry.name} model is pinned.")
+        report_progress(f"No {registry.name} model is pinned.")
         return
     with changing_by_hand(settings, "unpin") as writer:
         Registry.of(writer, settings, registry.name).unpin(writer)
-    say(f"Model {registry.pinned} is no longer pinned. The next {registry.name} model that tests well replaces it.")
+    report_progress(
+        f"Model {registry.pinned} is no longer pinned. The next {registry.name} model that tests well replaces it."
+    )

@@ -2,7 +2,7 @@
 
 import argparse
 
-from fadecast.jobs.cli.terminal import print_table, say
+from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.schemas.settings import Settings
 
 
@@ -13,5 +13,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.infra.yarn.pack import stage_pack
 
-    archives = vars(stage_pack(settings, say)).values()
+    archives = vars(stage_pack(settings, report_progress)).values()
     print_table(["archive", "MB"], [(archive.uri, round(archive.size() / 2**20, 1)) for archive in archives])

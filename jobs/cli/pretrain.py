@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.settings import Settings
 
 
@@ -26,5 +26,5 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
     chosen = {name: getattr(args, name) for name in ("seed", "campaigns", "steps", "workers")}
     recipe = Recipe.shipped_with({name: value for name, value in chosen.items() if value is not None})
-    for path in pretrain(recipe, settings, args.out, say):
+    for path in pretrain(recipe, settings, args.out, report_progress):
         print(path)

@@ -6,7 +6,7 @@ import tempfile
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.cli.arguments import existing_folder
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 
@@ -24,16 +24,20 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     with tempfile.TemporaryDirectory(prefix="fadecast-repair-") as scratch:
         plan = plan_repair(settings, inbox, Location(scratch))
         if not plan.damaged:
-            say("No file of the lake is damaged, so nothing was changed.")
+            report_progress("No file of the lake is damaged, so nothing was changed.")
             return
         for table, files in plan.damaged.items():
-            say(f"`{table.name}` has {len(files):,} damaged file(s), of {sum(file.rows for file in files):,} rows.")
+            report_progress(
+                f"`{table.name}` has {len(files):,} damaged file(s), of {sum(file.rows for file in files):,} rows."
+            )
         if plan.losses:
-            say("\n- ".join(["This cannot be rebuilt:", *plan.losses]))
+            report_progress("\n- ".join(["This cannot be rebuilt:", *plan.losses]))
             _require_agreement(args.accept_loss, inbox)
         with changing_by_hand(settings, "repair", plan.ledger) as lake:
             apply_repair(plan, lake, settings)
-    say("The lake is repaired, " + ("without what is listed above." if plan.losses else "and nothing was lost."))
+    report_progress(
+        "The lake is repaired, " + ("without what is listed above." if plan.losses else "and nothing was lost.")
+    )
 
 
 def _require_agreement(is_accepted: bool, inbox: Location) -> None:

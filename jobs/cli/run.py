@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from fadecast.jobs.catalog import NIGHT, STEPS
 from fadecast.jobs.cli.arguments import add_date, day, existing_folder
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
@@ -33,12 +33,12 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     days = _without_published(days, settings, is_range=args.until is not None)
     for number, night in enumerate(days, 1):
         if len(days) > 1:
-            say(f"Night {number} of {len(days)}: {night}")
+            report_progress(f"Night {number} of {len(days)}: {night}")
         steps = _steps(is_first=night == days[0], is_last=night == days[-1])
-        this_run = Run(f"night-{night}", night, inbox, settings, say)
+        this_run = Run(f"night-{night}", night, inbox, settings, report_progress)
         report.begin(this_run)
         # The backfill DAG runs a range, and must not retry it after a failed audit.
-        with announcing_failed_audit(say) if args.until else contextlib.nullcontext():
+        with announcing_failed_audit(report_progress) if args.until else contextlib.nullcontext():
             run_or_submit(this_run, steps)
 
 
@@ -51,7 +51,7 @@ def _without_published(days: list[date], settings: Settings, is_range: bool) -> 
     kept = sorted(published_days(lake).intersection(days)) if is_range or is_backfill(lake, days[0]) else []
     if kept:
         which = f"{kept[0]} is" if len(kept) == 1 else f"{len(kept):,} days from {kept[0]} to {kept[-1]} are"
-        say(f"{which} published already, and left alone. To replace a day, first run `fadecast void DAY`.")
+        report_progress(f"{which} published already, and left alone. To replace a day, first run `fadecast void DAY`.")
     return [day for day in days if day not in kept]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 STREAMS = (1, 2)
 
 
-def say(text: str) -> None:
+def report_progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 

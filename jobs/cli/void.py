@@ -2,7 +2,7 @@
 
 import argparse
 
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.settings import Settings
 
 
@@ -27,15 +27,17 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         with changing_by_hand(settings, "void") as lake:
             named = runs_named(lake, args.name)
             runs = [brought_back(run) if args.undo else voided(run, args.reason) for run in named]
-            compared_again = store_runs(lake, settings, runs, say)
+            compared_again = store_runs(lake, settings, runs, report_progress)
             lake.run["state"] = "finished"
             lake.save()
             changed_ids = [*(run["run_id"] for run in runs), *compared_again]
-            say(f"{'Brought back' if args.undo else 'Voided'}: {', '.join(run['run_id'] for run in runs)}.")
+            report_progress(f"{'Brought back' if args.undo else 'Voided'}: {', '.join(run['run_id'] for run in runs)}.")
             lake.run["step"] = "publish"
-            place, shown = publish(lake, settings, say), shown_run(lake)
+            place, shown = publish(lake, settings, report_progress), shown_run(lake)
     finally:
         if changed_ids:  # Even if the database is down, no report may go on showing a voided night as valid.
             rewrite_reports(settings, changed_ids)
     night = f"the forecasts of {shown['run_date']} (run {shown['run_id']})" if shown else "no forecasts"
-    say(f"{place} now shows {night}, and so does the report. The logs and the current model are as they were.")
+    report_progress(
+        f"{place} now shows {night}, and so does the report. The logs and the current model are as they were."
+    )

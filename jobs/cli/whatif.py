@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from fadecast.jobs.cli.arguments import existing_folder
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.settings import Settings
 
 
@@ -33,13 +33,13 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     tables = loaded.tables()
     for file in tables.files.to_pylist():
         if file["status"] == "refused":
-            say(f"{file['path']} is refused: {file['reason']}")
+            report_progress(f"{file['path']} is refused: {file['reason']}")
     rows = whatif(forecaster, tables.cells, loaded.measurements(), partial(read_loads, Location(args.load)))
     cautions = rows.select(["caution", "cell_id"]).drop_null().group_by("caution").aggregate([("cell_id", "distinct")])
     for caution, (cell_id, *others) in zip(
         *cautions.select(["caution", "cell_id_distinct"]).to_pydict().values(), strict=True
     ):
-        say(f"Caution for {cell_id}{f' and {len(others):,} more' if others else ''}: {caution}")
+        report_progress(f"Caution for {cell_id}{f' and {len(others):,} more' if others else ''}: {caution}")
     args.out.mkdir(parents=True, exist_ok=True)
     write_csv(rows.to_reader(), path := args.out / "state_forecast.csv")
     print(path)

@@ -6,7 +6,7 @@ import os
 from fadecast.infra.launch.standalone import detect_launcher, work_and_exit
 from fadecast.infra.storage import Location
 from fadecast.jobs.cli.arguments import add_date
-from fadecast.jobs.cli.terminal import say
+from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.workers import WorkerGroup
 
@@ -35,4 +35,4 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
                 f"run the night: fadecast run INBOX --date {args.date}"
             )
 
-    work_and_exit(config, work, settings, say)
+    work_and_exit(config, work, settings, report_progress)

@@ -6,7 +6,7 @@ import pytest
 
 import fadecast
 from fadecast.jobs.api.keywords import settings_from
-from fadecast.jobs.api.sources import read_source
+from fadecast.jobs.api.log_input import read_input_tables
 
 CYCLES = pd.DataFrame({"cell_id": 7, "cycle": [1, 2, 3], "discharge_capacity_ah": [2.0, 1.9, 1.8]})
 
@@ -20,7 +20,7 @@ def curves(points=50, high_v=4.2, **changes):
 
 
 def read(table):
-    return read_source(CYCLES, None, settings_from({}), curves=table)
+    return read_input_tables(CYCLES, None, settings_from({}), curves=table)
 
 
 @pytest.mark.parametrize(

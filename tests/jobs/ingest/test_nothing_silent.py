@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import fadecast
-from fadecast.jobs.api.keywords import day_from
+from fadecast.jobs.api.keywords import parse_forecast_day
 from tests import cycler
 
 AH = "discharge_capacity_ah"
@@ -181,7 +181,7 @@ def test_any_table_is_read_from_python(table):
         (lambda: fadecast.read(pl.from_pandas(lab()).lazy()), "is a LazyFrame"),
         (lambda: fadecast.read(lab(), timezone="Mars"), "`timezone` is wrong"),
         (lambda: fadecast.read(lab().assign(**{AH: pd.Timestamp(0)})), "`cycles`"),
-        (lambda: day_from("1 April"), "2026-04-01"),
+        (lambda: parse_forecast_day("1 April"), "2026-04-01"),
     ],
 )
 def test_bad_input_from_python_names_its_cause(call, cause):

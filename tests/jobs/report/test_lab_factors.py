@@ -4,9 +4,9 @@ from datetime import date
 
 from playwright.sync_api import expect
 
+from fadecast.jobs.api.in_memory_forecast import forecast_tables
 from fadecast.jobs.api.keywords import settings_from
-from fadecast.jobs.api.sources import read_source
-from fadecast.jobs.api.tables import forecast_tables
+from fadecast.jobs.api.log_input import read_input_tables
 from tests.jobs.api.test_factors import FACTORS, factor_lab
 from tests.jobs.report.conftest import column
 
@@ -14,7 +14,7 @@ from tests.jobs.report.conftest import column
 def test_the_report_groups_finds_and_draws_by_the_labs_factors(page_of):
     use = [{"additive": "VC", "pressure_kpa": 80, "cycles_per_year": 100}]
     settings = settings_from({"factors": FACTORS, "use": use})
-    tables = forecast_tables(read_source(*factor_lab(), settings), date(2026, 1, 1), settings.life)
+    tables = forecast_tables(read_input_tables(*factor_lab(), settings), date(2026, 1, 1), settings.life)
     page = page_of(tables, settings.life)
 
     expect(page.locator("#group-by")).to_have_value("additive")

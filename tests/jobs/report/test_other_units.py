@@ -9,9 +9,9 @@ from matplotlib import pyplot
 from playwright.sync_api import expect
 
 from fadecast.jobs.api.answer import Answer
+from fadecast.jobs.api.in_memory_forecast import forecast_tables
+from fadecast.jobs.api.log_input import read_input_tables
 from fadecast.jobs.api.replay import replay
-from fadecast.jobs.api.sources import read_source
-from fadecast.jobs.api.tables import forecast_tables
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings
 from tests.jobs.report.conftest import column
@@ -33,7 +33,7 @@ def tables(tmp_path_factory):
         for cycle in range(1, last + 1)
     ]
     path.write_text("\n".join(["cell_id,cycle,discharge_capacity_ah,resistance_ohm", *rows]))
-    logs = read_source(path, None, Settings(home=path.parent))
+    logs = read_input_tables(path, None, Settings(home=path.parent))
     place = logs.cycles.schema.get_field_index("throughput_kwh")
     cycles = logs.cycles.set_column(place, "throughput_kwh", [KWH_PER_CYCLE * logs.cycles["cycle"].to_numpy()])
     return forecast_tables(replace(logs, cycles=cycles), date(2026, 1, 1), LIFE)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.api.frames import checked
+from fadecast.jobs.api.dataframe_input import checked
 from fadecast.jobs.ingest.cycles.discharge_curves import resample_curves
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.in_memory import FolderTables, findings_table

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import pyarrow as pa
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.api.curves import with_curves
-from fadecast.jobs.api.frames import as_arrow, checked, why_unreadable
+from fadecast.jobs.api.curve_input import with_curves
+from fadecast.jobs.api.dataframe_input import as_arrow, checked, why_unreadable
 from fadecast.jobs.ingest.findings import Severity
 from fadecast.jobs.ingest.in_memory import FolderTables, LoadedInbox, load_in_memory
 from fadecast.jobs.ingest.inbox.file_record import FileStatus
@@ -25,20 +25,23 @@ class ArrowTable(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-Source: TypeAlias = "pd.DataFrame | ArrowTable | str | os.PathLike[str]"
+TableOrPath: TypeAlias = "pd.DataFrame | ArrowTable | str | os.PathLike[str]"
 
 
-def read_source(
-    logs: Source, cells: "Source | None", settings: Settings, curves: "pd.DataFrame | ArrowTable | None" = None
+def read_input_tables(
+    logs: TableOrPath,
+    cells: "TableOrPath | None",
+    settings: Settings,
+    curves: "pd.DataFrame | ArrowTable | None" = None,
 ) -> FolderTables:
     """Return the tables of these logs, declarations and discharge curves. Raise `UsageError` if no cell has a cycle."""
-    loaded = load_source(logs, cells, settings)
+    loaded = load_input(logs, cells, settings)
     if not any(cell.cycle_count for cell in loaded.cells):
         raise _no_data_error(loaded, logs)
     return loaded.tables() if curves is None else with_curves(loaded.tables(), curves)
 
 
-def load_source(logs: Source, cells: "Source | None", settings: Settings) -> LoadedInbox:
+def load_input(logs: TableOrPath, cells: "TableOrPath | None", settings: Settings) -> LoadedInbox:
     """Return the files and cells of these logs and declarations. Raise `UsageError` if no row of them can be read."""
     inbox = _list_logs(logs, settings)
     if cells is not None:
@@ -59,7 +62,7 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
     return frame
 
 
-def _list_logs(logs: Source, settings: Settings) -> Inbox:
+def _list_logs(logs: TableOrPath, settings: Settings) -> Inbox:
     """Return the files at a path, or a table as an inbox of its own."""
     if isinstance(logs, str | os.PathLike):
         return list_location(_existing(logs), settings)
@@ -69,7 +72,7 @@ def _list_logs(logs: Source, settings: Settings) -> Inbox:
     return list_table(as_arrow(frame, "cycles"))
 
 
-def _with_cells(inbox: Inbox, cells: Source) -> Inbox:
+def _with_cells(inbox: Inbox, cells: TableOrPath) -> Inbox:
     """Return the inbox with this file or table as its `cells.csv`. An empty table declares nothing."""
     if isinstance(cells, str | os.PathLike):
         location = _existing(cells)
@@ -88,7 +91,7 @@ def _existing(path: "str | os.PathLike[str]") -> Location:
     return location
 
 
-def _no_data_error(loaded: LoadedInbox, logs: Source) -> UsageError:
+def _no_data_error(loaded: LoadedInbox, logs: TableOrPath) -> UsageError:
     """Return the error that best explains why the logs have given nothing."""
     is_path = isinstance(logs, str | os.PathLike)
     records = loaded.changes.after.files.values()

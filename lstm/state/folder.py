@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.lstm.networks.corrector import Corrector
+from fadecast.lstm.networks.state_network import StateNetwork
 from fadecast.lstm.state.circuit import Circuit, Kind, Range
 from fadecast.lstm.state.model import Calibration, Model
 from fadecast.schemas.errors import FadecastError
@@ -34,7 +34,7 @@ def from_files(files: Mapping[str, bytes]) -> Model:
         raise FadecastError(f"The model is in format {version}, and this fadecast reads up to {FORMAT_VERSION}. {FIX}")
     return Model(
         tuple(map(_circuit, stored["circuits"])),
-        Corrector(**stored["network"]),
+        StateNetwork(**stored["network"]),
         {name: np.array(values, np.float32) for name, values in stored["weights"].items()},
         tuple(Calibration(trust, tuple(widening), unseen) for trust, widening, unseen in stored["calibration"]),
     )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.lstm.networks.arrays import Weights
-from fadecast.lstm.networks.corrector import Corrector
 from fadecast.lstm.networks.layers import Layers
+from fadecast.lstm.networks.state_network import StateNetwork
 from fadecast.lstm.state.circuit import KNEE_SLOPE_V, Circuit, Kind
 from fadecast.lstm.state.log import Log, Places
 from fadecast.lstm.state.observer import observe
@@ -45,7 +45,7 @@ class Forecast(NamedTuple):
 @dataclass(frozen=True)
 class Model:
     circuits: tuple[Circuit, ...]
-    network: Corrector
+    network: StateNetwork
     weights: Weights = field(default_factory=dict)
     """Empty if the circuits forecast alone."""
     calibration: tuple[Calibration, ...] = (Calibration(), Calibration())
@@ -96,10 +96,10 @@ class Model:
         # Features and outputs are only ever added at the end. An older network reads fewer, and says 0 for the rest.
         patches = origins.patch_features()[..., : self.network.patch_features]
         features = origins.sample_features(samples, plain)[..., : self.network.sample_features]
-        states = self.network.states(layers, np.repeat(patches[None], members, axis=0))
+        states = self.network.encode_patches(layers, np.repeat(patches[None], members, axis=0))
         own_states = states[:, np.arange(len(samples))[:, None], patch_of(plain.seconds_ahead)]
         outputs = np.zeros((members, *samples.shape, OUTPUTS))
-        outputs[..., : self.network.outputs] = self.network.answer(
+        outputs[..., : self.network.outputs] = self.network.predict_samples(
             layers, own_states, np.repeat(features[None], members, axis=0)
         )
         return outputs

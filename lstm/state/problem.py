@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.lstm.networks.arrays import Tensor
-from fadecast.lstm.networks.corrector import Corrector, PatchInputs
+from fadecast.lstm.networks.state_network import PatchInputs, StateNetwork
 from fadecast.lstm.state.circuit import Circuit
 from fadecast.lstm.state.log import Log
 from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, levers
@@ -33,16 +33,16 @@ ReadLogs = Callable[[Sequence[str], int], Iterable[tuple[str, Circuit, Log]]]
 """Given some streams and a turn, gives the log that each stream has on that turn, with its name and its circuit."""
 
 
-def network_of(units: int, recurrent: bool = True) -> Corrector:
+def network_of(units: int, recurrent: bool = True) -> StateNetwork:
     sizes = {"patch_features": PATCH_FEATURES, "sample_features": SAMPLE_FEATURES, "outputs": OUTPUTS}
-    return Corrector(members=MEMBERS, units=units, head_units=units * 3 // 2, recurrent=recurrent, **sizes)
+    return StateNetwork(members=MEMBERS, units=units, head_units=units * 3 // 2, recurrent=recurrent, **sizes)
 
 
 @dataclass(frozen=True)
 class StateProblem:
     """What the trainer calls a cell is here a stream: some logs that take turns."""
 
-    network: Corrector
+    network: StateNetwork
     folds: Mapping[str, int]
     read_logs: ReadLogs
     """Must pickle, as it is called on the workers."""

@@ -6,14 +6,14 @@ import sys
 import time
 from typing import Any
 
-from fadecast.infra.yarn.failures import Failure, container_failure
+from fadecast.infra.yarn.diagnostics import StepFailure, container_failure
 
 # YARN's report on a container reaches the driver a few heartbeats after the task that failed with it.
 REPORT_WAIT_S = 8
 SIGNS_OF_A_KILL = re.compile("executor|worker|barrier", re.IGNORECASE)
 
 
-def active_application() -> str | None:
+def active_application_id() -> str | None:
     context = _active_context()
     return str(context.applicationId) if context else None
 
@@ -26,7 +26,7 @@ def executor_peak_mb() -> int | None:
     return max(sizes, default=0) or None
 
 
-def executor_failure(error_text: str) -> Failure | None:
+def executor_failure(error_text: str) -> StepFailure | None:
     """The failure of an executor that YARN killed or lost, if there is one. Python seldom reports it as such."""
     if not SIGNS_OF_A_KILL.search(error_text):
         return None

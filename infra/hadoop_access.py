@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fadecast.infra.cache import cache_folder
 from fadecast.infra.s3 import explain_s3_error
-from fadecast.infra.yarn.configuration import export_hadoop_conf, hadoop_conf_dir
+from fadecast.infra.yarn.hadoop_conf import export_hadoop_conf, hadoop_conf_dir
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 
@@ -36,16 +36,16 @@ def hadoop_access(settings: Settings) -> Iterator[None]:
     os.environ.setdefault("RUST_LOG", "warn,hdfs_native=error")  # Or each call that meets a standby prints a warning.
     if (folder := hadoop_conf_dir(settings)) and (folder / "krb5.conf").is_file():
         os.environ["KRB5_CONFIG"] = str(folder / "krb5.conf")
-    log_in(settings)  # A failure matters only to a command that goes on to use the cluster.
+    log_in_from_keytab(settings)  # A failure matters only to a command that goes on to use the cluster.
     try:
         yield
     except Exception as error:
-        if sentence := explain_refusal(str(error), settings):
+        if sentence := explain_access_error(str(error), settings):
             raise FadecastError(sentence) from error
         raise
 
 
-def log_in(settings: Settings) -> str | None:
+def log_in_from_keytab(settings: Settings) -> str | None:
     """Gets a Kerberos ticket from `spark.keytab`, if that is set. Returns why it could not."""
     if not (settings.spark.keytab and settings.spark.principal):
         return None
@@ -79,12 +79,12 @@ def java_kerberos_environment(krb5_conf: str | None) -> dict[str, str]:
     return {"JAVA_TOOL_OPTIONS": f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {option}".strip()}
 
 
-def explain_refusal(text: str, settings: Settings) -> str | None:
+def explain_access_error(text: str, settings: Settings) -> str | None:
     """The cause and the fix, if `text` is one of Hadoop's or S3's refusals."""
     if NO_GSS_LIBRARY.search(text):
         return f"The cluster needs Kerberos, and this machine lacks its library. {INSTALL_KERBEROS}"
     if NO_TICKET.search(text):
-        return log_in(settings) or GET_A_TICKET
+        return log_in_from_keytab(settings) or GET_A_TICKET
     if KERBEROS_EXPECTED.search(text):
         return "The cluster needs Kerberos, and core-site.xml does not say so. Check `spark.hadoop_conf_dir`."
     if ENCRYPTION_ZONE.search(text):

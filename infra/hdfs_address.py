@@ -7,7 +7,7 @@ import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from fadecast.infra.yarn.configuration import HadoopConf, read_site_files, uses_kerberos
+from fadecast.infra.yarn.hadoop_conf import HadoopConf, read_site_files, uses_kerberos
 from fadecast.schemas.errors import FadecastError, UsageError
 
 SCHEME = "hdfs://"

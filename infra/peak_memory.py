@@ -12,7 +12,7 @@ INTERVAL_S = 1
 
 class PeakMemory:
     def __init__(self) -> None:
-        self.own_mb = self.workers_mb = 0
+        self.driver_mb = self.workers_mb = 0
         self._own = psutil.Process()
         # Under spark-submit the JVM is our parent; otherwise it is our child. The workers descend from it.
         self._root = psutil.Process(os.getppid()) if "PYSPARK_GATEWAY_PORT" in os.environ else self._own
@@ -35,5 +35,5 @@ class PeakMemory:
     def _sample(self) -> None:
         with contextlib.suppress(psutil.Error):  # A process ended while we counted.
             workers = [p for p in self._root.children(recursive=True) if p != self._own and p.name() != "java"]
-            self.own_mb = max(self.own_mb, self._own.memory_info().rss >> 20)
+            self.driver_mb = max(self.driver_mb, self._own.memory_info().rss >> 20)
             self.workers_mb = max(self.workers_mb, sum(worker.memory_info().rss for worker in workers) >> 20)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from fadecast.infra.hadoop_access import java_kerberos_environment
 from fadecast.infra.processes import end_process_trees
 from fadecast.infra.spark import LIGHT_JVM, launcher_environment, open_log, spark_home
-from fadecast.infra.yarn.configuration import hadoop_conf_dir
+from fadecast.infra.yarn.hadoop_conf import hadoop_conf_dir
 from fadecast.schemas.errors import UnansweredError
 from fadecast.schemas.settings import Settings
 
@@ -43,7 +43,7 @@ class SparkSubmit:
     def last_output(self) -> str:
         return "".join(self._last_lines.copy())
 
-    def runs_on(self, wait_s: float) -> bool:
+    def is_running_after(self, wait_s: float) -> bool:
         try:
             self._process.wait(wait_s)
         except subprocess.TimeoutExpired:
@@ -57,7 +57,10 @@ class SparkSubmit:
             from fadecast.infra.yarn.resourcemanager import ResourceManager
 
             with contextlib.suppress(UnansweredError):
-                return str(ResourceManager.of(self._settings).application(self.application_id).get("diagnostics") or "")
+                return str(
+                    ResourceManager.from_settings(self._settings).application(self.application_id).get("diagnostics")
+                    or ""
+                )
         return ""
 
     def kill(self) -> None:
@@ -67,7 +70,7 @@ class SparkSubmit:
             from fadecast.infra.yarn.applications import kill_tagged
 
             kill_tagged(self._settings, self._tag)
-        self.runs_on(1)
+        self.is_running_after(1)
 
     def _read_output(self) -> None:
         assert self._process.stdout

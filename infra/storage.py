@@ -31,7 +31,7 @@ FROM_HDFS = {stand_in: letter for letter, stand_in in TO_HDFS.items()}
 
 
 @dataclass(frozen=True, order=True)
-class Entry:
+class FileEntry:
     """A file found under a folder. `path` is relative to that folder; `modified` is Unix time."""
 
     path: str
@@ -185,16 +185,16 @@ class Location:
         names = sorted(path.rpartition("/")[2] for path in paths)
         return [self / (name.translate(FROM_HDFS) if self.is_hdfs else name) for name in names]
 
-    def walk(self) -> list[Entry]:
+    def walk(self) -> list[FileEntry]:
         """Every file below this folder, by path; nothing if there is no such folder."""
         if not self.is_folder():
             return []
         if self.is_local:
             return sorted(_walk_disk(self.uri, "", frozenset()))
         if self.is_s3:
-            return sorted(Entry(*found) for found in s3.files_below(self.path))
+            return sorted(FileEntry(*found) for found in s3.files_below(self.path))
         return sorted(
-            Entry(
+            FileEntry(
                 found.path.removeprefix(self.path).lstrip("/").translate(FROM_HDFS),
                 found.length,
                 found.modification_time / 1000,
@@ -214,7 +214,7 @@ def _remove_tree(folder: str) -> None:
                 raise
 
 
-def _walk_disk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
+def _walk_disk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[FileEntry]:
     """Follows links, since inboxes often link to mounted shares, but never in a circle."""
     real = os.path.realpath(folder)
     if real in above:
@@ -225,8 +225,8 @@ def _walk_disk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entr
                 yield from _walk_disk(found.path, f"{prefix}{found.name}/", above | {real})
             elif found.is_file():
                 status = found.stat()
-                yield Entry(prefix + found.name, status.st_size, status.st_mtime)
+                yield FileEntry(prefix + found.name, status.st_size, status.st_mtime)
         except FileNotFoundError:  # A temporary file or folder, gone since the listing.
             continue
         except OSError as error:
-            yield Entry(prefix + found.name, 0, 0.0, error.strerror or str(error))
+            yield FileEntry(prefix + found.name, 0, 0.0, error.strerror or str(error))

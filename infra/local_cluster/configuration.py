@@ -5,8 +5,8 @@ import socket
 from pathlib import Path
 from typing import NamedTuple
 
-from fadecast.infra.local_cluster.security import HOST_NAME, Security
-from fadecast.infra.yarn.configuration import write_site_file
+from fadecast.infra.local_cluster.security import HOST_NAME, ClusterSecurity
+from fadecast.infra.yarn.hadoop_conf import write_site_file
 from fadecast.schemas.errors import FadecastError
 
 HOST = "127.0.0.1"
@@ -16,8 +16,8 @@ FIRST_PORT = 18020  # Below the range from which the system hands out ports of i
 LOG4J = """\
 log4j.rootLogger=INFO,console
 log4j.appender.console=org.apache.log4j.ConsoleAppender
-log4j.appender.console.layout=org.apache.log4j.PatternLayout
-log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
+log4j.appender.console.options=org.apache.log4j.PatternLayout
+log4j.appender.console.options.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
 log4j.logger.org.apache.hadoop.hdfs.server.namenode.FSNamesystem.audit=WARN
 log4j.logger.org.apache.hadoop.hdfs.server.datanode.DataNode.clienttrace=WARN
 """
@@ -38,7 +38,7 @@ class Ports(NamedTuple):
     kdc: int
 
 
-class Layout(NamedTuple):
+class ClusterOptions(NamedTuple):
     """What `cluster up` was asked for."""
 
     nodes: tuple[NodeSize, ...]
@@ -61,13 +61,13 @@ def free_ports(preferred: Ports | None) -> Ports:
     raise FadecastError(f"No {count} ports in a row are free from {FIRST_PORT} on. Stop another local cluster.")
 
 
-def write_configuration(folder: Path, ports: Ports, layout: Layout) -> None:
+def write_configuration(folder: Path, ports: Ports, options: ClusterOptions) -> None:
     """Writes `conf` for clients and the other daemons, and a `conf` of its own for each NodeManager."""
-    core = {"fs.defaultFS": f"hdfs://{layout.host}:{ports.namenode}", "hadoop.tmp.dir": folder / "tmp"}
-    security = Security(folder).site_properties() if layout.secure else {}
-    yarn, overrides = _yarn_site(ports, layout), dict(layout.overrides)
+    core = {"fs.defaultFS": f"hdfs://{options.host}:{ports.namenode}", "hadoop.tmp.dir": folder / "tmp"}
+    security = ClusterSecurity(folder).site_properties() if options.secure else {}
+    yarn, overrides = _yarn_site(ports, options), dict(options.overrides)
     core |= {name: value for name, value in overrides.items() if name.startswith("hadoop.")}
-    node_folders = {folder / f"nodemanager-{n}": node for n, node in enumerate(layout.nodes, start=1)}
+    node_folders = {folder / f"nodemanager-{n}": node for n, node in enumerate(options.nodes, start=1)}
     sites = {folder: yarn} | {path: yarn | _node_site(path, node) for path, node in node_folders.items()}
     for path, yarn_site in sites.items():
         conf = path / "conf"
@@ -100,14 +100,14 @@ def _hdfs_site(folder: Path, ports: Ports) -> dict[str, object]:
     }
 
 
-def _yarn_site(ports: Ports, layout: Layout) -> dict[str, object]:
+def _yarn_site(ports: Ports, options: ClusterOptions) -> dict[str, object]:
     return {
         "yarn.resourcemanager.hostname": HOST,
         "yarn.resourcemanager.address": f"{HOST}:{ports.applications}",
         "yarn.resourcemanager.scheduler.address": f"{HOST}:{ports.scheduler}",
         "yarn.resourcemanager.resource-tracker.address": f"{HOST}:{ports.tracker}",
         "yarn.resourcemanager.webapp.address": f"{HOST}:{ports.resourcemanager_web}",
-        "yarn.resourcemanager.webapp.https.address": f"{layout.host}:{ports.resourcemanager_web}",
+        "yarn.resourcemanager.webapp.https.address": f"{options.host}:{ports.resourcemanager_web}",
         "yarn.resourcemanager.admin.address": ANY_PORT,
         "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 500,
         "yarn.resourcemanager.connect.max-wait.ms": 20_000,
@@ -116,8 +116,8 @@ def _yarn_site(ports: Ports, layout: Layout) -> dict[str, object]:
         "yarn.nm.liveness-monitor.expiry-interval-ms": 20_000,
         "yarn.scheduler.include-port-in-node-name": "true",
         "yarn.scheduler.minimum-allocation-mb": 128,
-        "yarn.scheduler.maximum-allocation-mb": max(node.memory_mb for node in layout.nodes),
-        "yarn.scheduler.maximum-allocation-vcores": max(node.cores for node in layout.nodes),
+        "yarn.scheduler.maximum-allocation-mb": max(node.memory_mb for node in options.nodes),
+        "yarn.scheduler.maximum-allocation-vcores": max(node.cores for node in options.nodes),
     }
 
 

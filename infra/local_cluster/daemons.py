@@ -16,9 +16,16 @@ import psutil
 
 from fadecast.infra.hadoop_access import java_kerberos_environment
 from fadecast.infra.java import find_java, require_java
-from fadecast.infra.local_cluster.configuration import HOST, Layout, NodeSize, Ports, free_ports, write_configuration
+from fadecast.infra.local_cluster.configuration import (
+    HOST,
+    ClusterOptions,
+    NodeSize,
+    Ports,
+    free_ports,
+    write_configuration,
+)
 from fadecast.infra.local_cluster.jars import hadoop_jars
-from fadecast.infra.local_cluster.security import Security, kerberos_program
+from fadecast.infra.local_cluster.security import ClusterSecurity, kerberos_program
 from fadecast.infra.processes import end_process_trees, is_alive
 from fadecast.infra.spark import LIGHT_JVM
 from fadecast.schemas.errors import FadecastError
@@ -52,8 +59,8 @@ class LocalCluster:
         return self.folder / "conf"
 
     @property
-    def security(self) -> Security:
-        return Security(self.folder)
+    def security(self) -> ClusterSecurity:
+        return ClusterSecurity(self.folder)
 
     @property
     def ports(self) -> Ports:
@@ -61,15 +68,15 @@ class LocalCluster:
         return Ports(*range(first, first + len(Ports._fields)))
 
     @property
-    def layout(self) -> Layout:
+    def options(self) -> ClusterOptions:
         """The options of the last start."""
         state = self._state()
         nodes = tuple(NodeSize(*size) for size in state.get("nodes", ()))
-        return Layout(nodes, state.get("secure", False), tuple(map(tuple, state.get("overrides", ()))))
+        return ClusterOptions(nodes, state.get("secure", False), tuple(map(tuple, state.get("overrides", ()))))
 
     @property
     def hdfs(self) -> str:
-        return f"hdfs://{self.layout.host}:{self.ports.namenode}"
+        return f"hdfs://{self.options.host}:{self.ports.namenode}"
 
     @property
     def storage_root(self) -> str:
@@ -77,33 +84,33 @@ class LocalCluster:
 
     @property
     def resourcemanager_url(self) -> str:
-        return f"{'https' if self.layout.secure else 'http'}://{self.layout.host}:{self.ports.resourcemanager_web}"
+        return f"{'https' if self.options.secure else 'http'}://{self.options.host}:{self.ports.resourcemanager_web}"
 
     def daemons(self) -> dict[str, psutil.Process | None]:
         """Each daemon of the last start, with None for one that has ended."""
         return {name: _same_process(*identity) for name, identity in self._state().get("daemons", {}).items()}
 
-    def up(self, layout: Layout, say: Callable[[str], None]) -> None:
+    def up(self, options: ClusterOptions, say: Callable[[str], None]) -> None:
         """Starts every daemon and returns once HDFS takes writes and every node takes containers."""
         require_java()
         jars = hadoop_jars(say)
         self.down()
         ports = free_ports(self.ports if self._state() else None)
-        write_configuration(self.folder, ports, layout)
-        self._save({"ports": ports, **layout._asdict(), "daemons": {}})
+        write_configuration(self.folder, ports, options)
+        self._save({"ports": ports, **options._asdict(), "daemons": {}})
         say("Starting HDFS and YARN.")
         try:
-            if layout.secure:
+            if options.secure:
                 self.security.create(ports.kdc, _java_home())
                 self._remember("kdc", self._launch("kdc", [kerberos_program("krb5kdc"), "-n"]))
             self._start("resourcemanager", jars, RESOURCEMANAGER)
             self._format_once(jars)
             self._start("namenode", jars, NAMENODE)
             self._start("datanode", jars, DATANODE)
-            for number in range(1, len(layout.nodes) + 1):
+            for number in range(1, len(options.nodes) + 1):
                 self._start(f"nodemanager-{number}", jars, NODEMANAGER)
             self._wait_until_usable()
-            if layout.secure:
+            if options.secure:
                 self.security.give_folder(self.hdfs, STORAGE_ROOT)
         except BaseException:
             self.down()
@@ -159,7 +166,7 @@ class LocalCluster:
             "HADOOP_HOME": str(self.folder),
             "SPARK_LOCAL_IP": HOST,
         }
-        if self.layout.secure:
+        if self.options.secure:
             environment |= self.security.environment | java_kerberos_environment(str(self.security.krb5_conf))
         with self._log(name).open("wb") as log:
             return subprocess.Popen(

@@ -7,12 +7,12 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from fadecast.infra.yarn.configuration import write_site_file
+from fadecast.infra.yarn.hadoop_conf import write_site_file
 from fadecast.schemas.errors import FadecastError
 
 REALM = "FADECAST.LOCAL"
 HOST_NAME = "localhost"  # Kerberos knows a service by its host's name.
-USER = f"fadecast@{REALM}"
+USER_PRINCIPAL = f"fadecast@{REALM}"
 DAEMONS = f"hadoop/{HOST_NAME}@{REALM}"
 WEB_SERVERS = f"HTTP/{HOST_NAME}@{REALM}"
 
@@ -39,7 +39,7 @@ default = STDERR
 
 
 @dataclass(frozen=True)
-class Security:
+class ClusterSecurity:
     cluster_folder: Path
 
     @property
@@ -69,8 +69,8 @@ class Security:
         self.folder.mkdir(mode=0o700)
         self.krb5_conf.write_text(KRB5_CONF.format(realm=REALM, port=kdc_port, folder=self.folder))
         self._run(kerberos_program("kdb5_util"), "create", "-s", "-P", secrets.token_hex())
-        for principal in (USER, DAEMONS, WEB_SERVERS):
-            keytab = self.user_keytab.name if principal == USER else "hadoop.keytab"
+        for principal in (USER_PRINCIPAL, DAEMONS, WEB_SERVERS):
+            keytab = self.user_keytab.name if principal == USER_PRINCIPAL else "hadoop.keytab"
             self._run(kerberos_program("kadmin.local"), "addprinc", "-randkey", principal)
             self._run(kerberos_program("kadmin.local"), "ktadd", "-k", keytab, principal)
         self._create_certificate(java_home / "bin" / "keytool")
@@ -83,7 +83,7 @@ class Security:
         login = {"kerberos_principal": DAEMONS, "kerberos_keytab": str(self.folder / "hadoop.keytab")}
         administrator = Client(hdfs, config_dir=str(self.krb5_conf.parent), **login)  # type: ignore[arg-type]
         administrator.mkdirs(path, create_parent=True)
-        administrator.set_owner(path, USER.partition("@")[0])
+        administrator.set_owner(path, USER_PRINCIPAL.partition("@")[0])
 
     def site_properties(self) -> dict[str, object]:
         keytab = self.folder / "hadoop.keytab"

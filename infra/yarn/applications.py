@@ -17,7 +17,7 @@ CLIENT_TIMEOUT_S = 60  # It would wait a quarter of an hour for a ResourceManage
 def kill_tagged(settings: Settings, tag: str) -> list[str]:
     """Kills the live applications with this tag and returns their ids; none if the cluster cannot be reached."""
     try:
-        return ResourceManager.of(settings).kill_tagged(tag)
+        return ResourceManager.from_settings(settings).kill_tagged(tag)
     except UnansweredError:  # The web interface may be closed to us, while the port that spark-submit uses is not.
         found = re.findall(r"^\s*(application_\d+_\d+)", _yarn_client(settings, "-list", "-appTags", tag), re.MULTILINE)
         if found:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import reduce
 
-from fadecast.infra.yarn.configuration import HadoopConf, hadoop_user
+from fadecast.infra.yarn.hadoop_conf import HadoopConf, hadoop_user
 from fadecast.infra.yarn.resourcemanager import Json, ResourceManager, listed
 from fadecast.schemas.cluster import UNLIMITED, Cluster, Node, Resources, total_of
 from fadecast.schemas.errors import UnansweredError, UsageError
@@ -19,7 +19,7 @@ class UnclearLimitsError(UnansweredError):
     """The ResourceManager answers, but its answer does not tell where our containers may run."""
 
 
-def sense_yarn(resourcemanager: ResourceManager, spark: SparkSettings, conf: HadoopConf) -> Cluster:
+def describe_yarn_cluster(resourcemanager: ResourceManager, spark: SparkSettings, conf: HadoopConf) -> Cluster:
     scheduler = resourcemanager.scheduler()
     queues = _queue_and_parents(scheduler, spark.queue)
     label = _node_label(spark, queues)

@@ -13,7 +13,7 @@ from pathlib import Path
 from fadecast.infra.cache import cache_folder
 from fadecast.infra.spark import spark_home
 from fadecast.infra.storage import Location
-from fadecast.infra.yarn.environment import needed_packages, recipe, write_environment
+from fadecast.infra.yarn.python_archive import needed_packages, recipe, write_environment
 from fadecast.schemas.settings import Settings
 
 PACKAGE = Path(__file__).parents[2]
@@ -27,7 +27,7 @@ class Pack:
     code: Location
 
 
-def stage_pack(settings: Settings, say: Callable[[str], None]) -> Pack:
+def upload_pack(settings: Settings, say: Callable[[str], None]) -> Pack:
     """Builds and uploads only what storage does not hold yet."""
     folder = Location(settings.stored("pack"))
     packages = needed_packages(settings.spark.executor_gpus)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fadecast.infra.spark import LIGHT_JVM, SHARED_CONF, WORKER_ENVIRONMENT
-from fadecast.infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
+from fadecast.infra.yarn.hadoop_conf import hadoop_user, read_hadoop_conf, uses_kerberos
 from fadecast.infra.yarn.pack import Pack
 from fadecast.schemas.settings import Settings
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import requests
 
-from fadecast.infra.yarn.configuration import hadoop_user, read_hadoop_conf, resourcemanager_urls
+from fadecast.infra.yarn.hadoop_conf import hadoop_user, read_hadoop_conf, resourcemanager_urls
 from fadecast.schemas.errors import UnansweredError, UsageError
 from fadecast.schemas.settings import Settings
 
@@ -33,7 +33,7 @@ class ResourceManager:
     ca_file: str | None = None
 
     @classmethod
-    def of(cls, settings: Settings) -> "ResourceManager":
+    def from_settings(cls, settings: Settings) -> "ResourceManager":
         own = settings.spark.ca_file and settings.resolve(str(settings.spark.ca_file))
         ca_file = own or os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
         if ca_file and not os.access(ca_file, os.R_OK):

@@ -4,8 +4,8 @@ import argparse
 import re
 from typing import TYPE_CHECKING
 
-from fadecast.infra.local_cluster.configuration import Layout, NodeSize
-from fadecast.infra.local_cluster.security import USER
+from fadecast.infra.local_cluster.configuration import ClusterOptions, NodeSize
+from fadecast.infra.local_cluster.security import USER_PRINCIPAL
 from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.schemas.errors import FadecastError, UsageError
 from fadecast.schemas.settings import Settings
@@ -47,9 +47,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         report_progress(f"Stopped {cluster.down()} processes. HDFS keeps its data in {cluster.folder}.")
         return
     if args.action == "up":
-        nodes = tuple(args.node or cluster.layout.nodes or DEFAULT_NODES)
-        asked = Layout(nodes, args.secure, tuple(args.set or ()))
-        _up(cluster, asked if has_options else cluster.layout._replace(nodes=nodes))
+        nodes = tuple(args.node or cluster.options.nodes or DEFAULT_NODES)
+        asked = ClusterOptions(nodes, args.secure, tuple(args.set or ()))
+        _up(cluster, asked if has_options else cluster.options._replace(nodes=nodes))
     _show(cluster, settings)
     if not settings.spark.on_yarn:
         report_progress(f"To use it, put these settings in {settings.home / 'fadecast.toml'}:\n\n[spark]")
@@ -58,18 +58,18 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         report_progress(f'\n[storage]\nroot = "{cluster.storage_root}"')
 
 
-def _up(cluster: "LocalCluster", layout: Layout) -> None:
+def _up(cluster: "LocalCluster", options: ClusterOptions) -> None:
     daemons = cluster.daemons().values()
     if not daemons or not all(daemons):
-        cluster.up(layout, report_progress)
-    elif layout != cluster.layout:
+        cluster.up(options, report_progress)
+    elif options != cluster.options:
         raise UsageError("The cluster is up with other options. Run `fadecast cluster down` first.")
 
 
 def _spark_settings(cluster: "LocalCluster") -> dict[str, object]:
     security = cluster.security
-    login = {"keytab": security.user_keytab, "principal": USER, "ca_file": security.certificate}
-    return {"master": "yarn", **(login if cluster.layout.secure else {})}
+    login = {"keytab": security.user_keytab, "principal": USER_PRINCIPAL, "ca_file": security.certificate}
+    return {"master": "yarn", **(login if cluster.options.secure else {})}
 
 
 def _show(cluster: "LocalCluster", settings: Settings) -> None:
@@ -89,7 +89,7 @@ def _show(cluster: "LocalCluster", settings: Settings) -> None:
         )
     own = Settings.model_validate({"home": settings.home, "spark": _spark_settings(cluster)})
     with hadoop_access(own):
-        nodes = running_nodes(ResourceManager.of(own))
+        nodes = running_nodes(ResourceManager.from_settings(own))
     print()
     print_table(["node", "size", "free"], [(node.name, str(node.total), str(node.free)) for node in nodes])
     print(f"\nHDFS is at {cluster.hdfs}, and YARN's web page at {cluster.resourcemanager_url}.")

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from fadecast.infra.hadoop_access import explain_refusal, log_in, require_ticket
+from fadecast.infra.hadoop_access import explain_access_error, log_in_from_keytab, require_ticket
 from fadecast.infra.java import find_java, require_java
 from fadecast.infra.storage import Location
-from fadecast.infra.yarn.configuration import hadoop_user, read_hadoop_conf, uses_kerberos
+from fadecast.infra.yarn.hadoop_conf import hadoop_user, read_hadoop_conf, uses_kerberos
 from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.errors import FadecastError, UnansweredError
 from fadecast.schemas.settings import Settings
@@ -44,7 +44,7 @@ def _passes(name: str, check: Callable[[Settings], str], settings: Settings) -> 
     try:
         passed, finding = True, check(settings)
     except (FadecastError, OSError, RuntimeError) as error:  # The HDFS client raises RuntimeError.
-        passed, finding = False, explain_refusal(str(error), settings) or str(error)
+        passed, finding = False, explain_access_error(str(error), settings) or str(error)
     print(f"{'ok' if passed else 'FAIL':<6}{name:<10}{finding}", flush=True)
     return passed
 
@@ -54,7 +54,7 @@ def _java(_: Settings) -> str:
 
 
 def _versions(settings: Settings) -> str:
-    from fadecast.infra.yarn.environment import require_tensorflow
+    from fadecast.infra.yarn.python_archive import require_tensorflow
 
     spark, client = version("pyspark"), version("pyspark-client")
     if spark != client:
@@ -71,7 +71,7 @@ def _login(settings: Settings) -> str:
         if settings.spark.keytab:
             raise FadecastError("`spark.keytab` is set, but core-site.xml names no Kerberos. Check which is right.")
         return f"no Kerberos; HDFS and YARN take us for the user {hadoop_user()}"
-    if fault := log_in(settings):
+    if fault := log_in_from_keytab(settings):
         raise FadecastError(fault)
     if settings.spark.principal:
         return f"Kerberos gives {settings.spark.principal} a ticket from the keytab"
@@ -116,7 +116,7 @@ def _inbox(settings: Settings) -> str:
 
 
 def _cluster(settings: Settings) -> str:
-    from fadecast.infra.sensing import sense
+    from fadecast.infra.cluster_description import describe_cluster
     from fadecast.infra.yarn.capacity import UnclearLimitsError
     from fadecast.infra.yarn.resourcemanager import RefusedError
     from fadecast.jobs.catalog import SPARK_STEPS
@@ -125,7 +125,7 @@ def _cluster(settings: Settings) -> str:
     from fadecast.jobs.runner.sizing import sizing_of, submitted_mode
 
     try:
-        cluster = sense(settings).emptied()
+        cluster = describe_cluster(settings).emptied()
     except (RefusedError, UnclearLimitsError) as fault:
         return f"the configured sizes apply, because {fault}"
     except UnansweredError as fault:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from fadecast.infra.leaving import leave
+from fadecast.infra.process_exit import exit_without_teardown
 from fadecast.schemas.errors import FadecastError
 
 # Each is the module of that name, imported only when chosen so that `--help` stays quick.
@@ -58,7 +58,7 @@ FIXES = {
 def program() -> NoReturn:
     # Our matrices are small, so more threads would only spin, at twice the processor time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    leave(main())
+    exit_without_teardown(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

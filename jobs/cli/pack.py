@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.infra.yarn.pack import stage_pack
+    from fadecast.infra.yarn.pack import upload_pack
 
-    archives = vars(stage_pack(settings, report_progress)).values()
+    archives = vars(upload_pack(settings, report_progress)).values()
     print_table(["archive", "MB"], [(archive.uri, round(archive.size() / 2**20, 1)) for archive in archives])

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.infra.sensing import read_what_if, sense
+    from fadecast.infra.cluster_description import describe_cluster, read_cluster_file
     from fadecast.infra.storage import Location
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.runner.sizing import plan_attempt, usual_mode
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     if args.nodes:
         settings = settings.model_copy(update={"spark": settings.spark.model_copy(update={"master": "yarn"})})
     try:
-        cluster = read_what_if(args.nodes) if args.nodes else sense(settings)
+        cluster = read_cluster_file(args.nodes) if args.nodes else describe_cluster(settings)
         _show_cluster(cluster)
     except UnansweredError as fault:
         print(f"The cluster's limits are unknown: {fault}.")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.compute as pc
 
-from fadecast.infra.storage import Entry, Location
+from fadecast.infra.storage import FileEntry, Location
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.ingest.inbox.file_names import reason_to_ignore
 from fadecast.schemas.errors import UsageError
@@ -46,8 +46,8 @@ def run(context: StepContext) -> None:
 
 
 def update_mirror(
-    source: Location, present: list[Entry], mirror: Location, exclude: Sequence[str] = ()
-) -> tuple[list[Entry], dict[str, OSError]]:
+    source: Location, present: list[FileEntry], mirror: Location, exclude: Sequence[str] = ()
+) -> tuple[list[FileEntry], dict[str, OSError]]:
     """Make `mirror` hold the files `present` in `source`. Return those copied, and those that could not be opened.
 
     A file that ingest ignores, such as a hidden one, is left empty there, so that it is listed but does not travel.
@@ -65,12 +65,12 @@ def update_mirror(
     return [entry for entry in changed if entry.path not in unreadable], unreadable
 
 
-def _is_same(entry: Entry, staged: Entry | None) -> bool:
+def _is_same(entry: FileEntry, staged: FileEntry | None) -> bool:
     """Return whether the mirror's copy has the file's size and time."""
     return staged is not None and entry.size == staged.size and abs(entry.modified - staged.modified) < SAME_TIME_S
 
 
-def _copy(entry: Entry, source: Location, mirror: Location) -> tuple[str, OSError] | None:
+def _copy(entry: FileEntry, source: Location, mirror: Location) -> tuple[str, OSError] | None:
     """Copy one file, and return the error if it cannot be opened. A failure of HDFS is raised."""
     if entry.error:
         return entry.path, OSError(entry.error)

@@ -12,13 +12,13 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from fadecast.infra.executors import active_application, executor_failure, executor_peak_mb
-from fadecast.infra.hadoop_access import explain_refusal
-from fadecast.infra.leaving import leave
+from fadecast.infra.executors import active_application_id, executor_failure, executor_peak_mb
+from fadecast.infra.hadoop_access import explain_access_error
 from fadecast.infra.peak_memory import PeakMemory
+from fadecast.infra.process_exit import exit_without_teardown
 from fadecast.infra.spark import start_session
 from fadecast.infra.storage import Location
-from fadecast.infra.yarn.failures import first_error
+from fadecast.infra.yarn.diagnostics import first_error
 from fadecast.jobs.context import RecordedError
 from fadecast.jobs.runner.attempt import HEARTBEAT_S, PROBE, Attempt, Journal
 from fadecast.jobs.runner.night import Run, run_steps
@@ -49,12 +49,12 @@ def drive(attempt: Attempt) -> int:
         except Exception as error:
             traceback.print_exc()
             _explain(error, journal, attempt)
-    journal.driver_peak_mb = memory.own_mb
+    journal.driver_peak_mb = memory.driver_mb
     if attempt.settings.spark.on_yarn:
         journal.executor_peak_mb = executor_peak_mb()
     elif attempt.plan:
         journal.executor_peak_mb = memory.workers_mb // attempt.plan["executors"]
-    journal.application_id = active_application()
+    journal.application_id = active_application_id()
     attempt.journal.write_bytes(journal.model_dump_json().encode())
     return journal.exit_code
 
@@ -111,7 +111,7 @@ def _abandon(*_: object) -> None:
 
 def _explain(error: Exception, journal: Journal, attempt: Attempt) -> None:
     text = str(error) if isinstance(error, FadecastError) else "".join(traceback.format_exception(error))
-    if refusal := explain_refusal(text, attempt.settings):
+    if refusal := explain_access_error(text, attempt.settings):
         journal.outcome, journal.error = "failed", refusal
     elif attempt.settings.spark.on_yarn and (failure := executor_failure(text)):
         journal.outcome, journal.error = failure
@@ -123,4 +123,4 @@ def _explain(error: Exception, journal: Journal, attempt: Attempt) -> None:
 
 
 if __name__ == "__main__":
-    leave(drive(Attempt.read(Path(sys.argv[1]))))
+    exit_without_teardown(drive(Attempt.read(Path(sys.argv[1]))))

@@ -8,10 +8,10 @@ import sys
 import uuid
 from collections.abc import Callable
 
-from fadecast.infra.sensing import measure_speed, record_speeds
+from fadecast.infra.cluster_description import measure_core_speed, record_node_speeds
 from fadecast.infra.spark import start_session
 from fadecast.infra.storage import Location
-from fadecast.infra.yarn.failures import first_error
+from fadecast.infra.yarn.diagnostics import first_error
 from fadecast.jobs.lake import Staging, TableReader
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.schemas.contract import Column, Row, Table
@@ -36,7 +36,7 @@ def probe(settings: Settings, say: Callable[[str], None]) -> None:
     hosts = {row["host"] for row in rows}
     if settings.spark.on_yarn:
         speeds = {host: statistics.median(row["speed"] for row in rows if row["host"] == host) for host in hosts}
-        record_speeds(settings, speeds)
+        record_node_speeds(settings, speeds)
     say(f"{len(rows)} tasks on {', '.join(sorted(hosts))} each wrote and committed a Delta table.")
 
 
@@ -50,7 +50,7 @@ def _import_tensorflow(_: int) -> None:
 def _write_and_commit(folder: Location) -> None:
     host = os.environ.get("NM_HOST") or socket.gethostname()  # The name by which YARN knows the node.
     log = DeltaLog.create(PROBE, folder)
-    log.commit([Staging(PROBE, folder).write(PROBE.from_rows([{"host": host, "speed": measure_speed()}]))], [])
+    log.commit([Staging(PROBE, folder).write(PROBE.from_rows([{"host": host, "speed": measure_core_speed()}]))], [])
 
 
 def _read(folder: Location) -> list[Row]:

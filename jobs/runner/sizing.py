@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from fadecast.infra.cluster_description import describe_cluster
 from fadecast.infra.peak_memory import PeakMemory
-from fadecast.infra.sensing import sense
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS, Sizing
 from fadecast.jobs.context import StepContext
@@ -67,7 +67,7 @@ def plan_attempt(
     starts = {run["run_id"]: run["started_at"] for run in tables.read(RUNS, ["run_id", "started_at"]).to_pylist()}
     left_s = settings.plan.deadline_hours * 3600 - (now - starts.get(run_id, now)).total_seconds()
     try:
-        cluster = what_if or sense(settings)
+        cluster = what_if or describe_cluster(settings)
         plan = plan_step(work, mode, settings, cluster, history, attempts, time_budget_s(work, left_s))
     except UnansweredError as fault:
         plan = plan_blind(work, mode, settings, history, attempts, str(fault))
@@ -100,7 +100,7 @@ def planned_here(context: StepContext) -> Iterator[None]:
         outcome="succeeded",
         seconds=time.monotonic() - started,
         executor_peak_mb=memory.workers_mb // attempt.row["executors"],
-        driver_peak_mb=memory.own_mb,
+        driver_peak_mb=memory.driver_mb,
         application_id=context.application_id,
     )
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from fadecast.infra.cluster_description import describe_cluster
 from fadecast.infra.java import require_java
-from fadecast.infra.sensing import sense
 from fadecast.infra.spark import extra_conf, local_conf
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS
@@ -86,7 +86,7 @@ def prepare_probe(run: Run) -> tuple[Attempt, Submission]:
     sizes = (spark.executor_memory_mb, PROBE_OVERHEAD_MB, spark.driver_memory_mb, PROBE_OVERHEAD_MB)
     request = Request(submitted_mode(run.settings), 1, 1, 0, *sizes)
     with contextlib.suppress(UnansweredError):
-        cluster = sense(run.settings)
+        cluster = describe_cluster(run.settings)
         request = replace(request, executors=max(min(len(cluster.nodes), request.room(cluster)), 1))
     attempt = _attempt(run, PROBE, run.inbox.uri, run.settings)
     return attempt, _submission(attempt, request, run.say)
@@ -129,7 +129,7 @@ def _submission(attempt: Attempt, request: Request, say: Callable[[str], None]) 
 
 
 def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]) -> dict[str, str]:
-    from fadecast.infra.yarn.pack import stage_pack
+    from fadecast.infra.yarn.pack import upload_pack
     from fadecast.infra.yarn.properties import gpu_conf, yarn_conf
 
     settings, training = attempt.settings, sizing_of(attempt.step).trains
@@ -156,7 +156,7 @@ def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]
     sizes["spark.scheduler.maxRegisteredResourcesWaitingTime"] = "10min"
     tag = application_tag(settings, attempt.run_id, attempt.step)
     shipped = [attempt.file, *map(Path, attempt.own_job[:1])]
-    conf = yarn_conf(settings, stage_pack(settings, say), tag, shipped, attempt.inbox) | gpu_conf(request.gpus)
+    conf = yarn_conf(settings, upload_pack(settings, say), tag, shipped, attempt.inbox) | gpu_conf(request.gpus)
     return conf | {key: str(value) for key, value in sizes.items()} | extra_conf(settings)
 
 

@@ -13,11 +13,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from fadecast.infra.hadoop_access import explain_refusal, hadoop_access
-from fadecast.infra.leaving import leave
+from fadecast.infra.hadoop_access import explain_access_error, hadoop_access
+from fadecast.infra.process_exit import exit_without_teardown
 from fadecast.infra.spark import log_path
 from fadecast.infra.spark_submit import SparkSubmit
-from fadecast.infra.yarn.failures import Failure, container_failure, first_error
+from fadecast.infra.yarn.diagnostics import StepFailure, container_failure, first_error
 from fadecast.jobs.context import RecordedError
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.runner.attempt import HEARTBEAT_S, Attempt, Journal, application_tag
@@ -80,7 +80,7 @@ def _follow(attempt: Attempt, submit: SparkSubmit, say: Say) -> Journal:
             next_beat = time.monotonic() + HEARTBEAT_S
             with contextlib.suppress(OSError, RuntimeError):  # The driver allows for several missed beats.
                 attempt.heartbeat.write_bytes(str(next_beat).encode())
-        running = submit.runs_on(POLL_S)
+        running = submit.is_running_after(POLL_S)
         if submit.application_id and not announced:
             say(f"{attempt.step}: Submitted to YARN as {submit.application_id}.")
             announced = True
@@ -98,18 +98,18 @@ def _read_journal(attempt: Attempt, tries: int) -> Journal | None:
     return None
 
 
-def _silent_failure(submit: SparkSubmit, settings: Settings) -> Failure:
+def _silent_failure(submit: SparkSubmit, settings: Settings) -> StepFailure:
     """Explains a driver that wrote no outcome, because it never started or was killed."""
     diagnostics = submit.diagnostics()
     if diagnostics.startswith("Application") and "killed by" in diagnostics.partition("\n")[0]:
-        return Failure("stopped", diagnostics.partition("\n")[0])
+        return StepFailure("stopped", diagnostics.partition("\n")[0])
     evidence = f"{submit.last_output}\n{diagnostics}"
-    if refusal := explain_refusal(evidence, settings):
-        return Failure("failed", refusal)
+    if refusal := explain_access_error(evidence, settings):
+        return StepFailure("failed", refusal)
     return (
         container_failure(diagnostics, "driver")
         or container_failure(evidence, "executor")
-        or Failure("failed", f"spark-submit ended with code {submit.exit_code}: {first_error(evidence)}")
+        or StepFailure("failed", f"spark-submit ended with code {submit.exit_code}: {first_error(evidence)}")
     )
 
 
@@ -176,4 +176,4 @@ def _print(text: str, stream: TextIO | None = None) -> None:
 
 
 if __name__ == "__main__":
-    leave(main(*sys.argv[1:]))
+    exit_without_teardown(main(*sys.argv[1:]))

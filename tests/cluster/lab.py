@@ -17,7 +17,7 @@ from fadecast.infra.airflow.dag_files import installed_program
 from fadecast.infra.hadoop_access import hadoop_access
 from fadecast.infra.local_cluster.configuration import free_ports
 from fadecast.infra.local_cluster.daemons import LocalCluster
-from fadecast.infra.local_cluster.security import USER
+from fadecast.infra.local_cluster.security import USER_PRINCIPAL
 from fadecast.infra.storage import Location
 from fadecast.infra.yarn.resourcemanager import ResourceManager
 from fadecast.schemas.settings import Settings
@@ -197,12 +197,12 @@ class SecureLab(Lab):
     def yarn(self, path, method="GET", body=None):
         settings = Settings.model_validate({"home": self.home, "spark": self._login()})
         with mock.patch.dict(os.environ), hadoop_access(settings):
-            return ResourceManager.of(settings).call(method, path, body=body)
+            return ResourceManager.from_settings(settings).call(method, path, body=body)
 
     def _login(self):
         return {
             "keytab": self.cluster.security.user_keytab,
-            "principal": USER,
+            "principal": USER_PRINCIPAL,
             "ca_file": self.cluster.security.certificate,
         }
 

@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from fadecast.infra.local_cluster.security import USER
+from fadecast.infra.local_cluster.security import USER_PRINCIPAL
 from fadecast.infra.storage import Location
 from tests.cluster.lab import run_own_job, wait_for
 from tests.s3_server import BUCKET, s3_server
@@ -25,7 +25,7 @@ def own_ticket(secure_lab, tmp_path, monkeypatch):
     secure_lab.configure(NO_KEYTAB)
 
     def kinit(lifetime):
-        command = ["kinit", "-l", lifetime, "-k", "-t", security.user_keytab, USER]
+        command = ["kinit", "-l", lifetime, "-k", "-t", security.user_keytab, USER_PRINCIPAL]
         subprocess.run(command, env=os.environ | security.environment | secure_lab.variables, check=True)
 
     yield kinit

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from fadecast.infra.storage import Entry, Location
+from fadecast.infra.storage import FileEntry, Location
 from fadecast.jobs.ingest.findings import TemporaryRefusalError
 from fadecast.jobs.ingest.inbox.archives import is_archive, with_members
 from fadecast.jobs.ingest.inbox.file_names import CLUTTER, is_cell_sheet, reason_to_ignore
@@ -59,7 +59,7 @@ def list_folder(folder: Location, settings: Settings, stored: Iterable[Source] =
 def list_one_file(folder: Location, path: str, settings: Settings) -> Inbox:
     """List one file of the inbox `folder`, by its path there, along with that inbox's cell sheet."""
     sheets = [child.name for child in folder.children() if is_cell_sheet(child.name) and not is_cell_sheet(path)]
-    entries = [Entry(name, (folder / name).size(), 0.0) for name in (*sheets, path)]
+    entries = [FileEntry(name, (folder / name).size(), 0.0) for name in (*sheets, path)]
     return Inbox(tuple(with_unpacked_paths(_files_of(folder, entries, settings))), is_excerpt=not is_cell_sheet(path))
 
 
@@ -88,7 +88,7 @@ def list_table(table: pa.Table) -> Inbox:
     return Inbox((InboxFile(TABLE_PATH, TABLE_PATH, table.nbytes, 0.0, table),))
 
 
-def _files_of(folder: Location, entries: Iterable[Entry], settings: Settings) -> list[InboxFile]:
+def _files_of(folder: Location, entries: Iterable[FileEntry], settings: Settings) -> list[InboxFile]:
     """Return a file for each entry of the folder, and for each member of its archives."""
     opener = FileOpener()
     files = []

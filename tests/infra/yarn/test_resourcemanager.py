@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
-from fadecast.infra.yarn.capacity import UnclearLimitsError, sense_yarn
+from fadecast.infra.yarn.capacity import UnclearLimitsError, describe_yarn_cluster
 from fadecast.infra.yarn.resourcemanager import ResourceManager
 from fadecast.schemas.cluster import Resources
 from fadecast.schemas.errors import UnansweredError, UsageError
@@ -79,7 +79,7 @@ def fair_queue(name, most, used, children=None):
 
 def sensed(serve, scheduler, queue, nodes=NODES, conf=None):
     resourcemanager = ResourceManager([serve(replying(nodes=nodes, scheduler=scheduler))])
-    return sense_yarn(resourcemanager, SparkSettings(queue=queue), conf or {})
+    return describe_yarn_cluster(resourcemanager, SparkSettings(queue=queue), conf or {})
 
 
 @pytest.mark.parametrize("name", ["lab", "research.lab", "root.research.lab"])

@@ -6,7 +6,7 @@ import pytest
 
 from fadecast.infra.hdfs_address import client_uri, live_namenode_first
 from fadecast.infra.storage import Location
-from fadecast.infra.yarn.configuration import export_hadoop_conf, read_hadoop_conf, resourcemanager_urls
+from fadecast.infra.yarn.hadoop_conf import export_hadoop_conf, read_hadoop_conf, resourcemanager_urls
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import load_settings
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fadecast.infra.yarn.failures import container_failure, first_error
+from fadecast.infra.yarn.diagnostics import container_failure, first_error
 
 MEMORY_KILL = (
     "Container [pid=7,containerID=container_1_0001_01_000002] is running 5033984B beyond the 'PHYSICAL' memory limit. "

@@ -20,12 +20,12 @@ WRAPPERS = ("Py4JJavaError", "PythonException", "Job aborted", "finished with fa
 LONGEST_ERROR = 600
 
 
-class Failure(NamedTuple):
+class StepFailure(NamedTuple):
     kind: str
     sentence: str
 
 
-def container_failure(text: str, role: str) -> Failure | None:
+def container_failure(text: str, role: str) -> StepFailure | None:
     """What YARN did to the `driver` or an `executor`. Python sees only a broken pipe or a crashed worker."""
     if MEMORY_KILL.search(text):
         use = MEMORY_USE.search(text)
@@ -33,9 +33,9 @@ def container_failure(text: str, role: str) -> Failure | None:
             f"YARN killed {'the' if role == 'driver' else 'an'} {role} for using too much memory"
             f"{f' ({use[0]})' if use else ''}. A retry asks for more, unless `spark.{role}_overhead_mb` is set."
         )
-        return Failure(f"{role}_out_of_memory", sentence)
+        return StepFailure(f"{role}_out_of_memory", sentence)
     if LOST_NODE.search(text):
-        return Failure("node_lost", "YARN lost a node that the step ran on. A retry plans for those that remain.")
+        return StepFailure("node_lost", "YARN lost a node that the step ran on. A retry plans for those that remain.")
     return None
 
 

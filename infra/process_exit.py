@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 
-def leave(code: int) -> NoReturn:
+def exit_without_teardown(code: int) -> NoReturn:
     """Runs the exit handlers, flushes the output and exits, without tearing the interpreter down.
 
     After a read has returned, one of Arrow's threads may still be releasing the Python file or buffer. If it asks for

@@ -27,14 +27,14 @@ class _WhatIf(Section):
     queue_memory_mb: int = Field(UNLIMITED.memory_mb, ge=1)
 
 
-def sense(settings: Settings) -> Cluster:
+def describe_cluster(settings: Settings) -> Cluster:
     """Describes YARN or this machine as it is now. Raises UnansweredError if YARN's limits cannot be learned."""
     cluster = _yarn(settings) if settings.spark.on_yarn else _this_machine()
     known = {"watts": settings.plan.node_watts, "price_per_hour": settings.plan.node_price_per_hour}
     return cluster.model_copy(update={"nodes": tuple(node.model_copy(update=known) for node in cluster.nodes)})
 
 
-def read_what_if(path: Path) -> Cluster:
+def read_cluster_file(path: Path) -> Cluster:
     try:
         described = _WhatIf.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (OSError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -47,7 +47,7 @@ def read_what_if(path: Path) -> Cluster:
     return Cluster(source=str(path), nodes=tuple(nodes), queue_limit=limit, queue_free=limit)
 
 
-def measure_speed() -> float:
+def measure_core_speed() -> float:
     """Times one core, in LSTM-sized layers per second of processor time, so that a busy neighbour does not count."""
     import numpy as np
 
@@ -58,7 +58,7 @@ def measure_speed() -> float:
     return layers / (time.thread_time() - started)
 
 
-def record_speeds(settings: Settings, speed_by_host: dict[str, float]) -> None:
+def record_node_speeds(settings: Settings, speed_by_host: dict[str, float]) -> None:
     _speeds_file(settings).write_bytes(json.dumps(_recorded_speeds(settings) | speed_by_host).encode())
 
 
@@ -70,11 +70,11 @@ def _this_machine() -> Cluster:
 
 
 def _yarn(settings: Settings) -> Cluster:
-    from fadecast.infra.yarn.capacity import sense_yarn
-    from fadecast.infra.yarn.configuration import read_hadoop_conf
+    from fadecast.infra.yarn.capacity import describe_yarn_cluster
+    from fadecast.infra.yarn.hadoop_conf import read_hadoop_conf
     from fadecast.infra.yarn.resourcemanager import ResourceManager
 
-    cluster = sense_yarn(ResourceManager.of(settings), settings.spark, read_hadoop_conf(settings))
+    cluster = describe_yarn_cluster(ResourceManager.from_settings(settings), settings.spark, read_hadoop_conf(settings))
     speeds = _recorded_speeds(settings)
     typical = statistics.median(speeds.values()) if speeds else 1
     nodes = [

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from fadecast.infra.yarn.environment import needed_packages
+from fadecast.infra.yarn.python_archive import needed_packages
 from fadecast.schemas.errors import UsageError
 
 UNPACK_WITHOUT_COMPILING = """
 import sys, pathlib, shutil
-from fadecast.infra.yarn.environment import LAUNCHER, _interpreter_files
+from fadecast.infra.yarn.python_archive import LAUNCHER, _interpreter_files
 root = pathlib.Path(sys.argv[1])
 for name, file in dict(_interpreter_files()).items():
     (root / name).parent.mkdir(parents=True, exist_ok=True)

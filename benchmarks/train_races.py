@@ -13,7 +13,7 @@ from benchmarks.train_workers import half_speed
 from fadecast.lstm.networks.arrays import Weights
 from fadecast.lstm.networks.network import flatten
 from fadecast.lstm.state.problem import StateProblem
-from fadecast.lstm.training.job import Trained, TrainingJob
+from fadecast.lstm.training.job import TrainingJob, TrainingResult
 from fadecast.lstm.training.problem import Problem
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.workers import WorkerGroup
@@ -34,7 +34,7 @@ class Entry:
     def job(self, **changes: object) -> TrainingJob:
         return TrainingJob(self.problem, self.settings.model_copy(update=changes))
 
-    def windows_per_second(self, trained: Trained) -> float:
+    def windows_per_second(self, trained: TrainingResult) -> float:
         """Over the whole loop: drawing windows, steps, exchanges and scoring."""
         return self.problem.network.members * self.settings.batch * trained.steps / trained.training_seconds
 
@@ -51,11 +51,11 @@ def median_ratio(speeds: dict[str, list[float]], ours: str, theirs: str) -> floa
 
 def race_on_one_core(entry: Entry) -> Figures:
     from benchmarks.train_peers import peers
-    from fadecast.lstm.training.collectives import Alone
+    from fadecast.lstm.training.collectives import SingleWorkerGroup
     from fadecast.lstm.training.loop import Worker
 
     job = entry.job(steps=SHORT_STEPS)
-    worker = Worker(job, Alone())
+    worker = Worker(job, SingleWorkerGroup())
     contenders = {"fadecast": lambda: entry.windows_per_second(worker.train())} | peers(job.problem, job.settings)
     speeds = defaultdict(list)
     for _ in range(TURNS):
@@ -66,7 +66,7 @@ def race_on_one_core(entry: Entry) -> Figures:
 
 
 def race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
-    from fadecast.lstm.training.collectives import Alone, Collectives
+    from fadecast.lstm.training.collectives import Collectives, SingleWorkerGroup
     from fadecast.lstm.training.loop import Worker
 
     def straggler() -> contextlib.AbstractContextManager[None]:
@@ -76,7 +76,7 @@ def race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
         return Worker(entry.job(steps=SHORT_STEPS, **changes), among)
 
     collectives = Collectives(group)
-    alone, unconnected = worker(Alone()), worker(Alone(), batch=entry.settings.batch // 2)
+    alone, unconnected = worker(SingleWorkerGroup()), worker(SingleWorkerGroup(), batch=entry.settings.batch // 2)
     pair, reducing = worker(group), worker(group, sync="all_reduce")
     with straggler():
         balanced = worker(group, balance=True)
@@ -108,11 +108,11 @@ def race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
 
 def compare_losses(entry: Entry, group: WorkerGroup) -> Figures:
     """Whole trainings by two workers and by one. Meanwhile worker 1 trains the network without its recurrence."""
-    from fadecast.lstm.training.collectives import Alone, Collectives
+    from fadecast.lstm.training.collectives import Collectives, SingleWorkerGroup
 
     two = validation_loss(entry, entry.job()(group).weights)
     own = entry.without_recurrence() if group.rank else entry
-    alone = validation_loss(own, own.job()(Alone()).weights) if own else 0
+    alone = validation_loss(own, own.job()(SingleWorkerGroup()).weights) if own else 0
     one, plain = Collectives(group).gather([alone])[:, 0].tolist()
     figures = {"held_out_loss": one, "two_workers_loss_change_pct": 100 * (two / one - 1)}
     return figures | ({"held_out_loss_without_recurrence": plain} if plain else {})
@@ -121,10 +121,10 @@ def compare_losses(entry: Entry, group: WorkerGroup) -> Figures:
 def validation_loss(entry: Entry, weights: Weights) -> float:
     """The mean loss on each member's own fold, over far more windows than the trainer's curve uses."""
     from fadecast.lstm.training.batches import Batches, Use
-    from fadecast.lstm.training.collectives import Alone
+    from fadecast.lstm.training.collectives import SingleWorkerGroup
     from fadecast.lstm.training.stepper import Stepper
 
     problem, settings = entry.problem, entry.settings
     windows = Batches(problem, settings, range(settings.batch)).draw(Use.REPORT, range(VALIDATION_BATCHES))
-    stepper = Stepper(problem, settings, Alone(), settings.batch)
+    stepper = Stepper(problem, settings, SingleWorkerGroup(), settings.batch)
     return float(np.mean(stepper.score(flatten(problem.network, weights), windows)))

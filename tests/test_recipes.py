@@ -85,7 +85,7 @@ from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings import load_settings
 design = Design(settings=load_settings(pathlib.Path(os.environ["FADECAST_HOME"])).model)
-model = Model(design.network.first_weights(0), design, is_tuned=True)
+model = Model(design.network.initial_weights(0), design, is_tuned=True)
 (answer,) = forecast(model, [CellHistory("a", np.arange(1, 50), np.linspace(1, 0.95, 49))], SiblingPool())
 print(model.method, answer.has_life_ahead)
 """

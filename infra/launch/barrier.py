@@ -17,8 +17,8 @@ from spark_tensorflow_distributor import MirroredStrategyRunner
 
 from fadecast.infra.launch.child import Orders, Success, run_in_child
 from fadecast.infra.launch.failures import Failure
-from fadecast.infra.launch.folder import StoredFolder
 from fadecast.infra.launch.status import StatusReader, StatusWriter
+from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.infra.launch.watchdog import describe_silence
 from fadecast.infra.storage import Location
 from fadecast.schemas.errors import FadecastError
@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 
 ATTEMPTS = 3
 POLL_SECONDS = 0.5
-# The driver gives up a little after the workers would, since they can say more about the cause.
+# The driver gives up a little after the workers would, since they can log more about the cause.
 GRACE_SECONDS = 10
 # How long to wait for executors to start, and for a lost one to be replaced, before training with fewer workers.
 START_WAIT_SECONDS, REPLACEMENT_WAIT_SECONDS = 60, 20
@@ -43,7 +43,7 @@ def train_on_spark(
     workers: int,
     scratch: Location,
     timeout_seconds: float,
-    say: Callable[[str], None],
+    log: Callable[[str], None],
     transport: Transport = "sockets",
 ) -> Result:
     """Worker 0's result. A lost worker costs one more attempt, which a job with checkpoints resumes.
@@ -56,12 +56,12 @@ def train_on_spark(
         patience = START_WAIT_SECONDS if attempt == 1 else REPLACEMENT_WAIT_SECONDS
         present = _wait_for_slots(spark, workers, min(timeout_seconds, patience), timeout_seconds)
         if present < workers:
-            say(f"Spark has room for {present} of the {workers} training workers, so training goes on with that.")
+            log(f"Spark has room for {present} of the {workers} training workers, so training goes on with that.")
         folder = StoredFolder(scratch / f"attempt-{uuid.uuid4().hex}")
         # The secret travels with the tasks, over Spark's own authenticated connections.
         orders = Orders(pickled, secrets.token_bytes(), transport, timeout_seconds, gpus)
         try:
-            outcome = _Attempt(spark, orders, present, folder).run(say)
+            outcome = _Attempt(spark, orders, present, folder).run(log)
         finally:
             folder.location.remove()
         if isinstance(outcome, Success):
@@ -71,7 +71,7 @@ def train_on_spark(
             raise FadecastError(outcome.what)
         loss = outcome.what
         if attempt < ATTEMPTS:
-            say(f"{loss}. Starting attempt {attempt + 1} of {ATTEMPTS}.")
+            log(f"{loss}. Starting attempt {attempt + 1} of {ATTEMPTS}.")
     raise FadecastError(
         f"{loss}, on the last of {ATTEMPTS} attempts. Check the executors' memory and that they can reach "
         "each other, or raise train.timeout_seconds."
@@ -103,11 +103,11 @@ class _Attempt:
     workers: int
     folder: StoredFolder
 
-    def run(self, say: Callable[[str], None]) -> Success | Failure:
+    def run(self, log: Callable[[str], None]) -> Success | Failure:
         with ThreadPoolExecutor(1) as thread:
             stage = thread.submit(self._run_stage)
             try:
-                return self._watch(stage, say)
+                return self._watch(stage, log)
             finally:
                 while not stage.done():
                     self.spark.sparkContext.cancelJobGroup(self.folder.location.name)
@@ -126,12 +126,12 @@ class _Attempt:
         success: Success = runner.run(_task, orders=self.orders, folder=self.folder)
         return success
 
-    def _watch(self, stage: Future[Success], say: Callable[[str], None]) -> Success | Failure:
+    def _watch(self, stage: Future[Success], log: Callable[[str], None]) -> Success | Failure:
         status = StatusReader(self.folder)
         while True:
             is_done = bool(wait([stage], POLL_SECONDS).done)
             for news in status.fresh_news():
-                say(news)
+                log(news)
             if is_done and not stage.exception():
                 return stage.result()
             if failure := status.failure():

@@ -6,7 +6,7 @@ import uuid
 from dataclasses import asdict
 
 from fadecast.infra.launch.failures import Failure
-from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.launch.stored_folder import StoredFolder
 
 # Signs of life are written this many times per timeout.
 PULSES = 10

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from fadecast.infra.launch.barrier import train_on_spark
-from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.infra.spark import start_session
 from fadecast.infra.storage import Location
 from fadecast.jobs.models.fingerprint import fingerprint
@@ -62,7 +62,7 @@ def pretrain(recipe: Recipe, settings: Settings, out: Path, say: Callable[[str],
     here = settings.spark.model_copy(update={"master": f"local[{recipe.workers}]"})
     spark = start_session(settings.model_copy(update={"spark": here}), "pretrain")
     trained = train_on_spark(
-        spark, job, workers=recipe.workers, scratch=scratch, timeout_seconds=TIMEOUT_SECONDS, say=say
+        spark, job, workers=recipe.workers, scratch=scratch, timeout_seconds=TIMEOUT_SECONDS, log=say
     )
     np.save(out / WEIGHTS_FILE, flatten(PRIOR, trained.weights))
     notes = {"recipe": recipe.model_dump(), "held_out_loss": round(trained.curve[-1].held_out_loss, 4)}

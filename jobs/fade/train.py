@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, partial
 
-from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.infra.storage import Location
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.fade.fleet import Fleet
@@ -20,8 +20,8 @@ from fadecast.lstm.fade.fit import Cells, compete, tuning_job, tuning_problem
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.promotion import ALL_CELLS
 from fadecast.lstm.fade.tuning import TuningProblem
-from fadecast.lstm.training.job import Trained, TrainingJob
-from fadecast.lstm.training.promotion import FEWEST_TO_TELL, Promotion
+from fadecast.lstm.training.job import TrainingJob, TrainingResult
+from fadecast.lstm.training.model_selection import MIN_CASES_TO_COMPARE, Promotion
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
@@ -100,7 +100,7 @@ class FadeTraining:
         )
         return with_folders(job, self.registry, key, StoredFolder(self.events)) if job else None
 
-    def compete(self, trained: Trained | None, current: Model | None) -> tuple[Promotion, Row]:
+    def compete(self, trained: TrainingResult | None, current: Model | None) -> tuple[Promotion, Row]:
         promotion, design = compete(self.cells, self.problem, trained, current), self.problem.design
         scores = [s for s in promotion.scores if (s["method"], s["cohort"]) == (promotion.model.method, ALL_CELLS)]
         soh_errors = [score["error"] for score in scores if score["measure"] == "soh"]
@@ -120,5 +120,5 @@ def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Loc
     training = FadeTraining(day, lake, settings, events)
     job = training.job(None if training.backfill else training.registry.load_if_sound(training.registry.current))
     if job is None:
-        raise UsageError(f"Training needs {FEWEST_TO_TELL} cells with a past. Load more logs, or check --home.")
+        raise UsageError(f"Training needs {MIN_CASES_TO_COMPARE} cells with a past. Load more logs, or check --home.")
     return job

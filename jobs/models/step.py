@@ -5,12 +5,12 @@ import math
 from dataclasses import replace
 from typing import Any, Protocol
 
-from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.registry import Registry
-from fadecast.lstm.training.job import Trained, TrainingJob
-from fadecast.lstm.training.promotion import Promotion
+from fadecast.lstm.training.job import TrainingJob, TrainingResult
+from fadecast.lstm.training.model_selection import Promotion
 from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.models import FADE
 
@@ -31,7 +31,7 @@ class Training(Protocol):
     def job(self, current: Any) -> TrainingJob | None:
         """None if there is too little data to train a network."""
 
-    def compete(self, trained: Trained | None, current: Any) -> tuple[Promotion, Row] | None:
+    def compete(self, trained: TrainingResult | None, current: Any) -> tuple[Promotion, Row] | None:
         """The backtest, and the model's own columns of `models`. None if there is nothing to make a model of."""
 
 
@@ -90,7 +90,7 @@ def _reusable_version(registry: Registry, fingerprint: str, backfill: bool) -> i
     return version if registry.load_if_sound(version) else None
 
 
-def _train_on_spark(context: StepContext, registry: Registry, job: TrainingJob) -> Trained:
+def _train_on_spark(context: StepContext, registry: Registry, job: TrainingJob) -> TrainingResult:
     from fadecast.infra.launch.barrier import train_on_spark
 
     settings = job.settings
@@ -104,11 +104,11 @@ def _train_on_spark(context: StepContext, registry: Registry, job: TrainingJob) 
         scratch=registry.checkpoints,
         timeout_seconds=settings.timeout_seconds,
         transport=settings.transport,
-        say=context.say,
+        log=context.say,
     )
 
 
-def _training_columns(trained: Trained) -> Row:
+def _training_columns(trained: TrainingResult) -> Row:
     # A diverged run has losses that JSON cannot hold.
     curve = [
         [point.step, *(loss if math.isfinite(loss) else None for loss in (point.training_loss, point.held_out_loss))]

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from fadecast.infra.launch.folder import StoredFolder
+from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake.nights import is_backfill
 from fadecast.jobs.models.fingerprint import fingerprint
@@ -16,8 +16,8 @@ from fadecast.jobs.state.training import FEWEST_STREAMS, Streams, fit_kinds, kin
 from fadecast.lstm.state.backtest import judge
 from fadecast.lstm.state.model import Model
 from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of
-from fadecast.lstm.training.job import Trained, TrainingJob
-from fadecast.lstm.training.promotion import Promotion
+from fadecast.lstm.training.job import TrainingJob, TrainingResult
+from fadecast.lstm.training.model_selection import Promotion
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.tables.sources import STEPS
@@ -63,7 +63,7 @@ class StateTraining:
         events = StoredFolder(self.context.run_folder / "tensorboard-state")
         return with_folders(job, self.registry, self.fingerprint, events)
 
-    def compete(self, trained: Trained | None, current: Model | None) -> tuple[Promotion, Row] | None:
+    def compete(self, trained: TrainingResult | None, current: Model | None) -> tuple[Promotion, Row] | None:
         if self._fitted is None:
             return None
         streams, _ = self._fitted

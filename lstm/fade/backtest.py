@@ -17,7 +17,7 @@ from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.pool import Observation, SiblingPool, spread_evenly
 from fadecast.lstm.fade.targets import ANCHOR, FADES, LOSSES, SLOWEST_FADE, TIMES, unscale_fade
 from fadecast.lstm.fade.tuning import continued_outcomes, has_finished, observe_past, recorded_outcomes
-from fadecast.lstm.training.promotion import CURRENT
+from fadecast.lstm.training.model_selection import CURRENT_METHOD
 from fadecast.schemas.arrays import Reals
 
 ORIGINS_PER_CELL = 12
@@ -90,16 +90,20 @@ class Backtest:
 
     def score(self, histories: Sequence[CellHistory]) -> list[CellScores]:
         assert self.calibrations is not None
-        models = {**self.contenders, CURRENT: self.current} if self.current else self.contenders
+        models = {**self.contenders, CURRENT_METHOD: self.current} if self.current else self.contenders
         corrections = {method: SignalCorrection(model, self.pool) for method, model in models.items()}
         scores = []
         for fold, current_fold, seen in self._by_fold(histories):
             curves, left_out = {}, self._unseen_references(fold)
             for method, model in models.items():
-                calibrated = model if method == CURRENT else replace(model, calibration=self.calibrations[method, fold])
-                uncorrected = calibrated.curves(seen, model.predict(seen, current_fold if method == CURRENT else fold))
+                calibrated = (
+                    model if method == CURRENT_METHOD else replace(model, calibration=self.calibrations[method, fold])
+                )
+                uncorrected = calibrated.curves(
+                    seen, model.predict(seen, current_fold if method == CURRENT_METHOD else fold)
+                )
                 curves[method], _ = corrections[method].apply(uncorrected, seen, left_out)
-                if self.pool.references and method != CURRENT:
+                if self.pool.references and method != CURRENT_METHOD:
                     curves[without_signals(method)] = uncorrected
             curves |= {name: straight_line(seen.origins, span) for name, span in BASELINES.items()}
             for history, readings, rows in zip(

@@ -48,7 +48,7 @@ def _passage_times(model: Model, given: Mapping[str, Tensor]) -> Tensor:
         _known(given["curves"]) if model.reads_curves else None,
     )
     inputs = Inputs(*(None if part is None else tf.stack([part[None]] * network.members) for part in parts))
-    outputs = network.split(layers, network(layers, inputs)).quantiles[:, 0]
+    outputs = network.split_outputs(layers, network(layers, inputs)).quantiles[:, 0]
     quantiles = tf.stack([tf.reduce_mean(part, axis=0) for part in read_quantiles(tf.math, outputs)])
     times = tf.unstack(model.calibration.apply(quantiles[None])[0, :, TIMES], axis=1)
     return tf.stack(list(accumulate(times[::-1], tf.minimum))[::-1], axis=1)

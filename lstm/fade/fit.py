@@ -14,8 +14,8 @@ from fadecast.lstm.fade.model import PRIOR_METHOD, Model
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.lstm.fade.promotion import promote
 from fadecast.lstm.fade.tuning import TuningProblem
-from fadecast.lstm.training.job import Trained, TrainingJob, WarmStart
-from fadecast.lstm.training.promotion import FEWEST_TO_TELL, Promotion
+from fadecast.lstm.training.job import TrainingJob, TrainingResult, WarmStart
+from fadecast.lstm.training.model_selection import MIN_CASES_TO_COMPARE, Promotion
 from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.train import TrainSettings
 
@@ -55,16 +55,16 @@ def tuning_problem(cells: Cells, settings: ModelSettings, earlier_folds: Mapping
 
 def tuning_job(problem: TuningProblem, settings: TrainSettings, current: Model | None) -> TrainingJob | None:
     """None if there are too few cells to tell whether tuning helps."""
-    if len(problem.folds) < FEWEST_TO_TELL:
+    if len(problem.folds) < MIN_CASES_TO_COMPARE:
         return None
     start = WarmStart(problem.network, problem.prior_weights(settings.seed), {})
     if settings.warm_start and current and current.is_tuned:
         earlier = WarmStart(current.network, current.weights, current.design.folds)
-        start = start if earlier.objection(problem) else earlier
+        start = start if earlier.reason_to_refuse(problem) else earlier
     return TrainingJob(problem, settings, warm_start=start, held_out_patience_steps=settings.steps)
 
 
-def compete(cells: Cells, problem: TuningProblem, trained: Trained | None, current: Model | None) -> Promotion:
+def compete(cells: Cells, problem: TuningProblem, trained: TrainingResult | None, current: Model | None) -> Promotion:
     """Calibrates the prior and the tuned model, and tests them against the current one."""
     design = problem.design
     contenders = {PRIOR_METHOD: Model(design=design)}
@@ -80,7 +80,7 @@ def fit(cells: Cells, model: ModelSettings, training: TrainSettings, current: Mo
     """All of it, with training in this process."""
     problem = tuning_problem(cells, model, current.design.folds if current else {})
     if job := tuning_job(problem, training, current):
-        from fadecast.lstm.training.collectives import Alone  # It loads TensorFlow.
+        from fadecast.lstm.training.collectives import SingleWorkerGroup  # It loads TensorFlow.
 
-        return compete(cells, problem, job(Alone()), current)
+        return compete(cells, problem, job(SingleWorkerGroup()), current)
     return compete(cells, problem, None, current)

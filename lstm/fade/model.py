@@ -79,7 +79,7 @@ class Model:
         network, inputs = self.network, Inputs(*(None if part is None else part[None] for part in self.inputs(seen)))
         members = range(network.members) if fold is None else [fold % network.members]
         answers = [network.predict({name: v[m, None] for name, v in self.weights.items()}, inputs) for m in members]
-        outputs: Outputs = network.split(Layers({}), np.concatenate(answers, dtype=np.float64))
+        outputs: Outputs = network.split_outputs(Layers({}), np.concatenate(answers, dtype=np.float64))
         quantiles = np.stack(read_quantiles(np, outputs.quantiles), axis=2)
         return Prediction(quantiles.mean(axis=0), outputs.attention.mean(axis=0))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fadecast.lstm.fade.backtest import BASELINES, Backtest, CellScores, known_mean, without_signals
 from fadecast.lstm.fade.model import PRIOR_METHOD
-from fadecast.lstm.training.promotion import CURRENT, FEWEST_TO_TELL, Promotion, choose
+from fadecast.lstm.training.model_selection import CURRENT_METHOD, MIN_CASES_TO_COMPARE, Promotion, choose_model
 from fadecast.schemas.arrays import Reals
 
 ALL_CELLS = "all"
@@ -18,12 +18,10 @@ MEMBER_HANDICAP = 1.1
 def promote(backtest: Backtest, cells: Sequence[CellScores]) -> Promotion:
     """Weighs the errors in SOH and in life alike, each as a share of the prior's."""
     scores, settings = list(_scores(cells, backtest.horizons)), backtest.design.settings
-    methods = [*backtest.contenders, *[CURRENT] * bool(backtest.current)]
+    methods = [*backtest.contenders, *[CURRENT_METHOD] * bool(backtest.current)]
     cells = [cell for cell in cells if np.isfinite(cell.misses[PRIOR_METHOD][0, :-1]).any()]
-    if len(cells) < FEWEST_TO_TELL:
-        reason = (
-            f"The prior is used as it is: tuning needs {FEWEST_TO_TELL} cells with a past, and there are {len(cells)}."
-        )
+    if len(cells) < MIN_CASES_TO_COMPARE:
+        reason = f"The prior is used as it is: tuning needs {MIN_CASES_TO_COMPARE} cells with a past, and there are {len(cells)}."
         return Promotion(backtest.contenders[PRIOR_METHOD], True, reason, scores)
     soh = {m: np.array([known_mean(cell.misses[m][0, :-1]) for cell in cells]) for m in methods}
     life = {m: np.array([cell.misses[m][0, -1] for cell in cells]) for m in methods}
@@ -32,8 +30,10 @@ def promote(backtest: Backtest, cells: Sequence[CellScores]) -> Promotion:
     }
 
     ranked = sorted(backtest.contenders, key=lambda m: errors[m].mean() / (1 if m == PRIOR_METHOD else MEMBER_HANDICAP))
-    best = choose({method: errors[method] for method in ranked}, settings.promotion_margin)
-    is_promoted = choose({m: errors[m] for m in (best, CURRENT) if m in errors}, settings.promotion_margin) == best
+    best = choose_model({method: errors[method] for method in ranked}, settings.promotion_margin)
+    is_promoted = (
+        choose_model({m: errors[m] for m in (best, CURRENT_METHOD) if m in errors}, settings.promotion_margin) == best
+    )
     outcome = f"{_name(best).capitalize()} is published" if is_promoted else "The current model stays"
     reason = f"{outcome}. On {len(cells):,} held-out cells, SOH is missed in points: "
     reason += ", ".join(f"{_name(m)} by {soh[m].mean():.2f}" for m in methods) + "."
@@ -43,7 +43,7 @@ def promote(backtest: Backtest, cells: Sequence[CellScores]) -> Promotion:
         if without_signals(best) in cells[0].misses:
             on_capacity = known_mean(np.array([cell.misses[without_signals(best)][0, -1] for cell in cells]))
             reason += f" Without its signals, {_name(best)} would miss by {on_capacity:.1f}."
-    if is_promoted and CURRENT in errors and errors[CURRENT].mean() < errors[best].mean():
+    if is_promoted and CURRENT_METHOD in errors and errors[CURRENT_METHOD].mean() < errors[best].mean():
         reason += " The current model's lead is too small to keep it."
     return Promotion(backtest.contenders[best], is_promoted, reason, scores)
 
@@ -74,4 +74,4 @@ def _scores(cells: Sequence[CellScores], horizons: Reals) -> Iterator[dict[str, 
 
 
 def _name(method: str) -> str:
-    return {PRIOR_METHOD: "the prior", CURRENT: "the current model"}.get(method, f"the tuned {method}")
+    return {PRIOR_METHOD: "the prior", CURRENT_METHOD: "the current model"}.get(method, f"the tuned {method}")

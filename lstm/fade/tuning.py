@@ -55,7 +55,7 @@ class TuningProblem:
 
     def prior_weights(self, seed: int) -> Weights:
         """The prior for every member. A layer that it lacks, as another reader's, starts afresh."""
-        weights = self.network.first_weights(seed)
+        weights = self.network.initial_weights(seed)
         for name, values in shipped_weights().items():
             if name in weights and weights[name].shape[1:] == values.shape[1:]:
                 weights[name][:] = values

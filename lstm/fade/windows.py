@@ -19,4 +19,4 @@ def fade_loss(network: FadeNetwork, outputs: Tensor, targets: Mapping[str, Tenso
     from fadecast.lstm.fade.loss import window_loss
     from fadecast.lstm.networks.portable import PortableLayers
 
-    return window_loss(network.split(PortableLayers({}), outputs), targets)
+    return window_loss(network.split_outputs(PortableLayers({}), outputs), targets)

@@ -93,15 +93,15 @@ class FadeNetwork(Network):
         below, above = outputs[..., self.targets : 2 * self.targets], outputs[..., 2 * self.targets : own]
         return layers.join([below, median, above, layers.sum(attention, 2) / HEADS], 2)
 
-    def split(self, layers: Layers, outputs: Tensor) -> Outputs:
+    def split_outputs(self, layers: Layers, outputs: Tensor) -> Outputs:
         """Takes the network's outputs apart into quantiles and attention."""
         end = QUANTILES * self.targets
         quantiles = layers.reshape(outputs[..., :end], (*outputs.shape[:-1], QUANTILES, self.targets))
         return Outputs(quantiles, attention=outputs[..., end:])
 
-    def first_weights(self, seed: int) -> Weights:
+    def initial_weights(self, seed: int) -> Weights:
         """Outputs start near zero, and inputs that pretraining lacks start with no effect."""
-        weights = super().first_weights(seed)
+        weights = super().initial_weights(seed)
         weights["output/kernel"] *= 0.1
         for name in ("from_extra/kernel", "from_curves/kernel"):
             if name in weights:

@@ -32,7 +32,7 @@ class Network(ABC):
         """The outputs in NumPy."""
         return np.asarray(self(Layers(weights), inputs), np.float32)
 
-    def first_weights(self, seed: int) -> Weights:
+    def initial_weights(self, seed: int) -> Weights:
         random = np.random.default_rng(seed)
         weights: Weights = {}
         for name, (inputs, outputs) in self.layer_sizes().items():

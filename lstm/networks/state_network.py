@@ -81,9 +81,9 @@ class StateNetwork(Network):
         hidden = layers.relu(_dense_on_last_axis(layers, "head", hidden))
         return _dense_on_last_axis(layers, "output", hidden)
 
-    def first_weights(self, seed: int) -> Weights:
+    def initial_weights(self, seed: int) -> Weights:
         """Return random weights whose outputs are near zero, which leaves the circuit's forecast as it is."""
-        weights = super().first_weights(seed)
+        weights = super().initial_weights(seed)
         weights["output/kernel"] *= INITIAL_OUTPUT_SCALE
         return weights
 

@@ -10,7 +10,7 @@ from fadecast.lstm.state.circuit import Kind
 from fadecast.lstm.state.log import Log
 from fadecast.lstm.state.model import CALIBRATED_SECONDS, Calibration, Model
 from fadecast.lstm.state.windows import FUTURE_EDGES_S, Origins
-from fadecast.lstm.training.promotion import CURRENT, Promotion, choose
+from fadecast.lstm.training.model_selection import CURRENT_METHOD, Promotion, choose_model
 from fadecast.schemas.arrays import Reals
 
 MOST_ORIGINS = 96
@@ -73,7 +73,7 @@ Backtest = dict[str, tuple[Misses, ...]]
 
 def back_test(draft: Model, current: Model | None, kind: Kind, log: Log) -> Backtest:
     """`draft` must hold only the member that has not learnt from this log."""
-    contenders = {draft.method: draft, "circuit": replace(draft, weights={}), CURRENT: current}
+    contenders = {draft.method: draft, "circuit": replace(draft, weights={}), CURRENT_METHOD: current}
     count = int(np.clip((log.time_s[-1] - log.time_s[0]) / ORIGIN_PITCH_S, 1, MOST_ORIGINS))
     places = np.unique(np.linspace(0, len(log) - 1, count + 2).astype(np.intp)[1:-1])
     return {
@@ -86,11 +86,15 @@ def back_test(draft: Model, current: Model | None, kind: Kind, log: Log) -> Back
 def judge(draft: Model, backtests: Sequence[Backtest]) -> Promotion:
     """The LSTM stands unless the circuit is clearly better, and the winner is promoted unless the current model is."""
     logs = {method: [backtest[method] for backtest in backtests] for method in backtests[0]}
-    calibrations = {method: _calibrations(own) for method, own in logs.items() if method != CURRENT}
-    pooled = {method: _pooled(own if method == CURRENT else _cross_calibrated(own)) for method, own in logs.items()}
+    calibrations = {method: _calibrations(own) for method, own in logs.items() if method != CURRENT_METHOD}
+    pooled = {
+        method: _pooled(own if method == CURRENT_METHOD else _cross_calibrated(own)) for method, own in logs.items()
+    }
     errors = {method: misses[0].by_case() for method, misses in pooled.items()}
-    best = choose({method: errors[method] for method in calibrations}, MARGIN)
-    promote = choose({method: errors[method] for method in (best, CURRENT) if method in errors}, MARGIN) == best
+    best = choose_model({method: errors[method] for method in calibrations}, MARGIN)
+    promote = (
+        choose_model({method: errors[method] for method in (best, CURRENT_METHOD) if method in errors}, MARGIN) == best
+    )
     model = replace(draft, weights=draft.weights if best == "lstm" else {}, calibration=calibrations[best])
     return Promotion(model, promote, _reason(pooled, len(backtests)), _scores(pooled, len(backtests)))
 
@@ -148,7 +152,7 @@ def _calibrate(misses: Misses, unseen: float) -> Calibration:
 
 
 def _reason(pooled: Mapping[str, tuple[Misses, ...]], logs: int) -> str:
-    names = {"lstm": "the LSTM", "circuit": "the plain circuit", CURRENT: "the current model"}
+    names = {"lstm": "the LSTM", "circuit": "the plain circuit", CURRENT_METHOD: "the current model"}
     errors = (f"{1000 * np.abs(own[0].miss).mean():.1f} mV for {names[method]}" for method, own in pooled.items())
     return f"On {logs} log(s), the mean error of voltage over the next hour is {', '.join(errors)}."
 

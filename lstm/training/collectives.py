@@ -13,7 +13,7 @@ from fadecast.schemas.arrays import Floats
 from fadecast.schemas.workers import WorkerGroup
 
 
-class Alone:
+class SingleWorkerGroup:
     """A group of one."""
 
     rank = 0

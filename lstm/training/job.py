@@ -1,15 +1,15 @@
 """A training run as a launcher sees it. Making one, and reading its result, needs no TensorFlow."""
 
-from fadecast.lstm.training.records import Assignment, Trained, WarmStart
+from fadecast.lstm.training.records import Assignment, TrainingResult, WarmStart
 from fadecast.schemas.workers import WorkerGroup
 
-__all__ = ["Trained", "TrainingJob", "WarmStart"]
+__all__ = ["TrainingResult", "TrainingJob", "WarmStart"]
 
 
 class TrainingJob(Assignment):
     """Picklable. Every worker of a group calls it, and each gets the same result."""
 
-    def __call__(self, group: WorkerGroup) -> Trained:
+    def __call__(self, group: WorkerGroup) -> TrainingResult:
         from fadecast.lstm.training.loop import Worker
 
         return Worker(self, group).train()

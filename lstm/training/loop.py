@@ -15,7 +15,7 @@ from fadecast.lstm.training.collectives import Collectives
 from fadecast.lstm.training.events import write_events
 from fadecast.lstm.training.optimiser import first_state
 from fadecast.lstm.training.progress import Progress
-from fadecast.lstm.training.records import Assignment, CurvePoint, Trained, WorkerReport
+from fadecast.lstm.training.records import Assignment, CurvePoint, TrainingResult, WorkerReport
 from fadecast.lstm.training.rounds import Rounds, Totals
 from fadecast.lstm.training.speed import measure_speed
 from fadecast.lstm.training.stepper import Stepper
@@ -44,7 +44,7 @@ class Worker:
         self._checkpoints = Checkpoints(folder, job.problem, job.settings) if folder else None
         self._saving: Future[None] | None = None
 
-    def train(self) -> Trained:
+    def train(self) -> TrainingResult:
         progress = self._resume() or self._start()
         resumed_from_step, every = progress.step, self._settings.checkpoint_steps
         with ThreadPoolExecutor(1) as drawer, ThreadPoolExecutor(1) as saver:
@@ -61,7 +61,7 @@ class Worker:
                 self._evaluate(progress, rounds.take_totals())
                 self._save(progress, saver)
             self._finish_saving()
-        return Trained(
+        return TrainingResult(
             weights=unflatten(self._job.problem.network, progress.kept),
             curve=progress.curve,
             steps=progress.step,
@@ -86,10 +86,10 @@ class Worker:
 
     def _start(self) -> Progress:
         problem, earlier = self._job.problem, self._job.warm_start
-        if earlier and (objection := earlier.objection(problem)):
+        if earlier and (objection := earlier.reason_to_refuse(problem)):
             self._say(f"Training starts afresh, not from the earlier model: {objection}.")
             earlier = None
-        weights = earlier.weights if earlier else problem.network.first_weights(self._settings.seed)
+        weights = earlier.weights if earlier else problem.network.initial_weights(self._settings.seed)
         return Progress.starting(first_state(flatten(problem.network, weights)), warm_started=earlier is not None)
 
     def _compile(self, progress: Progress, rounds: Rounds) -> None:

@@ -35,7 +35,7 @@ class WorkerReport(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     weights: Weights
     curve: list[CurvePoint]
     workers: list[WorkerReport]
@@ -56,7 +56,7 @@ class WarmStart:
     folds: Mapping[str, int]
     """The fold of every cell that these weights have ever learnt from."""
 
-    def objection(self, problem: Problem) -> str | None:
+    def reason_to_refuse(self, problem: Problem) -> str | None:
         """Why these weights may not start this problem's training."""
         if self.network != problem.network:
             return "the network or its inputs have changed"

@@ -8,13 +8,13 @@ import pytest
 
 from fadecast.infra.launch.barrier import train_on_spark
 from fadecast.infra.storage import Location
-from fadecast.lstm.training.collectives import Alone
+from fadecast.lstm.training.collectives import SingleWorkerGroup
 from fadecast.schemas.errors import FadecastError
 from tests.infra.launch.jobs import OneAfterAnother, listening_ports, toy_job, worker_1_fails
 
 
-def on_spark(spark, job, scratch, say=print):
-    return train_on_spark(spark, job, workers=2, scratch=Location(scratch), timeout_seconds=120, say=say)
+def on_spark(spark, job, scratch, log=print):
+    return train_on_spark(spark, job, workers=2, scratch=Location(scratch), timeout_seconds=120, log=log)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def by_two_workers(spark, tmp_path_factory):
 
 
 def test_two_workers_end_with_identical_weights_and_match_one_given_the_same_global_batches(by_two_workers):
-    two, one = by_two_workers[0], toy_job()(Alone())
+    two, one = by_two_workers[0], toy_job()(SingleWorkerGroup())
     first, second = two.workers
     assert first.weights_checksum == second.weights_checksum
     assert max(first.cells, second.cells) < one.workers[0].cells
@@ -67,6 +67,6 @@ def test_a_workers_own_error_is_reported_rather_than_its_peers_and_is_not_retrie
 
 
 def test_a_lone_worker_trains_as_this_process_would(spark, tmp_path):
-    lone = train_on_spark(spark, toy_job(), workers=1, scratch=Location(tmp_path), timeout_seconds=120, say=print)
+    lone = train_on_spark(spark, toy_job(), workers=1, scratch=Location(tmp_path), timeout_seconds=120, log=print)
 
-    np.testing.assert_equal(lone.weights, toy_job()(Alone()).weights)
+    np.testing.assert_equal(lone.weights, toy_job()(SingleWorkerGroup()).weights)

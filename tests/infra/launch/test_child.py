@@ -13,7 +13,7 @@ from fadecast.infra.launch.compilation import compilation_folder, reusing_compil
 from fadecast.infra.launch.devices import require_gpus
 from fadecast.infra.launch.failures import Failure
 from fadecast.infra.launch.watchdog import Watchdog
-from fadecast.lstm.training.collectives import Alone
+from fadecast.lstm.training.collectives import SingleWorkerGroup
 from fadecast.schemas.errors import FadecastError
 from tests.infra.launch.jobs import OnVirtualDevices, hang, toy_job
 
@@ -40,7 +40,7 @@ def test_tensorflows_collectives_on_two_workers_with_two_devices_each_match_one_
     (first, devices), (second, _) = run_workers(OnVirtualDevices(job, 2), workers=2, transport="tensorflow")
     assert len(devices) == 2
     np.testing.assert_equal(first.weights, second.weights)
-    for name, wanted in job(Alone()).weights.items():
+    for name, wanted in job(SingleWorkerGroup()).weights.items():
         np.testing.assert_allclose(first.weights[name], wanted, atol=1e-4)
 
 

@@ -129,4 +129,4 @@ def test_a_warm_start_is_refused_if_an_input_has_another_name():
     before, after = with_lot("A"), with_lot("B")
 
     assert before.network.layer_sizes() == after.network.layer_sizes()
-    assert "inputs have changed" in WarmStart(before.network, {}, before.folds).objection(after)
+    assert "inputs have changed" in WarmStart(before.network, {}, before.folds).reason_to_refuse(after)

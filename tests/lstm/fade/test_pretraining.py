@@ -17,7 +17,7 @@ def test_the_shipped_prior_is_small_and_its_bands_hold_on_new_labs():
     shard = PretrainingProblem(Campaigns, 200 * BLOCKS, seed=2026).load(["1"])
     inputs, targets = shard.draw(0, np.zeros(2000, int), np.random.default_rng(0).random((2000, 6), np.float32))
     outputs = PRIOR.predict(shipped_weights(), Inputs(*(part[None] for part in inputs[:3])))
-    low, _, high = read_quantiles(np, PRIOR.split(Layers({}), outputs).quantiles[0])
+    low, _, high = read_quantiles(np, PRIOR.split_outputs(Layers({}), outputs).quantiles[0])
     truth = targets["outcomes"] + ANCHOR
 
     assert 0.74 < np.mean((low <= truth) & (truth <= high)) < 0.86

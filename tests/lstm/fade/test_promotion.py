@@ -8,7 +8,7 @@ from fadecast.lstm.fade.backtest import Backtest, CellScores
 from fadecast.lstm.fade.fit import Cells, compete, fit, tuning_problem
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.promotion import promote
-from fadecast.lstm.training.promotion import choose
+from fadecast.lstm.training.model_selection import choose_model
 from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.fade.cells import FLEET, SMALL_MODEL, pool, trained
 
@@ -73,7 +73,7 @@ def test_a_lead_counts_only_beyond_the_margin_and_beyond_chance():
     own = np.linspace(1, 2, 8)
     lucky_once = np.where(own == 2, 0, own)
 
-    assert [choose({"own": own, "rival": rival}, 0.1) for rival in (0.8 * own, 0.95 * own, lucky_once)] == [
+    assert [choose_model({"own": own, "rival": rival}, 0.1) for rival in (0.8 * own, 0.95 * own, lucky_once)] == [
         "rival",
         "own",
         "own",

@@ -85,5 +85,5 @@ def test_siblings_count_in_any_order_and_an_empty_place_for_nothing():
 
 
 def test_flattening_loses_nothing():
-    weights = PYRAMID.first_weights(seed=3)
+    weights = PYRAMID.initial_weights(seed=3)
     np.testing.assert_equal(unflatten(PYRAMID, flatten(PYRAMID, weights)), weights)

@@ -17,7 +17,7 @@ from fadecast.lstm.state.log import low_pass
 from fadecast.lstm.state.model import Model
 from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of, training_windows
 from fadecast.lstm.state.windows import Origins
-from fadecast.lstm.training.collectives import Alone
+from fadecast.lstm.training.collectives import SingleWorkerGroup
 from fadecast.lstm.training.job import TrainingJob
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings.train import TrainSettings
@@ -39,7 +39,7 @@ def circuit(draft):
 def trained(draft):
     problem = StateProblem(draft.network, FOLDS, partial(drive_logs, draft.circuits[0]), 200)
     job = TrainingJob(problem, TrainSettings(steps=200, batch=16, learning_rate=0.02, sync_steps=50))
-    return replace(draft, weights=job(Alone()).weights)
+    return replace(draft, weights=job(SingleWorkerGroup()).weights)
 
 
 def ask(model, log, origin, rows=600, kind=KIND):

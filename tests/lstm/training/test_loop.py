@@ -109,8 +109,8 @@ def test_a_warm_start_begins_where_the_earlier_model_ended(alone):
 
 def test_a_warm_start_that_would_leak_or_does_not_fit_is_refused(alone):
     earlier = warm_start(alone[1])
-    assert "1 cells have changed fold" in replace(earlier, folds={"cell-0": 1}).objection(PROBLEM)
-    assert "inputs have changed" in earlier.objection(ToyProblem(network=replace(NETWORK, units=5)))
+    assert "1 cells have changed fold" in replace(earlier, folds={"cell-0": 1}).reason_to_refuse(PROBLEM)
+    assert "inputs have changed" in earlier.reason_to_refuse(ToyProblem(network=replace(NETWORK, units=5)))
 
 
 def warm_start(trained):

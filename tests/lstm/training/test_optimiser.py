@@ -7,7 +7,7 @@ from fadecast.lstm.training.optimiser import SECOND_BETA, first_state, learning_
 from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.training.toy import NETWORK
 
-WEIGHTS = flatten(NETWORK, NETWORK.first_weights(0))
+WEIGHTS = flatten(NETWORK, NETWORK.initial_weights(0))
 
 
 def after(settings, gradients):

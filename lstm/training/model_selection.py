@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 # With fewer cells, or other independent cases, a backtest cannot tell models apart.
-FEWEST_TO_TELL = 5
+MIN_CASES_TO_COMPARE = 5
 CONFIDENCE = 0.9
 # What `accuracy.method` calls the model that was current when a new one was tested.
-CURRENT = "reigning"
+CURRENT_METHOD = "reigning"
 
 Errors = NDArray[np.float64]
 
@@ -26,7 +26,7 @@ class Promotion(NamedTuple):
     """Rows of `accuracy`."""
 
 
-def choose(errors: Mapping[str, Errors], margin: float) -> str:
+def choose_model(errors: Mapping[str, Errors], margin: float) -> str:
     """The first model that no other clearly beats. Each has one error per case, in the same order."""
     sound = {name: own for name, own in errors.items() if np.isfinite(own).all()} or dict(errors)
     return next(name for name, own in sound.items() if not any(clearly_beats(r, own, margin) for r in sound.values()))
@@ -36,7 +36,7 @@ def clearly_beats(rival: Errors, own: Errors, margin: float) -> bool:
     """Whether `own` errs more than `rival` by over the share `margin`, and by more than chance in a paired test."""
     from scipy.special import stdtrit  # Slow to import, and forecasting has no need of it.
 
-    if len(own) < FEWEST_TO_TELL:
+    if len(own) < MIN_CASES_TO_COMPARE:
         return False
     chance = stdtrit(len(own) - 1, CONFIDENCE) * np.std(own - rival, ddof=1) / np.sqrt(len(own))
     return bool(own.mean() - rival.mean() > max(margin * rival.mean(), chance))

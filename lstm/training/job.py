@@ -3,7 +3,7 @@
 from fadecast.lstm.training.records import Assignment, TrainingResult, WarmStart
 from fadecast.schemas.workers import WorkerGroup
 
-__all__ = ["TrainingResult", "TrainingJob", "WarmStart"]
+__all__ = ["TrainingJob", "TrainingResult", "WarmStart"]
 
 
 class TrainingJob(Assignment):

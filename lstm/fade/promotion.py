@@ -21,8 +21,10 @@ def promote(backtest: Backtest, cells: Sequence[CellScores]) -> Promotion:
     methods = [*backtest.contenders, *[CURRENT_METHOD] * bool(backtest.current)]
     cells = [cell for cell in cells if np.isfinite(cell.misses[PRIOR_METHOD][0, :-1]).any()]
     if len(cells) < MIN_CASES_TO_COMPARE:
-        reason = f"The prior is used as it is: tuning needs {MIN_CASES_TO_COMPARE} cells with a past, "
+        reason = (
+            f"The prior is used as it is: tuning needs {MIN_CASES_TO_COMPARE} cells with a past, "
             f"and there are {len(cells)}."
+        )
         return Promotion(backtest.contenders[PRIOR_METHOD], True, reason, scores)
     soh = {m: np.array([known_mean(cell.misses[m][0, :-1]) for cell in cells]) for m in methods}
     life = {m: np.array([cell.misses[m][0, -1] for cell in cells]) for m in methods}

@@ -21,9 +21,8 @@ from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.promotion import ALL_CELLS
 from fadecast.lstm.fade.tuning import TuningProblem
 from fadecast.lstm.training.job import TrainingJob, TrainingResult
-from fadecast.lstm.training.model_selection import MIN_CASES_TO_COMPARE, Promotion
+from fadecast.lstm.training.model_selection import Promotion
 from fadecast.schemas.contract import Row
-from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.train import SHARING
 
@@ -115,10 +114,10 @@ class FadeTraining:
         }
 
 
-def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Location) -> TrainingJob:
-    """The job that the night of `day` would run, for another launcher. That night resumes from its last checkpoint."""
+def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Location) -> TrainingJob | None:
+    """Return the training job that the night of `day` would run, for a launcher other than Spark.
+
+    That night resumes from the job's last checkpoint. The result is None if there are too few cells to train on.
+    """
     training = FadeTraining(day, lake, settings, events)
-    job = training.job(None if training.backfill else training.registry.load_if_sound(training.registry.current))
-    if job is None:
-        raise UsageError(f"Training needs {MIN_CASES_TO_COMPARE} cells with a past. Load more logs, or check --home.")
-    return job
+    return training.job(None if training.backfill else training.registry.load_if_sound(training.registry.current))

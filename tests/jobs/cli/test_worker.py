@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -24,11 +25,43 @@ def test_the_night_takes_up_what_mpi_workers_trained(after_first_night, fadecast
     monkeypatch.setenv("FADECAST_TRAIN__SEED", "1")
     done = worker(after_first_night, PROGRAMS / "mpiexec", "-launcher", "fork", "-n", "2")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith("Trained to step 100 on 2 worker(s).")
-    assert [line.partition(":")[0] for line in done.stderr.splitlines()] == ["Step 100 of 100"]
+    assert done.stdout.startswith("Trained the fade model to step 100 on 2 worker(s).")
+    assert "state model" not in done.stdout  # `state.steps` is 0.
+    assert [line.partition(":")[0] for line in done.stderr.splitlines()] == [
+        "Training the fade model for 100 steps.",
+        "Step 100 of 100",
+    ]
     monkeypatch.setenv("FADECAST_TRAIN__WORKERS", "1")
     assert fadecast("job", "train", "--date", FIRST_DAY)[0] == 0
     assert Lake.of(settings).snapshot().rows(MODELS)[-1]["resumed_from_step"] == 100
+
+
+def test_tf_config_workers_train_both_models_and_the_night_takes_up_the_state_model(
+    after_first_night, fadecast, settings, monkeypatch
+):
+    monkeypatch.setenv("FADECAST_TRAIN__STEPS", "10")
+    monkeypatch.setenv("FADECAST_STATE__STEPS", "20")
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(lambda config: worker(after_first_night, TF_CONFIG=config), tf_configs(2))
+    assert (first.returncode, second.returncode) == (0, 0), first.stderr + second.stderr
+    assert first.stdout.splitlines()[:2] == [
+        "Trained the fade model to step 10 on 2 worker(s).",
+        "Trained the state model to step 20 on 2 worker(s).",
+    ]
+    monkeypatch.setenv("FADECAST_TRAIN__WORKERS", "1")
+    assert fadecast("job", "train_state", "--date", FIRST_DAY)[0] == 0
+    newest = max(Lake.of(settings).snapshot().rows(MODELS), key=lambda row: row["model_version"])
+    assert (newest["model_name"], newest["resumed_from_step"]) == ("state", 20)
+
+
+def test_a_worker_with_nothing_to_train_on_says_what_it_needs(fadecast, tmp_path, monkeypatch):
+    (tmp_path / "inbox").mkdir()
+    (tmp_path / "inbox/cell.csv").write_text("cycle,discharge_capacity_ah\n1,1.00\n2,0.99\n3,0.98\n")
+    assert fadecast("load", tmp_path / "inbox")[0] == 0
+    monkeypatch.setenv("TF_CONFIG", tf_configs(1)[0])
+    code, _, error = fadecast("worker")
+    assert code == 2
+    assert "There is nothing to train" in error
 
 
 def test_a_worker_whose_peer_never_comes_gives_up_with_a_sentence(after_first_night):

@@ -6,27 +6,32 @@ from fadecast.schemas.views import RELATIONS
 
 INTRODUCTION = """# Data dictionary
 
-`make docs` writes this page from the contracts in `schemas/`. Keys are in bold.
+`make docs` generates this page from the table declarations in `schemas/`. Key columns are in bold. The
+[glossary](glossary.md) explains the terms.
 """
 
 
 def data_dictionary() -> str:
+    """Return the Markdown of docs/tables.md, which lists the statuses and every table and view."""
     statuses = "\n".join(f"| `{status}` | {meaning} |" for status, meaning in STATUSES.items())
-    sections = [_section(relation) for relation in RELATIONS]
+    sections = [_relation_section(relation) for relation in RELATIONS]
     return "\n".join([INTRODUCTION, f"## Statuses\n\n| status | meaning |\n|---|---|\n{statuses}\n", *sections])
 
 
-def _section(relation: Table | View) -> str:
-    key = set(relation.key)
-    note = " A view." if isinstance(relation, View) else "" if relation.published else " In the lake only."
-    heading = f"## {relation.name}\n\n{relation.meaning}{note}"
+def _relation_section(relation: Table | View) -> str:
+    """Return the Markdown section for one table or view: its description and a list of its columns."""
+    heading = f"## {relation.name}\n\n{relation.meaning}"
+    if isinstance(relation, View):
+        heading += " This is a view."
+    elif not relation.published:
+        heading += " It is in the lake only."
     if relation in HISTORIES:
-        return f"{heading} It has the same columns, with `run_id` in its key.\n"
-    rows = [
-        f"| {f'**`{c.name}`**' if c.name in key else f'`{c.name}`'} | {c.kind} | {c.unit} | {c.meaning} |"
-        for c in relation.columns
-    ]
-    return "\n".join([f"{heading}\n", "| column | type | unit | meaning |", "|---|---|---|---|", *rows, ""])
+        return f"{heading} It has the same columns, with `run_id` added to its key.\n"
+    lines = [heading, "", "| column | type | unit | meaning |", "|---|---|---|---|"]
+    for column in relation.columns:
+        name = f"**`{column.name}`**" if column.name in relation.key else f"`{column.name}`"
+        lines.append(f"| {name} | {column.kind} | {column.unit} | {column.meaning} |")
+    return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":

@@ -14,11 +14,11 @@ class UsageError(FadecastError):
 
 
 class OutdatedModelError(FadecastError):
-    """A model is sound, but in the format of an earlier release."""
+    """A stored model is intact, but in the format of an earlier release."""
 
 
 class BusyError(FadecastError):
-    """Another run is writing the lake. The same command will do once it has ended."""
+    """Another run is writing the lake. The same command will work once that run has ended."""
 
     exit_code = 75  # EX_TEMPFAIL
 

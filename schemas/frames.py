@@ -1,4 +1,4 @@
-"""Columns as NumPy arrays, in which ingest does its arithmetic, and their way to and from Arrow."""
+"""The in-memory tables that ingest computes with: dicts of NumPy arrays, converted to and from Arrow."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -10,22 +10,28 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fadecast.schemas.contract import Table
+from fadecast.schemas.units import MICROSECONDS_PER_SECOND
 
 Array = NDArray[Any]
 Frame = dict[str, Array]
-"""Arrays of one length. Numbers and times are floats with NaN for null, text is objects, and a list is a row."""
+"""Columns of equal length, by name.
+
+Numbers and times are floats, with NaN for null. Text is an object array, and a column of lists is a 2-D array.
+"""
 
 
 def length(frame: Frame) -> int:
+    """Return the number of rows in a frame."""
     return len(next(iter(frame.values()), ()))
 
 
 def take(frame: Frame, rows: Array | slice) -> Frame:
+    """Return the rows of a frame that a mask, indices or a slice select."""
     return {name: values[rows] for name, values in frame.items()}
 
 
 def concatenate(frames: Sequence[Frame]) -> Frame:
-    """The frames one after another. A column that only some frames have is null in the others."""
+    """Join frames end to end. A column that only some frames have is null in the others."""
     if len(frames) == 1:
         return frames[0]
     examples = {name: values for frame in frames for name, values in frame.items()}
@@ -36,30 +42,37 @@ def concatenate(frames: Sequence[Frame]) -> Frame:
 
 
 def nulls_like(like: Array, rows: int) -> Array:
+    """Return an all-null column of the given length, with the type and row shape of `like`."""
     return np.full((rows, *like.shape[1:]), None if like.dtype == object else np.nan, like.dtype)
 
 
 def is_null(values: Array) -> Array:
+    """Return a mask of the rows in which a column is null."""
     if values.dtype == object:
         return np.asarray(np.equal(values, None))  # type: ignore[call-overload]
     return np.isnan(values if values.ndim == 1 else values[:, 0])
 
 
 def without_null_columns(frame: Frame) -> Frame:
-    """The frame less its empty columns. Only a column that opens with a null is looked through."""
-    suspects = (name for name, values in frame.items() if (first := values.item(0)) is None or first != first)
-    empty = {name for name in suspects if is_null(frame[name]).all()}
-    return {name: values for name, values in frame.items() if name not in empty}
+    """Return the frame without the columns that are entirely null."""
+    kept = {}
+    for name, values in frame.items():
+        first = values.item(0)
+        starts_with_null = first is None or first != first  # Testing this first avoids scanning most columns.
+        if not (starts_with_null and is_null(values).all()):
+            kept[name] = values
+    return kept
 
 
 def repeated(text: str, rows: int) -> Array:
+    """Return a text column that has the same value in every row."""
     column = np.empty(rows, object)
     column.fill(text)
     return column
 
 
 def run_starts(*columns: Array) -> Array:
-    """The first row, and each row in which any of the columns changes."""
+    """Return the indices at which runs of equal values start: 0, and each row where any column changes."""
     changed = np.zeros(len(columns[0]), bool)
     changed[:1] = True
     for values in columns:
@@ -68,7 +81,7 @@ def run_starts(*columns: Array) -> Array:
 
 
 def split_by(frame: Frame, column: str) -> Iterator[tuple[Any, Frame]]:
-    """The rows of each value in `column`, in their order."""
+    """Yield each distinct value of `column` in ascending order, with its rows in their original order."""
     if np.any(frame[column][1:] < frame[column][:-1]):
         frame = take(frame, np.argsort(frame[column], kind="stable"))
     for start, stop in pairwise([*run_starts(frame[column]), length(frame)]):
@@ -76,38 +89,47 @@ def split_by(frame: Frame, column: str) -> Iterator[tuple[Any, Frame]]:
 
 
 def from_arrow(rows: pa.Table) -> Frame:
-    """The rows as a frame, without the columns that are all null."""
-    columns = zip(rows.column_names, rows.columns, strict=True)
-    return {name: _numpy(values, name.endswith("_id")) for name, values in columns if values.null_count < rows.num_rows}
+    """Convert an Arrow table to a frame, leaving out the columns that are entirely null."""
+    return {
+        name: _to_numpy(values, is_id=name.endswith("_id"))
+        for name, values in zip(rows.column_names, rows.columns, strict=True)
+        if values.null_count < rows.num_rows
+    }
 
 
 def to_arrow(table: Table, frame: Frame) -> pa.Table:
-    """The frame as rows of `table`, without the columns that it does not declare."""
+    """Convert a frame to an Arrow table with the schema of `table`, dropping undeclared columns."""
     arrays = [arrow_column(frame.get(field.name), field.type, length(frame)) for field in table.schema]
     return pa.Table.from_arrays(arrays, schema=table.schema)
 
 
-def arrow_column(values: Array | None, kind: pa.DataType, rows: int) -> pa.Array:
-    """A frame's column as Arrow of the type `kind`, with null for NaN. All null if there are no `values`."""
+def arrow_column(values: Array | None, arrow_type: pa.DataType, rows: int) -> pa.Array:
+    """Convert a frame's column to an Arrow array, with null for NaN. If `values` is None, all `rows` are null."""
     if values is None:
-        return pa.nulls(rows, kind)
+        return pa.nulls(rows, arrow_type)
     if values.dtype.kind != "f":
-        return pa.array(values, kind)
+        return pa.array(values, arrow_type)
     if values.ndim == 2:
-        known = ~np.isnan(values[:, 0])
-        offsets = pa.array(np.append(0, np.cumsum(known)) * values.shape[1], pa.int32())
-        return pa.ListArray.from_arrays(
-            offsets, pa.array(values[known].ravel(), pa.float32()), kind, mask=pa.array(~known)
-        )
-    missing = np.isnan(values)
-    mask = missing if missing.any() else None
-    if pa.types.is_floating(kind):
-        return pa.array(values, kind, mask=mask)
-    whole = np.round(values * 1e6) if pa.types.is_timestamp(kind) else values
-    return pa.array((whole if mask is None else np.where(mask, 0, whole)).astype(np.int64), kind, mask=mask)
+        is_known = ~np.isnan(values[:, 0])
+        offsets = pa.array(np.append(0, np.cumsum(is_known)) * values.shape[1], pa.int32())
+        elements = pa.array(values[is_known].ravel(), pa.float32())
+        return pa.ListArray.from_arrays(offsets, elements, arrow_type, mask=pa.array(~is_known))
+    is_missing = np.isnan(values)
+    mask = is_missing if is_missing.any() else None
+    if pa.types.is_floating(arrow_type):
+        return pa.array(values, arrow_type, mask=mask)
+    if pa.types.is_timestamp(arrow_type):
+        values = np.round(values * MICROSECONDS_PER_SECOND)
+    if mask is not None:
+        values = np.where(mask, 0, values)  # NaN cannot be cast to an integer.
+    return pa.array(values.astype(np.int64), arrow_type, mask=mask)
 
 
-def _numpy(values: pa.ChunkedArray, is_id: bool) -> Array:
+def _to_numpy(values: pa.ChunkedArray, is_id: bool) -> Array:
+    """Convert an Arrow column to a frame's column. Timestamps become Unix seconds, and integers floats.
+
+    Ids stay integers, because a float cannot hold all 64 bits.
+    """
     if pa.types.is_list(values.type):
         known = values.is_valid().to_numpy()
         matrix = pc.list_flatten(values).to_numpy().reshape(known.sum(), -1)
@@ -115,6 +137,6 @@ def _numpy(values: pa.ChunkedArray, is_id: bool) -> Array:
         full[known] = matrix
         return full
     if pa.types.is_timestamp(values.type):
-        return np.asarray(values.cast(pa.int64()).to_numpy() / 1e6)
+        return np.asarray(values.cast(pa.int64()).to_numpy() / MICROSECONDS_PER_SECOND)
     numbers: Array = values.to_numpy()
     return numbers.astype(float) if pa.types.is_integer(values.type) and not is_id else numbers

@@ -1,4 +1,4 @@
-"""The views that answer analysts' first questions, in SQL that DuckDB and PostgreSQL both take."""
+"""Views of single cells and runs for analysts, in SQL that runs on both DuckDB and PostgreSQL."""
 
 from fadecast.schemas.contract import PERCENTILES, Column, View, selected_from
 from fadecast.schemas.tables.forecasts import CELL_STATUS
@@ -23,13 +23,13 @@ CYCLE_SOH = View(
     key=("cell_id", "cycle"),
 )
 
-OF_STATUS = ("status", "soh", "life_unit", "eol_cycle", "eol_days", "eol_date_p50", "at_risk", "advice")
+STATUS_COLUMNS = ("status", "soh", "life_unit", "eol_cycle", "eol_days", "eol_date_p50", "at_risk", "advice")
 CELL_OVERVIEW = View(
     "cell_overview",
     "One row per cell: its newest result, and its labels, conditions, cycler and channel.",
     (
         *selected_from(CELLS, "c", "cell_id"),
-        *selected_from(CELL_STATUS, "s", *OF_STATUS),
+        *selected_from(CELL_STATUS, "s", *STATUS_COLUMNS),
         # Last, since PostgreSQL lets a view gain columns only at its end.
         *selected_from(CELLS, "c", *(name for name in CELLS.schema.names if name not in ("cell_id", "cycles_hash"))),
     ),
@@ -37,7 +37,8 @@ CELL_OVERVIEW = View(
     key=("cell_id",),
 )
 
-# For each age of a cell, the first reading at or after it. Joining on equal ages keeps the work linear.
+# For each whole age (`due`) of a cell, the first reading at or after it. This allows a join on equal ages, whose cost
+# is linear.
 NEXT_READING = f"""
     select cell_id, ages.due, age, soh from (
         select cell_id, age, soh, lag(age, 1, age - 1) over (partition by cell_id order by age, cycle) as age_before
@@ -48,7 +49,7 @@ NEXT_READING = f"""
     ) spans
     cross join lateral generate_series(greatest(age_before + 1, age - {max(HORIZONS)}), age) as ages(due)
 """
-# Each point of a forecast curve beside the next, between which the curve is straight.
+# Each point of a forecast curve together with the next point. The curve is a straight line between them.
 SEGMENTS = f"""
     select run_id, cell_id, cycle, lead(cycle) over curve as next_cycle,
         {", ".join(f"soh_p{p}, lead(soh_p{p}) over curve as next_p{p}" for p in PERCENTILES)}
@@ -58,13 +59,14 @@ ORIGIN = "coalesce(cast(round(s.origin_days) as bigint), s.origin_cycle)"
 
 
 def _forecast_at_reading(percentile: int) -> str:
+    """Return SQL that interpolates one percentile of the forecast curve at the reading's age."""
     slope = f"(f.next_p{percentile} - f.soh_p{percentile}) / (f.next_cycle - f.cycle)"
     return f"(f.soh_p{percentile} + coalesce({slope}, 0) * (r.age - f.cycle))"
 
 
 FORECAST_VS_ACTUAL = View(
     "forecast_vs_actual",
-    "Forecast against what happened: one row per run, cell and horizon that the cell has reached since.",
+    "Forecasts compared with later measurements: one row per run, cell and horizon that the cell has reached since.",
     (
         *selected_from(CELL_STATUS, "s", "run_id", "run_date", "model_version", "cell_id"),
         (
@@ -73,15 +75,27 @@ FORECAST_VS_ACTUAL = View(
         ),
         ("h.horizon", Column("horizon", "integer", f"How far ahead, in `life_unit`: one of {HORIZONS}.")),
         (ORIGIN, Column("origin", "integer", "The cell's age when the forecast was made, in `life_unit`.")),
-        ("r.age", Column("age", "integer", "That of the first reading past the horizon, if within twice the horizon.")),
-        ("r.soh", Column("soh_measured", "real", "That reading, unsmoothed.")),
+        (
+            "r.age",
+            Column(
+                "age",
+                "integer",
+                "The age at the first reading at or past the horizon, if it is within twice the horizon.",
+            ),
+        ),
+        ("r.soh", Column("soh_measured", "real", "The SOH of that reading, unsmoothed.")),
         *(
             (_forecast_at_reading(p), Column(f"soh_p{p}", "real", f"The SOH forecast for that age, {p}th percentile."))
             for p in PERCENTILES
         ),
         (
             f"100 * ({_forecast_at_reading(50)} - r.soh)",
-            Column("error_points", "real", "Median forecast less measured; above zero was too hopeful.", "SOH points"),
+            Column(
+                "error_points",
+                "real",
+                "Median forecast minus measured SOH. Positive means too optimistic.",
+                "SOH points",
+            ),
         ),
         (
             f"r.soh between {_forecast_at_reading(10)} and {_forecast_at_reading(90)}",
@@ -104,18 +118,20 @@ HOURS_OLD = "cast((extract(epoch from now()) - extract(epoch from d.forecast_at)
 FAILED_SINCE = "state = 'failed' and (d.forecast_at is null or updated_at > d.forecast_at)"
 FRESHNESS = View(
     "freshness",
-    "One row: how old the forecasts are at the moment of asking, and how the runs since have gone.",
+    "One row: the age of the forecasts at query time, and the outcome of the runs since.",
     (
         ("d.run_id", Column("run_id", "text", "The run that the tables show. Null before the first.")),
         ("d.run_date", Column("run_date", "date", "That run's date.")),
         (HOURS_OLD, Column("hours_old", "real", "Time since its forecasts were made.", "h")),
         (
             f"coalesce({HOURS_OLD} > {NIGHT_OVERDUE_HOURS}, true)",
-            Column("is_stale", "boolean", f"Whether that is over {NIGHT_OVERDUE_HOURS} hours, or there are none."),
+            Column(
+                "is_stale", "boolean", f"Whether `hours_old` is over {NIGHT_OVERDUE_HOURS}, or there are no forecasts."
+            ),
         ),
         (
             "(select max(last_data_at) from cell_status)",
-            Column("last_data_at", "timestamp", "When the newest cycle behind them ended.", "UTC"),
+            Column("last_data_at", "timestamp", "When the newest cycle that the forecasts used ended.", "UTC"),
         ),
         (
             "(select count(*) from files where status = 'refused')",
@@ -123,13 +139,13 @@ FRESHNESS = View(
         ),
         (
             "(select count(*) from cell_status where status = 'stale')",
-            Column("stale_cells", "integer", "Cells whose data had stopped coming."),
+            Column("stale_cells", "integer", "Cells whose data had stopped arriving."),
         ),
         (
             f"(select count(*) from runs where {FAILED_SINCE})",
             Column("failed_runs", "integer", "Runs that have failed since those forecasts were made."),
         ),
-        ("r.run_id", Column("last_run_id", "text", "The newest run that has been reported here.")),
+        ("r.run_id", Column("last_run_id", "text", "The newest run in `runs`.")),
         ("r.state", Column("last_state", "text", "Its state; `running` if it was killed.")),
         ("r.step", Column("last_step", "text", "Its last step.")),
         ("r.error", Column("last_error", "text", "Why it failed.")),

@@ -1,4 +1,4 @@
-"""The range that each value must lie in. Ingest holds every row to these, and the gate checks the batch again."""
+"""The valid range of each loaded value. Ingest applies these rules to every row, and `validate` checks again."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Rule:
-    """A row that breaks a required rule goes to `quarantine`; any other value out of range becomes null."""
+    """The valid range of one column, inclusive. A limit of None means no limit.
+
+    A row that breaks a required rule goes to `quarantine`. Any other value that is out of range becomes null.
+    """
 
     column: str
     low: float | None
@@ -14,24 +17,25 @@ class Rule:
     required: bool = False
 
 
-LARGEST_CYCLE = 10_000_000
-LARGEST_THROUGHPUT = 1e12
+MAX_CYCLE = 10_000_000
+MAX_THROUGHPUT = 1e12
 CENTURY_DAYS = 36_525
-YEAR_1990_UNIX_S, YEAR_2100_UNIX_S = 631_152_000, 4_102_444_800
+YEAR_1990_UNIX_S = 631_152_000
+YEAR_2100_UNIX_S = 4_102_444_800
 
 MEASUREMENT_RULES = (
     Rule("test_time_second", 0, 1e13, required=True),
     Rule("voltage_volt", -10, 2000, required=True),
     Rule("current_ampere", -1e6, 1e6, required=True),
     Rule("unix_time_second", YEAR_1990_UNIX_S, YEAR_2100_UNIX_S),
-    Rule("cycle_count", 0, LARGEST_CYCLE),
+    Rule("cycle_count", 0, MAX_CYCLE),
     Rule("step_index", 0, 1e9),
     Rule("temperature_t1_celsius", -100, 300),
     Rule("internal_resistance_ohm", 0, 1e6),
 )
 
 CYCLE_RULES = (
-    Rule("cycle", 0, LARGEST_CYCLE, required=True),
+    Rule("cycle", 0, MAX_CYCLE, required=True),
     Rule("discharge_capacity_ah", 0, 1e6, required=True),
     Rule("charge_capacity_ah", 0, 1e6),
     Rule("discharge_energy_wh", 0, 1e9),
@@ -39,15 +43,15 @@ CYCLE_RULES = (
     Rule("resistance_ohm", 0, 1e6),
     Rule("temperature_c", -100, 300),
     Rule("age_days", 0, CENTURY_DAYS),
-    Rule("equivalent_cycles", 0, LARGEST_CYCLE),
-    Rule("throughput_ah", 0, LARGEST_THROUGHPUT),
-    Rule("throughput_kwh", 0, LARGEST_THROUGHPUT),
+    Rule("equivalent_cycles", 0, MAX_CYCLE),
+    Rule("throughput_ah", 0, MAX_THROUGHPUT),
+    Rule("throughput_kwh", 0, MAX_THROUGHPUT),
 )
 
-# For a table without cycles, in place of the rule for `cycle`. They stand apart since other tables lack the columns.
+# These replace the rule for `cycle` in a table without cycles. They are separate because other tables lack the columns.
 KEY_RULES = (
     Rule("elapsed_days", 0, CENTURY_DAYS, required=True),
-    Rule("throughput_key", 0, LARGEST_THROUGHPUT, required=True),
+    Rule("throughput_key", 0, MAX_THROUGHPUT, required=True),
 )
 
 CELL_RULES = (
@@ -61,11 +65,11 @@ CELL_RULES = (
     Rule("discharge_c_rate", 1e-4, 200),
     Rule("depth_of_discharge", 1e-3, 1),
     Rule("mean_soc", 0, 1),
-    Rule("target_life", 1e-9, LARGEST_THROUGHPUT),
+    Rule("target_life", 1e-9, MAX_THROUGHPUT),
 )
 
-# What instruments write for "no reading", whatever the decimal point's place.
+# The digits that instruments write for "no reading", wherever the decimal point is.
 SENTINEL_DIGITS = ("65535", "32767", "32768", "999", "9999", "99999", "999999", "2147483647", "4294967295")
 
-# What stands in the id column of a spreadsheet's summary row, or of a comment. "#12" is a cell.
+# Values in a spreadsheet's id column that mark a summary row or a comment. "#12" is a valid cell id.
 NOT_CELLS = re.compile(r"(grand )?(total|sum|average|mean|summe|合计):?|#(?!\w*\d\w*$).*|```.*", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Summaries of the fleet for analysts, in SQL that DuckDB and PostgreSQL both take."""
+"""Summaries of the fleet for analysts, in SQL that runs on both DuckDB and PostgreSQL."""
 
 from fadecast.schemas.contract import Column, Table, View
 from fadecast.schemas.marts import MARTS
@@ -15,7 +15,11 @@ BEYOND_ANY_LIFE = 10**12
 
 
 def _median_life(life: str, is_in_unit: str) -> str:
-    """SQL for a median in which a cell whose end lies beyond its curve outlasts all the others."""
+    """Return SQL for the median of `life` over the cells for which the condition `is_in_unit` holds.
+
+    A cell whose forecast never reaches end of life ranks above all others. If the median falls on such a cell, it is
+    null.
+    """
     ranked = f"coalesce({life}, case when s.status in ({FORECAST_STATUSES}) then {2 * BEYOND_ANY_LIFE} end)"
     median = f"percentile_cont(0.5) within group (order by {ranked}) filter (where {is_in_unit})"
     return f"case when {median} < {BEYOND_ANY_LIFE} then {median} end"
@@ -32,11 +36,16 @@ FLEET_BY_LOT = View(
         (f"avg(s.soh) {LIVING}", Column("mean_soh", "real", "Mean SOH of the living cells.")),
         (
             _median_life("s.eol_cycle", "s.origin_days is null"),
-            Column("median_life_cycles", "real", "Median life, ended or forecast; null if past the curves.", "cycles"),
+            Column(
+                "median_life_cycles",
+                "real",
+                "Median life, measured or forecast. Null if it is beyond the forecast curves.",
+                "cycles",
+            ),
         ),
         (
             _median_life("s.eol_days", "s.origin_days is not null"),
-            Column("median_life_days", "real", "The same for the cells in storage.", "d"),
+            Column("median_life_days", "real", "The same for the cells that are counted in days.", "d"),
         ),
     ),
     "from cell_status s inner join cells c on c.cell_id = s.cell_id group by c.chemistry, c.lot",

@@ -1,10 +1,12 @@
-"""What a launcher in `infra` hands to the training loop in `lstm`. Neither imports the other."""
+"""The interfaces through which a launcher in `infra` serves the training loop in `lstm`.
+
+They are declared here because neither package imports the other.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
+from fadecast.schemas.arrays import Floats
 
 
 class WorkerGroup(Protocol):
@@ -16,28 +18,32 @@ class WorkerGroup(Protocol):
     """TensorFlow's names for the devices on which this worker computes."""
 
     def all_reduce(self, tensor: Any) -> Any:
-        """The sum of a float32 tensor over all workers. Called inside a `tf.function`, outside XLA."""
+        """Return the sum of a float32 tensor over all workers. Call it in a `tf.function`, outside XLA."""
 
-    def send(self, peer: int, values: NDArray[np.float32]) -> None:
-        """Hand a vector to one worker. Either the sender or `peer` is worker 0."""
+    def send(self, peer: int, values: Floats) -> None:
+        """Send a vector to the worker of rank `peer`. Either the sender or `peer` must be worker 0."""
 
-    def receive(self, peer: int, length: int) -> NDArray[np.float32]:
-        """Wait for `peer`'s next vector. Threads may wait for different peers at once."""
+    def receive(self, peer: int, length: int) -> Floats:
+        """Wait for and return `peer`'s next vector. Threads may wait for different peers at once."""
 
     def heartbeat(self, news: str = "") -> None:
-        """Show the watchdog that this worker is making progress, and pass any news to whoever is waiting."""
+        """Tell the watchdog that this worker is making progress. `news` is a message for the launcher."""
 
     def leave(self) -> None:
-        """Part from the others, once the work is done."""
+        """Disconnect from the other workers once training is done."""
 
 
 class Folder(Protocol):
     """A flat folder, for checkpoints or for TensorBoard's event files."""
 
-    def names(self) -> list[str]: ...
+    def names(self) -> list[str]:
+        """Return the names of the files in the folder."""
 
-    def read(self, name: str) -> bytes: ...
+    def read(self, name: str) -> bytes:
+        """Return the content of a file."""
 
-    def write(self, name: str, content: bytes) -> None: ...
+    def write(self, name: str, content: bytes) -> None:
+        """Create or replace a file."""
 
-    def remove(self, name: str) -> None: ...
+    def remove(self, name: str) -> None:
+        """Delete a file."""

@@ -17,29 +17,31 @@ class IngestSettings(Section):
     exclude: tuple[str, ...] = ()
     """Files to ignore, as patterns of their path or name, such as ["scratch/*", "*.log"]."""
     timezone: str = "UTC"
-    """The zone of clock times that name none, such as "Europe/Berlin"."""
+    """The time zone of timestamps that have none, such as "Europe/Berlin"."""
     date_order: Literal["auto", "day_first", "month_first"] = "auto"
-    """How to read 01/02/2024 where the logs themselves do not tell."""
+    """How to read 01/02/2024 where the logs themselves do not show it."""
     decimal_mark: Literal["auto", "point", "comma"] = "auto"
-    """How to read 1,234 where the file itself does not tell."""
+    """How to read 1,234 where the file itself does not show it."""
     encoding: str | None = None
     """The encoding of text files, such as "cp1251". By default UTF-8, UTF-16, Latin-1, GBK or Shift-JIS is detected."""
     columns: dict[str, str] = Field(default_factory=dict)
-    """Your own column names, each with a name and unit that fadecast knows, such as { I_cell = "Current (mA)" }."""
+    """Maps your column names to names and units that fadecast knows, such as { I_cell = "Current (mA)" }."""
 
     @field_validator("cell_id_pattern")
     @classmethod
-    def _has_a_group(cls, pattern: str | None) -> str | None:
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        """Require a valid regular expression with at least one group."""
         try:
             if pattern is not None and not re.compile(pattern).groups:
                 raise ValueError("it needs a group in brackets around the cell's id, as in '(cell[0-9]+)_'")
         except re.error as error:
-            raise ValueError(f"it is no regular expression ({error})") from None
+            raise ValueError(f"it is not a valid regular expression ({error})") from None
         return pattern
 
     @field_validator("encoding")
     @classmethod
-    def _is_an_encoding(cls, name: str | None) -> str | None:
+    def _check_encoding(cls, name: str | None) -> str | None:
+        """Require the name of a text encoding that Python knows."""
         try:
             "a".encode(name or "utf-8")
         except LookupError:
@@ -48,7 +50,8 @@ class IngestSettings(Section):
 
     @field_validator("timezone")
     @classmethod
-    def _is_a_zone(cls, name: str) -> str:
+    def _check_timezone(cls, name: str) -> str:
+        """Require the name of an IANA time zone."""
         try:
             ZoneInfo(name)
         except (KeyError, ValueError, OSError):

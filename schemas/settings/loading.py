@@ -29,22 +29,29 @@ NOT_EXPECTATIONS = re.compile(r"[.#].*|.*(~|\.(md|txt|bak))|readme", re.IGNORECA
 
 
 def load_settings(home: Path, environment: Mapping[str, str] = os.environ) -> Settings:
-    """The environment overrides the file, and the file the defaults."""
+    """Read and validate the settings of a home folder.
+
+    Environment variables override `fadecast.toml`, which overrides the defaults.
+
+    Raises:
+        UsageError: A setting is unknown or invalid, or the file is not valid TOML.
+    """
     home = home.expanduser().absolute()
     values = _read_file(home / SETTINGS_FILE)
     for variable, text in sorted(environment.items()):
         if variable.startswith(PREFIX) and variable not in NOT_SETTINGS and not SERVICE_LINK.fullmatch(variable):
-            _override(values, variable, text)
-    if (site_files := _expectation_files(home)) and isinstance(values.setdefault("gate", {}), dict):
+            _apply_variable(values, variable, text)
+    if (site_files := _read_expectation_files(home)) and isinstance(values.setdefault("gate", {}), dict):
         values["gate"]["site_files"] = site_files
     try:
         return Settings.model_validate(values | {"home": home})
     except ValidationError as error:
-        faults = " ".join(_explain(fault) for fault in error.errors())
+        faults = " ".join(_describe_error(fault) for fault in error.errors())
         raise UsageError(f"{faults} Correct it in {home / SETTINGS_FILE} or in the {PREFIX}* variables.") from None
 
 
 def _read_file(path: Path) -> dict[str, Any]:
+    """Return the values in a settings file, or none if the file does not exist."""
     if not path.exists():
         return {}
     try:
@@ -56,8 +63,11 @@ def _read_file(path: Path) -> dict[str, Any]:
     return values
 
 
-def _expectation_files(home: Path) -> dict[str, str]:
-    """Only as text: a mistake in one stops the audits, and no other command."""
+def _read_expectation_files(home: Path) -> dict[str, str]:
+    """Return the text of each file in the home's `expectations` folder, by file name.
+
+    The text is not parsed here, so that a mistake in one file stops only the audits and no other command.
+    """
     files = (file for file in sorted(home.glob(f"{EXPECTATIONS_FOLDER}/*")) if file.is_file())
     return {
         file.name: file.read_text(encoding="utf-8-sig", errors="replace")
@@ -66,7 +76,8 @@ def _expectation_files(home: Path) -> dict[str, str]:
     }
 
 
-def _override(values: dict[str, Any], variable: str, text: str) -> None:
+def _apply_variable(values: dict[str, Any], variable: str, text: str) -> None:
+    """Set the value that an environment variable such as FADECAST_TRAIN__WORKERS names, in `values`."""
     *sections, key = variable.removeprefix(PREFIX).lower().split("__")
     for section in sections:
         if not isinstance(values.get(section), dict):
@@ -78,19 +89,23 @@ def _override(values: dict[str, Any], variable: str, text: str) -> None:
         values[key] = text
 
 
-def _explain(fault: ErrorDetails) -> str:
-    """Never repeats the value, which may be a secret."""
+def _describe_error(fault: ErrorDetails) -> str:
+    """Return a sentence for one validation error, suggesting the closest name for an unknown setting.
+
+    It never repeats the value, which may be a secret.
+    """
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] != "extra_forbidden":
         return f"The setting `{key}` is wrong: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
-    close = difflib.get_close_matches(key, _keys(Settings), n=1, cutoff=0.7)
+    close = difflib.get_close_matches(key, _setting_names(Settings), n=1, cutoff=0.7)
     return f"There is no setting `{key}`" + (f"; did you mean `{close[0]}`?" if close else ".")
 
 
-def _keys(section: type[Section], prefix: str = "") -> list[str]:
+def _setting_names(section: type[Section], prefix: str = "") -> list[str]:
+    """Return the dotted names of all settings in a section, including those of nested sections."""
     keys = []
     for name, field in section.model_fields.items():
         keys.append(prefix + name)
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            keys += _keys(field.annotation, f"{prefix}{name}.")
+            keys += _setting_names(field.annotation, f"{prefix}{name}.")
     return keys

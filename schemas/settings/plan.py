@@ -11,10 +11,10 @@ class PlanSettings(Section):
     """How each Spark step is sized."""
 
     objective: Literal["deadline", "fastest", "cheapest"] = "deadline"
-    """`deadline` takes the cheapest request that ends in time; the others are what they say."""
+    """Which resources to request: the `fastest`, the `cheapest`, or with `deadline` the cheapest that end in time."""
     deadline_hours: float = Field(5, gt=0)
     """The tables are due this long after a run begins."""
     node_watts: float | None = Field(None, gt=0)
-    """What a busy node draws, so that plans show energy."""
+    """The power that a busy node draws. If it is set, plans show the energy used."""
     node_price_per_hour: float | None = Field(None, gt=0)
-    """What a node costs, so that plans show money."""
+    """The price of one node for an hour. If it is set, plans show the cost."""

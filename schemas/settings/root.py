@@ -1,4 +1,4 @@
-"""All settings, and the places that follow from them."""
+"""The root of the settings, and the paths and URIs derived from them."""
 
 from pathlib import Path
 
@@ -34,18 +34,20 @@ class Settings(Section):
     plan: PlanSettings = Field(default_factory=PlanSettings.model_construct)
     publish: PublishSettings = Field(default_factory=PublishSettings.model_construct)
 
-    def resolve(self, place: str) -> str:
-        """A URI as it is; a path, taken from the home folder if it is relative."""
-        return place.rstrip("/") if "://" in place else str(self.home / Path(place).expanduser())
+    def resolve(self, path_or_uri: str) -> str:
+        """Return a URI without its trailing slash, or a path made absolute relative to the home folder."""
+        return path_or_uri.rstrip("/") if "://" in path_or_uri else str(self.home / Path(path_or_uri).expanduser())
 
     def stored(self, name: str) -> str:
-        """The URI of `lake`, `models` or another folder under the storage root."""
+        """Return the path or URI of a folder under the storage root, such as `lake` or `models`."""
         return f"{self.resolve(self.storage.root or '.')}/{name}"
 
     @property
     def inbox_uri(self) -> str:
+        """The absolute path or URI of the inbox."""
         return self.resolve(self.inbox or "inbox")
 
     @property
     def published_place(self) -> str:
+        """The PostgreSQL URL that the tables are published to, or else the DuckDB file's path."""
         return self.publish.postgres_url or self.resolve(self.publish.duckdb_file)

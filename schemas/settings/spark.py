@@ -19,13 +19,13 @@ class SparkSettings(Section):
     queue: str = "default"
     """The YARN queue."""
     hadoop_conf_dir: Path | None = None
-    """The folder that holds core-site.xml and yarn-site.xml. Unset, HADOOP_CONF_DIR names it."""
+    """The folder that holds core-site.xml and yarn-site.xml. By default, HADOOP_CONF_DIR."""
     keytab: Path | None = None
-    """The Kerberos keytab of `principal`. Unset, the ticket that `kinit` has fetched is used."""
+    """The Kerberos keytab of `principal`. By default, the ticket from `kinit` is used."""
     principal: str | None = None
     """The Kerberos principal that submits the steps."""
     ca_file: Path | None = None
-    """The certificate of a private CA that signed the ResourceManager's, as PEM. Unset, the system's CAs serve."""
+    """A PEM file of the private CA that signed the ResourceManager's certificate. By default, the system's CAs."""
     java_home: str | None = None
     """Java 17 or later on the YARN nodes, if their default Java is older."""
     executors: int | None = Field(None, ge=1)
@@ -45,25 +45,29 @@ class SparkSettings(Section):
     driver_overhead_mb: int | None = Field(None, ge=128)
     """The driver's memory outside the heap, in cluster mode."""
     conf: dict[str, str | int | float | bool] = Field(default_factory=dict)
-    """Further Spark properties, which override ours: { "spark.yarn.priority" = 5 }."""
+    """Extra Spark properties, which override fadecast's: { "spark.yarn.priority" = 5 }."""
 
     @property
     def on_yarn(self) -> bool:
+        """Whether Spark runs on YARN."""
         return self.master == "yarn"
 
     @property
     def driver_on_yarn(self) -> bool:
+        """Whether the driver too runs in a YARN container."""
         return self.on_yarn and self.deploy_mode == "cluster"
 
     @field_validator("master")
     @classmethod
-    def _is_local_or_yarn(cls, master: str) -> str:
+    def _check_master(cls, master: str) -> str:
+        """Require a local master or `yarn`."""
         if not re.fullmatch(r"yarn|local(\[(\*|[1-9]\d*)\])?", master):
             raise ValueError("must be local[*], local[N] or yarn")
         return master
 
     @model_validator(mode="after")
-    def _has_keytab_and_principal_together(self) -> Self:
+    def _check_kerberos(self) -> Self:
+        """Require `keytab` and `principal` together, or neither."""
         if (self.keytab is None) != (self.principal is None):
             raise ValueError("set both keytab and principal, or neither")
         return self

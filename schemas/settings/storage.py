@@ -11,7 +11,7 @@ class StorageSettings(Section):
     root: str | None = None
     """A folder, or an hdfs:// or s3:// URI. By default, the home folder."""
     claim_hours: float = Field(6, gt=0)
-    """A step's claim on the lake is void after this long. Keep it above your longest step."""
+    """A step's claim (write lock) on the lake expires after this long. Keep it above your longest step."""
     history_days: int | None = Field(None, gt=0)
     """Maintenance drops runs, with their forecasts and statuses, older than this. By default it keeps them all."""
     vacuum_days: float = Field(7, ge=0)
@@ -21,7 +21,8 @@ class StorageSettings(Section):
 
     @field_validator("root")
     @classmethod
-    def _known_scheme(cls, root: str | None) -> str | None:
+    def _check_scheme(cls, root: str | None) -> str | None:
+        """Require a folder, or the URI of a supported file system."""
         if root and "://" in root and not root.startswith(("hdfs://", "viewfs://", "s3://")):
             raise ValueError("must be a folder, or an hdfs:// or s3:// URI")
         return root

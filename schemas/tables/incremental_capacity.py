@@ -3,7 +3,8 @@
 from fadecast.schemas.contract import Column, Table
 from fadecast.schemas.tables.ingest import CELL_ID
 
-MOST_CURVES, MOST_VOLTAGES = 12, 300
+MOST_CURVES = 12
+MOST_VOLTAGES = 300
 
 INCREMENTAL_CAPACITY = Table(
     "incremental_capacity",
@@ -11,7 +12,13 @@ INCREMENTAL_CAPACITY = Table(
     (
         CELL_ID,
         Column("cycle", "integer", "The cycle's number, as in `cycles`.", required=True),
-        Column("voltage_v", "real", f"One of up to {MOST_VOLTAGES} even steps, alike for the cell.", "V", True),
+        Column(
+            "voltage_v",
+            "real",
+            f"One of up to {MOST_VOLTAGES} evenly spaced voltages, the same for all of a cell's curves.",
+            "V",
+            required=True,
+        ),
         Column("dq_dv_ah_per_v", "real", "Charge taken out per volt that the voltage fell.", "Ah/V", required=True),
     ),
     key=("cell_id", "cycle", "voltage_v"),

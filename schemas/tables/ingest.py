@@ -3,7 +3,7 @@
 from fadecast.schemas.contract import Column, Table
 
 CELL_ID = Column("cell_id", "text", "The cell's name in the lab.", required=True)
-SOURCE_ID = Column("source_id", "integer", "Joins to `sources`: what one file says of one cell.", required=True)
+SOURCE_ID = Column("source_id", "integer", "Joins to `sources`: one file's data for one cell.", required=True)
 CURVE_POINTS = 50
 
 FILES = Table(
@@ -23,7 +23,7 @@ FILES = Table(
         Column("modified_unix_s", "real", "When it had last been changed, as Unix time.", "s"),
         Column("context_hash", "text", "A hash of the settings and metadata with which it was read."),
         Column("run_id", "text", "The run that last read the file."),
-        Column("rows_empty", "integer", "Rows of a per-cycle table that hold no capacity, and so are passed over."),
+        Column("rows_empty", "integer", "Rows of a per-cycle table that hold no capacity, and so are skipped."),
     ),
     key=("path",),
 )
@@ -53,21 +53,28 @@ CELLS = Table(
         Column("cycles_hash", "text", "Changes whenever the cell's cycles or discharge curves do."),
         Column("storage_soc", "real", "The state of charge at which the cell is stored, from `cells.csv`."),
         Column("target_life", "real", "The life that the cell should reach, in its `cell_status.life_unit`."),
-        Column("charge_c_rate", "real", "The charge current over the nominal capacity, from `cells.csv`.", "1/h"),
-        Column("discharge_c_rate", "real", "The discharge current over the nominal capacity, from `cells.csv`.", "1/h"),
+        Column("charge_c_rate", "real", "The charge current divided by the nominal capacity, from `cells.csv`.", "1/h"),
+        Column(
+            "discharge_c_rate",
+            "real",
+            "The discharge current divided by the nominal capacity, from `cells.csv`.",
+            "1/h",
+        ),
         Column("depth_of_discharge", "real", "The share of its capacity that a cycle uses, from `cells.csv`."),
         Column("mean_soc", "real", "The state of charge in the middle of that range, from `cells.csv`."),
         Column("failure_mode", "text", "How a `failed` cell failed, from `cells.csv`."),
         Column("cycler", "text", "The machine that tests the cell, from `cells.csv`."),
         Column("channel", "text", "The cell's latest channel on that machine, from `cells.csv`."),
         Column("eol_energy", "real", "The fraction of its early energy at which its life ends, from `cells.csv`."),
-        Column("eol_resistance", "real", "The multiple of its early resistance at which it does, from `cells.csv`."),
+        Column(
+            "eol_resistance", "real", "The multiple of its early resistance at which its life ends, from `cells.csv`."
+        ),
         Column("declared_test_kind", "text", "The column `test_kind` of `cells.csv`."),
         Column("test_kind", "text", "`cycled` or `stored`, as `cells.csv` declares or its logs show."),
         Column(
             "counted_in", "text", "`cycles`, or if its logs do not give those, `equivalent_cycles`, `days` or `kwh`."
         ),
-        Column("extras", "text", "Further columns of `cells.csv`, as a JSON object. See `life.factors`."),
+        Column("extras", "text", "Other columns of `cells.csv`, as a JSON object. See `life.factors`."),
     ),
     key=("cell_id",),
 )
@@ -83,19 +90,19 @@ CYCLES = Table(
         Column("charge_capacity_ah", "real", "Charge put in.", "Ah"),
         Column("discharge_energy_wh", "real", "Energy taken out.", "Wh"),
         Column("charge_energy_wh", "real", "Energy put in.", "Wh"),
-        Column("coulombic_efficiency", "real", "Discharge capacity over charge capacity."),
+        Column("coulombic_efficiency", "real", "Discharge capacity divided by charge capacity."),
         Column("resistance_ohm", "real", "Internal resistance.", "Ω"),
         Column("temperature_c", "real", "Mean temperature.", "°C"),
-        Column("discharge_current_a", "real", "Typical size of the discharge current.", "A"),
+        Column("discharge_current_a", "real", "Typical magnitude of the discharge current.", "A"),
         Column("start_time", "timestamp", "When the cycle began.", "UTC"),
         Column("end_time", "timestamp", "When the cycle ended.", "UTC"),
         Column("cycler_cycle", "integer", "The cycler's own number for the cycle."),
-        Column("extras", "text", "Further numeric columns of a per-cycle table, as a JSON object."),
+        Column("extras", "text", "Other numeric columns of a per-cycle table, as a JSON object."),
         Column("source_file", "text", "The file in which the cycle's discharge lies."),
         Column("elapsed_days", "real", "Set only for a cell that is counted in days, whose rows are check-ups.", "d"),
         Column("constant_voltage_share", "real", "The share of the charge put in within 10 mV of its highest voltage."),
         Column("age_days", "real", "Time since the cell's test began.", "d"),
-        Column("equivalent_cycles", "real", "`throughput_ah` over the nominal capacity."),
+        Column("equivalent_cycles", "real", "`throughput_ah` divided by the nominal capacity."),
         Column("throughput_ah", "real", "All the charge taken out so far, partial cycles included.", "Ah"),
         Column("throughput_kwh", "real", "All the energy taken out so far.", "kWh"),
     ),
@@ -110,7 +117,12 @@ DISCHARGE_CURVES = Table(
         Column("cycle", "integer", "The cycle's number, as in `cycles`.", required=True),
         Column("voltage_high_v", "real", "The grid's first voltage, fixed for the cell.", "V", required=True),
         Column("voltage_low_v", "real", "The grid's last voltage, fixed for the cell.", "V", required=True),
-        Column("capacity_ah", "reals", f"Charge taken out by each of {CURVE_POINTS} even steps, high to low.", "Ah"),
+        Column(
+            "capacity_ah",
+            "reals",
+            f"Charge taken out down to each of {CURVE_POINTS} evenly spaced voltages, from high to low.",
+            "Ah",
+        ),
     ),
     key=("cell_id", "cycle"),
     published=False,
@@ -125,7 +137,7 @@ MEASUREMENTS = Table(
         Column("unix_time_second", "real", "The wall clock, in UTC.", "s"),
         Column("voltage_volt", "real", "Cell voltage.", "V", required=True),
         Column("current_ampere", "real", "Current; positive charges the cell.", "A", required=True),
-        Column("net_capacity_ah", "real", "Charge put in less charge taken out in this file.", "Ah", required=True),
+        Column("net_capacity_ah", "real", "Charge put in minus charge taken out in this file.", "Ah", required=True),
         Column("cycle_count", "integer", "The cycler's own cycle number."),
         Column("step_index", "integer", "The step's number in the cycler's schedule."),
         Column("temperature_t1_celsius", "real", "The cell's temperature, else the chamber's.", "°C"),

@@ -15,7 +15,7 @@ MODELS = Table(
         Column(
             "method",
             "text",
-            "`prior`, or once tuned the reader of a cell's history; for `state`, `lstm` or `circuit`.",
+            "For the fade model, `prior` or the network that was tuned. For the state model, `lstm` or `circuit`.",
             required=True,
         ),
         Column("is_current", "boolean", "Whether its `model_name` forecasts with it now.", required=True),
@@ -24,13 +24,17 @@ MODELS = Table(
         Column("reason", "text", "Why it was or was not promoted.", required=True),
         Column("cells", "integer", "Cells trained on."),
         Column("finished_cells", "integer", "Those among them whose life had ended."),
-        Column("soh_error_points", "real", "Back-test error of SOH, over the horizons of `accuracy`.", "SOH points"),
-        Column("life_error_pct", "real", "Back-test error of RUL, as a share of each cell's life.", "%"),
+        Column("soh_error_points", "real", "Backtest error of SOH, over the horizons of `accuracy`.", "SOH points"),
+        Column("life_error_pct", "real", "Backtest error of RUL, as a share of each cell's life.", "%"),
         Column("workers", "integer", "Training workers."),
         Column("resumed_from_step", "integer", "The checkpoint that training resumed from; 0 if it ran through."),
         Column("loss_curve", "text", "A JSON list of [step, training loss, held-out loss]."),
         Column("settings", "text", "The [model] and [train] settings, as JSON."),
-        Column("fingerprint", "text", "A hash of the data, settings and code; the same again reuses the model."),
+        Column(
+            "fingerprint",
+            "text",
+            "A hash of the data, settings and code; a later run with the same hash reuses the model.",
+        ),
         MODEL_NAME,
         Column("is_pinned", "boolean", "Whether it was promoted by hand, and stays current until it is unpinned."),
     ),
@@ -39,11 +43,21 @@ MODELS = Table(
 
 ACCURACY = Table(
     "accuracy",
-    "How wrong forecasts are: one row per source, model, method, cohort, measure and horizon.",
+    "Forecast errors: one row per source, model, method, cohort, measure and horizon.",
     (
-        Column("source", "text", "`backtest`, out of fold, or `realised`: forecasts that came due.", required=True),
+        Column(
+            "source",
+            "text",
+            "`backtest`, out of fold, or `realised`: past forecasts scored against later data.",
+            required=True,
+        ),
         Column("model_version", "integer", "The model tested; null for `realised`, which pools all published."),
-        Column("method", "text", "The `prior`, a network, a baseline, `reigning`, or `published`.", required=True),
+        Column(
+            "method",
+            "text",
+            "The `prior`, a network, a baseline, `reigning` (the current model at the time), or `published`.",
+            required=True,
+        ),
         Column("cohort", "text", "`all` cells, or a chemistry.", required=True),
         Column(
             "measure",
@@ -54,9 +68,9 @@ ACCURACY = Table(
         Column("horizon_cycles", "integer", "How far ahead, for `soh`.", "cycles"),
         Column("cells", "integer", "Cells scored. Each weighs the same.", required=True),
         Column("error", "real", "Mean absolute error of the median forecast."),
-        Column("bias", "real", "Mean error; above zero is too hopeful."),
+        Column("bias", "real", "Mean error. Positive means too optimistic."),
         Column("coverage", "real", "Share of outcomes between P10 and P90; 0.8 is ideal."),
-        Column("skill", "real", "1 less the error over the best baseline's; above zero beats the baselines."),
+        Column("skill", "real", "1 minus the ratio of the error to the best baseline's. Positive beats the baselines."),
         MODEL_NAME,
     ),
 )

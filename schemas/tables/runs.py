@@ -24,22 +24,30 @@ RUNS = Table(
         Column("settings", "text", "The settings that the run began with, without secrets, as JSON."),
         Column("versions_read", "text", "Each table's Delta version when the run began, as a JSON object."),
         Column("table_versions", "text", "Each table's Delta version after its last step, as a JSON object."),
-        Column("commit_number", "integer", "The row with the highest is the lake's present state.", required=True),
+        Column(
+            "commit_number", "integer", "The row with the highest number holds the lake's present state.", required=True
+        ),
         Column("claim", "text", "The process that is writing the lake, if any, as a JSON object."),
         Column("counts", "text", "What each step counted, such as the rows that it added, as a JSON object."),
-        Column("step_errors", "text", "Why each step failed that the run went on without, as a JSON object."),
+        Column("step_errors", "text", "The errors of failed steps that the run continued without, as a JSON object."),
         Column("forecast_versions", "text", "Each table's Delta version at `forecast_at`, as a JSON object."),
-        Column("voided_at", "timestamp", "When it was voided. A later `forecast_at` counts again.", "UTC"),
+        Column("voided_at", "timestamp", "When it was voided. The run counts again if `forecast_at` is later.", "UTC"),
         Column("void_reason", "text", "Why it was voided."),
         Column("kind", "text", "`night`, `backfill`, `load`, `maintenance`, or `manual` for a change made by hand."),
-        Column("task_errors", "text", "Why each Airflow task failed that has not succeeded since, as a JSON object."),
-        Column("replaced_by", "text", "For published forecasts whose run forecast again: that run's id."),
+        Column(
+            "task_errors", "text", "The errors of failed Airflow tasks that have not succeeded since, as a JSON object."
+        ),
+        Column(
+            "replaced_by",
+            "text",
+            "If this row keeps published forecasts that a rerun replaced: the id of the run that was rerun.",
+        ),
         Column("published_schema", "text", "The PostgreSQL schema that it was published to."),
     ),
     key=("run_id",),
 )
 
-# Worked out from `runs` whenever it is read or published, so the lake does not store it.
+# Computed from `runs` whenever it is read or published, so the lake does not store it.
 DAILY_RUNS = Table(
     "daily_runs",
     "One row per day that was forecast: the run that counts, which is its last one that is not voided.",

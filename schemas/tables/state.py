@@ -6,24 +6,25 @@ from fadecast.schemas.tables.ingest import CELL_ID
 ANOMALY_ID = Column("anomaly_id", "text", "Names the episode.", required=True)
 
 
-def _quantiles(name: str, meaning: str, unit: str) -> tuple[Column, ...]:
+def _percentile_columns(name: str, meaning: str, unit: str) -> tuple[Column, ...]:
+    """Declare the real columns `<name>_p10`, `_p50` and `_p90`, each described as "P10 of <meaning>"."""
     return tuple(Column(f"{name}_p{p}", "real", f"P{p} of {meaning}", unit) for p in PERCENTILES)
 
 
 STATE_FORECAST = Table(
     "state_forecast",
-    "One row per active cell with raw logs, and moment of its coming load.",
+    "One row per active cell with raw logs and time step of its future load.",
     (
         CELL_ID,
         Column("seconds_ahead", "real", "Time since the cell's last sample.", "s", required=True),
         Column("current_ampere", "real", "The current since the row before; positive charges.", "A", required=True),
-        *_quantiles("voltage_volt", "the voltage.", "V"),
-        *_quantiles("temperature_celsius", "the temperature; null if the logs have none.", "°C"),
+        *_percentile_columns("voltage_volt", "the voltage.", "V"),
+        *_percentile_columns("temperature_celsius", "the temperature; null if the logs have none.", "°C"),
         Column("charge_left_ah", "real", "What a gentle discharge could still take out at this moment.", "Ah"),
         Column("cutoff_volt", "real", "The voltage at which this cell's discharges end.", "V"),
-        *_quantiles("cutoff_seconds", "the time until `cutoff_volt`; null if the load ends first.", "s"),
+        *_percentile_columns("cutoff_seconds", "the time until `cutoff_volt`; null if the load ends first.", "s"),
         Column("load", "text", "`planned`, from a load file, or the cell's own `routine`.", required=True),
-        Column("caution", "text", "Why this row is beyond what the model has seen, if it is."),
+        Column("caution", "text", "Why this row lies outside the model's training data, if it does."),
         Column("origin_time", "timestamp", "When the cell's last sample was taken, if its logs are dated.", "UTC"),
         Column("model_version", "integer", "The state model that made the forecast.", required=True),
         Column("run_id", "text", "The run that made it.", required=True),
@@ -44,9 +45,9 @@ ANOMALIES = Table(
         Column("source_file", "text", "The log in which it began.", required=True),
         Column("expected", "real", "The median forecast at the episode's most unusual sample.", required=True),
         Column("seen", "real", "What was measured then.", required=True),
-        Column("score", "real", "How unusual: the miss, in distances from the median to the band's edge."),
-        Column("likely_cause", "text", "What such a miss usually means.", required=True),
-        Column("finding_id", "text", "Shared by the episodes of a fault that struck several cells.", required=True),
+        Column("score", "real", "The error of P50, divided by the distance from P50 to the band's edge."),
+        Column("likely_cause", "text", "The usual cause of such an error.", required=True),
+        Column("finding_id", "text", "Shared by the episodes of a fault that affected several cells.", required=True),
         Column("cells_affected", "integer", "How many cells share that `finding_id`.", required=True),
         Column("run_id", "text", "The run that found it.", required=True),
     ),
@@ -61,7 +62,7 @@ ANOMALY_SAMPLES = Table(
         Column("seconds", "real", "Time since the episode began; negative before it.", "s", required=True),
         Column("current_ampere", "real", "The current.", "A", required=True),
         Column("seen", "real", "What was measured, in the unit of the anomaly's `measure`.", required=True),
-        *_quantiles("expected", "what was forecast.", ""),
+        *_percentile_columns("expected", "what was forecast.", ""),
     ),
 )
 

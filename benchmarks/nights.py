@@ -16,7 +16,8 @@ from pathlib import Path
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import NIGHT
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.jobs.runner.night import run_steps
+from fadecast.jobs.runner.run import Run
 from fadecast.jobs.simulator import simulate_fleet, write_cycle_tables, write_raw_logs
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables import ALL_TABLES

@@ -18,7 +18,7 @@ from pathlib import Path
 from fadecast.infra.machine import usable_cores
 from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.runner.run import manual_run
 from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import load_settings
@@ -47,8 +47,8 @@ def night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -
         inbox = simulated_inbox(folder, cells)
         report_progress(f"Running {name}.")
         shutil.rmtree(settings.home, ignore_errors=True)
-        with changing_by_hand(settings, "history") as writer:
-            writer.append(PLANS, PLANS.from_rows(row | {"run_id": f"past-{n}"} for n, row in enumerate(history)))
+        with manual_run(settings, "history") as transaction:
+            transaction.append(PLANS, PLANS.from_rows(row | {"run_id": f"past-{n}"} for n, row in enumerate(history)))
         request = {"FADECAST_SPARK__MASTER": f"local[{width}]", "FADECAST_TRAIN__WORKERS": str(width)} if width else {}
         command = [
             sys.executable,

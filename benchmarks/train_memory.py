@@ -13,7 +13,7 @@ from benchmarks.train_problems import fade_problem
 from benchmarks.train_workers import run_workers
 from fadecast.infra.storage import Location
 from fadecast.jobs.cli.terminal import print_table
-from fadecast.jobs.lake import Staging
+from fadecast.jobs.lake import TableWriter
 from fadecast.jobs.state.fleet import Fleet
 from fadecast.jobs.state.stretches import COLUMNS, MOST_ROWS, Piece, Stretch
 from fadecast.jobs.state.training import Streams
@@ -32,7 +32,7 @@ HEADER = ("model", "size", "peak_memory_mb", "waiting_pct")
 
 def state_job(rows: int, folder: Location) -> TrainingJob:
     """Over a `measurements` table of this many rows, in which every cell has the same log."""
-    log, staging = drive_log("long", MOST_ROWS), Staging(MEASUREMENTS, folder)
+    log, staging = drive_log("long", MOST_ROWS), TableWriter(MEASUREMENTS, folder)
     samples = dict(
         zip(COLUMNS, (log.time_s, log.current_a, log.charge_ah, log.voltage_v, log.temperature_c), strict=True)
     )

@@ -105,7 +105,7 @@ STEPS = {
         ),
         Step("check", "fadecast.jobs.validate.check:check", nightly=False, state_after="finished"),
         Step("publish", "fadecast.jobs.publish.step:run", state_during="finished", state_after="finished"),
-        Step("report", "fadecast.jobs.runner.report:write", only_reads=True),
+        Step("report", "fadecast.jobs.runner.reporting:write", only_reads=True),
         Step("maintain", "fadecast.jobs.maintain.step:run", nightly=False, state_after="finished"),
     )
 }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from fadecast.infra.spark import start_context, start_session
 from fadecast.infra.storage import Location
-from fadecast.jobs.lake import Draft, Writer
+from fadecast.jobs.lake import Draft, Transaction
 from fadecast.jobs.workers import SparkWorkers, Workers
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-class RecordedError(FadecastError):
+class AuditFailedError(FadecastError):
     """Fails the step, yet keeps what it has committed: the record of why it failed."""
 
 
@@ -28,8 +28,8 @@ class StepContext:
     name: str
     settings: Settings
     inbox: Location
-    writer: Writer
-    say: Callable[[str], None]
+    transaction: Transaction
+    log: Callable[[str], None]
     """Tells the user one line of progress."""
     application_id: str | None = None
     submitted: bool = False
@@ -41,17 +41,17 @@ class StepContext:
 
     def note(self, column: str, step: str, value: object) -> None:
         """Sets `step`'s entry in one of the JSON columns of `runs`. None removes the entry."""
-        entries = json.loads(self.writer.run[column] or "{}") | {step: value}
+        entries = json.loads(self.transaction.run[column] or "{}") | {step: value}
         kept = {name: entry for name, entry in entries.items() if entry is not None}
-        self.writer.run[column] = json.dumps(kept) if kept else None
+        self.transaction.run[column] = json.dumps(kept) if kept else None
 
     @property
     def run_id(self) -> str:
-        return str(self.writer.run["run_id"])
+        return str(self.transaction.run["run_id"])
 
     @property
     def run_date(self) -> date:
-        day: date = self.writer.run["run_date"]
+        day: date = self.transaction.run["run_date"]
         return day
 
     @property
@@ -62,7 +62,7 @@ class StepContext:
     @cached_property
     def workers(self) -> Workers:
         """Return what shares the step's work out, and decides whether that happens on Spark."""
-        return SparkWorkers(self._start_spark, self.say, self.submitted)
+        return SparkWorkers(self._start_spark, self.log, self.submitted)
 
     @property
     def spark(self) -> "SparkSession":

@@ -29,8 +29,10 @@ class Workers:
         """Return whether work of this size is to run on Spark. Both sizes are in a unit of the caller's choice."""
         return False
 
-    def split(self, items: Sequence[Item], weights: Sequence[float], most: float, few: int = 1) -> list[list[Item]]:
-        """Splits the items, in order, into tasks of equal weight: about `most` at most, and enough for every slot.
+    def split(
+        self, items: Sequence[Item], weights: Sequence[float], max_task_weight: float, max_tasks_in_process: int = 1
+    ) -> list[list[Item]]:
+        """Splits the items, in order, into tasks of equal weight: enough for every slot.
 
         Up to `few` such tasks are not worth starting Spark for. They should come to some ten seconds of work.
         """
@@ -38,8 +40,8 @@ class Workers:
             return []
         sizes = np.maximum(weights, 1)
         ends = np.cumsum(sizes)
-        fewest = math.ceil(ends[-1] / most)
-        slots = self._spark_slots() if self.needs_spark(fewest, few) else 1
+        fewest = math.ceil(ends[-1] / max_task_weight)
+        slots = self._spark_slots() if self.needs_spark(fewest, max_tasks_in_process) else 1
         bounds = np.linspace(0, ends[-1], math.ceil(fewest / slots) * slots + 1)
         cuts = np.unique(np.searchsorted(ends - sizes / 2, bounds))
         return [list(items[start:stop]) for start, stop in pairwise(cuts)]
@@ -53,11 +55,11 @@ class Workers:
         task: Callable[[list[Item]], list[Result]],
         items: Sequence[Item],
         doing: str,
-        most: float,
+        max_task_weight: float,
         weight: Callable[[Item], float] = lambda _: 1,
     ) -> list[Result]:
         """Splits the items, and returns the results of all tasks end to end."""
-        shares = self.split(items, [weight(item) for item in items], most)
+        shares = self.split(items, [weight(item) for item in items], max_task_weight)
         return [result for results in self.map(task, shares, doing) for result in results]
 
     def _spark_slots(self) -> int:

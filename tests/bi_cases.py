@@ -6,7 +6,7 @@ import pytest
 
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.publish.step import publish_runs
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.runner.run import manual_run
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY, FORECAST_HISTORY
 from fadecast.schemas.tables.ingest import CELLS, CYCLES
@@ -54,7 +54,7 @@ class BiCases:
 
     def test_only_cycles_of_the_cells_basis_have_a_soh(self, settings, fadecast, ask):
         store_run(settings, 1)
-        with changing_by_hand(settings, "fill") as lake:
+        with manual_run(settings, "fill") as lake:
             partial = {"cell_id": "a", "cycle": 11, "kind": "partial", "discharge_capacity_ah": 0.4}
             lake.append(CYCLES, CYCLES.from_rows([partial]))
             lake.append(CELLS, CELLS.from_rows([{"cell_id": "new", "state": "active", "soh_basis": "none"}]))
@@ -84,7 +84,7 @@ class BiCases:
             | ({"cycle": number, "elapsed_days": age + 0.2} if in_storage else {"cycle": age})
             for number, (age, soh) in enumerate(((100, 1.0), (140, 0.955), (200, 0.87), (210, 0.86)), 1)
         ]
-        with changing_by_hand(settings, "fill") as lake:
+        with manual_run(settings, "fill") as lake:
             for table, rows in ((CELL_STATUS_HISTORY, [status]), (FORECAST_HISTORY, curve), (CYCLES, readings)):
                 lake.replace(table, table.from_rows(rows))
         fadecast("job", "publish")
@@ -99,9 +99,9 @@ class BiCases:
         freshness = "select run_id, is_stale, failed_runs, last_state, last_error from freshness"
 
         def fail(run_id):
-            lake = Lake.of(settings).claim(run_id, date(2026, 1, 2), state="failed", error="No share.")
+            lake = Lake.of(settings).begin(run_id, date(2026, 1, 2), state="failed", error="No share.")
             lake.replace(CELLS, CELLS.schema.empty_table())
-            lake.save(release=True)
+            lake.commit(release=True)
             publish_runs(load_settings(settings.home))
 
         fail("first")
@@ -116,7 +116,7 @@ class BiCases:
     def test_forecasts_that_are_over_a_day_old_are_stale(self, settings, fadecast, ask):
         store_run(settings, 1)
         made = datetime.now(UTC) - timedelta(hours=27)
-        Lake.of(settings).claim("night-1", date(2026, 1, 1), forecast_at=made).save(release=True)
+        Lake.of(settings).begin("night-1", date(2026, 1, 1), forecast_at=made).commit(release=True)
         fadecast("job", "publish")
 
         assert ask("select is_stale, hours_old from freshness") == [(True, pytest.approx(27, abs=0.5))]

@@ -194,7 +194,7 @@ def fault_tables(run_id):
 def store_night(settings, tables: dict[str, pa.Table]):
     """Writes the tables into the lake as a finished and published night."""
     run = tables["cell_status"].slice(0, 1).to_pylist()[0]
-    lake = Lake.of(settings).claim(run["run_id"], run["run_date"])
+    lake = Lake.of(settings).begin(run["run_id"], run["run_date"])
     for name, rows in tables.items():
         lake.replace(TABLES[name], rows)
         if history := TABLES.get(f"{name}_history"):
@@ -203,4 +203,4 @@ def store_night(settings, tables: dict[str, pa.Table]):
     lake.run.update(
         state="finished", step="publish", backfill=False, model_version=1, forecast_at=now, published_at=now
     )
-    lake.save(release=True)
+    lake.commit(release=True)

@@ -17,7 +17,7 @@ AWKWARD_IDS = ["007", "=1+1", "a'b\"c;--", "</script><img src=x onerror=alert(1)
 def store_run(settings, day, cell_ids=("a", "b"), points=40, soh=0.9, run_id=None):
     """Every row carries `soh`, so that a reader can tell a mixture of runs. Each day adds ten cycles."""
     run_id, run_date = run_id or f"night-{day}", date(2026, 1, 1) + timedelta(days=day - 1)
-    lake = Lake.of(settings).claim(run_id, run_date)
+    lake = Lake.of(settings).begin(run_id, run_date)
     keys = [{"run_id": run_id, "run_date": run_date, "cell_id": cell_id} for cell_id in cell_ids]
     declared = {"lot": "L1", "chemistry": "LFP", "nominal_capacity_ah": 2.0, "cycler": "Arbin 1", "channel": "7"}
     cells = [declared | {"cell_id": c, "state": "active", "soh_basis": "regular"} for c in cell_ids]
@@ -48,7 +48,7 @@ def store_run(settings, day, cell_ids=("a", "b"), points=40, soh=0.9, run_id=Non
     for table, row in ((decisions.GROUP_LIFE, group), (decisions.GROUP_COMPARISONS, pair)):
         lake.replace(table, table.from_rows([lots | row]))
     lake.run.update(state="finished", step="forecast", backfill=False, forecast_at=datetime.now(UTC))
-    lake.save(release=True)
+    lake.commit(release=True)
 
 
 def published(home, sql):

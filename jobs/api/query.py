@@ -17,10 +17,10 @@ def query(sql: str, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFra
 
     Raises `FadecastError` if the home has no tables or the query is wrong.
     """
-    from fadecast.jobs.lake.sql import answering
+    from fadecast.jobs.lake.sql import run_query
 
     settings = settings_of(home)
-    with hadoop_access(settings), answering(Lake.of(settings).require().snapshot(), sql) as result:
+    with hadoop_access(settings), run_query(Lake.of(settings).require().snapshot(), sql) as result:
         return result.df()
 
 

@@ -13,13 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.lake import Lake
-    from fadecast.jobs.runner.night import changing_by_hand
+    from fadecast.jobs.runner.run import manual_run
     from fadecast.jobs.validate.confirming import awaiting_confirmation, confirm, to_confirm
 
     lake = Lake.of(settings).require().snapshot()
     reasons = to_confirm(lake, args.cells) if args.cells else awaiting_confirmation(lake)
     print_table(("cell_id", "reason"), sorted(reasons.items()))
     if reasons and (args.cells or args.all):
-        with changing_by_hand(settings, "confirm") as writer:
-            confirm(writer, reasons)
+        with manual_run(settings, "confirm") as transaction:
+            confirm(transaction, reasons)
         report_progress(f"Confirmed {len(reasons):,} cell(s). The next night releases them.")

@@ -97,10 +97,10 @@ def _storage(settings: Settings) -> str:
 
 def _lake(settings: Settings) -> str:
     from fadecast.jobs.lake import Lake
-    from fadecast.jobs.lake.damage import require_sound
+    from fadecast.jobs.lake.damage import require_undamaged
 
     lake = Lake.of(settings)
-    return f"all its {require_sound(lake.snapshot()):,} files are whole" if lake.exists() else "there is none yet"
+    return f"all its {require_undamaged(lake.snapshot()):,} files are whole" if lake.exists() else "there is none yet"
 
 
 def _inbox(settings: Settings) -> str:
@@ -141,14 +141,16 @@ def _database(settings: Settings) -> str:
         return f"publishing goes to {settings.published_place}"
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.publish.postgres import check_postgres
-    from fadecast.jobs.publish.step import with_own_schema
+    from fadecast.jobs.publish.step import with_last_published_schema
 
     lake = Lake.of(settings).snapshot()
-    return check_postgres(lake, settings.publish.postgres_url, with_own_schema(settings, lake).publish.postgres_schema)
+    return check_postgres(
+        lake, settings.publish.postgres_url, with_last_published_schema(settings, lake).publish.postgres_schema
+    )
 
 
 def _spark(settings: Settings) -> str:
-    from fadecast.jobs.runner.night import Run
+    from fadecast.jobs.runner.run import Run
     from fadecast.jobs.runner.submission import prepare_probe
     from fadecast.jobs.runner.supervisor import supervise
 

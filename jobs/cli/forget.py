@@ -17,11 +17,11 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         raise UsageError("Name what to forget, with --file PATH or --cell ID.")
     from fadecast.jobs.ingest.store.forget import forget
     from fadecast.jobs.lake import Lake
-    from fadecast.jobs.runner.night import changing_by_hand
+    from fadecast.jobs.runner.run import manual_run
 
     Lake.of(settings).require()
-    with changing_by_hand(settings, "forget") as writer:
-        shared = forget(writer, settings, args.file, args.cell)
+    with manual_run(settings, "forget") as transaction:
+        shared = forget(transaction, settings, args.file, args.cell)
     report_progress("Forgotten. The inbox is untouched, and the forecasts follow on the next run.")
     if shared:
         report_progress(f"Take the cell out of {', '.join(shared)} too, or it returns when that is next read.")

@@ -11,7 +11,7 @@ from fadecast.jobs.cli.terminal import report_progress
 from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
-    from fadecast.jobs.runner.night import Run
+    from fadecast.jobs.runner.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,21 +32,21 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.runner.results import announcing_failed_audit, result_line
-    from fadecast.jobs.runner.supervisor import run_or_submit
+    from fadecast.jobs.runner.night import run_steps
+    from fadecast.jobs.runner.result_lines import log_audit_failure, result_line
 
     this_run = run_of(args, settings)
     if args.begins_night:
-        from fadecast.jobs.runner import report
+        from fadecast.jobs.runner import reporting
 
-        report.begin(this_run)
-    with announcing_failed_audit(report_progress):
-        run_or_submit(this_run, [args.name])
+        reporting.mark_report_outdated(this_run)
+    with log_audit_failure(report_progress):
+        run_steps(this_run, [args.name])
     report_progress(result_line(settings, this_run.run_id, args.name))
 
 
 def run_of(args: argparse.Namespace, settings: Settings) -> "Run":
-    from fadecast.jobs.runner.night import Run
+    from fadecast.jobs.runner.run import Run
 
     inbox = Location(args.inbox or settings.inbox_uri)
     return Run(

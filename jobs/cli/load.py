@@ -14,10 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.runner.night import Run
-    from fadecast.jobs.runner.supervisor import run_or_submit
+    from fadecast.jobs.runner.night import run_steps
+    from fadecast.jobs.runner.run import Run
 
     now = datetime.now(UTC)
-    run_or_submit(
+    run_steps(
         Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, report_progress), LOAD
     )

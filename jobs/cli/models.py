@@ -50,12 +50,12 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         _show(lake, registry, registry.require_current() if args.model is None else args.model)
     elif args.action == "unpin":
         if args.model is not None:
-            registry.require_own(args.model)
+            registry.require_model_name(args.model)
         _unpin(settings, registry)
     elif args.model is None:
         raise UsageError("Name the model to promote, as `fadecast models promote 3`.")
     else:
-        registry.require_own(args.model)  # Before the claim, so that a slip leaves no failed run behind.
+        registry.require_model_name(args.model)  # Before the claim, so that a slip leaves no failed run behind.
         _promote(settings, args.name, args.model)
 
 
@@ -73,26 +73,26 @@ def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
 def _promote(settings: Settings, name: str, version: int) -> None:
     from fadecast.jobs.fade.migration import open_model
     from fadecast.jobs.models.registry import Registry
-    from fadecast.jobs.runner.night import changing_by_hand
+    from fadecast.jobs.runner.run import manual_run
     from fadecast.schemas.tables.models import FADE
 
-    with changing_by_hand(settings, "promote") as writer:
+    with manual_run(settings, "promote") as transaction:
         if name == FADE:
-            open_model(writer, settings, version, report_progress)
-        Registry.of(writer, settings, name).promote(writer, version)
+            open_model(transaction, settings, version, report_progress)
+        Registry.of(transaction, settings, name).promote(transaction, version)
     unpin = "fadecast models unpin" + ("" if name == FADE else f" --model {name}")
     report_progress(f"Model {version} is now the current {name} model. Every night uses it until you run `{unpin}`.")
 
 
 def _unpin(settings: Settings, registry: "Registry") -> None:
     from fadecast.jobs.models.registry import Registry
-    from fadecast.jobs.runner.night import changing_by_hand
+    from fadecast.jobs.runner.run import manual_run
 
     if registry.pinned is None:
         report_progress(f"No {registry.name} model is pinned.")
         return
-    with changing_by_hand(settings, "unpin") as writer:
-        Registry.of(writer, settings, registry.name).unpin(writer)
+    with manual_run(settings, "unpin") as transaction:
+        Registry.of(transaction, settings, registry.name).unpin(transaction)
     report_progress(
         f"Model {registry.pinned} is no longer pinned. The next {registry.name} model that tests well replaces it."
     )

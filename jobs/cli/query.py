@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.lake import Lake
-    from fadecast.jobs.lake.sql import answering
+    from fadecast.jobs.lake.sql import run_query
 
-    with answering(Lake.of(settings).require().snapshot(), args.sql) as result:
+    with run_query(Lake.of(settings).require().snapshot(), args.sql) as result:
         header = [column[0] for column in result.description]
         rows = (row for batch in iter(lambda: result.fetchmany(10_000), []) for row in batch)
         {"table": print_table, "csv": _print_csv, "json": _print_json}[args.format](header, rows)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.maintain.repair import apply_repair, plan_repair
-    from fadecast.jobs.runner.night import changing_by_hand
+    from fadecast.jobs.runner.run import manual_run
 
     inbox = existing_folder(args.inbox)
     with tempfile.TemporaryDirectory(prefix="fadecast-repair-") as scratch:
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         if plan.losses:
             report_progress("\n- ".join(["This cannot be rebuilt:", *plan.losses]))
             _require_agreement(args.accept_loss, inbox)
-        with changing_by_hand(settings, "repair", plan.ledger) as lake:
+        with manual_run(settings, "repair", plan.ledger) as lake:
             apply_repair(plan, lake, settings)
     report_progress(
         "The lake is repaired, " + ("without what is listed above." if plan.losses else "and nothing was lost.")

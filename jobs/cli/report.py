@@ -12,10 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.lake import Lake
-    from fadecast.jobs.lake.nights import standing_runs
+    from fadecast.jobs.lake.nights import unvoided_runs
     from fadecast.jobs.report import write_report
 
     lake = Lake.of(settings).require().snapshot()
-    if args.run_id and all(run["run_id"] != args.run_id for run in standing_runs(lake)):
+    if args.run_id and all(run["run_id"] != args.run_id for run in unvoided_runs(lake)):
         raise UsageError(f"No run `{args.run_id}` has forecast, or it is voided. The `runs` table lists them.")
     print(write_report(lake, settings, args.run_id))

@@ -23,10 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.runner import report
-    from fadecast.jobs.runner.night import Run
-    from fadecast.jobs.runner.results import announcing_failed_audit
-    from fadecast.jobs.runner.supervisor import run_or_submit
+    from fadecast.jobs.runner import reporting
+    from fadecast.jobs.runner.night import run_steps
+    from fadecast.jobs.runner.result_lines import log_audit_failure
+    from fadecast.jobs.runner.run import Run
 
     inbox = existing_folder(args.inbox or settings.inbox_uri)
     days = _days(args.date, args.until or args.date, args.every)
@@ -36,10 +36,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
             report_progress(f"Night {number} of {len(days)}: {night}")
         steps = _steps(is_first=night == days[0], is_last=night == days[-1])
         this_run = Run(f"night-{night}", night, inbox, settings, report_progress)
-        report.begin(this_run)
+        reporting.mark_report_outdated(this_run)
         # The backfill DAG runs a range, and must not retry it after a failed audit.
-        with announcing_failed_audit(report_progress) if args.until else contextlib.nullcontext():
-            run_or_submit(this_run, steps)
+        with log_audit_failure(report_progress) if args.until else contextlib.nullcontext():
+            run_steps(this_run, steps)
 
 
 def _without_published(days: list[date], settings: Settings, is_range: bool) -> list[date]:

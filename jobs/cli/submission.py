@@ -20,13 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from fadecast.jobs.runner.submission import needs_submitting, prepare_own_job, prepare_step
+    from fadecast.jobs.runner.submission import has_work, prepare_step, prepare_user_job
 
     _check_name(args.name, args.application)
     this_run = run_of(args, settings)
     if args.application:
-        _, submission = prepare_own_job(this_run, args.name, args.application, args.argument)
-    elif args.unless_idle and not needs_submitting(this_run, args.name):
+        _, submission = prepare_user_job(this_run, args.name, args.application, args.argument)
+    elif args.unless_idle and not has_work(this_run, args.name):
         print("null")  # The operator then runs `fadecast job`.
         return
     else:

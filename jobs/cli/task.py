@@ -32,7 +32,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.ledger import Ledger
     from fadecast.jobs.lake.run_kinds import NIGHT, kind_of
-    from fadecast.jobs.runner import report
+    from fadecast.jobs.runner import reporting
     from fadecast.jobs.runner.task_errors import UNKNOWN_TASK, clear_task_error, record_task_error
 
     if args.outcome == "succeeded" and not args.task:
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     # A step that succeeds withdraws its own failure, and only in a night does a `report` task follow it.
     recorded = Ledger(lake.root).runs.get(this_run.run_id)
     if has_changed or (recorded and args.task and kind_of(recorded) != NIGHT):
-        report.refresh(settings)
+        reporting.refresh_status(settings)
 
 
 def _when_free(change: Callable[[], bool]) -> bool:

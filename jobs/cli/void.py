@@ -18,18 +18,18 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.lake.nights import shown_run
     from fadecast.jobs.maintain.void import brought_back, runs_named, store_runs, voided
     from fadecast.jobs.publish.step import publish
-    from fadecast.jobs.runner.night import changing_by_hand
-    from fadecast.jobs.runner.report import rewrite_reports
+    from fadecast.jobs.runner.reporting import rewrite_reports
+    from fadecast.jobs.runner.run import manual_run
 
     runs_named(Lake.of(settings).require().snapshot(), args.name)  # A slip leaves no failed run behind.
     changed_ids: list[str] = []
     try:
-        with changing_by_hand(settings, "void") as lake:
+        with manual_run(settings, "void") as lake:
             named = runs_named(lake, args.name)
             runs = [brought_back(run) if args.undo else voided(run, args.reason) for run in named]
             compared_again = store_runs(lake, settings, runs, report_progress)
             lake.run["state"] = "finished"
-            lake.save()
+            lake.commit()
             changed_ids = [*(run["run_id"] for run in runs), *compared_again]
             report_progress(f"{'Brought back' if args.undo else 'Voided'}: {', '.join(run['run_id'] for run in runs)}.")
             lake.run["step"] = "publish"

@@ -13,7 +13,7 @@ from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, c
 from fadecast.jobs.fade.criteria import CAPACITY, measures_in_use
 from fadecast.jobs.fade.groups import for_each_group
 from fadecast.jobs.lake import Snapshot, TableReader
-from fadecast.jobs.lake.declared import cells_on
+from fadecast.jobs.lake.declared import cells_as_declared_on
 from fadecast.jobs.lake.nights import forecast_runs, is_backfill
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.pool import CellSummary, SiblingPool, summarise
@@ -33,7 +33,7 @@ class Fleet:
     @classmethod
     def on(cls, day: date, lake: Snapshot, life: LifeSettings) -> "Fleet":
         if is_backfill(lake, day):
-            cells, cutoff = cells_on(lake, day), Cutoff.after(day, _cycles_reached(lake, day))
+            cells, cutoff = cells_as_declared_on(lake, day), Cutoff.after(day, _cycles_reached(lake, day))
         else:
             cells, cutoff = lake.read(CELLS), Cutoff.after(day)
         return cls(cells, lake.reader(CYCLES), lake.reader(DISCHARGE_CURVES), life, cutoff)

@@ -30,22 +30,22 @@ DRIFT_ACTION = "Look for a change of protocol, lot or chamber, and record it in 
 
 
 def run(context: StepContext) -> None:
-    lake, life = context.writer, context.settings.life
+    lake, life = context.transaction, context.settings.life
     registry, fleet = Registry.of(lake, context.settings), Fleet.on(context.run_date, lake, life)
     backfill = is_backfill(lake, context.run_date)
     version = lake.run["model_version"] if backfill else registry.current
-    model = open_model(lake, context.settings, version, context.say) if version else Model()
+    model = open_model(lake, context.settings, version, context.log) if version else Model()
     forecaster = Forecaster(context.run_id, context.run_date, life, model, version, fleet.pools(context))
 
     written = (tables.FORECAST_HISTORY, tables.FORECAST_CHECKS, *(() if backfill else NEWEST_NIGHT))
     before, checks = _run_before(context, registry, forecaster), lake.reader(tables.FORECAST_CHECKS)
-    task = ForecastTask(fleet, forecaster, before, checks, [lake.staging(table) for table in written])
+    task = ForecastTask(fleet, forecaster, before, checks, [lake.writer(table) for table in written])
     staged = for_each_group(context, task, fleet.cell_ids())
     for history in tables.HISTORIES:
         lake.delete(history, "run_id", [context.run_id])
     for table in written:
         files = [part.files[table.name] for part in staged if table.name in part.files]
-        lake.commit(table, add=files, remove=[] if table in tables.HISTORIES else lake.data_files(table))
+        lake.change_files(table, add=files, remove=[] if table in tables.HISTORIES else lake.data_files(table))
     statuses = pa.concat_tables([tables.CELL_STATUS.schema.empty_table(), *(part.statuses for part in staged)])
     _store_decisions(context, statuses, backfill)
     _score_past_forecasts(context, registry)
@@ -54,19 +54,19 @@ def run(context: StepContext) -> None:
     counts = Counter(statuses["status"].to_pylist())
     context.counts.update(counts, cells=statuses.num_rows)
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "there are no cells yet"
-    context.say(summary + ("; a backfill, so only the histories and the accuracy change" if backfill else ""))
+    context.log(summary + ("; a backfill, so only the histories and the accuracy change" if backfill else ""))
 
 
 def _run_before(context: StepContext, registry: Registry, tonight: Forecaster) -> RunBefore | None:
-    if (run := run_before(context.writer, context.run_id, context.run_date)) is None:
+    if (run := run_before(context.transaction, context.run_id, context.run_date)) is None:
         return None
-    model = None if run["model_version"] == tonight.model_version else registry.load_if_sound(run["model_version"])
-    statuses = context.writer.reader(tables.CELL_STATUS_HISTORY).narrowed("run_id", [run["run_id"]])
+    model = None if run["model_version"] == tonight.model_version else registry.load_if_usable(run["model_version"])
+    statuses = context.transaction.reader(tables.CELL_STATUS_HISTORY).prune("run_id", [run["run_id"]])
     return RunBefore(run["run_id"], replace(tonight, model=model) if model else None, statuses)
 
 
 def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -> None:
-    lake = context.writer
+    lake = context.transaction
     decided = decide(statuses, lake.read(CELLS), context.settings.life)
     decided[tables.CELL_STATUS.name] = with_end_dates(decided[tables.CELL_STATUS.name], lake.reader(CYCLES))
     lake.append(tables.CELL_STATUS_HISTORY, decided[tables.CELL_STATUS.name])
@@ -76,8 +76,8 @@ def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -
 
 
 def _score_past_forecasts(context: StepContext, registry: Registry) -> None:
-    realised, drift = realised_accuracy(context.writer.read(tables.FORECAST_CHECKS))
-    registry.replace_realised(context.writer, realised)
-    replace_findings(context.writer, {"model_drift": drift}, {"model_drift": DRIFT_ACTION})
+    realised, drift = realised_accuracy(context.transaction.read(tables.FORECAST_CHECKS))
+    registry.replace_realised(context.transaction, realised)
+    replace_findings(context.transaction, {"model_drift": drift}, {"model_drift": DRIFT_ACTION})
     if drift:
-        context.say(drift)
+        context.log(drift)

@@ -16,4 +16,4 @@ def for_each_group(
 ) -> list[Result]:
     """The results of all groups of neighbouring cells, which share files. With no context, in this process."""
     workers = context.workers if context else Workers()
-    return workers.flat_map(work, sorted(cell_ids), "working through the cells", most=CELLS_PER_TASK)
+    return workers.flat_map(work, sorted(cell_ids), "working through the cells", max_task_weight=CELLS_PER_TASK)

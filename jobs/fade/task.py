@@ -11,7 +11,7 @@ from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.realised import updated_checks
 from fadecast.jobs.fade.status import CellResult
-from fadecast.jobs.lake import DataFile, Staging, TableReader
+from fadecast.jobs.lake import DataFile, TableReader, TableWriter
 from fadecast.schemas.contract import Table
 from fadecast.schemas.tables import forecasts as tables
 
@@ -29,7 +29,7 @@ class ForecastTask:
     forecaster: Forecaster
     before: RunBefore | None
     checks: TableReader
-    stagings: list[Staging]
+    stagings: list[TableWriter]
     """Of the tables that this run's tasks write."""
 
     def __call__(self, cell_ids: list[str]) -> list[Staged]:

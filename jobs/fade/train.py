@@ -15,7 +15,7 @@ from fadecast.jobs.lake.nights import is_backfill
 from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.models.registry import Registry
-from fadecast.jobs.models.step import train_model, with_folders
+from fadecast.jobs.models.training_step import train_model, with_folders
 from fadecast.lstm.fade.fit import Cells, compete, tuning_job, tuning_problem
 from fadecast.lstm.fade.model import Model
 from fadecast.lstm.fade.promotion import ALL_CELLS
@@ -33,11 +33,11 @@ OUTDATED_FINDINGS = ("model_not_trained", "model_is_baseline")
 
 
 def run(context: StepContext) -> None:
-    lake = context.writer
+    lake = context.transaction
     training = FadeTraining(context.run_date, lake, context.settings, context.run_folder / "tensorboard", context)
     lake.run["backfill"] = training.backfill
     if not training.fleet.cells.num_rows:
-        context.say("there are no cells yet")
+        context.log("there are no cells yet")
         return
     replace_findings(lake, dict.fromkeys(OUTDATED_FINDINGS), {})
     if row := train_model(context, training.registry, training, training.backfill):
@@ -88,7 +88,7 @@ class FadeTraining:
         folds: dict[str, int] = {}
         if not self.backfill:
             nights = [row["model_version"] for row in registry.rows if not row["backfill"]]
-            for model in filter(None, map(registry.load_if_sound, [*nights[-1:], registry.current])):
+            for model in filter(None, map(registry.load_if_usable, [*nights[-1:], registry.current])):
                 folds |= model.design.folds
         return tuning_problem(self.cells, self.settings.model, folds)
 
@@ -106,7 +106,7 @@ class FadeTraining:
         counts = {"cells": len(design.folds), "finished_cells": design.ended_cells}
         if self.context:
             self.context.counts.update(counts)
-            self.context.writer.run["workers"] = len(trained.workers) if trained else None
+            self.context.transaction.run["workers"] = len(trained.workers) if trained else None
         return promotion, counts | {
             "soh_error_points": sum(soh_errors) / len(soh_errors) if soh_errors else None,
             "life_error_pct": next((score["error"] for score in scores if score["measure"] == "rul"), None),
@@ -120,4 +120,4 @@ def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Loc
     That night resumes from the job's last checkpoint. The result is None if there are too few cells to train on.
     """
     training = FadeTraining(day, lake, settings, events)
-    return training.job(None if training.backfill else training.registry.load_if_sound(training.registry.current))
+    return training.job(None if training.backfill else training.registry.load_if_usable(training.registry.current))

@@ -36,13 +36,13 @@ def run(context: StepContext) -> None:
     present = context.inbox.walk()
     context.counts["inbox_files"] = len(present)
     copied, unreadable = update_mirror(context.inbox, present, mirror, context.settings.ingest.exclude)
-    context.say(
+    context.log(
         f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}"
     )
     findings = (_finding(path, error) for path, error in unreadable.items())
-    context.writer.replace_findings(pc.field("code") == NOT_STAGED, findings)
+    context.transaction.replace_findings(pc.field("code") == NOT_STAGED, findings)
     if unreadable:
-        context.say(f"could not open {len(unreadable):,} more; `quality_findings` names each")
+        context.log(f"could not open {len(unreadable):,} more; `quality_findings` names each")
 
 
 def update_mirror(

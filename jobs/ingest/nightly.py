@@ -26,24 +26,24 @@ MAX_REASONS_SHOWN = 5
 
 def ingest(context: StepContext) -> None:
     """Load the inbox's new and changed files into the lake, and say what became of them."""
-    settings, writer, workers = context.settings, context.writer, context.workers
-    inventory = load_inventory(writer)
+    settings, transaction, workers = context.settings, context.transaction, context.workers
+    inventory = load_inventory(transaction)
     inbox = list_folder(context.inbox, settings, inventory.all_sources)
-    held = held_cells(writer)  # They are built again, so that they are judged again.
+    held = held_cells(transaction)  # They are built again, so that they are judged again.
     context.counts["inbox_files"] = len(inbox.files)
     if is_up_to_date(inbox, inventory, settings) and not held:
         empty = f"The inbox {context.inbox} is empty, so there is nothing to load. Put the cyclers' logs there."
-        context.say("Nothing in the inbox has changed." if inbox.files else empty)
+        context.log("Nothing in the inbox has changed." if inbox.files else empty)
         return
 
     discovery = discover(inbox, inventory, settings)
     if discovery.to_read:
         megabytes = sum(task.file.size for task in discovery.to_read) / 1e6
-        context.say(f"Reading {len(discovery.to_read):,} new or changed file(s), {megabytes:,.1f} MB.")
-    changes, store = read_files(discovery, Store.of(writer), settings.ingest, workers)
+        context.log(f"Reading {len(discovery.to_read):,} new or changed file(s), {megabytes:,.1f} MB.")
+    changes, store = read_files(discovery, Store.of(transaction), settings.ingest, workers)
     changes = changes.also_rebuilding(held)
     cells, store = build_cells(changes, store, settings.life, workers)
-    inventory = write(writer, changes, cells, store, workers)
+    inventory = write(transaction, changes, cells, store, workers)
 
     records = [inventory.files[path] for path in changes.outcomes]
     _say_what_is_not_loaded(context, records)
@@ -65,20 +65,20 @@ def _say_what_is_not_loaded(context: StepContext, records: Sequence[FileRecord])
     by_reason = list(group_by([*refused, *no_logs], lambda record: record.reason).values())
     for first, *others in by_reason[:MAX_REASONS_SHOWN]:
         more = f" (and {len(others):,} more)" if others else ""
-        context.say(f"{clean_label(first.path)}{more} is {first.status}. {first.reason}")
+        context.log(f"{clean_label(first.path)}{more} is {first.status}. {first.reason}")
     if len(by_reason) > MAX_REASONS_SHOWN:
-        context.say("For the other files that are not loaded: fadecast query \"select * from files where reason > ''\"")
+        context.log("For the other files that are not loaded: fadecast query \"select * from files where reason > ''\"")
 
 
 def _say_totals(context: StepContext, records: Sequence[FileRecord]) -> None:
     """Say how many files and rows this run has dealt with, and what the lake now holds."""
-    cycle_counts = context.writer.read(CELLS, ["cycle_count"])["cycle_count"]
+    cycle_counts = context.transaction.read(CELLS, ["cycle_count"])["cycle_count"]
     totals = f"The lake has {pc.sum(cycle_counts, min_count=0).as_py():,} cycles of {len(cycle_counts):,} cell(s)."
     if not records:
-        context.say(totals)
+        context.log(totals)
         return
     statuses = Counter(record.status for record in records).most_common()
     files = ", ".join(f"{count:,} {status}" for status, count in statuses)
     loaded = sum(record.counts.rows_loaded for record in records)
     quarantined = sum(record.counts.rows_quarantined for record in records)
-    context.say(f"Files: {files}. Rows: {loaded:,} loaded, {quarantined:,} quarantined. {totals}")
+    context.log(f"Files: {files}. Rows: {loaded:,} loaded, {quarantined:,} quarantined. {totals}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from fadecast.jobs.lake.files import WAY_BACK, DamagedFileError, DataFile, TableReader
+from fadecast.jobs.lake.parquet_files import WAY_BACK, DamagedFileError, DataFile, TableReader
 from fadecast.jobs.lake.snapshot import Snapshot
 from fadecast.schemas.contract import Table
 from fadecast.schemas.errors import FadecastError
@@ -12,7 +12,7 @@ from fadecast.schemas.tables import ALL_TABLES
 MOST_NAMED = 10
 
 
-def require_sound(lake: Snapshot) -> int:
+def require_undamaged(lake: Snapshot) -> int:
     """Reads every file of every table, and returns their number. Raises DamagedFileError if any is damaged."""
     readers = [lake.reader(table) for table in ALL_TABLES]
     _raise_damage(readers)
@@ -21,7 +21,7 @@ def require_sound(lake: Snapshot) -> int:
 
 def damaged_files(lake: Snapshot, tables: Iterable[Table]) -> dict[Table, list[DataFile]]:
     """The damaged files of those tables that have any."""
-    found = {table: list(filter(lake.reader(table).damage_to, lake.data_files(table))) for table in tables}
+    found = {table: list(filter(lake.reader(table).describe_damage, lake.data_files(table))) for table in tables}
     return {table: files for table, files in found.items() if files}
 
 
@@ -40,13 +40,13 @@ def naming_damage(lake: Snapshot, sql: str = "") -> Iterator[None]:
         for table in ALL_TABLES:
             reader = lake.reader(table)
             named = [file for file in reader.files if file.path in text]
-            suspects.append(reader if table.published or table.name in sql else reader.only(named))
+            suspects.append(reader if table.published or table.name in sql else reader.with_files(named))
         _raise_damage(suspects)
         raise
 
 
 def _raise_damage(readers: Iterable[TableReader]) -> None:
-    found = [damage for reader in readers for file in reader.files if (damage := reader.damage_to(file))]
+    found = [damage for reader in readers for file in reader.files if (damage := reader.describe_damage(file))]
     if found:
         others = [f"So are {len(found) - MOST_NAMED:,} more."] if len(found) > MOST_NAMED else []
         raise DamagedFileError(" ".join([*found[:MOST_NAMED], *others, WAY_BACK])) from None

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.lake.files import TableReader
+from fadecast.jobs.lake.parquet_files import TableReader
 
 GLOB_CHARACTERS = re.compile(r"([\\*?\[\]{}])")
 ROWS_PER_BATCH = 100_000
@@ -28,7 +28,7 @@ def read_dataframe(spark: SparkSession, reader: TableReader) -> DataFrame:
 
 def _read_files(reader: TableReader, file_numbers: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for numbers in file_numbers:
-        for rows in reader.only([reader.files[number] for number in numbers["id"].to_pylist()]).parts():
+        for rows in reader.with_files([reader.files[number] for number in numbers["id"].to_pylist()]).parts():
             yield from rows.to_batches(ROWS_PER_BATCH)
 
 

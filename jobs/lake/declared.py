@@ -10,7 +10,7 @@ from fadecast.schemas.tables.ingest import CELLS
 from fadecast.schemas.tables.sources import BASIS_FIELDS, DECLARED_FIELDS, PAST_DECLARATIONS
 
 
-def cells_on(lake: Snapshot, day: date) -> pa.Table:
+def cells_as_declared_on(lake: Snapshot, day: date) -> pa.Table:
     """Returns `cells` as they were declared at the end of `day`."""
     earlier: dict[str, Row] = {}
     for past in sorted(lake.rows(PAST_DECLARATIONS), key=lambda row: row["replaced_on"]):

@@ -15,7 +15,7 @@ from deltalake.transaction import AddAction, RemoveAction
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake.delta_address import DeltaAddress
-from fadecast.jobs.lake.files import BOUNDED_COLUMNS, DataFile, in_cell_order
+from fadecast.jobs.lake.parquet_files import BOUNDED_COLUMNS, DataFile, in_cell_order
 from fadecast.schemas.contract import Table
 from fadecast.schemas.errors import FadecastError
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.lake.files import DataFile
+from fadecast.jobs.lake.parquet_files import DataFile
 
 DRAFTS_FOLDER = "_drafts"
 

@@ -7,7 +7,7 @@ from typing import Any
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.lake.snapshot import Snapshot
-from fadecast.jobs.lake.writer import Writer
+from fadecast.jobs.lake.transaction import Transaction
 from fadecast.schemas.errors import FadecastError, UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.runs import RUNS
@@ -40,7 +40,7 @@ class Lake:
         ledger = Ledger(self.root)
         return Snapshot(self.root, ledger.table_versions | ({RUNS.name: ledger.log.version} if ledger.log else {}))
 
-    def claim(self, run_id: str, run_date: date, ledger: Ledger | None = None, /, **changes: Any) -> Writer:
+    def begin(self, run_id: str, run_date: date, ledger: Ledger | None = None, /, **changes: Any) -> Transaction:
         """Makes this process the only writer, on behalf of a new or resumed run with `changes` to its row.
 
         Given a `ledger` that was opened earlier, it fails if anyone has written the lake since.
@@ -56,7 +56,7 @@ class Lake:
             "versions_read": json.dumps(ledger.table_versions),
         }
         run = ledger.runs.get(run_id, fresh) | {"run_date": run_date, **changes}
-        return Writer(self.root, ledger, run, self._claim_hours)
+        return Transaction(self.root, ledger, run, self._claim_hours)
 
     def _require_known_format(self) -> None:
         marker = self.root / FORMAT_FILE

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.delta import DeltaLog, OvertakenError
-from fadecast.jobs.lake.files import Staging, TableReader
+from fadecast.jobs.lake.parquet_files import TableReader, TableWriter
 from fadecast.jobs.lake.run_kinds import kind_of
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import BusyError
@@ -91,6 +91,6 @@ class Ledger:
         }
         runs = {run_id: each | {"kind": kind_of(each)} for run_id, each in (others | {row["run_id"]: row}).items()}
         self.log = self.log or DeltaLog.create(RUNS, self._folder)
-        file = Staging(RUNS, self._folder).write(RUNS.from_rows(runs.values()))
+        file = TableWriter(RUNS, self._folder).write(RUNS.from_rows(runs.values()))
         self.log.commit([file], self._files, note=versions)  # The note outlives damage to the file.
         self.runs, self._files, self._table_versions = runs, [file], dict(table_versions)

@@ -16,14 +16,14 @@ def is_voided(run: Row) -> bool:
     return bool(run["voided_at"] and run["voided_at"] >= run["forecast_at"])
 
 
-def standing_runs(lake: Snapshot) -> list[Row]:
+def unvoided_runs(lake: Snapshot) -> list[Row]:
     """The runs with forecasts that are not voided, in the order in which they made them."""
     return _standing(lake.rows(RUNS))
 
 
 def forecast_runs(lake: Snapshot) -> list[Row]:
     """The run that counts for each day, in the order of the days: the last to forecast for it that is not voided."""
-    return _one_a_day(standing_runs(lake))
+    return _one_a_day(unvoided_runs(lake))
 
 
 def shown_run(lake: Snapshot) -> Row | None:

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from fadecast.jobs.lake.nights import is_published
 from fadecast.jobs.lake.snapshot import Snapshot
-from fadecast.jobs.lake.writer import Writer
+from fadecast.jobs.lake.transaction import Transaction
 from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY, HISTORIES
 
 
-def keep_replaced_forecasts(lake: Writer, before: Snapshot, run_before: Row) -> str | None:
+def keep_replaced_forecasts(lake: Transaction, before: Snapshot, run_before: Row) -> str | None:
     """Stores the run's earlier forecasts as a run of their own, and returns its id.
 
     `before` and `run_before` are the lake and the run's row from before it forecast again. Nothing is stored if the
@@ -47,7 +47,7 @@ def keep_replaced_forecasts(lake: Writer, before: Snapshot, run_before: Row) -> 
     return kept_id
 
 
-def rows_as_forecast(lake: Snapshot, run: Row, table: Table) -> pa.Table:
+def read_original_rows(lake: Snapshot, run: Row, table: Table) -> pa.Table:
     """Returns the run's rows from the version of the table that it wrote. Raises if maintenance has deleted that."""
     then = Snapshot(lake.root, json.loads(run["forecast_versions"] or run["table_versions"]))
     rows = then.reader(table).read_matching("run_id", [run["replaced_by"] or run["run_id"]])

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake.delta import DeltaLog
-from fadecast.jobs.lake.files import DataFile, TableReader
+from fadecast.jobs.lake.parquet_files import DataFile, TableReader
 from fadecast.schemas.contract import Row, Table
 
 

@@ -36,7 +36,7 @@ def connect(snapshot: Snapshot) -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def answering(snapshot: Snapshot, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
+def run_query(snapshot: Snapshot, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
     """Runs a user's query, and yields the result to fetch from."""
     try:
         with naming_damage(snapshot, sql):

@@ -7,7 +7,7 @@ from operator import itemgetter
 from fadecast.infra.launch.compilation import remove_old_compilations
 from fadecast.infra.storage import Location
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.lake.damage import require_sound
+from fadecast.jobs.lake.damage import require_undamaged
 from fadecast.jobs.lake.draft import remove_drafts_older_than
 from fadecast.jobs.lake.nights import shown_run
 from fadecast.jobs.models.registry import Registry
@@ -22,8 +22,8 @@ DRAFT_DAYS = 30
 
 
 def run(context: StepContext) -> None:
-    lake, storage = context.writer, context.settings.storage
-    require_sound(lake)  # First, since a file that is out of use may be the last copy of a damaged one's rows.
+    lake, storage = context.transaction, context.settings.storage
+    require_undamaged(lake)  # First, since a file that is out of use may be the last copy of a damaged one's rows.
     _remove_artefacts(context, _runs_older_than(context, storage.artefact_days))
     remove_drafts_older_than(lake.root, DRAFT_DAYS)
     expired = _runs_older_than(context, storage.history_days)
@@ -35,21 +35,21 @@ def run(context: StepContext) -> None:
     deleted = lake.vacuum(math.ceil(storage.vacuum_days * 24))
     _rotate_logs(context)
     remove_old_compilations()
-    context.say(f"Old runs dropped: {len(expired):,}. Small files joined: {joined:,}. Files deleted: {deleted:,}.")
+    context.log(f"Old runs dropped: {len(expired):,}. Small files joined: {joined:,}. Files deleted: {deleted:,}.")
 
 
 def _runs_older_than(context: StepContext, days: int | None) -> set[str]:
     """The ids of the runs dated more than `days` ago, except the one that the tables show and the last published."""
     if days is None:
         return set()
-    runs, oldest_kept = context.writer.rows(RUNS), context.run_date - timedelta(days=days)
+    runs, oldest_kept = context.transaction.rows(RUNS), context.run_date - timedelta(days=days)
     last_published = max((run for run in runs if run["published_at"]), key=itemgetter("published_at"), default=None)
-    kept = (shown_run(context.writer), last_published)
+    kept = (shown_run(context.transaction), last_published)
     return {run["run_id"] for run in runs if run["run_date"] < oldest_kept and run not in kept}
 
 
 def _remove_artefacts(context: StepContext, run_ids: set[str]) -> None:
-    registry = Registry.of(context.writer, context.settings)
+    registry = Registry.of(context.transaction, context.settings)
     for model in registry.all_rows:
         if model["run_id"] in run_ids and not model["is_current"]:
             registry.folder(model["model_version"]).remove()

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.fade.changes import changes_since
 from fadecast.jobs.fade.realised import realised_accuracy
-from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake import Snapshot, Transaction
 from fadecast.jobs.lake.nights import forecast_runs, shown_run
-from fadecast.jobs.lake.replaced import rows_as_forecast
+from fadecast.jobs.lake.replaced import read_original_rows
 from fadecast.jobs.models.registry import Registry
 from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.errors import FadecastError, UsageError
@@ -45,7 +45,7 @@ def brought_back(run: Row) -> Row:
     return run | {"voided_at": None, "void_reason": None}
 
 
-def store_runs(lake: Writer, settings: Settings, runs: list[Row], say: Callable[[str], None]) -> list[str]:
+def store_runs(lake: Transaction, settings: Settings, runs: list[Row], say: Callable[[str], None]) -> list[str]:
     """Stores runs that are `voided` or `brought_back`, and makes the tables follow.
 
     Returns the ids of the nights that have a new predecessor, against which their changes are now measured.
@@ -87,7 +87,7 @@ def _predecessors(lake: Snapshot) -> dict[str, str | None]:
     return predecessors
 
 
-def _compare_again(lake: Writer, run: Row, predecessor_id: str | None) -> None:
+def _compare_again(lake: Transaction, run: Row, predecessor_id: str | None) -> None:
     """Measures the run's changes against that night, in the history."""
     history, stored = forecasts.CELL_STATUS_HISTORY, _statuses(lake, run["run_id"]).to_pylist()
     before = {row["cell_id"]: row for row in _statuses(lake, predecessor_id).to_pylist()}
@@ -108,7 +108,7 @@ def _statuses(lake: Snapshot, run_id: str | None) -> pa.Table:
     return lake.reader(forecasts.CELL_STATUS_HISTORY).read_matching("run_id", [run_id] if run_id else [])
 
 
-def _show(lake: Writer, run: Row | None, say: Callable[[str], None]) -> None:
+def _show(lake: Transaction, run: Row | None, say: Callable[[str], None]) -> None:
     """Fills the tables of the newest night with the rows of `run`, or empties them."""
     for table, history in HISTORY_OF.items():
         lake.replace(table, lake.reader(history).read_matching("run_id", [run["run_id"]] if run else []))
@@ -122,7 +122,7 @@ def _show(lake: Writer, run: Row | None, say: Callable[[str], None]) -> None:
         say(f"That night's {', '.join(lost)} are no longer kept, so they are empty until the next forecast.")
 
 
-def _reopen_checks(lake: Writer, run: Row) -> None:
+def _reopen_checks(lake: Transaction, run: Row) -> None:
     """Puts back the checks that the run opened, except where another run has since opened one that overlaps."""
     origins = defaultdict(list)
     for check in lake.rows(FORECAST_CHECKS):
@@ -139,6 +139,6 @@ def _reopen_checks(lake: Writer, run: Row) -> None:
 def _as_left_by(run: Row, table: Table, lake: Snapshot) -> pa.Table | None:
     """The run's own rows, from the table's version at the time. None once maintenance has deleted that version."""
     try:
-        return rows_as_forecast(lake, run, table)
+        return read_original_rows(lake, run, table)
     except FadecastError:
         return None

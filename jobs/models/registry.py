@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake import Snapshot, Transaction
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import FadecastError, OutdatedModelError, UsageError
 from fadecast.schemas.settings import Settings
@@ -86,32 +86,36 @@ class Registry:
         except FadecastError as error:
             return not isinstance(error, OutdatedModelError)
 
-    def load_if_sound(self, version: int | None) -> Any:
+    def load_if_usable(self, version: int | None) -> Any:
         """None if the model is missing, damaged or in an earlier format."""
         try:
             return None if version is None else self.load(version)
         except FadecastError:
             return None
 
-    def add(self, writer: Writer, model: object, row: Row, scores: Iterable[Mapping[str, Any]]) -> None:
+    def add(self, transaction: Transaction, model: object, row: Row, scores: Iterable[Mapping[str, Any]]) -> None:
         """Stores a model with its backtest. The folder comes first: until the row is saved, nothing refers to it."""
         self._write(self.folder(row["model_version"]), model)
         earlier = self._with_none_current(self.name) if row["is_current"] else self.all_rows
-        writer.replace(MODELS, MODELS.from_rows([*earlier, row | {"model_name": self.name}]))
+        transaction.replace(MODELS, MODELS.from_rows([*earlier, row | {"model_name": self.name}]))
         key = {"source": "backtest", "model_name": self.name, "model_version": row["model_version"]}
-        writer.replace(ACCURACY, ACCURACY.from_rows([*writer.rows(ACCURACY), *({**score, **key} for score in scores)]))
+        transaction.replace(
+            ACCURACY, ACCURACY.from_rows([*transaction.rows(ACCURACY), *({**score, **key} for score in scores)])
+        )
 
     def add_refitted(self, version: int, model: object) -> None:
         """Stores what stands in for a model of an earlier format."""
         self._write(self.folder(version) / REFITTED, model)
 
-    def replace_realised(self, writer: Writer, scores: Iterable[Row]) -> None:
+    def replace_realised(self, transaction: Transaction, scores: Iterable[Row]) -> None:
         """Stores the scores of this name's published forecasts that have come due."""
-        kept = [row for row in writer.rows(ACCURACY) if (row["source"], model_name(row)) != ("realised", self.name)]
+        kept = [
+            row for row in transaction.rows(ACCURACY) if (row["source"], model_name(row)) != ("realised", self.name)
+        ]
         key = {"source": "realised", "model_name": self.name}
-        writer.replace(ACCURACY, ACCURACY.from_rows([*kept, *(score | key for score in scores)]))
+        transaction.replace(ACCURACY, ACCURACY.from_rows([*kept, *(score | key for score in scores)]))
 
-    def require_own(self, version: int) -> Row:
+    def require_model_name(self, version: int) -> Row:
         """Returns the model's row. Raises if it is another name's, since all names share one series of versions."""
         row = self.row(version)
         if row["model_name"] != self.name:
@@ -122,19 +126,21 @@ class Registry:
             )
         return row
 
-    def promote(self, writer: Writer, version: int) -> None:
+    def promote(self, transaction: Transaction, version: int) -> None:
         """Makes a model the current one, and pins it, so that the next night's training does not undo that."""
-        chosen = self.require_own(version)
+        chosen = self.require_model_name(version)
         self.load(version)
         reason = chosen["reason"].removesuffix(BY_HAND) + BY_HAND
         by_hand = chosen | {"is_current": True, "promoted": True, "is_pinned": True, "reason": reason}
         rows = self._with_none_current(self.name)
-        writer.replace(MODELS, MODELS.from_rows(by_hand if row["model_version"] == version else row for row in rows))
+        transaction.replace(
+            MODELS, MODELS.from_rows(by_hand if row["model_version"] == version else row for row in rows)
+        )
 
-    def unpin(self, writer: Writer) -> None:
+    def unpin(self, transaction: Transaction) -> None:
         """Lets training replace the current model again."""
         rows = (row | {"is_pinned": False} if row["model_name"] == self.name else row for row in self.all_rows)
-        writer.replace(MODELS, MODELS.from_rows(rows))
+        transaction.replace(MODELS, MODELS.from_rows(rows))
 
     def _write(self, folder: Location, model: object) -> None:
         folder.remove()

@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.lake import Lake, Snapshot, Writer
+from fadecast.jobs.lake import Lake, Snapshot, Transaction
 from fadecast.jobs.lake.nights import daily_runs
 from fadecast.jobs.publish.contents import Contents
 from fadecast.schemas.contract import Row
@@ -18,13 +18,13 @@ from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 
 
 def run(context: StepContext) -> None:
-    place = publish(context.writer, context.settings, context.say)
-    context.say(f"the tables are in {place}")
+    place = publish(context.transaction, context.settings, context.log)
+    context.log(f"the tables are in {place}")
 
 
-def publish(lake: Writer, settings: Settings, say: Callable[[str], None]) -> str:
+def publish(lake: Transaction, settings: Settings, say: Callable[[str], None]) -> str:
     """Copies every published table, all at once, and returns where to."""
-    settings = with_own_schema(settings, lake)
+    settings = with_last_published_schema(settings, lake)
     schema = settings.publish.postgres_schema if settings.publish.postgres_url else None
     # The copy holds this run's row as the lake will have it once the copy is made.
     published = {"published_at": datetime.now(UTC), "published_schema": schema, "claim": None}
@@ -37,11 +37,11 @@ def publish(lake: Writer, settings: Settings, say: Callable[[str], None]) -> str
 def publish_runs(settings: Settings, say: Callable[[str], None] = lambda _: None) -> None:
     """Tells BI tools how the runs since the last publish have gone. Their forecasts stay as they are."""
     lake = Lake.of(settings).snapshot()
-    settings = with_own_schema(settings, lake)
+    settings = with_last_published_schema(settings, lake)
     _copy(Contents(lake, (RUNS, VALIDATION_RESULTS), {RUNS: lake.read(RUNS)}), settings, say)
 
 
-def with_own_schema(settings: Settings, lake: Snapshot) -> Settings:
+def with_last_published_schema(settings: Settings, lake: Snapshot) -> Settings:
     """Returns the settings with the PostgreSQL schema that this home last published to, unless they name one.
 
     A lab's DAGs can name its schema in fadecast_site.py, which a command in a shell does not read.

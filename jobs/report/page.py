@@ -12,7 +12,7 @@ import pyarrow as pa
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.damage import naming_damage
-from fadecast.jobs.lake.nights import run_before, shown_run, standing_runs
+from fadecast.jobs.lake.nights import run_before, shown_run, unvoided_runs
 from fadecast.jobs.lake.sql import connect
 from fadecast.jobs.report import wording
 from fadecast.jobs.report.contents import gather
@@ -40,12 +40,12 @@ def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) 
     Unless it is a past run's, it is also `report.html` in the home folder, which is then the path returned.
     """
     shown = shown_run(lake)
-    run = next((run for run in standing_runs(lake) if run["run_id"] == run_id), shown)
+    run = next((run for run in unvoided_runs(lake) if run["run_id"] == run_id), shown)
     earlier = _earlier_runs(lake, run) if run else ()
     run_ids = [each["run_id"] for each in (run, *earlier) if each]
     with naming_damage(lake), connect(lake) as database:
         for table in HISTORIES:
-            database.register(table.name, lake.reader(table).narrowed("run_id", run_ids).dataset())
+            database.register(table.name, lake.reader(table).prune("run_id", run_ids).dataset())
         source = ReportSource(database, run, earlier, is_past=run != shown)
         page = _render(source, _life_of(run) or settings.life, None if source.is_past else check_runs(lake))
     name = run_id or source.run_id

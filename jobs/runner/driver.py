@@ -19,10 +19,11 @@ from fadecast.infra.process_exit import exit_without_teardown
 from fadecast.infra.spark import start_session
 from fadecast.infra.storage import Location
 from fadecast.infra.yarn.diagnostics import first_error
-from fadecast.jobs.context import RecordedError
+from fadecast.jobs.context import AuditFailedError
 from fadecast.jobs.runner.attempt import HEARTBEAT_S, PROBE, Attempt, Journal
-from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.jobs.runner.night import run_steps
 from fadecast.jobs.runner.probe import probe
+from fadecast.jobs.runner.run import Run
 from fadecast.schemas.errors import FadecastError
 
 # About a minute: longer than a busy Airflow worker stalls, and shorter than the wait before a retry.
@@ -117,7 +118,7 @@ def _explain(error: Exception, journal: Journal, attempt: Attempt) -> None:
         journal.outcome, journal.error = failure
     elif isinstance(error, FadecastError):
         journal.outcome, journal.error, journal.exit_code = "failed", str(error), error.exit_code
-        journal.explained, journal.audit_failed = True, isinstance(error, RecordedError)
+        journal.explained, journal.audit_failed = True, isinstance(error, AuditFailedError)
     else:
         journal.outcome, journal.error = "failed", first_error(text)
 

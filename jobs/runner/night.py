@@ -4,23 +4,18 @@ import contextlib
 import json
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, date, datetime
-from typing import Any
 
 from fadecast.jobs.catalog import STEPS
-from fadecast.jobs.context import RecordedError
-from fadecast.jobs.lake import Lake, Snapshot, Writer
+from fadecast.jobs.lake import Lake, Snapshot, Transaction
 from fadecast.jobs.lake.ledger import Ledger
-from fadecast.jobs.lake.nights import is_backfill, published_days
-from fadecast.jobs.runner.step import Run, one_line, run_step
-from fadecast.jobs.runner.task_errors import fail_if_a_task_has
+from fadecast.jobs.runner.run import Run, _claimed, one_line, reason_to_skip
+from fadecast.jobs.runner.step import run_step
+from fadecast.jobs.runner.submission import has_work, prepare_step
+from fadecast.jobs.runner.supervisor import supervise
 from fadecast.schemas.errors import BusyError, FadecastError
-from fadecast.schemas.settings import Settings
-
-__all__ = ["Run", "changing_by_hand", "reason_to_skip", "run_apart", "run_steps"]
 
 
-def run_steps(run: Run, names: Sequence[str]) -> None:
+def _run_together(run: Run, names: Sequence[str]) -> None:
     """Runs the steps in this process. Each one's changes appear together; those of a failed step never do."""
     with _readers_last(run, names) as writing_steps:
         reasons = {name: reason_to_skip(run, name) for name in writing_steps}
@@ -38,28 +33,6 @@ def run_apart(run: Run, names: Sequence[str], start: Callable[[Run, str], None])
     """Runs the steps one claim at a time, each through `start`, which may submit it as an application of its own."""
     with _readers_last(run, ["stage", *names] if "ingest" in names else names) as writing_steps:
         _each(run, writing_steps, lambda name: start(run, name), Lake.of(run.settings).snapshot)
-
-
-def reason_to_skip(run: Run, name: str, lake: Snapshot | None = None) -> str | None:
-    """Why the step has nothing to do, where that is known without starting Spark."""
-    step = STEPS[name]
-    if not step.backfills and step.skip_if is None:
-        return None
-    lake = lake or Lake.of(run.settings).snapshot()
-    if step.backfills and is_backfill(lake, run.run_date) and run.run_date in published_days(lake):
-        return f"{run.run_date} has been published, and a backfill replaces no night that is not voided first"
-    reason: str | None = step.skip_if and pkgutil.resolve_name(step.skip_if)(run.settings, lake)
-    return reason
-
-
-@contextlib.contextmanager
-def changing_by_hand(settings: Settings, action: str, ledger: Ledger | None = None) -> Iterator[Writer]:
-    """Yields a writer for a command such as `forget`, which is recorded as a run of its own."""
-    now = datetime.now(UTC)
-    run_id = f"{action}-{now:%Y%m%dT%H%M%S.%f}"
-    with _claimed(Lake.of(settings), run_id, now.date(), ledger, step=action) as writer:
-        yield writer
-        writer.run["state"] = "finished"
 
 
 def _each(run: Run, names: Sequence[str], start: Callable[[str], None], lake: Callable[[], Snapshot]) -> None:
@@ -82,14 +55,14 @@ def _each(run: Run, names: Sequence[str], start: Callable[[str], None], lake: Ca
             ended_branches.add(branch)
 
 
-def _run_here(run: Run, name: str, writer: Writer) -> None:
+def _run_here(run: Run, name: str, writer: Transaction) -> None:
     try:
         run_step(run, name, writer)
     except Exception as error:
         if STEPS[name].branch:  # Later steps use the same writer.
             writer.roll_back()
             writer.run["step_errors"] = _with_error(writer.run["step_errors"], name, one_line(error))
-            writer.save()
+            writer.commit()
             writer.restore_tables()
         raise
 
@@ -123,18 +96,17 @@ def _readers_last(run: Run, names: Sequence[str]) -> Iterator[list[str]]:
         read(run)
 
 
-@contextlib.contextmanager
-def _claimed(lake: Lake, run_id: str, run_date: date, ledger: Ledger | None, **changes: Any) -> Iterator[Writer]:
-    writer = lake.claim(run_id, run_date, ledger, **changes)
-    try:
-        yield writer
-        fail_if_a_task_has(writer.run)
-        writer.save(release=True)
-    except BaseException as error:
-        if not isinstance(error, RecordedError):
-            writer.roll_back()
-        writer.run.update(state="failed", error=one_line(error))
-        # The cause may be a full disk or a lost claim, and then that is the error to show.
-        with contextlib.suppress(FadecastError, OSError):
-            writer.save(release=True)
-        raise
+def run_steps(run: Run, names: Sequence[str]) -> None:
+    """Runs steps without Airflow: in this process, or on YARN each Spark step as an application of its own."""
+    if run.settings.spark.on_yarn and not run.submitted:
+        run_apart(run, names, _start)
+    else:
+        _run_together(run, names)
+
+
+def _start(run: Run, name: str) -> None:
+    if has_work(run, name):
+        attempt, submission = prepare_step(run, name)
+        supervise(attempt, submission.arguments, run.say)
+    else:
+        _run_together(run, [name])

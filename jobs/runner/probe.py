@@ -12,7 +12,7 @@ from fadecast.infra.cluster_description import measure_core_speed, record_node_s
 from fadecast.infra.spark import start_session
 from fadecast.infra.storage import Location
 from fadecast.infra.yarn.diagnostics import first_error
-from fadecast.jobs.lake import Staging, TableReader
+from fadecast.jobs.lake import TableReader, TableWriter
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.schemas.contract import Column, Row, Table
 from fadecast.schemas.errors import FadecastError
@@ -50,7 +50,7 @@ def _import_tensorflow(_: int) -> None:
 def _write_and_commit(folder: Location) -> None:
     host = os.environ.get("NM_HOST") or socket.gethostname()  # The name by which YARN knows the node.
     log = DeltaLog.create(PROBE, folder)
-    log.commit([Staging(PROBE, folder).write(PROBE.from_rows([{"host": host, "speed": measure_core_speed()}]))], [])
+    log.commit([TableWriter(PROBE, folder).write(PROBE.from_rows([{"host": host, "speed": measure_core_speed()}]))], [])
 
 
 def _read(folder: Location) -> list[Row]:

@@ -14,7 +14,7 @@ from fadecast.infra.peak_memory import PeakMemory
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS, Sizing
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake import Snapshot, Transaction
 from fadecast.jobs.planning.choice import Plan, plan_blind, plan_step, time_budget_s
 from fadecast.jobs.planning.work import measure_work
 from fadecast.schemas.cluster import Cluster
@@ -78,7 +78,7 @@ def plan_attempt(
     return PlannedAttempt(plan, key | {"planned_at": now.isoformat()} | _plan_columns(plan), settings)
 
 
-def record_attempt(writer: Writer, row: dict[str, Any], **outcome: Any) -> None:
+def record_attempt(writer: Transaction, row: dict[str, Any], **outcome: Any) -> None:
     """Adds the attempt to `plans`. One that started no Spark is marked `idle`, so that no prediction rests on it."""
     if outcome["outcome"] == "succeeded" and not (outcome["application_id"] and _had_work(writer, row)):
         outcome["outcome"] = "idle"
@@ -90,12 +90,14 @@ def record_attempt(writer: Writer, row: dict[str, Any], **outcome: Any) -> None:
 @contextlib.contextmanager
 def planned_here(context: StepContext) -> Iterator[None]:
     """Plans and records a step that runs in this process."""
-    attempt = plan_attempt(context.name, "process", context.run_id, context.settings, context.inbox, context.writer)
+    attempt = plan_attempt(
+        context.name, "process", context.run_id, context.settings, context.inbox, context.transaction
+    )
     context.settings, started = attempt.settings, time.monotonic()
     with PeakMemory() as memory:
         yield
     record_attempt(
-        context.writer,
+        context.transaction,
         attempt.row,
         outcome="succeeded",
         seconds=time.monotonic() - started,

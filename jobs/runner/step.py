@@ -4,16 +4,13 @@ import contextlib
 import json
 import pkgutil
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import date
 
-from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS, Step
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.lake import Draft, Writer
+from fadecast.jobs.lake import Draft, Transaction
 from fadecast.jobs.lake.damage import naming_damage
 from fadecast.jobs.lake.replaced import keep_replaced_forecasts
+from fadecast.jobs.runner.run import Run
 from fadecast.jobs.runner.sizing import planned_here
 from fadecast.jobs.runner.task_errors import forget_task_error
 from fadecast.schemas.errors import FadecastError
@@ -24,20 +21,7 @@ from fadecast.schemas.tables import ALL_TABLES
 FROZEN_SECTIONS = ("life", "model")
 
 
-@dataclass(frozen=True)
-class Run:
-    run_id: str
-    run_date: date
-    inbox: Location
-    settings: Settings
-    say: Callable[[str], None]
-    submitted: bool = False
-    """Whether spark-submit started this process, in which case the step has been planned already."""
-    defer_audit: bool = False
-    """Whether a later task runs the audit. If not, it follows its step at once."""
-
-
-def run_step(run: Run, name: str, writer: Writer) -> None:
+def run_step(run: Run, name: str, writer: Transaction) -> None:
     step = STEPS[name]
     audited = [other for other in STEPS.values() if other.audit == name]
     drafts = [draft for other in audited if (draft := _current_draft(run, other, writer))]
@@ -47,14 +31,7 @@ def run_step(run: Run, name: str, writer: Writer) -> None:
         _call(run, STEPS[step.audit], writer, [draft] if draft else [], planned=False)
 
 
-def one_line(error: BaseException) -> str:
-    if isinstance(error, FadecastError):
-        return str(error)
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}"
-
-
-def _current_draft(run: Run, step: Step, writer: Writer) -> Draft | None:
+def _current_draft(run: Run, step: Step, writer: Transaction) -> Draft | None:
     """The step's draft, if it has one. If the lake has changed under it, the step is first run again."""
     draft = Draft.find(writer.root, run.run_id, step.name)
     if draft is None or (not draft.is_rejected and writer.can_commit(draft)):
@@ -68,7 +45,7 @@ def _current_draft(run: Run, step: Step, writer: Writer) -> Draft | None:
     return Draft.find(writer.root, run.run_id, step.name)
 
 
-def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bool) -> None:
+def _call(run: Run, step: Step, writer: Transaction, drafts: list[Draft], planned: bool) -> None:
     def say(text: str) -> None:
         run.say(f"{step.name}: {text}")
 
@@ -76,7 +53,7 @@ def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bo
     context = StepContext(step.name, settings, run.inbox, writer, say, submitted=run.submitted, drafts=drafts)
     if (writer.run["step"], writer.run["state"]) != (step.name, step.state_during):
         writer.run.update(step=step.name, state=step.state_during)
-        writer.save()
+        writer.commit()
     context.note("step_errors", step.name, None)
     forget_task_error(writer.run, step.name)
     row_before, lake_before, started = dict(writer.run), writer.without_draft(), time.monotonic()
@@ -95,13 +72,13 @@ def _call(run: Run, step: Step, writer: Writer, drafts: list[Draft], planned: bo
         context.note("counts", step.name, context.counts or None)
     writer.run["state"] = step.state_after
     if drafts:
-        writer.save()  # First, so that a kill leaves either the drafts or their changes.
+        writer.commit()  # First, so that a kill leaves either the drafts or their changes.
         for draft in drafts:
             draft.file(writer.root).remove()
 
 
 def _do(step: Step, context: StepContext) -> None:
-    with naming_damage(context.writer):
+    with naming_damage(context.transaction):
         if step.audit:
             _write_draft(step, context)
         else:
@@ -109,7 +86,7 @@ def _do(step: Step, context: StepContext) -> None:
 
 
 def _write_draft(step: Step, context: StepContext) -> None:
-    lake, draft = context.writer, Draft(run_id=context.run_id, step=step.name)
+    lake, draft = context.transaction, Draft(run_id=context.run_id, step=step.name)
     draft.file(lake.root).remove()
     with lake.drafting(draft, except_tables=step.unaudited_tables):
         pkgutil.resolve_name(step.function)(context)
@@ -118,7 +95,7 @@ def _write_draft(step: Step, context: StepContext) -> None:
         context.counts[f"{table.name}_rows"] = sum(file.rows for file in draft.tables[table.name].files)
 
 
-def _frozen_settings(run: Run, step: Step, writer: Writer) -> Settings:
+def _frozen_settings(run: Run, step: Step, writer: Transaction) -> Settings:
     present = run.settings.model_dump(mode="json", exclude={"home": True, "spark": {"conf"}})
     if step.opens_run or writer.run["settings"] is None:
         writer.run.update(settings=json.dumps(present), master=run.settings.spark.master)

@@ -20,7 +20,7 @@ from fadecast.jobs.lake import Draft, Lake
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request
 from fadecast.jobs.runner.attempt import PROBE, Attempt, application_tag
-from fadecast.jobs.runner.night import Run, reason_to_skip
+from fadecast.jobs.runner.run import Run, reason_to_skip
 from fadecast.jobs.runner.sizing import plan_attempt, sizing_of, submitted_mode
 from fadecast.schemas.errors import UnansweredError, UsageError
 from fadecast.schemas.settings import Settings
@@ -46,7 +46,7 @@ class Submission(BaseModel):
         return [*where, *properties, self.application, *self.application_args]
 
 
-def needs_submitting(run: Run, name: str) -> bool:
+def has_work(run: Run, name: str) -> bool:
     """Return whether this is a Spark step that has anything to do, however little."""
     step, tables = STEPS[name], Lake.of(run.settings).snapshot()
     if step.spark is None or reason_to_skip(run, name, tables):
@@ -68,7 +68,7 @@ def prepare_step(run: Run, step: str) -> tuple[Attempt, Submission]:
     return attempt, _submission(attempt, request, lambda text: run.say(f"{step}: {text}"))
 
 
-def prepare_own_job(run: Run, name: str, script: Path, arguments: Sequence[str]) -> tuple[Attempt, Submission]:
+def prepare_user_job(run: Run, name: str, script: Path, arguments: Sequence[str]) -> tuple[Attempt, Submission]:
     """Plans a user's script like a step. It takes no claim on the lake, so it leaves no row in `plans`."""
     if script.suffix != ".py" or not script.is_file():
         raise UsageError(f"{script} is no Python file on this machine. Give the full path of a PySpark script.")

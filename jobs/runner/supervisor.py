@@ -18,26 +18,16 @@ from fadecast.infra.process_exit import exit_without_teardown
 from fadecast.infra.spark import log_path
 from fadecast.infra.spark_submit import SparkSubmit
 from fadecast.infra.yarn.diagnostics import StepFailure, container_failure, first_error
-from fadecast.jobs.context import RecordedError
+from fadecast.jobs.context import AuditFailedError
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.runner.attempt import HEARTBEAT_S, Attempt, Journal, application_tag
-from fadecast.jobs.runner.night import Run, run_apart, run_steps
-from fadecast.jobs.runner.results import failure_line, result_line
+from fadecast.jobs.runner.result_lines import failure_line, result_line
 from fadecast.jobs.runner.sizing import record_attempt
-from fadecast.jobs.runner.submission import needs_submitting, prepare_step
 from fadecast.schemas.errors import BusyError, FadecastError
 from fadecast.schemas.settings import Settings
 
 POLL_S = 0.5
 Say = Callable[[str], None]
-
-
-def run_or_submit(run: Run, names: Sequence[str]) -> None:
-    """Runs steps without Airflow: in this process, or on YARN each Spark step as an application of its own."""
-    if run.settings.spark.on_yarn:
-        run_apart(run, names, _start)
-    else:
-        run_steps(run, names)
 
 
 def supervise(attempt: Attempt, arguments: Sequence[str], say: Say) -> None:
@@ -58,18 +48,10 @@ def supervise(attempt: Attempt, arguments: Sequence[str], say: Say) -> None:
         journal.application_id = submit.application_id or journal.application_id
         _record(attempt, journal, time.monotonic() - started, say)
     if journal.outcome != "succeeded":
-        kind = RecordedError if journal.audit_failed else FadecastError
+        kind = AuditFailedError if journal.audit_failed else FadecastError
         failure = kind(f"{journal.error}{_where_to_look(attempt, journal)}")
         failure.exit_code = journal.exit_code
         raise failure
-
-
-def _start(run: Run, name: str) -> None:
-    if needs_submitting(run, name):
-        attempt, submission = prepare_step(run, name)
-        supervise(attempt, submission.arguments, run.say)
-    else:
-        run_steps(run, [name])
 
 
 def _follow(attempt: Attempt, submit: SparkSubmit, say: Say) -> Journal:
@@ -128,10 +110,10 @@ def _record(attempt: Attempt, journal: Journal, seconds: float, say: Say) -> Non
         if attempt.plan is None or journal.exit_code == BusyError.exit_code:
             return
         failed = {"state": "failed", "step": attempt.step, "error": journal.error} if journal.error else {}
-        writer = Lake.of(attempt.settings).claim(attempt.run_id, attempt.run_date, **failed)
+        writer = Lake.of(attempt.settings).begin(attempt.run_id, attempt.run_date, **failed)
         outcome = journal.model_dump(exclude={"lines", "exit_code", "explained", "audit_failed"})
         record_attempt(writer, attempt.plan, seconds=seconds, **outcome)
-        writer.save(release=True)
+        writer.commit(release=True)
     except (FadecastError, OSError, RuntimeError) as error:
         say(f"{attempt.step}: This attempt is missing from `plans`. {error}")
 

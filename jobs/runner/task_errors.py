@@ -4,7 +4,7 @@ import json
 from datetime import date
 
 from fadecast.jobs.catalog import STEPS
-from fadecast.jobs.lake import Lake, Writer
+from fadecast.jobs.lake import Lake, Transaction
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.schemas.contract import Row
 
@@ -27,7 +27,7 @@ def record_task_error(lake: Lake, run_id: str, run_date: date, task: str, error:
     else:
         writer.run["task_errors"] = json.dumps(_errors_without(writer.run, UNKNOWN_TASK) | {task: error})
         fail_if_a_task_has(writer.run)
-    writer.save(release=True)
+    writer.commit(release=True)
     return True
 
 
@@ -45,7 +45,7 @@ def clear_task_error(lake: Lake, run_id: str, task: str) -> bool:
         error=None, step=last_step and last_step.name, state=last_step.state_after if last_step else "finished"
     )
     fail_if_a_task_has(writer.run)
-    writer.save(release=True)
+    writer.commit(release=True)
     return True
 
 
@@ -62,11 +62,11 @@ def fail_if_a_task_has(run: Row) -> None:
         run.update(state="failed", step=task, error=error)
 
 
-def _claim(lake: Lake, ledger: Ledger, run_id: str, run_date: date, task: str) -> Writer:
+def _claim(lake: Lake, ledger: Ledger, run_id: str, run_date: date, task: str) -> Transaction:
     """Claims the lake for the run. Raises if it is busy, unless the last claim was made for this same task."""
     if ledger.head and ledger.head["step"] != task:
         ledger.require_free()
-    return lake.claim(run_id, run_date, ledger)
+    return lake.begin(run_id, run_date, ledger)
 
 
 def _errors_without(run: Row, *tasks: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.lake import Writer
+from fadecast.jobs.lake import Transaction
 from fadecast.lstm.state.anomalies import SAME_EPISODE_S, TEMPERATURE, VOLTAGE
 from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CELLS
@@ -20,7 +20,7 @@ SHARED_CAUSES = {VOLTAGE: "a fault of the cycler", TEMPERATURE: "the chamber has
 NAMES_AND_UNITS = {VOLTAGE: ("voltage", "V"), TEMPERATURE: ("temperature", "°C")}
 
 
-def record_anomalies(lake: Writer, found: Sequence[tuple[Row, list[Row]]]) -> int:
+def record_anomalies(lake: Transaction, found: Sequence[tuple[Row, list[Row]]]) -> int:
     """Returns how many episodes are new."""
     cell_ids = set(lake.read(CELLS, ["cell_id"])["cell_id"].to_pylist())
     earlier = [row for row in lake.rows(ANOMALIES) if row["cell_id"] in cell_ids]

@@ -46,10 +46,10 @@ class CellResult(NamedTuple):
 
 
 def run(context: StepContext) -> None:
-    lake, settings = context.writer, context.settings
+    lake, settings = context.transaction, context.settings
     registry = Registry.of(lake, settings, STATE)
     if is_backfill(lake, context.run_date) or registry.current is None:
-        context.say("a backfill leaves the state forecast as it is" if registry.current else "there is no state model")
+        context.log("a backfill leaves the state forecast as it is" if registry.current else "there is no state model")
         return
     fleet = Fleet.of(lake)
     loads, before = _planned_loads(context, fleet), {row["cell_id"]: row for row in lake.rows(STATE_PROGRESS)}
@@ -64,7 +64,7 @@ def run(context: StepContext) -> None:
         progress.append({"cell_id": cell_id, "searched_until_s": stretches[-1].stop_s, "fingerprint": key})
     context.counts["model_version"] = registry.current
     if not work and before.keys() == fleet.cells.keys():
-        context.say("logs, loads and model are unchanged, so the state forecast stands")
+        context.log("logs, loads and model are unchanged, so the state forecast stands")
         return
     forecaster = Forecaster(registry.load(registry.current), registry.current, settings.state, context.run_id)
     task = partial(forecast_cells, forecaster, fleet.measurements)
@@ -76,7 +76,7 @@ def run(context: StepContext) -> None:
     lake.replace(STATE_PROGRESS, STATE_PROGRESS.from_rows(progress))
     found = record_anomalies(lake, [anomaly for result in results for anomaly in result.anomalies])
     context.counts.update(cells=len(pc.unique(forecast["cell_id"])), anomalies=found)
-    context.say(f"{context.counts['cells']:,} cells forecast with model {registry.current}; new anomalies: {found:,}")
+    context.log(f"{context.counts['cells']:,} cells forecast with model {registry.current}; new anomalies: {found:,}")
 
 
 def forecast_cells(forecaster: Forecaster, measurements: TableReader, cells: list[CellWork]) -> list[CellResult]:
@@ -108,6 +108,6 @@ def _planned_loads(context: StepContext, fleet: Fleet) -> dict[str, Load]:
         if file := next(files, None):
             loads = read_loads(file, fleet.cells.keys())
     except UsageError as error:
-        context.say(refusal := str(error))
-    replace_findings(context.writer, {"loads_refused": refusal}, ACTIONS)
+        context.log(refusal := str(error))
+    replace_findings(context.transaction, {"loads_refused": refusal}, ACTIONS)
     return loads

@@ -118,7 +118,7 @@ def read_logs(measurements: TableReader, stretches: Iterable[Stretch]) -> Iterat
         is_wanted &= pc.field("source_id").isin(sorted({piece.source_id for piece in pieces}))
         is_wanted &= pc.field(TIME) >= min(piece.start_s for piece in pieces)
         is_wanted &= pc.field(TIME) < max(piece.stop_s for piece in pieces)
-        samples = by_source(measurements.narrowed("cell_id", cells).parts(["source_id", *COLUMNS], is_wanted), pieces)
+        samples = by_source(measurements.prune("cell_id", cells).parts(["source_id", *COLUMNS], is_wanted), pieces)
         yield from ((stretch, log) for stretch in batch if len(log := stretch.log(samples)))
 
 

@@ -13,7 +13,7 @@ from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.nights import is_backfill
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.models.registry import Registry
-from fadecast.jobs.models.step import train_model, with_folders
+from fadecast.jobs.models.training_step import train_model, with_folders
 from fadecast.jobs.state.fleet import STATE, Fleet
 from fadecast.jobs.state.training import FEWEST_STREAMS, Streams, fit_kinds, kinds_of, train_settings
 from fadecast.jobs.workers import Workers
@@ -32,15 +32,15 @@ KINDS_PER_TASK, STREAMS_PER_TASK = 3, 24
 
 
 def run(context: StepContext) -> None:
-    lake = context.writer
+    lake = context.transaction
     if is_backfill(lake, context.run_date):
-        context.say("a backfill leaves the state model as it is")
+        context.log("a backfill leaves the state model as it is")
         return
     training = StateTraining(lake, context.settings, context.workers, context.run_folder / "tensorboard-state")
     if row := train_model(context, training.registry, training):
         context.counts["model_version"] = row["model_version"]
     else:
-        context.say("no raw log is long enough to learn from")
+        context.log("no raw log is long enough to learn from")
 
 
 def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Location) -> TrainingJob | None:

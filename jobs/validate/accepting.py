@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.lake import Writer
+from fadecast.jobs.lake import Transaction
 from fadecast.jobs.lake.held import held_cells
 from fadecast.jobs.validate.batch import NewData
 from fadecast.jobs.validate.confirming import confirm, confirmed
@@ -23,7 +23,7 @@ from fadecast.schemas.tables.ingest import MEASUREMENTS
 SAMPLE_KEY = ("cell_id", "source_file", TIME)
 
 
-def remember_acceptances(lake: Writer, results: Sequence[Result], batch_cells: Collection[str]) -> None:
+def remember_acceptances(lake: Transaction, results: Sequence[Result], batch_cells: Collection[str]) -> None:
     """Add a row to `confirmations` for each accepted expectation and each cell that breaks it.
 
     Where those cells are not known, as for a mean, every cell of the batch gets one.

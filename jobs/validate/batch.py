@@ -69,8 +69,8 @@ class NewData:
         reader = self.drafted.reader(table)
         if table is MEASUREMENTS:
             new_files = set(reader.files) - set(self.stored.data_files(MEASUREMENTS))
-            of_held_cells = reader.narrowed("cell_id", held_cells(self.stored)).files
-            reader = reader.only(new_files.union(of_held_cells))
+            of_held_cells = reader.prune("cell_id", held_cells(self.stored)).files
+            reader = reader.with_files(new_files.union(of_held_cells))
         return frame_of(context, reader, self.cell_ids)
 
 

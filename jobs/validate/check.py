@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.catalog import STEPS
-from fadecast.jobs.context import RecordedError, StepContext
+from fadecast.jobs.context import AuditFailedError, StepContext
 from fadecast.jobs.lake import Draft, Snapshot
 from fadecast.jobs.lake.held import held_reasons
 from fadecast.jobs.validate.forecasts import no_lurch, one_status_each, sound_quantiles
@@ -22,7 +22,7 @@ from fadecast.schemas.tables.ingest import CELLS
 def check(context: StepContext) -> None:
     """Judges each of the run's drafts. A failure stops the night, unless the draft is of a side branch."""
     if not context.drafts:
-        context.say("Nothing of this run awaits a check.")
+        context.log("Nothing of this run awaits a check.")
     for draft in context.drafts:
         if not (why := _check(context, draft)):
             continue
@@ -31,14 +31,14 @@ def check(context: StepContext) -> None:
             "To accept them as they are, run once with `gate.enforce = false`, or with the DAG's `accept` parameter."
         )
         if STEPS[draft.step].branch is None:
-            raise RecordedError(error)
+            raise AuditFailedError(error)
         context.note("step_errors", draft.step, error)
-        context.say(f"The night goes on without {draft.step}. {error}")
+        context.log(f"The night goes on without {draft.step}. {error}")
 
 
 def _check(context: StepContext, draft: Draft) -> str:
     """Commits the draft if it passes. Otherwise returns why it failed."""
-    lake = context.writer
+    lake = context.transaction
     stored = lake.without_draft()
     with lake.drafting(draft):
         results = apply_settings(judge(context, draft, stored), context.settings.gate, lake.reader(CELLS).rows)
@@ -54,7 +54,7 @@ def _check(context: StepContext, draft: Draft) -> str:
         return why
     lake.commit_draft(draft)
     if reasons:
-        context.say(f"No forecast is given for {some_of(reasons)}, which the audits hold back.")
+        context.log(f"No forecast is given for {some_of(reasons)}, which the audits hold back.")
     if not _is_backfill(draft):
         code = f"{draft.step}_held_back"
         lake.replace_findings(pc.field("code") == code, held_findings(code, held))
@@ -87,7 +87,7 @@ def judge(context: StepContext, draft: Draft, stored: Snapshot) -> list[Result]:
 
 def _new_rows(context: StepContext, draft: Draft) -> dict[Table, pa.Table]:
     """Returns the draft's rows of each audited table. Those of a backfill are read from the histories."""
-    lake = context.writer
+    lake = context.transaction
     if not _is_backfill(draft):
         return {table: lake.read(table) for table in CHECKED_TABLES if table.name in draft.tables}
     histories = {FORECAST: FORECAST_HISTORY, CELL_STATUS: CELL_STATUS_HISTORY}

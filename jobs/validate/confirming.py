@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pyarrow.compute as pc
 
-from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake import Snapshot, Transaction
 from fadecast.jobs.validate.results import some_of
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
@@ -25,11 +25,13 @@ def confirmed(lake: Snapshot) -> set[tuple[str, str]]:
     return {(row["cell_id"], row["reason"]) for row in lake.rows(CONFIRMATIONS)}
 
 
-def confirm(writer: Writer, reasons: dict[str, str]) -> None:
+def confirm(transaction: Transaction, reasons: dict[str, str]) -> None:
     """Add each cell and its reason to `confirmations`, unless that pair is there already."""
-    stamp = {"run_id": writer.run["run_id"], "confirmed_at": datetime.now(UTC)}
-    new = sorted(reasons.items() - confirmed(writer))
-    writer.append(CONFIRMATIONS, CONFIRMATIONS.from_rows({"cell_id": cell, "reason": why} | stamp for cell, why in new))
+    stamp = {"run_id": transaction.run["run_id"], "confirmed_at": datetime.now(UTC)}
+    new = sorted(reasons.items() - confirmed(transaction))
+    transaction.append(
+        CONFIRMATIONS, CONFIRMATIONS.from_rows({"cell_id": cell, "reason": why} | stamp for cell, why in new)
+    )
 
 
 def to_confirm(lake: Snapshot, cell_ids: Collection[str]) -> dict[str, str]:

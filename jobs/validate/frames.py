@@ -30,7 +30,7 @@ class Batch:
 
 def frame_of(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Frame | None:
     """Return the rows of these cells, on Spark if the step's work runs there, or None if they have no rows."""
-    reader = reader.narrowed("cell_id", cell_ids)
+    reader = reader.prune("cell_id", cell_ids)
     if not reader.files:
         return None
     if context.workers.needs_spark(reader.rows, MOST_ROWS_FOR_PANDAS):
@@ -48,7 +48,7 @@ def without_rows_in(
         known = reader.read_cells(cell_ids, columns).to_pandas().drop_duplicates()
         found_in = frame[columns].merge(known, how="left", indicator=True)["_merge"]
         return frame[(found_in == "left_only").to_numpy()]
-    known = _spark_frame(context, reader.narrowed("cell_id", cell_ids), cell_ids)
+    known = _spark_frame(context, reader.prune("cell_id", cell_ids), cell_ids)
     known = known.select(columns).toDF(*(f"known_{column}" for column in columns))
     is_same = [frame[column].eqNullSafe(known[f"known_{column}"]) for column in columns]
     return frame.join(known, on=is_same, how="left_anti")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow.compute as pc
 
-from fadecast.jobs.lake import Snapshot, Writer
+from fadecast.jobs.lake import Snapshot, Transaction
 from fadecast.jobs.validate.results import Result
 from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
@@ -15,7 +15,7 @@ from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
 NOT_FORECAST = ("run_id", "run_date", "model_version", "cell_id", "origin_cycle", "last_data_at", "data_age_days")
 
 
-def hold_back_cycles(lake: Writer, stored: Snapshot, cell_ids: Collection[str]) -> None:
+def hold_back_cycles(lake: Transaction, stored: Snapshot, cell_ids: Collection[str]) -> None:
     """Undo the draft's changes to these cells' cycles, curves and rows of `cells`.
 
     Their new samples stay stored, and ingest builds the cells again on every run.
@@ -30,7 +30,7 @@ def hold_back_cycles(lake: Writer, stored: Snapshot, cell_ids: Collection[str]) 
     lake.replace(CELLS, CELLS.from_rows(rows))
 
 
-def hold_back_forecasts(lake: Writer, stored: Snapshot, tables: Sequence[Table], held: Mapping[str, str]) -> None:
+def hold_back_forecasts(lake: Transaction, stored: Snapshot, tables: Sequence[Table], held: Mapping[str, str]) -> None:
     """Withhold the forecasts of the cells in `held`, and give each the status `held_back` with its reason.
 
     They get no forecast at all, since last night's among tonight's would be a mix.
@@ -41,7 +41,7 @@ def hold_back_forecasts(lake: Writer, stored: Snapshot, tables: Sequence[Table],
             _put_back(lake, stored, table, held)
             continue
         withheld = lake.reader(table).read_matching("run_id", this_run).filter(is_held)
-        lake.delete(table, "run_id", this_run, only=is_held)
+        lake.delete(table, "run_id", this_run, where=is_held)
         if table in (CELL_STATUS, CELL_STATUS_HISTORY):
             lake.append(table, table.from_rows(_held_status(row, held[row["cell_id"]]) for row in withheld.to_pylist()))
 
@@ -64,7 +64,7 @@ def held_findings(code: str, held: Mapping[str, Result]) -> list[Row]:
     ]
 
 
-def _put_back(lake: Writer, stored: Snapshot, table: Table, cell_ids: Collection[str]) -> None:
+def _put_back(lake: Transaction, stored: Snapshot, table: Table, cell_ids: Collection[str]) -> None:
     """Replace the draft's rows of these cells with those that were stored before it."""
     lake.delete(table, "cell_id", list(cell_ids))
     lake.append(table, stored.reader(table).read_cells(cell_ids))

@@ -82,16 +82,16 @@ def record(context: StepContext, audited_step: str, results: Sequence[Result]) -
         rows.append(of_all | row | ({"action": None} if result.outcome == "passed" else {}))
         context.counts[result.outcome] = context.counts.get(result.outcome, 0) + 1
         if result.outcome != "passed" and not failures(results):  # A failure is announced alone, as the error.
-            context.say(f"{result.outcome.replace('_', ' ').capitalize()}. {result}")
+            context.log(f"{result.outcome.replace('_', ' ').capitalize()}. {result}")
     is_earlier_try = (pc.field("run_id") == context.run_id) & (pc.field("audited_step") == audited_step)
     judged_again = {result.name for result in results}
-    for row in context.writer.read(VALIDATION_RESULTS, where=is_earlier_try).to_pylist():
+    for row in context.transaction.read(VALIDATION_RESULTS, where=is_earlier_try).to_pylist():
         if row["outcome"] in STOPS or row["name"] not in judged_again:
             rows.append(row | {"superseded": row["outcome"] in STOPS})
-    others = context.writer.read(VALIDATION_RESULTS, where=~is_earlier_try)
-    context.writer.replace(VALIDATION_RESULTS, pa.concat_tables([others, VALIDATION_RESULTS.from_rows(rows)]))
+    others = context.transaction.read(VALIDATION_RESULTS, where=~is_earlier_try)
+    context.transaction.replace(VALIDATION_RESULTS, pa.concat_tables([others, VALIDATION_RESULTS.from_rows(rows)]))
     passed = sum(result.outcome == "passed" for result in results)
-    context.say(f"{passed} of {len(results)} expectations of {audited_step} are met.")
+    context.log(f"{passed} of {len(results)} expectations of {audited_step} are met.")
 
 
 def some_of(names: Collection[str]) -> str:

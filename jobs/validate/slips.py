@@ -33,7 +33,7 @@ LEAP_SHARE_OF_AGE = 0.5
 def no_sudden_end(context: StepContext, stored: Snapshot, cell_ids: set[str]) -> Result:
     """Judges for `validate` whether a slip, which is one mistyped value, ends a cell's life in the new data."""
     # Whatever the run's date: a backfill also loads today's inbox.
-    before, now = (Fleet.on(date.max, lake, context.settings.life) for lake in (stored, context.writer))
+    before, now = (Fleet.on(date.max, lake, context.settings.life) for lake in (stored, context.transaction))
     known = sorted(row["cell_id"] for row in stored.rows(CELLS) if row["cell_id"] in cell_ids and row["cycle_count"])
     slips = Workers().flat_map(partial(_sudden_ends, before, now), known, "looking for slips", CELLS_AT_ONCE)
     return _result("no_sudden_end", "No life ends by a changed declaration or one reading", dict(slips), stored)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.context import RecordedError, StepContext
+from fadecast.jobs.context import AuditFailedError, StepContext
 from fadecast.jobs.ingest.inbox.file_record import RowCounts
 from fadecast.jobs.lake import Draft
 from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
@@ -30,9 +30,9 @@ NOT_LOADED = {
 
 def validate(context: StepContext) -> None:
     if not context.drafts:
-        context.say("Nothing of this run awaits validation.")
+        context.log("Nothing of this run awaits validation.")
         return
-    (draft,), lake = context.drafts, context.writer
+    (draft,), lake = context.drafts, context.transaction
     stored = lake.without_draft()
     with lake.drafting(draft):
         new = NewData.between(stored, lake, context.run_id)
@@ -45,7 +45,7 @@ def validate(context: StepContext) -> None:
     record(context, draft.step, results)
     if why := failures(results):
         _reject(context, draft, new.files, [*file_findings.to_pylist(), *_batch_findings(results)])
-        raise RecordedError(
+        raise AuditFailedError(
             f"The new data failed validation, and none of it is loaded. {why} "
             "To accept it as it is, run once with `gate.enforce = false`, or with the DAG's `accept` parameter."
         )
@@ -74,7 +74,7 @@ def judge(context: StepContext, new: NewData) -> list[Result]:
 
 def _reject(context: StepContext, draft: Draft, batch_files: Sequence[Row], findings: Sequence[Row]) -> None:
     """Records what was seen and why it failed, and none of its data. The next try reads the files again."""
-    lake = context.writer
+    lake = context.transaction
     files = {row["path"]: row for row in lake.rows(FILES)}
     for row in batch_files:
         is_good = row["status"] in ("loaded", "duplicate")

@@ -42,9 +42,9 @@ def _inbox_not_empty(context: StepContext, new: NewData, earlier: list[Row]) -> 
     """Judges whether the inbox is suddenly empty, which most often means that its share has failed to mount."""
     name = "inbox_not_empty"
     # On YARN ingest reads a mirror, and only stage sees the share itself.
-    files = _count(context.writer.run, "stage", "inbox_files") if context.settings.spark.on_yarn else None
+    files = _count(context.transaction.run, "stage", "inbox_files") if context.settings.spark.on_yarn else None
     if files is None:
-        files = _count(context.writer.run, "ingest", "inbox_files")
+        files = _count(context.transaction.run, "ingest", "inbox_files")
     if files is None:
         return None
     let_through = [row for row in earlier if row["name"] == name and row["outcome"] != "failed"]

@@ -12,7 +12,7 @@ import pytest
 
 from fadecast.jobs.cli.main import main
 from fadecast.jobs.publish import postgres_schema
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.runner.run import manual_run
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables import PUBLISHED_TABLES
 from fadecast.schemas.tables.ingest import CYCLES
@@ -366,7 +366,7 @@ def test_only_the_cycles_that_have_changed_are_copied_again(database, settings, 
             for cell_id, own in capacities.items()
             for cycle, capacity in enumerate(own)
         ]
-        with changing_by_hand(settings, "test") as lake:
+        with manual_run(settings, "test") as lake:
             lake.replace(CYCLES, CYCLES.from_rows(rows[:150]))
             lake.append(CYCLES, CYCLES.from_rows(rows[150:]))
         before = column(database, "select pg_current_xact_id()::text::bigint")[0]

@@ -93,18 +93,18 @@ def test_a_night_runs_from_and_to_s3(settings, home, root, fadecast, tmp_path):
 
 def test_a_claim_keeps_others_out_and_the_store_itself_refuses_a_second_commit_of_one_version(settings):
     lake = Lake.of(settings)
-    writer = lake.claim("night", DAY)
-    writer.append(CYCLES, cycles("a"))
+    transaction = lake.begin("night", DAY)
+    transaction.append(CYCLES, cycles("a"))
     with pytest.raises(BusyError):
-        lake.claim("other", DAY)
+        lake.begin("other", DAY)
 
     first, second = (DeltaLog(CYCLES, lake.root / CYCLES.name) for _ in range(2))
-    first.commit([writer.staging(CYCLES).write(cycles("b"))], [])
+    first.commit([transaction.writer(CYCLES).write(cycles("b"))], [])
     with pytest.raises(OvertakenError):
-        second.commit([writer.staging(CYCLES).write(cycles("c"))], [])
-    lake.claim("night", DAY)
+        second.commit([transaction.writer(CYCLES).write(cycles("c"))], [])
+    lake.begin("night", DAY)
     with pytest.raises(OvertakenError):
-        writer.save()
+        transaction.commit()
 
 
 def test_what_a_killed_writer_had_committed_is_never_seen_and_the_next_run_takes_over(settings, home):
@@ -114,7 +114,7 @@ def test_what_a_killed_writer_had_committed_is_never_seen_and_the_next_run_takes
         from fadecast.jobs.lake import Lake
         from fadecast.schemas.settings import load_settings
         from fadecast.schemas.tables.ingest import CYCLES
-        lake = Lake.of(load_settings(pathlib.Path(sys.argv[1]))).claim("killed", datetime.date.min, step="ingest")
+        lake = Lake.of(load_settings(pathlib.Path(sys.argv[1]))).begin("killed", datetime.date.min, step="ingest")
         lake.replace(CYCLES, CYCLES.schema.empty_table())
         os.kill(os.getpid(), signal.SIGKILL)
     """
@@ -123,7 +123,7 @@ def test_what_a_killed_writer_had_committed_is_never_seen_and_the_next_run_takes
     assert DeltaLog(CYCLES, lake.root / CYCLES.name).data_files() == []
 
     assert len(lake.snapshot().rows(CYCLES)) == 20
-    following = lake.claim("next", DAY)
+    following = lake.begin("next", DAY)
     assert len(following.rows(CYCLES)) == 20
     assert {run["run_id"]: run["state"] for run in following.rows(RUNS)}["killed"] == "failed"
 
@@ -190,7 +190,8 @@ def test_spark_judges_a_sites_expectation_of_samples_that_the_driver_never_reads
         import datetime, pathlib, sys
         from fadecast.infra.storage import Location
         from fadecast.jobs.lake import TableReader
-        from fadecast.jobs.runner.night import Run, run_steps
+        from fadecast.jobs.runner.run import Run
+        from fadecast.jobs.runner.night import run_steps
         from fadecast.schemas.settings import load_settings
         def parts(reader, *arguments, read=TableReader.parts):
             assert reader.table.name != "measurements", "The driver has read samples."

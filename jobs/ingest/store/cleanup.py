@@ -80,7 +80,7 @@ def _rewrites_of_sources(changes: Changes, store: Store) -> Iterator[_Rewrite]:
         if table is STEPS:  # A grown log's open steps have been replaced.
             superseded["read_id"] = [source.read_id for source in grown]
             cell_ids |= {source.cell_id for source in grown}
-        suspects = store.reader(table).narrowed("cell_id", cell_ids).files if cell_ids else ()
+        suspects = store.reader(table).prune("cell_id", cell_ids).files if cell_ids else ()
         yield from _rewrites(table, suspects, store.committed[table], superseded)
     suspects = store.reader(QUARANTINE).files if old_read_ids else ()
     yield from _rewrites(QUARANTINE, suspects, store.committed[QUARANTINE], {"read_id": list(old_read_ids)})

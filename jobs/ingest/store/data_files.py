@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.source import Source
-from fadecast.jobs.lake import DataFile, Snapshot, Staging, TableReader
-from fadecast.jobs.lake.files import FileWriter
+from fadecast.jobs.lake import DataFile, Snapshot, TableReader, TableWriter
+from fadecast.jobs.lake.parquet_files import FileWriter
 from fadecast.schemas.contract import Table
 from fadecast.schemas.frames import (
     Frame,
@@ -56,7 +56,7 @@ class Store:
     """The files of each large table, and where new ones go. It is small enough to send to every task."""
 
     committed: DataFiles
-    stagings: Mapping[Table, Staging]
+    stagings: Mapping[Table, TableWriter]
     staged: DataFiles = field(default_factory=dict)
     """The files that this run has written. They are no part of the lake yet, but the run reads them."""
 
@@ -65,7 +65,7 @@ class Store:
         """Return the large tables as this version of the lake has them."""
         return cls(
             {table: snapshot.data_files(table) for table in BULK_TABLES},
-            {table: Staging(table, snapshot.root / table.name) for table in BULK_TABLES},
+            {table: TableWriter(table, snapshot.root / table.name) for table in BULK_TABLES},
         )
 
     def with_staged(self, *groups: DataFiles) -> Self:
@@ -89,7 +89,7 @@ class Store:
         # This range lets Parquet skip whole row groups.
         is_wanted &= (pc.field("cell_id") >= cell_ids[0]) & (pc.field("cell_id") <= cell_ids[-1])
         columns = [name for name in table.schema.names if name not in (*LABELS, "read_id")]
-        rows = from_arrow(self.reader(table).narrowed("cell_id", cell_ids).read(columns, is_wanted))
+        rows = from_arrow(self.reader(table).prune("cell_id", cell_ids).read(columns, is_wanted))
         return {int(source_id): _as_read(part) for source_id, part in split_by(rows, "source_id")} if rows else {}
 
 

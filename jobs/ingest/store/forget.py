@@ -8,17 +8,19 @@ from fadecast.jobs.ingest.inbox.file_record import FileOutcome, FileStatus
 from fadecast.jobs.ingest.inbox.inventory import apply_outcomes
 from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.write import load_inventory, rebuild_and_write
-from fadecast.jobs.lake import Writer
+from fadecast.jobs.lake import Transaction
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.ingest import CELLS
 
 
-def forget(writer: Writer, settings: Settings, paths: Collection[str], cell_ids: Collection[str]) -> list[str]:
+def forget(
+    transaction: Transaction, settings: Settings, paths: Collection[str], cell_ids: Collection[str]
+) -> list[str]:
     """Remove the files and cells. Return the files that name such a cell among others, and so may bring it back."""
-    before = load_inventory(writer)
+    before = load_inventory(transaction)
     _require_known("file", paths, before.files, "select path from files")
-    _require_known("cell", cell_ids, [row["cell_id"] for row in writer.rows(CELLS)], "select cell_id from cells")
+    _require_known("cell", cell_ids, [row["cell_id"] for row in transaction.rows(CELLS)], "select cell_id from cells")
     archives = tuple(f"{path}/" for path in paths)
     whole_files = {path for path in before.files if path in paths or path.startswith(archives)}
     whole_files |= {path for path, sources in before.sources.items() if all(s.cell_id in cell_ids for s in sources)}
@@ -33,7 +35,7 @@ def forget(writer: Writer, settings: Settings, paths: Collection[str], cell_ids:
         if files[path].status == FileStatus.REFUSED:  # Perhaps for lacking this cell, so it is read again.
             files[path] = replace(files[path], context_hash=None)
     rebuild_and_write(
-        writer, replace(changes, after=replace(changes.after, files=files, sources=sources)), settings.life
+        transaction, replace(changes, after=replace(changes.after, files=files, sources=sources)), settings.life
     )
     sheets = {row.path for row in before.declarations if row.cell_id in cell_ids}
     return sorted((shared_files | sheets) - whole_files)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fadecast.jobs.ingest.cycles.soh_basis import NominalBasis
-from fadecast.jobs.lake import Writer
+from fadecast.jobs.lake import Transaction
 from fadecast.jobs.lake.nights import forecast_runs
 from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CELLS
@@ -12,20 +12,20 @@ from fadecast.schemas.tables.sources import BASIS_FIELDS, DECLARED_FIELDS, PAST_
 KEPT_COLUMNS = ("cell_id", "channel", *DECLARED_FIELDS, *BASIS_FIELDS, "cycle_count")
 
 
-def record_past_declarations(writer: Writer, new_rows: Sequence[Row]) -> None:
+def record_past_declarations(transaction: Transaction, new_rows: Sequence[Row]) -> None:
     """Add to `past_declarations` each stored cell that is declared differently in these new rows of `cells`."""
-    stored = {row["cell_id"]: row for row in writer.rows(CELLS)}
+    stored = {row["cell_id"]: row for row in transaction.rows(CELLS)}
     new = {row["cell_id"]: row for row in new_rows}
     if forgotten := sorted(stored.keys() - new.keys()):
-        writer.delete(PAST_DECLARATIONS, "cell_id", forgotten)
+        transaction.delete(PAST_DECLARATIONS, "cell_id", forgotten)
     changed = [row for cell_id, row in stored.items() if cell_id in new and _declared(row) != _declared(new[cell_id])]
     if not changed:
         return
     # A backfill reads today's inbox, so what it changes is no older than the latest night.
-    day = max(run["run_date"] for run in (writer.run, *forecast_runs(writer)))
-    when = {"replaced_on": day, "run_id": writer.run["run_id"]}
+    day = max(run["run_date"] for run in (transaction.run, *forecast_runs(transaction)))
+    when = {"replaced_on": day, "run_id": transaction.run["run_id"]}
     past = [{name: row[name] for name in KEPT_COLUMNS} | when for row in changed]
-    writer.replace(PAST_DECLARATIONS, PAST_DECLARATIONS.from_rows(writer.rows(PAST_DECLARATIONS) + past))
+    transaction.replace(PAST_DECLARATIONS, PAST_DECLARATIONS.from_rows(transaction.rows(PAST_DECLARATIONS) + past))
 
 
 def _declared(cell: Row) -> dict[str, object]:

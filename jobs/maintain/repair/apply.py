@@ -5,19 +5,19 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.inbox.inventory import Changes
 from fadecast.jobs.ingest.store.write import load_inventory, rebuild_and_write
-from fadecast.jobs.lake import Draft, Writer
+from fadecast.jobs.lake import Draft, Transaction
 from fadecast.jobs.maintain.repair.plan import RepairPlan
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.runs import RUNS
 
 
-def apply_repair(plan: RepairPlan, lake: Writer, settings: Settings) -> None:
+def apply_repair(plan: RepairPlan, lake: Transaction, settings: Settings) -> None:
     """Makes the plan's changes. Readers see none of them until the writer saves, and then all."""
     draft = Draft(run_id=lake.run["run_id"], step="repair")
     with lake.drafting(draft):
         for table, files in plan.damaged.items():
             if table is not RUNS:  # Claiming the lake has replaced its file.
-                lake.commit(table, remove=files)
+                lake.change_files(table, remove=files)
         for table, sources in plan.superseded.items():
             source_ids = pa.array([source.source_id for source in sources], pa.int64())
             lake.delete(

@@ -14,7 +14,7 @@ from fadecast.jobs.ingest.inbox.listing import list_folder
 from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.data_files import Store
 from fadecast.jobs.ingest.store.file_task import read_files
-from fadecast.jobs.lake import DataFile, Snapshot, Staging, TableReader
+from fadecast.jobs.lake import DataFile, Snapshot, TableReader, TableWriter
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.jobs.lake.ledger import LakeState
 from fadecast.jobs.workers import Workers
@@ -35,7 +35,7 @@ def readable_states(root: Location) -> Iterator[tuple[int, LakeState]]:
         except FadecastError:  # Maintenance has deleted the log from here back.
             return
         reader = TableReader(RUNS, folder, tuple(log.data_files()))
-        if not any(map(reader.damage_to, reader.files)):
+        if not any(map(reader.describe_damage, reader.files)):
             yield version, LakeState.read(log)
 
 
@@ -67,7 +67,7 @@ class IntactSnapshot(Snapshot):
     def _check(self, table: Table, file: DataFile) -> bool:
         """Returns whether the file is intact. Each file is read for that only once."""
         if file.path not in self._is_intact:
-            self._is_intact[file.path] = TableReader(table, self.root / table.name, ()).damage_to(file) is None
+            self._is_intact[file.path] = TableReader(table, self.root / table.name, ()).describe_damage(file) is None
         return self._is_intact[file.path]
 
 
@@ -133,7 +133,7 @@ class Copies:
 
     def keep(self, table: Table, rows: pa.Table) -> TableReader:
         """Writes rows to the scratch folder, so that a plan need not hold them in memory."""
-        staging = Staging(table, self.scratch.root / table.name)
+        staging = TableWriter(table, self.scratch.root / table.name)
         return staging.reader([staging.write(rows)])
 
     @cached_property

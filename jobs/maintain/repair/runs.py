@@ -30,7 +30,7 @@ def recover_runs(root: Location) -> RecoveredRuns | None:
     if log is None:
         return None
     reader = Snapshot(root, {RUNS.name: log.version}).reader(RUNS)
-    damaged = [file for file in reader.files if reader.damage_to(file)]
+    damaged = [file for file in reader.files if reader.describe_damage(file)]
     if not damaged:
         return None
     version, earlier = next(readable_states(root), (0, LakeState({}, {})))

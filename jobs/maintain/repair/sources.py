@@ -166,5 +166,5 @@ def _described_table(source: Source, copies: Copies) -> Source:
 
 
 def _own_rows(copies: Copies, source: Source, table: Table, columns: list[str]) -> pa.Table:
-    reader = copies.present.reader(table).narrowed("cell_id", [source.cell_id])
+    reader = copies.present.reader(table).prune("cell_id", [source.cell_id])
     return reader.read(columns, pc.field("source_id") == source.source_id)

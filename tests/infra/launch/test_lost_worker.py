@@ -2,7 +2,8 @@ import re
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.jobs.runner.night import run_steps
+from fadecast.jobs.runner.run import Run
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.models import MODELS
 from tests.processes import descendants

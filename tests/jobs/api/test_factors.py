@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fadecast as api
-from fadecast.jobs.lake.declared import cells_on
+from fadecast.jobs.lake.declared import cells_as_declared_on
 from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
 from tests.jobs.api.test_life_in_use import cell
 from tests.jobs.ingest.lab import Lab
@@ -77,5 +77,5 @@ def test_a_night_stores_the_labs_columns_and_keeps_them_through_a_narrower_sheet
     lab.night({"cells.csv": "cell_id,supplier,pressure_kpa\na,Bolt,none\n"}, day=5)
 
     assert json.loads(*lab.column(CELLS, "extras")) == {"supplier": "Bolt", "notes": "dented"}
-    assert json.loads(cells_on(lab.lake, date(2026, 1, 4))["extras"][0].as_py())["pressure_kpa"] == 50
+    assert json.loads(cells_as_declared_on(lab.lake, date(2026, 1, 4))["extras"][0].as_py())["pressure_kpa"] == 50
     assert "warning" not in lab.column(QUALITY_FINDINGS, "severity")

@@ -8,7 +8,8 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.ingest.reading import chunk, read_file
 from fadecast.jobs.ingest.store.forget import forget
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.runner.night import Run, changing_by_hand, run_steps
+from fadecast.jobs.runner.night import run_steps
+from fadecast.jobs.runner.run import Run, manual_run
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables import ingest, sources
 from fadecast.schemas.tables.ingest import FILES, MEASUREMENTS, QUARANTINE
@@ -36,8 +37,8 @@ class Lab:
         return [call.args[1].file.path for call in read.call_args_list]
 
     def forget(self, paths=(), cells=()):
-        with changing_by_hand(self.settings({}), "forget") as writer:
-            return forget(writer, self.settings({}), paths, cells)
+        with manual_run(self.settings({}), "forget") as transaction:
+            return forget(transaction, self.settings({}), paths, cells)
 
     def settings(self, environment):
         return load_settings(self.home, {f"FADECAST_{name}": value for name, value in environment.items()})

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from fadecast.jobs.lake.declared import cells_on
+from fadecast.jobs.lake.declared import cells_as_declared_on
 from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
 from tests.jobs.ingest.lab import Lab
 
@@ -45,6 +45,6 @@ def test_each_date_has_its_own_declarations(lab):
     lab.night({"cells.csv": SHEET.replace("a,2,", "a,20,")}, day=5)
     lab.night({"cells.csv": SHEET.replace("a,2,", "a,2.1,")}, day=9)
 
-    cells = [cells_on(lab.lake, date(2026, 1, day)).to_pylist()[0] for day in (4, 5, 9)]
+    cells = [cells_as_declared_on(lab.lake, date(2026, 1, day)).to_pylist()[0] for day in (4, 5, 9)]
     told = [(cell["nominal_capacity_ah"], cell["soh_basis"]) for cell in cells]
     assert told == [(2, "regular"), (20, "none"), (2.1, "regular")]

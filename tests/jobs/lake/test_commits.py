@@ -39,18 +39,18 @@ def as_any_reader_sees_it(lake):
 
 
 def stored(lake, *cell_ids):
-    writer = lake.claim("first", DAY)
-    writer.append(CYCLES, cycles(*cell_ids))
-    writer.save(release=True)
+    transaction = lake.begin("first", DAY)
+    transaction.append(CYCLES, cycles(*cell_ids))
+    transaction.commit(release=True)
 
 
 def test_readers_see_no_change_until_all_are_saved(lake):
-    writer = lake.claim("night", DAY)
-    writer.append(CYCLES, cycles("a"))
+    transaction = lake.begin("night", DAY)
+    transaction.append(CYCLES, cycles("a"))
     finding = {"run_id": "night", "code": "x", "severity": "info", "detail": "y"}
-    writer.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows([finding]))
+    transaction.append(QUALITY_FINDINGS, QUALITY_FINDINGS.from_rows([finding]))
     before = lake.snapshot()
-    writer.save()
+    transaction.commit()
     after = lake.snapshot()
     assert (cells_in(before), before.rows(QUALITY_FINDINGS)) == ([], [])
     assert (cells_in(after), len(after.rows(QUALITY_FINDINGS))) == (["a"], 1)
@@ -58,36 +58,36 @@ def test_readers_see_no_change_until_all_are_saved(lake):
 
 def test_a_retry_undoes_what_its_first_try_left_unsaved(lake):
     stored(lake, "a")
-    lake.claim("night", DAY).replace(CYCLES, cycles("lost"))
-    retry = lake.claim("night", DAY)
+    lake.begin("night", DAY).replace(CYCLES, cycles("lost"))
+    retry = lake.begin("night", DAY)
     retry.append(CYCLES, cycles("b"))
-    retry.save(release=True)
+    retry.commit(release=True)
     assert cells_in(lake.snapshot()) == ["a", "b"]
 
 
 def test_a_first_commit_that_was_never_saved_is_undone_too(lake):
-    lake.claim("night", DAY).append(CYCLES, cycles("lost"))
-    assert cells_in(lake.claim("night", DAY)) == []
+    lake.begin("night", DAY).append(CYCLES, cycles("lost"))
+    assert cells_in(lake.begin("night", DAY)) == []
 
 
 def test_a_superseded_writer_can_neither_commit_nor_save(lake):
-    old = lake.claim("night", DAY)
-    lake.claim("night", DAY)
+    old = lake.begin("night", DAY)
+    lake.begin("night", DAY)
     with pytest.raises(OvertakenError):
         old.append(CYCLES, cycles("a"))
     with pytest.raises(OvertakenError):
-        old.save()
+        old.commit()
 
 
 def test_a_live_claim_keeps_other_runs_out(lake):
-    lake.claim("night", DAY)
+    lake.begin("night", DAY)
     with pytest.raises(FadecastError, match="Run night is writing the lake"):
-        lake.claim("maintenance", DAY)
+        lake.begin("maintenance", DAY)
 
 
 def test_a_claim_whose_time_is_up_gives_way_and_its_run_is_failed(lake):
-    Lake(lake.root, claim_hours=-1).claim("hung", DAY, step="train")
-    runs = {run["run_id"]: run for run in lake.claim("night", DAY).rows(RUNS)}
+    Lake(lake.root, claim_hours=-1).begin("hung", DAY, step="train")
+    runs = {run["run_id"]: run for run in lake.begin("night", DAY).rows(RUNS)}
     assert (runs["hung"]["state"], runs["hung"]["error"]) == ("failed", "Its process stopped during train.")
 
 
@@ -100,15 +100,15 @@ def test_a_dead_process_voids_its_claim_only_where_that_can_be_seen():
 
 
 def test_a_missing_staged_file_is_not_committed(lake):
-    writer = lake.claim("night", DAY)
-    file = writer.staging(CYCLES).write(cycles("a"))
+    transaction = lake.begin("night", DAY)
+    file = transaction.writer(CYCLES).write(cycles("a"))
     (lake.root / CYCLES.name / file.path).remove()
     with pytest.raises(FadecastError, match="missing or cut short"):
-        writer.commit(CYCLES, [file])
+        transaction.change_files(CYCLES, [file])
 
 
 def test_rows_that_break_the_contract_cannot_be_staged(lake):
-    staging = lake.claim("night", DAY).staging(CYCLES)
+    staging = lake.begin("night", DAY).writer(CYCLES)
     with pytest.raises(ValueError, match="schema"):
         staging.write(pa.table({"cell": ["a"]}))
     with pytest.raises(ValueError, match="non-nullable"):
@@ -124,21 +124,21 @@ def test_reading_some_cells_opens_only_their_files(lake):
 
 
 def test_another_branch_of_the_run_waits_for_a_live_step_that_its_own_retry_displaces(lake, monkeypatch):
-    lake.claim("night", DAY, step="train")
+    lake.begin("night", DAY, step="train")
     monkeypatch.setattr(
         "fadecast.jobs.lake.claim.os", SimpleNamespace(getpid=lambda: -1)
     )  # As another process sees it.
 
     with pytest.raises(BusyError):
-        lake.claim("night", DAY, step="train_state")
-    assert lake.claim("night", DAY, step="train").run["step"] == "train"
+        lake.begin("night", DAY, step="train_state")
+    assert lake.begin("night", DAY, step="train").run["step"] == "train"
 
 
 def test_delete_keeps_the_other_rows(lake):
     stored(lake, "a", "b", "c")
-    writer = lake.claim("forget", DAY)
-    writer.delete(CYCLES, "cell_id", ["b"])
-    assert cells_in(writer) == ["a", "c"]
+    transaction = lake.begin("forget", DAY)
+    transaction.delete(CYCLES, "cell_id", ["b"])
+    assert cells_in(transaction) == ["a", "c"]
 
 
 def test_any_delta_reader_opens_the_tables(lake):
@@ -149,19 +149,19 @@ def test_any_delta_reader_opens_the_tables(lake):
 def test_a_column_added_by_a_later_release_is_null_in_older_rows(lake, monkeypatch):
     stored(lake, "a")
     wider = dataclasses.replace(CYCLES, columns=(*CYCLES.columns, Column("swelling_mm", "real", "New.")))
-    monkeypatch.setattr("fadecast.jobs.lake.writer.ALL_TABLES", [wider])
-    writer = lake.claim("later", DAY)
-    writer.append(wider, wider.from_rows([{"cell_id": "b", "cycle": 1, "kind": "regular", "swelling_mm": 2.0}]))
-    assert writer.read(wider)["swelling_mm"].to_pylist() == [None, 2.0]
+    monkeypatch.setattr("fadecast.jobs.lake.transaction.ALL_TABLES", [wider])
+    transaction = lake.begin("later", DAY)
+    transaction.append(wider, wider.from_rows([{"cell_id": "b", "cycle": 1, "kind": "regular", "swelling_mm": 2.0}]))
+    assert transaction.read(wider)["swelling_mm"].to_pylist() == [None, 2.0]
     assert "swelling_mm" in as_any_reader_sees_it(lake).column_names
 
 
 def test_vacuum_deletes_replaced_and_abandoned_files_and_no_others(lake):
     stored(lake, "old")
-    writer = lake.claim("maintenance", DAY)
-    writer.replace(CYCLES, cycles("new"))
-    writer.staging(CYCLES).write(cycles("abandoned"))
-    writer.vacuum(retention_hours=0)
+    transaction = lake.begin("maintenance", DAY)
+    transaction.replace(CYCLES, cycles("new"))
+    transaction.writer(CYCLES).write(cycles("abandoned"))
+    transaction.vacuum(retention_hours=0)
     attempts = [child for child in (lake.root / "cycles").children() if child.name.startswith("attempt")]
     assert (len(attempts), cells_in(lake.snapshot())) == (1, ["new"])
 

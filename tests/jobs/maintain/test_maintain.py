@@ -13,7 +13,7 @@ from deltalake.exceptions import DeltaError
 from fadecast.infra.cache import cache_folder
 from fadecast.jobs.lake import Lake, Snapshot
 from fadecast.jobs.lake.delta import KEEP_LOGS, RETENTIONS
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.runner.run import manual_run
 from fadecast.schemas.tables.forecasts import CELL_STATUS, FORECAST_HISTORY
 from fadecast.schemas.tables.ingest import CELLS
 from fadecast.schemas.tables.models import MODELS
@@ -45,7 +45,7 @@ def test_a_night_can_be_run_again_after_compaction(settings, fadecast):
 
 def store_old_model(settings, home):
     row = dict.fromkeys(("is_current", "promoted", "backfill"), False) | {"method": "prior", "reason": "Old."}
-    with changing_by_hand(settings, "fill") as lake:
+    with manual_run(settings, "fill") as lake:
         lake.append(MODELS, MODELS.from_rows([row | {"model_version": 1, "run_id": "night-1", "run_date": date.min}]))
     kept = [home / "models" / "1" / "weights", home / "runs" / "night-1" / "index.html"]
     for file in kept:
@@ -71,7 +71,7 @@ def test_vacuum_days_count_from_when_a_file_went_out_of_use(
 ):
     now, table = time.time(), home / "lake" / "cells"
     for days_ago in (40, 10):
-        with monkeypatch.context() as then, changing_by_hand(settings, "fill") as lake:
+        with monkeypatch.context() as then, manual_run(settings, "fill") as lake:
             then.setattr("fadecast.jobs.lake.delta.time", SimpleNamespace(time=lambda: now - days_ago * 86_400))  # noqa: B023
             lake.replace(CELLS, CELLS.from_rows([{"cell_id": str(days_ago), "state": "active", "soh_basis": "none"}]))
         for file in (file for file in table.rglob("*") if file.stat().st_mtime > now - 60):
@@ -119,11 +119,11 @@ def test_old_compiled_code_goes_and_the_rest_of_the_cache_stays(settings, fadeca
 def week_old_table(settings, home, monkeypatch):
     """At version 18, so that the two commits of a vacuum reach a checkpoint."""
     monkeypatch.setenv("FADECAST_STORAGE__VACUUM_DAYS", "0")
-    with changing_by_hand(settings, "fill") as lake:
+    with manual_run(settings, "fill") as lake:
         for number in range(1, 18):
             lake.replace(CELLS, CELLS.from_rows([{"cell_id": str(number), "state": "active", "soh_basis": "none"}]))
     DeltaTable(home / "lake" / "cells").alter.set_table_properties(dict.fromkeys(RETENTIONS, "interval 168 hours"))
-    with changing_by_hand(settings, "record"):
+    with manual_run(settings, "record"):
         pass
     for entry in (home / "lake" / "cells" / "_delta_log").iterdir():
         os.utime(entry, (time.time() - 8 * 86_400,) * 2)

@@ -18,7 +18,7 @@ from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.jobs.lake.held import CELL_HELD_BACK
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.runner.run import manual_run
 from fadecast.schemas.tables import ALL_TABLES
 from fadecast.schemas.tables.forecasts import CELL_STATUS, EOL_BY_MONTH, FORECAST, FORECAST_HISTORY
 from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
@@ -203,7 +203,7 @@ def test_a_held_back_cell_gets_its_earlier_cycles_and_not_those_it_is_held_for(l
     kept = lab.lake.read(CYCLES)
     lab.night({"rolling.csv": cycle_table(61, 80)})
     for _ in range(2):  # Each night that holds a cell writes its cycles again.
-        with changing_by_hand(settings, "hold") as lake:
+        with manual_run(settings, "hold") as lake:
             lake.replace(CYCLES, kept)
             finding = {"code": CELL_HELD_BACK, "severity": "error", "cell_id": "rolling", "detail": "Held."}
             lake.replace_findings(pc.field("code") == CELL_HELD_BACK, [finding])
@@ -266,7 +266,7 @@ def test_a_sound_lake_is_left_alone_and_a_busy_one_is_not_repaired(lab, fadecast
     before = lake_files(lab)
     assert (fadecast("repair", lab.inbox)[0], lake_files(lab)) == (0, before)
 
-    Lake.of(settings).claim("tonight", date(2026, 1, 1))
+    Lake.of(settings).begin("tonight", date(2026, 1, 1))
     assert fadecast("repair", lab.inbox)[0] == 75
 
 

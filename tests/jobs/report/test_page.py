@@ -69,7 +69,9 @@ def test_a_past_run_has_its_own_groups_and_raises_no_alarm(two_nights, open_page
 
 def test_a_failed_night_says_so_before_any_forecast_and_above_the_last_good_one(settings, open_page):
     def fail(run_id):
-        Lake.of(settings).claim(run_id, date(2026, 6, 1), state="failed", step="ingest", error="<b>Bad</b>").save(True)
+        Lake.of(settings).begin(run_id, date(2026, 6, 1), state="failed", step="ingest", error="<b>Bad</b>").commit(
+            release=True
+        )
         page = open_page(write_report(Lake.of(settings).snapshot(), settings, run_id))
         assert f"Run {run_id} failed at ingest: <b>Bad</b>" in page.inner_text("#health.poor")
         return page

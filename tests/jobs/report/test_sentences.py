@@ -134,6 +134,6 @@ def test_status_exits_1_until_the_night_is_published_and_again_once_it_is_overdu
 def test_a_failure_of_the_state_branch_needs_attention(settings):
     now, errors = datetime.now(UTC), json.dumps({"train_state": "Out of memory."})
     finished = {"state": "finished", "forecast_at": now, "published_at": now, "step_errors": errors}
-    Lake.of(settings).claim("night", date(2026, 1, 1), **finished).save(release=True)
+    Lake.of(settings).begin("night", date(2026, 1, 1), **finished).commit(release=True)
     (problem,) = check_health(Lake.of(settings).snapshot(), now).problems
     assert problem == "train_state failed, and the fade forecast went on without it: Out of memory."

@@ -3,7 +3,8 @@ from datetime import date
 import pytest
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.jobs.runner.night import run_steps
+from fadecast.jobs.runner.run import Run
 from fadecast.schemas.settings import load_settings
 from tests.cycler import write
 

@@ -10,7 +10,8 @@ import pytest
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.jobs.runner.night import run_steps
+from fadecast.jobs.runner.run import Run
 from fadecast.jobs.workers import SparkWorkers, Workers
 from fadecast.schemas.tables.runs import RUNS
 from tests.cycler import write
@@ -36,8 +37,8 @@ def test_neither_the_python_interface_nor_a_quiet_night_imports_spark_or_great_e
 
 
 def test_tasks_keep_their_items_in_order_and_have_equal_weights():
-    assert Workers().split("abcdef", [3, 1, 1, 1, 0, 5], most=6) == [list("abcd"), list("ef")]
-    assert Workers().split("", [], most=6) == []
+    assert Workers().split("abcdef", [3, 1, 1, 1, 0, 5], max_task_weight=6) == [list("abcd"), list("ef")]
+    assert Workers().split("", [], max_task_weight=6) == []
 
 
 @pytest.mark.parametrize(("most", "submitted", "uses_spark"), [(9, False, False), (8, False, True), (9, True, True)])
@@ -53,7 +54,7 @@ def test_spark_starts_for_more_than_one_tasks_work_and_always_when_submitted(spa
 def test_a_few_short_tasks_start_no_spark():
     workers = SparkWorkers(lambda: pytest.fail("Spark was started"), print, submitted=False)
 
-    shares = workers.split("abcdef", [1] * 6, most=2, few=3)
+    shares = workers.split("abcdef", [1] * 6, max_task_weight=2, max_tasks_in_process=3)
 
     assert workers.map("".join, shares, "joining") == ["ab", "cd", "ef"]
 

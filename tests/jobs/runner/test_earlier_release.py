@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.publish.step import with_own_schema
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.publish.step import with_last_published_schema
+from fadecast.jobs.runner.run import manual_run
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.models import MODELS
 from fadecast.schemas.tables.runs import RUNS
@@ -41,7 +41,7 @@ def test_its_runs_get_their_kind_with_the_next_commit(fadecast, settings):
 
 
 def test_a_run_goes_on_though_it_recorded_a_setting_that_has_gone(fadecast, settings):
-    with changing_by_hand(settings, "edit") as lake:
+    with manual_run(settings, "edit") as lake:
         night = next(run for run in lake.runs.values() if run["forecast_at"])
         recorded = json.loads(night["settings"])
         recorded["life"]["gone"] = 1
@@ -55,12 +55,12 @@ def test_a_run_goes_on_though_it_recorded_a_setting_that_has_gone(fadecast, sett
 
 @pytest.mark.parametrize("where", ["published_schema", "settings"])
 def test_a_shell_publishes_to_the_schema_that_the_labs_dag_last_used(settings, home, where):
-    with changing_by_hand(settings, "edit") as lake:
+    with manual_run(settings, "edit") as lake:
         for run in lake.runs.values():
             publish = {"postgres_url": "postgresql://db/lab", "postgres_schema": "aachen"}
             run[where] = "aachen" if where == "published_schema" else json.dumps({"publish": publish})
 
     def schema(**variables):
-        return with_own_schema(load_settings(home, POSTGRES | variables), lake).publish.postgres_schema
+        return with_last_published_schema(load_settings(home, POSTGRES | variables), lake).publish.postgres_schema
 
     assert (schema(), schema(FADECAST_PUBLISH__POSTGRES_SCHEMA="fadecast")) == ("aachen", "fadecast")

@@ -103,9 +103,7 @@ def test_a_backfill_sees_only_its_past_and_displaces_nothing(after_second_night,
 
 def test_a_range_of_days_loads_first_forecasts_each_day_and_publishes_last(fadecast, tmp_path, monkeypatch):
     nights = {}
-    monkeypatch.setattr(
-        "fadecast.jobs.runner.supervisor.run_or_submit", lambda run, steps: nights.update({run.run_id: steps})
-    )
+    monkeypatch.setattr("fadecast.jobs.runner.night.run_steps", lambda run, steps: nights.update({run.run_id: steps}))
 
     assert fadecast("run", tmp_path, "--date", "2026-01-01", "--until", "2026-01-16", "--every", 7)[0] == 0
     assert nights == {

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.runner.run import manual_run
 from fadecast.schemas.tables.planning import PLANS
 from fadecast.schemas.tables.runs import RUNS
 from tests.processes import descendants, survivors
@@ -63,7 +63,7 @@ def test_a_users_own_job_runs_with_its_arguments_and_its_failure_is_one_sentence
 
 
 def test_nothing_is_submitted_while_another_run_writes_the_lake(fadecast, settings):
-    with changing_by_hand(settings, "another"):
+    with manual_run(settings, "another"):
         code, output, errors = fadecast("submission", "train")
 
     assert (code, output) == (75, "")

@@ -6,7 +6,7 @@ import pytest
 
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.report.banner import ALL_IS_WELL
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.runner.run import manual_run
 from fadecast.schemas.tables.forecasts import CELL_STATUS
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 from tests.cycler import write
@@ -92,8 +92,8 @@ def test_a_failure_turns_the_banner_red_even_if_the_settings_cannot_be_read(task
 
 
 def test_a_failure_waits_for_the_run_that_is_writing(task, shows_cause, settings, monkeypatch):
-    busy = Lake.of(settings).claim("load-1", date(2026, 1, 5), step="ingest", state="loaded")
-    monkeypatch.setattr("fadecast.jobs.cli.task.time.sleep", lambda _: busy.save(release=True))
+    busy = Lake.of(settings).begin("load-1", date(2026, 1, 5), step="ingest", state="loaded")
+    monkeypatch.setattr("fadecast.jobs.cli.task.time.sleep", lambda _: busy.commit(release=True))
 
     task("failed", "export", FIRST)
 
@@ -103,7 +103,7 @@ def test_a_failure_waits_for_the_run_that_is_writing(task, shows_cause, settings
 def test_a_held_cell_is_counted_for_bi_and_the_banner_leads_with_the_state_and_the_action(
     task, fadecast, settings, home
 ):
-    with changing_by_hand(settings, "hold") as lake:
+    with manual_run(settings, "hold") as lake:
         statuses = [row | {"status": "held_back"} if row["cell_id"] == "a" else row for row in lake.rows(CELL_STATUS)]
         lake.replace(CELL_STATUS, CELL_STATUS.from_rows(statuses))
         first, *others = lake.rows(VALIDATION_RESULTS)

@@ -5,7 +5,8 @@ import pytest
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.sql import connect
-from fadecast.jobs.runner.night import Run, run_steps
+from fadecast.jobs.runner.night import run_steps
+from fadecast.jobs.runner.run import Run
 from fadecast.schemas.settings import load_settings
 from tests.cycler import write
 

@@ -8,11 +8,12 @@ import pytest
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import STEPS
-from fadecast.jobs.context import RecordedError
+from fadecast.jobs.context import AuditFailedError
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.nights import shown_run
 from fadecast.jobs.lake.sql import connect
-from fadecast.jobs.runner.night import Run, changing_by_hand, run_steps
+from fadecast.jobs.runner.night import run_steps
+from fadecast.jobs.runner.run import Run, manual_run
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY, FORECAST, FORECAST_HISTORY
 from fadecast.schemas.tables.ingest import CELLS
@@ -25,7 +26,7 @@ ALL_CELLS = "abcd"
 
 def made_up_forecast(cells):
     def step(context):
-        lake, curves, statuses = context.writer, [], []
+        lake, curves, statuses = context.transaction, [], []
         for cell_id, changes in cells.items():
             row = {"run_id": context.run_id, "run_date": context.run_date, "cell_id": cell_id} | SOUND | changes
             life = row.pop("life")
@@ -60,7 +61,7 @@ def stand_in(monkeypatch):
 
 @pytest.fixture
 def night(home, settings, stand_in):
-    with changing_by_hand(settings, "cells") as lake:
+    with manual_run(settings, "cells") as lake:
         lake.replace(
             CELLS, CELLS.from_rows({"cell_id": c, "state": "active", "soh_basis": "regular"} for c in ALL_CELLS)
         )
@@ -93,7 +94,7 @@ def runs_shown(settings):
     ],
 )
 def test_when_check_fails_yesterdays_tables_stay(night, settings, ask, fault, name):
-    with pytest.raises(RecordedError, match="failed their check, so the earlier ones stay"):
+    with pytest.raises(AuditFailedError, match="failed their check, so the earlier ones stay"):
         night(2, **fault)
 
     assert runs_shown(settings) == {"night-1"}
@@ -105,7 +106,7 @@ def test_when_check_fails_yesterdays_tables_stay(night, settings, ask, fault, na
 def test_a_lurch_passes_with_much_new_data_and_can_be_accepted_without(night, settings, ask, monkeypatch):
     night(2, {"life": 900, "origin_cycle": 200})
     night(3, {"life": 300, "origin_cycle": 200}, steps=["forecast"], defer_audit=True)
-    with pytest.raises(RecordedError):
+    with pytest.raises(AuditFailedError):
         night(3, steps=["check"])
     assert runs_shown(settings) == {"night-2"}
 
@@ -137,11 +138,11 @@ def test_cells_that_break_a_built_in_or_a_sites_rule_lose_only_their_own_forecas
 def unsound_state_forecast(context):
     row = {"seconds_ahead": 1, "current_ampere": 1, "load": "routine", "model_version": 1, "run_id": context.run_id}
     rows = [row | {"cell_id": cell, "voltage_volt_p50": float("inf")} for cell in ALL_CELLS]
-    context.writer.replace(STATE_FORECAST, STATE_FORECAST.from_rows(rows))
+    context.transaction.replace(STATE_FORECAST, STATE_FORECAST.from_rows(rows))
 
 
 def half_done_training(context):
-    context.writer.replace(CELLS, CELLS.from_rows([]))
+    context.transaction.replace(CELLS, CELLS.from_rows([]))
     raise RuntimeError("Out of luck.")
 
 
@@ -164,7 +165,7 @@ def test_a_failure_of_the_state_branch_is_recorded_and_the_night_goes_on(
 
 def test_a_killed_state_task_is_recorded_by_the_next_task(night, settings, ask):
     night(2, steps=["forecast"], defer_audit=True)
-    Lake.of(settings).claim("night-2", date(2026, 1, 2), step="train_state")
+    Lake.of(settings).begin("night-2", date(2026, 1, 2), step="train_state")
 
     night(2, steps=["check", "publish"])
 

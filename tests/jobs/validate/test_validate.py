@@ -8,7 +8,7 @@ import pytest
 from deltalake import DeltaTable
 
 from fadecast.jobs.lake import Draft, Lake
-from fadecast.jobs.runner.night import changing_by_hand
+from fadecast.jobs.runner.run import manual_run
 from fadecast.jobs.validate import frames
 from fadecast.schemas.tables.ingest import CYCLES, FILES
 from tests.cycler import bdf, fading, run, write
@@ -103,7 +103,7 @@ def test_a_batch_of_mostly_refused_files_fails_on_every_try_until_it_is_accepted
 )
 def test_a_fault_that_gets_past_ingest_is_caught(job, ask, settings, stored, change, name, outcome):
     job("ingest", {"all.csv": table(a=1, b=1)}, "--defer-audit")
-    with changing_by_hand(settings, "fault") as lake:
+    with manual_run(settings, "fault") as lake:
         draft = Draft.find(lake.root, "night-2026-01-15", "ingest")
         with lake.drafting(draft):
             first, *others = lake.rows(stored)
@@ -274,9 +274,9 @@ def test_an_inbox_that_is_suddenly_empty_fails_until_it_is_back(job, ask, home):
 def test_volume_and_freshness_are_judged_against_recent_nights(job, ask, settings):
     for day in range(2, 6):
         job("ingest", {"a.csv": table(day - 1, a=1)}, day=day)
-        night = Lake.of(settings).claim(f"night-2026-01-{day:02}", datetime(2026, 1, day, tzinfo=UTC).date())
+        night = Lake.of(settings).begin(f"night-2026-01-{day:02}", datetime(2026, 1, day, tzinfo=UTC).date())
         night.run["forecast_at"] = datetime.now(UTC)
-        night.save(release=True)
+        night.commit(release=True)
     assert not_passed(ask) == {}
 
     code, said = job("ingest", day=9)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fadecast.jobs.context import RecordedError
+from fadecast.jobs.context import AuditFailedError
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.schemas.errors import FadecastError
@@ -20,14 +20,14 @@ def result_line(settings: Settings, run_id: str, step: str) -> str:
 
 def failure_line(error: FadecastError) -> str:
     """Returns the line that says how a step failed. An audit that has failed would fail again, so it is not retried."""
-    return "result: " + json.dumps({"exit_code": error.exit_code, "audit_failed": isinstance(error, RecordedError)})
+    return "result: " + json.dumps({"exit_code": error.exit_code, "audit_failed": isinstance(error, AuditFailedError)})
 
 
 @contextmanager
-def announcing_failed_audit(say: Callable[[str], None]) -> Iterator[None]:
+def log_audit_failure(say: Callable[[str], None]) -> Iterator[None]:
     """Says the failure line if an audit fails within the block, which its exit code alone would not tell."""
     try:
         yield
-    except RecordedError as error:
+    except AuditFailedError as error:
         say(failure_line(error))
         raise

@@ -10,8 +10,8 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.delta import EMPTY_VERSION, DeltaLog
 from fadecast.jobs.lake.draft import Draft, DraftedTable, fingerprint
-from fadecast.jobs.lake.files import DataFile, Staging, in_cell_order
 from fadecast.jobs.lake.ledger import Ledger
+from fadecast.jobs.lake.parquet_files import DataFile, TableWriter, in_cell_order
 from fadecast.jobs.lake.snapshot import Snapshot
 from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.tables import ALL_TABLES
@@ -19,7 +19,7 @@ from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 from fadecast.schemas.tables.runs import RUNS
 
 
-class Writer(Snapshot):
+class Transaction(Snapshot):
     """Reads its own changes. Nobody else sees them until `save`, which shows them all at once.
 
     `run` is this run's row of `runs`, and `runs` holds every row by id. `save` stores what is put in either.
@@ -33,7 +33,7 @@ class Writer(Snapshot):
         self._draft: Draft | None = None
         self._undrafted: Collection[str] = ()
         self.roll_back()
-        self.save()
+        self.commit()
         self.restore_tables()
 
     def data_files(self, table: Table) -> list[DataFile]:
@@ -44,10 +44,10 @@ class Writer(Snapshot):
     def rows(self, table: Table) -> list[Row]:
         return [dict(run) for run in self.runs.values()] if table is RUNS else super().rows(table)
 
-    def staging(self, table: Table) -> Staging:
-        return Staging(table, self.root / table.name)
+    def writer(self, table: Table) -> TableWriter:
+        return TableWriter(table, self.root / table.name)
 
-    def commit(self, table: Table, add: Collection[DataFile] = (), remove: Collection[DataFile] = ()) -> None:
+    def change_files(self, table: Table, add: Collection[DataFile] = (), remove: Collection[DataFile] = ()) -> None:
         add = [file for file in add if file.rows]
         if not add and not remove:
             return
@@ -65,24 +65,24 @@ class Writer(Snapshot):
 
     def append(self, table: Table, rows: pa.Table) -> None:
         if rows.num_rows:
-            self.commit(table, [self.staging(table).write(rows)])
+            self.change_files(table, [self.writer(table).write(rows)])
 
     def replace(self, table: Table, rows: pa.Table) -> None:
-        self.commit(table, [self.staging(table).write(rows)] if rows.num_rows else [], self.data_files(table))
+        self.change_files(table, [self.writer(table).write(rows)] if rows.num_rows else [], self.data_files(table))
 
-    def delete(self, table: Table, column: str, values: Collection[str], only: pc.Expression | None = None) -> None:
+    def delete(self, table: Table, column: str, values: Collection[str], where: pc.Expression | None = None) -> None:
         """Drops the rows whose `column` is one of `values` and that meet `only`. Rewrites just their files."""
-        reader, staging = self.reader(table).narrowed(column, values), self.staging(table)
+        reader, staging = self.reader(table).prune(column, values), self.writer(table)
         is_doomed = pc.field(column).isin(pa.array(values, pa.string()))
-        if only is not None:
-            is_doomed &= only
+        if where is not None:
+            is_doomed &= where
         add, remove = [], []
         for file in reader.files:
-            kept = reader.only([file]).read(where=~is_doomed)
+            kept = reader.with_files([file]).read(where=~is_doomed)
             if kept.num_rows < file.rows:
                 remove.append(file)
                 add += [staging.write(kept)] if kept.num_rows else []
-        self.commit(table, add, remove)
+        self.change_files(table, add, remove)
 
     def replace_findings(self, outdated: pc.Expression, new: Iterable[Row] = ()) -> None:
         """Drops the findings for which `outdated` holds, and adds `new` ones in this run's name."""
@@ -93,7 +93,7 @@ class Writer(Snapshot):
 
     def compact(self, table: Table, rows_per_file: int) -> int:
         """Joins small files, oldest run first, for a table whose rows may lie anywhere. Returns how many fewer."""
-        reader, staging = self.reader(table), self.staging(table)
+        reader, staging = self.reader(table), self.writer(table)
         groups: list[list[DataFile]] = [[]]
         for file in sorted(reader.files, key=lambda file: file.bounds.get("run_id", ())):
             if sum(member.rows for member in groups[-1]) + file.rows > rows_per_file:
@@ -101,7 +101,7 @@ class Writer(Snapshot):
             groups[-1].append(file)
         groups = [group for group in groups if len(group) > 1]
         replaced = [file for group in groups for file in group]
-        self.commit(table, [staging.write(reader.only(group).read()) for group in groups], replaced)
+        self.change_files(table, [staging.write(reader.with_files(group).read()) for group in groups], replaced)
         return len(replaced) - len(groups)
 
     @contextmanager
@@ -132,11 +132,11 @@ class Writer(Snapshot):
     def commit_draft(self, draft: Draft) -> None:
         for table in (table for table in ALL_TABLES if table.name in draft.tables):
             wanted, present = set(draft.tables[table.name].files), set(self.data_files(table))
-            self.commit(table, add=wanted - present, remove=present - wanted)
+            self.change_files(table, add=wanted - present, remove=present - wanted)
         for name, value in draft.run_changes.items():  # A stored draft has its times as text.
             self.run[name] = pa.scalar(value).cast(RUNS.schema.field(name).type).as_py()
 
-    def save(self, release: bool = False) -> None:
+    def commit(self, release: bool = False) -> None:
         """Shows every change so far to readers, and renews or releases the claim."""
         claim = None if release else Claim.of_this_process(self._claim_hours)
         versions = {name: version for name, version in self.versions.items() if name != RUNS.name}
@@ -157,7 +157,7 @@ class Writer(Snapshot):
             self.versions[name] = log.version
         if self._ledger.log:
             self._ledger.log.set_retention(retention_hours)
-        self.save()  # From here on `runs` names each table's newest version, whose log entries are never deleted.
+        self.commit()  # From here on `runs` names each table's newest version, whose log entries are never deleted.
         deleted = 0
         for name, log in self._logs.items():
             self._ledger.require_unchanged()
@@ -165,7 +165,7 @@ class Writer(Snapshot):
             self.versions[name] = log.version
         if self._ledger.log:
             deleted += self._ledger.log.vacuum(retention_hours)
-        self.save()
+        self.commit()
         return deleted
 
     def restore_tables(self) -> None:

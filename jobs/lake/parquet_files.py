@@ -89,7 +89,7 @@ def _distinct(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 @dataclass(frozen=True)
-class Staging:
+class TableWriter:
     """A fresh folder in a table. Its files are no part of the table until they are committed."""
 
     table: Table
@@ -135,13 +135,13 @@ class TableReader:
     def uris(self) -> list[str]:
         return [(self.folder / file.path).uri for file in self.files]
 
-    def only(self, files: Collection[DataFile]) -> "TableReader":
+    def with_files(self, files: Collection[DataFile]) -> "TableReader":
         return TableReader(self.table, self.folder, tuple(files))
 
-    def narrowed(self, column: str, values: Collection[str]) -> "TableReader":
+    def prune(self, column: str, values: Collection[str]) -> "TableReader":
         """Without the files that cannot hold any of `values`."""
         wanted = sorted(values)
-        return self.only([file for file in self.files if file.may_hold(column, wanted)])
+        return self.with_files([file for file in self.files if file.may_hold(column, wanted)])
 
     def read(self, columns: Sequence[str] | None = None, where: pc.Expression | None = None) -> pa.Table:
         return self._joined(self.parts(columns, where), columns)
@@ -161,11 +161,11 @@ class TableReader:
                 with pa.OSFile(location.path) if location.is_local else location.open() as stream:
                     yield _checked_parquet().make_fragment(stream).to_table(self.table.schema, wanted, filter=where)
             except (OSError, pa.ArrowException):
-                if damage := self.damage_to(file):
+                if damage := self.describe_damage(file):
                     raise DamagedFileError(f"{damage} {WAY_BACK}") from None
                 raise
 
-    def damage_to(self, file: DataFile) -> str | None:
+    def describe_damage(self, file: DataFile) -> str | None:
         """Reads the whole file, and says what is wrong with it. A fault of the network or of rights is raised."""
         location = self.folder / file.path
         if not location.exists():
@@ -185,7 +185,7 @@ class TableReader:
     ) -> Iterator[pa.Table]:
         """The rows whose `column` is one of `values`. Opens only the files that may hold some."""
         is_wanted = pc.field(column).isin(pa.array(values, pa.string()))
-        return self.narrowed(column, values).parts(columns, is_wanted)
+        return self.prune(column, values).parts(columns, is_wanted)
 
     def dataset(self) -> Any:
         """A lazy Arrow dataset, for DuckDB."""

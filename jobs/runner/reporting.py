@@ -8,19 +8,19 @@ from fadecast.jobs.lake.nights import is_voided
 from fadecast.jobs.publish.step import publish_runs
 from fadecast.jobs.report import report_path, write_report
 from fadecast.jobs.report.banner import show_warning
-from fadecast.jobs.runner.step import Run
+from fadecast.jobs.runner.run import Run
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.runs import RUNS
 
 
-def begin(run: Run) -> None:
+def mark_report_outdated(run: Run) -> None:
     """Marks the standing report as outdated when a night begins. That is how it stays if the night is killed."""
     warning = f"Run {run.run_id} has begun and not finished. These are the forecasts from before it."
     show_warning(Location(str(run.settings.home)) / "report.html", warning)
 
 
-def refresh(settings: Settings) -> None:
+def refresh_status(settings: Settings) -> None:
     """Brings the standing report and the published `runs` up to date, after the record of a run has changed."""
     try:
         write_report(Lake.of(settings).snapshot(), settings)

@@ -37,11 +37,11 @@ class Training(Protocol):
 
 def train_model(context: StepContext, registry: Registry, training: Training, backfill: bool = False) -> Row | None:
     """Returns the row of the model that the run should forecast with, if there is one."""
-    lake = context.writer
+    lake = context.transaction
     # A backfill has no rival, for the current model has seen its future.
-    current = None if backfill else registry.load_if_sound(registry.current)
+    current = None if backfill else registry.load_if_usable(registry.current)
     if (version := _reusable_version(registry, training.fingerprint, backfill)) is not None:
-        context.say(f"data, settings and code are unchanged, so model {version} is reused")
+        context.log(f"data, settings and code are unchanged, so model {version} is reused")
         return registry.row(version)
     job = training.job(current)
     trained = _train_on_spark(context, registry, job) if job else None
@@ -72,7 +72,7 @@ def train_model(context: StepContext, registry: Registry, training: Training, ba
     registry.add(lake, promotion.model, row, promotion.scores)
     _report(context, registry, row, is_damaged=not backfill and registry.is_damaged(registry.current))
     # Saved first, so that a kill at any moment leaves either the checkpoints or the model.
-    lake.save()
+    lake.commit()
     registry.checkpoints.remove()
     return row if is_promoted or backfill else registry.row(registry.require_current())
 
@@ -87,7 +87,7 @@ def _reusable_version(registry: Registry, fingerprint: str, backfill: bool) -> i
     peers = [row for row in registry.rows if row["backfill"] == backfill]
     same = [row["model_version"] for row in (peers if backfill else peers[-1:]) if row["fingerprint"] == fingerprint]
     version = (same[-1] if backfill else registry.current) if same else None
-    return version if registry.load_if_sound(version) else None
+    return version if registry.load_if_usable(version) else None
 
 
 def _train_on_spark(context: StepContext, registry: Registry, job: TrainingJob) -> TrainingResult:
@@ -96,7 +96,7 @@ def _train_on_spark(context: StepContext, registry: Registry, job: TrainingJob) 
     settings = job.settings
     workers = settings.workers or min(UNPLANNED_WORKERS, context.spark.sparkContext.defaultParallelism)
     workers = min(workers, len(job.problem.folds))
-    context.say(f"Training the {registry.name} model for {settings.steps:,} steps on {workers} worker(s).")
+    context.log(f"Training the {registry.name} model for {settings.steps:,} steps on {workers} worker(s).")
     return train_on_spark(
         context.spark,
         job,
@@ -104,7 +104,7 @@ def _train_on_spark(context: StepContext, registry: Registry, job: TrainingJob) 
         scratch=registry.checkpoints,
         timeout_seconds=settings.timeout_seconds,
         transport=settings.transport,
-        log=context.say,
+        log=context.log,
     )
 
 
@@ -124,7 +124,7 @@ def _training_columns(trained: TrainingResult) -> Row:
 def _report(context: StepContext, registry: Registry, row: Row, is_damaged: bool) -> None:
     prefix, title = ("", "Model") if registry.name == FADE else (f"{registry.name}_", f"{registry.name.title()} model")
     outcome = f"{title} {row['model_version']} is {'' if row['is_current'] else 'not '}promoted. {row['reason']}"
-    context.say(outcome)
+    context.log(outcome)
     if row["backfill"]:
         return
     details = {
@@ -134,4 +134,4 @@ def _report(context: StepContext, registry: Registry, row: Row, is_damaged: bool
         else None,
     }
     actions = {prefix + code: action for code, action in ACTIONS.items()}
-    replace_findings(context.writer, {prefix + code: detail for code, detail in details.items()}, actions)
+    replace_findings(context.transaction, {prefix + code: detail for code, detail in details.items()}, actions)

@@ -15,11 +15,11 @@ from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
 from fadecast.jobs.api.in_memory_forecast import forecast_tables
 from fadecast.jobs.api.keywords import parse_forecast_day, settings_from
 from fadecast.jobs.api.log_input import read_input_tables
+from fadecast.jobs.decisions.life_in_use import lives_at
 from fadecast.jobs.decisions.life_model import Priors
-from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import CellLife
-from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.decisions.use import lives_at
+from fadecast.jobs.decisions.model_set import LifeModels
+from fadecast.jobs.decisions.read_lives import read_lives
 from fadecast.schemas.settings.use import Use
 
 FLEETS = ("isu_ilcc2024", "stroebl2024", "kit2024_storage", "kit2024_cycling", "uconn_lfp2024")

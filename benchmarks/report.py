@@ -15,7 +15,7 @@ import pyarrow as pa
 from playwright.sync_api import sync_playwright
 
 from fadecast.jobs.decisions import decide
-from fadecast.jobs.report.page import report_of
+from fadecast.jobs.report.page import render_report
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import CELL_STATUS, FORECAST
 from fadecast.schemas.tables.ingest import CELLS, CYCLES
@@ -81,7 +81,7 @@ def main() -> None:
     start = time.perf_counter()
     tables |= decide(tables["cell_status"], tables["cells"], life)
     decided = time.perf_counter()
-    page = report_of(tables, life)
+    page = render_report(tables, life)
     print(f"decide {decided - start:.2f} s, write {time.perf_counter() - decided:.2f} s, {len(page) / 1e6:.1f} MB")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.html")

@@ -14,11 +14,11 @@ from fadecast.jobs.api.in_memory_forecast import forecast_tables, life_columns
 from fadecast.jobs.api.keywords import parse_forecast_day, settings_from
 from fadecast.jobs.api.log_input import ArrowTable, TableOrPath, read_input_tables, to_frame
 from fadecast.jobs.api.uses import AskedParts, Parts, projected_years, read_parts, resources_from
-from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.life_in_use import lives_at
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.next_tests import plan_tests
 from fadecast.jobs.decisions.projection import Projection
-from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.decisions.use import lives_at
+from fadecast.jobs.decisions.read_lives import read_lives
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.settings.use import CONDITION_NAMES
 from fadecast.schemas.tables.decisions import NEXT_TESTS
@@ -180,10 +180,10 @@ class Answer:
     def report(self, path: "str | os.PathLike[str]" = "report.html", *, backtest: bool | None = None) -> Path:
         """Writes the report as one HTML file that opens offline. By default, a small lab's has a back-test."""
         from fadecast.jobs.api.replay import with_backtest
-        from fadecast.jobs.report.page import report_of
+        from fadecast.jobs.report.page import render_report
 
         tables = with_backtest(self._tables, self._life, backtest)
-        Path(path).write_text(report_of(tables, self._life), encoding="utf-8")
+        Path(path).write_text(render_report(tables, self._life), encoding="utf-8")
         return Path(path)
 
     def __repr__(self) -> str:

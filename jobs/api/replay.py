@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.api.in_memory_forecast import prior_forecaster
-from fadecast.jobs.decisions.knee import MOST_CHECKUPS
+from fadecast.jobs.decisions.knee import MAX_CHECKUPS
 from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import MEDIAN
 from fadecast.jobs.fade.status import CellResult
@@ -98,7 +98,7 @@ def _readings(logs: FolderTables, outcomes: pd.DataFrame, ages: pd.Series) -> di
     readings = {}
     for cell_id, rows in cycles.groupby("cell_id").indices.items():
         soh = capacity_ah[rows] / nominal_ah[cell_id]
-        readings[cell_id] = Readings(age[rows], smoothed(soh) if len(soh) > MOST_CHECKUPS else soh)
+        readings[cell_id] = Readings(age[rows], smoothed(soh) if len(soh) > MAX_CHECKUPS else soh)
     return readings
 
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from fadecast.jobs.api.keywords import settings_from
-from fadecast.jobs.decisions.conditions import listed
-from fadecast.jobs.decisions.next_tests import Resources
+from fadecast.jobs.decisions.next_tests import LabResources
 from fadecast.jobs.decisions.projection import Projection
 from fadecast.schemas.errors import UsageError
+from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.settings.use import LABEL_NAMES, SHORT_NAMES, Use
 
@@ -48,7 +48,7 @@ class AskedParts:
         """Return an answer's note, with a sentence on any columns that were ignored."""
         if not self.ignored_columns:
             return note
-        columns = listed([f"`{name}`" for name in self.ignored_columns])
+        columns = join_with_and([f"`{name}`" for name in self.ignored_columns])
         return " ".join(filter(None, [note, f"It ignores {columns}, which `factors` does not name."]))
 
 
@@ -115,14 +115,14 @@ def projected_years(projection: Projection, years: object) -> Sequence[float]:
 
 def resources_from(
     channels: int, duration: float, allowed: object, candidates: Sequence[Use], life: LifeSettings
-) -> Resources:
+) -> LabResources:
     """Return what a caller says that the lab has to offer, or raise with the argument that is wrong."""
     if not (isinstance(channels, Real) and channels >= 1 and channels % 1 == 0):
         raise UsageError(f"`channels` is {channels!r}. Give the number of free channels, such as 8.")
     if not (isinstance(duration, Real) and 0 < duration < math.inf):
         raise UsageError(f"`duration` is {duration!r}. Give how long the tests may run, in the unit of the lives.")
     ranges = settings_from({"allowed": allowed, "factors": life.factors}).life.allowed
-    return Resources(int(channels), float(duration), ranges, candidates)
+    return LabResources(int(channels), float(duration), ranges, candidates)
 
 
 def _is_one_row(given: object) -> bool:

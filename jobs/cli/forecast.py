@@ -88,10 +88,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
             _show_further(title, tables[name].drop_columns(hidden))
     say_faults(tables)
     if args.out:
-        from fadecast.jobs.report.page import report_of
+        from fadecast.jobs.report.page import render_report
 
         write_answers(tables, args.out)
-        (args.out / "report.html").write_text(report_of(tables, life), encoding="utf-8")
+        (args.out / "report.html").write_text(render_report(tables, life), encoding="utf-8")
         report_progress(f"The tables and report.html are in {args.out}.")
 
 

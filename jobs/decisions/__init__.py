@@ -6,18 +6,18 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from fadecast.jobs.decisions import next_tests
-from fadecast.jobs.decisions.advice import GroupNeeds, advice_columns
+from fadecast.jobs.decisions.cell_groups import FLEET, Cohort, Group, cohorts, group_life_columns
 from fadecast.jobs.decisions.comparisons import comparison_rows
 from fadecast.jobs.decisions.confidence import FEWEST_FOR_CURVE
 from fadecast.jobs.decisions.effects import Effect
-from fadecast.jobs.decisions.groups import FLEET, Cohort, Group, cohorts, group_life_columns
-from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.life_in_use import use_tables
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.outliers import outlier_columns
 from fadecast.jobs.decisions.qualification import Judge
-from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.decisions.use import use_tables
+from fadecast.jobs.decisions.read_lives import read_lives
+from fadecast.jobs.decisions.stopping_advice import GroupNeeds, advice_columns
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables import decisions as tables

@@ -9,14 +9,15 @@ from itertools import combinations
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE, listed
+from fadecast.jobs.decisions.cell_groups import GROUP_COLUMNS, Group, bounded_columns
+from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE
 from fadecast.jobs.decisions.confidence import B10_SHARE, CONFIDENCE
 from fadecast.jobs.decisions.factors import OPTIONAL_COLUMNS
-from fadecast.jobs.decisions.groups import GROUP_COLUMNS, Group, bounded_columns
 from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife, scatter_variance
 from fadecast.jobs.decisions.median_life import MedianLife, cells_for_median, median_life
 from fadecast.jobs.decisions.simulation import Draws
 from fadecast.schemas.contract import Row
+from fadecast.schemas.sentences import join_with_and
 
 # Up to this many groups, every pair is compared. Past it, each group meets the best one and its nearest rivals.
 MOST_GROUPS_FOR_ALL_PAIRS, NEAREST_RIVALS = 50, 3
@@ -108,13 +109,13 @@ def _compare(a: Rival, b: Rival, group_by: str, margin: float) -> Row:
         matches = _matches(a, b, varied)
     if not matches:
         differing = [words[name] for name in varied if a.values[name] != b.values[name]]
-        confounded = listed(differing or [words[name] for name in varied])
+        confounded = join_with_and(differing or [words[name] for name in varied])
         return _Ratio(_matches(a, b, ())).columns() | {"confounded_with": confounded}
     ratio = _Ratio(matches)
     return {
         **ratio.columns(),
         **ratio.verdict_columns(margin),
-        "adjusted_for": listed([words[name] for name in varied]) or None,
+        "adjusted_for": join_with_and([words[name] for name in varied]) or None,
         "compared_at": _compared_at(matches, varied) if varied else None,
         "cell_ids_a": _cell_ids([sample for sample, _ in matches], a),
         "cell_ids_b": _cell_ids([sample for _, sample in matches], b),
@@ -199,7 +200,7 @@ def _compared_at(matches: Sequence[Match], matched: Sequence[str]) -> str:
             return f"no declared {cell.known_factors.words[name]}"
         return cell.known_factors.describe(name, value)
 
-    named = [listed([words(name, a.cells[0]) for name in matched]) for a, _ in matches[:MOST_MATCHES_NAMED]]
+    named = [join_with_and([words(name, a.cells[0]) for name in matched]) for a, _ in matches[:MOST_MATCHES_NAMED]]
     unnamed = len(matches) - len(named)
     return "; ".join(named) + (f"; and {unnamed:,} more" if unnamed else "")
 

@@ -91,8 +91,3 @@ def nearest_mean_soc(mean_soc: float, depth: float) -> float:
     """Return the mean SOC nearest to the given one around which a cycle of this depth stays between empty and full."""
     half_depth = min(depth, 1) / 2
     return min(max(mean_soc, half_depth), 1 - half_depth)
-
-
-def listed(words: Sequence[str]) -> str:
-    """Return words such as "temperature, chemistry and lot"."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, TEMPERATURE, listed, nearest_mean_soc
+from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, TEMPERATURE, nearest_mean_soc
 from fadecast.jobs.decisions.experiment import ConditionRange, Experiment
 from fadecast.jobs.decisions.life_model import LifeModel, band_columns, normal_percentiles
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
+from fadecast.schemas.sentences import join_with_and
 
 CURVE_POINTS = 21
 # A condition is confounded once the other factors that vary explain this share of its variance.
@@ -42,7 +43,7 @@ class Effect:
             "highest": self._values[-1],
             "longest_life_at": self._values[best],
             "held_at": self._held_text(),
-            "confounded_with": listed(confounders) or None,
+            "confounded_with": join_with_and(confounders) or None,
             **band_columns("life_ratio", np.exp(self._log_ratio(-1, 0))),
         }
         if self._tested.condition is TEMPERATURE and not confounders:
@@ -72,7 +73,7 @@ class Effect:
         experiment = self._experiment
         varied = {tested.condition.name for tested in experiment.varied_ranges} | set(experiment.varied_labels)
         held = [(name, value) for name, value in self._held.items() if name in varied and value is not None]
-        return listed([experiment.factors.describe(name, value) for name, value in held]) or None
+        return join_with_and([experiment.factors.describe(name, value) for name, value in held]) or None
 
 
 def held_factors(experiment: Experiment, swept: ConditionRange) -> Row:

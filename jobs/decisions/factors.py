@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import CONDITIONS, Condition, listed
+from fadecast.jobs.decisions.conditions import CONDITIONS, Condition
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.errors import UsageError
+from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.use import LABEL_NAMES, column_key
 
 # The last is the words for where a cell's life ends.
@@ -97,7 +98,7 @@ def _is_number(value: object) -> bool:
 
 
 def _why_no_factor(name: str, headers: Sequence[str]) -> str:
-    choices = f", or name one that it has: {listed([f'`{header}`' for header in headers])}" if headers else ""
+    choices = f", or name one that it has: {join_with_and([f'`{header}`' for header in headers])}" if headers else ""
     return f"`factors` names `{name}`, which no cell declares. Add that column to `cells.csv`{choices}."
 
 

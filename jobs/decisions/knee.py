@@ -13,7 +13,7 @@ from fadecast.schemas.contract import Row
 
 FEWEST_READINGS = 6
 # A record of no more readings than this is one of check-ups, too far apart to smooth.
-MOST_CHECKUPS = 40
+MAX_CHECKUPS = 40
 # A long record is thinned to between this many readings and twice as many. Each is then the median of the readings at
 # the offsets `AROUND` it.
 FEWEST_SEARCHED, AROUND = 100, np.arange(-2, 3)
@@ -43,7 +43,7 @@ def knee_columns(history: CellHistory) -> Row:
 def _onset(age: Reals, measured: Reals) -> float | None:
     """The reading that stands furthest above the chord of the fade curve, if the curve bends enough there."""
     soh = measured
-    if len(measured) > MOST_CHECKUPS:
+    if len(measured) > MAX_CHECKUPS:
         # Medians of five, at evenly spread readings. The last two readings have none, and may be a dip.
         places = np.arange(len(age) - 3, 1, -max(len(age) // FEWEST_SEARCHED, 1))[::-1]
         age, soh, measured = age[places], np.sort(measured[places[:, None] + AROUND])[:, 2], measured[places]

@@ -14,8 +14,8 @@ import numpy as np
 from fadecast.jobs.decisions import ageing_law
 from fadecast.jobs.decisions.ageing_law import AgeingLaw, Mechanism, log_units_per_equivalent_cycle
 from fadecast.jobs.decisions.conditions import stresses_of
-from fadecast.jobs.decisions.departures import Departures, likeliest_variances
 from fadecast.jobs.decisions.experiment import Experiment
+from fadecast.jobs.decisions.gaussian_process import Departures, likeliest_variances
 from fadecast.jobs.decisions.lives import NORMAL_P90
 from fadecast.jobs.decisions.simulation import FLEET_SHARE
 from fadecast.schemas.arrays import Reals

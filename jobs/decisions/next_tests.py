@@ -11,17 +11,17 @@ from itertools import product
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.decisions.experiment import Experiment
+from fadecast.jobs.decisions.life_in_use import factors_json
 from fadecast.jobs.decisions.life_model import LifeModel
-from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import NORMAL_P90
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import yearly_amount
-from fadecast.jobs.decisions.questions import Question, checked_value
-from fadecast.jobs.decisions.use import factors_json
+from fadecast.jobs.decisions.use_query import Question, checked_value
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
+from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.settings.use import CONDITION_NAMES, Use, fits_in_soc_range
 
@@ -38,7 +38,7 @@ LITTLE_NARROWING = 0.1
 
 
 @dataclass(frozen=True)
-class Resources:
+class LabResources:
     """What the lab has to offer. Candidates, if there are any, are the only tests that it can run."""
 
     channels: int
@@ -52,12 +52,12 @@ def nightly_rows(models: LifeModels, life: LifeSettings) -> list[Row]:
     if life.free_channels is None or life.test_duration is None:
         return []
     try:
-        return plan_tests(models, life.use, Resources(life.free_channels, life.test_duration, life.allowed))
+        return plan_tests(models, life.use, LabResources(life.free_channels, life.test_duration, life.allowed))
     except UsageError as error:
         return [{"test": 1, "note": str(error)}]
 
 
-def plan_tests(models: LifeModels, use: Sequence[Use], resources: Resources) -> list[Row]:
+def plan_tests(models: LifeModels, use: Sequence[Use], resources: LabResources) -> list[Row]:
     """Return a row for each test to start, the most useful first."""
     if not use:
         raise UsageError("Give the `use` whose life the tests should narrow, such as {'temperature_c': 25}.")
@@ -226,7 +226,7 @@ def _notes(
         elif wanted and max(min(offered) - min(wanted), max(wanted) - max(offered)) > condition.resolution / 2:
             out_of_reach.append(condition.words)
     if out_of_reach:
-        notes.append(f"The use's {listed(out_of_reach)} cannot be tested within what is allowed. See `allowed`.")
+        notes.append(f"The use's {join_with_and(out_of_reach)} cannot be tested within what is allowed. See `allowed`.")
     if rows[0]["expected_life"] > rows[0]["duration"]:
         notes.append("The cells of the first test should outlast the time allowed, so their lives will be forecast.")
     if rows[-1]["narrowing"] < LITTLE_NARROWING:

@@ -11,9 +11,9 @@ from datetime import date
 
 import numpy as np
 
-from fadecast.jobs.decisions.account import Account
+from fadecast.jobs.decisions.cell_groups import days_after
 from fadecast.jobs.decisions.confidence import CONFIDENCE, EVEN_CHANCE, FEWEST_FOR_CURVE, WeibullCurve, confidence
-from fadecast.jobs.decisions.groups import days_after
+from fadecast.jobs.decisions.life_distribution import Account
 from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife
 from fadecast.jobs.decisions.simulation import as_days
 from fadecast.schemas.arrays import Reals

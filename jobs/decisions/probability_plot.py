@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fadecast.jobs.decisions.account import Account
-from fadecast.jobs.decisions.groups import cohorts
+from fadecast.jobs.decisions.cell_groups import cohorts
+from fadecast.jobs.decisions.life_distribution import Account
 from fadecast.jobs.decisions.lives import CellLife
 
 # The shares of ended cells at which the band is worked out.

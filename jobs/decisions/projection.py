@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fadecast.jobs.decisions.cell_groups import percentile_columns
 from fadecast.jobs.decisions.conditions import CHARGE_RATE, DEPTH, DISCHARGE_RATE
-from fadecast.jobs.decisions.groups import percentile_columns
 from fadecast.jobs.decisions.life_model import BATCH_ROWS, LifeModel
-from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import CellLife
-from fadecast.jobs.decisions.questions import Question
+from fadecast.jobs.decisions.model_set import LifeModels
+from fadecast.jobs.decisions.use_query import Question
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError

@@ -8,8 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-from fadecast.jobs.decisions.account import Account
-from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.decisions.confidence import (
     B10_SHARE,
     CONFIDENCE,
@@ -18,12 +16,14 @@ from fadecast.jobs.decisions.confidence import (
     FEWEST_FOR_CURVE,
     confidence,
 )
+from fadecast.jobs.decisions.life_distribution import Account
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.outlook import Outlook, outlook, together
 from fadecast.jobs.decisions.simulation import Simulation
 from fadecast.schemas.ages import age_text
 from fadecast.schemas.contract import Row
+from fadecast.schemas.sentences import join_with_and
 
 Verdict = Literal["pass", "fail", "not yet"]
 LotNames = tuple[str, ...]
@@ -131,7 +131,9 @@ class Judge:
             return None
         outcome = self._with_its_lots(whole, cells)
         factors = cells[0].known_factors.words
-        mixed_in = listed([words for name, words in factors.items() if len({c.factors[name] for c in whole.cells}) > 1])
+        mixed_in = join_with_and(
+            [words for name, words in factors.items() if len({c.factors[name] for c in whole.cells}) > 1]
+        )
         reasons = [_evidence(whole), outcome.remark, _next_step(outcome, cells[0].unit)]
         return {
             "cells": whole.judged_cells,
@@ -209,7 +211,9 @@ def _targets(qualification: Qualification) -> list[float]:
 def _lots_in_words(lots: Sequence[LotNames]) -> str:
     names = [name for lot in lots for name in lot]
     named, others = sorted(names)[:MOST_LOTS_NAMED], len(names) - MOST_LOTS_NAMED
-    return ("lot " if len(names) == 1 else "lots ") + listed(named + ([f"{others:,} more"] if others > 0 else []))
+    return ("lot " if len(names) == 1 else "lots ") + join_with_and(
+        named + ([f"{others:,} more"] if others > 0 else [])
+    )
 
 
 def _evidence(whole: Qualification) -> str:

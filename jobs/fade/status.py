@@ -5,8 +5,8 @@ from datetime import date
 
 import numpy as np
 
+from fadecast.jobs.decisions.fade_shape import shape_columns
 from fadecast.jobs.decisions.knee import knee_columns
-from fadecast.jobs.decisions.shape import shape_columns
 from fadecast.jobs.fade.ages import why_not_in
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.criteria import CAPACITY, MEASURES

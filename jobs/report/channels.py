@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.report_source import ReportSource
 from fadecast.schemas.contract import Row
 
 MONTHS_SHOWN = 12

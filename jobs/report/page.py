@@ -15,9 +15,9 @@ from fadecast.jobs.lake.damage import naming_damage
 from fadecast.jobs.lake.nights import run_before, shown_run, unvoided_runs
 from fadecast.jobs.lake.sql import connect
 from fadecast.jobs.report import wording
-from fadecast.jobs.report.contents import gather
 from fadecast.jobs.report.health import NEEDS_ATTENTION, Health, check_runs
-from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.page_values import gather
+from fadecast.jobs.report.report_source import ReportSource
 from fadecast.schemas.ages import age_text
 from fadecast.schemas.contract import Row
 from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
@@ -57,7 +57,7 @@ def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) 
     return paths[-1]
 
 
-def report_of(tables: Mapping[str, pa.Table], life: LifeSettings) -> str:
+def render_report(tables: Mapping[str, pa.Table], life: LifeSettings) -> str:
     """The HTML for one run's tables, held in memory by name. A table that is left out counts as empty."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         database.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.report.wording import counted, number
 from fadecast.schemas.ages import age_text
 from fadecast.schemas.contract import Row
+from fadecast.schemas.sentences import join_with_and
 
 # Fewer tested cells than this say little about a model.
 FEWEST_CELLS = 8
@@ -143,4 +143,4 @@ def _weakness(weak: Sequence[Score]) -> str:
     shown = [score for score in weak if score.measure == weak[0].measure]
     places = [f"at an age of {score.age}" if score.age else f"{score.horizon} ahead" for score in shown]
     shares = [f"{number(score.coverage, '.0%')} {place}" for score, place in zip(shown, places, strict=True)]
-    return f"The {RANGE} of {'life' if weak[0].measure == 'rul' else 'SOH'} held only {listed(shares)}."
+    return f"The {RANGE} of {'life' if weak[0].measure == 'rul' else 'SOH'} held only {join_with_and(shares)}."

@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from fadecast.jobs.api.plots.drawing import draw_figure
 from fadecast.jobs.decisions.conditions import TEMPERATURE
-from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import Projection
-from fadecast.jobs.report.charts.effects import arrhenius_chart, effect_chart, with_models
-from fadecast.jobs.report.charts.projection import projection_chart
+from fadecast.jobs.report.charts.effect_charts import arrhenius_chart, effect_chart, pair_with_models
+from fadecast.jobs.report.charts.projection_chart import projection_chart
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.use import Use
 
@@ -20,7 +20,7 @@ def plot_effects(tables: Mapping[str, pa.Table], models: LifeModels) -> Figure:
     effects, curves = tables["effects"].to_pylist(), tables["life_by_condition"].to_pylist()
     if not effects:
         raise UsageError("No condition varies among the cells that have a life. Declare the conditions in `cells`.")
-    return draw_figure([effect_chart(effect, curves, model) for effect, model in with_models(effects, models)])
+    return draw_figure([effect_chart(effect, curves, model) for effect, model in pair_with_models(effects, models)])
 
 
 def plot_arrhenius(tables: Mapping[str, pa.Table], models: LifeModels) -> Figure:
@@ -29,7 +29,7 @@ def plot_arrhenius(tables: Mapping[str, pa.Table], models: LifeModels) -> Figure
     if not effects:
         raise UsageError("An Arrhenius plot needs lives at two temperatures or more. Give `temperature_c` in `cells`.")
     curves = tables["life_by_condition"].to_pylist()
-    return draw_figure([arrhenius_chart(effect, curves, model) for effect, model in with_models(effects, models)])
+    return draw_figure([arrhenius_chart(effect, curves, model) for effect, model in pair_with_models(effects, models)])
 
 
 def plot_projection(tables: Mapping[str, pa.Table], models: LifeModels, use: Sequence[Use]) -> Figure:

@@ -6,9 +6,9 @@ import pyarrow as pa
 from matplotlib.figure import Figure
 
 from fadecast.jobs.api.plots.drawing import draw_figure
-from fadecast.jobs.decisions.groups import FLEET, group_name
-from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.report.charts.weibull import weibull_charts
+from fadecast.jobs.decisions.cell_groups import FLEET, group_name
+from fadecast.jobs.decisions.read_lives import read_lives
+from fadecast.jobs.report.charts.weibull_chart import weibull_charts
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.life import LifeSettings
 

@@ -29,7 +29,7 @@ def test_many_replicates_do_not_average_their_shared_error_away():
 def test_the_weibull_fit_is_scipys_and_its_bounds_hold_four_times_in_five():
     from scipy.stats import CensoredData, weibull_min
 
-    from fadecast.jobs.decisions.weibull import weibull_columns
+    from fadecast.jobs.decisions.weibull_fit import weibull_columns
 
     samples = 1000 * np.random.default_rng(1).weibull(4, (400, 60))
     fits = [weibull_columns(lives[lives < 1000], [1000] * (lives >= 1000).sum()) for lives in samples]
@@ -44,7 +44,7 @@ def test_the_weibull_fit_is_scipys_and_its_bounds_hold_four_times_in_five():
 
 @pytest.mark.parametrize("cells", [5, 8])
 def test_the_weibull_lower_bound_misses_one_small_lot_in_ten(cells):
-    from fadecast.jobs.decisions.weibull import weibull_columns
+    from fadecast.jobs.decisions.weibull_fit import weibull_columns
 
     lots = 1000 * np.random.default_rng(2).weibull(4, (500, cells))
     bounds = np.array([weibull_columns(lives, [])["weibull_b10_life_p10"] for lives in lots])

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 
 from fadecast.jobs.decisions import decide
-from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.life_in_use import lives_at
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import Projection
-from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.decisions.use import lives_at
+from fadecast.jobs.decisions.read_lives import read_lives
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.settings.use import Use

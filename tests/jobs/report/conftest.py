@@ -5,7 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
-from fadecast.jobs.report.page import report_of
+from fadecast.jobs.report.page import render_report
 from fadecast.schemas.settings import load_settings
 from tests import made_up_lab as lab
 
@@ -47,7 +47,7 @@ def page_of(tmp_path, open_page):
     """Opens the report of tables held in memory."""
 
     def page_of(tables, life=lab.LIFE, **device):
-        (path := tmp_path / "report.html").write_text(report_of(tables, life), encoding="utf-8")
+        (path := tmp_path / "report.html").write_text(render_report(tables, life), encoding="utf-8")
         return open_page(path, **device)
 
     return page_of

@@ -12,7 +12,7 @@ import fadecast as api
 from fadecast.jobs.decisions import decide
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
-from fadecast.jobs.report.page import report_of
+from fadecast.jobs.report.page import render_report
 from fadecast.schemas.settings.life import LifeSettings
 from tests.jobs.report.conftest import column
 from tests.made_up_lab import LIFE, TABLES, fault_tables, lab_tables, soh_at, store_night
@@ -82,7 +82,7 @@ def test_a_failed_night_says_so_before_any_forecast_and_above_the_last_good_one(
 
 
 def test_an_empty_fleet(tmp_path, open_page):
-    (path := tmp_path / "report.html").write_text(report_of({}, LIFE))
+    (path := tmp_path / "report.html").write_text(render_report({}, LIFE))
     page = open_page(path)
     assert page.inner_text("h1") == "The forecasts of 0 cells."
     assert serious_violations(page) == []
@@ -155,7 +155,7 @@ def test_a_phone_shows_the_whole_width_and_a_tap_gives_a_value(report, open_page
 def test_awkward_names_stay_text_in_the_page_its_addresses_and_its_export(tmp_path, open_page):
     names = [*AWKWARD_IDS, "a&b #1 +50%"]
     tables = lab_tables(lives={name: (name, 700 + place) for place, name in enumerate(names)})
-    (path := tmp_path / "report.html").write_text(report_of(tables, LIFE))
+    (path := tmp_path / "report.html").write_text(render_report(tables, LIFE))
     page = open_page(path)
     for link in page.locator("#ending-soon li a, #cell-table a").all():
         link.dispatch_event("click")

@@ -8,7 +8,7 @@ import pytest
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
 from fadecast.jobs.report.health import check_health
-from fadecast.jobs.report.page import report_of
+from fadecast.jobs.report.page import render_report
 from fadecast.jobs.report.trust import signals_gain, trust_in_model, trust_in_replay
 from fadecast.schemas.tables.decisions import BACKTEST
 from tests.made_up_lab import LIFE, TABLES, lab_tables, raw_log_tables, store_night
@@ -16,7 +16,7 @@ from tests.made_up_runs import store_run
 
 
 def test_logs_without_dates_are_spoken_of_in_cycles():
-    page = report_of(lab_tables(dated=False), LIFE)
+    page = render_report(lab_tables(dated=False), LIFE)
     assert "end of life within 100 cycles" in page
     assert "30 days" not in page
 
@@ -98,7 +98,7 @@ def test_the_longest_horizon_does_not_hide_a_shorter_one_at_which_the_ranges_fai
 
 def test_ranges_that_failed_are_warned_of_beside_the_verdicts():
     backtest = BACKTEST.from_rows([replayed(100, life_coverage=0.3)])
-    page = report_of(lab_tables() | {"backtest": backtest}, LIFE)
+    page = render_report(lab_tables() | {"backtest": backtest}, LIFE)
     assert "Do not rely on the ranges" in page.split('id="qualification"')[1].split("</article>")[0]
 
 
@@ -118,7 +118,7 @@ def test_an_anomaly_names_its_cycle_its_file_and_its_duration(hours_in, words):
     sample = log | {"cell_id": "a", "voltage_volt": 4, "current_ampere": 1, "net_capacity_ah": 0, "source_id": 1}
     samples = [sample | {"test_time_second": 3600 * n, "cycle_count": 10 + n} for n in range(1, 5)]
     rows = {"cycles": cycles, "anomalies": [anomaly], "measurements": samples}
-    page = report_of(tables | {name: TABLES[name].from_rows(each) for name, each in rows.items()}, LIFE)
+    page = render_report(tables | {name: TABLES[name].from_rows(each) for name, each in rows.items()}, LIFE)
     assert f"It began {words} into log.csv, and lasted 15 min." in page
 
 

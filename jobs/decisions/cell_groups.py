@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fadecast.jobs.decisions.account import Account
+from fadecast.jobs.decisions.life_distribution import Account
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.median_life import MedianLife, cells_for_median, median_life
 from fadecast.jobs.decisions.simulation import Draws, Simulation, simulate
-from fadecast.jobs.decisions.weibull import weibull_columns
+from fadecast.jobs.decisions.weibull_fit import weibull_columns
 from fadecast.schemas.contract import PERCENTILES, Row
 
 # Each standard `group_by`, with its column of `cells`.

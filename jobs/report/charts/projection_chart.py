@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.projection import Projection
 from fadecast.jobs.report.charts.chart import BLUE, GREY, RED, Axis, Chart, Mark, Series, evenly_picked, rounded
-from fadecast.jobs.report.charts.effects import median_lives
+from fadecast.jobs.report.charts.effect_charts import median_lives
 from fadecast.jobs.report.wording import number, with_range
 from fadecast.schemas.ages import AGES, age_column, age_text
 from fadecast.schemas.contract import PERCENTILES, Row
+from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.use import Use
 
 # More readings than this would hide the curve.
@@ -63,7 +63,7 @@ def _projection_text(projection: Projection, years: Sequence[Row]) -> str:
     first, parts = years[0], projection.parts
     amounts = f"these {len(parts):,} parts"
     if len(parts) <= MOST_PARTS_NAMED:
-        amounts = listed([amount for part in parts if (amount := yearly_amount_text(part))])
+        amounts = join_with_and([amount for part in parts if (amount := yearly_amount_text(part))])
     life = with_range(first, "life_years", "years", ",.1f")
     text = f"With {amounts}, a new cell is expected to reach an SOH of {number(first['eol_soh'], '.0%')} after {life}."
     safe_years = [row["year"] for row in years if row["year"] and row["ended_probability"] <= 0.1]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fadecast.jobs.report.cells import STATUSES
-from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.cell_rows import STATUSES
+from fadecast.jobs.report.report_source import ReportSource
 from fadecast.schemas.ages import AGES
 from fadecast.schemas.contract import Row
 

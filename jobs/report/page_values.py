@@ -5,18 +5,18 @@ from dataclasses import asdict
 from typing import Any
 
 from fadecast.jobs.decisions import decide
-from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import CellLife
-from fadecast.jobs.decisions.reading import read_lives
-from fadecast.jobs.report.anomalies import anomaly_rows
-from fadecast.jobs.report.cells import PAGE_COLUMNS, cell_rows, page_values
+from fadecast.jobs.decisions.model_set import LifeModels
+from fadecast.jobs.decisions.read_lives import read_lives
+from fadecast.jobs.report.anomaly_rows import anomaly_rows
+from fadecast.jobs.report.cell_curves import MOST_CELLS_IN_DETAIL, cell_curves
+from fadecast.jobs.report.cell_rows import PAGE_COLUMNS, cell_rows, page_values
 from fadecast.jobs.report.channels import channels_coming_free
-from fadecast.jobs.report.curves import MOST_CELLS_IN_DETAIL, cell_curves
-from fadecast.jobs.report.groups import group_rows, weibull_plots
-from fadecast.jobs.report.source import ReportSource
-from fadecast.jobs.report.today import WatchList, is_on_a_channel, watch_lists
+from fadecast.jobs.report.groups_section import group_rows, weibull_plots
+from fadecast.jobs.report.report_source import ReportSource
 from fadecast.jobs.report.trust import signals_gain, trust_in_model, trust_in_replay
-from fadecast.jobs.report.use import use_section
+from fadecast.jobs.report.use_section import use_section
+from fadecast.jobs.report.watch_lists import WatchList, is_on_a_channel, watch_lists
 from fadecast.schemas.ages import AGES
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings

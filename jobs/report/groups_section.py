@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.report.charts.chart import Chart
-from fadecast.jobs.report.charts.weibull import weibull_charts
+from fadecast.jobs.report.charts.weibull_chart import weibull_charts
 from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.decisions import GROUP_LIFE
 

@@ -1,6 +1,6 @@
 """The report's row for each cell, with ages and lives in the cell's `life_unit`."""
 
-from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.report_source import ReportSource
 from fadecast.schemas.contract import Row
 
 # Rows of earlier releases have their ages and lives only in cycles or days.

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+from fadecast.jobs.decisions.cell_groups import FLEET, STORED_SUFFIX
 from fadecast.jobs.decisions.confidence import B10_SHARE
-from fadecast.jobs.decisions.groups import FLEET, STORED_SUFFIX
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.probability_plot import PlotPoint, ProbabilityPlot, probability_plots
 from fadecast.jobs.report.charts.chart import (

@@ -9,8 +9,8 @@ import numpy as np
 from fadecast.jobs.decisions.conditions import TEMPERATURE, Condition
 from fadecast.jobs.decisions.effects import held_factors
 from fadecast.jobs.decisions.life_model import LifeModel
-from fadecast.jobs.decisions.life_models import LifeModels
 from fadecast.jobs.decisions.lives import CellLife
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.report.charts.chart import (
     AMBER,
     BLUE,
@@ -45,7 +45,7 @@ class CellPoint:
     """Whether the cell was tested at other conditions than the curve's, so that its life is scaled to those."""
 
 
-def with_models(effects: Sequence[Row], models: LifeModels) -> Iterator[tuple[Row, LifeModel]]:
+def pair_with_models(effects: Sequence[Row], models: LifeModels) -> Iterator[tuple[Row, LifeModel]]:
     """Yields each row of `effects` with the model behind it, leaving out any that the cells no longer give."""
     for effect in effects:
         model = models.find(effect["life_unit"], effect["test_kind"])

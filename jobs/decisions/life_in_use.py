@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fadecast.jobs.decisions.life_model import LifeModel, band_columns
-from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import Projection
-from fadecast.jobs.decisions.questions import Question
+from fadecast.jobs.decisions.use_query import Question
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.use import Use

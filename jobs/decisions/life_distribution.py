@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fadecast.jobs.decisions.conditions import listed
 from fadecast.jobs.decisions.confidence import (
     B10_SHARE,
     EVEN_CHANCE,
@@ -18,6 +17,7 @@ from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.simulation import Simulation
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import PERCENTILES
+from fadecast.schemas.sentences import join_with_and
 
 # A percentile of life is sought up to this factor beyond the longest life, by halving the range this many times.
 FURTHEST_EXTRAPOLATION, BISECTIONS = 10, 18
@@ -104,5 +104,5 @@ class Account:
         """Return words such as "5 measured and 15 forecast lives"."""
         measured = sum(cell.ended_at is not None for cell in self.cells)
         counts = {"measured": measured, "forecast": len(self.cells) - measured, "censored": len(self.censored)}
-        kinds = listed([f"{count:,} {kind}" for kind, count in counts.items() if count])
+        kinds = join_with_and([f"{count:,} {kind}" for kind, count in counts.items() if count])
         return f"{kinds} {'life' if sum(counts.values()) == 1 else 'lives'}"

@@ -5,13 +5,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, Condition, listed
+from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, Condition
 from fadecast.jobs.decisions.experiment import ConditionRange, Experiment
 from fadecast.jobs.decisions.life_model import LifeModel
-from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.schemas.ages import AGES
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
+from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.use import Use, fits_in_soc_range
 
 MAX_LABELS_SUGGESTED = 3
@@ -81,7 +82,7 @@ class Question:
         sentences = []
         if left_out:
             usual = [experiment.factors.describe(name, completed[name]) for name in left_out]
-            sentences.append(f"It takes the lab's usual {listed(usual)}.")
+            sentences.append(f"It takes the lab's usual {join_with_and(usual)}.")
         if "chemistry" in experiment.varied_labels and "chemistry" not in self.factors:
             sentences.append(
                 "The lab has several chemistries, and the band spans them. Give `chemistry` to choose one."
@@ -133,7 +134,7 @@ def _tested_label(experiment: Experiment, label: str, value: Any) -> str:
     if len(alike) == 1:
         return alike[0]
     nearest = difflib.get_close_matches(name, tested, MAX_LABELS_SUGGESTED, cutoff=0)
-    fix = f"Name one that has, such as {listed(nearest)}" if tested else f"Declare `{label}` in `cells.csv`"
+    fix = f"Name one that has, such as {join_with_and(nearest)}" if tested else f"Declare `{label}` in `cells.csv`"
     raise UsageError(f"{_cells_text(experiment)} has the {label} {name!r}. {fix}, or leave it out.")
 
 
@@ -144,7 +145,7 @@ def _tested_threshold(experiment: Experiment, share: float) -> str:
         if threshold.startswith(f"{100 * share:.4g} %"):
             return threshold
     raise UsageError(
-        f"These lives end at {listed(tested)}, so they cannot answer for an `eol_threshold` of {share:g}. "
+        f"These lives end at {join_with_and(tested)}, so they cannot answer for an `eol_threshold` of {share:g}. "
         "Forecast again with that `eol_threshold`."
     )
 

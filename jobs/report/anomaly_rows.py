@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.report_source import ReportSource
 from fadecast.jobs.report.wording import duration
 from fadecast.schemas.contract import Row
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE
-from fadecast.jobs.decisions.life_models import LifeModels
+from fadecast.jobs.decisions.life_in_use import part_of
+from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import Projection
-from fadecast.jobs.decisions.use import part_of
 from fadecast.jobs.report.charts.chart import Chart
-from fadecast.jobs.report.charts.effects import arrhenius_chart, effect_chart, with_models
-from fadecast.jobs.report.charts.projection import projection_chart, projection_title, yearly_amount_text
-from fadecast.jobs.report.source import ReportSource
+from fadecast.jobs.report.charts.effect_charts import arrhenius_chart, effect_chart, pair_with_models
+from fadecast.jobs.report.charts.projection_chart import projection_chart, projection_title, yearly_amount_text
+from fadecast.jobs.report.report_source import ReportSource
 from fadecast.jobs.report.wording import counted
 from fadecast.schemas.ages import OTHER_AGE_COLUMNS, age_number, age_text
 from fadecast.schemas.contract import Row
@@ -113,7 +113,7 @@ def _next_tests(rows: Sequence[Row]) -> NextTests | None:
 
 
 def _effect_charts(decided: Mapping[str, list[Row]], models: LifeModels) -> Iterator[Chart]:
-    for effect, model in with_models(decided["effects"], models):
+    for effect, model in pair_with_models(decided["effects"], models):
         yield effect_chart(effect, decided["life_by_condition"], model)
         if effect["condition"] == TEMPERATURE.name:
             yield arrhenius_chart(effect, decided["life_by_condition"], model)

@@ -68,13 +68,13 @@ class Lab:
         report_progress(f"Training: {name}.")
         Location(str(compilation_folder())).remove()  # Every contender compiles, as on a first night.
         settings, started = load_settings(self.home), time.time()
-        runs = Location(settings.stored("runs"))
+        runs = Location(settings.storage_uri("runs"))
         yield
         (events,) = (runs / entry.path for entry in runs.walk() if "tfevents" in entry.path)
         curve = _read_curve(events)
         timings[name] = Timing(curve[0][0] - started, [(at - curve[0][0], loss) for at, loss in curve])
         # The next contender must not resume this one's work.
-        for leftover in (events, Location(settings.stored("checkpoints"))):
+        for leftover in (events, Location(settings.storage_uri("checkpoints"))):
             leftover.remove()
 
     def with_tf_config(self, workers: int, **variables: str) -> None:

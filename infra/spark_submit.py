@@ -12,7 +12,7 @@ from fadecast.infra.hadoop_access import java_kerberos_environment
 from fadecast.infra.processes import end_process_trees
 from fadecast.infra.spark import LIGHT_JVM, launcher_environment, open_log, spark_home
 from fadecast.infra.yarn.hadoop_conf import hadoop_conf_dir
-from fadecast.schemas.errors import UnansweredError
+from fadecast.schemas.errors import ResourceManagerUnavailableError
 from fadecast.schemas.settings import Settings
 
 SUBMITTED = re.compile(r"Submitt(?:ing|ed) application (application_\d+_\d+)")
@@ -56,7 +56,7 @@ class SparkSubmit:
         if self.application_id:
             from fadecast.infra.yarn.resourcemanager import ResourceManager
 
-            with contextlib.suppress(UnansweredError):
+            with contextlib.suppress(ResourceManagerUnavailableError):
                 return str(
                     ResourceManager.from_settings(self._settings).application(self.application_id).get("diagnostics")
                     or ""

@@ -57,7 +57,7 @@ class StepContext:
     @property
     def run_folder(self) -> Location:
         """For what is kept with the run: Data Docs and loss curves."""
-        return Location(self.settings.stored("runs")) / self.run_id
+        return Location(self.settings.storage_uri("runs")) / self.run_id
 
     @cached_property
     def workers(self) -> Workers:

@@ -22,11 +22,11 @@ class Resources(NamedTuple):
             parts.append("1 GPU" if self.gpus == 1 else f"{self.gpus} GPUs")
         return ", ".join(parts)
 
-    def less(self, other: "Resources") -> "Resources":
+    def minus(self, other: "Resources") -> "Resources":
         """Return what is left of each resource after subtracting `other`, but not less than zero."""
         return Resources(*(max(mine - theirs, 0) for mine, theirs in zip(self, other, strict=True)))
 
-    def capped(self, other: "Resources") -> "Resources":
+    def capped_at(self, other: "Resources") -> "Resources":
         """Return the smaller of the two amounts for each resource."""
         return Resources(*map(min, self, other))
 
@@ -61,7 +61,7 @@ class Node(Section):
     @property
     def free(self) -> Resources:
         """The part of the node's capacity that is not in use."""
-        return self.total.less(Resources(self.used_cores, self.used_memory_mb, self.used_gpus))
+        return self.total.minus(Resources(self.used_cores, self.used_memory_mb, self.used_gpus))
 
 
 class Cluster(Section):
@@ -83,21 +83,21 @@ class Cluster(Section):
     @property
     def total(self) -> Resources:
         """The combined capacity of all nodes."""
-        return total_of(self.nodes)
+        return total_resources(self.nodes)
 
-    def emptied(self) -> "Cluster":
+    def when_idle(self) -> "Cluster":
         """Return the cluster as it will be once every other application has ended."""
         unused = {"used_cores": 0, "used_memory_mb": 0, "used_gpus": 0}
         nodes = tuple(node.model_copy(update=unused) for node in self.nodes)
         return self.model_copy(update={"nodes": nodes, "queue_free": self.queue_limit})
 
-    def by_memory_alone(self) -> "Cluster":
+    def ignoring_cores(self) -> "Cluster":
         """Return the cluster with unlimited cores on each node, as a memory-only scheduler sees it."""
         nodes = tuple(node.model_copy(update={"cores": UNLIMITED.cores}) for node in self.nodes)
         return self.model_copy(update={"nodes": nodes})
 
 
-def total_of(nodes: Sequence[Node]) -> Resources:
+def total_resources(nodes: Sequence[Node]) -> Resources:
     """Return the combined capacity of the nodes."""
     return Resources(
         cores=sum(node.cores for node in nodes),

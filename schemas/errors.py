@@ -23,5 +23,5 @@ class BusyError(FadecastError):
     exit_code = 75  # EX_TEMPFAIL
 
 
-class UnansweredError(FadecastError):
+class ResourceManagerUnavailableError(FadecastError):
     """No YARN ResourceManager gave a usable answer."""

@@ -7,7 +7,7 @@ import subprocess
 from fadecast.infra.hadoop_access import java_kerberos_environment
 from fadecast.infra.spark import launcher_environment, spark_home
 from fadecast.infra.yarn.resourcemanager import ResourceManager
-from fadecast.schemas.errors import UnansweredError
+from fadecast.schemas.errors import ResourceManagerUnavailableError
 from fadecast.schemas.settings import Settings
 
 YARN_CLIENT = "org.apache.hadoop.yarn.client.cli.ApplicationCLI"
@@ -18,7 +18,9 @@ def kill_tagged(settings: Settings, tag: str) -> list[str]:
     """Kills the live applications with this tag and returns their ids; none if the cluster cannot be reached."""
     try:
         return ResourceManager.from_settings(settings).kill_tagged(tag)
-    except UnansweredError:  # The web interface may be closed to us, while the port that spark-submit uses is not.
+    except (
+        ResourceManagerUnavailableError
+    ):  # The web interface may be closed to us, while the port that spark-submit uses is not.
         found = re.findall(r"^\s*(application_\d+_\d+)", _yarn_client(settings, "-list", "-appTags", tag), re.MULTILINE)
         if found:
             _yarn_client(settings, "-kill", *found)

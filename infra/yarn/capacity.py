@@ -5,8 +5,8 @@ from functools import reduce
 
 from fadecast.infra.yarn.hadoop_conf import HadoopConf, hadoop_user
 from fadecast.infra.yarn.resourcemanager import Json, ResourceManager, listed
-from fadecast.schemas.cluster import UNLIMITED, Cluster, Node, Resources, total_of
-from fadecast.schemas.errors import UnansweredError, UsageError
+from fadecast.schemas.cluster import UNLIMITED, Cluster, Node, Resources, total_resources
+from fadecast.schemas.errors import ResourceManagerUnavailableError, UsageError
 from fadecast.schemas.settings.spark import SparkSettings
 
 GPU = "yarn.io/gpu"
@@ -15,7 +15,7 @@ NO_LABEL = ""
 Limit = tuple[Resources, Resources]  # The most that may be used, and what is in use.
 
 
-class UnclearLimitsError(UnansweredError):
+class UnclearLimitsError(ResourceManagerUnavailableError):
     """The ResourceManager answers, but its answer does not tell where our containers may run."""
 
 
@@ -24,7 +24,7 @@ def describe_yarn_cluster(resourcemanager: ResourceManager, spark: SparkSettings
     queues = _queue_and_parents(scheduler, spark.queue)
     label = _node_label(spark, queues)
     nodes = _nodes_with_label(resourcemanager, label)
-    total = total_of(nodes)
+    total = total_resources(nodes)
     is_fair = scheduler.get("type") == FAIR
     counts_cores = is_fair or _capacity_counts_cores(scheduler)
     user = spark.principal.partition("@")[0].partition("/")[0] if spark.principal else hadoop_user()
@@ -36,8 +36,8 @@ def describe_yarn_cluster(resourcemanager: ResourceManager, spark: SparkSettings
     return Cluster(
         source=f"YARN queue {spark.queue}" + (f" on the nodes labelled {label}" if label else ""),
         nodes=nodes,
-        queue_limit=reduce(Resources.capped, (most for most, _ in limits)),
-        queue_free=reduce(Resources.capped, (most.less(used) for most, used in limits)),
+        queue_limit=reduce(Resources.capped_at, (most for most, _ in limits)),
+        queue_free=reduce(Resources.capped_at, (most.minus(used) for most, used in limits)),
         largest_container=_largest_container(queues[-1] if queues else {}, conf),
         memory_step_mb=int(conf.get(f"yarn.scheduler.{rounding}-allocation-mb", 1024)),
         counts_cores=counts_cores,
@@ -149,7 +149,7 @@ def _largest_container(queue: Json, conf: HadoopConf) -> Resources:
         return _limit(queue["maximumAllocation"])
     cores = int(conf.get("yarn.scheduler.maximum-allocation-vcores", 4))
     memory_mb = int(conf.get("yarn.scheduler.maximum-allocation-mb", 8192))
-    return Resources(cores, memory_mb, UNLIMITED.gpus).capped(_limit(queue.get("maxContainerAllocation")))
+    return Resources(cores, memory_mb, UNLIMITED.gpus).capped_at(_limit(queue.get("maxContainerAllocation")))
 
 
 def _share(total: Resources, percent: float) -> Resources:

@@ -29,7 +29,7 @@ class Pack:
 
 def upload_pack(settings: Settings, say: Callable[[str], None]) -> Pack:
     """Builds and uploads only what storage does not hold yet."""
-    folder = Location(settings.stored("pack"))
+    folder = Location(settings.storage_uri("pack"))
     packages = needed_packages(settings.spark.executor_gpus)
     jars, code = sorted((spark_home() / "jars").glob("*.jar")), _code_zip()
     pack = Pack(

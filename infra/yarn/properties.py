@@ -41,8 +41,8 @@ def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Sequence[Path],
         "spark.network.crypto.saslFallback": "false",
         "spark.yarn.queue": spark.queue,
         "spark.yarn.tags": tag,
-        "spark.yarn.stagingDir": settings.stored("staging"),  # A service account may have no home folder on HDFS.
-        "spark.kerberos.access.hadoopFileSystems": ",".join(_file_systems(settings.stored("lake"), inbox)),
+        "spark.yarn.stagingDir": settings.storage_uri("staging"),  # A service account may have no home folder on HDFS.
+        "spark.kerberos.access.hadoopFileSystems": ",".join(_file_systems(settings.storage_uri("lake"), inbox)),
         "spark.yarn.archive": pack.spark_jars.uri,
         "spark.yarn.dist.archives": f"{pack.environment}#environment,{pack.code}#code",
         "spark.yarn.populateHadoopClasspath": "false",

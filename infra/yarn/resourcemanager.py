@@ -12,7 +12,7 @@ from typing import Any
 import requests
 
 from fadecast.infra.yarn.hadoop_conf import hadoop_user, read_hadoop_conf, resourcemanager_urls
-from fadecast.schemas.errors import UnansweredError, UsageError
+from fadecast.schemas.errors import ResourceManagerUnavailableError, UsageError
 from fadecast.schemas.settings import Settings
 
 LIVE_STATES = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING"
@@ -23,7 +23,7 @@ JSON_HEADERS = {"Accept": "application/json", "Content-Type": "application/json"
 Json = dict[str, Any]
 
 
-class RefusedError(UnansweredError):
+class RefusedError(ResourceManagerUnavailableError):
     """A ResourceManager runs, but will not answer us."""
 
 
@@ -64,7 +64,7 @@ class ResourceManager:
 
     def call(self, method: str, path: str, query: dict[str, str] | None = None, body: Json | None = None) -> Json:
         """Tries each address. A standby redirects to the active one, or answers in plain text if there is none."""
-        faults, kind = [], UnansweredError
+        faults, kind = [], ResourceManagerUnavailableError
         for url in self.urls:
             parameters = {"user.name": hadoop_user(), **(query or {})}
             request = requests.Request(

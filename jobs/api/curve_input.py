@@ -13,8 +13,8 @@ from fadecast.jobs.ingest.cycles.discharge_curves import resample_curves
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.in_memory import FolderTables, findings_table
 from fadecast.jobs.ingest.repair.step_curves import voltage_grid
+from fadecast.schemas.arrays import Array
 from fadecast.schemas.errors import UsageError
-from fadecast.schemas.frames import Array
 from fadecast.schemas.tables.ingest import CURVE_POINTS, DISCHARGE_CURVES
 
 if TYPE_CHECKING:

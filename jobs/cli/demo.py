@@ -70,12 +70,12 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         settings_file.write_text(SETTINGS)
     os.environ.setdefault("FADECAST_TRAIN__WORKERS", "2")
     run_nightly_dag(settings.home, str(inbox), now.date(), report_progress)
-    with duckdb.connect(settings.published_place, read_only=True) as database:
+    with duckdb.connect(settings.publish_destination, read_only=True) as database:
         for title, query in RESULTS.items():
             result = database.sql(query)
             print(f"\n{title}:\n")
             print_table(result.columns, result.fetchall())
-    print(f"\nTables: {settings.published_place}\nReport: {settings.home / 'report.html'}")
+    print(f"\nTables: {settings.publish_destination}\nReport: {settings.home / 'report.html'}")
     print(f'Try:    fadecast query "select * from fleet_by_lot" --home {args.home}')
 
 

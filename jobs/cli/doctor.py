@@ -13,7 +13,7 @@ from fadecast.infra.java import find_java, require_java
 from fadecast.infra.storage import Location
 from fadecast.infra.yarn.hadoop_conf import hadoop_user, read_hadoop_conf, uses_kerberos
 from fadecast.jobs.cli.terminal import report_progress
-from fadecast.schemas.errors import FadecastError, UnansweredError
+from fadecast.schemas.errors import FadecastError, ResourceManagerUnavailableError
 from fadecast.schemas.settings import Settings
 
 PACKAGES_SHOWN = ("fadecast", "apache-airflow", "pyspark", "deltalake")
@@ -83,7 +83,7 @@ def _storage(settings: Settings) -> str:
     from fadecast.jobs.lake.delta import DeltaLog
     from fadecast.schemas.tables.planning import PLANS
 
-    trial = Location(settings.stored(f".doctor-{uuid.uuid4().hex}"))
+    trial = Location(settings.storage_uri(f".doctor-{uuid.uuid4().hex}"))
     try:
         (trial / "file").write_bytes(b"")
         DeltaLog.create(PLANS, trial)  # `deltalake` has an HDFS client of its own.
@@ -125,20 +125,20 @@ def _cluster(settings: Settings) -> str:
     from fadecast.jobs.runner.sizing import sizing_of, submitted_mode
 
     try:
-        cluster = describe_cluster(settings).emptied()
+        cluster = describe_cluster(settings).when_idle()
     except (RefusedError, UnclearLimitsError) as fault:
         return f"the configured sizes apply, because {fault}"
-    except UnansweredError as fault:
+    except ResourceManagerUnavailableError as fault:
         raise FadecastError(f"No plan can be made, because {fault}. Check yarn-site.xml, and that it runs.") from None
     for step in SPARK_STEPS:  # Each raises if it can never fit.
         plan_step(Work(step, sizing_of(step), Amount(0)), submitted_mode(settings), settings, cluster, [], [], 0)
     scheduling = "" if cluster.counts_cores else ", and is scheduled by memory alone"
-    return f"{cluster.source} offers {cluster.queue_limit.capped(cluster.total)}{scheduling}"
+    return f"{cluster.source} offers {cluster.queue_limit.capped_at(cluster.total)}{scheduling}"
 
 
 def _database(settings: Settings) -> str:
     if settings.publish.postgres_url is None:
-        return f"publishing goes to {settings.published_place}"
+        return f"publishing goes to {settings.publish_destination}"
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.publish.postgres import check_postgres
     from fadecast.jobs.publish.step import with_last_published_schema

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fadecast.jobs.catalog import SPARK_STEPS
 from fadecast.jobs.cli.terminal import print_table
 from fadecast.schemas.cluster import Cluster
-from fadecast.schemas.errors import UnansweredError
+from fadecast.schemas.errors import ResourceManagerUnavailableError
 from fadecast.schemas.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     try:
         cluster = read_cluster_file(args.nodes) if args.nodes else describe_cluster(settings)
         _show_cluster(cluster)
-    except UnansweredError as fault:
+    except ResourceManagerUnavailableError as fault:
         print(f"The cluster's limits are unknown: {fault}.")
     mode = usual_mode(settings, tables)
     for name in SPARK_STEPS:
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _show_cluster(cluster: Cluster) -> None:
-    limit, free = (resources.capped(cluster.total) for resources in (cluster.queue_limit, cluster.queue_free))
+    limit, free = (resources.capped_at(cluster.total) for resources in (cluster.queue_limit, cluster.queue_free))
     print(f"{cluster.source}: at most {limit}" + (f"; the queue has {free} free" if free != limit else ""))
     rows = [(node.name, str(node.total), str(node.free), round(node.speed, 2)) for node in cluster.nodes]
     print_table(["node", "size", "free", "speed"], rows[:NODES_SHOWN])

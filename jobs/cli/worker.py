@@ -46,7 +46,7 @@ def _training_jobs(day: date, settings: Settings) -> dict[str, "TrainingJob"]:
     from fadecast.lstm.training.model_selection import MIN_CASES_TO_COMPARE
 
     lake = Lake.of(settings).require().snapshot()
-    run_folder = Location(settings.stored("runs")) / f"workers-{day}"
+    run_folder = Location(settings.storage_uri("runs")) / f"workers-{day}"
     candidates = {
         "fade": fade.job_without_spark(day, lake, settings, run_folder / "tensorboard"),
         "state": state.job_without_spark(day, lake, settings, run_folder / "tensorboard-state"),

@@ -24,9 +24,8 @@ from fadecast.jobs.fade.histories import (
 from fadecast.jobs.fade.pace import Pace, start_of
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.schemas.ages import OTHER_AGE_COLUMNS
-from fadecast.schemas.arrays import Reals
+from fadecast.schemas.arrays import Reals, take
 from fadecast.schemas.contract import Row
-from fadecast.schemas.frames import take
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.units import DAY_S
 

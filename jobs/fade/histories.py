@@ -12,9 +12,8 @@ from fadecast.jobs.fade.criteria import MEASURES, Criterion, Measure
 from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, VoltageCurves
 from fadecast.lstm.fade.lab import CONDITIONS
 from fadecast.lstm.fade.temperature import Corrected, corrected_for_cold
-from fadecast.schemas.arrays import Integers, Reals
+from fadecast.schemas.arrays import Integers, Reals, take
 from fadecast.schemas.contract import Row
-from fadecast.schemas.frames import take
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.settings.use import LABEL_NAMES
 

@@ -11,6 +11,7 @@ from fadecast.jobs.ingest.cycles.build_cell import build_cell
 from fadecast.jobs.ingest.cycles.cell import Cell
 from fadecast.jobs.ingest.cycles.samples import CellSamples, StoredSamples
 from fadecast.jobs.ingest.findings import Finding, RejectedRow
+from fadecast.jobs.ingest.frames import concatenate, length, to_arrow, without_null_columns
 from fadecast.jobs.ingest.inbox.discover import FileToRead, discover
 from fadecast.jobs.ingest.inbox.inbox_file import FileOpener
 from fadecast.jobs.ingest.inbox.inventory import Changes, Inventory
@@ -19,9 +20,9 @@ from fadecast.jobs.ingest.inbox.run_findings import run_findings
 from fadecast.jobs.ingest.reading.fetch import fetch_file
 from fadecast.jobs.ingest.reading.read_file import FileReader, FileReading
 from fadecast.jobs.ingest.source import Source
+from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.contract import Table
 from fadecast.schemas.errors import FadecastError
-from fadecast.schemas.frames import Frame, concatenate, length, take, to_arrow, without_null_columns
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES, FILES, MEASUREMENTS, QUALITY_FINDINGS

@@ -22,7 +22,7 @@ def staged_inbox(settings: Settings, inbox: Location) -> Location:
 
     On YARN that is a mirror on HDFS, since containers have neither the share nor the credentials for S3.
     """
-    mirror = Location(settings.stored("staged-inbox"))
+    mirror = Location(settings.storage_uri("staged-inbox"))
     return mirror if settings.spark.on_yarn and mirror.is_hdfs and not inbox.is_hdfs else inbox
 
 

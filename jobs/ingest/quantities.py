@@ -1,8 +1,8 @@
-"""The names under which columns travel between the stages. `schemas/logs.py` has those of `measurements`."""
+"""The names under which columns travel between the stages. `schemas/measurement_columns.py` has those of `measurements`."""
 
 from enum import StrEnum
 
-from fadecast.schemas.frames import Array, Frame
+from fadecast.schemas.arrays import Array, Frame
 
 # Cells are tested between these numbers of kelvins, -50 and 100 °C, and at no such number of degrees Celsius.
 KELVIN_RANGE = (223, 373)

@@ -24,7 +24,7 @@ class Lake:
 
     @classmethod
     def of(cls, settings: Settings) -> "Lake":
-        return cls(Location(settings.stored("lake")), settings.storage.claim_hours)
+        return cls(Location(settings.storage_uri("lake")), settings.storage.claim_hours)
 
     def exists(self) -> bool:
         return (self.root / FORMAT_FILE).exists()

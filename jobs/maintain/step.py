@@ -53,7 +53,7 @@ def _remove_artefacts(context: StepContext, run_ids: set[str]) -> None:
     for model in registry.all_rows:
         if model["run_id"] in run_ids and not model["is_current"]:
             registry.folder(model["model_version"]).remove()
-    for folder in Location(context.settings.stored("runs")).children():
+    for folder in Location(context.settings.storage_uri("runs")).children():
         if folder.name in run_ids:
             folder.remove()
     for run_id in run_ids:

@@ -37,7 +37,9 @@ class Registry:
     def of(cls, lake: Snapshot, settings: Settings, name: str = FADE) -> "Registry":
         rows = [row | {"model_name": model_name(row)} for row in lake.rows(MODELS)]
         rows.sort(key=lambda row: row["model_version"])
-        return cls(name, Location(settings.stored("models")), Location(settings.stored("checkpoints")) / name, rows)
+        return cls(
+            name, Location(settings.storage_uri("models")), Location(settings.storage_uri("checkpoints")) / name, rows
+        )
 
     @property
     def rows(self) -> list[Row]:

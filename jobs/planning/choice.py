@@ -106,8 +106,8 @@ def _when_nothing_is_free(
     smallest = by_size[0]
     if not smallest.on_yarn:
         return smallest, "It may be more than this machine has free."
-    scheduled = cluster if cluster.counts_cores else cluster.by_memory_alone()
-    empty, waiting = scheduled.emptied(), "Too little is free now, so it will wait."
+    scheduled = cluster if cluster.counts_cores else cluster.ignoring_cores()
+    empty, waiting = scheduled.when_idle(), "Too little is free now, so it will wait."
     if possible := next((request for request in by_size if request.fits(empty)), None):
         return possible, "YARN counts only memory here, so it will share cores." if possible.fits(
             scheduled
@@ -115,7 +115,7 @@ def _when_nothing_is_free(
     if not settings.spark.executor_overhead_mb and (largest := _largest_retry(smallest, empty, earlier_attempts)):
         note = "That is as much as the cluster can give."
         return largest, note if largest.fits(scheduled) else f"{note} {waiting}"
-    raise FadecastError(_never_fits(work, smallest, cluster.emptied(), smallest.room(empty)))
+    raise FadecastError(_never_fits(work, smallest, cluster.when_idle(), smallest.room(empty)))
 
 
 def _largest_retry(doubled: Request, empty: Cluster, earlier_attempts: Sequence[Past]) -> Request | None:
@@ -133,8 +133,8 @@ def _never_fits(work: Work, request: Request, empty: Cluster, room: int) -> str:
     return (
         f"{empty.source} can never hold {work.step}: it needs {request.executors} x ({request.executor(empty)}) beside "
         f"a driver of ({request.driver(empty)}), and there is room for {room}. The queue's limit is "
-        f"({empty.queue_limit.capped(empty.total)}) on {len(empty.nodes)} nodes, and the largest container is "
-        f"({empty.largest_container.capped(biggest)}). Lower `{count}` or the executor sizes, or use a larger queue."
+        f"({empty.queue_limit.capped_at(empty.total)}) on {len(empty.nodes)} nodes, and the largest container is "
+        f"({empty.largest_container.capped_at(biggest)}). Lower `{count}` or the executor sizes, or use a larger queue."
     )
 
 

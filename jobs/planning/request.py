@@ -51,12 +51,12 @@ class Request:
         free = [node.free for node in cluster.nodes]
         # For each node that could take the driver, how many executors that would cost.
         displaced = [
-            node.room_for(executor) - node.less(driver).room_for(executor) for node in free if node.room_for(driver)
+            node.room_for(executor) - node.minus(driver).room_for(executor) for node in free if node.room_for(driver)
         ]
         if not displaced or not cluster.queue_free.room_for(driver):
             return 0
         on_nodes = sum(node.room_for(executor) for node in free) - max(displaced)
-        return min(on_nodes, cluster.queue_free.less(driver).room_for(executor))
+        return min(on_nodes, cluster.queue_free.minus(driver).room_for(executor))
 
 
 def _rounded(memory_mb: int, cluster: Cluster) -> int:

@@ -31,7 +31,7 @@ def publish(lake: Transaction, settings: Settings, say: Callable[[str], None]) -
     runs = [run | published if run["run_id"] == lake.run["run_id"] else run for run in lake.rows(RUNS)]
     _copy(Contents(lake, PUBLISHED_TABLES, {RUNS: RUNS.from_rows(runs), DAILY_RUNS: daily_runs(lake)}), settings, say)
     lake.run.update(published)
-    return settings.published_place
+    return settings.publish_destination
 
 
 def publish_runs(settings: Settings, say: Callable[[str], None] = lambda _: None) -> None:
@@ -70,4 +70,4 @@ def _copy(contents: Contents, settings: Settings, say: Callable[[str], None]) ->
     else:
         from fadecast.jobs.publish.duckdb_file import publish_to_duckdb
 
-        publish_to_duckdb(contents, Path(settings.published_place))
+        publish_to_duckdb(contents, Path(settings.publish_destination))

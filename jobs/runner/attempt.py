@@ -43,12 +43,12 @@ class Attempt(BaseModel):
 
     @property
     def journal(self) -> Location:
-        return Location(self.settings.stored("attempts")) / f"{self.name}.journal.json"
+        return Location(self.settings.storage_uri("attempts")) / f"{self.name}.journal.json"
 
     @property
     def heartbeat(self) -> Location:
         """A file that the supervisor keeps rewriting for as long as it lives."""
-        return Location(self.settings.stored("attempts")) / f"{self.name}.heartbeat"
+        return Location(self.settings.storage_uri("attempts")) / f"{self.name}.heartbeat"
 
 
 class Journal(BaseModel):
@@ -68,4 +68,4 @@ class Journal(BaseModel):
 
 def application_tag(settings: Settings, run_id: str, step: str) -> str:
     """The YARN tag that all attempts at a step share, so that a retry can find what an earlier one left running."""
-    return f"fadecast-{hashlib.sha256(repr((settings.stored('lake'), run_id, step)).encode()).hexdigest()[:16]}"
+    return f"fadecast-{hashlib.sha256(repr((settings.storage_uri('lake'), run_id, step)).encode()).hexdigest()[:16]}"

@@ -23,7 +23,7 @@ PROBE = Table("probe", "One row, written by a task.", (Column("host", "text", ""
 
 def probe(settings: Settings, say: Callable[[str], None]) -> None:
     context = start_session(settings, "probe").sparkContext
-    scratch = Location(settings.stored(f"probe-{uuid.uuid4().hex}"))
+    scratch = Location(settings.storage_uri(f"probe-{uuid.uuid4().hex}"))
     folders = [scratch / str(task) for task in range(context.defaultParallelism)]
     try:
         context.parallelize([0], 1).foreach(_import_tensorflow)

@@ -18,7 +18,7 @@ from fadecast.jobs.lake import Snapshot, Transaction
 from fadecast.jobs.planning.choice import Plan, plan_blind, plan_step, time_budget_s
 from fadecast.jobs.planning.work import measure_work
 from fadecast.schemas.cluster import Cluster
-from fadecast.schemas.errors import UnansweredError
+from fadecast.schemas.errors import ResourceManagerUnavailableError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.models import MODELS
 from fadecast.schemas.tables.planning import PLANS
@@ -69,7 +69,7 @@ def plan_attempt(
     try:
         cluster = what_if or describe_cluster(settings)
         plan = plan_step(work, mode, settings, cluster, history, attempts, time_budget_s(work, left_s))
-    except UnansweredError as fault:
+    except ResourceManagerUnavailableError as fault:
         plan = plan_blind(work, mode, settings, history, attempts, str(fault))
     if work.trains:
         workers = settings.train.model_copy(update={"workers": plan.chosen.request.executors})

@@ -22,7 +22,7 @@ from fadecast.jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATI
 from fadecast.jobs.runner.attempt import PROBE, Attempt, application_tag
 from fadecast.jobs.runner.run import Run, reason_to_skip
 from fadecast.jobs.runner.sizing import plan_attempt, sizing_of, submitted_mode
-from fadecast.schemas.errors import UnansweredError, UsageError
+from fadecast.schemas.errors import ResourceManagerUnavailableError, UsageError
 from fadecast.schemas.settings import Settings
 
 PROBE_OVERHEAD_MB = 1280
@@ -85,7 +85,7 @@ def prepare_probe(run: Run) -> tuple[Attempt, Submission]:
     spark = run.settings.spark
     sizes = (spark.executor_memory_mb, PROBE_OVERHEAD_MB, spark.driver_memory_mb, PROBE_OVERHEAD_MB)
     request = Request(submitted_mode(run.settings), 1, 1, 0, *sizes)
-    with contextlib.suppress(UnansweredError):
+    with contextlib.suppress(ResourceManagerUnavailableError):
         cluster = describe_cluster(run.settings)
         request = replace(request, executors=max(min(len(cluster.nodes), request.room(cluster)), 1))
     attempt = _attempt(run, PROBE, run.inbox.uri, run.settings)
@@ -162,7 +162,7 @@ def _conf_on_yarn(attempt: Attempt, request: Request, say: Callable[[str], None]
 
 def _require_reachable(settings: Settings) -> None:
     require_java()
-    if settings.spark.on_yarn and not Location(settings.stored("lake")).is_hdfs:
+    if settings.spark.on_yarn and not Location(settings.storage_uri("lake")).is_hdfs:
         raise UsageError(
             "`spark.master` is yarn, whose containers cannot see this storage. Set `storage.root` to hdfs://..."
         )

@@ -19,7 +19,7 @@ from fadecast.lstm.state.circuit import Kind
 from fadecast.lstm.state.log import Log
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
-from fadecast.schemas.logs import CURRENT, NET, TEMPERATURE, TIME, VOLTAGE
+from fadecast.schemas.measurement_columns import CURRENT, NET, TEMPERATURE, TIME, VOLTAGE
 from fadecast.schemas.units import HOUR_S
 
 COLUMNS = (TIME, CURRENT, NET, VOLTAGE, TEMPERATURE)

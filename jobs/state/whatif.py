@@ -12,7 +12,7 @@ from fadecast.jobs.state.rows import Forecaster
 from fadecast.jobs.state.stretches import by_source, latest, stretches_of
 from fadecast.lstm.state.answer import Load
 from fadecast.schemas.errors import UsageError
-from fadecast.schemas.logs import CLOCK, TIME
+from fadecast.schemas.measurement_columns import CLOCK, TIME
 from fadecast.schemas.settings import Settings
 
 

@@ -16,7 +16,7 @@ from fadecast.jobs.validate.batch import NewData
 from fadecast.jobs.validate.confirming import confirm, confirmed
 from fadecast.jobs.validate.frames import Batch, is_empty, without_rows_in
 from fadecast.jobs.validate.results import Result
-from fadecast.schemas.logs import TIME
+from fadecast.schemas.measurement_columns import TIME
 from fadecast.schemas.tables.ingest import MEASUREMENTS
 
 # `measurements` has no key, and a sample gets a new `source_id` whenever its file is read again.

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.context import StepContext
 from fadecast.schemas.settings.gate import GateSettings
-from fadecast.schemas.tables.validation import VALIDATION_RESULTS, not_met
+from fadecast.schemas.tables.validation import VALIDATION_RESULTS, describe_unmet_expectation
 
 Outcome = Literal["passed", "warned", "held_back", "failed", "accepted"]
 BUILT_IN = "built-in"
@@ -41,7 +41,7 @@ class Result:
 
     def __str__(self) -> str:
         file = None if self.suite == BUILT_IN else self.suite
-        return f"{not_met(self.expectation, self.detail, file)} {self.action}"
+        return f"{describe_unmet_expectation(self.expectation, self.detail, file)} {self.action}"
 
 
 def apply_settings(

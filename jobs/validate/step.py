@@ -19,7 +19,7 @@ from fadecast.jobs.validate.suites import VALIDATED_TABLES, site_expectations
 from fadecast.jobs.validate.trends import judge_trends
 from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CELLS, FILES, QUALITY_FINDINGS
-from fadecast.schemas.tables.validation import not_met
+from fadecast.schemas.tables.validation import describe_unmet_expectation
 
 BATCH_FAILED = "batch_failed"
 NOT_LOADED = {
@@ -93,7 +93,7 @@ def _batch_findings(results: Sequence[Result]) -> list[Row]:
         {
             "code": BATCH_FAILED,
             "severity": severities[result.outcome],
-            "detail": not_met(result.expectation, result.detail),
+            "detail": describe_unmet_expectation(result.expectation, result.detail),
             "action": result.action,
         }
         for result in results

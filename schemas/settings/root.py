@@ -38,7 +38,7 @@ class Settings(Section):
         """Return a URI without its trailing slash, or a path made absolute relative to the home folder."""
         return path_or_uri.rstrip("/") if "://" in path_or_uri else str(self.home / Path(path_or_uri).expanduser())
 
-    def stored(self, name: str) -> str:
+    def storage_uri(self, name: str) -> str:
         """Return the path or URI of a folder under the storage root, such as `lake` or `models`."""
         return f"{self.resolve(self.storage.root or '.')}/{name}"
 
@@ -48,6 +48,6 @@ class Settings(Section):
         return self.resolve(self.inbox or "inbox")
 
     @property
-    def published_place(self) -> str:
+    def publish_destination(self) -> str:
         """The PostgreSQL URL that the tables are published to, or else the DuckDB file's path."""
         return self.publish.postgres_url or self.resolve(self.publish.duckdb_file)

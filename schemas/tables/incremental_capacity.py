@@ -3,19 +3,19 @@
 from fadecast.schemas.contract import Column, Table
 from fadecast.schemas.tables.ingest import CELL_ID
 
-MOST_CURVES = 12
-MOST_VOLTAGES = 300
+MAX_DQDV_CURVES = 12
+MAX_DQDV_VOLTAGES = 300
 
 INCREMENTAL_CAPACITY = Table(
     "incremental_capacity",
-    f"One row per cell, cycle and voltage: dQ/dV of up to {MOST_CURVES} steady discharges over the cell's life.",
+    f"One row per cell, cycle and voltage: dQ/dV of up to {MAX_DQDV_CURVES} steady discharges over the cell's life.",
     (
         CELL_ID,
         Column("cycle", "integer", "The cycle's number, as in `cycles`.", required=True),
         Column(
             "voltage_v",
             "real",
-            f"One of up to {MOST_VOLTAGES} evenly spaced voltages, the same for all of a cell's curves.",
+            f"One of up to {MAX_DQDV_VOLTAGES} evenly spaced voltages, the same for all of a cell's curves.",
             "V",
             required=True,
         ),

@@ -53,7 +53,7 @@ CONFIRMATIONS = Table(
 TABLES = (VALIDATION_RESULTS, CONFIRMATIONS)
 
 
-def not_met(expectation: str, detail: str | None, file: str | None = None) -> str:
+def describe_unmet_expectation(expectation: str, detail: str | None, file: str | None = None) -> str:
     """Return the message for an expectation that did not pass. `file` is the site's file that defines it, if any."""
     source = f" ({file})" if file else ""
     return f'Not met: "{expectation.removesuffix(".")}"{source}. {detail or ""}'.rstrip()

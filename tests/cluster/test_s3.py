@@ -156,7 +156,7 @@ def test_an_error_of_deltalakes_own_client_is_one_line_with_its_cause(settings, 
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-and-secret")
 
     with pytest.raises(FadecastError) as raised, hadoop_access(settings):
-        DeltaLog(CYCLES, Location(settings.stored("lake")) / CYCLES.name)
+        DeltaLog(CYCLES, Location(settings.storage_uri("lake")) / CYCLES.name)
 
     message = str(raised.value)
     assert message.isprintable()

@@ -11,6 +11,7 @@ from fadecast.jobs.ingest.cycles.counting import (
 from fadecast.jobs.ingest.cycles.routine import rolling_median
 from fadecast.jobs.ingest.declaration import DeclaredValues
 from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.quantities import (
     AGE_DAYS,
     CAPACITY,
@@ -21,7 +22,7 @@ from fadecast.jobs.ingest.quantities import (
     THROUGHPUT_KWH,
     WH_PER_KWH,
 )
-from fadecast.schemas.frames import Array, Frame, length
+from fadecast.schemas.arrays import Array, Frame
 
 # A table with rows for this share of its cycles holds ordinary cycles, so the missing ones are like their neighbours.
 MOSTLY_LOGGED = 0.8

@@ -26,10 +26,11 @@ from fadecast.jobs.ingest.cycles.samples import CellSamples
 from fadecast.jobs.ingest.cycles.soh_basis import SohBasis, choose_health_basis, health_findings
 from fadecast.jobs.ingest.declaration import Declaration, DeclaredValues, finding_about
 from fadecast.jobs.ingest.findings import Finding, Severity
+from fadecast.jobs.ingest.frames import is_null, length, repeated
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, EXTRA_PREFIX, CycleKind, key_of
 from fadecast.jobs.ingest.repair.typos import close_cycle_leaps
 from fadecast.jobs.ingest.source import Source
-from fadecast.schemas.frames import Frame, is_null, length, repeated, take
+from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.ingest import CYCLES
 

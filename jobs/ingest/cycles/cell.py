@@ -9,7 +9,7 @@ from fadecast.jobs.ingest.declaration import DeclaredValues, as_columns
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.ages import LifeUnit, TestKind
-from fadecast.schemas.frames import Frame
+from fadecast.schemas.arrays import Frame
 
 
 @dataclass(frozen=True)

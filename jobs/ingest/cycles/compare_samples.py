@@ -4,11 +4,12 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.repair.sampling import changes, resolution, rows_after_gaps, thinned
 from fadecast.jobs.ingest.repair.timeline import clocks_may_change
 from fadecast.jobs.ingest.source import Source
-from fadecast.schemas.frames import Array, Frame, length, take
-from fadecast.schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE
+from fadecast.schemas.arrays import Array, Frame, take
+from fadecast.schemas.measurement_columns import CLOCK, CURRENT, NET, TIME, VOLTAGE
 from fadecast.schemas.units import HOUR_S
 
 # Two exports are of one test if this share of the rows compared agree.

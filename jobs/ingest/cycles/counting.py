@@ -3,6 +3,7 @@
 import numpy as np
 
 from fadecast.jobs.ingest.declaration import DeclaredValues
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.quantities import (
     AGE_DAYS,
     CAPACITY,
@@ -16,7 +17,7 @@ from fadecast.jobs.ingest.quantities import (
 )
 from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.schemas.ages import LifeUnit, TestKind
-from fadecast.schemas.frames import Array, Frame, length
+from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.units import DAY_S
 
 # No cycle takes this many days, or this many equivalent full cycles. Numbers that do count check-ups.

@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.quantities import CAPACITY, CycleKind
 from fadecast.jobs.ingest.repair.step_curves import voltage_grid
-from fadecast.schemas.frames import Array, Frame, run_starts, take
+from fadecast.schemas.arrays import Array, Frame, take
 
 GRID_ROUNDING_V = 0.05
 # A cycle has a curve if the steps that have one hold its charge to within this share: no braking, and few pulses.

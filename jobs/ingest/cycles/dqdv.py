@@ -8,8 +8,8 @@ from fadecast.jobs.ingest.cycles.discharge_curves import steps_with_curves
 from fadecast.jobs.ingest.quantities import CycleKind
 from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.jobs.ingest.repair.step_curves import SHARES_OF_CHARGE
-from fadecast.schemas.frames import Array, Frame
-from fadecast.schemas.tables.incremental_capacity import MOST_CURVES, MOST_VOLTAGES
+from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.tables.incremental_capacity import MAX_DQDV_CURVES, MAX_DQDV_VOLTAGES
 
 PITCHES_V = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 # The steep ends of a discharge hold no peaks, and would make the grid coarser for all the rest.
@@ -68,7 +68,7 @@ def _comparable_cycles(cycles: Frame, has_curve: Array) -> Array:
 def _spread_over_life(indices: Array) -> Array:
     """Keep the first, the latest, and others at a stride that doubles as life goes on, so that few ever change."""
     stride = 1
-    while len(indices) - 1 > stride * (MOST_CURVES - 1):
+    while len(indices) - 1 > stride * (MAX_DQDV_CURVES - 1):
         stride *= 2
     return np.union1d(indices[::stride], indices[-1:])
 
@@ -88,5 +88,5 @@ def _voltage_grid(curves: list[_Discharge], cutoff_v: float) -> tuple[Array, flo
     spans_v = np.array([np.interp(np.multiply(SHARES_SHOWN, charge[-1]), charge, volts) for charge, volts in curves])
     high_v = spans_v.max()
     low_v = max(spans_v.min(), cutoff_v + ABOVE_CUTOFF_V)
-    pitch_v = next((pitch for pitch in PITCHES_V if high_v - low_v < pitch * (MOST_VOLTAGES - 1)), PITCHES_V[-1])
+    pitch_v = next((pitch for pitch in PITCHES_V if high_v - low_v < pitch * (MAX_DQDV_VOLTAGES - 1)), PITCHES_V[-1])
     return np.round(np.arange(np.ceil(low_v / pitch_v), np.floor(high_v / pitch_v) + 1) * pitch_v, 6), pitch_v

@@ -3,10 +3,11 @@
 import numpy as np
 
 from fadecast.jobs.ingest.cycles.half_cycles import LONGEST_PULSE_S, HalfCycles, find_half_cycles
+from fadecast.jobs.ingest.frames import length, run_starts
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY
 from fadecast.jobs.ingest.repair.sampling import mask_of, quantile
 from fadecast.jobs.ingest.repair.steps import CONSTANT_VOLTAGE_BAND_V
-from fadecast.schemas.frames import Array, Frame, length, run_starts
+from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.units import HOUR_S
 
 CHARGE = 1

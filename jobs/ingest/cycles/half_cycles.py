@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.schemas.frames import Array, Frame, length, run_starts
+from fadecast.jobs.ingest.frames import length, run_starts
+from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.units import HOUR_S
 
 # Resistance pulses last up to 30 s, and braking up to a minute.

@@ -7,13 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding, Severity
+from fadecast.jobs.ingest.frames import concatenate, length
 from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.repair.capacity import UNCERTAIN_S, UNCERTAIN_SHARE
 from fadecast.jobs.ingest.repair.flow import lead_in_s
 from fadecast.jobs.ingest.repair.sampling import SHORTEST_GAP_S
 from fadecast.jobs.ingest.repair.timeline import clocks_may_change
 from fadecast.jobs.ingest.source import Source
-from fadecast.schemas.frames import Array, Frame, concatenate, length, take
+from fadecast.schemas.arrays import Array, Frame, take
 from fadecast.schemas.units import HOUR_S
 
 # One file carries on from another if no more than this many usual intervals lie between them.

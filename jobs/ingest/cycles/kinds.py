@@ -7,10 +7,11 @@ import numpy as np
 from fadecast.jobs.ingest.cycles.routine import CAPACITY_STEP, count_opening_cycles, is_off_routine, rolling_median
 from fadecast.jobs.ingest.cycles.single_discharge import reaches_empty, starts_full
 from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.frames import length, repeated
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import quantile
 from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
-from fadecast.schemas.frames import Array, Frame, length, repeated
+from fadecast.schemas.arrays import Array, Frame
 
 # A charge was cut off before its hold if its last current is this many times the usual one.
 NO_HOLD = 3

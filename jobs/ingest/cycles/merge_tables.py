@@ -7,10 +7,11 @@ import numpy as np
 
 from fadecast.jobs.ingest.cycles.join_logs import natural_sort_key
 from fadecast.jobs.ingest.findings import Finding, Severity
+from fadecast.jobs.ingest.frames import concatenate, is_null, length, nulls_like
 from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, THROUGHPUT_KEY, CycleKind, key_of
 from fadecast.jobs.ingest.repair.cycle_numbers import capacities_agree
 from fadecast.jobs.ingest.source import Source
-from fadecast.schemas.frames import Array, Frame, concatenate, is_null, length, nulls_like, take
+from fadecast.schemas.arrays import Array, Frame, take
 
 # A last cycle to which a later table gives this share more capacity was still running in the earlier one.
 FINISHED_SINCE = 0.005

@@ -8,7 +8,7 @@ from fadecast.jobs.ingest.cycles.reuse import have_same_conditions
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import median
-from fadecast.schemas.frames import Frame, take
+from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.units import DAY_S
 
 # A gap between two files is suspect if this many cycles would have fitted into it.

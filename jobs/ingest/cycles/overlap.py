@@ -10,11 +10,12 @@ from fadecast.jobs.ingest.cycles.compare_samples import find_contradiction, shar
 from fadecast.jobs.ingest.cycles.date_order import agree_on_date_order
 from fadecast.jobs.ingest.cycles.samples import CellSamples, SamplesLostError
 from fadecast.jobs.ingest.findings import Finding, Severity
+from fadecast.jobs.ingest.frames import length, without_null_columns
 from fadecast.jobs.ingest.repair.steps import summarise_steps
 from fadecast.jobs.ingest.repair.timeline import clocks_may_change
 from fadecast.jobs.ingest.source import Source, stable_id
-from fadecast.schemas.frames import Array, Frame, length, take, without_null_columns
-from fadecast.schemas.logs import TIME
+from fadecast.schemas.arrays import Array, Frame, take
+from fadecast.schemas.measurement_columns import TIME
 from fadecast.schemas.units import HOUR_S
 
 # A file is compared with this many earlier ones at most, which keeps thousands of undated files linear.

@@ -5,10 +5,11 @@ import numpy as np
 from fadecast.jobs.ingest.cycles.routine import ROUTINE_CYCLES
 from fadecast.jobs.ingest.cycles.soh_basis import HealthBasis, SohBasis
 from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, CycleKind
 from fadecast.jobs.ingest.repair.sampling import fill_forward, median
 from fadecast.jobs.ingest.repair.scales import LARGEST_CELL_AH, NOMINAL_RANGE
-from fadecast.schemas.frames import Array, Frame, run_starts
+from fadecast.schemas.arrays import Array, Frame
 
 SCALED_WITH_CAPACITY = (CAPACITY, CHARGE_CAPACITY, "discharge_energy_wh", "charge_energy_wh", "discharge_current_a")
 # A jump is a change of unit if it is a power of ten to within this many decades.

@@ -7,7 +7,7 @@ import numpy as np
 from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import median, quantile
 from fadecast.jobs.ingest.source import Source
-from fadecast.schemas.frames import Array, Frame, take
+from fadecast.schemas.arrays import Array, Frame, take
 from fadecast.schemas.units import HOUR_S
 
 # The capacity before a jump is that of the last few cycles. The jump must last, as recovery in a rest does not.

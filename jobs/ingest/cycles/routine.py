@@ -4,8 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.repair.sampling import fill_forward, median, quantile
-from fadecast.schemas.frames import Array, run_starts
+from fadecast.schemas.arrays import Array
 
 # The routine at any time is what most of this many cycles around it do.
 ROUTINE_CYCLES = 21

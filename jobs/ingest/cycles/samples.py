@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fadecast.jobs.ingest.frames import concatenate, length
 from fadecast.jobs.ingest.source import Source
-from fadecast.schemas.frames import Frame, concatenate, length, take
-from fadecast.schemas.logs import CLOCK, TIME
+from fadecast.schemas.arrays import Frame, take
+from fadecast.schemas.measurement_columns import CLOCK, TIME
 
 
 class StoredSamples(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fadecast.jobs.ingest.quantities import CAPACITY
-from fadecast.schemas.frames import Array, Frame
+from fadecast.schemas.arrays import Array, Frame
 
 # The voltage of a full layered-oxide cell, at rest or under a light load. A module has a multiple of the usual one.
 FULL_OXIDE_V = (4.1, 4.5)

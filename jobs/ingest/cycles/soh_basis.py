@@ -7,10 +7,11 @@ import numpy as np
 
 from fadecast.jobs.ingest.declaration import DeclaredValues
 from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
-from fadecast.schemas.frames import Array, Frame, length, take
+from fadecast.schemas.arrays import Array, Frame, take
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.ingest import HAS_SHALLOW_ROUTINE, STARTS_UNDER_THRESHOLD
 

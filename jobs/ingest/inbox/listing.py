@@ -45,7 +45,7 @@ def list_folder(folder: Location, settings: Settings, stored: Iterable[Source] =
     """
     if not folder.is_folder():
         raise UsageError(f"There is no inbox at {folder}. Create that folder, or name the one that holds the logs.")
-    own_folders = {Location(str(settings.home)).uri, Location(settings.stored("lake")).parent.uri}
+    own_folders = {Location(str(settings.home)).uri, Location(settings.storage_uri("lake")).parent.uri}
     if folder.uri in own_folders:
         raise UsageError(
             f"The inbox {folder} is also where fadecast keeps its state. Put the logs in a folder of their own."

@@ -18,7 +18,7 @@ from fadecast.jobs.ingest.parse.values.convert import Notation, to_numbers
 from fadecast.jobs.ingest.parse.values.labels import decode_labels, encode_labels
 from fadecast.jobs.ingest.parse.values.numbers import detect_decimal_mark
 from fadecast.jobs.ingest.quantities import KELVIN_RANGE, ROW
-from fadecast.schemas.frames import Array, Frame
+from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.rules import CELL_RULES, Rule
 from fadecast.schemas.units import ZERO_CELSIUS_K
 

@@ -5,7 +5,7 @@ from fadecast.jobs.ingest.parse.headers.units import normalise
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.parse.sheets.grid import body_from_rows
 from fadecast.jobs.ingest.parse.sheets.sheet import Body, Header, Sheet
-from fadecast.schemas.logs import CYCLE
+from fadecast.schemas.measurement_columns import CYCLE
 
 # The headers of the cycles and of the steps stand above that of the records.
 OUTER_HEADERS = 2

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fadecast.jobs.ingest.findings import Audit, Finding, NotALogError, RefusalError
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.formats import PLAIN_SHEET
 from fadecast.jobs.ingest.parse.headers.advice import missing_columns_refusal
 from fadecast.jobs.ingest.parse.headers.layout import Layout, layout_of
@@ -20,8 +21,8 @@ from fadecast.jobs.ingest.parse.sheets.sheet import Sheet
 from fadecast.jobs.ingest.parse.sheets.text import TextSheet
 from fadecast.jobs.ingest.parse.table import TableReader
 from fadecast.jobs.ingest.quantities import AGES, DAYS
-from fadecast.schemas.frames import Array, run_starts
-from fadecast.schemas.logs import CYCLE
+from fadecast.schemas.arrays import Array
+from fadecast.schemas.measurement_columns import CYCLE
 from fadecast.schemas.settings.ingest import IngestSettings
 from fadecast.schemas.units import DAY_S, HOUR_S
 

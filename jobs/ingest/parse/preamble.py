@@ -12,7 +12,7 @@ from fadecast.jobs.ingest.parse.raw_table import Preamble, RawTable
 from fadecast.jobs.ingest.parse.sheets.sheet import Header, Sheet
 from fadecast.jobs.ingest.parse.values.convert import Notation, to_unix_time
 from fadecast.jobs.ingest.parse.values.dates import parse_dates
-from fadecast.schemas.logs import CLOCK, TIME
+from fadecast.schemas.measurement_columns import CLOCK, TIME
 
 BARCODE = re.compile(r"(?:barcode|serial number|条码)[:=,;\t ]+(?=\S*\d)([\w.-]{4,})[,;\t ]*$", re.IGNORECASE)
 START = re.compile(

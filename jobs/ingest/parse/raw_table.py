@@ -9,8 +9,9 @@ import numpy as np
 
 from fadecast.jobs.ingest import limits
 from fadecast.jobs.ingest.findings import Audit, Finding, RejectedRow
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.quantities import ROW
-from fadecast.schemas.frames import Array, Frame, length, take
+from fadecast.schemas.arrays import Array, Frame, take
 
 
 class TableKind(StrEnum):

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.headers.layout import Field
 from fadecast.jobs.ingest.parse.headers.vocabulary import POSSIBLE_IDS, direction_of_state
 from fadecast.jobs.ingest.parse.raw_table import RawTable, TableKind
 from fadecast.jobs.ingest.parse.values.labels import clean_label, encode_labels
 from fadecast.jobs.ingest.quantities import AGES, CAPACITY_MEASURES
-from fadecast.schemas.frames import Array, run_starts
-from fadecast.schemas.logs import CLOCK, CYCLE, TIME, VOLTAGE
+from fadecast.schemas.arrays import Array
+from fadecast.schemas.measurement_columns import CLOCK, CYCLE, TIME, VOLTAGE
 
 # The columns along which a cell's rows advance.
 AXES = (*AGES, CLOCK, TIME)

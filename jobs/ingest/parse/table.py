@@ -24,8 +24,8 @@ from fadecast.jobs.ingest.parse.values.convert import Notation, add_columns, cho
 from fadecast.jobs.ingest.parse.values.labels import clean_label
 from fadecast.jobs.ingest.parse.values.numbers import may_be_thousands
 from fadecast.jobs.ingest.quantities import CAPACITY, CAPACITY_MEASURES, DECLARED_PREFIX, EXTRA_PREFIX, ROW
-from fadecast.schemas.frames import Array
-from fadecast.schemas.logs import CYCLE, VOLTAGE
+from fadecast.schemas.arrays import Array
+from fadecast.schemas.measurement_columns import CYCLE, VOLTAGE
 from fadecast.schemas.settings.ingest import IngestSettings
 from fadecast.schemas.tables.sources import DECLARED_FIELDS
 

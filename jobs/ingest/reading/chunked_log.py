@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding, RefusalError, RejectedRow, count_rejections, quarantine_findings
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.parse.sheets.containers import is_text
 from fadecast.jobs.ingest.parse.sheets.text import CUT_OFF
 from fadecast.jobs.ingest.reading.bookmark import Bookmark
@@ -22,8 +23,8 @@ from fadecast.jobs.ingest.repair.ownership import FileContext
 from fadecast.jobs.ingest.repair.rules import MAX_REJECTED_SHARE
 from fadecast.jobs.ingest.repair.steps import summarise_steps
 from fadecast.jobs.ingest.source import Source
-from fadecast.schemas.frames import Array, Frame, length, take
-from fadecast.schemas.logs import CLOCK, CURRENT, NET, TIME, VOLTAGE
+from fadecast.schemas.arrays import Array, Frame, take
+from fadecast.schemas.measurement_columns import CLOCK, CURRENT, NET, TIME, VOLTAGE
 from fadecast.schemas.settings.ingest import IngestSettings
 
 # The last steps may still change as rows are added, so they are worked out again.

@@ -21,6 +21,7 @@ from fadecast.jobs.ingest.findings import (
     count_rejections,
     quarantine_findings,
 )
+from fadecast.jobs.ingest.frames import concatenate, length
 from fadecast.jobs.ingest.inbox.discover import FileToRead
 from fadecast.jobs.ingest.inbox.file_record import FileOutcome, FileRecord, FileStatus
 from fadecast.jobs.ingest.inbox.inbox_file import OPEN_ERRORS, Address, FileOpener, refusal_to_open
@@ -41,7 +42,7 @@ from fadecast.jobs.ingest.reading.chunked_log import (
 from fadecast.jobs.ingest.reading.fetch import FetchedFile, usable_bookmark
 from fadecast.jobs.ingest.reading.streams import Chunk, chunks_between, count_lines, single_chunk
 from fadecast.jobs.ingest.source import Source, stable_id
-from fadecast.schemas.frames import Frame, concatenate, length
+from fadecast.schemas.arrays import Frame
 from fadecast.schemas.settings.ingest import IngestSettings
 
 # Below this size, reading a grown file again costs less than a bookmark does.

@@ -10,8 +10,8 @@ from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.repair.counters import MINOR_STEP_SHARE, CountedCharge, Counter, count_charge
 from fadecast.jobs.ingest.repair.flow import Flow
 from fadecast.jobs.ingest.repair.sampling import changes, mask_of, median, resolution
-from fadecast.schemas.frames import Array
-from fadecast.schemas.logs import VOLTAGE
+from fadecast.schemas.arrays import Array
+from fadecast.schemas.measurement_columns import VOLTAGE
 from fadecast.schemas.units import HOUR_S
 
 # Shares of a step's charge: up to the first, counter and current are alike; beyond the second, they disagree.

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from fadecast.jobs.ingest.declaration import DeclaredValues
 from fadecast.jobs.ingest.findings import Audit
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.parse.raw_table import DateOrder, RawTable
 from fadecast.jobs.ingest.quantities import ages_of
 from fadecast.jobs.ingest.repair.sampling import usual_interval
 from fadecast.jobs.ingest.source import Source, stable_id
-from fadecast.schemas.frames import Array, Frame, length
-from fadecast.schemas.logs import CLOCK, TIME
+from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.measurement_columns import CLOCK, TIME
 
 
 @dataclass(frozen=True)

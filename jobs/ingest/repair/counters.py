@@ -11,8 +11,8 @@ from fadecast.jobs.ingest.quantities import CHARGE_COUNTER, COUNTERS, DISCHARGE_
 from fadecast.jobs.ingest.repair.direction import counter_rises
 from fadecast.jobs.ingest.repair.flow import Flow
 from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, mask_of, resolution, thinned
-from fadecast.schemas.frames import Array
-from fadecast.schemas.logs import CURRENT, CYCLE, TIME
+from fadecast.schemas.arrays import Array
+from fadecast.schemas.measurement_columns import CURRENT, CYCLE, TIME
 from fadecast.schemas.units import HOUR_S
 
 # A rise within this share of what the current gives needs no second look.

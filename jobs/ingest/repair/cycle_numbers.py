@@ -5,12 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding, RefusalError
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.parse.several_cells import starts_as_new
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, key_of
 from fadecast.jobs.ingest.repair.sampling import quantile, resolution
 from fadecast.jobs.ingest.repair.typos import correct_cycle_typos, is_mistyped_date
-from fadecast.schemas.frames import Array, Frame, run_starts
+from fadecast.schemas.arrays import Array, Frame
 
 MAY_BE_RUNNING_TOTALS = (CAPACITY, CHARGE_CAPACITY, "discharge_energy_wh", "charge_energy_wh")
 # Two rows for one cycle are copies if their capacities differ by no more than this share, as rounding does.

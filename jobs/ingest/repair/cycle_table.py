@@ -29,7 +29,7 @@ from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
 from fadecast.jobs.ingest.repair.step_curves import resample_table_curves
 from fadecast.jobs.ingest.repair.temperature import convert_kelvins
 from fadecast.jobs.ingest.repair.units import counter_unit_advice
-from fadecast.schemas.frames import Array, Frame
+from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.tables.sources import REPORTED_CYCLES
 
 KIND_WORDS = {

@@ -5,11 +5,12 @@ from itertools import pairwise
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import CHARGE_COUNTER, DISCHARGE_COUNTER, STATE
 from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, quantile, thinned
-from fadecast.schemas.frames import Array, Frame, run_starts
-from fadecast.schemas.logs import CURRENT, TIME, VOLTAGE
+from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.measurement_columns import CURRENT, TIME, VOLTAGE
 
 # Shares of the log's highest current: under the first the cell rests, and under the second it may be noise at rest.
 REST_SHARE_OF_CURRENT = 0.002

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fadecast.jobs.ingest.quantities import COUNTERS
-from fadecast.schemas.frames import Array, Frame
-from fadecast.schemas.logs import CURRENT, TIME, VOLTAGE
+from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.measurement_columns import CURRENT, TIME, VOLTAGE
 
 # The currents on both sides of a dropout are equal to within this share.
 SAME_CURRENT = 0.02

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.quantities import STEP_TIME
 from fadecast.jobs.ingest.repair.direction import directions
 from fadecast.jobs.ingest.repair.dropouts import is_logger_dropout
 from fadecast.jobs.ingest.repair.sampling import changes, mask_of, rows_after_gaps, usual_interval
-from fadecast.schemas.frames import Array, Frame, run_starts
-from fadecast.schemas.logs import CURRENT, STEP, TIME
+from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.measurement_columns import CURRENT, STEP, TIME
 from fadecast.schemas.units import HOUR_S
 
 # An interval is an ordinary one if it is at most this many times as long as those beside it.

@@ -18,7 +18,7 @@ from fadecast.jobs.ingest.repair.scales import Scales, apply_scales, choose_scal
 from fadecast.jobs.ingest.repair.temperature import convert_kelvins, drop_unplugged_sensor
 from fadecast.jobs.ingest.repair.timeline import repair_time
 from fadecast.jobs.ingest.repair.units import counter_unit_advice, repair_current_ranges, repair_voltage_unit
-from fadecast.schemas.logs import CURRENT, NET, RESISTANCE, TEMPERATURE, VOLTAGE
+from fadecast.schemas.measurement_columns import CURRENT, NET, RESISTANCE, TEMPERATURE, VOLTAGE
 from fadecast.schemas.tables.ingest import MEASUREMENTS
 
 MAX_ZERO_VOLTAGE_SHARE = 0.1

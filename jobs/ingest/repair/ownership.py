@@ -7,8 +7,9 @@ import numpy as np
 
 from fadecast.jobs.ingest.declaration import ChannelPeriod
 from fadecast.jobs.ingest.findings import Audit
+from fadecast.jobs.ingest.frames import length, split_by
 from fadecast.jobs.ingest.parse.raw_table import RawTable
-from fadecast.schemas.frames import Array, Frame, length, split_by, take
+from fadecast.schemas.arrays import Array, Frame, take
 
 
 @dataclass(frozen=True)

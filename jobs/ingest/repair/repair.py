@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Audit, Finding, RefusalError
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.parse.preamble import drop_repeated_preambles
 from fadecast.jobs.ingest.parse.raw_table import RawTable, TableKind
 from fadecast.jobs.ingest.quantities import CAPACITY, ROW
@@ -15,8 +16,8 @@ from fadecast.jobs.ingest.repair.cycle_table import prepare_cycle_table, repair_
 from fadecast.jobs.ingest.repair.log import prepare_log, repair_log
 from fadecast.jobs.ingest.repair.ownership import FileContext, split_by_cell, split_by_period
 from fadecast.jobs.ingest.repair.steps import summarise_steps
-from fadecast.schemas.frames import Array, length
-from fadecast.schemas.logs import CLOCK, NET, TIME
+from fadecast.schemas.arrays import Array
+from fadecast.schemas.measurement_columns import CLOCK, NET, TIME
 
 # A capacity is near the nominal one within this factor, which decides whether `2.989` is a thousand times more.
 NEAR_NOMINAL = 10

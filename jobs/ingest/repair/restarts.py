@@ -8,8 +8,8 @@ import numpy as np
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.repair.sampling import usual_interval
-from fadecast.schemas.frames import Array, Frame
-from fadecast.schemas.logs import CLOCK, TIME, VOLTAGE
+from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.measurement_columns import CLOCK, TIME, VOLTAGE
 from fadecast.schemas.units import DAY_S, HOUR_S
 
 LONGEST_GLITCH_ROWS = 3

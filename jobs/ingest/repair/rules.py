@@ -9,8 +9,8 @@ from fadecast.jobs.ingest.findings import Audit, Finding, RefusalError
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import CAPACITY
 from fadecast.jobs.ingest.repair.sampling import quantile, thinned
-from fadecast.schemas.frames import Array
-from fadecast.schemas.logs import CURRENT, CYCLE, STEP, VOLTAGE
+from fadecast.schemas.arrays import Array
+from fadecast.schemas.measurement_columns import CURRENT, CYCLE, STEP, VOLTAGE
 from fadecast.schemas.rules import CYCLE_RULES, KEY_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, Rule
 
 WHOLE_NUMBERS = {"cycle", CYCLE, STEP}

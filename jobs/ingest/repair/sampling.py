@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 
 # A gap is a silence of at least this long, and this many times the intervals around it.
 SHORTEST_GAP_S = 120.0

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding, RefusalError
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.headers.advice import mapping_setting
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import COUNTERS
 from fadecast.jobs.ingest.repair.counters import Counter, counter_over_current
 from fadecast.jobs.ingest.repair.flow import Flow
 from fadecast.jobs.ingest.repair.sampling import quantile, thinned
-from fadecast.schemas.frames import run_starts
-from fadecast.schemas.logs import CURRENT, TIME
+from fadecast.schemas.measurement_columns import CURRENT, TIME
 from fadecast.schemas.units import HOUR_S
 
 # Beyond these a step or a cell is absurd, and a unit must be wrong.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fadecast.schemas.frames import Array, Frame
-from fadecast.schemas.logs import TIME, VOLTAGE
+from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.measurement_columns import TIME, VOLTAGE
 from fadecast.schemas.tables.ingest import CURVE_POINTS
 
 # A step's curve is kept on whole multiples of the pitch, so that it does not depend on the cell's other files.

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.repair.direction import NOISE_SHARE_OF_CURRENT, directions
 from fadecast.jobs.ingest.repair.sampling import changes, rows_after_gaps
 from fadecast.jobs.ingest.repair.step_curves import step_curves
-from fadecast.schemas.frames import Array, Frame, run_starts, take
-from fadecast.schemas.logs import CLOCK, CURRENT, CYCLE, NET, RESISTANCE, TEMPERATURE, TIME, VOLTAGE
+from fadecast.schemas.arrays import Array, Frame, take
+from fadecast.schemas.measurement_columns import CLOCK, CURRENT, CYCLE, NET, RESISTANCE, TEMPERATURE, TIME, VOLTAGE
 
 # A step is noise at rest if both its charge and its current are tiny beside the log's largest.
 NOISE_SHARE_OF_CHARGE = 0.003

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import KELVIN_RANGE
-from fadecast.schemas.frames import run_starts
-from fadecast.schemas.logs import TEMPERATURE
+from fadecast.schemas.measurement_columns import TEMPERATURE
 from fadecast.schemas.units import ZERO_CELSIUS_K
 
 # Fewer values in the range of kelvins than this share are a thermocouple's glitches.

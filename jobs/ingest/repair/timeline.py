@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding, RefusalError
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import STEP_TIME
 from fadecast.jobs.ingest.repair.restarts import make_time_run_forward
 from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, quantile, thinned, usual_interval
 from fadecast.jobs.ingest.repair.typos import is_mistyped_date
-from fadecast.schemas.frames import run_starts
-from fadecast.schemas.logs import CLOCK, TIME
+from fadecast.schemas.measurement_columns import CLOCK, TIME
 from fadecast.schemas.units import DAY_S, HOUR_S
 
 TIME_UNITS = {1e-6: "microseconds", 1e-3: "milliseconds", 1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}

@@ -4,7 +4,7 @@ import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.repair.sampling import changes, median
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 from fadecast.schemas.units import DAY_S
 
 # A wrong year moves a date by more than this, even beside a real pause of some months.

@@ -10,7 +10,7 @@ from fadecast.jobs.ingest.repair.capacity import ROWS_TO_REFUTE
 from fadecast.jobs.ingest.repair.counters import Counter
 from fadecast.jobs.ingest.repair.flow import Flow
 from fadecast.jobs.ingest.repair.sampling import median, quantile, thinned
-from fadecast.schemas.logs import CURRENT, VOLTAGE
+from fadecast.schemas.measurement_columns import CURRENT, VOLTAGE
 
 # A voltage with no unit is in volts up to a module's, and in millivolts within a cell's. Between, it could be either.
 LARGEST_MODULE_V = 100

@@ -10,7 +10,7 @@ from fadecast.jobs.ingest.inbox.inventory import Changes
 from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.data_files import DataFiles, Output, Store
 from fadecast.jobs.workers import Workers
-from fadecast.schemas.frames import Frame, take
+from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
 from fadecast.schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS

@@ -10,11 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.source import Source
-from fadecast.jobs.lake import DataFile, Snapshot, TableReader, TableWriter
-from fadecast.jobs.lake.parquet_files import FileWriter
-from fadecast.schemas.contract import Table
-from fadecast.schemas.frames import (
+from fadecast.jobs.ingest.frames import (
     Frame,
     arrow_column,
     concatenate,
@@ -24,6 +20,10 @@ from fadecast.schemas.frames import (
     take,
     without_null_columns,
 )
+from fadecast.jobs.ingest.source import Source
+from fadecast.jobs.lake import DataFile, Snapshot, TableReader, TableWriter
+from fadecast.jobs.lake.parquet_files import FileWriter
+from fadecast.schemas.contract import Table
 from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
 from fadecast.schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS, QUARANTINE
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, STEPS

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.findings import RefusalError, RejectedRow
+from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.inbox.discover import Discovery, FileToRead
 from fadecast.jobs.ingest.inbox.file_record import FileOutcome
 from fadecast.jobs.ingest.inbox.inbox_file import FileOpener
@@ -20,7 +21,7 @@ from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.data_files import DataFiles, Output, Store, join_files
 from fadecast.jobs.ingest.store.versions import rows_to_keep, version_findings
 from fadecast.jobs.workers import Workers
-from fadecast.schemas.frames import Frame, length, take
+from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.settings.ingest import IngestSettings
 from fadecast.schemas.tables.ingest import MEASUREMENTS, QUARANTINE
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, STEPS

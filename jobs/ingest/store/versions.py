@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding, RefusalError
+from fadecast.jobs.ingest.frames import concatenate, length
 from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.quantities import CAPACITY, ages_of
 from fadecast.jobs.ingest.reading.read_file import SourceRows
 from fadecast.jobs.ingest.source import EARLIER_VERSION, Source, stable_id
 from fadecast.jobs.ingest.store.data_files import Store
-from fadecast.schemas.frames import Frame, concatenate, length, take
+from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, STEPS
 
 # One step or cycle fewer at an end is someone's correction. This many fewer is lost history.

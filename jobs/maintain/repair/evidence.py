@@ -9,8 +9,8 @@ from fadecast.jobs.ingest.quantities import CAPACITY
 from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.data_files import Store
 from fadecast.jobs.lake import Snapshot
-from fadecast.schemas.frames import Frame
-from fadecast.schemas.logs import CLOCK, CURRENT, TIME, VOLTAGE
+from fadecast.schemas.arrays import Frame
+from fadecast.schemas.measurement_columns import CLOCK, CURRENT, TIME, VOLTAGE
 from fadecast.schemas.tables.ingest import CYCLES
 from fadecast.schemas.tables.sources import STEPS
 

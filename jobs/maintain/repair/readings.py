@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from fadecast.jobs.ingest.frames import concatenate, from_arrow, length
 from fadecast.jobs.ingest.quantities import ages_of
 from fadecast.jobs.ingest.repair.steps import summarise_steps
 from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
@@ -16,9 +17,9 @@ from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.maintain.repair.copies import Copies, InboxCopy
 from fadecast.jobs.maintain.repair.evidence import agrees_with_lake
 from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
+from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.contract import Row, Table
-from fadecast.schemas.frames import Frame, concatenate, from_arrow, length, take
-from fadecast.schemas.logs import TIME
+from fadecast.schemas.measurement_columns import TIME
 from fadecast.schemas.tables.ingest import CYCLES, MEASUREMENTS
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, SOURCES, STEPS
 

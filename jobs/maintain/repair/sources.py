@@ -16,7 +16,7 @@ from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan
 from fadecast.jobs.maintain.repair.readings import stored_samples, with_row_count
 from fadecast.schemas.contract import Row, Table
-from fadecast.schemas.logs import CLOCK, TIME
+from fadecast.schemas.measurement_columns import CLOCK, TIME
 from fadecast.schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, SET_ASIDE, SOURCES, STEPS
 

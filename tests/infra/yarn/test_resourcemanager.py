@@ -10,7 +10,7 @@ import pytest
 from fadecast.infra.yarn.capacity import UnclearLimitsError, describe_yarn_cluster
 from fadecast.infra.yarn.resourcemanager import ResourceManager
 from fadecast.schemas.cluster import Resources
-from fadecast.schemas.errors import UnansweredError, UsageError
+from fadecast.schemas.errors import ResourceManagerUnavailableError, UsageError
 from fadecast.schemas.settings.spark import SparkSettings
 
 
@@ -122,7 +122,7 @@ def test_a_fair_queue_is_found_however_its_version_wraps_the_list(serve, wrapped
 def test_the_default_calculator_sets_no_limit_on_cores(serve):
     cluster = sensed(serve, capacity(capacity_queue("lab", 1, AMResourceLimit=resource(1, 1000))), "lab")
 
-    assert (cluster.counts_cores, cluster.queue_limit.capped(cluster.total)) == (False, Resources(100, 1000))
+    assert (cluster.counts_cores, cluster.queue_limit.capped_at(cluster.total)) == (False, Resources(100, 1000))
 
 
 def test_gpus_are_counted_and_labelled_nodes_are_not(serve):
@@ -167,5 +167,7 @@ def test_a_standby_that_knows_no_active_one_is_passed_over(serve):
 def test_when_none_answers_the_error_says_what_each_did(serve):
     secured, lost = serve(lambda *_: (401, {}, "")), serve(lambda *_: (200, {}, "standby"))
 
-    with pytest.raises(UnansweredError, match=f"{secured} answered 401 Unauthorized; {lost} is on standby"):
+    with pytest.raises(
+        ResourceManagerUnavailableError, match=f"{secured} answered 401 Unauthorized; {lost} is on standby"
+    ):
         ResourceManager([secured, lost]).nodes()

@@ -78,7 +78,7 @@ def night(home, settings, stand_in):
 def runs_shown(settings):
     """By the lake's tables, by `runs`, and by the published file."""
     lake, sql = Lake.of(settings).snapshot(), "select run_id from forecast union select run_id from cell_status"
-    with duckdb.connect(settings.published_place, read_only=True) as published:
+    with duckdb.connect(settings.publish_destination, read_only=True) as published:
         rows = [*connect(lake).sql(sql).fetchall(), *published.sql(sql).fetchall()]
     return {shown_run(lake)["run_id"], *(run_id for (run_id,) in rows)}
 

@@ -81,7 +81,7 @@ def test_a_failed_night_is_red_in_the_report_and_for_bi(untrained_night, fadecas
     assert fadecast("run", "--date", "2026-01-02")[0] == 1
 
     assert RED in (home / "report.html").read_text()
-    with duckdb.connect(settings.published_place, read_only=True) as published:
+    with duckdb.connect(settings.publish_destination, read_only=True) as published:
         assert published.sql("select run_id, last_state from freshness").fetchall() == [("night-1", "failed")]
 
 

@@ -16,7 +16,7 @@ from fadecast.jobs.ingest.parse.headers.units import UNITS, Dimension, Unit
 from fadecast.jobs.ingest.parse.headers.unused import list_names
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.parse.sheets.sheet import Header, Sheet
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 
 NUMBER = re.compile(r"\s*[-+]?[\d.,:]+([eE][-+]?\d+)?\s*")
 SAMPLE_ROWS = 200

@@ -21,7 +21,7 @@ from fadecast.jobs.ingest.quantities import (
     STEP_TIME,
 )
 from fadecast.schemas.errors import UsageError
-from fadecast.schemas.logs import CLOCK, CURRENT, TIME, VOLTAGE
+from fadecast.schemas.measurement_columns import CLOCK, CURRENT, TIME, VOLTAGE
 from fadecast.schemas.units import HOUR_S
 
 Renames = tuple[tuple[str, str], ...]

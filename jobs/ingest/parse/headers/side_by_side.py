@@ -11,7 +11,7 @@ from fadecast.jobs.ingest.parse.headers.vocabulary import direction_of_state
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.parse.values.labels import clean_label
 from fadecast.jobs.ingest.quantities import AGES, CAPACITY, CAPACITY_MEASURES
-from fadecast.schemas.logs import CURRENT, VOLTAGE
+from fadecast.schemas.measurement_columns import CURRENT, VOLTAGE
 
 # What a column that bears only a cell's name holds, by the dimension of its unit.
 MEASURE_OF = {Dimension.CHARGE: CAPACITY, Dimension.SPECIFIC: "specific_capacity", Dimension.FRACTION: "retention"}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fadecast.jobs.ingest import quantities
 from fadecast.jobs.ingest.parse.headers.units import Dimension, normalise
 from fadecast.jobs.ingest.parse.raw_table import TableKind
-from fadecast.schemas import logs
+from fadecast.schemas import measurement_columns
 
 
 class Term(NamedTuple):
@@ -79,25 +79,25 @@ CLOCK_NAMES = (
 )
 
 LOG = {
-    logs.TIME: Term(
+    measurement_columns.TIME: Term(
         Dimension.TIME,
         "test time, total time, cumulative time, run time, elapsed time, test, total test time, prog time, "
         "总时间, 测试时间, 累计时间, time, t, elapsed, relative time, zeit, 时间, 相对时间, 時間",
     ),
-    logs.CLOCK: Term(Dimension.CLOCK, CLOCK_NAMES),
+    measurement_columns.CLOCK: Term(Dimension.CLOCK, CLOCK_NAMES),
     quantities.STEP_TIME: Term(Dimension.TIME, "step time, step, t step, time in step, 工步时间"),
-    logs.VOLTAGE: Term(
+    measurement_columns.VOLTAGE: Term(
         Dimension.VOLTAGE,
         "voltage, voltage measured, cell voltage, volts, potential, ecell, ewe-ece, ewe, terminal voltage, "
         "battery voltage, volt, vol, u, v, e, spannung, tension, 电压, 電圧",
     ),
     quantities.COUNTER_ELECTRODE: Term(Dimension.VOLTAGE, "ece"),
-    logs.CURRENT: Term(
+    measurement_columns.CURRENT: Term(
         Dimension.CURRENT,
         "current, current measured, cell current, amps, battery current, cur, curr, i, strom, courant, 电流, 電流",
     ),
-    logs.CYCLE: CYCLE,
-    logs.STEP: Term(
+    measurement_columns.CYCLE: CYCLE,
+    measurement_columns.STEP: Term(
         Dimension.COUNT, "step index, step, step id, step number, step count, step no, ns, line, 工步号, 工步序号"
     ),
     quantities.STATE: Term(
@@ -111,8 +111,8 @@ LOG = {
         "capacity, amp hr, cap, step capacity, step cumulative capacity, cumulative capacity, q, kapazität, 容量",
     ),
     quantities.NET_COUNTER: Term(Dimension.CHARGE, "net capacity, q qo, ah accu, ah, step net capacity"),
-    logs.TEMPERATURE: TEMPERATURE,
-    logs.RESISTANCE: RESISTANCE,
+    measurement_columns.TEMPERATURE: TEMPERATURE,
+    measurement_columns.RESISTANCE: RESISTANCE,
     "cell_id": CELL_ID,
     **POSSIBLE_IDS,
 }

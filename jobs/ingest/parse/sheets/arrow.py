@@ -9,7 +9,7 @@ from fadecast.jobs.ingest.parse.headers.layout import time_unit_in
 from fadecast.jobs.ingest.parse.raw_table import Line
 from fadecast.jobs.ingest.parse.sheets.sheet import Body, Header
 from fadecast.jobs.ingest.parse.values.dates import TICKS_PER_SECOND
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 from fadecast.schemas.units import DAY_S, HOUR_S
 
 

@@ -16,7 +16,8 @@ import pyarrow as pa
 
 from fadecast.jobs.ingest import limits
 from fadecast.jobs.ingest.findings import RefusalError
-from fadecast.schemas.frames import Array, Frame, concatenate
+from fadecast.jobs.ingest.frames import concatenate
+from fadecast.schemas.arrays import Array, Frame
 
 BYTES_PER_VALUE = 8
 # fastnda's names for columns whose meaning those names leave open.

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fadecast.jobs.ingest.findings import RefusalError, TemporaryRefusalError
 from fadecast.jobs.ingest.parse.sheets.binary import clock_column
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 
 DATA_MODULE = b"VMP data  "
 # The data module opens with the number of rows (4 bytes) and of columns (1 byte). The columns' ids follow.

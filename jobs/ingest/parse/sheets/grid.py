@@ -8,7 +8,7 @@ import pyarrow as pa
 from fadecast.jobs.ingest import limits
 from fadecast.jobs.ingest.parse.raw_table import Line
 from fadecast.jobs.ingest.parse.sheets.sheet import Body, Header, filled_width
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 
 # Excel shows a duration of a day or more as a date soon after its day zero.
 EXCEL_DAY_ZERO = datetime(1899, 12, 31)  # noqa: DTZ001

@@ -17,7 +17,7 @@ from fadecast.jobs.ingest.parse.raw_table import Line
 from fadecast.jobs.ingest.parse.sheets.encoding import as_plain_utf8
 from fadecast.jobs.ingest.parse.sheets.sheet import Body, Header, filled_width
 from fadecast.jobs.ingest.parse.values.numbers import detect_decimal_mark
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 
 SEPARATORS = ("\t", ";", ",", "|")
 SPACES = " "

@@ -22,8 +22,8 @@ from fadecast.jobs.ingest.parse.values.dates import (
 from fadecast.jobs.ingest.parse.values.durations import look_like_durations, parse_durations
 from fadecast.jobs.ingest.parse.values.labels import encode_labels
 from fadecast.jobs.ingest.parse.values.numbers import detect_decimal_mark, parse_numbers
-from fadecast.schemas.frames import Array
-from fadecast.schemas.logs import CLOCK, TIME
+from fadecast.schemas.arrays import Array
+from fadecast.schemas.measurement_columns import CLOCK, TIME
 from fadecast.schemas.settings.ingest import IngestSettings
 from fadecast.schemas.units import DAY_S
 

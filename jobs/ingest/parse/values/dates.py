@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.values.durations import TIME_OF_DAY
-from fadecast.schemas.frames import Array, run_starts
+from fadecast.schemas.arrays import Array
 from fadecast.schemas.rules import YEAR_1990_UNIX_S, YEAR_2100_UNIX_S
 from fadecast.schemas.units import DAY_S
 

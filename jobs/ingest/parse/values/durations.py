@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 from fadecast.schemas.units import DAY_S, HOUR_S
 
 # Some cyclers put a colon before the milliseconds.

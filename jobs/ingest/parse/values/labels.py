@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pyarrow as pa
 
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 
 INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\ufeff\u200b]")
 ODD_SPACES = re.compile(r"[\x00-\x1f\x7f\xa0]")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.parse.headers.units import Dimension, Unit, unit_named
-from fadecast.schemas.frames import Array
+from fadecast.schemas.arrays import Array
 
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 TYPED = re.compile(r"(?P<open>[-+(]?) ?(?P<digits>[\d.,' ]*\d[.,]?(?:[eE][-+]?\d+)?)(?P<close>[-)]?) ?(?P<unit>\D*)")

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fadecast.schemas.tables.incremental_capacity import MOST_CURVES, MOST_VOLTAGES
+from fadecast.schemas.tables.incremental_capacity import MAX_DQDV_CURVES, MAX_DQDV_VOLTAGES
 from tests.cycler import fading, plain, run
 
 
@@ -32,8 +32,8 @@ def test_a_long_life_has_few_curves_with_the_first_and_the_latest(load_files):
     rows = load_files({"log.csv": plain(run(fading(50, loss=0.001)))}).incremental_capacity
 
     assert (rows.cycle.min(), rows.cycle.max()) == (1, 50)
-    assert MOST_CURVES / 2 <= rows.cycle.nunique() <= MOST_CURVES
-    assert rows.voltage_v.nunique() <= MOST_VOLTAGES
+    assert MAX_DQDV_CURVES / 2 <= rows.cycle.nunique() <= MAX_DQDV_CURVES
+    assert rows.voltage_v.nunique() <= MAX_DQDV_VOLTAGES
 
 
 def test_slow_check_ups_are_shown_rather_than_the_routine(load_files):

@@ -1,4 +1,4 @@
-"""The in-memory tables that ingest computes with: dicts of NumPy arrays, converted to and from Arrow."""
+"""Operations on frames, the dicts of NumPy arrays that ingest computes with, and conversion to and from Arrow."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -7,27 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from fadecast.schemas.arrays import Array, Frame, take
 from fadecast.schemas.contract import Table
 from fadecast.schemas.units import MICROSECONDS_PER_SECOND
-
-Array = NDArray[Any]
-Frame = dict[str, Array]
-"""Columns of equal length, by name.
-
-Numbers and times are floats, with NaN for null. Text is an object array, and a column of lists is a 2-D array.
-"""
 
 
 def length(frame: Frame) -> int:
     """Return the number of rows in a frame."""
     return len(next(iter(frame.values()), ()))
-
-
-def take(frame: Frame, rows: Array | slice) -> Frame:
-    """Return the rows of a frame that a mask, indices or a slice select."""
-    return {name: values[rows] for name, values in frame.items()}
 
 
 def concatenate(frames: Sequence[Frame]) -> Frame:

@@ -28,7 +28,7 @@ class _WhatIf(Section):
 
 
 def describe_cluster(settings: Settings) -> Cluster:
-    """Describes YARN or this machine as it is now. Raises ResourceManagerUnavailableError if YARN's limits cannot be learned."""
+    """Describes YARN or this machine as it is now. Raises ResourceManagerUnavailableError if YARN is silent."""
     cluster = _yarn(settings) if settings.spark.on_yarn else _this_machine()
     known = {"watts": settings.plan.node_watts, "price_per_hour": settings.plan.node_price_per_hour}
     return cluster.model_copy(update={"nodes": tuple(node.model_copy(update=known) for node in cluster.nodes)})

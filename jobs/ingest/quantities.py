@@ -1,4 +1,4 @@
-"""The names under which columns travel between the stages. `schemas/measurement_columns.py` has those of `measurements`."""
+"""The names of the columns that ingest's phases pass on. `schemas/measurement_columns.py` has those of samples."""
 
 from enum import StrEnum
 

@@ -11,18 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.frames import (
-    Frame,
     arrow_column,
     concatenate,
     from_arrow,
     length,
     split_by,
-    take,
     without_null_columns,
 )
 from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.lake import DataFile, Snapshot, TableReader, TableWriter
 from fadecast.jobs.lake.parquet_files import FileWriter
+from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.contract import Table
 from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
 from fadecast.schemas.tables.ingest import CYCLES, DISCHARGE_CURVES, MEASUREMENTS, QUARANTINE

@@ -20,6 +20,7 @@ from fadecast.jobs.decisions.read_lives import read_lives
 from fadecast.jobs.decisions.stopping_advice import GroupNeeds, advice_columns
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
+from fadecast.schemas.settings.use import LABEL_NAMES
 from fadecast.schemas.tables import decisions as tables
 from fadecast.schemas.tables.forecasts import CELL_STATUS
 
@@ -51,7 +52,7 @@ def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> dict[s
 
 def _own_columns(cell: CellLife) -> Row:
     """Return a cell's labels, and its ages as `read_lives` has completed them."""
-    labels = {name: cell.declared.get(name) for name in tables.LABELS}
+    labels = {name: cell.declared.get(name) for name in LABEL_NAMES}
     ages = {name: cell.row[name] for name in ("age", "life_p10", "life_p50", "life_p90")}
     return {"life_unit": cell.unit} | labels | ages
 

@@ -16,18 +16,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.nights import shown_run
-    from fadecast.jobs.maintain.void import brought_back, runs_named, store_runs, voided
+    from fadecast.jobs.maintain.void import apply_voiding, find_forecast_runs, mark_unvoided, mark_voided
     from fadecast.jobs.publish.step import publish
     from fadecast.jobs.runner.reporting import rewrite_reports
     from fadecast.jobs.runner.run import manual_run
 
-    runs_named(Lake.of(settings).require().snapshot(), args.name)  # A slip leaves no failed run behind.
+    find_forecast_runs(Lake.of(settings).require().snapshot(), args.name)  # A slip leaves no failed run behind.
     changed_ids: list[str] = []
     try:
         with manual_run(settings, "void") as lake:
-            named = runs_named(lake, args.name)
-            runs = [brought_back(run) if args.undo else voided(run, args.reason) for run in named]
-            compared_again = store_runs(lake, settings, runs, report_progress)
+            named = find_forecast_runs(lake, args.name)
+            runs = [mark_unvoided(run) if args.undo else mark_voided(run, args.reason) for run in named]
+            compared_again = apply_voiding(lake, settings, runs, report_progress)
             lake.run["state"] = "finished"
             lake.commit()
             changed_ids = [*(run["run_id"] for run in runs), *compared_again]

@@ -24,7 +24,7 @@ HISTORY_OF = {forecasts.FORECAST: forecasts.FORECAST_HISTORY, forecasts.CELL_STA
 WITHOUT_HISTORY = (forecasts.EOL_BY_MONTH, forecasts.EOL_WITHIN, *decisions.TABLES)
 
 
-def runs_named(lake: Snapshot, name: str) -> list[Row]:
+def find_forecast_runs(lake: Snapshot, name: str) -> list[Row]:
     """The run of that id, or all that forecast for that date."""
     runs = [run for run in lake.rows(RUNS) if run["forecast_at"] and name in (run["run_id"], str(run["run_date"]))]
     if not runs:
@@ -35,18 +35,18 @@ def runs_named(lake: Snapshot, name: str) -> list[Row]:
     return runs
 
 
-def voided(run: Row, reason: str | None) -> Row:
+def mark_voided(run: Row, reason: str | None) -> Row:
     # The clock of the machine that forecast may be ahead of this one's.
     at = max(datetime.now(UTC), run["forecast_at"])
     return run | {"voided_at": at, "void_reason": reason or run["void_reason"]}
 
 
-def brought_back(run: Row) -> Row:
+def mark_unvoided(run: Row) -> Row:
     return run | {"voided_at": None, "void_reason": None}
 
 
-def store_runs(lake: Transaction, settings: Settings, runs: list[Row], say: Callable[[str], None]) -> list[str]:
-    """Stores runs that are `voided` or `brought_back`, and makes the tables follow.
+def apply_voiding(lake: Transaction, settings: Settings, runs: list[Row], say: Callable[[str], None]) -> list[str]:
+    """Stores runs that are `voided` or `mark_unvoided`, and makes the tables follow.
 
     Returns the ids of the nights that have a new predecessor, against which their changes are now measured.
     """

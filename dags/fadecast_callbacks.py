@@ -13,50 +13,52 @@ from fadecast_runs import run_arguments
 from fadecast_site import Lab
 
 # Airflow ends a task's callbacks after `task_success_overtime`, which is 20 s by default.
-WAIT_S = 15
+RECORD_WAIT_S = 15
 # An exception may quote a whole log, and a banner needs only its start.
-LONGEST_ERROR = 1000
+MAX_ERROR_CHARACTERS = 1000
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Recorder:
-    """The callbacks of one lab's DAGs."""
+    """The Airflow callbacks that record the failures of one lab's DAGs in its `runs` table."""
 
     lab: Lab
 
     def task_failed(self, context: Context) -> None:
-        """Records why a task has failed. Airflow calls it once the task has no retry left."""
+        """Record why a task has failed. Airflow calls this once the task has no retry left."""
         cause = str(context.get("exception") or "It was stopped from outside. Its log in Airflow may say why.")
-        cause = cause.removeprefix(ERROR_PREFIX).replace("\0", "")[:LONGEST_ERROR]
+        cause = cause.removeprefix(ERROR_PREFIX).replace("\0", "")[:MAX_ERROR_CHARACTERS]
         self._record(context, "failed", f"--task={_task_name(context)}", f"--error={cause}")
 
     def task_succeeded(self, context: Context) -> None:
-        """Withdraws the failure of a task that has been cleared and has now succeeded."""
+        """Withdraw the recorded failure of a task that has been cleared and has now succeeded."""
         if context["ti"].try_number > 1:
             self._record(context, "succeeded", f"--task={_task_name(context)}")
 
     def dag_failed(self, context: Context) -> None:
-        """Records a failure that no task has reported, as when a task has callbacks of its own."""
+        """Record a DAG run's failure that no task has reported, as when a task has its own callbacks."""
         if "dag_run" in context:  # Airflow gives none if the run had no task.
-            self._record(
-                context, "failed", f"--error=Airflow gives the reason `{context.get('reason')}`. See its page."
-            )
+            cause = f"Airflow gives the reason `{context.get('reason')}`. See its page."
+            self._record(context, "failed", f"--error={cause}")
 
     def _record(self, context: Context, *arguments: str) -> None:
-        """Starts `fadecast task` in a session of its own, so that it can outlast the callback if the lake is busy."""
-        words = command_line(self.lab, "task", *arguments, *run_arguments(context, self.lab))
+        """Run `fadecast task` with these arguments for the current run, and log a warning if it fails.
+
+        It is started in a new session, so that it can outlast the callback if the lake is busy.
+        """
+        command = command_line(self.lab, "task", *arguments, *run_arguments(context, self.lab))
         environment = lab_environment(self.lab) | postgres_password(self.lab)
         with tempfile.TemporaryFile("w+") as output:
-            process = subprocess.Popen(words, env=environment, stdout=output, stderr=output, start_new_session=True)
+            process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                if process.wait(WAIT_S):
+                if process.wait(RECORD_WAIT_S):
                     output.seek(0)
-                    log.warning("Recording how the task ended did not go through: %s", output.read())
+                    log.warning("fadecast could not record how the task ended: %s", output.read())
 
 
 def _task_name(context: Context) -> str:
-    """Returns the name of the task's fadecast step if it has one, and otherwise its `task_id`."""
+    """Return the name of the task's fadecast step if it has one, and otherwise its `task_id`."""
     task = context["task"]
     return str(getattr(task, "step", task.task_id))

@@ -1,7 +1,7 @@
-"""### Daytime loads
+"""Load new logs during the day.
 
 Loads and validates new cycler logs as far as the lake's `cycles` table, so that the night has less to do. It trains
-and publishes nothing. While another run is writing the lake, it skips its turn.
+and publishes nothing. While another run is writing the lake, it is skipped.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
 Nothing is lost: the next load, or the night, reads the same files.
@@ -15,7 +15,7 @@ from airflow.sdk import DAG
 from fadecast_operators import ACCEPT, INBOX, PlainStep, SparkStep, dag_options
 from fadecast_site import LABS
 
-IF_FREE: dict[str, Any] = {"skip_if_busy": True, "execution_timeout": timedelta(hours=2)}
+TASK_OPTIONS: dict[str, Any] = {"skip_if_busy": True, "execution_timeout": timedelta(hours=2)}
 
 for lab in LABS:
     with DAG(
@@ -25,8 +25,8 @@ for lab in LABS:
         doc_md=__doc__,
         **dag_options(lab),
     ) as dag:
-        stage = PlainStep(task_id="stage", **IF_FREE)
-        ingest = SparkStep(task_id="ingest", defer_audit=True, **IF_FREE)
-        validate = SparkStep(task_id="validate", **IF_FREE)
+        stage = PlainStep(task_id="stage", **TASK_OPTIONS)
+        ingest = SparkStep(task_id="ingest", defer_audit=True, **TASK_OPTIONS)
+        validate = SparkStep(task_id="validate", **TASK_OPTIONS)
 
         stage >> ingest >> validate

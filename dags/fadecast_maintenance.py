@@ -1,4 +1,4 @@
-"""### Weekly maintenance
+"""Maintain the lake once a week.
 
 Compacts the lake, deletes files that no reader needs any more, and applies any limits on history that the
 `[storage]` settings give. While another run is writing the lake, it waits.

@@ -1,4 +1,4 @@
-"""### The nightly forecast
+"""Make the nightly forecast.
 
 Loads new cycler logs, retrains the models, forecasts every cell, and publishes the tables. Nobody sees new data until
 `validate` passes, nor new forecasts until `check` does.
@@ -11,10 +11,10 @@ Until `publish` succeeds, readers keep seeing the night before, whole. Every tas
 | `stage` | The file share is not mounted, or HDFS is down. | Restore it and clear the task. |
 | `validate` | Most new files are refused or damaged. | Correct them and clear it, or trigger with `accept`. |
 | `validate` | The inbox is suddenly empty. | Mount its share, and clear `stage`. |
-| `train`, `forecast` | A container was killed for memory, or a node was lost. | Retries see to both. |
+| `train`, `forecast` | A container was killed for memory, or a node was lost. | Nothing: a retry plans for either. |
 | `train` | The queue can never hold the workers. | Lower `train.workers` or change `spark.queue`, and clear it. |
 | `train_state`, `forecast_state` | Any. | Nothing is urgent: the fade forecast is published without them. |
-| `check` | The forecasts lurched, or are unsound. | Trigger with `promote` or with `accept`. |
+| `check` | The forecasts moved abruptly, or are invalid. | Trigger with `promote` or with `accept`. |
 | `publish` | The database is down, or refuses the password. | Fix it and clear only this task: nothing retrains. |
 
 A failed audit is not retried, so you can trigger the run that accepts it at once.
@@ -39,38 +39,41 @@ UNPIN = Param(False, type="boolean", description="Let training replace a model t
 MODEL = Param("fade", enum=["fade", "state"], description="Which model `promote` and `unpin` are about.")
 
 
-def confirming(params: Mapping[str, Any]) -> list[str] | None:
-    """Returns the arguments of the fadecast command that releases the cells in `confirm`, or None if there are none."""
+def confirm_command(params: Mapping[str, Any]) -> list[str] | None:
+    """Return the arguments of the fadecast command that releases the cells in `confirm`, or None if there are none."""
     return ["confirm", "--", *map(str, params["confirm"])] if params["confirm"] else None
 
 
-def promoting(params: Mapping[str, Any]) -> list[str] | None:
-    """Returns the arguments of the fadecast command that promotes or unpins a model, or None if neither is asked."""
+def promote_command(params: Mapping[str, Any]) -> list[str] | None:
+    """Return the arguments of the fadecast command that promotes or unpins a model, or None if neither is asked."""
     model = f"--model={params['model']}"
     if params["promote"] is not None:
         return ["models", "promote", str(params["promote"]), model]
-    return ["models", "unpin", model] if params["unpin"] else None
+    if params["unpin"]:
+        return ["models", "unpin", model]
+    return None
 
 
 def add_tasks(lab: Lab) -> None:
+    """Add the night's tasks and their order to the DAG that is being defined for `lab`."""
     stage = PlainStep(task_id="stage", begins_night=True, execution_timeout=timedelta(hours=3))
-    confirm = Command(task_id="confirm", words=confirming, execution_timeout=timedelta(hours=1))
+    confirm = Command(task_id="confirm", words=confirm_command, execution_timeout=timedelta(hours=1))
     ingest = SparkStep(task_id="ingest", defer_audit=True, execution_timeout=timedelta(hours=3))
     validate = SparkStep(task_id="validate", execution_timeout=timedelta(hours=3))
 
     train = SparkStep(task_id="train", execution_timeout=timedelta(hours=4))
-    promote = Command(task_id="promote", words=promoting, execution_timeout=timedelta(hours=1))
+    promote = Command(task_id="promote", words=promote_command, execution_timeout=timedelta(hours=1))
     forecast = SparkStep(task_id="forecast", defer_audit=True, execution_timeout=timedelta(hours=2))
 
-    # The state branch goes second, and has little time: `check` waits for it to end, however it ends.
-    briefly: dict[str, Any] = {
+    # `check` waits for the state branch to succeed or fail, so that branch runs second and has a short timeout.
+    state_options: dict[str, Any] = {
         "priority_weight": 0,
         "weight_rule": "absolute",
         "retries": 1,
         "execution_timeout": timedelta(hours=1),
     }
-    train_state = SparkStep(task_id="train_state", **briefly)
-    forecast_state = SparkStep(task_id="forecast_state", defer_audit=True, **briefly)
+    train_state = SparkStep(task_id="train_state", **state_options)
+    forecast_state = SparkStep(task_id="forecast_state", defer_audit=True, **state_options)
     state_ended = EmptyOperator(task_id="state_ended", trigger_rule="all_done")
 
     check = PlainStep(task_id="check", execution_timeout=timedelta(hours=1))

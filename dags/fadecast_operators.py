@@ -1,4 +1,17 @@
-"""Airflow operators for fadecast's steps. They know fadecast only as an executable."""
+"""Airflow operators for fadecast's steps. They reach fadecast only through its executable.
+
+A failed task raises with fadecast's message on the cause and the fix. It is retried unless a setting is wrong or an
+audit has failed.
+
+Example:
+    from airflow.sdk import DAG
+
+    from fadecast_operators import PlainStep, SparkStep, dag_options
+    from fadecast_site import LABS
+
+    with DAG("fadecast_hourly", schedule="@hourly", **dag_options(LABS[0])):
+        PlainStep(task_id="stage") >> SparkStep(task_id="ingest")
+"""
 
 import inspect
 import json
@@ -18,6 +31,8 @@ from fadecast_site import LABS, Lab
 from fadecast_spark import Application
 
 DEFAULT_ARGS = {"retries": 2, "retry_delay": timedelta(minutes=5)}
+
+# DAG parameters that the operators read. Put them in a DAG's `params` as "date", "inbox" and "accept".
 DATE = Param(None, type=["null", "string"], format="date", description="The day to run for. Empty: the run's own day.")
 INBOX = Param(None, type=["null", "string"], description="The folder with the logs. Empty: the `inbox` setting.")
 ACCEPT = Param(False, type="boolean", description="Accept, in this run alone, whatever fails its audit.")
@@ -27,12 +42,42 @@ PUBLISHERS = ("publish", "report", "void", "run")
 
 # SparkSubmitOperator's arguments that reach spark-submit as they are. Those that stand for a setting are named in
 # SparkStep's signature, and any other is refused.
-PASSED_ON = ("files", "py_files", "jars", "packages", "exclude_packages", "properties_file", "post_submit_commands")
-HONOURED = (*PASSED_ON, "application", "application_args", "conf", "env_vars", "keytab", "principal")
+FORWARDED_ARGUMENTS = (
+    "files",
+    "py_files",
+    "jars",
+    "packages",
+    "exclude_packages",
+    "properties_file",
+    "post_submit_commands",
+)
+SUPPORTED_ARGUMENTS = (
+    *FORWARDED_ARGUMENTS,
+    "application",
+    "application_args",
+    "conf",
+    "env_vars",
+    "keytab",
+    "principal",
+)
 
 
 def dag_options(lab: Lab) -> dict[str, Any]:
-    """Returns what all of a lab's DAGs have in common. For local times, give `start_date` that time zone."""
+    """Return the keyword arguments for `DAG` that all of a lab's DAGs share.
+
+    To schedule in local time, give `start_date` here that time zone.
+
+    Args:
+        lab: One of the `LABS`. The DAG's tasks run on its home.
+
+    Returns:
+        The start date, tags and retries, a limit of one run at a time, and the callbacks that send alerts and record
+        failures for `fadecast status`.
+
+    Example:
+        with DAG(f"{lab.name}_weekly", schedule="@weekly", **dag_options(lab)):
+            PlainStep(task_id="maintain")
+    """
     recorder = Recorder(lab)
     callbacks = {
         "on_failure_callback": [*failure_alerts(), recorder.task_failed],
@@ -49,32 +94,55 @@ def dag_options(lab: Lab) -> dict[str, Any]:
 
 
 def published_tables(lab: Lab) -> Asset:
+    """Return the Airflow asset that is updated whenever the lab's published tables change.
+
+    Args:
+        lab: One of the `LABS`.
+
+    Returns:
+        The asset NAME_tables. The `extra` of each event is what `fadecast status --json` prints.
+
+    Example:
+        DAG("refresh_dashboards", schedule=[published_tables(LABS[0])])
+    """
     return Asset(f"{lab.name}_tables")
 
 
 class SparkStep(SparkSubmitOperator):
-    """Submits a Spark step, or with `application` a PySpark script of your own. Every try gets a new plan.
+    """An operator that submits a Spark step, or with `application` a PySpark script of your own.
 
-    The task returns the run's id, the model version and the step's counts, for XCom. Of SparkSubmitOperator's other
-    arguments it takes `files`, `py_files`, `jars`, `packages`, `exclude_packages`, `properties_file` and
-    `post_submit_commands`, and refuses the rest when the DAG is read.
+    It needs no Spark connection. Every try gets a new plan of its executors and memory, from the lab's settings.
 
-    :param lab: The name of one of the `LABS`. By default the DAG's, or else the first.
-    :param step: The step to run. By default the `task_id`, without the prefix of a task group.
-    :param skip_if_busy: Skip the task while another run writes the lake, instead of waiting.
-    :param defer_audit: Keep the step's changes out of sight until a later task runs `validate` or `check`.
-    :param yarn_queue: The queue, in place of the setting `spark.queue`.
-    :param deploy_mode: `cluster` or `client`, in place of the setting `spark.deploy_mode`.
-    :param num_executors: The number of executors, or of workers for a step that trains, in place of the plan's.
-    :param executor_cores: The cores of each executor, in place of the plan's.
-    :param executor_memory: The Java heap of each executor, such as `512m` or `2g`.
-    :param driver_memory: The Java heap of the driver, such as `512m` or `2g`.
-    :param application: A PySpark script on the Airflow worker, to run in place of a step. (templated)
-    :param application_args: The arguments of that script. (templated)
-    :param conf: Spark properties that override the planned ones. (templated)
-    :param env_vars: Variables for fadecast, the driver and the executors. They are no place for secrets. (templated)
-    :param keytab: The Kerberos keytab, in place of the setting `spark.keytab`. (templated)
-    :param principal: The Kerberos principal, in place of the setting `spark.principal`. (templated)
+    Args:
+        lab: The name of one of the `LABS`. By default the DAG's, or else the first.
+        step: The step to run. By default the `task_id`, without the prefix of a task group.
+        skip_if_busy: Skip the task while another run writes the lake, instead of waiting.
+        defer_audit: Keep the step's changes uncommitted until a later task runs `validate` or `check`.
+        yarn_queue: The queue, in place of the setting `spark.queue`.
+        deploy_mode: `cluster` or `client`, in place of the setting `spark.deploy_mode`.
+        num_executors: The number of executors, or of workers for a step that trains, in place of the plan's.
+        executor_cores: The cores of each executor, in place of the plan's.
+        executor_memory: The Java heap of each executor, such as `512m` or `2g`.
+        driver_memory: The Java heap of the driver, such as `512m` or `2g`.
+        application: A PySpark script on the Airflow worker, to run in place of a step. (templated)
+        application_args: The arguments of that script. (templated)
+        conf: Spark properties that override the planned ones. (templated)
+        env_vars: Variables for fadecast, the driver and the executors. They show on spark-submit's command line, so
+            put no secrets in them. (templated)
+        keytab: The Kerberos keytab, in place of the setting `spark.keytab`. (templated)
+        principal: The Kerberos principal, in place of the setting `spark.principal`. (templated)
+        **kwargs: BaseOperator's arguments, such as `task_id`, and these of SparkSubmitOperator: `files`, `py_files`,
+            `jars`, `packages`, `exclude_packages`, `properties_file` and `post_submit_commands`.
+
+    Returns:
+        For XCom, a dict with the run's id, the model version and the step's counts.
+
+    Raises:
+        ValueError: When the DAG is read, for any other argument of SparkSubmitOperator, or a wrong memory size.
+
+    Example:
+        train = SparkStep(task_id="train", yarn_queue="lab", num_executors=4)
+        rollup = SparkStep(task_id="rollup", application="/opt/lab/rollup.py", application_args=["--lot", "A"])
     """
 
     def __init__(
@@ -92,11 +160,14 @@ class SparkStep(SparkSubmitOperator):
         driver_memory: str | None = None,
         **kwargs: Any,
     ) -> None:
+        """Check and keep the arguments, which the class's docstring describes."""
         options: dict[str, Any] = kwargs | {"durable": False}  # Steps are idempotent, so a retry starts afresh.
         super().__init__(**options)
         _refuse_unsupported(self, kwargs)
-        self.lab, self.step = _lab_named(lab), step or _own_name(self)
-        self.skip_if_busy, self.defer_audit = skip_if_busy, defer_audit
+        self.lab = _lab_named(lab)
+        self.step = step or _bare_task_id(self)
+        self.skip_if_busy = skip_if_busy
+        self.defer_audit = defer_audit
         self._settings = {
             "SPARK__QUEUE": yarn_queue,
             "SPARK__DEPLOY_MODE": deploy_mode,
@@ -109,18 +180,24 @@ class SparkStep(SparkSubmitOperator):
         self._running: Process | Application | None = None
 
     def execute(self, context: Context) -> Any:
+        """Plan and run the step once the lake is free, and return its result for XCom."""
         settings = self._settings | {"SPARK__KEYTAB": self.keytab, "SPARK__PRINCIPAL": self.principal}
         overrides = {f"FADECAST_{name}": str(value) for name, value in settings.items() if value}
         variables = {name: str(value) for name, value in (self.env_vars or {}).items()}
-        process = Process(self, self.lab, variables | overrides | _acceptance(context))
+        process = Process(self, self.lab, variables | overrides | _accept_variables(context))
         when_lake_is_free(lambda: self._submit(context, process, variables), self.skip_if_busy)
         return process.output.result
 
     def on_kill(self) -> None:
+        """Stop the running command or Spark application. Airflow calls this when the task is stopped."""
         if self._running:
             self._running.stop()
 
     def _submit(self, context: Context, process: Process, variables: dict[str, str]) -> None:
+        """Ask fadecast for a plan and submit it, or run the step without Spark if it has nothing to do.
+
+        `variables` are the task's `env_vars`, which the driver and the executors get too.
+        """
         self._running = process
         arguments = _step_arguments(context, self)
         if self.application:
@@ -130,20 +207,34 @@ class SparkStep(SparkSubmitOperator):
         if submission is None:  # There is nothing for Spark to do.
             process.run("job", *arguments)
             return
-        # Credentials travel only in the environment, since Spark's properties are seen on its command line.
-        places = ("spark.executorEnv", "spark.yarn.appMasterEnv")
-        conf = {f"{place}.{name}": value for place in places for name, value in variables.items()} | (self.conf or {})
+        # Only `env_vars` become properties. Credentials stay in the environment, off spark-submit's command line.
+        conf: dict[str, Any] = {}
+        for prefix in ("spark.executorEnv", "spark.yarn.appMasterEnv"):
+            conf |= {f"{prefix}.{name}": value for name, value in variables.items()}
+        conf |= self.conf or {}
         process.output = Output(self)
-        self._running = application = Application(self.lab, submission, process.output)
-        application.run(process.environment, conf, **{name: getattr(self, name) for name in PASSED_ON})
+        application = Application(self.lab, submission, process.output)
+        self._running = application
+        application.run(process.environment, conf, **{name: getattr(self, name) for name in FORWARDED_ARGUMENTS})
 
 
 class Command(BaseOperator):
-    """Runs any fadecast command on the Airflow worker. The events of its outlets say which night the tables then show.
+    """An operator that runs any fadecast command on the Airflow worker.
 
-    :param words: A function from the run's parameters to the command's words, or to None if there is nothing to do.
-    :param lab: The name of one of the `LABS`. By default the DAG's, or else the first.
-    :param skip_if_busy: Skip the task while another run writes the lake, instead of waiting.
+    The event of each asset in `outlets` carries what `fadecast status --json` prints afterwards.
+
+    Args:
+        words: A function from the run's parameters to the command's arguments, without `fadecast` and `--home`.
+            If it returns None, the task does nothing and succeeds.
+        lab: The name of one of the `LABS`. By default the DAG's, or else the first.
+        skip_if_busy: Skip the task while another run writes the lake, instead of waiting.
+        **kwargs: BaseOperator's arguments, such as `task_id` and `outlets`.
+
+    Returns:
+        For XCom, the step's result if the command runs one, as from PlainStep. Otherwise None.
+
+    Example:
+        Command(task_id="release", words=lambda params: ["confirm", params["cell"]])
     """
 
     def __init__(
@@ -154,48 +245,73 @@ class Command(BaseOperator):
         skip_if_busy: bool = False,
         **kwargs: Any,
     ) -> None:
+        """Keep the arguments, which the class's docstring describes."""
         super().__init__(**kwargs)
-        self.words, self.lab, self.skip_if_busy = words, _lab_named(lab), skip_if_busy
+        self.words = words
+        self.lab = _lab_named(lab)
+        self.skip_if_busy = skip_if_busy
         self._running: Process | None = None
 
     def execute(self, context: Context) -> Any:
-        if not (words := self._words(context)):
+        """Run the command once the lake is free, fill in the outlets' events, and return its result for XCom."""
+        if not (words := self._command_words(context)):
             return None
-        publishes = (words[1] if words[0] == "job" else words[0]) in PUBLISHERS
-        password = postgres_password(self.lab) if publishes else {}
-        self._running = running = Process(self, self.lab, password | _acceptance(context))
-        when_lake_is_free(lambda: running.run(*words), self.skip_if_busy)
+        step_or_command = words[1] if words[0] == "job" else words[0]
+        password = postgres_password(self.lab) if step_or_command in PUBLISHERS else {}
+        process = Process(self, self.lab, password | _accept_variables(context))
+        self._running = process
+        when_lake_is_free(lambda: process.run(*words), self.skip_if_busy)
         for asset in self.outlets:
-            context["outlet_events"][asset].extra = json.loads(running.run("status", "--json"))
-        return running.output.result
+            context["outlet_events"][asset].extra = json.loads(process.run("status", "--json"))
+        return process.output.result
 
     def on_kill(self) -> None:
+        """Stop the running command. Airflow calls this when the task is stopped."""
         if self._running:
             self._running.stop()
 
-    def _words(self, context: Context) -> list[str] | None:
+    def _command_words(self, context: Context) -> list[str] | None:
+        """Return the arguments of the fadecast command for this run, or None if there is nothing to do."""
         return self.words(context["params"])
 
 
 class PlainStep(Command):
-    """Runs a step that needs no Spark, on the Airflow worker. It also takes `lab` and `skip_if_busy`, as Command does.
+    """An operator that runs a step that needs no Spark, on the Airflow worker.
 
-    :param step: The step to run. By default the `task_id`, without the prefix of a task group.
-    :param defer_audit: Keep the step's changes out of sight until a later task runs `validate` or `check`.
-    :param begins_night: Turn the standing report's banner red until a `report` task writes it again.
+    Args:
+        step: The step to run. By default the `task_id`, without the prefix of a task group.
+        defer_audit: Keep the step's changes uncommitted until a later task runs `validate` or `check`.
+        begins_night: Turn the current report's banner red until a `report` task writes it again.
+        lab: The name of one of the `LABS`. By default the DAG's, or else the first.
+        skip_if_busy: Skip the task while another run writes the lake, instead of waiting.
+        **kwargs: BaseOperator's arguments, such as `task_id` and `outlets`.
+
+    Returns:
+        For XCom, a dict with the run's id, the model version and the step's counts.
+
+    Example:
+        PlainStep(task_id="check") >> PlainStep(task_id="publish", outlets=[published_tables(lab)])
     """
 
     def __init__(
         self, *, step: str | None = None, defer_audit: bool = False, begins_night: bool = False, **kwargs: Any
     ) -> None:
+        """Keep the arguments, which the class's docstring describes."""
         super().__init__(**kwargs)
-        self.step, self.defer_audit, self.begins_night = step or _own_name(self), defer_audit, begins_night
+        self.step = step or _bare_task_id(self)
+        self.defer_audit = defer_audit
+        self.begins_night = begins_night
 
-    def _words(self, context: Context) -> list[str]:
-        return ["job", *_step_arguments(context, self), *(["--begins-night"] if self.begins_night else [])]
+    def _command_words(self, context: Context) -> list[str]:
+        """Return the arguments of the `fadecast job` command that runs this step."""
+        words = ["job", *_step_arguments(context, self)]
+        if self.begins_night:
+            words.append("--begins-night")
+        return words
 
 
 def _step_arguments(context: Context, task: SparkStep | PlainStep) -> list[str]:
+    """Return the arguments that `fadecast job` and `fadecast submission` share: the step, its run and its options."""
     arguments = [task.step, *run_arguments(context, task.lab)]
     if inbox := context["params"].get("inbox"):
         arguments.append(f"--inbox={inbox}")
@@ -204,16 +320,16 @@ def _step_arguments(context: Context, task: SparkStep | PlainStep) -> list[str]:
     return arguments
 
 
-def _own_name(task: BaseOperator) -> str:
-    """The `task_id` as it was written, without the prefix of a task group."""
+def _bare_task_id(task: BaseOperator) -> str:
+    """Return the `task_id` as it was written, without the prefix of a task group."""
     return task.task_id.rpartition(".")[2]
 
 
 def _refuse_unsupported(task: SparkStep, given: dict[str, Any]) -> None:
-    """Raises for an argument of SparkSubmitOperator that SparkStep would otherwise silently ignore."""
+    """Raise ValueError for a given argument of SparkSubmitOperator that SparkStep would otherwise silently ignore."""
     known = inspect.signature(SparkSubmitOperator.__init__).parameters
     changed = [name for name, value in given.items() if value and name in known and value != known[name].default]
-    refused = [name for name in changed if name not in HONOURED]
+    refused = [name for name in changed if name not in SUPPORTED_ARGUMENTS]
     if task.proxy_user:
         raise ValueError(
             f"{task.task_id}: SparkStep takes no `proxy_user`, since fadecast also writes HDFS from the Airflow "
@@ -226,15 +342,17 @@ def _refuse_unsupported(task: SparkStep, given: dict[str, Any]) -> None:
 
 
 def _megabytes(size: str) -> int:
+    """Return the megabytes in a Spark memory size, such as `512m` or `2g`."""
     if not (match := re.fullmatch(r"(\d+)([mg])b?", str(size).strip().lower())):
         raise ValueError(f"{size!r} is no memory size. Write it as 512m or 2g.")
     return int(match[1]) * (1024 if match[2] == "g" else 1)
 
 
-def _acceptance(context: Context) -> dict[str, str]:
-    """Returns the environment variable that lets failed audits through, if the run was triggered with `accept`."""
+def _accept_variables(context: Context) -> dict[str, str]:
+    """Return the environment variable that lets failed audits through, if the run was triggered with `accept`."""
     return {"FADECAST_GATE__ENFORCE": "false"} if context["params"].get("accept") else {}
 
 
 def _lab_named(name: str) -> Lab:
+    """Return the entry of `LABS` with this name."""
     return {lab.name: lab for lab in LABS}[name]

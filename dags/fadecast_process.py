@@ -1,4 +1,4 @@
-"""Runs the `fadecast` executable for a task, with its lab's home, schema and credentials."""
+"""Running the `fadecast` executable for a task, with its lab's home, schema and credentials."""
 
 import json
 import os
@@ -19,11 +19,14 @@ from airflow.sdk.exceptions import (
 
 from fadecast_site import EXECUTABLE, Lab
 
-WRONG_USAGE, LAKE_BUSY = 2, 75  # fadecast's exit codes.
+# fadecast's exit codes.
+WRONG_USAGE = 2
+LAKE_BUSY = 75
+
 BUSY_WAIT_S = 30
 STOP_WAIT_S = 60
-RESULT_PREFIX = "result: "  # Of the line with a step's counts and model version, or with how it failed.
-ERROR_PREFIX = "fadecast: "  # Of the line with the cause and the fix.
+RESULT_PREFIX = "result: "  # Begins the line of JSON with a step's counts and model version, or with how it failed.
+ERROR_PREFIX = "fadecast: "  # Begins the line with the cause of a failure and its fix.
 
 
 class LakeBusyError(AirflowException):
@@ -31,15 +34,21 @@ class LakeBusyError(AirflowException):
 
 
 class Output:
-    """What a fadecast process has said on stderr."""
+    """What a fadecast process has printed on stderr.
+
+    Attributes:
+        result: The parsed JSON of its `result:` line, if it has printed one.
+        last_line: Its last line, which after a failure gives the cause and the fix.
+    """
 
     def __init__(self, task: BaseOperator) -> None:
+        """Start with no output, and send what is read to this task's log."""
         self.result: dict[str, Any] | None = None
         self.last_line = ""
         self._log = task.log
 
     def read(self, lines: Iterable[str]) -> None:
-        """Passes the lines on to the task's log, and keeps the result and the last line."""
+        """Copy the lines to the task's log, and keep the result and the last line."""
         for line in filter(None, map(str.rstrip, lines)):
             self.last_line = line
             self._log.info("%s", line)
@@ -47,54 +56,62 @@ class Output:
                 self.result = json.loads(line.removeprefix(RESULT_PREFIX))
 
     def failure(self, exit_code: int) -> Exception:
-        """Returns the exception for a process that has failed, which tells Airflow whether to retry the task.
+        """Return the exception for a process that has failed, whose type tells Airflow whether to retry the task.
 
-        A failed audit would fail again, and its retries would keep the run that accepts it waiting.
+        Wrong usage and a failed audit are not retried. The audit would fail again, and its retries would delay the
+        run that accepts it.
         """
         if exit_code < 0:
             return AirflowException(f"fadecast was killed by signal {-exit_code}.")
         if exit_code == WRONG_USAGE or (self.result or {}).get("audit_failed"):
             return AirflowFailException(self.last_line)
-        return LakeBusyError(self.last_line) if exit_code == LAKE_BUSY else AirflowException(self.last_line)
+        if exit_code == LAKE_BUSY:
+            return LakeBusyError(self.last_line)
+        return AirflowException(self.last_line)
 
 
 class Process:
-    """A task's current fadecast process: its lines go to the task's log, and its exit code becomes an exception."""
+    """A runner of fadecast commands for one task. It logs their stderr, and raises if one fails."""
 
     def __init__(self, task: BaseOperator, lab: Lab, variables: dict[str, str]) -> None:
+        """Prepare to run commands in the lab's environment, with these extra environment variables."""
         self.environment = lab_environment(lab) | variables
         self.output = Output(task)
         self._lab = lab
         self._process: subprocess.Popen[str] | None = None
 
     def run(self, command: str, *arguments: str) -> str:
-        """Runs a fadecast command, and returns its standard output."""
+        """Run a fadecast command and return its standard output, or raise the exception from `Output.failure`."""
         words = command_line(self._lab, command, *arguments)
-        with tempfile.TemporaryFile("w+") as printed:
+        with tempfile.TemporaryFile("w+") as stdout:
             try:
-                self._process = subprocess.Popen(words, env=self.environment, stdout=printed, stderr=PIPE, text=True)
+                self._process = subprocess.Popen(words, env=self.environment, stdout=stdout, stderr=PIPE, text=True)
             except FileNotFoundError:
                 raise AirflowFailException(f"There is no {EXECUTABLE}. Set EXECUTABLE in fadecast_site.py.") from None
             self.output.read(self._process.stderr or ())
             self._process.communicate()
             if self._process.returncode:
                 raise self.output.failure(self._process.returncode)
-            printed.seek(0)
-            return printed.read()
+            stdout.seek(0)
+            return stdout.read()
 
     def stop(self) -> None:
-        """Sends SIGTERM, so that fadecast can kill its YARN application."""
+        """Send the running command SIGTERM and wait for it, so that fadecast can kill its YARN application."""
         if self._process and self._process.poll() is None:
             self._process.terminate()
             self._process.wait(STOP_WAIT_S)
 
 
 def command_line(lab: Lab, command: str, *arguments: str) -> list[str]:
+    """Return the argument list that runs a fadecast command on the lab's home."""
     return [EXECUTABLE, command, f"--home={lab.home}", *arguments]
 
 
 def when_lake_is_free(attempt: Callable[[], object], skip_if_busy: bool) -> None:
-    """Makes the attempt again while another run writes the lake. That uses up no retry, only the task's timeout."""
+    """Call `attempt`, and again after a wait for as long as it raises LakeBusyError.
+
+    Waiting uses up the task's timeout, but none of its retries. With `skip_if_busy`, the task is skipped instead.
+    """
     while True:
         try:
             attempt()
@@ -106,8 +123,9 @@ def when_lake_is_free(attempt: Callable[[], object], skip_if_busy: bool) -> None
 
 
 def lab_environment(lab: Lab) -> dict[str, str]:
-    """Returns the worker's environment, with the lab's schema and what its connection NAME_aws holds."""
-    connection, environment = _optional_connection(f"{lab.name}_aws"), dict(os.environ)
+    """Return the worker's environment variables, plus the lab's schema and its connection NAME_aws."""
+    connection = _optional_connection(f"{lab.name}_aws")
+    environment = dict(os.environ)
     if connection.login:  # The worker's own token belongs to other keys.
         environment.pop("AWS_SESSION_TOKEN", None)
     variables = {
@@ -123,12 +141,16 @@ def lab_environment(lab: Lab) -> dict[str, str]:
 
 
 def postgres_password(lab: Lab) -> dict[str, str]:
-    """Returns the password of the connection NAME_postgres. Without it, fadecast uses PGPASSWORD or ~/.pgpass."""
+    """Return {"PGPASSWORD": ...} from the lab's connection NAME_postgres, or {} if that holds no password.
+
+    Without it, fadecast uses the worker's PGPASSWORD or ~/.pgpass.
+    """
     password = _optional_connection(f"{lab.name}_postgres").password
     return {"PGPASSWORD": password} if password else {}
 
 
 def _optional_connection(name: str) -> Connection:
+    """Return the Airflow connection of this name, or an empty one if there is none."""
     try:
         return BaseHook.get_connection(name)
     except AirflowNotFoundException:

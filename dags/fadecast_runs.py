@@ -9,13 +9,13 @@ TRIGGERED_RUN_TYPES = ("manual", "operator_triggered")
 
 
 def run_id(context: Context, lab: Lab) -> str:
-    """Returns the DAG run's id in `runs`, such as `nightly-2026-01-10-093000`."""
+    """Return the DAG run's id in fadecast's `runs` table, such as `nightly-2026-01-10-093000`."""
     kind = context["dag_run"].dag_id.removeprefix(f"{lab.name}_")
     return f"{kind}-{run_date(context)}-{context['dag_run'].run_after:%H%M%S}"
 
 
 def run_date(context: Context) -> str:
-    """Returns the `date` parameter, or else the run's day in the DAG's time zone."""
+    """Return the run's date as YYYY-MM-DD: the `date` parameter, or else its day in the DAG's time zone."""
     run = context["dag_run"]
     # A schedule of data intervals dates a run by its interval's start, which is the night before.
     moment = run.logical_date if run.run_type in TRIGGERED_RUN_TYPES and run.logical_date else run.run_after
@@ -23,5 +23,5 @@ def run_date(context: Context) -> str:
 
 
 def run_arguments(context: Context, lab: Lab) -> list[str]:
-    """Returns the command-line arguments that say which run a task belongs to."""
+    """Return the `--run-id` and `--date` arguments that tell fadecast which run a task belongs to."""
     return [f"--run-id={run_id(context, lab)}", f"--date={run_date(context)}"]

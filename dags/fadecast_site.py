@@ -14,16 +14,26 @@ HOME = os.environ.get("FADECAST_HOME", "fadecast-home")
 
 @dataclass(frozen=True)
 class Lab:
+    """A lab that gets its own five DAGs.
+
+    Args:
+        name: The prefix of the lab's DAG ids, of its asset NAME_tables, and of its optional connections
+            NAME_postgres and NAME_aws.
+        home: The folder with its fadecast.toml, on every Airflow worker.
+        schema: Its PostgreSQL schema, in place of the home's `publish.postgres_schema`.
+        schedule: The schedule of its nightly DAG, in any form that Airflow takes. None runs it only when triggered.
+
+    Example:
+        Lab("aachen", "/srv/aachen", schema="aachen", schedule="0 3 * * *")
+    """
+
     name: str
-    """It begins the names of the lab's DAGs, of its asset, and of its connections NAME_postgres and NAME_aws."""
     home: str
     schema: str | None = None
-    """Its PostgreSQL schema, in place of the home's `publish.postgres_schema`."""
     schedule: Any = "0 1 * * *"
-    """Of its night. None runs it only when triggered."""
 
 
-# Add a line for each further lab, such as Lab("aachen", "/srv/aachen", schema="aachen", schedule="0 3 * * *").
+# Add a line for each lab.
 LABS = [
     Lab("fadecast", HOME),
 ]
@@ -38,6 +48,16 @@ NOTIFIER = SmtpNotifier
 
 
 def notifier_arguments(headline: str, detail: str) -> dict[str, Any]:
-    """Any Airflow notifier will do: change NOTIFIER, and return its arguments here. Both texts are templates."""
+    """Return the keyword arguments with which NOTIFIER sends one alert.
+
+    To use another Airflow notifier, change NOTIFIER and return its arguments here.
+
+    Args:
+        headline: One line that says what happened. It is a Jinja template.
+        detail: The run, the cause and the fix. It is a Jinja template.
+
+    Example:
+        For SlackWebhookNotifier, return {"slack_webhook_conn_id": "slack", "text": f"{headline}. {detail}"}.
+    """
     sender = ALERT_FROM or ALERT_TO[0]
     return {"from_email": sender, "to": ALERT_TO, "subject": headline, "html_content": f"<p>{detail}</p>"}

@@ -1,4 +1,4 @@
-"""Submits a planned step through the Spark provider's hook."""
+"""Submitting a planned step through the Spark provider's hook."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ from fadecast_process import STOP_WAIT_S, Output
 from fadecast_site import Lab
 
 POLL_S = 0.1
-# The hook takes one program for spark-submit, and tells neither its process id nor its last words.
+# The hook takes a single program as spark-submit, and gives neither its process id nor its stderr. This script does.
 LAUNCH_SCRIPT = """\
 #!/bin/sh
 echo $$ > {pid_file}
@@ -29,10 +29,12 @@ class PlannedMasterHook(SparkSubmitHook):
     """A SparkSubmitHook whose master comes from fadecast's plan, so that a site needs no Spark connection."""
 
     def __init__(self, master: str, **options: Any) -> None:
+        """Take the Spark master, such as `yarn`, and SparkSubmitHook's other arguments."""
         self.master = master
         super().__init__(**options)
 
     def get_connection(self, conn_id: str) -> Connection:  # type: ignore[override]
+        """Return a connection to the planned master, in place of one from Airflow's database."""
         return Connection(conn_id=conn_id, conn_type="spark", host=self.master)
 
 
@@ -40,15 +42,21 @@ class Application:
     """One Spark application, as `fadecast submission` has planned it."""
 
     def __init__(self, lab: Lab, submission: dict[str, Any], output: Output) -> None:
-        self._submission, self._output = submission, output
+        """Take the JSON that `fadecast submission` printed, and the Output that will receive the stderr."""
+        self._submission = submission
+        self._output = output
         self._attempts_folder = Path(lab.home, "attempts").absolute()  # /tmp often forbids running a script.
         self._pid_file: Path | None = None
 
     def run(self, environment: dict[str, str], conf: dict[str, Any], **hook_options: Any) -> None:
-        """Runs the application to its end. If it fails, the exception holds fadecast's sentence on why."""
+        """Submit the application and wait for it. If it fails, raise with fadecast's message on why.
+
+        `conf` overrides the planned Spark properties, and `hook_options` go to SparkSubmitHook.
+        """
         self._attempts_folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._attempts_folder) as folder:
-            script, stderr_file = Path(folder, "spark-submit"), Path(folder, "stderr")
+            script = Path(folder, "spark-submit")
+            stderr_file = Path(folder, "stderr")
             self._pid_file = Path(folder, "pid")
             self._write_script(script, stderr_file)
             planned = {key: self._submission[key] for key in ("master", "name", "deploy_mode", "application_args")}
@@ -69,22 +77,27 @@ class Application:
             raise self._output.failure((self._output.result or {}).get("exit_code", 1))
 
     def stop(self) -> None:
-        """Sends SIGTERM, so that fadecast can kill its YARN application. The hook would send SIGKILL."""
+        """Send the launcher SIGTERM and wait for it, so that fadecast can kill its YARN application.
+
+        The hook would send SIGKILL.
+        """
         if self._pid_file is None:
             return
-        with contextlib.suppress(FileNotFoundError, ValueError, ChildProcessError):  # Not begun, or over.
-            pid, deadline = int(self._pid_file.read_text()), time.monotonic() + STOP_WAIT_S
+        with contextlib.suppress(FileNotFoundError, ValueError, ChildProcessError):  # Not started, or ended.
+            pid = int(self._pid_file.read_text())
+            deadline = time.monotonic() + STOP_WAIT_S
             if _is_running(pid):
                 os.kill(pid, signal.SIGTERM)
             while _is_running(pid) and time.monotonic() < deadline:
                 time.sleep(POLL_S)
 
     def _write_script(self, script: Path, stderr_file: Path) -> None:
+        """Write the executable script that the hook runs as spark-submit. It starts fadecast's launcher."""
         files = {"pid_file": shlex.quote(str(self._pid_file)), "stderr_file": shlex.quote(str(stderr_file))}
         script.write_text(LAUNCH_SCRIPT.format(launcher=shlex.join(self._submission["launcher"]), **files))
         script.chmod(0o700)
 
 
 def _is_running(child_pid: int) -> bool:
-    """Returns whether our child process still runs, and leaves its exit code for the hook to collect."""
+    """Return whether a child process still runs, without collecting its exit code, which the hook needs."""
     return os.waitid(os.P_PID, child_pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None

@@ -1,6 +1,6 @@
-"""### Take back a night
+"""Take back a published night.
 
-Takes a published night that has proved wrong out of the tables, their history and the report, so that readers see the
+Takes a night that has proved wrong out of the tables, their history and the report, so that readers see the
 night before. Its record stays, and `undo` brings it back.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
@@ -15,19 +15,29 @@ from airflow.sdk import DAG, Param
 from fadecast_operators import Command, dag_options, published_tables
 from fadecast_site import LABS
 
+# `run` is required, since its default of None is not a string. With no default at all, a failed `airflow dags test`
+# would end in "No value passed", because Airflow 3.3 ignores the given value when it calls the DAG's failure callback.
 PARAMS = {
-    "run": Param(type="string", description="A `run_id` of the `runs` table, or a date for all runs of that day."),
+    "run": Param(
+        None, type="string", description="A `run_id` of the `runs` table, or a date for all runs of that day."
+    ),
     "reason": Param(None, type=["null", "string"], description="Why, for the record."),
     "undo": Param(False, type="boolean", description="Bring a voided night back."),
 }
 
 
-def voiding(params: Mapping[str, Any]) -> list[str]:
-    """Returns the arguments of the fadecast command that takes a night back, or with `undo` restores it."""
-    reason = [f"--reason={params['reason']}"] if params["reason"] else []
-    return ["void", *(["--undo"] if params["undo"] else reason), "--", params["run"]]
+def void_command(params: Mapping[str, Any]) -> list[str]:
+    """Return the arguments of the fadecast command that takes a night back, or with `undo` restores it."""
+    options = []
+    if params["undo"]:
+        options.append("--undo")
+    elif params["reason"]:
+        options.append(f"--reason={params['reason']}")
+    return ["void", *options, "--", params["run"]]
 
 
 for lab in LABS:
     with DAG(f"{lab.name}_void", schedule=None, params=PARAMS, doc_md=__doc__, **dag_options(lab)) as dag:
-        Command(task_id="void", words=voiding, execution_timeout=timedelta(hours=1), outlets=[published_tables(lab)])
+        Command(
+            task_id="void", words=void_command, execution_timeout=timedelta(hours=1), outlets=[published_tables(lab)]
+        )

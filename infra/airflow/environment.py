@@ -7,7 +7,10 @@ from fadecast.infra.airflow.dag_files import installed_program
 
 
 def airflow_environment(home: Path, dags: Path) -> dict[str, str]:
-    """Drops the configuration of any other Airflow, so that we never touch its database. Connections pass."""
+    """Return the environment variables for an Airflow that lives in `home` and reads its DAGs from `dags`.
+
+    The configuration of any other Airflow is dropped, so that its database is never touched. Its connections are kept.
+    """
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW__", "AIRFLOW_CONFIG"))
     }

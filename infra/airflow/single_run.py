@@ -1,4 +1,4 @@
-"""Runs a DAG once, with Airflow's own task runner but no scheduler or web server."""
+"""Running a DAG once, with Airflow's task runner but no scheduler or web server."""
 
 import contextlib
 import json
@@ -18,12 +18,16 @@ STEP_LINE = re.compile(r"(?!fadecast|result)[a-z_]+: ")
 ERROR_PREFIX = "fadecast: "
 
 
-def run_nightly_dag(home: Path, inbox: str, day: date, say: Callable[[str], None]) -> None:
-    run_dag(PACKAGED_DAGS / "fadecast_nightly.py", home, {"inbox": inbox, "date": day.isoformat()}, say)
+def run_nightly_dag(home: Path, inbox: str, day: date, report_progress: Callable[[str], None]) -> None:
+    """Run the packaged nightly DAG once on `home`, for this inbox and day."""
+    run_dag(PACKAGED_DAGS / "fadecast_nightly.py", home, {"inbox": inbox, "date": day.isoformat()}, report_progress)
 
 
-def run_dag(file: Path, home: Path, parameters: dict[str, str], say: Callable[[str], None]) -> None:
-    """Passes on each step's own lines. Everything else that Airflow prints goes to logs/airflow.log."""
+def run_dag(file: Path, home: Path, parameters: dict[str, str], report_progress: Callable[[str], None]) -> None:
+    """Run the DAG in `file` once, in a child process, and raise FadecastError with the cause if a task fails.
+
+    The steps' progress lines go to `report_progress`. All that Airflow prints goes to logs/airflow.log.
+    """
     log_file = home / "logs" / "airflow.log"
     log_file.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", __name__, str(file), json.dumps(parameters)]
@@ -35,21 +39,24 @@ def run_dag(file: Path, home: Path, parameters: dict[str, str], say: Callable[[s
     ):
         for line in airflow.stdout or ():
             log.write(line)
-            if STEP_LINE.match(event := _event(line)):
-                say(event)
-            elif event.startswith(ERROR_PREFIX):
-                errors.append(event.removeprefix(ERROR_PREFIX))
+            message = _logged_message(line)
+            if STEP_LINE.match(message):
+                report_progress(message)
+            elif message.startswith(ERROR_PREFIX):
+                errors.append(message.removeprefix(ERROR_PREFIX))
     if airflow.returncode:
         raise FadecastError(errors[0] if errors else f"The DAG failed. {log_file} says why.")
 
 
-def _event(line: bytes) -> str:
+def _logged_message(line: bytes) -> str:
+    """Return the message in a line of Airflow's JSON log, or an empty string for any other line."""
     with contextlib.suppress(ValueError, TypeError, KeyError):
         return str(json.loads(line)["event"])
     return ""
 
 
-def _run_here(file: Path, parameters: dict[str, str]) -> int:
+def _run_in_this_process(file: Path, parameters: dict[str, str]) -> int:
+    """Run the DAG that is named after `file`, without retries, and return 0 if every task succeeded or else 1."""
     from airflow.dag_processing.dagbag import DagBag
     from airflow.utils import db
 
@@ -63,4 +70,4 @@ def _run_here(file: Path, parameters: dict[str, str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_run_here(Path(sys.argv[1]), json.loads(sys.argv[2])))
+    sys.exit(_run_in_this_process(Path(sys.argv[1]), json.loads(sys.argv[2])))

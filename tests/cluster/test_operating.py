@@ -54,8 +54,6 @@ def trigger(database, mail, home, tmp_path):
         ("site", "ALERT_TO: list[str] = []", 'ALERT_TO = ["on-call@lab.example"]'),
         ("operators", '"retries": 2', '"retries": 0'),
         ("nightly", "deadline_alerts() or None", "None"),  # Airflow 3.3 keeps deadlines only under a scheduler.
-        # Without a scheduler it cannot call a DAG's own callback if, as for `void`, a parameter has no default.
-        ("operators", '"on_failure_callback": recorder.dag_failed,', ""),
     ):
         path = dags / f"fadecast_{file}.py"
         path.write_text(path.read_text().replace(old, new))

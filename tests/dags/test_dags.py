@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import copy
 import json
 import os
 import runpy
@@ -33,6 +34,23 @@ def test_every_dag_keeps_the_house_rules(dag_module, name):
     assert (dag.dag_id, dag.max_active_runs, dag.catchup) == (name, 1, False)
     assert "If it fails" in dag.doc_md
     assert all(task.retries and task.execution_timeout for task in dag.tasks if task.task_id != "state_ended")
+
+
+@pytest.mark.parametrize(("kind", "required"), [("void", "run"), ("backfill", "date")])
+def test_a_required_parameter_is_asked_for_and_yet_lets_dags_test_call_the_failure_callback(dag_module, kind, required):
+    from airflow.sdk.definitions.param import process_params
+    from airflow.sdk.exceptions import ParamValidationError
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    dag = dag_module(f"fadecast_{kind}").dag
+    # `dag.test` builds the callback's context from the serialised DAG.
+    serialised = DagSerialization.from_dict(DagSerialization.to_dict(dag))
+    given = {"run": "2026-01-15", "date": "2026-01-14", "until": "2026-01-15"}
+    resolved = process_params(serialised, serialised.get_task(kind), given, suppress_exception=False)
+
+    assert resolved[required] == given[required]
+    with pytest.raises(ParamValidationError, match=required):
+        copy.deepcopy(dag.params).validate()
 
 
 def test_the_night_has_each_step_of_the_catalog_and_announces_its_tables(dag_module):

@@ -305,7 +305,9 @@ def test_the_operators_touch_no_private_member_of_airflow_and_document_their_arg
     assert used & private == set()
     for operator in (operators.SparkStep, operators.PlainStep, operators.Command):
         arguments = set(inspect.signature(operator.__init__).parameters) - {"self", "kwargs"}
-        assert arguments <= set(re.findall(r":param (\w+):", operator.__doc__))
+        assert arguments <= set(re.findall(r"^ +(\w+): ", operator.__doc__, re.MULTILINE))
+        assert "Returns:" in operator.__doc__
+        assert "Example:" in operator.__doc__
 
 
 def test_a_task_of_the_site_that_fails_is_recorded_and_so_is_its_success_once_cleared(operators, stand_in):

@@ -17,7 +17,7 @@ from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.layers import GATES, Layers
 from fadecast.lstm.networks.network import Network
 from fadecast.lstm.networks.portable import PortableLayers
-from fadecast.lstm.training.batches import Batches, Use, map_arrays
+from fadecast.lstm.training.batches import BatchSampler, Split, map_arrays
 from fadecast.lstm.training.problem import Problem, Windows
 from fadecast.schemas.settings.train import TrainSettings
 
@@ -27,7 +27,7 @@ KERAS_STEPS_PER_CALL = 50
 
 
 def peers(problem: Problem, settings: TrainSettings) -> dict[str, Contender]:
-    drawn = Batches(problem, settings, range(settings.batch)).draw(Use.TRAIN, range(settings.steps))
+    drawn = BatchSampler(problem, settings, range(settings.batch)).draw(Split.TRAIN, range(settings.steps))
     batches = map_arrays(lambda values: values[:, :1].copy(), drawn)
     epochs = {"keras_fit_tuned": _keras(problem, batches), "torch": _torch(problem.network, batches)}
     return {name: _timed(epoch, settings.steps * settings.batch) for name, epoch in epochs.items()}
@@ -39,9 +39,11 @@ class KerasLayers(PortableLayers):
     def dense(self, layer: str, values: Tensor) -> Tensor:
         return self.weights[layer](values[0])[None]
 
-    def lstm(self, layer: str, sequence: Tensor, every_step: bool = False, learnt_inputs: bool = False) -> Tensor:
+    def lstm(
+        self, layer: str, sequence: Tensor, return_sequences: bool = False, inputs_need_gradient: bool = False
+    ) -> Tensor:
         states, last, _ = self.weights[layer](sequence[0])
-        return (states if every_step else last)[None]
+        return (states if return_sequences else last)[None]
 
 
 class TorchLayers(Layers):
@@ -53,14 +55,16 @@ class TorchLayers(Layers):
     def dense(self, layer: str, values: Tensor) -> Tensor:
         return self.weights[layer](values[0])[None]
 
-    def lstm(self, layer: str, sequence: Tensor, every_step: bool = False, learnt_inputs: bool = False) -> Tensor:
+    def lstm(
+        self, layer: str, sequence: Tensor, return_sequences: bool = False, inputs_need_gradient: bool = False
+    ) -> Tensor:
         states, (last, _) = self.weights[layer](sequence[0])
-        return states[None] if every_step else last
+        return states[None] if return_sequences else last
 
     def softmax(self, values: Tensor) -> Tensor:
         return torch.softmax(values, -1)
 
-    def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+    def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return torch.cat([torch.as_tensor(part) for part in parts], axis)
 
 

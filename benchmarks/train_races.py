@@ -52,10 +52,10 @@ def median_ratio(speeds: dict[str, list[float]], ours: str, theirs: str) -> floa
 def race_on_one_core(entry: Entry) -> Figures:
     from benchmarks.train_peers import peers
     from fadecast.lstm.training.collectives import SingleWorkerGroup
-    from fadecast.lstm.training.loop import Worker
+    from fadecast.lstm.training.loop import Trainer
 
     job = entry.job(steps=SHORT_STEPS)
-    worker = Worker(job, SingleWorkerGroup())
+    worker = Trainer(job, SingleWorkerGroup())
     contenders = {"fadecast": lambda: entry.windows_per_second(worker.train())} | peers(job.problem, job.settings)
     speeds = defaultdict(list)
     for _ in range(TURNS):
@@ -67,13 +67,13 @@ def race_on_one_core(entry: Entry) -> Figures:
 
 def race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
     from fadecast.lstm.training.collectives import Collectives, SingleWorkerGroup
-    from fadecast.lstm.training.loop import Worker
+    from fadecast.lstm.training.loop import Trainer
 
     def straggler() -> contextlib.AbstractContextManager[None]:
         return half_speed(*os.sched_getaffinity(0)) if group.rank == 1 else contextlib.nullcontext()
 
-    def worker(among: WorkerGroup, **changes: object) -> Worker:
-        return Worker(entry.job(steps=SHORT_STEPS, **changes), among)
+    def worker(among: WorkerGroup, **changes: object) -> Trainer:
+        return Trainer(entry.job(steps=SHORT_STEPS, **changes), among)
 
     collectives = Collectives(group)
     alone, unconnected = worker(SingleWorkerGroup()), worker(SingleWorkerGroup(), batch=entry.settings.batch // 2)
@@ -120,11 +120,11 @@ def compare_losses(entry: Entry, group: WorkerGroup) -> Figures:
 
 def validation_loss(entry: Entry, weights: Weights) -> float:
     """The mean loss on each member's own fold, over far more windows than the trainer's curve uses."""
-    from fadecast.lstm.training.batches import Batches, Use
+    from fadecast.lstm.training.batches import BatchSampler, Split
     from fadecast.lstm.training.collectives import SingleWorkerGroup
     from fadecast.lstm.training.stepper import Stepper
 
     problem, settings = entry.problem, entry.settings
-    windows = Batches(problem, settings, range(settings.batch)).draw(Use.REPORT, range(VALIDATION_BATCHES))
+    windows = BatchSampler(problem, settings, range(settings.batch)).draw(Split.HELD_OUT, range(VALIDATION_BATCHES))
     stepper = Stepper(problem, settings, SingleWorkerGroup(), settings.batch)
     return float(np.mean(stepper.score(flatten(problem.network, weights), windows)))

@@ -1,1 +1,1 @@
-"""The networks, a file each. Each is written once against `layers.Layers`, and runs in NumPy and in TensorFlow."""
+"""The networks, one to a file. Each is written once against `layers.Layers`, and runs in NumPy and in TensorFlow."""

@@ -1,10 +1,10 @@
-"""The types of the arrays that networks read, hold and give."""
+"""The types of the arrays that networks read, hold and return."""
 
 from typing import Any
 
 from fadecast.schemas.arrays import Floats
 
-# A NumPy array or a TensorFlow tensor, in code that serves both.
 Tensor = Any
-# Every array has the ensemble's members on its first axis.
+"""A NumPy array or a TensorFlow tensor, in code that serves both."""
 Weights = dict[str, Floats]
+"""An ensemble's weights: "LAYER/kernel" is [members, inputs, outputs], and "LAYER/bias" is [members, outputs]."""

@@ -10,5 +10,6 @@ NETWORKS: dict[str, type[FadeNetwork]] = {"lstm": StackedLstm, "mlp": Mlp, "pyra
 
 
 def require_known(network: str) -> None:
+    """Raise a `UsageError` that lists the choices, unless `network` is the name of one."""
     if network not in NETWORKS:
         raise UsageError(f"The setting `model.network` is wrong: it must be one of {', '.join(NETWORKS)}.")

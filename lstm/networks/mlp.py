@@ -1,4 +1,4 @@
-"""`mlp`: dense layers read the flattened history, with no recurrence."""
+"""The fade network `mlp`: dense layers read the flattened history, with no recurrence."""
 
 from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.fade import CELL_UNITS, FadeNetwork, Inputs
@@ -6,12 +6,21 @@ from fadecast.lstm.networks.layers import Layers
 
 
 class Mlp(FadeNetwork):
+    """A fade network whose reader is a multilayer perceptron."""
+
     def reader_sizes(self) -> dict[str, tuple[int, int]]:
-        stack = {f"dense{n}": (self.units if n else self.steps * self.features, self.units) for n in range(self.layers)}
-        return stack | {"from_dense": (self.units, CELL_UNITS)}
+        """Return the numbers of inputs and outputs of the dense layers, by name."""
+        sizes = {}
+        for depth in range(self.layers):
+            inputs = self.steps * self.features if depth == 0 else self.units
+            sizes[f"dense{depth}"] = (inputs, self.units)
+        return sizes | {"from_dense": (self.units, CELL_UNITS)}
 
     def read(self, layers: Layers, inputs: Inputs) -> Tensor:
-        hidden = layers.reshape(inputs.sequence, (*inputs.sequence.shape[:2], self.steps * self.features))
-        for n in range(self.layers):
-            hidden = layers.activate(self.activation, layers.dense(f"dense{n}", hidden))
+        """Return an encoding of the flattened history, [members, windows, CELL_UNITS]."""
+        members, windows = inputs.sequence.shape[:2]
+        hidden = layers.reshape(inputs.sequence, (members, windows, self.steps * self.features))
+        for depth in range(self.layers):
+            hidden = layers.dense(f"dense{depth}", hidden)  # [members, windows, units]
+            hidden = layers.activate(self.activation, hidden)
         return layers.dense("from_dense", hidden)

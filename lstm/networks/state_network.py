@@ -9,10 +9,7 @@ from typing import NamedTuple
 
 from fadecast.lstm.networks.arrays import Tensor, Weights
 from fadecast.lstm.networks.layers import Layers, lstm_size
-from fadecast.lstm.networks.network import Network
-
-# The output kernel starts this much smaller than the others, so that the first outputs are near zero.
-INITIAL_OUTPUT_SCALE = 0.1
+from fadecast.lstm.networks.network import INITIAL_OUTPUT_SCALE, Network
 
 
 class PatchInputs(NamedTuple):
@@ -67,29 +64,22 @@ class StateNetwork(Network):
         `patches` is [members, windows, patches, patch_features].
         """
         if self.recurrent:
-            return layers.lstm("lstm", patches, every_step=True)
-        return layers.relu(_dense_on_last_axis(layers, "patch", patches))
+            return layers.lstm("lstm", patches, return_sequences=True)
+        return layers.relu(layers.dense_on_last_axis("patch", patches))
 
     def predict_samples(self, layers: Layers, states: Tensor, samples: Tensor) -> Tensor:
         """Return each sample's outputs, [members, ..., outputs], from its features and the state of its patch.
 
         `states` is [members, ..., units] and `samples` is [members, ..., sample_features]. Their middle axes broadcast.
         """
-        from_state = _dense_on_last_axis(layers, "from_state", states)
-        from_sample = _dense_on_last_axis(layers, "from_sample", samples)
+        from_state = layers.dense_on_last_axis("from_state", states)
+        from_sample = layers.dense_on_last_axis("from_sample", samples)
         hidden = layers.relu(from_state + from_sample)  # [members, ..., head_units]
-        hidden = layers.relu(_dense_on_last_axis(layers, "head", hidden))
-        return _dense_on_last_axis(layers, "output", hidden)
+        hidden = layers.relu(layers.dense_on_last_axis("head", hidden))
+        return layers.dense_on_last_axis("output", hidden)
 
     def initial_weights(self, seed: int) -> Weights:
         """Return random weights whose outputs are near zero, which leaves the circuit's forecast as it is."""
         weights = super().initial_weights(seed)
         weights["output/kernel"] *= INITIAL_OUTPUT_SCALE
         return weights
-
-
-def _dense_on_last_axis(layers: Layers, layer: str, values: Tensor) -> Tensor:
-    """Apply a dense layer to [members, ..., inputs], with any number of middle axes, giving [members, ..., outputs]."""
-    rows = layers.reshape(values, (values.shape[0], -1, values.shape[-1]))  # [members, rows, inputs]
-    outputs = layers.dense(layer, rows)
-    return layers.reshape(outputs, (*values.shape[:-1], outputs.shape[-1]))

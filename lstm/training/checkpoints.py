@@ -1,4 +1,4 @@
-"""Checkpoints that prove they are whole, and that they belong to this problem and these settings."""
+"""Checkpoint files. A checksum shows that one is whole, and its name which problem and settings it belongs to."""
 
 import hashlib
 import re
@@ -8,37 +8,47 @@ from fadecast.lstm.training.problem import Problem
 from fadecast.schemas.settings.train import SHARING, TrainSettings
 from fadecast.schemas.workers import Folder
 
-__all__ = ["SHARING", "Checkpoints", "identity"]
-
-# Two, so that a torn newest one leaves another to fall back on.
-KEPT = 2
+# Two, so that there is another to fall back on if the newest is damaged.
+CHECKPOINTS_KEPT = 2
+# A file begins with the SHA-256 digest of the rest.
 DIGEST_BYTES = 32
+PREFIX_LENGTH = 12
 
 
-def identity(problem: Problem, settings: TrainSettings) -> bytes:
-    """What is being learnt and how, whoever does the work."""
+def training_identity(problem: Problem, settings: TrainSettings) -> bytes:
+    """Return a description of the network, folds and settings, which two runs must share to resume each other.
+
+    It leaves out the settings that only say how workers share the work.
+    """
     return f"{problem.network} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=SHARING)}".encode()
 
 
 class Checkpoints:
+    """The checkpoints of one problem and its settings, in a folder that may hold others."""
+
     def __init__(self, folder: Folder, problem: Problem, settings: TrainSettings) -> None:
+        """Derive the prefix of the file names from the problem and the settings."""
         self._folder = folder
-        self._prefix = hashlib.sha256(identity(problem, settings)).hexdigest()[:12]
+        self._prefix = hashlib.sha256(training_identity(problem, settings)).hexdigest()[:PREFIX_LENGTH]
 
     def save(self, step: int, content: bytes) -> None:
-        newest = f"{self._prefix}-{step:09d}.checkpoint"
-        self._folder.write(newest, hashlib.sha256(content).digest() + content)
-        for name in [name for name in self._names() if name <= newest][:-KEPT]:
+        """Write the checkpoint of a step, and delete all earlier ones but the one before it."""
+        new_name = f"{self._prefix}-{step:09d}.checkpoint"
+        self._folder.write(new_name, hashlib.sha256(content).digest() + content)
+        names_up_to_step = [name for name in self._names() if name <= new_name]
+        for name in names_up_to_step[:-CHECKPOINTS_KEPT]:
             self._folder.remove(name)
 
-    def newest(self, say: Callable[[str], None]) -> bytes:
-        """The newest whole checkpoint, or nothing."""
+    def read_newest(self, log: Callable[[str], None]) -> bytes:
+        """Return the content of the newest undamaged checkpoint, or b"" if there is none. Damaged ones are logged."""
         for name in reversed(self._names()):
             stored = self._folder.read(name)
-            if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
-                return stored[DIGEST_BYTES:]
-            say(f"Checkpoint {name} is damaged, so it is passed over.")
+            digest, content = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
+            if hashlib.sha256(content).digest() == digest:
+                return content
+            log(f"Checkpoint {name} is damaged, so it is skipped.")
         return b""
 
     def _names(self) -> list[str]:
+        """Return the names of this problem's checkpoint files, oldest first."""
         return sorted(name for name in self._folder.names() if re.fullmatch(rf"{self._prefix}-\d+\.checkpoint", name))

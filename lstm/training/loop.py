@@ -1,158 +1,218 @@
 """The training loop that every worker runs, whichever launcher started it."""
 
+import math
 import resource
 import sys
 import time
 import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import numpy as np
-
 from fadecast.lstm.networks.network import flatten, unflatten
-from fadecast.lstm.training.batches import Batches, Use, share_slots
-from fadecast.lstm.training.checkpoints import Checkpoints, identity
+from fadecast.lstm.training.batches import BatchSampler, Split, share_slots
+from fadecast.lstm.training.checkpoints import Checkpoints, training_identity
 from fadecast.lstm.training.collectives import Collectives
 from fadecast.lstm.training.events import write_events
-from fadecast.lstm.training.optimiser import first_state
-from fadecast.lstm.training.progress import Progress
-from fadecast.lstm.training.records import Assignment, CurvePoint, TrainingResult, WorkerReport
-from fadecast.lstm.training.rounds import Rounds, Totals
+from fadecast.lstm.training.job import CurvePoint, TrainingJob, TrainingResult, WorkerReport
+from fadecast.lstm.training.progress import TrainingProgress
+from fadecast.lstm.training.rounds import RoundRunner, RoundTotals
 from fadecast.lstm.training.speed import measure_speed
 from fadecast.lstm.training.stepper import Stepper
-from fadecast.lstm.training.sync import Sync
+from fadecast.lstm.training.sync import Synchroniser
 from fadecast.schemas.arrays import Floats
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.workers import WorkerGroup
 
 # The same few batches are scored at every checkpoint, so that the curve moves only when the weights do.
-SCORED_BATCHES = range(4)
+HELD_OUT_BATCHES = range(4)
+# Workers exchange only float32, which holds whole numbers exactly up to this.
+FLOAT32_INTEGER_LIMIT = 2**24
 
 
-class Worker:
-    def __init__(self, job: Assignment, group: WorkerGroup) -> None:
-        self._job, self._settings, self._group = job, job.settings, group
+class Trainer:
+    """One worker's part in a training run. All workers of the group make one, and call `train`, together."""
+
+    def __init__(self, job: TrainingJob, group: WorkerGroup) -> None:
+        """Check that all workers have the same job, share out the batch, and load this worker's cells."""
+        self._job = job
+        self._settings = job.settings
+        self._group = group
         self._collectives = Collectives(group)
-        if not self._collectives.agree(identity(job.problem, job.settings) + job.settings.model_dump_json().encode()):
+        description = training_identity(job.problem, job.settings) + job.settings.model_dump_json().encode()
+        if not self._collectives.all_equal(description):
             raise FadecastError("The workers differ in cells or settings. Give each the same home, date and variables.")
-        self._slots = share_slots(job.settings.batch, self._speeds())[group.rank]
-        self._share = len(self._slots) / job.settings.batch
-        self._batches = Batches(job.problem, job.settings, self._slots)
+
+        self._slots = share_slots(job.settings.batch, self._worker_speeds())[group.rank]
+        self._batch_share = len(self._slots) / job.settings.batch
+        self._sampler = BatchSampler(job.problem, job.settings, self._slots)
         group.heartbeat()
         self._stepper = Stepper(job.problem, job.settings, group, len(self._slots))
-        self._held_out = self._batches.draw(Use.REPORT, SCORED_BATCHES)
-        folder = job.checkpoints if group.rank == 0 else None
-        self._checkpoints = Checkpoints(folder, job.problem, job.settings) if folder else None
-        self._saving: Future[None] | None = None
+        self._held_out_batches = self._sampler.draw(Split.HELD_OUT, HELD_OUT_BATCHES)
+
+        self._checkpoints: Checkpoints | None = None
+        if job.checkpoints and group.rank == 0:
+            self._checkpoints = Checkpoints(job.checkpoints, job.problem, job.settings)
+        self._pending_save: Future[None] | None = None
 
     def train(self) -> TrainingResult:
-        progress = self._resume() or self._start()
-        resumed_from_step, every = progress.step, self._settings.checkpoint_steps
-        with ThreadPoolExecutor(1) as drawer, ThreadPoolExecutor(1) as saver:
-            rounds = Rounds(self._stepper, self._batches, self._group, self._settings.sync_steps, drawer)
-            sync = Sync(self._settings, self._group, self._collectives, rounds, self._share)
+        """Train from the newest checkpoint, or else from the start, until the last step or an early stop."""
+        progress = self._load_checkpoint() or self._initial_progress()
+        resumed_from_step = progress.step
+        with ThreadPoolExecutor(1) as prefetch_thread, ThreadPoolExecutor(1) as save_thread:
+            runner = RoundRunner(self._stepper, self._sampler, self._group, self._settings.sync_steps, prefetch_thread)
+            synchroniser = Synchroniser(self._settings, self._group, self._collectives, runner, self._batch_share)
             if progress.step < self._settings.steps:
-                self._compile(progress, rounds)
+                self._warm_up(progress, runner)
             started = time.perf_counter()
-            while not self._is_finished(progress):
-                steps = range(progress.step, min((progress.step // every + 1) * every, self._settings.steps))
-                progress.state, progress.step = sync.advance(progress.state, steps), steps.stop
+            while not self._should_stop(progress):
+                steps = self._steps_to_next_checkpoint(progress.step)
+                progress.state = synchroniser.run_steps(progress.state, steps)
+                progress.step = steps.stop
                 # No step is announced until the checkpoint before it is stored.
                 self._finish_saving()
-                self._evaluate(progress, rounds.take_totals())
-                self._save(progress, saver)
+                self._evaluate(progress, runner.take_recent_totals())
+                self._start_saving(progress, save_thread)
             self._finish_saving()
         return TrainingResult(
-            weights=unflatten(self._job.problem.network, progress.kept),
+            weights=unflatten(self._job.problem.network, progress.kept_weights),
             curve=progress.curve,
             steps=progress.step,
             resumed_from_step=resumed_from_step,
             warm_started=progress.warm_started,
             training_seconds=time.perf_counter() - started,
-            workers=self._reports(progress.kept, rounds.total),
+            workers=self._gather_reports(progress.kept_weights, runner.overall_totals),
         )
 
-    def _speeds(self) -> list[float]:
+    def _worker_speeds(self) -> list[float]:
+        """Return every worker's relative speed: measured if `train.balance` is set, and otherwise equal."""
         if not self._settings.balance or self._group.size == 1:
             return [1.0] * self._group.size
-        return [float(speed) for speed in self._collectives.gather([measure_speed(self._group)])[:, 0]]
+        speeds = self._collectives.gather([measure_speed(self._group)])[:, 0]
+        return [float(speed) for speed in speeds]
 
-    def _resume(self) -> Progress | None:
-        content = self._collectives.broadcast(self._checkpoints.newest(self._say) if self._checkpoints else b"")
+    def _load_checkpoint(self) -> TrainingProgress | None:
+        """Return the newest checkpoint, which worker 0 reads and sends to the others, or None if there is none."""
+        content = self._checkpoints.read_newest(self._log) if self._checkpoints else b""
+        content = self._collectives.broadcast(content)
         if not content:
             return None
-        progress = Progress.from_bytes(content)
-        self._say(f"Resuming from the checkpoint at step {progress.step}.")
+        progress = TrainingProgress.from_bytes(content)
+        self._log(f"Resuming from the checkpoint at step {progress.step}.")
         return progress
 
-    def _start(self) -> Progress:
-        problem, earlier = self._job.problem, self._job.warm_start
-        if earlier and (objection := earlier.reason_to_refuse(problem)):
-            self._say(f"Training starts afresh, not from the earlier model: {objection}.")
-            earlier = None
-        weights = earlier.weights if earlier else problem.network.initial_weights(self._settings.seed)
-        return Progress.starting(first_state(flatten(problem.network, weights)), warm_started=earlier is not None)
+    def _initial_progress(self) -> TrainingProgress:
+        """Return the progress at step 0, with the warm start's weights if they may be used, and else random ones."""
+        network = self._job.problem.network
+        if warm_start := self._job.warm_start:
+            reason = warm_start.reason_to_refuse(self._job.problem)
+            if reason is None:
+                return TrainingProgress.initial(flatten(network, warm_start.weights), warm_started=True)
+            self._log(f"Training starts afresh, not from the earlier model: {reason}.")
+        weights = network.initial_weights(self._settings.seed)
+        return TrainingProgress.initial(flatten(network, weights), warm_started=False)
 
-    def _compile(self, progress: Progress, rounds: Rounds) -> None:
-        """Run a step and discard it, so that throughput leaves compilation out. It gives the curve's first point."""
-        rounds.run(progress.state, range(progress.step, progress.step + 1))
-        first = self._measure(progress, rounds.take_totals())
-        progress.curve = progress.curve or [first._replace(windows_per_second=[])]
-        rounds.total = Totals()
+    def _warm_up(self, progress: TrainingProgress, runner: RoundRunner) -> None:
+        """Run one step and discard its update, so that the measured throughput leaves out compilation.
 
-    def _is_finished(self, progress: Progress) -> bool:
-        if not np.isfinite(progress.state).all():
-            self._say(f"Training diverged by step {progress.step}. Lower train.learning_rate.")
+        In a new run, the step's losses become the first point of the curve.
+        """
+        runner.run(progress.state, range(progress.step, progress.step + 1))
+        first_point = self._curve_point(progress, runner.take_recent_totals())
+        if not progress.curve:
+            progress.curve.append(first_point._replace(windows_per_second=[]))
+        runner.overall_totals = RoundTotals()
+
+    def _steps_to_next_checkpoint(self, step: int) -> range:
+        """Return the steps from this one to the next multiple of `train.checkpoint_steps`, or to the end."""
+        interval = self._settings.checkpoint_steps
+        next_checkpoint = (step // interval + 1) * interval
+        return range(step, min(next_checkpoint, self._settings.steps))
+
+    def _should_stop(self, progress: TrainingProgress) -> bool:
+        """Return whether training has diverged, taken all its steps or run out of patience. An early stop is logged."""
+        if not progress.state.is_finite():
+            self._log(f"Training diverged by step {progress.step}. Lower train.learning_rate.")
             return True
-        if progress.step < self._settings.steps and progress.is_out_of_patience(self._job.patience_steps):
-            self._say(f"Stopping early at step {progress.step}: the held-out loss has stopped falling.")
+        if progress.step >= self._settings.steps:
             return True
-        return progress.step >= self._settings.steps
+        if progress.is_out_of_patience(self._job.patience_steps):
+            self._log(f"Stopping early at step {progress.step}: the held-out loss has stopped falling.")
+            return True
+        return False
 
-    def _evaluate(self, progress: Progress, totals: Totals) -> None:
-        point = self._measure(progress, totals)
+    def _evaluate(self, progress: TrainingProgress, totals: RoundTotals) -> None:
+        """Add a point to the loss curve and log it. Keep the current weights, unless early stopping has better ones."""
+        point = self._curve_point(progress, totals)
         if not self._job.patience_steps or progress.is_best(point.held_out_loss):
-            progress.keep(point.held_out_loss)
+            progress.keep_current_weights(point.held_out_loss)
         progress.curve.append(point)
-        self._say(
+        self._log(
             f"Step {point.step} of {self._settings.steps}: loss {point.training_loss:.4g}, "
             f"held out {point.held_out_loss:.4g}, {sum(point.windows_per_second):,.0f} windows/s"
         )
 
-    def _measure(self, progress: Progress, totals: Totals) -> CurvePoint:
-        held_out = self._stepper.score(progress.state[0], self._held_out)[self._batches.has_cells[Use.REPORT]]
-        losses = [totals.summed_loss / totals.steps, float(held_out.mean()) if held_out.size else float("nan")]
-        table = self._collectives.gather([*(self._share * loss for loss in losses), self._speed(totals)])
-        training_loss, held_out_loss = table[:, :2].sum(axis=0).tolist()
-        return CurvePoint(progress.step, time.time(), training_loss, held_out_loss, table[:, 2].tolist())
+    def _curve_point(self, progress: TrainingProgress, totals: RoundTotals) -> CurvePoint:
+        """Score the current weights, and return the whole group's losses and each worker's throughput."""
+        member_losses = self._stepper.score(progress.state.weights, self._held_out_batches)
+        member_losses = member_losses[self._sampler.has_held_out_cells]
+        held_out_loss = float(member_losses.mean()) if member_losses.size else math.nan
+        training_loss = totals.summed_loss / totals.steps
+        # Each loss is weighted by its worker's share, so that the sum over workers is the mean over the batch.
+        row = [self._batch_share * training_loss, self._batch_share * held_out_loss, self._windows_per_second(totals)]
+        training_losses, held_out_losses, speeds = self._collectives.gather(row).T
+        return CurvePoint(
+            step=progress.step,
+            unix_time_second=time.time(),
+            training_loss=float(training_losses.sum()),
+            held_out_loss=float(held_out_losses.sum()),
+            windows_per_second=speeds.tolist(),
+        )
 
-    def _save(self, progress: Progress, saver: ThreadPoolExecutor) -> None:
-        def write(step: int, content: bytes, curve: list[CurvePoint]) -> None:
-            if self._checkpoints:
-                self._checkpoints.save(step, content)
-            if self._job.events:
-                write_events(self._job.events, curve)
-
+    def _start_saving(self, progress: TrainingProgress, save_thread: ThreadPoolExecutor) -> None:
+        """On worker 0, start writing a checkpoint and the TensorBoard file in the background."""
         if self._group.rank == 0:
-            self._saving = saver.submit(write, progress.step, progress.to_bytes(), list(progress.curve))
+            self._pending_save = save_thread.submit(
+                self._save, progress.step, progress.to_bytes(), list(progress.curve)
+            )
+
+    def _save(self, step: int, checkpoint: bytes, curve: list[CurvePoint]) -> None:
+        """Write the checkpoint and the TensorBoard file, each if the job has a folder for it."""
+        if self._checkpoints:
+            self._checkpoints.save(step, checkpoint)
+        if self._job.events:
+            write_events(self._job.events, curve)
 
     def _finish_saving(self) -> None:
-        if self._saving:
-            self._saving.result()
+        """Wait for any save that is in progress, and raise its error if it has failed."""
+        if self._pending_save:
+            self._pending_save.result()
 
-    def _speed(self, totals: Totals) -> float:
+    def _windows_per_second(self, totals: RoundTotals) -> float:
+        """Return this worker's throughput in the given rounds, counting the windows of all members."""
         windows = totals.steps * len(self._slots) * self._job.problem.network.members
         return windows / totals.busy_seconds if windows else 0.0
 
-    def _reports(self, weights: Floats, total: Totals) -> list[WorkerReport]:
-        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        # 24 bits, which a float32 carries exactly.
-        checksum = zlib.crc32(weights.tobytes()) % 2**24
-        waiting = total.waiting_seconds / total.busy_seconds if total.steps else 0
-        mine = [len(self._batches.cell_ids), len(self._slots), self._speed(total), peak_mb, checksum, waiting]
+    def _gather_reports(self, weights: Floats, totals: RoundTotals) -> list[WorkerReport]:
+        """Exchange reports on the run with the other workers, and return all of them in order of rank."""
+        report = WorkerReport(
+            cells=len(self._sampler.cell_ids),
+            slots=len(self._slots),
+            windows_per_second=self._windows_per_second(totals),
+            peak_memory_mb=_peak_memory_mb(),
+            weights_checksum=zlib.crc32(weights.tobytes()) % FLOAT32_INTEGER_LIMIT,
+            waiting_share=totals.waiting_seconds / totals.busy_seconds if totals.steps else 0,
+        )
         return [
-            WorkerReport(int(cells), int(slots), speed, memory, int(checksum), waiting)
-            for cells, slots, speed, memory, checksum, waiting in self._collectives.gather(mine).tolist()
+            WorkerReport(int(cells), int(slots), speed, memory_mb, int(checksum), waiting_share)
+            for cells, slots, speed, memory_mb, checksum, waiting_share in self._collectives.gather(report).tolist()
         ]
 
-    def _say(self, news: str) -> None:
-        self._group.heartbeat(news if self._group.rank == 0 else "")
+    def _log(self, message: str) -> None:
+        """Send a heartbeat. On worker 0 it carries the message, so that the user sees it once."""
+        self._group.heartbeat(message if self._group.rank == 0 else "")
+
+
+def _peak_memory_mb() -> float:
+    """Return the most memory that this process has held, in MiB."""
+    # macOS reports bytes, and Linux KiB.
+    units_per_mb = 2**20 if sys.platform == "darwin" else 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / units_per_mb

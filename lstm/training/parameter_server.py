@@ -1,51 +1,71 @@
-"""An asynchronous parameter server with bounded staleness. It lives in threads of worker 0."""
+"""An asynchronous parameter server with bounded staleness. It runs in threads of worker 0."""
 
 import threading
+from typing import NamedTuple
 
 import numpy as np
 
 from fadecast.schemas.arrays import Floats
 from fadecast.schemas.workers import WorkerGroup
 
-NO_MORE = -1
+NO_ROUND_LEFT = -1
+
+
+class ServerReply(NamedTuple):
+    """What the server tells a worker that has pushed its change."""
+
+    next_round: int
+    """The index of the round that the worker runs next, or `NO_ROUND_LEFT`."""
+    weights: Floats
+    """[members, parameters]: the weights to start that round from."""
 
 
 class ParameterServer:
-    """Deals out `rounds` rounds per worker to whoever is free, so that a straggler does fewer of them.
-
-    Every worker starts on round 0 with the first weights.
-    """
+    """Holds the shared weights, and hands rounds of steps to whichever worker is free, so a straggler does fewer."""
 
     def __init__(self, weights: Floats, workers: int, rounds: int, max_staleness: int) -> None:
+        """Prepare `rounds` rounds for each worker. Every worker starts round 0 from `weights` without being told.
+
+        A worker waits once it has pushed `max_staleness` changes since another worker last pulled the weights.
+        """
         self.weights = weights
-        self._workers, self._max_staleness = workers, max_staleness
-        self._to_deal = iter(range(workers, workers * rounds))
+        self._max_staleness = max_staleness
+        # Each round is run as many times as there are workers.
+        self._rounds_left = iter([index for index in range(1, rounds) for _ in range(workers)])
         self._pushes = np.zeros(workers, int)
+        # For each worker that is running a round, every worker's count of pushes when it pulled the weights.
         self._pushes_at_pull = {worker: self._pushes.copy() for worker in range(workers)}
         self._changed = threading.Condition()
 
-    def exchange(self, worker: int, change: Floats) -> tuple[int, Floats]:
-        """Apply a worker's change. Returns the round that it runs next, and the weights to start from."""
+    def exchange(self, worker: int, change: Floats) -> ServerReply:
+        """Add a worker's change to the weights, wait while it is too far ahead, and return its next round."""
         with self._changed:
             self.weights = self.weights + change
             self._pushes[worker] += 1
             del self._pushes_at_pull[worker]
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._lead(worker) < self._max_staleness)
-            dealt = next(self._to_deal, None)
-            if dealt is None:
-                return NO_MORE, self.weights
-            self._pushes_at_pull[worker] = self._pushes.copy()
-            return dealt // self._workers, self.weights
+            self._changed.wait_for(lambda: self._unseen_pushes(worker) < self._max_staleness)
+            next_round = next(self._rounds_left, NO_ROUND_LEFT)
+            if next_round != NO_ROUND_LEFT:
+                self._pushes_at_pull[worker] = self._pushes.copy()
+            return ServerReply(next_round, self.weights)
 
     def serve(self, group: WorkerGroup, peer: int) -> None:
-        """Answer a remote worker until it has been told that no round is left."""
+        """Answer a remote worker's calls of `exchange_remotely`, until it has been told that no round is left."""
         next_round = 0
-        while next_round != NO_MORE:
+        while next_round != NO_ROUND_LEFT:
             change = group.receive(peer, self.weights.size).reshape(self.weights.shape)
             next_round, weights = self.exchange(peer, change)
             group.send(peer, np.append(weights, np.float32(next_round)))
 
-    def _lead(self, worker: int) -> int:
-        """How many of this worker's changes the stalest round in progress has not seen."""
-        return max((int(self._pushes[worker] - seen[worker]) for seen in self._pushes_at_pull.values()), default=0)
+    def _unseen_pushes(self, worker: int) -> int:
+        """Return how many of this worker's changes the stalest round in progress has not seen."""
+        unseen = (int(self._pushes[worker] - at_pull[worker]) for at_pull in self._pushes_at_pull.values())
+        return max(unseen, default=0)
+
+
+def exchange_remotely(group: WorkerGroup, change: Floats) -> ServerReply:
+    """Send a change of the weights to the server on worker 0, and return its reply."""
+    group.send(0, change.ravel())
+    reply = group.receive(0, change.size + 1)  # The weights, and then the next round.
+    return ServerReply(next_round=int(reply[-1]), weights=reply[:-1].reshape(change.shape))

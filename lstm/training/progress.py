@@ -1,4 +1,4 @@
-"""Everything that a resumed run needs. The step alone fixes the place in the schedule and in the data."""
+"""How far a training run has come, which is what a checkpoint holds."""
 
 import io
 import json
@@ -7,46 +7,62 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fadecast.lstm.training.records import CurvePoint
+from fadecast.lstm.training.job import CurvePoint
+from fadecast.lstm.training.optimiser import OptimiserState
 from fadecast.schemas.arrays import Floats
 
 
 @dataclass
-class Progress:
-    state: Floats
-    """Weights and optimiser, as `optimiser.first_state` lays them out."""
-    kept: Floats
-    """The weights to hand back: the best with early stopping, else the latest."""
+class TrainingProgress:
+    """Everything that is needed to resume training. The step alone fixes the learning rate and the next batch."""
+
+    state: OptimiserState
+    kept_weights: Floats
+    """[members, parameters]: the weights to return, which are the best with early stopping, and else the latest."""
     warm_started: bool
     kept_loss: float = math.nan
+    """The held-out loss of `kept_weights`."""
     kept_step: int = 0
+    """The step at which `kept_weights` were kept."""
     step: int = 0
     curve: list[CurvePoint] = field(default_factory=list)
 
     @classmethod
-    def starting(cls, state: Floats, warm_started: bool) -> "Progress":
-        return cls(state, state[0], warm_started)
+    def initial(cls, weights: Floats, warm_started: bool) -> "TrainingProgress":
+        """Return the progress of a run that is about to start from these weights, [members, parameters]."""
+        return cls(OptimiserState.initial(weights), weights, warm_started)
 
     def is_best(self, held_out_loss: float) -> bool:
-        """Where there is no loss to compare, the latest weights count as the best."""
-        return held_out_loss < self.kept_loss or math.isnan(held_out_loss + self.kept_loss)
+        """Return whether this loss is lower than that of the kept weights. If either is NaN, it counts as lower."""
+        return held_out_loss < self.kept_loss or math.isnan(held_out_loss) or math.isnan(self.kept_loss)
 
-    def keep(self, held_out_loss: float) -> None:
-        self.kept, self.kept_loss, self.kept_step = self.state[0].copy(), held_out_loss, self.step
+    def keep_current_weights(self, held_out_loss: float) -> None:
+        """Make the current weights, which have this loss, the ones that training will return."""
+        self.kept_weights = self.state.weights.copy()
+        self.kept_loss = held_out_loss
+        self.kept_step = self.step
 
     def is_out_of_patience(self, patience_steps: int | None) -> bool:
+        """Return whether `patience_steps` have passed since weights were last kept. With None they never have."""
         return patience_steps is not None and self.step - self.kept_step >= patience_steps
 
     def to_bytes(self) -> bytes:
-        notes = {name: value for name, value in vars(self).items() if not isinstance(value, np.ndarray)}
+        """Return the progress as the content of an .npz file."""
+        notes = {
+            "warm_started": self.warm_started,
+            "kept_loss": self.kept_loss,
+            "kept_step": self.kept_step,
+            "step": self.step,
+            "curve": self.curve,
+        }
         content = io.BytesIO()
-        np.savez(content, state=self.state, kept=self.kept, notes=json.dumps(notes))
+        np.savez(content, state=np.stack(self.state), kept=self.kept_weights, notes=json.dumps(notes))
         return content.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Progress":
+    def from_bytes(cls, content: bytes) -> "TrainingProgress":
+        """Return the progress that `to_bytes` has written."""
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-            fields = dict(arrays)
-        notes = json.loads(str(fields.pop("notes")))
-        curve = [CurvePoint(*point) for point in notes.pop("curve")]
-        return cls(**fields, **notes, curve=curve)
+            notes = json.loads(str(arrays["notes"]))
+            curve = [CurvePoint(*point) for point in notes.pop("curve")]
+            return cls(OptimiserState(*arrays["state"]), arrays["kept"], curve=curve, **notes)

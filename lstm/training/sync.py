@@ -1,17 +1,20 @@
-"""The ways in which workers keep one model. Each takes the group from one checkpoint to the next.
+"""The three ways in which workers keep one model, between which `train.sync` chooses.
 
-All leave every worker with the same state, optimiser included, so a checkpoint suits any number of workers.
+Each takes the group from one checkpoint to the next, and leaves every worker with the same weights and optimiser
+state. So any number of workers can resume from a checkpoint.
 """
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fadecast.lstm.training.collectives import Collectives
-from fadecast.lstm.training.parameter_server import NO_MORE, ParameterServer
-from fadecast.lstm.training.rounds import Rounds
+from fadecast.lstm.training.optimiser import OptimiserState
+from fadecast.lstm.training.parameter_server import NO_ROUND_LEFT, ParameterServer, ServerReply, exchange_remotely
+from fadecast.lstm.training.rounds import RoundRunner
 from fadecast.schemas.arrays import Floats
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.workers import WorkerGroup
@@ -21,67 +24,81 @@ OUTER_MOMENTUM = 0.3
 
 
 @dataclass(frozen=True)
-class Sync:
+class Synchroniser:
+    """Runs one worker's rounds, and makes its exchanges with the other workers."""
+
     settings: TrainSettings
     group: WorkerGroup
     collectives: Collectives
-    rounds: Rounds
-    share: float
-    """This worker's part of the global batch."""
+    runner: RoundRunner
+    batch_share: float
+    """This worker's share of the global batch."""
 
-    def advance(self, state: Floats, steps: range) -> Floats:
+    def run_steps(self, state: OptimiserState, steps: range) -> OptimiserState:
+        """Take the steps together with the other workers, and return the state that all of them then have."""
+        rounds = self.runner.split_into_rounds(steps)
         if self.group.size == 1 or self.settings.sync == "all_reduce":
-            return self._in_step(state, steps)
+            return self._run_in_lockstep(state, rounds)
         if self.settings.sync == "local_steps":
-            return self._averaging(state, steps)
-        return self._through_server(state, steps)
+            return self._run_local_steps(state, rounds)
+        return self._run_with_parameter_server(state, rounds)
 
-    def _in_step(self, state: Floats, steps: range) -> Floats:
-        """Any all-reduce is inside the compiled round."""
-        for part in self.rounds.split(steps):
-            state = self.rounds.run(state, part)
+    def _run_in_lockstep(self, state: OptimiserState, rounds: list[range]) -> OptimiserState:
+        """Run the rounds with no exchange between them: any sum of gradients is inside each compiled step."""
+        for steps in rounds:
+            state = self.runner.run(state, steps)
         return state
 
-    def _averaging(self, state: Floats, steps: range) -> Floats:
-        for part in self.rounds.split(steps):
-            after = self.rounds.run(state, part)
-            # The optimiser's means stay local between checkpoints, which saves two thirds of the traffic.
-            shared = 3 if part.stop == steps.stop else 1
-            after[:shared] = self.collectives.sum(after[:shared] * self.share)
-            after[3] = OUTER_MOMENTUM * state[3] + (after[0] - state[0])
-            after[0] += OUTER_MOMENTUM * after[3]
-            state = after
+    def _run_local_steps(self, state: OptimiserState, rounds: list[range]) -> OptimiserState:
+        """Run each round alone, and after it average the workers' weights and apply momentum to the average."""
+        for steps in rounds:
+            before = state
+            after = self.runner.run(before, steps)
+            # Adam's moments are averaged only at a checkpoint, which saves two thirds of the traffic.
+            if steps == rounds[-1]:
+                weights, first_moment, second_moment = self._mean_over_workers(
+                    np.stack([after.weights, after.first_moment, after.second_moment])
+                )
+                after = after._replace(weights=weights, first_moment=first_moment, second_moment=second_moment)
+            else:
+                after = after._replace(weights=self._mean_over_workers(after.weights))
+            momentum = OUTER_MOMENTUM * before.outer_momentum + (after.weights - before.weights)
+            state = after._replace(weights=after.weights + OUTER_MOMENTUM * momentum, outer_momentum=momentum)
         return state
 
-    def _through_server(self, state: Floats, steps: range) -> Floats:
-        parts = self.rounds.split(steps)
-        if self.group.rank:
-            state = self._work_for_server(state, parts, self._exchange_with_worker_0)
-            weights = np.zeros_like(state[0])
-        else:
-            server = ParameterServer(state[0], self.group.size, len(parts), self.settings.max_staleness)
+    def _run_with_parameter_server(self, state: OptimiserState, rounds: list[range]) -> OptimiserState:
+        """Run rounds as worker 0's server hands them out, and return its weights with the workers' mean moments."""
+        if self.group.rank == 0:
+            server = ParameterServer(state.weights, self.group.size, len(rounds), self.settings.max_staleness)
             threads = ThreadPoolExecutor(self.group.size - 1)
             serving = [threads.submit(server.serve, self.group, peer) for peer in range(1, self.group.size)]
             threads.shutdown(wait=False)
-            state = self._work_for_server(state, parts, lambda change: server.exchange(0, change))
-            for served in serving:
-                served.result()
+            state = self._run_rounds_from_server(state, rounds, partial(server.exchange, 0))
+            for future in serving:
+                future.result()
             weights = server.weights
-        return self.collectives.sum(np.concatenate([weights[None], state[1:] * self.share]))
+        else:
+            state = self._run_rounds_from_server(state, rounds, partial(exchange_remotely, self.group))
+            weights = np.zeros_like(state.weights)
+        # One sum averages the moments and also copies the server's weights, because the other workers add zeros.
+        weighted = OptimiserState(*(values * self.batch_share for values in state))
+        return OptimiserState(*self.collectives.sum(np.stack(weighted._replace(weights=weights))))
 
-    def _work_for_server(
-        self, state: Floats, parts: list[range], exchange: Callable[[Floats], tuple[int, Floats]]
-    ) -> Floats:
-        # A fast worker may be given one round's steps twice, so it counts its batches itself.
-        part, batch = 0, parts[0].start * self.group.size
-        while part != NO_MORE:
-            after = self.rounds.run(state, parts[part], first_batch=batch)
-            batch += len(parts[part])
-            part, weights = exchange((after[0] - state[0]) * self.share)
-            state = np.concatenate([weights[None], after[1:]])
+    def _run_rounds_from_server(
+        self, state: OptimiserState, rounds: list[range], exchange: Callable[[Floats], ServerReply]
+    ) -> OptimiserState:
+        """Run a round and exchange its change of weights for the server's weights, until no round is left."""
+        # A fast worker may be given one round's steps twice, so it numbers its batches itself.
+        next_batch = rounds[0].start * self.group.size
+        round_index = 0
+        while round_index != NO_ROUND_LEFT:
+            steps = rounds[round_index]
+            after = self.runner.run(state, steps, first_batch=next_batch)
+            next_batch += len(steps)
+            round_index, weights = exchange((after.weights - state.weights) * self.batch_share)
+            state = after._replace(weights=weights)
         return state
 
-    def _exchange_with_worker_0(self, change: Floats) -> tuple[int, Floats]:
-        self.group.send(0, change.ravel())
-        reply = self.group.receive(0, change.size + 1)
-        return int(reply[-1]), reply[:-1].reshape(change.shape)
+    def _mean_over_workers(self, values: Floats) -> Floats:
+        """Return the mean of the workers' values, each weighted by its worker's share of the batch."""
+        return self.collectives.sum(values * self.batch_share)

@@ -75,11 +75,11 @@ def test_a_pyramid_point_reaches_one_neighbour_extra_with_each_cycle():
     assert moved.tolist() == [True, True, True, False, False]
 
 
-def test_siblings_count_in_any_order_and_an_empty_place_for_nothing():
+def test_siblings_count_in_any_order_and_an_empty_slot_for_nothing():
     weights, inputs = random_case(LSTM)
     changed = inputs.siblings[:, :, [1, 0, 2]]
     changed[:, :, 2, 1:] += 1
-    before, after = (LSTM.predict(weights, own) for own in (inputs, inputs._replace(siblings=changed)))
+    before, after = (LSTM.predict(weights, case) for case in (inputs, inputs._replace(siblings=changed)))
 
     np.testing.assert_allclose(after[..., :6], before[..., :6], atol=1e-5)  # The quantiles.
 

@@ -87,10 +87,12 @@ def test_early_stopping_hands_back_the_best_weights():
     # The steps are so large that the loss only wanders.
     wandering = job(steps=3000, checkpoint_steps=7, patience_steps=21, learning_rate=0.5, schedule="constant")
     (trained,) = in_threads([wandering])
-    saved = [loop.Progress.from_bytes(content[32:]) for _, content in sorted(wandering.checkpoints.written.items())]
+    saved = [
+        loop.TrainingProgress.from_bytes(content[32:]) for _, content in sorted(wandering.checkpoints.written.items())
+    ]
     best = min(trained.curve[1:], key=lambda point: point.held_out_loss)
     assert trained.steps == best.step + 21 < 3000
-    np.testing.assert_equal(flat(trained), saved[best.step // 7 - 1].state[0])
+    np.testing.assert_equal(flat(trained), saved[best.step // 7 - 1].state.weights)
 
 
 def test_a_diverged_run_stops_and_hands_back_weights_that_promotion_refuses():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from fadecast.lstm.networks.network import flatten, spans
-from fadecast.lstm.training.optimiser import SECOND_BETA, first_state, learning_rate, update
+from fadecast.lstm.networks.network import flatten, parameter_slices
+from fadecast.lstm.training.optimiser import ADAM_BETA_2, OptimiserState, apply_gradient, learning_rate
 from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.training.toy import NETWORK
 
@@ -11,17 +11,17 @@ WEIGHTS = flatten(NETWORK, NETWORK.initial_weights(0))
 
 
 def after(settings, gradients):
-    state = tf.unstack(first_state(WEIGHTS))
+    state = OptimiserState.initial(WEIGHTS)
     for step, gradient in enumerate(gradients):
-        state = update(NETWORK, settings, state, tf.constant(gradient), tf.constant(step))
-    return state[0].numpy()
+        state = apply_gradient(NETWORK, settings, state, tf.constant(gradient), tf.constant(step))
+    return state.weights.numpy()
 
 
 @pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
 def test_steps_match_keras(optimiser):
     gradients = np.random.default_rng(0).normal(0, 0.02, (5, *WEIGHTS.shape)).astype(np.float32)
     reference = {
-        "adamw": tf.keras.optimizers.Adam(0.01, beta_2=SECOND_BETA, epsilon=1e-12),
+        "adamw": tf.keras.optimizers.Adam(0.01, beta_2=ADAM_BETA_2, epsilon=1e-12),
         "sgd": tf.keras.optimizers.SGD(0.01, momentum=0.9),
     }[optimiser]
     variable = tf.Variable(WEIGHTS)
@@ -34,7 +34,7 @@ def test_steps_match_keras(optimiser):
 def test_decay_shrinks_kernels_and_spares_biases():
     settings = TrainSettings(learning_rate=0.1, weight_decay=0.5, schedule="constant")
     decayed = after(settings, [np.zeros_like(WEIGHTS)])
-    for name, span in spans(NETWORK).items():
+    for name, span in parameter_slices(NETWORK).items():
         np.testing.assert_allclose(decayed[:, span], WEIGHTS[:, span] * (0.95 if "kernel" in name else 1), rtol=1e-6)
 
 

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 
-from fadecast.lstm.training.parameter_server import NO_MORE, ParameterServer
+from fadecast.lstm.training.parameter_server import NO_ROUND_LEFT, ParameterServer
 
 ONE = np.ones(1, np.float32)
 
@@ -19,5 +19,5 @@ def test_a_fast_worker_runs_ahead_only_as_far_as_the_staleness_allows():
 
 def test_the_group_runs_the_same_number_of_rounds_whoever_is_fast():
     server = ParameterServer(np.zeros(1, np.float32), workers=2, rounds=3, max_staleness=100)
-    assert [server.exchange(0, ONE)[0] for _ in range(5)] == [1, 1, 2, 2, NO_MORE]
-    assert server.exchange(1, ONE) == (NO_MORE, 6)
+    assert [server.exchange(0, ONE)[0] for _ in range(5)] == [1, 1, 2, 2, NO_ROUND_LEFT]
+    assert server.exchange(1, ONE) == (NO_ROUND_LEFT, 6)

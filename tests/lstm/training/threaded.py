@@ -10,13 +10,13 @@ import tensorflow as tf
 WAIT_SECONDS = 120
 
 
-class ThreadTeam:
+class ThreadGroup:
     devices = ("/device:CPU:0",)
 
     def __init__(self, rank, size, parts, barrier, mail):
         self.rank, self.size = rank, size
         self._parts, self._barrier, self._mail = parts, barrier, mail
-        self.news = []
+        self.messages = []
 
     def all_reduce(self, tensor):
         return tf.ensure_shape(tf.numpy_function(self._sum, [tensor], tf.float32), tensor.shape)
@@ -34,9 +34,9 @@ class ThreadTeam:
     def receive(self, peer, length):
         return self._mail[peer, self.rank].get(timeout=WAIT_SECONDS)
 
-    def heartbeat(self, news=""):
-        if news:
-            self.news.append(news)
+    def heartbeat(self, message=""):
+        if message:
+            self.messages.append(message)
 
 
 def in_threads(jobs):
@@ -45,5 +45,5 @@ def in_threads(jobs):
     mail = defaultdict(queue.Queue, {(a, b): queue.Queue() for a in range(size) for b in range(size)})
     shared = [None] * size, threading.Barrier(size, timeout=WAIT_SECONDS), mail
     with ThreadPoolExecutor(size) as threads:
-        running = [threads.submit(job, ThreadTeam(rank, size, *shared)) for rank, job in enumerate(jobs)]
+        running = [threads.submit(job, ThreadGroup(rank, size, *shared)) for rank, job in enumerate(jobs)]
         return [worker.result() for worker in running]

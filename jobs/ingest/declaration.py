@@ -14,7 +14,8 @@ from fadecast.schemas.tables.sources import DECLARED_FIELDS
 DeclaredValues = Mapping[str, Any]
 """Numbers and texts by the name of their column, such as `lot`. A value that is not declared has no entry.
 
-A column of the lab's own goes by its header, after `EXTRA_PREFIX`."""
+The key of a custom column is `EXTRA_PREFIX` followed by its header.
+"""
 
 
 class Removal(Enum):
@@ -81,14 +82,17 @@ class Declaration:
 
 
 def as_columns(values: DeclaredValues) -> dict[str, Any]:
-    """Return declared values as the tables store them, with those of the lab's own columns packed into `extras`."""
+    """Return declared values as the tables store them, with custom columns packed into `extras`."""
     standard = {name: value for name, value in values.items() if not name.startswith(EXTRA_PREFIX)}
     extras = {name.removeprefix(EXTRA_PREFIX): values[name] for name in sorted(values.keys() - standard.keys())}
     return standard | {"extras": json.dumps(extras, ensure_ascii=False) if extras else None}
 
 
 def finding_about(name: str, code: str, detail: str, action: str) -> Finding:
-    """Return a finding about one declared value. It is no warning for a column of the lab's own, which may be notes."""
+    """Return a warning about the declared column `name`, or only an info if it is a custom column.
+
+    A custom column may hold free notes, which need not agree.
+    """
     if name.startswith(EXTRA_PREFIX):
         return Finding.info(code, detail, action)
     return Finding.warning(code, detail, action)

@@ -1,4 +1,4 @@
-"""What the stages have to tell the user: findings, rejected rows, and the reasons for refusing a file."""
+"""What ingest reports to the user: findings, rejected rows, and the reasons for refusing a file."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -24,6 +24,8 @@ class NoCyclingDataError(NotALogError):
 
 
 class Severity(StrEnum):
+    """How much attention a finding needs."""
+
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
@@ -63,27 +65,29 @@ class RejectedRow:
 
 
 @dataclass(frozen=True)
-class Audit:
-    """The findings about a table, and what became of each row that it no longer holds."""
+class Diagnostics:
+    """The findings about a table, and an account of the rows that were read and dropped."""
 
     findings: tuple[Finding, ...] = ()
     rejected: tuple[RejectedRow, ...] = ()
     rows_read: int = 0
     """How many data rows the parser found. The `validate` step checks that each of them is accounted for."""
     rows_empty: int = 0
-    """How many were passed over because they hold no discharge capacity."""
+    """How many were skipped because they hold no discharge capacity."""
     rows_repeated: int = 0
     """How many were dropped because the file holds them twice."""
 
     @classmethod
-    def total(cls, audits: "list[Audit]") -> Self:
-        """Add the audits up. A finding that several of them hold is kept once."""
+    def total(cls, all_diagnostics: "list[Diagnostics]") -> Self:
+        """Combine several diagnostics into one. A finding that several of them hold is kept once."""
         return cls(
-            findings=tuple(dict.fromkeys(finding for audit in audits for finding in audit.findings)),
-            rejected=tuple(row for audit in audits for row in audit.rejected),
-            rows_read=sum(audit.rows_read for audit in audits),
-            rows_empty=sum(audit.rows_empty for audit in audits),
-            rows_repeated=sum(audit.rows_repeated for audit in audits),
+            findings=tuple(
+                dict.fromkeys(finding for diagnostics in all_diagnostics for finding in diagnostics.findings)
+            ),
+            rejected=tuple(row for diagnostics in all_diagnostics for row in diagnostics.rejected),
+            rows_read=sum(diagnostics.rows_read for diagnostics in all_diagnostics),
+            rows_empty=sum(diagnostics.rows_empty for diagnostics in all_diagnostics),
+            rows_repeated=sum(diagnostics.rows_repeated for diagnostics in all_diagnostics),
         )
 
 

@@ -52,7 +52,7 @@ def without_null_columns(frame: Frame) -> Frame:
     return kept
 
 
-def repeated(text: str, rows: int) -> Array:
+def constant_text_column(text: str, rows: int) -> Array:
     """Return a text column that has the same value in every row."""
     column = np.empty(rows, object)
     column.fill(text)

@@ -1,4 +1,4 @@
-"""Takes an inbox through the first four stages and stores nothing, for `read`, `inspect` and `forecast`."""
+"""Takes an inbox through the first four phases and stores nothing, for `read`, `inspect` and `forecast`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fadecast.infra.machine import usable_cores
 from fadecast.jobs.ingest.cycles.build_cell import build_cell
-from fadecast.jobs.ingest.cycles.cell import Cell
+from fadecast.jobs.ingest.cycles.cell import BuiltCell
 from fadecast.jobs.ingest.cycles.samples import CellSamples, StoredSamples
 from fadecast.jobs.ingest.findings import Finding, RejectedRow
 from fadecast.jobs.ingest.frames import concatenate, length, to_arrow, without_null_columns
@@ -47,13 +47,14 @@ class _Samples:
     """The samples of the logs that were read: held in memory, or else read again from their file when asked for."""
 
     def __init__(self, reader: FileReader, tasks: Sequence[FileToRead]) -> None:
+        """Prepare to read these files. Their samples are held in memory only if the files are small enough."""
         self._reader = reader
         self._tasks = {task.file.path: task for task in tasks}
         self._holds_all = sum(task.file.size for task in tasks) <= MAX_BYTES_TO_HOLD
         self._held: dict[int, Frame] = {}
 
     def read_file(self, task: FileToRead) -> FileReading:
-        """Read a file for the first time. Its samples stay here, or are let go."""
+        """Read a file and return the result without its samples, which are held here or discarded."""
         reading, samples = self._read(task, wants_samples=self._holds_all)
         self._held.update(samples)
         return replace(reading, rows=tuple(replace(rows, samples={}) for rows in reading.rows))
@@ -67,17 +68,18 @@ class _Samples:
         return StoredSamples(self._held[log.origin_id], {})
 
     def _read(self, task: FileToRead, wants_samples: bool) -> tuple[FileReading, dict[int, Frame]]:
-        """Read a file, and return also the samples of each of its logs if they are wanted."""
-        overflow = _HeldOverflow(wants_samples)
-        reading = self._reader.read(task, fetch_file(task, self._reader.opener), overflow)
+        """Read a file. Return the result and, if `wants_samples`, each log's samples by `origin_id`."""
+        chunk_sink = _MemoryChunkSink(wants_samples)
+        reading = self._reader.read(task, fetch_file(task, self._reader.opener), chunk_sink)
         logs = [rows for rows in reading.rows if rows.source.is_log and wants_samples]
-        return reading, {rows.source.origin_id: concatenate([*overflow.chunks, rows.samples]) for rows in logs}
+        return reading, {rows.source.origin_id: concatenate([*chunk_sink.chunks, rows.samples]) for rows in logs}
 
 
-class _HeldOverflow:
+class _MemoryChunkSink:
     """Holds the samples of a large log's earlier chunks, if they are wanted at all."""
 
     def __init__(self, is_wanted: bool) -> None:
+        """Start with no chunks. Unless `is_wanted`, every chunk is discarded."""
         self.chunks: list[Frame] = []
         self._is_wanted = is_wanted
 
@@ -87,7 +89,7 @@ class _HeldOverflow:
             self.chunks.append(samples)
 
     def clear(self) -> None:
-        """Let the samples so far go."""
+        """Discard the samples held so far."""
         self.chunks = []
 
 
@@ -96,7 +98,7 @@ class LoadedInbox:
     """An inbox's files and cells, in memory."""
 
     changes: Changes
-    cells: Sequence[Cell]
+    cells: Sequence[BuiltCell]
     findings: Sequence[Finding]
     _samples: _Samples
 
@@ -116,7 +118,7 @@ class LoadedInbox:
         parts = [part for cell in self.cells for part in self._measurements_of(cell)]
         return pa.concat_tables([MEASUREMENTS.schema.empty_table(), *parts])
 
-    def _measurements_of(self, cell: Cell) -> Iterator[pa.Table]:
+    def _measurements_of(self, cell: BuiltCell) -> Iterator[pa.Table]:
         """Yield the samples that each of a cell's logs keeps."""
         as_read = [replace(source, clock_shift_s=0.0) for source in cell.sources]
         samples = CellSamples(as_read, self._samples.fetch)
@@ -135,7 +137,7 @@ def load_in_memory(inbox: Inbox, settings: Settings) -> LoadedInbox:
     """Read every file of the inbox, on all cores, and build its cells."""
     discovery = discover(inbox, Inventory(), settings)
     samples = _Samples(FileReader(settings.ingest, FileOpener(), leaves_bookmarks=False), discovery.to_read)
-    # Arrow and NumPy let go of Python's lock while they work, so threads are enough.
+    # Arrow and NumPy release the GIL while they work, so threads are enough.
     with ThreadPoolExecutor(usable_cores()) as threads:
         readings = list(threads.map(samples.read_file, discovery.to_read))
     changes = discovery.changes([reading.outcome for reading in readings])

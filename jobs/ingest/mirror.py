@@ -36,10 +36,9 @@ def run(context: StepContext) -> None:
     present = context.inbox.walk()
     context.counts["inbox_files"] = len(present)
     copied, unreadable = update_mirror(context.inbox, present, mirror, context.settings.ingest.exclude)
-    context.log(
-        f"copied {len(copied):,} new or changed files ({sum(e.size for e in copied) / 1e6:,.1f} MB) to {mirror}"
-    )
-    findings = (_finding(path, error) for path, error in unreadable.items())
+    megabytes = sum(entry.size for entry in copied) / 1e6
+    context.log(f"copied {len(copied):,} new or changed files ({megabytes:,.1f} MB) to {mirror}")
+    findings = (_copy_failure_finding(path, error) for path, error in unreadable.items())
     context.transaction.replace_findings(pc.field("code") == NOT_STAGED, findings)
     if unreadable:
         context.log(f"could not open {len(unreadable):,} more; `quality_findings` names each")
@@ -52,26 +51,31 @@ def update_mirror(
 
     A file that ingest ignores, such as a hidden one, is left empty there, so that it is listed but does not travel.
     """
-    staged = {entry.path: entry for entry in mirror.walk()}
+    mirrored = {entry.path: entry for entry in mirror.walk()}
     # An empty inbox is more often a share that failed to mount than a lab that deleted everything.
-    for path in staged.keys() - {entry.path for entry in present} if present else ():
-        (mirror / path).remove()
+    if present:
+        for path in mirrored.keys() - {entry.path for entry in present}:
+            (mirror / path).remove()
     ignored = {entry.path for entry in present if reason_to_ignore(entry.path, exclude)}
-    for path in ignored - {entry.path for entry in staged.values() if not entry.size}:
+    for path in ignored - {entry.path for entry in mirrored.values() if not entry.size}:
         (mirror / path).write_stream(io.BytesIO())
-    changed = [entry for entry in present if entry.path not in ignored and not _is_same(entry, staged.get(entry.path))]
+    changed = [
+        entry for entry in present if entry.path not in ignored and not _is_mirrored(entry, mirrored.get(entry.path))
+    ]
     with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
         unreadable = dict(filter(None, pool.map(lambda entry: _copy(entry, source, mirror), changed)))
     return [entry for entry in changed if entry.path not in unreadable], unreadable
 
 
-def _is_same(entry: FileEntry, staged: FileEntry | None) -> bool:
+def _is_mirrored(entry: FileEntry, mirrored: FileEntry | None) -> bool:
     """Return whether the mirror's copy has the file's size and time."""
-    return staged is not None and entry.size == staged.size and abs(entry.modified - staged.modified) < SAME_TIME_S
+    return (
+        mirrored is not None and entry.size == mirrored.size and abs(entry.modified - mirrored.modified) < SAME_TIME_S
+    )
 
 
 def _copy(entry: FileEntry, source: Location, mirror: Location) -> tuple[str, OSError] | None:
-    """Copy one file, and return the error if it cannot be opened. A failure of HDFS is raised."""
+    """Copy one file to the mirror. If it cannot be opened, return its path and the error. HDFS errors are raised."""
     if entry.error:
         return entry.path, OSError(entry.error)
     try:
@@ -84,7 +88,7 @@ def _copy(entry: FileEntry, source: Location, mirror: Location) -> tuple[str, OS
     return None
 
 
-def _finding(path: str, error: OSError) -> dict[str, str]:
+def _copy_failure_finding(path: str, error: OSError) -> dict[str, str]:
     """Return the finding about a file that could not be copied."""
     return {
         "code": NOT_STAGED,

@@ -1,4 +1,4 @@
-"""The `ingest` step: takes what is new in the inbox through all five stages. `validate` then judges the result."""
+"""The `ingest` step: takes what is new in the inbox through all five phases. `validate` then audits the result."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from fadecast.jobs.ingest.inbox.file_record import FileRecord, FileStatus
 from fadecast.jobs.ingest.inbox.listing import list_folder
 from fadecast.jobs.ingest.parse.values.labels import clean_label
 from fadecast.jobs.ingest.store.cell_task import build_cells
-from fadecast.jobs.ingest.store.data_files import Store
+from fadecast.jobs.ingest.store.data_files import BulkStore
 from fadecast.jobs.ingest.store.file_task import read_files
 from fadecast.jobs.ingest.store.write import load_inventory, write
 from fadecast.jobs.lake import Snapshot
@@ -25,11 +25,11 @@ MAX_REASONS_SHOWN = 5
 
 
 def ingest(context: StepContext) -> None:
-    """Load the inbox's new and changed files into the lake, and say what became of them."""
+    """Load the inbox's new and changed files into the lake, and log the outcome."""
     settings, transaction, workers = context.settings, context.transaction, context.workers
     inventory = load_inventory(transaction)
     inbox = list_folder(context.inbox, settings, inventory.all_sources)
-    held = held_cells(transaction)  # They are built again, so that they are judged again.
+    held = held_cells(transaction)  # They are built again, so that they are audited again.
     context.counts["inbox_files"] = len(inbox.files)
     if is_up_to_date(inbox, inventory, settings) and not held:
         empty = f"The inbox {context.inbox} is empty, so there is nothing to load. Put the cyclers' logs there."
@@ -40,14 +40,14 @@ def ingest(context: StepContext) -> None:
     if discovery.to_read:
         megabytes = sum(task.file.size for task in discovery.to_read) / 1e6
         context.log(f"Reading {len(discovery.to_read):,} new or changed file(s), {megabytes:,.1f} MB.")
-    changes, store = read_files(discovery, Store.of(transaction), settings.ingest, workers)
-    changes = changes.also_rebuilding(held)
+    changes, store = read_files(discovery, BulkStore.of(transaction), settings.ingest, workers)
+    changes = changes.with_cells_to_rebuild(held)
     cells, store = build_cells(changes, store, settings.life, workers)
     inventory = write(transaction, changes, cells, store, workers)
 
     records = [inventory.files[path] for path in changes.outcomes]
-    _say_what_is_not_loaded(context, records)
-    _say_totals(context, records)
+    _log_unloaded_files(context, records)
+    _log_totals(context, records)
 
 
 def has_work(settings: Settings, folder: Location, lake: Snapshot) -> bool:
@@ -57,10 +57,10 @@ def has_work(settings: Settings, folder: Location, lake: Snapshot) -> bool:
     return not is_up_to_date(inbox, inventory, settings) or bool(held_cells(lake))
 
 
-def _say_what_is_not_loaded(context: StepContext, records: Sequence[FileRecord]) -> None:
-    """Name a file for each of the first reasons why some are not loaded, the refused ones first."""
+def _log_unloaded_files(context: StepContext, records: Sequence[FileRecord]) -> None:
+    """Log the first few reasons why files were not loaded, each with one example file."""
     refused = [record for record in records if record.status == FileStatus.REFUSED]
-    # A file that was opened and turned out to be no log deserves a word, unlike a lock file.
+    # A file that was opened and turned out to be no log is worth mentioning, unlike a lock file.
     no_logs = [record for record in records if record.status == FileStatus.IGNORED and record.content_hash]
     by_reason = list(group_by([*refused, *no_logs], lambda record: record.reason).values())
     for first, *others in by_reason[:MAX_REASONS_SHOWN]:
@@ -70,8 +70,8 @@ def _say_what_is_not_loaded(context: StepContext, records: Sequence[FileRecord])
         context.log("For the other files that are not loaded: fadecast query \"select * from files where reason > ''\"")
 
 
-def _say_totals(context: StepContext, records: Sequence[FileRecord]) -> None:
-    """Say how many files and rows this run has dealt with, and what the lake now holds."""
+def _log_totals(context: StepContext, records: Sequence[FileRecord]) -> None:
+    """Log how many files and rows this run processed, and what the lake now holds."""
     cycle_counts = context.transaction.read(CELLS, ["cycle_count"])["cycle_count"]
     totals = f"The lake has {pc.sum(cycle_counts, min_count=0).as_py():,} cycles of {len(cycle_counts):,} cell(s)."
     if not records:

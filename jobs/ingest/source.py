@@ -1,4 +1,4 @@
-"""A source is what one table of one file says about one cell. Cells are built from their sources."""
+"""A source is one cell's data in one table of one file. Cells are built from their sources."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -47,7 +47,10 @@ class Source:
 
     @property
     def rows_parsed(self) -> int:
-        """`rows_read`. Releases up to 0.2.0 did not store it, so for their sources it is the sum of its parts."""
+        """The number of data rows that the parser found.
+
+        Releases up to 0.2.0 did not store `rows_read`, so for their sources it is the sum of the other counts.
+        """
         if self.rows_read is None:
             return self.rows + self.rows_quarantined + self.rows_repeated
         return self.rows_read
@@ -60,7 +63,7 @@ class Source:
         return self.start_unix_s + self.clock_shift_s, self.end_unix_s + self.clock_shift_s
 
     def with_id(self, source_id: int) -> "Source":
-        """Return the source under another id, as a test of its own."""
+        """Return the source under a new id, which also becomes its `origin_id` and `test_id`."""
         return replace(self, source_id=source_id, origin_id=source_id, test_id=source_id)
 
 

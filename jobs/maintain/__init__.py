@@ -1,1 +1,1 @@
-"""The maintain step: retention, compaction and vacuum."""
+"""Upkeep of the lake: the `maintain` step, and the work behind `fadecast repair` and `fadecast void`."""

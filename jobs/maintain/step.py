@@ -1,4 +1,4 @@
-"""The `maintain` step: checks every file, joins small ones, deletes unused ones, and applies the user's limits."""
+"""The `maintain` step: checks every data file, compacts small ones, deletes unused ones, and applies retention."""
 
 import math
 from datetime import timedelta
@@ -17,12 +17,14 @@ from fadecast.schemas.tables.runs import RUNS
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 
 ROWS_PER_HISTORY_FILE = 1_000_000
-LARGEST_LOG_BYTES = 50_000_000
+MAX_LOG_BYTES = 50_000_000
 DRAFT_DAYS = 30
 
 
 def run(context: StepContext) -> None:
-    lake, storage = context.transaction, context.settings.storage
+    """Check the lake for damage, then delete expired runs and artefacts, compact the histories, and vacuum."""
+    lake = context.transaction
+    storage = context.settings.storage
     require_undamaged(lake)  # First, since a file that is out of use may be the last copy of a damaged one's rows.
     _remove_artefacts(context, _runs_older_than(context, storage.artefact_days))
     remove_drafts_older_than(lake.root, DRAFT_DAYS)
@@ -39,16 +41,21 @@ def run(context: StepContext) -> None:
 
 
 def _runs_older_than(context: StepContext, days: int | None) -> set[str]:
-    """The ids of the runs dated more than `days` ago, except the one that the tables show and the last published."""
+    """Return the ids of the runs dated more than `days` ago, or none if `days` is None.
+
+    The run that the tables show and the last published run are never among them.
+    """
     if days is None:
         return set()
-    runs, oldest_kept = context.transaction.rows(RUNS), context.run_date - timedelta(days=days)
+    runs = context.transaction.rows(RUNS)
+    oldest_kept = context.run_date - timedelta(days=days)
     last_published = max((run for run in runs if run["published_at"]), key=itemgetter("published_at"), default=None)
     kept = (shown_run(context.transaction), last_published)
     return {run["run_id"] for run in runs if run["run_date"] < oldest_kept and run not in kept}
 
 
 def _remove_artefacts(context: StepContext, run_ids: set[str]) -> None:
+    """Delete the run folders, reports and models of these runs, except any current model."""
     registry = Registry.of(context.transaction, context.settings)
     for model in registry.all_rows:
         if model["run_id"] in run_ids and not model["is_current"]:
@@ -61,6 +68,7 @@ def _remove_artefacts(context: StepContext, run_ids: set[str]) -> None:
 
 
 def _rotate_logs(context: StepContext) -> None:
+    """Rename each log file that has grown too large to `.log.1`, replacing the previous one."""
     for log in (context.settings.home / "logs").glob("*.log"):
-        if log.stat().st_size > LARGEST_LOG_BYTES:
+        if log.stat().st_size > MAX_LOG_BYTES:
             log.replace(log.with_suffix(".log.1"))

@@ -1,4 +1,4 @@
-"""Voids the runs of a night that proved wrong, and brings them back. Their rows stay in the lake throughout."""
+"""Voids the runs of a night that proved wrong, and undoes that. Their rows stay in the lake throughout."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -25,7 +25,7 @@ WITHOUT_HISTORY = (forecasts.EOL_BY_MONTH, forecasts.EOL_WITHIN, *decisions.TABL
 
 
 def find_forecast_runs(lake: Snapshot, name: str) -> list[Row]:
-    """The run of that id, or all that forecast for that date."""
+    """Return the run with the id `name`, or all runs that forecast for that date. Raise if there are none."""
     runs = [run for run in lake.rows(RUNS) if run["forecast_at"] and name in (run["run_id"], str(run["run_date"]))]
     if not runs:
         raise UsageError(
@@ -36,24 +36,28 @@ def find_forecast_runs(lake: Snapshot, name: str) -> list[Row]:
 
 
 def mark_voided(run: Row, reason: str | None) -> Row:
+    """Return a row of `runs` marked as voided now. With no `reason`, any earlier reason is kept."""
     # The clock of the machine that forecast may be ahead of this one's.
-    at = max(datetime.now(UTC), run["forecast_at"])
-    return run | {"voided_at": at, "void_reason": reason or run["void_reason"]}
+    voided_at = max(datetime.now(UTC), run["forecast_at"])
+    return run | {"voided_at": voided_at, "void_reason": reason or run["void_reason"]}
 
 
 def mark_unvoided(run: Row) -> Row:
+    """Return a row of `runs` with its voiding undone."""
     return run | {"voided_at": None, "void_reason": None}
 
 
-def apply_voiding(lake: Transaction, settings: Settings, runs: list[Row], say: Callable[[str], None]) -> list[str]:
-    """Stores runs that are `voided` or `mark_unvoided`, and makes the tables follow.
+def apply_voiding(lake: Transaction, settings: Settings, runs: list[Row], log: Callable[[str], None]) -> list[str]:
+    """Store runs that were marked as voided or unvoided, and update the tables that depend on them.
 
-    Returns the ids of the nights that have a new predecessor, against which their changes are now measured.
+    Return the ids of the nights that have a new predecessor, against which their changes are now measured.
     """
     predecessors_before = _predecessors(lake)
-    counted_before, shown_before = {run["run_id"] for run in forecast_runs(lake)}, shown_run(lake)
+    counted_before = {run["run_id"] for run in forecast_runs(lake)}
+    shown_before = shown_run(lake)
     lake.runs |= {run["run_id"]: run for run in runs}
-    counted, shown = {run["run_id"]: run for run in forecast_runs(lake)}, shown_run(lake)
+    counted = {run["run_id"]: run for run in forecast_runs(lake)}
+    shown = shown_run(lake)
     predecessors = _predecessors(lake)
     compared_again = [
         run_id
@@ -61,11 +65,11 @@ def apply_voiding(lake: Transaction, settings: Settings, runs: list[Row], say: C
         if run_id not in predecessors_before or predecessor != predecessors_before[run_id]
     ]
     for run_id in compared_again:
-        _compare_again(lake, counted[run_id], predecessors[run_id])
+        _recompute_changes(lake, counted[run_id], predecessors[run_id])
     if shown != shown_before:
-        _show(lake, shown, say)
+        _show_run(lake, shown, log)
     elif shown and shown["run_id"] in compared_again:
-        lake.replace(forecasts.CELL_STATUS, _statuses(lake, shown["run_id"]))
+        lake.replace(forecasts.CELL_STATUS, _read_statuses(lake, shown["run_id"]))
     dropped = counted_before - counted.keys()
     lake.delete(FORECAST_CHECKS, "run_id", list(dropped))
     for run_id in sorted(counted.keys() - counted_before):
@@ -78,20 +82,24 @@ def apply_voiding(lake: Transaction, settings: Settings, runs: list[Row], say: C
 
 
 def _predecessors(lake: Snapshot) -> dict[str, str | None]:
-    """Returns for each run that counts the night before it. A backfill made since does not take that night's place."""
+    """Return the id of the previous night for each unvoided forecast run, by run id.
+
+    A backfill that was made after a run does not become its predecessor.
+    """
     predecessors: dict[str, str | None] = {}
     runs = forecast_runs(lake)
-    for place, run in enumerate(runs):
-        earlier = (other for other in reversed(runs[:place]) if other["forecast_at"] < run["forecast_at"])
+    for index, run in enumerate(runs):
+        earlier = (other for other in reversed(runs[:index]) if other["forecast_at"] < run["forecast_at"])
         predecessors[run["run_id"]] = next((other["run_id"] for other in earlier), None)
     return predecessors
 
 
-def _compare_again(lake: Transaction, run: Row, predecessor_id: str | None) -> None:
-    """Measures the run's changes against that night, in the history."""
-    history, stored = forecasts.CELL_STATUS_HISTORY, _statuses(lake, run["run_id"]).to_pylist()
-    before = {row["cell_id"]: row for row in _statuses(lake, predecessor_id).to_pylist()}
-    as_forecast = _as_left_by(run, history, lake)
+def _recompute_changes(lake: Transaction, run: Row, predecessor_id: str | None) -> None:
+    """Recompute a run's changes in `cell_status_history`, such as `newly_at_risk`, for a new predecessor."""
+    history = forecasts.CELL_STATUS_HISTORY
+    stored = _read_statuses(lake, run["run_id"]).to_pylist()
+    before = {row["cell_id"]: row for row in _read_statuses(lake, predecessor_id).to_pylist()}
+    as_forecast = _original_rows(run, history, lake)
     first_causes = {
         (row["cell_id"], row["eol_change_cycles"]): row["change_cause"]
         for row in (as_forecast.to_pylist() if as_forecast else stored)
@@ -104,40 +112,42 @@ def _compare_again(lake: Transaction, run: Row, predecessor_id: str | None) -> N
         lake.append(history, history.from_rows(rows))
 
 
-def _statuses(lake: Snapshot, run_id: str | None) -> pa.Table:
+def _read_statuses(lake: Snapshot, run_id: str | None) -> pa.Table:
+    """Return a run's rows of `cell_status_history`, or no rows if `run_id` is None."""
     return lake.reader(forecasts.CELL_STATUS_HISTORY).read_matching("run_id", [run_id] if run_id else [])
 
 
-def _show(lake: Transaction, run: Row | None, say: Callable[[str], None]) -> None:
-    """Fills the tables of the newest night with the rows of `run`, or empties them."""
+def _show_run(lake: Transaction, run: Row | None, log: Callable[[str], None]) -> None:
+    """Fill the tables that show the newest night with the rows of `run`. Empty them if it is None."""
     for table, history in HISTORY_OF.items():
         lake.replace(table, lake.reader(history).read_matching("run_id", [run["run_id"]] if run else []))
     lost = []
     for table in WITHOUT_HISTORY:
-        rows = _as_left_by(run, table, lake) if run and not run["backfill"] else None
+        rows = _original_rows(run, table, lake) if run and not run["backfill"] else None
         lake.replace(table, table.schema.empty_table() if rows is None else rows)
         if run and rows is None:
             lost.append(f"`{table.name}`")
     if lost:
-        say(f"That night's {', '.join(lost)} are no longer kept, so they are empty until the next forecast.")
+        log(f"That night's {', '.join(lost)} are no longer kept, so they are empty until the next forecast.")
 
 
 def _reopen_checks(lake: Transaction, run: Row) -> None:
-    """Puts back the checks that the run opened, except where another run has since opened one that overlaps."""
+    """Restore a run's rows of `forecast_checks`, except those that overlap another run's check."""
     origins = defaultdict(list)
     for check in lake.rows(FORECAST_CHECKS):
         origins[check["cell_id"], check["horizon_cycles"]].append(check["origin_cycle"])
 
     def is_free(check: Row) -> bool:
+        """Return whether every stored check of this cell and horizon starts at least a horizon away."""
         others = origins[check["cell_id"], check["horizon_cycles"]]
         return all(abs(origin - check["origin_cycle"]) >= check["horizon_cycles"] for origin in others)
 
-    if opened := _as_left_by(run, FORECAST_CHECKS, lake):
+    if opened := _original_rows(run, FORECAST_CHECKS, lake):
         lake.append(FORECAST_CHECKS, FORECAST_CHECKS.from_rows(row for row in opened.to_pylist() if is_free(row)))
 
 
-def _as_left_by(run: Row, table: Table, lake: Snapshot) -> pa.Table | None:
-    """The run's own rows, from the table's version at the time. None once maintenance has deleted that version."""
+def _original_rows(run: Row, table: Table, lake: Snapshot) -> pa.Table | None:
+    """Return the rows that a run wrote to a table, or None if maintenance has deleted that version."""
     try:
         return read_original_rows(lake, run, table)
     except FadecastError:

@@ -1,4 +1,4 @@
-"""Gives each of a cell's cycles every age that its logs and declarations tell: days, equivalent cycles, Ah and kWh."""
+"""Gives each of a cell's cycles every age that its logs and declarations give: days, equivalent cycles, Ah and kWh."""
 
 import numpy as np
 
@@ -39,8 +39,8 @@ def with_ages(cycles: Frame, declared: DeclaredValues, nominal_ah: float | None)
     if nominal_ah:
         depth = declared.get("depth_of_discharge")
         throughput_ah = reported_throughput_ah(cycles, nominal_ah)
-        has_own_cycles = DAYS not in cycles and THROUGHPUT_KEY not in cycles
-        if throughput_ah is None and has_own_cycles:
+        has_cycle_numbers = DAYS not in cycles and THROUGHPUT_KEY not in cycles
+        if throughput_ah is None and has_cycle_numbers:
             throughput_ah = _summed_throughput_ah(cycles, depth, nominal_ah)
             uses_depth = not _is_mostly_logged(cycles["cycle"])
         else:

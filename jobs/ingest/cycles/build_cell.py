@@ -1,4 +1,4 @@
-"""The entry to this stage: builds one cell from what its files say. Nothing here depends on any other cell."""
+"""The entry to this phase: builds one cell from its files. Nothing here depends on any other cell."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fadecast.jobs.ingest.cycles.ages import with_ages
-from fadecast.jobs.ingest.cycles.cell import Cell
+from fadecast.jobs.ingest.cycles.cell import BuiltCell
 from fadecast.jobs.ingest.cycles.counting import counted_in, kind_of_test, with_count
 from fadecast.jobs.ingest.cycles.discharge_curves import curves_from_steps, curves_from_table
 from fadecast.jobs.ingest.cycles.dqdv import incremental_capacity
@@ -26,7 +26,7 @@ from fadecast.jobs.ingest.cycles.samples import CellSamples
 from fadecast.jobs.ingest.cycles.soh_basis import SohBasis, choose_health_basis, health_findings
 from fadecast.jobs.ingest.declaration import Declaration, DeclaredValues, finding_about
 from fadecast.jobs.ingest.findings import Finding, Severity
-from fadecast.jobs.ingest.frames import is_null, length, repeated
+from fadecast.jobs.ingest.frames import constant_text_column, is_null, length
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, EXTRA_PREFIX, CycleKind, key_of
 from fadecast.jobs.ingest.repair.typos import close_cycle_leaps
 from fadecast.jobs.ingest.source import Source
@@ -57,7 +57,9 @@ class _History:
     findings: Sequence[Finding] = ()
 
 
-def build_cell(inputs: CellInputs, summaries: Mapping[int, Frame], samples: CellSamples, life: LifeSettings) -> Cell:
+def build_cell(
+    inputs: CellInputs, summaries: Mapping[int, Frame], samples: CellSamples, life: LifeSettings
+) -> BuiltCell:
     """Return the cell that these sources and declarations describe.
 
     `summaries` has each log's steps and each table's cycles, by `source_id`. Samples are read only where logs overlap.
@@ -87,7 +89,7 @@ def _assemble(
     tables: Sequence[Source],
     table_rows: Mapping[int, Frame],
     life: LifeSettings,
-) -> Cell:
+) -> BuiltCell:
     """Return the cell, given logs that have been compared with each other, and its per-cycle tables."""
     declared, findings = _declared_values(inputs)
     nominal_ah = declared.get("nominal_capacity_ah")
@@ -107,9 +109,10 @@ def _assemble(
     reuse = reuse_reason(cycles, history.sources)
     findings += _source_findings(history.sources, reuse)
     findings += plausibility_findings(cycles, health)
-    test_kind, unit = kind_of_test(cycles, declared), counted_in(cycles, declared)
+    test_kind = kind_of_test(cycles, declared)
+    unit = counted_in(cycles, declared)
     cycles, age_findings = with_ages(cycles, declared, health.nominal_ah)
-    return Cell(
+    return BuiltCell(
         cell_id=inputs.cell_id,
         declared=declared,
         health=health,
@@ -118,16 +121,19 @@ def _assemble(
         counted_in=unit,
         cycle_count=length(cycles),
         cycles_hash=_hash_of(cycles, history.curves),
-        cycles=_labelled(cycles, inputs.cell_id),
-        curves=_labelled(history.curves, inputs.cell_id),
-        incremental_capacity=_labelled(history.incremental_capacity, inputs.cell_id),
+        cycles=_with_cell_id(cycles, inputs.cell_id),
+        curves=_with_cell_id(history.curves, inputs.cell_id),
+        incremental_capacity=_with_cell_id(history.incremental_capacity, inputs.cell_id),
         sources=tuple(history.sources),
         findings=(*history.findings, *findings, *age_findings),
     )
 
 
 def _declared_values(inputs: CellInputs) -> tuple[DeclaredValues, list[Finding]]:
-    """Return what `cells.csv` declares, less what its rows contradict, completed from the cell's per-cycle tables."""
+    """Return a cell's declared values, and a finding for each value on which its rows disagree.
+
+    Values come from `cells.csv`, or else from the cell's per-cycle tables. A value with two versions is left out.
+    """
     declared = {}
     findings = []
     # A cell may move, so its cycler and channel are those of its latest row.
@@ -140,7 +146,8 @@ def _declared_values(inputs: CellInputs) -> tuple[DeclaredValues, list[Finding]]
             detail = f"cells.csv gives its `{header}` as both {values[0]} and {values[1]}; neither is used."
             findings.append(finding_about(name, "cell_declared_twice", detail, "Keep one of them."))
     by_start = sorted(inputs.declarations, key=lambda row: row.period.start_unix_s if row.period else -math.inf)
-    for latest in by_start[-1:]:
+    if by_start:
+        latest = by_start[-1]
         if "cycler" in latest.values:
             declared["cycler"] = latest.values["cycler"]
         if latest.period:
@@ -174,7 +181,8 @@ def _with_tables(
 ) -> _History:
     """Return the history with what the cell's per-cycle tables add to its raw logs."""
     rows, merged_tables, findings = merge_tables(tables, table_rows)
-    key, nominal_ah = key_of(rows), declared.get("nominal_capacity_ah")
+    key = key_of(rows)
+    nominal_ah = declared.get("nominal_capacity_ah")
     if key != "cycle" and (logged.cycles or any(key not in table_rows[table.source_id] for table in tables)):
         age = "days" if key == DAYS else "throughput"
         detail = f"Some of its files count in {age} and others do not. Only those that count in {age} are used."
@@ -189,7 +197,9 @@ def _with_tables(
             rows = with_count(rows, declared)
         reported, partials = _classify_reported(rows | {"source": rows["source"] + len(logged.sources)}, nominal_ah)
         cycles, repeating_sources, disagreements = add_reported_cycles(logged.cycles, reported)
-        findings += repairs + disagreements + ([] if logged.cycles else partials)
+        findings += repairs + disagreements
+        if not logged.cycles:
+            findings += partials
         for index, count in Counter(repeating_sources.astype(int)).items():
             sources[index] = replace(sources[index], rows_kept=max(0, sources[index].rows_kept - count))
     curves = logged.curves or curves_from_table(rows)
@@ -238,9 +248,9 @@ def _source_findings(sources: Sequence[Source], reuse: str | None) -> list[Findi
     return findings
 
 
-def _labelled(rows: Frame, cell_id: str) -> Frame:
+def _with_cell_id(rows: Frame, cell_id: str) -> Frame:
     """Return the rows with the column `cell_id`, unless there are none."""
-    return rows | {"cell_id": repeated(cell_id, length(rows))} if rows else rows
+    return rows | {"cell_id": constant_text_column(cell_id, length(rows))} if rows else rows
 
 
 def _hash_of(cycles: Frame, curves: Frame) -> str:

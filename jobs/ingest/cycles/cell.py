@@ -13,12 +13,12 @@ from fadecast.schemas.arrays import Frame
 
 
 @dataclass(frozen=True)
-class Cell:
-    """All that the lake holds of one cell, but for its samples."""
+class BuiltCell:
+    """All that the lake holds of one cell, except its samples."""
 
     cell_id: str
     declared: DeclaredValues
-    """What `cells.csv` says of it, else what its per-cycle tables do, with its latest channel."""
+    """Its values from `cells.csv`, or else from its per-cycle tables, with its latest channel."""
     health: HealthBasis
     reuse_reason: str | None
     test_kind: TestKind

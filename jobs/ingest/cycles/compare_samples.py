@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 import numpy as np
 
 from fadecast.jobs.ingest.frames import length
-from fadecast.jobs.ingest.repair.sampling import changes, resolution, rows_after_gaps, thinned
+from fadecast.jobs.ingest.repair.sampling import changes, resolution, rows_after_gaps, subsample
 from fadecast.jobs.ingest.repair.timeline import clocks_may_change
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.arrays import Array, Frame, take
 from fadecast.schemas.measurement_columns import CLOCK, CURRENT, NET, TIME, VOLTAGE
-from fadecast.schemas.units import HOUR_S
+from fadecast.schemas.units import HOUR_S, MINUTE_S
 
 # Two exports are of one test if this share of the rows compared agree.
 AGREEING_SHARE = 0.9
@@ -19,14 +19,18 @@ ROWS_TO_INTERPOLATE = 500
 # A little over half of the last digit, which is how far rounding moves a value.
 ROUNDING = 0.55
 TIME_ROUNDING = 0.51
-FINEST_TIME_S = 0.01
+MIN_TIME_RESOLUTION_S = 0.01
 # A round value such as 2 A looks coarser than it was logged. No cycler's last digit is larger than this.
-COARSEST_DIGIT = 0.01
+MAX_LAST_DIGIT = 0.01
 # How far two samplings of one test may differ by noise: in volts, and as a share of the highest current.
 VOLTAGE_NOISE_V = 0.0015
 CURRENT_NOISE = 0.005
 # Clocks that overlap for less than this are merely set a little apart.
-SHORTEST_CONFLICT_S = 60
+MIN_CONFLICT_S = 60
+# A row is covered by a log that ends within this share of an interval of it. Under half, so that the next is not.
+COVERED_WITHIN_INTERVAL = 0.4
+# This many rows may share a time where one step ends and the next begins.
+MAX_ROWS_AT_ONE_TIME = 3
 
 
 def time_shift_between(log: Frame, other: Frame) -> float | None:
@@ -36,10 +40,12 @@ def time_shift_between(log: Frame, other: Frame) -> float | None:
     if CLOCK not in log or CLOCK not in other:
         return None
     inside = np.flatnonzero((log[CLOCK] >= other[CLOCK].min()) & (log[CLOCK] <= other[CLOCK].max()))
-    for row in inside[[0, -1]] if len(inside) else ():
+    if not len(inside):
+        return None
+    for row in inside[[0, -1]]:
         nearest = np.argmin(np.abs(other[CLOCK] - log[CLOCK][row]))
         shift_s = float(other[TIME][nearest] + (log[CLOCK][row] - other[CLOCK][nearest]) - log[TIME][row])
-        if _run_same_course(log, other, shift_s):
+        if _agree_when_interpolated(log, other, shift_s):
             return shift_s
     return None
 
@@ -48,8 +54,9 @@ def share_not_covered(time: Array, other: Frame, interval_s: float) -> Array:
     """Return the share of each row's interval that the other log lacks, and NaN for a row that it has."""
     gaps = rows_after_gaps(changes(other[TIME]))
     gaps = gaps[other[NET][gaps] == other[NET][gaps - 1]]
-    starts, ends = other[TIME][np.append(0, gaps)], other[TIME][np.append(gaps - 1, -1)]
-    slack_s = min(TIME_ROUNDING, 0.4 * interval_s) + 1e-6
+    starts = other[TIME][np.append(0, gaps)]
+    ends = other[TIME][np.append(gaps - 1, -1)]
+    slack_s = min(TIME_ROUNDING, COVERED_WITHIN_INTERVAL * interval_s) + 1e-6
     stretch = np.searchsorted(starts - slack_s, time, "right") - 1
     is_covered = (stretch >= 0) & (time <= ends[stretch] + slack_s)
     share = np.where(is_covered, np.nan, 1.0)
@@ -59,18 +66,18 @@ def share_not_covered(time: Array, other: Frame, interval_s: float) -> Array:
     return share
 
 
-def find_contradiction(log: Source, rows: Frame, rival: Source, rival_rows: Frame) -> str | None:
+def find_contradiction(log: Source, rows: Frame, other: Source, other_rows: Frame) -> str | None:
     """Return a message if two logs, which are not of one test, claim the same cell at the same clock time."""
-    if CLOCK not in rows or CLOCK not in rival_rows:
+    if CLOCK not in rows or CLOCK not in other_rows:
         return None
-    clock, rival_clock = rows[CLOCK], rival_rows[CLOCK]
-    start, end = max(clock[0], rival_clock[0]), min(clock[-1], rival_clock[-1])
+    clock, other_clock = rows[CLOCK], other_rows[CLOCK]
+    start, end = max(clock[0], other_clock[0]), min(clock[-1], other_clock[-1])
     clocks_went_back = end - start <= HOUR_S and clocks_may_change(start)
-    follows_rival = clock[-1] > end and rival_clock[0] < start
-    if end - start <= SHORTEST_CONFLICT_S or (clocks_went_back and follows_rival):
+    follows_other = clock[-1] > end and other_clock[0] < start
+    if end - start <= MIN_CONFLICT_S or (clocks_went_back and follows_other):
         return None
     return (
-        f"{rival.path} and {log.path} would both be cell {log.cell_id}, yet they contradict each other from "
+        f"{other.path} and {log.path} would both be cell {log.cell_id}, yet they contradict each other from "
         f"{datetime.fromtimestamp(start, UTC):%Y-%m-%d %H:%M}. If they are different cells, give each its own folder "
         "or set `ingest.cell_id_pattern`; if one is wrong, remove it with `fadecast forget`."
     )
@@ -81,11 +88,10 @@ def _have_same_rows(first: Frame, second: Frame) -> bool:
     sparse, dense = sorted((_rows_within(first, second), _rows_within(second, first)), key=length)
     if not length(sparse):
         return False
-    probes = {name: thinned(sparse[name], ROWS_TO_COMPARE) for name in (TIME, VOLTAGE, CURRENT)}
-    slack_s = TIME_ROUNDING * max(resolution(sparse[TIME]), resolution(dense[TIME]), FINEST_TIME_S)
-    # Up to three rows may share a time where one step ends and the next begins.
+    probes = {name: subsample(sparse[name], ROWS_TO_COMPARE) for name in (TIME, VOLTAGE, CURRENT)}
+    slack_s = TIME_ROUNDING * max(resolution(sparse[TIME]), resolution(dense[TIME]), MIN_TIME_RESOLUTION_S)
     first_candidate = np.searchsorted(dense[TIME], probes[TIME] - slack_s)
-    candidates = np.minimum(first_candidate[:, None] + np.arange(3), length(dense) - 1)
+    candidates = np.minimum(first_candidate[:, None] + np.arange(MAX_ROWS_AT_ONE_TIME), length(dense) - 1)
     is_same = np.abs(dense[TIME][candidates] - probes[TIME][:, None]) <= 2 * slack_s
     for name in (VOLTAGE, CURRENT):
         allowed = ROUNDING * _last_digit(sparse[name], dense[name]) + 1e-6 * np.abs(probes[name]).max()
@@ -95,30 +101,33 @@ def _have_same_rows(first: Frame, second: Frame) -> bool:
 
 def _rows_within(log: Frame, other: Frame) -> Frame:
     """Return the log's rows that lie within the other's span of test time."""
-    first, stop = np.searchsorted(log[TIME], [other[TIME][0] - FINEST_TIME_S, other[TIME][-1] + FINEST_TIME_S])
+    first, stop = np.searchsorted(
+        log[TIME], [other[TIME][0] - MIN_TIME_RESOLUTION_S, other[TIME][-1] + MIN_TIME_RESOLUTION_S]
+    )
     return take(log, slice(first, stop))
 
 
 def _last_digit(first: Array, second: Array) -> float:
     """Return the size of the last digit of the more coarsely rounded of two columns."""
-    return min(max(resolution(first), resolution(second)), COARSEST_DIGIT)
+    return min(max(resolution(first), resolution(second)), MAX_LAST_DIGIT)
 
 
-def _run_same_course(log: Frame, other: Frame, shift_s: float) -> bool:
+def _agree_when_interpolated(log: Frame, other: Frame, shift_s: float) -> bool:
     """Return whether two logs are equal as far as their sampling and the clock's resolution can show."""
     other_time = other[TIME]
-    rows = thinned(np.flatnonzero(np.isnan(share_not_covered(log[TIME] + shift_s, other, 0))), ROWS_TO_INTERPOLATE)
+    rows = subsample(np.flatnonzero(np.isnan(share_not_covered(log[TIME] + shift_s, other, 0))), ROWS_TO_INTERPOLATE)
     if not len(rows) or len(other_time) < 2:
         return True
     time = log[TIME][rows] + shift_s
     after = np.clip(np.searchsorted(other_time, time), 1, len(other_time) - 1)
-    clock_tick_s = 60 if any(not np.any(thinned(side[CLOCK]) % 60) for side in (log, other)) else 1
+    has_whole_minutes = any(not np.any(subsample(side[CLOCK]) % MINUTE_S) for side in (log, other))
+    clock_tick_s = MINUTE_S if has_whole_minutes else 1
     # The further a row is from the other log's nearest, the more of that log's change between rows is allowed.
     distance_s = np.minimum(np.abs(time - other_time[after - 1]), np.abs(other_time[after] - time)) + clock_tick_s
-    doubt = np.minimum(1, 2 * distance_s / np.maximum(other_time[after] - other_time[after - 1], 1e-9))
+    allowed_share = np.minimum(1, 2 * distance_s / np.maximum(other_time[after] - other_time[after - 1], 1e-9))
     is_same = np.ones(len(rows), bool)
     for name, noise in ((VOLTAGE, VOLTAGE_NOISE_V), (CURRENT, CURRENT_NOISE * np.abs(other[CURRENT]).max())):
         change = np.abs(other[name][after] - other[name][after - 1])
-        allowed = noise + _last_digit(log[name], other[name]) / 2 + doubt * change
+        allowed = noise + _last_digit(log[name], other[name]) / 2 + allowed_share * change
         is_same &= np.abs(np.interp(time, other_time, other[name]) - log[name][rows]) <= allowed
     return bool(is_same.mean() >= AGREEING_SHARE)

@@ -21,7 +21,7 @@ from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.units import DAY_S
 
 # No cycle takes this many days, or this many equivalent full cycles. Numbers that do count check-ups.
-LONGEST_CYCLE_DAYS = 5
+MAX_CYCLE_DAYS = 5
 MAX_EQUIVALENT_CYCLES_IN_ONE = 3
 MIN_ROWS_TO_SHOW_CHECK_UPS = 3
 # A cell with a `storage_soc` is stored if it has had fewer cycles than this for each day.
@@ -42,7 +42,7 @@ def with_count(rows: Frame, declared: DeclaredValues) -> Frame:
     throughput = _throughput_column(rows)
     is_declared_stored = declared.get("declared_test_kind") == "stored"
     if throughput and not is_declared_stored and _is_counted_in_throughput(rows, declared):
-        return _counted_in_throughput(rows, throughput, declared)
+        return _count_in_throughput(rows, throughput, declared)
     if DAYS in rows or (days := days_on_test(rows)) is None or np.isnan(days).any():
         return rows
     if is_declared_stored or _numbers_check_ups(rows["cycle"], days) or _rests_between_cycles(rows, days, declared):
@@ -155,8 +155,11 @@ def _equivalent_cycles(rows: Frame, declared: DeclaredValues) -> Array:
     return np.asarray(throughput_ah / nominal_ah)
 
 
-def _counted_in_throughput(rows: Frame, throughput: str, declared: DeclaredValues) -> Frame:
-    """Return the rows with a `cycle` of cycles at the declared depth, or else of equivalent full cycles."""
+def _count_in_throughput(rows: Frame, throughput: str, declared: DeclaredValues) -> Frame:
+    """Return the rows keyed by a throughput column, with `cycle` derived from it.
+
+    `cycle` counts cycles at the declared depth of discharge, or else equivalent full cycles.
+    """
     counts = _equivalent_cycles(rows, declared)
     if depth := declared.get("depth_of_discharge"):
         nominal_ah = _nominal_ah(rows, declared)
@@ -169,10 +172,10 @@ def _counted_in_throughput(rows: Frame, throughput: str, declared: DeclaredValue
 
 
 def _numbers_check_ups(cycle: Array, days: Array) -> bool:
-    """Return whether consecutive numbers lie too many days apart to be those of cycles."""
-    if len(cycle) < MIN_ROWS_TO_SHOW_CHECK_UPS or days[-1] - days[0] < LONGEST_CYCLE_DAYS:
+    """Return whether a table's `cycle` numbers count check-ups, being too many days apart for cycles."""
+    if len(cycle) < MIN_ROWS_TO_SHOW_CHECK_UPS or days[-1] - days[0] < MAX_CYCLE_DAYS:
         return False
-    return median(np.diff(cycle)) == 1 and median(np.diff(days)) >= LONGEST_CYCLE_DAYS
+    return median(np.diff(cycle)) == 1 and median(np.diff(days)) >= MAX_CYCLE_DAYS
 
 
 def _rests_between_cycles(rows: Frame, days: Array, declared: DeclaredValues) -> bool:

@@ -8,30 +8,39 @@ import numpy as np
 from fadecast.jobs.ingest.findings import Finding, Severity
 from fadecast.jobs.ingest.source import Source
 
+# An order of day and month is rejected if it spreads the logs over this many times as long as the other order does.
+CLEARLY_WIDER = 2
+
 
 def agree_on_date_order(logs: Sequence[Source]) -> tuple[list[Source], list[Finding]]:
     """Return the logs with their clocks shifted to one order of day and month, and a finding if that is a guess."""
-    doubtful = [log for log in logs if log.swap_s]
-    if not doubtful:
+    ambiguous = [log for log in logs if log.swap_s]
+    if not ambiguous:
         return list(logs), []
-    in_order = {day_first: [_in_order(log, day_first) for log in logs] for day_first in (False, True)}
     proven = {log.day_first for log in logs if log.swap_s is None and log.day_first is not None}
     if len(proven) == 1:
-        return in_order[proven.pop()], []
-    month_first_span, day_first_span = (
-        np.ptp([log.clock_span[0] for log in shifted if log.clock_span]) for shifted in in_order.values()
-    )
-    if max(month_first_span, day_first_span) > 2 * min(month_first_span, day_first_span):
-        day_first = bool(day_first_span < month_first_span)
+        return _with_date_order(logs, proven.pop()), []
+    month_first_span = _spread_of_starts(_with_date_order(logs, day_first=False))
+    day_first_span = _spread_of_starts(_with_date_order(logs, day_first=True))
+    if max(month_first_span, day_first_span) > CLEARLY_WIDER * min(month_first_span, day_first_span):
+        day_first = day_first_span < month_first_span
         why = "which keeps the cell's files closer together"
     else:
-        day_first = bool(doubtful[0].day_first)
+        day_first = bool(ambiguous[0].day_first)
         why = "as is usual for this format"
     detail = f"The dates could be read either way round; they are read {'day' if day_first else 'month'} first, {why}."
     action = "If that is wrong, set `ingest.date_order`."
-    return in_order[day_first], [Finding("cell_date_order", Severity.INFO, detail, action, path=doubtful[0].path)]
+    finding = Finding("cell_date_order", Severity.INFO, detail, action, path=ambiguous[0].path)
+    return _with_date_order(logs, day_first), [finding]
 
 
-def _in_order(log: Source, day_first: bool) -> Source:
-    """Return the log with the shift of its clock that reads doubtful dates in this order."""
-    return replace(log, clock_shift_s=log.swap_s if log.swap_s and log.day_first != day_first else 0.0)
+def _with_date_order(logs: Sequence[Source], day_first: bool) -> list[Source]:
+    """Return the logs, each with the clock shift that reads its ambiguous dates in the given order."""
+    return [
+        replace(log, clock_shift_s=log.swap_s if log.swap_s and log.day_first != day_first else 0.0) for log in logs
+    ]
+
+
+def _spread_of_starts(logs: Sequence[Source]) -> float:
+    """Return the seconds between the earliest and the latest start of the dated logs."""
+    return float(np.ptp([log.clock_span[0] for log in logs if log.clock_span]))

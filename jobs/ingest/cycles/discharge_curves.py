@@ -53,7 +53,10 @@ def curves_from_table(rows: Frame) -> Frame:
 
 
 def steps_with_curves(cycles: Frame, discharges: Frame, column: str) -> tuple[Array, Array]:
-    """Return the indices of the discharge steps that have this curve, and for each cycle whether those make it up."""
+    """Return the indices of the discharge steps that have a curve in `column`, and a mask of the cycles.
+
+    The mask marks the cycles whose capacity is nearly all in those steps.
+    """
     indices = np.flatnonzero(~np.isnan(discharges[column][:, 0]))
     capacity = cycles[CAPACITY]
     covered_ah = np.bincount(discharges["cycle_index"][indices], discharges["capacity_ah"][indices], len(capacity))

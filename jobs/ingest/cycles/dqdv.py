@@ -1,4 +1,4 @@
-"""Incremental capacity, dQ/dV, of a few like discharges spread over a cell's life."""
+"""Incremental capacity, dQ/dV, of a few comparable discharges spread over a cell's life."""
 
 from typing import NamedTuple
 
@@ -53,7 +53,11 @@ def incremental_capacity(cycles: Frame, discharges: Frame) -> Frame:
 
 
 def _comparable_cycles(cycles: Frame, has_curve: Array) -> Array:
-    """Return the indices of the slowest check-ups, whose peaks are sharpest, or with fewer than two, of the routine."""
+    """Return the indices of cycles that have a curve and a similar current, for comparing dQ/dV.
+
+    These are the slowest check-ups, whose peaks are sharpest. With fewer than two of those, they are the regular
+    cycles.
+    """
     current = cycles["discharge_current_a"]
     regular = np.flatnonzero(has_curve & (cycles["kind"] == CycleKind.REGULAR))
     check_ups = np.flatnonzero(has_curve & (cycles["kind"] == CycleKind.REFERENCE))
@@ -66,7 +70,10 @@ def _comparable_cycles(cycles: Frame, has_curve: Array) -> Array:
 
 
 def _spread_over_life(indices: Array) -> Array:
-    """Keep the first, the latest, and others at a stride that doubles as life goes on, so that few ever change."""
+    """Select a few of the cycle indices, evenly spread and including the first and the last.
+
+    The stride doubles as the cell ages, so that the selection rarely changes from night to night.
+    """
     stride = 1
     while len(indices) - 1 > stride * (MAX_DQDV_CURVES - 1):
         stride *= 2

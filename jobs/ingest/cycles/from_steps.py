@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycles.half_cycles import LONGEST_PULSE_S, HalfCycles, find_half_cycles
+from fadecast.jobs.ingest.cycles.half_cycles import MAX_PULSE_S, HalfCycles, find_half_cycles
 from fadecast.jobs.ingest.frames import length, run_starts
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY
 from fadecast.jobs.ingest.repair.sampling import mask_of, quantile
@@ -15,14 +15,16 @@ DISCHARGE = -1
 # A main step has at least this share of the charge of the largest in its half cycle. Only those give its voltages.
 MAIN_STEP_SHARE = 0.005
 # No cell is charged in less time than this.
-SHORTEST_CHARGE_S = 600
+MIN_CHARGE_S = 600
 # Shares of the cell's voltage range: near one of its ends; more than a rest brings back, unless the cell is empty;
 # and so much that even then it takes a charge.
-NEAR = 0.1
-RECOVERY = 0.15
-RECHARGED = 0.5
+NEAR_LIMIT_SHARE = 0.1
+RECOVERY_SHARE = 0.15
+RECHARGED_SHARE = 0.5
 # Currents or sizes within this factor of each other are alike.
-ALIKE = 1.5
+SIMILAR_FACTOR = 1.5
+# The top of the voltage range is this quantile of the steps' limits, which ignores a few spikes.
+TOP_VOLTAGE_QUANTILE = 0.9
 
 
 def cycles_from_steps(steps: Frame) -> tuple[Frame, Frame]:
@@ -78,33 +80,33 @@ def _after_unlogged_charges(steps: Frame, discharges: Frame) -> Array:
     start_v, limit_v = discharges["start_v"], discharges["limit_v"]
     size_ah, current_a = discharges["capacity_ah"], discharges["current_a"]
     bottom_v = limit_v[main].min()
-    range_v = max(quantile(steps["limit_v"], 0.9), start_v[main].max()) - bottom_v
+    range_v = max(quantile(steps["limit_v"], TOP_VOLTAGE_QUANTILE), start_v[main].max()) - bottom_v
     risen = (start_v[after] - limit_v[before]) / range_v
-    is_empty = limit_v < bottom_v + NEAR * range_v
-    had_time = ~(_pauses_s(discharges, before, after) < SHORTEST_CHARGE_S)
+    is_empty = limit_v < bottom_v + NEAR_LIMIT_SHARE * range_v
+    had_time = ~(_pauses_s(discharges, before, after) < MIN_CHARGE_S)
     is_renumbered = np.zeros(len(after), bool)
     if "cycler_cycle" in discharges:
         is_renumbered = discharges["cycler_cycle"][after] > discharges["cycler_cycle"][before]
 
     # Rows are missing, and the voltage has risen by more than a rest explains.
     spans_gap = (discharges["after_gap"][after] | discharges["before_gap"][before]) & had_time
-    starts_as_high = start_v[after] > start_v[before] - NEAR * range_v
-    charged_in_gap = spans_gap & (risen > RECOVERY) & (starts_as_high | ~is_empty[before])
+    starts_as_high = start_v[after] > start_v[before] - NEAR_LIMIT_SHARE * range_v
+    charged_in_gap = spans_gap & (risen > RECOVERY_SHARE) & (starts_as_high | ~is_empty[before])
     charged_in_gap |= discharges["after_gap"][after] & is_renumbered
 
     # No rows seem to be missing, but the cell is back where its discharge began.
-    is_lasting = size_ah * HOUR_S > LONGEST_PULSE_S * current_a
+    is_lasting = size_ah * HOUR_S > MAX_PULSE_S * current_a
     both_last = is_lasting[before] & is_lasting[after]
     like_size = both_last & _are_alike(size_ah[before], size_ah[after])
     like_load = like_size | _are_alike(current_a[opening], current_a[after])
-    is_back_at_top = start_v[after] > start_v[opening] - NEAR * range_v
+    is_back_at_top = start_v[after] > start_v[opening] - NEAR_LIMIT_SHARE * range_v
     begins_again = (both_last & like_load) | (had_time & (like_load | ~is_lasting[after]))
-    begins_again &= is_back_at_top & (risen > RECHARGED)
+    begins_again &= is_back_at_top & (risen > RECHARGED_SHARE)
 
     # A discharge was aborted early, and the next starts from full under the same load, with no rest to explain that.
     same_current = _are_alike(current_a[before], current_a[after])
     had_no_rest = np.isnan(discharges["rest_v"][after]) if "rest_v" in discharges else True
-    follows_abort = is_back_at_top & (risen > RECOVERY) & both_last & same_current & (is_renumbered | had_no_rest)
+    follows_abort = is_back_at_top & (risen > RECOVERY_SHARE) & both_last & same_current & (is_renumbered | had_no_rest)
     follows_abort &= discharges["index"][after] == discharges["index"][before] + 1
 
     # A log of one row per step shows no start voltage, only that the cell was emptied twice.
@@ -114,7 +116,7 @@ def _after_unlogged_charges(steps: Frame, discharges: Frame) -> Array:
 
 def _are_alike(first: Array, second: Array) -> Array:
     """Return for each pair of positive values whether they are of about one size."""
-    return np.asarray((first < ALIKE * second) & (second < ALIKE * first))
+    return np.asarray((first < SIMILAR_FACTOR * second) & (second < SIMILAR_FACTOR * first))
 
 
 def _pauses_s(steps: Frame, before: Array, after: Array) -> Array:
@@ -152,7 +154,7 @@ def _summarise_discharges(steps: Frame, discharges: Frame, first: Array) -> Fram
     last_steps = np.maximum.reduceat(discharges["index"], first)
     is_unfinished = discharges["before_gap"][closing] | steps["before_gap"][last_steps]
     # A log may end in the braking after a discharge's last step.
-    ends_soon_after = steps["end_s"][-1] - steps["end_s"][last_steps[-1]] <= LONGEST_PULSE_S
+    ends_soon_after = steps["end_s"][-1] - steps["end_s"][last_steps[-1]] <= MAX_PULSE_S
     if steps["before_gap"][-1] and ends_soon_after and steps["source"][-1] == steps["source"][last_steps[-1]]:
         is_unfinished[-1] = True
     cycles = {
@@ -180,7 +182,10 @@ def _summarise_discharges(steps: Frame, discharges: Frame, first: Array) -> Fram
 
 
 def _summarise_charges(steps: Frame, charges: Frame, halves: Array, has_charge: Array) -> Frame:
-    """Return the columns of each cycle's charge, which is the half cycle in `halves`. NaN for a cycle without one."""
+    """Return the charge columns of each cycle, such as its charge capacity, with NaN if it has no charge.
+
+    `halves` holds the index of each cycle's charge half cycle.
+    """
     if not has_charge.any():
         return {}
     first = run_starts(charges["half"])

@@ -13,20 +13,22 @@ from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.units import HOUR_S
 
 # Resistance pulses last up to 30 s, and braking up to a minute.
-LONGEST_PULSE_S = 120
+MAX_PULSE_S = 120
 # A longer reversal is still no half cycle if it is under the first share of the move on one side of it, or under the
 # second of the moves on both sides while the cell is neither full nor empty.
-NEGLIGIBLE = 0.02
-INTERRUPTION = 0.6
+NEGLIGIBLE_SHARE = 0.02
+INTERRUPTION_SHARE = 0.6
 # However short, a discharge at either end of life is no pulse if it is over this share of the largest move.
-LARGEST_OPENING_PULSE = 0.05
+MAX_END_PULSE_SHARE = 0.05
 # A move is at a voltage limit if it comes within this share of the range between the two.
-AT_LIMIT = 0.04
+AT_LIMIT_SHARE = 0.04
 # Limits that lie closer than this are those of a few pulses, not of the cell.
-NARROWEST_RANGE_V = 0.3
+MIN_RANGE_V = 0.3
 # Shares of the largest move: one that is large enough to show a limit, and one that may be a whole half cycle.
-LARGE = 0.3
-WHOLE = 0.5
+LARGE_MOVE_SHARE = 0.3
+WHOLE_MOVE_SHARE = 0.5
+# A voltage limit is this quantile of the voltages that the large moves reach, which ignores a few that go further.
+USUAL_EXTREME_QUANTILE = 0.75
 
 
 class HalfCycles(NamedTuple):
@@ -73,8 +75,8 @@ def find_half_cycles(steps: Frame) -> HalfCycles:
     # Pulses before the first half cycle and after the last have nothing to be folded into.
     share = size_ah / size_ah.max()
     is_discharge = direction < 0
-    is_pulse = (seconds <= LONGEST_PULSE_S) & ~(is_discharge & (at_limit | (share > LARGEST_OPENING_PULSE)))
-    is_pulse |= is_discharge & (share < NEGLIGIBLE)
+    is_pulse = (seconds <= MAX_PULSE_S) & ~(is_discharge & (at_limit | (share > MAX_END_PULSE_SHARE)))
+    is_pulse |= is_discharge & (share < NEGLIGIBLE_SHARE)
     real = np.flatnonzero(~is_pulse | is_sweep | (size_ah == size_ah.max()))
     life = slice(real[0], real[-1] + 1)
     return HalfCycles(first[life], last[life], direction[life])
@@ -84,30 +86,33 @@ def _may_hold_pulses(size_ah: Array, seconds: Array, is_sweep: Array) -> bool:
     """Return whether any move is smaller than both its neighbours, and short or small enough to be a pulse."""
     smaller_neighbour = np.minimum(size_ah[:-2], size_ah[2:])
     larger_neighbour = np.maximum(size_ah[:-2], size_ah[2:])
-    is_small = (seconds[1:-1] <= LONGEST_PULSE_S) | (size_ah[1:-1] < INTERRUPTION * larger_neighbour)
+    is_small = (seconds[1:-1] <= MAX_PULSE_S) | (size_ah[1:-1] < INTERRUPTION_SHARE * larger_neighbour)
     return bool(np.any(~is_sweep[1:-1] & (size_ah[1:-1] <= smaller_neighbour) & is_small))
 
 
 def _is_at_limit(reached_v: Array, direction: Array, size_ah: Array) -> Array:
-    """Return for each move whether it gets as far as most of the large ones do. None does without a real charge."""
+    """Return a mask of the moves that reach the cell's usual upper or lower voltage limit.
+
+    It is all false if the moves include no substantial charge, since the limits are then unknown.
+    """
     is_charge = direction > 0
     if is_charge.all() or not is_charge.any():
         return np.zeros(len(size_ah), bool)
     top_v = _usual_extreme(reached_v[is_charge], size_ah[is_charge])
-    if size_ah[~is_charge].max() > WHOLE * size_ah[is_charge].max():
+    if size_ah[~is_charge].max() > WHOLE_MOVE_SHARE * size_ah[is_charge].max():
         bottom_v = -_usual_extreme(-reached_v[~is_charge], size_ah[~is_charge])
     else:  # Of a discharge that braking cuts into pieces, only the last piece gets to the limit.
         bottom_v = reached_v[~is_charge].min()
-    if top_v - bottom_v < NARROWEST_RANGE_V or size_ah[is_charge].max() < WHOLE * size_ah.max():
+    if top_v - bottom_v < MIN_RANGE_V or size_ah[is_charge].max() < WHOLE_MOVE_SHARE * size_ah.max():
         return np.zeros(len(size_ah), bool)
-    margin_v = AT_LIMIT * (top_v - bottom_v)
+    margin_v = AT_LIMIT_SHARE * (top_v - bottom_v)
     return np.where(is_charge, reached_v >= top_v - margin_v, reached_v <= bottom_v + margin_v)
 
 
 def _usual_extreme(reached_v: Array, size_ah: Array) -> float:
     """Return the voltage that three in four of the large moves stay under."""
-    of_large_moves = np.sort(reached_v[size_ah >= LARGE * size_ah.max()])
-    return float(of_large_moves[(3 * len(of_large_moves)) // 4])
+    of_large_moves = np.sort(reached_v[size_ah >= LARGE_MOVE_SHARE * size_ah.max()])
+    return float(of_large_moves[int(USUAL_EXTREME_QUANTILE * len(of_large_moves))])
 
 
 def _net_out_pulses(moves: list[_Move]) -> list[_Move]:
@@ -130,13 +135,13 @@ def _net_out_pulses(moves: list[_Move]) -> list[_Move]:
 
 
 def _is_pulse(before: _Move, move: _Move, after: _Move) -> bool:
-    """Return whether a move only interrupts the two around it, which run the other way."""
+    """Return whether a move is only a pulse that interrupts the two opposite moves around it."""
     size_ah, before_ah, after_ah = abs(move.ah), abs(before.ah), abs(after.ah)
     # In the cold, braking and load also reach both limits, but the cell then gives far more than it was given.
-    is_cold_braking = move.ah > 0 and move.seconds <= LONGEST_PULSE_S and size_ah < LARGE * after_ah
+    is_cold_braking = move.ah > 0 and move.seconds <= MAX_PULSE_S and size_ah < LARGE_MOVE_SHARE * after_ah
     if (move.is_sweep and not is_cold_braking) or size_ah > before_ah or size_ah > after_ah:
         return False
-    if move.seconds <= LONGEST_PULSE_S or size_ah < NEGLIGIBLE * max(before_ah, after_ah):
+    if move.seconds <= MAX_PULSE_S or size_ah < NEGLIGIBLE_SHARE * max(before_ah, after_ah):
         return True
     empties_the_cell = move.ah < 0 and move.at_limit
-    return size_ah < INTERRUPTION * min(before_ah, after_ah) and not before.at_limit and not empties_the_cell
+    return size_ah < INTERRUPTION_SHARE * min(before_ah, after_ah) and not before.at_limit and not empties_the_cell

@@ -11,14 +11,14 @@ from fadecast.jobs.ingest.frames import concatenate, length
 from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.repair.capacity import UNCERTAIN_S, UNCERTAIN_SHARE
 from fadecast.jobs.ingest.repair.flow import lead_in_s
-from fadecast.jobs.ingest.repair.sampling import SHORTEST_GAP_S
+from fadecast.jobs.ingest.repair.sampling import MIN_GAP_S
 from fadecast.jobs.ingest.repair.timeline import clocks_may_change
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.arrays import Array, Frame, take
 from fadecast.schemas.units import HOUR_S
 
 # One file carries on from another if no more than this many usual intervals lie between them.
-LONGEST_BRIDGE = 1.5
+MAX_BRIDGED_INTERVALS = 1.5
 
 Test = list[Source]
 """The exports of one test, which share a test time."""
@@ -28,10 +28,10 @@ def join_steps(logs: Sequence[Source], steps: Mapping[int, Frame]) -> tuple[Fram
     """Return the steps of all logs in order. The column `source` is the index of each one's log in `logs`."""
     index_of = {log.source_id: index for index, log in enumerate(logs)}
     by_test = group_by((log for log in logs if log.rows_kept), lambda log: log.test_id)
-    tests, findings = _in_order(list(by_test.values()))
-    parts, doubts = _bridge_files(tests, [_steps_of_test(test, steps, index_of) for test in tests])
+    tests, findings = _sort_tests(list(by_test.values()))
+    parts, bridge_findings = _bridge_files(tests, [_steps_of_test(test, steps, index_of) for test in tests])
     filled = [part for part in parts if length(part)]
-    return concatenate(filled) if filled else {}, findings + doubts
+    return concatenate(filled) if filled else {}, findings + bridge_findings
 
 
 def natural_sort_key(path: str) -> list[tuple[int, str]]:
@@ -50,7 +50,7 @@ def _clock_span(test: Test) -> tuple[float, float] | None:
     return (min(start for start, _ in spans), max(end for _, end in spans)) if spans else None
 
 
-def _in_order(tests: list[Test]) -> tuple[list[Test], list[Finding]]:
+def _sort_tests(tests: list[Test]) -> tuple[list[Test], list[Finding]]:
     """Sort the tests by date, else by test time if that runs on through them, else by name with a warning."""
     by_name = sorted(tests, key=lambda test: min((natural_sort_key(log.path), log.sheet) for log in test))
     if all(map(_clock_span, tests)):
@@ -87,31 +87,37 @@ def _steps_of_test(test: Test, steps: Mapping[int, Frame], index_of: Mapping[int
     pauses_s = joined["start_s"][1:] - joined["end_s"][:-1]
     changes_file = np.diff(joined["source"]) != 0
     carries_on = changes_file & (np.diff(joined["direction"]) == 0) & joined["lacks_first_interval"][1:]
-    carries_on &= (pauses_s > 0) & (pauses_s <= LONGEST_BRIDGE * interval_s)
+    carries_on &= (pauses_s > 0) & (pauses_s <= MAX_BRIDGED_INTERVALS * interval_s)
     joined["before_gap"] &= ~np.append(changes_file & (pauses_s <= interval_s), False)
     return _with_added_charge(joined, np.append(0, carries_on * pauses_s * joined["end_current_a"][:-1] / HOUR_S))
 
 
 def _bridge_files(tests: list[Test], parts: list[Frame]) -> tuple[list[Frame], list[Finding]]:
-    """Count the interval between each file and the one that carries on from it. Warn of what cannot be counted."""
+    """Add the charge that flowed between consecutive files to their steps. Warn where it is uncertain.
+
+    `parts` holds the steps of each of the `tests`.
+    """
     parts = list(parts)
     largest_ah = max((part["capacity_ah"].max() for part in parts if length(part)), default=0)
     findings = []
     for index in range(1, len(tests)):
         earlier = parts[index - 1]
-        doubt = None
+        warning = None
         if pause_s := _bridgeable_pause_s(tests[index - 1], tests[index]):
-            parts[index], doubt_ah = _bridge(earlier, parts[index], _test_span(tests[index])[0], pause_s)
+            parts[index], uncertainty_ah = _bridge(earlier, parts[index], _test_span(tests[index])[0], pause_s)
             if length(earlier):
                 parts[index - 1] = earlier | {"before_gap": np.append(earlier["before_gap"][:-1], False)}
-            if pause_s > UNCERTAIN_S and doubt_ah > UNCERTAIN_SHARE * largest_ah:
-                doubt = f"The load changes just before this file begins, so one capacity may be {doubt_ah:.2g} Ah off."
+            if pause_s > UNCERTAIN_S and uncertainty_ah > UNCERTAIN_SHARE * largest_ah:
+                warning = (
+                    "The load changes just before this file begins, "
+                    f"so one capacity may be {uncertainty_ah:.2g} Ah off."
+                )
         elif length(earlier) and _ends_as_discharge_begins(earlier):
-            doubt = "The file before this one ends on the first row of a discharge; the rest of that is in neither."
-        if doubt:
+            warning = "The file before this one ends on the first row of a discharge; the rest of that is in neither."
+        if warning:
             action = "Export the test as one file, or let the files overlap by a row."
             path = tests[index][0].path
-            findings.append(Finding("cell_capacity_uncertain", Severity.WARNING, doubt, action, path=path))
+            findings.append(Finding("cell_capacity_uncertain", Severity.WARNING, warning, action, path=path))
     return parts, findings
 
 
@@ -130,14 +136,17 @@ def _bridgeable_pause_s(earlier: Test, later: Test) -> float:
     pause_s = after[0] - before[1] if before and after else start_s - _test_span(earlier)[1]
     if after and abs(round(pause_s / HOUR_S)) == 1 and clocks_may_change(after[0]):
         pause_s -= round(pause_s / HOUR_S) * HOUR_S
-    longest_s = LONGEST_BRIDGE * max(log.interval_s for log in (*earlier, *later))
+    longest_s = MAX_BRIDGED_INTERVALS * max(log.interval_s for log in (*earlier, *later))
     if start_s > 0:  # The test time runs on, so the pause is judged as one within a file is.
-        longest_s = max(longest_s, SHORTEST_GAP_S)
+        longest_s = max(longest_s, MIN_GAP_S)
     return pause_s if 0 < pause_s <= longest_s else 0.0
 
 
 def _bridge(earlier: Frame, later: Frame, start_s: float, pause_s: float) -> tuple[Frame, float]:
-    """Return the later file's steps with the charge of the pause before it, and how far off that may be."""
+    """Add the charge of the pause between two files to the later file's first step.
+
+    Return the later file's steps, and the uncertainty of that charge in Ah.
+    """
     current_before = current_after = 0.0
     if length(earlier) and earlier["before_gap"][-1]:
         current_before = earlier["direction"][-1] * earlier["end_current_a"][-1]

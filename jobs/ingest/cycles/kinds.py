@@ -7,39 +7,42 @@ import numpy as np
 from fadecast.jobs.ingest.cycles.routine import CAPACITY_STEP, count_opening_cycles, is_off_routine, rolling_median
 from fadecast.jobs.ingest.cycles.single_discharge import reaches_empty, starts_full
 from fadecast.jobs.ingest.findings import Finding
-from fadecast.jobs.ingest.frames import length, repeated
+from fadecast.jobs.ingest.frames import constant_text_column, length
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import quantile
 from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
 from fadecast.schemas.arrays import Array, Frame
 
 # A charge was cut off before its hold if its last current is this many times the usual one.
-NO_HOLD = 3
+NO_HOLD_CURRENT_RATIO = 3
 # Shares of the cell's voltage range.
 SHORT_OF_LIMIT = 0.05
 UNFINISHED_SHORT_OF_LIMIT = 0.02
 BEYOND_LIMIT = 0.04
-# Shares of other cycles' capacity. No fade or recovery from one cycle to the next gives `FAR_LESS` or `FAR_MORE`.
-HARDLY_ANY = 0.1
-FAR_LESS = 0.7
-LESS = 0.85
-NEARLY_AS_MUCH = 0.95
-CLEARLY_LESS = 0.97
-CLEARLY_MORE = 1.08
-FAR_MORE = 1.5
+# Ratios to other cycles' capacity. No fade or recovery from one cycle to the next gives far less or far more.
+NEGLIGIBLE_RATIO = 0.1
+FAR_LESS_RATIO = 0.7
+LESS_RATIO = 0.85
+NEARLY_EQUAL_RATIO = 0.95
+CLEARLY_LESS_RATIO = 0.97
+CLEARLY_MORE_RATIO = 1.08
+FAR_MORE_RATIO = 1.5
 # Lithium-ion cells are full at about this multiple of their cut-off voltage.
 FULL_OVER_CUTOFF = 1.4
-NARROWEST_RANGE_V = 0.1
+MIN_RANGE_V = 0.1
 CYCLES_TO_SHOW_SCATTER = 5
-
+# The scatter of the cut-off is this quantile of its changes from cycle to cycle, low enough to ignore partial cycles.
+# A cycle's distance from the cut-off counts only beyond this multiple of it.
+SCATTER_QUANTILE = 0.3
+SCATTER_MULTIPLE = 2
 Causes = dict[str, Array]
 """For each reason why a cycle may be partial, a mask of the cycles that it applies to."""
 
 
 def classify(cycles: Frame, nominal_ah: float | None) -> tuple[Array, Causes]:
     """Return each cycle's kind, and why the partial ones are. A column that is absent proves nothing."""
-    kinds = repeated(CycleKind.REGULAR.value, length(cycles))
-    if _is_uneventful(cycles):
+    kinds = constant_text_column(CycleKind.REGULAR.value, length(cycles))
+    if _is_plain_smooth_table(cycles):
         return kinds, {}
     history = _CycleHistory(cycles, nominal_ah)
     is_check_up = history.is_check_up()
@@ -65,32 +68,39 @@ def partial_cycle_findings(cycles: Frame, causes: Mapping[str, Array]) -> list[F
     return findings
 
 
-def _is_uneventful(cycles: Frame) -> bool:
-    """Return whether there are only capacities to go by, and none stands out. Most tables are so, and need no more."""
+def _is_plain_smooth_table(cycles: Frame) -> bool:
+    """Return whether the cycles have only capacities, with no jumps, so that all are regular.
+
+    Most per-cycle tables are like this, and skip the slower checks.
+    """
     if cycles.keys() & {"charged", "cutoff_v", "top_v", "discharge_current_a", "temperature_c"}:
         return False
     capacity = cycles[CAPACITY]
     return bool(capacity[0] > 0 and (np.abs(capacity[1:] - capacity[:-1]) < CAPACITY_STEP * capacity[:-1]).all())
 
 
-def _neighbouring_capacities(capacity: Array, is_sound: Array) -> tuple[Array, Array]:
-    """Return the lesser and the greater capacity of the nearest sound cycle on each side, or else of any neighbour."""
+def _neighbouring_capacities(capacity: Array, is_valid: Array) -> tuple[Array, Array]:
+    """Return for each cycle the lower and the higher capacity of its nearest valid neighbours.
+
+    If there is no valid cycle on either side, the adjacent cycles are used.
+    """
     indices = np.arange(len(capacity))
     padded = np.append(capacity, np.nan)  # An index of -1, or one past the end, gives NaN.
-    sound_before = np.maximum.accumulate(np.where(is_sound, indices, -1))
-    sound_after = np.minimum.accumulate(np.where(is_sound, indices, len(indices))[::-1])[::-1]
-    earlier = padded[np.append(-1, sound_before[:-1])]
-    later = padded[np.append(sound_after[1:], -1)]
-    has_no_sound_neighbour = np.isnan(earlier) & np.isnan(later)
-    earlier = np.where(has_no_sound_neighbour, padded[indices - 1], earlier)
-    later = np.where(has_no_sound_neighbour, padded[indices + 1], later)
+    valid_before = np.maximum.accumulate(np.where(is_valid, indices, -1))
+    valid_after = np.minimum.accumulate(np.where(is_valid, indices, len(indices))[::-1])[::-1]
+    earlier = padded[np.append(-1, valid_before[:-1])]
+    later = padded[np.append(valid_after[1:], -1)]
+    has_no_valid_neighbour = np.isnan(earlier) & np.isnan(later)
+    earlier = np.where(has_no_valid_neighbour, padded[indices - 1], earlier)
+    later = np.where(has_no_valid_neighbour, padded[indices + 1], later)
     return np.fmin(earlier, later), np.fmax(earlier, later)
 
 
 class _CycleHistory:
-    """A cell's cycles, each set beside the routine of its time. Each public method returns a mask of the cycles."""
+    """Compares each of a cell's cycles with the routine around it. Each public method returns a mask of cycles."""
 
     def __init__(self, cycles: Frame, nominal_ah: float | None) -> None:
+        """Work out how far each cycle lies from the routine's voltage limits and from its neighbours."""
         self._cycles = cycles
         self._count = length(cycles)
         self._nominal_ah = nominal_ah
@@ -106,15 +116,17 @@ class _CycleHistory:
         self._above_cutoff = self._distance_above_cutoff()
         self._below_top = (rolling_median(self._top_v) - self._top_v) / self._range_v
         end_current = self._values("charge_end_current_a")
-        self._has_no_hold = end_current > NO_HOLD * rolling_median(end_current)
+        self._has_no_hold = end_current > NO_HOLD_CURRENT_RATIO * rolling_median(end_current)
         self._is_off_routine = self._find_other_conditions()
 
         is_suspect = (self._above_cutoff > SHORT_OF_LIMIT) | (self._below_top > BEYOND_LIMIT) | self._has_no_hold
         if "charged" in cycles:
             is_suspect |= ~cycles["charged"]
         # Fade and recovery put a cycle between its neighbours, so only one under both of them has given too little.
-        self._least, self._most = _neighbouring_capacities(self._capacity, ~is_suspect & ~self._is_off_routine)
-        self._gives_less = self._capacity < CLEARLY_LESS * self._least
+        self._lower_neighbour_ah, self._higher_neighbour_ah = _neighbouring_capacities(
+            self._capacity, ~is_suspect & ~self._is_off_routine
+        )
+        self._gives_less = self._capacity < CLEARLY_LESS_RATIO * self._lower_neighbour_ah
 
     def is_check_up(self) -> Array:
         """Find cycles at other conditions, over a wider voltage range, or with several discharges summed in one row."""
@@ -122,13 +134,13 @@ class _CycleHistory:
         is_summed = self._capacity > NOMINAL_RANGE[1] * (self._nominal_ah or np.inf)
         if is_wider.any() or is_summed.any():
             usual_ah = rolling_median(self._capacity)
-            is_wider &= self._capacity > CLEARLY_MORE * usual_ah
-            is_summed &= self._capacity > FAR_MORE * usual_ah
+            is_wider &= self._capacity > CLEARLY_MORE_RATIO * usual_ah
+            is_summed &= self._capacity > FAR_MORE_RATIO * usual_ah
         return np.asarray(self._is_off_routine | is_wider | is_summed)
 
     def lacks_rows(self) -> Array:
         """Find discharges with a gap in them that shows in their capacity."""
-        gives_more = self._capacity * CLEARLY_LESS > self._most
+        gives_more = self._capacity * CLEARLY_LESS_RATIO > self._higher_neighbour_ah
         return np.asarray(self._flag("has_hole") & (self._gives_less | gives_more))
 
     def is_uncharged(self, is_check_up: Array) -> Array:
@@ -143,7 +155,7 @@ class _CycleHistory:
         start_v, rest_v = self._values("start_v"), self._values("rest_v")
         margin_v = BEYOND_LIMIT * self._range_v
         is_like_others = start_v > rolling_median(start_v) - margin_v
-        is_like_others &= self._capacity > NEARLY_AS_MUCH * self._least
+        is_like_others &= self._capacity > NEARLY_EQUAL_RATIO * self._lower_neighbour_ah
         if not is_charged.any():
             return np.asarray(~(is_like_others | starts_full(self._cycles, self._nominal_ah)))
         # At another rate, only the voltage at rest can be compared.
@@ -153,19 +165,21 @@ class _CycleHistory:
 
     def is_undercharged(self, is_check_up: Array) -> Array:
         """Find discharges after a charge that tripped, or stopped before its hold."""
-        was_not_refilled = self._charge < FAR_LESS * self._previous
+        was_not_refilled = self._charge < FAR_LESS_RATIO * self._previous
         # A check-up may have a charge of its own kind, so it must also have put back too little.
         was_cut_off = (self._below_top > BEYOND_LIMIT) | (self._has_no_hold & (was_not_refilled | ~is_check_up))
         # Whatever the voltages say, a cell does not lose a third of its capacity for just one cycle.
-        dips = self._capacity < FAR_LESS * np.minimum(np.minimum(self._previous, self._next), self._least)
-        gives_what_it_got = was_not_refilled & (self._capacity * LESS < self._charge)
+        dips = self._capacity < FAR_LESS_RATIO * np.minimum(
+            np.minimum(self._previous, self._next), self._lower_neighbour_ah
+        )
+        gives_what_it_got = was_not_refilled & (self._capacity * LESS_RATIO < self._charge)
         is_short_check_up = self._falls_short_of_check_ups(is_check_up, -self._top_v)
         return np.asarray((was_cut_off & self._gives_less) | (dips & gives_what_it_got) | is_short_check_up)
 
     def stopped_short(self, is_check_up: Array) -> Array:
         """Find discharges that ended before the cell was empty."""
         if self._count == 1 and "charged" in self._cycles:
-            gives_charge_back = np.abs(self._capacity / self._charge - 1) < HARDLY_ANY
+            gives_charge_back = np.abs(self._capacity / self._charge - 1) < NEGLIGIBLE_RATIO
             return np.asarray(~(gives_charge_back | reaches_empty(self._cycles, self._nominal_ah)))
         if np.isnan(self._cutoff_v).all():
             return self._is_short_by_capacity() & ~is_check_up
@@ -179,15 +193,15 @@ class _CycleHistory:
         highest_v = np.fmax.reduce(np.fmax(self._top_v, self._values("start_v")))
         if np.isnan(highest_v):
             highest_v = FULL_OVER_CUTOFF * lowest_v
-        return max(float(highest_v - lowest_v), NARROWEST_RANGE_V)
+        return max(float(highest_v - lowest_v), MIN_RANGE_V)
 
     def _distance_above_cutoff(self) -> Array:
         """Return how far above the routine's cut-off each discharge ends, beyond the scatter that sparse rows cause."""
         distance = (self._cutoff_v - rolling_median(self._cutoff_v, lower=True)) / self._range_v
         if self._count < CYCLES_TO_SHOW_SCATTER:
             return np.asarray(distance)
-        scatter = quantile(np.abs(np.diff(distance[~np.isnan(distance)])), 0.3)
-        return np.asarray(np.sign(distance) * np.maximum(np.abs(distance) - 2 * scatter, 0))
+        scatter = quantile(np.abs(np.diff(distance[~np.isnan(distance)])), SCATTER_QUANTILE)
+        return np.asarray(np.sign(distance) * np.maximum(np.abs(distance) - SCATTER_MULTIPLE * scatter, 0))
 
     def _find_other_conditions(self) -> Array:
         """Find cycles at another rate or temperature than most."""
@@ -195,7 +209,7 @@ class _CycleHistory:
         # An unplugged sensor reads exactly zero, but a cell that is truly so cold gives less than when warm.
         if np.any(temperature == 0):
             warm_ah, _ = _neighbouring_capacities(self._capacity, temperature != 0)
-            is_unplugged = (temperature == 0) & ~(self._capacity < NEARLY_AS_MUCH * warm_ah)
+            is_unplugged = (temperature == 0) & ~(self._capacity < NEARLY_EQUAL_RATIO * warm_ah)
             temperature = np.where(is_unplugged, np.nan, temperature)
         is_other = is_off_routine(current, temperature, self._capacity)
         if np.isnan(current).all() and DAYS not in self._cycles:
@@ -204,18 +218,18 @@ class _CycleHistory:
 
     def _opens_by_emptying(self) -> Array:
         """Find a table's first row, if it gives far less than the next, or less after hardly any charge."""
-        was_charged = not self._charge[0] < HARDLY_ANY * self._capacity[0]
+        was_charged = not self._charge[0] < NEGLIGIBLE_RATIO * self._capacity[0]
         mask = np.zeros(self._count, bool)
-        mask[0] = self._capacity[0] / self._next[0] < (FAR_LESS if was_charged else NEARLY_AS_MUCH)
+        mask[0] = self._capacity[0] / self._next[0] < (FAR_LESS_RATIO if was_charged else NEARLY_EQUAL_RATIO)
         return mask
 
     def _is_short_by_capacity(self) -> Array:
         """Without voltages, find rows that gave far less than was put in, or a last row far under the rest."""
-        falls = self._capacity < FAR_LESS * self._previous
-        stays_low = self._next < self._capacity / FAR_LESS
-        is_short = falls & (self._capacity < FAR_LESS * self._charge) & ~stays_low
+        falls = self._capacity < FAR_LESS_RATIO * self._previous
+        stays_low = self._next < self._capacity / FAR_LESS_RATIO
+        is_short = falls & (self._capacity < FAR_LESS_RATIO * self._charge) & ~stays_low
         if self._count > 2 and np.isnan(self._charge[-1]) and DAYS not in self._cycles:
-            was_steady = self._capacity[-2] > NEARLY_AS_MUCH * self._capacity[-3]
+            was_steady = self._capacity[-2] > NEARLY_EQUAL_RATIO * self._capacity[-3]
             is_next_cycle = self._cycles["cycle"][-1] - self._cycles["cycle"][-2] == 1
             is_short[-1] = falls[-1] and was_steady and is_next_cycle
         return np.asarray(is_short)
@@ -230,8 +244,8 @@ class _CycleHistory:
         short_of_furthest = voltages - np.fmin.reduce(voltages) > margin_v
         short_of_usual = voltages - rolling_median(voltages, lower=True) > margin_v
         most_nearby = capacity.take(np.arange(len(capacity))[:, None] + (-1, 0, 1), mode="clip").max(axis=1)
-        gives_less = (capacity < CLEARLY_LESS * most_nearby) | self._flag("unfinished")[is_check_up]
-        mask[is_check_up] = short_of_furthest & gives_less & (short_of_usual | (capacity < LESS * most_nearby))
+        gives_less = (capacity < CLEARLY_LESS_RATIO * most_nearby) | self._flag("unfinished")[is_check_up]
+        mask[is_check_up] = short_of_furthest & gives_less & (short_of_usual | (capacity < LESS_RATIO * most_nearby))
         return mask
 
     def _flag(self, name: str) -> Array:

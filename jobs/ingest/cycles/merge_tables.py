@@ -28,12 +28,12 @@ def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[
     keys = {key_of(table) for table in tables.values()}
     key = next((name for name in (DAYS, THROUGHPUT_KEY) if name in keys), "cycle")
     if key != "cycle":
-        tables = _numbered_by(key, tables)
+        tables = _number_cycles_by(key, tables)
     merged: Frame = {}
     rows_added = dict.fromkeys(range(len(sources)), 0)
     findings = []
     offset = 0.0  # What the tables since the last restart have added to their cycle numbers.
-    for index in _in_order(sources, tables):
+    for index in _table_order(sources, tables):
         table = tables[index] | {"source": np.full(length(tables[index]), float(index))}
         shifted = table | {"cycle": table["cycle"] + offset}
         agrees_shifted, agrees_as_given = capacities_agree(merged, shifted), capacities_agree(merged, table)
@@ -78,21 +78,21 @@ def add_reported_cycles(logged: Frame, reported: Frame) -> tuple[Frame, Array, l
     return _sorted_by_cycle(joined), reported["source"][in_table], findings
 
 
-def _numbered_by(key: str, tables: Mapping[int, Frame]) -> dict[int, Frame]:
+def _number_cycles_by(key: str, tables: Mapping[int, Frame]) -> dict[int, Frame]:
     """Return the tables that have the column `key`, with one `cycle` number for each of its values in any of them."""
     keyed = {index: table for index, table in tables.items() if key in table}
     ages = np.unique(np.concatenate([table[key] for table in keyed.values()]))
     return {index: table | {"cycle": np.searchsorted(ages, table[key]) + 1.0} for index, table in keyed.items()}
 
 
-def _in_order(sources: Sequence[Source], tables: Mapping[int, Frame]) -> list[int]:
+def _table_order(sources: Sequence[Source], tables: Mapping[int, Frame]) -> list[int]:
     """Return the tables' indices by date if all have dates, else by name. Those without capacities come last."""
     if len(tables) == 1:
         return list(tables)
     are_dated = all("start_time" in table or "end_time" in table for table in tables.values() if CAPACITY in table)
 
     def sort_key(index: int) -> tuple[object, ...]:
-        """Return the position of one table."""
+        """Return the key by which the table at this index is sorted."""
         table, source = tables[index], sources[index]
         began = np.fmin.reduce(table.get("start_time", table.get("end_time", np.zeros(1)))) if are_dated else 0
         stem = source.path.rpartition(".")[0]

@@ -52,7 +52,7 @@ def find_missing_logs(cycles: Frame) -> MissingLogs | None:
     regular = take(cycles | {"date": dates}, (cycles["kind"] == CycleKind.REGULAR) & ~np.isnan(dates))
     elapsed_s, counted = np.diff(regular["date"]), np.diff(regular["cycle"])
     is_new_file = np.diff(regular["source"]) != 0
-    if is_new_file.all():  # With a file for each cycle, the usual pace is that from file to file.
+    if is_new_file.all():  # With a file for each cycle, the usual cycle time is that from file to file.
         cycle_s = median(elapsed_s / counted) if len(counted) else np.nan
     else:
         cycle_s = median((elapsed_s / counted)[~is_new_file])

@@ -43,8 +43,8 @@ class ReconciledLogs:
     findings: Sequence[Finding]
 
 
-class _Verdict(NamedTuple):
-    """A log as it stands after comparison with the others."""
+class _ComparedLog(NamedTuple):
+    """A log after comparison with the cell's other logs, with how much of each of its rows counts."""
 
     source: Source
     share: Array | None = None
@@ -58,13 +58,13 @@ def reconcile_logs(logs: Sequence[Source], steps: Mapping[int, Frame], samples: 
     while True:
         lost_ids = {log.origin_id for log in without_samples}
         try:
-            verdicts = list(_judge([log for log in logs if log.origin_id not in lost_ids], samples))
-            revised = tuple(_revise(source, share, samples) for source, share in verdicts if share is not None)
+            compared_logs = list(_compare_all([log for log in logs if log.origin_id not in lost_ids], samples))
+            revised = tuple(_revise(source, share, samples) for source, share in compared_logs if share is not None)
             break
         except SamplesLostError as error:
             without_samples.append(error.source)
 
-    compared = [source for source, _ in verdicts]
+    compared = [source for source, _ in compared_logs]
     steps_by_id = {log.source_id: steps.get(log.source_id, {}) for log in compared}
     steps_by_id |= {log.source.source_id: without_null_columns(log.steps) for log in revised}
     others = list(steps_by_id.values())
@@ -81,12 +81,15 @@ def reconcile_logs(logs: Sequence[Source], steps: Mapping[int, Frame], samples: 
 
 
 def _revise(log: Source, share: Array, samples: CellSamples) -> RevisedLog:
-    """Return the log with the steps that are left of it."""
+    """Return the log's kept rows and recomputed steps, given the `share` of each row's charge that counts."""
     return RevisedLog(log, ~np.isnan(share), summarise_steps(samples.load(log), share))
 
 
 def _steps_not_repeated(steps: Frame, other_logs: Sequence[Frame]) -> Frame:
-    """Return the steps without those in the span of any other log that has a step in common with them."""
+    """Return a log's steps without those that another log repeats, for a log whose samples are lost.
+
+    Another log repeats all steps in its time span if it has at least one identical step.
+    """
     for other in filter(None, other_logs):
         if not length(steps):
             break
@@ -96,21 +99,26 @@ def _steps_not_repeated(steps: Frame, other_logs: Sequence[Frame]) -> Frame:
     return steps
 
 
-def _judge(logs: Sequence[Source], samples: CellSamples) -> Iterator[_Verdict]:
-    """Yield a verdict on each log. If two contradict each other, none of the logs that overlap with them counts."""
+def _compare_all(logs: Sequence[Source], samples: CellSamples) -> Iterator[_ComparedLog]:
+    """Compare the logs that overlap, and yield the result for each log.
+
+    If two logs contradict each other, every log in their overlapping group loses all its rows.
+    """
     for group in _overlapping_groups(logs):
         group_id = stable_id(*map(_version_of, group))
         if all(log.conflict and log.compared_id == group_id for log in group):
-            yield from map(_Verdict, group)
+            yield from map(_ComparedLog, group)
             continue
-        verdicts = _compare_in_order(group, samples)
-        if isinstance(verdicts, str):
-            verdicts = [_verdict(log, np.full(log.rows, np.nan), group_id, conflict=verdicts) for log in group]
-        yield from verdicts
+        compared_logs = _compare_in_order(group, samples)
+        if isinstance(compared_logs, str):
+            compared_logs = [
+                _with_kept_share(log, np.full(log.rows, np.nan), group_id, conflict=compared_logs) for log in group
+            ]
+        yield from compared_logs
 
 
 def _version_of(log: Source) -> tuple[int, int, float]:
-    """Return what a comparison with this log depends on."""
+    """Return the values that identify a log's version for comparison: its origin, row count and clock shift."""
     return log.origin_id, log.rows, log.clock_shift_s
 
 
@@ -135,61 +143,66 @@ def _order_by_test_time(log: Source) -> tuple[object, ...]:
     return round(log.start_s), log.clock_span is None, round(log.end_s), len(log.path), log.path, log.sheet
 
 
-def _compare_in_order(group: Sequence[Source], samples: CellSamples) -> list[_Verdict] | str:
-    """Compare each log with those before it. Return the verdicts, or the message about the first contradiction."""
-    verdicts = []
+def _compare_in_order(group: Sequence[Source], samples: CellSamples) -> list[_ComparedLog] | str:
+    """Compare each log with those before it. Return the results, or the message about the first contradiction."""
+    compared_logs = []
     owners: list[Source] = []
     kept_rows: dict[int, Frame] = {}
     compared_id = None  # Stands for this log and all before it, so that an unchanged comparison is not made again.
     for index, log in enumerate(group):
         if index or log.clock_shift_s:
             compared_id = stable_id(*map(_version_of, group[max(0, index - 1) : index + 1]), compared_id)
-        rivals = [owner for owner in owners[-MAX_COMPARISONS:] if _may_overlap(log, owner)]
-        verdict: _Verdict | str
+        others_to_compare = [owner for owner in owners[-MAX_COMPARISONS:] if _may_overlap(log, owner)]
+        compared_log: _ComparedLog | str
         if log.compared_id == compared_id and not log.conflict:
-            verdict = _Verdict(log)
-        elif not rivals:
-            verdict = _verdict(log, np.ones(log.rows), compared_id)
+            compared_log = _ComparedLog(log)
+        elif not others_to_compare:
+            compared_log = _with_kept_share(log, np.ones(log.rows), compared_id)
         else:
-            for rival in (rival for rival in rivals if rival.origin_id not in kept_rows):
-                kept_rows[rival.origin_id] = samples.load(rival, only_kept=True)
-            rival_rows = [(rival, kept_rows[rival.origin_id]) for rival in rivals]
-            verdict = _compare(log, samples.load(log), rival_rows, compared_id)
-        if isinstance(verdict, str):
-            return verdict
-        if verdict.source.rows_kept:
-            owners.append(verdict.source)
-            if verdict.share is not None and len(group) > 1:
-                kept_rows[log.origin_id] = take(samples.load(log), ~np.isnan(verdict.share))
-        verdicts.append(verdict)
-    return verdicts
+            for other in (other for other in others_to_compare if other.origin_id not in kept_rows):
+                kept_rows[other.origin_id] = samples.load(other, only_kept=True)
+            other_rows = [(other, kept_rows[other.origin_id]) for other in others_to_compare]
+            compared_log = _compare(log, samples.load(log), other_rows, compared_id)
+        if isinstance(compared_log, str):
+            return compared_log
+        if compared_log.source.rows_kept:
+            owners.append(compared_log.source)
+            if compared_log.share is not None and len(group) > 1:
+                kept_rows[log.origin_id] = take(samples.load(log), ~np.isnan(compared_log.share))
+        compared_logs.append(compared_log)
+    return compared_logs
 
 
 def _compare(
-    log: Source, rows: Frame, rivals: Sequence[tuple[Source, Frame]], compared_id: int | None
-) -> _Verdict | str:
-    """Return the verdict on a log, given the rows that earlier logs keep, or the message about a contradiction."""
+    log: Source, rows: Frame, others_to_compare: Sequence[tuple[Source, Frame]], compared_id: int | None
+) -> _ComparedLog | str:
+    """Compare a log with the rows that earlier logs keep. Return the result, or a contradiction's message."""
     share = np.ones(length(rows))
     same_test: Source | None = None
     test_shift_s = 0.0
-    for rival, rival_rows in rivals:
-        shift_s = time_shift_between(rows, rival_rows)
+    for other, other_rows in others_to_compare:
+        shift_s = time_shift_between(rows, other_rows)
         if shift_s is None:
-            if contradiction := find_contradiction(log, rows, rival, rival_rows):
+            if contradiction := find_contradiction(log, rows, other, other_rows):
                 return contradiction
             continue
-        share *= share_not_covered(rows[TIME] + shift_s, rival_rows, log.interval_s)
+        share *= share_not_covered(rows[TIME] + shift_s, other_rows, log.interval_s)
         if same_test is None:
-            same_test = rival
-            test_shift_s = rival.test_shift_s + shift_s
-    verdict = _verdict(log, share, compared_id)
+            same_test = other
+            test_shift_s = other.test_shift_s + shift_s
+    compared_log = _with_kept_share(log, share, compared_id)
     if same_test is None:
-        return verdict
-    return verdict._replace(source=replace(verdict.source, test_id=same_test.test_id, test_shift_s=test_shift_s))
+        return compared_log
+    return compared_log._replace(
+        source=replace(compared_log.source, test_id=same_test.test_id, test_shift_s=test_shift_s)
+    )
 
 
-def _verdict(log: Source, share: Array, compared_id: int | None, conflict: str | None = None) -> _Verdict:
-    """Return the log as a test of its own that keeps this share of each row. Other rows give it another `source_id`."""
+def _with_kept_share(log: Source, share: Array, compared_id: int | None, conflict: str | None = None) -> _ComparedLog:
+    """Return the log updated to keep the given `share` of each row's charge, where NaN drops the row.
+
+    A log that does not keep all its rows as they were read gets a new `source_id`.
+    """
     is_whole = bool(np.all(share == 1)) and not log.clock_shift_s
     judged = replace(
         log,
@@ -201,8 +214,8 @@ def _verdict(log: Source, share: Array, compared_id: int | None, conflict: str |
         test_shift_s=0.0,
     )
     if judged.source_id == log.source_id:
-        return _Verdict(judged)
-    return _Verdict(replace(judged, bookmark=None), share)
+        return _ComparedLog(judged)
+    return _ComparedLog(replace(judged, bookmark=None), share)
 
 
 def _latest_possible(end_unix_s: float) -> float:

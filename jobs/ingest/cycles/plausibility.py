@@ -1,4 +1,4 @@
-"""Holds a cell's cycles, as a whole, to what is physically possible."""
+"""Checks a cell's cycles as a whole for changes of unit and physically implausible values."""
 
 import numpy as np
 
@@ -8,13 +8,15 @@ from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.quantities import CAPACITY, CHARGE_CAPACITY, CycleKind
 from fadecast.jobs.ingest.repair.sampling import fill_forward, median
-from fadecast.jobs.ingest.repair.scales import LARGEST_CELL_AH, NOMINAL_RANGE
+from fadecast.jobs.ingest.repair.scales import MAX_CELL_AH, NOMINAL_RANGE
 from fadecast.schemas.arrays import Array, Frame
 
 SCALED_WITH_CAPACITY = (CAPACITY, CHARGE_CAPACITY, "discharge_energy_wh", "charge_energy_wh", "discharge_current_a")
 # A jump is a change of unit if it is a power of ten to within this many decades.
 NEAR_DECADE = 0.07
 AH_TO_MAH_DECADES = 3
+# Capacities that span less than this ratio cannot hold a tenfold jump, and are not searched for one.
+MIN_UNIT_CHANGE_RATIO = 5
 # Two discharges end at the same cut-off if they end within this of each other.
 SAME_CUTOFF_V = 0.1
 # Over a few cycles, a cell gives back between these shares of the charge that it took.
@@ -25,7 +27,7 @@ CYCLES_TO_BALANCE = 5
 def undo_unit_changes(cycles: Frame, nominal_ah: float | None) -> tuple[Frame, list[Finding]]:
     """Return the cycles with any change of unit undone. The nominal capacity says which part is right."""
     capacity = cycles[CAPACITY]
-    if capacity.max() < 5 * capacity.min():
+    if capacity.max() < MIN_UNIT_CHANGE_RATIO * capacity.min():
         return cycles, []
     is_unit_change = _is_unit_change(cycles)
     if not is_unit_change.any():
@@ -33,20 +35,22 @@ def undo_unit_changes(cycles: Frame, nominal_ah: float | None) -> tuple[Frame, l
     decades = np.cumsum(_decade_jumps(capacity) * is_unit_change)
     starts = run_starts(decades)
     # With no nominal capacity the first part is believed, unless no cell is so large.
-    doubt = np.abs(np.log(capacity[starts] / nominal_ah)) if nominal_ah else capacity[starts] > LARGEST_CELL_AH
-    right = starts[np.argmin(np.nan_to_num(doubt, nan=np.inf))]
-    mended = {}
+    misfit = np.abs(np.log(capacity[starts] / nominal_ah)) if nominal_ah else capacity[starts] > MAX_CELL_AH
+    right = starts[np.argmin(np.nan_to_num(misfit, nan=np.inf))]
+    corrected = {}
     for name in (name for name in SCALED_WITH_CAPACITY if name in cycles):
         jumps = _decade_jumps(cycles[name])
         column_decades = np.cumsum(jumps * (is_unit_change | (np.abs(jumps) == AH_TO_MAH_DECADES)))
-        mended[name] = cycles[name] / 10.0 ** (column_decades - column_decades[right])
+        corrected[name] = cycles[name] / 10.0 ** (column_decades - column_decades[right])
     factor = 10 ** abs(decades[starts[1]])
     detail = (
         f"Its capacity changes by a factor of {factor:,.0f} at cycle {cycles['cycle'][starts[1]]:.0f}, as between two "
         f"units such as Ah and mAh. All cycles are put in the unit of cycle {cycles['cycle'][right]:.0f}."
     )
     wrong_count = int(np.sum(decades != decades[right]))
-    return cycles | mended, [Finding.warning("cell_unit_changes", detail, "Correct the unit in the file.", wrong_count)]
+    return cycles | corrected, [
+        Finding.warning("cell_unit_changes", detail, "Correct the unit in the file.", wrong_count)
+    ]
 
 
 def plausibility_findings(cycles: Frame, health: HealthBasis) -> list[Finding]:

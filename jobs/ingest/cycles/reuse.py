@@ -13,16 +13,19 @@ from fadecast.schemas.units import HOUR_S
 # The capacity before a jump is that of the last few cycles. The jump must last, as recovery in a rest does not.
 CYCLES_BEFORE = 3
 LASTING_CYCLES = 10
+LASTING_QUANTILE = 0.3
 EARLY_CYCLES = 5
 # A new cell gives this much more than the old one did last, and within these shares of what the old one gave at first.
-JUMP = 1.1
+JUMP_RATIO = 1.1
 LIKE_NEW = (0.93, 5)
 # Changes of conditions under which the same cell gives that much more.
-SLOWER = 0.7
+SLOWER_CURRENT_RATIO = 0.7
 WARMER_C = 8
 LOWER_CUTOFF_V = 0.15
 HIGHER_TOP_V = 0.05
-SHORTEST_PAUSE_S = HOUR_S
+# A pause exceeds this multiple of the usual wait between cycles by at least this long.
+PAUSE_OVER_USUAL_WAIT = 1.5
+MIN_PAUSE_S = HOUR_S
 CHECK_UP_NOISE = 0.02
 REUSE_FIX = "If so, map the channel and dates to each cell in cells.csv, or give each cell its own folder."
 
@@ -36,13 +39,14 @@ def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
         return None
     regular = np.flatnonzero(cycles["kind"] == CycleKind.REGULAR)
     capacity = cycles[CAPACITY][regular]
-    for index in np.flatnonzero(capacity[1:] > (1 + JUMP) / 2 * capacity[:-1]) + 1:
+    for index in np.flatnonzero(capacity[1:] > (1 + JUMP_RATIO) / 2 * capacity[:-1]) + 1:
         before = slice(max(0, index - CYCLES_BEFORE), index)
         after = slice(index, index + LASTING_CYCLES)
-        before_ah, after_ah = median(capacity[before]), quantile(capacity[after], 0.3)
+        before_ah = median(capacity[before])
+        after_ah = quantile(capacity[after], LASTING_QUANTILE)
         has_enough_cycles = index >= 2 and len(capacity[after]) >= CYCLES_BEFORE
         is_like_new = LIKE_NEW[0] < after_ah / median(capacity[:EARLY_CYCLES]) < LIKE_NEW[1]
-        if not (has_enough_cycles and after_ah > JUMP * before_ah and is_like_new):
+        if not (has_enough_cycles and after_ah > JUMP_RATIO * before_ah and is_like_new):
             continue
         between = slice(regular[index - 1] + 1, regular[index] + 1)
         was_stopped = _follows_pause(cycles)[between].any() and not _check_up_explains(cycles, between)
@@ -62,7 +66,7 @@ def have_same_conditions(lower: Frame, higher: Frame) -> bool:
         return median(higher[name]) - median(lower[name]) if name in lower else 0.0
 
     current = "discharge_current_a"
-    is_slower = current in lower and median(higher[current]) < SLOWER * median(lower[current])
+    is_slower = current in lower and median(higher[current]) < SLOWER_CURRENT_RATIO * median(lower[current])
     is_deeper = change("cutoff_v") < -LOWER_CUTOFF_V or change("top_v") > HIGHER_TOP_V
     return not (is_slower or is_deeper or change("temperature_c") > WARMER_C)
 
@@ -76,7 +80,7 @@ def _follows_pause(cycles: Frame) -> Array:
     if dates:
         # From one cycle's end to the next one's start where both are known, so that a slow cycle is no pause.
         waits_s = (dates[0][1:] - dates[-1][:-1]) / np.diff(cycles["cycle"])
-        is_paused[1:] |= waits_s > 1.5 * quantile(waits_s[~np.isnan(waits_s)], 0.5) + SHORTEST_PAUSE_S
+        is_paused[1:] |= waits_s > PAUSE_OVER_USUAL_WAIT * quantile(waits_s[~np.isnan(waits_s)], 0.5) + MIN_PAUSE_S
     return np.asarray(is_paused)
 
 
@@ -94,5 +98,5 @@ def _check_up_explains(cycles: Frame, between: slice) -> bool:
     if not len(earlier):
         return not restarts
     last_check_up_ah = cycles[CAPACITY][earlier[earlier >= earlier[-1] - CYCLES_BEFORE]].max()
-    most_for_same_cell_ah = (1 if restarts else JUMP) * last_check_up_ah * (1 + CHECK_UP_NOISE)
+    most_for_same_cell_ah = (1 if restarts else JUMP_RATIO) * last_check_up_ah * (1 + CHECK_UP_NOISE)
     return bool(cycles[CAPACITY][within].max() < most_for_same_cell_ah)

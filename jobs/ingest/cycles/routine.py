@@ -15,18 +15,21 @@ OTHER_RATE = 1.5
 OTHER_TEMPERATURE_C = 8
 # A temperature that usually changes by more than this from one cycle to the next is not a chamber's.
 WEATHER_CHANGE_C = 0.75
-# A test is a sequence of stages if those last this many cycles on average.
-SHORTEST_STAGES = 2.5
-# A change of conditions that moves the capacity by less than this share does not disturb the fade.
+# A test is a sequence of periods at steady conditions if those last this many cycles on average.
+MIN_MEAN_PERIOD_CYCLES = 2.5
+# A new period starts where the conditions change by this share of what makes them other conditions.
+NEW_PERIOD_CHANGE = (
+    0.5  # A change of conditions that moves the capacity by less than this share does not disturb the fade.
+)
 CAPACITY_STEP = 0.03
 # With no currents to go by: how long formation or one rung of a rate ladder may last, how far its end stands out from
 # the usual change, and the shares of the formation capacity that the routine may give.
-LONGEST_RUNG = 10
+MAX_RUNG_CYCLES = 10
 STEP_OVER_USUAL = 8
 AFTER_FORMATION = (0.6, 0.95)
 MIN_RUNGS = 3
 CYCLES_TO_SHOW_ROUTINE = 3
-LONGEST_OPENING = 80
+MAX_OPENING_CYCLES = 80
 
 
 def rolling_median(values: Array, lower: bool = False) -> Array:
@@ -55,7 +58,7 @@ def is_off_routine(current: Array, temperature: Array, capacity: Array) -> Array
     is_other: Array = np.any(np.abs(conditions - [rolling_median(values) for values in conditions]) > 1, axis=0)
     if is_other.any():  # Where most cycles differ, there is no routine to differ from.
         is_other &= rolling_median(is_other.astype(float)) == 0
-    is_main = _is_in_main_stage(np.nan_to_num([fill_forward(values) for values in conditions]))
+    is_main = _is_in_main_period(np.nan_to_num([fill_forward(values) for values in conditions]))
     if is_main is None:
         return is_other
     for start, stop in pairwise([*run_starts(is_main), len(is_main)]):
@@ -68,18 +71,18 @@ def is_off_routine(current: Array, temperature: Array, capacity: Array) -> Array
 
 def count_opening_cycles(cycle: Array, capacity: Array) -> int:
     """Return how many cycles of formation or of a rate ladder open a table, going by its capacity alone."""
-    skips = np.flatnonzero(np.diff(cycle[:LONGEST_OPENING]) > 1)
-    capacity = capacity[: skips[0] + 1 if len(skips) else LONGEST_OPENING]
+    skips = np.flatnonzero(np.diff(cycle[:MAX_OPENING_CYCLES]) > 1)
+    capacity = capacity[: skips[0] + 1 if len(skips) else MAX_OPENING_CYCLES]
     relative_changes = np.abs(np.diff(capacity)) / capacity[:-1]
     smallest_step = max(CAPACITY_STEP, STEP_OVER_USUAL * quantile(relative_changes, 0.5))
     steps = np.flatnonzero(relative_changes[: len(capacity) - CYCLES_TO_SHOW_ROUTINE] > smallest_step) + 1
-    steps = steps[np.logical_and.accumulate(np.diff(steps, prepend=0) <= LONGEST_RUNG)]
+    steps = steps[np.logical_and.accumulate(np.diff(steps, prepend=0) <= MAX_RUNG_CYCLES)]
     if not len(steps):
         return 0
     end = int(steps[-1])
     is_ladder = len(steps) >= MIN_RUNGS and np.diff(steps).min() > 1
     opening, first_routine_ah = capacity[:end], capacity[end]
-    share = capacity[end : end + LONGEST_RUNG].max() / opening[opening > first_routine_ah].min(initial=np.inf)
+    share = capacity[end : end + MAX_RUNG_CYCLES].max() / opening[opening > first_routine_ah].min(initial=np.inf)
     is_formation = (
         AFTER_FORMATION[0] < share < AFTER_FORMATION[1]
         and opening[-1] > first_routine_ah
@@ -88,19 +91,20 @@ def count_opening_cycles(cycle: Array, capacity: Array) -> int:
     return end if is_ladder or is_formation else 0
 
 
-def _is_in_main_stage(conditions: Array) -> Array | None:
-    """Return a mask of the cycles whose conditions most cycles share, the later of equals. None if there are no stages.
+def _is_in_main_period(conditions: Array) -> Array | None:
+    """Return a mask of the cycles run at the most common conditions. In a tie, the later conditions win.
 
-    `conditions` has a row for the rate and one for the temperature, and a column for each cycle.
+    Return None if the test does not consist of periods at steady conditions. `conditions` has a row for the rate and
+    one for the temperature, and a column for each cycle.
     """
     count = conditions.shape[1]
-    starts = np.append(0, np.flatnonzero(np.any(np.abs(np.diff(conditions)) > 0.5, axis=0)) + 1)
-    if not 1 < len(starts) <= count / SHORTEST_STAGES:
+    starts = np.append(0, np.flatnonzero(np.any(np.abs(np.diff(conditions)) > NEW_PERIOD_CHANGE, axis=0)) + 1)
+    if not 1 < len(starts) <= count / MIN_MEAN_PERIOD_CYCLES:
         return None
     sizes = np.diff(starts, append=count)
-    stage_conditions = np.add.reduceat(conditions, starts, axis=1) / sizes
+    period_conditions = np.add.reduceat(conditions, starts, axis=1) / sizes
     candidates = np.sort(np.argsort(sizes, kind="stable")[-ROUTINE_CYCLES:])[::-1]  # The longest, latest first.
-    is_alike = np.all(np.abs(stage_conditions[:, candidates, None] - stage_conditions[:, None, :]) <= 1, axis=0)
+    is_alike = np.all(np.abs(period_conditions[:, candidates, None] - period_conditions[:, None, :]) <= 1, axis=0)
     return np.repeat(is_alike[np.argmax(is_alike @ sizes)], sizes)
 
 

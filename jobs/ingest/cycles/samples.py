@@ -22,6 +22,7 @@ class SamplesLostError(Exception):
     """A log has its steps but not all its samples, as after a repair of the lake that could not find them."""
 
     def __init__(self, source: Source) -> None:
+        """Record which log lacks its samples."""
         self.source = source
 
 
@@ -29,6 +30,7 @@ class CellSamples:
     """The samples of one cell's logs. `fetch` is asked for a log's samples only when they are needed."""
 
     def __init__(self, sources: Sequence[Source], fetch: Callable[[Source], StoredSamples]) -> None:
+        """Remember each log as it is stored, and the function that fetches its samples."""
         self._as_stored = {source.origin_id: source for source in sources}
         self._fetch = fetch
 

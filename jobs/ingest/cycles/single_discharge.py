@@ -1,4 +1,4 @@
-"""Judges a discharge that has no other to be compared with, by what lithium-ion cells have in common."""
+"""Decides whether a cell's only discharge is a full one, from the typical voltages of lithium-ion cells."""
 
 import numpy as np
 
@@ -12,13 +12,13 @@ USUAL_FULL_V = 4.2
 # oxide cell that rests as low is nearly empty, and gives its last charge much faster than a whole discharge takes.
 FULL_LFP_V = (3.36, 3.7)
 LFP_MEAN_V = (3.05, 3.3)
-SHORTEST_LFP_H = 0.7
+MIN_LFP_DISCHARGE_H = 0.7
 # Shares of the nominal capacity: more than a nearly empty oxide cell gives; and so much that a discharge was a full
 # one, whatever its voltages.
 MORE_THAN_A_REMAINDER = 0.6
 NEARLY_NOMINAL = 0.85
 # A heavy pulse reaches the cut-off long before the cell is empty, but not before this share of the nominal capacity.
-LEAST_OF_NOMINAL = 0.4
+MIN_SHARE_OF_NOMINAL = 0.4
 # The share of its first voltage to which an empty cell has fallen. A module is stopped earlier, by its weakest cell.
 EMPTY_CELL = 0.76
 EMPTY_MODULE = 0.82
@@ -35,7 +35,7 @@ def starts_full(cycles: Frame, nominal_ah: float | None) -> Array:
         return np.asarray(is_full_oxide | is_full_lfp | (capacity > NEARLY_NOMINAL * nominal_ah))
     mean_v = cycles["discharge_energy_wh"] / capacity
     hours = capacity / cycles["discharge_current_a"]
-    is_full_lfp = _is_within(first_v, FULL_LFP_V) & _is_within(mean_v, LFP_MEAN_V) & (hours >= SHORTEST_LFP_H)
+    is_full_lfp = _is_within(first_v, FULL_LFP_V) & _is_within(mean_v, LFP_MEAN_V) & (hours >= MIN_LFP_DISCHARGE_H)
     return np.asarray(is_full_oxide | is_full_lfp)
 
 
@@ -44,7 +44,7 @@ def reaches_empty(cycles: Frame, nominal_ah: float | None) -> Array:
     first_v = _first_voltage(cycles)
     is_module = first_v > FULL_OXIDE_V[1]
     has_fallen = cycles["cutoff_v"] <= first_v * np.where(is_module, EMPTY_MODULE, EMPTY_CELL)
-    return np.asarray(has_fallen & (cycles[CAPACITY] >= LEAST_OF_NOMINAL * (nominal_ah or 0)))
+    return np.asarray(has_fallen & (cycles[CAPACITY] >= MIN_SHARE_OF_NOMINAL * (nominal_ah or 0)))
 
 
 def _first_voltage(cycles: Frame) -> Array:

@@ -20,7 +20,7 @@ EARLY_CYCLES = 5
 # Check-ups that give this much more than the routine show that the routine is not full-depth.
 FULLER_CHECK_UP = 1.12
 # Check-ups come back, and last no more cycles than this. Others are formation, a rate ladder or a spell.
-LONGEST_CHECK_UP = 10
+MAX_CHECK_UP_CYCLES = 10
 # A routine is shallow if its voltage range is this much narrower or, with no voltages, it gives under this share.
 NARROWER_V = 0.1
 SHALLOW_ROUTINE = 0.6
@@ -85,7 +85,7 @@ def choose_health_basis(cycles: Frame, declared: DeclaredValues, life: LifeSetti
     if not nominal_ah:
         return HealthBasis(soh_basis, reason, early_ah, NominalBasis.EARLY_CAPACITY)
     basis = HealthBasis(soh_basis, reason, nominal_ah, NominalBasis.DECLARED)
-    return _checked_against_nominal(basis, early_ah / nominal_ah, used, declared, life)
+    return _check_against_nominal(basis, early_ah / nominal_ah, used, declared, life)
 
 
 def health_findings(health: HealthBasis, cycles: Frame) -> list[Finding]:
@@ -116,7 +116,7 @@ def _reason_to_use_check_ups(cycles: Frame, regular: Array, check_ups: Array, de
     next_regular = regular[np.minimum(np.searchsorted(regular, check_ups), len(regular) - 1)]
     depth = 1 / median((capacity[check_ups] / capacity[next_regular])[:EARLY_CYCLES])
     visits = 1 + np.count_nonzero(np.diff(check_ups) > 1)
-    come_back = visits > 1 and len(check_ups) <= LONGEST_CHECK_UP * visits
+    come_back = visits > 1 and len(check_ups) <= MAX_CHECK_UP_CYCLES * visits
     if depth > 1 / FULLER_CHECK_UP or not (come_back or _is_shallow(cycles, depth, declared.get("depth_of_discharge"))):
         return None
     return f"{HAS_SHALLOW_ROUTINE} {depth:.0%} of what its check-ups do."
@@ -144,7 +144,7 @@ def _has_fixed_throughput(cycles: Frame) -> bool:
     return bool(stands_still and median(cutoff_v[:END_CYCLES]) - median(cutoff_v[-END_CYCLES:]) > SUNK_V)
 
 
-def _checked_against_nominal(
+def _check_against_nominal(
     basis: HealthBasis, share: float, used: Frame, declared: DeclaredValues, life: LifeSettings
 ) -> HealthBasis:
     """Return the basis, changed if the cell starts at so low a `share` of its nominal capacity that it seems dead."""

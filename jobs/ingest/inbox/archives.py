@@ -30,7 +30,7 @@ def with_members(archive: InboxFile, opener: FileOpener) -> list[InboxFile]:
     assert isinstance(archive.content, Address)
     members: list[InboxFile] = []
     unpacked_bytes = 0
-    limit = limits.archive_bytes(archive.size)
+    limit = limits.max_unpacked_bytes(archive.size)
     try:
         if is_one_document(opener.open_archive(archive.content).namelist()):
             return [archive]
@@ -38,9 +38,9 @@ def with_members(archive: InboxFile, opener: FileOpener) -> list[InboxFile]:
             unpacked_bytes += member.size
             if member.refusal or not is_archive(member.path):
                 members.append(member)
-            if unpacked_bytes > limit or len(members) > limits.ARCHIVE_MEMBERS:
+            if unpacked_bytes > limit or len(members) > limits.MAX_ARCHIVE_MEMBERS:
                 reason = (
-                    f"It holds more than the limit of {limits.ARCHIVE_MEMBERS:,} files or, for its size, "
+                    f"It holds more than the limit of {limits.MAX_ARCHIVE_MEMBERS:,} files or, for its size, "
                     f"{limit // limits.MIB:,} MiB. Unpack it into the inbox."
                 )
                 return [replace(archive, refusal=RefusalError(reason))]
@@ -61,8 +61,8 @@ def _walk(archive: InboxFile, opener: FileOpener, depth: int) -> Iterator[InboxF
         if LEAVES_ARCHIVE.search(name) or counts[name] > 1:
             reason = f"The name {name[:80]!r} leads out of its archive, or is there twice. Pack it anew."
             yield replace(member, refusal=RefusalError(reason))
-        elif is_archive(name) and depth == limits.ARCHIVE_DEPTH:
-            reason = f"It nests archives deeper than the limit of {limits.ARCHIVE_DEPTH}. Unpack it."
+        elif is_archive(name) and depth == limits.MAX_ARCHIVE_DEPTH:
+            reason = f"It nests archives deeper than the limit of {limits.MAX_ARCHIVE_DEPTH}. Unpack it."
             yield replace(member, refusal=RefusalError(reason))
         else:
             yield member

@@ -31,7 +31,7 @@ def apply_cell_sheet(
     named: list[Declaration] = []
     cells_by_kept_value: dict[str, list[str]] = {}
     for cell_id, rows in group_by(sheet, lambda row: row.cell_id).items():
-        completed, kept_names = _completed_from(rows, earlier_by_cell.pop(cell_id, []))
+        completed, kept_names = _fill_from_earlier(rows, earlier_by_cell.pop(cell_id, []))
         named += completed
         for name in kept_names:
             cells_by_kept_value.setdefault(name, []).append(cell_id)
@@ -61,13 +61,16 @@ def apply_cell_sheet(
 def _without_reassigned_periods(
     earlier: Sequence[Declaration], sheet: Sequence[Declaration]
 ) -> tuple[list[Declaration], dict[str, str]]:
-    """Take from the earlier rows each period that the sheet gives to another cell. Return also who got each."""
+    """Remove from the earlier rows each channel period that the sheet gives to another cell.
+
+    Return the rows, and for each displaced cell the id of the cell that replaces it.
+    """
     claims = group_by((row for row in sheet if row.period), lambda row: row.period.channel if row.period else "")
     rows = []
     displaced = {}
     for row in earlier:
-        rivals = claims.get(row.period.channel, []) if row.period else []
-        successor = next((rival for rival in rivals if _takes_over(rival, row)), None)
+        candidates = claims.get(row.period.channel, []) if row.period else []
+        successor = next((candidate for candidate in candidates if _takes_over(candidate, row)), None)
         if successor:
             displaced[row.cell_id] = successor.cell_id
         rows.append(replace(row, period=None) if successor else row)
@@ -79,7 +82,7 @@ def _takes_over(new: Declaration, earlier: Declaration) -> bool:
     return bool(new.cell_id != earlier.cell_id and new.period and earlier.period and new.period.covers(earlier.period))
 
 
-def _completed_from(new: list[Declaration], earlier: list[Declaration]) -> tuple[list[Declaration], list[str]]:
+def _fill_from_earlier(new: list[Declaration], earlier: list[Declaration]) -> tuple[list[Declaration], list[str]]:
     """Return one cell's rows with the earlier values that they leave empty, and the names of those values."""
     given_names = {name for row in new for name in row.values}
     kept = {name: value for row in earlier for name, value in row.values.items() if name not in given_names}

@@ -1,4 +1,4 @@
-"""The entry to this stage: compares an inbox with what is known of it, and reads the files that describe the others."""
+"""The entry to this phase: compares an inbox with what is known of it, and reads the files that describe the others."""
 
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
@@ -51,7 +51,7 @@ class FileToRead:
 
 @dataclass(frozen=True)
 class Discovery:
-    """What there is to do about an inbox."""
+    """The result of comparing an inbox with the inventory: the files to read, and the outcomes of the others."""
 
     inventory: Inventory
     """What was known before."""
@@ -135,6 +135,7 @@ class _Stamper:
     """Compares each file's record with the file and the settings as they are now."""
 
     def __init__(self, inventory: Inventory, settings: Settings) -> None:
+        """Hash the settings and formats that affect how files are read."""
         self.inventory = inventory
         self.settings = settings.ingest
         self.factors = settings.life.factors
@@ -143,7 +144,7 @@ class _Stamper:
         )
 
     def stamp_of(self, file: InboxFile) -> Stamp:
-        """Return the stamp of a file that depends on the settings alone."""
+        """Return the part of a file's stamp that depends on the settings alone."""
         excluded = any(is_excluded(path, self.settings.exclude) for path in (file.path, file.unpacked_path))
         if excluded:
             return Stamp(Withheld.EXCLUDED.value)
@@ -165,7 +166,7 @@ class _Stamper:
 
 
 def _life_id(settings: Settings) -> int:
-    """Return an id of the settings by which a declared cell's basis of SOH is chosen."""
+    """Return a hash of the end-of-life settings, on which a declared cell's SOH basis depends."""
     return stable_id(settings.life.eol_threshold, settings.life.eol_reference)
 
 
@@ -199,9 +200,9 @@ def _read_cell_sheet(
     except RefusalError as refusal:
         return FileOutcome.refused(record, refusal), SheetChanges(declared, (), frozenset())
     changes = apply_cell_sheet(declared, sheet.declarations, record, other_sheets=sheet_paths - {file.path})
-    rejected = sheet.audit.rejected
-    counts = RowCounts(sheet.audit.rows_read, rows_loaded=len(sheet.declarations), rows_quarantined=len(rejected))
-    findings = (*sheet.audit.findings, *changes.findings, *quarantine_findings(count_rejections(rejected)))
+    rejected = sheet.diagnostics.rejected
+    counts = RowCounts(sheet.diagnostics.rows_read, rows_loaded=len(sheet.declarations), rows_quarantined=len(rejected))
+    findings = (*sheet.diagnostics.findings, *changes.findings, *quarantine_findings(count_rejections(rejected)))
     outcome = FileOutcome(
         record=replace(record, format="cells", counts=counts),
         sources=(),
@@ -215,7 +216,10 @@ def _read_cell_sheet(
 def _read_index(
     file: InboxFile, record: FileRecord, opener: FileOpener, inbox: Inbox, settings: Settings
 ) -> tuple[FileOutcome, dict[str, IndexEntry]] | None:
-    """Read an index, and return its entries by the path of their file. None if it is no index, but perhaps a log."""
+    """Read a file that assigns other files to cells. Return its outcome and its entries by file path.
+
+    Return None if the file is not such an index after all. It may then be a log.
+    """
     try:
         content = opener.read(file)
         index = parse_index(content, settings.ingest)
@@ -226,7 +230,9 @@ def _read_index(
     # It names the files at or below its own folder, by their path from there or by their name alone.
     folder = file.unpacked_path.removesuffix(posixpath.basename(file.unpacked_path))
     entries = {}
-    for other in (other for other in inbox.files if other.unpacked_path.startswith(folder)):
+    for other in inbox.files:
+        if not other.unpacked_path.startswith(folder):
+            continue
         relative = other.unpacked_path.removeprefix(folder)
         names = (relative, relative.removesuffix(".gz"), posixpath.basename(relative).removesuffix(".gz"))
         if entry := next((index[name] for name in names if name in index), None):
@@ -276,7 +282,11 @@ def _files_to_read(
 
 
 def _periods_by_channel(declarations: Sequence[Declaration]) -> dict[str, list[tuple[str, ChannelPeriod]]]:
-    """Return which cells were on each channel. A log under a declared cell's name is that cell's, unless dated."""
+    """Return each channel's cells with their periods on it.
+
+    An undated period is left out if its channel has the name of a declared cell, since logs of that name are that
+    cell's.
+    """
     cell_ids = {row.cell_id for row in declarations}
     periods: dict[str, list[tuple[str, ChannelPeriod]]] = {}
     for row in declarations:
@@ -286,7 +296,10 @@ def _periods_by_channel(declarations: Sequence[Declaration]) -> dict[str, list[t
 
 
 def _vanished_paths(inventory: Inventory, present_paths: Collection[str]) -> frozenset[str]:
-    """Return the paths that were never opened and are no longer listed, as a locked folder is once it can be read."""
+    """Return the recorded paths that could never be opened and are no longer in the inbox listing.
+
+    An example is a locked folder, which is listed by its files once it can be read.
+    """
     return frozenset(
         path
         for path, record in inventory.files.items()

@@ -1,4 +1,4 @@
-"""What a file's name alone says: that it is left out, or that it describes the inbox and is no log."""
+"""Classifies files by name alone: ignored files, cell sheets, and indexes of other files."""
 
 import fnmatch
 import posixpath

@@ -13,6 +13,8 @@ FILE_REFUSED = "file_refused"
 
 
 class FileStatus(StrEnum):
+    """The values of `files.status`."""
+
     LOADED = "loaded"
     DUPLICATE = "duplicate"
     REFUSED = "refused"
@@ -49,7 +51,10 @@ class Stamp(NamedTuple):
         return self._replace(nominals="")
 
     def still_holds(self, now: "Stamp") -> bool:
-        """Return whether a file read under this stamp need not be read again. An index that has left still counts."""
+        """Return whether a file that was read under this stamp need not be read again under the stamp `now`.
+
+        An index that has since left the inbox does not cause a new reading.
+        """
         has_same_index = now.index_entry in ("", self.index_entry)
         has_same_nominals = self.nominals in ("", now.nominals)
         return (self.settings, self.cell) == (now.settings, now.cell) and has_same_index and has_same_nominals
@@ -100,7 +105,7 @@ class FileRecord:
 
     @property
     def stamp(self) -> Stamp:
-        """What the file was read with."""
+        """The hashes of the settings and declarations with which the file was read."""
         return Stamp.from_text(self.context_hash)
 
     @property
@@ -150,7 +155,7 @@ class FileRecord:
 
 @dataclass(frozen=True)
 class FileOutcome:
-    """What came of looking at one file."""
+    """The result of processing one file: its record, its new sources and its findings."""
 
     record: FileRecord
     sources: tuple[Source, ...] | None = None
@@ -179,5 +184,5 @@ def read_id_of(row: Mapping[str, Any]) -> int:
 
 
 def short_hash(*parts: object) -> str:
-    """Return twelve hexadecimal digits that stand for these values."""
+    """Return twelve hexadecimal digits of a stable hash of these values."""
     return f"{stable_id(*parts):x}"[:12]

@@ -57,6 +57,7 @@ class FileOpener:
     """Opens files by their address. It keeps the latest archive open, and unpacks nothing to disk."""
 
     def __init__(self) -> None:
+        """Start with no archive open."""
         self._archives: dict[Address, zipfile.ZipFile] = {}
 
     def open(self, address: Address) -> IO[bytes]:
@@ -83,7 +84,7 @@ class FileOpener:
             return archive
         stream = self.open(address)
         if address.members:  # A packed stream is too slow to seek in.
-            stream = io.BytesIO(stream.read(limits.FILE_BYTES))
+            stream = io.BytesIO(stream.read(limits.MAX_FILE_BYTES))
         archive = zipfile.ZipFile(stream)
         weakref.finalize(archive, stream.close)  # A member may still be read after the next archive is opened.
         outer = {other: kept for other, kept in self._archives.items() if _is_inside(address, other)}

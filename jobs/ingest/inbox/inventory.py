@@ -30,7 +30,7 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Changes:
-    """What one run makes of an inventory."""
+    """The inventory before and after one run, with the cells and files that the run affected."""
 
     before: Inventory
     after: Inventory
@@ -43,7 +43,7 @@ class Changes:
     new_sources: tuple[Source, ...] = ()
     """Every source that was read, those of files that were then refused too."""
 
-    def also_rebuilding(self, cell_ids: Collection[str]) -> "Changes":
+    def with_cells_to_rebuild(self, cell_ids: Collection[str]) -> "Changes":
         """Return the changes with these cells among those to be built again."""
         return replace(self, changed_cells=self.changed_cells.union(cell_ids))
 
@@ -106,7 +106,7 @@ def apply_outcomes(
 
 
 def _can_follow_rename(inventory: Inventory, path: str) -> bool:
-    """Return whether a file holds all that the lake has of it, so that nothing is lost if its new name replaces it."""
+    """Return whether a renamed file can replace its old path, which must have no rows of earlier versions."""
     return not any(source.is_earlier_version for source in inventory.sources.get(path, ()))
 
 
@@ -125,10 +125,12 @@ def _within_row_limit(outcomes: Sequence[FileOutcome], sources: Mapping[str, Seq
     for outcome in outcomes:
         added = _rows_by_cell(outcome.sources or ())
         added.subtract(_rows_by_cell(sources.get(outcome.record.path, ()) if outcome.sources else ()))
-        too_large = [cell_id for cell_id, rows in added.items() if rows_by_cell[cell_id] + rows > limits.ROWS_PER_CELL]
+        too_large = [
+            cell_id for cell_id, rows in added.items() if rows_by_cell[cell_id] + rows > limits.MAX_ROWS_PER_CELL
+        ]
         if too_large:
             reason = (
-                f"It would take cell {too_large[0]} past the limit of {limits.ROWS_PER_CELL:,} rows. "
+                f"It would take cell {too_large[0]} past the limit of {limits.MAX_ROWS_PER_CELL:,} rows. "
                 "If the folder holds several cells, set `ingest.cell_id_pattern`; else log less often."
             )
             checked.append(FileOutcome.refused(outcome.record, RefusalError(reason)))

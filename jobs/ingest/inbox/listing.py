@@ -45,14 +45,14 @@ def list_folder(folder: Location, settings: Settings, stored: Iterable[Source] =
     """
     if not folder.is_folder():
         raise UsageError(f"There is no inbox at {folder}. Create that folder, or name the one that holds the logs.")
-    own_folders = {Location(str(settings.home)).uri, Location(settings.storage_uri("lake")).parent.uri}
-    if folder.uri in own_folders:
+    state_folders = {Location(str(settings.home)).uri, Location(settings.storage_uri("lake")).parent.uri}
+    if folder.uri in state_folders:
         raise UsageError(
             f"The inbox {folder} is also where fadecast keeps its state. Put the logs in a folder of their own."
         )
     prefix = f"{folder.uri}/"
-    own_paths = tuple(f"{uri.removeprefix(prefix)}/" for uri in own_folders if uri.startswith(prefix))
-    entries = (entry for entry in folder.walk() if not entry.path.startswith(own_paths))
+    state_paths = tuple(f"{uri.removeprefix(prefix)}/" for uri in state_folders if uri.startswith(prefix))
+    entries = (entry for entry in folder.walk() if not entry.path.startswith(state_paths))
     return Inbox(tuple(with_unpacked_paths(_files_of(folder, entries, settings), stored)))
 
 
@@ -78,9 +78,11 @@ def list_location(location: Location, settings: Settings) -> Inbox:
     if top_folder.endswith("/"):
         paths = [path.removeprefix(top_folder) for path in paths]
     unpacked = [replace(file, unpacked_path=path) for file, path in zip(members, paths, strict=True)]
-    has_own_sheet = any(is_cell_sheet(path) for path in paths)
-    outside = [file for file in inbox.files if not file.is_packed and not (has_own_sheet and is_cell_sheet(file.path))]
-    return Inbox((*outside, *unpacked), is_excerpt=not has_own_sheet)
+    archive_has_sheet = any(is_cell_sheet(path) for path in paths)
+    outside = [
+        file for file in inbox.files if not file.is_packed and not (archive_has_sheet and is_cell_sheet(file.path))
+    ]
+    return Inbox((*outside, *unpacked), is_excerpt=not archive_has_sheet)
 
 
 def list_table(table: pa.Table) -> Inbox:

@@ -18,6 +18,8 @@ FILE_COPIED = "cell_file_copied"
 ID_DIFFERS = "cell_id_differs"
 MAY_BE_SPLIT = "cell_may_be_split"
 LOOKALIKE_CODES = (FILE_COPIED, ID_DIFFERS, MAY_BE_SPLIT)
+# Added to the end of a span, so that it overlaps a span that starts at the same age.
+TINY_OVERLAP = 1e-9
 
 
 def lookalike_findings(inventory: Inventory) -> list[Finding]:
@@ -40,16 +42,18 @@ def _misspelt_names(inventory: Inventory) -> Iterator[Finding]:
     """Warn of each cell that is logged but not declared, while one of nearly its name is declared but not logged."""
     logged = {source.cell_id for source in inventory.all_sources}
     declared = {row.cell_id for row in inventory.declarations}
-    without_logs = {_simplified(cell_id): cell_id for cell_id in sorted(declared - logged)}
-    for cell_id in sorted(logged - declared) if without_logs else ():
-        if other := without_logs.get(_simplified(cell_id)):
+    without_logs = {_simplify_cell_id(cell_id): cell_id for cell_id in sorted(declared - logged)}
+    if not without_logs:
+        return
+    for cell_id in sorted(logged - declared):
+        if other := without_logs.get(_simplify_cell_id(cell_id)):
             detail = f"The logs name a cell `{cell_id}`, and cells.csv `{other}`, so what it declares is not applied."
             yield replace(
                 Finding.warning(ID_DIFFERS, detail, "If they are one cell, spell them alike."), cell_id=cell_id
             )
 
 
-def _simplified(cell_id: str) -> str:
+def _simplify_cell_id(cell_id: str) -> str:
     """Return the name without case, punctuation, or the zeros that a spreadsheet adds or takes."""
     return normalise(re.sub(r"(?<!\d)0+(?=\d)|\.0+$", "", cell_id))
 
@@ -79,6 +83,9 @@ def _cells_that_continue_each_other(inventory: Inventory) -> Iterator[Finding]:
 
 
 def _span(sources: Sequence[Source], by_clock: bool) -> tuple[float, float]:
-    """Return where a cell's sources begin and end. An age that two cells both have counts as an overlap."""
-    spans = [(source.clock_span if by_clock else None) or (source.start_s, source.end_s + 1e-9) for source in sources]
+    """Return the first and last clock time, or else test time or age, of a cell's sources."""
+    spans = [
+        source.clock_span if by_clock and source.clock_span else (source.start_s, source.end_s + TINY_OVERLAP)
+        for source in sources
+    ]
     return min(start for start, _ in spans), max(end for _, end in spans)

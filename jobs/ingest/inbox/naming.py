@@ -18,7 +18,7 @@ from fadecast.jobs.ingest.source import Source
 COPY = re.compile(r"^Copy of | - (Copy|Kopie|Copie|副本)( \(\d+\))?$| copy( \d+)?$")
 # Endings that say what a file holds, not whose it is.
 CONTENT_ENDING = re.compile(r"\.bdf$|_(timeseries|cycle_data)$", re.IGNORECASE)
-# Folders within a cell's own: for a date, a stage of its test or a kind of file.
+# Sub-folders of a cell's folder: for a date, a stage of its test or a kind of file.
 PART_OF_A_CELL = re.compile(
     r"(19|20)\d\d([-_.][01]\d([-_.][0-3]\d)?|[01]\d[0-3]\d)|[0-3]?\d[-_.][0-3]?\d[-_.]20\d\d"
     r"|(part|week|day|month|cycles?|rpt|check[-_ ]?up)[-_ ]?\d[-_\d]*"

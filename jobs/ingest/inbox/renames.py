@@ -18,6 +18,7 @@ class RecordedFiles:
     """The loaded files by size and name. Whether a new file is one of them is decided by its hash, once it is read."""
 
     def __init__(self, records: Mapping[str, FileRecord], present_paths: Collection[str]) -> None:
+        """Index the recorded files. Those that are not in `present_paths` may have been renamed."""
         gone = [record for path, record in records.items() if path not in present_paths and record.is_accepted]
         gone.sort(key=lambda record: -record.modified_unix_s)
         self._recently_gone = gone[:RECENT_FILES]

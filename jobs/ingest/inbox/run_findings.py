@@ -18,7 +18,7 @@ def run_findings(
 ) -> list[Finding]:
     """Return the findings about the files that were looked at, the cells that were built, and the inbox as a whole.
 
-    A notice that several files give is kept once, under the first path. `earlier_notices` compete for that too.
+    A notice that several files give is kept once, under the first path. That includes `earlier_notices`.
     """
     of_files = [finding for outcome in changes.outcomes.values() for finding in outcome.findings]
     notices: dict[str, Finding] = {}
@@ -29,5 +29,5 @@ def run_findings(
 
 
 def is_notice(finding: Finding) -> bool:
-    """Return whether a finding only names columns or sheets that are not used, and that the answer does not need."""
+    """Return whether a finding is a mere notice: an info about columns or sheets that are not used."""
     return finding.code in NOTICE_CODES and finding.severity == Severity.INFO

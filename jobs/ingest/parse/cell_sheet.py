@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fadecast.jobs.ingest.declaration import ChannelPeriod, Declaration, Removal
-from fadecast.jobs.ingest.findings import Audit, RefusalError
+from fadecast.jobs.ingest.findings import Diagnostics, RefusalError
 from fadecast.jobs.ingest.parse.headers.unused import findings_for_unused
 from fadecast.jobs.ingest.parse.parse import parse
 from fadecast.jobs.ingest.parse.raw_table import TableKind
@@ -22,17 +22,20 @@ from fadecast.schemas.settings.use import column_key
 
 @dataclass(frozen=True)
 class CellSheet:
-    """What a sheet says. Among a declaration's values, `Removal.REMOVE` takes back an earlier value or `channel`."""
+    """The parsed content of a `cells.csv`.
+
+    Among a declaration's values, `Removal.REMOVE` removes an earlier value or `channel`.
+    """
 
     declarations: tuple[Declaration, ...]
     headers: Mapping[str, str]
-    audit: Audit
+    diagnostics: Diagnostics
 
 
 def parse_cell_sheet(content: bytes | pa.Table, settings: IngestSettings, factors: Collection[str] = ()) -> CellSheet:
     """Return a declaration for each row that names a cell. A value that makes no sense is left out and reported.
 
-    The lab's own columns are kept, and reported as unused unless `factors` names them.
+    Custom columns are kept, and reported as unused unless `factors` names them.
     """
     (table,) = parse(content, settings, kinds=(TableKind.CELLS,))
     if table.date_order.swap_s:
@@ -41,9 +44,11 @@ def parse_cell_sheet(content: bytes | pa.Table, settings: IngestSettings, factor
         )
     names = decode_labels(table.labels["cell_id"], table.columns["cell_id"])
     is_summary = np.array([bool(NOT_CELLS.fullmatch(name)) for name in names], bool)
-    table = table.with_columns({"cell_id": names}).rejecting({"cell_id_missing": names == "", "not_a_cell": is_summary})
-    if table.audit.rejected and not table.rows:
-        raise RefusalError(f"None of its rows names a cell, such as {table.audit.rejected[0].raw_text[:80]!r}.")
+    table = table.with_columns({"cell_id": names}).reject_rows(
+        {"cell_id_missing": names == "", "not_a_cell": is_summary}
+    )
+    if table.diagnostics.rejected and not table.rows:
+        raise RefusalError(f"None of its rows names a cell, such as {table.diagnostics.rejected[0].raw_text[:80]!r}.")
     columns = {
         name.removeprefix(DECLARED_PREFIX): values.tolist()
         for name, values in table.columns.items()
@@ -53,7 +58,7 @@ def parse_cell_sheet(content: bytes | pa.Table, settings: IngestSettings, factor
     unused = [header for header in headers if column_key(header) not in map(column_key, factors)]
     table = table.with_findings(*findings_for_unused(unused, table))
     rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
-    return CellSheet(tuple(map(_declaration, rows)), table.headers, table.audit)
+    return CellSheet(tuple(map(_declaration, rows)), table.headers, table.diagnostics)
 
 
 def _declaration(row: dict[str, Any]) -> Declaration:

@@ -25,7 +25,7 @@ from fadecast.schemas.units import ZERO_CELSIUS_K
 NO_VALUE = ("", Removal.REMOVE.value, "na", "nan", "null")
 NAMES = ("protocol", "lot", "failure_mode", "cycler", "channel")
 # A resistance limit above this is in per cent.
-LARGEST_MULTIPLE = 20
+MAX_RESISTANCE_MULTIPLE = 20
 SHARES = {"eol_threshold", "eol_energy", "storage_soc", "depth_of_discharge", "mean_soc"}
 # A sheet may have a column of yes and no for each of these states.
 FLAGS = ("paused", "retired", "failed")
@@ -64,7 +64,7 @@ def check_declared_values(table: RawTable, layout: Layout, body: Body) -> tuple[
     if "nominal_capacity_ah" in table.unitless:
         header = table.headers["nominal_capacity_ah"]
         raise RefusalError(f"`{header}` names no unit. Call it `nominal_capacity_ah` or `nominal_capacity_mah`.")
-    words = {name: _words(body, field.index, table.columns[ROW]) for name, field in layout.fields.items()}
+    words = {name: _normalised_words(body, field.index, table.columns[ROW]) for name, field in layout.fields.items()}
     checked = {name: CheckedColumn(_texts(table, name)) for name in NAMES if name in words}
     if "chemistry" in words:
         chemistries = [_standard_chemistry(label) for label in table.labels["chemistry"]]
@@ -86,9 +86,9 @@ def check_declared_values(table: RawTable, layout: Layout, body: Body) -> tuple[
 
 
 def extra_column(field: Field, body: Body, notation: Notation) -> Array:
-    """Return a column of the lab's own: as numbers if it holds nothing else, and otherwise as names.
+    """Return a custom column of `cells.csv`: as numbers if it holds nothing else, and otherwise as text.
 
-    Among names, `none` is one like any other, as it is in a column of additives.
+    In a column of text, `none` is an ordinary value, as it is in a column of additives.
     """
     labels, codes = encode_labels(body.columns[field.index])
     words = np.array([*map(normalise, labels), ""])[codes]
@@ -102,7 +102,7 @@ def extra_column(field: Field, body: Body, notation: Notation) -> Array:
     return np.where(is_empty & ~is_removal, "", decode_labels(labels, codes))
 
 
-def _words(body: Body, index: int, rows: Array) -> Array:
+def _normalised_words(body: Body, index: int, rows: Array) -> Array:
     """Return the letters and digits of each of a column's fields, as it was typed."""
     labels, codes = encode_labels(body.columns[index])
     return np.asarray(np.array([*map(normalise, labels), ""])[codes[rows]])
@@ -120,29 +120,31 @@ def _standard_chemistry(text: str) -> str:
 
 
 def _check_numbers(table: RawTable, rule: Rule, words: Array) -> CheckedColumn:
-    """Return a column of numbers, with per cent turned into shares and kelvins into °C, and held to its rule."""
+    """Return a column of numbers, with per cent turned into shares and kelvins into °C, and range-checked."""
     values = table.columns[rule.column]
     findings: tuple[Finding, ...] = ()
     if rule.column in SHARES:
         values = np.where(values > 1, values / 100, values)  # 80 means 80 %.
     if rule.column == "eol_resistance":
-        values = np.where(values > LARGEST_MULTIPLE, values / 100, values)
+        values = np.where(values > MAX_RESISTANCE_MULTIPLE, values / 100, values)
     is_kelvin = (values > KELVIN_RANGE[0]) & (values < KELVIN_RANGE[1])
     if rule.column == "temperature_c" and is_kelvin.any():
         detail = f"`{table.headers[rule.column]}` holds values such as {values[is_kelvin][0]:g}, read as kelvins."
         findings = (Finding.warning("temperature_unit", detail, "Write them in °C.", int(is_kelvin.sum())),)
         values = np.where(is_kelvin, np.round(values - ZERO_CELSIUS_K, 6), values)
-    is_sound = (values >= rule.low) & (values <= rule.high)
-    is_wrong = ~is_sound & ~np.isin(words, NO_VALUE)
-    findings += _unusable(table, rule.column, is_wrong, f"a number from {rule.low:g} to {rule.high:g}")
-    return CheckedColumn(np.where(is_sound, values, np.nan), findings)
+    is_valid = (values >= rule.low) & (values <= rule.high)
+    is_wrong = ~is_valid & ~np.isin(words, NO_VALUE)
+    findings += _unusable_value_findings(table, rule.column, is_wrong, f"a number from {rule.low:g} to {rule.high:g}")
+    return CheckedColumn(np.where(is_valid, values, np.nan), findings)
 
 
 def _check_choices(table: RawTable, name: str, words: Array, meanings: Mapping[str, str]) -> CheckedColumn:
     """Return a column in which each word is replaced by its meaning."""
     is_wrong = ~np.isin(words, [*NO_VALUE, *meanings])
     values = np.array([meanings.get(word, "") for word in words], object)
-    return CheckedColumn(values, _unusable(table, name, is_wrong, " or ".join(sorted(set(meanings.values())))))
+    return CheckedColumn(
+        values, _unusable_value_findings(table, name, is_wrong, " or ".join(sorted(set(meanings.values()))))
+    )
 
 
 def _check_states(table: RawTable, words: Mapping[str, Array]) -> CheckedColumn:
@@ -156,7 +158,7 @@ def _check_states(table: RawTable, words: Mapping[str, Array]) -> CheckedColumn:
     return CheckedColumn(np.where((states == "") & (state_words == ""), np.array(Removal.REMOVE), states), findings)
 
 
-def _unusable(table: RawTable, name: str, is_wrong: Array, wanted: str) -> tuple[Finding, ...]:
+def _unusable_value_findings(table: RawTable, name: str, is_wrong: Array, wanted: str) -> tuple[Finding, ...]:
     """Return a warning that shows the first wrong value of a column, if it has any."""
     if not is_wrong.any():
         return ()

@@ -1,4 +1,4 @@
-"""Cycler formats. Each says how to recognise it and what its headers leave unsaid; one reader serves them all."""
+"""The cycler formats: how to recognise each, and what its headers do not state. One reader serves them all."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -12,22 +12,31 @@ PLUGIN_GROUP = "fadecast.formats"
 
 @dataclass(frozen=True)
 class Format:
-    """A cycler's export: how to recognise its header, and what that header leaves unsaid."""
+    """A cycler's export format: how to recognise its header, and what that header does not state.
+
+    To add a format, publish an instance under the entry-point group `fadecast.formats`.
+
+    Args:
+        name: The format's name, as shown in `files.format`.
+        marks: Sets of column names, each separated by commas, that only this format has together. Case, punctuation and
+            a unit that the name leaves out do not matter, unless the name follows an `=`.
+        units: The units of columns that name none, one per dimension, such as `mA`.
+        columns: Maps the format's column names to names that fadecast knows, or to "" to ignore a column.
+        day_first: Whether it writes the day before the month, for a file whose dates do not show that.
+        ignored_because: The reason to give for not loading such a file, if the format holds no cycling data.
+
+    Example:
+        >>> from fadecast import Format
+        >>> rig = Format("Our rig", marks=("I_cell, U_cell",), units=("s", "mA", "V"),
+        ...              columns={"I_cell": "Current", "U_cell": "Voltage"})
+    """
 
     name: str
     marks: tuple[str, ...]
-    """Each is a set of column names, separated by commas, that only this format has together.
-
-    Case, punctuation and a unit that the name leaves out do not matter, unless the name follows an `=`.
-    """
     units: tuple[str, ...] = ()
-    """The units of columns that name none, one per dimension, such as `mA`."""
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """Its own column names, each with one that fadecast knows, or with "" if it is not what it seems."""
     day_first: bool | None = None
-    """How it writes dates, for a file whose own dates do not show that."""
     ignored_because: str | None = None
-    """Why such a file is not loaded, if it holds no cycling."""
 
 
 SI = ("s", "V", "A", "Ah", "Wh", "ohm")
@@ -99,5 +108,8 @@ def _formats_by_mark() -> list[tuple[frozenset[str], Format]]:
 
 
 def detect_format(names: Collection[str]) -> Format:
-    """Return the format whose mark is among `names`: a header's names with and without their units, and after `=`."""
+    """Return the first format that has a mark whose names are all in `names`, or else the plain sheet.
+
+    `names` holds each header normalised, with and without its unit, and also verbatim after an `=`.
+    """
     return next((known for mark, known in _formats_by_mark() if mark.issubset(names)), PLAIN_SHEET)

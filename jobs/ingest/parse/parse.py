@@ -1,4 +1,4 @@
-"""The entry to this stage: finds the tables in a file, and chooses how to read each."""
+"""The entry to this phase: finds the tables in a file, and chooses how to read each."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from fadecast.jobs.ingest.findings import Audit, Finding, NotALogError, RefusalError
+from fadecast.jobs.ingest.findings import Diagnostics, Finding, NotALogError, RefusalError
 from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.formats import PLAIN_SHEET
 from fadecast.jobs.ingest.parse.headers.advice import missing_columns_refusal
-from fadecast.jobs.ingest.parse.headers.layout import Layout, layout_of
+from fadecast.jobs.ingest.parse.headers.layout import REQUIRED_COLUMNS, Layout, layout_of
 from fadecast.jobs.ingest.parse.headers.search import find_header
 from fadecast.jobs.ingest.parse.headers.sensors import with_best_sensor
 from fadecast.jobs.ingest.parse.headers.unused import COLUMNS_UNUSED, list_names
@@ -19,7 +19,7 @@ from fadecast.jobs.ingest.parse.several_cells import MIN_ROWS_IN_A_STEP, SheetTa
 from fadecast.jobs.ingest.parse.sheets.containers import open_sheets
 from fadecast.jobs.ingest.parse.sheets.sheet import Sheet
 from fadecast.jobs.ingest.parse.sheets.text import TextSheet
-from fadecast.jobs.ingest.parse.table import TableReader
+from fadecast.jobs.ingest.parse.table import RawTableReader
 from fadecast.jobs.ingest.quantities import AGES, DAYS
 from fadecast.schemas.arrays import Array
 from fadecast.schemas.measurement_columns import CYCLE
@@ -50,8 +50,8 @@ def parse(
         except RefusalError as refusal:
             refusals[sheet.name] = refusal
     if not found:
-        most_telling_first = sorted(refusals.values(), key=lambda refusal: isinstance(refusal, NotALogError))
-        raise next(iter(most_telling_first), RefusalError("It has no sheets."))
+        most_specific_first = sorted(refusals.values(), key=lambda refusal: isinstance(refusal, NotALogError))
+        raise next(iter(most_specific_first), RefusalError("It has no sheets."))
 
     first, *others = _tables_to_use(found)
     findings = _unread_sheet_findings(sheets, [first, *others], refusals)
@@ -64,7 +64,7 @@ def parse(
 def _parse_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[TableKind, ...]) -> list[RawTable]:
     """Return the tables on one sheet. Where the rows show the header to mean something else, they are read again."""
     found = find_header(sheet, kinds, tuple(settings.columns.items()))
-    reader = TableReader(sheet, found.header, settings)
+    reader = RawTableReader(sheet, found.header, settings)
     if len(found.cells) > 1 or found.cells[0].name:
         return reader.read_side_by_side(found.cells)
     layout = found.cells[0].layout
@@ -83,7 +83,7 @@ def _parse_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[TableKind,
     return _split_by_key(table, layout, reader)
 
 
-def _without_empty_columns(table: RawTable, layout: Layout, reader: TableReader) -> RawTable:
+def _without_empty_columns(table: RawTable, layout: Layout, reader: RawTableReader) -> RawTable:
     """Return the table without its numeric columns that hold no value, or with other columns in their place."""
     empty = {
         name: field
@@ -115,13 +115,16 @@ def _has_one_row_per_cycle(log: RawTable) -> bool:
     return bool(np.mean(np.abs(np.diff(cycles[:SAMPLE_ROWS])) > 0) > ONE_ROW_PER_CYCLE_SHARE)
 
 
-def _refuse_log_without_voltage(table: RawTable, reader: TableReader) -> None:
-    """Refuse a seeming table of cycles that has many rows to a cycle, and all that a log needs but for some columns."""
+def _refuse_log_without_voltage(table: RawTable, reader: RawTableReader) -> None:
+    """Refuse a supposed per-cycle table that is really a raw log with some columns missing.
+
+    The sign of that is many rows for each cycle.
+    """
     if "cycle" not in table.columns or len(table.labels.get("cell_id", ())) > 1:
         return
     as_log = layout_of(reader.header.names, TableKind.LOG, reader.renames)
     has_many_rows_per_cycle = table.rows >= MIN_ROWS_IN_A_STEP * max(1, len(run_starts(table.columns["cycle"])))
-    if has_many_rows_per_cycle and as_log.missing and len(as_log.missing) < 3:
+    if has_many_rows_per_cycle and as_log.missing and len(as_log.missing) < len(REQUIRED_COLUMNS[TableKind.LOG]):
         refusal = missing_columns_refusal(reader.sheet, reader.header, as_log)
         raise RefusalError(f"It has many rows to a cycle, as a raw log does. {refusal}")
 
@@ -136,8 +139,11 @@ def _refuse_discharge_curve(table: RawTable) -> None:
         )
 
 
-def _split_by_key(table: RawTable, layout: Layout, reader: TableReader) -> list[RawTable]:
-    """Return the table, or several if some of its cells lack the age that it is keyed by, and have another."""
+def _split_by_key(table: RawTable, layout: Layout, reader: RawTableReader) -> list[RawTable]:
+    """Split a per-cycle table whose cells count their age in different columns, such as cycles and days.
+
+    Each table that is returned has one key. Usually that is just the given table.
+    """
     ages = [name for name in AGES if name in layout.fields]
     cells = table.columns.get("cell_id")
     if not ages or cells is None or ages[0] not in table.columns:
@@ -150,16 +156,20 @@ def _split_by_key(table: RawTable, layout: Layout, reader: TableReader) -> list[
     without_key = layout_of(reader.header.names, TableKind.CYCLES, reader.renames, unused)
     if not len(other_cells) or without_key.missing:
         return [table]
-    others = replace(reader.read(without_key), audit=Audit())  # The first table has accounted for the rows of both.
+    others = replace(
+        reader.read(without_key), diagnostics=Diagnostics()
+    )  # The first table has accounted for the rows of both.
     others = others.with_rows(np.isin(others.columns["cell_id"], other_cells))
     return [table.with_rows(~np.isin(cells, other_cells)), *_split_by_key(others, without_key, reader)]
 
 
 def _tables_to_use(found: list[SheetTable]) -> list[SheetTable]:
     """Return the tables that are not empty: the logs if there are any, and of cell sheets only the first."""
-    filled = [one for one in found if one.table.rows or one.table.audit.rejected] or found[:1]
+    filled = [one for one in found if one.table.rows or one.table.diagnostics.rejected] or found[:1]
     logs = [one for one in filled if one.table.kind == TableKind.LOG]
-    return filled[:1] if filled[0].table.kind == TableKind.CELLS else logs or filled
+    if filled[0].table.kind == TableKind.CELLS:
+        return filled[:1]
+    return logs or filled
 
 
 def _unread_sheet_findings(

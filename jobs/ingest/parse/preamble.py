@@ -23,7 +23,7 @@ START = re.compile(
 # Gamry gives the date and the time a line each, and closes its table with such lines too.
 GAMRY_START = re.compile(r"^DATE\tLABEL\t([^\t]+).*\nTIME\tLABEL\t([^\t]+).*", re.MULTILINE)
 GAMRY_TAG = re.compile(r"[A-Z]+\t[A-Z]+\t")
-LONGEST_LINE = 200
+MAX_LINE_LENGTH = 200
 # A preamble may hold a blank line or two, which are not among the rejected rows.
 MAX_LINES_APART = 3
 
@@ -34,7 +34,7 @@ def with_preamble(log: RawTable, sheet: Sheet, header: Header, notation: Notatio
     separator = header.separator or ","
     log = replace(log, preamble=Preamble(len(rows), separator.join(rows[0]), separator.join(rows[-1])))
     lines = ["\t".join(fields) for fields in rows[:-1]]
-    barcodes = [found[1] for line in lines if (found := BARCODE.search(line[-LONGEST_LINE:]))]
+    barcodes = [found[1] for line in lines if (found := BARCODE.search(line[-MAX_LINE_LENGTH:]))]
     if barcodes and "barcode" not in log.labels:
         log = replace(log, labels={**log.labels, "barcode": barcodes[:1]})
     lacks_dates = CLOCK not in log.columns and TIME in log.columns and log.rows
@@ -46,7 +46,7 @@ def _with_start_time(log: RawTable, lines: list[str], notation: Notation) -> Raw
     starts: dict[str, float] = {}
     order = log.date_order
     for line in GAMRY_START.sub(r"Started \1 \2", "\n".join(lines)).split("\n"):
-        if found := START.fullmatch(line.rstrip()[:LONGEST_LINE]):
+        if found := START.fullmatch(line.rstrip()[:MAX_LINE_LENGTH]):
             unix_s, order = to_unix_time(parse_dates(pa.array([found["when"].replace("\t", " ")])), order, notation)
             if np.isfinite(unix_s[0]):
                 starts[found["what"].lower()] = float(unix_s[0])
@@ -63,10 +63,12 @@ def _with_start_time(log: RawTable, lines: list[str], notation: Notation) -> Raw
 def drop_repeated_preambles(log: RawTable) -> RawTable:
     """Take out of a log's rejected rows the preamble and header that a cycler writes again when it restarts."""
     if log.format == "Gamry":
-        log = _without_rejected_lines(log, {row.line for row in log.audit.rejected if GAMRY_TAG.match(row.raw_text)})
+        log = _without_rejected_lines(
+            log, {row.line for row in log.diagnostics.rejected if GAMRY_TAG.match(row.raw_text)}
+        )
     repeated: set[int] = set()
     run: list[int] = []  # The lines since the file's first line came again.
-    for row in sorted(log.audit.rejected, key=lambda row: row.line):
+    for row in sorted(log.diagnostics.rejected, key=lambda row: row.line):
         if run and row.line - run[-1] > MAX_LINES_APART:
             run = []
         if row.raw_text == log.preamble.first_line:
@@ -85,5 +87,7 @@ def drop_repeated_preambles(log: RawTable) -> RawTable:
 
 def _without_rejected_lines(log: RawTable, lines: Collection[int]) -> RawTable:
     """Return the log without these rejected lines, which are no data rows after all, and so do not count as read."""
-    rejected = tuple(row for row in log.audit.rejected if row.line not in lines)
-    return replace(log, audit=replace(log.audit, rejected=rejected, rows_read=log.audit.rows_read - len(lines)))
+    rejected = tuple(row for row in log.diagnostics.rejected if row.line not in lines)
+    return replace(
+        log, diagnostics=replace(log.diagnostics, rejected=rejected, rows_read=log.diagnostics.rows_read - len(lines))
+    )

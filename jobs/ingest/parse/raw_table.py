@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fadecast.jobs.ingest import limits
-from fadecast.jobs.ingest.findings import Audit, Finding, RejectedRow
+from fadecast.jobs.ingest.findings import Diagnostics, Finding, RejectedRow
 from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.quantities import ROW
 from fadecast.schemas.arrays import Array, Frame, take
 
 
 class TableKind(StrEnum):
+    """What one row of a table stands for."""
+
     LOG = "log"
     """A row for each sample of time, voltage and current."""
     CYCLES = "cycles"
@@ -86,12 +88,12 @@ class RawTable:
     """The quantities whose unit the file does not give."""
     curve_v: Array | None = None
     """The voltages of the column `curve_ah`, high to low."""
-    doubtful_capacity: str | None = None
+    ambiguous_capacity: str | None = None
     """A capacity such as `2.989` mAh, if the file leaves open whether its mark separates decimals or thousands."""
     cell_hint: CellHint = CellHint()
     date_order: DateOrder = DateOrder()
     preamble: Preamble = Preamble()
-    audit: Audit = field(default_factory=Audit)
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
     @property
     def rows(self) -> int:
@@ -120,35 +122,35 @@ class RawTable:
         return replace(self, columns={name: values for name, values in self.columns.items() if name not in quantities})
 
     def with_rows(self, rows: Array) -> "RawTable":
-        """Return the table with only these rows, given as indices or as a mask. The audit stays as it is."""
+        """Return the table with only these rows, given as indices or as a mask. The diagnostics are unchanged."""
         return replace(self, columns=take(self.columns, rows))
 
     def with_findings(self, *findings: Finding) -> "RawTable":
-        """Return the table with these findings added to its audit."""
-        return self.with_audit(Audit(findings))
+        """Return the table with these findings added to its diagnostics."""
+        return self.with_diagnostics(Diagnostics(findings))
 
-    def with_audit(self, addition: Audit) -> "RawTable":
-        """Return the table with more findings, rejected rows and counts added to its audit."""
-        return replace(self, audit=Audit.total([self.audit, addition]))
+    def with_diagnostics(self, addition: Diagnostics) -> "RawTable":
+        """Return the table with more findings, rejected rows and counts added to its diagnostics."""
+        return replace(self, diagnostics=Diagnostics.total([self.diagnostics, addition]))
 
-    def rejecting(self, broken: Mapping[str, Array]) -> "RawTable":
-        """Return the table with the rows that break a rule moved to its audit. `broken` has a mask for each rule."""
+    def reject_rows(self, broken: Mapping[str, Array]) -> "RawTable":
+        """Return the table with the rows that break a rule moved to `rejected`. `broken` has each rule's mask."""
         broken = {rule: mask for rule, mask in broken.items() if mask.any()}
         if not broken:
             return self
         is_bad = np.logical_or.reduce(list(broken.values()))
         indices = np.flatnonzero(is_bad)
-        limits.require_few_rejected(len(self.audit.rejected) + len(indices))
+        limits.require_few_rejected(len(self.diagnostics.rejected) + len(indices))
         rejected = tuple(
             RejectedRow(line.number, line.text, ", ".join(rule for rule, mask in broken.items() if mask[index]))
             for index, line in zip(indices, self.find_lines(self.columns[ROW][indices]), strict=True)
         )
-        return self.with_rows(~is_bad).with_audit(Audit(rejected=rejected))
+        return self.with_rows(~is_bad).with_diagnostics(Diagnostics(rejected=rejected))
 
     def without_repeats(self, is_repeat: Array) -> "RawTable":
-        """Return the table without the rows that repeat earlier ones, and with their count in its audit."""
+        """Return the table without the rows that repeat earlier ones, and with their count in its diagnostics."""
         count = int(is_repeat.sum())
         if not count:
             return self
         finding = Finding.info("rows_repeated", "The file holds some rows twice; they are counted once.", rows=count)
-        return self.with_rows(~is_repeat).with_audit(Audit((finding,), rows_repeated=count))
+        return self.with_rows(~is_repeat).with_diagnostics(Diagnostics((finding,), rows_repeated=count))

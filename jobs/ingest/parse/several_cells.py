@@ -1,4 +1,4 @@
-"""Tells apart the cells that share a file under no plain `cell_id`: by another column, or by worksheet."""
+"""Finds the separate cells in a file that has no `cell_id` column, by another column or by worksheet."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,10 @@ MIN_ROWS_IN_A_STEP = 5
 CYCLES_TO_SHOW_FADE = 10
 CLEARLY_FADED = 0.97
 RESTARTS_TO_EXAMINE = 10
-# Two sheets hold one test if this share of their common rows agree.
+# The first and the last capacity are each the median of this many cycles, so that one bad reading does not count.
+CYCLES_TO_AVERAGE = 3
+# Two sheets hold one test if this share of their common rows agree, to this relative tolerance.
+AGREEMENT_TOLERANCE = 1e-4
 AGREEING_SHARE = 0.9
 CHANNEL_SHEET = re.compile(r"channel[_ -]?(\d+(?:-\d+)?)", re.IGNORECASE)
 CELL_SHEET = re.compile(r"(cell|batt|sample|specimen|dut|zelle|电池|电芯|样品)", re.IGNORECASE)
@@ -82,9 +85,9 @@ def name_cells_by_sheet(sheets: Sequence[SheetTable]) -> list[RawTable]:
 
 
 def starts_as_new(capacity: Array, row: int) -> bool:
-    """Return whether a capacity that has clearly faded is, from `row` on, nearer its first value than its last."""
-    first = np.median(capacity[:3])
-    last = np.median(capacity[max(0, row - 3) : row])
+    """Return whether a faded capacity jumps back at `row` to nearer its first value, as with a new cell."""
+    first = np.median(capacity[:CYCLES_TO_AVERAGE])
+    last = np.median(capacity[max(0, row - CYCLES_TO_AVERAGE) : row])
     has_faded = row >= CYCLES_TO_SHOW_FADE and last < CLEARLY_FADED * first
     return bool(has_faded and np.median(capacity[row : row + CYCLES_TO_SHOW_FADE]) > (first + last) / 2)
 
@@ -100,23 +103,25 @@ def _are_cell_ids(table: RawTable, quantity: str, header: str, labels: list[str]
     are_words = not all(re.fullmatch(r"[-+\d.,e]+", label) for label in labels)
     axes = [table.columns[name] for name in AXES if name in table.columns]
     if quantity == "sample":
-        return are_words or any(_ranges_overlap(axis, codes) for axis in axes) or _take_turns(table, codes)
+        return (
+            are_words or any(_ranges_overlap(axis, codes) for axis in axes) or _labels_restart_cycle_count(table, codes)
+        )
     may_be_ids = (
         quantity in POSSIBLE_IDS
         or (are_words and not PART_OF_A_TEST.search(header))
-        or (not WITHIN_A_CYCLE.search(header) and _are_separate_lives(table, codes))
+        or (not WITHIN_A_CYCLE.search(header) and _labels_are_separate_cells(table, codes))
     )
     return may_be_ids and bool(axes) and _ranges_overlap(axes[0], codes)
 
 
 def _are_step_labels(table: RawTable, codes: Array) -> bool:
-    """Return whether the labels come round in long turns while the time runs on, as the steps of a schedule do."""
+    """Return whether the labels are a schedule's step names: they recur in long runs while time goes on."""
     turns = len(run_starts(codes))
     time_runs_on = TIME in table.columns and not np.any(np.diff(table.columns[TIME]) < 0)
     return time_runs_on and codes.max() + 1 < turns < len(codes) / MIN_ROWS_IN_A_STEP
 
 
-def _take_turns(log: RawTable, codes: Array) -> bool:
+def _labels_restart_cycle_count(log: RawTable, codes: Array) -> bool:
     """Return whether each label has one stretch of a log, in which the cycler's cycle count starts again."""
     if CYCLE not in log.columns:
         return False
@@ -125,7 +130,7 @@ def _take_turns(log: RawTable, codes: Array) -> bool:
     return len(starts) == codes.max() and bool(np.all(cycle[starts] <= 1) and np.any(cycle[starts] < cycle[starts - 1]))
 
 
-def _are_separate_lives(table: RawTable, codes: Array) -> bool:
+def _labels_are_separate_cells(table: RawTable, codes: Array) -> bool:
     """Return whether each label has the cycles of a cell of its own: they alternate, or start again as new."""
     capacity = next((table.columns[name] for name in CAPACITY_MEASURES if name in table.columns), None)
     if capacity is None or table.kind != TableKind.CYCLES or not _has_each_age_once(table, codes):
@@ -188,10 +193,10 @@ def _hold_different_cells(sheets: Sequence[SheetTable]) -> bool:
         return True
     if all(map(PART_SHEET.match, names)):
         return False
-    return any(_contradict(first.table, second.table) for first, second in combinations(sheets, 2))
+    return any(_tables_contradict(first.table, second.table) for first, second in combinations(sheets, 2))
 
 
-def _contradict(first: RawTable, second: RawTable) -> bool:
+def _tables_contradict(first: RawTable, second: RawTable) -> bool:
     """Return whether two tables give different values for the same cycles or times."""
     shared = first.columns.keys() & second.columns.keys()
     axis = next((name for name in AXES if name in shared), None)
@@ -199,9 +204,12 @@ def _contradict(first: RawTable, second: RawTable) -> bool:
     if not axis or not measure:
         return False
     first_axis, second_axis = first.columns[axis], second.columns[axis]
-    start, end = np.fmin.reduce(second_axis, initial=np.inf), np.fmax.reduce(second_axis, initial=-np.inf)
+    start = np.fmin.reduce(second_axis, initial=np.inf)
+    end = np.fmax.reduce(second_axis, initial=-np.inf)
     is_inside = (first_axis >= start) & (first_axis < end)
     if not is_inside.any():
         return False
     expected = np.interp(first_axis[is_inside], second_axis, second.columns[measure])
-    return bool(np.isclose(first.columns[measure][is_inside], expected, rtol=1e-4).mean() < AGREEING_SHARE)
+    return bool(
+        np.isclose(first.columns[measure][is_inside], expected, rtol=AGREEMENT_TOLERANCE).mean() < AGREEING_SHARE
+    )

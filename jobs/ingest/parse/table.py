@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.findings import Audit, Finding
+from fadecast.jobs.ingest.findings import Diagnostics, Finding
 from fadecast.jobs.ingest.parse.declared_values import check_declared_values, extra_column
 from fadecast.jobs.ingest.parse.headers.layout import Field, Layout, Renames, layout_of, meaning_of
 from fadecast.jobs.ingest.parse.headers.side_by_side import CellColumns
@@ -40,7 +40,7 @@ UNUSUAL_DECIMAL_MARK = {";": ".", "\t": ",", "|": ",", " ": ","}
 
 
 @dataclass(frozen=True)
-class TableReader:
+class RawTableReader:
     """Reads the rows below one header of one sheet, in whichever layout it is asked for."""
 
     sheet: Sheet
@@ -49,7 +49,7 @@ class TableReader:
 
     @property
     def renames(self) -> Renames:
-        """The user's own names for columns."""
+        """The column mappings of the setting `ingest.columns`."""
         return tuple(self.settings.columns.items())
 
     def row_below(self, offset: int = 1) -> Sequence[str]:
@@ -65,11 +65,11 @@ class TableReader:
             body = nested_body(self.sheet, self.header, [cycle.index, *(field.index for field in fields)])
         else:
             body = self._read_body(fields, is_log=layout.kind == TableKind.LOG)
-        # A lab's own columns of `cells.csv` may hold any text, which must not decide how its numbers are read.
-        telling = list(layout.fields.values()) if layout.kind == TableKind.CELLS else fields
-        notation = self._notation(layout, telling, body)
+        # Custom columns of `cells.csv` may hold any text, which must not decide how its numbers are read.
+        informative = list(layout.fields.values()) if layout.kind == TableKind.CELLS else fields
+        notation = self._notation(layout, informative, body)
         table = self._convert(layout, body, notation)
-        table = table.with_audit(Audit(rejected=body.rejected, rows_read=table.rows + len(body.rejected)))
+        table = table.with_diagnostics(Diagnostics(rejected=body.rejected, rows_read=table.rows + len(body.rejected)))
 
         used = layout.indices
         if layout.kind == TableKind.CELLS:
@@ -87,7 +87,7 @@ class TableReader:
             measured = _measured_extras(extras, body, notation, used)
             used |= declared | {extras[name].index for name in measured}
             table = _with_curve(table.with_columns(measured), layout, body, notation)
-            table = replace(table, doubtful_capacity=self._doubtful_capacities([layout])[0])
+            table = replace(table, ambiguous_capacity=self._ambiguous_capacities([layout])[0])
         table = table.with_findings(*unused_column_findings(table, self.header, used))
         return _without_empty_rows(table, layout, body)
 
@@ -96,16 +96,16 @@ class TableReader:
         fields = [field for cell in cells for field in cell.layout.fields.values()]
         body = self._read_body(fields, is_log=False)  # Even in logs a row may stop short, once a cell has ended.
         notation = self._notation(cells[0].layout, fields, body)
-        doubts = self._doubtful_capacities([cell.layout for cell in cells])
+        ambiguous_capacities = self._ambiguous_capacities([cell.layout for cell in cells])
         tables = []
         used: set[int] = set()
-        for number, (cell, doubt) in enumerate(zip(cells, doubts, strict=True), start=1):
+        for number, (cell, ambiguous) in enumerate(zip(cells, ambiguous_capacities, strict=True), start=1):
             hint = CellHint(name=cell.name) if cell.name else CellHint(suffix=str(number))
-            table = replace(self._convert(cell.layout, body, notation), cell_hint=hint, doubtful_capacity=doubt)
+            table = replace(self._convert(cell.layout, body, notation), cell_hint=hint, ambiguous_capacity=ambiguous)
             measures = [field for name, field in cell.layout.fields.items() if name in (VOLTAGE, *CAPACITY_MEASURES)]
             blank_rows = _empty_rows([body.columns[field.index] for field in measures])
             table = table.with_rows(np.delete(table.columns[ROW], blank_rows))
-            tables.append(table.with_audit(Audit(rows_read=table.rows)))
+            tables.append(table.with_diagnostics(Diagnostics(rows_read=table.rows)))
             if table.rows:
                 used |= cell.layout.indices
         first, *others = [table for table in tables if table.rows] or tables[-1:]
@@ -113,7 +113,10 @@ class TableReader:
         if others:
             detail = f"Its columns are read as {1 + len(others):,} cells side by side."
             findings.insert(0, Finding.info("several_cells", detail))
-        return [first.with_audit(Audit(tuple(findings), body.rejected, rows_read=len(body.rejected))), *others]
+        return [
+            first.with_diagnostics(Diagnostics(tuple(findings), body.rejected, rows_read=len(body.rejected))),
+            *others,
+        ]
 
     def _extra_fields(self, layout: Layout) -> dict[str, Field]:
         """Return the columns of a per-cycle table or `cells.csv` that the layout leaves over, named as extras."""
@@ -124,7 +127,7 @@ class TableReader:
         return {
             EXTRA_PREFIX + name: Field(index, name, Dimension.UNSTATED, None)
             for index, name in names
-            if index not in known and (layout.kind == TableKind.CYCLES or _is_labs_own(name))
+            if index not in known and (layout.kind == TableKind.CYCLES or _is_custom_column(name))
         }
 
     def _read_body(self, fields: Sequence[Field], is_log: bool) -> Body:
@@ -166,7 +169,7 @@ class TableReader:
         as_sheet = replace(as_sheet, unitless=frozenset())
         return _with_declared_columns(table, as_sheet, layout, body), layout.indices
 
-    def _doubtful_capacities(self, layouts: Sequence[Layout]) -> list[str | None]:
+    def _ambiguous_capacities(self, layouts: Sequence[Layout]) -> list[str | None]:
         """Return for each layout a capacity in mAh such as `2.989`, if its mark may as well separate thousands."""
         mark = UNUSUAL_DECIMAL_MARK.get(self.header.separator)
         fields = (layout.fields.get(CAPACITY) for layout in layouts)
@@ -189,8 +192,8 @@ def _seems_numeric(field: Field, first_row: Sequence[str]) -> bool:
     return bool(re.fullmatch(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*", text))
 
 
-def _is_labs_own(header: str) -> bool:
-    """Return whether a column of `cells.csv` has a name, and is no second copy of a standard one."""
+def _is_custom_column(header: str) -> bool:
+    """Return whether a column of `cells.csv` has a name that is not a standard one."""
     return bool(normalise(header)) and meaning_of(header, TableKind.CELLS) is None
 
 
@@ -239,16 +242,18 @@ def _without_empty_rows(table: RawTable, layout: Layout, body: Body) -> RawTable
     without_values = _empty_rows(body.columns.values())
     lines = body.find_lines(without_values)
     dropped = [row for row, line in zip(without_values, lines, strict=True) if not normalise(line.text)]
-    audit = Audit(rows_read=-len(dropped))  # A blank line is no data row.
+    diagnostics = Diagnostics(rows_read=-len(dropped))  # A blank line is no data row.
     capacities = [body.columns[layout.fields[name].index] for name in CAPACITY_MEASURES if name in layout.fields]
     if layout.kind == TableKind.CYCLES and capacities and not layout.curve:
         without_capacity = _empty_rows(capacities)
         if len(dropped) < len(without_capacity) < table.rows:
             count = len(without_capacity) - len(dropped)
             finding = Finding.info("rows_empty", "Rows without a capacity are passed over.", rows=count)
-            audit = replace(audit, findings=(finding,), rows_empty=count)
+            diagnostics = replace(diagnostics, findings=(finding,), rows_empty=count)
             dropped = list(without_capacity)
-    return table.with_rows(np.delete(table.columns[ROW], dropped)).with_audit(audit) if dropped else table
+    if not dropped:
+        return table
+    return table.with_rows(np.delete(table.columns[ROW], dropped)).with_diagnostics(diagnostics)
 
 
 def _empty_rows(columns: Collection[pa.Array]) -> Array:

@@ -9,7 +9,10 @@ from fadecast.jobs.ingest.findings import Finding, RejectionCounts, Severity
 
 @dataclass(frozen=True)
 class Bookmark:
-    """It is stored as JSON in `sources.bookmark`. Offsets are in bytes from the file's start."""
+    """The position at which to resume reading a log that has grown, with the state needed to do so.
+
+    It is stored as JSON in `sources.bookmark`. Offsets are in bytes from the start of the file.
+    """
 
     header_stop: int
     overlap_start: int

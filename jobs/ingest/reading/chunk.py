@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from fadecast.jobs.ingest.findings import Audit, Finding
+from fadecast.jobs.ingest.findings import Diagnostics, Finding
 from fadecast.jobs.ingest.parse.parse import parse
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.repair.ownership import FileContext
@@ -14,7 +14,7 @@ from fadecast.schemas.settings.ingest import IngestSettings
 
 @dataclass(frozen=True)
 class ChunkReading:
-    """What a chunk holds."""
+    """The result of parsing and repairing one chunk."""
 
     repaired: RepairedFile
     first_table: RawTable
@@ -34,5 +34,5 @@ def read_chunk(
     finding = Finding.info(
         "thousands_mark", f"The mark in {number} separates thousands, as the nominal capacity shows."
     )
-    audit = Audit.total([repaired.audit, Audit((finding,))])
-    return ChunkReading(replace(repaired, audit=audit, uses_nominal=True), tables[0])
+    diagnostics = Diagnostics.total([repaired.diagnostics, Diagnostics((finding,))])
+    return ChunkReading(replace(repaired, diagnostics=diagnostics, uses_nominal=True), tables[0])

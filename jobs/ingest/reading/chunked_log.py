@@ -49,7 +49,7 @@ class ChunkedLog:
     header: bytes
     overlap: bytes
     is_resumed: bool = False
-    """Whether an earlier run began it. A chunk must then also be judged just as the whole file would be."""
+    """Whether an earlier run began it. A chunk must then give what reading the whole file would."""
     open_steps: Frame = field(default_factory=dict)
     cut_off: tuple[RejectedRow, ...] = ()
     """A last line that is not yet whole. The bookmark stays before it."""
@@ -67,7 +67,7 @@ class ChunkedLog:
 
 
 @dataclass(frozen=True)
-class Progress:
+class ChunkProgress:
     """A log after one more chunk, and the rows that the chunk has added to it."""
 
     log: ChunkedLog
@@ -91,14 +91,14 @@ def can_be_continued(text: bytes, reading: ChunkReading) -> bool:
     return rows is not None and bool(np.all(rows[1:] > rows[:-1]))
 
 
-def begin_log(text: bytes, reading: ChunkReading, source: Source) -> Progress:
+def begin_log(text: bytes, reading: ChunkReading, source: Source) -> ChunkProgress:
     """Start a log from the reading of its first chunk, for which `can_be_continued` holds."""
     header_lines = reading.first_table.preamble.line_count
     header = b"".join(islice(io.BytesIO(text), header_lines))
     bookmark = Bookmark(len(header), 0, 0, len(header), header_lines + 1, open_row=None, last_row={})
     uncounted = replace(source, rows=0, rows_kept=0, rows_read=0, rows_quarantined=0, rows_repeated=0)
     part = reading.repaired.parts[0]
-    return _advance(ChunkedLog(uncounted, bookmark, header, b""), text, reading, part.samples, part.summary, 0)
+    return _add_chunk(ChunkedLog(uncounted, bookmark, header, b""), text, reading, part.samples, part.summary, 0)
 
 
 def resume_log(stream: IO[bytes], source: Source, bookmark: Bookmark) -> ChunkedLog | None:
@@ -114,7 +114,9 @@ def resume_log(stream: IO[bytes], source: Source, bookmark: Bookmark) -> Chunked
     return ChunkedLog(source, bookmark, header, overlap, is_resumed=True)
 
 
-def continue_log(log: ChunkedLog, new_lines: bytes, context: FileContext, settings: IngestSettings) -> Progress | None:
+def continue_log(
+    log: ChunkedLog, new_lines: bytes, context: FileContext, settings: IngestSettings
+) -> ChunkProgress | None:
     """Add new lines to a log. Return None if they do not simply continue it."""
     text = log.header + log.overlap + new_lines
     if log.source.day_first is not None:  # The first chunk has decided the order of day and month.
@@ -122,19 +124,19 @@ def continue_log(log: ChunkedLog, new_lines: bytes, context: FileContext, settin
     try:
         reading = read_chunk(text, context, settings, tolerate_bad_rows=True)
     except RefusalError:
-        if log.is_resumed:  # The file as a whole may well be sound.
+        if log.is_resumed:  # The file as a whole may well be valid.
             return None
         raise
     if not can_be_continued(text, reading) or reading.repaired.parts[0].cell_id != log.source.cell_id:
         return None
     overlap_rows = bisect.bisect(_row_indices(reading), log.repeated_lines, key=lambda row: _line_of(reading, row))
     aligned = _align(log, reading, overlap_rows) if overlap_rows else None
-    if aligned is None or (log.is_resumed and not _is_judged_alike(log, reading, aligned[1])):
+    if aligned is None or (log.is_resumed and not _matches_whole_file_reading(log, reading, aligned[1])):
         return None
-    return _advance(log, text, reading, *aligned, overlap_rows)
+    return _add_chunk(log, text, reading, *aligned, overlap_rows)
 
 
-def require_mostly_sound(log: ChunkedLog) -> None:
+def require_mostly_valid(log: ChunkedLog) -> None:
     """Refuse a log most of whose rows, over all its chunks, break a rule."""
     bad_rows = log.source.rows_quarantined
     all_rows = bad_rows + log.source.rows + log.source.rows_repeated
@@ -163,9 +165,9 @@ def _values_of(samples: Frame, row: int) -> dict[str, float]:
 
 
 def _align(log: ChunkedLog, reading: ChunkReading, overlap_rows: int) -> tuple[Frame, Frame] | None:
-    """Return the chunk's samples with time and net charge carried on, and its steps that are open or new.
+    """Shift a chunk's time and net charge to continue the log. Return its samples, and its open and new steps.
 
-    Return None if the overlap does not come out as it did before.
+    Return None if the first `overlap_rows` samples do not come out as they did in the previous chunk.
     """
     part = reading.repaired.parts[0]
     last_row, open_row = log.bookmark.last_row, log.bookmark.open_row
@@ -191,7 +193,7 @@ def _is_same_sample(before: dict[str, float], now: dict[str, float], in_every_co
     return bool(np.allclose(earlier, later, rtol=1e-12, atol=1e-9, equal_nan=True))
 
 
-def _is_judged_alike(log: ChunkedLog, reading: ChunkReading, steps: Frame) -> bool:
+def _matches_whole_file_reading(log: ChunkedLog, reading: ChunkReading, steps: Frame) -> bool:
     """Return whether a reading of the whole file would make the same steps and findings of the new rows."""
     bookmark, part = log.bookmark, reading.repaired.parts[0]
     if not bookmark.open_row or not length(steps) or abs(steps["start_s"][0] - bookmark.open_row[TIME]) > SAME_TIME_S:
@@ -199,19 +201,21 @@ def _is_judged_alike(log: ChunkedLog, reading: ChunkReading, steps: Frame) -> bo
     has_like_currents = 1 / ALIKE_WITHIN < part.summary["current_a"].max() / bookmark.peak_current_a < ALIKE_WITHIN
     has_like_charges = part.summary["capacity_ah"].max() < bookmark.largest_step_ah * ALIKE_WITHIN
     # A finding that counts rows cannot be added up, since the overlap would count twice.
-    findings = reading.repaired.audit.findings
+    findings = reading.repaired.diagnostics.findings
     has_same_findings = all(finding.rows is None and finding in bookmark.findings for finding in findings)
     is_same_cell = part.barcodes == log.source.barcodes and not log.source.swap_s
     return bool(has_like_currents and has_like_charges and has_same_findings and is_same_cell)
 
 
-def _advance(
+def _add_chunk(
     log: ChunkedLog, text: bytes, reading: ChunkReading, samples: Frame, steps: Frame, overlap_rows: int
-) -> Progress:
-    """Take in the samples after the overlap, and move the bookmark past them."""
-    audit = reading.repaired.audit
+) -> ChunkProgress:
+    """Add a chunk's samples after the overlap to the log, and move the bookmark past them."""
+    diagnostics = reading.repaired.diagnostics
     line_shift = log.bookmark.next_line - log.repeated_lines - 1
-    new_rejected = [replace(row, line=row.line + line_shift) for row in audit.rejected if row.line > log.repeated_lines]
+    new_rejected = [
+        replace(row, line=row.line + line_shift) for row in diagnostics.rejected if row.line > log.repeated_lines
+    ]
     cut_off = tuple(row for row in new_rejected if row.rules == CUT_OFF)
     rejected = tuple(row for row in new_rejected if row.rules != CUT_OFF)
 
@@ -224,27 +228,27 @@ def _advance(
         peak_current_a=float(np.max(steps.get("current_a", 0), initial=bookmark.peak_current_a)),
         largest_step_ah=float(np.max(steps.get("capacity_ah", 0), initial=bookmark.largest_step_ah)),
         quarantined=count_rejections(rejected, bookmark.quarantined),
-        findings=_merge_findings(bookmark.findings, audit.findings),
+        findings=_merge_findings(bookmark.findings, diagnostics.findings),
     )
 
     # The overlap's rows were counted with the chunk before, and so was a line that was then cut short.
-    rows_in_overlap = overlap_rows + len(audit.rejected) - len(new_rejected)
+    rows_in_overlap = overlap_rows + len(diagnostics.rejected) - len(new_rejected)
     earlier_cut_off = log.source.rows_quarantined - log.bookmark.rows_quarantined
     new_samples = take(samples, slice(overlap_rows, None))
     source = replace(
         _extend_source(log.source, samples, reading.repaired.parts[0].barcodes),
         rows=log.source.rows + length(new_samples),
         rows_kept=log.source.rows + length(new_samples),
-        rows_read=log.source.rows_parsed + audit.rows_read - rows_in_overlap - earlier_cut_off,
+        rows_read=log.source.rows_parsed + diagnostics.rows_read - rows_in_overlap - earlier_cut_off,
         rows_quarantined=bookmark.rows_quarantined + len(cut_off),
-        rows_repeated=log.source.rows_repeated + audit.rows_repeated,
+        rows_repeated=log.source.rows_repeated + diagnostics.rows_repeated,
     )
     open_from_s = np.inf if first_open is None else samples[TIME][first_open]
     is_open = steps.get("start_s", np.zeros(0)) >= open_from_s
     log = replace(
         log, source=source, bookmark=bookmark, overlap=overlap, open_steps=take(steps, is_open), cut_off=cut_off
     )
-    return Progress(log, reading, new_samples, take(steps, ~is_open), rejected)
+    return ChunkProgress(log, reading, new_samples, take(steps, ~is_open), rejected)
 
 
 def _next_overlap(samples: Frame, steps: Frame) -> tuple[int, int | None]:
@@ -264,11 +268,15 @@ def _move_bookmark(
     line_count = count_lines(text)
     row_indices = _row_indices(reading)
     header_lines = reading.first_table.preamble.line_count
-    each_line_is_a_row = header_lines + row_indices[-1] + 1 == line_count and not reading.repaired.audit.rejected
-    first_line, last_line = (
-        header_lines + int(row) + 1 if each_line_is_a_row else _line_of(reading, row)  # The first spares a search.
-        for row in row_indices[[first_to_repeat, -1]]
-    )
+    each_line_is_a_row = header_lines + row_indices[-1] + 1 == line_count and not reading.repaired.diagnostics.rejected
+
+    def line_of_sample(index: int) -> int:
+        """Return the chunk's line number of a sample, without a search if every line is a row."""
+        row = int(row_indices[index])
+        return header_lines + row + 1 if each_line_is_a_row else _line_of(reading, row)
+
+    first_line = line_of_sample(first_to_repeat)
+    last_line = line_of_sample(-1)
     start = offset_of_line(text, line_count, first_line)
     stop = offset_of_line(text, line_count, last_line + 1)
     end = offset_of_line(text, line_count, line_count + 1) if stops_before_last_line else len(text)
@@ -280,7 +288,9 @@ def _move_bookmark(
             return log.bookmark.overlap_start + position - len(log.header)
         return log.bookmark.next_offset + position - new_lines_start
 
-    new_line_count = line_count - log.repeated_lines + (text[end - 1 : end] != b"\n")
+    new_line_count = line_count - log.repeated_lines
+    if text[end - 1 : end] != b"\n":  # The last line has no line end.
+        new_line_count += 1
     bookmark = replace(
         log.bookmark,
         overlap_start=file_offset(start),
@@ -303,7 +313,7 @@ def _extend_source(source: Source, samples: Frame, barcodes: str | None) -> Sour
 
 
 def _merge_findings(earlier: tuple[Finding, ...], new: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    """Return the findings of both. Of a kind that counts rows, the first is kept, with the rows of all."""
+    """Merge the findings of two chunks. Those with the same code and a row count are added up into one."""
     merged = list(earlier)
     counting = {finding.code: index for index, finding in reversed(list(enumerate(earlier))) if finding.rows}
     for finding in new:

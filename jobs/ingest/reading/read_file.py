@@ -31,12 +31,12 @@ from fadecast.jobs.ingest.reading.chunk import ChunkReading, read_chunk
 from fadecast.jobs.ingest.reading.chunked_log import (
     OPENING_BYTES,
     ChunkedLog,
-    Progress,
+    ChunkProgress,
     begin_log,
     can_be_continued,
     continue_log,
     is_line_based,
-    require_mostly_sound,
+    require_mostly_valid,
     resume_log,
 )
 from fadecast.jobs.ingest.reading.fetch import FetchedFile, usable_bookmark
@@ -49,7 +49,7 @@ from fadecast.schemas.settings.ingest import IngestSettings
 BOOKMARK_BYTES = 128 << 10
 # A file with such a name was meant as data, so it is refused, not ignored, if it holds none.
 DATA_SUFFIX = re.compile(r"\.(csv|tsv|xlsx?|parquet|ods|ndax?|mp[rt]|res|dta|mat|\d{3})(\.gz)?$", re.IGNORECASE)
-OUR_FAULT = "fadecast failed on it"
+INTERNAL_ERROR = "fadecast failed on it"
 TOO_LARGE = (
     "It does not fit in memory, and cannot be read in chunks. Export it in several parts, or as CSV for each cell."
 )
@@ -61,7 +61,7 @@ class SourceRows:
 
     source: Source
     samples: Frame
-    """Of a log that was read in several chunks, only those of the last. The others have gone to the `Overflow`."""
+    """Of a log that was read in several chunks, only those of the last. The others have gone to the `ChunkSink`."""
     summary: Frame
     """A log's steps, or a table's cycles. Of a log that was resumed, only the steps that were open or are new."""
     open_step_count: int = 0
@@ -70,7 +70,7 @@ class SourceRows:
 
 @dataclass(frozen=True)
 class FileReading:
-    """What came of reading a file. One that is refused, ignored or unchanged has no rows."""
+    """The result of reading a file. One that is refused, ignored or unchanged has no rows."""
 
     outcome: FileOutcome
     rows: tuple[SourceRows, ...] = ()
@@ -78,7 +78,7 @@ class FileReading:
     is_resumed: bool = False
 
 
-class Overflow(Protocol):
+class ChunkSink(Protocol):
     """Takes the rows of each chunk but the last, so that a large log is never held whole."""
 
     def add(self, source: Source, samples: Frame, rejected: tuple[RejectedRow, ...]) -> None:
@@ -90,13 +90,13 @@ class Overflow(Protocol):
 
 @dataclass(frozen=True)
 class FileReader:
-    """Reads files with these settings. Only a lake has a use for the bookmarks that `leaves_bookmarks` asks for."""
+    """Reads files with given settings. `leaves_bookmarks` makes it record where to resume a growing log."""
 
     settings: IngestSettings
     opener: FileOpener
     leaves_bookmarks: bool
 
-    def read(self, task: FileToRead, fetched: FetchedFile | RefusalError, overflow: Overflow) -> FileReading:
+    def read(self, task: FileToRead, fetched: FetchedFile | RefusalError, chunk_sink: ChunkSink) -> FileReading:
         """Return the file's rows and findings, or why it has none. Only a failure to store rows is raised."""
         if isinstance(fetched, RefusalError):
             return FileReading(FileOutcome.refused(FileRecord.of(task.file, task.stamp.without_nominals()), fetched))
@@ -104,7 +104,7 @@ class FileReader:
         if known := _outcome_if_known(task, record):
             return FileReading(known)
         try:
-            reading = self._read_content(task, fetched, record, overflow)
+            reading = self._read_content(task, fetched, record, chunk_sink)
         except RefusalError as refusal:
             return FileReading(_outcome_of_refusal(task, record, refusal))
         except MemoryError:
@@ -112,13 +112,13 @@ class FileReader:
         except OSError:  # Such as a full disk under the lake, which is no fault of this file.
             raise
         except Exception as error:  # Whatever is wrong with one file must not stop the others.
-            reason = f"{OUR_FAULT} ({type(error).__name__}: {error}). Please report this."
+            reason = f"{INTERNAL_ERROR} ({type(error).__name__}: {error}). Please report this."
             return FileReading(FileOutcome.refused(record, TemporaryRefusalError(reason)))
         former = [old for old in task.possible_former_names if fetched.hashes[old.size_bytes] == old.content_hash]
         return replace(reading, outcome=replace(reading.outcome, former_paths=tuple(old.path for old in former)))
 
     def _read_content(
-        self, task: FileToRead, fetched: FetchedFile, record: FileRecord, overflow: Overflow
+        self, task: FileToRead, fetched: FetchedFile, record: FileRecord, chunk_sink: ChunkSink
     ) -> FileReading:
         """Read the file's chunks from the latest point that gives the same result as reading it whole."""
         if isinstance(fetched.content, pa.Table):
@@ -131,9 +131,9 @@ class FileReader:
                 stream, size = _unpack_gzip(stream, stack)
                 may_grow = False
             for log, chunks in _ways_to_chunk(task, fetched, record, stream, size):
-                if reading := self._read_chunks(task, record, log, chunks, may_grow, overflow):
+                if reading := self._read_chunks(task, record, log, chunks, may_grow, chunk_sink):
                     return reading
-                overflow.clear()
+                chunk_sink.clear()
         raise AssertionError("A single chunk always gives a reading.")
 
     def _open(self, task: FileToRead, fetched: FetchedFile) -> IO[bytes]:
@@ -152,7 +152,7 @@ class FileReader:
         log: ChunkedLog | None,
         chunks: Iterable[Chunk],
         may_grow: bool,
-        overflow: Overflow,
+        chunk_sink: ChunkSink,
     ) -> FileReading | None:
         """Read the chunks, after the `log` if one is resumed. Return None if one does not continue those before it."""
         closed_steps = []
@@ -162,7 +162,7 @@ class FileReader:
                 is_continued = (may_grow or not chunk.is_last) and can_be_continued(chunk.content, reading)
                 if not is_continued:
                     return _whole_file(task, record, reading) if chunk.is_last else None
-                record = _stamped(task, record, reading.repaired.uses_nominal)
+                record = _with_stamp(task, record, reading.repaired.uses_nominal)
                 progress = begin_log(chunk.content, reading, _new_sources(task, record, reading)[0])
             elif continued := continue_log(log, chunk.content, task.context, self.settings):
                 progress = continued
@@ -172,7 +172,7 @@ class FileReader:
             closed_steps.append(progress.closed_steps)
             if chunk.is_last:
                 return _chunked_file(task, record, progress, closed_steps, may_grow)
-            overflow.add(log.source, progress.samples, progress.rejected)
+            chunk_sink.add(log.source, progress.samples, progress.rejected)
         return None
 
     def _read_first_chunk(self, task: FileToRead, chunk: Chunk) -> ChunkReading:
@@ -188,7 +188,10 @@ class FileReader:
 def _ways_to_chunk(
     task: FileToRead, fetched: FetchedFile, record: FileRecord, stream: IO[bytes], size: int
 ) -> Iterator[tuple[ChunkedLog | None, Iterator[Chunk]]]:
-    """Yield a log to go on from, if any, and the chunks to read: the cheapest way first, the whole file last."""
+    """Yield the ways to read a file, cheapest first: from its bookmark, in chunks, or as a whole.
+
+    Each way is the log to resume, or None, and the chunks to read.
+    """
     bookmark = usable_bookmark(task)
     if bookmark and fetched.hashes[bookmark.size] == bookmark.content_hash:
         read_id = replace(record, context_hash=bookmark.context_hash).read_id
@@ -203,7 +206,7 @@ def _is_large(stream: IO[bytes], size: int) -> bool:
     """Return whether a file has too many bytes to be held whole, or more lines than could be held as rejected."""
     if size > fetch.SINGLE_CHUNK_BYTES:
         return True
-    return size > 2 * limits.REJECTED_ROWS and count_lines(_peek(stream, size)) > limits.REJECTED_ROWS
+    return size > 2 * limits.MAX_REJECTED_ROWS and count_lines(_peek(stream, size)) > limits.MAX_REJECTED_ROWS
 
 
 def _peek(stream: IO[bytes], size: int) -> bytes:
@@ -225,14 +228,17 @@ def _unpack_gzip(stream: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], int]:
 
 def _outcome_if_known(task: FileToRead, record: FileRecord) -> FileOutcome | None:
     """Return the outcome of a file whose bytes are loaded already: as its own last version, or before it was packed."""
-    for uses_nominal in (True, False) if task.stored else ():
-        same = _stamped(task, record, uses_nominal)
-        if same.read_id == task.stored[0].read_id:
-            return FileOutcome(same)
+    if task.stored:
+        for uses_nominal in (True, False):
+            same = _with_stamp(task, record, uses_nominal)
+            if same.read_id == task.stored[0].read_id:
+                return FileOutcome(same)
     for original in task.possible_originals:
         if original.content_hash == record.content_hash:
             reason = f"It is a packed copy of {original.path}, whose rows stay with their cell."
-            return FileOutcome(replace(_stamped(task, record, False), status=FileStatus.DUPLICATE, reason=reason), ())
+            return FileOutcome(
+                replace(_with_stamp(task, record, False), status=FileStatus.DUPLICATE, reason=reason), ()
+            )
     return None
 
 
@@ -240,13 +246,13 @@ def _outcome_of_refusal(task: FileToRead, record: FileRecord, refusal: RefusalEr
     """Return the outcome of a file that is not loaded. One that is no log, and is not named as one, is only ignored."""
     if not isinstance(refusal, NotALogError):
         return FileOutcome.refused(record, refusal)  # A nominal capacity may yet decide it.
-    record = _stamped(task, record, uses_nominal=False)
+    record = _with_stamp(task, record, uses_nominal=False)
     if DATA_SUFFIX.search(record.path) and not isinstance(refusal, NoCyclingDataError):
         return FileOutcome.refused(record, refusal)
     return FileOutcome(replace(record, status=FileStatus.IGNORED, reason=str(refusal)))
 
 
-def _stamped(task: FileToRead, record: FileRecord, uses_nominal: bool) -> FileRecord:
+def _with_stamp(task: FileToRead, record: FileRecord, uses_nominal: bool) -> FileRecord:
     """Return the record with a stamp that depends on the nominal capacities only if the reading did."""
     return replace(record, context_hash=(task.stamp if uses_nominal else task.stamp.without_nominals()).as_text())
 
@@ -266,21 +272,21 @@ def _new_sources(task: FileToRead, record: FileRecord, reading: ChunkReading) ->
 def _whole_file(task: FileToRead, record: FileRecord, reading: ChunkReading) -> FileReading:
     """Return the reading of a file that was a single chunk, and has no bookmark."""
     repaired = reading.repaired
-    record = _stamped(task, record, repaired.uses_nominal)
+    record = _with_stamp(task, record, repaired.uses_nominal)
     sources = _new_sources(task, record, reading)
     rows = [
         SourceRows(source, part.samples, part.summary) for source, part in zip(sources, repaired.parts, strict=True)
     ]
-    findings = (*repaired.audit.findings, *quarantine_findings(count_rejections(repaired.audit.rejected)))
-    return FileReading(_outcome(record, reading, sources, findings), tuple(rows), repaired.audit.rejected)
+    findings = (*repaired.diagnostics.findings, *quarantine_findings(count_rejections(repaired.diagnostics.rejected)))
+    return FileReading(_outcome(record, reading, sources, findings), tuple(rows), repaired.diagnostics.rejected)
 
 
 def _chunked_file(
-    task: FileToRead, record: FileRecord, last: Progress, closed_steps: list[Frame], may_grow: bool
+    task: FileToRead, record: FileRecord, last: ChunkProgress, closed_steps: list[Frame], may_grow: bool
 ) -> FileReading:
     """Return the reading of a log after its last chunk. If the file may grow, its source gets the bookmark."""
     log = last.log
-    require_mostly_sound(log)
+    require_mostly_valid(log)
     if log.is_resumed:
         record = replace(record, context_hash=log.bookmark.context_hash)
     source = log.source
@@ -290,7 +296,8 @@ def _chunked_file(
         )
         source = replace(source, bookmark=bookmark.to_json())
     steps = [steps for steps in (*closed_steps, log.open_steps) if length(steps)]
-    rows = SourceRows(source, last.samples, concatenate(steps) if steps else {}, length(log.open_steps) * may_grow)
+    open_step_count = length(log.open_steps) if may_grow else 0
+    rows = SourceRows(source, last.samples, concatenate(steps) if steps else {}, open_step_count)
     outcome = _outcome(record, last.reading, [source], log.findings)
     return FileReading(outcome, (rows,), (*last.rejected, *log.cut_off), log.is_resumed)
 

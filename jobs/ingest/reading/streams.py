@@ -52,7 +52,7 @@ def chunks_between(stream: IO[bytes], start: int, stop: int) -> Iterator[Chunk]:
             blocks.append(block)
             lines += count_lines(block)
             bytes_left = bytes_left - len(block) if block else 0  # A file may shrink while it is read.
-        rest_of_line = stream.readline(min(bytes_left, limits.LINE_BYTES + 1))
+        rest_of_line = stream.readline(min(bytes_left, limits.MAX_LINE_BYTES + 1))
         bytes_left -= len(rest_of_line)
         yield Chunk(b"".join([*blocks, rest_of_line]), is_last=bytes_left <= 0)
 

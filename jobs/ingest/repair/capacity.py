@@ -7,7 +7,7 @@ only between a step's first row and its last, and only as far as the current is 
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding
-from fadecast.jobs.ingest.repair.counters import MINOR_STEP_SHARE, CountedCharge, Counter, count_charge
+from fadecast.jobs.ingest.repair.counters import MINOR_STEP_SHARE, CapacityCounter, CountedCharge, count_charge
 from fadecast.jobs.ingest.repair.flow import Flow
 from fadecast.jobs.ingest.repair.sampling import changes, mask_of, median, resolution
 from fadecast.schemas.arrays import Array
@@ -15,8 +15,8 @@ from fadecast.schemas.measurement_columns import VOLTAGE
 from fadecast.schemas.units import HOUR_S
 
 # Shares of a step's charge: up to the first, counter and current are alike; beyond the second, they disagree.
-ALIKE = 0.002
-DISAGREEMENT = 0.005
+AGREEMENT_SHARE = 0.002
+DISAGREEMENT_SHARE = 0.005
 # Fewer rows than this may have missed pulses or rests, and so cannot refute a counter that moves.
 ROWS_TO_REFUTE = 6
 # A discharge is reported as uncertain if this share of it, and this much time, may lie after its last row.
@@ -24,10 +24,12 @@ UNCERTAIN_SHARE = 0.01
 UNCERTAIN_S = 10
 # A log whose voltage moves less than this holds no discharge, only noise or an impedance sweep.
 IDLE_V = 0.1
+# An interval's error is about a third of its change of current times its length.
+RAMP_ERROR_DIVISOR = 3
 
 
-def net_capacity(flow: Flow, counter: Counter | None) -> tuple[Array, list[Finding]]:
-    """Return the charge put in less the charge taken out, up to each row, and findings about what is doubtful."""
+def net_capacity(flow: Flow, counter: CapacityCounter | None) -> tuple[Array, list[Finding]]:
+    """Return the charge put in less the charge taken out, up to each row, and findings about what is uncertain."""
     if not len(flow.starts):
         return np.zeros(len(flow.amps)), []
     ends = flow.ends
@@ -45,7 +47,7 @@ def net_capacity(flow: Flow, counter: Counter | None) -> tuple[Array, list[Findi
         is_end_open = ~counted.covers_end | uses_current[ends.rows - 1]
     charge[ends.rows - 1] += ends.tail_ah * is_end_open
     findings += _gap_findings(flow, charge)
-    findings += _open_end_findings(flow, charge, ends.doubt_s * is_end_open)
+    findings += _open_end_findings(flow, charge, ends.uncertainty_s * is_end_open)
     charge *= flow.step_direction
     net_ah = np.cumsum(charge, out=charge)
     if counter is None:
@@ -53,13 +55,13 @@ def net_capacity(flow: Flow, counter: Counter | None) -> tuple[Array, list[Findi
     return net_ah, findings
 
 
-def _refuted_steps(flow: Flow, counter: Counter, counted: CountedCharge) -> tuple[Array, list[Finding]]:
+def _refuted_steps(flow: Flow, counter: CapacityCounter, counted: CountedCharge) -> tuple[Array, list[Finding]]:
     """Return a mask of the steps in which the counter is wrong, or too coarsely rounded, and any finding."""
     integrated = flow.integrated.copy()
     integrated[flow.gaps] = counted.charge[flow.gaps]
     by_counter = flow.sum_within_steps(counted.charge)
     by_current = flow.sum_within_steps(integrated)
-    if np.all(np.abs(by_counter - by_current) <= ALIKE * by_current):
+    if np.all(np.abs(by_counter - by_current) <= AGREEMENT_SHARE * by_current):
         return np.zeros(len(by_current), bool), []
     last_digit_ah = resolution(counter.level)
     is_major = by_current >= MINOR_STEP_SHARE * by_current.max()
@@ -68,34 +70,42 @@ def _refuted_steps(flow: Flow, counter: Counter, counted: CountedCharge) -> tupl
     current_rounding = resolution(flow.amps) / 2 / np.maximum.reduceat(flow.amps, flow.starts)
     usual_ratio = np.median(by_counter[is_major] / np.maximum(by_current[is_major], 1e-30))
     expected = by_current * np.clip(usual_ratio, 1 - current_rounding, 1 + current_rounding)
-    expected = np.where(_tops_out(flow, counter, last_digit_ah), by_current, expected)
+    expected = np.where(_counter_saturates(flow, counter, last_digit_ah), by_current, expected)
 
     # Where the current changes between two rows, nothing says when it did.
-    timing_doubt_ah = np.abs(changes(flow.amps)) * flow.intervals / HOUR_S
-    timing_doubt_ah[flow.gaps] = 0
-    end_doubt_ah = _end_doubt_per_step(flow)
-    allowed = DISAGREEMENT * by_current + flow.sum_within_steps(timing_doubt_ah) + end_doubt_ah + last_digit_ah
+    timing_uncertainty_ah = np.abs(changes(flow.amps)) * flow.intervals / HOUR_S
+    timing_uncertainty_ah[flow.gaps] = 0
+    end_uncertainty_ah = _end_uncertainty_per_step(flow)
+    allowed = (
+        DISAGREEMENT_SHARE * by_current
+        + flow.sum_within_steps(timing_uncertainty_ah)
+        + end_uncertainty_ah
+        + last_digit_ah
+    )
 
     hides_braking = np.logical_or.reduceat(mask_of(counted.braking, len(flow.amps)), flow.starts)
     is_well_sampled = (flow.stops - flow.starts >= ROWS_TO_REFUTE) & ~hides_braking
     is_wrong = (np.abs(by_counter - expected) > allowed) & (is_well_sampled | (by_counter == 0))
-    is_coarse = last_digit_ah > np.maximum(ALIKE, current_rounding) * flow.sum_per_step(integrated) + end_doubt_ah
+    is_coarse = (
+        last_digit_ah
+        > np.maximum(AGREEMENT_SHARE, current_rounding) * flow.sum_per_step(integrated) + end_uncertainty_ah
+    )
     findings = _disagreement_findings(by_counter, by_current, is_wrong & is_major)
     return is_wrong | (is_coarse & is_well_sampled), findings
 
 
-def _tops_out(flow: Flow, counter: Counter, last_digit_ah: float) -> Array:
+def _counter_saturates(flow: Flow, counter: CapacityCounter, last_digit_ah: float) -> Array:
     """Return a mask of the steps at whose end the counter stands at its highest value while current flows on."""
     stands_at_top = (counter.level == np.fmax.reduce(counter.level)) & (counter.rise == 0)
     return np.asarray(flow.sum_within_steps(flow.integrated * stands_at_top) > 2 * last_digit_ah)
 
 
-def _end_doubt_per_step(flow: Flow) -> Array:
+def _end_uncertainty_per_step(flow: Flow) -> Array:
     """Return for each step the most charge that may have flowed after its last row."""
     last_rows = flow.ends.rows - 1
-    doubt_ah = np.zeros(len(flow.amps))
-    doubt_ah[last_rows] = np.maximum(flow.amps[last_rows] * flow.ends.doubt_s / HOUR_S, flow.ends.tail_ah)
-    return flow.sum_per_step(doubt_ah)
+    uncertainty_ah = np.zeros(len(flow.amps))
+    uncertainty_ah[last_rows] = np.maximum(flow.amps[last_rows] * flow.ends.uncertainty_s / HOUR_S, flow.ends.tail_ah)
+    return flow.sum_per_step(uncertainty_ah)
 
 
 def _disagreement_findings(by_counter: Array, by_current: Array, is_wrong: Array) -> list[Finding]:
@@ -131,10 +141,10 @@ def _unlogged_charge_findings(flow: Flow, counted: CountedCharge) -> list[Findin
         return [Finding.warning("steps_missing", detail, "Export every row.", len(counted.hidden))]
     if not len(counted.braking):
         return []
-    doubt_ah = median(flow.intervals[counted.braking]) * flow.amps.max() / HOUR_S
-    if not doubt_ah > UNCERTAIN_SHARE * np.ptp(np.cumsum(counted.charge * flow.step_direction)):
+    uncertainty_ah = median(flow.intervals[counted.braking]) * flow.amps.max() / HOUR_S
+    if not uncertainty_ah > UNCERTAIN_SHARE * np.ptp(np.cumsum(counted.charge * flow.step_direction)):
         return []
-    detail = f"The load changes direction between rows; capacities may be off by up to {doubt_ah:.2g} Ah."
+    detail = f"The load changes direction between rows; capacities may be off by up to {uncertainty_ah:.2g} Ah."
     return [Finding.warning("capacity_uncertain", detail, "Export every row.", len(counted.braking))]
 
 
@@ -143,8 +153,8 @@ def _sparse_load_findings(flow: Flow, net_ah: Array) -> list[Finding]:
     rows = flow.ramps[flow.direction[flow.ramps] < 0]
     if len(rows) < ROWS_TO_REFUTE:
         return []
-    # Each interval's error is about a third of its change of current times its length, and the errors are independent.
-    errors_ah = (flow.amps[rows] - flow.amps[rows - 1]) * flow.intervals[rows] / HOUR_S / 3
+    # The intervals' errors are taken to be independent.
+    errors_ah = (flow.amps[rows] - flow.amps[rows - 1]) * flow.intervals[rows] / HOUR_S / RAMP_ERROR_DIVISOR
     discharged_ah = np.sum(flow.sum_per_step(flow.integrated), where=flow.direction[flow.starts] < 0)
     error_share = np.sqrt(np.sum(errors_ah**2) / (discharged_ah * np.ptp(net_ah)))
     if not error_share > UNCERTAIN_SHARE or np.ptp(flow.samples[VOLTAGE]) < IDLE_V:
@@ -153,22 +163,22 @@ def _sparse_load_findings(flow: Flow, net_ah: Array) -> list[Finding]:
     return [Finding.warning("capacity_uncertain", detail, "Export every row, or the capacity counters.", len(rows))]
 
 
-def _open_end_findings(flow: Flow, charge: Array, doubt_s: Array) -> list[Finding]:
+def _open_end_findings(flow: Flow, charge: Array, uncertainty_s: Array) -> list[Finding]:
     """Warn if neither the counter nor the current has followed a discharge to its end."""
     last_rows = flow.ends.rows - 1
-    is_suspect = (doubt_s > UNCERTAIN_S) & (flow.direction[last_rows] < 0)
+    is_suspect = (uncertainty_s > UNCERTAIN_S) & (flow.direction[last_rows] < 0)
     if not is_suspect.any() or np.ptp(flow.samples[VOLTAGE]) < IDLE_V:
         return []
     steps_ah = flow.sum_per_step(charge)
     suspects_ah = steps_ah[np.searchsorted(flow.starts, last_rows[is_suspect], "right") - 1]
-    doubt_ah = (flow.amps[last_rows] * doubt_s)[is_suspect] / HOUR_S
-    is_uncertain = doubt_ah > UNCERTAIN_SHARE * np.maximum(suspects_ah, steps_ah.max() / 2)
+    uncertainty_ah = (flow.amps[last_rows] * uncertainty_s)[is_suspect] / HOUR_S
+    is_uncertain = uncertainty_ah > UNCERTAIN_SHARE * np.maximum(suspects_ah, steps_ah.max() / 2)
     count = int(is_uncertain.sum())
     if not count:
         return []
     detail = (
         f"The rows are too far apart to show when {count} discharge(s) ended, and no counter tells; their "
-        f"capacities may be off by up to {doubt_ah[is_uncertain].max():.2g} Ah."
+        f"capacities may be off by up to {uncertainty_ah[is_uncertain].max():.2g} Ah."
     )
     return [
         Finding.warning("capacity_uncertain", detail, "Export every row, or the counters and the step time.", count)

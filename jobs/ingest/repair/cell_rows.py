@@ -1,10 +1,10 @@
-"""The records that this stage makes of one cell's rows."""
+"""The records that this phase makes of one cell's rows."""
 
 import json
 from dataclasses import dataclass, field, replace
 
 from fadecast.jobs.ingest.declaration import DeclaredValues
-from fadecast.jobs.ingest.findings import Audit
+from fadecast.jobs.ingest.findings import Diagnostics
 from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.parse.raw_table import DateOrder, RawTable
 from fadecast.jobs.ingest.quantities import ages_of
@@ -43,7 +43,7 @@ class CellRows:
     declared: DeclaredValues = field(default_factory=dict)
     row_indices: Array | None = None
     """For a log that was not split by date, each sample's index among the rows that were parsed."""
-    audit: Audit = field(default_factory=Audit)
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
     """This cell's share of the table's row counts."""
 
     @property
@@ -66,10 +66,10 @@ class CellRows:
             rows=self.rows,
             rows_kept=self.rows,
             test_id=source_id,
-            rows_quarantined=len(self.audit.rejected),
-            rows_repeated=self.audit.rows_repeated,
-            rows_read=self.audit.rows_read,
-            rows_empty=self.audit.rows_empty,
+            rows_quarantined=len(self.diagnostics.rejected),
+            rows_repeated=self.diagnostics.rows_repeated,
+            rows_read=self.diagnostics.rows_read,
+            rows_empty=self.diagnostics.rows_empty,
             start_s=float(axis[0]),
             end_s=float(axis[-1]),
             interval_s=usual_interval(axis) if self.samples else 0.0,

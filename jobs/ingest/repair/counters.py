@@ -1,4 +1,4 @@
-"""What a log's capacity counters say: the charge of each row, however and whenever they reset."""
+"""Reads the charge of each row from a log's capacity counters, however and whenever they reset."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import CHARGE_COUNTER, COUNTERS, DISCHARGE_COUNTER, NET_COUNTER, SHARED_COUNTER
 from fadecast.jobs.ingest.repair.direction import counter_rises
 from fadecast.jobs.ingest.repair.flow import Flow
-from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, mask_of, resolution, thinned
+from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, mask_of, resolution, subsample
 from fadecast.schemas.arrays import Array
 from fadecast.schemas.measurement_columns import CURRENT, CYCLE, TIME
 from fadecast.schemas.units import HOUR_S
@@ -33,7 +33,7 @@ MINOR_STEP_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Counter:
+class CapacityCounter:
     """Whichever of a log's counters applies to each row, with its sign turned so that it rises."""
 
     names: tuple[str, ...]
@@ -58,7 +58,7 @@ class CountedCharge(NamedTuple):
 
 
 def recognise_net_counter(log: RawTable) -> RawTable:
-    """Take a lone discharge counter that runs down as well as up, as a simulator's does, for the net charge."""
+    """Relabel a lone discharge counter as the net charge if it both rises and falls, as a simulator's does."""
     if DISCHARGE_COUNTER not in log.columns or log.columns.keys() & {CHARGE_COUNTER, NET_COUNTER}:
         return log
     level = log.columns[DISCHARGE_COUNTER]
@@ -83,12 +83,12 @@ def derive_current(log: RawTable) -> RawTable:
     return log.with_columns({CURRENT: current}).with_findings(Finding.info("current_derived", detail))
 
 
-def find_counter(flow: Flow) -> Counter | None:
+def find_counter(flow: Flow) -> CapacityCounter | None:
     """Return the log's best counter, or None if it has none that ever moves."""
     levels = {
         name: fill_forward(flow.samples[name])
         for name in COUNTERS
-        if name in flow.samples and np.fmax.reduce(np.abs(thinned(flow.samples[name])), initial=0) > 0
+        if name in flow.samples and np.fmax.reduce(np.abs(subsample(flow.samples[name])), initial=0) > 0
     }
     single_name = next((name for name in (SHARED_COUNTER, NET_COUNTER) if name in levels), None)
     if DISCHARGE_COUNTER in levels or (CHARGE_COUNTER in levels and not single_name):
@@ -96,7 +96,7 @@ def find_counter(flow: Flow) -> Counter | None:
         charged, discharged = (np.abs(levels.get(name, absent)) for name in (CHARGE_COUNTER, DISCHARGE_COUNTER))
         is_charging = flow.step_direction > 0
         put_in, taken_out = changes(charged), changes(discharged)
-        return Counter(
+        return CapacityCounter(
             names=(CHARGE_COUNTER, DISCHARGE_COUNTER),
             level=np.where(is_charging, charged, discharged),
             rise=np.where(is_charging, put_in, taken_out),
@@ -106,21 +106,25 @@ def find_counter(flow: Flow) -> Counter | None:
         return None
     level = levels[single_name]
     rise = changes(level)
-    sign_in_charge, sign_in_discharge = (np.sign(np.sign(rise[flow.direction == way]).sum()) or way for way in (1, -1))
+    # The counter's usual direction in charge and in discharge. If it does not move, that of the current.
+    sign_in_charge = np.sign(np.sign(rise[flow.direction == 1]).sum()) or 1
+    sign_in_discharge = np.sign(np.sign(rise[flow.direction == -1]).sum()) or -1
     sign = np.where(flow.step_direction > 0, sign_in_charge, sign_in_discharge)
-    return Counter((single_name,), level * sign, rise * sign, runs_both_ways=sign_in_charge != sign_in_discharge)
+    return CapacityCounter(
+        (single_name,), level * sign, rise * sign, runs_both_ways=sign_in_charge != sign_in_discharge
+    )
 
 
-def counter_over_current(flow: Flow, counter: Counter) -> float | None:
+def counter_over_current(flow: Flow, counter: CapacityCounter) -> float | None:
     """Return the counter's rise over the integrated current in the larger steps: about 1 if their units agree."""
     is_comparable = ~mask_of(np.append(flow.timed_starts, flow.gaps), len(flow.amps))
     integrated = flow.sum_within_steps(np.where(is_comparable, flow.integrated, 0))
     counted = flow.sum_within_steps(np.where(is_comparable, np.fmax(counter.rise, 0), 0))
-    is_telling = (integrated > MINOR_STEP_SHARE * integrated.max()) & (counted > 0)
-    return float(np.median(counted[is_telling] / integrated[is_telling])) if is_telling.any() else None
+    is_informative = (integrated > MINOR_STEP_SHARE * integrated.max()) & (counted > 0)
+    return float(np.median(counted[is_informative] / integrated[is_informative])) if is_informative.any() else None
 
 
-def count_charge(flow: Flow, counter: Counter) -> CountedCharge:
+def count_charge(flow: Flow, counter: CapacityCounter) -> CountedCharge:
     """Return the charge of each row by the counter. Where the counter cannot be right, the current stands in."""
     charge, was_reset = _charge_per_row(flow, counter)
     if counter.opposite_rise is None:
@@ -128,11 +132,14 @@ def count_charge(flow: Flow, counter: Counter) -> CountedCharge:
     return _count_with_two_counters(flow, counter.level, counter.opposite_rise, charge, was_reset)
 
 
-def _count_with_one_counter(flow: Flow, counter: Counter, charge: Array, was_reset: Array) -> CountedCharge:
-    """Correct the charge at step ends and gaps, where a single counter cannot tell one step's part from the next's."""
+def _count_with_one_counter(flow: Flow, counter: CapacityCounter, charge: Array, was_reset: Array) -> CountedCharge:
+    """Return the counted charge of a log with a single counter, corrected at step ends and gaps.
+
+    There, a single counter cannot separate one step's charge from the next step's.
+    """
     ends = flow.ends.rows
     reverses = flow.step_direction[ends] != flow.step_direction[ends - 1]
-    adds_both_up = (flow.ends.doubt_s > 0) & ~was_reset[ends] & (not counter.runs_both_ways)
+    adds_both_up = (flow.ends.uncertainty_s > 0) & ~was_reset[ends] & (not counter.runs_both_ways)
     adds_both_up &= flow.intervals[ends] <= LONG_INTERVAL_S
     mixed_ends = ends[reverses & ((flow.ends.tail_ah > 0) | adds_both_up)]
 
@@ -153,7 +160,7 @@ def _count_with_two_counters(
 ) -> CountedCharge:
     """Add to the charge what flowed against each row's direction: a step's tail, braking, or a whole hidden step."""
     rows = np.flatnonzero(opposite_rise > 0)
-    rows = rows[opposite_rise[rows] <= _most_possible_ah(flow, rows)]
+    rows = rows[opposite_rise[rows] <= _max_possible_ah(flow, rows)]
     amounts = opposite_rise[rows]
     large_ah = HIDDEN_STEP_SHARE * flow.sum_per_step(charge).max()
     longest_tail_ah = HEADROOM * flow.amps[rows - 1] * (flow.unexplained_s(rows) + 1) / HOUR_S
@@ -177,14 +184,14 @@ def _count_with_two_counters(
     return CountedCharge(charge, covers_end, rows[is_braking], rows[is_hidden])
 
 
-def _most_possible_ah(flow: Flow, rows: Array) -> Array:
+def _max_possible_ah(flow: Flow, rows: Array) -> Array:
     """Return the most charge that can have flowed in the intervals before these rows."""
     intervals = flow.intervals[rows]
     headroom = np.where(intervals > LONG_INTERVAL_S, HEADROOM_IF_LONG, HEADROOM)
     return np.asarray(headroom * flow.amps.max() * (intervals + 1) / HOUR_S)
 
 
-def _charge_per_row(flow: Flow, counter: Counter) -> tuple[Array, Array]:
+def _charge_per_row(flow: Flow, counter: CapacityCounter) -> tuple[Array, Array]:
     """Return the counter's rise in each row, allowing for resets, and a mask of the rows at which it was reset."""
     charge = counter.rise.copy()
     charge[0] = counter.level[0] if flow.intervals[0] else 0
@@ -196,11 +203,11 @@ def _charge_per_row(flow: Flow, counter: Counter) -> tuple[Array, Array]:
     rows = np.flatnonzero(~is_as_expected)
     rise, level, expected = charge[rows], counter.level[rows], flow.integrated[rows]
     last_digit = resolution(counter.level)
-    most = _most_possible_ah(flow, rows) + HEADROOM * last_digit
+    max_ah = _max_possible_ah(flow, rows) + HEADROOM * last_digit
     falls = rise < 0
     if counter.runs_both_ways:  # It also falls in braking that no row shows.
-        falls &= (np.abs(level) <= HEADROOM * expected + last_digit) | (-rise > most)
-    can_have_risen = ~falls & (rise <= most)
+        falls &= (np.abs(level) <= HEADROOM * expected + last_digit) | (-rise > max_ah)
+    can_have_risen = ~falls & (rise <= max_ah)
     level_fits_better = np.abs(np.log(level / expected)) < np.abs(np.log(np.abs(rise) / expected))
     ever_resets = falls.any() or (counter.opposite_rise is not None and np.any(counter.opposite_rise < 0))
     is_from_zero = ~can_have_risen | (level_fits_better & ever_resets) | (level == 0)
@@ -208,7 +215,7 @@ def _charge_per_row(flow: Flow, counter: Counter) -> tuple[Array, Array]:
         # Over a long interval the current is no guide, but a cycler that clears one counter clears both.
         is_from_zero |= (counter.opposite_rise[rows] < 0) & (flow.intervals[rows] > LONG_INTERVAL_S)
     opens_step = (flow.direction[rows] != flow.direction[rows - 1]) | np.isin(rows, flow.timed_starts)
-    is_from_zero &= opens_step & (level >= 0) & (level <= most)
+    is_from_zero &= opens_step & (level >= 0) & (level <= max_ah)
 
     # At a reset within a step the current stands in, but for no more than the counter had been giving.
     stand_in = np.where(falls, np.fmin(expected, np.abs(level) + HEADROOM * np.abs(counter.rise[rows - 1])), expected)
@@ -217,7 +224,7 @@ def _charge_per_row(flow: Flow, counter: Counter) -> tuple[Array, Array]:
 
 
 def _gaps_over_cycles(flow: Flow) -> Array:
-    """Return the gaps in which a whole step may lie by the cycle number, so that the counter's rise mixes steps."""
+    """Return the gaps across which the cycle number advances so far that whole steps must be missing."""
     gaps = flow.gaps
     if CYCLE not in flow.samples:
         return gaps[:0]

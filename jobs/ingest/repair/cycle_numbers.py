@@ -24,6 +24,19 @@ EVEN_CYCLES_SHARE = 0.6
 RISING_CYCLES_SHARE = 0.8
 # Rows that lie further apart than this are check-ups, which need not fall on a whole equivalent cycle.
 CHECK_UP_SPACING = 2
+# Two capacities agree to a little over half of their last digit, plus a small share for floating-point error.
+ROUNDING_DIGITS = 0.55
+FLOAT_ERROR_SHARE = 1e-5
+# A round value looks coarser than it was logged, so the last digit counts as at most this share of the capacity.
+MAX_LAST_DIGIT_SHARE = 0.01
+# A table whose cycle number goes back at more than one row in this many is unsorted, and has not restarted.
+UNSORTED_ONE_IN = 3
+# In units of its usual rise, a running total starts under the first value, and gets above the second.
+MAX_FIRST_TOTAL = 1.5
+MIN_LARGEST_TOTAL = 1.4
+# With fewer rows than this, its usual rise must also be within this share of its first value.
+ROWS_TO_SHOW_TOTAL = 4
+VERY_EVEN_RISE = 0.05
 SEVERAL_CELLS_FIX = "If they are several cells, give each its own `cell_id`."
 
 
@@ -64,8 +77,8 @@ def capacities_agree(first: Frame, second: Frame) -> bool | None:
     if not len(in_first):
         return None
     first_ah, second_ah = first[CAPACITY][in_first], second[CAPACITY][in_second]
-    last_digit = min(max(resolution(first_ah), resolution(second_ah)), 0.01 * first_ah.max())
-    is_same = np.abs(first_ah - second_ah) <= 0.55 * last_digit + 1e-5 * first_ah
+    last_digit = min(max(resolution(first_ah), resolution(second_ah)), MAX_LAST_DIGIT_SHARE * first_ah.max())
+    is_same = np.abs(first_ah - second_ah) <= ROUNDING_DIGITS * last_digit + FLOAT_ERROR_SHARE * first_ah
     # An export's last cycle may have been unfinished, so it has no vote unless it is the only one.
     if len(is_same) > 1:
         return bool(is_same[:-1].mean() > AGREEING_SHARE)
@@ -91,10 +104,13 @@ def _correct_typos(table: RawTable) -> RawTable:
 
 
 def _continue_after_restarts(table: RawTable, cell_id: str) -> RawTable:
-    """Count on where the numbers start again with other capacities. Refuse the table if those are a new cell's."""
+    """Continue the cycle numbers where they restart with different capacities.
+
+    Refuse the table if the capacities after a restart are those of a new cell.
+    """
     cycle, capacity = table.columns["cycle"], table.columns.get(CAPACITY)
     goes_back = np.flatnonzero(cycle[1:] < cycle[:-1]) + 1
-    is_unsorted = len(goes_back) > len(cycle) / 3
+    is_unsorted = len(goes_back) > len(cycle) / UNSORTED_ONE_IN
     if capacity is None or not len(goes_back) or is_unsorted:
         return table
     renumbered = cycle.copy()
@@ -123,14 +139,18 @@ def _restart_finding(table: RawTable, row: int, cell_id: str) -> Finding:
 
 
 def _keep_each_age_once(table: RawTable, age: str, rule: str) -> RawTable:
-    """Sort by the column `age`. Rows of one age are copies, of which one is kept, or else all of them break `rule`."""
+    """Sort the rows by the column `age`, and remove duplicates.
+
+    Rows of one age with the same capacity are copies, of which one is kept. If they differ, all are rejected under
+    `rule`.
+    """
     if _is_increasing(table.columns[age]):
         return table
     table = table.with_rows(np.argsort(table.columns[age], kind="stable"))
     capacity = table.columns.get(CAPACITY, np.zeros(table.rows))
     starts = run_starts(table.columns[age])
     differ = np.maximum.reduceat(capacity, starts) > np.minimum.reduceat(capacity, starts) * (1 + SAME_CAPACITY)
-    table = table.rejecting({rule: np.repeat(differ, np.diff(starts, append=table.rows))})
+    table = table.reject_rows({rule: np.repeat(differ, np.diff(starts, append=table.rows))})
     return table.without_repeats(np.diff(table.columns[age], prepend=-1) == 0)
 
 
@@ -149,7 +169,7 @@ def _drop_mistyped_dates(table: RawTable) -> RawTable:
 
 
 def _undo_running_totals(table: RawTable) -> RawTable:
-    """Give each cycle its own part of counters that run on from cycle to cycle, as in Arbin's statistics."""
+    """Convert cumulative capacity and energy columns, as in Arbin's statistics, to per-cycle values."""
     for name in MAY_BE_RUNNING_TOTALS:
         totals = table.columns.get(name)
         if totals is not None and _is_running_total(totals, is_usual=table.format == "Arbin"):
@@ -166,10 +186,14 @@ def _is_running_total(values: Array, is_usual: bool) -> bool:
         return False
     rises = values[1:] - values[:-1]
     usual_rise = quantile(rises, 0.5)
-    begins_with_one_cycle = 0 <= values[0] < 1.5 * usual_rise and values.max() > 1.4 * usual_rise
+    begins_with_one_cycle = (
+        0 <= values[0] < MAX_FIRST_TOTAL * usual_rise and values.max() > MIN_LARGEST_TOTAL * usual_rise
+    )
     # Two or three rising rows may as well be a cell that arrived part full, unless they rise very evenly.
-    is_doubtful = len(values) < 4 and not is_usual and abs(usual_rise - values[0]) > 0.05 * usual_rise
-    if not begins_with_one_cycle or is_doubtful:
+    is_ambiguous = (
+        len(values) < ROWS_TO_SHOW_TOTAL and not is_usual and abs(usual_rise - values[0]) > VERY_EVEN_RISE * usual_rise
+    )
+    if not begins_with_one_cycle or is_ambiguous:
         return False
     is_even = np.mean(np.abs(rises - usual_rise) < EVEN_RISE * usual_rise) > EVEN_CYCLES_SHARE
     return bool(is_even and np.mean(rises >= 0) > RISING_CYCLES_SHARE)

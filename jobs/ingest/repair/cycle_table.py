@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.declaration import DeclaredValues, Removal
-from fadecast.jobs.ingest.findings import Audit, Finding, RefusalError
+from fadecast.jobs.ingest.findings import Diagnostics, Finding, RefusalError
 from fadecast.jobs.ingest.parse.headers.units import normalise
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import (
@@ -41,13 +41,15 @@ RELATIVE_MEASURES = CAPACITY_MEASURES[1:]
 # Without a unit, a capacity is scaled to the nominal one and a voltage is in volts. Other columns become extras.
 USABLE_WITHOUT_UNIT = {CAPACITY, CHARGE_CAPACITY, "cutoff_v", "top_v"}
 # A retention with no unit that is above this is in per cent.
-LARGEST_FRACTION = 2
+MAX_RETENTION_FRACTION = 2
 EARLY_CYCLES = 5
+# This quantile of a table's capacities stands for a full cycle, above the partial and faded ones.
+FULL_CYCLE_QUANTILE = 0.75
 STORED_COLUMNS = set(REPORTED_CYCLES.schema.names) - {"cell_id"}
 
 
 def prepare_cycle_table(table: RawTable) -> RawTable:
-    """Do what concerns all of a table's cells: correct its signs, reject impossible rows, and gather its extras."""
+    """Repair a per-cycle table before it is split by cell: fix signs, reject bad rows, and gather extras."""
     table = _use_relative_capacity(table)
     table = _join_half_cycles(table)
     table = _drop_minus_signs(table)
@@ -99,7 +101,11 @@ def _join_half_cycles(table: RawTable) -> RawTable:
     finding = Finding.info(
         "half_cycles_joined", "Each row of a charge is joined to the discharge after it.", rows=count
     )
-    return table.with_rows(~is_charge).without_columns(IS_DISCHARGE).with_audit(Audit((finding,), rows_empty=count))
+    return (
+        table.with_rows(~is_charge)
+        .without_columns(IS_DISCHARGE)
+        .with_diagnostics(Diagnostics((finding,), rows_empty=count))
+    )
 
 
 def _drop_minus_signs(table: RawTable) -> RawTable:
@@ -168,7 +174,7 @@ def _scale_relative_capacity(table: RawTable, measure: str, nominal_ah: float | 
     values, header = table.columns[CAPACITY], table.headers[CAPACITY]
     early = float(np.median(values[np.argsort(table.columns.get("cycle", -values))[:EARLY_CYCLES]]))
     is_retention = measure == "retention"
-    if is_retention and early > LARGEST_FRACTION:
+    if is_retention and early > MAX_RETENTION_FRACTION:
         values = values / 100
     if nominal_ah and is_retention:
         values = values * nominal_ah
@@ -187,7 +193,7 @@ def _scale_relative_capacity(table: RawTable, measure: str, nominal_ah: float | 
 
 def _infer_capacity_unit(table: RawTable, nominal_ah: float | None) -> RawTable:
     """Read a capacity that names no unit in Ah or mAh, whichever fits the nominal capacity, or refuse it."""
-    share = quantile(table.columns[CAPACITY], 0.75) / (nominal_ah or np.nan)
+    share = quantile(table.columns[CAPACITY], FULL_CYCLE_QUANTILE) / (nominal_ah or np.nan)
     header = table.headers[CAPACITY]
     for unit, scale in (("Ah", 1), ("mAh", 1e-3)):
         if NOMINAL_RANGE[0] / 2 < share * scale < NOMINAL_RANGE[1]:

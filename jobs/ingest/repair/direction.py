@@ -8,13 +8,15 @@ from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import CHARGE_COUNTER, DISCHARGE_COUNTER, STATE
-from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, quantile, thinned
+from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, quantile, subsample
 from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.measurement_columns import CURRENT, TIME, VOLTAGE
 
 # Shares of the log's highest current: under the first the cell rests, and under the second it may be noise at rest.
 REST_SHARE_OF_CURRENT = 0.002
 NOISE_SHARE_OF_CURRENT = 0.02
+# The highest current is taken as this quantile, which ignores spikes.
+PEAK_CURRENT_QUANTILE = 0.99
 # Slow steps are looked for if this share of the rows have a current that is tiny but not zero. One must move this
 # share of the largest step's charge.
 TINY_CURRENT_ROWS = 0.01
@@ -30,17 +32,22 @@ CLEAR_TREND_V = 0.02
 HOLD_V = 0.005
 # A charge has turned into a discharge once the voltage is back by this share of its range.
 TURN_SHARE_OF_RANGE = 0.35
+# Between two turns, this many rows or fewer show no trend.
+MAX_BLIP_ROWS = 3
+# The turning distance is divided by these to find the direction of a first step, and a last step that is cut short.
+FIRST_TURN_DIVISOR = 2
+LAST_TURN_DIVISOR = 3
 # No noise, and no relaxation after a step, moves the voltage this far.
 REAL_STEP_V = 0.3
 # How much of the voltage's jump at a step's start or end counts towards its trend.
-LARGEST_ONSET_V = 0.05
+MAX_ONSET_V = 0.05
 
 
 def directions(samples: Frame) -> Array:
     """Return for each row 1 while charging, -1 while discharging and 0 at rest."""
     current = samples[CURRENT]
-    sizes = np.abs(thinned(current))
-    rest_a = REST_SHARE_OF_CURRENT * quantile(sizes[sizes > 0], 0.99)
+    sizes = np.abs(subsample(current))
+    rest_a = REST_SHARE_OF_CURRENT * quantile(sizes[sizes > 0], PEAK_CURRENT_QUANTILE)
     direction: Array = (current > rest_a).view(np.int8) - (current < -rest_a).view(np.int8)
     if np.mean((sizes > 0) & (sizes <= rest_a)) > TINY_CURRENT_ROWS:
         return _with_slow_steps(samples, direction)
@@ -56,7 +63,7 @@ def repair_sign(log: RawTable) -> RawTable:
         return log
     stated = columns[STATE] if STATE in columns and np.any(columns[STATE] * direction) else None
     # Noise at rest has either sign, and the voltage drifts under it.
-    noise_a = NOISE_SHARE_OF_CURRENT * np.abs(thinned(current)).max()
+    noise_a = NOISE_SHARE_OF_CURRENT * np.abs(subsample(current)).max()
     if current.min() >= -noise_a or current.max() <= noise_a:
         above_noise = direction * (np.abs(current) > noise_a)
         if found := _direction_of_unsigned_current(columns, above_noise, stated):
@@ -139,9 +146,9 @@ def _voltage_trend(voltage: Array, is_flowing: Array) -> Array | None:
             # The voltage also steps with the current as that starts, and back as it stops.
             onset_v = voltage[first] - voltage[max(first - 1, 0)]
             release_v = voltage[end - 1] - voltage[min(end, len(voltage) - 1)]
-            jumps_v = np.clip([onset_v, release_v], -LARGEST_ONSET_V, LARGEST_ONSET_V).sum()
+            jumps_v = np.clip([onset_v, release_v], -MAX_ONSET_V, MAX_ONSET_V).sum()
             rise_v = voltage[end - 1] - voltage[first] + jumps_v
-            if abs(rise_v) > CLEAR_TREND_V and (not turns or end - first > 3):
+            if abs(rise_v) > CLEAR_TREND_V and (not turns or end - first > MAX_BLIP_ROWS):
                 signs[first:end] = np.sign(rise_v)
     return _fill_zeros(signs) if signs.min() < 0 < signs.max() else None
 
@@ -150,7 +157,7 @@ def _turning_points(voltage: Array, turn_v: float, opens_log: bool) -> list[int]
     """Return the first row after each peak or trough. A constant-voltage hold belongs to the step that led to it."""
     largest_fall_v = np.max(np.maximum.accumulate(voltage) - voltage)
     largest_rise_v = np.max(voltage - np.minimum.accumulate(voltage))
-    first_move_v = LARGEST_ONSET_V if opens_log else turn_v / 2  # A log may open late in a step.
+    first_move_v = MAX_ONSET_V if opens_log else turn_v / FIRST_TURN_DIVISOR  # A log may open late in a step.
     smaller_move_v, larger_move_v = sorted((largest_fall_v, largest_rise_v))
     if larger_move_v < turn_v or smaller_move_v < (first_move_v if opens_log else turn_v):
         return []
@@ -168,7 +175,7 @@ def _turning_points(voltage: Array, turn_v: float, opens_log: bool) -> list[int]
             extreme_v = value
         if beyond_v > -HOLD_V or beyond_v < -turn_v:
             last_row_at_extreme = row
-    if (values[-1] - extreme_v) * sign < -turn_v / 3:  # The log ends early in a step.
+    if (values[-1] - extreme_v) * sign < -turn_v / LAST_TURN_DIVISOR:  # The log ends early in a step.
         turns.append(last_row_at_extreme + 1)
     return turns
 

@@ -1,4 +1,4 @@
-"""What a log's current says by itself: where its steps lie, the charge of each row, and what the rows leave unknown."""
+"""Analyses a log's current: where its steps lie, the charge of each row, and what the rows leave unknown."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -18,9 +18,9 @@ from fadecast.schemas.units import HOUR_S
 ORDINARY_INTERVAL = 1.5
 # A change of current by the first share, after which it changes by less than the second of that, is a new set point.
 SET_POINT_JUMP = 0.05
-HOLDS_STILL = 0.1
+HOLDS_STILL_SHARE = 0.1
 # A smaller change of current than this share is noise.
-STEADY = 0.002
+NOISE_SHARE = 0.002
 # Rows this close are simply added up. Smoothing a drive profile's slow rises but not its sudden drops would lose 2 %.
 DENSE_S = 5
 # Step times are often rounded to the second.
@@ -29,6 +29,11 @@ STEP_TIME_SLACK_S = 1.0
 MAX_OUT_OF_PACE_SHARE = 0.1
 # A cycler logs the end of each step if, in this share of the steps, the last interval is shorter than the one before.
 SHORT_LAST_INTERVAL_SHARE = 0.4
+# An interval is shorter if it is under this share of the one before. A step needs three rows to have two intervals.
+SHORTER_INTERVAL = 0.95
+ROWS_FOR_TWO_INTERVALS = 3
+# A step's own logging interval is the longest of those before these of its rows.
+EARLY_ROW_OFFSETS = np.arange(1, 4)
 
 
 class StepEnds(NamedTuple):
@@ -37,7 +42,7 @@ class StepEnds(NamedTuple):
     rows: Array
     tail_ah: Array
     """What the step time shows to have flowed after the step's last row."""
-    doubt_s: Array
+    uncertainty_s: Array
     """How much longer still the step may have run."""
 
 
@@ -58,6 +63,7 @@ class Flow:
     """
 
     def __init__(self, samples: Frame) -> None:
+        """Find the steps, gaps and dropouts in a log's samples."""
         self.samples = samples
         self.direction = directions(samples)
         self.amps = np.abs(samples[CURRENT])
@@ -76,7 +82,8 @@ class Flow:
             is_explained = self._time_in_step_s >= self.intervals[self.timed_starts] - STEP_TIME_SLACK_S
             gaps = np.setdiff1d(gaps, self.timed_starts[is_explained])
         is_dropout = is_logger_dropout(samples, self.direction, gaps)
-        self.gaps, self.dropouts = gaps[~is_dropout], gaps[is_dropout]
+        self.gaps = gaps[~is_dropout]
+        self.dropouts = gaps[is_dropout]
         self.intervals[0] = lead_in_s(samples[TIME][0], usual_interval(samples[TIME]))
 
     @cached_property
@@ -100,12 +107,15 @@ class Flow:
 
     @cached_property
     def integrated(self) -> Array:
-        """The Ah since the row before. An interval has the current at its end, its mean on a ramp, and a gap none."""
+        """The charge in Ah since the previous row, integrated from the current.
+
+        An interval takes the current at its end, or the mean current on a ramp. A gap takes none.
+        """
         amps, intervals, starts = self.amps, self.intervals, self.starts
         charge = amps * intervals
         charge[self.ramps] -= (amps[self.ramps] - amps[self.ramps - 1]) * intervals[self.ramps] / 2
         # A rest that was logged more sparsely than the step after it has hidden when that step began.
-        following_s = intervals.take(starts[:, None] + np.arange(1, 4), mode="clip").max(axis=1)
+        following_s = intervals.take(starts[:, None] + EARLY_ROW_OFFSETS, mode="clip").max(axis=1)
         is_late = intervals[starts] > ORDINARY_INTERVAL * following_s
         charge[starts[is_late]] = amps[starts[is_late]] * following_s[is_late]
         charge[self.gaps] = 0
@@ -120,9 +130,9 @@ class Flow:
         amps = self.amps
         moved = changes(amps)
         np.abs(moved, out=moved)
-        rows = np.flatnonzero(moved > STEADY * amps)
+        rows = np.flatnonzero(moved > NOISE_SHARE * amps)
         rows = rows[(self.intervals[rows] > DENSE_S) & (self.direction[rows] == self.direction[rows - 1])]
-        then_holds = moved.take(rows + 1, mode="clip") < HOLDS_STILL * moved[rows]
+        then_holds = moved.take(rows + 1, mode="clip") < HOLDS_STILL_SHARE * moved[rows]
         is_set_point = then_holds & (moved[rows] > SET_POINT_JUMP * amps[rows])
         return np.asarray(rows[~is_set_point])
 
@@ -153,8 +163,8 @@ class Flow:
 
     def _logs_step_ends(self) -> bool:
         """Return whether the cycler wrote a row as each step ended, which shows as a shorter last interval."""
-        last_rows = self.stops[self.stops - self.starts >= 3] - 1
-        is_shorter = self.intervals[last_rows] < 0.95 * self.intervals[last_rows - 1]
+        last_rows = self.stops[self.stops - self.starts >= ROWS_FOR_TWO_INTERVALS] - 1
+        is_shorter = self.intervals[last_rows] < SHORTER_INTERVAL * self.intervals[last_rows - 1]
         return bool(len(last_rows) and is_shorter.mean() >= SHORT_LAST_INTERVAL_SHARE)
 
     def _find_timed_starts(self) -> Array:

@@ -9,11 +9,11 @@ from fadecast.jobs.ingest.quantities import COUNTER_ELECTRODE, COUNTERS
 from fadecast.jobs.ingest.repair import rules
 from fadecast.jobs.ingest.repair.capacity import net_capacity
 from fadecast.jobs.ingest.repair.cell_rows import RepairedTable
-from fadecast.jobs.ingest.repair.counters import Counter, derive_current, find_counter, recognise_net_counter
+from fadecast.jobs.ingest.repair.counters import CapacityCounter, derive_current, find_counter, recognise_net_counter
 from fadecast.jobs.ingest.repair.direction import repair_sign
 from fadecast.jobs.ingest.repair.flow import Flow
 from fadecast.jobs.ingest.repair.ownership import FileContext
-from fadecast.jobs.ingest.repair.sampling import thinned
+from fadecast.jobs.ingest.repair.sampling import subsample
 from fadecast.jobs.ingest.repair.scales import Scales, apply_scales, choose_scales
 from fadecast.jobs.ingest.repair.temperature import convert_kelvins, drop_unplugged_sensor
 from fadecast.jobs.ingest.repair.timeline import repair_time
@@ -26,7 +26,7 @@ STORED_COLUMNS = set(MEASUREMENTS.schema.names) - {"cell_id"}
 
 
 def prepare_log(log: RawTable) -> RawTable:
-    """Do what concerns all of a log's cells: repair the voltage and the temperature, and reject impossible rows."""
+    """Repair a log before it is split by cell: fix its voltage and temperature, and reject impossible rows."""
     log = _subtract_counter_electrode(log)
     log = repair_voltage_unit(log)
     log = convert_kelvins(log, TEMPERATURE)
@@ -60,8 +60,8 @@ def repair_log(log: RawTable, cell_id: str, context: FileContext) -> RepairedTab
     return RepairedTable(log, samples, choice.uses_nominal)
 
 
-def _analyse(log: RawTable) -> tuple[Flow, Counter | None]:
-    """Return what the log's current says by itself, and its capacity counter if it has one that moves."""
+def _analyse(log: RawTable) -> tuple[Flow, CapacityCounter | None]:
+    """Return the analysis of the log's current, and its capacity counter if it has one that moves."""
     flow = Flow(log.columns)
     return flow, find_counter(flow) if len(flow.starts) else None
 
@@ -83,7 +83,7 @@ def _subtract_counter_electrode(log: RawTable) -> RawTable:
 
 def _warn_of_zero_voltage(log: RawTable) -> RawTable:
     """Return the log with a warning if many of its rows have no voltage."""
-    if not np.mean(thinned(log.columns[VOLTAGE]) == 0) > MAX_ZERO_VOLTAGE_SHARE:
+    if not np.mean(subsample(log.columns[VOLTAGE]) == 0) > MAX_ZERO_VOLTAGE_SHARE:
         return log
     detail = f"`{log.headers[VOLTAGE]}` is exactly zero in many rows, so partial cycles may pass as full ones."
     return log.with_findings(Finding.warning("voltage_zero", detail, "Export the log again."))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fadecast.jobs.ingest.declaration import ChannelPeriod
-from fadecast.jobs.ingest.findings import Audit
+from fadecast.jobs.ingest.findings import Diagnostics
 from fadecast.jobs.ingest.frames import length, split_by
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.schemas.arrays import Array, Frame, take
@@ -14,7 +14,7 @@ from fadecast.schemas.arrays import Array, Frame, take
 
 @dataclass(frozen=True)
 class FileContext:
-    """What the rest of the inbox says about a file."""
+    """What is known about a file from outside it: its cell's name, its channel's periods and nominal capacities."""
 
     cell_id: str
     """The name that the file's path or an index gives to its cell."""
@@ -34,8 +34,8 @@ class FileContext:
 
 
 def split_by_cell(table: RawTable, context: FileContext) -> Iterator[tuple[str, RawTable]]:
-    """Yield each cell's name, and its rows as a table with an empty audit."""
-    table = replace(table, audit=Audit())
+    """Yield each cell's name, and its rows as a table with empty diagnostics."""
+    table = replace(table, diagnostics=Diagnostics())
     hint = table.cell_hint
     names = table.labels.get("cell_id", [])
     if hint.ids_are_channels:
@@ -48,7 +48,8 @@ def split_by_cell(table: RawTable, context: FileContext) -> Iterator[tuple[str, 
     elif names and not context.is_name_binding:
         yield names[0], table
     else:
-        yield f"{context.cell_id}-{hint.suffix}" if hint.suffix else context.cell_id, table
+        name = f"{context.cell_id}-{hint.suffix}" if hint.suffix else context.cell_id
+        yield name, table
 
 
 def split_by_period(

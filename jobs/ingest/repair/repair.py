@@ -1,11 +1,11 @@
-"""The entry to this stage: turns a file's raw tables into checked rows for each cell."""
+"""The entry to this phase: turns a file's raw tables into checked rows for each cell."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fadecast.jobs.ingest.findings import Audit, Finding, RefusalError
+from fadecast.jobs.ingest.findings import Diagnostics, Finding, RefusalError
 from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.parse.preamble import drop_repeated_preambles
 from fadecast.jobs.ingest.parse.raw_table import RawTable, TableKind
@@ -30,7 +30,7 @@ class RepairedFile:
 
     format: str
     parts: tuple[CellRows, ...]
-    audit: Audit
+    diagnostics: Diagnostics
     uses_nominal: bool
     """Whether a nominal capacity was needed to read it, so that it must be read again if that changes."""
 
@@ -41,34 +41,34 @@ def repair(tables: Sequence[RawTable], context: FileContext, tolerate_bad_rows: 
     A table is refused if most of its rows break a rule, unless it is one chunk of a log and may `tolerate_bad_rows`.
     """
     parts: list[CellRows] = []
-    audits: list[Audit] = []
-    uses_nominal = any(table.doubtful_capacity for table in tables)
+    all_diagnostics: list[Diagnostics] = []
+    uses_nominal = any(table.ambiguous_capacity for table in tables)
     with np.errstate(all="ignore"):
         for sheet, table in enumerate(tables):
             is_log = table.kind == TableKind.LOG
             table = drop_repeated_preambles(prepare_log(table)) if is_log else prepare_cycle_table(table)
-            rules.require_enough_rows(table.rows, table.audit, tolerate_bad_rows)
+            rules.require_enough_rows(table.rows, table.diagnostics, tolerate_bad_rows)
             repair_cell = repair_log if is_log else repair_cycles
             cells = {name: repair_cell(rows, name, context) for name, rows in split_by_cell(table, context)}
-            audit = Audit.total([table.audit, *(cell.table.audit for cell in cells.values())])
-            rules.require_enough_rows(sum(cell.table.rows for cell in cells.values()), audit, tolerate_bad_rows)
+            diagnostics = Diagnostics.total([table.diagnostics, *(cell.table.diagnostics for cell in cells.values())])
+            rules.require_enough_rows(sum(cell.table.rows for cell in cells.values()), diagnostics, tolerate_bad_rows)
 
             split = _log_parts if is_log else _table_parts
             table_parts = [part for name, cell in cells.items() for part in split(cell, name, sheet, context)]
-            parts += _with_row_counts(table_parts, audit)
-            audits.append(_final_audit(audit, _undated_channel_findings(table_parts, context)))
+            parts += _with_row_counts(table_parts, diagnostics)
+            all_diagnostics.append(_final_diagnostics(diagnostics, _undated_channel_findings(table_parts, context)))
             uses_nominal |= any(cell.uses_nominal for cell in cells.values())
     first = tables[0]
     file_format = first.format if first.kind == TableKind.LOG else f"{first.format}, per cycle"
-    return RepairedFile(file_format, tuple(parts), Audit.total(audits), uses_nominal)
+    return RepairedFile(file_format, tuple(parts), Diagnostics.total(all_diagnostics), uses_nominal)
 
 
 def find_thousands_mark(tables: Sequence[RawTable], context: FileContext) -> str | None:
     """Return a capacity such as `2.989` if the nominal capacity shows that its mark separates thousands.
 
-    The file must then be parsed again with the other decimal mark. Refuse it if no nominal capacity removes the doubt.
+    The file must then be parsed again with the other decimal mark. Refuse it if no nominal capacity decides it.
     """
-    table = next((table for table in tables if table.doubtful_capacity), None)
+    table = next((table for table in tables if table.ambiguous_capacity), None)
     if table is None:
         return None
     nominals = (context.nominal_ah(name) for name, _ in split_by_cell(table, context))
@@ -76,9 +76,9 @@ def find_thousands_mark(tables: Sequence[RawTable], context: FileContext) -> str
     if 1 / NEAR_NOMINAL < share < NEAR_NOMINAL:
         return None
     if 1 / NEAR_NOMINAL < 1000 * share < NEAR_NOMINAL:
-        return table.doubtful_capacity
+        return table.ambiguous_capacity
     raise RefusalError(
-        f"The mark in {table.doubtful_capacity}, under `{table.headers[CAPACITY]}`, may separate decimals or "
+        f"The mark in {table.ambiguous_capacity}, under `{table.headers[CAPACITY]}`, may separate decimals or "
         "thousands. Set `ingest.decimal_mark` to `comma` or `point`, or give the nominal capacity in cells.csv."
     )
 
@@ -129,11 +129,11 @@ def _barcodes(log: RawTable) -> str | None:
     return "\n".join(labels[:MAX_BARCODES]) or None
 
 
-def _with_row_counts(parts: list[CellRows], audit: Audit) -> list[CellRows]:
+def _with_row_counts(parts: list[CellRows], diagnostics: Diagnostics) -> list[CellRows]:
     """Share a table's row counts out among its cells, so that they still add up when one cell is forgotten."""
-    others = [replace(part, audit=Audit(rows_read=part.rows)) for part in parts[1:]]
-    remainder = replace(audit, findings=(), rows_read=audit.rows_read - sum(part.rows for part in others))
-    return [replace(parts[0], audit=remainder), *others]
+    others = [replace(part, diagnostics=Diagnostics(rows_read=part.rows)) for part in parts[1:]]
+    remainder = replace(diagnostics, findings=(), rows_read=diagnostics.rows_read - sum(part.rows for part in others))
+    return [replace(parts[0], diagnostics=remainder), *others]
 
 
 def _undated_channel_findings(parts: Sequence[CellRows], context: FileContext) -> list[Finding]:
@@ -146,7 +146,7 @@ def _undated_channel_findings(parts: Sequence[CellRows], context: FileContext) -
     return [Finding.warning("channel_without_dates", detail, action)]
 
 
-def _final_audit(audit: Audit, findings: list[Finding]) -> Audit:
-    """Return a table's audit with these findings added, and its rejected rows in the order of their lines."""
-    rejected = tuple(sorted(audit.rejected, key=lambda row: row.line))
-    return replace(audit, findings=(*audit.findings, *findings), rejected=rejected)
+def _final_diagnostics(diagnostics: Diagnostics, findings: list[Finding]) -> Diagnostics:
+    """Return a table's diagnostics with these findings added, and its rejected rows in line order."""
+    rejected = tuple(sorted(diagnostics.rejected, key=lambda row: row.line))
+    return replace(diagnostics, findings=(*diagnostics.findings, *findings), rejected=rejected)

@@ -12,9 +12,13 @@ from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.measurement_columns import CLOCK, TIME, VOLTAGE
 from fadecast.schemas.units import DAY_S, HOUR_S
 
-LONGEST_GLITCH_ROWS = 3
+MAX_GLITCH_ROWS = 3
 # A single row that leaps ahead by this many intervals, while the next goes on as before, is a glitch.
 GLITCH_OVER_INTERVAL = 10
+# Time that catches up by a leap of over this many intervals was a glitch too.
+CATCH_UP_INTERVALS = 3
+# A time or a pause of up to this many intervals is what an ordinary restart from zero gives.
+NEAR_ZERO_INTERVALS = 2
 # Rows are exported twice if this share of them have the time and the voltage of an earlier row.
 REPEATED_SHARE = 0.8
 # A timer has overflowed if that explains the interval across the restart to within this share of a usual one.
@@ -46,7 +50,7 @@ def make_time_run_forward(log: RawTable) -> RawTable:
         detail = "Time starts again inside the file; it is continued."
         log = log.with_findings(Finding.info("time_restarts", detail, rows=restarts))
     log = log.with_columns({TIME: time + np.cumsum(offsets_s)})
-    log = log.rejecting({"time_goes_back": is_glitch}).without_repeats(is_repeat[~is_glitch])
+    log = log.reject_rows({"time_goes_back": is_glitch}).without_repeats(is_repeat[~is_glitch])
     return log.with_columns({TIME: np.maximum.accumulate(log.columns[TIME])})
 
 
@@ -55,10 +59,13 @@ def _find_glitch(time: Array, row: int, interval_s: float) -> slice | None:
     leapt_ahead = row >= 2 and time[row - 1] - time[row - 2] > GLITCH_OVER_INTERVAL * interval_s
     if leapt_ahead and time[row - 2] <= time[row]:
         return slice(row - 1, row)
-    for stop in range(row + 1, min(row + LONGEST_GLITCH_ROWS + 1, len(time))):
+    for stop in range(row + 1, min(row + MAX_GLITCH_ROWS + 1, len(time))):
         if time[stop] >= time[row - 1]:
             # The time of a short step also catches up, but from zero and without a leap.
-            is_out_of_line = time[stop] - time[stop - 1] > 3 * interval_s or time[row] > 2 * interval_s
+            is_out_of_line = (
+                time[stop] - time[stop - 1] > CATCH_UP_INTERVALS * interval_s
+                or time[row] > NEAR_ZERO_INTERVALS * interval_s
+            )
             return slice(row, stop) if is_out_of_line else None
     return None
 
@@ -82,14 +89,14 @@ def _pause_s(columns: Frame, row: int, interval_s: float) -> float:
     if CLOCK in columns and (by_clock_s := columns[CLOCK][row] - columns[CLOCK][row - 1]) >= 0:
         return after if abs(by_clock_s - after) <= 1 else float(by_clock_s)
     for period_s in (HOUR_S, DAY_S):  # Minutes and seconds at the full hour, or a time of day at midnight.
-        if before < period_s and period_s - before + after <= 2 * interval_s:
+        if before < period_s and period_s - before + after <= NEAR_ZERO_INTERVALS * interval_s:
             return period_s - before + after
     last_interval_s = before - time[max(row - 2, 0)]
     for overflow_s in _overflow_periods(before):
         pause_s = overflow_s - before + after
         if any(math.isclose(pause_s, usual_s, rel_tol=OVERFLOW_TOLERANCE) for usual_s in (last_interval_s, interval_s)):
             return pause_s
-    return after if 0 <= after <= 2 * interval_s else interval_s
+    return after if 0 <= after <= NEAR_ZERO_INTERVALS * interval_s else interval_s
 
 
 def _overflow_periods(time_s: float) -> list[float]:

@@ -1,24 +1,24 @@
-"""Holds every row of a table to the rules of `fadecast.schemas.rules`."""
+"""Checks every row of a table against the rules in `fadecast.schemas.rules`."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from fadecast.jobs.ingest.findings import Audit, Finding, RefusalError
+from fadecast.jobs.ingest.findings import Diagnostics, Finding, RefusalError
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import CAPACITY
-from fadecast.jobs.ingest.repair.sampling import quantile, thinned
+from fadecast.jobs.ingest.repair.sampling import quantile, subsample
 from fadecast.schemas.arrays import Array
 from fadecast.schemas.measurement_columns import CURRENT, CYCLE, STEP, VOLTAGE
 from fadecast.schemas.rules import CYCLE_RULES, KEY_RULES, MEASUREMENT_RULES, NOT_CELLS, SENTINEL_DIGITS, Rule
 
 WHOLE_NUMBERS = {"cycle", CYCLE, STEP}
 # A voltage is a spike above any single cell's, and above this multiple of the log's own, which may be a module's.
-HIGHEST_CELL_V = 6.0
+MAX_CELL_V = 6.0
 SPIKE_OVER_TYPICAL = 1.7
 # A value spelled like "no reading" is one if it is this large, this many times all others, and in few of the rows.
-SMALLEST_SENTINEL = 9
+MIN_SENTINEL = 9
 SENTINEL_OVER_OTHERS = 3
 MAX_SENTINEL_SHARE = 0.2
 MAX_REJECTED_SHARE = 0.5
@@ -30,7 +30,7 @@ def check_log(log: RawTable) -> RawTable:
     broken["voltage_spike"] = _is_voltage_spike(log.columns[VOLTAGE])
     if CURRENT in log.columns:
         broken["current_sentinel"] = _is_sentinel(log.columns[CURRENT])
-    return log.rejecting(broken | _rows_of_no_cell(log))
+    return log.reject_rows(broken | _rows_of_no_cell(log))
 
 
 def check_cycles(table: RawTable) -> RawTable:
@@ -38,19 +38,19 @@ def check_cycles(table: RawTable) -> RawTable:
     table, broken = _apply_rules((*CYCLE_RULES, *KEY_RULES), table)
     if CAPACITY in table.columns:
         broken["capacity_sentinel"] = _is_sentinel(table.columns[CAPACITY])
-    return table.rejecting(broken | _rows_of_no_cell(table))
+    return table.reject_rows(broken | _rows_of_no_cell(table))
 
 
-def require_enough_rows(good_rows: int, audit: Audit, tolerate_bad_rows: bool) -> None:
+def require_enough_rows(good_rows: int, diagnostics: Diagnostics, tolerate_bad_rows: bool) -> None:
     """Refuse a table with no good rows, or with mostly bad ones: it has been misread, so the rest cannot be trusted."""
-    bad_rows = len(audit.rejected)
-    is_mostly_good = bad_rows <= max(1, MAX_REJECTED_SHARE * (bad_rows + good_rows + audit.rows_repeated))
+    bad_rows = len(diagnostics.rejected)
+    is_mostly_good = bad_rows <= max(1, MAX_REJECTED_SHARE * (bad_rows + good_rows + diagnostics.rows_repeated))
     if good_rows and (is_mostly_good or tolerate_bad_rows):
         return
     if not bad_rows:
         raise RefusalError("It has a header but no data rows. It is read again when it changes.")
-    rule = Counter(row.rules for row in audit.rejected).most_common(1)[0][0]
-    first = next(row for row in audit.rejected if row.rules == rule)
+    rule = Counter(row.rules for row in diagnostics.rejected).most_common(1)[0][0]
+    first = next(row for row in diagnostics.rejected if row.rules == rule)
     raise RefusalError(
         f"{bad_rows} of its {bad_rows + good_rows} rows break a rule, mostly {rule}, as line {first.line} does: "
         f"{first.raw_text[:120]!r}. Correct the file, or map its columns with the setting `ingest.columns`."
@@ -77,7 +77,7 @@ def _apply_rules(rules: Sequence[Rule], table: RawTable) -> tuple[RawTable, dict
 
 
 def _breaks(rule: Rule, values: Array) -> Array | None:
-    """Return a mask of the values that break the rule, which NaN does not. None if all are numbers that keep it."""
+    """Return a mask of the values that break the rule, or None if all are valid numbers. NaN is not in the mask."""
     low = -np.inf if rule.low is None else rule.low
     high = np.inf if rule.high is None else rule.high
     is_fraction = np.floor(values) < values if rule.column in WHOLE_NUMBERS else np.False_
@@ -98,11 +98,11 @@ def _rows_of_no_cell(table: RawTable) -> dict[str, Array]:
 
 def _is_voltage_spike(voltage: Array) -> Array:
     """Return a mask of the voltages that are far too high for the log, or drop to zero for one row."""
-    if voltage.min(initial=np.inf) > 0 and voltage.max(initial=0) <= HIGHEST_CELL_V:
+    if voltage.min(initial=np.inf) > 0 and voltage.max(initial=0) <= MAX_CELL_V:
         return np.zeros(len(voltage), bool)
-    sample = np.abs(thinned(voltage))
+    sample = np.abs(subsample(voltage))
     typical_v = quantile(sample[np.isfinite(sample)], 0.5)
-    is_spike = np.abs(voltage) > max(HIGHEST_CELL_V, SPIKE_OVER_TYPICAL * typical_v)
+    is_spike = np.abs(voltage) > max(MAX_CELL_V, SPIKE_OVER_TYPICAL * typical_v)
     # A sense lead that drops out reads zero between two ordinary samples.
     zeros = np.flatnonzero(voltage[1:-1] <= 0) + 1
     is_spike[zeros[(voltage[zeros - 1] > 1) & (voltage[zeros + 1] > 1)]] = True
@@ -122,4 +122,4 @@ def _is_sentinel(values: Array) -> Array:
         largest_other = np.fmax.reduce(size, where=~is_suspect, initial=0.0)
     if not is_suspect.any() or is_suspect.mean() > MAX_SENTINEL_SHARE:
         return np.zeros(len(values), bool)
-    return np.asarray(is_suspect & (size > SENTINEL_OVER_OTHERS * largest_other) & (size > SMALLEST_SENTINEL))
+    return np.asarray(is_suspect & (size > SENTINEL_OVER_OTHERS * largest_other) & (size > MIN_SENTINEL))

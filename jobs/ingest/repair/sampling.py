@@ -1,21 +1,27 @@
-"""Small tools for a log's columns: how often and how finely it was sampled, and where rows are missing."""
+"""Statistics of a log's columns: how often and how finely it was sampled, and where rows are missing."""
 
 import numpy as np
 
 from fadecast.schemas.arrays import Array
 
 # A gap is a silence of at least this long, and this many times the intervals around it.
-SHORTEST_GAP_S = 120.0
+MIN_GAP_S = 120.0
 GAP_OVER_NEIGHBOURS = 3.5
 NEIGHBOURS = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
 # An interval this many times as long as most is a pause, and says nothing about the rate of logging.
 PAUSE_OVER_USUAL = 100
+# Quantiles of the intervals: of short ones, for finding gaps; of most, for finding pauses; and of the usual one, which
+# is high because rows are crowded at the start of a step.
+SHORT_INTERVAL_QUANTILE = 0.25
+TYPICAL_INTERVAL_QUANTILE = 0.6
+USUAL_INTERVAL_QUANTILE = 0.8
 MAX_DECIMALS = 9
 
 
-def thinned(values: Array, count: int = 2000) -> Array:
+def subsample(values: Array, count: int = 2000) -> Array:
     """Return about `count` of the values, at an odd stride so as not to fall in step with a log that alternates."""
-    return values[:: (len(values) // count) | 1]
+    odd_stride = (len(values) // count) | 1
+    return values[::odd_stride]
 
 
 def quantile(values: Array, share: float) -> float:
@@ -51,14 +57,15 @@ def changes(values: Array) -> Array:
 
 def usual_interval(times: Array) -> float:
     """Return the time between rows, leaving out the rows crowded at a step's start and the rare pause."""
-    intervals = thinned(times[1:]) - thinned(times[:-1])
+    intervals = subsample(times[1:]) - subsample(times[:-1])
     intervals = intervals[intervals > 0]
-    return quantile(intervals[intervals <= PAUSE_OVER_USUAL * quantile(intervals, 0.6)], 0.8)
+    min_pause = PAUSE_OVER_USUAL * quantile(intervals, TYPICAL_INTERVAL_QUANTILE)
+    return quantile(intervals[intervals <= min_pause], USUAL_INTERVAL_QUANTILE)
 
 
 def rows_after_gaps(intervals: Array) -> Array:
     """Return the indices of the rows that follow a silence far longer than those around it."""
-    shortest_s = max(SHORTEST_GAP_S, GAP_OVER_NEIGHBOURS * quantile(thinned(intervals), 0.25))
+    shortest_s = max(MIN_GAP_S, GAP_OVER_NEIGHBOURS * quantile(subsample(intervals), SHORT_INTERVAL_QUANTILE))
     rows = np.flatnonzero(intervals > shortest_s)
     if not len(rows):
         return rows
@@ -70,7 +77,7 @@ def rows_after_gaps(intervals: Array) -> Array:
 
 def resolution(values: Array) -> float:
     """Return the size of the last decimal that the values use, or zero if they are not rounded."""
-    sample = thinned(values, 500)
+    sample = subsample(values, 500)
     sample = sample[np.isfinite(sample)]
     for decimals in range(MAX_DECIMALS + 1):
         scaled = sample * 10.0**decimals

@@ -11,19 +11,21 @@ from fadecast.jobs.ingest.frames import run_starts
 from fadecast.jobs.ingest.parse.headers.advice import mapping_setting
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import COUNTERS
-from fadecast.jobs.ingest.repair.counters import Counter, counter_over_current
+from fadecast.jobs.ingest.repair.counters import CapacityCounter, counter_over_current
 from fadecast.jobs.ingest.repair.flow import Flow
-from fadecast.jobs.ingest.repair.sampling import quantile, thinned
+from fadecast.jobs.ingest.repair.sampling import quantile, subsample
 from fadecast.schemas.measurement_columns import CURRENT, TIME
 from fadecast.schemas.units import HOUR_S
 
 # Beyond these a step or a cell is absurd, and a unit must be wrong.
-LONGEST_STEP_H = 500
-LARGEST_CELL_AH = 1500
+MAX_STEP_H = 500
+MAX_CELL_AH = 1500
 ABSURD_OVER_NOMINAL = 100
 # Larger cells than this are built for storage, and are not cycled at such a rate.
-LARGEST_FAST_CELL_AH = 600
+MAX_FAST_CELL_AH = 600
 FAST_C_RATE = 1.1
+# The current that is compared with that rate is this quantile, which lies above the rests.
+WORKING_CURRENT_QUANTILE = 0.8
 # Above this, a capacity is checked against the nominal one.
 COMMON_CELL_AH = 20
 # The shares of its nominal capacity that a cell may give.
@@ -59,16 +61,22 @@ class Unitless(NamedTuple):
 
 @dataclass(frozen=True)
 class ScaleChoice:
+    """The unit scales chosen for a log, and which of its columns named no unit."""
+
     scales: Scales
     unitless: Unitless
     uses_nominal: bool
-    """Whether the log alone left the choice open, so that the nominal capacity had a say."""
+    """Whether the log alone left the choice open, so that it depended on the nominal capacity."""
 
 
 def choose_scales(
-    log: RawTable, flow: Flow, counter: Counter | None, is_time_unit_known: bool, nominal_ah: float | None
+    log: RawTable, flow: Flow, counter: CapacityCounter | None, is_time_unit_known: bool, nominal_ah: float | None
 ) -> ScaleChoice:
-    """Return the scales that fit and overrule the fewest named units. Refuse the log if that leaves a doubt."""
+    """Choose factors that convert a log's time, current and counters to consistent, plausible units.
+
+    Of the choices that fit, the one that overrules the fewest named units wins. Refuse the log if that is still
+    ambiguous.
+    """
     if not len(flow.starts):
         if log.unitless & {TIME, CURRENT}:
             raise _ambiguous_units(log, {Scales(): 0.0}, nominal_ah)
@@ -77,17 +85,17 @@ def choose_scales(
     unitless = Unitless(TIME in log.unitless, CURRENT in log.unitless, is_counter_unitless)
     capacity, hours = _largest_move(flow)
     options = _consistent_scales(unitless, is_time_unit_known, counter_over_current(flow, counter) if counter else None)
-    options = [scales for scales in options if is_time_unit_known or hours * scales.time <= LONGEST_STEP_H] or options
+    options = [scales for scales in options if is_time_unit_known or hours * scales.time <= MAX_STEP_H] or options
     capacities = {scales: capacity * scales.time * scales.current for scales in options}
 
     # A named unit is overruled only when the result is absurd.
     uses_nominal = capacity > COMMON_CELL_AH
     if uses_nominal and nominal_ah:
         largest_ah = ABSURD_OVER_NOMINAL * nominal_ah
-    elif not unitless.time and quantile(thinned(flow.amps), 0.8) > FAST_C_RATE * capacity:
-        largest_ah = LARGEST_FAST_CELL_AH
+    elif not unitless.time and quantile(subsample(flow.amps), WORKING_CURRENT_QUANTILE) > FAST_C_RATE * capacity:
+        largest_ah = MAX_FAST_CELL_AH
     else:
-        largest_ah = LARGEST_CELL_AH
+        largest_ah = MAX_CELL_AH
     capacities = {scales: ah for scales, ah in capacities.items() if ah <= largest_ah} or capacities
 
     if all(_cost_of_overruling(scales, unitless) for scales in capacities):  # The nominal says which unit is wrong.

@@ -8,14 +8,14 @@ from fadecast.schemas.tables.ingest import CURVE_POINTS
 
 # A step's curve is kept on whole multiples of the pitch, so that it does not depend on the cell's other files.
 LATTICE_POINTS = 96
-FINEST_PITCH_V = 0.025
+MIN_PITCH_V = 0.025
 # A step's voltage is also kept at even shares of its charge, which crowds the points where dQ/dV has its peaks.
 SHARES_OF_CHARGE = np.linspace(0, 1, 129)
 # Those voltages need this many rows, and a voltage that never recovers by more than noise does.
 ROWS_FOR_VOLTAGES = 20
-LARGEST_RECOVERY_V = 0.02
+MAX_RECOVERY_V = 0.02
 # Shorter steps have no curves: a drive profile holds hundreds of them.
-SHORTEST_CURVE_S = 30
+MIN_CURVE_S = 30
 
 
 def step_curves(samples: Frame, moved: Array, first: Array, last: Array, is_discharge: Array) -> Frame:
@@ -25,7 +25,7 @@ def step_curves(samples: Frame, moved: Array, first: Array, last: Array, is_disc
     before, which gives a single rising axis.
     """
     step_count = len(first)
-    chosen = np.flatnonzero(is_discharge & (samples[TIME][last] - samples[TIME][first] >= SHORTEST_CURVE_S))
+    chosen = np.flatnonzero(is_discharge & (samples[TIME][last] - samples[TIME][first] >= MIN_CURVE_S))
     if not len(chosen):
         return {}
     # The chosen steps' rows, end to end. `starts` and `lasts` are indices among those.
@@ -49,7 +49,7 @@ def step_curves(samples: Frame, moved: Array, first: Array, last: Array, is_disc
     charges[chosen] = np.interp(np.minimum(wanted_v, axis_end), axis, given_ah) - given_before_ah
     charges[chosen] *= wanted_v >= axis_start
 
-    is_steady = (lengths >= ROWS_FOR_VOLTAGES) & (np.maximum.reduceat(axis - fall_v, starts) <= LARGEST_RECOVERY_V)
+    is_steady = (lengths >= ROWS_FOR_VOLTAGES) & (np.maximum.reduceat(axis - fall_v, starts) <= MAX_RECOVERY_V)
     wanted_ah = given_before_ah + SHARES_OF_CHARGE * (given_ah[lasts, None] - given_before_ah)
     reached = np.clip(np.interp(wanted_ah, given_ah, axis), axis_start, axis_end)
     voltages = np.full((step_count, len(SHARES_OF_CHARGE)), np.nan, np.float32)
@@ -78,6 +78,6 @@ def resample_table_curves(curves: Array, voltages_v: Array) -> Array:
 
 def _lattice(top_v: float, bottom_v: float) -> tuple[float, float]:
     """Return the first voltage and the pitch of a lattice that spans these voltages. The pitch doubles as needed."""
-    doublings = np.ceil(np.log2(max(top_v - bottom_v, 1) / FINEST_PITCH_V / (LATTICE_POINTS - 2)))
-    pitch_v = FINEST_PITCH_V * 2 ** max(0, int(doublings))
+    doublings = np.ceil(np.log2(max(top_v - bottom_v, 1) / MIN_PITCH_V / (LATTICE_POINTS - 2)))
+    pitch_v = MIN_PITCH_V * 2 ** max(0, int(doublings))
     return float(np.ceil(top_v / pitch_v) * pitch_v), pitch_v

@@ -14,7 +14,7 @@ NOISE_SHARE_OF_CHARGE = 0.003
 # Resistance is taken this long after a rest ends, since the voltage goes on moving. Most logs have a row by then.
 RESISTANCE_DELAY_S = 30
 # A step gives a resistance only if its first row comes this soon after the last row of the rest.
-LONGEST_ONSET_S = 60
+MAX_ONSET_S = 60
 # A charge is at constant voltage while it stays this close to its highest.
 CONSTANT_VOLTAGE_BAND_V = 0.01
 
@@ -92,7 +92,10 @@ def _energy(voltage: Array, moved: Array, first: Array) -> Array:
 
 
 def _charge_near_top(highest_v: Array, voltage: Array, moved: Array, edges: Array) -> Array:
-    """Return the charge moved from each edge to the next, in the intervals that begin and end near its `highest_v`."""
+    """Return the charge moved at constant voltage in each segment that starts at one of `edges`.
+
+    That is the charge in the intervals that begin and end near the segment's `highest_v`.
+    """
     is_near = voltage >= np.repeat(highest_v - CONSTANT_VOLTAGE_BAND_V, np.diff(edges, append=len(voltage)))
     counts = is_near & np.roll(is_near, 1)
     counts[edges] = False
@@ -135,5 +138,5 @@ def _resistance(samples: Frame, follows_rest: Array, first: Array, last: Array) 
     weight = (wanted_s - time[earlier]) / np.where(span_s > 0, span_s, np.nan)
     loaded_v = voltage[earlier] + weight * (voltage[later] - voltage[earlier])
     ohms = (loaded_v - voltage[rest]) / current[earlier]
-    is_seen = follows_rest & (time[first] - time[rest] <= LONGEST_ONSET_S) & (time[last] >= wanted_s - 1)
-    return np.where(is_seen & (ohms > 0), ohms, np.nan)
+    is_measurable = follows_rest & (time[first] - time[rest] <= MAX_ONSET_S) & (time[last] >= wanted_s - 1)
+    return np.where(is_measurable & (ohms > 0), ohms, np.nan)

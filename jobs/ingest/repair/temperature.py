@@ -12,7 +12,7 @@ from fadecast.schemas.units import ZERO_CELSIUS_K
 # Fewer values in the range of kelvins than this share are a thermocouple's glitches.
 MIN_KELVIN_SHARE = 0.1
 # A cell that truly gets as hot as kelvins seem passes through the temperatures from here up.
-HOTTEST_TEST_C = 120
+MAX_TEST_TEMPERATURE_C = 120
 # No cell warms or cools by this much from one row to the next, and then holds exactly 0 °C.
 SENSOR_JUMP_C = 5
 # A column that changes in fewer of its rows than this holds a chamber's set points, which do jump.
@@ -25,7 +25,7 @@ def convert_kelvins(table: RawTable, column: str) -> RawTable:
     if values is None or not np.fmax.reduce(values, initial=0) > KELVIN_RANGE[0]:
         return table
     is_kelvin = (values > KELVIN_RANGE[0]) & (values < KELVIN_RANGE[1])
-    is_truly_hot = np.any((values > HOTTEST_TEST_C) & (values <= KELVIN_RANGE[0]))
+    is_truly_hot = np.any((values > MAX_TEST_TEMPERATURE_C) & (values <= KELVIN_RANGE[0]))
     if is_truly_hot or is_kelvin.sum() < MIN_KELVIN_SHARE * np.count_nonzero(np.nan_to_num(values)):
         return table
     detail = f"`{table.headers[column]}` is far too high for °C, so it is read as kelvins."

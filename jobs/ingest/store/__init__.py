@@ -1,5 +1,5 @@
-"""Stage 5: puts the results into the lake. Start at `write.py`.
+"""Phase 5: puts the results into the lake. Start at `write.py`.
 
 Samples are too many to pass through the driver. So the tasks that read files (`file_task`) and build cells
-(`cell_task`) write their rows into staged Parquet files (`data_files`), and `write` makes those part of the lake.
+(`cell_task`) write their rows into new Parquet files (`data_files`), and `write` makes those part of the lake.
 """

@@ -1,14 +1,14 @@
-"""Builds cells in tasks, from what the lake holds of their sources, and stages their rows."""
+"""Builds cells in tasks, from what the lake holds of their sources, and writes their rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fadecast.jobs.ingest.cycles.build_cell import CellInputs, build_cell
-from fadecast.jobs.ingest.cycles.cell import Cell
+from fadecast.jobs.ingest.cycles.cell import BuiltCell
 from fadecast.jobs.ingest.cycles.samples import CellSamples, StoredSamples
 from fadecast.jobs.ingest.inbox.inventory import Changes
 from fadecast.jobs.ingest.source import Source
-from fadecast.jobs.ingest.store.data_files import DataFiles, Output, Store
+from fadecast.jobs.ingest.store.data_files import BulkStore, BulkWriter, DataFiles
 from fadecast.jobs.workers import Workers
 from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.settings.life import LifeSettings
@@ -26,12 +26,14 @@ TASKS_WITHOUT_SPARK = 8
 SMALL_CELL_ROWS = 1_000_000
 
 
-def build_cells(changes: Changes, store: Store, life: LifeSettings, workers: Workers) -> tuple[list[Cell], Store]:
-    """Build the changed cells. Return them without their cycles and curves, and the store with those staged."""
+def build_cells(
+    changes: Changes, store: BulkStore, life: LifeSettings, workers: Workers
+) -> tuple[list[BuiltCell], BulkStore]:
+    """Build the changed cells. Return them without their cycles and curves, and the store with those written."""
     cells = changes.cells_to_build()
     shares = workers.split(cells, [_work_in_steps(cell) for cell in cells], STEPS_PER_TASK, TASKS_WITHOUT_SPARK)
     results = workers.map(_CellTask(store, life), shares, "building cells")
-    return [cell for built, _ in results for cell in built], store.with_staged(*(files for _, files in results))
+    return [cell for built, _ in results for cell in built], store.with_new_files(*(files for _, files in results))
 
 
 def _work_in_steps(cell: CellInputs) -> int:
@@ -43,18 +45,18 @@ def _work_in_steps(cell: CellInputs) -> int:
 
 @dataclass(frozen=True)
 class _CellTask:
-    """What a worker does with its share of the cells."""
+    """The task that a worker runs to build its share of the cells."""
 
-    store: Store
+    store: BulkStore
     life: LifeSettings
 
-    def __call__(self, share: Sequence[CellInputs]) -> tuple[list[Cell], DataFiles]:
-        """Build each cell and stage its rows. Return the cells without those rows, and the files that were written."""
+    def __call__(self, share: Sequence[CellInputs]) -> tuple[list[BuiltCell], DataFiles]:
+        """Build each cell and write its rows. Return the cells without those rows, and the files that were written."""
         sources = [source for inputs in share for source in inputs.sources]
         summaries = self.store.by_source(STEPS, [source for source in sources if source.is_log])
         summaries |= self.store.by_source(REPORTED_CYCLES, [source for source in sources if not source.is_log])
         cells = []
-        with Output(self.store) as output:
+        with BulkWriter(self.store) as output:
             for inputs in share:
                 logs = [source for source in inputs.sources if source.is_log]
                 samples = CellSamples(logs, _SampleFetcher(self.store, logs))
@@ -74,7 +76,8 @@ class _CellTask:
 class _SampleFetcher:
     """Reads the samples of one cell's logs from the lake, and remembers those that it read last."""
 
-    def __init__(self, store: Store, logs: Sequence[Source]) -> None:
+    def __init__(self, store: BulkStore, logs: Sequence[Source]) -> None:
+        """Prepare to read the samples of these logs: all at once if they are few, else log by log."""
         self._store = store
         self._logs = logs
         self._is_small = sum(log.rows for log in logs) <= SMALL_CELL_ROWS

@@ -11,9 +11,9 @@ from fadecast.jobs.ingest.inbox.inventory import Changes
 from fadecast.jobs.ingest.store.data_files import (
     CELL_TABLES,
     SOURCE_TABLES,
+    BulkStore,
+    BulkWriter,
     DataFiles,
-    Output,
-    Store,
     join_files,
     rows_per_file,
 )
@@ -44,10 +44,11 @@ class _Rewrite:
 
 
 def clean_up(
-    changes: Changes, unchanged_cells: Collection[str], store: Store, workers: Workers
+    changes: Changes, unchanged_cells: Collection[str], store: BulkStore, workers: Workers
 ) -> tuple[DataFiles, DataFiles]:
     """Return the files to add to the lake and those to remove from it, so that only current rows are left."""
-    changed, unchanged = sorted(changes.changed_cells), sorted(unchanged_cells)
+    changed = sorted(changes.changed_cells)
+    unchanged = sorted(unchanged_cells)
     rewrites = list(_rewrites_of_sources(changes, store))
     emptied = {}
     for table in CELL_TABLES:
@@ -58,14 +59,14 @@ def clean_up(
 
     weights = [sum(file.bytes for file in rewrite.files) for rewrite in rewrites]
     results = workers.map(partial(_rewrite_all, store), workers.split(rewrites, weights, BYTES_PER_TASK), "tidying up")
-    written = join_files(store.staged, *(new for new, _ in results))
+    written = join_files(store.new_files, *(new for new, _ in results))
     replaced = join_files(emptied, *(old for _, old in results))
     added = {table: [file for file in files if file not in replaced[table]] for table, files in written.items()}
     removed = {table: [file for file in files if file in store.committed[table]] for table, files in replaced.items()}
     return added, removed
 
 
-def _rewrites_of_sources(changes: Changes, store: Store) -> Iterator[_Rewrite]:
+def _rewrites_of_sources(changes: Changes, store: BulkStore) -> Iterator[_Rewrite]:
     """Yield the rewrites that drop the rows of sources, and of versions of files, that are no longer current."""
     current = changes.after.all_sources
     ever_stored = [*changes.before.all_sources, *changes.new_sources]
@@ -104,7 +105,7 @@ def _rewrites(
         yield _Rewrite(table, group, superseded)
 
 
-def _rewrite_all(store: Store, rewrites: Sequence[_Rewrite]) -> tuple[DataFiles, DataFiles]:
+def _rewrite_all(store: BulkStore, rewrites: Sequence[_Rewrite]) -> tuple[DataFiles, DataFiles]:
     """Carry out the rewrites. Return the files that were written, and those that they replace."""
     written, replaced = [], []
     for rewrite in rewrites:
@@ -115,8 +116,11 @@ def _rewrite_all(store: Store, rewrites: Sequence[_Rewrite]) -> tuple[DataFiles,
     return join_files(*written), join_files(*replaced)
 
 
-def _rewrite(store: Store, rewrite: _Rewrite) -> list[DataFile] | None:
-    """Write the current rows of these files anew, and return the new files. None if one file has nothing to drop."""
+def _rewrite(store: BulkStore, rewrite: _Rewrite) -> list[DataFile] | None:
+    """Write some files again without their superseded rows, and return the new files.
+
+    Return None if there is a single file and it has no superseded rows.
+    """
     table = rewrite.table
     reader = store.reader(table, rewrite.files)
     is_superseded = pc.scalar(False)
@@ -124,7 +128,7 @@ def _rewrite(store: Store, rewrite: _Rewrite) -> list[DataFile] | None:
         is_superseded |= pc.field(column).isin(pa.array(values, table.schema.field(column).type))
     if len(rewrite.files) == 1 and not reader.read(list(rewrite.superseded), is_superseded).num_rows:
         return None
-    with Output(store) as output:
+    with BulkWriter(store) as output:
         if table in CELL_TABLES:
             rows = reader.read(where=~is_superseded)
             output.add_arrow(table, rows.sort_by([(name, "ascending") for name in table.key]))

@@ -51,12 +51,12 @@ def join_files(*groups: DataFiles) -> DataFiles:
 
 
 @dataclass(frozen=True)
-class Store:
+class BulkStore:
     """The files of each large table, and where new ones go. It is small enough to send to every task."""
 
     committed: DataFiles
-    stagings: Mapping[Table, TableWriter]
-    staged: DataFiles = field(default_factory=dict)
+    table_writers: Mapping[Table, TableWriter]
+    new_files: DataFiles = field(default_factory=dict)
     """The files that this run has written. They are no part of the lake yet, but the run reads them."""
 
     @classmethod
@@ -67,15 +67,15 @@ class Store:
             {table: TableWriter(table, snapshot.root / table.name) for table in BULK_TABLES},
         )
 
-    def with_staged(self, *groups: DataFiles) -> Self:
+    def with_new_files(self, *groups: DataFiles) -> Self:
         """Return the store with more files that this run has written."""
-        return replace(self, staged=join_files(self.staged, *groups))
+        return replace(self, new_files=join_files(self.new_files, *groups))
 
     def reader(self, table: Table, files: Collection[DataFile] | None = None) -> TableReader:
-        """Return a reader of these files of the table, or by default of all, committed and staged."""
+        """Return a reader of these files of the table, or by default of all, committed and new."""
         if files is None:
-            files = [*self.committed[table], *self.staged.get(table, ())]
-        return self.stagings[table].reader(list(files))
+            files = [*self.committed[table], *self.new_files.get(table, ())]
+        return self.table_writers[table].reader(list(files))
 
     def by_source(self, table: Table, sources: Collection[Source]) -> dict[int, Frame]:
         """Return the rows of each source that has any, by `source_id`, with only the columns that it fills."""
@@ -84,7 +84,9 @@ class Store:
         cell_ids = sorted({source.cell_id for source in sources})
         is_wanted = pc.field("source_id").isin([source.source_id for source in sources])
         if table is STEPS:  # Until they are cleaned up, a grown log's old open steps lie beside its new ones.
-            is_wanted &= pc.field("read_id").is_null() | pc.field("read_id").isin([s.read_id for s in sources])
+            is_wanted &= pc.field("read_id").is_null() | pc.field("read_id").isin(
+                [source.read_id for source in sources]
+            )
         # This range lets Parquet skip whole row groups.
         is_wanted &= (pc.field("cell_id") >= cell_ids[0]) & (pc.field("cell_id") <= cell_ids[-1])
         columns = [name for name in table.schema.names if name not in (*LABELS, "read_id")]
@@ -106,13 +108,14 @@ class _Part(NamedTuple):
     source: Source | None
 
 
-class Output(ExitStack):
-    """Streams rows into staged files of bounded size. After the `with` block, `.files` lists them."""
+class BulkWriter(ExitStack):
+    """Streams rows into new Parquet files of bounded size. After the `with` block, `.files` lists them."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: BulkStore) -> None:
+        """Prepare to write into the store's tables. Files are opened when rows first arrive."""
         super().__init__()
         self.files: dict[Table, list[DataFile]] = defaultdict(list)
-        self._stagings = store.stagings
+        self._table_writers = store.table_writers
         self._writers: dict[Table, FileWriter] = {}
         self._waiting: dict[Table, list[_Part]] = defaultdict(list)
         self._waiting_rows: dict[Table, int] = defaultdict(int)
@@ -141,7 +144,7 @@ class Output(ExitStack):
                 encoded = rows[name].combine_chunks().dictionary_encode()
                 rows = rows.set_column(rows.schema.get_field_index(name), label.with_type(encoded.type), encoded)
         if table not in self._writers:
-            self._writers[table] = self._stagings[table].open(_labels_of(table), **_parquet_options(table))
+            self._writers[table] = self._table_writers[table].open(_labels_of(table), **_parquet_options(table))
         self._writers[table].write(rows)
         if self._writers[table].file.rows >= rows_per_file(table):
             self._close(table)

@@ -1,4 +1,4 @@
-"""Reads files in tasks, on Spark if there are many, and stages their rows for the lake."""
+"""Reads files in tasks, on Spark if there are many, and writes their rows to new Parquet files."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,7 @@ from fadecast.jobs.ingest.parse.sheets.text import CUT_OFF
 from fadecast.jobs.ingest.reading.fetch import fetch_file, usable_bookmark
 from fadecast.jobs.ingest.reading.read_file import FileReader, FileReading, SourceRows
 from fadecast.jobs.ingest.source import Source
-from fadecast.jobs.ingest.store.data_files import DataFiles, Output, Store, join_files
+from fadecast.jobs.ingest.store.data_files import BulkStore, BulkWriter, DataFiles, join_files
 from fadecast.jobs.ingest.store.versions import rows_to_keep, version_findings
 from fadecast.jobs.workers import Workers
 from fadecast.schemas.arrays import Frame, take
@@ -30,11 +30,13 @@ from fadecast.schemas.tables.sources import REPORTED_CYCLES, STEPS
 BYTES_PER_TASK = 256 << 20
 BYTES_PER_FILE = 200_000
 HASHING_SPEED_UP = 50  # Over parsing the same bytes.
-LONGEST_RAW_TEXT = 2_000
+MAX_RAW_TEXT_LENGTH = 2_000
 
 
-def read_files(discovery: Discovery, store: Store, settings: IngestSettings, workers: Workers) -> tuple[Changes, Store]:
-    """Read the new and changed files. Return the changes to the inventory, and the store with their rows staged."""
+def read_files(
+    discovery: Discovery, store: BulkStore, settings: IngestSettings, workers: Workers
+) -> tuple[Changes, BulkStore]:
+    """Read the new and changed files. Return the changes to the inventory, and the store with their rows written."""
     shares = [
         share
         for group in _finished_and_growing(discovery.to_read)
@@ -42,16 +44,19 @@ def read_files(discovery: Discovery, store: Store, settings: IngestSettings, wor
     ]
     results = workers.map(_FileTask(settings, store), shares, "reading files")
     stored_read_ids = {row.read_id for row in discovery.inventory.declarations}
-    with Output(store) as output:
+    with BulkWriter(store) as output:
         for sheet in discovery.outcomes:
             if sheet.rejected and sheet.record.read_id not in stored_read_ids:
                 output.add_arrow(QUARANTINE, _quarantine_rows(sheet.record.path, sheet.record.read_id, sheet.rejected))
     changes = discovery.changes([outcome for outcomes, _ in results for outcome in outcomes])
-    return changes, store.with_staged(output.files, *(files for _, files in results))
+    return changes, store.with_new_files(output.files, *(files for _, files in results))
 
 
 def _finished_and_growing(tasks: Sequence[FileToRead]) -> tuple[list[FileToRead], list[FileToRead]]:
-    """Split off each cell's newest file, so that its rows can be replaced without rewriting all the others."""
+    """Split the files into older ones and each cell's newest, which may still grow.
+
+    They are stored separately, so that a growing file's rows can be replaced without rewriting the others.
+    """
     oldest_first = sorted(tasks, key=lambda task: task.file.modified_unix_s)
     newest_paths = set({task.context.cell_id: task.file.path for task in oldest_first}.values())
     finished = [task for task in tasks if task.file.path not in newest_paths]
@@ -59,18 +64,19 @@ def _finished_and_growing(tasks: Sequence[FileToRead]) -> tuple[list[FileToRead]
 
 
 def _work_in_bytes(task: FileToRead) -> int:
-    """Return how many bytes would take as long to parse as this file takes to read."""
+    """Estimate the cost of reading a file, as the number of bytes that would take as long to parse."""
     bookmark = usable_bookmark(task)
     only_hashed = bookmark.size if bookmark else 0
     return BYTES_PER_FILE + task.file.size - only_hashed + only_hashed // HASHING_SPEED_UP
 
 
-class _StagedOverflow:
+class _ParquetChunkSink:
     """Writes a large log's chunks into files of their own, which are dropped if the log is refused after all."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: BulkStore) -> None:
+        """Start a new set of files in the store's tables."""
         self._store = store
-        self._output = Output(store)
+        self._output = BulkWriter(store)
 
     def add(self, source: Source, samples: Frame, rejected: tuple[RejectedRow, ...]) -> None:
         """Write one chunk's samples and rejected rows."""
@@ -80,7 +86,7 @@ class _StagedOverflow:
     def clear(self) -> None:
         """Abandon the files so far."""
         self.finish()
-        self._output = Output(self._store)
+        self._output = BulkWriter(self._store)
 
     def finish(self) -> DataFiles:
         """Close the files, and return them."""
@@ -90,33 +96,35 @@ class _StagedOverflow:
 
 @dataclass(frozen=True)
 class _FileTask:
-    """What a worker does with its share of the files."""
+    """The task that a worker runs to read its share of the files."""
 
     settings: IngestSettings
-    store: Store
+    store: BulkStore
 
     def __call__(self, tasks: Sequence[FileToRead]) -> tuple[list[FileOutcome], DataFiles]:
-        """Read each file and stage its rows. Return the outcomes, and the files that were written."""
+        """Read each file and write its rows. Return the outcomes, and the files that were written."""
         reader = FileReader(self.settings, FileOpener(), leaves_bookmarks=True)
         outcomes = []
-        overflows = []
+        chunk_files = []
         # Stored apart, open steps are replaced on the next night without rewriting all the other steps.
-        with Output(self.store) as output, Output(self.store) as open_steps, ThreadPoolExecutor(1) as fetcher:
+        with BulkWriter(self.store) as output, BulkWriter(self.store) as open_steps, ThreadPoolExecutor(1) as fetcher:
             next_file = fetcher.submit(fetch_file, tasks[0], reader.opener)
             for index, task in enumerate(tasks):
                 fetched = next_file.result()
                 if index + 1 < len(tasks):  # It comes from the disk or the network while this one is parsed.
                     next_file = fetcher.submit(fetch_file, tasks[index + 1], reader.opener)
-                overflow = _StagedOverflow(self.store)
-                outcome = self._stage(task, reader.read(task, fetched, overflow), output, open_steps)
+                chunk_sink = _ParquetChunkSink(self.store)
+                outcome = self._write_file_rows(task, reader.read(task, fetched, chunk_sink), output, open_steps)
                 outcomes.append(outcome)
-                overflow_files = overflow.finish()
+                files_of_chunks = chunk_sink.finish()
                 if outcome.sources:
-                    overflows.append(overflow_files)
-        return outcomes, join_files(output.files, open_steps.files, *overflows)
+                    chunk_files.append(files_of_chunks)
+        return outcomes, join_files(output.files, open_steps.files, *chunk_files)
 
-    def _stage(self, task: FileToRead, reading: FileReading, output: Output, open_steps: Output) -> FileOutcome:
-        """Stage a file's rows, and those of its earlier versions that stay. Refuse a version that has lost history."""
+    def _write_file_rows(
+        self, task: FileToRead, reading: FileReading, output: BulkWriter, open_steps: BulkWriter
+    ) -> FileOutcome:
+        """Write a file's rows, and those of its earlier versions that stay. Refuse a version that has lost history."""
         outcome = reading.outcome
         if not reading.rows:
             return outcome
@@ -127,7 +135,7 @@ class _FileTask:
         except RefusalError as refusal:
             return FileOutcome.refused(record, refusal)
         for rows in (*reading.rows, *kept):
-            _stage_rows(rows, output, open_steps)
+            _write_source_rows(rows, output, open_steps)
         output.add_arrow(QUARANTINE, _quarantine_rows(record.path, record.read_id, reading.rejected))
         if reading.is_resumed and task.stored[0].rows_quarantined:
             self._carry_quarantine(task.stored[0].read_id, record.read_id, output)
@@ -138,8 +146,8 @@ class _FileTask:
         labelled = (replace(finding, path=record.path, cell_id=only_cell) for finding in findings)
         return replace(outcome, sources=sources, findings=(*outcome.findings, *labelled))
 
-    def _carry_quarantine(self, old_read_id: int, new_read_id: int, output: Output) -> None:
-        """Copy a grown log's rejected rows to its new version, but for a line that was only cut short."""
+    def _carry_quarantine(self, old_read_id: int, new_read_id: int, output: BulkWriter) -> None:
+        """Copy a grown log's quarantined rows to its new `read_id`, except a line that was cut short."""
         is_lasting = (pc.field("read_id") == old_read_id) & (pc.field("rules") != CUT_OFF)
         index = QUARANTINE.schema.get_field_index("read_id")
         for rows in self.store.reader(QUARANTINE).parts(where=is_lasting):
@@ -147,8 +155,8 @@ class _FileTask:
             output.add_arrow(QUARANTINE, rows.set_column(index, QUARANTINE.schema.field(index), read_ids))
 
 
-def _stage_rows(rows: SourceRows, output: Output, open_steps: Output) -> None:
-    """Stage one source's samples and its steps or cycles. Open steps carry the `read_id` that they are valid for."""
+def _write_source_rows(rows: SourceRows, output: BulkWriter, open_steps: BulkWriter) -> None:
+    """Write one source's samples and its steps or cycles. Open steps carry the `read_id` that they are valid for."""
     source = rows.source
     closed_count = length(rows.summary) - rows.open_step_count
     output.add(MEASUREMENTS, rows.samples, source)
@@ -166,7 +174,7 @@ def _quarantine_rows(path: str, read_id: int, rejected: Sequence[RejectedRow]) -
         {
             "path": [path] * len(rejected),
             "line": [row.line for row in rejected],
-            "raw_text": [row.raw_text[:LONGEST_RAW_TEXT] for row in rejected],
+            "raw_text": [row.raw_text[:MAX_RAW_TEXT_LENGTH] for row in rejected],
             "rules": [row.rules for row in rejected],
             "read_id": np.full(len(rejected), read_id),
         }

@@ -17,16 +17,21 @@ from fadecast.schemas.tables.ingest import CELLS
 def forget(
     transaction: Transaction, settings: Settings, paths: Collection[str], cell_ids: Collection[str]
 ) -> list[str]:
-    """Remove the files and cells. Return the files that name such a cell among others, and so may bring it back."""
+    """Remove the files and cells from the lake.
+
+    Return the paths of the remaining files that name a removed cell, and so may bring it back when they change.
+    """
     before = load_inventory(transaction)
     _require_known("file", paths, before.files, "select path from files")
     _require_known("cell", cell_ids, [row["cell_id"] for row in transaction.rows(CELLS)], "select cell_id from cells")
     archives = tuple(f"{path}/" for path in paths)
     whole_files = {path for path in before.files if path in paths or path.startswith(archives)}
-    whole_files |= {path for path, sources in before.sources.items() if all(s.cell_id in cell_ids for s in sources)}
+    for path, of_file in before.sources.items():
+        if all(source.cell_id in cell_ids for source in of_file):
+            whole_files.add(path)
     outcomes = [FileOutcome(before.files[path].as_forgotten(), sources=()) for path in sorted(whole_files)]
     declarations = [row for row in before.declarations if row.path not in whole_files and row.cell_id not in cell_ids]
-    changes = apply_outcomes(before, outcomes, declarations).also_rebuilding(cell_ids)
+    changes = apply_outcomes(before, outcomes, declarations).with_cells_to_rebuild(cell_ids)
 
     files, sources = dict(changes.after.files), dict(changes.after.sources)
     shared_files = {path for path, of_file in sources.items() if any(source.cell_id in cell_ids for source in of_file)}
@@ -42,7 +47,10 @@ def forget(
 
 
 def _without_cells(sources: Sequence[Source], cell_ids: Collection[str]) -> list[Source]:
-    """Return a file's sources of other cells. Its quarantined rows stay, so the first takes over their count."""
+    """Return a file's sources without those of the given cells.
+
+    The file's quarantined rows stay in the lake, so the first remaining source takes over their count.
+    """
     first, *others = (source for source in sources if source.cell_id not in cell_ids)
     quarantined = sum(source.rows_quarantined for source in sources if source.cell_id in cell_ids)
     first = replace(
@@ -53,7 +61,9 @@ def _without_cells(sources: Sequence[Source], cell_ids: Collection[str]) -> list
 
 def _require_known(what: str, wanted: Collection[str], known: Collection[str], query: str) -> None:
     """Raise `UsageError` for a name that the lake does not have, with the nearest one that it does."""
-    for name in (name for name in wanted if name not in known):
+    for name in wanted:
+        if name in known:
+            continue
         close = difflib.get_close_matches(name, list(known), n=1)
         hint = f"Did you mean `{close[0]}`?" if close else f'List them with: fadecast query "{query}"'
         raise UsageError(f"The lake has no {what} `{name}`, so nothing is forgotten. {hint}")

@@ -18,7 +18,11 @@ def record_past_declarations(transaction: Transaction, new_rows: Sequence[Row]) 
     new = {row["cell_id"]: row for row in new_rows}
     if forgotten := sorted(stored.keys() - new.keys()):
         transaction.delete(PAST_DECLARATIONS, "cell_id", forgotten)
-    changed = [row for cell_id, row in stored.items() if cell_id in new and _declared(row) != _declared(new[cell_id])]
+    changed = [
+        row
+        for cell_id, row in stored.items()
+        if cell_id in new and _declared_columns(row) != _declared_columns(new[cell_id])
+    ]
     if not changed:
         return
     # A backfill reads today's inbox, so what it changes is no older than the latest night.
@@ -28,7 +32,7 @@ def record_past_declarations(transaction: Transaction, new_rows: Sequence[Row]) 
     transaction.replace(PAST_DECLARATIONS, PAST_DECLARATIONS.from_rows(transaction.rows(PAST_DECLARATIONS) + past))
 
 
-def _declared(cell: Row) -> dict[str, object]:
-    """Return what `cells.csv` says of a row of `cells`. An early capacity is measured, not declared."""
+def _declared_columns(cell: Row) -> dict[str, object]:
+    """Return the declared values in a row of `cells`. An early capacity is measured, not declared."""
     values = {name: cell[name] for name in ("channel", *DECLARED_FIELDS)}
     return values if cell["nominal_basis"] == NominalBasis.DECLARED else values | {"nominal_capacity_ah": None}

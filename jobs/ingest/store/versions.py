@@ -11,7 +11,7 @@ from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.quantities import CAPACITY, ages_of
 from fadecast.jobs.ingest.reading.read_file import SourceRows
 from fadecast.jobs.ingest.source import EARLIER_VERSION, Source, stable_id
-from fadecast.jobs.ingest.store.data_files import Store
+from fadecast.jobs.ingest.store.data_files import BulkStore
 from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.tables.sources import REPORTED_CYCLES, STEPS
 
@@ -22,7 +22,7 @@ SAME_DECIMALS = 7
 
 
 def rows_to_keep(
-    stored: Sequence[Source], new: Sequence[SourceRows], store: Store, is_same_file: bool
+    stored: Sequence[Source], new: Sequence[SourceRows], store: BulkStore, is_same_file: bool
 ) -> list[SourceRows]:
     """Return the sources that stay beside a file's new version, each with its rows if they must be stored anew.
 
@@ -63,7 +63,9 @@ def _has_only_grown(stored: Sequence[Source], new: Sequence[SourceRows]) -> bool
 
 def _spans(*sources: Source) -> list[tuple[float, float]]:
     """Return where each source begins and ends: by the clock if all have one, and else by test time or age."""
-    dated = [(s.start_unix_s, s.end_unix_s) for s in sources if s.start_unix_s and s.end_unix_s]
+    dated = [
+        (source.start_unix_s, source.end_unix_s) for source in sources if source.start_unix_s and source.end_unix_s
+    ]
     return dated if len(dated) == len(sources) else [(source.start_s, source.end_s) for source in sources]
 
 
@@ -75,7 +77,7 @@ def _lost_history(what: str) -> RefusalError:
     )
 
 
-def _logs_to_keep(logs: Sequence[Source], new: Sequence[SourceRows], store: Store) -> list[Source]:
+def _logs_to_keep(logs: Sequence[Source], new: Sequence[SourceRows], store: BulkStore) -> list[Source]:
     """Return, as earlier versions, the stored logs that the new version goes on from or no longer names."""
     steps = store.by_source(STEPS, logs)
     successors = {(rows.source.sheet, rows.source.cell_id): rows.source for rows in new if rows.source.is_log}
@@ -120,7 +122,7 @@ def _are_mostly_old_steps(new: Sequence[SourceRows], old_steps: Frame) -> bool:
     return not len(inner_ah) or is_old.mean() > 0.5
 
 
-def _cycles_to_keep(tables: Sequence[Source], new: Sequence[SourceRows], store: Store) -> list[SourceRows]:
+def _cycles_to_keep(tables: Sequence[Source], new: Sequence[SourceRows], store: BulkStore) -> list[SourceRows]:
     """Return for each cell of the stored tables its rows from before those of the new version."""
     stored_rows = store.by_source(REPORTED_CYCLES, tables)
     before = _by_cell(
@@ -131,7 +133,8 @@ def _cycles_to_keep(tables: Sequence[Source], new: Sequence[SourceRows], store: 
     declared = {source.cell_id: source.declared for source in tables if source.declared}
     kept = []
     for cell_id, old in before.items():
-        rows, ages = after.get(cell_id), ages_of(old)
+        rows = after.get(cell_id)
+        ages = ages_of(old)
         if rows is None:
             is_renamed = any(_begins_alike(old, other, CAPACITY) for other in new_cells)
             is_earlier = np.full(len(ages), not is_renamed)

@@ -1,11 +1,11 @@
-"""The entry to this stage: makes one run's changes part of the lake. The step that called it then commits them."""
+"""The entry to this phase: makes one run's changes part of the lake. The step that called it then commits them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.cycles.cell import Cell
+from fadecast.jobs.ingest.cycles.cell import BuiltCell
 from fadecast.jobs.ingest.declaration import Declaration
 from fadecast.jobs.ingest.findings import Finding, Severity
 from fadecast.jobs.ingest.grouping import group_by
@@ -16,7 +16,7 @@ from fadecast.jobs.ingest.inbox.run_findings import NOTICE_CODES, run_findings
 from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.cell_task import build_cells
 from fadecast.jobs.ingest.store.cleanup import clean_up
-from fadecast.jobs.ingest.store.data_files import BULK_TABLES, Store
+from fadecast.jobs.ingest.store.data_files import BULK_TABLES, BulkStore
 from fadecast.jobs.ingest.store.past_declarations import record_past_declarations
 from fadecast.jobs.lake import Snapshot, Transaction
 from fadecast.jobs.workers import Workers
@@ -35,9 +35,9 @@ def load_inventory(lake: Snapshot) -> Inventory:
 
 
 def write(
-    transaction: Transaction, changes: Changes, cells: Sequence[Cell], store: Store, workers: Workers
+    transaction: Transaction, changes: Changes, cells: Sequence[BuiltCell], store: BulkStore, workers: Workers
 ) -> Inventory:
-    """Store the changes, the cells that were built for them, and the rows that are staged. Return the new inventory."""
+    """Store the changes, the cells that were built for them, and the new data files. Return the new inventory."""
     changes = changes.with_compared_sources(source for cell in cells for source in cell.sources)
     after = changes.after
     cell_rows = {row["cell_id"]: row for row in transaction.rows(CELLS) if row["cell_id"] not in changes.changed_cells}
@@ -60,7 +60,7 @@ def write(
 def rebuild_and_write(transaction: Transaction, changes: Changes, life: LifeSettings) -> None:
     """Build the changed cells from the rows that the lake has, and store the result. No file is read."""
     workers = Workers()
-    cells, store = build_cells(changes, Store.of(transaction), life, workers)
+    cells, store = build_cells(changes, BulkStore.of(transaction), life, workers)
     write(transaction, changes, cells, store, workers)
 
 

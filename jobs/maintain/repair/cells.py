@@ -5,18 +5,19 @@ from collections.abc import Collection
 from fadecast.jobs.ingest.store.data_files import CELL_TABLES
 from fadecast.jobs.lake.held import held_cells
 from fadecast.jobs.maintain.repair.copies import Copies
-from fadecast.jobs.maintain.repair.plan import RepairPlan, listed
+from fadecast.jobs.maintain.repair.plan import RepairPlan, format_names
 from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
 
 BUILT_TABLES = (CELLS, *CELL_TABLES)
 
 
 def restore_cells(plan: RepairPlan, copies: Copies, cell_ids: Collection[str]) -> None:
-    """Marks for rebuilding each cell that may have lost a row.
+    """Mark for rebuilding each cell that may have lost a row.
 
-    To rebuild a held-back cell would let in the readings that it is held for, so its rows come from an earlier version.
+    Rebuilding a held-back cell would admit the readings that it is held back for. Its rows come from an earlier version
+    of the table instead.
     """
-    held = held_cells(copies.last_whole(QUALITY_FINDINGS)).intersection(cell_ids)
+    held = held_cells(copies.last_undamaged(QUALITY_FINDINGS)).intersection(cell_ids)
     plan.cells_to_rebuild |= {cell_id for cell_id in cell_ids if plan.may_have_lost(cell_id, BUILT_TABLES)}
     plan.cells_to_rebuild -= held
     for table in BUILT_TABLES:
@@ -24,7 +25,9 @@ def restore_cells(plan: RepairPlan, copies: Copies, cell_ids: Collection[str]) -
         intact = copies.present.reader(table).read_cells(at_risk, ["cell_id"])["cell_id"].to_pylist()
         if not (missing := at_risk.difference(intact)):
             continue
-        earlier = copies.last_whole(table)
-        plan.restored.append(copies.keep(table, earlier.reader(table).read_cells(missing)))
+        earlier = copies.last_undamaged(table)
+        plan.restored.append(copies.write_scratch(table, earlier.reader(table).read_cells(missing)))
         if earlier is copies.scratch:
-            plan.losses.append(f"The held-back cells {listed(missing)} have no `{table.name}` until they are released.")
+            plan.losses.append(
+                f"The held-back cells {format_names(missing)} have no `{table.name}` until they are released."
+            )

@@ -16,10 +16,10 @@ READ_AGAIN = {"context_hash": None, "size_bytes": 0, "modified_unix_s": 0.0}
 
 
 def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], declared: Sequence[Row]) -> list[Row]:
-    """Returns the rows of `files`: its last whole version, brought up to date with the sources and the cell sheets."""
+    """Return the rows of `files`: its last undamaged version, updated from the sources and the cell sheets."""
     if FILES not in plan.damaged:
         return copies.present.rows(FILES)
-    earlier = copies.last_whole(FILES)
+    earlier = copies.last_undamaged(FILES)
     files = {row["path"]: row for row in earlier.rows(FILES)}
     read_ids = _newest_read_ids(sources, declared)
     outdated = [path for path, read_id in read_ids.items() if path not in files or read_id_of(files[path]) != read_id]
@@ -27,14 +27,14 @@ def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], d
     in_inbox = copies.read_inbox({*outdated, *unrecorded}, declared).files
 
     # Refused and ignored files, archives and indexes have no sources. Any other file that has none is new.
-    files |= {path: row for path, row in in_inbox.items() if path in unrecorded and _brings_no_rows(row)}
+    files |= {path: row for path, row in in_inbox.items() if path in unrecorded and _never_has_sources(row)}
 
     sources_by_path = _current_sources_by_path(sources)
     for path in outdated:
         if path in in_inbox and read_id_of(in_inbox[path]) == read_ids[path]:
             files[path] = in_inbox[path]
         else:  # It has changed or gone since the lake read it.
-            files[path] = _loaded_but_unknown(path, files.get(path, {}))
+            files[path] = _row_to_read_again(path, files.get(path, {}))
         if path in sources_by_path:
             files[path] = FileRecord.from_row(files[path]).with_counts_of(sources_by_path[path]).as_row()
 
@@ -51,20 +51,21 @@ def restore_files(plan: RepairPlan, copies: Copies, sources: Sequence[Source], d
     return rows
 
 
-def _loaded_but_unknown(path: str, earlier: Row) -> Row:
-    """Returns the row of a file whose loaded version is not known, so that the next load reads it again."""
+def _row_to_read_again(path: str, earlier: Row) -> Row:
+    """Return a row of `files` that makes the next load read the file again, keeping its earlier format."""
     kept = {name: earlier.get(name) for name in ("format", "run_id")}
     return FileRecord(path, size_bytes=0, modified_unix_s=0.0, context_hash=None).as_row() | kept
 
 
 def _newest_read_ids(sources: Sequence[Source], declared: Sequence[Row]) -> dict[str, int]:
-    """Returns by path the `read_id` of the newest version of each log and cell sheet that the lake has rows of."""
+    """Return by path the `read_id` of the newest version of each log and cell sheet that the lake has rows of."""
     earlier_versions_first = sorted(sources, key=lambda source: source.sheet)
     of_logs = {source.path: source.read_id for source in earlier_versions_first}
     return {row["path"]: row["read_id"] for row in declared} | of_logs
 
 
 def _current_sources_by_path(sources: Sequence[Source]) -> dict[str, list[Source]]:
+    """Group the sources by file path, leaving out those of a file's earlier versions."""
     by_path = defaultdict(list)
     for source in sources:
         if source.sheet != EARLIER_VERSION:
@@ -72,6 +73,6 @@ def _current_sources_by_path(sources: Sequence[Source]) -> dict[str, list[Source
     return by_path
 
 
-def _brings_no_rows(file: Row) -> bool:
-    """Returns whether a row of `files` describes a file that never has sources, such as a refused one."""
+def _never_has_sources(file: Row) -> bool:
+    """Return whether a row of `files` describes a file that never has sources, such as a refused one."""
     return file["status"] in ("refused", "ignored") or file.get("format") in ("archive", "index")

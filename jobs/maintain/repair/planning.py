@@ -24,17 +24,22 @@ LOADED_TABLES = (FILES, SOURCES, DECLARED_CELLS, QUARANTINE, *SOURCE_TABLES, *BU
 
 
 def plan_repair(settings: Settings, inbox: Location, scratch: Location) -> RepairPlan:
-    """Checks every file of the lake, and returns how to restore the damaged ones. The plan's rows lie in `scratch`."""
+    """Check every file of the lake, and return a plan that restores the damaged ones.
+
+    The rows that the plan will add are written to the folder `scratch`.
+    """
     root = Lake.of(settings).require().root
     recovered = recover_runs(root)
     ledger = Ledger(root, recovered.state if recovered else None)
     ledger.require_free()  # A run that is writing would soon outdate the plan.
     copies = Copies(root, ledger.table_versions, inbox, settings, scratch)
-    plan = RepairPlan(ledger, {table: files for table in ALL_TABLES if (files := copies.present.damaged_files(table))})
+    damaged = {table: files for table in ALL_TABLES if (files := copies.present.damaged_files(table))}
+    plan = RepairPlan(ledger, damaged)
     if plan.damaged.keys() & set(LOADED_TABLES):
         _restore_loaded_tables(plan, copies)
-    for table in (table for table in plan.damaged if table not in LOADED_TABLES):
-        restore_results(plan, copies, table)
+    for table in plan.damaged:
+        if table not in LOADED_TABLES:
+            restore_results(plan, copies, table)
     if recovered:
         plan.damaged[RUNS] = recovered.damaged
         plan.losses += recovered.losses
@@ -42,7 +47,7 @@ def plan_repair(settings: Settings, inbox: Location, scratch: Location) -> Repai
 
 
 def _restore_loaded_tables(plan: RepairPlan, copies: Copies) -> None:
-    """Plans the tables that a load writes. Each is restored from those before it here."""
+    """Add the repair of the tables that ingest writes to the plan. Each depends on those before it."""
     declared, unread_paths = restore_declarations(plan, copies)
     stored_sources = restore_sources(plan, copies, declared)
     files = restore_files(plan, copies, stored_sources, declared)

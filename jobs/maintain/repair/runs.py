@@ -15,16 +15,18 @@ from fadecast.schemas.tables.runs import RUNS
 
 @dataclass(frozen=True)
 class RecoveredRuns:
+    """The best reconstruction of a damaged `runs` table, its damaged files, and a sentence for each loss."""
+
     state: LakeState
     damaged: list[DataFile]
     losses: list[str]
 
 
 def recover_runs(root: Location) -> RecoveredRuns | None:
-    """Returns the state that the damaged commit most nearly held, or None if `runs` is not damaged.
+    """Reconstruct the lake's state if the newest version of `runs` is damaged. Return None if it is not.
 
     The rows come from the last version that can be read. The tables' versions come from the note in the Delta log, so
-    that no other table goes back with them.
+    that no other table is rolled back with them.
     """
     log = DeltaLog.newest(RUNS, root / RUNS.name)
     if log is None:
@@ -37,7 +39,7 @@ def recover_runs(root: Location) -> RecoveredRuns | None:
     noted = log.newest_note()
     if noted is None and not earlier.runs:
         raise FadecastError(f"No version of {log.folder} can be read, so nothing was changed. Restore a backup.")
-    losses = [] if noted else _changes_undone(root, earlier)
+    losses = [] if noted else _describe_rollbacks(root, earlier)
     # The last commit of a run only ends its claim, so the commit before it says as much.
     if version < log.version - 1:
         last_update = max((run["updated_at"] for run in earlier.runs.values()), default=None)
@@ -47,9 +49,13 @@ def recover_runs(root: Location) -> RecoveredRuns | None:
     return RecoveredRuns(LakeState(runs, json.loads(noted) if noted else earlier.table_versions), damaged, losses)
 
 
-def _changes_undone(root: Location, earlier: LakeState) -> list[str]:
-    """Names the tables that go back. Commits of fadecast 0.2 and before have no note to say that they should not."""
-    then, losses = Snapshot(root, earlier.table_versions), []
+def _describe_rollbacks(root: Location, earlier: LakeState) -> list[str]:
+    """Return a sentence for each table that loses its last change if the lake returns to `earlier`.
+
+    This happens only to commits of fadecast 0.2 and before, whose Delta log has no note of the tables' versions.
+    """
+    then = Snapshot(root, earlier.table_versions)
+    losses = []
     for table in ALL_TABLES:
         newest = None if table is RUNS else DeltaLog.newest(table, root / table.name)
         if newest and set(newest.data_files()) != set(then.data_files(table)):

@@ -11,7 +11,7 @@ from fadecast.jobs.ingest.inbox.file_record import read_id_of
 from fadecast.jobs.ingest.quantities import CAPACITY, ages_of
 from fadecast.jobs.ingest.repair.sampling import usual_interval
 from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
-from fadecast.jobs.ingest.store.data_files import SOURCE_TABLES, Store
+from fadecast.jobs.ingest.store.data_files import SOURCE_TABLES, BulkStore
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.plan import RepairPlan
 from fadecast.jobs.maintain.repair.readings import stored_samples, with_row_count
@@ -33,15 +33,15 @@ class StoredReadings:
 
 
 def restore_sources(plan: RepairPlan, copies: Copies, declared: Sequence[Row]) -> list[Source]:
-    """Returns a source for every `source_id` that the stored readings carry.
+    """Return a source for every `source_id` that the stored readings carry.
 
     Its row comes from an earlier version of the table or from the inbox. Failing both, the readings themselves tell
     enough to keep them.
     """
     if SOURCES not in plan.damaged:
         return [Source(**row) for row in copies.present.rows(SOURCES)]
-    files = {row["path"]: row for row in copies.last_whole(FILES).rows(FILES)}
-    earlier = [Source(**row) for row in copies.last_whole(SOURCES).rows(SOURCES)]
+    files = {row["path"]: row for row in copies.last_undamaged(FILES).rows(FILES)}
+    earlier = [Source(**row) for row in copies.last_undamaged(SOURCES).rows(SOURCES)]
     known_reads = {source.read_id for source in earlier}
     read_since = [path for path, row in files.items() if read_id_of(row) not in known_reads]
     read_again = copies.read_inbox(read_since, declared).inventory.all_sources
@@ -59,7 +59,7 @@ def restore_sources(plan: RepairPlan, copies: Copies, declared: Sequence[Row]) -
 def _sources_of_stored_readings(
     copies: Copies, files: dict[str, Row], earlier: Sequence[Source], read_again: Sequence[Source]
 ) -> list[Source]:
-    """Returns for each stored `source_id` a known source with as many rows, or else one made from its readings."""
+    """Return for each stored `source_id` a known source with as many rows, or else one made from its readings."""
     known = [*earlier, *read_again]
     known_by_id = {source.source_id: source for source in known}
     declared_by_file = {(source.path, source.cell_id): source.declared for source in known if source.declared}
@@ -69,7 +69,7 @@ def _sources_of_stored_readings(
     for source_id, stored in _stored_readings(copies).items():
         source = known_by_id.get(source_id)
         if source is None or source.rows != stored.rows:
-            source = _described_by_its_rows(source or _unknown_source(source_id, stored), copies, files)
+            source = _describe_from_rows(source or _unknown_source(source_id, stored), copies, files)
             sheet = sheet_by_start.get(_start_of(source), source.sheet)
             source = replace(source, sheet=sheet, declared=declared_by_file.get((source.path, source.cell_id)))
         sources.append(source)
@@ -77,7 +77,7 @@ def _sources_of_stored_readings(
 
 
 def _sources_without_readings(found: Sequence[Source], known: Sequence[Source], files: dict[str, Row]) -> list[Source]:
-    """Returns the known sources of today's files that were not found, since all their rows lay in damaged files."""
+    """Return the known sources of current files that are not in `found`, as all their rows are lost."""
     found_ids = {source.source_id for source in found}
     found_parts = {(source.path, source.cell_id, source.sheet) for source in found}
     present_reads = {read_id_of(row) for row in files.values()}
@@ -91,12 +91,12 @@ def _sources_without_readings(found: Sequence[Source], known: Sequence[Source], 
 
 
 def _start_of(log: Source) -> tuple[str, str, float, float | None]:
-    """Returns what stays the same while a log grows: its path, its cell, and its first test time and date."""
+    """Return what stays the same while a log grows: its path, its cell, and its first test time and date."""
     return log.path, log.cell_id, log.start_s, log.start_unix_s
 
 
 def _unknown_source(source_id: int, stored: StoredReadings) -> Source:
-    """Returns a source for readings whose file is not known. As an earlier version, no later load replaces it."""
+    """Return a source for readings whose file is not known. As an earlier version, no later load replaces it."""
     return Source(
         source_id=source_id,
         origin_id=source_id,
@@ -112,7 +112,7 @@ def _unknown_source(source_id: int, stored: StoredReadings) -> Source:
 
 
 def _stored_readings(copies: Copies) -> dict[int, StoredReadings]:
-    """Returns what the intact files hold, by `source_id`."""
+    """Return what the intact files hold, by `source_id`."""
     found: dict[int, StoredReadings] = {}
     for table in SOURCE_TABLES:
         for part in copies.present.reader(table).parts(["source_id", "cell_id"]):
@@ -124,22 +124,23 @@ def _stored_readings(copies: Copies) -> dict[int, StoredReadings]:
     return found
 
 
-def _described_by_its_rows(source: Source, copies: Copies, files: dict[str, Row]) -> Source:
-    """Returns the source with the path, the count and the span that its stored readings show."""
-    source = _described_log(source, copies) if source.is_log else _described_table(source, copies)
-    open_steps = _own_rows(copies, source, STEPS, ["read_id"])["read_id"].drop_null()
+def _describe_from_rows(source: Source, copies: Copies, files: dict[str, Row]) -> Source:
+    """Return the source with the path, the count and the span that its stored readings show."""
+    source = _describe_log(source, copies) if source.is_log else _describe_table(source, copies)
+    open_steps = _stored_rows_of(copies, source, STEPS, ["read_id"])["read_id"].drop_null()
     if len(open_steps):  # They are used only while they carry their source's `read_id`.
         return replace(source, read_id=open_steps[0].as_py())
     return replace(source, read_id=read_id_of(files[source.path])) if source.path in files else source
 
 
-def _described_log(source: Source, copies: Copies) -> Source:
-    """Returns the log's source with the path, counts and span of its stored samples, and without a bookmark."""
+def _describe_log(source: Source, copies: Copies) -> Source:
+    """Return the log's source with the path, counts and span of its stored samples, and without a bookmark."""
     samples = stored_samples(copies.present, [source]).get(source.source_id)
     if samples is None:
         return replace(source, bookmark=None)
-    kept, set_aside = (_own_rows(copies, source, table, ["source_file"]) for table in (MEASUREMENTS, SET_ASIDE))
-    time, clock = samples[TIME], samples.get(CLOCK)
+    kept, set_aside = (_stored_rows_of(copies, source, table, ["source_file"]) for table in (MEASUREMENTS, SET_ASIDE))
+    time = samples[TIME]
+    clock = samples.get(CLOCK)
     return replace(
         with_row_count(source, len(time)),
         path=pa.concat_tables([kept, set_aside])["source_file"][0].as_py(),
@@ -153,18 +154,19 @@ def _described_log(source: Source, copies: Copies) -> Source:
     )
 
 
-def _described_table(source: Source, copies: Copies) -> Source:
-    """Returns a per-cycle table's source with the count and span of its stored rows, and its likeliest path."""
-    rows = Store.of(copies.present).by_source(REPORTED_CYCLES, [source])[source.source_id]
+def _describe_table(source: Source, copies: Copies) -> Source:
+    """Return a per-cycle table's source with the count and span of its stored rows, and its likeliest path."""
+    rows = BulkStore.of(copies.present).by_source(REPORTED_CYCLES, [source])[source.source_id]
     # A reported cycle names no file, but the cycle that was built from it does.
     cycles = copies.present.reader(CYCLES).read_cells([source.cell_id], [CAPACITY, "source_file"])
-    own_cycles = cycles.filter(pc.field(CAPACITY).isin(pa.array(rows.get(CAPACITY, []), pa.float64())))
-    paths = Counter((own_cycles if own_cycles.num_rows else cycles)["source_file"].drop_null().to_pylist())
+    matching_cycles = cycles.filter(pc.field(CAPACITY).isin(pa.array(rows.get(CAPACITY, []), pa.float64())))
+    paths = Counter((matching_cycles if matching_cycles.num_rows else cycles)["source_file"].drop_null().to_pylist())
     ages = ages_of(rows)
     path = paths.most_common(1)[0][0] if paths else source.path
     return replace(with_row_count(source, len(ages)), path=path, start_s=float(ages[0]), end_s=float(ages[-1]))
 
 
-def _own_rows(copies: Copies, source: Source, table: Table, columns: list[str]) -> pa.Table:
+def _stored_rows_of(copies: Copies, source: Source, table: Table, columns: list[str]) -> pa.Table:
+    """Return some columns of the source's rows in the intact files of a table."""
     reader = copies.present.reader(table).prune("cell_id", [source.cell_id])
     return reader.read(columns, pc.field("source_id") == source.source_id)

@@ -10,7 +10,7 @@ import fadecast as api
 from fadecast.jobs.lake.declared import cells_as_declared_on
 from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
 from tests.jobs.api.test_life_in_use import cell
-from tests.jobs.ingest.lab import Lab
+from tests.jobs.ingest.lab import IngestHome
 
 LIVES = {"none": 300, "VC": 450}
 FACTORS = ["additive", "pressure_kpa"]
@@ -71,7 +71,7 @@ def test_no_column_of_the_labs_own_changes_how_the_standard_ones_are_read(tmp_pa
 
 
 def test_a_night_stores_the_labs_columns_and_keeps_them_through_a_narrower_sheet(tmp_path):
-    lab = Lab(tmp_path)
+    lab = IngestHome(tmp_path)
     sheet = "cell_id,supplier,pressure_kpa,notes\na,Acme,50,dented\n"
     lab.night({"cells.csv": sheet, "a.csv": "cycle,discharge_capacity_ah\n1,1.9\n2,1.89\n"}, day=1)
     lab.night({"cells.csv": "cell_id,supplier,pressure_kpa\na,Bolt,none\n"}, day=5)

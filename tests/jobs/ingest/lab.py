@@ -16,15 +16,15 @@ from fadecast.schemas.tables.ingest import FILES, MEASUREMENTS, QUARANTINE
 from tests.cycler import write
 
 
-class Lab:
+class IngestHome:
     def __init__(self, folder):
-        self.inbox, self.home, self.said = folder / "inbox", folder / "home", []
+        self.inbox, self.home, self.messages = folder / "inbox", folder / "home", []
 
     def night(self, files, day=15, **environment):
         """Returns the paths of the files that were parsed."""
         write(self.inbox, files)
         night = Run(
-            "night", date(2026, 1, day), Location(str(self.inbox)), self.settings(environment), self.said.append
+            "night", date(2026, 1, day), Location(str(self.inbox)), self.settings(environment), self.messages.append
         )
         reader = read_file.FileReader
         with (

@@ -9,7 +9,7 @@ import pytest
 
 from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 from tests.cycler import arbin, fading, plain, run
-from tests.jobs.ingest.lab import Lab
+from tests.jobs.ingest.lab import IngestHome
 
 CYCLES = fading(3)
 TRUTH = [cycle.capacity_ah for cycle in CYCLES]
@@ -83,7 +83,7 @@ def test_no_mapping_is_offered_for_a_column_that_is_not_there(load_files):
 
 
 def test_a_notice_that_every_export_gives_is_said_once(tmp_path):
-    lab = Lab(tmp_path)
+    lab = IngestHome(tmp_path)
     lab.night({"b.csv": arbin(LOG), "c.csv": arbin(LOG[:90])})
     lab.night({"a.csv": arbin(LOG[:80]), "d.csv": arbin(LOG[:70])})
 

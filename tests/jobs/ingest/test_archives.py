@@ -10,7 +10,7 @@ import pytest
 import fadecast
 from fadecast.schemas.tables.ingest import CELLS, FILES
 from tests.cycler import write, zipped
-from tests.jobs.ingest.lab import Lab
+from tests.jobs.ingest.lab import IngestHome
 
 
 def table(first_ah, first=1, count=5):
@@ -90,7 +90,7 @@ def test_a_damaged_member_holds_back_only_itself(load_files, archive):
 @pytest.mark.parametrize("keeps_originals", [False, True])
 @pytest.mark.parametrize("packed_as", ["2023 logs/{cell}.csv", "{cell}-first.csv", "{cell}/1.csv"])
 def test_packing_old_logs_leaves_them_with_their_cells(tmp_path, packed_as, keeps_originals):
-    lab, old = Lab(tmp_path), {"A": table(1), "B": table(2)}
+    lab, old = IngestHome(tmp_path), {"A": table(1), "B": table(2)}
     lab.night({f"{cell}/1.csv": text for cell, text in old.items()} | {"A/2.csv": table(1, first=6)})
     for cell in () if keeps_originals else old:
         (lab.inbox / cell / "1.csv").unlink()
@@ -137,7 +137,7 @@ def test_archives_of_each_year_in_a_cells_folder_are_that_cells(load_files):
 
 
 def test_an_archive_that_leaves_the_inbox_moves_no_other_to_a_new_cell(tmp_path):
-    lab = Lab(tmp_path)
+    lab = IngestHome(tmp_path)
     lab.night({f"A{number}.zip": zipped({"Channel_1.csv": table(number)}) for number in (1, 2)})
     (lab.inbox / "A1.zip").unlink()
 
@@ -146,7 +146,7 @@ def test_an_archive_that_leaves_the_inbox_moves_no_other_to_a_new_cell(tmp_path)
 
 
 def test_a_forgotten_member_stays_out_until_its_own_bytes_change(tmp_path):
-    lab, members = Lab(tmp_path), {"A.csv": table(1), "B.csv": table(2)}
+    lab, members = IngestHome(tmp_path), {"A.csv": table(1), "B.csv": table(2)}
     lab.night({"lab.zip": zipped(members)})
     lab.forget(["lab.zip/A.csv"])
 

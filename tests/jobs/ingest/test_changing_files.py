@@ -13,7 +13,7 @@ from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables import ingest, sources
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, QUALITY_FINDINGS
 from tests.cycler import arbin, bdf, clocked, fading, load, maccor, plain, run, write, zipped
-from tests.jobs.ingest.lab import Lab
+from tests.jobs.ingest.lab import IngestHome
 
 LOG = run(fading(12), interval_s=30)
 TRUTH = pytest.approx([cycle.capacity_ah for cycle in fading(12)], rel=0.001)
@@ -32,7 +32,7 @@ INCIDENTAL = ["run_id", "modified_unix_s", "source_id", "origin_id", "test_id", 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
     monkeypatch.setattr(read_file, "BOOKMARK_BYTES", 0)
-    return Lab(tmp_path)
+    return IngestHome(tmp_path)
 
 
 def read_in_small_chunks(monkeypatch):
@@ -59,7 +59,7 @@ def test_files_that_grow_are_read_from_where_they_were_left_and_equal_one_load(l
     lab.night({f"{name}/log.csv": text[: text.rindex("\n", 0, -900) + 1] for name, text in EXPORTS.items()})
     files = {f"{name}/log.csv": text for name, text in EXPORTS.items()}
     lab.night(files)
-    at_once = Lab(tmp_path / "once")
+    at_once = IngestHome(tmp_path / "once")
     at_once.night(files)
 
     assert lab.bytes_parsed < 0.3 * at_once.bytes_parsed

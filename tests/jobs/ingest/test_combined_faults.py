@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fadecast.jobs.ingest.reading.read_file import OUR_FAULT
+from fadecast.jobs.ingest.reading.read_file import INTERNAL_ERROR
 from tests import cycler
 from tests.cycler import Loaded, fading, run
 
@@ -123,6 +123,6 @@ def test_mangled_bytes_are_refused_or_quarantined(name, edits):
         loaded = Loaded(Path(scratch), {name: content})
 
     row = loaded.files[name]
-    assert row["status"] == "loaded" or not row["reason"].startswith(OUR_FAULT), row["reason"]
+    assert row["status"] == "loaded" or not row["reason"].startswith(INTERNAL_ERROR), row["reason"]
     assert "cell_failed" not in loaded.findings, loaded.findings["cell_failed"]["detail"]
     assert np.all(np.array(loaded.column("discharge_capacity_ah"), float) >= 0)

@@ -4,14 +4,14 @@ import pytest
 
 from fadecast.jobs.lake.declared import cells_as_declared_on
 from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
-from tests.jobs.ingest.lab import Lab
+from tests.jobs.ingest.lab import IngestHome
 
 SHEET = "cell_id,nominal_capacity_ah,lot,state,channel\na,2,L1,paused,7\nb,3,L1,,8\n"
 
 
 @pytest.fixture
 def lab(tmp_path):
-    lab = Lab(tmp_path)
+    lab = IngestHome(tmp_path)
     lab.night({"cells.csv": SHEET, "a.csv": "cycle,discharge_capacity_ah\n1,1.9\n2,1.89\n"}, day=1)
     return lab
 

@@ -15,7 +15,7 @@ from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables import ingest, sources
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, MEASUREMENTS, QUALITY_FINDINGS, QUARANTINE
 from tests.cycler import arbin, bdf, clocked, fading, run
-from tests.jobs.ingest.lab import Lab
+from tests.jobs.ingest.lab import IngestHome
 
 LOG = run(fading(6))
 TRUTH = pytest.approx([cycle.capacity_ah for cycle in fading(6)], rel=0.001)
@@ -25,7 +25,7 @@ SPIKED = LOG.assign(voltage=LOG.voltage.mask(LOG.index == 40, 65535))
 
 @pytest.fixture
 def lab(tmp_path):
-    return Lab(tmp_path)
+    return IngestHome(tmp_path)
 
 
 @settings(max_examples=8)
@@ -48,7 +48,7 @@ def test_any_order_split_and_number_of_nights_equals_one_load(cuts, shared, draw
     # Each file arrives on some night, perhaps after an early, shorter version of itself.
     arrivals = {name: draw.draw(st.lists(st.integers(0, 2), min_size=1, max_size=2).map(sorted)) for name in files}
     with tempfile.TemporaryDirectory() as scratch:
-        at_once, by_night = Lab(Path(scratch, "once")), Lab(Path(scratch, "nights"))
+        at_once, by_night = IngestHome(Path(scratch, "once")), IngestHome(Path(scratch, "nights"))
         at_once.night(files)
         for night in range(3):
             early = {name: files[name][: len(files[name]) * 2 // 3] for name in files if arrivals[name][0] == night}
@@ -65,7 +65,7 @@ def test_only_new_or_changed_files_are_parsed(lab):
     version = lab.lake.versions["files"]
 
     assert lab.night({}) == []
-    assert "ingest: Nothing in the inbox has changed." in lab.said
+    assert "ingest: Nothing in the inbox has changed." in lab.messages
     assert lab.lake.versions["files"] == version
     assert lab.night({"a/2.csv": bdf(LOG[200:]), "b/1.csv": first["b/1.csv"]}) == ["a/2.csv"]
     assert lab.night({"cells.csv": "cell_id,nominal_capacity_ah\na,2\n"}) == ["bad.csv"]
@@ -154,10 +154,10 @@ def test_data_files_do_not_pile_up(lab, monkeypatch):
 
 def test_an_empty_inbox_and_a_stray_file_get_a_sentence(lab):
     lab.night({})
-    assert any("is empty, so there is nothing to load" in line for line in lab.said)
+    assert any("is empty, so there is nothing to load" in line for line in lab.messages)
 
     lab.night({"door.csv": "opened,closed\n08:10,08:12\n"})
-    assert any(line.startswith("ingest: door.csv is refused.") and "no battery log" in line for line in lab.said)
+    assert any(line.startswith("ingest: door.csv is refused.") and "no battery log" in line for line in lab.messages)
 
 
 def test_a_home_inside_the_inbox_is_not_taken_for_logs(lab):

@@ -9,7 +9,7 @@ from fadecast.jobs.lake import Lake
 from fadecast.schemas.tables.ingest import FILES
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 from tests.cycler import bdf, fading, run, write
-from tests.jobs.ingest.lab import Lab
+from tests.jobs.ingest.lab import IngestHome
 
 COUNTS = ("rows_read", "rows_loaded", "rows_quarantined", "rows_duplicate", "rows_empty")
 LONG = "cell_id,cycle,discharge_capacity_ah\n" + "".join(f"{c},{n},{1 - n / 900}\n" for c in "ab" for n in range(1, 11))
@@ -35,7 +35,7 @@ def test_rows_read_is_the_number_of_data_rows_in_the_file(load_files, text, coun
 
 
 def test_the_counts_still_add_up_when_one_cell_of_a_file_is_forgotten(tmp_path):
-    lab = Lab(tmp_path)
+    lab = IngestHome(tmp_path)
     lab.night({"all.csv": LONG})
     lab.forget(cells=["b"])
 

@@ -26,7 +26,7 @@ from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES, FILE
 from fadecast.schemas.tables.runs import RUNS
 from fadecast.schemas.tables.sources import DECLARED_CELLS, REPORTED_CYCLES, SET_ASIDE, SOURCES, STEPS
 from tests.cycler import bdf, fading, run, write, zipped
-from tests.jobs.ingest.lab import Lab
+from tests.jobs.ingest.lab import IngestHome
 from tests.made_up_runs import store_run
 from tests.recipes import ROOT
 
@@ -43,7 +43,7 @@ def cycle_table(first, last, bad_row=""):
 
 @pytest.fixture(scope="module")
 def three_loads(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("three-loads"))
+    lab = IngestHome(tmp_path_factory.mktemp("three-loads"))
     archive = zipped({"zipped/log.csv": bdf(run(fading(3), seed=1)).to_csv(index=False)})
     sheet = "cell_id,nominal_capacity_ah,lot\n"
     lab.night({"raw/1.csv": LOG[: 2 * THIRD], "rolling.csv": cycle_table(1, 20), "cells.csv": sheet + "raw,2,x\n"})
@@ -55,7 +55,7 @@ def three_loads(tmp_path_factory):
 @pytest.fixture
 def lab(three_loads, tmp_path):
     shutil.copytree(three_loads, tmp_path, dirs_exist_ok=True)
-    return Lab(tmp_path)
+    return IngestHome(tmp_path)
 
 
 def damage(lab, *tables):
@@ -147,7 +147,7 @@ OTHER_DATA = {
 
 @pytest.mark.parametrize(("table", "loaded", "saved_over_it"), OTHER_DATA.values(), ids=OTHER_DATA)
 def test_other_data_under_a_files_name_is_not_taken_for_its_lost_rows(fadecast, tmp_path, table, loaded, saved_over_it):
-    lab = Lab(tmp_path)
+    lab = IngestHome(tmp_path)
     lab.night({"a/log.csv": loaded})
     write(lab.inbox, {"a/log.csv": saved_over_it})
     damage(lab, table)
@@ -160,7 +160,7 @@ def test_other_data_under_a_files_name_is_not_taken_for_its_lost_rows(fadecast, 
 
 
 def test_a_table_that_has_only_gained_rows_gives_the_lost_ones_back(fadecast, tmp_path):
-    lab = Lab(tmp_path)
+    lab = IngestHome(tmp_path)
     lab.night({"a.csv": cycle_table(1, 20)})
     before = rows_of(lab)
     write(lab.inbox, {"a.csv": cycle_table(1, 30)})
@@ -298,7 +298,7 @@ def fail_from_write(patch, first_failing, error):
 
 @pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "No space left on device")], ids=["kill", "full"])
 def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(fadecast, monkeypatch, tmp_path, error):
-    lab = Lab(tmp_path)
+    lab = IngestHome(tmp_path)
     lab.night({"raw/log.csv": bdf(run(fading(1))), "rolling.csv": cycle_table(1, 5)})
     lab.night({"rolling.csv": cycle_table(6, 10)})
     before = rows_of(lab)

@@ -20,6 +20,8 @@ from fadecast.schemas.arrays import Array
 
 NUMBER = re.compile(r"\s*[-+]?[\d.,:]+([eE][-+]?\d+)?\s*")
 SAMPLE_ROWS = 200
+# Times and cycle numbers rise or stay in this share of the rows. The rest allows for restarts.
+RISING_SHARE = 0.8
 CELL_VOLTAGES_V = (0.01, 5)
 CELL_VOLTAGES_MV = (1000, 5000)
 UNIT_SPELLINGS = ("s", "ms", "min", "h", "days", "weeks", "months", "years", "V", "mV", "A", "mA", "uA", "Ah", "mAh")
@@ -47,7 +49,7 @@ class UnknownColumn:
 
 def _is_rising(values: Array) -> bool:
     """Return whether the values nearly always rise, as times and cycle numbers do."""
-    return bool(values.min() >= 0 and values.max() > values.min() and np.mean(np.diff(values) >= 0) > 0.8)
+    return bool(values.min() >= 0 and values.max() > values.min() and np.mean(np.diff(values) >= 0) > RISING_SHARE)
 
 
 def _is_within(values: Array, bounds: tuple[float, float]) -> bool:
@@ -61,7 +63,7 @@ def _is_like_voltage(values: Array) -> bool:
 
 
 def _is_like_current(values: Array) -> bool:
-    """Return whether the values are not all positive, as a current that rests or discharges is not."""
+    """Return whether the values could be a current: they vary, reach zero or below, and do not just rise."""
     return bool(values.min() <= 0 and np.ptp(values) > 0 and not _is_rising(values))
 
 
@@ -122,7 +124,7 @@ def _mapping_advice(sheet: Sheet, header: Header, layout: Layout) -> str | None:
     if layout.kind == TableKind.CELLS:
         return None
     unknown = _unknown_columns(sheet, header, layout)
-    mapping, doubts = {}, []
+    mapping, unit_hints = {}, []
     for missing in layout.missing:
         scored = [(_evidence(column, role), column, role) for column in unknown for role in ROLES[missing]]
         evidence, column, role = max(scored, key=lambda entry: entry[0], default=((False,), None, None))
@@ -132,9 +134,11 @@ def _mapping_advice(sheet: Sheet, header: Header, layout: Layout) -> str | None:
         units = _possible_units(column, role)
         mapping[column.header] = f"{role.known_name} ({units[0]})" if units else role.known_name
         if len(units) > 1:
-            doubts.append(f" If `{column.header}` is not in {units[0]}, write its unit: {' or '.join(units[1:])}.")
+            unit_hints.append(f" If `{column.header}` is not in {units[0]}, write its unit: {' or '.join(units[1:])}.")
     line = mapping_setting(mapping)
-    return f"If this names them rightly, set `ingest.columns` by adding it under [ingest]: `{line}`.{''.join(doubts)}"
+    return (
+        f"If this names them rightly, set `ingest.columns` by adding it under [ingest]: `{line}`.{''.join(unit_hints)}"
+    )
 
 
 def _unknown_columns(sheet: Sheet, header: Header, layout: Layout) -> list[UnknownColumn]:

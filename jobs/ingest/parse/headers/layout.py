@@ -27,7 +27,7 @@ from fadecast.schemas.units import HOUR_S
 Renames = tuple[tuple[str, str], ...]
 """The setting `ingest.columns`, as pairs of a file's name for a column and a name that fadecast knows."""
 
-LONGEST_NAME = 200
+MAX_NAME_LENGTH = 200
 # The ways in which a header gives a name and then its unit.
 UNIT_IN_BRACKETS = r"(.+?)\s*[(\[{]([^()\[\]]*)[)\]}]"
 UNIT_AFTER_SLASH = r"(.+?)\s*/\s*(.+)"
@@ -123,7 +123,10 @@ def layout_of(
 
 
 def _with_one_key_and_capacity(fields: Mapping[str, Field]) -> dict[str, Field]:
-    """Keep a table's best measure of capacity, so that the others become extras. With cycles, days are not its key."""
+    """Return a per-cycle table's fields with only its best measure of capacity, and one key.
+
+    The other measures become extras. If the table has cycles, its days become `AGE_DAYS` and are not its key.
+    """
     surplus = [quantity for quantity in CAPACITY_MEASURES if quantity in fields][1:]
     kept = {quantity: field for quantity, field in fields.items() if quantity not in surplus}
     if "cycle" in kept and DAYS in kept:
@@ -174,7 +177,7 @@ def _may_have_unit(name: str, dimension: Dimension, unit: Unit | None) -> bool:
 def split_unit(header: str) -> tuple[str, Unit | None]:
     """Split a header such as `Cell A (Ah)` or `A_mAh` into its name and its unit. `Cell A` has no unit."""
     for pattern in UNIT_PATTERNS:
-        parts = re.fullmatch(pattern, header[:LONGEST_NAME])
+        parts = re.fullmatch(pattern, header[:MAX_NAME_LENGTH])
         unit = unit_named(parts[2]) if parts else None
         if parts and unit and (pattern != UNIT_AS_LAST_WORD or normalise(parts[2]) in ("ah", "mah", "wh", "%", "pct")):
             return parts[1], unit
@@ -200,7 +203,7 @@ def _forms_for_detection(header: str) -> tuple[str, ...]:
 
 def _ways_to_split(header: str) -> Iterator[tuple[str, Unit | None]]:
     """Yield each way to read a header as a normalised name and a unit, the likeliest first."""
-    text = unicodedata.normalize("NFKC", header[:LONGEST_NAME]).strip()
+    text = unicodedata.normalize("NFKC", header[:MAX_NAME_LENGTH]).strip()
     for pattern in UNIT_PATTERNS:
         parts = re.fullmatch(pattern, text)
         if parts and (unit := unit_named(parts[2])):

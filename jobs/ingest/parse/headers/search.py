@@ -35,7 +35,8 @@ def find_header(sheet: Sheet, kinds: tuple[TableKind, ...], renames: Renames) ->
     second_choice: tuple[Header, Layout] | None = None
     incomplete: list[tuple[Header, Layout]] = []
     above_numbers: list[Header] = []
-    rows_of_numbers = last_line = 0
+    rows_of_numbers = 0
+    last_line = 0
     for header in sheet.possible_headers():
         last_line = header.line
         if second_choice and header.line > second_choice[0].line + LINES_TO_RECORD_HEADER:
@@ -58,7 +59,7 @@ def find_header(sheet: Sheet, kinds: tuple[TableKind, ...], renames: Renames) ->
         return _with_units_and_cells(sheet, *second_choice, renames)
     if TableKind.CYCLES in kinds and (found := _find_column_for_each_cell(sheet, above_numbers, renames)):
         return found
-    raise _no_header_refusal(sheet, incomplete, rows_of_numbers, searched_all=last_line < limits.LINES_ABOVE_HEADER)
+    raise _no_header_refusal(sheet, incomplete, rows_of_numbers, searched_all=last_line < limits.MAX_LINES_ABOVE_HEADER)
 
 
 def _layouts(header: Header, kinds: tuple[TableKind, ...], renames: Renames) -> list[Layout]:
@@ -155,7 +156,7 @@ def _no_header_refusal(
             return missing_columns_refusal(sheet, header, layout)
     is_data = rows_of_numbers > STRAY_ROWS_OF_NUMBERS
     if not searched_all and not is_data:
-        limit = limits.LINES_ABOVE_HEADER
+        limit = limits.MAX_LINES_ABOVE_HEADER
         return NotALogError(f"It has no header within the limit of {limit:,} lines. Remove the lines above its header.")
     reason = (
         "It has no header with time, voltage and current, or with cycle and discharge capacity, so it seems to be no "

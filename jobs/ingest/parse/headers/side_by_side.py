@@ -26,7 +26,7 @@ NOT_A_CELL_WITHOUT_NUMBER = re.compile(r"(?i)(?<![a-z])(cc|cv|ce|min|max|soc|dod
 PANDAS_SUFFIX = re.compile(r"\.\d+$")
 MAX_WORDS = 8
 # Names as short as `C` and `DC` are more likely cells than words for charge and discharge.
-LONGEST_STATE_CODE = 3
+MAX_STATE_CODE_LENGTH = 3
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def named_columns(names: tuple[str, ...], units: Sequence[Unit | None], renames:
             latest_age = {quantity: field}
         elif cell_name and not NOT_A_CELL.search(cell_name) and not NOT_A_CELL_WITHOUT_NUMBER.search(cell_name):
             fields_by_cell.setdefault(cell_name, dict(latest_age)).setdefault(quantity, field)
-    if any(len(name) > LONGEST_STATE_CODE and direction_of_state(name) for name in fields_by_cell):
+    if any(len(name) > MAX_STATE_CODE_LENGTH and direction_of_state(name) for name in fields_by_cell):
         return []  # The columns are one cell's charge and discharge, under names that are not known.
     cells = [
         CellColumns(name, replace(shared, fields={**shared.fields, **fields}))

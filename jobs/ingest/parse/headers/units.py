@@ -5,6 +5,8 @@ import unicodedata
 from enum import Enum, auto
 from typing import NamedTuple
 
+from fadecast.schemas.units import DAY_S, HOUR_S, MINUTE_S, ZERO_CELSIUS_K
+
 
 class Dimension(Enum):
     """What kind of value a column holds, which decides how it is converted and which units it may name."""
@@ -57,12 +59,12 @@ SPELLINGS = {
     Unit(Dimension.TIME): "s sec secs second seconds ssxxx 秒 sekunden",
     Unit(Dimension.TIME, 1e-3): "ms msec millisecond milliseconds",
     Unit(Dimension.TIME, 1e-6): "us microsecond microseconds",
-    Unit(Dimension.TIME, 60): "min mins minute minutes 分钟",
-    Unit(Dimension.TIME, 3600): "h hr hrs hour hours 小时 std",
-    Unit(Dimension.TIME, 86400): "d day days",
-    Unit(Dimension.TIME, 7 * 86400): "wk wks week weeks",
-    Unit(Dimension.TIME, 365.25 / 12 * 86400): "month months",
-    Unit(Dimension.TIME, 365.25 * 86400): "yr yrs year years",
+    Unit(Dimension.TIME, MINUTE_S): "min mins minute minutes 分钟",
+    Unit(Dimension.TIME, HOUR_S): "h hr hrs hour hours 小时 std",
+    Unit(Dimension.TIME, DAY_S): "d day days",
+    Unit(Dimension.TIME, 7 * DAY_S): "wk wks week weeks",
+    Unit(Dimension.TIME, 365.25 / 12 * DAY_S): "month months",
+    Unit(Dimension.TIME, 365.25 * DAY_S): "yr yrs year years",
     Unit(Dimension.VOLTAGE): "v volt volts",
     Unit(Dimension.VOLTAGE, 1e-3): "mv millivolt millivolts",
     Unit(Dimension.CURRENT): "a amp amps ampere amperes",
@@ -71,17 +73,17 @@ SPELLINGS = {
     Unit(Dimension.CHARGE): "ah ahr amphr amphour amphours amperehour amperehours",
     Unit(Dimension.CHARGE, 1e-3): "mah mahr mamphr milliamperehour",
     Unit(Dimension.CHARGE, 1e-6): "uah",
-    Unit(Dimension.CHARGE, 1 / 3600): "as coulomb coulombs",
+    Unit(Dimension.CHARGE, 1 / HOUR_S): "as coulomb coulombs",
     Unit(Dimension.SPECIFIC, 1e-3): "mahg mahg1 mahperg ahkg ahkg1 mahcm2",
     Unit(Dimension.SPECIFIC): "ahg ahg1",
     Unit(Dimension.ENERGY): "wh whr watthr watthour",
     Unit(Dimension.ENERGY, 1e-3): "mwh mwhr",
     Unit(Dimension.ENERGY, 1e3): "kwh",
-    Unit(Dimension.ENERGY, 1 / 3600): "j joule joules",
+    Unit(Dimension.ENERGY, 1 / HOUR_S): "j joule joules",
     Unit(Dimension.RESISTANCE): "ohm ohms ω",
     Unit(Dimension.RESISTANCE, 1e-3): "mohm mohms mω milliohm",
     Unit(Dimension.TEMPERATURE): "c degc celsius oc",
-    Unit(Dimension.TEMPERATURE, 1, -273.15): "k kelvin",
+    Unit(Dimension.TEMPERATURE, 1, -ZERO_CELSIUS_K): "k kelvin",
     Unit(Dimension.TEMPERATURE, 5 / 9, -160 / 9): "f degf fahrenheit",
     Unit(Dimension.FRACTION, 0.01): "% pct percent %soh %soc %dod",
     Unit(Dimension.COUNT): "1 dimensionless cycles",

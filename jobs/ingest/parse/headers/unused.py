@@ -15,11 +15,11 @@ from fadecast.jobs.ingest.parse.values.labels import clean_label
 
 COLUMNS_UNUSED = "columns_unused"
 MAX_NAMES_LISTED = 60
-LONGEST_NAME_LISTED = 60
+MAX_LISTED_NAME_LENGTH = 60
 # How alike two names are, by difflib's ratio, if one is the other misspelt.
 MISSPELT_RATIO = 0.8
 # A known name longer than this is recognised inside a header too.
-LONGEST_COMMON_WORD = 8
+MAX_COMMON_WORD_LENGTH = 8
 
 
 class Reason(NamedTuple):
@@ -31,7 +31,7 @@ class Reason(NamedTuple):
 
 def list_names(names: Iterable[str]) -> str:
     """Return the names in backticks, for a message. A long list is cut short."""
-    shown = [f"`{name[:LONGEST_NAME_LISTED]}`" for name in dict.fromkeys(map(clean_label, names)) if name]
+    shown = [f"`{name[:MAX_LISTED_NAME_LENGTH]}`" for name in dict.fromkeys(map(clean_label, names)) if name]
     more = f" and {len(shown) - MAX_NAMES_LISTED:,} more" if len(shown) > MAX_NAMES_LISTED else ""
     return ", ".join(shown[:MAX_NAMES_LISTED]) + more
 
@@ -81,6 +81,6 @@ def _likely_declaration(header: str) -> str | None:
     }
     word = normalise(header.partition("(")[0])
     misspelt = difflib.get_close_matches(word, quantity_of, 1, MISSPELT_RATIO)
-    contained = [name for name in quantity_of if len(name) > LONGEST_COMMON_WORD and name in word]
+    contained = [name for name in quantity_of if len(name) > MAX_COMMON_WORD_LENGTH and name in word]
     matches = misspelt or contained
     return quantity_of[matches[0]] if matches else None

@@ -19,6 +19,7 @@ class ArrowSheet:
     name = ""
 
     def __init__(self, table: pa.Table) -> None:
+        """Wrap a table, converting its duration columns to numbers."""
         self._table = _with_durations_as_numbers(table)
 
     def possible_headers(self) -> Iterator[Header]:
@@ -29,12 +30,12 @@ class ArrowSheet:
         """Return the values of a row as text. The first row is line 1."""
         if not 0 < line <= len(self._table):
             return []
-        values = (_simplified(column)[0].as_py() for column in self._table.slice(line - 1, 1).columns)
+        values = (_to_plain_array(column)[0].as_py() for column in self._table.slice(line - 1, 1).columns)
         return ["" if value is None else str(value) for value in values]
 
     def body(self, header: Header, is_numeric: Mapping[int, bool], reject_short_rows: bool) -> Body:
         """Return the columns at the keys of `is_numeric`, with the types that they have."""
-        return Body({index: _simplified(self._table.column(index)) for index in is_numeric}, self._find_lines)
+        return Body({index: _to_plain_array(self._table.column(index)) for index in is_numeric}, self._find_lines)
 
     def rows_below(self, header: Header) -> Iterator[tuple[int, Sequence[object]]]:
         """Yield nothing: only nested exports and indexes are read row by row, and those are text or workbooks."""
@@ -44,15 +45,15 @@ class ArrowSheet:
         """Return the number of each row, counted from 1, and its values joined by commas."""
         if not len(rows):
             return []
-        values = zip(*(_simplified(column).to_pylist() for column in self._table.take(rows).columns), strict=True)
+        values = zip(*(_to_plain_array(column).to_pylist() for column in self._table.take(rows).columns), strict=True)
         return [Line(int(row) + 1, ",".join(map(str, fields))) for row, fields in zip(rows, values, strict=True)]
 
 
-def _simplified(column: pa.ChunkedArray) -> pa.Array:
+def _to_plain_array(column: pa.ChunkedArray) -> pa.Array:
     """Return the column as one array of numbers, timestamps or ordinary strings. Any other type becomes null."""
     values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        return _simplified(pa.chunked_array([values.dictionary])).take(values.indices)
+        return _to_plain_array(pa.chunked_array([values.dictionary])).take(values.indices)
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or pa.types.is_timestamp(values.type):
         return values
     try:

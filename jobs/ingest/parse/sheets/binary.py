@@ -18,6 +18,7 @@ from fadecast.jobs.ingest import limits
 from fadecast.jobs.ingest.findings import RefusalError
 from fadecast.jobs.ingest.frames import concatenate
 from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.units import MICROSECONDS_PER_SECOND
 
 BYTES_PER_VALUE = 8
 # fastnda's names for columns whose meaning those names leave open.
@@ -79,7 +80,8 @@ def _whole_access_table(database: Any, name: str) -> dict[str, list[Any]]:
     if table is None:
         raise EOFError(f"its table {name} is missing")
     columns = {column: list(values) for column, values in table.parse().items()}
-    found, expected = max(map(len, columns.values()), default=0), table.table_header.number_of_rows
+    found = max(map(len, columns.values()), default=0)
+    expected = table.table_header.number_of_rows
     if found < expected:
         raise EOFError(f"it holds {found:,} of its {expected:,} rows")
     return columns
@@ -170,7 +172,7 @@ def _require_bounded_variables(content: bytes) -> None:
 
 def clock_column(began: datetime, seconds: Array) -> Array:
     """Return the timestamps that lie these numbers of seconds after `began`."""
-    return np.asarray(np.datetime64(began, "us") + (seconds * 1e6).astype("timedelta64[us]"))
+    return np.asarray(np.datetime64(began, "us") + (seconds * MICROSECONDS_PER_SECOND).astype("timedelta64[us]"))
 
 
 @contextmanager

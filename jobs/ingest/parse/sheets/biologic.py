@@ -74,8 +74,11 @@ def _records_without_unknown_columns(content: bytes) -> Array:
 def _split_data_module(data: bytes, version: int) -> tuple[list[int], Array]:
     """Return the ids of a data module's columns, and its records as a matrix of bytes with a row for each."""
     row_count, column_count = struct.unpack_from("<IB", data)
-    if version >= 2:
-        id_type, records_offset = "<u2", 406 if version == 3 else 405
+    # The type of the column ids, and the byte at which the records start, depend on the module's version.
+    if version == 3:
+        id_type, records_offset = "<u2", 406
+    elif version >= 2:
+        id_type, records_offset = "<u2", 405
     elif data[COLUMN_IDS_OFFSET]:
         id_type, records_offset = "u1", 100
     else:  # From EC-Lab 11.50 on.

@@ -1,4 +1,4 @@
-"""Tells what kind of file some bytes are by how they begin, whatever the file is called, and opens its sheets."""
+"""Detects a file's type from its first bytes, whatever the file is called, and opens its sheets."""
 
 import contextlib
 import errno

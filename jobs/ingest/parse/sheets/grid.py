@@ -19,12 +19,13 @@ class GridSheet:
     """One sheet of a workbook."""
 
     def __init__(self, name: str, rows: Sequence[Sequence[object]]) -> None:
+        """Wrap a worksheet's name and its rows of values."""
         self.name = name
         self._rows = rows
 
     def possible_headers(self) -> Iterator[Header]:
         """Yield each of the first rows."""
-        for line in range(min(len(self._rows), limits.LINES_ABOVE_HEADER + 1)):
+        for line in range(min(len(self._rows), limits.MAX_LINES_ABOVE_HEADER + 1)):
             yield Header(line, tuple(self.row(line, "")))
 
     def row(self, line: int, separator: str) -> Sequence[str]:
@@ -57,7 +58,7 @@ def body_from_rows(rows: Sequence[tuple[int, Sequence[object]]], column_indices:
 
 
 def as_text(value: object) -> str:
-    """Return a workbook's value as text that `values` reads back without doubt."""
+    """Return a workbook's value as text that `values` reads back unambiguously."""
     if isinstance(value, datetime) and value.year < FIRST_YEAR_OF_REAL_DATES:
         value = value - EXCEL_DAY_ZERO
     if isinstance(value, timedelta):

@@ -37,6 +37,7 @@ class TextSheet:
     name = ""
 
     def __init__(self, content: bytes, encoding: str | None) -> None:
+        """Decode a file's bytes from `encoding`, which is None for plain ASCII."""
         self.encoding = encoding
         self._text = as_plain_utf8(content, encoding)
         self._stream = io.BytesIO(self._text)
@@ -44,7 +45,7 @@ class TextSheet:
 
     def possible_headers(self) -> Iterator[Header]:
         """Yield each of the first lines, split at each separator that it holds."""
-        for index in range(limits.LINES_ABOVE_HEADER + 1):
+        for index in range(limits.MAX_LINES_ABOVE_HEADER + 1):
             line = self._line(index)
             if line is None:
                 return
@@ -97,6 +98,7 @@ class _BodyParser:
     def __init__(
         self, text: bytes, start: int, header: Header, is_numeric: Mapping[int, bool], reject_short_rows: bool
     ) -> None:
+        """Find where the body ends, and sample its first lines to learn the usual number of fields."""
         self._text = text
         self._header = header
         self._width = header.width
@@ -195,7 +197,7 @@ class _BodyParser:
         try:
             return arrow_csv.read_csv(
                 pa.py_buffer(self._text)[self._start : self._stop],
-                arrow_csv.ReadOptions(use_threads=False, block_size=2 * limits.LINE_BYTES, column_names=names),
+                arrow_csv.ReadOptions(use_threads=False, block_size=2 * limits.MAX_LINE_BYTES, column_names=names),
                 arrow_csv.ParseOptions(delimiter=self._header.separator, invalid_row_handler=self._on_irregular_row),
                 arrow_csv.ConvertOptions(
                     check_utf8=False, column_types=types, include_columns=list(types), decimal_point=decimal_mark
@@ -214,7 +216,7 @@ class _BodyParser:
 
     @cached_property
     def _line_offsets(self) -> tuple[Array, Array]:
-        """The byte at which each line of the body starts, and the one at which its line end does."""
+        """The byte offsets at which each line of the body starts and ends, without its line ending."""
         text = np.frombuffer(self._text, np.uint8)
         stops = np.append(np.flatnonzero(text[self._start : self._stop] == ord("\n")) + self._start, self._stop)
         starts = np.append(self._start, stops[:-1] + 1)

@@ -32,7 +32,7 @@ def require_bounded_sheets(archive: zipfile.ZipFile) -> None:
     """Refuse sheets whose rectangles are too large to hold, as one stray cell in a far corner makes them."""
     members = [member for member in archive.infolist() if re.fullmatch(r"xl/.*\.xml|content\.xml", member.filename)]
     fillable = sum(member.file_size for member in members) // MIN_BYTES_PER_CELL
-    limit = min(max(fillable, limits.SMALL_SHEET_CELLS), limits.SHEET_CELLS)
+    limit = min(max(fillable, limits.SMALL_SHEET_CELLS), limits.MAX_SHEET_CELLS)
     cells = 0
     for member in members:
         with archive.open(member) as xml:
@@ -80,6 +80,7 @@ class _OpenDocumentExtent:
     """Finds each sheet's last row and column that hold a value. One element may stand for any number of either."""
 
     def __init__(self, xml: IO[bytes]) -> None:
+        """Parse the XML, and store each sheet's last row and column in `corners`."""
         self.corners = [(0, 0)]
         self._row = self._column = 0
         parser = expat.ParserCreate()

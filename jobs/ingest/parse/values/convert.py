@@ -37,9 +37,11 @@ NEED_A_UNIT = {
 }
 SAMPLE_VALUES = 200
 # A test time that starts above this, in 2001, is Unix time.
-SMALLEST_UNIX_TIME = 1e9
+MIN_UNIX_TIME_S = 1e9
 # An order of day and month is wrong if it makes more than this share of the dates impossible.
 STRAY_DATES_SHARE = 0.001
+# It is also wrong if the dates' summed jumps are this many times those in the other order, plus a day.
+CLEARLY_LONGER_PATH = 2
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def _add_time(table: RawTable, quantity: str, field: Field, values: pa.Array, no
         return _add_clock(table, CLOCK, field, values, notation)
     with_time = _add_numbers(table, quantity, field, values, notation)
     seconds = with_time.columns[quantity]
-    may_be_unix_time = quantity == TIME and len(seconds) and np.fmin.reduce(seconds) > SMALLEST_UNIX_TIME
+    may_be_unix_time = quantity == TIME and len(seconds) and np.fmin.reduce(seconds) > MIN_UNIX_TIME_S
     if may_be_unix_time and dates_from_numbers(seconds):
         return _add_clock(table, CLOCK, field, values, notation)
     return with_time
@@ -144,7 +146,8 @@ def _add_clock(table: RawTable, quantity: str, field: Field, values: pa.Array, n
     added_s: Array | float = 0.0
     if quantity == CLOCK and not np.any(dates.has_time):
         added_s = _time_of_day(table)
-        table = table if np.isscalar(added_s) else table.without_columns(TIME)
+        if not np.isscalar(added_s):  # The time column is now part of the clock.
+            table = table.without_columns(TIME)
     elif quantity == "until":
         added_s = np.where(dates.has_time, 0, DAY_S)  # The day that is named is included.
     day_first_seconds = None if dates.day_first_seconds is None else dates.day_first_seconds + added_s
@@ -177,7 +180,10 @@ def _time_of_day(table: RawTable) -> Array | float:
 def _choose_date_order(
     month_first: Array, day_first: Array, has_dots: bool, known: DateOrder, notation: Notation
 ) -> DateOrder:
-    """Choose by the dates themselves, else by the settings, else by the table's other dates, else by a guess."""
+    """Decide whether the day or the month comes first, given the dates as read in each order.
+
+    The dates themselves decide if they can, else the settings, else the table's other dates, else a guess.
+    """
     is_day_first = _proven_day_first(month_first, day_first)
     if is_day_first is None and notation.settings.date_order != "auto":
         is_day_first = notation.settings.date_order == "day_first"
@@ -196,7 +202,7 @@ def _proven_day_first(month_first: Array, day_first: Array) -> bool | None:
     if abs(more_impossible) > int(STRAY_DATES_SHARE * len(day_first)):
         return more_impossible > 0
     month_first_path, day_first_path = (float(np.nansum(np.abs(np.diff(dates)))) for dates in (month_first, day_first))
-    if max(month_first_path, day_first_path) > 2 * min(month_first_path, day_first_path) + DAY_S:
+    if max(month_first_path, day_first_path) > CLEARLY_LONGER_PATH * min(month_first_path, day_first_path) + DAY_S:
         return day_first_path < month_first_path
     return None
 

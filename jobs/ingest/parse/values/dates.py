@@ -25,7 +25,7 @@ DATE = re.compile(
 )
 COMPACT_DATE = r"^\s*(199\d|20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T_ ]|$|(\d{6})$)"
 SAMPLE_ROWS = 100
-LONGEST_DATE = 80
+MAX_DATE_LENGTH = 80
 # A hand-made column may mix several layouts. Rows in any further ones are left empty.
 MAX_LAYOUTS = 30
 TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -54,7 +54,7 @@ class Dates:
 
 def look_like_dates(sample: list[str]) -> bool:
     """Return whether most of these texts are dates."""
-    filled = [text[:LONGEST_DATE] for text in sample if text.strip()]
+    filled = [text[:MAX_DATE_LENGTH] for text in sample if text.strip()]
     return 2 * sum(bool(DATE.fullmatch(text)) for text in filled) > len(filled)
 
 

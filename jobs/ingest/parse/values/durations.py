@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fadecast.schemas.arrays import Array
-from fadecast.schemas.units import DAY_S, HOUR_S
+from fadecast.schemas.units import DAY_S, HOUR_S, MINUTE_S
 
 # Some cyclers put a colon before the milliseconds.
 TIME_OF_DAY = (
@@ -23,6 +23,8 @@ MINUTES_AND_SECONDS = r"^\s*(\d\d:\d\d[.,]\d+)\s*$"
 
 
 class Durations(NamedTuple):
+    """A column of durations in seconds, and whether their layout was unambiguous."""
+
     seconds: Array
     is_certain: bool
     """False if no value has seconds. Then 12:30 is read as minutes and seconds, but may be hours and minutes."""
@@ -42,7 +44,7 @@ def parse_durations(values: pa.Array) -> Durations:
     text = pl.Series(values)
     # Nearly every log writes plain hours, minutes and seconds, which need no regular expression.
     fields = text.str.splitn(":", 3).struct.unnest().cast(pl.Float64, strict=False).to_numpy()
-    seconds = fields[:, 0] * HOUR_S + fields[:, 1] * 60 + fields[:, 2]
+    seconds = fields[:, 0] * HOUR_S + fields[:, 1] * MINUTE_S + fields[:, 2]
     seconds[text.str.contains(r"^\d+\.").fill_null(False).to_numpy()] = np.nan  # That point follows the days.
     other_rows = np.flatnonzero(np.isnan(seconds))
     if not len(other_rows):
@@ -54,7 +56,9 @@ def parse_durations(values: pa.Array) -> Durations:
     fraction = ("0." + parts["fraction"].fill_null(parts["milliseconds"])).cast(pl.Float64)
     is_afternoon = parts["half"].str.to_lowercase() == "pm"
     hour = (hour % 12 + 12 * is_afternoon.cast(pl.Float64)).fill_null(hour)
-    in_full = days.fill_null(0) * DAY_S + hour * HOUR_S + minute * 60 + second.fill_null(0) + fraction.fill_null(0)
+    in_full = (
+        days.fill_null(0) * DAY_S + hour * HOUR_S + minute * MINUTE_S + second.fill_null(0) + fraction.fill_null(0)
+    )
     has_three_parts = (second.is_not_null() | is_afternoon.is_not_null()).to_numpy()
-    seconds[other_rows] = np.where(has_three_parts, in_full.to_numpy(), (hour * 60 + minute).to_numpy())
+    seconds[other_rows] = np.where(has_three_parts, in_full.to_numpy(), (hour * MINUTE_S + minute).to_numpy())
     return Durations(seconds, is_certain=len(other_rows) < len(seconds) or bool(has_three_parts.any()))

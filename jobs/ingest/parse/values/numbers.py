@@ -18,7 +18,7 @@ TYPED = re.compile(r"(?P<open>[-+(]?) ?(?P<digits>[\d.,' ]*\d[.,]?(?:[eE][-+]?\d
 AMBIGUOUS = r"[-+(]?[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])"
 # A workbook's floats get this ending when they become text. Their mark is always a decimal point.
 FROM_FLOAT = "e0"
-LONGEST_NUMBER = 60
+MAX_NUMBER_LENGTH = 60
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -31,24 +31,24 @@ class Numbers(NamedTuple):
 
 
 def detect_decimal_mark(values: Sequence[str]) -> str | None:
-    """Return the decimal mark that the values prove. Without proof it is the point, or None if a comma is in doubt."""
+    """Return the decimal mark that the values prove. Without proof it is the point, or None if a comma is ambiguous."""
     if "," not in "".join(values):
         return "."
     votes = {".": 0, ",": 0}
-    has_doubtful_comma = False
+    has_ambiguous_comma = False
     for value in map(str.strip, values):
         marks = re.findall(r"[.,](?=\d)", value)
         if not marks or value.endswith(FROM_FLOAT):
             continue
         if re.match(AMBIGUOUS, value):
-            has_doubtful_comma |= marks[0] == ","
+            has_ambiguous_comma |= marks[0] == ","
         elif len(marks) > 1 and marks[0] == marks[-1]:  # Only a thousands mark comes twice.
             votes[OTHER_MARK[marks[0]]] += 1
         else:
             votes[marks[-1]] += 1
     if any(votes.values()):
         return max(votes, key=lambda mark: votes[mark])
-    return None if has_doubtful_comma else "."
+    return None if has_ambiguous_comma else "."
 
 
 def may_be_thousands(values: Sequence[str], mark: str) -> bool:
@@ -91,7 +91,7 @@ def _parse_typed(value: str, decimal_mark: str, dimension: Dimension, unit: Unit
     """Convert a number with thousands marks, an accountant's minus or a unit. Return also whether it names a unit."""
     if dimension == Dimension.RATE and (hours := re.fullmatch(r"C ?/ ?([1-9]\d*(\.\d+)?)", value, re.IGNORECASE)):
         return 1 / float(hours[1]), True
-    parts = TYPED.fullmatch(re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", value[:LONGEST_NUMBER])))
+    parts = TYPED.fullmatch(re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", value[:MAX_NUMBER_LENGTH])))
     if not parts or (parts["open"] == "(") != (parts["close"] == ")"):
         return np.nan, False
     if parts["unit"]:

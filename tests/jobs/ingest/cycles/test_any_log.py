@@ -9,7 +9,7 @@ import pytest
 from fadecast.schemas.tables.incremental_capacity import INCREMENTAL_CAPACITY
 from fadecast.schemas.tables.ingest import CYCLES
 from tests.jobs.ingest.cycles.simulated_cell import FEATURES, LAYOUTS, SAMPLINGS, logged, simulate
-from tests.jobs.ingest.test_nights import Lab
+from tests.jobs.ingest.test_nights import IngestHome
 
 LOGS_PER_SCHEDULE = 8
 
@@ -53,7 +53,7 @@ def test_it_gives_its_true_capacities_or_a_warning(load_files, seed):
 def test_loading_it_in_instalments_equals_loading_it_at_once(tmp_path, seed):
     files, _, _ = drawn(seed)
     draw = random.Random(seed)
-    by_night, at_once = Lab(tmp_path / "by night"), Lab(tmp_path / "at once")
+    by_night, at_once = IngestHome(tmp_path / "by night"), IngestHome(tmp_path / "at once")
     by_night.night({path: table[: draw.randrange(len(table) // 2, len(table))] for path, table in files.items()})
     by_night.night(files)
     at_once.night(files)

@@ -99,7 +99,7 @@ def test_an_archive_reads_as_if_unpacked_where_it_lies(load_files):
 )
 def test_a_bad_archive_is_refused(load_files, monkeypatch, content, cause):
     monkeypatch.setattr(limits, "SMALL_ARCHIVE_BYTES", limits.MIB)
-    monkeypatch.setattr(limits, "ARCHIVE_MEMBERS", 10)
+    monkeypatch.setattr(limits, "MAX_ARCHIVE_MEMBERS", 10)
 
     assert cause in load_files({"lab.zip": content}).refusal
 

@@ -111,11 +111,11 @@ def test_clutter_is_ignored(load_files, name):
         (workbook(Data=PLAIN)[:-200], "still being written"),
         (b"BIO-LOGIC MODULAR FILE\x1a" + bytes(range(256)), "BioLogic file is damaged"),
         (bytes(range(256)) * 20, "binary file"),
-        ("a note\n" * (limits.LINES_ABOVE_HEADER + 1) + TEXT, "limit of 1,000 lines"),
+        ("a note\n" * (limits.MAX_LINES_ABOVE_HEADER + 1) + TEXT, "limit of 1,000 lines"),
         ("Cycle,Efficiency (%)\n1,99\n", "no discharge capacity column"),
         (b"NEWARE" + bytes(range(256)), "Neware file is damaged"),
-        (joined(HEADER, "1" * (limits.LINE_BYTES + 1)), "line longer than the limit"),
-        (joined(HEADER + ",x" * limits.COLUMNS, *LINES), "the limit is 5000"),
+        (joined(HEADER, "1" * (limits.MAX_LINE_BYTES + 1)), "line longer than the limit"),
+        (joined(HEADER + ",x" * limits.MAX_COLUMNS, *LINES), "the limit is 5000"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
@@ -127,7 +127,7 @@ def test_a_refusal_names_its_cause(load_files, content, cause):
 
 
 def test_size_limits_hold_packed_and_unpacked(load_files, monkeypatch):
-    monkeypatch.setattr(limits, "FILE_BYTES", len(TEXT) - 1)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", len(TEXT) - 1)
     files = load_files({"a.csv": TEXT, "b.csv.gz": gzip.compress(TEXT.encode())}).files
 
     assert files["a.csv"]["reason"].startswith("It holds more than the limit")
@@ -135,7 +135,7 @@ def test_size_limits_hold_packed_and_unpacked(load_files, monkeypatch):
 
 
 def test_a_file_that_takes_its_cell_past_the_row_limit_is_refused_alone(load_files, monkeypatch):
-    monkeypatch.setattr(limits, "ROWS_PER_CELL", len(LOG) - 1)
+    monkeypatch.setattr(limits, "MAX_ROWS_PER_CELL", len(LOG) - 1)
     loaded = load_files({"a/1.csv": PLAIN[:100], "a/2.csv": PLAIN[100:]})
 
     assert "past the limit" in loaded.refusal

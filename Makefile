@@ -60,6 +60,7 @@ lint: install
 docs: install
 	$(BIN)/python -m fadecast.schemas.dictionary > docs/tables.md
 	$(BIN)/python -m fadecast.schemas.settings.template > docs/fadecast.toml
+	$(BIN)/python -m fadecast.jobs.api.reference > docs/python-reference.md
 
 lock:
 	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 \

@@ -13,7 +13,8 @@ from benchmarks.accuracy_lightgbm import lightgbm, trailing_line
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question, one_by_one
 from fadecast.jobs.api.in_memory_forecast import forecast_tables
 from fadecast.jobs.api.keywords import settings_from
-from fadecast.jobs.api.log_input import read_input_tables, to_frame
+from fadecast.jobs.api.log_input import read_input_tables
+from fadecast.jobs.api.output import to_frame
 from fadecast.jobs.fade.cells import Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import Forecaster as NightForecaster
 from fadecast.jobs.ingest.in_memory import FolderTables

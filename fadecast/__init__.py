@@ -1,13 +1,18 @@
-"""Forecasts how battery cells will fade and when their lives will end.
+"""Forecasts how battery cells will fade, and when they will reach end of life.
 
-    import fadecast
+- `forecast` takes cycler logs or a table of capacities, and returns an `Answer` with tables, plots and a report.
+- `backtest` measures how well `forecast` would have done on the same cells earlier in their test.
+- `read` turns cycler logs into tables of cycles and samples.
+- `query`, `spark_table` and `whatif` use the tables and models that nightly runs have stored.
 
-    answer = fadecast.forecast(cycles, cells)
-    answer.cell_status[["cell_id", "rul_cycles_p10", "rul_cycles_p50", "rul_cycles_p90"]]
-    answer.plot()
+Only `spark_table` needs Java and Spark, and nothing here needs TensorFlow. Unusable input raises `FadecastError`, whose
+message names the cause and the fix.
 
-Only `spark_table` needs Java and Spark, and nothing here needs TensorFlow. Bad input raises `FadecastError`, whose text
-names the cause and the fix.
+Example:
+    >>> import fadecast
+    >>> answer = fadecast.forecast("logs/")
+    >>> answer.cell_status[["cell_id", "rul_cycles_p10", "rul_cycles_p50", "rul_cycles_p90"]]
+    >>> answer.plot()
 """
 
 from importlib import import_module
@@ -51,10 +56,12 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
+    """Import and return a public name on first use."""
     if name not in _MODULES:
         raise AttributeError(f"module 'fadecast' has no attribute {name!r}")
     return getattr(import_module(f"fadecast.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
+    """Return the public names, including those that are not imported yet."""
     return __all__

@@ -2,7 +2,14 @@
 
 
 class FadecastError(Exception):
-    """A run cannot go on, for a reason that the user can act on."""
+    """The error for any problem that the user can fix, such as unusable input. Its message names the cause and the fix.
+
+    Example:
+        >>> try:
+        ...     fadecast.forecast("no/such/folder")
+        ... except fadecast.FadecastError as error:
+        ...     print(error)
+    """
 
     exit_code = 1
 

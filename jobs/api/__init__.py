@@ -1,1 +1,1 @@
-"""The functions behind the Python interface. They use neither Spark nor TensorFlow."""
+"""The functions behind the Python interface. None uses TensorFlow, and only `spark_table` uses Spark."""

@@ -1,13 +1,11 @@
-"""Reads what a caller hands over, a DataFrame or a path, by the same stages as a night reads its inbox."""
+"""Reads a caller's logs, given as a table or a path, with the same code that a nightly run uses for its inbox."""
 
 import os
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-import pyarrow as pa
-
 from fadecast.infra.storage import Location
 from fadecast.jobs.api.curve_input import with_curves
-from fadecast.jobs.api.dataframe_input import as_arrow, checked, why_unreadable
+from fadecast.jobs.api.dataframe_input import explain_no_cycles, parse_table, to_arrow_table
 from fadecast.jobs.ingest.findings import Severity
 from fadecast.jobs.ingest.in_memory import FolderTables, LoadedInbox, load_in_memory
 from fadecast.jobs.ingest.inbox.file_record import FileStatus
@@ -20,9 +18,10 @@ if TYPE_CHECKING:
 
 
 class ArrowTable(Protocol):
-    """A table of Polars, Arrow or another library that speaks Arrow."""
+    """A table of Polars, Arrow or any other library that exports the Arrow C stream interface."""
 
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """Export the table as an Arrow C stream."""
 
 
 TableOrPath: TypeAlias = "pd.DataFrame | ArrowTable | str | os.PathLike[str]"
@@ -34,7 +33,11 @@ def read_input_tables(
     settings: Settings,
     curves: "pd.DataFrame | ArrowTable | None" = None,
 ) -> FolderTables:
-    """Return the tables of these logs, declarations and discharge curves. Raise `UsageError` if no cell has a cycle."""
+    """Return the tables that a forecast needs, from the caller's logs, table of cells and discharge curves.
+
+    Raises:
+        UsageError: If an argument cannot be read, or no cell has a cycle.
+    """
     loaded = load_input(logs, cells, settings)
     if not any(cell.cycle_count for cell in loaded.cells):
         raise _no_data_error(loaded, logs)
@@ -42,7 +45,11 @@ def read_input_tables(
 
 
 def load_input(logs: TableOrPath, cells: "TableOrPath | None", settings: Settings) -> LoadedInbox:
-    """Return the files and cells of these logs and declarations. Raise `UsageError` if no row of them can be read."""
+    """Load the caller's logs into memory, with `cells` as their `cells.csv` if it is given.
+
+    Raises:
+        UsageError: If `cells` cannot be read, or the logs give neither samples nor cycles.
+    """
     inbox = _list_logs(logs, settings)
     if cells is not None:
         inbox = _with_cells(inbox, cells)
@@ -56,34 +63,28 @@ def load_input(logs: TableOrPath, cells: "TableOrPath | None", settings: Setting
     return loaded
 
 
-def to_frame(table: pa.Table) -> "pd.DataFrame":
-    """Return the table as a DataFrame. Whole numbers with gaps become floats with NaN, as in any DataFrame."""
-    frame: pd.DataFrame = table.to_pandas()
-    return frame
-
-
 def _list_logs(logs: TableOrPath, settings: Settings) -> Inbox:
-    """Return the files at a path, or a table as an inbox of its own."""
+    """Return an inbox that lists the files at a path, or that holds a table as its only file."""
     if isinstance(logs, str | os.PathLike):
-        return list_location(_existing(logs), settings)
-    frame = checked(logs, "cycles")
+        return list_location(_existing_location(logs), settings)
+    frame = parse_table(logs, "cycles")
     if frame.empty:
         raise UsageError("`cycles` is empty. Give it a row for each cell and cycle, with its `discharge_capacity_ah`.")
-    return list_table(as_arrow(frame, "cycles"))
+    return list_table(to_arrow_table(frame, "cycles"))
 
 
 def _with_cells(inbox: Inbox, cells: TableOrPath) -> Inbox:
     """Return the inbox with this file or table as its `cells.csv`. An empty table declares nothing."""
     if isinstance(cells, str | os.PathLike):
-        location = _existing(cells)
+        location = _existing_location(cells)
         if location.is_folder():
             raise UsageError(f"`cells` is the folder {location}. Name one file, such as cells.csv.")
         return inbox.with_cell_sheet(location)
-    frame = checked(cells, "cells")
-    return inbox if frame.empty else inbox.with_cell_sheet(as_arrow(frame, "cells"))
+    frame = parse_table(cells, "cells")
+    return inbox if frame.empty else inbox.with_cell_sheet(to_arrow_table(frame, "cells"))
 
 
-def _existing(path: "str | os.PathLike[str]") -> Location:
+def _existing_location(path: "str | os.PathLike[str]") -> Location:
     """Return the location of a path or URI. Raise `UsageError` if there is nothing there."""
     location = Location(os.path.expanduser(path))  # noqa: PTH111 - a Path would spoil the slashes of a URI.
     if not location.exists():
@@ -92,14 +93,15 @@ def _existing(path: "str | os.PathLike[str]") -> Location:
 
 
 def _no_data_error(loaded: LoadedInbox, logs: TableOrPath) -> UsageError:
-    """Return the error that best explains why the logs have given nothing."""
+    """Return the error that best explains why the logs gave no cycles."""
     is_path = isinstance(logs, str | os.PathLike)
     records = loaded.changes.after.files.values()
-    unread = [
-        record for status in (FileStatus.REFUSED, FileStatus.IGNORED) for record in records if record.status == status
-    ]
-    offers_mapping = bool(unread) and "columns = {" in (unread[0].reason or "")
-    if not is_path and not offers_mapping and (cause := why_unreadable(checked(logs, "cycles"))):
+    refused = [record for record in records if record.status == FileStatus.REFUSED]
+    ignored = [record for record in records if record.status == FileStatus.IGNORED]
+    unread = [*refused, *ignored]
+    # Where ingest proposes a setting that maps the columns, that is better advice than ours.
+    proposes_column_mapping = bool(unread) and "columns = {" in (unread[0].reason or "")
+    if not is_path and not proposes_column_mapping and (cause := explain_no_cycles(parse_table(logs, "cycles"))):
         return UsageError(cause)
     if unread:
         return UsageError(f"{unread[0].path if is_path else '`cycles`'} cannot be read. {unread[0].reason}")

@@ -1,10 +1,11 @@
-"""`fadecast.read`"""
+"""`fadecast.read`, and the `Logs` that it returns."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fadecast.jobs.api.keywords import settings_from
-from fadecast.jobs.api.log_input import TableOrPath, load_input, to_frame
+from fadecast.jobs.api.log_input import TableOrPath, load_input
+from fadecast.jobs.api.output import to_frame
 from fadecast.jobs.ingest.in_memory import LoadedInbox
 
 if TYPE_CHECKING:
@@ -12,9 +13,17 @@ if TYPE_CHECKING:
 
 
 class Logs:
-    """Cycler logs, read and checked. Each DataFrame has the columns of the table of its name."""
+    """The result of `fadecast.read`: cycler logs that have been read, checked and split into cycles.
+
+    Each attribute is a pandas DataFrame with the columns of the lake's table of the same name, except `run_id`.
+
+    Example:
+        >>> logs = fadecast.read("logs/")
+        >>> logs.files[["path", "status", "reason"]]
+    """
 
     def __init__(self, loaded: LoadedInbox) -> None:
+        """Wrap what ingest has loaded. Use `fadecast.read` to make one."""
         self._loaded = loaded
         self._tables = loaded.tables()
 
@@ -25,46 +34,47 @@ class Logs:
 
     @cached_property
     def cells(self) -> "pd.DataFrame":
-        """A row for each cell, with what is declared of it and the basis of its state of health."""
+        """A row for each cell, with what `cells.csv` says of it, and which of its cycles give its state of health."""
         return to_frame(self._tables.cells)
 
     @cached_property
     def discharge_curves(self) -> "pd.DataFrame":
-        """The charge that each full discharge had given by each of some even steps of voltage."""
+        """A row for each full discharge, with the charge taken out by each of 50 evenly spaced voltages."""
         return to_frame(self._tables.discharge_curves)
 
     @cached_property
     def measurements(self) -> "pd.DataFrame":
-        """Every sample of the raw logs. Logs of over 128 MiB in all are read again for this."""
+        """Every sample of the raw logs. If the logs exceed 128 MiB in all, they are read again on first access."""
         return to_frame(self._loaded.measurements())
 
     @cached_property
     def files(self) -> "pd.DataFrame":
-        """A row for each file, with its status and the reason if it is not loaded."""
+        """A row for each file, with its status, and the reason if it was not loaded."""
         return to_frame(self._tables.files)
 
     @cached_property
     def findings(self) -> "pd.DataFrame":
-        """Every fault, repair and guess, as in `quality_findings`."""
+        """Every fault found, and every repair or guess made, as in `quality_findings`."""
         return to_frame(self._tables.findings)
 
     def __repr__(self) -> str:
+        """Return the numbers of files, cells and cycles."""
         tables = self._tables
         return f"<Logs: {len(tables.files):,} files, {len(tables.cells):,} cells, {len(tables.cycles):,} cycles>"
 
 
 def read(path: TableOrPath, **ingest: Any) -> Logs:
-    """Read cycler logs as a night would, and store nothing.
+    """Read cycler logs into cycles, exactly as a nightly run would, and store nothing.
 
     Args:
         path: A file, a folder or a zip archive of logs, or a pandas, Polars or Arrow table.
-        **ingest: Settings of [ingest], such as `timezone="Europe/Berlin"`.
+        **ingest: Any settings of the section [ingest] of `fadecast.toml`, such as `timezone="Europe/Berlin"`.
 
     Returns:
-        The cycles, cells, samples and findings. Its `files` says what became of each file.
+        A `Logs`, which holds the cycles, cells, samples and findings. Its `files` says what became of each file.
 
     Raises:
-        FadecastError: If nothing in it can be read.
+        FadecastError: If nothing there can be read, or a setting is wrong.
 
     Example:
         >>> logs = fadecast.read("logs/")

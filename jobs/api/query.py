@@ -1,28 +1,36 @@
-"""`fadecast.query`"""
+"""`fadecast.query`, which runs SQL over a home's tables."""
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fadecast.infra.hadoop_access import hadoop_access
+from fadecast.jobs.api.keywords import load_home_settings
 from fadecast.jobs.lake import Lake
-from fadecast.schemas.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def query(sql: str, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFrame":
-    """Runs SQL, in DuckDB's dialect, over the tables of a home: by default FADECAST_HOME, or else `fadecast-home`.
+    """Run a SQL query over the tables and views that nightly runs have stored.
 
-    Raises `FadecastError` if the home has no tables or the query is wrong.
+    Args:
+        sql: A query in DuckDB's dialect. `show tables` lists the tables.
+        home: The folder with `fadecast.toml`. The default is $FADECAST_HOME, or else `fadecast-home`.
+
+    Returns:
+        The result, as a pandas DataFrame.
+
+    Raises:
+        FadecastError: If the home has no tables yet, or the query fails.
+
+    Example:
+        >>> fadecast.query("select cell_id, soh, eol_date_p50 from cell_status where at_risk")
     """
     from fadecast.jobs.lake.sql import run_query
 
-    settings = settings_of(home)
-    with hadoop_access(settings), run_query(Lake.of(settings).require().snapshot(), sql) as result:
-        return result.df()
-
-
-def settings_of(home: "str | os.PathLike[str] | None") -> Settings:
-    return load_settings(Path(home or os.environ.get("FADECAST_HOME") or "fadecast-home"))
+    settings = load_home_settings(home)
+    with hadoop_access(settings):
+        snapshot = Lake.of(settings).require().snapshot()
+        with run_query(snapshot, sql) as result:
+            return result.df()

@@ -1,8 +1,8 @@
-"""Replays a lab's own past: forecasts its cells as they stood at earlier ages, and scores that against what came."""
+"""Backtests cells in memory: forecasts them as they stood at earlier ages, and scores that against what followed."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from datetime import date
 from typing import NamedTuple
 
@@ -25,119 +25,165 @@ from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import BACKTEST
 from fadecast.schemas.tables.ingest import CELLS
 
-# The lab is replayed at each eighth of the age that a quarter of its cells have reached.
-LOOKS, AGE_QUANTILE = 8, 0.75
+# The cells are forecast from each eighth, but the last, of the age that a quarter of them have reached.
+AGE_STEPS = 8
+FINAL_AGE_QUANTILE = 0.75
+# A backtest forecasts every cell seven more times, which for this many cells takes a few seconds.
+MAX_CELLS_FOR_DEFAULT_BACKTEST = 300
 
 
-class Readings(NamedTuple):
-    """What one cell went on to do."""
+@dataclass(frozen=True)
+class Outcome:
+    """What one cell went on to do. Ages are in the unit of its life."""
 
-    age: Reals
-    soh: Reals
+    life: float
+    """The age at which it reached end of life, or NaN if it has not."""
+    last_age: float
+    eol_soh: float
+    reading_ages: Reals
+    reading_soh: Reals
 
 
-def replay(today: Mapping[str, pa.Table], life: LifeSettings) -> pa.Table:
-    """Returns the `backtest` table, from what `forecast_tables` gave for the whole record."""
-    named = {"findings": today["quality_findings"], **today}
-    logs = FolderTables(**{field.name: named[field.name] for field in fields(FolderTables)})
-    day = today["cell_status"]["run_date"][0].as_py()
-    statuses = today["cell_status"].to_pandas().dropna(subset="origin_cycle").set_index("cell_id")
-    ages = _ages_of_cycles(logs.cycles, today["cell_status"])
-    statuses["measured_life"] = statuses["life_p50"].where(statuses["status"] == "past_end_of_life")
+class Score(NamedTuple):
+    """The absolute error of one median forecast, and whether the truth lay between its P10 and P90."""
+
+    error: float
+    is_covered: bool
+
+
+def with_backtest(tables: Mapping[str, pa.Table], life: LifeSettings, is_wanted: bool | None) -> dict[str, pa.Table]:
+    """Return the tables, with `backtest` added if `is_wanted`. With None, add it only if there are few cells."""
+    if is_wanted is None:
+        is_wanted = 0 < tables["cell_status"].num_rows <= MAX_CELLS_FOR_DEFAULT_BACKTEST
+    return {**tables, "backtest": replay(tables, life)} if is_wanted else dict(tables)
+
+
+def replay(tables: Mapping[str, pa.Table], life: LifeSettings) -> pa.Table:
+    """Forecast the cells again from earlier ages, and return the scores as the table `backtest`.
+
+    `tables` is what `forecast_tables` returned for the cells' whole records.
+    """
+    tables_by_field = {"findings": tables["quality_findings"], **tables}
+    logs = FolderTables(**{field.name: tables_by_field[field.name] for field in fields(FolderTables)})
+    day = tables["cell_status"]["run_date"][0].as_py()
+    cycle_ages = _cycle_ages(logs.cycles, tables["cell_status"])
+    all_statuses = tables["cell_status"].to_pandas().dropna(subset="origin_cycle").set_index("cell_id")
+    all_statuses["measured_life"] = all_statuses["life_p50"].where(all_statuses["status"] == "past_end_of_life")
     rows = []
-    for unit, outcomes in statuses.groupby("life_unit"):
-        readings = _readings(logs, outcomes, ages)
-        step = outcomes["measured_life"].fillna(outcomes["age"]).quantile(AGE_QUANTILE) / LOOKS
-        for age in sorted({_plain_age(step * look, unit) for look in range(1, LOOKS)}):
-            then = _forecast_at(age, logs, outcomes, ages, day, life)
-            if marks := list(_marks(then, outcomes, readings, age + step)):
-                look = {"life_unit": unit, "age": age, "horizon": _plain_age(step, unit)}
-                rows.append(look | _means(pd.DataFrame(marks)))
+    for unit, statuses in all_statuses.groupby("life_unit"):
+        outcomes = _outcomes(logs, statuses, cycle_ages)
+        ages_reached = statuses["measured_life"].fillna(statuses["age"])
+        horizon = ages_reached.quantile(FINAL_AGE_QUANTILE) / AGE_STEPS
+        for age in sorted({_round_age(horizon * step, unit) for step in range(1, AGE_STEPS)}):
+            results = _forecast_from_age(age, logs, statuses, cycle_ages, day, life)
+            if scores := _score_columns(results, outcomes, age + horizon):
+                rows.append({"life_unit": unit, "age": age, "horizon": _round_age(horizon, unit)} | scores)
     return BACKTEST.from_rows(rows)
 
 
-def _plain_age(age: float, unit: str) -> float:
-    """Returns an age in whole cycles or days, or in another unit to three digits."""
+def _round_age(age: float, unit: str) -> float:
+    """Round an age up to whole cycles or days, or in any other unit to three significant digits."""
     return math.ceil(age) if unit in ("cycles", "days") else float(f"{age:.3g}")
 
 
-def _ages_of_cycles(cycles: pa.Table, cell_status: pa.Table) -> pd.Series:
-    """Returns the age of each row of `cycles` in its cell's `life_unit`."""
+def _cycle_ages(cycles: pa.Table, cell_status: pa.Table) -> pd.Series:
+    """Return the age at each row of `cycles`, in its cell's `life_unit`."""
     column_by_cell = {row["cell_id"]: age_column(row) for row in cell_status.to_pylist()}
-    columns = cycles["cell_id"].to_pandas().map(column_by_cell)
-    ages = pd.Series(np.nan, columns.index)
+    column_by_row = cycles["cell_id"].to_pandas().map(column_by_cell)
+    ages = pd.Series(np.nan, column_by_row.index)
     for column in set(column_by_cell.values()):
-        ages = ages.mask(columns == column, cycles[column].to_pandas())
+        ages = ages.mask(column_by_row == column, cycles[column].to_pandas())
     return ages
 
 
-def _forecast_at(
-    age: float, logs: FolderTables, outcomes: pd.DataFrame, ages: pd.Series, day: date, life: LifeSettings
+def _forecast_from_age(
+    age: float, logs: FolderTables, statuses: pd.DataFrame, cycle_ages: pd.Series, day: date, life: LifeSettings
 ) -> list[CellResult]:
-    """Return the forecasts of the cells that ran on, as if all had begun together and were now at `age`."""
-    is_seen = (ages.to_numpy() <= age) & pc.is_in(logs.cycles["cell_id"], pa.array(outcomes.index)).to_numpy()
-    ran_on = set(outcomes.index[outcomes["age"] > age])
-    # No later failure is known yet.
-    rows = [row | {"state": "paused"} if row["cell_id"] in ran_on else row for row in logs.cells.to_pylist()]
-    seen = logs.cycles.select(CYCLE_COLUMNS).filter(is_seen)
-    cells = build_cells(CELLS.from_rows(rows), seen, logs.discharge_curves, life, Cutoff.after(day))
-    last_cycles = outcomes["origin_cycle"].to_dict()
+    """Cut the records of the cells in `statuses` at `age`, and forecast those cells that have later readings."""
+    is_included = pc.is_in(logs.cycles["cell_id"], pa.array(statuses.index)).to_numpy()
+    known_cycles = logs.cycles.select(CYCLE_COLUMNS).filter(is_included & (cycle_ages.to_numpy() <= age))
+    # A cell that ran past this age counts as paused, so that a declared failure does not leak from the future.
+    ran_longer = set(statuses.index[statuses["age"] > age])
+    rows = [row | {"state": "paused"} if row["cell_id"] in ran_longer else row for row in logs.cells.to_pylist()]
+    cells = build_cells(CELLS.from_rows(rows), known_cycles, logs.discharge_curves, life, Cutoff.after(day))
+    last_cycles = statuses["origin_cycle"].to_dict()
     with_later_readings = [
         cell for cell in cells if cell.origin_cycle is not None and cell.origin_cycle < last_cycles[cell.row["cell_id"]]
     ]
     return prior_forecaster(logs, cells, day, life).forecast(with_later_readings)
 
 
-def _readings(logs: FolderTables, outcomes: pd.DataFrame, ages: pd.Series) -> dict[str, Readings]:
-    """Returns each cell's SOH by age, without one-cycle dips."""
+def _outcomes(logs: FolderTables, statuses: pd.DataFrame, cycle_ages: pd.Series) -> dict[str, Outcome]:
+    """Return what each cell in `statuses` went on to do, by cell id. One-cycle dips in SOH are smoothed away."""
     nominal_ah = logs.cells.to_pandas().set_index("cell_id")["nominal_capacity_ah"].to_dict()
-    cycles = logs.cycles.select(["cell_id", "kind", "discharge_capacity_ah"]).to_pandas().assign(age=ages)
-    is_basis = cycles["kind"] == cycles["cell_id"].map(outcomes["soh_basis"])
-    cycles = cycles[is_basis & (cycles["discharge_capacity_ah"] > 0) & ages.notna()]
-    age, capacity_ah = cycles["age"].to_numpy(), cycles["discharge_capacity_ah"].to_numpy()
-    readings = {}
+    status_by_cell = statuses[["measured_life", "age", "eol_soh"]].to_dict("index")
+    cycles = logs.cycles.select(["cell_id", "kind", "discharge_capacity_ah"]).to_pandas().assign(age=cycle_ages)
+    gives_soh = cycles["kind"] == cycles["cell_id"].map(statuses["soh_basis"])
+    cycles = cycles[gives_soh & (cycles["discharge_capacity_ah"] > 0) & cycle_ages.notna()]
+    ages = cycles["age"].to_numpy()
+    capacity_ah = cycles["discharge_capacity_ah"].to_numpy()
+    outcomes = {}
     for cell_id, rows in cycles.groupby("cell_id").indices.items():
         soh = capacity_ah[rows] / nominal_ah[cell_id]
-        readings[cell_id] = Readings(age[rows], smoothed(soh) if len(soh) > MAX_CHECKUPS else soh)
-    return readings
+        status = status_by_cell[cell_id]
+        outcomes[cell_id] = Outcome(
+            life=status["measured_life"],
+            last_age=status["age"],
+            eol_soh=status["eol_soh"],
+            reading_ages=ages[rows],
+            reading_soh=smoothed(soh) if len(soh) > MAX_CHECKUPS else soh,
+        )
+    return outcomes
 
 
-def _marks(
-    results: Iterable[CellResult], outcomes: pd.DataFrame, readings: dict[str, Readings], ahead: float
-) -> Iterator[Row]:
-    """Yields the errors of each cell that had a life ahead. A cell that has ended since counts at its threshold."""
-    came = outcomes[["measured_life", "eol_soh", "age"]].to_dict("index")
+def _score_columns(results: Sequence[CellResult], outcomes: Mapping[str, Outcome], target_age: float) -> Row:
+    """Return the counts, mean errors and coverages for one row of `backtest`, or {} if no cell can be scored.
+
+    SOH is scored at `target_age`. Cells that had already ended when they were forecast are left out.
+    """
+    soh_scores = []
+    life_scores = []
     for result in results:
-        answer = result.forecast
-        if result.status == "past_end_of_life" or not len(answer.cycles):
+        if result.status == "past_end_of_life" or not len(result.forecast.cycles):
             continue
-        outcome, measured = came[answer.cell_id], readings[answer.cell_id]
-        marks: Row = {}
-        life, floor = outcome["measured_life"], outcome["eol_soh"]
-        if life <= ahead or outcome["age"] >= ahead:
-            truth = floor if life <= ahead else max(np.interp(ahead, measured.age, measured.soh), floor)
-            ages = result.cell.ages.along(answer, MEDIAN, answer.cycles.astype(np.float64))
-            low, median, high = (max(np.interp(ahead, ages, curve), floor) for curve in answer.soh)
-            marks |= {"soh_error_points": 100 * abs(median - truth), "soh_coverage": low <= truth <= high}
-        if life > 0 and (told := result.life_columns()).get("life_p50", 0) > 0:
-            is_held = told["life_p10"] <= life <= told.get("life_p90", math.inf)
-            marks |= {"life_error_pct": 100 * abs(told["life_p50"] / life - 1), "life_coverage": is_held}
-        if marks:
-            yield marks
+        outcome = outcomes[result.forecast.cell_id]
+        if soh_score := _score_soh(result, outcome, target_age):
+            soh_scores.append(soh_score)
+        if life_score := _score_life(result, outcome):
+            life_scores.append(life_score)
+    if not soh_scores and not life_scores:
+        return {}
+    columns: Row = {"cells": len(soh_scores), "ended_cells": len(life_scores)}
+    if soh_scores:
+        columns["soh_error_points"], columns["soh_coverage"] = np.mean(soh_scores, axis=0).round(3)
+    if life_scores:
+        columns["life_error_pct"], columns["life_coverage"] = np.mean(life_scores, axis=0).round(3)
+    return columns
 
 
-def _means(marks: pd.DataFrame) -> Row:
-    counts = marks.count()
-    cells = {"cells": int(counts.get("soh_coverage", 0)), "ended_cells": int(counts.get("life_coverage", 0))}
-    return cells | dict(marks.astype(float).mean().round(3))
+def _score_soh(result: CellResult, outcome: Outcome, target_age: float) -> Score | None:
+    """Score the forecast of SOH at `target_age`, in points, or return None if the cell has not got that far.
+
+    Forecast and truth are both held at the threshold once life ends.
+    """
+    if outcome.life <= target_age:
+        truth = outcome.eol_soh
+    elif outcome.last_age >= target_age:
+        truth = max(np.interp(target_age, outcome.reading_ages, outcome.reading_soh), outcome.eol_soh)
+    else:
+        return None
+    forecast = result.forecast
+    ages = result.cell.ages.along(forecast, MEDIAN, forecast.cycles.astype(np.float64))
+    low, median, high = (max(np.interp(target_age, ages, curve), outcome.eol_soh) for curve in forecast.soh)
+    return Score(100 * abs(median - truth), low <= truth <= high)
 
 
-# A back-test forecasts every cell seven more times, which for this many cells takes a few seconds.
-MOST_CELLS_TO_BACKTEST = 300
-
-
-def with_backtest(tables: Mapping[str, pa.Table], life: LifeSettings, is_wanted: bool | None) -> dict[str, pa.Table]:
-    """Returns the tables with `backtest` among them if that is wanted, or, with None, if it is quick to work out."""
-    if is_wanted is None:
-        is_wanted = 0 < tables["cell_status"].num_rows <= MOST_CELLS_TO_BACKTEST
-    return {**tables, "backtest": replay(tables, life)} if is_wanted else dict(tables)
+def _score_life(result: CellResult, outcome: Outcome) -> Score | None:
+    """Score the forecast of life, in per cent, or return None if the cell has not ended or had no median life."""
+    if not outcome.life > 0:
+        return None
+    forecast = result.life_columns()
+    if not forecast.get("life_p50", 0) > 0:
+        return None
+    is_covered = forecast["life_p10"] <= outcome.life <= forecast.get("life_p90", math.inf)
+    return Score(100 * abs(forecast["life_p50"] / outcome.life - 1), is_covered)

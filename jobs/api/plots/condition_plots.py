@@ -1,4 +1,4 @@
-"""Figures of life against the test's conditions, and of SOH by year in use."""
+"""Plots life against test conditions, and SOH by year in service."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,15 +16,16 @@ from fadecast.schemas.settings.use import Use
 
 
 def plot_effects(tables: Mapping[str, pa.Table], models: LifeModels) -> Figure:
-    """Draws life against each condition that the lab varies."""
-    effects, curves = tables["effects"].to_pylist(), tables["life_by_condition"].to_pylist()
+    """Return a figure with a chart of life against each test condition that varies."""
+    effects = tables["effects"].to_pylist()
+    curves = tables["life_by_condition"].to_pylist()
     if not effects:
         raise UsageError("No condition varies among the cells that have a life. Declare the conditions in `cells`.")
     return draw_figure([effect_chart(effect, curves, model) for effect, model in pair_with_models(effects, models)])
 
 
 def plot_arrhenius(tables: Mapping[str, pa.Table], models: LifeModels) -> Figure:
-    """Draws the log of life against inverse temperature, for cycled and for stored cells."""
+    """Return a figure of log life against inverse temperature, with cycled and stored cells in separate charts."""
     effects = [effect for effect in tables["effects"].to_pylist() if effect["condition"] == TEMPERATURE.name]
     if not effects:
         raise UsageError("An Arrhenius plot needs lives at two temperatures or more. Give `temperature_c` in `cells`.")
@@ -33,5 +34,5 @@ def plot_arrhenius(tables: Mapping[str, pa.Table], models: LifeModels) -> Figure
 
 
 def plot_projection(tables: Mapping[str, pa.Table], models: LifeModels, use: Sequence[Use]) -> Figure:
-    """Draws SOH by year under a use."""
+    """Return a figure of one new cell's SOH by year under the given use."""
     return draw_figure([projection_chart(Projection(models, use), lambda _: tables["cycles"])])

@@ -1,4 +1,4 @@
-"""The figure of groups' Weibull probability plots."""
+"""Plots groups' lives on Weibull probability axes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,13 +14,13 @@ from fadecast.schemas.settings.life import LifeSettings
 
 DEFAULT_GROUPINGS = ("lot", "protocol", FLEET)
 # A figure of more plots than this takes long to draw, and fits no page.
-MOST_PLOTS = 12
+MAX_PLOTS = 12
 
 
 def plot_weibull(
     tables: Mapping[str, pa.Table], life: LifeSettings, group_by: str | None, group_names: Sequence[str | float]
 ) -> Figure:
-    """Draws the named groups of a grouping, or else its first twelve, each as a Weibull probability plot."""
+    """Return a figure with a Weibull probability plot of each named group, or else of the first `MAX_PLOTS`."""
     groups = [row for row in tables["group_life"].to_pylist() if row["finished_cells"] or row["forecast_cells"]]
     if not groups:
         raise UsageError("No cell has a life yet, measured or forecast, so there is nothing to plot.")
@@ -29,7 +29,7 @@ def plot_weibull(
     if group_by not in groupings:
         raise UsageError(f"The cells cannot be grouped by {group_by!r}. Give one of: {', '.join(groupings)}.")
     known = list(dict.fromkeys(row["group_name"] for row in groups if row["group_by"] == group_by))
-    names = [group_name(name) for name in group_names] or known[:MOST_PLOTS]
+    names = [group_name(name) for name in group_names] or known[:MAX_PLOTS]
     if unknown := [name for name in names if name not in known]:
         raise UsageError(f"There is no {group_by} {unknown[0]!r} with a life. `group_life` lists the groups.")
     lives = read_lives(tables["cell_status"], tables["cells"], life)

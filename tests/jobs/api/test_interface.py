@@ -13,6 +13,7 @@ from fadecast.schemas.tables.decisions import GROUP_COMPARISONS, GROUP_LIFE
 from fadecast.schemas.tables.forecasts import CELL_STATUS, FORECAST
 from tests.lstm.fade.cells import fading
 
+LAKE_ONLY = {"run_id", "model_version", "eol_change_cycles", "change_cause"}
 SOH = ["cycle", "soh_p10", "soh_p50", "soh_p90"]
 
 
@@ -34,7 +35,7 @@ def test_the_answer_has_the_tables_columns_and_tells_the_protocols_apart():
     answer = api.forecast(*lab())
 
     for table in (FORECAST, CELL_STATUS, GROUP_LIFE, GROUP_COMPARISONS):
-        assert list(getattr(answer, table.name)) == table.schema.names
+        assert list(getattr(answer, table.name)) == [name for name in table.schema.names if name not in LAKE_ONLY]
     assert answer.cell_status.filter(like="rul_cycles").notna().all(axis=None)
     assert answer.group_comparisons.probability_a_outlasts_b.item() < 0.2
     assert "rul_cycles_p50" in repr(answer)
@@ -72,6 +73,27 @@ def test_a_folder_gives_what_its_dataframes_give_from_python_and_the_shell(fadec
     assert (code, "c440" in shown, home.exists()) == (0, True, False)
     assert "c440" in (tmp_path / "out" / "report.html").read_text()
     assert len(api.read(folder).cycles) == len(cycles)
+
+
+def test_no_table_has_a_run_id():
+    answer, logs = api.forecast(*lab(), target_cycles=300), api.read(lab()[0])
+
+    for frame in (answer.qualification, answer.effects, answer.findings, logs.files, logs.findings):
+        assert "run_id" not in frame
+
+
+def test_out_writes_no_empty_file_and_leaves_none_from_an_earlier_call(fadecast, tmp_path):
+    lab()[0].to_csv(tmp_path / "cycles.csv", index=False)
+    out = tmp_path / "out"
+    command = ["forecast", tmp_path / "cycles.csv", "--no-backtest", "--out", out]
+
+    assert fadecast(*command, "--target", 300)[0] == 0
+    assert (out / "qualification.csv").exists()
+    assert fadecast(*command)[0] == 0
+
+    written = {path.stem: pd.read_csv(path) for path in out.glob("*.csv")}
+    assert written.keys() == {"cell_status", "forecast", "group_life"}
+    assert list(written["cell_status"]) == list(api.forecast(tmp_path / "cycles.csv").cell_status)
 
 
 def test_cells_in_storage_are_forecast_in_days():

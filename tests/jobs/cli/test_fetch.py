@@ -62,7 +62,7 @@ def test_the_discharge_curves_arrive_too_unless_they_have_changed(fadecast, sett
 @pytest.mark.parametrize(("cells", "cause"), [(CELLS, "do not match their checksum"), (CELLS[:3], "HTTP 404")])
 def test_changed_or_missing_files_leave_nothing_behind(fadecast, home, tmp_path, cells, cause):
     for cell in cells:
-        (Location(tmp_path / "mirror") / cell.path).write_bytes(b"2,1.1\n")
+        (Location(tmp_path / "mirror") / cell.capacities_path).write_bytes(b"2,1.1\n")
     with serving(tmp_path / "mirror") as source:
         code, _, said = fadecast("fetch", "severson", "--source", source)
 

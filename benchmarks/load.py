@@ -1,4 +1,4 @@
-"""How fast `fadecast.read` and `fadecast load` are, beside tools that only read or convert the same CSV files.
+"""Times `fadecast.read` and `fadecast load` against tools that only read or convert the same CSV files.
 
 python -m benchmarks.load FOLDER [race] [start-up] [nights] [large] [small-files]
 
@@ -22,76 +22,91 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks import load_peers
-from benchmarks.load_logs import Logs, write_large_log
+from benchmarks.load_logs import SimulatedLogs, write_large_log
 from benchmarks.load_peers import TOOLS
 from fadecast.infra.airflow.dag_files import installed_program
 from fadecast.infra.machine import usable_cores
 
 FADECAST = str(installed_program("fadecast"))
 APPENDED_SHARE = 0.012
+MEMORY_POLL_S = 0.25
 
-READ = "import sys, fadecast; fadecast.read(sys.argv[1]).cycles"
+READ_SCRIPT = "import sys, fadecast; fadecast.read(sys.argv[1]).cycles"
 
 
 class Cost(NamedTuple):
+    """The wall time and peak memory of one process with its children."""
+
     seconds: float
     peak_mb: float
     peak_without_jvm_mb: float
 
 
 def measure(*command: object) -> Cost:
-    """Returns the wall time, and the most memory that the process and all its children held at once."""
-    started, peak, peak_without_jvm = time.perf_counter(), 0, 0
+    """Run a command, and return its wall time and the most memory that it and its children held at once."""
+    started = time.perf_counter()
+    peak_bytes = 0
+    peak_without_jvm_bytes = 0
     # Started in a checkout, Spark's workers would import its code and not that of the program.
     process = psutil.Popen(
         list(map(str, command)), cwd=tempfile.gettempdir(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     )
     while True:
         with suppress(psutil.Error):
-            held = [(p.name(), p.memory_info().rss) for p in (process, *process.children(recursive=True))]
-            peak = max(peak, sum(size for _, size in held))
-            peak_without_jvm = max(peak_without_jvm, sum(size for name, size in held if name != "java"))
+            processes = (process, *process.children(recursive=True))
+            held = [(member.name(), member.memory_info().rss) for member in processes]
+            peak_bytes = max(peak_bytes, sum(size for _, size in held))
+            peak_without_jvm_bytes = max(peak_without_jvm_bytes, sum(size for name, size in held if name != "java"))
         with suppress(subprocess.TimeoutExpired):
-            _, errors = process.communicate(timeout=0.25)
+            _, errors = process.communicate(timeout=MEMORY_POLL_S)
             break
     if process.returncode:
         sys.exit(errors)
-    return Cost(time.perf_counter() - started, peak / 1e6, peak_without_jvm / 1e6)
+    return Cost(time.perf_counter() - started, peak_bytes / 1e6, peak_without_jvm_bytes / 1e6)
 
 
-def load(inbox: Path, home: Path, fresh: bool = True, fadecast: str = FADECAST) -> Cost:
+def measure_load(inbox: Path, home: Path, fresh: bool = True, fadecast: str = FADECAST) -> Cost:
+    """Measure `fadecast load` on an inbox, into a home that is first emptied if `fresh` is set."""
     if fresh:
         shutil.rmtree(home, ignore_errors=True)
     return measure(fadecast, "load", inbox, "--home", home)
 
 
-def read(inbox: Path) -> Cost:
-    return measure(sys.executable, "-c", READ, inbox)
+def measure_read(inbox: Path) -> Cost:
+    """Measure a Python process that reads an inbox's cycles with `fadecast.read`."""
+    return measure(sys.executable, "-c", READ_SCRIPT, inbox)
 
 
-def with_peer(python: str, tool: str, inbox: Path, out: Path) -> Cost:
+def measure_peer(python: str, tool: str, inbox: Path, out: Path) -> Cost:
+    """Measure another tool on an inbox, run by the interpreter `python`. Its output in `out` is deleted."""
     shutil.rmtree(out, ignore_errors=True)
     cost = measure(python, "-P", load_peers.__file__, tool, inbox, out)
     shutil.rmtree(out)
     return cost
 
 
-def smallest_inbox(folder: Path) -> Logs:
-    """One short log for each core. It is too small for Spark to be started."""
-    return Logs(folder, files=usable_cores(), rows_per_file=2_000).written()
+def write_smallest_inbox(folder: Path) -> SimulatedLogs:
+    """Write an inbox of one short log for each core, which is too small for Spark to be started."""
+    return SimulatedLogs(folder, files=usable_cores(), rows_per_file=2_000).write_missing()
 
 
-def two_inboxes(options: argparse.Namespace) -> tuple[Logs, Logs]:
-    """A fifth of the logs, and all."""
-    fifth = Logs(options.folder, options.files // 5, options.rows)
-    return fifth.written(), Logs(options.folder, options.files, options.rows).written()
+def write_two_inboxes(options: argparse.Namespace) -> tuple[SimulatedLogs, SimulatedLogs]:
+    """Write two inboxes, one with a fifth of the requested logs and one with all of them."""
+    fifth = SimulatedLogs(options.folder, options.files // 5, options.rows)
+    return fifth.write_missing(), SimulatedLogs(options.folder, options.files, options.rows).write_missing()
 
 
-def race(options: argparse.Namespace) -> Iterator[str]:
-    """The contenders take turns. Each time is that of a whole process, start-up included."""
-    inboxes = two_inboxes(options)
-    contenders: dict[str, Callable[[Path], Cost]] = {"read": read, "load": partial(load, home=options.folder / "home")}
-    contenders |= {tool: partial(with_peer, options.peers, tool, out=options.folder / "out") for tool in TOOLS}
+def compare_tools(options: argparse.Namespace) -> Iterator[str]:
+    """Yield a line with the median time and peak memory of each tool on each of two inboxes.
+
+    The tools take turns. Each time is that of a whole process, start-up included.
+    """
+    inboxes = write_two_inboxes(options)
+    contenders: dict[str, Callable[[Path], Cost]] = {
+        "read": measure_read,
+        "load": partial(measure_load, home=options.folder / "home"),
+    }
+    contenders |= {tool: partial(measure_peer, options.peers, tool, out=options.folder / "out") for tool in TOOLS}
     turns = [
         {(name, logs): contenders[name](logs.inbox) for logs in inboxes for name in options.contenders}
         for _ in range(options.turns)
@@ -105,22 +120,30 @@ def race(options: argparse.Namespace) -> Iterator[str]:
             )
 
 
-def start_up(options: argparse.Namespace) -> Iterator[str]:
-    """The smallest load, in turns with another installation of fadecast if one is named."""
-    inbox, home = smallest_inbox(options.folder).inbox, options.folder / "home"
+def time_start_up(options: argparse.Namespace) -> Iterator[str]:
+    """Yield the median time of the smallest load, for this fadecast and for any named by `--against`."""
+    inbox, home = write_smallest_inbox(options.folder).inbox, options.folder / "home"
     programs = [FADECAST, *filter(None, [options.against])]
-    turns = [[load(inbox, home, fadecast=program).seconds for program in programs] for _ in range(options.turns)]
+    turns = [
+        [measure_load(inbox, home, fadecast=program).seconds for program in programs] for _ in range(options.turns)
+    ]
     for program, seconds in zip(programs, zip(*turns, strict=True), strict=True):
         yield f"start-up of {program}: {statistics.median(seconds):.1f} s"
 
 
-def nights(options: argparse.Namespace) -> Iterator[str]:
-    """Every file grows by 1.2 % each night. Another installation of fadecast takes turns, if one is named."""
-    logs = two_inboxes(options)[1].copied("growing")
+def time_nights(options: argparse.Namespace) -> Iterator[str]:
+    """Yield the times of a first load, of nights on which every file grows by 1.2 %, and of an idle night.
+
+    Another installation of fadecast takes turns, if `--against` names one.
+    """
+    logs = write_two_inboxes(options)[1].copy_as("growing")
     programs = [FADECAST, *filter(None, [options.against])]
 
     def times(fresh: bool) -> str:
-        costs = [load(logs.inbox, options.folder / f"home-{n}", fresh, program) for n, program in enumerate(programs)]
+        """Load the inbox once with each installation, and return the times as text."""
+        costs = [
+            measure_load(logs.inbox, options.folder / f"home-{n}", fresh, program) for n, program in enumerate(programs)
+        ]
         return " against ".join(f"{cost.seconds:.1f} s" for cost in costs)
 
     yield f"all {logs.rows:,} rows: {times(fresh=True)}"
@@ -131,22 +154,31 @@ def nights(options: argparse.Namespace) -> Iterator[str]:
     shutil.rmtree(logs.inbox)
 
 
-def large_log(options: argparse.Namespace) -> Iterator[str]:
+def time_large_log(options: argparse.Namespace) -> Iterator[str]:
+    """Yield the time and peak memory of loading one very large log."""
     log = write_large_log(options.folder / f"large-{options.gib}", options.gib)
-    cost = load(log.parents[1], options.folder / "home")
+    cost = measure_load(log.parents[1], options.folder / "home")
     yield f"one log of {log.stat().st_size / 2**30:.2f} GiB: {cost.seconds:.1f} s, {cost.peak_mb:.0f} MB at most"
 
 
-def small_files(options: argparse.Namespace) -> Iterator[str]:
-    logs = Logs(options.folder, files=10 * options.files, rows_per_file=500).written()
-    seconds = load(logs.inbox, options.folder / "home").seconds
+def time_small_files(options: argparse.Namespace) -> Iterator[str]:
+    """Yield the time of loading many tiny logs, in all and per file."""
+    logs = SimulatedLogs(options.folder, files=10 * options.files, rows_per_file=500).write_missing()
+    seconds = measure_load(logs.inbox, options.folder / "home").seconds
     yield f"{logs.files:,} tiny logs: {seconds:.1f} s in all, {1000 * seconds / logs.files:.1f} ms each"
 
 
-PARTS = {"race": race, "start-up": start_up, "nights": nights, "large": large_log, "small-files": small_files}
+PARTS = {
+    "race": compare_tools,
+    "start-up": time_start_up,
+    "nights": time_nights,
+    "large": time_large_log,
+    "small-files": time_small_files,
+}
 
 
 def main() -> None:
+    """Run the parts of the benchmark that the command line names, and print their results."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
@@ -155,7 +187,7 @@ def main() -> None:
     parser.add_argument("--gib", type=float, default=1.6, help="the size of the large log")
     parser.add_argument("--turns", type=int, default=3, help="how often each figure is timed")
     names = ["read", "load", *TOOLS]
-    parser.add_argument("--contenders", nargs="+", choices=names, default=names[:4], help="who takes part in the race")
+    parser.add_argument("--contenders", nargs="+", choices=names, default=names[:4], help="the tools to compare")
     parser.add_argument(
         "--peers", metavar="PYTHON", default=sys.executable, help="the Python that runs the other tools"
     )

@@ -1,8 +1,8 @@
-"""Reads the logs of `benchmarks.load` with another tool, in the least that the tool can be asked to do.
+"""Reads the logs of `benchmarks.load` with another tool, asking of it the least work that it can do.
 
 python benchmarks/load_peers.py TOOL INBOX OUT
 
-It imports nothing of fadecast, so that it runs in an environment of the tools' own.
+It imports nothing from fadecast, so that it runs in a separate environment.
 """
 
 import sys
@@ -23,7 +23,7 @@ raw_units: {current: A, charge: Ah, mass: g, time: sec, voltage: V}
 
 
 def with_duckdb(logs: list[Path], out: Path) -> None:
-    """Convert to Parquet. One file for each thread, in any order of rows, is DuckDB's fastest way."""
+    """Convert the logs to Parquet with DuckDB in its fastest way: one file per thread, rows in any order."""
     import duckdb
 
     duckdb.execute("set preserve_insertion_order = false")
@@ -32,7 +32,7 @@ def with_duckdb(logs: list[Path], out: Path) -> None:
 
 
 def with_pandas(logs: list[Path], out: Path) -> None:
-    """Convert to Parquet."""
+    """Convert each log to Parquet with pandas."""
     import pandas
 
     for number, log in enumerate(logs):
@@ -40,7 +40,7 @@ def with_pandas(logs: list[Path], out: Path) -> None:
 
 
 def with_batterydf(logs: list[Path], out: Path) -> None:
-    """Read each log as a DataFrame."""
+    """Read each log as a DataFrame with batterydf."""
     import bdf
 
     for log in logs:
@@ -48,7 +48,7 @@ def with_batterydf(logs: list[Path], out: Path) -> None:
 
 
 def with_pyprobe(logs: list[Path], out: Path) -> None:
-    """Convert to PyProBE's Parquet, from which all its analysis starts."""
+    """Convert each log to PyProBE's Parquet, from which all its analysis starts."""
     import polars
     import pyprobe
     from pyprobe.cyclers.column_maps import CastAndRenameMap
@@ -65,7 +65,7 @@ def with_pyprobe(logs: list[Path], out: Path) -> None:
 
 
 def with_cellpy(logs: list[Path], out: Path) -> None:
-    """Read each log, and make no table of steps or cycles. Other columns stand in for the date and row number."""
+    """Read each log with cellpy, without a summary. Other columns stand in for the date and row number."""
     import cellpy
 
     instrument = out / "instrument.yml"

@@ -26,8 +26,8 @@ class WorkerGroup(Protocol):
     def receive(self, peer: int, length: int) -> Floats:
         """Wait for and return `peer`'s next vector. Threads may wait for different peers at once."""
 
-    def heartbeat(self, news: str = "") -> None:
-        """Tell the watchdog that this worker is making progress. `news` is a message for the launcher."""
+    def heartbeat(self, message: str = "") -> None:
+        """Tell the watchdog that this worker is making progress. `message` is passed on to the launcher."""
 
     def leave(self) -> None:
         """Disconnect from the other workers once training is done."""

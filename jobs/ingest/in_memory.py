@@ -9,7 +9,7 @@ import pyarrow as pa
 from fadecast.infra.machine import usable_cores
 from fadecast.jobs.ingest.cycles.build_cell import build_cell
 from fadecast.jobs.ingest.cycles.cell import BuiltCell
-from fadecast.jobs.ingest.cycles.samples import CellSamples, StoredSamples
+from fadecast.jobs.ingest.cycles.cell_samples import CellSamples, StoredSamples
 from fadecast.jobs.ingest.findings import Finding, RejectedRow
 from fadecast.jobs.ingest.frames import concatenate, length, to_arrow, without_null_columns
 from fadecast.jobs.ingest.inbox.discover import FileToRead, discover
@@ -17,7 +17,7 @@ from fadecast.jobs.ingest.inbox.inbox_file import FileOpener
 from fadecast.jobs.ingest.inbox.inventory import Changes, Inventory
 from fadecast.jobs.ingest.inbox.listing import Inbox
 from fadecast.jobs.ingest.inbox.run_findings import run_findings
-from fadecast.jobs.ingest.reading.fetch import fetch_file
+from fadecast.jobs.ingest.reading.fetch_file import fetch_file
 from fadecast.jobs.ingest.reading.read_file import FileReader, FileReading
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.arrays import Frame, take

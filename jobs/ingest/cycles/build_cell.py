@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fadecast.jobs.ingest.cycles.ages import with_ages
 from fadecast.jobs.ingest.cycles.cell import BuiltCell
+from fadecast.jobs.ingest.cycles.cell_samples import CellSamples
 from fadecast.jobs.ingest.cycles.counting import counted_in, kind_of_test, with_count
+from fadecast.jobs.ingest.cycles.cycle_ages import with_ages
 from fadecast.jobs.ingest.cycles.discharge_curves import curves_from_steps, curves_from_table
 from fadecast.jobs.ingest.cycles.dqdv import incremental_capacity
 from fadecast.jobs.ingest.cycles.from_steps import cycles_from_steps
@@ -22,7 +23,6 @@ from fadecast.jobs.ingest.cycles.missing_logs import find_missing_logs
 from fadecast.jobs.ingest.cycles.overlap import reconcile_logs
 from fadecast.jobs.ingest.cycles.plausibility import plausibility_findings, undo_unit_changes
 from fadecast.jobs.ingest.cycles.reuse import reuse_reason
-from fadecast.jobs.ingest.cycles.samples import CellSamples
 from fadecast.jobs.ingest.cycles.soh_basis import SohBasis, choose_health_basis, health_findings
 from fadecast.jobs.ingest.declaration import Declaration, DeclaredValues, finding_about
 from fadecast.jobs.ingest.findings import Finding, Severity

@@ -9,8 +9,8 @@ import numpy as np
 from fadecast.jobs.ingest.findings import Finding, Severity
 from fadecast.jobs.ingest.frames import concatenate, length
 from fadecast.jobs.ingest.grouping import group_by
-from fadecast.jobs.ingest.repair.capacity import UNCERTAIN_S, UNCERTAIN_SHARE
 from fadecast.jobs.ingest.repair.flow import lead_in_s
+from fadecast.jobs.ingest.repair.net_capacity import UNCERTAIN_S, UNCERTAIN_SHARE
 from fadecast.jobs.ingest.repair.sampling import MIN_GAP_S
 from fadecast.jobs.ingest.repair.timeline import clocks_may_change
 from fadecast.jobs.ingest.source import Source

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fadecast.jobs.ingest.cycles.cell_samples import CellSamples, SamplesLostError
 from fadecast.jobs.ingest.cycles.compare_samples import find_contradiction, share_not_covered, time_shift_between
 from fadecast.jobs.ingest.cycles.date_order import agree_on_date_order
-from fadecast.jobs.ingest.cycles.samples import CellSamples, SamplesLostError
 from fadecast.jobs.ingest.findings import Finding, Severity
 from fadecast.jobs.ingest.frames import length, without_null_columns
 from fadecast.jobs.ingest.repair.steps import summarise_steps

@@ -11,7 +11,7 @@ from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.inbox.file_record import FileStatus
 from fadecast.jobs.ingest.inbox.inventory import Inventory
 from fadecast.jobs.ingest.inbox.naming import cell_id_from_path
-from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
 from fadecast.jobs.ingest.source import Source
 
 FILE_COPIED = "cell_file_copied"

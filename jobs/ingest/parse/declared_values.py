@@ -11,7 +11,7 @@ import numpy as np
 from fadecast.jobs.ingest.declaration import Removal
 from fadecast.jobs.ingest.findings import Finding, RefusalError
 from fadecast.jobs.ingest.parse.headers.layout import Field, Layout
-from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.parse.sheets.sheet import Body
 from fadecast.jobs.ingest.parse.values.convert import Notation, to_numbers

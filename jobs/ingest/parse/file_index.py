@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
 from fadecast.jobs.ingest.parse.sheets.containers import open_sheets
 from fadecast.jobs.ingest.parse.sheets.grid import as_text
 from fadecast.jobs.ingest.parse.values.dates import parse_dates, to_utc

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
 from fadecast.schemas.errors import UsageError
 
 PLUGIN_GROUP = "fadecast.formats"

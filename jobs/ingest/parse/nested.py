@@ -1,7 +1,7 @@
 """Neware's nested export, which indents steps under their cycle, and records under their step."""
 
 from fadecast.jobs.ingest.parse.headers.layout import Field, Layout, Renames, layout_of
-from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.parse.sheets.grid import body_from_rows
 from fadecast.jobs.ingest.parse.sheets.sheet import Body, Header, Sheet

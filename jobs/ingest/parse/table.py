@@ -12,7 +12,7 @@ from fadecast.jobs.ingest.findings import Diagnostics, Finding
 from fadecast.jobs.ingest.parse.declared_values import check_declared_values, extra_column
 from fadecast.jobs.ingest.parse.headers.layout import Field, Layout, Renames, layout_of, meaning_of
 from fadecast.jobs.ingest.parse.headers.side_by_side import CellColumns
-from fadecast.jobs.ingest.parse.headers.units import NOT_NUMERIC, Dimension, normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import NOT_NUMERIC, Dimension, normalise
 from fadecast.jobs.ingest.parse.headers.unused import unused_column_findings
 from fadecast.jobs.ingest.parse.headers.vocabulary import POSSIBLE_IDS
 from fadecast.jobs.ingest.parse.nested import nested_body, nested_cycle_field

@@ -20,7 +20,7 @@ from fadecast.jobs.ingest.reading.bookmark import Bookmark
 from fadecast.jobs.ingest.reading.chunk import ChunkReading, read_chunk
 from fadecast.jobs.ingest.reading.streams import count_lines, offset_of_line
 from fadecast.jobs.ingest.repair.ownership import FileContext
-from fadecast.jobs.ingest.repair.rules import MAX_REJECTED_SHARE
+from fadecast.jobs.ingest.repair.row_checks import MAX_REJECTED_SHARE
 from fadecast.jobs.ingest.repair.steps import summarise_steps
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.arrays import Array, Frame, take

@@ -26,7 +26,7 @@ from fadecast.jobs.ingest.inbox.discover import FileToRead
 from fadecast.jobs.ingest.inbox.file_record import FileOutcome, FileRecord, FileStatus
 from fadecast.jobs.ingest.inbox.inbox_file import OPEN_ERRORS, Address, FileOpener, refusal_to_open
 from fadecast.jobs.ingest.parse.sheets.encoding import DAMAGED_GZIP, GZIP_ERRORS, GZIP_SIGNATURE, measure_gzip
-from fadecast.jobs.ingest.reading import fetch
+from fadecast.jobs.ingest.reading import fetch_file
 from fadecast.jobs.ingest.reading.chunk import ChunkReading, read_chunk
 from fadecast.jobs.ingest.reading.chunked_log import (
     OPENING_BYTES,
@@ -39,7 +39,7 @@ from fadecast.jobs.ingest.reading.chunked_log import (
     require_mostly_valid,
     resume_log,
 )
-from fadecast.jobs.ingest.reading.fetch import FetchedFile, usable_bookmark
+from fadecast.jobs.ingest.reading.fetch_file import FetchedFile, usable_bookmark
 from fadecast.jobs.ingest.reading.streams import Chunk, chunks_between, count_lines, single_chunk
 from fadecast.jobs.ingest.source import Source, stable_id
 from fadecast.schemas.arrays import Frame
@@ -204,7 +204,7 @@ def _ways_to_chunk(
 
 def _is_large(stream: IO[bytes], size: int) -> bool:
     """Return whether a file has too many bytes to be held whole, or more lines than could be held as rejected."""
-    if size > fetch.SINGLE_CHUNK_BYTES:
+    if size > fetch_file.SINGLE_CHUNK_BYTES:
         return True
     return size > 2 * limits.MAX_REJECTED_ROWS and count_lines(_peek(stream, size)) > limits.MAX_REJECTED_ROWS
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.declaration import DeclaredValues, Removal
 from fadecast.jobs.ingest.findings import Diagnostics, Finding, RefusalError
-from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import (
     CAPACITY,
@@ -19,16 +19,16 @@ from fadecast.jobs.ingest.quantities import (
     IS_DISCHARGE,
     CycleKind,
 )
-from fadecast.jobs.ingest.repair import rules
-from fadecast.jobs.ingest.repair.ages import prepare_ages
-from fadecast.jobs.ingest.repair.cell_rows import RepairedTable
+from fadecast.jobs.ingest.repair import row_checks
 from fadecast.jobs.ingest.repair.cycle_numbers import repair_cycle_numbers, round_fractional_cycles
+from fadecast.jobs.ingest.repair.log_units import counter_unit_advice
 from fadecast.jobs.ingest.repair.ownership import FileContext
+from fadecast.jobs.ingest.repair.repaired_rows import RepairedTable
 from fadecast.jobs.ingest.repair.sampling import quantile
 from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
 from fadecast.jobs.ingest.repair.step_curves import resample_table_curves
-from fadecast.jobs.ingest.repair.temperature import convert_kelvins
-from fadecast.jobs.ingest.repair.units import counter_unit_advice
+from fadecast.jobs.ingest.repair.table_ages import prepare_ages
+from fadecast.jobs.ingest.repair.temperature_faults import convert_kelvins
 from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.tables.sources import REPORTED_CYCLES
 
@@ -56,7 +56,7 @@ def prepare_cycle_table(table: RawTable) -> RawTable:
     table = round_fractional_cycles(table)
     table = prepare_ages(table)
     table = convert_kelvins(table, "temperature_c")
-    table = rules.check_cycles(table)
+    table = row_checks.check_cycles(table)
     if table.date_order.swap_s:
         order = "day" if table.date_order.day_first else "month"
         detail = f"Its dates could be read either way round; they are read {order} first."

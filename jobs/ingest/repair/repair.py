@@ -10,11 +10,11 @@ from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.parse.preamble import drop_repeated_preambles
 from fadecast.jobs.ingest.parse.raw_table import RawTable, TableKind
 from fadecast.jobs.ingest.quantities import CAPACITY, ROW
-from fadecast.jobs.ingest.repair import rules
-from fadecast.jobs.ingest.repair.cell_rows import CellRows, RepairedTable
+from fadecast.jobs.ingest.repair import row_checks
 from fadecast.jobs.ingest.repair.cycle_table import prepare_cycle_table, repair_cycles
-from fadecast.jobs.ingest.repair.log import prepare_log, repair_log
 from fadecast.jobs.ingest.repair.ownership import FileContext, split_by_cell, split_by_period
+from fadecast.jobs.ingest.repair.raw_log import prepare_log, repair_log
+from fadecast.jobs.ingest.repair.repaired_rows import CellRows, RepairedTable
 from fadecast.jobs.ingest.repair.steps import summarise_steps
 from fadecast.schemas.arrays import Array
 from fadecast.schemas.measurement_columns import CLOCK, NET, TIME
@@ -47,11 +47,13 @@ def repair(tables: Sequence[RawTable], context: FileContext, tolerate_bad_rows: 
         for sheet, table in enumerate(tables):
             is_log = table.kind == TableKind.LOG
             table = drop_repeated_preambles(prepare_log(table)) if is_log else prepare_cycle_table(table)
-            rules.require_enough_rows(table.rows, table.diagnostics, tolerate_bad_rows)
+            row_checks.require_enough_rows(table.rows, table.diagnostics, tolerate_bad_rows)
             repair_cell = repair_log if is_log else repair_cycles
             cells = {name: repair_cell(rows, name, context) for name, rows in split_by_cell(table, context)}
             diagnostics = Diagnostics.total([table.diagnostics, *(cell.table.diagnostics for cell in cells.values())])
-            rules.require_enough_rows(sum(cell.table.rows for cell in cells.values()), diagnostics, tolerate_bad_rows)
+            row_checks.require_enough_rows(
+                sum(cell.table.rows for cell in cells.values()), diagnostics, tolerate_bad_rows
+            )
 
             split = _log_parts if is_log else _table_parts
             table_parts = [part for name, cell in cells.items() for part in split(cell, name, sheet, context)]

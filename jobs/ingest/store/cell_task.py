@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fadecast.jobs.ingest.cycles.build_cell import CellInputs, build_cell
 from fadecast.jobs.ingest.cycles.cell import BuiltCell
-from fadecast.jobs.ingest.cycles.samples import CellSamples, StoredSamples
+from fadecast.jobs.ingest.cycles.cell_samples import CellSamples, StoredSamples
 from fadecast.jobs.ingest.inbox.inventory import Changes
 from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.data_files import BulkStore, BulkWriter, DataFiles

@@ -15,7 +15,7 @@ from fadecast.jobs.ingest.inbox.file_record import FileOutcome
 from fadecast.jobs.ingest.inbox.inbox_file import FileOpener
 from fadecast.jobs.ingest.inbox.inventory import Changes
 from fadecast.jobs.ingest.parse.sheets.text import CUT_OFF
-from fadecast.jobs.ingest.reading.fetch import fetch_file, usable_bookmark
+from fadecast.jobs.ingest.reading.fetch_file import fetch_file, usable_bookmark
 from fadecast.jobs.ingest.reading.read_file import FileReader, FileReading, SourceRows
 from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.data_files import BulkStore, BulkWriter, DataFiles, join_files

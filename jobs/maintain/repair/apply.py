@@ -6,13 +6,13 @@ import pyarrow.compute as pc
 from fadecast.jobs.ingest.inbox.inventory import Changes
 from fadecast.jobs.ingest.store.write import load_inventory, rebuild_and_write
 from fadecast.jobs.lake import Draft, Transaction
-from fadecast.jobs.maintain.repair.plan import RepairPlan
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.runs import RUNS
 
 
 def apply_repair(plan: RepairPlan, lake: Transaction, settings: Settings) -> None:
-    """Makes the plan's changes. Readers see none of them until the writer saves, and then all."""
+    """Make the plan's changes in the transaction. Readers see none of them until it commits, and then all."""
     draft = Draft(run_id=lake.run["run_id"], step="repair")
     with lake.drafting(draft):
         for table, files in plan.damaged.items():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.reading import fetch, read_file, streams
+from fadecast.jobs.ingest.reading import fetch_file, read_file, streams
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables import ingest, sources
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, FILES, QUALITY_FINDINGS
@@ -36,7 +36,7 @@ def lab(tmp_path, monkeypatch):
 
 
 def read_in_small_chunks(monkeypatch):
-    monkeypatch.setattr(fetch, "SINGLE_CHUNK_BYTES", 0)
+    monkeypatch.setattr(fetch_file, "SINGLE_CHUNK_BYTES", 0)
     monkeypatch.setattr(streams, "BLOCK_BYTES", 4096)
     monkeypatch.setattr(streams, "CHUNK_LINES", 600)
 

@@ -3,6 +3,21 @@ import json
 import pandas as pd
 import pytest
 
+# The keys of expected.json that describe a file, and are not results.
+NOTES = ("about", "tolerance", "summary_only")
+
+
+def summarise(cycles):
+    """Return a cell's capacities, and its number of cycles of each kind, under the keys of expected.json."""
+    all_ah = [cycle["discharge_capacity_ah"] for cycle in cycles]
+    kinds = [cycle["kind"] for cycle in cycles]
+    capacities = {
+        "total_discharge_ah": sum(all_ah),
+        "largest_discharge_ah": max(all_ah, default=0),
+        "discharge_ah": [ah for ah, kind in zip(all_ah, kinds, strict=True) if kind != "partial"],
+    }
+    return capacities, {kind: kinds.count(kind) for kind in ("partial", "reference")}
+
 
 def test_real_exports_give_their_own_capacities(load_files, real_data):
     expected = json.loads((real_data / "vendors/expected.json").read_text())
@@ -11,11 +26,13 @@ def test_real_exports_give_their_own_capacities(load_files, real_data):
 
     assert {row["status"] for row in loaded.files.values()} == {"loaded"}
     for name, want in expected.items():
-        cycles = [cycle for cycle in loaded.cycles if cycle["cell_id"] == names[name]]
-        full = [cycle["discharge_capacity_ah"] for cycle in cycles if cycle["kind"] != "partial"]
-        total = sum(cycle["discharge_capacity_ah"] for cycle in cycles)
-        assert total == pytest.approx(want.get("total_discharge_ah", total), rel=want["tolerance"]), name
-        assert full == pytest.approx(want.get("discharge_ah", full), rel=want["tolerance"]), name
+        capacities, kind_counts = summarise([cycle for cycle in loaded.cycles if cycle["cell_id"] == names[name]])
+        assert want.keys() & capacities.keys(), f"{name} has no capacity to compare with"
+        assert want.keys() <= {*capacities, *kind_counts, *NOTES}, f"{name} expects something that is not checked"
+        for key in want.keys() & capacities.keys():
+            assert capacities[key] == pytest.approx(want[key], rel=want["tolerance"]), (name, key)
+        for key in want.keys() & kind_counts.keys():
+            assert kind_counts[key] == want[key], (name, key)
 
 
 def test_a_whole_life_matches_the_cyclers_counters(load_files, real_data):

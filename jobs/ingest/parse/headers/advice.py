@@ -12,7 +12,7 @@ import numpy as np
 
 from fadecast.jobs.ingest.findings import RefusalError
 from fadecast.jobs.ingest.parse.headers.layout import Layout, units_in
-from fadecast.jobs.ingest.parse.headers.units import UNITS, Dimension, Unit
+from fadecast.jobs.ingest.parse.headers.unit_spellings import UNITS, Dimension, Unit
 from fadecast.jobs.ingest.parse.headers.unused import list_names
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.parse.sheets.sheet import Header, Sheet

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from fadecast.jobs.ingest.parse.formats import Format, detect_format
-from fadecast.jobs.ingest.parse.headers.units import UNITS, UNSTATED, Dimension, Unit, normalise, unit_named
+from fadecast.jobs.ingest.parse.headers.unit_spellings import UNITS, UNSTATED, Dimension, Unit, normalise, unit_named
 from fadecast.jobs.ingest.parse.headers.vocabulary import SELF_EVIDENT, VOCABULARIES
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.quantities import (

@@ -9,7 +9,7 @@ from fadecast.jobs.ingest.findings import NoCyclingDataError, NotALogError, Refu
 from fadecast.jobs.ingest.parse.headers.advice import NUMBER, advice_for_unknown_header, missing_columns_refusal
 from fadecast.jobs.ingest.parse.headers.layout import Layout, Renames, layout_of, split_unit
 from fadecast.jobs.ingest.parse.headers.side_by_side import MEASURE_OF, CellColumns, named_columns, repeated_columns
-from fadecast.jobs.ingest.parse.headers.units import UNITS, Dimension, normalise, unit_named
+from fadecast.jobs.ingest.parse.headers.unit_spellings import UNITS, Dimension, normalise, unit_named
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.parse.sheets.sheet import Header, Sheet
 

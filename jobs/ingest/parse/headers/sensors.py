@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fadecast.jobs.ingest.parse.headers.layout import Field, Layout, Renames
-from fadecast.jobs.ingest.parse.headers.units import UNITS, Dimension, normalise, unit_named
+from fadecast.jobs.ingest.parse.headers.unit_spellings import UNITS, Dimension, normalise, unit_named
 from fadecast.schemas.measurement_columns import TEMPERATURE
 
 SENSOR = re.compile(r"(?i)(?<!at)temp(?!l)|thermoc|温度|°[CF]|[℃℉]|deg ?[CF]|\(C\)|^t\d+\b")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.parse.headers.layout import Field, Layout, Meaning, Renames, layout_of, meaning_of, split_unit
-from fadecast.jobs.ingest.parse.headers.units import Dimension, Unit, normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import Dimension, Unit, normalise
 from fadecast.jobs.ingest.parse.headers.vocabulary import direction_of_state
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.jobs.ingest.parse.values.labels import clean_label

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.parse.headers.layout import meaning_of, split_unit
-from fadecast.jobs.ingest.parse.headers.units import Dimension, normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import Dimension, normalise
 from fadecast.jobs.ingest.parse.headers.vocabulary import CELLS
 from fadecast.jobs.ingest.parse.raw_table import RawTable, TableKind
 from fadecast.jobs.ingest.parse.sheets.sheet import Header

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fadecast.jobs.ingest import quantities
-from fadecast.jobs.ingest.parse.headers.units import Dimension, normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import Dimension, normalise
 from fadecast.jobs.ingest.parse.raw_table import TableKind
 from fadecast.schemas import measurement_columns
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fadecast.jobs.ingest.findings import Finding, RefusalError
 from fadecast.jobs.ingest.parse.headers.layout import Field
-from fadecast.jobs.ingest.parse.headers.units import Dimension
+from fadecast.jobs.ingest.parse.headers.unit_spellings import Dimension
 from fadecast.jobs.ingest.parse.headers.vocabulary import direction_of_state
 from fadecast.jobs.ingest.parse.raw_table import DateOrder, RawTable
 from fadecast.jobs.ingest.parse.values.dates import (

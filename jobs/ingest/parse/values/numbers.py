@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.ingest.parse.headers.units import Dimension, Unit, unit_named
+from fadecast.jobs.ingest.parse.headers.unit_spellings import Dimension, Unit, unit_named
 from fadecast.schemas.arrays import Array
 
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"

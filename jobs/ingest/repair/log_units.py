@@ -6,9 +6,9 @@ from fadecast.jobs.ingest.findings import Finding, RefusalError
 from fadecast.jobs.ingest.parse.headers.advice import mapping_setting
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import CHARGE_COUNTER, DISCHARGE_COUNTER, NET_COUNTER, SHARED_COUNTER
-from fadecast.jobs.ingest.repair.capacity import ROWS_TO_REFUTE
 from fadecast.jobs.ingest.repair.counters import CapacityCounter
 from fadecast.jobs.ingest.repair.flow import Flow
+from fadecast.jobs.ingest.repair.net_capacity import ROWS_TO_REFUTE
 from fadecast.jobs.ingest.repair.sampling import median, quantile, subsample
 from fadecast.schemas.measurement_columns import CURRENT, VOLTAGE
 

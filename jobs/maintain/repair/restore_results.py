@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from fadecast.jobs.lake import TableReader
 from fadecast.jobs.lake.nights import shown_run_among
 from fadecast.jobs.maintain.repair.copies import Copies
-from fadecast.jobs.maintain.repair.plan import RepairPlan, format_names
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan, format_names
 from fadecast.jobs.maintain.void import HISTORY_OF, WITHOUT_HISTORY
 from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.tables.state import STATE_FORECAST

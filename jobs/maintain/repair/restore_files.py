@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fadecast.jobs.ingest.inbox.file_record import FileRecord, read_id_of
 from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
 from fadecast.jobs.maintain.repair.copies import Copies
-from fadecast.jobs.maintain.repair.plan import RepairPlan
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan
 from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import FILES
 from fadecast.schemas.tables.sources import SOURCES

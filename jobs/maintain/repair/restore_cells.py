@@ -5,7 +5,7 @@ from collections.abc import Collection
 from fadecast.jobs.ingest.store.data_files import CELL_TABLES
 from fadecast.jobs.lake.held import held_cells
 from fadecast.jobs.maintain.repair.copies import Copies
-from fadecast.jobs.maintain.repair.plan import RepairPlan, format_names
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan, format_names
 from fadecast.schemas.tables.ingest import CELLS, QUALITY_FINDINGS
 
 BUILT_TABLES = (CELLS, *CELL_TABLES)

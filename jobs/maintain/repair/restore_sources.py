@@ -13,8 +13,8 @@ from fadecast.jobs.ingest.repair.sampling import usual_interval
 from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
 from fadecast.jobs.ingest.store.data_files import SOURCE_TABLES, BulkStore
 from fadecast.jobs.maintain.repair.copies import Copies
-from fadecast.jobs.maintain.repair.plan import RepairPlan
-from fadecast.jobs.maintain.repair.readings import stored_samples, with_row_count
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan
+from fadecast.jobs.maintain.repair.restore_readings import stored_samples, with_row_count
 from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.measurement_columns import CLOCK, TIME
 from fadecast.schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS

@@ -4,16 +4,16 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.ingest.store.data_files import SOURCE_TABLES
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.ledger import Ledger
-from fadecast.jobs.maintain.repair.cells import BUILT_TABLES, restore_cells
 from fadecast.jobs.maintain.repair.copies import Copies
-from fadecast.jobs.maintain.repair.declarations import restore_declarations
-from fadecast.jobs.maintain.repair.files import READ_AGAIN, restore_files
-from fadecast.jobs.maintain.repair.plan import RepairPlan
-from fadecast.jobs.maintain.repair.quarantine import restore_quarantine
-from fadecast.jobs.maintain.repair.readings import ReadingsRepair
-from fadecast.jobs.maintain.repair.results import restore_results
-from fadecast.jobs.maintain.repair.runs import recover_runs
-from fadecast.jobs.maintain.repair.sources import restore_sources
+from fadecast.jobs.maintain.repair.recover_runs import recover_runs
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan
+from fadecast.jobs.maintain.repair.restore_cells import BUILT_TABLES, restore_cells
+from fadecast.jobs.maintain.repair.restore_declarations import restore_declarations
+from fadecast.jobs.maintain.repair.restore_files import READ_AGAIN, restore_files
+from fadecast.jobs.maintain.repair.restore_quarantine import restore_quarantine
+from fadecast.jobs.maintain.repair.restore_readings import ReadingsRepair
+from fadecast.jobs.maintain.repair.restore_results import restore_results
+from fadecast.jobs.maintain.repair.restore_sources import restore_sources
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables import ALL_TABLES
 from fadecast.schemas.tables.ingest import FILES, QUARANTINE

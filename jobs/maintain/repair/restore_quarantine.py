@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.inbox.file_record import read_id_of
 from fadecast.jobs.maintain.repair.copies import Copies
-from fadecast.jobs.maintain.repair.plan import RepairPlan, format_names
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan, format_names
 from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import QUARANTINE
 

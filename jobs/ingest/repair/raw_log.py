@@ -3,21 +3,21 @@
 import numpy as np
 
 from fadecast.jobs.ingest.findings import Finding, RefusalError
-from fadecast.jobs.ingest.parse.headers.units import normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
 from fadecast.jobs.ingest.parse.raw_table import RawTable
 from fadecast.jobs.ingest.quantities import COUNTER_ELECTRODE, COUNTERS
-from fadecast.jobs.ingest.repair import rules
-from fadecast.jobs.ingest.repair.capacity import net_capacity
-from fadecast.jobs.ingest.repair.cell_rows import RepairedTable
+from fadecast.jobs.ingest.repair import row_checks
 from fadecast.jobs.ingest.repair.counters import CapacityCounter, derive_current, find_counter, recognise_net_counter
 from fadecast.jobs.ingest.repair.direction import repair_sign
 from fadecast.jobs.ingest.repair.flow import Flow
+from fadecast.jobs.ingest.repair.log_units import counter_unit_advice, repair_current_ranges, repair_voltage_unit
+from fadecast.jobs.ingest.repair.net_capacity import net_capacity
 from fadecast.jobs.ingest.repair.ownership import FileContext
+from fadecast.jobs.ingest.repair.repaired_rows import RepairedTable
 from fadecast.jobs.ingest.repair.sampling import subsample
 from fadecast.jobs.ingest.repair.scales import Scales, apply_scales, choose_scales
-from fadecast.jobs.ingest.repair.temperature import convert_kelvins, drop_unplugged_sensor
+from fadecast.jobs.ingest.repair.temperature_faults import convert_kelvins, drop_unplugged_sensor
 from fadecast.jobs.ingest.repair.timeline import repair_time
-from fadecast.jobs.ingest.repair.units import counter_unit_advice, repair_current_ranges, repair_voltage_unit
 from fadecast.schemas.measurement_columns import CURRENT, NET, RESISTANCE, TEMPERATURE, VOLTAGE
 from fadecast.schemas.tables.ingest import MEASUREMENTS
 
@@ -30,7 +30,7 @@ def prepare_log(log: RawTable) -> RawTable:
     log = _subtract_counter_electrode(log)
     log = repair_voltage_unit(log)
     log = convert_kelvins(log, TEMPERATURE)
-    return rules.check_log(log)
+    return row_checks.check_log(log)
 
 
 def repair_log(log: RawTable, cell_id: str, context: FileContext) -> RepairedTable:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.inbox.file_record import read_id_of
 from fadecast.jobs.maintain.repair.copies import Copies
-from fadecast.jobs.maintain.repair.plan import RepairPlan, format_names
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan, format_names
 from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.ingest import CELLS, FILES
 from fadecast.schemas.tables.sources import DECLARED_CELLS, DECLARED_FIELDS, SOURCES

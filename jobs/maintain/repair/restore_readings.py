@@ -15,8 +15,8 @@ from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
 from fadecast.jobs.ingest.store.data_files import SAMPLE_TABLES, SOURCE_TABLES, BulkStore, BulkWriter
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.maintain.repair.copies import Copies, InboxCopy
-from fadecast.jobs.maintain.repair.evidence import agrees_with_lake
-from fadecast.jobs.maintain.repair.plan import RepairPlan, format_names
+from fadecast.jobs.maintain.repair.repair_plan import RepairPlan, format_names
+from fadecast.jobs.maintain.repair.verify_copy import agrees_with_lake
 from fadecast.schemas.arrays import Frame, take
 from fadecast.schemas.contract import Row, Table
 from fadecast.schemas.measurement_columns import TIME

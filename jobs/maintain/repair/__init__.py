@@ -4,8 +4,8 @@
 all changes in one commit, so that a repair that is interrupted has changed nothing.
 
 A *source* is the part of one version of a file that belongs to one cell, and its *readings* are the samples or
-per-cycle rows that the lake stores under its `source_id`. `copies` knows where lost rows may survive, and each `restore_`
-module adds some tables' rows to the plan.
+per-cycle rows that the lake stores under its `source_id`. `copies` knows where lost rows may survive. Each
+`restore_` module adds some tables' rows to the plan.
 """
 
 from fadecast.jobs.maintain.repair.apply import apply_repair

@@ -60,9 +60,17 @@ OTHERS = {
 
 def verdict_on(lives: Reals) -> str:
     """Return the verdict on a lot whose cells have all been run to these lives."""
-    row = {"run_date": date(2026, 1, 1)}
+    run_date = date(2026, 1, 1)
     cells = [
-        CellLife(str(number), "past_end_of_life", "cycles", {}, life, life, None, None, row, TARGET, False)
+        CellLife(
+            cell_id=str(number),
+            status="past_end_of_life",
+            unit="cycles",
+            run_date=run_date,
+            age=life,
+            measured_life=life,
+            target=TARGET,
+        )
         for number, life in enumerate(np.maximum(lives, 1).tolist())
     ]
     return Qualification(cells, simulate(cells), Maturity(cells)).verdict

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 import pyarrow as pa
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-LIFE_AT_COLUMNS = ("life_p10", "life_p50", "life_p90", "life_unit", "test_kind", "threshold", "extrapolates")
+LIFE_AT_COLUMNS: Final = ("life_p10", "life_p50", "life_p90", "life_unit", "test_kind", "threshold", "extrapolates")
 MAX_ROWS_PRINTED = 40
 
 

@@ -109,7 +109,7 @@ def years_to_project(projection: Projection, years: object) -> Sequence[float]:
     """Return the caller's `years`, checked. With None, return every year of life, or every month if life is short."""
     if years is None:
         whole_years = projection.whole_years()
-        if projection.life_columns["life_years_p90"] > MAX_YEARS_FOR_MONTHLY_ROWS:
+        if projection.life_years.p90 > MAX_YEARS_FOR_MONTHLY_ROWS:
             return whole_years
         last_month = whole_years[-1] * MONTHS_PER_YEAR
         return [month / MONTHS_PER_YEAR for month in range(last_month + 1)]

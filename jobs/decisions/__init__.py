@@ -1,4 +1,14 @@
-"""Turns forecasts into decisions: which group lasts longer or qualifies, which tests can stop, and life in use."""
+"""Turns forecasts into decisions: which group lasts longer or qualifies, which tests can stop, and life in use.
+
+`decide` is the entry point. It reads each cell's life (`read_lives.py`), and then has two halves:
+
+- Groups. `simulation.py` draws lives from the forecasts, and `life_distribution.py` estimates a group's B10 life from
+  them. `qualifier.py`, `comparisons.py` and `stopping_advice.py` give the verdicts.
+- Conditions. `life_model.py` regresses log life on the test conditions of an `experiment.py`. `effects.py`,
+  `life_in_use.py`, `projection.py` and `next_tests.py` ask questions of that model.
+
+docs/decisions.md and docs/conditions.md describe the methods.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,16 +16,16 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from fadecast.jobs.decisions import next_tests
-from fadecast.jobs.decisions.cell_groups import FLEET, Cohort, Group, cohorts, group_life_columns
+from fadecast.jobs.decisions.cell_groups import FLEET, CellGroup, Cohort, group_life_columns, sort_into_cohorts
 from fadecast.jobs.decisions.comparisons import comparison_rows
-from fadecast.jobs.decisions.confidence import FEWEST_FOR_CURVE
+from fadecast.jobs.decisions.confidence import MIN_LIVES_FOR_CURVE
 from fadecast.jobs.decisions.effects import Effect
 from fadecast.jobs.decisions.life_in_use import use_tables
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.outliers import outlier_columns
-from fadecast.jobs.decisions.qualification import Judge
+from fadecast.jobs.decisions.qualifier import Qualifier
 from fadecast.jobs.decisions.read_lives import read_lives
 from fadecast.jobs.decisions.stopping_advice import GroupNeeds, advice_columns
 from fadecast.schemas.contract import Row
@@ -26,74 +36,92 @@ from fadecast.schemas.tables.forecasts import CELL_STATUS
 
 RowsByTable = defaultdict[str, list[Row]]
 
-# A cell's test serves the verdict on the first of these groups that is large enough to have one.
-SERVED_GROUPS = ("lot", "protocol", FLEET)
+# A cell's test serves the verdict on its group in the first of these groupings where that group is large enough.
+SERVED_GROUPINGS = ("lot", "protocol", FLEET)
 
 
 def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> dict[str, pa.Table]:
-    """Return by name one run's `cell_status` with its decision columns filled in, and the tables of decisions."""
+    """Work out all decisions from one run's `cell_status` and the table `cells`.
+
+    Returns:
+        By name, every table of decisions, and `cell_status` with its decision columns filled in.
+    """
     rows: RowsByTable = defaultdict(list)
-    run: Row = {}
+    run_columns: Row = {}
     if lives := read_lives(cell_status, cells, life):
-        run = {name: lives[0].row[name] for name in ("run_id", "run_date")}
+        run_columns = {name: lives[0].status_row[name] for name in ("run_id", "run_date")}
         advice: dict[str, Row] = {}
-        for cohort in cohorts(lives):
-            advice |= _decide_groups(rows, cohort, life)
+        for cohort in sort_into_cohorts(lives):
+            maturity = Maturity(cohort.cells)
+            qualifier = Qualifier(cohort.simulation, maturity)
+            _add_group_rows(rows, cohort, qualifier, life.margin)
+            advice |= _advice_by_cell(cohort, qualifier, maturity, life.stop_probability)
         outliers = outlier_columns(lives)
-        columns = [_own_columns(cell) | advice[cell.cell_id] | outliers[cell.cell_id] for cell in lives]
-        for name in columns[0]:
-            field = CELL_STATUS.schema.field(name)
-            values = pa.array([row[name] for row in columns], field.type)
-            cell_status = cell_status.set_column(cell_status.schema.get_field_index(name), field, values)
-        _add_conditions(rows, LifeModels(lives), life)
-    decided = {table.name: table.from_rows(run | row for row in rows[table.name]) for table in tables.TABLES}
+        cell_rows = [_label_and_age_columns(cell) | advice[cell.cell_id] | outliers[cell.cell_id] for cell in lives]
+        cell_status = _replace_columns(cell_status, cell_rows)
+        _add_condition_rows(rows, LifeModels(lives), life)
+    decided = {table.name: table.from_rows(run_columns | row for row in rows[table.name]) for table in tables.TABLES}
     return decided | {CELL_STATUS.name: cell_status}
 
 
-def _own_columns(cell: CellLife) -> Row:
-    """Return a cell's labels, and its ages as `read_lives` has completed them."""
+def _label_and_age_columns(cell: CellLife) -> Row:
+    """Return a cell's unit, labels and ages as columns of `cell_status`."""
     labels = {name: cell.declared.get(name) for name in LABEL_NAMES}
-    ages = {name: cell.row[name] for name in ("age", "life_p10", "life_p50", "life_p90")}
+    ages = {name: cell.status_row[name] for name in ("age", "life_p10", "life_p50", "life_p90")}
     return {"life_unit": cell.unit} | labels | ages
 
 
-def _decide_groups(rows: RowsByTable, cohort: Cohort, life: LifeSettings) -> dict[str, Row]:
-    """Add a cohort's rows of the group tables, and return each cell's advice."""
-    cells, grouped, maturity = cohort.cells, cohort.groups, Maturity(cohort.cells)
-    judge = Judge(cohort.simulation, maturity)
-    distinct = {group for groups in grouped.values() for group in groups.values()}
-    lives = {group: group_life_columns(group) for group in distinct}
-    verdicts = {group: judge.columns(group.cells) for group in distinct}
-    for group_by, groups in grouped.items():
+def _replace_columns(cell_status: pa.Table, rows: Sequence[Row]) -> pa.Table:
+    """Return `cell_status` with the columns that `rows` hold replaced. There is one row for each of its own."""
+    for name in rows[0]:
+        field = CELL_STATUS.schema.field(name)
+        values = pa.array([row[name] for row in rows], field.type)
+        cell_status = cell_status.set_column(cell_status.schema.get_field_index(name), field, values)
+    return cell_status
+
+
+def _add_group_rows(rows: RowsByTable, cohort: Cohort, qualifier: Qualifier, margin: float) -> None:
+    """Add a cohort's rows of `group_life`, `group_comparisons` and `qualification` to `rows`."""
+    distinct_groups = {group for groups in cohort.groups.values() for group in groups.values()}
+    lives = {group: group_life_columns(group) for group in distinct_groups}
+    verdicts = {group: qualifier.columns(group.cells) for group in distinct_groups}
+    for group_by, groups in cohort.groups.items():
         key = {"group_by": group_by} | cohort.columns
-        rows[tables.GROUP_COMPARISONS.name] += [key | row for row in comparison_rows(group_by, groups, life.margin)]
+        rows[tables.GROUP_COMPARISONS.name] += [key | row for row in comparison_rows(group_by, groups, margin)]
         for name, group in groups.items():
             rows[tables.GROUP_LIFE.name].append(key | {"group_name": name} | lives[group])
             if verdict := verdicts[group]:
                 rows[tables.QUALIFICATION.name].append(key | {"group_name": name} | verdict)
-    needs = _group_needs([group for group_by in SERVED_GROUPS for group in grouped[group_by].values()], judge)
+
+
+def _advice_by_cell(
+    cohort: Cohort, qualifier: Qualifier, maturity: Maturity, stop_probability: float
+) -> dict[str, Row]:
+    """Return by cell id the columns of `cell_status` that advise stopping or continuing each test of a cohort."""
+    served_groups = [group for group_by in SERVED_GROUPINGS for group in cohort.groups[group_by].values()]
+    needs = _group_needs_by_cell(served_groups, qualifier)
     return {
-        cell.cell_id: advice_columns(cell, needs.get(cell.cell_id), maturity, life.stop_probability) for cell in cells
+        cell.cell_id: advice_columns(cell, needs.get(cell.cell_id), maturity, stop_probability) for cell in cohort.cells
     }
 
 
-def _group_needs(groups: Sequence[Group], judge: Judge) -> dict[str, GroupNeeds]:
-    """Return for each cell the needs of the first of its groups that has enough cells to be judged."""
+def _group_needs_by_cell(groups: Sequence[CellGroup], qualifier: Qualifier) -> dict[str, GroupNeeds]:
+    """Return by cell id what the verdict still needs in the first of its `groups` that is large enough to judge."""
     needs: dict[str, GroupNeeds] = {}
     for group in groups:
-        unserved = [cell.cell_id for cell in group.cells if cell.target and cell.cell_id not in needs]
-        qualification = judge.qualify(group.cells) if unserved else None
-        if qualification and len(qualification.cells) >= FEWEST_FOR_CURVE:
-            needs |= dict.fromkeys(unserved, GroupNeeds(qualification))
+        unassigned = [cell.cell_id for cell in group.cells if cell.target and cell.cell_id not in needs]
+        qualification = qualifier.qualify(group.cells) if unassigned else None
+        if qualification and len(qualification.cells) >= MIN_LIVES_FOR_CURVE:
+            needs |= dict.fromkeys(unassigned, GroupNeeds(qualification))
     return needs
 
 
-def _add_conditions(rows: RowsByTable, models: LifeModels, life: LifeSettings) -> None:
-    """Add the rows of the tables that tell how life depends on the conditions."""
+def _add_condition_rows(rows: RowsByTable, models: LifeModels, life: LifeSettings) -> None:
+    """Add the rows of `effects`, `life_by_condition`, `life_in_use`, `projection` and `next_tests` to `rows`."""
     for model in models.with_varied_conditions():
         for tested in model.experiment.varied_ranges:
             effect = Effect(model, tested)
-            rows[tables.EFFECTS.name].append(effect.summary_row())
-            rows[tables.LIFE_BY_CONDITION.name] += effect.curve_rows()
+            rows[tables.EFFECTS.name].append(dict(effect.summary_row()))
+            rows[tables.LIFE_BY_CONDITION.name] += map(dict, effect.curve_rows())
     rows[tables.LIFE_IN_USE.name], rows[tables.PROJECTION.name] = use_tables(models, life.use)
     rows[tables.NEXT_TESTS.name] = next_tests.nightly_rows(models, life)

@@ -1,7 +1,9 @@
-"""What physics expects of life before any cell is seen: ageing mechanisms whose rates add up.
+"""The physical prior of the life model: ageing mechanisms whose rates add up.
 
 The log of each mechanism's rate is a straight line in the stresses. Its weights are an intercept, and then a slope for
 each of `CONDITIONS`. For cycled cells a rate is the wear of one equivalent full cycle, whatever lives are counted in.
+
+The priors below were set with nine public fleets in view. docs/conditions.md gives their measured accuracy.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,11 +16,11 @@ from fadecast.jobs.decisions.conditions import CHARGE_RATE, DEPTH, DISCHARGE_RAT
 from fadecast.schemas.arrays import Reals
 
 # Stands in for a depth of zero, whose log is unbounded.
-SHALLOWEST_DEPTH = 0.01
+MIN_DEPTH = 0.01
 
 
 class Normal(NamedTuple):
-    """A normal distribution."""
+    """A normal distribution, by its mean and standard deviation."""
 
     mean: float
     deviation: float
@@ -31,7 +33,7 @@ class Mechanism(NamedTuple):
     """The prior of one mechanism's weights, in the order of `CONDITIONS`."""
 
     log_rate: Normal
-    """In full 1C cycles at 25 °C, as against the lab's overall rate."""
+    """In full 1C cycles at 25 °C, relative to the lab's overall rate."""
     activation_energy_ev: Normal
     charge_rate_exponent: Normal = NO_EFFECT
     discharge_rate_exponent: Normal = NO_EFFECT
@@ -89,7 +91,7 @@ PLATING = Mechanism(
 
 @dataclass(frozen=True)
 class AgeingLaw:
-    """The sum of some mechanisms.
+    """Life as the inverse of the summed rates of some ageing mechanisms.
 
     Its parameters are the mechanisms' weights as standard scores, so that their prior is standard normal.
     """
@@ -98,6 +100,7 @@ class AgeingLaw:
 
     @property
     def parameter_count(self) -> int:
+        """The number of weights of all the mechanisms together."""
         return len(self.mechanisms) * len(Mechanism._fields)
 
     def log_lives(self, parameters: Reals, stresses: Reals) -> Reals:
@@ -106,21 +109,26 @@ class AgeingLaw:
         return log_lives
 
     def linearised(self, parameters: Reals, stresses: Reals) -> tuple[Reals, Reals]:
-        """Return the log lives, and [draws, parameters, rows] of their derivatives."""
+        """Return [draws, rows] of log lives as `log_lives` does, and [draws, parameters, rows] of their Jacobian."""
         log_rates = self._log_rates(parameters, stresses)
         log_total = np.logaddexp.reduce(log_rates, axis=1)
         shares = np.exp(log_rates - log_total[:, None])  # [draws, mechanisms, rows]
-        deviations = np.array(self.mechanisms)[:, :, 1]
+        _, deviations = self._prior_moments()
         by_parameter = deviations[:, :, None] * _with_intercept(stresses).T  # [mechanisms, weights, rows]
         derivatives = -shares[:, :, None] * by_parameter
         return -log_total, derivatives.reshape(len(parameters), self.parameter_count, len(stresses))
 
     def _log_rates(self, parameters: Reals, stresses: Reals) -> Reals:
         """Return [draws, mechanisms, rows] of the log of each mechanism's rate."""
-        means, deviations = np.moveaxis(np.array(self.mechanisms), -1, 0)
+        means, deviations = self._prior_moments()
         weights = means + deviations * parameters.reshape(-1, *means.shape)
         log_rates: Reals = weights @ _with_intercept(stresses).T
         return log_rates
+
+    def _prior_moments(self) -> tuple[Reals, Reals]:
+        """Return the prior means and the prior standard deviations, each as [mechanisms, weights]."""
+        means, deviations = np.moveaxis(np.array(self.mechanisms), -1, 0)
+        return means, deviations
 
 
 def log_units_per_equivalent_cycle(rows: Sequence[Mapping[str, Any]], unit: str) -> Reals:
@@ -130,7 +138,7 @@ def log_units_per_equivalent_cycle(rows: Sequence[Mapping[str, Any]], unit: str)
     """
     if unit == "cycles":
         depths = np.array([row.get(DEPTH.name, 1.0) for row in rows], dtype=np.float64)
-        return -np.log(np.maximum(depths, SHALLOWEST_DEPTH))
+        return -np.log(np.maximum(depths, MIN_DEPTH))
     if unit == "days":
         log_hours = -stresses_of(rows, (CHARGE_RATE, DISCHARGE_RATE))
         log_total_hours: Reals = np.logaddexp.reduce(log_hours, axis=1)
@@ -139,4 +147,5 @@ def log_units_per_equivalent_cycle(rows: Sequence[Mapping[str, Any]], unit: str)
 
 
 def _with_intercept(stresses: Reals) -> Reals:
+    """Return [rows, conditions] of stresses with a column of ones put in front."""
     return np.column_stack([np.ones(len(stresses)), stresses])

@@ -8,22 +8,25 @@ from functools import cached_property
 
 import numpy as np
 
-from fadecast.jobs.decisions.life_distribution import Account
+from fadecast.jobs.decisions.bands import Band, bounded_columns, percentile_columns
+from fadecast.jobs.decisions.life_distribution import LifeDistribution
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.median_life import MedianLife, cells_for_median, median_life
-from fadecast.jobs.decisions.simulation import Draws, Simulation, simulate
+from fadecast.jobs.decisions.simulation import Simulation, simulate
 from fadecast.jobs.decisions.weibull_fit import weibull_columns
-from fadecast.schemas.contract import PERCENTILES, Row
+from fadecast.schemas.contract import Row
 
 # Each standard `group_by`, with its column of `cells`.
 GROUP_COLUMNS = {"lot": "lot", "protocol": "protocol", "chemistry": "chemistry", "temperature": "temperature_c"}
-FLEET, WHOLE_FLEET = "fleet", "all"
-# Where cycled cells count in days too, this keeps the names of the stored groups apart from theirs.
+# The `group_by` and the `group_name` of the group that holds every cell.
+FLEET = "fleet"
+WHOLE_FLEET = "all"
+# Where cycled cells count in days too, this keeps the names of the stored groups distinct from theirs.
 STORED_SUFFIX = " (stored)"
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class CellGroup:
     """A set of cells that count their lives in one unit. It may go by several names, as a lot and as a protocol."""
 
     cells: Sequence[CellLife]
@@ -42,7 +45,7 @@ class Cohort:
 
     cells: Sequence[CellLife]
     simulation: Simulation
-    groups: dict[str, dict[str, Group]]
+    groups: dict[str, dict[str, CellGroup]]
     """By `group_by`, and then by name in name order. A cell without the label is in none of them."""
 
     @property
@@ -51,25 +54,30 @@ class Cohort:
         return {"life_unit": self.cells[0].unit, "test_kind": self.cells[0].test_kind}
 
 
-def cohorts(lives: Sequence[CellLife]) -> Iterator[Cohort]:
-    """Sort the cells into cohorts, and each cohort into its groups."""
+def sort_into_cohorts(lives: Sequence[CellLife]) -> Iterator[Cohort]:
+    """Yield a cohort for each unit and kind of test, with its lives simulated and its cells sorted into groups."""
     members = defaultdict(list)
     for cell in lives:
         members[cell.unit, cell.is_stored].append(cell)
     for (unit, is_stored), cells in sorted(members.items()):
         simulation = simulate(cells)
-        suffix = STORED_SUFFIX if is_stored and (unit, False) in members else ""
-        yield Cohort(cells, simulation, _groups(cells, simulation, suffix))
+        shares_unit_with_cycled = is_stored and (unit, False) in members
+        suffix = STORED_SUFFIX if shares_unit_with_cycled else ""
+        yield Cohort(cells, simulation, _sort_into_groups(cells, simulation, suffix))
 
 
-def _groups(cells: Sequence[CellLife], simulation: Simulation, suffix: str) -> dict[str, dict[str, Group]]:
-    """Return the groups of a cohort. Names that cover the same cells get the same `Group`, to be worked out once."""
-    known: dict[tuple[str, ...], Group] = {}
+def _sort_into_groups(
+    cells: Sequence[CellLife], simulation: Simulation, suffix: str
+) -> dict[str, dict[str, CellGroup]]:
+    """Return a cohort's groups by `group_by` and then by name. Every name ends in `suffix`."""
+    groups_by_cell_ids: dict[tuple[str, ...], CellGroup] = {}
 
-    def group_of(members: Sequence[CellLife]) -> Group:
-        return known.setdefault(tuple(cell.cell_id for cell in members), Group(members, simulation))
+    def group_of(members: Sequence[CellLife]) -> CellGroup:
+        """Return the one `CellGroup` of these cells, so that it is analysed once however many names it has."""
+        cell_ids = tuple(cell.cell_id for cell in members)
+        return groups_by_cell_ids.setdefault(cell_ids, CellGroup(members, simulation))
 
-    lab_labels = {label: label for label in cells[0].known_factors.lab_labels}
+    lab_labels = {label: label for label in cells[0].factors.lab_labels}
     groups = {FLEET: {WHOLE_FLEET + suffix: group_of(cells)}}
     for group_by, column in (GROUP_COLUMNS | lab_labels).items():
         members = defaultdict(list)
@@ -85,62 +93,39 @@ def group_name(label: str | float) -> str:
     return label if isinstance(label, str) else f"{label:zg}"
 
 
-def group_life_columns(group: Group) -> Row:
+def group_life_columns(group: CellGroup) -> Row:
     """Return the group's row of `group_life`, without its key."""
-    cells, simulation, median = group.cells, group.simulation, group.median_life
-    account = Account(cells, simulation)
+    cells = group.cells
+    distribution = LifeDistribution(cells, group.simulation)
     ended = [cell for cell in cells if cell.ended_at is not None]
     measured_lives = [cell.measured_life for cell in cells if cell.measured_life is not None]
-    days_left = [simulation.days_left[cell.cell_id] for cell in cells if cell.cell_id in simulation.days_left]
-    last_days = percentile_columns("last_eol_date", np.max(days_left, axis=0) if days_left else None)
-    return {
+    censored_ages = [cell.age for cell in cells if cell.is_known_alive]
+    columns = {
         "cells": len(cells),
         "finished_cells": len(ended),
         "forecast_cells": sum(cell.remaining is not None for cell in cells),
-        "censored_cells": len(account.censored),
+        "censored_cells": len(distribution.censored),
         "failed_cells": sum(cell.is_dead_on_arrival or cell.declared.get("state") == "failed" for cell in ended),
-        "threshold": " or ".join(sorted({cell.declared["threshold"] for cell in account.cells})) or None,
-        **{f"b10_life_p{p}": life for p, life in zip(PERCENTILES, account.life_percentiles(), strict=True)},
-        "b10_basis": account.basis(),
-        **(bounded_columns("median_life", median.at_least, median.at_most) if median else {}),
-        **{name: days_after(cells[0].row["run_date"], days) for name, days in last_days.items()},
-        **weibull_columns(measured_lives, [cell.age for cell in cells if cell.has_survived]),
+        "threshold": " or ".join(sorted({cell.threshold for cell in distribution.cells})) or None,
+        **percentile_columns("b10_life", distribution.life_percentiles()),
+        "b10_basis": distribution.describe_basis(),
+        **_last_end_columns(group),
+        **weibull_columns(measured_lives, censored_ages),
     }
+    if median := group.median_life:
+        columns |= bounded_columns("median_life", median.at_least, median.at_most)
+    return columns
 
 
-def bounded_columns(name: str, at_least: Draws, at_most: Draws) -> dict[str, float]:
-    """Return the percentile columns of a positive value of which some draws give only bounds, or 0 and infinity.
-
-    P10 is that of the lower bounds, and P90 that of the upper ones. P50 is given where they agree on it.
-    """
-    if np.array_equal(at_least, at_most):
-        return percentile_columns(name, at_least)
-    low, low_median = np.percentile(at_least, PERCENTILES[:2], method="nearest")
-    high_median, high = np.percentile(at_most, PERCENTILES[1:], method="nearest")
-    values = (low, low_median if low_median == high_median else np.nan, high)
-    return {f"{name}_p{p}": _rounded(value) for p, value in zip(PERCENTILES, values, strict=True) if 0 < value < np.inf}
-
-
-def percentile_columns(name: str, draws: Draws | None) -> dict[str, float]:
-    """Return `name_p10`, `name_p50` and `name_p90`."""
-    if draws is None:
+def _last_end_columns(group: CellGroup) -> Row:
+    """Return the band of the date on which the group's last cell with a known pace ends, if it has such a cell."""
+    drawn_days = group.simulation.days_left
+    days_by_cell = [drawn_days[cell.cell_id] for cell in group.cells if cell.cell_id in drawn_days]
+    if not days_by_cell:
         return {}
-    values = percentiles(draws, PERCENTILES)
-    return {f"{name}_p{p}": _rounded(value) for p, value in zip(PERCENTILES, values, strict=True)}
-
-
-def _rounded(value: float) -> float:
-    """Return the value without the digits that the draws cannot support."""
-    return float(f"{value:.6g}")
-
-
-def percentiles(values: Draws, wanted: Sequence[int]) -> Draws:
-    """Return what `np.percentile` gives along the last axis, several times as fast on many short rows."""
-    ordered = np.sort(values).T
-    places = np.array(wanted) / 100 * (len(ordered) - 1)
-    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
-    between: Draws = (below.T + (above - below).T * (places % 1)).T
-    return between
+    days_to_last_end = Band.of_draws(np.max(days_by_cell, axis=0))
+    run_date = group.cells[0].run_date
+    return percentile_columns("last_eol_date", [days_after(run_date, days) for days in days_to_last_end])
 
 
 def days_after(day: date, days: float) -> date:

@@ -1,4 +1,8 @@
-"""The rows of `group_comparisons`: whether one group outlasts another or equals it, among cells otherwise alike."""
+"""The rows of `group_comparisons`: whether one group outlasts another or equals it, among cells otherwise alike.
+
+The comparison is stratified. Each group is split into strata by the other factors that vary, and only strata that both
+groups have are set against each other.
+"""
 
 import json
 import math
@@ -6,220 +10,270 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.decisions.cell_groups import GROUP_COLUMNS, Group, bounded_columns
+from fadecast.jobs.decisions.bands import Draws, bounded_columns
+from fadecast.jobs.decisions.cell_groups import GROUP_COLUMNS, CellGroup
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE
 from fadecast.jobs.decisions.confidence import B10_SHARE, CONFIDENCE
 from fadecast.jobs.decisions.factors import OPTIONAL_COLUMNS
-from fadecast.jobs.decisions.lives import USUAL_SCATTER, CellLife, scatter_variance
+from fadecast.jobs.decisions.lives import PRIOR_SCATTER, CellLife, scatter_variance
 from fadecast.jobs.decisions.median_life import MedianLife, cells_for_median, median_life
-from fadecast.jobs.decisions.simulation import Draws
 from fadecast.schemas.contract import Row
 from fadecast.schemas.sentences import join_with_and
 
-# Up to this many groups, every pair is compared. Past it, each group meets the best one and its nearest rivals.
-MOST_GROUPS_FOR_ALL_PAIRS, NEAREST_RIVALS = 50, 3
-# The variance of a median over that of a mean.
-MEDIAN_VARIANCE = math.pi / 2
-# A cell that lasts under this share of its sample's median life is an early failure, and no part of its scatter.
+# Up to this many groups, every pair is compared. With more, each group is compared with the best one, and with this
+# many neighbours on each side of it in median life.
+MAX_GROUPS_FOR_ALL_PAIRS = 50
+NEIGHBOURS_COMPARED = 3
+# The sampling variance of a median over that of a mean, for a normal distribution.
+MEDIAN_VARIANCE_RATIO = math.pi / 2
+# A cell that lasts under this share of its stratum's median life is an early failure, and no part of its scatter.
 EARLY_FAILURE_SHARE = 0.5
-# `compared_at` spells out this many sets of values.
-MOST_MATCHES_NAMED = 3
+# (1 + tanh(this * x)) / 2 is the logistic approximation of the normal distribution function, which NumPy lacks.
+NORMAL_CDF_TANH_SCALE = 0.85
+PROBABILITY_DECIMALS = 4
+# `compared_at` spells out this many strata.
+MAX_STRATA_NAMED = 3
 # Longer lists of compared cells would swell the table, which has a row for every pair.
-MOST_CELLS_NAMED = 100
+MAX_CELLS_NAMED = 100
 
 PROTOCOL_CONDITIONS = tuple(condition.name for condition in CONDITIONS if condition is not TEMPERATURE)
-# What comes with a label, and so is part of what is compared.
-PART_OF = {"protocol": PROTOCOL_CONDITIONS, "chemistry": ("lot",)}
+# The factors that come with a label. They are part of what is compared, and so are not stratified by.
+IMPLIED_FACTORS = {"protocol": PROTOCOL_CONDITIONS, "chemistry": ("lot",)}
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Cells of one group that agree in every other factor."""
+class Stratum:
+    """Cells of one group that agree in every factor that the comparison is stratified by."""
 
     cells: Sequence[CellLife]
     median_life: MedianLife
     sampling_variance: float
-    """The variance of its log from one set of cells to the next."""
+    """The variance of the log of that median, from one sample of cells to the next."""
     early_failures: int
 
 
-Match = tuple[Sample, Sample]
+class MatchedStrata(NamedTuple):
+    """A stratum of each of the two groups, with the same factor levels."""
+
+    a: Stratum
+    b: Stratum
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether censoring leaves at least one of the two medians known in some draw."""
+        return not (self.a.median_life.is_lower_bound.all() and self.b.median_life.is_lower_bound.all())
 
 
-class Rival:
-    """A group's cells that bear on its median, in samples by the values of the factors that are to be matched."""
+class ComparedGroup:
+    """The cells of a group that count towards its median life, ready to be split into strata.
 
-    def __init__(self, group: Group) -> None:
+    Attributes:
+        levels: By the name of each factor, the levels that these cells have.
+    """
+
+    def __init__(self, group: CellGroup) -> None:
         self._simulation = group.simulation
         self.cells = cells_for_median(group.cells)
-        self.factors = group.cells[0].known_factors
-        self.values = {name: {cell.factors[name] for cell in self.cells} for name in self.factors.words}
-        self._samples: dict[tuple[str, ...], dict[str, Sample]] = {}
+        self.factors = group.cells[0].factors
+        self.levels = {name: {cell.factor_levels[name] for cell in self.cells} for name in self.factors.words}
+        self._strata_cache: dict[tuple[str, ...], dict[str, Stratum]] = {}
 
-    def samples(self, matched: tuple[str, ...]) -> dict[str, Sample]:
-        """Return a sample for each set of values that the cells have in the factors `matched`."""
-        if matched not in self._samples:
-            alike = defaultdict(list)
+    def strata(self, stratified_by: tuple[str, ...]) -> dict[str, Stratum]:
+        """Split the cells by their levels of the named factors. The result is keyed by those levels, as text."""
+        if stratified_by not in self._strata_cache:
+            cells_by_levels = defaultdict(list)
             for cell in self.cells:
-                alike[str([cell.factors[name] for name in matched])].append(cell)
-            self._samples[matched] = {key: self._sample(cells) for key, cells in alike.items()}
-        return self._samples[matched]
+                levels = [cell.factor_levels[name] for name in stratified_by]
+                cells_by_levels[str(levels)].append(cell)
+            self._strata_cache[stratified_by] = {key: self._stratum(cells) for key, cells in cells_by_levels.items()}
+        return self._strata_cache[stratified_by]
 
-    def _sample(self, cells: Sequence[CellLife]) -> Sample:
+    def _stratum(self, cells: Sequence[CellLife]) -> Stratum:
         """Return the median life of these cells, with its sampling variance and their count of early failures."""
         median = median_life(cells, self._simulation)
         if len(cells) == 1:
-            return Sample(cells, median, MEDIAN_VARIANCE * USUAL_SCATTER**2, early_failures=0)
+            return Stratum(cells, median, MEDIAN_VARIANCE_RATIO * PRIOR_SCATTER**2, early_failures=0)
         # A cell that was censored young is no early failure, and says nothing of the scatter.
-        young = EARLY_FAILURE_SHARE * max(cell.likeliest_life for cell in cells)
-        lives = np.sort([cell.likeliest_life for cell in cells if cell.has_life or cell.age >= young])
+        min_censored_age = EARLY_FAILURE_SHARE * max(cell.life_estimate for cell in cells)
+        lives = np.sort([cell.life_estimate for cell in cells if cell.has_life or cell.age >= min_censored_age])
         # Only a majority can show what is usual, so of two cells neither is an early failure.
-        worn_out = lives[lives >= EARLY_FAILURE_SHARE * lives[(len(lives) - 1) // 2]]
-        variance = MEDIAN_VARIANCE * scatter_variance([np.log(worn_out)]) / len(worn_out)
-        return Sample(cells, median, variance, len(lives) - len(worn_out))
+        lower_median = lives[(len(lives) - 1) // 2]
+        worn_out = lives[lives >= EARLY_FAILURE_SHARE * lower_median]
+        variance = MEDIAN_VARIANCE_RATIO * scatter_variance([np.log(worn_out)]) / len(worn_out)
+        return Stratum(cells, median, variance, early_failures=len(lives) - len(worn_out))
 
 
-def comparison_rows(group_by: str, groups: Mapping[str, Group], margin: float) -> Iterator[Row]:
-    """Yield a row for each pair of groups that is compared."""
+def comparison_rows(group_by: str, groups: Mapping[str, CellGroup], margin: float) -> Iterator[Row]:
+    """Yield a row of `group_comparisons` for each compared pair among the named groups of one grouping.
+
+    `margin` is the share of the longer life that counts as no difference.
+    """
     if len(groups) < 2:
         return
-    medians = {name: float(np.median(each.median_life.at_least)) for name, each in groups.items() if each.median_life}
-    rivals = {name: Rival(groups[name]) for name in medians}
-    for a, b in _pairs(medians):
-        yield {"group_a": a, "group_b": b, "margin": margin} | _compare(rivals[a], rivals[b], group_by, margin)
+    medians = {}
+    for name, group in groups.items():
+        if group.median_life:
+            medians[name] = float(np.median(group.median_life.at_least))
+    compared = {name: ComparedGroup(groups[name]) for name in medians}
+    for a, b in _pairs_to_compare(medians):
+        yield {"group_a": a, "group_b": b, "margin": margin} | _compare(compared[a], compared[b], group_by, margin)
 
 
-def _compare(a: Rival, b: Rival, group_by: str, margin: float) -> Row:
-    """Compare the cells that match in all else. If none do, describe the two groups but give no verdict."""
+def _compare(a: ComparedGroup, b: ComparedGroup, group_by: str, margin: float) -> Row:
+    """Return the columns that compare two groups, among their cells that agree in every other factor.
+
+    If no cells agree, the columns describe the two groups and name the confounding factors, but give no verdict.
+    """
     words = a.factors.words
-    compared = (GROUP_COLUMNS.get(group_by, group_by), *PART_OF.get(group_by, ()))
-    others = [name for name in words if name not in compared]
-    varied = tuple(name for name in others if len(a.values[name] | b.values[name]) > 1)
-    matches = _matches(a, b, varied)
-    if not matches and any(a.values[name] != {None} for name in PROTOCOL_CONDITIONS):
+    compared_factors = (GROUP_COLUMNS.get(group_by, group_by), *IMPLIED_FACTORS.get(group_by, ()))
+    other_factors = [name for name in words if name not in compared_factors]
+    varied = tuple(name for name in other_factors if len(a.levels[name] | b.levels[name]) > 1)
+    matches = _match_strata(a, b, varied)
+    if not matches and any(a.levels[name] != {None} for name in PROTOCOL_CONDITIONS):
         # Labs give one recipe a new name at each temperature, so the declared conditions count before the names.
         varied = tuple(name for name in varied if name != "protocol")
-        matches = _matches(a, b, varied)
+        matches = _match_strata(a, b, varied)
     if not matches and group_by in a.factors.lab_labels and group_by not in OPTIONAL_COLUMNS:
         # A lot has one supplier or one electrolyte, so the lots are then part of what is compared.
         varied = tuple(name for name in varied if name != "lot")
-        matches = _matches(a, b, varied)
+        matches = _match_strata(a, b, varied)
     if not matches:
-        differing = [words[name] for name in varied if a.values[name] != b.values[name]]
-        confounded = join_with_and(differing or [words[name] for name in varied])
-        return _Ratio(_matches(a, b, ())).columns() | {"confounded_with": confounded}
-    ratio = _Ratio(matches)
+        differing = [name for name in varied if a.levels[name] != b.levels[name]]
+        confounders = join_with_and([words[name] for name in differing or varied])
+        unstratified = _LifeRatio(_match_strata(a, b, ()))
+        return unstratified.sample_columns() | {"confounded_with": confounders}
+    ratio = _LifeRatio(matches)
     return {
-        **ratio.columns(),
+        **ratio.sample_columns(),
         **ratio.verdict_columns(margin),
         "adjusted_for": join_with_and([words[name] for name in varied]) or None,
-        "compared_at": _compared_at(matches, varied) if varied else None,
-        "cell_ids_a": _cell_ids([sample for sample, _ in matches], a),
-        "cell_ids_b": _cell_ids([sample for _, sample in matches], b),
+        "compared_at": _describe_strata(matches, varied) if varied else None,
+        "cell_ids_a": _cell_ids_json([match.a for match in matches], a),
+        "cell_ids_b": _cell_ids_json([match.b for match in matches], b),
     }
 
 
-def _matches(a: Rival, b: Rival, matched: tuple[str, ...]) -> list[Match]:
-    """Return the pairs of samples, one from each group, that agree in the factors `matched`.
+def _match_strata(a: ComparedGroup, b: ComparedGroup, stratified_by: tuple[str, ...]) -> list[MatchedStrata]:
+    """Return the pairs of strata, one from each group, that agree in the named factors.
 
-    A pair in which both medians are open says nothing, so it is left out unless all pairs are like that.
+    A pair in which both medians are only lower bounds says nothing, so it is left out unless all pairs are like that.
     """
-    first, second = a.samples(matched), b.samples(matched)
-    matches = [(first[key], second[key]) for key in sorted(first.keys() & second.keys())]
-    telling = [match for match in matches if not all(sample.median_life.is_open.all() for sample in match)]
-    return telling or matches
+    strata_a = a.strata(stratified_by)
+    strata_b = b.strata(stratified_by)
+    matches = [MatchedStrata(strata_a[key], strata_b[key]) for key in sorted(strata_a.keys() & strata_b.keys())]
+    return [match for match in matches if match.is_informative] or matches
 
 
-class _Ratio:
-    """The median life of a over that of b, averaged over the matches by the precision of each.
+class _LifeRatio:
+    """The median life of group a over that of group b, averaged over the matched strata by the precision of each.
 
-    Where censored cells leave a median open, the ratio has only a bound. The chances then take it to be as near to 1
-    as that allows, so a group wins only by what has been seen, and is never found equivalent.
+    Where censoring leaves a median with only a lower bound, the ratio has only a bound too. The probabilities then take
+    it to be as near to 1 as that allows, so a group wins only by what was observed, and is never found equivalent.
     """
 
-    def __init__(self, matches: Sequence[Match]) -> None:
-        counts = np.array([[len(a.cells), len(b.cells)] for a, b in matches])
+    def __init__(self, matches: Sequence[MatchedStrata]) -> None:
+        counts = np.array([[len(a.cells), len(b.cells)] for a, b in matches])  # [strata, 2]
+        self._cells_a, self._cells_b = counts.sum(axis=0).tolist()
+        # The precision of a difference between samples of sizes m and n is in proportion to m n / (m + n).
         weights = counts.prod(axis=1) / counts.sum(axis=1)
         weights /= weights.sum()
-        self._cells_a, self._cells_b = counts.sum(axis=0).tolist()
-        log_ratio, a_is_open, b_is_open = np.zeros(1), np.zeros(1, dtype=bool), np.zeros(1, dtype=bool)
-        for weight, (a, b) in zip(weights, matches, strict=True):
-            log_ratio = log_ratio + weight * (np.log(a.median_life.at_least) - np.log(b.median_life.at_least))
-            a_is_open, b_is_open = a_is_open | a.median_life.is_open, b_is_open | b.median_life.is_open
-        at_least, at_most = np.where(b_is_open, -np.inf, log_ratio), np.where(a_is_open, np.inf, log_ratio)
-        self._log_ratio: Draws = np.clip(0, at_least, at_most)
-        self._is_known = at_least == at_most
-        self._sampling_error = math.sqrt(weights**2 @ [a.sampling_variance + b.sampling_variance for a, b in matches])
-        early_share_a = sum(a.early_failures for a, _ in matches) / self._cells_a
-        early_share_b = sum(b.early_failures for _, b in matches) / self._cells_b
-        self._fail_early_alike = abs(early_share_a - early_share_b) < B10_SHARE
-        self._bands = bounded_columns("life_ratio", np.exp(at_least), np.exp(at_most))
-        self._a_outlasts_b = float(np.sign(self._log_ratio).mean() + 1) / 2
 
-    def columns(self) -> Row:
-        """Return the columns that describe the cells on test."""
+        at_least, at_most = _log_ratio_bounds(matches, weights)
+        self._log_ratio: Draws = np.clip(0, at_least, at_most)
+        self._is_exact = at_least == at_most
+        self._band_columns = bounded_columns("life_ratio", np.exp(at_least), np.exp(at_most))
+        # A draw in which the two are equal counts half for each.
+        self._probability_a_outlasts_b = float(np.sign(self._log_ratio).mean() + 1) / 2
+        self._standard_error = math.sqrt(weights**2 @ [a.sampling_variance + b.sampling_variance for a, b in matches])
+
+        early_share_a = sum(match.a.early_failures for match in matches) / self._cells_a
+        early_share_b = sum(match.b.early_failures for match in matches) / self._cells_b
+        self._have_similar_early_failures = abs(early_share_a - early_share_b) < B10_SHARE
+
+    def sample_columns(self) -> Row:
+        """Return the columns that describe the cells on test: their counts, the ratio, and the chance that a wins."""
         counts = {"cells_a": self._cells_a, "cells_b": self._cells_b}
-        return counts | self._bands | {"probability_a_outlasts_b": self._a_outlasts_b}
+        return counts | self._band_columns | {"probability_a_outlasts_b": self._probability_a_outlasts_b}
 
     def verdict_columns(self, margin: float) -> Row:
-        """Return the columns that speak for all cells of the two kinds."""
-        limit = -math.log1p(-margin)
-        above_lower_limit, above_one, above_upper_limit = self._chances_above([-limit, 0, limit])
+        """Return the verdict on the two populations and its probabilities, which allow for sampling error."""
+        log_margin = -math.log1p(-margin)
+        above_lower_limit, above_one, above_upper_limit = self._probabilities_above([-log_margin, 0, log_margin])
         beyond_scatter = float(above_one.mean())
-        equivalent = float(np.mean((above_lower_limit - above_upper_limit) * self._is_known))
-        log_median = np.median(self._log_ratio)
-        verdict = "open"
-        if equivalent >= CONFIDENCE and self._fail_early_alike:
+        equivalent = float(np.mean((above_lower_limit - above_upper_limit) * self._is_exact))
+        median_log_ratio = np.median(self._log_ratio)
+        chances_for_a = (self._probability_a_outlasts_b, beyond_scatter)
+        if equivalent >= CONFIDENCE and self._have_similar_early_failures:
             verdict = "equivalent"
-        elif log_median > limit and min(self._a_outlasts_b, beyond_scatter) >= CONFIDENCE:
+        elif median_log_ratio > log_margin and min(chances_for_a) >= CONFIDENCE:
             verdict = "a"
-        elif log_median < -limit and max(self._a_outlasts_b, beyond_scatter) <= 1 - CONFIDENCE:
+        elif median_log_ratio < -log_margin and max(chances_for_a) <= 1 - CONFIDENCE:
             verdict = "b"
+        else:
+            verdict = "open"
         return {
-            "probability_beyond_scatter": round(beyond_scatter, 4),
-            "probability_equivalent": round(equivalent, 4),
+            "probability_beyond_scatter": round(beyond_scatter, PROBABILITY_DECIMALS),
+            "probability_equivalent": round(equivalent, PROBABILITY_DECIMALS),
             "verdict": verdict,
         }
 
-    def _chances_above(self, log_ratios: Sequence[float]) -> Draws:
-        """Return by draw the probability that the log ratio for all cells of the two kinds is above each of these."""
-        scores = (self._log_ratio - np.array(log_ratios)[:, None]) / self._sampling_error
-        # A logistic curve stands in for the normal distribution function, which NumPy lacks.
-        chances: Draws = (1 + np.tanh(0.85 * scores)) / 2
-        return chances
+    def _probabilities_above(self, limits: Sequence[float]) -> Draws:
+        """Return [limits, draws] of the probability that the populations' log ratio is above each limit."""
+        standard_scores = (self._log_ratio - np.array(limits)[:, None]) / self._standard_error
+        probabilities: Draws = (1 + np.tanh(NORMAL_CDF_TANH_SCALE * standard_scores)) / 2
+        return probabilities
 
 
-def _compared_at(matches: Sequence[Match], matched: Sequence[str]) -> str:
-    """Return words such as "temperature 25 °C and chemistry NCA" for each match."""
+def _log_ratio_bounds(matches: Sequence[MatchedStrata], weights: Draws) -> tuple[Draws, Draws]:
+    """Return for each draw the lower and upper bound of the weighted mean log ratio of the median lives."""
+    # These start with one entry, and broadcast to one for each draw if any cell is forecast.
+    log_ratio = np.zeros(1)
+    a_may_be_longer = np.zeros(1, dtype=bool)
+    b_may_be_longer = np.zeros(1, dtype=bool)
+    for weight, (a, b) in zip(weights, matches, strict=True):
+        log_ratio = log_ratio + weight * (np.log(a.median_life.at_least) - np.log(b.median_life.at_least))
+        a_may_be_longer = a_may_be_longer | a.median_life.is_lower_bound
+        b_may_be_longer = b_may_be_longer | b.median_life.is_lower_bound
+    return np.where(b_may_be_longer, -np.inf, log_ratio), np.where(a_may_be_longer, np.inf, log_ratio)
 
-    def words(name: str, cell: CellLife) -> str:
-        if (value := cell.declared.get(name)) is None:
-            return f"no declared {cell.known_factors.words[name]}"
-        return cell.known_factors.describe(name, value)
 
-    named = [join_with_and([words(name, a.cells[0]) for name in matched]) for a, _ in matches[:MOST_MATCHES_NAMED]]
-    unnamed = len(matches) - len(named)
-    return "; ".join(named) + (f"; and {unnamed:,} more" if unnamed else "")
+def _describe_strata(matches: Sequence[MatchedStrata], stratified_by: Sequence[str]) -> str:
+    """Return the factor values of the first few strata, in words such as "temperature 25 °C and chemistry NCA"."""
+    descriptions = []
+    for match in matches[:MAX_STRATA_NAMED]:
+        descriptions.append(join_with_and([_describe_factor(match.a.cells[0], name) for name in stratified_by]))
+    if unnamed := len(matches) - len(descriptions):
+        descriptions.append(f"and {unnamed:,} more")
+    return "; ".join(descriptions)
 
 
-def _cell_ids(samples: Sequence[Sample], rival: Rival) -> str | None:
-    """Return the names of the samples' cells as a JSON list, or None if they are all of the group's, or many."""
-    count = sum(len(sample.cells) for sample in samples)
-    if count == len(rival.cells) or count > MOST_CELLS_NAMED:
+def _describe_factor(cell: CellLife, name: str) -> str:
+    """Return a cell's value of one factor, in words such as "temperature 25 °C" or "no declared lot"."""
+    if (value := cell.declared.get(name)) is None:
+        return f"no declared {cell.factors.words[name]}"
+    return cell.factors.describe(name, value)
+
+
+def _cell_ids_json(strata: Sequence[Stratum], group: ComparedGroup) -> str | None:
+    """Return the ids of the strata's cells as a JSON list, or None if they are the whole group or are too many."""
+    count = sum(len(stratum.cells) for stratum in strata)
+    if count == len(group.cells) or count > MAX_CELLS_NAMED:
         return None
-    return json.dumps(sorted(cell.cell_id for sample in samples for cell in sample.cells), ensure_ascii=False)
+    return json.dumps(sorted(cell.cell_id for stratum in strata for cell in stratum.cells), ensure_ascii=False)
 
 
-def _pairs(median_lives: dict[str, float]) -> list[tuple[str, str]]:
-    """Return the pairs of names to compare, each in name order."""
-    if len(median_lives) <= MOST_GROUPS_FOR_ALL_PAIRS:
+def _pairs_to_compare(median_lives: dict[str, float]) -> list[tuple[str, str]]:
+    """Return the pairs of group names to compare, each in name order, given each group's median life."""
+    if len(median_lives) <= MAX_GROUPS_FOR_ALL_PAIRS:
         return list(combinations(sorted(median_lives), 2))
     ranked = sorted(median_lives, key=lambda name: -median_lives[name])
     pairs = set()
-    for place, name in enumerate(ranked[1:], 1):
-        for rival in (ranked[0], *ranked[max(place - NEAREST_RIVALS, 0) : place]):
-            pairs.add((min(name, rival), max(name, rival)))
+    for rank, name in enumerate(ranked[1:], 1):
+        neighbours_above = ranked[max(rank - NEIGHBOURS_COMPARED, 0) : rank]
+        for other in (ranked[0], *neighbours_above):
+            pairs.add((min(name, other), max(name, other)))
     return sorted(pairs)

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from fadecast.jobs.decisions.bands import round_significant
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.units import ZERO_CELSIUS_K
 
 BOLTZMANN_EV_PER_K = 8.617333e-5
-ROOM_K = 298.15
+ROOM_TEMPERATURE_K = 298.15
 # Added to the depth before its log is taken, because the wear of each Ah levels off as cycles get shallow.
 DEPTH_OFFSET = 0.2
 # Stands in for a rate of zero, whose log is unbounded.
-SLOWEST_C_RATE = 0.001
+MIN_C_RATE = 0.001
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,14 @@ class Condition:
     name: str
     """Its column."""
     words: str
+    """What a sentence calls it."""
     unit: str
+    """Written straight after a value, so it holds any space that is needed."""
     stress: Callable[[Any], Any]
     """Turns values into stresses. The standard conditions have a stress of 0 in full 1C cycles at 25 °C."""
     resolution: float
     """Stresses closer than this count as the same."""
-    usual_spread: float
+    min_spread: float
     """The least standard deviation of stress in a lab that sets out to vary this condition."""
 
     @property
@@ -37,11 +40,12 @@ class Condition:
         """The label of an axis, such as "Temperature (°C)"."""
         if self.words == self.name:
             return self.name
-        return self.words[0].upper() + self.words[1:] + (f" ({self.unit.strip()})" if self.unit else "")
+        capitalised = self.words[0].upper() + self.words[1:]
+        return f"{capitalised} ({self.unit.strip()})" if self.unit else capitalised
 
     def describe(self, value: float) -> str:
         """Return a value with its unit, such as "25 °C"."""
-        return f"{float(f'{value:.3g}'):zg}{self.unit}"
+        return f"{round_significant(value, 3):zg}{self.unit}"
 
     def level(self, value: float | None) -> int | None:
         """Return a value in whole steps of the resolution, so that replicates agree despite small differences."""
@@ -52,38 +56,42 @@ class Condition:
         return bool(abs(self.stress(first) - self.stress(second)) > self.resolution / 2)
 
 
-def _arrhenius(celsius: Reals) -> Reals:
-    """Return a stress in 1 / eV, so that the slope of a log rate against it is an activation energy."""
-    return (1 / ROOM_K - 1 / (celsius + ZERO_CELSIUS_K)) / BOLTZMANN_EV_PER_K
+def _arrhenius_stress(celsius: Reals) -> Reals:
+    """Return the stress of a temperature in 1 / eV, so that a log rate's slope on it is an activation energy."""
+    return (1 / ROOM_TEMPERATURE_K - 1 / (celsius + ZERO_CELSIUS_K)) / BOLTZMANN_EV_PER_K
 
 
 def _log_rate(c_rate: Reals) -> Reals:
-    return np.log(np.maximum(c_rate, SLOWEST_C_RATE))
+    """Return the stress of a C-rate: its log, which is 0 at 1C."""
+    return np.log(np.maximum(c_rate, MIN_C_RATE))
 
 
 def _log_depth(depth: Reals) -> Reals:
+    """Return the stress of a depth of discharge: an offset log, which is 0 at full depth."""
     return np.log((depth + DEPTH_OFFSET) / (1 + DEPTH_OFFSET))
 
 
-def _above_half(soc: Reals) -> Reals:
+def _centred_soc(soc: Reals) -> Reals:
+    """Return the stress of a state of charge: its excess over a half."""
     return soc - 0.5
 
 
-TEMPERATURE = Condition("temperature_c", "temperature", " °C", _arrhenius, resolution=0.25, usual_spread=2.0)
-CHARGE_RATE = Condition("charge_c_rate", "charge rate", "C", _log_rate, resolution=0.1, usual_spread=0.3)
-DISCHARGE_RATE = Condition("discharge_c_rate", "discharge rate", "C", _log_rate, resolution=0.1, usual_spread=0.3)
-DEPTH = Condition("depth_of_discharge", "depth of discharge", "", _log_depth, resolution=0.05, usual_spread=0.18)
-MEAN_SOC = Condition("mean_soc", "mean SOC", "", _above_half, resolution=0.04, usual_spread=0.09)
-STORAGE_SOC = Condition("storage_soc", "storage SOC", "", _above_half, resolution=0.04, usual_spread=0.09)
+# The resolutions are about 2 °C, a tenth of a rate, and 0.05 of depth or SOC: cells closer than that are replicates.
+TEMPERATURE = Condition("temperature_c", "temperature", " °C", _arrhenius_stress, resolution=0.25, min_spread=2.0)
+CHARGE_RATE = Condition("charge_c_rate", "charge rate", "C", _log_rate, resolution=0.1, min_spread=0.3)
+DISCHARGE_RATE = Condition("discharge_c_rate", "discharge rate", "C", _log_rate, resolution=0.1, min_spread=0.3)
+DEPTH = Condition("depth_of_discharge", "depth of discharge", "", _log_depth, resolution=0.05, min_spread=0.18)
+MEAN_SOC = Condition("mean_soc", "mean SOC", "", _centred_soc, resolution=0.04, min_spread=0.09)
+STORAGE_SOC = Condition("storage_soc", "storage SOC", "", _centred_soc, resolution=0.04, min_spread=0.09)
 CONDITIONS = (TEMPERATURE, CHARGE_RATE, DISCHARGE_RATE, DEPTH, MEAN_SOC, STORAGE_SOC)
 
 
 def stresses_of(rows: Sequence[Mapping[str, Any]], conditions: Sequence[Condition] = CONDITIONS) -> Reals:
     """Return [rows, conditions] of stresses. A condition that a row does not give has a stress of 0."""
     stresses = np.empty((len(rows), len(conditions)))
-    for column, condition in zip(stresses.T, conditions, strict=True):
+    for index, condition in enumerate(conditions):
         values = np.array([row.get(condition.name) for row in rows], dtype=np.float64)
-        column[:] = np.where(np.isnan(values), 0, condition.stress(values))
+        stresses[:, index] = np.where(np.isnan(values), 0, condition.stress(values))
     return stresses
 
 

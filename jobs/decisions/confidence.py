@@ -1,8 +1,9 @@
-"""How sure a sample of lives makes us that at most a given share of all such cells end before an age.
+"""The confidence, given a sample of lives, that at most a given share of the population ends before an age.
 
-Counting the cells that fall short of the age brackets that confidence exactly, whatever the distribution of life: it
-lies between the binomial tails for that count and for one fewer. A Weibull curve through the lives then picks a value
-inside the bracket. The bracket is wide for a small clean lot, where the curve decides, and closes as cells are added.
+The count of cells that fail before the age brackets that confidence exactly, whatever the distribution of life: it
+lies between the binomial tails for that count and for one more. A Weibull curve through the lives then picks a value
+inside the bracket. The bracket is wide for a small lot with no failure, where the curve decides, and closes as cells
+are added.
 """
 
 import math
@@ -16,90 +17,115 @@ from fadecast.schemas.arrays import Reals
 
 Counts = NDArray[np.intp]
 
-B10_SHARE, CONFIDENCE = 0.1, 0.9
+# B10 life is the age by which this share of the population has ended.
+B10_SHARE = 0.1
+# The confidence that a verdict takes.
+CONFIDENCE = 0.9
 EVEN_CHANCE = 0.5
-# Scatter takes three lives to judge. From 22 cells, the count alone can show nine in ten at 90 % confidence.
-FEWEST_FOR_CURVE, FEWEST_FOR_COUNT = 3, 22
-# A few lives can agree more closely by luck than cells ever do, so the deviation of log life is at least this.
-LEAST_SCATTER = 0.03
+# It takes three lives to estimate their scatter.
+MIN_LIVES_FOR_CURVE = 3
+# The size of a success run that shows 90 % reliability at 90 % confidence whatever the distribution: 0.9 ** 22 < 0.1.
+MIN_LIVES_FOR_COUNT = 22
+# A few lives can agree more closely by luck than cells ever do, so the standard deviation of log life is at least this.
+MIN_SCATTER = 0.03
 # The prior probability that a lot has early failures that no curve through its other lives would show. The plain count
 # gets this weight, so that a few cells never give certainty, however long they last.
 EARLY_FAILURE_PRIOR = 0.1
-# The sampling distribution of the curve is simulated for up to this many lives, and narrowed from there for more.
-MOST_SIMULATED_LIVES, SIMULATED_SAMPLES = 60, 10_000
+# The sampling distribution of the curve is simulated for samples of up to this size, and scaled from there for larger.
+MAX_SIMULATED_LIVES = 60
+SIMULATED_SAMPLES = 10_000
+# The probabilities at which that distribution is tabulated.
 PIVOT_LEVELS = np.linspace(0, 1, 201)
 # The mean and standard deviation of the log of a Weibull variable with a shape and scale of 1.
-LOG_WEIBULL_MEAN, LOG_WEIBULL_DEVIATION = -np.euler_gamma, math.pi / math.sqrt(6)
+LOG_WEIBULL_MEAN = -np.euler_gamma
+LOG_WEIBULL_DEVIATION = math.pi / math.sqrt(6)
 
 
 @dataclass(frozen=True)
 class WeibullCurve:
-    """A Weibull distribution fitted to each draw of a group's lives, by the mean and deviation of their logs."""
+    """A Weibull distribution fitted to each draw of a group's lives, by the method of moments on their logs."""
 
     cells: int
     mean: Reals
+    """[draws] of the mean log life."""
     deviation: Reals
+    """[draws] of the standard deviation of log life."""
 
     @classmethod
-    def through(cls, log_lives: Reals) -> "WeibullCurve | None":
-        """Fit [draws, cells] of log lives, or return None if the cells are too few."""
-        if log_lives.shape[1] < FEWEST_FOR_CURVE:
+    def fit(cls, log_lives: Reals) -> "WeibullCurve | None":
+        """Fit a curve to [draws, cells] of log lives, or return None if the cells are too few."""
+        cells = log_lives.shape[1]
+        if cells < MIN_LIVES_FOR_CURVE:
             return None
-        return cls(log_lives.shape[1], log_lives.mean(axis=1), np.maximum(log_lives.std(axis=1), LEAST_SCATTER))
+        return cls(cells, log_lives.mean(axis=1), np.maximum(log_lives.std(axis=1), MIN_SCATTER))
 
     def confidence(self, log_age: Reals | float, share: float = B10_SHARE) -> Reals:
-        """Return each draw's confidence that at most `share` of cells end before the age. It is exact for Weibulls."""
-        return np.interp((self.mean - log_age) / self.deviation, _pivot(self.cells, share), PIVOT_LEVELS)
+        """Return for each draw the confidence that at most `share` of the population ends before this age.
+
+        It is exact if lives follow a Weibull distribution.
+        """
+        pivot = (self.mean - log_age) / self.deviation
+        return np.interp(pivot, _pivot_quantiles(self.cells, share), PIVOT_LEVELS)
 
     def shape_and_scale(self) -> tuple[float, float]:
-        """Return the parameters of the curve in the median draw."""
+        """Return the Weibull shape and scale that the medians over the draws give."""
         shape = LOG_WEIBULL_DEVIATION / float(np.median(self.deviation))
-        return shape, math.exp(float(np.median(self.mean)) - LOG_WEIBULL_MEAN / shape)
+        scale = math.exp(float(np.median(self.mean)) - LOG_WEIBULL_MEAN / shape)
+        return shape, scale
 
 
-def confidence(cells: int, short: Counts, by_curve: Reals | float = EVEN_CHANCE, share: float = B10_SHARE) -> Reals:
-    """Return the confidence that at most `share` of all such cells fall short, when `short` of `cells` did.
+def combined_confidence(
+    cells: int, failures: Counts, by_curve: Reals | float = EVEN_CHANCE, share: float = B10_SHARE
+) -> Reals:
+    """Return the confidence that at most `share` of the population fails, when `failures` of `cells` did.
 
-    Once a cell has fallen short, the curve may soften the count's case against the lot, but only up to the middle of
-    the bracket (the mid-p value) and never past an even chance. From then on, only the count can pass the lot.
+    `by_curve` is the confidence that a Weibull curve gives, which is clipped to the bracket that the count allows. Once
+    a cell has failed, the curve may raise the confidence only up to the middle of the bracket (the mid-p value), and
+    never past an even chance. From then on, only the count can pass the lot.
     """
     tails = binomial_tails(cells, share)
-    lowest, highest = tails[short + 1], tails[short]
-    highest = np.where(short > 0, np.minimum((lowest + highest) / 2, EVEN_CHANCE), highest)
+    lowest = tails[failures + 1]
+    highest = tails[failures]
+    mid_p = (lowest + highest) / 2
+    highest = np.where(failures > 0, np.minimum(mid_p, EVEN_CHANCE), highest)
     in_bracket = np.maximum(np.minimum(by_curve, highest), lowest)
-    result: Reals = in_bracket + EARLY_FAILURE_PRIOR * (lowest - in_bracket)
-    return result
+    confidence: Reals = in_bracket + EARLY_FAILURE_PRIOR * (lowest - in_bracket)
+    return confidence
 
 
 @lru_cache(maxsize=4096)
 def binomial_tails(cells: int, share: float) -> Reals:
-    """Return the probability that at least 0, 1, ... `cells` + 1 cells fall short, if each does with this `share`."""
+    """Return the probabilities that at least 0, 1, ... `cells` + 1 cells fail, if each has the chance `share`."""
     counts = np.arange(cells)
-    log_steps = np.log((cells - counts) / (counts + 1) * share / (1 - share))
-    probabilities = np.exp(cells * math.log1p(-share) + np.concatenate([[0], np.cumsum(log_steps)]))
-    return np.append(np.minimum(np.cumsum(probabilities[::-1])[::-1], 1), 0)
+    # Each term of the binomial distribution is the one before it times a ratio.
+    log_ratios = np.log((cells - counts) / (counts + 1) * share / (1 - share))
+    log_probability_of_none = cells * math.log1p(-share)
+    probabilities = np.exp(log_probability_of_none + np.concatenate([[0], np.cumsum(log_ratios)]))
+    upper_tails = np.cumsum(probabilities[::-1])[::-1]
+    return np.append(np.minimum(upper_tails, 1), 0)
 
 
 @lru_cache(maxsize=4096)
-def _pivot(cells: int, share: float) -> Reals:
-    """Return the quantiles of how many sample deviations a sample's mean log life lies above the true percentile.
+def _pivot_quantiles(cells: int, share: float) -> Reals:
+    """Return the quantiles at `PIVOT_LEVELS` of the pivotal quantity for a Weibull sample of this size.
 
-    They depend on the number of cells alone, and not on the Weibull's shape or scale.
+    The pivot is (sample mean of log life - log of the true `share` quantile) / sample standard deviation. Its
+    distribution depends on neither the Weibull's shape nor its scale.
     """
-    log_percentile = math.log(-math.log1p(-share))
-    if cells > MOST_SIMULATED_LIVES:
-        limit = (LOG_WEIBULL_MEAN - log_percentile) / LOG_WEIBULL_DEVIATION
-        narrowing = math.sqrt(MOST_SIMULATED_LIVES / cells)
-        narrowed: Reals = limit + narrowing * (_pivot(MOST_SIMULATED_LIVES, share) - limit)
-        return narrowed
-    means, deviations = _standard_samples(cells)
-    pivots = np.sort((means - log_percentile) / deviations)
+    true_log_quantile = math.log(-math.log1p(-share))
+    if cells > MAX_SIMULATED_LIVES:
+        large_sample_limit = (LOG_WEIBULL_MEAN - true_log_quantile) / LOG_WEIBULL_DEVIATION
+        simulated_spread = _pivot_quantiles(MAX_SIMULATED_LIVES, share) - large_sample_limit
+        scaled: Reals = large_sample_limit + math.sqrt(MAX_SIMULATED_LIVES / cells) * simulated_spread
+        return scaled
+    means, deviations = _simulate_sample_moments(cells)
+    pivots = np.sort((means - true_log_quantile) / deviations)
     quantiles: Reals = pivots[np.round(PIVOT_LEVELS * (SIMULATED_SAMPLES - 1)).astype(int)]
     return quantiles
 
 
-@lru_cache(maxsize=MOST_SIMULATED_LIVES)
-def _standard_samples(cells: int) -> tuple[Reals, Reals]:
-    """Return the mean and deviation of log life in many samples of a Weibull with a shape and scale of 1."""
+@lru_cache(maxsize=MAX_SIMULATED_LIVES)
+def _simulate_sample_moments(cells: int) -> tuple[Reals, Reals]:
+    """Return the mean and standard deviation of log life in many samples of a Weibull with a shape and scale of 1."""
     log_lives = np.log(np.random.default_rng(0).standard_exponential((cells, SIMULATED_SAMPLES)))
     return log_lives.mean(axis=0), log_lives.std(axis=0)

@@ -1,87 +1,139 @@
 """The rows of `effects` and `life_by_condition`: how life changes with each condition that the lab varies."""
 
 from collections.abc import Iterator
+from typing import TypedDict
 
 import numpy as np
 
+from fadecast.jobs.decisions.bands import DRAWN_DIGITS, Band, round_significant
 from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, TEMPERATURE, nearest_mean_soc
 from fadecast.jobs.decisions.experiment import ConditionRange, Experiment
-from fadecast.jobs.decisions.life_model import LifeModel, band_columns, normal_percentiles
-from fadecast.schemas.arrays import Reals
-from fadecast.schemas.contract import Row
+from fadecast.jobs.decisions.factors import FactorValues
+from fadecast.jobs.decisions.life_model import LifeModel
 from fadecast.schemas.sentences import join_with_and
 
+# A curve has this many evenly spaced values, as well as the tested ones.
 CURVE_POINTS = 21
 # A condition is confounded once the other factors that vary explain this share of its variance.
 CONFOUNDED_SHARE = 0.9
 
 
+class EffectKey(TypedDict):
+    """The columns that tie a row of `effects` to its rows of `life_by_condition`."""
+
+    life_unit: str
+    test_kind: str | None
+    """None in rows that release 0.2 stored."""
+    condition: str
+
+
+class EffectRow(EffectKey):
+    """A row of `effects`, without its run. `schemas/tables/decisions.py` describes the columns."""
+
+    lowest: float
+    highest: float
+    longest_life_at: float
+    held_at: str | None
+    confounded_with: str | None
+    life_ratio_p10: float
+    life_ratio_p50: float
+    life_ratio_p90: float
+    activation_energy_ev_p10: float | None
+    activation_energy_ev_p50: float | None
+    activation_energy_ev_p90: float | None
+
+
+class LifeByConditionRow(EffectKey):
+    """A row of `life_by_condition`, without its run."""
+
+    value: float
+    median_life_p10: float
+    median_life_p50: float
+    median_life_p90: float
+
+
 class Effect:
-    """The median life over the tested range of one condition, with the other factors held."""
+    """The median life over the tested range of one condition, with the other factors held constant."""
 
     def __init__(self, model: LifeModel, tested: ConditionRange) -> None:
-        self._experiment = experiment = model.experiment
+        experiment = model.experiment
+        self._experiment = experiment
         self._tested = tested
-        self._key = {
-            "life_unit": experiment.unit,
-            "test_kind": experiment.test_kind,
-            "condition": tested.condition.name,
-        }
+        self._key = EffectKey(
+            life_unit=experiment.unit, test_kind=experiment.test_kind, condition=tested.condition.name
+        )
         self._held = held_factors(experiment, tested)
         self._values, self._is_tested = _curve_values(tested)
-        prediction = model.predict([self._held | {tested.condition.name: value} for value in self._values])
-        self._percentiles = prediction.percentiles()
-        self._log_lives = prediction.median
-        self._covariance = prediction.covariance
+        posterior = model.predict([self._held | {tested.condition.name: value} for value in self._values])
+        self._percentiles = posterior.percentiles()
+        self._log_lives = posterior.median
+        self._covariance = posterior.covariance
 
-    def summary_row(self) -> Row:
+    def summary_row(self) -> EffectRow:
         """Return its row of `effects`."""
-        best = int(np.where(self._is_tested, self._log_lives, -np.inf).argmax())
+        best_index = int(np.where(self._is_tested, self._log_lives, -np.inf).argmax())
         confounders = _confounders(self._experiment, self._tested)
-        row = self._key | {
+        ratio = Band.of_fit(np.exp(self._log_ratio(-1, 0)))
+        energy_ev = None if confounders else self._activation_energy_ev(best_index)
+        return {
+            **self._key,
             "lowest": self._values[0],
             "highest": self._values[-1],
-            "longest_life_at": self._values[best],
+            "longest_life_at": self._values[best_index],
             "held_at": self._held_text(),
             "confounded_with": join_with_and(confounders) or None,
-            **band_columns("life_ratio", np.exp(self._log_ratio(-1, 0))),
+            "life_ratio_p10": ratio.p10,
+            "life_ratio_p50": ratio.p50,
+            "life_ratio_p90": ratio.p90,
+            "activation_energy_ev_p10": energy_ev.p10 if energy_ev else None,
+            "activation_energy_ev_p50": energy_ev.p50 if energy_ev else None,
+            "activation_energy_ev_p90": energy_ev.p90 if energy_ev else None,
         }
-        if self._tested.condition is TEMPERATURE and not confounders:
-            row |= self._activation_energy(best)
-        return row
 
-    def curve_rows(self) -> Iterator[Row]:
+    def curve_rows(self) -> Iterator[LifeByConditionRow]:
         """Yield its rows of `life_by_condition`."""
-        for value, lives in zip(self._values, np.exp(self._percentiles.T), strict=True):
-            yield self._key | {"value": value} | band_columns("median_life", lives)
+        for value, percentiles in zip(self._values, np.exp(self._percentiles.T), strict=True):
+            life = Band.of_fit(percentiles)
+            yield {
+                **self._key,
+                "value": value,
+                "median_life_p10": life.p10,
+                "median_life_p50": life.p50,
+                "median_life_p90": life.p90,
+            }
 
-    def _log_ratio(self, first: int, second: int) -> Reals:
-        """Return P10, P50 and P90 of the log of life at one point of the curve over life at another."""
+    def _log_ratio(self, first: int, second: int) -> Band:
+        """Return the band of log(life at the curve's index `first` / life at its index `second`)."""
         covariance = self._covariance
         variance = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
-        return normal_percentiles(self._log_lives[first] - self._log_lives[second], max(variance, 0) ** 0.5)
+        return Band.of_normal(self._log_lives[first] - self._log_lives[second], max(variance, 0) ** 0.5)
 
-    def _activation_energy(self, best: int) -> Row:
-        """Return the Arrhenius slope from the best temperature to the hottest, unless they are too close for one."""
-        span = TEMPERATURE.stress(self._values[-1]) - TEMPERATURE.stress(self._values[best])
-        if span < TEMPERATURE.usual_spread / 2:
-            return {}
-        return band_columns("activation_energy_ev", self._log_ratio(best, -1) / span)
+    def _activation_energy_ev(self, best_index: int) -> Band | None:
+        """Return the Arrhenius slope from the temperature of longest life to the hottest one.
+
+        It is None if the condition is not temperature, or if the two are too close to give a slope.
+        """
+        if self._tested.condition is not TEMPERATURE:
+            return None
+        span = TEMPERATURE.stress(self._values[-1]) - TEMPERATURE.stress(self._values[best_index])
+        if span < TEMPERATURE.min_spread / 2:
+            return None
+        return Band.of_fit(log_ratio / span for log_ratio in self._log_ratio(best_index, -1))
 
     def _held_text(self) -> str | None:
-        """Return words such as "charge rate 1C and chemistry NCA" for the other factors that vary."""
+        """Return the held values of the other factors that vary, in words such as "charge rate 1C and lot A"."""
         experiment = self._experiment
         varied = {tested.condition.name for tested in experiment.varied_ranges} | set(experiment.varied_labels)
         held = [(name, value) for name, value in self._held.items() if name in varied and value is not None]
         return join_with_and([experiment.factors.describe(name, value) for name, value in held]) or None
 
 
-def held_factors(experiment: Experiment, swept: ConditionRange) -> Row:
+def held_factors(experiment: Experiment, swept: ConditionRange) -> FactorValues:
     """Return the values at which the other conditions, the chemistry and the lab's labels are held for an effect.
 
     They are the usual ones, except that every cycle along the sweep must fit between empty and full.
     """
-    usual = experiment.completed({})
+    usual = experiment.with_defaults({})
     held = {name: usual[name] for name in experiment.ranges if name != swept.condition.name}
     if swept.condition is DEPTH and MEAN_SOC.name in held:
         held[MEAN_SOC.name] = nearest_mean_soc(held[MEAN_SOC.name], swept.highest)
@@ -93,7 +145,8 @@ def held_factors(experiment: Experiment, swept: ConditionRange) -> Row:
 
 def _curve_values(tested: ConditionRange) -> tuple[list[float], list[bool]]:
     """Return rising values over a tested range, and whether each was tested. Where many were, all count as tested."""
-    evenly_spaced = {float(f"{value:.6g}") for value in np.linspace(tested.lowest, tested.highest, CURVE_POINTS)[1:-1]}
+    between_the_ends = np.linspace(tested.lowest, tested.highest, CURVE_POINTS)[1:-1]
+    evenly_spaced = {round_significant(value, DRAWN_DIGITS) for value in between_the_ends}
     tested_values = set(tested.values)
     if len(tested_values) > CURVE_POINTS:
         tested_values = evenly_spaced | {tested.lowest, tested.highest}
@@ -112,11 +165,12 @@ def _confounders(experiment: Experiment, tested: ConditionRange) -> list[str]:
             values = np.array([str(point[label]) for point in experiment.points])
             columns[label] = np.equal.outer(values, np.unique(values)).astype(np.float64)
 
-    def explain_stress(names: list[str]) -> bool:
+    def explains_stress(names: list[str]) -> bool:
+        """Return whether a linear regression on the named factors explains nearly all of the condition's variance."""
         design = np.column_stack([np.ones(len(stress)), *(columns[name] for name in names)])
         residuals = stress - design @ np.linalg.lstsq(design, stress)[0]
         return bool(residuals.var() < (1 - CONFOUNDED_SHARE) * stress.var())
 
-    if alone := [name for name in columns if explain_stress([name])]:
+    if alone := [name for name in columns if explains_stress([name])]:
         return alone
-    return list(columns) if explain_stress(list(columns)) else []
+    return list(columns) if explains_stress(list(columns)) else []

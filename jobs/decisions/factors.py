@@ -15,7 +15,10 @@ from fadecast.schemas.errors import UsageError
 from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.use import LABEL_NAMES, column_key
 
-# The last is the words for where a cell's life ends.
+FactorValues = dict[str, Any]
+"""Conditions (numbers) and labels (text), by the name of the factor. The names differ between labs."""
+
+# `threshold` holds the words for where a cell's life ends.
 STANDARD_LABELS = (*LABEL_NAMES, "threshold")
 # The columns of `cells` that are no factors unless `life.factors` names them.
 OPTIONAL_COLUMNS = ("cycler", "channel", "nominal_capacity_ah")
@@ -24,7 +27,7 @@ LAB_RESOLUTION = 0.04
 # The standard deviation of values that are spread evenly over that range.
 LAB_SPREAD = 0.3
 # On a log scale, a value below this share of the lowest tested one is taken as that share.
-LOWEST_SHARE = 0.1
+MIN_SHARE_OF_LOWEST = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,20 +50,22 @@ class Factors:
     @cached_property
     def words(self) -> dict[str, str]:
         """What a sentence calls each factor, by its name."""
-        return {each.name: each.words for each in self.conditions} | {label: label for label in self.labels}
+        condition_words = {condition.name: condition.words for condition in self.conditions}
+        return condition_words | {label: label for label in self.labels}
 
     def levels(self, declared: Mapping[str, Any]) -> dict[str, str | int | None]:
         """Return a cell's labels and the levels of its conditions. Replicates agree in all of them."""
         labels = {label: declared.get(label) for label in self.labels}
-        return labels | {each.name: each.level(declared.get(each.name)) for each in self.conditions}
+        levels = {condition.name: condition.level(declared.get(condition.name)) for condition in self.conditions}
+        return labels | levels
 
     def describe(self, name: str, value: Any) -> str:
-        """Return words such as "temperature 25 °C" or "supplier Acme"."""
+        """Return a factor with its value, in words such as "temperature 25 °C" or "supplier Acme"."""
         condition = next((each for each in self.conditions if each.name == name), None)
         return f"{self.words[name]} {condition.describe(value) if condition else value}"
 
 
-def read_factors(cells: Sequence[dict[str, Any]], names: Sequence[str]) -> Factors:
+def read_factors(cells: Sequence[FactorValues], names: Sequence[str]) -> Factors:
     """Return the factors that `life.factors` names, and add each one's value to every row of `cells`.
 
     Raises `UsageError` for a factor that no cell declares.
@@ -69,12 +74,13 @@ def read_factors(cells: Sequence[dict[str, Any]], names: Sequence[str]) -> Facto
         return Factors()
     columns_by_cell = [_possible_factors(cell) for cell in cells]
     by_key = [{column_key(header): value for header, value in columns.items()} for columns in columns_by_cell]
-    conditions, labels = [], []
+    conditions = []
+    labels = []
     for name in names:
         values = [columns.get(column_key(name)) for columns in by_key]
         given = [value for value in values if value is not None]
         if not given:
-            raise UsageError(_why_no_factor(name, sorted(set().union(*columns_by_cell))))
+            raise UsageError(_unknown_factor_message(name, sorted(set().union(*columns_by_cell))))
         if all(map(_is_number, given)):
             conditions.append(_lab_condition(name, [float(value) for value in given]))
             convert: type = float
@@ -94,11 +100,14 @@ def _possible_factors(cell: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_number(value: object) -> bool:
+    """Return whether a value is a finite number."""
     return isinstance(value, int | float) and math.isfinite(value)
 
 
-def _why_no_factor(name: str, headers: Sequence[str]) -> str:
-    choices = f", or name one that it has: {join_with_and([f'`{header}`' for header in headers])}" if headers else ""
+def _unknown_factor_message(name: str, headers: Sequence[str]) -> str:
+    """Return the error message for a factor that no cell declares, offering the `headers` that exist."""
+    quoted_headers = join_with_and([f"`{header}`" for header in headers])
+    choices = f", or name one that it has: {quoted_headers}" if headers else ""
     return f"`factors` names `{name}`, which no cell declares. Add that column to `cells.csv`{choices}."
 
 
@@ -107,11 +116,13 @@ def _lab_condition(name: str, values: Sequence[float]) -> Condition:
     lowest, highest = min(values), max(values)
 
     def scaled(value: Any) -> Any:
-        return np.log(np.maximum(value, LOWEST_SHARE * lowest)) if lowest > 0 else value
+        """Return values on a log scale if all tested values are positive, and otherwise unchanged."""
+        return np.log(np.maximum(value, MIN_SHARE_OF_LOWEST * lowest)) if lowest > 0 else value
 
-    span = scaled(highest) - scaled(lowest) or 1.0
+    span = (scaled(highest) - scaled(lowest)) or 1.0
 
     def stress(value: Reals) -> Any:
+        """Return values on the scale where the lowest tested one is 0 and the highest is 1."""
         return (scaled(value) - scaled(lowest)) / span
 
     return Condition(name, name, "", stress, LAB_RESOLUTION, LAB_SPREAD)

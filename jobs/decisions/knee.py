@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from statistics import median_low
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -9,75 +10,118 @@ from numpy.polynomial import Polynomial
 from fadecast.jobs.decisions.outliers import DEVIATIONS_PER_MAD
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.schemas.arrays import Reals
-from fadecast.schemas.contract import Row
 
-FEWEST_READINGS = 6
-# A record of no more readings than this is one of check-ups, too far apart to smooth.
+# With fewer readings, it is unknown whether a cell has a knee.
+MIN_READINGS = 6
+# A record of no more readings than this is one of check-ups, which are too sparse to smooth.
 MAX_CHECKUPS = 40
-# A long record is thinned to between this many readings and twice as many. Each is then the median of the readings at
-# the offsets `AROUND` it.
-FEWEST_SEARCHED, AROUND = 100, np.arange(-2, 3)
-# The first part of a record is left out, because a new cell's capacity often rises or drops quickly.
-SETTLING_SHARE = 0.2
-# After a rise of this much SOH, fade speeds up for about as long again, as the rise dies away.
-SMALLEST_RISE = 0.003
-# The trend before a knee must span this share of the rest, or noise would set its slope.
-SHORTEST_TREND_SHARE = 0.15
-# A rate of fade is the median over this many pieces, so that one step down or one recovery does not move it.
-PIECES = 5
+# A longer record is thinned to between this many readings and twice as many.
+MIN_THINNED_READINGS = 100
+# Each of those is then the median of the readings up to this many before and after it.
+MEDIAN_HALF_WIDTH = 2
+# This first share of a record is left out, because a new cell's capacity often rises or drops quickly.
+BREAK_IN_SHARE = 0.2
+# After an early rise of this much SOH, fade speeds up for about as long again, as the rise dies away.
+MIN_RISE = 0.003
+# The trend before a knee must span this share of the rest of the record, or noise would set its slope.
+MIN_TREND_SHARE = 0.15
+# This many readings must follow a knee, since one low reading may be a dip.
+MIN_READINGS_AFTER = 2
+# A rate of fade is the median over this many segments, so that one step down or one recovery does not move it.
+SEGMENTS = 5
 # After a knee, fade is at least this many times as fast as before...
-SPEED_UP = 2.0
+MIN_SPEED_UP = 2.0
 # ...and the cell is below its earlier trend by this much SOH, and by this many times its noise.
-SMALLEST_EXTRA_LOSS, NOISE_MULTIPLE = 0.01, 7.0
+MIN_EXTRA_LOSS = 0.01
+NOISE_MULTIPLE = 7.0
 
 
-def knee_columns(history: CellHistory) -> Row:
-    """The columns of `cell_status` that need the cell's own readings: `has_knee` and `knee_onset`."""
-    if len(history.cycle) < FEWEST_READINGS:
+class KneeColumns(TypedDict):
+    """The columns of `cell_status` on a cell's knee. Both are None with too few readings."""
+
+    has_knee: bool | None
+    knee_onset: float | None
+
+
+class _FadeCurve(NamedTuple):
+    """A cell's SOH against age, smoothed and as measured."""
+
+    age: Reals
+    soh: Reals
+    measured_soh: Reals
+
+
+def knee_columns(history: CellHistory) -> KneeColumns:
+    """Return whether a cell's readings show a knee, and the age of its onset."""
+    if len(history.cycle) < MIN_READINGS:
         return {"has_knee": None, "knee_onset": None}
-    has_faded = np.ptp(history.soh) >= SMALLEST_EXTRA_LOSS
-    onset = _onset(history.cycle.astype(np.float64), history.soh) if has_faded else None
+    onset = None
+    if np.ptp(history.soh) >= MIN_EXTRA_LOSS:
+        curve = _thin_and_smooth(history.cycle.astype(np.float64), history.soh)
+        onset = _find_onset(_drop_break_in(curve))
     return {"has_knee": onset is not None, "knee_onset": onset}
 
 
-def _onset(age: Reals, measured: Reals) -> float | None:
-    """The reading that stands furthest above the chord of the fade curve, if the curve bends enough there."""
-    soh = measured
-    if len(measured) > MAX_CHECKUPS:
-        # Medians of five, at evenly spread readings. The last two readings have none, and may be a dip.
-        places = np.arange(len(age) - 3, 1, -max(len(age) // FEWEST_SEARCHED, 1))[::-1]
-        age, soh, measured = age[places], np.sort(measured[places[:, None] + AROUND])[:, 2], measured[places]
-    settled_age = age[0] + SETTLING_SHARE * (age[-1] - age[0])
+def _thin_and_smooth(age: Reals, soh: Reals) -> _FadeCurve:
+    """Return a long record as running medians at evenly spread readings, and a record of check-ups as it is."""
+    if len(soh) <= MAX_CHECKUPS:
+        return _FadeCurve(age, soh, soh)
+    stride = max(len(age) // MIN_THINNED_READINGS, 1)
+    # The readings at each end have no full window. The last ones may also be a dip.
+    last_centre = len(age) - 1 - MEDIAN_HALF_WIDTH
+    centres = np.arange(last_centre, MEDIAN_HALF_WIDTH - 1, -stride)[::-1]
+    windows = soh[centres[:, None] + np.arange(-MEDIAN_HALF_WIDTH, MEDIAN_HALF_WIDTH + 1)]
+    medians = np.sort(windows)[:, MEDIAN_HALF_WIDTH]
+    return _FadeCurve(age[centres], medians, soh[centres])
+
+
+def _drop_break_in(curve: _FadeCurve) -> _FadeCurve:
+    """Return the curve without its break-in: its first fifth, and any early rise with as long again after it."""
+    age, soh, measured_soh = curve
+    break_in_end = age[0] + BREAK_IN_SHARE * (age[-1] - age[0])
     peak = int(soh.argmax())
-    if soh[peak] > soh[0] + SMALLEST_RISE:
-        settled_age = max(settled_age, 2 * age[peak] - age[0])
-    first = max(peak, int(np.searchsorted(age[:-1], settled_age)))
-    age, soh, measured = age[first:], soh[first:], measured[first:]
-    height = soh - np.interp(age, age[[0, -1]], soh[[0, -1]])
-    # Two readings must follow a knee, since one low reading may be a dip.
-    corner = int(height[:-2].argmax()) if len(age) > 2 else 0
-    if age[corner] - age[0] <= SHORTEST_TREND_SHARE * (age[-1] - age[0]):
+    if soh[peak] > soh[0] + MIN_RISE:
+        break_in_end = max(break_in_end, 2 * age[peak] - age[0])
+    first = max(peak, int(np.searchsorted(age[:-1], break_in_end)))
+    return _FadeCurve(age[first:], soh[first:], measured_soh[first:])
+
+
+def _find_onset(curve: _FadeCurve) -> float | None:
+    """Return the age of the reading furthest above the curve's chord, or None if the curve bends too little there."""
+    age, soh, _ = curve
+    height_above_chord = soh - np.interp(age, age[[0, -1]], soh[[0, -1]])
+    corner = int(height_above_chord[:-MIN_READINGS_AFTER].argmax()) if len(age) > MIN_READINGS_AFTER else 0
+    if age[corner] - age[0] <= MIN_TREND_SHARE * (age[-1] - age[0]):
         return None
-    before = max(_fade_rate(age[: corner + 1], soh[: corner + 1]), 0)
-    after = _fade_rate(age[corner:], soh[corner:])
-    extra_loss = (after - before) * (age[-1] - age[corner])
-    if after < SPEED_UP * before or extra_loss < SMALLEST_EXTRA_LOSS:
+    rate_before = max(_fade_rate(age[: corner + 1], soh[: corner + 1]), 0)
+    rate_after = _fade_rate(age[corner:], soh[corner:])
+    extra_loss = (rate_after - rate_before) * (age[-1] - age[corner])
+    if rate_after < MIN_SPEED_UP * rate_before or extra_loss < MIN_EXTRA_LOSS:
         return None
-    below_trend, noise = _departure(age, measured, corner, soh[-1])
-    is_clear = min(extra_loss, below_trend) >= max(SMALLEST_EXTRA_LOSS, NOISE_MULTIPLE * noise)
+    required_loss = max(MIN_EXTRA_LOSS, NOISE_MULTIPLE * _noise(curve, corner))
+    is_clear = min(extra_loss, _loss_below_trend(curve, corner)) >= required_loss
     return float(age[corner]) if is_clear else None
 
 
-def _departure(age: Reals, measured: Reals, corner: int, last_soh: float) -> tuple[float, float]:
-    """Returns how far the cell is below the line through its readings up to `corner`, and their noise or slow swing."""
-    early_age, early_soh = age[: corner + 1], measured[: corner + 1]
-    trend, curve = (Polynomial.fit(early_age, early_soh, degree) for degree in (1, min(corner, 2)))
-    swing = DEVIATIONS_PER_MAD * np.median(np.abs(early_soh - curve(early_age)))
-    noise = np.median(np.abs(np.diff(measured, 2))) / 2
-    return float(min(trend(age[-1]), trend(age[corner])) - last_soh), float(max(swing, noise))
+def _loss_below_trend(curve: _FadeCurve, corner: int) -> float:
+    """Return how far the last SOH is below the straight line through the readings up to the index `corner`."""
+    trend = Polynomial.fit(curve.age[: corner + 1], curve.measured_soh[: corner + 1], 1)
+    # A rising trend is not carried on past the corner.
+    expected_soh = min(trend(curve.age[-1]), trend(curve.age[corner]))
+    return float(expected_soh - curve.soh[-1])
+
+
+def _noise(curve: _FadeCurve, corner: int) -> float:
+    """Return the noise of SOH: its jitter between readings, or its slow swing up to the index `corner` if larger."""
+    early_age = curve.age[: corner + 1]
+    early_soh = curve.measured_soh[: corner + 1]
+    parabola = Polynomial.fit(early_age, early_soh, min(corner, 2))
+    swing = DEVIATIONS_PER_MAD * np.median(np.abs(early_soh - parabola(early_age)))
+    jitter = np.median(np.abs(np.diff(curve.measured_soh, 2))) / 2
+    return float(max(swing, jitter))
 
 
 def _fade_rate(age: Reals, soh: Reals) -> float:
-    """Return the loss of SOH per unit of age, as the median over up to `PIECES` stretches of the readings."""
-    ends = sorted({round(piece * (len(age) - 1) / PIECES) for piece in range(PIECES + 1)})
+    """Return the loss of SOH per unit of age, as the median over up to `SEGMENTS` stretches of the readings."""
+    ends = sorted({round(segment * (len(age) - 1) / SEGMENTS) for segment in range(SEGMENTS + 1)})
     return float(median_low((soh[start] - soh[end]) / (age[end] - age[start]) for start, end in pairwise(ends)))

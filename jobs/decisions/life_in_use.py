@@ -3,29 +3,50 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypedDict
 
 import numpy as np
 
-from fadecast.jobs.decisions.life_model import LifeModel, band_columns
+from fadecast.jobs.decisions.bands import Band
+from fadecast.jobs.decisions.factors import FactorValues
+from fadecast.jobs.decisions.life_model import LifeModel
 from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import Projection
-from fadecast.jobs.decisions.use_query import Question
-from fadecast.schemas.contract import Row
+from fadecast.jobs.decisions.use_query import UseQuery
+from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.use import Use
 
 
-def lives_at(models: LifeModels, parts: Sequence[Use]) -> list[Row]:
-    """Return for each part the life of one new cell that spent all of it so, and in `note` what limits that answer."""
-    questions = [Question.of(part, models) for part in parts]
+class LifeColumns(TypedDict):
+    """The life of one new cell under one part of a use, as columns of `life_in_use`."""
+
+    life_p10: float
+    life_p50: float
+    life_p90: float
+    life_unit: str
+    test_kind: str
+    threshold: str
+    extrapolates: bool
+    note: str | None
+    """How the part lies beyond the tested conditions, and what was assumed."""
+
+
+def lives_at(models: LifeModels, parts: Sequence[Use]) -> list[LifeColumns]:
+    """Predict for each part of a use the life of one new cell that spends all its life under those conditions.
+
+    Raises `UsageError` if the lab's cells cannot answer for a part.
+    """
+    queries = [UseQuery.for_part(part, models) for part in parts]
     indices_by_model: dict[LifeModel, list[int]] = defaultdict(list)
-    for index, question in enumerate(questions):
-        indices_by_model[question.model].append(index)
-    lives = np.empty((len(questions), 3))
+    for index, query in enumerate(queries):
+        indices_by_model[query.model].append(index)
+    lives = np.empty((len(queries), len(PERCENTILES)))
     for model, indices in indices_by_model.items():
-        batches = model.predict_in_batches([questions[index].factors for index in indices])
-        lives[indices] = np.exp(np.hstack([batch.percentiles(model.experiment.scatter) for batch in batches])).T
-    return [band_columns("life", life) | _limits(question) for question, life in zip(questions, lives, strict=True)]
+        batches = model.predict_in_batches([queries[index].factors for index in indices])
+        log_lives = np.hstack([batch.percentiles(model.experiment.scatter) for batch in batches])
+        lives[indices] = np.exp(log_lives).T
+    return [_life_columns(query, Band.of_fit(life)) for query, life in zip(queries, lives, strict=True)]
 
 
 def use_tables(models: LifeModels, parts: Sequence[Use]) -> tuple[list[Row], list[Row]]:
@@ -37,13 +58,13 @@ def use_tables(models: LifeModels, parts: Sequence[Use]) -> tuple[list[Row], lis
     projection_rows: list[Row] = []
     named_chemistries = {part.chemistry for part in parts} - {None}
     for chemistry in sorted(named_chemistries or models.chemistries or {None}, key=str):
-        numbered_parts = {
+        parts_by_number = {
             number: part.model_copy(update={"chemistry": chemistry})
             for number, part in enumerate(parts, 1)
             if part.chemistry in (None, chemistry)
         }
-        life_rows += [{"part": number} | _life_row(models, part) for number, part in numbered_parts.items()]
-        if yearly_parts := [part for part in numbered_parts.values() if part.per_year]:
+        life_rows += [{"part": number} | _life_row(models, part) for number, part in parts_by_number.items()]
+        if yearly_parts := [part for part in parts_by_number.values() if part.per_year]:
             projection_rows += [row | {"chemistry": chemistry} for row in _projection_rows(models, yearly_parts)]
     return life_rows, projection_rows
 
@@ -51,38 +72,43 @@ def use_tables(models: LifeModels, parts: Sequence[Use]) -> tuple[list[Row], lis
 def part_of(row: Row) -> Use:
     """Return the part of a use that a row of `life_in_use` is about."""
     standard = {name: row[name] for name in Use.model_fields}
-    # It was checked when the row was made, perhaps by an earlier release that took more.
+    # It was validated when the row was made, perhaps by an earlier release that accepted more.
     return Use.model_construct(**standard, **json.loads(row["factors"] or "{}"))
 
 
-def factors_json(lab_factors: Row) -> str | None:
-    """Return the column `factors`, which holds the values of the lab's own factors."""
+def factors_json(lab_factors: FactorValues) -> str | None:
+    """Return the values of the lab's own factors as JSON for the column `factors`, or None if there are none."""
     return json.dumps(lab_factors, ensure_ascii=False, default=str) if lab_factors else None
 
 
-def _limits(question: Question) -> Row:
-    """Return the columns that say what a life is counted in, and how far to trust it."""
-    experiment, extrapolations = question.model.experiment, question.extrapolations()
+def _life_columns(query: UseQuery, life: Band) -> LifeColumns:
+    """Return a predicted life, with what it is counted in and the notes on how far to trust it."""
+    extrapolations = query.extrapolation_notes()
     return {
-        "life_unit": experiment.unit,
-        "test_kind": experiment.test_kind,
-        "threshold": question.completed["threshold"],
+        "life_p10": life.p10,
+        "life_p50": life.p50,
+        "life_p90": life.p90,
+        "life_unit": query.model.experiment.unit,
+        "test_kind": query.model.experiment.test_kind,
+        "threshold": query.factors_with_defaults["threshold"],
         "extrapolates": bool(extrapolations),
-        "note": " ".join([*extrapolations, *question.assumptions()]) or None,
+        "note": " ".join([*extrapolations, *query.assumption_notes()]) or None,
     }
 
 
 def _life_row(models: LifeModels, part: Use) -> Row:
+    """Return a part's row of `life_in_use`. If it cannot be answered, the row has no life and its note says why."""
     asked = part.model_dump(include=set(Use.model_fields)) | {"factors": factors_json(part.lab_factors)}
     try:
-        return asked | lives_at(models, [part])[0]
+        return {**asked, **lives_at(models, [part])[0]}
     except UsageError as error:
         return asked | {"note": str(error)}
 
 
 def _projection_rows(models: LifeModels, parts: Sequence[Use]) -> list[Row]:
+    """Return a use's rows of `projection` for whole years, or one row whose note says why there are none."""
     try:
         projection = Projection(models, parts)
     except UsageError as error:
         return [{"year": 0, "note": str(error)}]
-    return projection.rows(projection.whole_years())
+    return [dict(row) for row in projection.rows(projection.whole_years())]

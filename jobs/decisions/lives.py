@@ -1,129 +1,193 @@
-"""What is known of each cell's life: measured if it has ended, and a distribution if it is forecast."""
+"""What is known of each cell's life: a measured value if it has ended, and a distribution if it is forecast."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
-from statistics import NormalDist
 
 import numpy as np
 
-from fadecast.jobs.decisions.factors import Factors
+from fadecast.jobs.decisions.bands import Band
+from fadecast.jobs.decisions.factors import Factors, FactorValues
 from fadecast.schemas.arrays import Reals
-from fadecast.schemas.contract import PERCENTILES, Row
+from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.use import CYCLING_CONDITIONS
 
-Quantiles = tuple[float, ...]
-"""P10, P50 and P90."""
-
-NORMAL_P90 = NormalDist().inv_cdf(0.9)
-# Real forecasts miss by far more often than a normal distribution allows. Their errors follow
-# Student's t with about four degrees of freedom, whose 90th percentile is this.
-ERROR_DEGREES_OF_FREEDOM, ERROR_P90 = 4, 1.5332
-# The standard deviation of log life that is usual among replicates, and how many cells' worth of evidence that is.
-USUAL_SCATTER, USUAL_SCATTER_WEIGHT = 0.12, 2
+# Real forecasts have large errors far more often than a normal distribution allows. The errors follow Student's t with
+# about four degrees of freedom.
+ERROR_DEGREES_OF_FREEDOM = 4
+# The 90th percentile of that distribution.
+ERROR_P90 = 1.5332
+# The prior standard deviation of log life among replicates, and the degrees of freedom that this prior is worth.
+PRIOR_SCATTER = 0.12
+PRIOR_SCATTER_WEIGHT = 2
 # A cell with one of these statuses has life ahead, even if its forecast does not say how much.
 LIVING_STATUSES = ("no_crossing", "paused", "retired", "stale")
 
+ReplicateKey = tuple[str, ...]
+"""A key that two cells share only if they are replicates: tested alike in every factor."""
+
 
 @dataclass(frozen=True)
+class FadeSummary:
+    """How far a cell has faded. A value is None if the cell has too few readings to give it."""
+
+    initial_soh: float | None = None
+    soh: float | None = None
+    """The SOH at its latest reading."""
+    eol_soh: float | None = None
+    """The SOH at which its life ends."""
+    exponent: float | None = None
+    """Its loss of SOH grows as age to this power."""
+    cycles_or_days: float | None = None
+    """Its age in cycles, or in days if its log counts days, whatever unit its life is in."""
+
+    @property
+    def is_above_threshold(self) -> bool:
+        """Whether the latest SOH is known, and above the SOH at end of life."""
+        return self.soh is not None and self.eol_soh is not None and self.soh > self.eol_soh
+
+
+@dataclass(frozen=True, kw_only=True)
 class CellLife:
     """One cell's age, its measured or forecast life, and its target. Ages and lives are in `unit`."""
 
     cell_id: str
     status: str
     unit: str
-    declared: Row
-    """Its row of `cells`, and under `threshold` the words for where its life ends."""
+    run_date: date
     age: float
-    measured_life: float | None
-    remaining: Quantiles | None
-    """Life left after `age`, if that is forecast."""
-    days_left: Quantiles | None
-    """From the run's date to its end of life, if it is running at a known pace."""
-    row: Row
-    """Its row of `cell_status`."""
-    target: float | None
-    is_dead_on_arrival: bool
+    measured_life: float | None = None
+    remaining: Band | None = None
+    """The life left after `age`, if that is forecast."""
+    days_left: Band | None = None
+    """The days from `run_date` to its end of life, if it is running at a known pace."""
+    target: float | None = None
+    is_dead_on_arrival: bool = False
     """Whether it failed before its first reading, or was never above its threshold. It then has no `life`, since it
-    says nothing of wear, but it counts against its group."""
+    says nothing about wear, but it counts as a failure of its group."""
     age_step: float = 1
     """The age that one cycle or day of its test adds. No life is shorter, since lives are compared by their logs."""
-    known_factors: Factors = field(default_factory=Factors)
+    fade: FadeSummary = field(default_factory=FadeSummary)
+    factors: Factors = field(default_factory=Factors)
     """The factors of its lab. `declared` has its value of each."""
+    declared: FactorValues = field(default_factory=dict)
+    """Its row of `cells`, plus the lab's own factors and `threshold`. The keys therefore differ between labs."""
+    status_row: Row = field(default_factory=dict)
+    """Its row of `cell_status` with the ages filled in, for writing back to that table."""
 
     @cached_property
-    def life(self) -> Quantiles | None:
-        """P10, P50 and P90 of its whole life, which are equal if it is measured. None if it has neither kind."""
+    def life(self) -> Band | None:
+        """The band of its whole life, which has no width if measured. None if it is neither measured nor forecast."""
         if self.measured_life is not None:
-            return (self.measured_life,) * len(PERCENTILES)
-        return tuple(self.age + left for left in self.remaining) if self.remaining else None
+            return Band.exactly(self.measured_life)
+        if self.remaining is None:
+            return None
+        return Band(*(self.age + left for left in self.remaining))
+
+    @property
+    def chemistry(self) -> str | None:
+        """Its declared chemistry."""
+        return self.declared.get("chemistry")
+
+    @property
+    def lot(self) -> str | None:
+        """Its declared lot."""
+        return self.declared.get("lot")
+
+    @property
+    def threshold(self) -> str:
+        """Where its life ends, in words such as "80 % of nominal capacity"."""
+        threshold: str = self.declared["threshold"]
+        return threshold
+
+    @property
+    def is_retired(self) -> bool:
+        """Whether `cells.csv` says that its test was stopped for good."""
+        return self.declared.get("state") == "retired"
+
+    @property
+    def has_readings(self) -> bool:
+        """Whether any capacity has been measured, so that it has an age."""
+        return self.status_row["age"] is not None
 
     @property
     def is_stored(self) -> bool:
-        """Whether it rests on a shelf. Without a `test_kind`, one counted in days does, unless it declares cycling."""
+        """Whether it is in a storage test. With no `test_kind`, a cell in days is, unless it declares cycling."""
         if test_kind := self.declared.get("test_kind"):
             return bool(test_kind == "stored")
         return self.unit == "days" and not any(self.declared.get(name) for name in CYCLING_CONDITIONS)
 
     @property
-    def has_survived(self) -> bool:
-        """Whether it is known to be alive at its age. A cell with no forecast may never have been healthy."""
+    def test_kind(self) -> str:
+        """The kind of its test: `cycled` or `stored`."""
+        return "stored" if self.is_stored else "cycled"
+
+    @property
+    def is_known_alive(self) -> bool:
+        """Whether its forecast or its status shows it to be alive at its age."""
         return self.remaining is not None or (self.status in LIVING_STATUSES and self.age > 0)
 
     @property
     def is_censored(self) -> bool:
-        """Whether all that is known of its life is that it is longer than its age."""
+        """Whether it is a right-censored observation: all that is known is that its life exceeds its age."""
         if self.status == "too_little_history":
-            return bool(self.age and self.row["soh"] and self.row["soh"] > self.row["eol_soh"])
-        return self.has_survived and self.remaining is None
+            return bool(self.age) and self.fade.is_above_threshold
+        return self.is_known_alive and self.remaining is None
 
     @property
     def ended_at(self) -> float | None:
-        """The age at which it wore out, failed or arrived dead, if it has."""
+        """The age at which it wore out, failed or arrived dead. None if it has not ended."""
         return self.age_step if self.is_dead_on_arrival else self.measured_life
 
     @property
     def has_life(self) -> bool:
-        """Whether it gives its group a life: it has ended, arrived dead or is forecast."""
+        """Whether it contributes a life to its group: it has ended, arrived dead or is forecast."""
         return self.ended_at is not None or self.remaining is not None
 
     @property
-    def likeliest_life(self) -> float:
-        """The age at which it ended, or else its median forecast. For a censored cell it is the age so far."""
-        return self.life[1] if self.life else self.ended_at or self.age
+    def life_estimate(self) -> float:
+        """The age at which it ended, or else its median forecast life. For a censored cell it is the age so far."""
+        if self.life:
+            return self.life.p50
+        return self.ended_at or self.age
 
     @property
     def has_reached_target(self) -> bool:
-        """Whether it has been measured alive at its target."""
+        """Whether it has been measured alive at its target life."""
+        if self.target is None:
+            return False
         is_alive = self.remaining is not None or self.is_censored
-        return self.target is not None and (self.ended_at or (self.age if is_alive else 0)) >= self.target
+        age_survived = self.ended_at or (self.age if is_alive else 0)
+        return age_survived >= self.target
 
     @property
     def is_running(self) -> bool:
-        """Whether it is alive and its test has not been given up."""
-        return (self.remaining is not None or self.is_censored) and self.declared.get("state") != "retired"
+        """Whether it is alive and not retired."""
+        return (self.remaining is not None or self.is_censored) and not self.is_retired
 
     @cached_property
-    def factors(self) -> Row:
-        """Its labels and the levels of its conditions."""
-        return self.known_factors.levels(self.declared)
+    def factor_levels(self) -> dict[str, str | int | None]:
+        """Its labels, and its conditions rounded to levels, by the name of the factor."""
+        return self.factors.levels(self.declared)
 
     @cached_property
-    def conditions(self) -> tuple[str, ...]:
-        """A key of its unit, factors and kind of test. Two cells have the same key only if they are replicates."""
-        return self.unit, *map(str, self.factors.values()), str(self.is_stored)
+    def replicate_key(self) -> ReplicateKey:
+        """Its unit, factor levels and kind of test, as a key that only its replicates share."""
+        return self.unit, *map(str, self.factor_levels.values()), str(self.is_stored)
 
     @cached_property
     def target_probability(self) -> float | None:
-        """The probability that its life is at least its target, if it has one."""
-        return self.probability_of_reaching(self.target) if self.target else None
+        """The probability that its life is at least its target. None without a target, or if nothing is known."""
+        return self.survival_probability(self.target) if self.target else None
 
-    def probability_of_reaching(self, age: float) -> float | None:
-        """Return the probability that its life is at least `age`, or None if nothing tells.
+    def survival_probability(self, age: float) -> float | None:
+        """Return the probability that its life is at least `age`, or None if nothing is known of that.
 
-        Its error follows Student's t through the three quantiles, on the scale that makes a surprise the likelier: the
-        log of its whole life below the median, so that it may end at any time, and of its remaining life above.
+        The forecast's error follows Student's t through the three quantiles, on whichever scale gives the heavier tail.
+        Below the median that is the log of the whole life, so the cell may end at any time. Above the median it is the
+        log of the remaining life.
         """
         if self.ended_at is not None:
             return float(self.ended_at >= age)
@@ -133,26 +197,27 @@ class CellLife:
             return None
         low, median, high = self.remaining
         if age < self.age + median:
-            margin = math.log((self.age + median) / age)
+            log_margin = math.log((self.age + median) / age)
             half_band = math.log((self.age + median) / max(self.age + low, self.age_step))
         else:
-            margin = math.log((median + self.age_step) / (age - self.age + self.age_step))
+            log_margin = math.log((median + self.age_step) / (age - self.age + self.age_step))
             half_band = math.log((high + self.age_step) / (median + self.age_step))
-        return _error_cdf(ERROR_P90 * margin / max(half_band, math.ulp(1)))
-
-    @property
-    def test_kind(self) -> str:
-        """`cycled` or `stored`."""
-        return "stored" if self.is_stored else "cycled"
+        nonzero_half_band = max(half_band, math.ulp(1))
+        return _student_t_cdf(ERROR_P90 * log_margin / nonzero_half_band)
 
 
 def scatter_variance(log_lives: Sequence[Reals]) -> float:
-    """Returns the variance of log life within these sets of replicates, leaning on the usual one where they are few."""
-    squares = sum(np.sum((each - each.mean()) ** 2) for each in log_lives) + USUAL_SCATTER_WEIGHT * USUAL_SCATTER**2
-    return float(squares / (sum(len(each) - 1 for each in log_lives) + USUAL_SCATTER_WEIGHT))
+    """Return the pooled variance of log life within sets of replicates, shrunk towards the prior scatter.
+
+    `log_lives` has one array for each set.
+    """
+    sum_of_squares = sum(np.sum((replicates - replicates.mean()) ** 2) for replicates in log_lives)
+    degrees_of_freedom = sum(len(replicates) - 1 for replicates in log_lives)
+    prior_sum_of_squares = PRIOR_SCATTER_WEIGHT * PRIOR_SCATTER**2
+    return float((sum_of_squares + prior_sum_of_squares) / (degrees_of_freedom + PRIOR_SCATTER_WEIGHT))
 
 
-def _error_cdf(error: float) -> float:
-    """Return Student's distribution function, in its closed form for four degrees of freedom."""
-    sine = error / math.hypot(error, math.sqrt(ERROR_DEGREES_OF_FREEDOM))
+def _student_t_cdf(value: float) -> float:
+    """Return the cumulative distribution function of Student's t, in its closed form for four degrees of freedom."""
+    sine = value / math.hypot(value, math.sqrt(ERROR_DEGREES_OF_FREEDOM))
     return 0.5 + sine * (3 - sine**2) / 4

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from fadecast.jobs.decisions.experiment import Experiment, tells_of_life
+from fadecast.jobs.decisions.experiment import Experiment, has_life_evidence
 from fadecast.jobs.decisions.life_model import LifeModel, Priors
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.schemas.ages import AGES, CYCLE_UNITS
@@ -16,17 +16,22 @@ class LifeModels:
 
     def __init__(self, cells: Sequence[CellLife], priors: Priors | None = None) -> None:
         by_kind = defaultdict(list)
-        for cell in filter(tells_of_life, cells):
+        for cell in filter(has_life_evidence, cells):
             by_kind[cell.test_kind, cell.unit].append(cell)
-        # Cycled cells come before stored ones. Among them, days come last, and otherwise the commonest unit first.
-        kinds = sorted(by_kind, key=lambda kind: (kind[0], kind[1] == "days", -len(by_kind[kind]), kind[1]))
+
+        def preference(kind: tuple[str, str]) -> tuple[str, bool, int, str]:
+            """Return a sort key: cycled before stored, then days last, and otherwise the commonest unit first."""
+            test_kind, unit = kind
+            return test_kind, unit == "days", -len(by_kind[kind]), unit
+
+        kinds = sorted(by_kind, key=preference)
         self._priors = priors or Priors()
         self.experiments = [Experiment(by_kind[kind], self._priors.readings_weight) for kind in kinds]
-        self.chemistries = {cell.declared.get("chemistry") for kind in kinds for cell in by_kind[kind]}
+        self.chemistries = {cell.chemistry for kind in kinds for cell in by_kind[kind]}
         self._fitted: dict[Experiment, LifeModel] = {}
 
     def fitted(self, experiment: Experiment) -> LifeModel:
-        """Return the model of one of the experiments."""
+        """Return the model of one of the experiments, fitting it on the first call."""
         if experiment not in self._fitted:
             self._fitted[experiment] = LifeModel(experiment, self._priors)
         return self._fitted[experiment]
@@ -46,7 +51,7 @@ class LifeModels:
         cycled = [each for each in self.experiments if not each.is_stored]
         stored = [each for each in self.experiments if each.is_stored]
         if part.per_year and part.per_year.unit != "days":
-            return self.fitted(_counted_in(part.per_year.unit, cycled))
+            return self.fitted(_experiment_counting_in(part.per_year.unit, cycled))
         if part.per_year:
             cycled = [each for each in cycled if each.unit == "days"]
 
@@ -64,22 +69,27 @@ class LifeModels:
             is_at_rest = False
             candidates = cycled + stored
         if not candidates:
-            raise UsageError(_why_no_model(is_at_rest or bool(part.per_year)))
+            raise UsageError(_no_model_message(is_at_rest or bool(part.per_year)))
         return self.fitted(candidates[0])
 
 
 def _declares_cycling(experiment: Experiment) -> bool:
+    """Return whether an experiment's cells declare any condition of cycling, such as a C-rate."""
     return any(name in experiment.ranges for name in CYCLING_CONDITIONS)
 
 
-def _counted_in(unit: str, cycled: Sequence[Experiment]) -> Experiment:
-    """Return the cycled cells whose lives are in this unit, or in one that the depth of discharge converts it to."""
+def _experiment_counting_in(unit: str, cycled: Sequence[Experiment]) -> Experiment:
+    """Return the experiment whose lives are in this unit, or in one that the depth of discharge converts it to.
+
+    Raises `UsageError` if there is none.
+    """
     if not cycled:
-        raise UsageError(_why_no_model(is_at_rest=False))
-    for units in ((unit,), CYCLE_UNITS if unit in CYCLE_UNITS else ()):
-        for experiment in cycled:
-            if experiment.unit in units:
-                return experiment
+        raise UsageError(_no_model_message(is_at_rest=False))
+    matching = [experiment for experiment in cycled if experiment.unit == unit]
+    if unit in CYCLE_UNITS:
+        matching += [experiment for experiment in cycled if experiment.unit in CYCLE_UNITS]
+    if matching:
+        return matching[0]
     lab_unit = cycled[0].unit
     raise UsageError(
         f"The cycled cells' lives are in {AGES[lab_unit].words}, so `{unit}_per_year` cannot be set against them. "
@@ -87,6 +97,8 @@ def _counted_in(unit: str, cycled: Sequence[Experiment]) -> Experiment:
     )
 
 
-def _why_no_model(is_at_rest: bool) -> str:
-    cells, life = ("cell in storage", "life at rest") if is_at_rest else ("cycling cell", "life in cycling")
-    return f"No {cells} has a life yet, measured or forecast, so nothing tells {life}."
+def _no_model_message(is_at_rest: bool) -> str:
+    """Return the error message for a use at rest with no stored cells, or a cycling one with no cycled cells."""
+    if is_at_rest:
+        return "No cell in storage has a life yet, measured or forecast, so nothing tells life at rest."
+    return "No cycling cell has a life yet, measured or forecast, so nothing tells life in cycling."

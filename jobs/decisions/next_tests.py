@@ -1,7 +1,7 @@
 """The rows of `next_tests`: the tests that would most narrow the life at the use, and by how much.
 
-It is a Bayesian c-optimal design on the lab's `LifeModel`, built up a few cells at a time. A test teaches the more, the
-more its conditions have in common with the use, and the nearer its cells get to their end in the time allowed.
+It is a Bayesian c-optimal design on the lab's `LifeModel`, built up greedily, a few cells at a time. A test is more
+informative the closer its conditions are to the use, and the nearer its cells get to their end in the time allowed.
 """
 
 import math
@@ -11,13 +11,14 @@ from itertools import product
 
 import numpy as np
 
+from fadecast.jobs.decisions.bands import FITTED_DIGITS, NORMAL_P90, round_significant
 from fadecast.jobs.decisions.experiment import Experiment
+from fadecast.jobs.decisions.factors import FactorValues
 from fadecast.jobs.decisions.life_in_use import factors_json
 from fadecast.jobs.decisions.life_model import LifeModel
-from fadecast.jobs.decisions.lives import NORMAL_P90
 from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import yearly_amount
-from fadecast.jobs.decisions.use_query import Question, checked_value
+from fadecast.jobs.decisions.use_query import UseQuery, checked_value
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
@@ -25,30 +26,40 @@ from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.settings.use import CONDITION_NAMES, Use, fits_in_soc_range
 
-# A test that is cut short gives a forecast, whose deviation in log life is about this times the log of life over
-# duration. That is how the errors of the forecasts grew on real fleets.
-DOUBT_PER_LOG_SHORTFALL = 0.25
-# A lone cell cannot show that it is a freak, so a test has at least this many, where the channels allow.
-FEWEST_REPLICATES = 2
+# A test that is cut short gives a forecast, whose standard deviation in log life is about this times the log of life
+# over duration. That is how the errors of the forecasts grew on real fleets.
+DEVIATION_PER_LOG_SHORTFALL = 0.25
+# A single cell cannot be recognised as an outlier, so a test has at least this many, where the channels allow.
+MIN_REPLICATES = 2
 # The allowed ranges are tried on a grid of about this many points, with at most this many values of each condition.
-GRID_POINTS, MOST_LEVELS = 300, 7
-MOST_CANDIDATES, MOST_CHANNELS = 2000, 10_000
-# Below this share, a plan says that it will teach little.
-LITTLE_NARROWING = 0.1
+GRID_POINTS = 300
+MAX_GRID_LEVELS = 7
+# The values inside a range are rounded to this many significant digits, as a lab would set them.
+SETTING_DIGITS = 2
+# These bound the time and memory of a plan, which holds a covariance of every candidate with every other.
+MAX_CANDIDATES = 2000
+MAX_CHANNELS = 10_000
+# However many the channels are, they are given out in about this many steps at most.
+MAX_ALLOCATION_STEPS = 100
+# A plan that narrows the band by less than this share says that it will teach little.
+MIN_USEFUL_NARROWING = 0.1
 
 
 @dataclass(frozen=True)
 class LabResources:
-    """What the lab has to offer. Candidates, if there are any, are the only tests that it can run."""
+    """The channels, time and conditions that a lab can offer for new tests."""
 
     channels: int
     duration: float
+    """How long the tests may run, in the unit of the cells' lives."""
     allowed: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """By condition, the range that the lab can offer. Any other condition stays within its tested range."""
     candidates: Sequence[Use] = ()
+    """If there are any, the only tests that the lab can run."""
 
 
 def nightly_rows(models: LifeModels, life: LifeSettings) -> list[Row]:
-    """Return the plan that the settings ask for, if any. One that cannot be made gets a row that says why."""
+    """Return the rows of `next_tests` that the settings ask for, if any. A plan that fails gets a row that says why."""
     if life.free_channels is None or life.test_duration is None:
         return []
     try:
@@ -58,131 +69,168 @@ def nightly_rows(models: LifeModels, life: LifeSettings) -> list[Row]:
 
 
 def plan_tests(models: LifeModels, use: Sequence[Use], resources: LabResources) -> list[Row]:
-    """Return a row for each test to start, the most useful first."""
+    """Return a row of `next_tests` for each test to start, the most useful first.
+
+    Raises `UsageError` if the lab's cells cannot answer for the use, or the resources allow no test.
+    """
     if not use:
         raise UsageError("Give the `use` whose life the tests should narrow, such as {'temperature_c': 25}.")
-    if resources.channels > MOST_CHANNELS or max(len(resources.candidates), len(use)) > MOST_CANDIDATES:
+    if resources.channels > MAX_CHANNELS or max(len(resources.candidates), len(use)) > MAX_CANDIDATES:
         raise UsageError(
-            f"Plan for at most {MOST_CHANNELS:,} channels, and {MOST_CANDIDATES:,} candidates or parts of the use."
+            f"Plan for at most {MAX_CHANNELS:,} channels, and {MAX_CANDIDATES:,} candidates or parts of the use."
         )
-    questions = _planned_for(models, use)
-    model, first = questions[0].model, questions[0].factors
+    queries = _queries_for_one_plan(models, use)
+    model = queries[0].model
     experiment = model.experiment
-    chemistry = first.get("chemistry") or experiment.commonest("chemistry")
-    asked = [question.factors | {"chemistry": chemistry} for question in questions]
+    chemistry = queries[0].factors.get("chemistry") or experiment.commonest("chemistry")
+    use_factors = [query.factors | {"chemistry": chemistry} for query in queries]
     if resources.candidates:
         tests = [_conditions_of(candidate, experiment) for candidate in resources.candidates]
     else:
-        tests = _grid(experiment, asked, resources.allowed)
+        tests = _candidate_grid(experiment, use_factors, resources.allowed)
     # Each test is a protocol that the lab has not run, on cells of the use's lot or else of a new one.
-    labels = {name: value for name, value in asked[0].items() if name in experiment.factors.labels}
-    labelled = [test | labels | {"protocol": f"(new test {number})"} for number, test in enumerate(tests)]
-    design = _Design(model, asked, [yearly_amount(each) for each in questions], labelled, resources.duration)
-    cells_by_test = design.allocate(resources.channels)
+    labels = {name: value for name, value in use_factors[0].items() if name in experiment.factors.labels}
+    labelled_tests = [test | labels | {"protocol": f"(new test {number})"} for number, test in enumerate(tests)]
+    yearly_amounts = [yearly_amount(query) for query in queries]
+    allocator = _ChannelAllocator(model, use_factors, yearly_amounts, labelled_tests, resources.duration)
 
-    rows, planned = [], {}
-    deviation_now = design.deviation_after({})
-    for number, (place, cells) in enumerate(cells_by_test.items(), 1):
-        planned[place] = cells
-        deviation = design.deviation_after(planned)
+    rows = []
+    planned_so_far = {}
+    deviation_now = allocator.deviation_after({})
+    for number, (index, cells) in enumerate(allocator.allocate(resources.channels).items(), 1):
+        planned_so_far[index] = cells
+        deviation_after = allocator.deviation_after(planned_so_far)
         figures = {
-            "expected_life": math.exp(design.log_lives[place]),
+            "expected_life": math.exp(allocator.log_lives[index]),
             "band_now": math.exp(2 * NORMAL_P90 * deviation_now),
-            "band_after": math.exp(2 * NORMAL_P90 * deviation),
-            "narrowing": 1 - deviation / deviation_now,
+            "band_after": math.exp(2 * NORMAL_P90 * deviation_after),
+            "narrowing": 1 - deviation_after / deviation_now,
         }
-        test = {"test": number, "chemistry": chemistry, **_factor_columns(tests[place]), "cells": cells}
-        length = {"duration": resources.duration, "life_unit": experiment.unit}
-        rows.append(test | length | {name: float(f"{value:.4g}") for name, value in figures.items()})
-    notes = _notes(experiment, asked, tests, rows, parts_left_out=len(use) - len(questions))
+        rows.append(
+            {
+                "test": number,
+                "chemistry": chemistry,
+                **_factor_columns(tests[index]),
+                "cells": cells,
+                "duration": resources.duration,
+                "life_unit": experiment.unit,
+                **{name: round_significant(value, FITTED_DIGITS) for name, value in figures.items()},
+            }
+        )
+    notes = _plan_notes(experiment, use_factors, tests, rows, parts_left_out=len(use) - len(queries))
     return [row | {"note": " ".join(notes) or None} for row in rows]
 
 
-def _planned_for(models: LifeModels, use: Sequence[Use]) -> list[Question]:
+def _queries_for_one_plan(models: LifeModels, use: Sequence[Use]) -> list[UseQuery]:
     """Return the parts of a use that one plan can serve: those of one chemistry, and of cycling if there are any."""
-    questions = [Question.of(part, models) for part in use]
-    first = min(questions, key=lambda question: models.experiments.index(question.model.experiment))
+    queries = [UseQuery.for_part(part, models) for part in use]
+    first = min(queries, key=lambda query: models.experiments.index(query.model.experiment))
     chemistry = first.part.chemistry or first.model.experiment.commonest("chemistry")
-    return [each for each in questions if each.model is first.model and each.part.chemistry in (None, chemistry)]
+    return [query for query in queries if query.model is first.model and query.part.chemistry in (None, chemistry)]
 
 
-def _conditions_of(candidate: Use, experiment: Experiment) -> Row:
+def _conditions_of(candidate: Use, experiment: Experiment) -> FactorValues:
     """Return the conditions that a candidate test gives."""
     given = candidate.model_dump(exclude_none=True)
     conditions = [condition for condition in experiment.factors.conditions if condition.name in given]
     return {each.name: checked_value(experiment, each, given[each.name]) for each in conditions}
 
 
-def _factor_columns(test: Row) -> Row:
+def _factor_columns(test: FactorValues) -> Row:
     """Return a column for each standard condition of a test, and `factors` for the lab's own."""
     standard = {name: value for name, value in test.items() if name in CONDITION_NAMES}
     return standard | {"factors": factors_json({name: test[name] for name in test if name not in standard})}
 
 
-class _Design:
-    """Shares out channels among candidate tests, by the covariance of their log lives with the log life in use."""
+class _ChannelAllocator:
+    """Shares out channels among candidate tests, so as to minimise the posterior variance of the log life in use.
+
+    Attributes:
+        log_lives: [tests] of the log life that each test is expected to give.
+    """
 
     def __init__(
-        self, model: LifeModel, asked: Sequence[Row], amounts: Sequence[float], tests: Sequence[Row], duration: float
+        self,
+        model: LifeModel,
+        use_factors: Sequence[FactorValues],
+        yearly_amounts: Sequence[float],
+        tests: Sequence[FactorValues],
+        duration: float,
     ) -> None:
-        prediction = model.predict([*asked, *tests])
-        mean, covariance = prediction.median, prediction.covariance
-        parts = len(asked)
-        weights = _shares_of_wear(amounts, mean[:parts])
-        self.log_lives = mean[parts:]
-        self._use_variance = float(weights @ covariance[:parts, :parts] @ weights)
-        self._with_use: Reals = weights @ covariance[:parts, parts:]
-        self._among_tests = covariance[parts:, parts:]
-        shortfall = np.maximum(self.log_lives - math.log(duration), 0)
+        """Take the factors and yearly amount of each part of the use, and the factors of each candidate test."""
+        posterior = model.predict([*use_factors, *tests])
+        log_lives = posterior.median
+        covariance = posterior.covariance
+        use_rows = slice(len(use_factors))
+        test_rows = slice(len(use_factors), None)
+        weights = _damage_shares(yearly_amounts, log_lives[use_rows])
+        self.log_lives = log_lives[test_rows]
+        self._use_variance = float(weights @ covariance[use_rows, use_rows] @ weights)
+        self._covariance_with_use: Reals = weights @ covariance[use_rows, test_rows]
+        self._test_covariance = covariance[test_rows, test_rows]
+        log_shortfall = np.maximum(self.log_lives - math.log(duration), 0)
         # The forecasts of one test's cells err together, so more cells lessen only the scatter.
-        self._forecast_variance = (model.priors.widening * DOUBT_PER_LOG_SHORTFALL * shortfall) ** 2
+        self._forecast_variance = (model.priors.widening * DEVIATION_PER_LOG_SHORTFALL * log_shortfall) ** 2
         self._scatter = model.priors.widening**2 * model.experiment.scatter
 
     def allocate(self, channels: int) -> dict[int, int]:
-        """Return the cells for each test that is chosen, by its place, in the order of choice."""
-        with_use, among_tests = self._with_use.copy(), self._among_tests.copy()
-        cells = np.zeros(len(with_use))
+        """Return the number of cells for each chosen test, by the test's index, in the order of choice.
+
+        Each step adds cells to the test that most reduces the variance for each cell, and then conditions on them.
+        """
+        covariance_with_use = self._covariance_with_use.copy()
+        test_covariance = self._test_covariance.copy()
+        cells = np.zeros(len(covariance_with_use))
         chosen: dict[int, int] = {}
-        # Very many channels are given out in a hundred steps.
-        step = math.ceil(channels / 100)
+        step = math.ceil(channels / MAX_ALLOCATION_STEPS)
         while (free := channels - sum(chosen.values())) > 0:
-            added = np.minimum(np.where(cells > 0, step, max(step, FEWEST_REPLICATES)), free)
-            # More cells in a test count as one further observation, with the precision that they add.
-            variances = np.diag(among_tests) + 1 / (self._precisions(cells + added) - self._precisions(cells))
-            gains_per_cell = with_use**2 / variances / added
-            if chosen and free < FEWEST_REPLICATES:
+            added = np.minimum(np.where(cells > 0, step, max(step, MIN_REPLICATES)), free)
+            # More cells in a test count as one more observation, with the precision that they add.
+            added_precisions = self._precisions(cells + added) - self._precisions(cells)
+            variances = np.diag(test_covariance) + 1 / added_precisions
+            gains_per_cell = covariance_with_use**2 / variances / added
+            if chosen and free < MIN_REPLICATES:
+                # A last single channel joins a chosen test, and starts no new one.
                 gains_per_cell[cells == 0] = -1
             best = int(gains_per_cell.argmax())
-            regression = among_tests[best] / variances[best]
-            with_use -= with_use[best] * regression
-            among_tests -= np.outer(among_tests[best], regression)
+            regression = test_covariance[best] / variances[best]
+            covariance_with_use -= covariance_with_use[best] * regression
+            test_covariance -= np.outer(test_covariance[best], regression)
             cells[best] += added[best]
             chosen[best] = int(cells[best])
         return chosen
 
     def deviation_after(self, cells_by_test: Mapping[int, int]) -> float:
-        """Return the standard deviation of the log of the median life in use, once these tests have run."""
-        places, cells = list(cells_by_test), np.zeros(len(self._with_use))
-        cells[places] = list(cells_by_test.values())
-        observed = self._among_tests[np.ix_(places, places)] + np.diag(1 / self._precisions(cells)[places])
-        explained = self._with_use[places] @ np.linalg.solve(observed, self._with_use[places])
-        return math.sqrt(self._use_variance - explained)
+        """Return the posterior standard deviation of the log median life in use, once these tests have run."""
+        indices = list(cells_by_test)
+        cells = np.zeros(len(self.log_lives))
+        cells[indices] = list(cells_by_test.values())
+        noise = np.diag(1 / self._precisions(cells)[indices])
+        observed_covariance = self._test_covariance[np.ix_(indices, indices)] + noise
+        covariance_with_use = self._covariance_with_use[indices]
+        explained_variance = covariance_with_use @ np.linalg.solve(observed_covariance, covariance_with_use)
+        return math.sqrt(self._use_variance - explained_variance)
 
     def _precisions(self, cells: Reals) -> Reals:
-        """Return how precisely each test would give its log life, with this many cells."""
+        """Return the inverse variance with which each test would measure its log life, given its number of cells."""
         precisions: Reals = cells / (cells * self._forecast_variance + self._scatter)
         return precisions
 
 
-def _shares_of_wear(amounts: Sequence[float], log_lives: Reals) -> Reals:
-    """Return each part's share of a year's wear. Parts that do not all say how much a year holds weigh the same."""
-    wear = np.array(amounts) / np.exp(log_lives) if all(amounts) else np.ones(len(amounts))
-    shares: Reals = wear / wear.sum()
+def _damage_shares(yearly_amounts: Sequence[float], log_lives: Reals) -> Reals:
+    """Return each part's share of a year's damage by Miner's rule. If any has no yearly amount, all weigh the same."""
+    damage = np.array(yearly_amounts) / np.exp(log_lives) if all(yearly_amounts) else np.ones(len(yearly_amounts))
+    shares: Reals = damage / damage.sum()
     return shares
 
 
-def _grid(experiment: Experiment, asked: Sequence[Row], allowed: Mapping[str, tuple[float, float]]) -> list[Row]:
-    """Return mixes of conditions across the allowed ranges, which by default are the tested ones."""
+def _candidate_grid(
+    experiment: Experiment, use_factors: Sequence[FactorValues], allowed: Mapping[str, tuple[float, float]]
+) -> list[FactorValues]:
+    """Return candidate tests on a grid over the allowed ranges, which by default are the tested ones.
+
+    Raises `UsageError` if `allowed` names an undeclared condition, or leaves no cycle that fits between empty and full.
+    """
     if undeclared := sorted(allowed.keys() - experiment.ranges.keys()):
         raise UsageError(
             f"No {experiment.test_kind} cell with a life declares its `{undeclared[0]}` as a number, so its effect "
@@ -192,35 +240,40 @@ def _grid(experiment: Experiment, asked: Sequence[Row], allowed: Mapping[str, tu
     for name, tested in experiment.ranges.items():
         tested_range = (tested.lowest, tested.highest) if tested.is_varied else (tested.usual, tested.usual)
         ranges[name] = allowed.get(name, tested_range)
-    varied = sum(low < high for low, high in ranges.values())
-    levels = min(int(GRID_POINTS ** (1 / max(varied, 1))), MOST_LEVELS)
+    varied_count = sum(low < high for low, high in ranges.values())
+    levels = min(int(GRID_POINTS ** (1 / max(varied_count, 1))), MAX_GRID_LEVELS)
     axes = {}
     for name, (low, high) in ranges.items():
-        # The use's own value is tried too. Values between the ends are rounded to ones that a lab would set.
-        between = [float(f"{value:.2g}") for value in np.linspace(low, high, levels)[1:-1]]
-        values = np.clip([low, high, *between, asked[0].get(name, low)], low, high)
+        between = [round_significant(value, SETTING_DIGITS) for value in np.linspace(low, high, levels)[1:-1]]
+        value_in_use = use_factors[0].get(name, low)
+        values = np.clip([low, high, *between, value_in_use], low, high)
+        # Rounded, so that values that differ only by rounding error count as one.
         axes[name] = np.unique(values.round(6)).tolist()
-    mixes = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    if possible := [mix for mix in mixes if fits_in_soc_range(mix.get("depth_of_discharge"), mix.get("mean_soc"))]:
-        # A lab with many factors of its own has more mixes than can be weighed, so it gets a sample of them.
-        sampled = np.random.default_rng(0).permutation(len(possible))[:MOST_CANDIDATES]
-        return [possible[index] for index in sorted(sampled)]
-    raise UsageError("No allowed `depth_of_discharge` fits around an allowed `mean_soc`. Widen `allowed`.")
+    grid = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    possible = [test for test in grid if fits_in_soc_range(test.get("depth_of_discharge"), test.get("mean_soc"))]
+    if not possible:
+        raise UsageError("No allowed `depth_of_discharge` fits around an allowed `mean_soc`. Widen `allowed`.")
+    # A lab with many factors of its own has more combinations than can be compared, so it gets a sample of them.
+    sampled = np.random.default_rng(0).permutation(len(possible))[:MAX_CANDIDATES]
+    return [possible[index] for index in sorted(sampled)]
 
 
-def _notes(
-    experiment: Experiment, asked: Sequence[Row], tests: Sequence[Row], rows: Sequence[Row], parts_left_out: int
+def _plan_notes(
+    experiment: Experiment,
+    use_factors: Sequence[FactorValues],
+    tests: Sequence[FactorValues],
+    rows: Sequence[Row],
+    parts_left_out: int,
 ) -> list[str]:
     """Return a sentence for each thing that limits the plan."""
     notes = []
     if parts_left_out:
-        notes.append(
-            f"It plans for {len(asked)} of the use's {len(asked) + parts_left_out} parts. Plan the rest apart."
-        )
+        parts = len(use_factors)
+        notes.append(f"It plans for {parts} of the use's {parts + parts_left_out} parts. Plan the rest separately.")
     out_of_reach = []
     for condition in experiment.factors.conditions:
         offered = [condition.stress(test[condition.name]) for test in tests if condition.name in test]
-        wanted = [condition.stress(part[condition.name]) for part in asked if condition.name in part]
+        wanted = [condition.stress(part[condition.name]) for part in use_factors if condition.name in part]
         if wanted and not offered:
             notes.append(f"No test gives a `{condition.name}`, so none can tell of the use's {condition.words}.")
         elif wanted and max(min(offered) - min(wanted), max(wanted) - max(offered)) > condition.resolution / 2:
@@ -229,6 +282,6 @@ def _notes(
         notes.append(f"The use's {join_with_and(out_of_reach)} cannot be tested within what is allowed. See `allowed`.")
     if rows[0]["expected_life"] > rows[0]["duration"]:
         notes.append("The cells of the first test should outlast the time allowed, so their lives will be forecast.")
-    if rows[-1]["narrowing"] < LITTLE_NARROWING:
+    if rows[-1]["narrowing"] < MIN_USEFUL_NARROWING:
         notes.append("These tests would teach little. Allow them more time or a wider range.")
     return notes

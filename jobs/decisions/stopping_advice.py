@@ -1,5 +1,7 @@
 """Whether a cell will meet its target life, and so whether its test can stop without harm to its group's verdict."""
 
+from typing import Literal, NamedTuple
+
 from fadecast.jobs.decisions.confidence import CONFIDENCE
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
@@ -7,80 +9,101 @@ from fadecast.jobs.decisions.qualification import Qualification
 from fadecast.schemas.ages import age_text
 from fadecast.schemas.contract import Row
 
-# While a verdict hangs on the count of short cells, one wrong stop can lose it, so it takes this share of the risk.
-RISK_WHILE_UNDECIDED = 0.5
+# While a group's verdict may still change, one wrong stop can lose it. A stop may then take only this share of the
+# risk that `life.stop_probability` allows.
+RISK_SHARE_WHILE_UNDECIDED = 0.5
+
+
+class Advice(NamedTuple):
+    """What to do with a cell's test, and the sentences that say why."""
+
+    action: Literal["stop", "continue"]
+    reason: str
 
 
 class GroupNeeds:
-    """What the verdict on a group still needs of its running cells."""
+    """Which of a group's running cells must keep running for the sake of the group's verdict."""
 
     def __init__(self, group: Qualification) -> None:
         self.is_undecided = group.verdict == "not yet"
-        is_surely_failing = group.verdict == "fail" and group.share_of_endings("fail") >= CONFIDENCE
-        self._is_settled = group.verdict == "pass" or is_surely_failing
-        # A pass rests on how long each cell lasts, and a cell that is stopped keeps all the doubt of its forecast.
+        is_surely_failing = group.verdict == "fail" and group.probability_of_final_verdict("fail") >= CONFIDENCE
+        self._is_final = group.verdict == "pass" or is_surely_failing
+        # A pass rests on how long each cell lasts, and a stopped cell keeps all the uncertainty of its forecast.
         # So they all run on until a pass is ruled out with the confidence that a verdict takes.
-        may_pass = group.share_of_endings("pass") > 1 - CONFIDENCE
+        may_pass = group.probability_of_final_verdict("pass") > 1 - CONFIDENCE
         self._needs_every_cell = self.is_undecided and may_pass
-        # A knee that no cell has shown would make every forecast wrong at once, so one cell runs on to witness it.
-        before_target = [cell for cell in group.account.cells if cell.is_running and not cell.has_reached_target]
-        needs_witness = group.verdict != "fail" and group.needs_forecasts and before_target
-        self._witness = min(before_target, key=lambda cell: cell.target_probability or 0) if needs_witness else None
+        self._witness_cell = _witness_cell(group)
 
     def reason_to_continue(self, cell: CellLife, stop_probability: float) -> str | None:
-        """Return why a cell that could stop for its own sake should run on, or None if it need not."""
+        """Return why the group needs a cell that could stop if it were tested alone, or None if it does not."""
         probability = cell.target_probability or 0
-        is_doubtful = min(probability, 1 - probability) > RISK_WHILE_UNDECIDED * (1 - stop_probability)
-        if self._needs_every_cell or (is_doubtful and not self._is_settled):
+        risk_of_wrong_stop = min(probability, 1 - probability)
+        is_risky = risk_of_wrong_stop > RISK_SHARE_WHILE_UNDECIDED * (1 - stop_probability)
+        if self._needs_every_cell or (is_risky and not self._is_final):
             return "But the verdict on its group still needs it."
-        if cell is self._witness:
+        if cell is self._witness_cell:
             return "But as the weakest of its group it runs on, to show a knee that the forecasts may have missed."
         return None
 
 
+def _witness_cell(group: Qualification) -> CellLife | None:
+    """Return the running cell least likely to reach its target, if the group has not failed and rests on forecasts.
+
+    A knee that no cell has shown would make every forecast wrong at once, so this cell runs on to reveal it.
+    """
+    if group.verdict == "fail" or not group.needs_forecasts:
+        return None
+    before_target = [cell for cell in group.distribution.cells if cell.is_running and not cell.has_reached_target]
+    return min(before_target, key=lambda cell: cell.target_probability or 0, default=None)
+
+
 def advice_columns(cell: CellLife, needs: GroupNeeds | None, maturity: Maturity, stop_probability: float) -> Row:
-    """Return a cell's columns of advice. `needs` are those of the verdict that its test serves, if there is one."""
+    """Return a cell's columns of `cell_status` on its target, and on whether to stop its test.
+
+    `needs` are those of the group whose verdict its test serves, if there is one.
+    """
     columns = {"target_life": cell.target, "target_probability": cell.target_probability}
     has_outcome = cell.life is not None or cell.has_reached_target
-    if not has_outcome or cell.declared.get("state") == "retired":
+    if not has_outcome or cell.is_retired:
         return columns | {"advice": None, "advice_reason": None}
-    advice, reason = _advice_for_cell(cell, maturity, stop_probability)
-    if advice == "stop" and cell.is_running and needs:
+    action, reason = _advice_if_alone(cell, maturity, stop_probability)
+    if action == "stop" and cell.is_running and needs:
         if objection := needs.reason_to_continue(cell, stop_probability):
-            advice, reason = "continue", f"{reason} {objection}"
+            action = "continue"
+            reason += f" {objection}"
         elif needs.is_undecided:
             reason += " Its group has no verdict yet, but running this cell on is unlikely to bring one."
-    return columns | {"advice": advice, "advice_reason": reason}
+    return columns | {"advice": action, "advice_reason": reason}
 
 
-def _advice_for_cell(cell: CellLife, maturity: Maturity, sure: float) -> tuple[str, str]:
-    """Return the advice and its reason, as if the cell were tested alone."""
+def _advice_if_alone(cell: CellLife, maturity: Maturity, stop_probability: float) -> Advice:
+    """Return the advice for a cell without regard to its group."""
     probability = cell.target_probability
     if cell.target is None or probability is None:
         if cell.measured_life is not None:
-            return "stop", f"Its life ended at {age_text(cell.measured_life, cell.unit)}."
-        return "continue", "It has no target life, so its test runs to end of life."
+            return Advice("stop", f"Its life ended at {age_text(cell.measured_life, cell.unit)}.")
+        return Advice("continue", "It has no target life, so its test runs to end of life.")
     its_target = f"its target of {age_text(cell.target, cell.unit)}"
     if cell.measured_life is not None:
+        life = age_text(cell.measured_life, cell.unit)
         outcome = "meets" if probability else "misses"
-        return (
-            "stop",
-            f"Its life ended at {age_text(cell.measured_life, cell.unit)}, which {outcome} {its_target}.",
-        )
+        return Advice("stop", f"Its life ended at {life}, which {outcome} {its_target}.")
     if cell.has_reached_target:
-        return "stop", f"It has reached {its_target}."
-    chance = _in_percent(probability)
-    if 1 - sure < probability < sure:
-        return "continue", f"It is still open whether it meets {its_target}: the chance is {chance}."
-    if objection := maturity.objection(cell):
-        return "continue", f"The chance that it meets {its_target} is {chance}, but {objection}."
-    if probability >= sure:
-        return "stop", f"It is {chance} likely to meet {its_target}."
-    return "stop", f"It is {_in_percent(1 - probability)} likely to miss {its_target}."
+        return Advice("stop", f"It has reached {its_target}.")
+    chance = _percent_text(probability)
+    if 1 - stop_probability < probability < stop_probability:
+        return Advice("continue", f"It is still open whether it meets {its_target}: the chance is {chance}.")
+    if too_early := maturity.why_too_early(cell):
+        return Advice("continue", f"The chance that it meets {its_target} is {chance}, but {too_early}.")
+    if probability >= stop_probability:
+        return Advice("stop", f"It is {chance} likely to meet {its_target}.")
+    return Advice("stop", f"It is {_percent_text(1 - probability)} likely to miss {its_target}.")
 
 
-def _in_percent(probability: float) -> str:
-    """Return a probability in words. A forecast is never certain, so it never reads 0 % or 100 %."""
+def _percent_text(probability: float) -> str:
+    """Return a probability as a percentage. A forecast is never certain, so it never reads 0 % or 100 %."""
     if probability > 0.99:
         return "over 99 %"
-    return "under 1 %" if probability < 0.01 else f"{100 * probability:.0f} %"
+    if probability < 0.01:
+        return "under 1 %"
+    return f"{100 * probability:.0f} %"

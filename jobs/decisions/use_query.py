@@ -5,12 +5,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, Condition
+from fadecast.jobs.decisions.conditions import DEPTH, MEAN_SOC, TEMPERATURE, Condition
 from fadecast.jobs.decisions.experiment import ConditionRange, Experiment
+from fadecast.jobs.decisions.factors import FactorValues
 from fadecast.jobs.decisions.life_model import LifeModel
 from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.schemas.ages import AGES
-from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.use import Use, fits_in_soc_range
@@ -21,24 +21,24 @@ PLATING_BELOW_C = 35
 
 
 @dataclass(frozen=True)
-class Question:
-    """A part of a use that a model can answer for."""
+class UseQuery:
+    """A part of a use, checked against the tested cells, with the model that answers for it."""
 
     part: Use
     model: LifeModel
-    factors: Row
+    factors: FactorValues
     """The labels and conditions that the part gives."""
 
     @classmethod
-    def of(cls, part: Use, models: LifeModels) -> "Question":
-        """Return the question that a part asks. Raises `UsageError` if the lab's cells cannot answer it."""
+    def for_part(cls, part: Use, models: LifeModels) -> "UseQuery":
+        """Return the query for a part of a use. Raises `UsageError` if the lab's cells cannot answer it."""
         model = models.for_part(part)
         experiment = model.experiment
         given = part.model_dump(exclude_none=True)
         # Where only the cycled cells or only the stored ones declare a chemistry, the others share it.
         if not experiment.tested_labels["chemistry"] and part.chemistry in models.chemistries:
             given.pop("chemistry", None)
-        factors: Row = {}
+        factors: FactorValues = {}
         for label in experiment.factors.labels:
             if label in given:
                 factors[label] = _tested_label(experiment, label, given[label])
@@ -51,11 +51,11 @@ class Question:
         return cls(part, model, factors)
 
     @property
-    def completed(self) -> Row:
+    def factors_with_defaults(self) -> FactorValues:
         """Its factors, with the lab's usual value of each condition that it leaves out."""
-        return self.model.experiment.completed(self.factors)
+        return self.model.experiment.with_defaults(self.factors)
 
-    def extrapolations(self) -> list[str]:
+    def extrapolation_notes(self) -> list[str]:
         """Return a sentence for each way in which its conditions lie outside those tested."""
         experiment = self.model.experiment
         sentences = []
@@ -63,25 +63,26 @@ class Question:
             if (value := self.factors.get(condition.name)) is None:
                 continue
             if tested := experiment.ranges.get(condition.name):
-                sentences += _outside_range(tested, value)
+                sentences += _outside_range_sentences(tested, value)
             else:
                 sentences.append(
                     f"No cell declares its `{condition.name}`, so the {condition.words} asked for is ignored."
                 )
         if not sentences and experiment.is_untested_mix(self.factors):
             sentences.append("Each condition is within its tested range, but no test is near this mix of them.")
-        if self._may_plate_unseen():
+        if self._risks_untested_plating():
             sentences.append("No test was this cold, so the band allows for lithium plating that no test has shown.")
         return sentences
 
-    def assumptions(self) -> list[str]:
-        """Return a sentence for each thing that its answer takes for granted."""
-        experiment, completed = self.model.experiment, self.completed
-        left_out = [tested.condition.name for tested in experiment.varied_ranges]
-        left_out = [name for name in left_out if name not in self.factors]
+    def assumption_notes(self) -> list[str]:
+        """Return a sentence for each assumption behind its answer, such as a default for a missing condition."""
+        experiment = self.model.experiment
+        varied = [tested.condition.name for tested in experiment.varied_ranges]
+        left_out = [name for name in varied if name not in self.factors]
         sentences = []
         if left_out:
-            usual = [experiment.factors.describe(name, completed[name]) for name in left_out]
+            defaults = self.factors_with_defaults
+            usual = [experiment.factors.describe(name, defaults[name]) for name in left_out]
             sentences.append(f"It takes the lab's usual {join_with_and(usual)}.")
         if "chemistry" in experiment.varied_labels and "chemistry" not in self.factors:
             sentences.append(
@@ -96,17 +97,18 @@ class Question:
             sentences.append("No cell has ended yet, so it rests on forecast lives alone.")
         return sentences
 
-    def _may_plate_unseen(self) -> bool:
-        """Return whether it asks about cycling that is cool, and cooler than any test."""
+    def _risks_untested_plating(self) -> bool:
+        """Return whether it asks about cycling that is cool enough to plate lithium, and cooler than any test."""
         experiment = self.model.experiment
-        celsius, tested = self.factors.get("temperature_c"), experiment.ranges.get("temperature_c")
+        celsius = self.factors.get(TEMPERATURE.name)
+        tested = experiment.ranges.get(TEMPERATURE.name)
         if experiment.is_stored or celsius is None or tested is None:
             return False
         return bool(celsius < min(tested.lowest, PLATING_BELOW_C) and tested.condition.differ(celsius, tested.lowest))
 
 
-def _outside_range(tested: ConditionRange, value: float) -> list[str]:
-    """Return the sentence for a value outside a condition's tested range, if it is."""
+def _outside_range_sentences(tested: ConditionRange, value: float) -> list[str]:
+    """Return one sentence if a value is outside a condition's tested range, and otherwise none."""
     condition = tested.condition
     if not condition.differ(value, min(max(value, tested.lowest), tested.highest)):
         return []
@@ -119,14 +121,15 @@ def _outside_range(tested: ConditionRange, value: float) -> list[str]:
     ]
 
 
-def _cells_text(experiment: Experiment) -> str:
+def _no_cell_text(experiment: Experiment) -> str:
     """Return the opening of an error message, such as "No cycled cell with a life in cycles"."""
     return f"No {experiment.test_kind} cell with a life in {AGES[experiment.unit].words}"
 
 
 def _tested_label(experiment: Experiment, label: str, value: Any) -> str:
     """Return a label's value as the cells spell it. Raises if no cell has it."""
-    name, tested = str(value), experiment.tested_labels[label]
+    name = str(value)
+    tested = experiment.tested_labels[label]
     if name in tested:
         return name
     # `cells.csv` reads nmc as NMC, and a DataFrame's lot 7.0 as lot 7.
@@ -135,7 +138,7 @@ def _tested_label(experiment: Experiment, label: str, value: Any) -> str:
         return alike[0]
     nearest = difflib.get_close_matches(name, tested, MAX_LABELS_SUGGESTED, cutoff=0)
     fix = f"Name one that has, such as {join_with_and(nearest)}" if tested else f"Declare `{label}` in `cells.csv`"
-    raise UsageError(f"{_cells_text(experiment)} has the {label} {name!r}. {fix}, or leave it out.")
+    raise UsageError(f"{_no_cell_text(experiment)} has the {label} {name!r}. {fix}, or leave it out.")
 
 
 def _tested_threshold(experiment: Experiment, share: float) -> str:
@@ -151,7 +154,10 @@ def _tested_threshold(experiment: Experiment, share: float) -> str:
 
 
 def checked_value(experiment: Experiment, condition: Condition, value: Any) -> float:
-    """Return a condition's value as a number. Raises if it is one of the lab's own, and nothing tells its effect."""
+    """Return the value asked of a condition as a number.
+
+    Raises `UsageError` if the condition is one of the lab's own, and the value is no number or its effect is unknown.
+    """
     if condition not in experiment.factors.lab_conditions:
         return float(value)
     try:
@@ -163,13 +169,13 @@ def checked_value(experiment: Experiment, condition: Condition, value: Any) -> f
     tested = experiment.ranges.get(condition.name)
     if tested is None or (not tested.is_varied and condition.differ(number, tested.usual)):
         raise UsageError(
-            f"{_cells_text(experiment)} has a `{condition.name}` near {number:g}, and they do not vary in it, "
+            f"{_no_cell_text(experiment)} has a `{condition.name}` near {number:g}, and they do not vary in it, "
             "so nothing tells its effect. Leave it out, or test at two values."
         )
     return number
 
 
-def _check_soc_window(experiment: Experiment, factors: Row) -> None:
+def _check_soc_window(experiment: Experiment, factors: FactorValues) -> None:
     """Raise if a mean SOC is asked for around which the lab's usual depth does not fit."""
     if DEPTH.name in factors or DEPTH.name not in experiment.ranges:
         return

@@ -4,64 +4,78 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fadecast.jobs.decisions.bands import percentile_columns
+from fadecast.jobs.decisions.confidence import B10_SHARE
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import PERCENTILES
 
-# With fewer, the shape is mostly noise.
-FEWEST_ENDED = 5
-SHAPE_RANGE = (0.05, 1000.0)
-SHAPES_TRIED = 60
+# With fewer measured lives, the shape is mostly noise.
+MIN_MEASURED_LIVES = 5
+# The shape is sought between these.
+MIN_SHAPE = 0.05
+MAX_SHAPE = 1000.0
+# The posterior of the shape is summed over these offsets of its log from the best fit. They are in units of
+# 1 / sqrt(lives), which is about its standard error, and reach further down because the posterior is skewed that way.
+LOG_SHAPE_GRID = np.linspace(-6, 4, 60)
+# The log of a cumulative hazard is capped at this so that it cannot overflow. The probability is 0 long before.
+MAX_LOG_HAZARD = 50
+# Log B10 life is sought within this over the smallest shape of the longest age, which holds any percentile in use.
+LOG_B10_SEARCH_WIDTH = 20
 
 
-def weibull_columns(ended: Sequence[float], survived: Sequence[float]) -> dict[str, float]:
-    """The `weibull_` columns of `group_life`, or none of them if the lives cannot support a fit.
+def weibull_columns(lives: Sequence[float], censored_ages: Sequence[float]) -> dict[str, float]:
+    """Return the `weibull_` columns of `group_life`, or none of them if the lives cannot support a fit.
 
     It solves the likelihood equation directly. `scipy.stats.weibull_min.fit` gives the same answer far more slowly.
     """
-    ended, survived = (sorted(age for age in ages if age > 0) for ages in (ended, survived))
-    if len(ended) < FEWEST_ENDED:
+    lives = sorted(life for life in lives if life > 0)
+    censored_ages = sorted(age for age in censored_ages if age > 0)
+    if len(lives) < MIN_MEASURED_LIVES:
         return {}
     from scipy.optimize import brentq  # Slow to import, and a young fleet never needs it.
 
-    ages = np.array([*ended, *survived])
+    ages = np.array([*lives, *censored_ages])
+    # Relative to the longest age, no power of an age can overflow.
     log_ages = np.log(ages / ages.max())
-    mean_log_life = log_ages[: len(ended)].mean()
+    mean_log_life = log_ages[: len(lives)].mean()
 
-    def score(shape: float) -> float:
+    def likelihood_equation(shape: float) -> float:
+        """Return the value that is zero at the maximum-likelihood shape, and rises with the shape."""
         return float(np.average(log_ages, weights=np.exp(shape * log_ages)) - 1 / shape - mean_log_life)
 
-    if score(SHAPE_RANGE[0]) * score(SHAPE_RANGE[1]) >= 0:
+    has_root = likelihood_equation(MIN_SHAPE) * likelihood_equation(MAX_SHAPE) < 0
+    if not has_root:
         return {}
-    shape = brentq(score, *SHAPE_RANGE)
-    scale = ages.max() * (np.exp(shape * log_ages).sum() / len(ended)) ** (1 / shape)
+    shape = brentq(likelihood_equation, MIN_SHAPE, MAX_SHAPE)
+    scale = ages.max() * (np.exp(shape * log_ages).sum() / len(lives)) ** (1 / shape)
 
-    b10_lives = ages.max() * np.exp(_log_b10_percentiles(log_ages, len(ended), shape))
+    b10_lives = ages.max() * np.exp(_log_b10_percentiles(log_ages, len(lives), shape))
     return {
         "weibull_shape": shape,
         "weibull_scale": scale,
         "weibull_median_life": scale * np.log(2) ** (1 / shape),
-        **{f"weibull_b10_life_p{p}": life for p, life in zip(PERCENTILES, b10_lives, strict=True)},
+        **percentile_columns("weibull_b10_life", b10_lives),
     }
 
 
-def _log_b10_percentiles(log_ages: Reals, ended: int, best_shape: float) -> list[float]:
-    """Return P10, P50 and P90 of log B10 life, on the scale of `log_ages`, whose first `ended` entries are lives.
+def _log_b10_percentiles(log_ages: Reals, failures: int, fitted_shape: float) -> list[float]:
+    """Return P10, P50 and P90 of log B10 life. The first `failures` of `log_ages` are lives, and the rest censored.
 
     It uses Lawless's conditional method, which is exact for any number of cells that all ended. That equals a
-    posterior that is flat in the logs of shape and scale. Given the shape, scale has a closed form.
+    posterior under a prior that is flat in the logs of shape and scale. Given the shape, the scale has a closed form.
     """
     from scipy.optimize import brentq
     from scipy.special import gammaincc
 
-    shapes = best_shape * np.exp(np.linspace(-6, 4, SHAPES_TRIED) / np.sqrt(ended))
+    shapes = fitted_shape * np.exp(LOG_SHAPE_GRID / np.sqrt(failures))
     log_exposures = np.log(np.exp(np.outer(shapes, log_ages)).sum(axis=1))
-    log_weights = (ended - 1) * np.log(shapes) + shapes * log_ages[:ended].sum() - ended * log_exposures
-    weights = np.exp(log_weights - log_weights.max())
+    log_posterior = (failures - 1) * np.log(shapes) + shapes * log_ages[:failures].sum() - failures * log_exposures
+    weights = np.exp(log_posterior - log_posterior.max())
 
-    def excess(log_b10: float, share: float) -> float:
-        """Return the probability that log B10 life is below `log_b10`, less `share`. Its root is that quantile."""
-        hazards = -np.log(0.9) * np.exp(np.minimum(log_exposures - shapes * log_b10, 50))
-        return float(weights @ gammaincc(ended, hazards) / weights.sum() - share)
+    def cdf_minus(log_b10: float, probability: float) -> float:
+        """Return the posterior probability that log B10 life is below `log_b10`, minus `probability`."""
+        hazards = -np.log(1 - B10_SHARE) * np.exp(np.minimum(log_exposures - shapes * log_b10, MAX_LOG_HAZARD))
+        return float(weights @ gammaincc(failures, hazards) / weights.sum() - probability)
 
-    reach = 20 / shapes[0]
-    return [brentq(excess, -reach, reach, args=(percentile / 100,)) for percentile in PERCENTILES]
+    limit = LOG_B10_SEARCH_WIDTH / shapes[0]
+    return [brentq(cdf_minus, -limit, limit, args=(percentile / 100,)) for percentile in PERCENTILES]

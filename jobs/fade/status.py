@@ -77,7 +77,7 @@ class CellResult:
         knee = knee_columns(history)
         if knee["knee_onset"] is not None:
             knee["knee_onset"] = self.cell.ages.age(knee["knee_onset"])
-        return knee | shape_columns(history, self.forecast, life, self.end_soh)
+        return {**knee, **shape_columns(history, self.forecast, life, self.end_soh)}
 
 
 def cell_result(cell: Cell, answer: CellForecast, day: date, life: LifeSettings) -> CellResult:

@@ -109,7 +109,7 @@ def gather(source: ReportSource, life: LifeSettings) -> dict[str, Any]:
 
 def _lab_labels(lives: list[CellLife]) -> dict[str, dict[str, str | None]]:
     """Returns each cell's value of the labels that `life.factors` names, by label and then by cell."""
-    labels = lives[0].known_factors.lab_labels if lives else ()
+    labels = lives[0].factors.lab_labels if lives else ()
     return {label: {cell.cell_id: cell.declared.get(label) for cell in lives} for label in labels}
 
 

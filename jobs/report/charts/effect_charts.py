@@ -140,7 +140,7 @@ def _cell_points(model: LifeModel, drawn: Condition, cells: Sequence[CellLife]) 
 
 def _is_at(held: Row, cell: CellLife) -> bool:
     """Returns whether a cell was tested with the factors at which a curve is held."""
-    factors, declared = cell.known_factors, cell.declared
+    factors, declared = cell.factors, cell.declared
     conditions = [each for each in factors.conditions if each.name in held and declared.get(each.name) is not None]
     if any(each.differ(declared[each.name], held[each.name]) for each in conditions):
         return False

@@ -89,7 +89,7 @@ def _readings_in_years(projection: Projection, read_cycles: CyclesReader) -> Ser
 
     The median life at a cell's own test conditions maps to the median life in use, which is its acceleration factor.
     """
-    wear, life_years = projection.leading_wear, projection.life_columns["life_years_p50"]
+    wear, life_years = projection.main_source, projection.life_years.p50
     cells = evenly_picked(sorted(wear.similar_cells(), key=lambda cell: cell.cell_id), MOST_CELLS)
     cycles = read_cycles([cell.cell_id for cell in cells])
     years, soh, labels = [], [], []
@@ -105,7 +105,7 @@ def _readings_in_years(projection: Projection, read_cycles: CyclesReader) -> Ser
 
 def _readings(cycles: pa.Table, cell: CellLife) -> list[tuple[float, float]]:
     """Returns a cell's ages with its SOH at each, up to the age that it had on the run's date."""
-    nominal_ah, age = cell.declared.get("nominal_capacity_ah"), age_column(cell.row)
+    nominal_ah, age = cell.declared.get("nominal_capacity_ah"), age_column(cell.status_row)
     if not nominal_ah:
         return []
     is_reading = (pc.field("cell_id") == cell.cell_id) & (pc.field("kind") == cell.declared["soh_basis"])

@@ -213,7 +213,7 @@ def test_an_hourly_year_takes_little_memory_and_gives_the_life_of_its_daily_mean
 
 def test_a_year_may_be_given_in_the_unit_of_the_lives():
     def years(unit, **part):
-        return Projection(models_of(finished(20, unit)), [Use(**part)]).life_columns["life_years_p50"]
+        return Projection(models_of(finished(20, unit)), [Use(**part)]).life_years.p50
 
     assert years("kwh", kwh_per_year=4) == pytest.approx(5, rel=0.02)
     assert years("equivalent_cycles", cycles_per_year=4, depth_of_discharge=0.5) == pytest.approx(10, rel=0.02)

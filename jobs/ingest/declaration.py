@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.quantities import EXTRA_PREFIX
+from fadecast.schemas.contract import Row
 from fadecast.schemas.tables.sources import DECLARED_FIELDS
 
 DeclaredValues = Mapping[str, Any]
@@ -65,7 +66,7 @@ class Declaration:
             period = ChannelPeriod(row["channel"], row["from_unix_s"] or -math.inf, row["until_unix_s"] or math.inf)
         return cls(row["cell_id"], values, period, row["path"], row["read_id"], row["life_id"])
 
-    def as_row(self) -> dict[str, Any]:
+    def as_row(self) -> Row:
         """Return the row of `declared_cells` that stores this declaration."""
         period = self.period or ChannelPeriod("")
         return {

@@ -1,7 +1,6 @@
 """The record that `build_cell` returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from fadecast.jobs.ingest.cycles.overlap import RevisedLog
 from fadecast.jobs.ingest.cycles.soh_basis import HealthBasis
@@ -10,6 +9,7 @@ from fadecast.jobs.ingest.findings import Finding
 from fadecast.jobs.ingest.source import Source
 from fadecast.schemas.ages import LifeUnit, TestKind
 from fadecast.schemas.arrays import Frame
+from fadecast.schemas.contract import Row
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class BuiltCell:
     """The logs whose samples must be stored anew, since their overlap with the others has changed."""
     findings: tuple[Finding, ...] = ()
 
-    def as_row(self) -> dict[str, Any]:
+    def as_row(self) -> Row:
         """Return the cell's row of the table `cells`."""
         return {
             **as_columns(self.declared),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from fadecast.jobs.ingest.findings import Finding, RefusalError, RejectedRow, Severity, TemporaryRefusalError
 from fadecast.jobs.ingest.inbox.inbox_file import InboxFile
 from fadecast.jobs.ingest.source import Source, stable_id
+from fadecast.schemas.contract import Row
 
 FILE_REFUSED = "file_refused"
 
@@ -99,7 +100,7 @@ class FileRecord:
         others = {name: value for name, value in row.items() if name not in (*counts, "status")}
         return cls(**others, status=FileStatus(row["status"]), counts=RowCounts(**counts))
 
-    def as_row(self) -> dict[str, Any]:
+    def as_row(self) -> Row:
         """Return the row of `files` that stores this record."""
         return {name: value for name, value in vars(self).items() if name != "counts"} | vars(self.counts)
 

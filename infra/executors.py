@@ -1,4 +1,4 @@
-"""What a driver can learn of its executors from Spark's own status records."""
+"""What a driver can learn of its executors from Spark's status store."""
 
 import contextlib
 import re
@@ -6,47 +6,62 @@ import sys
 import time
 from typing import Any
 
+from fadecast.infra.machine import MB_BYTES
 from fadecast.infra.yarn.diagnostics import StepFailure, container_failure
 
 # YARN's report on a container reaches the driver a few heartbeats after the task that failed with it.
 REPORT_WAIT_S = 8
-SIGNS_OF_A_KILL = re.compile("executor|worker|barrier", re.IGNORECASE)
+MAY_BE_A_KILL = re.compile("executor|worker|barrier", re.IGNORECASE)
+PYTHON_MEMORY_METRICS = ("ProcessTreePythonRSSMemory", "ProcessTreeOtherRSSMemory")
 
 
 def active_application_id() -> str | None:
+    """Return the id of this process's Spark application, or None if Spark is not running."""
     context = _active_context()
     return str(context.applicationId) if context else None
 
 
 def executor_peak_mb() -> int | None:
-    """The most memory that one executor's Python processes held, as of its last heartbeat or task."""
-    peaks = [summary.peakMemoryMetrics() for summary in _executors()]
-    kinds = ("ProcessTreePythonRSSMemory", "ProcessTreeOtherRSSMemory")
-    sizes = [sum(peak.get().getMetricValue(kind) for kind in kinds) >> 20 for peak in peaks if peak.isDefined()]
-    return max(sizes, default=0) or None
+    """Return the most memory that any one executor's Python processes have held, or None if Spark has no figure.
+
+    Spark updates its figure at each heartbeat and at the end of each task.
+    """
+    largest_mb = 0
+    for summary in _executor_summaries():
+        peak = summary.peakMemoryMetrics()
+        if peak.isDefined():
+            peak_bytes = sum(peak.get().getMetricValue(metric) for metric in PYTHON_MEMORY_METRICS)
+            largest_mb = max(largest_mb, peak_bytes // MB_BYTES)
+    return largest_mb or None
 
 
 def executor_failure(error_text: str) -> StepFailure | None:
-    """The failure of an executor that YARN killed or lost, if there is one. Python seldom reports it as such."""
-    if not SIGNS_OF_A_KILL.search(error_text):
+    """Return the failure behind a Spark error if YARN killed or lost an executor, and otherwise None.
+
+    Python seldom reports such a failure as what it is, so this waits up to REPORT_WAIT_S for YARN's report.
+    """
+    if not MAY_BE_A_KILL.search(error_text):
         return None
     deadline = time.monotonic() + REPORT_WAIT_S
     while True:
-        reasons = [reason.get() for summary in _executors() if (reason := summary.removeReason()).isDefined()]
+        reasons = [reason.get() for summary in _executor_summaries() if (reason := summary.removeReason()).isDefined()]
         failure = container_failure("\n".join([error_text, *reasons]), "executor")
         if failure or time.monotonic() >= deadline:
             return failure
         time.sleep(0.5)
 
 
-def _executors() -> list[Any]:
+def _executor_summaries() -> list[Any]:
+    """Return the JVM's ExecutorSummary of every executor, live or removed, or none if the JVM does not answer."""
     context = _active_context()
     with contextlib.suppress(Exception):  # The JVM may have gone down with the failure that is being explained.
-        summaries = context._jsc.sc().statusStore().executorList(False)
-        return [summary for n in range(summaries.size()) if (summary := summaries.apply(n)).id() != "driver"]
+        scala_list = context._jsc.sc().statusStore().executorList(False)  # False: not only the active ones.
+        summaries = [scala_list.apply(index) for index in range(scala_list.size())]
+        return [summary for summary in summaries if summary.id() != "driver"]
     return []
 
 
 def _active_context() -> Any:
+    """Return this process's SparkContext, or None. It never imports PySpark."""
     pyspark = sys.modules.get("pyspark")
     return pyspark and pyspark.SparkContext._active_spark_context

@@ -1,4 +1,4 @@
-"""Logging in to the cluster, and plain words for when it refuses us."""
+"""Logging in to the cluster, and explaining the errors with which HDFS, Kerberos and S3 refuse access."""
 
 import contextlib
 import hashlib
@@ -15,13 +15,13 @@ from fadecast.infra.yarn.hadoop_conf import export_hadoop_conf, hadoop_conf_dir
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 
-# What the HDFS client and spark-submit say, whatever exception carries it.
+# What the HDFS client and spark-submit print, whatever the type of the exception.
 NO_TICKET = re.compile(r"GSSAPI ?[eE]rror|GSSException|Client cannot authenticate via|KerberosAuthException")
 NO_GSS_LIBRARY = re.compile(r"Failed to load libgssapi")
 KERBEROS_EXPECTED = re.compile(r"SIMPLE authentication is not enabled")
 ENCRYPTION_ZONE = re.compile(r"File encryption|HDFS encryption zone")
 PERMISSION_DENIED = re.compile(r'Permission denied: user=([^,]+), access=(\w+), inode=\\?"([^"\\]*)')
-ANY_OTHER = re.compile(r'RPCError\("[\w.$]+", "(.*?)(?:\\n|"\))')  # Such as a full quota, or safe mode.
+OTHER_HDFS_ERROR = re.compile(r'RPCError\("[\w.$]+", "(.*?)(?:\\n|"\))')  # Such as a full quota, or safe mode.
 GET_A_TICKET = (
     "The cluster needs a Kerberos ticket, and this user's is missing or has expired. "
     "Run `kinit`, or set `spark.keytab` and `spark.principal` so that fadecast gets its own."
@@ -31,7 +31,11 @@ INSTALL_KERBEROS = "Install MIT Kerberos (`apt install krb5-user` or `dnf instal
 
 @contextlib.contextmanager
 def hadoop_access(settings: Settings) -> Iterator[None]:
-    """Points this process and its children at the cluster, logs in from the keytab, and explains any refusal."""
+    """Give this process and its children access to the cluster, for the body of a `with` block.
+
+    It exports the Hadoop and Kerberos configuration, which stays set afterwards, and logs in from the keytab. An access
+    error in the block is raised again as a FadecastError that names its cause and fix.
+    """
     export_hadoop_conf(settings)
     os.environ.setdefault("RUST_LOG", "warn,hdfs_native=error")  # Or each call that meets a standby prints a warning.
     if (folder := hadoop_conf_dir(settings)) and (folder / "krb5.conf").is_file():
@@ -40,18 +44,20 @@ def hadoop_access(settings: Settings) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if sentence := explain_access_error(str(error), settings):
-            raise FadecastError(sentence) from error
+        if explanation := explain_access_error(str(error), settings):
+            raise FadecastError(explanation) from error
         raise
 
 
 def log_in_from_keytab(settings: Settings) -> str | None:
-    """Gets a Kerberos ticket from `spark.keytab`, if that is set. Returns why it could not."""
+    """Get a Kerberos ticket from `spark.keytab`, if that is set. Return an error message if that fails, else None."""
     if not (settings.spark.keytab and settings.spark.principal):
         return None
-    keytab, principal = Path(settings.resolve(str(settings.spark.keytab))), settings.spark.principal
-    # A cache of our own leaves the user's tickets alone. Kerberos renews it from the keytab during a long step.
-    cache = cache_folder() / f"ticket-{hashlib.sha256(f'{keytab} {principal}'.encode()).hexdigest()[:12]}"
+    keytab = Path(settings.resolve(str(settings.spark.keytab)))
+    principal = settings.spark.principal
+    login_hash = hashlib.sha256(f"{keytab} {principal}".encode()).hexdigest()[:12]
+    # A separate cache leaves the user's tickets alone. Kerberos renews it from the keytab during a long step.
+    cache = cache_folder() / f"ticket-{login_hash}"
     os.environ.update(KRB5CCNAME=f"FILE:{cache}", KRB5_CLIENT_KTNAME=str(keytab))
     if shutil.which("kinit") is None:
         return f"`spark.keytab` is set, but `kinit` is not on the PATH. {INSTALL_KERBEROS}"
@@ -65,6 +71,7 @@ def log_in_from_keytab(settings: Settings) -> str | None:
 
 
 def require_ticket() -> None:
+    """Raise FadecastError unless this process has a valid Kerberos ticket."""
     if shutil.which("klist") is None:
         raise FadecastError(f"The cluster needs Kerberos, and `klist` is not on the PATH. {INSTALL_KERBEROS}")
     if subprocess.run(["klist", "-s"]).returncode:
@@ -72,7 +79,7 @@ def require_ticket() -> None:
 
 
 def java_kerberos_environment(krb5_conf: str | None) -> dict[str, str]:
-    """Points Java at a krb5.conf, since it does not read KRB5_CONFIG."""
+    """Return the environment variable that points Java at this krb5.conf, since Java ignores KRB5_CONFIG."""
     if not krb5_conf:
         return {}
     option = f'"-Djava.security.krb5.conf={krb5_conf.partition(os.pathsep)[0]}"'  # Java takes only one file.
@@ -80,7 +87,10 @@ def java_kerberos_environment(krb5_conf: str | None) -> dict[str, str]:
 
 
 def explain_access_error(text: str, settings: Settings) -> str | None:
-    """The cause and the fix, if `text` is one of Hadoop's or S3's refusals."""
+    """Return the cause and the fix if `text` holds an access error of HDFS, Kerberos or S3, and otherwise None.
+
+    For a missing ticket it tries the keytab again, to learn why that gave none.
+    """
     if NO_GSS_LIBRARY.search(text):
         return f"The cluster needs Kerberos, and this machine lacks its library. {INSTALL_KERBEROS}"
     if NO_TICKET.search(text):
@@ -98,6 +108,6 @@ def explain_access_error(text: str, settings: Settings) -> str | None:
             f"HDFS denies the user {user} {access} access to {folder}. "
             f"Have its administrator run `hdfs dfs -mkdir -p` and `hdfs dfs -chown -R {user}` on `storage.root`."
         )
-    if other := ANY_OTHER.search(text):
+    if other := OTHER_HDFS_ERROR.search(text):
         return f"HDFS refuses: {other[1].rstrip('.')}. Ask its administrator, then run it again."
     return explain_s3_error(text)

@@ -1,4 +1,4 @@
-"""Spells an `hdfs://` address so that the HDFS client, in `hdfs-native` and in `deltalake`, reads it as Hadoop does."""
+"""Rewriting `hdfs://` addresses so that the client in `hdfs-native` and `deltalake` reads them as Hadoop does."""
 
 import contextlib
 import functools
@@ -16,36 +16,43 @@ PROBE_TIMEOUT_S = 2
 
 
 def client_uri(uri: str) -> str:
-    """The same place, with the NameNode spelled in full. Any other kind of address is returned as it is."""
+    """Return an `hdfs://` URI with its NameNode's address in full. Return any other URI as it is."""
     if not uri.startswith(SCHEME):
         return uri
     namenode, slash, path = uri.removeprefix(SCHEME).partition("/")
-    return f"{SCHEME}{_in_full(namenode, os.environ.get('HADOOP_CONF_DIR'))}{slash}{path}"
+    return f"{SCHEME}{_full_namenode_address(namenode, os.environ.get('HADOOP_CONF_DIR'))}{slash}{path}"
 
 
 def live_namenode_first(uri: str) -> dict[str, str]:
-    """The property that has a client of a highly available name service begin with a NameNode that answers.
+    """Return the Hadoop property that lists the URI's NameNodes beginning with one that accepts connections.
 
-    `deltalake` asks the NameNodes in order for every read, and can deadlock if the first is down.
+    It is empty if the URI names no highly available name service, or none of its NameNodes answers. `deltalake` asks
+    the NameNodes in order for every read, and can deadlock if the first is down.
     """
-    service, conf = urlsplit(client_uri(uri)).netloc, _site(os.environ.get("HADOOP_CONF_DIR"))
+    service = urlsplit(client_uri(uri)).netloc
+    conf = _cached_conf(os.environ.get("HADOOP_CONF_DIR"))
     key = f"dfs.ha.namenodes.{service}"
     names = conf.get(key, "").replace(",", " ").split()
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         host, _, port = conf.get(f"dfs.namenode.rpc-address.{service}.{name}", "").rpartition(":")
         with contextlib.suppress(OSError, ValueError), socket.create_connection((host, int(port)), PROBE_TIMEOUT_S):
-            return {key: ",".join(names[place:] + names[:place])}
+            return {key: ",".join(names[index:] + names[:index])}
     return {}
 
 
 @functools.cache
-def _site(conf_dir: str | None) -> HadoopConf:
+def _cached_conf(conf_dir: str | None) -> HadoopConf:
+    """Return the Hadoop properties in a configuration folder, reading each folder only once."""
     return read_site_files(Path(conf_dir)) if conf_dir else {}
 
 
 @functools.cache
-def _in_full(namenode: str, conf_dir: str | None) -> str:
-    conf = _site(conf_dir)
+def _full_namenode_address(namenode: str, conf_dir: str | None) -> str:
+    """Return a NameNode's address as HOST:PORT, or the name of a highly available name service as it is.
+
+    An empty `namenode` stands for `fs.defaultFS`. Under Kerberos, the host is usually replaced by its IP address.
+    """
+    conf = _cached_conf(conf_dir)
     if not namenode:
         if not conf.get("fs.defaultFS", "").startswith(SCHEME):
             raise UsageError("hdfs:/// needs `fs.defaultFS` in core-site.xml. Write hdfs://NAMENODE:PORT/ instead.")

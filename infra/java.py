@@ -1,4 +1,4 @@
-"""Finds the Java that Spark needs. `python -m fadecast.infra.java` checks it for the Makefile."""
+"""Finding the Java that Spark needs. `python -m fadecast.infra.java` checks it for the Makefile."""
 
 import os
 import re
@@ -9,32 +9,36 @@ from pathlib import Path
 
 from fadecast.schemas.errors import FadecastError
 
-OLDEST_JAVA = 17
-FIX = (
+MIN_JAVA_VERSION = 17
+INSTALL_JAVA = (
     "Install it (`apt install default-jre-headless`, `dnf install java-17-openjdk-headless` or "
     "`brew install openjdk@17`), or point JAVA_HOME at it."
 )
 
 
 def find_java() -> Path:
-    """The `java` that Spark will start: the one under JAVA_HOME, else the one on the PATH."""
+    """Return the `java` that Spark will start: the one under JAVA_HOME if that is set, else the one on the PATH."""
     home = os.environ.get("JAVA_HOME")
     found = shutil.which("java", path=str(Path(home, "bin")) if home else None)
     if found is None:
         where = f"under JAVA_HOME ({home})" if home else "on the PATH"
-        raise FadecastError(f"Spark needs Java {OLDEST_JAVA} or later, and there is no Java {where}. {FIX}")
+        raise FadecastError(
+            f"Spark needs Java {MIN_JAVA_VERSION} or later, and there is no Java {where}. {INSTALL_JAVA}"
+        )
     return Path(found)
 
 
 def require_java() -> int:
-    """Java's major version, if Spark can run on it."""
+    """Return Java's major version, or raise FadecastError if Java is missing or too old for Spark."""
     java = find_java()
-    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
-    match = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
+    completed = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
+    match = re.search(r'version "(?:1\.)?(\d+)', completed.stderr)
     if match is None:
-        raise FadecastError(f"Spark needs Java {OLDEST_JAVA} or later, and {java} does not run. {FIX}")
-    if (version := int(match[1])) < OLDEST_JAVA:
-        raise FadecastError(f"Spark needs Java {OLDEST_JAVA} or later, and {java} is Java {version}. {FIX}")
+        raise FadecastError(f"Spark needs Java {MIN_JAVA_VERSION} or later, and {java} does not run. {INSTALL_JAVA}")
+    if (version := int(match[1])) < MIN_JAVA_VERSION:
+        raise FadecastError(
+            f"Spark needs Java {MIN_JAVA_VERSION} or later, and {java} is Java {version}. {INSTALL_JAVA}"
+        )
     return version
 
 

@@ -1,4 +1,7 @@
-"""S3, or a server that speaks it. Credentials, region and endpoint come from AWS's usual variables, files and roles."""
+"""Access to S3, or to a compatible server.
+
+Credentials, region and endpoint come from AWS's usual variables, files and roles.
+"""
 
 import functools
 import io
@@ -12,16 +15,20 @@ BUFFER_BYTES = 1 << 20
 # Names a role to assume with the credentials that the usual chain finds. `deltalake` reads this variable itself.
 ROLE_VARIABLE = "AWS_IAM_ROLE_ARN"
 UNUSABLE_KEY = "its key has `//`, `/./` or `/../` in it, so copy it to a plain key"
-# How Arrow's client and that of `deltalake` word their errors.
+# Matches an error of Arrow's S3 client, or of that of `deltalake`.
 CLIENT_ERROR = re.compile(r"AWS Error|Generic S3 error|Error performing [A-Z]+ http|provided credentials")
 
 
 def s3_filesystem() -> Any:
-    """Arrow's own client behind fsspec. It keeps no listings, so it sees at once what another process has written."""
-    return _filesystem(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
+    """Return Arrow's S3 client as an fsspec file system, for the current AWS_* variables.
+
+    It caches no listings, so it sees at once what another process has written.
+    """
+    return _cached_filesystem(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
 
 
 def open_file(path: str, mode: str) -> IO[bytes]:
+    """Open the object at `bucket/key` as a buffered file, in mode "rb" or "wb"."""
     client = s3_filesystem().fs
     if mode == "rb":
         return io.BufferedReader(client.open_input_file(path), BUFFER_BYTES)
@@ -29,12 +36,15 @@ def open_file(path: str, mode: str) -> IO[bytes]:
 
 
 def is_folder(path: str) -> bool:
-    """Raises if S3 refuses to say, where fsspec would answer no."""
+    """Return whether `bucket/prefix` is a folder. Raise if S3 denies the request, where fsspec would return False."""
     return bool(s3_filesystem().fs.get_file_info(path).type.name == "Directory")
 
 
 def files_below(path: str) -> Iterator[tuple[str, int, float, str]]:
-    """Yield each file's path within the folder, its size, its Unix time and why it cannot be read, if it cannot."""
+    """Yield the relative path, size, Unix time and error of each file below a folder, as `FileEntry` takes them.
+
+    The error is empty, unless the file's key is one that cannot be opened.
+    """
     from pyarrow.fs import FileSelector
 
     for found in s3_filesystem().fs.get_file_info(FileSelector(path, recursive=True)):
@@ -46,7 +56,7 @@ def files_below(path: str) -> Iterator[tuple[str, int, float, str]]:
 
 
 def delta_options() -> dict[str, str]:
-    """Return what `deltalake`, which has a client of its own, needs beyond the environment."""
+    """Return the storage options that the separate S3 client in `deltalake` needs beyond the environment."""
     # With an endpoint other than Amazon's, it would look for no profile and assume no role unless it is made to.
     options = {"AWS_FORCE_CREDENTIAL_LOAD": "true"}
     if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
@@ -66,7 +76,8 @@ def explain_s3_error(text: str) -> str | None:
 
 
 @functools.cache
-def _filesystem(aws_variables: frozenset[tuple[str, str]]) -> Any:
+def _cached_filesystem(aws_variables: frozenset[tuple[str, str]]) -> Any:
+    """Return the S3 file system for these AWS_* variables, creating one for each distinct set."""
     from fsspec.implementations.arrow import ArrowFSWrapper
     from pyarrow.fs import S3FileSystem
 

@@ -1,4 +1,4 @@
-"""Starting a quiet Spark session, in a process of our own or under spark-submit."""
+"""Starting Spark with its output in a log file, either from this process or under spark-submit."""
 
 import importlib.util
 import os
@@ -49,9 +49,10 @@ SHARED_CONF = {
 
 
 def start_context(settings: "Settings", name: str) -> "SparkContext":
-    """Returns this process's Spark context, which is enough to share out tasks and starts seconds before a session.
+    """Return this process's Spark context, starting it if needed under the application name `fadecast NAME`.
 
-    What its JVM and Python workers print goes to `log_path`, or to spark-submit.
+    A context is enough to distribute tasks, and starts seconds sooner than a session. What its JVM and Python workers
+    print goes to `log_path`, or to spark-submit.
     """
     with warnings.catch_warnings(action="ignore"):  # PySpark warns about pandas 3, in calls that we do not use.
         from pyspark import SparkConf, SparkContext
@@ -63,7 +64,7 @@ def start_context(settings: "Settings", name: str) -> "SparkContext":
 
 
 def start_session(settings: "Settings", name: str) -> "SparkSession":
-    """Returns this process's Spark SQL session."""
+    """Return this process's Spark SQL session, starting it and its context if needed."""
     start_context(settings, name)
     with warnings.catch_warnings(action="ignore"):
         from pyspark.sql import SparkSession
@@ -72,17 +73,26 @@ def start_session(settings: "Settings", name: str) -> "SparkSession":
 
 
 def log_path(settings: "Settings") -> Path:
+    """Return the file in the home folder that receives Spark's output."""
     return settings.home / "logs" / "spark.log"
 
 
 def local_slots(settings: "Settings") -> int:
-    """Tasks that run at once on this machine. Training workers must all run together, whatever the cores."""
-    asked = re.search(r"\d+", settings.spark.master)
-    cores = int(asked.group()) if asked else 1 if settings.spark.master == "local" else max(usable_cores(), 2)
+    """Return how many Spark tasks run at once on this machine.
+
+    That is never fewer than the training workers, which must all run together however few the cores are.
+    """
+    if requested := re.search(r"\d+", settings.spark.master):  # As in `local[4]`.
+        cores = int(requested.group())
+    elif settings.spark.master == "local":
+        cores = 1
+    else:
+        cores = max(usable_cores(), 2)
     return max(cores, settings.train.workers or 1)
 
 
 def local_conf(settings: "Settings") -> dict[str, str]:
+    """Return the Spark properties for running on this machine, on loopback only."""
     slots = local_slots(settings)
     return {
         **SHARED_CONF,
@@ -97,12 +107,15 @@ def local_conf(settings: "Settings") -> dict[str, str]:
 
 
 def extra_conf(settings: "Settings") -> dict[str, str]:
-    return {
-        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in settings.spark.conf.items()
-    }
+    """Return the user's Spark properties from the setting `spark.conf`, as the strings that Spark expects."""
+    conf = {}
+    for name, value in settings.spark.conf.items():
+        conf[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return conf
 
 
 def spark_home() -> Path:
+    """Return the folder of the installed PySpark package, which holds Spark's scripts and jars."""
     spec = importlib.util.find_spec("pyspark")
     assert spec
     assert spec.origin
@@ -110,8 +123,8 @@ def spark_home() -> Path:
 
 
 def launcher_environment(settings: "Settings") -> dict[str, str]:
-    """Makes spark-submit use this environment's Spark and Python, whatever else is installed."""
-    return {
+    """Return the environment variables that make spark-submit use this installation's Spark and Python."""
+    environment = {
         "SPARK_HOME": str(spark_home()),
         # A site's own Spark configuration names another Spark's jars.
         "SPARK_CONF_DIR": str(spark_home() / "conf"),
@@ -119,18 +132,24 @@ def launcher_environment(settings: "Settings") -> dict[str, str]:
         "PYSPARK_PYTHON": sys.executable,
         "PYSPARK_DRIVER_PYTHON": sys.executable,
         "SPARK_LAUNCHER_OPTS": LIGHT_JVM,
-        **({} if settings.spark.on_yarn else {"SPARK_LOCAL_IP": "127.0.0.1"}),
     }
+    if not settings.spark.on_yarn:
+        environment["SPARK_LOCAL_IP"] = "127.0.0.1"
+    return environment
 
 
 def open_log(settings: "Settings") -> BinaryIO:
+    """Open Spark's log file for unbuffered appending."""
     path = log_path(settings)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.open("ab", buffering=0)
 
 
 def _launch_jvm(settings: "Settings") -> None:
-    """A JVM of our own is always local. Steps reach YARN through spark-submit."""
+    """Start a local-mode JVM for this process, with its output in the log file.
+
+    It is local whatever `spark.master` says, since steps reach YARN through spark-submit.
+    """
     from pyspark import SparkConf, SparkContext, java_gateway
 
     require_java()
@@ -143,9 +162,9 @@ def _launch_jvm(settings: "Settings") -> None:
 
 
 def _start_without_forking(command: list[str], preexec_fn: object, **options: Any) -> "subprocess.Popen[bytes]":
-    """Stands in for PySpark's `Popen`, and shields the JVM from Ctrl-C by a shell instead of by `preexec_fn`.
+    """Start the JVM as PySpark's `Popen` would, but have a shell shield it from Ctrl-C instead of `preexec_fn`.
 
     `preexec_fn` runs Python in a fork, which can deadlock once Arrow or Delta has threads. `launch_gateway` sets it
-    after taking our options, so there is no argument that removes it.
+    after taking our options, so no argument removes it, and its `Popen` has to be replaced.
     """
     return subprocess.Popen(["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command], **options)

@@ -11,24 +11,30 @@ from fadecast.schemas.errors import FadecastError
 
 HOST = "127.0.0.1"
 ANY_PORT = f"{HOST}:0"
-FIRST_PORT = 18020  # Below the range from which the system hands out ports of its own.
+FIRST_PORT = 18020  # Below the range from which the system hands out ports by itself.
+PORTS_SEARCHED = 1000
+PORT_BLOCK_STEP = 10
 
 LOG4J = """\
 log4j.rootLogger=INFO,console
 log4j.appender.console=org.apache.log4j.ConsoleAppender
-log4j.appender.console.options=org.apache.log4j.PatternLayout
-log4j.appender.console.options.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
+log4j.appender.console.layout=org.apache.log4j.PatternLayout
+log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
 log4j.logger.org.apache.hadoop.hdfs.server.namenode.FSNamesystem.audit=WARN
 log4j.logger.org.apache.hadoop.hdfs.server.datanode.DataNode.clienttrace=WARN
 """
 
 
 class NodeSize(NamedTuple):
+    """The cores and memory that one NodeManager offers."""
+
     cores: int
     memory_mb: int
 
 
 class Ports(NamedTuple):
+    """The local cluster's fixed ports, which are consecutive numbers in the order of these fields."""
+
     namenode: int
     namenode_web: int
     applications: int
@@ -39,37 +45,51 @@ class Ports(NamedTuple):
 
 
 class ClusterOptions(NamedTuple):
-    """What `cluster up` was asked for."""
+    """The options of `fadecast cluster up`.
+
+    Attributes:
+        nodes: The size of each NodeManager.
+        secure: Whether to use Kerberos and HTTPS.
+        overrides: The names and values of Hadoop properties that replace ours.
+    """
 
     nodes: tuple[NodeSize, ...]
     secure: bool = False
     overrides: tuple[tuple[str, str], ...] = ()
-    """Hadoop properties that replace ours."""
 
     @property
     def host(self) -> str:
+        """The host in the cluster's addresses: a name under Kerberos, and otherwise the loopback address."""
         return HOST_NAME if self.secure else HOST
 
 
 def free_ports(preferred: Ports | None) -> Ports:
-    """The ports of the last start if they are free, so that `hdfs://` addresses stay valid; else the next free ones."""
+    """Return the `preferred` ports if all are free, and otherwise the first free block from FIRST_PORT on.
+
+    Reusing the ports of the last start keeps `hdfs://` addresses valid.
+    """
     count = len(Ports._fields)
-    blocks = [Ports(*range(first, first + count)) for first in range(FIRST_PORT, FIRST_PORT + 1000, 10)]
-    for ports in [preferred, *blocks] if preferred else blocks:
+    candidates = [preferred] if preferred else []
+    for first in range(FIRST_PORT, FIRST_PORT + PORTS_SEARCHED, PORT_BLOCK_STEP):
+        candidates.append(Ports(*range(first, first + count)))
+    for ports in candidates:
         if all(map(_is_free, ports)):
             return ports
     raise FadecastError(f"No {count} ports in a row are free from {FIRST_PORT} on. Stop another local cluster.")
 
 
 def write_configuration(folder: Path, ports: Ports, options: ClusterOptions) -> None:
-    """Writes `conf` for clients and the other daemons, and a `conf` of its own for each NodeManager."""
+    """Write a `conf` folder for each NodeManager, and one that the clients and the other daemons share."""
     core = {"fs.defaultFS": f"hdfs://{options.host}:{ports.namenode}", "hadoop.tmp.dir": folder / "tmp"}
     security = ClusterSecurity(folder).site_properties() if options.secure else {}
-    yarn, overrides = _yarn_site(ports, options), dict(options.overrides)
+    yarn = _yarn_site(ports, options)
+    overrides = dict(options.overrides)
     core |= {name: value for name, value in overrides.items() if name.startswith("hadoop.")}
-    node_folders = {folder / f"nodemanager-{n}": node for n, node in enumerate(options.nodes, start=1)}
-    sites = {folder: yarn} | {path: yarn | _node_site(path, node) for path, node in node_folders.items()}
-    for path, yarn_site in sites.items():
+    yarn_sites = {folder: yarn}
+    for number, node in enumerate(options.nodes, start=1):
+        node_folder = folder / f"nodemanager-{number}"
+        yarn_sites[node_folder] = yarn | _node_site(node_folder, node)
+    for path, yarn_site in yarn_sites.items():
         conf = path / "conf"
         shutil.rmtree(conf, ignore_errors=True)
         conf.mkdir(parents=True)
@@ -84,6 +104,7 @@ def write_configuration(folder: Path, ports: Ports, options: ClusterOptions) -> 
 
 
 def _hdfs_site(folder: Path, ports: Ports) -> dict[str, object]:
+    """Return the properties of hdfs-site.xml, for one NameNode and one DataNode that keep their data in `folder`."""
     return {
         "dfs.replication": 1,
         "dfs.namenode.name.dir": (folder / "namenode").as_uri(),
@@ -101,6 +122,7 @@ def _hdfs_site(folder: Path, ports: Ports) -> dict[str, object]:
 
 
 def _yarn_site(ports: Ports, options: ClusterOptions) -> dict[str, object]:
+    """Return the properties of yarn-site.xml that all daemons and clients share."""
     return {
         "yarn.resourcemanager.hostname": HOST,
         "yarn.resourcemanager.address": f"{HOST}:{ports.applications}",
@@ -122,6 +144,7 @@ def _yarn_site(ports: Ports, options: ClusterOptions) -> dict[str, object]:
 
 
 def _node_site(folder: Path, node: NodeSize) -> dict[str, object]:
+    """Return the extra properties of yarn-site.xml for one NodeManager that works in `folder`."""
     return {
         "yarn.nodemanager.hostname": HOST,
         "yarn.nodemanager.bind-host": HOST,
@@ -142,6 +165,7 @@ def _node_site(folder: Path, node: NodeSize) -> dict[str, object]:
 
 
 def _scheduler_site() -> dict[str, object]:
+    """Return the properties of capacity-scheduler.xml: a single queue, which counts cores as well as memory."""
     properties = {
         "root.queues": "default",
         "root.default.capacity": 100,
@@ -156,6 +180,7 @@ def _scheduler_site() -> dict[str, object]:
 
 
 def _is_free(port: int) -> bool:
+    """Return whether a port on loopback can be bound."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:

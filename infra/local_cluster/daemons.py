@@ -36,9 +36,11 @@ RESOURCEMANAGER = "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager
 NODEMANAGER = "org.apache.hadoop.yarn.server.nodemanager.NodeManager"
 OPENED_PACKAGES = ("java.lang", "java.lang.reflect", "java.io", "java.net", "java.util", "java.util.concurrent")
 STORAGE_ROOT = "/fadecast"
-START_LIMIT_S = 240
+START_TIMEOUT_S = 240
 STOP_GRACE_S = 10
-# Their logs tell us without a login, which their web pages would ask for.
+# Two readings of one process's start time may differ by less than this.
+START_TIME_TOLERANCE_S = 2
+# The line that each daemon logs once it is ready. Their web pages would say so too, but may ask for a login.
 READY_LINES = {
     "namenode": b"Leaving safe mode",
     "datanode": b"Successfully sent block report",
@@ -48,76 +50,87 @@ READY_LINES = {
 
 @dataclass(frozen=True)
 class LocalCluster:
+    """A YARN and HDFS cluster on this machine, whose configuration, data, logs and state are in `folder`."""
+
     folder: Path
 
     @classmethod
     def of_home(cls, home: Path) -> "LocalCluster":
+        """Return the cluster that belongs to a fadecast home, whether or not it has been started."""
         return cls(home.resolve() / "cluster")
 
     @property
     def conf_dir(self) -> Path:
+        """The folder with the Hadoop configuration for clients."""
         return self.folder / "conf"
 
     @property
     def security(self) -> ClusterSecurity:
+        """The cluster's Kerberos and HTTPS files, which exist only after a start with `--secure`."""
         return ClusterSecurity(self.folder)
 
     @property
     def ports(self) -> Ports:
-        first = self._state()["ports"][0]
+        """The ports of the last start."""
+        first = self._read_state()["ports"][0]
         return Ports(*range(first, first + len(Ports._fields)))
 
     @property
     def options(self) -> ClusterOptions:
         """The options of the last start."""
-        state = self._state()
+        state = self._read_state()
         nodes = tuple(NodeSize(*size) for size in state.get("nodes", ()))
-        return ClusterOptions(nodes, state.get("secure", False), tuple(map(tuple, state.get("overrides", ()))))
+        overrides = tuple((name, value) for name, value in state.get("overrides", ()))
+        return ClusterOptions(nodes, state.get("secure", False), overrides)
 
     @property
     def hdfs(self) -> str:
+        """The NameNode's `hdfs://` address."""
         return f"hdfs://{self.options.host}:{self.ports.namenode}"
 
     @property
     def storage_root(self) -> str:
+        """The URI to use as `storage.root` on this cluster."""
         return self.hdfs + STORAGE_ROOT
 
     @property
     def resourcemanager_url(self) -> str:
-        return f"{'https' if self.options.secure else 'http'}://{self.options.host}:{self.ports.resourcemanager_web}"
+        """The address of the ResourceManager's web page and REST API."""
+        scheme = "https" if self.options.secure else "http"
+        return f"{scheme}://{self.options.host}:{self.ports.resourcemanager_web}"
 
     def daemons(self) -> dict[str, psutil.Process | None]:
-        """Each daemon of the last start, with None for one that has ended."""
-        return {name: _same_process(*identity) for name, identity in self._state().get("daemons", {}).items()}
+        """Return the process of each daemon of the last start by name, with None for one that has ended."""
+        return {name: _find_process(*identity) for name, identity in self._read_state().get("daemons", {}).items()}
 
-    def up(self, options: ClusterOptions, say: Callable[[str], None]) -> None:
-        """Starts every daemon and returns once HDFS takes writes and every node takes containers."""
+    def up(self, options: ClusterOptions, report_progress: Callable[[str], None]) -> None:
+        """Stop any running daemons, start them all, and return once HDFS takes writes and every node containers."""
         require_java()
-        jars = hadoop_jars(say)
+        jars = hadoop_jars(report_progress)
         self.down()
-        ports = free_ports(self.ports if self._state() else None)
+        ports = free_ports(self.ports if self._read_state() else None)
         write_configuration(self.folder, ports, options)
-        self._save({"ports": ports, **options._asdict(), "daemons": {}})
-        say("Starting HDFS and YARN.")
+        self._write_state({"ports": ports, **options._asdict(), "daemons": {}})
+        report_progress("Starting HDFS and YARN.")
         try:
             if options.secure:
                 self.security.create(ports.kdc, _java_home())
-                self._remember("kdc", self._launch("kdc", [kerberos_program("krb5kdc"), "-n"]))
-            self._start("resourcemanager", jars, RESOURCEMANAGER)
+                self._record_daemon("kdc", self._launch("kdc", [kerberos_program("krb5kdc"), "-n"]))
+            self._start_daemon("resourcemanager", jars, RESOURCEMANAGER)
             self._format_once(jars)
-            self._start("namenode", jars, NAMENODE)
-            self._start("datanode", jars, DATANODE)
+            self._start_daemon("namenode", jars, NAMENODE)
+            self._start_daemon("datanode", jars, DATANODE)
             for number in range(1, len(options.nodes) + 1):
-                self._start(f"nodemanager-{number}", jars, NODEMANAGER)
+                self._start_daemon(f"nodemanager-{number}", jars, NODEMANAGER)
             self._wait_until_usable()
             if options.secure:
-                self.security.give_folder(self.hdfs, STORAGE_ROOT)
+                self.security.create_user_folder(self.hdfs, STORAGE_ROOT)
         except BaseException:
             self.down()
             raise
 
     def down(self) -> int:
-        """Ends the daemons and their containers, and returns how many processes that was. HDFS keeps its data."""
+        """End the daemons and their containers, and return how many processes that was. HDFS keeps its data."""
         processes = [*filter(None, self.daemons().values()), *self.containers()]
         ended = end_process_trees((process.pid for process in processes), STOP_GRACE_S)
         for unpacked in self.folder.glob("nodemanager-*/local"):
@@ -125,7 +138,10 @@ class LocalCluster:
         return ended
 
     def containers(self, nodemanager: str = "nodemanager-") -> list[psutil.Process]:
-        """The containers' processes. They outlive a killed NodeManager, so they are known by their folder."""
+        """Return the processes of the containers on one NodeManager, or by default on all.
+
+        They outlive a killed NodeManager, so they are found by their working folder.
+        """
         prefix = str(self.folder / nodemanager)
         return [
             process
@@ -134,7 +150,7 @@ class LocalCluster:
         ]
 
     def hadoop_command(self, name: str, jars: Path, *main: str) -> list[str]:
-        """The command that runs one of Hadoop's classes with the configuration of the daemon `name`."""
+        """Return the Java command that runs `main`, a Hadoop class and its arguments, configured as daemon `name`."""
         conf = self.folder / name / "conf" if name.startswith("nodemanager") else self.conf_dir
         return [
             str(_java_home() / "bin" / "java"),
@@ -145,21 +161,24 @@ class LocalCluster:
             # Without Hadoop's native library, a NodeManager starts a `chmod` for each file that it unpacks.
             *(["-Djdk.lang.Process.launchMechanism=VFORK"] if sys.platform == "linux" else []),
             f"-Dlog4j.configuration={(self.folder / 'log4j.properties').as_uri()}",
-            f"-Dhadoop.log.dir={self._log(name).parent}",
+            f"-Dhadoop.log.dir={self._log_file(name).parent}",
             *("-cp", os.pathsep.join(map(str, (conf, self.security.folder, jars / "*")))),
             *main,
         ]
 
-    def _start(self, name: str, jars: Path, main_class: str) -> None:
-        self._remember(name, self._launch(name, self.hadoop_command(name, jars, main_class)))
+    def _start_daemon(self, name: str, jars: Path, main_class: str) -> None:
+        """Start a Hadoop daemon, and record its process under `name`."""
+        self._record_daemon(name, self._launch(name, self.hadoop_command(name, jars, main_class)))
 
-    def _remember(self, name: str, daemon: subprocess.Popen[bytes]) -> None:
-        state = self._state()
+    def _record_daemon(self, name: str, daemon: subprocess.Popen[bytes]) -> None:
+        """Add a daemon's process id and start time to the state file."""
+        state = self._read_state()
         state["daemons"][name] = (daemon.pid, psutil.Process(daemon.pid).create_time())
-        self._save(state)
+        self._write_state(state)
 
     def _launch(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
-        # Containers inherit from their NodeManager. With this little, they cannot lean on our Python or our ticket.
+        """Start a command in the background with a bare environment, and its output in the log file for `name`."""
+        # Containers inherit from their NodeManager. A bare environment keeps our Python and ticket from them.
         environment = {
             "PATH": os.defpath,
             "JAVA_HOME": str(_java_home()),
@@ -168,7 +187,7 @@ class LocalCluster:
         }
         if self.options.secure:
             environment |= self.security.environment | java_kerberos_environment(str(self.security.krb5_conf))
-        with self._log(name).open("wb") as log:
+        with self._log_file(name).open("wb") as log:
             return subprocess.Popen(
                 command,
                 cwd=self.folder,
@@ -180,46 +199,53 @@ class LocalCluster:
             )
 
     def _format_once(self, jars: Path) -> None:
+        """Format the NameNode's storage, unless that has been done."""
         if (self.folder / "namenode" / "current" / "VERSION").exists():
             return
         if self._launch("format", self.hadoop_command("format", jars, NAMENODE, "-format", "-force")).wait():
-            raise FadecastError(f"HDFS could not be formatted. The cause is in {self._log('format')}.")
+            raise FadecastError(f"HDFS could not be formatted. The cause is in {self._log_file('format')}.")
 
     def _wait_until_usable(self) -> None:
-        deadline = time.monotonic() + START_LIMIT_S
+        """Wait until every daemon is ready. Raise if one stops, or after START_TIMEOUT_S."""
+        deadline = time.monotonic() + START_TIMEOUT_S
         while not all(map(self._is_ready, self.daemons())):
             for name, process in self.daemons().items():
                 if process is None:
-                    raise FadecastError(f"The {name} stopped while starting. The cause is in {self._log(name)}.")
+                    raise FadecastError(f"The {name} stopped while starting. The cause is in {self._log_file(name)}.")
             if time.monotonic() > deadline:
-                raise FadecastError(f"The cluster did not start in {START_LIMIT_S} s. See {self.folder / 'logs'}.")
+                raise FadecastError(f"The cluster did not start in {START_TIMEOUT_S} s. See {self.folder / 'logs'}.")
             time.sleep(0.5)
 
     def _is_ready(self, name: str) -> bool:
-        return READY_LINES.get(name.partition("-")[0], b"") in self._log(name).read_bytes()
+        """Return whether a daemon has logged its line in READY_LINES. One with no such line is always ready."""
+        return READY_LINES.get(name.partition("-")[0], b"") in self._log_file(name).read_bytes()
 
-    def _log(self, name: str) -> Path:
+    def _log_file(self, name: str) -> Path:
+        """Return the path of a daemon's log, creating the folder if needed."""
         (self.folder / "logs").mkdir(exist_ok=True)
         return self.folder / "logs" / f"{name}.log"
 
-    def _state(self) -> dict[str, Any]:
+    def _read_state(self) -> dict[str, Any]:
+        """Return the ports, options and daemons of the last start, from cluster.json, or {} if there was none."""
         path = self.folder / "cluster.json"
         return dict(json.loads(path.read_text())) if path.exists() else {}
 
-    def _save(self, state: dict[str, Any]) -> None:
+    def _write_state(self, state: dict[str, Any]) -> None:
+        """Write the ports, options and daemons to cluster.json."""
         (self.folder / "cluster.json").write_text(json.dumps(state))
 
 
-def _same_process(pid: int, created: float) -> psutil.Process | None:
-    """The process, unless it has ended or its id has since gone to another."""
+def _find_process(pid: int, created: float) -> psutil.Process | None:
+    """Return the process with this id and start time, or None if it has ended or the id has been reused."""
     try:
         process = psutil.Process(pid)
-        return process if abs(process.create_time() - created) < 2 and is_alive(process) else None
+        return process if abs(process.create_time() - created) < START_TIME_TOLERANCE_S and is_alive(process) else None
     except psutil.NoSuchProcess:
         return None
 
 
 def _remove_read_only(tree: Path) -> None:
+    """Delete a folder tree whose folders may be read-only."""
     for folder, _, _ in os.walk(tree):
         Path(folder).chmod(0o700)
     shutil.rmtree(tree)
@@ -227,6 +253,9 @@ def _remove_read_only(tree: Path) -> None:
 
 @functools.cache
 def _java_home() -> Path:
-    """Asks Java where it is installed, because the `java` on the PATH may be a link or a shim."""
-    answer = subprocess.run([find_java(), "-XshowSettings:properties", "-version"], capture_output=True, text=True)
-    return Path(answer.stderr.split("java.home = ")[1].splitlines()[0])
+    """Return the folder in which Java is installed.
+
+    Java itself is asked, because the `java` on the PATH may be a link or a shim.
+    """
+    completed = subprocess.run([find_java(), "-XshowSettings:properties", "-version"], capture_output=True, text=True)
+    return Path(completed.stderr.split("java.home = ")[1].splitlines()[0])

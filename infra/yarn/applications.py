@@ -1,4 +1,4 @@
-"""Ending our YARN applications, whichever way the cluster allows."""
+"""Killing fadecast's YARN applications, through the REST API or else Hadoop's command-line client."""
 
 import os
 import re
@@ -15,19 +15,20 @@ CLIENT_TIMEOUT_S = 60  # It would wait a quarter of an hour for a ResourceManage
 
 
 def kill_tagged(settings: Settings, tag: str) -> list[str]:
-    """Kills the live applications with this tag and returns their ids; none if the cluster cannot be reached."""
+    """Kill the live YARN applications with this tag and return their ids, or none if the cluster cannot be reached."""
     try:
         return ResourceManager.from_settings(settings).kill_tagged(tag)
-    except (
-        ResourceManagerUnavailableError
-    ):  # The web interface may be closed to us, while the port that spark-submit uses is not.
-        found = re.findall(r"^\s*(application_\d+_\d+)", _yarn_client(settings, "-list", "-appTags", tag), re.MULTILINE)
-        if found:
-            _yarn_client(settings, "-kill", *found)
-        return found
+    except ResourceManagerUnavailableError:
+        # The REST API may be closed to us while the RPC port, which spark-submit and Hadoop's client use, is open.
+        listing = _run_yarn_client(settings, "-list", "-appTags", tag)
+        application_ids = re.findall(r"^\s*(application_\d+_\d+)", listing, re.MULTILINE)
+        if application_ids:
+            _run_yarn_client(settings, "-kill", *application_ids)
+        return application_ids
 
 
-def _yarn_client(settings: Settings, *arguments: str) -> str:
+def _run_yarn_client(settings: Settings, *arguments: str) -> str:
+    """Run `yarn application` from Spark's jars with these arguments. Return its output, which is empty on a timeout."""
     command = [str(spark_home() / "bin" / "spark-class"), YARN_CLIENT, "application", *arguments]
     environment = os.environ | launcher_environment(settings) | java_kerberos_environment(os.getenv("KRB5_CONFIG"))
     try:

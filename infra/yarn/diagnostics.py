@@ -1,4 +1,4 @@
-"""Finds, in what YARN and Spark print about a failure, its kind and its first real error."""
+"""Finding the cause of a failure in what YARN and Spark print."""
 
 import re
 from typing import NamedTuple
@@ -15,33 +15,45 @@ ERROR_LINE = re.compile(
     r"^(?:Caused by: |Exception in thread \"\w+\" )?((?:[\w$]+\.)*(?:\w*(?:Error|Exception)|(?:[A-Z][a-z]+){2,}): .+)$",
     re.M,
 )
-# These only say that something else went wrong.
+# Errors that only wrap another, and name no cause.
 WRAPPERS = ("Py4JJavaError", "PythonException", "Job aborted", "finished with failed status", "User application exited")
-LONGEST_ERROR = 600
+MAX_ERROR_CHARACTERS = 600
 
 
 class StepFailure(NamedTuple):
+    """Why a Spark step failed.
+
+    Attributes:
+        kind: A short code, such as `executor_out_of_memory` or `node_lost`, by which the retry is planned.
+        message: The cause and the fix, for the user.
+    """
+
     kind: str
-    sentence: str
+    message: str
 
 
 def container_failure(text: str, role: str) -> StepFailure | None:
-    """What YARN did to the `driver` or an `executor`. Python sees only a broken pipe or a crashed worker."""
+    """Return the failure if `text` says that YARN killed a container for memory or lost its node, else None.
+
+    `role` is "driver" or "executor". Python itself sees only a broken pipe or a crashed worker.
+    """
     if MEMORY_KILL.search(text):
         use = MEMORY_USE.search(text)
-        sentence = (
-            f"YARN killed {'the' if role == 'driver' else 'an'} {role} for using too much memory"
-            f"{f' ({use[0]})' if use else ''}. A retry asks for more, unless `spark.{role}_overhead_mb` is set."
+        article = "the" if role == "driver" else "an"
+        amount = f" ({use[0]})" if use else ""
+        message = (
+            f"YARN killed {article} {role} for using too much memory{amount}. "
+            f"A retry asks for more, unless `spark.{role}_overhead_mb` is set."
         )
-        return StepFailure(f"{role}_out_of_memory", sentence)
+        return StepFailure(f"{role}_out_of_memory", message)
     if LOST_NODE.search(text):
         return StepFailure("node_lost", "YARN lost a node that the step ran on. A retry plans for those that remain.")
     return None
 
 
 def first_error(text: str) -> str:
-    """The first exception in a log that names a cause, or else the log's last line."""
+    """Return the first exception in a log that names a cause, else its first exception, else its last line."""
     errors = [match.strip() for match in ERROR_LINE.findall(text)]
-    real = [error for error in errors if not any(wrapper in error for wrapper in WRAPPERS)]
+    causes = [error for error in errors if not any(wrapper in error for wrapper in WRAPPERS)]
     last_line = text.strip().splitlines()[-1:] or ["It printed no error."]
-    return str((real or errors or last_line)[0][:LONGEST_ERROR])
+    return str((causes or errors or last_line)[0][:MAX_ERROR_CHARACTERS])

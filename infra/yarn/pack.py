@@ -1,4 +1,4 @@
-"""What containers run: a Python with its packages, Spark's jars and our code, each an archive named by its content."""
+"""Building and uploading the three archives that YARN containers run from. Each is named by a hash of its content."""
 
 import hashlib
 import io
@@ -11,42 +11,53 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from fadecast.infra.cache import cache_folder
+from fadecast.infra.machine import MB_BYTES
 from fadecast.infra.spark import spark_home
 from fadecast.infra.storage import Location
-from fadecast.infra.yarn.python_archive import needed_packages, recipe, write_environment
+from fadecast.infra.yarn.python_archive import archive_inputs, needed_packages, write_environment
 from fadecast.schemas.settings import Settings
+from fadecast.schemas.units import DAY_S
 
 PACKAGE = Path(__file__).parents[2]
-SUPERSEDED_KEPT_S = 2 * 24 * 3600
+SUPERSEDED_KEPT_S = 2 * DAY_S
 
 
 @dataclass(frozen=True)
 class Pack:
+    """The locations of the three archives.
+
+    Attributes:
+        environment: Python, with fadecast's dependencies.
+        spark_jars: Spark's jars.
+        code: The fadecast package.
+    """
+
     environment: Location
     spark_jars: Location
     code: Location
 
 
-def upload_pack(settings: Settings, say: Callable[[str], None]) -> Pack:
-    """Builds and uploads only what storage does not hold yet."""
+def upload_pack(settings: Settings, report_progress: Callable[[str], None]) -> Pack:
+    """Build and upload the archives that the storage root does not hold yet, and return the locations of all three."""
     folder = Location(settings.storage_uri("pack"))
     packages = needed_packages(settings.spark.executor_gpus)
-    jars, code = sorted((spark_home() / "jars").glob("*.jar")), _code_zip()
+    jars = sorted((spark_home() / "jars").glob("*.jar"))
+    code = _code_zip()
     pack = Pack(
-        folder / f"environment-{_digest(text.encode() for text in recipe(packages))}.tar.gz",
-        folder / f"spark-jars-{_digest(jar.name.encode() for jar in jars)}.zip",
-        folder / f"code-{_digest([code])}.zip",
+        folder / f"environment-{_short_hash(text.encode() for text in archive_inputs(packages))}.tar.gz",
+        folder / f"spark-jars-{_short_hash(jar.name.encode() for jar in jars)}.zip",
+        folder / f"code-{_short_hash([code])}.zip",
     )
-    _stage(pack.environment, lambda path: write_environment(path, packages), say)
-    _stage(pack.spark_jars, lambda path: _write_jars(path, jars), say)
+    _upload_if_missing(pack.environment, lambda path: write_environment(path, packages), report_progress)
+    _upload_if_missing(pack.spark_jars, lambda path: _write_jars(path, jars), report_progress)
     if not pack.code.exists():
         pack.code.write_bytes(code)
-    _drop_superseded(folder, pack)
+    _delete_superseded(folder, pack)
     return pack
 
 
-def _drop_superseded(folder: Location, pack: Pack) -> None:
-    """Deletes the archives of earlier versions, once no application that began before the upgrade can need them."""
+def _delete_superseded(folder: Location, pack: Pack) -> None:
+    """Delete the archives of earlier versions, once no application that began before the upgrade can need them."""
     current = {archive.name for archive in vars(pack).values()}
     entries = folder.walk()
     if time.time() - max(entry.modified for entry in entries) > SUPERSEDED_KEPT_S:
@@ -55,51 +66,57 @@ def _drop_superseded(folder: Location, pack: Pack) -> None:
                 (folder / entry.path).remove()
 
 
-def _stage(target: Location, build: Callable[[Path], None], say: Callable[[str], None]) -> None:
-    """Copies the archive to storage from this machine's cache, where it is built if need be."""
+def _upload_if_missing(target: Location, build: Callable[[Path], None], report_progress: Callable[[str], None]) -> None:
+    """Copy an archive from this machine's cache to `target`, unless it is there. Call `build` if it is not cached."""
     if target.exists():
         return
     built = cache_folder() / target.name
     if not built.exists():
-        say(f"Packing {target.name}, once.")
-        draft = built.with_name(f"draft-{os.getpid()}")
+        report_progress(f"Packing {target.name}, once.")
+        temporary = built.with_name(f"draft-{os.getpid()}")
         try:
-            build(draft)
-            draft.replace(built)
+            build(temporary)
+            temporary.replace(built)
         finally:
-            draft.unlink(missing_ok=True)
-        for outdated in set(built.parent.glob(f"{target.name.rpartition('-')[0]}-*")) - {built}:
+            temporary.unlink(missing_ok=True)
+        name_without_hash = target.name.rpartition("-")[0]
+        for outdated in set(built.parent.glob(f"{name_without_hash}-*")) - {built}:
             outdated.unlink()
-    say(f"Copying {built.stat().st_size >> 20} MB to {target}.")
+    report_progress(f"Copying {built.stat().st_size // MB_BYTES} MB to {target}.")
     with built.open("rb") as source:
         target.write_stream(source)
 
 
 def _write_jars(path: Path, jars: list[Path]) -> None:
+    """Write the jars into one uncompressed zip at `path`."""
     with zipfile.ZipFile(path, "w") as archive:
         for jar in jars:
             archive.write(jar, jar.name)
 
 
 def _code_zip() -> bytes:
-    """Our own package as a zip. Entries carry no date, so the same code gives the same bytes."""
+    """Return the fadecast package as a zip. Its entries carry no date, so the same code gives the same bytes."""
     files = sorted(Path(folder, name) for folder, _, names in os.walk(PACKAGE, followlinks=True) for name in names)
-    own = distribution("fadecast")
+    version = distribution("fadecast").version
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
-        metadata = f"Metadata-Version: 2.1\nName: fadecast\nVersion: {own.version}\n"
-        archive.writestr(_undated(f"fadecast-{own.version}.dist-info/METADATA"), metadata)
+        metadata = f"Metadata-Version: 2.1\nName: fadecast\nVersion: {version}\n"
+        archive.writestr(_undated_entry(f"fadecast-{version}.dist-info/METADATA"), metadata)
         for file in files:
             if "__pycache__" not in file.parts:
-                archive.writestr(_undated(str(file.relative_to(PACKAGE.parent))), file.read_bytes())
+                archive.writestr(_undated_entry(str(file.relative_to(PACKAGE.parent))), file.read_bytes())
     return stream.getvalue()
 
 
-def _undated(name: str) -> zipfile.ZipInfo:
+def _undated_entry(name: str) -> zipfile.ZipInfo:
+    """Return the header of a compressed zip entry with a fixed date. A shell script is made executable."""
     entry = zipfile.ZipInfo(name)
-    entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, (0o755 if name.endswith(".sh") else 0o644) << 16
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    mode = 0o755 if name.endswith(".sh") else 0o644
+    entry.external_attr = mode << 16  # A zip keeps the Unix mode in the upper 16 bits.
     return entry
 
 
-def _digest(parts: Iterable[bytes]) -> str:
+def _short_hash(parts: Iterable[bytes]) -> str:
+    """Return the first 12 hexadecimal digits of the SHA-256 of the parts."""
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]

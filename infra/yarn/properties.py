@@ -24,10 +24,18 @@ CONTAINER_ENVIRONMENT = {
 
 
 def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Sequence[Path], inbox: str) -> dict[str, str]:
-    """`shipped` are the files that a driver in a container needs beside it."""
+    """Return the Spark properties that run a step on YARN, apart from its sizes.
+
+    Args:
+        settings: The run's settings.
+        pack: The uploaded archives that the containers run from.
+        tag: The YARN tag by which the application can be found and killed.
+        shipped: The files that a driver in a container needs in its working folder.
+        inbox: The inbox's URI. If it is on HDFS, the containers get a delegation token for it.
+    """
     spark = settings.spark
     environment = CONTAINER_ENVIRONMENT | ({"JAVA_HOME": spark.java_home} if spark.java_home else {})
-    if not uses_kerberos(read_hadoop_conf(settings)):  # HDFS would take a container for the user `yarn` or `nobody`.
+    if not uses_kerberos(read_hadoop_conf(settings)):  # Otherwise HDFS sees the user `yarn` or `nobody`.
         environment["HADOOP_USER_NAME"] = hadoop_user()
     conf = {
         **SHARED_CONF,
@@ -42,7 +50,7 @@ def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Sequence[Path],
         "spark.yarn.queue": spark.queue,
         "spark.yarn.tags": tag,
         "spark.yarn.stagingDir": settings.storage_uri("staging"),  # A service account may have no home folder on HDFS.
-        "spark.kerberos.access.hadoopFileSystems": ",".join(_file_systems(settings.storage_uri("lake"), inbox)),
+        "spark.kerberos.access.hadoopFileSystems": ",".join(_hdfs_file_systems(settings.storage_uri("lake"), inbox)),
         "spark.yarn.archive": pack.spark_jars.uri,
         "spark.yarn.dist.archives": f"{pack.environment}#environment,{pack.code}#code",
         "spark.yarn.populateHadoopClasspath": "false",
@@ -62,17 +70,18 @@ def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Sequence[Path],
 
 
 def gpu_conf(gpus: int) -> dict[str, str]:
-    """One task takes all of its executor's GPUs."""
-    conf = {
+    """Return the Spark properties that give each executor this many GPUs, all for one task. Zero gives none."""
+    if not gpus:
+        return {}
+    return {
         "spark.executor.resource.gpu.amount": str(gpus),
         "spark.task.resource.gpu.amount": str(gpus),
         "spark.executor.resource.gpu.discoveryScript": "./code/fadecast/infra/yarn/find_gpus.sh",
         # CUDA would number them fastest first, and nvidia-smi does so by bus.
         "spark.executorEnv.CUDA_DEVICE_ORDER": "PCI_BUS_ID",
     }
-    return conf if gpus else {}
 
 
-def _file_systems(*uris: str) -> list[str]:
-    """The file systems for which containers need a delegation token."""
+def _hdfs_file_systems(*uris: str) -> list[str]:
+    """Return the distinct HDFS roots among these URIs, for which containers need a delegation token."""
     return sorted({match[0] for uri in uris if (match := re.match(r"(hdfs|viewfs)://[^/]*/?", uri))})

@@ -1,4 +1,4 @@
-"""Packs this Python with fadecast's dependencies, so that it runs on a node that has neither."""
+"""Packing this Python with fadecast's dependencies, so that it runs on a node that has neither."""
 
 import importlib.util
 import io
@@ -20,14 +20,15 @@ from packaging.utils import canonicalize_name
 from fadecast.schemas.errors import FadecastError, UsageError
 
 # No container uses these.
-LEFT_OUT_PACKAGES = ("apache-airflow", "pyspark-client", "matplotlib", "psycopg", "libclang", "tensorboard")
-LEFT_OUT_FILES = re.compile(r"^\.\.|^pyspark/(jars|python|examples|data)/|(^|/)(tests|include)/|\.(pyc|pyi|h)$")
-# A node sets the rights of every file that it unpacks, so modules travel as bytecode alone. AutoGraph reads its source.
+EXCLUDED_PACKAGES = ("apache-airflow", "pyspark-client", "matplotlib", "psycopg", "libclang", "tensorboard")
+EXCLUDED_FILES = re.compile(r"^\.\.|^pyspark/(jars|python|examples|data)/|(^|/)(tests|include)/|\.(pyc|pyi|h)$")
+# A node sets the permissions of every file that it unpacks, which is slow, so modules travel as bytecode alone.
+# The exception is AutoGraph, which reads its own source.
 KEPT_AS_SOURCE = "packages/tensorflow/python/autograph/"
-LEFT_OUT_STANDARD = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip", "__pycache__"}
-TENSORFLOWS = ("tensorflow", "tensorflow-cpu")
+EXCLUDED_STDLIB_FOLDERS = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip", "__pycache__"}
+TENSORFLOW_PACKAGES = ("tensorflow", "tensorflow-cpu")
 # Python looks for its library where it was built to: in `lib64` on RHEL, Fedora and SUSE.
-LIBRARY = f"{sys.platlibdir}/python{sys.version_info.major}.{sys.version_info.minor}"
+STDLIB_FOLDER = f"{sys.platlibdir}/python{sys.version_info.major}.{sys.version_info.minor}"
 
 # The nodes need no Python of their own. Child processes start through this too, by `sys.executable` or not.
 LAUNCHER = """\
@@ -43,15 +44,19 @@ GPU_INSTALL = (
 )
 
 
-def recipe(packages: list[Distribution]) -> list[str]:
-    """Everything that decides the archive's content."""
-    rules = [LAUNCHER, LEFT_OUT_FILES.pattern, KEPT_AS_SOURCE, LIBRARY]
-    return [sys.version, sysconfig.get_platform(), *rules, *(f"{p.name} {p.version}" for p in packages)]
+def archive_inputs(packages: list[Distribution]) -> list[str]:
+    """Return the versions and packing rules that decide the archive's content, to be hashed into its name."""
+    rules = [LAUNCHER, EXCLUDED_FILES.pattern, KEPT_AS_SOURCE, STDLIB_FOLDER]
+    versions = [f"{package.name} {package.version}" for package in packages]
+    return [sys.version, sysconfig.get_platform(), *rules, *versions]
 
 
 def require_tensorflow(gpus: int) -> str:
-    """The name of the one TensorFlow package that is installed, if it can use `gpus` GPUs."""
-    found = {p.name.replace("_", "-"): p.version for name in TENSORFLOWS for p in distributions(name=name)}
+    """Return the name of the installed TensorFlow package. Raise unless there is just one, able to use any `gpus`."""
+    found = {}
+    for name in TENSORFLOW_PACKAGES:
+        for package in distributions(name=name):
+            found[package.name.replace("_", "-")] = package.version
     if not found:
         raise FadecastError("TensorFlow is not installed. Install fadecast again, with its dependencies.")
     fix = GPU_INSTALL.format(version=max(found.values()))
@@ -63,16 +68,18 @@ def require_tensorflow(gpus: int) -> str:
 
 
 def needed_packages(gpus: int) -> list[Distribution]:
-    """Lists fadecast's dependencies and theirs, so that development tools in the same environment stay behind."""
+    """Return the installed packages that fadecast needs in a container, directly or not, with CUDA if `gpus` > 0."""
     found: dict[str, Distribution] = {}
     tensorflow = require_tensorflow(gpus)
-    seen, waiting = set(), [("fadecast", ""), (tensorflow, "and-cuda" if gpus else "")]
+    # Both hold pairs of a package's name and one of its extras.
+    visited = set()
+    waiting = [("fadecast", ""), (tensorflow, "and-cuda" if gpus else "")]
     while waiting:
-        name, extra = wanted = waiting.pop()
-        is_other_tensorflow = name in TENSORFLOWS and name != tensorflow
-        if wanted in seen or is_other_tensorflow or name.startswith(LEFT_OUT_PACKAGES):
+        name, extra = waiting.pop()
+        is_other_tensorflow = name in TENSORFLOW_PACKAGES and name != tensorflow
+        if (name, extra) in visited or is_other_tensorflow or name.startswith(EXCLUDED_PACKAGES):
             continue
-        seen.add(wanted)
+        visited.add((name, extra))
         try:
             found[name] = distribution(name)
         except PackageNotFoundError:
@@ -85,16 +92,20 @@ def needed_packages(gpus: int) -> list[Distribution]:
 
 
 def write_environment(path: Path, packages: list[Distribution]) -> None:
+    """Write a .tar.gz with this Python interpreter, its standard library and the packages, mostly as bytecode."""
     with tarfile.open(path, "w:gz", compresslevel=1, dereference=True, format=tarfile.GNU_FORMAT) as archive:
         _add_bytes(archive, "bin/python", LAUNCHER.encode(), mode=0o755)
-        for name, file in dict((*_interpreter_files(), *_package_files(packages))).items():
-            if name.endswith(".py") and not name.startswith(KEPT_AS_SOURCE) and (compiled := _compiled(file, name)):
+        files = dict(_interpreter_files()) | dict(_package_files(packages))
+        for name, file in files.items():
+            should_compile = name.endswith(".py") and not name.startswith(KEPT_AS_SOURCE)
+            if should_compile and (compiled := _compile_to_pyc(file, name)):
                 _add_bytes(archive, f"{name}c", compiled)
             else:
                 archive.add(file, name)
 
 
 def _interpreter_files() -> Iterator[tuple[str, Path]]:
+    """Yield the name in the archive and the local path of the interpreter, its libraries and its standard modules."""
     yield "bin/interpreter", Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     base = Path(sys.base_prefix)
     # A conda Python brings its own OpenSSL, SQLite and the like; any other uses the system's.
@@ -103,34 +114,38 @@ def _interpreter_files() -> Iterator[tuple[str, Path]]:
         yield f"lib/{library.name}", library
     standard = Path(sysconfig.get_path("stdlib"))
     for folder, subfolders, names in os.walk(standard):
-        subfolders[:] = [name for name in subfolders if name not in LEFT_OUT_STANDARD and "config-" not in name]
+        subfolders[:] = [name for name in subfolders if name not in EXCLUDED_STDLIB_FOLDERS and "config-" not in name]
         for file in (Path(folder, name) for name in names):
             if file.is_file():
-                yield f"{LIBRARY}/{file.relative_to(standard)}", file
+                yield f"{STDLIB_FOLDER}/{file.relative_to(standard)}", file
 
 
 def _package_files(packages: list[Distribution]) -> Iterator[tuple[str, Path]]:
+    """Yield the name in the archive and the local path of each file that a container needs from the packages."""
     for package in packages:
         if package.files is None:
             raise FadecastError(f"{package.name} does not list its files. Install fadecast in a virtual environment.")
         for entry in package.files:
             file = Path(str(entry.locate()))
-            if not LEFT_OUT_FILES.search(str(entry)) and file.is_file():
+            if not EXCLUDED_FILES.search(str(entry)) and file.is_file():
                 yield f"packages/{entry}", file
 
 
-def _compiled(file: Path, name: str) -> bytes | None:
-    """Compiles a module to a .pyc of the kind that Python trusts without looking at the source (PEP 552)."""
+def _compile_to_pyc(file: Path, name: str) -> bytes | None:
+    """Return a module as a .pyc that Python loads without its source (PEP 552), or None if it does not compile."""
     try:
         with warnings.catch_warnings(action="ignore"):
             code = SourceFileLoader(name, str(file)).get_code(name)  # From __pycache__, if that is up to date.
     except (SyntaxError, ValueError):  # A template, or a file for another Python.
         return None
-    unchecked_hash = (1).to_bytes(4, "little") + bytes(8)
-    return importlib.util.MAGIC_NUMBER + unchecked_hash + marshal.dumps(code)
+    flags = (1).to_bytes(4, "little")  # Hash-based and unchecked.
+    unused_source_hash = bytes(8)
+    return importlib.util.MAGIC_NUMBER + flags + unused_source_hash + marshal.dumps(code)
 
 
 def _add_bytes(archive: tarfile.TarFile, name: str, content: bytes, mode: int = 0o644) -> None:
+    """Add a file with this content and these permissions to the archive."""
     entry = tarfile.TarInfo(name)
-    entry.size, entry.mode = len(content), mode
+    entry.size = len(content)
+    entry.mode = mode
     archive.addfile(entry, io.BytesIO(content))

@@ -1,4 +1,4 @@
-"""The ResourceManager's REST API."""
+"""A client of the YARN ResourceManager's REST API."""
 
 import json
 import os
@@ -16,7 +16,8 @@ from fadecast.schemas.errors import ResourceManagerUnavailableError, UsageError
 from fadecast.schemas.settings import Settings
 
 LIVE_STATES = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING"
-TIMEOUT_S = (3, 15)
+CONNECT_TIMEOUT_S = 3
+READ_TIMEOUT_S = 15
 KILL_WAIT_S = 10
 JSON_HEADERS = {"Accept": "application/json", "Content-Type": "application/json"}
 
@@ -24,36 +25,49 @@ Json = dict[str, Any]
 
 
 class RefusedError(ResourceManagerUnavailableError):
-    """A ResourceManager runs, but will not answer us."""
+    """A ResourceManager is running, but has refused our login."""
 
 
 @dataclass(frozen=True)
 class ResourceManager:
+    """A client of the REST API, whose methods return Hadoop's JSON.
+
+    Attributes:
+        urls: The web address of each ResourceManager. There are several under high availability.
+        ca_file: The CA certificates to trust for HTTPS, or None for the default ones.
+    """
+
     urls: Sequence[str]
     ca_file: str | None = None
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "ResourceManager":
-        own = settings.spark.ca_file and settings.resolve(str(settings.spark.ca_file))
-        ca_file = own or os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
+        """Return a client of the cluster that the Hadoop configuration names."""
+        configured = settings.spark.ca_file and settings.resolve(str(settings.spark.ca_file))
+        ca_file = configured or os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
         if ca_file and not os.access(ca_file, os.R_OK):
             raise UsageError(f"The CA certificate {ca_file} cannot be read. Correct `spark.ca_file`.")
         return cls(resourcemanager_urls(read_hadoop_conf(settings)), ca_file)
 
     def nodes(self) -> list[Json]:
-        return listed(self.call("GET", "nodes", {"states": "RUNNING"}).get("nodes"), "node")
+        """Return the running nodes."""
+        return unwrap_list(self.call("GET", "nodes", {"states": "RUNNING"}).get("nodes"), "node")
 
     def scheduler(self) -> Json:
-        return dict((self.call("GET", "scheduler").get("scheduler") or {}).get("schedulerInfo") or {})
+        """Return the scheduler's type and its tree of queues."""
+        scheduler = self.call("GET", "scheduler").get("scheduler") or {}
+        return dict(scheduler.get("schedulerInfo") or {})
 
     def live_applications(self, tag: str) -> list[Json]:
-        return listed(self.call("GET", "apps", {"states": LIVE_STATES, "applicationTags": tag}).get("apps"), "app")
+        """Return the applications with this tag that are waiting or running."""
+        return unwrap_list(self.call("GET", "apps", {"states": LIVE_STATES, "applicationTags": tag}).get("apps"), "app")
 
     def application(self, application_id: str) -> Json:
+        """Return the state and diagnostics of one application."""
         return dict(self.call("GET", f"apps/{application_id}").get("app") or {})
 
     def kill_tagged(self, tag: str) -> list[str]:
-        """Kills the live applications with this tag, waits a little for their room, and returns their ids."""
+        """Kill the live applications with this tag, wait up to KILL_WAIT_S for them to end, and return their ids."""
         found = [application["id"] for application in self.live_applications(tag)]
         for application_id in found:
             self.call("PUT", f"apps/{application_id}/state", body={"state": "KILLED"})
@@ -63,8 +77,15 @@ class ResourceManager:
         return found
 
     def call(self, method: str, path: str, query: dict[str, str] | None = None, body: Json | None = None) -> Json:
-        """Tries each address. A standby redirects to the active one, or answers in plain text if there is none."""
-        faults, kind = [], ResourceManagerUnavailableError
+        """Send a request for `/ws/v1/cluster/PATH` to each address in turn, and return the first JSON reply.
+
+        A standby redirects to the active ResourceManager, or answers in plain text if there is none.
+
+        Raises:
+            ResourceManagerUnavailableError: If no address gives a reply. It is a RefusedError if one refused us.
+        """
+        faults = []
+        error_class = ResourceManagerUnavailableError
         for url in self.urls:
             parameters = {"user.name": hadoop_user(), **(query or {})}
             request = requests.Request(
@@ -74,7 +95,7 @@ class ResourceManager:
                 return dict(json.loads(self._send(request.prepare()) or "{}") or {})
             except RefusedError as refusal:
                 faults.append(f"{url} {refusal}")
-                kind = RefusedError
+                error_class = RefusedError
             except requests.exceptions.SSLError:
                 faults.append(f"{url} has a certificate that is not trusted, so set `spark.ca_file` to its CA's")
             except requests.RequestException as error:
@@ -82,12 +103,13 @@ class ResourceManager:
             except json.JSONDecodeError:
                 faults.append(f"{url} is on standby or is no ResourceManager")
         cause = "; ".join(faults) or "yarn-site.xml names none"
-        raise kind(f"the ResourceManager could not be asked ({cause})")
+        raise error_class(f"the ResourceManager could not be asked ({cause})")
 
     def _send(self, request: requests.PreparedRequest) -> str:
+        """Send one request and return the reply's text, logging in with Kerberos if the server asks for that."""
         with requests.Session() as session:
             session.trust_env = False  # A proxy meant for the internet does not reach the cluster.
-            reply = session.send(request, timeout=TIMEOUT_S, verify=self.ca_file or True)
+            reply = session.send(request, timeout=(CONNECT_TIMEOUT_S, READ_TIMEOUT_S), verify=self.ca_file or True)
         if reply.status_code == 401 and "Negotiate" in reply.headers.get("WWW-Authenticate", ""):
             return self._send_with_ticket(reply.request)
         if reply.status_code in (401, 403):
@@ -96,22 +118,31 @@ class ResourceManager:
         return reply.text
 
     def _send_with_ticket(self, request: requests.PreparedRequest) -> str:
-        """SPNEGO, through curl: Python's Kerberos packages have no Linux wheels, and would need a compiler."""
+        """Send one request with our Kerberos ticket (SPNEGO), and return the reply's text.
+
+        It runs curl, because Python's Kerberos packages have no Linux wheels and would need a compiler.
+        """
         command = ["curl", "-q", "--silent", "--show-error", "--fail", "--noproxy", "*", "--negotiate", "--user", ":"]
-        command += ["--location-trusted", "--max-time", str(TIMEOUT_S[1]), "--request", str(request.method)]
-        command += [word for header in JSON_HEADERS.items() for word in ("--header", ": ".join(header))]
-        command += ["--cacert", self.ca_file] if self.ca_file else []
-        command += ["--data", request.body.decode()] if isinstance(request.body, bytes) else []
+        command += ["--location-trusted", "--max-time", str(READ_TIMEOUT_S), "--request", str(request.method)]
+        for name, value in JSON_HEADERS.items():
+            command += ["--header", f"{name}: {value}"]
+        if self.ca_file:
+            command += ["--cacert", self.ca_file]
+        if isinstance(request.body, bytes):
+            command += ["--data", request.body.decode()]
         try:
-            done = subprocess.run([*command, "--url", str(request.url)], capture_output=True, text=True)
+            completed = subprocess.run([*command, "--url", str(request.url)], capture_output=True, text=True)
         except FileNotFoundError:
             raise RefusedError("wants a Kerberos login, which needs `curl` on the PATH") from None
-        if done.returncode:
-            raise RefusedError(f"wants a Kerberos login, and refused ours: {done.stderr.strip()}")
-        return done.stdout
+        if completed.returncode:
+            raise RefusedError(f"wants a Kerberos login, and refused ours: {completed.stderr.strip()}")
+        return completed.stdout
 
 
-def listed(wrapper: Any, name: str) -> list[Json]:
-    """Hadoop wraps a list as {name: [...]}. Versions differ: none is null or {}, and one may lack its brackets."""
+def unwrap_list(wrapper: Any, name: str) -> list[Json]:
+    """Return the list that Hadoop's JSON wraps as {name: [...]}.
+
+    Versions differ: an empty list may be null or {}, and a single item may lack its brackets.
+    """
     items = wrapper.get(name) if isinstance(wrapper, dict) else wrapper
     return [items] if isinstance(items, dict) else list(items or [])

@@ -37,7 +37,7 @@ def store_run(settings, day, cell_ids=("a", "b"), points=40, soh=0.9, run_id=Non
         lake.replace(table, table.from_rows(rows))
         lake.delete(history, "run_id", [run_id])
         lake.append(history, history.from_rows(rows))
-    lake.delete(forecasts.FORECAST_CHECKS, "cell_id", cell_ids, only=pc.field("run_date") == run_date)
+    lake.delete(forecasts.FORECAST_CHECKS, "cell_id", cell_ids, where=pc.field("run_date") == run_date)
     check = band | {"origin_cycle": origin, "horizon_cycles": 10, "soh_scored": 0.9, "soh_straight_line": 0.8}
     lake.append(forecasts.FORECAST_CHECKS, forecasts.FORECAST_CHECKS.from_rows(key | check for key in keys))
     months = [key | {"month": date(2026, 3, 1), "probability": 0.25} for key in keys]

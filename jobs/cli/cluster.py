@@ -1,4 +1,4 @@
-"""`fadecast cluster up|status|down`"""
+"""`fadecast cluster up|status|down`: manage a YARN and HDFS cluster on this machine."""
 
 import argparse
 import re
@@ -14,15 +14,17 @@ if TYPE_CHECKING:
     from fadecast.infra.local_cluster.daemons import LocalCluster
 
 DEFAULT_NODES = (NodeSize(2, 5120), NodeSize(2, 5120))
+MIN_NODE_MB = 1024
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("action", choices=("up", "status", "down"))
     options = parser.add_argument_group("options of `up`", "With none of them, it starts the cluster as it last was.")
     options.add_argument(
         "--node",
         action="append",
-        type=_node_size,
+        type=_parse_node_size,
         metavar="CORES:MB",
         help="one NodeManager of this size; repeat it for each (default: two of 2:5120)",
     )
@@ -30,13 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_argument(
         "--set",
         action="append",
-        type=_property,
+        type=_parse_property,
         metavar="NAME=VALUE",
         help="a hadoop.* or yarn.* property of your own; repeat it for each",
     )
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Start, show or stop the cluster. If the home does not use YARN yet, print the settings that would make it."""
     from fadecast.infra.local_cluster.daemons import LocalCluster
 
     cluster = LocalCluster.of_home(settings.home)
@@ -48,9 +51,12 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         return
     if args.action == "up":
         nodes = tuple(args.node or cluster.options.nodes or DEFAULT_NODES)
-        asked = ClusterOptions(nodes, args.secure, tuple(args.set or ()))
-        _up(cluster, asked if has_options else cluster.options._replace(nodes=nodes))
-    _show(cluster, settings)
+        if has_options:
+            options = ClusterOptions(nodes, args.secure, tuple(args.set or ()))
+        else:
+            options = cluster.options._replace(nodes=nodes)
+        _start(cluster, options)
+    _print_status(cluster, settings)
     if not settings.spark.on_yarn:
         report_progress(f"To use it, put these settings in {settings.home / 'fadecast.toml'}:\n\n[spark]")
         for name, value in _spark_settings(cluster).items():
@@ -58,7 +64,8 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         report_progress(f'\n[storage]\nroot = "{cluster.storage_root}"')
 
 
-def _up(cluster: "LocalCluster", options: ClusterOptions) -> None:
+def _start(cluster: "LocalCluster", options: ClusterOptions) -> None:
+    """Start the cluster unless all of it runs. Raise `UsageError` if it runs with other options."""
     daemons = cluster.daemons().values()
     if not daemons or not all(daemons):
         cluster.up(options, report_progress)
@@ -67,12 +74,16 @@ def _up(cluster: "LocalCluster", options: ClusterOptions) -> None:
 
 
 def _spark_settings(cluster: "LocalCluster") -> dict[str, object]:
-    security = cluster.security
-    login = {"keytab": security.user_keytab, "principal": USER_PRINCIPAL, "ca_file": security.certificate}
-    return {"master": "yarn", **(login if cluster.options.secure else {})}
+    """Return the [spark] settings with which a home can use this cluster."""
+    spark: dict[str, object] = {"master": "yarn"}
+    if cluster.options.secure:
+        security = cluster.security
+        spark |= {"keytab": security.user_keytab, "principal": USER_PRINCIPAL, "ca_file": security.certificate}
+    return spark
 
 
-def _show(cluster: "LocalCluster", settings: Settings) -> None:
+def _print_status(cluster: "LocalCluster", settings: Settings) -> None:
+    """Print the cluster's daemons, nodes and addresses. Raise `FadecastError` if any daemon is not running."""
     from fadecast.infra.hadoop_access import hadoop_access
     from fadecast.infra.yarn.capacity import running_nodes
     from fadecast.infra.yarn.resourcemanager import ResourceManager
@@ -87,22 +98,24 @@ def _show(cluster: "LocalCluster", settings: Settings) -> None:
         raise FadecastError(
             f"A daemon has stopped; {cluster.folder / 'logs'} says why. `cluster up` restarts them all."
         )
-    own = Settings.model_validate({"home": settings.home, "spark": _spark_settings(cluster)})
-    with hadoop_access(own):
-        nodes = running_nodes(ResourceManager.from_settings(own))
+    cluster_settings = Settings.model_validate({"home": settings.home, "spark": _spark_settings(cluster)})
+    with hadoop_access(cluster_settings):
+        nodes = running_nodes(ResourceManager.from_settings(cluster_settings))
     print()
     print_table(["node", "size", "free"], [(node.name, str(node.total), str(node.free)) for node in nodes])
     print(f"\nHDFS is at {cluster.hdfs}, and YARN's web page at {cluster.resourcemanager_url}.")
 
 
-def _node_size(text: str) -> NodeSize:
+def _parse_node_size(text: str) -> NodeSize:
+    """Parse one value of `--node`, such as 2:4096."""
     match = re.fullmatch(r"([1-9]\d{0,3}):(\d{4,7})", text)
-    if match is None or int(match[2]) < 1024:
-        raise argparse.ArgumentTypeError(f"{text!r} is not CORES:MB with at least 1024 MB, such as 2:4096")
+    if match is None or int(match[2]) < MIN_NODE_MB:
+        raise argparse.ArgumentTypeError(f"{text!r} is not CORES:MB with at least {MIN_NODE_MB} MB, such as 2:4096")
     return NodeSize(int(match[1]), int(match[2]))
 
 
-def _property(text: str) -> tuple[str, str]:
+def _parse_property(text: str) -> tuple[str, str]:
+    """Parse one value of `--set` into the property's name and value."""
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")

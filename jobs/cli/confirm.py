@@ -1,4 +1,4 @@
-"""`fadecast confirm CELL...`"""
+"""`fadecast confirm CELL...`: release cells that validation has held back."""
 
 import argparse
 
@@ -7,11 +7,18 @@ from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cells", nargs="*", metavar="CELL", help="with none, the cells that await it are listed")
-    parser.add_argument("--all", action="store_true", help="confirm every cell that awaits it")
+    """Add the command's arguments to its parser."""
+    parser.add_argument(
+        "cells",
+        nargs="*",
+        metavar="CELL",
+        help="the cells to confirm; with none, those that await confirmation are listed",
+    )
+    parser.add_argument("--all", action="store_true", help="confirm every cell that awaits confirmation")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """List the cells that await confirmation, and confirm those that are named, or with `--all` every one."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.runner.run import manual_run
     from fadecast.jobs.validate.confirming import awaiting_confirmation, confirm, to_confirm

@@ -1,18 +1,21 @@
-"""`fadecast demo`"""
+"""`fadecast demo`: take a simulated fleet through the nightly DAG."""
 
 import argparse
 import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from fadecast.jobs.api.home import default_home
 from fadecast.jobs.cli.terminal import print_table, report_progress
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.loading import SETTINGS_FILE
 
 DEMO_HOME = "fadecast-demo"
-CELLS = 48
-SETTINGS = """[life]
+CELL_COUNT = 48
+# One cell gets a loose contact this long before the first demo, so that there is an anomaly to show.
+LOOSE_CONTACT_AGE = timedelta(hours=20)
+DEMO_SETTINGS = """[life]
 target_cycles = 250
 use = [{name = "in use", temperature_c = 25, depth_of_discharge = 1, cycles_per_year = 100}]
 """
@@ -38,7 +41,7 @@ ANOMALIES = """
         format('{:.3f}', expected) as expected, format('{:.3f}', seen) as seen, likely_cause as "likely cause"
     from anomalies order by start_time desc limit 4
 """
-RESULTS = {
+QUERIES_BY_TITLE = {
     "The simulated cells nearest end of life": NEAREST_END_OF_LIFE,
     "The life of a new cell in use, from the tests at 35 to 55 °C": LIFE_IN_USE,
     "Some cells an hour after their last sample, on their usual routine": COMING_HOUR,
@@ -47,10 +50,12 @@ RESULTS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(home=os.environ.get("FADECAST_HOME") or DEMO_HOME)
+    """Give `--home` its own default, so that the demo stays out of a real home."""
+    parser.set_defaults(home=default_home(DEMO_HOME))
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Write the logs of a simulated fleet, run the nightly DAG on them in Airflow, and print some results."""
     import duckdb
 
     from fadecast.infra.airflow.single_run import run_nightly_dag
@@ -58,20 +63,21 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
 
     require_java()
-    now, inbox = datetime.now(UTC), settings.home / "simulated-inbox"
-    first = _first_demo(settings, now)
-    fleet = simulate_fleet(CELLS, first, accelerated=True)
-    rows = write_raw_logs(inbox, fleet, now, loose_contact_at=first - timedelta(hours=20))
+    now = datetime.now(UTC)
+    inbox = settings.home / "simulated-inbox"
+    first_demo = _first_demo_time(settings, now)
+    fleet = simulate_fleet(CELL_COUNT, first_demo, accelerated=True)
+    rows = write_raw_logs(inbox, fleet, now, loose_contact_at=first_demo - LOOSE_CONTACT_AGE)
     report_progress(
-        f"Simulated an accelerated test of {CELLS} cells: {rows:,} rows of raw logs, with a few faults, in {inbox}"
+        f"Simulated an accelerated test of {CELL_COUNT} cells: {rows:,} rows of raw logs, with a few faults, in {inbox}"
     )
     report_progress("Running the fadecast_nightly DAG in Airflow...")
     if not (settings_file := settings.home / SETTINGS_FILE).exists():
-        settings_file.write_text(SETTINGS)
+        settings_file.write_text(DEMO_SETTINGS)
     os.environ.setdefault("FADECAST_TRAIN__WORKERS", "2")
     run_nightly_dag(settings.home, str(inbox), now.date(), report_progress)
     with duckdb.connect(settings.publish_destination, read_only=True) as database:
-        for title, query in RESULTS.items():
+        for title, query in QUERIES_BY_TITLE.items():
             result = database.sql(query)
             print(f"\n{title}:\n")
             print_table(result.columns, result.fetchall())
@@ -79,14 +85,20 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     print(f'Try:    fadecast query "select * from fleet_by_lot" --home {args.home}')
 
 
-def _first_demo(settings: Settings, now: datetime) -> datetime:
-    """The fleet is drawn once, so that a demo on a later day finds the same cells a little older."""
+def _first_demo_time(settings: Settings, now: datetime) -> datetime:
+    """Return when the demo first ran in this home, and record `now` if this is the first time.
+
+    The fleet is simulated from that time, so a demo on a later day finds the same cells a little older.
+
+    Raises:
+        UsageError: If the home is in real use: it publishes to PostgreSQL, or has a lake that no demo made.
+    """
     from fadecast.jobs.lake import Lake
 
-    stamp = Path(settings.home, "simulated-since.txt")
-    if settings.publish.postgres_url or (Lake.of(settings).exists() and not stamp.exists()):
+    time_file = Path(settings.home, "simulated-since.txt")
+    if settings.publish.postgres_url or (Lake.of(settings).exists() and not time_file.exists()):
         raise UsageError(f"{settings.home} is in real use, and simulated cells must stay out. Name another --home.")
-    if not stamp.exists():
-        stamp.parent.mkdir(parents=True, exist_ok=True)
-        stamp.write_text(now.isoformat())
-    return datetime.fromisoformat(stamp.read_text())
+    if not time_file.exists():
+        time_file.parent.mkdir(parents=True, exist_ok=True)
+        time_file.write_text(now.isoformat())
+    return datetime.fromisoformat(time_file.read_text())

@@ -1,4 +1,4 @@
-"""`fadecast dump --out DIR`"""
+"""`fadecast dump --out DIR`: write tables as CSV or Parquet files."""
 
 import argparse
 from pathlib import Path
@@ -8,25 +8,27 @@ from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="tables or views (default: all that are published)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
-    parser.add_argument("--format", choices=("csv", "parquet"), default="csv")
+    parser.add_argument("--format", choices=("csv", "parquet"), default="csv", help="(default: %(default)s)")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Write a file for each table, even one without rows, and print its path."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.damage import naming_damage
     from fadecast.jobs.lake.sql import connect
     from fadecast.jobs.publish.files import write_csv, write_parquet
     from fadecast.schemas.views import RELATIONS
 
-    known = {relation.name: relation for relation in RELATIONS}
+    relations = {relation.name: relation for relation in RELATIONS}
     names = args.tables or [relation.name for relation in RELATIONS if relation.published]
     for name in names:
-        if name not in known:
-            raise UsageError(f"There is no table `{name}`. Choose from: {', '.join(known)}.")
-        if args.format == "csv" and any(column.kind == "reals" for column in known[name].columns):
-            raise UsageError(f"`{name}` holds lists, which CSV cannot. Use --format parquet.")
+        if name not in relations:
+            raise UsageError(f"There is no table `{name}`. Choose from: {', '.join(relations)}.")
+        if args.format == "csv" and any(column.kind == "reals" for column in relations[name].columns):
+            raise UsageError(f"`{name}` holds lists, which CSV cannot store. Use --format parquet.")
     lake = Lake.of(settings).require().snapshot()
     write = write_csv if args.format == "csv" else write_parquet
     args.out.mkdir(parents=True, exist_ok=True)

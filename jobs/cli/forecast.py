@@ -110,5 +110,5 @@ def _parse_allow_flag(text: str) -> tuple[str, tuple[float, float]]:
     try:
         low, high = map(float, ends.split(":"))
     except ValueError:
-        raise UsageError(f"--allow {text} is no range. Write it like temperature_c=15:45.") from None
+        raise UsageError(f"--allow {text} is not a range. Write it like temperature_c=15:45.") from None
     return name.strip(), (low, high)

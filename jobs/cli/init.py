@@ -1,4 +1,4 @@
-"""`fadecast init`"""
+"""`fadecast init`: write a new home's settings, and copies of the DAG files."""
 
 import argparse
 from pathlib import Path
@@ -9,10 +9,12 @@ from fadecast.schemas.settings.template import settings_template
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("--dags", type=Path, metavar="DIR", help="also write editable copies of the DAG files here")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Write `fadecast.toml` and any DAG files asked for, and print their paths. Existing files are kept."""
     path = settings.home / SETTINGS_FILE
     if path.exists():
         report_progress(f"{path} exists already, and is left as it is.")

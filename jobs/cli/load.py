@@ -1,4 +1,4 @@
-"""`fadecast load INBOX`"""
+"""`fadecast load INBOX`: load and validate logs, without forecasting."""
 
 import argparse
 from datetime import UTC, datetime
@@ -10,14 +10,16 @@ from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("inbox", metavar="INBOX", help="the folder with the logs")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Load and validate the inbox, as a run of its own."""
     from fadecast.jobs.runner.night import run_steps
     from fadecast.jobs.runner.run import Run
 
     now = datetime.now(UTC)
-    run_steps(
-        Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), existing_folder(args.inbox), settings, report_progress), LOAD
-    )
+    inbox = existing_folder(args.inbox)
+    this_run = Run(f"load-{now:%Y%m%dT%H%M%S}", now.date(), inbox, settings, report_progress)
+    run_steps(this_run, LOAD)

@@ -1,4 +1,4 @@
-"""`fadecast models list|show|promote|unpin`"""
+"""`fadecast models list|show|promote|unpin`: review the trained models, and choose the current one."""
 
 import argparse
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fadecast.jobs.lake import Snapshot
     from fadecast.jobs.models.registry import Registry
 
-LISTED = (
+MODEL_COLUMNS = (
     "model_version",
     "model_name",
     "run_date",
@@ -23,43 +23,54 @@ LISTED = (
     "life_error_pct",
     "reason",
 )
-SCORES = ("method", "cohort", "measure", "horizon_cycles", "cells", "error", "bias", "coverage", "skill")
+SCORE_COLUMNS = ("method", "cohort", "measure", "horizon_cycles", "cells", "error", "bias", "coverage", "skill")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument(
         "action",
         choices=("list", "show", "promote", "unpin"),
         help="`promote` makes a model current, and keeps it so until `unpin`",
     )
-    parser.add_argument("model", nargs="?", type=int, metavar="VERSION", help="`show` defaults to the current model")
     parser.add_argument(
-        "--model", dest="name", choices=("fade", "state"), default="fade", help="which model (default: %(default)s)"
+        "model_version", nargs="?", type=int, metavar="VERSION", help="`show` defaults to the current model"
+    )
+    parser.add_argument(
+        "--model",
+        dest="model_name",
+        choices=("fade", "state"),
+        default="fade",
+        help="which model (default: %(default)s)",
     )
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Carry out the action on the fade model's or the state model's versions."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.models.registry import Registry
 
     lake = Lake.of(settings).require().snapshot()
-    registry = Registry.of(lake, settings, args.name)
+    registry = Registry.of(lake, settings, args.model_name)
     if args.action == "list":
-        print_table(LISTED, ([row[name] for name in LISTED] for row in registry.all_rows))
+        print_table(MODEL_COLUMNS, ([row[name] for name in MODEL_COLUMNS] for row in registry.all_rows))
     elif args.action == "show":
-        _show(lake, registry, registry.require_current() if args.model is None else args.model)
+        version = registry.require_current() if args.model_version is None else args.model_version
+        _print_model(lake, registry, version)
     elif args.action == "unpin":
-        if args.model is not None:
-            registry.require_model_name(args.model)
+        if args.model_version is not None:
+            registry.require_model_name(args.model_version)
         _unpin(settings, registry)
-    elif args.model is None:
+    elif args.model_version is None:
         raise UsageError("Name the model to promote, as `fadecast models promote 3`.")
     else:
-        registry.require_model_name(args.model)  # Before the claim, so that a slip leaves no failed run behind.
-        _promote(settings, args.name, args.model)
+        # Checked before a run is begun, so that a mistyped version leaves no failed run behind.
+        registry.require_model_name(args.model_version)
+        _promote(settings, args.model_name, args.model_version)
 
 
-def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
+def _print_model(lake: "Snapshot", registry: "Registry", version: int) -> None:
+    """Print a model's row of `models`, its folder, and its backtest scores."""
     from fadecast.schemas.tables.models import ACCURACY
 
     for name, value in (registry.row(version) | {"folder": registry.folder(version)}).items():
@@ -67,10 +78,11 @@ def _show(lake: "Snapshot", registry: "Registry", version: int) -> None:
             print(f"{name}: {value}")
     print()
     scores = (row for row in lake.rows(ACCURACY) if row["model_version"] == version)
-    print_table(SCORES, ([row[name] for name in SCORES] for row in scores))
+    print_table(SCORE_COLUMNS, ([row[name] for name in SCORE_COLUMNS] for row in scores))
 
 
 def _promote(settings: Settings, name: str, version: int) -> None:
+    """Make a version the current `fade` or `state` model, and pin it so that training does not replace it."""
     from fadecast.jobs.fade.migration import open_model
     from fadecast.jobs.models.registry import Registry
     from fadecast.jobs.runner.run import manual_run
@@ -78,6 +90,7 @@ def _promote(settings: Settings, name: str, version: int) -> None:
 
     with manual_run(settings, "promote") as transaction:
         if name == FADE:
+            # Opening it shows that it loads, and refits a model of an earlier release.
             open_model(transaction, settings, version, report_progress)
         Registry.of(transaction, settings, name).promote(transaction, version)
     unpin = "fadecast models unpin" + ("" if name == FADE else f" --model {name}")
@@ -85,6 +98,7 @@ def _promote(settings: Settings, name: str, version: int) -> None:
 
 
 def _unpin(settings: Settings, registry: "Registry") -> None:
+    """Let training replace the pinned model again, if there is one."""
     from fadecast.jobs.models.registry import Registry
     from fadecast.jobs.runner.run import manual_run
 

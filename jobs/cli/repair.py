@@ -1,4 +1,4 @@
-"""`fadecast repair INBOX`"""
+"""`fadecast repair INBOX`: rebuild the lake's damaged files."""
 
 import argparse
 import sys
@@ -12,11 +12,13 @@ from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("inbox", metavar="INBOX", help="the folder with the logs")
     parser.add_argument("--accept-loss", action="store_true", help="go ahead even if some rows cannot be rebuilt")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Find the damaged files and rebuild them. If rows would be lost, list them and ask first."""
     from fadecast.jobs.maintain.repair import apply_repair, plan_repair
     from fadecast.jobs.runner.run import manual_run
 
@@ -33,14 +35,15 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         if plan.losses:
             report_progress("\n- ".join(["This cannot be rebuilt:", *plan.losses]))
             _require_agreement(args.accept_loss, inbox)
-        with manual_run(settings, "repair", plan.ledger) as lake:
-            apply_repair(plan, lake, settings)
+        with manual_run(settings, "repair", plan.ledger) as transaction:
+            apply_repair(plan, transaction, settings)
     report_progress(
         "The lake is repaired, " + ("without what is listed above." if plan.losses else "and nothing was lost.")
     )
 
 
 def _require_agreement(is_accepted: bool, inbox: Location) -> None:
+    """Raise `FadecastError` unless the user accepts the loss of rows, by `--accept-loss` or at a prompt."""
     if not is_accepted and sys.stdin.isatty():
         is_accepted = input("Repair the lake without that? [y/N] ").strip().lower() in ("y", "yes")
     if not is_accepted:

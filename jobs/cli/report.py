@@ -1,4 +1,4 @@
-"""`fadecast report`"""
+"""`fadecast report`: write the morning report."""
 
 import argparse
 
@@ -7,10 +7,12 @@ from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("--run-id", help="a past run (default: the newest forecasts)")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Write the report of the newest forecasts, or of a past run, and print its path."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.nights import unvoided_runs
     from fadecast.jobs.report import write_report

@@ -1,16 +1,17 @@
-"""`fadecast submission STEP`"""
+"""`fadecast submission STEP`: plan a Spark step, and print how the DAG should submit it."""
 
 import argparse
 import re
 from pathlib import Path
 
 from fadecast.jobs.catalog import SPARK_STEPS, STEPS
-from fadecast.jobs.cli.job import add_run_arguments, run_of
+from fadecast.jobs.cli.arguments import add_run_arguments, run_from_arguments
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("name", help=f"the step ({', '.join(SPARK_STEPS)}), or a name for your own job")
     add_run_arguments(parser)
     parser.add_argument("--application", type=Path, metavar="FILE", help="your own PySpark script, to run instead")
@@ -20,10 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Print the submission as JSON, or with `--unless-idle` print `null` if the step has no work."""
     from fadecast.jobs.runner.submission import has_work, prepare_step, prepare_user_job
 
     _check_name(args.name, args.application)
-    this_run = run_of(args, settings)
+    this_run = run_from_arguments(args, settings)
     if args.application:
         _, submission = prepare_user_job(this_run, args.name, args.application, args.argument)
     elif args.unless_idle and not has_work(this_run, args.name):
@@ -35,7 +37,8 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _check_name(name: str, application: Path | None) -> None:
+    """Raise `UsageError` unless the name is a Spark step's or, with an application, is valid for a user's job."""
     if application is None and name not in SPARK_STEPS:
-        raise UsageError(f"`{name}` is no Spark step. Name one of {', '.join(SPARK_STEPS)}, or give an application.")
+        raise UsageError(f"`{name}` is not a Spark step. Name one of {', '.join(SPARK_STEPS)}, or give an application.")
     if application and (name in STEPS or not re.fullmatch(r"\w[\w.-]*", name)):
         raise UsageError(f"`{name}` cannot name your own job. Use letters, digits and '_', and no name of a step.")

@@ -1,4 +1,4 @@
-"""`fadecast void RUN`"""
+"""`fadecast void RUN`: take a run out of the tables and their history, or bring it back."""
 
 import argparse
 
@@ -7,13 +7,15 @@ from fadecast.schemas.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("name", metavar="RUN", help="a `run_id`, or a day as YYYY-MM-DD for all of its runs")
-    either = parser.add_mutually_exclusive_group()
-    either.add_argument("--reason", metavar="TEXT", help="why, for `runs.void_reason`")
-    either.add_argument("--undo", action="store_true", help="bring a voided run back")
+    exclusive = parser.add_mutually_exclusive_group()
+    exclusive.add_argument("--reason", metavar="TEXT", help="why it is voided, which is kept in `runs.void_reason`")
+    exclusive.add_argument("--undo", action="store_true", help="bring a voided run back")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
+    """Void or restore the named runs, publish the tables again, and rewrite the reports that are affected."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.nights import shown_run
     from fadecast.jobs.maintain.void import apply_voiding, find_forecast_runs, mark_unvoided, mark_voided
@@ -21,23 +23,27 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.runner.reporting import rewrite_reports
     from fadecast.jobs.runner.run import manual_run
 
-    find_forecast_runs(Lake.of(settings).require().snapshot(), args.name)  # A slip leaves no failed run behind.
+    # Checked before a run is begun, so that a mistyped name leaves no failed run behind.
+    find_forecast_runs(Lake.of(settings).require().snapshot(), args.name)
     changed_ids: list[str] = []
     try:
-        with manual_run(settings, "void") as lake:
-            named = find_forecast_runs(lake, args.name)
+        with manual_run(settings, "void") as transaction:
+            named = find_forecast_runs(transaction, args.name)
             runs = [mark_unvoided(run) if args.undo else mark_voided(run, args.reason) for run in named]
-            compared_again = apply_voiding(lake, settings, runs, report_progress)
-            lake.run["state"] = "finished"
-            lake.commit()
-            changed_ids = [*(run["run_id"] for run in runs), *compared_again]
-            report_progress(f"{'Brought back' if args.undo else 'Voided'}: {', '.join(run['run_id'] for run in runs)}.")
-            lake.run["step"] = "publish"
-            place, shown = publish(lake, settings, report_progress), shown_run(lake)
+            recompared_ids = apply_voiding(transaction, settings, runs, report_progress)
+            transaction.run["state"] = "finished"
+            transaction.commit()
+            run_ids = [run["run_id"] for run in runs]
+            changed_ids = [*run_ids, *recompared_ids]
+            report_progress(f"{'Brought back' if args.undo else 'Voided'}: {', '.join(run_ids)}.")
+            transaction.run["step"] = "publish"
+            destination = publish(transaction, settings, report_progress)
+            shown = shown_run(transaction)
     finally:
-        if changed_ids:  # Even if the database is down, no report may go on showing a voided night as valid.
+        # Even if the database is down, no report may go on showing a voided night as valid.
+        if changed_ids:
             rewrite_reports(settings, changed_ids)
     night = f"the forecasts of {shown['run_date']} (run {shown['run_id']})" if shown else "no forecasts"
     report_progress(
-        f"{place} now shows {night}, and so does the report. The logs and the current model are as they were."
+        f"{destination} now shows {night}, and so does the report. The logs and the current model are as they were."
     )

@@ -92,7 +92,8 @@ def test_out_writes_no_empty_file_and_leaves_none_from_an_earlier_call(fadecast,
     assert fadecast(*command)[0] == 0
 
     written = {path.stem: pd.read_csv(path) for path in out.glob("*.csv")}
-    assert written.keys() == {"cell_status", "forecast", "group_life"}
+    assert written.keys() == {"cell_status", "findings", "forecast", "group_life"}
+    assert not any(table.empty for table in written.values())
     assert list(written["cell_status"]) == list(api.forecast(tmp_path / "cycles.csv").cell_status)
 
 

@@ -1,9 +1,11 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
-from fadecast.jobs.cli.main import COMMANDS
+from fadecast.jobs.cli.commands import COMMANDS, COMMANDS_BY_USER
+from fadecast.jobs.cli.main import main
 from tests.made_up_runs import store_run
 
 HEAVY = {"airflow", "deltalake", "duckdb", "great_expectations", "pandas", "pyspark", "tensorflow"}
@@ -20,6 +22,16 @@ def test_help_imports_nothing_heavy():
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert (done.stdout.count("usage: fadecast"), done.stderr) == (len(COMMANDS), "set()\n")
+
+
+def test_help_lists_each_command_once_under_those_who_use_it(capsys):
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    _, _, *paragraphs = capsys.readouterr().out.split("\n\n")
+
+    listed = {text.splitlines()[0]: re.findall(r"^  (\w+)  ", text, re.MULTILINE) for text in paragraphs}
+    assert listed["For analysts"] == ["query", "dump", "report"]
+    assert sorted(name for heading in COMMANDS_BY_USER for name in listed[heading]) == sorted(COMMANDS)
 
 
 def test_init_writes_settings_and_dags_and_never_overwrites(home, fadecast):

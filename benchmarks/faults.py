@@ -1,7 +1,10 @@
-"""Breaks a simulated fleet's second night in many ways. Each time, readers must see whole tables, and the next run
-must end equal to an undisturbed one.
+"""Break a simulated fleet's second night in many ways, and check that fadecast recovers.
 
-python -m benchmarks.faults [--only WORD]. The disk faults mount a tmpfs, and so need root.
+Each time, readers must see whole tables, and the next run must end equal to an undisturbed one.
+
+python -m benchmarks.faults [--only WORD]
+
+The disk faults mount a tmpfs, and so need root.
 """
 
 import argparse
@@ -20,12 +23,13 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import psutil
 
 from benchmarks.faults_killer import kill_all
-from benchmarks.faults_readers import seen_by_readers
+from benchmarks.faults_readers import hash_visible_tables
 from fadecast.jobs.catalog import NIGHT
 from fadecast.jobs.catalog import STEPS as CATALOG
 from fadecast.jobs.simulator import simulate_fleet, write_raw_logs
@@ -36,181 +40,241 @@ SECOND_NIGHT = FIRST_NIGHT + timedelta(days=2)
 SETTINGS = "[train]\nsteps = 60\ncheckpoint_steps = 20\nworkers = 1\n[state]\nenabled = false\n"
 STEPS = [name for name in NIGHT if not (CATALOG[name].only_reads or CATALOG[name].branch)]
 TIMED_KILLS = 6
+NO_WRITE = -1  # The write number for which faults_killer kills nothing.
 # About as long as each kind of write takes.
-COMMIT_S, PUBLISH_S = 0.01, 0.4
+COMMIT_S = 0.01
+PUBLISH_S = 0.4
 # From too little room for the claim, to running out in the publish or the report.
 FREE_KB = (4, 400, 1500)
 
-Fault = Callable[[Path], None]
+
+class Fault(NamedTuple):
+    """One way to break the second night.
+
+    Attributes:
+        name: What is printed for it.
+        before_step: The step before which the home is copied for it.
+        inject: A function that breaks the night in that copy, and raises BrokenPromiseError if a check fails.
+    """
+
+    name: str
+    before_step: str
+    inject: Callable[[Path], None]
 
 
-class NotHeldError(Exception):
-    """A promise did not hold."""
+class BrokenPromiseError(Exception):
+    """A check of fadecast's behaviour under a fault has failed."""
 
 
-class Lab:
-    """The first night, and the second undisturbed, with a copy of the home from before each of its steps."""
+class ReferenceNights:
+    """Two undisturbed nights, with which every broken night is compared.
+
+    Attributes:
+        work: The folder that holds the inbox, and a copy of the home from before each step of the second night.
+        before: The hashes of the tables after the first night.
+        after: The hashes of the tables after the second night.
+        writes: The names of each step's writes, in order.
+        second_night_s: How long the second night took.
+    """
 
     def __init__(self, work: Path) -> None:
-        self.work, self.inbox, home = work, work / "inbox", work / "undisturbed"
+        """Simulate the fleet and run both nights in `work`."""
+        self.work = work
+        self.inbox = work / "inbox"
+        home = work / "undisturbed"
         fleet = simulate_fleet(12, FIRST_NIGHT, typical_life=100)
         write_raw_logs(self.inbox, fleet, FIRST_NIGHT, samples_per_cycle=40)
         home.mkdir()
         (home / "fadecast.toml").write_text(SETTINGS)
-        _succeed(self.night(home, FIRST_NIGHT))
-        self.before = seen_by_readers(home)
+        _require_success(self.start_night(home, FIRST_NIGHT))
+        self.before = hash_visible_tables(home)
         write_raw_logs(self.inbox, fleet, SECOND_NIGHT, samples_per_cycle=40)
         self.writes: dict[str, list[str]] = {}
         started = time.monotonic()
         for step in STEPS:
             shutil.copytree(home, work / f"before-{step}")
-            self.writes[step] = _succeed(self.step(home, step, -1, 0)).splitlines()
-        self.night_seconds, self.after = time.monotonic() - started, seen_by_readers(home)
+            self.writes[step] = _require_success(self.start_step(home, step)).splitlines()
+        self.second_night_s = time.monotonic() - started
+        self.after = hash_visible_tables(home)
         _require(not self.before.items() & self.after.items(), "the second night must change every group of tables")
 
-    def night(self, home: Path, day: datetime = SECOND_NIGHT) -> subprocess.Popen[str]:
+    def start_night(self, home: Path, day: datetime = SECOND_NIGHT) -> subprocess.Popen[str]:
+        """Start `fadecast run` on `home`, and return its process."""
         return _start("fadecast.jobs.cli.main", "run", self.inbox, "--date", day.date(), "--home", home)
 
-    def step(self, home: Path, name: str, fatal_write: int, seconds: float) -> subprocess.Popen[str]:
+    def start_step(
+        self, home: Path, name: str, fatal_write: int = NO_WRITE, seconds: float = 0
+    ) -> subprocess.Popen[str]:
+        """Start one step of the second night, to be killed `seconds` into write number `fatal_write`."""
         job = ("job", name, "--inbox", self.inbox, "--date", SECOND_NIGHT.date(), "--home", home)
         return _start("benchmarks.faults_killer", fatal_write, seconds, *job)
 
     def require_whole(self, home: Path) -> None:
-        mixed = [g for g, seen in seen_by_readers(home).items() if seen not in (self.before[g], self.after[g])]
+        """Check that each group of tables in `home` is wholly that of the first night or of the second."""
+        hashes = hash_visible_tables(home)
+        mixed = [group for group in hashes if hashes[group] not in (self.before[group], self.after[group])]
         _require(not mixed, f"readers saw neither night in {mixed}")
 
     def require_recovery(self, home: Path) -> None:
+        """Check that the tables are whole, and that running the night again gives the undisturbed result."""
         self.require_whole(home)
-        _succeed(self.night(home))
-        unequal = [group for group, seen in seen_by_readers(home).items() if seen != self.after[group]]
+        _require_success(self.start_night(home))
+        unequal = [group for group, digest in hash_visible_tables(home).items() if digest != self.after[group]]
         _require(not unequal, f"the next run differs from an undisturbed one in {unequal}")
 
 
-def killed_in_write(lab: Lab, step: str, number: int, seconds: float, home: Path) -> None:
-    process = lab.step(home, step, number, seconds)
+def kill_in_write(reference: ReferenceNights, step: str, number: int, seconds: float, home: Path) -> None:
+    """Kill a step `seconds` into its write with this number, and check the recovery."""
+    process = reference.start_step(home, step, number, seconds)
     process.communicate()
     _require(process.returncode == -signal.SIGKILL, "the kill never came")
-    lab.require_recovery(home)
+    reference.require_recovery(home)
 
 
-def killed_after(lab: Lab, seconds: float, home: Path) -> None:
-    night = lab.night(home)
+def kill_after(reference: ReferenceNights, seconds: float, home: Path) -> None:
+    """Kill a whole night `seconds` after its start, and check the recovery."""
+    night = reference.start_night(home)
     time.sleep(seconds)
     _require(night.poll() is None, "the night ended before the kill")
     kill_all([psutil.Process(night.pid), *psutil.Process(night.pid).children(recursive=True)])
     night.communicate()
-    lab.require_recovery(home)
+    reference.require_recovery(home)
 
 
-def full_disk(lab: Lab, free_kb: int, home: Path) -> None:
-    with _own_disk(home):
+def fill_disk(reference: ReferenceNights, free_kb: int, home: Path) -> None:
+    """Run a night with only `free_kb` free, and check its error message and the recovery."""
+    with _on_tmpfs(home):
         _mount("-o", f"remount,size={shutil.disk_usage(home).used + 1024 * free_kb}", home)
-        _fail_clearly(lab.night(home), "space")
+        _require_clear_failure(reference.start_night(home), "space")
         _mount("-o", "remount,size=1g", home)
-        lab.require_recovery(home)
+        reference.require_recovery(home)
 
 
-def read_only_lake(lab: Lab, home: Path) -> None:
-    with _own_disk(home / "lake"):
+def make_lake_read_only(reference: ReferenceNights, home: Path) -> None:
+    """Run a night on a read-only lake, and check its error message and the recovery."""
+    with _on_tmpfs(home / "lake"):
         _mount("-o", "remount,ro", home / "lake")
-        _fail_clearly(lab.night(home), "Read-only")
-        lab.require_whole(home)
+        _require_clear_failure(reference.start_night(home), "Read-only")
+        reference.require_whole(home)
         _mount("-o", "remount,rw", home / "lake")
-        lab.require_recovery(home)
+        reference.require_recovery(home)
 
 
-def damaged_model(lab: Lab, home: Path) -> None:
-    """The night must train again. That model has a new number, so only its forecasts can be equal."""
+def damage_model(reference: ReferenceNights, home: Path) -> None:
+    """Truncate the current model's weights, and check that `forecast` says so and the next night trains again.
+
+    The new model has another number, so only its forecasts can equal the undisturbed ones.
+    """
     os.truncate(home / "models" / "2" / "weights.npy", 100)
-    _fail_clearly(lab.step(home, "forecast", -1, 0), "damaged")
-    lab.require_whole(home)
-    _succeed(lab.night(home))
-    _require(_curves(home) == _curves(lab.work / "undisturbed"), "the forecasts differ from an undisturbed night's")
+    _require_clear_failure(reference.start_step(home, "forecast"), "damaged")
+    reference.require_whole(home)
+    _require_success(reference.start_night(home))
+    _require(
+        _published_forecast(home) == _published_forecast(reference.work / "undisturbed"),
+        "the forecasts differ from an undisturbed night's",
+    )
 
 
-def two_runs_at_once(lab: Lab, home: Path) -> None:
-    """The second displaces the first if they meet in the same step, and is told to wait otherwise."""
-    first = lab.night(home)
-    time.sleep(lab.night_seconds / 10)
-    nights = [first, lab.night(home)]
+def start_two_runs(reference: ReferenceNights, home: Path) -> None:
+    """Start the same night twice, and check that exactly one finishes and the tables recover.
+
+    The second displaces the first if they meet in the same step, and is told to wait otherwise.
+    """
+    first = reference.start_night(home)
+    time.sleep(reference.second_night_s / 10)
+    nights = [first, reference.start_night(home)]
     errors = "".join(night.communicate()[1] for night in nights)
     codes = [night.returncode for night in nights]
     _require(codes in ([1, 0], [0, BusyError.exit_code]) and "Traceback" not in errors, f"{codes}: {errors[-1000:]}")
-    lab.require_recovery(home)
+    reference.require_recovery(home)
 
 
-def held_by_a_bi_tool(lab: Lab, home: Path) -> None:
+def hold_duckdb_open(reference: ReferenceNights, home: Path) -> None:
+    """Run a night while a BI tool has the DuckDB file open, and check what old and new connections see."""
     with duckdb.connect(home / "fadecast.duckdb") as tool:
-        _succeed(lab.night(home))
+        _require_success(reference.start_night(home))
         days = tool.execute("select distinct run_date from forecast").fetchall()
         _require(days == [(FIRST_NIGHT.date(),)], "the tool's open file changed under it")
-    _require(seen_by_readers(home) == lab.after, "the new file is not an undisturbed night's")
+    _require(hash_visible_tables(home) == reference.after, "the new file is not an undisturbed night's")
 
 
-def faults(lab: Lab) -> Iterator[tuple[str, str, Fault]]:
-    """Each with its name, and the step before which it starts."""
-    chance = random.Random(0)
-    for step, writes in lab.writes.items():
+def list_faults(reference: ReferenceNights) -> Iterator[Fault]:
+    """Yield every fault to try. The disk faults are left out unless this runs as root."""
+    generator = random.Random(0)
+    for step, writes in reference.writes.items():
         for number, write in enumerate(writes):
-            seconds = chance.uniform(0, PUBLISH_S if write == "the publish" else COMMIT_S)
-            yield f"kill in {step}, write {number}: {write}", step, partial(killed_in_write, lab, step, number, seconds)
+            seconds = generator.uniform(0, PUBLISH_S if write == "the publish" else COMMIT_S)
+            name = f"kill in {step}, write {number}: {write}"
+            yield Fault(name, step, partial(kill_in_write, reference, step, number, seconds))
     for _ in range(TIMED_KILLS):
-        seconds = chance.uniform(0.05, 0.6) * lab.night_seconds
-        yield f"kill after {seconds:.0f} s", "ingest", partial(killed_after, lab, seconds)
+        seconds = generator.uniform(0.05, 0.6) * reference.second_night_s
+        yield Fault(f"kill after {seconds:.0f} s", "ingest", partial(kill_after, reference, seconds))
     if os.geteuid() == 0:
-        yield from ((f"disk with {free} kB free", "ingest", partial(full_disk, lab, free)) for free in FREE_KB)
-        yield "disk with a read-only lake", "forecast", partial(read_only_lake, lab)
-    yield "damaged model folder", "forecast", partial(damaged_model, lab)
-    yield "two runs at once", "ingest", partial(two_runs_at_once, lab)
-    yield "BI tool holding the DuckDB file", "publish", partial(held_by_a_bi_tool, lab)
+        for free_kb in FREE_KB:
+            yield Fault(f"disk with {free_kb} kB free", "ingest", partial(fill_disk, reference, free_kb))
+        yield Fault("disk with a read-only lake", "forecast", partial(make_lake_read_only, reference))
+    yield Fault("damaged model folder", "forecast", partial(damage_model, reference))
+    yield Fault("two runs at once", "ingest", partial(start_two_runs, reference))
+    yield Fault("BI tool holding the DuckDB file", "publish", partial(hold_duckdb_open, reference))
 
 
-def _try(lab: Lab, name: str, step: str, fault: Fault) -> bool:
-    with tempfile.TemporaryDirectory(dir=lab.work) as folder:
+def _survives(reference: ReferenceNights, fault: Fault) -> bool:
+    """Inject a fault into a fresh copy of the home, print the outcome, and return whether every check held."""
+    with tempfile.TemporaryDirectory(dir=reference.work) as folder:
+        home = Path(folder, "home")
+        shutil.copytree(reference.work / f"before-{fault.before_step}", home)
         try:
-            fault(Path(shutil.copytree(lab.work / f"before-{step}", Path(folder, "home"))))
-        except NotHeldError as error:
-            print(f"FAILED  {name}: {error}", flush=True)
+            fault.inject(home)
+        except BrokenPromiseError as error:
+            print(f"FAILED  {fault.name}: {error}", flush=True)
             return False
-    print(f"held    {name}", flush=True)
+    print(f"held    {fault.name}", flush=True)
     return True
 
 
 def _start(module: str, *words: object) -> subprocess.Popen[str]:
+    """Start `python -m MODULE` with these arguments, capturing its output."""
     command = [sys.executable, "-m", module, *map(str, words)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def _succeed(process: subprocess.Popen[str]) -> str:
+def _require_success(process: subprocess.Popen[str]) -> str:
+    """Wait for a process, check that it succeeded, and return its standard output."""
     output, errors = process.communicate()
     _require(process.returncode == 0, f"a run failed: {errors[-1000:]}")
     return output
 
 
-def _fail_clearly(process: subprocess.Popen[str], word: str) -> None:
+def _require_clear_failure(process: subprocess.Popen[str], word: str) -> None:
+    """Wait for a process, and check that it exited with 1 and a message that holds `word` and no traceback."""
     errors = process.communicate()[1]
     is_clear = process.returncode == 1 and word in errors and "Traceback" not in errors
     _require(is_clear, f"wanted a sentence with {word!r}, got exit {process.returncode}: {errors[-1000:]}")
 
 
-def _require(held: bool, otherwise: str) -> None:
-    if not held:
-        raise NotHeldError(otherwise)
+def _require(condition: bool, message: str) -> None:
+    """Raise BrokenPromiseError with the message unless the condition holds."""
+    if not condition:
+        raise BrokenPromiseError(message)
 
 
-def _curves(home: Path) -> list[tuple[object, ...]]:
+def _published_forecast(home: Path) -> list[tuple[object, ...]]:
+    """Return the sorted rows of the published `forecast` table, without the model version."""
     with duckdb.connect(home / "fadecast.duckdb", read_only=True) as published:
         return list(published.execute("select * exclude (model_version) from forecast order by all").fetchall())
 
 
 def _mount(*words: object) -> None:
+    """Run `mount` with these arguments."""
     subprocess.run(["mount", *map(str, words)], check=True)
 
 
 @contextmanager
-def _own_disk(folder: Path) -> Iterator[None]:
+def _on_tmpfs(folder: Path) -> Iterator[None]:
+    """Move a folder's contents onto a new tmpfs mounted there, which the block can resize or make read-only."""
     with ExitStack() as stack:
-        contents = folder.rename(Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder.parent)), "contents"))
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=folder.parent))
+        contents = folder.rename(Path(scratch, "contents"))
         folder.mkdir()
         _mount("-t", "tmpfs", "tmpfs", folder)
         stack.callback(subprocess.check_call, ["umount", "--lazy", str(folder)])
@@ -219,14 +283,15 @@ def _own_disk(folder: Path) -> Iterator[None]:
 
 
 def main() -> int:
+    """Try the chosen faults, two at a time, print a summary, and return 1 if any check failed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="WORD", help="only the faults with this in their name")
     only = parser.parse_args().only
     with tempfile.TemporaryDirectory() as work, ThreadPoolExecutor(2) as threads:
-        lab = Lab(Path(work))
-        chosen = [fault for fault in faults(lab) if only in fault[0]]
-        held = list(threads.map(lambda fault: _try(lab, *fault), chosen))
-    kills = sum(name.startswith("kill") for name, _, _ in chosen)
+        reference = ReferenceNights(Path(work))
+        chosen = [fault for fault in list_faults(reference) if only in fault.name]
+        held = list(threads.map(partial(_survives, reference), chosen))
+    kills = sum(fault.name.startswith("kill") for fault in chosen)
     print(json.dumps({"kills": kills, "other_faults": len(chosen) - kills, "failed": held.count(False)}))
     return 0 if all(held) else 1
 

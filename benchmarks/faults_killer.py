@@ -1,4 +1,4 @@
-"""Runs a fadecast command, and kills it and its children with SIGKILL inside one of its writes.
+"""Run a fadecast command, and kill it and its children with SIGKILL inside one of its writes.
 
 python -m benchmarks.faults_killer NUMBER SECONDS COMMAND...
 
@@ -29,31 +29,36 @@ WRITES: list[tuple[object, str, Callable[[Any], str]]] = [
 
 
 def kill_all(processes: list[psutil.Process]) -> None:
+    """Send SIGKILL to each process that still exists."""
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
 
 
-def _arm(fatal_number: int, seconds: float) -> None:
+def _install_kill(fatal_number: int, seconds: float) -> None:
+    """Patch WRITES so that this process and its children are killed `seconds` into write `fatal_number` (from 0)."""
     numbers = itertools.count()
 
-    def armed(write: Callable[..., None], name: Callable[[Any], str]) -> Callable[..., None]:
-        def call(*arguments: Any, **keywords: Any) -> None:
+    def wrap(write: Callable[..., None], name: Callable[[Any], str]) -> Callable[..., None]:
+        """Return a replacement for a write function that counts its calls and can kill the process."""
+
+        def write_or_die(*arguments: Any, **keywords: Any) -> None:
+            """Print the write's name and do it. If it is the fatal one, kill everything during it or at its end."""
             print(name(arguments[0]), flush=True)
             if next(numbers) != fatal_number:
                 write(*arguments, **keywords)
                 return
-            family = [*psutil.Process().children(recursive=True), psutil.Process()]
-            threading.Timer(seconds, kill_all, [family]).start()
+            processes = [*psutil.Process().children(recursive=True), psutil.Process()]
+            threading.Timer(seconds, kill_all, [processes]).start()
             write(*arguments, **keywords)
-            kill_all(family)
+            kill_all(processes)
 
-        return call
+        return write_or_die
 
     for owner, attribute, name in WRITES:
-        setattr(owner, attribute, armed(getattr(owner, attribute), name))
+        setattr(owner, attribute, wrap(getattr(owner, attribute), name))
 
 
 if __name__ == "__main__":
-    _arm(int(sys.argv[1]), float(sys.argv[2]))
+    _install_kill(fatal_number=int(sys.argv[1]), seconds=float(sys.argv[2]))
     sys.exit(main(sys.argv[3:]))

@@ -1,6 +1,7 @@
-"""What readers of a home see, in a form that can be compared between homes."""
+"""Hashes of the tables that readers of a home see, to compare one home with another."""
 
 import hashlib
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -17,20 +18,21 @@ GROUPS = {
     "trained": [models.MODELS],
     "forecast": list(forecasts.TABLES),
 }
-# These tell how a model was got, which a retry changes.
+# These columns record how a model's training went, which a retry changes.
 VARYING_COLUMNS = {"resumed_from_step"}
 
 
-def seen_by_readers(home: Path) -> dict[str, str]:
-    """A hash of each group in the lake, and one of the published file."""
+def hash_visible_tables(home: Path) -> dict[str, str]:
+    """Return a hash of each group of the lake's tables, and under "published" one of the DuckDB file's."""
     with connect(Lake.of(load_settings(home, {})).snapshot()) as lake:
-        seen = {group: _digest(lake, tables) for group, tables in GROUPS.items()}
+        hashes = {group: _hash_tables(lake, tables) for group, tables in GROUPS.items()}
     with duckdb.connect(home / "fadecast.duckdb", read_only=True) as published:
-        tables = [table for tables in GROUPS.values() for table in tables if table.published]
-        return seen | {"published": _digest(published, tables)}
+        tables = [table for table in chain(*GROUPS.values()) if table.published]
+        return hashes | {"published": _hash_tables(published, tables)}
 
 
-def _digest(database: duckdb.DuckDBPyConnection, tables: list[Table]) -> str:
+def _hash_tables(database: duckdb.DuckDBPyConnection, tables: list[Table]) -> str:
+    """Return one hash of all rows of these tables, whatever their order, leaving out VARYING_COLUMNS."""
     digest = hashlib.sha256()
     for table in tables:
         columns = ", ".join(name for name in table.schema.names if name not in VARYING_COLUMNS)

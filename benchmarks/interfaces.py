@@ -1,4 +1,4 @@
-"""Seconds that each feature takes from Python, the command line and the DAG, on simulated accelerated tests.
+"""Time each feature from Python, the command line and the DAG, on simulated accelerated tests.
 
 python -m benchmarks.interfaces [CELLS ...]
 """
@@ -18,6 +18,7 @@ from fadecast.infra.airflow.single_run import run_nightly_dag
 from fadecast.jobs.cli.terminal import print_table
 from fadecast.jobs.simulator import simulate_fleet, write_cycle_tables
 
+# A feature's name, and a function that runs it.
 Feature = tuple[str, Callable[[], object]]
 
 FADECAST = installed_program("fadecast")
@@ -26,8 +27,8 @@ DAY = TODAY.date()
 USE = {"temperature_c": 25, "cycles_per_year": 100}
 
 
-def in_python(work: Path, inbox: Path) -> Iterator[Feature]:
-    """The first forecast is not timed, so that imports are not counted."""
+def python_features(work: Path, inbox: Path) -> Iterator[Feature]:
+    """Yield the features of the Python interface. An untimed forecast comes first, so that imports are not counted."""
     answer = fadecast.forecast(inbox, on=DAY)
     yield "read", partial(fadecast.read, inbox)
     yield "forecast", partial(fadecast.forecast, inbox, on=DAY)
@@ -39,8 +40,11 @@ def in_python(work: Path, inbox: Path) -> Iterator[Feature]:
     yield "report", partial(answer.report, work / "report.html")
 
 
-def on_the_command_line(work: Path, inbox: Path) -> Iterator[Feature]:
+def command_line_features(work: Path, inbox: Path) -> Iterator[Feature]:
+    """Yield the commands to time, in an order in which each finds what it needs in the home."""
+
     def command(*words: object) -> Callable[[], object]:
+        """Return a function that runs `fadecast` with these arguments in `work`."""
         return partial(subprocess.run, [FADECAST, *map(str, words)], cwd=work, check=True, capture_output=True)
 
     yield "forecast", command("forecast", inbox, "--out", "answers", "--date", DAY)
@@ -54,17 +58,20 @@ def on_the_command_line(work: Path, inbox: Path) -> Iterator[Feature]:
     yield "void", command("void", f"night-{DAY}")
 
 
-def under_airflow(work: Path, inbox: Path) -> Iterator[Feature]:
+def dag_features(work: Path, inbox: Path) -> Iterator[Feature]:
+    """Yield two runs of the nightly DAG: a first night, and one with nothing new."""
     night = partial(run_nightly_dag, work / "scheduled", str(inbox), DAY, lambda _: None)
     yield "a first night", night
     yield "a night with nothing new", night
 
 
 def time_features(cells: int) -> dict[tuple[str, str], float]:
-    interfaces = {"Python": in_python, "command line": on_the_command_line, "DAG": under_airflow}
+    """Return the seconds of every feature for a fleet of this size, by interface and feature name."""
+    interfaces = {"Python": python_features, "command line": command_line_features, "DAG": dag_features}
     seconds = {}
     with tempfile.TemporaryDirectory() as folder:
-        work, inbox = Path(folder), Path(folder, "inbox")
+        work = Path(folder)
+        inbox = work / "inbox"
         write_cycle_tables(inbox, simulate_fleet(cells, TODAY, seed=7, accelerated=True), TODAY)
         for interface, features in interfaces.items():
             for name, feature in features(work, inbox):
@@ -75,6 +82,7 @@ def time_features(cells: int) -> dict[tuple[str, str], float]:
 
 
 def main() -> None:
+    """Print a table of the times, with a column for each fleet size."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cells", nargs="*", type=int, default=[24, 3000])
     sizes = parser.parse_args().cells

@@ -1,4 +1,4 @@
-"""How well the planner predicts and chooses, on real nights of three simulated fleets on this machine.
+"""Measure how well the planner predicts and chooses, on real nights of three simulated fleets on this machine.
 
 The two smaller fleets, each run with every fixed request, are the planner's history. The largest is then run with
 every fixed request, and once as planned. Its nights never enter the history.
@@ -24,25 +24,35 @@ from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.planning import PLANS
 
-FITTED_CELLS, UNSEEN_CELLS = (50, 200), 600
+FITTED_CELLS = (50, 200)
+UNSEEN_CELLS = 600
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)
 
 
 def main() -> None:
+    """Run all the nights, and print the planner's errors."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, help="keep the nights here, and run only those that it lacks")
     with tempfile.TemporaryDirectory() as scratch:
         folder = parser.parse_args().folder or Path(scratch)
         widths = sorted({1, min(2, usable_cores()), usable_cores()})
-        history = [row for cells in FITTED_CELLS for width in widths for row in night(folder, cells, width, [])]
-        fixed = {f"{width} fixed": night(folder, UNSEEN_CELLS, width, history) for width in widths}
-        _report(fixed, night(folder, UNSEEN_CELLS, None, history))
+        history: list[Row] = []
+        for cells in FITTED_CELLS:
+            for width in widths:
+                history += run_night(folder, cells, width, history=[])
+        fixed = {f"{width} fixed": run_night(folder, UNSEEN_CELLS, width, history) for width in widths}
+        _print_results(fixed, run_night(folder, UNSEEN_CELLS, None, history))
 
 
-def night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -> list[Row]:
-    """The rows of `plans` for a first night on `width` cores and workers, or on what the planner chooses."""
+def run_night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -> list[Row]:
+    """Run a first night, unless `folder` already holds it, and return its rows of the `plans` table.
+
+    It runs on `width` cores and workers, or for None on what the planner chooses. `history` holds earlier rows of
+    `plans` for the planner to learn from.
+    """
     name = f"{cells}-cells-{width or 'planned'}"
-    settings, finished = load_settings(folder / name, {}), folder / f"{name}.finished"
+    settings = load_settings(folder / name, {})
+    finished = folder / f"{name}.finished"
     if not finished.exists():
         inbox = simulated_inbox(folder, cells)
         report_progress(f"Running {name}.")
@@ -50,18 +60,9 @@ def night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -
         with manual_run(settings, "history") as transaction:
             transaction.append(PLANS, PLANS.from_rows(row | {"run_id": f"past-{n}"} for n, row in enumerate(history)))
         request = {"FADECAST_SPARK__MASTER": f"local[{width}]", "FADECAST_TRAIN__WORKERS": str(width)} if width else {}
-        command = [
-            sys.executable,
-            "-m",
-            "fadecast.jobs.cli.main",
-            "run",
-            inbox,
-            "--date",
-            f"{TODAY:%F}",
-            "--home",
-            settings.home,
-        ]
-        done = subprocess.run(list(map(str, command)), env=os.environ | request, capture_output=True, text=True)
+        arguments = ["run", inbox, "--date", TODAY.date(), "--home", settings.home]
+        command = [sys.executable, "-m", "fadecast.jobs.cli.main", *map(str, arguments)]
+        done = subprocess.run(command, env=os.environ | request, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
         finished.touch()
@@ -69,46 +70,41 @@ def night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -
 
 
 def simulated_inbox(folder: Path, cells: int) -> Path:
+    """Return an inbox with the raw logs of this many simulated cells, writing it if it does not exist."""
     inbox = folder / f"{cells}-cells"
     if not (inbox / "cells.csv").exists():  # It is written last.
         write_raw_logs(inbox, simulate_fleet(cells, TODAY), TODAY, samples_per_cycle=40, faults=False)
     return inbox
 
 
-def _report(fixed: dict[str, list[Row]], planned: list[Row]) -> None:
+def _print_results(fixed: dict[str, list[Row]], planned: list[Row]) -> None:
+    """Print each step's predicted and actual time, then the worst errors and the plan's time over the best fixed one."""
     nights = fixed | {"planned": planned}
-    print_table(
-        ["request", "step", "width", "predicted s", "actual s", "error"],
-        [
-            (
-                name,
-                row["step"],
-                row["executors"],
-                round(row["predicted_seconds"], 1),
-                round(row["seconds"], 1),
-                _error([row]),
-            )
-            for name, rows in nights.items()
-            for row in rows
-        ],
-    )
+    table = []
+    for name, rows in nights.items():
+        for row in rows:
+            times = (round(row["predicted_seconds"], 1), round(row["seconds"], 1))
+            table.append((name, row["step"], row["executors"], *times, _relative_error([row])))
+    print_table(["request", "step", "width", "predicted s", "actual s", "error"], table)
     figures = {
-        "time_error": max(map(_error, nights.values())),
-        "worst_step_error": max(_error([row]) for rows in nights.values() for row in rows),
+        "time_error": max(map(_relative_error, nights.values())),
+        "worst_step_error": max(_relative_error([row]) for rows in nights.values() for row in rows),
         # On one machine a run holds every core, so the cheapest request is the fastest.
-        "vs_best_fixed": round(_seconds(planned) / min(map(_seconds, fixed.values())), 3),
+        "vs_best_fixed": round(_total_seconds(planned) / min(map(_total_seconds, fixed.values())), 3),
         "fitted_cells": FITTED_CELLS,
         "unseen_cells": UNSEEN_CELLS,
     }
     print(json.dumps(figures))
 
 
-def _seconds(rows: Sequence[Row]) -> float:
+def _total_seconds(rows: Sequence[Row]) -> float:
+    """Return the actual seconds of these steps together."""
     return float(sum(row["seconds"] for row in rows))
 
 
-def _error(rows: Sequence[Row]) -> float:
-    return round(abs(float(sum(row["predicted_seconds"] for row in rows)) / _seconds(rows) - 1), 3)
+def _relative_error(rows: Sequence[Row]) -> float:
+    """Return the absolute error of these steps' total predicted time, as a fraction of their actual time."""
+    return round(abs(float(sum(row["predicted_seconds"] for row in rows)) / _total_seconds(rows) - 1), 3)
 
 
 if __name__ == "__main__":

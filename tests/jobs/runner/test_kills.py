@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.faults_readers import seen_by_readers
+from benchmarks.faults_readers import hash_visible_tables
 from fadecast.jobs.cli.main import main
 
 NEXT_DAY = "2026-01-16"
@@ -22,7 +22,7 @@ def job(name, home):
 def undisturbed(first_night, tmp_path_factory):
     home = shutil.copytree(first_night, tmp_path_factory.mktemp("undisturbed") / "home")
     assert (main(job("forecast", home)), main(job("publish", home))) == (0, 0)
-    return seen_by_readers(home)
+    return hash_visible_tables(home)
 
 
 @pytest.mark.parametrize(("step", "write", "seconds"), [("forecast", 5, 0.002), ("publish", 1, 0.05)])
@@ -32,10 +32,10 @@ def test_a_kill_inside_a_write_shows_nothing_and_the_next_run_mends_it(
     home = after_first_night
     if step == "publish":
         main(job("forecast", home))
-    before = seen_by_readers(home)
+    before = hash_visible_tables(home)
     killer = [sys.executable, "-m", "benchmarks.faults_killer", str(write), str(seconds), *job(step, home)]
     assert subprocess.run(killer, cwd=Path(__file__).parents[3], check=False).returncode == -signal.SIGKILL
-    assert seen_by_readers(home) == before != undisturbed
+    assert hash_visible_tables(home) == before != undisturbed
     assert (main(job("forecast", home)), main(job("publish", home))) == (0, 0)
-    assert seen_by_readers(home) == undisturbed
+    assert hash_visible_tables(home) == undisturbed
     assert not list(home.glob(".fadecast.duckdb.*"))

@@ -78,7 +78,7 @@ def simulated_inbox(folder: Path, cells: int) -> Path:
 
 
 def _print_results(fixed: dict[str, list[Row]], planned: list[Row]) -> None:
-    """Print each step's predicted and actual time, then the worst errors and the plan's time over the best fixed one."""
+    """Print each step's predicted and actual time, the worst errors, and the planned time over the best fixed one."""
     nights = fixed | {"planned": planned}
     table = []
     for name, rows in nights.items():

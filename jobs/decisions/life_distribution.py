@@ -138,4 +138,5 @@ class _FailureCounter:
 
     def count_before(self, log_age: float) -> Counts:
         """Return for each draw how many lives are shorter than this age."""
-        return self._shifted_log_lives.searchsorted(self._offsets + log_age) - self._draw_starts
+        counts: Counts = self._shifted_log_lives.searchsorted(self._offsets + log_age) - self._draw_starts
+        return counts

@@ -1,14 +1,36 @@
 """The anomalies that the report shows, each with what was measured beside what was expected."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fadecast.jobs.report.report_source import ReportSource
-from fadecast.jobs.report.wording import duration
+from fadecast.jobs.report.wording import duration_text
 from fadecast.schemas.contract import Row
+from fadecast.schemas.units import MINUTE_S
 
-MOST_SHOWN = 200
-# Each measure's name, unit and decimals.
-MEASURES = {"voltage_volt": ("Voltage", "V", 3), "temperature_celsius": ("Temperature", "°C", 1)}
+# The page holds at most this many, the newest.
+MAX_ANOMALIES = 200
+
+
+class MeasureFormat(NamedTuple):
+    """How a sentence writes one measured quantity."""
+
+    name: str
+    unit: str
+    decimals: int
+
+
+class Reading(NamedTuple):
+    """A measured value beside the value that the state model expected."""
+
+    measured: float
+    expected: float
+
+
+MEASURE_FORMATS = {
+    "voltage_volt": MeasureFormat("Voltage", "V", 3),
+    "temperature_celsius": MeasureFormat("Temperature", "°C", 1),
+}
 
 # A fault that struck several cells is shown once, by the cell that it struck hardest.
 ANOMALIES = """
@@ -16,7 +38,7 @@ ANOMALIES = """
         select *, run_id = $run_id as is_new, list(cell_id) over (partition by finding_id) as cell_ids
         from anomalies where run_id = $run_id or not $is_past
         qualify row_number() over (partition by finding_id order by score desc, anomaly_id) = 1
-        order by is_new desc, start_time desc nulls last, score desc limit $most
+        order by is_new desc, start_time desc nulls last, score desc limit $max_rows
     ), samples as (
         select anomaly_id, list(round(seconds / 60, 3) order by seconds) as x, {lists}
         from anomaly_samples semi join shown using (anomaly_id) group by anomaly_id
@@ -24,6 +46,7 @@ ANOMALIES = """
     select * from shown left join samples using (anomaly_id)
     order by is_new desc, start_time desc nulls last, score desc
 """
+# Each list that an anomaly's chart takes, with its column of `anomaly_samples`.
 SAMPLE_LISTS = {"measured": "seen", "low": "expected_p10", "y": "expected_p50", "high": "expected_p90"}
 # The last cycle that began before each anomaly. The cycle under way when the log ends is not in `cycles` yet.
 CYCLES_BY_CLOCK = """
@@ -44,52 +67,61 @@ CYCLES_BY_COUNT = """
 
 
 def anomaly_rows(source: ReportSource) -> list[Row]:
-    """Returns this run's anomalies and then the newest others, each with a `text` and with `when` it began."""
+    """Return this run's rows of `anomalies` and then the newest others, ready for the page.
+
+    Each also has `is_new`, the `cell_ids` that it struck, the lists for its chart, a `text`, and `when` it began.
+    """
     lists = ", ".join(f"list(round({column}, 4) order by seconds) as {name}" for name, column in SAMPLE_LISTS.items())
-    rows = source.rows(ANOMALIES.format(lists=lists), is_past=source.is_past, most=MOST_SHOWN)
-    cycles = _cycles(source, rows)
-    return [row | {"text": _sentence(row, cycles.get(row["anomaly_id"])), "when": _when(row)} for row in rows]
+    rows = source.rows(ANOMALIES.format(lists=lists), is_past=source.is_past, max_rows=MAX_ANOMALIES)
+    cycles = _cycle_phrases(source, rows)
+    return [row | {"text": _describe(row, cycles.get(row["anomaly_id"])), "when": _start_text(row)} for row in rows]
 
 
-def _cycles(source: ReportSource, anomalies: Sequence[Row]) -> dict[str, str]:
-    """Returns words such as "in cycle 12" by `anomaly_id`, for each anomaly whose cycle is known."""
+def _cycle_phrases(source: ReportSource, anomalies: Sequence[Row]) -> dict[str, str]:
+    """Return words such as "in cycle 12" by `anomaly_id`, for each anomaly whose cycle is known."""
     found = []
     if dated := [row for row in anomalies if row["start_time"]]:
         found += source.rows(CYCLES_BY_CLOCK, anomaly_ids=[row["anomaly_id"] for row in dated])
     if undated := [row for row in anomalies if not row["start_time"]]:
-        cell_ids = {f"cell_{place}": row["cell_id"] for place, row in enumerate(undated)}
+        cell_ids = {f"cell_{index}": row["cell_id"] for index, row in enumerate(undated)}
         sql = CYCLES_BY_COUNT.format(cells=", ".join(f"${name}" for name in cell_ids))
         found += source.rows(sql, anomaly_ids=[row["anomaly_id"] for row in undated], **cell_ids)
     return {row["anomaly_id"]: f"{'after' if row['is_after'] else 'in'} cycle {row['cycle']:,}" for row in found}
 
 
-def _sentence(row: Row, cycle: str | None) -> str:
-    name, unit, decimals = MEASURES[row["measure"]]
-    seen, expected = (f"{value:.{decimals}f} {unit}" for value in _peak(row))
+def _describe(row: Row, cycle: str | None) -> str:
+    """Return the sentences that describe an anomaly. `cycle` is words such as "in cycle 12", if that is known."""
+    name, unit, decimals = MEASURE_FORMATS[row["measure"]]
+    measured, expected = (f"{value:.{decimals}f} {unit}" for value in _worst_reading(row))
     began = ", ".join(filter(None, [cycle, f"{row['start_second']:,.0f} s into {row['source_file']}"]))
     sentences = [
-        f"{name} reached {seen} where {expected} was expected.",
-        f"It began {began}, and lasted {duration(row['duration_seconds'])}.",
+        f"{name} reached {measured} where {expected} was expected.",
+        f"It began {began}, and lasted {duration_text(row['duration_seconds'])}.",
     ]
-    if row["x"] and row["duration_seconds"] / 60 > row["x"][-1] + 1:
+    charted_minutes = row["x"]
+    if charted_minutes and row["duration_seconds"] / MINUTE_S > charted_minutes[-1] + 1:
         sentences.append("That is longer than its chart, so it may have gone further.")
     if row["cells_affected"] > 1:
         sentences.append(f"It struck {row['cells_affected']:,} cells.")
     return " ".join([*sentences, f"Likely cause: {row['likely_cause'].rstrip('.')}."])
 
 
-def _peak(row: Row) -> tuple[float, float]:
-    """Returns what was seen and expected at the hottest or coldest sample, or at the largest miss of voltage.
+def _worst_reading(row: Row) -> Reading:
+    """Return an anomaly's hottest or coldest sample, or the one with the largest error of voltage.
 
     The row's own pair is that of the highest score, which comes early, while the band is narrow.
     """
     samples = zip(row["x"] or [], row["measured"] or [], row["y"] or [], strict=True)
-    pairs = [(row["seen"], row["expected"])]
-    pairs += [(seen, expected) for minutes, seen, expected in samples if minutes >= 0 and None not in (seen, expected)]
+    readings = [Reading(row["seen"], row["expected"])]
+    for minutes, measured, expected in samples:
+        if minutes >= 0 and measured is not None and expected is not None:
+            readings.append(Reading(measured, expected))
     if row["measure"] == "voltage_volt":
-        return max(pairs, key=lambda pair: abs(pair[0] - pair[1]))
-    return max(pairs) if row["seen"] > row["expected"] else min(pairs)
+        return max(readings, key=lambda reading: abs(reading.measured - reading.expected))
+    is_too_hot = row["seen"] > row["expected"]
+    return max(readings) if is_too_hot else min(readings)
 
 
-def _when(row: Row) -> str:
+def _start_text(row: Row) -> str:
+    """Return the time at which an anomaly began, or its file if the log has no dates."""
     return f"{row['start_time']:%Y-%m-%d %H:%M} UTC" if row["start_time"] else f"undated, in {row['source_file']}"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fadecast.jobs.decisions.bands import round_significant
 from fadecast.jobs.report.cell_rows import STATUSES
 from fadecast.jobs.report.report_source import ReportSource
 from fadecast.schemas.ages import AGES
@@ -16,15 +17,25 @@ from fadecast.schemas.contract import Row
 Curve = dict[str, list[float | None]]
 """Columns of equal length, of which `x` is one."""
 
+# The cells share this many readings, within the limits below for each cell.
 POINTS_IN_A_PAGE = 400_000
-FEWEST_POINTS, MOST_POINTS = 24, 400
+MIN_POINTS = 24
+MAX_POINTS = 400
+# Forecasts are smooth, so each needs only one point for this many readings.
+READINGS_PER_FORECAST_POINT = 3
+READINGS_PER_EARLIER_FORECAST_POINT = 6
 # Only this many cells get their voltage curves and state forecast, which take far more room than their fade.
-MOST_CELLS_IN_DETAIL = 300
-VOLTAGE_CURVES_PER_CELL, STATE_POINTS = 5, 60
+MAX_CELLS_IN_DETAIL = 300
+VOLTAGE_CURVES_PER_CELL = 5
+STATE_POINTS = 60
+# Voltage curves keep this many significant digits, and not decimals, since a coin cell's values are tiny.
+VOLTAGE_CURVE_DIGITS = 4
+LINE_COLUMNS = ("x", "y")
+BAND_COLUMNS = ("x", "low", "y", "high")
 # What can end a life besides capacity, with its column of `cycles`.
 LIMITED_MEASURES = {"energy": "discharge_energy_wh", "resistance": "resistance_ohm"}
 
-# Every so many rows of each cell. The last stays, and so does any that is marked `kept`.
+# About $points evenly spaced rows of each cell, as lists. The last row stays, and so does any that is marked `kept`.
 THINNED = """
     select cell_id, {lists} from (
         select * from ({rows}) window cell as (partition by cell_id)
@@ -73,24 +84,24 @@ STATE_NOTES = """
         any_value(cutoff_volt) as cutoff_volt, any_value(cutoff_seconds_p50) / 60 as cutoff_minutes
     from state_forecast where list_contains($cell_ids, cell_id) group by cell_id
 """
-# Of each cell's cycles in `seen`, a few that are evenly spread from its first to its last.
+# Of each cell's cycles in `candidates`, a few that are evenly spread from its first to its last.
 SPREAD_OVER_LIFE = """
     select cell_id, min(cycle) as cycle from (
-        select cell_id, cycle, percent_rank() over (partition by cell_id order by cycle) as place
-        from seen inner join cell_status_history s using (cell_id)
+        select cell_id, cycle, percent_rank() over (partition by cell_id order by cycle) as share_of_life
+        from candidates inner join cell_status_history s using (cell_id)
         where s.run_id = $run_id and list_contains($cell_ids, cell_id)
             and (s.origin_days is not null or cycle <= coalesce(s.origin_cycle, cycle))
-    ) group by cell_id, floor(place * ($curves - 1))
+    ) group by cell_id, floor(share_of_life * ($curves - 1))
 """
 DISCHARGES = f"""
-    with seen as (
+    with candidates as (
         select cell_id, cycle from discharge_curves inner join cycles using (cell_id, cycle)
         inner join cells using (cell_id) where kind = soh_basis
     )
     select * from discharge_curves semi join ({SPREAD_OVER_LIFE}) using (cell_id, cycle) order by cycle
 """
 INCREMENTAL = f"""
-    with seen as (select distinct cell_id, cycle from incremental_capacity)
+    with candidates as (select distinct cell_id, cycle from incremental_capacity)
     select cell_id, cycle, list(voltage_v order by voltage_v) as x, list(dq_dv_ah_per_v order by voltage_v) as y
     from incremental_capacity semi join ({SPREAD_OVER_LIFE}) using (cell_id, cycle)
     group by cell_id, cycle order by cycle
@@ -98,66 +109,83 @@ INCREMENTAL = f"""
 
 
 def cell_curves(source: ReportSource, cell_ids: Sequence[str], detailed_ids: Sequence[str]) -> list[str]:
-    """For each cell, its curves as JSON text, which the browser parses only when it draws that cell."""
-    points = int(np.clip(POINTS_IN_A_PAGE / max(len(cell_ids), 1), FEWEST_POINTS, MOST_POINTS))
+    """Return each cell's curves as JSON text, which the browser parses only when it draws that cell.
+
+    Only the cells in `detailed_ids` get the curves of voltage, temperature, energy and resistance.
+    """
+    points = int(np.clip(POINTS_IN_A_PAGE / max(len(cell_ids), 1), MIN_POINTS, MAX_POINTS))
     parts: dict[str, dict[str, Any]] = {
-        "measured": _thinned(source, MEASURED, ("x", "y"), points),
-        "forecast": _forecasts(source, "soh", points // 3),
-        "earlier": _earlier_forecasts(source, points // 6),
-        "discharges": _discharges(source, detailed_ids),
+        "measured": _thinned_curves(source, MEASURED, LINE_COLUMNS, points),
+        "forecast": _forecast_curves(source, "soh", points // READINGS_PER_FORECAST_POINT),
+        "earlier": _earlier_forecasts(source, points // READINGS_PER_EARLIER_FORECAST_POINT),
+        "discharges": _discharge_curves(source, detailed_ids),
         "incremental": _incremental_capacity(source, detailed_ids),
     }
     for name in LIMITED_MEASURES:
-        parts[f"measured_{name}"], parts[f"forecast_{name}"] = _limited_measure(source, name, detailed_ids, points)
+        parts[f"measured_{name}"], parts[f"forecast_{name}"] = _limited_measure_curves(
+            source, name, detailed_ids, points
+        )
     if not source.is_past:
         parts["state"] = {row["cell_id"]: row for row in source.rows(STATE_NOTES, cell_ids=detailed_ids)}
         for measure in ("voltage_volt", "temperature_celsius"):
             sql = STATE.format(measure=measure)
-            parts[measure] = _thinned(source, sql, ("x", "low", "y", "high"), STATE_POINTS, cell_ids=detailed_ids)
-    curves = ({name: part[cell_id] for name, part in parts.items() if cell_id in part} for cell_id in cell_ids)
-    return [json.dumps(each, separators=(",", ":"), default=str) for each in curves]
+            parts[measure] = _thinned_curves(source, sql, BAND_COLUMNS, STATE_POINTS, cell_ids=detailed_ids)
+    texts = []
+    for cell_id in cell_ids:
+        curves = {name: curve_by_cell[cell_id] for name, curve_by_cell in parts.items() if cell_id in curve_by_cell}
+        texts.append(json.dumps(curves, separators=(",", ":"), default=str))
+    return texts
 
 
-def _thinned(source: ReportSource, sql: str, columns: Sequence[str], points: int, **given: object) -> dict[str, Curve]:
-    lists = ", ".join(f"list({_rounded(name)} order by x) as {name}" for name in columns)
-    rows = source.rows(THINNED.format(lists=lists, rows=sql), points=points, **given)
+def _thinned_curves(
+    source: ReportSource, sql: str, columns: Sequence[str], points: int, **parameters: object
+) -> dict[str, Curve]:
+    """Run a query of curves, and return its `columns` by cell id, thinned to about this many `points`.
+
+    The query must also give `cell_id`, and `kept` for rows that must not be thinned out.
+    """
+    lists = ", ".join(f"list({_rounding_sql(name)} order by x) as {name}" for name in columns)
+    rows = source.rows(THINNED.format(lists=lists, rows=sql), points=points, **parameters)
     return {row.pop("cell_id"): row for row in rows}
 
 
-def _rounded(column: str) -> str:
-    """Returns SQL that rounds a column to four decimals, or to more where it is as small as a coin cell's energy."""
+def _rounding_sql(column: str) -> str:
+    """Return SQL that rounds a column to four decimals, or to eight where it is as small as a coin cell's energy."""
     return f"if(abs({column}) < 0.1, round({column}, 8), round({column}, 4))"
 
 
-def _forecasts(source: ReportSource, measure: str, points: int) -> dict[str, Curve]:
+def _forecast_curves(source: ReportSource, measure: str, points: int) -> dict[str, Curve]:
+    """Return by cell id the median and band of the run's forecast of one measure, such as `soh`."""
     sql = FORECAST.format(measure=measure)
-    return _thinned(source, sql, ("x", "low", "y", "high"), points, forecast_run_id=source.run_id)
+    return _thinned_curves(source, sql, BAND_COLUMNS, points, forecast_run_id=source.run_id)
 
 
-def _limited_measure(
+def _limited_measure_curves(
     source: ReportSource, name: str, cell_ids: Sequence[str], points: int
 ) -> tuple[dict[str, Curve], dict[str, Curve]]:
-    """Returns the readings and the forecasts of energy or resistance, for the cells that have a limit on it."""
+    """Return by cell id the readings, and the forecasts, of energy or resistance for cells with a limit on it."""
     column = LIMITED_MEASURES[name]
     has_limit = f"contains(s.threshold, '{name}') and list_contains($cell_ids, cell_id)"
     # Some labs measure it only at check-ups. Where the cycles that give SOH have it, the two kinds are not mixed.
     of_one_kind = "qualify y.kind = c.soh_basis or not bool_or(y.kind = c.soh_basis) over (partition by cell_id)"
     sql = READINGS.format(value=f"y.{column}", condition=has_limit) + of_one_kind
-    readings = _thinned(source, sql, ("x", "y"), points, cell_ids=cell_ids)
-    forecasts = _forecasts(source, column, points // 3) if readings else {}
+    readings = _thinned_curves(source, sql, LINE_COLUMNS, points, cell_ids=cell_ids)
+    forecasts = _forecast_curves(source, column, points // READINGS_PER_FORECAST_POINT) if readings else {}
     return readings, {cell_id: curve for cell_id, curve in forecasts.items() if cell_id in readings}
 
 
 def _earlier_forecasts(source: ReportSource, points: int) -> dict[str, list[Row]]:
+    """Return by cell id the median SOH forecast of each of the earlier runs, with its `date`."""
     curves = defaultdict(list)
     sql = FORECAST.format(measure="soh")
     for run in source.earlier_runs:
-        for cell_id, curve in _thinned(source, sql, ("x", "y"), points, forecast_run_id=run["run_id"]).items():
+        for cell_id, curve in _thinned_curves(source, sql, LINE_COLUMNS, points, forecast_run_id=run["run_id"]).items():
             curves[cell_id].append({"date": run["run_date"], **curve})
     return curves
 
 
-def _discharges(source: ReportSource, cell_ids: Sequence[str]) -> dict[str, list[Row]]:
+def _discharge_curves(source: ReportSource, cell_ids: Sequence[str]) -> dict[str, list[Row]]:
+    """Return by cell id a few curves of voltage against capacity, spread over the cell's life."""
     curves = defaultdict(list)
     for row in source.rows(DISCHARGES, cell_ids=cell_ids, curves=VOLTAGE_CURVES_PER_CELL):
         capacity_ah = np.array(row["capacity_ah"] or [], dtype=np.float64)
@@ -167,6 +195,7 @@ def _discharges(source: ReportSource, cell_ids: Sequence[str]) -> dict[str, list
 
 
 def _incremental_capacity(source: ReportSource, cell_ids: Sequence[str]) -> dict[str, list[Row]]:
+    """Return by cell id a few curves of dQ/dV against voltage, spread over the cell's life."""
     curves = defaultdict(list)
     for row in source.rows(INCREMENTAL, cell_ids=cell_ids, curves=VOLTAGE_CURVES_PER_CELL):
         curves[row["cell_id"]].append(_cycle_curve(row["cycle"], row["x"], row["y"]))
@@ -174,8 +203,11 @@ def _incremental_capacity(source: ReportSource, cell_ids: Sequence[str]) -> dict
 
 
 def _cycle_curve(cycle: int, x: ArrayLike, y: ArrayLike) -> Row:
-    """Values keep four significant digits rather than four decimals, as a coin cell's are tiny."""
+    """Return one cycle's curve for the page, rounded and without the points that are not finite."""
     points = np.array([x, y], dtype=np.float64)
-    known = points[:, np.isfinite(points).all(axis=0)].tolist()
-    xs, ys = ([float(f"{value:.4g}") for value in values] for values in known)
-    return {"cycle": cycle, "x": xs, "y": ys}
+    finite_x, finite_y = points[:, np.isfinite(points).all(axis=0)].tolist()
+    return {
+        "cycle": cycle,
+        "x": [round_significant(value, VOLTAGE_CURVE_DIGITS) for value in finite_x],
+        "y": [round_significant(value, VOLTAGE_CURVE_DIGITS) for value in finite_y],
+    }

@@ -1,8 +1,10 @@
 """The report's row for each cell, with ages and lives in the cell's `life_unit`."""
 
+from fadecast.jobs.decisions.bands import round_significant
 from fadecast.jobs.report.report_source import ReportSource
 from fadecast.schemas.contract import Row
 
+# Every run's rows of `cell_status`, with `has_ended`, `unit`, `count` (the age in cycles or days), `age` and `life`.
 # Rows of earlier releases have their ages and lives only in cycles or days.
 STATUSES = """
     select * exclude (lot, protocol, chemistry, age, life_p10, life_p90), status = 'past_end_of_life' as has_ended,
@@ -14,6 +16,7 @@ STATUSES = """
         coalesce(life_p90, count + coalesce(rul_days_p90, rul_cycles_p90)) as life_p90
     from cell_status_history
 """
+# The run's statuses (s), with each cell's declaration (c) and its status in the run before (b).
 CELLS = f"""
     with statuses as ({STATUSES})
     select s.* replace (
@@ -30,7 +33,7 @@ CELLS = f"""
     where s.run_id = $run_id
     order by s.has_ended, s.eol_date_p50 nulls last, s.life - s.age nulls last, s.cell_id
 """
-# What the page's script is told of each cell, which is also what its export holds.
+# The columns that the page's script gets of each cell, which are also those of its CSV export.
 PAGE_COLUMNS = (
     *("cell_id", "lot", "protocol", "chemistry", "temperature", "status", "reason", "soh", "eol_soh"),
     *("unit", "age", "life_p10", "life", "life_p90", "life_left", "eol_date_p10", "eol_date_p50", "eol_date_p90"),
@@ -41,10 +44,11 @@ SIGNIFICANT_DIGITS = 6
 
 
 def cell_rows(source: ReportSource) -> list[Row]:
-    """Those that end first come first, and those that have ended come last."""
+    """Return a row for each cell, with the columns of the query `CELLS`: those that end soonest first, ended last."""
     return source.rows(CELLS, before_id=source.run_before["run_id"] if source.run_before else "")
 
 
-def page_values(cell: Row) -> list[object]:
+def script_values(cell: Row) -> list[object]:
+    """Return a cell's values of `PAGE_COLUMNS`, with floats rounded to keep the page small."""
     values = (cell[name] for name in PAGE_COLUMNS)
-    return [float(f"{value:.{SIGNIFICANT_DIGITS}g}") if isinstance(value, float) else value for value in values]
+    return [round_significant(value, SIGNIFICANT_DIGITS) if isinstance(value, float) else value for value in values]

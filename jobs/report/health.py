@@ -18,109 +18,140 @@ from fadecast.schemas.tables.ingest import FILES
 from fadecast.schemas.tables.models import MODELS
 from fadecast.schemas.tables.runs import RUNS
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
+from fadecast.schemas.units import HOUR_S
 
 # Under the DAG, nothing holds the lake between two tasks. A pause this long means that the next never came.
-LONGEST_PAUSE = timedelta(hours=2)
-STRAY_SHARE = 0.2
+MAX_PAUSE = timedelta(hours=2)
+# One refused file, or up to this share of all files, is taken for stray files and not for a problem.
+MAX_STRAY_SHARE = 0.2
+# The statuses of cells from which no new data is expected.
 NOT_ON_TEST = ("past_end_of_life", "paused", "retired", "failed", "no_data")
-MOST_CELLS_NAMED = 5
-
-__all__ = ["NEEDS_ATTENTION", "Health", "check_health", "check_runs"]
+MAX_CELLS_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Health:
+    """The state of a home, as the sentences of the report's banner and of `fadecast status`."""
+
     problems: list[str]
     """What needs attention. Each begins with the state, and goes on to the action."""
     facts: list[str]
+    """What is worth knowing, and needs no action."""
     has_failed_run: bool = False
 
     @property
     def headline(self) -> str:
+        """One sentence that sums it up."""
         if self.has_failed_run:
             return FAILED
         return NEEDS_ATTENTION if self.problems else ALL_IS_WELL
 
 
 def check_health(lake: Snapshot, now: datetime, overdue_hours: float | None = None) -> Health:
-    """The state of the runs, and the ages of the forecasts and of their data at `now`."""
-    health, night = check_runs(lake), shown_run(lake)
+    """Return the problems and facts of `check_runs`, plus those on the age of the forecasts and data at `now`."""
+    health = check_runs(lake)
+    night = shown_run(lake)
     if night is None:
         return health
-    problems, facts = list(health.problems), list(health.facts)
-    if now - night["forecast_at"] > timedelta(hours=NIGHT_OVERDUE_HOURS if overdue_hours is None else overdue_hours):
-        problems.append(f"The last forecast was made {_ago(night['forecast_at'], now)}. Check the Airflow scheduler.")
+    problems = list(health.problems)
+    facts = list(health.facts)
+    if overdue_hours is None:
+        overdue_hours = NIGHT_OVERDUE_HOURS
+    if now - night["forecast_at"] > timedelta(hours=overdue_hours):
+        problems.append(
+            f"The last forecast was made {_time_ago_text(night['forecast_at'], now)}. Check the Airflow scheduler."
+        )
     last = max(lake.rows(RUNS), key=lambda run: run["commit_number"])
-    if last["state"] == "running" and not last["claim"] and now - last["updated_at"] > LONGEST_PAUSE:
+    if last["state"] == "running" and not last["claim"] and now - last["updated_at"] > MAX_PAUSE:
         problems.append(f"Run {last['run_id']} has gone no further than {last['step']}. Run it again.")
     newest = pc.max(lake.read(CELL_STATUS, ["last_data_at"])["last_data_at"]).as_py()
     if newest is None:
         facts.append("The logs carry no dates, so their age is unknown.")
     else:
-        facts.append(f"Their newest cycle ended {newest:%Y-%m-%d %H:%M} UTC, {_ago(newest, now)}.")
+        facts.append(f"Their newest cycle ended {newest:%Y-%m-%d %H:%M} UTC, {_time_ago_text(newest, now)}.")
     return Health(problems, facts, health.has_failed_run)
 
 
 def check_runs(lake: Snapshot) -> Health:
-    """The part of the health that does not depend on the time. The report works out the rest when it is opened."""
-    runs, night = lake.rows(RUNS), shown_run(lake)
-    failures = [problem for run in runs if (problem := _standing_failure(run, runs))]
-    facts = [f"Run {run['run_id']} is at {run['step']} now." for run in runs if _is_working(run)]
+    """Return the problems and facts that do not depend on the time: failed runs, warnings, held cells and so on.
+
+    The report's script works out the ages when the page is opened.
+    """
+    runs = lake.rows(RUNS)
+    night = shown_run(lake)
+    failures = [problem for run in runs if (problem := _unresolved_failure(run, runs))]
+    facts = [f"Run {run['run_id']} is at {run['step']} now." for run in runs if _is_in_progress(run)]
     if night is None:
         return Health([*failures, "No night has finished yet."], facts, bool(failures))
     problems = list(failures)
     model = f"model {night['model_version']}" if night["model_version"] else "no model"
     facts.append(f"The forecasts are those of {night['run_date']} (run {night['run_id']}, {model}).")
-    facts += _pinned_models(lake)
+    facts += _pinned_model_facts(lake)
     if not is_published(night, runs):
-        (facts if _is_working(night) else problems).append("The newest forecasts have not been published.")
+        unpublished = "The newest forecasts have not been published."
+        if _is_in_progress(night):
+            facts.append(unpublished)
+        else:
+            problems.append(unpublished)
     for step, error in json.loads(night["step_errors"] or "{}").items():
         problems.append(f"{step} failed, and the fade forecast went on without it: {error}")
     results = lake.reader(VALIDATION_RESULTS).read_matching("run_id", [night["run_id"]]).to_pylist()
     results = [result for result in results if not result["superseded"]]
     for result in results:
-        if _shows_silence(result):
+        if _warns_of_no_data(result):
             problems.append(f"New data has stopped coming. {result['action']} {result['detail']}")
         elif result["outcome"] == "warned":
-            facts.append(f"A check gave a warning, and the night went on. {result['action']} {_evidence(result)}")
+            facts.append(
+                f"A check gave a warning, and the night went on. {result['action']} {_rule_and_detail(result)}"
+            )
         elif result["outcome"] == "accepted":
-            facts.append(f"A failed check was accepted. {_evidence(result)}")
-    problems += filter(None, (_held_cells(lake, results), _refused_files(lake), _silent_cells(lake, night)))
+            facts.append(f"A failed check was accepted. {_rule_and_detail(result)}")
+    problems += filter(
+        None, (_held_cells_problem(lake, results), _refused_files_problem(lake), _silent_cells_problem(lake, night))
+    )
     return Health(problems, facts, bool(failures))
 
 
-def _evidence(result: Row) -> str:
+def _rule_and_detail(result: Row) -> str:
+    """Return sentences that quote the rule of a row of `validation_results`, and what was found."""
     return f'The rule is "{result["expectation"].removesuffix(".")}". {result["detail"] or ""}'.rstrip()
 
 
-def _shows_silence(result: Row) -> bool:
-    """Returns whether a warning says that the lab has suddenly fallen silent. Other warnings are only worth knowing."""
+def _warns_of_no_data(result: Row) -> bool:
+    """Return whether a row of `validation_results` warns that new data has suddenly stopped coming."""
     has_nothing = result["name"] in ("usual_volume", "inbox_not_empty") and not result["observed"]
     return bool(result["outcome"] == "warned" and (has_nothing or result["name"] == "usual_freshness"))
 
 
-def _held_cells(lake: Snapshot, results: list[Row]) -> str | None:
+def _held_cells_problem(lake: Snapshot, results: list[Row]) -> str | None:
+    """Return the message on cells that these `validation_results` held back, or None if they held none."""
     holding = [result for result in results if result["outcome"] == "held_back"]
     if not holding:
         return None
     held = sorted(lake.read(CELL_STATUS, ["cell_id"], pc.field("status") == "held_back")["cell_id"].to_pylist())
-    names = ", ".join(map(repr, held[:MOST_CELLS_NAMED])) + (" and others" if len(held) > MOST_CELLS_NAMED else "")
+    names = ", ".join(map(repr, held[:MAX_CELLS_NAMED]))
+    if len(held) > MAX_CELLS_NAMED:
+        names += " and others"
     state = f"{len(held):,} {'cell is' if len(held) == 1 else 'cells are'} held back: {names}."
     actions = dict.fromkeys(result["action"] for result in holding if result["action"])
-    return " ".join([state if held else "New data of some cells is held back.", *actions, *map(_evidence, holding)])
+    return " ".join(
+        [state if held else "New data of some cells is held back.", *actions, *map(_rule_and_detail, holding)]
+    )
 
 
-def _pinned_models(lake: Snapshot) -> list[str]:
+def _pinned_model_facts(lake: Snapshot) -> list[str]:
+    """Return a sentence for each model that is pinned."""
     pinned = lake.read(MODELS, ["model_version"], pc.field("is_pinned"))["model_version"].to_pylist()
     return [f"Model {version} is pinned, so training does not replace it." for version in pinned]
 
 
-def _refused_files(lake: Snapshot) -> str | None:
-    """A stray file is no problem. Many are, and so is one that used to load, for as long as they stay refused."""
+def _refused_files_problem(lake: Snapshot) -> str | None:
+    """Return the message on refused files if they are many, or if one of them used to load. Otherwise None."""
     files = lake.read(FILES, ["path", "status", "rows_loaded"], pc.field("status") != "ignored").to_pylist()
     refused = [file for file in files if file["status"] == "refused"]
-    are_many = len(refused) > max(1, STRAY_SHARE * len(files)) or len(refused) == len(files)
-    if not refused or not (are_many or any(file["rows_loaded"] for file in refused)):
+    are_many = len(refused) > max(1, MAX_STRAY_SHARE * len(files)) or len(refused) == len(files)
+    one_used_to_load = any(file["rows_loaded"] for file in refused)
+    if not refused or not (are_many or one_used_to_load):
         return None
     return (
         f"{len(refused):,} of {len(files):,} files are refused, such as {refused[0]['path']!r}. Correct them as "
@@ -128,12 +159,16 @@ def _refused_files(lake: Snapshot) -> str | None:
     )
 
 
-def _silent_cells(lake: Snapshot, night: Row) -> str | None:
-    """Logs without dates cannot make a cell stale, so for those it counts that the lake has stopped growing."""
+def _silent_cells_problem(lake: Snapshot, night: Row) -> str | None:
+    """Return a message if half of the cells on test have stopped sending data, and otherwise None.
+
+    Logs without dates cannot make a cell stale, so for those the sign is that the lake has stopped growing.
+    """
     cells = lake.read(CELL_STATUS, ["status", "last_data_at"]).to_pylist()
     on_test = [cell for cell in cells if cell["status"] not in NOT_ON_TEST]
     action = "Check the cyclers and their exports, or mark the cells as paused or retired in cells.csv."
-    if (stale := sum(cell["status"] == "stale" for cell in on_test)) and stale >= len(on_test) / 2:
+    stale = sum(cell["status"] == "stale" for cell in on_test)
+    if stale and stale >= len(on_test) / 2:
         return f"{stale:,} of {len(on_test):,} cells on test have stopped sending data. {action}"
     if not on_test or any(cell["last_data_at"] for cell in on_test) or not (cycles := _cycles_in_lake(night)):
         return None
@@ -144,29 +179,31 @@ def _silent_cells(lake: Snapshot, night: Row) -> str | None:
 
 
 def _cycles_in_lake(run: Row) -> int | None:
+    """Return how many cycles the lake held when a run validated it, or None if the run did not record that."""
     cycles: int | None = json.loads(run["counts"] or "{}").get("validate", {}).get("cycles_in_lake")
     return cycles
 
 
-def _is_working(run: Row) -> bool:
+def _is_in_progress(run: Row) -> bool:
+    """Return whether a run holds a claim on the lake that is still valid."""
     return bool(run["claim"]) and not Claim.from_json(run["claim"]).is_void
 
 
-def _standing_failure(run: Row, runs: list[Row]) -> str | None:
-    """Returns how the run failed, unless a later run has made up for it."""
-    if run["claim"] and not _is_working(run):
+def _unresolved_failure(run: Row, runs: list[Row]) -> str | None:
+    """Return a message on how a run failed or was killed, or None if it did not or a later run has resolved that."""
+    if run["claim"] and not _is_in_progress(run):
         return f"Run {run['run_id']} stopped during {run['step']}. Run it again."
     if run["state"] != "failed":
         return None
-    if any(_makes_up_for(other, run) for other in runs):
+    if any(_resolves(other, run) for other in runs):
         return None
     return f"Run {run['run_id']} failed at {run['step']}: {run['error']}"
 
 
-def _makes_up_for(later: Row, failed: Row) -> bool:
-    """Returns whether `later` is a night since the failure, or has got through the step that failed.
+def _resolves(later: Row, failed: Row) -> bool:
+    """Return whether `later` is a night since the failure, or has got through the step that failed.
 
-    A daytime load that passes `validate` does not make up for a night that failed there.
+    A daytime load that passes `validate` does not resolve a night's failure there.
     """
     if later["commit_number"] <= failed["commit_number"] or later["state"] == "failed":
         return False
@@ -179,6 +216,7 @@ def _makes_up_for(later: Row, failed: Row) -> bool:
     return failed["step"] in steps_done and (kind_of(failed) != NIGHT or kind_of(later) == NIGHT)
 
 
-def _ago(moment: datetime, now: datetime) -> str:
-    hours = max(0.0, (now - moment).total_seconds() / 3600)
+def _time_ago_text(moment: datetime, now: datetime) -> str:
+    """Return the time since a moment, in words such as "5 h ago" or "3 days ago"."""
+    hours = max(0.0, (now - moment).total_seconds() / HOUR_S)
     return f"{hours:.0f} h ago" if hours < 48 else f"{hours / 24:.0f} days ago"

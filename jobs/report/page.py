@@ -15,8 +15,9 @@ from fadecast.jobs.lake.damage import naming_damage
 from fadecast.jobs.lake.nights import run_before, shown_run, unvoided_runs
 from fadecast.jobs.lake.sql import connect
 from fadecast.jobs.report import wording
-from fadecast.jobs.report.health import NEEDS_ATTENTION, Health, check_runs
-from fadecast.jobs.report.page_values import gather
+from fadecast.jobs.report.banner import NEEDS_ATTENTION
+from fadecast.jobs.report.health import Health, check_runs
+from fadecast.jobs.report.page_values import template_values
 from fadecast.jobs.report.report_source import ReportSource
 from fadecast.schemas.ages import age_text
 from fadecast.schemas.contract import Row
@@ -31,13 +32,14 @@ EARLIER_FORECAST_DAYS = (7, 30)
 
 
 def report_path(settings: Settings, run_id: str) -> Path:
+    """Return the path at which a run's report is kept."""
     return settings.home / "reports" / f"{run_id}.html"
 
 
 def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) -> Path:
-    """Writes the report of `run_id` if it got as far as forecasting, and otherwise of the forecasts that stand.
+    """Write the report of `run_id` if it got as far as forecasting, and otherwise that of the current forecasts.
 
-    Unless it is a past run's, it is also `report.html` in the home folder, which is then the path returned.
+    Unless it is a past run's, it is also written to `report.html` in the home folder, which is then the path returned.
     """
     shown = shown_run(lake)
     run = next((run for run in unvoided_runs(lake) if run["run_id"] == run_id), shown)
@@ -47,7 +49,8 @@ def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) 
         for table in HISTORIES:
             database.register(table.name, lake.reader(table).prune("run_id", run_ids).dataset())
         source = ReportSource(database, run, earlier, is_past=run != shown)
-        page = _render(source, _life_of(run) or settings.life, None if source.is_past else check_runs(lake))
+        health = None if source.is_past else check_runs(lake)
+        page = _render(source, _life_settings_of(run) or settings.life, health)
     name = run_id or source.run_id
     paths = [report_path(settings, name)] if name else []
     if not source.is_past:
@@ -58,7 +61,7 @@ def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) 
 
 
 def render_report(tables: Mapping[str, pa.Table], life: LifeSettings) -> str:
-    """The HTML for one run's tables, held in memory by name. A table that is left out counts as empty."""
+    """Return the report's HTML for one run's tables, held in memory by name. A missing table counts as empty."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         database.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         for table in ALL_TABLES:
@@ -70,20 +73,21 @@ def render_report(tables: Mapping[str, pa.Table], life: LifeSettings) -> str:
         return _render(ReportSource(database, runs[0] if runs else None, backtest=backtest), life, health=None)
 
 
-def _life_of(run: Row | None) -> LifeSettings | None:
-    """Returns the [life] settings that a run began with, which may have been changed since."""
+def _life_settings_of(run: Row | None) -> LifeSettings | None:
+    """Return the [life] settings that a run began with, or None if it stored none. Today's may differ."""
     stored = json.loads(run["settings"] or "{}") if run else {}
     return LifeSettings(**stored["life"]) if "life" in stored else None
 
 
 def _earlier_runs(lake: Snapshot, run: Row) -> tuple[Row, ...]:
+    """Return the distinct runs whose forecasts are drawn beside this one's: the one before, then older ones."""
     days = (run["run_date"] - timedelta(days=age) for age in (0, *EARLIER_FORECAST_DAYS))
     found = (run_before(lake, run["run_id"], day) for day in days)
     return tuple({each["run_id"]: each for each in found if each}.values())
 
 
 def _render(source: ReportSource, life: LifeSettings, health: Health | None) -> str:
-    """`health` is None unless the page shows the newest night, which alone can be overdue."""
+    """Fill in the page's template. `health` is None unless the page shows a home's newest night."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fadecast.jobs.report"),
         autoescape=True,
@@ -92,10 +96,10 @@ def _render(source: ReportSource, life: LifeSettings, health: Health | None) -> 
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"default": str, "separators": (",", ":")}
-    environment.filters |= {"number": wording.number, "counted": wording.counted, "prose": wording.prose}
+    environment.filters |= {"number": wording.format_number, "counted": wording.counted, "prose": wording.prose}
     environment.filters["age_text"] = age_text
     return environment.get_template("report.html").render(
-        **gather(source, life),
+        **template_values(source, life),
         health=health,
         overdue_hours=NIGHT_OVERDUE_HOURS,
         overdue_headline=NEEDS_ATTENTION,

@@ -1,19 +1,21 @@
-"""What needs action today: lists of cells, each cell with a sentence."""
+"""What needs action today: lists of cells, each cell with a sentence. A cell is a row as `cell_rows` returns it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fadecast.jobs.report.wording import counted, number, span
+from fadecast.jobs.report.wording import counted, date_range_text, format_number
 from fadecast.schemas.ages import AGES, age_number, age_text
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
 
 # A forecast life that moves by less than this share from one run to the next is no news.
-SMALLEST_MOVE = 0.05
+MIN_LIFE_CHANGE = 0.05
 
 
 @dataclass(frozen=True)
-class Item:
+class WatchItem:
+    """One cell on a watch list, with the sentence that says why."""
+
     cell_id: str
     text: str
     is_new: bool = False
@@ -22,64 +24,76 @@ class Item:
 
 @dataclass(frozen=True)
 class WatchList:
+    """One of the lists in the report's section Today."""
+
     flag: str
     """Marks the list's cells in the fleet table, where a search for it finds them."""
     title: str
     hint: str
-    items: Sequence[Item]
+    """What the list means, or what to do about it."""
+    items: Sequence[WatchItem]
     all_clear: str | None
     """What to say if it has no items."""
     rests_on_forecasts: bool = False
+    """Whether any warning about the forecasts' ranges is repeated beside it."""
 
 
 def watch_lists(cells: list[Row], anomalies: list[Row], before: Row | None, life: LifeSettings) -> list[WatchList]:
-    """In order of urgency."""
+    """Return all of today's lists in order of urgency, empty ones too. `before` is the previous night's run."""
     on_test = [cell for cell in cells if is_on_a_channel(cell, life)]
     living = [cell for cell in on_test if not cell["has_ended"]]
     return [
-        _anomalies(anomalies),
-        _held_back(cells),
-        _silent(cells),
-        _can_stop(on_test),
-        _ending_soon(living, life),
-        _knees(living),
-        _outliers(on_test),
-        _changes(cells, before),
+        _anomaly_list(anomalies),
+        _held_back_list(cells),
+        _silent_list(cells),
+        _can_stop_list(on_test),
+        _ending_soon_list(living, life),
+        _knee_list(living),
+        _outlier_list(on_test),
+        _change_list(cells, before),
     ]
 
 
 def is_on_a_channel(cell: Row, life: LifeSettings) -> bool:
+    """Return whether a cell still occupies a channel: it has data, is not retired, and has not ended and gone quiet."""
     has_gone_quiet = (cell["data_age_days"] or 0) > life.stale_after_days
     return cell["state"] != "retired" and cell["status"] != "no_data" and not (cell["has_ended"] and has_gone_quiet)
 
 
-def _items(cells: list[Row], text: Callable[[Row], str], is_new: Callable[[Row], bool]) -> list[Item]:
-    items = [Item(cell["cell_id"], text(cell), cell["was_known"] and is_new(cell)) for cell in cells]
+def _items_new_first(cells: list[Row], text: Callable[[Row], str], is_new: Callable[[Row], bool]) -> list[WatchItem]:
+    """Return an item for each cell, with the new ones first. A cell that was unknown before is not marked as new."""
+    items = [WatchItem(cell["cell_id"], text(cell), cell["was_known"] and is_new(cell)) for cell in cells]
     return sorted(items, key=lambda item: not item.is_new)
 
 
-def _anomalies(anomalies: list[Row]) -> WatchList:
-    items = [Item(anomaly["cell_id"], anomaly["text"]) for anomaly in anomalies if anomaly["is_new"]]
+def _anomaly_list(anomalies: list[Row]) -> WatchList:
+    """Return the list of the anomalies that this run found."""
+    items = [WatchItem(anomaly["cell_id"], anomaly["text"]) for anomaly in anomalies if anomaly["is_new"]]
     hint = "Voltage or temperature left the expected range. Check the cell and its channel."
     return WatchList("anomaly", "Anomalies", hint, items, None)
 
 
-def _held_back(cells: list[Row]) -> WatchList:
-    items = [Item(cell["cell_id"], cell["reason"]) for cell in cells if cell["status"] == "held_back"]
+def _held_back_list(cells: list[Row]) -> WatchList:
+    """Return the list of cells whose forecast failed a check."""
+    items = [WatchItem(cell["cell_id"], cell["reason"]) for cell in cells if cell["status"] == "held_back"]
     return WatchList("held back", "Forecasts held back", "They failed a check, so they are not published.", items, None)
 
 
-def _silent(cells: list[Row]) -> WatchList:
+def _silent_list(cells: list[Row]) -> WatchList:
+    """Return the list of stale cells, with the most recently silent first."""
     silent = sorted((cell for cell in cells if cell["status"] == "stale"), key=lambda cell: cell["data_age_days"])
-    items = [Item(cell["cell_id"], f"No data since {cell['last_data_at']:%Y-%m-%d}.") for cell in silent]
+    items = [WatchItem(cell["cell_id"], f"No data since {cell['last_data_at']:%Y-%m-%d}.") for cell in silent]
     has_dates = any(cell["last_data_at"] for cell in cells)
     hint = "Check the channel, or mark the cell `paused` in cells.csv."
     return WatchList("silent", "Gone silent", hint, items, "No channel has gone silent." if has_dates else None)
 
 
-def _can_stop(cells: list[Row]) -> WatchList:
+def _can_stop_list(cells: list[Row]) -> WatchList:
+    """Return the list of cells whose advice is to stop their test."""
     stoppable = [cell for cell in cells if cell["advice"] == "stop"]
-    items = _items(stoppable, lambda cell: cell["advice_reason"], lambda cell: cell["advice_before"] != "stop")
+    items = _items_new_first(
+        stoppable, lambda cell: cell["advice_reason"], lambda cell: cell["advice_before"] != "stop"
+    )
     hint = "Their outcome is measured, or forecast. Mark a cell `retired` in cells.csv once it is off its channel."
     all_clear = "No test can stop yet." if any(cell["advice"] for cell in cells) else None
     if all_clear and not any(cell["target_life"] for cell in cells):
@@ -88,69 +102,85 @@ def _can_stop(cells: list[Row]) -> WatchList:
     return WatchList("can stop", "Channels to free", hint, items, all_clear, is_forecast)
 
 
-def _ending_soon(cells: list[Row], life: LifeSettings) -> WatchList:
-    def text(cell: Row) -> str:
-        end = span(cell, "eol_date") if cell["eol_date_p50"] else _ages_at_end(cell)
-        return f"SOH {number(cell['soh'], '.1%')}, forecast to end {end}."
+def _ending_soon_list(cells: list[Row], life: LifeSettings) -> WatchList:
+    """Return the list of cells that are likely to reach end of life soon."""
 
-    def horizon(cell: Row) -> str:
+    def text(cell: Row) -> str:
+        """Return a sentence on a cell's SOH, and when it should end."""
+        end = date_range_text(cell, "eol_date") if cell["eol_date_p50"] else _life_range_text(cell)
+        return f"SOH {format_number(cell['soh'], '.1%')}, forecast to end {end}."
+
+    def risk_horizon(cell: Row) -> str:
+        """Return how far ahead a cell's risk is judged, such as "30 days" or "100 cycles"."""
         counts_days = cell["eol_date_p50"] or cell["origin_days"] is not None
         return counted(life.at_risk_days, "day") if counts_days else counted(life.at_risk_cycles, "cycle")
 
-    horizons = {horizon(cell) for cell in cells if cell["risk_probability"] is not None}
+    horizons = {risk_horizon(cell) for cell in cells if cell["risk_probability"] is not None}
     within = " or ".join(sorted(horizons, key=lambda words: "cycle" in words))
-    items = _items([cell for cell in cells if cell["at_risk"]], text, lambda cell: cell["newly_at_risk"])
+    items = _items_new_first([cell for cell in cells if cell["at_risk"]], text, lambda cell: cell["newly_at_risk"])
     hint = f"Likely to reach end of life within {within}. Four in five should end inside the range given."
     all_clear = f"No cell is likely to end within {within}." if horizons else None
     return WatchList("ending soon", "Ending soon", hint, items, all_clear, rests_on_forecasts=True)
 
 
-def _ages_at_end(cell: Row) -> str:
-    """Returns the range of a cell's life, such as "at 410 to 460 cycles"."""
+def _life_range_text(cell: Row) -> str:
+    """Return P10 to P90 of a cell's life, in words such as "at 410 to 460 cycles"."""
     ends = (cell["life_p10"], cell["life_p90"])
     low, high = ("later" if life is None else age_number(life, cell["unit"]) for life in ends)
     return f"at {low} to {high} {AGES[cell['unit']].words}"
 
 
-def _knees(cells: list[Row]) -> WatchList:
+def _knee_list(cells: list[Row]) -> WatchList:
+    """Return the list of cells that are past a knee."""
+
     def text(cell: Row) -> str:
+        """Return a sentence on when a cell's knee began."""
         unit = cell["unit"]
         return f"Began at {age_text(cell['knee_onset'], unit)}; it is now at {age_number(cell['age'], unit)}."
 
-    items = _items([cell for cell in cells if cell["has_knee"]], text, lambda cell: not cell["had_knee"])
+    items = _items_new_first([cell for cell in cells if cell["has_knee"]], text, lambda cell: not cell["had_knee"])
     all_clear = "No living cell shows a knee." if any(cell["has_knee"] is not None for cell in cells) else None
     return WatchList("knee", "Past a knee", "Their fade has at least doubled in speed.", items, all_clear)
 
 
-def _outliers(cells: list[Row]) -> WatchList:
+def _outlier_list(cells: list[Row]) -> WatchList:
+    """Return the list of cells whose life is far from their replicates', with the shortest-lived first."""
+
     def text(cell: Row) -> str:
+        """Return a sentence on how far a cell's life is from its replicates'."""
         ratio = cell["life_vs_replicates"]
         lasts = "Lasted" if cell["has_ended"] else "On course to last"
-        return f"{lasts} {number(abs(ratio - 1), '.0%')} {'less' if ratio < 1 else 'longer'} than its replicates."
+        return (
+            f"{lasts} {format_number(abs(ratio - 1), '.0%')} {'less' if ratio < 1 else 'longer'} than its replicates."
+        )
 
     outliers = sorted((cell for cell in cells if cell["is_outlier"]), key=lambda cell: cell["life_vs_replicates"])
-    items = _items(outliers, text, lambda cell: not cell["was_outlier"])
+    items = _items_new_first(outliers, text, lambda cell: not cell["was_outlier"])
     has_replicates = any(cell["is_outlier"] is not None for cell in cells)
     all_clear = "No cell on test stands out from its replicates." if has_replicates else None
     return WatchList("outlier", "Outliers", "Look for a fault in the cell, its fixture or its label.", items, all_clear)
 
 
-def _changes(cells: list[Row], before: Row | None) -> WatchList:
+def _change_list(cells: list[Row], before: Row | None) -> WatchList:
+    """Return the list of cells whose forecast has changed since the run `before`, with the largest change first."""
     if before is None:
         return WatchList("changed", "Changes", "", [], None)
-    by_size = sorted((cell for cell in cells if not cell["has_new_unit"]), key=lambda cell: -_move(cell))
-    items = [Item(cell["cell_id"], text) for cell in by_size if (text := _change(cell))]
-    day, smallest = before["run_date"], number(SMALLEST_MOVE, ".0%")
+    by_size = sorted((cell for cell in cells if not cell["has_new_unit"]), key=lambda cell: -_life_change(cell))
+    items = [WatchItem(cell["cell_id"], text) for cell in by_size if (text := _change_text(cell))]
+    day = before["run_date"]
+    smallest = format_number(MIN_LIFE_CHANGE, ".0%")
     hint = f"Cells that ended, gained or lost a forecast, or whose life moved by over {smallest}."
     all_clear = f"No forecast life has moved by over {smallest} since {day}."
     return WatchList("changed", f"Changed since {day}", hint, items, all_clear)
 
 
-def _move(cell: Row) -> float:
+def _life_change(cell: Row) -> float:
+    """Return the absolute relative change of a cell's life since the run before, or 0 if either is unknown."""
     return abs(cell["life"] / cell["life_before"] - 1) if cell["life"] and cell["life_before"] else 0
 
 
-def _change(cell: Row) -> str | None:
+def _change_text(cell: Row) -> str | None:
+    """Return a sentence on how a cell's forecast has changed since the run before, or None if it hardly has."""
     if cell["life"] is None:
         return "It no longer has a forecast life." if cell["life_before"] else None
     life = age_text(cell["life"], cell["unit"])
@@ -158,9 +188,9 @@ def _change(cell: Row) -> str | None:
         return None if cell["had_ended"] else f"Its life ended, at {life}."
     if cell["life_before"] is None:
         return f"First forecast of its life: {life}."
-    if _move(cell) > SMALLEST_MOVE:
+    if _life_change(cell) > MIN_LIFE_CHANGE:
         cause = f", from {cell['change_cause']}" if cell["change_cause"] else ""
         return f"Life was {age_number(cell['life_before'], cell['unit'])} and is now {life}{cause}."
     if cell["eol_date_p50"] and not cell["date_before"]:
-        return f"It now has an end date: {span(cell, 'eol_date')}."
+        return f"It now has an end date: {date_range_text(cell, 'eol_date')}."
     return None

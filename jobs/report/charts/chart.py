@@ -6,8 +6,17 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from fadecast.jobs.decisions.bands import round_significant
+
 # The same colours as in templates/charts.js.
-BLUE, GREY, AMBER, RED, INK, GREEN = "#1f63c6", "#76828f", "#c77700", "#b92d2b", "#1c2530", "#23804a"
+BLUE = "#1f63c6"
+GREY = "#76828f"
+AMBER = "#c77700"
+RED = "#b92d2b"
+INK = "#1c2530"
+GREEN = "#23804a"
+# This many significant digits are finer than a chart shows, and keep the report small.
+CHART_DIGITS = 5
 
 Values = Sequence[float | None]
 Style = Literal["line", "thin", "dashed", "dots", "rings"]
@@ -16,12 +25,16 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Tick:
+    """A labelled value on an axis."""
+
     value: float
     label: str
 
 
 @dataclass(frozen=True)
 class Axis:
+    """One axis of a chart. It spans the data, except where `start` or `end` is given."""
+
     title: str
     unit: str = ""
     """Written after a value. With "%", the values are shares of one."""
@@ -61,6 +74,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
+    """A chart: its title, a note for the reader, two axes, and what is drawn on them."""
+
     title: str
     note: str
     x: Axis
@@ -69,12 +84,12 @@ class Chart:
     marks: Sequence[Mark] = ()
 
 
-def evenly_picked(items: Sequence[Item], most: int) -> list[Item]:
-    """Returns at most `most` items, evenly spread from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)
-    return [items[place] for place in places]
+def pick_evenly(items: Sequence[Item], limit: int) -> list[Item]:
+    """Return at most `limit` items, evenly spread from the first to the last."""
+    indices = np.linspace(0, len(items) - 1, min(len(items), limit)).round().astype(int)
+    return [items[index] for index in indices]
 
 
-def rounded(values: Iterable[float | None]) -> list[float | None]:
-    """Returns the values to five significant digits, which is finer than a chart shows and keeps the report small."""
-    return [None if value is None else float(f"{value:.5g}") for value in values]
+def round_for_chart(values: Iterable[float | None]) -> list[float | None]:
+    """Round values to `CHART_DIGITS` significant digits. None stays None."""
+    return [None if value is None else round_significant(value, CHART_DIGITS) for value in values]

@@ -8,6 +8,7 @@ from fadecast.jobs.decisions.cell_groups import FLEET, STORED_SUFFIX
 from fadecast.jobs.decisions.confidence import B10_SHARE
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.probability_plot import PlotPoint, ProbabilityPlot, probability_plots
+from fadecast.jobs.decisions.qualifier import QualificationRow
 from fadecast.jobs.report.charts.chart import (
     AMBER,
     BLUE,
@@ -19,43 +20,48 @@ from fadecast.jobs.report.charts.chart import (
     Mark,
     Series,
     Tick,
-    evenly_picked,
-    rounded,
+    pick_evenly,
+    round_for_chart,
 )
 from fadecast.jobs.report.wording import counted
 from fadecast.schemas.ages import AGES, age_number, age_text
-from fadecast.schemas.contract import Row
 
 TICK_SHARES = (0.0001, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9, 0.99)
 # Of a large group, the earliest lives are all drawn, since they decide its B10. The others are thinned.
-EARLIEST_POINTS, LATER_POINTS = 60, 140
+EARLIEST_POINTS = 60
+LATER_POINTS = 140
 
 
 def weibull_charts(
-    lives: Sequence[CellLife], wanted: Sequence[tuple[str, str]], qualification: Sequence[Row]
+    lives: Sequence[CellLife], wanted: Sequence[tuple[str, str]], qualification: Sequence[QualificationRow]
 ) -> dict[str, list[Chart]]:
-    """Returns by grouping the charts of the groups named as (`group_by`, `group_name`), with their verdicts."""
+    """Return by grouping the charts of the groups named as (`group_by`, `group_name`), with their verdicts."""
     verdicts = {(row["group_by"], row["group_name"], row["life_unit"]): row for row in qualification}
     charts = defaultdict(list)
     for plot in probability_plots(lives, wanted):
-        charts[plot.group_by].append(_chart(plot, verdicts.get((plot.group_by, plot.group_name, plot.life_unit))))
+        charts[plot.group_by].append(
+            _weibull_chart(plot, verdicts.get((plot.group_by, plot.group_name, plot.life_unit)))
+        )
     return dict(charts)
 
 
 def _group_title(plot: ProbabilityPlot) -> str:
-    """Returns a group's name with its kind, such as "lot A"."""
+    """Return a group's name with its grouping, such as "lot A" or "45 °C, in storage"."""
     name = plot.group_name.removesuffix(STORED_SUFFIX)
     kind = "" if name == plot.group_name else ", in storage"
     if plot.group_by == FLEET:
         return f"all cells{kind}"
     if plot.group_by == "temperature":
         return f"{name} °C{kind}"
-    return f"{name}{kind}" if name.lower().startswith(plot.group_by) else f"{plot.group_by} {name}{kind}"
+    if name.lower().startswith(plot.group_by):
+        return f"{name}{kind}"
+    return f"{plot.group_by} {name}{kind}"
 
 
-def _chart(plot: ProbabilityPlot, qualification: Row | None) -> Chart:
+def _weibull_chart(plot: ProbabilityPlot, qualification: QualificationRow | None) -> Chart:
+    """Return the chart of one group's probability plot, with its target and verdict if it has them."""
     points = sorted(plot.points, key=lambda point: point.share)
-    shown = points[:EARLIEST_POINTS] + evenly_picked(points[EARLIEST_POINTS:], LATER_POINTS)
+    shown = points[:EARLIEST_POINTS] + pick_evenly(points[EARLIEST_POINTS:], LATER_POINTS)
     marks = [Mark("10 % ended (B10)", GREY, y=B10_SHARE)]
     note = _b10_text(plot)
     if qualification:
@@ -82,37 +88,40 @@ def _chart(plot: ProbabilityPlot, qualification: Row | None) -> Chart:
 
 
 def _b10_text(plot: ProbabilityPlot) -> str:
-    place = plot.shares.index(B10_SHARE)
-    if (median := plot.life_p50[place]) is None:
+    """Return a sentence that gives a plot's B10 life and what it is estimated from, or says that there is none."""
+    index = plot.shares.index(B10_SHARE)
+    if (median := plot.life_p50[index]) is None:
         return f"It has no B10 life, with {counted(len(plot.points), 'cell')} to judge by."
-    ends = (plot.life_p10[place], plot.life_p90[place])
+    ends = (plot.life_p10[index], plot.life_p90[index])
     low, high = ("later" if life is None else age_number(life, plot.life_unit) for life in ends)
     return f"B10 life is {age_text(median, plot.life_unit)} ({low} to {high}), from {plot.basis}."
 
 
 def _fit_series(plot: ProbabilityPlot) -> list[Series]:
-    """Returns the line and band of the age by which each share of cells has ended, if the cells give one."""
+    """Return a list with the line and band of the age by which each share has ended, or an empty one."""
     if all(life is None for life in plot.life_p50):
         return []
-    low, median, high = (rounded(lives) for lives in (plot.life_p10, plot.life_p50, plot.life_p90))
+    low, median, high = (round_for_chart(lives) for lives in (plot.life_p10, plot.life_p50, plot.life_p90))
     return [Series("Estimated life", median, plot.shares, BLUE, low=low, high=high, band_along="x")]
 
 
 def _weibull_line(plot: ProbabilityPlot) -> list[Series]:
-    """Returns the straight line of a Weibull distribution, against which a reader can judge that assumption."""
+    """Return a list with the straight line of the fitted Weibull distribution, or an empty one if there is none."""
     if plot.shape is None or plot.scale is None:
         return []
     shares = [plot.shares[0], plot.shares[-1]]
     lives = [plot.scale * (-math.log1p(-share)) ** (1 / plot.shape) for share in shares]
     name = f"Weibull, shape {plot.shape:.1f}, scale {age_number(plot.scale, plot.life_unit)}"
-    return [Series(name, rounded(lives), shares, AMBER, "thin")]
+    return [Series(name, round_for_chart(lives), shares, AMBER, "thin")]
 
 
 def _point_series(points: Sequence[PlotPoint]) -> list[Series]:
+    """Return a series of dots for the measured lives and one of rings for the forecast ones, where there are any."""
     series = []
     for name, is_measured in (("Measured life", True), ("Forecast life", False)):
         if alike := [point for point in points if point.is_measured == is_measured]:
-            lives, shares = rounded(point.life for point in alike), rounded(point.share for point in alike)
+            lives = round_for_chart(point.life for point in alike)
+            shares = round_for_chart(point.share for point in alike)
             labels = [f"{point.cell_id}, {name.lower()}" for point in alike]
             series.append(Series(name, lives, shares, INK, "dots" if is_measured else "rings", labels=labels))
     return series

@@ -9,7 +9,7 @@ from fadecast.jobs.lake import Lake
 from fadecast.jobs.report import write_report
 from fadecast.jobs.report.health import check_health
 from fadecast.jobs.report.page import render_report
-from fadecast.jobs.report.trust import signals_gain, trust_in_model, trust_in_replay
+from fadecast.jobs.report.trust import signals_gain_text, trust_in_model, trust_in_replay
 from fadecast.schemas.tables.decisions import BACKTEST
 from tests.made_up_lab import LIFE, TABLES, lab_tables, raw_log_tables, store_night
 from tests.made_up_runs import store_run
@@ -62,8 +62,8 @@ def test_the_verdict_on_trust(scores, level, words):
 
 @pytest.mark.parametrize(("without", "words"), [(12.0, "lowered"), (4.0, "raised"), (5.01, "made no difference")])
 def test_the_model_page_says_what_the_signals_gained(without, words):
-    assert words in signals_gain("lstm", [score(), score(error=without) | {"method": "lstm_without_signals"}])
-    assert signals_gain("lstm", [score()]) is None
+    assert words in signals_gain_text("lstm", [score(), score(error=without) | {"method": "lstm_without_signals"}])
+    assert signals_gain_text("lstm", [score()]) is None
 
 
 def replayed(age, life_coverage=0.85, soh_coverage=0.85, cells=20):

@@ -8,25 +8,30 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Sizing:
-    """What the planner knows of a Spark step until it has watched the step run."""
+    """Rules of thumb for a Spark step's time and memory. The planner refines them from past attempts."""
 
     measure: str = "fadecast.jobs.planning.work:cycles_in_lake"
-    """The function that says how much work there is."""
+    """`module:function`. Given the settings, the inbox and a snapshot, it returns how many units of work there are."""
     time_share: float = 0.05
     """The step's share of the time until the deadline, against the other steps' shares."""
     start_up_s: float = 2
+    """The step's own fixed time, beyond starting Spark."""
     driver_s: float = 0.005
-    """For each unit of work."""
+    """The driver's time for each unit of work."""
     task_s: float = 0.02
-    """For each unit of work, shared among the tasks."""
+    """The tasks' time for each unit of work, which they share."""
     executor_mb: int = 400
+    """The memory of one Python process in an executor, before any data."""
     driver_mb: int = 400
+    """The memory of the driver's Python process, before any data."""
     trains: str | None = None
     """The model that the step trains, with one TensorFlow worker in each executor."""
 
 
 @dataclass(frozen=True)
 class Step:
+    """One part of a run: its function, and how the runner treats it."""
+
     name: str
     function: str
     """`module:function`. It takes a `fadecast.jobs.context.StepContext`."""
@@ -39,36 +44,66 @@ class Step:
     audit: str | None = None
     """The step that must pass before this one's changes are seen."""
     unaudited_tables: tuple[str, ...] = ()
-    """Tables that it shares with another branch, and so commits at once."""
+    """Tables that it shares with another branch, and whose changes are therefore committed without the audit."""
     branch: str | None = None
     """Names a side branch. If one of its steps fails, the night goes on without the rest of the branch."""
     skip_if: str | None = None
     """`module:function`. Given the settings and a snapshot, it returns why to skip the step, or None."""
     has_work: str | None = None
-    """`module:function`. Given the settings, the inbox and a snapshot, it returns whether to submit the step."""
+    """`module:function`. Given the settings, the inbox and a snapshot, it returns whether there is anything to do."""
     state_during: str = "running"
+    """The run's state in `runs` while the step runs."""
     state_after: str = "running"
     """The run's state in `runs` once the step has ended."""
     opens_run: bool = False
     """Whether the step begins a run, and so fixes its settings."""
     only_reads: bool = False
-    """Such a step takes no claim, runs after a failure too, and is given the `fadecast.jobs.runner.night.Run`."""
+    """Such a step takes no claim, runs after a failure too, and is given the `fadecast.jobs.runner.run.Run`."""
 
 
 # Its driver also runs the audit, with Great Expectations, unless that is deferred.
-INGEST = Sizing("fadecast.jobs.planning.work:new_logs", 0.3, 10, 0.002, 0.03, executor_mb=550, driver_mb=800)
+INGEST = Sizing(
+    measure="fadecast.jobs.planning.work:new_logs",
+    time_share=0.3,
+    start_up_s=10,
+    driver_s=0.002,
+    task_s=0.03,
+    executor_mb=550,
+    driver_mb=800,
+)
 TRAIN = Sizing(
-    "fadecast.jobs.planning.work:fade_training", 0.5, 15, 0.01, 0.05, executor_mb=1000, driver_mb=800, trains="fade"
+    measure="fadecast.jobs.planning.work:fade_training",
+    time_share=0.5,
+    start_up_s=15,
+    driver_s=0.01,
+    task_s=0.05,
+    executor_mb=1000,
+    driver_mb=800,
+    trains="fade",
 )
 VALIDATE = Sizing(start_up_s=15, driver_mb=800)
 FORECAST = Sizing(time_share=0.15)
 TRAIN_STATE = Sizing(
-    "fadecast.jobs.planning.work:state_training", 0.2, 20, 0.5, 3, executor_mb=1300, driver_mb=800, trains="state"
+    measure="fadecast.jobs.planning.work:state_training",
+    time_share=0.2,
+    start_up_s=20,
+    driver_s=0.5,
+    task_s=3,
+    executor_mb=1300,
+    driver_mb=800,
+    trains="state",
 )
-FORECAST_STATE = Sizing("fadecast.jobs.planning.work:measurements_in_lake", 0.05, 3, 0.1, 3, executor_mb=600)
-NO_RAW_LOGS = "fadecast.jobs.state.fleet:reason_to_skip"
+FORECAST_STATE = Sizing(
+    measure="fadecast.jobs.planning.work:measurements_in_lake",
+    time_share=0.05,
+    start_up_s=3,
+    driver_s=0.1,
+    task_s=3,
+    executor_mb=600,
+)
+SKIP_WITHOUT_RAW_LOGS = "fadecast.jobs.state.fleet:reason_to_skip"
 # Both models' branches write these.
-SHARED = ("accuracy", "quality_findings")
+SHARED_TABLES = ("accuracy", "quality_findings")
 
 # In the order of a night.
 STEPS = {
@@ -91,24 +126,33 @@ STEPS = {
             FORECAST,
             backfills=True,
             audit="check",
-            unaudited_tables=SHARED,
+            unaudited_tables=SHARED_TABLES,
         ),
-        Step("train_state", "fadecast.jobs.state.train:run", TRAIN_STATE, branch="state", skip_if=NO_RAW_LOGS),
+        Step(
+            "train_state", "fadecast.jobs.state.train:run", TRAIN_STATE, branch="state", skip_if=SKIP_WITHOUT_RAW_LOGS
+        ),
         Step(
             "forecast_state",
             "fadecast.jobs.state.forecast:run",
             FORECAST_STATE,
             audit="check",
-            unaudited_tables=SHARED,
+            unaudited_tables=SHARED_TABLES,
             branch="state",
-            skip_if=NO_RAW_LOGS,
+            skip_if=SKIP_WITHOUT_RAW_LOGS,
         ),
         Step("check", "fadecast.jobs.validate.check:check", nightly=False, state_after="finished"),
         Step("publish", "fadecast.jobs.publish.step:run", state_during="finished", state_after="finished"),
-        Step("report", "fadecast.jobs.runner.reporting:write", only_reads=True),
+        Step("report", "fadecast.jobs.runner.reporting:run_report_step", only_reads=True),
         Step("maintain", "fadecast.jobs.maintain.step:run", nightly=False, state_after="finished"),
     )
 }
 NIGHT = tuple(name for name, step in STEPS.items() if step.nightly)
-LOAD = NIGHT[:1]
+"""The steps of `fadecast run`."""
+LOAD = ("ingest",)
+"""The steps of `fadecast load`."""
 SPARK_STEPS = tuple(name for name, step in STEPS.items() if step.spark)
+
+
+def steps_audited_by(audit: str) -> list[Step]:
+    """Return the steps whose drafts the named step judges. There are none unless it is an audit."""
+    return [step for step in STEPS.values() if step.audit == audit]

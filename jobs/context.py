@@ -1,7 +1,6 @@
 """What a step is given to work with."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -20,57 +19,58 @@ if TYPE_CHECKING:
 
 
 class AuditFailedError(FadecastError):
-    """Fails the step, yet keeps what it has committed: the record of why it failed."""
+    """An audit has rejected a draft. Unlike after other errors, what the audit wrote, its results, is committed."""
 
 
 @dataclass
 class StepContext:
+    """The one argument of a step's function: its settings, the lake, and the means to run tasks and report progress."""
+
     name: str
+    """The step's name."""
     settings: Settings
     inbox: Location
     transaction: Transaction
+    """Reads and changes the lake. The runner commits it when the step returns. An audited step must not commit it."""
     log: Callable[[str], None]
-    """Tells the user one line of progress."""
+    """Shows the user one line of progress."""
     application_id: str | None = None
+    """Spark's id for the application, once the step has used Spark."""
     submitted: bool = False
     """Whether spark-submit started this process."""
     counts: dict[str, int] = field(default_factory=dict)
     """What the step has counted, for `runs.counts` and Airflow's XCom."""
-    drafts: list[Draft] = field(default_factory=list)
+    drafts: Sequence[Draft] = ()
     """For an audit: the drafts that it is to judge."""
-
-    def note(self, column: str, step: str, value: object) -> None:
-        """Sets `step`'s entry in one of the JSON columns of `runs`. None removes the entry."""
-        entries = json.loads(self.transaction.run[column] or "{}") | {step: value}
-        kept = {name: entry for name, entry in entries.items() if entry is not None}
-        self.transaction.run[column] = json.dumps(kept) if kept else None
 
     @property
     def run_id(self) -> str:
-        return str(self.transaction.run["run_id"])
+        """The id of the run that the step belongs to."""
+        return self.transaction.run["run_id"]
 
     @property
     def run_date(self) -> date:
-        day: date = self.transaction.run["run_date"]
-        return day
+        """The day that the run is for."""
+        return self.transaction.run["run_date"]
 
     @property
     def run_folder(self) -> Location:
-        """For what is kept with the run: Data Docs and loss curves."""
+        """The folder for files that are kept with the run, such as Data Docs and loss curves."""
         return Location(self.settings.storage_uri("runs")) / self.run_id
 
     @cached_property
     def workers(self) -> Workers:
-        """Return what shares the step's work out, and decides whether that happens on Spark."""
+        """What splits the step's work into tasks and runs them, in this process or on Spark."""
         return SparkWorkers(self._start_spark, self.log, self.submitted)
 
     @property
     def spark(self) -> "SparkSession":
-        """Starts Spark on first use, so that a step with little to do costs no JVM."""
+        """The Spark session. It is started on first use, so that a step with little to do costs no JVM."""
         self._start_spark()
         return start_session(self.settings, self.name)
 
     def _start_spark(self) -> "SparkContext":
+        """Start Spark unless it is running, note its application id, and return its context."""
         spark = start_context(self.settings, self.name)
         self.application_id = spark.applicationId
         return spark

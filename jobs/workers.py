@@ -1,6 +1,6 @@
-"""Shares work out into tasks, and runs them in this process or on Spark.
+"""Splits a step's work into tasks, and runs them in this process or on Spark.
 
-`SparkWorkers.needs_spark` is the one place that decides whether work is small enough to stay in one process.
+`SparkWorkers.needs_spark` is the one place that decides whether work is large enough to be worth Spark.
 """
 
 import gc
@@ -25,91 +25,114 @@ PROGRESS_EVERY_S = 20
 class Workers:
     """Runs every task in this process, one after another."""
 
-    def needs_spark(self, size: float, most_in_process: float) -> bool:
-        """Return whether work of this size is to run on Spark. Both sizes are in a unit of the caller's choice."""
+    def needs_spark(self, size: float, max_size_in_process: float) -> bool:
+        """Return whether work of this size is to run on Spark, which here it never is. The caller chooses the unit."""
         return False
 
     def split(
         self, items: Sequence[Item], weights: Sequence[float], max_task_weight: float, max_tasks_in_process: int = 1
     ) -> list[list[Item]]:
-        """Splits the items, in order, into tasks of equal weight: enough for every slot.
+        """Split the items, in order, into batches of about equal weight, one for each task.
 
-        Up to `few` such tasks are not worth starting Spark for. They should come to some ten seconds of work.
+        Args:
+            items: What is to be worked on.
+            weights: How much work each item is. It counts as at least 1.
+            max_task_weight: About the most work for one task. On Spark tasks may be smaller, to fill every slot.
+            max_tasks_in_process: The most full tasks that are not worth Spark: some ten seconds of work.
         """
         if not items:
             return []
-        sizes = np.maximum(weights, 1)
-        ends = np.cumsum(sizes)
-        fewest = math.ceil(ends[-1] / max_task_weight)
-        slots = self._spark_slots() if self.needs_spark(fewest, max_tasks_in_process) else 1
-        bounds = np.linspace(0, ends[-1], math.ceil(fewest / slots) * slots + 1)
-        cuts = np.unique(np.searchsorted(ends - sizes / 2, bounds))
+        item_weights = np.maximum(weights, 1)
+        cumulative_weights = np.cumsum(item_weights)
+        total_weight = cumulative_weights[-1]
+        min_tasks = math.ceil(total_weight / max_task_weight)
+        slots = self._slot_count() if self.needs_spark(min_tasks, max_tasks_in_process) else 1
+        task_count = math.ceil(min_tasks / slots) * slots
+        # An item goes to the task within whose share of the total weight its midpoint lies.
+        midpoints = cumulative_weights - item_weights / 2
+        cuts = np.unique(np.searchsorted(midpoints, np.linspace(0, total_weight, task_count + 1)))
         return [list(items[start:stop]) for start, stop in pairwise(cuts)]
 
-    def map(self, task: Callable[[Item], Result], shares: Sequence[Item], doing: str) -> list[Result]:
-        """Returns the task's result for each of the shares that `split` has made. `doing` names it in progress."""
-        return [task(share) for share in shares]
+    def map(self, task: Callable[[Item], Result], batches: Sequence[Item], activity: str) -> list[Result]:
+        """Return the task's result for each of the batches from `split`. `activity` names it in lines of progress."""
+        return [task(batch) for batch in batches]
 
     def flat_map(
         self,
         task: Callable[[list[Item]], list[Result]],
         items: Sequence[Item],
-        doing: str,
+        activity: str,
         max_task_weight: float,
         weight: Callable[[Item], float] = lambda _: 1,
     ) -> list[Result]:
-        """Splits the items, and returns the results of all tasks end to end."""
-        shares = self.split(items, [weight(item) for item in items], max_task_weight)
-        return [result for results in self.map(task, shares, doing) for result in results]
+        """Split the items into batches, run the task on each, and return all of their results as one list."""
+        batches = self.split(items, [weight(item) for item in items], max_task_weight)
+        return [result for results in self.map(task, batches, activity) for result in results]
 
-    def _spark_slots(self) -> int:
+    def _slot_count(self) -> int:
+        """Return how many tasks can run at once."""
         return 1
 
 
 class SparkWorkers(Workers):
-    """Runs tasks on Spark.
+    """Runs tasks on Spark where that is worth it.
 
     A step that spark-submit has started, as the DAGs and YARN do, uses Spark for any work. A step that was started
     from a shell stays in its own process until it meets enough work, and uses Spark from then on.
     """
 
-    def __init__(self, start_spark: Callable[[], Any], say: Callable[[str], None], submitted: bool) -> None:
-        self._start_spark, self._say, self._uses_spark = start_spark, say, submitted
+    def __init__(self, start_spark: Callable[[], Any], log: Callable[[str], None], submitted: bool) -> None:
+        """Take a function that returns the SparkContext, one that logs progress, and whether the step was submitted."""
+        self._start_spark = start_spark
+        self._log = log
+        self._uses_spark = submitted
 
-    def needs_spark(self, size: float, most_in_process: float) -> bool:
-        self._uses_spark |= size > most_in_process
+    def needs_spark(self, size: float, max_size_in_process: float) -> bool:
+        """Return whether to use Spark: yes if `size` is over the limit, and from then on for all of the step's work."""
+        if size > max_size_in_process:
+            self._uses_spark = True
         return self._uses_spark
 
-    def map(self, task: Callable[[Item], Result], shares: Sequence[Item], doing: str) -> list[Result]:
-        if not shares or not self._uses_spark:
-            return super().map(task, shares, doing)
-        spark, done = self._start_spark(), threading.Event()
-        reporter = threading.Thread(target=self._report, args=(spark.statusTracker(), doing, done), daemon=True)
+    def map(self, task: Callable[[Item], Result], batches: Sequence[Item], activity: str) -> list[Result]:
+        """Return the task's result for each of the batches from `split`, on Spark if `needs_spark` has chosen it."""
+        if not batches or not self._uses_spark:
+            return super().map(task, batches, activity)
+        spark = self._start_spark()
+        done = threading.Event()
+        reporter = threading.Thread(
+            target=self._log_progress, args=(spark.statusTracker(), activity, done), daemon=True
+        )
         reporter.start()
         try:
-            results: list[Result] = spark.parallelize(shares, len(shares)).map(partial(_on_one_core, task)).collect()
+            results: list[Result] = spark.parallelize(batches, len(batches)).map(partial(_run_task, task)).collect()
         finally:
             done.set()
             reporter.join()
-        if failure := next((result for result in results if isinstance(result, OSError | FadecastError)), None):
-            raise failure
+        for result in results:
+            if isinstance(result, OSError | FadecastError):
+                raise result
         return results
 
-    def _spark_slots(self) -> int:
+    def _slot_count(self) -> int:
+        """Start Spark, and return how many tasks it can run at once."""
         return int(self._start_spark().defaultParallelism)
 
-    def _report(self, tracker: Any, doing: str, done: threading.Event) -> None:
+    def _log_progress(self, tracker: Any, activity: str, done: threading.Event) -> None:
+        """Log at intervals how many tasks have ended, according to Spark's status tracker, until `done` is set."""
         while not done.wait(PROGRESS_EVERY_S):
             for stage in filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())):
-                self._say(f"{doing}, {stage.numCompletedTasks} of {stage.numTasks} tasks done")
+                self._log(f"{activity}, {stage.numCompletedTasks} of {stage.numTasks} tasks done")
 
 
-def _on_one_core(task: Callable[[Item], Result], share: Item) -> Result | Exception:
-    """Runs a task in a worker. A full disk or a damaged file is returned, to give a sentence and not Java's stack."""
+def _run_task(task: Callable[[Item], Result], batch: Item) -> Result | Exception:
+    """Run the task on one core of a Spark executor, and return its result.
+
+    An error such as a full disk or a damaged file is returned too, so that the user sees a sentence, not Java's stack.
+    """
     gc.freeze()  # PySpark collects garbage after every task, and would search all the imported modules each time.
     pa.set_cpu_count(1)
     pa.enable_signal_handlers(False)  # They cost a thread for every file parsed.
     try:
-        return task(share)
+        return task(batch)
     except (OSError, FadecastError) as error:
         return error

@@ -16,7 +16,7 @@ ROWS_PER_BATCH = 100_000
 
 
 def read_dataframe(spark: SparkSession, reader: TableReader) -> DataFrame:
-    """Return the rows of the reader's files. A column that an older file lacks is null."""
+    """Return the rows of the reader's files as a lazy Spark DataFrame. A column that an older file lacks is null."""
     schema = from_arrow_schema(reader.table.schema)
     if not reader.files:
         return spark.createDataFrame([], schema)
@@ -27,12 +27,16 @@ def read_dataframe(spark: SparkSession, reader: TableReader) -> DataFrame:
 
 
 def _read_files(reader: TableReader, file_numbers: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yield the rows of those of the reader's files whose indices arrive in the `id` column of `file_numbers`."""
     for numbers in file_numbers:
         for rows in reader.with_files([reader.files[number] for number in numbers["id"].to_pylist()]).parts():
             yield from rows.to_batches(ROWS_PER_BATCH)
 
 
 def _hadoop_path(file: Location) -> str:
-    """Return the file's path for Spark, which would take it for a pattern, and one without a scheme for HDFS's."""
+    """Return the file's path with a scheme and with glob characters escaped.
+
+    Spark takes every path for a pattern, and looks for one without a scheme on HDFS.
+    """
     scheme_and_host = "/".join(file.uri.split("/")[:3]) if file.is_hdfs else "file://"
     return scheme_and_host + GLOB_CHARACTERS.sub(r"\\\1", file.path)

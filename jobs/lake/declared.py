@@ -11,14 +11,20 @@ from fadecast.schemas.tables.sources import BASIS_FIELDS, DECLARED_FIELDS, PAST_
 
 
 def cells_as_declared_on(lake: Snapshot, day: date) -> pa.Table:
-    """Returns `cells` as they were declared at the end of `day`."""
-    earlier: dict[str, Row] = {}
+    """Return the `cells` table with each cell's declaration as it stood at the end of `day`."""
+    declared_then: dict[str, Row] = {}
     for past in sorted(lake.rows(PAST_DECLARATIONS), key=lambda row: row["replaced_on"]):
         if past["replaced_on"] > day:
-            # A cell with no cycles yet had no basis, but the logs of that time may have come since.
-            basis = BASIS_FIELDS if past["cycle_count"] else ("nominal_basis",)
-            values = {name: past[name] for name in ("channel", *DECLARED_FIELDS, *basis)}
-            if not values["nominal_capacity_ah"]:
-                del values["nominal_capacity_ah"], values["nominal_basis"]
-            earlier.setdefault(past["cell_id"], values)
-    return CELLS.from_rows(row | earlier.get(row["cell_id"], {}) for row in lake.rows(CELLS))
+            # The first declaration to be replaced after the day is the one that held on it.
+            declared_then.setdefault(past["cell_id"], _declared_values(past))
+    return CELLS.from_rows(row | declared_then.get(row["cell_id"], {}) for row in lake.rows(CELLS))
+
+
+def _declared_values(past: Row) -> Row:
+    """Return the columns of `cells` that a row of `past_declarations` overrides."""
+    # A cell with no cycles yet had no SOH basis, but the logs of that time may have come since.
+    basis = BASIS_FIELDS if past["cycle_count"] else ("nominal_basis",)
+    values = {name: past[name] for name in ("channel", *DECLARED_FIELDS, *basis)}
+    if not values["nominal_capacity_ah"]:
+        del values["nominal_capacity_ah"], values["nominal_basis"]
+    return values

@@ -16,12 +16,14 @@ MISREAD_IN_PATH = re.compile(r"%[0-9A-Fa-f]{2}")
 
 
 class DeltaAddress:
-    """For a local folder whose path `deltalake` would misread, the address is a temporary folder of links into it.
+    """Where and how `deltalake` opens one table.
 
-    A link to the folder itself would not do, since `deltalake` resolves that one.
+    For a local folder whose path `deltalake` would misread, the address is a temporary folder of links into it. A link
+    to the folder itself would not do, since `deltalake` resolves that one.
     """
 
     def __init__(self, folder: Location) -> None:
+        """Take the table's folder, and link its log into a temporary folder if its path would be misread."""
         self._folder = folder
         needs_links = folder.is_local and MISREAD_IN_PATH.search(os.path.realpath(folder.path))
         self._links = tempfile.TemporaryDirectory(prefix="fadecast-table-") if needs_links else None
@@ -31,23 +33,27 @@ class DeltaAddress:
 
     @property
     def uri(self) -> str:
+        """The URI to give to `deltalake`."""
         if self._folder.is_hdfs:
             return client_uri(self._folder.uri)
+        scheme = "s3" if self._folder.is_s3 else "file"
         path = self._links.name if self._links else self._folder.path
-        return f"{'s3' if self._folder.is_s3 else 'file'}://{quote(path)}"
+        return f"{scheme}://{quote(path)}"
 
     @property
     def storage_options(self) -> dict[str, str]:
+        """The HDFS or S3 client options to give to `deltalake`."""
         if self._folder.is_hdfs:
             return live_namenode_first(self._folder.uri)
         return delta_options() if self._folder.is_s3 else {}
 
-    def show_data_files(self) -> None:
-        """Lets `deltalake` see the data files too. Only a vacuum needs more than the log."""
+    def link_data_files(self) -> None:
+        """Link the data files into the temporary folder too, if there is one. Only a vacuum needs more than the log."""
         if self._links:
             for child in self._folder.children():
                 self._link(child.name)
 
     def _link(self, name: str) -> None:
+        """Link the table's file or subfolder of this name into the temporary folder, if there is one."""
         if self._links and not (link := Path(self._links.name, name)).is_symlink():
             link.symlink_to((self._folder / name).path)

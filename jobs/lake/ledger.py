@@ -1,15 +1,20 @@
-"""The `runs` table as the lake's commit point: its newest row names the version of every other table."""
+"""The `runs` table as the lake's commit point.
+
+Delta has no transaction across tables. So the newest row of `runs` names the version of every other table, and readers
+open those versions. One Delta commit to `runs` thus changes all tables at once. The same row holds the claim.
+"""
 
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Self
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.delta import DeltaLog, OvertakenError
 from fadecast.jobs.lake.parquet_files import TableReader, TableWriter
 from fadecast.jobs.lake.run_kinds import kind_of
-from fadecast.schemas.contract import Row
+from fadecast.jobs.lake.run_rows import RunRow
 from fadecast.schemas.errors import BusyError
 from fadecast.schemas.tables.runs import RUNS
 
@@ -18,55 +23,75 @@ from fadecast.schemas.tables.runs import RUNS
 class LakeState:
     """What one commit of `runs` recorded."""
 
-    runs: dict[str, Row]
+    runs: dict[str, RunRow]
     """Every row of `runs` by its id, in the order of their last commits."""
     table_versions: dict[str, int]
+    """The Delta version of each other table, by name."""
 
     @classmethod
-    def read(cls, log: DeltaLog | None) -> "LakeState":
-        """Reads the version of `runs` at which `log` stands. Without a log, the lake is empty."""
+    def read(cls, log: DeltaLog | None) -> Self:
+        """Read the version of `runs` that `log` has open. Without a log, return the state of an empty lake."""
         if log is None:
             return cls({}, {})
         rows = TableReader(RUNS, log.folder, tuple(log.data_files())).read().sort_by("commit_number").to_pylist()
-        return cls({run["run_id"]: run for run in rows}, json.loads(rows[-1]["table_versions"]) if rows else {})
+        table_versions = json.loads(rows[-1]["table_versions"]) if rows else {}
+        return cls({run["run_id"]: run for run in rows}, table_versions)
 
 
 class Ledger:
+    """The `runs` table at the version that was newest when it was opened, or that it has itself committed since.
+
+    Attributes:
+        log: The table's Delta log, or None before the first commit.
+        runs: Every row, by run id.
+        table_versions: The committed Delta version of each other table, by name.
+    """
+
     def __init__(self, root: Location, recovered: LakeState | None = None) -> None:
-        """Opens the newest commit. If its file is damaged, `recovered` says what it held."""
+        """Open the newest commit of the lake at `root`. If its data file is damaged, `recovered` gives what it held."""
         self._folder = root / RUNS.name
         self.log = DeltaLog.newest(RUNS, self._folder)
         self._files = self.log.data_files() if self.log else []
         state = recovered or LakeState.read(self.log)
-        self.runs, self._table_versions = dict(state.runs), state.table_versions
+        self.runs = dict(state.runs)
+        self.table_versions = dict(state.table_versions)
 
     @property
-    def head(self) -> Row | None:
+    def newest_run(self) -> RunRow | None:
+        """The row of the run that committed last, which is the only one that can hold the claim."""
         return max(self.runs.values(), key=lambda run: run["commit_number"], default=None)
 
     @property
-    def table_versions(self) -> dict[str, int]:
-        return dict(self._table_versions)
+    def all_versions(self) -> dict[str, int]:
+        """The committed Delta version of each table by name, including `runs` itself."""
+        version_of_runs = {RUNS.name: self.log.version} if self.log else {}
+        return self.table_versions | version_of_runs
 
     def take_over(self, run_id: str, step: str | None = None) -> None:
-        """Raises BusyError if another run, or another branch of this one, is writing the lake.
+        """Check that this step of this run may claim the lake, and mark a dead holder's run as failed in memory.
 
         A retry displaces its own earlier attempt, which may be hanging or have died on another machine.
+
+        Raises:
+            BusyError: Another run, or a live process of this run that is at another step, is writing the lake.
         """
-        holder = self.head
+        holder = self.newest_run
         if holder is None or holder["claim"] is None:
             return
         claim = Claim.from_json(holder["claim"])
-        is_other_branch = holder["step"] != step and claim.is_of_another_process_here and not claim.is_void
-        if holder["run_id"] == run_id and not is_other_branch:
+        is_parallel_step = holder["step"] != step and claim.is_of_other_local_process and not claim.is_void
+        if holder["run_id"] == run_id and not is_parallel_step:
             return
         self.require_free()
-        holder.update(claim=None, state="failed", error=f"Its process stopped during {holder['step']}.")
+        holder.update({"claim": None, "state": "failed", "error": f"Its process stopped during {holder['step']}."})
 
     def require_free(self) -> None:
-        """Raises BusyError if any process is writing the lake."""
-        holder = self.head
-        if holder and holder["claim"] and not (claim := Claim.from_json(holder["claim"])).is_void:
+        """Raise BusyError if any process holds a valid claim on the lake."""
+        holder = self.newest_run
+        if holder is None or holder["claim"] is None:
+            return
+        claim = Claim.from_json(holder["claim"])
+        if not claim.is_void:
             until = datetime.fromtimestamp(claim.expires, UTC)
             raise BusyError(
                 f"Run {holder['run_id']} is writing the lake (process {claim.pid} on {claim.host}). "
@@ -74,23 +99,42 @@ class Ledger:
             )
 
     def require_unchanged(self) -> None:
+        """Raise OvertakenError if another process has committed to `runs` since this ledger last read or wrote it."""
         newest = DeltaLog.newest(RUNS, self._folder)
         if newest and self.log and newest.version != self.log.version:
             raise OvertakenError("Another run has taken over the lake, so this one stops. Nothing of it is lost.")
 
-    def record(self, run: Row, others: dict[str, Row], table_versions: dict[str, int], claim: Claim | None) -> None:
-        """The atomic commit after which readers see `table_versions`, and `runs` holds `run` and `others`."""
-        versions = json.dumps(table_versions, sort_keys=True)
-        if run["forecast_at"] != self.runs.get(run["run_id"], {}).get("forecast_at"):
-            run["forecast_versions"] = versions
-        row: Row = run | {
-            "commit_number": self.head["commit_number"] + 1 if self.head else 1,
-            "table_versions": versions,
-            "claim": claim.to_json() if claim else None,
-            "updated_at": datetime.now(UTC),
-        }
-        runs = {run_id: each | {"kind": kind_of(each)} for run_id, each in (others | {row["run_id"]: row}).items()}
+    def commit(
+        self, run: RunRow, all_runs: dict[str, RunRow], table_versions: dict[str, int], claim: Claim | None
+    ) -> None:
+        """Rewrite `runs` in one atomic Delta commit, after which readers see the tables at `table_versions`.
+
+        Args:
+            run: The row of the committing run. If it has new forecasts, its `forecast_versions` is set in place.
+            all_runs: The rows that the table is to hold, by id. `run` is added, or replaces its own.
+            table_versions: The version of each other table, by name.
+            claim: The claim to record, or None to release the lake.
+        """
+        versions_json = json.dumps(table_versions, sort_keys=True)
+        stored = self.runs.get(run["run_id"])
+        if run["forecast_at"] != (stored["forecast_at"] if stored else None):
+            run["forecast_versions"] = versions_json
+        previous = self.newest_run
+        rows = {run_id: row.copy() for run_id, row in (all_runs | {run["run_id"]: run}).items()}
+        rows[run["run_id"]].update(
+            {
+                "commit_number": previous["commit_number"] + 1 if previous else 1,
+                "table_versions": versions_json,
+                "claim": claim.to_json() if claim else None,
+                "updated_at": datetime.now(UTC),
+            }
+        )
+        for row in rows.values():
+            row["kind"] = kind_of(row).value
+
         self.log = self.log or DeltaLog.create(RUNS, self._folder)
-        file = TableWriter(RUNS, self._folder).write(RUNS.from_rows(runs.values()))
-        self.log.commit([file], self._files, note=versions)  # The note outlives damage to the file.
-        self.runs, self._files, self._table_versions = runs, [file], dict(table_versions)
+        file = TableWriter(RUNS, self._folder).write(RUNS.from_rows(rows.values()))
+        self.log.commit([file], self._files, note=versions_json)  # The note outlives damage to the file.
+        self.runs = rows
+        self.table_versions = dict(table_versions)
+        self._files = [file]

@@ -1,4 +1,4 @@
-"""Which runs count as nights, and in what order. Charts, accuracy figures and checks all ask here."""
+"""Which runs count as nights, and in what order. Charts, accuracy figures and checks all go by these functions."""
 
 from collections.abc import Iterable
 from datetime import date, timedelta
@@ -6,80 +6,91 @@ from operator import itemgetter
 
 import pyarrow as pa
 
+from fadecast.jobs.lake.run_rows import RunRow
 from fadecast.jobs.lake.snapshot import Snapshot
-from fadecast.schemas.contract import Row
-from fadecast.schemas.tables.runs import DAILY_RUNS, RUNS
+from fadecast.schemas.tables.runs import DAILY_RUNS
+
+# A run that is dated further than this after the day on which it ran is taken to be misdated.
+MAX_DATE_AHEAD = timedelta(days=1)
 
 
-def is_voided(run: Row) -> bool:
-    """Whether its forecasts have been voided. Those that it makes afterwards, if it is run again, are not."""
-    return bool(run["voided_at"] and run["voided_at"] >= run["forecast_at"])
+def is_voided(run: RunRow) -> bool:
+    """Return whether the run's forecasts have been voided. If it forecasts again afterwards, they count again."""
+    return bool(run["voided_at"] and run["forecast_at"] and run["voided_at"] >= run["forecast_at"])
 
 
-def unvoided_runs(lake: Snapshot) -> list[Row]:
-    """The runs with forecasts that are not voided, in the order in which they made them."""
-    return _standing(lake.rows(RUNS))
+def unvoided_runs(lake: Snapshot) -> list[RunRow]:
+    """Return the runs that have forecasts that are not voided, in the order in which they made them."""
+    return _unvoided(lake.run_rows())
 
 
-def forecast_runs(lake: Snapshot) -> list[Row]:
-    """The run that counts for each day, in the order of the days: the last to forecast for it that is not voided."""
-    return _one_a_day(unvoided_runs(lake))
+def forecast_runs(lake: Snapshot) -> list[RunRow]:
+    """Return the run that counts for each day, oldest day first: the last unvoided run to forecast for that day."""
+    return _last_of_each_day(unvoided_runs(lake))
 
 
-def shown_run(lake: Snapshot) -> Row | None:
-    """The run that `forecast` and `cell_status` show."""
-    return shown_run_among(lake.rows(RUNS))
+def shown_run(lake: Snapshot) -> RunRow | None:
+    """Return the run whose forecasts the tables `forecast` and `cell_status` show, if there is one."""
+    return shown_run_among(lake.run_rows())
 
 
-def shown_run_among(all_runs: Iterable[Row]) -> Row | None:
-    """Returns which of these rows of `runs` the tables show."""
-    runs = _standing(all_runs)
+def shown_run_among(all_runs: Iterable[RunRow]) -> RunRow | None:
+    """Return which of these runs `forecast` and `cell_status` show: normally the last one that is no backfill."""
+    runs = _unvoided(all_runs)
     nights = [run for run in runs if not run["backfill"]]
-    first_day = nights[-1]["run_date"] if nights else date.min
+    last_night_date = nights[-1]["run_date"] if nights else date.min
     # Voiding can leave a backfill as the latest day, and bring back a day later than the last night's.
-    later = [run for run in _one_a_day(runs) if run["run_date"] >= first_day and not _is_dated_ahead(run)]
-    return next(reversed(later or nights), None)
+    later = [run for run in _last_of_each_day(runs) if run["run_date"] >= last_night_date and not _is_dated_ahead(run)]
+    candidates = later or nights
+    return candidates[-1] if candidates else None
 
 
-def run_before(lake: Snapshot, run_id: str, day: date) -> Row | None:
-    """The run against which that of `day` measures its changes."""
+def run_before(lake: Snapshot, run_id: str, day: date) -> RunRow | None:
+    """Return the latest run that counts on or before `day`, other than `run_id`, which measures its changes from it."""
     earlier = [run for run in forecast_runs(lake) if run["run_date"] <= day and run["run_id"] != run_id]
     return earlier[-1] if earlier else None
 
 
 def is_backfill(lake: Snapshot, day: date) -> bool:
-    """Whether a later day has been forecast already."""
+    """Return whether a run for `day` is a backfill, because a later day has been forecast already."""
     return any(day < run["run_date"] and not _is_dated_ahead(run) for run in forecast_runs(lake))
 
 
-def is_published(run: Row, runs: Iterable[Row]) -> bool:
-    """Returns whether readers have been given the run's forecasts. Any publish takes all that were made before it."""
-    made = run["forecast_at"]
-    return bool(made) and any(other["published_at"] and other["published_at"] >= made for other in runs)
+def is_published(run: RunRow, runs: Iterable[RunRow]) -> bool:
+    """Return whether the run's forecasts have been published, by itself or by any of `runs` after they were made."""
+    forecast_at = run["forecast_at"]
+    if forecast_at is None:
+        return False
+    return any(other["published_at"] and other["published_at"] >= forecast_at for other in runs)
 
 
 def published_days(lake: Snapshot) -> set[date]:
-    """Returns the days whose forecasts have been published and not voided since."""
-    runs = lake.rows(RUNS)
-    return {run["run_date"] for run in _standing(runs) if is_published(run, runs)}
+    """Return the days whose forecasts have been published and not voided since."""
+    runs = lake.run_rows()
+    return {run["run_date"] for run in _unvoided(runs) if is_published(run, runs)}
 
 
 def daily_runs(lake: Snapshot) -> pa.Table:
-    """`forecast_runs` as the table that analysts read."""
+    """Return the `daily_runs` table, which lists the run that counts for each day."""
     shown = shown_run(lake)
-    rows = (run | {"is_shown": run == shown} for run in forecast_runs(lake))
+    rows = ({**run, "is_shown": run == shown} for run in forecast_runs(lake))
     return DAILY_RUNS.from_rows({name: row[name] for name in DAILY_RUNS.schema.names} for row in rows)
 
 
-def _standing(runs: Iterable[Row]) -> list[Row]:
+def _unvoided(runs: Iterable[RunRow]) -> list[RunRow]:
+    """Return those runs that have forecasts that are not voided, sorted by when they made them."""
     return sorted((run for run in runs if run["forecast_at"] and not is_voided(run)), key=itemgetter("forecast_at"))
 
 
-def _one_a_day(runs: list[Row]) -> list[Row]:
+def _last_of_each_day(runs: list[RunRow]) -> list[RunRow]:
+    """Return, for each run date, the last of the list's runs with that date. The oldest date comes first."""
     last_of_day = {run["run_date"]: run for run in runs}
     return [last_of_day[day] for day in sorted(last_of_day)]
 
 
-def _is_dated_ahead(run: Row) -> bool:
-    """A run dated well ahead of when it ran, perhaps by a slip, must not turn the real nights into backfills."""
-    return bool(run["run_date"] > run["forecast_at"].date() + timedelta(days=1))
+def _is_dated_ahead(run: RunRow) -> bool:
+    """Return whether the run's date is more than `MAX_DATE_AHEAD` after it made its forecasts.
+
+    Such a date is probably mistyped, and must not turn the real nights that follow into backfills.
+    """
+    return run["forecast_at"] is not None and run["run_date"] > run["forecast_at"].date() + MAX_DATE_AHEAD

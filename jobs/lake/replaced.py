@@ -1,4 +1,4 @@
-"""Keeps the forecasts that people have received when their run forecasts again."""
+"""Keeps the forecasts that a run has already published when it forecasts again."""
 
 import itertools
 import json
@@ -6,58 +6,81 @@ import json
 import pyarrow as pa
 
 from fadecast.jobs.lake.nights import is_published
+from fadecast.jobs.lake.run_rows import RunRow
 from fadecast.jobs.lake.snapshot import Snapshot
-from fadecast.jobs.lake.transaction import Transaction
-from fadecast.schemas.contract import Row, Table
+from fadecast.jobs.lake.transaction import Savepoint, Transaction
+from fadecast.schemas.contract import Table
 from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY, HISTORIES
 
 
-def keep_replaced_forecasts(lake: Transaction, before: Snapshot, run_before: Row) -> str | None:
-    """Stores the run's earlier forecasts as a run of their own, and returns its id.
+def keep_replaced_forecasts(transaction: Transaction, before: Savepoint) -> str | None:
+    """Store the forecasts that the run had at the savepoint under a new run id, such as `RUN.1`, and return that id.
 
-    `before` and `run_before` are the lake and the run's row from before it forecast again. Nothing is stored if the
-    earlier forecasts were never published, or if the new ones are the same.
+    It stores nothing, and returns None, if they were never published or the run's present forecasts are the same.
     """
-    run_id = run_before["run_id"]
-    if not is_published(run_before, lake.runs.values()):
+    run_id = before.run["run_id"]
+    if not is_published(before.run, transaction.runs.values()):
         return None
-    originals = {table: _rows_of(before, table, run_id) for table in HISTORIES}
-    if all(rows.equals(_rows_of(lake, table, run_id)) for table, rows in originals.items()):
+    originals = {table: _read_sorted_rows(before, table, run_id) for table in HISTORIES}
+    if all(rows.equals(_read_sorted_rows(transaction, table, run_id)) for table, rows in originals.items()):
         return None
-    kept_id = next(name for number in itertools.count(1) if (name := f"{run_id}.{number}") not in lake.runs)
+
+    numbered_ids = (f"{run_id}.{number}" for number in itertools.count(1))
+    kept_id = next(candidate for candidate in numbered_ids if candidate not in transaction.runs)
     for table, rows in originals.items():
-        lake.append(table, with_run_id(table, rows, kept_id))
-    forecast_earlier = (
-        run for run in lake.runs.values() if run["forecast_at"] and run["forecast_at"] < run_before["forecast_at"]
-    )
-    # Training has already put the new model and `backfill` into the run's row, so these are worked out again.
-    lake.runs[kept_id] = run_before | {
-        "run_id": kept_id,
-        "replaced_by": run_id,
-        "model_version": next(iter(originals[CELL_STATUS_HISTORY]["model_version"].to_pylist()), None),
-        "backfill": run_before["backfill"]
-        and any(run["run_date"] > run_before["run_date"] for run in forecast_earlier),
-        "state": "finished",
-        "step": "publish",
-        "updated_at": run_before["published_at"] or run_before["forecast_at"],
-        "commit_number": 0,  # It made no commit of its own, so it must never pass for the newest run.
-        **dict.fromkeys(("claim", "error", "task_errors")),
-    }
-    lake.run["published_at"] = None  # The new forecasts have yet to be published.
+        transaction.append(table, with_run_id(table, rows, kept_id))
+    transaction.runs[kept_id] = _kept_run_row(before, kept_id, originals[CELL_STATUS_HISTORY])
+    transaction.run["published_at"] = None  # The new forecasts have yet to be published.
     return kept_id
 
 
-def read_original_rows(lake: Snapshot, run: Row, table: Table) -> pa.Table:
-    """Returns the run's rows from the version of the table that it wrote. Raises if maintenance has deleted that."""
-    then = Snapshot(lake.root, json.loads(run["forecast_versions"] or run["table_versions"]))
-    rows = then.reader(table).read_matching("run_id", [run["replaced_by"] or run["run_id"]])
+def read_original_rows(lake: Snapshot, run: RunRow, table: Table) -> pa.Table:
+    """Return the run's rows from the version of the table that it committed with its forecasts.
+
+    Raises:
+        FadecastError: Maintenance has deleted that version.
+    """
+    lake_then = Snapshot(lake.root, json.loads(run["forecast_versions"] or run["table_versions"]))
+    id_then = run["replaced_by"] or run["run_id"]
+    rows = lake_then.reader(table).read_matching("run_id", [id_then])
     return with_run_id(table, rows, run["run_id"])
 
 
 def with_run_id(table: Table, rows: pa.Table, run_id: str) -> pa.Table:
-    place = table.schema.get_field_index("run_id")
-    return rows.set_column(place, table.schema.field(place), pa.repeat(run_id, rows.num_rows))
+    """Return the rows with every value of their `run_id` column set to this one."""
+    index = table.schema.get_field_index("run_id")
+    return rows.set_column(index, table.schema.field(index), pa.repeat(run_id, rows.num_rows))
 
 
-def _rows_of(lake: Snapshot, table: Table, run_id: str) -> pa.Table:
-    return lake.reader(table).read_matching("run_id", [run_id]).sort_by([(name, "ascending") for name in table.key])
+def _kept_run_row(before: Savepoint, kept_id: str, statuses: pa.Table) -> RunRow:
+    """Return the row of `runs` for the replaced forecasts, whose rows of `cell_status_history` are `statuses`."""
+    run = before.run
+    forecast_at = run["forecast_at"]
+    assert forecast_at
+    # Training has already put the new `model_version` and `backfill` into the run's row, so both are worked out again.
+    model_version = statuses["model_version"][0].as_py() if statuses.num_rows else None
+    followed_a_later_day = any(
+        other["forecast_at"] and other["forecast_at"] < forecast_at and other["run_date"] > run["run_date"]
+        for other in before.runs.values()
+    )
+    kept: RunRow = {
+        **run,
+        "run_id": kept_id,
+        "replaced_by": run["run_id"],
+        "model_version": model_version,
+        "backfill": run["backfill"] and followed_a_later_day,
+        "state": "finished",
+        "step": "publish",
+        "updated_at": run["published_at"] or forecast_at,
+        "commit_number": 0,  # It made no commit of its own, so it must never pass for the newest run.
+        "claim": None,
+        "error": None,
+        "task_errors": None,
+    }
+    return kept
+
+
+def _read_sorted_rows(lake: Snapshot, table: Table, run_id: str) -> pa.Table:
+    """Return one run's rows of a history table, sorted by the table's key so that they can be compared."""
+    rows = lake.reader(table).read_matching("run_id", [run_id])
+    return rows.sort_by([(name, "ascending") for name in table.key])

@@ -17,13 +17,14 @@ from fadecast.schemas.views import VIEWS
 
 
 def connect(snapshot: Snapshot) -> duckdb.DuckDBPyConnection:
-    """An in-memory database in which each table is a lazy view of the lake.
+    """Return an in-memory DuckDB database with a lazy view of each of the snapshot's tables, and the published views.
 
-    A history shows one run a day, as it is published. Under its name plus `_all` it has every run.
+    A history table shows one run a day, as it is published. Under its name plus `_all` it has every run.
     """
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
-    database.register(DAILY_RUNS.name, days := daily_runs(snapshot))
+    days = daily_runs(snapshot)
+    database.register(DAILY_RUNS.name, days)
     for table in ALL_TABLES:
         rows = snapshot.reader(table).dataset()
         if table in HISTORIES:
@@ -37,13 +38,13 @@ def connect(snapshot: Snapshot) -> duckdb.DuckDBPyConnection:
 
 @contextmanager
 def run_query(snapshot: Snapshot, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Runs a user's query, and yields the result to fetch from."""
+    """Run a user's SQL query, and yield the result to fetch from. A faulty query raises UsageError."""
     try:
         with naming_damage(snapshot, sql):
             try:
                 result = connect(snapshot).execute(sql)
-            except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as slip:
-                raise UsageError(f"The query failed. {slip}") from None
+            except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as mistake:
+                raise UsageError(f"The query failed. {mistake}") from None
             if result is None or result.description is None:
                 raise UsageError("The query is empty. Try `show tables`.")
             yield result

@@ -1,1 +1,1 @@
-"""Sizes each Spark step from what is free and what past attempts took. Plain functions, with no Spark."""
+"""Sizes each Spark step from what is free and what past attempts took. It needs no Spark. Start at `choice.py`."""

@@ -5,52 +5,68 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from fadecast.infra.spark import local_slots
-from fadecast.jobs.planning.prediction import Fit, Past, StepModel, Terms, driver_units, executor_units, time_units
+from fadecast.jobs.planning.plan_rows import PastAttempt
+from fadecast.jobs.planning.prediction import Fit, StepModel, Terms, driver_units, executor_units, time_units
 from fadecast.jobs.planning.request import Request
 from fadecast.jobs.planning.work import Work
 from fadecast.schemas.cluster import Cluster
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
+from fadecast.schemas.units import HOUR_S
 
+# The sizes that are tried on YARN where the settings fix none.
 EXECUTOR_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 EXECUTOR_CORES = (1, 2, 4)
 JVM_BEYOND_HEAP_MB = 256
-MEMORY_HEADROOM = (0.25, 0.5)  # The least and the most that is added to a predicted peak.
+# The prediction's margin is added to a predicted peak of memory, but kept within these shares of it.
+MIN_MEMORY_HEADROOM = 0.25
+MAX_MEMORY_HEADROOM = 0.5
 MEMORY_STEP_MB = 64
 GPU_BASE_MB = 2048  # For CUDA's own libraries, the weights and the pool of windows.
 
 
 @dataclass(frozen=True)
 class Option:
+    """A request with its predicted time and cost."""
+
     request: Request
     speed: float
+    """The speed that its tasks are expected to run at, relative to a typical core."""
     seconds_by_term: Terms
     core_hours: float
     energy_wh: float | None
+    """None unless every node declares its power."""
     price: float | None
+    """None unless every node declares its price."""
 
     @property
     def seconds(self) -> float:
+        """The predicted run time."""
         return sum(self.seconds_by_term.values())
 
     @property
     def cost(self) -> float:
+        """The price if it is known, and otherwise the core-hours."""
         return self.core_hours if self.price is None else self.price
 
 
-def requests(
-    work: Work, mode: str, settings: Settings, model: StepModel, memory_kills: Sequence[Past]
+def candidate_requests(
+    work: Work, mode: str, settings: Settings, model: StepModel, earlier_attempts: Sequence[PastAttempt]
 ) -> list[Request]:
-    """Every shape that the settings leave open. After a memory kill, what was killed gets twice as much."""
+    """Return a request for each number of executors and cores that the settings allow, the smallest first.
+
+    Memory is as set or else as predicted, and at least twice that with which an earlier attempt was killed.
+    """
     spark = settings.spark
-    driver_mb = _overhead_mb(model.driver_memory, driver_units(work), memory_kills, "driver")
-    options = []
-    for executors, cores in _shapes(work, settings):
-        executor_mb = _overhead_mb(
-            model.executor_memory, executor_units(work, executors, cores), memory_kills, "executor"
-        )
+    driver_killed_mb = killed_overheads_mb(earlier_attempts, "driver")
+    executor_killed_mb = killed_overheads_mb(earlier_attempts, "executor")
+    driver_mb = _overhead_mb(model.driver_memory, driver_units(work), driver_killed_mb)
+    requests = []
+    for executors, cores in _allowed_shapes(work, settings):
+        executor_mb = _overhead_mb(model.executor_memory, executor_units(work, executors, cores), executor_killed_mb)
         request = Request(
             mode,
             executors,
@@ -61,45 +77,72 @@ def requests(
             driver_heap_mb=spark.driver_memory_mb,
             driver_overhead_mb=spark.driver_overhead_mb or driver_mb,
         )
-        options.append(request)
-    return options
+        requests.append(request)
+    return requests
 
 
-def priced(request: Request, work: Work, model: StepModel, cluster: Cluster) -> Option:
-    """The request with its predicted time, energy and price."""
+def estimate(request: Request, work: Work, model: StepModel, cluster: Cluster) -> Option:
+    """Return the request with its predicted time, core-hours, energy and price on this cluster."""
     nodes = [node for node in cluster.nodes if node.cores]
+    cluster_cores = sum(node.cores for node in nodes)
     speeds = [node.speed for node in nodes] or [1]
     # Training waits for its slowest worker; other tasks go to whichever executor is free.
     speed = min(speeds) if work.trains else statistics.fmean(speeds)
-    cores = sum(node.cores for node in nodes)
     if not request.on_yarn:
-        speed *= min(cores / request.executors, 1)
-    parts = model.time.parts(time_units(work, request.executors, request.cores, speed))
+        speed *= min(cluster_cores / request.executors, 1)  # More tasks than cores share them.
+    seconds_by_term = model.time.predict_terms(time_units(work, request.executors, request.cores, speed))
+
     # A run on one machine holds all of it, whatever it uses.
-    core_hours = (request.total(cluster).cores if request.on_yarn else cores) * sum(parts.values()) / 3600
-    watts, price = (_per_core([getattr(node, name) for node in nodes], cores) for name in ("watts", "price_per_hour"))
-    return Option(request, speed, parts, core_hours, watts and watts * core_hours, price and price * core_hours)
+    cores_held = request.total(cluster).cores if request.on_yarn else cluster_cores
+    core_hours = cores_held * sum(seconds_by_term.values()) / HOUR_S
+    watts_per_core = _per_core([node.watts for node in nodes], cluster_cores)
+    price_per_core_hour = _per_core([node.price_per_hour for node in nodes], cluster_cores)
+    return Option(
+        request,
+        speed,
+        seconds_by_term,
+        core_hours,
+        energy_wh=None if watts_per_core is None else watts_per_core * core_hours,
+        price=None if price_per_core_hour is None else price_per_core_hour * core_hours,
+    )
 
 
-def _shapes(work: Work, settings: Settings) -> list[tuple[int, int]]:
-    """The pairs of executors and cores each that the settings allow."""
-    spark, train = settings.spark, settings.train
-    if not spark.on_yarn and not work.trains:
+def killed_overheads_mb(attempts: Sequence[PastAttempt], role: Literal["driver", "executor"]) -> list[int]:
+    """Return the memory outside the heap of each attempt's driver or executor that was killed for using too much."""
+    killed = [past for past in attempts if past["outcome"] == f"{role}_out_of_memory"]
+    return [past["driver_overhead_mb"] if role == "driver" else past["executor_overhead_mb"] for past in killed]
+
+
+def _allowed_shapes(work: Work, settings: Settings) -> list[tuple[int, int]]:
+    """Return the pairs of (executors, cores of each) that the settings allow for the step."""
+    spark = settings.spark
+    if work.trains:
+        cores_each = spark.executor_cores if spark.on_yarn and spark.executor_cores else 1
+        return [(count, cores_each) for count in _allowed_worker_counts(work, settings)]
+    if not spark.on_yarn:
         return [(local_slots(settings), 1)]
-    if not work.trains:
-        counts = [spark.executors] if spark.executors else EXECUTOR_COUNTS
-        return list(itertools.product(counts, [spark.executor_cores] if spark.executor_cores else EXECUTOR_CORES))
+    counts = [spark.executors] if spark.executors else EXECUTOR_COUNTS
+    cores = [spark.executor_cores] if spark.executor_cores else EXECUTOR_CORES
+    return list(itertools.product(counts, cores))
+
+
+def _allowed_worker_counts(work: Work, settings: Settings) -> list[int]:
+    """Return the numbers of training workers to consider: the one that is set, or those up to the batch size."""
+    spark, train = settings.spark, settings.train
     possible = EXECUTOR_COUNTS if spark.on_yarn else range(1, local_slots(settings) + 1)
     counts = [train.workers] if train.workers else [count for count in possible if count <= train.batch]
-    cores = (spark.executor_cores if spark.on_yarn else None) or 1
     if spark.on_yarn and spark.executor_gpus:
-        counts = _within_gpu_memory(work, counts, settings)
-    return [(count, cores) for count in counts]
+        return _counts_within_gpu_memory(work, counts, settings)
+    return counts
 
 
-def _within_gpu_memory(work: Work, counts: Sequence[int], settings: Settings) -> list[int]:
-    """Returns the numbers of workers at which each GPU's part of the batch fits it. YARN itself counts only GPUs."""
-    spark, batch_mb = settings.spark, work.amount.batch * work.amount.cost.window_gpu_mb
+def _counts_within_gpu_memory(work: Work, counts: Sequence[int], settings: Settings) -> list[int]:
+    """Return those numbers of workers at which each GPU's part of the batch fits its memory. Raise if none does.
+
+    YARN itself counts only GPUs, not their memory.
+    """
+    spark = settings.spark
+    batch_mb = work.amount.batch * work.amount.cost.window_gpu_mb
     needed_mb = {count: GPU_BASE_MB + batch_mb / (count * spark.executor_gpus) for count in counts}
     if fitting := [count for count in counts if needed_mb[count] <= spark.gpu_memory_mb]:
         return fitting
@@ -109,13 +152,15 @@ def _within_gpu_memory(work: Work, counts: Sequence[int], settings: Settings) ->
     )
 
 
-def _overhead_mb(fit: Fit, units: Terms, memory_kills: Sequence[Past], role: str) -> int:
-    least, most = MEMORY_HEADROOM
-    predicted = fit.predict(units) * (1 + min(max(fit.margin, least), most)) + JVM_BEYOND_HEAP_MB
-    doubled = [2 * past[f"{role}_overhead_mb"] for past in memory_kills if past["outcome"] == f"{role}_out_of_memory"]
-    return math.ceil(max([predicted, *doubled]) / MEMORY_STEP_MB) * MEMORY_STEP_MB
+def _overhead_mb(fit: Fit, units: Terms, killed_mb: Sequence[int]) -> int:
+    """Return the memory to request outside the heap: the predicted peak with headroom, or twice what was killed."""
+    headroom = min(max(fit.margin, MIN_MEMORY_HEADROOM), MAX_MEMORY_HEADROOM)
+    predicted_mb = fit.predict(units) * (1 + headroom) + JVM_BEYOND_HEAP_MB
+    wanted_mb = max(predicted_mb, 2 * max(killed_mb, default=0))
+    return math.ceil(wanted_mb / MEMORY_STEP_MB) * MEMORY_STEP_MB
 
 
-def _per_core(amounts: Sequence[float | None], cores: int) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) / cores if known and len(known) == len(amounts) else None
+def _per_core(amount_by_node: Sequence[float | None], cores: int) -> float | None:
+    """Return the sum of the nodes' amounts over their total cores, or None unless every node has an amount."""
+    known = [amount for amount in amount_by_node if amount is not None]
+    return sum(known) / cores if known and len(known) == len(amount_by_node) else None

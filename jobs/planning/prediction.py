@@ -1,95 +1,132 @@
-"""Predicts a step's run time and memory as sums of named terms, whose costs are fitted to past attempts."""
+"""Predicts a step's run time and memory as sums of named terms, whose costs are fitted to past attempts.
+
+Each term is a cost times a number of units, such as the seconds for a megabyte times the megabytes. The costs start as
+rules of thumb. `docs/planning.md` gives the formulas.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from fadecast.jobs.planning.plan_rows import PastAttempt
 from fadecast.jobs.planning.work import Amount, Work
+from fadecast.schemas.arrays import Array
 
-Past = Mapping[str, Any]  # A row of `plans`.
 Terms = dict[str, float]
+"""A number for each term of a prediction, by the term's name."""
 
-ATTEMPTS_FITTED = 30
-# How hard each term is pulled back to its rule: enough to settle terms that the history cannot tell apart.
-RULE_WEIGHT = 0.03
+MAX_ATTEMPTS_FITTED = 30
+# How hard each cost is pulled back to its rule of thumb: enough to decide terms that the history cannot tell apart.
+REGULARISATION = 0.03
+# A margin is a prediction's expected relative error. With enough attempts it is a quantile of the leave-one-out errors.
+MIN_ATTEMPTS_TO_MEASURE_MARGIN = 3
+MARGIN_QUANTILE = 0.9
 MARGIN_WITHOUT_HISTORY = 1.0
 MARGIN_WITH_LITTLE_HISTORY = 0.5
-SMALLEST_MARGIN = 0.1
-LITTLE_HISTORY = 3  # Attempts.
+MIN_MARGIN = 0.1
 
+# Rules of thumb that hold for every step. The catalog has each step's own.
 START_UP_S = {"process": 3.0, "local": 8.0, "yarn-client": 20.0, "yarn-cluster": 25.0}
-# Starting one more executor; for training, also its TensorFlow and its link to the others.
-EXTRA_EXECUTOR_S, EXTRA_WORKER_S = 0.3, 1.5
-DATA_MB = 0.02  # For each unit of work.
-TRAINING_DATA_MB = 0.1
+EXTRA_EXECUTOR_S = 0.3  # Starting one more executor.
+EXTRA_WORKER_S = 1.5  # Starting one more training worker, with its TensorFlow and its link to the others.
+DATA_MB = 0.02  # The memory for each unit of work.
+TRAINING_DATA_MB = 0.1  # The same in a training worker.
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A cost for one unit of each term, the relative error to expect, and how many attempts it was fitted to."""
+    """A linear model of one quantity, such as seconds or megabytes."""
 
     costs: Terms
+    """What one unit of each term adds."""
     margin: float
+    """The relative error to expect."""
     attempts: int
+    """How many past attempts it was fitted to."""
 
-    def parts(self, units: Terms) -> Terms:
+    def predict_terms(self, units: Terms) -> Terms:
+        """Return what each term adds to the prediction, given its number of units."""
         return {name: cost * units[name] for name, cost in self.costs.items()}
 
     def predict(self, units: Terms) -> float:
-        return sum(self.parts(units).values())
+        """Return the predicted total, given each term's number of units."""
+        return sum(self.predict_terms(units).values())
 
 
 @dataclass(frozen=True)
 class StepModel:
+    """The models of one step's run time in seconds, and of its peaks of memory in MB."""
+
     time: Fit
     executor_memory: Fit
     driver_memory: Fit
 
 
+class Observation(NamedTuple):
+    """One past attempt's units of each term, and the total that was measured, if it was."""
+
+    units: Terms
+    measured: float | None
+
+
 def time_units(work: Work, executors: int, cores: int, speed: float) -> Terms:
-    """How many units of each term a request of this shape has to pay for."""
-    amount, tasks = work.amount, executors if work.trains else executors * cores
+    """Return the units of each term of the run time, for this many executors with these cores and relative speed."""
+    amount = work.amount
+    parallel_tasks = executors if work.trains else executors * cores
     return {
         "start-up": 1,
         "driver": amount.size,
-        "tasks": amount.size / (tasks * speed),
-        "windows": amount.windows / (tasks * speed),
+        "tasks": amount.size / (parallel_tasks * speed),
+        "windows": amount.windows / (parallel_tasks * speed),
         "exchanges": amount.exchanges * (executors - 1),  # An exchange passes through every other worker in turn.
         "executors": executors - 1,
     }
 
 
 def executor_units(work: Work, executors: int, cores: int) -> Terms:
+    """Return the units of each term of one executor's memory: its Python processes, and its share of the work."""
     return {"libraries": 1 if work.trains else cores, "data": work.amount.size / executors}
 
 
 def driver_units(work: Work) -> Terms:
+    """Return the units of each term of the driver's memory: one Python process, and all of the work."""
     return {"libraries": 1, "data": work.amount.size}
 
 
-def fit_step(work: Work, mode: str, history: Sequence[Past]) -> StepModel:
-    """Fits the step's time and memory to its last successful attempts in this mode."""
-    done = [past for past in history if (past["step"], past["mode"], past["outcome"]) == (work.step, mode, "succeeded")]
-    times, executors, drivers = [], [], []
-    for past in sorted(done, key=lambda past: past["planned_at"])[-ATTEMPTS_FITTED:]:
+def fit_step(work: Work, mode: str, history: Sequence[PastAttempt]) -> StepModel:
+    """Fit the step's time and memory to its latest successful attempts in this mode."""
+    successes = [
+        past
+        for past in history
+        if past["step"] == work.step and past["mode"] == mode and past["outcome"] == "succeeded"
+    ]
+    successes.sort(key=lambda past: past["planned_at"])
+    times, executor_peaks, driver_peaks = [], [], []
+    for past in successes[-MAX_ATTEMPTS_FITTED:]:
         amount = Amount(past["work_size"], windows=past["work_windows"], exchanges=past["work_exchanges"] or 0)
-        past_work, shape = replace(work, amount=amount), (past["executors"], past["executor_cores"])
+        past_work = replace(work, amount=amount)
+        executors, cores = past["executors"], past["executor_cores"]
         may_have_resumed = past["attempt"] > 1
-        exchanges_unknown = work.trains and past["executors"] > 1 and past["work_exchanges"] is None
-        if not (may_have_resumed or exchanges_unknown):
-            times.append((time_units(past_work, *shape, past["speed"]), past["seconds"]))
-        executors.append((executor_units(past_work, *shape), past["executor_peak_mb"]))
-        drivers.append((driver_units(past_work), past["driver_peak_mb"]))
-    executor_rule = {"libraries": work.sizing.executor_mb, "data": TRAINING_DATA_MB if work.trains else DATA_MB}
-    driver_rule = {"libraries": work.sizing.driver_mb, "data": DATA_MB}
-    return StepModel(_fit(_time_rule(work, mode), times), _fit(executor_rule, executors), _fit(driver_rule, drivers))
+        are_exchanges_unknown = work.trains and executors > 1 and past["work_exchanges"] is None
+        if not (may_have_resumed or are_exchanges_unknown):
+            times.append(Observation(time_units(past_work, executors, cores, past["speed"]), past["seconds"]))
+        executor_peaks.append(Observation(executor_units(past_work, executors, cores), past["executor_peak_mb"]))
+        driver_peaks.append(Observation(driver_units(past_work), past["driver_peak_mb"]))
+
+    executor_costs = {"libraries": work.sizing.executor_mb, "data": TRAINING_DATA_MB if work.trains else DATA_MB}
+    driver_costs = {"libraries": work.sizing.driver_mb, "data": DATA_MB}
+    return StepModel(
+        time=_fit_costs(_default_time_costs(work, mode), times),
+        executor_memory=_fit_costs(executor_costs, executor_peaks),
+        driver_memory=_fit_costs(driver_costs, driver_peaks),
+    )
 
 
-def _time_rule(work: Work, mode: str) -> Terms:
-    """Seconds for one unit of each term, before any attempt has been seen."""
+def _default_time_costs(work: Work, mode: str) -> Terms:
+    """Return the rule-of-thumb seconds for one unit of each term of the run time."""
     return {
         "start-up": START_UP_S[mode] + work.sizing.start_up_s,
         "driver": work.sizing.driver_s,
@@ -100,24 +137,40 @@ def _time_rule(work: Work, mode: str) -> Terms:
     }
 
 
-def _fit(rule: Terms, observed: Sequence[tuple[Terms, float | None]]) -> Fit:
-    # Each row holds what the rule predicts for each term as a share of what was seen, so errors are relative.
-    shares = np.array([[rule[name] * units[name] / seen for name in rule] for units, seen in observed if seen])
-    if not len(shares):
-        return Fit(rule, MARGIN_WITHOUT_HISTORY, 0)
-    costs = {name: rule[name] * float(factor) for name, factor in zip(rule, _factors(shares), strict=True)}
-    if len(shares) < LITTLE_HISTORY:
-        return Fit(costs, MARGIN_WITH_LITTLE_HISTORY, len(shares))
-    unseen_errors = [abs(row @ _factors(np.delete(shares, n, axis=0)) - 1) for n, row in enumerate(shares)]
-    return Fit(costs, max(float(np.quantile(unseen_errors, 0.9)), SMALLEST_MARGIN), len(shares))
+def _fit_costs(default_costs: Terms, observations: Sequence[Observation]) -> Fit:
+    """Return the default costs rescaled to match the observations, with the margin of error to expect."""
+    # (attempts, terms): each term's default prediction as a share of what was measured, so errors are relative.
+    shares = np.array(
+        [
+            [cost * units[name] / measured for name, cost in default_costs.items()]
+            for units, measured in observations
+            if measured
+        ]
+    )
+    attempts = len(shares)
+    if not attempts:
+        return Fit(default_costs, MARGIN_WITHOUT_HISTORY, 0)
+    factors = _fit_factors(shares)
+    costs = {name: cost * float(factor) for (name, cost), factor in zip(default_costs.items(), factors, strict=True)}
+    if attempts < MIN_ATTEMPTS_TO_MEASURE_MARGIN:
+        return Fit(costs, MARGIN_WITH_LITTLE_HISTORY, attempts)
+    left_out_errors = [
+        abs(row @ _fit_factors(np.delete(shares, index, axis=0)) - 1) for index, row in enumerate(shares)
+    ]
+    margin = float(np.quantile(left_out_errors, MARGIN_QUANTILE))
+    return Fit(costs, max(margin, MIN_MARGIN), attempts)
 
 
-def _factors(shares: np.ndarray) -> np.ndarray:
-    """A factor for each term's cost, by non-negative least squares, pulled towards one factor for all terms."""
+def _fit_factors(shares: Array) -> Array:
+    """Return a factor for each term such that each row of `shares` (attempts, terms), so weighted, sums to about 1.
+
+    It solves non-negative least squares, regularised towards one common factor for all terms.
+    """
     from scipy.optimize import nnls
 
-    terms = shares.shape[1]
-    pace = math.exp(-np.log(shares.sum(axis=1)).mean())
-    matrix = np.vstack([shares * pace, RULE_WEIGHT * np.eye(terms)])
-    target = np.concatenate([np.ones(len(shares)), np.full(terms, RULE_WEIGHT)])
-    return np.asarray(nnls(matrix, target)[0] * pace)
+    attempts, terms = shares.shape
+    common_factor = math.exp(-np.log(shares.sum(axis=1)).mean())  # The geometric mean of measured over predicted.
+    matrix = np.vstack([shares * common_factor, REGULARISATION * np.eye(terms)])
+    target = np.concatenate([np.ones(attempts), np.full(terms, REGULARISATION)])
+    relative_factors, _ = nnls(matrix, target)
+    return np.asarray(relative_factors * common_factor)

@@ -1,92 +1,33 @@
-"""Runs steps in order, under a claim on the lake, and keeps each one's outcome in `runs`."""
+"""Runs steps in order. The command line, the DAGs' tasks and a Spark application's driver all come through here."""
 
 import contextlib
-import json
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
-from fadecast.jobs.catalog import STEPS
-from fadecast.jobs.lake import Lake, Snapshot, Transaction
+from fadecast.jobs.catalog import STEPS, Step
+from fadecast.jobs.lake import Lake, RunRow, Transaction
 from fadecast.jobs.lake.ledger import Ledger
-from fadecast.jobs.runner.run import Run, _claimed, one_line, reason_to_skip
-from fadecast.jobs.runner.step import run_step
-from fadecast.jobs.runner.submission import has_work, prepare_step
+from fadecast.jobs.lake.run_rows import set_step_entry
+from fadecast.jobs.runner.idle import has_work, reason_to_skip
+from fadecast.jobs.runner.run import Run, record_outcome, summarise_error
+from fadecast.jobs.runner.run_step import run_step
+from fadecast.jobs.runner.submission import prepare_step
 from fadecast.jobs.runner.supervisor import supervise
 from fadecast.schemas.errors import BusyError, FadecastError
 
 
-def _run_together(run: Run, names: Sequence[str]) -> None:
-    """Runs the steps in this process. Each one's changes appear together; those of a failed step never do."""
-    with _readers_last(run, names) as writing_steps:
-        reasons = {name: reason_to_skip(run, name) for name in writing_steps}
-        if all(reasons.values()):  # A claim would mark a finished run as running again.
-            for name, reason in reasons.items():
-                run.say(f"{name}: Skipped, because {reason}.")
-            return
-        lake, first = Lake.of(run.settings), STEPS[writing_steps[0]]
-        opening = {"step": first.name, "state": first.state_during, "error": None}
-        with _claimed(lake, run.run_id, run.run_date, None, **opening, **_side_branch_failure(lake, run)) as writer:
-            _each(run, writing_steps, lambda name: _run_here(run, name, writer), lambda: writer)
+def run_steps(run: Run, names: Sequence[str]) -> None:
+    """Run the named steps in order, and record in `runs` how they went.
 
-
-def run_apart(run: Run, names: Sequence[str], start: Callable[[Run, str], None]) -> None:
-    """Runs the steps one claim at a time, each through `start`, which may submit it as an application of its own."""
-    with _readers_last(run, ["stage", *names] if "ingest" in names else names) as writing_steps:
-        _each(run, writing_steps, lambda name: start(run, name), Lake.of(run.settings).snapshot)
-
-
-def _each(run: Run, names: Sequence[str], start: Callable[[str], None], lake: Callable[[], Snapshot]) -> None:
-    """Starts each step that is needed. A side branch's failure ends only that branch, unless nothing else was asked."""
-    has_main_line = any(STEPS[name].branch is None for name in names)
-    ended_branches = set()
-    for name in names:
-        branch = STEPS[name].branch
-        if branch in ended_branches:
-            continue
-        if reason := reason_to_skip(run, name, lake()):
-            run.say(f"{name}: Skipped, because {reason}.")
-            continue
-        try:
-            start(name)
-        except Exception as error:
-            if not (branch and has_main_line) or isinstance(error, BusyError):
-                raise
-            run.say(f"{name}: It failed, and the night goes on without it. {one_line(error)}")
-            ended_branches.add(branch)
-
-
-def _run_here(run: Run, name: str, writer: Transaction) -> None:
+    Each step's changes are committed together when it ends, and those of a failed step never are. Steps that only
+    read, such as `report`, run last, and also after a failure.
+    """
+    if _must_submit_to_yarn(run) and "ingest" in names:
+        names = ["stage", *names]  # It copies the inbox to where containers can read it.
+    steps = [STEPS[name] for name in names]
+    readers = [pkgutil.resolve_name(step.function) for step in steps if step.only_reads]
     try:
-        run_step(run, name, writer)
-    except Exception as error:
-        if STEPS[name].branch:  # Later steps use the same writer.
-            writer.roll_back()
-            writer.run["step_errors"] = _with_error(writer.run["step_errors"], name, one_line(error))
-            writer.commit()
-            writer.restore_tables()
-        raise
-
-
-def _side_branch_failure(lake: Lake, run: Run) -> dict[str, str]:
-    """Keeps the failure of a side branch that was killed, and so could not put it in `step_errors` itself."""
-    row = Ledger(lake.root).runs.get(run.run_id)
-    if row is None or row["step"] not in STEPS or STEPS[row["step"]].branch is None:
-        return {}
-    if row["state"] != "failed" and not row["claim"]:
-        return {}
-    return {"step_errors": _with_error(row["step_errors"], row["step"], row["error"] or "Its process was killed.")}
-
-
-def _with_error(step_errors: str | None, name: str, error: str) -> str:
-    return json.dumps(json.loads(step_errors or "{}") | {name: error})
-
-
-@contextlib.contextmanager
-def _readers_last(run: Run, names: Sequence[str]) -> Iterator[list[str]]:
-    """Yields the steps that write, and afterwards runs those that only read, also if the others failed."""
-    readers = [pkgutil.resolve_name(STEPS[name].function) for name in names if STEPS[name].only_reads]
-    try:
-        yield [name for name in names if not STEPS[name].only_reads]
+        _run_writing_steps(run, [step for step in steps if not step.only_reads])
     except FadecastError:
         for read in readers:
             with contextlib.suppress(FadecastError, OSError):  # The night's own error is the one to show.
@@ -96,17 +37,60 @@ def _readers_last(run: Run, names: Sequence[str]) -> Iterator[list[str]]:
         read(run)
 
 
-def run_steps(run: Run, names: Sequence[str]) -> None:
-    """Runs steps without Airflow: in this process, or on YARN each Spark step as an application of its own."""
-    if run.settings.spark.on_yarn and not run.submitted:
-        run_apart(run, names, _start)
-    else:
-        _run_together(run, names)
+def _run_writing_steps(run: Run, steps: Sequence[Step]) -> None:
+    """Run or submit each step that is not to be skipped. Steps that follow one another here keep one claim on the lake.
+
+    A failure in a side branch ends only that branch, unless there are no other steps.
+    """
+    has_main_branch = any(step.branch is None for step in steps)
+    failed_branches = set()
+    transaction: Transaction | None = None
+    with contextlib.ExitStack() as claim:
+        for step in steps:
+            if step.branch in failed_branches:
+                continue
+            if reason := reason_to_skip(run, step.name, transaction):
+                run.log(f"{step.name}: Skipped, because {reason}.")
+                continue
+            try:
+                if step.spark and _must_submit_to_yarn(run) and has_work(run, step.name):
+                    transaction = None
+                    claim.close()  # The application's driver takes its own.
+                    attempt, submission = prepare_step(run, step.name)
+                    supervise(attempt, submission.arguments, run.log)
+                else:
+                    # Claimed only now, since a claim for nothing would mark a finished run as running again.
+                    transaction = transaction or claim.enter_context(record_outcome(_begin(run, step)))
+                    run_step(run, step, transaction)
+            except Exception as error:
+                if step.branch is None or not has_main_branch or isinstance(error, BusyError):
+                    raise
+                run.log(f"{step.name}: It failed, and the night goes on without it. {summarise_error(error)}")
+                failed_branches.add(step.branch)
 
 
-def _start(run: Run, name: str) -> None:
-    if has_work(run, name):
-        attempt, submission = prepare_step(run, name)
-        supervise(attempt, submission.arguments, run.say)
-    else:
-        _run_together(run, [name])
+def _must_submit_to_yarn(run: Run) -> bool:
+    """Return whether Spark runs on YARN while this process is not already the driver of an application."""
+    return run.settings.spark.on_yarn and not run.submitted
+
+
+def _begin(run: Run, step: Step) -> Transaction:
+    """Claim the lake for the run, record that it is at this step, and return its transaction.
+
+    If the run's last step was of a side branch and was killed, its failure is moved to `step_errors` first.
+    """
+    lake = Lake.of(run.settings)
+    run_changes = {"step": step.name, "state": step.state_during, "error": None}
+    stored = Ledger(lake.root).runs.get(run.run_id)
+    if stored and (failed_step := _failed_side_step(stored)):
+        set_step_entry(stored, "step_errors", failed_step, stored["error"] or "Its process was killed.")
+        run_changes["step_errors"] = stored["step_errors"]
+    return lake.begin(run.run_id, run.run_date, None, **run_changes)
+
+
+def _failed_side_step(run: RunRow) -> str | None:
+    """Return the name of the run's last step, if that is of a side branch and either failed or never ended."""
+    step = STEPS.get(run["step"] or "")
+    if step and step.branch and (run["state"] == "failed" or run["claim"]):
+        return step.name
+    return None

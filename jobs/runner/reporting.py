@@ -1,4 +1,7 @@
-"""Writes the run's report. It only reads the lake, so it takes no claim, and works after a failed night too."""
+"""Keeps the HTML reports current. It only reads the lake, so it takes no claim and works after a failed night too.
+
+The main report is `report.html` in the home. Each night also has a page of its own.
+"""
 
 from collections.abc import Collection
 
@@ -11,17 +14,16 @@ from fadecast.jobs.report.banner import show_warning
 from fadecast.jobs.runner.run import Run
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
-from fadecast.schemas.tables.runs import RUNS
 
 
 def mark_report_outdated(run: Run) -> None:
-    """Marks the standing report as outdated when a night begins. That is how it stays if the night is killed."""
+    """Put a warning on the main report that this run has begun and not finished. It stays if the night is killed."""
     warning = f"Run {run.run_id} has begun and not finished. These are the forecasts from before it."
     show_warning(Location(str(run.settings.home)) / "report.html", warning)
 
 
 def refresh_status(settings: Settings) -> None:
-    """Brings the standing report and the published `runs` up to date, after the record of a run has changed."""
+    """Rewrite the main report and publish `runs` again, after the record of a run has changed."""
     try:
         write_report(Lake.of(settings).snapshot(), settings)
     finally:
@@ -29,9 +31,9 @@ def refresh_status(settings: Settings) -> None:
 
 
 def rewrite_reports(settings: Settings, run_ids: Collection[str]) -> None:
-    """Writes the standing report and those of the runs again. A voided run keeps its page, under a warning."""
+    """Rewrite the main report and these runs' own pages. A voided run keeps its page, under a warning."""
     lake = Lake.of(settings).snapshot()
-    for run in lake.rows(RUNS):
+    for run in lake.run_rows():
         page = report_path(settings, run["run_id"])
         if run["run_id"] not in run_ids or not page.exists():
             continue
@@ -42,19 +44,21 @@ def rewrite_reports(settings: Settings, run_ids: Collection[str]) -> None:
     write_report(lake, settings)
 
 
-def write(run: Run) -> None:
+def run_report_step(run: Run) -> None:
+    """Write the run's report, and publish `runs` if the night did not get to. This is the step `report`."""
     lake = Lake.of(run.settings).snapshot()
     path = write_report(lake, run.settings, run.run_id)
     if path == report_path(run.settings, run.run_id):  # A backfill has left the newest night's page marked as outdated.
         write_report(lake, run.settings)
-    run.say(f"report: {path}")
+    run.log(f"report: {path}")
     try:
-        if _has_unpublished_news(lake):
+        if _is_newest_run_unpublished(lake):
             publish_runs(run.settings)
     except FadecastError as error:
-        run.say(f"report: BI tools could not be told how this run went. {error}")
+        run.log(f"report: BI tools could not be told how this run went. {error}")
 
 
-def _has_unpublished_news(lake: Snapshot) -> bool:
-    newest = max(lake.rows(RUNS), key=lambda run: run["commit_number"], default=None)
+def _is_newest_run_unpublished(lake: Snapshot) -> bool:
+    """Return whether the newest run failed, has not ended or has not published, so that BI tools lack its state."""
+    newest = max(lake.run_rows(), key=lambda run: run["commit_number"], default=None)
     return bool(newest and (newest["state"] == "failed" or newest["claim"] or not newest["published_at"]))

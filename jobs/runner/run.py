@@ -1,77 +1,70 @@
-"""A run, and its transaction."""
+"""A run, and the transaction in which it changes the lake and records how it ended."""
 
 import contextlib
-import pkgutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from typing import Any
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.catalog import STEPS
-from fadecast.jobs.context import AuditFailedError
-from fadecast.jobs.lake import Lake, Snapshot, Transaction
+from fadecast.jobs.lake import Lake, Transaction
 from fadecast.jobs.lake.ledger import Ledger
-from fadecast.jobs.lake.nights import is_backfill, published_days
-from fadecast.jobs.runner.task_errors import fail_if_a_task_has
+from fadecast.jobs.runner.task_errors import fail_if_any_task_failed
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 
 
 @dataclass(frozen=True)
 class Run:
+    """What all steps of one run share: its id and date, where the logs are, and the settings."""
+
     run_id: str
     run_date: date
     inbox: Location
     settings: Settings
-    say: Callable[[str], None]
+    log: Callable[[str], None]
+    """Shows the user one line of progress."""
     submitted: bool = False
-    """Whether spark-submit started this process, in which case the step has been planned already."""
+    """Whether spark-submit started this process, in which case its step has been planned already."""
     defer_audit: bool = False
-    """Whether a later task runs the audit. If not, it follows its step at once."""
+    """Whether a later task runs a step's audit. If not, the audit follows its step at once."""
 
 
-def one_line(error: BaseException) -> str:
+@contextlib.contextmanager
+def record_outcome(transaction: Transaction) -> Iterator[Transaction]:
+    """Yield the transaction, and when the block ends commit it and release the lake.
+
+    If the block raises, its uncommitted changes are rolled back, and the run is recorded as failed with that error.
+    """
+    try:
+        yield transaction
+        fail_if_any_task_failed(transaction.run)
+        transaction.commit(release=True)
+    except BaseException as error:
+        failed_step = transaction.run["step"]
+        transaction.rollback()
+        transaction.run.update({"state": "failed", "step": failed_step, "error": summarise_error(error)})
+        # The cause may be a full disk or a lost claim, and then that is the error to show.
+        with contextlib.suppress(FadecastError, OSError):
+            transaction.commit(release=True)
+        raise
+
+
+@contextlib.contextmanager
+def manual_run(settings: Settings, command: str, ledger: Ledger | None = None) -> Iterator[Transaction]:
+    """Yield a transaction for a command such as `forget`, which is recorded as a run of its own.
+
+    It is committed when the block ends. Given a `ledger`, it fails if anyone has committed since that was opened.
+    """
+    now = datetime.now(UTC)
+    run_id = f"{command}-{now:%Y%m%dT%H%M%S.%f}"
+    with record_outcome(Lake.of(settings).begin(run_id, now.date(), ledger, step=command)) as transaction:
+        yield transaction
+        transaction.run["state"] = "finished"
+
+
+def summarise_error(error: BaseException) -> str:
+    """Return the message of one of our own errors, or the type and first line of any other."""
     if isinstance(error, FadecastError):
         return str(error)
     first_line = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line}"
-
-
-@contextlib.contextmanager
-def manual_run(settings: Settings, action: str, ledger: Ledger | None = None) -> Iterator[Transaction]:
-    """Yields a writer for a command such as `forget`, which is recorded as a run of its own."""
-    now = datetime.now(UTC)
-    run_id = f"{action}-{now:%Y%m%dT%H%M%S.%f}"
-    with _claimed(Lake.of(settings), run_id, now.date(), ledger, step=action) as writer:
-        yield writer
-        writer.run["state"] = "finished"
-
-
-@contextlib.contextmanager
-def _claimed(lake: Lake, run_id: str, run_date: date, ledger: Ledger | None, **changes: Any) -> Iterator[Transaction]:
-    writer = lake.begin(run_id, run_date, ledger, **changes)
-    try:
-        yield writer
-        fail_if_a_task_has(writer.run)
-        writer.commit(release=True)
-    except BaseException as error:
-        if not isinstance(error, AuditFailedError):
-            writer.roll_back()
-        writer.run.update(state="failed", error=one_line(error))
-        # The cause may be a full disk or a lost claim, and then that is the error to show.
-        with contextlib.suppress(FadecastError, OSError):
-            writer.commit(release=True)
-        raise
-
-
-def reason_to_skip(run: Run, name: str, lake: Snapshot | None = None) -> str | None:
-    """Why the step has nothing to do, where that is known without starting Spark."""
-    step = STEPS[name]
-    if not step.backfills and step.skip_if is None:
-        return None
-    lake = lake or Lake.of(run.settings).snapshot()
-    if step.backfills and is_backfill(lake, run.run_date) and run.run_date in published_days(lake):
-        return f"{run.run_date} has been published, and a backfill replaces no night that is not voided first"
-    reason: str | None = step.skip_if and pkgutil.resolve_name(step.skip_if)(run.settings, lake)
-    return reason

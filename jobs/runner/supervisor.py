@@ -22,41 +22,50 @@ from fadecast.jobs.context import AuditFailedError
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.runner.attempt import HEARTBEAT_S, Attempt, Journal, application_tag
 from fadecast.jobs.runner.result_lines import failure_line, result_line
-from fadecast.jobs.runner.sizing import record_attempt
+from fadecast.jobs.runner.sizing import AttemptOutcome, record_attempt
 from fadecast.schemas.errors import BusyError, FadecastError
 from fadecast.schemas.settings import Settings
 
 POLL_S = 0.5
-Say = Callable[[str], None]
+# A journal may be read just as it is being replaced. While the driver runs, the next poll tries again.
+FINAL_JOURNAL_READS = 3
 
 
-def supervise(attempt: Attempt, arguments: Sequence[str], say: Say) -> None:
-    """Runs spark-submit to its end, records the attempt, and raises if it failed."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    started, journal = time.monotonic(), Journal()
+def supervise(attempt: Attempt, arguments: Sequence[str], log: Callable[[str], None]) -> None:
+    """Run spark-submit with these arguments to its end, log its progress, record the attempt, and raise if it failed.
+
+    On SIGTERM or Ctrl-C it kills the application first.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # SIGTERM then raises KeyboardInterrupt.
+    started = time.monotonic()
+    journal = Journal()
     submit = SparkSubmit(attempt.settings, arguments, application_tag(attempt.settings, attempt.run_id, attempt.step))
     try:
-        journal = _follow(attempt, submit, say)
+        journal = _relay_progress(attempt, submit, log)
         if journal.outcome is None:
-            journal.outcome, journal.error = _silent_failure(submit, attempt.settings)
+            journal.outcome, journal.error = _diagnose_missing_outcome(submit, attempt.settings)
     except BaseException:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         submit.kill()
-        journal.outcome, journal.error = "stopped", f"It was stopped during {attempt.step}."
+        journal.outcome = "stopped"
+        journal.error = f"It was stopped during {attempt.step}."
         raise
     finally:
         journal.application_id = submit.application_id or journal.application_id
-        _record(attempt, journal, time.monotonic() - started, say)
+        _clean_up_and_record(attempt, journal, time.monotonic() - started, log)
     if journal.outcome != "succeeded":
-        kind = AuditFailedError if journal.audit_failed else FadecastError
-        failure = kind(f"{journal.error}{_where_to_look(attempt, journal)}")
+        error_class = AuditFailedError if journal.audit_failed else FadecastError
+        failure = error_class(f"{journal.error}{_log_hint(attempt, journal)}")
         failure.exit_code = journal.exit_code
         raise failure
 
 
-def _follow(attempt: Attempt, submit: SparkSubmit, say: Say) -> Journal:
-    """Relays the driver's progress until spark-submit ends, and returns its last journal."""
-    journal, announced, running, next_beat = Journal(), False, True, 0.0
+def _relay_progress(attempt: Attempt, submit: SparkSubmit, log: Callable[[str], None]) -> Journal:
+    """Log the driver's new journal lines, and keep up the heartbeat, until spark-submit ends. Return the last journal."""
+    journal = Journal()
+    announced = False
+    running = True
+    next_beat = 0.0
     while running:
         if attempt.settings.spark.on_yarn and time.monotonic() >= next_beat:
             next_beat = time.monotonic() + HEARTBEAT_S
@@ -64,30 +73,32 @@ def _follow(attempt: Attempt, submit: SparkSubmit, say: Say) -> Journal:
                 attempt.heartbeat.write_bytes(str(next_beat).encode())
         running = submit.is_running_after(POLL_S)
         if submit.application_id and not announced:
-            say(f"{attempt.step}: Submitted to YARN as {submit.application_id}.")
+            log(f"{attempt.step}: Submitted to YARN as {submit.application_id}.")
             announced = True
         relayed = len(journal.lines)
-        journal = _read_journal(attempt, tries=1 if running else 3) or journal
+        journal = _read_journal(attempt, tries=1 if running else FINAL_JOURNAL_READS) or journal
         for line in journal.lines[relayed:]:
-            say(line)
+            log(line)
     return journal
 
 
 def _read_journal(attempt: Attempt, tries: int) -> Journal | None:
+    """Return the driver's journal, or None if it cannot be read in this many tries."""
     for _ in range(tries):
         with contextlib.suppress(OSError, RuntimeError, ValueError):  # Not written yet, or just being replaced.
             return Journal.model_validate_json(attempt.journal.read_bytes())
     return None
 
 
-def _silent_failure(submit: SparkSubmit, settings: Settings) -> StepFailure:
-    """Explains a driver that wrote no outcome, because it never started or was killed."""
+def _diagnose_missing_outcome(submit: SparkSubmit, settings: Settings) -> StepFailure:
+    """Return why a driver wrote no outcome, from what spark-submit and YARN say. It never started, or was killed."""
     diagnostics = submit.diagnostics()
-    if diagnostics.startswith("Application") and "killed by" in diagnostics.partition("\n")[0]:
-        return StepFailure("stopped", diagnostics.partition("\n")[0])
+    first_line = diagnostics.partition("\n")[0]
+    if first_line.startswith("Application") and "killed by" in first_line:
+        return StepFailure("stopped", first_line)
     evidence = f"{submit.last_output}\n{diagnostics}"
-    if refusal := explain_access_error(evidence, settings):
-        return StepFailure("failed", refusal)
+    if access_error := explain_access_error(evidence, settings):
+        return StepFailure("failed", access_error)
     return (
         container_failure(diagnostics, "driver")
         or container_failure(evidence, "executor")
@@ -95,14 +106,15 @@ def _silent_failure(submit: SparkSubmit, settings: Settings) -> StepFailure:
     )
 
 
-def _where_to_look(attempt: Attempt, journal: Journal) -> str:
+def _log_hint(attempt: Attempt, journal: Journal) -> str:
+    """Return the suffix for an error message that says where the full log is, or nothing if none is needed."""
     if attempt.settings.spark.on_yarn and journal.application_id:
         return f" [{journal.application_id}; `yarn logs -applicationId {journal.application_id}` has the rest]"
     return "" if journal.explained else f" [{log_path(attempt.settings)} has the rest]"
 
 
-def _record(attempt: Attempt, journal: Journal, seconds: float, say: Say) -> None:
-    """Adds the attempt to `plans`, which also frees the lake of any claim that a killed driver left on it."""
+def _clean_up_and_record(attempt: Attempt, journal: Journal, seconds: float, log: Callable[[str], None]) -> None:
+    """Delete the attempt's files, and add it to `plans`. That commit also releases the claim of a killed driver."""
     attempt.file.unlink(missing_ok=True)
     try:
         attempt.journal.remove()
@@ -110,18 +122,28 @@ def _record(attempt: Attempt, journal: Journal, seconds: float, say: Say) -> Non
         if attempt.plan is None or journal.exit_code == BusyError.exit_code:
             return
         failed = {"state": "failed", "step": attempt.step, "error": journal.error} if journal.error else {}
-        writer = Lake.of(attempt.settings).begin(attempt.run_id, attempt.run_date, **failed)
-        outcome = journal.model_dump(exclude={"lines", "exit_code", "explained", "audit_failed"})
-        record_attempt(writer, attempt.plan, seconds=seconds, **outcome)
-        writer.commit(release=True)
+        transaction = Lake.of(attempt.settings).begin(attempt.run_id, attempt.run_date, **failed)
+        outcome = AttemptOutcome(
+            outcome=journal.outcome or "stopped",  # None only if killing the application failed.
+            seconds=seconds,
+            executor_peak_mb=journal.executor_peak_mb,
+            driver_peak_mb=journal.driver_peak_mb,
+            application_id=journal.application_id,
+            error=journal.error,
+        )
+        record_attempt(transaction, attempt.plan, outcome)
+        transaction.commit(release=True)
     except (FadecastError, OSError, RuntimeError) as error:
-        say(f"{attempt.step}: This attempt is missing from `plans`. {error}")
+        log(f"{attempt.step}: This attempt is missing from `plans`. {error}")
 
 
 def main(attempt_file: str, *arguments: str) -> int:
-    """Prints progress to stdout, and how the attempt ended to stderr, where the operator reads it."""
+    """Supervise the attempt in the file, with spark-submit's arguments, and return the exit code.
+
+    Progress goes to stdout. How the attempt ended goes to stderr, where the operator reads it.
+    """
     attempt = Attempt.read(Path(attempt_file))
-    _outlive_parent()
+    _detach_from_parent()
     try:
         with hadoop_access(attempt.settings):
             supervise(attempt, arguments, _print)
@@ -135,8 +157,8 @@ def main(attempt_file: str, *arguments: str) -> int:
     return 0
 
 
-def _outlive_parent() -> None:
-    """Leaves the task's process group, and takes the task's death as a stop.
+def _detach_from_parent() -> None:
+    """Leave the Airflow task's process group, and stop in good order when the task's process dies.
 
     Airflow may follow SIGTERM with SIGKILL after 5 s, which can be too soon for us to have killed the application.
     """
@@ -145,6 +167,7 @@ def _outlive_parent() -> None:
         os.setsid()
 
     def stop_when_orphaned() -> None:
+        """Wait until the parent process has gone, and then send this process SIGTERM."""
         while os.getppid() == parent:
             time.sleep(POLL_S)
         os.kill(os.getpid(), signal.SIGTERM)
@@ -153,6 +176,7 @@ def _outlive_parent() -> None:
 
 
 def _print(text: str, stream: TextIO | None = None) -> None:
+    """Print a line at once, and ignore a closed pipe."""
     with contextlib.suppress(BrokenPipeError):  # The task that read our output has been killed.
         print(text, file=stream, flush=True)
 

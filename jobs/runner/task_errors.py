@@ -1,73 +1,78 @@
-"""Records in `runs` how Airflow's tasks ended, since a task can fail without any step getting to say so."""
+"""Records in `runs` how Airflow's tasks ended, since a task can fail before or without any step of ours running."""
 
-import json
 from datetime import date
 
 from fadecast.jobs.catalog import STEPS
-from fadecast.jobs.lake import Lake, Transaction
+from fadecast.jobs.lake import Lake, RunRow, Transaction
 from fadecast.jobs.lake.ledger import Ledger
-from fadecast.schemas.contract import Row
+from fadecast.jobs.lake.run_rows import set_step_entry, step_entries
 
 # Stands for the task when a DAG run has failed and no task has reported why.
 UNKNOWN_TASK = "a task of its DAG"
 
 
 def record_task_error(lake: Lake, run_id: str, run_date: date, task: str, error: str) -> bool:
-    """Marks the run as failed at the task, and returns whether that changed anything.
+    """Commit the run as failed at the task, and return whether that changed anything.
 
-    The night goes on without a step of a side branch, so its failure goes to `step_errors` instead.
+    The night goes on without a step of a side branch, so such a task's failure goes to `step_errors` instead.
     """
     ledger = Ledger(lake.root)
-    before = ledger.runs.get(run_id, {})
-    if task == UNKNOWN_TASK and before.get("task_errors"):
+    stored = ledger.runs.get(run_id)
+    if task == UNKNOWN_TASK and stored and stored["task_errors"]:
         return False
-    writer = _claim(lake, ledger, run_id, before.get("run_date", run_date), task)
+    transaction = _begin_for_task(lake, ledger, run_id, stored["run_date"] if stored else run_date, task)
+    run = transaction.run
     if task in STEPS and STEPS[task].branch:
-        writer.run["step_errors"] = json.dumps(json.loads(writer.run["step_errors"] or "{}") | {task: error})
+        set_step_entry(run, "step_errors", task, error)
     else:
-        writer.run["task_errors"] = json.dumps(_errors_without(writer.run, UNKNOWN_TASK) | {task: error})
-        fail_if_a_task_has(writer.run)
-    writer.commit(release=True)
+        set_step_entry(run, "task_errors", UNKNOWN_TASK, None)
+        set_step_entry(run, "task_errors", task, error)
+        fail_if_any_task_failed(run)
+    transaction.commit(release=True)
     return True
 
 
 def clear_task_error(lake: Lake, run_id: str, task: str) -> bool:
-    """Forgets the failure of a task that has now succeeded, and returns whether there was one."""
+    """Withdraw the recorded failure of a task that has now succeeded, and return whether there was one.
+
+    Unless another task is still failed, the run goes back to the state in which its last step left it.
+    """
     ledger = Ledger(lake.root)
-    before = ledger.runs.get(run_id, {})
-    if not json.loads(before.get("task_errors") or "{}").keys() & {task, UNKNOWN_TASK}:
+    stored = ledger.runs.get(run_id)
+    if stored is None or step_entries(stored, "task_errors").keys().isdisjoint((task, UNKNOWN_TASK)):
         return False
-    writer = _claim(lake, ledger, run_id, before["run_date"], task)
-    forget_task_error(writer.run, task)
-    steps_done = [name for name in STEPS if name in json.loads(writer.run["step_seconds"] or "{}")]
-    last_step = STEPS[steps_done[-1]] if steps_done else None
-    writer.run.update(
-        error=None, step=last_step and last_step.name, state=last_step.state_after if last_step else "finished"
-    )
-    fail_if_a_task_has(writer.run)
-    writer.commit(release=True)
+    transaction = _begin_for_task(lake, ledger, run_id, stored["run_date"], task)
+    run = transaction.run
+    remove_task_error(run, task)
+    steps_run = [step for step in STEPS.values() if step.name in step_entries(run, "step_seconds")]
+    if steps_run:
+        run.update({"error": None, "step": steps_run[-1].name, "state": steps_run[-1].state_after})
+    else:
+        run.update({"error": None, "step": None, "state": "finished"})
+    fail_if_any_task_failed(run)
+    transaction.commit(release=True)
     return True
 
 
-def forget_task_error(run: Row, task: str) -> None:
-    """Removes from the run's row this task's error, and any error that no task was named for. It saves nothing."""
-    errors = _errors_without(run, task, UNKNOWN_TASK)
-    run["task_errors"] = json.dumps(errors) if errors else None
+def remove_task_error(run: RunRow, task: str) -> None:
+    """Remove this task's error from the run's row, and any error that no task was named for. It commits nothing."""
+    set_step_entry(run, "task_errors", task, None)
+    set_step_entry(run, "task_errors", UNKNOWN_TASK, None)
 
 
-def fail_if_a_task_has(run: Row) -> None:
-    """Keeps a run failed for as long as one of its tasks is, even if steps beside that task have gone on."""
-    if errors := json.loads(run["task_errors"] or "{}"):
+def fail_if_any_task_failed(run: RunRow) -> None:
+    """Mark the run's row as failed at the first task in its `task_errors`, if there is one.
+
+    A run thus stays failed for as long as one of its tasks is, even if steps beside that task have gone on.
+    """
+    if errors := step_entries(run, "task_errors"):
         task, error = next(iter(errors.items()))
-        run.update(state="failed", step=task, error=error)
+        run.update({"state": "failed", "step": task, "error": error})
 
 
-def _claim(lake: Lake, ledger: Ledger, run_id: str, run_date: date, task: str) -> Transaction:
-    """Claims the lake for the run. Raises if it is busy, unless the last claim was made for this same task."""
-    if ledger.head and ledger.head["step"] != task:
+def _begin_for_task(lake: Lake, ledger: Ledger, run_id: str, run_date: date, task: str) -> Transaction:
+    """Claim the lake for the run. Raise BusyError if it is claimed, unless that is for this same task of the run."""
+    holder = ledger.newest_run
+    if holder and holder["step"] != task:
         ledger.require_free()
     return lake.begin(run_id, run_date, ledger)
-
-
-def _errors_without(run: Row, *tasks: str) -> dict[str, str]:
-    return {task: error for task, error in json.loads(run["task_errors"] or "{}").items() if task not in tasks}

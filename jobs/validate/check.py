@@ -7,6 +7,7 @@ from fadecast.jobs.catalog import STEPS
 from fadecast.jobs.context import AuditFailedError, StepContext
 from fadecast.jobs.lake import Draft, Snapshot
 from fadecast.jobs.lake.held import held_reasons
+from fadecast.jobs.lake.run_rows import set_step_entry
 from fadecast.jobs.validate.forecasts import no_lurch, one_status_each, sound_quantiles
 from fadecast.jobs.validate.frames import Batch
 from fadecast.jobs.validate.holding import held_findings, hold_back_forecasts
@@ -14,7 +15,6 @@ from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold
 from fadecast.jobs.validate.slips import no_sudden_stop
 from fadecast.jobs.validate.suites import CHECKED_TABLES, site_expectations
 from fadecast.schemas.contract import Table
-from fadecast.schemas.tables import ALL_TABLES
 from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY, FORECAST, FORECAST_HISTORY
 from fadecast.schemas.tables.ingest import CELLS
 
@@ -32,27 +32,28 @@ def check(context: StepContext) -> None:
         )
         if STEPS[draft.step].branch is None:
             raise AuditFailedError(error)
-        context.note("step_errors", draft.step, error)
+        set_step_entry(context.transaction.run, "step_errors", draft.step, error)
         context.log(f"The night goes on without {draft.step}. {error}")
 
 
 def _check(context: StepContext, draft: Draft) -> str:
-    """Commits the draft if it passes. Otherwise returns why it failed."""
+    """Apply the draft to the transaction if it passes. Return why it failed, or ""."""
     lake = context.transaction
-    stored = lake.without_draft()
-    with lake.drafting(draft):
-        results = apply_settings(judge(context, draft, stored), context.settings.gate, lake.reader(CELLS).rows)
-        held = cells_to_hold(results)
-        reasons = {cell_id: broken.reason(cell_id) for cell_id, broken in held.items()}
-        if CELL_STATUS.name in draft.tables:
-            # A cell whose new data `validate` is holding back would otherwise look well, and later silent.
-            reasons |= held_reasons(stored)
-        if reasons:
-            hold_back_forecasts(lake, stored, [table for table in ALL_TABLES if table.name in draft.tables], reasons)
-    record(context, draft.step, results)
+    stored = lake.savepoint()
+    lake.apply(draft)
+    results = apply_settings(judge(context, draft, stored), context.settings.gate, lake.reader(CELLS).rows)
+    held = cells_to_hold(results)
+    reasons = {cell_id: broken.reason(cell_id) for cell_id, broken in held.items()}
+    if CELL_STATUS.name in draft.tables:
+        # A cell whose new data `validate` is holding back would otherwise look well, and later silent.
+        reasons |= held_reasons(stored)
+    if reasons:
+        hold_back_forecasts(lake, stored, draft.changed_tables, reasons)
     if why := failures(results):
+        lake.rollback(stored)
+    record(context, draft.step, results)
+    if why:
         return why
-    lake.commit_draft(draft)
     if reasons:
         context.log(f"No forecast is given for {some_of(reasons)}, which the audits hold back.")
     if not _is_backfill(draft):

@@ -33,23 +33,22 @@ def validate(context: StepContext) -> None:
         context.log("Nothing of this run awaits validation.")
         return
     (draft,), lake = context.drafts, context.transaction
-    stored = lake.without_draft()
-    with lake.drafting(draft):
-        new = NewData.between(stored, lake, context.run_id)
-        results = apply_settings(
-            judge(context, new), context.settings.gate, lake.reader(CELLS).rows, held_cells(stored)
-        )
-        if held := cells_to_hold(results):
-            hold_back_cycles(lake, stored, held)
-        file_findings = lake.reader(QUALITY_FINDINGS).read_matching("path", [row["path"] for row in new.files])
-    record(context, draft.step, results)
+    stored = lake.savepoint()
+    lake.apply(draft)
+    new = NewData.between(stored, lake, context.run_id)
+    results = apply_settings(judge(context, new), context.settings.gate, lake.reader(CELLS).rows, held_cells(stored))
+    if held := cells_to_hold(results):
+        hold_back_cycles(lake, stored, held)
+    file_findings = lake.reader(QUALITY_FINDINGS).read_matching("path", [row["path"] for row in new.files])
     if why := failures(results):
+        lake.rollback(stored)
+    record(context, draft.step, results)
+    if why:
         _reject(context, draft, new.files, [*file_findings.to_pylist(), *_batch_findings(results)])
         raise AuditFailedError(
             f"The new data failed validation, and none of it is loaded. {why} "
             "To accept it as it is, run once with `gate.enforce = false`, or with the DAG's `accept` parameter."
         )
-    lake.commit_draft(draft)
     remember_acceptances(lake, results, new.cell_ids)
     outdated = pc.field("code").isin([BATCH_FAILED, CELL_HELD_BACK])
     lake.replace_findings(outdated, [*_batch_findings(results), *held_findings(CELL_HELD_BACK, held)])

@@ -95,6 +95,7 @@ def test_a_claim_keeps_others_out_and_the_store_itself_refuses_a_second_commit_o
     lake = Lake.of(settings)
     transaction = lake.begin("night", DAY)
     transaction.append(CYCLES, cycles("a"))
+    transaction.commit()
     with pytest.raises(BusyError):
         lake.begin("other", DAY)
 
@@ -112,11 +113,13 @@ def test_what_a_killed_writer_had_committed_is_never_seen_and_the_next_run_takes
     killed = """if True:
         import datetime, os, pathlib, signal, sys
         from fadecast.jobs.lake import Lake
+        from fadecast.jobs.lake.ledger import Ledger
         from fadecast.schemas.settings import load_settings
         from fadecast.schemas.tables.ingest import CYCLES
         lake = Lake.of(load_settings(pathlib.Path(sys.argv[1]))).begin("killed", datetime.date.min, step="ingest")
         lake.replace(CYCLES, CYCLES.schema.empty_table())
-        os.kill(os.getpid(), signal.SIGKILL)
+        Ledger.commit = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        lake.commit()
     """
     assert subprocess.run([sys.executable, "-c", killed, home], check=False).returncode == -signal.SIGKILL
     lake = Lake.of(settings)

@@ -122,6 +122,7 @@ def week_old_table(settings, home, monkeypatch):
     with manual_run(settings, "fill") as lake:
         for number in range(1, 18):
             lake.replace(CELLS, CELLS.from_rows([{"cell_id": str(number), "state": "active", "soh_basis": "none"}]))
+            lake.commit()
     DeltaTable(home / "lake" / "cells").alter.set_table_properties(dict.fromkeys(RETENTIONS, "interval 168 hours"))
     with manual_run(settings, "record"):
         pass

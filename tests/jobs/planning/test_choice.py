@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import SPARK_STEPS, STEPS
 from fadecast.jobs.lake import Lake
-from fadecast.jobs.planning.choice import plan_blind, plan_step, time_budget_s
-from fadecast.jobs.planning.work import FADE_COST, Amount, Work, fade_training, state_training, training
+from fadecast.jobs.planning.choice import plan_step, plan_without_cluster, time_budget_s
+from fadecast.jobs.planning.work import FADE_COST, Amount, Work, fade_training, state_training, training_amount
 from fadecast.schemas.cluster import Cluster, Node, Resources
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
@@ -183,7 +183,7 @@ def test_energy_and_price_follow_the_cores_held():
 
 
 def test_without_the_resourcemanager_the_configured_sizes_serve_and_the_plan_says_so():
-    made = plan_blind(BIG_INGEST, "yarn-client", configured(spark={"executors": 7}), [], [], "it timed out")
+    made = plan_without_cluster(BIG_INGEST, "yarn-client", configured(spark={"executors": 7}), [], [], "it timed out")
 
     assert made.chosen.request.executors == 7
     assert "because it timed out" in made.reason
@@ -206,7 +206,7 @@ def share(step):
 @pytest.mark.parametrize("objective", ["deadline", "fastest", "cheapest"])
 @pytest.mark.parametrize(("sync", "several_pay"), [("all_reduce", False), ("local_steps", True)])
 def test_more_workers_are_taken_only_where_their_exchanges_leave_a_gain(objective, sync, several_pay):
-    work = Work("train", TRAINING.sizing, training(Amount(10), 2400, 64, TrainSettings(sync=sync), FADE_COST))
+    work = Work("train", TRAINING.sizing, training_amount(Amount(10), 2400, 64, TrainSettings(sync=sync), FADE_COST))
     eight_cores = configured(spark={"master": "local[8]"}, plan={"objective": objective})
     made = plan_step(work, "process", eight_cores, cluster_of(1), [], [], 3600)
     workers = made.chosen.request.executors
@@ -234,7 +234,7 @@ def test_workers_may_share_cores_where_yarn_counts_only_memory():
 
 
 def test_a_batch_is_shared_between_enough_gpus_to_fit_their_memory_or_is_refused():
-    work = Work("train", TRAINING.sizing, training(Amount(10), 10, 20_000, TrainSettings(), FADE_COST))
+    work = Work("train", TRAINING.sizing, training_amount(Amount(10), 10, 20_000, TrainSettings(), FADE_COST))
 
     def workers(gpu_memory_mb, **train):
         spark = {"executor_gpus": 1, "gpu_memory_mb": gpu_memory_mb}

@@ -105,10 +105,11 @@ def test_a_fault_that_gets_past_ingest_is_caught(job, ask, settings, stored, cha
     job("ingest", {"all.csv": table(a=1, b=1)}, "--defer-audit")
     with manual_run(settings, "fault") as lake:
         draft = Draft.find(lake.root, "night-2026-01-15", "ingest")
-        with lake.drafting(draft):
-            first, *others = lake.rows(stored)
-            lake.replace(stored, stored.from_rows([first | change, *others]))
-        draft.store(lake.root)
+        before = lake.savepoint()
+        lake.apply(draft)
+        first, *others = lake.rows(stored)
+        lake.replace(stored, stored.from_rows([first | change, *others]))
+        lake.take_draft("ingest", since=before).model_copy(update={"run_id": draft.run_id}).store(lake.root)
 
     job("validate")
 

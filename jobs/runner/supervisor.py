@@ -61,7 +61,7 @@ def supervise(attempt: Attempt, arguments: Sequence[str], log: Callable[[str], N
 
 
 def _relay_progress(attempt: Attempt, submit: SparkSubmit, log: Callable[[str], None]) -> Journal:
-    """Log the driver's new journal lines, and keep up the heartbeat, until spark-submit ends. Return the last journal."""
+    """Log the driver's journal lines and keep up the heartbeat until spark-submit ends. Return the last journal."""
     journal = Journal()
     announced = False
     running = True

@@ -1,7 +1,7 @@
-"""From ten months of hot, fast testing to a warranty figure at 25 °C.
+"""Go from ten months of hot, fast testing to a warranty figure at 25 °C.
 
-The cells are made up here, and written to `accelerated/` as a lab would have them. Their true life in the use below
-is 9.0 years.
+The cells are simulated, and written to `accelerated/` as a lab would keep them. Their true life in the use below is
+9.0 years.
 """
 
 from itertools import product
@@ -12,29 +12,53 @@ import pandas as pd
 
 import fadecast
 
-random, cells = np.random.default_rng(1), []
-(folder := Path("accelerated")).mkdir(exist_ok=True)
+FOLDER = Path("accelerated")
+NOMINAL_CAPACITY_AH = 3.0
+MEAN_VOLTAGE_V = 3.6
+ACTIVATION_ENERGY_EV = 0.45
+BOLTZMANN_EV_PER_K = 8.617e-5
+random = np.random.default_rng(1)
 
 
-def add_cell(age_column: str, ages: np.ndarray, life_at_25: float, exponent: float, **conditions: float) -> None:
-    """Its life follows Arrhenius, with an activation energy of 0.45 eV."""
-    heat = np.exp(0.45 / 8.617e-5 * (1 / 298.15 - 1 / (conditions["temperature_c"] + 273.15)))
-    life = life_at_25 / heat * random.lognormal(0, 0.06)
-    ages, cell_id = ages[ages < 1.1 * life], f"cell-{len(cells) + 1:02}"
+def arrhenius_factor(temperature_c: float) -> float:
+    """Return how many times faster a cell ages at this temperature than at 25 °C."""
+    return np.exp(ACTIVATION_ENERGY_EV / BOLTZMANN_EV_PER_K * (1 / 298.15 - 1 / (temperature_c + 273.15)))
+
+
+def write_cell(cell_id: str, age_column: str, ages: np.ndarray, typical_life: float, exponent: float) -> None:
+    """Write the CSV file of a cell whose loss of capacity grows as age to the power `exponent`.
+
+    Its life, at which it has lost 20 %, is drawn around `typical_life`. Its test stops soon after that.
+    """
+    life = typical_life * random.lognormal(0, 0.06)
+    ages = ages[ages < 1.1 * life]
     soh = 1 - 0.2 * (ages / life) ** exponent + random.normal(0, 0.0004, len(ages))
-    readings = pd.DataFrame({"cell_id": cell_id, age_column: ages, "discharge_capacity_ah": 3.0 * soh})
-    readings["discharge_energy_wh"] = 3.6 * readings["discharge_capacity_ah"]
-    readings.to_csv(folder / f"{cell_id}.csv", index=False)
-    cells.append({"cell_id": cell_id, "nominal_capacity_ah": 3.0, **conditions})
+    readings = pd.DataFrame({"cell_id": cell_id, age_column: ages, "discharge_capacity_ah": NOMINAL_CAPACITY_AH * soh})
+    readings["discharge_energy_wh"] = MEAN_VOLTAGE_V * readings["discharge_capacity_ah"]
+    readings.to_csv(FOLDER / f"{cell_id}.csv", index=False)
 
 
-for celsius, rate, _ in product((35, 45, 55), (1, 2), range(3)):
-    add_cell("cycle", np.arange(1, 1501), 4000 / rate**0.5, 0.9, temperature_c=celsius, charge_c_rate=rate)
-for celsius, soc, _ in product((45, 55, 65), (0.5, 1), range(2)):
-    add_cell("elapsed_days", np.arange(0, 301, 14), 9000 / (2 * soc) ** 2, 0.5, temperature_c=celsius, storage_soc=soc)
-pd.DataFrame(cells).to_csv(folder / "cells.csv", index=False)
+def simulate_test() -> None:
+    """Write the files of 18 cycled and 12 stored cells, and the `cells.csv` that gives their conditions."""
+    FOLDER.mkdir(exist_ok=True)
+    cells = []
+    for temperature_c, c_rate, _replicate in product((35, 45, 55), (1, 2), range(3)):
+        cell_id = f"cell-{len(cells) + 1:02}"
+        life_cycles = 4000 / c_rate**0.5 / arrhenius_factor(temperature_c)
+        write_cell(cell_id, "cycle", np.arange(1, 1501), life_cycles, exponent=0.9)
+        cells.append({"cell_id": cell_id, "temperature_c": temperature_c, "charge_c_rate": c_rate})
+    for temperature_c, soc, _replicate in product((45, 55, 65), (0.5, 1), range(2)):
+        cell_id = f"cell-{len(cells) + 1:02}"
+        life_days = 9000 / (2 * soc) ** 2 / arrhenius_factor(temperature_c)
+        write_cell(cell_id, "elapsed_days", np.arange(0, 301, 14), life_days, exponent=0.5)
+        cells.append({"cell_id": cell_id, "temperature_c": temperature_c, "storage_soc": soc})
+    pd.DataFrame(cells).assign(nominal_capacity_ah=NOMINAL_CAPACITY_AH).to_csv(FOLDER / "cells.csv", index=False)
 
-answer = fadecast.forecast("accelerated")
+
+simulate_test()
+answer = fadecast.forecast(FOLDER)
+
+# In service, the cell does 300 cycles a year, and between them rests half full for 325 days in all.
 use = [
     {"temperature_c": 25, "charge_c_rate": 1, "cycles_per_year": 300},
     {"temperature_c": 25, "storage_soc": 0.5, "days_per_year": 325},
@@ -46,7 +70,8 @@ years = answer.project(use)[["year", "soh_p10", "soh_p50", "soh_p90", "ended_pro
 for table in (effects, lives, years):
     print(table.round(3).to_string(index=False), end="\n\n")
 
-in_kwh = fadecast.forecast("accelerated", unit="kwh")
+# The same cells again, with their lives counted in the energy that they deliver.
+in_kwh = fadecast.forecast(FOLDER, unit="kwh")
 warranty = in_kwh.life_at({"temperature_c": 25, "charge_c_rate": 1})
 print(warranty[["life_p10", "life_p50", "life_p90", "life_unit"]].round(1).to_string(index=False))
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from fadecast.infra.launch.child import Orders, run_in_child
-from fadecast.infra.launch.failures import Failure
+from fadecast.infra.launch.child import WorkerSpec, run_in_child
+from fadecast.infra.launch.worker_failure import WorkerFailure
 from fadecast.schemas.settings.train import Transport
 from fadecast.schemas.workers import WorkerGroup
 
@@ -36,14 +36,14 @@ def tf_configs(workers: int) -> list[str]:
 
 def run_workers(job: Callable[[WorkerGroup], Result], workers: int, transport: Transport = "sockets") -> list[Result]:
     """Each worker's result, from the same child processes that Spark's tasks start."""
-    orders = Orders(pickle.dumps(job), secrets.token_bytes(), transport, TIMEOUT_SECONDS)
+    spec = WorkerSpec(pickle.dumps(job), secrets.token_bytes(), transport, TIMEOUT_SECONDS)
 
     def work(rank: int, tf_config: str) -> Result:
         os.sched_setaffinity(0, {core_of(rank)})  # Of this thread only, and its child inherits it.
-        with run_in_child(orders, tf_config, 1, lambda news: None) as outcome:
-            if isinstance(outcome, Failure):
-                raise SystemExit(f"Worker {rank} {outcome.what}")
-            result: Result = pickle.loads(outcome.result)
+        with run_in_child(spec, tf_config, 1, lambda message: None) as outcome:
+            if isinstance(outcome, WorkerFailure):
+                raise SystemExit(f"Worker {rank} {outcome.description}")
+            result: Result = pickle.loads(outcome.pickled_result)
             return result
 
     os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -6,7 +6,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from fadecast.infra.launch.compilation import FLAG
+from fadecast.infra.launch.compilation import CACHE_FLAG
 from fadecast.jobs.cli.main import main
 from fadecast.schemas.settings import load_settings
 
@@ -38,7 +38,7 @@ def pytest_collection_modifyitems(items):
 def _each_network_compiles_once(tmp_path_factory):
     """Workers share what they compile, and leave the user's own cache alone."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TF_XLA_FLAGS", f"{FLAG}='{tmp_path_factory.mktemp('xla')}'")
+        patch.setenv("TF_XLA_FLAGS", f"{CACHE_FLAG}='{tmp_path_factory.mktemp('xla')}'")
         yield
 
 

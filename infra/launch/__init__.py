@@ -1,1 +1,5 @@
-"""Starting the workers of a training job: as Spark barrier tasks, as MPI ranks, or from TF_CONFIG."""
+"""Starting the workers of a training job, and connecting them: as Spark barrier tasks, as MPI ranks, or by TF_CONFIG.
+
+`barrier` launches workers on Spark, each in a `child` process. `standalone` runs a worker that MPI or a person has
+started. The `*_group` modules are the ways in which workers exchange vectors.
+"""

@@ -1,4 +1,7 @@
-"""Keeping what XLA compiles for the next worker on this machine: compiling takes as long as training a small fleet."""
+"""A cache of what XLA compiles, for the next worker on this machine.
+
+Compiling takes as long as training on a small fleet.
+"""
 
 import contextlib
 import hashlib
@@ -11,13 +14,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fadecast.infra.cache import cache_folder
+from fadecast.schemas.units import DAY_S
 
-FLAG = "--tf_xla_persistent_cache_directory"
-KEPT_DAYS = 30
+CACHE_FLAG = "--tf_xla_persistent_cache_directory"
+MAX_AGE_DAYS = 30
 
 
 def compilation_folder() -> Path:
-    """XLA names a file by its computation alone, but machine code suits only one TensorFlow and one processor."""
+    """Return the cache folder for this TensorFlow version, processor and set of XLA flags.
+
+    XLA names a file by its computation alone, but the machine code in it suits only one such combination.
+    """
     import tensorflow as tf
 
     cpu_info = Path("/proc/cpuinfo")
@@ -27,34 +34,47 @@ def compilation_folder() -> Path:
 
 
 def remove_old_compilations() -> None:
-    """Each new shape of network adds files. One that is still in use is compiled again."""
-    oldest_kept = time.time() - KEPT_DAYS * 24 * 3600
-    with contextlib.suppress(OSError):  # The cache may be read-only, or another home's maintenance may be at it.
+    """Delete cached compilations that are older than `MAX_AGE_DAYS`.
+
+    Each new shape of network adds files. One that is still in use is simply compiled again.
+    """
+    oldest_kept = time.time() - MAX_AGE_DAYS * DAY_S
+    with contextlib.suppress(OSError):  # The cache may be read-only, or another home's maintenance may be cleaning it.
         for file in cache_folder().glob("xla-*/*"):
             if file.stat().st_mtime < oldest_kept:
                 file.unlink()
 
 
-def _keep_compilations() -> Path | None:
-    """Must precede TensorFlow's first operation. Where no cache can be written, every worker compiles for itself."""
-    flags = os.environ.get("TF_XLA_FLAGS", "")
-    with contextlib.suppress(OSError):
-        (folder := compilation_folder()).mkdir(exist_ok=True)
-        if FLAG not in flags and os.access(folder, os.W_OK) and "'" not in str(folder):
-            os.environ["TF_XLA_FLAGS"] = f"{flags} {FLAG}='{folder}'"
-            return folder
-    return None
-
-
 @contextlib.contextmanager
-def reusing_compilations() -> Iterator[None]:
+def compilation_cache() -> Iterator[None]:
+    """Turn on XLA's cache, and delete it if the block fails with an error that a damaged cache file causes.
+
+    This must precede TensorFlow's first operation.
+    """
     import tensorflow as tf
 
-    folder = _keep_compilations()
+    folder = _enable_cache()
     try:
         yield
     except (tf.errors.OutOfRangeError, tf.errors.DataLossError, tf.errors.InternalError):
-        # These are how a damaged file shows, and it must not fail the retry too.
-        if folder:
+        if folder:  # A damaged file must not fail the retry too.
             shutil.rmtree(folder, ignore_errors=True)
         raise
+
+
+def _enable_cache() -> Path | None:
+    """Point XLA at the cache folder through TF_XLA_FLAGS, and return the folder.
+
+    If the user has named a cache of their own, or the folder is unusable, it changes nothing and returns None.
+    """
+    flags = os.environ.get("TF_XLA_FLAGS", "")
+    try:
+        folder = compilation_folder()
+        folder.mkdir(exist_ok=True)
+    except OSError:
+        return None
+    can_be_quoted = "'" not in str(folder)
+    if CACHE_FLAG in flags or not can_be_quoted or not os.access(folder, os.W_OK):
+        return None
+    os.environ["TF_XLA_FLAGS"] = f"{flags} {CACHE_FLAG}='{folder}'"
+    return folder

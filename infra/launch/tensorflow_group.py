@@ -1,4 +1,4 @@
-"""The workers that TF_CONFIG lists, joined by MultiWorkerMirroredStrategy. Its ports ask for no secret."""
+"""Workers that exchange vectors by TensorFlow's collectives, whose ports admit anyone."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -6,52 +6,68 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from fadecast.infra.launch.devices import compute_devices
 from fadecast.infra.launch.tf_config import TfConfig
+from fadecast.schemas.arrays import Floats
 
-# Far above the keys that the strategy gives out, which count up from 1.
-PAIR_KEYS = 1 << 24
+# The keys of our collectives start here, far above those that the strategy gives out, which count up from 1.
+FIRST_PAIR_KEY = 1 << 24
 
 
 class TensorFlowGroup:
-    """Must be made before any other use of TensorFlow in the process, and waits until every worker has joined."""
+    """A `WorkerGroup` that MultiWorkerMirroredStrategy connects."""
 
-    def __init__(self, config: TfConfig, heartbeat: Callable[[str], None]) -> None:
-        self.rank, self.size = config.rank, len(config.addresses)
-        self._heartbeat = heartbeat
+    def __init__(self, config: TfConfig, on_heartbeat: Callable[[str], None]) -> None:
+        """Start the strategy, which waits until every worker has joined. This must precede any other operation."""
+        self.rank = config.rank
+        self.size = len(config.addresses)
+        self._on_heartbeat = on_heartbeat
         # gRPC would otherwise send the workers' traffic to a site's web proxy.
         os.environ["no_grpc_proxy"] = ",".join(host for host, _ in config.addresses)  # noqa: SIM112
         self._strategy = tf.distribute.MultiWorkerMirroredStrategy()
-        self._here = f"/job:worker/replica:0/task:{self.rank}"
-        self.devices: Sequence[str] = [name for name in compute_devices() if name.startswith(f"{self._here}/")]
+        device_prefix = f"/job:worker/replica:0/task:{self.rank}/"
+        self._cpu = f"{device_prefix}device:CPU:0"
+        self.devices: Sequence[str] = [name for name in compute_devices() if name.startswith(device_prefix)]
 
     def all_reduce(self, tensor: Any) -> Any:
-        def summed() -> Any:
-            # With several GPUs the strategy has several replicas here, and the worker's tensor must count once.
-            part = tensor / (self._strategy.num_replicas_in_sync // self.size)
+        """Return the sum of a float32 tensor over all workers, as a TensorFlow operation."""
+        # With several GPUs the strategy has several replicas on each worker, but the worker's tensor must count once.
+        replicas_per_worker = self._strategy.num_replicas_in_sync // self.size
+
+        def sum_over_replicas() -> Any:
+            """Return the sum over all replicas of each one's part of its worker's tensor."""
+            part = tensor / replicas_per_worker
             return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, part)
 
-        return self._strategy.experimental_local_results(self._strategy.run(summed))[0]
+        return self._strategy.experimental_local_results(self._strategy.run(sum_over_replicas))[0]
 
-    def send(self, peer: int, values: NDArray[np.float32]) -> None:
-        with tf.device(f"{self._here}/device:CPU:0"):
-            tf.raw_ops.CollectiveBcastSendV2(input=values, **self._channel(self.rank, peer))
+    def send(self, peer: int, values: Floats) -> None:
+        """Send a vector to the worker of rank `peer`."""
+        with tf.device(self._cpu):
+            tf.raw_ops.CollectiveBcastSendV2(input=values, **_pair_broadcast(self.rank, peer))
 
-    def receive(self, peer: int, length: int) -> NDArray[np.float32]:
-        with tf.device(f"{self._here}/device:CPU:0"):
-            channel = self._channel(peer, self.rank)
-            return np.asarray(tf.raw_ops.CollectiveBcastRecvV2(T=tf.float32, shape=[length], **channel))
+    def receive(self, peer: int, length: int) -> Floats:
+        """Wait for the next vector from the worker of rank `peer`, and return it."""
+        with tf.device(self._cpu):
+            values = tf.raw_ops.CollectiveBcastRecvV2(T=tf.float32, shape=[length], **_pair_broadcast(peer, self.rank))
+            return np.asarray(values)
 
-    def heartbeat(self, news: str = "") -> None:
-        self._heartbeat(news)
+    def heartbeat(self, message: str = "") -> None:
+        """Tell the watchdog that this worker is making progress, and pass on any message for the user."""
+        self._on_heartbeat(message)
 
     def leave(self) -> None:
-        """Wait for the others, who may still need this worker's server to finish their last collective."""
+        """Wait for the other workers, who may still need this worker's server to finish their last collective."""
         tf.function(lambda: self.all_reduce(tf.identity(tf.zeros(1))), autograph=False)()
 
-    def _channel(self, sender: int, receiver: int) -> dict[str, int]:
-        """TensorFlow has no message from one worker to another, but a broadcast in a group of two is one."""
-        pair = PAIR_KEYS + 2 * max(sender, receiver)
-        return {"group_size": 2, "group_key": pair, "instance_key": pair + (sender < receiver)}
+
+def _pair_broadcast(sender: int, receiver: int) -> dict[str, int]:
+    """Return the arguments of the collective that carries messages from `sender` to `receiver`, one of which is 0.
+
+    TensorFlow cannot send to one worker, but a broadcast in a group of two does the same.
+    """
+    other_rank = max(sender, receiver)
+    group_key = FIRST_PAIR_KEY + 2 * other_rank  # Each pair has two instance keys, one for each direction.
+    direction = 1 if sender < receiver else 0
+    return {"group_size": 2, "group_key": group_key, "instance_key": group_key + direction}

@@ -6,7 +6,7 @@ from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING
 
-from fadecast.infra.launch.standalone import detect_launcher, work_and_exit
+from fadecast.infra.launch.standalone import detect_launcher, run_standalone_worker
 from fadecast.infra.storage import Location
 from fadecast.jobs.cli.arguments import add_date
 from fadecast.jobs.cli.terminal import report_progress
@@ -28,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Join the other workers, train the models with them, and end the process."""
+    """Join the other workers, and train the models with them."""
     config = detect_launcher(os.environ)
     jobs = _training_jobs(args.date, settings)
-    work_and_exit(config, partial(_train, jobs, args.date), settings, report_progress)
+    run_standalone_worker(config, partial(_train, jobs, args.date), settings, report_progress)
 
 
 def _training_jobs(day: date, settings: Settings) -> dict[str, "TrainingJob"]:

@@ -20,8 +20,8 @@ def on_spark(spark, job, scratch, log=print):
 @pytest.fixture(scope="module")
 def by_two_workers(spark, tmp_path_factory):
     jobs = OneAfterAnother((toy_job(sync="all_reduce"), toy_job(sync="parameter_server"), listening_ports))
-    scratch, said = tmp_path_factory.mktemp("scratch"), []
-    return *on_spark(spark, jobs, scratch, said.append), said, scratch
+    scratch, logged = tmp_path_factory.mktemp("scratch"), []
+    return *on_spark(spark, jobs, scratch, logged.append), logged, scratch
 
 
 def test_two_workers_end_with_identical_weights_and_match_one_given_the_same_global_batches(by_two_workers):
@@ -54,16 +54,16 @@ def test_spark_listens_on_loopback_only_and_asks_for_its_secret(spark):
 
 
 def test_the_driver_hears_each_checkpoint_once_and_leaves_nothing_behind(by_two_workers):
-    *_, said, scratch = by_two_workers
-    assert [line.partition(":")[0] for line in said] == 2 * ["Step 30 of 90", "Step 60 of 90", "Step 90 of 90"]
+    *_, logged, scratch = by_two_workers
+    assert [line.partition(":")[0] for line in logged] == 2 * ["Step 30 of 90", "Step 60 of 90", "Step 90 of 90"]
     assert not list(scratch.iterdir())
 
 
 def test_a_workers_own_error_is_reported_rather_than_its_peers_and_is_not_retried(spark, tmp_path):
-    said = []
+    logged = []
     with pytest.raises(FadecastError, match=r"^Training worker 1 failed: ValueError: cell-7 has no cycles$"):
-        on_spark(spark, worker_1_fails, tmp_path, said.append)
-    assert not said
+        on_spark(spark, worker_1_fails, tmp_path, logged.append)
+    assert not logged
 
 
 def test_a_lone_worker_trains_as_this_process_would(spark, tmp_path):

@@ -8,11 +8,11 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.train_workers import run_workers, tf_configs
-from fadecast.infra.launch.child import Orders, run_in_child
-from fadecast.infra.launch.compilation import compilation_folder, reusing_compilations
+from fadecast.infra.launch.child import WorkerSpec, run_in_child
+from fadecast.infra.launch.compilation import compilation_cache, compilation_folder
 from fadecast.infra.launch.devices import require_gpus
-from fadecast.infra.launch.failures import Failure
 from fadecast.infra.launch.watchdog import Watchdog
+from fadecast.infra.launch.worker_failure import WorkerFailure
 from fadecast.lstm.training.collectives import SingleWorkerGroup
 from fadecast.schemas.errors import FadecastError
 from tests.infra.launch.jobs import OnVirtualDevices, hang, toy_job
@@ -20,8 +20,8 @@ from tests.infra.launch.jobs import OnVirtualDevices, hang, toy_job
 
 def test_a_worker_whose_peer_never_comes_is_killed_at_the_timeout():
     before = set(psutil.Process().children())
-    with run_in_child(Orders(pickle.dumps(hang), b"secret", "sockets", 0.5), tf_configs(2)[0], 1, print) as outcome:
-        assert outcome == Failure("made no progress for 0.5 s (train.timeout_seconds)", is_loss=True)
+    with run_in_child(WorkerSpec(pickle.dumps(hang), b"secret", "sockets", 0.5), tf_configs(2)[0], 1, print) as outcome:
+        assert outcome == WorkerFailure("made no progress for 0.5 s (train.timeout_seconds)", is_retryable=True)
     assert set(psutil.Process().children()) <= before
 
 
@@ -47,7 +47,7 @@ def test_tensorflows_collectives_on_two_workers_with_two_devices_each_match_one_
 def test_a_damaged_compilation_is_not_kept_for_the_retry(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("TF_XLA_FLAGS", "")
-    with pytest.raises(tf.errors.OutOfRangeError), reusing_compilations():
+    with pytest.raises(tf.errors.OutOfRangeError), compilation_cache():
         raise tf.errors.OutOfRangeError(None, None, "Read less bytes than requested")
 
     assert str(compilation_folder()) in os.environ["TF_XLA_FLAGS"]

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 from fadecast.infra.launch.devices import take_gpus
-from fadecast.infra.launch.failures import as_failure
 from fadecast.infra.launch.tf_config import TfConfig
+from fadecast.infra.launch.worker_failure import classify_error
 from fadecast.infra.yarn.pack import PACKAGE
 
 
@@ -23,23 +23,23 @@ from fadecast.infra.yarn.pack import PACKAGE
     ],
 )
 def test_a_gpus_error_is_named_as_such_and_is_not_retried(kind, text, fix):
-    failure = as_failure(kind(None, None, f"Graph execution error:\n\n{text}\n\t [[node]]"))
+    failure = classify_error(kind(None, None, f"Graph execution error:\n\n{text}\n\t [[node]]"))
 
-    assert not failure.is_loss
-    assert failure.what.startswith(f"failed on its GPU ({kind.__name__}: {text})")
-    assert fix in failure.what
+    assert not failure.is_retryable
+    assert failure.description.startswith(f"failed on its GPU ({kind.__name__}: {text})")
+    assert fix in failure.description
 
 
 @pytest.mark.parametrize(
-    ("kind", "text", "is_loss"),
+    ("kind", "text", "is_retryable"),
     [
         (tf.errors.UnavailableError, '  File "/opt/cuda-env/loop.py", line 1\nSocket closed', True),
         (tf.errors.UnknownError, "Could not start gRPC server", True),
         (tf.errors.UnknownError, "KeyError: 'cell-7'", False),
     ],
 )
-def test_only_the_networks_errors_count_as_a_lost_peer(kind, text, is_loss):
-    assert as_failure(kind(None, None, text)).is_loss == is_loss
+def test_only_the_networks_errors_count_as_a_lost_peer(kind, text, is_retryable):
+    assert classify_error(kind(None, None, text)).is_retryable == is_retryable
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,8 @@ def test_workers_share_out_their_machines_gpus_and_take_memory_as_they_need_it(m
     monkeypatch.setattr(tf.config, "set_visible_devices", lambda devices, kind: visible.append(devices))
     monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda gpu, on: growing.append((gpu, on)))
     for rank in range(3):
-        take_gpus(*TfConfig([("a", 1), ("b", 1), ("a", 2)], rank).place_on_machine())
+        config = TfConfig([("a", 1), ("b", 1), ("a", 2)], rank)
+        take_gpus(config.local_rank, config.local_workers)
 
     assert visible == shares
     assert growing == [(gpu, True) for share in shares for gpu in share]

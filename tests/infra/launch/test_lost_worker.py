@@ -14,16 +14,16 @@ INTERVAL, STEPS = 150, 1200
 
 def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(after_first_night):
     changes = {"FADECAST_TRAIN__STEPS": str(STEPS), "FADECAST_TRAIN__CHECKPOINT_STEPS": str(INTERVAL)}
-    settings, said = load_settings(after_first_night, changes), []
+    settings, logged = load_settings(after_first_night, changes), []
 
-    def say(line):
+    def log(line):
         # By the second announcement the first checkpoint is stored; the second may or may not be.
-        if "Step " in line and sum("Step " in earlier for earlier in said) == 1:
+        if "Step " in line and sum("Step " in earlier for earlier in logged) == 1:
             descendants(running="fadecast.infra.launch.child")[-1].kill()
-        said.append(line)
+        logged.append(line)
 
-    run_steps(Run("retrained", FIRST_DAY, Location(settings.inbox_uri), settings, say), ["train", "forecast"])
-    before, after = "\n".join(said).split("Starting attempt 2")
+    run_steps(Run("retrained", FIRST_DAY, Location(settings.inbox_uri), settings, log), ["train", "forecast"])
+    before, after = "\n".join(logged).split("Starting attempt 2")
     reached = int(re.findall(r"Step (\d+)", before)[-1])
     model = Lake.of(settings).snapshot().rows(MODELS)[-1]
     assert (model["run_id"], model["workers"]) == ("retrained", 2)

@@ -11,11 +11,11 @@ import psutil
 import pytest
 
 from benchmarks.train_workers import tf_configs
-from fadecast.infra.launch.failures import Failure, as_failure
 from fadecast.infra.launch.socket_group import SocketGroup
 from fadecast.infra.launch.sockets import PeerLostError, connect_workers
 from fadecast.infra.launch.standalone import SECRET_FILE, home_secret
 from fadecast.infra.launch.tf_config import TfConfig
+from fadecast.infra.launch.worker_failure import WorkerFailure, classify_error
 from fadecast.lstm.training.collectives import Collectives
 
 SECRET = b"the run's secret"
@@ -52,7 +52,7 @@ def test_worker_0_waits_on_loopback_and_admits_only_a_caller_with_the_secret():
             time.sleep(0.01)
         _silent, talker = (stack.enter_context(socket.create_connection(addresses[0])) for _ in range(2))
         talker.sendall(pickle.dumps("not a proof").ljust(68))
-        told = stack.enter_context(talker.makefile("rb")).read()
+        received = stack.enter_context(talker.makefile("rb")).read()
         with pytest.raises(PeerLostError, match="no worker with the same secret"):
             connect_workers(addresses, 1, b"another run's secret")
         was_waiting = not first.done()
@@ -60,7 +60,7 @@ def test_worker_0_waits_on_loopback_and_admits_only_a_caller_with_the_secret():
 
         assert stack.enter_context(first.result(30)[1]).recv(1) == b"!"
     assert interfaces == ["127.0.0.1"]
-    assert len(told) == 32  # The challenge, and nothing after it.
+    assert len(received) == 32  # The challenge, and nothing after it.
     assert was_waiting
     assert not listening_on(addresses[0][1])
 
@@ -85,7 +85,9 @@ def test_a_peer_that_goes_during_a_sum_is_a_loss_and_not_an_error_of_this_worker
         Collectives(first).sum([1.0])
     first.leave()
 
-    assert as_failure(raised.value) == Failure("lost touch with another (worker 1 has gone)", is_loss=True)
+    assert classify_error(raised.value) == WorkerFailure(
+        "lost touch with another (worker 1 has gone)", is_retryable=True
+    )
 
 
 def test_workers_that_start_together_in_a_home_share_one_secret_that_only_its_user_can_read(tmp_path):

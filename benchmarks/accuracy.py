@@ -21,7 +21,8 @@ from benchmarks.accuracy_contenders import CONTENDERS, WITH_BANDS
 from benchmarks.accuracy_fleets import PYBAMM_FLEETS, read_cells, read_fleet, split, still_running, true_life
 from benchmarks.accuracy_scoring import horizons_for, look_ages, marks, questions_at, typical_life
 from fadecast.infra.machine import usable_cores
-from fadecast.lstm.fade.history import MIN_READINGS, CellHistory
+from fadecast.lstm.fade.cleaning import MIN_READINGS
+from fadecast.lstm.fade.history import CellHistory
 
 LARGE_FLEETS = (
     "severson2019", "hust2022", "tju2022", "sunwoda2025", "isu_ilcc2024", "mich_formation2021", "harris2017",

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 import fadecast
+from fadecast.lstm.fade.cell_arrays import CONDITIONS
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
-from fadecast.lstm.fade.lab import CONDITIONS
 
 THRESHOLD = 0.8
 # A cell with fewer readings is measured by check-ups, which are not smoothed.

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.accuracy_fleets import true_life
 from benchmarks.accuracy_scoring import Answer, Forecaster, Question, floored_soh, one_by_one
+from fadecast.lstm.fade.cell_arrays import CONDITIONS
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.lab import CONDITIONS
 from fadecast.lstm.fade.signals import Signal, signals_of
 from fadecast.schemas.arrays import Reals
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy_fleets import true_life
-from fadecast.lstm.fade.history import MIN_READINGS, CellHistory
+from fadecast.lstm.fade.cleaning import MIN_READINGS
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.schemas.arrays import Reals
 
 HORIZONS_IN_LIVES = (0.03, 0.1, 0.3)

@@ -78,14 +78,14 @@ def test_a_network(python, home):
     write(home, {"fadecast.toml": '[model]\nnetwork = "last_step"'})
     forwards = """
 import os, pathlib, numpy as np
-from fadecast.lstm.fade.design import Design
+from fadecast.lstm.fade.spec import ModelSpec
 from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings import load_settings
-design = Design(settings=load_settings(pathlib.Path(os.environ["FADECAST_HOME"])).model)
-model = Model(design.network.initial_weights(0), design, is_tuned=True)
+spec = ModelSpec(settings=load_settings(pathlib.Path(os.environ["FADECAST_HOME"])).model)
+model = FadeModel(spec.network.initial_weights(0), spec, is_tuned=True)
 (answer,) = forecast(model, [CellHistory("a", np.arange(1, 50), np.linspace(1, 0.95, 49))], SiblingPool())
 print(model.method, answer.has_life_ahead)
 """

@@ -64,7 +64,7 @@ def test_an_old_model_can_be_promoted_and_the_state_model_still_opens(sample, fa
     lake = Lake.of(settings).snapshot()
     assert lake.read(MODELS).drop_columns(set_by_promotion) == records
     assert [row["model_version"] for row in lake.rows(MODELS) if row["is_pinned"]] == [1]
-    assert Registry.of(lake, settings).load(1).design.folds
+    assert Registry.of(lake, settings).load(1).spec.folds
     assert Registry.of(lake, settings).load(2).circuits
 
 

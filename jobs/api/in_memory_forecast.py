@@ -10,7 +10,7 @@ from fadecast.jobs.fade.cells import Cell, Cutoff, build_cells, histories_of
 from fadecast.jobs.fade.criteria import measures_in_use
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.ingest.in_memory import FolderTables
-from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import CELL_STATUS
@@ -43,7 +43,7 @@ def forecast_tables(
 def prior_forecaster(logs: FolderTables, cells: Sequence[Cell], day: date, life: LifeSettings) -> Forecaster:
     """Return a forecaster that uses the pretrained model, and picks each cell's siblings from `cells`."""
     pools = {name: SiblingPool.of(histories_of(cells, name)) for name in measures_in_use(logs.cells, life)}
-    return Forecaster("forecast", day, life, Model(), None, pools)
+    return Forecaster("forecast", day, life, FadeModel(), None, pools)
 
 
 def _overridden_limit_findings(cells: pa.Table, life: LifeSettings) -> pa.Table:

@@ -17,7 +17,7 @@ from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import MEDIAN
 from fadecast.jobs.fade.status import CellResult
 from fadecast.jobs.ingest.in_memory import FolderTables
-from fadecast.lstm.fade.cleaning import smoothed
+from fadecast.lstm.fade.cleaning import centred_median
 from fadecast.schemas.ages import age_column
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
@@ -131,7 +131,7 @@ def _outcomes(logs: FolderTables, statuses: pd.DataFrame, cycle_ages: pd.Series)
             last_age=status["age"],
             eol_soh=status["eol_soh"],
             reading_ages=ages[rows],
-            reading_soh=smoothed(soh) if len(soh) > MAX_CHECKUPS else soh,
+            reading_soh=centred_median(soh) if len(soh) > MAX_CHECKUPS else soh,
         )
     return outcomes
 

@@ -16,7 +16,8 @@ from fadecast.jobs.lake import Snapshot, TableReader
 from fadecast.jobs.lake.declared import cells_as_declared_on
 from fadecast.jobs.lake.nights import forecast_runs, is_backfill
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.pool import CellSummary, SiblingPool, summarise
+from fadecast.lstm.fade.pool import SiblingPool
+from fadecast.lstm.fade.summary import CellSummary, summarise_cells
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import CELL_STATUS_HISTORY
 from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
@@ -52,7 +53,7 @@ class Fleet:
         return histories_of(self.load(cell_ids, with_curves), measure)
 
     def summaries(self, cell_ids: Sequence[str], measure: str) -> list[CellSummary]:
-        return summarise(self.histories(cell_ids, with_curves=False, measure=measure))
+        return summarise_cells(self.histories(cell_ids, with_curves=False, measure=measure))
 
     def pools(self, context: StepContext | None) -> dict[str, SiblingPool]:
         """Returns by measure the cells that others learn from. With a context, the fleet is read in its tasks."""

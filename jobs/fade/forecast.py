@@ -19,7 +19,7 @@ from fadecast.jobs.fade.task import ForecastTask
 from fadecast.jobs.lake.nights import is_backfill, run_before
 from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.registry import Registry
-from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.model import FadeModel
 from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables import forecasts as tables
 from fadecast.schemas.tables.ingest import CELLS, CYCLES
@@ -34,7 +34,7 @@ def run(context: StepContext) -> None:
     registry, fleet = Registry.of(lake, context.settings), Fleet.on(context.run_date, lake, life)
     backfill = is_backfill(lake, context.run_date)
     version = lake.run["model_version"] if backfill else registry.current
-    model = open_model(lake, context.settings, version, context.log) if version else Model()
+    model = open_model(lake, context.settings, version, context.log) if version else FadeModel()
     forecaster = Forecaster(context.run_id, context.run_date, life, model, version, fleet.pools(context))
 
     written = (tables.FORECAST_HISTORY, tables.FORECAST_CHECKS, *(() if backfill else NEWEST_NIGHT))

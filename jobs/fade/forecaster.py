@@ -13,7 +13,7 @@ from fadecast.jobs.fade.criteria import CAPACITY, first_limit, threshold_text
 from fadecast.jobs.fade.pace import start_of
 from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days, remarks
 from fadecast.lstm.fade.forecast import CellForecast, forecast
-from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.life import LifeSettings
@@ -32,7 +32,7 @@ class Forecaster:
     run_id: str
     run_date: date
     life: LifeSettings
-    model: Model
+    model: FadeModel
     model_version: int | None
     """None for the prior as it is shipped."""
     pools: Mapping[str, SiblingPool]
@@ -59,7 +59,7 @@ class Forecaster:
         for name in sorted({name for cell in cells for name in cell.criteria}):
             indices = [index for index, cell in enumerate(cells) if name in cell.criteria]
             histories = [cells[index].criteria[name].history for index in indices]
-            answers = forecast(Model(), histories, self.pools.get(name) or SiblingPool())
+            answers = forecast(FadeModel(), histories, self.pools.get(name) or SiblingPool())
             for index, answer in zip(indices, answers, strict=True):
                 forecasts[index][name] = answer
         return forecasts
@@ -173,7 +173,7 @@ class Forecaster:
             cycle = np.array([(result.cell.last_cycle or 0) + horizon], dtype=np.float64)
         else:
             return None
-        return float(result.forecast.ended_by(cycle)[0])
+        return float(result.forecast.probability_ended_by(cycle)[0])
 
     def _months(self, result: CellResult) -> Iterator[Row]:
         """Yields one cell's rows of `eol_by_month`. The run's own month takes whatever probability lies before it."""
@@ -181,6 +181,6 @@ class Forecaster:
             return
         months = np.datetime64(self.run_date, "M") + np.arange(MONTHS_AHEAD)
         ends_unix_s = (months + 1).astype("datetime64[s]").astype(np.float64)
-        probabilities = np.diff(result.forecast.ended_by(result.pace.cycles_at(ends_unix_s)), prepend=0)
+        probabilities = np.diff(result.forecast.probability_ended_by(result.pace.cycles_at(ends_unix_s)), prepend=0)
         for place in np.flatnonzero(probabilities >= SMALLEST_MONTHLY_PROBABILITY):
             yield self.key(result) | {"month": months[place].item(), "probability": probabilities[place]}

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fadecast.jobs.fade.criteria import MEASURES, Criterion, Measure
-from fadecast.lstm.fade.history import MIN_READINGS, CellHistory, VoltageCurves
-from fadecast.lstm.fade.lab import CONDITIONS
-from fadecast.lstm.fade.temperature import Corrected, corrected_for_cold
+from fadecast.lstm.fade.cell_arrays import CONDITIONS
+from fadecast.lstm.fade.cleaning import MIN_READINGS
+from fadecast.lstm.fade.history import CellHistory, VoltageCurves
+from fadecast.lstm.fade.temperature import CorrectedReadings, correct_for_cold
 from fadecast.schemas.arrays import Integers, Reals, take
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
@@ -121,12 +122,12 @@ def _readings_of_measure(cell: Row, cycles: Columns, measure: Measure) -> Column
     return None
 
 
-def _corrected(cell: Row, readings: Columns, values: Reals, rises_in_cold: bool) -> Corrected | None:
+def _corrected(cell: Row, readings: Columns, values: Reals, rises_in_cold: bool) -> CorrectedReadings | None:
     """Returns the values corrected for the cold, or None if no temperature is logged or they need no correction."""
     if "temperature_c" not in readings:
         return None
     logged_c = readings["temperature_c"]
-    return corrected_for_cold(counts_of(readings), values, logged_c, cell["temperature_c"], rises_in_cold)
+    return correct_for_cold(counts_of(readings), values, logged_c, cell["temperature_c"], rises_in_cold)
 
 
 def _early_value(readings: Columns, values: Reals) -> float:

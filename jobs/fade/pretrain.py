@@ -14,7 +14,7 @@ from fadecast.infra.spark import start_session
 from fadecast.infra.storage import Location
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.simulator.campaigns import Campaigns
-from fadecast.lstm.fade.model import PRIOR, RECIPE_FILE, WEIGHTS_FILE
+from fadecast.lstm.fade.model import PRIOR_NETWORK, PRIOR_RECIPE_FILE, PRIOR_WEIGHTS_FILE
 from fadecast.lstm.fade.pretraining import PretrainingProblem
 from fadecast.lstm.networks.network import flatten
 from fadecast.lstm.training.job import TrainingJob
@@ -40,7 +40,7 @@ class Recipe(BaseModel):
 
     @classmethod
     def shipped_with(cls, changes: Mapping[str, int]) -> "Recipe":
-        shipped = json.loads((resources.files("fadecast.lstm.fade") / RECIPE_FILE).read_bytes())
+        shipped = json.loads((resources.files("fadecast.lstm.fade") / PRIOR_RECIPE_FILE).read_bytes())
         try:
             return cls(**shipped["recipe"] | dict(changes))
         except ValidationError as error:
@@ -64,8 +64,8 @@ def pretrain(recipe: Recipe, settings: Settings, out: Path, say: Callable[[str],
     trained = train_on_spark(
         spark, job, workers=recipe.workers, scratch=scratch, timeout_seconds=TIMEOUT_SECONDS, log=say
     )
-    np.save(out / WEIGHTS_FILE, flatten(PRIOR, trained.weights))
+    np.save(out / PRIOR_WEIGHTS_FILE, flatten(PRIOR_NETWORK, trained.weights))
     notes = {"recipe": recipe.model_dump(), "held_out_loss": round(trained.curve[-1].held_out_loss, 4)}
-    (out / RECIPE_FILE).write_text(json.dumps(notes, indent=1) + "\n")
+    (out / PRIOR_RECIPE_FILE).write_text(json.dumps(notes, indent=1) + "\n")
     scratch.remove()
-    return [out / WEIGHTS_FILE, out / RECIPE_FILE]
+    return [out / PRIOR_WEIGHTS_FILE, out / PRIOR_RECIPE_FILE]

@@ -14,10 +14,9 @@ from fadecast.jobs.fade.criteria import CAPACITY
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.status import CellResult
 from fadecast.lstm.fade.backtest import straight_line
-from fadecast.lstm.fade.cleaning import smoothed
-from fadecast.lstm.fade.history import MIN_READINGS
+from fadecast.lstm.fade.batch import OriginBatch
+from fadecast.lstm.fade.cleaning import MIN_READINGS, centred_median
 from fadecast.lstm.fade.life import known_life
-from fadecast.lstm.fade.pool import Observation
 from fadecast.schemas.contract import PERCENTILES, Row
 
 HORIZONS_CYCLES = (10, 30, 100, 300)
@@ -86,7 +85,7 @@ def _scored(result: CellResult, checks: list[Row]) -> list[Row]:
     targets = [check["origin_cycle"] + check["horizon_cycles"] for check in checks]
     # A cell that died early must count as much as one that lived, so it is held at its threshold.
     beyond = outcome.threshold if known_life(outcome) else np.nan
-    levels = np.maximum(np.interp(targets, outcome.cycle, smoothed(outcome.soh), right=beyond), outcome.threshold)
+    levels = np.maximum(np.interp(targets, outcome.cycle, centred_median(outcome.soh), right=beyond), outcome.threshold)
     readings = dict(zip(outcome.cycle.tolist(), outcome.soh.tolist(), strict=True))
     return [
         check | {"soh_measured": readings.get(target), "soh_scored": None if np.isnan(level) else float(level)}
@@ -99,9 +98,9 @@ def _opened(forecaster: Forecaster, result: CellResult, horizon: int) -> list[Ro
     # Past the expected end, forecast and outcome both sit at the threshold, which would score as a perfect hit.
     if not result.is_on_test or history.counts_days or horizon >= (answer.rul_cycles[1] or np.inf):
         return []
-    straight = straight_line(Observation.latest([history], forecaster.pools[CAPACITY]).origins).at(np.array([horizon]))[
-        0, 1, 0
-    ]
+    straight = straight_line(OriginBatch.latest([history], forecaster.pools[CAPACITY]).origins).soh_at(
+        np.array([horizon])
+    )[0, 1, 0]
     band = [np.interp(answer.cycles[0] + horizon, answer.cycles, curve) for curve in answer.soh]
     values = dict(zip((f"soh_p{p}" for p in PERCENTILES), band, strict=True)) | {"soh_straight_line": straight}
     key = forecaster.key(result) | {"origin_cycle": answer.origin_cycle, "horizon_cycles": horizon}

@@ -11,8 +11,8 @@ from fadecast.jobs.fade.ages import why_not_in
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.criteria import CAPACITY, MEASURES
 from fadecast.jobs.fade.pace import Pace, start_of
+from fadecast.lstm.fade.cleaning import MIN_READINGS
 from fadecast.lstm.fade.forecast import CellForecast
-from fadecast.lstm.fade.history import MIN_READINGS
 from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.units import DAY_S

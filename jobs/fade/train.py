@@ -16,8 +16,8 @@ from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.models.training_step import train_model, with_folders
-from fadecast.lstm.fade.fit import Cells, compete, tuning_job, tuning_problem
-from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.fit import Cells, evaluate_candidates, tuning_job, tuning_problem
+from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.promotion import ALL_CELLS
 from fadecast.lstm.fade.tuning import TuningProblem
 from fadecast.lstm.training.job import TrainingJob, TrainingResult
@@ -89,21 +89,21 @@ class FadeTraining:
         if not self.backfill:
             nights = [row["model_version"] for row in registry.rows if not row["backfill"]]
             for model in filter(None, map(registry.load_if_usable, [*nights[-1:], registry.current])):
-                folds |= model.design.folds
+                folds |= model.spec.folds
         return tuning_problem(self.cells, self.settings.model, folds)
 
-    def job(self, current: Model | None) -> TrainingJob | None:
+    def job(self, current: FadeModel | None) -> TrainingJob | None:
         job = tuning_job(self.problem, self.settings.train, current)
         key = fingerprint(
             [self.fingerprint, self.problem.folds, self.settings.train.warm_start and self.registry.current]
         )
         return with_folders(job, self.registry, key, StoredFolder(self.events)) if job else None
 
-    def compete(self, trained: TrainingResult | None, current: Model | None) -> tuple[Promotion, Row]:
-        promotion, design = compete(self.cells, self.problem, trained, current), self.problem.design
+    def compete(self, trained: TrainingResult | None, current: FadeModel | None) -> tuple[Promotion, Row]:
+        promotion, spec = evaluate_candidates(self.cells, self.problem, trained, current), self.problem.spec
         scores = [s for s in promotion.scores if (s["method"], s["cohort"]) == (promotion.model.method, ALL_CELLS)]
         soh_errors = [score["error"] for score in scores if score["measure"] == "soh"]
-        counts = {"cells": len(design.folds), "finished_cells": design.ended_cells}
+        counts = {"cells": len(spec.folds), "finished_cells": spec.ended_cells}
         if self.context:
             self.context.counts.update(counts)
             self.context.transaction.run["workers"] = len(trained.workers) if trained else None

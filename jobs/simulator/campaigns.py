@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.jobs.simulator.labs import SIZES, simulate_lab
-from fadecast.lstm.fade.history import MIN_READINGS
-from fadecast.lstm.fade.lab import Lab, Origins
+from fadecast.lstm.fade.cell_arrays import CellArrays, Origins
+from fadecast.lstm.fade.cleaning import MIN_READINGS
 from fadecast.lstm.fade.siblings import Candidates
 from fadecast.lstm.fade.traces import Traces
 from fadecast.schemas.arrays import Floats, Integers, Reals
@@ -36,9 +36,11 @@ class Campaigns:
         self._stops_at, self._true_lot, self._chance = joined("stops_at"), joined("true_lot"), joined("chance")
         self._typical_stop = np.repeat([np.median(lab.stops_at) for lab in labs], self._sizes)
         traces = Traces([trace for lab in labs for trace in lab.traces])
-        self._lab = Lab(traces, **{field.name: joined(field.name) for field in fields(Lab) if field.name != "traces"})
+        self._lab = CellArrays(
+            traces, **{field.name: joined(field.name) for field in fields(CellArrays) if field.name != "traces"}
+        )
 
-    def look(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
+    def sample_origins(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
         which_lab, which_cell, when, start, how_many, spread = uniforms.astype(np.float64).T
         lab = blocks * self._labs_in_block + (which_lab * self._labs_in_block).astype(np.intp)
         first, size = self._firsts[lab], self._sizes[lab]

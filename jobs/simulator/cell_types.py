@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fadecast.lstm.fade.lab import SMALL_FORMAT_AH, large_format
+from fadecast.lstm.fade.cell_arrays import SMALL_FORMAT_AH, large_format
 
 LARGE_SHARE, LARGEST_AH = 0.16, 600.0
 # The share of labs that declare their chemistry.
@@ -21,7 +21,7 @@ class CellType:
 
     nominal_capacity_ah: float
     declared_lfp: float
-    """As `Lab.is_lfp`."""
+    """As `CellArrays.is_lfp`."""
     is_long_lived: bool
     """Such a cell shows next to no fade for hundreds or thousands of cycles, and often gains capacity."""
     life_factor: float

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fadecast.jobs.simulator.ageing import log_uniform
-from fadecast.lstm.fade.lab import CONDITIONS, scale_conditions
+from fadecast.lstm.fade.cell_arrays import CONDITIONS, scale_conditions
 from fadecast.schemas.arrays import Reals
 
 # The levels that labs choose from, and the mean and spread of what a step of one spread does to the log of life.

@@ -9,8 +9,8 @@ from fadecast.jobs.simulator.ageing import Family, draw_traits, log_uniform, war
 from fadecast.jobs.simulator.cell_types import CellType
 from fadecast.jobs.simulator.designs import draw_design
 from fadecast.jobs.simulator.disturbances import disturbances, draw_pauses, recoveries
-from fadecast.lstm.fade.cleaning import believed_checkups
-from fadecast.lstm.fade.lab import UNNAMED
+from fadecast.lstm.fade.cell_arrays import NO_LABEL
+from fadecast.lstm.fade.cleaning import replace_checkup_outliers
 from fadecast.lstm.fade.traces import Trace
 from fadecast.schemas.arrays import Integers, Reals
 
@@ -81,7 +81,7 @@ def simulate_lab(random: np.random.Generator) -> SimulatedLab:
         count = min(count, len(schedule))
         soh[count:] += seen[cell, count - 3 : count].mean()
         soh[:count] += seen[cell, :count]
-        soh[:count] = believed_checkups(soh[:count]) if has_checkups else soh[:count]
+        soh[:count] = replace_checkup_outliers(soh[:count]) if has_checkups else soh[:count]
         traces.append(Trace(elapsed.astype(np.float32), soh.astype(np.float32)))
     return SimulatedLab(
         traces,
@@ -129,7 +129,7 @@ def _curves(random: np.random.Generator, family: Family, traits: Reals, protocol
 def _named(random: np.random.Generator, groups: Integers, chance: float) -> Integers:
     """The labels in cells.csv: right, one for all cells whatever their group, or missing."""
     luck = random.random()
-    return groups if luck < chance else np.full(len(groups), 0 if luck < chance + 0.1 else UNNAMED)
+    return groups if luck < chance else np.full(len(groups), 0 if luck < chance + 0.1 else NO_LABEL)
 
 
 def _test_depth(random: np.random.Generator, is_slow: bool) -> float:

@@ -1,1 +1,16 @@
-"""The fade model: its inputs, targets, loss and calibration."""
+"""The fade model: its inputs, targets, loss and calibration.
+
+A forecast passes through these modules, in this order:
+
+1. `history` and `cleaning`: one cell's readings, and its state of health (SOH) without dips and spikes.
+2. `pool` and `batch`: the other cells that may serve as its siblings, and a batch of origins to forecast from.
+3. `features` and `siblings`: the network's inputs.
+4. `model` and `curves`: the network's quantiles of the `targets`, and the SOH curves that they give.
+5. `correction`: the change that `signals`, such as discharge curves, make to those curves.
+6. `forecast`: the remaining life and status that are published.
+
+A night's training starts in `fit`, and the training of the prior in `pretraining`.
+
+An *origin* is the reading from which a forecast starts. A cell's *siblings* are the similar cells whose records the
+network reads beside its own. For a cell that is counted in days, read "days" wherever a name says "cycles".
+"""

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from fadecast.lstm.fade.correction import SignalEffects
-from fadecast.lstm.fade.pool import CellSummary
+from fadecast.lstm.fade.summary import CellSummary
+from fadecast.schemas.sentences import join_with_and
 
 # A signal is named if it moved the life by this share or more.
 MIN_NAMED_CHANGE = 0.01
 MAX_NAMED_SIGNALS = 3
 
 
-def rests_on(siblings: Sequence[CellSummary], effects: SignalEffects | None, is_tuned: bool) -> str:
-    """Returns the siblings with their lives, and the signals that moved the forecast with how far they did."""
+def describe_evidence(siblings: Sequence[CellSummary], effects: SignalEffects | None, is_tuned: bool) -> str:
+    """Return sentences that name the siblings with their lives, and the signals that moved the forecast."""
     sentences = []
     if siblings:
-        sentences.append(f"It leans on {_listed([_sibling(cell) for cell in siblings])}.")
+        sentences.append(f"It leans on {join_with_and([_describe_sibling(cell) for cell in siblings])}.")
     if effects and abs(life_change(effects)) >= MIN_NAMED_CHANGE:
         sentences.append(_signals_sentence(effects))
     if not sentences:
@@ -28,12 +29,12 @@ def rests_on(siblings: Sequence[CellSummary], effects: SignalEffects | None, is_
 
 
 def life_change(effects: SignalEffects) -> float:
-    """Returns the share by which all signals together changed the median life: -0.2 for a fifth shorter."""
+    """Return the share by which all signals together changed the median life: -0.2 for a fifth shorter."""
     return float(np.expm1(sum(effects.log_changes.values())))
 
 
-def _sibling(cell: CellSummary) -> str:
-    """Returns a sibling's id with its life, or with its last SOH if its life has not ended."""
+def _describe_sibling(cell: CellSummary) -> str:
+    """Return a sibling's id with its life, or with its last SOH if its life has not ended."""
     unit = "day" if cell.counts_days else "cycle"
     if cell.life:
         return f"{cell.cell_id} (lasted {cell.life:,} {unit}s)"
@@ -41,19 +42,14 @@ def _sibling(cell: CellSummary) -> str:
 
 
 def _signals_sentence(effects: SignalEffects) -> str:
-    """Returns the sentence that says how far the signals moved the life, and which of them moved it most."""
+    """Return the sentence that says how far the signals moved the life, and which of them moved it most."""
     changes = {name: float(np.expm1(change)) for name, change in effects.log_changes.items()}
     largest = sorted(changes, key=lambda name: -abs(changes[name]))[:MAX_NAMED_SIGNALS]
     named = [name for name in largest if abs(changes[name]) >= MIN_NAMED_CHANGE] or largest[:1]
-    parts = _listed([f"{name} ({100 * changes[name]:+.0f} %)" for name in named])
+    parts = join_with_and([f"{name} ({100 * changes[name]:+.0f} %)" for name in named])
     total = life_change(effects)
     direction = "longer" if total > 0 else "shorter"
     return (
         f"Its signals, set against those of {effects.references} older cells, "
         f"make its life {100 * abs(total):.0f} % {direction}: {parts}."
     )
-
-
-def _listed(items: Sequence[str]) -> str:
-    """Returns one or more items as a list in prose, such as "a, b and c"."""
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"

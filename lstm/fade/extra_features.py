@@ -4,36 +4,37 @@ from collections.abc import Collection
 
 import numpy as np
 
+from fadecast.lstm.fade.batch import OriginBatch
 from fadecast.lstm.fade.features import SCALED_LIMIT
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.pool import Observation
 from fadecast.lstm.fade.voltage import shift_maps
 from fadecast.schemas.arrays import Floats, Reals
 
 # The name of each feature starts with one of these.
-LABEL, CONDITION = "label:", "condition:"
+LABEL_PREFIX, CONDITION_PREFIX = "label:", "condition:"
 
 
 def extra_features(history: CellHistory) -> dict[str, float]:
-    """Returns by name each condition that the cell declares, and a 1 for each of its labels."""
-    conditions = {f"{CONDITION}{name}": value for name, value in history.conditions.items()}
-    labels = {f"{LABEL}{name}={value}": 1.0 for name, value in history.labels.items()}
+    """Return by name each condition that the cell declares, and a 1 for each of its labels."""
+    conditions = {f"{CONDITION_PREFIX}{name}": value for name, value in history.conditions.items()}
+    labels = {f"{LABEL_PREFIX}{name}={value}": 1.0 for name, value in history.labels.items()}
     return conditions | labels
 
 
-def named_features(seen: Observation, names: Collection[str]) -> dict[str, Reals]:
-    """Returns the features of these names at every origin. A missing label is 0, and a missing condition NaN."""
-    cells = [extra_features(history) for history in seen.histories]
+def extra_feature_columns(batch: OriginBatch, names: Collection[str]) -> dict[str, Reals]:
+    """Return these extra features by name, each as [origins]. A missing label is 0, and a missing condition NaN."""
+    cells = [extra_features(history) for history in batch.histories]
     columns = {}
     for name in names:
-        missing = 0.0 if name.startswith(LABEL) else np.nan
+        missing = 0.0 if name.startswith(LABEL_PREFIX) else np.nan
         by_cell = np.array([features.get(name, missing) for features in cells])
-        columns[name] = by_cell[seen.origins.cells]
+        columns[name] = by_cell[batch.origins.cells]
     return columns
 
 
-def curve_inputs(seen: Observation) -> Floats:
-    """Returns the map of each origin's discharge curves, as [origins, rows, points]. It is zero without any."""
-    maps = np.concatenate([shift_maps(*cell) for cell in zip(seen.histories, seen.readings, strict=True)])
+def curve_inputs(batch: OriginBatch) -> Floats:
+    """Return how each origin's discharge curve has shifted, as [origins, rows, voltages]; zero without curves."""
+    cells = zip(batch.histories, batch.readings, strict=True)
+    maps = np.concatenate([shift_maps(history, readings) for history, readings in cells])
     inputs: Floats = np.nan_to_num(np.clip(maps, -SCALED_LIMIT, SCALED_LIMIT)).astype(np.float32)
     return inputs

@@ -14,13 +14,20 @@ class DescribedCell(Protocol):
     """What a cell's family depends on."""
 
     @property
-    def labels(self) -> Mapping[str, str]: ...
+    def labels(self) -> Mapping[str, str]:
+        """The cell's labels, such as its chemistry."""
+
     @property
-    def conditions(self) -> Mapping[str, float]: ...
+    def conditions(self) -> Mapping[str, float]:
+        """The cell's declared numbers, such as its nominal capacity."""
+
     @property
-    def in_storage(self) -> bool: ...
+    def in_storage(self) -> bool:
+        """Whether the cell is stored, and not cycled."""
+
     @property
-    def counts_days(self) -> bool: ...
+    def counts_days(self) -> bool:
+        """Whether the cell's age is counted in days."""
 
 
 class Family(NamedTuple):
@@ -37,6 +44,7 @@ class Families:
     """The families of one lab."""
 
     def __init__(self, cells: Iterable[DescribedCell]) -> None:
+        """Find the ranges of nominal capacity into which the lab's cells of each kind fall."""
         capacities = defaultdict(set)
         for cell in cells:
             if capacity_ah := cell.conditions.get("nominal_capacity_ah"):
@@ -44,8 +52,9 @@ class Families:
         self._sizes = {kind: _size_ranges(sorted(values)) for kind, values in capacities.items()}
 
     def of(self, cell: DescribedCell) -> Family:
-        """Returns the family of any cell. One of a size that the lab lacks is in a family of its own."""
-        kind, capacity_ah = _kind(cell), cell.conditions.get("nominal_capacity_ah")
+        """Return the family of any cell. A cell of a size that the lab lacks gets a new family."""
+        kind = _kind(cell)
+        capacity_ah = cell.conditions.get("nominal_capacity_ah")
         for smallest_ah, largest_ah in self._sizes.get(kind, ()):
             if capacity_ah and smallest_ah / SIZE_GAP < capacity_ah < largest_ah * SIZE_GAP:
                 return Family(*kind, smallest_ah)
@@ -53,12 +62,12 @@ class Families:
 
 
 def _kind(cell: DescribedCell) -> tuple[bool, bool, str | None]:
-    """Returns the fields of the cell's family other than its size."""
+    """Return the fields of the cell's family other than its size."""
     return cell.in_storage, cell.counts_days, cell.labels.get("chemistry")
 
 
 def _size_ranges(capacities_ah: list[float]) -> list[tuple[float, float]]:
-    """Splits rising capacities at each wide gap, and returns the least and the greatest of each part."""
+    """Split rising capacities at each wide gap, and return the least and the greatest of each part."""
     rising = np.array(capacities_ah)
     parts = np.split(rising, np.flatnonzero(rising[1:] >= SIZE_GAP * rising[:-1]) + 1)
     return [(float(part[0]), float(part[-1])) for part in parts]

@@ -1,31 +1,35 @@
-"""What an exported model reads and answers, in words for a gateway's author and as code to check against."""
+"""The inputs and outputs of an exported model: described for a gateway's author, and as reference code."""
 
 from typing import Any
 
 import numpy as np
 
-from fadecast.lstm.fade.cleaning import BELIEVED_DEVIATION, CHECKUP_GAP
-from fadecast.lstm.fade.extra_features import curve_inputs, named_features
-from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, SMALL_CHANGE, STEP_EDGES, STEPS, own_features
+from fadecast.lstm.fade.batch import OriginBatch
+from fadecast.lstm.fade.cleaning import CHECKUP_GAP, MAX_DEVIATION_SOH
+from fadecast.lstm.fade.extra_features import curve_inputs, extra_feature_columns
+from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, SMALL_CHANGE, STEP_EDGES, STEPS, cell_features
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.model import Model
-from fadecast.lstm.fade.pool import Observation, SiblingPool
+from fadecast.lstm.fade.model import FadeModel
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.lstm.fade.voltage import CURVE_POINTS, CURVE_ROWS
 from fadecast.schemas.arrays import Floats
 
+# Headroom is the SOH that a cell has left above its threshold. The export gives the cycles until each of these shares
+# of it is lost. The contract calls them rungs.
 HEADROOM_SHARES = np.array([0.02, 0.05, 0.1, 0.17, 0.26, 0.37, 0.5, 0.65, 0.82, 1.0], np.float32)
-LEAST_HEADROOM = 0.0005
+MIN_HEADROOM = 0.0005
+# The terms in which the contract defines the inputs.
 TERMS = {
     "age": "Cycles from the first reading to the last, both included.",
     "trace": (
-        f"SOH, clipped to within {BELIEVED_DEVIATION} of a median line through the last 5 to 21 readings, with "
+        f"SOH, clipped to within {MAX_DEVIATION_SOH} of a median line through the last 5 to 21 readings, with "
         f"straight lines between readings. A reading {CHECKUP_GAP} cycles or more after the last is taken as it is."
     ),
     "mean(a, b)": "The mean of trace from a to b, as shares of the history counted back from the last reading.",
     "step": "Step i holds mean(step_edges[i], step_edges[i + 1]). The oldest comes first.",
     "fade(s)": "(mean(s, s/2) - mean(s/2, 0)) / (s/2)",
     "squash(x)": f"asinh(x / {SMALL_CHANGE})",
-    "headroom": f"max(the last value of trace - threshold, {LEAST_HEADROOM})",
+    "headroom": f"max(the last value of trace - threshold, {MIN_HEADROOM})",
     "unknown": "Pass NaN for a value that the gateway does not have.",
     "reference": "fadecast.lstm.fade.gateway.gateway_inputs(model, history) computes every input.",
 }
@@ -36,8 +40,10 @@ EXTRA_MEANINGS = {
 }
 
 
-def gateway_contract(model: Model) -> dict[str, Any]:
-    sequence, context = ({name: meaning for name, (_, _, meaning) in own.items()} for own in (SEQUENCE, CONTEXT))
+def gateway_contract(model: FadeModel) -> dict[str, Any]:
+    """Return the shape and meaning of each input and output of the exported model, ready to be written as JSON."""
+    sequence = {name: meaning for name, (_, _, meaning) in SEQUENCE.items()}
+    context = {name: meaning for name, (_, _, meaning) in CONTEXT.items()}
     context |= {name: EXTRA_MEANINGS[name.partition(":")[0]] for name in model.extra_scales}
     inputs: dict[str, Any] = {
         "present": {"shape": [2], "columns": {"age": "age", "headroom": "headroom"}},
@@ -54,16 +60,17 @@ def gateway_contract(model: Model) -> dict[str, Any]:
     return {"type": "float32", "inputs": inputs, "outputs": outputs, "terms": TERMS, **constants}
 
 
-def gateway_inputs(model: Model, history: CellHistory) -> dict[str, Floats]:
-    """The exported model's inputs for a forecast from a cell's last reading."""
-    seen = Observation.latest([history], SiblingPool())
-    sequence, context = own_features(seen.origins)
-    extra = named_features(seen, model.extra_scales)
-    arrays = {
-        "present": np.column_stack(
-            [seen.origins.age, np.maximum(seen.origins.soh - history.threshold, LEAST_HEADROOM)]
-        ),
+def gateway_inputs(model: FadeModel, history: CellHistory) -> dict[str, Floats]:
+    """Return the exported model's inputs, by name, for a forecast from the cell's last reading."""
+    batch = OriginBatch.latest([history], SiblingPool())
+    sequence, context = cell_features(batch.origins)
+    extra = extra_feature_columns(batch, model.extra_scales)
+    headroom = np.maximum(batch.origins.soh - history.threshold, MIN_HEADROOM)
+    arrays: dict[str, np.ndarray] = {
+        "present": np.column_stack([batch.origins.age, headroom]),
         "sequence": np.stack([sequence[name] for name in SEQUENCE], axis=-1),
         "context": np.stack([*(context[name] for name in CONTEXT), *extra.values()], axis=-1),
-    } | ({"curves": curve_inputs(seen)} if model.reads_curves else {})
+    }
+    if model.reads_curves:
+        arrays["curves"] = curve_inputs(batch)
     return {name: values[0].astype(np.float32) for name, values in arrays.items()}

@@ -9,24 +9,36 @@ from fadecast.lstm.fade.targets import ANCHOR, FADES, HORIZONS, LOSSES, QUANTILE
 from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.fade import Outputs
 
-# Few labs test below a loss of a quarter, so deeper ones count for less.
-TIME_WEIGHTS = np.where(LOSSES <= 0.25, 1, 0.3).astype(np.float32)
-# Errors are large at long horizons, which the passage times serve better anyway.
-FADE_WEIGHTS = np.minimum(1, HORIZONS**-0.7).astype(np.float32)
-# A passage time is scored as a share of the whole life. This much of its score is a share of the time left.
+# Few labs test beyond this loss of SOH, so deeper losses count for less.
+DEEP_LOSS, DEEP_LOSS_WEIGHT = 0.25, 0.3
+TIME_WEIGHTS = np.where(LOSSES <= DEEP_LOSS, 1, DEEP_LOSS_WEIGHT).astype(np.float32)
+# Errors are large at long horizons, which the passage times serve better anyway. So the weight falls by this power.
+HORIZON_WEIGHT_POWER = -0.7
+FADE_WEIGHTS = np.minimum(1, HORIZONS**HORIZON_WEIGHT_POWER).astype(np.float32)
+# A passage time is scored by its error relative to the whole life, plus this much of that relative to the time left.
 TIME_LEFT_WEIGHT = 0.15
 
 
 def window_loss(outputs: Outputs, targets: Mapping[str, Tensor]) -> Tensor:
-    """Returns the loss of each window. Of the targets, `weights` says how far each of `outcomes` is trusted."""
-    quantiles, truth = read_quantiles(tf.math, outputs.quantiles), targets["outcomes"] + ANCHOR
-    of_life = _pinball(tf.math.softplus(truth[:, TIMES]), [tf.math.softplus(q[:, TIMES]) for q in quantiles])
-    misses, weights = _pinball(truth, quantiles), targets["weights"]
-    times = tf.reduce_mean(TIME_WEIGHTS * weights[:, TIMES] * (of_life + TIME_LEFT_WEIGHT * misses[:, TIMES]), 1)
-    fades = tf.reduce_mean(FADE_WEIGHTS * weights[:, FADES] * misses[:, FADES], 1)
-    return times + fades
+    """Return the weighted pinball loss of each window, as [windows].
+
+    `targets` has the true "outcomes", and the "weights" that say how far each is trusted, both [windows, targets].
+    """
+    quantiles = read_quantiles(tf.math, outputs.quantiles)
+    truth = targets["outcomes"] + ANCHOR
+    weights = targets["weights"]
+    # A passage time is log(time left / age), so its softplus is log(whole life / age).
+    life_losses = _pinball_loss(
+        tf.math.softplus(truth[:, TIMES]), [tf.math.softplus(quantile[:, TIMES]) for quantile in quantiles]
+    )
+    losses = _pinball_loss(truth, quantiles)  # [windows, targets]
+    time_losses = life_losses + TIME_LEFT_WEIGHT * losses[:, TIMES]
+    time_loss = tf.reduce_mean(TIME_WEIGHTS * weights[:, TIMES] * time_losses, axis=1)
+    fade_loss = tf.reduce_mean(FADE_WEIGHTS * weights[:, FADES] * losses[:, FADES], axis=1)
+    return time_loss + fade_loss
 
 
-def _pinball(truth: Tensor, quantiles: Sequence[Tensor]) -> Tensor:
+def _pinball_loss(truth: Tensor, quantiles: Sequence[Tensor]) -> Tensor:
+    """Return the pinball loss of each element of `truth`, summed over its forecasts at each of `QUANTILES`."""
     pairs = zip(QUANTILES.tolist(), quantiles, strict=True)
     return sum(level * (truth - forecast) + tf.nn.relu(forecast - truth) for level, forecast in pairs)

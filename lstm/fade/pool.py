@@ -1,118 +1,147 @@
-"""The cells among which siblings are looked for, and what is known of a cell at some of its readings."""
+"""The pool of cells from which siblings and reference cells are taken."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fadecast.lstm.fade.cell_arrays import CellArrays, Origins, is_finished
 from fadecast.lstm.fade.families import Families, Family
-from fadecast.lstm.fade.history import MIN_READINGS, CellHistory
-from fadecast.lstm.fade.lab import CONDITIONS, Lab, Origins, is_finished, lfp_flag, numbered, scale_conditions
-from fadecast.lstm.fade.life import known_life, oddity
+from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.references import MAX_REFERENCES, MAX_YOUNGER_CELLS, References
-from fadecast.lstm.fade.siblings import Candidates, Siblings, pick_siblings
-from fadecast.lstm.fade.traces import Trace, Traces
-from fadecast.schemas.arrays import Integers
+from fadecast.lstm.fade.siblings import Candidates
+from fadecast.lstm.fade.summary import CellSummary, evenly_spaced_indices, summarise_cells, to_cell_arrays
+from fadecast.lstm.fade.traces import Trace
+from fadecast.schemas.arrays import Booleans
 
-# A sibling's readings are thinned to this many.
-MOST_POINTS = 400
-# How many finished cells, and as many running ones, each cell is compared with. So time stays linear.
-MOST_CANDIDATES = {"protocol": 16, "lot": 8, "fleet": 64}
+# How many finished cells, and as many running ones, a cell is compared with from its protocol, its lot and its whole
+# family. These limits keep the time of a night linear in the size of the fleet.
+MAX_CANDIDATES = {"protocol": 16, "lot": 8, "family": 64}
+# `CellArrays` cannot be empty, so an empty pool holds this cell, which is never a candidate.
+PLACEHOLDER_CELL = CellSummary("", Trace(np.arange(2.0), np.ones(2)), labels={}, conditions={}, in_storage=False)
 
 HistoryLoader = Callable[[Sequence[str]], Sequence[CellHistory]]
+"""A function that returns the histories of the cells with the given ids."""
 
 
-class Group(NamedTuple):
+class CandidateGroup(NamedTuple):
     """The cells of a family that share a protocol or a lot, or the whole family."""
 
     family: Family
     kind: str
-    """One of `MOST_CANDIDATES`."""
+    """A key of `MAX_CANDIDATES`."""
     label: str | None
-
-
-class CellSummary(NamedTuple):
-    """All that other cells read of one."""
-
-    cell_id: str
-    trace: Trace
-    labels: Mapping[str, str]
-    conditions: Mapping[str, float]
-    in_storage: bool
-    counts_days: bool = False
-    last_cycle: int = 0
-    life: int | None = None
-    """The cycle at which its life ended, if it has. Users are told it, and the network is not."""
-    has_signals: bool = False
-
-
-def summarise(histories: Iterable[CellHistory]) -> list[CellSummary]:
-    """Returns a summary of each cell that others can learn from."""
-    summaries = []
-    for history in histories:
-        if len(history.cycle) >= MIN_READINGS and not oddity(history):
-            last_cycle, life = int(history.cycle[-1]), known_life(history)
-            summary = _summary(history, MOST_POINTS)
-            summaries.append(summary._replace(last_cycle=last_cycle, life=life and min(life, last_cycle)))
-    return summaries
-
-
-def spread_evenly(count: int, most: int) -> Integers:
-    """Up to `most` of `count` places, the first and the last among them."""
-    return np.arange(count) if count <= most else np.linspace(0, count - 1, most).round().astype(np.int64)
+    """The name of the protocol or lot."""
 
 
 class SiblingPool:
-    """The cells that others learn from. Their readings and labels pick them, not their names or order."""
+    """A bounded sample of a fleet's cells, which other cells' forecasts learn from.
+
+    The sample depends on the cells' readings and labels, and not on their names or order.
+
+    Attributes:
+        cells: The cells that may be picked as siblings, youngest first.
+        references: By family, the cells that the regression on signals is fitted to.
+    """
 
     def __init__(self, summaries: Iterable[CellSummary] = (), load: HistoryLoader | None = None) -> None:
-        """`load` gives the whole histories of some cells, curves included. Without it, no signal is used."""
+        """Sample the pool from the summaries of a whole fleet.
+
+        `load` must give whole histories, discharge curves included. Without it, no signal is used.
+        """
         cells = sorted(summaries, key=lambda cell: (cell.trace.elapsed[-1], cell.trace.soh[-1], cell.trace.soh.sum()))
+        peak_soh = np.array([cell.trace.soh.max() for cell in cells])
+        last_soh = np.array([cell.trace.soh[-1] for cell in cells])
+        finished = is_finished(peak_soh, last_soh)
+        running_ages = [cell.trace.elapsed[-1] for cell, done in zip(cells, finished, strict=True) if not done]
+        self._median_running_age = float(np.median(running_ages or [1]))
         self._families = Families(cells)
-        finished = is_finished(*np.reshape([(cell.trace.soh.max(), cell.trace.soh[-1]) for cell in cells], (-1, 2)).T)
-        members = defaultdict(list)
-        for place, cell in enumerate(cells):
-            for group in self._groups_of(cell):
-                members[group, finished[place]].append(place)
-        picked: dict[Group, list[int]] = defaultdict(list)
-        for (group, _), places in members.items():
-            # The oldest have most to tell, so young cells do not thin them out.
-            most = MOST_CANDIDATES[group.kind]
-            picked[group] += [places[i] for i in spread_evenly(len(places), most)] + places[-most // 4 :]
-        kept = sorted({place for places in picked.values() for place in places})
-        self._groups = {group: set(np.searchsorted(kept, places).tolist()) for group, places in picked.items()}
+
+        sampled = self._sample_groups(cells, finished)
+        kept = sorted(set().union(*sampled.values()))
+        self.cells = [cells[index] for index in kept]
         self._is_finished = finished[kept]
-        running = [cell.trace.elapsed[-1] for cell, done in zip(cells, finished, strict=True) if not done]
-        self._running_age = float(np.median(running or [1]))
-        self.cells = [cells[place] for place in kept]
+        # By group, indices into `self.cells`.
+        self._groups = {group: set(np.searchsorted(kept, indices).tolist()) for group, indices in sampled.items()}
         self.references = self._load_references(cells, finished, load) if load else {}
 
     @classmethod
     def of(cls, histories: Sequence[CellHistory]) -> "SiblingPool":
-        """Returns the pool of cells that are held in memory."""
+        """Return the pool of a fleet that is held in memory."""
         by_id = {history.cell_id: history for history in histories}
-        return cls(summarise(histories), lambda cell_ids: [by_id[cell_id] for cell_id in cell_ids])
+        return cls(summarise_cells(histories), lambda cell_ids: [by_id[cell_id] for cell_id in cell_ids])
 
     @property
     def reads_curves(self) -> bool:
         """Whether a cell's discharge curves can change its forecast."""
         return any(references.has_curves for references in self.references.values())
 
+    @cached_property
+    def arrays(self) -> CellArrays:
+        """The pool's cells as arrays, in the order of `cells`."""
+        return to_cell_arrays(self.cells or [PLACEHOLDER_CELL])
+
     def family_of(self, cell: CellSummary | CellHistory) -> Family:
+        """Return the family of any cell, whether or not it is in the pool."""
         return self._families.of(cell)
 
-    def _groups_of(self, cell: CellSummary | CellHistory) -> list[Group]:
+    def candidates(self, histories: Sequence[CellHistory], origins: Origins, truncate_running: bool) -> Candidates:
+        """Return the cells of the pool that may be siblings at each origin. No cell is its own candidate.
+
+        Args:
+            histories: The cells that are forecast.
+            origins: Their origins, in which `cells` indexes `histories`.
+            truncate_running: Set it for origins in the past. Running candidates are then cut short too, so that they
+                are no further ahead of the origin than they are of a typical running cell today.
+        """
+        index_by_id = {cell.cell_id: index for index, cell in enumerate(self.cells)}
+        group_mates = [self._group_mates(history) for history in histories]
+        by_cell = np.full((len(histories), max(map(len, group_mates))), -1)
+        for row, history, mates in zip(by_cell, histories, group_mates, strict=True):
+            others = sorted(mates - {index_by_id.get(history.cell_id)})
+            row[: len(others)] = others
+        indices = by_cell[origins.cells]  # [origins, candidates], padded with -1
+
+        known_until = self.arrays.traces.span[indices]
+        if truncate_running:
+            share = np.minimum(origins.elapsed / self._median_running_age, 1)[:, None]
+            known_until = known_until * np.where(self._is_finished[indices], 1, share)
+        return Candidates(self.arrays, indices, np.where(indices < 0, -1, known_until))
+
+    def _groups_of(self, cell: CellSummary | CellHistory) -> list[CandidateGroup]:
+        """Return the groups that a cell belongs to: its family, and within that any protocol and lot that it has."""
         family = self.family_of(cell)
-        kinds = [kind for kind in MOST_CANDIDATES if kind == "fleet" or kind in cell.labels]
-        return [Group(family, kind, cell.labels.get(kind)) for kind in kinds]
+        kinds = [kind for kind in MAX_CANDIDATES if kind == "family" or kind in cell.labels]
+        return [CandidateGroup(family, kind, cell.labels.get(kind)) for kind in kinds]
+
+    def _group_mates(self, history: CellHistory) -> set[int]:
+        """Return the indices, in `self.cells`, of the cells that were sampled for any of this cell's groups."""
+        return set().union(*(self._groups.get(group, ()) for group in self._groups_of(history)))
+
+    def _sample_groups(self, cells: Sequence[CellSummary], finished: Booleans) -> dict[CandidateGroup, list[int]]:
+        """Return, for each group, the indices of an even sample of its finished cells and of its running ones.
+
+        `cells` must be in rising order of age.
+        """
+        members = defaultdict(list)
+        for index, cell in enumerate(cells):
+            for group in self._groups_of(cell):
+                members[group, finished[index]].append(index)
+        sampled: dict[CandidateGroup, list[int]] = defaultdict(list)
+        for (group, _), indices in members.items():
+            max_count = MAX_CANDIDATES[group.kind]
+            sampled[group] += [indices[position] for position in evenly_spaced_indices(len(indices), max_count)]
+            # The oldest cells are the most informative, so some are kept however many young ones there are.
+            oldest_count = max_count // 4
+            sampled[group] += indices[-oldest_count:]
+        return sampled
 
     def _load_references(
-        self, cells: Sequence[CellSummary], finished: np.ndarray, load: HistoryLoader
+        self, cells: Sequence[CellSummary], finished: Booleans, load: HistoryLoader
     ) -> dict[Family, References]:
-        """Returns each family's reference cells, from `cells` in rising order of age."""
+        """Choose and load each family's reference cells, from `cells` in rising order of age."""
         members = defaultdict(list)
         for index, cell in enumerate(cells):
             if cell.has_signals:
@@ -125,92 +154,21 @@ class SiblingPool:
                 by_family[family] = references
         return by_family
 
-    @cached_property
-    def lab(self) -> Lab:
-        return lab_of(self.cells or [CellSummary("", Trace(np.arange(2.0), np.ones(2)), {}, {}, False)])
 
-    def candidates(self, histories: Sequence[CellHistory], origins: Origins, rewound: bool) -> Candidates:
-        """For origins in a cell's past, ask for `rewound` siblings.
-
-        Those that still run are then wound back too, to be no further ahead than of a typical running cell today.
-        """
-        own_place = {cell.cell_id: place for place, cell in enumerate(self.cells)}
-        found = [set().union(*(self._groups.get(g, ()) for g in self._groups_of(history))) for history in histories]
-        places = np.full((len(histories), max(map(len, found))), -1)
-        for row, history, own in zip(places, histories, found, strict=True):
-            others = sorted(own - {own_place.get(history.cell_id)})
-            row[: len(others)] = others
-        places = places[origins.cells]
-        share = np.minimum(origins.elapsed / self._running_age, 1)[:, None] if rewound else 1
-        known_until = self.lab.traces.span[places] * np.where(self._is_finished[places], 1, share)
-        return Candidates(self.lab, places, np.where(places < 0, -1, known_until))
-
-
-@dataclass(frozen=True)
-class Observation:
-    """Some cells, each at one or more of its readings, with their siblings."""
-
-    histories: Sequence[CellHistory]
-    readings: Sequence[Integers]
-    """Each cell's origins, as places in its history."""
-    pool: SiblingPool
-    rewound: bool = False
-
-    @classmethod
-    def latest(cls, histories: Sequence[CellHistory], pool: SiblingPool) -> "Observation":
-        return cls(histories, [np.array([len(history.cycle) - 1]) for history in histories], pool)
-
-    @cached_property
-    def origins(self) -> Origins:
-        lab = lab_of([_summary(history, len(history.cycle)) for history in self.histories])
-        cells = np.repeat(np.arange(len(self.histories)), [len(own) for own in self.readings])
-        return Origins(lab, cells, lab.traces.first[cells] + np.concatenate(self.readings))
-
-    @cached_property
-    def siblings(self) -> Siblings:
-        return pick_siblings(self.origins, self.pool.candidates(self.histories, self.origins, self.rewound))
-
-    def by_cell(self, values: np.ndarray) -> list[np.ndarray]:
-        """An array with a row for each origin, split by cell."""
-        return np.split(values, np.cumsum([len(own) for own in self.readings])[:-1])
-
-
-def _reference_ids(family: Sequence[CellSummary], finished: np.ndarray) -> list[str]:
-    """Returns the ids of the cells whose signals are read, from a family in rising order of age."""
+def _reference_ids(family: Sequence[CellSummary], finished: Booleans) -> list[str]:
+    """Return the ids of the cells whose signals are read, from a family in rising order of age."""
     ages = np.array([cell.trace.elapsed[-1] for cell in family])
-    # Short lives end first, so finished cells alone would be a biased sample. Running cells of their age join them.
-    is_far_on = finished | (ages >= np.median(ages[finished])) if finished.any() else finished
-    far_on, younger = np.flatnonzero(is_far_on), np.flatnonzero(~is_far_on)
+    is_mature = finished
+    if finished.any():
+        # Short lives end first, so finished cells alone would be a biased sample. Running cells of their age join them.
+        is_mature = finished | (ages >= np.median(ages[finished]))
+    mature = np.flatnonzero(is_mature)
+    younger = np.flatnonzero(~is_mature)
+    # Where few cells are mature, the oldest of the others make up the number.
+    shortfall = max(MAX_YOUNGER_CELLS - len(mature), 0)
     chosen = {
-        *far_on[spread_evenly(len(far_on), MAX_REFERENCES)],
-        *younger[spread_evenly(len(younger), MAX_YOUNGER_CELLS)],
-        *younger[::-1][: max(MAX_YOUNGER_CELLS - len(far_on), 0)],
+        *mature[evenly_spaced_indices(len(mature), MAX_REFERENCES)],
+        *younger[evenly_spaced_indices(len(younger), MAX_YOUNGER_CELLS)],
+        *younger[::-1][:shortfall],
     }
     return [family[index].cell_id for index in sorted(chosen)]
-
-
-def lab_of(cells: Sequence[CellSummary]) -> Lab:
-    return Lab(
-        Traces([cell.trace for cell in cells]),
-        protocol=numbered([cell.labels.get("protocol") for cell in cells]),
-        lot=numbered([cell.labels.get("lot") for cell in cells]),
-        conditions=scale_conditions(np.array([[c.conditions.get(name, np.nan) for name in CONDITIONS] for c in cells])),
-        # The prior has seen days only in storage, and forecasts cycled cells that count in days better as such too.
-        in_storage=np.array([cell.counts_days for cell in cells]),
-        nominal_capacity_ah=np.array([cell.conditions.get("nominal_capacity_ah", np.nan) for cell in cells]),
-        is_lfp=np.array([lfp_flag(cell.labels.get("chemistry")) for cell in cells]),
-    )
-
-
-def _summary(history: CellHistory, most_points: int) -> CellSummary:
-    kept = spread_evenly(len(history.cycle), most_points)
-    trace = Trace((history.cycle[kept] - history.cycle[0]).astype(np.float64), history.clean_soh[kept])
-    return CellSummary(
-        history.cell_id,
-        trace,
-        history.labels,
-        history.conditions,
-        history.in_storage,
-        history.counts_days,
-        has_signals=history.has_signals,
-    )

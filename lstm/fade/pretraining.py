@@ -1,4 +1,4 @@
-"""Pretraining as the trainer sees it: blocks of simulated labs, and windows drawn from them."""
+"""Pretraining of the prior, as a problem for the trainer: blocks of simulated labs, and windows drawn from them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,55 +7,63 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.lstm.fade.lab import Origins
-from fadecast.lstm.fade.model import PRIOR
+from fadecast.lstm.fade.cell_arrays import Origins
+from fadecast.lstm.fade.model import PRIOR_NETWORK
 from fadecast.lstm.fade.siblings import Candidates, pick_siblings
-from fadecast.lstm.fade.targets import outcomes_after
+from fadecast.lstm.fade.targets import recorded_outcomes
 from fadecast.lstm.fade.windows import fade_loss, network_inputs
 from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.fade import FadeNetwork
 from fadecast.lstm.training.problem import Windows
 from fadecast.schemas.arrays import Floats
 
+# The training labs are simulated in this many blocks, which workers share out. One more block is held out.
 BLOCKS = 64
 
 
 class SimulatedLabs(Protocol):
-    def look(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
-        """From each block, a cell on some day of its test, and its lab then. Traces go on until a cell is dead."""
+    """Blocks of simulated labs, whose cells' traces go on until the cells are dead."""
+
+    def sample_origins(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
+        """Return one origin from each of `blocks`, and the other cells of its lab as they were known at that time."""
 
 
 @dataclass(frozen=True)
 class PretrainingProblem:
+    """The trainer's `Problem` of training the prior on simulated labs. What the trainer calls a cell is a block."""
+
     simulate: Callable[[Sequence[np.random.Generator], int], SimulatedLabs]
-    """Gives a block of so many labs for each generator."""
+    """Simulates, for each generator, a block with the given number of labs."""
     labs: int
+    """The number of labs to train on."""
     seed: int
-    network: FadeNetwork = PRIOR
+    network: FadeNetwork = PRIOR_NETWORK
     uniforms_per_window: int = 6
 
     @property
     def folds(self) -> Mapping[str, int]:
-        """The trainer's "cells" are the blocks. The first is held out."""
-        return {str(block): -1 if block else 0 for block in range(BLOCKS + 1)}
+        """The fold of each block. The first is held out, as fold 0, and the others are always trained on."""
+        return {"0": 0} | {str(block): -1 for block in range(1, BLOCKS + 1)}
 
     def load(self, cell_ids: Sequence[str]) -> "PretrainingShard":
+        """Simulate the blocks with these numbers. Each has its own seed, so any worker gets the same labs."""
         generators = [np.random.default_rng([self.seed, int(block)]) for block in cell_ids]
         return PretrainingShard(self.simulate(generators, max(self.labs // BLOCKS, 1)))
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+        """Return the loss of each window, as [windows], from the network's [windows, outputs]."""
         return fade_loss(self.network, outputs, targets)
 
 
 @dataclass(frozen=True)
 class PretrainingShard:
+    """The blocks of simulated labs that one worker holds."""
+
     labs: SimulatedLabs
 
     def draw(self, member: int, cells: NDArray[np.intp], uniforms: Floats) -> Windows:
-        origins, candidates = self.labs.look(cells, uniforms)
-        traces, siblings = origins.lab.traces, pick_siblings(origins, candidates)
-        outcomes = outcomes_after(
-            traces, origins.cells, origins.elapsed, origins.soh, traces.span[origins.cells]
-        ).values
-        targets = {"outcomes": outcomes, "weights": np.ones_like(outcomes)}
-        return Windows(network_inputs(origins, siblings), {name: v.astype(np.float32) for name, v in targets.items()})
+        """Compute one training window from each block in `cells`, as chosen by its row of `uniforms`."""
+        origins, candidates = self.labs.sample_origins(cells, uniforms)
+        inputs = network_inputs(origins, pick_siblings(origins, candidates))
+        outcomes = recorded_outcomes(origins).values.astype(np.float32)
+        return Windows(inputs, {"outcomes": outcomes, "weights": np.ones_like(outcomes)})

@@ -1,4 +1,4 @@
-"""Reference cells: the cells of one family that are far enough on to teach what each signal says of life."""
+"""Reference cells: the cells of one family that have aged enough to show what each signal says of life."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.signals import CURVE_SHIFT, CURVE_SIGNALS, Signal, signals_of
 
 MIN_REFERENCES, MAX_REFERENCES = 4, 64
-# This many younger cells are read as well. The older of them may teach too, and all show what is usual in their lot.
+# This many younger cells are read as well. The older of them may join the fit, and all show what is usual in their lot.
 MAX_YOUNGER_CELLS = 32
 # A table with more columns than this gives only the signals that most cells have.
 MAX_SIGNALS = 64
@@ -25,6 +25,7 @@ class References:
     histories: Sequence[CellHistory]
     """Without their discharge curves, which are large."""
     signals: Sequence[Mapping[str, Signal]]
+    """Each cell's signals, by name."""
     signal_names: Sequence[str]
     """The signals that at least `MIN_REFERENCES` of the cells have."""
     compared_loss: float
@@ -32,7 +33,7 @@ class References:
 
     @classmethod
     def of(cls, histories: Sequence[CellHistory]) -> "References | None":
-        """Returns those of the cells that have signals, or None if they are too few or too young to teach anything."""
+        """Return the references among these cells, or None if too few have signals or have faded enough."""
         signals = {history.cell_id: signals_of(history) for history in histories}
         histories = [history for history in histories if signals[history.cell_id]]
         counts = Counter(name for cell in signals.values() for name in cell)
@@ -53,7 +54,7 @@ class References:
 
     @cached_property
     def level_names(self) -> set[str]:
-        """The signals that are measured values, and not changes."""
+        """The names of the signals that are measured values, and not changes since early life."""
         return {name for signals in self.signals for name, signal in signals.items() if signal.is_level}
 
     @property
@@ -62,5 +63,5 @@ class References:
         return CURVE_SHIFT in self.signal_names
 
     def compared_soh(self, history: CellHistory) -> float:
-        """Returns the SOH at which a cell's life is compared with the others'."""
+        """Return the SOH at which a cell's life is compared with the others'."""
         return float(history.clean_soh[0]) - self.compared_loss

@@ -6,7 +6,8 @@ own SOH lay above such lines. A cell follows each sibling's residuals by the sha
 
 import numpy as np
 
-from fadecast.lstm.fade.pool import Observation
+from fadecast.lstm.fade.batch import OriginBatch
+from fadecast.lstm.fade.curves import HORIZON_KNOTS
 from fadecast.lstm.fade.targets import HORIZONS
 from fadecast.lstm.fade.traces import Traces
 from fadecast.schemas.arrays import Integers, Reals
@@ -15,16 +16,17 @@ from fadecast.schemas.arrays import Integers, Reals
 MIN_ATTENTION = 0.01
 
 
-def sibling_residuals(seen: Observation, attention: Reals, ahead: Reals) -> Reals:
-    """Returns the SOH to add to each curve, as [origins, points], from attention of [origins, places]."""
-    origins, siblings = seen.origins, seen.siblings
-    weights = attention[siblings.origin, siblings.place]
+def sibling_residuals(batch: OriginBatch, attention: Reals, ahead: Reals) -> Reals:
+    """Return the SOH to add to each curve, as [origins, points], from attention of [origins, slots]."""
+    origins = batch.origins
+    siblings = batch.siblings
+    weights = attention[siblings.origin, siblings.slot]
     is_followed = (weights >= MIN_ATTENTION) & (siblings.known_until > origins.elapsed[siblings.origin])
     total = np.zeros(ahead.shape)
     if is_followed.any():
         origin = siblings.origin[is_followed]
         residuals = _residuals(
-            seen.pool.lab.traces,
+            batch.pool.arrays.traces,
             siblings.cell[is_followed],
             start=origins.elapsed[origin, None],
             known_until=siblings.known_until[is_followed, None],
@@ -35,17 +37,16 @@ def sibling_residuals(seen: Observation, attention: Reals, ahead: Reals) -> Real
 
 
 def _residuals(traces: Traces, cells: Integers, start: Reals, known_until: Reals, horizons: Reals) -> Reals:
-    """Returns how far each cell's SOH lay above the line between the two nearest `HORIZONS`, as [cells, horizons].
+    """Return how far each cell's SOH lay above the line between the two nearest `HORIZONS`, as [cells, horizons].
 
     It is zero wherever that line is not wholly known.
     """
-    knots = np.append(0, HORIZONS)
-    next_knot = np.clip(np.searchsorted(knots, horizons), 1, len(HORIZONS))
+    next_knot = np.clip(np.searchsorted(HORIZON_KNOTS, horizons), 1, len(HORIZONS))
     age = start + 1
-    soh_at_knots = traces.at(cells, start + age * knots)
+    soh_at_knots = traces.soh_at(cells, start + age * HORIZON_KNOTS)
     before = np.take_along_axis(soh_at_knots, next_knot - 1, axis=1)
     after = np.take_along_axis(soh_at_knots, next_knot, axis=1)
-    share_of_step = (horizons - knots[next_knot - 1]) / np.diff(knots)[next_knot - 1]
+    share_of_step = (horizons - HORIZON_KNOTS[next_knot - 1]) / np.diff(HORIZON_KNOTS)[next_knot - 1]
     line = before + (after - before) * share_of_step
-    is_known = (horizons < knots[-1]) & (start + age * knots[next_knot] <= known_until)
-    return np.where(is_known, traces.at(cells, start + age * horizons) - line, 0)
+    is_known = (horizons < HORIZON_KNOTS[-1]) & (start + age * HORIZON_KNOTS[next_knot] <= known_until)
+    return np.where(is_known, traces.soh_at(cells, start + age * horizons) - line, 0)

@@ -51,7 +51,7 @@ class SignalEstimate(NamedTuple):
     """[cells, signals]: how far each signal moved the mean from the network's. They add up to the whole move."""
 
 
-class Start(NamedTuple):
+class PriorBelief(NamedTuple):
     """What a hypothesis believes before it sees any signal."""
 
     trust: float
@@ -62,16 +62,16 @@ class Start(NamedTuple):
     """The prior guess of the noise, as a share of the network's typical standard deviation."""
 
 
-NETWORK_AS_IT_IS = Start(trust=1, offset_variance=0, noise_share=1)
-FROM_NETWORK = Start(trust=1, offset_variance=0.3, noise_share=1)
-FROM_MEAN = Start(trust=0, offset_variance=2, noise_share=0.4)
+NETWORK_AS_IT_IS = PriorBelief(trust=1, offset_variance=0, noise_share=1)
+FROM_NETWORK = PriorBelief(trust=1, offset_variance=0.3, noise_share=1)
+FROM_MEAN = PriorBelief(trust=0, offset_variance=2, noise_share=0.4)
 
 
 class Hypothesis(NamedTuple):
     """One account of how log life depends on the signals, with its prior weight."""
 
     weight: float
-    start: Start
+    start: PriorBelief
     lead: int | None = None
     """The index of the signal that leads. With none, no signal has any effect."""
     is_shift_line: bool = False
@@ -92,9 +92,9 @@ class SignalRegression:
     """What has since become known. The variance is zero for a measured life."""
 
     def estimate(self, signals: Reals, forecasts: LogLives) -> SignalEstimate:
-        """Returns the estimate for other cells of that age, from their [cells, signals] and the network's forecasts."""
+        """Return the estimate for other cells of that age, from their [cells, signals] and the network's forecasts."""
         hypotheses = list(_hypotheses(self.signals.shape[1], self.shift_index))
-        processes = _Processes(self, hypotheses, signals, forecasts)
+        processes = _GaussianProcesses(self, hypotheses, signals, forecasts)
         weights = processes.posterior_weights()  # [hypotheses]
         means, variances = processes.predictions()  # [hypotheses, cells]
 
@@ -113,7 +113,7 @@ class SignalRegression:
 
 
 def _hypotheses(signal_count: int, shift_index: int | None) -> Iterator[Hypothesis]:
-    """Yields every hypothesis that is averaged over. Their prior weights need not add up to one."""
+    """Yield every hypothesis that is averaged over. Their prior weights need not add up to one."""
     yield Hypothesis(WEIGHT_OF_NETWORK, NETWORK_AS_IT_IS)
     for start, share in ((FROM_NETWORK, SHARE_FROM_NETWORK), (FROM_MEAN, 1 - SHARE_FROM_NETWORK)):
         yield Hypothesis(WEIGHT_OF_NO_SIGNAL * share, start)
@@ -125,18 +125,20 @@ def _hypotheses(signal_count: int, shift_index: int | None) -> Iterator[Hypothes
             yield Hypothesis(weight / signal_count, start, lead)
 
 
-class _Processes:
+class _GaussianProcesses:
     """The Gaussian process of every hypothesis, fitted to the reference cells.
 
-    An axis of "all cells" has the reference cells first, and then the asked ones.
+    An axis of "all cells" has the reference cells first, and then the query cells, whose lives are to be estimated.
     """
 
     def __init__(
         self, regression: SignalRegression, hypotheses: Sequence[Hypothesis], signals: Reals, forecasts: LogLives
     ) -> None:
-        count = len(regression.signals)
-        self._count = count
+        """Fit each hypothesis to the reference cells, for query cells with these signals and network forecasts."""
+        count, signal_count = regression.signals.shape
+        self._reference_count = count
         self._prior_weights = np.array([hypothesis.weight for hypothesis in hypotheses])
+        # Each of these four is [hypotheses, 1].
         trust, offset_variance, noise_share = np.array([hypothesis.start for hypothesis in hypotheses]).T[..., None]
         is_line = np.array([hypothesis.is_shift_line for hypothesis in hypotheses])[:, None]
 
@@ -151,13 +153,13 @@ class _Processes:
         self._noise = np.sqrt(network_variance / typical_variance) ** trust
         self._noise_guess = noise_share[:, 0] ** 2 * typical_variance
 
-        self._signal_variances = np.array([_signal_variances(h, all_signals.shape[1]) for h in hypotheses])
-        self._signal_kernels, own_signal_kernels = _signal_kernels(all_signals, count)
+        self._signal_variances = np.array([_signal_variances(hypothesis, signal_count) for hypothesis in hypotheses])
+        self._signal_kernels, signal_diagonals = _signal_kernels(all_signals, count)
         slope_variance = SHIFT_SLOPE_VARIANCE * is_line
         # [hypotheses, all cells, references], and the variance of each cell with itself.
         self._kernels = np.tensordot(self._signal_variances, self._signal_kernels, 1) + offset_variance[..., None]
         self._kernels += slope_variance[..., None] * np.outer(shift, shift[:count])
-        self._own_kernels = self._signal_variances @ own_signal_kernels + offset_variance + slope_variance * shift**2
+        self._kernel_diagonals = self._signal_variances @ signal_diagonals + offset_variance + slope_variance * shift**2
 
         noise = self._noise[:, :count] + regression.outcomes.variance / self._noise_guess[:, None]
         self._covariances = self._kernels[:, :count] + noise[..., None] * np.eye(count)
@@ -167,31 +169,33 @@ class _Processes:
         self._squared_errors = NOISE_PRIOR_CELLS * self._noise_guess + (self._coefficients * residuals).sum(axis=1)
 
     def posterior_weights(self) -> Reals:
-        """Returns how likely each hypothesis is, given the reference cells' lives."""
+        """Return how likely each hypothesis is, given the reference cells' lives."""
         log_weights = np.log(self._prior_weights) - np.linalg.slogdet(self._covariances).logabsdet / 2
         log_weights += NOISE_PRIOR_CELLS / 2 * np.log(self._noise_guess)
-        log_weights -= (NOISE_PRIOR_CELLS + self._count) / 2 * np.log(self._squared_errors)
+        log_weights -= (NOISE_PRIOR_CELLS + self._reference_count) / 2 * np.log(self._squared_errors)
         weights: Reals = np.exp(log_weights - log_weights.max())
         return weights / float(weights.sum())
 
     def predictions(self) -> tuple[Reals, Reals]:
-        """Returns the mean and variance of each asked cell's log life, as [hypotheses, asked cells]."""
-        asked = slice(self._count, None)
-        kernels = self._kernels[:, asked]
-        means = self._prior_means[:, asked] + np.einsum("hcj,hj->hc", kernels, self._coefficients)
+        """Return the mean and variance of each query cell's log life, as [hypotheses, query cells]."""
+        queries = slice(self._reference_count, None)
+        kernels = self._kernels[:, queries]
+        means = self._prior_means[:, queries] + np.einsum("hcj,hj->hc", kernels, self._coefficients)
         explained = (kernels @ self._precisions * kernels).sum(axis=2)
-        noise_variance = self._squared_errors / (NOISE_PRIOR_CELLS + self._count - 2)
-        return means, noise_variance[:, None] * (self._own_kernels[:, asked] - explained + self._noise[:, asked])
+        noise_variance = self._squared_errors / (NOISE_PRIOR_CELLS + self._reference_count - 2)
+        return means, noise_variance[:, None] * (
+            self._kernel_diagonals[:, queries] - explained + self._noise[:, queries]
+        )
 
     def effects(self) -> Reals:
-        """Returns what each signal's own kernel adds to the mean, as [hypotheses, asked cells, signals]."""
-        unscaled = np.tensordot(self._coefficients, self._signal_kernels[:, self._count :], (1, 2))
+        """Return what each signal's kernel adds to the mean, as [hypotheses, query cells, signals]."""
+        unscaled = np.tensordot(self._coefficients, self._signal_kernels[:, self._reference_count :], (1, 2))
         effects: Reals = (self._signal_variances[..., None] * unscaled).transpose(0, 2, 1)
         return effects
 
 
 def _signal_variances(hypothesis: Hypothesis, signal_count: int) -> Reals:
-    """Returns the prior variance of each signal's effect."""
+    """Return the prior variance of each signal's effect under this hypothesis, as [signals]."""
     if hypothesis.lead is None:
         return np.zeros(signal_count)
     variances = np.full(signal_count, SMALL_EFFECTS_VARIANCE / max(signal_count, 2))
@@ -201,7 +205,7 @@ def _signal_variances(hypothesis: Hypothesis, signal_count: int) -> Reals:
 
 
 def _centred_shift(signals: Reals, shift_index: int | None, references: int) -> Reals:
-    """Returns each cell's log shift less the references' mean, or zeros if there are no curves."""
+    """Return each cell's log shift less the references' mean, or zeros if there are no curves."""
     if shift_index is None:
         return np.zeros(len(signals))
     known = signals[:references, shift_index]
@@ -210,18 +214,19 @@ def _centred_shift(signals: Reals, shift_index: int | None, references: int) -> 
 
 
 def _signal_kernels(signals: Reals, references: int) -> tuple[Reals, Reals]:
-    """Returns each signal's squared-exponential kernel, centred on the reference cells, which are the first rows.
+    """Return each signal's squared-exponential kernel, centred on the reference cells, which are the first rows.
 
     The first array is [signals, cells, references]. The second is [signals, cells]: each cell with itself.
     """
     ranked = np.sort(signals[:references], axis=0)  # NaN sorts last.
     last = np.isfinite(ranked).sum(axis=0) - 1
     columns = np.arange(signals.shape[1])
-    lowest, low, median, high, highest = (ranked[np.rint(q * last).astype(int), columns] for q in (0, 0.1, 0.5, 0.9, 1))
+    rows = np.rint(np.outer([0, 0.1, 0.5, 0.9, 1], last)).astype(int)  # [quantiles, signals]
+    lowest, low, median, high, highest = ranked[rows, columns]
     # Quantiles keep one wild cell from squeezing the others together.
     spread = np.where(high > low, high - low, highest - lowest) / BAND_WIDTH
     standard = np.nan_to_num((signals - median) / spread).T
-    distances = standard[:, :, None] - standard[:, None, :references]
+    distances = standard[:, :, None] - standard[:, None, :references]  # [signals, cells, references]
     kernels = LENGTH_SCALE**2 * np.exp(-((distances / LENGTH_SCALE) ** 2) / 2)
     cell_means = kernels.mean(axis=2)
     grand_mean = cell_means[:, :references].mean(axis=1, keepdims=True)

@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.curves import Curves
-from fadecast.lstm.fade.history import MIN_READINGS
-from fadecast.lstm.fade.model import Model
-from fadecast.lstm.fade.pool import Observation, SiblingPool
+from fadecast.lstm.fade.batch import OriginBatch
+from fadecast.lstm.fade.cleaning import MIN_READINGS
+from fadecast.lstm.fade.model import FadeModel
+from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.lstm.fade.references import MIN_REFERENCES, References
 from fadecast.lstm.fade.signal_regression import BAND_WIDTH, LogLives, SignalRegression
 from fadecast.lstm.fade.signals import CURVE_SHIFT, GRID_AGES, Signal, grid_index
 from fadecast.lstm.fade.traces import Trace, Traces
-from fadecast.schemas.arrays import Integers, Reals
+from fadecast.schemas.arrays import Booleans, Integers, Reals
 
-# A running cell teaches once the variance of its life has fallen to this share of what it was at the asked age.
+# A running cell joins the fit once the variance of its life has fallen to this share of what it was at the query age.
 MAX_VARIANCE_LEFT = 0.5
 # No forecast of the log of a life is surer than this standard deviation.
-MIN_DOUBT = 0.005
+MIN_LOG_LIFE_STD = 0.005
 # A lot's levels are taken to be offset from the references' once their means differ by this many standard errors.
 OFFSET_STANDARD_ERRORS = 2
 
@@ -28,8 +28,8 @@ SignalIndices = tuple[tuple[str, int], ...]
 """Signals by name, each with the index in `GRID_AGES` of the age at which it is read."""
 
 
-class Lesson(NamedTuple):
-    """The regression that the reference cells give for one set of signals at one age, and what applying it needs."""
+class FittedRegression(NamedTuple):
+    """The regression on one set of signals at one age, with what is needed to apply it."""
 
     references: References
     signals: SignalIndices
@@ -46,28 +46,32 @@ class Lesson(NamedTuple):
 
 
 class SignalTrainer:
-    """Makes the lessons of one family of cells."""
+    """Fits the regression of life on signals to one family's reference cells, at any age."""
 
-    def __init__(self, model: Model, pool: SiblingPool, references: References) -> None:
+    def __init__(self, model: FadeModel, pool: SiblingPool, references: References) -> None:
+        """Prepare to fit on `references`, which `model` forecasts with siblings from `pool`."""
         self._model = model
         self._pool = pool
         self._references = references
         self._compared_soh = np.array([references.compared_soh(history) for history in references.histories])
         self._forecasts_by_age: dict[int, LogLives] = {}
 
-    def lessons(
-        self, signals: Sequence[Mapping[str, Signal]], ages: Reals, left_out: Collection[str]
-    ) -> Iterator[tuple[Lesson, list[int]]]:
-        """Yields each lesson that applies to cells with these signals and ages, and the indices of those cells."""
+    def fit_regressions(
+        self, signals: Sequence[Mapping[str, Signal]], ages: Reals, excluded: Collection[str]
+    ) -> Iterator[tuple[FittedRegression, list[int]]]:
+        """Yield the regressions for cells with these signals and ages, each with the indices of its cells.
+
+        Cells of one grid age with the same signals share one. The reference cells with ids in `excluded` are not used.
+        """
         groups: dict[tuple[int, SignalIndices], list[int]] = defaultdict(list)
         for index, age_index in enumerate(grid_index(ages).tolist()):
-            if readable := self._readable(signals[index], ages[index]):
-                groups[age_index, readable].append(index)
-        self._forecast_at({age_index for age_index, _ in groups})
-        may_teach = np.array([history.cell_id not in left_out for history in self._references.histories])
-        for (age_index, readable), indices in groups.items():
-            if lesson := self._lesson(age_index, readable, may_teach):
-                yield lesson, indices
+            if available := self._available_signals(signals[index], ages[index]):
+                groups[age_index, available].append(index)
+        self._cache_forecasts({age_index for age_index, _ in groups})
+        is_allowed = np.array([history.cell_id not in excluded for history in self._references.histories])
+        for (age_index, available), indices in groups.items():
+            if fitted := self._fit_regression(age_index, available, is_allowed):
+                yield fitted, indices
 
     @cached_property
     def _signal_table(self) -> dict[str, Reals]:
@@ -86,75 +90,84 @@ class SignalTrainer:
         counts = {name: np.isfinite(values).sum(axis=0) for name, values in self._signal_table.items()}
         return {name: int(np.flatnonzero(count >= MIN_REFERENCES).max(initial=-1)) for name, count in counts.items()}
 
-    def _readable(self, signals: Mapping[str, Signal], age: float) -> SignalIndices:
-        """Returns the cell's signals, each at the latest age at which both it and the references have it."""
-        readable = []
+    def _available_signals(self, signals: Mapping[str, Signal], age: float) -> SignalIndices:
+        """Return the cell's signals, each with the latest grid age at which both it and the references have it."""
+        available = []
         for name, last_index in self._last_indices.items():
             if name in signals:
                 index = min(signals[name].newest_index(age), last_index)
                 if index >= 0 and np.isfinite(signals[name].values[index]):
-                    readable.append((name, index))
-        return tuple(readable)
+                    available.append((name, index))
+        return tuple(available)
 
-    def _lesson(self, age_index: int, readable: SignalIndices, may_teach: np.ndarray) -> Lesson | None:
-        """Returns the regression on those signals that vary among enough references, or None if there are none."""
-        forecasts, outcomes = self._forecasts_by_age[age_index], self._outcomes
-        signals = np.column_stack([self._signal_table[name][:, index] for name, index in readable])
-        names = [name for name, _ in readable]
-        teaches = may_teach & np.isfinite(signals).any(axis=1)
-        teaches &= outcomes.variance <= MAX_VARIANCE_LEFT * forecasts.variance
+    def _fit_regression(
+        self, age_index: int, available: SignalIndices, is_allowed: Booleans
+    ) -> FittedRegression | None:
+        """Return the regression at one grid age, fitted to those of the reference cells that `is_allowed` marks.
+
+        It uses the `available` signals that vary among enough of them. If there are none, the result is None.
+        """
+        forecasts = self._forecasts_by_age[age_index]
+        outcomes = self._outcomes
+        signals = np.column_stack([self._signal_table[name][:, index] for name, index in available])
+        names = [name for name, _ in available]
+        is_training = is_allowed & np.isfinite(signals).any(axis=1)
+        is_training &= outcomes.variance <= MAX_VARIANCE_LEFT * forecasts.variance
         if CURVE_SHIFT in names:
-            with_curves = teaches & np.isfinite(signals[:, names.index(CURVE_SHIFT)])
-            teaches = with_curves if with_curves.sum() >= MIN_REFERENCES else teaches
-        if teaches.sum() < MIN_REFERENCES:
+            with_curves = is_training & np.isfinite(signals[:, names.index(CURVE_SHIFT)])
+            if with_curves.sum() >= MIN_REFERENCES:
+                is_training = with_curves
+        if is_training.sum() < MIN_REFERENCES:
             return None
 
-        all_signals, signals = signals, signals[teaches]
+        all_signals = signals  # [references, signals]
+        signals = all_signals[is_training]
         varies = np.fmax.reduce(signals) - np.fmin.reduce(signals) > 1e-9 * np.fmax.reduce(np.abs(signals))
         is_usable = varies & (np.isfinite(signals).sum(axis=0) >= MIN_REFERENCES)
         if not is_usable.any():
             return None
-        usable = tuple(signal for signal, is_used in zip(readable, is_usable, strict=True) if is_used)
+        usable = tuple(signal for signal, is_used in zip(available, is_usable, strict=True) if is_used)
         names = [name for name, _ in usable]
-        forecasts = LogLives(forecasts.median[teaches], forecasts.variance[teaches])
-        outcomes = LogLives(outcomes.median[teaches], outcomes.variance[teaches])
+        forecasts = LogLives(forecasts.median[is_training], forecasts.variance[is_training])
+        outcomes = LogLives(outcomes.median[is_training], outcomes.variance[is_training])
         regression = SignalRegression(
             signals[:, is_usable],
             shift_index=names.index(CURVE_SHIFT) if CURVE_SHIFT in names else None,
             forecasts=forecasts,
-            outcomes=_learnt_since(forecasts, outcomes),
+            outcomes=_implied_measurements(forecasts, outcomes),
         )
         lots = np.array([history.labels.get("lot") for history in self._references.histories], object)
         is_level = np.array([name in self._references.level_names for name in names])
-        is_young = ~teaches & (self._outcomes.variance > 0)
+        is_young = ~is_training & (self._outcomes.variance > 0)
         offsets = {
-            lot: is_level * _offsets(all_signals[is_young & (lots == lot)][:, is_usable], regression.signals)
+            lot: is_level * _lot_offsets(all_signals[is_young & (lots == lot)][:, is_usable], regression.signals)
             for lot in set(lots[is_young])
         }
-        return Lesson(self._references, usable, regression, set(lots[teaches]), offsets)
+        return FittedRegression(self._references, usable, regression, set(lots[is_training]), offsets)
 
     @cached_property
     def _outcomes(self) -> LogLives:
         """Each reference cell's life as it is known today: measured, or else forecast from its last reading."""
         histories = self._references.histories
-        traces = Traces([Trace((h.cycle - h.cycle[0]).astype(np.float64), h.clean_soh) for h in histories])
-        measured = traces.passage(np.arange(len(histories)), self._compared_soh[:, None])[:, 0]
+        traces = Traces([Trace((cell.cycle - cell.cycle[0]).astype(np.float64), cell.clean_soh) for cell in histories])
+        measured = traces.passage_ages(np.arange(len(histories)), self._compared_soh[:, None])[:, 0]
         outcomes = LogLives(np.log(np.maximum(measured, 1)), np.zeros(len(histories)))
         running = np.flatnonzero(np.isinf(measured)).tolist()
         last_readings = [np.array([len(histories[cell].cycle) - 1]) for cell in running]
-        for cell, forecast in zip(running, self._forecast(running, last_readings), strict=True):
+        for cell, forecast in zip(running, self._forecast_log_lives(running, last_readings), strict=True):
             outcomes.median[cell], outcomes.variance[cell] = forecast[:, 0]
         return outcomes
 
-    def _forecast_at(self, age_indices: Collection[int]) -> None:
-        """Stores the network's forecast of each reference cell from each of these grid ages.
+    def _cache_forecasts(self, age_indices: Collection[int]) -> None:
+        """Compute and keep the network's forecast of each reference cell from each of these grid ages.
 
         It is NaN if the cell then had too few readings, had none to follow, or had already reached the compared loss.
         """
         wanted = np.array(sorted(set(age_indices) - set(self._forecasts_by_age)), np.int64)
         if not len(wanted):
             return
-        ages, histories = GRID_AGES[wanted], self._references.histories
+        ages = GRID_AGES[wanted]
+        histories = self._references.histories
         cells, readings, is_alive = [], [], []
         for cell, history in enumerate(histories):
             # Between check-ups this is the next one, which the signals have read too.
@@ -166,12 +179,12 @@ class SignalTrainer:
                 readings.append(reading[alive])
                 is_alive.append(alive)
         table = np.full((len(LogLives._fields), len(ages), len(histories)), np.nan)
-        for cell, alive, forecast in zip(cells, is_alive, self._forecast(cells, readings), strict=True):
+        for cell, alive, forecast in zip(cells, is_alive, self._forecast_log_lives(cells, readings), strict=True):
             table[:, alive, cell] = forecast
         for row, age_index in enumerate(wanted.tolist()):
             self._forecasts_by_age[age_index] = LogLives(*table[:, row])
 
-    def _forecast(self, cells: Sequence[int] | Integers, readings: Sequence[Integers]) -> list[Reals]:
+    def _forecast_log_lives(self, cells: Sequence[int] | Integers, readings: Sequence[Integers]) -> list[Reals]:
         """Returns, for each cell, the mean and variance of its log life from each reading, as [2, readings].
 
         A cell that the model was tuned on is forecast by the member that never saw it.
@@ -179,33 +192,30 @@ class SignalTrainer:
         histories = [self._references.histories[cell] for cell in cells]
         by_fold = defaultdict(list)
         for index, history in enumerate(histories):
-            by_fold[self._model.design.folds.get(history.cell_id) if self._model.is_tuned else None].append(index)
+            fold = self._model.spec.folds.get(history.cell_id) if self._model.is_tuned else None
+            by_fold[fold].append(index)
         forecasts: dict[int, Reals] = {}
         for fold, indices in by_fold.items():
-            seen = Observation([histories[i] for i in indices], [readings[i] for i in indices], self._pool)
-            compared_soh = self._compared_soh[np.take(cells, indices)][seen.origins.cells]
-            cycles_left = cycles_to_soh(self._model.curves(seen, self._model.predict(seen, fold)), compared_soh)
-            lives = np.column_stack(log_lives(seen.origins.elapsed, cycles_left))
-            forecasts.update(zip(indices, seen.by_cell(lives), strict=True))
+            batch = OriginBatch([histories[i] for i in indices], [readings[i] for i in indices], self._pool)
+            compared_soh = self._compared_soh[np.take(cells, indices)][batch.origins.cells]
+            curves = self._model.curves(batch, self._model.predict(batch, fold))
+            cycles_left = curves.capped_cycles_until(compared_soh)
+            lives = np.column_stack(log_lives(batch.origins.elapsed, cycles_left))
+            forecasts.update(zip(indices, batch.split_by_cell(lives), strict=True))
         return [forecasts[index].T for index in range(len(histories))]
 
 
-def cycles_to_soh(curves: Curves, soh: Reals) -> Reals:
-    """Returns [origins, quantiles]: the cycles until each curve is down to `soh`, or until its end if it never is."""
-    return np.minimum(curves.cycles_until(soh), curves.ahead[:, -1:])
-
-
 def log_lives(ages: Reals, cycles_left: Reals) -> LogLives:
-    """Returns the normal distributions that fit P10, P50 and P90 of the life left, given as [cells, quantiles]."""
+    """Return the normal distributions of log life that fit P10, P50 and P90 of the cycles left [cells, quantiles]."""
     early, median, late = np.log(ages[:, None] + cycles_left).T
-    return LogLives(median, np.maximum((late - early) / BAND_WIDTH, MIN_DOUBT) ** 2)
+    return LogLives(median, np.maximum((late - early) / BAND_WIDTH, MIN_LOG_LIFE_STD) ** 2)
 
 
-def _offsets(young: Reals, references: Reals) -> Reals:
-    """Returns how far a young lot's mean of each signal lies from the references', less what chance would explain.
+def _lot_offsets(young: Reals, references: Reals) -> Reals:
+    """Return how far a young lot's mean of each signal lies from the references', less what chance would explain.
 
     Levels differ from lot to lot for reasons that have no bearing on life, such as another cycler or months on a shelf.
-    So a cell's level is judged against its own lot's. Both arrays are [cells, signals].
+    So a cell's level is judged against its lot's. Both arrays are [cells, signals].
     """
     counts = np.isfinite(young).sum(axis=0)
     difference = np.nansum(young - np.nanmean(references, axis=0), axis=0) / np.maximum(counts, 1)
@@ -215,8 +225,8 @@ def _offsets(young: Reals, references: Reals) -> Reals:
     return offsets
 
 
-def _learnt_since(then: LogLives, now: LogLives) -> LogLives:
-    """Returns the noisy measurement of each life that would have turned the forecast `then` into the one `now`.
+def _implied_measurements(then: LogLives, now: LogLives) -> LogLives:
+    """Return the noisy measurement of each life that would have turned the forecast `then` into the one `now`.
 
     A running cell's forecast still leans towards the earlier one. Taken as its life, it would flatter the network.
     """

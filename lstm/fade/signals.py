@@ -16,15 +16,16 @@ GRID_AGES = np.concatenate([np.arange(7, 16), *(np.arange(16, 32) * 2**octave fo
 # Each value is the median of five points of the record, which masks a bad cycle. The early value is read at the first
 # three cycles. The present one is read at whole cycles in the last twentieth of the age, or else at the last five.
 EARLY_POINTS = np.array([0.0, 0.0, 1.0, 2.0, 2.0])
-PRESENT_POINTS = GRID_AGES[:, None] - np.outer(np.maximum(np.round(GRID_AGES / 80), 1), np.arange(5))
+PRESENT_SPACING = np.maximum(np.round(GRID_AGES / 80), 1)
+PRESENT_POINTS = GRID_AGES[:, None] - np.outer(PRESENT_SPACING, np.arange(len(EARLY_POINTS)))
 # A shift of the curve below this share of the nominal capacity is rounding.
-SMALLEST_SHIFT = 1e-5
+MIN_SHIFT = 1e-5
 
 CURVE_SHIFT = "the shift of the discharge curve"
 CAPACITY_IN_SHIFT = "the share of that shift that is lost capacity"
 EARLY_CAPACITY = "the early capacity"
 CURVE_SIGNALS = (CURVE_SHIFT, CAPACITY_IN_SHIFT, EARLY_CAPACITY)
-# What users read for the standard measurements. A lab's own column goes by its own name.
+# What users read for the standard measurements. Any other column keeps its name.
 MEASUREMENT_NAMES = {
     "resistance_ohm": "the resistance",
     "coulombic_efficiency": "the coulombic efficiency",
@@ -48,17 +49,17 @@ class Signal(NamedTuple):
     """Whether it is a measured value itself, and not a change since early life."""
 
     def newest_index(self, age: float) -> int:
-        """Returns the index of the newest value that was known at `age`, or -1 if none was."""
+        """Return the index of the newest value that was known at `age`, or -1 if none was."""
         return int(self.known_at.searchsorted(age, side="right")) - 1
 
 
 def grid_index(ages: Reals) -> Integers:
-    """Returns the index of the greatest of `GRID_AGES` that each age has reached, or -1 if it has reached none."""
+    """Return the index of the greatest of `GRID_AGES` that each age has reached, or -1 if it has reached none."""
     return np.searchsorted(GRID_AGES, ages, side="right") - 1
 
 
 def signals_of(history: CellHistory) -> dict[str, Signal]:
-    """Returns every signal that a cell's record gives, by the name that users read."""
+    """Return every signal that a cell's record gives, by the name that users read."""
     signals = _curve_signals(history, history.curves) if history.curves else {}
     ages = (history.cycle - history.cycle[0]).astype(np.float64)
     for column, values in history.channels.items():
@@ -73,14 +74,14 @@ def signals_of(history: CellHistory) -> dict[str, Signal]:
 
 
 def _curve_signals(history: CellHistory, curves: VoltageCurves) -> dict[str, Signal]:
-    """Returns the signals of Q(V) at each age less Q(V) in early life."""
+    """Return the signals that come from the difference between Q(V) at each age and Q(V) in early life."""
     is_whole = np.isfinite(curves.soh).all(axis=1)
     if is_whole.sum() < 2:
         return {}
     ages = (curves.cycle[is_whole] - history.cycle[0]).astype(np.float64)
     early, present, known_at = _early_and_present(ages, curves.soh[is_whole])
     shift = present - early  # [grid ages, voltages]
-    shift_size = shift.std(axis=1) + SMALLEST_SHIFT
+    shift_size = shift.std(axis=1) + MIN_SHIFT
     early_capacity_ah = early[-1] * history.conditions.get("nominal_capacity_ah", 1.0)
     return {
         CURVE_SHIFT: Signal(np.log(shift_size), known_at),
@@ -91,7 +92,7 @@ def _curve_signals(history: CellHistory, curves: VoltageCurves) -> dict[str, Sig
 
 
 def _early_and_present(ages: Reals, values: Reals) -> tuple[Reals, Reals, Reals]:
-    """Reads a record of [readings, columns] in early life and at each grid age, along lines between its readings.
+    """Read a record of [readings, columns] in early life and at each grid age, along lines between its readings.
 
     Returns the early value [columns], the present values [grid ages, columns], and `Signal.known_at`.
     A present value is NaN at the ages before the record begins.

@@ -1,4 +1,4 @@
-"""Takes the reversible effect of cold out of a cell's readings.
+"""Removes the reversible effect of cold from a cell's readings.
 
 A cold cell gives less capacity and has more resistance, and recovers when it warms. That is no wear. The size of the
 effect is learnt from the cell's own record: from how its readings move when its temperature does.
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.fade.cleaning import smoothed
+from fadecast.lstm.fade.cleaning import centred_median
 from fadecast.schemas.arrays import Integers, Reals
 
 ROOM_C = 25.0
@@ -33,17 +33,17 @@ MIN_CORRECTION = 0.01
 WARM_QUANTILE = 0.9
 
 
-class Corrected(NamedTuple):
+class CorrectedReadings(NamedTuple):
     """Readings as they would have been at one temperature."""
 
     values: Reals
     temperature_c: float
 
 
-def corrected_for_cold(
+def correct_for_cold(
     ages: Integers, values: Reals, temperature_c: Reals, declared_c: float | None, rises_in_cold: bool = False
-) -> Corrected | None:
-    """Returns the readings as they would have been at one temperature, or None if the cold has not moved them.
+) -> CorrectedReadings | None:
+    """Return the readings as they would have been at one temperature, or None if the cold has not moved them.
 
     That temperature is the declared one, or else that of the cell's warm season, kept within the logged range and at
     most `ROOM_C`. `values` must be positive. `temperature_c` is NaN where it is unknown.
@@ -52,7 +52,7 @@ def corrected_for_cold(
     if is_logged.sum() < MIN_READINGS_TO_FIT or _swing_k(temperature_c[is_logged]) < MIN_SWING_K:
         return None
     logged_c = np.interp(ages, ages[is_logged], temperature_c[is_logged])
-    if _swing_k(smoothed(logged_c)) < MIN_SWING_K:
+    if _swing_k(centred_median(logged_c)) < MIN_SWING_K:
         return None
     wanted_c = np.quantile(logged_c, WARM_QUANTILE) if declared_c is None else declared_c
     reference_c = float(np.clip(wanted_c, logged_c.min(), min(logged_c.max(), ROOM_C)))
@@ -61,22 +61,25 @@ def corrected_for_cold(
     log_effect = coldness @ _effects_per_kelvin(ages, np.log(values), coldness)
     if np.abs(log_effect).max() < MIN_CORRECTION:
         return None
-    return Corrected(values * np.exp(-log_effect), reference_c)
+    return CorrectedReadings(values * np.exp(-log_effect), reference_c)
 
 
 def _swing_k(temperature_c: Reals) -> float:
-    """Returns the range of the temperatures, as far as it lies below room temperature."""
+    """Return the range of the temperatures, as far as it lies below room temperature."""
     return float(min(temperature_c.max(), ROOM_C) - temperature_c.min())
 
 
 def _below_knots(temperature_c: Reals) -> Reals:
-    """Returns how far each temperature lies below each knot, as [temperatures, knots]."""
+    """Return how far each temperature lies below each knot, as [temperatures, knots]."""
     kelvins: Reals = np.maximum(KNOTS_C - temperature_c[:, None], 0)
     return kelvins
 
 
 def _effects_per_kelvin(ages: Integers, log_values: Reals, coldness: Reals) -> Reals:
-    """Fits the changes of the readings to those of coldness and of smooth wear, and returns the effect of each knot."""
+    """Return each knot's effect on the log of a reading, per kelvin of `coldness` [readings, knots].
+
+    The changes of the readings are fitted to those of coldness and of smooth wear, by robust bounded least squares.
+    """
     from scipy.optimize import lsq_linear  # It is slow to import, and few labs need it.
 
     share_of_record = (ages - ages[0]) / (ages[-1] - ages[0])

@@ -1,21 +1,23 @@
-"""Training windows: what the network reads at some origins, and what it should have said."""
+"""The inputs and the loss of a training window, which pretraining and tuning share. A window is one origin."""
 
 from collections.abc import Mapping
 
-from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, own_features, scaled
-from fadecast.lstm.fade.lab import Origins
+from fadecast.lstm.fade.cell_arrays import Origins
+from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, cell_features, standardise_features
 from fadecast.lstm.fade.siblings import Siblings
 from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.fade import FadeNetwork, Inputs
 
 
 def network_inputs(origins: Origins, siblings: Siblings) -> Inputs:
-    sequence, context = own_features(origins)
-    return Inputs(scaled(sequence, SEQUENCE), scaled(context, CONTEXT), siblings.features)
+    """Return the inputs that every fade network reads, with a row for each origin."""
+    sequence, context = cell_features(origins)
+    return Inputs(standardise_features(sequence, SEQUENCE), standardise_features(context, CONTEXT), siblings.features)
 
 
 def fade_loss(network: FadeNetwork, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-    # The driver builds a problem without loading TensorFlow.
+    """Return the loss of each window, as [windows], from the network's flat [windows, outputs]."""
+    # Imported here, so that the driver can build a problem without loading TensorFlow.
     from fadecast.lstm.fade.loss import window_loss
     from fadecast.lstm.networks.portable import PortableLayers
 

@@ -9,8 +9,8 @@ from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.pace import Pace, start_of
 from fadecast.jobs.fade.realised import realised_accuracy, updated_checks
 from fadecast.lstm.fade.backtest import straight_line
-from fadecast.lstm.fade.curves import Curves
-from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.curves import SohCurves
+from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import FORECAST_CHECKS, STATUSES
@@ -34,12 +34,12 @@ def cell(cycles=100, start_ah=2.0, days_ago=0, dated=True, cutoff=EVERYTHING, **
     return build_cells(*tables, LIFE, cutoff)[0]
 
 
-class StraightLine(Model):
+class StraightLine(FadeModel):
     """A model whose right answers are known."""
 
     def curves(self, seen, prediction):
         ahead, soh = straight_line(seen.origins)
-        return Curves(ahead, soh[:, :, :1] - (soh[:, :, :1] - soh) * np.array([1.4, 1, 0.7])[:, None])
+        return SohCurves(ahead, soh[:, :, :1] - (soh[:, :, :1] - soh) * np.array([1.4, 1, 0.7])[:, None])
 
 
 @pytest.fixture(scope="module")

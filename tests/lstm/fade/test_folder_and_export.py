@@ -9,7 +9,7 @@ from fadecast.lstm.fade.export import export_litert
 from fadecast.lstm.fade.folder import from_files, to_files
 from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.gateway import gateway_inputs
-from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.errors import FadecastError
 from tests.lstm.fade.cells import fading, pool, trained
@@ -40,7 +40,7 @@ def test_a_damaged_or_newer_folder_is_refused(name, spoil, cause):
         from_files(files | {name: spoil(files[name])})
 
 
-@pytest.mark.parametrize("make", [lambda: trained().model, Model], ids=["tuned", "prior"])
+@pytest.mark.parametrize("make", [lambda: trained().model, FadeModel], ids=["tuned", "prior"])
 def test_the_litert_file_gives_the_rul_of_a_cell_without_siblings(make):
     model = make()
     flatbuffer, contract = export_litert(model)
@@ -51,6 +51,6 @@ def test_the_litert_file_gives_the_rul_of_a_cell_without_siblings(make):
         assert {name: list(array.shape) for name, array in inputs.items()} == {
             name: part["shape"] for name, part in contract["inputs"].items()
         }
-        (told,) = forecast(model, [history], SiblingPool())
-        assert gateway(**inputs)["rul_cycles"][1] == pytest.approx(told.rul_cycles[1], rel=0.08)
+        (expected,) = forecast(model, [history], SiblingPool())
+        assert gateway(**inputs)["rul_cycles"][1] == pytest.approx(expected.rul_cycles[1], rel=0.08)
         assert (np.diff(gateway(**inputs)["rul_cycles"]) > 0).all()

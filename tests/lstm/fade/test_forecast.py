@@ -3,27 +3,28 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fadecast.lstm.fade.calibration import Calibration, Residuals, calibrate, censored_quantiles
+from fadecast.lstm.fade.calibration import Calibration, StandardisedErrors, calibrate, censored_quantiles
 from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.history import CellHistory
-from fadecast.lstm.fade.model import Model
-from fadecast.lstm.fade.pool import SiblingPool, summarise
+from fadecast.lstm.fade.model import FadeModel
+from fadecast.lstm.fade.pool import SiblingPool
+from fadecast.lstm.fade.summary import summarise_cells
 from tests.lstm.fade.cells import FLEET, fading, pool, trained
 
 UNSEEN = fading("unseen", 450, until=0.6)
 
 
-def told(history, model=None):
+def forecast_of(history, model=None):
     return forecast(model or trained().model, [history], pool())[0]
 
 
 def alone(history):
-    return forecast(Model(), [history], SiblingPool())[0]
+    return forecast(FadeModel(), [history], SiblingPool())[0]
 
 
 @pytest.mark.parametrize("every", [1, 25], ids=["every cycle", "check-ups"])
 def test_an_unseen_cells_life_is_found(every):
-    answer = told(fading("unseen", 450, until=0.6, every=every))
+    answer = forecast_of(fading("unseen", 450, until=0.6, every=every))
 
     assert answer.status == "ok"
     assert answer.origin_cycle + answer.rul_cycles[1] == pytest.approx(450, rel=0.1)
@@ -31,7 +32,7 @@ def test_an_unseen_cells_life_is_found(every):
 
 def test_finished_siblings_narrow_the_priors_band_around_the_truth():
     young = fading("young", 450, until=0.3)
-    lone, informed = (np.array(answer.rul_cycles) + 134 for answer in (alone(young), told(young, Model())))
+    lone, informed = (np.array(answer.rul_cycles) + 134 for answer in (alone(young), forecast_of(young, FadeModel())))
 
     assert informed[0] < 450 < informed[2]
     assert informed[2] / informed[0] < 0.8 * lone[2] / lone[0]
@@ -39,16 +40,18 @@ def test_finished_siblings_narrow_the_priors_band_around_the_truth():
 
 @pytest.mark.parametrize("threshold", [0.6, 0.8, 0.9])
 def test_one_curve_serves_every_threshold(threshold):
-    answer = told(replace(UNSEEN, threshold=threshold))
+    answer = forecast_of(replace(UNSEEN, threshold=threshold))
 
-    np.testing.assert_equal((answer.cycles, answer.soh), (told(UNSEEN).cycles, told(UNSEEN).soh))
+    np.testing.assert_equal((answer.cycles, answer.soh), (forecast_of(UNSEEN).cycles, forecast_of(UNSEEN).soh))
     assert len(answer.cycles) <= 100
     assert answer.soh[:, 0] == pytest.approx(UNSEEN.soh[-1], abs=0.001)
     assert (np.diff(answer.soh, axis=0) >= 0).all()
     for curve, rul in zip(answer.soh, answer.rul_cycles, strict=True):
         before, after = np.interp(answer.origin_cycle + rul + np.array([-1, 0]), answer.cycles, curve)
         assert before > threshold >= after - 1e-9
-    assert answer.ended_by(answer.origin_cycle + np.array(answer.rul_cycles)) == pytest.approx([0.1, 0.5, 0.9])
+    assert answer.probability_ended_by(answer.origin_cycle + np.array(answer.rul_cycles)) == pytest.approx(
+        [0.1, 0.5, 0.9]
+    )
 
 
 @pytest.mark.parametrize("soh", [[1, 0.999, 0.998], [1, 1, 1], [1, 1.01, 1.02]], ids=["fading", "flat", "rising"])
@@ -77,7 +80,7 @@ def test_a_cell_whose_numbering_leaps_is_named_and_moves_no_other():
     wild = replace(FLEET[0], cell_id="wild", cycle=np.where(FLEET[0].cycle > 100, FLEET[0].cycle + 9e6, FLEET[0].cycle))
     with_it = SiblingPool.of([*FLEET, wild])
 
-    np.testing.assert_equal(forecast(Model(), [UNSEEN], with_it)[0].soh, told(UNSEEN, Model()).soh)
+    np.testing.assert_equal(forecast(FadeModel(), [UNSEEN], with_it)[0].soh, forecast_of(UNSEEN, FadeModel()).soh)
     assert "jump from 100 to 9000101" in alone(wild.until(9_000_150)).reason
 
 
@@ -93,7 +96,7 @@ def test_a_cell_whose_numbering_leaps_is_named_and_moves_no_other():
     ],
 )
 def test_each_edge_has_a_status_and_a_reason(history, status, cause):
-    answer = told(history)
+    answer = forecast_of(history)
 
     assert answer.status == status
     assert cause in answer.reason
@@ -111,7 +114,7 @@ def test_calibration_counts_cells_not_windows():
 
 def test_calibration_widens_only_the_side_that_is_missed():
     values = np.tile(np.linspace(-1.25, 3.5, 200)[:, None, None], (1, 3, len(Calibration().below)))
-    calibration = calibrate([Residuals(cell, np.ones(cell.shape, bool)) for cell in values])
+    calibration = calibrate([StandardisedErrors(cell, np.ones(cell.shape, bool)) for cell in values])
 
     assert (calibration.below[0], calibration.above[0]) == pytest.approx((0.8, 3), abs=0.1)
 
@@ -122,8 +125,8 @@ def test_replicates_that_agree_are_followed_through_a_turn_that_no_prior_expects
         lost = pace * np.interp(cycle, [0, 300, 450, 900], [0, 0.09, 0.1, 0.3])
         return CellHistory(name, cycle, 1 - lost, labels={"protocol": "A"})
 
-    replicates = SiblingPool(summarise(turning(f"old-{pace}", pace, 900) for pace in (0.99, 1, 1.005, 1.01)))
-    (answer,) = forecast(Model(), [turning("young", 1, 200)], replicates)
+    replicates = SiblingPool(summarise_cells(turning(f"old-{pace}", pace, 900) for pace in (0.99, 1, 1.005, 1.01)))
+    (answer,) = forecast(FadeModel(), [turning("young", 1, 200)], replicates)
 
     # Its own trend would give 0.865.
     assert np.interp(450, answer.cycles, answer.soh[1]) == pytest.approx(0.9, abs=0.007)
@@ -150,7 +153,7 @@ def test_a_cell_of_quite_another_size_moves_no_forecast(other_ah):
     young = [of_size(fading(f"young-{life}", life, until=0.3), 1.1) for life in (800, 900, 1000)]
     with_it, without = SiblingPool.of([*young, of_size(FLEET[0], other_ah)]), SiblingPool.of(young)
 
-    assert forecast(Model(), young, with_it)[0].rul_cycles == forecast(Model(), young, without)[0].rul_cycles
+    assert forecast(FadeModel(), young, with_it)[0].rul_cycles == forecast(FadeModel(), young, without)[0].rul_cycles
 
 
 def long_lived(name, cycles, lot="new"):
@@ -163,9 +166,11 @@ def long_lived(name, cycles, lot="new"):
 
 def test_a_young_lot_learns_its_life_from_a_finished_one_however_many_lot_mates_it_has():
     young = [long_lived(f"new-{n}", 100) for n in range(200)]
-    lab = SiblingPool(summarise([*young, *(long_lived(f"old-{n}", 8600, "old") for n in range(5))]))
+    lab = SiblingPool(summarise_cells([*young, *(long_lived(f"old-{n}", 8600, "old") for n in range(5))]))
 
-    assert [answer.rul_cycles[1] for answer in forecast(Model(), young[:5], lab)] == pytest.approx([8100] * 5, rel=0.2)
+    assert [answer.rul_cycles[1] for answer in forecast(FadeModel(), young[:5], lab)] == pytest.approx(
+        [8100] * 5, rel=0.2
+    )
 
 
 def test_a_cell_that_has_not_faded_gets_a_wide_band():
@@ -183,7 +188,7 @@ def test_large_lfp_cells_that_have_not_faded_are_expected_to_last_thousands_of_c
         "conditions": {"nominal_capacity_ah": capacity_ah},
     }
     cells = [replace(long_lived(name, cycles), **described) for name in "abcd"]
-    _, median, late = forecast(Model(), cells, SiblingPool.of(cells))[0].rul_cycles
+    _, median, late = forecast(FadeModel(), cells, SiblingPool.of(cells))[0].rul_cycles
 
     assert median > 2000
     assert late > 5000
@@ -195,8 +200,10 @@ def test_conditions_say_which_finished_cells_a_young_one_will_follow():
         # For their first cycles, all cells look alike.
         return replace(cell, soh=np.where(cell.cycle <= 10, 1 - 1e-4 * cell.cycle, cell.soh))
 
-    lab = SiblingPool(summarise(at(heat, life + n, 1.03) for heat, life in ((25, 1200), (45, 500)) for n in range(6)))
-    cool, hot = forecast(Model(), [at(25, 1000, 0.011), at(45, 1001, 0.011)], lab)
+    lab = SiblingPool(
+        summarise_cells(at(heat, life + n, 1.03) for heat, life in ((25, 1200), (45, 500)) for n in range(6))
+    )
+    cool, hot = forecast(FadeModel(), [at(25, 1000, 0.011), at(45, 1001, 0.011)], lab)
 
     assert cool.rul_cycles[1] > 1.5 * hot.rul_cycles[1]
 
@@ -205,4 +212,4 @@ def test_a_cell_gets_the_same_answer_alone_and_in_a_batch():
     cells = [fading(f"young-{life}", life, until=0.5) for life in range(300, 560, 2)]
     together = forecast(trained().model, [*cells, replace(UNSEEN.until(2), cell_id="new"), UNSEEN], pool())
 
-    assert together[-1].rul_cycles == pytest.approx(told(UNSEEN).rul_cycles, abs=1)
+    assert together[-1].rul_cycles == pytest.approx(forecast_of(UNSEEN).rul_cycles, abs=1)

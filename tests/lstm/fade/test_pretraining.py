@@ -5,7 +5,7 @@ import numpy as np
 
 from fadecast.jobs.simulator.campaigns import Campaigns
 from fadecast.jobs.simulator.labs import simulate_lab
-from fadecast.lstm.fade.model import PRIOR, WEIGHTS_FILE, shipped_weights
+from fadecast.lstm.fade.model import PRIOR_NETWORK, PRIOR_WEIGHTS_FILE, shipped_weights
 from fadecast.lstm.fade.pretraining import BLOCKS, PretrainingProblem
 from fadecast.lstm.fade.targets import ANCHOR, read_quantiles
 from fadecast.lstm.networks.fade import Inputs
@@ -16,12 +16,12 @@ from fadecast.lstm.networks.network import unflatten
 def test_the_shipped_prior_is_small_and_its_bands_hold_on_new_labs():
     shard = PretrainingProblem(Campaigns, 200 * BLOCKS, seed=2026).load(["1"])
     inputs, targets = shard.draw(0, np.zeros(2000, int), np.random.default_rng(0).random((2000, 6), np.float32))
-    outputs = PRIOR.predict(shipped_weights(), Inputs(*(part[None] for part in inputs[:3])))
-    low, _, high = read_quantiles(np, PRIOR.split_outputs(Layers({}), outputs).quantiles[0])
+    outputs = PRIOR_NETWORK.predict(shipped_weights(), Inputs(*(part[None] for part in inputs[:3])))
+    low, _, high = read_quantiles(np, PRIOR_NETWORK.split_outputs(Layers({}), outputs).quantiles[0])
     truth = targets["outcomes"] + ANCHOR
 
     assert 0.74 < np.mean((low <= truth) & (truth <= high)) < 0.86
-    assert len((resources.files("fadecast.lstm.fade") / WEIGHTS_FILE).read_bytes()) < 3e6
+    assert len((resources.files("fadecast.lstm.fade") / PRIOR_WEIGHTS_FILE).read_bytes()) < 3e6
 
 
 def test_labs_span_short_and_long_lives_storage_and_designed_experiments():
@@ -50,5 +50,5 @@ def test_pretrain_writes_weights_and_their_recipe(spark, fadecast, tmp_path):
     code, _, _ = fadecast("pretrain", "--out", tmp_path / "new", "--campaigns", 64, "--steps", 2, "--workers", 1)
 
     assert code == 0
-    assert unflatten(PRIOR, np.load(tmp_path / "new" / "prior.npy")).keys() == shipped_weights().keys()
+    assert unflatten(PRIOR_NETWORK, np.load(tmp_path / "new" / "prior.npy")).keys() == shipped_weights().keys()
     assert json.loads((tmp_path / "new" / "prior.json").read_text())["recipe"]["steps"] == 2

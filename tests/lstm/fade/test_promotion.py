@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fadecast.lstm.fade.backtest import Backtest, CellScores
-from fadecast.lstm.fade.fit import Cells, compete, fit, tuning_problem
-from fadecast.lstm.fade.model import Model
-from fadecast.lstm.fade.promotion import promote
+from fadecast.lstm.fade.backtest import Backtest, CellScores, Metrics
+from fadecast.lstm.fade.fit import Cells, evaluate_candidates, fit, tuning_problem
+from fadecast.lstm.fade.model import FadeModel
+from fadecast.lstm.fade.promotion import decide_promotion
 from fadecast.lstm.training.model_selection import choose_model
 from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.fade.cells import FLEET, SMALL_MODEL, pool, trained
@@ -20,12 +20,12 @@ def with_outputs_moved(by):
     return weights | {"output/bias": weights["output/bias"] + np.float32(by)}
 
 
-def competed(weights, current=None):
-    return compete(CELLS, tuning_problem(CELLS, SMALL_MODEL, {}), SimpleNamespace(weights=weights), current)
+def evaluated(weights, current=None):
+    return evaluate_candidates(CELLS, tuning_problem(CELLS, SMALL_MODEL, {}), SimpleNamespace(weights=weights), current)
 
 
 def test_a_model_as_good_as_the_current_one_is_promoted_and_beats_the_prior_and_the_lines():
-    promotion = competed(trained().model.weights, trained().model)
+    promotion = evaluated(trained().model.weights, trained().model)
     life = {score["method"]: score["error"] for score in promotion.scores if score["measure"] == "rul"}
 
     assert (promotion.is_promoted, promotion.model.method) == (True, "lstm")
@@ -36,7 +36,7 @@ def test_a_model_as_good_as_the_current_one_is_promoted_and_beats_the_prior_and_
 
 @pytest.mark.parametrize("by", [2, np.nan])
 def test_a_worse_or_broken_model_leaves_the_current_one(by):
-    promotion = competed(with_outputs_moved(by), trained().model)
+    promotion = evaluated(with_outputs_moved(by), trained().model)
 
     assert not promotion.is_promoted
     assert "current model stays" in promotion.reason
@@ -44,7 +44,7 @@ def test_a_worse_or_broken_model_leaves_the_current_one(by):
 
 @pytest.mark.parametrize("by", [2, np.nan])
 def test_with_no_current_model_the_prior_stands_in_and_is_named(by):
-    promotion = competed(with_outputs_moved(by))
+    promotion = evaluated(with_outputs_moved(by))
 
     assert (promotion.is_promoted, promotion.model.method, promotion.model.is_tuned) == (True, "prior", False)
     assert "The prior is published" in promotion.reason
@@ -62,10 +62,12 @@ def test_a_tiny_fleet_gets_the_prior_without_training(cells):
 def test_a_small_gain_in_soh_does_not_make_up_for_worse_lives(life_error, published):
     tuned = trained().model
     errors = {"prior": (0.04, 5.7), "lstm": (0.038, life_error), "recent_line": (1, 20), "whole_life_line": (1, 20)}
-    cell = CellScores(None, {method: np.tile([soh] * 3 + [life], (3, 1)) for method, (soh, life) in errors.items()})
+    metrics = {method: Metrics(*np.tile([soh] * 3 + [life], (3, 1))) for method, (soh, life) in errors.items()}
+    cell = CellScores(None, metrics)
 
     assert (
-        promote(Backtest(tuned.design, pool(), {"prior": Model(), "lstm": tuned}), [cell] * 8).model.method == published
+        decide_promotion(Backtest(tuned.spec, pool(), {"prior": FadeModel(), "lstm": tuned}), [cell] * 8).model.method
+        == published
     )
 
 

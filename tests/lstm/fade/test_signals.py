@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fadecast.lstm.fade.fit import Cells, compete, tuning_problem
+from fadecast.lstm.fade.fit import Cells, evaluate_candidates, tuning_problem
 from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
-from fadecast.lstm.fade.model import Model
+from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.lstm.fade.signals import CURVE_SHIFT, signals_of
 from fadecast.schemas.settings.model import ModelSettings
@@ -32,7 +32,7 @@ def cell(life, until=None, every=1, shown_in="curves", shown_life=None):
 
 
 def answers(old, young):
-    return forecast(Model(), young, SiblingPool.of([*old, *young]))
+    return forecast(FadeModel(), young, SiblingPool.of([*old, *young]))
 
 
 def lives(forecasts):
@@ -150,7 +150,7 @@ def test_a_forecast_names_its_siblings_lives_and_what_its_signals_did():
 
 def test_the_backtest_shows_what_the_signals_gained():
     cells = Cells.in_memory(OLD)
-    promotion = compete(cells, tuning_problem(cells, ModelSettings(), {}), None, None)
+    promotion = evaluate_candidates(cells, tuning_problem(cells, ModelSettings(), {}), None, None)
     errors = {score["method"]: score["error"] for score in promotion.scores if score["measure"] == "rul"}
 
     assert errors["prior"] < 0.7 * errors["prior_without_signals"]

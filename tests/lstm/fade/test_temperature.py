@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fadecast.lstm.fade.temperature import corrected_for_cold
+from fadecast.lstm.fade.temperature import correct_for_cold
 
 
 def wear(ages, life):
@@ -34,7 +34,7 @@ def test_the_seasons_are_taken_out(cold, ages, start, weather_k):
     celsius = seasons(ages, start) + random.normal(0, weather_k, len(ages))
     readings = wear(ages, 3000) * cold(celsius) * random.normal(1, 0.002, len(ages))
 
-    corrected = corrected_for_cold(ages, readings, celsius, None)
+    corrected = correct_for_cold(ages, readings, celsius, None)
 
     assert corrected.temperature_c == 25
     assert corrected.values[-5:].mean() == pytest.approx(wear(ages, 3000)[-5:].mean(), abs=0.01)
@@ -44,7 +44,7 @@ def test_resistance_is_corrected_to_the_declared_temperature():
     ages = np.arange(1, 500)
     at_15_c = 0.02 * (1 + ages / 2000)
 
-    corrected = corrected_for_cold(ages, at_15_c * np.exp(0.02 * (15 - seasons(ages))), seasons(ages), 15, True)
+    corrected = correct_for_cold(ages, at_15_c * np.exp(0.02 * (15 - seasons(ages))), seasons(ages), 15, True)
 
     np.testing.assert_allclose(corrected.values, at_15_c, rtol=0.01)
 
@@ -60,4 +60,4 @@ AGES = np.arange(1, 521)
 def test_wear_is_never_blamed_on_a_temperature_that_does_not_move_the_cell(celsius):
     readings = wear(AGES, 500) * np.random.default_rng(1).normal(1, 0.002, len(AGES))
 
-    assert corrected_for_cold(AGES, readings, celsius, None) is None
+    assert correct_for_cold(AGES, readings, celsius, None) is None

@@ -1,4 +1,4 @@
-"""How a night's cost grows: with the number of nights and of cells, and with what is new. All data is simulated.
+"""Measure how a night's cost grows with the number of nights, of cells and of new logs. All data is simulated.
 
 python -m benchmarks.nights month|fleet|quiet
 """
@@ -26,6 +26,7 @@ from fadecast.schemas.tables.runs import RUNS
 
 FIRST_NIGHT = datetime(2026, 1, 1, tzinfo=UTC)
 NIGHTS = 30
+NIGHTS_BETWEEN_MAINTENANCE = 5
 # Little training, so that whatever grows is not hidden behind it. Files are vacuumed as soon as they are unused.
 MONTH_SETTINGS = """
 [train]
@@ -40,11 +41,16 @@ FLEET_SIZES = (1_000, 10_000)
 QUIET_CELLS = 48
 
 
-def month(work: Path) -> dict[str, object]:
-    """Thirty nights in one Spark session, so without its start-up, and maintenance after every fifth."""
+def time_month(work: Path) -> dict[str, object]:
+    """Run thirty nights, and return the early and late nights' seconds and how the lake's files grew.
+
+    They share one Spark session, so its start-up is not counted. Maintenance runs after every fifth.
+    """
     (work / "fadecast.toml").write_text(MONTH_SETTINGS)
-    settings, fleet = load_settings(work), simulate_fleet(24, FIRST_NIGHT, typical_life=500)
-    seconds, files = [], []
+    settings = load_settings(work)
+    fleet = simulate_fleet(24, FIRST_NIGHT, typical_life=500)
+    seconds = []
+    files = []
     for number in range(1, NIGHTS + 1):
         now = FIRST_NIGHT + timedelta(days=number)
         write_raw_logs(work / "inbox", fleet, now, samples_per_cycle=40)
@@ -52,8 +58,8 @@ def month(work: Path) -> dict[str, object]:
         started = time.monotonic()
         run_steps(night, NIGHT)
         seconds.append(time.monotonic() - started)
-        if number % 5 == 0:
-            run_steps(Run(f"upkeep-{now.date()}", now.date(), night.inbox, settings, night.say), ["maintain"])
+        if number % NIGHTS_BETWEEN_MAINTENANCE == 0:
+            run_steps(Run(f"upkeep-{now.date()}", now.date(), night.inbox, settings, night.log), ["maintain"])
             lake = Lake.of(settings).snapshot()
             files.append(len(list((work / "lake").glob("*/attempt-*/*.parquet"))))
             realised = {row["horizon_cycles"]: row["cells"] for row in lake.rows(ACCURACY) if not row["model_version"]}
@@ -67,25 +73,26 @@ def month(work: Path) -> dict[str, object]:
     }
 
 
-def fleet(work: Path) -> dict[str, object]:
-    """A first night with the default settings at each size."""
+def time_large_fleets(work: Path) -> dict[str, object]:
+    """Return the seconds of a first night with the default settings, for each of FLEET_SIZES."""
     figures: dict[str, object] = {}
     for cells in FLEET_SIZES:
         home = work / str(cells)
         write_cycle_tables(home / "inbox", simulate_fleet(cells, FIRST_NIGHT), FIRST_NIGHT)
-        figures[f"{cells}_cells"] = _timed_night(home, FIRST_NIGHT)
+        figures[f"{cells}_cells"] = _time_night(home, FIRST_NIGHT)
     return figures
 
 
-def quiet(work: Path) -> dict[str, object]:
-    """A first night on raw logs with the default settings, then the next night with nothing new."""
+def time_quiet_night(work: Path) -> dict[str, object]:
+    """Return the seconds of a first night on raw logs and of the next with nothing new, with the default settings."""
     write_raw_logs(work / "inbox", simulate_fleet(QUIET_CELLS, FIRST_NIGHT), FIRST_NIGHT)
-    first, second = (_timed_night(work, FIRST_NIGHT + timedelta(days=days)) for days in (0, 1))
+    first = _time_night(work, FIRST_NIGHT)
+    second = _time_night(work, FIRST_NIGHT + timedelta(days=1))
     return {"first": first, "nothing_new": second, "ratio": round(second["night"] / first["night"], 2)}
 
 
-def _timed_night(home: Path, day: datetime) -> dict[str, float]:
-    """The seconds of the whole command, and of each of its steps."""
+def _time_night(home: Path, day: datetime) -> dict[str, float]:
+    """Run `fadecast run` for a day, and return the seconds of each step, and of the whole under "night"."""
     command = ["run", str(home / "inbox"), "--date", str(day.date()), "--home", str(home)]
     started = time.monotonic()
     subprocess.run([sys.executable, "-m", "fadecast.jobs.cli.main", *command], check=True)
@@ -94,9 +101,15 @@ def _timed_night(home: Path, day: datetime) -> dict[str, float]:
     return {"night": seconds, **json.loads(run["step_seconds"])}
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Run the chosen benchmark in a temporary folder, and print its figures as JSON."""
+    benchmarks = {"month": time_month, "fleet": time_large_fleets, "quiet": time_quiet_night}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=("month", "fleet", "quiet"))
-    benchmark = {"month": month, "fleet": fleet, "quiet": quiet}[parser.parse_args().benchmark]
+    parser.add_argument("benchmark", choices=benchmarks)
+    benchmark = benchmarks[parser.parse_args().benchmark]
     with tempfile.TemporaryDirectory() as folder:
         print(json.dumps(benchmark(Path(folder))))
+
+
+if __name__ == "__main__":
+    main()

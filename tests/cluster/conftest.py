@@ -2,22 +2,22 @@
 
 import pytest
 
-from tests.cluster.lab import CompanyLab, SecureLab
+from tests.cluster.deployments import CompanyDeployment, SecureDeployment
 
 
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
-    with CompanyLab(tmp_path_factory.mktemp("lab")).running() as lab:
-        yield lab
+    with CompanyDeployment(tmp_path_factory.mktemp("lab")).running() as deployment:
+        yield deployment
 
 
 @pytest.fixture(scope="session")
-def diagnosis(lab):
+def diagnosis(deployment):
     """The first application on the cluster. It packs the environment, and has both nodes unpack it."""
-    return lab.succeed("doctor")
+    return deployment.succeed("doctor")
 
 
 @pytest.fixture(scope="module")
-def secure_lab(tmp_path_factory):
-    with SecureLab(tmp_path_factory.mktemp("secure")).running() as lab:
-        yield lab
+def secure_deployment(tmp_path_factory):
+    with SecureDeployment(tmp_path_factory.mktemp("secure")).running() as deployment:
+        yield deployment

@@ -11,13 +11,13 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.lake import DataFile
 from fadecast.jobs.lake.delta import DeltaLog
 from fadecast.schemas.tables.planning import PLANS
-from tests.cluster.lab import SERVICE_USER
+from tests.cluster.deployments import SERVICE_USER
 
 pytestmark = pytest.mark.cluster
 
 
-def test_each_daemon_is_a_process_of_its_own_listening_on_loopback(lab):
-    daemons = lab.cluster.daemons()
+def test_each_daemon_is_a_process_of_its_own_listening_on_loopback(deployment):
+    daemons = deployment.cluster.daemons()
     listeners = [c.laddr.ip for process in daemons.values() for c in process.net_connections() if c.status == "LISTEN"]
 
     assert sorted(daemons) == ["datanode", "namenode", "nodemanager-1", "nodemanager-2", "resourcemanager"]
@@ -26,8 +26,8 @@ def test_each_daemon_is_a_process_of_its_own_listening_on_loopback(lab):
     assert all(ipaddress.ip_address(address).is_loopback for address in listeners)
 
 
-def test_status_shows_nodes_of_different_sizes(lab):
-    status = lab.succeed("cluster", "status")
+def test_status_shows_nodes_of_different_sizes(deployment):
+    status = deployment.succeed("cluster", "status")
 
     assert "2 cores, 5504 MB" in status
     assert "2 cores, 5376 MB" in status
@@ -38,24 +38,24 @@ def test_doctor_proves_that_containers_commit_a_delta_table_on_hdfs(diagnosis):
     assert "lets this user publish" in diagnosis
 
 
-def test_doctor_names_a_folder_that_the_user_may_not_write(lab):
-    output = lab.run("doctor", storage__root="hdfs://company/elsewhere")[1]
+def test_doctor_names_a_folder_that_the_user_may_not_write(deployment):
+    output = deployment.run("doctor", storage__root="hdfs://company/elsewhere")[1]
 
     assert re.search(rf"^FAIL +storage +HDFS denies the user {SERVICE_USER} WRITE access to /\. ", output, re.M), output
 
 
-def test_any_other_refusal_of_hdfs_is_one_sentence(lab):
-    Location(f"{lab.cluster.hdfs}/a-file").write_bytes(b"")
-    code, output = lab.run("job", "stage", storage__root="hdfs://company/a-file/fadecast")
+def test_any_other_refusal_of_hdfs_is_one_sentence(deployment):
+    Location(f"{deployment.cluster.hdfs}/a-file").write_bytes(b"")
+    code, output = deployment.run("job", "stage", storage__root="hdfs://company/a-file/fadecast")
 
     assert (code, output.count("\n")) == (1, 1), output
     assert output.startswith("fadecast: HDFS ")
 
 
-def test_the_pack_is_reused(lab, diagnosis):
-    pack = Location(f"{lab.cluster.hdfs}/fadecast/pack")
+def test_the_pack_is_reused(deployment, diagnosis):
+    pack = Location(f"{deployment.cluster.hdfs}/fadecast/pack")
     staged = pack.walk()
-    lab.succeed("pack")
+    deployment.succeed("pack")
 
     assert [entry.path.partition("-")[0] for entry in staged] == ["code", "environment", "spark"]
     assert set(staged) <= set(pack.walk())
@@ -63,8 +63,8 @@ def test_the_pack_is_reused(lab, diagnosis):
 
 
 @pytest.mark.parametrize("name", ["log 08:15.csv", "cell #3?;.csv", "é/ü'%20[*].csv"])
-def test_hdfs_keeps_any_file_name(lab, name):
-    folder = Location(f"{lab.cluster.hdfs}/names")
+def test_hdfs_keeps_any_file_name(deployment, name):
+    folder = Location(f"{deployment.cluster.hdfs}/names")
     folder.remove()
     (folder / name).write_bytes(b"first\nsecond\n")
 
@@ -73,8 +73,8 @@ def test_hdfs_keeps_any_file_name(lab, name):
         assert list(stream) == [b"first\n", b"second\n"]
 
 
-def test_a_draft_that_a_killed_writer_left_open_is_cleared_before_the_next_commit(lab):
-    log = DeltaLog.create(PLANS, Location(f"{lab.cluster.hdfs}/abandoned"))
+def test_a_draft_that_a_killed_writer_left_open_is_cleared_before_the_next_commit(deployment):
+    log = DeltaLog.create(PLANS, Location(f"{deployment.cluster.hdfs}/abandoned"))
     draft = log.folder / f"_delta_log/.{1:020}.json.tmp.1"
     left_open = draft.open("wb")
     draft.set_modified(time.time() - 120)
@@ -86,11 +86,11 @@ def test_a_draft_that_a_killed_writer_left_open_is_cleared_before_the_next_commi
         left_open.close()
 
 
-def test_workers_that_the_queue_can_never_hold_fail_before_anything_is_submitted(lab):
-    before = len(lab.applications())
-    code, output = lab.run("job", "train", train__workers=5)
+def test_workers_that_the_queue_can_never_hold_fail_before_anything_is_submitted(deployment):
+    before = len(deployment.applications())
+    code, output = deployment.run("job", "train", train__workers=5)
 
     assert code == 1
     assert "can never hold train: it needs 5 x (1 core" in output
     assert "4 cores, 10880 MB" in output
-    assert len(lab.applications()) == before
+    assert len(deployment.applications()) == before

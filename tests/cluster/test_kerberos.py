@@ -10,7 +10,7 @@ import pytest
 
 from fadecast.infra.local_cluster.security import USER_PRINCIPAL
 from fadecast.infra.storage import Location
-from tests.cluster.lab import run_own_job, wait_for
+from tests.cluster.deployments import run_own_job, wait_for
 from tests.s3_server import BUCKET, s3_server
 from tests.small_fleet import FIRST_DAY
 
@@ -18,27 +18,27 @@ NO_KEYTAB = {"spark.keytab": None, "spark.principal": None}
 
 
 @pytest.fixture
-def own_ticket(secure_lab, tmp_path, monkeypatch):
+def own_ticket(secure_deployment, tmp_path, monkeypatch):
     """Takes the keytab out of the settings, and returns a `kinit` of the user's own."""
-    security = secure_lab.cluster.security
-    monkeypatch.setitem(secure_lab.variables, "KRB5CCNAME", f"FILE:{tmp_path / 'ticket'}")
-    secure_lab.configure(NO_KEYTAB)
+    security = secure_deployment.cluster.security
+    monkeypatch.setitem(secure_deployment.variables, "KRB5CCNAME", f"FILE:{tmp_path / 'ticket'}")
+    secure_deployment.configure(NO_KEYTAB)
 
     def kinit(lifetime):
         command = ["kinit", "-l", lifetime, "-k", "-t", security.user_keytab, USER_PRINCIPAL]
-        subprocess.run(command, env=os.environ | security.environment | secure_lab.variables, check=True)
+        subprocess.run(command, env=os.environ | security.environment | secure_deployment.variables, check=True)
 
     yield kinit
-    secure_lab.configure({})
+    secure_deployment.configure({})
 
 
 @pytest.fixture
-def inbox_on_s3(secure_lab, tmp_path):
+def inbox_on_s3(secure_deployment, tmp_path):
     """The lab's logs in a bucket, whose keys only the submitting process is given."""
     with s3_server(tmp_path) as client_variables, mock.patch.dict(os.environ, client_variables):
         inbox = Location(f"s3://{BUCKET}/inbox")
-        for log in Location(secure_lab.inbox).walk():
-            (inbox / log.path).write_bytes((secure_lab.inbox / log.path).read_bytes())
+        for log in Location(secure_deployment.inbox).walk():
+            (inbox / log.path).write_bytes((secure_deployment.inbox / log.path).read_bytes())
         yield inbox
 
 
@@ -47,59 +47,59 @@ def failures(doctors_output):
 
 
 @pytest.mark.cluster
-def test_a_whole_night_runs_from_a_keytab_and_an_inbox_on_s3(secure_lab, inbox_on_s3):
-    secure_lab.succeed("run", inbox_on_s3, "--date", FIRST_DAY)
-    plans = secure_lab.rows("select * from plans")
+def test_a_whole_night_runs_from_a_keytab_and_an_inbox_on_s3(secure_deployment, inbox_on_s3):
+    secure_deployment.succeed("run", inbox_on_s3, "--date", FIRST_DAY)
+    plans = secure_deployment.rows("select * from plans")
 
-    assert secure_lab.cluster.hdfs.startswith("hdfs://localhost:")  # Its tokens are labelled 127.0.0.1.
+    assert secure_deployment.cluster.hdfs.startswith("hdfs://localhost:")  # Its tokens are labelled 127.0.0.1.
     assert {(plan["mode"], plan["error"]) for plan in plans} == {("yarn-cluster", None)}
     assert not [plan for plan in plans if "configured sizes" in plan["reason"]]
-    assert {application["user"] for application in secure_lab.applications()} == {"fadecast"}
-    assert secure_lab.rows("select state, step_errors from runs where published_at is not null") == [
+    assert {application["user"] for application in secure_deployment.applications()} == {"fadecast"}
+    assert secure_deployment.rows("select state, step_errors from runs where published_at is not null") == [
         {"state": "finished", "step_errors": None}
     ]
-    assert secure_lab.rows("select count(*) as cells from cell_status") == [{"cells": 18}]
+    assert secure_deployment.rows("select count(*) as cells from cell_status") == [{"cells": 18}]
 
 
 @pytest.mark.cluster
-def test_an_expired_ticket_gives_a_sentence_with_the_fix(secure_lab, own_ticket):
+def test_an_expired_ticket_gives_a_sentence_with_the_fix(secure_deployment, own_ticket):
     own_ticket("1s")
     time.sleep(2)
-    code, output = secure_lab.run("job", "stage")
+    code, output = secure_deployment.run("job", "stage")
 
     assert code == 1
     assert re.fullmatch(r"fadecast: .* missing or has expired\. Run `kinit`, or set `spark.keytab`.*\n", output)
-    assert "has expired" in failures(secure_lab.run("doctor")[1])["login"]
+    assert "has expired" in failures(secure_deployment.run("doctor")[1])["login"]
     own_ticket("1h")
-    secure_lab.succeed("job", "stage")
+    secure_deployment.succeed("job", "stage")
 
 
 @pytest.mark.cluster
-def test_doctor_names_a_wrong_principal_and_an_untrusted_certificate(secure_lab):
-    secure_lab.configure({"spark.principal": "nobody@FADECAST.LOCAL", "spark.ca_file": None})
-    found = failures(secure_lab.run("doctor")[1])
-    secure_lab.configure({})
+def test_doctor_names_a_wrong_principal_and_an_untrusted_certificate(secure_deployment):
+    secure_deployment.configure({"spark.principal": "nobody@FADECAST.LOCAL", "spark.ca_file": None})
+    found = failures(secure_deployment.run("doctor")[1])
+    secure_deployment.configure({})
 
     assert "gives nobody@FADECAST.LOCAL no ticket" in found["login"]
     assert "set `spark.ca_file`" in found["cluster"]
 
 
 @pytest.mark.cluster_faults
-def test_a_client_mode_job_runs_from_the_users_own_ticket(secure_lab, own_ticket):
+def test_a_client_mode_job_runs_from_the_users_own_ticket(secure_deployment, own_ticket):
     own_ticket("1h")
 
-    assert "note: a task wrote it's here" in run_own_job(secure_lab, spark__deploy_mode="client")
+    assert "note: a task wrote it's here" in run_own_job(secure_deployment, spark__deploy_mode="client")
 
 
 @pytest.mark.cluster_faults
-def test_a_retry_ends_a_leftover_application_even_if_the_web_pages_are_closed_to_it(secure_lab):
-    known = {application["id"] for application in secure_lab.applications()}
-    with secure_lab.spawn("job", "ingest", "--run-id", "cut-off") as worker:
-        (left,) = wait_for(lambda: {app["id"] for app in secure_lab.applications()} - known, "its application")
+def test_a_retry_ends_a_leftover_application_even_if_the_web_pages_are_closed_to_it(secure_deployment):
+    known = {application["id"] for application in secure_deployment.applications()}
+    with secure_deployment.spawn("job", "ingest", "--run-id", "cut-off") as worker:
+        (left,) = wait_for(lambda: {app["id"] for app in secure_deployment.applications()} - known, "its application")
         worker.kill()
-    secure_lab.configure({"spark.ca_file": None})
-    retry = secure_lab.succeed("submission", "ingest", "--run-id", "cut-off")
-    secure_lab.configure({})
+    secure_deployment.configure({"spark.ca_file": None})
+    retry = secure_deployment.succeed("submission", "ingest", "--run-id", "cut-off")
+    secure_deployment.configure({})
 
     assert f"Stopped {left}" in retry
-    assert secure_lab.final_status(left) == "KILLED"
+    assert secure_deployment.final_status(left) == "KILLED"

@@ -7,36 +7,39 @@ import subprocess
 import pytest
 
 from fadecast.infra.local_cluster.jars import hadoop_jars
-from tests.cluster.lab import CAPACITY, MEMORY_ONLY, Lab, wait_for
+from tests.cluster.deployments import CAPACITY, MEMORY_ONLY, Deployment, wait_for
 
 pytestmark = pytest.mark.cluster_faults
 
 QUEUES = {
-    "root.queues": "default,lab,users",
+    "root.queues": "default,deployment,users",
     "root.default.capacity": 70,
-    "root.lab.capacity": 5,
+    "root.deployment.capacity": 5,
     "root.users.capacity": 25,
     "root.users.auto-queue-creation-v2.enabled": "true",
     "root.accessible-node-labels.big.capacity": 100,
-    "root.lab.accessible-node-labels": "big",
-    "root.lab.accessible-node-labels.big.capacity": 100,
-    "root.lab.default-node-label-expression": "big",
+    "root.deployment.accessible-node-labels": "big",
+    "root.deployment.accessible-node-labels.big.capacity": 100,
+    "root.deployment.default-node-label-expression": "big",
 }
 
 
 @pytest.fixture(scope="module")
 def shared_cluster(tmp_path_factory):
     """Small queues under the default calculator, one labelled node, and a key provider for HDFS."""
-    lab = Lab(tmp_path_factory.mktemp("queues"), nodes=("2:8192", "2:8192"))
-    lab.properties = MEMORY_ONLY | {CAPACITY + name: value for name, value in QUEUES.items()}
-    lab.properties |= {"yarn.node-labels.enabled": "true", "yarn.node-labels.fs-store.root-dir": lab.home.as_uri()}
-    lab.properties["hadoop.security.key.provider.path"] = f"jceks://file{lab.home}/keys.jceks"
-    with lab.running():
-        lab.yarn("add-node-labels", "POST", {"nodeLabelInfo": [{"name": "big", "exclusivity": True}]})
-        node = lab.yarn("nodes")["nodes"]["node"][0]["id"]
-        lab.yarn("replace-node-to-labels", "POST", {"nodeToLabels": [{"nodeId": node, "labels": ["big"]}]})
-        wait_for(lambda: "labelled big" in lab.run("plan", spark__queue="lab")[1], "the label", 60)
-        yield lab
+    deployment = Deployment(tmp_path_factory.mktemp("queues"), nodes=("2:8192", "2:8192"))
+    deployment.properties = MEMORY_ONLY | {CAPACITY + name: value for name, value in QUEUES.items()}
+    deployment.properties |= {
+        "yarn.node-labels.enabled": "true",
+        "yarn.node-labels.fs-store.root-dir": deployment.home.as_uri(),
+    }
+    deployment.properties["hadoop.security.key.provider.path"] = f"jceks://file{deployment.home}/keys.jceks"
+    with deployment.running():
+        deployment.yarn("add-node-labels", "POST", {"nodeLabelInfo": [{"name": "big", "exclusivity": True}]})
+        node = deployment.yarn("nodes")["nodes"]["node"][0]["id"]
+        deployment.yarn("replace-node-to-labels", "POST", {"nodeToLabels": [{"nodeId": node, "labels": ["big"]}]})
+        wait_for(lambda: "labelled big" in deployment.run("plan", spark__queue="lab")[1], "the label", 60)
+        yield deployment
 
 
 def test_a_queue_with_a_share_of_under_two_cores_is_usable_under_the_default_calculator(shared_cluster):
@@ -75,13 +78,13 @@ def test_the_fair_schedulers_limits_are_read_and_a_new_queue_is_left_to_it(tmp_p
     queues = tmp_path / "fair-scheduler.xml"
     limit = "<maxResources>12288 mb, 3 vcores</maxResources>"
     queues.write_text(f'<allocations><queue name="lab">{limit}</queue></allocations>')
-    lab = Lab(tmp_path, nodes=("4:16384",))
-    lab.properties = {
+    deployment = Deployment(tmp_path, nodes=("4:16384",))
+    deployment.properties = {
         "yarn.resourcemanager.scheduler.class": (
             "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"
         ),
         "yarn.scheduler.fair.allocation.file": queues,
     }
-    with lab.running():
-        assert "YARN queue lab: at most 3 cores, 12288 MB" in lab.succeed("plan", spark__queue="lab")
-        assert "the configured sizes" in lab.succeed("plan", spark__queue="new")
+    with deployment.running():
+        assert "YARN queue deployment: at most 3 cores, 12288 MB" in deployment.succeed("plan", spark__queue="lab")
+        assert "the configured sizes" in deployment.succeed("plan", spark__queue="new")

@@ -1,4 +1,4 @@
-"""Labs with a cluster of their own, driven through the `fadecast` executable."""
+"""Deployments of fadecast, each a home with a local YARN cluster, driven through the `fadecast` executable."""
 
 import contextlib
 import io
@@ -40,7 +40,9 @@ print("a task wrote", note.read_bytes().decode())
 """
 
 
-class Lab:
+class Deployment:
+    """A home with a local cluster, whose NodeManagers have the sizes in `nodes`, as CORES:MB."""
+
     options = ()
 
     def __init__(self, home, nodes):
@@ -71,7 +73,7 @@ class Lab:
         }
 
     def configure(self, changes):
-        """Writes the lab's settings with these changes. None unsets one."""
+        """Writes the home's settings with these changes. None unsets one."""
         settings = {name: value for name, value in (self.settings() | changes).items() if value is not None}
         lines = (f"{name} = {json.dumps(value, default=str)}\n" for name, value in settings.items())
         (self.home / "fadecast.toml").write_text("".join(lines))
@@ -128,7 +130,7 @@ class Lab:
         return [container["nodeId"] for container in sorted(found, key=lambda container: container["containerId"])]
 
 
-class CompanyLab(Lab):
+class CompanyDeployment(Deployment):
     """Submits as a service account to a cluster with the default calculator, and publishes through PgBouncer.
 
     Its site files use `xi:include`, and name a highly available name service whose first NameNode is down.
@@ -184,7 +186,9 @@ class CompanyLab(Lab):
         }
 
 
-class SecureLab(Lab):
+class SecureDeployment(Deployment):
+    """A deployment on a cluster with Kerberos and HTTPS, which logs in from a keytab."""
+
     options = ("--secure",)
 
     def __init__(self, home):
@@ -207,10 +211,12 @@ class SecureLab(Lab):
         }
 
 
-def run_own_job(lab, more="", **settings):
-    (lab.home / "note.py").write_text(OWN_JOB + more)
-    command = lab.submit("note", "--application", lab.home / "note.py", "--argument", "it's here", **settings)
-    done = subprocess.run(command, env=os.environ | lab.variables, capture_output=True, text=True)
+def run_own_job(deployment, more="", **settings):
+    (deployment.home / "note.py").write_text(OWN_JOB + more)
+    command = deployment.submit(
+        "note", "--application", deployment.home / "note.py", "--argument", "it's here", **settings
+    )
+    done = subprocess.run(command, env=os.environ | deployment.variables, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -17,7 +17,7 @@ COPIES_AT_ONCE = 8
 SAME_TIME_S = 0.002  # HDFS keeps milliseconds.
 
 
-def staged_inbox(settings: Settings, inbox: Location) -> Location:
+def mirrored_inbox(settings: Settings, inbox: Location) -> Location:
     """Return where ingest finds the logs of `inbox`.
 
     On YARN that is a mirror on HDFS, since containers have neither the share nor the credentials for S3.
@@ -30,7 +30,7 @@ def run(context: StepContext) -> None:
     """Copy the inbox's new and changed files to its mirror, if it needs one. This is the step `stage`."""
     if not context.inbox.is_folder():
         raise UsageError(f"The inbox {context.inbox} does not exist. Mount it, or correct the `inbox` setting.")
-    mirror = staged_inbox(context.settings, context.inbox)
+    mirror = mirrored_inbox(context.settings, context.inbox)
     if mirror == context.inbox:
         return
     present = context.inbox.walk()

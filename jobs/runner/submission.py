@@ -13,7 +13,7 @@ from fadecast.infra.cluster_description import describe_cluster
 from fadecast.infra.java import require_java
 from fadecast.infra.spark import extra_conf, local_conf
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.mirror import staged_inbox
+from fadecast.jobs.ingest.mirror import mirrored_inbox
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request
@@ -101,7 +101,7 @@ def prepare_probe(run: Run) -> tuple[Attempt, Submission]:
 
 def _plan(run: Run, step: str) -> tuple[Attempt, Request]:
     """Size the step, log the plan, and return a new attempt with the containers to ask for."""
-    inbox = staged_inbox(run.settings, run.inbox)
+    inbox = mirrored_inbox(run.settings, run.inbox)
     lake = Lake.of(run.settings).snapshot()
     planned = plan_attempt(step, submitted_mode(run.settings), run.run_id, run.settings, inbox, lake)
     if planned.plan.work.trains or run.settings.spark.on_yarn:  # Otherwise there was nothing to choose.

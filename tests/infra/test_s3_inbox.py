@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 
 from fadecast.infra import s3
 from fadecast.infra.storage import Location
-from fadecast.jobs.ingest.mirror import staged_inbox, update_mirror
+from fadecast.jobs.ingest.mirror import mirrored_inbox, update_mirror
 from fadecast.jobs.lake import Lake
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.ingest import FILES
@@ -72,7 +72,7 @@ def test_a_key_with_two_slashes_is_refused_alone(inbox, fadecast, settings):
 
 def test_containers_on_yarn_read_a_mirror_and_so_need_no_credentials(inbox, home, tmp_path):
     on_yarn = load_settings(home, {"FADECAST_SPARK__MASTER": "yarn", "FADECAST_STORAGE__ROOT": "hdfs://namenode/lab"})
-    assert staged_inbox(on_yarn, inbox).uri == "hdfs://namenode/lab/staged-inbox"
+    assert mirrored_inbox(on_yarn, inbox).uri == "hdfs://namenode/lab/staged-inbox"
 
     mirror = Location(str(tmp_path / "mirror"))
     copied, unreadable = update_mirror(inbox, inbox.walk(), mirror)

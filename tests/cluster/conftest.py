@@ -6,7 +6,7 @@ from tests.cluster.deployments import CompanyDeployment, SecureDeployment
 
 
 @pytest.fixture(scope="session")
-def lab(tmp_path_factory):
+def deployment(tmp_path_factory):
     with CompanyDeployment(tmp_path_factory.mktemp("lab")).running() as deployment:
         yield deployment
 

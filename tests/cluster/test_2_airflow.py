@@ -36,7 +36,7 @@ def edit_as_a_site_would(dags):
     edit(dags / "fadecast_site.py", '"0 1 * * *"', "None")
     edit(dags / "fadecast_ingest.py", '"0 8-20/4 * * *"', "None")
     edit(dags / "fadecast_operators.py", '"retries": 2', '"retries": 0')
-    edit(dags / "fadecast_site.py", "ALERT_TO: list[str] = []", 'ALERT_TO = ["on-call@deployment.example"]')
+    edit(dags / "fadecast_site.py", "ALERT_TO: list[str] = []", 'ALERT_TO = ["on-call@lab.example"]')
     edit(dags / "fadecast_site.py", "timedelta(hours=5)", "timedelta(seconds=30)")
 
 

@@ -12,15 +12,15 @@ from tests.cluster.deployments import CAPACITY, MEMORY_ONLY, Deployment, wait_fo
 pytestmark = pytest.mark.cluster_faults
 
 QUEUES = {
-    "root.queues": "default,deployment,users",
+    "root.queues": "default,lab,users",
     "root.default.capacity": 70,
-    "root.deployment.capacity": 5,
+    "root.lab.capacity": 5,
     "root.users.capacity": 25,
     "root.users.auto-queue-creation-v2.enabled": "true",
     "root.accessible-node-labels.big.capacity": 100,
-    "root.deployment.accessible-node-labels": "big",
-    "root.deployment.accessible-node-labels.big.capacity": 100,
-    "root.deployment.default-node-label-expression": "big",
+    "root.lab.accessible-node-labels": "big",
+    "root.lab.accessible-node-labels.big.capacity": 100,
+    "root.lab.default-node-label-expression": "big",
 }
 
 
@@ -86,5 +86,5 @@ def test_the_fair_schedulers_limits_are_read_and_a_new_queue_is_left_to_it(tmp_p
         "yarn.scheduler.fair.allocation.file": queues,
     }
     with deployment.running():
-        assert "YARN queue deployment: at most 3 cores, 12288 MB" in deployment.succeed("plan", spark__queue="lab")
+        assert "YARN queue lab: at most 3 cores, 12288 MB" in deployment.succeed("plan", spark__queue="lab")
         assert "the configured sizes" in deployment.succeed("plan", spark__queue="new")

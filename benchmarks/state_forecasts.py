@@ -1,4 +1,4 @@
-"""Voltage, temperature and the time to cut-off on held-out discharges, beside a fitted circuit with LightGBM."""
+"""Scores voltage, temperature and the time to cut-off on held-out discharges, beside a fitted circuit with LightGBM."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,79 +7,94 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.state_homes import trained_home
-from benchmarks.state_peer import AHEAD_SECONDS, Peer
+from benchmarks.state_homes import prepare_home
+from benchmarks.state_peer import HORIZON_S, CircuitWithTrees
 from benchmarks.state_sets import SETS, Discharge, fill_inbox
 from fadecast.jobs.state.whatif import current_forecaster
-from fadecast.lstm.state.answer import Load, answer
 from fadecast.lstm.state.circuit import Kind
-from fadecast.lstm.state.model import Model
+from fadecast.lstm.state.load_forecast import Load, forecast_load
+from fadecast.lstm.state.model import StateModel
 from fadecast.schemas.units import HOUR_S
 
-EVERY_SECONDS = 300
+ORIGIN_INTERVAL_S = 300
 # A discharge ends at its cut-off, so a late forecast needs more load: this much before the cut-off is repeated.
 REPEATED_S = 1200
-# State of charge is the share of a discharge's own charge that is still to come.
+# By the suffix of their figures. State of charge is the share of a discharge's charge that is still to come.
 CHARGE_RANGES = {"": (0, 1), "_over_50": (0.5, 1), "_10_to_50": (0.1, 0.5), "_under_10": (0, 0.1)}
 
 
 def forecast_figures(name: str, data: Path, work: Path) -> dict[str, float]:
+    """Train on the named set in a home under `work`, and return the errors and coverages on its held-out discharges."""
     discharges = list(SETS[name](data))
-    model = current_forecaster(trained_home(work / name, partial(fill_inbox, discharges))).model
-    peer = Peer([discharge.log for discharge in discharges if not discharge.held_out])
+    model = current_forecaster(prepare_home(work / name, partial(fill_inbox, discharges))).model
+    peer = CircuitWithTrees([discharge.log for discharge in discharges if not discharge.held_out])
     held_out = [discharge for discharge in discharges if discharge.held_out]
-    samples = pd.concat(window for discharge in held_out for window in _windows(model, peer, discharge))
-    low, median, high = np.array([row for discharge in held_out for row in _cutoff_misses(model, discharge)]).T
-    errors = {
-        f"{who}{label}": round(1000 * _rms(samples[who][samples.charge.between(*bounds)]), 1)
-        for label, bounds in CHARGE_RANGES.items()
-        for who in ("rmse_mv", "peer_mv")
-    }
-    return errors | {
+
+    samples = pd.concat(window for discharge in held_out for window in _window_errors(model, peer, discharge))
+    figures = {}
+    for suffix, bounds in CHARGE_RANGES.items():
+        in_range = samples[samples.state_of_charge.between(*bounds)]
+        figures[f"rmse_mv{suffix}"] = round(1000 * _root_mean_square(in_range.error_v), 1)
+        figures[f"peer_mv{suffix}"] = round(1000 * _root_mean_square(in_range.peer_error_v), 1)
+    with_temperature = samples[samples.error_k.notna()]
+    low_s, median_s, high_s = np.array([row for discharge in held_out for row in _cutoff_errors(model, discharge)]).T
+    return figures | {
         "voltage_coverage": round(samples.voltage_covered.mean(), 2),
-        "rmse_k": round(_rms(samples.rmse_k), 3),
-        "temperature_coverage": round(samples.temperature_covered.where(samples.rmse_k.notna()).mean(), 2),
-        "cutoff_forecasts": len(median),
-        "cutoff_median_error_s": round(np.median(np.abs(median))),
-        "cutoff_mean_error_s": round(np.abs(median).mean()),
-        "cutoff_coverage": round(np.mean((low <= 0) & (high >= 0)), 2),
+        "rmse_k": round(_root_mean_square(with_temperature.error_k), 3),
+        "temperature_coverage": round(with_temperature.temperature_covered.mean(), 2),
+        "cutoff_forecasts": len(median_s),
+        "cutoff_median_error_s": round(np.median(np.abs(median_s))),
+        "cutoff_mean_error_s": round(np.abs(median_s).mean()),
+        "cutoff_coverage": round(np.mean((low_s <= 0) & (high_s >= 0)), 2),
     }
 
 
-def _windows(model: Model, peer: Peer, discharge: Discharge) -> Iterator[pd.DataFrame]:
-    """Each sample's misses, forecast every five minutes for the next ten."""
-    log, kind = discharge.log, Kind(None, discharge.nominal_capacity_ah)
-    for mark_s in np.arange(log.time_s[0] + EVERY_SECONDS, log.time_s[-1], EVERY_SECONDS):
-        seen, stop = np.searchsorted(log.time_s, [mark_s, mark_s + AHEAD_SECONDS], "right")
-        ahead, samples = log[seen:stop], np.arange(seen, stop)
-        found = answer(model, kind, log[:seen], Load(ahead.time_s - log.time_s[seen - 1], ahead.current_a))
-        voltage, temperature = found.voltage_v - ahead.voltage_v, found.temperature_c - ahead.temperature_c
+def _window_errors(model: StateModel, peer: CircuitWithTrees, discharge: Discharge) -> Iterator[pd.DataFrame]:
+    """Forecast the next ten minutes every five, and yield each forecast's errors, with a row for each sample."""
+    log = discharge.log
+    kind = Kind(None, discharge.nominal_capacity_ah)
+    for origin_s in np.arange(log.time_s[0] + ORIGIN_INTERVAL_S, log.time_s[-1], ORIGIN_INTERVAL_S):
+        start, stop = np.searchsorted(log.time_s, [origin_s, origin_s + HORIZON_S], "right")
+        past, future = log[:start], log[start:stop]
+        forecast = forecast_load(model, kind, past, Load(future.time_s - past.time_s[-1], future.current_a))
+        low_v, median_v, high_v = forecast.voltage_v - future.voltage_v
+        low_k, median_k, high_k = forecast.temperature_c - future.temperature_c
+        peer_v = peer.forecast_voltage_v(log, np.full(len(future), start - 1), np.arange(start, stop))
         yield pd.DataFrame(
             {
-                "charge": np.clip(1 - ahead.charge_ah / log.charge_ah.min(), 0, 1),
-                "rmse_mv": voltage[1],
-                "peer_mv": peer.voltage_v(log, np.full_like(samples, seen - 1), samples) - ahead.voltage_v,
-                "rmse_k": temperature[1],
-                "voltage_covered": (voltage[0] <= 0) & (voltage[2] >= 0),
-                "temperature_covered": 1.0 * ((temperature[0] <= 0) & (temperature[2] >= 0)),
+                "state_of_charge": np.clip(1 - future.charge_ah / log.charge_ah.min(), 0, 1),
+                "error_v": median_v,
+                "peer_error_v": peer_v - future.voltage_v,
+                "error_k": median_k,
+                "voltage_covered": (low_v <= 0) & (high_v >= 0),
+                "temperature_covered": (low_k <= 0) & (high_k >= 0),
             }
         )
 
 
-def _cutoff_misses(model: Model, discharge: Discharge) -> Iterator[list[float]]:
-    """How late P10, P50 and P90 of the time to cut-off are, forecast every five minutes of the hour before it."""
+def _cutoff_errors(model: StateModel, discharge: Discharge) -> Iterator[list[float]]:
+    """Yield how many seconds late P10, P50 and P90 of the cut-off are, forecast every five minutes of its last hour.
+
+    A quantile that does not reach the cut-off counts as reaching it at the end of the load.
+    """
     if np.isnan(discharge.cutoff_s):
         return
     log = discharge.log[: int(np.searchsorted(discharge.log.time_s, discharge.cutoff_s, "right"))]
-    kind, again = Kind(None, discharge.nominal_capacity_ah), log.time_s > log.time_s[-1] - REPEATED_S
-    load_s = np.append(log.time_s, log.time_s[again] + REPEATED_S)
-    load_a = np.append(log.current_a, log.current_a[again])
-    for seen in np.searchsorted(log.time_s, log.time_s[-1] - np.arange(EVERY_SECONDS, HOUR_S + 1, EVERY_SECONDS)):
-        if seen:
-            load, truth_s = Load(load_s[seen:] - log.time_s[seen - 1], load_a[seen:]), np.ptp(log.time_s[seen - 1 :])
-            found = answer(model, kind, log[:seen], load, discharge.cutoff_v).cutoff_seconds
-            yield [(load.seconds_ahead[-1] if seconds is None else seconds) - truth_s for seconds in found]
+    kind = Kind(None, discharge.nominal_capacity_ah)
+    cutoff_s = log.time_s[-1]
+    is_repeated = log.time_s > cutoff_s - REPEATED_S
+    load_time_s = np.append(log.time_s, log.time_s[is_repeated] + REPEATED_S)
+    load_current_a = np.append(log.current_a, log.current_a[is_repeated])
+    for start in np.searchsorted(log.time_s, cutoff_s - np.arange(ORIGIN_INTERVAL_S, HOUR_S + 1, ORIGIN_INTERVAL_S)):
+        if start == 0:
+            continue
+        origin_s = log.time_s[start - 1]
+        load = Load(load_time_s[start:] - origin_s, load_current_a[start:])
+        quantiles_s = forecast_load(model, kind, log[:start], load, discharge.cutoff_v).cutoff_seconds
+        reached_s = [load.seconds_ahead[-1] if seconds is None else seconds for seconds in quantiles_s]
+        yield [seconds - (cutoff_s - origin_s) for seconds in reached_s]
 
 
-def _rms(misses: "pd.Series[float]") -> float:
-    return float((misses**2).mean() ** 0.5)
+def _root_mean_square(errors: "pd.Series[float]") -> float:
+    """Return the root mean square of the errors, which is NaN if there are none."""
+    return float((errors**2).mean() ** 0.5)

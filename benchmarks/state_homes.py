@@ -1,4 +1,4 @@
-"""A home that has trained a state model."""
+"""Prepares a home with a trained state model, for the benchmarks of that model."""
 
 import subprocess
 import sys
@@ -8,15 +8,17 @@ from pathlib import Path
 from fadecast.infra.airflow.dag_files import installed_program
 from fadecast.schemas.settings import Settings, load_settings
 
-Figures = dict[str, dict[str, float]]
 
+def prepare_home(folder: Path, fill_inbox: Callable[[Path], None]) -> Settings:
+    """Return the settings of a home in `folder` that has trained a state model with the default settings.
 
-def trained_home(folder: Path, fill_inbox: Callable[[Path], None]) -> Settings:
-    """Loads the inbox and trains with the default settings, unless the folder already has a home."""
-    inbox, home = folder / "train", folder / "home"
+    Unless that home is there already, `fill_inbox` writes the logs into the inbox that it is given.
+    """
+    inbox = folder / "train"
+    home = folder / "home"
     if not home.exists():
         inbox.mkdir(parents=True, exist_ok=True)
         fill_inbox(inbox)
-        for words in (["load", str(inbox)], ["job", "train_state"]):
-            subprocess.run([installed_program("fadecast"), *words, "--home", home], check=True, stdout=sys.stderr)
+        for arguments in (["load", str(inbox)], ["job", "train_state"]):
+            subprocess.run([installed_program("fadecast"), *arguments, "--home", home], check=True, stdout=sys.stderr)
     return load_settings(home, {})

@@ -1,4 +1,4 @@
-"""Sets of discharges from full, each a log of its own, split into those to learn from and those held out."""
+"""The data sets of the state benchmark: discharges from full, split into those to learn from and those held out."""
 
 import tarfile
 from collections.abc import Callable, Iterator
@@ -14,13 +14,27 @@ from fadecast.lstm.state.log import Log
 from fadecast.schemas.units import HOUR_S
 
 COLUMNS = ["test_time_second", "current_ampere", "voltage_volt", "temperature_celsius"]
+# A smaller current is rest.
 RESTING_A = 0.02
 HELD_OUT_EVERY = 4
 # CALCE's cells were cycled until they were dead. Every eighth discharge is taken, down to this share of nominal.
-CALCE_EVERY, CALCE_LEAST_SOH = 8, 0.7
+CALCE_EVERY = 8
+CALCE_MIN_SOH = 0.7
+CALCE_DISCHARGING_A = -0.5
+# From the descriptions of the two data sets.
+CALCE_NOMINAL_AH = 1.1
+CALCE_CUTOFF_V = 2.7
+NASA_NOMINAL_AH = 2.0
+NASA_CUTOFF_V = 2.7
+NASA_AMBIENT_C = 24
+# A discharge that ends this near the cut-off is complete, and one that comes this near has reached it.
+COMPLETE_WITHIN_V = 0.01
+REACHED_WITHIN_V = 0.001
 
 
 class Discharge(NamedTuple):
+    """One discharge from full, which is given to the model as a cell of its own."""
+
     name: str
     log: Log
     nominal_capacity_ah: float
@@ -31,16 +45,22 @@ class Discharge(NamedTuple):
 
 
 def drive_profiles(name: str, data: Path) -> Iterator[Discharge]:
-    """One cell at 1 Hz. Whole profiles are held out."""
+    """Yield the drive profiles of the named set, which has one cell at 1 Hz. Whole profiles are held out."""
     folder = data / "dynamic" / name
     for test in pd.read_csv(folder / "tests.csv").to_dict("records"):
-        log = _under_load(pd.read_parquet(folder / f"{test['test']}.parquet", columns=COLUMNS), test["temperature_c"])
-        facts = ("nominal_capacity_ah", "held_out", "cutoff_volt", "first_cutoff_second")
-        yield Discharge(test["test"], log, *(test[fact] for fact in facts))
+        log = _log_under_load(pd.read_parquet(folder / f"{test['test']}.parquet", columns=COLUMNS), test["temperature_c"])
+        yield Discharge(
+            name=test["test"],
+            log=log,
+            nominal_capacity_ah=test["nominal_capacity_ah"],
+            held_out=test["held_out"],
+            cutoff_v=test["cutoff_volt"],
+            cutoff_s=test["first_cutoff_second"],
+        )
 
 
-def nasa(data: Path) -> Iterator[Discharge]:
-    """Two cells at 2 A through their lives, with a sample every 9 to 19 s."""
+def nasa_discharges(data: Path) -> Iterator[Discharge]:
+    """Yield every second discharge of two NASA cells, at 2 A and with a sample every 9 to 19 s."""
     folder = data / "timeseries/nasa_pcoe"
     tests = pd.read_csv(folder / "metadata.csv").query("type == 'discharge'")
     for cell in ("B0005", "B0018"):
@@ -48,40 +68,43 @@ def nasa(data: Path) -> Iterator[Discharge]:
         with tarfile.open(folder / f"{cell}_all.tar.gz") as archive:
             files = {Path(f.name).name: archive.extractfile(f) for f in archive if Path(f.name).name in names}
             tables = {name: pd.read_csv(file) for name, file in files.items() if file}
-        for place, name in enumerate(names):
+        for number, name in enumerate(names):
             samples = tables[name][["Time", "Current_measured", "Voltage_measured", "Temperature_measured"]]
-            yield _to_cutoff(f"{cell}-{place}", place, _under_load(samples, 24), 2.0, 2.7)
+            log = _log_under_load(samples, NASA_AMBIENT_C)
+            yield _numbered_discharge(cell, number, log, NASA_NOMINAL_AH, NASA_CUTOFF_V)
 
 
-def calce(data: Path) -> Iterator[Discharge]:
-    """Two cells at 1C through their lives, with a sample every 30 s and no temperature."""
+def calce_discharges(data: Path) -> Iterator[Discharge]:
+    """Yield every eighth discharge of two CALCE cells, at 1C, with a sample every 30 s and no temperature."""
     for cell in ("CS2_35", "CS2_36"):
         samples = pd.read_parquet(data / f"timeseries/calce_cs2/converted/{cell}.parquet").assign(temperature=np.nan)
-        cycles = samples[samples["Current(A)"] < -0.5].groupby(["source_file", "Cycle_Index"])
+        cycles = samples[samples["Current(A)"] < CALCE_DISCHARGING_A].groupby(["source_file", "Cycle_Index"])
         columns = ["Test_Time(s)", "Current(A)", "Voltage(V)", "temperature"]
-        logs = [_under_load(cycle[columns], None) for _, cycle in list(cycles)[::CALCE_EVERY]]
-        whole = (log for log in logs if -log.charge_ah[-1] > CALCE_LEAST_SOH * 1.1 and log.voltage_v[-1] < 2.71)
-        yield from (_to_cutoff(f"{cell}-{place}", place, log, 1.1, 2.7) for place, log in enumerate(whole))
+        logs = [_log_under_load(cycle[columns], None) for _, cycle in list(cycles)[::CALCE_EVERY]]
+        complete = [log for log in logs if log.voltage_v[-1] < CALCE_CUTOFF_V + COMPLETE_WITHIN_V]
+        healthy = [log for log in complete if -log.charge_ah[-1] > CALCE_MIN_SOH * CALCE_NOMINAL_AH]
+        for number, log in enumerate(healthy):
+            yield _numbered_discharge(cell, number, log, CALCE_NOMINAL_AH, CALCE_CUTOFF_V)
 
 
-def simulated(data: Path) -> Iterator[Discharge]:
-    """Four cells that differ in capacity, under random steps of current, with a sample every 10 s."""
+def simulated_discharges(data: Path) -> Iterator[Discharge]:
+    """Yield 16 discharges each of four simulated cells that differ in capacity, under random steps of current."""
     for cell, health in enumerate((0.94, 0.97, 0.98, 1.0)):
-        for place in range(16):
-            name = f"stepped-{cell}-{place}"
-            yield _to_cutoff(name, place, stepped_log(name, health), CAPACITY_AH, STEPPED_CUTOFF_V)
+        for number in range(16):
+            log = stepped_log(f"stepped-{cell}-{number}", health)
+            yield _numbered_discharge(f"stepped-{cell}", number, log, CAPACITY_AH, STEPPED_CUTOFF_V)
 
 
 SETS: dict[str, Callable[[Path], Iterator[Discharge]]] = {
     **{name: partial(drive_profiles, name) for name in ("lg_hg2", "panasonic_18650pf", "calce_a123")},
-    "nasa_pcoe": nasa,
-    "calce_cs2": calce,
-    "simulated": simulated,
+    "nasa_pcoe": nasa_discharges,
+    "calce_cs2": calce_discharges,
+    "simulated": simulated_discharges,
 }
 
 
 def fill_inbox(discharges: list[Discharge], inbox: Path) -> None:
-    """Writes those that are not held out, each as a cell."""
+    """Write the discharges that are not held out into the inbox, each as a cell, with their `cells.csv`."""
     training = [discharge for discharge in discharges if not discharge.held_out]
     for name, log, *_ in training:
         table = pd.DataFrame(np.column_stack([log.time_s, log.current_a, log.voltage_v, log.temperature_c]))
@@ -92,14 +115,16 @@ def fill_inbox(discharges: list[Discharge], inbox: Path) -> None:
     )
 
 
-def _under_load(samples: pd.DataFrame, ambient_c: float | None) -> Log:
-    """The samples from the first under load to the last. The columns are in the order of `COLUMNS`."""
+def _log_under_load(samples: pd.DataFrame, ambient_c: float | None) -> Log:
+    """Return a log from the first sample under load to the last. `samples` has its columns in the order of `COLUMNS`."""
     loaded = np.flatnonzero(samples.iloc[:, 1].abs() > RESTING_A)
     time_s, current_a, voltage_v, temperature_c = samples.to_numpy(float)[loaded[0] : loaded[-1] + 1].T.copy()
     charge_ah = np.cumsum(current_a * np.diff(time_s, prepend=time_s[0])) / HOUR_S
     return Log(time_s, current_a, charge_ah, voltage_v, temperature_c, ambient_c)
 
 
-def _to_cutoff(name: str, place: int, log: Log, nominal_capacity_ah: float, cutoff_v: float) -> Discharge:
-    cutoff_s = next(iter(log.time_s[log.voltage_v <= cutoff_v + 0.001]), np.nan)
-    return Discharge(name, log, nominal_capacity_ah, place % HELD_OUT_EVERY == 1, cutoff_v, cutoff_s)
+def _numbered_discharge(cell: str, number: int, log: Log, nominal_capacity_ah: float, cutoff_v: float) -> Discharge:
+    """Return a cell's discharge of this number, with its time of cut-off. Every fourth is held out."""
+    cutoff_s = next(iter(log.time_s[log.voltage_v <= cutoff_v + REACHED_WITHIN_V]), np.nan)
+    is_held_out = number % HELD_OUT_EVERY == 1
+    return Discharge(f"{cell}-{number}", log, nominal_capacity_ah, is_held_out, cutoff_v, cutoff_s)

@@ -1,4 +1,4 @@
-"""Reads a load file: the current that is planned for each cell."""
+"""Reads a load file, which gives the current that is planned for each cell."""
 
 import csv
 import difflib
@@ -10,99 +10,146 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from fadecast.infra.storage import Location
-from fadecast.lstm.state.answer import Load
+from fadecast.lstm.state.load_forecast import Load
 from fadecast.schemas.errors import UsageError
+from fadecast.schemas.units import DAY_S
 
 COLUMNS = ("cell_id", "seconds_ahead", "current_ampere")
-LONGEST_S = 24 * 3600
-LARGEST_BYTES = 256 << 20
-EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+MAX_SECONDS_AHEAD = DAY_S
+MAX_FILE_MIB = 256
+SEPARATORS = ",;\t|"
+# A number such as 1,200 or 1.200, whose mark could separate thousands or decimals.
+AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}")
 
 NumberedRows = Iterable[tuple[int, Sequence[object]]]
+"""The rows of a table, each after the number of its line."""
 
 
 def read_loads(file: Location, cell_ids: Collection[str]) -> dict[str, Load]:
-    """Each cell's load. `cell_ids` are the cells that have raw logs."""
+    """Return each cell's load from a CSV file. Raise `UsageError`, with the line, for any mistake in it.
+
+    `cell_ids` are the cells that have raw logs, and so may be named.
+    """
     if not file.exists() or file.is_folder():
         raise UsageError(f"There is no load file {file}. Name a CSV file with the columns {', '.join(COLUMNS)}.")
+    max_bytes = MAX_FILE_MIB * 2**20
     with file.open() as stream:
-        content = stream.read(LARGEST_BYTES + 1)
-    if len(content) > LARGEST_BYTES:
-        raise UsageError(f"{file} is over {LARGEST_BYTES >> 20} MiB. Split it by cell.")
+        content = stream.read(max_bytes + 1)
+    if len(content) > max_bytes:
+        raise UsageError(f"{file} is over {MAX_FILE_MIB} MiB. Split it by cell.")
     if b"\0" in content:
         raise UsageError(f"{file} is not plain text. Save it as CSV, in UTF-8.")
     lines = content.decode("utf-8-sig", errors="replace").splitlines()
-    return loads_from_rows(_rows(lines), str(file), cell_ids)
+    return loads_from_rows(_split_csv(lines), str(file), cell_ids)
 
 
 def loads_from_rows(rows: NumberedRows, name: str, cell_ids: Collection[str]) -> dict[str, Load]:
-    """`rows` begin with their header, and each has its line's number. Errors name them by `name`."""
-    remaining = iter(rows)
-    header = [_label(str(cell)) for cell in next(remaining, (0, ()))[1]]
+    """Return each cell's load from a table whose first row is its header. Raise `UsageError` for any mistake in it.
+
+    Messages call the table `name`. `cell_ids` are the cells that have raw logs, and so may be named.
+    """
+    numbered = list(rows)
+    header = [_normalise_label(str(label)) for label in numbered[0][1]] if numbered else []
+    body = numbered[1:]
     if missing := [column for column in COLUMNS if column not in header]:
         raise UsageError(f"{name} has no column {' or '.join(missing)}. Its header must name {', '.join(COLUMNS)}.")
-    places = [header.index(column) for column in COLUMNS]
-    planned: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    body = list(remaining)
-    numbers = (str(row[place]).strip() for _, row in body for place in places[1:] if place < len(row))
-    marks = {mark for text in numbers if not EITHER_MARK.fullmatch(text) for mark in ".," if mark in text}
+    if not body:
+        raise UsageError(f"{name} has no rows. Give one for each cell and moment to be forecast.")
+    cell_column, seconds_column, current_column = (header.index(column) for column in COLUMNS)
+    decimal_marks = _decimal_marks(_field(row, column) for _, row in body for column in (seconds_column, current_column))
+
+    times_s: dict[str, list[float]] = defaultdict(list)
+    currents_a: dict[str, list[float]] = defaultdict(list)
     for line, row in body:
-        cell_id, seconds, current = (str(row[place]).strip() if place < len(row) else "" for place in places)
         try:
-            if any(str(cell).strip() for cell in row[len(header) :]):
+            if any(str(extra).strip() for extra in row[len(header) :]):
                 raise ValueError("it has more fields than the header. With decimal commas, separate fields by `;`.")
-            own = planned[_known(cell_id, cell_ids)]
-            own.append(
-                (_later(_number(seconds, "seconds_ahead", marks), own), _number(current, "current_ampere", marks))
-            )
+            cell_id = _field(row, cell_column)
+            _check_cell(cell_id, cell_ids)
+            seconds = _parse_number(_field(row, seconds_column), "seconds_ahead", decimal_marks)
+            _check_time(seconds, times_s[cell_id])
+            current_a = _parse_number(_field(row, current_column), "current_ampere", decimal_marks)
         except ValueError as error:
             raise UsageError(f"{name}, line {line}: {error}") from None
-    if not planned:
-        raise UsageError(f"{name} has no rows. Give one for each cell and moment to be forecast.")
-    return {cell_id: Load(*np.array(own).T) for cell_id, own in planned.items()}
+        times_s[cell_id].append(seconds)
+        currents_a[cell_id].append(current_a)
+    return {cell_id: Load(np.array(times_s[cell_id]), np.array(currents_a[cell_id])) for cell_id in times_s}
 
 
-def _rows(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """From the header on, without empty rows."""
-    first = next((place for place, line in enumerate(lines) if sum(c in _label(line) for c in COLUMNS) > 1), 0)
-    separator = max(",;\t|", key=lines[first].count) if lines else ","
-    for line, row in enumerate(csv.reader(lines[first:], delimiter=separator), first + 1):
-        if any(cell.strip() for cell in row):
-            yield line, row
+def _split_csv(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and the fields of each row from the header on, without empty rows.
+
+    The separator is the one that the header has most often.
+    """
+    if not lines:
+        return
+    header_index = next((index for index, line in enumerate(lines) if _is_header(line)), 0)
+    separator = max(SEPARATORS, key=lines[header_index].count)
+    for line_number, row in enumerate(csv.reader(lines[header_index:], delimiter=separator), header_index + 1):
+        if any(field.strip() for field in row):
+            yield line_number, row
 
 
-def _label(text: str) -> str:
+def _is_header(line: str) -> bool:
+    """Return whether the line names at least two of the columns."""
+    normalised = _normalise_label(line)
+    return sum(column in normalised for column in COLUMNS) >= 2
+
+
+def _normalise_label(text: str) -> str:
+    """Return the text in lower case, with underscores for spaces and hyphens."""
     return re.sub(r"[ -]+", "_", text.strip().casefold())
 
 
-def _known(cell_id: str, cell_ids: Collection[str]) -> str:
-    if cell_id in cell_ids:
-        return cell_id
-    near = difflib.get_close_matches(cell_id, cell_ids, 1)
-    fix = f"Did you mean {near[0]!r}?" if near else "Correct the name, or add the cell's logs."
-    raise ValueError(f"the cell {cell_id!r} is unknown, or has no raw log. {fix}")
+def _field(row: Sequence[object], column: int) -> str:
+    """Return the row's field at this index as stripped text, which is empty if the row is too short."""
+    return str(row[column]).strip() if column < len(row) else ""
 
 
-def _number(text: str, column: str, decimal_marks: set[str]) -> float:
-    """`decimal_marks` are those that the file's other numbers prove."""
-    if (found := EITHER_MARK.fullmatch(text)) and (decimal_marks or {"."}) != {found[1]}:
+def _decimal_marks(numbers: Iterable[str]) -> set[str]:
+    """Return the marks, "." or ",", that these numbers clearly use for decimals. It is "." if none shows one."""
+    marks: set[str] = set()
+    for text in numbers:
+        if not AMBIGUOUS_NUMBER.fullmatch(text):
+            marks.update(mark for mark in ".," if mark in text)
+    return marks or {"."}
+
+
+def _parse_number(text: str, column: str, decimal_marks: set[str]) -> float:
+    """Return the finite number that `text` states, with a decimal point or comma, or raise `ValueError`.
+
+    One such as 1,200 is accepted only if its mark is the only one in `decimal_marks`.
+    """
+    ambiguous = AMBIGUOUS_NUMBER.fullmatch(text)
+    if ambiguous and decimal_marks != {ambiguous["mark"]}:
         raise ValueError(
             f"{column} is {text!r}, whose mark may separate thousands or decimals. Write it as 1200 or 1.2."
         )
     try:
-        if math.isfinite(number := float(text.replace(",", "."))):
-            return number
+        number = float(text.replace(",", "."))
     except ValueError:
-        pass
-    raise ValueError(f"{column} is {text!r}. Write a plain number.")
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{column} is {text!r}. Write a plain number.")
+    return number
 
 
-def _later(seconds: float, earlier: list[tuple[float, float]]) -> float:
-    if earlier and seconds <= earlier[-1][0]:
+def _check_cell(cell_id: str, cell_ids: Collection[str]) -> None:
+    """Raise `ValueError`, with the nearest name, unless the cell is among `cell_ids`."""
+    if cell_id not in cell_ids:
+        near = difflib.get_close_matches(cell_id, cell_ids, 1)
+        fix = f"Did you mean {near[0]!r}?" if near else "Correct the name, or add the cell's logs."
+        raise ValueError(f"the cell {cell_id!r} is unknown, or has no raw log. {fix}")
+
+
+def _check_time(seconds: float, earlier_s: list[float]) -> None:
+    """Raise `ValueError` unless a row's time is later than its cell's earlier ones, and within a day."""
+    if earlier_s and seconds <= earlier_s[-1]:
         raise ValueError(
-            f"time runs backwards or stands still, with {seconds:g} s after {earlier[-1][0]:g} s. "
+            f"time runs backwards or stands still, with {seconds:g} s after {earlier_s[-1]:g} s. "
             "Each cell's seconds_ahead must increase from row to row."
         )
-    if not 0 <= seconds <= LONGEST_S:
-        raise ValueError(f"seconds_ahead is {seconds:g}. It counts from the cell's last sample, up to {LONGEST_S:,}.")
-    return seconds
+    if not 0 <= seconds <= MAX_SECONDS_AHEAD:
+        raise ValueError(
+            f"seconds_ahead is {seconds:g}. It counts from the cell's last sample, up to {MAX_SECONDS_AHEAD:,}."
+        )

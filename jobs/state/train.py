@@ -1,4 +1,4 @@
-"""The train_state step: what the state model supplies to the training step that all models share."""
+"""The `train_state` step: the state model's part in the training step that all models share."""
 
 import json
 import math
@@ -14,24 +14,36 @@ from fadecast.jobs.lake.nights import is_backfill
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.models.training_step import train_model, with_folders
-from fadecast.jobs.state.fleet import STATE, Fleet
-from fadecast.jobs.state.training import FEWEST_STREAMS, Streams, fit_kinds, kinds_of, train_settings
+from fadecast.jobs.state.fleet import STATE, LoggedFleet
+from fadecast.jobs.state.kinds import fit_kinds, sample_kinds
+from fadecast.jobs.state.streams import MIN_STREAMS_FOR_NETWORK, Streams
 from fadecast.jobs.workers import Workers
-from fadecast.lstm.state.backtest import judge
-from fadecast.lstm.state.model import Model
-from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of
+from fadecast.lstm.state.backtest import decide_promotion
+from fadecast.lstm.state.model import StateModel
+from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, make_network
 from fadecast.lstm.training.job import TrainingJob, TrainingResult
 from fadecast.lstm.training.model_selection import Promotion
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import Settings
-from fadecast.schemas.settings.train import TrainSettings
+from fadecast.schemas.settings.train import SHARING, TrainSettings
 from fadecast.schemas.tables.sources import STEPS
 
+# A change to the code of these packages makes the next night train again.
 CODE = ("fadecast.lstm.state", "fadecast.lstm.networks", "fadecast.jobs.state")
-KINDS_PER_TASK, STREAMS_PER_TASK = 3, 24
+KINDS_PER_TASK = 3
+STREAMS_PER_TASK = 24
+# Steady cycling is learnt in few steps. Drive profiles get one step more for every so many changes of load.
+MIN_STEPS = 1000
+MAX_STEPS = 6000
+LOAD_CHANGES_PER_STEP = 20
+# Chosen by trial.
+BATCH = 64
+LEARNING_RATE = 0.015
+WEIGHT_DECAY = 0.1
 
 
 def run(context: StepContext) -> None:
+    """Train, backtest and store a state model, unless the night is a backfill or nothing has changed."""
     lake = context.transaction
     if is_backfill(lake, context.run_date):
         context.log("a backfill leaves the state model as it is")
@@ -54,8 +66,23 @@ def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Loc
     return StateTraining(lake, settings, Workers(), events).job(current=None)
 
 
+def train_settings(settings: Settings, load_changes: int) -> TrainSettings:
+    """Return the trainer's settings for logs in which the load changes this many times.
+
+    Of the section [train], only the seed and the way in which workers share the work apply. The optimiser's settings
+    there are the fade model's.
+    """
+    default_steps = min(MIN_STEPS + load_changes // LOAD_CHANGES_PER_STEP, MAX_STEPS)
+    steps = settings.state.steps or round(default_steps, -2)
+    shared = settings.train.model_dump(include=SHARING | {"seed"})
+    shared["sync_steps"] = settings.state.sync_steps
+    return TrainSettings(steps=steps, batch=BATCH, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY, **shared)
+
+
 @dataclass(frozen=True)
 class StateTraining:
+    """One night's training of the state model, in the form that `train_model` asks for."""
+
     lake: Snapshot
     settings: Settings
     workers: Workers
@@ -69,46 +96,53 @@ class StateTraining:
         return Registry.of(self.lake, self.settings, STATE)
 
     @cached_property
-    def fleet(self) -> Fleet:
+    def fleet(self) -> LoggedFleet:
         """The cells that have raw logs."""
-        return Fleet.of(self.lake)
+        return LoggedFleet.from_lake(self.lake)
 
     @cached_property
     def model_settings(self) -> Row:
+        """The settings that change what model is trained, by name."""
         return self.settings.state.model_dump(include={"steps", "units"}) | {"seed": self.settings.train.seed}
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the logs, settings and code. While it stays the same, the stored model is reused."""
         return fingerprint([self.fleet.stretches, self.model_settings], CODE)
 
-    def job(self, current: Model | None) -> TrainingJob | None:
-        if self._fitted is None:
+    def job(self, current: StateModel | None) -> TrainingJob | None:
+        """Return the job that trains the network from scratch, or None if the circuits are to forecast alone."""
+        if self._streams_and_settings is None:
             return None
-        streams, settings = self._fitted
-        if self.settings.state.steps == 0 or len(streams.folds) < FEWEST_STREAMS:
+        streams, settings = self._streams_and_settings
+        if self.settings.state.steps == 0 or len(streams.folds) < MIN_STREAMS_FOR_NETWORK:
             return None
-        job = TrainingJob(StateProblem(streams.draft.network, streams.folds, streams, settings.steps), settings)
-        return with_folders(job, self.registry, self.fingerprint, StoredFolder(self.events))
+        problem = StateProblem(streams.circuit_model.network, streams.folds, streams.read_turn, settings.steps)
+        return with_folders(TrainingJob(problem, settings), self.registry, self.fingerprint, StoredFolder(self.events))
 
-    def compete(self, trained: TrainingResult | None, current: Model | None) -> tuple[Promotion, Row] | None:
-        if self._fitted is None:
+    def compete(self, trained: TrainingResult | None, current: StateModel | None) -> tuple[Promotion, Row] | None:
+        """Backtest the new model against the current one, and return the outcome and its columns of `models`.
+
+        The result is None if no log is long enough to make a model of.
+        """
+        if self._streams_and_settings is None:
             return None
-        streams, _ = self._fitted
-        draft = replace(streams.draft, weights=trained.weights) if trained else streams.draft
+        streams, _ = self._streams_and_settings
+        candidate = replace(streams.circuit_model, weights=trained.weights if trained else {})
         held_out = [name for name, fold in streams.folds.items() if fold >= 0]
-        back_test = partial(streams.back_test, draft, current)
-        backtests = self.workers.flat_map(back_test, held_out, "testing the model", STREAMS_PER_TASK)
+        task = partial(streams.backtest, candidate, current)
+        backtests = self.workers.flat_map(task, held_out, "testing the model", STREAMS_PER_TASK)
         settings = json.dumps({"state": self.model_settings | {"steps": trained.steps if trained else 0}})
-        return judge(draft, backtests), {"cells": len(self.fleet.cells), "settings": settings}
+        return decide_promotion(candidate, backtests), {"cells": len(self.fleet.cells), "settings": settings}
 
     @cached_property
-    def _fitted(self) -> tuple[Streams, TrainSettings] | None:
-        """The logs with their circuits, and the training that suits them. None if no log is long enough."""
-        fleet = self.fleet
-        if not (kinds := kinds_of(fleet, self.lake.reader(STEPS))):
+    def _streams_and_settings(self) -> tuple[Streams, TrainSettings] | None:
+        """The streams of logs with their fitted circuits, and the trainer's settings. None if no log is long enough."""
+        samples = sample_kinds(self.fleet, self.lake.reader(STEPS))
+        if not samples:
             return None
-        fit = partial(fit_kinds, fleet.measurements)
-        fitted = self.workers.flat_map(fit, kinds, "fitting circuits", KINDS_PER_TASK)
-        draft = Model(tuple(circuit for circuit, _ in fitted), network_of(self.settings.state.units))
-        settings = train_settings(self.settings, load_changes=sum(changes for _, changes in fitted))
-        return Streams.of(fleet, draft, turns=math.ceil(settings.steps / POOL_STEPS)), settings
+        task = partial(fit_kinds, self.fleet.measurements)
+        fitted = self.workers.flat_map(task, samples, "fitting circuits", KINDS_PER_TASK)
+        circuit_model = StateModel(tuple(kind.circuit for kind in fitted), make_network(self.settings.state.units))
+        settings = train_settings(self.settings, load_changes=sum(kind.load_changes for kind in fitted))
+        return Streams.deal(self.fleet, circuit_model, turns=math.ceil(settings.steps / POOL_STEPS)), settings

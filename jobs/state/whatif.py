@@ -1,4 +1,4 @@
-"""The current state model on logs held in memory, under a planned load. It needs neither Spark nor TensorFlow."""
+"""Runs the current state model on logs held in memory, under a planned load. It needs neither Spark nor TensorFlow."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -8,47 +8,63 @@ import pyarrow as pa
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.state.fleet import STATE
-from fadecast.jobs.state.rows import Forecaster
-from fadecast.jobs.state.stretches import by_source, latest, stretches_of
-from fadecast.lstm.state.answer import Load
+from fadecast.jobs.state.forecaster import StateForecaster
+from fadecast.jobs.state.stretches import LogSource, cut_into_stretches, join_last_two, samples_by_source
+from fadecast.lstm.state.load_forecast import Load
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.measurement_columns import CLOCK, TIME
 from fadecast.schemas.settings import Settings
 
 
-def current_forecaster(settings: Settings) -> Forecaster:
+def current_forecaster(settings: Settings) -> StateForecaster:
+    """Load the home's current state model. Raise `UsageError` if none has been trained."""
     registry = Registry.of(Lake.of(settings).require().snapshot(), settings, STATE)
     if registry.current is None:
         raise UsageError("No state model has been trained yet. Run `fadecast run INBOX` on raw logs, or check --home.")
-    return Forecaster(registry.load(registry.current), registry.current, settings.state, "whatif")
+    return StateForecaster(registry.load(registry.current), registry.current, settings.state, run_id="whatif")
 
 
 def whatif(
-    forecaster: Forecaster,
+    forecaster: StateForecaster,
     cells: pa.Table,
     measurements: pa.Table,
     read_loads: Callable[[Collection[str]], dict[str, Load]],
 ) -> pa.Table:
-    """Rows of `state_forecast`, one for each row of the loads. `read_loads` is given the cells that have logs."""
-    sources = defaultdict(list)
-    spans = [(TIME, "min"), (TIME, "max"), (TIME, "count"), (CLOCK, "min")]
-    for span in measurements.group_by(["cell_id", "source_id", "source_file"]).aggregate(spans).to_pylist():
-        sources[span["cell_id"]].append(
-            {
-                "source_id": span["source_id"],
-                "test_id": span["source_id"],
-                "path": span["source_file"],
-                "rows_kept": span[f"{TIME}_count"],
-                "start_s": span[f"{TIME}_min"],
-                "end_s": span[f"{TIME}_max"],
-                "start_unix_s": span[f"{CLOCK}_min"],
-                "test_shift_s": 0,
-                "clock_shift_s": 0,
-            }
-        )
+    """Return a row of `state_forecast` for each row of the planned loads.
+
+    Args:
+        forecaster: The model to forecast with.
+        cells: The table `cells` of the logs that were loaded.
+        measurements: Their table `measurements`.
+        read_loads: Takes the ids of the cells that have raw logs, and returns the load of each cell to forecast.
+    """
+    sources = _sources_by_cell(measurements)
     if not sources:
         raise UsageError("There is no raw log among these files. The state model needs time, current and voltage.")
-    loads, by_id = read_loads(sources.keys()), {cell["cell_id"]: cell for cell in cells.to_pylist()}
-    stretches = [latest(stretches_of(by_id[cell_id], sources[cell_id])) for cell_id in loads]
-    samples = by_source([measurements], [piece for stretch in stretches for piece in stretch.pieces])
-    return pa.concat_tables(forecaster.forecast(s, s.log(samples), loads[s.cell_id]) for s in stretches)
+    loads = read_loads(sources.keys())
+    cell_rows = {cell["cell_id"]: cell for cell in cells.to_pylist()}
+    stretches = [join_last_two(cut_into_stretches(cell_rows[cell_id], sources[cell_id])) for cell_id in loads]
+    samples = samples_by_source([measurements], [piece for stretch in stretches for piece in stretch.pieces])
+    return pa.concat_tables(
+        forecaster.forecast(stretch, stretch.assemble_log(samples), loads[stretch.cell_id]) for stretch in stretches
+    )
+
+
+def _sources_by_cell(measurements: pa.Table) -> dict[str, list[LogSource]]:
+    """Return each cell's sources, as its samples describe them. Each source is taken for a test of its own."""
+    summaries = measurements.group_by(["cell_id", "source_id", "source_file"]).aggregate(
+        [(TIME, "min"), (TIME, "max"), (TIME, "count"), (CLOCK, "min")]
+    )
+    sources = defaultdict(list)
+    for summary in summaries.to_pylist():
+        source = LogSource(
+            source_id=summary["source_id"],
+            test_id=summary["source_id"],
+            path=summary["source_file"],
+            rows_kept=summary[f"{TIME}_count"],
+            start_s=summary[f"{TIME}_min"],
+            end_s=summary[f"{TIME}_max"],
+            start_unix_s=summary[f"{CLOCK}_min"],
+        )
+        sources[summary["cell_id"]].append(source)
+    return sources

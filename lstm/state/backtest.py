@@ -1,4 +1,4 @@
-"""Scores a draft on logs that it did not learn from, calibrates its bands, and decides whether it is promoted."""
+"""The backtest, which scores a new model on logs that it did not learn from, calibrates it, and decides promotion."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,173 +6,252 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.circuit import Kind, Range
 from fadecast.lstm.state.log import Log
-from fadecast.lstm.state.model import CALIBRATED_SECONDS, Calibration, Model
-from fadecast.lstm.state.windows import FUTURE_EDGES_S, Origins
+from fadecast.lstm.state.model import CALIBRATED_SECONDS, CIRCUIT_METHOD, LSTM_METHOD, BandCalibration, StateModel
+from fadecast.lstm.state.outputs import Correction
+from fadecast.lstm.state.windows import FUTURE_EDGES_S, OriginBatch
 from fadecast.lstm.training.model_selection import CURRENT_METHOD, Promotion, choose_model
-from fadecast.schemas.arrays import Reals
+from fadecast.schemas.arrays import Booleans, Reals
+from fadecast.schemas.contract import Row
+from fadecast.schemas.units import HOUR_S
 
-MOST_ORIGINS = 96
-ORIGIN_PITCH_S = 120
-# Windows overlap, so only those this far apart count as separate cases.
-CASE_SECONDS = 3600
-SHARES = np.array([0.25, 0.75])
-COVERAGE = 0.8
-# Of voltage and of temperature. Logs that all repeat one load backtest far better than any other load will go.
-UNSEEN = (0.0035, 0.02)
-FEWEST_TO_CALIBRATE = 50
+MAX_ORIGINS_PER_LOG = 96
+MIN_ORIGIN_INTERVAL_S = 120
+# Windows overlap, so only those this far apart count as independent cases.
+CASE_LENGTH_S = HOUR_S
+# Two samples of each future patch are scored, this far through it.
+SCORED_SHARES = np.array([0.25, 0.75])
+TARGET_COVERAGE = 0.8
+# Added to each half of a band, since logs that all repeat one load backtest far better than any other load will go.
+ADDED_WIDTH_V = 0.0035
+ADDED_WIDTH_K = 0.02
+MIN_SAMPLES_TO_CALIBRATE = 50
+TRUST_CHOICES = np.linspace(0, 1, 5)
+MIN_WIDENING = 0.01
 # A model must err by this share less to count as better.
 MARGIN = 0.05
-# Errors are reported in mV and in K.
-SCALES = {"voltage": 1000, "temperature": 1}
+MILLIVOLTS_PER_VOLT = 1000
+ALL_SAMPLES = {"all": Range(-np.inf, np.inf)}
 # Voltage is also scored within these ranges of the state of charge.
-COHORTS = {
-    "all": (-np.inf, np.inf),
-    "over 50 % charge": (0.5, np.inf),
-    "10 to 50 % charge": (0.1, 0.5),
-    "under 10 % charge": (-np.inf, 0.1),
+VOLTAGE_COHORTS = ALL_SAMPLES | {
+    "over 50 % charge": Range(0.5, np.inf),
+    "10 to 50 % charge": Range(0.1, 0.5),
+    "under 10 % charge": Range(-np.inf, 0.1),
+}
+METHOD_DESCRIPTIONS = {
+    LSTM_METHOD: "the LSTM",
+    CIRCUIT_METHOD: "the plain circuit",
+    CURRENT_METHOD: "the current model",
 }
 
 
-class Misses(NamedTuple):
-    """Of one measure: a row for each sample that was forecast."""
+class SampleErrors(NamedTuple):
+    """The backtest of one measure, in volts or kelvins. Every array is [samples that were forecast]."""
 
     case: Reals
+    """The number of the independent case that the sample belongs to."""
     seconds_ahead: Reals
     state_of_charge: Reals
     """As the circuit expected it."""
-    circuit_miss: Reals
+    circuit_error: Reals
     """What was measured, less the circuit's forecast."""
     shift: Reals
     """The median, less the circuit's forecast."""
     below: Reals
+    """From the median down to P10."""
     above: Reals
+    """From the median up to P90."""
 
     @property
-    def miss(self) -> Reals:
-        return self.circuit_miss - self.shift
+    def error(self) -> Reals:
+        """What was measured, less the model's median."""
+        return self.circuit_error - self.shift
 
-    def calibrated(self, calibration: Calibration) -> "Misses":
-        shift, below, above = calibration.applied(self.seconds_ahead, self.shift, self.below, self.above)
+    @property
+    def mean_absolute_error(self) -> float:
+        """The mean absolute error of the model's median, over all samples."""
+        return float(np.abs(self.error).mean())
+
+    def error_by_case(self) -> Reals:
+        """Return the mean absolute error of each independent case."""
+        cases = np.unique(self.case, return_inverse=True)[1]
+        return np.bincount(cases, np.abs(self.error)) / np.bincount(cases)
+
+    def with_calibration(self, calibration: BandCalibration) -> "SampleErrors":
+        """Return these samples as they would have been forecast with this calibration."""
+        shift, below, above = calibration.apply(Correction(self.shift, self.below, self.above), self.seconds_ahead)
         return self._replace(shift=shift, below=below, above=above)
 
-    def within(self, lowest_charge: float, highest_charge: float) -> "Misses":
-        is_kept = (lowest_charge <= self.state_of_charge) & (self.state_of_charge < highest_charge)
-        return Misses(*(column[is_kept] for column in self))
+    def where(self, is_kept: Booleans) -> "SampleErrors":
+        """Return the samples that a mask selects."""
+        return SampleErrors(*(column[is_kept] for column in self))
 
-    def by_case(self) -> Reals:
-        """The mean absolute error of each case."""
-        cases = np.unique(self.case, return_inverse=True)[1]
-        return np.bincount(cases, np.abs(self.miss)) / np.bincount(cases)
-
-
-Backtest = dict[str, tuple[Misses, ...]]
-"""Of one log: by method, the misses of voltage and of temperature."""
+    def within(self, state_of_charge: Range) -> "SampleErrors":
+        """Return the samples whose state of charge lies in this range, without its upper end."""
+        return self.where((state_of_charge.low <= self.state_of_charge) & (self.state_of_charge < state_of_charge.high))
 
 
-def back_test(draft: Model, current: Model | None, kind: Kind, log: Log) -> Backtest:
-    """`draft` must hold only the member that has not learnt from this log."""
-    contenders = {draft.method: draft, "circuit": replace(draft, weights={}), CURRENT_METHOD: current}
-    count = int(np.clip((log.time_s[-1] - log.time_s[0]) / ORIGIN_PITCH_S, 1, MOST_ORIGINS))
-    places = np.unique(np.linspace(0, len(log) - 1, count + 2).astype(np.intp)[1:-1])
+class MethodErrors(NamedTuple):
+    """The backtest of one method, on one log or pooled over several."""
+
+    voltage: SampleErrors
+    temperature: SampleErrors
+
+
+LogBacktest = dict[str, MethodErrors]
+"""The backtest of one log, by method."""
+
+
+def backtest_log(candidate: StateModel, current: StateModel | None, kind: Kind, log: Log) -> LogBacktest:
+    """Return the errors on one log of the candidate model, of its circuit alone, and of the current model if any.
+
+    `candidate` must hold only the member that has not learnt from this log.
+    """
+    models = {candidate.method: candidate, CIRCUIT_METHOD: replace(candidate, weights={})}
+    if current:
+        models[CURRENT_METHOD] = current
+    count = int(np.clip((log.time_s[-1] - log.time_s[0]) / MIN_ORIGIN_INTERVAL_S, 1, MAX_ORIGINS_PER_LOG))
+    origins = np.unique(np.linspace(0, len(log) - 1, count + 2).astype(np.int64)[1:-1])  # Without the log's two ends.
     return {
-        method: _misses(model, Origins(model.circuit_for(kind, log), log, places))
-        for method, model in contenders.items()
-        if model
+        method: _forecast_errors(model, OriginBatch(model.circuit_for(kind, log), log, origins))
+        for method, model in models.items()
     }
 
 
-def judge(draft: Model, backtests: Sequence[Backtest]) -> Promotion:
-    """The LSTM stands unless the circuit is clearly better, and the winner is promoted unless the current model is."""
-    logs = {method: [backtest[method] for backtest in backtests] for method in backtests[0]}
-    calibrations = {method: _calibrations(own) for method, own in logs.items() if method != CURRENT_METHOD}
-    pooled = {
-        method: _pooled(own if method == CURRENT_METHOD else _cross_calibrated(own)) for method, own in logs.items()
-    }
-    errors = {method: misses[0].by_case() for method, misses in pooled.items()}
-    best = choose_model({method: errors[method] for method in calibrations}, MARGIN)
-    promote = (
-        choose_model({method: errors[method] for method in (best, CURRENT_METHOD) if method in errors}, MARGIN) == best
-    )
-    model = replace(draft, weights=draft.weights if best == "lstm" else {}, calibration=calibrations[best])
-    return Promotion(model, promote, _reason(pooled, len(backtests)), _scores(pooled, len(backtests)))
+def decide_promotion(candidate: StateModel, backtests: Sequence[LogBacktest]) -> Promotion:
+    """Calibrate the candidate from its backtests, and return it with its scores and whether it is promoted.
+
+    It keeps its LSTM unless the circuit alone is clearly better, and is promoted unless the current model is.
+    """
+    by_method = {method: [backtest[method] for backtest in backtests] for method in backtests[0]}
+    new_methods = [method for method in by_method if method != CURRENT_METHOD]
+    pooled = {method: _pool_logs(_cross_calibrate(by_method[method])) for method in new_methods}
+    if CURRENT_METHOD in by_method:
+        pooled[CURRENT_METHOD] = _pool_logs(by_method[CURRENT_METHOD])  # It has its calibration already.
+
+    errors = {method: pooled[method].voltage.error_by_case() for method in pooled}
+    best = choose_model({method: errors[method] for method in new_methods}, MARGIN)
+    finalists = {method: errors[method] for method in (best, CURRENT_METHOD) if method in errors}
+    is_promoted = choose_model(finalists, MARGIN) == best
+    weights = candidate.weights if best == LSTM_METHOD else {}
+    model = replace(candidate, weights=weights, calibration=_fit_calibrations(by_method[best]))
+    return Promotion(model, is_promoted, _describe_errors(pooled, len(backtests)), _score_rows(pooled, len(backtests)))
 
 
-def _misses(model: Model, origins: Origins) -> tuple[Misses, ...]:
+def _forecast_errors(model: StateModel, origins: OriginBatch) -> MethodErrors:
+    """Forecast the hour after each origin, and return the errors at two samples of each patch."""
     log = origins.log
-    samples, exists = origins.samples_in(FUTURE_EDGES_S, SHARES)
-    voltage, temperature, plain = model.forecast(origins, samples)
-    cases = np.broadcast_to((log.time_s[origins.places, None] - log.time_s[0]) // CASE_SECONDS, samples.shape)
-    charge = 1 - plain.depth / origins.circuit.empty_depth
-    found = []
-    for (low, median, high), centre, seen in (
-        (voltage, plain.voltage_v, log.voltage_v[samples]),
-        (
-            temperature,
-            plain.temperature_c,
-            np.where(origins.has_temperature[:, None], log.temperature_c[samples], np.nan),
-        ),
-    ):
-        is_scored = (exists > 0) & np.isfinite(seen)
-        columns = (cases, plain.seconds_ahead, charge, seen - centre, median - centre, median - low, high - median)
-        found.append(Misses(*(column[is_scored] for column in columns)))
-    return tuple(found)
+    samples, exists = origins.pick_samples(FUTURE_EDGES_S, SCORED_SHARES)
+    forecast = model.forecast(origins, samples)
+    baseline = forecast.baseline
+    case = (log.time_s[origins.indices, None] - log.time_s[0]) // CASE_LENGTH_S
+
+    def compare(measured: Reals, quantiles: Reals, circuit_forecast: Reals) -> SampleErrors:
+        """Return one measure's errors at the samples that exist and were measured."""
+        low, median, high = quantiles
+        errors = SampleErrors(
+            case=np.broadcast_to(case, samples.shape),
+            seconds_ahead=baseline.seconds_ahead,
+            state_of_charge=1 - baseline.depth / origins.circuit.empty_depth,
+            circuit_error=measured - circuit_forecast,
+            shift=median - circuit_forecast,
+            below=median - low,
+            above=high - median,
+        )
+        return errors.where((exists > 0) & np.isfinite(measured))
+
+    measured_c = np.where(origins.has_temperature[:, None], log.temperature_c[samples], np.nan)
+    return MethodErrors(
+        voltage=compare(log.voltage_v[samples], forecast.voltage_v, baseline.voltage_v),
+        temperature=compare(measured_c, forecast.temperature_c, baseline.temperature_c),
+    )
 
 
-def _pooled(logs: Sequence[tuple[Misses, ...]]) -> tuple[Misses, ...]:
-    def joined(parts: Sequence[Misses]) -> Misses:
-        apart = [part._replace(case=part.case * len(parts) + place) for place, part in enumerate(parts)]
-        return Misses(*map(np.concatenate, zip(*apart, strict=True)))
-
-    return tuple(joined(parts) for parts in zip(*logs, strict=True))
+def _pool_logs(logs: Sequence[MethodErrors]) -> MethodErrors:
+    """Return the errors of several logs as one set."""
+    return MethodErrors(_concatenate([log.voltage for log in logs]), _concatenate([log.temperature for log in logs]))
 
 
-def _calibrations(logs: Sequence[tuple[Misses, ...]]) -> tuple[Calibration, ...]:
-    return tuple(map(_calibrate, _pooled(logs), UNSEEN)) if logs else (Calibration(), Calibration())
+def _concatenate(parts: Sequence[SampleErrors]) -> SampleErrors:
+    """Join several logs' samples, with their cases renumbered so that no two logs share one."""
+    renumbered = [part._replace(case=part.case * len(parts) + index) for index, part in enumerate(parts)]
+    return SampleErrors(*map(np.concatenate, zip(*renumbered, strict=True)))
 
 
-def _cross_calibrated(logs: Sequence[tuple[Misses, ...]]) -> list[tuple[Misses, ...]]:
-    """Calibrates each half of the logs by the other, so that no band is scored on the misses that set it."""
-    by_other_half = _calibrations(logs[1::2]), _calibrations(logs[::2])
-    return [tuple(map(Misses.calibrated, own, by_other_half[place % 2])) for place, own in enumerate(logs)]
+def _cross_calibrate(logs: Sequence[MethodErrors]) -> list[MethodErrors]:
+    """Calibrate each half of the logs by the other, so that no band is scored on the errors that set it."""
+    for_even_logs = _fit_calibrations(logs[1::2])
+    for_odd_logs = _fit_calibrations(logs[::2])
+    calibrated = []
+    for index, log in enumerate(logs):
+        voltage, temperature = for_odd_logs if index % 2 else for_even_logs
+        calibrated.append(
+            MethodErrors(log.voltage.with_calibration(voltage), log.temperature.with_calibration(temperature))
+        )
+    return calibrated
 
 
-def _calibrate(misses: Misses, unseen: float) -> Calibration:
-    if len(misses.case) < FEWEST_TO_CALIBRATE or not np.isfinite(misses.shift).all():
-        return Calibration()
-    shares = np.linspace(0, 1, 5)
-    trust = float(shares[np.argmin([np.abs(misses.circuit_miss - share * misses.shift).mean() for share in shares])])
-    miss = misses.circuit_miss - trust * misses.shift
-    needed = np.maximum(miss / misses.above, -miss / misses.below)
-    nearest = np.abs(np.log((1 + misses.seconds_ahead[:, None]) / CALIBRATED_SECONDS)).argmin(axis=1)
-    groups = (needed[nearest == place] for place in range(len(CALIBRATED_SECONDS)))
-    widening = [np.quantile(group if len(group) >= FEWEST_TO_CALIBRATE else needed, COVERAGE) for group in groups]
-    return Calibration(trust, tuple(max(float(factor), 0.01) for factor in widening), unseen)
+def _fit_calibrations(logs: Sequence[MethodErrors]) -> tuple[BandCalibration, BandCalibration]:
+    """Return the calibrations of voltage and of temperature that suit these logs' errors."""
+    if not logs:
+        return BandCalibration(), BandCalibration()
+    pooled = _pool_logs(logs)
+    return _fit_calibration(pooled.voltage, ADDED_WIDTH_V), _fit_calibration(pooled.temperature, ADDED_WIDTH_K)
 
 
-def _reason(pooled: Mapping[str, tuple[Misses, ...]], logs: int) -> str:
-    names = {"lstm": "the LSTM", "circuit": "the plain circuit", CURRENT_METHOD: "the current model"}
-    errors = (f"{1000 * np.abs(own[0].miss).mean():.1f} mV for {names[method]}" for method, own in pooled.items())
-    return f"On {logs} log(s), the mean error of voltage over the next hour is {', '.join(errors)}."
+def _fit_calibration(errors: SampleErrors, added_width: float) -> BandCalibration:
+    """Return the trust that gives the least absolute error, with the widening at which the bands then cover 80 %.
+
+    With too few samples, or a network that has diverged, it is the calibration that changes nothing.
+    """
+    if len(errors.case) < MIN_SAMPLES_TO_CALIBRATE or not np.isfinite(errors.shift).all():
+        return BandCalibration()
+    trust = float(min(TRUST_CHOICES, key=lambda share: np.abs(errors.circuit_error - share * errors.shift).mean()))
+    error = errors.circuit_error - trust * errors.shift
+    widening_to_cover = np.maximum(error / errors.above, -error / errors.below)
+    nearest_time = np.abs(np.log((1 + errors.seconds_ahead[:, None]) / CALIBRATED_SECONDS)).argmin(axis=1)
+    widening = []
+    for index in range(len(CALIBRATED_SECONDS)):
+        needed = widening_to_cover[nearest_time == index]
+        if len(needed) < MIN_SAMPLES_TO_CALIBRATE:
+            needed = widening_to_cover
+        widening.append(max(float(np.quantile(needed, TARGET_COVERAGE)), MIN_WIDENING))
+    return BandCalibration(trust, tuple(widening), added_width)
 
 
-def _scores(pooled: Mapping[str, tuple[Misses, ...]], logs: int) -> list[dict[str, object]]:
+def _describe_errors(pooled: Mapping[str, MethodErrors], log_count: int) -> str:
+    """Return the sentence for `models.reason`, which gives each method's mean error of voltage."""
+    errors = ", ".join(
+        f"{MILLIVOLTS_PER_VOLT * errors.voltage.mean_absolute_error:.1f} mV for {METHOD_DESCRIPTIONS[method]}"
+        for method, errors in pooled.items()
+    )
+    return f"On {log_count} log(s), the mean error of voltage over the next hour is {errors}."
+
+
+def _score_rows(pooled: Mapping[str, MethodErrors], log_count: int) -> list[Row]:
+    """Return the rows of `accuracy`, one for each method, measure and cohort with samples. Errors are in mV and K."""
+    circuit = pooled[CIRCUIT_METHOD]
     rows = []
-    for method, measures in pooled.items():
-        for measure, own, plain in zip(SCALES, measures, pooled["circuit"], strict=True):
-            for cohort in COHORTS if measure == "voltage" else ["all"]:
-                misses, baseline = own.within(*COHORTS[cohort]), plain.within(*COHORTS[cohort])
-                if len(misses.case) and len(baseline.case):
-                    names = {"method": method, "cohort": cohort, "measure": measure, "cells": logs}
-                    rows.append(names | _score(misses, baseline, SCALES[measure]))
+    for method, (voltage, temperature) in pooled.items():
+        for measure, errors, circuit_errors, cohorts, scale in (
+            ("voltage", voltage, circuit.voltage, VOLTAGE_COHORTS, MILLIVOLTS_PER_VOLT),
+            ("temperature", temperature, circuit.temperature, ALL_SAMPLES, 1),
+        ):
+            for cohort, state_of_charge in cohorts.items():
+                selected = errors.within(state_of_charge)
+                baseline = circuit_errors.within(state_of_charge)
+                if len(selected.case) and len(baseline.case):
+                    key: Row = {"method": method, "cohort": cohort, "measure": measure, "cells": log_count}
+                    rows.append(key | _score(selected, baseline, scale))
     return rows
 
 
-def _score(own: Misses, baseline: Misses, scale: float) -> dict[str, object]:
+def _score(errors: SampleErrors, baseline: SampleErrors, scale: float) -> Row:
+    """Return the error and bias, both times `scale`, the band's coverage, and the skill against `baseline`."""
     return {
-        "error": scale * float(np.abs(own.miss).mean()),
-        "bias": -scale * float(own.miss.mean()),
-        "coverage": float(np.mean((-own.below <= own.miss) & (own.miss <= own.above))),
-        "skill": 1 - float(np.abs(own.miss).mean() / max(np.abs(baseline.miss).mean(), 1e-9)),
+        "error": scale * errors.mean_absolute_error,
+        "bias": -scale * float(errors.error.mean()),
+        "coverage": float(np.mean((-errors.below <= errors.error) & (errors.error <= errors.above))),
+        "skill": 1 - errors.mean_absolute_error / max(baseline.mean_absolute_error, 1e-9),
     }

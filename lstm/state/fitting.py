@@ -1,210 +1,289 @@
-"""Fits a circuit to logs by least squares, in turn with each cycle's charge, capacity and resistance."""
+"""Fitting a circuit and its thermal model to logs, by penalised least squares.
 
+The voltage table and each cycle's charge, capacity and resistance depend on each other, so they are fitted in turn.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from fadecast.lstm.state.circuit import (
-    COOLING_TERMS,
-    DEPTHS,
-    HEAT_TERMS,
-    LEAST_CAPACITY_SPREAD,
-    TERMS,
-    THERMAL_TERMS,
+    DEPTH_KNOTS,
+    MIN_CAPACITY_SPREAD,
+    VOLTAGE_TERMS,
     Circuit,
     Kind,
     Range,
     depth_knots,
     knot_weights,
-    terms,
-    thermal_terms,
+    voltage_terms,
 )
-from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log, Places
-from fadecast.lstm.state.observer import Condition, observe
-from fadecast.schemas.arrays import Floats, Reals
+from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log
+from fadecast.lstm.state.observer import CellCondition, counted_condition, estimate_condition
+from fadecast.lstm.state.thermal import COOLING_COLUMNS, THERMAL_TERMS, filter_history, thermal_terms
+from fadecast.schemas.arrays import Floats, Integers, Reals
 
-ROUNDS, CLEARLY_LESS = 3, 0.8
-# It takes this many cycles for each knot of temperature to tell a small cell from a cold one, and this many for
-# the network to learn more about the knee than the circuit has.
-CYCLES_TO_TELL_SIZE, CYCLES_TO_TRUST_KNEE = 5, 3
-# A cycle's condition must also explain its few steep samples at the end, so only larger misses count as glitches.
+
+class PenaltyWeights(NamedTuple):
+    """The weights of one penalty on the voltage table, relative to the mean square error."""
+
+    open_circuit: float
+    other_terms: float
+
+
+# The penalties fill in what the logs leave open: curves go straight on in depth, and stay the same at other
+# temperatures. Their weights were chosen by trial.
+DEPTH_CURVATURE_PENALTY = PenaltyWeights(1e-5, 1e-1)
+DEPTH_SLOPE_PENALTY = PenaltyWeights(1e-9, 1e-4)
+TEMPERATURE_SLOPE_PENALTY = PenaltyWeights(4e-6, 5e-7)
+RIDGE_PENALTY = PenaltyWeights(0.0, 3e-7)
+# The heat that a current gives depends on temperature, but the way in which a cell cools does not. The first weight
+# was chosen by leaving out one load profile at a time.
+HEATING_SLOPE_PENALTY = 1e-3
+COOLING_SLOPE_PENALTY = 10
+THERMAL_RIDGE_PENALTY = 1e-5
+
+ALTERNATING_ROUNDS = 3
+# The fit with equal final depths is kept only if it has less than this share of the other's error.
+CLEARLY_BETTER_RATIO = 0.8
+# It takes this many cycles for each knot of temperature to tell a small cell from a cold one.
+MIN_CYCLES_TO_FIT_CAPACITY = 5
+# And this many for the network to learn more about the knee than the circuit has.
+MIN_CYCLES_TO_TRUST_KNEE = 3
+# A cycle's condition must also explain its few steep samples at the end, so only larger residuals count as glitches.
 OUTLIER_V = 0.1
-MOST_SAMPLES = 150_000
-KNOT_PITCH_C, MOST_KNOTS = 8, 9
-# Penalties, against the mean square error, for the open-circuit voltage and for the other terms. They fill in what
-# the logs leave open: curves go straight on in depth, and stay the same at other temperatures.
-DEPTH_BEND = (1e-5, 1e-1)
-DEPTH_SLOPE = (1e-9, 1e-4)
-TEMPERATURE_SLOPE = (4e-6, 5e-7)
-SIZE = (0.0, 3e-7)
-# The heat that a current gives depends on temperature, but the way in which a cell cools does not.
-THERMAL_SLOPE, THERMAL_SIZE = np.full(THERMAL_TERMS, 1e-4), 1e-5
-THERMAL_SLOPE[HEAT_TERMS : HEAT_TERMS + COOLING_TERMS] = 10
-THERMAL_ORIGINS, THERMAL_AHEAD_S = 4000, np.array([60.0, 150, 300, 450, 600, 1200, 2400])
-# The range that logs have seen leaves out this share of samples at each end, which may be glitches.
-STRAY_SHARE = 1e-4
-# A kind is empty at the depth that only this share of its cycles pass.
-DEEPER_SHARE = 0.1
+# The logs are thinned to about this many samples for the voltage, and this many origins for the temperature.
+MAX_VOLTAGE_SAMPLES = 150_000
+MAX_THERMAL_ORIGINS = 4000
+# The thermal model is fitted to the changes of temperature over these times.
+THERMAL_HORIZONS_S = np.array([60.0, 150, 300, 450, 600, 1200, 2400])
+TEMPERATURE_STEP_K = 8
+MAX_TEMPERATURE_KNOTS = 9
+# The range of the training logs leaves out this share of samples at each end, which may be glitches.
+GLITCH_SHARE = 1e-4
+# An undeclared capacity is this quantile of the logs' deepest discharges, since some logs stop short of empty.
+CAPACITY_QUANTILE = 0.75
+# A kind is empty at this quantile of its cycles' greatest depths.
+EMPTY_QUANTILE = 0.9
 # A discharge that is shorter than this share of the usual did not begin full.
-SHORTEST_SHARE = 0.6
+MIN_COMPLETE_SHARE = 0.6
+
+
+class VoltageFit(NamedTuple):
+    """A circuit with its voltage table fitted, and its root mean square error on the samples that it was fitted to."""
+
+    circuit: Circuit
+    rmse_v: float
 
 
 def fit_circuit(kind: Kind, logs: Sequence[Log]) -> Circuit:
-    """Returns the circuit that best explains the logs.
+    """Return the circuit, with its thermal model, that best explains the logs.
 
     A discharge may end early because the cell is small, or because it is cold or hard driven. Alternating fits do not
-    find their way from one explanation to the other, so each is tried. Size can explain almost anything, so it must
+    find their way from one explanation to the other, so each is tried. Capacity can explain almost anything, so it must
     do so clearly better.
     """
-    blank = _blank(kind, logs)
-    every = -(-sum(map(len, logs)) // MOST_SAMPLES)
-    samples = [np.arange(0, len(log), every) for log in logs]
-    counted = [_counted(blank, log) for log in logs]
-    error_v, circuit = _alternate(blank, logs, samples, counted)
-    cycles_per_knot = sum(len(log.cycle_starts) for log in logs) / len(blank.temperatures_c)
-    if cycles_per_knot >= CYCLES_TO_TELL_SIZE:
-        sized_error_v, sized = _alternate(blank, logs, samples, _ending_alike(blank, logs, counted))
-        circuit = sized if sized_error_v < CLEARLY_LESS * error_v else circuit
-    knee_trust = min(1, (cycles_per_knot - 1) / (CYCLES_TO_TRUST_KNEE - 1))
-    return replace(circuit, thermal_table=_thermal_table(circuit, logs), knee_trust=max(0, knee_trust))
+    unfitted = _unfitted_circuit(kind, logs)
+    samples = _thin_evenly(logs, MAX_VOLTAGE_SAMPLES)
+    counted = [_count_cycles(unfitted, log) for log in logs]
+    best = _fit_alternately(unfitted, logs, samples, counted)
+    cycles_per_knot = sum(len(log.cycle_starts) for log in logs) / len(unfitted.temperatures_c)
+    if cycles_per_knot >= MIN_CYCLES_TO_FIT_CAPACITY:
+        equalised = _fit_alternately(unfitted, logs, samples, _equalise_final_depths(unfitted, logs, counted))
+        if equalised.rmse_v < CLEARLY_BETTER_RATIO * best.rmse_v:
+            best = equalised
+    knee_trust = float(np.interp(cycles_per_knot, (1, MIN_CYCLES_TO_TRUST_KNEE), (0, 1)))
+    return replace(best.circuit, thermal_table=_fit_thermal_table(best.circuit, logs), knee_trust=knee_trust)
 
 
-def _alternate(
-    circuit: Circuit, logs: Sequence[Log], samples: Sequence[Places], conditions: Sequence[Condition]
-) -> tuple[float, Circuit]:
-    """Fits the tables and each cycle's condition in turn. Returns the circuit, after its root mean square error."""
-    counted = np.concatenate([_counted(circuit, log).depth_per_ah for log in logs])
-    for done in range(ROUNDS):
-        if done:
-            conditions = [observe(circuit, log, log.cycle_ends, OUTLIER_V) for log in logs]
-        depth, resistance = np.concatenate(list(map(_place, logs, samples, conditions)), axis=1)
-        # Only the cells' differences are known, so the typical cell defines the kind.
-        table, error_v = _voltage_table(circuit, logs, samples, depth, resistance / np.median(resistance))
-        stretch = np.concatenate([condition.depth_per_ah for condition in conditions]) / counted
-        spread = max(float(np.median(np.abs(stretch - 1))), LEAST_CAPACITY_SPREAD)
-        circuit = replace(circuit, table=table, capacity_spread=spread)
-    deepest = np.concatenate(list(map(_deepest, logs, conditions)))
-    return error_v, replace(circuit, empty_depth=float(np.quantile(deepest, 1 - DEEPER_SHARE)))
+def _thin_evenly(logs: Sequence[Log], max_samples: int) -> list[Integers]:
+    """Return the indices of every n-th sample of each log, with n such that there are about `max_samples` at most."""
+    every = math.ceil(sum(map(len, logs)) / max_samples)
+    return [np.arange(0, len(log), every) for log in logs]
 
 
-def _blank(kind: Kind, logs: Sequence[Log]) -> Circuit:
-    def seen(values: list[Reals]) -> Range:
-        return Range(*np.quantile(np.concatenate(values), [STRAY_SHARE, 1 - STRAY_SHARE]).tolist())
-
-    voltage, temperature = seen([log.voltage_v for log in logs]), seen([log.known_temperature_c for log in logs])
-    knots = min(MOST_KNOTS, 1 + round((temperature.high - temperature.low) / KNOT_PITCH_C))
-    deepest_ah = [float((log.full_charge_ah - log.charge_ah).max()) for log in logs]
-    lowest = np.concatenate([log.lowest_voltage_v for log in logs])
-    ends = lowest[lowest < voltage.low + NEAR_CUTOFF_V]
+def _unfitted_circuit(kind: Kind, logs: Sequence[Log]) -> Circuit:
+    """Return a circuit with the logs' capacity, ranges, cut-off and temperature knots, and with tables of zeros."""
+    voltage_v = _range_without_glitches([log.voltage_v for log in logs])
+    temperature_c = _range_without_glitches([log.known_temperature_c for log in logs])
+    knots = min(MAX_TEMPERATURE_KNOTS, 1 + round((temperature_c.high - temperature_c.low) / TEMPERATURE_STEP_K))
+    measured_ah = float(np.quantile([log.charge_removed_ah.max() for log in logs], CAPACITY_QUANTILE))
+    lowest_v = np.concatenate([log.lowest_voltage_v for log in logs])
+    final_v = lowest_v[lowest_v < voltage_v.low + NEAR_CUTOFF_V]
     return Circuit(
         kind,
-        capacity_ah=kind.nominal_capacity_ah or float(np.quantile(deepest_ah, 0.75)) or 1.0,
-        temperatures_c=tuple(np.linspace(*temperature, knots).tolist()),
-        table=np.zeros((knots, TERMS, DEPTHS), np.float32),
+        capacity_ah=kind.nominal_capacity_ah or measured_ah or 1.0,
+        temperatures_c=tuple(np.linspace(*temperature_c, knots).tolist()),
+        table=np.zeros((knots, VOLTAGE_TERMS, DEPTH_KNOTS), np.float32),
         thermal_table=np.zeros((knots, THERMAL_TERMS), np.float32),
-        seen_voltage_v=voltage,
-        seen_current_a=seen([log.current_a for log in logs]),
-        seen_temperature_c=temperature,
-        cutoff_v=max(voltage.low, float(np.median(ends))) if len(ends) else voltage.low,
+        seen_voltage_v=voltage_v,
+        seen_current_a=_range_without_glitches([log.current_a for log in logs]),
+        seen_temperature_c=temperature_c,
+        cutoff_v=max(voltage_v.low, float(np.median(final_v))) if len(final_v) else voltage_v.low,
         empty_depth=1.0,
     )
 
 
-def _counted(circuit: Circuit, log: Log) -> Condition:
-    """Returns the condition at each cycle's end by counting. The first cycles take the first capacity measured."""
-    delivered_ah = log.delivered_ah(circuit.cutoff_v)
-    first_ah = next(iter(delivered_ah[np.isfinite(delivered_ah)]), circuit.capacity_ah)
-    depth_per_ah, ones = 1 / np.nan_to_num(delivered_ah, nan=first_ah), np.ones(len(delivered_ah))
-    return Condition((log.full_charge_ah - log.charge_ah)[log.cycle_ends] * depth_per_ah, depth_per_ah, ones, ones)
+def _range_without_glitches(values_by_log: list[Reals]) -> Range:
+    """Return the range of all the values, without the most extreme few at each end."""
+    return Range(*np.quantile(np.concatenate(values_by_log), [GLITCH_SHARE, 1 - GLITCH_SHARE]).tolist())
 
 
-def _ending_alike(circuit: Circuit, logs: Sequence[Log], counted: Sequence[Condition]) -> list[Condition]:
-    """Returns the conditions under which every discharge that reached the cut-off ended at the same depth."""
-    ends = [
-        np.where(log.lowest_voltage_v < circuit.cutoff_v + NEAR_CUTOFF_V, _deepest(log, own), 0)
-        for log, own in zip(logs, counted, strict=True)
-    ]
-    reached = [depth for own in ends for depth in own if depth > 0]
-    usual = np.median(reached) if reached else 1
-    stretches = [usual / np.where(own > SHORTEST_SHARE * usual, own, usual) for own in ends]
-    return [
-        own._replace(depth=own.depth * stretch, depth_per_ah=own.depth_per_ah * stretch)
-        for own, stretch in zip(counted, stretches, strict=True)
-    ]
+def _count_cycles(circuit: Circuit, log: Log) -> CellCondition:
+    """Return the condition at each cycle's end by coulomb counting. The first cycles take the first capacity measured."""
+    capacity_ah = log.recent_capacity_ah(circuit.cutoff_v)
+    measured_ah = capacity_ah[np.isfinite(capacity_ah)]
+    first_ah = measured_ah[0] if len(measured_ah) else circuit.capacity_ah
+    return counted_condition(log, log.cycle_ends, np.nan_to_num(capacity_ah, nan=first_ah))
 
 
-def _place(log: Log, samples: Places, at_end: Condition) -> Reals:
-    """[2, samples]: each sample's depth and resistance, from the condition at the end of its cycle."""
+def _equalise_final_depths(
+    circuit: Circuit, logs: Sequence[Log], counted: Sequence[CellCondition]
+) -> list[CellCondition]:
+    """Return `counted` with capacities rescaled, so that every discharge to the cut-off ends at the same depth."""
+    final_depths = []  # For each log, [cycles]. It is 0 for a cycle that stopped short of the cut-off.
+    for log, condition in zip(logs, counted, strict=True):
+        reached_cutoff = log.lowest_voltage_v < circuit.cutoff_v + NEAR_CUTOFF_V
+        final_depths.append(np.where(reached_cutoff, _greatest_depths(log, condition), 0))
+    pooled = np.concatenate(final_depths)
+    usual_depth = np.median(pooled[pooled > 0]) if (pooled > 0).any() else 1
+    equalised = []
+    for condition, final_depth in zip(counted, final_depths, strict=True):
+        is_complete = final_depth > MIN_COMPLETE_SHARE * usual_depth
+        scale = usual_depth / np.where(is_complete, final_depth, usual_depth)
+        equalised.append(condition._replace(depth=condition.depth * scale, depth_per_ah=condition.depth_per_ah * scale))
+    return equalised
+
+
+def _fit_alternately(
+    circuit: Circuit, logs: Sequence[Log], samples: Sequence[Integers], conditions: Sequence[CellCondition]
+) -> VoltageFit:
+    """Fit the voltage table and each cycle's condition in turn, starting from `conditions` at the cycles' ends.
+
+    `samples` has the indices of each log's samples to fit to.
+    """
+    counted_depth_per_ah = np.concatenate([_count_cycles(circuit, log).depth_per_ah for log in logs])
+    for round_number in range(ALTERNATING_ROUNDS):
+        if round_number > 0:
+            conditions = [estimate_condition(circuit, log, log.cycle_ends, OUTLIER_V) for log in logs]
+        depth, resistance = np.concatenate(list(map(_depth_and_resistance, logs, samples, conditions)), axis=1)
+        # Only the cells' differences are known, so the typical cell defines the kind's resistance.
+        circuit, rmse_v = _fit_voltage_table(circuit, logs, samples, depth, resistance / np.median(resistance))
+        depth_scale = np.concatenate([condition.depth_per_ah for condition in conditions]) / counted_depth_per_ah
+        spread = float(np.median(np.abs(depth_scale - 1)))
+        circuit = replace(circuit, capacity_spread=max(spread, MIN_CAPACITY_SPREAD))
+    greatest_depths = np.concatenate(list(map(_greatest_depths, logs, conditions)))
+    return VoltageFit(replace(circuit, empty_depth=float(np.quantile(greatest_depths, EMPTY_QUANTILE))), rmse_v)
+
+
+def _depth_and_resistance(log: Log, samples: Integers, at_cycle_ends: CellCondition) -> Reals:
+    """Return each sample's depth and resistance, [2, samples], from the condition at the end of its cycle."""
     cycle = np.searchsorted(log.cycle_ends, samples)
-    since_ah = log.charge_ah[log.cycle_ends[cycle]] - log.charge_ah[samples]
-    return np.stack([at_end.depth[cycle] + since_ah * at_end.depth_per_ah[cycle], at_end.resistance[cycle]])
+    charge_to_end_ah = log.charge_ah[log.cycle_ends[cycle]] - log.charge_ah[samples]
+    depth = at_cycle_ends.depth[cycle] + charge_to_end_ah * at_cycle_ends.depth_per_ah[cycle]
+    return np.stack([depth, at_cycle_ends.resistance[cycle]])
 
 
-def _deepest(log: Log, at_end: Condition) -> Reals:
-    """Returns the greatest depth of each cycle."""
+def _greatest_depths(log: Log, at_cycle_ends: CellCondition) -> Reals:
+    """Return the greatest depth of discharge in each of the log's cycles."""
     lowest_ah = np.minimum.reduceat(log.charge_ah, log.cycle_starts)
-    return at_end.depth_at(log, log.cycle_ends, lowest_ah[:, None])[:, 0]
+    return at_cycle_ends.depth_at(log, log.cycle_ends, lowest_ah[:, None])[:, 0]
 
 
-def _voltage_table(
-    circuit: Circuit, logs: Sequence[Log], samples: Sequence[Places], depth: Reals, resistance: Reals
-) -> tuple[Floats, float]:
-    """Returns the table, and the root mean square of its error."""
-    pairs = list(zip(logs, samples, strict=True))
-    drives = np.concatenate([terms(log, own, circuit.capacity_ah) for log, own in pairs])
-    drives[:, 1:] *= resistance[:, None]
-    voltage = np.concatenate([log.voltage_v[own] for log, own in pairs])
-    temperature = np.concatenate([log.known_temperature_c[own] for log, own in pairs])
-    weights, (knot, share) = knot_weights(circuit.temperatures_c, temperature), depth_knots(depth)
-    # A sample touches only the two knots of depth around it, so the normal equations are summed from small blocks.
-    width = weights.shape[1] * TERMS
-    blocks, sums = [], []
-    for rows in (np.flatnonzero(knot == place) for place in range(DEPTHS - 1)):
-        plain = (weights[rows, :, None] * drives[rows, None]).reshape(len(rows), width)
-        both = np.hstack([plain * (1 - share[rows, None]), plain * share[rows, None]])
-        blocks.append(sparse.csr_array(both.T @ both))
-        sums.append(both.T @ voltage[rows])
-    spread = sparse.vstack([sparse.eye_array(2 * width, DEPTHS * width, k=p * width) for p in range(DEPTHS - 1)])
-    normal = spread.T @ sparse.block_diag(blocks) @ spread / len(voltage)
-    moments = spread.T @ np.concatenate(sums) / len(voltage)
-    solved = spsolve((normal + _penalty(weights.shape[1])).tocsc(), moments, permc_spec="NATURAL")
-    square_error = np.mean(voltage**2) - 2 * solved @ moments + solved @ normal @ solved
-    table = np.ascontiguousarray(solved.reshape(DEPTHS, -1, TERMS).transpose(1, 2, 0), np.float32)
-    return table, float(np.sqrt(abs(square_error)))
+def _fit_voltage_table(
+    circuit: Circuit, logs: Sequence[Log], samples: Sequence[Integers], depth: Reals, resistance: Reals
+) -> VoltageFit:
+    """Fit the voltage table to the logs' `samples`, given the `depth` and `resistance` of all of them in a row."""
+    selections = list(zip(logs, samples, strict=True))
+    terms = np.concatenate([voltage_terms(log, indices, circuit.capacity_ah) for log, indices in selections])
+    terms[:, 1:] *= resistance[:, None]
+    voltage_v = np.concatenate([log.voltage_v[indices] for log, indices in selections])
+    temperature_c = np.concatenate([log.known_temperature_c[indices] for log, indices in selections])
+    weights = knot_weights(circuit.temperatures_c, temperature_c)
+
+    gram, moments = _normal_equations(terms, weights, depth, voltage_v)
+    penalty = _voltage_penalty(len(circuit.temperatures_c))
+    solution = spsolve((gram + penalty).tocsc(), moments, permc_spec="NATURAL")  # The matrix is banded as it stands.
+    mean_square_error = np.mean(voltage_v**2) - 2 * solution @ moments + solution @ gram @ solution
+    table = solution.reshape(DEPTH_KNOTS, -1, VOLTAGE_TERMS).transpose(1, 2, 0)  # [knots, VOLTAGE_TERMS, DEPTH_KNOTS]
+    fitted = replace(circuit, table=np.ascontiguousarray(table, np.float32))
+    return VoltageFit(fitted, float(np.sqrt(abs(mean_square_error))))
 
 
-def _penalty(temperatures: int) -> sparse.csr_array:
-    def term(depth_order: int, temperature_order: int, sizes: tuple[float, float]) -> sparse.csr_array:
-        across = np.kron(_roughness(temperatures, temperature_order), np.diag([sizes[0], *[sizes[1]] * (TERMS - 1)]))
-        return sparse.kron(sparse.csr_array(_roughness(DEPTHS, depth_order)), sparse.csr_array(across), "csr")
+def _normal_equations(terms: Floats, weights: Floats, depth: Reals, voltage_v: Reals) -> tuple[sparse.csr_array, Reals]:
+    """Return the means X'X and X'y of the least-squares problem whose unknowns are the voltage table.
 
-    shared = (term(2, 0, DEPTH_BEND) + term(1, 0, DEPTH_SLOPE) + term(0, 0, SIZE)) / temperatures
-    return shared + term(0, 1, TEMPERATURE_SLOPE)
+    `terms` is [samples, VOLTAGE_TERMS] and `weights` is [samples, temperature knots]. The unknowns are ordered by
+    depth, then temperature, then term. A sample touches only the two knots of depth around it, so the equations are
+    summed from a small block for each interval of depth.
+    """
+    knot, share = depth_knots(depth)
+    unknowns_per_depth = weights.shape[1] * VOLTAGE_TERMS
+    unknowns = DEPTH_KNOTS * unknowns_per_depth
+    gram_blocks, moment_blocks, placements = [], [], []
+    for interval in range(DEPTH_KNOTS - 1):
+        rows = np.flatnonzero(knot == interval)
+        weighted_terms = (weights[rows, :, None] * terms[rows, None]).reshape(len(rows), unknowns_per_depth)
+        design = np.hstack([weighted_terms * (1 - share[rows, None]), weighted_terms * share[rows, None]])
+        gram_blocks.append(sparse.csr_array(design.T @ design))
+        moment_blocks.append(design.T @ voltage_v[rows])
+        placements.append(sparse.eye_array(2 * unknowns_per_depth, unknowns, k=interval * unknowns_per_depth))
+    placement = sparse.vstack(placements)  # Maps the blocks' unknowns to the table's.
+    gram = placement.T @ sparse.block_diag(gram_blocks) @ placement
+    moments = placement.T @ np.concatenate(moment_blocks)
+    return gram / len(voltage_v), moments / len(voltage_v)
+
+
+def _voltage_penalty(temperature_knots: int) -> sparse.csr_array:
+    """Return the matrix of the quadratic penalty on a rough or large voltage table."""
+
+    def penalise(depth_order: int, temperature_order: int, weights: PenaltyWeights) -> sparse.csr_array:
+        """Return the penalty on the table's differences of these orders along depth and temperature."""
+        by_term = np.diag([weights.open_circuit] + [weights.other_terms] * (VOLTAGE_TERMS - 1))
+        within_depth = np.kron(_roughness(temperature_knots, temperature_order), by_term)
+        across_depths = _roughness(DEPTH_KNOTS, depth_order)
+        return sparse.kron(sparse.csr_array(across_depths), sparse.csr_array(within_depth), "csr")
+
+    within_temperature = (
+        penalise(2, 0, DEPTH_CURVATURE_PENALTY) + penalise(1, 0, DEPTH_SLOPE_PENALTY) + penalise(0, 0, RIDGE_PENALTY)
+    )
+    return within_temperature / temperature_knots + penalise(0, 1, TEMPERATURE_SLOPE_PENALTY)
 
 
 def _roughness(knots: int, order: int) -> Reals:
-    """The quadratic form of the sum of squared differences of this order."""
+    """Return the matrix R, [knots, knots], for which x'Rx is the sum of x's squared differences of this order."""
     differences = np.diff(np.eye(knots), order, axis=0)
     return differences.T @ differences
 
 
-def _thermal_table(circuit: Circuit, logs: Sequence[Log]) -> Floats:
+def _fit_thermal_table(circuit: Circuit, logs: Sequence[Log]) -> Floats:
+    """Return the thermal table, [temperature knots, THERMAL_TERMS], that best predicts the changes of temperature.
+
+    The circuit's voltage table must be fitted already. Logs without a temperature give a table of zeros.
+    """
     knots = len(circuit.temperatures_c)
-    every = -(-sum(map(len, logs)) // THERMAL_ORIGINS)
-    drives, changes = [], []
-    for log in logs:
-        origins = np.arange(0, len(log), every)
-        times = log.time_s[origins, None] + THERMAL_AHEAD_S
-        change = np.interp(times, log.time_s, log.temperature_c, right=np.nan) - log.temperature_c[origins, None]
+    unknowns = knots * THERMAL_TERMS
+    design_parts, target_parts = [], []
+    for log, origins in zip(logs, _thin_evenly(logs, MAX_THERMAL_ORIGINS), strict=True):
+        times_s = log.time_s[origins, None] + THERMAL_HORIZONS_S  # [origins, horizons]
+        warming_k = np.interp(times_s, log.time_s, log.temperature_c, right=np.nan) - log.temperature_c[origins, None]
+        is_measured = np.isfinite(warming_k)
         weights = knot_weights(circuit.temperatures_c, log.known_temperature_c[origins])
-        plain = thermal_terms(log, origins, THERMAL_AHEAD_S, circuit.capacity_ah)
-        drives.append((weights[:, None, :, None] * plain[:, :, None])[np.isfinite(change)])
-        changes.append(change[np.isfinite(change)])
-    target = np.concatenate(changes)
-    design, count = np.concatenate(drives).reshape(len(target), knots * THERMAL_TERMS), max(1, len(target))
-    penalty = np.kron(_roughness(knots, 1), np.diag(THERMAL_SLOPE)) + THERMAL_SIZE * np.eye(knots * THERMAL_TERMS)
-    solved = np.linalg.solve(design.T @ design / count + penalty, design.T @ target / count)
-    return solved.reshape(knots, THERMAL_TERMS).astype(np.float32)
+        terms = thermal_terms(log, filter_history(circuit, log), origins, THERMAL_HORIZONS_S)
+        weighted_terms = weights[:, None, :, None] * terms[:, :, None]  # [origins, horizons, knots, THERMAL_TERMS]
+        design_parts.append(weighted_terms[is_measured])
+        target_parts.append(warming_k[is_measured])
+    target = np.concatenate(target_parts)
+    design = np.concatenate(design_parts).reshape(len(target), unknowns)
+    count = max(1, len(target))
+
+    slope_penalties = np.full(THERMAL_TERMS, HEATING_SLOPE_PENALTY)
+    slope_penalties[COOLING_COLUMNS] = COOLING_SLOPE_PENALTY
+    penalty = np.kron(_roughness(knots, 1), np.diag(slope_penalties)) + THERMAL_RIDGE_PENALTY * np.eye(unknowns)
+    solution = np.linalg.solve(design.T @ design / count + penalty, design.T @ target / count)
+    return solution.reshape(knots, THERMAL_TERMS).astype(np.float32)

@@ -1,44 +1,46 @@
-"""A cell's samples in order of time, and what follows from them alone."""
+"""A cell's samples in order of time, and the quantities that can be derived from them without a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fadecast.schemas.arrays import Reals
+from fadecast.schemas.arrays import Integers, Reals
 from fadecast.schemas.units import HOUR_S
 
-Places = NDArray[np.intp]
-
-# The time constants of the circuit's RC pairs, and those with which a cell warms.
-RC_SECONDS = (2, 8, 30, 120, 600)
-THERMAL_SECONDS = (60, 300, 1200)
-# Resistance and entropy change with depth of discharge, so heat is also followed at these depths and time constants.
-HEAT_DEPTHS, HEAT_SECONDS = (0, 0.2, 0.4, 0.6, 0.8, 1), (60, 200)
+# The time constants of the circuit's RC pairs. They are fixed, about a factor of 4 apart, so that the fit is linear.
+RC_TIME_CONSTANTS_S = (2, 8, 30, 120, 600)
 # Over a longer interval between samples, the charge counted says more than the current at its end.
-SPARSE_SECONDS = 10
-# Taken for a cell whose temperature is neither logged nor declared.
-ROOM_C = 25.0
-# A charge has filled the cell if it lasted this long, and ended at its top voltage with the current tapered.
-FILLING_SECONDS, TOP_WITHIN_V, TAPERED_SHARE = 600, 0.02, 0.5
+SPARSE_INTERVAL_S = 10
+# Assumed for a cell whose temperature is neither logged nor declared.
+ROOM_TEMPERATURE_C = 25.0
+# A charge has filled the cell if it lasted this long, ended this near its highest voltage, and had tapered to this
+# share of its mean current.
+MIN_FULL_CHARGE_S = 600
+TOP_WITHIN_V = 0.02
+TAPERED_SHARE = 0.5
 # A current below this share of the log's largest is rest.
 REST_SHARE = 0.005
 # A discharge that comes this near the cut-off voltage has ended there.
 NEAR_CUTOFF_V = 0.3
-# One discharge may be cut short by cold or by a hard load, so capacity is the most of this many.
+# One discharge may be cut short by cold or by a hard load, so capacity is the largest of this many.
 RECENT_CYCLES = 3
-# How far from its chamber's temperature a cell may start, and how slowly it may get there. A smaller gap is more
-# often the sensor's own error, which stays.
-SETTLING_K, SETTLING_SECONDS = (2, 6), (400, 1500)
+# The ranges from which `Log.with_thermal_transient` draws its first gap to the chamber, and its time constant.
+# A smaller gap is more often the sensor's own error, which does not decay.
+TRANSIENT_GAP_K = (2, 6)
+TRANSIENT_TIME_CONSTANT_S = (400, 1500)
+# `low_pass` leaves out the samples whose weight has decayed below this.
+NEGLIGIBLE_WEIGHT = 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Log:
-    """A sample's current has flowed since the sample before. What was not measured is NaN."""
+    """One cell's samples in order of time. Every array is [samples], and what was not measured is NaN."""
 
     time_s: Reals
     current_a: Reals
+    """Positive charges. A sample's current has flowed since the sample before."""
     charge_ah: Reals
     """Charge put in less charge taken out, from any zero."""
     voltage_v: Reals
@@ -47,137 +49,138 @@ class Log:
     """The chamber's set point, if it is declared."""
 
     def __len__(self) -> int:
+        """Return the number of samples."""
         return len(self.time_s)
 
     def __getitem__(self, rows: slice) -> "Log":
-        time, current, charge, voltage, temperature = (values[rows] for values in self._columns)
-        return Log(time, current, charge, voltage, temperature, self.ambient_c)
-
-    def followed_by(self, seconds_ahead: Reals, current_a: Reals) -> "Log":
-        """This log, and then a planned load with nothing measured."""
-        charge_ah = self.charge_ah[-1] + np.cumsum(current_a * np.diff(seconds_ahead, prepend=0)) / HOUR_S
-        unknown = np.full(len(current_a), np.nan)
-        ahead = (self.time_s[-1] + seconds_ahead, current_a, charge_ah, unknown, unknown)
-        time, current, charge, voltage, temperature = map(np.append, self._columns, ahead)
+        """Return a log of this slice of the samples."""
         return replace(
-            self, time_s=time, current_a=current, charge_ah=charge, voltage_v=voltage, temperature_c=temperature
+            self,
+            time_s=self.time_s[rows],
+            current_a=self.current_a[rows],
+            charge_ah=self.charge_ah[rows],
+            voltage_v=self.voltage_v[rows],
+            temperature_c=self.temperature_c[rows],
         )
 
-    def still_settling(self, random: np.random.Generator) -> "Log":
-        """As if the test had begun before the cell reached its chamber's temperature.
+    def followed_by(self, seconds_ahead: Reals, current_a: Reals) -> "Log":
+        """Return this log extended by a planned load, whose samples have no voltage or temperature."""
+        moved_ah = np.cumsum(current_a * np.diff(seconds_ahead, prepend=0)) / HOUR_S
+        unknown = np.full(len(current_a), np.nan)
+        return replace(
+            self,
+            time_s=np.append(self.time_s, self.time_s[-1] + seconds_ahead),
+            current_a=np.append(self.current_a, current_a),
+            charge_ah=np.append(self.charge_ah, self.charge_ah[-1] + moved_ah),
+            voltage_v=np.append(self.voltage_v, unknown),
+            temperature_c=np.append(self.temperature_c, unknown),
+        )
 
-        Few logs show that, and a model that has never seen it may forecast that a cold cell gets colder.
+    def with_thermal_transient(self, random: np.random.Generator) -> "Log":
+        """Return this log with a random, decaying offset added to its temperature, to augment the training data.
+
+        It looks as if the test had begun before the cell reached its chamber's temperature. Few logs show that, and a
+        model that has never seen it may forecast that a cold cell gets colder.
         """
-        settling = np.exp((self.time_s[0] - self.time_s) / random.uniform(*SETTLING_SECONDS))
-        gap_k = random.choice([-1, 1]) * random.uniform(*SETTLING_K)
-        return replace(self, temperature_c=self.temperature_c + gap_k * settling)
+        decay = np.exp((self.time_s[0] - self.time_s) / random.uniform(*TRANSIENT_TIME_CONSTANT_S))
+        gap_k = random.choice([-1, 1]) * random.uniform(*TRANSIENT_GAP_K)
+        return replace(self, temperature_c=self.temperature_c + gap_k * decay)
+
+    def filtered(self, values: Reals, time_constants_s: Sequence[float]) -> Reals:
+        """Return `values` [samples] low-pass filtered with each time constant, as [samples, time constants]."""
+        return np.column_stack([low_pass(values, self.interval_s / seconds) for seconds in time_constants_s])
 
     @cached_property
     def interval_s(self) -> Reals:
+        """The time from the sample before to each sample, which is 0 for the first."""
         return np.diff(self.time_s, prepend=self.time_s[0])
 
     @cached_property
     def mean_current_a(self) -> Reals:
-        """Over the interval that ends at each sample."""
-        counted = HOUR_S * np.diff(self.charge_ah, prepend=self.charge_ah[0]) / np.maximum(self.interval_s, 1)
-        return np.where(self.interval_s > SPARSE_SECONDS, counted, self.current_a)
+        """The mean current over the interval that ends at each sample."""
+        counted_a = HOUR_S * np.diff(self.charge_ah, prepend=self.charge_ah[0]) / np.maximum(self.interval_s, 1)
+        return np.where(self.interval_s > SPARSE_INTERVAL_S, counted_a, self.current_a)
 
     @cached_property
     def filtered_current_a(self) -> Reals:
-        """[samples, RC pairs]: the current through each pair's resistor."""
-        return np.column_stack([low_pass(self.mean_current_a, self.interval_s / tau) for tau in RC_SECONDS])
-
-    @cached_property
-    def filtered_square_a2(self) -> Reals:
-        """[samples, thermal time constants]: the square of the current, which Joule heating follows."""
-        return np.column_stack([low_pass(self.mean_current_a**2, self.interval_s / tau) for tau in THERMAL_SECONDS])
-
-    def heat_by_depth(self, capacity_ah: float) -> list[Reals]:
-        """Filtered entropic and Joule heat, each shared out between `HEAT_DEPTHS` by the count of charge."""
-        if capacity_ah not in self._heat_by_capacity:
-            depth, rate = (self.full_charge_ah - self.charge_ah) / capacity_ah, self.mean_current_a / capacity_ah
-            shares = [np.interp(depth, HEAT_DEPTHS, knot) for knot in np.eye(len(HEAT_DEPTHS))]
-            heats = np.array([share * heat for heat in (rate, rate**2) for share in shares])
-            self._heat_by_capacity[capacity_ah] = [
-                row for tau in HEAT_SECONDS for row in low_pass(heats, self.interval_s / tau)
-            ]
-        return self._heat_by_capacity[capacity_ah]
-
-    @cached_property
-    def _heat_by_capacity(self) -> dict[float, list[Reals]]:
-        return {}
+        """The current through the resistor of each RC pair, [samples, RC pairs]."""
+        return self.filtered(self.mean_current_a, RC_TIME_CONSTANTS_S)
 
     @cached_property
     def known_temperature_c(self) -> Reals:
-        """The last temperature measured, else the chamber's."""
-        last = np.maximum.accumulate(np.where(np.isnan(self.temperature_c), 0, np.arange(len(self))))
-        return np.nan_to_num(self.temperature_c[last], nan=ROOM_C if self.ambient_c is None else self.ambient_c)
+        """The temperature at each sample, without gaps: the last one measured, else the chamber's, else 25 °C."""
+        last_measured = np.maximum.accumulate(np.where(np.isnan(self.temperature_c), 0, np.arange(len(self))))
+        fallback_c = ROOM_TEMPERATURE_C if self.ambient_c is None else self.ambient_c
+        return np.nan_to_num(self.temperature_c[last_measured], nan=fallback_c)
 
     @cached_property
-    def filtered_temperature_c(self) -> Reals:
-        """[samples, thermal time constants]"""
-        first, rise = self.known_temperature_c[0], self.known_temperature_c - self.known_temperature_c[0]
-        return np.column_stack([first + low_pass(rise, self.interval_s / tau) for tau in THERMAL_SECONDS])
-
-    @cached_property
-    def last_full(self) -> Places:
-        """For each sample, the one that followed the latest charge to full, or -1 if there has been none."""
-        charging = self.current_a > REST_SHARE * np.abs(self.current_a).max()
-        edges = np.flatnonzero(np.diff(charging, prepend=False))
+    def last_full_index(self) -> Integers:
+        """For each sample, the index of the sample just after the latest charge to full, or -1 before the first."""
+        is_charging = self.current_a > REST_SHARE * np.abs(self.current_a).max()
+        edges = np.flatnonzero(np.diff(is_charging, prepend=False))
         starts, stops = edges[:-1:2], edges[1::2]
-        seconds = self.time_s[stops - 1] - self.time_s[starts]
-        is_long = seconds >= FILLING_SECONDS
-        full = np.full(len(self), -1)
-        for start, stop, duration_s in zip(starts[is_long], stops[is_long], seconds[is_long], strict=True):
-            mean_a = HOUR_S * (self.charge_ah[stop - 1] - self.charge_ah[start]) / duration_s
-            at_top = self.voltage_v[stop - 1] >= self.voltage_v[start:stop].max() - TOP_WITHIN_V
-            if at_top and self.current_a[stop - 1] < TAPERED_SHARE * mean_a:
-                full[stop] = stop
-        return np.maximum.accumulate(full)
+        durations_s = self.time_s[stops - 1] - self.time_s[starts]
+        is_long = durations_s >= MIN_FULL_CHARGE_S
+        full_index = np.full(len(self), -1)
+        for start, stop, duration_s in zip(starts[is_long], stops[is_long], durations_s[is_long], strict=True):
+            last = stop - 1
+            mean_a = HOUR_S * (self.charge_ah[last] - self.charge_ah[start]) / duration_s
+            is_at_top = self.voltage_v[last] >= self.voltage_v[start:stop].max() - TOP_WITHIN_V
+            if is_at_top and self.current_a[last] < TAPERED_SHARE * mean_a:
+                full_index[stop] = stop
+        return np.maximum.accumulate(full_index)
 
     @cached_property
     def full_charge_ah(self) -> Reals:
         """For each sample, `charge_ah` when the cell was last full. Until it has been, the highest so far."""
-        return np.where(self.last_full >= 0, self.charge_ah[self.last_full - 1], np.maximum.accumulate(self.charge_ah))
+        has_been_full = self.last_full_index >= 0
+        return np.where(has_been_full, self.charge_ah[self.last_full_index - 1], np.maximum.accumulate(self.charge_ah))
+
+    @property
+    def charge_removed_ah(self) -> Reals:
+        """For each sample, the net charge taken out since the cell was last full."""
+        return self.full_charge_ah - self.charge_ah
 
     @cached_property
-    def cycle_starts(self) -> Places:
-        """A cycle runs from one full charge to the next. The first sample begins one too."""
-        return np.flatnonzero(np.diff(self.last_full, prepend=-2))
+    def cycle_starts(self) -> Integers:
+        """The index of each cycle's first sample. A cycle begins at the log's start and after each charge to full."""
+        return np.append(0, np.flatnonzero(np.diff(self.last_full_index)) + 1)
 
     @cached_property
-    def cycle_ends(self) -> Places:
+    def cycle_ends(self) -> Integers:
+        """The index of each cycle's last sample."""
         return np.append(self.cycle_starts[1:] - 1, len(self) - 1)
 
     @cached_property
     def lowest_voltage_v(self) -> Reals:
-        """Of each cycle, under discharge."""
+        """Each cycle's lowest voltage under discharge, or infinity if it has no discharge."""
         return np.minimum.reduceat(np.where(self.current_a < 0, self.voltage_v, np.inf), self.cycle_starts)
 
-    def delivered_ah(self, cutoff_v: float) -> Reals:
-        """For each cycle, the most that the last few before it gave from full to near this cut-off, or NaN if none."""
-        deepest_ah = np.maximum.reduceat(self.full_charge_ah - self.charge_ah, self.cycle_starts)
-        is_whole = (self.lowest_voltage_v < cutoff_v + NEAR_CUTOFF_V) & (self.last_full[self.cycle_starts] >= 0)
-        is_whole &= deepest_ah > 0
-        wholes = deepest_ah[is_whole]
-        wholes_before: Places = np.cumsum(is_whole) - is_whole
-        return np.array([wholes[:count][-RECENT_CYCLES:].max() if count else np.nan for count in wholes_before])
+    def recent_capacity_ah(self, cutoff_v: float) -> Reals:
+        """Return the capacity known at the start of each cycle, or NaN if none has been measured by then.
 
-    @property
-    def _columns(self) -> tuple[Reals, ...]:
-        return self.time_s, self.current_a, self.charge_ah, self.voltage_v, self.temperature_c
+        It is the most that the last few complete discharges delivered, from full to near `cutoff_v`.
+        """
+        delivered_ah = np.maximum.reduceat(self.charge_removed_ah, self.cycle_starts)
+        began_full = self.last_full_index[self.cycle_starts] >= 0
+        is_complete = began_full & (self.lowest_voltage_v < cutoff_v + NEAR_CUTOFF_V) & (delivered_ah > 0)
+        complete_ah = delivered_ah[is_complete]
+        counts_before: Integers = np.cumsum(is_complete) - is_complete
+        return np.array([complete_ah[:count][-RECENT_CYCLES:].max() if count else np.nan for count in counts_before])
 
 
 def low_pass(values: Reals, intervals: Reals) -> Reals:
-    """A first-order filter along the last axis, from zero, exact for uneven `intervals` in time constants.
+    """Return `values` [..., samples] through a first-order low-pass filter that starts from zero.
 
-    Each round doubles the number of earlier samples that every output takes in, so that no loop runs over samples.
+    `intervals` [samples] is the time since the sample before, in time constants. The filter is exact even if they are
+    uneven. It is a parallel scan: each round doubles the number of earlier samples that every output takes in, so that
+    no Python loop runs over samples.
     """
-    memory = np.exp(-intervals)
-    filtered: Reals = (1 - memory) * values
-    reach = 1
-    while reach < len(intervals) and memory[reach:].max() > 1e-4:
-        filtered[..., reach:] += memory[reach:] * filtered[..., :-reach]
-        memory[reach:] *= memory[:-reach]
-        reach *= 2
+    decay = np.exp(-intervals)
+    filtered: Reals = (1 - decay) * values
+    lag = 1
+    while lag < len(intervals) and decay[lag:].max() > NEGLIGIBLE_WEIGHT:
+        filtered[..., lag:] += decay[lag:] * filtered[..., :-lag]
+        decay[lag:] *= decay[:-lag]
+        lag *= 2
     return filtered

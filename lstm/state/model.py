@@ -9,97 +9,130 @@ from fadecast.lstm.networks.arrays import Weights
 from fadecast.lstm.networks.layers import Layers
 from fadecast.lstm.networks.state_network import StateNetwork
 from fadecast.lstm.state.circuit import KNEE_SLOPE_V, Circuit, Kind
-from fadecast.lstm.state.log import Log, Places
-from fadecast.lstm.state.observer import observe
-from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, corrections, levers
-from fadecast.lstm.state.windows import CircuitForecast, Origins, patch_of
-from fadecast.schemas.arrays import Reals
+from fadecast.lstm.state.log import Log
+from fadecast.lstm.state.observer import estimate_condition
+from fadecast.lstm.state.outputs import (
+    OUTPUTS,
+    TEMPERATURE_UNIT_K,
+    VOLTAGE_UNIT_V,
+    Correction,
+    decode_outputs,
+    sensitivities,
+)
+from fadecast.lstm.state.windows import CircuitForecast, OriginBatch, patch_index
+from fadecast.schemas.arrays import Integers, Reals
 
+# What `models.method` and `accuracy.method` call a model with and without a network.
+LSTM_METHOD = "lstm"
+CIRCUIT_METHOD = "circuit"
 # Bands are calibrated at these times ahead, and in between by interpolation.
 CALIBRATED_SECONDS = (30.0, 300.0, 1800.0)
+# Circuits that could suit a cell are compared at this many origins, spread over its log.
+ORIGINS_TO_COMPARE_CIRCUITS = 4
 
 
-class Calibration(NamedTuple):
-    """What the backtest found for one measure."""
+class BandCalibration(NamedTuple):
+    """How the backtest adjusts the network's correction and band, for voltage or for temperature."""
 
     trust: float = 1.0
     """The share of the network's correction that is applied."""
     widening: tuple[float, ...] = (1.0,) * len(CALIBRATED_SECONDS)
-    unseen: float = 0.0
-    """A doubt that is added to each half of the band, in quadrature."""
+    """The factor on the band's width at each of `CALIBRATED_SECONDS`."""
+    added_width: float = 0.0
+    """Added to each half of the band in quadrature, for loads unlike those logged. In volts or kelvins."""
 
-    def applied(self, seconds_ahead: Reals, shift: Reals, below: Reals, above: Reals) -> tuple[Reals, Reals, Reals]:
-        scale = np.interp(seconds_ahead, CALIBRATED_SECONDS, self.widening)
-        return self.trust * shift, np.hypot(scale * below, self.unseen), np.hypot(scale * above, self.unseen)
+    def apply(self, correction: Correction, seconds_ahead: Reals) -> Correction:
+        """Return the calibrated correction. `correction` is in volts or kelvins, with the shape of `seconds_ahead`."""
+        widening = np.interp(seconds_ahead, CALIBRATED_SECONDS, self.widening)
+        return Correction(
+            shift=self.trust * correction.shift,
+            below=np.hypot(widening * correction.below, self.added_width),
+            above=np.hypot(widening * correction.above, self.added_width),
+        )
 
 
-class Forecast(NamedTuple):
-    """Quantiles are [3, origins, samples]: P10, P50 and P90."""
+class StateForecast(NamedTuple):
+    """P10, P50 and P90 of voltage and temperature, each [3, origins, samples]."""
 
     voltage_v: Reals
     temperature_c: Reals
     """NaN where none was measured at the origin."""
-    plain: CircuitForecast
+    baseline: CircuitForecast
+    """The circuit's forecast, which the network has corrected."""
 
 
 @dataclass(frozen=True)
-class Model:
+class StateModel:
+    """A circuit for each kind of cell, and one network that corrects them. The field names are stored keys."""
+
     circuits: tuple[Circuit, ...]
     network: StateNetwork
     weights: Weights = field(default_factory=dict)
-    """Empty if the circuits forecast alone."""
-    calibration: tuple[Calibration, ...] = (Calibration(), Calibration())
-    """Of voltage and of temperature."""
+    """The network's, with a first axis for its members. Empty if the circuits forecast alone."""
+    calibration: tuple[BandCalibration, ...] = (BandCalibration(), BandCalibration())
+    """That of voltage, and that of temperature."""
 
     @property
     def method(self) -> str:
-        return "lstm" if self.weights else "circuit"
+        """The name of the way in which it forecasts: "lstm" with a trained network, and else "circuit"."""
+        return LSTM_METHOD if self.weights else CIRCUIT_METHOD
 
-    def only_member(self, member: int) -> "Model":
+    def only_member(self, member: int) -> "StateModel":
+        """Return this model with just one member of its ensemble."""
         return replace(self, weights={name: values[member : member + 1] for name, values in self.weights.items()})
 
     def circuit_for(self, kind: Kind, log: Log) -> Circuit:
-        """Among the circuits of this kind, or among all for a kind that is new, the one that best explains the log."""
+        """Return the circuit that best explains the log, among those of its kind, or among all if the kind is new."""
         candidates = [circuit for circuit in self.circuits if circuit.kind.is_like(kind)] or list(self.circuits)
         if kind.nominal_capacity_ah:
             candidates = [circuit.resized(kind.nominal_capacity_ah) for circuit in candidates]
         if len(candidates) == 1:
             return candidates[0]
-        origins = np.linspace(0, len(log) - 1, 5).astype(np.intp)[1:]
-        return min(candidates, key=lambda circuit: observe(circuit, log, origins).misfit.mean())
+        origins = np.linspace(0, len(log) - 1, ORIGINS_TO_COMPARE_CIRCUITS + 1).astype(np.int64)[1:]
+        return min(candidates, key=lambda circuit: estimate_condition(circuit, log, origins).misfit.mean())
 
-    def forecast(self, origins: Origins, samples: Places) -> Forecast:
-        """`samples` is [origins, any]: later places in the log."""
-        plain = origins.circuit_forecast(samples)
-        in_knee = 1 - 1 / (1 + (plain.slope_v / KNEE_SLOPE_V) ** 2)
-        voltage_share = 1 - in_knee * (1 - origins.circuit.knee_trust)
-        quantiles = []
-        for correction, centre, unit, share, calibration in zip(
-            corrections(np, np.moveaxis(self._outputs(origins, samples, plain), -1, 0), levers(plain)),
-            (plain.voltage_v, np.where(origins.has_temperature[:, None], plain.temperature_c, np.nan)),
-            (VOLTAGE_UNIT_V, TEMPERATURE_UNIT_K),
-            (voltage_share, np.ones_like(voltage_share)),
-            self.calibration,
-            strict=True,
-        ):
-            shift, below, above = calibration.applied(plain.seconds_ahead, *(unit * c.mean(axis=0) for c in correction))
-            quantiles.append(centre + share * shift + np.stack([-below, np.zeros_like(shift), above]))
-        voltage, temperature = quantiles
-        held = np.clip(voltage[1], *origins.circuit.seen_voltage_v)
-        return Forecast(voltage - voltage[1] + held, temperature, plain)
+    def forecast(self, origins: OriginBatch, samples: Integers) -> StateForecast:
+        """Return the forecast from each origin for its `samples` [origins, any], which index later samples of the log."""
+        baseline = origins.circuit_forecast(samples)
+        output_arrays = np.moveaxis(self._run_network(origins, samples, baseline), -1, 0)
+        voltage, temperature = decode_outputs(np, output_arrays, sensitivities(baseline))
+        voltage_calibration, temperature_calibration = self.calibration
+        voltage = voltage_calibration.apply(_ensemble_mean(voltage, VOLTAGE_UNIT_V), baseline.seconds_ahead)
+        temperature = temperature_calibration.apply(
+            _ensemble_mean(temperature, TEMPERATURE_UNIT_K), baseline.seconds_ahead
+        )
 
-    def _outputs(self, origins: Origins, samples: Places, plain: CircuitForecast) -> Reals:
-        """[members, origins, samples, OUTPUTS]"""
+        in_knee = 1 - 1 / (1 + (baseline.slope_v / KNEE_SLOPE_V) ** 2)  # From 0 on a plateau to 1 where it is steep.
+        trusted_share = 1 - in_knee * (1 - origins.circuit.knee_trust)
+        median_v = np.clip(baseline.voltage_v + trusted_share * voltage.shift, *origins.circuit.seen_voltage_v)
+        median_c = np.where(origins.has_temperature[:, None], baseline.temperature_c + temperature.shift, np.nan)
+        return StateForecast(_quantiles(median_v, voltage), _quantiles(median_c, temperature), baseline)
+
+    def _run_network(self, origins: OriginBatch, samples: Integers, baseline: CircuitForecast) -> Reals:
+        """Return the network's outputs, [members, origins, samples, OUTPUTS], or zeros if the model has no weights."""
         if not self.weights:
             return np.zeros((1, *samples.shape, OUTPUTS))
-        layers, members = Layers(self.weights), len(self.weights["output/bias"])
-        # Features and outputs are only ever added at the end. An older network reads fewer, and says 0 for the rest.
+        layers = Layers(self.weights)
+        members = len(self.weights["output/bias"])
+        # Features and outputs are only ever added at the end. An older network reads fewer, and gives 0 for the rest.
         patches = origins.patch_features()[..., : self.network.patch_features]
-        features = origins.sample_features(samples, plain)[..., : self.network.sample_features]
-        states = self.network.encode_patches(layers, np.repeat(patches[None], members, axis=0))
-        own_states = states[:, np.arange(len(samples))[:, None], patch_of(plain.seconds_ahead)]
+        features = origins.sample_features(samples, baseline)[..., : self.network.sample_features]
+        # [members, origins, patches, units]
+        patch_states = self.network.encode_patches(layers, np.repeat(patches[None], members, axis=0))
+        # [members, origins, samples, units]
+        sample_states = patch_states[:, np.arange(len(samples))[:, None], patch_index(baseline.seconds_ahead)]
         outputs = np.zeros((members, *samples.shape, OUTPUTS))
         outputs[..., : self.network.outputs] = self.network.predict_samples(
-            layers, own_states, np.repeat(features[None], members, axis=0)
+            layers, sample_states, np.repeat(features[None], members, axis=0)
         )
         return outputs
+
+
+def _ensemble_mean(correction: Correction, unit: float) -> Correction:
+    """Return the mean of a correction over its first axis, the members, converted by `unit` to volts or kelvins."""
+    return Correction(*(unit * values.mean(axis=0) for values in correction))
+
+
+def _quantiles(median: Reals, band: Correction) -> Reals:
+    """Return P10, P50 and P90 along a new first axis, from the median and the two halves of its band."""
+    return np.stack([median - band.below, median, median + band.above])

@@ -1,4 +1,8 @@
-"""The state problem as the trainer sees it. A worker streams logs into a pool of windows, and keeps no samples."""
+"""The state model's training problem, as the trainer sees it.
+
+A stream is a list of logs that take turns. On each turn, a worker reads the next log of each of its streams, draws a
+pool of windows from them, and keeps no samples.
+"""
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,111 +10,149 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.networks.state_network import PatchInputs, StateNetwork
 from fadecast.lstm.state.circuit import Circuit
 from fadecast.lstm.state.log import Log
-from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, levers
-from fadecast.lstm.state.windows import FUTURE_EDGES_S, PATCH_FEATURES, SAMPLE_FEATURES, Origins
+from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, sensitivities
+from fadecast.lstm.state.windows import FUTURE_EDGES_S, FUTURE_PATCHES, PATCH_FEATURES, SAMPLE_FEATURES, OriginBatch
 from fadecast.lstm.training.problem import Windows
-from fadecast.schemas.arrays import Floats
+from fadecast.schemas.arrays import Floats, Integers
 
 MEMBERS = 2
 SAMPLES_PER_PATCH = 4
 # A pool takes 27 kB a window, over all workers, and serves this many steps while the next one is made.
-POOL_WINDOWS, POOL_STEPS = 6144, 1000
+POOL_WINDOWS = 6144
+POOL_STEPS = 1000
+# A short training gets a smaller pool, which is quicker to make.
+MAX_POOL_WINDOWS_PER_STEP = 8
+WINDOWS_AT_ONCE = 128
 # So that the network also meets cells whose logs begin at any charge, this share of logs lose their first part.
 LATE_START_SHARE = 0.15
 # And this share start warmer or colder than their chamber.
-SETTLING_SHARE = 0.1
-WINDOWS_AT_ONCE = 128
-# Misses grow with the time ahead. Beyond this they count for less, or they would drown the nearer ones.
-NEAR_SECONDS = 600
+THERMAL_TRANSIENT_SHARE = 0.1
+# Errors grow with the time ahead. Beyond this they count for less, or they would drown the nearer ones.
+FULL_WEIGHT_S = 600
 
 ReadLogs = Callable[[Sequence[str], int], Iterable[tuple[str, Circuit, Log]]]
-"""Given some streams and a turn, gives the log that each stream has on that turn, with its name and its circuit."""
+"""Takes the names of some streams and a turn, and yields each stream's name, circuit and log on that turn."""
 
 
-def network_of(units: int, recurrent: bool = True) -> StateNetwork:
-    sizes = {"patch_features": PATCH_FEATURES, "sample_features": SAMPLE_FEATURES, "outputs": OUTPUTS}
-    return StateNetwork(members=MEMBERS, units=units, head_units=units * 3 // 2, recurrent=recurrent, **sizes)
+def make_network(units: int, recurrent: bool = True) -> StateNetwork:
+    """Return the state model's network, with `units` in its LSTM, or in a dense layer instead if not `recurrent`."""
+    return StateNetwork(
+        members=MEMBERS,
+        units=units,
+        head_units=units * 3 // 2,
+        recurrent=recurrent,
+        patch_features=PATCH_FEATURES,
+        sample_features=SAMPLE_FEATURES,
+        outputs=OUTPUTS,
+    )
 
 
 @dataclass(frozen=True)
 class StateProblem:
-    """What the trainer calls a cell is here a stream: some logs that take turns."""
+    """The trainer's `Problem` for the state model. What the trainer calls a cell is here a stream of logs."""
 
     network: StateNetwork
     folds: Mapping[str, int]
+    """For each stream, the member that must not learn from it, or -1."""
     read_logs: ReadLogs
     """Must pickle, as it is called on the workers."""
     steps: int
     uniforms_per_window: int = 1
 
     def load(self, cell_ids: Sequence[str]) -> "WindowStream":
+        """Return one worker's source of training windows, from the streams that `cell_ids` names."""
         return WindowStream(self, cell_ids)
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+        """Return each window's loss, [windows], from outputs [windows, future patches, samples in each, OUTPUTS]."""
         from fadecast.lstm.state.loss import window_loss  # The driver builds a problem without loading TensorFlow.
 
         return window_loss(outputs, targets)
 
 
 class WindowStream:
-    """Holds one pool and makes the next meanwhile, so that memory does not depend on how many logs there are."""
+    """One worker's training windows, made a pool at a time so that memory does not depend on the number of logs."""
 
     def __init__(self, problem: StateProblem, streams: Sequence[str]) -> None:
-        self._problem, self._streams = problem, list(streams)
-        self._per_stream = max(1, min(POOL_WINDOWS, 8 * problem.steps) // len(problem.folds))
-        self._maker = ThreadPoolExecutor(1)
-        self._pools: dict[int, Future[Windows]] = {}
+        """Prepare to draw windows from the named streams. No log is read until a pool is asked for."""
+        self._problem = problem
+        self._streams = list(streams)
+        pool_windows = min(POOL_WINDOWS, MAX_POOL_WINDOWS_PER_STEP * problem.steps)
+        self._windows_per_stream = max(1, pool_windows // len(problem.folds))
+        self._background = ThreadPoolExecutor(1)
+        self._pools_by_turn: dict[int, Future[Windows]] = {}
 
     def pool(self, step: int) -> Windows:
-        turn, next_turn = (min(own, self._problem.steps - 1) // POOL_STEPS for own in (step, step + POOL_STEPS))
-        self._pools = {
-            own: self._pools.get(own) or self._maker.submit(self._make_pool, own) for own in range(turn, next_turn + 1)
+        """Return the pool of windows that serves this training step, and start making the next in the background."""
+        last_turn = (self._problem.steps - 1) // POOL_STEPS
+        this_turn = min(step // POOL_STEPS, last_turn)
+        next_turn = min(this_turn + 1, last_turn)
+        self._pools_by_turn = {
+            turn: self._pools_by_turn.get(turn) or self._background.submit(self._make_pool, turn)
+            for turn in range(this_turn, next_turn + 1)
         }
-        return self._pools[turn].result()
+        return self._pools_by_turn[this_turn].result()
 
-    def rows(self, cells: NDArray[np.intp], uniforms: Floats) -> NDArray[np.intp]:
-        return cells * self._per_stream + (uniforms[:, 0] * self._per_stream).astype(np.intp) % self._per_stream
+    def rows(self, cells: Integers, uniforms: Floats) -> Integers:
+        """Return a row of the pool for each stream index in `cells` [windows], chosen by `uniforms` [windows, 1]."""
+        count = self._windows_per_stream
+        within_stream = (uniforms[:, 0] * count).astype(np.int64) % count  # The product may round up to `count`.
+        return cells * count + within_stream
 
     def _make_pool(self, turn: int) -> Windows:
+        """Read each stream's log of this turn, and return windows from random origins, grouped by stream."""
+        pool_rows = len(self._streams) * self._windows_per_stream
         pool: dict[str, Floats] = {}
-        for stream, circuit, whole in self._problem.read_logs(self._streams, turn):
+        for stream, circuit, whole_log in self._problem.read_logs(self._streams, turn):
             random = np.random.default_rng([zlib.crc32(stream.encode()), turn])
-            starts_late = turn > 0 and random.random() < LATE_START_SHARE
-            log = whole[random.integers(1 + len(whole) // 2) :] if starts_late else whole
-            if random.random() < SETTLING_SHARE:
-                log = log.still_settling(random)
-            places = np.sort(random.integers(max(1, len(log) - 1), size=self._per_stream))
-            for first in range(0, len(places), WINDOWS_AT_ONCE):
-                row = self._streams.index(stream) * self._per_stream + first
-                windows = training_windows(Origins(circuit, log, places[first : first + WINDOWS_AT_ONCE]), random)
+            log = _augment(whole_log, random, may_start_late=turn > 0)
+            origins = np.sort(random.integers(max(1, len(log) - 1), size=self._windows_per_stream))
+            stream_row = self._streams.index(stream) * self._windows_per_stream
+            for first in range(0, len(origins), WINDOWS_AT_ONCE):
+                windows = training_windows(OriginBatch(circuit, log, origins[first : first + WINDOWS_AT_ONCE]), random)
+                row = stream_row + first
                 for name, values in windows.items():
                     if name not in pool:
-                        pool[name] = np.zeros((len(self._streams) * self._per_stream, *values.shape[1:]), np.float32)
+                        pool[name] = np.zeros((pool_rows, *values.shape[1:]), np.float32)
                     pool[name][row : row + len(values)] = values
-        return Windows(PatchInputs(pool.pop("patches"), pool.pop("samples")), pool)
+        inputs = PatchInputs(pool.pop("patches"), pool.pop("samples"))
+        return Windows(inputs, targets=pool)
 
 
-def training_windows(origins: Origins, random: np.random.Generator) -> dict[str, Floats]:
-    """Inputs and targets by name, for a few random samples of each future patch."""
-    log, shape = origins.log, (len(origins.places), len(FUTURE_EDGES_S) - 1, SAMPLES_PER_PATCH)
+def _augment(log: Log, random: np.random.Generator, may_start_late: bool) -> Log:
+    """Return the log, at random without up to half of it at its start, or with a thermal transient added."""
+    if may_start_late and random.random() < LATE_START_SHARE:
+        log = log[random.integers(1 + len(log) // 2) :]
+    if random.random() < THERMAL_TRANSIENT_SHARE:
+        log = log.with_thermal_transient(random)
+    return log
+
+
+def training_windows(origins: OriginBatch, random: np.random.Generator) -> dict[str, Floats]:
+    """Return the network's inputs and targets by name, for a few random samples of each future patch.
+
+    "patches" is [origins, patches, PATCH_FEATURES]. The others are [origins, future patches, SAMPLES_PER_PATCH, ...].
+    """
+    log = origins.log
+    shape = (len(origins.indices), FUTURE_PATCHES, SAMPLES_PER_PATCH)
     shares = (np.arange(SAMPLES_PER_PATCH) + random.random(shape)) / SAMPLES_PER_PATCH
-    samples, exists = origins.samples_in(FUTURE_EDGES_S, shares)
-    plain = origins.circuit_forecast(samples)
-    temperature_miss = (log.temperature_c[samples] - plain.temperature_c) / TEMPERATURE_UNIT_K
-    weight = exists * (NEAR_SECONDS / np.maximum(plain.seconds_ahead, NEAR_SECONDS)) ** 2
-    targets = levers(plain) | {
-        "voltage_miss": (log.voltage_v[samples] - plain.voltage_v) / VOLTAGE_UNIT_V,
-        "temperature_miss": np.nan_to_num(temperature_miss),
+    samples, exists = origins.pick_samples(FUTURE_EDGES_S, shares)
+    baseline = origins.circuit_forecast(samples)
+    temperature_residual = (log.temperature_c[samples] - baseline.temperature_c) / TEMPERATURE_UNIT_K
+    weight = exists * (FULL_WEIGHT_S / np.maximum(baseline.seconds_ahead, FULL_WEIGHT_S)) ** 2
+    by_sample = {
+        **sensitivities(baseline),
+        "voltage_residual": (log.voltage_v[samples] - baseline.voltage_v) / VOLTAGE_UNIT_V,
+        "temperature_residual": np.nan_to_num(temperature_residual),
         "voltage_weight": weight,
-        "temperature_weight": weight * np.isfinite(temperature_miss) * origins.has_temperature[:, None],
+        "temperature_weight": weight * np.isfinite(temperature_residual) * origins.has_temperature[:, None],
+        "samples": origins.sample_features(samples, baseline),
     }
-    return {name: values.reshape(*shape, *values.shape[2:]).astype(np.float32) for name, values in targets.items()} | {
-        "patches": origins.patch_features(),
-        "samples": origins.sample_features(samples, plain).reshape(*shape, SAMPLE_FEATURES),
-    }
+    windows = {name: values.reshape(*shape, *values.shape[2:]).astype(np.float32) for name, values in by_sample.items()}
+    windows["patches"] = origins.patch_features()
+    return windows

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.state.findings import join_shared, without_repeats
+from fadecast.jobs.state.anomaly_records import group_by_cause, merge_repeats
 from fadecast.jobs.state.loads import read_loads
-from fadecast.jobs.state.stretches import MOST_ROWS, stretches_of
-from fadecast.jobs.state.training import train_settings
+from fadecast.jobs.state.stretches import MAX_STRETCH_ROWS, LogSource, cut_into_stretches
+from fadecast.jobs.state.train import train_settings
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
@@ -53,24 +53,23 @@ def test_a_bad_load_file_is_refused_with_its_cause(tmp_path, text, message):
 
 
 def source(number, path, end_s, rows=3, start_unix_s=None):
-    fixed = {"start_s": 0, "test_shift_s": 0, "clock_shift_s": 0, "source_id": number, "test_id": number}
-    return fixed | {"path": path, "end_s": end_s, "rows_kept": rows, "start_unix_s": start_unix_s}
+    return LogSource(number, number, path, rows_kept=rows, start_s=0, end_s=end_s, start_unix_s=start_unix_s)
 
 
 @pytest.mark.parametrize(("clocks", "voltages"), [((None, None), [9, 9, 10, 10]), ((1000, 9000), [10, 10, 9, 9])])
 def test_files_are_joined_by_their_clocks_or_else_by_name_and_charge_runs_on(clocks, voltages):
-    (stretch,) = stretches_of(CELL, [source(10, "run_10", 100, 2, clocks[0]), source(9, "run_9", 100, 2, clocks[1])])
-    log = stretch.log({n: np.array([[0, 1, 5, n, 20], [100, 1, 5.25, n, 20]], float) for n in (9, 10)})
+    (stretch,) = cut_into_stretches(CELL, [source(10, "run_10", 100, 2, clocks[0]), source(9, "run_9", 100, 2, clocks[1])])
+    log = stretch.assemble_log({n: np.array([[0, 1, 5, n, 20], [100, 1, 5.25, n, 20]], float) for n in (9, 10)})
     assert log.voltage_v.tolist() == voltages
     assert log.charge_ah.tolist() == [0, 0.25, 0.25, 0.5]
 
 
 def test_a_long_file_is_cut_into_stretches_that_hold_each_sample_once():
-    rows = 3 * MOST_ROWS + 1
+    rows = 3 * MAX_STRETCH_ROWS + 1
     samples = {1: np.column_stack([np.arange(rows) / 10, *np.ones((4, rows))])}
-    lengths = [len(stretch.log(samples)) for stretch in stretches_of(CELL, [source(1, "long", (rows - 1) / 10, rows)])]
+    lengths = [len(stretch.assemble_log(samples)) for stretch in cut_into_stretches(CELL, [source(1, "long", (rows - 1) / 10, rows)])]
     assert sum(lengths) == rows
-    assert max(lengths) <= MOST_ROWS
+    assert max(lengths) <= MAX_STRETCH_ROWS
 
 
 def episode(cell_id, hours, measure="temperature_celsius"):
@@ -82,14 +81,14 @@ def episode(cell_id, hours, measure="temperature_celsius"):
 
 def test_a_fault_that_strikes_many_cells_at_once_is_one_finding():
     episodes = [episode("a", 0), episode("b", 0.5), episode("c", 1), episode("d", 9), episode("e", 0, "voltage_volt")]
-    assert sorted(map(len, join_shared(episodes))) == [1, 1, 3]
+    assert sorted(map(len, group_by_cause(episodes))) == [1, 1, 3]
     assert [row["finding_id"] for row in episodes] == ["a@0", "a@0", "a@0", "d@9", "e@0"]
     assert episodes[1]["likely_cause"] == "the chamber has failed"
 
 
 def test_an_episode_that_carries_on_the_next_night_only_grows_longer():
     earlier = episode("a", 0)
-    assert without_repeats([episode("a", 1), episode("a", 30)], [earlier]) == [episode("a", 30)]
+    assert merge_repeats([episode("a", 1), episode("a", 30)], [earlier]) == [episode("a", 30)]
     assert earlier["duration_seconds"] == 4200
 
 

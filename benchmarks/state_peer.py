@@ -78,4 +78,6 @@ class CircuitWithTrees:
         loads = np.column_stack([log.charge_ah, log.current_a, log.filtered(log.current_a, FEATURE_TIME_CONSTANTS_S)])
         at_origin = np.column_stack([log.voltage_v, log.known_temperature_c, loads])[origins]
         ahead_s = log.time_s[samples] - log.time_s[origins]
-        return np.column_stack([circuit_v[samples] + recent_residual_v, recent_residual_v, ahead_s, loads[samples], at_origin])
+        return np.column_stack(
+            [circuit_v[samples] + recent_residual_v, recent_residual_v, ahead_s, loads[samples], at_origin]
+        )

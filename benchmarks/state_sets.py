@@ -48,7 +48,9 @@ def drive_profiles(name: str, data: Path) -> Iterator[Discharge]:
     """Yield the drive profiles of the named set, which has one cell at 1 Hz. Whole profiles are held out."""
     folder = data / "dynamic" / name
     for test in pd.read_csv(folder / "tests.csv").to_dict("records"):
-        log = _log_under_load(pd.read_parquet(folder / f"{test['test']}.parquet", columns=COLUMNS), test["temperature_c"])
+        log = _log_under_load(
+            pd.read_parquet(folder / f"{test['test']}.parquet", columns=COLUMNS), test["temperature_c"]
+        )
         yield Discharge(
             name=test["test"],
             log=log,
@@ -116,7 +118,7 @@ def fill_inbox(discharges: list[Discharge], inbox: Path) -> None:
 
 
 def _log_under_load(samples: pd.DataFrame, ambient_c: float | None) -> Log:
-    """Return a log from the first sample under load to the last. `samples` has its columns in the order of `COLUMNS`."""
+    """Return a log from the first sample under load to the last. `samples` has the columns of `COLUMNS`."""
     loaded = np.flatnonzero(samples.iloc[:, 1].abs() > RESTING_A)
     time_s, current_a, voltage_v, temperature_c = samples.to_numpy(float)[loaded[0] : loaded[-1] + 1].T.copy()
     charge_ah = np.cumsum(current_a * np.diff(time_s, prepend=time_s[0])) / HOUR_S

@@ -10,7 +10,7 @@ from benchmarks.train_problems import fade_problem, state_problem
 from benchmarks.train_races import Entry, Figures, compare_losses, race_on_one_core, race_two_workers
 from benchmarks.train_workers import core_of, run_workers
 from fadecast.jobs.cli.terminal import print_table, report_progress
-from fadecast.jobs.state.training import train_settings
+from fadecast.jobs.state.train import train_settings
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.state import StateSettings
 from fadecast.schemas.settings.train import TrainSettings

@@ -14,12 +14,12 @@ from benchmarks.train_workers import run_workers
 from fadecast.infra.storage import Location
 from fadecast.jobs.cli.terminal import print_table
 from fadecast.jobs.lake import TableWriter
-from fadecast.jobs.state.fleet import Fleet
-from fadecast.jobs.state.stretches import COLUMNS, MOST_ROWS, Piece, Stretch
-from fadecast.jobs.state.training import Streams
+from fadecast.jobs.state.fleet import LoggedFleet
+from fadecast.jobs.state.streams import Streams
+from fadecast.jobs.state.stretches import COLUMNS, MAX_STRETCH_ROWS, Piece, Stretch
 from fadecast.lstm.state.fitting import fit_circuit
-from fadecast.lstm.state.model import Model
-from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, network_of
+from fadecast.lstm.state.model import StateModel
+from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, make_network
 from fadecast.lstm.training.job import TrainingJob
 from fadecast.schemas.settings.state import StateSettings
 from fadecast.schemas.settings.train import TrainSettings
@@ -32,7 +32,7 @@ HEADER = ("model", "size", "peak_memory_mb", "waiting_pct")
 
 def state_job(rows: int, folder: Location) -> TrainingJob:
     """Over a `measurements` table of this many rows, in which every cell has the same log."""
-    log, staging = drive_log("long", MOST_ROWS), TableWriter(MEASUREMENTS, folder)
+    log, staging = drive_log("long", MAX_STRETCH_ROWS), TableWriter(MEASUREMENTS, folder)
     samples = dict(
         zip(COLUMNS, (log.time_s, log.current_a, log.charge_ah, log.voltage_v, log.temperature_c), strict=True)
     )
@@ -47,10 +47,10 @@ def state_job(rows: int, folder: Location) -> TrainingJob:
         name: [Stretch(name, KIND, log.ambient_c, False, (Piece(number, name, 0, 0, len(log), len(log)),))]
         for number, name in enumerate(names)
     }
-    draft = Model((fit_circuit(KIND, [log]),), network_of(StateSettings().units))
-    streams = Streams.of(Fleet({name: {} for name in names}, stretches, staging.reader(files)), draft, TURNS)
+    draft = StateModel((fit_circuit(KIND, [log]),), make_network(StateSettings().units))
+    streams = Streams.deal(LoggedFleet({name: {} for name in names}, stretches, staging.reader(files)), draft, TURNS)
     steps = TURNS * POOL_STEPS
-    return TrainingJob(StateProblem(draft.network, streams.folds, streams, steps), TrainSettings(steps=steps))
+    return TrainingJob(StateProblem(draft.network, streams.folds, streams.read_turn, steps), TrainSettings(steps=steps))
 
 
 def measure(model: str, size: int) -> list[object]:

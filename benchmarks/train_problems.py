@@ -14,7 +14,7 @@ from fadecast.lstm.fade.tuning import TuningProblem
 from fadecast.lstm.state.circuit import Circuit
 from fadecast.lstm.state.fitting import fit_circuit
 from fadecast.lstm.state.log import Log
-from fadecast.lstm.state.problem import MEMBERS, StateProblem, network_of
+from fadecast.lstm.state.problem import MEMBERS, StateProblem, make_network
 from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.state import StateSettings
 
@@ -29,7 +29,7 @@ def fade_problem(cells: int = 100) -> TuningProblem:
 def state_problem(steps: int) -> StateProblem:
     folds = {f"drive-{number:02d}": number % 8 if number % 8 < MEMBERS else -1 for number in range(DRIVE_LOGS)}
     circuit = fit_circuit(KIND, [drive_log(name) for name in folds])
-    return StateProblem(network_of(StateSettings().units), folds, partial(drive_logs, circuit), steps)
+    return StateProblem(make_network(StateSettings().units), folds, partial(drive_logs, circuit), steps)
 
 
 def drive_logs(circuit: Circuit, names: Sequence[str], turn: int) -> Iterator[tuple[str, Circuit, Log]]:

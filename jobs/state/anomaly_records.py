@@ -81,7 +81,9 @@ def group_by_cause(episodes: Sequence[Row]) -> list[list[Row]]:
 
 def _began_together(first: Row, later: Row) -> bool:
     """Return whether two dated episodes are of one measure, and began close enough together to share a cause."""
-    return bool(first["measure"] == later["measure"] and later["start_time"] - first["start_time"] <= SHARED_CAUSE_WITHIN)
+    return bool(
+        first["measure"] == later["measure"] and later["start_time"] - first["start_time"] <= SHARED_CAUSE_WITHIN
+    )
 
 
 def _extend_if_continued(earlier: Row, later: Row) -> bool:

@@ -149,8 +149,10 @@ def _read_planned_loads(context: StepContext, fleet: LoggedFleet) -> dict[str, L
 
 
 def _store_forecasts(lake: Transaction, outputs: Sequence[CellOutput], unchanged_cells: Collection[str]) -> int:
-    """Replace `state_forecast` with the new forecasts and those of the unchanged cells, and return its number of cells."""
+    """Store the new forecasts beside those of the unchanged cells, and return how many cells then have one."""
     is_unchanged = pc.field("cell_id").isin(pa.array(sorted(unchanged_cells), pa.string()))
-    forecast = pa.concat_tables([lake.read(STATE_FORECAST, where=is_unchanged), *(output.forecast for output in outputs)])
+    forecast = pa.concat_tables(
+        [lake.read(STATE_FORECAST, where=is_unchanged), *(output.forecast for output in outputs)]
+    )
     lake.replace(STATE_FORECAST, forecast.sort_by([(name, "ascending") for name in STATE_FORECAST.key]))
     return len(pc.unique(forecast["cell_id"]))

@@ -40,7 +40,7 @@ class StateForecaster:
     run_id: str
 
     def forecast(self, stretch: Stretch, log: Log, planned: Load | None) -> pa.Table:
-        """Return rows of `state_forecast` from the log's last sample, under the planned load or else the routine one."""
+        """Return rows of `state_forecast` from the log's last sample, under the planned or else the routine load."""
         load = planned or routine_load(log)
         forecast = forecast_load(self.model, stretch.kind, log, load, self.settings.cutoff_volt)
         columns = {

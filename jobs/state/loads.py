@@ -56,7 +56,9 @@ def loads_from_rows(rows: NumberedRows, name: str, cell_ids: Collection[str]) ->
     if not body:
         raise UsageError(f"{name} has no rows. Give one for each cell and moment to be forecast.")
     cell_column, seconds_column, current_column = (header.index(column) for column in COLUMNS)
-    decimal_marks = _decimal_marks(_field(row, column) for _, row in body for column in (seconds_column, current_column))
+    decimal_marks = _decimal_marks(
+        _field(row, column) for _, row in body for column in (seconds_column, current_column)
+    )
 
     times_s: dict[str, list[float]] = defaultdict(list)
     currents_a: dict[str, list[float]] = defaultdict(list)

@@ -185,7 +185,7 @@ def read_logs(measurements: TableReader, stretches: Iterable[Stretch]) -> Iterat
 
 
 def samples_by_source(parts: Iterable[pa.Table], pieces: Sequence[Piece]) -> dict[int, Reals]:
-    """Return the samples in `parts` of `measurements` that lie in the pieces, as [rows, COLUMNS] for each `source_id`."""
+    """Return the samples in `parts` of `measurements` that lie in the pieces, as [rows, COLUMNS] by `source_id`."""
     spans_s = defaultdict(set)
     for piece in pieces:
         spans_s[piece.source_id].add((piece.start_s, piece.stop_s))

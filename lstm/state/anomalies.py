@@ -231,7 +231,7 @@ def _stays_outside_band(log: Log, window: ScoredWindow, min_score: float) -> boo
 
 
 def _sustained_score(log: Log, window: ScoredWindow) -> float:
-    """Return the highest score that the window reached for `MIN_SAMPLES` and `MIN_DURATION_S`, or 0 if it is shorter."""
+    """Return the highest score that the window reached for `MIN_SAMPLES` and `MIN_DURATION_S`, or 0 if too short."""
     highest_first = np.argsort(-window.score)
     durations_s = np.maximum(log.interval_s[window.samples[highest_first]], SAMPLE_INTERVAL_S)
     rank = max(MIN_SAMPLES - 1, int(np.searchsorted(np.cumsum(durations_s), MIN_DURATION_S)))

@@ -135,7 +135,7 @@ def _range_without_glitches(values_by_log: list[Reals]) -> Range:
 
 
 def _count_cycles(circuit: Circuit, log: Log) -> CellCondition:
-    """Return the condition at each cycle's end by coulomb counting. The first cycles take the first capacity measured."""
+    """Return the condition at each cycle's end by coulomb counting. Early cycles take the first capacity found."""
     capacity_ah = log.recent_capacity_ah(circuit.cutoff_v)
     measured_ah = capacity_ah[np.isfinite(capacity_ah)]
     first_ah = measured_ah[0] if len(measured_ah) else circuit.capacity_ah

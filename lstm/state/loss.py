@@ -7,7 +7,7 @@ import tensorflow as tf
 from fadecast.lstm.networks.arrays import Tensor
 from fadecast.lstm.state.outputs import Correction, decode_outputs
 
-# In ordinary errors. Up to here an error counts by its square, and beyond by its size, so that a glitch cannot dominate.
+# In ordinary errors. Up to here an error counts by its square, and beyond by its size, so that no glitch dominates.
 HUBER_THRESHOLD = 10.0
 # Each edge of the band should have this share of the samples on its inner side.
 EDGE_QUANTILE = 0.9

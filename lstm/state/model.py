@@ -92,7 +92,7 @@ class StateModel:
         return min(candidates, key=lambda circuit: estimate_condition(circuit, log, origins).misfit.mean())
 
     def forecast(self, origins: OriginBatch, samples: Integers) -> StateForecast:
-        """Return the forecast from each origin for its `samples` [origins, any], which index later samples of the log."""
+        """Return the forecast from each origin for its `samples` [origins, any], which index the log."""
         baseline = origins.circuit_forecast(samples)
         output_arrays = np.moveaxis(self._run_network(origins, samples, baseline), -1, 0)
         voltage, temperature = decode_outputs(np, output_arrays, sensitivities(baseline))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.lstm.state.circuit import Circuit, OperatingPoint, DepthCurves
+from fadecast.lstm.state.circuit import Circuit, DepthCurves, OperatingPoint
 from fadecast.lstm.state.log import Log
 from fadecast.schemas.arrays import Integers, Reals
 from fadecast.schemas.units import HOUR_S

@@ -58,7 +58,7 @@ _HISTORY_BY_LOG: WeakKeyDictionary[Log, FilteredHistory] = WeakKeyDictionary()
 
 
 def forecast_warming(circuit: Circuit, log: Log, origins: Integers, seconds_ahead: Reals) -> Reals:
-    """Return the rise of temperature in kelvins, [origins, times], at `seconds_ahead` [origins, times] of each origin."""
+    """Return the rise of temperature in kelvins by `seconds_ahead` of each origin. Both are [origins, times]."""
     history = _HISTORY_BY_LOG.get(log)
     if history is None or history.circuit is not circuit:
         history = _HISTORY_BY_LOG[log] = filter_history(circuit, log)

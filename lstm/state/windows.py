@@ -93,7 +93,7 @@ class _PastPoints(NamedTuple):
 
 @dataclass(frozen=True)
 class OriginBatch:
-    """A batch of forecast windows in one log. Of the samples after an origin, only time, current and charge are used."""
+    """A batch of forecast windows in one log. After an origin, only time, current and charge are read."""
 
     circuit: Circuit
     log: Log

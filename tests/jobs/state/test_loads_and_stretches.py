@@ -58,7 +58,9 @@ def source(number, path, end_s, rows=3, start_unix_s=None):
 
 @pytest.mark.parametrize(("clocks", "voltages"), [((None, None), [9, 9, 10, 10]), ((1000, 9000), [10, 10, 9, 9])])
 def test_files_are_joined_by_their_clocks_or_else_by_name_and_charge_runs_on(clocks, voltages):
-    (stretch,) = cut_into_stretches(CELL, [source(10, "run_10", 100, 2, clocks[0]), source(9, "run_9", 100, 2, clocks[1])])
+    (stretch,) = cut_into_stretches(
+        CELL, [source(10, "run_10", 100, 2, clocks[0]), source(9, "run_9", 100, 2, clocks[1])]
+    )
     log = stretch.assemble_log({n: np.array([[0, 1, 5, n, 20], [100, 1, 5.25, n, 20]], float) for n in (9, 10)})
     assert log.voltage_v.tolist() == voltages
     assert log.charge_ah.tolist() == [0, 0.25, 0.25, 0.5]
@@ -67,7 +69,10 @@ def test_files_are_joined_by_their_clocks_or_else_by_name_and_charge_runs_on(clo
 def test_a_long_file_is_cut_into_stretches_that_hold_each_sample_once():
     rows = 3 * MAX_STRETCH_ROWS + 1
     samples = {1: np.column_stack([np.arange(rows) / 10, *np.ones((4, rows))])}
-    lengths = [len(stretch.assemble_log(samples)) for stretch in cut_into_stretches(CELL, [source(1, "long", (rows - 1) / 10, rows)])]
+    lengths = [
+        len(stretch.assemble_log(samples))
+        for stretch in cut_into_stretches(CELL, [source(1, "long", (rows - 1) / 10, rows)])
+    ]
     assert sum(lengths) == rows
     assert max(lengths) <= MAX_STRETCH_ROWS
 

@@ -10,11 +10,11 @@ from benchmarks.train_problems import drive_logs
 from fadecast.jobs.simulator.samples import OPEN_CIRCUIT_V, STATE_OF_CHARGE
 from fadecast.lstm.state import thermal
 from fadecast.lstm.state.anomalies import find_episodes
-from fadecast.lstm.state.load_forecast import Load, forecast_load, routine_load
 from fadecast.lstm.state.backtest import backtest_log, decide_promotion
 from fadecast.lstm.state.circuit import Kind
 from fadecast.lstm.state.fitting import fit_circuit
 from fadecast.lstm.state.folder import from_files, to_files
+from fadecast.lstm.state.load_forecast import Load, forecast_load, routine_load
 from fadecast.lstm.state.log import low_pass
 from fadecast.lstm.state.model import StateModel
 from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, make_network, training_windows
@@ -97,7 +97,8 @@ def test_the_network_does_not_correct_a_knee_that_the_logs_show_only_once(traine
     weights["output/bias"][:, 0] = 5  # 50 mV, everywhere.
     circuit, log = fit_circuit(KIND, [stepped_log("only")]), stepped_log("only")
     corrected, plain = (
-        ask(StateModel((circuit,), trained.network, variant), log, 50, len(log) - 52)[0].voltage_v[1] for variant in (weights, {})
+        ask(StateModel((circuit,), trained.network, variant), log, 50, len(log) - 52)[0].voltage_v[1]
+        for variant in (weights, {})
     )
     assert (corrected - plain)[0] > 0.04
     assert (corrected - plain)[-1] < 0.01
@@ -152,7 +153,9 @@ def test_a_diverged_network_gives_way_to_the_circuit_and_a_worse_model_is_not_pr
     diverged = replace(trained, weights={name: values * np.nan for name, values in trained.weights.items()})
     bent = replace(circuit.circuits[0], table=circuit.circuits[0].table[:, :, ::-1].copy())
     logs = [drive_log(f"other-{number}") for number in range(4)]
-    assert decide_promotion(diverged, [backtest_log(diverged, None, KIND, log) for log in logs]).model.method == "circuit"
+    assert (
+        decide_promotion(diverged, [backtest_log(diverged, None, KIND, log) for log in logs]).model.method == "circuit"
+    )
     worse = replace(circuit, circuits=(bent,))
     assert not decide_promotion(worse, [backtest_log(worse, circuit, KIND, log) for log in logs]).is_promoted
 
@@ -171,7 +174,10 @@ def test_a_window_reads_nothing_measured_after_its_origin(untrained):
 
 def test_a_streams_windows_depend_on_the_turn_and_not_on_what_else_the_worker_holds(untrained):
     problem = StateProblem(
-        untrained.network, dict.fromkeys(map(str, range(600)), -1), partial(drive_logs, untrained.circuits[0]), 2 * POOL_STEPS
+        untrained.network,
+        dict.fromkeys(map(str, range(600)), -1),
+        partial(drive_logs, untrained.circuits[0]),
+        2 * POOL_STEPS,
     )
 
     def window(streams, step):

@@ -107,6 +107,6 @@ def after_first_night(first_night, home):
 @pytest.fixture
 def load_files(tmp_path_factory):
     """Reads an inbox of the given files without Spark; keywords are settings of [ingest]."""
-    from tests.cycler import Loaded
+    from tests.cycler import LoadedInbox
 
-    return lambda files, **ingest: Loaded(tmp_path_factory.mktemp("files"), files, **ingest)
+    return lambda files, **ingest: LoadedInbox(tmp_path_factory.mktemp("files"), files, **ingest)

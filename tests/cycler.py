@@ -63,13 +63,13 @@ def run(cycles, start="2024-05-14 09:30", interval_s=120, first_row_s=1, amps=2.
     )
 
 
-def since(log, counter, *keys):
+def resetting_counter(log, counter, *keys):
     """A counter that resets whenever one of the `keys` changes."""
     rises = log[counter].diff().fillna(log[counter].iloc[0])
     return rises.groupby([log[key] for key in keys]).cumsum().round(6)
 
 
-def clock_style(seconds):
+def format_as_clock(seconds):
     return [f"{s // 3600:02.0f}:{s // 60 % 60:02.0f}:{s % 60:02.0f}" for s in seconds]
 
 
@@ -110,7 +110,10 @@ def maccor(log):
             "Cyc#": log.cycle - 1,
             "Step": log.step,
             "Test (Sec)": log.time,
-            "Amp-hr": (since(log, "charged", "cycle", "step") + since(log, "discharged", "cycle", "step")).round(6),
+            "Amp-hr": (
+                resetting_counter(log, "charged", "cycle", "step")
+                + resetting_counter(log, "discharged", "cycle", "step")
+            ).round(6),
             "Amps": log.current.abs(),
             "Volts": log.voltage,
             "State": log.state,
@@ -125,12 +128,12 @@ def neware(log):
             "DataPoint": log.index + 1,
             "Cycle Index": log.cycle,
             "Step Type": log.state.map({"C": "CC Chg", "D": "CC DChg", "R": "Rest"}),
-            "Time": clock_style(log.step_time),
-            "Total Time": clock_style(log.time),
+            "Time": format_as_clock(log.step_time),
+            "Total Time": format_as_clock(log.time),
             "Current(mA)": (log.current * 1000).round(3),
             "Voltage(V)": log.voltage,
-            "Chg. Cap.(mAh)": (since(log, "charged", "cycle", "step") * 1000).round(3),
-            "DChg. Cap.(mAh)": (since(log, "discharged", "cycle", "step") * 1000).round(3),
+            "Chg. Cap.(mAh)": (resetting_counter(log, "charged", "cycle", "step") * 1000).round(3),
+            "DChg. Cap.(mAh)": (resetting_counter(log, "discharged", "cycle", "step") * 1000).round(3),
         }
     )
 
@@ -157,7 +160,7 @@ def load(path, settings):
     return load_in_memory(list_location(Location(str(path)), settings), settings)
 
 
-class Loaded:
+class LoadedInbox:
     """An inbox of `files`, read without Spark."""
 
     def __init__(self, scratch, files, **ingest):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fadecast.jobs.ingest.reading.read_file import INTERNAL_ERROR
 from tests import cycler
-from tests.cycler import Loaded, fading, run
+from tests.cycler import LoadedInbox, fading, run
 
 STYLES = {
     "arbin": cycler.arbin,
@@ -79,7 +79,7 @@ def test_any_mix_of_faults_gives_the_true_capacities(style, faults, how, cuts, s
     files = {f"cell/part{9 - place}.csv": saved(part, how, faults) for place, part in enumerate(parts)}
     files |= {"cell/part9 - Copy.csv": files["cell/part9.csv"]} if "copy" in faults else {}
     with tempfile.TemporaryDirectory() as scratch:
-        loaded = Loaded(Path(scratch), files)
+        loaded = LoadedInbox(Path(scratch), files)
 
     assert loaded.full_ah == pytest.approx(truth, rel=0.003)
     assert loaded.column("kind").count("reference") == ("check-up" in faults)
@@ -120,7 +120,7 @@ def test_mangled_bytes_are_refused_or_quarantined(name, edits):
         place = int(share * len(content))
         content = content[:place] + scrap + content[place + removed :]
     with tempfile.TemporaryDirectory() as scratch:
-        loaded = Loaded(Path(scratch), {name: content})
+        loaded = LoadedInbox(Path(scratch), {name: content})
 
     row = loaded.files[name]
     assert row["status"] == "loaded" or not row["reason"].startswith(INTERNAL_ERROR), row["reason"]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tests import cycler
-from tests.cycler import since
+from tests.cycler import resetting_counter
 
 TICK_S, AMPS = 5, 2.0
 OPEN_CIRCUIT = {
@@ -113,7 +113,7 @@ def _with_steps(log):
 
 
 def _arbin_by_cycle(log):
-    counters = {name: since(log, name, "cycle") for name in ("charged", "discharged")}
+    counters = {name: resetting_counter(log, name, "cycle") for name in ("charged", "discharged")}
     return cycler.arbin(log.assign(**counters)).assign(**{"Step_Time(s)": log.step_time})
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.cycler import Cycle, arbin, bdf, clock_style, fading, plain, run
+from tests.cycler import Cycle, arbin, bdf, fading, format_as_clock, plain, run
 
 CYCLES = fading(5)
 TRUTH = [cycle.capacity_ah for cycle in CYCLES]
@@ -70,7 +70,7 @@ def test_kelvins_in_a_table_and_in_the_cell_sheet(load_files):
 @pytest.mark.parametrize("period_s", [36_000, 10_000, 2**15])
 def test_a_timer_that_overflows(load_files, period_s):
     log = plain(run(CYCLES, interval_s=600, amps=0.25))
-    log["Time (s)"] = clock_style(log["Time (s)"] % period_s)
+    log["Time (s)"] = format_as_clock(log["Time (s)"] % period_s)
 
     assert load_files({"a.csv": log}).full_ah == pytest.approx(TRUTH, rel=0.01)
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests import cycler
-from tests.cycler import arbin, bdf, clocked, fading, plain, run, since
+from tests.cycler import arbin, bdf, clocked, fading, plain, resetting_counter, run
 
 TRUE_AH = [cycle.capacity_ah for cycle in fading(4)]
 TRUTH = pytest.approx(TRUE_AH, rel=0.001)
@@ -22,12 +22,12 @@ def with_counter(values, log=LOG):
     [
         LOG.discharged,
         -LOG.discharged,
-        since(LOG, "discharged", "cycle"),
-        since(LOG, "discharged", "cycle", "step"),
-        since(LOG.assign(cycle=LOG.cycle.replace(3, 2)), "discharged", "cycle"),
-        since(LOG.assign(late=LOG.index > THIRD[9]), "discharged", "cycle", "late"),
-        since(LOG, "discharged", "cycle").mask(LOG.index == THIRD[9], 65535),
-        since(LOG, "discharged", "cycle").mask(LOG.index.isin(THIRD[9:12])),
+        resetting_counter(LOG, "discharged", "cycle"),
+        resetting_counter(LOG, "discharged", "cycle", "step"),
+        resetting_counter(LOG.assign(cycle=LOG.cycle.replace(3, 2)), "discharged", "cycle"),
+        resetting_counter(LOG.assign(late=LOG.index > THIRD[9]), "discharged", "cycle", "late"),
+        resetting_counter(LOG, "discharged", "cycle").mask(LOG.index == THIRD[9], 65535),
+        resetting_counter(LOG, "discharged", "cycle").mask(LOG.index.isin(THIRD[9:12])),
     ],
     ids=["never", "negative", "each cycle", "each step", "one missed", "mid-discharge", "sentinel", "blank"],
 )
@@ -36,7 +36,7 @@ def test_a_counter_is_followed_however_it_resets(load_files, counter):
 
 
 def test_a_counter_that_sticks_loses_to_the_current(load_files):
-    stuck = since(LOG, "discharged", "cycle").mask((LOG.cycle == 3) & (LOG.index > THIRD[19])).ffill()
+    stuck = resetting_counter(LOG, "discharged", "cycle").mask((LOG.cycle == 3) & (LOG.index > THIRD[19])).ffill()
     loaded = load_files({"log.csv": with_counter(stuck)})
 
     assert loaded.full_ah == TRUTH
@@ -168,7 +168,7 @@ def test_a_bad_row_is_quarantined_and_costs_no_capacity(load_files, column, valu
     "table",
     [
         plain(LOG.assign(time=LOG.step_time)),
-        plain(LOG).assign(**{"Time (s)": cycler.clock_style((LOG.time + 70_000) % 86400)}),
+        plain(LOG).assign(**{"Time (s)": cycler.format_as_clock((LOG.time + 70_000) % 86400)}),
         plain(pd.concat([LOG[:150], LOG[100:]])),
         clocked(pd.concat([LOG[150:], LOG[:150]])),
         clocked(LOG, "%H:%M:%S").rename(columns={"Timestamp": "Time"}).assign(Date=LOG.clock.dt.strftime("%d.%m.%Y")),

@@ -7,12 +7,12 @@ from fadecast.jobs.ingest.parse import formats
 from fadecast.jobs.ingest.parse.headers import layout
 from fadecast.schemas.errors import UsageError
 from tests import cycler
-from tests.cycler import clock_style, since
+from tests.cycler import format_as_clock, resetting_counter
 
 CYCLES = cycler.fading(3)
 TRUTH = pytest.approx([cycle.capacity_ah for cycle in CYCLES], rel=0.001)
 LOG = cycler.run(CYCLES)
-CHARGED, DISCHARGED = (since(LOG, counter, "cycle") for counter in ("charged", "discharged"))
+CHARGED, DISCHARGED = (resetting_counter(LOG, counter, "cycle") for counter in ("charged", "discharged"))
 ODD_NAMES = pd.DataFrame({"Dauer": LOG.time / 60, "I_cell": LOG.current * 1000, "U_cell": LOG.voltage})
 
 
@@ -25,7 +25,9 @@ def nested():
     lines.append(",,DataPoint,Time,Total Time,Current(A),Voltage(V)")
     for (cycle, step), rows in LOG.groupby(["cycle", "step"]):
         lines += [f"{cycle},9,9"] * (step == 1) + [f",{step},Rest,00:10:00"]
-        times = zip(clock_style(rows.step_time), clock_style(rows.time), rows.current, rows.voltage, strict=True)
+        times = zip(
+            format_as_clock(rows.step_time), format_as_clock(rows.time), rows.current, rows.voltage, strict=True
+        )
         lines += [",,1,{},{},{},{}".format(*row) for row in times]
     return "\n".join(lines) + "\n"
 
@@ -37,7 +39,7 @@ EXPORTS = {
     "Neware nested": nested(),
     "Neware Chinese": export("", ",", {
         "循环号": LOG.cycle, "工步类型": LOG.state.map({"C": "恒流充电", "D": "恒流放电", "R": "搁置"}),
-        "总时间": clock_style(LOG.time), "电流(A)": LOG.current.abs(), "电压(V)": LOG.voltage}),
+        "总时间": format_as_clock(LOG.time), "电流(A)": LOG.current.abs(), "电压(V)": LOG.voltage}),
     "BioLogic": export("EC-Lab ASCII FILE\nNb header lines : 4\n\n", "\t", {
         "mode": 1, "time/s": LOG.time, "Ewe/V": LOG.voltage, "<I>/mA": LOG.current * 1000,
         "(Q-Qo)/mA.h": (LOG.charged - LOG.discharged) * 1000}),

@@ -186,6 +186,7 @@ class Transaction(Snapshot):
         """
         if self._has_committed_since(since):
             raise RuntimeError(f"{step} has committed changes that its audit has not judged.")
+        self._ledger.require_unchanged()  # An attempt that a retry has displaced must not replace the retry's draft.
         draft = Draft(run_id=self.run["run_id"], step=step)
         draft.run_changes = dict(self.run.items() - since.run.items())
         staying = {}

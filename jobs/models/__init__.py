@@ -1,1 +1,1 @@
-"""What every model shares: the registry, checkpoints, and training across the cluster."""
+"""What the fade model and the state model share: the registry, the training step, and fingerprints."""

@@ -1,4 +1,4 @@
-"""Findings about models and forecasts. They describe the present, so each run replaces those of its kind."""
+"""Warnings about models and forecasts. They describe the present, so each run replaces those with the same code."""
 
 import pyarrow.compute as pc
 
@@ -6,7 +6,13 @@ from fadecast.jobs.lake import Transaction
 
 
 def replace_findings(transaction: Transaction, details: dict[str, str | None], actions: dict[str, str]) -> None:
-    """`details` and `actions` are by code. A detail of None clears the code."""
-    found = {code: text for code, text in details.items() if text}
-    rows = ({"code": code, "severity": "warning", "detail": found[code], "action": actions[code]} for code in found)
+    """Replace the rows of `quality_findings` that have these codes with at most one warning each.
+
+    `details` gives the text for each code, or None to clear it. `actions` gives the advice for each code.
+    """
+    rows = [
+        {"code": code, "severity": "warning", "detail": detail, "action": actions[code]}
+        for code, detail in details.items()
+        if detail
+    ]
     transaction.replace_findings(pc.field("code").isin(list(details)), rows)

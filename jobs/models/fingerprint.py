@@ -8,17 +8,18 @@ from importlib.resources.abc import Traversable
 
 
 def fingerprint(data: object, code: Sequence[str] = ()) -> str:
-    """Of anything that JSON can hold, and of the source and the weights in the packages that `code` names."""
+    """Return a short hash of `data` as JSON, and of the source and weight files of the packages that `code` names."""
     digest = hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode())
     for package in code:
-        for content in _files(resources.files(package)):
+        for content in _read_code_files(resources.files(package)):
             digest.update(content)
     return digest.hexdigest()[:24]
 
 
-def _files(package: Traversable) -> Iterator[bytes]:
+def _read_code_files(package: Traversable) -> Iterator[bytes]:
+    """Yield the content of each `.py` and `.npy` file in the package and its subfolders, in order of name."""
     for entry in sorted(package.iterdir(), key=lambda entry: entry.name):
         if entry.is_dir():
-            yield from _files(entry)
+            yield from _read_code_files(entry)
         elif entry.name.endswith((".py", ".npy")):
             yield entry.read_bytes()

@@ -1,154 +1,188 @@
-"""The `models` and `accuracy` tables, and the model folders that they name, for one model name at a time."""
+"""The model registry: the `models` and `accuracy` tables, and the model folders that they name."""
 
 import importlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import Any, Self, cast
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Snapshot, Transaction
+from fadecast.jobs.models.model_rows import ModelRow
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import FadecastError, OutdatedModelError, UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables.models import ACCURACY, FADE, MODELS
 
-# A refitted model lies in this subfolder, and is whole once its description, which is written last, is there.
-REFITTED, DESCRIPTION_FILE = "refitted", "model.json"
-BY_HAND = " Promoted by hand."
-VERSIONS_NAMED = 5
+# A model of an earlier format is refitted into this subfolder of its own folder.
+REFITTED_FOLDER = "refitted"
+# This file is written last, so a model folder that has it is complete.
+DESCRIPTION_FILE = "model.json"
+PROMOTED_BY_HAND = " Promoted by hand."
+MAX_VERSIONS_NAMED = 5
 
 
 def model_name(row: Row) -> str:
-    """Of a row of `models` or `accuracy`."""
+    """Return which model a row of `models` or `accuracy` is about. Rows from before there were two are `fade`."""
     return str(row["model_name"] or FADE)
 
 
 @dataclass(frozen=True)
 class Registry:
-    """The module `fadecast.lstm.NAME.folder` turns a model into files and back, with `to_files` and `from_files`."""
+    """The stored versions of the fade model, or of the state model, as the lake listed them when it was opened."""
 
     name: str
+    """`fade` or `state`."""
     root: Location
+    """The folder that holds a subfolder for each version."""
     checkpoints: Location
-    all_rows: list[Row]
-    """Of every name, oldest first. Versions are numbered across names."""
+    """The folder for this model's checkpoints while it trains."""
+    all_rows: list[ModelRow]
+    """The rows of `models` of every name, oldest first. Versions are numbered across names."""
 
     @classmethod
-    def of(cls, lake: Snapshot, settings: Settings, name: str = FADE) -> "Registry":
-        rows = [row | {"model_name": model_name(row)} for row in lake.rows(MODELS)]
+    def of(cls, lake: Snapshot, settings: Settings, name: str = FADE) -> Self:
+        """Read the registry of the named model from the lake."""
+        rows = [cast(ModelRow, row | {"model_name": model_name(row)}) for row in lake.rows(MODELS)]
         rows.sort(key=lambda row: row["model_version"])
-        return cls(
-            name, Location(settings.storage_uri("models")), Location(settings.storage_uri("checkpoints")) / name, rows
-        )
+        root = Location(settings.storage_uri("models"))
+        checkpoints = Location(settings.storage_uri("checkpoints")) / name
+        return cls(name, root, checkpoints, rows)
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ModelRow]:
+        """The rows of this model's versions, oldest first."""
         return [row for row in self.all_rows if row["model_name"] == self.name]
 
     @property
     def current(self) -> int | None:
+        """The version that nights forecast with, if there is one."""
         return next((row["model_version"] for row in self.rows if row["is_current"]), None)
 
     @property
     def pinned(self) -> int | None:
-        """The current model, if no newly trained one may replace it."""
+        """The current version if it is pinned, so that no newly trained one may replace it, and otherwise None."""
         return next((row["model_version"] for row in self.rows if row["is_current"] and row["is_pinned"]), None)
 
     @property
     def next_version(self) -> int:
-        return int(self.all_rows[-1]["model_version"]) + 1 if self.all_rows else 1
+        """The number that the next model to be stored gets."""
+        return self.all_rows[-1]["model_version"] + 1 if self.all_rows else 1
 
     def require_current(self) -> int:
+        """Return the current version, or raise UsageError if no model has been trained."""
         if self.current is None:
             raise UsageError(f"No {self.name} model has been trained yet. Run `fadecast run INBOX`, or check --home.")
         return self.current
 
-    def row(self, version: int) -> Row:
+    def row(self, version: int) -> ModelRow:
+        """Return the row of this version, whichever model it is of, or raise UsageError if there is none."""
         for row in self.all_rows:
             if row["model_version"] == version:
                 return row
         raise UsageError(f"There is no model {version}. `fadecast models list` shows those there are.")
 
+    def require_model_name(self, version: int) -> ModelRow:
+        """Return the row of this version, or raise UsageError if it is a version of the other model."""
+        row = self.row(version)
+        if row["model_name"] != self.name:
+            newest = ", ".join(str(other["model_version"]) for other in self.rows[-MAX_VERSIONS_NAMED:]) or "none"
+            raise UsageError(
+                f"Model {version} is a {row['model_name']} model, so nothing was changed. The newest {self.name} "
+                f"models are: {newest}. If you do mean this one, add `--model {row['model_name']}`."
+            )
+        return row
+
     def folder(self, version: int) -> Location:
+        """Return the folder with this version's files."""
         return self.root / str(version)
 
     def load(self, version: int) -> Any:
+        """Read this version from its folder, or its refitted stand-in if it has one, and return the model.
+
+        Raises:
+            OutdatedModelError: It is in the format of an earlier release.
+            FadecastError: It is missing or damaged.
+        """
         folder = self.folder(version)
-        if (folder / REFITTED / DESCRIPTION_FILE).exists():
-            folder /= REFITTED
-        storing = importlib.import_module(f"fadecast.lstm.{self.row(version)['model_name']}.folder")
+        if (folder / REFITTED_FOLDER / DESCRIPTION_FILE).exists():
+            folder /= REFITTED_FOLDER
+        serialiser = _serialiser(self.row(version)["model_name"])
         try:
-            return storing.from_files({f.name: f.read_bytes() for f in folder.children() if not f.is_folder()})
+            files = {file.name: file.read_bytes() for file in folder.children() if not file.is_folder()}
+            return serialiser.from_files(files)
         except FadecastError as error:
             raise type(error)(f"Cannot use model {version} in {folder}. {error}") from None
 
     def is_damaged(self, version: int | None) -> bool:
+        """Return whether there is such a version and it fails to load, for another reason than an earlier format."""
+        if version is None:
+            return False
         try:
-            return version is not None and self.load(version) is None
+            self.load(version)
         except FadecastError as error:
             return not isinstance(error, OutdatedModelError)
+        return False
 
     def load_if_usable(self, version: int | None) -> Any:
-        """None if the model is missing, damaged or in an earlier format."""
+        """Return the model of this version, or None if it is missing, damaged or in an earlier format."""
         try:
             return None if version is None else self.load(version)
         except FadecastError:
             return None
 
-    def add(self, transaction: Transaction, model: object, row: Row, scores: Iterable[Mapping[str, Any]]) -> None:
-        """Stores a model with its backtest. The folder comes first: until the row is saved, nothing refers to it."""
-        self._write(self.folder(row["model_version"]), model)
-        earlier = self._with_none_current(self.name) if row["is_current"] else self.all_rows
-        transaction.replace(MODELS, MODELS.from_rows([*earlier, row | {"model_name": self.name}]))
+    def add(self, transaction: Transaction, model: object, row: ModelRow, scores: Iterable[Mapping[str, Any]]) -> None:
+        """Write a new model's folder, and add its row to `models` and its backtest's scores to `accuracy`.
+
+        Nothing refers to the folder until the transaction commits.
+        """
+        self._write_folder(self.folder(row["model_version"]), model)
+        earlier = self._rows_with_none_current() if row["is_current"] else self.all_rows
+        transaction.replace(MODELS, MODELS.from_rows([*earlier, row]))
         key = {"source": "backtest", "model_name": self.name, "model_version": row["model_version"]}
-        transaction.replace(
-            ACCURACY, ACCURACY.from_rows([*transaction.rows(ACCURACY), *({**score, **key} for score in scores)])
-        )
+        new_scores = [{**score, **key} for score in scores]
+        transaction.replace(ACCURACY, ACCURACY.from_rows([*transaction.rows(ACCURACY), *new_scores]))
 
     def add_refitted(self, version: int, model: object) -> None:
-        """Stores what stands in for a model of an earlier format."""
-        self._write(self.folder(version) / REFITTED, model)
+        """Store the model as the stand-in for a version in an earlier format, which `load` returns from then on."""
+        self._write_folder(self.folder(version) / REFITTED_FOLDER, model)
 
-    def replace_realised(self, transaction: Transaction, scores: Iterable[Row]) -> None:
-        """Stores the scores of this name's published forecasts that have come due."""
+    def replace_realised(self, transaction: Transaction, scores: Iterable[Mapping[str, Any]]) -> None:
+        """Replace this model's `realised` rows of `accuracy`, which score past forecasts against later data."""
         kept = [
-            row for row in transaction.rows(ACCURACY) if (row["source"], model_name(row)) != ("realised", self.name)
+            row for row in transaction.rows(ACCURACY) if row["source"] != "realised" or model_name(row) != self.name
         ]
-        key = {"source": "realised", "model_name": self.name}
-        transaction.replace(ACCURACY, ACCURACY.from_rows([*kept, *(score | key for score in scores)]))
-
-    def require_model_name(self, version: int) -> Row:
-        """Returns the model's row. Raises if it is another name's, since all names share one series of versions."""
-        row = self.row(version)
-        if row["model_name"] != self.name:
-            own = ", ".join(str(other["model_version"]) for other in self.rows[-VERSIONS_NAMED:]) or "none"
-            raise UsageError(
-                f"Model {version} is a {row['model_name']} model, so nothing was changed. The newest {self.name} "
-                f"models are: {own}. If you do mean this one, add `--model {row['model_name']}`."
-            )
-        return row
+        new_scores = [{**score, "source": "realised", "model_name": self.name} for score in scores]
+        transaction.replace(ACCURACY, ACCURACY.from_rows([*kept, *new_scores]))
 
     def promote(self, transaction: Transaction, version: int) -> None:
-        """Makes a model the current one, and pins it, so that the next night's training does not undo that."""
+        """Make this version the current one, and pin it, so that the next night's training does not undo that."""
         chosen = self.require_model_name(version)
-        self.load(version)
-        reason = chosen["reason"].removesuffix(BY_HAND) + BY_HAND
-        by_hand = chosen | {"is_current": True, "promoted": True, "is_pinned": True, "reason": reason}
-        rows = self._with_none_current(self.name)
-        transaction.replace(
-            MODELS, MODELS.from_rows(by_hand if row["model_version"] == version else row for row in rows)
-        )
-
-    def unpin(self, transaction: Transaction) -> None:
-        """Lets training replace the current model again."""
-        rows = (row | {"is_pinned": False} if row["model_name"] == self.name else row for row in self.all_rows)
+        self.load(version)  # It raises if the model cannot be used.
+        reason = chosen["reason"].removesuffix(PROMOTED_BY_HAND) + PROMOTED_BY_HAND
+        promoted = {**chosen, "is_current": True, "promoted": True, "is_pinned": True, "reason": reason}
+        rows = [promoted if row["model_version"] == version else row for row in self._rows_with_none_current()]
         transaction.replace(MODELS, MODELS.from_rows(rows))
 
-    def _write(self, folder: Location, model: object) -> None:
-        folder.remove()
-        for file, content in importlib.import_module(f"fadecast.lstm.{self.name}.folder").to_files(model).items():
-            (folder / file).write_bytes(content)
+    def unpin(self, transaction: Transaction) -> None:
+        """Remove the pin from the current version, so that training may replace it again."""
+        rows = [{**row, "is_pinned": False} if row["model_name"] == self.name else row for row in self.all_rows]
+        transaction.replace(MODELS, MODELS.from_rows(rows))
 
-    def _with_none_current(self, name: str) -> list[Row]:
-        retired = {"is_current": False, "is_pinned": False}
-        return [row | retired if row["model_name"] == name else row for row in self.all_rows]
+    def _write_folder(self, folder: Location, model: object) -> None:
+        """Replace whatever the folder holds with the model's files."""
+        folder.remove()
+        for file_name, content in _serialiser(self.name).to_files(model).items():
+            (folder / file_name).write_bytes(content)
+
+    def _rows_with_none_current(self) -> list[ModelRow]:
+        """Return all rows of `models`, changed so that no version of this model is current or pinned."""
+        return [
+            {**row, "is_current": False, "is_pinned": False} if row["model_name"] == self.name else row
+            for row in self.all_rows
+        ]
+
+
+def _serialiser(name: str) -> ModuleType:
+    """Import the module whose `to_files` and `from_files` turn the named kind of model into files and back."""
+    return importlib.import_module(f"fadecast.lstm.{name}.folder")

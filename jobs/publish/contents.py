@@ -14,20 +14,23 @@ from fadecast.schemas.tables.runs import DAILY_RUNS
 
 @dataclass(frozen=True)
 class Contents:
+    """Which tables one publish replaces, and where their rows come from."""
+
     lake: Snapshot
     tables: tuple[Table, ...]
-    """Those to replace. The others stay as they were last published."""
-    given: dict[Table, pa.Table]
+    """The tables to replace. The others stay as they were last published."""
+    overrides: dict[Table, pa.Table]
     """Rows to publish in place of the lake's own."""
 
     @property
     def is_everything(self) -> bool:
+        """Whether every published table is replaced."""
         return self.tables == PUBLISHED_TABLES
 
     def parts(self, table: Table) -> Iterable[pa.Table]:
-        """The table's rows, a file at a time. A history has only the run that counts for each day."""
-        if table in self.given:
-            return [self.given[table]]
+        """Return the table's rows to publish, a file at a time. A history has only the run that counts for each day."""
+        if table in self.overrides:
+            return [self.overrides[table]]
         if table in HISTORIES:
-            return self.lake.reader(table).parts_matching("run_id", self.given[DAILY_RUNS]["run_id"].to_pylist())
+            return self.lake.reader(table).parts_matching("run_id", self.overrides[DAILY_RUNS]["run_id"].to_pylist())
         return self.lake.reader(table).parts()

@@ -25,49 +25,57 @@ from fadecast.schemas.tables.runs import DAILY_RUNS
 from fadecast.schemas.views import VIEWS
 
 # BI drivers lag behind DuckDB's releases.
-OLDEST_READER = "v1.0.0"
+OLDEST_READER_VERSION = "v1.0.0"
 
 
 def publish_to_duckdb(contents: Contents, path: Path) -> None:
-    """A reader of `path` has the old file or the new."""
+    """Write the contents to a new DuckDB file, and point `path` at it. A reader gets the old file or the new, whole.
+
+    Files older than the one that `path` pointed at are deleted.
+    """
     nights = path.with_name(f"{path.name}.nights")
     nights.mkdir(parents=True, exist_ok=True)
     with (nights / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # The record of a failed run is published without a claim on the lake.
         for folder in nights.iterdir():
-            if folder.name != path.resolve().parent.name and folder.is_dir():
+            is_linked_now = folder.name == path.resolve().parent.name
+            if folder.is_dir() and not is_linked_now:
                 shutil.rmtree(folder, ignore_errors=True)
         file = nights / uuid.uuid4().hex / path.name
         file.parent.mkdir()
         try:
-            with naming_damage(contents.lake), _writable_by_duckdb(file) as draft:
+            with naming_damage(contents.lake), _path_safe_for_duckdb(file) as safe_path:
                 if not contents.is_everything and path.exists():
-                    shutil.copyfile(path, draft)
-                _write(contents, draft)
+                    shutil.copyfile(path, safe_path)
+                _write_tables(contents, safe_path)
         except duckdb.Error as error:
             raise FadecastError(
                 f"Cannot write {path}: {error}. The file there is untouched; correct that and publish again."
             ) from error
         with file.open("rb") as written:
             os.fsync(written.fileno())
-        _point(path, file)
+        _switch_link(path, file)
 
 
 @contextmanager
-def _writable_by_duckdb(file: Path) -> Iterator[Path]:
-    """Yields where to write the file. DuckDB ends a path at `?` to name its log, so such a file is made elsewhere."""
+def _path_safe_for_duckdb(file: Path) -> Iterator[Path]:
+    """Yield the path at which DuckDB is to write `file`: that path, or a temporary one that is moved there afterwards.
+
+    DuckDB cuts a path at `?` to name its log, so a file whose path has one is made elsewhere.
+    """
     if "?" not in str(file.resolve()):
         yield file
         return
     with tempfile.TemporaryDirectory(prefix="fadecast-publish-") as folder:
-        draft = Path(folder, file.name.replace("?", "_"))
-        yield draft
-        shutil.move(draft, file)
+        safe_path = Path(folder, file.name.replace("?", "_"))
+        yield safe_path
+        shutil.move(safe_path, file)
 
 
-def _write(contents: Contents, file: Path) -> None:
+def _write_tables(contents: Contents, file: Path) -> None:
+    """Replace the contents' tables in the DuckDB file. A new file also gets every other table, empty, and the views."""
     is_new = not file.exists()
-    with duckdb.connect(file, config={"storage_compatibility_version": OLDEST_READER}) as database:
+    with duckdb.connect(file, config={"storage_compatibility_version": OLDEST_READER_VERSION}) as database:
         database.execute("set enable_progress_bar = false; begin")
         for table in PUBLISHED_TABLES if is_new else contents.tables:
             name = ddl.identifier(table.name)
@@ -82,7 +90,7 @@ def _write(contents: Contents, file: Path) -> None:
 
 
 def _add_views(database: duckdb.DuckDBPyConnection) -> None:
-    """A view with a key is stored as a table, so that BI tools can see the key."""
+    """Create the published views. One with a key is stored as a table, so that BI tools can see the key."""
     for view in VIEWS:
         name = ddl.identifier(view.name)
         if view.key:
@@ -92,8 +100,8 @@ def _add_views(database: duckdb.DuckDBPyConnection) -> None:
         database.execute(";".join(ddl.comments("table" if view.key else "view", name, view)))
 
 
-def _point(path: Path, file: Path) -> None:
-    """Makes `path` a link to `file`, in one step. Where there are no links, as on a Windows share, it moves there."""
+def _switch_link(path: Path, file: Path) -> None:
+    """Make `path` a link to `file`, atomically. Without links, as on a Windows share, move the file there."""
     link = file.with_name(f"{file.name}.link")
     try:
         link.symlink_to(file.relative_to(path.parent))

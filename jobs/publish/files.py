@@ -11,7 +11,7 @@ FORMULA_START = r"^([=+\-@\t\r])"
 
 
 def write_csv(rows: pa.RecordBatchReader, path: Path) -> None:
-    """Text is quoted, and gets a leading apostrophe where a spreadsheet would run it as a formula."""
+    """Write the rows as CSV. Text is quoted, with a leading apostrophe if a spreadsheet would run it as a formula."""
     with pyarrow.csv.CSVWriter(str(path), rows.schema) as writer:
         for batch in rows:
             columns = [
@@ -22,6 +22,7 @@ def write_csv(rows: pa.RecordBatchReader, path: Path) -> None:
 
 
 def write_parquet(rows: pa.RecordBatchReader, path: Path) -> None:
+    """Write the rows as a Parquet file, one batch at a time."""
     with pq.ParquetWriter(path, rows.schema) as writer:
         for batch in rows:
             writer.write(batch)

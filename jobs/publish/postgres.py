@@ -17,10 +17,10 @@ from fadecast.jobs.publish.postgres_schema import (
     STORED_TABLES,
     begin_publishing,
     data_schema,
-    define,
-    define_now,
     is_outdated,
     open_transactions,
+    upgrade_schema,
+    upgrade_schema_once,
 )
 from fadecast.schemas import ddl
 from fadecast.schemas.errors import FadecastError
@@ -31,32 +31,34 @@ CONNECT_TIMEOUT_S = 20
 STATEMENT_MODE = "statement pooling mode"  # From PgBouncer's refusal of a transaction.
 
 
-def publish_to_postgres(contents: Contents, url: str, schema: str, say: Callable[[str], None]) -> None:
-    with _connected(url) as session:
-        define(session, schema, say)
+def publish_to_postgres(contents: Contents, url: str, schema: str, log: Callable[[str], None]) -> None:
+    """Bring the schema's tables and views up to date, and then replace their rows in one transaction."""
+    with _connect(url) as session:
+        upgrade_schema(session, schema, log)
         with session.transaction():
             begin_publishing(session, schema)
-            _require_own(session, contents.lake, schema)
-            _load(session, contents)
+            _require_same_home(session, contents.lake, schema)
+            _replace_rows(session, contents)
 
 
 def check_postgres(lake: Snapshot, url: str, schema: str) -> str:
-    """Rehearse a publish without rows and roll it back. Raise with whatever would stand in a real one's way."""
-    with _connected(url) as session:
+    """Rehearse a publish without rows, roll it back, and return a line for `doctor`. Raise if a real one would fail."""
+    with _connect(url) as session:
         if is_outdated(session, schema) and (readers := open_transactions(session, schema)):
             raise FadecastError(
                 f"The next publish adds columns, and must wait for {', '.join(readers)} to end its transaction."
             )
         with session.transaction(force_rollback=True):
-            define_now(session, schema)
-            _require_own(session, lake, schema)
+            upgrade_schema_once(session, schema)
+            _require_same_home(session, lake, schema)
             for name in (ddl.identifier(table.name) for table in STORED_TABLES):
                 session.execute(f"delete from {name} where false; insert into {name} select * from {name} where false")
-        return f"PostgreSQL {session.info.server_version // 10_000} at {url} lets this user publish"
+        major_version = session.info.server_version // 10_000
+        return f"PostgreSQL {major_version} at {url} lets this user publish"
 
 
 @contextlib.contextmanager
-def _connected(url: str) -> Iterator[psycopg.Connection]:
+def _connect(url: str) -> Iterator[psycopg.Connection]:
     """Open a session, and turn any error of PostgreSQL within it into one that names the cause and the fix."""
     try:
         # No prepared statements: behind PgBouncer the next transaction may get a session that lacks them.
@@ -67,12 +69,13 @@ def _connected(url: str) -> Iterator[psycopg.Connection]:
     except psycopg.Error as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise FadecastError(
-            f"Cannot publish to PostgreSQL at {url}: {cause}. Its tables are as they were. {_fix_for(error)}, "
+            f"Cannot publish to PostgreSQL at {url}: {cause}. Its tables are as they were. {_advice_for(error)}, "
             "then retry the publish step alone."
         ) from None
 
 
-def _fix_for(error: psycopg.Error) -> str:
+def _advice_for(error: psycopg.Error) -> str:
+    """Return what the user should do about this error, as the start of a sentence."""
     if STATEMENT_MODE in str(error):
         return "A night is published in one transaction, so set PgBouncer's `pool_mode` to `transaction` or `session`"
     if isinstance(error, psycopg.errors.InsufficientPrivilege | psycopg.errors.InvalidSchemaName):
@@ -80,19 +83,20 @@ def _fix_for(error: psycopg.Error) -> str:
     return "Check the server, `publish.postgres_url` and PGPASSWORD"
 
 
-def _require_own(session: psycopg.Connection, lake: Snapshot, schema: str) -> None:
-    """Raises if the schema holds another home's tables. It is ours if our lake knows the run that last published."""
+def _require_same_home(session: psycopg.Connection, lake: Snapshot, schema: str) -> None:
+    """Raise if the schema holds another home's tables, which it does if the lake lacks the run that last published."""
     runs = f"{ddl.identifier(data_schema(schema))}.{RUNS.name}"
     if session.execute("select to_regclass(%s)", [runs]).fetchone() == (None,):
         return
     newest_first = "order by published_at desc nulls last, commit_number desc"
     published = session.execute(f"select run_id, started_at from {runs} {newest_first}").fetchall()
-    known = {(run["run_id"], run["started_at"]) for run in lake.rows(RUNS)}
+    known = {(run["run_id"], run["started_at"]) for run in lake.run_rows()}
     if not published or published[0] in known:
         return
+    last_run_id, _ = published[0]
     problem = (
         f"The PostgreSQL schema `{schema}` holds another home's tables: this lake does not know its run "
-        f"{published[0][0]}. They are untouched. Give each home its own `publish.postgres_schema`."
+        f"{last_run_id}. They are untouched. Give each home its own `publish.postgres_schema`."
     )
     if known.intersection(published):
         problem += (
@@ -102,17 +106,18 @@ def _require_own(session: psycopg.Connection, lake: Snapshot, schema: str) -> No
     raise FadecastError(problem)
 
 
-def _load(session: psycopg.Connection, contents: Contents) -> None:
+def _replace_rows(session: psycopg.Connection, contents: Contents) -> None:
     """Replace the tables' rows. Only the changed runs of a history are sent, and the changed blocks of cycles."""
     # A night that was run again keeps its id, and has a new time.
-    held = set(session.execute(f"select run_id, forecast_at from {DAILY_RUNS.name}").fetchall())
+    published_runs = set(session.execute(f"select run_id, forecast_at from {DAILY_RUNS.name}").fetchall())
     for table in contents.tables:
         name = ddl.identifier(table.name)
-        if table in HISTORIES and held and session.execute(f"select from {name} limit 1").rowcount:
-            wanted = {(run["run_id"], run["forecast_at"]) for run in contents.given[DAILY_RUNS].to_pylist()}
-            session.execute(f"delete from {name} where run_id = any(%s)", [[run_id for run_id, _ in held ^ wanted]])
-            new = [run_id for run_id, _ in wanted - held]
-            copy_rows(session, table, contents.lake.reader(table).parts_matching("run_id", new))
+        if table in HISTORIES and published_runs and session.execute(f"select from {name} limit 1").rowcount:
+            wanted_runs = {(run["run_id"], run["forecast_at"]) for run in contents.overrides[DAILY_RUNS].to_pylist()}
+            changed_ids = [run_id for run_id, _ in published_runs ^ wanted_runs]
+            new_ids = [run_id for run_id, _ in wanted_runs - published_runs]
+            session.execute(f"delete from {name} where run_id = any(%s)", [changed_ids])
+            copy_rows(session, table, contents.lake.reader(table).parts_matching("run_id", new_ids))
         elif table in TABLES_IN_BLOCKS:
             replace_changed_blocks(session, contents, table)
         else:

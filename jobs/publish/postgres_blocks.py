@@ -33,15 +33,19 @@ BLOCKS = Table(
     ),
     key=("table_name", "cell_id", "first_cycle"),
 )
-FIRST_CYCLE = f"(floor(cycle / {CYCLES_PER_BLOCK}) * {CYCLES_PER_BLOCK})::bigint"
+FIRST_CYCLE_SQL = f"(floor(cycle / {CYCLES_PER_BLOCK}) * {CYCLES_PER_BLOCK})::bigint"
 
 
 class BlockKey(NamedTuple):
+    """Names one block: a cell's cycles from `first_cycle`, which is a multiple of `CYCLES_PER_BLOCK`."""
+
     cell_id: str
     first_cycle: int
 
 
 class BlockSummary(NamedTuple):
+    """A block's size and hash, by which a change to it is noticed."""
+
     row_count: int = 0
     digest: int = 0
     """The sum of the rows' hashes, so that it depends neither on their order nor on which files hold them."""
@@ -53,24 +57,26 @@ Blocks = dict[BlockKey, BlockSummary]
 def replace_changed_blocks(session: psycopg.Connection, contents: Contents, table: Table) -> None:
     """Make the table in PostgreSQL equal to the lake's, by replacing the blocks that differ."""
     with duckdb.connect() as database:
-        wanted, published = _blocks_in_lake(database, contents, table), _published_blocks(session, table)
+        wanted = _blocks_in_lake(database, contents, table)
+        published = _published_blocks(session, table)
         outdated = [key for key, summary in published.items() if wanted.get(key) != summary]
         new = [key for key, summary in wanted.items() if published.get(key) != summary]
-        _delete(session, table, outdated)
-        copy_rows(session, table, _rows_of(database, contents, table, new))
-    copy_rows(session, BLOCKS, [BLOCKS.from_rows(_record(table, key, wanted[key]) for key in new)])
+        _delete_blocks(session, table, outdated)
+        copy_rows(session, table, _rows_in_blocks(database, contents, table, new))
+    copy_rows(session, BLOCKS, [BLOCKS.from_rows(_block_row(table, key, wanted[key]) for key in new)])
 
 
-def _record(table: Table, key: BlockKey, summary: BlockSummary) -> dict[str, object]:
+def _block_row(table: Table, key: BlockKey, summary: BlockSummary) -> dict[str, object]:
     """Return the row of `fadecast_blocks` that records one published block."""
     return {"table_name": table.name, **key._asdict(), "row_count": summary.row_count, "digest": str(summary.digest)}
 
 
 def _blocks_in_lake(database: duckdb.DuckDBPyConnection, contents: Contents, table: Table) -> Blocks:
+    """Return the row count and hash of each block of the table as the lake has it."""
     blocks: Blocks = {}
     for part in contents.parts(table):
         database.register("part", part)
-        summaries = database.sql(f"select cell_id, {FIRST_CYCLE}, count(*), sum(hash(part)) from part group by all")
+        summaries = database.sql(f"select cell_id, {FIRST_CYCLE_SQL}, count(*), sum(hash(part)) from part group by all")
         for cell_id, first_cycle, row_count, digest in summaries.fetchall():
             key = BlockKey(cell_id, first_cycle)
             so_far = blocks.get(key, BlockSummary())  # A block may span several files.
@@ -79,9 +85,10 @@ def _blocks_in_lake(database: duckdb.DuckDBPyConnection, contents: Contents, tab
 
 
 def _published_blocks(session: psycopg.Connection, table: Table) -> Blocks:
-    """Return the blocks on record. If the table does not match them, empty both, so that all is published anew.
+    """Return the blocks that PostgreSQL has on record. If its table has another row count, empty both and return none.
 
-    That happens on the first publish after an upgrade, and after somebody has dropped the table or deleted from it.
+    All is then published anew. That happens on the first publish after an upgrade, and after somebody has dropped the
+    table or deleted from it.
     """
     name = ddl.identifier(table.name)
     query = f"select cell_id, first_cycle, row_count, digest from {BLOCKS.name} where table_name = %s"
@@ -97,7 +104,7 @@ def _published_blocks(session: psycopg.Connection, table: Table) -> Blocks:
     return {}
 
 
-def _delete(session: psycopg.Connection, table: Table, keys: list[BlockKey]) -> None:
+def _delete_blocks(session: psycopg.Connection, table: Table, keys: list[BlockKey]) -> None:
     """Delete the rows of these blocks, and their records."""
     values = {"table": table.name, "cells": [cell for cell, _ in keys], "firsts": [first for _, first in keys]}
     using = "using unnest(%(cells)s::text[], %(firsts)s::bigint[]) as block(cell, start) where cell_id = block.cell"
@@ -108,7 +115,7 @@ def _delete(session: psycopg.Connection, table: Table, keys: list[BlockKey]) -> 
     )
 
 
-def _rows_of(
+def _rows_in_blocks(
     database: duckdb.DuckDBPyConnection, contents: Contents, table: Table, keys: list[BlockKey]
 ) -> Iterator[pa.Table]:
     """Yield the lake's rows of these blocks."""
@@ -117,5 +124,5 @@ def _rows_of(
     database.register("block", pa.table({"cell": [cell for cell, _ in keys], "start": [first for _, first in keys]}))
     for part in contents.parts(table):
         database.register("part", part)
-        rows = database.sql(f"from part semi join block on cell_id = cell and {FIRST_CYCLE} = start")
+        rows = database.sql(f"from part semi join block on cell_id = cell and {FIRST_CYCLE_SQL} = start")
         yield rows.to_arrow_table().cast(table.schema)

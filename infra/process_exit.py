@@ -14,8 +14,8 @@ def exit_without_teardown(code: int) -> NoReturn:
 
     - After a read from a Python file or buffer has returned, one of Arrow's threads may still be releasing it. If that
       overlaps the teardown, the process aborts or hangs although its work is done, which would fail a finished step.
-      Arrow has no call that waits for those threads (apache/arrow issues 33975 and 34314). It is rare: it has aborted
-      a fadecast command, but did not in 194 later tries.
+      Arrow has no call that waits for those threads (apache/arrow issues 33975 and 34314). It has aborted a
+      fadecast command, but it is rare: none of 194 trial processes that exited normally was hit.
     - The teardown is a tenth of a quick command's processor time: 0.12 s of 1.05 s for `status`, 0.15 s of 1.10 s for
       `query`, and 0.23 s of 2.7 s for a small `forecast`.
     """

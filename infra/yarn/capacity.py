@@ -22,7 +22,7 @@ DEFAULT_MAX_CONTAINER_MEMORY_MB = 8192
 ROUNDING_MARGIN = 0.001
 
 
-class Limit(NamedTuple):
+class ResourceLimit(NamedTuple):
     """A limit that applies to our containers, of the cluster, a queue or a user, and how much of it is in use."""
 
     maximum: Resources
@@ -47,13 +47,13 @@ def describe_yarn_cluster(resourcemanager: ResourceManager, spark: SparkSettings
     total = total_resources(nodes)
     is_fair = scheduler.get("type") == FAIR
     counts_cores = is_fair or _capacity_counts_cores(scheduler)
-    limits = [Limit(total, used=Resources(0, 0))]
+    limits = [ResourceLimit(total, used=Resources(0, 0))]
     if is_fair:
         limits += _fair_limits(queues)
     else:
         limits += _capacity_limits(queues, total, label, _submitting_user(spark))
     if not counts_cores:
-        limits = [Limit(limit.maximum._replace(cores=UNLIMITED.cores), limit.used) for limit in limits]
+        limits = [ResourceLimit(limit.maximum._replace(cores=UNLIMITED.cores), limit.used) for limit in limits]
     rounding = "increment" if is_fair else "minimum"
     return Cluster(
         source=f"YARN queue {spark.queue}" + (f" on the nodes labelled {label}" if label else ""),
@@ -152,14 +152,15 @@ def _capacity_counts_cores(scheduler: Json) -> bool:
     return any(_parse_resources(leaf.get("AMResourceLimit")).cores > 1 for leaf in leaves)
 
 
-def _fair_limits(queues: list[Json]) -> list[Limit]:
+def _fair_limits(queues: list[Json]) -> list[ResourceLimit]:
     """Return the fair scheduler's limit for each of these queues."""
     return [
-        Limit(_parse_limit(queue.get("maxResources")), _parse_resources(queue.get("usedResources"))) for queue in queues
+        ResourceLimit(_parse_limit(queue.get("maxResources")), _parse_resources(queue.get("usedResources")))
+        for queue in queues
     ]
 
 
-def _capacity_limits(queues: list[Json], total: Resources, label: str, user: str) -> list[Limit]:
+def _capacity_limits(queues: list[Json], total: Resources, label: str, user: str) -> list[ResourceLimit]:
     """Return the capacity scheduler's limit for each of these queues, and the last queue's limit for one user.
 
     `total` is the sum over the nodes with this label, of which the limits are percentages.
@@ -167,7 +168,7 @@ def _capacity_limits(queues: list[Json], total: Resources, label: str, user: str
     limits = []
     for queue in queues:
         max_percent = _queue_percentages(queue, label).get("absoluteMaxCapacity", 100)
-        limits.append(Limit(_percent_of(total, max_percent), _resources_in_use(queue, label)))
+        limits.append(ResourceLimit(_percent_of(total, max_percent), _resources_in_use(queue, label)))
     leaf = queues[-1] if queues else {}
     guaranteed_percent = _queue_percentages(leaf, label).get("absoluteCapacity")
     user_limit_factor = leaf.get("userLimitFactor", -1)
@@ -175,7 +176,7 @@ def _capacity_limits(queues: list[Json], total: Resources, label: str, user: str
         users = unwrap_list(leaf.get("users"), "user")
         our_entry = next((entry for entry in users if entry["username"] == user), {})
         maximum = _percent_of(total, guaranteed_percent * user_limit_factor)
-        limits.append(Limit(maximum, _resources_in_use(our_entry, label)))
+        limits.append(ResourceLimit(maximum, _resources_in_use(our_entry, label)))
     return limits
 
 

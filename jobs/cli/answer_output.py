@@ -69,7 +69,7 @@ def write_answer_files(
     Pass `keep_model_version` if a home's model made the tables.
     """
     from fadecast.jobs.api.output import drop_lake_columns
-    from fadecast.jobs.publish.files import write_csv
+    from fadecast.jobs.publish.csv_and_parquet import write_csv
     from fadecast.schemas.tables import decisions
 
     names = ["forecast", "cell_status", *(table.name for table in decisions.TABLES), "backtest"]

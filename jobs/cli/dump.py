@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     """Write a file for each table, even one without rows, and print its path."""
     from fadecast.jobs.lake import Lake
-    from fadecast.jobs.lake.damage import naming_damage
+    from fadecast.jobs.lake.damage import explain_damage
     from fadecast.jobs.lake.sql import connect
-    from fadecast.jobs.publish.files import write_csv, write_parquet
+    from fadecast.jobs.publish.csv_and_parquet import write_csv, write_parquet
     from fadecast.schemas.views import RELATIONS
 
     relations = {relation.name: relation for relation in RELATIONS}
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     lake = Lake.of(settings).require().snapshot()
     write = write_csv if args.format == "csv" else write_parquet
     args.out.mkdir(parents=True, exist_ok=True)
-    with naming_damage(lake, " ".join(names)), connect(lake) as database:
+    with explain_damage(lake, " ".join(names)), connect(lake) as database:
         for name in names:
             path = args.out / f"{name}.{args.format}"
             write(database.table(name).to_arrow_reader(), path)

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 def _print_csv(header: Sequence[str], rows: Rows) -> None:
     """Print the rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    from fadecast.jobs.publish.files import FORMULA_START
+    from fadecast.jobs.publish.csv_and_parquet import FORMULA_START
 
     formula = re.compile(FORMULA_START)
     output = csv.writer(sys.stdout, lineterminator="\n")

@@ -22,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
     """Print the submission as JSON, or with `--unless-idle` print `null` if the step has no work."""
-    from fadecast.jobs.runner.submission import has_work, prepare_step, prepare_user_job
+    from fadecast.jobs.runner.idle import has_work
+    from fadecast.jobs.runner.submission import prepare_step, prepare_user_job
 
     _check_name(args.name, args.application)
     this_run = run_from_arguments(args, settings)

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     """Record or withdraw the task's failure in `runs`, and update the status that readers see."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.ledger import Ledger
-    from fadecast.jobs.lake.run_kinds import NIGHT, kind_of
+    from fadecast.jobs.lake.run_kinds import RunKind, kind_of
     from fadecast.jobs.runner import reporting
     from fadecast.jobs.runner.task_errors import UNKNOWN_TASK, clear_task_error, record_task_error
 
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     # A step that succeeds withdraws its own failure, so `has_changed` may be false with the status still out of date.
     # In a night the `report` task then updates it, but other kinds of run have no such task.
     run_row = Ledger(lake.root).runs.get(run_id)
-    if has_changed or (run_row and args.task and kind_of(run_row) != NIGHT):
+    if has_changed or (run_row and args.task and kind_of(run_row) != RunKind.NIGHT):
         reporting.refresh_status(settings)
 
 

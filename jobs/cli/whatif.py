@@ -31,7 +31,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.api.output import drop_lake_columns
     from fadecast.jobs.ingest.in_memory import load_in_memory
     from fadecast.jobs.ingest.inbox.listing import list_location
-    from fadecast.jobs.publish.files import write_csv
+    from fadecast.jobs.publish.csv_and_parquet import write_csv
     from fadecast.jobs.state.loads import read_loads
     from fadecast.jobs.state.whatif import current_forecaster, whatif
 

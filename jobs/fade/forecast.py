@@ -17,7 +17,7 @@ from fadecast.jobs.fade.migration import open_model
 from fadecast.jobs.fade.realised import realised_accuracy
 from fadecast.jobs.fade.task import ForecastTask
 from fadecast.jobs.lake.nights import is_backfill, run_before
-from fadecast.jobs.models.findings import replace_findings
+from fadecast.jobs.models.model_warnings import replace_warnings
 from fadecast.jobs.models.registry import Registry
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.schemas.tables import decisions
@@ -78,6 +78,6 @@ def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -
 def _score_past_forecasts(context: StepContext, registry: Registry) -> None:
     realised, drift = realised_accuracy(context.transaction.read(tables.FORECAST_CHECKS))
     registry.replace_realised(context.transaction, realised)
-    replace_findings(context.transaction, {"model_drift": drift}, {"model_drift": DRIFT_ACTION})
+    replace_warnings(context.transaction, {"model_drift": drift}, {"model_drift": DRIFT_ACTION})
     if drift:
         context.log(drift)

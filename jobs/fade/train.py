@@ -12,17 +12,17 @@ from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.fade.groups import for_each_group
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.nights import is_backfill
-from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.fingerprint import fingerprint
+from fadecast.jobs.models.model_rows import ModelSummary
+from fadecast.jobs.models.model_warnings import replace_warnings
 from fadecast.jobs.models.registry import Registry
-from fadecast.jobs.models.training_step import train_model, with_folders
+from fadecast.jobs.models.training_step import train_model, with_output_folders
 from fadecast.lstm.fade.fit import Cells, evaluate_candidates, tuning_job, tuning_problem
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.promotion import ALL_CELLS
 from fadecast.lstm.fade.tuning import TuningProblem
 from fadecast.lstm.training.job import TrainingJob, TrainingResult
 from fadecast.lstm.training.model_selection import Promotion
-from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.train import SHARING
 
@@ -39,7 +39,7 @@ def run(context: StepContext) -> None:
     if not training.fleet.cells.num_rows:
         context.log("there are no cells yet")
         return
-    replace_findings(lake, dict.fromkeys(OUTDATED_FINDINGS), {})
+    replace_warnings(lake, dict.fromkeys(OUTDATED_FINDINGS), {})
     if row := train_model(context, training.registry, training, training.backfill):
         lake.run["model_version"] = row["model_version"]
 
@@ -97,9 +97,11 @@ class FadeTraining:
         key = fingerprint(
             [self.fingerprint, self.problem.folds, self.settings.train.warm_start and self.registry.current]
         )
-        return with_folders(job, self.registry, key, StoredFolder(self.events)) if job else None
+        return with_output_folders(job, self.registry, key, StoredFolder(self.events)) if job else None
 
-    def compete(self, trained: TrainingResult | None, current: FadeModel | None) -> tuple[Promotion, Row]:
+    def evaluate_candidates(
+        self, trained: TrainingResult | None, current: FadeModel | None
+    ) -> tuple[Promotion, ModelSummary]:
         promotion, spec = evaluate_candidates(self.cells, self.problem, trained, current), self.problem.spec
         scores = [s for s in promotion.scores if (s["method"], s["cohort"]) == (promotion.model.method, ALL_CELLS)]
         soh_errors = [score["error"] for score in scores if score["measure"] == "soh"]
@@ -107,7 +109,9 @@ class FadeTraining:
         if self.context:
             self.context.counts.update(counts)
             self.context.transaction.run["workers"] = len(trained.workers) if trained else None
-        return promotion, counts | {
+        return promotion, {
+            "cells": counts["cells"],
+            "finished_cells": counts["finished_cells"],
             "soh_error_points": sum(soh_errors) / len(soh_errors) if soh_errors else None,
             "life_error_pct": next((score["error"] for score in scores if score["measure"] == "rul"), None),
             "settings": self.model_settings,

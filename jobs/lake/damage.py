@@ -19,7 +19,7 @@ def require_undamaged(lake: Snapshot) -> int:
 
 
 @contextmanager
-def naming_damage(lake: Snapshot, sql: str = "") -> Iterator[None]:
+def explain_damage(lake: Snapshot, sql: str = "") -> Iterator[None]:
     """Turn an unexplained error in the block, such as Spark's or DuckDB's, into DamagedFileError if a file is damaged.
 
     It checks every file of the published tables. The others are large, so their files are checked only if the error

@@ -41,6 +41,3 @@ def kind_of(run: RunRow) -> RunKind:
     if prefix in KIND_BY_ID_PREFIX:
         return KIND_BY_ID_PREFIX[prefix]
     return RunKind.LOAD if run["step"] in LOAD_STEPS else RunKind.NIGHT
-
-
-NIGHT = RunKind.NIGHT  # TEMP

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow.compute as pc
 
-from fadecast.jobs.lake.damage import naming_damage
+from fadecast.jobs.lake.damage import explain_damage
 from fadecast.jobs.lake.nights import daily_runs
 from fadecast.jobs.lake.snapshot import Snapshot
 from fadecast.schemas.errors import UsageError
@@ -40,7 +40,7 @@ def connect(snapshot: Snapshot) -> duckdb.DuckDBPyConnection:
 def run_query(snapshot: Snapshot, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
     """Run a user's SQL query, and yield the result to fetch from. A faulty query raises UsageError."""
     try:
-        with naming_damage(snapshot, sql):
+        with explain_damage(snapshot, sql):
             try:
                 result = connect(snapshot).execute(sql)
             except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as mistake:

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.jobs.context import StepContext
-from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.model_rows import ModelRow, ModelSummary
+from fadecast.jobs.models.model_warnings import replace_warnings
 from fadecast.jobs.models.registry import Registry
 from fadecast.lstm.training.job import TrainingJob, TrainingResult
 from fadecast.lstm.training.model_selection import Promotion
@@ -32,7 +32,9 @@ class Training(Protocol):
     def job(self, current: Any) -> TrainingJob | None:
         """Return the job that trains a network, given the current model if any, or None if there is too little data."""
 
-    def compete(self, trained: TrainingResult | None, current: Any) -> tuple[Promotion, ModelSummary] | None:
+    def evaluate_candidates(
+        self, trained: TrainingResult | None, current: Any
+    ) -> tuple[Promotion, ModelSummary] | None:
         """Backtest the new candidates against the current model, and return the outcome with a summary of the best.
 
         `trained` is None if no network was trained. The result is None if there is no data to make any model from.
@@ -53,7 +55,7 @@ def train_model(
         return registry.row(version)
     job = training.job(current)
     trained = _train_on_spark(context, registry, job) if job else None
-    outcome = training.compete(trained, current)
+    outcome = training.evaluate_candidates(trained, current)
     if outcome is None:
         return None
     promotion, summary = outcome
@@ -86,7 +88,7 @@ def train_model(
     return row if is_promoted or backfill else registry.row(registry.require_current())
 
 
-def with_folders(job: TrainingJob, registry: Registry, key: str, events: StoredFolder) -> TrainingJob:
+def with_output_folders(job: TrainingJob, registry: Registry, key: str, events: StoredFolder) -> TrainingJob:
     """Return the job with a folder for its checkpoints, which `key` names, and the folder for its loss curves.
 
     The same key gives the same checkpoints under any launcher, so each can resume another's work.
@@ -162,4 +164,4 @@ def _report_promotion(context: StepContext, registry: Registry, row: ModelRow) -
         f"{code_prefix}model_damaged": damage if registry.is_damaged(registry.current) else None,
     }
     actions = {code_prefix + code: action for code, action in ACTIONS.items()}
-    replace_findings(context.transaction, details, actions)
+    replace_warnings(context.transaction, details, actions)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import duckdb
 
-from fadecast.jobs.lake.damage import naming_damage
+from fadecast.jobs.lake.damage import explain_damage
 from fadecast.jobs.publish.contents import Contents
 from fadecast.schemas import ddl
 from fadecast.schemas.errors import FadecastError
@@ -44,7 +44,7 @@ def publish_to_duckdb(contents: Contents, path: Path) -> None:
         file = nights / uuid.uuid4().hex / path.name
         file.parent.mkdir()
         try:
-            with naming_damage(contents.lake), _path_safe_for_duckdb(file) as safe_path:
+            with explain_damage(contents.lake), _path_safe_for_duckdb(file) as safe_path:
                 if not contents.is_everything and path.exists():
                     shutil.copyfile(path, safe_path)
                 _write_tables(contents, safe_path)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.nights import forecast_runs, is_published, shown_run
-from fadecast.jobs.lake.run_kinds import NIGHT, kind_of
+from fadecast.jobs.lake.run_kinds import RunKind, kind_of
 from fadecast.jobs.report.banner import ALL_IS_WELL, FAILED, NEEDS_ATTENTION
 from fadecast.schemas.contract import Row
 from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
@@ -207,13 +207,13 @@ def _resolves(later: Row, failed: Row) -> bool:
     """
     if later["commit_number"] <= failed["commit_number"] or later["state"] == "failed":
         return False
-    if kind_of(later) == NIGHT and later["forecast_at"] and later["forecast_at"] > failed["updated_at"]:
+    if kind_of(later) == RunKind.NIGHT and later["forecast_at"] and later["forecast_at"] > failed["updated_at"]:
         return True
     # A command such as `repair` or `void` is not timed, and its run is named after it.
     steps_done = {*json.loads(later["step_seconds"] or "{}"), later["run_id"].partition("-")[0]}
     if later["published_at"] and later["published_at"] > failed["updated_at"] and failed["step"] == "publish":
         return True
-    return failed["step"] in steps_done and (kind_of(failed) != NIGHT or kind_of(later) == NIGHT)
+    return failed["step"] in steps_done and (kind_of(failed) != RunKind.NIGHT or kind_of(later) == RunKind.NIGHT)
 
 
 def _time_ago_text(moment: datetime, now: datetime) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fadecast.infra.storage import Location
 from fadecast.jobs.lake import Snapshot
-from fadecast.jobs.lake.damage import naming_damage
+from fadecast.jobs.lake.damage import explain_damage
 from fadecast.jobs.lake.nights import run_before, shown_run, unvoided_runs
 from fadecast.jobs.lake.sql import connect
 from fadecast.jobs.report import wording
@@ -45,7 +45,7 @@ def write_report(lake: Snapshot, settings: Settings, run_id: str | None = None) 
     run = next((run for run in unvoided_runs(lake) if run["run_id"] == run_id), shown)
     earlier = _earlier_runs(lake, run) if run else ()
     run_ids = [each["run_id"] for each in (run, *earlier) if each]
-    with naming_damage(lake), connect(lake) as database:
+    with explain_damage(lake), connect(lake) as database:
         for table in HISTORIES:
             database.register(table.name, lake.reader(table).prune("run_id", run_ids).dataset())
         source = ReportSource(database, run, earlier, is_past=run != shown)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from fadecast.jobs.catalog import STEPS, Step, steps_audited_by
 from fadecast.jobs.context import AuditFailedError, StepContext
 from fadecast.jobs.lake import Draft, RunRow, Savepoint, Transaction
-from fadecast.jobs.lake.damage import naming_damage
+from fadecast.jobs.lake.damage import explain_damage
 from fadecast.jobs.lake.draft import remove_draft
 from fadecast.jobs.lake.replaced import keep_replaced_forecasts
 from fadecast.jobs.lake.run_rows import set_step_entry
@@ -116,7 +116,7 @@ def _call_step_function(step: Step, context: StepContext, before: Savepoint) -> 
     transaction = context.transaction
     if step.audit:
         remove_draft(transaction.root, context.run_id, step.name)
-    with naming_damage(transaction):
+    with explain_damage(transaction):
         pkgutil.resolve_name(step.function)(context)
     if step.audit:
         draft = transaction.take_draft(step.name, since=before, except_tables=step.unaudited_tables)

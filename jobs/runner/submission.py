@@ -18,7 +18,6 @@ from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.ledger import Ledger
 from fadecast.jobs.planning.request import APPLICATION_MASTER_HEAP_MB, APPLICATION_MASTER_OVERHEAD_MB, Request
 from fadecast.jobs.runner.attempt import PROBE, Attempt, application_tag
-from fadecast.jobs.runner.idle import has_work  # noqa: F401 TEMP
 from fadecast.jobs.runner.run import Run
 from fadecast.jobs.runner.sizing import plan_attempt, sizing_of, submitted_mode
 from fadecast.schemas.errors import ResourceManagerUnavailableError, UsageError

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import TableReader, Transaction
 from fadecast.jobs.lake.nights import is_backfill
-from fadecast.jobs.models.findings import replace_findings
 from fadecast.jobs.models.fingerprint import fingerprint
+from fadecast.jobs.models.model_warnings import replace_warnings
 from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.state.anomaly_records import record_anomalies
 from fadecast.jobs.state.fleet import STATE, LoggedFleet
@@ -144,7 +144,7 @@ def _read_planned_loads(context: StepContext, fleet: LoggedFleet) -> dict[str, L
     except UsageError as error:
         refusal = str(error)
         context.log(refusal)
-    replace_findings(context.transaction, {"loads_refused": refusal}, ACTIONS)
+    replace_warnings(context.transaction, {"loads_refused": refusal}, ACTIONS)
     return loads
 
 

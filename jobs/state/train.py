@@ -12,8 +12,9 @@ from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.nights import is_backfill
 from fadecast.jobs.models.fingerprint import fingerprint
+from fadecast.jobs.models.model_rows import ModelSummary
 from fadecast.jobs.models.registry import Registry
-from fadecast.jobs.models.training_step import train_model, with_folders
+from fadecast.jobs.models.training_step import train_model, with_output_folders
 from fadecast.jobs.state.fleet import STATE, LoggedFleet
 from fadecast.jobs.state.kinds import fit_kinds, sample_kinds
 from fadecast.jobs.state.streams import MIN_STREAMS_FOR_NETWORK, Streams
@@ -118,9 +119,13 @@ class StateTraining:
         if self.settings.state.steps == 0 or len(streams.folds) < MIN_STREAMS_FOR_NETWORK:
             return None
         problem = StateProblem(streams.circuit_model.network, streams.folds, streams.read_turn, settings.steps)
-        return with_folders(TrainingJob(problem, settings), self.registry, self.fingerprint, StoredFolder(self.events))
+        return with_output_folders(
+            TrainingJob(problem, settings), self.registry, self.fingerprint, StoredFolder(self.events)
+        )
 
-    def compete(self, trained: TrainingResult | None, current: StateModel | None) -> tuple[Promotion, Row] | None:
+    def evaluate_candidates(
+        self, trained: TrainingResult | None, current: StateModel | None
+    ) -> tuple[Promotion, ModelSummary] | None:
         """Backtest the new model against the current one, and return the outcome and its columns of `models`.
 
         The result is None if no log is long enough to make a model of.

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 from fadecast.jobs.lake import Transaction
 
 
-def replace_findings(transaction: Transaction, details: dict[str, str | None], actions: dict[str, str]) -> None:
+def replace_warnings(transaction: Transaction, details: dict[str, str | None], actions: dict[str, str]) -> None:
     """Replace the rows of `quality_findings` that have these codes with at most one warning each.
 
     `details` gives the text for each code, or None to clear it. `actions` gives the advice for each code.

@@ -1,17 +1,23 @@
 // Ages are worked out here, because a page can be opened, or left open, days after it was written.
 const HOUR_MS = 3_600_000;
+const REFRESH_MS = HOUR_MS / 6;
+
+/** Return the hours since the moment in a <time> element. */
 const hoursSince = (time) => Math.max(0, (Date.now() - Date.parse(time.dateTime)) / HOUR_MS);
 
-function ago(hours) {
+/** Format hours in the past, such as "3 days ago". */
+function formatAgo(hours) {
   if (hours < 1) return "within the last hour";
-  return `${hours < 48 ? counted(Math.round(hours), "hour") : counted(Math.round(hours / 24), "day")} ago`;
+  if (hours < 48) return `${counted(Math.round(hours), "hour")} ago`;
+  return `${counted(Math.round(hours / 24), "day")} ago`;
 }
 
+/** Show how long ago each <time> was, and turn the banner red if the forecasts are overdue. */
 function showAges() {
   for (const time of document.querySelectorAll("time")) {
     time.title ||= time.textContent;
     // On paper, "2 hours ago" would soon be false.
-    const onScreen = element("span", { className: "on-screen" }, `${ago(hoursSince(time))} (${time.title})`);
+    const onScreen = element("span", { className: "on-screen" }, `${formatAgo(hoursSince(time))} (${time.title})`);
     time.replaceChildren(onScreen, element("span", { className: "on-paper" }, time.title));
   }
   const overdue = byId("overdue");
@@ -23,4 +29,4 @@ function showAges() {
 }
 
 showAges();
-setInterval(showAges, HOUR_MS / 6);
+setInterval(showAges, REFRESH_MS);

@@ -1,4 +1,7 @@
-"""Looks into simulated labs, from which the prior learns: one cell on some day, and what else its lab then knows."""
+"""Samples the prior's training examples from simulated labs: one cell on some day, and what its lab then knows.
+
+A campaign is one simulated lab. Each `..._SHARE` is a share of the examples.
+"""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -6,71 +9,113 @@ from dataclasses import fields
 import numpy as np
 from numpy.typing import NDArray
 
-from fadecast.jobs.simulator.labs import SIZES, simulate_lab
+from fadecast.jobs.simulator.labs import CELL_COUNTS, simulate_lab
 from fadecast.lstm.fade.cell_arrays import CellArrays, Origins
 from fadecast.lstm.fade.cleaning import MIN_READINGS
 from fadecast.lstm.fade.siblings import Candidates
 from fadecast.lstm.fade.traces import Traces
 from fadecast.schemas.arrays import Floats, Integers, Reals
 
-# How the other cells were started, and the share of looks of each kind.
+# How the cell was started in relation to the others, and the share of each kind.
 TOGETHER, AFTER_ANOTHER_LOT, AFTER_ALL_OTHERS, STAGGERED = range(4)
 START_SHARES = (0.48, 0.28, 0.12, 0.12)
-# Of the looks at cells that started together, these shares see none of the others and only a few.
-ALONE_SHARE, SMALL_LAB_SHARE = 0.25, 0.5
-# This share of the looks comes from the first fifth of a test.
-YOUNG_SHARE = 0.13
+# Of the cells that started together, these shares are shown none of the others, and only a few.
+ALONE_SHARE, FEW_SHARE = 0.25, 0.5
+# Of the cells that started in another way, this share is shown only a few.
+OTHER_FEW_SHARE = 0.2
+# A few is one, and up to this many more.
+FEW_RANGE = 7
+# Early forecasts get extra examples: this share is spread log-uniformly over the first fifth of a test, down to a
+# fiftieth of that. The rest are spread evenly over the whole test.
+YOUNG_SHARE, YOUNG_SPAN, YOUNG_RANGE = 0.13, 0.2, 50
+# In this share, an earlier lot leads by up to one typical test. In the rest, by so many that it has finished.
+EARLIER_LOT_RUNNING_SHARE, FINISHED_LEAD = 0.2, 100
+# Staggered cells start within a period of at least this many typical tests, and at most `STAGGER_RANGE` times that.
+MIN_STAGGER, STAGGER_RANGE = 0.1, 20
 
 
 class Campaigns:
-    """Blocks of simulated labs, with their cells end to end."""
+    """Blocks of simulated labs, with all their cells end to end."""
 
     def __init__(self, generators: Sequence[np.random.Generator], labs_in_block: int) -> None:
+        """Simulate one block of labs with each generator."""
         labs = [simulate_lab(random) for random in generators for _ in range(labs_in_block)]
-        self._labs_in_block, self._sizes = labs_in_block, np.array([len(lab.traces) for lab in labs])
-        self._firsts = np.cumsum(self._sizes) - self._sizes
+        self._labs_in_block = labs_in_block
+        self._lab_sizes = np.array([len(lab.traces) for lab in labs])
+        self._first_cells = np.cumsum(self._lab_sizes) - self._lab_sizes
 
-        def joined(field: str) -> np.ndarray:
+        def concatenate(field: str) -> np.ndarray:
+            """Return one field of `SimulatedLab` for the cells of all labs."""
             return np.concatenate([getattr(lab, field) for lab in labs])
 
-        self._stops_at, self._true_lot, self._chance = joined("stops_at"), joined("true_lot"), joined("chance")
-        self._typical_stop = np.repeat([np.median(lab.stops_at) for lab in labs], self._sizes)
+        self._stop_ages = concatenate("stop_ages")
+        self._true_lot = concatenate("true_lot")
+        self._head_start = concatenate("head_start")
+        self._typical_stop_ages = np.repeat([np.median(lab.stop_ages) for lab in labs], self._lab_sizes)
         traces = Traces([trace for lab in labs for trace in lab.traces])
-        self._lab = CellArrays(
-            traces, **{field.name: joined(field.name) for field in fields(CellArrays) if field.name != "traces"}
-        )
+        columns = {field.name: concatenate(field.name) for field in fields(CellArrays) if field.name != "traces"}
+        self._arrays = CellArrays(traces, **columns)
 
     def sample_origins(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
-        which_lab, which_cell, when, start, how_many, spread = uniforms.astype(np.float64).T
-        lab = blocks * self._labs_in_block + (which_lab * self._labs_in_block).astype(np.intp)
-        first, size = self._firsts[lab], self._sizes[lab]
-        place = (which_cell * size).astype(np.intp)
-        origins = self._origins(first + place, when)
-        order = np.arange(1, max(SIZES))
-        others = first[:, None] + (place[:, None] + order) % size[:, None]
-        kind = np.searchsorted(np.cumsum(START_SHARES)[:-1], start)
-        few = np.where(how_many < ALONE_SHARE, 0, 1 + 7 * (how_many - ALONE_SHARE) / SMALL_LAB_SHARE)
-        is_small = np.where(kind == TOGETHER, how_many < ALONE_SHARE + SMALL_LAB_SHARE, how_many < 0.2)
-        shown = np.minimum(np.where(is_small, np.where(kind == TOGETHER, few, 1 + 35 * how_many), size), size - 1)
-        known_until = np.minimum(self._ages_of(others, origins, kind, spread), self._stops_at[others])
-        return origins, Candidates(self._lab, others, np.where(order <= shown[:, None], known_until, -1))
+        """Return one origin from each of `blocks`, and the other cells of its lab as they were known at that time.
 
-    def _origins(self, cells: Integers, when: Reals) -> Origins:
-        share = np.where(
-            when < YOUNG_SHARE, 0.2 * 50 ** (when / YOUNG_SHARE - 1), (when - YOUNG_SHARE) / (1 - YOUNG_SHARE)
-        )
-        # Early in a test, a cell's age says no more of its own life than of its lab's.
-        length = self._stops_at[cells] ** share * self._typical_stop[cells] ** (1 - share)
-        traces = self._lab.traces
-        readings = traces.reading_before(cells, share * np.minimum(length, self._stops_at[cells] / (share + 1e-9)))
-        return Origins(self._lab, cells, np.maximum(readings, traces.first[cells] + MIN_READINGS - 1))
+        All choices follow from `uniforms`, which is [blocks, 6].
+        """
+        lab_draw, cell_draw, age_draw, start_draw, count_draw, lead_draw = uniforms.astype(np.float64).T
+        lab = blocks * self._labs_in_block + (lab_draw * self._labs_in_block).astype(np.intp)
+        first_cell = self._first_cells[lab]
+        lab_size = self._lab_sizes[lab]
+        index_in_lab = (cell_draw * lab_size).astype(np.intp)
+        origins = self._origins(first_cell + index_in_lab, age_draw)
 
-    def _ages_of(self, others: Integers, origins: Origins, kind: Integers, spread: Reals) -> Reals:
-        """How long each of the other cells has been on test, unless it has stopped."""
-        own, now = origins.cells[:, None], origins.elapsed[:, None]
-        is_earlier_lot = self._true_lot[others] != self._true_lot[own]
-        # An earlier lot has mostly finished, but may be only some way on.
-        earlier = now + self._typical_stop[own] * np.where(spread < 0.8, 100, 5 * (1 - spread))[:, None]
-        lead = (self._chance[others] - self._chance[own]) * self._typical_stop[own] * 0.1 * 20 ** spread[:, None]
-        ages = [now, np.where(is_earlier_lot, earlier, now), np.full_like(now, np.inf), now + lead]
-        return np.choose(kind[:, None], ages)
+        # The candidates are the cells that follow the chosen one in its lab, wrapping round at its end.
+        steps = np.arange(1, max(CELL_COUNTS))
+        others_in_lab = (index_in_lab[:, None] + steps) % lab_size[:, None]
+        others = first_cell[:, None] + others_in_lab  # [origins, candidates]
+        start_kind = np.searchsorted(np.cumsum(START_SHARES)[:-1], start_draw)
+        is_shown = steps <= np.minimum(_max_shown(start_kind, count_draw), lab_size - 1)[:, None]
+        known_until = np.minimum(self._ages_of_others(others, origins, start_kind, lead_draw), self._stop_ages[others])
+        return origins, Candidates(self._arrays, others, np.where(is_shown, known_until, -1))
+
+    def _origins(self, cells: Integers, age_draw: Reals) -> Origins:
+        """Return a reading during each cell's test, as chosen by the uniform numbers `age_draw`."""
+        young_progress = YOUNG_SPAN * YOUNG_RANGE ** (age_draw / YOUNG_SHARE - 1)
+        progress = np.where(age_draw < YOUNG_SHARE, young_progress, (age_draw - YOUNG_SHARE) / (1 - YOUNG_SHARE))
+        # Early in a test, a cell's age must say no more of its life than of its lab's. So the length of which the age
+        # is a share moves from the lab's typical test to the cell's.
+        stop_ages = self._stop_ages[cells]
+        length = stop_ages**progress * self._typical_stop_ages[cells] ** (1 - progress)
+        ages = progress * np.minimum(length, stop_ages / (progress + 1e-9))
+        traces = self._arrays.traces
+        earliest_readings = traces.first[cells] + MIN_READINGS - 1
+        return Origins(self._arrays, cells, np.maximum(traces.reading_before(cells, ages), earliest_readings))
+
+    def _ages_of_others(self, others: Integers, origins: Origins, start_kind: Integers, lead_draw: Reals) -> Reals:
+        """Return the age of each of the other cells [origins, candidates] at the origin, had its test never stopped."""
+        cell = origins.cells[:, None]
+        age = origins.elapsed[:, None]
+        typical_test = self._typical_stop_ages[cell]
+        lead_draw = lead_draw[:, None]
+
+        partial_lead = (1 - lead_draw) * (1 / EARLIER_LOT_RUNNING_SHARE)
+        lot_lead = typical_test * np.where(lead_draw < 1 - EARLIER_LOT_RUNNING_SHARE, FINISHED_LEAD, partial_lead)
+        is_earlier_lot = self._true_lot[others] != self._true_lot[cell]
+        head_start = self._head_start[others] - self._head_start[cell]
+        ages_by_kind = [
+            age,  # TOGETHER
+            np.where(is_earlier_lot, age + lot_lead, age),  # AFTER_ANOTHER_LOT
+            np.full_like(age, np.inf),  # AFTER_ALL_OTHERS
+            age + head_start * typical_test * MIN_STAGGER * STAGGER_RANGE**lead_draw,  # STAGGERED
+        ]
+        return np.choose(start_kind[:, None], ages_by_kind)
+
+
+def _max_shown(start_kind: Integers, count_draw: Reals) -> Reals:
+    """Return how many of its lab's other cells each example may show, as chosen by the uniform numbers `count_draw`."""
+    if_together = np.select(
+        [count_draw < ALONE_SHARE, count_draw < ALONE_SHARE + FEW_SHARE],
+        [0, 1 + FEW_RANGE * (count_draw - ALONE_SHARE) / FEW_SHARE],
+        default=np.inf,
+    )
+    otherwise = np.where(count_draw < OTHER_FEW_SHARE, 1 + FEW_RANGE / OTHER_FEW_SHARE * count_draw, np.inf)
+    return np.where(start_kind == TOGETHER, if_together, otherwise)

@@ -11,9 +11,15 @@ import pyarrow.csv
 from fadecast.jobs.simulator.fleet import CYCLE_PERIOD_S, SimulatedCell
 from fadecast.jobs.simulator.samples import samples
 
+# What a failed sensor reads, and in which row of each so many.
 SENSOR_FAULT_V = 65535.0
+SENSOR_FAULT_ROW, SENSOR_FAULT_PERIOD = 10, 997
+# Of each twelve cells, those at these indices have a fault in their first file.
+FAULT_PERIOD = 12
+SENSOR_FAULT_CELL, INVERTED_CURRENT_CELL, COPIED_FILE_CELL = 1, 6, 9
 CELLS_PER_TABLE = 100
-LOOSE_CONTACT_PLACE, LOOSE_CONTACT_OHM = 3, 0.05
+# The index of the cell that can have a loose contact, and the resistance that this adds.
+LOOSE_CONTACT_CELL, LOOSE_CONTACT_OHM = 3, 0.05
 
 
 def write_raw_logs(
@@ -26,37 +32,55 @@ def write_raw_logs(
     faults: bool = True,
     loose_contact_at: datetime | None = None,
 ) -> int:
-    """BDF files as they stand at `now`, in a folder per cell, and `cells.csv`. Returns the number of rows.
+    """Write the fleet's logs as they stand at `now`, in a folder for each cell, and `cells.csv`.
 
-    With a later `now`, only each running cell's last file changes, and new ones follow it. From `loose_contact_at`,
-    one cell has more resistance for the length of a cycle.
+    The logs are in Battery Data Format (BDF). Called again with a later `now`, it changes only each running cell's last
+    file, and adds new ones after it.
+
+    Args:
+        inbox: The folder to write to.
+        fleet: The cells.
+        now: Only cycles that have ended by then are written.
+        samples_per_cycle: About how many rows each cycle has.
+        cycles_per_file: How many cycles each file holds.
+        faults: Whether to add the faults that real logs have, and a file that is no log.
+        loose_contact_at: From then on, one cell has more resistance for the length of a cycle.
+
+    Returns:
+        The number of rows in the logs, not counting copied files.
     """
     rows = 0
-    for place, cell in enumerate(fleet):
+    for index, cell in enumerate(fleet):
         done = cell.cycles_by(now)
         for first in range(0, done, cycles_per_file):
             log = samples(cell, slice(first, min(first + cycles_per_file, done)), samples_per_cycle)
-            if loose_contact_at and place == LOOSE_CONTACT_PLACE:
+            if loose_contact_at and index == LOOSE_CONTACT_CELL:
                 log = _with_loose_contact(log, loose_contact_at)
             path = inbox / cell.cell_id / f"cycles-{first + 1:05d}.bdf.csv"
-            rows += _write(path, _with_fault(log, place, path) if faults and first == 0 else log)
+            if faults and first == 0:
+                log = _add_fault(log, index, path)
+            rows += _write_if_changed(path, log)
     if faults:
         (inbox / "chamber-door.csv").write_text("opened,closed\n08:10,08:12\n")
-    _write_cells(inbox, fleet)
+    _write_cells_csv(inbox, fleet)
     return rows
 
 
 def write_cycle_tables(inbox: Path, fleet: Sequence[SimulatedCell], now: datetime) -> int:
-    """Per-cycle tables of the full-depth cycles, for fleets too large to log. Returns the number of rows."""
+    """Write per-cycle tables of the full-depth cycles up to `now`, and `cells.csv`, and return the number of rows.
+
+    This serves for fleets too large to write as raw logs.
+    """
     rows = 0
     for first in range(0, len(fleet), CELLS_PER_TABLE):
         table = pa.concat_tables(_cycle_table(cell, now) for cell in fleet[first : first + CELLS_PER_TABLE])
-        rows += _write(inbox / f"cycles-{first + 1:05d}.csv", table)
-    _write_cells(inbox, fleet)
+        rows += _write_if_changed(inbox / f"cycles-{first + 1:05d}.csv", table)
+    _write_cells_csv(inbox, fleet)
     return rows
 
 
 def _cycle_table(cell: SimulatedCell, now: datetime) -> pa.Table:
+    """Return a row, with its capacity and times, for each full-depth cycle that the cell has completed by `now`."""
     full = np.flatnonzero(cell.depth[: cell.cycles_by(now)] == 1)
     starts = cell.start_unix_s[full].astype("datetime64[s]")
     return pa.table(
@@ -70,28 +94,31 @@ def _cycle_table(cell: SimulatedCell, now: datetime) -> pa.Table:
     )
 
 
-def _with_fault(log: pa.Table, place: int, path: Path) -> pa.Table:
-    """Three of every twelve cells have one of the faults that real logs have."""
-    match place % 12:
-        case 1:
-            volts = np.where(np.arange(log.num_rows) % 997 == 10, SENSOR_FAULT_V, log["voltage_volt"])
-            return log.drop_columns("voltage_volt").append_column("voltage_volt", [volts])
-        case 6:
-            inverted = -log["current_ampere"].to_numpy()
-            return log.drop_columns("current_ampere").append_column("current_ampere", [inverted])
-        case 9:
-            _write(path.with_name(f"copy of {path.name}"), log)
+def _add_fault(log: pa.Table, cell_index: int, path: Path) -> pa.Table:
+    """Return the log with this cell's fault, if it has one. One fault is instead a copy, written beside `path`."""
+    fault = cell_index % FAULT_PERIOD
+    if fault == SENSOR_FAULT_CELL:
+        is_faulty = np.arange(log.num_rows) % SENSOR_FAULT_PERIOD == SENSOR_FAULT_ROW
+        volts = np.where(is_faulty, SENSOR_FAULT_V, log["voltage_volt"])
+        return log.drop_columns("voltage_volt").append_column("voltage_volt", [volts])
+    if fault == INVERTED_CURRENT_CELL:
+        inverted = -log["current_ampere"].to_numpy()
+        return log.drop_columns("current_ampere").append_column("current_ampere", [inverted])
+    if fault == COPIED_FILE_CELL:
+        _write_if_changed(path.with_name(f"copy of {path.name}"), log)
     return log
 
 
 def _with_loose_contact(log: pa.Table, since: datetime) -> pa.Table:
+    """Return the log with the voltage that extra resistance gives, for one cycle period from `since`."""
     seconds = log["unix_time_second"].to_numpy() - since.timestamp()
     drop_v = LOOSE_CONTACT_OHM * log["current_ampere"].to_numpy() * ((seconds >= 0) & (seconds < CYCLE_PERIOD_S))
     volts = np.round(log["voltage_volt"].to_numpy() + drop_v, 4)
     return log.set_column(log.schema.get_field_index("voltage_volt"), "voltage_volt", [volts])
 
 
-def _write_cells(inbox: Path, fleet: Sequence[SimulatedCell]) -> None:
+def _write_cells_csv(inbox: Path, fleet: Sequence[SimulatedCell]) -> None:
+    """Write `cells.csv`, which declares each cell's capacity, labels and conditions."""
     rows = [
         {
             "cell_id": cell.cell_id,
@@ -104,11 +131,11 @@ def _write_cells(inbox: Path, fleet: Sequence[SimulatedCell]) -> None:
         }
         for cell in fleet
     ]
-    _write(inbox / "cells.csv", pa.Table.from_pylist(rows))
+    _write_if_changed(inbox / "cells.csv", pa.Table.from_pylist(rows))
 
 
-def _write(path: Path, table: pa.Table) -> int:
-    """Leaves an unchanged file untouched, as a cycler would."""
+def _write_if_changed(path: Path, table: pa.Table) -> int:
+    """Write the table as CSV and return its number of rows. An unchanged file is not touched, as by a cycler."""
     buffer = pa.BufferOutputStream()
     pyarrow.csv.write_csv(table, buffer)
     content = buffer.getvalue().to_pybytes()

@@ -1,154 +1,193 @@
-"""One simulated lab: which cells it runs under which conditions, when it measures them, and when it stops."""
+"""One simulated lab: which cells it runs under which conditions, when it measures them, and when it stops.
+
+Each `..._SHARE` is a share of labs.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fadecast.jobs.simulator.ageing import Family, draw_traits, log_uniform, warped
+from fadecast.jobs.simulator.ageing import AgeingLaw
 from fadecast.jobs.simulator.cell_types import CellType
 from fadecast.jobs.simulator.designs import draw_design
-from fadecast.jobs.simulator.disturbances import disturbances, draw_pauses, recoveries
+from fadecast.jobs.simulator.distributions import LogUniform, MostlySmall, Normal, Uniform, happens
+from fadecast.jobs.simulator.schedules import MEASURED_SPAN, draw_schedule
+from fadecast.jobs.simulator.variation import LIFE, draw_traits, warp_time
 from fadecast.lstm.fade.cell_arrays import NO_LABEL
 from fadecast.lstm.fade.cleaning import replace_checkup_outliers
 from fadecast.lstm.fade.traces import Trace
-from fadecast.schemas.arrays import Integers, Reals
+from fadecast.schemas.arrays import Booleans, Integers, Reals
 
-SIZES = {4: 0.2, 8: 0.27, 12: 0.15, 20: 0.24, 32: 0.09, 48: 0.05}
-# In a cell's own lives. Its curve is worked out at these points, and is below zero by the last.
+STORAGE_SHARE = 0.09
+# The share of labs with each number of cells, and of lots.
+CELL_COUNTS = {4: 0.2, 8: 0.27, 12: 0.15, 20: 0.24, 32: 0.09, 48: 0.05}
+LOT_COUNTS = {2: 0.8, 3: 0.2}
+# The shares of labs that draw from 1, 2 or 4 protocols, from one for each two cells, and from two for each cell.
+PROTOCOL_COUNT_SHARES, MAX_PROTOCOLS = (0.25, 0.15, 0.2, 0.2, 0.2), 60
+# Here a cell's lot follows from its protocol, so that their effects cannot be told apart.
+CONFOUNDED_LOTS_SHARE = 0.15
+# These labs label protocols, and lots, correctly. Some others give all cells one label, and the rest give none.
+PROTOCOL_LABELLED_SHARE, LOT_LABELLED_SHARE, ONE_LABEL_SHARE = 0.72, 0.5, 0.1
+
+# A cell's curve is computed at these multiples of its life, and is below zero by the last.
 LIVES = np.concatenate([np.linspace(0, 1, 90) ** 2 * 2, np.geomspace(2.05, 60, 30)])
-MOST_CHECKUPS = 150
-READINGS_AFTER_THE_TEST = 24
-# A trace ends once this much SOH has gone.
-WHOLE_LOSS = 0.85
-# Of the labs that measure every cycle, this share pauses its cells now and then.
-PAUSING_SHARE = 0.55
+MIN_CELL_LIFE = 15
+# How unevenly ageing runs: in the whole lab, in each protocol, and in each cell.
+LAB_WARP, PROTOCOL_WARP, CELL_WARP = MostlySmall(0.55, 1.3), MostlySmall(0.4, 2), MostlySmall(0.3, 2.5)
+# Some protocols, such as a cold or a very fast one, age the same cell by another law, from nearly the same SOH.
+SECOND_LAW_SHARE, SECOND_LAW_START_OFFSET = 0.2, Normal(0, 0.015)
+
+# The SOH that cells lose before they are taken off test. Labs lose patience more often if the fade is slow.
+FULL_TEST_LOSS, SHORT_TEST_LOSS = Uniform(0.17, 0.36), Uniform(0.04, 0.18)
+SHORT_TEST_SHARE, SHORT_TEST_SHARE_IF_SLOW = 0.1, 0.35
+# A project may end, whatever is still on test, after this multiple of the median test.
+DEADLINE_SHARE, DEADLINE = 0.3, LogUniform(0.7, 2)
+
+# Of the labs that cycle their cells, this share measures them only at check-ups.
+CHECKUPS_SHARE = 0.45
+# Check-ups that come by the calendar fall at other cycles in each protocol, by a factor whose log has this spread.
+CALENDAR_CHECKUPS_SHARE, CYCLES_PER_CHECKUP_SPREAD = 0.4, 0.4
+MIN_MEASURED_READINGS = 5
+
+# A trace goes on without noise until this much SOH has gone, so that every target is known, and at least for this
+# multiple of its measured part. These are the shares of the way there, in log age, at which it has a point.
+DEAD_LOSS, MIN_TRACE_SPAN = 0.85, 1.1
+UNMEASURED_POINTS = np.linspace(0, 1, 24) ** 1.3
+# The mean disturbance of this many last readings is carried on, so that the trace has no step.
+CARRIED_READINGS = 3
 
 
 class SimulatedLab(NamedTuple):
-    """Arrays have an entry for each cell."""
+    """The cells of one simulated lab. Each field has an entry for each cell; most are as in `CellArrays`."""
 
     traces: list[Trace]
     """They go on until the cell is dead, long after its test has stopped."""
-    stops_at: Reals
+    stop_ages: Reals
     """The age at which the lab ends the test."""
     protocol: Integers
     """As the lab recorded it, like `lot`."""
     lot: Integers
     true_lot: Integers
     conditions: Reals
-    in_storage: np.ndarray
+    in_storage: Booleans
     nominal_capacity_ah: Reals
     is_lfp: Reals
-    chance: Reals
-    """A uniform number, which decides when the cell starts in a lab that staggers them."""
+    head_start: Reals
+    """A uniform number. In a lab that staggers its cells, one with a higher number starts earlier."""
 
 
 def simulate_lab(random: np.random.Generator) -> SimulatedLab:
-    in_storage = random.random() < 0.09
+    """Draw one lab at random: its cell type, experiment, fade curves, readings and labels."""
+    in_storage = happens(random, STORAGE_SHARE)
     cell_type = CellType.draw(random)
-    family = Family.draw(random, cell_type, in_storage)
-    cells = int(random.choice(list(SIZES), p=list(SIZES.values())))
-    protocols = min(int(random.choice([1, 2, 4, cells // 2, 2 * cells], p=[0.25, 0.15, 0.2, 0.2, 0.2])), 60)
-    protocol = random.integers(protocols, size=cells)
-    lot = random.integers(random.choice([2, 3], p=[0.8, 0.2]), size=cells)
-    if random.random() < 0.15:
-        lot = protocol % 2
-    conditions, stress = draw_design(random, protocols, in_storage)
-    traits = draw_traits(random, protocol, lot, stress[: protocol.max() + 1])
-    curves = _curves(random, family, traits, protocol, Family.draw(random, cell_type, in_storage))
-    ages = LIVES * np.maximum(family.life * np.exp(traits[:, :1]), 15)
+    law = AgeingLaw.draw(random, cell_type, in_storage)
+    protocol_count, protocol, lot = _draw_groups(random)
+    cell_count = len(protocol)
+    design = draw_design(random, protocol_count, in_storage)
+    traits = draw_traits(random, protocol, lot, design.log_life_effects[: protocol.max() + 1])
 
-    losses = curves[:, :1] - np.minimum.accumulate(curves, axis=1)
-    depth = _test_depth(random, is_slow=in_storage or family.knee_time > 1)
-    stops_at, dies_at = np.array([np.interp([depth, WHOLE_LOSS], *cell) for cell in zip(losses, ages, strict=True)]).T
-    if random.random() < 0.3:
-        # The project ends, whatever is still on test.
-        stops_at = np.minimum(stops_at, np.median(stops_at) * log_uniform(random, 0.7, 2))
-    has_checkups = in_storage or random.random() < 0.45
-    schedule, seen = _readings(random, stops_at, has_checkups, protocol)
-    # Check-ups that come by the calendar fall at other cycles in each protocol.
-    by_calendar = has_checkups and not in_storage and random.random() < 0.4
-    cycles_apart = np.exp(random.normal(0, 0.4 * by_calendar, protocols))[protocol]
+    # Both are [cells, LIVES].
+    curves = _draw_curves(random, law, traits, protocol, second_law=AgeingLaw.draw(random, cell_type, in_storage))
+    ages = LIVES * np.maximum(law.life * np.exp(traits[:, [LIFE]]), MIN_CELL_LIFE)
+    stop_ages = _draw_stop_ages(random, ages, curves, is_slow=in_storage or law.knee_time > 1)
+    death_ages = _ages_at_loss(ages, curves, DEAD_LOSS)
+
+    has_checkups = in_storage or happens(random, CHECKUPS_SHARE)
+    schedule = draw_schedule(random, stop_ages, has_checkups, protocol)
+    by_calendar = has_checkups and not in_storage and happens(random, CALENDAR_CHECKUPS_SHARE)
+    stretches = np.exp(random.normal(0, CYCLES_PER_CHECKUP_SPREAD if by_calendar else 0, protocol_count))[protocol]
+    # Two readings may not fall on one cycle.
+    stretches = np.maximum(stretches, 1 / np.diff(schedule.ages).min())
+
     traces = []
-    for cell in range(cells):
-        elapsed = np.ceil(schedule * max(cycles_apart[cell], 1 / np.diff(schedule).min()))
-        count = max(np.searchsorted(elapsed, 1.3 * stops_at[cell]), 5)
-        last = elapsed[:count][-1] + 1
-        later = last * max(dies_at[cell] / last, 1.1) ** np.linspace(0, 1, READINGS_AFTER_THE_TEST) ** 1.3
-        elapsed = np.append(elapsed[:count], np.unique(np.ceil(later))[1:])
+    for cell in range(cell_count):
+        scheduled = np.ceil(schedule.ages * stretches[cell])
+        measured = scheduled[: max(np.searchsorted(scheduled, MEASURED_SPAN * stop_ages[cell]), MIN_MEASURED_READINGS)]
+        elapsed = np.append(measured, _unmeasured_ages(measured[-1], death_ages[cell]))
         soh = np.interp(elapsed, ages[cell], curves[cell])
-        count = min(count, len(schedule))
-        soh[count:] += seen[cell, count - 3 : count].mean()
-        soh[:count] += seen[cell, :count]
-        soh[:count] = replace_checkup_outliers(soh[:count]) if has_checkups else soh[:count]
+        _disturb(soh, schedule.disturbances[cell, : len(measured)], has_checkups)
         traces.append(Trace(elapsed.astype(np.float32), soh.astype(np.float32)))
     return SimulatedLab(
         traces,
-        stops_at,
-        protocol=_named(random, protocol, 0.72),
-        lot=_named(random, lot, 0.5),
+        stop_ages,
+        protocol=_draw_labels(random, protocol, PROTOCOL_LABELLED_SHARE),
+        lot=_draw_labels(random, lot, LOT_LABELLED_SHARE),
         true_lot=lot,
-        conditions=conditions[protocol],
-        in_storage=np.full(cells, in_storage),
-        nominal_capacity_ah=np.full(cells, cell_type.nominal_capacity_ah),
-        is_lfp=np.full(cells, cell_type.declared_lfp),
-        chance=random.random(cells),
+        conditions=design.recorded_conditions[protocol],
+        in_storage=np.full(cell_count, in_storage),
+        nominal_capacity_ah=np.full(cell_count, cell_type.nominal_capacity_ah),
+        is_lfp=np.full(cell_count, cell_type.declared_lfp),
+        head_start=random.random(cell_count),
     )
 
 
-def _readings(
-    random: np.random.Generator, stops_at: Reals, has_checkups: bool, protocol: Integers
-) -> tuple[Reals, Reals]:
-    """Returns the ages at which the lab measures its cells, and the disturbance of each [cells, readings]."""
-    typical, longest = float(np.median(stops_at)), float(stops_at.max())
-    schedule = _checkup_ages(random, typical, longest) if has_checkups else _dense_ages(typical, longest)
-    if has_checkups or random.random() > PAUSING_SHARE:
-        return schedule, disturbances(random, schedule / typical, has_checkups, protocol)
-    pauses = np.unique(np.round(typical * draw_pauses(random)))
-    # A reading on each side of a pause makes its recovery as sudden as a real one.
-    in_test = pauses[(pauses > 0) & (pauses < schedule[-1])]
-    schedule = np.unique(np.concatenate([schedule, in_test - 1, in_test]))
-    regained = recoveries(random, schedule / typical, pauses / typical, len(protocol))
-    return schedule, regained + disturbances(random, schedule / typical, has_checkups, protocol)
+def _draw_groups(random: np.random.Generator) -> tuple[int, Integers, Integers]:
+    """Draw the size of a lab, and return its number of protocols, each cell's protocol, and each cell's lot."""
+    cell_count = int(random.choice(list(CELL_COUNTS), p=list(CELL_COUNTS.values())))
+    protocol_counts = [1, 2, 4, cell_count // 2, 2 * cell_count]
+    protocol_count = min(int(random.choice(protocol_counts, p=PROTOCOL_COUNT_SHARES)), MAX_PROTOCOLS)
+    protocol = random.integers(protocol_count, size=cell_count)
+    lot_count = random.choice(list(LOT_COUNTS), p=list(LOT_COUNTS.values()))
+    lot = random.integers(lot_count, size=cell_count)
+    if happens(random, CONFOUNDED_LOTS_SHARE):
+        lot = protocol % 2
+    return protocol_count, protocol, lot
 
 
-def _curves(random: np.random.Generator, family: Family, traits: Reals, protocol: Integers, other: Family) -> Reals:
-    """[cells, LIVES]: each cell's SOH without noise. Now and then, half of the protocols follow the `other` family."""
-    lives = warped(random, LIVES[None], 0.55 * random.random() ** 1.3, np.zeros(1, np.int64))
-    lives = warped(random, lives, 0.4 * random.random() ** 2, protocol)
-    lives = warped(random, lives, 0.3 * random.random() ** 2.5, np.arange(len(protocol)))
-    curves = family.soh(traits, lives)
-    if random.random() < 0.2:
-        # Some protocols, such as a cold or a very fast one, age the same cell in another way altogether.
-        other = replace(other, start_soh=family.start_soh + random.normal(0, 0.015))
-        return np.where(protocol[:, None] % 2, other.soh(traits, lives), curves)
+def _draw_curves(
+    random: np.random.Generator, law: AgeingLaw, traits: Reals, protocol: Integers, second_law: AgeingLaw
+) -> Reals:
+    """Draw each cell's noiseless SOH, as [cells, LIVES]. In some labs, half of the protocols follow `second_law`."""
+    lives = warp_time(random, LIVES[None], LAB_WARP.draw(random), np.zeros(1, np.int64))
+    lives = warp_time(random, lives, PROTOCOL_WARP.draw(random), protocol)
+    lives = warp_time(random, lives, CELL_WARP.draw(random), np.arange(len(protocol)))
+    curves = law.soh(traits, lives)
+    if happens(random, SECOND_LAW_SHARE):
+        second_law = replace(second_law, start_soh=law.start_soh + SECOND_LAW_START_OFFSET.draw(random))
+        return np.where(protocol[:, None] % 2, second_law.soh(traits, lives), curves)
     return curves
 
 
-def _named(random: np.random.Generator, groups: Integers, chance: float) -> Integers:
-    """The labels in cells.csv: right, one for all cells whatever their group, or missing."""
-    luck = random.random()
-    return groups if luck < chance else np.full(len(groups), 0 if luck < chance + 0.1 else NO_LABEL)
+def _draw_stop_ages(random: np.random.Generator, ages: Reals, curves: Reals, is_slow: bool) -> Reals:
+    """Draw the lab's rule for ending a test, and return the age at which it takes each cell off."""
+    is_short = happens(random, SHORT_TEST_SHARE_IF_SLOW if is_slow else SHORT_TEST_SHARE)
+    stop_ages = _ages_at_loss(ages, curves, (SHORT_TEST_LOSS if is_short else FULL_TEST_LOSS).draw(random))
+    if happens(random, DEADLINE_SHARE):
+        stop_ages = np.minimum(stop_ages, np.median(stop_ages) * DEADLINE.draw(random))
+    return stop_ages
 
 
-def _test_depth(random: np.random.Generator, is_slow: bool) -> float:
-    """The SOH that a cell loses before the lab takes it off."""
-    return random.uniform(0.04, 0.18) if random.random() < (0.35 if is_slow else 0.1) else random.uniform(0.17, 0.36)
+def _ages_at_loss(ages: Reals, curves: Reals, loss: float) -> Reals:
+    """Return the age at which each cell has first lost this much SOH, from ages and SOH of [cells, points]."""
+    losses = curves[:, :1] - np.minimum.accumulate(curves, axis=1)
+    return np.array([np.interp(loss, losses[cell], ages[cell]) for cell in range(len(curves))])
 
 
-def _dense_ages(typical: float, longest: float) -> Reals:
-    """A cell that is measured on every cycle is simulated at some of them, close enough that none shows a gap."""
-    early = np.append(np.arange(20), np.geomspace(20, max(typical / 8, 21), 2 + int(18 * np.log(1 + typical / 160))))
-    later = np.geomspace(1.3 * typical, 1.3 * longest, 2 + int(40 * np.log(longest / typical)))
-    return np.unique(np.round(np.concatenate([early, np.linspace(typical / 8, 1.3 * typical, 100), later])))
+def _unmeasured_ages(last_measured: float, death_age: float) -> Reals:
+    """Return the whole cycles at which a trace goes on after its last measured reading, until the cell is dead."""
+    start = last_measured + 1
+    ages = start * max(death_age / start, MIN_TRACE_SPAN) ** UNMEASURED_POINTS
+    return np.unique(np.ceil(ages))[1:]
 
 
-def _checkup_ages(random: np.random.Generator, typical: float, longest: float) -> Reals:
-    interval = typical / log_uniform(random, 6, 70)
-    count = int(np.clip(2 * longest / interval, 8, MOST_CHECKUPS))
-    gaps = interval * np.exp(random.normal(0, random.choice([0.0, 0.1, 0.4]), count))
-    if random.random() < 0.4:
-        # Many labs look more often at first.
-        gaps *= np.minimum(log_uniform(random, 0.2, 0.6) * (1 + np.arange(count) / random.uniform(1, 6)), 1.3)
-    return np.append(0, np.cumsum(np.ceil(gaps)))
+def _disturb(soh: Reals, disturbances: Reals, has_checkups: bool) -> None:
+    """Add a disturbance to each of the first readings in place, and carry the last few on through the rest of `soh`.
+
+    Check-ups are then cleaned as real ones are.
+    """
+    count = len(disturbances)
+    soh[:count] += disturbances
+    soh[count:] += disturbances[-CARRIED_READINGS:].mean()
+    if has_checkups:
+        soh[:count] = replace_checkup_outliers(soh[:count])
+
+
+def _draw_labels(random: np.random.Generator, groups: Integers, correct_share: float) -> Integers:
+    """Draw the labels that the lab gives these groups: correct ones, the same one for all cells, or none."""
+    draw = random.random()
+    if draw < correct_share:
+        return groups
+    if draw < correct_share + ONE_LABEL_SHARE:
+        return np.full(len(groups), 0)
+    return np.full(len(groups), NO_LABEL)

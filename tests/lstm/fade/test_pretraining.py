@@ -27,7 +27,7 @@ def test_the_shipped_prior_is_small_and_its_bands_hold_on_new_labs():
 def test_labs_span_short_and_long_lives_storage_and_designed_experiments():
     random = np.random.default_rng(2026)
     labs = [simulate_lab(random) for _ in range(200)]
-    lengths = [np.median(lab.stops_at) for lab in labs]
+    lengths = [np.median(lab.stop_ages) for lab in labs]
 
     assert (min(lengths) < 100, max(lengths) > 10_000) == (True, True)
     assert any(lab.in_storage.all() for lab in labs)

@@ -28,11 +28,12 @@ LONGEST_TEST = 2
 OVERRUN = 0.1
 # Groups are judged at these shares of the shortest life in the lab, when no cell has ended.
 SHARES_OF_LIFE = (0.3, 0.6, 0.9)
-SURE = 0.9
+# A comparison counts as confident if its probability is at least this, either way.
+CONFIDENT = 0.9
 
 
 def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
-    """Whether the bands of the lab's groups held what those cells went on to do."""
+    """Yield the scores of a lab's group forecasts at several ages, against what its cells went on to do."""
     cells = fleet.cells[fleet.cells["cell_id"].isin(lab)]
     lives = cells["cell_id"].map(fleet.lives)
     for share in SHARES_OF_LIFE:
@@ -46,7 +47,7 @@ def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
             (pair,) = pairs
             a, b = (lives[cells["protocol"] == pair[side]].median() for side in ("group_a", "group_b"))
             chance = pair["probability_a_outlasts_b"]
-            is_sure = max(chance, 1 - chance) >= SURE
+            is_sure = max(chance, 1 - chance) >= CONFIDENT
             yield {
                 "ratio_held": pair["life_ratio_p10"] <= a / b <= pair["life_ratio_p90"],
                 "brier": (chance - (a > b)) ** 2,
@@ -56,13 +57,14 @@ def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
 
 
 def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> Iterator[Scores]:
-    """Follow the advice, retiring each cell that is told to stop. Yield a row for each cell, and those on verdicts."""
+    """Replay a lab that retires each cell advised to stop. Yield scores for each cell, and then for its verdicts."""
     lives = pd.Series(fleet.lives)[lab]
     median_life = lives.median()
     target = median_life * TARGET_RANGE ** random.uniform(-1, 1)
     cells = fleet.cells[fleet.cells["cell_id"].isin(lab)].assign(target_life=target)
     stopped_at: dict[str, float] = {}
-    is_wrong, verdicts = {}, {}
+    is_wrong = {}
+    verdicts = {}
     for now in np.arange(1, LOOKS_PER_LIFE * LONGEST_TEST + 1) * median_life / LOOKS_PER_LIFE:
         states = np.where(cells["cell_id"].isin(stopped_at), "retired", "active")
         known = fleet.cycles_until({name: stopped_at.get(name, now) for name in lab})
@@ -72,7 +74,8 @@ def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> 
         for row in answer.qualification.query("group_by == 'fleet'").to_dict("records"):
             verdicts[now] = row
         for cell in answer.cell_status.query("advice == 'stop'").to_dict("records"):
-            stopped_at[name := cell["cell_id"]] = now
+            name = cell["cell_id"]
+            stopped_at[name] = now
             if now < min(lives[name], target):
                 is_wrong[name] = (cell["target_probability"] > 0.5) != (lives[name] >= target)
         if all(name in stopped_at or now > (1 + OVERRUN) * lives[name] for name in lab):
@@ -89,17 +92,22 @@ def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> 
 
 
 def verdict_scores(verdicts: dict[float, Row], share_short: float) -> Iterator[Scores]:
-    """Score one lab's rows of `qualification`, given by the age at which each was made."""
-    said = {row["verdict"] for row in verdicts.values()}
-    yield {"wrong_passes": "pass" in said} if share_short > B10_SHARE else {"wrong_fails": "fail" in said}
+    """Yield the scores of one lab's rows of `qualification`, given by the age at which each was made."""
+    given = {row["verdict"] for row in verdicts.values()}
+    if share_short > B10_SHARE:
+        yield {"wrong_passes": "pass" in given}
+    else:
+        yield {"wrong_fails": "fail" in given}
     for row in verdicts.values():
         if row["known_at_age"] > 0:
             due = next((age for age in verdicts if age >= row["known_at_age"]), max(verdicts))
             yield {"known_when_promised": verdicts[due]["verdict"] != "not yet"}
 
 
-def replay(name: str, labs: int, seed: int) -> Scores:
-    fleet, random = read_fleet(name), np.random.default_rng([seed, zlib.crc32(name.encode())])
+def score_fleet(name: str, labs: int, seed: int) -> Scores:
+    """Return the mean scores of this many small labs drawn from one fleet."""
+    fleet = read_fleet(name)
+    random = np.random.default_rng([seed, zlib.crc32(name.encode())])
     rows: list[Scores] = []
     for _ in range(labs):
         lab = fleet.draw_lab(random)
@@ -113,19 +121,20 @@ def replay(name: str, labs: int, seed: int) -> Scores:
 
 
 def main() -> None:
+    """Print the scores of the decisions and of the knees, by fleet."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fleets", nargs="*", default=FLEETS)
     parser.add_argument("--labs", type=int, default=10, help="labs drawn from each fleet")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    scores = pd.DataFrame({name: replay(name, args.labs, args.seed) for name in args.fleets}).T
+    scores = pd.DataFrame({name: score_fleet(name, args.labs, args.seed) for name in args.fleets}).T
     scores.loc["mean of the fleets"] = scores.mean()
     print(scores.round(3).to_string(), end="\n\n")
 
     knees = pd.concat({name: pd.DataFrame(knee_scores(read_fleet(name))) for name in args.fleets})
-    how = {name: "median" if name in ("life_left_when_found", "onset_error") else "sum" for name in knees}
-    by_fleet = knees.groupby(level=0).agg(how)
-    by_fleet.loc["all cells"] = knees.agg(how)
+    aggregations = {name: "median" if name in ("life_left_when_found", "onset_error") else "sum" for name in knees}
+    by_fleet = knees.groupby(level=0).agg(aggregations)
+    by_fleet.loc["all cells"] = knees.agg(aggregations)
     print(by_fleet.round(2).to_string())
 
 

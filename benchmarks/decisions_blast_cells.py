@@ -17,12 +17,15 @@ CELLS = (
     *("Nca_Gr_Panasonic3Ah_Battery", "Nmc111_Gr_Kokam75Ah_Battery", "Nmc111_Gr_Sanyo2Ah_Battery"),
     *("Nmc811_GrSi_LGMJ1_4Ah_Battery", "Nmc622_Gr_DENSO50Ah_Battery"),
 )
-WEEK_H, TEST_WEEKS, USE_WEEKS = 168, 52, 52 * 40
+WEEK_H = 168
+TEST_WEEKS = 52
+USE_WEEKS = 52 * 40
+# A run stops here, a little past end of life at 80 %.
 LAST_SOH = 0.77
 
 
-def fade(cell: str, celsius: float, c_rate: float, cycles: int, rest_soc: float, weeks: int) -> pd.DataFrame:
-    """Returns SOH after each week, which holds so many full cycles from `rest_soc`, and then rests."""
+def simulate_fade(cell: str, celsius: float, c_rate: float, cycles: int, rest_soc: float, weeks: int) -> pd.DataFrame:
+    """Return a cell model's SOH after each week, which holds this many full cycles from `rest_soc` and then rest."""
     corners = np.array([rest_soc, *[1, 0, rest_soc] * cycles])
     corner_h = np.append(0, np.cumsum(np.abs(np.diff(corners)))) / c_rate
     hours = np.arange(0, WEEK_H + 0.01, 0.1)
@@ -34,14 +37,15 @@ def fade(cell: str, celsius: float, c_rate: float, cycles: int, rest_soc: float,
     return pd.DataFrame({"cell": cell, **settings, "soh": battery.outputs["q"]}).rename_axis("week").reset_index()
 
 
-def runs(cell: str) -> Iterator[pd.DataFrame]:
+def simulate_runs(cell: str) -> Iterator[pd.DataFrame]:
+    """Yield a cell model's fade in each cycling test, each storage test and each use."""
     for celsius, c_rate in product((25, 35, 45), (0.5, 1)):
-        yield fade(cell, celsius, c_rate, int(WEEK_H * c_rate / 2), 0.5, TEST_WEEKS).assign(kind="cycling")
+        yield simulate_fade(cell, celsius, c_rate, int(WEEK_H * c_rate / 2), 0.5, TEST_WEEKS).assign(kind="cycling")
     for celsius, soc in product((35, 45, 55), (0.5, 0.9)):
-        yield fade(cell, celsius, 1, 0, soc, TEST_WEEKS).assign(kind="storage")
+        yield simulate_fade(cell, celsius, 1, 0, soc, TEST_WEEKS).assign(kind="storage")
     for celsius, cycles in product((25, 35), (2, 7)):
-        yield fade(cell, celsius, 0.5, cycles, 0.5, USE_WEEKS).assign(kind="use")
+        yield simulate_fade(cell, celsius, 0.5, cycles, 0.5, USE_WEEKS).assign(kind="use")
 
 
 if __name__ == "__main__":
-    pd.concat(run for cell in CELLS for run in runs(cell)).to_csv(sys.argv[1], index=False)
+    pd.concat(run for cell in CELLS for run in simulate_runs(cell)).to_csv(sys.argv[1], index=False)

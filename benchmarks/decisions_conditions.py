@@ -49,13 +49,14 @@ class Trial:
 
     fleet: str
     hidden: str
+    """Which cells are hidden: `between` the tested protocols, the `milder` ones, or those at `room` temperature."""
     shown: list[CellLife]
     asked: list[Use]
     true_lives: np.ndarray
 
 
 def splits(name: str, fleet: Fleet) -> Iterator[tuple[str, "pd.Series[bool]", "pd.Series[bool]"]]:
-    """Yield each way to hide cells, with which of them are shown and which are asked for."""
+    """Yield each way to hide a fleet's cells: its name, a mask of the cells shown, and one of those asked for."""
     cells = fleet.all_cells
     if name in DESIGNED_FLEETS:
         lives = cells["cell_id"].map(fleet.lives).fillna(np.inf).groupby(cells["protocol"]).median()
@@ -71,8 +72,9 @@ def splits(name: str, fleet: Fleet) -> Iterator[tuple[str, "pd.Series[bool]", "p
 
 
 def trials(name: str) -> Iterator[Trial]:
-    """Forecast the shown cells of each split of a fleet, once for all the priors that are tried."""
-    fleet, settings = read_fleet(name), settings_from({})
+    """Yield a trial for each split of a fleet and each age. Its forecasts serve all the priors that are tried."""
+    fleet = read_fleet(name)
+    settings = settings_from({})
     for hidden, is_shown, is_asked in splits(name, fleet):
         shown = fleet.all_cells[is_shown]
         asked = fleet.all_cells[is_asked & fleet.all_cells["cell_id"].isin(fleet.lives)]
@@ -89,8 +91,8 @@ def scores(all_trials: Sequence[Trial], priors: Priors) -> pd.DataFrame:
     """Return the mean scores of the hidden cells, by the way of hiding and the fleet."""
     frames = []
     for trial in all_trials:
-        told = pd.DataFrame(lives_at(LifeModels(trial.shown, priors), trial.asked))
-        low, median, high = (100 * np.log(told[f"life_p{p}"] / trial.true_lives) for p in (10, 50, 90))
+        predicted = pd.DataFrame(lives_at(LifeModels(trial.shown, priors), trial.asked))
+        low, median, high = (100 * np.log(predicted[f"life_p{p}"] / trial.true_lives) for p in (10, 50, 90))
         columns = {
             "error": abs(median),
             "bias": median,
@@ -121,47 +123,54 @@ def left_out_scores(all_trials: Sequence[Trial]) -> pd.DataFrame:
     """Return each fleet's scores under the priors that have the best interval score on the other fleets."""
     by_priors = {priors: scores(all_trials, priors) for priors in candidate_priors()}
 
-    def best_without(lab: str | None) -> Priors:
+    def best_without(study: str | None) -> Priors:
+        """Return the priors with the best interval score when this study's fleets are left out."""
+
         def cost(priors: Priors) -> float:
+            """Return the mean interval score of these priors on the other studies."""
             table = by_priors[priors].reset_index()
-            others = table[table["fleet"].map(_lab_of) != lab]
+            others = table[table["fleet"].map(_study_of) != study]
             return float(others.groupby("hidden")["interval_score"].mean().mean())
 
         return min(by_priors, key=cost)
 
-    print("Best on all fleets:", _describe(best_without(None)))
+    print("Best on all fleets:", _describe_priors(best_without(None)))
     tables = []
     for fleet in dict.fromkeys(trial.fleet for trial in all_trials):
-        chosen = best_without(_lab_of(fleet))
-        print(f"Best without {fleet}:", _describe(chosen))
+        chosen = best_without(_study_of(fleet))
+        print(f"Best without {fleet}:", _describe_priors(chosen))
         tables.append(by_priors[chosen].xs(fleet, level="fleet", drop_level=False))
     return pd.DataFrame(pd.concat(tables)).sort_index()
 
 
-def _lab_of(fleet: str) -> str:
+def _study_of(fleet: str) -> str:
     """Return the study that a fleet is from. KIT's two are of one cell, so they are left out together."""
     return fleet.partition("_")[0]
 
 
-def _describe(priors: Priors) -> str:
-    energy, log_rate = priors.cycle_ageing.activation_energy_ev.mean, priors.plating.log_rate.mean
+def _describe_priors(priors: Priors) -> str:
+    """Return the four values among which the priors are chosen, in one line."""
+    energy = priors.cycle_ageing.activation_energy_ev.mean
+    log_rate = priors.plating.log_rate.mean
     return f"{energy} eV, plating {log_rate}, readings {priors.readings_weight}, widening {priors.widening}"
 
 
-def _show(title: str, table: pd.DataFrame) -> None:
+def _print_scores(title: str, table: pd.DataFrame) -> None:
+    """Print a table of scores under a title, with the mean of the fleets for each way of hiding."""
     means = table.groupby("hidden").mean().assign(fleet="mean of the fleets").set_index("fleet", append=True)
     print(f"\n{title}\n{pd.concat([table, means]).round(2).to_string()}\n")
 
 
 def main() -> None:
+    """Print the scores of the shipped priors, and on request of priors chosen without each fleet."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fleets", nargs="*", default=list(dict.fromkeys([*DESIGNED_FLEETS, *HOT_FLEETS])))
     parser.add_argument("--leave-out", action="store_true", help="also choose the priors without each fleet in turn")
     args = parser.parse_args()
     all_trials = [trial for name in args.fleets for trial in trials(name)]
-    _show("With the priors as they are shipped", scores(all_trials, Priors()))
+    _print_scores("With the priors as they are shipped", scores(all_trials, Priors()))
     if args.leave_out:
-        _show("With priors chosen on the other fleets", left_out_scores(all_trials))
+        _print_scores("With priors chosen on the other fleets", left_out_scores(all_trials))
 
 
 if __name__ == "__main__":

@@ -9,18 +9,22 @@ from fadecast.jobs.decisions.knee import knee_columns
 from fadecast.lstm.fade.history import CellHistory
 
 LOOKS_PER_LIFE = 20
-FEWEST_READINGS = 8
+MIN_READINGS = 8
 # In hindsight a knee at least doubles the rate of fade. Below the lower figure there is clearly none.
-KNEE_SPEED_UP, NO_KNEE_SPEED_UP = 2.0, 1.5
+KNEE_SPEED_UP = 2.0
+NO_KNEE_SPEED_UP = 1.5
+# The fit in hindsight leaves out this first share of a record, and tries this many corners.
+BREAK_IN_SHARE = 0.1
+CORNERS_TRIED = 50
 
 
 def knee_scores(fleet: Fleet) -> Iterator[dict[str, float]]:
-    """One row for each cell with enough readings."""
+    """Yield for each cell with enough readings whether it has a knee in hindsight, and whether one was found."""
     for cell_id, life in fleet.lives.items():
         history = fleet.histories[cell_id].until(life)
-        if len(history.cycle) < FEWEST_READINGS:
+        if len(history.cycle) < MIN_READINGS:
             continue
-        corner, before, after = _two_lines(history)
+        corner, before, after = _fit_two_lines(history)
         looks = life * np.arange(1, LOOKS_PER_LIFE) / LOOKS_PER_LIFE
         onsets = {age: onset for age in looks if (onset := knee_columns(history.until(age))["knee_onset"])}
         if after >= KNEE_SPEED_UP * max(before, 0):
@@ -35,13 +39,17 @@ def knee_scores(fleet: Fleet) -> Iterator[dict[str, float]]:
             yield {"unclear": 1.0, "unclear_flagged": float(bool(onsets))}
 
 
-def _two_lines(history: CellHistory) -> tuple[float, float, float]:
-    """The corner and both rates of fade of the best two joined lines (Bacon and Watts), after the first tenth."""
-    settled = history.cycle >= 0.1 * history.cycle[-1]
-    age, soh = history.cycle[settled].astype(np.float64), history.soh[settled]
+def _fit_two_lines(history: CellHistory) -> tuple[float, float, float]:
+    """Fit two joined lines (Bacon and Watts), and return the corner's age and the rates of fade before and after."""
+    after_break_in = history.cycle >= BREAK_IN_SHARE * history.cycle[-1]
+    age = history.cycle[after_break_in].astype(np.float64)
+    soh = history.soh[after_break_in]
     fits = []
-    for corner in np.linspace(age[2], age[-3], 50):
+    for corner in np.linspace(age[2], age[-3], CORNERS_TRIED):
         design = np.column_stack([np.ones(len(age)), np.minimum(age - corner, 0), np.maximum(age - corner, 0)])
         weights = np.linalg.lstsq(design, soh)[0]
-        fits.append((np.sum((design @ weights - soh) ** 2), float(corner), -float(weights[1]), -float(weights[2])))
-    return min(fits)[1:]
+        squared_error = np.sum((design @ weights - soh) ** 2)
+        _, slope_before, slope_after = weights.tolist()
+        fits.append((squared_error, float(corner), -slope_before, -slope_after))
+    _, best_corner, rate_before, rate_after = min(fits)
+    return best_corner, rate_before, rate_after

@@ -16,7 +16,8 @@ from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
 from fadecast.jobs.decisions.conditions import stresses_of
 
 # A lab has run this many protocols with two cells each, and has the channels for as many again.
-PROTOCOLS, REPLICATES = 4, 2
+PROTOCOLS = 4
+REPLICATES = 2
 CHANNELS = PROTOCOLS * REPLICATES
 # Its use is a protocol from this longest-lived share, and is never on offer as a test.
 MILDEST_SHARE = 0.5
@@ -25,8 +26,8 @@ Plan = Mapping[str, int]
 """The number of cells by protocol."""
 
 
-def evenly(conditions: pd.DataFrame, tested: list[str]) -> Plan:
-    """Pick, one after another, the protocol that is furthest from all those tested or picked."""
+def plan_evenly(conditions: pd.DataFrame, tested: list[str]) -> Plan:
+    """Return a space-filling plan: each protocol in turn is the one furthest from all those tested or picked."""
     stresses = pd.DataFrame(stresses_of(conditions.to_dict("records")), conditions.index)
     scaled = (stresses / stresses.std()).replace([np.inf, -np.inf], np.nan).dropna(axis="columns")
     taken = list(tested)
@@ -50,9 +51,11 @@ def trial(fleet: Fleet, random: np.random.Generator) -> Iterator[dict[str, float
     lives = cells["cell_id"].map(fleet.lives).fillna(np.inf).groupby(cells["protocol"]).median()
     lives = lives[np.isfinite(lives)]
     use = random.choice(lives.index[lives >= lives.quantile(1 - MILDEST_SHARE)])
-    asked, conditions = conditions.loc[[use]], conditions.drop(use)
+    asked = conditions.loc[[use]]
+    conditions = conditions.drop(use)
     order = list(random.permutation(conditions.index))
-    first, offered = dict.fromkeys(order[:PROTOCOLS], REPLICATES), conditions.loc[order[PROTOCOLS:]]
+    first = dict.fromkeys(order[:PROTOCOLS], REPLICATES)
+    offered = conditions.loc[order[PROTOCOLS:]]
     duration = float(np.median(list(fleet.lives.values())))
 
     before = run_tests(fleet, first, duration)
@@ -61,17 +64,17 @@ def trial(fleet: Fleet, random: np.random.Generator) -> Iterator[dict[str, float
     plans = {
         "no more tests": {},
         "at random": dict.fromkeys(offered.index[:PROTOCOLS], REPLICATES),
-        "evenly": evenly(conditions, list(first)),
+        "evenly": plan_evenly(conditions, list(first)),
         "next_tests": named.groupby("protocol")["cells"].sum().to_dict(),
     }
     for way, plan in plans.items():
         after = run_tests(fleet, first | dict(plan), duration) if plan else before
-        told = after.life_at(asked).iloc[0]
+        predicted = after.life_at(asked).iloc[0]
         yield {
             "way": way,
-            "error": 100 * abs(np.log(told["life_p50"] / lives[use])),
-            "log_band": np.log(told["life_p90"] / told["life_p10"]),
-            "held": float(told["life_p10"] <= lives[use] <= told["life_p90"]),
+            "error": 100 * abs(np.log(predicted["life_p50"] / lives[use])),
+            "log_band": np.log(predicted["life_p90"] / predicted["life_p10"]),
+            "held": float(predicted["life_p10"] <= lives[use] <= predicted["life_p90"]),
             "cells": len(after.cell_status),
             "promised": proposed["narrowing"].iloc[-1] if way == "next_tests" else np.nan,
             "narrowed": 1 - _log_band(after, asked, duration) / _log_band(before, asked, duration),
@@ -84,13 +87,15 @@ def _log_band(answer: fadecast.Answer, use: pd.DataFrame, duration: float) -> fl
 
 
 def main() -> None:
+    """Print the error of the life in use after each way of choosing the next tests."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fleets", nargs="*", default=FLEETS)
     parser.add_argument("--labs", type=int, default=20, help="labs drawn from each fleet")
     args = parser.parse_args()
     rows = []
     for name in args.fleets:
-        fleet, random = read_fleet(name), np.random.default_rng(zlib.crc32(name.encode()))
+        fleet = read_fleet(name)
+        random = np.random.default_rng(zlib.crc32(name.encode()))
         rows += [{"fleet": name, "lab": lab} | row for lab in range(args.labs) for row in trial(fleet, random)]
     scores = pd.DataFrame(rows).set_index(["fleet", "lab", "way"])
     errors = scores["error"].unstack()

@@ -14,24 +14,33 @@ import pandas as pd
 import fadecast
 
 SETTINGS = ["temperature_c", "c_rate", "cycles_per_week", "rest_soc"]
-REPLICATES, SCATTER, NOISE = 3, 0.05, 0.0005
-WEEKS_PER_YEAR, THRESHOLD, SCORED_YEAR = 365.25 / 7, 0.8, 3
+REPLICATES = 3
+# The standard deviations of the log of a replicate's pace, and of a reading of SOH.
+SCATTER = 0.05
+NOISE = 0.0005
+DAYS_PER_YEAR = 365.25
+WEEKS_PER_YEAR = DAYS_PER_YEAR / 7
+THRESHOLD = 0.8
+# The error of SOH is scored after this many years of use.
+SCORED_YEAR = 3
 
 
 def write_test(fade: pd.DataFrame, folder: Path) -> None:
-    """Writes weekly check-ups of a few replicates at each test point. They differ in pace, and have noise."""
+    """Write the logs of weekly check-ups of a few replicates at each test point, with scatter and noise."""
     random = np.random.default_rng(0)
     cells: list[dict[str, object]] = []
     for (kind, celsius, c_rate, cycles, soc), run in fade[fade["kind"] != "use"].groupby(["kind", *SETTINGS]):
         if kind == "cycling":
-            ages, declared = {"cycle": run["week"] * cycles}, {"charge_c_rate": c_rate, "discharge_c_rate": c_rate}
+            ages = {"cycle": run["week"] * cycles}
+            declared = {"charge_c_rate": c_rate, "discharge_c_rate": c_rate}
         else:
-            ages, declared = {"elapsed_days": run["week"] * 7}, {"storage_soc": soc}
+            ages = {"elapsed_days": run["week"] * 7}
+            declared = {"storage_soc": soc}
         for _ in range(REPLICATES):
-            name, pace = f"cell{len(cells)}", random.lognormal(0, SCATTER)
-            soh = np.interp(pace * run["week"], run["week"], run["soh"], right=np.nan) + random.normal(
-                0, NOISE, len(run)
-            )
+            name = f"cell{len(cells)}"
+            pace = random.lognormal(0, SCATTER)
+            soh = np.interp(pace * run["week"], run["week"], run["soh"], right=np.nan)
+            soh += random.normal(0, NOISE, len(run))
             readings = pd.DataFrame({"cell_id": name, **ages, "discharge_capacity_ah": soh})
             readings.dropna().to_csv(folder / f"{name}.csv", index=False)
             cells.append({"cell_id": name, "nominal_capacity_ah": 1.0, "temperature_c": celsius, **declared})
@@ -39,28 +48,32 @@ def write_test(fade: pd.DataFrame, folder: Path) -> None:
 
 
 def scores(fade: pd.DataFrame) -> Iterator[dict[str, float]]:
-    """Yields a row for each use of one kind of cell. A use that does not end in 40 years is scored on SOH alone."""
+    """Yield the scores of each use of one cell model. A use that does not end in 40 years is scored on SOH alone."""
     with tempfile.TemporaryDirectory() as folder:
         write_test(fade, Path(folder))
         answer = fadecast.forecast(folder)
     for (celsius, c_rate, cycles, soc), run in fade[fade["kind"] == "use"].groupby(SETTINGS):
-        per_year, years = cycles * WEEKS_PER_YEAR, run["week"] / WEEKS_PER_YEAR
+        per_year = cycles * WEEKS_PER_YEAR
+        years = run["week"] / WEEKS_PER_YEAR
         cycling = {"charge_c_rate": c_rate, "discharge_c_rate": c_rate, "cycles_per_year": per_year}
-        resting = {"storage_soc": soc, "days_per_year": 365.25 - per_year * 2 / c_rate / 24}
-        told = answer.project([part | {"temperature_c": celsius} for part in (cycling, resting)])
+        cycling_hours = per_year * 2 / c_rate
+        resting = {"storage_soc": soc, "days_per_year": DAYS_PER_YEAR - cycling_hours / 24}
+        projected = answer.project([part | {"temperature_c": celsius} for part in (cycling, resting)])
         row = {}
         if years.max() > SCORED_YEAR:
-            soh = np.interp(SCORED_YEAR, told["year"], told["soh_p50"]), np.interp(SCORED_YEAR, years, run["soh"])
-            row["soh_error_points"] = 100 * abs(max(soh[0], THRESHOLD) - max(soh[1], THRESHOLD))
+            projected_soh = np.interp(SCORED_YEAR, projected["year"], projected["soh_p50"])
+            true_soh = np.interp(SCORED_YEAR, years, run["soh"])
+            row["soh_error_points"] = 100 * abs(max(projected_soh, THRESHOLD) - max(true_soh, THRESHOLD))
         if run["soh"].min() <= THRESHOLD:
             life = np.interp(-THRESHOLD, -run["soh"], years)
-            low, median, high = (np.log(told[f"life_years_p{p}"][0] / life) for p in (10, 50, 90))
+            low, median, high = (np.log(projected[f"life_years_p{p}"][0] / life) for p in (10, 50, 90))
             row |= {"years": life, "error": 100 * abs(median), "bias": 100 * median}
             row |= {"held": low <= 0 <= high, "p10_is_safe": low <= 0}
         yield row
 
 
 def main() -> None:
+    """Print the scores of the projections, by cell model."""
     by_cell = {name: pd.DataFrame(scores(fade)) for name, fade in pd.read_csv(sys.argv[1]).groupby("cell")}
     table = pd.concat(by_cell).astype(float)
     means = table.groupby(level=0).mean()

@@ -21,6 +21,7 @@ TARGET = 1000
 SIZES = (3, 5, 8, 12, 16, 21, 22, 30, 38, 45, 60)
 
 Population = Callable[[np.random.Generator, int], Reals]
+"""Draws the lives of this many cells."""
 
 
 def weibull(shape: float, b10: float = TARGET) -> Population:
@@ -37,6 +38,7 @@ def with_early_failures(share: float) -> Population:
     """Return a population that wears out far past the target, but for this share that fails at any age before it."""
 
     def draw(random: np.random.Generator, cells: int) -> Reals:
+        """Draw the lives of this many cells."""
         is_early = random.random(cells) < share
         return np.where(is_early, random.uniform(1, TARGET, cells), weibull(12, 2 * TARGET)(random, cells))
 
@@ -84,6 +86,7 @@ def verdict_shares(population: Population, cells: int, lots: int) -> dict[str, f
 
 
 def main() -> None:
+    """Print how often lots of each population and size pass and fail."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lots", type=int, default=4000, help="lots of each size and population")
     lots = parser.parse_args().lots

@@ -20,22 +20,27 @@ from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import CELL_STATUS, FORECAST
 from fadecast.schemas.tables.ingest import CELLS, CYCLES
 
-READINGS, FORECAST_POINTS = 200, 100
-LOTS, PROTOCOLS = 20, 300
+READINGS = 200
+FORECAST_POINTS = 100
+LOTS = 20
+PROTOCOLS = 300
+# Each percentile of remaining life, as a multiple of the true one.
 BAND = {10: 0.8, 50: 1.0, 90: 1.3}
 OPENINGS = 3
 AFTER_PAINTING = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def running_fleet(count: int) -> dict[str, pa.Table]:
-    """Cells that fade in straight lines, each partway through its life."""
-    random, today = np.random.default_rng(0), date(2026, 1, 1)
+    """Return by name the tables of this many cells that fade in straight lines, each partway through its life."""
+    random = np.random.default_rng(0)
+    today = date(2026, 1, 1)
     names = np.array([f"cell-{n:05}" for n in range(count)])
     life = random.lognormal(7, 0.2, count)
     age = (life * random.uniform(0.4, 0.95, count)).astype(int)
     left = {p: ((life - age) * factor).astype(int) for p, factor in BAND.items()}
 
     def constant(rows: int, **values: object) -> dict[str, pa.Array]:
+        """Return columns of this many rows, each of which repeats one value."""
         return {name: pa.repeat(value, rows) for name, value in values.items()}
 
     cells = constant(count, nominal_capacity_ah=1.0, state="active", soh_basis="regular") | {
@@ -47,19 +52,19 @@ def running_fleet(count: int) -> dict[str, pa.Table]:
     status |= {"cell_id": names, "origin_cycle": age, "eol_cycle": age + left[50], "soh": 1 - 0.2 * age / life}
     status |= {"at_risk": left[50] < 100} | {f"rul_cycles_p{p}": left[p] for p in BAND}
     status |= {f"eol_date_p{p}": [today + timedelta(days=n / 4) for n in left[p].tolist()] for p in BAND}
-    seen = np.linspace(1, age, READINGS, axis=1).astype(int)
-    cycles = constant(seen.size, kind="regular") | {"cell_id": names.repeat(READINGS), "cycle": seen.ravel()}
-    cycles["discharge_capacity_ah"] = (1 - 0.2 * seen / life[:, None]).ravel()
-    ahead = np.linspace(age, age + left[90], FORECAST_POINTS, axis=1).astype(int)
-    forecast = constant(ahead.size, run_id="r", run_date=today)
-    forecast |= {"cell_id": names.repeat(FORECAST_POINTS), "cycle": ahead.ravel()}
-    forecast |= {f"soh_p{p}": np.maximum(1 - 0.2 * ahead / (age + left[p])[:, None], 0.8).ravel() for p in BAND}
+    read_at = np.linspace(1, age, READINGS, axis=1).astype(int)
+    cycles = constant(read_at.size, kind="regular") | {"cell_id": names.repeat(READINGS), "cycle": read_at.ravel()}
+    cycles["discharge_capacity_ah"] = (1 - 0.2 * read_at / life[:, None]).ravel()
+    forecast_at = np.linspace(age, age + left[90], FORECAST_POINTS, axis=1).astype(int)
+    forecast = constant(forecast_at.size, run_id="r", run_date=today)
+    forecast |= {"cell_id": names.repeat(FORECAST_POINTS), "cycle": forecast_at.ravel()}
+    forecast |= {f"soh_p{p}": np.maximum(1 - 0.2 * forecast_at / (age + left[p])[:, None], 0.8).ravel() for p in BAND}
     columns = {CELLS: cells, CELL_STATUS: status, CYCLES: cycles, FORECAST: forecast}
     return {table.name: table.from_columns(each) for table, each in columns.items()}
 
 
 def seconds_to_open(path: Path) -> list[float]:
-    """From asking for one cell's address to that cell's chart being drawn."""
+    """Open the report several times, and return the seconds from asking for a cell to its chart being drawn."""
     seconds = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -75,9 +80,11 @@ def seconds_to_open(path: Path) -> list[float]:
 
 
 def main() -> None:
+    """Print the times to decide, to write the report and to open it."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=10_000)
-    tables, life = running_fleet(parser.parse_args().cells), LifeSettings.model_validate({"target_cycles": 1000})
+    tables = running_fleet(parser.parse_args().cells)
+    life = LifeSettings.model_validate({"target_cycles": 1000})
     start = time.perf_counter()
     tables |= decide(tables["cell_status"], tables["cells"], life)
     decided = time.perf_counter()

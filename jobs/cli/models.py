@@ -53,7 +53,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     lake = Lake.of(settings).require().snapshot()
     registry = Registry.of(lake, settings, args.model_name)
     if args.action == "list":
-        print_table(MODEL_COLUMNS, ([row[name] for name in MODEL_COLUMNS] for row in registry.all_rows))
+        print_table(MODEL_COLUMNS, ([row.get(name) for name in MODEL_COLUMNS] for row in registry.all_rows))
     elif args.action == "show":
         version = registry.require_current() if args.model_version is None else args.model_version
         _print_model(lake, registry, version)

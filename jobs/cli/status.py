@@ -28,7 +28,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     lake = Lake.of(settings).require().snapshot()
     health = check_health(lake, datetime.now(UTC), args.max_age)
     if args.json:
-        night = shown_run(lake) or {}
+        night = dict(shown_run(lake) or {})
         run_columns = {name: night.get(name) for name in ("run_id", "run_date", "model_version")}
         row_counts = {table.name: lake.reader(table).rows for table in ALL_TABLES if table.published}
         print(json.dumps(run_columns | {"row_counts": row_counts, "problems": health.problems}, default=str))

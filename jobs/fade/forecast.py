@@ -50,7 +50,7 @@ def run(context: StepContext) -> None:
     _store_decisions(context, statuses, backfill)
     _score_past_forecasts(context, registry)
 
-    lake.run.update(model_version=version, backfill=backfill, forecast_at=datetime.now(UTC))
+    lake.run.update({"model_version": version, "backfill": backfill, "forecast_at": datetime.now(UTC)})
     counts = Counter(statuses["status"].to_pylist())
     context.counts.update(counts, cells=statuses.num_rows)
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "there are no cells yet"

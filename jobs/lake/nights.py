@@ -1,8 +1,7 @@
 """Which runs count as nights, and in what order. Charts, accuracy figures and checks all go by these functions."""
 
 from collections.abc import Iterable
-from datetime import date, timedelta
-from operator import itemgetter
+from datetime import date, datetime, timedelta
 
 import pyarrow as pa
 
@@ -12,6 +11,12 @@ from fadecast.schemas.tables.runs import DAILY_RUNS
 
 # A run that is dated further than this after the day on which it ran is taken to be misdated.
 MAX_DATE_AHEAD = timedelta(days=1)
+
+
+def forecast_time(run: RunRow) -> datetime:
+    """Return the `forecast_at` of a run that is known to have forecasts, as all that this module returns do."""
+    assert run["forecast_at"], f"Run {run['run_id']} has no forecasts."
+    return run["forecast_at"]
 
 
 def is_voided(run: RunRow) -> bool:
@@ -79,7 +84,7 @@ def daily_runs(lake: Snapshot) -> pa.Table:
 
 def _unvoided(runs: Iterable[RunRow]) -> list[RunRow]:
     """Return those runs that have forecasts that are not voided, sorted by when they made them."""
-    return sorted((run for run in runs if run["forecast_at"] and not is_voided(run)), key=itemgetter("forecast_at"))
+    return sorted((run for run in runs if run["forecast_at"] and not is_voided(run)), key=forecast_time)
 
 
 def _last_of_each_day(runs: list[RunRow]) -> list[RunRow]:
@@ -93,4 +98,4 @@ def _is_dated_ahead(run: RunRow) -> bool:
 
     Such a date is probably mistyped, and must not turn the real nights that follow into backfills.
     """
-    return run["forecast_at"] is not None and run["run_date"] > run["forecast_at"].date() + MAX_DATE_AHEAD
+    return run["run_date"] > forecast_time(run).date() + MAX_DATE_AHEAD

@@ -5,7 +5,7 @@ import json
 
 import pyarrow as pa
 
-from fadecast.jobs.lake.nights import is_published
+from fadecast.jobs.lake.nights import forecast_time, is_published
 from fadecast.jobs.lake.run_rows import RunRow
 from fadecast.jobs.lake.snapshot import Snapshot
 from fadecast.jobs.lake.transaction import Savepoint, Transaction
@@ -55,8 +55,7 @@ def with_run_id(table: Table, rows: pa.Table, run_id: str) -> pa.Table:
 def _kept_run_row(before: Savepoint, kept_id: str, statuses: pa.Table) -> RunRow:
     """Return the row of `runs` for the replaced forecasts, whose rows of `cell_status_history` are `statuses`."""
     run = before.run
-    forecast_at = run["forecast_at"]
-    assert forecast_at
+    forecast_at = forecast_time(run)
     # Training has already put the new `model_version` and `backfill` into the run's row, so both are worked out again.
     model_version = statuses["model_version"][0].as_py() if statuses.num_rows else None
     followed_a_later_day = any(

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 import pyarrow.compute as pc
 
-from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake import RunRow, Snapshot
 from fadecast.jobs.lake.claim import Claim
-from fadecast.jobs.lake.nights import forecast_runs, is_published, shown_run
+from fadecast.jobs.lake.nights import forecast_runs, forecast_time, is_published, shown_run
 from fadecast.jobs.lake.run_kinds import RunKind, kind_of
 from fadecast.jobs.report.banner import ALL_IS_WELL, FAILED, NEEDS_ATTENTION
 from fadecast.schemas.contract import Row
@@ -16,7 +16,6 @@ from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
 from fadecast.schemas.tables.forecasts import CELL_STATUS
 from fadecast.schemas.tables.ingest import FILES
 from fadecast.schemas.tables.models import MODELS
-from fadecast.schemas.tables.runs import RUNS
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 from fadecast.schemas.units import HOUR_S
 
@@ -57,11 +56,11 @@ def check_health(lake: Snapshot, now: datetime, overdue_hours: float | None = No
     facts = list(health.facts)
     if overdue_hours is None:
         overdue_hours = NIGHT_OVERDUE_HOURS
-    if now - night["forecast_at"] > timedelta(hours=overdue_hours):
+    if now - forecast_time(night) > timedelta(hours=overdue_hours):
         problems.append(
-            f"The last forecast was made {_time_ago_text(night['forecast_at'], now)}. Check the Airflow scheduler."
+            f"The last forecast was made {_time_ago_text(forecast_time(night), now)}. Check the Airflow scheduler."
         )
-    last = max(lake.rows(RUNS), key=lambda run: run["commit_number"])
+    last = max(lake.run_rows(), key=lambda run: run["commit_number"])
     if last["state"] == "running" and not last["claim"] and now - last["updated_at"] > MAX_PAUSE:
         problems.append(f"Run {last['run_id']} has gone no further than {last['step']}. Run it again.")
     newest = pc.max(lake.read(CELL_STATUS, ["last_data_at"])["last_data_at"]).as_py()
@@ -77,7 +76,7 @@ def check_runs(lake: Snapshot) -> Health:
 
     The report's script works out the ages when the page is opened.
     """
-    runs = lake.rows(RUNS)
+    runs = lake.run_rows()
     night = shown_run(lake)
     failures = [problem for run in runs if (problem := _unresolved_failure(run, runs))]
     facts = [f"Run {run['run_id']} is at {run['step']} now." for run in runs if _is_in_progress(run)]
@@ -159,7 +158,7 @@ def _refused_files_problem(lake: Snapshot) -> str | None:
     )
 
 
-def _silent_cells_problem(lake: Snapshot, night: Row) -> str | None:
+def _silent_cells_problem(lake: Snapshot, night: RunRow) -> str | None:
     """Return a message if half of the cells on test have stopped sending data, and otherwise None.
 
     Logs without dates cannot make a cell stale, so for those the sign is that the lake has stopped growing.
@@ -178,18 +177,18 @@ def _silent_cells_problem(lake: Snapshot, night: Row) -> str | None:
     return None
 
 
-def _cycles_in_lake(run: Row) -> int | None:
+def _cycles_in_lake(run: RunRow) -> int | None:
     """Return how many cycles the lake held when a run validated it, or None if the run did not record that."""
     cycles: int | None = json.loads(run["counts"] or "{}").get("validate", {}).get("cycles_in_lake")
     return cycles
 
 
-def _is_in_progress(run: Row) -> bool:
+def _is_in_progress(run: RunRow) -> bool:
     """Return whether a run holds a claim on the lake that is still valid."""
     return bool(run["claim"]) and not Claim.from_json(run["claim"]).is_void
 
 
-def _unresolved_failure(run: Row, runs: list[Row]) -> str | None:
+def _unresolved_failure(run: RunRow, runs: list[RunRow]) -> str | None:
     """Return a message on how a run failed or was killed, or None if it did not or a later run has resolved that."""
     if run["claim"] and not _is_in_progress(run):
         return f"Run {run['run_id']} stopped during {run['step']}. Run it again."
@@ -200,7 +199,7 @@ def _unresolved_failure(run: Row, runs: list[Row]) -> str | None:
     return f"Run {run['run_id']} failed at {run['step']}: {run['error']}"
 
 
-def _resolves(later: Row, failed: Row) -> bool:
+def _resolves(later: RunRow, failed: RunRow) -> bool:
     """Return whether `later` is a night since the failure, or has got through the step that failed.
 
     A daytime load that passes `validate` does not resolve a night's failure there.

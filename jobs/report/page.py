@@ -10,7 +10,7 @@ import jinja2
 import pyarrow as pa
 
 from fadecast.infra.storage import Location
-from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake import RunRow, Snapshot
 from fadecast.jobs.lake.damage import explain_damage
 from fadecast.jobs.lake.nights import run_before, shown_run, unvoided_runs
 from fadecast.jobs.lake.sql import connect
@@ -20,7 +20,6 @@ from fadecast.jobs.report.health import Health, check_runs
 from fadecast.jobs.report.page_values import template_values
 from fadecast.jobs.report.report_source import ReportSource
 from fadecast.schemas.ages import age_text
-from fadecast.schemas.contract import Row
 from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings
@@ -73,13 +72,13 @@ def render_report(tables: Mapping[str, pa.Table], life: LifeSettings) -> str:
         return _render(ReportSource(database, runs[0] if runs else None, backtest=backtest), life, health=None)
 
 
-def _life_settings_of(run: Row | None) -> LifeSettings | None:
+def _life_settings_of(run: RunRow | None) -> LifeSettings | None:
     """Return the [life] settings that a run began with, or None if it stored none. Today's may differ."""
     stored = json.loads(run["settings"] or "{}") if run else {}
     return LifeSettings(**stored["life"]) if "life" in stored else None
 
 
-def _earlier_runs(lake: Snapshot, run: Row) -> tuple[Row, ...]:
+def _earlier_runs(lake: Snapshot, run: RunRow) -> tuple[RunRow, ...]:
     """Return the distinct runs whose forecasts are drawn beside this one's: the one before, then older ones."""
     days = (run["run_date"] - timedelta(days=age) for age in (0, *EARLIER_FORECAST_DAYS))
     found = (run_before(lake, run["run_id"], day) for day in days)

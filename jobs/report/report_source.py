@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
+from fadecast.jobs.lake import RunRow
 from fadecast.schemas.contract import Row
 
 
@@ -16,9 +17,9 @@ class ReportSource:
     """
 
     database: duckdb.DuckDBPyConnection
-    run: Row | None
+    run: RunRow | None
     """Its row of `runs`. None before the first forecast, when there may still be refused files to show."""
-    earlier_runs: tuple[Row, ...] = ()
+    earlier_runs: tuple[RunRow, ...] = ()
     """Those whose forecasts are drawn beside this one's. The first is the run before."""
     is_past: bool = False
     """Whether a newer night has replaced this run's forecasts."""
@@ -31,7 +32,7 @@ class ReportSource:
         return str(self.run["run_id"]) if self.run else ""
 
     @property
-    def run_before(self) -> Row | None:
+    def run_before(self) -> RunRow | None:
         """The row of `runs` of the night before the report's, if there is one."""
         return self.earlier_runs[0] if self.earlier_runs else None
 

@@ -120,8 +120,10 @@ def test_a_rollback_lasts_until_the_model_is_unpinned(after_second_night, fadeca
     assert fadecast("models", "promote", other)[0] == 0
     assert "Promoted by hand" in fadecast("models", "show")[1]
 
-    compete = train.compete
-    monkeypatch.setattr(train, "compete", lambda *given, **named: compete(*given, **named)._replace(is_promoted=True))
+    evaluate = train.evaluate_candidates
+    monkeypatch.setattr(
+        train, "evaluate_candidates", lambda *given, **named: evaluate(*given, **named)._replace(is_promoted=True)
+    )
 
     def forecasting_model(seed):
         monkeypatch.setenv("FADECAST_TRAIN__SEED", str(seed))

@@ -24,7 +24,7 @@ from fadecast.lstm.fade.tuning import TuningProblem
 from fadecast.lstm.training.job import TrainingJob, TrainingResult
 from fadecast.lstm.training.model_selection import Promotion
 from fadecast.schemas.settings import Settings
-from fadecast.schemas.settings.train import SHARING
+from fadecast.schemas.settings.train import DISTRIBUTION_SETTINGS
 
 # A change to any of these may change the model.
 CODE = ("fadecast.lstm.fade", "fadecast.lstm.networks", "fadecast.lstm.training", "fadecast.jobs.fade")
@@ -67,7 +67,7 @@ class FadeTraining:
 
     @cached_property
     def model_settings(self) -> str:
-        train = self.settings.train.model_dump(mode="json", exclude=set(SHARING))
+        train = self.settings.train.model_dump(mode="json", exclude=set(DISTRIBUTION_SETTINGS))
         return json.dumps({"model": self.settings.model.model_dump(mode="json"), "train": train})
 
     @cached_property

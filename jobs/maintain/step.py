@@ -13,7 +13,6 @@ from fadecast.jobs.lake.nights import shown_run
 from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.report import report_path
 from fadecast.schemas.tables.forecasts import HISTORIES
-from fadecast.schemas.tables.runs import RUNS
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
 
 ROWS_PER_HISTORY_FILE = 1_000_000
@@ -47,7 +46,7 @@ def _runs_older_than(context: StepContext, days: int | None) -> set[str]:
     """
     if days is None:
         return set()
-    runs = context.transaction.rows(RUNS)
+    runs = context.transaction.run_rows()
     oldest_kept = context.run_date - timedelta(days=days)
     last_published = max((run for run in runs if run["published_at"]), key=itemgetter("published_at"), default=None)
     kept = (shown_run(context.transaction), last_published)

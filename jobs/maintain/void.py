@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from fadecast.jobs.fade.changes import changes_since
 from fadecast.jobs.fade.realised import realised_accuracy
-from fadecast.jobs.lake import Snapshot, Transaction
+from fadecast.jobs.lake import RunRow, Snapshot, Transaction
 from fadecast.jobs.lake.nights import forecast_runs, shown_run
 from fadecast.jobs.lake.replaced import read_original_rows
 from fadecast.jobs.models.registry import Registry
@@ -18,15 +18,14 @@ from fadecast.schemas.errors import FadecastError, UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.tables import decisions, forecasts
 from fadecast.schemas.tables.forecasts import FORECAST_CHECKS
-from fadecast.schemas.tables.runs import RUNS
 
 HISTORY_OF = {forecasts.FORECAST: forecasts.FORECAST_HISTORY, forecasts.CELL_STATUS: forecasts.CELL_STATUS_HISTORY}
 WITHOUT_HISTORY = (forecasts.EOL_BY_MONTH, forecasts.EOL_WITHIN, *decisions.TABLES)
 
 
-def find_forecast_runs(lake: Snapshot, name: str) -> list[Row]:
+def find_forecast_runs(lake: Snapshot, name: str) -> list[RunRow]:
     """Return the run with the id `name`, or all runs that forecast for that date. Raise if there are none."""
-    runs = [run for run in lake.rows(RUNS) if run["forecast_at"] and name in (run["run_id"], str(run["run_date"]))]
+    runs = [run for run in lake.run_rows() if run["forecast_at"] and name in (run["run_id"], str(run["run_date"]))]
     if not runs:
         raise UsageError(
             f"No forecasts are those of a run or day `{name}`. "
@@ -35,19 +34,19 @@ def find_forecast_runs(lake: Snapshot, name: str) -> list[Row]:
     return runs
 
 
-def mark_voided(run: Row, reason: str | None) -> Row:
+def mark_voided(run: RunRow, reason: str | None) -> RunRow:
     """Return a row of `runs` marked as voided now. With no `reason`, any earlier reason is kept."""
     # The clock of the machine that forecast may be ahead of this one's.
-    voided_at = max(datetime.now(UTC), run["forecast_at"])
+    voided_at = max(datetime.now(UTC), _forecast_time(run))
     return run | {"voided_at": voided_at, "void_reason": reason or run["void_reason"]}
 
 
-def mark_unvoided(run: Row) -> Row:
+def mark_unvoided(run: RunRow) -> RunRow:
     """Return a row of `runs` with its voiding undone."""
     return run | {"voided_at": None, "void_reason": None}
 
 
-def apply_voiding(lake: Transaction, settings: Settings, runs: list[Row], log: Callable[[str], None]) -> list[str]:
+def apply_voiding(lake: Transaction, settings: Settings, runs: list[RunRow], log: Callable[[str], None]) -> list[str]:
     """Store runs that were marked as voided or unvoided, and update the tables that depend on them.
 
     Return the ids of the nights that have a new predecessor, against which their changes are now measured.
@@ -81,6 +80,12 @@ def apply_voiding(lake: Transaction, settings: Settings, runs: list[Row], log: C
     return compared_again
 
 
+def _forecast_time(run: RunRow) -> datetime:
+    """Return when a run's forecasts were committed. The run must have made some."""
+    assert run["forecast_at"] is not None
+    return run["forecast_at"]
+
+
 def _predecessors(lake: Snapshot) -> dict[str, str | None]:
     """Return the id of the previous night for each unvoided forecast run, by run id.
 
@@ -89,12 +94,12 @@ def _predecessors(lake: Snapshot) -> dict[str, str | None]:
     predecessors: dict[str, str | None] = {}
     runs = forecast_runs(lake)
     for index, run in enumerate(runs):
-        earlier = (other for other in reversed(runs[:index]) if other["forecast_at"] < run["forecast_at"])
+        earlier = (other for other in reversed(runs[:index]) if _forecast_time(other) < _forecast_time(run))
         predecessors[run["run_id"]] = next((other["run_id"] for other in earlier), None)
     return predecessors
 
 
-def _recompute_changes(lake: Transaction, run: Row, predecessor_id: str | None) -> None:
+def _recompute_changes(lake: Transaction, run: RunRow, predecessor_id: str | None) -> None:
     """Recompute a run's changes in `cell_status_history`, such as `newly_at_risk`, for a new predecessor."""
     history = forecasts.CELL_STATUS_HISTORY
     stored = _read_statuses(lake, run["run_id"]).to_pylist()
@@ -117,7 +122,7 @@ def _read_statuses(lake: Snapshot, run_id: str | None) -> pa.Table:
     return lake.reader(forecasts.CELL_STATUS_HISTORY).read_matching("run_id", [run_id] if run_id else [])
 
 
-def _show_run(lake: Transaction, run: Row | None, log: Callable[[str], None]) -> None:
+def _show_run(lake: Transaction, run: RunRow | None, log: Callable[[str], None]) -> None:
     """Fill the tables that show the newest night with the rows of `run`. Empty them if it is None."""
     for table, history in HISTORY_OF.items():
         lake.replace(table, lake.reader(history).read_matching("run_id", [run["run_id"]] if run else []))
@@ -131,7 +136,7 @@ def _show_run(lake: Transaction, run: Row | None, log: Callable[[str], None]) ->
         log(f"That night's {', '.join(lost)} are no longer kept, so they are empty until the next forecast.")
 
 
-def _reopen_checks(lake: Transaction, run: Row) -> None:
+def _reopen_checks(lake: Transaction, run: RunRow) -> None:
     """Restore a run's rows of `forecast_checks`, except those that overlap another run's check."""
     origins = defaultdict(list)
     for check in lake.rows(FORECAST_CHECKS):
@@ -146,7 +151,7 @@ def _reopen_checks(lake: Transaction, run: Row) -> None:
         lake.append(FORECAST_CHECKS, FORECAST_CHECKS.from_rows(row for row in opened.to_pylist() if is_free(row)))
 
 
-def _original_rows(run: Row, table: Table, lake: Snapshot) -> pa.Table | None:
+def _original_rows(run: RunRow, table: Table, lake: Snapshot) -> pa.Table | None:
     """Return the rows that a run wrote to a table, or None if maintenance has deleted that version."""
     try:
         return read_original_rows(lake, run, table)

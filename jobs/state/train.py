@@ -26,7 +26,7 @@ from fadecast.lstm.training.job import TrainingJob, TrainingResult
 from fadecast.lstm.training.model_selection import Promotion
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import Settings
-from fadecast.schemas.settings.train import SHARING, TrainSettings
+from fadecast.schemas.settings.train import DISTRIBUTION_SETTINGS, TrainSettings
 from fadecast.schemas.tables.sources import STEPS
 
 # A change to the code of these packages makes the next night train again.
@@ -75,7 +75,7 @@ def train_settings(settings: Settings, load_changes: int) -> TrainSettings:
     """
     default_steps = min(MIN_STEPS + load_changes // LOAD_CHANGES_PER_STEP, MAX_STEPS)
     steps = settings.state.steps or round(default_steps, -2)
-    shared = settings.train.model_dump(include=SHARING | {"seed"})
+    shared = settings.train.model_dump(include=DISTRIBUTION_SETTINGS | {"seed"})
     shared["sync_steps"] = settings.state.sync_steps
     return TrainSettings(steps=steps, batch=BATCH, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY, **shared)
 

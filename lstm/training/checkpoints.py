@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from fadecast.lstm.training.problem import Problem
-from fadecast.schemas.settings.train import SHARING, TrainSettings
+from fadecast.schemas.settings.train import DISTRIBUTION_SETTINGS, TrainSettings
 from fadecast.schemas.workers import Folder
 
 # Two, so that there is another to fall back on if the newest is damaged.
@@ -20,7 +20,7 @@ def training_identity(problem: Problem, settings: TrainSettings) -> bytes:
 
     It leaves out the settings that only say how workers share the work.
     """
-    return f"{problem.network} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=SHARING)}".encode()
+    return f"{problem.network} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=DISTRIBUTION_SETTINGS)}".encode()
 
 
 class Checkpoints:

@@ -7,7 +7,7 @@ from pydantic import Field
 from fadecast.schemas.settings.section import Section
 
 # These settings only affect how the work is distributed, so a retry may change them and still resume.
-SHARING = {
+DISTRIBUTION_SETTINGS = {
     "workers",
     "sync",
     "sync_steps",

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.lake import TableReader
+from fadecast.jobs.lake import RunRow, TableReader
 from fadecast.jobs.lake.nights import shown_run_among
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.repair_plan import RepairPlan, format_names
 from fadecast.jobs.maintain.void import HISTORY_OF, WITHOUT_HISTORY
-from fadecast.schemas.contract import Row, Table
+from fadecast.schemas.contract import Table
 from fadecast.schemas.tables.state import STATE_FORECAST
 
 NEWEST_NIGHT_OF = {history: table for table, history in HISTORY_OF.items()}
@@ -60,7 +60,7 @@ def _restore_forecasts(plan: RepairPlan, copies: Copies, table: Table, lost_rows
         plan.losses.append(f"`{table.name}` loses {lost_rows:,} rows{of_runs}.")
 
 
-def _copies_of_run(copies: Copies, table: Table, run: Row) -> Iterator[TableReader]:
+def _copies_of_run(copies: Copies, table: Table, run: RunRow) -> Iterator[TableReader]:
     """Yield readers that may still hold a run's forecast rows.
 
     These are the table's counterpart (its history, or the table that it is the history of) now, and both as the run

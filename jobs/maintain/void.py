@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from fadecast.jobs.fade.changes import changes_since
 from fadecast.jobs.fade.realised import realised_accuracy
 from fadecast.jobs.lake import RunRow, Snapshot, Transaction
-from fadecast.jobs.lake.nights import forecast_runs, shown_run
+from fadecast.jobs.lake.nights import forecast_runs, forecast_time, shown_run
 from fadecast.jobs.lake.replaced import read_original_rows
 from fadecast.jobs.models.registry import Registry
 from fadecast.schemas.contract import Row, Table
@@ -37,7 +37,7 @@ def find_forecast_runs(lake: Snapshot, name: str) -> list[RunRow]:
 def mark_voided(run: RunRow, reason: str | None) -> RunRow:
     """Return a row of `runs` marked as voided now. With no `reason`, any earlier reason is kept."""
     # The clock of the machine that forecast may be ahead of this one's.
-    voided_at = max(datetime.now(UTC), _forecast_time(run))
+    voided_at = max(datetime.now(UTC), forecast_time(run))
     return run | {"voided_at": voided_at, "void_reason": reason or run["void_reason"]}
 
 
@@ -80,12 +80,6 @@ def apply_voiding(lake: Transaction, settings: Settings, runs: list[RunRow], log
     return compared_again
 
 
-def _forecast_time(run: RunRow) -> datetime:
-    """Return when a run's forecasts were committed. The run must have made some."""
-    assert run["forecast_at"] is not None
-    return run["forecast_at"]
-
-
 def _predecessors(lake: Snapshot) -> dict[str, str | None]:
     """Return the id of the previous night for each unvoided forecast run, by run id.
 
@@ -94,7 +88,7 @@ def _predecessors(lake: Snapshot) -> dict[str, str | None]:
     predecessors: dict[str, str | None] = {}
     runs = forecast_runs(lake)
     for index, run in enumerate(runs):
-        earlier = (other for other in reversed(runs[:index]) if _forecast_time(other) < _forecast_time(run))
+        earlier = (other for other in reversed(runs[:index]) if forecast_time(other) < forecast_time(run))
         predecessors[run["run_id"]] = next((other["run_id"] for other in earlier), None)
     return predecessors
 

@@ -20,7 +20,8 @@ def training_identity(problem: Problem, settings: TrainSettings) -> bytes:
 
     It leaves out the settings that only say how workers share the work.
     """
-    return f"{problem.network} {sorted(problem.folds.items())} {settings.model_dump_json(exclude=DISTRIBUTION_SETTINGS)}".encode()
+    settings_json = settings.model_dump_json(exclude=DISTRIBUTION_SETTINGS)
+    return f"{problem.network} {sorted(problem.folds.items())} {settings_json}".encode()
 
 
 class Checkpoints:

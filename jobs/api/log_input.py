@@ -10,6 +10,7 @@ from fadecast.jobs.ingest.findings import Severity
 from fadecast.jobs.ingest.in_memory import FolderTables, LoadedInbox, load_in_memory
 from fadecast.jobs.ingest.inbox.file_record import FileStatus
 from fadecast.jobs.ingest.inbox.listing import CELL_SHEET_PATH, Inbox, list_location, list_table
+from fadecast.jobs.ingest.parse.headers.advice import proposes_mapping
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
@@ -99,12 +100,14 @@ def _no_data_error(loaded: LoadedInbox, logs: TableOrPath) -> UsageError:
     refused = [record for record in records if record.status == FileStatus.REFUSED]
     ignored = [record for record in records if record.status == FileStatus.IGNORED]
     unread = [*refused, *ignored]
-    # Where ingest proposes a setting that maps the columns, that is better advice than ours.
-    proposes_column_mapping = bool(unread) and "columns = {" in (unread[0].reason or "")
-    if not is_path and not proposes_column_mapping and (cause := explain_no_cycles(parse_table(logs, "cycles"))):
+    reason = unread[0].reason if unread else None
+    # For a table, explain the fault by its columns, unless ingest has proposed a setting that would fix it.
+    if not is_path and not proposes_mapping(reason) and (cause := explain_no_cycles(parse_table(logs, "cycles"))):
         return UsageError(cause)
     if unread:
-        return UsageError(f"{unread[0].path if is_path else '`cycles`'} cannot be read. {unread[0].reason}")
+        subject = unread[0].path if is_path else "`cycles`"
+        return UsageError(f"{subject} cannot be read. {reason}")
+    subject = str(logs) if is_path else "`cycles`"
     faults = [finding.detail for finding in loaded.findings if finding.severity != Severity.INFO]
     fix = faults[0] if faults else "Give cycler logs, or a table of cell_id, cycle and discharge_capacity_ah."
-    return UsageError(f"{logs if is_path else '`cycles`'} holds no cycle. {fix}")
+    return UsageError(f"{subject} holds no cycle. {fix}")

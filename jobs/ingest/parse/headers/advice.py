@@ -20,6 +20,7 @@ from fadecast.schemas.arrays import Array
 
 NUMBER = re.compile(r"\s*[-+]?[\d.,:]+([eE][-+]?\d+)?\s*")
 SAMPLE_ROWS = 200
+MAPPING_SETTING_START = "columns = {"
 # Times and cycle numbers rise or stay in this share of the rows. The rest allows for restarts.
 RISING_SHARE = 0.8
 CELL_VOLTAGES_V = (0.01, 5)
@@ -95,7 +96,12 @@ ROLES = {
 def mapping_setting(columns: Mapping[str, str]) -> str:
     """Return the line for the settings file that maps each of a file's column names to a known one."""
     pairs = (f"{json.dumps(name, ensure_ascii=False)} = {json.dumps(known)}" for name, known in columns.items())
-    return f"columns = {{ {', '.join(pairs)} }}"
+    return f"{MAPPING_SETTING_START} {', '.join(pairs)} }}"
+
+
+def proposes_mapping(reason: str | None) -> bool:
+    """Return whether the stored reason for refusing a file includes a line from `mapping_setting`."""
+    return MAPPING_SETTING_START in (reason or "")
 
 
 def missing_columns_refusal(sheet: Sheet, header: Header, layout: Layout) -> RefusalError:

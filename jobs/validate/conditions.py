@@ -8,7 +8,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from typing import Any
 
 from great_expectations.expectations.row_conditions import AndCondition, Column, OrCondition
@@ -32,6 +32,7 @@ COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
     ast.In: Column.is_in,
     ast.NotIn: Column.is_not_in,
 }
+# The operator that means the same with its two sides swapped.
 MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.Eq: ast.Eq,
     ast.NotEq: ast.NotEq,
@@ -51,54 +52,59 @@ def parse_condition(text: str, kinds: Mapping[str, str]) -> Any:
     """
     # In Python `&` and `|` bind more tightly than comparisons do, unlike `and` and `or`.
     words = {"&": " and ", "|": " or "}
-    python = QUOTED_TEXT_OR_OPERATOR.sub(lambda found: words.get(found[0], found[0]), text)
+    python = QUOTED_TEXT_OR_OPERATOR.sub(lambda match: words.get(match[0], match[0]), text)
     try:
         tree = ast.parse(f"({python})", mode="eval")
     except SyntaxError:
         raise ValueError(SYNTAX) from None
-    groups = [_joined(AndCondition, conditions) for conditions in _alternatives(tree.body, kinds)]
-    return _joined(OrCondition, groups)
+    groups = [_join(AndCondition, conditions) for conditions in _to_alternatives(tree.body, kinds)]
+    return _join(OrCondition, groups)
 
 
-def _joined(kind: Any, conditions: list[Any]) -> Any:
+def _join(kind: Any, conditions: list[Any]) -> Any:
     """Return the conditions joined by `kind`, which is `AndCondition` or `OrCondition`. A single one stays as it is."""
     return conditions[0] if len(conditions) == 1 else kind(conditions=conditions)
 
 
-def _alternatives(node: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
+def _to_alternatives(node: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
     """Return a parsed expression as an OR of ANDs, which is its disjunctive normal form."""
     match node:
         case ast.BoolOp(ast.Or(), parts):
-            return [conditions for part in parts for conditions in _alternatives(part, kinds)]
+            return [conditions for part in parts for conditions in _to_alternatives(part, kinds)]
         case ast.BoolOp(ast.And(), parts):
-            return _all_of([_alternatives(part, kinds) for part in parts])
+            return _multiply_out([_to_alternatives(part, kinds) for part in parts])
         case ast.Compare(first, signs, others):
             sides = pairwise([first, *others])
-            return _all_of([_comparison(a, type(sign), b, kinds) for sign, (a, b) in zip(signs, sides, strict=True)])
+            comparisons = [
+                _parse_comparison(left, type(sign), right, kinds)
+                for sign, (left, right) in zip(signs, sides, strict=True)
+            ]
+            return _multiply_out(comparisons)
         case ast.Call(ast.Attribute(column, method), [], []) if method.lower() == "notnull":
-            return [[_column(column, kinds).is_not_null()]]
+            return [[_parse_column(column, kinds).is_not_null()]]
         case ast.Call(ast.Attribute(column, method), [], []) if method.lower() == "isnull":
-            return [[_column(column, kinds).is_null()]]
+            return [[_parse_column(column, kinds).is_null()]]
     raise ValueError(f"`{ast.unparse(node)}` is not understood. {SYNTAX}")
 
 
-def _all_of(parts: list[Alternatives]) -> Alternatives:
+def _multiply_out(parts: list[Alternatives]) -> Alternatives:
     """Return the AND of the parts, multiplied out: (a | b) & c becomes (a & c) | (b & c)."""
-    return [[condition for conditions in choice for condition in conditions] for choice in product(*parts)]
+    return [list(chain.from_iterable(choice)) for choice in product(*parts)]
 
 
-def _comparison(left: ast.expr, sign: type[ast.cmpop], right: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
+def _parse_comparison(left: ast.expr, sign: type[ast.cmpop], right: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
     """Return the conditions for one comparison of a column with a value, or with a list of values."""
     if isinstance(left, ast.Constant | ast.UnaryOp) and sign in MIRRORED:
-        left, sign, right = right, MIRRORED[sign], left
-    column = _column(left, kinds)
+        left, right = right, left
+        sign = MIRRORED[sign]
+    column = _parse_column(left, kinds)
     if kinds[column.name] == "timestamp" and sign not in (ast.Lt, ast.LtE, ast.Gt, ast.GtE):
         raise ValueError(f"`{column.name}` holds times. Compare it with <, <=, > or >=.")
     value: object
     if sign in MIRRORED:
-        value = _value(right, column.name, kinds[column.name])
+        value = _parse_value(right, column.name, kinds[column.name])
     elif sign in COMPARISONS and isinstance(right, ast.List | ast.Tuple) and right.elts:
-        value = [_value(element, column.name, kinds[column.name]) for element in right.elts]
+        value = [_parse_value(element, column.name, kinds[column.name]) for element in right.elts]
     else:
         raise ValueError(SYNTAX)
     alternatives = [[COMPARISONS[sign](column, value)]]
@@ -107,7 +113,8 @@ def _comparison(left: ast.expr, sign: type[ast.cmpop], right: ast.expr, kinds: M
     return alternatives
 
 
-def _column(node: ast.expr, kinds: Mapping[str, str]) -> Any:
+def _parse_column(node: ast.expr, kinds: Mapping[str, str]) -> Any:
+    """Return the column that an expression such as `col("cycle")` names. Raise `ValueError` if it names none."""
     match node:
         case ast.Call(ast.Name("col"), [ast.Constant(str(name))], []):
             if name not in kinds:
@@ -116,8 +123,11 @@ def _column(node: ast.expr, kinds: Mapping[str, str]) -> Any:
     raise ValueError(f"`{ast.unparse(node)}` is not a column. {SYNTAX}")
 
 
-def _value(node: ast.expr, column: str, kind: str) -> object:
-    """Return the value, if it suits the column. With any other, pandas would select no row and so pass them all."""
+def _parse_value(node: ast.expr, column: str, kind: str) -> object:
+    """Return the literal value that `node` states. Raise `ValueError` unless it suits a column of this kind.
+
+    With a value of another type, pandas would select no row, and so pass them all.
+    """
     match node:
         case ast.Call(ast.Name("date"), [text], []):
             node = text

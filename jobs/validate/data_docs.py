@@ -1,7 +1,5 @@
-"""Great Expectations' own pages, made to open without a network."""
+"""Writes Data Docs, which are Great Expectations' HTML pages of results, so that they open without a network."""
 
-import html
-import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,26 +8,40 @@ from great_expectations.render.view import DefaultJinjaPageView
 
 from fadecast.infra.storage import Location
 
-# Its scripts, style sheets, fonts and pictures are fetched from the web.
-FETCHED = re.compile(r"<script\b.*?</script>|<(?:link|img)\b[^>]*>|@font-face\s*{.*?}|url\('http[^)]*\)", re.DOTALL)
-HEAD = """<head>
+INDEX_FILE = "index.html"
+# Great Expectations' default page fetches scripts, style sheets and pictures from the web, which a lab's network may
+# not reach. This page takes its place, and includes the same sections.
+PAGE = """<!doctype html>
+<html lang="en">
+<head>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Data Docs</title>
 <style>
   body { font-family: sans-serif; max-width: 60rem; margin: auto }
   td, th { border-bottom: 1px solid #ccc; padding: 0.4rem; text-align: left; vertical-align: top }
-  nav, footer, .modal, .col-lg-2 { display: none !important }
-</style>"""
-# One view for all pages, since each compiles its templates anew, which takes longer than judging a small batch.
+  .text-success::before { content: "✓ "; color: green }
+  .text-danger::before { content: "✗ "; color: firebrick }
+</style>
+</head>
+<body>
+{% for section in sections %}{% set section_loop = loop %}{% include "section.j2" %}{% endfor %}
+{% for name in page_names %}<p><a href="{{ name | e }}">{{ name | e }}</a></p>{% endfor %}
+</body>
+</html>
+"""
+# One view serves all pages, since each compiles its templates anew, which takes longer than judging a small batch.
 VIEW = DefaultJinjaPageView()
+TEMPLATE = VIEW.env.from_string(PAGE)
 
 
 def write_page(folder: Location, table: str, validation: Any) -> None:
-    """Adds a page with one table's results to the folder's index. Those of earlier tries stay."""
-    page = VIEW.render(ValidationResultsPageRenderer().render(validation), show_how_to_buttons=False)
-    name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{table}.html"
-    (folder / name).write_bytes(FETCHED.sub("", page).replace("<head>", HEAD, 1).encode())
-    names = sorted(html.escape(file.name) for file in folder.children() if file.name != "index.html")
-    links = "".join(f'<li><a href="{name}">{name}</a></li>' for name in names)
-    index = f"<!doctype html>{HEAD}<title>Data Docs</title></head><ul>{links}</ul>"
-    (folder / "index.html").write_bytes(index.encode())
+    """Write one table's `validation` result as a new page in the folder, and list it in the folder's index.
+
+    The pages of earlier attempts stay.
+    """
+    document = ValidationResultsPageRenderer().render(validation)
+    page_name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{table}.html"
+    (folder / page_name).write_bytes(VIEW.render(document, template=TEMPLATE).encode())
+    page_names = sorted(file.name for file in folder.children() if file.name != INDEX_FILE)
+    (folder / INDEX_FILE).write_bytes(TEMPLATE.render(page_names=page_names).encode())

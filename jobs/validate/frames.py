@@ -16,7 +16,7 @@ Frame = Any
 """A pandas or a Spark DataFrame."""
 
 # Spark SQL takes some seconds to warm up, in which pandas has judged this many rows within the driver's memory.
-MOST_ROWS_FOR_PANDAS = 500_000
+MAX_ROWS_FOR_PANDAS = 500_000
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class Batch:
     expectations: Sequence[Expectation]
 
 
-def frame_of(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Frame | None:
+def read_frame(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Frame | None:
     """Return the rows of these cells, on Spark if the step's work runs there, or None if they have no rows."""
     reader = reader.prune("cell_id", cell_ids)
     if not reader.files:
         return None
-    if context.workers.needs_spark(reader.rows, MOST_ROWS_FOR_PANDAS):
+    if context.workers.needs_spark(reader.rows, MAX_ROWS_FOR_PANDAS):
         frame = _spark_frame(context, reader, cell_ids)
     else:
         frame = reader.read_cells(cell_ids).to_pandas()
@@ -55,10 +55,12 @@ def without_rows_in(
 
 
 def is_empty(frame: Frame) -> bool:
+    """Return whether a pandas or Spark frame has no rows."""
     return bool(frame.empty if isinstance(frame, pd.DataFrame) else frame.isEmpty())
 
 
 def _spark_frame(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Frame:
+    """Return the reader's rows of these cells as a Spark frame."""
     spark = context.spark
     from fadecast.jobs.lake.dataframes import read_dataframe
 

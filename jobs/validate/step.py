@@ -9,12 +9,19 @@ from fadecast.jobs.context import AuditFailedError, StepContext
 from fadecast.jobs.ingest.inbox.file_record import RowCounts
 from fadecast.jobs.lake import Draft
 from fadecast.jobs.lake.held import CELL_HELD_BACK, held_cells
-from fadecast.jobs.validate.accepting import remember_acceptances, without_accepted_rows
-from fadecast.jobs.validate.batch import NewData, built_in_expectations
+from fadecast.jobs.validate.accepted_rows import remember_acceptances, without_accepted_rows
 from fadecast.jobs.validate.frames import Batch
-from fadecast.jobs.validate.holding import held_findings, hold_back_cycles
-from fadecast.jobs.validate.results import Result, apply_settings, cells_to_hold, failures, record
-from fadecast.jobs.validate.slips import no_sudden_end
+from fadecast.jobs.validate.hold_back import held_findings, hold_back_cycles
+from fadecast.jobs.validate.ingest_expectations import built_in_expectations
+from fadecast.jobs.validate.new_data import NewData
+from fadecast.jobs.validate.results import (
+    ExpectationResult,
+    apply_settings,
+    cells_to_hold,
+    failure_message,
+    record_results,
+)
+from fadecast.jobs.validate.sudden_endings import judge_sudden_ends
 from fadecast.jobs.validate.suites import VALIDATED_TABLES, site_expectations
 from fadecast.jobs.validate.trends import judge_trends
 from fadecast.schemas.contract import Row
@@ -29,24 +36,33 @@ NOT_LOADED = {
 
 
 def validate(context: StepContext) -> None:
+    """Audit the run's draft of new data, and commit it without the cells that are held back.
+
+    Raises:
+        AuditFailedError: If an expectation fails for the whole batch. Then none of its data is loaded.
+    """
     if not context.drafts:
         context.log("Nothing of this run awaits validation.")
         return
-    (draft,), lake = context.drafts, context.transaction
+    (draft,) = context.drafts
+    lake = context.transaction
     stored = lake.savepoint()
     lake.apply(draft)
     new = NewData.between(stored, lake, context.run_id)
-    results = apply_settings(judge(context, new), context.settings.gate, lake.reader(CELLS).rows, held_cells(stored))
-    if held := cells_to_hold(results):
+    fleet_size = lake.reader(CELLS).rows
+    results = apply_settings(judge_new_data(context, new), context.settings.gate, fleet_size, held_cells(stored))
+    held = cells_to_hold(results)
+    if held:
         hold_back_cycles(lake, stored, held)
     file_findings = lake.reader(QUALITY_FINDINGS).read_matching("path", [row["path"] for row in new.files])
-    if why := failures(results):
+    failure = failure_message(results)
+    if failure:
         lake.rollback(stored)
-    record(context, draft.step, results)
-    if why:
+    record_results(context, draft.step, results)
+    if failure:
         _reject(context, draft, new.files, [*file_findings.to_pylist(), *_batch_findings(results)])
         raise AuditFailedError(
-            f"The new data failed validation, and none of it is loaded. {why} "
+            f"The new data failed validation, and none of it is loaded. {failure} "
             "To accept it as it is, run once with `gate.enforce = false`, or with the DAG's `accept` parameter."
         )
     remember_acceptances(lake, results, new.cell_ids)
@@ -54,30 +70,37 @@ def validate(context: StepContext) -> None:
     lake.replace_findings(outdated, [*_batch_findings(results), *held_findings(CELL_HELD_BACK, held)])
 
 
-def judge(context: StepContext, new: NewData) -> list[Result]:
+def judge_new_data(context: StepContext, new: NewData) -> list[ExpectationResult]:
     """Return the result of every expectation of the new data, before the gate's settings are applied."""
-    gate, results = context.settings.gate, judge_trends(context, new)
+    gate = context.settings.gate
+    results = judge_trends(context, new)
     expectations = [*built_in_expectations(new, gate), *site_expectations(gate)]
     if not new.judged_files and not new.cell_ids:
         return results
-    results.append(no_sudden_end(context, new.stored, new.cell_ids))
+    results.append(judge_sudden_ends(context, new.stored, new.cell_ids))
     from fadecast.jobs.validate.evaluation import evaluate  # This takes seconds, so it waits until there is new data.
 
     batches = []
     for table in VALIDATED_TABLES:
-        own = [expectation for expectation in expectations if expectation.table == table.name]
-        if own and (frame := new.frame(context, table)) is not None:
-            batches += without_accepted_rows(context, new, Batch(table, frame, own))
+        of_table = [expectation for expectation in expectations if expectation.table == table.name]
+        frame = new.rows_to_judge(context, table) if of_table else None
+        if frame is not None:
+            batches += without_accepted_rows(context, new, Batch(table, frame, of_table))
     return [*evaluate(batches, context.run_folder / "data_docs"), *results]
 
 
 def _reject(context: StepContext, draft: Draft, batch_files: Sequence[Row], findings: Sequence[Row]) -> None:
-    """Records what was seen and why it failed, and none of its data. The next try reads the files again."""
+    """Mark the draft as rejected, and record its files and findings but none of its data.
+
+    The next attempt reads the files again.
+    """
     lake = context.transaction
     files = {row["path"]: row for row in lake.rows(FILES)}
     for row in batch_files:
-        is_good = row["status"] in ("loaded", "duplicate")
-        files[row["path"]] = row | {"context_hash": None} | (NOT_LOADED if is_good else {})
+        rejected = row | {"context_hash": None}  # Without it, the next attempt reads the file again.
+        if row["status"] in ("loaded", "duplicate"):
+            rejected |= NOT_LOADED
+        files[row["path"]] = rejected
     if batch_files:
         lake.replace(FILES, FILES.from_rows(files[path] for path in sorted(files)))
     paths = pa.array([row["path"] for row in batch_files], pa.string())
@@ -86,7 +109,8 @@ def _reject(context: StepContext, draft: Draft, batch_files: Sequence[Row], find
     draft.store(lake.root)
 
 
-def _batch_findings(results: Sequence[Result]) -> list[Row]:
+def _batch_findings(results: Sequence[ExpectationResult]) -> list[Row]:
+    """Return a row of `quality_findings` for each result that failed, or that failed and was accepted."""
     severities = {"failed": "error", "accepted": "warning"}
     return [
         {

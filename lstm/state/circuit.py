@@ -120,7 +120,7 @@ class DepthCurves(NamedTuple):
         rise_v = open_circuit_rise_v + resistance * overpotential_rise_v
         return OperatingPoint(
             voltage_v=open_circuit_v + resistance * overpotential_v + share * rise_v,
-            overpotential_v=overpotential_v + share * overpotential_rise_v,
+            overpotential_v=share * overpotential_rise_v + overpotential_v,
             slope_v=rise_v / DEPTH_STEP,
         )
 

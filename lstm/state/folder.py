@@ -52,7 +52,7 @@ def _checksum(content: bytes) -> bytes:
 
 def _parse_circuit(stored: dict[str, Any]) -> Circuit:
     """Return the circuit that a JSON object describes. Fields that an older format lacks take their defaults."""
-    fields = stored | {
+    fields: dict[str, Any] = stored | {
         "kind": Kind(*stored["kind"]),
         "temperatures_c": tuple(stored["temperatures_c"]),
         "table": np.array(stored["table"], np.float32),

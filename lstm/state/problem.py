@@ -18,7 +18,7 @@ from fadecast.lstm.state.log import Log
 from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, sensitivities
 from fadecast.lstm.state.windows import FUTURE_EDGES_S, FUTURE_PATCHES, PATCH_FEATURES, SAMPLE_FEATURES, OriginBatch
 from fadecast.lstm.training.problem import Windows
-from fadecast.schemas.arrays import Floats, Integers
+from fadecast.schemas.arrays import Floats, Integers, Reals
 
 MEMBERS = 2
 SAMPLES_PER_PATCH = 4
@@ -145,7 +145,7 @@ def training_windows(origins: OriginBatch, random: np.random.Generator) -> dict[
     baseline = origins.circuit_forecast(samples)
     temperature_residual = (log.temperature_c[samples] - baseline.temperature_c) / TEMPERATURE_UNIT_K
     weight = exists * (FULL_WEIGHT_S / np.maximum(baseline.seconds_ahead, FULL_WEIGHT_S)) ** 2
-    by_sample = {
+    by_sample: dict[str, Reals | Floats] = {
         **sensitivities(baseline),
         "voltage_residual": (log.voltage_v[samples] - baseline.voltage_v) / VOLTAGE_UNIT_V,
         "temperature_residual": np.nan_to_num(temperature_residual),

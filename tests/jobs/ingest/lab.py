@@ -28,7 +28,7 @@ class IngestHome:
         )
         reader = read_file.FileReader
         with (
-            mock.patch("fadecast.jobs.validate.step.judge", return_value=[]),
+            mock.patch("fadecast.jobs.validate.step.judge_new_data", return_value=[]),
             mock.patch.object(chunk, "parse", side_effect=chunk.parse) as parse,
             mock.patch.object(reader, "_read_content", autospec=True, side_effect=reader._read_content) as read,
         ):

@@ -154,7 +154,7 @@ def test_a_cell_that_breaks_a_sites_rule_is_held_back_alone_until_the_rule_goes(
     job("ingest", {"all.csv": table(a=1, b=1, c=1, old=3)}, day=14)
     write(home / "expectations", {"lab.toml": CAPACITY_RULE})
     with monkeypatch.context() as patch:
-        patch.setattr(frames, "MOST_ROWS_FOR_PANDAS", 0 if engine == "spark" else 10_000)
+        patch.setattr(frames, "MAX_ROWS_FOR_PANDAS", 0 if engine == "spark" else 10_000)
         code, said = job("ingest", {"all.csv": table(250, a=1, b=1, c=1, new=3, old=3)})
 
     assert (code, "for 'new', 'old'" in said) == (0, True)
@@ -190,7 +190,7 @@ def test_an_accepted_row_holds_its_cell_back_no_more_but_another_bad_row_does(
         patch.setenv("FADECAST_GATE__ENFORCE", "false")
         assert held_after(10, cycle_5=2.05) == []
     with monkeypatch.context() as patch:
-        patch.setattr(frames, "MOST_ROWS_FOR_PANDAS", 0 if engine == "spark" else 10_000)
+        patch.setattr(frames, "MAX_ROWS_FOR_PANDAS", 0 if engine == "spark" else 10_000)
         assert (held_after(11, cycle_5=2.05), cycle_counts(ask)["a"]) == ([], 11)
 
     assert held_after(12, cycle_5=2.05, cycle_12=2.05) == [("a",)]

@@ -1,4 +1,4 @@
-"""A person's word that what looked like a slip is right. It covers that one change or reading of that one cell."""
+"""Confirmations, by which a person releases a held-back cell. Each covers one change or reading of one cell."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -16,8 +16,8 @@ CONFIRM = "Correct it or, if it is right, confirm it with `fadecast confirm CELL
 
 def awaiting_confirmation(lake: Snapshot) -> dict[str, str]:
     """Return each held-back cell that a confirmation would release, with the reason why it is held."""
-    wanted = pc.field("action") == CONFIRM
-    return {row["cell_id"]: row["detail"] for row in lake.read(QUALITY_FINDINGS, where=wanted).to_pylist()}
+    is_confirmable = pc.field("action") == CONFIRM
+    return {row["cell_id"]: row["detail"] for row in lake.read(QUALITY_FINDINGS, where=is_confirmable).to_pylist()}
 
 
 def confirmed(lake: Snapshot) -> set[tuple[str, str]]:
@@ -29,9 +29,8 @@ def confirm(transaction: Transaction, reasons: dict[str, str]) -> None:
     """Add each cell and its reason to `confirmations`, unless that pair is there already."""
     stamp = {"run_id": transaction.run["run_id"], "confirmed_at": datetime.now(UTC)}
     new = sorted(reasons.items() - confirmed(transaction))
-    transaction.append(
-        CONFIRMATIONS, CONFIRMATIONS.from_rows({"cell_id": cell, "reason": why} | stamp for cell, why in new)
-    )
+    rows = ({"cell_id": cell_id, "reason": reason, **stamp} for cell_id, reason in new)
+    transaction.append(CONFIRMATIONS, CONFIRMATIONS.from_rows(rows))
 
 
 def to_confirm(lake: Snapshot, cell_ids: Collection[str]) -> dict[str, str]:
@@ -41,6 +40,6 @@ def to_confirm(lake: Snapshot, cell_ids: Collection[str]) -> dict[str, str]:
     """
     waiting = awaiting_confirmation(lake)
     if unknown := set(cell_ids) - waiting.keys() - {cell_id for cell_id, _ in confirmed(lake)}:
-        those = f"These await one: {some_of(waiting)}." if waiting else "No cell does."
-        raise UsageError(f"{some_of(unknown)} awaits no confirmation. {those} See `quality_findings`.")
+        hint = f"These await one: {some_of(waiting)}." if waiting else "No cell does."
+        raise UsageError(f"{some_of(unknown)} awaits no confirmation. {hint} See `quality_findings`.")
     return {cell_id: waiting[cell_id] for cell_id in cell_ids if cell_id in waiting}

@@ -12,10 +12,10 @@ from dataclasses import replace
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Transaction
 from fadecast.jobs.lake.held import held_cells
-from fadecast.jobs.validate.batch import NewData
-from fadecast.jobs.validate.confirming import confirm, confirmed
+from fadecast.jobs.validate.confirmations import confirm, confirmed
 from fadecast.jobs.validate.frames import Batch, is_empty, without_rows_in
-from fadecast.jobs.validate.results import Result
+from fadecast.jobs.validate.new_data import NewData
+from fadecast.jobs.validate.results import ExpectationResult
 from fadecast.schemas.measurement_columns import TIME
 from fadecast.schemas.tables.ingest import MEASUREMENTS
 
@@ -23,18 +23,21 @@ from fadecast.schemas.tables.ingest import MEASUREMENTS
 SAMPLE_KEY = ("cell_id", "source_file", TIME)
 
 
-def remember_acceptances(lake: Transaction, results: Sequence[Result], batch_cells: Collection[str]) -> None:
+def remember_acceptances(lake: Transaction, results: Sequence[ExpectationResult], batch_cells: Collection[str]) -> None:
     """Add a row to `confirmations` for each accepted expectation and each cell that breaks it.
 
     Where those cells are not known, as for a mean, every cell of the batch gets one.
     """
     for result in results:
         if result.outcome == "accepted" and result.rule:
-            confirm(lake, dict.fromkeys(result.cells or batch_cells, _reason(result.rule)))
+            confirm(lake, dict.fromkeys(result.cells or batch_cells, _acceptance_reason(result.rule)))
 
 
 def without_accepted_rows(context: StepContext, new: NewData, batch: Batch) -> list[Batch]:
-    """Split the batch, so that no expectation is shown a stored row of a cell that was accepted in spite of it."""
+    """Return the batch as several, so that no expectation judges a stored row that was accepted in spite of it.
+
+    The expectations that nobody has overruled stay together, with all rows. Each other one gets a batch of its own.
+    """
     judged_cells = new.cell_ids
     if batch.table is MEASUREMENTS:  # The samples of a held cell are stored too, though nobody has accepted them.
         judged_cells = judged_cells - held_cells(new.stored)
@@ -42,18 +45,22 @@ def without_accepted_rows(context: StepContext, new: NewData, batch: Batch) -> l
     for cell_id, reason in confirmed(new.stored):
         if cell_id in judged_cells:
             cells_by_reason[reason].add(cell_id)
-    never_accepted, batches = [], []
+    never_accepted = []
+    batches = []
     for expectation in batch.expectations:
-        if not (cell_ids := cells_by_reason.get(_reason(expectation.rule))):
+        cell_ids = cells_by_reason.get(_acceptance_reason(expectation.rule))
+        if not cell_ids:
             never_accepted.append(expectation)
             continue
         columns = list(dict.fromkeys([*(batch.table.key or SAMPLE_KEY), *expectation.columns]))
         frame = without_rows_in(context, batch.frame, new.stored.reader(batch.table), cell_ids, columns)
         if not is_empty(frame):
             batches.append(Batch(batch.table, frame, [expectation]))
-    return [replace(batch, expectations=never_accepted), *batches] if never_accepted else batches
+    if never_accepted:
+        batches.insert(0, replace(batch, expectations=never_accepted))
+    return batches
 
 
-def _reason(rule: str) -> str:
+def _acceptance_reason(rule: str) -> str:
     """Return the text under which `confirmations` stores, and later finds, the acceptance of this rule."""
     return f"Its rows were accepted although they break this expectation of {rule}"

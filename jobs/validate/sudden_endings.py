@@ -1,0 +1,172 @@
+"""Finds cells whose test would end by a slip, so that they are held back until someone confirms it.
+
+A slip is one value that may be mistyped: a changed declaration, or one reading far off the cell's trend.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from functools import partial
+
+import numpy as np
+
+from fadecast.jobs.context import StepContext
+from fadecast.jobs.fade.cells import Cell
+from fadecast.jobs.fade.fleet import Fleet
+from fadecast.jobs.lake import Snapshot
+from fadecast.jobs.lake.nights import forecast_runs
+from fadecast.jobs.validate.confirmations import CONFIRM, confirmed
+from fadecast.jobs.validate.results import ExpectationResult, Outcome, some_of
+from fadecast.jobs.workers import Workers
+from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.life import end_of_life_cycle
+from fadecast.schemas.contract import Row
+from fadecast.schemas.tables.forecasts import CELL_STATUS, CELL_STATUS_HISTORY
+from fadecast.schemas.tables.ingest import CELLS
+from fadecast.schemas.tables.sources import DECLARED_FIELDS, PAST_DECLARATIONS
+
+CELLS_AT_ONCE = 500
+# To declare a cell failed or retired is to say that its test has ended, so that needs no confirmation.
+WATCHED_FIELDS = [name for name in DECLARED_FIELDS if name not in ("state", "failure_mode", "cycler", "extras")]
+# A reading is off the trend if SOH moves by this much more than this many times what its last steps would give...
+LEAP_SOH = 0.02
+LEAP_FACTOR = 3
+STEPS_COMPARED = 3
+# ...or if it claims to be this much older than the reading before, and the cell has never had such a gap.
+LEAP_SHARE_OF_AGE = 0.5
+
+
+def judge_sudden_ends(context: StepContext, stored: Snapshot, cell_ids: set[str]) -> ExpectationResult:
+    """Judge `no_sudden_end`, which holds back each of these cells whose life a slip ends in the new data."""
+    # Whatever the run's date: a backfill also loads today's inbox.
+    before, now = (Fleet.on(date.max, lake, context.settings.life) for lake in (stored, context.transaction))
+    known = sorted(row["cell_id"] for row in stored.rows(CELLS) if row["cell_id"] in cell_ids and row["cycle_count"])
+    slips = Workers().flat_map(partial(_find_sudden_ends, before, now), known, "looking for slips", CELLS_AT_ONCE)
+    expectation = "No life ends by a changed declaration or one reading"
+    return _hold_unconfirmed("no_sudden_end", expectation, dict(slips), stored)
+
+
+def judge_sudden_stops(context: StepContext, stored: Snapshot, statuses: Sequence[Row]) -> ExpectationResult:
+    """Judge `no_sudden_stop`, which holds back each cell whose advice in `statuses` a slip has turned to `stop`."""
+    stopped = [row["cell_id"] for row in statuses if row["advice"] == "stop" and row["status"] != "past_end_of_life"]
+    last = {cell: row for cell, row in _last_statuses(stored, stopped).items() if row["advice"] != "stop"}
+    declared_then: dict[str, Row] = {}  # What `cells.csv` said at that last status, if it has changed since.
+    for past in stored.reader(PAST_DECLARATIONS).read_cells(last).to_pylist():
+        if _was_replaced_after(past, last[past["cell_id"]], context.run_id):
+            declared_then.setdefault(past["cell_id"], past)
+    slips = {}
+    for cell in Fleet.on(context.run_date, stored, context.settings.life).load(list(last), with_curves=False):
+        cell_id = cell.row["cell_id"]
+        slip = _describe_changes(declared_then.get(cell_id, cell.row), cell.row) or _describe_leap(cell.history)
+        if slip:
+            slips[cell_id] = _hold_reason(slip)
+    expectation = "No advice turns to `stop` by a changed declaration or one reading"
+    return _hold_unconfirmed("no_sudden_stop", expectation, slips, stored)
+
+
+def _find_sudden_ends(before: Fleet, now: Fleet, cell_ids: list[str]) -> list[tuple[str, str]]:
+    """Return each cell that was alive before and that a slip has ended, with the reason for holding it back."""
+    ended = {cell.row["cell_id"]: cell for cell in now.load(cell_ids, with_curves=False) if _has_reached_a_limit(cell)}
+    alive = (cell for cell in before.load(list(ended), with_curves=False) if not _has_reached_a_limit(cell))
+    slips = ((cell.row["cell_id"], _describe_slip(cell, ended[cell.row["cell_id"]])) for cell in alive)
+    return [(cell_id, _hold_reason(slip)) for cell_id, slip in slips if slip]
+
+
+def _describe_slip(before: Cell, now: Cell) -> str | None:
+    """Describe the slip that has ended a cell's life, or return None if it has truly faded to its limit."""
+    history = now.history
+    if not len(history.soh):
+        return _describe_changes(before.row, now.row)
+    if not _has_ended(history):
+        # Another of its limits has ended it.
+        return _describe_changes(before.row, now.row)
+    capacity_ah = history.soh[-1] * now.row["nominal_capacity_ah"]
+    is_above_old_threshold = capacity_ah > before.history.threshold * before.row["nominal_capacity_ah"]
+    if is_above_old_threshold and (changes := _describe_changes(before.row, now.row)):
+        return changes
+    return _describe_leap(history) if history.soh[-2] > history.threshold else None
+
+
+def _has_reached_a_limit(cell: Cell) -> bool:
+    """Return whether the cell's life has ended, by its capacity or by any other of its limits."""
+    return _has_ended(cell.history) or any(_has_ended(criterion.history) for criterion in cell.criteria.values())
+
+
+def _has_ended(history: CellHistory) -> bool:
+    """Return whether the cell has crossed its threshold, or has no SOH, as with far too high a nominal capacity."""
+    if not len(history.soh):
+        return True
+    if len(history.soh) < STEPS_COMPARED or history.soh[-1] > history.threshold:
+        return False
+    return bool(np.median(history.soh[-STEPS_COMPARED:]) <= history.threshold) or bool(end_of_life_cycle(history))
+
+
+def _describe_changes(before: Row, now: Row) -> str | None:
+    """Describe the declared values that differ between two rows of `cells`, or return None if none does."""
+    changes = [
+        f"`{name}` changed from {_format_declared(before, name)} to {_format_declared(now, name)}"
+        for name in WATCHED_FIELDS
+        if _format_declared(before, name) != _format_declared(now, name)
+    ]
+    return ", and ".join(changes) or None
+
+
+def _format_declared(cell: Row, name: str) -> str:
+    """Return a declared value as a message shows it. A nominal capacity that was only measured is `none`."""
+    is_measured = name == "nominal_capacity_ah" and cell["nominal_basis"] != "declared"
+    return "none" if cell[name] is None or is_measured else repr(cell[name]).removesuffix(".0")
+
+
+def _describe_leap(history: CellHistory) -> str | None:
+    """Describe the newest reading if its age or SOH is far off the trend before it, or else return None."""
+    if len(history.soh) < STEPS_COMPARED:
+        return None
+    gaps = np.diff(history.cycle)
+    steps = np.abs(np.diff(history.soh))
+    age_before, age = history.cycle[-2:]
+    soh_before, soh = history.soh[-2:]
+    unit = history.unit
+    if gaps[-1] > max(LEAP_SHARE_OF_AGE * age_before, LEAP_FACTOR * gaps[:-1].max()):
+        return f"one reading leaps from {unit} {age_before:,} to {age:,}"
+    earlier_rates = (steps / gaps)[:-1]
+    expected = earlier_rates[-STEPS_COMPARED:].max() * gaps[-1]
+    if steps[-1] > LEAP_SOH + LEAP_FACTOR * expected:
+        return f"SOH leaps from {soh_before:.3f} to {soh:.3f} in one reading, at {unit} {age:,}"
+    return None
+
+
+def _last_statuses(lake: Snapshot, cell_ids: Sequence[str]) -> dict[str, Row]:
+    """Return each cell's row of `cell_status` from the last night on which it was not held back, if there was one."""
+    last = {row["cell_id"]: row for row in lake.reader(CELL_STATUS).read_cells(cell_ids).to_pylist()}
+    held = [cell_id for cell_id, row in last.items() if row["status"] == "held_back"]
+    nights = {run["run_id"] for run in forecast_runs(lake) if not run["backfill"]}
+    for row in lake.reader(CELL_STATUS_HISTORY).read_cells(held).sort_by("run_date").to_pylist():
+        if row["run_id"] in nights and row["status"] != "held_back":
+            last[row["cell_id"]] = row
+    return last
+
+
+def _was_replaced_after(past: Row, status: Row, run_id: str) -> bool:
+    """Return whether the declaration `past` was replaced only after the cell was given `status`.
+
+    One that the status's own run replaced was not, unless that run is this one, `run_id`, repeated with a new sheet.
+    """
+    is_of_an_earlier_run = status["run_id"] != run_id and status["status"] != "held_back"
+    was_known_to_status = is_of_an_earlier_run and past["run_id"] == status["run_id"]
+    return past["replaced_on"] >= status["run_date"] and not was_known_to_status
+
+
+def _hold_reason(slip: str) -> str:
+    """Return the sentence that tells the user why this slip holds a cell back."""
+    return f"It is held back, because {slip}, which would end its test."
+
+
+def _hold_unconfirmed(name: str, expectation: str, slips: Mapping[str, str], lake: Snapshot) -> ExpectationResult:
+    """Return a result that holds back each cell whose slip nobody has confirmed."""
+    reasons = dict(sorted(slips.items() - confirmed(lake)))
+    outcome: Outcome = "held_back" if reasons else "passed"
+    detail = f"It is untrue of {some_of(reasons)}." if reasons else None
+    if len(set(reasons.values())) == 1:
+        detail = f"{detail} {next(iter(reasons.values()))}"
+    return ExpectationResult(
+        name, expectation, outcome, detail, CONFIRM, len(reasons), frozenset(reasons), reasons=reasons
+    )

@@ -76,6 +76,7 @@ class ComparedGroup:
     """
 
     def __init__(self, group: CellGroup) -> None:
+        """Select the group's cells that count towards a median."""
         self._simulation = group.simulation
         self.cells = cells_for_median(group.cells)
         self.factors = group.cells[0].factors
@@ -176,6 +177,7 @@ class _LifeRatio:
     """
 
     def __init__(self, matches: Sequence[MatchedStrata]) -> None:
+        """Work out the ratio in each draw, and its standard error, from at least one pair of strata."""
         counts = np.array([[len(a.cells), len(b.cells)] for a, b in matches])  # [strata, 2]
         self._cells_a, self._cells_b = counts.sum(axis=0).tolist()
         # The precision of a difference between samples of sizes m and n is in proportion to m n / (m + n).

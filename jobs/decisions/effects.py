@@ -56,6 +56,7 @@ class Effect:
     """The median life over the tested range of one condition, with the other factors held constant."""
 
     def __init__(self, model: LifeModel, tested: ConditionRange) -> None:
+        """Predict the curve of life over the condition's `tested` range."""
         experiment = model.experiment
         self._experiment = experiment
         self._tested = tested

@@ -93,6 +93,7 @@ class LifeModel:
     """A Bayesian regression of log life on the factors, fitted to one experiment when it is built."""
 
     def __init__(self, experiment: Experiment, priors: Priors) -> None:
+        """Fit the kernels' variances, and then draw the posterior of the ageing law."""
         self.experiment = experiment
         self.priors = priors
         self._law = priors.law(experiment.is_stored)

@@ -22,6 +22,7 @@ class Maturity:
     """Judges whether a forecast is mature enough to act on, given how far a cohort's cells have run."""
 
     def __init__(self, cells: Sequence[CellLife]) -> None:
+        """Note the oldest age that a cell of each chemistry has reached."""
         by_age = sorted(cells, key=lambda cell: cell.age)
         self._oldest_age_by_chemistry = {cell.chemistry: cell.age for cell in by_age}
 

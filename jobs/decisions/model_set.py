@@ -15,6 +15,7 @@ class LifeModels:
     """Sorts a lab's cells into experiments, and fits the model of each when it is first needed."""
 
     def __init__(self, cells: Sequence[CellLife], priors: Priors | None = None) -> None:
+        """Build an experiment for each unit and kind of test. `priors` default to the shipped ones."""
         by_kind = defaultdict(list)
         for cell in filter(has_life_evidence, cells):
             by_kind[cell.test_kind, cell.unit].append(cell)

@@ -142,6 +142,7 @@ class _FutureOfTest:
     """The ways in which a group's test may go on, one for each draw."""
 
     def __init__(self, distribution: LifeDistribution) -> None:
+        """Take a subset of the draws from a distribution of relative lives."""
         cells = distribution.cells
         targets = np.array([cell.target for cell in cells], dtype=np.float64)
         stride = max(len(distribution.log_lives) // DRAWS_USED, 1)

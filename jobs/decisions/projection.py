@@ -70,6 +70,7 @@ class DamageSource:
     """The parts of a use that one life model answers for, such as all those of cycling."""
 
     def __init__(self, model: LifeModel, queries: Sequence[UseQuery]) -> None:
+        """Take the queries that this model answers, with their yearly amounts."""
         self.model = model
         self._first_query = queries[0]
         # Parts with the same factors are merged, so that each is predicted once.
@@ -132,6 +133,7 @@ class Projection:
     """
 
     def __init__(self, models: LifeModels, parts: Sequence[Use]) -> None:
+        """Draw the lives and fade exponents of many new cells under the use."""
         _check_year(parts)
         self.parts = parts
         queries = [UseQuery.for_part(part, models) for part in parts]

@@ -34,6 +34,7 @@ class Qualification:
     """
 
     def __init__(self, cells: Sequence[CellLife], simulation: Simulation, maturity: Maturity) -> None:
+        """Work out the verdict on cells that each have a target."""
         self.distribution = LifeDistribution(cells, simulation, relative_to_target=True)
         self.cells = [*self.distribution.cells, *self.distribution.censored]
         self.judged_cells = self.distribution.cells_known_at(LOG_TARGET)

@@ -50,6 +50,7 @@ class Qualifier:
     """Gives the verdicts on the groups of one cohort, and works out each set of cells only once."""
 
     def __init__(self, simulation: Simulation, maturity: Maturity) -> None:
+        """Take the cohort's simulated lives, and the rule for when a forecast can be acted on."""
         self._simulation = simulation
         self._maturity = maturity
         self._cache: dict[tuple[str, ...], Qualification] = {}

@@ -25,6 +25,7 @@ class GroupNeeds:
     """Which of a group's running cells must keep running for the sake of the group's verdict."""
 
     def __init__(self, group: Qualification) -> None:
+        """Work out from the group's qualification whether its verdict may still change."""
         self.is_undecided = group.verdict == "not yet"
         is_surely_failing = group.verdict == "fail" and group.probability_of_final_verdict("fail") >= CONFIDENCE
         self._is_final = group.verdict == "pass" or is_surely_failing

@@ -10,6 +10,7 @@ from fadecast.jobs.lake import RunRow, Snapshot
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.nights import forecast_runs, forecast_time, is_published, shown_run
 from fadecast.jobs.lake.run_kinds import RunKind, kind_of
+from fadecast.jobs.lake.run_rows import step_entries
 from fadecast.jobs.report.banner import ALL_IS_WELL, FAILED, NEEDS_ATTENTION
 from fadecast.schemas.contract import Row
 from fadecast.schemas.marts import NIGHT_OVERDUE_HOURS
@@ -92,7 +93,7 @@ def check_runs(lake: Snapshot) -> Health:
             facts.append(unpublished)
         else:
             problems.append(unpublished)
-    for step, error in json.loads(night["step_errors"] or "{}").items():
+    for step, error in step_entries(night, "step_errors").items():
         problems.append(f"{step} failed, and the fade forecast went on without it: {error}")
     results = lake.reader(VALIDATION_RESULTS).read_matching("run_id", [night["run_id"]]).to_pylist()
     results = [result for result in results if not result["superseded"]]
@@ -172,20 +173,22 @@ def _silent_cells_problem(lake: Snapshot, night: RunRow) -> str | None:
     if not on_test or any(cell["last_data_at"] for cell in on_test) or not (cycles := _cycles_in_lake(night)):
         return None
     since = min(run["run_date"] for run in forecast_runs(lake) if _cycles_in_lake(run) == cycles)
-    if (night["run_date"] - since).days > json.loads(night["settings"])["life"]["stale_after_days"]:
+    if (night["run_date"] - since).days > json.loads(night["settings"] or "{}")["life"]["stale_after_days"]:
         return f"No cell has had a new cycle since {since}. {action}"
     return None
 
 
 def _cycles_in_lake(run: RunRow) -> int | None:
     """Return how many cycles the lake held when a run validated it, or None if the run did not record that."""
-    cycles: int | None = json.loads(run["counts"] or "{}").get("validate", {}).get("cycles_in_lake")
+    cycles: int | None = step_entries(run, "counts").get("validate", {}).get("cycles_in_lake")
     return cycles
 
 
 def _is_in_progress(run: RunRow) -> bool:
     """Return whether a run holds a claim on the lake that is still valid."""
-    return bool(run["claim"]) and not Claim.from_json(run["claim"]).is_void
+    if not run["claim"]:
+        return False
+    return not Claim.from_json(run["claim"]).is_void
 
 
 def _unresolved_failure(run: RunRow, runs: list[RunRow]) -> str | None:
@@ -209,7 +212,7 @@ def _resolves(later: RunRow, failed: RunRow) -> bool:
     if kind_of(later) == RunKind.NIGHT and later["forecast_at"] and later["forecast_at"] > failed["updated_at"]:
         return True
     # A command such as `repair` or `void` is not timed, and its run is named after it.
-    steps_done = {*json.loads(later["step_seconds"] or "{}"), later["run_id"].partition("-")[0]}
+    steps_done = {*step_entries(later, "step_seconds"), later["run_id"].partition("-")[0]}
     if later["published_at"] and later["published_at"] > failed["updated_at"] and failed["step"] == "publish":
         return True
     return failed["step"] in steps_done and (kind_of(failed) != RunKind.NIGHT or kind_of(later) == RunKind.NIGHT)

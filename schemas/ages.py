@@ -9,6 +9,11 @@ TestKind = Literal["cycled", "stored"]
 
 # Below this, an age is written with three significant digits, since a small cell lasts only a few kWh.
 WHOLE_NUMBERS_FROM = 100
+# A cell's early capacity, energy or resistance is the median of its readings within this many cycles, or days, of the
+# first. Between check-ups, that is the first reading alone.
+EARLY_CYCLES = 5
+# A rule that needs only a rough early value takes the median of this many first readings, however far apart they are.
+EARLY_READINGS = 5
 
 
 class AgeUnit(NamedTuple):

@@ -16,7 +16,7 @@ FULL_DEPTH = 0.9
 # Its present capacity is the most that it has given since this share of its age.
 RECENT_SHARE = 0.8
 # The columns of a table that give each age.
-COLUMNS_THAT_TELL = {
+COLUMNS_BY_UNIT = {
     "cycles": "a column `cycle`",
     "days": "dates, or a column `elapsed_days`",
     "equivalent_cycles": "a column `equivalent_cycles`",
@@ -29,7 +29,7 @@ LINKED_BY_DEPTH = {"cycles", "equivalent_cycles", "ah"}
 
 @dataclass(frozen=True)
 class AgeScale:
-    """One cell's age in `unit`, against its count: the whole cycles or days that the model works in."""
+    """Converts one cell's counts to its age in `unit`. A count is the whole cycles or days that the model works in."""
 
     unit: str
     counts: Reals | None = None
@@ -45,47 +45,64 @@ class AgeScale:
     def of(
         cls, cell: Row, counts: Integers, cycles: Mapping[str, np.ndarray], wanted_unit: str | None, counts_days: bool
     ) -> "AgeScale":
-        """Returns the scale in the wanted unit, or in the cell's own if it is stored or its logs do not give that."""
+        """Return a cell's scale in `wanted_unit`, or in the unit of its logs if it is stored or they do not give that.
+
+        Args:
+            cell: Its row of `cells`.
+            counts: The count of each of its rows of `cycles`.
+            cycles: Those rows, by column.
+            wanted_unit: The setting `life.unit`.
+            counts_days: Whether the counts are days, and not cycles.
+        """
         count_unit = "days" if counts_days else "cycles"
-        own_unit = cell["counted_in"] or count_unit
-        can_convert = wanted_unit not in (None, own_unit, "cycles") and cell["test_kind"] != "stored"
-        if wanted_unit and can_convert and (scale := cls._measured(wanted_unit, counts, cycles)):
+        native_unit = cell["counted_in"] or count_unit
+        can_convert = wanted_unit not in (None, native_unit, "cycles") and cell["test_kind"] != "stored"
+        if wanted_unit and can_convert and (scale := cls._from_rows(wanted_unit, counts, cycles)):
             return scale
-        if own_unit != count_unit and (scale := cls._measured(own_unit, counts, cycles)):
+        if native_unit != count_unit and (scale := cls._from_rows(native_unit, counts, cycles)):
             return scale
-        return cls(own_unit)
+        return cls(native_unit)
 
     @classmethod
-    def _measured(cls, unit: str, counts: Integers, cycles: Mapping[str, np.ndarray]) -> "AgeScale | None":
-        """Returns the scale that the cell's rows give, or None if they have no such age."""
+    def _from_rows(cls, unit: str, counts: Integers, cycles: Mapping[str, np.ndarray]) -> "AgeScale | None":
+        """Return the scale that the cell's rows of `cycles` give, or None if they have no age in `unit`."""
         ages = cycles.get(AGES[unit].column, np.full(len(counts), np.nan))
         is_known = np.isfinite(ages)
         if not is_known.any():
             return None
-        known_counts, known_ages = counts[is_known].astype(np.float64), ages[is_known]
+        known_counts = counts[is_known].astype(np.float64)
+        known_ages = ages[is_known]
         rate = recent_rate(counts[is_known], known_ages)
         if known_counts[0] > 0:
             rate = rate or float(known_ages[0] / known_counts[0])
-            known_counts, known_ages = np.append(0.0, known_counts), np.append(0.0, known_ages)
+            known_counts = np.append(0.0, known_counts)
+            known_ages = np.append(0.0, known_ages)
         if not rate:
             return None
-        return cls(unit, known_counts, known_ages, rate, unit != "days" and _is_at_full_depth(counts, cycles))
+        follows_capacity = unit != "days" and _is_at_full_depth(counts, cycles)
+        return cls(unit, known_counts, known_ages, rate, follows_capacity)
 
     def at(self, counts: Reals) -> Reals:
-        """Returns the age at each count. Past the last row, it goes on at the recent rate."""
+        """Return the age at each count of cycles or days. Past the last row, it goes on at the recent rate."""
         if self.counts is None or self.ages is None:
             return counts
         ages: Reals = np.interp(counts, self.counts, self.ages) + self.rate * np.maximum(counts - self.counts[-1], 0)
         return ages
 
     def age(self, count: float) -> float:
-        """Returns the age at one count."""
-        return float(count if self.counts is None else self.at(np.array([count], dtype=np.float64))[0])
+        """Return the age at one count of cycles or days."""
+        if self.counts is None:
+            return float(count)
+        return float(self.at(np.array([count], dtype=np.float64))[0])
 
     def along(self, forecast: CellForecast, quantile: int, counts: Reals) -> Reals:
-        """Returns the age at each count, if SOH follows one of the forecast's three curves."""
+        """Return the age at each future count, allowing for the fall in throughput as SOH follows the forecast.
+
+        `quantile` is the index of the forecast curve: 0 for P10, 1 for P50 or 2 for P90.
+        """
         if not self.follows_capacity or not len(forecast.cycles):
             return self.at(counts)
+        # A faded cycle has less throughput. Integrate that shortfall, in present cycles, along the forecast.
         shortfall = 1 - forecast.soh[quantile] / forecast.soh[quantile, 0]
         lost_in_step = np.diff(forecast.cycles) * (shortfall[1:] + shortfall[:-1]) / 2
         counts_lost = np.append(0, np.cumsum(lost_in_step))
@@ -93,18 +110,19 @@ class AgeScale:
         return ages
 
 
-def why_not_in(unit: str, own_unit: str) -> str:
-    """Returns the sentence for a cycled cell whose life cannot be given in the lab's unit."""
-    advice = f"Give its table {COLUMNS_THAT_TELL[unit]}"
-    if {unit, own_unit} <= LINKED_BY_DEPTH:
+def why_not_in(unit: str, native_unit: str) -> str:
+    """Return sentences that say why a cell's life is in `native_unit` and not in `unit`, and what data would fix it."""
+    advice = f"Give its table {COLUMNS_BY_UNIT[unit]}"
+    if {unit, native_unit} <= LINKED_BY_DEPTH:
         advice += ", or declare its `depth_of_discharge`"
-    elif unit == "kwh" and own_unit in LINKED_BY_DEPTH:
+    elif unit == "kwh" and native_unit in LINKED_BY_DEPTH:
         advice += ", or a column `discharge_energy_wh` and for check-ups its `depth_of_discharge`"
-    return f"Its logs do not give its age in {AGES[unit].words}, so its life is in {AGES[own_unit].words}. {advice}."
+    problem = f"Its logs do not give its age in {AGES[unit].words}, so its life is in {AGES[native_unit].words}."
+    return f"{problem} {advice}."
 
 
 def _is_at_full_depth(counts: Integers, cycles: Mapping[str, np.ndarray]) -> bool:
-    """Returns whether the cell's recent cycles each took out about as much as its fullest recent discharge."""
+    """Return whether the cell's recent cycles each took out about as much as its fullest recent discharge."""
     if "throughput_ah" not in cycles or np.isfinite(cycles["elapsed_days"]).any():
         return False
     ah_per_cycle = recent_rate(counts, cycles["throughput_ah"]) or 0.0

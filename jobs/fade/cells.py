@@ -21,7 +21,7 @@ from fadecast.jobs.fade.histories import (
     counts_of,
     criteria_of,
 )
-from fadecast.jobs.fade.pace import Pace, start_of
+from fadecast.jobs.fade.pace import Pace, midnight_unix_s
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.schemas.ages import OTHER_AGE_COLUMNS
 from fadecast.schemas.arrays import Reals, take
@@ -55,17 +55,19 @@ class Cutoff:
 
     @classmethod
     def after(cls, day: date, last_undated_cycles: Mapping[str, int] | None = None) -> "Cutoff":
-        """Returns the cutoff at the end of `day`, in UTC."""
-        return cls(start_of(day) + DAY_S, last_undated_cycles)
+        """Return the cutoff at the end of `day`, in UTC."""
+        return cls(midnight_unix_s(day) + DAY_S, last_undated_cycles)
 
-    def cycles_seen(self, cell_id: str, cycle: np.ndarray, unix_s: Reals) -> int:
-        """Returns how many of a cell's rows, counted from its first, come before the cutoff."""
+    def count_rows_before(self, cell_id: str, cycle: np.ndarray, unix_s: Reals) -> int:
+        """Return how many of a cell's first rows come before the cutoff, given each row's cycle and time."""
         if self.last_undated_cycles is not None and np.isnan(unix_s).all():
             return int(np.searchsorted(cycle, self.last_undated_cycles.get(cell_id, -1), side="right"))
         if not (unix_s >= self.unix_s).any():
             return len(cycle)
         # The split that the fewest dates disagree with, so that one mistyped date cuts nothing off.
-        agreement = np.append(0, np.cumsum(np.sign(np.nan_to_num(self.unix_s - unix_s - 1e-6))))
+        votes = np.sign(np.nan_to_num(self.unix_s - unix_s - 1e-6))  # 1 before the cutoff, -1 from it on, 0 undated.
+        agreement = np.append(0, np.cumsum(votes))
+        # Of equally good splits, the last.
         return len(cycle) - int(agreement[::-1].argmax())
 
 
@@ -74,6 +76,7 @@ class Cell:
     """All that a run knows of one cell."""
 
     row: Row
+    """Its row of `cells`."""
     history: CellHistory
     """Empty if the cell has no SOH basis, or its logs are not of one cell."""
     outcome: CellHistory
@@ -81,7 +84,9 @@ class Cell:
     last_cycle: int | None
     """The cycle of its last row of any kind, or that row's day for a cell that is counted in days."""
     last_unix_s: float | None
+    """The time of its last dated row."""
     pace: Pace | None
+    """None if its logs have too few dates."""
     origin_cycle: int | None
     """The number in `cycles` of the history's last reading. For a cell counted in days, that counts check-ups."""
     corrected_to_c: float | None
@@ -89,48 +94,51 @@ class Cell:
     criteria: Mapping[str, Criterion]
     """What can end its life besides capacity, by the measure's name."""
     ages: AgeScale
+    """Converts its cycles or days to the unit in which its life is reported."""
 
 
 def build_cells(cells: pa.Table, cycles: pa.Table, curves: pa.Table, life: LifeSettings, cutoff: Cutoff) -> list[Cell]:
-    """Returns a record for each row of `cells`, in the order of their ids."""
-    cycles, cycle_rows = _by_cell(cycles)
-    curves, curve_rows = _by_cell(curves)
+    """Return a `Cell` for each row of `cells`, in the order of their ids, from its cycles and discharge curves."""
+    cycles, cycle_rows = _sort_by_cell(cycles)
+    curves, curve_rows = _sort_by_cell(curves)
     columns = _as_columns(cycles)
     built = []
     for row in cells.sort_by("cell_id").to_pylist():
         cell_id = row["cell_id"]
         cell_cycles = take(columns, cycle_rows.get(cell_id, slice(0)))
         cell_curves = curves[curve_rows[cell_id]] if cell_id in curve_rows else None
-        built.append(_cell(row, cell_cycles, cell_curves, life, cutoff))
+        built.append(_build_cell(row, cell_cycles, cell_curves, life, cutoff))
     return built
 
 
 def histories_of(cells: Sequence[Cell], measure: str) -> list[CellHistory]:
-    """Returns the histories of capacity or of another measure, for those of the cells that have it."""
+    """Return the histories of capacity or of another measure, for those of the cells that have it."""
     if measure == CAPACITY:
         return [cell.history for cell in cells]
     return [cell.criteria[measure].history for cell in cells if measure in cell.criteria]
 
 
 def cycle_times(cycles: pa.Table) -> Reals:
-    """Returns when each cycle ended, or else began, in Unix time; NaN where neither is known."""
+    """Return when each cycle ended, or else began, in Unix time; NaN where neither is known."""
     return as_reals(pc.coalesce(cycles["end_time"], cycles["start_time"]).cast(pa.int64())) / 1e6
 
 
-def _by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
-    """Returns the rows in order of cycle within each cell, and where each cell's lie."""
-    named = pc.dictionary_encode(rows["cell_id"].combine_chunks())
-    cell = named.indices.to_numpy()
+def _sort_by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
+    """Return the rows grouped by cell and sorted by cycle, and the slice of them that each cell id has."""
+    encoded_ids = pc.dictionary_encode(rows["cell_id"].combine_chunks())
+    cell = encoded_ids.indices.to_numpy()
     ends = np.cumsum(np.bincount(cell)).tolist()
-    slices = dict(zip(named.dictionary.to_pylist(), map(slice, [0, *ends], ends), strict=True))
+    slices = dict(zip(encoded_ids.dictionary.to_pylist(), map(slice, [0, *ends], ends), strict=True))
     order = np.lexsort((rows["cycle"].to_numpy(), cell))
-    return rows if np.all(order[1:] > order[:-1]) else rows.take(order), slices
+    is_sorted = np.all(order[1:] > order[:-1])
+    return (rows if is_sorted else rows.take(order)), slices
 
 
 def _as_columns(cycles: pa.Table) -> Columns:
-    """Returns the table `cycles` as NumPy columns, with the mean voltages added."""
+    """Return the table `cycles` as NumPy columns, with the mean voltages added."""
 
     def has_values(name: str) -> bool:
+        """Return whether this column has any value that is not null."""
         return bool(cycles[name].null_count < len(cycles))
 
     names = ["cycle", "discharge_capacity_ah", "elapsed_days", *filter(has_values, (*CHANNELS, *OTHER_AGE_COLUMNS))]
@@ -146,24 +154,24 @@ def _as_columns(cycles: pa.Table) -> Columns:
     return columns
 
 
-def _cell(row: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings, cutoff: Cutoff) -> Cell:
-    """Returns one cell's record. Of its cycles, only `outcome` reads those after the cutoff."""
-    rows_seen = cutoff.cycles_seen(row["cell_id"], cycles["cycle"], cycles["unix_s"])
-    is_all_seen = rows_seen == len(cycles["cycle"])
-    seen = cycles if is_all_seen else take(cycles, slice(rows_seen))
-    counts = counts_of(cycles)[:rows_seen]
-    unix_s = np.where(seen["unix_s"] < cutoff.unix_s, seen["unix_s"], np.nan)
+def _build_cell(row: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings, cutoff: Cutoff) -> Cell:
+    """Return one cell's record. Only its field `outcome` uses the cycles after the cutoff."""
+    known_count = cutoff.count_rows_before(row["cell_id"], cycles["cycle"], cycles["unix_s"])
+    is_all_known = known_count == len(cycles["cycle"])
+    known = cycles if is_all_known else take(cycles, slice(known_count))
+    counts = counts_of(cycles)[:known_count]
+    unix_s = np.where(known["unix_s"] < cutoff.unix_s, known["unix_s"], np.nan)
     is_dated = np.isfinite(unix_s).any()
-    history, origin_cycle, corrected_to_c = capacity_history(row, seen, curves, life)
+    history, origin_cycle, corrected_to_c = capacity_history(row, known, curves, life)
     return Cell(
         row,
         history,
-        outcome=history if is_all_seen else capacity_history(row, cycles, None, life).history,
-        last_cycle=int(counts[-1]) if rows_seen else None,
+        outcome=history if is_all_known else capacity_history(row, cycles, None, life).history,
+        last_cycle=int(counts[-1]) if known_count else None,
         last_unix_s=float(np.nanmax(unix_s)) if is_dated else None,
         pace=Pace.of(counts, unix_s) if is_dated else None,
         origin_cycle=origin_cycle,
         corrected_to_c=corrected_to_c,
-        criteria=criteria_of(row, seen, curves, life),
-        ages=AgeScale.of(row, counts, seen, life.unit, counts_days(cycles)),
+        criteria=criteria_of(row, known, curves, life),
+        ages=AgeScale.of(row, counts, known, life.unit, counts_days(cycles)),
     )

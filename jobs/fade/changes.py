@@ -1,4 +1,4 @@
-"""How a cell's forecast has moved since the run before, and why."""
+"""How a cell's forecast has moved since the previous run, and why."""
 
 from dataclasses import dataclass
 
@@ -9,45 +9,55 @@ from fadecast.schemas.contract import Row
 
 
 @dataclass(frozen=True)
-class RunBefore:
+class PreviousRun:
+    """The forecast run with which tonight's is compared."""
+
     run_id: str
     forecaster: Forecaster | None
     """With that run's model and today's siblings. None if that is today's model too, or cannot be used."""
     statuses: TableReader
+    """Reads that run's rows of `cell_status_history`."""
 
     def with_changes(self, results: list[CellResult], rows: list[Row]) -> list[Row]:
-        """These cells' rows of `cell_status`, with what has changed for those that the run before knew."""
+        """Return tonight's `rows` of `cell_status`, with the columns filled in that say what has changed, and why."""
         stored = self.statuses.read_cells([row["cell_id"] for row in rows]).to_pylist()
-        before = {row["cell_id"]: row for row in stored if row["run_id"] == self.run_id}
+        previous_rows = {row["cell_id"]: row for row in stored if row["run_id"] == self.run_id}
         # The old model on today's data splits a move into the data's part and the model's.
         by_old_model = self.forecaster.forecast([result.cell for result in results]) if self.forecaster else []
-        halfway = {result.forecast.cell_id: result.end_of_life for result in by_old_model}
-        return [
-            now | _changes(now, before[cell], halfway.get(cell)) if (cell := now["cell_id"]) in before else now
-            for now in rows
-        ]
+        old_model_ends = {result.forecast.cell_id: result.end_of_life for result in by_old_model}
+        updated = []
+        for row in rows:
+            if previous := previous_rows.get(row["cell_id"]):
+                row = row | _changes_with_cause(row, previous, old_model_ends.get(row["cell_id"]))
+            updated.append(row)
+        return updated
 
 
 def changes_since(now: Row, before: Row | None) -> Row:
-    """Returns the columns of `cell_status` that compare a cell with the run before, as far as the two rows tell.
+    """Return the columns of `cell_status` that compare a cell's row with its row of the previous run, if it had one.
 
-    After a change of model they cannot tell what moved the end of life, so `change_cause` is then null.
+    After a change of model, the two rows cannot show what moved the end of life, so `change_cause` is then null.
     """
     if before is None:
         return {"newly_at_risk": now["at_risk"], "eol_change_cycles": None, "change_cause": None}
-    known = now.get("eol_cycle") is not None and before["eol_cycle"] is not None
-    moved = now["eol_cycle"] - before["eol_cycle"] if known else None
+    are_both_known = now.get("eol_cycle") is not None and before["eol_cycle"] is not None
+    change_cycles = now["eol_cycle"] - before["eol_cycle"] if are_both_known else None
     is_from_data = now["model_version"] == before["model_version"] or now["status"] == "past_end_of_life"
     return {
         "newly_at_risk": now["at_risk"] and not before["at_risk"],
-        "eol_change_cycles": moved,
-        "change_cause": "new data" if moved and is_from_data else None,
+        "eol_change_cycles": change_cycles,
+        "change_cause": "new data" if change_cycles and is_from_data else None,
     }
 
 
-def _changes(now: Row, before: Row, halfway: int | None) -> Row:
+def _changes_with_cause(now: Row, before: Row, old_model_end: int | None) -> Row:
+    """Return `changes_since`, with the cause of a move set to the new data or the new model, whichever did more.
+
+    `old_model_end` is the end of life that the previous run's model forecasts from today's data.
+    """
     changes = changes_since(now, before)
-    if changes["eol_change_cycles"] and changes["change_cause"] is None and halfway is not None:
-        is_from_data = abs(halfway - before["eol_cycle"]) >= abs(now["eol_cycle"] - halfway)
-        changes["change_cause"] = "new data" if is_from_data else "new model"
+    if changes["eol_change_cycles"] and changes["change_cause"] is None and old_model_end is not None:
+        moved_by_data = abs(old_model_end - before["eol_cycle"])
+        moved_by_model = abs(now["eol_cycle"] - old_model_end)
+        changes["change_cause"] = "new data" if moved_by_data >= moved_by_model else "new model"
     return changes

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from fadecast.lstm.fade.forecast import CellForecast
 from fadecast.lstm.fade.history import CellHistory
+from fadecast.lstm.fade.targets import P50
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
@@ -36,13 +37,15 @@ class Measure(NamedTuple):
     """Whether it rises with wear and with cold."""
 
     def limit(self, cell: Row, life: LifeSettings) -> float | None:
-        """Returns the cell's own limit, or else the lab's, if there is one."""
+        """Return the limit that the cell declares, or else the lab's, if there is one."""
         limit: float | None = cell[self.setting] or getattr(life, self.setting)
         return limit
 
     def limit_text(self, limit: float) -> str:
-        """Returns the words for a limit, such as "2 times early resistance"."""
-        return f"{limit:.4g} times early {self.name}" if self.rises else f"{100 * limit:.4g} % of early {self.name}"
+        """Return the words for a limit, such as "2 times early resistance"."""
+        if self.rises:
+            return f"{limit:.4g} times early {self.name}"
+        return f"{100 * limit:.4g} % of early {self.name}"
 
 
 MEASURES = (
@@ -53,23 +56,25 @@ MEASURES = (
 
 @dataclass(frozen=True)
 class Criterion:
-    """One cell's measure with its limit."""
+    """One cell's readings of a measure, such as resistance, with the limit at which they end its life."""
 
     measure: Measure
     limit: float
+    """The multiple of `early_value` at which life ends."""
     early_value: float
+    """The measure's value in the cell's first cycles."""
     history: CellHistory
     """The cell's readings, with the measure's health in the place of SOH."""
 
     @classmethod
     def of(cls, measure: Measure, limit: float, early_value: float, readings: CellHistory) -> "Criterion":
-        """Returns the criterion for a history that has the measure's own values in the place of SOH."""
+        """Return the criterion for `readings`, whose field `soh` holds the measure's raw values."""
         slope = _health_slope(measure, limit)
         health = 1 + slope * (readings.soh / early_value - 1)
         return cls(measure, limit, early_value, replace(readings, soh=health, threshold=1 + slope * (limit - 1)))
 
     def band(self, forecast: CellForecast, cycles: Reals) -> Reals:
-        """Returns P10, P50 and P90 of the measure, in its own unit, as [3, cycles]. It is NaN past the forecast."""
+        """Return P10, P50 and P90 of the measure, in its unit, as [3, cycles]. It is NaN past the forecast."""
         health = np.array([np.interp(cycles, forecast.cycles, curve, right=np.nan) for curve in forecast.soh])
         values = self.early_value * (1 + (health - 1) / _health_slope(self.measure, self.limit))
         # A health of zero is where the model's curves stop.
@@ -77,37 +82,46 @@ class Criterion:
 
 
 def measures_in_use(cells: pa.Table, life: LifeSettings) -> list[str]:
-    """Returns the names of capacity, and of each measure for which the lab or any of these cells has a limit."""
-    limited = [m.name for m in MEASURES if getattr(life, m.setting) or cells[m.setting].null_count < cells.num_rows]
-    return [CAPACITY, *limited]
+    """Return the names of capacity, and of each measure for which the lab or any of these cells has a limit."""
+    names = [CAPACITY]
+    for measure in MEASURES:
+        if getattr(life, measure.setting) or cells[measure.setting].null_count < cells.num_rows:
+            names.append(measure.name)
+    return names
 
 
 def threshold_text(cell: Row, criteria: Mapping[str, Criterion], life: LifeSettings) -> str:
-    """Returns where a cell's life ends, such as "80 % of nominal capacity or 2 times early resistance"."""
+    """Return where a cell's life ends, such as "80 % of nominal capacity or 2 times early resistance"."""
     share = cell["eol_threshold"] or life.eol_threshold
     reference = cell["eol_reference"] or life.eol_reference or "nominal"
     others = [criterion.measure.limit_text(criterion.limit) for criterion in criteria.values()]
     return " or ".join([f"{100 * share:.4g} % of {reference} capacity", *others])
 
 
-def first_limit(
+def apply_first_limit(
     capacity: CellForecast, criteria: Mapping[str, Criterion], forecasts: Mapping[str, CellForecast]
 ) -> CellForecast:
-    """Returns the forecast of a cell's capacity, with the life that the first of all its limits gives it.
+    """Return the forecast of a cell's capacity, with the life that the first of all its limits gives it.
 
     Both mappings are by the measure's name.
     """
     if capacity.origin_cycle is None or not (capacity.has_life_ahead or capacity.has_ended):
         return capacity
-    by_name = {CAPACITY: capacity} | {name: f for name, f in forecasts.items() if f.has_life_ahead or f.has_ended}
-    if ended := {name: f.end_of_life_cycle or f.origin_cycle or 0 for name, f in by_name.items() if f.has_ended}:
-        name = min(ended, key=lambda name: ended[name])
-        return capacity if name == CAPACITY else _ended_by(capacity, criteria[name], ended[name])
+    by_name = {CAPACITY: capacity}
+    by_name |= {name: other for name, other in forecasts.items() if other.has_life_ahead or other.has_ended}
+    end_cycles = {
+        name: forecast.end_of_life_cycle or forecast.origin_cycle or 0
+        for name, forecast in by_name.items()
+        if forecast.has_ended
+    }
+    if end_cycles:
+        name = min(end_cycles, key=lambda name: end_cycles[name])
+        return capacity if name == CAPACITY else _ended_at_limit(capacity, criteria[name], end_cycles[name])
 
     # The measures wear together, so each quantile of the life is the least of theirs.
     lives_left = {name: _life_left(forecast, capacity.origin_cycle) for name, forecast in by_name.items()}
     soonest = np.min(list(lives_left.values()), axis=0)
-    name = min(lives_left, key=lambda name: lives_left[name][1])
+    name = min(lives_left, key=lambda name: lives_left[name][P50])
     deciding = by_name[name]
     return replace(
         capacity,
@@ -122,24 +136,24 @@ def first_limit(
         },
         leaned_on=deciding.leaned_on,
         signals_change=deciding.signals_change,
-        rests_on=capacity.rests_on if name == CAPACITY else _rests_on(name, deciding),
+        rests_on=capacity.rests_on if name == CAPACITY else _describe_evidence(name, deciding),
     )
 
 
 def _health_slope(measure: Measure, limit: float) -> float:
-    """Returns the change in health for a rise of the measure by its early value."""
+    """Return the change in health for a rise of the measure by its early value."""
     return -HEALTH_LOST_AT_DOUBLE_RESISTANCE / max(limit - 1, 1) if measure.rises else 1.0
 
 
 def _life_left(forecast: CellForecast, origin: int) -> Reals:
-    """Returns the quantiles of the life left after `origin`, which may be later than the forecast's own."""
+    """Return the quantiles of the cycles left after `origin`, which may be later than the forecast's origin."""
     left = np.array([np.inf if cycles is None else cycles for cycles in forecast.rul_cycles])
     from_origin: Reals = np.maximum(left + (forecast.origin_cycle or 0) - origin, 1)
     return from_origin
 
 
-def _rests_on(measure_name: str, forecast: CellForecast) -> str:
-    """Returns what a life rests on that is forecast from another measure than capacity."""
+def _describe_evidence(measure_name: str, forecast: CellForecast) -> str:
+    """Return the sentences of `cell_status.rests_on` for a life that is forecast from a measure other than capacity."""
     others = f"on that of {', '.join(forecast.leaned_on)}" if forecast.leaned_on else "on the prior alone"
     sentence = f"It rests on its own {measure_name} and {others}."
     if change_pct := round(100 * (forecast.signals_change or 0)):
@@ -147,8 +161,8 @@ def _rests_on(measure_name: str, forecast: CellForecast) -> str:
     return sentence
 
 
-def _ended_by(capacity: CellForecast, criterion: Criterion, end: int) -> CellForecast:
-    """Returns the forecast of a cell whose life ended at `end`, when it reached this criterion's limit."""
+def _ended_at_limit(capacity: CellForecast, criterion: Criterion, end: int) -> CellForecast:
+    """Return the forecast of a cell whose life ended at `end`, when it reached this criterion's limit."""
     limit = criterion.measure.limit_text(criterion.limit)
     return CellForecast(
         capacity.cell_id,

@@ -12,7 +12,7 @@ END_DATE_COLUMNS = tuple(f"eol_date_p{percentile}" for percentile in PERCENTILES
 
 
 def with_end_dates(statuses: pa.Table, cycles: TableReader) -> pa.Table:
-    """Returns the rows of `cell_status`, with the day on which its life ended in a finished cell's `eol_date_*`.
+    """Return the rows of `cell_status`, with the day on which its life ended in a finished cell's `eol_date_*`.
 
     That is the day of the first reading at or after its end of life. It stays null if the logs carry no dates.
     """
@@ -27,6 +27,6 @@ def with_end_dates(statuses: pa.Table, cycles: TableReader) -> pa.Table:
         end_dates |= {row["cell_id"]: row["day_min"] for row in first_days.to_pylist()}
     ended_on = pa.array([end_dates.get(cell_id) for cell_id in statuses["cell_id"].to_pylist()], pa.date32())
     for name in END_DATE_COLUMNS:
-        place = statuses.schema.get_field_index(name)
-        statuses = statuses.set_column(place, statuses.schema.field(place), pc.coalesce(ended_on, statuses[name]))
+        index = statuses.schema.get_field_index(name)
+        statuses = statuses.set_column(index, statuses.schema.field(index), pc.coalesce(ended_on, statuses[name]))
     return statuses

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cell, Cutoff, build_cells, cycle_times, histories_of
 from fadecast.jobs.fade.criteria import CAPACITY, measures_in_use
-from fadecast.jobs.fade.groups import for_each_group
+from fadecast.jobs.fade.groups import map_cell_groups
 from fadecast.jobs.lake import Snapshot, TableReader
 from fadecast.jobs.lake.declared import cells_as_declared_on
 from fadecast.jobs.lake.nights import forecast_runs, is_backfill
@@ -25,6 +25,8 @@ from fadecast.schemas.tables.ingest import CELLS, CYCLES, DISCHARGE_CURVES
 
 @dataclass(frozen=True)
 class Fleet:
+    """The table `cells`, and readers that load any of those cells up to the run's cutoff."""
+
     cells: pa.Table
     cycles: TableReader
     curves: TableReader
@@ -33,42 +35,56 @@ class Fleet:
 
     @classmethod
     def on(cls, day: date, lake: Snapshot, life: LifeSettings) -> "Fleet":
+        """Return the fleet as the run of `day` may see it: with no later cycles, and in a backfill as then declared."""
         if is_backfill(lake, day):
-            cells, cutoff = cells_as_declared_on(lake, day), Cutoff.after(day, _cycles_reached(lake, day))
+            cells = cells_as_declared_on(lake, day)
+            cutoff = Cutoff.after(day, _cycles_reached(lake, day))
         else:
-            cells, cutoff = lake.read(CELLS), Cutoff.after(day)
+            cells = lake.read(CELLS)
+            cutoff = Cutoff.after(day)
         return cls(cells, lake.reader(CYCLES), lake.reader(DISCHARGE_CURVES), life, cutoff)
 
     def cell_ids(self) -> list[str]:
+        """Return the ids of all cells, sorted."""
         return sorted(self.cells["cell_id"].to_pylist())
 
     def load(self, cell_ids: Sequence[str], with_curves: bool) -> list[Cell]:
+        """Read these cells from the lake, with or without their discharge curves."""
         curves = self.curves.read_cells(cell_ids if with_curves else [])
         cycles = self.cycles.read_cells(cell_ids, CYCLE_COLUMNS)
         cells = self.cells.filter(pc.field("cell_id").isin(pa.array(cell_ids, pa.string())))
         return build_cells(cells, cycles, curves, self.life, self.cutoff)
 
     def histories(self, cell_ids: Sequence[str], with_curves: bool, measure: str = CAPACITY) -> list[CellHistory]:
-        """Returns the histories of one measure, for those of the cells that have it."""
+        """Read these cells, and return their histories of one measure, for those that have it."""
         return histories_of(self.load(cell_ids, with_curves), measure)
 
-    def summaries(self, cell_ids: Sequence[str], measure: str) -> list[CellSummary]:
-        return summarise_cells(self.histories(cell_ids, with_curves=False, measure=measure))
-
     def pools(self, context: StepContext | None) -> dict[str, SiblingPool]:
-        """Returns by measure the cells that others learn from. With a context, the fleet is read in its tasks."""
+        """Return the pool of siblings for capacity, and for each other measure that has a limit, by its name.
+
+        The fleet's cycles are read once: in the step's tasks, or with no `context`, in this process.
+        """
+        measures = measures_in_use(self.cells, self.life)
+        groups = map_cell_groups(context, partial(self._summarise, measures), self.cell_ids())
         pools = {}
-        for measure in measures_in_use(self.cells, self.life):
-            summaries = for_each_group(context, partial(self.summaries, measure=measure), self.cell_ids())
+        for measure in measures:
+            summaries = [summary for group in groups for summary in group[measure]]
             pools[measure] = SiblingPool(summaries, partial(self.histories, with_curves=True, measure=measure))
         return pools
 
     def cycles_past_cutoff(self) -> int:
+        """Return how many cycles in the lake are dated at or after the cutoff."""
         parts = self.cycles.parts(["start_time", "end_time"])
         return sum(int((cycle_times(part) >= self.cutoff.unix_s).sum()) for part in parts)
 
+    def _summarise(self, measures: Sequence[str], cell_ids: Sequence[str]) -> list[dict[str, list[CellSummary]]]:
+        """Load one group of cells, and return their summaries by measure, as the one item of a task's results."""
+        cells = self.load(cell_ids, with_curves=False)
+        return [{measure: summarise_cells(histories_of(cells, measure)) for measure in measures}]
+
 
 def _cycles_reached(lake: Snapshot, day: date) -> dict[str, int]:
+    """Return, by cell id, the last cycle that had been read by the newest forecast run up to `day`."""
     nights = [run["run_id"] for run in forecast_runs(lake) if run["run_date"] <= day]
     statuses = lake.reader(CELL_STATUS_HISTORY).read_matching("run_id", nights[-1:], ["cell_id", "origin_cycle"])
     return {row["cell_id"]: row["origin_cycle"] for row in statuses.filter(pc.field("origin_cycle") >= 0).to_pylist()}

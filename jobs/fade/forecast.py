@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.decisions import decide
-from fadecast.jobs.fade.changes import RunBefore
+from fadecast.jobs.fade.changes import PreviousRun
 from fadecast.jobs.fade.end_dates import with_end_dates
 from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.fade.forecaster import Forecaster
-from fadecast.jobs.fade.groups import for_each_group
+from fadecast.jobs.fade.groups import map_cell_groups
 from fadecast.jobs.fade.migration import open_model
 from fadecast.jobs.fade.realised import realised_accuracy
 from fadecast.jobs.fade.task import ForecastTask
@@ -30,23 +30,31 @@ DRIFT_ACTION = "Look for a change of protocol, lot or chamber, and record it in 
 
 
 def run(context: StepContext) -> None:
-    lake, life = context.transaction, context.settings.life
-    registry, fleet = Registry.of(lake, context.settings), Fleet.on(context.run_date, lake, life)
+    """Forecast every cell, write the tables of forecasts and decisions, and score past forecasts."""
+    lake = context.transaction
+    life = context.settings.life
+    registry = Registry.of(lake, context.settings)
+    fleet = Fleet.on(context.run_date, lake, life)
     backfill = is_backfill(lake, context.run_date)
     version = lake.run["model_version"] if backfill else registry.current
     model = open_model(lake, context.settings, version, context.log) if version else FadeModel()
     forecaster = Forecaster(context.run_id, context.run_date, life, model, version, fleet.pools(context))
 
-    written = (tables.FORECAST_HISTORY, tables.FORECAST_CHECKS, *(() if backfill else NEWEST_NIGHT))
-    before, checks = _run_before(context, registry, forecaster), lake.reader(tables.FORECAST_CHECKS)
-    task = ForecastTask(fleet, forecaster, before, checks, [lake.writer(table) for table in written])
-    staged = for_each_group(context, task, fleet.cell_ids())
+    written = [tables.FORECAST_HISTORY, tables.FORECAST_CHECKS]
+    if not backfill:
+        written += NEWEST_NIGHT
+    previous = _previous_run(context, registry, forecaster)
+    checks = lake.reader(tables.FORECAST_CHECKS)
+    task = ForecastTask(fleet, forecaster, previous, checks, [lake.writer(table) for table in written])
+    outputs = map_cell_groups(context, task, fleet.cell_ids())
+    # Remove whatever an earlier attempt at this run added.
     for history in tables.HISTORIES:
         lake.delete(history, "run_id", [context.run_id])
     for table in written:
-        files = [part.files[table.name] for part in staged if table.name in part.files]
-        lake.change_files(table, add=files, remove=[] if table in tables.HISTORIES else lake.data_files(table))
-    statuses = pa.concat_tables([tables.CELL_STATUS.schema.empty_table(), *(part.statuses for part in staged)])
+        files = [part.files[table.name] for part in outputs if table.name in part.files]
+        replaced_files = [] if table in tables.HISTORIES else lake.data_files(table)
+        lake.change_files(table, add=files, remove=replaced_files)
+    statuses = pa.concat_tables([tables.CELL_STATUS.schema.empty_table(), *(part.statuses for part in outputs)])
     _store_decisions(context, statuses, backfill)
     _score_past_forecasts(context, registry)
 
@@ -54,18 +62,22 @@ def run(context: StepContext) -> None:
     counts = Counter(statuses["status"].to_pylist())
     context.counts.update(counts, cells=statuses.num_rows)
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "there are no cells yet"
-    context.log(summary + ("; a backfill, so only the histories and the accuracy change" if backfill else ""))
+    if backfill:
+        summary += "; a backfill, so only the histories and the accuracy change"
+    context.log(summary)
 
 
-def _run_before(context: StepContext, registry: Registry, tonight: Forecaster) -> RunBefore | None:
+def _previous_run(context: StepContext, registry: Registry, tonight: Forecaster) -> PreviousRun | None:
+    """Return the earlier forecast run that tonight's statuses are compared with, or None if there is none."""
     if (run := run_before(context.transaction, context.run_id, context.run_date)) is None:
         return None
     model = None if run["model_version"] == tonight.model_version else registry.load_if_usable(run["model_version"])
     statuses = context.transaction.reader(tables.CELL_STATUS_HISTORY).prune("run_id", [run["run_id"]])
-    return RunBefore(run["run_id"], replace(tonight, model=model) if model else None, statuses)
+    return PreviousRun(run["run_id"], replace(tonight, model=model) if model else None, statuses)
 
 
 def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -> None:
+    """Derive the decisions from all cells' statuses, and write both. A backfill only adds to the status history."""
     lake = context.transaction
     decided = decide(statuses, lake.read(CELLS), context.settings.life)
     decided[tables.CELL_STATUS.name] = with_end_dates(decided[tables.CELL_STATUS.name], lake.reader(CYCLES))
@@ -76,6 +88,7 @@ def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -
 
 
 def _score_past_forecasts(context: StepContext, registry: Registry) -> None:
+    """Update the realised rows of `accuracy`, and raise or clear the finding `model_drift`."""
     realised, drift = realised_accuracy(context.transaction.read(tables.FORECAST_CHECKS))
     registry.replace_realised(context.transaction, realised)
     replace_warnings(context.transaction, {"model_drift": drift}, {"model_drift": DRIFT_ACTION})

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from fadecast.jobs.fade.cells import Cell
-from fadecast.jobs.fade.criteria import CAPACITY, first_limit, threshold_text
-from fadecast.jobs.fade.pace import start_of
+from fadecast.jobs.fade.criteria import CAPACITY, apply_first_limit, threshold_text
+from fadecast.jobs.fade.pace import midnight_unix_s
 from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days, remarks
 from fadecast.lstm.fade.forecast import CellForecast, forecast
 from fadecast.lstm.fade.model import FadeModel
@@ -21,8 +20,9 @@ from fadecast.schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST
 from fadecast.schemas.units import DAY_S
 
 MEDIAN = PERCENTILES.index(50)
+# `eol_by_month` reaches this far, and leaves out months with less than this probability.
 MONTHS_AHEAD = 120
-SMALLEST_MONTHLY_PROBABILITY = 1e-4
+MIN_MONTHLY_PROBABILITY = 1e-4
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Forecaster:
     model_version: int | None
     """None for the prior as it is shipped."""
     pools: Mapping[str, SiblingPool]
-    """The cells that are learnt from, by measure: capacity, and each other that has a limit."""
+    """The cells that may serve as siblings, by measure: capacity, and each other that has a limit."""
 
     @property
     def reads_curves(self) -> bool:
@@ -44,17 +44,20 @@ class Forecaster:
         return self.model.reads_curves or any(pool.reads_curves for pool in self.pools.values())
 
     def forecast(self, cells: Sequence[Cell]) -> list[CellResult]:
-        """Returns each cell's forecast and status."""
+        """Return each cell's forecast and status."""
         capacities = forecast(self.model, [cell.history for cell in cells], self.pools[CAPACITY])
         other_measures = self._forecast_criteria(cells)
         results = []
         for cell, capacity, others in zip(cells, capacities, other_measures, strict=True):
-            answer = first_limit(capacity, cell.criteria, others) if others else capacity
+            answer = apply_first_limit(capacity, cell.criteria, others) if others else capacity
             results.append(cell_result(cell, answer, self.run_date, self.life))
         return results
 
     def _forecast_criteria(self, cells: Sequence[Cell]) -> list[dict[str, CellForecast]]:
-        """Returns by name each cell's forecasts of its other measures. The prior makes them: tuning is on capacity."""
+        """Return each cell's forecasts of energy and resistance, by name, where it has a limit on them.
+
+        The prior makes these, since a model is tuned on capacity alone.
+        """
         forecasts: list[dict[str, CellForecast]] = [{} for _ in cells]
         for name in sorted({name for cell in cells for name in cell.criteria}):
             indices = [index for index, cell in enumerate(cells) if name in cell.criteria]
@@ -65,32 +68,37 @@ class Forecaster:
         return forecasts
 
     def key(self, result: CellResult) -> Row:
-        """Returns the columns that name the run, the model version and the cell in each table."""
+        """Return the columns that name the run, the model version and the cell in each table."""
         run = {"run_id": self.run_id, "run_date": self.run_date, "model_version": self.model_version}
         return run | {"cell_id": result.forecast.cell_id}
 
     def curves(self, results: Sequence[CellResult]) -> pa.Table:
-        """Returns the rows of `forecast`: one for each point of each cell's forecast curves."""
+        """Return the rows of `forecast`: one for each point of each cell's forecast curves."""
         results = [result for result in results if len(result.forecast.cycles)]
         if not results:
             return FORECAST.schema.empty_table()
-        points, counts = [self._points(result) for result in results], [len(r.forecast.cycles) for r in results]
-        columns = {
-            name: np.concatenate([own.get(name, np.full(n, np.nan)) for own, n in zip(points, counts, strict=True)])
-            for name in set().union(*points)
-        }
+        point_counts = [len(result.forecast.cycles) for result in results]
+        by_cell = [self._curve_point_columns(result) for result in results]
+        columns = {}
+        for name in set().union(*by_cell):
+            # A cell that lacks a column, such as that of a limit which it does not have, gets NaN.
+            parts = [cell.get(name, np.full(count, np.nan)) for cell, count in zip(by_cell, point_counts, strict=True)]
+            columns[name] = np.concatenate(parts)
+
         keys = [self.key(result) | {"origin_cycle": result.cell.origin_cycle} for result in results]
-        cell_of_point = np.repeat(np.arange(len(results)), counts)
+        cell_of_point = np.repeat(np.arange(len(results)), point_counts)
         columns |= {name: pa.array([key[name] for key in keys]).take(cell_of_point) for name in keys[0]}
-        dates = [
-            r.pace.dates_of(r.forecast.cycles) if r.pace else [None] * n for r, n in zip(results, counts, strict=True)
-        ]
-        return FORECAST.from_columns(columns | {"expected_date": list(chain.from_iterable(dates))})
+
+        dates: list[date | None] = []
+        for result, count in zip(results, point_counts, strict=True):
+            dates += result.pace.dates_of(result.forecast.cycles) if result.pace else [None] * count
+        return FORECAST.from_columns(columns | {"expected_date": dates})
 
     def status_row(self, result: CellResult) -> Row:
-        """Returns a cell's row of `cell_status` as on a first run: nothing has changed, and any risk is new."""
-        cell, answer = result.cell, result.forecast
-        risk = self._risk(result)
+        """Return a cell's row of `cell_status` as on a first run: nothing has changed, and any risk is new."""
+        cell = result.cell
+        answer = result.forecast
+        risk = self._risk_probability(result)
         at_risk = risk is not None and risk >= self.life.at_risk_probability
         row = {
             "method": self.model.method,
@@ -113,28 +121,31 @@ class Forecaster:
         return self.key(result) | row | self._count_columns(result) | result.life_columns() | result.curve_columns()
 
     def by_month(self, results: Sequence[CellResult]) -> pa.Table:
-        """Returns the rows of `eol_by_month`: the probability that each cell's life ends in each month."""
-        return EOL_BY_MONTH.from_rows(row for result in results for row in self._months(result))
+        """Return the rows of `eol_by_month`: the probability that each cell's life ends in each month."""
+        return EOL_BY_MONTH.from_rows(row for result in results for row in self._monthly_rows(result))
 
     def within(self, results: Sequence[CellResult]) -> pa.Table:
-        """Returns the rows of `eol_within`: the probability that each cell's life ends within each horizon."""
+        """Return the rows of `eol_within`: the probability that each cell's life ends within each horizon."""
         horizons = [("days", days) for days in sorted(set(self.life.horizon_days))]
         horizons += [("cycles", cycles) for cycles in sorted(set(self.life.horizon_cycles))]
         return EOL_WITHIN.from_rows(
             self.key(result) | {"unit": unit, "horizon": horizon, "probability": probability}
             for result in results
             for unit, horizon in horizons
-            if (probability := self._ended_within(result, horizon, unit)) is not None
+            if (probability := self._probability_within(result, horizon, unit)) is not None
         )
 
     def _count_columns(self, result: CellResult) -> Row:
-        """Returns the columns of `cell_status` that give life in the cell's count of cycles or days, and as dates."""
-        answer, pace = result.forecast, result.cell.pace or result.pace
+        """Return the columns of `cell_status` that give life in the cell's count of cycles or days, and as dates."""
+        answer = result.forecast
+        pace = result.cell.pace or result.pace
+        columns: Row
         if result.cell.history.counts_days:
-            unit, row = "days", {"origin_days": answer.origin_cycle, "eol_days": result.end_of_life}
+            unit = "days"
+            columns = {"origin_days": answer.origin_cycle, "eol_days": result.end_of_life}
         else:
-            unit, row = "cycles", {"eol_cycle": result.end_of_life}
-        columns: Row = dict(row)
+            unit = "cycles"
+            columns = {"eol_cycle": result.end_of_life}
         if pace and unit == "cycles":
             columns["cycles_per_day"] = DAY_S / pace.cycle_s
         for percentile, rul in zip(PERCENTILES, answer.rul_cycles, strict=True):
@@ -143,44 +154,47 @@ class Forecaster:
                 columns[f"eol_date_p{percentile}"] = result.pace.dates_of(np.array([answer.origin_cycle + rul]))[0]
         return columns
 
-    def _points(self, result: CellResult) -> dict[str, np.ndarray]:
-        """Returns the columns of `forecast` that hold one cell's counts, ages and percentiles at each point."""
-        answer, cell = result.forecast, result.cell
+    def _curve_point_columns(self, result: CellResult) -> dict[str, np.ndarray]:
+        """Return the columns of `forecast` that hold the cycle, age and percentiles of a cell's curves."""
+        cell = result.cell
+        answer = result.forecast
         bands = {"soh": answer.soh, "capacity_ah": answer.soh * cell.row["nominal_capacity_ah"], **answer.bands}
         counts = answer.cycles.astype(np.float64)
-        days = {"elapsed_days": counts} if cell.history.counts_days else {}
-        quantiles = {
-            f"{name}_p{p}": row for name, band in bands.items() for p, row in zip(PERCENTILES, band, strict=True)
-        }
-        return {"cycle": answer.cycles, "age": cell.ages.along(answer, MEDIAN, counts)} | days | quantiles
+        columns: dict[str, np.ndarray] = {"cycle": answer.cycles, "age": cell.ages.along(answer, MEDIAN, counts)}
+        if cell.history.counts_days:
+            columns["elapsed_days"] = counts
+        for name, band in bands.items():
+            for percentile, curve in zip(PERCENTILES, band, strict=True):
+                columns[f"{name}_p{percentile}"] = curve
+        return columns
 
-    def _risk(self, result: CellResult) -> float | None:
-        """Returns the probability that life ends within the at-risk horizon, or None for a cell that is not on test."""
+    def _risk_probability(self, result: CellResult) -> float | None:
+        """Return the probability that life ends within the at-risk horizon, or None for a cell that is not on test."""
         if not result.is_on_test:
             return None
         if result.pace or result.cell.history.counts_days:
-            return self._ended_within(result, self.life.at_risk_days, "days")
-        return self._ended_within(result, self.life.at_risk_cycles, "cycles")
+            return self._probability_within(result, self.life.at_risk_days, "days")
+        return self._probability_within(result, self.life.at_risk_cycles, "cycles")
 
-    def _ended_within(self, result: CellResult, horizon: int, unit: str) -> float | None:
-        """Returns the probability that life ends within `horizon` days or cycles, or None if that cannot be told.
+    def _probability_within(self, result: CellResult, horizon: int, unit: str) -> float | None:
+        """Return the probability that life ends within `horizon` days or cycles, or None if that cannot be told.
 
         Days count from the run's date if the cell has a pace. Any other horizon counts from its last cycle or check-up.
         """
         if unit == "days" and result.pace:
-            cycle = result.pace.cycles_at(np.array([start_of(self.run_date) + horizon * DAY_S]))
+            cycle = result.pace.cycles_at(np.array([midnight_unix_s(self.run_date) + horizon * DAY_S]))
         elif unit == f"{result.cell.history.unit}s" and result.forecast.has_life_ahead:
             cycle = np.array([(result.cell.last_cycle or 0) + horizon], dtype=np.float64)
         else:
             return None
         return float(result.forecast.probability_ended_by(cycle)[0])
 
-    def _months(self, result: CellResult) -> Iterator[Row]:
-        """Yields one cell's rows of `eol_by_month`. The run's own month takes whatever probability lies before it."""
+    def _monthly_rows(self, result: CellResult) -> Iterator[Row]:
+        """Yield one cell's rows of `eol_by_month`. The run's month takes whatever probability lies before it."""
         if result.pace is None:
             return
         months = np.datetime64(self.run_date, "M") + np.arange(MONTHS_AHEAD)
         ends_unix_s = (months + 1).astype("datetime64[s]").astype(np.float64)
         probabilities = np.diff(result.forecast.probability_ended_by(result.pace.cycles_at(ends_unix_s)), prepend=0)
-        for place in np.flatnonzero(probabilities >= SMALLEST_MONTHLY_PROBABILITY):
-            yield self.key(result) | {"month": months[place].item(), "probability": probabilities[place]}
+        for index in np.flatnonzero(probabilities >= MIN_MONTHLY_PROBABILITY):
+            yield self.key(result) | {"month": months[index].item(), "probability": probabilities[index]}

@@ -1,4 +1,4 @@
-"""Turns one cell's rows of `cycles` and `discharge_curves` into the histories that the model is told."""
+"""Turns one cell's rows of `cycles` and `discharge_curves` into the histories that the model reads."""
 
 import json
 from collections.abc import Iterable
@@ -13,12 +13,13 @@ from fadecast.lstm.fade.cell_arrays import CONDITIONS
 from fadecast.lstm.fade.cleaning import MIN_READINGS
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
 from fadecast.lstm.fade.temperature import CorrectedReadings, correct_for_cold
+from fadecast.schemas.ages import EARLY_CYCLES
 from fadecast.schemas.arrays import Integers, Reals, take
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.settings.use import LABEL_NAMES
 
-# The columns of `cycles` that the model is told as they are.
+# The columns of `cycles` that the model reads as they are.
 CHANNELS = (
     "temperature_c",
     "discharge_current_a",
@@ -34,8 +35,6 @@ MEAN_VOLTAGES = {
 }
 # The kinds of cycle that can be a cell's SOH basis.
 SOH_KINDS = ("regular", "reference")
-# An early value is the median of the readings within this many cycles, or days, of the first.
-EARLY_SPAN = 5
 
 Columns = dict[str, np.ndarray]
 """Some rows of `cycles`, since NumPy slices far faster than Arrow. Times are under `unix_s`, and each `kind` is its
@@ -53,10 +52,10 @@ class CapacityHistory(NamedTuple):
 
 
 def capacity_history(cell: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings) -> CapacityHistory:
-    """Returns the history of a cell's SOH. It is empty if the cell has no SOH basis, or its logs are of several."""
+    """Return the history of a cell's SOH. It is empty if the cell has no SOH basis, or its logs are of several."""
     readings = _readings(cell, cycles, cell["soh_basis"], "discharge_capacity_ah")
     soh = readings["discharge_capacity_ah"] / (cell["nominal_capacity_ah"] or np.nan)
-    corrected = _corrected(cell, readings, soh, rises_in_cold=False)
+    corrected = _correct_for_cold(cell, readings, soh, rises_in_cold=False)
     if corrected:
         soh = corrected.values
     threshold = cell["eol_threshold"] or life.eol_threshold
@@ -70,13 +69,13 @@ def capacity_history(cell: Row, cycles: Columns, curves: pa.Table | None, life: 
 
 
 def criteria_of(cell: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings) -> dict[str, Criterion]:
-    """Returns by name each measure that has a limit, and of which the cell has enough readings."""
+    """Return, by name, the cell's `Criterion` for each measure that has a limit and enough readings."""
     criteria = {}
     for measure in MEASURES:
         limit = measure.limit(cell, life)
         if limit and (readings := _readings_of_measure(cell, cycles, measure)):
             values = readings[measure.column]
-            if corrected := _corrected(cell, readings, values, measure.rises):
+            if corrected := _correct_for_cold(cell, readings, values, measure.rises):
                 values = corrected.values
             history = _history(cell, readings, curves, values, limit)
             criteria[measure.name] = Criterion.of(measure, limit, _early_value(readings, values), history)
@@ -84,22 +83,25 @@ def criteria_of(cell: Row, cycles: Columns, curves: pa.Table | None, life: LifeS
 
 
 def counts_days(cycles: Columns) -> bool:
-    """Returns whether the cell is counted in days, as it is in storage, and not in cycles."""
+    """Return whether the cell is counted in days, as it is in storage, and not in cycles."""
     return len(cycles["cycle"]) > 0 and not np.isnan(cycles["elapsed_days"]).any()
 
 
 def counts_of(cycles: Columns) -> Integers:
-    """Returns each row's cycle number, or its whole days for a cell that is counted in days."""
+    """Return each row's cycle number, or its whole days for a cell that is counted in days."""
     return np.rint(cycles["elapsed_days" if counts_days(cycles) else "cycle"]).astype(np.int64)
 
 
 def as_reals(values: pa.ChunkedArray) -> Reals:
-    """Returns a column with NaN for null."""
+    """Return an Arrow column as NumPy floats, with NaN for null."""
     return np.asarray(values.to_numpy(), dtype=np.float64)
 
 
 def _readings(cell: Row, cycles: Columns, kind: str, column: str) -> Columns:
-    """Returns the cycles of one kind that measured `column`. Of several on one day, only the last is a reading."""
+    """Return the cell's cycles of one kind that measured `column`; none if its logs cannot give an SOH.
+
+    For a cell that is counted in days, only the last cycle of each day is kept.
+    """
     if not cell["nominal_capacity_ah"] or cell["reuse_reason"] or kind not in SOH_KINDS:
         return take(cycles, slice(0))
     # Cyclers write zero where they did not measure.
@@ -110,7 +112,7 @@ def _readings(cell: Row, cycles: Columns, kind: str, column: str) -> Columns:
 
 
 def _readings_of_measure(cell: Row, cycles: Columns, measure: Measure) -> Columns | None:
-    """Returns the cycles that have the measure, or None if no kind of cycle has enough of them.
+    """Return the cycles that have the measure, or None if no kind of cycle has enough of them.
 
     The kind that gives SOH is tried first, and then the other, since many labs take a measure only at check-ups.
     """
@@ -122,8 +124,8 @@ def _readings_of_measure(cell: Row, cycles: Columns, measure: Measure) -> Column
     return None
 
 
-def _corrected(cell: Row, readings: Columns, values: Reals, rises_in_cold: bool) -> CorrectedReadings | None:
-    """Returns the values corrected for the cold, or None if no temperature is logged or they need no correction."""
+def _correct_for_cold(cell: Row, readings: Columns, values: Reals, rises_in_cold: bool) -> CorrectedReadings | None:
+    """Return the values corrected for the cold, or None if no temperature is logged or they need no correction."""
     if "temperature_c" not in readings:
         return None
     logged_c = readings["temperature_c"]
@@ -131,13 +133,13 @@ def _corrected(cell: Row, readings: Columns, values: Reals, rises_in_cold: bool)
 
 
 def _early_value(readings: Columns, values: Reals) -> float:
-    """Returns the median of the values within `EARLY_SPAN` of the first reading."""
+    """Return the median of the values within `EARLY_CYCLES` of the first reading."""
     counts = counts_of(readings)
-    return float(np.median(values[counts < counts[0] + EARLY_SPAN]))
+    return float(np.median(values[counts < counts[0] + EARLY_CYCLES]))
 
 
 def _history(cell: Row, readings: Columns, curves: pa.Table | None, soh: Reals, threshold: float) -> CellHistory:
-    """Returns the model's record of these readings. `soh` may hold the values of another measure."""
+    """Return the `CellHistory` of these readings. `soh` may hold the values of another measure."""
     channels = [name for name in (*CHANNELS, *MEAN_VOLTAGES) if name in readings]
     measured = {name: readings[name] for name in channels if np.isfinite(readings[name]).any()}
     in_days = counts_days(readings)
@@ -156,19 +158,20 @@ def _history(cell: Row, readings: Columns, curves: pa.Table | None, soh: Reals, 
 
 
 def _extras(texts: Iterable[str]) -> dict[str, Reals]:
-    """Returns the lab's own columns by name, from each row's JSON object. A value that a row lacks is NaN."""
+    """Return the lab's extra columns by name, from each row's JSON object. A value that a row lacks is NaN."""
     rows = json.loads(f"[{','.join(texts)}]")
     names = sorted(set().union(*rows))
     return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in names}
 
 
 def _voltage_curves(curves: pa.Table, readings: Columns, nominal_ah: float) -> VoltageCurves | None:
-    """Returns the curves of the readings, each at its reading's count."""
+    """Return the discharge curves of these readings, scaled by the nominal capacity, or None if they have none."""
     curves = curves.filter(np.isin(curves["cycle"].to_numpy(), readings["cycle"]))
     if not curves:
         return None
     capacity_ah = as_reals(pc.list_flatten(curves["capacity_ah"])).reshape(len(curves), -1)
-    high_v, low_v = curves["voltage_high_v"][0].as_py(), curves["voltage_low_v"][0].as_py()
+    high_v = curves["voltage_high_v"][0].as_py()
+    low_v = curves["voltage_low_v"][0].as_py()
     voltage_v = np.linspace(high_v, low_v, capacity_ah.shape[1])
     counts = counts_of(readings)[np.searchsorted(readings["cycle"], curves["cycle"].to_numpy())]
     return VoltageCurves(counts, voltage_v, capacity_ah / nominal_ah)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fadecast.jobs.fade.fleet import Fleet
-from fadecast.jobs.fade.groups import for_each_group
+from fadecast.jobs.fade.groups import map_cell_groups
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.models.registry import Registry
 from fadecast.lstm.fade.fit import Cells, fit
@@ -14,24 +14,28 @@ from fadecast.schemas.errors import OutdatedModelError
 from fadecast.schemas.settings import Settings
 
 
-def open_model(lake: Snapshot, settings: Settings, version: int, say: Callable[[str], None]) -> FadeModel:
-    """The refitted model sees the cells as of the old one's date, and is stored beside its files, which stay."""
+def open_model(lake: Snapshot, settings: Settings, version: int, log: Callable[[str], None]) -> FadeModel:
+    """Load a fade model from the registry. One in an earlier format is first fitted again.
+
+    The refitted model is stored beside the old files, which stay as they are.
+    """
     registry = Registry.of(lake, settings)
     try:
         model: FadeModel = registry.load(version)
     except OutdatedModelError:
-        say(f"Model {version} is from an earlier release, so it is fitted again from the lake, once.")
-        model = _refitted(lake, settings, registry, version)
+        log(f"Model {version} is from an earlier release, so it is fitted again from the lake, once.")
+        model = _refit(lake, settings, registry, version)
         registry.add_refitted(version, model)
     return model
 
 
-def _refitted(lake: Snapshot, settings: Settings, registry: Registry, version: int) -> FadeModel:
+def _refit(lake: Snapshot, settings: Settings, registry: Registry, version: int) -> FadeModel:
+    """Fit a model in this process, on the cells as of the old model's date and with its kind of network."""
     row = registry.row(version)
     earlier = json.loads(row["settings"] or "{}").get("model", {})
-    # Only the kind of network carries over. The other settings describe one that has gone, so today's are used.
+    # Only the kind of network carries over. The other settings describe an older architecture, so today's are used.
     model_settings = settings.model.model_copy(update={"network": earlier.get("network", settings.model.network)})
     fleet = Fleet.on(row["run_date"], lake, settings.life)
-    cells = Cells(fleet.cell_ids(), fleet.histories, partial(for_each_group, None))
+    cells = Cells(fleet.cell_ids(), fleet.histories, partial(map_cell_groups, None))
     model: FadeModel = fit(cells, model_settings, settings.train).model
     return model

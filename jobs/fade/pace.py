@@ -8,24 +8,28 @@ import numpy as np
 from fadecast.schemas.arrays import Integers, Reals
 from fadecast.schemas.units import DAY_S
 
+# The pace is measured over this many last intervals between rows.
 RECENT_INTERVALS = 50
 # A cycle that took this many times as long as is usual holds a pause.
 PAUSE_FACTOR = 3
+# The last day that a Python date can hold.
 LAST_DAY_S = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 
 @dataclass(frozen=True)
 class Pace:
+    """A cell's last dated cycle and its recent time per cycle, which convert between cycles and dates."""
+
     last_cycle: int
     last_unix_s: float
     cycle_s: float
     """The recent mean length of a cycle, pauses excluded."""
-    record_s: float
+    row_interval_s: float
     """The usual time between two rows, which is far longer where only check-ups are recorded."""
 
     @classmethod
     def of(cls, cycle: Integers, unix_s: Reals) -> "Pace | None":
-        """None where fewer than two cycles are dated."""
+        """Return the pace that a cell's cycles and their times show, or None if fewer than two are dated."""
         is_dated = np.isfinite(unix_s)
         cycle, unix_s = cycle[is_dated], unix_s[is_dated]
         if (cycle_s := recent_rate(cycle, unix_s)) is None:
@@ -34,18 +38,23 @@ class Pace:
         return cls(int(cycle[-1]), float(unix_s[-1]), cycle_s, float(np.median(seconds[seconds > 0])))
 
     def dates_of(self, cycles: Integers) -> list[date]:
-        """A cycle that is behind the cell already gets the day of its last data."""
+        """Return the expected date of each cycle. A cycle that the cell has passed gets the day of its last data."""
         unix_s = self.last_unix_s + np.maximum(cycles - self.last_cycle, 0) * self.cycle_s
         days: list[date] = (np.minimum(unix_s, LAST_DAY_S) // DAY_S).astype("datetime64[D]").tolist()
         return days
 
     def cycles_at(self, unix_s: Reals) -> Reals:
+        """Return the cycle that the cell is expected to have reached at each time."""
         return self.last_cycle + (unix_s - self.last_unix_s) / self.cycle_s
 
 
 def recent_rate(cycle: Integers, totals: Reals) -> float | None:
-    """Returns how much a running total, such as time, has grown in each cycle of late. Pauses are left out."""
-    growth, cycles = np.diff(totals[-RECENT_INTERVALS - 1 :]), np.diff(cycle[-RECENT_INTERVALS - 1 :])
+    """Return the recent growth per cycle of a running total, such as time, or None if it has not grown.
+
+    Pauses are left out.
+    """
+    growth = np.diff(totals[-RECENT_INTERVALS - 1 :])
+    cycles = np.diff(cycle[-RECENT_INTERVALS - 1 :])
     is_forward = (growth > 0) & (cycles > 0)
     if not is_forward.any():
         return None
@@ -55,5 +64,6 @@ def recent_rate(cycle: Integers, totals: Reals) -> float | None:
     return float(growth[is_running].sum() / cycles[is_running].sum())
 
 
-def start_of(day: date) -> float:
+def midnight_unix_s(day: date) -> float:
+    """Return the Unix time at which `day` begins in UTC."""
     return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()

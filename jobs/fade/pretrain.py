@@ -22,15 +22,17 @@ from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.train import TrainSettings
 
-# A worker says nothing while it simulates its campaigns.
+# A worker reports no progress while it simulates its campaigns.
 TIMEOUT_SECONDS = 3600
+CHECKPOINT_STEPS = 1000
 
 
 class Recipe(BaseModel):
-    """With the code, this decides the prior's weights."""
+    """The settings of pretraining, which with the code decide the prior's weights. Most are as in [train]."""
 
     seed: int = Field(ge=0)
     campaigns: int = Field(ge=1)
+    """The number of simulated labs."""
     steps: int = Field(ge=1)
     workers: int = Field(ge=1)
     batch: int
@@ -40,29 +42,35 @@ class Recipe(BaseModel):
 
     @classmethod
     def shipped_with(cls, changes: Mapping[str, int]) -> "Recipe":
+        """Return the recipe of the shipped prior with these fields changed. Raise `UsageError` if one is invalid."""
         shipped = json.loads((resources.files("fadecast.lstm.fade") / PRIOR_RECIPE_FILE).read_bytes())
         try:
             return cls(**shipped["recipe"] | dict(changes))
         except ValidationError as error:
-            raise UsageError(f"--{error.errors()[0]['loc'][0]} is wrong: {error.errors()[0]['msg']}.") from None
+            first = error.errors()[0]
+            raise UsageError(f"--{first['loc'][0]} is wrong: {first['msg']}.") from None
 
 
-def pretrain(recipe: Recipe, settings: Settings, out: Path, say: Callable[[str], None]) -> list[Path]:
-    """Writes the weights and their recipe. It runs on this machine, and a stopped run resumes from its checkpoint."""
+def pretrain(recipe: Recipe, settings: Settings, out: Path, log: Callable[[str], None]) -> list[Path]:
+    """Train a prior on this machine, write its weights and recipe into `out`, and return the paths of those files.
+
+    A run that was stopped resumes from its checkpoint.
+    """
     out.mkdir(parents=True, exist_ok=True)
     scratch = Location(str(out.absolute() / "checkpoints"))
+    key = fingerprint(recipe.model_dump(), ["fadecast.lstm.fade", "fadecast.jobs.simulator"])
     job = TrainingJob(
         PretrainingProblem(Campaigns, recipe.campaigns, recipe.seed),
-        TrainSettings(**recipe.model_dump(exclude={"campaigns"}), sync="local_steps", checkpoint_steps=1000),
-        checkpoints=StoredFolder(
-            scratch / fingerprint(recipe.model_dump(), ["fadecast.lstm.fade", "fadecast.jobs.simulator"])
+        TrainSettings(
+            **recipe.model_dump(exclude={"campaigns"}), sync="local_steps", checkpoint_steps=CHECKPOINT_STEPS
         ),
+        checkpoints=StoredFolder(scratch / key),
     )
-    say(f"Simulating {recipe.campaigns:,} campaigns, then training for {recipe.steps:,} steps.")
-    here = settings.spark.model_copy(update={"master": f"local[{recipe.workers}]"})
-    spark = start_session(settings.model_copy(update={"spark": here}), "pretrain")
+    log(f"Simulating {recipe.campaigns:,} campaigns, then training for {recipe.steps:,} steps.")
+    local_spark = settings.spark.model_copy(update={"master": f"local[{recipe.workers}]"})
+    spark = start_session(settings.model_copy(update={"spark": local_spark}), "pretrain")
     trained = train_on_spark(
-        spark, job, workers=recipe.workers, scratch=scratch, timeout_seconds=TIMEOUT_SECONDS, log=say
+        spark, job, workers=recipe.workers, scratch=scratch, timeout_seconds=TIMEOUT_SECONDS, log=log
     )
     np.save(out / PRIOR_WEIGHTS_FILE, flatten(PRIOR_NETWORK, trained.weights))
     notes = {"recipe": recipe.model_dump(), "held_out_loss": round(trained.curve[-1].held_out_loss, 4)}

@@ -1,5 +1,6 @@
 """Scores past forecasts against what the cells then did.
 
+A *check* is a row of `forecast_checks`: a cell's forecast SOH at one horizon, kept to be compared with the outcome.
 A cell's checks of one horizon never overlap, and only the last few are kept, so a night's work does not grow with the
 history. They are scored against all that the lake holds, so those of a backfill are scored at once.
 """
@@ -17,25 +18,30 @@ from fadecast.lstm.fade.backtest import straight_line
 from fadecast.lstm.fade.batch import OriginBatch
 from fadecast.lstm.fade.cleaning import MIN_READINGS, centred_median
 from fadecast.lstm.fade.life import known_life
+from fadecast.lstm.fade.targets import P50
 from fadecast.schemas.contract import PERCENTILES, Row
 
 HORIZONS_CYCLES = (10, 30, 100, 300)
+# For each cell and horizon.
 CHECKS_KEPT = 6
+# Drift is reported if the latest errors are this many times the earlier ones, and exceed them by this many points of
+# SOH and this many standard errors.
 DRIFT_FACTOR = 1.5
-SMALLEST_DRIFT_POINTS = 0.2
-FEWEST_CELLS_FOR_DRIFT = 8
+MIN_DRIFT_POINTS = 0.2
+DRIFT_STANDARD_ERRORS = 2
+MIN_CELLS_FOR_DRIFT = 8
 
-SCORED = """
+SCORED_CHECKS_SQL = """
     select *, 100 * (soh_p50 - soh_scored) as miss,
         origin_cycle = max(origin_cycle) over (partition by cell_id, horizon_cycles) as is_latest
     from checks where soh_scored is not null
 """
-SCORES = f"""
+ACCURACY_SQL = f"""
     with per_cell as (
         select cell_id, horizon_cycles, avg(abs(miss)) as error, avg(miss) as bias,
             avg((soh_scored between soh_p10 and soh_p90)::int) as coverage,
             avg(100 * abs(soh_straight_line - soh_scored)) as line_error
-        from ({SCORED}) group by all
+        from ({SCORED_CHECKS_SQL}) group by all
     )
     select 'realised' as source, 'published' as method, 'all' as cohort, 'soh' as measure, horizon_cycles,
         count(*) as cells, avg(error) as error, avg(bias) as bias, avg(coverage) as coverage,
@@ -43,49 +49,62 @@ SCORES = f"""
     from per_cell group by horizon_cycles order by horizon_cycles
 """
 # Paired by cell: its latest check against its earlier ones.
-DRIFT = f"""
+DRIFT_SQL = f"""
     with per_cell as (
         select cell_id, horizon_cycles,
             avg(abs(miss)) filter (is_latest) as latest, avg(abs(miss)) filter (not is_latest) as earlier
-        from ({SCORED}) group by all
+        from ({SCORED_CHECKS_SQL}) group by all
     )
     select horizon_cycles, avg(latest), avg(earlier), count(*) from per_cell where earlier is not null
     group by horizon_cycles
-    having count(*) >= {FEWEST_CELLS_FOR_DRIFT} and avg(latest) > {DRIFT_FACTOR} * avg(earlier)
-        and avg(latest - earlier) > greatest({SMALLEST_DRIFT_POINTS}, 2 * stddev(latest - earlier) / sqrt(count(*)))
+    having count(*) >= {MIN_CELLS_FOR_DRIFT} and avg(latest) > {DRIFT_FACTOR} * avg(earlier)
+        and avg(latest - earlier)
+            > greatest({MIN_DRIFT_POINTS}, {DRIFT_STANDARD_ERRORS} * stddev(latest - earlier) / sqrt(count(*)))
     order by horizon_cycles limit 1
 """
 
 
 def updated_checks(forecaster: Forecaster, result: CellResult, earlier: Sequence[Row]) -> list[Row]:
-    """One cell's checks after this run. Those that an earlier run of the same day opened are opened anew."""
-    origin, checks = result.forecast.origin_cycle or 0, []
+    """Return one cell's rows of `forecast_checks` after this run: its latest `earlier` ones and any new ones, scored.
+
+    Checks that an earlier run of the same day made are made again.
+    """
+    origin = result.forecast.origin_cycle or 0
+    from_other_days = [check for check in earlier if check["run_date"] != forecaster.run_date]
+    checks = []
     for horizon in HORIZONS_CYCLES:
-        kept = [c for c in earlier if c["horizon_cycles"] == horizon and c["run_date"] != forecaster.run_date]
-        is_free = all(abs(check["origin_cycle"] - origin) >= horizon for check in kept)
-        opened = _opened(forecaster, result, horizon) if is_free else []
-        checks += sorted(kept, key=lambda check: check["origin_cycle"])[len(opened) - CHECKS_KEPT :] + opened
-    return _scored(result, checks)
+        of_horizon = [check for check in from_other_days if check["horizon_cycles"] == horizon]
+        of_horizon.sort(key=lambda check: check["origin_cycle"])
+        would_overlap = any(abs(check["origin_cycle"] - origin) < horizon for check in of_horizon)
+        if not would_overlap and (new_check := _new_check(forecaster, result, horizon)):
+            of_horizon.append(new_check)
+        checks += of_horizon[-CHECKS_KEPT:]
+    return _score_checks(result, checks)
 
 
 def realised_accuracy(checks: pa.Table) -> tuple[list[Row], str | None]:
-    """Rows of `accuracy`, and a sentence if forecasts have clearly got worse."""
+    """Return the rows of `accuracy` that the scored checks give, and a sentence if forecasts have clearly got worse."""
     with duckdb.connect(config={"threads": 1}) as database:  # One thread sums in one order.
         database.register("checks", checks.sort_by([(key, "ascending") for key in ("cell_id", "origin_cycle")]))
-        rows, drift = database.sql(SCORES).to_arrow_table().to_pylist(), database.execute(DRIFT).fetchone()
+        rows = database.sql(ACCURACY_SQL).to_arrow_table().to_pylist()
+        drift = database.execute(DRIFT_SQL).fetchone()
     sentence = "Forecasts {} cycles ahead now miss by {:.2f} SOH points, up from {:.2f}, on the same {} cells."
     return rows, sentence.format(*drift) if drift else None
 
 
-def _scored(result: CellResult, checks: list[Row]) -> list[Row]:
-    """Scored afresh each night, so that a corrected file corrects the score."""
+def _score_checks(result: CellResult, checks: list[Row]) -> list[Row]:
+    """Return the checks with the SOH that the cell turned out to have, where that is known.
+
+    They are scored again each night, so that a corrected file corrects the score.
+    """
     outcome = result.cell.outcome
     if not checks or len(outcome.cycle) < MIN_READINGS:
         return []
     targets = [check["origin_cycle"] + check["horizon_cycles"] for check in checks]
     # A cell that died early must count as much as one that lived, so it is held at its threshold.
     beyond = outcome.threshold if known_life(outcome) else np.nan
-    levels = np.maximum(np.interp(targets, outcome.cycle, centred_median(outcome.soh), right=beyond), outcome.threshold)
+    levels = np.interp(targets, outcome.cycle, centred_median(outcome.soh), right=beyond)
+    levels = np.maximum(levels, outcome.threshold)
     readings = dict(zip(outcome.cycle.tolist(), outcome.soh.tolist(), strict=True))
     return [
         check | {"soh_measured": readings.get(target), "soh_scored": None if np.isnan(level) else float(level)}
@@ -93,15 +112,21 @@ def _scored(result: CellResult, checks: list[Row]) -> list[Row]:
     ]
 
 
-def _opened(forecaster: Forecaster, result: CellResult, horizon: int) -> list[Row]:
-    answer, history = result.forecast, result.cell.history
+def _new_check(forecaster: Forecaster, result: CellResult, horizon: int) -> Row | None:
+    """Return a check of tonight's forecast `horizon` cycles ahead, with a straight line's forecast to compare it with.
+
+    The result is None for a cell that is off test, counted in days, or expected to end within the horizon.
+    """
+    answer = result.forecast
+    history = result.cell.history
     # Past the expected end, forecast and outcome both sit at the threshold, which would score as a perfect hit.
-    if not result.is_on_test or history.counts_days or horizon >= (answer.rul_cycles[1] or np.inf):
-        return []
-    straight = straight_line(OriginBatch.latest([history], forecaster.pools[CAPACITY]).origins).soh_at(
-        np.array([horizon])
-    )[0, 1, 0]
-    band = [np.interp(answer.cycles[0] + horizon, answer.cycles, curve) for curve in answer.soh]
-    values = dict(zip((f"soh_p{p}" for p in PERCENTILES), band, strict=True)) | {"soh_straight_line": straight}
+    if not result.is_on_test or history.counts_days or horizon >= (answer.rul_cycles[P50] or np.inf):
+        return None
+    soh = {
+        f"soh_p{percentile}": np.interp(answer.cycles[0] + horizon, answer.cycles, curve)
+        for percentile, curve in zip(PERCENTILES, answer.soh, strict=True)
+    }
+    line = straight_line(OriginBatch.latest([history], forecaster.pools[CAPACITY]).origins)
+    soh["soh_straight_line"] = line.soh_at(np.array([horizon]))[0, P50, 0]
     key = forecaster.key(result) | {"origin_cycle": answer.origin_cycle, "horizon_cycles": horizon}
-    return [key | {name: max(float(soh), history.threshold) for name, soh in values.items()}]
+    return key | {name: max(float(value), history.threshold) for name, value in soh.items()}

@@ -1,4 +1,4 @@
-"""What one task does for its group of cells: forecast them, and stage their rows."""
+"""What one task of the forecast step does for its group of cells: forecast them, and write their rows."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fadecast.jobs.fade.changes import RunBefore
+from fadecast.jobs.fade.changes import PreviousRun
 from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.fade.realised import updated_checks
@@ -16,24 +16,31 @@ from fadecast.schemas.contract import Table
 from fadecast.schemas.tables import forecasts as tables
 
 
-class Staged(NamedTuple):
+class TaskOutput(NamedTuple):
+    """What one task sends back to the driver."""
+
     files: dict[str, DataFile]
-    """By the table's name."""
+    """The Parquet files that it wrote, not yet committed, by the table's name."""
     statuses: pa.Table
-    """They go to the driver, which needs the whole fleet's to compare cells and groups."""
+    """Its rows of `cell_status`. They go to the driver, which compares cells and groups over the whole fleet."""
 
 
 @dataclass(frozen=True)
 class ForecastTask:
+    """A picklable function that forecasts a group of cells and writes their rows."""
+
     fleet: Fleet
     forecaster: Forecaster
-    before: RunBefore | None
+    previous: PreviousRun | None
     checks: TableReader
-    stagings: list[TableWriter]
-    """Of the tables that this run's tasks write."""
+    """Reads `forecast_checks` as the previous runs left it."""
+    writers: list[TableWriter]
+    """One for each table that this run's tasks write."""
 
-    def __call__(self, cell_ids: list[str]) -> list[Staged]:
-        forecaster, earlier = self.forecaster, self.before.forecaster if self.before else None
+    def __call__(self, cell_ids: list[str]) -> list[TaskOutput]:
+        """Load and forecast these cells, write their rows to new files, and return the one `TaskOutput`."""
+        forecaster = self.forecaster
+        earlier = self.previous.forecaster if self.previous else None
         with_curves = forecaster.reads_curves or bool(earlier and earlier.reads_curves)
         cells = self.fleet.load(cell_ids, with_curves)
         results = forecaster.forecast(cells)
@@ -45,19 +52,23 @@ class ForecastTask:
             tables.EOL_WITHIN: forecaster.within(results),
             tables.FORECAST_CHECKS: self._checks(results, cell_ids),
         }
-        files = {s.table.name: s.write(rows[s.table]) for s in self.stagings if rows[s.table].num_rows}
-        return [Staged(files, self._statuses(results))]
+        writers = [writer for writer in self.writers if rows[writer.table].num_rows]
+        files = {writer.table.name: writer.write(rows[writer.table]) for writer in writers}
+        return [TaskOutput(files, self._statuses(results))]
 
     def _statuses(self, results: list[CellResult]) -> pa.Table:
+        """Return these cells' rows of `cell_status`, with what has changed since the previous run."""
         rows = [self.forecaster.status_row(result) for result in results]
-        if self.before:
-            rows = self.before.with_changes(results, rows)
+        if self.previous:
+            rows = self.previous.with_changes(results, rows)
         return tables.CELL_STATUS.from_rows(rows)
 
     def _checks(self, results: list[CellResult], cell_ids: list[str]) -> pa.Table:
+        """Return these cells' rows of `forecast_checks` after this run."""
         earlier = defaultdict(list)
         for check in self.checks.read_cells(cell_ids).to_pylist():
             earlier[check["cell_id"]].append(check)
-        return tables.FORECAST_CHECKS.from_rows(
-            check for r in results for check in updated_checks(self.forecaster, r, earlier[r.forecast.cell_id])
-        )
+        checks = []
+        for result in results:
+            checks += updated_checks(self.forecaster, result, earlier[result.forecast.cell_id])
+        return tables.FORECAST_CHECKS.from_rows(checks)

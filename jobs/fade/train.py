@@ -9,7 +9,7 @@ from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.infra.storage import Location
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.fade.fleet import Fleet
-from fadecast.jobs.fade.groups import for_each_group
+from fadecast.jobs.fade.groups import map_cell_groups
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.nights import is_backfill
 from fadecast.jobs.models.fingerprint import fingerprint
@@ -27,12 +27,18 @@ from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.train import DISTRIBUTION_SETTINGS
 
 # A change to any of these may change the model.
-CODE = ("fadecast.lstm.fade", "fadecast.lstm.networks", "fadecast.lstm.training", "fadecast.jobs.fade")
+FINGERPRINTED_PACKAGES = (
+    "fadecast.lstm.fade",
+    "fadecast.lstm.networks",
+    "fadecast.lstm.training",
+    "fadecast.jobs.fade",
+)
 # Format 1 lakes may hold these findings, which no longer arise.
 OUTDATED_FINDINGS = ("model_not_trained", "model_is_baseline")
 
 
 def run(context: StepContext) -> None:
+    """Train a fade model, or reuse an unchanged one, and record in the run which model it is to forecast with."""
     lake = context.transaction
     training = FadeTraining(context.run_date, lake, context.settings, context.run_folder / "tensorboard", context)
     lake.run["backfill"] = training.backfill
@@ -46,44 +52,56 @@ def run(context: StepContext) -> None:
 
 @dataclass(frozen=True)
 class FadeTraining:
+    """The fade model's data, training job and backtest for one night, in the form that `train_model` takes."""
+
     day: date
     lake: Snapshot
     settings: Settings
     events: Location
+    """The folder for TensorBoard's event files."""
     context: StepContext | None = field(default=None, repr=False)
     """With none, all work on the cells is done in this process."""
 
     @cached_property
     def fleet(self) -> Fleet:
+        """The cells as the run of `day` may see them."""
         return Fleet.on(self.day, self.lake, self.settings.life)
 
     @cached_property
     def registry(self) -> Registry:
+        """The registry of fade models."""
         return Registry.of(self.lake, self.settings)
 
     @cached_property
     def backfill(self) -> bool:
+        """Whether `day` is earlier than the newest forecast."""
         return is_backfill(self.lake, self.day)
 
     @cached_property
     def model_settings(self) -> str:
+        """The [model] and [train] settings that can change the model, as JSON."""
         train = self.settings.train.model_dump(mode="json", exclude=set(DISTRIBUTION_SETTINGS))
         return json.dumps({"model": self.settings.model.model_dump(mode="json"), "train": train})
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the cells, settings and code. While it stays the same, training would only repeat itself."""
         cells = self.fleet.cells.drop_columns(["state", "target_life"]).sort_by("cell_id").to_pylist()
-        seen = (self.fleet.cycles_past_cutoff(), self.fleet.cutoff.last_undated_cycles)
+        visible_data = (self.fleet.cycles_past_cutoff(), self.fleet.cutoff.last_undated_cycles)
         life = (self.settings.life.eol_threshold, self.settings.life.eol_reference)
-        return fingerprint([cells, seen, life, self.model_settings], CODE)
+        return fingerprint([cells, visible_data, life, self.model_settings], FINGERPRINTED_PACKAGES)
 
     @cached_property
     def cells(self) -> Cells:
-        return Cells(self.fleet.cell_ids(), self.fleet.histories, partial(for_each_group, self.context))
+        """The source from which training loads the cells' histories."""
+        return Cells(self.fleet.cell_ids(), self.fleet.histories, partial(map_cell_groups, self.context))
 
     @cached_property
     def problem(self) -> TuningProblem:
-        """Cells keep their folds from the newest model and the current one, so that those are tested fairly."""
+        """The problem of tuning the prior on this fleet.
+
+        Cells keep their folds from the newest model and the current one, so that those are tested fairly.
+        """
         registry = self.registry
         folds: dict[str, int] = {}
         if not self.backfill:
@@ -93,17 +111,20 @@ class FadeTraining:
         return tuning_problem(self.cells, self.settings.model, folds)
 
     def job(self, current: FadeModel | None) -> TrainingJob | None:
+        """Return the training job with its folders for checkpoints and events, or None if there are too few cells."""
         job = tuning_job(self.problem, self.settings.train, current)
-        key = fingerprint(
-            [self.fingerprint, self.problem.folds, self.settings.train.warm_start and self.registry.current]
-        )
+        warm_start_version = self.settings.train.warm_start and self.registry.current
+        key = fingerprint([self.fingerprint, self.problem.folds, warm_start_version])
         return with_output_folders(job, self.registry, key, StoredFolder(self.events)) if job else None
 
     def evaluate_candidates(
         self, trained: TrainingResult | None, current: FadeModel | None
     ) -> tuple[Promotion, ModelSummary]:
-        promotion, spec = evaluate_candidates(self.cells, self.problem, trained, current), self.problem.spec
-        scores = [s for s in promotion.scores if (s["method"], s["cohort"]) == (promotion.model.method, ALL_CELLS)]
+        """Run the backtest, and return the decision on promotion with the best model's columns of `models`."""
+        promotion = evaluate_candidates(self.cells, self.problem, trained, current)
+        spec = self.problem.spec
+        method = promotion.model.method
+        scores = [score for score in promotion.scores if score["method"] == method and score["cohort"] == ALL_CELLS]
         soh_errors = [score["error"] for score in scores if score["measure"] == "soh"]
         counts = {"cells": len(spec.folds), "finished_cells": spec.ended_cells}
         if self.context:
@@ -124,4 +145,5 @@ def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Loc
     That night resumes from the job's last checkpoint. The result is None if there are too few cells to train on.
     """
     training = FadeTraining(day, lake, settings, events)
-    return training.job(None if training.backfill else training.registry.load_if_usable(training.registry.current))
+    current = None if training.backfill else training.registry.load_if_usable(training.registry.current)
+    return training.job(current)

@@ -7,6 +7,7 @@ import numpy as np
 from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import median, quantile
 from fadecast.jobs.ingest.source import Source
+from fadecast.schemas.ages import EARLY_READINGS
 from fadecast.schemas.arrays import Array, Frame, take
 from fadecast.schemas.units import HOUR_S
 
@@ -14,7 +15,6 @@ from fadecast.schemas.units import HOUR_S
 CYCLES_BEFORE = 3
 LASTING_CYCLES = 10
 LASTING_QUANTILE = 0.3
-EARLY_CYCLES = 5
 # A new cell gives this much more than the old one did last, and within these shares of what the old one gave at first.
 JUMP_RATIO = 1.1
 LIKE_NEW = (0.93, 5)
@@ -45,7 +45,7 @@ def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
         before_ah = median(capacity[before])
         after_ah = quantile(capacity[after], LASTING_QUANTILE)
         has_enough_cycles = index >= 2 and len(capacity[after]) >= CYCLES_BEFORE
-        is_like_new = LIKE_NEW[0] < after_ah / median(capacity[:EARLY_CYCLES]) < LIKE_NEW[1]
+        is_like_new = LIKE_NEW[0] < after_ah / median(capacity[:EARLY_READINGS]) < LIKE_NEW[1]
         if not (has_enough_cycles and after_ah > JUMP_RATIO * before_ah and is_like_new):
             continue
         between = slice(regular[index - 1] + 1, regular[index] + 1)

@@ -11,12 +11,11 @@ from fadecast.jobs.ingest.frames import length
 from fadecast.jobs.ingest.quantities import CAPACITY, DAYS, CycleKind
 from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
+from fadecast.schemas.ages import EARLY_CYCLES, EARLY_READINGS
 from fadecast.schemas.arrays import Array, Frame, take
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.ingest import HAS_SHALLOW_ROUTINE, STARTS_UNDER_THRESHOLD
 
-# The early capacity is the median of the readings within this many cycles of the first, or days for a cell in storage.
-EARLY_CYCLES = 5
 # Check-ups that give this much more than the routine show that the routine is not full-depth.
 FULLER_CHECK_UP = 1.12
 # Check-ups come back, and last no more cycles than this. Others are formation, a rate ladder or a spell.
@@ -111,10 +110,10 @@ def _reason_to_use_check_ups(cycles: Frame, regular: Array, check_ups: Array, de
     if not len(check_ups):
         return None
     capacity = cycles[CAPACITY]
-    if median(capacity[check_ups[:EARLY_CYCLES]]) > NOMINAL_RANGE[1] * declared.get("nominal_capacity_ah", np.inf):
+    if median(capacity[check_ups[:EARLY_READINGS]]) > NOMINAL_RANGE[1] * declared.get("nominal_capacity_ah", np.inf):
         return None  # No single discharge gives so much.
     next_regular = regular[np.minimum(np.searchsorted(regular, check_ups), len(regular) - 1)]
-    depth = 1 / median((capacity[check_ups] / capacity[next_regular])[:EARLY_CYCLES])
+    depth = 1 / median((capacity[check_ups] / capacity[next_regular])[:EARLY_READINGS])
     visits = 1 + np.count_nonzero(np.diff(check_ups) > 1)
     come_back = visits > 1 and len(check_ups) <= MAX_CHECK_UP_CYCLES * visits
     if depth > 1 / FULLER_CHECK_UP or not (come_back or _is_shallow(cycles, depth, declared.get("depth_of_discharge"))):
@@ -158,7 +157,7 @@ def _check_against_nominal(
     starts = f"It starts at {share:.0%} of its nominal capacity"
     temperature_c = declared.get("temperature_c")
     if temperature_c is None:
-        temperature_c = np.fmin.reduce(used.get("temperature_c", np.array([np.nan]))[:EARLY_CYCLES])
+        temperature_c = np.fmin.reduce(used.get("temperature_c", np.array([np.nan]))[:EARLY_READINGS])
     default_threshold = LifeSettings.model_fields["eol_threshold"].default
     has_chosen_end_of_life = reference or "eol_threshold" in declared or life.eol_threshold != default_threshold
     if temperature_c < COLD_C and not has_chosen_end_of_life:

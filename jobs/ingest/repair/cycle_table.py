@@ -29,6 +29,7 @@ from fadecast.jobs.ingest.repair.scales import NOMINAL_RANGE
 from fadecast.jobs.ingest.repair.step_curves import resample_table_curves
 from fadecast.jobs.ingest.repair.table_ages import prepare_ages
 from fadecast.jobs.ingest.repair.temperature_faults import convert_kelvins
+from fadecast.schemas.ages import EARLY_READINGS
 from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.tables.sources import REPORTED_CYCLES
 
@@ -42,7 +43,6 @@ RELATIVE_MEASURES = CAPACITY_MEASURES[1:]
 USABLE_WITHOUT_UNIT = {CAPACITY, CHARGE_CAPACITY, "cutoff_v", "top_v"}
 # A retention with no unit that is above this is in per cent.
 MAX_RETENTION_FRACTION = 2
-EARLY_CYCLES = 5
 # This quantile of a table's capacities stands for a full cycle, above the partial and faded ones.
 FULL_CYCLE_QUANTILE = 0.75
 STORED_COLUMNS = set(REPORTED_CYCLES.schema.names) - {"cell_id"}
@@ -172,7 +172,7 @@ def _extract_declarations(table: RawTable) -> tuple[RawTable, DeclaredValues]:
 def _scale_relative_capacity(table: RawTable, measure: str, nominal_ah: float | None) -> RawTable:
     """Turn one cell's relative capacities into Ah by its nominal capacity, or warn that they are not in Ah."""
     values, header = table.columns[CAPACITY], table.headers[CAPACITY]
-    early = float(np.median(values[np.argsort(table.columns.get("cycle", -values))[:EARLY_CYCLES]]))
+    early = float(np.median(values[np.argsort(table.columns.get("cycle", -values))[:EARLY_READINGS]]))
     is_retention = measure == "retention"
     if is_retention and early > MAX_RETENTION_FRACTION:
         values = values / 100

@@ -6,7 +6,7 @@ import pytest
 
 from fadecast.jobs.fade.cells import Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import Forecaster
-from fadecast.jobs.fade.pace import Pace, start_of
+from fadecast.jobs.fade.pace import Pace, midnight_unix_s
 from fadecast.jobs.fade.realised import realised_accuracy, updated_checks
 from fadecast.lstm.fade.backtest import straight_line
 from fadecast.lstm.fade.curves import SohCurves
@@ -37,8 +37,8 @@ def cell(cycles=100, start_ah=2.0, days_ago=0, dated=True, cutoff=EVERYTHING, **
 class StraightLine(FadeModel):
     """A model whose right answers are known."""
 
-    def curves(self, seen, prediction):
-        ahead, soh = straight_line(seen.origins)
+    def curves(self, batch, prediction):
+        ahead, soh = straight_line(batch.origins)
         return SohCurves(ahead, soh[:, :, :1] - (soh[:, :, :1] - soh) * np.array([1.4, 1, 0.7])[:, None])
 
 
@@ -115,12 +115,12 @@ def test_monthly_probabilities_add_up_to_one_and_agree_with_the_horizons(forecas
 
 
 def test_a_run_sees_no_cycle_after_its_date():
-    assert cell(cutoff=Cutoff(start_of(TODAY - timedelta(days=10)))).last_cycle == 59
+    assert cell(cutoff=Cutoff(midnight_unix_s(TODAY - timedelta(days=10)))).last_cycle == 59
 
 
 def test_one_date_far_ahead_cuts_no_history_off():
     unix_s = np.where(np.arange(313) == 20, 9e9, np.arange(313.0))
-    assert Cutoff(300).cycles_seen("c", np.arange(313), unix_s) == 300
+    assert Cutoff(300).count_rows_before("c", np.arange(313), unix_s) == 300
 
 
 def test_a_setting_gives_dates_to_logs_without_them(forecaster):
@@ -131,7 +131,7 @@ def test_a_setting_gives_dates_to_logs_without_them(forecaster):
 
 
 def test_a_backfills_checks_are_scored_at_once_from_later_cycles(forecaster):
-    past = cell(cutoff=Cutoff(start_of(TODAY - timedelta(days=6))))
+    past = cell(cutoff=Cutoff(midnight_unix_s(TODAY - timedelta(days=6))))
     checks = updated_checks(forecaster, forecaster.forecast([past])[0], [])
     measured = {check["horizon_cycles"]: check["soh_measured"] for check in checks}
     assert measured == {10: pytest.approx(1 - 0.001 * (past.last_cycle + 10)), 30: None, 100: None}

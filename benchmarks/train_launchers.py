@@ -1,6 +1,6 @@
-"""Time to a fixed loss under each launcher and each way of synchronising, with a plot and a projection.
+"""Measure the time to a fixed loss under each launcher and each `train.sync`, and project it to more workers.
 
-python -m benchmarks.train_launchers PLOT.png. It starts a YARN of its own, and so needs Maven.
+Run it as `python -m benchmarks.train_launchers PLOT.png`. It starts a YARN of its own, and so needs Maven.
 """
 
 import argparse
@@ -25,33 +25,53 @@ from fadecast.schemas.settings import load_settings
 from fadecast.schemas.settings.train import TrainSettings
 
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)
-CELLS, STEPS = 60, 1200
+CELLS = 60
+STEPS = 1200
 SETTINGS = f'[train]\nsteps = {STEPS}\ncheckpoint_steps = 100\nworkers = 2\nsync = "local_steps"\n'
-ON_YARN = '[spark]\nmaster = "yarn"\ndeploy_mode = "cluster"\n[storage]\nroot = "{hdfs}/fadecast"\n'
+YARN_SETTINGS = '[spark]\nmaster = "yarn"\ndeploy_mode = "cluster"\n[storage]\nroot = "{hdfs}/fadecast"\n'
 SYNCS = ("local_steps", "all_reduce", "parameter_server")
-# The fixed loss is this much above the one that one process ends with.
+# The target loss is this many times the loss that one process ends with.
 LOSS_MARGIN = 1.05
 PROJECTED_WORKERS = (2, 4, 8, 16, 32, 64)
 
 
-class Timing(NamedTuple):
+class TimedLoss(NamedTuple):
+    """A held-out loss, and when it was reached."""
+
+    time_s: float
+    loss: float
+
+
+class LauncherTiming(NamedTuple):
+    """How long one training run took to start, and how its loss then fell."""
+
     start_up_s: float
-    """From the command to the first step: processes, loading and compiling."""
-    curve: list[tuple[float, float]]
-    """Seconds since the first step, and the held-out loss."""
+    """From the command to the first step: starting processes, loading and compiling."""
+    curve: list[TimedLoss]
+    """With times counted from the first step."""
 
     def seconds_to(self, loss: float) -> float | None:
-        return next((seconds for seconds, reached in self.curve if reached <= loss), None)
+        """Return the time from the first step until the held-out loss was this low, or None if it never was."""
+        return next((point.time_s for point in self.curve if point.loss <= loss), None)
 
 
-class Lab:
+class LauncherBench:
+    """A home with a simulated fleet, in which the fade model is trained under one launcher after another.
+
+    Attributes:
+        timings: What `timed` has recorded, by the contender's name.
+    """
+
     def __init__(self, home: Path) -> None:
+        """Write the fleet's logs and the settings into an empty home."""
         self.home = home
+        self.timings: dict[str, LauncherTiming] = {}
         write_cycle_tables(home / "inbox", simulate_fleet(CELLS, TODAY), TODAY)
         (home / "fadecast.toml").write_text(SETTINGS)
 
-    def start(self, *words: object, under: tuple[object, ...] = (), **variables: str) -> subprocess.Popen[str]:
-        command = [*under, installed_program("fadecast"), *words, "--home", self.home]
+    def start(self, *arguments: object, prefix: tuple[object, ...] = (), **variables: str) -> subprocess.Popen[str]:
+        """Start a fadecast command on the home, under a `prefix` such as mpiexec, with more environment variables."""
+        command = [*prefix, installed_program("fadecast"), *arguments, "--home", self.home]
         return subprocess.Popen(
             list(map(str, command)),
             env=os.environ | variables,
@@ -61,100 +81,127 @@ class Lab:
         )
 
     def load(self) -> None:
-        _finish([self.start("load", self.home / "inbox")])
+        """Load the inbox into the lake."""
+        _wait_for([self.start("load", self.home / "inbox")])
 
     @contextlib.contextmanager
-    def timed(self, timings: dict[str, Timing], name: str) -> Iterator[None]:
+    def timed(self, name: str) -> Iterator[None]:
+        """Time the training run that the block starts, from its TensorBoard file, and record it under this name."""
         report_progress(f"Training: {name}.")
         Location(str(compilation_folder())).remove()  # Every contender compiles, as on a first night.
-        settings, started = load_settings(self.home), time.time()
-        runs = Location(settings.storage_uri("runs"))
+        settings = load_settings(self.home)
+        started = time.time()
         yield
+        runs = Location(settings.storage_uri("runs"))
         (events,) = (runs / entry.path for entry in runs.walk() if "tfevents" in entry.path)
-        curve = _read_curve(events)
-        timings[name] = Timing(curve[0][0] - started, [(at - curve[0][0], loss) for at, loss in curve])
+        curve = _read_held_out_losses(events)
+        first_step_time = curve[0].time_s
+        self.timings[name] = LauncherTiming(
+            start_up_s=first_step_time - started,
+            curve=[TimedLoss(point.time_s - first_step_time, point.loss) for point in curve],
+        )
         # The next contender must not resume this one's work.
-        for leftover in (events, Location(settings.storage_uri("checkpoints"))):
-            leftover.remove()
+        events.remove()
+        Location(settings.storage_uri("checkpoints")).remove()
 
-    def with_tf_config(self, workers: int, **variables: str) -> None:
-        pins = [("taskset", "-c", core_of(rank)) for rank in range(workers)]
-        configs = zip(pins, tf_configs(workers), strict=True)
-        _finish([self.start("worker", under=pin, TF_CONFIG=config, **variables) for pin, config in configs])
+    def train_with_tf_config(self, workers: int, **variables: str) -> None:
+        """Run `fadecast worker` in this many processes, each on its own core, with more environment variables."""
+        processes = [
+            self.start("worker", prefix=("taskset", "-c", core_of(rank)), TF_CONFIG=config, **variables)
+            for rank, config in enumerate(tf_configs(workers))
+        ]
+        _wait_for(processes)
 
     @contextlib.contextmanager
     def on_yarn(self) -> Iterator[None]:
+        """Run a local YARN cluster during the block, with the home set to use it and the inbox loaded into HDFS."""
         cluster = LocalCluster.of_home(self.home)
         try:
-            _finish([self.start("cluster", "up")])
-            (self.home / "fadecast.toml").write_text(SETTINGS + ON_YARN.format(hdfs=cluster.hdfs))
-            self.load()  # Also has both nodes unpack the environment, which they do once.
+            _wait_for([self.start("cluster", "up")])
+            (self.home / "fadecast.toml").write_text(SETTINGS + YARN_SETTINGS.format(hdfs=cluster.hdfs))
+            self.load()  # This also has both nodes unpack the environment, which they do once.
             yield
         finally:
             cluster.down()
 
 
-def measure(lab: Lab) -> dict[str, Timing]:
-    timings: dict[str, Timing] = {}
-    lab.load()
-    with lab.timed(timings, "one process"):
-        lab.with_tf_config(1)
+def time_launchers(bench: LauncherBench) -> dict[str, LauncherTiming]:
+    """Train under every launcher, transport and `train.sync`, and return the timings by name."""
+    bench.load()
+    with bench.timed("one process"):
+        bench.train_with_tf_config(1)
     for sync in SYNCS:
-        with lab.timed(timings, f"TF_CONFIG, {sync}"):
-            lab.with_tf_config(2, FADECAST_TRAIN__SYNC=sync)
-        with lab.timed(timings, f"TF_CONFIG, {sync}, straggler"), half_speed(core_of(1)):
-            lab.with_tf_config(2, FADECAST_TRAIN__SYNC=sync)
-    with lab.timed(timings, "TensorFlow's collectives"):
-        lab.with_tf_config(2, FADECAST_TRAIN__TRANSPORT="tensorflow")
-    with lab.timed(timings, "MPI"):
-        _finish([lab.start("worker", under=(installed_program("mpiexec"), "-launcher", "fork", "-n", 2))])
-    with lab.timed(timings, "Spark local"):
-        _finish([lab.start("job", "train")])
-    with lab.on_yarn(), lab.timed(timings, "Spark on YARN"):
-        _finish([lab.start("job", "train")])
-    return timings
+        with bench.timed(f"TF_CONFIG, {sync}"):
+            bench.train_with_tf_config(2, FADECAST_TRAIN__SYNC=sync)
+        with bench.timed(f"TF_CONFIG, {sync}, straggler"), half_speed(core_of(1)):
+            bench.train_with_tf_config(2, FADECAST_TRAIN__SYNC=sync)
+    with bench.timed("TensorFlow's collectives"):
+        bench.train_with_tf_config(2, FADECAST_TRAIN__TRANSPORT="tensorflow")
+    with bench.timed("MPI"):
+        _wait_for([bench.start("worker", prefix=(installed_program("mpiexec"), "-launcher", "fork", "-n", 2))])
+    with bench.timed("Spark local"):
+        _wait_for([bench.start("job", "train")])
+    with bench.on_yarn(), bench.timed("Spark on YARN"):
+        _wait_for([bench.start("job", "train")])
+    return bench.timings
 
 
-def _finish(processes: list[subprocess.Popen[str]]) -> None:
+def _wait_for(processes: list[subprocess.Popen[str]]) -> None:
+    """Wait for the processes to end, and exit with the output of the first that has failed."""
     for process in processes:
-        output = process.communicate()[0]
+        output, _ = process.communicate()
         if process.returncode:
             raise SystemExit(output)
 
 
-def _read_curve(events: Location) -> list[tuple[float, float]]:
+def _read_held_out_losses(events: Location) -> list[TimedLoss]:
+    """Return the held-out losses in a TensorBoard event file, with their Unix times."""
     import tensorflow as tf
 
-    with tempfile.NamedTemporaryFile() as copy:
-        Path(copy.name).write_bytes(events.read_bytes())
-        points = tf.compat.v1.train.summary_iterator(copy.name)
-        return [(p.wall_time, v.simple_value) for p in points for v in p.summary.value if v.tag == "loss/held_out"]
+    curve = []
+    with tempfile.NamedTemporaryFile() as local_copy:
+        Path(local_copy.name).write_bytes(events.read_bytes())
+        for event in tf.compat.v1.train.summary_iterator(local_copy.name):
+            losses = [value.simple_value for value in event.summary.value if value.tag == "loss/held_out"]
+            curve += [TimedLoss(event.wall_time, loss) for loss in losses]
+    return curve
 
 
-def projection(timings: dict[str, Timing]) -> list[list[object]]:
-    """Throughput over one worker's, each worker keeping its batch, if an exchange costs n - 1 times that of two."""
-    settings = TrainSettings(steps=STEPS)
-    local, reducing = (timings[f"TF_CONFIG, {sync}"].curve[-1][0] / settings.steps for sync in SYNCS[:2])
-    exchange = (reducing - local) / (1 - 1 / settings.sync_steps)
-    compute = reducing - exchange
+def project_speed_ups(timings: dict[str, LauncherTiming]) -> list[list[object]]:
+    """Return rows of a number of workers, and its projected speed-up over one under `local_steps` and `all_reduce`.
+
+    It assumes that each worker keeps its batch, and that an exchange among n costs n - 1 times that between two.
+    """
+    sync_steps = TrainSettings().sync_steps
+    local_step_s = timings["TF_CONFIG, local_steps"].curve[-1].time_s / STEPS
+    all_reduce_step_s = timings["TF_CONFIG, all_reduce"].curve[-1].time_s / STEPS
+    # Both compute alike, but one exchanges at every step and the other at every `sync_steps`.
+    exchange_s = (all_reduce_step_s - local_step_s) / (1 - 1 / sync_steps)
+    compute_s = all_reduce_step_s - exchange_s
     report_progress(
-        f"A step computes for {1000 * compute:.2f} ms, and an exchange of two takes {1000 * exchange:.2f} ms."
+        f"A step computes for {1000 * compute_s:.2f} ms, and an exchange of two takes {1000 * exchange_s:.2f} ms."
     )
-    return [
-        [n, *(round(n * compute / (compute + (n - 1) * exchange / every), 1) for every in (settings.sync_steps, 1))]
-        for n in PROJECTED_WORKERS
-    ]
+
+    def speed_up(workers: int, steps_per_exchange: int) -> float:
+        """Return the projected throughput of this many workers over that of one."""
+        step_s = compute_s + (workers - 1) * exchange_s / steps_per_exchange
+        return round(workers * compute_s / step_s, 1)
+
+    return [[workers, speed_up(workers, sync_steps), speed_up(workers, 1)] for workers in PROJECTED_WORKERS]
 
 
-def plot(timings: dict[str, Timing], loss: float, path: Path) -> None:
+def plot(timings: dict[str, LauncherTiming], loss: float, path: Path) -> None:
+    """Save a bar chart of each contender's start-up time and its training time to reach `loss`."""
     from matplotlib.figure import Figure
 
+    names = list(timings)
+    start_up_s = [timing.start_up_s for timing in timings.values()]
+    training_s = [timing.seconds_to(loss) for timing in timings.values()]
     figure = Figure(figsize=(8, 4), layout="constrained")
-    axes, start_ups = figure.subplots(), [timing.start_up_s for timing in timings.values()]
-    axes.barh(list(timings), start_ups, color="#b8c2cc", label="start-up")
-    seconds = [timing.seconds_to(loss) for timing in timings.values()]
-    bars = axes.barh(list(timings), [s or 0 for s in seconds], left=start_ups, color="#1f6feb", label="training")
-    axes.bar_label(bars, ["not reached" if s is None else f"{s:.1f} s" for s in seconds], padding=3)
+    axes = figure.subplots()
+    axes.barh(names, start_up_s, color="#b8c2cc", label="start-up")
+    bars = axes.barh(names, [value or 0 for value in training_s], left=start_up_s, color="#1f6feb", label="training")
+    axes.bar_label(bars, ["not reached" if value is None else f"{value:.1f} s" for value in training_s], padding=3)
     axes.set(xlabel="seconds to the fixed loss (simulated fleet)", xmargin=0.12)
     axes.invert_yaxis()
     axes.legend(loc="upper right", frameon=False)
@@ -162,18 +209,19 @@ def plot(timings: dict[str, Timing], loss: float, path: Path) -> None:
 
 
 def main() -> None:
+    """Time every contender in a temporary home, print the timings and the projection, and save the plot."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("plot", type=Path)
+    parser.add_argument("plot", type=Path, help="the image file to write")
     path = parser.parse_args().plot
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
     with tempfile.TemporaryDirectory() as home:
-        timings = measure(Lab(Path(home)))
-    loss = LOSS_MARGIN * timings["one process"].curve[-1][1]
+        timings = time_launchers(LauncherBench(Path(home)))
+    loss = LOSS_MARGIN * timings["one process"].curve[-1].loss
     print_table(
         ["", "start-up s", f"s to loss {loss:.3f}", "s for all steps", "last loss"],
-        [[name, t.start_up_s, t.seconds_to(loss), *t.curve[-1]] for name, t in timings.items()],
+        [[name, timing.start_up_s, timing.seconds_to(loss), *timing.curve[-1]] for name, timing in timings.items()],
     )
-    print_table(["workers (a projection)", *SYNCS[:2]], projection(timings))
+    print_table(["workers (a projection)", "local_steps", "all_reduce"], project_speed_ups(timings))
     plot(timings, loss, path)
 
 

@@ -1,4 +1,4 @@
-"""The races of `make bench-train`. Speeds come from short runs in which the contenders take turns."""
+"""The comparisons of `make bench-train`. Speeds come from short runs in which the contenders take turns."""
 
 import contextlib
 import os
@@ -19,112 +19,151 @@ from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.workers import WorkerGroup
 
 Figures = dict[str, float]
+"""Measured values, by name."""
 
-# One turn's ratio can be off by a fifth on a shared machine.
-SHORT_STEPS, TURNS = 200, 9
-VALIDATION_BATCHES, EXCHANGES = 32, 20
+STEPS_PER_TURN = 200
+# One turn's ratio can be off by a fifth on a shared machine, so the median of several is taken.
+DEFAULT_TURNS = 9
+VALIDATION_BATCHES = 32
+TIMED_EXCHANGES = 20
 
 
 @dataclass(frozen=True)
-class Entry:
+class Workload:
+    """One model's training problem, with its settings."""
+
     problem: Problem
     settings: TrainSettings
-    """Of the whole training, on which losses are compared."""
+    """The settings of a whole training run, on which losses are compared."""
+    turns: int = DEFAULT_TURNS
+    """How many times each contender is timed."""
 
     def job(self, **changes: object) -> TrainingJob:
+        """Return a job that trains on the problem, with these changes to the settings."""
         return TrainingJob(self.problem, self.settings.model_copy(update=changes))
 
-    def windows_per_second(self, trained: TrainingResult) -> float:
-        """Over the whole loop: drawing windows, steps, exchanges and scoring."""
-        return self.problem.network.members * self.settings.batch * trained.steps / trained.training_seconds
+    @property
+    def windows_per_step(self) -> int:
+        """The number of windows that all members together train on in one step."""
+        return self.problem.network.members * self.settings.batch
 
-    def without_recurrence(self) -> "Entry | None":
+    def windows_per_second(self, result: TrainingResult) -> float:
+        """Return a run's speed over its whole loop: drawing windows, steps, exchanges and scoring."""
+        return self.windows_per_step * result.steps / result.training_seconds
+
+    def without_recurrence(self) -> "Workload | None":
+        """Return the state workload with a dense layer in place of its LSTM, or None for the fade workload."""
         if not isinstance(self.problem, StateProblem):
             return None
-        return replace(self, problem=replace(self.problem, network=replace(self.problem.network, recurrent=False)))
+        network = replace(self.problem.network, recurrent=False)
+        return replace(self, problem=replace(self.problem, network=network))
 
 
-def median_ratio(speeds: dict[str, list[float]], ours: str, theirs: str) -> float:
-    """Taken within each turn, since a shared machine's pace drifts."""
-    return median(a / b for a, b in zip(speeds[ours], speeds[theirs], strict=True))
+def median_ratio(speeds: dict[str, list[float]], numerator: str, denominator: str) -> float:
+    """Return the median ratio of two contenders' speeds. Ratios are within a turn, because a machine's pace drifts."""
+    return median(first / second for first, second in zip(speeds[numerator], speeds[denominator], strict=True))
 
 
-def race_on_one_core(entry: Entry) -> Figures:
-    from benchmarks.train_peers import peers
+def race_peers(workload: Workload) -> Figures:
+    """Time fadecast, Keras and PyTorch in this process, and return their speeds and fadecast's ratio to each.
+
+    "vs_torch" is the ratio to the faster of eager and compiled PyTorch.
+    """
+    from benchmarks.train_peers import prepare_peers
     from fadecast.lstm.training.collectives import SingleWorkerGroup
     from fadecast.lstm.training.loop import Trainer
 
-    job = entry.job(steps=SHORT_STEPS)
-    worker = Trainer(job, SingleWorkerGroup())
-    contenders = {"fadecast": lambda: entry.windows_per_second(worker.train())} | peers(job.problem, job.settings)
+    job = workload.job(steps=STEPS_PER_TURN)
+    trainer = Trainer(job, SingleWorkerGroup())
+    peers = prepare_peers(job.problem, job.settings)
     speeds = defaultdict(list)
-    for _ in range(TURNS):
-        for name, contender in contenders.items():
-            speeds[name].append(contender())
-    ratios = {f"vs_{name}": median_ratio(speeds, "fadecast", name) for name in list(contenders)[1:]}
+    for _ in range(workload.turns):
+        speeds["fadecast"].append(workload.windows_per_second(trainer.train()))
+        for name, peer in peers.items():
+            speeds[name].append(peer())
+    ratios = {f"vs_{name}": median_ratio(speeds, "fadecast", name) for name in peers}
+    ratios["vs_torch"] = min(ratios["vs_torch_eager"], ratios["vs_torch_compiled"])
     return ratios | {f"{name}_windows_per_second": median(values) for name, values in speeds.items()}
 
 
-def race_two_workers(entry: Entry, group: WorkerGroup) -> Figures:
+def race_two_workers(workload: Workload, group: WorkerGroup) -> Figures:
+    """Time two workers against one, in several configurations, and return the speed-ups. Both workers call this."""
     from fadecast.lstm.training.collectives import Collectives, SingleWorkerGroup
     from fadecast.lstm.training.loop import Trainer
 
     def straggler() -> contextlib.AbstractContextManager[None]:
+        """Return a context in which worker 1 runs at half speed."""
         return half_speed(*os.sched_getaffinity(0)) if group.rank == 1 else contextlib.nullcontext()
 
-    def worker(among: WorkerGroup, **changes: object) -> Trainer:
-        return Trainer(entry.job(steps=SHORT_STEPS, **changes), among)
+    def make_trainer(workers: WorkerGroup, **changes: object) -> Trainer:
+        """Return a trainer for one turn's steps in this group of workers, with these changes to the settings."""
+        return Trainer(workload.job(steps=STEPS_PER_TURN, **changes), workers)
 
     collectives = Collectives(group)
-    alone, unconnected = worker(SingleWorkerGroup()), worker(SingleWorkerGroup(), batch=entry.settings.batch // 2)
-    pair, reducing = worker(group), worker(group, sync="all_reduce")
+    single = make_trainer(SingleWorkerGroup())
+    half_batch = make_trainer(SingleWorkerGroup(), batch=workload.settings.batch // 2)
+    local_steps = make_trainer(group)
+    all_reduce = make_trainer(group, sync="all_reduce")
     with straggler():
-        balanced = worker(group, balance=True)
+        balanced = make_trainer(group, balance=True)
+
     speeds = defaultdict(list)
-    for turn in range(TURNS):
-        # The lone worker uses each core in turn, while the other waits.
-        lone = entry.windows_per_second(alone.train()) if turn % 2 == group.rank else 0
-        speeds["one"].append(float(collectives.sum(lone)))
-        # What two workers could reach here if they never exchanged or waited: the slower of two on half a batch each.
-        speeds["limit"].append(float(collectives.gather([entry.windows_per_second(unconnected.train())]).min()))
-        runs = {"two": pair.train(), "reducing": reducing.train()}
+    for turn in range(workload.turns):
+        # The single worker uses each core in turn, while the other waits.
+        single_speed = workload.windows_per_second(single.train()) if turn % 2 == group.rank else 0
+        speeds["one"].append(float(collectives.sum(single_speed)))
+        # The limit for two workers that never exchanged or waited: the slower of two, each on half a batch.
+        half_batch_speeds = collectives.gather([workload.windows_per_second(half_batch.train())])
+        speeds["limit"].append(float(half_batch_speeds.min()))
+        results = {"local_steps": local_steps.train(), "all_reduce": all_reduce.train()}
         with straggler():
-            runs |= {"equal": pair.train(), "balanced": balanced.train()}
-        for name, trained in runs.items():
-            speeds[name].append(entry.windows_per_second(trained))
-    weights, started = flatten(entry.problem.network, runs["two"].weights), time.perf_counter()
-    for _ in range(EXCHANGES):
+            results |= {"equal": local_steps.train(), "balanced": balanced.train()}
+        for name, result in results.items():
+            speeds[name].append(workload.windows_per_second(result))
+
+    weights = flatten(workload.problem.network, results["local_steps"].weights)
+    started = time.perf_counter()
+    for _ in range(TIMED_EXCHANGES):
         collectives.sum(weights)
-    windows_per_step = entry.problem.network.members * entry.settings.batch
     return {
-        "exchange_ms": 1000 * (time.perf_counter() - started) / EXCHANGES,
-        "step_ms": 1000 * windows_per_step / median(speeds["one"]),
-        "two_workers": median_ratio(speeds, "two", "one"),
+        "exchange_ms": 1000 * (time.perf_counter() - started) / TIMED_EXCHANGES,
+        "step_ms": 1000 * workload.windows_per_step / median(speeds["one"]),
+        "two_workers": median_ratio(speeds, "local_steps", "one"),
         "two_workers_limit": median_ratio(speeds, "limit", "one"),
-        "two_workers_all_reduce": median_ratio(speeds, "reducing", "one"),
+        "two_workers_all_reduce": median_ratio(speeds, "all_reduce", "one"),
         "balanced_vs_equal": median_ratio(speeds, "balanced", "equal"),
     }
 
 
-def compare_losses(entry: Entry, group: WorkerGroup) -> Figures:
-    """Whole trainings by two workers and by one. Meanwhile worker 1 trains the network without its recurrence."""
+def compare_losses(workload: Workload, group: WorkerGroup) -> Figures:
+    """Train to the end with two workers and with one, and return the held-out losses. Both workers call this.
+
+    While worker 0 trains alone, worker 1 trains the state network without its recurrence.
+    """
     from fadecast.lstm.training.collectives import Collectives, SingleWorkerGroup
 
-    two = validation_loss(entry, entry.job()(group).weights)
-    own = entry.without_recurrence() if group.rank else entry
-    alone = validation_loss(own, own.job()(SingleWorkerGroup()).weights) if own else 0
-    one, plain = Collectives(group).gather([alone])[:, 0].tolist()
-    figures = {"held_out_loss": one, "two_workers_loss_change_pct": 100 * (two / one - 1)}
-    return figures | ({"held_out_loss_without_recurrence": plain} if plain else {})
+    two_worker_loss = validation_loss(workload, workload.job()(group).weights)
+    solo_workload = workload if group.rank == 0 else workload.without_recurrence()
+    solo_loss = 0.0
+    if solo_workload:
+        solo_loss = validation_loss(solo_workload, solo_workload.job()(SingleWorkerGroup()).weights)
+    one_worker_loss, loss_without_recurrence = Collectives(group).gather([solo_loss])[:, 0].tolist()
+    figures = {
+        "held_out_loss": one_worker_loss,
+        "two_workers_loss_change_pct": 100 * (two_worker_loss / one_worker_loss - 1),
+    }
+    if loss_without_recurrence:
+        figures["held_out_loss_without_recurrence"] = loss_without_recurrence
+    return figures
 
 
-def validation_loss(entry: Entry, weights: Weights) -> float:
-    """The mean loss on each member's own fold, over far more windows than the trainer's curve uses."""
+def validation_loss(workload: Workload, weights: Weights) -> float:
+    """Return the members' mean loss on their own folds, over far more windows than the trainer's curve uses."""
     from fadecast.lstm.training.batches import BatchSampler, Split
     from fadecast.lstm.training.collectives import SingleWorkerGroup
     from fadecast.lstm.training.stepper import Stepper
 
-    problem, settings = entry.problem, entry.settings
+    problem, settings = workload.problem, workload.settings
     windows = BatchSampler(problem, settings, range(settings.batch)).draw(Split.HELD_OUT, range(VALIDATION_BATCHES))
     stepper = Stepper(problem, settings, SingleWorkerGroup(), settings.batch)
     return float(np.mean(stepper.score(flatten(problem.network, weights), windows)))

@@ -1,4 +1,4 @@
-"""Workers on this machine, each on a core of its own. Needs Linux."""
+"""Running training workers on this machine, each on a core of its own, for benchmarks and tests. Needs Linux."""
 
 import contextlib
 import json
@@ -23,11 +23,13 @@ TIMEOUT_SECONDS = 600
 
 
 def core_of(rank: int) -> int:
+    """Return the core to pin the worker of this rank to, among those that the parent process may use."""
     cores = sorted(os.sched_getaffinity(os.getppid()))
     return cores[rank % len(cores)]
 
 
 def tf_configs(workers: int) -> list[str]:
+    """Return a TF_CONFIG value for each worker of a group, on free ports of the loopback interface."""
     with contextlib.ExitStack() as stack:
         listening = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(workers)]
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in listening]}
@@ -35,11 +37,12 @@ def tf_configs(workers: int) -> list[str]:
 
 
 def run_workers(job: Callable[[WorkerGroup], Result], workers: int, transport: Transport = "sockets") -> list[Result]:
-    """Each worker's result, from the same child processes that Spark's tasks start."""
+    """Run the job in the same kind of child processes that Spark's tasks start, and return each worker's result."""
     spec = WorkerSpec(pickle.dumps(job), secrets.token_bytes(), transport, TIMEOUT_SECONDS)
 
-    def work(rank: int, tf_config: str) -> Result:
-        os.sched_setaffinity(0, {core_of(rank)})  # Of this thread only, and its child inherits it.
+    def run_worker(rank: int, tf_config: str) -> Result:
+        """Run one worker on its core and return its result, or exit if it fails."""
+        os.sched_setaffinity(0, {core_of(rank)})  # This pins only this thread, and the child that it starts.
         with run_in_child(spec, tf_config, 1, lambda message: None) as outcome:
             if isinstance(outcome, WorkerFailure):
                 raise SystemExit(f"Worker {rank} {outcome.description}")
@@ -48,12 +51,15 @@ def run_workers(job: Callable[[WorkerGroup], Result], workers: int, transport: T
 
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with ThreadPoolExecutor(workers) as threads:
-        return list(threads.map(work, range(workers), tf_configs(workers)))
+        return list(threads.map(run_worker, range(workers), tf_configs(workers)))
 
 
 @contextlib.contextmanager
 def half_speed(core: int) -> Iterator[None]:
-    """A busy loop takes half of this core: Linux shares it by session, however many threads the other one has."""
+    """Take half of a core's time with a busy loop while the block runs.
+
+    The loop has a session of its own. Linux shares a core equally between sessions, whatever their numbers of threads.
+    """
     with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"], start_new_session=True) as spinner:
         try:
             os.sched_setaffinity(spinner.pid, {core})

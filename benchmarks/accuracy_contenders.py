@@ -10,50 +10,57 @@ import pandas as pd
 import fadecast
 from benchmarks.accuracy_fleets import as_tables, capacity_only, true_life
 from benchmarks.accuracy_lightgbm import lightgbm, trailing_line
-from benchmarks.accuracy_scoring import Answer, Forecaster, Question, one_by_one
+from benchmarks.accuracy_scoring import Case, CaseForecast, Predictor, one_by_one
 from fadecast.jobs.api.in_memory_forecast import forecast_tables
 from fadecast.jobs.api.keywords import settings_from
 from fadecast.jobs.api.log_input import read_input_tables
 from fadecast.jobs.api.output import to_frame
 from fadecast.jobs.fade.cells import Cutoff, build_cells
-from fadecast.jobs.fade.forecaster import Forecaster as NightForecaster
+from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.ingest.in_memory import FolderTables
 from fadecast.lstm.fade.fit import Cells, fit
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.arrays import Reals
+from fadecast.schemas.contract import PERCENTILES
 
 # No simple forecaster says that a cell has more than this many times its age left.
-REACH = 10
+MAX_RUL_IN_AGES = 10
+# The exponents among which the power law is fitted.
 EXPONENTS = np.geomspace(0.3, 4, 24)
+# The straight line is fitted to this last share of the readings, and the power law's present level to that one.
+LINE_SHARE, LEVEL_SHARE = 0.25, 0.05
 # The logs have no dates, so any day will do.
 DAY = date(2026, 1, 1)
 
-Contender = Callable[[Sequence[CellHistory], Reals, int], Forecaster]
+Contender = Callable[[Sequence[CellHistory], Reals, int], Predictor]
+"""Fits a predictor, given the training cells, the SOH horizons and a seed."""
 
 
-def forecast(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
-    """`fadecast.forecast`, given these cells together with the asked ones."""
+def forecast(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+    """Return a predictor that calls `fadecast.forecast` on these cells together with the cases' cells."""
 
-    def answers(questions: Sequence[Question]) -> list[Answer]:
-        cycles, declared, curves = as_tables([*cells, *(question.known for question in questions)])
-        told = fadecast.forecast(cycles, declared, curves=curves)
-        return _answers(questions, told.forecast, told.cell_status)
+    def predict(cases: Sequence[Case]) -> list[CaseForecast]:
+        """Forecast the cases in one call."""
+        cycles, declared, curves = as_tables([*cells, *(case.known for case in cases)])
+        result = fadecast.forecast(cycles, declared, curves=curves)
+        return _read_forecasts(cases, result.forecast, result.cell_status)
 
-    return answers
-
-
-def forecast_on_capacity(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
-    """The same, with no curves or further columns."""
-    answers = forecast([capacity_only(cell) for cell in cells], horizons, seed)
-    return lambda questions: answers([replace(question, known=capacity_only(question.known)) for question in questions])
+    return predict
 
 
-def night(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
-    """The training of a night on these cells and then `fadecast predict`, with default settings and in this process."""
+def forecast_on_capacity(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+    """Return the predictor `forecast`, but given no discharge curves or extra columns."""
+    predict = forecast([capacity_only(cell) for cell in cells], horizons, seed)
+    return lambda cases: predict([replace(case, known=capacity_only(case.known)) for case in cases])
+
+
+def night(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+    """Train on these cells as a night does, but in this process, and return a predictor like `fadecast predict`."""
     settings = settings_from({})
 
     def read(histories: Sequence[CellHistory]) -> FolderTables:
+        """Return the tables that fadecast makes of these cells, as if they had been read from files."""
         cycles, declared, curves = as_tables(histories)
         return read_input_tables(cycles, declared, settings, curves=curves)
 
@@ -61,99 +68,111 @@ def night(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaste
     built = build_cells(logs.cells, logs.cycles, logs.discharge_curves, settings.life, Cutoff())
     histories = [cell.history for cell in built]
     model = fit(Cells.in_memory(histories), settings.model, settings.train.model_copy(update={"seed": seed})).model
-    forecaster = NightForecaster("benchmark", DAY, settings.life, model, None, {"capacity": SiblingPool.of(histories)})
+    forecaster = Forecaster("benchmark", DAY, settings.life, model, None, {"capacity": SiblingPool.of(histories)})
 
-    def answers(questions: Sequence[Question]) -> list[Answer]:
-        tables = forecast_tables(read([question.known for question in questions]), DAY, settings.life, forecaster)
-        return _answers(questions, to_frame(tables["forecast"]), to_frame(tables["cell_status"]))
+    def predict(cases: Sequence[Case]) -> list[CaseForecast]:
+        """Forecast the cases with the trained model, and the training cells as siblings."""
+        tables = forecast_tables(read([case.known for case in cases]), DAY, settings.life, forecaster)
+        return _read_forecasts(cases, to_frame(tables["forecast"]), to_frame(tables["cell_status"]))
 
-    return answers
+    return predict
 
 
-def _answers(questions: Sequence[Question], curves: pd.DataFrame, statuses: pd.DataFrame) -> list[Answer]:
-    """Reads the answers off the tables `forecast` and `cell_status`. A cell with no curve is said to have ended."""
-    by_cell, answers = dict(list(curves.groupby("cell_id"))), []
-    for question in questions:
-        known = question.known
+def _read_forecasts(cases: Sequence[Case], curves: pd.DataFrame, statuses: pd.DataFrame) -> list[CaseForecast]:
+    """Return each case's forecast from the tables `forecast` and `cell_status`. A cell with no curve has ended."""
+    by_cell = dict(list(curves.groupby("cell_id")))
+    forecasts = []
+    for case in cases:
+        known = case.known
         if known.cell_id not in by_cell:
-            answers.append(Answer(np.full((3, len(question.horizons)), known.threshold), np.zeros(3)))
+            forecasts.append(CaseForecast(np.full((3, len(case.horizons)), known.threshold), np.zeros(3)))
             continue
-        curve, status = by_cell[known.cell_id], statuses[statuses["cell_id"] == known.cell_id]
+        curve = by_cell[known.cell_id]
+        status = statuses[statuses["cell_id"] == known.cell_id]
         ahead = curve["cycle"].to_numpy() - known.cycle[-1]
-        soh = [np.interp(question.horizons, ahead, curve[f"soh_p{level}"]) for level in (10, 50, 90)]
-        rul = status[[f"rul_{known.unit}s_p{level}" for level in (10, 50, 90)]].to_numpy(float)[0]
+        soh = [np.interp(case.horizons, ahead, curve[f"soh_p{level}"]) for level in PERCENTILES]
+        rul = status[[f"rul_{known.unit}s_p{level}" for level in PERCENTILES]].to_numpy(float)[0]
         # The forecast starts from the last good reading, which may be an earlier one.
-        answers.append(Answer(np.array(soh), np.where(np.isnan(rul), ahead[-1], rul + ahead[0])))
-    return answers
+        forecasts.append(CaseForecast(np.array(soh), np.where(np.isnan(rul), ahead[-1], rul + ahead[0])))
+    return forecasts
 
 
-def variance_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
-    """Severson et al.'s line of log life on the log variance of Q(V) at the asked age less Q(V) at a tenth of it."""
+def variance_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+    """Return Severson et al.'s predictor: a straight line of log life on the log variance of the change in Q(V)."""
 
     def log_variance(cell: CellHistory, age: float) -> float:
+        """Return the log variance of Q(V) at `age` less Q(V) at a tenth of that age."""
         assert cell.curves is not None
-        late, early = (cell.curves.soh[np.abs(cell.curves.cycle - cycle).argmin()] for cycle in (age, age / 10))
+        late = cell.curves.soh[np.abs(cell.curves.cycle - age).argmin()]
+        early = cell.curves.soh[np.abs(cell.curves.cycle - age / 10).argmin()]
         return float(np.log(np.var(late - early)))
 
-    def answer(question: Question) -> Answer:
-        age = question.known.cycle[-1]
+    def answer(case: Case) -> CaseForecast:
+        """Fit the line to the training cells that outlived the case's age, and forecast from it."""
+        age = case.known.cycle[-1]
         points = [(log_variance(cell, age), np.log(life)) for cell in cells if (life := true_life(cell) or 0) > age]
         log_variances, log_lives = np.transpose(points)
         slope, intercept = np.polyfit(log_variances, log_lives, 1)
-        return _straight_to(question, np.exp(intercept + slope * log_variance(question.known, age)))
+        return _straight_line_to(case, np.exp(intercept + slope * log_variance(case.known, age)))
 
     return one_by_one(answer)
 
 
-def as_last_time(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
-    """The median life of the finished cells of the same protocol, else of all, reached along a straight line."""
+def as_last_time(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+    """Return a predictor of the median life of the finished cells of the same protocol, or else of all of them."""
     lives = [(cell.labels.get("protocol"), life) for cell in cells if (life := true_life(cell))]
 
-    def answer(question: Question) -> Answer:
-        known = question.known
-        alike = [life for protocol, life in lives if protocol == known.labels.get("protocol")]
-        return _straight_to(question, float(np.median(alike or [life for _, life in lives])))
+    def answer(case: Case) -> CaseForecast:
+        """Forecast a straight line to that median life."""
+        known = case.known
+        same_protocol = [life for protocol, life in lives if protocol == known.labels.get("protocol")]
+        return _straight_line_to(case, float(np.median(same_protocol or [life for _, life in lives])))
 
     return one_by_one(answer)
 
 
-def straight_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
-    """Through the last quarter of the readings. It has no bands."""
+def straight_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+    """Return a predictor that extends a straight line through the last quarter of the readings. It has no bands."""
 
-    def answer(question: Question) -> Answer:
-        slope, level = trailing_line(question.known, 0.25)
-        return _along(question, lambda ahead: level + slope * ahead)
+    def answer(case: Case) -> CaseForecast:
+        """Fit and extend the line for one case."""
+        slope, level = trailing_line(case.known, LINE_SHARE)
+        return _forecast_along(case, lambda ahead: level + slope * ahead)
 
     return one_by_one(answer)
 
 
-def power_law(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Forecaster:
-    """SOH = a - b x age^c, by least squares on all readings, moved to pass through the present level."""
+def power_law(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+    """Return a predictor that fits SOH = a - b x age^c to all readings, and moves it through the present level."""
 
-    def answer(question: Question) -> Answer:
-        known = question.known
+    def answer(case: Case) -> CaseForecast:
+        """Fit and extend the power law for one case."""
+        known = case.known
         age = known.cycle[-1] - known.cycle[0]
-        fits = [np.polyfit(((known.cycle - known.cycle[0]) / age) ** c, known.soh, 1, full=True) for c in EXPONENTS]
-        best = int(np.argmin([fitted[1].sum() for fitted in fits]))
-        level, slope = trailing_line(known, 0.05)[1], fits[best][0][0]
-        return _along(question, lambda ahead: level + slope * ((1 + ahead / age) ** EXPONENTS[best] - 1))
+        share_of_age = (known.cycle - known.cycle[0]) / age
+        fits = [np.polyfit(share_of_age**exponent, known.soh, 1, full=True) for exponent in EXPONENTS]
+        best = int(np.argmin([squared_errors.sum() for _, squared_errors, *_ in fits]))
+        slope, _ = fits[best][0]
+        _, level = trailing_line(known, LEVEL_SHARE)
+        return _forecast_along(case, lambda ahead: level + slope * ((1 + ahead / age) ** EXPONENTS[best] - 1))
 
     return one_by_one(answer)
 
 
-def _along(question: Question, soh_after: Callable[[Reals], Reals]) -> Answer:
-    ahead = np.linspace(0, REACH * question.known.cycle[-1], 5000)
-    has_ended = soh_after(ahead) <= question.known.threshold
+def _forecast_along(case: Case, soh_after: Callable[[Reals], Reals]) -> CaseForecast:
+    """Return the forecast, without bands, that follows `soh_after`: the SOH as a function of the cycles ahead."""
+    ahead = np.linspace(0, MAX_RUL_IN_AGES * case.known.cycle[-1], 5000)
+    has_ended = soh_after(ahead) <= case.known.threshold
     rul = ahead[has_ended][0] if has_ended.any() else ahead[-1]
-    return Answer(np.tile(soh_after(question.horizons), (3, 1)), np.full(3, rul))
+    return CaseForecast(np.tile(soh_after(case.horizons), (3, 1)), np.full(3, rul))
 
 
-def _straight_to(question: Question, life: float) -> Answer:
-    """Returns a straight line from the last reading to the threshold at `life`. It has no bands."""
-    known = question.known
+def _straight_line_to(case: Case, life: float) -> CaseForecast:
+    """Return the forecast, without bands, that falls straight from the last reading to the threshold at `life`."""
+    known = case.known
     left = max(life - known.cycle[-1], 1)
-    soh = np.interp(question.horizons, [0, left], [known.soh[-1], known.threshold])
-    return Answer(np.tile(soh, (3, 1)), np.full(3, left))
+    soh = np.interp(case.horizons, [0, left], [known.soh[-1], known.threshold])
+    return CaseForecast(np.tile(soh, (3, 1)), np.full(3, left))
 
 
 CONTENDERS: dict[str, Contender] = {

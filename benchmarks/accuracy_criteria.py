@@ -14,19 +14,21 @@ import pandas as pd
 
 import fadecast
 from benchmarks.accuracy_fleets import fleet_folder, read_cells
+from fadecast.schemas.ages import EARLY_READINGS
 
 FLEET = "calce_cs2"
 SHARES_OF_LIFE = np.arange(1, 8) / 8
 # The true life is read off a centred median of this many cycles, at the last time that it passes the limit.
 SMOOTHING_CYCLES = 21
-EARLY_CYCLES = 5
 # So low that capacity ends no life first.
 CAPACITY_THRESHOLD = 0.05
 # A line that never meets the limit is scored as this many times the life.
-LONGEST_LINE = 3
+MAX_LINE_LIVES = 3
 
 
 class Limit(NamedTuple):
+    """A limit on energy or resistance: its setting, its column of `cycles`, and its multiple of the early value."""
+
     setting: str
     column: str
     multiple: float
@@ -41,6 +43,7 @@ LIMITS = (
 
 
 def main() -> None:
+    """Print the mean error and coverage for each limit, beside running siblings and beside finished ones."""
     cycles = pd.read_csv(fleet_folder(FLEET) / "cycles.csv.gz")
     cycles["resistance_ohm"] = cycles["internal_resistance_ohm"].where(lambda ohm: ohm > 0)
     measured = ["discharge_capacity_ah", "charge_capacity_ah", "discharge_energy_wh", "resistance_ohm"]
@@ -50,6 +53,7 @@ def main() -> None:
 
 
 def _scores(cycles: pd.DataFrame, limit: Limit) -> Iterator[dict[str, object]]:
+    """Yield the scores of each forecast, for each cell that reaches this limit, from each eighth of its life."""
     cells = read_cells(FLEET)[["nominal_capacity_ah"]].reset_index()
     settings: dict[str, Any] = {limit.setting: limit.multiple, "eol_threshold": CAPACITY_THRESHOLD}
     for cell_id, rows in cycles.groupby("cell_id"):
@@ -60,7 +64,7 @@ def _scores(cycles: pd.DataFrame, limit: Limit) -> Iterator[dict[str, object]]:
         for age in life * SHARES_OF_LIFE:
             is_young = cycles["cycle"] <= age
             labs = {"running": cycles[is_young], "finished": cycles[is_young | (cycles["cell_id"] != cell_id)]}
-            line_life = _line_life(_headroom(rows[rows["cycle"] <= age], limit), LONGEST_LINE * life)
+            line_life = _line_life(_headroom(rows[rows["cycle"] <= age], limit), MAX_LINE_LIVES * life)
             for siblings, lab in labs.items():
                 status = fadecast.forecast(lab, cells, **settings).cell_status.set_index("cell_id").loc[cell_id]
                 yield {
@@ -73,13 +77,15 @@ def _scores(cycles: pd.DataFrame, limit: Limit) -> Iterator[dict[str, object]]:
 
 
 def _headroom(rows: pd.DataFrame, limit: Limit) -> pd.Series:
-    """Returns by cycle how far the smoothed measure is from its limit. It is negative past the limit."""
+    """Return by cycle how far the smoothed measure is from its limit. It is negative past the limit."""
     values = rows.set_index("cycle")[limit.column].dropna()
-    multiples = values.rolling(SMOOTHING_CYCLES, center=True, min_periods=1).median() / values[:EARLY_CYCLES].median()
+    smoothed = values.rolling(SMOOTHING_CYCLES, center=True, min_periods=1).median()
+    multiples = smoothed / values[:EARLY_READINGS].median()
     return (multiples - limit.multiple) * np.sign(1 - limit.multiple)
 
 
 def _line_life(headroom: pd.Series, longest: float) -> float:
+    """Return the cycle at which a line through the latter half of the headroom reaches zero, or at most `longest`."""
     recent = headroom.iloc[len(headroom) // 2 :]
     slope, intercept = np.polyfit(recent.index, recent, 1)
     return float(np.clip(-intercept / slope, recent.index[-1], longest)) if slope < 0 else longest

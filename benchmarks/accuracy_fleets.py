@@ -15,9 +15,11 @@ from fadecast.lstm.fade.history import CellHistory, VoltageCurves
 
 THRESHOLD = 0.8
 # A cell with fewer readings is measured by check-ups, which are not smoothed.
-MOST_CHECKUPS = 60
+MAX_CHECKUPS = 60
 # A test that stopped this close to the threshold is taken to have ended on its next cycle.
-NEAR_ENOUGH = 0.005
+STOPPED_ABOVE_SOH = 0.005
+# A cell that stands for a running one is cut off between these shares of its life.
+RUNNING_PROGRESS = (0.2, 0.9)
 CURVES_FILE = "qv_cycles_2_to_100_100pt.csv.gz"
 PYBAMM_FLEETS = ("pybamm_nmc_plating", "pybamm_nmc_cathode_loss", "pybamm_lco_anode_loss", "pybamm_lfp_sei")
 NOT_MEASUREMENTS = (
@@ -27,6 +29,7 @@ NOT_MEASUREMENTS = (
 
 
 def fleet_folder(fleet: str) -> Path:
+    """Return the folder of a public fleet under `FADECAST_TEST_DATA`, or exit with advice if there is none."""
     root = os.environ.get("FADECAST_TEST_DATA")
     if not root or not (Path(root) / "cycles" / fleet).is_dir():
         raise SystemExit(f"Set FADECAST_TEST_DATA to a folder that holds cycles/{fleet}/{{cells.csv,cycles.csv.gz}}.")
@@ -34,11 +37,12 @@ def fleet_folder(fleet: str) -> Path:
 
 
 def read_cells(fleet: str) -> pd.DataFrame:
+    """Return a public fleet's `cells.csv`, indexed by `cell_id`."""
     return pd.read_csv(fleet_folder(fleet) / "cells.csv", index_col="cell_id")
 
 
 def read_fleet(fleet: str) -> list[CellHistory]:
-    """Returns each cell's capacity and metadata, with whatever further columns and discharge curves the fleet has."""
+    """Return each cell's capacity and metadata, with any extra columns and discharge curves that the fleet has."""
     cells, cycles, curves = _simulated_tables(fleet) if fleet in PYBAMM_FLEETS else _public_tables(fleet)
     cycles = cycles.query("discharge_capacity_ah > 0")
     in_storage = "cycle" not in cycles
@@ -67,8 +71,9 @@ def read_fleet(fleet: str) -> list[CellHistory]:
 
 
 def _public_tables(fleet: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
-    """Returns the fleet's `cells` and `discharge_curves`, both indexed by `cell_id`, around its `cycles`."""
-    folder, curves = fleet_folder(fleet), None
+    """Return a public fleet's cells, cycles and any discharge curves. The first and last are indexed by `cell_id`."""
+    folder = fleet_folder(fleet)
+    curves = None
     if (folder / CURVES_FILE).exists():
         wide = pd.read_csv(folder / CURVES_FILE, index_col="cell_id")
         points = wide.filter(like="q_ah_at_")
@@ -78,7 +83,7 @@ def _public_tables(fleet: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame
 
 
 def _simulated_tables(fleet: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
-    """Returns the same from the raw logs that `accuracy_pybamm_cells.py` writes."""
+    """Return a PyBaMM fleet's cells, cycles and discharge curves, from the logs of `accuracy_pybamm_cells.py`."""
     folder = Path(os.environ.get("FADECAST_TEST_DATA", "")) / "logs" / fleet
     if not folder.is_dir():
         raise SystemExit(f"There is no {folder}. Write it with benchmarks/accuracy_pybamm_cells.py.")
@@ -87,13 +92,14 @@ def _simulated_tables(fleet: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFr
 
 
 def _curves_of(rows: pd.DataFrame, nominal_ah: float) -> VoltageCurves:
+    """Return one cell's rows of `discharge_curves` as `VoltageCurves`."""
     capacity_ah = np.stack(rows["capacity_ah"].tolist())
     voltage_v = np.linspace(rows["voltage_high_v"].iloc[0], rows["voltage_low_v"].iloc[0], capacity_ah.shape[1])
     return VoltageCurves(rows["cycle"].to_numpy(), voltage_v, capacity_ah / nominal_ah)
 
 
 def as_tables(histories: Sequence[CellHistory]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
-    """Returns these cells as a user would hand them over: as `cycles`, `cells` and `curves`."""
+    """Return these cells as a user would hand them over: as `cycles`, `cells` and `curves`."""
     cycles, cells, curves = [], [], []
     for history in histories:
         nominal_ah = history.conditions["nominal_capacity_ah"]
@@ -110,35 +116,41 @@ def as_tables(histories: Sequence[CellHistory]) -> tuple[pd.DataFrame, pd.DataFr
 
 
 def capacity_only(history: CellHistory) -> CellHistory:
+    """Return the history without its discharge curves and other per-cycle measurements."""
     return replace(history, channels={}, curves=None)
 
 
 def true_life(history: CellHistory) -> float | None:
-    """Where a centred median of five, or the line between two check-ups, first falls to the threshold."""
-    width = 5 if len(history.soh) > MOST_CHECKUPS else 1
+    """Return the cycle at which the cell's life ended, or None if it has not.
+
+    That is where a centred median of five readings, or the line between two check-ups, first falls to the threshold.
+    """
+    width = 5 if len(history.soh) > MAX_CHECKUPS else 1
     level = pd.Series(history.soh).rolling(width, center=True, min_periods=1).median().to_numpy()
     down = np.flatnonzero(level <= history.threshold)
     if not len(down):
-        return float(history.cycle[-1] + 1) if history.soh[-1] <= history.threshold + NEAR_ENOUGH else None
+        return float(history.cycle[-1] + 1) if history.soh[-1] <= history.threshold + STOPPED_ABOVE_SOH else None
     pair = [down[0], max(down[0] - 1, 0)]
     return float(np.ceil(np.interp(history.threshold, level[pair], history.cycle[pair])))
 
 
-def split(fleet: str, histories: list[CellHistory]) -> tuple[list[CellHistory], list[CellHistory]]:
-    """Training and test cells: the published split where there is one, else two thirds by a hash of the name."""
+def train_test_split(fleet: str, histories: list[CellHistory]) -> tuple[list[CellHistory], list[CellHistory]]:
+    """Return training and test cells: the published split if there is one, else two thirds by a hash of the name."""
     cells = read_cells(fleet)
     if "published_split" in cells and (cells["published_split"] == "train").any():
         training = set(cells.index[cells["published_split"] == "train"])
     else:
         training = {cell_id for cell_id in cells.index if zlib.crc32(cell_id.encode()) % 3}
-    return [h for h in histories if h.cell_id in training], [h for h in histories if h.cell_id not in training]
+    training_cells = [history for history in histories if history.cell_id in training]
+    test_cells = [history for history in histories if history.cell_id not in training]
+    return training_cells, test_cells
 
 
-def still_running(histories: list[CellHistory], share: float, seed: int) -> list[CellHistory]:
-    """The fleet with `share` of its cells, drawn at random, cut off at 20 to 90 % of their lives."""
+def truncate_some(histories: list[CellHistory], share: float, seed: int) -> list[CellHistory]:
+    """Return the fleet with a random `share` of its cells cut off at 20 to 90 % of their lives, as if still running."""
     random = np.random.default_rng(seed)
     running = random.permutation(len(histories)) < round(share * len(histories))
-    ages = random.uniform(0.2, 0.9, len(histories))
+    ages = random.uniform(*RUNNING_PROGRESS, len(histories))
     return [
         history.until(age * (true_life(history) or history.cycle[-1])) if cut else history
         for history, cut, age in zip(histories, running, ages, strict=True)

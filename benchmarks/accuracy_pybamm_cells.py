@@ -18,7 +18,7 @@ os.environ["PYBAMM_DISABLE_TELEMETRY"] = "true"
 import pybamm  # type: ignore[import-not-found]
 
 CELLS = 28
-MOST_CYCLES, LAST_SOH = 600, 0.78
+MAX_CYCLES, LAST_SOH = 600, 0.78
 SAMPLES_PER_STEP = 60
 # The standard deviation, from cell to cell, of the log of each rate.
 RATE_SPREAD = 0.4
@@ -32,19 +32,23 @@ NEGATIVE_LOSS = "Negative electrode LAM constant proportional term [s-1]"
 POSITIVE_LOSS = "Positive electrode LAM constant proportional term [s-1]"
 
 
-class Fleet(NamedTuple):
+class FleetSpec(NamedTuple):
+    """The chemistry, ageing mechanisms and voltage limits of one simulated fleet."""
+
     chemistry: str
     parameter_set: str
     """Whatever it lacks of the ageing parameters is taken from OKane2022."""
     options: dict[str, Any]
+    """The options of PyBaMM's model that switch the ageing mechanisms on."""
     median_rates: dict[str, float]
+    """The median over the cells of each rate that varies, by its name in PyBaMM."""
     top_v: float
     bottom_v: float
 
 
 WITH_MATERIAL_LOSS = {"SEI": "solvent-diffusion limited", "loss of active material": "stress-driven"}
 FLEETS = {
-    "pybamm_nmc_plating": Fleet(
+    "pybamm_nmc_plating": FleetSpec(
         "NMC811",
         "OKane2022",
         {"SEI": "solvent-diffusion limited", "lithium plating": "irreversible"},
@@ -52,29 +56,29 @@ FLEETS = {
         4.2,
         2.5,
     ),
-    "pybamm_nmc_cathode_loss": Fleet(
+    "pybamm_nmc_cathode_loss": FleetSpec(
         "NMC811", "OKane2022", WITH_MATERIAL_LOSS, {SEI_DIFFUSION: 1e-19, POSITIVE_LOSS: 1.8e-4}, 4.2, 2.5
     ),
-    "pybamm_lco_anode_loss": Fleet(
+    "pybamm_lco_anode_loss": FleetSpec(
         "LCO", "Ai2020", WITH_MATERIAL_LOSS, {SEI_DIFFUSION: 5e-20, NEGATIVE_LOSS: 1.4e-4}, 4.2, 3.0
     ),
-    "pybamm_lfp_sei": Fleet("LFP", "Prada2013", {"SEI": "reaction limited"}, {SEI_REACTION: 3e-6}, 3.6, 2.0),
+    "pybamm_lfp_sei": FleetSpec("LFP", "Prada2013", {"SEI": "reaction limited"}, {SEI_REACTION: 3e-6}, 3.6, 2.0),
 }
 
 
-def simulation_of(fleet: Fleet) -> Any:
-    """Returns a simulation whose ageing rates are inputs, so that it is built once for all cells."""
+def build_simulation(fleet: FleetSpec) -> Any:
+    """Return a simulation whose ageing rates are inputs, so that it is built once for all cells."""
     parameters = pybamm.ParameterValues(dict(pybamm.ParameterValues("OKane2022").items()))
     parameters.update(dict(pybamm.ParameterValues(fleet.parameter_set).items()))
     parameters.update(dict.fromkeys(fleet.median_rates, "[input]"))
     charge = (f"Charge at C/2 until {fleet.top_v} V", f"Hold at {fleet.top_v} V until C/20", "Rest for 5 minutes")
     discharge = (f"Discharge at 1C until {fleet.bottom_v} V", "Rest for 5 minutes")
-    experiment = pybamm.Experiment([charge + discharge] * MOST_CYCLES, termination=f"{100 * LAST_SOH}% capacity")
+    experiment = pybamm.Experiment([charge + discharge] * MAX_CYCLES, termination=f"{100 * LAST_SOH}% capacity")
     return pybamm.Simulation(pybamm.lithium_ion.SPM(fleet.options), parameter_values=parameters, experiment=experiment)
 
 
-def aged_cell(simulation: Any, fleet: Fleet, random: np.random.Generator) -> pd.DataFrame:
-    """Returns the log of one cell with rates of its own."""
+def simulate_cell(simulation: Any, fleet: FleetSpec, random: np.random.Generator) -> pd.DataFrame:
+    """Draw one cell's ageing rates, cycle it to the end of its test, and return its raw log."""
     rates = {name: median * random.lognormal(0, RATE_SPREAD) for name, median in fleet.median_rates.items()}
     solution = simulation.solve(inputs=rates)
     steps = []
@@ -87,14 +91,14 @@ def aged_cell(simulation: Any, fleet: Fleet, random: np.random.Generator) -> pd.
     return pd.DataFrame(np.concatenate(steps), columns=["test_time_second", "voltage_volt", "current_ampere"])
 
 
-def write_fleet(name: str, fleet: Fleet, folder: Path) -> None:
-    """Writes a folder of logs for each cell, and `cells.csv`."""
-    simulation = simulation_of(fleet)
+def write_fleet(name: str, fleet: FleetSpec, folder: Path) -> None:
+    """Write a folder of logs for each cell, and `cells.csv`."""
+    simulation = build_simulation(fleet)
     random = np.random.default_rng(zlib.crc32(name.encode()))
     cell_ids = [f"{name}_{number:02d}" for number in range(CELLS)]
     for cell_id in cell_ids:
         (folder / cell_id).mkdir(parents=True, exist_ok=True)
-        aged_cell(simulation, fleet, random).to_parquet(folder / cell_id / "log.parquet", index=False)
+        simulate_cell(simulation, fleet, random).to_parquet(folder / cell_id / "log.parquet", index=False)
     pd.DataFrame({"cell_id": cell_ids, "chemistry": fleet.chemistry}).to_csv(folder / "cells.csv", index=False)
 
 

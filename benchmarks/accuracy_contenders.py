@@ -18,7 +18,7 @@ from fadecast.jobs.api.output import to_frame
 from fadecast.jobs.fade.cells import Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import Forecaster
 from fadecast.jobs.ingest.in_memory import FolderTables
-from fadecast.lstm.fade.fit import Cells, fit
+from fadecast.lstm.fade.fit import CellSource, fit
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.arrays import Reals
@@ -67,7 +67,7 @@ def night(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor
     logs = read(cells)
     built = build_cells(logs.cells, logs.cycles, logs.discharge_curves, settings.life, Cutoff())
     histories = [cell.history for cell in built]
-    model = fit(Cells.in_memory(histories), settings.model, settings.train.model_copy(update={"seed": seed})).model
+    model = fit(CellSource.in_memory(histories), settings.model, settings.train.model_copy(update={"seed": seed})).model
     forecaster = Forecaster("benchmark", DAY, settings.life, model, None, {"capacity": SiblingPool.of(histories)})
 
     def predict(cases: Sequence[Case]) -> list[CaseForecast]:

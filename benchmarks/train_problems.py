@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.drive_logs import KIND, drive_log
-from fadecast.lstm.fade.fit import Cells, tuning_problem
+from fadecast.lstm.fade.fit import CellSource, tuning_problem
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.tuning import TuningProblem
 from fadecast.lstm.state.circuit import Circuit
@@ -22,7 +22,7 @@ DRIVE_LOGS = 32
 
 
 def fade_problem(cells: int = 100) -> TuningProblem:
-    fleet = Cells.in_memory(histories([f"cell-{number:05d}" for number in range(cells)]))
+    fleet = CellSource.in_memory(histories([f"cell-{number:05d}" for number in range(cells)]))
     return replace(tuning_problem(fleet, ModelSettings(), {}), load_histories=histories)
 
 

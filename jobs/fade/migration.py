@@ -8,7 +8,7 @@ from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.fade.groups import map_cell_groups
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.models.registry import Registry
-from fadecast.lstm.fade.fit import Cells, fit
+from fadecast.lstm.fade.fit import CellSource, fit
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.schemas.errors import OutdatedModelError
 from fadecast.schemas.settings import Settings
@@ -36,6 +36,6 @@ def _refit(lake: Snapshot, settings: Settings, registry: Registry, version: int)
     # Only the kind of network carries over. The other settings describe an older architecture, so today's are used.
     model_settings = settings.model.model_copy(update={"network": earlier.get("network", settings.model.network)})
     fleet = Fleet.on(row["run_date"], lake, settings.life)
-    cells = Cells(fleet.cell_ids(), fleet.histories, partial(map_cell_groups, None))
+    cells = CellSource(fleet.cell_ids(), fleet.histories, partial(map_cell_groups, None))
     model: FadeModel = fit(cells, model_settings, settings.train).model
     return model

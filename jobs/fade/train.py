@@ -17,7 +17,7 @@ from fadecast.jobs.models.model_rows import ModelSummary
 from fadecast.jobs.models.model_warnings import replace_warnings
 from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.models.training_step import train_model, with_output_folders
-from fadecast.lstm.fade.fit import Cells, evaluate_candidates, tuning_job, tuning_problem
+from fadecast.lstm.fade.fit import CellSource, evaluate_candidates, tuning_job, tuning_problem
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.promotion import ALL_CELLS
 from fadecast.lstm.fade.tuning import TuningProblem
@@ -92,9 +92,9 @@ class FadeTraining:
         return fingerprint([cells, visible_data, life, self.model_settings], FINGERPRINTED_PACKAGES)
 
     @cached_property
-    def cells(self) -> Cells:
+    def cells(self) -> CellSource:
         """The source from which training loads the cells' histories."""
-        return Cells(self.fleet.cell_ids(), self.fleet.histories, partial(map_cell_groups, self.context))
+        return CellSource(self.fleet.cell_ids(), self.fleet.histories, partial(map_cell_groups, self.context))
 
     @cached_property
     def problem(self) -> TuningProblem:

@@ -25,7 +25,7 @@ GroupWork = Callable[[Sequence[str]], list[Any]]
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellSource:
     """Access to a fleet's cells, whether they are in the lake or in memory."""
 
     ids: Sequence[str]
@@ -35,7 +35,7 @@ class Cells:
     """Calls a function on groups of the given ids, and concatenates the results. By default, in this process."""
 
     @classmethod
-    def in_memory(cls, histories: Sequence[CellHistory]) -> "Cells":
+    def in_memory(cls, histories: Sequence[CellHistory]) -> "CellSource":
         """Return a source that serves these histories."""
         by_id = {history.cell_id: history for history in histories}
         return cls(sorted(by_id), partial(_look_up_histories, by_id))
@@ -55,7 +55,7 @@ def _look_up_histories(
     return [by_id[cell_id] for cell_id in cell_ids]
 
 
-def tuning_problem(cells: Cells, settings: ModelSettings, earlier_folds: Mapping[str, int]) -> TuningProblem:
+def tuning_problem(cells: CellSource, settings: ModelSettings, earlier_folds: Mapping[str, int]) -> TuningProblem:
     """Summarise the fleet, and return the problem of tuning the prior on it. Cells keep their `earlier_folds`."""
     training_cells = cells.map(summarise_training_cells, cells.ids, with_curves=False)
     pool = SiblingPool((cell.summary for cell in training_cells), partial(cells.load, with_curves=True))
@@ -79,7 +79,7 @@ def tuning_job(problem: TuningProblem, settings: TrainSettings, current: FadeMod
 
 
 def evaluate_candidates(
-    cells: Cells, problem: TuningProblem, trained: TrainingResult | None, current: FadeModel | None
+    cells: CellSource, problem: TuningProblem, trained: TrainingResult | None, current: FadeModel | None
 ) -> Promotion:
     """Calibrate the prior and any tuned model, backtest them against the current one, and decide which to publish."""
     spec = problem.spec
@@ -93,7 +93,9 @@ def evaluate_candidates(
     return decide_promotion(backtest, cells.map(backtest.score, backtest.cell_ids, with_curves))
 
 
-def fit(cells: Cells, model: ModelSettings, training: TrainSettings, current: FadeModel | None = None) -> Promotion:
+def fit(
+    cells: CellSource, model: ModelSettings, training: TrainSettings, current: FadeModel | None = None
+) -> Promotion:
     """Tune a model in this process, backtest it, and decide which model to publish."""
     problem = tuning_problem(cells, model, current.spec.folds if current else {})
     trained = None

@@ -1,6 +1,6 @@
 """Picks each cell's siblings, and computes what the network reads of them: how alike they are, and how they faded.
 
-The numbers here are hand-set, not fitted. The prior was trained with them, so changing one needs `fadecast pretrain`.
+The numbers here were chosen by judgement, not fitted. The prior was trained with them: change one, and pretrain again.
 """
 
 from typing import NamedTuple

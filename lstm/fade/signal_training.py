@@ -185,7 +185,7 @@ class SignalTrainer:
             self._forecasts_by_age[age_index] = LogLives(*table[:, row])
 
     def _forecast_log_lives(self, cells: Sequence[int] | Integers, readings: Sequence[Integers]) -> list[Reals]:
-        """Returns, for each cell, the mean and variance of its log life from each reading, as [2, readings].
+        """Return, for each cell, the mean and variance of its log life from each reading, as [2, readings].
 
         A cell that the model was tuned on is forecast by the member that never saw it.
         """

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from fadecast.lstm.fade.fit import Cells, fit
+from fadecast.lstm.fade.fit import CellSource, fit
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.schemas.settings.model import ModelSettings
@@ -32,7 +32,7 @@ FLEET = [fading(f"cell-{life}", life, until=0.6 if life % 40 else 1.03) for life
 
 @cache
 def trained():
-    return fit(Cells.in_memory(FLEET), SMALL_MODEL, TrainSettings(steps=300, batch=32))
+    return fit(CellSource.in_memory(FLEET), SMALL_MODEL, TrainSettings(steps=300, batch=32))
 
 
 @cache

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from fadecast.lstm.fade.backtest import Backtest, CellScores, Metrics
-from fadecast.lstm.fade.fit import Cells, evaluate_candidates, fit, tuning_problem
+from fadecast.lstm.fade.fit import CellSource, evaluate_candidates, fit, tuning_problem
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.promotion import decide_promotion
 from fadecast.lstm.training.model_selection import choose_model
 from fadecast.schemas.settings.train import TrainSettings
 from tests.lstm.fade.cells import FLEET, SMALL_MODEL, pool, trained
 
-CELLS = Cells.in_memory(FLEET)
+CELLS = CellSource.in_memory(FLEET)
 
 
 def with_outputs_moved(by):
@@ -52,7 +52,7 @@ def test_with_no_current_model_the_prior_stands_in_and_is_named(by):
 
 @pytest.mark.parametrize("cells", [FLEET[:4], [replace(FLEET[0].until(2))]], ids=["four cells", "no history"])
 def test_a_tiny_fleet_gets_the_prior_without_training(cells):
-    promotion = fit(Cells.in_memory(cells), SMALL_MODEL, TrainSettings(steps=10**9))
+    promotion = fit(CellSource.in_memory(cells), SMALL_MODEL, TrainSettings(steps=10**9))
 
     assert (promotion.is_promoted, promotion.model.method) == (True, "prior")
     assert "tuning needs 5 cells" in promotion.reason

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fadecast.lstm.fade.fit import Cells, evaluate_candidates, tuning_problem
+from fadecast.lstm.fade.fit import CellSource, evaluate_candidates, tuning_problem
 from fadecast.lstm.fade.forecast import forecast
 from fadecast.lstm.fade.history import CellHistory, VoltageCurves
 from fadecast.lstm.fade.model import FadeModel
@@ -149,7 +149,7 @@ def test_a_forecast_names_its_siblings_lives_and_what_its_signals_did():
 
 
 def test_the_backtest_shows_what_the_signals_gained():
-    cells = Cells.in_memory(OLD)
+    cells = CellSource.in_memory(OLD)
     promotion = evaluate_candidates(cells, tuning_problem(cells, ModelSettings(), {}), None, None)
     errors = {score["method"]: score["error"] for score in promotion.scores if score["measure"] == "rul"}
 

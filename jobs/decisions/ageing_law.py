@@ -19,78 +19,78 @@ from fadecast.schemas.arrays import Reals
 MIN_DEPTH = 0.01
 
 
-class Normal(NamedTuple):
-    """A normal distribution, by its mean and standard deviation."""
+class NormalPrior(NamedTuple):
+    """The normal prior of one weight, by its mean and standard deviation."""
 
     mean: float
     deviation: float
 
 
-NO_EFFECT = Normal(0.0, 0.0)
+NO_EFFECT = NormalPrior(0.0, 0.0)
 
 
 class Mechanism(NamedTuple):
     """The prior of one mechanism's weights, in the order of `CONDITIONS`."""
 
-    log_rate: Normal
+    log_rate: NormalPrior
     """In full 1C cycles at 25 °C, relative to the lab's overall rate."""
-    activation_energy_ev: Normal
-    charge_rate_exponent: Normal = NO_EFFECT
-    discharge_rate_exponent: Normal = NO_EFFECT
-    depth_exponent: Normal = NO_EFFECT
-    mean_soc_slope: Normal = NO_EFFECT
-    storage_soc_slope: Normal = NO_EFFECT
+    activation_energy_ev: NormalPrior
+    charge_rate_exponent: NormalPrior = NO_EFFECT
+    discharge_rate_exponent: NormalPrior = NO_EFFECT
+    depth_exponent: NormalPrior = NO_EFFECT
+    mean_soc_slope: NormalPrior = NO_EFFECT
+    storage_soc_slope: NormalPrior = NO_EFFECT
 
 
 # At rest, the surface film grows faster with heat and at a high SOC. Some labs declare that SOC as `mean_soc`.
 STORAGE_AGEING = Mechanism(
-    log_rate=Normal(0.0, 0.5),
-    activation_energy_ev=Normal(0.35, 0.25),
-    mean_soc_slope=Normal(1.5, 2.0),
-    storage_soc_slope=Normal(1.5, 2.0),
+    log_rate=NormalPrior(0.0, 0.5),
+    activation_energy_ev=NormalPrior(0.35, 0.25),
+    mean_soc_slope=NormalPrior(1.5, 2.0),
+    storage_soc_slope=NormalPrior(1.5, 2.0),
 )
 # It grows with time in a cycled cell too. A cycle's time is half charge and half discharge, so each rate has half of
 # the exponent of -1.
 CALENDAR_AGEING = Mechanism(
-    log_rate=Normal(-1.5, 1.2),
-    activation_energy_ev=Normal(0.5, 0.2),
-    charge_rate_exponent=Normal(-0.5, 0.2),
-    discharge_rate_exponent=Normal(-0.5, 0.2),
-    depth_exponent=Normal(0.0, 0.3),
-    mean_soc_slope=Normal(1.5, 1.5),
-    storage_soc_slope=Normal(1.5, 2.0),
+    log_rate=NormalPrior(-1.5, 1.2),
+    activation_energy_ev=NormalPrior(0.5, 0.2),
+    charge_rate_exponent=NormalPrior(-0.5, 0.2),
+    discharge_rate_exponent=NormalPrior(-0.5, 0.2),
+    depth_exponent=NormalPrior(0.0, 0.3),
+    mean_soc_slope=NormalPrior(1.5, 1.5),
+    storage_soc_slope=NormalPrior(1.5, 2.0),
 )
 # Every Ah wears the electrodes and their film, mostly a little more in heat and in deeper cycles.
 CYCLE_AGEING = Mechanism(
-    log_rate=Normal(0.0, 0.5),
-    activation_energy_ev=Normal(0.2, 0.2),
-    charge_rate_exponent=Normal(0.1, 0.45),
-    discharge_rate_exponent=Normal(0.1, 0.45),
-    depth_exponent=Normal(0.5, 1.2),
-    mean_soc_slope=Normal(1.5, 3.0),
+    log_rate=NormalPrior(0.0, 0.5),
+    activation_energy_ev=NormalPrior(0.2, 0.2),
+    charge_rate_exponent=NormalPrior(0.1, 0.45),
+    discharge_rate_exponent=NormalPrior(0.1, 0.45),
+    depth_exponent=NormalPrior(0.5, 1.2),
+    mean_soc_slope=NormalPrior(1.5, 3.0),
 )
 # Particles swell and shrink the most near full and near empty, so they crack in deep cycles and hardly in others.
 PARTICLE_CRACKING = Mechanism(
-    log_rate=Normal(-1.0, 1.5),
-    activation_energy_ev=Normal(0.0, 0.2),
-    charge_rate_exponent=Normal(0.3, 0.5),
-    discharge_rate_exponent=Normal(0.3, 0.5),
-    depth_exponent=Normal(6.0, 3.0),
-    mean_soc_slope=Normal(0.0, 2.0),
+    log_rate=NormalPrior(-1.0, 1.5),
+    activation_energy_ev=NormalPrior(0.0, 0.2),
+    charge_rate_exponent=NormalPrior(0.3, 0.5),
+    discharge_rate_exponent=NormalPrior(0.3, 0.5),
+    depth_exponent=NormalPrior(6.0, 3.0),
+    mean_soc_slope=NormalPrior(0.0, 2.0),
 )
 # Lithium plates in a fast charge, and sets in sharply with cold. At room temperature it may be absent or dominant.
 PLATING = Mechanism(
-    log_rate=Normal(0.0, 3.0),
-    activation_energy_ev=Normal(-0.7, 0.3),
-    charge_rate_exponent=Normal(1.5, 0.75),
-    discharge_rate_exponent=Normal(0.0, 0.4),
-    depth_exponent=Normal(1.3, 1.25),
-    mean_soc_slope=Normal(1.5, 1.5),
+    log_rate=NormalPrior(0.0, 3.0),
+    activation_energy_ev=NormalPrior(-0.7, 0.3),
+    charge_rate_exponent=NormalPrior(1.5, 0.75),
+    discharge_rate_exponent=NormalPrior(0.0, 0.4),
+    depth_exponent=NormalPrior(1.3, 1.25),
+    mean_soc_slope=NormalPrior(1.5, 1.5),
 )
 
 
 @dataclass(frozen=True)
-class AgeingLaw:
+class SummedRateLaw:
     """Life as the inverse of the summed rates of some ageing mechanisms.
 
     Its parameters are the mechanisms' weights as standard scores, so that their prior is standard normal.

@@ -12,7 +12,7 @@ from statistics import NormalDist
 import numpy as np
 
 from fadecast.jobs.decisions import ageing_law
-from fadecast.jobs.decisions.ageing_law import AgeingLaw, Mechanism, log_units_per_equivalent_cycle
+from fadecast.jobs.decisions.ageing_law import Mechanism, SummedRateLaw, log_units_per_equivalent_cycle
 from fadecast.jobs.decisions.conditions import stresses_of
 from fadecast.jobs.decisions.experiment import Experiment
 from fadecast.jobs.decisions.factors import FactorValues
@@ -49,11 +49,13 @@ class Priors:
     widening: float = 1.25
     """The fit takes the kernels' variances as known, which would understate its uncertainty by this factor."""
 
-    def law(self, is_stored: bool) -> AgeingLaw:
+    def law(self, is_stored: bool) -> SummedRateLaw:
         """Return the mechanisms that age a stored cell, or a cycled one."""
         if is_stored:
-            return AgeingLaw([ageing_law.STORAGE_AGEING])
-        return AgeingLaw([ageing_law.CALENDAR_AGEING, self.cycle_ageing, ageing_law.PARTICLE_CRACKING, self.plating])
+            return SummedRateLaw([ageing_law.STORAGE_AGEING])
+        return SummedRateLaw(
+            [ageing_law.CALENDAR_AGEING, self.cycle_ageing, ageing_law.PARTICLE_CRACKING, self.plating]
+        )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from fadecast.jobs.lake import RunRow
 from fadecast.jobs.report.wording import counted, date_range_text, format_number
 from fadecast.schemas.ages import AGES, age_number, age_text
 from fadecast.schemas.contract import Row
@@ -38,7 +39,7 @@ class WatchList:
     """Whether any warning about the forecasts' ranges is repeated beside it."""
 
 
-def watch_lists(cells: list[Row], anomalies: list[Row], before: Row | None, life: LifeSettings) -> list[WatchList]:
+def watch_lists(cells: list[Row], anomalies: list[Row], before: RunRow | None, life: LifeSettings) -> list[WatchList]:
     """Return all of today's lists in order of urgency, empty ones too. `before` is the previous night's run."""
     on_test = [cell for cell in cells if is_on_a_channel(cell, life)]
     living = [cell for cell in on_test if not cell["has_ended"]]
@@ -161,7 +162,7 @@ def _outlier_list(cells: list[Row]) -> WatchList:
     return WatchList("outlier", "Outliers", "Look for a fault in the cell, its fixture or its label.", items, all_clear)
 
 
-def _change_list(cells: list[Row], before: Row | None) -> WatchList:
+def _change_list(cells: list[Row], before: RunRow | None) -> WatchList:
     """Return the list of cells whose forecast has changed since the run `before`, with the largest change first."""
     if before is None:
         return WatchList("changed", "Changes", "", [], None)

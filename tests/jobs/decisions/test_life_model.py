@@ -190,8 +190,8 @@ def test_a_projection_says_how_much_of_the_year_it_counts(parts, note):
 
 def test_a_mix_of_cycling_and_storage_allows_for_the_error_of_adding_them():
     def band(*parts):
-        life = Projection(mixed_lab(), [Use(temperature_c=45, **part) for part in parts]).life_columns
-        return life["life_years_p90"] / life["life_years_p10"]
+        life = Projection(mixed_lab(), [Use(temperature_c=45, **part) for part in parts]).life_years
+        return life.p90 / life.p10
 
     assert band({"cycles_per_year": 240}, {"days_per_year": 1}) > 1.1 * band({"cycles_per_year": 240})
 
@@ -201,10 +201,10 @@ def test_an_hourly_year_takes_little_memory_and_gives_the_life_of_its_daily_mean
     celsius = np.sort(random.uniform(35, 55, 8760))
     hours = [Use(temperature_c=each, days_per_year=1 / 24) for each in celsius]
     days = [Use(temperature_c=each, days_per_year=1) for each in celsius.reshape(365, 24).mean(axis=1)]
-    by_day = Projection(models, days).life_columns
+    by_day = Projection(models, days).life_years
 
     tracemalloc.start()
-    by_hour = Projection(models, hours).life_columns
+    by_hour = Projection(models, hours).life_years
     _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert by_hour == pytest.approx(by_day, rel=0.02)

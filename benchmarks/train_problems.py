@@ -1,4 +1,4 @@
-"""The product's own two problems on simulated cells, for measuring speed and memory."""
+"""The fade and state training problems on simulated cells, for measuring speed and memory."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -19,32 +19,51 @@ from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.state import StateSettings
 
 DRIVE_LOGS = 32
+# Each member holds out one drive log in this many.
+HOLD_OUT_EVERY = 8
+# A simulated cell reaches the end of its life, a loss of this much SOH, after about this many cycles.
+END_OF_LIFE_LOSS = 0.2
+MEDIAN_LIFE_CYCLES = 600
+SOH_NOISE = 0.001
 
 
 def fade_problem(cells: int = 100) -> TuningProblem:
-    fleet = CellSource.in_memory(histories([f"cell-{number:05d}" for number in range(cells)]))
-    return replace(tuning_problem(fleet, ModelSettings(), {}), load_histories=histories)
+    """Return the problem of tuning the default fade network on this many simulated cells."""
+    fleet = CellSource.in_memory(simulate_histories([f"cell-{number:05d}" for number in range(cells)]))
+    return replace(tuning_problem(fleet, ModelSettings(), {}), load_histories=simulate_histories)
 
 
 def state_problem(steps: int) -> StateProblem:
-    folds = {f"drive-{number:02d}": number % 8 if number % 8 < MEMBERS else -1 for number in range(DRIVE_LOGS)}
+    """Return the problem of training the default state network on simulated drive logs, for this many steps."""
+    folds = {}
+    for number in range(DRIVE_LOGS):
+        fold = number % HOLD_OUT_EVERY
+        folds[f"drive-{number:02d}"] = fold if fold < MEMBERS else -1
     circuit = fit_circuit(KIND, [drive_log(name) for name in folds])
     return StateProblem(make_network(StateSettings().units), folds, partial(drive_logs, circuit), steps)
 
 
 def drive_logs(circuit: Circuit, names: Sequence[str], turn: int) -> Iterator[tuple[str, Circuit, Log]]:
+    """Yield the name, the circuit and the simulated drive log of each named stream. Every turn has the same logs."""
     return ((name, circuit, drive_log(name)) for name in names)
 
 
-def histories(cell_ids: Sequence[str]) -> list[CellHistory]:
-    """Made from the id alone, so that a worker holds only the cells that it asks for."""
-    return [_history(cell_id) for cell_id in cell_ids]
+def simulate_histories(cell_ids: Sequence[str]) -> list[CellHistory]:
+    """Return a simulated history for each cell. It depends on the id alone, so a worker makes only its own cells."""
+    return [_simulate_history(cell_id) for cell_id in cell_ids]
 
 
-def _history(cell_id: str) -> CellHistory:
+def _simulate_history(cell_id: str) -> CellHistory:
+    """Return the noisy SOH of a cell that fades gradually and then through a knee. Some cells are still running."""
     random = np.random.default_rng(zlib.crc32(cell_id.encode()))
-    life, knee_share, sharpness = 600 * random.lognormal(0, 0.3), random.uniform(0.3, 0.6), random.uniform(4, 7)
-    cycle = np.arange(1, int(life * min(1.03, random.uniform(0.4, 1.6))))
-    age = cycle / life
-    lost = (1 - knee_share) * (np.sqrt(age) + age) / 2 + knee_share * age**sharpness
-    return CellHistory(cell_id, cycle, 1 - 0.2 * lost + random.normal(0, 0.001, len(cycle)))
+    life_cycles = MEDIAN_LIFE_CYCLES * random.lognormal(0, 0.3)
+    knee_share = random.uniform(0.3, 0.6)
+    knee_sharpness = random.uniform(4, 7)
+    tested_share_of_life = min(1.03, random.uniform(0.4, 1.6))
+    cycle = np.arange(1, int(life_cycles * tested_share_of_life))
+    age = cycle / life_cycles
+    # Both parts of the loss add up to 1 at the end of life.
+    gradual_loss = (1 - knee_share) * (np.sqrt(age) + age) / 2
+    knee_loss = knee_share * age**knee_sharpness
+    soh = 1 - END_OF_LIFE_LOSS * (gradual_loss + knee_loss) + random.normal(0, SOH_NOISE, len(cycle))
+    return CellHistory(cell_id, cycle, soh)

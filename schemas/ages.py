@@ -44,7 +44,7 @@ def age_column(status: Mapping[str, Any]) -> str:
     else:
         count_column = "elapsed_days"
         origin = status["origin_days"]
-    if status["age"] in (None, origin):
+    if status["age"] in (None, origin):  # Its life is in the unit that its rows are counted in.
         return count_column
     return AGES[status["life_unit"]].column
 

@@ -1,4 +1,4 @@
-"""The names of the NumPy array types that the whole package uses."""
+"""The names of the NumPy array types that the whole package uses, and the selection of a frame's rows."""
 
 from typing import Any
 

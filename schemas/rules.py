@@ -8,7 +8,7 @@ from dataclasses import dataclass
 class Rule:
     """The valid range of one column, inclusive. A limit of None means no limit.
 
-    A row that breaks a required rule goes to `quarantine`. Any other value that is out of range becomes null.
+    A row that breaks a `required` rule goes to `quarantine`. Any other value that is out of range becomes null.
     """
 
     column: str

@@ -20,13 +20,12 @@ from fadecast.jobs.decisions.use_query import UseQuery
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.use import MAX_DAYS_PER_YEAR, Use
-from fadecast.schemas.units import DAY_S, HOUR_S
+from fadecast.schemas.units import HOURS_PER_DAY
 
 # The number of new cells that are simulated.
 DRAWS = 4000
 MAX_YEARS = 30
 DAYS_PER_YEAR = 365
-HOURS_PER_DAY = DAY_S // HOUR_S
 # Parts that fill all but this share of a year, or overfill it by no more, count as filling it.
 YEAR_TOLERANCE = 0.1
 # The standard deviation of log life by which Miner's rule errs for a mix of cycling and storage. It was chosen on

@@ -52,8 +52,11 @@ class Declaration:
     values: DeclaredValues
     period: ChannelPeriod | None = None
     path: str = ""
+    """The path of the `cells.csv` that holds it."""
     read_id: int = 0
+    """The id of the version of that file that was read."""
     life_id: int = 0
+    """A hash of the end-of-life settings, so that a change to those rebuilds the cell."""
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:

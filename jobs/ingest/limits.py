@@ -42,7 +42,7 @@ def require_few_rejected(count: int) -> None:
 
 
 def require_short_lines(text: bytes) -> None:
-    """Refuse a text that has an overlong line. It looks for one line end in each stretch of that length."""
+    """Refuse a text that has a line longer than `MAX_LINE_BYTES`."""
     start = 0
     while len(text) - start > MAX_LINE_BYTES:
         line_end = text.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)

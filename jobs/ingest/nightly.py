@@ -51,7 +51,10 @@ def ingest(context: StepContext) -> None:
 
 
 def has_work(settings: Settings, folder: Location, lake: Snapshot) -> bool:
-    """Return whether `ingest` has anything to do: a file or a setting has changed, or a cell is being held back."""
+    """Return whether `ingest` has anything to do: a file or a setting has changed, or a cell is held back.
+
+    A cell is held back if an audit has withheld its new rows. Every run builds and audits such a cell again.
+    """
     inventory = load_inventory(lake)
     inbox = list_folder(folder, settings, inventory.all_sources)
     return not is_up_to_date(inbox, inventory, settings) or bool(held_cells(lake))

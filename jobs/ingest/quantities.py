@@ -39,7 +39,6 @@ IS_DISCHARGE = "is_discharge"
 CAPACITY_MEASURES = (CAPACITY, "specific_capacity", "retention")
 # What a table may count a cell's age in. Every table has at least one, and is keyed by the first that it has.
 AGES = ("cycle", DAYS, *THROUGHPUTS)
-WH_PER_KWH = 1000
 # These go before the name of a column that fadecast does not know, and of one that belongs in `cells.csv`.
 EXTRA_PREFIX = "extra:"
 DECLARED_PREFIX = "declared:"
@@ -55,10 +54,13 @@ class CycleKind(StrEnum):
 
 
 def ages_of(table: Frame) -> Array:
-    """Return the age of each row of a repaired table: its days or its throughput if it is keyed so, else its cycle."""
+    """Return the column that `key_of` names: each row's age in days, in throughput or in cycles."""
     return table[key_of(table)]
 
 
 def key_of(table: Frame) -> str:
-    """Return the name of the column that tells a repaired table's rows apart."""
+    """Return the name of a repaired table's *key*, the age column that identifies its rows.
+
+    That is `DAYS` or `THROUGHPUT_KEY` if the table has one of those, and otherwise `cycle`.
+    """
     return next((name for name in (DAYS, THROUGHPUT_KEY) if name in table), "cycle")

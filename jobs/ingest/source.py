@@ -9,7 +9,12 @@ EARLIER_VERSION = -1
 
 @dataclass(frozen=True)
 class Source:
-    """A row of the table `sources`, whose declaration in `schemas/tables/sources.py` explains each field."""
+    """A row of the table `sources`, whose declaration in `schemas/tables/sources.py` explains each field.
+
+    It has four ids. `read_id` names the version of the file. `origin_id` names the source as it was read. `source_id`
+    names its stored rows: it equals `origin_id` until a comparison with the cell's other logs changes those. Logs that
+    are exports of one test share a `test_id`.
+    """
 
     source_id: int
     origin_id: int
@@ -63,7 +68,7 @@ class Source:
         return self.start_unix_s + self.clock_shift_s, self.end_unix_s + self.clock_shift_s
 
     def with_id(self, source_id: int) -> "Source":
-        """Return the source under a new id, which also becomes its `origin_id` and `test_id`."""
+        """Return the source as if it had just been read under this id: as `source_id`, `origin_id` and `test_id`."""
         return replace(self, source_id=source_id, origin_id=source_id, test_id=source_id)
 
 

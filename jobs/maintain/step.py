@@ -14,6 +14,7 @@ from fadecast.jobs.models.registry import Registry
 from fadecast.jobs.report import report_path
 from fadecast.schemas.tables.forecasts import HISTORIES
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
+from fadecast.schemas.units import HOURS_PER_DAY
 
 ROWS_PER_HISTORY_FILE = 1_000_000
 MAX_LOG_BYTES = 50_000_000
@@ -33,7 +34,7 @@ def run(context: StepContext) -> None:
         lake.delete(table, "run_id", expired)
         joined += lake.compact(table, ROWS_PER_HISTORY_FILE)
     lake.runs = {run_id: run for run_id, run in lake.runs.items() if run_id not in expired}
-    deleted = lake.vacuum(math.ceil(storage.vacuum_days * 24))
+    deleted = lake.vacuum(math.ceil(storage.vacuum_days * HOURS_PER_DAY))
     _rotate_logs(context)
     remove_old_compilations()
     context.log(f"Old runs dropped: {len(expired):,}. Small files joined: {joined:,}. Files deleted: {deleted:,}.")
@@ -42,7 +43,7 @@ def run(context: StepContext) -> None:
 def _runs_older_than(context: StepContext, days: int | None) -> set[str]:
     """Return the ids of the runs dated more than `days` ago, or none if `days` is None.
 
-    The run that the tables show and the last published run are never among them.
+    Two runs are never among them: the one whose rows are in `forecast` and `cell_status`, and the last published one.
     """
     if days is None:
         return set()

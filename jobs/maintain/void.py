@@ -1,4 +1,8 @@
-"""Voids the runs of a night that proved wrong, and undoes that. Their rows stay in the lake throughout."""
+"""Voids the runs of a night that proved wrong, and undoes that.
+
+A voided run no longer counts in any table that users see, but its rows stay in the lake. A run's *predecessor* is the
+last unvoided night before it, against which changes such as `newly_at_risk` are measured.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -49,7 +53,7 @@ def mark_unvoided(run: RunRow) -> RunRow:
 def apply_voiding(lake: Transaction, settings: Settings, runs: list[RunRow], log: Callable[[str], None]) -> list[str]:
     """Store runs that were marked as voided or unvoided, and update the tables that depend on them.
 
-    Return the ids of the nights that have a new predecessor, against which their changes are now measured.
+    Return the ids of the runs whose changes were computed again, because they have a new predecessor or count again.
     """
     predecessors_before = _predecessors(lake)
     counted_before = {run["run_id"] for run in forecast_runs(lake)}
@@ -131,7 +135,10 @@ def _show_run(lake: Transaction, run: RunRow | None, log: Callable[[str], None])
 
 
 def _reopen_checks(lake: Transaction, run: RunRow) -> None:
-    """Restore a run's rows of `forecast_checks`, except those that overlap another run's check."""
+    """Put an unvoided run's rows back into `forecast_checks`, the forecast points that are kept to be scored.
+
+    A point is left out if another run's point for the same cell and horizon covers some of the same cycles.
+    """
     origins = defaultdict(list)
     for check in lake.rows(FORECAST_CHECKS):
         origins[check["cell_id"], check["horizon_cycles"]].append(check["origin_cycle"])

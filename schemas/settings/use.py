@@ -70,7 +70,7 @@ class Use(Section):
 
     @property
     def per_year(self) -> YearlyAmount | None:
-        """The amount of this part in one year, or None if none is given."""
+        """How much cycling or storage this part of the profile adds each year, or None if that is not given."""
         amounts = self._amounts()
         return amounts[0] if amounts else None
 
@@ -155,7 +155,8 @@ def fits_in_soc_range(depth_of_discharge: float | None, mean_soc: float | None) 
     """Return whether a cycle of this depth around this mean SOC stays between empty and full."""
     if depth_of_discharge is None or mean_soc is None:
         return True
-    return abs(mean_soc - 0.5) + min(depth_of_discharge, 1) / 2 <= 0.5 + SOC_TOLERANCE
+    furthest_from_half_full = abs(mean_soc - 0.5) + min(depth_of_discharge, 1) / 2
+    return furthest_from_half_full <= 0.5 + SOC_TOLERANCE
 
 
 def column_key(header: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fadecast.jobs.ingest.cycles.cell import BuiltCell
 from fadecast.jobs.ingest.cycles.cell_samples import CellSamples
-from fadecast.jobs.ingest.cycles.counting import counted_in, kind_of_test, with_count
+from fadecast.jobs.ingest.cycles.counting import counted_in, key_by_best_age, kind_of_test
 from fadecast.jobs.ingest.cycles.cycle_ages import with_ages
 from fadecast.jobs.ingest.cycles.discharge_curves import curves_from_steps, curves_from_table
 from fadecast.jobs.ingest.cycles.dqdv import incremental_capacity
@@ -98,7 +98,7 @@ def _assemble(
         history = _with_tables(history, tables, table_rows, declared)
     cycles = _with_derived_columns(history.cycles, history.sources)
     if logs and cycles and key_of(cycles) == "cycle":
-        cycles = with_count(cycles, declared)
+        cycles = key_by_best_age(cycles, declared)
 
     health = choose_health_basis(cycles, declared, life)
     findings += health_findings(health, cycles)
@@ -159,7 +159,7 @@ def _declared_values(inputs: CellInputs) -> tuple[DeclaredValues, list[Finding]]
 
 
 def _history_from_logs(logs: Sequence[Source], steps: Mapping[int, Frame], nominal_ah: float | None) -> _History:
-    """Return the cycles and curves that a cell's raw logs give."""
+    """Return the cycles and curves that a cell's raw logs give, from each log's `steps` by `source_id`."""
     joined, findings = join_steps(logs, steps)
     cycles, discharges = cycles_from_steps(joined)
     if not cycles:
@@ -168,7 +168,8 @@ def _history_from_logs(logs: Sequence[Source], steps: Mapping[int, Frame], nomin
     kinds, causes = classify(cycles, nominal_ah)
     cycles = cycles | {"kind": kinds}
     findings += repairs + partial_cycle_findings(cycles, causes)
-    if "cycler_cycle" in cycles and (restarts := int(np.sum(np.diff(cycles["cycler_cycle"]) < 0))):
+    restarts = int(np.sum(np.diff(cycles["cycler_cycle"]) < 0)) if "cycler_cycle" in cycles else 0
+    if restarts:
         detail = "The cycler's count starts again; `cycle` runs on, and `cycler_cycle` keeps the cycler's number."
         findings.append(Finding.info("cell_cycles_renumbered", detail, rows=restarts))
     return _History(
@@ -194,8 +195,9 @@ def _with_tables(
     if CAPACITY in rows:
         rows, repairs = _repair_across_files(rows, nominal_ah)
         if not logged.cycles:
-            rows = with_count(rows, declared)
-        reported, partials = _classify_reported(rows | {"source": rows["source"] + len(logged.sources)}, nominal_ah)
+            rows = key_by_best_age(rows, declared)
+        source_indices = rows["source"] + len(logged.sources)  # In `sources`, the tables follow the logs.
+        reported, partials = _classify_reported(rows | {"source": source_indices}, nominal_ah)
         cycles, repeating_sources, disagreements = add_reported_cycles(logged.cycles, reported)
         findings += repairs + disagreements
         if not logged.cycles:
@@ -238,7 +240,10 @@ def _with_derived_columns(cycles: Frame, sources: Sequence[Source]) -> Frame:
 
 
 def _source_findings(sources: Sequence[Source], reuse: str | None) -> list[Finding]:
-    """Report files that contradict each other, and files that seem to hold a second cell."""
+    """Return findings about files that contradict each other, and about a channel that seems reused.
+
+    `reuse` is the reason to think that the logs hold a second cell, or None.
+    """
     action = "Give each cell its own folder or id, or remove the wrong file with `fadecast forget`."
     conflicts = sorted({source.conflict for source in sources if source.conflict})
     findings = [Finding("cell_files_contradict", Severity.ERROR, conflict, action) for conflict in conflicts]
@@ -256,7 +261,9 @@ def _with_cell_id(rows: Frame, cell_id: str) -> Frame:
 def _hash_of(cycles: Frame, curves: Frame) -> str:
     """Return a hash of a cell's cycles and curves. A column of nulls counts as absent."""
     digest = hashlib.sha256(np.ascontiguousarray(curves.get("capacity_ah", ())).data)
-    for name in (name for name in HASHED_COLUMNS if name in cycles):
+    for name in HASHED_COLUMNS:
+        if name not in cycles:
+            continue
         if cycles[name].dtype == object:
             content = "\n".join(filter(None, cycles[name].tolist())).encode()
         else:

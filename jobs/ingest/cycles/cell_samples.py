@@ -35,7 +35,11 @@ class CellSamples:
         self._fetch = fetch
 
     def load(self, log: Source, only_kept: bool = False) -> Frame:
-        """Return a log's samples in order, on the clock that it has now, which may differ from the stored one."""
+        """Return a log's samples in time order, or with `only_kept` those that are not set aside.
+
+        If the log's `clock_shift_s` has changed since it was stored, the clock column is shifted to match. Raise
+        `SamplesLostError` if some samples are missing.
+        """
         stored = self._as_stored[log.origin_id]
         kept, set_aside = self._fetch(stored)
         if length(kept) + length(set_aside) < stored.rows:

@@ -17,9 +17,12 @@ AGREEING_SHARE = 0.9
 ROWS_TO_COMPARE = 300
 ROWS_TO_INTERPOLATE = 500
 # A little over half of the last digit, which is how far rounding moves a value.
-ROUNDING = 0.55
+VALUE_ROUNDING = 0.55
 TIME_ROUNDING = 0.51
 MIN_TIME_RESOLUTION_S = 0.01
+# Allowances for floating-point error: in a time, and as a share of a column's largest value.
+FLOAT_ERROR_S = 1e-6
+FLOAT_ERROR_SHARE = 1e-6
 # A round value such as 2 A looks coarser than it was logged. No cycler's last digit is larger than this.
 MAX_LAST_DIGIT = 0.01
 # How far two samplings of one test may differ by noise: in volts, and as a share of the highest current.
@@ -51,12 +54,17 @@ def time_shift_between(log: Frame, other: Frame) -> float | None:
 
 
 def share_not_covered(time: Array, other: Frame, interval_s: float) -> Array:
-    """Return the share of each row's interval that the other log lacks, and NaN for a row that it has."""
+    """Return, for each row of a log, the share of its charge that the `other` log does not hold too.
+
+    The share is NaN for a row that `other` covers, a fraction for the first row after those, and otherwise 1. `time` is
+    the log's test time, aligned with that of `other`, and `interval_s` is its usual time between rows.
+    """
+    # The other log covers the stretches between those of its gaps in which it has counted no charge.
     gaps = rows_after_gaps(changes(other[TIME]))
     gaps = gaps[other[NET][gaps] == other[NET][gaps - 1]]
     starts = other[TIME][np.append(0, gaps)]
     ends = other[TIME][np.append(gaps - 1, -1)]
-    slack_s = min(TIME_ROUNDING, COVERED_WITHIN_INTERVAL * interval_s) + 1e-6
+    slack_s = min(TIME_ROUNDING, COVERED_WITHIN_INTERVAL * interval_s) + FLOAT_ERROR_S
     stretch = np.searchsorted(starts - slack_s, time, "right") - 1
     is_covered = (stretch >= 0) & (time <= ends[stretch] + slack_s)
     share = np.where(is_covered, np.nan, 1.0)
@@ -94,7 +102,8 @@ def _have_same_rows(first: Frame, second: Frame) -> bool:
     candidates = np.minimum(first_candidate[:, None] + np.arange(MAX_ROWS_AT_ONE_TIME), length(dense) - 1)
     is_same = np.abs(dense[TIME][candidates] - probes[TIME][:, None]) <= 2 * slack_s
     for name in (VOLTAGE, CURRENT):
-        allowed = ROUNDING * _last_digit(sparse[name], dense[name]) + 1e-6 * np.abs(probes[name]).max()
+        float_error = FLOAT_ERROR_SHARE * np.abs(probes[name]).max()
+        allowed = VALUE_ROUNDING * _last_digit(sparse[name], dense[name]) + float_error
         is_same &= np.abs(dense[name][candidates] - probes[name][:, None]) <= allowed
     return bool(is_same.any(axis=1).mean() >= AGREEING_SHARE)
 
@@ -113,9 +122,13 @@ def _last_digit(first: Array, second: Array) -> float:
 
 
 def _agree_when_interpolated(log: Frame, other: Frame, shift_s: float) -> bool:
-    """Return whether two logs are equal as far as their sampling and the clock's resolution can show."""
+    """Return whether two logs show the same voltages and currents, once `shift_s` is added to the first's time.
+
+    They may differ by as much as noise, their sampling and the clock's resolution explain.
+    """
     other_time = other[TIME]
-    rows = subsample(np.flatnonzero(np.isnan(share_not_covered(log[TIME] + shift_s, other, 0))), ROWS_TO_INTERPOLATE)
+    is_covered = np.isnan(share_not_covered(log[TIME] + shift_s, other, interval_s=0))
+    rows = subsample(np.flatnonzero(is_covered), ROWS_TO_INTERPOLATE)
     if not len(rows) or len(other_time) < 2:
         return True
     time = log[TIME][rows] + shift_s

@@ -13,39 +13,45 @@ from fadecast.jobs.ingest.quantities import (
     THROUGHPUT_KEY,
     THROUGHPUT_KWH,
     THROUGHPUTS,
-    WH_PER_KWH,
 )
 from fadecast.jobs.ingest.repair.sampling import median
 from fadecast.schemas.ages import LifeUnit, TestKind
 from fadecast.schemas.arrays import Array, Frame
-from fadecast.schemas.units import DAY_S
+from fadecast.schemas.settings.use import CYCLING_CONDITIONS
+from fadecast.schemas.units import DAY_S, WH_PER_KWH
 
-# No cycle takes this many days, or this many equivalent full cycles. Numbers that do count check-ups.
+# No cycle takes this many days, or this many equivalent full cycles. A `cycle` that seems to is counting check-ups.
 MAX_CYCLE_DAYS = 5
 MAX_EQUIVALENT_CYCLES_IN_ONE = 3
 MIN_ROWS_TO_SHOW_CHECK_UPS = 3
 # A cell with a `storage_soc` is stored if it has had fewer cycles than this for each day.
 MAX_CYCLES_PER_STORED_DAY = 1
-# To declare any of these is to say that the cell is cycled.
-CYCLING_CONDITIONS = ("charge_c_rate", "discharge_c_rate", "depth_of_discharge")
 # Stands in for the mean voltage of a cell that gives only kWh. It spaces the rows, and no reported age depends on it.
 TYPICAL_CELL_V = 3.6
 
 
-def with_count(rows: Frame, declared: DeclaredValues) -> Frame:
-    """Return a cell's rows, counted in the best age that they give.
+def key_by_best_age(rows: Frame, declared: DeclaredValues) -> Frame:
+    """Return a cell's rows with the columns that say whether they are counted in cycles, throughput or days.
 
-    That is `cycle` where it counts real cycles. Else it is throughput, which `THROUGHPUT_KEY` then marks and `cycle`
-    then follows. Else it is `elapsed_days`, as it always is for a stored cell.
+    Rows whose `cycle` counts real cycles need no more. Rows that are better counted in throughput get a copy of it as
+    the column `THROUGHPUT_KEY`, and a `cycle` computed from it. Rows of check-ups, such as those of a stored cell, get
+    `elapsed_days`.
     """
-    rows = _with_whole_throughputs(rows)
+    rows = _fill_throughput_blanks(rows)
     throughput = _throughput_column(rows)
     is_declared_stored = declared.get("declared_test_kind") == "stored"
     if throughput and not is_declared_stored and _is_counted_in_throughput(rows, declared):
         return _count_in_throughput(rows, throughput, declared)
-    if DAYS in rows or (days := days_on_test(rows)) is None or np.isnan(days).any():
+    if DAYS in rows:
         return rows
-    if is_declared_stored or _numbers_check_ups(rows["cycle"], days) or _rests_between_cycles(rows, days, declared):
+    days = days_on_test(rows)
+    if days is None or np.isnan(days).any():
+        return rows
+    if (
+        is_declared_stored
+        or _numbers_count_check_ups(rows["cycle"], days)
+        or _rests_between_cycles(rows, days, declared)
+    ):
         return rows | {DAYS: np.maximum.accumulate(days)}
     return rows
 
@@ -63,7 +69,10 @@ def kind_of_test(cycles: Frame, declared: DeclaredValues) -> TestKind:
 
 
 def counted_in(cycles: Frame, declared: DeclaredValues) -> LifeUnit | None:
-    """Return the unit of the cell's life, unless the lab chooses another. It is None for a cell without rows."""
+    """Return the unit that the cell's rows count its age in, or None if it has no rows.
+
+    Its life is given in that unit too, unless the setting `life.unit` names another.
+    """
     if not cycles:
         return None
     if DAYS in cycles:
@@ -115,12 +124,12 @@ def reported_throughput_ah(rows: Frame, nominal_ah: float) -> Array | None:
 
 
 def _throughput_column(rows: Frame) -> str | None:
-    """Return the first of `THROUGHPUTS` that every row has and that shows the cell to have been cycled."""
-    whole = (name for name in THROUGHPUTS if name in rows and not np.isnan(rows[name]).any())
-    return next((name for name in whole if THROUGHPUT_KEY in rows or rows[name][-1] > rows[name][0]), None)
+    """Return the name of the first throughput column that has no blanks, and rises or is the key. Else None."""
+    complete = (name for name in THROUGHPUTS if name in rows and not np.isnan(rows[name]).any())
+    return next((name for name in complete if THROUGHPUT_KEY in rows or rows[name][-1] > rows[name][0]), None)
 
 
-def _with_whole_throughputs(rows: Frame) -> Frame:
+def _fill_throughput_blanks(rows: Frame) -> Frame:
     """Return the rows with each blank in a throughput filled along a line between its neighbours."""
     filled = {}
     for name in (name for name in THROUGHPUTS if name in rows):
@@ -138,7 +147,7 @@ def _is_counted_in_throughput(rows: Frame, declared: DeclaredValues) -> bool:
     if median(per_number) > MAX_EQUIVALENT_CYCLES_IN_ONE:
         return True
     # Rows that lie days apart with so little between them hold only the throughput of the check-ups themselves.
-    return DAYS in rows and not _numbers_check_ups(rows["cycle"], rows[DAYS])
+    return DAYS in rows and not _numbers_count_check_ups(rows["cycle"], rows[DAYS])
 
 
 def _nominal_ah(rows: Frame, declared: DeclaredValues) -> float:
@@ -171,7 +180,7 @@ def _count_in_throughput(rows: Frame, throughput: str, declared: DeclaredValues)
     return renamed | {"cycle": cycle, THROUGHPUT_KEY: rows[throughput]}
 
 
-def _numbers_check_ups(cycle: Array, days: Array) -> bool:
+def _numbers_count_check_ups(cycle: Array, days: Array) -> bool:
     """Return whether a table's `cycle` numbers count check-ups, being too many days apart for cycles."""
     if len(cycle) < MIN_ROWS_TO_SHOW_CHECK_UPS or days[-1] - days[0] < MAX_CYCLE_DAYS:
         return False

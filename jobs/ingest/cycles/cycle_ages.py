@@ -20,9 +20,9 @@ from fadecast.jobs.ingest.quantities import (
     THROUGHPUT_AH,
     THROUGHPUT_KEY,
     THROUGHPUT_KWH,
-    WH_PER_KWH,
 )
 from fadecast.schemas.arrays import Array, Frame
+from fadecast.schemas.units import WH_PER_KWH
 
 # A table with rows for this share of its cycles holds ordinary cycles, so the missing ones are like their neighbours.
 MOSTLY_LOGGED = 0.8

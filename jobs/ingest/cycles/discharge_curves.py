@@ -9,6 +9,7 @@ from fadecast.jobs.ingest.quantities import CAPACITY, CycleKind
 from fadecast.jobs.ingest.repair.step_curves import voltage_grid
 from fadecast.schemas.arrays import Array, Frame, take
 
+# The ends of a cell's grid are rounded to a multiple of this.
 GRID_ROUNDING_V = 0.05
 # A cycle has a curve if the steps that have one hold its charge to within this share: no braking, and few pulses.
 CURVE_COVERS = 0.05
@@ -64,7 +65,10 @@ def steps_with_curves(cycles: Frame, discharges: Frame, column: str) -> tuple[Ar
 
 
 def resample_curves(curves: Array, high_v: Array, pitch_v: Array, grid_v: Array) -> Array:
-    """Interpolate curves, whose own voltages fall from `high_v` by `pitch_v`, at the voltages of the grid."""
+    """Interpolate each row of `curves` at the voltages `grid_v`.
+
+    The points of row `i` lie at voltages that start at `high_v[i]`, and fall by `pitch_v[i]` from each to the next.
+    """
     last_point = curves.shape[1] - 1
     result = np.empty((len(curves), len(grid_v)), np.float32)
     for start, stop in pairwise([*run_starts(high_v, pitch_v), len(curves)]):

@@ -11,15 +11,16 @@ from fadecast.jobs.ingest.repair.step_curves import SHARES_OF_CHARGE
 from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.tables.incremental_capacity import MAX_DQDV_CURVES, MAX_DQDV_VOLTAGES
 
+# The spacings that a grid may have. The finest that needs no more than `MAX_DQDV_VOLTAGES` points is used.
 PITCHES_V = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 # The steep ends of a discharge hold no peaks, and would make the grid coarser for all the rest.
-SHARES_SHOWN = (0.01, 0.96)
+CHARGE_SHARES_SHOWN = (0.01, 0.96)
 # A constant-voltage hold gives charge with no fall in voltage, which would look like a peak at the cut-off.
 ABOVE_CUTOFF_V = 0.02
 # Weights of neighbouring voltages: enough to hide a logger's last digit, too few to move a peak.
 SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16
 # Peaks also move with the current, so only discharges within this factor of each other are set side by side.
-LIKE_CURRENT = 1.2
+SIMILAR_CURRENT_FACTOR = 1.2
 
 
 class _Discharge(NamedTuple):
@@ -62,11 +63,12 @@ def _comparable_cycles(cycles: Frame, has_curve: Array) -> Array:
     regular = np.flatnonzero(has_curve & (cycles["kind"] == CycleKind.REGULAR))
     check_ups = np.flatnonzero(has_curve & (cycles["kind"] == CycleKind.REFERENCE))
     routine_a = median(current[regular]) if len(regular) else np.inf
-    slowest = check_ups[current[check_ups] <= LIKE_CURRENT * min(current[check_ups].min(initial=np.inf), routine_a)]
+    lowest_a = min(current[check_ups].min(initial=np.inf), routine_a)
+    slowest = check_ups[current[check_ups] <= SIMILAR_CURRENT_FACTOR * lowest_a]
     if len(slowest) > 1 or not len(regular):
         return slowest
     nearest_a = current[regular[np.argmin(np.abs(current[regular] - routine_a))]]
-    return np.asarray(regular[np.abs(np.log(current[regular] / nearest_a)) <= np.log(LIKE_CURRENT)])
+    return np.asarray(regular[np.abs(np.log(current[regular] / nearest_a)) <= np.log(SIMILAR_CURRENT_FACTOR)])
 
 
 def _spread_over_life(indices: Array) -> Array:
@@ -91,8 +93,10 @@ def _join_steps(discharges: Frame, step_indices: Array) -> _Discharge:
 
 
 def _voltage_grid(curves: list[_Discharge], cutoff_v: float) -> tuple[Array, float]:
-    """Return rising voltages at the finest round pitch that spans the curves, and that pitch."""
-    spans_v = np.array([np.interp(np.multiply(SHARES_SHOWN, charge[-1]), charge, volts) for charge, volts in curves])
+    """Return an even, rising grid of voltages that spans the curves above the cut-off, and its spacing."""
+    spans_v = np.array(
+        [np.interp(np.multiply(CHARGE_SHARES_SHOWN, charge[-1]), charge, volts) for charge, volts in curves]
+    )
     high_v = spans_v.max()
     low_v = max(spans_v.min(), cutoff_v + ABOVE_CUTOFF_V)
     pitch_v = next((pitch for pitch in PITCHES_V if high_v - low_v < pitch * (MAX_DQDV_VOLTAGES - 1)), PITCHES_V[-1])

@@ -1,4 +1,8 @@
-"""Cuts a cell's steps into cycles. A cycle is a charge, and the discharge after it."""
+"""Cuts a cell's steps into cycles. A cycle is a charge, and the discharge after it.
+
+A half cycle is one whole charge or discharge, which may take many steps. Its *main* steps are those that move more than
+a trace of its charge. Wherever steps are grouped, `first` holds the index of each group's first step.
+"""
 
 import numpy as np
 
@@ -16,10 +20,11 @@ DISCHARGE = -1
 MAIN_STEP_SHARE = 0.005
 # No cell is charged in less time than this.
 MIN_CHARGE_S = 600
-# Shares of the cell's voltage range: near one of its ends; more than a rest brings back, unless the cell is empty;
-# and so much that even then it takes a charge.
+# A voltage is near a limit within this share of the cell's voltage range.
 NEAR_LIMIT_SHARE = 0.1
+# At rest the voltage recovers by less than this share of that range, unless the cell is empty.
 RECOVERY_SHARE = 0.15
+# Even in an empty cell, only a charge raises it by this share.
 RECHARGED_SHARE = 0.5
 # Currents or sizes within this factor of each other are alike.
 SIMILAR_FACTOR = 1.5
@@ -52,9 +57,9 @@ def cycles_from_steps(steps: Frame) -> tuple[Frame, Frame]:
 
 
 def _steps_of_half_cycles(steps: Frame, halves: HalfCycles, direction: int) -> Frame:
-    """Return the steps that run in this direction, within the half cycles that do.
+    """Return the charge steps of the charge half cycles, or for `DISCHARGE` the discharge steps of the others.
 
-    Each gains its `index` in `steps`, the index of its `half` cycle, and whether it is a `main` step of that.
+    They gain three columns: `index` in `steps`, the index of their `half` cycle, and whether they are `main` steps.
     """
     indices = np.arange(halves.first[0], halves.last[-1] + 1)
     half = np.repeat(np.arange(len(halves.first)), halves.last - halves.first + 1)
@@ -71,6 +76,7 @@ def _steps_of_half_cycles(steps: Frame, halves: HalfCycles, direction: int) -> F
 
 def _after_unlogged_charges(steps: Frame, discharges: Frame) -> Array:
     """Return the indices of the discharge steps that start a new cycle, although no charge was logged before them."""
+    # Each pair of consecutive main steps in one half cycle, `before` and `after`, is examined.
     main = np.flatnonzero(discharges["main"])
     in_same_half = np.diff(discharges["half"][main]) == 0
     before, after = main[:-1][in_same_half], main[1:][in_same_half]
@@ -81,36 +87,38 @@ def _after_unlogged_charges(steps: Frame, discharges: Frame) -> Array:
     size_ah, current_a = discharges["capacity_ah"], discharges["current_a"]
     bottom_v = limit_v[main].min()
     range_v = max(quantile(steps["limit_v"], TOP_VOLTAGE_QUANTILE), start_v[main].max()) - bottom_v
-    risen = (start_v[after] - limit_v[before]) / range_v
+    rise_share = (start_v[after] - limit_v[before]) / range_v
     is_empty = limit_v < bottom_v + NEAR_LIMIT_SHARE * range_v
     had_time = ~(_pauses_s(discharges, before, after) < MIN_CHARGE_S)
     is_renumbered = np.zeros(len(after), bool)
     if "cycler_cycle" in discharges:
         is_renumbered = discharges["cycler_cycle"][after] > discharges["cycler_cycle"][before]
 
-    # Rows are missing, and the voltage has risen by more than a rest explains.
+    # Rows are missing, and the voltage has rise_share by more than a rest explains.
     spans_gap = (discharges["after_gap"][after] | discharges["before_gap"][before]) & had_time
     starts_as_high = start_v[after] > start_v[before] - NEAR_LIMIT_SHARE * range_v
-    charged_in_gap = spans_gap & (risen > RECOVERY_SHARE) & (starts_as_high | ~is_empty[before])
+    charged_in_gap = spans_gap & (rise_share > RECOVERY_SHARE) & (starts_as_high | ~is_empty[before])
     charged_in_gap |= discharges["after_gap"][after] & is_renumbered
 
     # No rows seem to be missing, but the cell is back where its discharge began.
     is_lasting = size_ah * HOUR_S > MAX_PULSE_S * current_a
-    both_last = is_lasting[before] & is_lasting[after]
-    like_size = both_last & _are_alike(size_ah[before], size_ah[after])
-    like_load = like_size | _are_alike(current_a[opening], current_a[after])
+    both_are_lasting = is_lasting[before] & is_lasting[after]
+    similar_size = both_are_lasting & _are_alike(size_ah[before], size_ah[after])
+    similar_load = similar_size | _are_alike(current_a[opening], current_a[after])
     is_back_at_top = start_v[after] > start_v[opening] - NEAR_LIMIT_SHARE * range_v
-    begins_again = (both_last & like_load) | (had_time & (like_load | ~is_lasting[after]))
-    begins_again &= is_back_at_top & (risen > RECHARGED_SHARE)
+    begins_again = (both_are_lasting & similar_load) | (had_time & (similar_load | ~is_lasting[after]))
+    begins_again &= is_back_at_top & (rise_share > RECHARGED_SHARE)
 
     # A discharge was aborted early, and the next starts from full under the same load, with no rest to explain that.
     same_current = _are_alike(current_a[before], current_a[after])
     had_no_rest = np.isnan(discharges["rest_v"][after]) if "rest_v" in discharges else True
-    follows_abort = is_back_at_top & (risen > RECOVERY_SHARE) & both_last & same_current & (is_renumbered | had_no_rest)
+    follows_abort = (
+        is_back_at_top & (rise_share > RECOVERY_SHARE) & both_are_lasting & same_current & (is_renumbered | had_no_rest)
+    )
     follows_abort &= discharges["index"][after] == discharges["index"][before] + 1
 
     # A log of one row per step shows no start voltage, only that the cell was emptied twice.
-    emptied_twice = is_renumbered & like_size & is_empty[before] & is_empty[after]
+    emptied_twice = is_renumbered & similar_size & is_empty[before] & is_empty[after]
     return np.asarray(after[charged_in_gap | begins_again | follows_abort | emptied_twice])
 
 
@@ -130,7 +138,7 @@ def _pauses_s(steps: Frame, before: Array, after: Array) -> Array:
 
 
 def _first_and_last_main(steps: Frame, first: Array) -> tuple[Array, Array]:
-    """Return the index of the first and of the last main step of each group. The groups begin at `first`."""
+    """Return, for each group of steps, the index of its first main step and of its last."""
     indices = np.arange(length(steps))
     opening = np.minimum.reduceat(np.where(steps["main"], indices, len(indices) - 1), first)
     closing = np.maximum.reduceat(np.where(steps["main"], indices, 0), first)
@@ -138,7 +146,10 @@ def _first_and_last_main(steps: Frame, first: Array) -> tuple[Array, Array]:
 
 
 def _net_sum(all_steps: Frame, column: str, chosen: Frame, first: Array) -> Array:
-    """Sum a column over each group of the `chosen` steps, less the steps between them that run the other way."""
+    """Return a column's net total for each group of the `chosen` steps, which is never negative.
+
+    Those of `all_steps` that lie within a group but run the other way, such as braking, are subtracted.
+    """
     signed = np.append(all_steps[column] * all_steps["direction"], 0)
     starts = chosen["index"][first]
     stops = np.maximum.reduceat(chosen["index"], first) + 1
@@ -219,11 +230,15 @@ def _weighted_mean(values: Array, weights: Array, first: Array) -> Array:
 
 
 def _number_cycles(discharges: Frame, first: Array) -> Array:
-    """Number the cycles on through restarts, skipping those that the cycler ran but no log holds.
+    """Return each cycle's number in the cell's whole life.
 
-    Numbers that pass within one discharge, as the loops of a drive profile do, are no cycles.
+    It rises by one, or by as much as the cycler's number has rise_share since the last discharge, so cycles that no log
+    holds are counted. A restart of the cycler's count is ignored. So is a rise within one discharge, such as the loops
+    of a drive profile give.
     """
     if "cycler_cycle" not in discharges:
         return np.arange(1.0, len(first) + 1)
-    at_start, at_end = (discharges["cycler_cycle"][indices] for indices in _first_and_last_main(discharges, first))
-    return np.cumsum(np.fmax(at_start - np.append(0, at_end[:-1]), 1))
+    opening, closing = _first_and_last_main(discharges, first)
+    at_start = discharges["cycler_cycle"][opening]
+    at_previous_end = np.append(0, discharges["cycler_cycle"][closing[:-1]])
+    return np.cumsum(np.fmax(at_start - at_previous_end, 1))

@@ -1,7 +1,9 @@
 """Finds a cell's half cycles: the charges and discharges that are left once pulses and braking are netted out.
 
-No size of cell is assumed. A reversal is judged by how long it lasts, by the moves on either side of it, and by
-whether it takes the cell from one voltage limit to the other, as even a dying cell's last discharges do.
+A *move* is a run of consecutive steps in one direction. Each move is either a half cycle or a pulse within one.
+
+No size of cell is assumed. A move is judged by how long it lasts, by the moves on either side of it, and by whether it
+takes the cell from one voltage limit to the other, as even a dying cell's last discharges do.
 """
 
 from typing import NamedTuple
@@ -14,9 +16,9 @@ from fadecast.schemas.units import HOUR_S
 
 # Resistance pulses last up to 30 s, and braking up to a minute.
 MAX_PULSE_S = 120
-# A longer reversal is still no half cycle if it is under the first share of the move on one side of it, or under the
-# second of the moves on both sides while the cell is neither full nor empty.
+# A longer move is still a pulse if its charge is under this share of the move on one side of it.
 NEGLIGIBLE_SHARE = 0.02
+# So is one under this share of the moves on both sides, while the cell is neither full nor empty.
 INTERRUPTION_SHARE = 0.6
 # However short, a discharge at either end of life is no pulse if it is over this share of the largest move.
 MAX_END_PULSE_SHARE = 0.05
@@ -24,8 +26,9 @@ MAX_END_PULSE_SHARE = 0.05
 AT_LIMIT_SHARE = 0.04
 # Limits that lie closer than this are those of a few pulses, not of the cell.
 MIN_RANGE_V = 0.3
-# Shares of the largest move: one that is large enough to show a limit, and one that may be a whole half cycle.
+# A move over this share of the largest is large enough to show a voltage limit.
 LARGE_MOVE_SHARE = 0.3
+# One over this share may be a whole half cycle.
 WHOLE_MOVE_SHARE = 0.5
 # A voltage limit is this quantile of the voltages that the large moves reach, which ignores a few that go further.
 USUAL_EXTREME_QUANTILE = 0.75
@@ -110,7 +113,10 @@ def _is_at_limit(reached_v: Array, direction: Array, size_ah: Array) -> Array:
 
 
 def _usual_extreme(reached_v: Array, size_ah: Array) -> float:
-    """Return the voltage that three in four of the large moves stay under."""
+    """Estimate the upper voltage limit, given each move's highest voltage and its size.
+
+    It is the upper quartile of the large moves' voltages. For the lower limit, negate the voltages and the result.
+    """
     of_large_moves = np.sort(reached_v[size_ah >= LARGE_MOVE_SHARE * size_ah.max()])
     return float(of_large_moves[int(USUAL_EXTREME_QUANTILE * len(of_large_moves))])
 

@@ -1,4 +1,7 @@
-"""Puts a cell's logs in order, and joins their steps into one life."""
+"""Puts a cell's logs in order, and joins their steps into one life.
+
+A *test* is one run of the cycler, with its own test time. It is exported as one log, or as several that overlap.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,8 +22,10 @@ from fadecast.schemas.units import HOUR_S
 
 # One file carries on from another if no more than this many usual intervals lie between them.
 MAX_BRIDGED_INTERVALS = 1.5
+# Test times may be rounded to the second, so consecutive logs can seem to overlap by this much.
+TIME_ROUNDING_S = 1
 
-Test = list[Source]
+LogsOfTest = list[Source]
 """The exports of one test, which share a test time."""
 
 
@@ -31,7 +36,8 @@ def join_steps(logs: Sequence[Source], steps: Mapping[int, Frame]) -> tuple[Fram
     tests, findings = _sort_tests(list(by_test.values()))
     parts, bridge_findings = _bridge_files(tests, [_steps_of_test(test, steps, index_of) for test in tests])
     filled = [part for part in parts if length(part)]
-    return concatenate(filled) if filled else {}, findings + bridge_findings
+    joined = concatenate(filled) if filled else {}
+    return joined, findings + bridge_findings
 
 
 def natural_sort_key(path: str) -> list[tuple[int, str]]:
@@ -39,31 +45,35 @@ def natural_sort_key(path: str) -> list[tuple[int, str]]:
     return [(int(number or 0), text) for number, text in re.findall(r"(\d{0,18})(\D*)", path.casefold())]
 
 
-def _test_span(test: Test) -> tuple[float, float]:
+def _test_span(test: LogsOfTest) -> tuple[float, float]:
     """Return the test time of a test's first row and of its last."""
     return min(log.start_s + log.test_shift_s for log in test), max(log.end_s + log.test_shift_s for log in test)
 
 
-def _clock_span(test: Test) -> tuple[float, float] | None:
+def _clock_span(test: LogsOfTest) -> tuple[float, float] | None:
     """Return the Unix time of a test's first row and of its last, or None if it has no dates."""
     spans = [log.clock_span for log in test if log.clock_span]
     return (min(start for start, _ in spans), max(end for _, end in spans)) if spans else None
 
 
-def _sort_tests(tests: list[Test]) -> tuple[list[Test], list[Finding]]:
+def _sort_tests(tests: list[LogsOfTest]) -> tuple[list[LogsOfTest], list[Finding]]:
     """Sort the tests by date, else by test time if that runs on through them, else by name with a warning."""
     by_name = sorted(tests, key=lambda test: min((natural_sort_key(log.path), log.sheet) for log in test))
     if all(map(_clock_span, tests)):
         return sorted(by_name, key=lambda test: _clock_span(test) or ()), []
     by_time = sorted(by_name, key=_test_span)
-    if all(_test_span(earlier)[1] <= _test_span(later)[0] + 1 for earlier, later in pairwise(by_time)):
+    spans = map(_test_span, by_time)
+    if all(end_s <= next_start_s + TIME_ROUNDING_S for (_, end_s), (next_start_s, _) in pairwise(spans)):
         return by_time, []
     detail = f"Time starts again in its {len(tests)} logs, and not all have dates; they are taken in order of name."
     return by_name, [Finding.warning("cell_order_by_name", detail, "Export the date too, or number the files.")]
 
 
-def _steps_of_test(test: Test, steps: Mapping[int, Frame], index_of: Mapping[int, int]) -> Frame:
-    """Return the steps of one test's exports, in order and on one test time."""
+def _steps_of_test(test: LogsOfTest, steps: Mapping[int, Frame], index_of: Mapping[int, int]) -> Frame:
+    """Return the steps of one test's logs, in order and on one test time.
+
+    `steps` and `index_of` are keyed by `source_id`. The latter gives the value of the column `source`.
+    """
     parts = []
     for log in test:
         log_steps = steps.get(log.source_id, {})
@@ -89,10 +99,11 @@ def _steps_of_test(test: Test, steps: Mapping[int, Frame], index_of: Mapping[int
     carries_on = changes_file & (np.diff(joined["direction"]) == 0) & joined["lacks_first_interval"][1:]
     carries_on &= (pauses_s > 0) & (pauses_s <= MAX_BRIDGED_INTERVALS * interval_s)
     joined["before_gap"] &= ~np.append(changes_file & (pauses_s <= interval_s), False)
-    return _with_added_charge(joined, np.append(0, carries_on * pauses_s * joined["end_current_a"][:-1] / HOUR_S))
+    missed_ah = carries_on * pauses_s * joined["end_current_a"][:-1] / HOUR_S
+    return _with_added_charge(joined, np.append(0, missed_ah))
 
 
-def _bridge_files(tests: list[Test], parts: list[Frame]) -> tuple[list[Frame], list[Finding]]:
+def _bridge_files(tests: list[LogsOfTest], parts: list[Frame]) -> tuple[list[Frame], list[Finding]]:
     """Add the charge that flowed between consecutive files to their steps. Warn where it is uncertain.
 
     `parts` holds the steps of each of the `tests`.
@@ -127,8 +138,11 @@ def _ends_as_discharge_begins(steps: Frame) -> bool:
     return bool(steps["direction"][-1] < 0 and steps["before_gap"][-1] and has_one_row)
 
 
-def _bridgeable_pause_s(earlier: Test, later: Test) -> float:
-    """Return the time from one file's last row to the next one's first, if it is one more interval. Else zero."""
+def _bridgeable_pause_s(earlier: LogsOfTest, later: LogsOfTest) -> float:
+    """Return the seconds from one test's last row to the next one's first, if they are few enough to bridge.
+
+    That is about one logging interval, over which the current can be taken to have flowed on. Else return zero.
+    """
     start_s = _test_span(later)[0]
     if lead_in_s(start_s, later[0].interval_s):
         return 0.0
@@ -157,7 +171,8 @@ def _bridge(earlier: Frame, later: Frame, start_s: float, pause_s: float) -> tup
         missed_ah = np.zeros(length(later))
         missed_ah[0] = abs(current_before if carries_on else current_after) * pause_s / HOUR_S
         later = _with_added_charge(later, missed_ah)
-    return later, abs(min(current_before, 0) - min(current_after, 0)) * pause_s / HOUR_S
+    discharge_current_change_a = abs(min(current_before, 0) - min(current_after, 0))
+    return later, discharge_current_change_a * pause_s / HOUR_S
 
 
 def _with_added_charge(steps: Frame, added_ah: Array) -> Frame:

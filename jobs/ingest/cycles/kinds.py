@@ -1,4 +1,7 @@
-"""Tells regular cycles from check-ups and from partial ones, by comparing each with the cycles around it."""
+"""Tells regular cycles from check-ups and from partial ones, by comparing each with the cycles around it.
+
+The *routine* is the rate, temperature and voltage limits that most of those cycles share.
+"""
 
 from collections.abc import Mapping
 
@@ -15,9 +18,11 @@ from fadecast.schemas.arrays import Array, Frame
 
 # A charge was cut off before its hold if its last current is this many times the usual one.
 NO_HOLD_CURRENT_RATIO = 3
-# Shares of the cell's voltage range.
+# A discharge stops short if it ends this share of the cell's voltage range above the routine's cut-off.
 SHORT_OF_LIMIT = 0.05
+# The same for a discharge in which the log ends or has a gap.
 UNFINISHED_SHORT_OF_LIMIT = 0.02
+# A voltage at the top of the range differs from the routine's if it is this share of the range away.
 BEYOND_LIMIT = 0.04
 # Ratios to other cycles' capacity. No fade or recovery from one cycle to the next gives far less or far more.
 NEGLIGIBLE_RATIO = 0.1
@@ -40,7 +45,10 @@ Causes = dict[str, Array]
 
 
 def classify(cycles: Frame, nominal_ah: float | None) -> tuple[Array, Causes]:
-    """Return each cycle's kind, and why the partial ones are. A column that is absent proves nothing."""
+    """Return each cycle's `CycleKind`, and for each cause of partial cycles a mask of those that it applies to.
+
+    A check that needs a column which the cycles lack is skipped.
+    """
     kinds = constant_text_column(CycleKind.REGULAR.value, length(cycles))
     if _is_plain_smooth_table(cycles):
         return kinds, {}
@@ -107,15 +115,15 @@ class _CycleHistory:
         self._capacity = cycles[CAPACITY]
         self._previous = np.append(np.nan, self._capacity[:-1])
         self._next = np.append(self._capacity[1:], np.nan)
-        self._charge = self._values(CHARGE_CAPACITY)
-        self._cutoff_v = self._values("cutoff_v")
-        self._top_v = self._values("top_v")
+        self._charge = self._numbers(CHARGE_CAPACITY)
+        self._cutoff_v = self._numbers("cutoff_v")
+        self._top_v = self._numbers("top_v")
 
         # How far each cycle stays from the routine's limits, as a share of the voltage range.
         self._range_v = self._voltage_range()
         self._above_cutoff = self._distance_above_cutoff()
         self._below_top = (rolling_median(self._top_v) - self._top_v) / self._range_v
-        end_current = self._values("charge_end_current_a")
+        end_current = self._numbers("charge_end_current_a")
         self._has_no_hold = end_current > NO_HOLD_CURRENT_RATIO * rolling_median(end_current)
         self._is_off_routine = self._find_other_conditions()
 
@@ -146,13 +154,13 @@ class _CycleHistory:
     def is_uncharged(self, is_check_up: Array) -> Array:
         """Find discharges with no charge before them, and no other sign that the cell was full."""
         if "charged" not in self._cycles:
-            return self._opens_by_emptying() & ~is_check_up
+            return self._is_partial_first_row() & ~is_check_up
         is_charged = self._cycles["charged"]
         if is_charged.all():
             return ~is_charged
         if self._count == 1:
             return ~starts_full(self._cycles, self._nominal_ah)
-        start_v, rest_v = self._values("start_v"), self._values("rest_v")
+        start_v, rest_v = self._numbers("start_v"), self._numbers("rest_v")
         margin_v = BEYOND_LIMIT * self._range_v
         is_like_others = start_v > rolling_median(start_v) - margin_v
         is_like_others &= self._capacity > NEARLY_EQUAL_RATIO * self._lower_neighbour_ah
@@ -164,14 +172,13 @@ class _CycleHistory:
         return np.asarray(~(is_charged | is_like_others | rests_as_high))
 
     def is_undercharged(self, is_check_up: Array) -> Array:
-        """Find discharges after a charge that tripped, or stopped before its hold."""
+        """Find discharges after a charge that was interrupted, or that lacked its constant-voltage hold."""
         was_not_refilled = self._charge < FAR_LESS_RATIO * self._previous
         # A check-up may have a charge of its own kind, so it must also have put back too little.
         was_cut_off = (self._below_top > BEYOND_LIMIT) | (self._has_no_hold & (was_not_refilled | ~is_check_up))
         # Whatever the voltages say, a cell does not lose a third of its capacity for just one cycle.
-        dips = self._capacity < FAR_LESS_RATIO * np.minimum(
-            np.minimum(self._previous, self._next), self._lower_neighbour_ah
-        )
+        lowest_nearby_ah = np.minimum(np.minimum(self._previous, self._next), self._lower_neighbour_ah)
+        dips = self._capacity < FAR_LESS_RATIO * lowest_nearby_ah
         gives_what_it_got = was_not_refilled & (self._capacity * LESS_RATIO < self._charge)
         is_short_check_up = self._falls_short_of_check_ups(is_check_up, -self._top_v)
         return np.asarray((was_cut_off & self._gives_less) | (dips & gives_what_it_got) | is_short_check_up)
@@ -190,7 +197,7 @@ class _CycleHistory:
     def _voltage_range(self) -> float:
         """Return the span from the cell's lowest voltage to its highest."""
         lowest_v = np.fmin.reduce(self._cutoff_v)
-        highest_v = np.fmax.reduce(np.fmax(self._top_v, self._values("start_v")))
+        highest_v = np.fmax.reduce(np.fmax(self._top_v, self._numbers("start_v")))
         if np.isnan(highest_v):
             highest_v = FULL_OVER_CUTOFF * lowest_v
         return max(float(highest_v - lowest_v), MIN_RANGE_V)
@@ -205,7 +212,7 @@ class _CycleHistory:
 
     def _find_other_conditions(self) -> Array:
         """Find cycles at another rate or temperature than most."""
-        current, temperature = self._values("discharge_current_a"), self._values("temperature_c")
+        current, temperature = self._numbers("discharge_current_a"), self._numbers("temperature_c")
         # An unplugged sensor reads exactly zero, but a cell that is truly so cold gives less than when warm.
         if np.any(temperature == 0):
             warm_ah, _ = _neighbouring_capacities(self._capacity, temperature != 0)
@@ -216,11 +223,15 @@ class _CycleHistory:
             is_other[: count_opening_cycles(self._cycles["cycle"], self._capacity)] = True
         return is_other
 
-    def _opens_by_emptying(self) -> Array:
-        """Find a table's first row, if it gives far less than the next, or less after hardly any charge."""
+    def _is_partial_first_row(self) -> Array:
+        """Find a table's first row if the cell was not full then. No other row is ever marked.
+
+        The sign is that it gives far less than the next row, or somewhat less after hardly any charge.
+        """
         was_charged = not self._charge[0] < NEGLIGIBLE_RATIO * self._capacity[0]
         mask = np.zeros(self._count, bool)
-        mask[0] = self._capacity[0] / self._next[0] < (FAR_LESS_RATIO if was_charged else NEARLY_EQUAL_RATIO)
+        min_ratio = FAR_LESS_RATIO if was_charged else NEARLY_EQUAL_RATIO
+        mask[0] = self._capacity[0] / self._next[0] < min_ratio
         return mask
 
     def _is_short_by_capacity(self) -> Array:
@@ -235,7 +246,11 @@ class _CycleHistory:
         return np.asarray(is_short)
 
     def _falls_short_of_check_ups(self, is_check_up: Array, shortfall_v: Array) -> Array:
-        """Find check-ups that stop short of the other check-ups. `shortfall_v` is higher the sooner a cycle stops."""
+        """Find check-ups that stop before the voltage that the other check-ups reach, and give less than they do.
+
+        `shortfall_v` is a voltage that is higher the sooner a cycle stops: the cut-off to test discharges, or the
+        negated top voltage to test charges.
+        """
         mask = np.zeros(self._count, bool)
         if is_check_up.sum() < 2:
             return mask
@@ -243,7 +258,8 @@ class _CycleHistory:
         margin_v = SHORT_OF_LIMIT * self._range_v
         short_of_furthest = voltages - np.fmin.reduce(voltages) > margin_v
         short_of_usual = voltages - rolling_median(voltages, lower=True) > margin_v
-        most_nearby = capacity.take(np.arange(len(capacity))[:, None] + (-1, 0, 1), mode="clip").max(axis=1)
+        each_with_neighbours = np.arange(len(capacity))[:, None] + (-1, 0, 1)
+        most_nearby = capacity.take(each_with_neighbours, mode="clip").max(axis=1)
         gives_less = (capacity < CLEARLY_LESS_RATIO * most_nearby) | self._flag("unfinished")[is_check_up]
         mask[is_check_up] = short_of_furthest & gives_less & (short_of_usual | (capacity < LESS_RATIO * most_nearby))
         return mask
@@ -252,6 +268,6 @@ class _CycleHistory:
         """Return a column of booleans, which is all false if the cycles lack it."""
         return self._cycles.get(name, np.zeros(self._count, bool))
 
-    def _values(self, name: str) -> Array:
+    def _numbers(self, name: str) -> Array:
         """Return a column of numbers, which is all NaN if the cycles lack it."""
         return self._cycles[name] if name in self._cycles else np.full(self._count, np.nan)

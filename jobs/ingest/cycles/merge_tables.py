@@ -20,9 +20,10 @@ TABLE_AND_LOG_AGREE = 0.02
 
 
 def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[Frame, list[Source], list[Finding]]:
-    """Return the cell's rows, and the sources with the number of rows that each has added.
+    """Merge a cell's per-cycle tables, whose `rows` are given by `source_id`, into one with each cycle once.
 
-    The column `source` is the index of each row's table in `sources`. A contradiction leaves no row.
+    Return its rows, the sources with `rows_kept` set to the number that each has added, and findings. The column
+    `source` is the index of each row's table in `sources`. If the tables contradict each other, no row is left.
     """
     tables = {index: rows[source.source_id] for index, source in enumerate(sources)}
     keys = {key_of(table) for table in tables.values()}
@@ -36,8 +37,11 @@ def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[
     for index in _table_order(sources, tables):
         table = tables[index] | {"source": np.full(length(tables[index]), float(index))}
         shifted = table | {"cycle": table["cycle"] + offset}
-        agrees_shifted, agrees_as_given = capacities_agree(merged, shifted), capacities_agree(merged, table)
-        disagrees = False in (agrees_shifted, agrees_as_given) and not (agrees_shifted or agrees_as_given)
+        # Each of these is None if the table shares no cycle with those merged so far.
+        agrees_shifted = capacities_agree(merged, shifted)
+        agrees_as_given = capacities_agree(merged, table)
+        shares_cycles = agrees_shifted is not None or agrees_as_given is not None
+        disagrees = shares_cycles and not (agrees_shifted or agrees_as_given)
         if agrees_as_given and not agrees_shifted:
             shifted = table
         elif disagrees and table["cycle"][0] <= 1 and key == "cycle":
@@ -55,7 +59,11 @@ def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[
 
 
 def add_reported_cycles(logged: Frame, reported: Frame) -> tuple[Frame, Array, list[Finding]]:
-    """Return the logs' cycles plus those that only a table holds, and the `source` of each row that both hold."""
+    """Add to the cycles from a cell's logs those that only its per-cycle tables report.
+
+    Return all the cycles; the `source` of each reported row that was left out because the logs hold that cycle; and a
+    warning if the two disagree.
+    """
     if not logged:
         return reported, np.zeros(0), []
     # A table counts as the cycler does, which may begin at zero.
@@ -94,7 +102,8 @@ def _table_order(sources: Sequence[Source], tables: Mapping[int, Frame]) -> list
     def sort_key(index: int) -> tuple[object, ...]:
         """Return the key by which the table at this index is sorted."""
         table, source = tables[index], sources[index]
-        began = np.fmin.reduce(table.get("start_time", table.get("end_time", np.zeros(1)))) if are_dated else 0
+        dates = table.get("start_time", table.get("end_time", np.zeros(1)))
+        began = np.fmin.reduce(dates) if are_dated else 0
         stem = source.path.rpartition(".")[0]
         return CAPACITY not in table, float(began), natural_sort_key(stem), source.path, source.sheet
 

@@ -14,8 +14,9 @@ from fadecast.schemas.units import DAY_S
 # A gap between two files is suspect if this many cycles would have fitted into it.
 CYCLES_IN_A_GAP = 10
 CYCLES_TO_COMPARE = 3
-# A cell that merely rests loses less than the first share of its capacity. Losing the second is a whole life's fade.
+# A cell that merely rests loses less than this share of its capacity.
 SUSPECT_LOSS = 0.03
+# To lose this share is a whole life's fade.
 LIFETIME_LOSS = 0.2
 FIX = "Add the logs of that time. If the cell was not cycled then, give the later logs a cell id of their own."
 

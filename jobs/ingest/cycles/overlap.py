@@ -1,4 +1,8 @@
-"""Decides which rows each of a cell's logs keeps: copies count once, and contradictions are never merged."""
+"""Decides which rows each of a cell's logs keeps: copies count once, and contradictions are never merged.
+
+A log's `compared_id` is a hash of the logs that it was last compared with. While that stays the same, the comparison is
+not made again. Its `origin_id` is the id that it got when it was read, which no comparison changes.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -118,7 +122,7 @@ def _compare_all(logs: Sequence[Source], samples: CellSamples) -> Iterator[_Comp
 
 
 def _version_of(log: Source) -> tuple[int, int, float]:
-    """Return the values that identify a log's version for comparison: its origin, row count and clock shift."""
+    """Return all of a log that can change the result of a comparison, for hashing into a `compared_id`."""
     return log.origin_id, log.rows, log.clock_shift_s
 
 
@@ -151,7 +155,8 @@ def _compare_in_order(group: Sequence[Source], samples: CellSamples) -> list[_Co
     compared_id = None  # Stands for this log and all before it, so that an unchanged comparison is not made again.
     for index, log in enumerate(group):
         if index or log.clock_shift_s:
-            compared_id = stable_id(*map(_version_of, group[max(0, index - 1) : index + 1]), compared_id)
+            previous_and_this = group[max(0, index - 1) : index + 1]
+            compared_id = stable_id(*map(_version_of, previous_and_this), compared_id)
         others_to_compare = [owner for owner in owners[-MAX_COMPARISONS:] if _may_overlap(log, owner)]
         compared_log: _ComparedLog | str
         if log.compared_id == compared_id and not log.conflict:
@@ -159,8 +164,9 @@ def _compare_in_order(group: Sequence[Source], samples: CellSamples) -> list[_Co
         elif not others_to_compare:
             compared_log = _with_kept_share(log, np.ones(log.rows), compared_id)
         else:
-            for other in (other for other in others_to_compare if other.origin_id not in kept_rows):
-                kept_rows[other.origin_id] = samples.load(other, only_kept=True)
+            for other in others_to_compare:
+                if other.origin_id not in kept_rows:
+                    kept_rows[other.origin_id] = samples.load(other, only_kept=True)
             other_rows = [(other, kept_rows[other.origin_id]) for other in others_to_compare]
             compared_log = _compare(log, samples.load(log), other_rows, compared_id)
         if isinstance(compared_log, str):
@@ -176,7 +182,11 @@ def _compare_in_order(group: Sequence[Source], samples: CellSamples) -> list[_Co
 def _compare(
     log: Source, rows: Frame, others_to_compare: Sequence[tuple[Source, Frame]], compared_id: int | None
 ) -> _ComparedLog | str:
-    """Compare a log with the rows that earlier logs keep. Return the result, or a contradiction's message."""
+    """Compare a log's `rows` with the rows that earlier logs keep.
+
+    Return the log with the share of each row that they lack, marked with `compared_id`. If one of them contradicts it,
+    return the message that says so.
+    """
     share = np.ones(length(rows))
     same_test: Source | None = None
     test_shift_s = 0.0
@@ -199,12 +209,13 @@ def _compare(
 
 
 def _with_kept_share(log: Source, share: Array, compared_id: int | None, conflict: str | None = None) -> _ComparedLog:
-    """Return the log updated to keep the given `share` of each row's charge, where NaN drops the row.
+    """Return the result of a comparison in which a log keeps this `share` of each row's charge.
 
-    A log that does not keep all its rows as they were read gets a new `source_id`.
+    A share of NaN sets the row aside. `compared_id` and any `conflict` message are recorded in the source. A log that
+    does not keep all its rows as they were read gets a new `source_id`.
     """
     is_whole = bool(np.all(share == 1)) and not log.clock_shift_s
-    judged = replace(
+    updated = replace(
         log,
         source_id=log.origin_id if is_whole else stable_id(log.origin_id, compared_id, conflict),
         rows_kept=int(np.sum(~np.isnan(share))),
@@ -213,9 +224,9 @@ def _with_kept_share(log: Source, share: Array, compared_id: int | None, conflic
         test_id=log.origin_id,
         test_shift_s=0.0,
     )
-    if judged.source_id == log.source_id:
-        return _ComparedLog(judged)
-    return _ComparedLog(replace(judged, bookmark=None), share)
+    if updated.source_id == log.source_id:
+        return _ComparedLog(updated)
+    return _ComparedLog(replace(updated, bookmark=None), share)
 
 
 def _latest_possible(end_unix_s: float) -> float:

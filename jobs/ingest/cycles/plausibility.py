@@ -36,18 +36,18 @@ def undo_unit_changes(cycles: Frame, nominal_ah: float | None) -> tuple[Frame, l
     starts = run_starts(decades)
     # With no nominal capacity the first part is believed, unless no cell is so large.
     misfit = np.abs(np.log(capacity[starts] / nominal_ah)) if nominal_ah else capacity[starts] > MAX_CELL_AH
-    right = starts[np.argmin(np.nan_to_num(misfit, nan=np.inf))]
+    trusted_row = starts[np.argmin(np.nan_to_num(misfit, nan=np.inf))]
     corrected = {}
     for name in (name for name in SCALED_WITH_CAPACITY if name in cycles):
         jumps = _decade_jumps(cycles[name])
         column_decades = np.cumsum(jumps * (is_unit_change | (np.abs(jumps) == AH_TO_MAH_DECADES)))
-        corrected[name] = cycles[name] / 10.0 ** (column_decades - column_decades[right])
+        corrected[name] = cycles[name] / 10.0 ** (column_decades - column_decades[trusted_row])
     factor = 10 ** abs(decades[starts[1]])
     detail = (
         f"Its capacity changes by a factor of {factor:,.0f} at cycle {cycles['cycle'][starts[1]]:.0f}, as between two "
-        f"units such as Ah and mAh. All cycles are put in the unit of cycle {cycles['cycle'][right]:.0f}."
+        f"units such as Ah and mAh. All cycles are put in the unit of cycle {cycles['cycle'][trusted_row]:.0f}."
     )
-    wrong_count = int(np.sum(decades != decades[right]))
+    wrong_count = int(np.sum(decades != decades[trusted_row]))
     return cycles | corrected, [
         Finding.warning("cell_unit_changes", detail, "Correct the unit in the file.", wrong_count)
     ]
@@ -71,12 +71,12 @@ def plausibility_findings(cycles: Frame, health: HealthBasis) -> list[Finding]:
     if share > NOMINAL_RANGE[1]:
         detail = f"It starts at {share:.0%} of its nominal capacity, so its end of life will come far too late."
         findings.append(Finding.warning("cell_above_nominal", detail, "Check its `nominal_capacity_ah`."))
-    spell = np.zeros(0, int) if is_regular.all() else _longest_run(cycles["kind"] == CycleKind.REFERENCE)
-    if len(spell) >= ROUTINE_CYCLES:
-        first, last = cycles["cycle"][spell[[0, -1]]]
+    stretch = np.zeros(0, int) if is_regular.all() else _longest_run(cycles["kind"] == CycleKind.REFERENCE)
+    if len(stretch) >= ROUTINE_CYCLES:
+        first, last = cycles["cycle"][stretch[[0, -1]]]
         detail = f"Cycles {first:.0f} to {last:.0f} ran at another rate or temperature than most, and give no SOH."
         action = "If they are the test's routine, say so in a `kind` column, or give them a cell id of their own."
-        findings.append(Finding.warning("cell_other_conditions", detail, action, len(spell)))
+        findings.append(Finding.warning("cell_other_conditions", detail, action, len(stretch)))
     return findings
 
 

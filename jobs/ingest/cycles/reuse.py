@@ -15,8 +15,9 @@ from fadecast.schemas.units import HOUR_S
 CYCLES_BEFORE = 3
 LASTING_CYCLES = 10
 LASTING_QUANTILE = 0.3
-# A new cell gives this much more than the old one did last, and within these shares of what the old one gave at first.
+# A new cell gives at least this multiple of the old one's last capacity.
 JUMP_RATIO = 1.1
+# It gives between these multiples of the old one's first capacity.
 LIKE_NEW = (0.93, 5)
 # Changes of conditions under which the same cell gives that much more.
 SLOWER_CURRENT_RATIO = 0.7
@@ -39,7 +40,8 @@ def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
         return None
     regular = np.flatnonzero(cycles["kind"] == CycleKind.REGULAR)
     capacity = cycles[CAPACITY][regular]
-    for index in np.flatnonzero(capacity[1:] > (1 + JUMP_RATIO) / 2 * capacity[:-1]) + 1:
+    half_a_jump = (1 + JUMP_RATIO) / 2
+    for index in np.flatnonzero(capacity[1:] > half_a_jump * capacity[:-1]) + 1:
         before = slice(max(0, index - CYCLES_BEFORE), index)
         after = slice(index, index + LASTING_CYCLES)
         before_ah = median(capacity[before])
@@ -59,7 +61,7 @@ def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
 
 
 def have_same_conditions(lower: Frame, higher: Frame) -> bool:
-    """Return whether the cycles that give more are no slower, warmer or deeper than those that give less."""
+    """Return whether the cycles `higher` are no slower, warmer or deeper than `lower`, which give less charge."""
 
     def change(name: str) -> float:
         """Return by how much a column is greater in the cycles that give more."""
@@ -80,14 +82,16 @@ def _follows_pause(cycles: Frame) -> Array:
     if dates:
         # From one cycle's end to the next one's start where both are known, so that a slow cycle is no pause.
         waits_s = (dates[0][1:] - dates[-1][:-1]) / np.diff(cycles["cycle"])
-        is_paused[1:] |= waits_s > PAUSE_OVER_USUAL_WAIT * quantile(waits_s[~np.isnan(waits_s)], 0.5) + MIN_PAUSE_S
+        usual_wait_s = quantile(waits_s[~np.isnan(waits_s)], 0.5)
+        is_paused[1:] |= waits_s > PAUSE_OVER_USUAL_WAIT * usual_wait_s + MIN_PAUSE_S
     return np.asarray(is_paused)
 
 
 def _check_up_explains(cycles: Frame, between: slice) -> bool:
-    """Return whether these cycles hold a check-up, which brings back capacity that fast cycling had put out of reach.
+    """Return whether a check-up among the cycles `between` explains a jump in capacity, without a new cell.
 
-    A new cell's test opens with a check-up too. That one restarts the cycler's count, or itself shows a jump.
+    A check-up brings back capacity that fast cycling had put out of reach. A new cell's test opens with a check-up too,
+    but that one restarts the cycler's count, or gives clearly more than the check-up before it.
     """
     check_ups = np.flatnonzero(cycles["kind"][: between.stop] == CycleKind.REFERENCE)
     earlier, within = check_ups[check_ups < between.start], check_ups[check_ups >= between.start]

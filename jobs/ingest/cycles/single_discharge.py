@@ -13,9 +13,9 @@ USUAL_FULL_V = 4.2
 FULL_LFP_V = (3.36, 3.7)
 LFP_MEAN_V = (3.05, 3.3)
 MIN_LFP_DISCHARGE_H = 0.7
-# Shares of the nominal capacity: more than a nearly empty oxide cell gives; and so much that a discharge was a full
-# one, whatever its voltages.
+# A nearly empty oxide cell gives less than this share of its nominal capacity.
 MORE_THAN_A_REMAINDER = 0.6
+# A discharge that gives this share began from a full cell, whatever its voltages.
 NEARLY_NOMINAL = 0.85
 # A heavy pulse reaches the cut-off long before the cell is empty, but not before this share of the nominal capacity.
 MIN_SHARE_OF_NOMINAL = 0.4

@@ -18,7 +18,7 @@ from fadecast.schemas.tables.ingest import HAS_SHALLOW_ROUTINE, STARTS_UNDER_THR
 
 # Check-ups that give this much more than the routine show that the routine is not full-depth.
 FULLER_CHECK_UP = 1.12
-# Check-ups come back, and last no more cycles than this. Others are formation, a rate ladder or a spell.
+# Check-ups recur, and last no more cycles than this, unlike formation, a rate test or a stretch at other conditions.
 MAX_CHECK_UP_CYCLES = 10
 # A routine is shallow if its voltage range is this much narrower or, with no voltages, it gives under this share.
 NARROWER_V = 0.1
@@ -114,15 +114,20 @@ def _reason_to_use_check_ups(cycles: Frame, regular: Array, check_ups: Array, de
         return None  # No single discharge gives so much.
     next_regular = regular[np.minimum(np.searchsorted(regular, check_ups), len(regular) - 1)]
     depth = 1 / median((capacity[check_ups] / capacity[next_regular])[:EARLY_READINGS])
-    visits = 1 + np.count_nonzero(np.diff(check_ups) > 1)
-    come_back = visits > 1 and len(check_ups) <= MAX_CHECK_UP_CYCLES * visits
-    if depth > 1 / FULLER_CHECK_UP or not (come_back or _is_shallow(cycles, depth, declared.get("depth_of_discharge"))):
+    occasions = 1 + np.count_nonzero(np.diff(check_ups) > 1)
+    check_ups_recur = occasions > 1 and len(check_ups) <= MAX_CHECK_UP_CYCLES * occasions
+    if depth > 1 / FULLER_CHECK_UP:
+        return None
+    if not check_ups_recur and not _is_shallow(cycles, depth, declared.get("depth_of_discharge")):
         return None
     return f"{HAS_SHALLOW_ROUTINE} {depth:.0%} of what its check-ups do."
 
 
 def _is_shallow(cycles: Frame, depth: float, declared_depth: float | None) -> bool:
-    """Return whether the routine uses only a part of the cell. If not, it gives less for being faster or colder."""
+    """Return whether the routine uses only a part of the cell's range, rather than being faster or colder.
+
+    `depth` is the routine's capacity over that of the check-ups.
+    """
     if declared_depth:
         return declared_depth < 1 / FULLER_CHECK_UP
     if "cutoff_v" in cycles:
@@ -135,7 +140,10 @@ def _is_shallow(cycles: Frame, depth: float, declared_depth: float | None) -> bo
 
 
 def _has_fixed_throughput(cycles: Frame) -> bool:
-    """Return whether the capacity stands still while the voltage at which it is reached sinks."""
+    """Return whether the schedule takes the same charge out of every cycle, which hides the fade.
+
+    The sign is a capacity that stays constant over life, while the voltage at the end of discharge falls.
+    """
     capacity, cutoff_v = cycles[CAPACITY], cycles.get("cutoff_v")
     if cutoff_v is None or len(capacity) < 2 * END_CYCLES:
         return False
@@ -146,13 +154,19 @@ def _has_fixed_throughput(cycles: Frame) -> bool:
 def _check_against_nominal(
     basis: HealthBasis, share: float, used: Frame, declared: DeclaredValues, life: LifeSettings
 ) -> HealthBasis:
-    """Return the basis, changed if the cell starts at so low a `share` of its nominal capacity that it seems dead."""
+    """Return the basis, corrected for a cell whose early capacity does not fit its nominal one.
+
+    `share` is the early capacity over the nominal, and `used` are the cycles that give SOH. A cell that starts low in
+    the cold has its end of life set against its initial capacity. One that starts under its threshold, or at a share
+    that only a wrong unit explains, gets no SOH.
+    """
     if not CREDIBLE_SHARES[0] < share < CREDIBLE_SHARES[1]:
         reason = f"Its capacity is {share:.3g} times its nominal capacity. Check the units of both."
         return replace(basis, soh_basis=SohBasis.NONE, reason=reason)
     reference = declared.get("eol_reference") or life.eol_reference
     threshold = declared.get("eol_threshold") or life.eol_threshold
-    if reference == "initial" or share >= (1 + threshold) / 2:
+    halfway_to_threshold = (1 + threshold) / 2
+    if reference == "initial" or share >= halfway_to_threshold:
         return basis
     starts = f"It starts at {share:.0%} of its nominal capacity"
     temperature_c = declared.get("temperature_c")

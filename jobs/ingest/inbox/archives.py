@@ -50,7 +50,10 @@ def with_members(archive: InboxFile, opener: FileOpener) -> list[InboxFile]:
 
 
 def _walk(archive: InboxFile, opener: FileOpener, depth: int) -> Iterator[InboxFile]:
-    """Yield each member. One that is an archive is yielded before it is opened, and again if that fails."""
+    """Yield each member of an archive, and those of the archives in it. `depth` is 1 for the outermost.
+
+    An inner archive is yielded before it is opened, and again with its refusal if that fails.
+    """
     assert isinstance(archive.content, Address)
     named = _named_members(opener.open_archive(archive.content))
     counts = Counter(name for name, _ in named)

@@ -104,8 +104,9 @@ def discover(inbox: Inbox, inventory: Inventory, settings: Settings) -> Discover
             declarations = changes.declarations
             replaced_cells |= changes.replaced_cells
         elif may_be_index(file.path) and (found := _read_index(file, record, opener, inbox, settings)):
-            outcomes.append(found[0])
-            index |= found[1]
+            outcome, entries = found
+            outcomes.append(outcome)
+            index |= entries
         else:
             logs.append(file)
 
@@ -132,7 +133,10 @@ def is_up_to_date(inbox: Inbox, inventory: Inventory, settings: Settings) -> boo
 
 
 class _Stamper:
-    """Compares each file's record with the file and the settings as they are now."""
+    """Works out which files are up to date, by comparing each one's recorded `Stamp` with today's.
+
+    A stamp holds hashes of the settings and declarations with which a file is read.
+    """
 
     def __init__(self, inventory: Inventory, settings: Settings) -> None:
         """Hash the settings and formats that affect how files are read."""
@@ -144,7 +148,7 @@ class _Stamper:
         )
 
     def stamp_of(self, file: InboxFile) -> Stamp:
-        """Return the part of a file's stamp that depends on the settings alone."""
+        """Return a stamp for the file with only its `settings` part filled in. That marks an excluded file too."""
         excluded = any(is_excluded(path, self.settings.exclude) for path in (file.path, file.unpacked_path))
         if excluded:
             return Stamp(Withheld.EXCLUDED.value)
@@ -158,7 +162,10 @@ class _Stamper:
         return record is not None and record.stamp.settings == Withheld.FORGOTTEN
 
     def is_up_to_date(self, file: InboxFile) -> bool:
-        """Return whether the file is unchanged, and was dealt with under today's settings or forgotten."""
+        """Return whether the file has its recorded size and time, and the settings give no cause to read it again.
+
+        They give none if they are as they were, or if the file was removed with `fadecast forget`.
+        """
         record = self.inventory.files.get(file.path)
         if record is None or not record.describes(file):
             return False
@@ -177,7 +184,10 @@ def _reason_to_ignore(file: InboxFile, settings: Settings) -> str | None:
 
 
 def _is_only_repacked(file: InboxFile, record: FileRecord, opener: FileOpener) -> bool:
-    """Return whether a file has the bytes that are recorded, and a new time only because its archive has."""
+    """Return whether a file in an archive still has its recorded bytes.
+
+    Such a file has its archive's time, so it seems to change whenever any other member does.
+    """
     try:
         return file.is_packed and file.size == record.size_bytes and hash_of(opener.read(file)) == record.content_hash
     except RefusalError:
@@ -253,7 +263,7 @@ def _files_to_read(
     recorded: RecordedFiles,
     stamper: _Stamper,
 ) -> tuple[FileToRead, ...]:
-    """Return the logs that are new, or that have changed, or whose settings or declarations have."""
+    """Return the logs that must be read: new or changed ones, and those whose settings or declarations changed."""
     periods = _periods_by_channel(declarations)
     nominals_ah = nominal_capacities(declarations)
     nominals_hash = short_hash(sorted(nominals_ah.items()))
@@ -263,9 +273,11 @@ def _files_to_read(
         by_pattern = cell_id_from_pattern(file, stamper.settings.cell_id_pattern)
         cell_id = by_pattern or (entry.cell_id if entry else cell_id_from_path(file.unpacked_path))
         on_channel = () if entry else tuple(periods.get(cell_id, ()))
+        # Which cell a packed file belongs to depends on the archives beside it, and so can change.
+        cell_may_change = on_channel or (file.is_packed and not entry)
         stamp = Stamp(
             settings=stamper.settings_hash,
-            cell=short_hash(cell_id, on_channel) if on_channel or (file.is_packed and not entry) else "",
+            cell=short_hash(cell_id, on_channel) if cell_may_change else "",
             index_entry=short_hash(entry) if entry else "",
             nominals=nominals_hash,
         )
@@ -274,7 +286,13 @@ def _files_to_read(
             continue
         stored = tuple(stamper.inventory.sources.get(file.path, ()))
         loaded_hash = record.content_hash if record and record.is_accepted else None
-        context = FileContext(cell_id, bool(by_pattern), entry.start_unix_s if entry else None, on_channel, nominals_ah)
+        context = FileContext(
+            cell_id,
+            is_name_binding=bool(by_pattern),
+            start_unix_s=entry.start_unix_s if entry else None,
+            periods=on_channel,
+            nominals_ah=nominals_ah,
+        )
         former_names = () if loaded_hash else recorded.possible_former_names(file)
         originals = () if stored else recorded.possible_originals(file)
         to_read.append(FileToRead(file, context, stamp, stored, loaded_hash, former_names, originals))

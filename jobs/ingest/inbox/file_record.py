@@ -33,10 +33,13 @@ class Stamp(NamedTuple):
     """Hashes of all that reading a file depended on besides its bytes. A part that played no role is empty."""
 
     settings: str = ""
+    """The [ingest] settings, the formats and the reader's version, or else a value of `Withheld`."""
     cell: str = ""
     """Which cell its path names, if that is an archive's name, and the cells that were on its channel."""
     index_entry: str = ""
+    """What an index such as `metadata.csv` says of the file."""
     nominals: str = ""
+    """The nominal capacities of all declared cells."""
 
     @classmethod
     def from_text(cls, context_hash: str | None) -> Self:
@@ -52,9 +55,10 @@ class Stamp(NamedTuple):
         return self._replace(nominals="")
 
     def still_holds(self, now: "Stamp") -> bool:
-        """Return whether a file that was read under this stamp need not be read again under the stamp `now`.
+        """Return whether this recorded stamp is still valid, given the stamp that the file would get `now`.
 
-        An index that has since left the inbox does not cause a new reading.
+        If it is not, the file must be read again. It stays valid if the index that named the file has left the inbox,
+        or if nominal capacities have changed that the reading did not use.
         """
         has_same_index = now.index_entry in ("", self.index_entry)
         has_same_nominals = self.nominals in ("", now.nominals)
@@ -137,7 +141,10 @@ class FileRecord:
         )
 
     def with_counts_of(self, sources: Sequence[Source]) -> "FileRecord":
-        """Return the record with its counts and status, once its sources have been compared with the cell's others."""
+        """Return the record with row counts summed over the file's sources, and the status that follows from them.
+
+        A file that keeps no row is refused if another file contradicts it, and is otherwise a duplicate.
+        """
         counts = RowCounts(
             rows_read=sum(source.rows_parsed for source in sources),
             rows_loaded=sum(source.rows_kept for source in sources),

@@ -74,12 +74,13 @@ def apply_outcomes(
     dropped_paths: Collection[str] = (),
     replaced_cells: Collection[str] = (),
 ) -> Changes:
-    """Return the inventory's changes, given what came of each file and all declarations as they now stand.
+    """Apply the files' outcomes and the new declarations to the inventory, and return the changes.
 
-    Of the `replaced_cells`, those that are left without a source are no longer declared.
+    `dropped_paths` leave the inventory, with their sources. `replaced_cells` are those whose channel a cell sheet has
+    given to another cell. Any of them that is left without a source loses its declaration too.
     """
     new_sources = tuple(source for outcome in outcomes for source in outcome.sources or ())
-    renamed = {path for outcome in outcomes for path in outcome.former_paths if _can_follow_rename(before, path)}
+    renamed = {path for outcome in outcomes for path in outcome.former_paths if _can_drop_former_path(before, path)}
     dropped = renamed.union(dropped_paths)
     files = {path: record for path, record in before.files.items() if path not in dropped}
     sources = {path: of_file for path, of_file in before.sources.items() if path not in dropped}
@@ -105,8 +106,11 @@ def apply_outcomes(
     return Changes(before, after, frozenset(changed_cells), by_path, frozenset(dropped), new_sources)
 
 
-def _can_follow_rename(inventory: Inventory, path: str) -> bool:
-    """Return whether a renamed file can replace its old path, which must have no rows of earlier versions."""
+def _can_drop_former_path(inventory: Inventory, path: str) -> bool:
+    """Return whether a renamed file's former `path` can be dropped without losing rows.
+
+    It cannot if the lake keeps rows of earlier versions under it, since the renamed file does not hold those.
+    """
     return not any(source.is_earlier_version for source in inventory.sources.get(path, ()))
 
 
@@ -149,7 +153,10 @@ def _rows_by_cell(sources: Iterable[Source]) -> Counter[str]:
 
 
 def _cells_declared_differently(before: Sequence[Declaration], after: Sequence[Declaration]) -> set[str]:
-    """Return the cells whose rows of `cells.csv` have changed. `read_id` does not count: any other cell changes it."""
+    """Return the cells whose rows of `cells.csv` have changed.
+
+    `read_id` is not compared, since an edit anywhere in the sheet changes it for every cell.
+    """
     old, new = (
         group_by((replace(row, read_id=0) for row in rows), lambda row: row.cell_id) for rows in (before, after)
     )

@@ -41,7 +41,8 @@ class Inbox:
 def list_folder(folder: Location, settings: Settings, stored: Iterable[Source] = ()) -> Inbox:
     """List an inbox, without fadecast's own files, which `fadecast run .` keeps inside it.
 
-    `stored` are the sources that the lake holds, whose archives go on naming their cells.
+    `stored` are the sources that the lake holds. They keep the names of cells in archives stable: see
+    `with_unpacked_paths`.
     """
     if not folder.is_folder():
         raise UsageError(f"There is no inbox at {folder}. Create that folder, or name the one that holds the logs.")
@@ -73,8 +74,9 @@ def list_location(location: Location, settings: Settings) -> Inbox:
         return inbox
     inside = [replace(file, path=file.path.removeprefix(f"{location.name}/")) for file in members]
     paths = [file.unpacked_path for file in with_unpacked_paths(inside)]
-    top_names = {path.partition("/")[:2] for path in paths if not CLUTTER.search(path)}
-    top_folder = "".join(top_names.pop()) if len(top_names) == 1 else ""
+    # If all the files lie in one folder, that folder is the inbox. A folder's name keeps its slash here.
+    top_names = {"".join(path.partition("/")[:2]) for path in paths if not CLUTTER.search(path)}
+    top_folder = top_names.pop() if len(top_names) == 1 else ""
     if top_folder.endswith("/"):
         paths = [path.removeprefix(top_folder) for path in paths]
     unpacked = [replace(file, unpacked_path=path) for file, path in zip(members, paths, strict=True)]

@@ -27,7 +27,7 @@ PART_OF_A_CELL = re.compile(
     re.IGNORECASE,
 )
 # More names, of files and of archives, that say what they hold or when, and not whose it is.
-NAMES_NO_CELL = re.compile(
+GENERIC_NAME = re.compile(
     r"(log|data|export|results?|cycles|cells|summary|records?|timeseries|measurements?|inbox|lab|batch|lot|(dis)?charge"
     r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
     r"|q[1-4]|(19|20)\d\d)[-_ #\d]*",
@@ -42,7 +42,10 @@ def cell_id_from_pattern(file: InboxFile, pattern: str | None) -> str | None:
 
 
 def cell_id_from_path(path: str) -> str:
-    """Return the name of the sub-folder that holds the file, or else the file's own name without its ending."""
+    """Return the name of the sub-folder that holds the file, or else the file's own name without its ending.
+
+    Deeper folders that are named for a date or a part of a test, such as `2024-05-14` or `raw`, are passed over.
+    """
     *folders, name = path.split("/")
     folders = [folder for folder in folders if not is_archive(folder)]
     while len(folders) > 1 and PART_OF_A_CELL.fullmatch(folders[-1]):
@@ -51,10 +54,11 @@ def cell_id_from_path(path: str) -> str:
 
 
 def with_unpacked_paths(files: Sequence[InboxFile], stored: Iterable[Source] = ()) -> list[InboxFile]:
-    """Give each file of an archive the path that it would have if the archive were unpacked.
+    """Return the files with `unpacked_path` set, for those in archives, to the path that names their cell.
 
-    An archive is unpacked where it lies, unless it is one cell's: then it becomes a folder of its own name.
-    That depends on the archives beside it. Those that named a `stored` cell count even if they have left the inbox.
+    `lab.zip/B7.csv` becomes `B7.csv`. But if an archive holds one cell, it becomes a folder: `B7.zip/log.csv` becomes
+    `B7/log.csv`. One sign of that is that the archives beside it have files of the same names. So that no cell changes
+    its name, an archive that has named a `stored` source counts even after it has left the inbox.
     """
     paths = {file.path for file in files if file.is_packed and not CLUTTER.search(file.path)}
     paths |= {source.path for source in stored if _is_named_after_archive(source)}
@@ -69,7 +73,7 @@ def with_unpacked_paths(files: Sequence[InboxFile], stored: Iterable[Source] = (
     for archive, names in candidates.items():
         stem = _stem(posixpath.basename(archive))
         shared_names = {name for name in names if counts[posixpath.dirname(archive), name] > 1}
-        if (shared_names or not _names_no_cell(stem)) and _holds_one_cell(stem, names, shared_names):
+        if (shared_names or not _is_generic_name(stem)) and _holds_one_cell(stem, names, shared_names):
             of_one_cell.add(archive)
     return [replace(file, unpacked_path=_unpack(file.path, of_one_cell)) if file.is_packed else file for file in files]
 
@@ -81,33 +85,45 @@ def _is_named_after_archive(source: Source) -> bool:
 
 
 def _may_name_a_cell(archive: str, names: Sequence[str]) -> bool:
-    """Return whether an archive's name could be a cell's. Even `2001.zip` can, if no folder or file names one."""
+    """Return whether an archive, which holds files of these `names`, may be named after a cell.
+
+    A generic name such as `data.zip` or `2001.zip` may only if no folder above it and no file in it has a better one.
+    """
     folder, archive_name = posixpath.split(archive)
-    is_only_clue = not folder and all(_names_no_cell(_stem(name)) for name in names)
-    return is_only_clue or not _names_no_cell(_stem(archive_name))
+    is_only_clue = not folder and all(_is_generic_name(_stem(name)) for name in names)
+    return is_only_clue or not _is_generic_name(_stem(archive_name))
 
 
 def _holds_one_cell(archive_stem: str, names: Sequence[str], shared_names: Collection[str]) -> bool:
-    """Return whether an archive's files name no cells of their own. `shared_names` recur in other archives."""
+    """Return whether the `names` of an archive's files show that they all belong to one cell.
+
+    At least one must be generic, be the archive's name with or without a number, or be among the `shared_names`, which
+    other archives hold too. None may be a cell sheet, or a table that is named after another cell.
+    """
     if any(map(is_cell_sheet, names)):
         return False
     after_archive_name = re.compile(rf"{re.escape(archive_stem)}([-_ .][-_ .\d]*)?")
-    return any(
-        name in shared_names or _names_no_cell(_stem(name)) or after_archive_name.fullmatch(_stem(name))
+    has_file_without_cell_name = any(
+        name in shared_names or _is_generic_name(_stem(name)) or after_archive_name.fullmatch(_stem(name))
         for name in names
-    ) and not any(_is_named_as_another_cell(name, archive_stem, shared_names) for name in names)
+    )
+    has_other_cell = any(_is_named_as_another_cell(name, archive_stem, shared_names) for name in names)
+    return has_file_without_cell_name and not has_other_cell
 
 
 def _is_named_as_another_cell(name: str, archive_stem: str, shared_names: Collection[str]) -> bool:
-    """Return whether a table in an archive has a name of its own, as `B7.csv` has beside `summary.csv`."""
+    """Return whether a file in an archive is a table whose name may be a cell's, such as `B7.csv`.
+
+    A name is not a cell's if it is generic, begins with the archive's name, or is among the `shared_names`.
+    """
     is_table = bool(re.search(r"(?i)\.(csv|tsv|xlsx?|parquet)(\.gz)?$", name))
-    has_own_name = not (name in shared_names or _names_no_cell(_stem(name)) or name.startswith(archive_stem))
+    has_own_name = not (name in shared_names or _is_generic_name(_stem(name)) or name.startswith(archive_stem))
     return is_table and has_own_name
 
 
-def _names_no_cell(stem: str) -> bool:
-    """Return whether a name only says what something holds, or when it was made."""
-    return bool(PART_OF_A_CELL.fullmatch(stem) or NAMES_NO_CELL.fullmatch(stem))
+def _is_generic_name(stem: str) -> bool:
+    """Return whether a name only says what a file holds or when it was made, as `summary` and `2024-05` do."""
+    return bool(PART_OF_A_CELL.fullmatch(stem) or GENERIC_NAME.fullmatch(stem))
 
 
 def _unpack(path: str, archives_of_one_cell: Collection[str]) -> str:

@@ -28,14 +28,21 @@ class RecordedFiles:
         self._loaded_by_size = group_by(loaded, lambda record: record.size_bytes)
 
     def possible_former_names(self, file: InboxFile) -> tuple[FileRecord, ...]:
-        """Return the files that have left the inbox, and with whose bytes this one may begin."""
+        """Return the recorded files that have left the inbox, and that this one may be under a new name.
+
+        It may also have grown since, so any that are no larger qualify: of its size, of its name, or recently written.
+        """
         same_size = self._gone_by_size.get(file.size, [])
         same_name = self._gone_by_name.get(posixpath.basename(file.path), [])[:MAX_FILES_OF_ONE_NAME]
         suspects = dict.fromkeys([*same_size, *same_name, *self._recently_gone])
         return tuple(record for record in suspects if record.size_bytes <= file.size)
 
     def possible_originals(self, file: InboxFile) -> tuple[FileRecord, ...]:
-        """Return the unpacked files of which this one may be a packed copy, under a path that names another cell."""
+        """Return the loaded files outside archives that this packed file may be a copy of, going by its size.
+
+        Only those of another cell are returned. A copy within one cell is found later, when the cell's logs are
+        compared.
+        """
         if not file.is_packed:
             return ()
         return tuple(

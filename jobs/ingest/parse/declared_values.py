@@ -103,7 +103,7 @@ def extra_column(field: Field, body: Body, notation: Notation) -> Array:
 
 
 def _normalised_words(body: Body, index: int, rows: Array) -> Array:
-    """Return the letters and digits of each of a column's fields, as it was typed."""
+    """Return the fields of the column at `index`, in these rows, as lower-case letters and digits only."""
     labels, codes = encode_labels(body.columns[index])
     return np.asarray(np.array([*map(normalise, labels), ""])[codes[rows]])
 

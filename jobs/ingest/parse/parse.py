@@ -84,7 +84,11 @@ def _parse_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[TableKind,
 
 
 def _without_empty_columns(table: RawTable, layout: Layout, reader: RawTableReader) -> RawTable:
-    """Return the table without its numeric columns that hold no value, or with other columns in their place."""
+    """Return the table without its numeric columns that hold no value.
+
+    If another of the sheet's columns gives the same quantity, the sheet is read again with that one. If the table
+    cannot do without an empty column, it is returned unchanged.
+    """
     empty = {
         name: field
         for name, field in layout.fields.items()
@@ -142,7 +146,7 @@ def _refuse_discharge_curve(table: RawTable) -> None:
 def _split_by_key(table: RawTable, layout: Layout, reader: RawTableReader) -> list[RawTable]:
     """Split a per-cycle table whose cells count their age in different columns, such as cycles and days.
 
-    Each table that is returned has one key. Usually that is just the given table.
+    In each table that is returned, all cells use the same one. Usually that is just the given table.
     """
     ages = [name for name in AGES if name in layout.fields]
     cells = table.columns.get("cell_id")
@@ -152,13 +156,13 @@ def _split_by_key(table: RawTable, layout: Layout, reader: RawTableReader) -> li
     if not has_no_key.any():
         return [table]
     other_cells = np.setdiff1d(cells[has_no_key], [-1, *np.unique(cells[~has_no_key])])
-    unused = frozenset(range(len(reader.header.names))) - layout.indices | {layout.fields[ages[0]].index}
-    without_key = layout_of(reader.header.names, TableKind.CYCLES, reader.renames, unused)
+    unused = frozenset(range(len(reader.header.names))) - layout.indices
+    key_index = layout.fields[ages[0]].index
+    without_key = layout_of(reader.header.names, TableKind.CYCLES, reader.renames, unused | {key_index})
     if not len(other_cells) or without_key.missing:
         return [table]
-    others = replace(
-        reader.read(without_key), diagnostics=Diagnostics()
-    )  # The first table has accounted for the rows of both.
+    # The first table has accounted for the rows of both.
+    others = replace(reader.read(without_key), diagnostics=Diagnostics())
     others = others.with_rows(np.isin(others.columns["cell_id"], other_cells))
     return [table.with_rows(~np.isin(cells, other_cells)), *_split_by_key(others, without_key, reader)]
 

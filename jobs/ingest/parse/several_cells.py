@@ -1,4 +1,7 @@
-"""Finds the separate cells in a file that has no `cell_id` column, by another column or by worksheet."""
+"""Finds the separate cells in a file that has no `cell_id` column, by another column or by worksheet.
+
+A column's `labels` are its distinct texts, and its `codes` are each row's index among them, or -1 if it is empty.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -51,14 +54,19 @@ class SheetTable(NamedTuple):
 def find_id_column(
     table: RawTable, candidates: Mapping[str, Field], columns: Mapping[int, pa.Array]
 ) -> tuple[RawTable, Field | None]:
-    """Make the first of `candidates` that tells several cells apart the table's `cell_id`, and return it too."""
+    """Look among the `candidates` for a column that tells several cells apart.
+
+    Return the table with the first such column as its `cell_id`, and that column's field. The field is None if there is
+    no such column, or the table already names several cells. `columns` holds the sheet's values by index.
+    """
     if len(table.labels.get("cell_id", ())) > 1:
         return table.with_columns({"cell_id": _fill_down(table.columns["cell_id"])}), None
     if table.kind == TableKind.CYCLES and _has_each_age_once(table):
         candidates = {quantity: field for quantity, field in candidates.items() if quantity in POSSIBLE_IDS}
     for quantity, field in candidates.items():
         values = columns[field.index]
-        if not 1 < pc.count_distinct(values).as_py() <= len(values) / 2 + 1:
+        max_cells = len(values) / 2 + 1  # Cells have two rows or more, on average.
+        if not 1 < pc.count_distinct(values).as_py() <= max_cells:
             continue
         labels, codes = encode_labels(values)
         codes = _fill_down(codes)
@@ -116,9 +124,11 @@ def _are_cell_ids(table: RawTable, quantity: str, header: str, labels: list[str]
 
 def _are_step_labels(table: RawTable, codes: Array) -> bool:
     """Return whether the labels are a schedule's step names: they recur in long runs while time goes on."""
-    turns = len(run_starts(codes))
+    run_count = len(run_starts(codes))
+    labels_recur = run_count > codes.max() + 1
+    runs_are_long = run_count < len(codes) / MIN_ROWS_IN_A_STEP
     time_runs_on = TIME in table.columns and not np.any(np.diff(table.columns[TIME]) < 0)
-    return time_runs_on and codes.max() + 1 < turns < len(codes) / MIN_ROWS_IN_A_STEP
+    return time_runs_on and labels_recur and runs_are_long
 
 
 def _labels_restart_cycle_count(log: RawTable, codes: Array) -> bool:
@@ -127,7 +137,8 @@ def _labels_restart_cycle_count(log: RawTable, codes: Array) -> bool:
         return False
     starts = run_starts(codes)[1:]
     cycle = log.columns[CYCLE]
-    return len(starts) == codes.max() and bool(np.all(cycle[starts] <= 1) and np.any(cycle[starts] < cycle[starts - 1]))
+    has_one_run_each = len(starts) == codes.max()
+    return has_one_run_each and bool(np.all(cycle[starts] <= 1) and np.any(cycle[starts] < cycle[starts - 1]))
 
 
 def _labels_are_separate_cells(table: RawTable, codes: Array) -> bool:
@@ -141,7 +152,7 @@ def _labels_are_separate_cells(table: RawTable, codes: Array) -> bool:
 
 
 def _has_each_age_once(table: RawTable, codes: Array | None = None) -> bool:
-    """Return whether no cycle or day is in the table twice, or with `codes`, twice under one label."""
+    """Return whether the table gives each cycle or other age only once. With `codes`, once for each label."""
     ages = next((table.columns[name] for name in AGES if name in table.columns), np.zeros(0))
     pairs = ages if codes is None else ages + 1j * codes  # A complex number is the quickest pair to sort.
     pairs = pairs[~np.isnan(ages)]
@@ -156,14 +167,16 @@ def _ranges_overlap(axis: Array, codes: Array) -> bool:
     np.fmin.at(first, codes[has_label], axis[has_label])
     np.fmax.at(last, codes[has_label], axis[has_label])
     order = np.argsort(first)
-    return bool(np.mean(first[order][1:] < np.maximum.accumulate(last[order])[:-1]) >= 0.5)
+    latest_end_so_far = np.maximum.accumulate(last[order])[:-1]
+    return bool(np.mean(first[order][1:] < latest_end_so_far) >= 0.5)
 
 
 def _fill_down(codes: Array) -> Array:
-    """Fill in the ids of a sheet with merged cells, which names each battery in its first row only."""
+    """Repeat each id down the empty rows below it, if every id stands in just one row, as merged cells give."""
     named_rows = np.flatnonzero(codes >= 0)
-    names_each_once = len(named_rows) == codes.max() + 1 <= len(codes) / 2
-    if names_each_once and codes[0] >= 0:
+    label_count = codes.max() + 1
+    is_mostly_empty = len(named_rows) <= len(codes) / 2
+    if len(named_rows) == label_count and is_mostly_empty and codes[0] >= 0:
         return np.repeat(codes[named_rows], np.diff(named_rows, append=len(codes)))
     return codes
 
@@ -210,6 +223,5 @@ def _tables_contradict(first: RawTable, second: RawTable) -> bool:
     if not is_inside.any():
         return False
     expected = np.interp(first_axis[is_inside], second_axis, second.columns[measure])
-    return bool(
-        np.isclose(first.columns[measure][is_inside], expected, rtol=AGREEMENT_TOLERANCE).mean() < AGREEING_SHARE
-    )
+    agrees = np.isclose(first.columns[measure][is_inside], expected, rtol=AGREEMENT_TOLERANCE)
+    return bool(agrees.mean() < AGREEING_SHARE)

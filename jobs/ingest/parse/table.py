@@ -145,7 +145,10 @@ class RawTableReader:
         return Notation(mark, self.settings, layout.format.day_first)
 
     def _convert(self, layout: Layout, body: Body, notation: Notation) -> RawTable:
-        """Return a table of the layout's columns. Those that only may name cells are left to `find_id_column`."""
+        """Return a raw table of the layout's columns, converted to their base units.
+
+        A sample or channel column is left out, except in `cells.csv`: `find_id_column` decides whether it names cells.
+        """
         rows = np.arange(len(next(iter(body.columns.values()))))
         table = RawTable(layout.kind, layout.format.name, {ROW: rows}, body.find_lines)
         left_out = () if layout.kind == TableKind.CELLS else ("sample", "channel")
@@ -170,7 +173,10 @@ class RawTableReader:
         return _with_declared_columns(table, as_sheet, layout, body), layout.indices
 
     def _ambiguous_capacities(self, layouts: Sequence[Layout]) -> list[str | None]:
-        """Return for each layout a capacity in mAh such as `2.989`, if its mark may as well separate thousands."""
+        """Return, for each layout, an example of a capacity that can be read in two ways, or None if it has none.
+
+        In a file separated by semicolons, `2.989` mAh may mean 2.989 or 2,989, unless its other numbers show which.
+        """
         mark = UNUSUAL_DECIMAL_MARK.get(self.header.separator)
         fields = (layout.fields.get(CAPACITY) for layout in layouts)
         indices = [field.index if field and field.unit and field.unit.factor < 1 else None for field in fields]
@@ -198,14 +204,21 @@ def _is_custom_column(header: str) -> bool:
 
 
 def _may_declare(name: str, header: str) -> bool:
-    """Return whether a per-cycle table's column is this one of `cells.csv`. It must bear the column's main name."""
+    """Return whether a per-cycle table's column `header` may declare the value `name`, as `cells.csv` does.
+
+    Only the first name in the vocabulary counts, such as `Nominal capacity`. Its synonyms, such as `Capacity`, may mean
+    something else in such a table.
+    """
     meaning = meaning_of(header, TableKind.CELLS)
     has_main_name = meaning is not None and meaning.rank == 0
     return name in DECLARED_FIELDS and name not in NEVER_DECLARED_BY_A_TABLE and has_main_name
 
 
 def _with_declared_columns(table: RawTable, as_sheet: RawTable, layout: Layout, body: Body) -> RawTable:
-    """Return the table with the checked values of `as_sheet`, which is the same rows read as `cells.csv`."""
+    """Return the table with a column of checked values, named with `DECLARED_PREFIX`, for each that it declares.
+
+    `as_sheet` holds the same rows, read with the `layout` of a `cells.csv`.
+    """
     columns, findings = check_declared_values(as_sheet, layout, body)
     if table.kind == TableKind.CYCLES:
         headers = {DECLARED_PREFIX + name: header for name, header in as_sheet.headers.items() if name in columns}

@@ -20,9 +20,11 @@ class Bookmark:
     """The overlap is the last rows read. It is read again with the new rows, and must come out as it did."""
     next_offset: int
     next_line: int
+    """The number of the line at `next_offset`, which is the first that has not been read."""
     open_row: dict[str, float] | None
     """The first sample of the open steps, which may still change as rows are added. None if no step is left open."""
     last_row: dict[str, float]
+    """The last sample that was read."""
     peak_current_a: float = 0.0
     largest_step_ah: float = 0.0
     quarantined: RejectionCounts = field(default_factory=dict)

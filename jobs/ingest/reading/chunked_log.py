@@ -1,7 +1,8 @@
 """Joins the chunks of a text log, so that the result equals a reading of the whole file.
 
 Each chunk is read as a file of its own, made of the header, the last rows of the chunk before, and the new rows. Those
-last rows, the overlap, must come out as they did, which proves that both were read with the same units, sign and dates.
+last rows, the *overlap*, must come out as they did, which proves that both were read with the same units, sign and
+dates. The overlap holds the *open* steps: the log's last ones, which more rows may still change.
 """
 
 import bisect
@@ -95,14 +96,26 @@ def begin_log(text: bytes, reading: ChunkReading, source: Source) -> ChunkProgre
     """Start a log from the reading of its first chunk, for which `can_be_continued` holds."""
     header_lines = reading.first_table.preamble.line_count
     header = b"".join(islice(io.BytesIO(text), header_lines))
-    bookmark = Bookmark(len(header), 0, 0, len(header), header_lines + 1, open_row=None, last_row={})
+    bookmark = Bookmark(
+        header_stop=len(header),
+        overlap_start=0,
+        overlap_stop=0,
+        next_offset=len(header),
+        next_line=header_lines + 1,
+        open_row=None,
+        last_row={},
+    )
     uncounted = replace(source, rows=0, rows_kept=0, rows_read=0, rows_quarantined=0, rows_repeated=0)
     part = reading.repaired.parts[0]
-    return _add_chunk(ChunkedLog(uncounted, bookmark, header, b""), text, reading, part.samples, part.summary, 0)
+    empty_log = ChunkedLog(uncounted, bookmark, header, overlap=b"")
+    return _add_chunk(empty_log, text, reading, part.samples, part.summary, overlap_rows=0)
 
 
 def resume_log(stream: IO[bytes], source: Source, bookmark: Bookmark) -> ChunkedLog | None:
-    """Return a log as an earlier run left it, or None if the last line that it read has turned out not to be whole."""
+    """Return a log in the state that its bookmark records, ready for the file's new lines.
+
+    Return None if the earlier run stopped at a line without a line end, and that line has since grown longer.
+    """
     stream.seek(0)
     header = stream.read(bookmark.header_stop)
     stream.seek(bookmark.overlap_start)
@@ -131,9 +144,12 @@ def continue_log(
         return None
     overlap_rows = bisect.bisect(_row_indices(reading), log.repeated_lines, key=lambda row: _line_of(reading, row))
     aligned = _align(log, reading, overlap_rows) if overlap_rows else None
-    if aligned is None or (log.is_resumed and not _matches_whole_file_reading(log, reading, aligned[1])):
+    if aligned is None:
         return None
-    return _add_chunk(log, text, reading, *aligned, overlap_rows)
+    samples, steps = aligned
+    if log.is_resumed and not _matches_whole_file_reading(log, reading, steps):
+        return None
+    return _add_chunk(log, text, reading, samples, steps, overlap_rows)
 
 
 def require_mostly_valid(log: ChunkedLog) -> None:
@@ -165,9 +181,10 @@ def _values_of(samples: Frame, row: int) -> dict[str, float]:
 
 
 def _align(log: ChunkedLog, reading: ChunkReading, overlap_rows: int) -> tuple[Frame, Frame] | None:
-    """Shift a chunk's time and net charge to continue the log. Return its samples, and its open and new steps.
+    """Shift a chunk's time and net charge so that they continue the log.
 
-    Return None if the first `overlap_rows` samples do not come out as they did in the previous chunk.
+    Return all the chunk's samples, and its steps from the first one that was still open. Return None if the first
+    `overlap_rows` samples do not come out as they did in the previous chunk.
     """
     part = reading.repaired.parts[0]
     last_row, open_row = log.bookmark.last_row, log.bookmark.open_row
@@ -176,7 +193,8 @@ def _align(log: ChunkedLog, reading: ChunkReading, overlap_rows: int) -> tuple[F
     if not _is_same_sample(last_row, _values_of(samples, overlap_rows - 1), log.is_resumed):
         return None
     if open_row is None:
-        return samples, summarise_steps(samples, np.where(np.arange(length(samples)) < overlap_rows, np.nan, 1.0))
+        is_in_overlap = np.arange(length(samples)) < overlap_rows
+        return samples, summarise_steps(samples, share=np.where(is_in_overlap, np.nan, 1.0))
     first_open = min(int(np.searchsorted(samples[TIME], open_row[TIME] - SAME_TIME_S)), overlap_rows - 1)
     if not _is_same_sample(open_row, _values_of(samples, first_open), log.is_resumed):
         return None
@@ -252,19 +270,29 @@ def _add_chunk(
 
 
 def _next_overlap(samples: Frame, steps: Frame) -> tuple[int, int | None]:
-    """Return the first sample to read again with the next chunk, and the first of the open steps if any stay open."""
+    """Return the indices of two samples: where the next chunk's overlap starts, and where the open steps do.
+
+    The second is None if there are no steps, or the last ones have too many rows to be read again.
+    """
     rows = length(samples)
     if length(steps):
-        first_rows = np.searchsorted(samples[TIME], steps["start_s"][-OPEN_STEPS - 1 :])
-        if rows - first_rows[0] <= MAX_OVERLAP_ROWS:
-            return max(0, int(first_rows[0]) - LEAD_IN_ROWS), int(first_rows[-OPEN_STEPS:][0])
+        # The open steps are read again, and so is the closed step before them.
+        first_rows = np.searchsorted(samples[TIME], steps["start_s"][-(OPEN_STEPS + 1) :])
+        first_repeated = int(first_rows[0])
+        first_open = int(first_rows[-OPEN_STEPS:][0])
+        if rows - first_repeated <= MAX_OVERLAP_ROWS:
+            return max(0, first_repeated - LEAD_IN_ROWS), first_open
     return max(0, rows - LEAD_IN_ROWS), None
 
 
 def _move_bookmark(
     log: ChunkedLog, text: bytes, reading: ChunkReading, first_to_repeat: int, stops_before_last_line: bool
 ) -> tuple[Bookmark, bytes]:
-    """Return the bookmark with its offsets moved past this chunk, and the new overlap."""
+    """Return the bookmark with its offsets moved to the end of the chunk `text`, and the next overlap's bytes.
+
+    That overlap starts at the sample `first_to_repeat`. With `stops_before_last_line`, the bookmark stays before the
+    last line, which is cut short.
+    """
     line_count = count_lines(text)
     row_indices = _row_indices(reading)
     header_lines = reading.first_table.preamble.line_count
@@ -283,8 +311,8 @@ def _move_bookmark(
     new_lines_start = len(log.header) + len(log.overlap)
 
     def file_offset(position: int) -> int:
-        """Return where a byte of the chunk lies in the file. There, bad rows may follow the overlap."""
-        if position < new_lines_start:
+        """Return the offset in the file of the byte at this position in the chunk."""
+        if position < new_lines_start:  # In the file, rejected rows may lie between the overlap and the new lines.
             return log.bookmark.overlap_start + position - len(log.header)
         return log.bookmark.next_offset + position - new_lines_start
 

@@ -47,6 +47,7 @@ from fadecast.schemas.settings.ingest import IngestSettings
 
 # Below this size, reading a grown file again costs less than a bookmark does.
 BOOKMARK_BYTES = 128 << 10
+MIN_ROW_BYTES = 2  # One character and a line end.
 # A file with such a name was meant as data, so it is refused, not ignored, if it holds none.
 DATA_SUFFIX = re.compile(r"\.(csv|tsv|xlsx?|parquet|ods|ndax?|mp[rt]|res|dta|mat|\d{3})(\.gz)?$", re.IGNORECASE)
 INTERNAL_ERROR = "fadecast failed on it"
@@ -120,7 +121,7 @@ class FileReader:
     def _read_content(
         self, task: FileToRead, fetched: FetchedFile, record: FileRecord, chunk_sink: ChunkSink
     ) -> FileReading:
-        """Read the file's chunks from the latest point that gives the same result as reading it whole."""
+        """Read the file in the cheapest way that works: from its bookmark, in chunks, or as a whole."""
         if isinstance(fetched.content, pa.Table):
             return _whole_file(task, record, read_chunk(fetched.content, task.context, self.settings))
         with ExitStack() as stack:
@@ -206,7 +207,8 @@ def _is_large(stream: IO[bytes], size: int) -> bool:
     """Return whether a file has too many bytes to be held whole, or more lines than could be held as rejected."""
     if size > fetch_file.SINGLE_CHUNK_BYTES:
         return True
-    return size > 2 * limits.MAX_REJECTED_ROWS and count_lines(_peek(stream, size)) > limits.MAX_REJECTED_ROWS
+    may_have_too_many_lines = size > MIN_ROW_BYTES * limits.MAX_REJECTED_ROWS
+    return may_have_too_many_lines and count_lines(_peek(stream, size)) > limits.MAX_REJECTED_ROWS
 
 
 def _peek(stream: IO[bytes], size: int) -> bytes:
@@ -236,14 +238,17 @@ def _outcome_if_known(task: FileToRead, record: FileRecord) -> FileOutcome | Non
     for original in task.possible_originals:
         if original.content_hash == record.content_hash:
             reason = f"It is a packed copy of {original.path}, whose rows stay with their cell."
-            return FileOutcome(
-                replace(_with_stamp(task, record, False), status=FileStatus.DUPLICATE, reason=reason), ()
-            )
+            stamped = _with_stamp(task, record, uses_nominal=False)
+            return FileOutcome(replace(stamped, status=FileStatus.DUPLICATE, reason=reason), sources=())
     return None
 
 
 def _outcome_of_refusal(task: FileToRead, record: FileRecord, refusal: RefusalError) -> FileOutcome:
-    """Return the outcome of a file that is not loaded. One that is no log, and is not named as one, is only ignored."""
+    """Return the outcome of a file that is not loaded: it is refused, or only ignored if it is no battery data.
+
+    A file with an ending such as `.csv` was meant as data, so it is ignored only if its format is known to hold no
+    cycling.
+    """
     if not isinstance(refusal, NotALogError):
         return FileOutcome.refused(record, refusal)  # A nominal capacity may yet decide it.
     record = _with_stamp(task, record, uses_nominal=False)
@@ -253,7 +258,11 @@ def _outcome_of_refusal(task: FileToRead, record: FileRecord, refusal: RefusalEr
 
 
 def _with_stamp(task: FileToRead, record: FileRecord, uses_nominal: bool) -> FileRecord:
-    """Return the record with a stamp that depends on the nominal capacities only if the reading did."""
+    """Return the record with its `Stamp`, the hashes that say when the file must be read again.
+
+    The hash of the nominal capacities is included only with `uses_nominal`, so that other files are not read again when
+    those change.
+    """
     return replace(record, context_hash=(task.stamp if uses_nominal else task.stamp.without_nominals()).as_text())
 
 

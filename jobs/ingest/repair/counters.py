@@ -1,4 +1,8 @@
-"""Reads the charge of each row from a log's capacity counters, however and whenever they reset."""
+"""Reads the charge of each row from a log's capacity counters, however and whenever they reset.
+
+A log has one counter for both directions, or one for each. A step's *tail* is the charge that flowed after its last
+row, which a counter shows only in the next row.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,10 +42,13 @@ class CapacityCounter:
 
     names: tuple[str, ...]
     level: Array
+    """Its value in each row."""
     rise: Array
+    """Its change since the row before."""
     opposite_rise: Array | None = None
     """The rise of the other direction's counter, if each direction has its own."""
     runs_both_ways: bool = False
+    """Whether it is a single counter that runs up in one direction and down in the other."""
 
 
 class CountedCharge(NamedTuple):
@@ -63,8 +70,10 @@ def recognise_net_counter(log: RawTable) -> RawTable:
         return log
     level = log.columns[DISCHARGE_COUNTER]
     signs = np.sign(changes(level))
-    kept_signs = (signs[1:] == signs[:-1]) * signs[1:]
-    if not min(np.mean(kept_signs > 0), np.mean(kept_signs < 0)) > BOTH_WAYS_SHARE:
+    repeated_signs = (signs[1:] == signs[:-1]) * signs[1:]  # A reset falls only once, and so gives zero.
+    rising_share = np.mean(repeated_signs > 0)
+    falling_share = np.mean(repeated_signs < 0)
+    if not min(rising_share, falling_share) > BOTH_WAYS_SHARE:
         return log
     log = log.with_column(NET_COUNTER, -level, log.headers[DISCHARGE_COUNTER], DISCHARGE_COUNTER in log.unitless)
     return log.without_columns(DISCHARGE_COUNTER)
@@ -133,9 +142,10 @@ def count_charge(flow: Flow, counter: CapacityCounter) -> CountedCharge:
 
 
 def _count_with_one_counter(flow: Flow, counter: CapacityCounter, charge: Array, was_reset: Array) -> CountedCharge:
-    """Return the counted charge of a log with a single counter, corrected at step ends and gaps.
+    """Return the charge of each row for a log that has one counter for both directions.
 
-    There, a single counter cannot separate one step's charge from the next step's.
+    `charge` and `was_reset` come from `_charge_per_row`. Where the direction reverses between two rows, the counter's
+    rise mixes two steps. The integrated current is used there instead, or nothing if the interval is a gap.
     """
     ends = flow.ends.rows
     reverses = flow.step_direction[ends] != flow.step_direction[ends - 1]
@@ -158,7 +168,12 @@ def _count_with_one_counter(flow: Flow, counter: CapacityCounter, charge: Array,
 def _count_with_two_counters(
     flow: Flow, level: Array, opposite_rise: Array, charge: Array, was_reset: Array
 ) -> CountedCharge:
-    """Add to the charge what flowed against each row's direction: a step's tail, braking, or a whole hidden step."""
+    """Return the charge of each row for a log that has a counter for each direction.
+
+    `charge` and `was_reset` come from `_charge_per_row`, and `level` is the counter of each row's own direction. A rise
+    of the other counter, `opposite_rise`, is the previous step's tail and is added to that step, or is braking and is
+    subtracted, or shows a whole step that has no rows.
+    """
     rows = np.flatnonzero(opposite_rise > 0)
     rows = rows[opposite_rise[rows] <= _max_possible_ah(flow, rows)]
     amounts = opposite_rise[rows]
@@ -173,7 +188,9 @@ def _count_with_two_counters(
     charge = charge.copy()
     charge[uncounted] = 0
     # A step's tail is booked on its last row. Braking between two rows comes off the later one.
-    np.add.at(charge, np.where(is_tail, rows - 1, rows)[is_used], np.where(is_tail, amounts, -amounts)[is_used])
+    booked_rows = np.where(is_tail, rows - 1, rows)
+    booked_ah = np.where(is_tail, amounts, -amounts)
+    np.add.at(charge, booked_rows[is_used], booked_ah[is_used])
 
     ends = flow.ends.rows
     reverses = flow.step_direction[ends] != flow.step_direction[ends - 1]
@@ -219,15 +236,16 @@ def _charge_per_row(flow: Flow, counter: CapacityCounter) -> tuple[Array, Array]
 
     # At a reset within a step the current stands in, but for no more than the counter had been giving.
     stand_in = np.where(falls, np.fmin(expected, np.abs(level) + HEADROOM * np.abs(counter.rise[rows - 1])), expected)
-    charge[rows] = np.where(is_from_zero, level, np.where(can_have_risen, rise, stand_in))
+    charge[rows] = np.select([is_from_zero, can_have_risen], [level, rise], default=stand_in)
     return charge, mask_of(rows[is_from_zero | ~can_have_risen], len(charge))
 
 
 def _gaps_over_cycles(flow: Flow) -> Array:
-    """Return the gaps across which the cycle number advances so far that whole steps must be missing."""
+    """Return those of `flow.gaps` across which the cycle number changes so much that whole steps are missing."""
     gaps = flow.gaps
     if CYCLE not in flow.samples:
         return gaps[:0]
     cycles_passed = np.abs(flow.samples[CYCLE][gaps] - flow.samples[CYCLE][gaps - 1])
     opens_step = flow.direction[gaps] != flow.direction[gaps - 1]
-    return np.asarray(gaps[cycles_passed > opens_step])
+    max_cycles_passed = np.where(opens_step, 1, 0)  # A new step may begin the next cycle.
+    return np.asarray(gaps[cycles_passed > max_cycles_passed])

@@ -18,8 +18,9 @@ MAY_BE_RUNNING_TOTALS = (CAPACITY, CHARGE_CAPACITY, "discharge_energy_wh", "char
 SAME_CAPACITY = 1e-4
 # Two tables are of one test if they agree in this share of their common cycles.
 AGREEING_SHARE = 0.8
-# A running total rises by about the same amount each cycle: within the first share of it, in the second of the cycles.
+# A running total rises evenly. A rise is even if it is within this share of the usual one.
 EVEN_RISE = 0.3
+# The shares of the cycles in which it must rise evenly, and in which it must not fall.
 EVEN_CYCLES_SHARE = 0.6
 RISING_CYCLES_SHARE = 0.8
 # Rows that lie further apart than this are check-ups, which need not fall on a whole equivalent cycle.
@@ -31,8 +32,9 @@ FLOAT_ERROR_SHARE = 1e-5
 MAX_LAST_DIGIT_SHARE = 0.01
 # A table whose cycle number goes back at more than one row in this many is unsorted, and has not restarted.
 UNSORTED_ONE_IN = 3
-# In units of its usual rise, a running total starts under the first value, and gets above the second.
+# A running total starts under this multiple of its usual rise.
 MAX_FIRST_TOTAL = 1.5
+# It gets above this multiple.
 MIN_LARGEST_TOTAL = 1.4
 # With fewer rows than this, its usual rise must also be within this share of its first value.
 ROWS_TO_SHOW_TOTAL = 4
@@ -41,7 +43,10 @@ SEVERAL_CELLS_FIX = "If they are several cells, give each its own `cell_id`."
 
 
 def round_fractional_cycles(table: RawTable) -> RawTable:
-    """Round cycle numbers that are mostly fractions. One fraction among consecutive cycles stays, as a fault."""
+    """Round the cycle numbers if most are fractions, or if the rows are check-ups several cycles apart.
+
+    A stray fraction among consecutive cycles is left as it is, so that its row is rejected later.
+    """
     cycle = table.columns.get("cycle")
     if cycle is None or not (is_fraction := np.floor(cycle) < cycle).any():
         return table

@@ -80,7 +80,10 @@ def repair_cycles(table: RawTable, cell_id: str, context: FileContext) -> Repair
 
 
 def _use_relative_capacity(table: RawTable) -> RawTable:
-    """Let a retention or a capacity per gram stand in for the capacity. Its entry in `headers` says which it was."""
+    """Move a retention or a capacity per gram into the capacity column, unscaled, if the table has one.
+
+    Its old name stays in `table.headers`, by which `repair_cycles` knows to scale it to Ah.
+    """
     measure = next((name for name in RELATIVE_MEASURES if name in table.columns), None)
     if measure is None:
         return table
@@ -109,7 +112,7 @@ def _join_half_cycles(table: RawTable) -> RawTable:
 
 
 def _drop_minus_signs(table: RawTable) -> RawTable:
-    """Drop the minus that some cyclers give to what leaves the cell."""
+    """Negate the discharge capacity, energy or current if most of its values are negative."""
     for name in (CAPACITY, "discharge_energy_wh", "discharge_current_a"):
         values = table.columns.get(name)
         if values is not None and np.sum(values < 0) > np.sum(values > 0):
@@ -166,13 +169,16 @@ def _extract_declarations(table: RawTable) -> tuple[RawTable, DeclaredValues]:
             detail = f"`{table.headers[name]}` changes within a cell, so it declares nothing for that cell."
             finding = Finding.warning("declaration_varies", detail, "Give the cell one value in cells.csv.")
             table = table.with_findings(finding)
-    return table.without_columns(*names) if names else table, declared
+    if names:
+        table = table.without_columns(*names)
+    return table, declared
 
 
 def _scale_relative_capacity(table: RawTable, measure: str, nominal_ah: float | None) -> RawTable:
     """Turn one cell's relative capacities into Ah by its nominal capacity, or warn that they are not in Ah."""
     values, header = table.columns[CAPACITY], table.headers[CAPACITY]
-    early = float(np.median(values[np.argsort(table.columns.get("cycle", -values))[:EARLY_READINGS]]))
+    oldest_first = np.argsort(table.columns.get("cycle", -values))  # Without cycles, the highest values are earliest.
+    early = float(np.median(values[oldest_first[:EARLY_READINGS]]))
     is_retention = measure == "retention"
     if is_retention and early > MAX_RETENTION_FRACTION:
         values = values / 100

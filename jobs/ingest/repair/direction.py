@@ -12,8 +12,9 @@ from fadecast.jobs.ingest.repair.sampling import changes, fill_forward, quantile
 from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.measurement_columns import CURRENT, TIME, VOLTAGE
 
-# Shares of the log's highest current: under the first the cell rests, and under the second it may be noise at rest.
+# Under this share of the log's highest current, the cell rests.
 REST_SHARE_OF_CURRENT = 0.002
+# Under this share, a current may be noise at rest.
 NOISE_SHARE_OF_CURRENT = 0.02
 # The highest current is taken as this quantile, which ignores spikes.
 PEAK_CURRENT_QUANTILE = 0.99
@@ -27,8 +28,9 @@ COUNTER_FLICKER = 1e-9
 COUNTED_ROWS_SHARE = 0.7
 # A current is steady if it changes by less than this share from row to row.
 STEADY_CURRENT = 0.05
-# A voltage has a trend if it moves by the first, and is held if it stays within the second.
+# A voltage has a trend if it moves by this much.
 CLEAR_TREND_V = 0.02
+# It is held if it stays within this.
 HOLD_V = 0.005
 # A charge has turned into a discharge once the voltage is back by this share of its range.
 TURN_SHARE_OF_RANGE = 0.35
@@ -90,9 +92,9 @@ def counter_rises(counter: Array) -> Array:
 
 
 def _with_slow_steps(samples: Frame, direction: Array) -> Array:
-    """Return the directions with the steps whose current is as small as noise, yet steadily moves the voltage.
+    """Return the directions with very slow steps added, which would otherwise pass for rests.
 
-    A C/50 check-up among fast pulses is one.
+    Their current is as small as noise, yet steadily moves the voltage. A C/50 check-up among fast pulses is one.
     """
     current, voltage = samples[CURRENT], samples[VOLTAGE]
     starts = run_starts(direction, np.sign(current))
@@ -126,7 +128,11 @@ def _fill_zeros(signs: Array) -> Array:
 
 
 def _fill_zeros_within_steps(counted: Array, direction: Array) -> Array:
-    """Spread the counters' direction over the rows in which they stand still, as a coarse one does early in a step."""
+    """Return `counted`, each row's direction according to the counters, with its zeros filled in.
+
+    A zero takes the direction before it, or the one after it if the counters have not yet moved in its step. A coarse
+    counter stands still early in a step. `direction` only says where current flows.
+    """
     starts = run_starts(direction != 0)
     moves_so_far = np.cumsum(counted != 0)
     moves_before_step = np.repeat(moves_so_far[starts] - (counted[starts] != 0), np.diff(starts, append=len(counted)))
@@ -154,7 +160,10 @@ def _voltage_trend(voltage: Array, is_flowing: Array) -> Array | None:
 
 
 def _turning_points(voltage: Array, turn_v: float, opens_log: bool) -> list[int]:
-    """Return the first row after each peak or trough. A constant-voltage hold belongs to the step that led to it."""
+    """Return the index of the first row after each peak or trough from which the voltage retreats by `turn_v`.
+
+    A constant-voltage hold belongs to the step that led to it. `opens_log` says that these are the log's first rows.
+    """
     largest_fall_v = np.max(np.maximum.accumulate(voltage) - voltage)
     largest_rise_v = np.max(voltage - np.minimum.accumulate(voltage))
     first_move_v = MAX_ONSET_V if opens_log else turn_v / FIRST_TURN_DIVISOR  # A log may open late in a step.
@@ -162,18 +171,20 @@ def _turning_points(voltage: Array, turn_v: float, opens_log: bool) -> list[int]
     if larger_move_v < turn_v or smaller_move_v < (first_move_v if opens_log else turn_v):
         return []
     values = voltage.tolist()
-    sign = 1 if values[np.argmax(np.abs(voltage - values[0]) > first_move_v)] > values[0] else -1
+    first_moved_row = np.argmax(np.abs(voltage - values[0]) > first_move_v)
+    sign = 1 if values[first_moved_row] > values[0] else -1
     extreme_v = values[0]
     last_row_at_extreme = 0
     turns = []
     for row, value in enumerate(values):
         beyond_v = (value - extreme_v) * sign
-        if beyond_v < -turn_v:
+        has_turned = beyond_v < -turn_v
+        if has_turned:
             turns.append(last_row_at_extreme + 1)
             sign = -sign
-        if beyond_v > 0 or beyond_v < -turn_v:
+        if beyond_v > 0 or has_turned:
             extreme_v = value
-        if beyond_v > -HOLD_V or beyond_v < -turn_v:
+        if beyond_v > -HOLD_V or has_turned:
             last_row_at_extreme = row
     if (values[-1] - extreme_v) * sign < -turn_v / LAST_TURN_DIVISOR:  # The log ends early in a step.
         turns.append(last_row_at_extreme + 1)

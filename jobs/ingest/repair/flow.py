@@ -16,8 +16,9 @@ from fadecast.schemas.units import HOUR_S
 
 # An interval is an ordinary one if it is at most this many times as long as those beside it.
 ORDINARY_INTERVAL = 1.5
-# A change of current by the first share, after which it changes by less than the second of that, is a new set point.
+# A current has a new set point if it jumps by this share, and then holds still.
 SET_POINT_JUMP = 0.05
+# It holds still if its next change is under this share of the jump.
 HOLDS_STILL_SHARE = 0.1
 # A smaller change of current than this share is noise.
 NOISE_SHARE = 0.002
@@ -58,8 +59,8 @@ class Flow:
         intervals: The seconds since the row before.
         starts, stops: The index of each step's first row, and of the row after its last.
         timed_starts: The indices of the rows that the step time shows to open a step of the cycler's schedule.
-        gaps: The indices of the rows that follow a silence in which nothing is known of the current.
-        dropouts: Those of the rows that follow a silence through which the current evidently flowed on.
+        gaps: The indices of the rows that follow an unusually long interval, in which the current is unknown.
+        dropouts: The same, for such intervals through which the current evidently flowed on.
     """
 
     def __init__(self, samples: Frame) -> None:
@@ -154,7 +155,10 @@ class Flow:
         return StepEnds(rows, self.amps[rows - 1] * unexplained_s * is_tail / HOUR_S, unexplained_s * ~is_certain)
 
     def unexplained_s(self, rows: Array) -> Array:
-        """Return the part of the interval before each of these rows that the step time does not give to its step."""
+        """Return the seconds before each of these rows in which the previous step may still have been running.
+
+        That is the interval since the row before, less the row's step time if it is one of the `timed_starts`.
+        """
         seconds = self.intervals[rows]
         if len(self.timed_starts):
             is_timed = np.isin(rows, self.timed_starts)

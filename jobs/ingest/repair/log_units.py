@@ -27,7 +27,10 @@ KNOWN_COUNTER_NAMES = {
 
 
 def unit_advice(names: dict[str, str], units: tuple[str, ...]) -> str:
-    """Return advice that gives, for each of the units, the mapping of these headers to their known names."""
+    """Return a sentence that tells the user how to set `ingest.columns` for each of the possible `units`.
+
+    `names` maps each header that lacks a unit to the name by which fadecast knows it, such as `Voltage`.
+    """
     choices = [
         f"for {unit}, `{mapping_setting({header: f'{name} ({unit})' for header, name in names.items()})}`"
         for unit in units
@@ -58,7 +61,10 @@ def repair_voltage_unit(log: RawTable) -> RawTable:
 
 
 def repair_current_ranges(log: RawTable, flow: Flow, counter: CapacityCounter) -> RawTable | None:
-    """Correct the current of steps in which the counter shows it to be a power of ten off. None if there are none."""
+    """Return the log with its current corrected in the steps where the counter shows it to be a power of ten off.
+
+    Return None if there is no such step.
+    """
     log_integrated = np.log10(flow.sum_per_step(flow.integrated))
     log_counted = np.log10(flow.sum_per_step(np.fmax(counter.rise, 0)))
     offsets = log_counted - log_integrated
@@ -74,7 +80,7 @@ def repair_current_ranges(log: RawTable, flow: Flow, counter: CapacityCounter) -
     decades[is_counter_wrong] = 0
     if not decades.any():
         return None
-    detail = f"`{log.headers.get(CURRENT)}` changes its unit in some steps, as the counter shows; it is mended."
+    detail = f"`{log.headers.get(CURRENT)}` changes its unit in some steps, as the counter shows; it is corrected."
     action = "Check the channel's current ranges and the export."
     log = log.with_columns({CURRENT: log.columns[CURRENT] * 10.0 ** flow.spread_to_rows(decades)})
     return log.with_findings(Finding.warning("current_range", detail, action, int(np.count_nonzero(decades))))

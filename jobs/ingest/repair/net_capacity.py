@@ -14,8 +14,9 @@ from fadecast.schemas.arrays import Array
 from fadecast.schemas.measurement_columns import VOLTAGE
 from fadecast.schemas.units import HOUR_S
 
-# Shares of a step's charge: up to the first, counter and current are alike; beyond the second, they disagree.
+# Counter and current agree if they differ by no more than this share of a step's charge.
 AGREEMENT_SHARE = 0.002
+# They disagree if they differ by more than this share, beyond what the sampling explains.
 DISAGREEMENT_SHARE = 0.005
 # Fewer rows than this may have missed pulses or rests, and so cannot refute a counter that moves.
 ROWS_TO_REFUTE = 6
@@ -86,10 +87,8 @@ def _refuted_steps(flow: Flow, counter: CapacityCounter, counted: CountedCharge)
     hides_braking = np.logical_or.reduceat(mask_of(counted.braking, len(flow.amps)), flow.starts)
     is_well_sampled = (flow.stops - flow.starts >= ROWS_TO_REFUTE) & ~hides_braking
     is_wrong = (np.abs(by_counter - expected) > allowed) & (is_well_sampled | (by_counter == 0))
-    is_coarse = (
-        last_digit_ah
-        > np.maximum(AGREEMENT_SHARE, current_rounding) * flow.sum_per_step(integrated) + end_uncertainty_ah
-    )
+    integration_error_ah = np.maximum(AGREEMENT_SHARE, current_rounding) * flow.sum_per_step(integrated)
+    is_coarse = last_digit_ah > integration_error_ah + end_uncertainty_ah
     findings = _disagreement_findings(by_counter, by_current, is_wrong & is_major)
     return is_wrong | (is_coarse & is_well_sampled), findings
 
@@ -164,7 +163,10 @@ def _sparse_load_findings(flow: Flow, net_ah: Array) -> list[Finding]:
 
 
 def _open_end_findings(flow: Flow, charge: Array, uncertainty_s: Array) -> list[Finding]:
-    """Warn if neither the counter nor the current has followed a discharge to its end."""
+    """Warn if discharges may have run on for long after their last rows, so that their capacities are uncertain.
+
+    `uncertainty_s` says, for each of `flow.ends`, for how long current may have flowed that `charge` does not include.
+    """
     last_rows = flow.ends.rows - 1
     is_suspect = (uncertainty_s > UNCERTAIN_S) & (flow.direction[last_rows] < 0)
     if not is_suspect.any() or np.ptp(flow.samples[VOLTAGE]) < IDLE_V:

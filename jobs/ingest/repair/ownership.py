@@ -55,15 +55,17 @@ def split_by_cell(table: RawTable, context: FileContext) -> Iterator[tuple[str, 
 def split_by_period(
     channel: str, rows: Frame, clock: Array | None, context: FileContext
 ) -> Iterator[tuple[str, Frame]]:
-    """Split a channel's rows among the cells that were on it. The later period wins; other rows keep its name."""
+    """Yield the id and the rows of each cell that was on a channel, going by the rows' `clock` times.
+
+    Where two of `context.periods` overlap, the later one wins. Rows in no period are yielded under the name `channel`.
+    """
     if not context.periods:
         yield channel, rows
         return
     names = list(dict.fromkeys([channel, *(cell_id for cell_id, _ in context.periods)]))
     owners = np.zeros(length(rows), int)
-    for cell_id, period in sorted(
-        context.periods, key=lambda pair: (pair[1].start_unix_s, pair[1].end_unix_s, pair[0])
-    ):
+    earliest_first = sorted(context.periods, key=lambda pair: (pair[1].start_unix_s, pair[1].end_unix_s, pair[0]))
+    for cell_id, period in earliest_first:
         if not period.is_dated:
             owners[:] = names.index(cell_id)
         elif clock is not None:

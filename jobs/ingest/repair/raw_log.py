@@ -63,7 +63,8 @@ def repair_log(log: RawTable, cell_id: str, context: FileContext) -> RepairedTab
 def _analyse(log: RawTable) -> tuple[Flow, CapacityCounter | None]:
     """Return the analysis of the log's current, and its capacity counter if it has one that moves."""
     flow = Flow(log.columns)
-    return flow, find_counter(flow) if len(flow.starts) else None
+    counter = find_counter(flow) if len(flow.starts) else None
+    return flow, counter
 
 
 def _subtract_counter_electrode(log: RawTable) -> RawTable:

@@ -16,7 +16,7 @@ from fadecast.jobs.ingest.repair.ownership import FileContext, split_by_cell, sp
 from fadecast.jobs.ingest.repair.raw_log import prepare_log, repair_log
 from fadecast.jobs.ingest.repair.repaired_rows import CellRows, RepairedTable
 from fadecast.jobs.ingest.repair.steps import summarise_steps
-from fadecast.schemas.arrays import Array
+from fadecast.schemas.arrays import Array, Frame
 from fadecast.schemas.measurement_columns import CLOCK, NET, TIME
 
 # A capacity is near the nominal one within this factor, which decides whether `2.989` is a thousand times more.
@@ -66,9 +66,10 @@ def repair(tables: Sequence[RawTable], context: FileContext, tolerate_bad_rows: 
 
 
 def find_thousands_mark(tables: Sequence[RawTable], context: FileContext) -> str | None:
-    """Return a capacity such as `2.989` if the nominal capacity shows that its mark separates thousands.
+    """Decide by the nominal capacity whether an ambiguous capacity such as `2.989` mAh means 2,989 mAh.
 
-    The file must then be parsed again with the other decimal mark. Refuse it if no nominal capacity decides it.
+    If so, return that text: the file must be parsed again with the other decimal mark. Return None if it was read
+    rightly, or nothing is ambiguous. Refuse the file if no nominal capacity decides it.
     """
     table = next((table for table in tables if table.ambiguous_capacity), None)
     if table is None:
@@ -118,7 +119,7 @@ def _table_parts(cell: RepairedTable, name: str, sheet: int, context: FileContex
         yield CellRows(cell_id, sheet, {}, rows, declared=cell.declared)
 
 
-def _clock_of(rows: dict[str, Array]) -> Array | None:
+def _clock_of(rows: Frame) -> Array | None:
     """Return the date of each sample or cycle, if the rows have dates."""
     return next((rows[name] for name in (CLOCK, "start_time", "end_time") if name in rows), None)
 

@@ -17,6 +17,8 @@ WHOLE_NUMBERS = {"cycle", CYCLE, STEP}
 # A voltage is a spike above any single cell's, and above this multiple of the log's own, which may be a module's.
 MAX_CELL_V = 6.0
 SPIKE_OVER_TYPICAL = 1.7
+# A zero between two voltages above this is a fault of the sense lead.
+MIN_ORDINARY_V = 1
 # A value spelled like "no reading" is one if it is this large, this many times all others, and in few of the rows.
 MIN_SENTINEL = 9
 SENTINEL_OVER_OTHERS = 3
@@ -58,7 +60,10 @@ def require_enough_rows(good_rows: int, diagnostics: Diagnostics, tolerate_bad_r
 
 
 def _apply_rules(rules: Sequence[Rule], table: RawTable) -> tuple[RawTable, dict[str, Array]]:
-    """Return the table without the values that break an optional rule, and a mask for each required rule."""
+    """Return the table with values that break an optional rule emptied, and the rows that break required rules.
+
+    Those rows are given as masks, by the name under which they will be quarantined.
+    """
     broken: dict[str, Array] = {}
     for rule in (rule for rule in rules if rule.column in table.columns):
         values = table.columns[rule.column]
@@ -105,7 +110,8 @@ def _is_voltage_spike(voltage: Array) -> Array:
     is_spike = np.abs(voltage) > max(MAX_CELL_V, SPIKE_OVER_TYPICAL * typical_v)
     # A sense lead that drops out reads zero between two ordinary samples.
     zeros = np.flatnonzero(voltage[1:-1] <= 0) + 1
-    is_spike[zeros[(voltage[zeros - 1] > 1) & (voltage[zeros + 1] > 1)]] = True
+    is_dropout = (voltage[zeros - 1] > MIN_ORDINARY_V) & (voltage[zeros + 1] > MIN_ORDINARY_V)
+    is_spike[zeros[is_dropout]] = True
     return np.asarray(is_spike)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fadecast.schemas.arrays import Array
 
-# A gap is a silence of at least this long, and this many times the intervals around it.
+# A gap is an interval of at least this long, and this many times the intervals around it.
 MIN_GAP_S = 120.0
 GAP_OVER_NEIGHBOURS = 3.5
 NEIGHBOURS = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
@@ -64,7 +64,7 @@ def usual_interval(times: Array) -> float:
 
 
 def rows_after_gaps(intervals: Array) -> Array:
-    """Return the indices of the rows that follow a silence far longer than those around it."""
+    """Return the indices of the rows that follow a gap: an interval far longer than those around it."""
     shortest_s = max(MIN_GAP_S, GAP_OVER_NEIGHBOURS * quantile(subsample(intervals), SHORT_INTERVAL_QUANTILE))
     rows = np.flatnonzero(intervals > shortest_s)
     if not len(rows):

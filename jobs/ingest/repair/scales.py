@@ -83,7 +83,7 @@ def choose_scales(
         return ScaleChoice(Scales(), Unitless(), uses_nominal=False)
     is_counter_unitless = bool(counter and log.unitless & set(counter.names))
     unitless = Unitless(TIME in log.unitless, CURRENT in log.unitless, is_counter_unitless)
-    capacity, hours = _largest_move(flow)
+    capacity, hours = _largest_charge_and_duration(flow)
     options = _consistent_scales(unitless, is_time_unit_known, counter_over_current(flow, counter) if counter else None)
     options = [scales for scales in options if is_time_unit_known or hours * scales.time <= MAX_STEP_H] or options
     capacities = {scales: capacity * scales.time * scales.current for scales in options}
@@ -131,8 +131,11 @@ def apply_scales(log: RawTable, choice: ScaleChoice) -> RawTable:
     return log
 
 
-def _largest_move(flow: Flow) -> tuple[float, float]:
-    """Return the largest charge or discharge, and the hours of the largest step, both in the units as they stand."""
+def _largest_charge_and_duration(flow: Flow) -> tuple[float, float]:
+    """Return the charge of the log's largest charge or discharge, and the duration of its largest step.
+
+    They are in Ah and hours if the log's units are right, which is yet to be decided.
+    """
     moved = flow.sum_per_step(flow.integrated)
     largest = int(np.argmax(moved))
     hours = moved[largest] / float(np.mean(flow.amps[flow.starts[largest] : flow.stops[largest]]))
@@ -183,7 +186,10 @@ def _are_alike(capacities: dict[Scales, float]) -> bool:
 
 
 def _ambiguous_units(log: RawTable, capacities: dict[Scales, float], nominal_ah: float | None) -> RefusalError:
-    """Return the refusal of a log whose units are open. It offers a mapping for each option, with its capacity."""
+    """Return the refusal of a log whose units cannot be told. It offers a mapping for each option.
+
+    `capacities` holds the largest step's charge under each option, which helps the user to choose.
+    """
     unitless = [name for name in (TIME, CURRENT) if name in log.unitless]
     or_nominal = "" if nominal_ah else " Or give the cell's nominal capacity in cells.csv."
     if not unitless:

@@ -7,7 +7,7 @@ from fadecast.schemas.measurement_columns import TIME, VOLTAGE
 from fadecast.schemas.tables.ingest import CURVE_POINTS
 
 # A step's curve is kept on whole multiples of the pitch, so that it does not depend on the cell's other files.
-LATTICE_POINTS = 96
+STEP_CURVE_POINTS = 96
 MIN_PITCH_V = 0.025
 # A step's voltage is also kept at even shares of its charge, which crowds the points where dQ/dV has its peaks.
 SHARES_OF_CHARGE = np.linspace(0, 1, 129)
@@ -38,14 +38,14 @@ def step_curves(samples: Frame, moved: Array, first: Array, last: Array, is_disc
     given_ah = np.cumsum(np.abs(moved[rows]))
     given_before_ah = (given_ah[starts] - np.abs(moved[first[chosen]]))[:, None]
 
-    high_v, pitch_v = _lattice(float(voltage.max()), float(voltage.min()))
-    offsets_v = np.arange(len(chosen)) * (2 * LATTICE_POINTS * pitch_v)
+    high_v, pitch_v = _step_curve_grid(float(voltage.max()), float(voltage.min()))
+    offsets_v = np.arange(len(chosen)) * (2 * STEP_CURVE_POINTS * pitch_v)
     fall_v = np.repeat(offsets_v + high_v, lengths) - voltage
     axis = np.maximum.accumulate(fall_v)
     axis_start, axis_end = axis[starts, None], axis[lasts, None]
 
-    wanted_v = offsets_v[:, None] + np.arange(LATTICE_POINTS) * pitch_v
-    charges = np.full((step_count, LATTICE_POINTS), np.nan, np.float32)
+    wanted_v = offsets_v[:, None] + np.arange(STEP_CURVE_POINTS) * pitch_v
+    charges = np.full((step_count, STEP_CURVE_POINTS), np.nan, np.float32)
     charges[chosen] = np.interp(np.minimum(wanted_v, axis_end), axis, given_ah) - given_before_ah
     charges[chosen] *= wanted_v >= axis_start
 
@@ -76,8 +76,11 @@ def resample_table_curves(curves: Array, voltages_v: Array) -> Array:
     return np.where(np.isfinite(result).all(axis=1, keepdims=True), result, np.nan).astype(np.float32)
 
 
-def _lattice(top_v: float, bottom_v: float) -> tuple[float, float]:
-    """Return the first voltage and the pitch of a lattice that spans these voltages. The pitch doubles as needed."""
-    doublings = np.ceil(np.log2(max(top_v - bottom_v, 1) / MIN_PITCH_V / (LATTICE_POINTS - 2)))
+def _step_curve_grid(top_v: float, bottom_v: float) -> tuple[float, float]:
+    """Return the highest voltage and the spacing of a falling grid of `STEP_CURVE_POINTS` that spans this range.
+
+    The spacing is `MIN_PITCH_V`, doubled as often as needed. Every voltage of the grid is a multiple of it.
+    """
+    doublings = np.ceil(np.log2(max(top_v - bottom_v, 1) / MIN_PITCH_V / (STEP_CURVE_POINTS - 2)))
     pitch_v = MIN_PITCH_V * 2 ** max(0, int(doublings))
     return float(np.ceil(top_v / pitch_v) * pitch_v), pitch_v

@@ -12,8 +12,8 @@ from fadecast.jobs.ingest.quantities import (
     THROUGHPUT_KEY,
     THROUGHPUT_KWH,
     THROUGHPUTS,
-    WH_PER_KWH,
 )
+from fadecast.schemas.units import WH_PER_KWH
 
 # An age rises with the table's key in at least this share of the steps in which it changes. Others are per cycle.
 RISING_SHARE = 0.9

@@ -76,7 +76,8 @@ def repair_time(log: RawTable) -> tuple[RawTable, bool]:
 
 def clocks_may_change(unix_s: float) -> bool:
     """Return whether a local time lies between 23:00 and 05:00 in a month in which clocks change for summer time."""
-    is_night = (unix_s + HOUR_S) % DAY_S < 6 * HOUR_S
+    time_of_day_s = unix_s % DAY_S
+    is_night = time_of_day_s >= 23 * HOUR_S or time_of_day_s < 5 * HOUR_S
     return is_night and datetime.fromtimestamp(unix_s, UTC).month in CLOCK_CHANGE_MONTHS
 
 
@@ -153,9 +154,8 @@ def _spread_within_ticks(log: RawTable) -> RawTable:
     sizes = np.diff(starts, append=len(clock))
     within_tick_s = tick_s * (np.arange(len(clock)) - np.repeat(starts, sizes)) / np.repeat(sizes, sizes)
     detail = f"`{log.headers[CLOCK]}` ticks every {tick_s:g} s; the rows between are spread."
-    return log.with_columns({TIME: log.columns[TIME] + within_tick_s}).with_findings(
-        Finding.info("clock_coarse", detail)
-    )
+    finding = Finding.info("clock_coarse", detail)
+    return log.with_columns({TIME: log.columns[TIME] + within_tick_s}).with_findings(finding)
 
 
 def _restore_hours(log: RawTable) -> RawTable:

@@ -44,8 +44,9 @@ def is_mistyped_date(unix_s: Array) -> Array:
     is_wrong[1:-1] = is_detour & (sizes[1:-1] < sizes[:-2] + sizes[2:])
     if len(starts) > 1 and len(dates) > 3:
         longest_ordinary_s = np.max(intervals, where=intervals <= MIN_DATE_TYPO_S, initial=0)
-        is_wrong[0] = sizes[0] == 1 < sizes[1] and intervals[1] > END_TYPO_OVER_INTERVALS * longest_ordinary_s
-        is_wrong[-1] = sizes[-1] == 1 < sizes[-2] and intervals[-1] > END_TYPO_OVER_INTERVALS * longest_ordinary_s
+        min_typo_s = END_TYPO_OVER_INTERVALS * longest_ordinary_s
+        is_wrong[0] = sizes[0] == 1 and sizes[1] > 1 and intervals[1] > min_typo_s
+        is_wrong[-1] = sizes[-1] == 1 and sizes[-2] > 1 and intervals[-1] > min_typo_s
     if is_wrong.sum() <= max(1, MAX_TYPO_SHARE * len(dates)):
         is_mistyped[known] = np.repeat(is_wrong, sizes)
     return is_mistyped
@@ -82,7 +83,7 @@ def close_cycle_leaps(cycle: Array, capacity_ah: Array) -> tuple[Array, list[Fin
         detail = f"Its cycle number leaps from {cycle[index]:.0f} to {cycle[index + 1]:.0f}."
         if steps[index] > IMPOSSIBLE_LEAP or _leaps_without_fade(closed[: index + 2], capacity_ah[: index + 2]):
             closed[index + 1 :] -= steps[index] - np.ceil(median(np.delete(steps, index)))
-            detail += f" That is taken for a slip, and the count goes on from {closed[index + 1]:.0f}."
+            detail += f" That is taken for a typo, and the count goes on from {closed[index + 1]:.0f}."
         elif index == 0:  # One reading when new and the rest late in life is an ordinary record.
             continue
         findings.append(Finding.warning("cell_cycle_leap", detail, "Check the cycle numbers in the file."))
@@ -90,7 +91,10 @@ def close_cycle_leaps(cycle: Array, capacity_ah: Array) -> tuple[Array, list[Fin
 
 
 def _leaps_without_fade(cycle: Array, capacity_ah: Array) -> bool:
-    """Return whether the last reading is like the one before, though the fade so far should have taken far more."""
+    """Return whether the capacity is unchanged across a leap in cycle number, which makes the leap a typo.
+
+    The leap is before the last row. The fade up to there must predict a clear loss over so many cycles.
+    """
     if len(cycle) <= READINGS_TO_SHOW_FADE:
         return False
     first = median(capacity_ah[:READINGS_TO_AVERAGE])

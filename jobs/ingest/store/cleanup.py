@@ -49,13 +49,13 @@ def clean_up(
     """Return the files to add to the lake and those to remove from it, so that only current rows are left."""
     changed = sorted(changes.changed_cells)
     unchanged = sorted(unchanged_cells)
-    rewrites = list(_rewrites_of_sources(changes, store))
+    rewrites = list(_plan_source_rewrites(changes, store))
     emptied = {}
     for table in CELL_TABLES:
         still_needed = [file for file in store.committed[table] if file.may_hold("cell_id", unchanged)]
         emptied[table] = [file for file in store.committed[table] if file not in still_needed]
         suspects = [file for file in still_needed if file.may_hold("cell_id", changed)]
-        rewrites += _rewrites(table, suspects, still_needed, {"cell_id": changed})
+        rewrites += _plan_rewrites(table, suspects, still_needed, {"cell_id": changed})
 
     weights = [sum(file.bytes for file in rewrite.files) for rewrite in rewrites]
     results = workers.map(partial(_rewrite_all, store), workers.split(rewrites, weights, BYTES_PER_TASK), "tidying up")
@@ -66,7 +66,7 @@ def clean_up(
     return added, removed
 
 
-def _rewrites_of_sources(changes: Changes, store: BulkStore) -> Iterator[_Rewrite]:
+def _plan_source_rewrites(changes: Changes, store: BulkStore) -> Iterator[_Rewrite]:
     """Yield the rewrites that drop the rows of sources, and of versions of files, that are no longer current."""
     current = changes.after.all_sources
     ever_stored = [*changes.before.all_sources, *changes.new_sources]
@@ -82,15 +82,19 @@ def _rewrites_of_sources(changes: Changes, store: BulkStore) -> Iterator[_Rewrit
             superseded["read_id"] = [source.read_id for source in grown]
             cell_ids |= {source.cell_id for source in grown}
         suspects = store.reader(table).prune("cell_id", cell_ids).files if cell_ids else ()
-        yield from _rewrites(table, suspects, store.committed[table], superseded)
+        yield from _plan_rewrites(table, suspects, store.committed[table], superseded)
     suspects = store.reader(QUARANTINE).files if old_read_ids else ()
-    yield from _rewrites(QUARANTINE, suspects, store.committed[QUARANTINE], {"read_id": list(old_read_ids)})
+    yield from _plan_rewrites(QUARANTINE, suspects, store.committed[QUARANTINE], {"read_id": list(old_read_ids)})
 
 
-def _rewrites(
+def _plan_rewrites(
     table: Table, suspects: Sequence[DataFile], committed: Sequence[DataFile], superseded: Superseded
 ) -> Iterator[_Rewrite]:
-    """Yield a rewrite of each file that may hold superseded rows, and of the small files once there are enough."""
+    """Yield the rewrites that a table needs.
+
+    Each of the `suspects`, which are the files that may hold superseded rows, gets one of its own. The small files
+    among the `committed` ones are merged in groups, once there are enough of them.
+    """
     small_rows = SMALL_FILE_SHARE * rows_per_file(table)
     small = {file for file in committed if file.rows < small_rows and file.bytes < SMALL_FILE_BYTES}
     to_merge = small if len(small) >= SMALL_FILES_TO_MERGE else set()

@@ -91,11 +91,13 @@ class BulkStore:
         is_wanted &= (pc.field("cell_id") >= cell_ids[0]) & (pc.field("cell_id") <= cell_ids[-1])
         columns = [name for name in table.schema.names if name not in (*LABELS, "read_id")]
         rows = from_arrow(self.reader(table).prune("cell_id", cell_ids).read(columns, is_wanted))
-        return {int(source_id): _as_read(part) for source_id, part in split_by(rows, "source_id")} if rows else {}
+        return (
+            {int(source_id): _tidy_source_rows(part) for source_id, part in split_by(rows, "source_id")} if rows else {}
+        )
 
 
-def _as_read(rows: Frame) -> Frame:
-    """Return one source's rows without its id. Steps are put in order, since they may have come from several files."""
+def _tidy_source_rows(rows: Frame) -> Frame:
+    """Return one source's rows without `source_id` and the empty columns, and in time order if they are steps."""
     if "start_s" in rows and np.any(np.diff(rows["start_s"]) < 0):
         rows = take(rows, np.argsort(rows["start_s"], kind="stable"))
     return without_null_columns({name: values for name, values in rows.items() if name != "source_id"})

@@ -58,7 +58,8 @@ def _finished_and_growing(tasks: Sequence[FileToRead]) -> tuple[list[FileToRead]
     They are stored separately, so that a growing file's rows can be replaced without rewriting the others.
     """
     oldest_first = sorted(tasks, key=lambda task: task.file.modified_unix_s)
-    newest_paths = set({task.context.cell_id: task.file.path for task in oldest_first}.values())
+    newest_path_by_cell = {task.context.cell_id: task.file.path for task in oldest_first}
+    newest_paths = set(newest_path_by_cell.values())
     finished = [task for task in tasks if task.file.path not in newest_paths]
     return finished, [task for task in tasks if task.file.path in newest_paths]
 
@@ -124,7 +125,11 @@ class _FileTask:
     def _write_file_rows(
         self, task: FileToRead, reading: FileReading, output: BulkWriter, open_steps: BulkWriter
     ) -> FileOutcome:
-        """Write a file's rows, and those of its earlier versions that stay. Refuse a version that has lost history."""
+        """Write the rows that were read from a file, and return its outcome with all the sources that it now has.
+
+        Those include the sources that are kept from its earlier versions. If the new version has lost rows that the
+        lake holds, as by truncation, nothing is written and the outcome is a refusal.
+        """
         outcome = reading.outcome
         if not reading.rows:
             return outcome
@@ -156,7 +161,11 @@ class _FileTask:
 
 
 def _write_source_rows(rows: SourceRows, output: BulkWriter, open_steps: BulkWriter) -> None:
-    """Write one source's samples and its steps or cycles. Open steps carry the `read_id` that they are valid for."""
+    """Write one source's samples, and its steps or cycles.
+
+    A growing log's last steps, which more rows may change, go to `open_steps`. They are marked with the file's
+    `read_id`, so that they lapse when its next version is read.
+    """
     source = rows.source
     closed_count = length(rows.summary) - rows.open_step_count
     output.add(MEASUREMENTS, rows.samples, source)

@@ -33,6 +33,9 @@ def record_past_declarations(transaction: Transaction, new_rows: Sequence[Row]) 
 
 
 def _declared_columns(cell: Row) -> dict[str, object]:
-    """Return the declared values in a row of `cells`. An early capacity is measured, not declared."""
+    """Return the values in a row of `cells` that the lab has declared.
+
+    A nominal capacity that was taken from the cell's early cycles is not one of them, and is given as None.
+    """
     values = {name: cell[name] for name in ("channel", *DECLARED_FIELDS)}
     return values if cell["nominal_basis"] == NominalBasis.DECLARED else values | {"nominal_capacity_ah": None}

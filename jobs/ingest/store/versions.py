@@ -1,4 +1,9 @@
-"""Compares a file's new version with what the lake holds of it, so that no history is lost."""
+"""Compares a file's new version with what the lake holds of it, so that no history is lost.
+
+A *rolling export* is a file that is overwritten by its continuation, and so loses its oldest rows. The lake keeps
+those, as sources that are marked as an earlier version. A stored source's *successor* is the new version's source for
+the same table and cell.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -24,9 +29,10 @@ SAME_DECIMALS = 7
 def rows_to_keep(
     stored: Sequence[Source], new: Sequence[SourceRows], store: BulkStore, is_same_file: bool
 ) -> list[SourceRows]:
-    """Return the sources that stay beside a file's new version, each with its rows if they must be stored anew.
+    """Return the `stored` data of a file that must be kept because its `new` version no longer holds it.
 
-    A rolling export leaves its earlier rows behind. A version that is cut short or begun afresh is refused.
+    A source whose stored rows can stay as they are is returned without rows. `is_same_file` says that only the settings
+    have changed. Refuse a version that was truncated, or overwritten by another test.
     """
     earlier = [source for source in stored if source.is_earlier_version]
     if is_same_file or (not earlier and _has_only_grown(stored, new)):
@@ -78,24 +84,31 @@ def _lost_history(what: str) -> RefusalError:
 
 
 def _logs_to_keep(logs: Sequence[Source], new: Sequence[SourceRows], store: BulkStore) -> list[Source]:
-    """Return, as earlier versions, the stored logs that the new version goes on from or no longer names."""
+    """Return the stored logs that must be kept, marked as earlier versions.
+
+    These are the logs that have no successor, or one that continues them as a rolling export does. Any other log is
+    replaced, or the file is refused if that would lose history.
+    """
     steps = store.by_source(STEPS, logs)
     successors = {(rows.source.sheet, rows.source.cell_id): rows.source for rows in new if rows.source.is_log}
     kept = []
     for old in logs:
         old_steps = steps.get(old.source_id, {})
-        if any(_begins_alike(old_steps, rows.summary, "capacity_ah") for rows in new):
+        if any(_starts_with_old_rows(old_steps, rows.summary, "capacity_ah") for rows in new):
             continue  # The same steps, perhaps under another name or clock.
         successor = successors.get((old.sheet, old.cell_id))
-        if successor is None or _has_rolled_on(old, successor):
+        if successor is None or _is_rolling_continuation(old, successor):
             kept.append(replace(old, sheet=EARLIER_VERSION, bookmark=None))
         else:
             _require_history(old, old_steps, successor, new)
     return kept
 
 
-def _has_rolled_on(old: Source, successor: Source) -> bool:
-    """Return whether a log's new version begins and ends later, and overlaps the old or continues its time."""
+def _is_rolling_continuation(old: Source, successor: Source) -> bool:
+    """Return whether `successor` continues `old` as a rolling export does.
+
+    It then begins and ends later, and either overlaps the old log or carries on its test time.
+    """
     (start, end), (old_start, old_end) = _spans(successor, old)
     return start > old_start and end > old_end and (start < old_end or successor.start_s >= old.end_s)
 
@@ -106,14 +119,18 @@ def _require_history(old: Source, old_steps: Frame, successor: Source, new: Sequ
     if start >= old_end > old_start:
         raise _lost_history(f"the earlier test of cell {old.cell_id}")
     if successor.rows < old.rows and _are_mostly_old_steps(new, old_steps):
-        step_starts = old_steps["start_s" if old_start == old.start_s else "start_unix_s"]
+        spans_are_test_times = old_start == old.start_s
+        step_starts = old_steps["start_s" if spans_are_test_times else "start_unix_s"]
         lost = int(np.sum((step_starts < start) | (step_starts > end)))
         if lost >= LOST_HISTORY_ROWS:
             raise _lost_history(f"{lost:,} charges and discharges of cell {old.cell_id}")
 
 
 def _are_mostly_old_steps(new: Sequence[SourceRows], old_steps: Frame) -> bool:
-    """Return whether the new steps are mostly among the old ones. If not, the version is a correction."""
+    """Return whether most of the new version's steps have the capacity of a stored step.
+
+    If so, a shorter version is the old log cut short. If not, it is a correction of it.
+    """
     if not old_steps:
         return False
     # The first and the last may be cut through.
@@ -123,7 +140,11 @@ def _are_mostly_old_steps(new: Sequence[SourceRows], old_steps: Frame) -> bool:
 
 
 def _cycles_to_keep(tables: Sequence[Source], new: Sequence[SourceRows], store: BulkStore) -> list[SourceRows]:
-    """Return for each cell of the stored tables its rows from before those of the new version."""
+    """Return, for each cell, the stored rows of per-cycle tables that lie before the new version's first row.
+
+    A cell that the new version no longer names keeps all its rows, unless it was only renamed. Refuse a version that
+    has lost a cell's last cycles.
+    """
     stored_rows = store.by_source(REPORTED_CYCLES, tables)
     before = _by_cell(
         (source.cell_id, stored_rows[source.source_id]) for source in tables if source.source_id in stored_rows
@@ -136,9 +157,9 @@ def _cycles_to_keep(tables: Sequence[Source], new: Sequence[SourceRows], store: 
         rows = after.get(cell_id)
         ages = ages_of(old)
         if rows is None:
-            is_renamed = any(_begins_alike(old, other, CAPACITY) for other in new_cells)
+            is_renamed = any(_starts_with_old_rows(old, other, CAPACITY) for other in new_cells)
             is_earlier = np.full(len(ages), not is_renamed)
-        elif _begins_alike(old, rows, CAPACITY):
+        elif _starts_with_old_rows(old, rows, CAPACITY):
             continue  # The same cycles, perhaps under other numbers.
         elif (lost := int(np.sum(ages > ages_of(rows).max()))) >= LOST_HISTORY_ROWS:
             raise _lost_history(f"the last {lost:,} cycles of cell {cell_id}")
@@ -176,8 +197,11 @@ def _by_cell(tables: Iterable[tuple[str, Frame]]) -> dict[str, Frame]:
     return joined
 
 
-def _begins_alike(old: Frame, new: Frame, column: str) -> bool:
-    """Return whether the new rows repeat the old ones, but for the last, which may have been unfinished."""
+def _starts_with_old_rows(old: Frame, new: Frame, column: str) -> bool:
+    """Return whether the `new` rows begin with the `old` rows' values in this column.
+
+    The last of several old rows is not compared, since it may have been unfinished.
+    """
     if column not in old or column not in new or length(new) < length(old):
         return False
     count = max(1, length(old) - 1)

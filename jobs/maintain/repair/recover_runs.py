@@ -25,8 +25,8 @@ class RecoveredRuns:
 def recover_runs(root: Location) -> RecoveredRuns | None:
     """Reconstruct the lake's state if the newest version of `runs` is damaged. Return None if it is not.
 
-    The rows come from the last version that can be read. The tables' versions come from the note in the Delta log, so
-    that no other table is rolled back with them.
+    The rows of `runs` come from its last version that can be read. Each commit also notes the version of every other
+    table in the Delta log of `runs`. Those versions are used, so that no other table is rolled back.
     """
     log = DeltaLog.newest(RUNS, root / RUNS.name)
     if log is None:
@@ -40,7 +40,7 @@ def recover_runs(root: Location) -> RecoveredRuns | None:
     if noted is None and not earlier.runs:
         raise FadecastError(f"No version of {log.folder} can be read, so nothing was changed. Restore a backup.")
     losses = [] if noted else _describe_rollbacks(root, earlier)
-    # The last commit of a run only ends its claim, so the commit before it says as much.
+    # A run's last commit only releases its claim on the lake, so to lose just that one version loses nothing.
     if version < log.version - 1:
         last_update = max((run["updated_at"] for run in earlier.runs.values()), default=None)
         since = f"after {last_update:%Y-%m-%d %H:%M:%S} UTC" if last_update else "so far"

@@ -12,10 +12,10 @@ BUILT_TABLES = (CELLS, *CELL_TABLES)
 
 
 def restore_cells(plan: RepairPlan, copies: Copies, cell_ids: Collection[str]) -> None:
-    """Mark for rebuilding each cell that may have lost a row.
+    """Mark for rebuilding each of these cells that may have lost a row of `cells`, `cycles` or the curve tables.
 
-    Rebuilding a held-back cell would admit the readings that it is held back for. Its rows come from an earlier version
-    of the table instead.
+    The exception is a cell whose new readings an audit is holding back, since rebuilding it would let those in. Its
+    lost rows are copied from the table's last undamaged version instead.
     """
     held = held_cells(copies.last_undamaged(QUALITY_FINDINGS)).intersection(cell_ids)
     plan.cells_to_rebuild |= {cell_id for cell_id in cell_ids if plan.may_have_lost(cell_id, BUILT_TABLES)}

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+from fadecast.jobs.ingest.cycles.soh_basis import NominalBasis
 from fadecast.jobs.ingest.grouping import group_by
 from fadecast.jobs.ingest.inbox.file_record import read_id_of
 from fadecast.jobs.maintain.repair.copies import Copies
@@ -17,10 +18,11 @@ DEFAULT_SHEET = "cells.csv"
 
 
 def restore_declarations(plan: RepairPlan, copies: Copies) -> tuple[list[Row], set[str]]:
-    """Return the rows of `declared_cells`, and the sheets that the next load must read again.
+    """Plan the repair of `declared_cells`. Return its rows, and the paths of cell sheets to read again.
 
-    The sheets in the inbox are applied to the table's last whole version. A sheet that has changed since the lake read
-    it is left for the next load, whose audit must judge it, and until then `cells` supplies the values.
+    The cell sheets in the inbox are applied to the table's last undamaged version. If one has changed since the lake
+    read it, none is applied: the change must pass the audit of the next load, which reads them all again. The rows are
+    then completed from `cells`.
     """
     if DECLARED_CELLS not in plan.damaged:
         return copies.present.rows(DECLARED_CELLS), set()
@@ -40,7 +42,8 @@ def restore_declarations(plan: RepairPlan, copies: Copies) -> tuple[list[Row], s
         what = "The labels" if CELLS in plan.damaged else "The dates on which cells changed channel"
         plan.losses.append(f"{what} in {format_names(gone)} cannot be read again, since the inbox has no such sheet.")
     plan.replaced[DECLARED_CELLS] = DECLARED_CELLS.from_rows(rows)
-    return plan.replaced[DECLARED_CELLS].to_pylist(), set(in_inbox) if changed else set()
+    to_read_again = set(in_inbox) if changed else set()
+    return plan.replaced[DECLARED_CELLS].to_pylist(), to_read_again
 
 
 def _fill_from_cells(rows: list[Row], copies: Copies, sheet: str) -> list[Row]:
@@ -71,7 +74,7 @@ def _declared_values(cell: Row, in_tables: Row, known_rows: list[Row]) -> Row:
     `declared_cells`.
     """
     values = {name: cell[name] for name in DECLARED_FIELDS if cell[name] is not None}
-    if cell["nominal_basis"] != "declared":
+    if cell["nominal_basis"] != NominalBasis.DECLARED:
         values.pop("nominal_capacity_ah", None)
     if cell["state"] == "active" and not any(row.get("state") for row in known_rows):
         del values["state"]  # It is the default.

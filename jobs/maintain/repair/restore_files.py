@@ -1,10 +1,10 @@
 """Restores `files`, the record of every file that a load has seen."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
-from fadecast.jobs.ingest.inbox.file_record import FileRecord, read_id_of
-from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
+from fadecast.jobs.ingest.grouping import group_by
+from fadecast.jobs.ingest.inbox.file_record import FileRecord, FileStatus, read_id_of
+from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.maintain.repair.copies import Copies
 from fadecast.jobs.maintain.repair.repair_plan import RepairPlan
 from fadecast.schemas.contract import Row
@@ -66,13 +66,9 @@ def _newest_read_ids(sources: Sequence[Source], declared: Sequence[Row]) -> dict
 
 def _current_sources_by_path(sources: Sequence[Source]) -> dict[str, list[Source]]:
     """Group the sources by file path, leaving out those of a file's earlier versions."""
-    by_path = defaultdict(list)
-    for source in sources:
-        if source.sheet != EARLIER_VERSION:
-            by_path[source.path].append(source)
-    return by_path
+    return group_by((source for source in sources if not source.is_earlier_version), lambda source: source.path)
 
 
 def _never_has_sources(file: Row) -> bool:
     """Return whether a row of `files` describes a file that never has sources, such as a refused one."""
-    return file["status"] in ("refused", "ignored") or file.get("format") in ("archive", "index")
+    return file["status"] in (FileStatus.REFUSED, FileStatus.IGNORED) or file.get("format") in ("archive", "index")

@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fadecast.jobs.ingest.frames import concatenate, from_arrow, length
+from fadecast.jobs.ingest.grouping import group_by
+from fadecast.jobs.ingest.inbox.file_record import FileStatus
 from fadecast.jobs.ingest.quantities import ages_of
 from fadecast.jobs.ingest.repair.steps import summarise_steps
-from fadecast.jobs.ingest.source import EARLIER_VERSION, Source
+from fadecast.jobs.ingest.source import Source
 from fadecast.jobs.ingest.store.data_files import SAMPLE_TABLES, SOURCE_TABLES, BulkStore, BulkWriter
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.maintain.repair.copies import Copies, InboxCopy
@@ -68,7 +70,7 @@ class ReadingsRepair:
         self._copies = copies
         self._declared = declared
         # What such a file holds now is not what the lake took from it.
-        self._refused_paths = {row["path"] for row in files if row["status"] == "refused"}
+        self._refused_paths = {row["path"] for row in files if row["status"] == FileStatus.REFUSED}
         self._names_by_loss: dict[str, list[str]] = defaultdict(list)
 
     def restore(self, sources: Sequence[Source]) -> list[Source]:
@@ -126,14 +128,17 @@ class ReadingsRepair:
         return found
 
     def _candidate_copies(self, wanted: set[Source], inbox: InboxCopy, is_log: bool) -> Iterator[SourceCopy]:
-        """Yield possible copies of the wanted sources, cheapest first. The caller shrinks `wanted`."""
+        """Yield possible copies of the wanted sources: from the intact files, the inbox, and then earlier versions.
+
+        The caller removes a source from `wanted` once it has a copy, so that later places are not searched for it.
+        """
         yield from _copies_in_snapshot(self._copies.present, list(wanted), is_log)
         yield from _copies_in_inbox(inbox, self._copies.present, list(wanted), is_log)
         for table in SAMPLE_TABLES if is_log else [REPORTED_CYCLES]:
             for lake in self._copies.earlier_snapshots(table):
                 yield from _copies_in_snapshot(lake, list(wanted), is_log)
                 if not is_log:
-                    yield from _copies_before_rolling(lake, list(wanted))
+                    yield from _copies_of_rolled_off_rows(lake, list(wanted))
 
     def _restore_copy(self, copy: SourceCopy, output: BulkWriter) -> Source:
         """Write a complete copy in place of the original's remaining rows, and return its source."""
@@ -194,10 +199,8 @@ class ReadingsRepair:
 
 def _groups_that_fit_in_memory(sources: Collection[Source]) -> list[list[Source]]:
     """Group all per-cycle tables together, and the far larger raw logs by cell."""
-    groups = defaultdict(list)
-    for source in sorted(sources, key=lambda source: (source.cell_id, source.path, source.sheet)):
-        groups[source.cell_id if source.is_log else None].append(source)
-    return list(groups.values())
+    in_order = sorted(sources, key=lambda source: (source.cell_id, source.path, source.sheet))
+    return list(group_by(in_order, lambda source: source.cell_id if source.is_log else None).values())
 
 
 def _read_readings(store: BulkStore, sources: Collection[Source], is_log: bool) -> dict[int, Frame]:
@@ -206,7 +209,7 @@ def _read_readings(store: BulkStore, sources: Collection[Source], is_log: bool) 
 
 
 def _up_to_recorded_span(rows: Frame, source: Source) -> Frame:
-    """Return the rows without those that the file has gained since the lake read it."""
+    """Return the rows that lie within the source's recorded span, which leaves out any that the file has gained."""
     ages = rows[TIME] if source.is_log else ages_of(rows)
     return take(rows, (ages >= source.start_s) & (ages <= source.end_s))
 
@@ -231,20 +234,17 @@ def _copies_in_inbox(inbox: InboxCopy, lake: Snapshot, sources: list[Source], is
             yield SourceCopy(old, replace(old, clock_shift_s=0.0), matching_rows)
 
 
-def _copies_before_rolling(lake: Snapshot, sources: list[Source]) -> Iterator[SourceCopy]:
-    """Yield copies of the rows that a rolling export no longer holds, from an earlier snapshot.
+def _copies_of_rolled_off_rows(lake: Snapshot, sources: list[Source]) -> Iterator[SourceCopy]:
+    """Yield copies, from the earlier snapshot `lake`, of per-cycle rows that their file no longer holds.
 
-    A rolling export is a file that is overwritten by its continuation. In `lake` those rows were still the file's
-    first.
+    A file that is overwritten by its continuation loses its oldest rows, which the lake keeps under a new `source_id`.
+    A snapshot from before then has them under the file's old sources, as the rows of the lowest ages.
     """
-    left_behind = {(source.path, source.cell_id): source for source in sources if source.sheet == EARLIER_VERSION}
+    left_behind = {(source.path, source.cell_id): source for source in sources if source.is_earlier_version}
     earlier_tables = (Source(**row) for row in lake.rows(SOURCES) if not row["is_log"])
     predecessors = [source for source in earlier_tables if (source.path, source.cell_id) in left_behind]
     rows = BulkStore.of(lake).by_source(REPORTED_CYCLES, predecessors)
-    by_file = defaultdict(list)
-    for predecessor in predecessors:
-        by_file[predecessor.path, predecessor.cell_id].append(predecessor)
-    for key, versions in by_file.items():
+    for key, versions in group_by(predecessors, lambda source: (source.path, source.cell_id)).items():
         if all(length(rows.get(source.source_id, {})) == source.rows for source in versions):
             joined = concatenate([rows[version.source_id] for version in versions])
             source = left_behind[key]

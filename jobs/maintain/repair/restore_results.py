@@ -35,7 +35,11 @@ def restore_results(plan: RepairPlan, copies: Copies, table: Table) -> None:
 
 
 def _restore_forecasts(plan: RepairPlan, copies: Copies, table: Table, lost_rows: int) -> None:
-    """Add the lost forecasts to the plan. A table and its history hold the same night, so each restores the other."""
+    """Add to the plan the lost rows of `forecast`, `cell_status` or one of their history tables.
+
+    The newest night is both in such a table and in its history, so each can restore the other. Rows of the `lost_rows`
+    that no copy holds are recorded as a loss.
+    """
     runs = [run for run in plan.ledger.runs.values() if run["forecast_at"]]
     if table in HISTORY_OF:
         shown = shown_run_among(runs)

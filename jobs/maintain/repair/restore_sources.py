@@ -77,7 +77,10 @@ def _sources_of_stored_readings(
 
 
 def _sources_without_readings(found: Sequence[Source], known: Sequence[Source], files: dict[str, Row]) -> list[Source]:
-    """Return the known sources of current files that are not in `found`, as all their rows are lost."""
+    """Return the `known` sources whose readings are all lost, so that they can be restored too.
+
+    These belong to the present version of one of the `files`, but are not among those `found` from the stored readings.
+    """
     found_ids = {source.source_id for source in found}
     found_parts = {(source.path, source.cell_id, source.sheet) for source in found}
     present_reads = {read_id_of(row) for row in files.values()}
@@ -96,7 +99,10 @@ def _start_of(log: Source) -> tuple[str, str, float, float | None]:
 
 
 def _unknown_source(source_id: int, stored: StoredReadings) -> Source:
-    """Return a source for readings whose file is not known. As an earlier version, no later load replaces it."""
+    """Return a placeholder source for readings whose file is not known.
+
+    It is marked as rows of an earlier version, so that no later load replaces it.
+    """
     return Source(
         source_id=source_id,
         origin_id=source_id,

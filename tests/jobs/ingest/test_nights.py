@@ -181,6 +181,6 @@ def test_a_growing_file_leaves_the_stored_rows_of_closed_files_untouched(lab):
 def test_a_large_file_of_few_rows_is_not_written_again_with_the_small_ones():
     large = DataFile("large.parquet", rows=25_000, bytes=10_000_000)
     small = [DataFile(f"{number}.parquet", rows=60, bytes=30_000) for number in range(8)]
-    (merge,) = cleanup._rewrites(sources.STEPS, [], [large, *small], {})
+    (merge,) = cleanup._plan_rewrites(sources.STEPS, [], [large, *small], {})
 
     assert merge.files == small

@@ -78,15 +78,15 @@ def _is_like_capacity(values: Array) -> bool:
     return bool(values.min() > 0 and np.mean(np.diff(values) < 0) > 0.5)
 
 
+STORAGE_TIME = Role(
+    "Storage time", Dimension.TIME, ("days", "weeks", "h"), r"day|week|month|hour|time|age\b", _is_rising
+)
 # For each column that may be missing, the roles that would fill the gap.
 ROLES = {
     "time": [Role("Test time", Dimension.TIME, ("s", "min", "h"), r"time|zeit|sec|^t[_ ]", _is_rising)],
     "voltage": [Role("Voltage", Dimension.VOLTAGE, ("V",), r"volt|spann|^[uve][_ ]", _is_like_voltage)],
     "current": [Role("Current", Dimension.CURRENT, ("A", "mA"), r"curr|amp|strom|^i[_ ]", _is_like_current)],
-    "cycle": [
-        Role("Storage time", Dimension.TIME, ("days", "weeks", "h"), r"day|week|month|hour|time|age\b", _is_rising),
-        Role("Cycle", Dimension.COUNT, (), r"cyc|zykl|loop", _is_like_cycles),
-    ],
+    "cycle": [STORAGE_TIME, Role("Cycle", Dimension.COUNT, (), r"cyc|zykl|loop", _is_like_cycles)],
     "discharge capacity": [
         Role("Discharge capacity", Dimension.CHARGE, ("Ah", "mAh"), r"cap|kapa|^q[_ ]", _is_like_capacity)
     ],
@@ -130,7 +130,8 @@ def _mapping_advice(sheet: Sheet, header: Header, layout: Layout) -> str | None:
     if layout.kind == TableKind.CELLS:
         return None
     unknown = _unknown_columns(sheet, header, layout)
-    mapping, unit_hints = {}, []
+    mapping = {}
+    unit_hints = []
     for missing in layout.missing:
         scored = [(_evidence(column, role), column, role) for column in unknown for role in ROLES[missing]]
         evidence, column, role = max(scored, key=lambda entry: entry[0], default=((False,), None, None))
@@ -162,14 +163,14 @@ def _unknown_columns(sheet: Sheet, header: Header, layout: Layout) -> list[Unkno
 
 
 def _evidence(column: UnknownColumn, role: Role) -> tuple[bool, ...]:
-    """Return the signs that a column has this role, the strongest first: its unit, its name and its values."""
+    """Return whether a column's unit, name and values each fit this role. Tuples that sort higher fit better."""
     units = units_in(column.header)
     has_unit = any(unit.dimension == role.dimension for unit in units)
     if units and not has_unit:
         return (False,)
     has_keyword = bool(re.search(role.keywords, column.header, re.IGNORECASE))
     # Values alone cannot tell days in storage from the cycle numbers of check-ups.
-    fits_values = role.fits_values(column.values) and (has_unit or has_keyword or role is not ROLES["cycle"][0])
+    fits_values = role.fits_values(column.values) and (has_unit or has_keyword or role is not STORAGE_TIME)
     return has_unit, has_keyword, fits_values
 
 

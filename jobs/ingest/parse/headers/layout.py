@@ -34,6 +34,8 @@ UNIT_AFTER_SLASH = r"(.+?)\s*/\s*(.+)"
 UNIT_AS_LAST_WORD = r"(.+?)(?: in |_in_|[_ ,]+)([^_ ]+(?:_hour)?)"
 UNIT_PATTERNS = (UNIT_IN_BRACKETS, UNIT_AFTER_SLASH, UNIT_AS_LAST_WORD)
 UNIT_RUN_ON = r"(.{4,}?)(m?(?:Ah?|V)|Sec)"  # As in `CurrentmA`.
+# Only these count as a unit when they are the last word of an unknown name. The A of `Cell A` does not.
+UNMISTAKABLE_UNITS = ("ah", "mah", "wh", "%", "pct")
 CURVE_POINT = re.compile(r"q[_ ](m?ah)[_ ]at[_ ](\d+[.,]?\d*)[_ ]?v", re.IGNORECASE)
 # Names that are too short or too common to be trusted without a unit.
 NEED_A_UNIT = {"test", "e", "q", "ah", "charge", "chg", "discharge", "dchg", "throughput", "cumulativeenergy"}
@@ -119,13 +121,14 @@ def layout_of(
             fields[meaning.quantity] = Field(index, name.strip(), meaning.dimension, unit)
     if kind != TableKind.CYCLES:
         return Layout(kind, detected, fields, {})
-    return Layout(kind, detected, _with_one_key_and_capacity(fields), _curve_fields(names))
+    return Layout(kind, detected, _without_surplus_fields(fields), _curve_fields(names))
 
 
-def _with_one_key_and_capacity(fields: Mapping[str, Field]) -> dict[str, Field]:
-    """Return a per-cycle table's fields with only its best measure of capacity, and one key.
+def _without_surplus_fields(fields: Mapping[str, Field]) -> dict[str, Field]:
+    """Return a per-cycle table's fields with only the best of its capacity, specific capacity and retention.
 
-    The other measures become extras. If the table has cycles, its days become `AGE_DAYS` and are not its key.
+    The others are then read as unknown columns. If the table has both cycles and days, the days are renamed to
+    `AGE_DAYS`, so that the cycles identify its rows.
     """
     surplus = [quantity for quantity in CAPACITY_MEASURES if quantity in fields][1:]
     kept = {quantity: field for quantity, field in fields.items() if quantity not in surplus}
@@ -164,7 +167,10 @@ def meaning_of(header: str, kind: TableKind) -> Meaning | None:
 
 
 def _may_have_unit(name: str, dimension: Dimension, unit: Unit | None) -> bool:
-    """Return whether a name of this dimension keeps its meaning beside this unit, or beside none."""
+    """Return whether a known name may be read as a quantity of this dimension, given the header's unit or None.
+
+    The unit must fit the dimension. Some names, such as `Q` and `Step`, are too vague to be read so without one.
+    """
     if unit is None and (name in NEED_A_UNIT or (name, dimension) == ("step", Dimension.TIME)):
         return False
     if unit is None or unit is UNSTATED:
@@ -179,7 +185,7 @@ def split_unit(header: str) -> tuple[str, Unit | None]:
     for pattern in UNIT_PATTERNS:
         parts = re.fullmatch(pattern, header[:MAX_NAME_LENGTH])
         unit = unit_named(parts[2]) if parts else None
-        if parts and unit and (pattern != UNIT_AS_LAST_WORD or normalise(parts[2]) in ("ah", "mah", "wh", "%", "pct")):
+        if parts and unit and (pattern != UNIT_AS_LAST_WORD or normalise(parts[2]) in UNMISTAKABLE_UNITS):
             return parts[1], unit
     return header, None
 

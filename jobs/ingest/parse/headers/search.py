@@ -63,7 +63,11 @@ def find_header(sheet: Sheet, kinds: tuple[TableKind, ...], renames: Renames) ->
 
 
 def _layouts(header: Header, kinds: tuple[TableKind, ...], renames: Renames) -> list[Layout]:
-    """Return the row's layout as each kind of table, unless it is only prose. Refuse a format that holds no cycling."""
+    """Return what a possible header would mean in each of these kinds of table.
+
+    A layout is left out if the line has its required columns only by being a sentence with those words. Raise
+    `NoCyclingDataError` for a format such as an impedance sweep.
+    """
     layouts = [layout_of(header.names, kind, renames) for kind in kinds]
     if reason := layouts[0].format.ignored_because:
         raise NoCyclingDataError(reason)
@@ -71,10 +75,10 @@ def _layouts(header: Header, kinds: tuple[TableKind, ...], renames: Renames) -> 
 
 
 def _is_mostly_numbers(fields: Sequence[str]) -> bool:
-    """Return whether a row is one of data. A header may name its cells by number, but then it begins with `Cycle`."""
+    """Return whether a row is mostly numbers, and so is data. A header such as `Cycle, 1, 2, 3` does not count."""
     filled = [field for field in fields[:FIELDS_TO_JUDGE_A_ROW] if field.strip()]
     numbers = sum(bool(NUMBER.fullmatch(field)) for field in filled)
-    return 2 * numbers > len(filled) > 0 and normalise(filled[0]) != "cycle"
+    return numbers > len(filled) / 2 and normalise(filled[0]) != "cycle"
 
 
 def _is_prose(header: Header, layout: Layout) -> bool:
@@ -138,7 +142,7 @@ def _find_column_for_each_cell(sheet: Sheet, headers: Sequence[Header], renames:
 
 
 def _has_cycles_as_columns(names: Sequence[str], below: Sequence[str]) -> bool:
-    """Return whether `Cycle, 1, 2, 3` stands above a name and its capacities."""
+    """Return whether a table is transposed: its header is `Cycle, 1, 2, 3`, above a cell's name and capacities."""
     are_cycles = normalise(names[0]) == "cycle" and all(map(NUMBER.fullmatch, names[1:]))
     return are_cycles and len(below) > 1 and not NUMBER.fullmatch(below[0]) and bool(NUMBER.fullmatch(below[1]))
 

@@ -42,7 +42,10 @@ def _as_columns(records: Array) -> dict[str, Array]:
 
 
 def _records_without_unknown_columns(content: bytes) -> Array:
-    """Return the file's records with the columns that galvani knows. The others' width follows from a record's size."""
+    """Return the file's records with only the columns that galvani knows.
+
+    The bytes to skip for the other columns are worked out from the size of a record. Refuse the file if they cannot be.
+    """
     from galvani import BioLogic
 
     stream = io.BytesIO(content)

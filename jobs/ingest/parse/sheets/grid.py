@@ -58,7 +58,7 @@ def body_from_rows(rows: Sequence[tuple[int, Sequence[object]]], column_indices:
 
 
 def as_text(value: object) -> str:
-    """Return a workbook's value as text that `values` reads back unambiguously."""
+    """Return a workbook's value as text that the parsers in `parse/values` read back unambiguously."""
     if isinstance(value, datetime) and value.year < FIRST_YEAR_OF_REAL_DATES:
         value = value - EXCEL_DAY_ZERO
     if isinstance(value, timedelta):

@@ -49,7 +49,10 @@ class Sheet(Protocol):
         """Return the fields of one of the first rows, counted from 0, or nothing if there is no such row."""
 
     def body(self, header: Header, is_numeric: Mapping[int, bool], reject_short_rows: bool) -> Body:
-        """Read the columns whose indices are the keys of `is_numeric`. Its values say which should hold numbers."""
+        """Read the columns whose indices are the keys of `is_numeric`. Its values say which should hold numbers.
+
+        With `reject_short_rows`, a line of text that has too few fields is rejected, and otherwise filled with blanks.
+        """
 
     def rows_below(self, header: Header) -> Iterable[tuple[int, Sequence[object]]]:
         """Yield the line number, counted from 1, and the fields of every row that is not blank."""

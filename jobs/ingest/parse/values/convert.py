@@ -83,12 +83,17 @@ def to_numbers(field: Field, values: pa.Array, notation: Notation) -> Array:
 
 
 def to_unix_time(dates: Dates, known: DateOrder, notation: Notation) -> tuple[Array, DateOrder]:
-    """Return dates as UTC, and the order of day and month. `known` is what the table's other dates have shown."""
+    """Return dates as Unix time, and the order of day and month in which they were read.
+
+    `known` is the order that the table's other dates have shown.
+    """
     seconds, order = dates.seconds, known
     if dates.day_first_seconds is not None:
         order = _choose_date_order(dates.seconds, dates.day_first_seconds, dates.has_dots, known, notation)
         seconds = dates.day_first_seconds if order.day_first else dates.seconds
-    return seconds if dates.is_utc else to_utc(seconds, notation.settings.timezone), order
+    if not dates.is_utc:
+        seconds = to_utc(seconds, notation.settings.timezone)
+    return seconds, order
 
 
 def _add_numbers(table: RawTable, quantity: str, field: Field, values: pa.Array, notation: Notation) -> RawTable:
@@ -159,7 +164,10 @@ def _add_clock(table: RawTable, quantity: str, field: Field, values: pa.Array, n
 def _add_clock_without_dates(
     table: RawTable, quantity: str, field: Field, values: pa.Array, notation: Notation
 ) -> RawTable:
-    """Use a column that is named as a clock, but holds no dates, as the test time. If there is one, only report it."""
+    """Handle a column that is named like a date, such as `Timestamp`, but holds none.
+
+    It becomes the test time of a log that has no other. Otherwise it is left out, with a warning unless it is empty.
+    """
     if quantity == CLOCK and TIME not in table.columns and field.dimension == Dimension.CLOCK:
         return _add_time(table, TIME, replace(field, dimension=Dimension.TIME), values, notation)
     example = next((value for value in _sample(values) if value.strip()), None)

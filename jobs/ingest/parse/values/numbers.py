@@ -13,7 +13,9 @@ from fadecast.jobs.ingest.parse.headers.unit_spellings import Dimension, Unit, u
 from fadecast.schemas.arrays import Array
 
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-TYPED = re.compile(r"(?P<open>[-+(]?) ?(?P<digits>[\d.,' ]*\d[.,]?(?:[eE][-+]?\d+)?)(?P<close>[-)]?) ?(?P<unit>\D*)")
+FORMATTED = re.compile(
+    r"(?P<open>[-+(]?) ?(?P<digits>[\d.,' ]*\d[.,]?(?:[eE][-+]?\d+)?)(?P<close>[-)]?) ?(?P<unit>\D*)"
+)
 # One mark and three digits after it: a decimal or a thousand.
 AMBIGUOUS = r"[-+(]?[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])"
 # A workbook's floats get this ending when they become text. Their mark is always a decimal point.
@@ -74,9 +76,9 @@ def parse_numbers(values: pa.Array, decimal_mark: str, dimension: Dimension, uni
     numbers = np.array(_in_base_unit(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), unit))
     other_rows = np.flatnonzero(~is_plain.to_numpy(zero_copy_only=False))
     distinct = text.take(other_rows).dictionary_encode()
-    typed = [_parse_typed(value, decimal_mark, dimension, unit) for value in distinct.dictionary.to_pylist()]
-    numbers[other_rows] = np.array([number for number, _ in typed])[distinct.indices.to_numpy()]
-    all_name_a_unit = len(other_rows) == len(text) and all(named for number, named in typed if not np.isnan(number))
+    formatted = [_parse_formatted(value, decimal_mark, dimension, unit) for value in distinct.dictionary.to_pylist()]
+    numbers[other_rows] = np.array([number for number, _ in formatted])[distinct.indices.to_numpy()]
+    all_name_a_unit = len(other_rows) == len(text) and all(named for number, named in formatted if not np.isnan(number))
     return Numbers(numbers, has_unit=bool(unit) or all_name_a_unit)
 
 
@@ -87,11 +89,11 @@ def _in_base_unit(numbers: Array, unit: Unit | None) -> Array:
     return numbers * unit.factor + unit.offset
 
 
-def _parse_typed(value: str, decimal_mark: str, dimension: Dimension, unit: Unit | None) -> tuple[float, bool]:
+def _parse_formatted(value: str, decimal_mark: str, dimension: Dimension, unit: Unit | None) -> tuple[float, bool]:
     """Convert a number with thousands marks, an accountant's minus or a unit. Return also whether it names a unit."""
     if dimension == Dimension.RATE and (hours := re.fullmatch(r"C ?/ ?([1-9]\d*(\.\d+)?)", value, re.IGNORECASE)):
         return 1 / float(hours[1]), True
-    parts = TYPED.fullmatch(re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", value[:MAX_NUMBER_LENGTH])))
+    parts = FORMATTED.fullmatch(re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", value[:MAX_NUMBER_LENGTH])))
     if not parts or (parts["open"] == "(") != (parts["close"] == ")"):
         return np.nan, False
     if parts["unit"]:

@@ -1,6 +1,7 @@
 """Whatever fails a DAG run shows in `status`, the banner and `freshness`, with its cause."""
 
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 
@@ -93,7 +94,7 @@ def test_a_failure_turns_the_banner_red_even_if_the_settings_cannot_be_read(task
 
 def test_a_failure_waits_for_the_run_that_is_writing(task, shows_cause, settings, monkeypatch):
     busy = Lake.of(settings).begin("load-1", date(2026, 1, 5), step="ingest", state="loaded")
-    monkeypatch.setattr("fadecast.jobs.cli.task.time.sleep", lambda _: busy.commit(release=True))
+    monkeypatch.setattr("fadecast.jobs.cli.task.time", SimpleNamespace(sleep=lambda _: busy.commit(release=True)))
 
     task("failed", "export", FIRST)
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.drive_logs import KIND, drive_log
+from fadecast.jobs.state.streams import HOLD_OUT_EVERY
 from fadecast.lstm.fade.fit import CellSource, tuning_problem
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.lstm.fade.tuning import TuningProblem
@@ -19,8 +20,6 @@ from fadecast.schemas.settings.model import ModelSettings
 from fadecast.schemas.settings.state import StateSettings
 
 DRIVE_LOGS = 32
-# Each member holds out one drive log in this many.
-HOLD_OUT_EVERY = 8
 # A simulated cell reaches the end of its life, a loss of this much SOH, after about this many cycles.
 END_OF_LIFE_LOSS = 0.2
 MEDIAN_LIFE_CYCLES = 600

@@ -7,6 +7,15 @@
 - Conditions. `life_model.py` regresses log life on the test conditions of an `experiment.py`. `effects.py`,
   `life_in_use.py`, `projection.py` and `next_tests.py` ask questions of that model.
 
+These words recur:
+
+- A *lab* is all the cells of one run. A *cohort* is those of them with one unit of life and one kind of test.
+- A *factor* is a column of `cells.csv` that may explain life: a *condition* if it holds numbers, and otherwise a
+  *label*. *Replicates* are cells that agree in every factor.
+- A *draw* is one Monte Carlo sample, and a *band* is the range from P10 to P90.
+- A cell is *short* if it ends before its target life.
+- A *use* is the service that a cell will meet. It is a list of *parts*, such as driving and parking, each a `Use`.
+
 docs/decisions.md and docs/conditions.md describe the methods.
 """
 
@@ -15,7 +24,6 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from fadecast.jobs.decisions import next_tests
 from fadecast.jobs.decisions.cell_groups import FLEET, CellGroup, Cohort, group_life_columns, sort_into_cohorts
 from fadecast.jobs.decisions.comparisons import comparison_rows
 from fadecast.jobs.decisions.confidence import MIN_LIVES_FOR_CURVE
@@ -24,6 +32,7 @@ from fadecast.jobs.decisions.life_in_use import use_tables
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.maturity import Maturity
 from fadecast.jobs.decisions.model_set import LifeModels
+from fadecast.jobs.decisions.next_tests import next_tests_rows
 from fadecast.jobs.decisions.outliers import outlier_columns
 from fadecast.jobs.decisions.qualifier import Qualifier
 from fadecast.jobs.decisions.read_lives import read_lives
@@ -36,8 +45,8 @@ from fadecast.schemas.tables.forecasts import CELL_STATUS
 
 RowsByTable = defaultdict[str, list[Row]]
 
-# A cell's test serves the verdict on its group in the first of these groupings where that group is large enough.
-SERVED_GROUPINGS = ("lot", "protocol", FLEET)
+# A cell's advice protects the verdict on one group: the first of these that is large enough to judge.
+ADVICE_GROUPINGS = ("lot", "protocol", FLEET)
 
 
 def decide(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> dict[str, pa.Table]:
@@ -72,7 +81,7 @@ def _label_and_age_columns(cell: CellLife) -> Row:
 
 
 def _replace_columns(cell_status: pa.Table, rows: Sequence[Row]) -> pa.Table:
-    """Return `cell_status` with the columns that `rows` hold replaced. There is one row for each of its own."""
+    """Return `cell_status` with the columns that `rows` hold replaced. `rows` match its rows, in order."""
     for name in rows[0]:
         field = CELL_STATUS.schema.field(name)
         values = pa.array([row[name] for row in rows], field.type)
@@ -98,15 +107,18 @@ def _advice_by_cell(
     cohort: Cohort, qualifier: Qualifier, maturity: Maturity, stop_probability: float
 ) -> dict[str, Row]:
     """Return by cell id the columns of `cell_status` that advise stopping or continuing each test of a cohort."""
-    served_groups = [group for group_by in SERVED_GROUPINGS for group in cohort.groups[group_by].values()]
-    needs = _group_needs_by_cell(served_groups, qualifier)
+    groups = [group for group_by in ADVICE_GROUPINGS for group in cohort.groups[group_by].values()]
+    needs = _group_needs_by_cell(groups, qualifier)
     return {
         cell.cell_id: advice_columns(cell, needs.get(cell.cell_id), maturity, stop_probability) for cell in cohort.cells
     }
 
 
 def _group_needs_by_cell(groups: Sequence[CellGroup], qualifier: Qualifier) -> dict[str, GroupNeeds]:
-    """Return by cell id what the verdict still needs in the first of its `groups` that is large enough to judge."""
+    """Return by cell id the `GroupNeeds` of the first of `groups` that holds the cell and is large enough to judge.
+
+    A cell with no target, or with no such group, is left out.
+    """
     needs: dict[str, GroupNeeds] = {}
     for group in groups:
         unassigned = [cell.cell_id for cell in group.cells if cell.target and cell.cell_id not in needs]
@@ -124,4 +136,4 @@ def _add_condition_rows(rows: RowsByTable, models: LifeModels, life: LifeSetting
             rows[tables.EFFECTS.name].append(dict(effect.summary_row()))
             rows[tables.LIFE_BY_CONDITION.name] += map(dict, effect.curve_rows())
     rows[tables.LIFE_IN_USE.name], rows[tables.PROJECTION.name] = use_tables(models, life.use)
-    rows[tables.NEXT_TESTS.name] = next_tests.nightly_rows(models, life)
+    rows[tables.NEXT_TESTS.name] = next_tests_rows(models, life)

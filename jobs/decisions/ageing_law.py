@@ -1,7 +1,8 @@
 """The physical prior of the life model: ageing mechanisms whose rates add up.
 
-The log of each mechanism's rate is a straight line in the stresses. Its weights are an intercept, and then a slope for
-each of `CONDITIONS`. For cycled cells a rate is the wear of one equivalent full cycle, whatever lives are counted in.
+The log of each mechanism's rate is linear in the stresses, which are the test conditions as `conditions.py` scales
+them. Its weights are an intercept, and then a slope for each of `CONDITIONS`. For cycled cells a rate is the wear of
+one equivalent full cycle, whatever unit lives are counted in.
 
 The priors below were set with nine public fleets in view. docs/conditions.md gives their measured accuracy.
 """
@@ -49,8 +50,8 @@ STORAGE_AGEING = Mechanism(
     mean_soc_slope=NormalPrior(1.5, 2.0),
     storage_soc_slope=NormalPrior(1.5, 2.0),
 )
-# It grows with time in a cycled cell too. A cycle's time is half charge and half discharge, so each rate has half of
-# the exponent of -1.
+# The film grows with time in a cycled cell too. A cycle's duration goes as the C-rate to the power -1, and charge and
+# discharge each take half of that exponent.
 CALENDAR_AGEING = Mechanism(
     log_rate=NormalPrior(-1.5, 1.2),
     activation_energy_ev=NormalPrior(0.5, 0.2),
@@ -132,9 +133,10 @@ class SummedRateLaw:
 
 
 def log_units_per_equivalent_cycle(rows: Sequence[Mapping[str, Any]], unit: str) -> Reals:
-    """Return the log of how much age in `unit` one equivalent full cycle adds under each row, up to a constant.
+    """Return for each row of conditions the log of the age that one equivalent full cycle adds, up to a constant.
 
-    Shallower cycles make more cycles of it, and slower ones more days. Ah and kWh are in proportion to it.
+    The age is in `unit`. It takes more cycles if they are shallow, and more days if they are slow. In Ah, kWh or
+    equivalent cycles it does not depend on the conditions.
     """
     if unit == "cycles":
         depths = np.array([row.get(DEPTH.name, 1.0) for row in rows], dtype=np.float64)

@@ -59,17 +59,20 @@ def sort_into_cohorts(lives: Sequence[CellLife]) -> Iterator[Cohort]:
     members = defaultdict(list)
     for cell in lives:
         members[cell.unit, cell.is_stored].append(cell)
+    cycled_units = {unit for unit, is_stored in members if not is_stored}
     for (unit, is_stored), cells in sorted(members.items()):
         simulation = simulate(cells)
-        shares_unit_with_cycled = is_stored and (unit, False) in members
-        suffix = STORED_SUFFIX if shares_unit_with_cycled else ""
+        suffix = STORED_SUFFIX if is_stored and unit in cycled_units else ""
         yield Cohort(cells, simulation, _sort_into_groups(cells, simulation, suffix))
 
 
 def _sort_into_groups(
     cells: Sequence[CellLife], simulation: Simulation, suffix: str
 ) -> dict[str, dict[str, CellGroup]]:
-    """Return a cohort's groups by `group_by` and then by name. Every name ends in `suffix`."""
+    """Return a cohort's groups, by grouping (such as "lot") and then by name (such as "A").
+
+    `suffix` is added to every name. It is `STORED_SUFFIX` or empty.
+    """
     groups_by_cell_ids: dict[tuple[str, ...], CellGroup] = {}
 
     def group_of(members: Sequence[CellLife]) -> CellGroup:
@@ -118,7 +121,10 @@ def group_life_columns(group: CellGroup) -> Row:
 
 
 def _last_end_columns(group: CellGroup) -> Row:
-    """Return the band of the date on which the group's last cell with a known pace ends, if it has such a cell."""
+    """Return the columns `last_eol_date_p10` to `_p90`: the date on which the group's last cell ends.
+
+    Only cells with a forecast end date count. If there are none, no columns are returned.
+    """
     drawn_days = group.simulation.days_left
     days_by_cell = [drawn_days[cell.cell_id] for cell in group.cells if cell.cell_id in drawn_days]
     if not days_by_cell:

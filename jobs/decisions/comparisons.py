@@ -41,7 +41,7 @@ MAX_STRATA_NAMED = 3
 MAX_CELLS_NAMED = 100
 
 PROTOCOL_CONDITIONS = tuple(condition.name for condition in CONDITIONS if condition is not TEMPERATURE)
-# The factors that come with a label. They are part of what is compared, and so are not stratified by.
+# By grouping, the factors that differ between its groups by definition. The comparison is not stratified by them.
 IMPLIED_FACTORS = {"protocol": PROTOCOL_CONDITIONS, "chemistry": ("lot",)}
 
 
@@ -135,7 +135,7 @@ def _compare(a: ComparedGroup, b: ComparedGroup, group_by: str, margin: float) -
     varied = tuple(name for name in other_factors if len(a.levels[name] | b.levels[name]) > 1)
     matches = _match_strata(a, b, varied)
     if not matches and any(a.levels[name] != {None} for name in PROTOCOL_CONDITIONS):
-        # Labs give one recipe a new name at each temperature, so the declared conditions count before the names.
+        # Labs give one protocol a new name at each temperature, so match on its declared conditions, and not its name.
         varied = tuple(name for name in varied if name != "protocol")
         matches = _match_strata(a, b, varied)
     if not matches and group_by in a.factors.lab_labels and group_by not in OPTIONAL_COLUMNS:
@@ -185,12 +185,14 @@ class _LifeRatio:
         weights /= weights.sum()
 
         at_least, at_most = _log_ratio_bounds(matches, weights)
+        # Of the values within the bounds, this is the nearest to no difference.
         self._log_ratio: Draws = np.clip(0, at_least, at_most)
         self._is_exact = at_least == at_most
         self._band_columns = bounded_columns("life_ratio", np.exp(at_least), np.exp(at_most))
         # A draw in which the two are equal counts half for each.
         self._probability_a_outlasts_b = float(np.sign(self._log_ratio).mean() + 1) / 2
-        self._standard_error = math.sqrt(weights**2 @ [a.sampling_variance + b.sampling_variance for a, b in matches])
+        variances = [a.sampling_variance + b.sampling_variance for a, b in matches]
+        self._standard_error = math.sqrt(weights**2 @ variances)
 
         early_share_a = sum(match.a.early_failures for match in matches) / self._cells_a
         early_share_b = sum(match.b.early_failures for match in matches) / self._cells_b

@@ -31,9 +31,10 @@ class Condition:
     stress: Callable[[Any], Any]
     """Turns values into stresses. The standard conditions have a stress of 0 in full 1C cycles at 25 °C."""
     resolution: float
-    """Stresses closer than this count as the same."""
+    """The step in stress between two levels. Replicates share a level, and values half a step apart `differ`."""
     min_spread: float
-    """The least standard deviation of stress in a lab that sets out to vary this condition."""
+    """The standard deviation of stress in a test that only just varies this condition. It is a floor for the scale
+    of the Gaussian process, and half of it is the least span that gives an activation energy."""
 
     @property
     def title(self) -> str:

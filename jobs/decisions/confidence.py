@@ -19,7 +19,7 @@ Counts = NDArray[np.intp]
 
 # B10 life is the age by which this share of the population has ended.
 B10_SHARE = 0.1
-# The confidence that a verdict takes.
+# The confidence that is required for a verdict.
 CONFIDENCE = 0.9
 EVEN_CHANCE = 0.5
 # It takes three lives to estimate their scatter.
@@ -79,9 +79,11 @@ def combined_confidence(
 ) -> Reals:
     """Return the confidence that at most `share` of the population fails, when `failures` of `cells` did.
 
-    `by_curve` is the confidence that a Weibull curve gives, which is clipped to the bracket that the count allows. Once
-    a cell has failed, the curve may raise the confidence only up to the middle of the bracket (the mid-p value), and
-    never past an even chance. From then on, only the count can pass the lot.
+    The count of failures gives a lower and an upper binomial bound on it. `by_curve`, the confidence from a Weibull
+    fit, is clipped to those bounds, and then moved `EARLY_FAILURE_PRIOR` of the way towards the lower one.
+
+    If any cell has failed, the upper bound is cut to the midpoint of the two (the mid-p value), or to 0.5 if that is
+    less. The confidence can then exceed 0.5 only where the lower bound does, whatever the fit says.
     """
     tails = binomial_tails(cells, share)
     lowest = tails[failures + 1]

@@ -72,15 +72,15 @@ class Effect:
 
     def summary_row(self) -> EffectRow:
         """Return its row of `effects`."""
-        best_index = int(np.where(self._is_tested, self._log_lives, -np.inf).argmax())
+        longest_life_index = int(np.where(self._is_tested, self._log_lives, -np.inf).argmax())
         confounders = _confounders(self._experiment, self._tested)
         ratio = Band.of_fit(np.exp(self._log_ratio(-1, 0)))
-        energy_ev = None if confounders else self._activation_energy_ev(best_index)
+        energy_ev = None if confounders else self._activation_energy_ev(longest_life_index)
         return {
             **self._key,
             "lowest": self._values[0],
             "highest": self._values[-1],
-            "longest_life_at": self._values[best_index],
+            "longest_life_at": self._values[longest_life_index],
             "held_at": self._held_text(),
             "confounded_with": join_with_and(confounders) or None,
             "life_ratio_p10": ratio.p10,
@@ -109,17 +109,18 @@ class Effect:
         variance = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
         return Band.of_normal(self._log_lives[first] - self._log_lives[second], max(variance, 0) ** 0.5)
 
-    def _activation_energy_ev(self, best_index: int) -> Band | None:
-        """Return the Arrhenius slope from the temperature of longest life to the hottest one.
+    def _activation_energy_ev(self, longest_life_index: int) -> Band | None:
+        """Return the activation energy: the Arrhenius slope from the temperature of longest life to the hottest.
 
-        It is None if the condition is not temperature, or if the two are too close to give a slope.
+        `longest_life_index` is the index of the former on the curve. The result is None if the condition is not
+        temperature, or if the two are too close to give a slope.
         """
         if self._tested.condition is not TEMPERATURE:
             return None
-        span = TEMPERATURE.stress(self._values[-1]) - TEMPERATURE.stress(self._values[best_index])
+        span = TEMPERATURE.stress(self._values[-1]) - TEMPERATURE.stress(self._values[longest_life_index])
         if span < TEMPERATURE.min_spread / 2:
             return None
-        return Band.of_fit(log_ratio / span for log_ratio in self._log_ratio(best_index, -1))
+        return Band.of_fit(log_ratio / span for log_ratio in self._log_ratio(longest_life_index, -1))
 
     def _held_text(self) -> str | None:
         """Return the held values of the other factors that vary, in words such as "charge rate 1C and lot A"."""
@@ -130,9 +131,10 @@ class Effect:
 
 
 def held_factors(experiment: Experiment, swept: ConditionRange) -> FactorValues:
-    """Return the values at which the other conditions, the chemistry and the lab's labels are held for an effect.
+    """Return the values at which the other factors are held while the condition `swept` runs over its range.
 
-    They are the usual ones, except that every cycle along the sweep must fit between empty and full.
+    Conditions are at their medians, and the chemistry and the lab's labels at their commonest values. Depth and mean
+    SOC are then adjusted so that every cycle of the sweep fits between empty and full.
     """
     usual = experiment.with_defaults({})
     held = {name: usual[name] for name in experiment.ranges if name != swept.condition.name}
@@ -145,7 +147,11 @@ def held_factors(experiment: Experiment, swept: ConditionRange) -> FactorValues:
 
 
 def _curve_values(tested: ConditionRange) -> tuple[list[float], list[bool]]:
-    """Return rising values over a tested range, and whether each was tested. Where many were, all count as tested."""
+    """Return the rising values at which a condition's curve is evaluated, and whether each is a tested value.
+
+    They are an even grid plus the tested values. With more tested values than `CURVE_POINTS`, the grid stands in for
+    them, and all of it counts as tested.
+    """
     between_the_ends = np.linspace(tested.lowest, tested.highest, CURVE_POINTS)[1:-1]
     evenly_spaced = {round_significant(value, DRAWN_DIGITS) for value in between_the_ends}
     tested_values = set(tested.values)
@@ -156,7 +162,11 @@ def _curve_values(tested: ConditionRange) -> tuple[list[float], list[bool]]:
 
 
 def _confounders(experiment: Experiment, tested: ConditionRange) -> list[str]:
-    """Return the words for the factors that changed in step with a condition, each alone or else all together."""
+    """Return the names, in words, of the factors that are confounded with a condition.
+
+    They are those that each explain `CONFOUNDED_SHARE` of its variance. If none does alone, they are all the other
+    varied factors if those do so together, and otherwise none.
+    """
     stresses = experiment.varied_stresses(experiment.points)
     columns = {each.condition.words: stresses[:, [index]] for index, each in enumerate(experiment.varied_ranges)}
     stress = columns.pop(tested.condition.words)[:, 0]

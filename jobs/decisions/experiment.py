@@ -154,10 +154,10 @@ class Experiment:
         }
 
     def with_defaults(self, row: FactorValues) -> FactorValues:
-        """Return a row with the usual value of each condition that it leaves out, and the commonest threshold.
+        """Return a row of factors completed with the median of each missing condition, and the commonest threshold.
 
-        A usual mean SOC moves as far as the depth needs. A condition that no cell declares is dropped, since there
-        is nothing to set it against.
+        A missing mean SOC is then moved until a cycle of the row's depth fits around it. A condition that no tested
+        cell declares is dropped, since there is nothing to compare it with.
         """
         complete: FactorValues = {"threshold": self.threshold}
         complete |= {name: row[name] for name in self.factors.labels if name in row}
@@ -205,7 +205,8 @@ class Experiment:
 def has_life_evidence(cell: CellLife) -> bool:
     """Return whether a cell has a life, measured or forecast, or else readings from which one can be extrapolated.
 
-    A cell has only readings if it has had two check-ups, or fades too slowly for its forecast to reach its end.
+    The second case is that of a cell with too few readings for a forecast, such as two check-ups, or one that fades too
+    slowly for its forecast to reach end of life.
     """
     return cell.life is not None or _observed_loss(cell) is not None
 
@@ -249,7 +250,10 @@ def _extrapolate_log_life(age: float, loss: ObservedLoss, exponent: float) -> Lo
 
 
 def _sort_into_test_points(cells: Sequence[CellLife]) -> list[list[CellLife]]:
-    """Return the replicates of each test point. Cells with only readings are kept where no replicate has a life."""
+    """Sort cells into sets of replicates, one for each test point, and keep at most `MAX_TEST_POINTS` sets.
+
+    A cell with no measured or forecast life is dropped if any of its replicates has one.
+    """
     cells_by_key = defaultdict(list)
     for cell in cells:
         cells_by_key[cell.replicate_key].append(cell)

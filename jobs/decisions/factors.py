@@ -20,7 +20,7 @@ FactorValues = dict[str, Any]
 
 # `threshold` holds the words for where a cell's life ends.
 STANDARD_LABELS = (*LABEL_NAMES, "threshold")
-# The columns of `cells` that are no factors unless `life.factors` names them.
+# The columns of `cells` that are factors only if `life.factors` names them.
 OPTIONAL_COLUMNS = ("cycler", "channel", "nominal_capacity_ah")
 # The stress of a lab's own condition spans 1 over its tested range. Values within this share of it count as the same.
 LAB_RESOLUTION = 0.04
@@ -73,7 +73,9 @@ def read_factors(cells: Sequence[FactorValues], names: Sequence[str]) -> Factors
     if not names or not cells:
         return Factors()
     columns_by_cell = [_possible_factors(cell) for cell in cells]
-    by_key = [{column_key(header): value for header, value in columns.items()} for columns in columns_by_cell]
+    by_key = []
+    for columns in columns_by_cell:
+        by_key.append({column_key(header): value for header, value in columns.items()})
     conditions = []
     labels = []
     for name in names:
@@ -113,7 +115,8 @@ def _unknown_factor_message(name: str, headers: Sequence[str]) -> str:
 
 def _lab_condition(name: str, values: Sequence[float]) -> Condition:
     """Return a condition whose stress runs from 0 to 1 over these values, on a log scale if all are positive."""
-    lowest, highest = min(values), max(values)
+    lowest = min(values)
+    highest = max(values)
 
     def scaled(value: Any) -> Any:
         """Return values on a log scale if all tested values are positive, and otherwise unchanged."""

@@ -84,6 +84,7 @@ class ResidualProcess:
             distances = np.abs(gaps) / (LENGTH_SCALE * spread)
             squared_distances += distances**2
             if tested.is_varied:
+                # These kernels share equally the variance that the joint one leaves.
                 deviation = SMOOTH_DEVIATION / (varied_count / (1 - JOINT_VARIANCE_SHARE)) ** 0.5
                 yield Kernel(deviation, np.exp(-distances))
         joint_share = JOINT_VARIANCE_SHARE if varied_count else 1.0

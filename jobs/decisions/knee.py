@@ -76,21 +76,32 @@ def _thin_and_smooth(age: Reals, soh: Reals) -> _FadeCurve:
 
 
 def _drop_break_in(curve: _FadeCurve) -> _FadeCurve:
-    """Return the curve without its break-in: its first fifth, and any early rise with as long again after it."""
+    """Return the curve without its break-in, the early period in which capacity has not yet begun to fade steadily.
+
+    That is the first `BREAK_IN_SHARE` of its ages. If SOH rose to a peak, the break-in lasts for at least twice the
+    time to that peak.
+    """
     age, soh, measured_soh = curve
     break_in_end = age[0] + BREAK_IN_SHARE * (age[-1] - age[0])
     peak = int(soh.argmax())
     if soh[peak] > soh[0] + MIN_RISE:
-        break_in_end = max(break_in_end, 2 * age[peak] - age[0])
+        rise_gone_at = 2 * age[peak] - age[0]
+        break_in_end = max(break_in_end, rise_gone_at)
     first = max(peak, int(np.searchsorted(age[:-1], break_in_end)))
     return _FadeCurve(age[first:], soh[first:], measured_soh[first:])
 
 
 def _find_onset(curve: _FadeCurve) -> float | None:
-    """Return the age of the reading furthest above the curve's chord, or None if the curve bends too little there."""
+    """Return the age of the knee's onset, or None if the curve has no knee.
+
+    The candidate, or *corner*, is the reading furthest above the straight line from the first reading to the last. It
+    is a knee if fade is clearly faster after it than before.
+    """
     age, soh, _ = curve
+    if len(age) <= MIN_READINGS_AFTER:
+        return None
     height_above_chord = soh - np.interp(age, age[[0, -1]], soh[[0, -1]])
-    corner = int(height_above_chord[:-MIN_READINGS_AFTER].argmax()) if len(age) > MIN_READINGS_AFTER else 0
+    corner = int(height_above_chord[:-MIN_READINGS_AFTER].argmax())
     if age[corner] - age[0] <= MIN_TREND_SHARE * (age[-1] - age[0]):
         return None
     rate_before = max(_fade_rate(age[: corner + 1], soh[: corner + 1]), 0)
@@ -112,13 +123,17 @@ def _loss_below_trend(curve: _FadeCurve, corner: int) -> float:
 
 
 def _noise(curve: _FadeCurve, corner: int) -> float:
-    """Return the noise of SOH: its jitter between readings, or its slow swing up to the index `corner` if larger."""
+    """Return the noise of SOH, as the larger of two robust estimates.
+
+    One is the scatter around a parabola through the readings up to the index `corner`, which includes slow drifts. The
+    other is the median distance of a reading from the mean of its two neighbours.
+    """
     early_age = curve.age[: corner + 1]
     early_soh = curve.measured_soh[: corner + 1]
     parabola = Polynomial.fit(early_age, early_soh, min(corner, 2))
-    swing = DEVIATIONS_PER_MAD * np.median(np.abs(early_soh - parabola(early_age)))
-    jitter = np.median(np.abs(np.diff(curve.measured_soh, 2))) / 2
-    return float(max(swing, jitter))
+    scatter_around_trend = DEVIATIONS_PER_MAD * np.median(np.abs(early_soh - parabola(early_age)))
+    scatter_between_neighbours = np.median(np.abs(np.diff(curve.measured_soh, 2))) / 2
+    return float(max(scatter_around_trend, scatter_between_neighbours))
 
 
 def _fade_rate(age: Reals, soh: Reals) -> float:

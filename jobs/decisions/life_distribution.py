@@ -92,7 +92,7 @@ class LifeDistribution:
         return [self._age_with_confidence(1 - percentile / 100, share, max_log_age) for percentile in PERCENTILES]
 
     def _age_with_confidence(self, level: float, share: float, max_log_age: float) -> float | None:
-        """Find by bisection the age at which the mean of `confidences` falls to `level`. None if past the maximum."""
+        """Return the age at which the mean of `confidences` falls to `level`, or None if that is past `max_log_age`."""
         low = math.log(min(cell.age_step for cell in self.cells))
         high = max_log_age
         for _ in range(BISECTIONS):

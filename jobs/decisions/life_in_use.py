@@ -69,7 +69,7 @@ def use_tables(models: LifeModels, parts: Sequence[Use]) -> tuple[list[Row], lis
     return life_rows, projection_rows
 
 
-def part_of(row: Row) -> Use:
+def use_part_from_row(row: Row) -> Use:
     """Return the part of a use that a row of `life_in_use` is about."""
     standard = {name: row[name] for name in Use.model_fields}
     # It was validated when the row was made, perhaps by an earlier release that accepted more.

@@ -1,8 +1,8 @@
 """A Bayesian regression of log life on a lab's factors: the ageing law, plus a Gaussian process for what it misses.
 
-A test may leave a mechanism unseen, as a hot one does plating, and that can only shorten life elsewhere. So the law's
-posterior is skewed. It is drawn by fitting the law many times, each time to a perturbed prior and perturbed lives
-(randomised maximum likelihood).
+A test may not trigger every mechanism: a hot test shows no lithium plating, for example. Such a mechanism can only
+shorten life at other conditions, so the law's posterior is skewed. It is sampled by fitting the law many times, each
+time to a perturbed prior and perturbed lives (randomised maximum likelihood).
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import PERCENTILES
 
 # The number of posterior draws. Each is a fit of the law, so the cost is in proportion to it.
-DRAWS = 96
+POSTERIOR_DRAWS = 96
 # The prior variance of the overall level of log life, so wide that the data alone set the level.
 LEVEL_VARIANCE = 100.0
 # The prior standard deviation of the exponent by which depth turns throughput into cycles, or rates turn it into days.
@@ -47,7 +47,7 @@ class Priors:
     readings_weight: float = 0.5
     """How far a forecast life is moved towards the one that the cell's own readings extrapolate to."""
     widening: float = 1.25
-    """The fit takes the kernels' variances as known, which would understate its uncertainty by this factor."""
+    """The factor on the posterior's spread. The fit takes the kernels' variances as known, and so understates it."""
 
     def law(self, is_stored: bool) -> SummedRateLaw:
         """Return the mechanisms that age a stored cell, or a cycled one."""
@@ -60,7 +60,10 @@ class Priors:
 
 @dataclass(frozen=True)
 class LogLifePosterior:
-    """The posterior of the log median life under some rows of factors: any one of the draws, plus a normal error."""
+    """The posterior of the log median life under some rows of factors.
+
+    It is an equal mixture of normal distributions. Each is centred on one of `draws`, and has `error_covariance`.
+    """
 
     draws: Reals
     """[draws, rows]"""
@@ -116,8 +119,8 @@ class LifeModel:
     def predict(self, rows: Sequence[FactorValues]) -> LogLifePosterior:
         """Return the posterior of the log median life under each row. The cost grows with the square of the rows.
 
-        A condition that a row leaves out is the lab's usual one. A label that it leaves out is one not yet seen,
-        except that the chemistry is then any of the lab's.
+        A missing condition is taken at the lab's median. A missing label, such as the lot, is taken as a new and
+        untested one. Without a chemistry, the posterior is a mixture over the lab's chemistries.
         """
         rows = [self.experiment.with_defaults(row) for row in rows]
         if all("chemistry" in row for row in rows):
@@ -135,7 +138,10 @@ class LifeModel:
             yield self.predict(rows[start : start + BATCH_ROWS])
 
     def _predict_complete(self, rows: Sequence[FactorValues]) -> LogLifePosterior:
-        """Return the widened posterior for rows that give every condition and the chemistry."""
+        """Return the posterior for rows that give every condition and the chemistry.
+
+        Its spread is multiplied by `Priors.widening`.
+        """
         cross_covariance = self._prior_covariance(rows, self._points)
         law = self._level + self._law.log_lives(self._parameters, stresses_of(rows)) + self._log_unit_conversion(rows)
         draws = law + self._residual_weights @ cross_covariance.T
@@ -151,7 +157,10 @@ class LifeModel:
         return log_units_per_equivalent_cycle(rows, self.experiment.unit)
 
     def _fixed_covariance(self, rows: Sequence[FactorValues], others: Sequence[FactorValues]) -> Reals:
-        """Return the part of the prior covariance whose size is not fitted: the overall level, and the conversion."""
+        """Return [rows, others] of the part of the prior covariance whose variances are constants, and not fitted.
+
+        It has two terms: an intercept common to all log lives, and the error of `_log_unit_conversion`.
+        """
         conversions = np.outer(self._log_unit_conversion(rows), self._log_unit_conversion(others))
         covariance: Reals = LEVEL_VARIANCE + CONVERSION_DEVIATION**2 * conversions
         return covariance
@@ -173,16 +182,17 @@ class LifeModel:
         return fit_variances(residuals, fixed + derivatives.T @ derivatives, kernels)
 
     def _draw_posterior(self, log_lives: Reals, covariance: Reals) -> tuple[Reals, Reals]:
-        """Return [draws, parameters] of the law's posterior, and [draws, points] of the lives that each was drawn for.
+        """Return [draws, parameters] of posterior samples of the law, and [draws, points] of log lives.
 
-        The lives differ between draws by the error that all forecasts share.
+        Each sample has its own version of `log_lives`, in which the forecast lives are shifted by one draw of the error
+        that all forecasts share. Those versions are the second result.
         """
         count = self._law.parameter_count
         scores = _whitened_normal_draws(count + 1)
         prior_means = scores[:, :count]
         shared_errors = scores[:, count:]
         drawn_lives = log_lives + FLEET_VARIANCE_SHARE**0.5 * self.experiment.log_life_deviations * shared_errors
-        half = np.random.default_rng(1).standard_normal((DRAWS // 2, len(log_lives)))
+        half = np.random.default_rng(1).standard_normal((POSTERIOR_DRAWS // 2, len(log_lives)))
         perturbations = np.vstack([half, -half]) @ np.linalg.cholesky(covariance).T
         return self._fit_law(prior_means, drawn_lives + perturbations, self._precision), drawn_lives
 
@@ -203,6 +213,6 @@ class LifeModel:
 
 def _whitened_normal_draws(columns: int) -> Reals:
     """Return [draws, columns] of normal scores with exactly zero mean and unit covariance, the same at every call."""
-    half = np.random.default_rng(0).standard_normal((DRAWS // 2, columns))
+    half = np.random.default_rng(0).standard_normal((POSTERIOR_DRAWS // 2, columns))
     whitened = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
     return np.vstack([whitened, -whitened])

@@ -114,7 +114,10 @@ class CellLife:
 
     @property
     def is_stored(self) -> bool:
-        """Whether it is in a storage test. With no `test_kind`, a cell in days is, unless it declares cycling."""
+        """Whether it is in a storage test.
+
+        With no declared `test_kind`, that is so if its life is in days and it declares no condition of cycling.
+        """
         if test_kind := self.declared.get("test_kind"):
             return bool(test_kind == "stored")
         return self.unit == "days" and not any(self.declared.get(name) for name in CYCLING_CONDITIONS)
@@ -195,15 +198,25 @@ class CellLife:
             return 1.0
         if self.remaining is None:
             return None
-        low, median, high = self.remaining
+        median = self.remaining.p50
         if age < self.age + median:
             log_margin = math.log((self.age + median) / age)
-            half_band = math.log((self.age + median) / max(self.age + low, self.age_step))
+            half_band = log_half_band_below(self.remaining, self.age, self.age_step)
         else:
             log_margin = math.log((median + self.age_step) / (age - self.age + self.age_step))
-            half_band = math.log((high + self.age_step) / (median + self.age_step))
+            half_band = log_half_band_above(self.remaining, self.age_step)
         nonzero_half_band = max(half_band, math.ulp(1))
         return _student_t_cdf(ERROR_P90 * log_margin / nonzero_half_band)
+
+
+def log_half_band_below(remaining: Band, age: float, age_step: float) -> float:
+    """Return log(P50 / P10) of a cell's whole life, given its age and the forecast of its `remaining` life."""
+    return math.log((age + remaining.p50) / max(age + remaining.p10, age_step))
+
+
+def log_half_band_above(remaining: Band, age_step: float) -> float:
+    """Return log(P90 / P50) of a forecast of `remaining` life. One `age_step` is added to each, to keep it finite."""
+    return math.log((remaining.p90 + age_step) / (remaining.p50 + age_step))
 
 
 def scatter_variance(log_lives: Sequence[Reals]) -> float:

@@ -23,8 +23,10 @@ class Maturity:
 
     def __init__(self, cells: Sequence[CellLife]) -> None:
         """Note the oldest age that a cell of each chemistry has reached."""
-        by_age = sorted(cells, key=lambda cell: cell.age)
-        self._oldest_age_by_chemistry = {cell.chemistry: cell.age for cell in by_age}
+        self._oldest_age_by_chemistry: dict[str | None, float] = {}
+        for cell in cells:
+            oldest_so_far = self._oldest_age_by_chemistry.get(cell.chemistry, cell.age)
+            self._oldest_age_by_chemistry[cell.chemistry] = max(oldest_so_far, cell.age)
 
     def is_mature(self, cell: CellLife) -> bool:
         """Return whether the cell's outcome is measured, or its forecast can be acted on."""

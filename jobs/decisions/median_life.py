@@ -30,7 +30,10 @@ class MedianLife:
 
 
 def cells_for_median(cells: Sequence[CellLife]) -> list[CellLife]:
-    """Return the cells that count towards a median. One with too few readings counts once it has outlived another."""
+    """Return the cells that count towards a median: those with a life, and those known to be alive.
+
+    A cell with too few readings for a forecast counts only once its age has reached the shortest of the lives.
+    """
     shortest_life = min((cell.life_estimate for cell in cells if cell.has_life), default=math.inf)
     return [
         cell

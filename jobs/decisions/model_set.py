@@ -42,7 +42,10 @@ class LifeModels:
         return (self.fitted(experiment) for experiment in self.experiments if experiment.varied_ranges)
 
     def find(self, unit: str, test_kind: str | None) -> LifeModel | None:
-        """Return the model behind a row of `effects`. Rows that release 0.2 stored have no `test_kind`."""
+        """Return the model of the cells with this unit of life and kind of test, or None if there are no such cells.
+
+        A `test_kind` of None, as in the rows of `effects` that release 0.2 stored, matches either kind.
+        """
         matching = (each for each in self.experiments if each.unit == unit and test_kind in (None, each.test_kind))
         experiment = next(matching, None)
         return self.fitted(experiment) if experiment else None
@@ -61,7 +64,7 @@ class LifeModels:
             candidates = stored + [each for each in cycled if "storage_soc" in each.ranges]
         elif part.has_cycling_conditions:
             is_at_rest = False
-            # Days may carry the C-rates of a use's other parts, and are then still at rest.
+            # A part in days may repeat the C-rates of the use's other parts and still be rest, so storage may answer.
             candidates = cycled + [each for each in stored if part.per_year or _declares_cycling(each)]
         elif part.per_year:
             is_at_rest = True

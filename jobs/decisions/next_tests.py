@@ -1,4 +1,4 @@
-"""The rows of `next_tests`: the tests that would most narrow the life at the use, and by how much.
+"""The rows of `next_tests`: the tests that would most narrow the band of life in use, and by how much.
 
 It is a Bayesian c-optimal design on the lab's `LifeModel`, built up greedily, a few cells at a time. A test is more
 informative the closer its conditions are to the use, and the nearer its cells get to their end in the time allowed.
@@ -18,7 +18,7 @@ from fadecast.jobs.decisions.life_in_use import factors_json
 from fadecast.jobs.decisions.life_model import LifeModel
 from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import yearly_amount
-from fadecast.jobs.decisions.use_query import UseQuery, checked_value
+from fadecast.jobs.decisions.use_query import UseQuery, parse_condition_value
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
 from fadecast.schemas.errors import UsageError
@@ -30,12 +30,14 @@ from fadecast.schemas.settings.use import CONDITION_NAMES, Use, fits_in_soc_rang
 # over duration. That is how the errors of the forecasts grew on real fleets.
 DEVIATION_PER_LOG_SHORTFALL = 0.25
 # A single cell cannot be recognised as an outlier, so a test has at least this many, where the channels allow.
-MIN_REPLICATES = 2
+MIN_CELLS_PER_TEST = 2
 # The allowed ranges are tried on a grid of about this many points, with at most this many values of each condition.
 GRID_POINTS = 300
 MAX_GRID_LEVELS = 7
 # The values inside a range are rounded to this many significant digits, as a lab would set them.
 SETTING_DIGITS = 2
+# Values on the grid that agree to this many decimals differ only by rounding error, and count as one.
+GRID_DECIMALS = 6
 # These bound the time and memory of a plan, which holds a covariance of every candidate with every other.
 MAX_CANDIDATES = 2000
 MAX_CHANNELS = 10_000
@@ -58,7 +60,7 @@ class LabResources:
     """If there are any, the only tests that the lab can run."""
 
 
-def nightly_rows(models: LifeModels, life: LifeSettings) -> list[Row]:
+def next_tests_rows(models: LifeModels, life: LifeSettings) -> list[Row]:
     """Return the rows of `next_tests` that the settings ask for, if any. A plan that fails gets a row that says why."""
     if life.free_channels is None or life.test_duration is None:
         return []
@@ -85,7 +87,7 @@ def plan_tests(models: LifeModels, use: Sequence[Use], resources: LabResources) 
     chemistry = queries[0].factors.get("chemistry") or experiment.commonest("chemistry")
     use_factors = [query.factors | {"chemistry": chemistry} for query in queries]
     if resources.candidates:
-        tests = [_conditions_of(candidate, experiment) for candidate in resources.candidates]
+        tests = [_candidate_conditions(candidate, experiment) for candidate in resources.candidates]
     else:
         tests = _candidate_grid(experiment, use_factors, resources.allowed)
     # Each test is a protocol that the lab has not run, on cells of the use's lot or else of a new one.
@@ -122,18 +124,21 @@ def plan_tests(models: LifeModels, use: Sequence[Use], resources: LabResources) 
 
 
 def _queries_for_one_plan(models: LifeModels, use: Sequence[Use]) -> list[UseQuery]:
-    """Return the parts of a use that one plan can serve: those of one chemistry, and of cycling if there are any."""
+    """Return a query for each part of a use that one plan of tests can cover.
+
+    A plan covers one life model and one chemistry. If the use has both cycling and storage, it covers the cycling.
+    """
     queries = [UseQuery.for_part(part, models) for part in use]
     first = min(queries, key=lambda query: models.experiments.index(query.model.experiment))
     chemistry = first.part.chemistry or first.model.experiment.commonest("chemistry")
     return [query for query in queries if query.model is first.model and query.part.chemistry in (None, chemistry)]
 
 
-def _conditions_of(candidate: Use, experiment: Experiment) -> FactorValues:
-    """Return the conditions that a candidate test gives."""
+def _candidate_conditions(candidate: Use, experiment: Experiment) -> FactorValues:
+    """Return by name the values of the conditions that a user's candidate test sets. Its labels are dropped."""
     given = candidate.model_dump(exclude_none=True)
     conditions = [condition for condition in experiment.factors.conditions if condition.name in given]
-    return {each.name: checked_value(experiment, each, given[each.name]) for each in conditions}
+    return {each.name: parse_condition_value(experiment, each, given[each.name]) for each in conditions}
 
 
 def _factor_columns(test: FactorValues) -> Row:
@@ -184,12 +189,13 @@ class _ChannelAllocator:
         chosen: dict[int, int] = {}
         step = math.ceil(channels / MAX_ALLOCATION_STEPS)
         while (free := channels - sum(chosen.values())) > 0:
-            added = np.minimum(np.where(cells > 0, step, max(step, MIN_REPLICATES)), free)
+            wanted = np.where(cells > 0, step, max(step, MIN_CELLS_PER_TEST))
+            added = np.minimum(wanted, free)
             # More cells in a test count as one more observation, with the precision that they add.
             added_precisions = self._precisions(cells + added) - self._precisions(cells)
             variances = np.diag(test_covariance) + 1 / added_precisions
             gains_per_cell = covariance_with_use**2 / variances / added
-            if chosen and free < MIN_REPLICATES:
+            if chosen and free < MIN_CELLS_PER_TEST:
                 # A last single channel joins a chosen test, and starts no new one.
                 gains_per_cell[cells == 0] = -1
             best = int(gains_per_cell.argmax())
@@ -219,7 +225,9 @@ class _ChannelAllocator:
 
 def _damage_shares(yearly_amounts: Sequence[float], log_lives: Reals) -> Reals:
     """Return each part's share of a year's damage by Miner's rule. If any has no yearly amount, all weigh the same."""
-    damage = np.array(yearly_amounts) / np.exp(log_lives) if all(yearly_amounts) else np.ones(len(yearly_amounts))
+    damage = np.ones(len(yearly_amounts))
+    if all(yearly_amounts):
+        damage = np.array(yearly_amounts) / np.exp(log_lives)
     shares: Reals = damage / damage.sum()
     return shares
 
@@ -247,8 +255,7 @@ def _candidate_grid(
         between = [round_significant(value, SETTING_DIGITS) for value in np.linspace(low, high, levels)[1:-1]]
         value_in_use = use_factors[0].get(name, low)
         values = np.clip([low, high, *between, value_in_use], low, high)
-        # Rounded, so that values that differ only by rounding error count as one.
-        axes[name] = np.unique(values.round(6)).tolist()
+        axes[name] = np.unique(values.round(GRID_DECIMALS)).tolist()
     grid = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     possible = [test for test in grid if fits_in_soc_range(test.get("depth_of_discharge"), test.get("mean_soc"))]
     if not possible:
@@ -276,8 +283,11 @@ def _plan_notes(
         wanted = [condition.stress(part[condition.name]) for part in use_factors if condition.name in part]
         if wanted and not offered:
             notes.append(f"No test gives a `{condition.name}`, so none can tell of the use's {condition.words}.")
-        elif wanted and max(min(offered) - min(wanted), max(wanted) - max(offered)) > condition.resolution / 2:
-            out_of_reach.append(condition.words)
+        elif wanted:
+            gap_below = min(offered) - min(wanted)
+            gap_above = max(wanted) - max(offered)
+            if max(gap_below, gap_above) > condition.resolution / 2:
+                out_of_reach.append(condition.words)
     if out_of_reach:
         notes.append(f"The use's {join_with_and(out_of_reach)} cannot be tested within what is allowed. See `allowed`.")
     if rows[0]["expected_life"] > rows[0]["duration"]:

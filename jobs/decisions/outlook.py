@@ -12,6 +12,7 @@ from datetime import date
 
 import numpy as np
 
+from fadecast.jobs.decisions.bands import Band
 from fadecast.jobs.decisions.cell_groups import days_after
 from fadecast.jobs.decisions.confidence import (
     CONFIDENCE,
@@ -124,9 +125,9 @@ class _FutureEvidence:
     optimistic: _FutureSample
 
     def decided_share(self, extra_cells: int = 0) -> float:
-        """Return the share of draws that pass even pessimistically or fail even optimistically.
+        """Return the share of draws with a verdict: a pass with forecasts at P10, or a fail with them at P90.
 
-        Any `extra_cells` fare as the present ones do.
+        Any `extra_cells` are taken to fail as often and scatter as widely as the present ones.
         """
         passes = self.pessimistic.confidences(extra_cells) >= CONFIDENCE
         fails = self.optimistic.confidences(extra_cells) <= 1 - CONFIDENCE
@@ -149,7 +150,8 @@ class _FutureOfTest:
         self._lives = np.exp(distribution.log_lives[::stride])  # [draws, cells]
         self._ages = np.array([cell.age for cell in cells]) / targets
         self._is_running = np.array([cell.is_running for cell in cells], dtype=bool)
-        bands = np.array([cell.life or (cell.ended_at,) * 3 for cell in cells]).reshape(-1, 3)
+        # A cell that arrived dead has no `life`, so its band is the age at which it counts as ended.
+        bands = np.array([cell.life or Band.exactly(cell.life_estimate) for cell in cells]).reshape(-1, 3)
         self._life_p10, self._life_p50, self._life_p90 = bands.T / targets
         self._censored = distribution.censored
 
@@ -163,7 +165,10 @@ class _FutureOfTest:
         reached = np.minimum(np.maximum(self._ages, age), self._lives)
         survivors = 0
         for cell in self._censored:
-            survivors += cell.age >= (cell.target or 0) or (cell.is_running and age >= TARGET)
+            is_past_target = cell.age >= (cell.target or 0)
+            will_reach_target = cell.is_running and age >= TARGET
+            if is_past_target or will_reach_target:
+                survivors += 1
         return _FutureEvidence(
             pessimistic=_FutureSample(self._later_forecasts(reached, self._life_p10), survivors),
             optimistic=_FutureSample(self._later_forecasts(reached, self._life_p90), survivors),
@@ -210,7 +215,10 @@ def _min_count(is_enough: Callable[[int], bool], limit: float) -> int | None:
 
 
 def _outlook_at_age(running: Sequence[CellLife], relative_age: float) -> Outlook:
-    """Return a relative age in the cells' unit, with the day by which each has got there or has very likely ended."""
+    """Return the outlook of a verdict that is settled at a relative age: that age in the cells' unit, and its date.
+
+    The date is the day by which each running cell has reached the age or its P90 life. It is None if any has no pace.
+    """
     days_by_cell = []
     for cell in running:
         age_to_go = relative_age * (cell.target or 0) - cell.age

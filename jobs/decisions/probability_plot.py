@@ -60,7 +60,8 @@ def probability_plots(lives: Sequence[CellLife], wanted: Sequence[tuple[str, str
 def _probability_plot(group_by: str, group_name: str, distribution: LifeDistribution) -> ProbabilityPlot:
     """Return the plot of one group that has at least one life."""
     bands = [distribution.life_percentiles(share) for share in SHARES]
-    shape = scale = None
+    shape = None
+    scale = None
     # A cell that arrived dead has no true position on a log scale of age, so a line through it would be arbitrary.
     if distribution.curve and not any(cell.is_dead_on_arrival for cell in distribution.cells):
         shape, scale = distribution.curve.shape_and_scale()

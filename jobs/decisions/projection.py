@@ -1,8 +1,8 @@
 """SOH by year under a mix of cycling and storage.
 
 The parts of the use add up by Miner's rule. A part's *damage* is the share that one year of it takes of the life that
-it would give alone, and life ends when the total damage reaches 1. SOH falls along the tested cells' own curve. To add
-up losses instead would count twice the calendar ageing in every cycling test.
+it would give alone, and life ends when the total damage reaches 1. SOH falls along the tested cells' own curve. Adding
+the parts' losses of SOH instead would count calendar ageing twice, since every cycling test includes some.
 """
 
 from collections import defaultdict
@@ -22,8 +22,8 @@ from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings.use import MAX_DAYS_PER_YEAR, Use
 from fadecast.schemas.units import HOURS_PER_DAY
 
-# The number of new cells that are simulated.
-DRAWS = 4000
+# Each draw is one new cell.
+SIMULATED_CELLS = 4000
 MAX_YEARS = 30
 DAYS_PER_YEAR = 365
 # Parts that fill all but this share of a year, or overfill it by no more, count as filling it.
@@ -101,13 +101,16 @@ class DamageSource:
         log_lives = np.hstack([batch.draws for batch in self.model.predict_in_batches(self._factors)])
         damage = self._yearly_amounts * np.exp(-log_lives)  # [posterior draws, parts]
         variance = self._error_variance(np.median(damage, axis=0)) + self.model.experiment.scatter
-        total: Reals = np.resize(damage.sum(axis=1), DRAWS) * random.lognormal(0, variance**0.5, DRAWS)
+        # The posterior draws are repeated until there is one for each cell.
+        median_damage = np.resize(damage.sum(axis=1), SIMULATED_CELLS)
+        total: Reals = median_damage * random.lognormal(0, variance**0.5, SIMULATED_CELLS)
         return total
 
     def _error_variance(self, damage: Reals) -> float:
-        """Return the variance that the model's normal error gives the log of the total of [parts] of damage.
+        """Return the variance of the log of the total damage that is due to the posterior's `error_covariance`.
 
-        Of very many parts, a systematic sample is taken in proportion to their damage.
+        `damage` has a value for each part. Of more than `BATCH_ROWS` parts, a systematic sample is taken in proportion
+        to it.
         """
         indices = np.arange(len(damage))
         shares = damage / damage.sum()
@@ -189,10 +192,10 @@ class Projection:
             share_of_loss = shape.loss_at_end / self._shape.loss_at_end
             share_of_life = share_of_loss ** (1 / np.median(shape.exponents))
             yearly_damages.append(random.permutation(source.draw_yearly_damage(random)) * share_of_life)
-            exponents.append(random.choice(shape.exponents, DRAWS))
+            exponents.append(random.choice(shape.exponents, SIMULATED_CELLS))
         life_years = 1 / np.sum(yearly_damages, axis=0)
         if len(sources) > 1:
-            life_years *= random.lognormal(0, MIXING_DEVIATION, DRAWS)
+            life_years *= random.lognormal(0, MIXING_DEVIATION, SIMULATED_CELLS)
         return life_years, np.average(exponents, axis=0, weights=yearly_damages)
 
 

@@ -51,7 +51,11 @@ class Qualification:
         return sorted({cell.target for cell in self.cells if cell.target})
 
     def _has_mature_evidence(self, maturity: Maturity) -> bool:
-        """Return whether half of the cells are mature, or for a failing lot, over a tenth are mature and short."""
+        """Return whether enough cells are mature, as `Maturity` judges them, to give a verdict.
+
+        That takes half of the cells with a life. For a verdict of "fail", it is also enough that over a tenth of all
+        the cells are both mature and likely to end before their target.
+        """
         mature = [cell for cell in self.distribution.cells if maturity.is_mature(cell)]
         likely_short = sum(map(is_likely_short, mature))
         is_failing = _verdict_for(self.probability) == "fail" and likely_short > B10_SHARE * len(self.cells)
@@ -59,8 +63,9 @@ class Qualification:
 
     def probability_of_final_verdict(self, verdict: Literal["pass", "fail"]) -> float:
         """Return the probability of this verdict if every cell were run to its end."""
-        has_verdict = self.confidences >= CONFIDENCE if verdict == "pass" else self.confidences <= 1 - CONFIDENCE
-        return float(has_verdict.mean())
+        if verdict == "pass":
+            return float(np.mean(self.confidences >= CONFIDENCE))
+        return float(np.mean(self.confidences <= 1 - CONFIDENCE))
 
     @cached_property
     def outlook(self) -> Outlook:
@@ -83,16 +88,20 @@ class Qualification:
 
     @cached_property
     def needs_weibull(self) -> bool:
-        """Whether the count of short cells alone would give another verdict, or for "not yet" another probability."""
+        """Whether the result depends on the Weibull fit.
+
+        It does if the count of failures alone gives another verdict. While the verdict is "not yet", it does if that
+        count gives a visibly different probability.
+        """
         by_count = float(self.distribution.confidences(LOG_TARGET, with_curve=False).mean())
         if self.verdict == "not yet":
             return abs(self.probability - by_count) > MIN_VISIBLE_CHANGE
         return _verdict_for(by_count) != self.verdict
 
     def _measured_verdict(self) -> Verdict:
-        """Return the verdict that a count gives whether all undecided cells reach the target or none does.
+        """Return the verdict that holds without any forecast, or "not yet" if there is none.
 
-        It is "not yet" if those two cases disagree.
+        It holds if the count of failures gives it both when all undecided cells reach the target and when none does.
         """
         undecided = len(self.cells) - self.reached_cells - self.short_cells
         failures = np.array([self.short_cells, self.short_cells + undecided])

@@ -93,7 +93,7 @@ class Qualifier:
     def _limit_by_weakest_lot(self, whole: Qualification, cells: Sequence[CellLife]) -> _GroupVerdict:
         """Return a group's verdict, which is no better than that on any of its lots taken alone.
 
-        `whole` is the verdict on all the `cells` pooled, by which a weak lot could pass on another's record.
+        `whole` is the verdict on all the `cells` pooled. It is not enough, since good lots could hide a weak one in it.
         """
         lots = _sort_into_lots(cells)
         if len(lots) < 2 or whole.verdict == "fail":

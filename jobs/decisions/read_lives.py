@@ -36,7 +36,10 @@ def read_lives(cell_status: pa.Table, cells: pa.Table, life: LifeSettings) -> li
 
 
 def _age_step(row: Row) -> float | None:
-    """Return the age that one cycle or day has added to a cell, or None if it has no age yet."""
+    """Return a cell's mean gain in age per cycle, or per day if its log counts days. None if it has no age yet.
+
+    It is in the cell's `life_unit`: 1 for a life in cycles, or about 2 for a life in Ah of a 2 Ah cell.
+    """
     count = row["origin_cycle"] if row["origin_days"] is None else row["origin_days"]
     return row["age"] / count if row["age"] and count else None
 
@@ -145,9 +148,10 @@ def _fill_in_cells_without_readings(lives: Sequence[CellLife]) -> list[CellLife]
 
 
 def _copy_unit_and_kind(cell: CellLife, peers: Sequence[CellLife]) -> CellLife:
-    """Return the cell with the unit, age step, kind of test and threshold of the middle one of the sorted `peers`.
+    """Return a cell that has no readings with the unit, age step, kind of test and threshold of a typical peer.
 
-    Peers of its own kind of test are preferred, and are the only ones used if it declares its kind.
+    `peers` are cells with readings, sorted by `age_step`, and the typical one is their median. Peers of the cell's own
+    kind of test are preferred, and are the only ones used if it declares its kind.
     """
     same_kind = [peer for peer in peers if peer.is_stored == cell.is_stored]
     if same_kind or _declares_test_kind(cell):
@@ -172,7 +176,7 @@ def _mark_low_starters_dead(lives: Sequence[CellLife], life: LifeSettings) -> li
     best_initial_soh: dict[tuple[str, ...], float] = defaultdict(float)
     for cell in lives:
         if (initial_soh := _routine_initial_soh(cell)) is not None:
-            key = _test_key(cell)
+            key = _replicate_key_without_threshold(cell)
             best_initial_soh[key] = max(best_initial_soh[key], initial_soh)
 
     def is_dead(cell: CellLife) -> bool:
@@ -180,7 +184,7 @@ def _mark_low_starters_dead(lives: Sequence[CellLife], life: LifeSettings) -> li
         if cell.status != "no_soh_basis" or STARTS_UNDER_THRESHOLD not in (cell.declared.get("soh_basis_reason") or ""):
             return False
         threshold: float = cell.declared.get("eol_threshold") or life.eol_threshold
-        return best_initial_soh[_test_key(cell)] > threshold
+        return best_initial_soh[_replicate_key_without_threshold(cell)] > threshold
 
     return [replace(cell, is_dead_on_arrival=True) if is_dead(cell) else cell for cell in lives]
 
@@ -196,20 +200,30 @@ def _routine_initial_soh(cell: CellLife) -> float | None:
     return cell.fade.initial_soh
 
 
-def _test_key(cell: CellLife) -> tuple[str, ...]:
-    """Return a key that cells of one kind in one test share, wherever their lives are set to end."""
+def _replicate_key_without_threshold(cell: CellLife) -> tuple[str, ...]:
+    """Return a key that cells share if they agree in their kind of test and in every factor but the threshold."""
     return cell.test_kind, *(str(level) for name, level in cell.factor_levels.items() if name != "threshold")
 
 
 def _keep_dead_cell_below_target(cell: CellLife) -> CellLife:
-    """Return the cell, with its life shortened to below its target if it arrived dead, however small the target."""
+    """Return the cell, changed if need be so that one that was dead on arrival counts as missing its target.
+
+    Such a cell counts as a life of one `age_step`, which a tiny target could be under. Its step is therefore capped.
+    """
     if cell.is_dead_on_arrival and cell.target:
         return replace(cell, age_step=min(cell.age_step, DEAD_SHARE_OF_TARGET * cell.target))
     return cell
 
 
 def _target_life(cell: CellLife, life: LifeSettings, lab_unit: str | None) -> float | None:
-    """Return the cell's declared target life, or else the lab's. Neither applies if the cell counts in another unit."""
+    """Return a cell's target life in its own unit, or None if it has no target in that unit.
+
+    It is the first of these that applies:
+
+    1. The cell's `target_life` in `cells.csv`, unless it is a cycled cell that could not be counted in `life.unit`.
+    2. `life.target_life`, for a cycled cell in `lab_unit`, which is `life.unit` or else the commonest unit.
+    3. `life.target_days` or `life.target_cycles`, whichever suits its unit.
+    """
     is_in_lab_unit = not cell.is_stored and cell.unit == lab_unit
     is_in_fallback_unit = life.unit is not None and not cell.is_stored and not is_in_lab_unit
     declared_target: float | None = cell.declared.get("target_life")

@@ -3,14 +3,20 @@
 Each draw is one possible ending: a life for every forecast cell.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fadecast.jobs.decisions.bands import Band, Draws
-from fadecast.jobs.decisions.lives import ERROR_DEGREES_OF_FREEDOM, ERROR_P90, CellLife, ReplicateKey
+from fadecast.jobs.decisions.lives import (
+    ERROR_DEGREES_OF_FREEDOM,
+    ERROR_P90,
+    CellLife,
+    ReplicateKey,
+    log_half_band_above,
+    log_half_band_below,
+)
 
 # The shares of the variance of a forecast's error that are common to the fleet, and common to replicates. The rest is
 # independent between cells. They were fitted on real fleets; docs/decisions.md says how.
@@ -92,18 +98,19 @@ def _remaining_lives(errors: Draws, forecast: Band, age: float, age_step: float)
 
     The distribution is that of `CellLife.survival_probability`.
     """
-    low, median, high = forecast
+    median = forecast.p50
     half_bands = errors / ERROR_P90
-    log_half_band_below = math.log((age + median) / max(age + low, age_step))
-    log_half_band_above = math.log((high + age_step) / (median + age_step))
-    shorter = (age + median) * np.exp(half_bands * log_half_band_below) - age
-    longer = (median + age_step) * np.exp(half_bands * log_half_band_above) - age_step
+    shorter = (age + median) * np.exp(half_bands * log_half_band_below(forecast, age, age_step)) - age
+    longer = (median + age_step) * np.exp(half_bands * log_half_band_above(forecast, age_step)) - age_step
     remaining: Draws = np.maximum(np.where(errors < 0, shorter, longer), 0)
     return remaining
 
 
 def convert_to_days(remaining: Draws, forecast: Band, days_left: Band) -> Draws:
-    """Convert remaining lives to days from now, at the pace implied by one forecast in both units."""
+    """Convert remaining lives to days from now, by the linear map that takes `forecast` to `days_left`.
+
+    The two are one forecast, in the unit of life and in days. The map matches their medians and their widths.
+    """
     width = forecast.p90 - forecast.p10
     days_per_unit = (days_left.p90 - days_left.p10) / width if width > 0 else 0
     days: Draws = (days_left.p50 + (remaining - forecast.p50) * days_per_unit).astype(np.float32)

@@ -33,7 +33,7 @@ class GroupNeeds:
         # So they all run on until a pass is ruled out with the confidence that a verdict takes.
         may_pass = group.probability_of_final_verdict("pass") > 1 - CONFIDENCE
         self._needs_every_cell = self.is_undecided and may_pass
-        self._witness_cell = _witness_cell(group)
+        self._weakest_cell = _weakest_cell_to_keep(group)
 
     def reason_to_continue(self, cell: CellLife, stop_probability: float) -> str | None:
         """Return why the group needs a cell that could stop if it were tested alone, or None if it does not."""
@@ -42,12 +42,12 @@ class GroupNeeds:
         is_risky = risk_of_wrong_stop > RISK_SHARE_WHILE_UNDECIDED * (1 - stop_probability)
         if self._needs_every_cell or (is_risky and not self._is_final):
             return "But the verdict on its group still needs it."
-        if cell is self._witness_cell:
+        if cell is self._weakest_cell:
             return "But as the weakest of its group it runs on, to show a knee that the forecasts may have missed."
         return None
 
 
-def _witness_cell(group: Qualification) -> CellLife | None:
+def _weakest_cell_to_keep(group: Qualification) -> CellLife | None:
     """Return the running cell least likely to reach its target, if the group has not failed and rests on forecasts.
 
     A knee that no cell has shown would make every forecast wrong at once, so this cell runs on to reveal it.

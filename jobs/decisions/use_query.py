@@ -46,7 +46,7 @@ class UseQuery:
             factors["threshold"] = _tested_threshold(experiment, part.eol_threshold)
         for condition in experiment.factors.conditions:
             if condition.name in given:
-                factors[condition.name] = checked_value(experiment, condition, given[condition.name])
+                factors[condition.name] = parse_condition_value(experiment, condition, given[condition.name])
         _check_soc_window(experiment, factors)
         return cls(part, model, factors)
 
@@ -133,7 +133,8 @@ def _tested_label(experiment: Experiment, label: str, value: Any) -> str:
     if name in tested:
         return name
     # `cells.csv` reads nmc as NMC, and a DataFrame's lot 7.0 as lot 7.
-    alike = [each for each in tested if each.casefold() == name.strip().casefold().removesuffix(".0")]
+    normalised = name.strip().casefold().removesuffix(".0")
+    alike = [each for each in tested if each.casefold() == normalised]
     if len(alike) == 1:
         return alike[0]
     nearest = difflib.get_close_matches(name, tested, MAX_LABELS_SUGGESTED, cutoff=0)
@@ -153,10 +154,11 @@ def _tested_threshold(experiment: Experiment, share: float) -> str:
     )
 
 
-def checked_value(experiment: Experiment, condition: Condition, value: Any) -> float:
-    """Return the value asked of a condition as a number.
+def parse_condition_value(experiment: Experiment, condition: Condition, value: Any) -> float:
+    """Return the value that a query gives for a condition, as a float.
 
-    Raises `UsageError` if the condition is one of the lab's own, and the value is no number or its effect is unknown.
+    Raises `UsageError` for one of the lab's own conditions if the value is not a number, or if the lab neither varied
+    the condition nor tested it at that value.
     """
     if condition not in experiment.factors.lab_conditions:
         return float(value)

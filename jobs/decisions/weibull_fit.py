@@ -19,7 +19,8 @@ MAX_SHAPE = 1000.0
 LOG_SHAPE_GRID = np.linspace(-6, 4, 60)
 # The log of a cumulative hazard is capped at this so that it cannot overflow. The probability is 0 long before.
 MAX_LOG_HAZARD = 50
-# Log B10 life is sought within this over the smallest shape of the longest age, which holds any percentile in use.
+# Log B10 life, relative to the longest age, is sought within plus or minus this divided by the smallest shape on the
+# grid. That range holds P10 to P90.
 LOG_B10_SEARCH_WIDTH = 20
 
 

@@ -54,8 +54,8 @@ CYCLES_BY_CLOCK = """
     from anomalies a asof join cycles y on a.cell_id = y.cell_id and a.start_time >= y.start_time
     where list_contains($anomaly_ids, anomaly_id)
 """
-# Without dates, the cycler's own count at the anomaly's first sample tells. The plain list of cells lets the scan skip
-# all other cells' measurements.
+# Without dates, the cycle is found from the cycler's cycle count at the anomaly's first sample. Listing the cells by
+# name lets the scan skip all other cells' measurements.
 CYCLES_BY_COUNT = """
     select anomaly_id, min(y.cycle) as cycle, false as is_after
     from anomalies a
@@ -69,7 +69,12 @@ CYCLES_BY_COUNT = """
 def anomaly_rows(source: ReportSource) -> list[Row]:
     """Return this run's rows of `anomalies` and then the newest others, ready for the page.
 
-    Each also has `is_new`, the `cell_ids` that it struck, the lists for its chart, a `text`, and `when` it began.
+    Each row gains these keys:
+
+    - `is_new`: whether this run found it.
+    - `cell_ids`: every cell that the same fault struck.
+    - `x`, `measured`, `low`, `y` and `high`: lists of the minutes, the samples, and their expected P10, P50 and P90.
+    - `text` and `when`: its description and its start, in words.
     """
     lists = ", ".join(f"list(round({column}, 4) order by seconds) as {name}" for name, column in SAMPLE_LISTS.items())
     rows = source.rows(ANOMALIES.format(lists=lists), is_past=source.is_past, max_rows=MAX_ANOMALIES)
@@ -86,7 +91,11 @@ def _cycle_phrases(source: ReportSource, anomalies: Sequence[Row]) -> dict[str, 
         cell_ids = {f"cell_{index}": row["cell_id"] for index, row in enumerate(undated)}
         sql = CYCLES_BY_COUNT.format(cells=", ".join(f"${name}" for name in cell_ids))
         found += source.rows(sql, anomaly_ids=[row["anomaly_id"] for row in undated], **cell_ids)
-    return {row["anomaly_id"]: f"{'after' if row['is_after'] else 'in'} cycle {row['cycle']:,}" for row in found}
+    phrases = {}
+    for row in found:
+        preposition = "after" if row["is_after"] else "in"
+        phrases[row["anomaly_id"]] = f"{preposition} cycle {row['cycle']:,}"
+    return phrases
 
 
 def _describe(row: Row, cycle: str | None) -> str:
@@ -107,9 +116,10 @@ def _describe(row: Row, cycle: str | None) -> str:
 
 
 def _worst_reading(row: Row) -> Reading:
-    """Return an anomaly's hottest or coldest sample, or the one with the largest error of voltage.
+    """Return an anomaly's most extreme sample: the hottest or coldest, or the one with the largest error of voltage.
 
-    The row's own pair is that of the highest score, which comes early, while the band is narrow.
+    The row's columns `seen` and `expected` are not enough. They are those of the sample with the highest anomaly score,
+    which tends to come early, while the expected range is still narrow.
     """
     samples = zip(row["x"] or [], row["measured"] or [], row["y"] or [], strict=True)
     readings = [Reading(row["seen"], row["expected"])]

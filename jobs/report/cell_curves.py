@@ -17,7 +17,7 @@ from fadecast.schemas.contract import Row
 Curve = dict[str, list[float | None]]
 """Columns of equal length, of which `x` is one."""
 
-# The cells share this many readings, within the limits below for each cell.
+# A page holds about this many readings in all. Each cell gets an equal share, within the limits below.
 POINTS_IN_A_PAGE = 400_000
 MIN_POINTS = 24
 MAX_POINTS = 400
@@ -43,6 +43,7 @@ THINNED = """
             or x = max(x) over cell or kept
     ) group by cell_id
 """
+# In the queries below, `y` is also the alias of `cycles`, `c` that of `cells`, and `s` that of the run's statuses.
 # A reading's age in its cell's `life_unit`, by the rule of `age_column`.
 READING_AGE = f"""
     case when s.age is null or s.age = coalesce(s.origin_days, s.origin_cycle) then coalesce(y.elapsed_days, y.cycle)
@@ -122,9 +123,9 @@ def cell_curves(source: ReportSource, cell_ids: Sequence[str], detailed_ids: Seq
         "incremental": _incremental_capacity(source, detailed_ids),
     }
     for name in LIMITED_MEASURES:
-        parts[f"measured_{name}"], parts[f"forecast_{name}"] = _limited_measure_curves(
-            source, name, detailed_ids, points
-        )
+        readings, forecasts = _limited_measure_curves(source, name, detailed_ids, points)
+        parts[f"measured_{name}"] = readings
+        parts[f"forecast_{name}"] = forecasts
     if not source.is_past:
         parts["state"] = {row["cell_id"]: row for row in source.rows(STATE_NOTES, cell_ids=detailed_ids)}
         for measure in ("voltage_volt", "temperature_celsius"):
@@ -163,7 +164,10 @@ def _forecast_curves(source: ReportSource, measure: str, points: int) -> dict[st
 def _limited_measure_curves(
     source: ReportSource, name: str, cell_ids: Sequence[str], points: int
 ) -> tuple[dict[str, Curve], dict[str, Curve]]:
-    """Return by cell id the readings, and the forecasts, of energy or resistance for cells with a limit on it."""
+    """Return by cell id the readings, and the forecasts, of the measure `name`: "energy" or "resistance".
+
+    Only those of `cell_ids` whose end of life includes a limit on that measure are given.
+    """
     column = LIMITED_MEASURES[name]
     has_limit = f"contains(s.threshold, '{name}') and list_contains($cell_ids, cell_id)"
     # Some labs measure it only at check-ups. Where the cycles that give SOH have it, the two kinds are not mixed.

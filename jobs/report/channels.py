@@ -23,10 +23,11 @@ class FreeChannels(NamedTuple):
 
 
 def channels_coming_free(source: ReportSource, on_channels: Sequence[Row]) -> list[FreeChannels]:
-    """Return how many channels come free now, in each coming month, later, and at no known date.
+    """Return the expected number of channels that come free now, in each coming month, later, and at no known date.
 
-    Each of the cells `on_channels` counts once in all. Its channel is free once its test can stop, it reaches its
-    target, or its life ends. A past run's report gets an empty list.
+    `on_channels` are the rows of the cells that occupy one. A channel is free once the cell's test can stop, it reaches
+    its target, or its life ends. Each cell is spread over the periods by probability, so the numbers add up to the
+    count of cells. A past run's report gets an empty list.
     """
     if source.run is None or source.is_past or not on_channels:
         return []

@@ -33,7 +33,7 @@ def group_rows(decided: Mapping[str, list[Row]]) -> list[Row]:
     key = itemgetter(*GROUP_LIFE.key)
     qualified = {key(row): row for row in decided["qualification"]}
     no_verdict = dict.fromkeys(decided["qualification"][0]) if qualified else {}
-    # The group's columns come first, and win where both tables have one, as with `cells`.
+    # `row` is merged twice: first to put its columns in front, and last so that its values win, as for `cells`.
     return [row | qualified.get(key(row), no_verdict) | row for row in decided["group_life"]]
 
 

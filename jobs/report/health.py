@@ -1,4 +1,8 @@
-"""Whether last night finished, and how fresh the data is."""
+"""Whether the last nightly run (a *night*) finished, and how fresh the data is.
+
+A *home* is the folder of one installation, and its *lake* is its Delta tables. A cell is *held back* if a failed check
+has withheld its new cycles or its forecast.
+"""
 
 import json
 from dataclasses import dataclass
@@ -18,7 +22,7 @@ from fadecast.schemas.tables.forecasts import CELL_STATUS
 from fadecast.schemas.tables.ingest import FILES
 from fadecast.schemas.tables.models import MODELS
 from fadecast.schemas.tables.validation import VALIDATION_RESULTS
-from fadecast.schemas.units import HOUR_S
+from fadecast.schemas.units import DAY_S, HOUR_S
 
 # Under the DAG, nothing holds the lake between two tasks. A pause this long means that the next never came.
 MAX_PAUSE = timedelta(hours=2)
@@ -27,6 +31,8 @@ MAX_STRAY_SHARE = 0.2
 # The statuses of cells from which no new data is expected.
 NOT_ON_TEST = ("past_end_of_life", "paused", "retired", "failed", "no_data")
 MAX_CELLS_NAMED = 5
+# From this age on, a time is given in days.
+MAX_HOURS_SHOWN = 48
 
 
 @dataclass(frozen=True)
@@ -73,9 +79,10 @@ def check_health(lake: Snapshot, now: datetime, overdue_hours: float | None = No
 
 
 def check_runs(lake: Snapshot) -> Health:
-    """Return the problems and facts that do not depend on the time: failed runs, warnings, held cells and so on.
+    """Return the part of a home's health that does not depend on the age of its forecasts and data.
 
-    The report's script works out the ages when the page is opened.
+    It covers failed and running runs, unpublished forecasts, checks that warned, pinned models, refused files, and
+    cells that are held back or silent. The report's script works out the ages when the page is opened.
     """
     runs = lake.run_rows()
     night = shown_run(lake)
@@ -106,9 +113,8 @@ def check_runs(lake: Snapshot) -> Health:
             )
         elif result["outcome"] == "accepted":
             facts.append(f"A failed check was accepted. {_rule_and_detail(result)}")
-    problems += filter(
-        None, (_held_cells_problem(lake, results), _refused_files_problem(lake), _silent_cells_problem(lake, night))
-    )
+    in_data = (_held_cells_problem(lake, results), _refused_files_problem(lake), _silent_cells_problem(lake, night))
+    problems += [problem for problem in in_data if problem]
     return Health(problems, facts, bool(failures))
 
 
@@ -124,7 +130,10 @@ def _warns_of_no_data(result: Row) -> bool:
 
 
 def _held_cells_problem(lake: Snapshot, results: list[Row]) -> str | None:
-    """Return the message on cells that these `validation_results` held back, or None if they held none."""
+    """Return a message that names the cells held back by these rows of `validation_results`, and says what to do.
+
+    It is None if no check held anything back.
+    """
     holding = [result for result in results if result["outcome"] == "held_back"]
     if not holding:
         return None
@@ -132,15 +141,16 @@ def _held_cells_problem(lake: Snapshot, results: list[Row]) -> str | None:
     names = ", ".join(map(repr, held[:MAX_CELLS_NAMED]))
     if len(held) > MAX_CELLS_NAMED:
         names += " and others"
-    state = f"{len(held):,} {'cell is' if len(held) == 1 else 'cells are'} held back: {names}."
+    if held:
+        state = f"{len(held):,} {'cell is' if len(held) == 1 else 'cells are'} held back: {names}."
+    else:
+        state = "New data of some cells is held back."
     actions = dict.fromkeys(result["action"] for result in holding if result["action"])
-    return " ".join(
-        [state if held else "New data of some cells is held back.", *actions, *map(_rule_and_detail, holding)]
-    )
+    return " ".join([state, *actions, *map(_rule_and_detail, holding)])
 
 
 def _pinned_model_facts(lake: Snapshot) -> list[str]:
-    """Return a sentence for each model that is pinned."""
+    """Return a sentence for each model that is pinned: promoted by hand, so that training does not replace it."""
     pinned = lake.read(MODELS, ["model_version"], pc.field("is_pinned"))["model_version"].to_pylist()
     return [f"Model {version} is pinned, so training does not replace it." for version in pinned]
 
@@ -170,10 +180,14 @@ def _silent_cells_problem(lake: Snapshot, night: RunRow) -> str | None:
     stale = sum(cell["status"] == "stale" for cell in on_test)
     if stale and stale >= len(on_test) / 2:
         return f"{stale:,} of {len(on_test):,} cells on test have stopped sending data. {action}"
-    if not on_test or any(cell["last_data_at"] for cell in on_test) or not (cycles := _cycles_in_lake(night)):
+    if not on_test or any(cell["last_data_at"] for cell in on_test):
+        return None
+    cycles = _cycles_in_lake(night)
+    if not cycles:
         return None
     since = min(run["run_date"] for run in forecast_runs(lake) if _cycles_in_lake(run) == cycles)
-    if (night["run_date"] - since).days > json.loads(night["settings"] or "{}")["life"]["stale_after_days"]:
+    stale_after_days = json.loads(night["settings"] or "{}")["life"]["stale_after_days"]
+    if (night["run_date"] - since).days > stale_after_days:
         return f"No cell has had a new cycle since {since}. {action}"
     return None
 
@@ -185,7 +199,7 @@ def _cycles_in_lake(run: RunRow) -> int | None:
 
 
 def _is_in_progress(run: RunRow) -> bool:
-    """Return whether a run holds a claim on the lake that is still valid."""
+    """Return whether a run is working now: it holds the lease on writing the lake, and that has not lapsed."""
     if not run["claim"]:
         return False
     return not Claim.from_json(run["claim"]).is_void
@@ -203,9 +217,10 @@ def _unresolved_failure(run: RunRow, runs: list[RunRow]) -> str | None:
 
 
 def _resolves(later: RunRow, failed: RunRow) -> bool:
-    """Return whether `later` is a night since the failure, or has got through the step that failed.
+    """Return whether the run `later` makes the failure of the run `failed` no longer worth reporting.
 
-    A daytime load that passes `validate` does not resolve a night's failure there.
+    It does if it came afterwards, did not fail, and either is a night that has forecast since, or has completed the
+    step that failed. Except in `publish`, only another night can resolve a night's failure.
     """
     if later["commit_number"] <= failed["commit_number"] or later["state"] == "failed":
         return False
@@ -221,4 +236,6 @@ def _resolves(later: RunRow, failed: RunRow) -> bool:
 def _time_ago_text(moment: datetime, now: datetime) -> str:
     """Return the time since a moment, in words such as "5 h ago" or "3 days ago"."""
     hours = max(0.0, (now - moment).total_seconds() / HOUR_S)
-    return f"{hours:.0f} h ago" if hours < 48 else f"{hours / 24:.0f} days ago"
+    if hours < MAX_HOURS_SHOWN:
+        return f"{hours:.0f} h ago"
+    return f"{hours * HOUR_S / DAY_S:.0f} days ago"

@@ -117,7 +117,10 @@ def _lab_labels(lives: list[CellLife]) -> dict[str, dict[str, str | None]]:
 
 
 def _add_flags(cells: list[Row], lists: list[WatchList], anomalies: list[Row]) -> None:
-    """Set each cell's `flags` to those of the lists that it is on. An anomaly flags every cell that it struck."""
+    """Add to each cell's row the key `flags`: the `flag` of each watch list that it is on.
+
+    A new anomaly flags every cell that it struck, although its list names only one of them.
+    """
     flagged = {watch_list.flag: {item.cell_id for item in watch_list.items} for watch_list in lists}
     flagged["anomaly"] = {cell_id for anomaly in anomalies if anomaly["is_new"] for cell_id in anomaly["cell_ids"]}
     for cell in cells:

@@ -19,12 +19,12 @@ MAX_LIFE_ERROR_PCT = 20
 RANGE_WORDS = "80\N{NO-BREAK SPACE}% range"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ForecastScore:
     """The accuracy of the forecasts of life (`rul`) or of `soh` in one test."""
 
     measure: str
-    is_realised: bool
+    is_realised: bool = False
     """Whether it scores published forecasts that have come due, and not a back-test."""
     cells: int
     error: float
@@ -57,7 +57,10 @@ class Trust:
 
 
 def trust_in_model(method: str, accuracy: Sequence[Row]) -> Trust:
-    """Return the verdict from the fade model's rows of `accuracy`. Realised scores count before the back-test."""
+    """Return the verdict from the `accuracy` rows of the fade model, whose name in those rows is `method`.
+
+    Scores of published forecasts whose outcome is now known ("realised") are preferred to those of the back-test.
+    """
     wanted = {("realised", "published"), ("backtest", method)}
     rows = [row for row in accuracy if (row["source"], row["method"]) in wanted and row["error"] is not None]
     rows.sort(key=_evidence_order)
@@ -75,11 +78,24 @@ def trust_in_replay(backtest: Sequence[Row]) -> Trust:
         age, horizon = (age_text(row[name], row["life_unit"]) for name in ("age", "horizon"))
         if row["ended_cells"]:
             life.append(
-                ForecastScore("rul", False, row["ended_cells"], row["life_error_pct"], row["life_coverage"], age=age)
+                ForecastScore(
+                    measure="rul",
+                    cells=row["ended_cells"],
+                    error=row["life_error_pct"],
+                    coverage=row["life_coverage"],
+                    age=age,
+                )
             )
         if row["cells"]:
             soh.append(
-                ForecastScore("soh", False, row["cells"], row["soh_error_points"], row["soh_coverage"], horizon, age)
+                ForecastScore(
+                    measure="soh",
+                    cells=row["cells"],
+                    error=row["soh_error_points"],
+                    coverage=row["soh_coverage"],
+                    horizon=horizon,
+                    age=age,
+                )
             )
     # Cycled and stored cells are scored at different horizons, which cannot be averaged.
     at_one_horizon = [score for score in soh if score.horizon == soh[0].horizon]
@@ -87,7 +103,10 @@ def trust_in_replay(backtest: Sequence[Row]) -> Trust:
 
 
 def signals_gain_text(method: str, accuracy: Sequence[Row]) -> str | None:
-    """Return a sentence on what the signals did for the error in life in the back-test, or None with no signals."""
+    """Return a sentence that compares the back-test's error in life with and without the model's signals.
+
+    Signals are its inputs other than capacity, such as resistance. The result is None unless both errors were scored.
+    """
     errors = {row["method"]: row["error"] for row in accuracy if (row["source"], row["measure"]) == ("backtest", "rul")}
     with_signals = errors.get(method)
     without = errors.get(f"{method}_without_signals")
@@ -111,7 +130,12 @@ def _accuracy_score(row: Row) -> ForecastScore:
     """Return a row of `accuracy` as a score."""
     horizon = counted(row["horizon_cycles"], "cycle") if row["horizon_cycles"] else ""
     return ForecastScore(
-        row["measure"], row["source"] == "realised", row["cells"], row["error"], row["coverage"], horizon
+        measure=row["measure"],
+        is_realised=row["source"] == "realised",
+        cells=row["cells"],
+        error=row["error"],
+        coverage=row["coverage"],
+        horizon=horizon,
     )
 
 
@@ -122,7 +146,9 @@ def _pool_scores(scores: Sequence[ForecastScore]) -> ForecastScore | None:
     counts = [score.cells for score in scores]
     error = fmean([score.error for score in scores], counts)
     coverage = fmean([score.coverage or 0 for score in scores], counts)
-    return ForecastScore(scores[0].measure, False, max(counts), error, coverage, scores[0].horizon)
+    return ForecastScore(
+        measure=scores[0].measure, cells=max(counts), error=error, coverage=coverage, horizon=scores[0].horizon
+    )
 
 
 def _judge_scores(life: ForecastScore | None, soh: ForecastScore | None, details: Sequence[ForecastScore]) -> Trust:
@@ -168,4 +194,5 @@ def _narrow_ranges_text(weak: Sequence[ForecastScore]) -> str:
     shown = [score for score in weak if score.measure == weak[0].measure]
     phrases = [f"at an age of {score.age}" if score.age else f"{score.horizon} ahead" for score in shown]
     shares = [f"{format_number(score.coverage, '.0%')} {phrase}" for score, phrase in zip(shown, phrases, strict=True)]
-    return f"The {RANGE_WORDS} of {'life' if weak[0].measure == 'rul' else 'SOH'} held only {join_with_and(shares)}."
+    measure = "life" if weak[0].measure == "rul" else "SOH"
+    return f"The {RANGE_WORDS} of {measure} held only {join_with_and(shares)}."

@@ -7,7 +7,7 @@ from typing import cast
 
 from fadecast.jobs.decisions.conditions import CONDITIONS, TEMPERATURE
 from fadecast.jobs.decisions.effects import EffectRow, LifeByConditionRow
-from fadecast.jobs.decisions.life_in_use import part_of
+from fadecast.jobs.decisions.life_in_use import use_part_from_row
 from fadecast.jobs.decisions.model_set import LifeModels
 from fadecast.jobs.decisions.projection import Projection
 from fadecast.jobs.report.charts.chart import Chart
@@ -74,7 +74,7 @@ def use_section(source: ReportSource, decided: Mapping[str, list[Row]], models: 
     charts = []
     for chemistry in sorted({row["chemistry"] for row in decided["projection"]}, key=lambda name: name or ""):
         try:
-            parts = [part_of(row) for row in part_rows if row["chemistry"] == chemistry]
+            parts = [use_part_from_row(row) for row in part_rows if row["chemistry"] == chemistry]
             projection = Projection(models, [part for part in parts if part.per_year])
         except UsageError as error:
             lives.append(LifeInUseText(projection_title(chemistry), None, False, str(error)))
@@ -92,7 +92,7 @@ def _condition_phrases(row: Row) -> list[str]:
 def _life_in_use(row: Row) -> LifeInUseText:
     """Put a row of `life_in_use` into words."""
     labels = [row["name"], row["chemistry"], row["protocol"], row["lot"]]
-    title = ", ".join(filter(None, [*labels, *_condition_phrases(row), yearly_amount_text(part_of(row))]))
+    title = ", ".join(filter(None, [*labels, *_condition_phrases(row), yearly_amount_text(use_part_from_row(row))]))
     life = None
     if row["life_p50"]:
         low, high = (age_number(row[name], row["life_unit"]) for name in ("life_p10", "life_p90"))

@@ -62,7 +62,11 @@ def is_on_a_channel(cell: Row, life: LifeSettings) -> bool:
 
 
 def _items_new_first(cells: list[Row], text: Callable[[Row], str], is_new: Callable[[Row], bool]) -> list[WatchItem]:
-    """Return an item for each cell, with the new ones first. A cell that was unknown before is not marked as new."""
+    """Return a watch item for each cell, with those that are new on the list first.
+
+    `text` gives a cell's sentence, and `is_new` whether it has joined the list since the run before. A cell that did
+    not exist in that run is never marked as new.
+    """
     items = [WatchItem(cell["cell_id"], text(cell), cell["was_known"] and is_new(cell)) for cell in cells]
     return sorted(items, key=lambda item: not item.is_new)
 
@@ -151,9 +155,8 @@ def _outlier_list(cells: list[Row]) -> WatchList:
         """Return a sentence on how far a cell's life is from its replicates'."""
         ratio = cell["life_vs_replicates"]
         lasts = "Lasted" if cell["has_ended"] else "On course to last"
-        return (
-            f"{lasts} {format_number(abs(ratio - 1), '.0%')} {'less' if ratio < 1 else 'longer'} than its replicates."
-        )
+        direction = "less" if ratio < 1 else "longer"
+        return f"{lasts} {format_number(abs(ratio - 1), '.0%')} {direction} than its replicates."
 
     outliers = sorted((cell for cell in cells if cell["is_outlier"]), key=lambda cell: cell["life_vs_replicates"])
     items = _items_new_first(outliers, text, lambda cell: not cell["was_outlier"])

@@ -37,7 +37,7 @@ def date_range_text(row: Mapping[str, Any], name: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def with_range(row: Mapping[str, Any], name: str, unit: str, form: str = ",.0f") -> str:
+def median_and_band_text(row: Mapping[str, Any], name: str, unit: str, form: str = ",.0f") -> str:
     """Return a row's `name_p50` with its unit and its P10 to P90, such as "900 cycles (700 to 1,200)"."""
     low, median, high = (format_number(row[f"{name}_p{percentile}"], form) for percentile in PERCENTILES)
     return f"{median} {unit}".strip() + f" ({low} to {high})"

@@ -25,7 +25,7 @@ from fadecast.jobs.report.charts.chart import (
     pick_evenly,
     round_for_chart,
 )
-from fadecast.jobs.report.wording import with_range
+from fadecast.jobs.report.wording import median_and_band_text
 from fadecast.schemas.ages import AGES
 from fadecast.schemas.units import ZERO_CELSIUS_K
 
@@ -93,8 +93,11 @@ def arrhenius_chart(effect: EffectRow, life_by_condition: Sequence[LifeByConditi
     )
 
 
-def median_lives(model: LifeModel, cells: Sequence[CellLife]) -> list[float]:
-    """Return the fitted median life under each cell's factors. Its lot and protocol are left to show as scatter."""
+def fitted_median_lives(model: LifeModel, cells: Sequence[CellLife]) -> list[float]:
+    """Return for each cell the median life that the model gives under that cell's factors.
+
+    The effects of lot and protocol are left out, so that a chart shows them as scatter.
+    """
     names = [name for name in model.experiment.factors.words if name not in ("lot", "protocol")]
     prediction = model.predict([{name: cell.declared.get(name) for name in names} for cell in cells])
     lives: list[float] = np.exp(prediction.median).tolist()
@@ -149,7 +152,7 @@ def _cell_points(model: LifeModel, drawn: Condition, cells: Sequence[CellLife]) 
     held = held_factors(experiment, experiment.ranges[drawn.name]) | {"threshold": experiment.threshold}
     values = [cell.declared[drawn.name] for cell in cells]
     lives_on_curve = np.exp(model.predict([held | {drawn.name: value} for value in values]).median)
-    ratios = (lives_on_curve / median_lives(model, cells)).tolist()
+    ratios = (lives_on_curve / fitted_median_lives(model, cells)).tolist()
     points = []
     for cell, value, ratio in zip(cells, values, ratios, strict=True):
         life = cell.life_estimate
@@ -194,8 +197,9 @@ def _effect_text(effect: EffectRow, condition: Condition) -> str:
     """Return the note of an effect's chart: the ratio of lives over the tested range, or what confounds it."""
     if effect["confounded_with"]:
         return f"Its effect cannot be told apart from that of {effect['confounded_with']}, which changed with it."
-    lowest, highest = condition.describe(effect["lowest"]), condition.describe(effect["highest"])
-    ratio = with_range(effect, "life_ratio", "", ".2f")
+    lowest = condition.describe(effect["lowest"])
+    highest = condition.describe(effect["highest"])
+    ratio = median_and_band_text(effect, "life_ratio", "", ".2f")
     return f"Life at a {condition.words} of {highest} is {ratio} times that at {lowest}.{_held_text(effect)}"
 
 
@@ -205,7 +209,7 @@ def _arrhenius_text(effect: EffectRow) -> str:
         return f"There is no activation energy, because {effect['confounded_with']} changed with temperature."
     if effect["activation_energy_ev_p50"] is None:
         return f"There is no activation energy, because {_why_no_activation_energy(effect)}.{_held_text(effect)}"
-    energy = with_range(effect, "activation_energy_ev", "eV", ".2f")
+    energy = median_and_band_text(effect, "activation_energy_ev", "eV", ".2f")
     best = TEMPERATURE.describe(effect["longest_life_at"])
     return f"From {best} up, the activation energy is {energy}.{_held_text(effect)}"
 

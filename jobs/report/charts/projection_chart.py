@@ -10,8 +10,8 @@ from fadecast.jobs.decisions.confidence import B10_SHARE
 from fadecast.jobs.decisions.lives import CellLife
 from fadecast.jobs.decisions.projection import Projection, ProjectionRow
 from fadecast.jobs.report.charts.chart import BLUE, GREY, RED, Axis, Chart, Mark, Series, pick_evenly, round_for_chart
-from fadecast.jobs.report.charts.effect_charts import median_lives
-from fadecast.jobs.report.wording import format_number, with_range
+from fadecast.jobs.report.charts.effect_charts import fitted_median_lives
+from fadecast.jobs.report.wording import format_number, median_and_band_text
 from fadecast.schemas.ages import AGES, age_column, age_text
 from fadecast.schemas.sentences import join_with_and
 from fadecast.schemas.settings.use import Use
@@ -68,7 +68,7 @@ def _projection_text(projection: Projection, years: Sequence[ProjectionRow]) -> 
     amounts = f"these {len(parts):,} parts"
     if len(parts) <= MAX_PARTS_NAMED:
         amounts = join_with_and([amount for part in parts if (amount := yearly_amount_text(part))])
-    life = with_range(first, "life_years", "years", ",.1f")
+    life = median_and_band_text(first, "life_years", "years", ",.1f")
     eol_soh = format_number(first["eol_soh"], ".0%")
     text = f"With {amounts}, a new cell is expected to reach an SOH of {eol_soh} after {life}."
     safe_years = [row["year"] for row in years if row["year"] and row["ended_probability"] <= B10_SHARE]
@@ -106,7 +106,7 @@ def _readings_in_years(projection: Projection, read_cycles: CyclesReader) -> Ser
     years = []
     soh = []
     labels = []
-    for cell, median_life in zip(cells, median_lives(source.model, cells), strict=True):
+    for cell, median_life in zip(cells, fitted_median_lives(source.model, cells), strict=True):
         for age, reading in pick_evenly(_soh_readings(cycles, cell), READINGS_PER_CELL):
             years.append(age / median_life * projection.life_years.p50)
             soh.append(reading)

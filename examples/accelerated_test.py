@@ -17,12 +17,18 @@ NOMINAL_CAPACITY_AH = 3.0
 MEAN_VOLTAGE_V = 3.6
 ACTIVATION_ENERGY_EV = 0.45
 BOLTZMANN_EV_PER_K = 8.617e-5
+ZERO_CELSIUS_K = 273.15
+# The true lives at 25 °C: when cycled at 1C, and when stored half full.
+CYCLE_LIFE = 4000
+STORAGE_LIFE_DAYS = 9000
 random = np.random.default_rng(1)
 
 
 def arrhenius_factor(temperature_c: float) -> float:
     """Return how many times faster a cell ages at this temperature than at 25 °C."""
-    return np.exp(ACTIVATION_ENERGY_EV / BOLTZMANN_EV_PER_K * (1 / 298.15 - 1 / (temperature_c + 273.15)))
+    reference_k = 25 + ZERO_CELSIUS_K
+    temperature_k = temperature_c + ZERO_CELSIUS_K
+    return np.exp(ACTIVATION_ENERGY_EV / BOLTZMANN_EV_PER_K * (1 / reference_k - 1 / temperature_k))
 
 
 def write_cell(cell_id: str, age_column: str, ages: np.ndarray, typical_life: float, exponent: float) -> None:
@@ -44,12 +50,12 @@ def simulate_test() -> None:
     cells = []
     for temperature_c, c_rate, _replicate in product((35, 45, 55), (1, 2), range(3)):
         cell_id = f"cell-{len(cells) + 1:02}"
-        life_cycles = 4000 / c_rate**0.5 / arrhenius_factor(temperature_c)
+        life_cycles = CYCLE_LIFE / c_rate**0.5 / arrhenius_factor(temperature_c)
         write_cell(cell_id, "cycle", np.arange(1, 1501), life_cycles, exponent=0.9)
         cells.append({"cell_id": cell_id, "temperature_c": temperature_c, "charge_c_rate": c_rate})
     for temperature_c, soc, _replicate in product((45, 55, 65), (0.5, 1), range(2)):
         cell_id = f"cell-{len(cells) + 1:02}"
-        life_days = 9000 / (2 * soc) ** 2 / arrhenius_factor(temperature_c)
+        life_days = STORAGE_LIFE_DAYS / (2 * soc) ** 2 / arrhenius_factor(temperature_c)
         write_cell(cell_id, "elapsed_days", np.arange(0, 301, 14), life_days, exponent=0.5)
         cells.append({"cell_id": cell_id, "temperature_c": temperature_c, "storage_soc": soc})
     pd.DataFrame(cells).assign(nominal_capacity_ah=NOMINAL_CAPACITY_AH).to_csv(FOLDER / "cells.csv", index=False)

@@ -41,11 +41,14 @@ MAX_ROWS_PRINTED = 40
 
 @dataclass(frozen=True, repr=False)
 class Answer:
-    """The result of `fadecast.forecast`: tables of forecasts and decisions, further questions, and plots.
+    """The result of `fadecast.forecast`: tables of forecasts and decisions, with methods to estimate lives and plot.
 
-    Each attribute is a pandas DataFrame with the columns of the published table of the same name, except those that
-    only a nightly run can fill: `run_id`, `model_version`, `eol_change_cycles` and `change_cause`. Columns that end in
-    `_p10`, `_p50` and `_p90` are percentiles: the truth should lie between P10 and P90 four times in five.
+    Each attribute is a pandas DataFrame. docs/tables.md explains its columns, under the table of the same name. Those
+    that only a nightly run can fill are left out: `run_id`, `model_version`, `eol_change_cycles` and `change_cause`.
+
+    Columns that end in `_p10`, `_p50` and `_p90` are percentiles: the truth should lie between P10 and P90 four times
+    in five. `soh` is state of health, `rul` remaining useful life, and `eol` end of life. B10 life is the age by which
+    a tenth of cells have reached end of life.
 
     Example:
         >>> answer = fadecast.forecast("logs/")
@@ -68,7 +71,7 @@ class Answer:
 
     @cached_property
     def group_life(self) -> "pd.DataFrame":
-        """B10 life and median life of the whole fleet, and of each lot, protocol, chemistry and temperature."""
+        """B10 life and median life of all the cells, and of each lot, protocol, chemistry and temperature."""
         return to_frame(self._tables["group_life"])
 
     @cached_property
@@ -110,9 +113,9 @@ class Answer:
                 `temperature_c`, `charge_c_rate` or `lot`, or names in the setting `factors`.
 
         Returns:
-            The given rows, with `life_p10`, `life_p50` and `life_p90` in `life_unit`. `test_kind` says whether that
-            is cycling or storage, and `threshold` where life ends. `extrapolates` and `note` say whether, and how, the
-            conditions lie outside those tested.
+            The given rows, with `life_p10`, `life_p50` and `life_p90` in `life_unit`. `test_kind` says whether that is
+            a life of cycling or of storage, and `threshold` where it ends. `extrapolates` and `note` say whether, and
+            how, the conditions lie outside those tested.
 
         Raises:
             FadecastError: If a condition is invalid, or the tested cells cannot answer for it, as with a lot or a
@@ -121,7 +124,7 @@ class Answer:
         Example:
             >>> answer.life_at({"temperature_c": 25, "charge_c_rate": "C/2"})
         """
-        parsed = self._parse(conditions)
+        parsed = self._parse_conditions(conditions)
         lives = lives_at(self._life_models, parsed.parts)
         columns = {name: [life[name] for life in lives] for name in LIFE_AT_COLUMNS}
         notes = [parsed.extend_note(life["note"]) for life in lives]
@@ -149,7 +152,7 @@ class Answer:
             >>> storage = {"temperature_c": 25, "days_per_year": 320}
             >>> answer.project([cycling, storage], years=[0.5, 8])
         """
-        parsed = self._parse(use)
+        parsed = self._parse_conditions(use)
         projection = Projection(self._life_models, parsed.parts)
         rows = projection.rows(years_to_project(projection, years))
         rows = [row | {"note": parsed.extend_note(row["note"])} for row in rows]
@@ -177,8 +180,8 @@ class Answer:
 
         Returns:
             A row for each proposed test, with its conditions and its number of `cells`. `narrowing` is the share by
-            which that test, with those above it, should narrow the band of the median life in service. A condition
-            that no proposed test sets has no column.
+            which that test, together with those in the rows above, should narrow the 80 % band of the median life in
+            service. A condition that no proposed test sets has no column.
 
         Raises:
             FadecastError: If an argument is invalid, or the tested cells cannot answer for that use.
@@ -187,14 +190,14 @@ class Answer:
             >>> answer.next_tests({"temperature_c": 25}, channels=8, duration=1000, allowed={"temperature_c": (15, 45)})
         """
         ranges = self._life_settings.allowed if allowed is None else allowed
-        candidate_tests = () if candidates is None else self._parse(candidates).parts
+        candidate_tests = () if candidates is None else self._parse_conditions(candidates).parts
         resources = parse_lab_resources(channels, duration, ranges, candidate_tests, self._life_settings)
-        rows = plan_tests(self._life_models, self._parse(use).parts, resources)
+        rows = plan_tests(self._life_models, self._parse_conditions(use).parts, resources)
         plan = pa.Table.from_pylist(rows, NEXT_TESTS.schema)
         unset_conditions = [name for name in (*CONDITION_NAMES, "factors") if plan[name].null_count == plan.num_rows]
         return to_frame(plan.drop_columns(["run_date", *unset_conditions]))
 
-    def _parse(self, conditions: "ConditionRows | None") -> ParsedConditions:
+    def _parse_conditions(self, conditions: "ConditionRows | None") -> ParsedConditions:
         """Validate the conditions that the caller gave, or with None take those of the setting `use`."""
         return parse_conditions(conditions, self._life_settings, self._tables["cells"])
 
@@ -273,7 +276,7 @@ class Answer:
         """
         from fadecast.jobs.api.plots.condition_plots import plot_projection
 
-        return plot_projection(self._tables, self._life_models, self._parse(use).parts)
+        return plot_projection(self._tables, self._life_models, self._parse_conditions(use).parts)
 
     def plot_weibull(self, *group_names: str | float, group_by: str | None = None) -> "Figure":
         """Draw a Weibull probability plot of each group's lives, with its B10 life and its target.
@@ -313,7 +316,7 @@ class Answer:
         Example:
             >>> answer.report("report.html", backtest=False)
         """
-        from fadecast.jobs.api.replay import with_backtest
+        from fadecast.jobs.api.backtest import with_backtest
         from fadecast.jobs.report.page import render_report
 
         tables = with_backtest(self._tables, self._life_settings, backtest)
@@ -337,27 +340,31 @@ def forecast(
 ) -> Answer:
     """Forecast each cell's fade and end of life with the pretrained model.
 
-    Each cell's forecast draws on the other cells given, so pass finished cells too, and give `protocol` and `lot` where
-    you have them. Nothing is trained or written to disk. Any table may be one of pandas, Polars or Arrow, and may use
-    any column names that a file may.
+    By default, life ends when a cell's state of health (SOH) falls to 80 % of its nominal capacity. Each cell's
+    forecast draws on the other cells given, so include any that have reached end of life, and give `protocol` and `lot`
+    where you have them. Nothing is trained or written to disk.
+
+    A table may be a pandas, Polars or Arrow one. It is read as a file would be, so a cycler's own column names work.
 
     Args:
         cycles: The path of a file or folder of cycler logs, or a table with `cell_id`, `cycle` and
-            `discharge_capacity_ah`. Another age may replace `cycle`, such as `equivalent_cycles`, or `elapsed_days`
-            for cells in storage. The model also reads any other numeric columns as early signals of life.
-        cells: A table, or the path of one, with `cell_id` and any columns of `cells.csv`, such as
-            `nominal_capacity_ah`, `protocol`, `lot` and `temperature_c`. The default is the `cells.csv` among the
-            logs, if there is one. Without a nominal capacity, SOH is relative to each cell's early capacity.
-        curves: Discharge curves Q(V), which are also signals of life. Raw logs need none. A row has `cell_id`, `cycle`,
-            `voltage_high_v`, `voltage_low_v` and `capacity_ah`: a list of the charge taken out by each of any number
-            of evenly spaced voltages, from high to low.
+            `discharge_capacity_ah`. A log with no id column is named after its sub-folder, or else its file. Another
+            measure of age may replace `cycle`, such as `equivalent_cycles`, or `elapsed_days` for cells in storage.
+            Any other numeric columns, such as resistance, are used as early predictors of life.
+        cells: A table with a row for each cell, or the path of one. It has `cell_id`, and optional columns such as
+            `nominal_capacity_ah`, `protocol`, `lot` and `temperature_c`; docs/input.md lists them. The default is a
+            file `cells.csv` among the logs. Without a nominal capacity, SOH is relative to each cell's early capacity.
+        curves: Discharge curves Q(V), as more predictors of life. Raw logs already contain them. A row has `cell_id`,
+            `cycle`, `voltage_high_v`, `voltage_low_v` and `capacity_ah`. The last is a list of the charge discharged
+            so far at evenly spaced voltages, from `voltage_high_v` down to `voltage_low_v`.
         on: The day to forecast from, as a date or as text such as `"2026-04-01"`. Later cycles are not used. The
             default is today, in UTC. It matters only for logs with dates, or with the setting `cycles_per_day`.
-        **settings: Any settings of the sections [life] and [ingest] of `fadecast.toml`, such as `eol_threshold=0.7`,
-            `target_cycles=1000`, `unit="kwh"` or `decimal_mark="comma"`.
+        **settings: For example, `eol_threshold=0.7` ends life at 70 % SOH, `target_cycles=1000` asks whether the cells
+            will reach that life, and `unit="kwh"` counts life in energy delivered. docs/fadecast.toml lists them all,
+            in its sections [life] and [ingest].
 
     Returns:
-        An `Answer`, which holds the tables and draws the plots.
+        An `Answer`. Print it for each cell's SOH and remaining useful life (RUL), or call its `plot` or `report`.
 
     Raises:
         FadecastError: If the input cannot be used, or a setting is wrong. A fault in one file, cell or row does not
@@ -383,21 +390,22 @@ def backtest(
 ) -> "pd.DataFrame":
     """Measure how well `forecast` would have done on these cells earlier in their test.
 
-    The cells are forecast again from seven evenly spaced ages, the last a little short of the age that a quarter of
-    them have reached. Each time, all cells' records are cut at that age, as if their tests had begun together. So the
-    scores give no credit for what older cells tell about younger ones.
+    The cells are forecast again from seven earlier ages: 1/8, 2/8, ... 7/8 of the age that the oldest quarter of them
+    have reached. Each time, all cells' records are cut at that age, as if their tests had begun together. So the scores
+    give no credit for what older cells tell about younger ones.
 
     Args:
         cycles: The logs or the per-cycle table, as for `forecast`.
-        cells: What is declared of each cell, as for `forecast`.
+        cells: The table with a row for each cell, as for `forecast`.
         curves: Discharge curves, as for `forecast`.
         on: The last day whose cycles are used, as for `forecast`.
         **settings: Settings of [life] and [ingest], as for `forecast`.
 
     Returns:
-        A row for each `age` at which the records were cut. SOH is scored at `horizon` past that age: `cells` counts the
-        cells scored, `soh_error_points` is the mean error of P50, and `soh_coverage` the share between P10 and P90.
-        `ended_cells`, `life_error_pct` and `life_coverage` are the same for the lives of cells that have ended since.
+        A row for each `age` at which the records were cut, unless no cell can be scored there. SOH is scored at
+        `horizon` past that age: `cells` counts the cells scored, `soh_error_points` is the mean error of P50 in
+        percentage points, and `soh_coverage` the share between P10 and P90. `ended_cells`, `life_error_pct` and
+        `life_coverage` are the same for the lives of cells that have ended since.
 
     Raises:
         FadecastError: If the input cannot be used, or a setting is wrong.
@@ -405,7 +413,7 @@ def backtest(
     Example:
         >>> fadecast.backtest("logs/")[["age", "soh_error_points", "life_error_pct"]]
     """
-    from fadecast.jobs.api.replay import replay
+    from fadecast.jobs.api.backtest import run_backtest
 
     answer = forecast(cycles, cells, curves=curves, on=on, **settings)
-    return to_frame(replay(answer._tables, answer._life_settings))
+    return to_frame(run_backtest(answer._tables, answer._life_settings))

@@ -25,7 +25,10 @@ VOLTAGE_COLUMNS = ["voltage_high_v", "voltage_low_v"]
 
 
 class Resampling(NamedTuple):
-    """The voltages of a given curve, and those to resample it to. Curves that share these are resampled together."""
+    """A curve's number of points and voltage range, and the range to resample it to.
+
+    Curves that share these are resampled together.
+    """
 
     points: int
     high_v: float
@@ -96,7 +99,8 @@ def _to_discharge_curves(frame: "pd.DataFrame") -> pa.Table:
     is_negative = capacity_ah[:, 0] + capacity_ah[:, -1] < 0
     capacity_ah[is_negative] *= -1
     is_falling = capacity_ah[:, 0] > capacity_ah[:, -1]
-    if np.mean(is_falling) > 0.5:
+    most_curves_fall = np.mean(is_falling) > 0.5
+    if most_curves_fall:
         raise UsageError(
             "`capacity_ah` in `curves` falls along each curve. Give the charge taken out so far, "
             "from `voltage_high_v` down to `voltage_low_v`."
@@ -143,6 +147,6 @@ def _parse_curve(points: object) -> Reals:
     if curve.ndim != 1 or len(curve) < 2:
         raise UsageError(
             f"Each `capacity_ah` in `curves` must be a list of numbers, but one is {str(points)[:40]!r}. "
-            "Give the charge taken out by each of some evenly spaced voltages."
+            "Give the charge discharged so far at evenly spaced voltages."
         )
     return curve

@@ -1,4 +1,7 @@
-"""The home that commands and Python calls use when none is named. It imports little, so that `--help` stays quick."""
+"""The default home. A home is the folder with `fadecast.toml`, and with the tables and models of the nightly runs.
+
+This module imports little, so that `--help` stays quick.
+"""
 
 import os
 
@@ -6,5 +9,5 @@ DEFAULT_HOME = "fadecast-home"
 
 
 def default_home(fallback: str = DEFAULT_HOME) -> str:
-    """Return the folder in $FADECAST_HOME, or else `fallback`."""
+    """Return the home to use when none is named: the value of $FADECAST_HOME, or else `fallback`."""
     return os.environ.get("FADECAST_HOME") or fallback

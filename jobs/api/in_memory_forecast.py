@@ -28,7 +28,7 @@ def forecast_tables(
     Without a `forecaster`, the pretrained model forecasts, and each cell draws on the other cells in `logs`.
     """
     cells = build_cells(logs.cells, logs.cycles, logs.discharge_curves, life, Cutoff.after(day))
-    forecaster = forecaster or prior_forecaster(logs, cells, day, life)
+    forecaster = forecaster or pretrained_forecaster(logs, cells, day, life)
     results = forecaster.forecast(cells)
     statuses = CELL_STATUS.from_rows(map(forecaster.status_row, results))
     input_tables = {name: table for name, table in vars(logs).items() if name != "findings"}
@@ -40,8 +40,8 @@ def forecast_tables(
     }
 
 
-def prior_forecaster(logs: FolderTables, cells: Sequence[Cell], day: date, life: LifeSettings) -> Forecaster:
-    """Return a forecaster that uses the pretrained model, and picks each cell's siblings from `cells`."""
+def pretrained_forecaster(logs: FolderTables, cells: Sequence[Cell], day: date, life: LifeSettings) -> Forecaster:
+    """Return a forecaster that uses the pretrained model, and compares each cell with similar ones among `cells`."""
     pools = {name: SiblingPool.of(histories_of(cells, name)) for name in measures_in_use(logs.cells, life)}
     return Forecaster("forecast", day, life, FadeModel(), None, pools)
 
@@ -64,14 +64,14 @@ def _overridden_limit_findings(cells: pa.Table, life: LifeSettings) -> pa.Table:
 
 
 def life_columns_to_show(cell_status: pa.Table) -> list[str]:
-    """Return the names of the columns of `cell_status` that best show these cells' ages and lives.
+    """Return the names of the columns of `cell_status` to print for the cells' ages and lives.
 
-    These are the columns of remaining life in cycles and days. If any life is counted in another unit, they are the
-    columns of whole life, which can hold any unit.
+    Normally these are the `origin_*`, `rul_*` and `eol_*` columns, which are in cycles or days. If any cell's life is
+    counted in another unit, such as kWh, they are `age` and the `life_*` columns, which are in each cell's `life_unit`.
     """
     for row in cell_status.select(["life_unit", "origin_days", "age"]).to_pylist():
-        counted_in = "cycles" if row["origin_days"] is None else "days"
-        if row["age"] and row["life_unit"] != counted_in:
+        rul_unit = "cycles" if row["origin_days"] is None else "days"
+        if row["age"] and row["life_unit"] != rul_unit:
             return ["age", "life_p10", "life_p50", "life_p90", "life_unit"]
     return [
         name

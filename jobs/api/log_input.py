@@ -1,4 +1,8 @@
-"""Reads a caller's logs, given as a table or a path, with the same code that a nightly run uses for its inbox."""
+"""Reads a caller's logs, given as a table or a path, with the same code that a nightly run uses.
+
+That code reads an `Inbox`: a list of log files, and optionally a `cells.csv` that describes the cells. So a caller's
+path or table is first presented as one.
+"""
 
 import os
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -65,9 +69,9 @@ def load_input(logs: TableOrPath, cells: "TableOrPath | None", settings: Setting
 
 
 def _list_logs(logs: TableOrPath, settings: Settings) -> Inbox:
-    """Return an inbox that lists the files at a path, or that holds a table as its only file."""
+    """Return the logs as an `Inbox`: of the files at a path, or with a table as its only file."""
     if isinstance(logs, str | os.PathLike):
-        return list_location(_existing_location(logs), settings)
+        return list_location(_existing_location(logs, "a file or a folder of cycler logs"), settings)
     frame = parse_table(logs, "cycles")
     if frame.empty:
         raise UsageError("`cycles` is empty. Give it a row for each cell and cycle, with its `discharge_capacity_ah`.")
@@ -75,9 +79,9 @@ def _list_logs(logs: TableOrPath, settings: Settings) -> Inbox:
 
 
 def _with_cells(inbox: Inbox, cells: TableOrPath) -> Inbox:
-    """Return the inbox with this file or table as its `cells.csv`. An empty table declares nothing."""
+    """Return the inbox with this file or table in place of its `cells.csv`, or unchanged if the table is empty."""
     if isinstance(cells, str | os.PathLike):
-        location = _existing_location(cells)
+        location = _existing_location(cells, "a file with a row for each cell, such as cells.csv")
         if location.is_folder():
             raise UsageError(f"`cells` is the folder {location}. Name one file, such as cells.csv.")
         return inbox.with_cell_sheet(location)
@@ -85,11 +89,11 @@ def _with_cells(inbox: Inbox, cells: TableOrPath) -> Inbox:
     return inbox if frame.empty else inbox.with_cell_sheet(to_arrow_table(frame, "cells"))
 
 
-def _existing_location(path: "str | os.PathLike[str]") -> Location:
-    """Return the location of a path or URI. Raise `UsageError` if there is nothing there."""
+def _existing_location(path: "str | os.PathLike[str]", expected: str) -> Location:
+    """Return the location of a path or URI. If nothing is there, raise a `UsageError` that asks for `expected`."""
     location = Location(os.path.expanduser(path))  # noqa: PTH111 - a Path would spoil the slashes of a URI.
     if not location.exists():
-        raise UsageError(f"{location} does not exist. Name a file or a folder of cycler logs.")
+        raise UsageError(f"{location} does not exist. Name {expected}.")
     return location
 
 

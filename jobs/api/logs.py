@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 class Logs:
     """The result of `fadecast.read`: cycler logs that have been read, checked and split into cycles.
 
-    Each attribute is a pandas DataFrame with the columns of the lake's table of the same name, except `run_id`.
+    Each attribute is a pandas DataFrame. docs/tables.md explains its columns, under the table of the same name. The
+    column `run_id` is left out.
 
     Example:
         >>> logs = fadecast.read("logs/")
@@ -34,12 +35,12 @@ class Logs:
 
     @cached_property
     def cells(self) -> "pd.DataFrame":
-        """A row for each cell, with what `cells.csv` says of it, and which of its cycles give its state of health."""
+        """A row for each cell, with its values from `cells.csv`, and the kind of cycle that its SOH is measured on."""
         return to_frame(self._tables.cells)
 
     @cached_property
     def discharge_curves(self) -> "pd.DataFrame":
-        """A row for each full discharge, with the charge taken out by each of 50 evenly spaced voltages."""
+        """A row for each full discharge, with the charge discharged so far at each of 50 evenly spaced voltages."""
         return to_frame(self._tables.discharge_curves)
 
     @cached_property
@@ -68,7 +69,7 @@ def read(path: TableOrPath, **ingest: Any) -> Logs:
 
     Args:
         path: A file, a folder or a zip archive of logs, or a pandas, Polars or Arrow table.
-        **ingest: Any settings of the section [ingest] of `fadecast.toml`, such as `timezone="Europe/Berlin"`.
+        **ingest: Settings such as `timezone="Europe/Berlin"`. docs/fadecast.toml lists them in its section [ingest].
 
     Returns:
         A `Logs`, which holds the cycles, cells, samples and findings. Its `files` says what became of each file.

@@ -15,7 +15,7 @@ def query(sql: str, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFra
     """Run a SQL query over the tables and views that nightly runs have stored.
 
     Args:
-        sql: A query in DuckDB's dialect. `show tables` lists the tables.
+        sql: A query in DuckDB's dialect. `show tables` lists the tables, and docs/tables.md explains them.
         home: The folder with `fadecast.toml`. The default is $FADECAST_HOME, or else `fadecast-home`.
 
     Returns:

@@ -15,7 +15,7 @@ from fadecast.schemas.tables.forecasts import HISTORIES
 
 
 def spark_table(name: str, home: str | os.PathLike[str] | None = None) -> DataFrame:
-    """Open a table of the lake as a Spark DataFrame, for use in your own Spark job.
+    """Open a table that nightly runs have stored as a Spark DataFrame, for use in your own Spark job.
 
     It uses the current Spark session, and starts one if there is none. This is the only function that needs Java.
 
@@ -33,7 +33,8 @@ def spark_table(name: str, home: str | os.PathLike[str] | None = None) -> DataFr
     Example:
         >>> fadecast.spark_table("measurements").groupBy("cell_id").count().show()
     """
-    tables = {table.name: table for table in ALL_TABLES} | {f"{table.name}_all": table for table in HISTORIES}
+    tables = {table.name: table for table in ALL_TABLES}
+    tables |= {f"{table.name}_all": table for table in HISTORIES}
     if name not in tables:
         raise UsageError(
             f"The lake has no table `{name}`. It has {', '.join(sorted(tables))}. For a view, use `fadecast.query`."
@@ -43,7 +44,7 @@ def spark_table(name: str, home: str | os.PathLike[str] | None = None) -> DataFr
     with hadoop_access(settings):
         lake = Lake.of(settings).require().snapshot()
         rows = read_dataframe(SparkSession.builder.getOrCreate(), lake.reader(table))
-        # Under its plain name, a history shows one run for each day, as it does when published.
+        # Without the suffix `_all`, a table of past forecasts shows one run for each day, as it does when published.
         if table in HISTORIES and name == table.name:
             return rows.where(rows["run_id"].isin(daily_runs(lake)["run_id"].to_pylist()))
         return rows

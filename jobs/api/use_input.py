@@ -65,7 +65,7 @@ def parse_conditions(given: "ConditionRows | None", life: LifeSettings, cells: p
     None, the conditions are those of the setting `use`.
 
     Raises:
-        UsageError: If a name or a value is invalid, or asks for another end of life than `cells` were forecast with.
+        UsageError: If a name or a value is invalid, or one of `FIXED_SETTINGS` differs from that of the forecast.
     """
     if given is None:
         frame = _to_dataframe([part.model_dump(exclude_none=True) for part in life.use])
@@ -97,16 +97,18 @@ def parse_use(values: Mapping[Any, Any], where: str, factor_names: Collection[st
         fault = error.errors()[0]
         subject = f"`{fault['loc'][0]}`" if fault["loc"] else "The use"
         hint = " Depth and SOC are shares of 1, or percentages." if "soc" in subject or "depth" in subject else ""
-        raise UsageError(
-            f"{subject} in {where} is wrong: {fault['msg'].removeprefix('Value error, ')}.{hint}"
-        ) from None
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise UsageError(f"{subject} in {where} is wrong: {cause}.{hint}") from None
     except ValueError as error:
         raise UsageError(f"In {where}, {error}.") from None
     return part
 
 
 def years_to_project(projection: Projection, years: object) -> Sequence[float]:
-    """Return the caller's `years`, checked. With None, return every year of life, or every month if life is short."""
+    """Return the times in service, in years, at which to give SOH: the caller's `years`, checked.
+
+    With None, they are every year up to the P90 of life, or every month if that is within `MAX_YEARS_FOR_MONTHLY_ROWS`.
+    """
     if years is None:
         whole_years = projection.whole_years()
         if projection.life_years.p90 > MAX_YEARS_FOR_MONTHLY_ROWS:
@@ -122,7 +124,13 @@ def years_to_project(projection: Projection, years: object) -> Sequence[float]:
 def parse_lab_resources(
     channels: int, duration: float, allowed: object, candidates: Sequence[Use], life: LifeSettings
 ) -> LabResources:
-    """Return the arguments of `Answer.next_tests` as one record. Raise a `UsageError` that names an invalid one."""
+    """Check and return what the lab can offer for new tests: its free channels, their time, and their conditions.
+
+    `Answer.next_tests` describes the arguments.
+
+    Raises:
+        UsageError: If `channels`, `duration` or `allowed` is invalid.
+    """
     if not (isinstance(channels, Real) and channels >= 1 and channels % 1 == 0):
         raise UsageError(f"`channels` is {channels!r}. Give the number of free channels, such as 8.")
     if not (isinstance(duration, Real) and 0 < duration < math.inf):
@@ -168,11 +176,11 @@ def _refuse_misspelling(name: str, valid_names: Sequence[str], frame: "pd.DataFr
     """Raise `UsageError` if a column's name resembles a valid name that the frame does not have."""
     matches = difflib.get_close_matches(name.lower(), valid_names, n=1, cutoff=MIN_MISSPELLING_SIMILARITY)
     if matches and matches[0] not in frame:
-        raise UsageError(f"`{name}` is no condition. Did you mean `{matches[0]}`?")
+        raise UsageError(f"`{name}` is not a condition. Did you mean `{matches[0]}`?")
 
 
 def _require_same_settings(frame: "pd.DataFrame", life: LifeSettings, cells: pa.Table) -> None:
-    """Raise `UsageError` if the rows ask for an end of life, or a unit, other than the one used for the forecast."""
+    """Raise `UsageError` if a row gives one of `FIXED_SETTINGS` a value that some cell was not forecast with."""
     defaults = {"eol_reference": "nominal", "unit": "cycles"}
     for name in frame.filter(FIXED_SETTINGS):
         setting = getattr(life, name) or defaults.get(name)

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 
 def whatif(logs: TableOrPath, load: TableOrPath, home: "str | os.PathLike[str] | None" = None) -> "pd.DataFrame":
-    """Forecast cells' voltage and temperature under a planned load, with a home's current state model.
+    """Forecast cells' voltage and temperature under a planned load, with the state model of the nightly runs.
 
-    The state model is trained by nightly runs on raw logs, so the home must have had one.
+    That model learns from raw logs, so at least one nightly run on raw logs must have finished in `home`.
 
     Args:
         logs: The cells' raw logs so far, as a file, a folder or a table. Each cell is forecast from its last sample.

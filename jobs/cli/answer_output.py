@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MAX_NOTES_PRINTED = 10
 MAX_ROWS_PRINTED = 40
-# No printed table has these columns. Its notes are printed below it.
+# These columns are left out of every printed table. The notes are printed below the table instead.
 NEVER_PRINTED_COLUMNS = ("run_id", "run_date", "note")
 
 
@@ -29,13 +29,13 @@ PRINTED_TABLES = (
     PrintedTable("qualification", "Does B10 life meet the target?", ("reason", "basis", "test_kind")),
     PrintedTable(
         "effects",
-        "Life at each condition's highest value, over that at its lowest",
+        "The effect of each condition: life at its highest value, divided by life at its lowest",
         ("held_at", "longest_life_at", "test_kind"),
     ),
     PrintedTable("life_in_use", "Life of one new cell in use", ("extrapolates", "test_kind")),
     PrintedTable("projection", "SOH by year in use", ("extrapolates", "eol_soh")),
     PrintedTable("next_tests", "The tests that would most narrow the life in use"),
-    PrintedTable("backtest", "These cells' past, replayed"),
+    PrintedTable("backtest", "Backtest: the error of forecasts made from earlier ages"),
 )
 
 
@@ -68,7 +68,7 @@ def write_answer_files(
     The file of a table without rows is deleted, so that one from an earlier call is not taken for part of this answer.
     Pass `keep_model_version` if a home's model made the tables.
     """
-    from fadecast.jobs.api.output import drop_lake_columns
+    from fadecast.jobs.api.output import drop_run_columns
     from fadecast.jobs.publish.csv_and_parquet import write_csv
     from fadecast.schemas.tables import decisions
 
@@ -79,7 +79,7 @@ def write_answer_files(
     written = []
     for path, table in tables_by_path.items():
         if table.num_rows:
-            write_csv(drop_lake_columns(table, keep_model_version=keep_model_version).to_reader(), path)
+            write_csv(drop_run_columns(table, keep_model_version=keep_model_version).to_reader(), path)
             written.append(path)
         else:
             path.unlink(missing_ok=True)

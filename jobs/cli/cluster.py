@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Start, show or stop the cluster. If the home does not use YARN yet, print the settings that would make it."""
+    """Start, show or stop the cluster. If the home does not use YARN yet, print the settings for that."""
     from fadecast.infra.local_cluster.daemons import LocalCluster
 
     cluster = LocalCluster.of_home(settings.home)
@@ -65,9 +65,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _start(cluster: "LocalCluster", options: ClusterOptions) -> None:
-    """Start the cluster unless all of it runs. Raise `UsageError` if it runs with other options."""
-    daemons = cluster.daemons().values()
-    if not daemons or not all(daemons):
+    """Start the cluster if any daemon is down. If all are up but with other options, raise `UsageError`."""
+    processes = cluster.daemons().values()
+    if not processes or not all(processes):
         cluster.up(options, report_progress)
     elif options != cluster.options:
         raise UsageError("The cluster is up with other options. Run `fadecast cluster down` first.")

@@ -10,7 +10,7 @@ COMMANDS_BY_USER = {
         "demo": "Take a simulated fleet through the nightly pipeline, and show the result.",
         "predict": "Forecast other logs with the model that the nightly runs have tuned.",
         "whatif": "Forecast voltage and temperature under a planned load.",
-        "confirm": "Release a cell that is held back for a change in cells.csv or a sudden reading.",
+        "confirm": "Accept a sudden reading or a change in cells.csv that is holding a cell back.",
     },
     "For analysts": {
         "query": "Run SQL over the tables.",
@@ -33,13 +33,13 @@ COMMANDS_BY_USER = {
     "For data engineers: Spark and YARN": {
         "plan": "Show how each Spark step would be sized, and why.",
         "pack": "Upload the Python environment and code that YARN containers run.",
-        "cluster": "Start, show or stop a real YARN and HDFS on this machine.",
+        "cluster": "Start, show or stop a YARN and HDFS cluster on this machine.",
     },
     "For machine-learning engineers": {
         "models": "List or show the trained models, or choose the one to forecast with.",
         "export": "Write the current fade model as a LiteRT file for a battery gateway.",
         "worker": "Train as one of several workers started by MPI or TF_CONFIG, without Spark.",
-        "pretrain": "Train the pretrained fade model (the prior) again from its seed.",
+        "pretrain": "Train the pretrained fade model (the prior) from scratch, on simulated cells.",
     },
     "Called by the Airflow DAGs": {
         "job": "Run one step of the pipeline.",

@@ -1,4 +1,8 @@
-"""`fadecast confirm CELL...`: release cells that validation has held back."""
+"""`fadecast confirm CELL...`: release cells that validation has held back.
+
+If one new reading or one change in `cells.csv` would end a cell's test, it may be a mistake. So the cell's new data or
+forecast is withheld until a person confirms it.
+"""
 
 import argparse
 

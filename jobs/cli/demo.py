@@ -19,33 +19,33 @@ DEMO_SETTINGS = """[life]
 target_cycles = 250
 use = [{name = "in use", temperature_c = 25, depth_of_discharge = 1, cycles_per_year = 100}]
 """
-LIFE_IN_USE = """
+LIFE_IN_USE_QUERY = """
     select temperature_c as "°C", depth_of_discharge as depth, life_p50 as cycles,
         format('{:.0f} to {:.0f}', life_p10, life_p90) as "80% band", note
     from life_in_use order by part
 """
-NEAREST_END_OF_LIFE = """
+NEAREST_END_OF_LIFE_QUERY = """
     select cell_id as cell, origin_cycle as cycle, format('{:.1f}%', 100 * soh) as soh, rul_cycles_p50 as "cycles left",
         concat(rul_cycles_p10, ' to ', rul_cycles_p90) as "80% band", eol_date_p50 as "end of life"
     from cell_status where eol_date_p50 is not null order by eol_date_p50, cell_id limit 8
 """
-COMING_HOUR = """
+NEXT_HOUR_QUERY = """
     select cell_id as cell, format('{:+.1f} A', current_ampere) as current,
         format('{:.3f} V', voltage_volt_p50) as voltage,
         format('{:.3f} to {:.3f}', voltage_volt_p10, voltage_volt_p90) as "80% band",
         format('{:.2f} Ah', charge_left_ah) as "charge left"
     from state_forecast where seconds_ahead = 3600 order by origin_time desc, cell_id limit 4
 """
-ANOMALIES = """
+ANOMALIES_QUERY = """
     select cell_id as cell, strftime(start_time at time zone 'UTC', '%Y-%m-%d %H:%M') as since, measure,
         format('{:.3f}', expected) as expected, format('{:.3f}', seen) as seen, likely_cause as "likely cause"
     from anomalies order by start_time desc limit 4
 """
 QUERIES_BY_TITLE = {
-    "The simulated cells nearest end of life": NEAREST_END_OF_LIFE,
-    "The life of a new cell in use, from the tests at 35 to 55 °C": LIFE_IN_USE,
-    "Some cells an hour after their last sample, on their usual routine": COMING_HOUR,
-    "Anomalies": ANOMALIES,
+    "The simulated cells nearest end of life": NEAREST_END_OF_LIFE_QUERY,
+    "The life of a new cell in use, from the tests at 35 to 55 °C": LIFE_IN_USE_QUERY,
+    "Some cells an hour after their last sample, on their usual routine": NEXT_HOUR_QUERY,
+    "Anomalies": ANOMALIES_QUERY,
 }
 
 

@@ -124,9 +124,10 @@ def _check_lake(settings: Settings) -> str:
     from fadecast.jobs.lake.damage import require_undamaged
 
     lake = Lake.of(settings)
-    return (
-        f"all its {require_undamaged(lake.snapshot()):,} files are undamaged" if lake.exists() else "there is none yet"
-    )
+    if not lake.exists():
+        return "there is none yet"
+    file_count = require_undamaged(lake.snapshot())
+    return f"all its {file_count:,} files are undamaged"
 
 
 def _check_inbox(settings: Settings) -> str:
@@ -161,7 +162,7 @@ def _check_cluster(settings: Settings) -> str:
     for step in SPARK_STEPS:
         # Planning raises if a step cannot fit even with no data.
         work = Work(step, sizing_of(step), Amount(0))
-        plan_step(work, submitted_mode(settings), settings, cluster, [], [], 0)
+        plan_step(work, submitted_mode(settings), settings, cluster, history=[], earlier_attempts=[], budget_s=0)
     scheduling = "" if cluster.counts_cores else ", and is scheduled by memory alone"
     return f"{cluster.source} offers {cluster.queue_limit.capped_at(cluster.total)}{scheduling}"
 

@@ -25,9 +25,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     with redirect_output(settings.home / "logs" / "tensorflow.log"):
         from fadecast.lstm.fade.export import export_litert
 
-        flatbuffer, contract = export_litert(model)
+        flatbuffer, description = export_litert(model)
     args.out.mkdir(parents=True, exist_ok=True)
-    content_by_suffix = {"tflite": flatbuffer, "json": json.dumps(contract, indent=1).encode()}
+    content_by_suffix = {"tflite": flatbuffer, "json": json.dumps(description, indent=1).encode()}
     for suffix, content in content_by_suffix.items():
         path = args.out / f"fadecast-model-{version}.{suffix}"
         path.write_bytes(content)

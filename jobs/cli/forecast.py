@@ -17,22 +17,29 @@ from fadecast.schemas.settings.use import Use
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     parser.add_argument("path", metavar="PATH", help="a file or folder of cycler logs or per-cycle tables")
+    parser.epilog = (
+        "Describe the cells in a file cells.csv in that folder, with columns such as cell_id, nominal_capacity_ah, "
+        "protocol and temperature_c. In the results, soh is state of health, rul is remaining useful life, and eol is "
+        "end of life. p50 is the median forecast, and p10 to p90 its 80 percent band."
+    )
     parser.add_argument(
         "--out",
         type=Path,
         metavar="DIR",
         help="also write report.html there, and a CSV file of each table that has rows",
     )
-    parser.add_argument("--threshold", type=float, metavar="SOH", help="the SOH at which life ends (default: 0.8)")
     parser.add_argument(
-        "--target", type=float, metavar="LIFE", help="the life to reach, in the unit of each cell's life"
+        "--threshold", type=float, metavar="SOH", help="the state of health at which life ends (default: 0.8)"
+    )
+    parser.add_argument(
+        "--target", type=float, metavar="LIFE", help="the life that the cells must reach, in the unit of their lives"
     )
     parser.add_argument("--unit", choices=list(AGES), help="the unit of cycled cells' lives (default: cycles)")
     parser.add_argument(
         "--use",
         action="append",
         metavar="NAME=VALUE,...",
-        help="conditions of use to give the life at, such as temperature_c=25,charge_c_rate=0.5. Add cycles_per_year, "
+        help="estimate life under these conditions, such as temperature_c=25,charge_c_rate=0.5. Add cycles_per_year, "
         "or days_per_year at rest, for SOH by year. Repeat it for each part of a mixed use.",
     )
     parser.add_argument("--channels", type=int, metavar="N", help="propose the next tests for this many free channels")
@@ -61,7 +68,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     life = _apply_flags(args, settings.life)
     tables = forecast_tables(read_input_tables(args.path, None, settings), args.date, life)
     if args.backtest or args.out:
-        from fadecast.jobs.api.replay import with_backtest
+        from fadecast.jobs.api.backtest import with_backtest
 
         tables = with_backtest(tables, life, args.backtest)
     print_answer(tables)
@@ -86,6 +93,7 @@ def _apply_flags(args: argparse.Namespace, life: LifeSettings) -> LifeSettings:
         "test_duration": args.duration,
     }
     if not (args.unit or life.unit):
+        # By default, cycled cells' lives are in cycles and stored cells' in days, and `--target` applies to both.
         flags |= {"target_cycles": args.target, "target_days": args.target}
     if args.use:
         flags["use"] = [_parse_use_flag(text, life.factors) for text in args.use]

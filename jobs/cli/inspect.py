@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Read one file as a night would, and show how it was read, what was repaired, and its first cycles."""
+    """Read one file as a nightly run would, and show how it was read, what was repaired, and its first cycles."""
     if not args.file.is_file():
         raise UsageError(f"There is no file at {args.file}. Name one log; for a whole folder, use `fadecast load`.")
     if args.rows < 0:
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         else:
             print(f"It would not be loaded. {record.reason}")
     _print_findings(loaded, paths)
-    _print_declarations(loaded, paths, args.rows)
+    _print_cells_csv(loaded, paths, args.rows)
     _print_cycles(loaded, args.rows)
 
 
@@ -83,11 +83,12 @@ def _print_findings(loaded: "LoadedInbox", paths: Sequence[str]) -> None:
     findings = [finding for finding in loaded.findings if finding.path is None or finding.path in paths]
     if findings:
         print()
-        rows = ((f.code, f.rows, f"{f.detail} {f.action or ''}") for f in findings[:MAX_FINDINGS_PRINTED])
+        shown = findings[:MAX_FINDINGS_PRINTED]
+        rows = ((finding.code, finding.rows, f"{finding.detail} {finding.action or ''}") for finding in shown)
         print_table(("finding", "rows", "detail"), rows)
 
 
-def _print_declarations(loaded: "LoadedInbox", paths: Sequence[str], max_rows: int) -> None:
+def _print_cells_csv(loaded: "LoadedInbox", paths: Sequence[str], max_rows: int) -> None:
     """Print the first rows of any `cells.csv` among these files, without its empty columns."""
     rows = [row.as_row() for row in loaded.changes.after.declarations if row.path in paths]
     if rows:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Load and validate the inbox, as a run of its own."""
+    """Load the inbox's new logs into the lake and validate them. This is recorded in `runs` as `load-<time>`."""
     from fadecast.jobs.runner.night import run_steps
     from fadecast.jobs.runner.run import Run
 

@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Carry out the action on the fade model's or the state model's versions."""
+    """List, show, promote or unpin versions of the model that `--model` names."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.models.registry import Registry
 
@@ -93,7 +93,7 @@ def _promote(settings: Settings, name: str, version: int) -> None:
             # Opening it shows that it loads, and refits a model of an earlier release.
             open_model(transaction, settings, version, report_progress)
         Registry.of(transaction, settings, name).promote(transaction, version)
-    unpin = "fadecast models unpin" + ("" if name == FADE else f" --model {name}")
+    unpin = "fadecast models unpin" if name == FADE else f"fadecast models unpin --model {name}"
     report_progress(f"Model {version} is now the current {name} model. Every night uses it until you run `{unpin}`.")
 
 

@@ -16,7 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Build and upload any archives that storage lacks, and print each archive's address and size."""
+    """Build and upload the archives of the Python environment, Spark's jars and fadecast's code.
+
+    An archive that storage already has is skipped. Each one's address and size is printed.
+    """
     from fadecast.infra.yarn.pack import upload_pack
 
     archives = vars(upload_pack(settings, report_progress)).values()

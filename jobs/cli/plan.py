@@ -35,19 +35,21 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.runner.sizing import plan_attempt, usual_mode
 
-    tables = Lake.of(settings).snapshot()
+    lake = Lake.of(settings).snapshot()
     inbox = Location(args.inbox or settings.inbox_uri)
     if args.nodes:
-        settings = settings.model_copy(update={"spark": settings.spark.model_copy(update={"master": "yarn"})})
+        spark_on_yarn = settings.spark.model_copy(update={"master": "yarn"})
+        settings = settings.model_copy(update={"spark": spark_on_yarn})
     try:
         cluster = read_cluster_file(args.nodes) if args.nodes else describe_cluster(settings)
         _print_cluster(cluster)
     except ResourceManagerUnavailableError as fault:
         cluster = None
         print(f"The cluster's limits are unknown: {fault}.")
-    mode = usual_mode(settings, tables)
+    mode = usual_mode(settings, lake)
     for name in SPARK_STEPS:
-        _print_plan(plan_attempt(name, mode, "", settings, inbox, tables, cluster).plan)
+        attempt = plan_attempt(name, mode, run_id="", settings=settings, inbox=inbox, lake=lake, cluster=cluster)
+        _print_plan(attempt.plan)
 
 
 def _print_cluster(cluster: Cluster) -> None:

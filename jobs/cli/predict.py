@@ -33,8 +33,8 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     model = open_model(lake, settings, version, report_progress)
     logs = read_input_tables(args.folder, None, settings)
     report_progress(f"Forecasting {logs.cells.num_rows:,} cells with model {version}.")
-    # Siblings are the home's cells, so that no answer depends on what else lies in the folder.
-    forecaster = Forecaster("predict", args.date, settings.life, model, version, fleet.pools(None))
+    # Each cell is compared with the home's cells, so that no answer depends on what else lies in the folder.
+    forecaster = Forecaster("predict", args.date, settings.life, model, version, fleet.pools(context=None))
     tables = forecast_tables(logs, args.date, settings.life, forecaster)
     report_input_faults(tables)
     for path in write_answer_files(tables, args.out, keep_model_version=True):

@@ -1,4 +1,4 @@
-"""`fadecast pretrain`: train the prior again on simulated labs."""
+"""`fadecast pretrain`: train the pretrained fade model, called the prior, from scratch on simulated cells."""
 
 import argparse
 from pathlib import Path
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Train a prior by the shipped recipe, with any changes that the flags make, and print its files' paths."""
+    """Train a prior as the packaged one was trained, except where a flag is given, and print its files' paths."""
     from fadecast.jobs.fade.pretrain import Recipe, pretrain
 
     flags = {name: getattr(args, name) for name in RECIPE_FLAGS}

@@ -29,17 +29,15 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
             report_progress("No file of the lake is damaged, so nothing was changed.")
             return
         for table, files in plan.damaged.items():
-            report_progress(
-                f"`{table.name}` has {len(files):,} damaged file(s), of {sum(file.rows for file in files):,} rows."
-            )
+            row_count = sum(file.rows for file in files)
+            report_progress(f"`{table.name}` has {len(files):,} damaged file(s), of {row_count:,} rows.")
         if plan.losses:
             report_progress("\n- ".join(["This cannot be rebuilt:", *plan.losses]))
             _require_agreement(args.accept_loss, inbox)
         with manual_run(settings, "repair", plan.ledger) as transaction:
             apply_repair(plan, transaction, settings)
-    report_progress(
-        "The lake is repaired, " + ("without what is listed above." if plan.losses else "and nothing was lost.")
-    )
+    outcome = "without what is listed above" if plan.losses else "and nothing was lost"
+    report_progress(f"The lake is repaired, {outcome}.")
 
 
 def _require_agreement(is_accepted: bool, inbox: Location) -> None:

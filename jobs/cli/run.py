@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Run the night of `--date`, or with `--until` each night in the range that is not published yet."""
+    """Run the pipeline for `--date`, or with `--until` for each day in the range that is not published yet."""
     from fadecast.jobs.runner import reporting
     from fadecast.jobs.runner.night import run_steps
     from fadecast.jobs.runner.result_lines import log_audit_failure
@@ -47,9 +47,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _drop_published_days(days: list[date], settings: Settings, is_range: bool) -> list[date]:
-    """Return the days without those that are published already, and tell the user of any that are dropped.
+    """Return the days whose forecasts are not published yet, and tell the user of any that are dropped.
 
-    The exception is a single day that is not before the newest night, which may be run again.
+    Without `is_range`, the one day is kept even if it is published, unless a later day has been forecast. So the
+    latest day can be run again.
     """
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.nights import is_backfill, published_days
@@ -77,7 +78,7 @@ def _days_in_range(first: date, last: date, every: int) -> list[date]:
 def _steps_for_night(is_first: bool, is_last: bool) -> tuple[str, ...]:
     """Return the steps to run for one night of a range.
 
-    Every night forecasts. Only the first also loads the logs, and only the last also publishes.
+    Every night trains and forecasts. Only the first also loads the logs, and only the last also publishes.
     """
     daily_indices = [index for index, name in enumerate(NIGHT) if STEPS[name].backfills]
     start = 0 if is_first else daily_indices[0]

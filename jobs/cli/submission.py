@@ -21,7 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Print the submission as JSON, or with `--unless-idle` print `null` if the step has no work."""
+    """Print as JSON what Airflow needs to start the step, or the user's own script, with `spark-submit`.
+
+    With `--unless-idle`, print `null` instead if the step has no work.
+    """
     from fadecast.jobs.runner.idle import has_work
     from fadecast.jobs.runner.submission import prepare_step, prepare_user_job
 
@@ -38,7 +41,11 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _check_name(name: str, application: Path | None) -> None:
-    """Raise `UsageError` unless the name is a Spark step's or, with an application, is valid for a user's job."""
+    """Raise `UsageError` if the job cannot have this name.
+
+    Without `application`, it must be the name of a Spark step. With one, which is a user's own PySpark script, it must
+    be a simple name that no step has.
+    """
     if application is None and name not in SPARK_STEPS:
         raise UsageError(f"`{name}` is not a Spark step. Name one of {', '.join(SPARK_STEPS)}, or give an application.")
     if application and (name in STEPS or not re.fullmatch(r"\w[\w.-]*", name)):

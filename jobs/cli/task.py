@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def before_settings(args: argparse.Namespace) -> None:
-    """Show a failure in the report's banner.
+    """If a named task has failed, put a warning at the top of the home's `report.html`.
 
     This comes before anything else, since the task may have failed because the settings or the lake cannot be read.
     """
@@ -33,7 +33,7 @@ def before_settings(args: argparse.Namespace) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    """Record or withdraw the task's failure in `runs`, and update the status that readers see."""
+    """Record the task's failure in `runs`, or clear it, and refresh the status in the report and published tables."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.lake.ledger import Ledger
     from fadecast.jobs.lake.run_kinds import RunKind, kind_of

@@ -1,4 +1,4 @@
-"""`fadecast void RUN`: take a run out of the tables and their history, or bring it back."""
+"""`fadecast void RUN`: take a run's forecasts out of the tables and their history, or bring them back."""
 
 import argparse
 

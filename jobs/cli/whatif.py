@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--load",
         required=True,
         metavar="FILE",
-        help="a CSV file of cell_id, seconds_ahead and current_ampere: the current (positive charges) up to that time",
+        help="a CSV file of cell_id, seconds_ahead and current_ampere: the current up to that time, positive to charge",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for state_forecast.csv")
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, settings: Settings) -> None:
     """Forecast with the home's current state model, write `state_forecast.csv`, and print its path."""
     from fadecast.infra.storage import Location
-    from fadecast.jobs.api.output import drop_lake_columns
+    from fadecast.jobs.api.output import drop_run_columns
     from fadecast.jobs.ingest.in_memory import load_in_memory
     from fadecast.jobs.ingest.inbox.listing import list_location
     from fadecast.jobs.publish.csv_and_parquet import write_csv
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     _report_cautions(rows)
     args.out.mkdir(parents=True, exist_ok=True)
     path = args.out / "state_forecast.csv"
-    write_csv(drop_lake_columns(rows, keep_model_version=True).to_reader(), path)
+    write_csv(drop_run_columns(rows, keep_model_version=True).to_reader(), path)
     print(path)
 
 

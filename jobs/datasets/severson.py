@@ -28,6 +28,8 @@ EVERY_TENTH_ROW = slice(9, None, 10)
 # The hash of the values in those rows, as little-endian float32 with shape [cells, cycles, voltages].
 CURVES_SHA256 = "6597cf2b61bf3828d017f9280425d2cdf180ffd1863df04dd156aaac1b1bdc2b"
 
+# The columns of `cells.csv` that are the same for every cell.
+SHARED_CELL_VALUES = {"chemistry": "LFP", "nominal_capacity_ah": "1.1", "temperature_c": "30"}
 CELLS_PER_PROGRESS_MESSAGE = 25
 TIMEOUT_S = 60
 CREDIT = f"""\
@@ -49,7 +51,13 @@ class PublicCell(NamedTuple):
 
 
 def _cells_of_split(folder: str, split: str, paper_numbers: Iterable[int]) -> list[PublicCell]:
-    """Return the cells with these numbers in one of the paper's splits, whose files are in `folder`."""
+    """Return the cells of the paper's training set, or of one of its two test sets.
+
+    Args:
+        folder: The folder that holds their files, in both repositories.
+        split: The name of that set, for the column `published_split`.
+        paper_numbers: The cells' numbers within the set, as the paper and the files of curves count them.
+    """
     return [
         PublicCell(
             cell_id=f"severson_{folder}_{paper_number:02d}",
@@ -86,8 +94,8 @@ def fetch_capacities(base_url: str, report_progress: Callable[[str], None]) -> d
         for cell, content in zip(CELLS, contents, strict=True)
         for row in csv.reader(content.decode().splitlines())
     )
-    cells = ([cell.cell_id, "LFP", "1.1", "30", cell.split] for cell in CELLS)
-    cell_columns = ["cell_id", "chemistry", "nominal_capacity_ah", "temperature_c", "published_split"]
+    cells = ([cell.cell_id, *SHARED_CELL_VALUES.values(), cell.split] for cell in CELLS)
+    cell_columns = ["cell_id", *SHARED_CELL_VALUES, "published_split"]
     return {
         "CREDIT.md": f"# Source\n\n{CREDIT}".encode(),
         "cells.csv": _to_csv(cell_columns, cells),

@@ -20,6 +20,7 @@ CHART_HEIGHT_INCHES = 4.8
 # A note wraps at this many characters, which fill a chart's width.
 NOTE_WIDTH = 74
 NOTE_FONT_POINTS = 8
+NOTE_LINE_POINTS = 1.25 * NOTE_FONT_POINTS
 # A log axis that spans less than this ratio has too few powers of ten for its labels, and gets round numbers instead.
 NARROW_LOG_RATIO = 8
 # On a Weibull axis, probabilities of 0 and 1 lie at infinity, so they are moved inwards by this much.
@@ -88,7 +89,7 @@ def _add_title_and_note(ax: Axes, chart: Chart) -> None:
         fontsize=NOTE_FONT_POINTS,
         va="bottom",
     )
-    note_height_points = 1.25 * NOTE_FONT_POINTS * len(note_lines)
+    note_height_points = NOTE_LINE_POINTS * len(note_lines)
     ax.set_title(escape_math(chart.title), loc="left", fontweight="bold", pad=10 + note_height_points)
 
 
@@ -122,7 +123,7 @@ def _set_ticks(matplotlib_axis: MatplotlibAxis, axis: Axis) -> None:
 
 
 def _format_percent(share: float, _tick_index: float) -> str:
-    """Return the label of a tick at a share of 1, as a percentage."""
+    """Return a tick's label as a percentage, such as "80 %" for 0.8."""
     return f"{100 * share:g} %"
 
 

@@ -32,6 +32,8 @@ AGE_AXIS_EXTENSION = 1.3
 # A cell with fewer readings than this gets a dot at each.
 MIN_READINGS_WITHOUT_DOTS = 60
 MAX_LEGEND_ROWS = 20
+# Only this share of the colour map `plasma` is used, which leaves out its palest yellows.
+PLASMA_SHARE = 0.85
 AXIS_TITLES = {CAPACITY: "State of health", "energy": "Discharge energy (Wh)", "resistance": "Resistance (Ω)"}
 COLUMN_BY_MEASURE = {measure.name: measure.column for measure in MEASURES}
 
@@ -82,7 +84,7 @@ def plot_fade(
 def _labels_by_cell(cells: pa.Table, factors: Sequence[str], color_by: str) -> dict[str, Label]:
     """Return each cell's value of `color_by`, which is a column of `cells` or one of `factors`."""
     rows = cells.to_pylist()
-    read_factors(rows, factors)
+    read_factors(rows, factors)  # This adds each factor's value to the rows.
     # The group tables call `temperature_c` by its short name.
     column = "temperature_c" if color_by == "temperature" else color_by
     known = list(dict.fromkeys(name for row in rows for name, value in row.items() if value is not None))
@@ -92,7 +94,10 @@ def _labels_by_cell(cells: pa.Table, factors: Sequence[str], color_by: str) -> d
 
 
 def _interleave_by_label(cell_ids: Sequence[str], labels: Mapping[str, Label]) -> list[str]:
-    """Order the cells so that each label's first comes before any label's second, and a prefix covers all labels."""
+    """Return the cells in round-robin order by label: one of each label, then a second of each, and so on.
+
+    A plot of only the first few cells then shows as many labels as it can.
+    """
     cells_by_label = defaultdict(list)
     for cell_id in cell_ids:
         cells_by_label[labels[cell_id]].append(cell_id)
@@ -103,7 +108,7 @@ def _colours_by_label(labels: Sequence[Label]) -> dict[Label, ColorType]:
     """Return a colour for each label: dark to light for numbers, distinct colours for names, and grey for None."""
     given = [label for label in labels if label is not None]
     if all(isinstance(label, int | float) for label in given):
-        palette = colormaps["plasma"](np.linspace(0, 0.85, len(given)))
+        palette = colormaps["plasma"](np.linspace(0, PLASMA_SHARE, len(given)))
     elif len(given) <= colormaps["tab10"].N:
         palette = colormaps["tab10"](range(len(given)))
     else:
@@ -194,7 +199,8 @@ def _readings_by_age(tables: Mapping[str, pa.Table], status: Row, measure: str) 
 def _forecast_by_age(tables: Mapping[str, pa.Table], cell_id: str, measure: str, lowest_soh: float) -> pd.DataFrame:
     """Return a cell's `low`, `median` and `high` forecast of a measure, indexed by age.
 
-    `is_in_view` marks the ages that the plot should reach, if its SOH axis ends at `lowest_soh`.
+    The column `is_in_view` is true at the ages that the plot's age axis should cover. They end a little after the
+    median SOH falls below `lowest_soh`, the bottom of the SOH axis. Except for capacity, only those rows are returned.
     """
     points = tables["forecast"].filter(pc.field("cell_id") == cell_id).to_pandas().set_index("age")
     column = COLUMN_BY_MEASURE.get(measure, "soh")

@@ -126,6 +126,11 @@ def test_bad_input_raises_one_error_with_the_cause(spoil, cause):
         api.forecast(spoil(lab()[0]))
 
 
+def test_a_missing_file_of_cells_is_not_taken_for_missing_logs():
+    with pytest.raises(api.FadecastError, match="Name a file with a row for each cell"):
+        api.forecast(lab()[0], "no/such/cells.csv")
+
+
 def test_a_wrong_setting_is_named():
     with pytest.raises(api.FadecastError, match="no setting `threshold`"):
         api.forecast(*lab(), threshold=0.7)

@@ -9,9 +9,9 @@ from matplotlib import pyplot
 from playwright.sync_api import expect
 
 from fadecast.jobs.api.answer import Answer
+from fadecast.jobs.api.backtest import run_backtest
 from fadecast.jobs.api.in_memory_forecast import forecast_tables
 from fadecast.jobs.api.log_input import read_input_tables
-from fadecast.jobs.api.replay import replay
 from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.life import LifeSettings
 from tests.jobs.report.conftest import column
@@ -40,7 +40,7 @@ def tables(tmp_path_factory):
 
 
 def test_the_report_speaks_and_draws_in_the_labs_unit(tables, page_of):
-    page = page_of(tables | {"backtest": replay(tables, LIFE)}, LIFE)
+    page = page_of(tables | {"backtest": run_backtest(tables, LIFE)}, LIFE)
     page.fill("#search", "young")
     assert column(page, "Age, kWh")[0].strip() == "0.0025"
     assert "or 2 times early resistanceShould end byresistance" in page.text_content("#cell-facts")

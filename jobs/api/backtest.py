@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fadecast.jobs.api.in_memory_forecast import prior_forecaster
+from fadecast.jobs.api.in_memory_forecast import pretrained_forecaster
 from fadecast.jobs.decisions.knee import MAX_CHECKUPS
 from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cutoff, build_cells
 from fadecast.jobs.fade.forecaster import MEDIAN
@@ -25,7 +25,7 @@ from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.decisions import BACKTEST
 from fadecast.schemas.tables.ingest import CELLS
 
-# The cells are forecast from each eighth, but the last, of the age that a quarter of them have reached.
+# The cells are forecast from 1/8, 2/8, ... 7/8 of the age that the oldest quarter of them have reached.
 AGE_STEPS = 8
 FINAL_AGE_QUANTILE = 0.75
 # A backtest forecasts every cell seven more times, which for this many cells takes a few seconds.
@@ -34,10 +34,17 @@ MAX_CELLS_FOR_DEFAULT_BACKTEST = 300
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one cell went on to do. Ages are in the unit of its life."""
+    """One cell's whole record, against which its earlier forecasts are scored. Ages are in the unit of its life.
+
+    Attributes:
+        life: The age at which it reached end of life, or NaN if it has not.
+        last_age: Its age now.
+        eol_soh: The SOH at which its life ends.
+        reading_ages: The age at each reading of SOH.
+        reading_soh: The SOH at each of those ages.
+    """
 
     life: float
-    """The age at which it reached end of life, or NaN if it has not."""
     last_age: float
     eol_soh: float
     reading_ages: Reals
@@ -52,13 +59,16 @@ class Score(NamedTuple):
 
 
 def with_backtest(tables: Mapping[str, pa.Table], life: LifeSettings, is_wanted: bool | None) -> dict[str, pa.Table]:
-    """Return the tables, with `backtest` added if `is_wanted`. With None, add it only if there are few cells."""
+    """Return the tables, with `backtest` added if `is_wanted`.
+
+    With None, it is added if there are at most `MAX_CELLS_FOR_DEFAULT_BACKTEST` cells.
+    """
     if is_wanted is None:
         is_wanted = 0 < tables["cell_status"].num_rows <= MAX_CELLS_FOR_DEFAULT_BACKTEST
-    return {**tables, "backtest": replay(tables, life)} if is_wanted else dict(tables)
+    return {**tables, "backtest": run_backtest(tables, life)} if is_wanted else dict(tables)
 
 
-def replay(tables: Mapping[str, pa.Table], life: LifeSettings) -> pa.Table:
+def run_backtest(tables: Mapping[str, pa.Table], life: LifeSettings) -> pa.Table:
     """Forecast the cells again from earlier ages, and return the scores as the table `backtest`.
 
     `tables` is what `forecast_tables` returned for the cells' whole records.
@@ -68,7 +78,8 @@ def replay(tables: Mapping[str, pa.Table], life: LifeSettings) -> pa.Table:
     day = tables["cell_status"]["run_date"][0].as_py()
     cycle_ages = _cycle_ages(logs.cycles, tables["cell_status"])
     all_statuses = tables["cell_status"].to_pandas().dropna(subset="origin_cycle").set_index("cell_id")
-    all_statuses["measured_life"] = all_statuses["life_p50"].where(all_statuses["status"] == "past_end_of_life")
+    has_ended = all_statuses["status"] == "past_end_of_life"
+    all_statuses["measured_life"] = all_statuses["life_p50"].where(has_ended)
     rows = []
     for unit, statuses in all_statuses.groupby("life_unit"):
         outcomes = _outcomes(logs, statuses, cycle_ages)
@@ -110,11 +121,11 @@ def _forecast_from_age(
     with_later_readings = [
         cell for cell in cells if cell.origin_cycle is not None and cell.origin_cycle < last_cycles[cell.row["cell_id"]]
     ]
-    return prior_forecaster(logs, cells, day, life).forecast(with_later_readings)
+    return pretrained_forecaster(logs, cells, day, life).forecast(with_later_readings)
 
 
 def _outcomes(logs: FolderTables, statuses: pd.DataFrame, cycle_ages: pd.Series) -> dict[str, Outcome]:
-    """Return what each cell in `statuses` went on to do, by cell id. One-cycle dips in SOH are smoothed away."""
+    """Return the `Outcome` of each cell in `statuses`, by cell id. One-cycle dips in SOH are smoothed away."""
     nominal_ah = logs.cells.to_pandas().set_index("cell_id")["nominal_capacity_ah"].to_dict()
     status_by_cell = statuses[["measured_life", "age", "eol_soh"]].to_dict("index")
     cycles = logs.cycles.select(["cell_id", "kind", "discharge_capacity_ah"]).to_pandas().assign(age=cycle_ages)
@@ -162,9 +173,9 @@ def _score_columns(results: Sequence[CellResult], outcomes: Mapping[str, Outcome
 
 
 def _score_soh(result: CellResult, outcome: Outcome, target_age: float) -> Score | None:
-    """Score the forecast of SOH at `target_age`, in points, or return None if the cell has not got that far.
+    """Score the forecast of SOH at `target_age`, or return None if the cell is still running and younger than that.
 
-    Forecast and truth are both held at the threshold once life ends.
+    The error is in percentage points. Any SOH, forecast or true, below the end-of-life threshold is raised to it.
     """
     if outcome.life <= target_age:
         truth = outcome.eol_soh
@@ -180,7 +191,7 @@ def _score_soh(result: CellResult, outcome: Outcome, target_age: float) -> Score
 
 def _score_life(result: CellResult, outcome: Outcome) -> Score | None:
     """Score the forecast of life, in per cent, or return None if the cell has not ended or had no median life."""
-    if not outcome.life > 0:
+    if not outcome.life > 0:  # This is also true of NaN.
         return None
     forecast = result.life_columns()
     if not forecast.get("life_p50", 0) > 0:

@@ -34,8 +34,8 @@ def forecast_tables(
     input_tables = {name: table for name, table in vars(logs).items() if name != "findings"}
     return input_tables | {
         "quality_findings": pa.concat_tables([logs.findings, _overridden_limit_findings(logs.cells, life)]),
-        "forecast": forecaster.curves(results),
-        "eol_by_month": forecaster.by_month(results),
+        "forecast": forecaster.forecast_rows(results),
+        "eol_by_month": forecaster.eol_by_month_rows(results),
         **decide(statuses, logs.cells, life),
     }
 

@@ -45,7 +45,9 @@ class AgeScale:
     def of(
         cls, cell: Row, counts: Integers, cycles: Mapping[str, np.ndarray], wanted_unit: str | None, counts_days: bool
     ) -> "AgeScale":
-        """Return a cell's scale in `wanted_unit`, or in the unit of its logs if it is stored or they do not give that.
+        """Return the scale that converts a cell's counts to `wanted_unit`.
+
+        A cell in storage, or one whose logs cannot give that unit, keeps the unit of its logs.
 
         Args:
             cell: Its row of `cells`.
@@ -110,7 +112,7 @@ class AgeScale:
         return ages
 
 
-def why_not_in(unit: str, native_unit: str) -> str:
+def why_not_in_unit(unit: str, native_unit: str) -> str:
     """Return sentences that say why a cell's life is in `native_unit` and not in `unit`, and what data would fix it."""
     advice = f"Give its table {COLUMNS_BY_UNIT[unit]}"
     if {unit, native_unit} <= LINKED_BY_DEPTH:

@@ -27,7 +27,7 @@ from fadecast.schemas.ages import OTHER_AGE_COLUMNS
 from fadecast.schemas.arrays import Reals, take
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings.life import LifeSettings
-from fadecast.schemas.units import DAY_S
+from fadecast.schemas.units import DAY_S, MICROSECONDS_PER_SECOND
 
 CYCLE_COLUMNS = (
     "cell_id",
@@ -55,7 +55,10 @@ class Cutoff:
 
     @classmethod
     def after(cls, day: date, last_undated_cycles: Mapping[str, int] | None = None) -> "Cutoff":
-        """Return the cutoff at the end of `day`, in UTC."""
+        """Return the cutoff at the end of `day`, in UTC.
+
+        For a backfill, `last_undated_cycles` gives by cell id the last cycle to read where the logs have no dates.
+        """
         return cls(midnight_unix_s(day) + DAY_S, last_undated_cycles)
 
     def count_rows_before(self, cell_id: str, cycle: np.ndarray, unix_s: Reals) -> int:
@@ -65,7 +68,8 @@ class Cutoff:
         if not (unix_s >= self.unix_s).any():
             return len(cycle)
         # The split that the fewest dates disagree with, so that one mistyped date cuts nothing off.
-        votes = np.sign(np.nan_to_num(self.unix_s - unix_s - 1e-6))  # 1 before the cutoff, -1 from it on, 0 undated.
+        seconds_before = self.unix_s - unix_s - 1 / MICROSECONDS_PER_SECOND  # Negative at the cutoff itself.
+        votes = np.sign(np.nan_to_num(seconds_before))  # 1 before the cutoff, -1 from it on, 0 undated.
         agreement = np.append(0, np.cumsum(votes))
         # Of equally good splits, the last.
         return len(cycle) - int(agreement[::-1].argmax())
@@ -78,7 +82,7 @@ class Cell:
     row: Row
     """Its row of `cells`."""
     history: CellHistory
-    """Empty if the cell has no SOH basis, or its logs are not of one cell."""
+    """Its SOH readings. Empty if no kind of cycle gives its SOH, or its logs hold several cells."""
     outcome: CellHistory
     """The same with what the lake holds beyond the run's date. Past forecasts are scored against it."""
     last_cycle: int | None
@@ -120,7 +124,7 @@ def histories_of(cells: Sequence[Cell], measure: str) -> list[CellHistory]:
 
 def cycle_times(cycles: pa.Table) -> Reals:
     """Return when each cycle ended, or else began, in Unix time; NaN where neither is known."""
-    return as_reals(pc.coalesce(cycles["end_time"], cycles["start_time"]).cast(pa.int64())) / 1e6
+    return as_reals(pc.coalesce(cycles["end_time"], cycles["start_time"]).cast(pa.int64())) / MICROSECONDS_PER_SECOND
 
 
 def _sort_by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
@@ -128,7 +132,8 @@ def _sort_by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
     encoded_ids = pc.dictionary_encode(rows["cell_id"].combine_chunks())
     cell = encoded_ids.indices.to_numpy()
     ends = np.cumsum(np.bincount(cell)).tolist()
-    slices = dict(zip(encoded_ids.dictionary.to_pylist(), map(slice, [0, *ends], ends), strict=True))
+    starts = [0, *ends]
+    slices = dict(zip(encoded_ids.dictionary.to_pylist(), map(slice, starts, ends), strict=True))
     order = np.lexsort((rows["cycle"].to_numpy(), cell))
     is_sorted = np.all(order[1:] > order[:-1])
     return (rows if is_sorted else rows.take(order)), slices

@@ -115,20 +115,22 @@ def apply_first_limit(
         if forecast.has_ended
     }
     if end_cycles:
-        name = min(end_cycles, key=lambda name: end_cycles[name])
-        return capacity if name == CAPACITY else _ended_at_limit(capacity, criteria[name], end_cycles[name])
+        ended_by = min(end_cycles, key=lambda name: end_cycles[name])
+        if ended_by == CAPACITY:
+            return capacity
+        return _ended_at_limit(capacity, criteria[ended_by], end_cycles[ended_by])
 
     # The measures wear together, so each quantile of the life is the least of theirs.
     lives_left = {name: _life_left(forecast, capacity.origin_cycle) for name, forecast in by_name.items()}
     soonest = np.min(list(lives_left.values()), axis=0)
-    name = min(lives_left, key=lambda name: lives_left[name][P50])
-    deciding = by_name[name]
+    ends_by = min(lives_left, key=lambda name: lives_left[name][P50])
+    deciding = by_name[ends_by]
     return replace(
         capacity,
         status=deciding.status,
         reason=deciding.reason,
         rul_cycles=tuple(int(left) if np.isfinite(left) else None for left in soonest),
-        ends_by=name,
+        ends_by=ends_by,
         bands={
             criteria[name].measure.column: criteria[name].band(forecast, capacity.cycles.astype(np.float64))
             for name, forecast in by_name.items()
@@ -136,13 +138,18 @@ def apply_first_limit(
         },
         leaned_on=deciding.leaned_on,
         signals_change=deciding.signals_change,
-        rests_on=capacity.rests_on if name == CAPACITY else _describe_evidence(name, deciding),
+        rests_on=capacity.rests_on if ends_by == CAPACITY else _describe_evidence(ends_by, deciding),
     )
 
 
 def _health_slope(measure: Measure, limit: float) -> float:
-    """Return the change in health for a rise of the measure by its early value."""
-    return -HEALTH_LOST_AT_DOUBLE_RESISTANCE / max(limit - 1, 1) if measure.rises else 1.0
+    """Return the slope that converts a measure to health: health = 1 + slope * (value / early value - 1).
+
+    It is 1 for a measure that falls with wear, and negative for one that rises.
+    """
+    if not measure.rises:
+        return 1.0
+    return -HEALTH_LOST_AT_DOUBLE_RESISTANCE / max(limit - 1, 1)
 
 
 def _life_left(forecast: CellForecast, origin: int) -> Reals:

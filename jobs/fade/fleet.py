@@ -35,7 +35,10 @@ class Fleet:
 
     @classmethod
     def on(cls, day: date, lake: Snapshot, life: LifeSettings) -> "Fleet":
-        """Return the fleet as the run of `day` may see it: with no later cycles, and in a backfill as then declared."""
+        """Return the fleet as the run of `day` may see it, which is without later cycles.
+
+        A backfill, which is a run for a date before the newest forecast, takes `cells` as it was declared on that day.
+        """
         if is_backfill(lake, day):
             cells = cells_as_declared_on(lake, day)
             cutoff = Cutoff.after(day, _cycles_reached(lake, day))

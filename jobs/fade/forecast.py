@@ -25,7 +25,7 @@ from fadecast.schemas.tables import forecasts as tables
 from fadecast.schemas.tables.ingest import CELLS, CYCLES
 
 # Of the tables that tasks write, those that show the newest night. A backfill leaves them alone.
-NEWEST_NIGHT = (tables.FORECAST, tables.EOL_BY_MONTH, tables.EOL_WITHIN)
+NEWEST_NIGHT_TABLES = (tables.FORECAST, tables.EOL_BY_MONTH, tables.EOL_WITHIN)
 DRIFT_ACTION = "Look for a change of protocol, lot or chamber, and record it in `cells.csv`."
 
 
@@ -42,7 +42,7 @@ def run(context: StepContext) -> None:
 
     written = [tables.FORECAST_HISTORY, tables.FORECAST_CHECKS]
     if not backfill:
-        written += NEWEST_NIGHT
+        written += NEWEST_NIGHT_TABLES
     previous = _previous_run(context, registry, forecaster)
     checks = lake.reader(tables.FORECAST_CHECKS)
     task = ForecastTask(fleet, forecaster, previous, checks, [lake.writer(table) for table in written])

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.criteria import CAPACITY, apply_first_limit, threshold_text
 from fadecast.jobs.fade.pace import midnight_unix_s
-from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days, remarks
+from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days, reason_notes
 from fadecast.lstm.fade.forecast import CellForecast, forecast
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
@@ -49,8 +49,8 @@ class Forecaster:
         other_measures = self._forecast_criteria(cells)
         results = []
         for cell, capacity, others in zip(cells, capacities, other_measures, strict=True):
-            answer = apply_first_limit(capacity, cell.criteria, others) if others else capacity
-            results.append(cell_result(cell, answer, self.run_date, self.life))
+            combined = apply_first_limit(capacity, cell.criteria, others) if others else capacity
+            results.append(cell_result(cell, combined, self.run_date, self.life))
         return results
 
     def _forecast_criteria(self, cells: Sequence[Cell]) -> list[dict[str, CellForecast]]:
@@ -62,17 +62,17 @@ class Forecaster:
         for name in sorted({name for cell in cells for name in cell.criteria}):
             indices = [index for index, cell in enumerate(cells) if name in cell.criteria]
             histories = [cells[index].criteria[name].history for index in indices]
-            answers = forecast(FadeModel(), histories, self.pools.get(name) or SiblingPool())
-            for index, answer in zip(indices, answers, strict=True):
-                forecasts[index][name] = answer
+            of_measure = forecast(FadeModel(), histories, self.pools.get(name) or SiblingPool())
+            for index, cell_forecast in zip(indices, of_measure, strict=True):
+                forecasts[index][name] = cell_forecast
         return forecasts
 
-    def key(self, result: CellResult) -> Row:
+    def key_columns(self, result: CellResult) -> Row:
         """Return the columns that name the run, the model version and the cell in each table."""
         run = {"run_id": self.run_id, "run_date": self.run_date, "model_version": self.model_version}
         return run | {"cell_id": result.forecast.cell_id}
 
-    def curves(self, results: Sequence[CellResult]) -> pa.Table:
+    def forecast_rows(self, results: Sequence[CellResult]) -> pa.Table:
         """Return the rows of `forecast`: one for each point of each cell's forecast curves."""
         results = [result for result in results if len(result.forecast.cycles)]
         if not results:
@@ -85,7 +85,7 @@ class Forecaster:
             parts = [cell.get(name, np.full(count, np.nan)) for cell, count in zip(by_cell, point_counts, strict=True)]
             columns[name] = np.concatenate(parts)
 
-        keys = [self.key(result) | {"origin_cycle": result.cell.origin_cycle} for result in results]
+        keys = [self.key_columns(result) | {"origin_cycle": result.cell.origin_cycle} for result in results]
         cell_of_point = np.repeat(np.arange(len(results)), point_counts)
         columns |= {name: pa.array([key[name] for key in keys]).take(cell_of_point) for name in keys[0]}
 
@@ -97,14 +97,14 @@ class Forecaster:
     def status_row(self, result: CellResult) -> Row:
         """Return a cell's row of `cell_status` as on a first run: nothing has changed, and any risk is new."""
         cell = result.cell
-        answer = result.forecast
+        cell_forecast = result.forecast
         risk = self._risk_probability(result)
         at_risk = risk is not None and risk >= self.life.at_risk_probability
         row = {
             "method": self.model.method,
             "status": result.status,
-            "reason": " ".join(filter(None, [result.reason, *remarks(cell, self.life)])) or None,
-            "soh": answer.present_soh,
+            "reason": " ".join(filter(None, [result.reason, *reason_notes(cell, self.life)])) or None,
+            "soh": cell_forecast.present_soh,
             "soh_basis": cell.row["soh_basis"],
             "eol_soh": result.end_soh,
             "threshold": threshold_text(cell.row, cell.criteria, self.life),
@@ -114,22 +114,28 @@ class Forecaster:
             "risk_probability": risk,
             "at_risk": at_risk,
             "newly_at_risk": at_risk,
-            "leaned_on": ", ".join(answer.leaned_on) or None,
-            "signals_change": answer.signals_change,
-            "rests_on": answer.rests_on,
+            "leaned_on": ", ".join(cell_forecast.leaned_on) or None,
+            "signals_change": cell_forecast.signals_change,
+            "rests_on": cell_forecast.rests_on,
         }
-        return self.key(result) | row | self._count_columns(result) | result.life_columns() | result.curve_columns()
+        return (
+            self.key_columns(result)
+            | row
+            | self._count_columns(result)
+            | result.life_columns()
+            | result.fade_shape_columns()
+        )
 
-    def by_month(self, results: Sequence[CellResult]) -> pa.Table:
+    def eol_by_month_rows(self, results: Sequence[CellResult]) -> pa.Table:
         """Return the rows of `eol_by_month`: the probability that each cell's life ends in each month."""
         return EOL_BY_MONTH.from_rows(row for result in results for row in self._monthly_rows(result))
 
-    def within(self, results: Sequence[CellResult]) -> pa.Table:
+    def eol_within_rows(self, results: Sequence[CellResult]) -> pa.Table:
         """Return the rows of `eol_within`: the probability that each cell's life ends within each horizon."""
         horizons = [("days", days) for days in sorted(set(self.life.horizon_days))]
         horizons += [("cycles", cycles) for cycles in sorted(set(self.life.horizon_cycles))]
         return EOL_WITHIN.from_rows(
-            self.key(result) | {"unit": unit, "horizon": horizon, "probability": probability}
+            self.key_columns(result) | {"unit": unit, "horizon": horizon, "probability": probability}
             for result in results
             for unit, horizon in horizons
             if (probability := self._probability_within(result, horizon, unit)) is not None
@@ -137,30 +143,38 @@ class Forecaster:
 
     def _count_columns(self, result: CellResult) -> Row:
         """Return the columns of `cell_status` that give life in the cell's count of cycles or days, and as dates."""
-        answer = result.forecast
+        cell_forecast = result.forecast
         pace = result.cell.pace or result.pace
         columns: Row
         if result.cell.history.counts_days:
             unit = "days"
-            columns = {"origin_days": answer.origin_cycle, "eol_days": result.end_of_life}
+            columns = {"origin_days": cell_forecast.origin_cycle, "eol_days": result.end_of_life}
         else:
             unit = "cycles"
             columns = {"eol_cycle": result.end_of_life}
         if pace and unit == "cycles":
             columns["cycles_per_day"] = DAY_S / pace.cycle_s
-        for percentile, rul in zip(PERCENTILES, answer.rul_cycles, strict=True):
+        for percentile, rul in zip(PERCENTILES, cell_forecast.rul_cycles, strict=True):
             columns[f"rul_{unit}_p{percentile}"] = rul
-            if result.pace and rul is not None and answer.origin_cycle is not None:
-                columns[f"eol_date_p{percentile}"] = result.pace.dates_of(np.array([answer.origin_cycle + rul]))[0]
+            if result.pace and rul is not None and cell_forecast.origin_cycle is not None:
+                end_cycle = cell_forecast.origin_cycle + rul
+                columns[f"eol_date_p{percentile}"] = result.pace.dates_of(np.array([end_cycle]))[0]
         return columns
 
     def _curve_point_columns(self, result: CellResult) -> dict[str, np.ndarray]:
         """Return the columns of `forecast` that hold the cycle, age and percentiles of a cell's curves."""
         cell = result.cell
-        answer = result.forecast
-        bands = {"soh": answer.soh, "capacity_ah": answer.soh * cell.row["nominal_capacity_ah"], **answer.bands}
-        counts = answer.cycles.astype(np.float64)
-        columns: dict[str, np.ndarray] = {"cycle": answer.cycles, "age": cell.ages.along(answer, MEDIAN, counts)}
+        cell_forecast = result.forecast
+        bands = {
+            "soh": cell_forecast.soh,
+            "capacity_ah": cell_forecast.soh * cell.row["nominal_capacity_ah"],
+            **cell_forecast.bands,
+        }
+        counts = cell_forecast.cycles.astype(np.float64)
+        columns: dict[str, np.ndarray] = {
+            "cycle": cell_forecast.cycles,
+            "age": cell.ages.along(cell_forecast, MEDIAN, counts),
+        }
         if cell.history.counts_days:
             columns["elapsed_days"] = counts
         for name, band in bands.items():
@@ -179,7 +193,8 @@ class Forecaster:
     def _probability_within(self, result: CellResult, horizon: int, unit: str) -> float | None:
         """Return the probability that life ends within `horizon` days or cycles, or None if that cannot be told.
 
-        Days count from the run's date if the cell has a pace. Any other horizon counts from its last cycle or check-up.
+        Days count from the run's date if the cell's cycles can be turned into dates. Any other horizon counts from its
+        last cycle or check-up.
         """
         if unit == "days" and result.pace:
             cycle = result.pace.cycles_at(np.array([midnight_unix_s(self.run_date) + horizon * DAY_S]))
@@ -197,4 +212,4 @@ class Forecaster:
         ends_unix_s = (months + 1).astype("datetime64[s]").astype(np.float64)
         probabilities = np.diff(result.forecast.probability_ended_by(result.pace.cycles_at(ends_unix_s)), prepend=0)
         for index in np.flatnonzero(probabilities >= MIN_MONTHLY_PROBABILITY):
-            yield self.key(result) | {"month": months[index].item(), "probability": probabilities[index]}
+            yield self.key_columns(result) | {"month": months[index].item(), "probability": probabilities[index]}

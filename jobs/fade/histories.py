@@ -52,7 +52,10 @@ class CapacityHistory(NamedTuple):
 
 
 def capacity_history(cell: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings) -> CapacityHistory:
-    """Return the history of a cell's SOH. It is empty if the cell has no SOH basis, or its logs are of several."""
+    """Return the history of a cell's SOH.
+
+    It is empty if no kind of cycle gives the cell's SOH (`cells.soh_basis`), or if its logs hold several cells.
+    """
     readings = _readings(cell, cycles, cell["soh_basis"], "discharge_capacity_ah")
     soh = readings["discharge_capacity_ah"] / (cell["nominal_capacity_ah"] or np.nan)
     corrected = _correct_for_cold(cell, readings, soh, rises_in_cold=False)
@@ -98,16 +101,18 @@ def as_reals(values: pa.ChunkedArray) -> Reals:
 
 
 def _readings(cell: Row, cycles: Columns, kind: str, column: str) -> Columns:
-    """Return the cell's cycles of one kind that measured `column`; none if its logs cannot give an SOH.
+    """Return the cell's rows of `cycles` that are of this `kind`, "regular" or "reference", and measured `column`.
 
-    For a cell that is counted in days, only the last cycle of each day is kept.
+    There are none if the cell has no nominal capacity, its logs hold several cells, or `kind` is anything else. For a
+    cell that is counted in days, only the last cycle of each day is kept.
     """
     if not cell["nominal_capacity_ah"] or cell["reuse_reason"] or kind not in SOH_KINDS:
         return take(cycles, slice(0))
     # Cyclers write zero where they did not measure.
     readings = take(cycles, (cycles["kind"] == SOH_KINDS.index(kind)) & (cycles[column] > 0))
     if counts_days(readings):
-        return take(readings, np.diff(counts_of(readings), append=np.inf) > 0)
+        is_last_of_day = np.diff(counts_of(readings), append=np.inf) > 0
+        return take(readings, is_last_of_day)
     return readings
 
 

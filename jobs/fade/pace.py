@@ -29,7 +29,7 @@ class Pace:
 
     @classmethod
     def of(cls, cycle: Integers, unix_s: Reals) -> "Pace | None":
-        """Return the pace that a cell's cycles and their times show, or None if fewer than two are dated."""
+        """Return the pace that a cell's cycles and their times show, or None unless two recent ones rise in time."""
         is_dated = np.isfinite(unix_s)
         cycle, unix_s = cycle[is_dated], unix_s[is_dated]
         if (cycle_s := recent_rate(cycle, unix_s)) is None:

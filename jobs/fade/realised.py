@@ -88,27 +88,33 @@ def realised_accuracy(checks: pa.Table) -> tuple[list[Row], str | None]:
         database.register("checks", checks.sort_by([(key, "ascending") for key in ("cell_id", "origin_cycle")]))
         rows = database.sql(ACCURACY_SQL).to_arrow_table().to_pylist()
         drift = database.execute(DRIFT_SQL).fetchone()
-    sentence = "Forecasts {} cycles ahead now miss by {:.2f} SOH points, up from {:.2f}, on the same {} cells."
-    return rows, sentence.format(*drift) if drift else None
+    if drift is None:
+        return rows, None
+    horizon, latest_error, earlier_error, cell_count = drift
+    return rows, (
+        f"Forecasts {horizon} cycles ahead now miss by {latest_error:.2f} SOH points, up from {earlier_error:.2f}, "
+        f"on the same {cell_count} cells."
+    )
 
 
 def _score_checks(result: CellResult, checks: list[Row]) -> list[Row]:
     """Return the checks with the SOH that the cell turned out to have, where that is known.
 
-    They are scored again each night, so that a corrected file corrects the score.
+    They are scored again each night, so that a corrected file corrects the score. A cell that now has too few readings
+    loses its checks.
     """
     outcome = result.cell.outcome
     if not checks or len(outcome.cycle) < MIN_READINGS:
         return []
-    targets = [check["origin_cycle"] + check["horizon_cycles"] for check in checks]
+    due_cycles = [check["origin_cycle"] + check["horizon_cycles"] for check in checks]
     # A cell that died early must count as much as one that lived, so it is held at its threshold.
     beyond = outcome.threshold if known_life(outcome) else np.nan
-    levels = np.interp(targets, outcome.cycle, centred_median(outcome.soh), right=beyond)
+    levels = np.interp(due_cycles, outcome.cycle, centred_median(outcome.soh), right=beyond)
     levels = np.maximum(levels, outcome.threshold)
     readings = dict(zip(outcome.cycle.tolist(), outcome.soh.tolist(), strict=True))
     return [
-        check | {"soh_measured": readings.get(target), "soh_scored": None if np.isnan(level) else float(level)}
-        for check, target, level in zip(checks, targets, levels, strict=True)
+        check | {"soh_measured": readings.get(cycle), "soh_scored": None if np.isnan(level) else float(level)}
+        for check, cycle, level in zip(checks, due_cycles, levels, strict=True)
     ]
 
 
@@ -117,16 +123,16 @@ def _new_check(forecaster: Forecaster, result: CellResult, horizon: int) -> Row 
 
     The result is None for a cell that is off test, counted in days, or expected to end within the horizon.
     """
-    answer = result.forecast
+    forecast = result.forecast
     history = result.cell.history
     # Past the expected end, forecast and outcome both sit at the threshold, which would score as a perfect hit.
-    if not result.is_on_test or history.counts_days or horizon >= (answer.rul_cycles[P50] or np.inf):
+    if not result.is_on_test or history.counts_days or horizon >= (forecast.rul_cycles[P50] or np.inf):
         return None
     soh = {
-        f"soh_p{percentile}": np.interp(answer.cycles[0] + horizon, answer.cycles, curve)
-        for percentile, curve in zip(PERCENTILES, answer.soh, strict=True)
+        f"soh_p{percentile}": np.interp(forecast.cycles[0] + horizon, forecast.cycles, curve)
+        for percentile, curve in zip(PERCENTILES, forecast.soh, strict=True)
     }
     line = straight_line(OriginBatch.latest([history], forecaster.pools[CAPACITY]).origins)
     soh["soh_straight_line"] = line.soh_at(np.array([horizon]))[0, P50, 0]
-    key = forecaster.key(result) | {"origin_cycle": answer.origin_cycle, "horizon_cycles": horizon}
+    key = forecaster.key_columns(result) | {"origin_cycle": forecast.origin_cycle, "horizon_cycles": horizon}
     return key | {name: max(float(value), history.threshold) for name, value in soh.items()}

@@ -1,4 +1,4 @@
-"""Each cell's status: the model's answer, set against what is known of the cell's test."""
+"""Each cell's status: the model's forecast, set against what is known of the cell's test."""
 
 from dataclasses import dataclass, replace
 from datetime import date
@@ -8,21 +8,23 @@ import numpy as np
 
 from fadecast.jobs.decisions.fade_shape import shape_columns
 from fadecast.jobs.decisions.knee import knee_columns
-from fadecast.jobs.fade.ages import why_not_in
+from fadecast.jobs.fade.ages import why_not_in_unit
 from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.criteria import CAPACITY, MEASURES
 from fadecast.jobs.fade.pace import Pace, midnight_unix_s
 from fadecast.lstm.fade.cleaning import MIN_READINGS
 from fadecast.lstm.fade.forecast import CellForecast
+from fadecast.lstm.fade.life import STOPPED_ABOVE_SOH
 from fadecast.lstm.fade.targets import P50
 from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.units import DAY_S
 
-# A test that stopped at most this much SOH above its threshold, and this many readings before it, has ended.
-NEAR_THRESHOLD, READINGS_SHORT = 0.005, 2
-# Logs without dates cannot show that a test has stopped. There, what is left must also be too little to matter.
-CYCLES_SHORT, SHARE_OF_LIFE_SHORT = 2, 0.005
+# A test that stopped just above its threshold has ended if its trend would have got there within this many cycles, or
+# within this share of its age.
+MAX_CYCLES_SHORT, MAX_SHARE_OF_AGE_SHORT = 2, 0.005
+# A test that is known to have stopped may instead be this many readings short. Logs without dates cannot show that.
+MAX_READINGS_SHORT = 2
 # The trend that tells whether SOH was about to reach the threshold is fitted to this many last readings.
 TREND_READINGS = 10
 # Where only check-ups are recorded, weeks without a row are normal. So a cell may miss this many intervals.
@@ -51,7 +53,7 @@ class CellResult:
 
     @property
     def end_of_life(self) -> int | None:
-        """The cycle, or in storage the day, at which life ended, or else its median forecast."""
+        """The cycle at which life ended, or else its median forecast. It is a day for a cell counted in days."""
         if self.forecast.end_of_life_cycle:
             return self.forecast.end_of_life_cycle
         origin = self.forecast.origin_cycle
@@ -62,32 +64,32 @@ class CellResult:
     def end_soh(self) -> float:
         """The SOH at which its life ends: its threshold, unless another limit comes first."""
         history = self.cell.history
-        answer = self.forecast
-        if answer.ends_by not in self.cell.criteria or self.end_of_life is None:
+        forecast = self.forecast
+        if forecast.ends_by not in self.cell.criteria or self.end_of_life is None:
             return history.threshold
-        if answer.has_ended:
+        if forecast.has_ended:
             return float(np.interp(self.end_of_life, history.cycle, history.clean_soh))
-        return float(np.interp(self.end_of_life, answer.cycles, answer.soh[P50]))
+        return float(np.interp(self.end_of_life, forecast.cycles, forecast.soh[P50]))
 
     def life_columns(self) -> Row:
         """Return the columns of `cell_status` that give the cell's age and whole life in the lab's unit."""
-        answer = self.forecast
+        forecast = self.forecast
         ages = self.cell.ages
         columns: Row = {"life_unit": ages.unit}
-        if answer.origin_cycle is None:
+        if forecast.origin_cycle is None:
             return columns
-        columns["age"] = ages.age(answer.origin_cycle)
+        columns["age"] = ages.age(forecast.origin_cycle)
         if self.end_of_life is not None:
-            columns["ends_by"] = answer.ends_by
-        for quantile, (percentile, left) in enumerate(zip(PERCENTILES, answer.rul_cycles, strict=True)):
-            if answer.has_ended:
+            columns["ends_by"] = forecast.ends_by
+        for quantile, (percentile, left) in enumerate(zip(PERCENTILES, forecast.rul_cycles, strict=True)):
+            if forecast.has_ended:
                 columns[f"life_p{percentile}"] = ages.age(max(self.end_of_life or 0, 1))
             elif left is not None:
-                end = np.array([answer.origin_cycle + left], dtype=np.float64)
-                columns[f"life_p{percentile}"] = float(ages.along(answer, quantile, end)[0])
+                end = np.array([forecast.origin_cycle + left], dtype=np.float64)
+                columns[f"life_p{percentile}"] = float(ages.along(forecast, quantile, end)[0])
         return columns
 
-    def curve_columns(self) -> Row:
+    def fade_shape_columns(self) -> Row:
         """Return the columns of `cell_status` that describe the shape of the cell's fade."""
         history = self.cell.history
         life = None if self.cell.row["state"] == "failed" else self.end_of_life
@@ -97,33 +99,37 @@ class CellResult:
         return {**knee, **shape_columns(history, self.forecast, life, self.end_soh)}
 
 
-def cell_result(cell: Cell, answer: CellForecast, day: date, life: LifeSettings) -> CellResult:
-    """Return a cell's result: the model's answer, amended if the cell has failed or its test has stopped."""
-    if _has_failed(cell) and not answer.has_ended:
-        answer = _as_failure(cell, answer)
+def cell_result(cell: Cell, forecast: CellForecast, day: date, life: LifeSettings) -> CellResult:
+    """Return a cell's result: the model's forecast, amended if the cell has failed or its test has stopped."""
+    if _has_failed(cell) and not forecast.has_ended:
+        forecast = _as_failure(cell, forecast)
     elif obstacle := _why_no_forecast(cell, day):
-        return CellResult(cell, answer, obstacle.status, obstacle.reason)
+        return CellResult(cell, forecast, obstacle.status, obstacle.reason)
     off_test = _why_off_test(cell, day, life)
-    if answer.has_life_ahead and _stopped_at_threshold(cell, answer, off_test.status if off_test else None):
-        reason = f"Its test stopped at {cell.history.unit} {answer.origin_cycle}, as SOH was reaching the threshold."
-        answer = replace(
-            answer,
+    if forecast.has_life_ahead and _stopped_at_threshold(cell, forecast, off_test.status if off_test else None):
+        reason = f"Its test stopped at {cell.history.unit} {forecast.origin_cycle}, as SOH was reaching the threshold."
+        forecast = replace(
+            forecast,
             status="past_end_of_life",
             reason=reason,
-            end_of_life_cycle=answer.origin_cycle,
+            end_of_life_cycle=forecast.origin_cycle,
             rul_cycles=(0, 0, 0),
             ends_by=CAPACITY,
         )
-    if not answer.has_life_ahead:
-        return CellResult(cell, answer, answer.status, answer.reason)
+    if not forecast.has_life_ahead:
+        return CellResult(cell, forecast, forecast.status, forecast.reason)
     if off_test:
-        return CellResult(cell, answer, off_test.status, f"{off_test.reason} {answer.reason or ''}".strip())
+        return CellResult(cell, forecast, off_test.status, f"{off_test.reason} {forecast.reason or ''}".strip())
     pace = cell.pace or _pace_from_settings(cell, day, life)
-    return CellResult(cell, answer, answer.status, answer.reason, is_on_test=True, pace=pace)
+    return CellResult(cell, forecast, forecast.status, forecast.reason, is_on_test=True, pace=pace)
 
 
-def remarks(cell: Cell, life: LifeSettings) -> list[str]:
-    """Return sentences for the cell's `reason`: on any correction for cold, and settings that its data cannot serve."""
+def reason_notes(cell: Cell, life: LifeSettings) -> list[str]:
+    """Return the sentences to add to `cell_status.reason`, whatever the cell's status.
+
+    They say if its SOH was corrected for cold, if it has too few readings for one of its limits to apply, and if its
+    life cannot be given in the unit that the settings ask for.
+    """
     if len(cell.history.cycle) < MIN_READINGS:
         return []
     sentences = []
@@ -133,7 +139,7 @@ def remarks(cell: Cell, life: LifeSettings) -> list[str]:
         if measure.limit(cell.row, life) and measure.name not in cell.criteria:
             sentences.append(f"It has too few readings of `{measure.column}` for `{measure.setting}` to apply.")
     if life.unit and cell.ages.unit != life.unit and not cell.history.in_storage:
-        sentences.append(why_not_in(life.unit, cell.ages.unit))
+        sentences.append(why_not_in_unit(life.unit, cell.ages.unit))
     return sentences
 
 
@@ -159,25 +165,25 @@ def _has_failed(cell: Cell) -> bool:
     return cell.row["state"] == "failed" and cell.last_cycle is not None and not has_later_readings
 
 
-def _as_failure(cell: Cell, answer: CellForecast) -> CellForecast:
+def _as_failure(cell: Cell, forecast: CellForecast) -> CellForecast:
     """Return the forecast of a failed cell, whose life ended at its last cycle."""
     end = cell.last_cycle
     mode = f" ({cell.row['failure_mode']})" if cell.row["failure_mode"] else ""
     reason = f"It failed at {cell.history.unit} {end}{mode}, as cells.csv says."
-    origin = end if answer.origin_cycle is None else answer.origin_cycle
+    origin = end if forecast.origin_cycle is None else forecast.origin_cycle
     return CellForecast(
-        answer.cell_id,
+        forecast.cell_id,
         "past_end_of_life",
         reason,
         origin_cycle=origin,
-        present_soh=answer.present_soh,
+        present_soh=forecast.present_soh,
         end_of_life_cycle=end,
         rul_cycles=(0, 0, 0),
         ends_by="failure",
     )
 
 
-def _stopped_at_threshold(cell: Cell, answer: CellForecast, off_test_status: str | None) -> bool:
+def _stopped_at_threshold(cell: Cell, forecast: CellForecast, off_test_status: str | None) -> bool:
     """Return whether the test stopped so near the threshold that the cell's life counts as ended.
 
     Labs end a test as the threshold comes in sight. To censor such cells would drop just those that died.
@@ -186,14 +192,14 @@ def _stopped_at_threshold(cell: Cell, answer: CellForecast, off_test_status: str
     history = cell.history
     has_stopped = off_test_status in ("retired", "stale")
     may_have_stopped = has_stopped or (off_test_status is None and cell.last_unix_s is None)
-    if not may_have_stopped or (answer.present_soh or np.inf) > history.threshold + NEAR_THRESHOLD:
+    if not may_have_stopped or (forecast.present_soh or np.inf) > history.threshold + STOPPED_ABOVE_SOH:
         return False
     before_end = history.cycle[-TREND_READINGS:] - history.cycle[-1]
     slope, last_soh = np.polyfit(before_end, history.soh[-TREND_READINGS:], 1)
-    allowed = max(CYCLES_SHORT, SHARE_OF_LIFE_SHORT * history.cycle[-1])
+    allowed_cycles = max(MAX_CYCLES_SHORT, MAX_SHARE_OF_AGE_SHORT * history.cycle[-1])
     if has_stopped:
-        allowed = max(allowed, READINGS_SHORT * np.median(np.diff(before_end)))
-    return bool(min(last_soh, history.soh[-1]) + allowed * slope <= history.threshold)
+        allowed_cycles = max(allowed_cycles, MAX_READINGS_SHORT * np.median(np.diff(before_end)))
+    return bool(min(last_soh, history.soh[-1]) + allowed_cycles * slope <= history.threshold)
 
 
 def _why_no_forecast(cell: Cell, day: date) -> StatusReason | None:

@@ -44,12 +44,12 @@ class ForecastTask:
         with_curves = forecaster.reads_curves or bool(earlier and earlier.reads_curves)
         cells = self.fleet.load(cell_ids, with_curves)
         results = forecaster.forecast(cells)
-        curves = forecaster.curves(results)
+        curves = forecaster.forecast_rows(results)
         rows: dict[Table, pa.Table] = {
             tables.FORECAST: curves,
             tables.FORECAST_HISTORY: curves,
-            tables.EOL_BY_MONTH: forecaster.by_month(results),
-            tables.EOL_WITHIN: forecaster.within(results),
+            tables.EOL_BY_MONTH: forecaster.eol_by_month_rows(results),
+            tables.EOL_WITHIN: forecaster.eol_within_rows(results),
             tables.FORECAST_CHECKS: self._checks(results, cell_ids),
         }
         writers = [writer for writer in self.writers if rows[writer.table].num_rows]

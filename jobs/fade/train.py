@@ -100,14 +100,16 @@ class FadeTraining:
     def problem(self) -> TuningProblem:
         """The problem of tuning the prior on this fleet.
 
-        Cells keep their folds from the newest model and the current one, so that those are tested fairly.
+        Each cell stays in the cross-validation fold that the newest model or the current one gave it. The backtest can
+        then test those models on cells that they were not trained on.
         """
         registry = self.registry
         folds: dict[str, int] = {}
         if not self.backfill:
-            nights = [row["model_version"] for row in registry.rows if not row["backfill"]]
-            for model in filter(None, map(registry.load_if_usable, [*nights[-1:], registry.current])):
-                folds |= model.spec.folds
+            versions = [row["model_version"] for row in registry.rows if not row["backfill"]]
+            for version in [*versions[-1:], registry.current]:
+                if model := registry.load_if_usable(version):
+                    folds |= model.spec.folds
         return tuning_problem(self.cells, self.settings.model, folds)
 
     def job(self, current: FadeModel | None) -> TrainingJob | None:

@@ -51,8 +51,11 @@ KNEE_FRACTION = Uniform(0.2, 0.97)
 # Other cells reach a knee too, but only after their test: it has taken this much SOH after this many lives.
 LATE_KNEE_LOSS, LATE_KNEE_TIME = 0.08, LogUniform(1.5, 8)
 KNEE_KINDS = ("power", "exponential", "corner")
-# Up to `EXTRA_SHARPNESS` is added in proportion to the knee's fraction, which counts as at least a half.
+# Up to `EXTRA_SHARPNESS` is added in proportion to the knee's fraction, which counts as at least `MIN_KNEE_WEIGHT`.
 KNEE_SHARPNESS, EXTRA_SHARPNESS, KNEE_SHARPNESS_LIMITS = Uniform(2, 5), 5, (1.3, 25)
+MIN_KNEE_WEIGHT = 0.5
+# A "corner" knee turns at 1 - lead / (sharpness + offset) of the knee time, over width / sharpness of it.
+CORNER_LEAD, CORNER_SHARPNESS_OFFSET, CORNER_WIDTH = 1.5, 0.5, 0.35
 RATE_AFTER_KNEE = LogUniform(0.4, 3)
 # Keeps `expm1` finite long after a knee.
 MAX_EXPONENTIAL_ARGUMENT = 80
@@ -87,7 +90,8 @@ class AgeingLaw:
     @classmethod
     def draw(cls, random: np.random.Generator, cell_type: CellType, in_storage: bool) -> "AgeingLaw":
         """Draw the law by which the cells of one lab fade."""
-        life = (USUAL_LIFE if happens(random, USUAL_LIFE_SHARE) else UNUSUAL_LIFE).draw(random) * cell_type.life_factor
+        life_distribution = USUAL_LIFE if happens(random, USUAL_LIFE_SHARE) else UNUSUAL_LIFE
+        life = life_distribution.draw(random) * cell_type.life_factor
         loss = LOSS_IN_LIFE.draw(random)
         is_long_lived = cell_type.is_long_lived and not in_storage
         has_knee = happens(random, STORED_KNEE_SHARE if in_storage else CYCLED_KNEE_SHARE)
@@ -106,6 +110,7 @@ class AgeingLaw:
             rise_probability += RISE_SHARE_ADDED_IF_LONG_LIVED
         has_rise = happens(random, rise_probability)
         rise = LONG_LIVED_RISE if is_long_lived else RISE
+        knee_weight = max(knee_fraction, MIN_KNEE_WEIGHT)
         is_straight = has_knee or is_long_lived
         return cls(
             life=max(life, MIN_LIFE),
@@ -120,16 +125,19 @@ class AgeingLaw:
             knee_kind=str(random.choice(KNEE_KINDS)),
             knee_loss=late_loss * knee_fraction if has_knee else LATE_KNEE_LOSS,
             knee_time=1.0 if has_knee else LATE_KNEE_TIME.draw(random),
-            knee_sharpness=KNEE_SHARPNESS.draw(random) + EXTRA_SHARPNESS * random.random() * max(knee_fraction, 0.5),
+            knee_sharpness=KNEE_SHARPNESS.draw(random) + EXTRA_SHARPNESS * random.random() * knee_weight,
             rate_after_knee=RATE_AFTER_KNEE.draw(random),
         )
 
     def soh(self, traits: Reals, lives: Reals) -> Reals:
-        """Return each cell's noiseless SOH at the ages `lives` [cells, points], each in that cell's lives.
+        """Return each cell's noiseless SOH, as [cells, points].
 
-        `traits` is [cells, TRAITS], from `variation.draw_traits`.
+        Args:
+            traits: [cells, TRAITS] How each cell differs from this law: the log of a factor on each of its parameters.
+                They come from `variation.draw_traits`.
+            lives: [cells, points] The ages at which to evaluate the SOH, in multiples of each cell's life.
         """
-        # Each is a factor on this law's value, as [cells, 1].
+        # Each is a factor on this law's value, as [cells, 1], in the order of `variation.TRAITS`.
         _, slow, knee_time, sharpness, early, early_time, exponent, start = np.exp(traits.T[:, :, None])
         power_law = lives ** np.minimum(self.exponent * exponent, MAX_EXPONENT)
         loss = self.slow_loss * slow * (self.linear_weight * lives + (1 - self.linear_weight) * power_law)
@@ -144,8 +152,8 @@ class AgeingLaw:
         """Return the SOH that the knee has taken at `time` [cells, points], in multiples of each cell's knee time."""
         if self.knee_kind == "corner":
             # Two straight lines with a rounded corner. A sharper knee turns later, and within a shorter time.
-            corner = 1 - 1.5 / (sharpness + 0.5)
-            width = 0.35 / sharpness
+            corner = 1 - CORNER_LEAD / (sharpness + CORNER_SHARPNESS_OFFSET)
+            width = CORNER_WIDTH / sharpness
             bend = np.logaddexp(0, (time - corner) / width) - np.logaddexp(0, -corner / width)
             corner_loss: Reals = self.knee_loss * bend * width / (1 - corner)
             return corner_loss

@@ -1,6 +1,7 @@
 """Samples the prior's training examples from simulated labs: one cell on some day, and what its lab then knows.
 
-A campaign is one simulated lab. Each `..._SHARE` is a share of the examples.
+A *campaign* is one simulated lab. A *block* is the labs that come from one random generator, and that one worker holds.
+Each `..._SHARE` is a share of the examples.
 """
 
 from collections.abc import Sequence
@@ -19,9 +20,9 @@ from fadecast.schemas.arrays import Floats, Integers, Reals
 # How the cell was started in relation to the others, and the share of each kind.
 TOGETHER, AFTER_ANOTHER_LOT, AFTER_ALL_OTHERS, STAGGERED = range(4)
 START_SHARES = (0.48, 0.28, 0.12, 0.12)
-# Of the cells that started together, these shares are shown none of the others, and only a few.
+# Of the cells that started together, these shares get none of the others as siblings, and only a few.
 ALONE_SHARE, FEW_SHARE = 0.25, 0.5
-# Of the cells that started in another way, this share is shown only a few.
+# Of the cells that started in another way, this share gets only a few.
 OTHER_FEW_SHARE = 0.2
 # A few is one, and up to this many more.
 FEW_RANGE = 7
@@ -73,9 +74,9 @@ class Campaigns:
         others_in_lab = (index_in_lab[:, None] + steps) % lab_size[:, None]
         others = first_cell[:, None] + others_in_lab  # [origins, candidates]
         start_kind = np.searchsorted(np.cumsum(START_SHARES)[:-1], start_draw)
-        is_shown = steps <= np.minimum(_max_shown(start_kind, count_draw), lab_size - 1)[:, None]
+        is_candidate = steps <= np.minimum(_max_candidates(start_kind, count_draw), lab_size - 1)[:, None]
         known_until = np.minimum(self._ages_of_others(others, origins, start_kind, lead_draw), self._stop_ages[others])
-        return origins, Candidates(self._arrays, others, np.where(is_shown, known_until, -1))
+        return origins, Candidates(self._arrays, others, np.where(is_candidate, known_until, -1))
 
     def _origins(self, cells: Integers, age_draw: Reals) -> Origins:
         """Return a reading during each cell's test, as chosen by the uniform numbers `age_draw`."""
@@ -91,7 +92,15 @@ class Campaigns:
         return Origins(self._arrays, cells, np.maximum(traces.reading_before(cells, ages), earliest_readings))
 
     def _ages_of_others(self, others: Integers, origins: Origins, start_kind: Integers, lead_draw: Reals) -> Reals:
-        """Return the age of each of the other cells [origins, candidates] at the origin, had its test never stopped."""
+        """Return how old the lab's other cells were at each origin, had their tests never stopped.
+
+        Args:
+            others: [origins, candidates] The indices of those cells, which is also the shape of the result.
+            origins: The readings from which the examples are forecast.
+            start_kind: [origins] When the origin's cell was started in relation to the others: `TOGETHER`,
+                `AFTER_ANOTHER_LOT`, `AFTER_ALL_OTHERS` or `STAGGERED`.
+            lead_draw: [origins] Uniform numbers that choose how far ahead the earlier cells are.
+        """
         cell = origins.cells[:, None]
         age = origins.elapsed[:, None]
         typical_test = self._typical_stop_ages[cell]
@@ -110,8 +119,11 @@ class Campaigns:
         return np.choose(start_kind[:, None], ages_by_kind)
 
 
-def _max_shown(start_kind: Integers, count_draw: Reals) -> Reals:
-    """Return how many of its lab's other cells each example may show, as chosen by the uniform numbers `count_draw`."""
+def _max_candidates(start_kind: Integers, count_draw: Reals) -> Reals:
+    """Return how many of its lab's other cells each example may use as siblings: none, a few, or infinity for all.
+
+    The uniform numbers `count_draw` choose among these. Only a cell whose `start_kind` is `TOGETHER` can get none.
+    """
     if_together = np.select(
         [count_draw < ALONE_SHARE, count_draw < ALONE_SHARE + FEW_SHARE],
         [0, 1 + FEW_RANGE * (count_draw - ALONE_SHARE) / FEW_SHARE],

@@ -11,6 +11,9 @@ from fadecast.schemas.units import DAY_S, HOUR_S, ZERO_CELSIUS_K
 
 # Life relative to the fleet's typical life, and test temperature in °C.
 LOTS = {"lot-A": (1.2, 25.0), "lot-B": (1.0, 25.0), "lot-C": (0.75, 35.0)}
+# Every third cell has finished. Every twelfth, from the fifth on, runs at partial depth.
+FINISHED_EVERY = 3
+PARTIAL_EVERY, FIRST_PARTIAL_CELL = 12, 5
 # An accelerated test runs cells of every lot and of both depths at each of these temperatures.
 TEST_TEMPERATURES_C, CELLS_PER_TEMPERATURE = (35.0, 45.0, 55.0), 16
 # Its cells have the typical life at this temperature and full depth, and elsewhere follow Arrhenius and a power law.
@@ -76,12 +79,13 @@ def _simulate_cell(number: int, now: datetime, typical_life: int, fleet_seed: in
     """Simulate one cell of a fleet. Its `number` decides its lot and conditions, and whether it has finished."""
     random = np.random.default_rng([fleet_seed, number])
     # Lots take turns in threes, so that each has one finished cell in three.
-    lot = list(LOTS)[number // 3 % len(LOTS)]
-    has_finished = number % 3 == 0
-    is_partial = number % 12 == 5
+    lot = list(LOTS)[number // FINISHED_EVERY % len(LOTS)]
+    has_finished = number % FINISHED_EVERY == 0
+    is_partial = number % PARTIAL_EVERY == FIRST_PARTIAL_CELL
     relative_life, temperature_c = LOTS[lot]
     if accelerated:
-        temperature_c = TEST_TEMPERATURES_C[(number - 1) // CELLS_PER_TEMPERATURE % len(TEST_TEMPERATURES_C)]
+        chamber = (number - 1) // CELLS_PER_TEMPERATURE
+        temperature_c = TEST_TEMPERATURES_C[chamber % len(TEST_TEMPERATURES_C)]
         relative_life *= _relative_life(temperature_c, PARTIAL_DEPTH if is_partial else 1)
     life = typical_life * relative_life * random.lognormal(0, LIFE_LOG_STD)
 

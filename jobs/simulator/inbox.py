@@ -95,7 +95,10 @@ def _cycle_table(cell: SimulatedCell, now: datetime) -> pa.Table:
 
 
 def _add_fault(log: pa.Table, cell_index: int, path: Path) -> pa.Table:
-    """Return the log with this cell's fault, if it has one. One fault is instead a copy, written beside `path`."""
+    """Return the log with the fault that `cell_index` calls for, if any: wild voltages, or current of the wrong sign.
+
+    The third kind of fault leaves the log as it is, and writes a duplicate of it beside `path`.
+    """
     fault = cell_index % FAULT_PERIOD
     if fault == SENSOR_FAULT_CELL:
         is_faulty = np.arange(log.num_rows) % SENSOR_FAULT_PERIOD == SENSOR_FAULT_ROW
@@ -135,7 +138,7 @@ def _write_cells_csv(inbox: Path, fleet: Sequence[SimulatedCell]) -> None:
 
 
 def _write_if_changed(path: Path, table: pa.Table) -> int:
-    """Write the table as CSV and return its number of rows. An unchanged file is not touched, as by a cycler."""
+    """Write the table as CSV and return its number of rows. A file that already has this content is not touched."""
     buffer = pa.BufferOutputStream()
     pyarrow.csv.write_csv(table, buffer)
     content = buffer.getvalue().to_pybytes()

@@ -96,17 +96,20 @@ def simulate_lab(random: np.random.Generator) -> SimulatedLab:
     has_checkups = in_storage or happens(random, CHECKUPS_SHARE)
     schedule = draw_schedule(random, stop_ages, has_checkups, protocol)
     by_calendar = has_checkups and not in_storage and happens(random, CALENDAR_CHECKUPS_SHARE)
-    stretches = np.exp(random.normal(0, CYCLES_PER_CHECKUP_SPREAD if by_calendar else 0, protocol_count))[protocol]
+    # Each cell's readings fall at the schedule's ages times its stretch, which its protocol decides.
+    stretch_spread = CYCLES_PER_CHECKUP_SPREAD if by_calendar else 0
+    stretches = np.exp(random.normal(0, stretch_spread, protocol_count))[protocol]
     # Two readings may not fall on one cycle.
     stretches = np.maximum(stretches, 1 / np.diff(schedule.ages).min())
 
     traces = []
     for cell in range(cell_count):
         scheduled = np.ceil(schedule.ages * stretches[cell])
-        measured = scheduled[: max(np.searchsorted(scheduled, MEASURED_SPAN * stop_ages[cell]), MIN_MEASURED_READINGS)]
+        measured_count = np.searchsorted(scheduled, MEASURED_SPAN * stop_ages[cell])
+        measured = scheduled[: max(measured_count, MIN_MEASURED_READINGS)]
         elapsed = np.append(measured, _unmeasured_ages(measured[-1], death_ages[cell]))
         soh = np.interp(elapsed, ages[cell], curves[cell])
-        _disturb(soh, schedule.disturbances[cell, : len(measured)], has_checkups)
+        _add_disturbances(soh, schedule.disturbances[cell, : len(measured)], has_checkups)
         traces.append(Trace(elapsed.astype(np.float32), soh.astype(np.float32)))
     return SimulatedLab(
         traces,
@@ -171,9 +174,10 @@ def _unmeasured_ages(last_measured: float, death_age: float) -> Reals:
     return np.unique(np.ceil(ages))[1:]
 
 
-def _disturb(soh: Reals, disturbances: Reals, has_checkups: bool) -> None:
-    """Add a disturbance to each of the first readings in place, and carry the last few on through the rest of `soh`.
+def _add_disturbances(soh: Reals, disturbances: Reals, has_checkups: bool) -> None:
+    """Add measurement errors to one cell's `soh` in place. `disturbances` has one for each of its first readings.
 
+    The rest of `soh`, which the lab never measures, is offset by the mean of the last few, so that it has no step.
     Check-ups are then cleaned as real ones are.
     """
     count = len(disturbances)

@@ -1,4 +1,7 @@
-"""How the protocols, lots and single cells of a simulated lab differ from its typical cell."""
+"""How the protocols, lots and single cells of a simulated lab differ from its typical cell.
+
+A cell's *traits* are the logs of the factors by which its life and the shape of its fade differ from that cell's.
+"""
 
 from typing import NamedTuple
 
@@ -101,9 +104,13 @@ def _draw_group_traits(random: np.random.Generator, groups: Integers, life_sprea
 
 
 def warp_time(random: np.random.Generator, lives: Reals, strength: float, groups: Integers) -> Reals:
-    """Return the ages `lives` [cells, points], made to run now faster and now slower, alike within each group of cells.
+    """Add random sine waves to the ages `lives`, so that ageing speeds up and slows down, and return the new ages.
 
-    Each wave changes the speed by up to the share `strength`.
+    Args:
+        random: The source of the waves.
+        lives: [cells, points] Ages in multiples of each cell's life. One row may stand for all cells.
+        strength: Each wave changes the speed of ageing by up to this share.
+        groups: [cells] The number of each cell's group. The cells of a group get the same waves.
     """
     lowest = [WARP_FREQUENCY.low, 0, 0]
     highest = [WARP_FREQUENCY.high, 2 * np.pi, strength]

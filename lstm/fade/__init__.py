@@ -11,6 +11,17 @@ A forecast passes through these modules, in this order:
 
 A night's training starts in `fit`, and the training of the prior in `pretraining`.
 
-An *origin* is the reading from which a forecast starts. A cell's *siblings* are the similar cells whose records the
-network reads beside its own. For a cell that is counted in days, read "days" wherever a name says "cycles".
+The modules share these terms:
+
+- An *origin* is the reading from which a forecast starts.
+- A cell's *siblings* are the similar cells whose records the network reads beside its own.
+- The *prior* is the network as it was pretrained on simulated labs, before any tuning on real cells.
+- A *trace* is a cell's cleaned SOH against the cycles since its first reading.
+- A *passage time* is the time until a cell has lost a given amount of SOH.
+- A *finished* cell has faded so far that its test may have been stopped for that reason, whatever its threshold: see
+  `cell_arrays.is_finished`. Any other cell is *running*.
+- *Reference cells* are the older cells to which the regression of life on signals is fitted.
+- A *spread* is the rough standard deviation by which an input is divided.
+
+For a cell that is counted in days, read "days" wherever a name says "cycles".
 """

@@ -176,8 +176,11 @@ class Backtest:
         return curves | {name: straight_line(batch.origins, span) for name, span in BASELINES.items()}
 
     def _excluded_references(self, fold: int) -> set[str]:
-        """Return the ids of the reference cells that a test of this fold may not use: those in it, and running ones."""
-        references = (history for family in self.pool.references.values() for history in family.histories)
+        """Return the ids of the cells that the regression on signals may not learn from while this fold is tested.
+
+        They are the reference cells that are in the fold, and those whose life has not ended.
+        """
+        references = (history for of_family in self.pool.references.values() for history in of_family.histories)
         return {
             history.cell_id
             for history in references
@@ -245,7 +248,8 @@ def _metrics(history: CellHistory, readings: Integers, curves: SohCurves, horizo
     floor = 0.0
     if is_finished(soh.max(), soh[-1]):
         floor = max(soh[-1], min(soh.max() - LOW_START_SCORED_LOSS, MIN_SCORED_SOH))
-    true_soh = np.interp(origin_cycles[:, None] + horizons, history.cycle, soh, right=floor or np.nan)
+    beyond_record = floor or np.nan
+    true_soh = np.interp(origin_cycles[:, None] + horizons, history.cycle, soh, right=beyond_record)
     true_soh = np.maximum(true_soh, floor)
     true_soh[soh[readings] <= floor] = np.nan
     life = known_life(history) or np.nan

@@ -48,6 +48,7 @@ class CellArrays:
     conditions: Reals
     """[cells, CONDITIONS], in spreads from the usual value. NaN where unknown."""
     in_storage: Booleans
+    """True for every cell that is counted in days, even one that is cycled."""
     nominal_capacity_ah: Reals
     """NaN where unknown."""
     is_lfp: Reals
@@ -113,7 +114,10 @@ def large_format(nominal_capacity_ah: Reals) -> Reals:
 
 
 def scale_conditions(values: Reals) -> Reals:
-    """Convert [cells, CONDITIONS] from the units of cells.csv to spreads from each condition's usual value."""
+    """Standardise test conditions [cells, CONDITIONS], which are given in the units of cells.csv.
+
+    Each becomes (value - usual value) / spread, by the numbers in `CONDITIONS`, and is clipped. NaN stays NaN.
+    """
     is_rate = np.array([name.endswith("_c_rate") for name in CONDITIONS])
     usual, spread = np.array(list(CONDITIONS.values())).T
     with_log_rates = np.where(is_rate, np.log(np.maximum(values, MIN_C_RATE)), values)

@@ -80,7 +80,8 @@ def _trailing_trend(cycle: Integers, values: Reals) -> Reals:
     """
     index = np.arange(len(cycle))
     recent_count = index + 1 - np.searchsorted(cycle, cycle - MAX_WINDOW, side="right")
-    wanted_width = np.maximum(np.minimum(recent_count, index // 3), MIN_WINDOW)
+    third_of_record = index // 3
+    wanted_width = np.maximum(np.minimum(recent_count, third_of_record), MIN_WINDOW)
     width = np.minimum(wanted_width, index + 1)[:, None]  # [readings, 1]
     steps_back = np.arange(MAX_WINDOW)
     window = np.maximum(index[:, None] - steps_back, 0)  # [readings, MAX_WINDOW], newest first

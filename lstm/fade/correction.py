@@ -2,7 +2,7 @@
 
 The reference cells' records are truncated at the cell's age. The network forecasts each of them from there, and a
 regression learns what their signals add to those forecasts. The cell's curves are then stretched in time, so that
-they reach the compared loss of SOH when the regression expects them to.
+they lose `References.compared_loss` of SOH when the regression expects them to. "Life" here is the age at that loss.
 """
 
 from collections import defaultdict
@@ -37,7 +37,7 @@ class SignalEffects(NamedTuple):
 
     log_changes: Mapping[str, float]
     """By signal: the change in the log of the median life."""
-    references: int
+    reference_count: int
     """The number of reference cells that the regression was fitted to."""
 
 
@@ -88,7 +88,11 @@ class SignalCorrection:
 def _apply_regression(
     curves: SohCurves, fitted: FittedRegression, cells: Sequence[QueryCell], ages: Reals
 ) -> Iterator[tuple[int, SignalEffects]]:
-    """Stretch these cells' curves in place to the lives that their signals give, and yield each origin's effects."""
+    """Stretch these cells' curves in time, in place, so that they show the lives that the regression estimates.
+
+    `ages` has the cycles elapsed at each cell's origin. For each origin whose curves were changed, this yields its
+    index and how much each signal moved its life.
+    """
     origins = [cell.origin for cell in cells]
     compared_soh = np.array([fitted.references.compared_soh(cell.history) for cell in cells])
     cycles_left = curves.select(origins).capped_cycles_until(compared_soh)  # [cells, quantiles]
@@ -120,16 +124,24 @@ def _apply_regression(
 
 
 def _combine_with_network(
-    estimate: SignalEstimate, forecasts: LogLives, of_references: LogLives, is_new_lot: Booleans
+    estimate: SignalEstimate, forecasts: LogLives, reference_forecasts: LogLives, is_new_lot: Booleans
 ) -> LogLives:
-    """Return the regression's estimate, pulled towards the network's forecast where that is unusually precise.
+    """Return each cell's log life: the regression's estimate, blended with the network's forecast.
 
-    `forecasts` are the network's for these cells, and `of_references` its forecasts for the reference cells.
+    The network's median gets weight only where its forecast is far narrower than those of the reference cells, as it
+    is shortly before end of life.
+
+    Args:
+        estimate: The regression's estimate for these cells.
+        forecasts: The network's forecasts for these cells.
+        reference_forecasts: The network's forecasts for the reference cells, from the same age.
+        is_new_lot: Whether each cell's lot is absent from the reference cells. Its variance then stays nearer the
+            network's.
     """
     median, variance = estimate.log_lives
-    kept = np.where(is_new_lot, VARIANCE_KEPT_IN_NEW_LOT, VARIANCE_KEPT)
-    variance = (1 - kept) * variance + kept * forecasts.variance
-    extra_precision = np.maximum(1 / forecasts.variance - OVERRULING_PRECISION / of_references.variance.mean(), 0)
+    network_share = np.where(is_new_lot, VARIANCE_KEPT_IN_NEW_LOT, VARIANCE_KEPT)
+    variance = (1 - network_share) * variance + network_share * forecasts.variance
+    extra_precision = np.maximum(1 / forecasts.variance - OVERRULING_PRECISION / reference_forecasts.variance.mean(), 0)
     weight = 1 / (1 + extra_precision * variance)
     return LogLives(
         median=weight * median + (1 - weight) * forecasts.median,

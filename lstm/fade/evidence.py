@@ -24,7 +24,7 @@ def describe_evidence(siblings: Sequence[CellSummary], effects: SignalEffects | 
         model = "the model that was tuned on this lab" if is_tuned else "the prior"
         sentences.append(f"It rests on its own capacity and on {model} alone: no other cell had a say.")
     elif effects and abs(life_change(effects)) < MIN_NAMED_CHANGE:
-        sentences.append(f"Its signals, set against those of {effects.references} older cells, did not move it.")
+        sentences.append(f"Its signals, set against those of {effects.reference_count} older cells, did not move it.")
     return " ".join(sentences)
 
 
@@ -50,6 +50,6 @@ def _signals_sentence(effects: SignalEffects) -> str:
     total = life_change(effects)
     direction = "longer" if total > 0 else "shorter"
     return (
-        f"Its signals, set against those of {effects.references} older cells, "
+        f"Its signals, set against those of {effects.reference_count} older cells, "
         f"make its life {100 * abs(total):.0f} % {direction}: {parts}."
     )

@@ -20,7 +20,10 @@ def export_litert(model: FadeModel) -> tuple[bytes, dict[str, Any]]:
     """Return the model as a LiteRT file with built-in operators only, and the contract that describes it."""
 
     def answer(**inputs: Tensor) -> dict[str, Tensor]:
-        """Return the quantiles of the cycles until end of life, and until each share of the headroom is lost."""
+        """Return the quantiles of the cycles until end of life, and until each of `HEADROOM_SHARES` is lost.
+
+        The headroom is the SOH that the cell has left above its threshold.
+        """
         age, headroom = tf.unstack(inputs["present"])
         log_times = _log_passage_times(model, inputs)  # [quantiles, LOSSES]
         knots = np.log(LOSSES).astype(np.float32)

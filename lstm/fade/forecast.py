@@ -71,7 +71,7 @@ class CellForecast:
     ends_by: str = "capacity"
     """The limit that ended its life, or is expected to."""
     bands: Mapping[str, Reals] = field(default_factory=dict)
-    """The forecast of each other measure that has a limit, as [quantiles, cycles], by its column of `cycles`."""
+    """The forecast of each other measure that has a limit, as [quantiles, cycles], by the name of its column."""
 
     @property
     def has_ended(self) -> bool:
@@ -93,7 +93,8 @@ class CellForecast:
         if not self.has_life_ahead or self.origin_cycle is None:
             return np.full(cycles.shape, np.nan)
         fallbacks = (self.cycles[-1] - self.origin_cycle) * BEYOND_CURVE_FACTORS
-        low, median, high = np.log([rul or fallback for rul, fallback in zip(self.rul_cycles, fallbacks, strict=True)])
+        rul_cycles = [rul or fallback for rul, fallback in zip(self.rul_cycles, fallbacks, strict=True)]
+        low, median, high = np.log(rul_cycles)
         from_median = np.log(np.maximum(cycles - self.origin_cycle, 1e-9)) - median
         half_width = np.maximum(np.where(from_median < 0, median - low, high - median), 1e-3)
         # This form of the logistic function cannot overflow.
@@ -108,10 +109,11 @@ def forecast(model: FadeModel, histories: Sequence[CellHistory], pool: SiblingPo
     """
     forecasts: dict[str, CellForecast] = {}
     why_unlike: dict[str, str] = {}
-    for_model, for_prior = [], []
+    for_model: list[CellHistory] = []
+    for_prior: list[CellHistory] = []
     for history in histories:
-        if answer := _forecast_without_network(history):
-            forecasts[history.cell_id] = answer
+        if cell_forecast := _forecast_without_network(history):
+            forecasts[history.cell_id] = cell_forecast
         elif model.is_tuned and (reason := model.spec.why_out_of_distribution(history)):
             why_unlike[history.cell_id] = reason
             for_prior.append(history)
@@ -124,8 +126,8 @@ def forecast(model: FadeModel, histories: Sequence[CellHistory], pool: SiblingPo
         correction = SignalCorrection(chosen_model, pool)
         for first in range(0, len(cells), BATCH_CELLS):
             batch = OriginBatch.latest(cells[first : first + BATCH_CELLS], pool)
-            for answer in _forecast_batch(chosen_model, correction, batch, why_unlike):
-                forecasts[answer.cell_id] = answer
+            for cell_forecast in _forecast_batch(chosen_model, correction, batch, why_unlike):
+                forecasts[cell_forecast.cell_id] = cell_forecast
     return [forecasts[history.cell_id] for history in histories]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fadecast.lstm.fade.batch import OriginBatch
-from fadecast.lstm.fade.cleaning import CHECKUP_GAP, MAX_DEVIATION_SOH
+from fadecast.lstm.fade.cleaning import CHECKUP_GAP, MAX_DEVIATION_SOH, MAX_WINDOW, MIN_WINDOW
 from fadecast.lstm.fade.extra_features import curve_inputs, extra_feature_columns
 from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, SMALL_CHANGE, STEP_EDGES, STEPS, cell_features
 from fadecast.lstm.fade.history import CellHistory
@@ -22,8 +22,9 @@ MIN_HEADROOM = 0.0005
 TERMS = {
     "age": "Cycles from the first reading to the last, both included.",
     "trace": (
-        f"SOH, clipped to within {MAX_DEVIATION_SOH} of a median line through the last 5 to 21 readings, with "
-        f"straight lines between readings. A reading {CHECKUP_GAP} cycles or more after the last is taken as it is."
+        f"SOH, clipped to within {MAX_DEVIATION_SOH} of a median line through the last {MIN_WINDOW} to {MAX_WINDOW} "
+        "readings, with straight lines between readings. "
+        f"A reading {CHECKUP_GAP} cycles or more after the last is taken as it is."
     ),
     "mean(a, b)": "The mean of trace from a to b, as shares of the history counted back from the last reading.",
     "step": "Step i holds mean(step_edges[i], step_edges[i + 1]). The oldest comes first.",

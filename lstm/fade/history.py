@@ -23,7 +23,7 @@ class VoltageCurves:
 
 @dataclass(frozen=True)
 class CellHistory:
-    """One cell's readings, on the cycles of its SOH basis, in rising order of cycle."""
+    """One cell's readings, in rising order of cycle. They are all from regular cycles, or all from check-ups."""
 
     cell_id: str
     cycle: Integers

@@ -68,7 +68,8 @@ def why_implausible(history: CellHistory) -> str | None:
         return f"It starts at an SOH of {start_soh:.3g}, so check its nominal capacity"
     gaps = np.diff(history.cycle)
     if len(gaps) > MIN_READINGS and gaps.max() > MAX_GAP_RATIO * (gaps.sum() - gaps.max()):
-        before, after = history.cycle[gaps.argmax() :][:2]
+        longest = gaps.argmax()
+        before, after = history.cycle[[longest, longest + 1]]
         return f"Its readings jump from {before} to {after}, so check how they are numbered"
     return None
 

@@ -93,8 +93,9 @@ class SiblingPool:
         Args:
             histories: The cells that are forecast.
             origins: Their origins, in which `cells` indexes `histories`.
-            truncate_running: Set it for origins in the past. Running candidates are then cut short too, so that they
-                are no further ahead of the origin than they are of a typical running cell today.
+            truncate_running: Whether to hide what running candidates did after a past origin. If the origin is at half
+                the median age of today's running cells, only the first half of each such record may be read.
+                Finished candidates are always read whole.
         """
         index_by_id = {cell.cell_id: index for index, cell in enumerate(self.cells)}
         group_mates = [self._group_mates(history) for history in histories]
@@ -106,8 +107,8 @@ class SiblingPool:
 
         known_until = self.arrays.traces.span[indices]
         if truncate_running:
-            share = np.minimum(origins.elapsed / self._median_running_age, 1)[:, None]
-            known_until = known_until * np.where(self._is_finished[indices], 1, share)
+            share_known = np.minimum(origins.elapsed / self._median_running_age, 1)[:, None]
+            known_until = known_until * np.where(self._is_finished[indices], 1, share_known)
         return Candidates(self.arrays, indices, np.where(indices < 0, -1, known_until))
 
     def _groups_of(self, cell: CellSummary | CellHistory) -> list[CandidateGroup]:

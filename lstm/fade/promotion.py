@@ -10,6 +10,7 @@ from fadecast.lstm.fade.backtest import (
     SOH_COLUMNS,
     Backtest,
     CellScores,
+    Metrics,
     mean_ignoring_nan,
     name_without_signals,
 )
@@ -19,6 +20,7 @@ from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
 
 ALL_CELLS = "all"
+ERROR_FIELD = Metrics._fields.index("error")
 # The backtest runs one member at a time, which errs about this many times as much as the ensemble that is published.
 SINGLE_MEMBER_ERROR_FACTOR = 1.1
 
@@ -100,7 +102,7 @@ def _cohort_rows(cohort: str, cells: Sequence[CellScores], horizons: Reals) -> I
     """Yield one cohort's rows of `accuracy`, for each method and horizon. Every cell has the same weight."""
     # By method, [cells, fields of `Metrics`, SOH horizons + 1].
     metrics = {method: np.array([cell.by_method[method] for cell in cells]) for method in cells[0].by_method}
-    baseline_errors = np.min([mean_ignoring_nan(metrics[name][:, 0]) for name in BASELINES], axis=0)
+    baseline_errors = np.min([mean_ignoring_nan(metrics[name][:, ERROR_FIELD]) for name in BASELINES], axis=0)
     columns: dict[int | None, int] = {int(cycles): column for column, cycles in enumerate(horizons)}
     columns[None] = LIFE_COLUMN
     for horizon, column in columns.items():
@@ -113,7 +115,7 @@ def _cohort_rows(cohort: str, cells: Sequence[CellScores], horizons: Reals) -> I
                 "cohort": cohort,
                 "measure": "rul" if horizon is None else "soh",
                 "horizon_cycles": horizon,
-                "cells": int(np.isfinite(by_cell[:, 0, column]).sum()),
+                "cells": int(np.isfinite(by_cell[:, ERROR_FIELD, column]).sum()),
                 "error": error,
                 "bias": bias,
                 "coverage": None if method in BASELINES or np.isnan(coverage) else coverage,

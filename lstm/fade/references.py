@@ -54,7 +54,7 @@ class References:
 
     @cached_property
     def level_names(self) -> set[str]:
-        """The names of the signals that are measured values, and not changes since early life."""
+        """The names of the signals that are absolute values, such as resistance, and not changes since early life."""
         return {name for signals in self.signals for name, signal in signals.items() if signal.is_level}
 
     @property
@@ -63,5 +63,8 @@ class References:
         return CURVE_SHIFT in self.signal_names
 
     def compared_soh(self, history: CellHistory) -> float:
-        """Return the SOH at which a cell's life is compared with the others'."""
+        """Return the cell's first SOH less `compared_loss`.
+
+        The regression on signals takes the age at which a cell falls to this SOH as its life.
+        """
         return float(history.clean_soh[0]) - self.compared_loss

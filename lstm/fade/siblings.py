@@ -17,10 +17,12 @@ MAX_SIBLINGS = 32
 # Histories are compared in these segments, as shares of the age that both cells have reached.
 SEGMENT_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.85, 1])
 
-# A sibling's features are those of `_compare` (15, and one for each condition), five more in `_pair_features`, and then
-# its outcomes twice. Those from the cell's present age show check-ups and pauses that the two share. Those from its
-# present loss of SOH show the shape of the fade, whatever its pace.
-SIMILARITY_FEATURES = 15 + len(CONDITIONS) + 5
+# How many features `_compare` gives, and how many `_pair_features` adds on how the sibling matches the cell's fade.
+COMPARISON_FEATURES = 15 + len(CONDITIONS)
+MATCH_FEATURES = 5
+SIMILARITY_FEATURES = COMPARISON_FEATURES + MATCH_FEATURES
+# The sibling's outcomes follow, twice. Those from the cell's present age show check-ups and pauses that the two share.
+# Those from its present loss of SOH show the shape of the fade, whatever its pace.
 OUTCOMES_FROM_AGE = slice(SIMILARITY_FEATURES, SIMILARITY_FEATURES + TARGETS)
 OUTCOMES_FROM_LOSS = slice(OUTCOMES_FROM_AGE.stop, OUTCOMES_FROM_AGE.stop + TARGETS)
 SIBLING_FEATURES = OUTCOMES_FROM_LOSS.stop

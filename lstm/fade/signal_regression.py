@@ -4,6 +4,8 @@ Each hypothesis is a Gaussian process with unknown noise. It starts either from 
 of all forecasts, and lets one signal lead while the others add a little. Three more hypotheses say that no signal tells
 anything. While those explain the reference cells best, the network's forecast stays as it is.
 
+The *log shift* is the signal `signals.CURVE_SHIFT`: the log of how far the discharge curve has moved since early life.
+
 The constants were chosen on Severson's training cells, HUST, TJU and cells aged in PyBaMM. Variances are given as
 multiples of the noise variance.
 """
@@ -33,7 +35,7 @@ LENGTH_SCALE = 3.0
 # The prior guess of the noise counts as this many cells.
 NOISE_PRIOR_CELLS = 2
 # From P10 to P90 of a normal distribution, in standard deviations.
-BAND_WIDTH = 2.563
+BAND_WIDTH_STDS = 2.563
 
 
 class LogLives(NamedTuple):
@@ -71,7 +73,7 @@ class Hypothesis(NamedTuple):
     """One account of how log life depends on the signals, with its prior weight."""
 
     weight: float
-    start: PriorBelief
+    belief: PriorBelief
     lead: int | None = None
     """The index of the signal that leads. With none, no signal has any effect."""
     is_shift_line: bool = False
@@ -115,14 +117,14 @@ class SignalRegression:
 def _hypotheses(signal_count: int, shift_index: int | None) -> Iterator[Hypothesis]:
     """Yield every hypothesis that is averaged over. Their prior weights need not add up to one."""
     yield Hypothesis(WEIGHT_OF_NETWORK, NETWORK_AS_IT_IS)
-    for start, share in ((FROM_NETWORK, SHARE_FROM_NETWORK), (FROM_MEAN, 1 - SHARE_FROM_NETWORK)):
-        yield Hypothesis(WEIGHT_OF_NO_SIGNAL * share, start)
+    for belief, share in ((FROM_NETWORK, SHARE_FROM_NETWORK), (FROM_MEAN, 1 - SHARE_FROM_NETWORK)):
+        yield Hypothesis(WEIGHT_OF_NO_SIGNAL * share, belief)
         weight = WEIGHT_OF_SIGNALS * share
         if shift_index is not None:
-            yield Hypothesis(weight * SHARE_OF_SHIFT_LINE, start, shift_index, is_shift_line=True)
+            yield Hypothesis(weight * SHARE_OF_SHIFT_LINE, belief, shift_index, is_shift_line=True)
             weight *= 1 - SHARE_OF_SHIFT_LINE
         for lead in range(signal_count):
-            yield Hypothesis(weight / signal_count, start, lead)
+            yield Hypothesis(weight / signal_count, belief, lead)
 
 
 class _GaussianProcesses:
@@ -139,7 +141,7 @@ class _GaussianProcesses:
         self._reference_count = count
         self._prior_weights = np.array([hypothesis.weight for hypothesis in hypotheses])
         # Each of these four is [hypotheses, 1].
-        trust, offset_variance, noise_share = np.array([hypothesis.start for hypothesis in hypotheses]).T[..., None]
+        trust, offset_variance, noise_share = np.array([hypothesis.belief for hypothesis in hypotheses]).T[..., None]
         is_line = np.array([hypothesis.is_shift_line for hypothesis in hypotheses])[:, None]
 
         all_signals = np.vstack([regression.signals, signals])
@@ -183,9 +185,8 @@ class _GaussianProcesses:
         means = self._prior_means[:, queries] + np.einsum("hcj,hj->hc", kernels, self._coefficients)
         explained = (kernels @ self._precisions * kernels).sum(axis=2)
         noise_variance = self._squared_errors / (NOISE_PRIOR_CELLS + self._reference_count - 2)
-        return means, noise_variance[:, None] * (
-            self._kernel_diagonals[:, queries] - explained + self._noise[:, queries]
-        )
+        relative_variances = self._kernel_diagonals[:, queries] - explained + self._noise[:, queries]
+        return means, noise_variance[:, None] * relative_variances
 
     def effects(self) -> Reals:
         """Return what each signal's kernel adds to the mean, as [hypotheses, query cells, signals]."""
@@ -204,31 +205,34 @@ def _signal_variances(hypothesis: Hypothesis, signal_count: int) -> Reals:
     return variances
 
 
-def _centred_shift(signals: Reals, shift_index: int | None, references: int) -> Reals:
-    """Return each cell's log shift less the references' mean, or zeros if there are no curves."""
+def _centred_shift(signals: Reals, shift_index: int | None, reference_count: int) -> Reals:
+    """Return the column `shift_index` of `signals` [cells, signals], less its mean over the reference cells.
+
+    Those are the first rows. Values far outside their range are clipped. With no such column, the result is zeros.
+    """
     if shift_index is None:
         return np.zeros(len(signals))
-    known = signals[:references, shift_index]
+    known = signals[:reference_count, shift_index]
     within_reach = np.clip(signals[:, shift_index], known.min() - SHIFT_REACH, known.max() + SHIFT_REACH)
     return within_reach - float(known.mean())
 
 
-def _signal_kernels(signals: Reals, references: int) -> tuple[Reals, Reals]:
+def _signal_kernels(signals: Reals, reference_count: int) -> tuple[Reals, Reals]:
     """Return each signal's squared-exponential kernel, centred on the reference cells, which are the first rows.
 
     The first array is [signals, cells, references]. The second is [signals, cells]: each cell with itself.
     """
-    ranked = np.sort(signals[:references], axis=0)  # NaN sorts last.
+    ranked = np.sort(signals[:reference_count], axis=0)  # NaN sorts last.
     last = np.isfinite(ranked).sum(axis=0) - 1
     columns = np.arange(signals.shape[1])
     rows = np.rint(np.outer([0, 0.1, 0.5, 0.9, 1], last)).astype(int)  # [quantiles, signals]
     lowest, low, median, high, highest = ranked[rows, columns]
     # Quantiles keep one wild cell from squeezing the others together.
-    spread = np.where(high > low, high - low, highest - lowest) / BAND_WIDTH
+    spread = np.where(high > low, high - low, highest - lowest) / BAND_WIDTH_STDS
     standard = np.nan_to_num((signals - median) / spread).T
-    distances = standard[:, :, None] - standard[:, None, :references]  # [signals, cells, references]
+    distances = standard[:, :, None] - standard[:, None, :reference_count]  # [signals, cells, references]
     kernels = LENGTH_SCALE**2 * np.exp(-((distances / LENGTH_SCALE) ** 2) / 2)
     cell_means = kernels.mean(axis=2)
-    grand_mean = cell_means[:, :references].mean(axis=1, keepdims=True)
-    centred = kernels - cell_means[:, :, None] - cell_means[:, None, :references] + grand_mean[..., None]
+    grand_mean = cell_means[:, :reference_count].mean(axis=1, keepdims=True)
+    centred = kernels - cell_means[:, :, None] - cell_means[:, None, :reference_count] + grand_mean[..., None]
     return centred, LENGTH_SCALE**2 - 2 * cell_means + grand_mean

@@ -1,4 +1,8 @@
-"""Sets up the regression of life on signals, from the reference cells as they were at the age of a forecast."""
+"""Sets up the regression of life on signals, from the reference cells as they were at the age of a forecast.
+
+A *grid age* is one of `signals.GRID_AGES`. A cell's *life* here is the age at which it has lost the amount of SOH at
+which its family is compared, `References.compared_loss`.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -12,7 +16,7 @@ from fadecast.lstm.fade.cleaning import MIN_READINGS
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
 from fadecast.lstm.fade.references import MIN_REFERENCES, References
-from fadecast.lstm.fade.signal_regression import BAND_WIDTH, LogLives, SignalRegression
+from fadecast.lstm.fade.signal_regression import BAND_WIDTH_STDS, LogLives, SignalRegression
 from fadecast.lstm.fade.signals import CURVE_SHIFT, GRID_AGES, Signal, grid_index
 from fadecast.lstm.fade.traces import Trace, Traces
 from fadecast.schemas.arrays import Booleans, Integers, Reals
@@ -23,6 +27,8 @@ MAX_VARIANCE_LEFT = 0.5
 MIN_LOG_LIFE_STD = 0.005
 # A lot's levels are taken to be offset from the references' once their means differ by this many standard errors.
 OFFSET_STANDARD_ERRORS = 2
+# A signal whose range is below this share of its size is constant but for rounding.
+MIN_RELATIVE_RANGE = 1e-9
 
 SignalIndices = tuple[tuple[str, int], ...]
 """Signals by name, each with the index in `GRID_AGES` of the age at which it is read."""
@@ -85,15 +91,18 @@ class SignalTrainer:
         return table
 
     @cached_property
-    def _last_indices(self) -> dict[str, int]:
-        """By signal, the last grid age at which enough reference cells have it."""
+    def _last_age_indices(self) -> dict[str, int]:
+        """By signal, the index of the last grid age at which enough reference cells have it, or -1 if there is none."""
         counts = {name: np.isfinite(values).sum(axis=0) for name, values in self._signal_table.items()}
         return {name: int(np.flatnonzero(count >= MIN_REFERENCES).max(initial=-1)) for name, count in counts.items()}
 
     def _available_signals(self, signals: Mapping[str, Signal], age: float) -> SignalIndices:
-        """Return the cell's signals, each with the latest grid age at which both it and the references have it."""
+        """Return the name of each signal that the cell had by `age`, with the index of the grid age to read it at.
+
+        That is the latest grid age at which both the cell and enough reference cells have the signal.
+        """
         available = []
-        for name, last_index in self._last_indices.items():
+        for name, last_index in self._last_age_indices.items():
             if name in signals:
                 index = min(signals[name].newest_index(age), last_index)
                 if index >= 0 and np.isfinite(signals[name].values[index]):
@@ -109,20 +118,21 @@ class SignalTrainer:
         """
         forecasts = self._forecasts_by_age[age_index]
         outcomes = self._outcomes
-        signals = np.column_stack([self._signal_table[name][:, index] for name, index in available])
+        # [references, signals]
+        all_signals = np.column_stack([self._signal_table[name][:, index] for name, index in available])
         names = [name for name, _ in available]
-        is_training = is_allowed & np.isfinite(signals).any(axis=1)
+        is_training = is_allowed & np.isfinite(all_signals).any(axis=1)
         is_training &= outcomes.variance <= MAX_VARIANCE_LEFT * forecasts.variance
         if CURVE_SHIFT in names:
-            with_curves = is_training & np.isfinite(signals[:, names.index(CURVE_SHIFT)])
+            with_curves = is_training & np.isfinite(all_signals[:, names.index(CURVE_SHIFT)])
             if with_curves.sum() >= MIN_REFERENCES:
                 is_training = with_curves
         if is_training.sum() < MIN_REFERENCES:
             return None
 
-        all_signals = signals  # [references, signals]
         signals = all_signals[is_training]
-        varies = np.fmax.reduce(signals) - np.fmin.reduce(signals) > 1e-9 * np.fmax.reduce(np.abs(signals))
+        ranges = np.fmax.reduce(signals) - np.fmin.reduce(signals)
+        varies = ranges > MIN_RELATIVE_RANGE * np.fmax.reduce(np.abs(signals))
         is_usable = varies & (np.isfinite(signals).sum(axis=0) >= MIN_REFERENCES)
         if not is_usable.any():
             return None
@@ -139,10 +149,10 @@ class SignalTrainer:
         lots = np.array([history.labels.get("lot") for history in self._references.histories], object)
         is_level = np.array([name in self._references.level_names for name in names])
         is_young = ~is_training & (self._outcomes.variance > 0)
-        offsets = {
-            lot: is_level * _lot_offsets(all_signals[is_young & (lots == lot)][:, is_usable], regression.signals)
-            for lot in set(lots[is_young])
-        }
+        offsets = {}
+        for lot in set(lots[is_young]):
+            lot_signals = all_signals[is_young & (lots == lot)][:, is_usable]
+            offsets[lot] = is_level * _lot_offsets(lot_signals, regression.signals)
         return FittedRegression(self._references, usable, regression, set(lots[is_training]), offsets)
 
     @cached_property
@@ -161,14 +171,16 @@ class SignalTrainer:
     def _cache_forecasts(self, age_indices: Collection[int]) -> None:
         """Compute and keep the network's forecast of each reference cell from each of these grid ages.
 
-        It is NaN if the cell then had too few readings, had none to follow, or had already reached the compared loss.
+        It is NaN if the cell then had too few readings, had no later one, or had already reached the end of its life.
         """
         wanted = np.array(sorted(set(age_indices) - set(self._forecasts_by_age)), np.int64)
         if not len(wanted):
             return
         ages = GRID_AGES[wanted]
         histories = self._references.histories
-        cells, readings, is_alive = [], [], []
+        cells = []
+        readings = []
+        is_alive = []
         for cell, history in enumerate(histories):
             # Between check-ups this is the next one, which the signals have read too.
             reading = np.searchsorted(history.cycle - history.cycle[0], ages)
@@ -208,27 +220,30 @@ class SignalTrainer:
 def log_lives(ages: Reals, cycles_left: Reals) -> LogLives:
     """Return the normal distributions of log life that fit P10, P50 and P90 of the cycles left [cells, quantiles]."""
     early, median, late = np.log(ages[:, None] + cycles_left).T
-    return LogLives(median, np.maximum((late - early) / BAND_WIDTH, MIN_LOG_LIFE_STD) ** 2)
+    return LogLives(median, np.maximum((late - early) / BAND_WIDTH_STDS, MIN_LOG_LIFE_STD) ** 2)
 
 
-def _lot_offsets(young: Reals, references: Reals) -> Reals:
-    """Return how far a young lot's mean of each signal lies from the references', less what chance would explain.
+def _lot_offsets(lot_signals: Reals, reference_signals: Reals) -> Reals:
+    """Return how far one lot's mean of each signal lies from the reference cells', less what chance would explain.
 
-    Levels differ from lot to lot for reasons that have no bearing on life, such as another cycler or months on a shelf.
-    So a cell's level is judged against its lot's. Both arrays are [cells, signals].
+    Both arrays are [cells, signals]. The lot's rows are its running cells that the regression is not fitted to.
+    Absolute values differ from lot to lot for reasons that have no bearing on life, such as another cycler or months on
+    a shelf, so this offset is subtracted from them.
     """
-    counts = np.isfinite(young).sum(axis=0)
-    difference = np.nansum(young - np.nanmean(references, axis=0), axis=0) / np.maximum(counts, 1)
-    chance_variance = np.nanvar(references, axis=0) * (1 / np.maximum(counts, 1) + 1 / len(references))
+    counts = np.isfinite(lot_signals).sum(axis=0)
+    difference = np.nansum(lot_signals - np.nanmean(reference_signals, axis=0), axis=0) / np.maximum(counts, 1)
+    chance_variance = np.nanvar(reference_signals, axis=0) * (1 / np.maximum(counts, 1) + 1 / len(reference_signals))
     beyond_chance = np.maximum(difference**2 - OFFSET_STANDARD_ERRORS**2 * chance_variance, 0)
     offsets: Reals = np.divide(beyond_chance, difference, np.zeros_like(difference), where=difference != 0)
     return offsets
 
 
 def _implied_measurements(then: LogLives, now: LogLives) -> LogLives:
-    """Return the noisy measurement of each life that would have turned the forecast `then` into the one `now`.
+    """Return what has been learnt of each log life between the forecasts `then` and `now`, as a noisy measurement.
 
-    A running cell's forecast still leans towards the earlier one. Taken as its life, it would flatter the network.
+    This undoes a Bayesian update: with `then` as the prior belief, the measurement gives `now` as the posterior. A life
+    that has since been measured comes back unchanged. A running cell's forecast `now` cannot serve as its outcome,
+    since it still leans towards `then`, and would make the network look more accurate than it is.
     """
     gain = then.variance / (then.variance - now.variance)
     return LogLives(then.median + gain * (now.median - then.median), gain * now.variance)

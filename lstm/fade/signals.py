@@ -92,10 +92,15 @@ def _curve_signals(history: CellHistory, curves: VoltageCurves) -> dict[str, Sig
 
 
 def _early_and_present(ages: Reals, values: Reals) -> tuple[Reals, Reals, Reals]:
-    """Read a record of [readings, columns] in early life and at each grid age, along lines between its readings.
+    """Return a measurement's value in early life and at each of the `GRID_AGES` that its record reaches.
 
-    Returns the early value [columns], the present values [grid ages, columns], and `Signal.known_at`.
-    A present value is NaN at the ages before the record begins.
+    Args:
+        ages: [readings] The cycles from the cell's first reading to each reading of the measurement.
+        values: [readings, columns] The measurement. It is interpolated linearly between readings.
+
+    Returns:
+        The early value, as [columns]. The value at each grid age, as [grid ages, columns], which is NaN until the
+        early cycles are over. And for each grid age, the age of the first reading at or after it.
     """
     grid_ages = GRID_AGES[ages[-1] >= GRID_AGES]
     early_ages = ages[0] + EARLY_POINTS

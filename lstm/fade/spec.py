@@ -113,7 +113,9 @@ def assign_folds(cells: Sequence[CellSummary], members: int, earlier: Mapping[st
 
     New cells go to the smallest folds in order of age, so that every fold holds long and short records.
     """
-    folds = {cell.cell_id: earlier[cell.cell_id] for cell in cells if earlier.get(cell.cell_id, members) < members}
+    folds = {cell.cell_id: earlier[cell.cell_id] for cell in cells if cell.cell_id in earlier}
+    # A smaller ensemble has no member for the last folds.
+    folds = {cell_id: fold for cell_id, fold in folds.items() if fold < members}
     if len(set(folds.values())) == 1 and len(folds) == len(cells):
         # The only fold's member would have nothing to train on.
         folds = {}

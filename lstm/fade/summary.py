@@ -38,9 +38,10 @@ def summarise_cells(histories: Iterable[CellHistory]) -> list[CellSummary]:
         if len(history.cycle) < MIN_READINGS or why_implausible(history):
             continue
         last_cycle = int(history.cycle[-1])
-        life = known_life(history)
+        if life := known_life(history):
+            life = min(life, last_cycle)
         summary = summarise_readings(history, MAX_SIBLING_READINGS)
-        summaries.append(summary._replace(last_cycle=last_cycle, life=life and min(life, last_cycle)))
+        summaries.append(summary._replace(last_cycle=last_cycle, life=life))
     return summaries
 
 

@@ -2,6 +2,8 @@
 
 A cold cell gives less capacity and has more resistance, and recovers when it warms. That is no wear. The size of the
 effect is learnt from the cell's own record: from how its readings move when its temperature does.
+
+The log of a reading is modelled as piecewise linear in temperature. Its slope changes at the *knots*, `KNOTS_C`.
 """
 
 from typing import NamedTuple
@@ -65,20 +67,22 @@ def correct_for_cold(
 
 
 def _swing_k(temperature_c: Reals) -> float:
-    """Return the range of the temperatures, as far as it lies below room temperature."""
+    """Return the highest temperature less the lowest, in kelvin, with the highest capped at `ROOM_C`."""
     return float(min(temperature_c.max(), ROOM_C) - temperature_c.min())
 
 
 def _below_knots(temperature_c: Reals) -> Reals:
-    """Return how far each temperature lies below each knot, as [temperatures, knots]."""
+    """Return the kelvins by which each temperature lies below each of `KNOTS_C`, or 0, as [temperatures, knots]."""
     kelvins: Reals = np.maximum(KNOTS_C - temperature_c[:, None], 0)
     return kelvins
 
 
 def _effects_per_kelvin(ages: Integers, log_values: Reals, coldness: Reals) -> Reals:
-    """Return each knot's effect on the log of a reading, per kelvin of `coldness` [readings, knots].
+    """Fit how much the log of a reading changes for each kelvin below each knot, and return these slopes [knots].
 
-    The changes of the readings are fitted to those of coldness and of smooth wear, by robust bounded least squares.
+    `coldness` is [readings, knots]: the kelvins below each knot, less those of the reference temperature, and negated
+    for a measure that falls in the cold. The changes of the readings are fitted to those of coldness and of smooth
+    wear, by robust bounded least squares.
     """
     from scipy.optimize import lsq_linear  # It is slow to import, and few labs need it.
 

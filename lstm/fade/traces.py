@@ -1,4 +1,7 @@
-"""The SOH of many cells against their age, laid end to end so that one NumPy call can look up any of them."""
+"""The SOH of many cells against their age, laid end to end so that one NumPy call can look up any of them.
+
+An *age* here is the cycles elapsed since the cell's first reading, so it starts at zero.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -101,7 +104,11 @@ def _cumulative_integral(trace: Trace) -> Reals:
 
 
 def _monotone_soh(soh: Reals) -> Reals:
-    """Return the SOH, made never to rise. Across a recovery it runs halfway between the low and the high."""
+    """Return a version of the SOH that never rises, so that it passes each level only once.
+
+    Each value is the mean of the lowest SOH since the peak and the highest SOH still to come. Up to the peak, it is the
+    peak.
+    """
     highest_to_come = np.maximum.accumulate(soh[::-1])[::-1]
     # Until its peak, a cell has not begun to fade.
     since_peak = np.where(highest_to_come == highest_to_come[0], highest_to_come, soh)

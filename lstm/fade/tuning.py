@@ -132,9 +132,10 @@ class TuningShard:
 
 
 def continued_outcomes(batch: OriginBatch, continuation: NDArray[np.intp]) -> Reals:
-    """Return the targets [origins, targets], read off each cell's record as continued by the prior's forecast.
+    """Return the targets [origins, targets] that followed each origin, as offsets from `targets.ANCHOR`.
 
-    `continuation` has an index into `CONTINUATIONS` for each origin.
+    Targets beyond a cell's last reading are read off the prior's forecast from that reading. `continuation` chooses,
+    for each origin, a curve within the band of that forecast, as an index into `CONTINUATIONS`.
     """
     prior = FadeModel()
     latest = OriginBatch.latest(batch.histories, batch.pool)

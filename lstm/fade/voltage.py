@@ -33,7 +33,11 @@ def shift_maps(history: CellHistory, readings: Integers) -> Reals:
 
 
 def resample_to_working_range(voltage_v: Reals, soh: Reals) -> Reals:
-    """Resample curves [cycles, voltages] at even voltages, high to low, over which the new cell gave its charge."""
+    """Resample discharge curves [cycles, voltages] at `CURVE_POINTS` evenly spaced voltages, from high to low.
+
+    The voltages span the working range: from where the cell's first discharges had delivered 2 % of their charge to
+    where they had delivered 99 %.
+    """
     order = np.argsort(-voltage_v)
     voltage_v, soh = voltage_v[order], soh[:, order]
     early_curve = np.maximum.accumulate(np.median(soh[:MIN_CURVES], axis=0))

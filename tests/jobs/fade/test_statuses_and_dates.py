@@ -79,8 +79,8 @@ def test_a_cell_off_test_keeps_its_rul_but_gets_no_dates_or_alerts(forecaster, a
     row, result = status(forecaster, **arguments), forecaster.forecast([cell(**arguments)])[0]
     assert (row["status"], row["at_risk"], row.get("eol_date_p50")) == (expected, False, None)
     assert row["rul_cycles_p50"] == status(forecaster)["rul_cycles_p50"]
-    assert forecaster.by_month([result]).num_rows == 0
-    assert set(forecaster.curves([result])["expected_date"].to_pylist()) == {None}
+    assert forecaster.eol_by_month_rows([result]).num_rows == 0
+    assert set(forecaster.forecast_rows([result])["expected_date"].to_pylist()) == {None}
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_cell_off_test_keeps_its_rul_but_gets_no_dates_or_alerts(forecaster, a
 def test_a_cell_without_a_forecast_has_a_reason(forecaster, arguments, expected):
     row = status(forecaster, **arguments)
     assert (row["status"], bool(row["reason"]), row["at_risk"]) == (expected, True, False)
-    assert forecaster.curves([forecaster.forecast([cell(**arguments)])[0]]).num_rows == 0
+    assert forecaster.forecast_rows([forecaster.forecast([cell(**arguments)])[0]]).num_rows == 0
 
 
 def test_a_cold_cell_is_forecast_against_its_initial_capacity_if_asked(forecaster):
@@ -108,8 +108,10 @@ def test_a_cold_cell_is_forecast_against_its_initial_capacity_if_asked(forecaste
 
 def test_monthly_probabilities_add_up_to_one_and_agree_with_the_horizons(forecaster):
     result = forecaster.forecast([cell()])[0]
-    assert sum(forecaster.by_month([result])["probability"].to_pylist()) == pytest.approx(1, abs=0.01)
-    within = {(row["horizon"], row["unit"]): row["probability"] for row in forecaster.within([result]).to_pylist()}
+    assert sum(forecaster.eol_by_month_rows([result])["probability"].to_pylist()) == pytest.approx(1, abs=0.01)
+    within = {
+        (row["horizon"], row["unit"]): row["probability"] for row in forecaster.eol_within_rows([result]).to_pylist()
+    }
     assert within[100, "cycles"] == pytest.approx(0.5, abs=0.05)
     assert 0.5 < within[30, "days"] < within[90, "days"] <= 1
 

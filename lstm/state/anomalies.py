@@ -1,7 +1,7 @@
 """Finds where a cell stayed far outside the band that was forecast for it, given the current that really flowed.
 
-A sample's score is its error, in distances from the median to the band's edge. The limits below were chosen on the logs
-of `benchmarks.state`.
+A sample's score is its error over the distance from the median to the edge of the P10 to P90 band, so it is 1 on that
+edge. The limits below were chosen on the logs of `benchmarks.state`.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ WINDOWS_AT_ONCE = 160
 # An error smaller than this is never worth reporting, however narrow the band.
 MIN_ERROR_V = 0.03
 MIN_ERROR_K = 2.0
-# The network is run on a window only if the circuit alone errs by this share of that.
+# The network is run on a window only if the circuit alone errs by this share of those least errors.
 SCREENING_SHARE = 0.7
 # A discharge that is forecast to come this near the cut-off is judged no further: what follows is never forecast well.
 NEAR_EMPTY_V = 0.1
@@ -41,7 +41,7 @@ NON_RESISTIVE_FACTOR = 2.0
 # A cell must stay outside its band for this many samples, and this long.
 MIN_SAMPLES = 3
 MIN_DURATION_S = 240
-# Its score must also be this many times its usual one, which is this quantile of its scores in its last windows.
+# Its score must also be `USUAL_SCORE_FACTOR` times its usual score: a quantile of the scores of its last windows.
 USUAL_SCORE_FACTOR = 2.0
 USUAL_QUANTILE = 0.95
 USUAL_WINDOWS = 100
@@ -50,6 +50,7 @@ MIN_USUAL_WINDOWS = 4
 SAME_EPISODE_S = 6 * HOUR_S
 # An error is put down to a resistance if one would explain this share of its square.
 RESISTIVE_SHARE = 0.8
+MILLIOHMS_PER_OHM = 1000
 
 
 class ScoredWindow(NamedTuple):
@@ -71,6 +72,7 @@ class Episode:
     """A period in which one measure of a cell stayed far outside its band."""
 
     measure: str
+    """`VOLTAGE` or `TEMPERATURE`."""
     first: int
     """The index in the log of its first sample."""
     last: int
@@ -85,10 +87,11 @@ def find_episodes(model: StateModel, kind: Kind, log: Log, since_s: float, min_s
     The samples before `since_s` show what is usual for the cell.
     """
     circuit = model.circuit_for(kind, log)
-    origins = np.flatnonzero(np.diff(log.time_s // ORIGIN_INTERVAL_S))
+    origins = np.flatnonzero(np.diff(log.time_s // ORIGIN_INTERVAL_S))  # The last sample of each half hour.
     origin_times_s = log.time_s[origins]
 
-    # There are three tests. Each costs more than the one before, and few windows pass it.
+    # Three tests, each costlier than the one before and run only on what that leaves: the circuit errs, the whole
+    # model errs, and the error is unusual for the cell.
     new_origins = origins[np.searchsorted(origin_times_s, since_s - HORIZON_S) :]
     suspects = [index for batch in _in_batches(circuit, log, new_origins) for index in _screen_with_circuit(batch)]
     measures = [
@@ -110,30 +113,30 @@ def _in_batches(circuit: Circuit, log: Log, origins: Integers) -> Iterator[Origi
         yield OriginBatch(circuit, log, origins[first : first + WINDOWS_AT_ONCE])
 
 
-def _pick_samples_ahead(origins: OriginBatch) -> tuple[Integers, Booleans]:
+def _pick_samples_ahead(batch: OriginBatch) -> tuple[Integers, Booleans]:
     """Return a sample for each half minute of each window, and whether it exists. Both are [origins, samples].
 
     The samples that exist come first, and columns that no window fills are left out, which saves work in a sparse log.
     """
     edges_s = np.arange(0, HORIZON_S + 1, SAMPLE_INTERVAL_S)
-    samples, exists = origins.pick_samples(edges_s, shares=np.array([0.5]))
+    samples, exists = batch.pick_samples(edges_s, shares=np.array([0.5]))
     columns = max(1, int(exists.sum(axis=1).max()))
     order = np.argsort(-exists, axis=1, kind="stable")[:, :columns]
     return np.take_along_axis(samples, order, 1), np.take_along_axis(exists, order, 1) > 0
 
 
-def _screen_with_circuit(origins: OriginBatch) -> Integers:
-    """Return the log indices of the origins from which the circuit alone makes large errors.
+def _screen_with_circuit(batch: OriginBatch) -> Integers:
+    """Return the log indices of those origins from which the circuit alone makes large errors.
 
-    Where only the network errs, the fault is not the cell's.
+    This is the cheap first test. A window that the circuit forecasts well is not anomalous, even if the network errs.
     """
-    log = origins.log
-    samples, exists = _pick_samples_ahead(origins)
-    baseline = origins.circuit_forecast(samples)
+    log = batch.log
+    samples, exists = _pick_samples_ahead(batch)
+    baseline = batch.circuit_forecast(samples)
     voltage_error = np.abs(log.voltage_v[samples] - baseline.voltage_v) / (MIN_ERROR_V + baseline.tolerance_v)
     temperature_error = np.abs(log.temperature_c[samples] - baseline.temperature_c) / MIN_ERROR_K
     is_large = exists & (np.fmax(voltage_error, temperature_error) > SCREENING_SHARE)
-    suspects: Integers = origins.indices[is_large.sum(axis=1) >= MIN_SAMPLES]
+    suspects: Integers = batch.indices[is_large.sum(axis=1) >= MIN_SAMPLES]
     return suspects
 
 
@@ -150,22 +153,29 @@ def _score_windows(
 
 
 def _score_batch(
-    model: StateModel, origins: OriginBatch, min_score: float
+    model: StateModel, batch: OriginBatch, min_score: float
 ) -> tuple[list[ScoredWindow], list[ScoredWindow]]:
     """Return a batch's scored windows of voltage and of temperature, without the samples that cannot be judged."""
-    log, circuit = origins.log, origins.circuit
-    samples, exists = _pick_samples_ahead(origins)
-    voltage_v, temperature_c, baseline = model.forecast(origins, samples)
+    log, circuit = batch.log, batch.circuit
+    samples, exists = _pick_samples_ahead(batch)
+    voltage_v, temperature_c, baseline = model.forecast(batch, samples)
     current_a = log.current_a[samples]  # [origins, samples]
     is_loaded = np.abs(current_a) > MIN_RESISTIVE_C_RATE * circuit.capacity_ah
 
-    def score(measured: Reals, expected: Reals, min_error: Reals | float, ends_window: Booleans) -> list[ScoredWindow]:
-        """Score one measure up to the first sample in `ends_window`. An error below `min_error` is never anomalous."""
+    def score_measure(
+        measured: Reals, expected: Reals, min_error: Reals | float, ends_window: Booleans
+    ) -> list[ScoredWindow]:
+        """Return a scored window of one measure for each origin that has enough samples to judge.
+
+        A window is cut off at the first sample for which the mask `ends_window` is true. An error below `min_error`
+        never reaches `min_score`. `expected` is [3, origins, samples], and the others are [origins, samples].
+        """
         low, median, high = expected
         error = measured - median
         to_edge = np.where(error > 0, high - median, median - low)
         scores = np.abs(error) / np.maximum(to_edge, min_error / min_score)
-        is_judged = exists & np.isfinite(scores) & ~np.logical_or.accumulate(ends_window, axis=1)
+        has_ended = np.logical_or.accumulate(ends_window, axis=1)
+        is_judged = exists & np.isfinite(scores) & ~has_ended
         is_resistive = is_loaded & (error * current_a > 0)
         return [
             ScoredWindow(
@@ -186,8 +196,8 @@ def _score_batch(
     is_held_full = (current_a > 0) & is_at_top & (baseline.voltage_v > top_v - NEAR_FULL_V)
     measured_v = np.where(is_held_full, np.nan, log.voltage_v[samples])
     return (
-        score(measured_v, voltage_v, MIN_ERROR_V + baseline.tolerance_v, is_out_of_range | is_near_empty),
-        score(log.temperature_c[samples], temperature_c, MIN_ERROR_K, is_out_of_range),
+        score_measure(measured_v, voltage_v, MIN_ERROR_V + baseline.tolerance_v, is_out_of_range | is_near_empty),
+        score_measure(log.temperature_c[samples], temperature_c, MIN_ERROR_K, is_out_of_range),
     )
 
 
@@ -231,7 +241,10 @@ def _stays_outside_band(log: Log, window: ScoredWindow, min_score: float) -> boo
 
 
 def _sustained_score(log: Log, window: ScoredWindow) -> float:
-    """Return the highest score that the window reached for `MIN_SAMPLES` and `MIN_DURATION_S`, or 0 if too short."""
+    """Return the highest score that at least `MIN_SAMPLES` samples, together lasting `MIN_DURATION_S`, all reach.
+
+    The samples need not be consecutive. The result is 0 if the window is too short.
+    """
     highest_first = np.argsort(-window.score)
     durations_s = np.maximum(log.interval_s[window.samples[highest_first]], SAMPLE_INTERVAL_S)
     rank = max(MIN_SAMPLES - 1, int(np.searchsorted(np.cumsum(durations_s), MIN_DURATION_S)))
@@ -249,5 +262,5 @@ def _likely_cause(log: Log, measure: str, window: ScoredWindow, min_score: float
     ohms = float(errors @ current_a / max(current_a @ current_a, 1e-9))  # By least squares.
     unexplained = np.sum((errors - ohms * current_a) ** 2)
     if ohms > 0 and unexplained < (1 - RESISTIVE_SHARE) * (errors @ errors):
-        return f"a loose contact: about {1000 * ohms:.0f} mΩ more resistance"
+        return f"a loose contact: about {MILLIOHMS_PER_OHM * ohms:.0f} mΩ more resistance"
     return "a fault in the voltage or current reading" if is_high else "self-discharge, or a sudden loss of capacity"

@@ -27,10 +27,11 @@ TARGET_COVERAGE = 0.8
 ADDED_WIDTH_V = 0.0035
 ADDED_WIDTH_K = 0.02
 MIN_SAMPLES_TO_CALIBRATE = 50
+# The shares of the network's correction among which the calibration chooses.
 TRUST_CHOICES = np.linspace(0, 1, 5)
 MIN_WIDENING = 0.01
 # A model must err by this share less to count as better.
-MARGIN = 0.05
+CLEARLY_BETTER_MARGIN = 0.05
 MILLIVOLTS_PER_VOLT = 1000
 ALL_SAMPLES = {"all": Range(-np.inf, np.inf)}
 # Voltage is also scored within these ranges of the state of charge.
@@ -47,7 +48,11 @@ METHOD_DESCRIPTIONS = {
 
 
 class SampleErrors(NamedTuple):
-    """The backtest of one measure, in volts or kelvins. Every array is [samples that were forecast]."""
+    """The backtest of one measure, in volts or kelvins. Every array is [samples that were forecast].
+
+    Forecast windows overlap, so their errors are not independent. For tests of significance they are grouped into
+    cases: a case is all the forecasts that start in one hour of one log.
+    """
 
     case: Reals
     """The number of the independent case that the sample belongs to."""
@@ -74,7 +79,7 @@ class SampleErrors(NamedTuple):
         return float(np.abs(self.error).mean())
 
     def error_by_case(self) -> Reals:
-        """Return the mean absolute error of each independent case."""
+        """Return the mean absolute error of each case, [cases]."""
         cases = np.unique(self.case, return_inverse=True)[1]
         return np.bincount(cases, np.abs(self.error)) / np.bincount(cases)
 
@@ -93,7 +98,10 @@ class SampleErrors(NamedTuple):
 
 
 class MethodErrors(NamedTuple):
-    """The backtest of one method, on one log or pooled over several."""
+    """The backtest of one method, on one log or pooled over several.
+
+    A method is the new model with its LSTM, the new circuit alone, or the current model.
+    """
 
     voltage: SampleErrors
     temperature: SampleErrors
@@ -106,7 +114,7 @@ LogBacktest = dict[str, MethodErrors]
 def backtest_log(candidate: StateModel, current: StateModel | None, kind: Kind, log: Log) -> LogBacktest:
     """Return the errors on one log of the candidate model, of its circuit alone, and of the current model if any.
 
-    `candidate` must hold only the member that has not learnt from this log.
+    `candidate` must hold only that member of its ensemble which was not trained on this log.
     """
     models = {candidate.method: candidate, CIRCUIT_METHOD: replace(candidate, weights={})}
     if current:
@@ -131,21 +139,21 @@ def decide_promotion(candidate: StateModel, backtests: Sequence[LogBacktest]) ->
         pooled[CURRENT_METHOD] = _pool_logs(by_method[CURRENT_METHOD])  # It has its calibration already.
 
     errors = {method: pooled[method].voltage.error_by_case() for method in pooled}
-    best = choose_model({method: errors[method] for method in new_methods}, MARGIN)
+    best = choose_model({method: errors[method] for method in new_methods}, CLEARLY_BETTER_MARGIN)
     finalists = {method: errors[method] for method in (best, CURRENT_METHOD) if method in errors}
-    is_promoted = choose_model(finalists, MARGIN) == best
+    is_promoted = choose_model(finalists, CLEARLY_BETTER_MARGIN) == best
     weights = candidate.weights if best == LSTM_METHOD else {}
     model = replace(candidate, weights=weights, calibration=_fit_calibrations(by_method[best]))
     return Promotion(model, is_promoted, _describe_errors(pooled, len(backtests)), _score_rows(pooled, len(backtests)))
 
 
-def _forecast_errors(model: StateModel, origins: OriginBatch) -> MethodErrors:
+def _forecast_errors(model: StateModel, batch: OriginBatch) -> MethodErrors:
     """Forecast the hour after each origin, and return the errors at two samples of each patch."""
-    log = origins.log
-    samples, exists = origins.pick_samples(FUTURE_EDGES_S, SCORED_SHARES)
-    forecast = model.forecast(origins, samples)
+    log = batch.log
+    samples, exists = batch.pick_samples(FUTURE_EDGES_S, SCORED_SHARES)
+    forecast = model.forecast(batch, samples)
     baseline = forecast.baseline
-    case = (log.time_s[origins.indices, None] - log.time_s[0]) // CASE_LENGTH_S
+    case = (log.time_s[batch.indices, None] - log.time_s[0]) // CASE_LENGTH_S
 
     def compare(measured: Reals, quantiles: Reals, circuit_forecast: Reals) -> SampleErrors:
         """Return one measure's errors at the samples that exist and were measured."""
@@ -153,7 +161,7 @@ def _forecast_errors(model: StateModel, origins: OriginBatch) -> MethodErrors:
         errors = SampleErrors(
             case=np.broadcast_to(case, samples.shape),
             seconds_ahead=baseline.seconds_ahead,
-            state_of_charge=1 - baseline.depth / origins.circuit.empty_depth,
+            state_of_charge=1 - baseline.depth / batch.circuit.empty_depth,
             circuit_error=measured - circuit_forecast,
             shift=median - circuit_forecast,
             below=median - low,
@@ -161,7 +169,7 @@ def _forecast_errors(model: StateModel, origins: OriginBatch) -> MethodErrors:
         )
         return errors.where((exists > 0) & np.isfinite(measured))
 
-    measured_c = np.where(origins.has_temperature[:, None], log.temperature_c[samples], np.nan)
+    measured_c = np.where(batch.has_temperature[:, None], log.temperature_c[samples], np.nan)
     return MethodErrors(
         voltage=compare(log.voltage_v[samples], forecast.voltage_v, baseline.voltage_v),
         temperature=compare(measured_c, forecast.temperature_c, baseline.temperature_c),
@@ -201,16 +209,19 @@ def _fit_calibrations(logs: Sequence[MethodErrors]) -> tuple[BandCalibration, Ba
 
 
 def _fit_calibration(errors: SampleErrors, added_width: float) -> BandCalibration:
-    """Return the trust that gives the least absolute error, with the widening at which the bands then cover 80 %.
+    """Return the calibration that suits one measure's errors, with `added_width` passed on to it unchanged.
 
-    With too few samples, or a network that has diverged, it is the calibration that changes nothing.
+    Its `trust`, the share of the network's correction to apply, is the one with the least absolute error. Its
+    `widening`, the factor on the band's width, is the one at which the bands then cover 80 %. With too few samples, or
+    a network that has diverged, the result is the calibration that changes nothing.
     """
     if len(errors.case) < MIN_SAMPLES_TO_CALIBRATE or not np.isfinite(errors.shift).all():
         return BandCalibration()
     trust = float(min(TRUST_CHOICES, key=lambda share: np.abs(errors.circuit_error - share * errors.shift).mean()))
     error = errors.circuit_error - trust * errors.shift
     widening_to_cover = np.maximum(error / errors.above, -error / errors.below)
-    nearest_time = np.abs(np.log((1 + errors.seconds_ahead[:, None]) / CALIBRATED_SECONDS)).argmin(axis=1)
+    log_time_ratios = np.log((1 + errors.seconds_ahead[:, None]) / CALIBRATED_SECONDS)  # [samples, calibrated times]
+    nearest_time = np.abs(log_time_ratios).argmin(axis=1)
     widening = []
     for index in range(len(CALIBRATED_SECONDS)):
         needed = widening_to_cover[nearest_time == index]
@@ -222,11 +233,11 @@ def _fit_calibration(errors: SampleErrors, added_width: float) -> BandCalibratio
 
 def _describe_errors(pooled: Mapping[str, MethodErrors], log_count: int) -> str:
     """Return the sentence for `models.reason`, which gives each method's mean error of voltage."""
-    errors = ", ".join(
+    listing = ", ".join(
         f"{MILLIVOLTS_PER_VOLT * errors.voltage.mean_absolute_error:.1f} mV for {METHOD_DESCRIPTIONS[method]}"
         for method, errors in pooled.items()
     )
-    return f"On {log_count} log(s), the mean error of voltage over the next hour is {errors}."
+    return f"On {log_count} log(s), the mean error of voltage over the next hour is {listing}."
 
 
 def _score_rows(pooled: Mapping[str, MethodErrors], log_count: int) -> list[Row]:
@@ -248,7 +259,11 @@ def _score_rows(pooled: Mapping[str, MethodErrors], log_count: int) -> list[Row]
 
 
 def _score(errors: SampleErrors, baseline: SampleErrors, scale: float) -> Row:
-    """Return the error and bias, both times `scale`, the band's coverage, and the skill against `baseline`."""
+    """Return the columns `error`, `bias`, `coverage` and `skill` of a row of `accuracy`.
+
+    `scale` converts the first two to the table's unit. The bias is positive if the forecast is too high. The skill is
+    the share by which the error is smaller than that of `baseline`.
+    """
     return {
         "error": scale * errors.mean_absolute_error,
         "bias": -scale * float(errors.error.mean()),

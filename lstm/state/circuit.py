@@ -22,8 +22,9 @@ VOLTAGE_TERMS = 4 + len(RC_TIME_CONSTANTS_S)
 EXCHANGE_C_RATE = 0.5
 # Cells of one chemistry are of one kind if their capacities are within this ratio.
 SAME_SIZE_RATIO = 1.15
+# The least value of `Circuit.capacity_spread`.
 MIN_CAPACITY_SPREAD = 0.01
-# The knee is where the voltage falls this steeply, in volts per unit of depth.
+# The knee at the end of a discharge is where the voltage falls this steeply, in volts per unit of depth.
 KNEE_SLOPE_V = 3
 
 
@@ -70,7 +71,7 @@ class Circuit:
     capacity_spread: float = MIN_CAPACITY_SPREAD
     """The share by which a cell's capacity typically differs from what counting charge would expect."""
     knee_trust: float = 1.0
-    """The share of the network's correction that applies near empty, which each discharge shows only once."""
+    """The share of the network's correction that applies near empty. It is below 1 if few discharges were logged."""
 
     def resized(self, capacity_ah: float) -> "Circuit":
         """Return this circuit scaled to a cell of the same make with another capacity."""
@@ -110,7 +111,7 @@ class DepthCurves(NamedTuple):
 
         The three arguments broadcast against each other.
         """
-        knot, share = depth_knots(depth)
+        knot, share = locate_depth(depth)
         before = rows * DEPTH_KNOTS + knot  # An index into the flattened curves, which is the fastest to gather by.
         after = before + 1
         open_circuit_v = self.open_circuit_v.take(before)
@@ -125,7 +126,7 @@ class DepthCurves(NamedTuple):
         )
 
 
-def depth_knots(depth: Reals) -> tuple[Integers, Reals]:
+def locate_depth(depth: Reals) -> tuple[Integers, Reals]:
     """Return the index of the knot before each depth, and the share of the way from it to the next knot."""
     just_before_last = DEPTH_KNOTS - 1.001  # So that there always is a next knot.
     position = np.clip((depth - FIRST_DEPTH) / DEPTH_STEP, 0, just_before_last)
@@ -144,8 +145,13 @@ def knot_weights(knots: tuple[float, ...], values: Reals) -> Floats:
 def voltage_terms(log: Log, samples: Integers, capacity_ah: float) -> Floats:
     """Return the terms that `Circuit.table` multiplies, [*samples.shape, VOLTAGE_TERMS], with currents as C-rates.
 
-    They are 1 for the open-circuit voltage, the current, its charging part, the charge transfer of the current and of
-    the fastest RC pair, and the currents of the slower pairs.
+    In order, they are:
+
+    - the constant 1, whose weight is the open-circuit voltage;
+    - the current, for the ohmic resistance;
+    - the current if it charges and else 0, so that the resistance may differ on charge;
+    - the Butler-Volmer (arcsinh) function of the current, and then that of the fastest RC pair's current;
+    - the current of each slower RC pair.
     """
     c_rate = log.current_a[samples] / capacity_ah
     fastest_pair, *slower_pairs = np.moveaxis(log.filtered_current_a[samples] / capacity_ah, -1, 0)

@@ -19,12 +19,12 @@ from fadecast.lstm.state.circuit import (
     Circuit,
     Kind,
     Range,
-    depth_knots,
     knot_weights,
+    locate_depth,
     voltage_terms,
 )
 from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log
-from fadecast.lstm.state.observer import CellCondition, counted_condition, estimate_condition
+from fadecast.lstm.state.observer import CellCondition, count_charge_with_capacity, estimate_condition
 from fadecast.lstm.state.thermal import COOLING_COLUMNS, THERMAL_TERMS, filter_history, thermal_terms
 from fadecast.schemas.arrays import Floats, Integers, Reals
 
@@ -84,13 +84,14 @@ class VoltageFit(NamedTuple):
 def fit_circuit(kind: Kind, logs: Sequence[Log]) -> Circuit:
     """Return the circuit, with its thermal model, that best explains the logs.
 
-    A discharge may end early because the cell is small, or because it is cold or hard driven. Alternating fits do not
-    find their way from one explanation to the other, so each is tried. Capacity can explain almost anything, so it must
-    do so clearly better.
+    A discharge may end early because the cell has less capacity, or because cold or a high current brings its voltage
+    down sooner. A fit stays with the explanation that it starts from. So, given enough cycles, it is run twice: from
+    the counted capacities, and from capacities at which all discharges end at one depth. The second can explain almost
+    any log, so it is kept only if its error is clearly smaller.
     """
     unfitted = _unfitted_circuit(kind, logs)
     samples = _thin_evenly(logs, MAX_VOLTAGE_SAMPLES)
-    counted = [_count_cycles(unfitted, log) for log in logs]
+    counted = [_count_charge_at_cycle_ends(unfitted, log) for log in logs]
     best = _fit_alternately(unfitted, logs, samples, counted)
     cycles_per_knot = sum(len(log.cycle_starts) for log in logs) / len(unfitted.temperatures_c)
     if cycles_per_knot >= MIN_CYCLES_TO_FIT_CAPACITY:
@@ -134,12 +135,12 @@ def _range_without_glitches(values_by_log: list[Reals]) -> Range:
     return Range(*np.quantile(np.concatenate(values_by_log), [GLITCH_SHARE, 1 - GLITCH_SHARE]).tolist())
 
 
-def _count_cycles(circuit: Circuit, log: Log) -> CellCondition:
+def _count_charge_at_cycle_ends(circuit: Circuit, log: Log) -> CellCondition:
     """Return the condition at each cycle's end by coulomb counting. Early cycles take the first capacity found."""
     capacity_ah = log.recent_capacity_ah(circuit.cutoff_v)
     measured_ah = capacity_ah[np.isfinite(capacity_ah)]
     first_ah = measured_ah[0] if len(measured_ah) else circuit.capacity_ah
-    return counted_condition(log, log.cycle_ends, np.nan_to_num(capacity_ah, nan=first_ah))
+    return count_charge_with_capacity(log, log.cycle_ends, np.nan_to_num(capacity_ah, nan=first_ah))
 
 
 def _equalise_final_depths(
@@ -167,11 +168,12 @@ def _fit_alternately(
 
     `samples` has the indices of each log's samples to fit to.
     """
-    counted_depth_per_ah = np.concatenate([_count_cycles(circuit, log).depth_per_ah for log in logs])
+    counted_depth_per_ah = np.concatenate([_count_charge_at_cycle_ends(circuit, log).depth_per_ah for log in logs])
     for round_number in range(ALTERNATING_ROUNDS):
         if round_number > 0:
             conditions = [estimate_condition(circuit, log, log.cycle_ends, OUTLIER_V) for log in logs]
-        depth, resistance = np.concatenate(list(map(_depth_and_resistance, logs, samples, conditions)), axis=1)
+        by_log = list(map(_depth_and_resistance, logs, samples, conditions))
+        depth, resistance = np.concatenate(by_log, axis=1)
         # Only the cells' differences are known, so the typical cell defines the kind's resistance.
         circuit, rmse_v = _fit_voltage_table(circuit, logs, samples, depth, resistance / np.median(resistance))
         depth_scale = np.concatenate([condition.depth_per_ah for condition in conditions]) / counted_depth_per_ah
@@ -198,7 +200,10 @@ def _greatest_depths(log: Log, at_cycle_ends: CellCondition) -> Reals:
 def _fit_voltage_table(
     circuit: Circuit, logs: Sequence[Log], samples: Sequence[Integers], depth: Reals, resistance: Reals
 ) -> VoltageFit:
-    """Fit the voltage table to the logs' `samples`, given the `depth` and `resistance` of all of them in a row."""
+    """Fit the voltage table to the logs' `samples`, given the `depth` and `resistance` at each.
+
+    Those two are [samples], with the samples of all logs one after the other.
+    """
     selections = list(zip(logs, samples, strict=True))
     terms = np.concatenate([voltage_terms(log, indices, circuit.capacity_ah) for log, indices in selections])
     terms[:, 1:] *= resistance[:, None]
@@ -222,7 +227,7 @@ def _normal_equations(terms: Floats, weights: Floats, depth: Reals, voltage_v: R
     depth, then temperature, then term. A sample touches only the two knots of depth around it, so the equations are
     summed from a small block for each interval of depth.
     """
-    knot, share = depth_knots(depth)
+    knot, share = locate_depth(depth)
     unknowns_per_depth = weights.shape[1] * VOLTAGE_TERMS
     unknowns = DEPTH_KNOTS * unknowns_per_depth
     gram_blocks, moment_blocks, placements = [], [], []

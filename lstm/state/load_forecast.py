@@ -16,8 +16,8 @@ from fadecast.schemas.units import HOUR_S
 MAX_TIME_STEP_S = 10
 # A cycler stops or holds the voltage at the cut-off, so logs, and forecasts learnt from them, hardly go below it.
 CUTOFF_WITHIN_V = 0.015
-# In `tolerance_v`, which is 3 % of capacity: P10 of the time to cut-off allows for a cell that is 3 % smaller, and P90
-# for one that is 1 % larger.
+# P10 of the time to cut-off allows for a cell that is 3 % smaller, and P90 for one that is 1 % larger. The unit is
+# `CircuitForecast.tolerance_v`, the change of voltage that 3 % of capacity makes.
 CAPACITY_ALLOWANCES = np.array([[-1], [0], [1 / 3]])
 # The knee begins this far above the cut-off, once the voltage falls steeply.
 KNEE_HEIGHT_V = 0.5
@@ -56,8 +56,9 @@ class LoadForecast(NamedTuple):
     temperature_c: Reals
     """[3, rows], and NaN if the log's last sample has no temperature."""
     charge_left_ah: Reals
-    """[rows]"""
+    """[rows]: the charge until the deepest discharge that the cell's kind has logged."""
     cutoff_v: float
+    """The voltage at which a discharge is taken to end."""
     cutoff_seconds: list[float | None]
     """P10, P50 and P90 of the time until `cutoff_v`. None if the load ends first."""
     caution: NDArray[np.object_]
@@ -71,19 +72,19 @@ def forecast_load(model: StateModel, kind: Kind, log: Log, load: Load, cutoff_v:
     """
     circuit = model.circuit_for(kind, log)
     fine_load, asked_rows = _subdivide(load)
-    origins = OriginBatch(circuit, log.followed_by(*fine_load), np.array([len(log) - 1]))
+    batch = OriginBatch(circuit, log.followed_by(*fine_load), np.array([len(log) - 1]))
     samples = len(log) + np.arange(len(fine_load.current_a))[None]  # [1, rows of the fine load]
-    forecast = model.forecast(origins, samples)
+    forecast = model.forecast(batch, samples)
     cutoff_v = cutoff_v or _usual_cutoff_v(circuit, log)
     depth_left = np.maximum(circuit.empty_depth - forecast.baseline.depth[0], 0)
-    extended_v = _extend_down_the_knee(origins, samples, forecast, cutoff_v)
+    extended_v = _extend_down_the_knee(batch, samples, forecast, cutoff_v)
     return LoadForecast(
         voltage_v=forecast.voltage_v[:, 0, asked_rows],
         temperature_c=forecast.temperature_c[:, 0, asked_rows],
-        charge_left_ah=depth_left[asked_rows] / origins.condition.depth_per_ah[0],
+        charge_left_ah=depth_left[asked_rows] / batch.condition.depth_per_ah[0],
         cutoff_v=cutoff_v,
         cutoff_seconds=_seconds_to_cutoff(forecast, extended_v, fine_load, cutoff_v),
-        caution=_cautions(origins, forecast.baseline, fine_load.current_a)[asked_rows],
+        caution=_cautions(batch, forecast.baseline, fine_load.current_a)[asked_rows],
     )
 
 
@@ -136,24 +137,27 @@ def _seconds_to_cutoff(forecast: StateForecast, extended_v: Reals, load: Load, c
     return [float(load.seconds_ahead[reached.argmax()]) if reached.any() else None for reached in has_reached]
 
 
-def _extend_down_the_knee(origins: OriginBatch, samples: Integers, forecast: StateForecast, cutoff_v: float) -> Reals:
-    """Return the voltage quantiles, [3, samples], continued along the circuit's curve from where the knee begins.
+def _extend_down_the_knee(batch: OriginBatch, samples: Integers, forecast: StateForecast, cutoff_v: float) -> Reals:
+    """Return the voltage quantiles, [3, samples], made to follow the circuit's steep fall at the end of a discharge.
 
-    Logs end at the cut-off, so the network learns the voltage of cells that are still going, which never gets there.
-    `origins` holds one origin, and `samples` is [1, samples].
+    Until that fall, the knee, begins, they are the forecast's. From there each follows the circuit's curve, shifted in
+    depth to pass through it. This is needed because logs end at the cut-off: the network learns only from cells that
+    are still above it, so its own forecast may never get there.
+
+    `batch` holds one origin, and `samples` is [1, samples].
     """
     quantiles_v = forecast.voltage_v[:, 0]
     baseline = forecast.baseline
-    is_discharging = origins.log.current_a[samples[0]] < 0
+    is_discharging = batch.log.current_a[samples[0]] < 0
     is_in_knee = is_discharging & (quantiles_v[1] < cutoff_v + KNEE_HEIGHT_V) & (baseline.slope_v[0] < -KNEE_SLOPE_V)
     if not is_in_knee.any():
         return quantiles_v
     knee = int(is_in_knee.argmax())
     baseline_at_knee = CircuitForecast(*(values[:, [knee]] for values in baseline))
-    curve_v = origins.voltage_if_deeper(samples[:, [knee]], baseline_at_knee, KNEE_SHIFTS)[0, 0]
+    curve_v = batch.voltage_if_deeper(samples[:, [knee]], baseline_at_knee, KNEE_SHIFTS)[0, 0]
     # The shift of depth at which the curve has each quantile's voltage. `interp` needs a curve that rises.
     shifts = np.interp(-quantiles_v[:, knee], -np.minimum.accumulate(curve_v), KNEE_SHIFTS)
-    along_curve_v = origins.voltage_if_deeper(samples, baseline, shifts)[0].T
+    along_curve_v = batch.voltage_if_deeper(samples, baseline, shifts)[0].T
     return np.where(np.arange(samples.size) < knee, quantiles_v, along_curve_v)
 
 
@@ -166,15 +170,18 @@ def _usual_cutoff_v(circuit: Circuit, log: Log) -> float:
     return round(max(float(np.median(final_v)), circuit.seen_voltage_v.low), 3)
 
 
-def _cautions(origins: OriginBatch, baseline: CircuitForecast, current_a: Reals) -> NDArray[np.object_]:
-    """Return for each row of a load the most important reason, by then, to distrust the forecast, or else None."""
-    circuit = origins.circuit
+def _cautions(batch: OriginBatch, baseline: CircuitForecast, current_a: Reals) -> NDArray[np.object_]:
+    """Return a warning for each row of a load, or None for a row whose forecast needs none.
+
+    A warning holds from the first row to which it applies. Of several, a row gets the most important.
+    """
+    circuit = batch.circuit
     low_a, high_a = circuit.seen_current_a
     low_c, high_c = circuit.seen_temperature_c
     low_v, high_v = circuit.seen_voltage_v
     temperature_c = baseline.temperature_c[0]
     depth = baseline.depth[0]
-    is_unknown_kind = origins.condition.misfit > MAX_MISFIT
+    is_unknown_kind = batch.condition.misfit > MAX_MISFIT
     is_beyond_current = is_current_out_of_range(circuit, current_a)
     is_beyond_temperature = temperature_c < low_c - TEMPERATURE_MARGIN_K
     is_beyond_temperature |= temperature_c > high_c + TEMPERATURE_MARGIN_K

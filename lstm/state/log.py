@@ -118,7 +118,9 @@ class Log:
         """For each sample, the index of the sample just after the latest charge to full, or -1 before the first."""
         is_charging = self.current_a > REST_SHARE * np.abs(self.current_a).max()
         edges = np.flatnonzero(np.diff(is_charging, prepend=False))
-        starts, stops = edges[:-1:2], edges[1::2]
+        # The edges alternate between a charge's start and its stop. A charge that is still running is left out.
+        starts = edges[:-1:2]
+        stops = edges[1::2]
         durations_s = self.time_s[stops - 1] - self.time_s[starts]
         is_long = durations_s >= MIN_FULL_CHARGE_S
         full_index = np.full(len(self), -1)

@@ -91,10 +91,10 @@ class StateModel:
         origins = np.linspace(0, len(log) - 1, ORIGINS_TO_COMPARE_CIRCUITS + 1).astype(np.int64)[1:]
         return min(candidates, key=lambda circuit: estimate_condition(circuit, log, origins).misfit.mean())
 
-    def forecast(self, origins: OriginBatch, samples: Integers) -> StateForecast:
-        """Return the forecast from each origin for its `samples` [origins, any], which index the log."""
-        baseline = origins.circuit_forecast(samples)
-        output_arrays = np.moveaxis(self._run_network(origins, samples, baseline), -1, 0)
+    def forecast(self, batch: OriginBatch, samples: Integers) -> StateForecast:
+        """Return the forecast from each of the batch's origins for `samples` [origins, any], which index the log."""
+        baseline = batch.circuit_forecast(samples)
+        output_arrays = np.moveaxis(self._run_network(batch, samples, baseline), -1, 0)
         voltage, temperature = decode_outputs(np, output_arrays, sensitivities(baseline))
         voltage_calibration, temperature_calibration = self.calibration
         voltage = voltage_calibration.apply(_ensemble_mean(voltage, VOLTAGE_UNIT_V), baseline.seconds_ahead)
@@ -103,20 +103,20 @@ class StateModel:
         )
 
         in_knee = 1 - 1 / (1 + (baseline.slope_v / KNEE_SLOPE_V) ** 2)  # From 0 on a plateau to 1 where it is steep.
-        trusted_share = 1 - in_knee * (1 - origins.circuit.knee_trust)
-        median_v = np.clip(baseline.voltage_v + trusted_share * voltage.shift, *origins.circuit.seen_voltage_v)
-        median_c = np.where(origins.has_temperature[:, None], baseline.temperature_c + temperature.shift, np.nan)
+        trusted_share = 1 - in_knee * (1 - batch.circuit.knee_trust)
+        median_v = np.clip(baseline.voltage_v + trusted_share * voltage.shift, *batch.circuit.seen_voltage_v)
+        median_c = np.where(batch.has_temperature[:, None], baseline.temperature_c + temperature.shift, np.nan)
         return StateForecast(_quantiles(median_v, voltage), _quantiles(median_c, temperature), baseline)
 
-    def _run_network(self, origins: OriginBatch, samples: Integers, baseline: CircuitForecast) -> Reals:
+    def _run_network(self, batch: OriginBatch, samples: Integers, baseline: CircuitForecast) -> Reals:
         """Return the network's outputs, [members, origins, samples, OUTPUTS], or zeros if the model has no weights."""
         if not self.weights:
             return np.zeros((1, *samples.shape, OUTPUTS))
         layers = Layers(self.weights)
         members = len(self.weights["output/bias"])
         # Features and outputs are only ever added at the end. An older network reads fewer, and gives 0 for the rest.
-        patches = origins.patch_features()[..., : self.network.patch_features]
-        features = origins.sample_features(samples, baseline)[..., : self.network.sample_features]
+        patches = batch.patch_features()[..., : self.network.patch_features]
+        features = batch.sample_features(samples, baseline)[..., : self.network.sample_features]
         # [members, origins, patches, units]
         patch_states = self.network.encode_patches(layers, np.repeat(patches[None], members, axis=0))
         # [members, origins, samples, units]

@@ -17,8 +17,9 @@ from fadecast.schemas.units import HOUR_S
 # The fit reads this many samples before an origin. The exponent puts them closer together near the origin.
 FITTED_POINTS = 64
 POINT_SPACING_EXPONENT = 1.5
-# It looks back over this much charge moved, in capacities: a cycle and a half. Ten hours count as one capacity more.
+# It looks back over this much charge moved, in capacities: a cycle and a half.
 LOOK_BACK_CAPACITIES = 3.0
+# Time counts towards that too, even at rest: this many hours count as one capacity moved.
 HOURS_PER_CAPACITY = 10
 # The circuit errs by about this much. Nearby samples err alike, so the points count as a few independent errors, and
 # so many more for each capacity of charge moved.
@@ -29,6 +30,7 @@ INDEPENDENT_ERRORS_PER_CAPACITY = 20
 PRIOR_CENTRE = np.array([0.0, 1.0, 1.0])
 OFFSET_SPREAD = 0.004
 RESISTANCE_SPREAD = 0.1
+# The bounds of the three parameters.
 MIN_PARAMETERS = np.array([-0.3, 0.6, 0.3])
 MAX_PARAMETERS = np.array([1.1, 3.0, 6.0])
 # The fit starts from the best of these: any charge in a new cell, or any age or resistance in a full one.
@@ -53,7 +55,7 @@ class CellCondition(NamedTuple):
     resistance: Reals
     """As a multiple of its kind's."""
     misfit: Reals
-    """How badly the circuit explains the samples: 0.7 if it errs by `TYPICAL_ERROR_V`."""
+    """The fit's mean Cauchy loss: 0 if the circuit is exact, and about 0.7 if it errs by `TYPICAL_ERROR_V`."""
 
     def depth_at(self, log: Log, origins: Integers, charge_ah: Reals) -> Reals:
         """Return the depth, [origins, any], at which the log's count of charge reads `charge_ah` [origins, any]."""
@@ -64,10 +66,10 @@ def count_charge(circuit: Circuit, log: Log, origins: Integers) -> CellCondition
     """Return the condition by coulomb counting alone, with the last measured capacity and the kind's resistance."""
     cycle = np.searchsorted(log.cycle_starts, origins, "right") - 1
     capacity_ah = np.nan_to_num(log.recent_capacity_ah(circuit.cutoff_v)[cycle], nan=circuit.capacity_ah)
-    return counted_condition(log, origins, capacity_ah)
+    return count_charge_with_capacity(log, origins, capacity_ah)
 
 
-def counted_condition(log: Log, origins: Integers, capacity_ah: Reals) -> CellCondition:
+def count_charge_with_capacity(log: Log, origins: Integers, capacity_ah: Reals) -> CellCondition:
     """Return the condition by coulomb counting, for a cell with its kind's resistance and `capacity_ah` [origins]."""
     depth_per_ah = 1 / capacity_ah
     ones = np.ones(len(origins))
@@ -83,7 +85,7 @@ def estimate_condition(
     """
     counted = count_charge(circuit, log, origins)
     capacity_ah = 1 / counted.depth_per_ah
-    fit = _ConditionFit.before(circuit, log, origins, capacity_ah[:, None], outlier_v)
+    fit = _ConditionFit.from_log(circuit, log, origins, capacity_ah[:, None], outlier_v)
     starting_costs = fit.thinned(GUESS_THINNING).cost(STARTING_GUESSES[:, None])  # [guesses, origins]
     parameters = STARTING_GUESSES[np.argmin(starting_costs, axis=0)]  # [origins, 3]
     cost = fit.cost(parameters)
@@ -123,7 +125,7 @@ class _ConditionFit:
     outlier_v: float
 
     @classmethod
-    def before(
+    def from_log(
         cls, circuit: Circuit, log: Log, origins: Integers, capacity_ah: Reals, outlier_v: float
     ) -> "_ConditionFit":
         """Set up the fit from samples of the cycle and a half before each origin. `capacity_ah` is [origins, 1]."""

@@ -37,14 +37,19 @@ class NetworkOutputs(NamedTuple):
 
     voltage_offset: Tensor
     resistance_error: Tensor
+    """In `RESISTANCE_UNIT`."""
     depth_error: Tensor
+    """In `DEPTH_UNIT`. It moves the voltage along the tangent of the circuit's curve."""
     temperature_offset: Tensor
     voltage_log_below: Tensor
+    """The logarithm of the band's width below the median, in ordinary errors. The next three are alike."""
     voltage_log_above: Tensor
     temperature_log_below: Tensor
     temperature_log_above: Tensor
     curve_shift: Tensor
+    """A shift of depth along the circuit's curve, in `CURVE_SHIFT_UNIT`."""
     towards_counted: Tensor
+    """Another, towards the depth by coulomb counting, in `TOWARDS_COUNTED_UNIT`."""
 
 
 OUTPUTS = len(NetworkOutputs._fields)
@@ -64,8 +69,12 @@ class Correction(NamedTuple):
 def sensitivities(baseline: CircuitForecast) -> dict[str, Reals]:
     """Return, by name, the arrays that `decode_outputs` needs to turn an output into a change of the forecast.
 
-    Each is [origins, samples], and "shifted" has a last axis for `DEPTH_SHIFTS`. They are a dictionary because they
-    travel through the trainer among a window's targets.
+    They are a dictionary because they travel through the trainer among a window's targets. Each is [origins, samples]:
+
+    - "resistance" and "depth": the change of voltage that an output of 1 for that error stands for.
+    - "to_counted": the depth by coulomb counting, less the observer's.
+    - "shifted": the change of voltage at each of `DEPTH_SHIFTS`, which is an extra last axis.
+    - "time": the ordinary error of temperature, which grows with the time ahead.
     """
     seconds_ahead = np.clip(baseline.seconds_ahead, 0, HORIZON_S)
     return {

@@ -1,7 +1,8 @@
 """The state model's training problem, as the trainer sees it.
 
-A stream is a list of logs that take turns. On each turn, a worker reads the next log of each of its streams, draws a
-pool of windows from them, and keeps no samples.
+A fleet's logs do not fit in memory, so they are divided into lists, called streams, and training into turns of
+`POOL_STEPS` steps. On each turn, a worker reads the next log of each of its streams, and draws a fixed number of
+forecast windows from it. Those windows are the turn's pool, from which its batches are sampled.
 """
 
 import zlib
@@ -99,7 +100,11 @@ class WindowStream:
         return self._pools_by_turn[this_turn].result()
 
     def rows(self, cells: Integers, uniforms: Floats) -> Integers:
-        """Return a row of the pool for each stream index in `cells` [windows], chosen by `uniforms` [windows, 1]."""
+        """Return the row in the pool of one random window from each of the given streams, [windows].
+
+        `cells` [windows] are indices into this worker's streams, and `uniforms` [windows, 1] are random numbers from 0
+        to 1.
+        """
         count = self._windows_per_stream
         within_stream = (uniforms[:, 0] * count).astype(np.int64) % count  # The product may round up to `count`.
         return cells * count + within_stream
@@ -125,7 +130,10 @@ class WindowStream:
 
 
 def _augment(log: Log, random: np.random.Generator, may_start_late: bool) -> Log:
-    """Return the log, at random without up to half of it at its start, or with a thermal transient added."""
+    """Return the log with two random augmentations, each of which only a small share of logs get.
+
+    One cuts up to half of the log off its start, if `may_start_late`. The other adds a thermal transient.
+    """
     if may_start_late and random.random() < LATE_START_SHARE:
         log = log[random.integers(1 + len(log) // 2) :]
     if random.random() < THERMAL_TRANSIENT_SHARE:
@@ -133,16 +141,16 @@ def _augment(log: Log, random: np.random.Generator, may_start_late: bool) -> Log
     return log
 
 
-def training_windows(origins: OriginBatch, random: np.random.Generator) -> dict[str, Floats]:
+def training_windows(batch: OriginBatch, random: np.random.Generator) -> dict[str, Floats]:
     """Return the network's inputs and targets by name, for a few random samples of each future patch.
 
     "patches" is [origins, patches, PATCH_FEATURES]. The others are [origins, future patches, SAMPLES_PER_PATCH, ...].
     """
-    log = origins.log
-    shape = (len(origins.indices), FUTURE_PATCHES, SAMPLES_PER_PATCH)
+    log = batch.log
+    shape = (len(batch.indices), FUTURE_PATCHES, SAMPLES_PER_PATCH)
     shares = (np.arange(SAMPLES_PER_PATCH) + random.random(shape)) / SAMPLES_PER_PATCH
-    samples, exists = origins.pick_samples(FUTURE_EDGES_S, shares)
-    baseline = origins.circuit_forecast(samples)
+    samples, exists = batch.pick_samples(FUTURE_EDGES_S, shares)
+    baseline = batch.circuit_forecast(samples)
     temperature_residual = (log.temperature_c[samples] - baseline.temperature_c) / TEMPERATURE_UNIT_K
     weight = exists * (FULL_WEIGHT_S / np.maximum(baseline.seconds_ahead, FULL_WEIGHT_S)) ** 2
     by_sample: dict[str, Reals | Floats] = {
@@ -150,9 +158,9 @@ def training_windows(origins: OriginBatch, random: np.random.Generator) -> dict[
         "voltage_residual": (log.voltage_v[samples] - baseline.voltage_v) / VOLTAGE_UNIT_V,
         "temperature_residual": np.nan_to_num(temperature_residual),
         "voltage_weight": weight,
-        "temperature_weight": weight * np.isfinite(temperature_residual) * origins.has_temperature[:, None],
-        "samples": origins.sample_features(samples, baseline),
+        "temperature_weight": weight * np.isfinite(temperature_residual) * batch.has_temperature[:, None],
+        "samples": batch.sample_features(samples, baseline),
     }
     windows = {name: values.reshape(*shape, *values.shape[2:]).astype(np.float32) for name, values in by_sample.items()}
-    windows["patches"] = origins.patch_features()
+    windows["patches"] = batch.patch_features()
     return windows

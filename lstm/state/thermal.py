@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fadecast.lstm.state.circuit import Circuit, depth_knots, knot_weights, voltage_terms
+from fadecast.lstm.state.circuit import Circuit, knot_weights, locate_depth, voltage_terms
 from fadecast.lstm.state.log import Log, low_pass
 from fadecast.lstm.state.observer import count_charge
 from fadecast.schemas.arrays import Floats, Integers, Reals
@@ -58,7 +58,10 @@ _HISTORY_BY_LOG: WeakKeyDictionary[Log, FilteredHistory] = WeakKeyDictionary()
 
 
 def forecast_warming(circuit: Circuit, log: Log, origins: Integers, seconds_ahead: Reals) -> Reals:
-    """Return the rise of temperature in kelvins by `seconds_ahead` of each origin. Both are [origins, times]."""
+    """Return the rise of temperature, in kelvins, from each origin until `seconds_ahead` of it.
+
+    `origins` index the log. `seconds_ahead` and the result are [origins, times].
+    """
     history = _HISTORY_BY_LOG.get(log)
     if history is None or history.circuit is not circuit:
         history = _HISTORY_BY_LOG[log] = filter_history(circuit, log)
@@ -118,7 +121,11 @@ def thermal_terms(log: Log, history: FilteredHistory, origins: Integers, seconds
 
 
 def _heat_by_depth(log: Log, capacity_ah: float) -> list[Reals]:
-    """Return entropic and Joule heat, shared out between `HEAT_DEPTHS`: [samples, 2 x depths] per time constant."""
+    """Return the filtered entropic and Joule heat, split by the depth of discharge at which it arose.
+
+    Each sample's heat goes to the two `HEAT_DEPTHS` around it, with the weights of a linear interpolation. The result
+    has one array, [samples, 2 x depths], for each time constant.
+    """
     depth = log.charge_removed_ah / capacity_ah
     c_rate = log.mean_current_a / capacity_ah
     shares = np.array([np.interp(depth, HEAT_DEPTHS, knot) for knot in np.eye(len(HEAT_DEPTHS))])  # [depths, samples]
@@ -134,7 +141,7 @@ def _dissipation_by_knot(circuit: Circuit, log: Log) -> dict[int, Reals]:
     temperatures are computed.
     """
     samples = np.arange(len(log))
-    before, share = depth_knots(count_charge(circuit, log, samples).depth)
+    before, share = locate_depth(count_charge(circuit, log, samples).depth)
     terms = voltage_terms(log, samples, circuit.capacity_ah)  # [samples, VOLTAGE_TERMS]
     c_rate = log.mean_current_a / circuit.capacity_ah
     is_used = knot_weights(circuit.temperatures_c, log.known_temperature_c).any(axis=0)

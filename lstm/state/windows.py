@@ -31,7 +31,7 @@ POINTS_PER_PAST_PATCH = 8
 PATCH_FEATURES = 21
 SAMPLE_FEATURES = 28
 
-# The circuit's forecast carries on its mean residual over the last patches, which decays with this time constant.
+# The circuit's mean residual over this many last patches is added to its forecast, and decays with this time constant.
 RECENT_PATCHES = 2
 RESIDUAL_TIME_CONSTANT_S = 600
 # A cell's capacity moves by this share from cycle to cycle, which near empty moves its voltage a long way.
@@ -54,6 +54,7 @@ TYPICAL_SQUARED_C_RATE = 2
 TYPICAL_WARMING_K = 0.5
 TYPICAL_CHAMBER_GAP_K = 2
 TYPICAL_TIME_AHEAD_S = 30
+MIDDLE_LOG_TIME_AHEAD = 2  # Subtracted, to bring that feature's range of 0 to 4.8 near zero.
 MIDDLE_TEMPERATURE_C = 15
 TEMPERATURE_SPAN_K = 20
 
@@ -77,7 +78,7 @@ class CircuitForecast(NamedTuple):
 
     @property
     def tolerance_v(self) -> Reals:
-        """How far an ordinary change of capacity would move the voltage, [origins, samples]."""
+        """The change of voltage, [origins, samples], that an error in depth of `DEPTH_TOLERANCE` would make."""
         return DEPTH_TOLERANCE * np.abs(self.slope_v)
 
 
@@ -126,7 +127,9 @@ class OriginBatch:
             bounds = np.minimum(bounds, self.indices[:, None] + 1)
         first = bounds[:, :-1, None]  # [origins, patches, 1]
         counts = np.diff(bounds)[:, :, None]
-        samples = np.where(counts > 0, first + (shares * counts).astype(np.int64), np.maximum(first - 1, 0))
+        picked = first + (shares * counts).astype(np.int64)
+        before_patch = np.maximum(first - 1, 0)
+        samples = np.where(counts > 0, picked, before_patch)
         exists = np.broadcast_to(counts > 0, samples.shape).astype(float)
         return samples.reshape(len(samples), -1), exists.reshape(len(samples), -1)
 
@@ -158,7 +161,7 @@ class OriginBatch:
         )
 
     def voltage_if_deeper(self, samples: Integers, baseline: CircuitForecast, shifts: Reals) -> Reals:
-        """Return the circuit's unclipped voltage if the cell were deeper by each shift, [origins, samples, shifts].
+        """Return the circuit's unclipped voltage with each of `shifts` added to the depth, [origins, samples, shifts].
 
         `baseline` is the circuit's forecast for `samples` [origins, samples].
         """
@@ -178,7 +181,7 @@ class OriginBatch:
         low_v, high_v = circuit.seen_voltage_v
         load_terms = voltage_terms(log, samples, circuit.capacity_ah)[..., 1:]
         current_step = (log.current_a[samples] - log.current_a[samples - 1]) / circuit.capacity_ah
-        log_time_ahead = np.log1p(np.clip(baseline.seconds_ahead, 0, HORIZON_S) / TYPICAL_TIME_AHEAD_S)  # 0 to 4.8
+        log_time_ahead = np.log1p(np.clip(baseline.seconds_ahead, 0, HORIZON_S) / TYPICAL_TIME_AHEAD_S)
         features = [
             *np.moveaxis(load_terms, -1, 0),
             current_step,
@@ -190,7 +193,7 @@ class OriginBatch:
             np.tanh((high_v - baseline.unclipped_voltage_v) / TYPICAL_OVERPOTENTIAL_V),
             baseline.overpotential_v / TYPICAL_OVERPOTENTIAL_V,
             np.arcsinh(baseline.slope_v),
-            log_time_ahead - 2,
+            log_time_ahead - MIDDLE_LOG_TIME_AHEAD,
             _scale_residual(self._recent_residual_v),
             _scale_ratio(self.condition.resistance[:, None]),
             _scale_share(baseline.counted_depth),

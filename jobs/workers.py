@@ -38,7 +38,8 @@ class Workers:
             items: What is to be worked on.
             weights: How much work each item is. It counts as at least 1.
             max_task_weight: About the most work for one task. On Spark tasks may be smaller, to fill every slot.
-            max_tasks_in_process: The most full tasks that are not worth Spark: some ten seconds of work.
+            max_tasks_in_process: Spark is used if the work needs more tasks than this. Choose it to be about ten
+                seconds of work.
         """
         if not items:
             return []

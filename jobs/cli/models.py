@@ -59,13 +59,13 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         _print_model(lake, registry, version)
     elif args.action == "unpin":
         if args.model_version is not None:
-            registry.require_model_name(args.model_version)
+            registry.require_version(args.model_version)
         _unpin(settings, registry)
     elif args.model_version is None:
         raise UsageError("Name the model to promote, as `fadecast models promote 3`.")
     else:
         # Checked before a run is begun, so that a mistyped version leaves no failed run behind.
-        registry.require_model_name(args.model_version)
+        registry.require_version(args.model_version)
         _promote(settings, args.model_name, args.model_version)
 
 

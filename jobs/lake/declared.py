@@ -1,4 +1,8 @@
-"""What had been declared of the cells on a past date."""
+"""The cells' declarations as they were on a past date.
+
+A cell's declaration is its row in the user's `cells.csv`: its nominal capacity, chemistry, test conditions and so on.
+When one is changed, the table `past_declarations` keeps the old values.
+"""
 
 from datetime import date
 
@@ -21,7 +25,7 @@ def cells_as_declared_on(lake: Snapshot, day: date) -> pa.Table:
 
 
 def _declared_values(past: Row) -> Row:
-    """Return the columns of `cells` that a row of `past_declarations` overrides."""
+    """Return the old values, by column of `cells`, that this row of `past_declarations` holds."""
     # A cell with no cycles yet had no SOH basis, but the logs of that time may have come since.
     basis = BASIS_FIELDS if past["cycle_count"] else ("nominal_basis",)
     values = {name: past[name] for name in ("channel", *DECLARED_FIELDS, *basis)}

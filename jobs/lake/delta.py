@@ -151,9 +151,9 @@ class DeltaLog:
                 retention_hours, dry_run=False, enforce_retention_duration=False, full=True,
                 commit_properties=NO_RETRIES, post_commithook_properties=KEEP_LOGS,
             )  # fmt: skip
-        for attempt in self.folder.children():
-            if attempt.name.startswith(ATTEMPT_PREFIX) and not attempt.children():
-                attempt.remove()
+        for subfolder in self.folder.children():
+            if subfolder.name.startswith(ATTEMPT_PREFIX) and not subfolder.children():
+                subfolder.remove()
         return len(deleted)
 
     def _add_new_columns(self) -> None:
@@ -211,10 +211,11 @@ def _on_one_line(error: Exception) -> str:
 
 
 def _open_table(address: DeltaAddress, version: int | None) -> DeltaTable:
-    """Open the table at `version`, or, if that has lost its log entry, at the vacuum right after it.
+    """Open the table at `version`, or at the newest version if that is None.
 
-    The vacuum has the same rows. Maintenance in fadecast 0.1 could delete the entry and then fail before it recorded
-    the vacuum.
+    If the log entry of `version` is gone and the next commits are those of a vacuum, one of them is opened instead,
+    since a vacuum changes no rows. Maintenance in fadecast 0.1 could delete the entry and then fail before it recorded
+    the vacuum's version in `runs`.
     """
     open_table = partial(DeltaTable, address.uri, storage_options=address.storage_options)
     try:

@@ -40,7 +40,7 @@ class Draft(BaseModel):
     run_changes: dict[str, Any] = {}
     """The new values in the run's row of `runs`, by column."""
     is_rejected: bool = False
-    """Whether the draft has failed its audit, so that its step must run again before another."""
+    """Whether the draft has failed its audit, so that its step must run again before another audit."""
 
     @classmethod
     def find(cls, root: Location, run_id: str, step: str) -> Self | None:
@@ -89,9 +89,9 @@ def remove_drafts_older_than(root: Location, days: float) -> None:
 
 
 def hash_paths(files: Collection[DataFile]) -> str:
-    """Return a hash of the files' paths, in any order.
+    """Return a hash of the files' paths that does not depend on their order.
 
-    Of a table's files, it changes only when the rows do. The Delta version would also change with a vacuum.
+    It tells whether a table has been rewritten. The Delta version would not do, since a vacuum changes that too.
     """
     return hashlib.sha256("\n".join(sorted(file.path for file in files)).encode()).hexdigest()
 

@@ -102,7 +102,9 @@ class Ledger:
         """Raise OvertakenError if another process has committed to `runs` since this ledger last read or wrote it."""
         newest = DeltaLog.newest(RUNS, self._folder)
         if newest and self.log and newest.version != self.log.version:
-            raise OvertakenError("Another run has taken over the lake, so this one stops. Nothing of it is lost.")
+            raise OvertakenError(
+                "Another run has taken over the lake, so this one stops. What it had committed is kept."
+            )
 
     def commit(
         self, run: RunRow, all_runs: dict[str, RunRow], table_versions: dict[str, int], claim: Claim | None

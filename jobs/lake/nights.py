@@ -1,4 +1,8 @@
-"""Which runs count as nights, and in what order. Charts, accuracy figures and checks all go by these functions."""
+"""Which runs count as nights, and in what order. Charts, accuracy figures and checks all go by these functions.
+
+A run is voided when `fadecast void` withdraws its forecasts. Each day has at most one run that counts: the last to
+forecast for that day that is not voided. A backfill is a run for a day before the latest day that has been forecast.
+"""
 
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
@@ -14,7 +18,7 @@ MAX_DATE_AHEAD = timedelta(days=1)
 
 
 def forecast_time(run: RunRow) -> datetime:
-    """Return the `forecast_at` of a run that is known to have forecasts, as all that this module returns do."""
+    """Return when the run made its forecasts. It must have some, as every run that this module returns does."""
     assert run["forecast_at"], f"Run {run['run_id']} has no forecasts."
     return run["forecast_at"]
 
@@ -51,7 +55,7 @@ def shown_run_among(all_runs: Iterable[RunRow]) -> RunRow | None:
 
 
 def run_before(lake: Snapshot, run_id: str, day: date) -> RunRow | None:
-    """Return the latest run that counts on or before `day`, other than `run_id`, which measures its changes from it."""
+    """Return the run to compare the run `run_id` with: the latest other one that counts on or before `day`, if any."""
     earlier = [run for run in forecast_runs(lake) if run["run_date"] <= day and run["run_id"] != run_id]
     return earlier[-1] if earlier else None
 

@@ -167,6 +167,14 @@ class Transaction(Snapshot):
         self.changed_tables = {}
         self._last_commit = self.savepoint()
 
+    def require_claim(self) -> None:
+        """Raise OvertakenError if another process has taken over the lake.
+
+        `commit` checks this itself. Call it before writing a file that is no part of a table, such as a model or a
+        draft, so that an attempt that a retry has displaced does not overwrite the retry's file.
+        """
+        self._ledger.require_unchanged()
+
     def savepoint(self) -> Savepoint:
         """Return the present state, to read it later or to roll back to it."""
         return Savepoint(self.root, self.versions, self.run, self.runs, self.changed_tables)
@@ -186,18 +194,18 @@ class Transaction(Snapshot):
         """
         if self._has_committed_since(since):
             raise RuntimeError(f"{step} has committed changes that its audit has not judged.")
-        self._ledger.require_unchanged()  # An attempt that a retry has displaced must not replace the retry's draft.
+        self.require_claim()  # The caller is about to store the draft.
         draft = Draft(run_id=self.run["run_id"], step=step)
         draft.run_changes = dict(self.run.items() - since.run.items())
-        staying = {}
+        undrafted = {}
         for table, files in self.changed_tables.items():
             files_before = since.data_files(table)
             if table.name in except_tables:
-                staying[table] = files
+                undrafted[table] = files
             elif files != files_before:
                 draft.tables[table.name] = DraftedTable(files=files, based_on=hash_paths(files_before))
         self.rollback(since)
-        self.changed_tables |= staying
+        self.changed_tables |= undrafted
         return draft
 
     def apply(self, draft: Draft) -> None:
@@ -214,7 +222,7 @@ class Transaction(Snapshot):
         logs = self._restore_tables()
         assert self._ledger.log
         for log in logs:
-            self._ledger.require_unchanged()
+            self.require_claim()
             log.set_retention(retention_hours)
             self.versions[log.table.name] = log.version
         self._ledger.log.set_retention(retention_hours)
@@ -222,7 +230,7 @@ class Transaction(Snapshot):
 
         deleted = 0
         for log in logs:
-            self._ledger.require_unchanged()
+            self.require_claim()
             deleted += log.vacuum(retention_hours)
             self.versions[log.table.name] = log.version
         deleted += self._ledger.log.vacuum(retention_hours)
@@ -238,7 +246,7 @@ class Transaction(Snapshot):
         folder = self.root / table.name
         log = DeltaLog.newest(table, folder)
         # Checked after the log is opened: if another process takes over and writes later, Delta refuses our version.
-        self._ledger.require_unchanged()
+        self.require_claim()
         log = log or DeltaLog.create(table, folder)
         wanted = set(files)
         present = set(log.data_files())
@@ -257,7 +265,7 @@ class Transaction(Snapshot):
                 continue
             committed_version = self.versions.get(table.name, EMPTY_VERSION)
             if log.version != committed_version:
-                self._ledger.require_unchanged()
+                self.require_claim()
                 log.restore(committed_version)
             self.versions[table.name] = log.version
             logs.append(log)

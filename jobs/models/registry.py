@@ -82,8 +82,8 @@ class Registry:
                 return row
         raise UsageError(f"There is no model {version}. `fadecast models list` shows those there are.")
 
-    def require_model_name(self, version: int) -> ModelRow:
-        """Return the row of this version, or raise UsageError if it is a version of the other model."""
+    def require_version(self, version: int) -> ModelRow:
+        """Return the row of this version, or raise UsageError if there is none or it is of the other model."""
         row = self.row(version)
         if row["model_name"] != self.name:
             newest = ", ".join(str(other["model_version"]) for other in self.rows[-MAX_VERSIONS_NAMED:]) or "none"
@@ -98,7 +98,9 @@ class Registry:
         return self.root / str(version)
 
     def load(self, version: int) -> Any:
-        """Read this version from its folder, or its refitted stand-in if it has one, and return the model.
+        """Read this version from its folder, and return the model.
+
+        If `add_refitted` has stored a replacement for it, that is returned instead.
 
         Raises:
             OutdatedModelError: It is in the format of an earlier release.
@@ -136,6 +138,7 @@ class Registry:
 
         Nothing refers to the folder until the transaction commits.
         """
+        transaction.require_claim()  # A retry may have stored its own model under the same version.
         self._write_folder(self.folder(row["model_version"]), model)
         earlier = self._rows_with_none_current() if row["is_current"] else self.all_rows
         transaction.replace(MODELS, MODELS.from_rows([*earlier, row]))
@@ -144,7 +147,10 @@ class Registry:
         transaction.replace(ACCURACY, ACCURACY.from_rows([*transaction.rows(ACCURACY), *new_scores]))
 
     def add_refitted(self, version: int, model: object) -> None:
-        """Store the model as the stand-in for a version in an earlier format, which `load` returns from then on."""
+        """Store a newly fitted replacement for a version whose format this release can no longer read.
+
+        The old files stay, and `load` returns the replacement from then on.
+        """
         self._write_folder(self.folder(version) / REFITTED_FOLDER, model)
 
     def replace_realised(self, transaction: Transaction, scores: Iterable[Mapping[str, Any]]) -> None:
@@ -157,7 +163,7 @@ class Registry:
 
     def promote(self, transaction: Transaction, version: int) -> None:
         """Make this version the current one, and pin it, so that the next night's training does not undo that."""
-        chosen = self.require_model_name(version)
+        chosen = self.require_version(version)
         self.load(version)  # It raises if the model cannot be used.
         reason = chosen["reason"].removesuffix(PROMOTED_BY_HAND) + PROMOTED_BY_HAND
         promoted = {**chosen, "is_current": True, "promoted": True, "is_pinned": True, "reason": reason}

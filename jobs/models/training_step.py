@@ -1,4 +1,7 @@
-"""The training step that every model takes: reuse, or else train across the cluster, test, and record."""
+"""The training step that every model takes: reuse, or else train across the cluster, test, and record.
+
+A backfill is a run for a past date. Its model is trained on the data up to that date, and never becomes current.
+"""
 
 import json
 import math
@@ -91,7 +94,7 @@ def train_model(
 def with_output_folders(job: TrainingJob, registry: Registry, key: str, events: StoredFolder) -> TrainingJob:
     """Return the job with a folder for its checkpoints, which `key` names, and the folder for its loss curves.
 
-    The same key gives the same checkpoints under any launcher, so each can resume another's work.
+    The folder depends only on `key`, so training resumes from it whether Spark or another launcher starts the workers.
     """
     return replace(job, checkpoints=StoredFolder(registry.checkpoints / key), events=events)
 
@@ -112,7 +115,10 @@ def _reusable_version(registry: Registry, fingerprint: str, backfill: bool) -> i
 
 
 def _decide_promotion(promotion: Promotion, backfill: bool, pinned_version: int | None) -> tuple[bool, str]:
-    """Return whether the new model becomes current, and why: as the backtest says, but for a backfill or a pin."""
+    """Return whether the new model becomes current, and a sentence that says why.
+
+    The backtest decides, except that a backfill's model is never promoted and a pinned model is never replaced.
+    """
     if backfill:
         return False, "A backfill's model serves only that run."
     if promotion.is_promoted and pinned_version is not None:

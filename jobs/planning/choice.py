@@ -13,8 +13,8 @@ from fadecast.schemas.cluster import Cluster
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings import Settings
 
-# The share of the time until the deadline that is kept for the steps without Spark, against each `time_share`.
-PLAIN_STEPS_SHARE = 0.05
+# The share of the time until the deadline that is kept for the steps without Spark, on the scale of `time_share`.
+NON_SPARK_STEPS_SHARE = 0.05
 MAX_EXECUTORS_WITHOUT_CLUSTER = 2
 WILL_WAIT = "Too little is free now, so it will wait."
 
@@ -48,7 +48,8 @@ class Plan:
 def time_budget_s(work: Work, seconds_left: float) -> float:
     """Return the step's part of the time until the deadline, which it shares with the steps after it."""
     later_steps = SPARK_STEPS[SPARK_STEPS.index(work.step) + 1 :] if work.step in SPARK_STEPS else ()
-    later_share = PLAIN_STEPS_SHARE + sum(sizing.time_share for name in later_steps if (sizing := STEPS[name].spark))
+    later_sizings = [STEPS[name].spark for name in later_steps]
+    later_share = NON_SPARK_STEPS_SHARE + sum(sizing.time_share for sizing in later_sizings if sizing)
     return max(seconds_left, 0) * work.sizing.time_share / (work.sizing.time_share + later_share)
 
 
@@ -173,17 +174,17 @@ def _reduce_memory_to_fit(doubled: Request, idle: Cluster, earlier_attempts: Seq
     return None
 
 
-def _explain_never_fits(work: Work, request: Request, idle: Cluster, room: int) -> str:
-    """Return the error message for a request that is too large for the idle cluster, which has `room` executors."""
+def _explain_never_fits(work: Work, request: Request, idle: Cluster, max_executors: int) -> str:
+    """Return the error message for a request that even the idle cluster cannot hold, with the sizes and limits."""
     largest_node = max((node.total for node in idle.nodes), key=lambda total: total.memory_mb, default=None)
     if largest_node is None:
         return f"{idle.source} has no running node. Start the NodeManagers."
     setting = "train.workers" if work.trains else "spark.executors"
     return (
         f"{idle.source} can never hold {work.step}: it needs {request.executors} x ({request.executor(idle)}) beside "
-        f"a driver of ({request.driver(idle)}), and there is room for {room}. The queue's limit is "
-        f"({idle.queue_limit.capped_at(idle.total)}) on {len(idle.nodes)} nodes, and the largest container is "
-        f"({idle.largest_container.capped_at(largest_node)}). "
+        f"a driver of ({request.driver(idle)}), and there is room for {max_executors}. "
+        f"The queue's limit is ({idle.queue_limit.capped_at(idle.total)}) on {len(idle.nodes)} nodes, "
+        f"and the largest container is ({idle.largest_container.capped_at(largest_node)}). "
         f"Lower `{setting}` or the executor sizes, or use a larger queue."
     )
 

@@ -108,7 +108,7 @@ def estimate(request: Request, work: Work, model: StepModel, cluster: Cluster) -
 
 
 def killed_overheads_mb(attempts: Sequence[PastAttempt], role: Literal["driver", "executor"]) -> list[int]:
-    """Return the memory outside the heap of each attempt's driver or executor that was killed for using too much."""
+    """Return the off-heap MB that `role` had been given in each attempt in which YARN killed it for using more."""
     killed = [past for past in attempts if past["outcome"] == f"{role}_out_of_memory"]
     return [past["driver_overhead_mb"] if role == "driver" else past["executor_overhead_mb"] for past in killed]
 

@@ -162,9 +162,10 @@ def _fit_costs(default_costs: Terms, observations: Sequence[Observation]) -> Fit
 
 
 def _fit_factors(shares: Array) -> Array:
-    """Return a factor for each term such that each row of `shares` (attempts, terms), so weighted, sums to about 1.
+    """Return the factor by which to multiply each term's default cost so that predictions match the measurements.
 
-    It solves non-negative least squares, regularised towards one common factor for all terms.
+    `shares` (attempts, terms) holds each term's default prediction divided by the attempt's measured total. So this
+    solves `shares @ factors = 1` by non-negative least squares, regularised towards one common factor for all terms.
     """
     from scipy.optimize import nnls
 

@@ -15,7 +15,7 @@ from fadecast.schemas.settings import Settings
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
 
-STATE_BATCH = 64
+STATE_BATCH = 64  # Windows in one training step, as in `jobs/state/train.py`.
 # Unless it is set, the state model picks its number of steps only once it has seen the logs.
 USUAL_STATE_STEPS = 1500
 

@@ -28,7 +28,10 @@ class Contents:
         return self.tables == PUBLISHED_TABLES
 
     def parts(self, table: Table) -> Iterable[pa.Table]:
-        """Return the table's rows to publish, a file at a time. A history has only the run that counts for each day."""
+        """Return the table's rows to publish, a file at a time.
+
+        Of a `_history` table, only the rows of the runs in `daily_runs` are published: one run for each day.
+        """
         if table in self.overrides:
             return [self.overrides[table]]
         if table in HISTORIES:

@@ -84,7 +84,10 @@ def _advice_for(error: psycopg.Error) -> str:
 
 
 def _require_same_home(session: psycopg.Connection, lake: Snapshot, schema: str) -> None:
-    """Raise if the schema holds another home's tables, which it does if the lake lacks the run that last published."""
+    """Raise if the schema was last published to from another home, that is, from another fadecast lake.
+
+    That shows in the schema's last published run, which this lake then does not have.
+    """
     runs = f"{ddl.identifier(data_schema(schema))}.{RUNS.name}"
     if session.execute("select to_regclass(%s)", [runs]).fetchone() == (None,):
         return
@@ -107,7 +110,10 @@ def _require_same_home(session: psycopg.Connection, lake: Snapshot, schema: str)
 
 
 def _replace_rows(session: psycopg.Connection, contents: Contents) -> None:
-    """Replace the tables' rows. Only the changed runs of a history are sent, and the changed blocks of cycles."""
+    """Replace the rows of the contents' tables in PostgreSQL.
+
+    Of a `_history` table only the runs that have changed are sent, and of `TABLES_IN_BLOCKS` only the changed blocks.
+    """
     # A night that was run again keeps its id, and has a new time.
     published_runs = set(session.execute(f"select run_id, forecast_at from {DAILY_RUNS.name}").fetchall())
     for table in contents.tables:

@@ -52,7 +52,8 @@ def data_schema(schema: str) -> str:
 def begin_publishing(session: psycopg.Connection, schema: str) -> None:
     """Wait for any other publisher to end, and point unqualified table names at the schema of the tables.
 
-    The lock and the search path end with the transaction, since PgBouncer then takes the session.
+    Call it in a transaction. The lock and the search path end with that, since a connection pooler such as PgBouncer
+    may then give the session to another client.
     """
     name = ddl.identifier(data_schema(schema))
     session.execute("select pg_advisory_xact_lock(hashtext(%s))", [name])

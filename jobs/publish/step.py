@@ -23,7 +23,7 @@ def run(context: StepContext) -> None:
 
 
 def publish(transaction: Transaction, settings: Settings, log: Callable[[str], None]) -> str:
-    """Copy every published table to DuckDB or PostgreSQL at once, mark the run as published, and return where to."""
+    """Copy every published table to DuckDB or PostgreSQL, mark the run as published, and return the destination."""
     settings = with_last_published_schema(settings, transaction)
     schema = settings.publish.postgres_schema if settings.publish.postgres_url else None
     published_at = datetime.now(UTC)
@@ -46,7 +46,7 @@ def publish_runs(settings: Settings, log: Callable[[str], None] = lambda _: None
 
 
 def with_last_published_schema(settings: Settings, lake: Snapshot) -> Settings:
-    """Return the settings with the PostgreSQL schema that this home last published to, unless they name one.
+    """Return the settings with the PostgreSQL schema that this lake was last published to, unless they name one.
 
     A lab's DAGs can name its schema in fadecast_site.py, which a command in a shell does not read.
     """

@@ -44,7 +44,7 @@ class Attempt(BaseModel):
 
     @property
     def file(self) -> Path:
-        """The attempt's own JSON file, in the home of the submitting process."""
+        """The attempt's own JSON file, in the home folder on the submitting machine."""
         return self.settings.home / "attempts" / f"{self.name}.json"
 
     @property

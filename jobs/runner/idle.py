@@ -18,7 +18,7 @@ def reason_to_skip(run: Run, name: str, lake: Snapshot | None = None) -> str | N
         return None
     lake = lake or Lake.of(run.settings).snapshot()
     if step.backfills and is_backfill(lake, run.run_date) and run.run_date in published_days(lake):
-        return f"{run.run_date} has been published, and a backfill replaces no night that is not voided first"
+        return f"{run.run_date} has been published, and a backfill replaces a published night only once it is voided"
     if step.skip_if is None:
         return None
     reason: str | None = pkgutil.resolve_name(step.skip_if)(run.settings, lake)
@@ -28,7 +28,8 @@ def reason_to_skip(run: Run, name: str, lake: Snapshot | None = None) -> str | N
 def has_work(run: Run, name: str) -> bool:
     """Return whether the step has any data to process, however little.
 
-    A Spark step that has none gets no application of its own. It runs in place, only to record that.
+    A Spark step that has none gets no application of its own. It runs in this process, only to record that.
+    Where it cannot be known beforehand, the answer is True.
     """
     step = STEPS[name]
     lake = Lake.of(run.settings).snapshot()

@@ -19,8 +19,8 @@ from fadecast.schemas.errors import BusyError, FadecastError
 def run_steps(run: Run, names: Sequence[str]) -> None:
     """Run the named steps in order, and record in `runs` how they went.
 
-    Each step's changes are committed together when it ends, and those of a failed step never are. Steps that only
-    read, such as `report`, run last, and also after a failure.
+    Each step's changes are committed together when it ends, or rolled back if it fails. Steps that only read, such as
+    `report`, run last, and also after a failure.
     """
     if _must_submit_to_yarn(run) and "ingest" in names:
         names = ["stage", *names]  # It copies the inbox to where containers can read it.
@@ -38,12 +38,13 @@ def run_steps(run: Run, names: Sequence[str]) -> None:
 
 
 def _run_writing_steps(run: Run, steps: Sequence[Step]) -> None:
-    """Run or submit each step that is not to be skipped. Steps that follow one another here keep one claim on the lake.
+    """Run each step that is not to be skipped, in this process or as a YARN application.
 
-    A failure in a side branch ends only that branch, unless there are no other steps.
+    Consecutive steps in this process share one claim on the lake. If a step of a side branch fails, the rest of that
+    branch is skipped and the other steps go on. Its error is raised only if `steps` has nothing but side branches.
     """
     has_main_branch = any(step.branch is None for step in steps)
-    failed_branches = set()
+    failed_branches: set[str] = set()
     transaction: Transaction | None = None
     with contextlib.ExitStack() as claim:
         for step in steps:
@@ -55,7 +56,7 @@ def _run_writing_steps(run: Run, steps: Sequence[Step]) -> None:
             try:
                 if step.spark and _must_submit_to_yarn(run) and has_work(run, step.name):
                     transaction = None
-                    claim.close()  # The application's driver takes its own.
+                    claim.close()  # The application's driver claims the lake itself.
                     attempt, submission = prepare_step(run, step.name)
                     supervise(attempt, submission.arguments, run.log)
                 else:
@@ -77,7 +78,8 @@ def _must_submit_to_yarn(run: Run) -> bool:
 def _begin(run: Run, step: Step) -> Transaction:
     """Claim the lake for the run, record that it is at this step, and return its transaction.
 
-    If the run's last step was of a side branch and was killed, its failure is moved to `step_errors` first.
+    This clears the run's `error`. If that came from a step that the night can do without (of a side branch), or such
+    a step was killed, the failure is kept in `step_errors`.
     """
     lake = Lake.of(run.settings)
     run_changes = {"step": step.name, "state": step.state_during, "error": None}
@@ -89,7 +91,7 @@ def _begin(run: Run, step: Step) -> Transaction:
 
 
 def _failed_side_step(run: RunRow) -> str | None:
-    """Return the name of the run's last step, if that is of a side branch and either failed or never ended."""
+    """Return the name of the run's last step if it belongs to a side branch and failed or never ended, else None."""
     step = STEPS.get(run["step"] or "")
     if step and step.branch and (run["state"] == "failed" or run["claim"]):
         return step.name

@@ -1,6 +1,6 @@
 """Keeps the HTML reports current. It only reads the lake, so it takes no claim and works after a failed night too.
 
-The main report is `report.html` in the home. Each night also has a page of its own.
+The main report is `report.html` in the home folder. Each night also has a page of its own.
 """
 
 from collections.abc import Collection
@@ -31,7 +31,10 @@ def refresh_status(settings: Settings) -> None:
 
 
 def rewrite_reports(settings: Settings, run_ids: Collection[str]) -> None:
-    """Rewrite the main report and these runs' own pages. A voided run keeps its page, under a warning."""
+    """Rewrite the main report and these runs' own pages.
+
+    The page of a run that `fadecast void` has withdrawn is not rewritten, but gets a warning.
+    """
     lake = Lake.of(settings).snapshot()
     for run in lake.run_rows():
         page = report_path(settings, run["run_id"])
@@ -45,7 +48,10 @@ def rewrite_reports(settings: Settings, run_ids: Collection[str]) -> None:
 
 
 def run_report_step(run: Run) -> None:
-    """Write the run's report, and publish `runs` if the night did not get to. This is the step `report`."""
+    """Write the run's report. This is the step `report`.
+
+    If the newest run did not complete the step `publish`, it also copies `runs` to the BI database, to show why.
+    """
     lake = Lake.of(run.settings).snapshot()
     path = write_report(lake, run.settings, run.run_id)
     if path == report_path(run.settings, run.run_id):  # A backfill has left the newest night's page marked as outdated.

@@ -30,7 +30,8 @@ FROZEN_SECTIONS = ("life", "model")
 def run_step(run: Run, step: Step, transaction: Transaction) -> None:
     """Run the step, and then its audit unless that is deferred, and commit each.
 
-    The failure of a side branch's step is also recorded in `runs.step_errors`, since the run may go on without it.
+    Any error is raised. If the night can do without the step, because it belongs to a side branch, the error is first
+    recorded in `runs.step_errors`.
     """
     try:
         drafts = [_up_to_date_draft(run, audited, transaction) for audited in steps_audited_by(step.name)]
@@ -48,9 +49,10 @@ def run_step(run: Run, step: Step, transaction: Transaction) -> None:
 
 
 def _up_to_date_draft(run: Run, step: Step, transaction: Transaction) -> Draft | None:
-    """Return the step's draft for its audit, or None if it has none.
+    """Return the step's stored draft for its audit to judge, or None if it has none.
 
-    If the draft was rejected or is out of date, the step is first run again. That of a side branch is left out instead.
+    If the draft was rejected or is out of date, the step is first run again to make a new one. A step of a side branch
+    is not run again, and the result is None.
     """
     draft = Draft.find(transaction.root, run.run_id, step.name)
     if draft is None or (not draft.is_rejected and draft.is_up_to_date(transaction)):
@@ -69,8 +71,8 @@ def _run_and_commit(
 ) -> None:
     """Call the step's function and commit its changes, or roll them back if it raises. Either way, record its time.
 
-    An audit is given the `drafts` to judge, which are deleted once it has passed. With `make_plan`, the step is sized
-    first and gets a row in `plans`.
+    An audit is given the `drafts` to judge, which are deleted once it has passed. If it rejects them, its results are
+    still committed. With `make_plan`, the step is sized first and gets a row in `plans`.
     """
     context = _start_step(run, step, transaction, drafts)
     before = transaction.savepoint()
@@ -99,7 +101,7 @@ def _start_step(run: Run, step: Step, transaction: Transaction, drafts: Sequence
     """Record that the run is at this step, clear the step's earlier errors, and return the context to call it with."""
 
     def log(text: str) -> None:
-        """Show a line of progress behind the step's name."""
+        """Log a line of progress, prefixed with the step's name."""
         run.log(f"{step.name}: {text}")
 
     settings = _freeze_settings(run, step, transaction.run)

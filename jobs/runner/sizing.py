@@ -66,8 +66,8 @@ def submitted_mode(settings: Settings) -> str:
 def usual_mode(settings: Settings, lake: Snapshot) -> str:
     """Return the `plans.mode` in which the next night is likely to run.
 
-    On one machine, a night is submitted under the DAG and stays in one process from a shell. The last training tells
-    which of them this home uses, since the DAG always submits that.
+    Without YARN, the DAG starts steps with spark-submit, while `fadecast run` keeps them in its own process. The mode
+    of the last training step tells which of the two is in use, since the DAG always submits that step.
     """
     trainings = (attempt for attempt in _read_attempts(lake) if sizing_of(attempt["step"]).trains)
     last = max(trainings, key=lambda attempt: attempt["planned_at"], default=None)
@@ -126,7 +126,10 @@ def plan_attempt(
 
 
 def record_attempt(transaction: Transaction, plan: PlanColumns, outcome: AttemptOutcome) -> None:
-    """Add the attempt to `plans`. A success without Spark or work is marked `idle`, so that predictions ignore it."""
+    """Add the attempt to `plans`.
+
+    One that succeeded, but started no Spark or had no work, is marked `idle` so that predictions ignore it.
+    """
     row = asdict(plan) | asdict(outcome)
     if outcome.outcome == "succeeded" and not (outcome.application_id and _had_work(transaction, plan)):
         row["outcome"] = "idle"

@@ -14,7 +14,8 @@ UNKNOWN_TASK = "a task of its DAG"
 def record_task_error(lake: Lake, run_id: str, run_date: date, task: str, error: str) -> bool:
     """Commit the run as failed at the task, and return whether that changed anything.
 
-    The night goes on without a step of a side branch, so such a task's failure goes to `step_errors` instead.
+    If the night can do without the task, because it is a step of a side branch, the run does not fail. The error
+    goes to `step_errors` instead.
     """
     ledger = Ledger(lake.root)
     stored = ledger.runs.get(run_id)
@@ -55,7 +56,7 @@ def clear_task_error(lake: Lake, run_id: str, task: str) -> bool:
 
 
 def remove_task_error(run: RunRow, task: str) -> None:
-    """Remove this task's error from the run's row, and any error that no task was named for. It commits nothing."""
+    """Remove the entries of this task and of `UNKNOWN_TASK` from the row's `task_errors`, without committing."""
     set_step_entry(run, "task_errors", task, None)
     set_step_entry(run, "task_errors", UNKNOWN_TASK, None)
 

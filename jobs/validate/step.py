@@ -106,6 +106,7 @@ def _reject(context: StepContext, draft: Draft, batch_files: Sequence[Row], find
     paths = pa.array([row["path"] for row in batch_files], pa.string())
     lake.replace_findings(pc.field("path").isin(paths) | (pc.field("code") == BATCH_FAILED), findings)
     draft.is_rejected = True
+    lake.require_claim()
     draft.store(lake.root)
 
 

@@ -15,6 +15,7 @@ from fadecast.jobs.lake import Draft, Lake, RunRow
 from fadecast.jobs.lake.claim import Claim
 from fadecast.jobs.lake.delta import OvertakenError
 from fadecast.jobs.lake.ledger import Ledger
+from fadecast.jobs.models.registry import Registry
 from fadecast.schemas.contract import Column
 from fadecast.schemas.errors import BusyError, FadecastError
 from fadecast.schemas.tables.ingest import CYCLES, QUALITY_FINDINGS
@@ -115,6 +116,17 @@ def test_a_superseded_transaction_cannot_commit(lake):
     old.rollback()
     with pytest.raises(OvertakenError):
         old.commit()
+
+
+def test_a_superseded_training_leaves_the_retrys_model_alone(lake, tmp_path):
+    old = lake.begin("night", DAY)
+    lake.begin("night", DAY)
+    registry = Registry("fade", Location(str(tmp_path / "models")), Location(str(tmp_path / "checkpoints")), [])
+    retrys_model = registry.folder(1) / "model.json"
+    retrys_model.write_bytes(b"{}")
+    with pytest.raises(OvertakenError):
+        registry.add(old, object(), {"model_version": 1}, [])
+    assert retrys_model.read_bytes() == b"{}"
 
 
 def test_a_rollback_returns_to_its_savepoint_but_never_past_a_commit(lake):

@@ -25,10 +25,10 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     """List the cells that await confirmation, and confirm those that are named, or with `--all` every one."""
     from fadecast.jobs.lake import Lake
     from fadecast.jobs.runner.run import manual_run
-    from fadecast.jobs.validate.confirmations import awaiting_confirmation, confirm, to_confirm
+    from fadecast.jobs.validate.confirmations import awaiting_confirmation, confirm, reasons_to_confirm
 
     lake = Lake.of(settings).require().snapshot()
-    reasons = to_confirm(lake, args.cells) if args.cells else awaiting_confirmation(lake)
+    reasons = reasons_to_confirm(lake, args.cells) if args.cells else awaiting_confirmation(lake)
     print_table(("cell_id", "reason"), sorted(reasons.items()))
     if reasons and (args.cells or args.all):
         with manual_run(settings, "confirm") as transaction:

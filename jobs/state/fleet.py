@@ -1,4 +1,4 @@
-"""The cells that have raw logs, as the driver knows them: from `cells` and `sources`, with no sample read."""
+"""The cells that have raw logs, as read from the tables `cells` and `sources`, without reading any sample."""
 
 from collections import defaultdict
 from dataclasses import dataclass

@@ -27,13 +27,16 @@ from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables.state import STATE_FORECAST, STATE_PROGRESS
 
 LOAD_FILE = "loads.csv"
-ACTIONS = {"loads_refused": f"Correct {LOAD_FILE}. Until then every cell is forecast under its own routine."}
+WARNING_ACTIONS = {"loads_refused": f"Correct {LOAD_FILE}. Until then every cell is forecast under its own routine."}
 ROWS_PER_TASK = 3_000_000
 
 
 @dataclass(frozen=True)
 class CellWork:
-    """What a task needs to forecast one cell and to search its new samples."""
+    """What a task needs to forecast one cell and to search its new samples.
+
+    A stretch is a part of the cell's raw log that fits in memory.
+    """
 
     stretches: list[Stretch]
     """All of the cell's, in order of time."""
@@ -44,14 +47,14 @@ class CellWork:
     """What `loads.csv` plans for it."""
 
     @property
-    def due_indices(self) -> list[int]:
+    def indices_to_read(self) -> list[int]:
         """The indices of the stretches to read: those with new samples, and always the last."""
         earlier = [index for index, stretch in enumerate(self.stretches[:-1]) if stretch.stop_s > self.searched_until_s]
         return [*earlier, len(self.stretches) - 1]
 
-    def due_rows(self) -> float:
-        """Return about how many samples the stretches to read have, by which the work is shared between tasks."""
-        return sum(self.stretches[index].rows for index in self.due_indices)
+    def rows_to_read(self) -> float:
+        """Return about how many samples are to be read. It is the cell's weight when work is split into tasks."""
+        return sum(self.stretches[index].rows for index in self.indices_to_read)
 
 
 class CellOutput(NamedTuple):
@@ -82,7 +85,9 @@ def run(context: StepContext) -> None:
 
     forecaster = StateForecaster(registry.load(version), version, context.settings.state, context.run_id)
     task = partial(forecast_cells, forecaster, fleet.measurements)
-    outputs = context.workers.flat_map(task, list(work.values()), "searching logs", ROWS_PER_TASK, CellWork.due_rows)
+    outputs = context.workers.flat_map(
+        task, list(work.values()), "searching logs", ROWS_PER_TASK, CellWork.rows_to_read
+    )
     cell_count = _store_forecasts(lake, outputs, unchanged_cells=fleet.cells.keys() - work.keys())
     lake.replace(STATE_PROGRESS, STATE_PROGRESS.from_rows(progress))
     anomaly_count = record_anomalies(lake, [anomaly for output in outputs for anomaly in output.anomalies])
@@ -97,7 +102,7 @@ def forecast_cells(forecaster: StateForecaster, measurements: TableReader, cells
     """
     to_read: dict[Stretch, tuple[CellWork, float]] = {}  # With its cell, and the time from which it is searched.
     for cell in cells:
-        for index in cell.due_indices:
+        for index in cell.indices_to_read:
             since_s = max(cell.searched_until_s, cell.stretches[index].start_s)
             to_read[join_last_two(cell.stretches[: index + 1])] = (cell, since_s)
     forecasts = {}
@@ -117,7 +122,11 @@ def forecast_cells(forecaster: StateForecaster, measurements: TableReader, cells
 def _plan_work(
     context: StepContext, fleet: LoggedFleet, model_version: int, last_progress: Mapping[str, Row]
 ) -> tuple[dict[str, CellWork], list[Row]]:
-    """Return the work for each cell whose inputs have changed since `last_progress`, and the new `state_progress`."""
+    """Return the work to do, by cell id, and the new rows of `state_progress` for all cells.
+
+    `last_progress` has each cell's stored row of that table. A cell gets work only if its logs, load, state, model or
+    settings differ from those that the row's fingerprint records.
+    """
     loads = _read_planned_loads(context, fleet)
     work = {}
     progress = []
@@ -144,7 +153,7 @@ def _read_planned_loads(context: StepContext, fleet: LoggedFleet) -> dict[str, L
     except UsageError as error:
         refusal = str(error)
         context.log(refusal)
-    replace_warnings(context.transaction, {"loads_refused": refusal}, ACTIONS)
+    replace_warnings(context.transaction, {"loads_refused": refusal}, WARNING_ACTIONS)
     return loads
 
 

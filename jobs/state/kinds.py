@@ -1,4 +1,7 @@
-"""Groups a fleet's cells into kinds, and fits a circuit to a sample of each kind's logs."""
+"""Groups a fleet's cells into kinds, and fits a circuit to a sample of each kind's logs.
+
+A kind is one chemistry and about one capacity. A stretch is a part of a cell's raw log that fits in memory.
+"""
 
 import math
 from collections.abc import Sequence
@@ -41,7 +44,10 @@ class FittedKind(NamedTuple):
 
 
 class _GroupKey(NamedTuple):
-    """What cells must share to get one circuit. The measured classes stand in for what is not declared."""
+    """What cells must have in common to get one circuit.
+
+    Where `cells.csv` does not declare a cell's kind, its measured capacity and top voltage are used, in coarse classes.
+    """
 
     kind: Kind
     size_class: int | None
@@ -50,13 +56,17 @@ class _GroupKey(NamedTuple):
     """How many of `TOP_VOLTAGE_BOUNDS_V` the top voltage exceeds, if nothing is declared."""
 
     def matches(self, other: "_GroupKey") -> bool:
-        """Return whether cells with these two keys share a circuit."""
+        """Return whether cells with these two keys have the same classes and like kinds, and so share a circuit."""
         has_same_classes = (self.size_class, self.voltage_class) == (other.size_class, other.voltage_class)
         return has_same_classes and self.kind.is_like(other.kind)
 
 
 def sample_kinds(fleet: LoggedFleet, steps: TableReader) -> list[KindSample]:
-    """Return each kind of cell in the fleet, with a bounded sample of its stretches. `steps` is that table."""
+    """Group the fleet's cells into kinds, and return each kind with a random, bounded sample of its stretches.
+
+    `steps` reads the table of the cyclers' schedule steps, which gives the top voltage of undeclared cells. A kind
+    without a stretch that is long enough to learn from is left out.
+    """
     undeclared = [cell_id for cell_id, stretches in fleet.stretches.items() if stretches[0].kind == Kind(None, None)]
     top_voltages_v = _top_voltages_v(steps, undeclared)
     groups: dict[_GroupKey, list[Stretch]] = {}
@@ -68,7 +78,7 @@ def sample_kinds(fleet: LoggedFleet, steps: TableReader) -> list[KindSample]:
         cell_key = _GroupKey(kind, size_class, voltage_class)
         group_key = next((key for key in groups if key.matches(cell_key)), cell_key)
         groups.setdefault(group_key, []).extend(stretches)
-    samples = [KindSample(key.kind, _first_few(shuffle_usable(stretches))) for key, stretches in groups.items()]
+    samples = [KindSample(key.kind, _limit_sample(shuffle_usable(stretches))) for key, stretches in groups.items()]
     return [sample for sample in samples if sample.stretches]
 
 
@@ -94,8 +104,11 @@ def _count_load_changes(log: Log, capacity_ah: float) -> int:
     return int(np.sum(is_large & (log.interval_s[1:] <= LOAD_CHANGE_WITHIN_S)))
 
 
-def _first_few(stretches: list[Stretch]) -> list[Stretch]:
-    """Return the first stretches, up to and with the one that passes `MAX_CIRCUIT_ROWS` or `MAX_CIRCUIT_STRETCHES`."""
+def _limit_sample(stretches: list[Stretch]) -> list[Stretch]:
+    """Return as many of the first stretches as one circuit is fitted to.
+
+    They end with the one that takes them past `MAX_CIRCUIT_ROWS` samples, or past `MAX_CIRCUIT_STRETCHES` in number.
+    """
     running_rows = accumulate(stretch.rows for stretch in stretches[:MAX_CIRCUIT_STRETCHES])
     within_limits = sum(rows <= MAX_CIRCUIT_ROWS for rows in running_rows)
     return stretches[: within_limits + 1]

@@ -109,7 +109,10 @@ def _field(row: Sequence[object], column: int) -> str:
 
 
 def _decimal_marks(numbers: Iterable[str]) -> set[str]:
-    """Return the marks, "." or ",", that these numbers clearly use for decimals. It is "." if none shows one."""
+    """Return which of the point and the comma these numbers use as their decimal mark.
+
+    A number such as 1,200 is ambiguous, and does not count. If no number shows a mark, the result is the point.
+    """
     marks: set[str] = set()
     for text in numbers:
         if not AMBIGUOUS_NUMBER.fullmatch(text):
@@ -120,7 +123,8 @@ def _decimal_marks(numbers: Iterable[str]) -> set[str]:
 def _parse_number(text: str, column: str, decimal_marks: set[str]) -> float:
     """Return the finite number that `text` states, with a decimal point or comma, or raise `ValueError`.
 
-    One such as 1,200 is accepted only if its mark is the only one in `decimal_marks`.
+    `decimal_marks` are those that the file uses. An ambiguous number such as 1,200 is read as a decimal if its mark is
+    the file's only one, and is otherwise refused. `column` is for the error message.
     """
     ambiguous = AMBIGUOUS_NUMBER.fullmatch(text)
     if ambiguous and decimal_marks != {ambiguous["mark"]}:

@@ -1,4 +1,9 @@
-"""Deals a fleet's stretches into streams, which the training workers read in turns, and holds some streams out."""
+"""Deals a fleet's stretches into streams, which the training workers read in turns, and holds some streams out.
+
+A stretch is a part of a cell's raw log that fits in memory, and a stream is a list of them. On each turn of training, a
+worker reads the next stretch of each of its streams. Each member of the network's ensemble has streams that it is not
+trained on, and is backtested on those.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -66,7 +71,7 @@ class Streams:
 
     @property
     def folds(self) -> dict[str, int]:
-        """For each stream, the member from which it is held out, or -1 if all members learn from it."""
+        """For each stream, the index of the ensemble member that is not trained on it, or -1 if all are."""
         folds = {}
         for index, name in enumerate(self.stretches):
             member = index % HOLD_OUT_EVERY
@@ -83,9 +88,10 @@ class Streams:
             yield name_by_stretch[stretch], self.circuit_model.circuit_for(stretch.kind, log), log
 
     def backtest(self, candidate: StateModel, current: StateModel | None, names: Sequence[str]) -> list[LogBacktest]:
-        """Backtest the first stretch of each named stream, with the member that has not learnt from it.
+        """Return the backtest of the first stretch of each named stream. This runs in a Spark task.
 
-        This runs in a Spark task.
+        The streams must be held out. Each is forecast by the member of `candidate` that was not trained on it, and by
+        the `current` model if there is one.
         """
         folds = self.folds
         member_by_stretch = {self.stretches[name][0]: candidate.only_member(folds[name]) for name in names}

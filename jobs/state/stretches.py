@@ -1,6 +1,8 @@
 """Lays a cell's files on one time line, cuts that into stretches of bounded size, and reads stretches as logs.
 
 A stretch only says where its samples are, so the driver can plan with stretches without reading any.
+
+A cell's time line is one time axis for all of its files: Unix time if they all have dates.
 """
 
 import math
@@ -25,6 +27,7 @@ from fadecast.schemas.contract import Row
 from fadecast.schemas.measurement_columns import CURRENT, NET, TEMPERATURE, TIME, VOLTAGE
 from fadecast.schemas.units import DAY_S, HOUR_S
 
+# The columns of `measurements` that are read. Time must come first.
 COLUMNS = (TIME, CURRENT, NET, VOLTAGE, TEMPERATURE)
 # A stretch ends at whichever of the first two limits comes first, though never with too few rows to learn from.
 MAX_STRETCH_ROWS = 100_000
@@ -39,6 +42,8 @@ UNKNOWN_PAUSE_S = HOUR_S
 MAX_OVERLAP_S = 1
 # Over a longer pause between two files, the cell is taken to have rested.
 MAX_BRIDGED_PAUSE_S = 120
+# Numbers in file names are padded to this length for sorting.
+SORTED_NUMBER_DIGITS = 20
 
 
 class LogSource(NamedTuple):
@@ -126,7 +131,8 @@ class Stretch:
             if piece.source_id not in samples:
                 continue
             rows = samples[piece.source_id]
-            rows = rows[(rows[:, 0] >= piece.start_s) & (rows[:, 0] < piece.stop_s)]
+            test_time_s = rows[:, 0]
+            rows = rows[(test_time_s >= piece.start_s) & (test_time_s < piece.stop_s)]
             source = np.full(len(rows), source_numbers[piece.source_id])
             parts.append(np.column_stack([rows[:, 0] + piece.offset_s, rows[:, 1:], source]))
         rows = np.concatenate(parts)
@@ -250,7 +256,7 @@ def _offsets_without_dates(sources: Sequence[LogSource]) -> list[float]:
 
 def _natural_sort_key(source: LogSource) -> str:
     """Return the source's path with its numbers padded, so that run_9 sorts before run_10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), source.path.casefold())
+    return re.sub(r"\d+", lambda number: number[0].zfill(SORTED_NUMBER_DIGITS), source.path.casefold())
 
 
 def _cut_into_pieces(source: LogSource, offset_s: float) -> list[Piece]:

@@ -30,7 +30,7 @@ from fadecast.schemas.settings.train import DISTRIBUTION_SETTINGS, TrainSettings
 from fadecast.schemas.tables.sources import STEPS
 
 # A change to the code of these packages makes the next night train again.
-CODE = ("fadecast.lstm.state", "fadecast.lstm.networks", "fadecast.jobs.state")
+FINGERPRINTED_PACKAGES = ("fadecast.lstm.state", "fadecast.lstm.networks", "fadecast.jobs.state")
 KINDS_PER_TASK = 3
 STREAMS_PER_TASK = 24
 # Steady cycling is learnt in few steps. Drive profiles get one step more for every so many changes of load.
@@ -59,8 +59,8 @@ def run(context: StepContext) -> None:
 def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Location) -> TrainingJob | None:
     """Return the training job that the night of `day` would run, for a launcher other than Spark.
 
-    That night resumes from the job's last checkpoint. The circuits are fitted in this process. The result is None if
-    the night would train no network.
+    That night resumes from the job's last checkpoint. The circuits are fitted in this process. `events` is the folder
+    for TensorBoard's event file. The result is None if the night would train no network.
     """
     if not settings.state.enabled or settings.state.steps == 0 or is_backfill(lake, day):
         return None
@@ -68,10 +68,11 @@ def job_without_spark(day: date, lake: Snapshot, settings: Settings, events: Loc
 
 
 def train_settings(settings: Settings, load_changes: int) -> TrainSettings:
-    """Return the trainer's settings for logs in which the load changes this many times.
+    """Return the trainer's settings for the state model.
 
-    Of the section [train], only the seed and the way in which workers share the work apply. The optimiser's settings
-    there are the fade model's.
+    Unless `state.steps` is set, the number of steps grows with `load_changes`, the count of abrupt changes of current
+    in the logs. Of the section [train], only the seed and the way in which workers share the work apply: the
+    optimiser's settings there are the fade model's.
     """
     default_steps = min(MIN_STEPS + load_changes // LOAD_CHANGES_PER_STEP, MAX_STEPS)
     steps = settings.state.steps or round(default_steps, -2)
@@ -109,7 +110,7 @@ class StateTraining:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the logs, settings and code. While it stays the same, the stored model is reused."""
-        return fingerprint([self.fleet.stretches, self.model_settings], CODE)
+        return fingerprint([self.fleet.stretches, self.model_settings], FINGERPRINTED_PACKAGES)
 
     def job(self, current: StateModel | None) -> TrainingJob | None:
         """Return the job that trains the network from scratch, or None if the circuits are to forecast alone."""

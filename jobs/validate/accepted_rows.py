@@ -12,7 +12,7 @@ from dataclasses import replace
 from fadecast.jobs.context import StepContext
 from fadecast.jobs.lake import Transaction
 from fadecast.jobs.lake.held import held_cells
-from fadecast.jobs.validate.confirmations import confirm, confirmed
+from fadecast.jobs.validate.confirmations import confirm, confirmed_reasons
 from fadecast.jobs.validate.frames import Batch, is_empty, without_rows_in
 from fadecast.jobs.validate.new_data import NewData
 from fadecast.jobs.validate.results import ExpectationResult
@@ -34,15 +34,16 @@ def remember_acceptances(lake: Transaction, results: Sequence[ExpectationResult]
 
 
 def without_accepted_rows(context: StepContext, new: NewData, batch: Batch) -> list[Batch]:
-    """Return the batch as several, so that no expectation judges a stored row that was accepted in spite of it.
+    """Return the batch split up, so that no expectation judges again the stored rows that were accepted against it.
 
-    The expectations that nobody has overruled stay together, with all rows. Each other one gets a batch of its own.
+    Expectations that were never overruled for these cells stay in one batch, with all rows. Each of the others gets a
+    batch of its own, without the unchanged stored rows of the cells for which it was overruled.
     """
     judged_cells = new.cell_ids
     if batch.table is MEASUREMENTS:  # The samples of a held cell are stored too, though nobody has accepted them.
         judged_cells = judged_cells - held_cells(new.stored)
     cells_by_reason = defaultdict(set)
-    for cell_id, reason in confirmed(new.stored):
+    for cell_id, reason in confirmed_reasons(new.stored):
         if cell_id in judged_cells:
             cells_by_reason[reason].add(cell_id)
     never_accepted = []

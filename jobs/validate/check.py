@@ -30,7 +30,8 @@ def check(context: StepContext) -> None:
     """Audit each of the run's drafts of forecasts, and commit those that pass.
 
     Raises:
-        AuditFailedError: If a draft fails, unless it is of a side branch, whose failure is only recorded.
+        AuditFailedError: If a draft fails. For a step that the night can do without, such as the state model's, the
+            failure is only recorded.
     """
     if not context.drafts:
         context.log("Nothing of this run awaits a check.")
@@ -102,7 +103,11 @@ def judge_forecasts(context: StepContext, draft: Draft, stored: Snapshot) -> lis
 
 
 def _new_rows(context: StepContext, draft: Draft) -> dict[Table, pa.Table]:
-    """Return the draft's rows of each audited table. Those of a backfill are read from the histories."""
+    """Return the rows that the draft has written, for each table that `check` audits.
+
+    A backfill, which is a night for a past date, writes only to the history tables. Its rows are read from there, and
+    returned under the corresponding current tables.
+    """
     lake = context.transaction
     if not _is_backfill(draft):
         return {table: lake.read(table) for table in CHECKED_TABLES if table.name in draft.tables}

@@ -13,7 +13,7 @@ from typing import Any
 
 from great_expectations.expectations.row_conditions import AndCondition, Column, OrCondition
 
-from fadecast.jobs.validate.suites import suggestion
+from fadecast.jobs.validate.suites import suggest_correction
 
 Alternatives = list[list[Any]]
 """A row is selected if it meets every condition of one of these lists. Great Expectations nests no deeper."""
@@ -45,10 +45,11 @@ VALUE_TYPES = {"text": (str,), "timestamp": (str,), "integer": (int, float), "re
 QUOTED_TEXT_OR_OPERATOR = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[&|]""")
 
 
-def parse_condition(text: str, kinds: Mapping[str, str]) -> Any:
-    """Return the condition that `text` states, for a table whose columns have these kinds.
+def parse_condition(text: str, column_types: Mapping[str, str]) -> Any:
+    """Return Great Expectations' object for the condition that `text` states.
 
-    Raises ValueError, with the cause and the fix, unless all of the text is understood.
+    `column_types` has the type of each of the table's columns, such as "text" or "real". Raise `ValueError`, with the
+    cause and the fix, unless all of the text is understood.
     """
     # In Python `&` and `|` bind more tightly than comparisons do, unlike `and` and `or`.
     words = {"&": " and ", "|": " or "}
@@ -57,33 +58,33 @@ def parse_condition(text: str, kinds: Mapping[str, str]) -> Any:
         tree = ast.parse(f"({python})", mode="eval")
     except SyntaxError:
         raise ValueError(SYNTAX) from None
-    groups = [_join(AndCondition, conditions) for conditions in _to_alternatives(tree.body, kinds)]
+    groups = [_join(AndCondition, conditions) for conditions in _to_alternatives(tree.body, column_types)]
     return _join(OrCondition, groups)
 
 
-def _join(kind: Any, conditions: list[Any]) -> Any:
-    """Return the conditions joined by `kind`, which is `AndCondition` or `OrCondition`. A single one stays as it is."""
-    return conditions[0] if len(conditions) == 1 else kind(conditions=conditions)
+def _join(combination: Any, conditions: list[Any]) -> Any:
+    """Return the conditions joined by `combination`: `AndCondition` or `OrCondition`. A single one stays as it is."""
+    return conditions[0] if len(conditions) == 1 else combination(conditions=conditions)
 
 
-def _to_alternatives(node: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
+def _to_alternatives(node: ast.expr, column_types: Mapping[str, str]) -> Alternatives:
     """Return a parsed expression as an OR of ANDs, which is its disjunctive normal form."""
     match node:
         case ast.BoolOp(ast.Or(), parts):
-            return [conditions for part in parts for conditions in _to_alternatives(part, kinds)]
+            return [conditions for part in parts for conditions in _to_alternatives(part, column_types)]
         case ast.BoolOp(ast.And(), parts):
-            return _multiply_out([_to_alternatives(part, kinds) for part in parts])
-        case ast.Compare(first, signs, others):
+            return _multiply_out([_to_alternatives(part, column_types) for part in parts])
+        case ast.Compare(first, ops, others):
             sides = pairwise([first, *others])
             comparisons = [
-                _parse_comparison(left, type(sign), right, kinds)
-                for sign, (left, right) in zip(signs, sides, strict=True)
+                _parse_comparison(left, type(op), right, column_types)
+                for op, (left, right) in zip(ops, sides, strict=True)
             ]
             return _multiply_out(comparisons)
         case ast.Call(ast.Attribute(column, method), [], []) if method.lower() == "notnull":
-            return [[_parse_column(column, kinds).is_not_null()]]
+            return [[_parse_column(column, column_types).is_not_null()]]
         case ast.Call(ast.Attribute(column, method), [], []) if method.lower() == "isnull":
-            return [[_parse_column(column, kinds).is_null()]]
+            return [[_parse_column(column, column_types).is_null()]]
     raise ValueError(f"`{ast.unparse(node)}` is not understood. {SYNTAX}")
 
 
@@ -92,39 +93,42 @@ def _multiply_out(parts: list[Alternatives]) -> Alternatives:
     return [list(chain.from_iterable(choice)) for choice in product(*parts)]
 
 
-def _parse_comparison(left: ast.expr, sign: type[ast.cmpop], right: ast.expr, kinds: Mapping[str, str]) -> Alternatives:
+def _parse_comparison(
+    left: ast.expr, op: type[ast.cmpop], right: ast.expr, column_types: Mapping[str, str]
+) -> Alternatives:
     """Return the conditions for one comparison of a column with a value, or with a list of values."""
-    if isinstance(left, ast.Constant | ast.UnaryOp) and sign in MIRRORED:
+    if isinstance(left, ast.Constant | ast.UnaryOp) and op in MIRRORED:
         left, right = right, left
-        sign = MIRRORED[sign]
-    column = _parse_column(left, kinds)
-    if kinds[column.name] == "timestamp" and sign not in (ast.Lt, ast.LtE, ast.Gt, ast.GtE):
+        op = MIRRORED[op]
+    column = _parse_column(left, column_types)
+    if column_types[column.name] == "timestamp" and op not in (ast.Lt, ast.LtE, ast.Gt, ast.GtE):
         raise ValueError(f"`{column.name}` holds times. Compare it with <, <=, > or >=.")
     value: object
-    if sign in MIRRORED:
-        value = _parse_value(right, column.name, kinds[column.name])
-    elif sign in COMPARISONS and isinstance(right, ast.List | ast.Tuple) and right.elts:
-        value = [_parse_value(element, column.name, kinds[column.name]) for element in right.elts]
+    if op in MIRRORED:
+        value = _parse_value(right, column.name, column_types[column.name])
+    elif op in COMPARISONS and isinstance(right, ast.List | ast.Tuple) and right.elts:
+        value = [_parse_value(element, column.name, column_types[column.name]) for element in right.elts]
     else:
         raise ValueError(SYNTAX)
-    alternatives = [[COMPARISONS[sign](column, value)]]
-    if sign in (ast.NotEq, ast.NotIn):  # An empty value differs from any other. pandas thinks so too, but not Spark.
+    alternatives = [[COMPARISONS[op](column, value)]]
+    # A null differs from any value. pandas selects it anyway, but Spark has to be told.
+    if op in (ast.NotEq, ast.NotIn):
         alternatives.append([column.is_null()])
     return alternatives
 
 
-def _parse_column(node: ast.expr, kinds: Mapping[str, str]) -> Any:
+def _parse_column(node: ast.expr, column_types: Mapping[str, str]) -> Any:
     """Return the column that an expression such as `col("cycle")` names. Raise `ValueError` if it names none."""
     match node:
         case ast.Call(ast.Name("col"), [ast.Constant(str(name))], []):
-            if name not in kinds:
-                raise ValueError(f"The table has no column `{name}`. {suggestion(name, list(kinds))}")
+            if name not in column_types:
+                raise ValueError(f"The table has no column `{name}`. {suggest_correction(name, list(column_types))}")
             return Column(name)
     raise ValueError(f"`{ast.unparse(node)}` is not a column. {SYNTAX}")
 
 
-def _parse_value(node: ast.expr, column: str, kind: str) -> object:
-    """Return the literal value that `node` states. Raise `ValueError` unless it suits a column of this kind.
+def _parse_value(node: ast.expr, column: str, column_type: str) -> object:
+    """Return the literal value that `node` states. Raise `ValueError` unless it suits a column of this type.
 
     With a value of another type, pandas would select no row, and so pass them all.
     """
@@ -135,9 +139,9 @@ def _parse_value(node: ast.expr, column: str, kind: str) -> object:
         value = ast.literal_eval(node)
     except ValueError:
         raise ValueError(f"`{ast.unparse(node)}` is neither a number nor quoted text. {SYNTAX}") from None
-    if type(value) not in VALUE_TYPES.get(kind, ()):
-        raise ValueError(f"`{column}` is a column of the type {kind}, and cannot be compared with {value!r}.")
-    if kind == "timestamp":
+    if type(value) not in VALUE_TYPES.get(column_type, ()):
+        raise ValueError(f"`{column}` is a column of the type {column_type}, and cannot be compared with {value!r}.")
+    if column_type == "timestamp":
         try:
             moment = datetime.fromisoformat(value)
         except ValueError:

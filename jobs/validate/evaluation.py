@@ -10,7 +10,7 @@ import pandas as pd
 from fadecast.infra.storage import Location
 from fadecast.jobs.validate.frames import Batch, Frame
 from fadecast.jobs.validate.results import ExpectationResult, Outcome, some_of
-from fadecast.jobs.validate.suites import Expectation, suggestion
+from fadecast.jobs.validate.suites import Expectation, suggest_correction
 from fadecast.schemas.errors import UsageError
 
 with warnings.catch_warnings(action="ignore"):  # It imports PySpark, which warns of pandas 3.
@@ -73,18 +73,22 @@ def _to_gx(expectation: Expectation, index: int, batch: Batch) -> Any:
     where = f"In expectations/{expectation.suite}"
     types = registry.list_registered_expectation_implementations()
     if expectation.type not in types:
-        raise UsageError(f"{where}, there is no type `{expectation.type}`. {suggestion(expectation.type, types)}")
+        raise UsageError(
+            f"{where}, there is no type `{expectation.type}`. {suggest_correction(expectation.type, types)}"
+        )
     arguments = dict(expectation.arguments)
     columns = list(batch.frame.columns)
     for column in expectation.columns:
         if column not in columns:
-            raise UsageError(f"{where}, `{expectation.table}` has no column `{column}`. {suggestion(column, columns)}")
+            raise UsageError(
+                f"{where}, `{expectation.table}` has no column `{column}`. {suggest_correction(column, columns)}"
+            )
     if "condition_parser" in arguments:
         raise UsageError(f"{where}, remove `condition_parser`: a `row_condition` has one syntax for pandas and Spark.")
     if "row_condition" in arguments:
-        kinds = dict.fromkeys(columns, "real") | {column.name: column.kind for column in batch.table.columns}
+        column_types = dict.fromkeys(columns, "real") | {column.name: column.kind for column in batch.table.columns}
         try:
-            arguments["row_condition"] = parse_condition(str(arguments["row_condition"]), kinds)
+            arguments["row_condition"] = parse_condition(str(arguments["row_condition"]), column_types)
         except ValueError as error:
             raise UsageError(f"{where}, the `row_condition` {arguments['row_condition']!r} is wrong. {error}") from None
     labels = {"description": expectation.description, "meta": {"index": index}}

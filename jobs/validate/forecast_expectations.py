@@ -13,9 +13,9 @@ from fadecast.schemas.settings.gate import GateSettings
 from fadecast.schemas.tables.forecasts import FORECAST, STATUSES
 
 FIX_MODEL = "See `fadecast models show`; `fadecast models promote` brings an earlier model back. Then forecast again."
-# A cell, or a lab, that has aged by more than this share since the last night may have taught the model something new.
+# A forecast may rightly jump if its cell, or the whole lab, has aged by more than this share since the last night,
 MUCH_AGEING_SHARE = 0.25
-# So may a cell whose SOH has moved by this much.
+# or if the cell's SOH has moved by this much.
 MUCH_SOH_CHANGE = 0.02
 # `no_lurch` is broken if more than this share of the lives have jumped.
 MAX_JUMPED_SHARE = 0.5
@@ -103,7 +103,8 @@ def _has_changed_little(now: Row, last: Row) -> bool:
 def _has_life_jumped(now: Row, last: Row, gate: GateSettings) -> bool:
     """Return whether the median life has left the last night's band, and moved by over `gate.max_life_change`."""
     low, median, high = (_age(last) + _remaining_life(last, percentile) for percentile in PERCENTILES)
-    tonight = _age(now) + (0 if now["status"] == "past_end_of_life" else _remaining_life(now, 50))
+    remaining = 0 if now["status"] == "past_end_of_life" else _remaining_life(now, 50)
+    tonight = _age(now) + remaining
     return not low <= tonight <= high and abs(tonight - median) > gate.max_life_change * median
 
 

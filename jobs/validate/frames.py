@@ -29,7 +29,10 @@ class Batch:
 
 
 def read_frame(context: StepContext, reader: TableReader, cell_ids: Collection[str]) -> Frame | None:
-    """Return the rows of these cells, on Spark if the step's work runs there, or None if they have no rows."""
+    """Return the reader's rows of these cells as a data frame, or None if they have no rows.
+
+    It is a Spark frame if there are too many rows for pandas, or the step already uses Spark, and else a pandas frame.
+    """
     reader = reader.prune("cell_id", cell_ids)
     if not reader.files:
         return None

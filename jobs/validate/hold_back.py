@@ -43,9 +43,10 @@ def hold_back_cycles(lake: Transaction, stored: Snapshot, cell_ids: Collection[s
 
 
 def hold_back_forecasts(lake: Transaction, stored: Snapshot, tables: Sequence[Table], held: Mapping[str, str]) -> None:
-    """Withhold the forecasts of the cells in `held`, and give each the status `held_back` with its reason.
+    """Remove this run's forecasts of the held cells from `tables`, and give each cell the status `held_back`.
 
-    They get no forecast at all, since last night's among tonight's would be a mix.
+    `held` maps each cell to the reason. The cells do not get their last forecast back, since a table would then mix two
+    nights. Only a table without a `run_id` gets their rows back from `stored`, the lake before the draft.
     """
     this_run = [lake.run["run_id"]]
     is_held = pc.field("cell_id").isin(list(held))

@@ -26,12 +26,12 @@ def built_in_expectations(new: NewData, gate: GateSettings) -> list[Expectation]
 def _file_expectations(files: list[Row], gate: GateSettings) -> list[Expectation]:
     """Return the built-in expectations of `files`. Those about shares apply only to a batch of enough files."""
 
-    def expect(name: str, description: str, kind: str, severity: str = "error", **arguments: Any) -> Expectation:
-        """Return an expectation of `files`, of Great Expectations' type `kind` with these arguments."""
-        return Expectation(FILES.name, name, description, kind, arguments, FIX_FILES, severity)
+    def expect(name: str, description: str, gx_type: str, severity: str = "error", **arguments: Any) -> Expectation:
+        """Return an expectation of `files`, of Great Expectations' type `gx_type`, with these arguments."""
+        return Expectation(FILES.name, name, description, gx_type, arguments, FIX_FILES, severity)
 
-    refusal: Any = {"kind": NOT_IN_SET, "column": "status", "value_set": ["refused"]}
-    damage: Any = {"kind": BETWEEN, "column": "quarantined_share", "max_value": gate.max_quarantined_share}
+    refusal: Any = {"gx_type": NOT_IN_SET, "column": "status", "value_set": ["refused"]}
+    damage: Any = {"gx_type": BETWEEN, "column": "quarantined_share", "max_value": gate.max_quarantined_share}
     too_many_rows = f"over {gate.max_quarantined_share:.0%} of"
     accounting = "Each file's rows read = loaded + quarantined + duplicate + empty"
     expectations = [

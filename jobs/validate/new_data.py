@@ -34,6 +34,7 @@ class NewData:
         """Return what the run's draft adds to the stored lake, or changes in it."""
         earlier = {row["path"]: row for row in stored.rows(FILES)}
         files = [row for row in drafted.rows(FILES) if row["run_id"] == run_id and row != earlier.get(row["path"])]
+        # The files of a rejected batch have no `context_hash`.
         refusals = {path for path, row in earlier.items() if row["status"] == "refused" and row["context_hash"]}
         sources = drafted.reader(SOURCES).read_matching("path", [row["path"] for row in files], ["cell_id"])
         earlier_cells = {row["cell_id"]: row for row in stored.rows(CELLS)}

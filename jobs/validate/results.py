@@ -55,10 +55,11 @@ class ExpectationResult:
 def apply_settings(
     results: Sequence[ExpectationResult], gate: GateSettings, fleet_size: int, already_held: Collection[str] = ()
 ) -> list[ExpectationResult]:
-    """Return the results with their final outcomes, which say whether a failure stops the run.
+    """Return the results with the final outcome of each broken expectation: accepted, held back or failed.
 
-    A failure only holds its cells back if they are few among `fleet_size`, not counting those `already_held`. It is
-    accepted if `gate.enforce` is off.
+    A failure stops the run, unless it is confined to cells that are few among the `fleet_size` cells of the lake, not
+    counting those `already_held`: then only those are held back. A warning that `gate.fail_on` names counts as a
+    failure. If `gate.enforce` is off, every failure is accepted.
     """
     at_fault = {cell for result in results if result.outcome == "failed" for cell in result.cells}
     are_few = len(at_fault.difference(already_held)) <= max(1, gate.max_held_share * fleet_size)
@@ -104,9 +105,10 @@ def record_results(context: StepContext, audited_step: str, results: Sequence[Ex
 
 
 def _store_results(context: StepContext, audited_step: str, results: Sequence[ExpectationResult]) -> None:
-    """Replace this run's rows of `validation_results` for the audited step.
+    """Store the results as this run's rows of `validation_results` for the audited step.
 
-    What blocked an earlier attempt stays, marked as superseded. So do the results that were not judged again.
+    If the run was attempted before, that attempt's rows are replaced, with two exceptions. Those that failed or held
+    cells back stay, marked as superseded. Those of expectations that were not judged again stay too.
     """
     lake = context.transaction
     checked_at = datetime.now(UTC)

@@ -14,7 +14,7 @@ from fadecast.jobs.fade.cells import Cell
 from fadecast.jobs.fade.fleet import Fleet
 from fadecast.jobs.lake import Snapshot
 from fadecast.jobs.lake.nights import forecast_runs
-from fadecast.jobs.validate.confirmations import CONFIRM, confirmed
+from fadecast.jobs.validate.confirmations import CONFIRM_ACTION, confirmed_reasons
 from fadecast.jobs.validate.results import ExpectationResult, Outcome, some_of
 from fadecast.jobs.workers import Workers
 from fadecast.lstm.fade.history import CellHistory
@@ -27,11 +27,15 @@ from fadecast.schemas.tables.sources import DECLARED_FIELDS, PAST_DECLARATIONS
 CELLS_AT_ONCE = 500
 # To declare a cell failed or retired is to say that its test has ended, so that needs no confirmation.
 WATCHED_FIELDS = [name for name in DECLARED_FIELDS if name not in ("state", "failure_mode", "cycler", "extras")]
-# A reading is off the trend if SOH moves by this much more than this many times what its last steps would give...
+# A cell is judged only once it has this many readings, and the median of so many shows whether its life has ended.
+MIN_READINGS = 3
+# A reading is off the trend if SOH moves by more than `LEAP_SOH` plus `LEAP_FACTOR` times the change to be expected at
+# the fastest rate of its last `STEPS_COMPARED` steps.
 LEAP_SOH = 0.02
 LEAP_FACTOR = 3
 STEPS_COMPARED = 3
-# ...or if it claims to be this much older than the reading before, and the cell has never had such a gap.
+# It is also off the trend if the gap in age before it is over this share of the cell's age, and over `LEAP_FACTOR`
+# times every earlier gap.
 LEAP_SHARE_OF_AGE = 0.5
 
 
@@ -74,10 +78,8 @@ def _find_sudden_ends(before: Fleet, now: Fleet, cell_ids: list[str]) -> list[tu
 def _describe_slip(before: Cell, now: Cell) -> str | None:
     """Describe the slip that has ended a cell's life, or return None if it has truly faded to its limit."""
     history = now.history
-    if not len(history.soh):
-        return _describe_changes(before.row, now.row)
-    if not _has_ended(history):
-        # Another of its limits has ended it.
+    if not len(history.soh) or not _has_ended(history):
+        # It has no SOH, or a limit other than capacity has ended it. Only its declaration is then examined.
         return _describe_changes(before.row, now.row)
     capacity_ah = history.soh[-1] * now.row["nominal_capacity_ah"]
     is_above_old_threshold = capacity_ah > before.history.threshold * before.row["nominal_capacity_ah"]
@@ -95,9 +97,9 @@ def _has_ended(history: CellHistory) -> bool:
     """Return whether the cell has crossed its threshold, or has no SOH, as with far too high a nominal capacity."""
     if not len(history.soh):
         return True
-    if len(history.soh) < STEPS_COMPARED or history.soh[-1] > history.threshold:
+    if len(history.soh) < MIN_READINGS or history.soh[-1] > history.threshold:
         return False
-    return bool(np.median(history.soh[-STEPS_COMPARED:]) <= history.threshold) or bool(end_of_life_cycle(history))
+    return bool(np.median(history.soh[-MIN_READINGS:]) <= history.threshold) or bool(end_of_life_cycle(history))
 
 
 def _describe_changes(before: Row, now: Row) -> str | None:
@@ -118,7 +120,7 @@ def _format_declared(cell: Row, name: str) -> str:
 
 def _describe_leap(history: CellHistory) -> str | None:
     """Describe the newest reading if its age or SOH is far off the trend before it, or else return None."""
-    if len(history.soh) < STEPS_COMPARED:
+    if len(history.soh) < MIN_READINGS:
         return None
     gaps = np.diff(history.cycle)
     steps = np.abs(np.diff(history.soh))
@@ -146,9 +148,11 @@ def _last_statuses(lake: Snapshot, cell_ids: Sequence[str]) -> dict[str, Row]:
 
 
 def _was_replaced_after(past: Row, status: Row, run_id: str) -> bool:
-    """Return whether the declaration `past` was replaced only after the cell was given `status`.
+    """Return whether a cell's declaration was replaced after the cell was given `status`.
 
-    One that the status's own run replaced was not, unless that run is this one, `run_id`, repeated with a new sheet.
+    `past` is a row of `past_declarations`, and `status` one of `cell_status`. A run loads `cells.csv` before it
+    forecasts, so a change that the status's own run made came before the status. The exception is the present run,
+    `run_id`: it may be a repeat, with a `cells.csv` that has changed since.
     """
     is_of_an_earlier_run = status["run_id"] != run_id and status["status"] != "held_back"
     was_known_to_status = is_of_an_earlier_run and past["run_id"] == status["run_id"]
@@ -162,11 +166,11 @@ def _hold_reason(slip: str) -> str:
 
 def _hold_unconfirmed(name: str, expectation: str, slips: Mapping[str, str], lake: Snapshot) -> ExpectationResult:
     """Return a result that holds back each cell whose slip nobody has confirmed."""
-    reasons = dict(sorted(slips.items() - confirmed(lake)))
+    reasons = dict(sorted(slips.items() - confirmed_reasons(lake)))
     outcome: Outcome = "held_back" if reasons else "passed"
     detail = f"It is untrue of {some_of(reasons)}." if reasons else None
     if len(set(reasons.values())) == 1:
         detail = f"{detail} {next(iter(reasons.values()))}"
     return ExpectationResult(
-        name, expectation, outcome, detail, CONFIRM, len(reasons), frozenset(reasons), reasons=reasons
+        name, expectation, outcome, detail, CONFIRM_ACTION, len(reasons), frozenset(reasons), reasons=reasons
     )

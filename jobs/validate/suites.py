@@ -41,8 +41,10 @@ class Expectation:
         """The columns whose values it judges."""
         single = [self.arguments[key] for key in ("column", "column_A", "column_B") if key in self.arguments]
         # For an expectation of the whole table, `column_list` says which columns there should be.
-        several = None if self.type.startswith("expect_table_") else self.arguments.get("column_list")
-        return [str(column) for column in (*single, *(several if isinstance(several, list) else ()))]
+        several = self.arguments.get("column_list")
+        if self.type.startswith("expect_table_") or not isinstance(several, list):
+            several = []
+        return [str(column) for column in (*single, *several)]
 
     @property
     def rule(self) -> str:
@@ -73,7 +75,9 @@ def _parse_file(file: str, text: str) -> list[Expectation]:
     expectations = []
     for table, entries in entries_by_table.items():
         if table not in known:
-            raise UsageError(f"{path} names the table `{table}`, which is not audited. {suggestion(table, known)}")
+            raise UsageError(
+                f"{path} names the table `{table}`, which is not audited. {suggest_correction(table, known)}"
+            )
         entry_list = entries if isinstance(entries, list) else [entries]  # `[table]` is taken for `[[table]]`.
         for number, entry in enumerate(entry_list, 1):
             expectations.append(_parse_entry(file, table, f"{table}_{number}", entry))
@@ -86,16 +90,19 @@ def _parse_entry(file: str, table: str, name: str, entry: object) -> Expectation
     if not isinstance(entry, dict) or not isinstance(entry.get("type"), str):
         raise UsageError(f'In {path}, each [[{table}]] needs a `type`, such as "expect_column_values_to_be_between".')
     arguments = dict(entry)
-    kind = arguments.pop("type")
+    expectation_type = arguments.pop("type")
     severity = arguments.pop("severity", "error")
     if severity not in SEVERITIES:
         raise UsageError(f'In {path}, `severity` must be "warning" or "error".')
-    as_written = f"{kind}({', '.join(f'{key}={value}' for key, value in arguments.items())})"
+    listed_arguments = ", ".join(f"{key}={value}" for key, value in arguments.items())
+    as_written = f"{expectation_type}({listed_arguments})"
     description = str(arguments.pop("description", as_written)).rstrip(".")
-    return Expectation(table, name, description, kind, arguments, f"Correct the data, or {path}.", severity, file)
+    return Expectation(
+        table, name, description, expectation_type, arguments, f"Correct the data, or {path}.", severity, file
+    )
 
 
-def suggestion(word: str, known: list[str]) -> str:
+def suggest_correction(word: str, known: list[str]) -> str:
     """Return a sentence that suggests the known word nearest to a mistyped one, or else points to the docs."""
     close = difflib.get_close_matches(word, known, n=1)
     return f"Did you mean `{close[0]}`?" if close else "docs/validation.md lists what there is."

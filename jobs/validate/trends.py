@@ -46,7 +46,7 @@ def _judge_inbox_not_empty(context: StepContext, new: NewData, earlier: list[Row
     `earlier` are the stored rows of `validation_results`. The result is None if this run has not listed the inbox.
     """
     name = "inbox_not_empty"
-    # On YARN ingest reads a mirror, and only stage sees the share itself.
+    # On YARN ingest reads a mirror, and only the step `stage` sees the share itself.
     run = context.transaction.run
     files = _recorded_count(run, "stage", "inbox_files") if context.settings.spark.on_yarn else None
     if files is None:
@@ -67,9 +67,10 @@ def _judge_inbox_not_empty(context: StepContext, new: NewData, earlier: list[Row
 def _judge_volume(
     context: StepContext, new: NewData, nights: list[RunRow], usual: float | None
 ) -> ExpectationResult | None:
-    """Judge whether the new cycles per day are near the `usual`, and note the lake's cycles for the next night.
+    """Judge whether the number of new cycles per day is within a set factor of `usual`, that of recent nights.
 
-    They are counted from the last of `nights`, to include daytime loads. Without one, the result is None.
+    New cycles are counted since the last of `nights`, so that daytime loads are included. The result is None if that
+    night recorded no count, or there is none. Tonight's count is recorded in the run's `counts` for the next night.
     """
     cycles = new.drafted.reader(CYCLES).rows
     context.counts["cycles_in_lake"] = cycles
@@ -80,7 +81,8 @@ def _judge_volume(
     factor = context.settings.gate.max_volume_factor
     comparison = f", against the usual {usual:,.0f}" if usual else ""
     detail = f"New cycles per day: {per_day:,.0f}{comparison}."
-    outcome: Outcome = "warned" if usual and not usual / factor <= per_day <= usual * factor else "passed"
+    is_unusual = usual and not usual / factor <= per_day <= usual * factor
+    outcome: Outcome = "warned" if is_unusual else "passed"
     action = LOOK_AT_CYCLERS if per_day < (usual or 0) else "See that no old or copied logs came into the inbox."
     expectation = f"The volume of new cycles is within a factor of {factor:g} of recent nights'"
     return ExpectationResult("usual_volume", expectation, outcome, detail, action, per_day)

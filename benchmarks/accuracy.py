@@ -2,6 +2,13 @@
 
 python -m benchmarks.accuracy [finished] [running] [labs] [second] [signals-5] [signals-20] [first-100]
 
+finished    Every training cell has reached end of life.
+running     Two thirds of the training cells are still on test.
+labs        A new lab of eight cells, none of which has finished.
+second      A young lot beside a finished one.
+signals-N   Young cells with discharge curves or other signals, beside N finished cells.
+first-100   Severson's cells, from their first 100 cycles.
+
 FADECAST_TEST_DATA names the data's folder. With --tune the test cells stay unread, and the training cells are split.
 """
 
@@ -32,12 +39,15 @@ LARGE_FLEETS = (
 SMALL_FLEETS = ("calce_cs2", "oxford2017_checkups", "nasa_pcoe")
 FOLDS = 4
 # For the scenario `labs`.
-LAB_SIZE, MAX_LABS = 8, 4
+LAB_SIZE = 8
+MAX_LABS = 4
 # For the scenario `second`: the cells in each lot, how many labs are drawn, and the ages of the young lot.
-LOT_SIZE, LOT_DRAWS = 10, 3
+LOT_SIZE = 10
+LOT_DRAWS = 3
 YOUNG_AGES_IN_LIVES = (1 / 16, 1 / 8, 1 / 4, 1 / 2)
 FLEETS_WITH_CURVES = ("severson2019", *PYBAMM_FLEETS)
 FLEETS_WITH_SIGNALS = ("severson2019", "hust2022", "tju2022", *PYBAMM_FLEETS)
+# The number of labs that are drawn for the scenarios `signals-N`.
 SIGNAL_DRAWS = 8
 # Severson's curves end at this cycle, which is about an eighth of a life. Other fleets are scored at that share.
 SEVERSON_CYCLE = 100
@@ -57,11 +67,11 @@ class Scenario(NamedTuple):
 
 SIGNAL_CONTENDERS = ("forecast", "on capacity", "lightgbm", "variance line")
 SCENARIOS = {
-    "finished": Scenario(LARGE_FLEETS + SMALL_FLEETS, ("night", "forecast", "lightgbm", "as last time")),
+    "finished": Scenario(LARGE_FLEETS + SMALL_FLEETS, ("night", "forecast", "lightgbm", "protocol median")),
     "running": Scenario(LARGE_FLEETS, ("night", "lightgbm"), running_share=2 / 3),
     # A lab that starts from nothing has no finished cell, so there is nothing to train on.
     "labs": Scenario(LARGE_FLEETS + SMALL_FLEETS, ("forecast", "power law", "line")),
-    "second": Scenario(LARGE_FLEETS, ("forecast", "as last time", "line")),
+    "second": Scenario(LARGE_FLEETS, ("forecast", "protocol median", "line")),
     "signals-5": Scenario(FLEETS_WITH_SIGNALS, SIGNAL_CONTENDERS, finished_cells=5),
     "signals-20": Scenario(FLEETS_WITH_SIGNALS, SIGNAL_CONTENDERS, finished_cells=20),
     "first-100": Scenario(("severson2019",), ("night", *SIGNAL_CONTENDERS)),
@@ -88,15 +98,21 @@ def splits(trial: Trial) -> Iterator[tuple[list[CellHistory], list[CellHistory]]
             yield cells, test_cells
             return
     for fold in range(FOLDS):
-        yield [cell for number, cell in enumerate(cells) if number % FOLDS != fold], cells[fold::FOLDS]
+        training_cells = [cell for number, cell in enumerate(cells) if number % FOLDS != fold]
+        yield training_cells, cells[fold::FOLDS]
 
 
 def score(trial: Trial) -> pd.Series:
     """Run one trial, and return the mean of each score, in which every cell has the same weight."""
-    run_scenario = {"labs": _in_new_labs, "second": _beside_a_finished_lot}.get(trial.scenario, _after_training)
-    if SCENARIOS[trial.scenario].finished_cells:
-        run_scenario = _young_beside_finished_cells
-    by_cell = pd.concat(run_scenario(trial)).groupby(level=0).mean()
+    if trial.scenario == "labs":
+        scores = _score_new_labs(trial)
+    elif trial.scenario == "second":
+        scores = _score_second_lots(trial)
+    elif SCENARIOS[trial.scenario].finished_cells:
+        scores = _score_with_few_finished_cells(trial)
+    else:
+        scores = _score_after_training(trial)
+    by_cell = pd.concat(scores).groupby(level=0).mean()
     squared_cycles = by_cell.pop("squared_cycles")
     if trial.scenario == "first-100":
         by_split = squared_cycles.groupby(read_cells(trial.fleet)["published_split"]).mean()
@@ -105,8 +121,8 @@ def score(trial: Trial) -> pd.Series:
     return means if trial.contender in WITH_BANDS else means[["soh_error", "life_error"]]
 
 
-def _after_training(trial: Trial) -> Iterator[pd.DataFrame]:
-    """Fit the contender to the training cells, and yield the test cells' scores at each age. They start together."""
+def _score_after_training(trial: Trial) -> Iterator[pd.DataFrame]:
+    """Fit the contender to the training cells, and yield for each age the scores of all test cells at that age."""
     for training, test_cells in splits(trial):
         median_life = median_life_of(training)
         training = truncate_some(training, SCENARIOS[trial.scenario].running_share, trial.seed)
@@ -116,7 +132,7 @@ def _after_training(trial: Trial) -> Iterator[pd.DataFrame]:
             yield score_cases(cases_at(test_cells, age, median_life), predictor)
 
 
-def _in_new_labs(trial: Trial) -> Iterator[pd.DataFrame]:
+def _score_new_labs(trial: Trial) -> Iterator[pd.DataFrame]:
     """Yield the scores at each age of small labs whose cells all started together, with no older cell to learn from."""
     cells = _finished_cells(trial.fleet)
     median_life = median_life_of(cells)
@@ -127,7 +143,7 @@ def _in_new_labs(trial: Trial) -> Iterator[pd.DataFrame]:
             yield _score_young_cells(trial, [], lab, age, median_life)
 
 
-def _beside_a_finished_lot(trial: Trial) -> Iterator[pd.DataFrame]:
+def _score_second_lots(trial: Trial) -> Iterator[pd.DataFrame]:
     """Yield the scores of a young lot at a few early ages, in labs whose earlier lot has finished."""
     cells = _finished_cells(trial.fleet)
     random = np.random.default_rng(trial.seed)
@@ -140,7 +156,7 @@ def _beside_a_finished_lot(trial: Trial) -> Iterator[pd.DataFrame]:
             yield _score_young_cells(trial, old, new, round(share * median_life), median_life)
 
 
-def _young_beside_finished_cells(trial: Trial) -> Iterator[pd.DataFrame]:
+def _score_with_few_finished_cells(trial: Trial) -> Iterator[pd.DataFrame]:
     """Yield the scores of up to ten cells at an eighth of a life, beside a few finished ones of their chemistry."""
     cells = _finished_cells(trial.fleet)
     random = np.random.default_rng(trial.seed)

@@ -28,8 +28,12 @@ from fadecast.schemas.contract import PERCENTILES
 MAX_RUL_IN_AGES = 10
 # The exponents among which the power law is fitted.
 EXPONENTS = np.geomspace(0.3, 4, 24)
-# The straight line is fitted to this last share of the readings, and the power law's present level to that one.
-LINE_SHARE, LEVEL_SHARE = 0.25, 0.05
+# The straight line is fitted to this last share of the readings.
+LINE_SHARE = 0.25
+# The power law starts from the SOH that a line through this last share of the readings ends at.
+LEVEL_SHARE = 0.05
+# The number of points ahead at which a curve is searched for its end of life.
+SEARCH_POINTS = 5000
 # The logs have no dates, so any day will do.
 DAY = date(2026, 1, 1)
 
@@ -55,8 +59,8 @@ def forecast_on_capacity(cells: Sequence[CellHistory], horizons: Reals, seed: in
     return lambda cases: predict([replace(case, known=capacity_only(case.known)) for case in cases])
 
 
-def night(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
-    """Train on these cells as a night does, but in this process, and return a predictor like `fadecast predict`."""
+def nightly_model(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+    """Tune the fade model on these cells as the nightly run does, without Spark, and return its predictor."""
     settings = settings_from({})
 
     def read(histories: Sequence[CellHistory]) -> FolderTables:
@@ -92,13 +96,17 @@ def _read_forecasts(cases: Sequence[Case], curves: pd.DataFrame, statuses: pd.Da
         ahead = curve["cycle"].to_numpy() - known.cycle[-1]
         soh = [np.interp(case.horizons, ahead, curve[f"soh_p{level}"]) for level in PERCENTILES]
         rul = status[[f"rul_{known.unit}s_p{level}" for level in PERCENTILES]].to_numpy(float)[0]
-        # The forecast starts from the last good reading, which may be an earlier one.
-        forecasts.append(CaseForecast(np.array(soh), np.where(np.isnan(rul), ahead[-1], rul + ahead[0])))
+        # The forecast starts from the last good reading, which may be earlier than the case's last reading.
+        rul_from_last_reading = np.where(np.isnan(rul), ahead[-1], rul + ahead[0])
+        forecasts.append(CaseForecast(np.array(soh), rul_from_last_reading))
     return forecasts
 
 
 def variance_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
-    """Return Severson et al.'s predictor: a straight line of log life on the log variance of the change in Q(V)."""
+    """Return Severson et al.'s predictor: a straight line of log life on the log variance of the change in Q(V).
+
+    Q(V) is the discharge curve: the capacity discharged, as a function of voltage.
+    """
 
     def log_variance(cell: CellHistory, age: float) -> float:
         """Return the log variance of Q(V) at `age` less Q(V) at a tenth of that age."""
@@ -107,45 +115,49 @@ def variance_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> P
         early = cell.curves.soh[np.abs(cell.curves.cycle - age / 10).argmin()]
         return float(np.log(np.var(late - early)))
 
-    def answer(case: Case) -> CaseForecast:
+    def forecast_case(case: Case) -> CaseForecast:
         """Fit the line to the training cells that outlived the case's age, and forecast from it."""
         age = case.known.cycle[-1]
-        points = [(log_variance(cell, age), np.log(life)) for cell in cells if (life := true_life(cell) or 0) > age]
+        points = []
+        for cell in cells:
+            life = true_life(cell)
+            if life and life > age:
+                points.append((log_variance(cell, age), np.log(life)))
         log_variances, log_lives = np.transpose(points)
         slope, intercept = np.polyfit(log_variances, log_lives, 1)
         return _straight_line_to(case, np.exp(intercept + slope * log_variance(case.known, age)))
 
-    return one_by_one(answer)
+    return one_by_one(forecast_case)
 
 
-def as_last_time(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
+def protocol_median(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
     """Return a predictor of the median life of the finished cells of the same protocol, or else of all of them."""
     lives = [(cell.labels.get("protocol"), life) for cell in cells if (life := true_life(cell))]
 
-    def answer(case: Case) -> CaseForecast:
+    def forecast_case(case: Case) -> CaseForecast:
         """Forecast a straight line to that median life."""
         known = case.known
         same_protocol = [life for protocol, life in lives if protocol == known.labels.get("protocol")]
         return _straight_line_to(case, float(np.median(same_protocol or [life for _, life in lives])))
 
-    return one_by_one(answer)
+    return one_by_one(forecast_case)
 
 
 def straight_line(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
     """Return a predictor that extends a straight line through the last quarter of the readings. It has no bands."""
 
-    def answer(case: Case) -> CaseForecast:
+    def forecast_case(case: Case) -> CaseForecast:
         """Fit and extend the line for one case."""
         slope, level = trailing_line(case.known, LINE_SHARE)
         return _forecast_along(case, lambda ahead: level + slope * ahead)
 
-    return one_by_one(answer)
+    return one_by_one(forecast_case)
 
 
 def power_law(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
     """Return a predictor that fits SOH = a - b x age^c to all readings, and moves it through the present level."""
 
-    def answer(case: Case) -> CaseForecast:
+    def forecast_case(case: Case) -> CaseForecast:
         """Fit and extend the power law for one case."""
         known = case.known
         age = known.cycle[-1] - known.cycle[0]
@@ -156,12 +168,12 @@ def power_law(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predi
         _, level = trailing_line(known, LEVEL_SHARE)
         return _forecast_along(case, lambda ahead: level + slope * ((1 + ahead / age) ** EXPONENTS[best] - 1))
 
-    return one_by_one(answer)
+    return one_by_one(forecast_case)
 
 
 def _forecast_along(case: Case, soh_after: Callable[[Reals], Reals]) -> CaseForecast:
     """Return the forecast, without bands, that follows `soh_after`: the SOH as a function of the cycles ahead."""
-    ahead = np.linspace(0, MAX_RUL_IN_AGES * case.known.cycle[-1], 5000)
+    ahead = np.linspace(0, MAX_RUL_IN_AGES * case.known.cycle[-1], SEARCH_POINTS)
     has_ended = soh_after(ahead) <= case.known.threshold
     rul = ahead[has_ended][0] if has_ended.any() else ahead[-1]
     return CaseForecast(np.tile(soh_after(case.horizons), (3, 1)), np.full(3, rul))
@@ -176,12 +188,12 @@ def _straight_line_to(case: Case, life: float) -> CaseForecast:
 
 
 CONTENDERS: dict[str, Contender] = {
-    "night": night,
+    "night": nightly_model,
     "forecast": forecast,
     "on capacity": forecast_on_capacity,
     "lightgbm": lightgbm,
     "variance line": variance_line,
-    "as last time": as_last_time,
+    "protocol median": protocol_median,
     "power law": power_law,
     "line": straight_line,
 }

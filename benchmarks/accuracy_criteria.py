@@ -71,6 +71,7 @@ def _scores(cycles: pd.DataFrame, limit: Limit) -> Iterator[dict[str, object]]:
                     "limit": f"{limit.setting} = {limit.multiple}",
                     "siblings": siblings,
                     "error_pct": 100 * abs(status["life_p50"] / life - 1),
+                    # `not >` in place of `<=`, so that a missing P90 counts as no upper limit.
                     "coverage": status["life_p10"] <= life and not life > status["life_p90"],
                     "line_error_pct": 100 * abs(line_life / life - 1),
                 }

@@ -16,6 +16,8 @@ from fadecast.lstm.fade.history import CellHistory, VoltageCurves
 THRESHOLD = 0.8
 # A cell with fewer readings is measured by check-ups, which are not smoothed.
 MAX_CHECKUPS = 60
+# The readings of any other cell are smoothed by a median of this many.
+SMOOTHING_WINDOW = 5
 # A test that stopped this close to the threshold is taken to have ended on its next cycle.
 STOPPED_ABOVE_SOH = 0.005
 # A cell that stands for a running one is cut off between these shares of its life.
@@ -100,10 +102,13 @@ def _curves_of(rows: pd.DataFrame, nominal_ah: float) -> VoltageCurves:
 
 def as_tables(histories: Sequence[CellHistory]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
     """Return these cells as a user would hand them over: as `cycles`, `cells` and `curves`."""
-    cycles, cells, curves = [], [], []
+    cycles = []
+    cells = []
+    curves = []
     for history in histories:
         nominal_ah = history.conditions["nominal_capacity_ah"]
-        ages = {"cell_id": history.cell_id, "elapsed_days" if history.in_storage else "cycle": history.cycle}
+        age_column = "elapsed_days" if history.in_storage else "cycle"
+        ages = {"cell_id": history.cell_id, age_column: history.cycle}
         cycles.append(pd.DataFrame({**ages, "discharge_capacity_ah": history.soh * nominal_ah, **history.channels}))
         cells.append(
             {"cell_id": history.cell_id, "eol_threshold": history.threshold, **history.labels, **history.conditions}
@@ -125,13 +130,15 @@ def true_life(history: CellHistory) -> float | None:
 
     That is where a centred median of five readings, or the line between two check-ups, first falls to the threshold.
     """
-    width = 5 if len(history.soh) > MAX_CHECKUPS else 1
+    width = SMOOTHING_WINDOW if len(history.soh) > MAX_CHECKUPS else 1
     level = pd.Series(history.soh).rolling(width, center=True, min_periods=1).median().to_numpy()
-    down = np.flatnonzero(level <= history.threshold)
-    if not len(down):
-        return float(history.cycle[-1] + 1) if history.soh[-1] <= history.threshold + STOPPED_ABOVE_SOH else None
-    pair = [down[0], max(down[0] - 1, 0)]
-    return float(np.ceil(np.interp(history.threshold, level[pair], history.cycle[pair])))
+    below = np.flatnonzero(level <= history.threshold)
+    if not len(below):
+        stopped_near_threshold = history.soh[-1] <= history.threshold + STOPPED_ABOVE_SOH
+        return float(history.cycle[-1] + 1) if stopped_near_threshold else None
+    # The later reading comes first, because `interp` needs rising SOH.
+    crossing = [below[0], max(below[0] - 1, 0)]
+    return float(np.ceil(np.interp(history.threshold, level[crossing], history.cycle[crossing])))
 
 
 def train_test_split(fleet: str, histories: list[CellHistory]) -> tuple[list[CellHistory], list[CellHistory]]:
@@ -150,8 +157,10 @@ def truncate_some(histories: list[CellHistory], share: float, seed: int) -> list
     """Return the fleet with a random `share` of its cells cut off at 20 to 90 % of their lives, as if still running."""
     random = np.random.default_rng(seed)
     running = random.permutation(len(histories)) < round(share * len(histories))
-    ages = random.uniform(*RUNNING_PROGRESS, len(histories))
-    return [
-        history.until(age * (true_life(history) or history.cycle[-1])) if cut else history
-        for history, cut, age in zip(histories, running, ages, strict=True)
-    ]
+    shares_of_life = random.uniform(*RUNNING_PROGRESS, len(histories))
+    truncated = list(histories)
+    for index in np.flatnonzero(running):
+        history = histories[index]
+        life = true_life(history) or history.cycle[-1]
+        truncated[index] = history.until(shares_of_life[index] * life)
+    return truncated

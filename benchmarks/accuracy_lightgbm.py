@@ -17,6 +17,12 @@ from fadecast.schemas.arrays import Booleans, Integers, Reals
 QUANTILES = (0.1, 0.5, 0.9)
 # Slopes are fitted to these last shares of the readings.
 SLOPE_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
+# A slope is fitted to at least this many readings, if the cell is read at each cycle, or else this many check-ups.
+MIN_SLOPE_READINGS = 5
+MIN_SLOPE_CHECKUPS = 2
+# Floors that keep the logarithm of a straight-line life finite.
+MIN_HEADROOM_SOH = 1e-4
+MIN_FADE_PER_CYCLE = 1e-7
 ORIGINS_PER_CELL = 50
 FOLDS = 4
 BOOSTING_ROUNDS = 250
@@ -40,47 +46,53 @@ def lightgbm(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predic
     def protocol_life_of(cell: CellHistory) -> float:
         """Return the median life of the training cells of this cell's protocol, or NaN.
 
-        The cell is left out only of a small group. In a large one, the median's shift would give its life away.
+        The cell itself is left out only if the protocol has at most `MAX_SMALL_PROTOCOL` cells. In a larger one,
+        leaving it out would shift the median slightly away from its own life, which the trees could learn to read.
         """
         group = [other.cell_id for other in cells if other.labels.get("protocol") == cell.labels.get("protocol")]
         others = group if len(group) > MAX_SMALL_PROTOCOL else [name for name in group if name != cell.cell_id]
-        return float(np.median([life for name in others if (life := lives[name])] or [np.nan]))
+        known_lives = [life for name in others if (life := lives[name])]
+        return float(np.median(known_lives)) if known_lives else np.nan
 
     signals = {cell.cell_id: signals_of(cell) for cell in cells}
-    names = sorted(set().union(*signals.values()))
+    signal_names = sorted(set().union(*signals.values()))
 
     def features(known: CellHistory, protocol_life: float, cell_signals: Mapping[str, Signal]) -> Reals:
         """Return the trees' inputs for a cell at its last reading: its trends and conditions, and then its signals."""
         age = known.cycle[-1] - known.cycle[0]
-        return np.append(
-            _trend_features(known, protocol_life), [_value_at(cell_signals.get(name), age) for name in names]
-        )
+        signal_values = [_value_at(cell_signals.get(name), age) for name in signal_names]
+        return np.append(_trend_features(known, protocol_life), signal_values)
 
-    rows, targets, folds = [], [], []
+    rows = []
+    targets = []
+    folds = []
     for number, cell in enumerate(cells):
         life = lives[cell.cell_id]
         protocol_life = protocol_life_of(cell)
-        alive = cell.cycle[2:][cell.cycle[2:] < (life or cell.cycle[-1])]
-        for origin in alive[:: max(1, len(alive) // ORIGINS_PER_CELL)]:
+        from_third_reading = cell.cycle[2:]
+        origins = from_third_reading[from_third_reading < (life or cell.cycle[-1])]
+        stride = max(1, len(origins) // ORIGINS_PER_CELL)
+        for origin in origins[::stride]:
             rows.append(features(cell.until(origin), protocol_life, signals[cell.cell_id]))
             changes = floored_soh(cell, life, origin + horizons) - rows[-1][PRESENT_SOH]
             targets.append([*changes, np.log(life - origin) if life else np.nan])
             folds.append(number % FOLDS)
     models = [_QuantileTrees(np.array(rows), target, np.array(folds), seed) for target in np.array(targets).T]
 
-    def answer(case: Case) -> CaseForecast:
+    def forecast_case(case: Case) -> CaseForecast:
         """Forecast one case's SOH at each horizon, and its remaining life."""
         row = features(case.known, protocol_life_of(case.known), signals_of(case.known))
         quantiles = np.column_stack([model.predict(row) for model in models])  # [quantiles, horizons + 1]
         return CaseForecast(row[PRESENT_SOH] + quantiles[:, :-1], np.exp(quantiles[:, -1]))
 
-    return one_by_one(answer)
+    return one_by_one(forecast_case)
 
 
 def trailing_line(known: CellHistory, share: float) -> tuple[float, float]:
     """Return the slope of a line through the last `share` of the readings, and its value at the last one."""
     is_dense = known.cycle[-1] - known.cycle[-2] < CHECKUP_GAP
-    last = max(5 if is_dense else 2, round(share * len(known.cycle)))
+    min_readings = MIN_SLOPE_READINGS if is_dense else MIN_SLOPE_CHECKUPS
+    last = max(min_readings, round(share * len(known.cycle)))
     slope, level = np.polyfit(known.cycle[-last:] - known.cycle[-1], known.soh[-last:], 1)
     return float(slope), float(level)
 
@@ -125,15 +137,17 @@ def _trend_features(known: CellHistory, protocol_life: float) -> Reals:
     age = known.cycle[-1]
     start = np.median(known.soh[known.cycle < known.cycle[0] + EARLY_CYCLES])
     peak = np.quantile(known.soh, 0.98)  # Not the maximum, which may be a spike.
-    headroom = max(level - known.threshold, 1e-4)
+    headroom = max(level - known.threshold, MIN_HEADROOM_SOH)
     position = [level, level - start, level - peak, headroom, age, protocol_life - age]
     bends = [slopes[0.05] - slopes[0.35], slopes[0.2] - slopes[1.0]]
-    log_straight_lives = np.log(headroom / np.maximum([-slopes[0.1], -slopes[0.5]], 1e-7))
+    log_straight_lives = np.log(headroom / np.maximum([-slopes[0.1], -slopes[0.5]], MIN_FADE_PER_CYCLE))
     conditions = [known.conditions.get(name, np.nan) for name in CONDITIONS]
     return np.array([*position, *slopes.values(), *bends, *log_straight_lives, *conditions])
 
 
 def _value_at(signal: Signal | None, age: float) -> float:
     """Return the newest value of a signal that was known at that age, or NaN."""
-    index = signal.newest_index(age) if signal else -1
-    return float(signal.values[index]) if signal and index >= 0 else np.nan
+    if not signal:
+        return np.nan
+    index = signal.newest_index(age)
+    return float(signal.values[index]) if index >= 0 else np.nan

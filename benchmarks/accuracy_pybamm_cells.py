@@ -18,12 +18,15 @@ os.environ["PYBAMM_DISABLE_TELEMETRY"] = "true"
 import pybamm  # type: ignore[import-not-found]
 
 CELLS = 28
-MAX_CYCLES, LAST_SOH = 600, 0.78
+# A test stops at whichever of these comes first.
+MAX_CYCLES = 600
+LAST_SOH = 0.78
 SAMPLES_PER_STEP = 60
 # The standard deviation, from cell to cell, of the log of each rate.
 RATE_SPREAD = 0.4
-# What a good cycler adds to each sample, and to the current of each cycle as a share of it.
-NOISE_V, NOISE_OF_CURRENT = 0.0005, 0.0005
+# A good cycler's noise: on each sample of voltage, and on each cycle's current as a share of it.
+NOISE_V = 0.0005
+NOISE_OF_CURRENT = 0.0005
 
 SEI_DIFFUSION = "SEI solvent diffusivity [m2.s-1]"
 SEI_REACTION = "SEI reaction exchange current density [A.m-2]"

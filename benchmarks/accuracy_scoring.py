@@ -11,8 +11,10 @@ from fadecast.lstm.fade.cleaning import MIN_READINGS
 from fadecast.lstm.fade.history import CellHistory
 from fadecast.schemas.arrays import Reals
 
+# SOH is scored at these shares of the fleet's median life ahead.
 HORIZONS_IN_LIVES = (0.03, 0.1, 0.3)
-ORIGINS_PER_LIFE, MIN_CYCLES_BETWEEN_ORIGINS = 8, 10
+ORIGINS_PER_LIFE = 8
+MIN_CYCLES_BETWEEN_ORIGINS = 10
 # The interval score of an 80 % band charges 2 / 0.2 for each cycle by which it misses.
 MISS_PENALTY = 10
 
@@ -59,9 +61,9 @@ Predictor = Callable[[Sequence[Case]], list[CaseForecast]]
 """Forecasts some cases together: different cells, on the same day of their test."""
 
 
-def one_by_one(answer: Callable[[Case], CaseForecast]) -> Predictor:
-    """Return a predictor that calls `answer` on each case separately."""
-    return lambda cases: [answer(case) for case in cases]
+def one_by_one(forecast_case: Callable[[Case], CaseForecast]) -> Predictor:
+    """Return a predictor that calls `forecast_case` on each case separately."""
+    return lambda cases: [forecast_case(case) for case in cases]
 
 
 def median_life_of(histories: Iterable[CellHistory]) -> float:
@@ -92,27 +94,27 @@ def floored_soh(history: CellHistory, life: float | None, cycles: Reals) -> Real
     return soh if life is None else np.where(cycles >= life, history.threshold, soh)
 
 
-def score_case(case: Case, answer: CaseForecast) -> dict[str, float]:
+def score_case(case: Case, forecast: CaseForecast) -> dict[str, float]:
     """Return, by name, the errors, interval score and coverage of one forecast."""
-    low, middle, high = np.maximum(answer.soh, case.known.threshold)
-    early, median, late = answer.rul
+    low, middle, high = np.maximum(forecast.soh, case.known.threshold)
+    early, median, late = forecast.rul
     truth = case.true_soh
-    left = case.true_rul
-    # A forecast that is held at the threshold would cover a dead cell for free.
+    true_rul = case.true_rul
+    # Coverage leaves out horizons whose P50 is clipped to the threshold: the truth is clipped too, so they agree.
     inside = ((low <= truth) & (truth <= high))[middle > case.known.threshold]
-    outside = max(early - left, left - late, 0)
+    outside = max(early - true_rul, true_rul - late, 0)
     return {
         "soh_error": 100 * float(np.abs(middle - truth).mean()),
-        "life_error": 100 * abs(median - left) / case.life,
-        "squared_cycles": (median - left) ** 2,
+        "life_error": 100 * abs(median - true_rul) / case.life,
+        "squared_cycles": (median - true_rul) ** 2,
         "rul_band": 100 * (late - early + MISS_PENALTY * outside) / case.life,
         "soh_cover": float(inside.mean()) if len(inside) else np.nan,
-        "rul_cover": float(early <= left <= late),
+        "rul_cover": float(early <= true_rul <= late),
     }
 
 
 def score_cases(cases: Sequence[Case], predictor: Predictor) -> pd.DataFrame:
     """Forecast the cases together, and return a row of scores for each, indexed by its cell's id."""
-    answers = predictor(cases) if cases else []
-    rows = [score_case(case, answer) for case, answer in zip(cases, answers, strict=True)]
+    forecasts = predictor(cases) if cases else []
+    rows = [score_case(case, forecast) for case, forecast in zip(cases, forecasts, strict=True)]
     return pd.DataFrame(rows, index=[case.known.cell_id for case in cases])

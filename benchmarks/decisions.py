@@ -18,12 +18,12 @@ from fadecast.schemas.contract import Row
 
 Scores = dict[str, float]
 
-# A lab looks at its cells at each tenth of their median life.
-LOOKS_PER_LIFE = 10
+# A lab reviews its cells at each tenth of their median life.
+REVIEWS_PER_LIFE = 10
 # Its target is up to this factor above or below that median, so that most verdicts are far from obvious.
 TARGET_RANGE = 1.5
 # No test runs for more than this many median lives.
-LONGEST_TEST = 2
+MAX_TEST_LIVES = 2
 # A cell that has ended is still read for this share of its life, so that its end is seen.
 OVERRUN = 0.1
 # Groups are judged at these shares of the shortest life in the lab, when no cell has ended.
@@ -38,26 +38,31 @@ def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
     lives = cells["cell_id"].map(fleet.lives)
     for share in SHARES_OF_LIFE:
         answer = fadecast.forecast(fleet.cycles_until(dict.fromkeys(lab, share * lives.min())), cells)
-        (whole,) = answer.group_life.query("group_by == 'fleet'").to_dict("records")
-        if whole["forecast_cells"] + whole["finished_cells"] < len(lab):
+        (whole_lab,) = answer.group_life.query("group_by == 'fleet'").to_dict("records")
+        if whole_lab["forecast_cells"] + whole_lab["finished_cells"] < len(lab):
             continue
-        yield {"median_held": whole["median_life_p10"] <= lives.median() <= whole["median_life_p90"]}
+        yield {"median_held": whole_lab["median_life_p10"] <= lives.median() <= whole_lab["median_life_p90"]}
         pairs = answer.group_comparisons.query("group_by == 'protocol'").to_dict("records")
         if len(pairs) == 1:
             (pair,) = pairs
-            a, b = (lives[cells["protocol"] == pair[side]].median() for side in ("group_a", "group_b"))
+            life_a = lives[cells["protocol"] == pair["group_a"]].median()
+            life_b = lives[cells["protocol"] == pair["group_b"]].median()
             chance = pair["probability_a_outlasts_b"]
             is_sure = max(chance, 1 - chance) >= CONFIDENT
             yield {
-                "ratio_held": pair["life_ratio_p10"] <= a / b <= pair["life_ratio_p90"],
-                "brier": (chance - (a > b)) ** 2,
+                "ratio_held": pair["life_ratio_p10"] <= life_a / life_b <= pair["life_ratio_p90"],
+                "brier": (chance - (life_a > life_b)) ** 2,
                 "sure": is_sure,
-                "right_when_sure": round(chance) == (a > b) if is_sure else np.nan,
+                "right_when_sure": round(chance) == (life_a > life_b) if is_sure else np.nan,
             }
 
 
 def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> Iterator[Scores]:
-    """Replay a lab that retires each cell advised to stop. Yield scores for each cell, and then for its verdicts."""
+    """Replay a lab's test with a random target life, stopping each cell as soon as fadecast advises it.
+
+    Yields for each cell whether it was stopped early, whether wrongly, and how much test time it used. Then it yields
+    the scores of the lab's qualification verdicts.
+    """
     lives = pd.Series(fleet.lives)[lab]
     median_life = lives.median()
     target = median_life * TARGET_RANGE ** random.uniform(-1, 1)
@@ -65,7 +70,8 @@ def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> 
     stopped_at: dict[str, float] = {}
     is_wrong = {}
     verdicts = {}
-    for now in np.arange(1, LOOKS_PER_LIFE * LONGEST_TEST + 1) * median_life / LOOKS_PER_LIFE:
+    review_ages = np.arange(1, REVIEWS_PER_LIFE * MAX_TEST_LIVES + 1) * median_life / REVIEWS_PER_LIFE
+    for now in review_ages:
         states = np.where(cells["cell_id"].isin(stopped_at), "retired", "active")
         known = fleet.cycles_until({name: stopped_at.get(name, now) for name in lab})
         if known.empty:
@@ -92,7 +98,12 @@ def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> 
 
 
 def verdict_scores(verdicts: dict[float, Row], share_short: float) -> Iterator[Scores]:
-    """Yield the scores of one lab's rows of `qualification`, given by the age at which each was made."""
+    """Yield whether a lab ever got a wrong verdict, and whether each verdict came by the age promised for it.
+
+    Args:
+        verdicts: The lab's rows of `qualification`, by the age at which each was made.
+        share_short: The share of its cells whose true life is shorter than the target.
+    """
     given = {row["verdict"] for row in verdicts.values()}
     if share_short > B10_SHARE:
         yield {"wrong_passes": "pass" in given}

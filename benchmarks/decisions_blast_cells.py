@@ -26,6 +26,7 @@ LAST_SOH = 0.77
 
 def simulate_fade(cell: str, celsius: float, c_rate: float, cycles: int, rest_soc: float, weeks: int) -> pd.DataFrame:
     """Return a cell model's SOH after each week, which holds this many full cycles from `rest_soc` and then rest."""
+    # SOC moves in straight lines between these turning points.
     corners = np.array([rest_soc, *[1, 0, rest_soc] * cycles])
     corner_h = np.append(0, np.cumsum(np.abs(np.diff(corners)))) / c_rate
     hours = np.arange(0, WEEK_H + 0.01, 0.1)

@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from benchmarks.accuracy_scoring import MISS_PENALTY
 from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
 from fadecast.jobs.api.in_memory_forecast import forecast_tables
 from fadecast.jobs.api.keywords import parse_forecast_day, settings_from
@@ -32,10 +33,8 @@ HOT_FLEETS = (
 HOT_FROM_C = 35
 ROOM_C = (20, 26)
 FOLDS = 4
-# The other cells are shown up to these shares of the fleet's median life.
+# The cells that are not hidden are shown up to these shares of the fleet's median life.
 SHARES_OF_LIFE = (0.5, 1.5)
-# The interval score of an 80 % band is its width, plus this many times any miss.
-MISS_PENALTY = 10
 # The values among which the priors are chosen.
 ACTIVATION_ENERGIES_EV = (0.2, 0.35)
 PLATING_LOG_RATES = (-2.0, -1.0, 0.0)
@@ -56,14 +55,18 @@ class Trial:
 
 
 def splits(name: str, fleet: Fleet) -> Iterator[tuple[str, "pd.Series[bool]", "pd.Series[bool]"]]:
-    """Yield each way to hide a fleet's cells: its name, a mask of the cells shown, and one of those asked for."""
+    """Yield each way to split a fleet into cells that the model is fitted to, and cells whose lives it must predict.
+
+    Each is a value of `Trial.hidden`, a mask of the cells to fit to, and a mask of the cells to predict.
+    """
     cells = fleet.all_cells
     if name in DESIGNED_FLEETS:
         lives = cells["cell_id"].map(fleet.lives).fillna(np.inf).groupby(cells["protocol"]).median()
         for fold in range(FOLDS):
             is_hidden = cells["protocol"].isin(lives.index[fold::FOLDS])
             yield "between", ~is_hidden, is_hidden
-        is_hidden = cells["protocol"].isin(lives.index[lives >= lives[np.isfinite(lives)].quantile(0.75)])
+        upper_quartile_life = lives[np.isfinite(lives)].quantile(0.75)
+        is_hidden = cells["protocol"].isin(lives.index[lives >= upper_quartile_life])
         yield "milder", ~is_hidden, is_hidden
     if name in HOT_FLEETS:
         is_hot = cells["temperature_c"] >= HOT_FROM_C
@@ -72,7 +75,10 @@ def splits(name: str, fleet: Fleet) -> Iterator[tuple[str, "pd.Series[bool]", "p
 
 
 def trials(name: str) -> Iterator[Trial]:
-    """Yield a trial for each split of a fleet and each age. Its forecasts serve all the priors that are tried."""
+    """Yield a trial for each split of the named fleet, at each of `SHARES_OF_LIFE`.
+
+    The shown cells are forecast here, once, so that trying many priors does not repeat that work.
+    """
     fleet = read_fleet(name)
     settings = settings_from({})
     for hidden, is_shown, is_asked in splits(name, fleet):
@@ -92,6 +98,7 @@ def scores(all_trials: Sequence[Trial], priors: Priors) -> pd.DataFrame:
     frames = []
     for trial in all_trials:
         predicted = pd.DataFrame(lives_at(LifeModels(trial.shown, priors), trial.asked))
+        # Each percentile's error, as 100 times the log of its ratio to the true life.
         low, median, high = (100 * np.log(predicted[f"life_p{p}"] / trial.true_lives) for p in (10, 50, 90))
         columns = {
             "error": abs(median),
@@ -105,7 +112,7 @@ def scores(all_trials: Sequence[Trial], priors: Priors) -> pd.DataFrame:
 
 
 def candidate_priors() -> Iterator[Priors]:
-    """Yield the priors with each mix of the values to choose among."""
+    """Yield the life model's priors for every combination of the candidate values of four of their parameters."""
     priors = Priors()
     mixes = product(ACTIVATION_ENERGIES_EV, PLATING_LOG_RATES, READINGS_WEIGHTS, WIDENINGS)
     for energy, log_rate, readings_weight, widening in mixes:
@@ -144,12 +151,15 @@ def left_out_scores(all_trials: Sequence[Trial]) -> pd.DataFrame:
 
 
 def _study_of(fleet: str) -> str:
-    """Return the study that a fleet is from. KIT's two are of one cell, so they are left out together."""
+    """Return the study that a fleet is from, which is the part of its name before the first underscore.
+
+    KIT's two fleets test the same type of cell, so they count as one study and are left out together.
+    """
     return fleet.partition("_")[0]
 
 
 def _describe_priors(priors: Priors) -> str:
-    """Return the four values among which the priors are chosen, in one line."""
+    """Return the values of the four parameters that `candidate_priors` varies, as one line of text."""
     energy = priors.cycle_ageing.activation_energy_ev.mean
     log_rate = priors.plating.log_rate.mean
     return f"{energy} eV, plating {log_rate}, readings {priors.readings_weight}, widening {priors.widening}"

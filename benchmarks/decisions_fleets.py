@@ -1,12 +1,11 @@
 """The public fleets with each cell's true life, and the small labs that the decisions benchmark draws from them."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.accuracy_fleets import MAX_CHECKUPS, SMOOTHING_WINDOW, THRESHOLD, fleet_folder
 from fadecast.jobs.decisions.conditions import CONDITIONS
 from fadecast.lstm.fade.history import CellHistory
 
@@ -18,9 +17,6 @@ CONDITION_COLUMNS = tuple(condition.name for condition in CONDITIONS)
 CELL_COLUMNS = ("cell_id", "nominal_capacity_ah", "chemistry", "protocol", "eol_threshold", *CONDITION_COLUMNS)
 # Many tests stop just short of the threshold. One that came this close ended at its last reading.
 END_TOLERANCE_SOH = 0.005
-# A record with more readings than this has one for each cycle, and dips that must be smoothed away.
-MAX_CHECKUPS = 60
-SMOOTHING_WINDOW = 5
 # The cells of a drawn lab, and of each of its two protocols. A protocol with fewer than the minimum is not drawn.
 LAB_CELLS = 8
 GROUP_CELLS = 4
@@ -43,7 +39,10 @@ class Fleet:
     """Like `cells`, but with those that never ended too."""
 
     def draw_lab(self, random: np.random.Generator) -> list[str]:
-        """Return the ids of up to four cells of each of two random protocols, or of any eight with no replicates."""
+        """Return the cell ids of a random small lab: up to four cells from each of two protocols.
+
+        If fewer than two protocols have `MIN_GROUP_CELLS` cells, it is any eight cells.
+        """
         protocols = self.cells.get("protocol", pd.Series("", self.cells.index))
         groups = [list(rows["cell_id"]) for _, rows in self.cells.groupby(protocols) if len(rows) >= MIN_GROUP_CELLS]
         if len(groups) < 2:
@@ -58,9 +57,7 @@ class Fleet:
 
 def read_fleet(name: str) -> Fleet:
     """Read a fleet from the test data, and find each cell's true life."""
-    folder = Path(os.environ.get("FADECAST_TEST_DATA", ""), "cycles", name)
-    if not folder.is_dir():
-        raise SystemExit(f"Set FADECAST_TEST_DATA to a folder that holds cycles/{name}/{{cells.csv,cycles.csv.gz}}.")
+    folder = fleet_folder(name)
     cells = pd.read_csv(folder / "cells.csv").filter(CELL_COLUMNS)
     cycles = pd.read_csv(folder / "cycles.csv.gz")
     age = "cycle" if "cycle" in cycles else "elapsed_days"
@@ -72,7 +69,7 @@ def read_fleet(name: str) -> Fleet:
         cell = declared[cell_id]
         rows = rows.round({age: 0}).drop_duplicates(age)
         soh = rows["discharge_capacity_ah"].to_numpy() / cell["nominal_capacity_ah"]
-        history = CellHistory(cell["cell_id"], rows[age].to_numpy(), soh, cell.get("eol_threshold", 0.8))
+        history = CellHistory(cell["cell_id"], rows[age].to_numpy(), soh, cell.get("eol_threshold", THRESHOLD))
         if life := _true_life(history):
             histories[history.cell_id] = history
             lives[history.cell_id] = life
@@ -86,5 +83,7 @@ def _true_life(history: CellHistory) -> float | None:
     below = np.flatnonzero(soh <= history.threshold)
     if not len(below):
         return float(history.cycle[-1]) if soh[-1] <= history.threshold + END_TOLERANCE_SOH else None
-    around = [below[0], below[0] - 1]
-    return float(np.interp(history.threshold, soh[around], history.cycle[around])) if below[0] else None
+    if below[0] == 0:
+        return None
+    crossing = [below[0], below[0] - 1]
+    return float(np.interp(history.threshold, soh[crossing], history.cycle[crossing]))

@@ -8,7 +8,7 @@ from benchmarks.decisions_fleets import Fleet
 from fadecast.jobs.decisions.knee import knee_columns
 from fadecast.lstm.fade.history import CellHistory
 
-LOOKS_PER_LIFE = 20
+REVIEWS_PER_LIFE = 20
 MIN_READINGS = 8
 # In hindsight a knee at least doubles the rate of fade. Below the lower figure there is clearly none.
 KNEE_SPEED_UP = 2.0
@@ -24,16 +24,16 @@ def knee_scores(fleet: Fleet) -> Iterator[dict[str, float]]:
         history = fleet.histories[cell_id].until(life)
         if len(history.cycle) < MIN_READINGS:
             continue
-        corner, before, after = _fit_two_lines(history)
-        looks = life * np.arange(1, LOOKS_PER_LIFE) / LOOKS_PER_LIFE
-        onsets = {age: onset for age in looks if (onset := knee_columns(history.until(age))["knee_onset"])}
-        if after >= KNEE_SPEED_UP * max(before, 0):
+        corner, rate_before, rate_after = _fit_two_lines(history)
+        review_ages = life * np.arange(1, REVIEWS_PER_LIFE) / REVIEWS_PER_LIFE
+        onsets = {age: onset for age in review_ages if (onset := knee_columns(history.until(age))["knee_onset"])}
+        if rate_after >= KNEE_SPEED_UP * max(rate_before, 0):
             row = {"knees": 1.0, "knees_found": float(bool(onsets))}
             if onsets:
                 row |= {"life_left_when_found": 1 - min(onsets) / life}
                 row |= {"onset_error": abs(onsets[max(onsets)] - corner) / life}
             yield row
-        elif after < NO_KNEE_SPEED_UP * before:
+        elif rate_after < NO_KNEE_SPEED_UP * rate_before:
             yield {"without_knee": 1.0, "false_knees": float(bool(onsets))}
         else:
             yield {"unclear": 1.0, "unclear_flagged": float(bool(onsets))}

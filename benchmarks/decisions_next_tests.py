@@ -19,7 +19,7 @@ from fadecast.jobs.decisions.conditions import stresses_of
 PROTOCOLS = 4
 REPLICATES = 2
 CHANNELS = PROTOCOLS * REPLICATES
-# Its use is a protocol from this longest-lived share, and is never on offer as a test.
+# The conditions in use are those of a protocol from this longest-lived share. That protocol may not be tested.
 MILDEST_SHARE = 0.5
 
 Plan = Mapping[str, int]
@@ -38,14 +38,20 @@ def plan_evenly(conditions: pd.DataFrame, tested: list[str]) -> Plan:
 
 
 def run_tests(fleet: Fleet, plan: Plan, duration: float) -> fadecast.Answer:
-    """Forecast the planned cells at the end of the time allowed. A plan gets no more cells than were really tested."""
+    """Return fadecast's forecast from the real records of the planned cells, cut off at the age `duration`.
+
+    If the fleet has fewer cells of a protocol than the plan asks for, all of them are used.
+    """
     by_protocol = fleet.all_cells[fleet.all_cells["cell_id"].isin(fleet.cycles["cell_id"])].groupby("protocol")
     cells = pd.concat(by_protocol.get_group(name).head(count) for name, count in plan.items())
     return fadecast.forecast(fleet.cycles_until(dict.fromkeys(cells["cell_id"], duration)), cells)
 
 
-def trial(fleet: Fleet, random: np.random.Generator) -> Iterator[dict[str, float | str]]:
-    """Yield the scores of one lab before its second round of tests, and after each way of choosing them."""
+def score_random_lab(fleet: Fleet, random: np.random.Generator) -> Iterator[dict[str, float | str]]:
+    """Draw a lab that has tested a few protocols, and yield a row of scores for each way of choosing its next tests.
+
+    The scores are of the life that it then predicts for a mild protocol that it has never tested.
+    """
     cells = fleet.all_cells[fleet.all_cells["cell_id"].isin(fleet.cycles["cell_id"])]
     conditions = cells.filter([*CONDITION_COLUMNS, "protocol"]).groupby("protocol").median().dropna(axis="columns")
     lives = cells["cell_id"].map(fleet.lives).fillna(np.inf).groupby(cells["protocol"]).median()
@@ -77,12 +83,12 @@ def trial(fleet: Fleet, random: np.random.Generator) -> Iterator[dict[str, float
             "held": float(predicted["life_p10"] <= lives[use] <= predicted["life_p90"]),
             "cells": len(after.cell_status),
             "promised": proposed["narrowing"].iloc[-1] if way == "next_tests" else np.nan,
-            "narrowed": 1 - _log_band(after, asked, duration) / _log_band(before, asked, duration),
+            "narrowed": 1 - _log_band_width(after, asked, duration) / _log_band_width(before, asked, duration),
         }
 
 
-def _log_band(answer: fadecast.Answer, use: pd.DataFrame, duration: float) -> float:
-    """Return the width of the band of the median life in use, which is what a plan promises to narrow."""
+def _log_band_width(answer: fadecast.Answer, use: pd.DataFrame, duration: float) -> float:
+    """Return log(P90 / P10) of the median life under the conditions `use`, which `next_tests` tries to reduce."""
     return float(np.log(answer.next_tests(use, 1, duration, candidates=use)["band_now"].iloc[0]))
 
 
@@ -96,7 +102,8 @@ def main() -> None:
     for name in args.fleets:
         fleet = read_fleet(name)
         random = np.random.default_rng(zlib.crc32(name.encode()))
-        rows += [{"fleet": name, "lab": lab} | row for lab in range(args.labs) for row in trial(fleet, random)]
+        for lab in range(args.labs):
+            rows += [{"fleet": name, "lab": lab} | row for row in score_random_lab(fleet, random)]
     scores = pd.DataFrame(rows).set_index(["fleet", "lab", "way"])
     errors = scores["error"].unstack()
     print(errors.groupby("fleet").mean().round(1).to_string(), end="\n\n")

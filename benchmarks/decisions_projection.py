@@ -65,7 +65,7 @@ def scores(fade: pd.DataFrame) -> Iterator[dict[str, float]]:
             true_soh = np.interp(SCORED_YEAR, years, run["soh"])
             row["soh_error_points"] = 100 * abs(max(projected_soh, THRESHOLD) - max(true_soh, THRESHOLD))
         if run["soh"].min() <= THRESHOLD:
-            life = np.interp(-THRESHOLD, -run["soh"], years)
+            life = np.interp(-THRESHOLD, -run["soh"], years)  # Negated, because `interp` needs rising values.
             low, median, high = (np.log(projected[f"life_years_p{p}"][0] / life) for p in (10, 50, 90))
             row |= {"years": life, "error": 100 * abs(median), "bias": 100 * median}
             row |= {"held": low <= 0 <= high, "p10_is_safe": low <= 0}
@@ -77,7 +77,8 @@ def main() -> None:
     by_cell = {name: pd.DataFrame(scores(fade)) for name, fade in pd.read_csv(sys.argv[1]).groupby("cell")}
     table = pd.concat(by_cell).astype(float)
     means = table.groupby(level=0).mean()
-    means.loc["all uses"], means.loc["uses scored"] = table.mean(), table.count()
+    means.loc["all uses"] = table.mean()
+    means.loc["uses scored"] = table.count()
     print(means.round(2).to_string())
 
 

@@ -45,6 +45,7 @@ def with_early_failures(share: float) -> Population:
     return draw
 
 
+# Populations whose B10 life is exactly the target.
 AT_THE_LIMIT = {
     "Weibull, shape 1.5": weibull(1.5),
     "Weibull, shape 5": weibull(5),
@@ -94,7 +95,7 @@ def main() -> None:
     shares = {(name, cells): verdict_shares(each, cells, lots) for name, each in populations.items() for cells in SIZES}
     for verdict, column in pd.DataFrame(shares).T.items():
         table = 100 * column.unstack().loc[list(populations)]
-        print(f"Per cent of lots told {verdict}, by their number of cells", table.round(1).to_string(), "", sep="\n")
+        print(f"Per cent of lots that {verdict}, by their number of cells", table.round(1).to_string(), "", sep="\n")
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ NO_WRITE = -1  # The write number for which faults_killer kills nothing.
 # About as long as each kind of write takes.
 COMMIT_S = 0.01
 PUBLISH_S = 0.4
-# From too little room for the claim, to running out in the publish or the report.
+# From too little space to take the lake's write lease, to running out while publishing or writing the report.
 FREE_KB = (4, 400, 1500)
 
 
@@ -54,7 +54,7 @@ class Fault(NamedTuple):
     Attributes:
         name: What is printed for it.
         before_step: The step before which the home is copied for it.
-        inject: A function that breaks the night in that copy, and raises BrokenPromiseError if a check fails.
+        inject: A function that breaks the night in that copy, and raises CheckFailedError if a check fails.
     """
 
     name: str
@@ -62,7 +62,7 @@ class Fault(NamedTuple):
     inject: Callable[[Path], None]
 
 
-class BrokenPromiseError(Exception):
+class CheckFailedError(Exception):
     """A check of fadecast's behaviour under a fault has failed."""
 
 
@@ -109,15 +109,18 @@ class ReferenceNights:
         job = ("job", name, "--inbox", self.inbox, "--date", SECOND_NIGHT.date(), "--home", home)
         return _start("benchmarks.faults_killer", fatal_write, seconds, *job)
 
-    def require_whole(self, home: Path) -> None:
-        """Check that each group of tables in `home` is wholly that of the first night or of the second."""
+    def require_consistent_tables(self, home: Path) -> None:
+        """Check that readers see no half-written night: each group of tables equals one of the two reference nights'.
+
+        A group is the tables that one step writes together.
+        """
         hashes = hash_visible_tables(home)
         mixed = [group for group in hashes if hashes[group] not in (self.before[group], self.after[group])]
         _require(not mixed, f"readers saw neither night in {mixed}")
 
     def require_recovery(self, home: Path) -> None:
-        """Check that the tables are whole, and that running the night again gives the undisturbed result."""
-        self.require_whole(home)
+        """Check that the tables are consistent, and that running the night again gives the undisturbed result."""
+        self.require_consistent_tables(home)
         _require_success(self.start_night(home))
         unequal = [group for group, digest in hash_visible_tables(home).items() if digest != self.after[group]]
         _require(not unequal, f"the next run differs from an undisturbed one in {unequal}")
@@ -155,7 +158,7 @@ def make_lake_read_only(reference: ReferenceNights, home: Path) -> None:
     with _on_tmpfs(home / "lake"):
         _mount("-o", "remount,ro", home / "lake")
         _require_clear_failure(reference.start_night(home), "Read-only")
-        reference.require_whole(home)
+        reference.require_consistent_tables(home)
         _mount("-o", "remount,rw", home / "lake")
         reference.require_recovery(home)
 
@@ -167,7 +170,7 @@ def damage_model(reference: ReferenceNights, home: Path) -> None:
     """
     os.truncate(home / "models" / "2" / "weights.npy", 100)
     _require_clear_failure(reference.start_step(home, "forecast"), "damaged")
-    reference.require_whole(home)
+    reference.require_consistent_tables(home)
     _require_success(reference.start_night(home))
     _require(
         _published_forecast(home) == _published_forecast(reference.work / "undisturbed"),
@@ -178,14 +181,15 @@ def damage_model(reference: ReferenceNights, home: Path) -> None:
 def start_two_runs(reference: ReferenceNights, home: Path) -> None:
     """Start the same night twice, and check that exactly one finishes and the tables recover.
 
-    The second displaces the first if they meet in the same step, and is told to wait otherwise.
+    If both reach the same step, the second takes over and the first fails. Otherwise the second exits as busy.
     """
     first = reference.start_night(home)
     time.sleep(reference.second_night_s / 10)
     nights = [first, reference.start_night(home)]
     errors = "".join(night.communicate()[1] for night in nights)
     codes = [night.returncode for night in nights]
-    _require(codes in ([1, 0], [0, BusyError.exit_code]) and "Traceback" not in errors, f"{codes}: {errors[-1000:]}")
+    exactly_one_finished = codes in ([1, 0], [0, BusyError.exit_code])
+    _require(exactly_one_finished and "Traceback" not in errors, f"{codes}: {errors[-1000:]}")
     reference.require_recovery(home)
 
 
@@ -225,7 +229,7 @@ def _survives(reference: ReferenceNights, fault: Fault) -> bool:
         shutil.copytree(reference.work / f"before-{fault.before_step}", home)
         try:
             fault.inject(home)
-        except BrokenPromiseError as error:
+        except CheckFailedError as error:
             print(f"FAILED  {fault.name}: {error}", flush=True)
             return False
     print(f"held    {fault.name}", flush=True)
@@ -253,9 +257,9 @@ def _require_clear_failure(process: subprocess.Popen[str], word: str) -> None:
 
 
 def _require(condition: bool, message: str) -> None:
-    """Raise BrokenPromiseError with the message unless the condition holds."""
+    """Raise CheckFailedError with the message unless the condition holds."""
     if not condition:
-        raise BrokenPromiseError(message)
+        raise CheckFailedError(message)
 
 
 def _published_forecast(home: Path) -> list[tuple[object, ...]]:

@@ -13,9 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,23 +109,28 @@ def compare_tools(options: argparse.Namespace) -> Iterator[str]:
         "load": partial(measure_load, home=options.folder / "home"),
     }
     contenders |= {tool: partial(measure_peer, options.peers, tool, out=options.folder / "out") for tool in TOOLS}
-    turns = [
-        {(name, logs): contenders[name](logs.inbox) for logs in inboxes for name in options.contenders}
-        for _ in range(options.turns)
-    ]
+    costs = defaultdict(list)
+    for _turn, logs, name in product(range(options.turns), inboxes, options.contenders):
+        costs[name, logs].append(contenders[name](logs.inbox))
     for name in options.contenders:
         for logs in inboxes:
-            seconds, peak_mb, without_jvm_mb = zip(*(turn[name, logs] for turn in turns), strict=True)
+            seconds, peak_mb, without_jvm_mb = zip(*costs[name, logs], strict=True)
             yield (
                 f"{name}, {logs.rows:,} rows: {statistics.median(seconds):.1f} s, "
                 f"{max(peak_mb):.0f} MB at most, {max(without_jvm_mb):.0f} MB without the JVM"
             )
 
 
+def _programs(options: argparse.Namespace) -> list[str]:
+    """Return the fadecast executables to time: this one, and any that `--against` names."""
+    return [FADECAST, options.against] if options.against else [FADECAST]
+
+
 def time_start_up(options: argparse.Namespace) -> Iterator[str]:
     """Yield the median time of the smallest load, for this fadecast and for any named by `--against`."""
-    inbox, home = write_smallest_inbox(options.folder).inbox, options.folder / "home"
-    programs = [FADECAST, *filter(None, [options.against])]
+    inbox = write_smallest_inbox(options.folder).inbox
+    home = options.folder / "home"
+    programs = _programs(options)
     turns = [
         [measure_load(inbox, home, fadecast=program).seconds for program in programs] for _ in range(options.turns)
     ]
@@ -136,8 +143,9 @@ def time_nights(options: argparse.Namespace) -> Iterator[str]:
 
     Another installation of fadecast takes turns, if `--against` names one.
     """
-    logs = write_two_inboxes(options)[1].copy_as("growing")
-    programs = [FADECAST, *filter(None, [options.against])]
+    _, all_logs = write_two_inboxes(options)
+    logs = all_logs.copy_as("growing")
+    programs = _programs(options)
 
     def times(fresh: bool) -> str:
         """Load the inbox once with each installation, and return the times as text."""

@@ -89,7 +89,16 @@ def _cell(number: int, life: int) -> SimulatedCell:
     cycles = np.arange(life)
     soh = 1 - 0.2 * cycles / life + np.random.default_rng(number).normal(0, 0.0006, life)
     starts = START_UNIX_S + CYCLE_PERIOD_S * cycles.astype(float)
-    return SimulatedCell("", "", 25.0, soh, cycles / life, np.ones(life), starts, number)
+    return SimulatedCell(
+        cell_id="",
+        lot="",
+        temperature_c=25.0,
+        soh=soh,
+        resistance_growth=cycles / life,
+        depth=np.ones(life),
+        start_unix_s=starts,
+        seed=number,
+    )
 
 
 def _append(path: Path, rows: pa.Table) -> None:

@@ -1,7 +1,8 @@
 """Measure how well the planner predicts and chooses, on real nights of three simulated fleets on this machine.
 
-The two smaller fleets, each run with every fixed request, are the planner's history. The largest is then run with
-every fixed request, and once as planned. Its nights never enter the history.
+The planner chooses how many cores and training workers a night gets. A "fixed" night is given 1, 2 or all cores
+instead. The fixed nights of the two smaller fleets are the history from which the planner learns. The largest fleet is
+then run with each fixed number, and once as planned. Its nights never enter the history.
 """
 
 import argparse
@@ -35,22 +36,25 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="keep the nights here, and run only those that it lacks")
     with tempfile.TemporaryDirectory() as scratch:
         folder = parser.parse_args().folder or Path(scratch)
-        widths = sorted({1, min(2, usable_cores()), usable_cores()})
+        core_counts = sorted({1, min(2, usable_cores()), usable_cores()})
         history: list[Row] = []
         for cells in FITTED_CELLS:
-            for width in widths:
-                history += run_night(folder, cells, width, history=[])
-        fixed = {f"{width} fixed": run_night(folder, UNSEEN_CELLS, width, history) for width in widths}
+            for cores in core_counts:
+                history += run_night(folder, cells, cores, history=[])
+        fixed = {f"{cores} fixed": run_night(folder, UNSEEN_CELLS, cores, history) for cores in core_counts}
         _print_results(fixed, run_night(folder, UNSEEN_CELLS, None, history))
 
 
-def run_night(folder: Path, cells: int, width: int | None, history: Sequence[Row]) -> list[Row]:
-    """Run a first night, unless `folder` already holds it, and return its rows of the `plans` table.
+def run_night(folder: Path, cells: int, cores: int | None, history: Sequence[Row]) -> list[Row]:
+    """Run a simulated fleet's first night, and return its rows of `plans`: each step's predicted and actual time.
 
-    It runs on `width` cores and workers, or for None on what the planner chooses. `history` holds earlier rows of
-    `plans` for the planner to learn from.
+    Args:
+        folder: Where homes are kept. A night that it already holds is not run again.
+        cells: The size of the fleet.
+        cores: The number of Spark cores and of training workers, or None to let the planner choose.
+        history: Earlier rows of `plans`, for the planner to learn from.
     """
-    name = f"{cells}-cells-{width or 'planned'}"
+    name = f"{cells}-cells-{cores or 'planned'}"
     settings = load_settings(folder / name, {})
     finished = folder / f"{name}.finished"
     if not finished.exists():
@@ -59,7 +63,7 @@ def run_night(folder: Path, cells: int, width: int | None, history: Sequence[Row
         shutil.rmtree(settings.home, ignore_errors=True)
         with manual_run(settings, "history") as transaction:
             transaction.append(PLANS, PLANS.from_rows(row | {"run_id": f"past-{n}"} for n, row in enumerate(history)))
-        request = {"FADECAST_SPARK__MASTER": f"local[{width}]", "FADECAST_TRAIN__WORKERS": str(width)} if width else {}
+        request = {"FADECAST_SPARK__MASTER": f"local[{cores}]", "FADECAST_TRAIN__WORKERS": str(cores)} if cores else {}
         arguments = ["run", inbox, "--date", TODAY.date(), "--home", settings.home]
         command = [sys.executable, "-m", "fadecast.jobs.cli.main", *map(str, arguments)]
         done = subprocess.run(command, env=os.environ | request, capture_output=True, text=True)
@@ -85,7 +89,7 @@ def _print_results(fixed: dict[str, list[Row]], planned: list[Row]) -> None:
         for row in rows:
             times = (round(row["predicted_seconds"], 1), round(row["seconds"], 1))
             table.append((name, row["step"], row["executors"], *times, _relative_error([row])))
-    print_table(["request", "step", "width", "predicted s", "actual s", "error"], table)
+    print_table(["request", "step", "executors", "predicted s", "actual s", "error"], table)
     figures = {
         "time_error": max(map(_relative_error, nights.values())),
         "worst_step_error": max(_relative_error([row]) for rows in nights.values() for row in rows),

@@ -20,6 +20,8 @@ from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import CELL_STATUS, FORECAST
 from fadecast.schemas.tables.ingest import CELLS, CYCLES
 
+EOL_SOH = 0.8
+FADE_AT_EOL = 0.2
 READINGS = 200
 FORECAST_POINTS = 100
 LOTS = 20
@@ -37,7 +39,7 @@ def running_fleet(count: int) -> dict[str, pa.Table]:
     names = np.array([f"cell-{n:05}" for n in range(count)])
     life = random.lognormal(7, 0.2, count)
     age = (life * random.uniform(0.4, 0.95, count)).astype(int)
-    left = {p: ((life - age) * factor).astype(int) for p, factor in BAND.items()}
+    rul = {p: ((life - age) * factor).astype(int) for p, factor in BAND.items()}
 
     def constant(rows: int, **values: object) -> dict[str, pa.Array]:
         """Return columns of this many rows, each of which repeats one value."""
@@ -48,17 +50,27 @@ def running_fleet(count: int) -> dict[str, pa.Table]:
         "lot": [f"L{n % LOTS}" for n in range(count)],
         "protocol": [f"P{n % PROTOCOLS}" for n in range(count)],
     }
-    status = constant(count, run_id="r", run_date=today, status="ok", eol_soh=0.8, newly_at_risk=False)
-    status |= {"cell_id": names, "origin_cycle": age, "eol_cycle": age + left[50], "soh": 1 - 0.2 * age / life}
-    status |= {"at_risk": left[50] < 100} | {f"rul_cycles_p{p}": left[p] for p in BAND}
-    status |= {f"eol_date_p{p}": [today + timedelta(days=n / 4) for n in left[p].tolist()] for p in BAND}
-    read_at = np.linspace(1, age, READINGS, axis=1).astype(int)
-    cycles = constant(read_at.size, kind="regular") | {"cell_id": names.repeat(READINGS), "cycle": read_at.ravel()}
-    cycles["discharge_capacity_ah"] = (1 - 0.2 * read_at / life[:, None]).ravel()
-    forecast_at = np.linspace(age, age + left[90], FORECAST_POINTS, axis=1).astype(int)
-    forecast = constant(forecast_at.size, run_id="r", run_date=today)
-    forecast |= {"cell_id": names.repeat(FORECAST_POINTS), "cycle": forecast_at.ravel()}
-    forecast |= {f"soh_p{p}": np.maximum(1 - 0.2 * forecast_at / (age + left[p])[:, None], 0.8).ravel() for p in BAND}
+
+    status = constant(count, run_id="r", run_date=today, status="ok", eol_soh=EOL_SOH, newly_at_risk=False)
+    status |= {"cell_id": names, "origin_cycle": age, "eol_cycle": age + rul[50], "soh": 1 - FADE_AT_EOL * age / life}
+    status |= {"at_risk": rul[50] < 100} | {f"rul_cycles_p{p}": rul[p] for p in BAND}
+    status |= {f"eol_date_p{p}": [today + timedelta(days=n / 4) for n in rul[p].tolist()] for p in BAND}
+
+    reading_cycles = np.linspace(1, age, READINGS, axis=1).astype(int)
+    cycles = constant(reading_cycles.size, kind="regular") | {
+        "cell_id": names.repeat(READINGS),
+        "cycle": reading_cycles.ravel(),
+    }
+    cycles["discharge_capacity_ah"] = (1 - FADE_AT_EOL * reading_cycles / life[:, None]).ravel()
+
+    forecast_cycles = np.linspace(age, age + rul[90], FORECAST_POINTS, axis=1).astype(int)
+    forecast = constant(forecast_cycles.size, run_id="r", run_date=today)
+    forecast |= {"cell_id": names.repeat(FORECAST_POINTS), "cycle": forecast_cycles.ravel()}
+    for percentile in BAND:
+        eol_cycle = age + rul[percentile]
+        soh = 1 - FADE_AT_EOL * forecast_cycles / eol_cycle[:, None]
+        forecast[f"soh_p{percentile}"] = np.maximum(soh, EOL_SOH).ravel()
+
     columns = {CELLS: cells, CELL_STATUS: status, CYCLES: cycles, FORECAST: forecast}
     return {table.name: table.from_columns(each) for table, each in columns.items()}
 
@@ -80,7 +92,7 @@ def seconds_to_open(path: Path) -> list[float]:
 
 
 def main() -> None:
-    """Print the times to decide, to write the report and to open it."""
+    """Print the times to compute the decision tables, to write the report and to open it."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=10_000)
     tables = running_fleet(parser.parse_args().cells)

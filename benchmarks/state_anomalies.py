@@ -1,6 +1,7 @@
 """Injects faults into NASA's and CALCE's logs, and counts those that are caught.
 
-Every episode that is found in the logs as published counts as a false alarm.
+Every anomaly that is found in the unaltered logs counts as a false alarm. Logs are searched in stretches, which are
+spans of at most three days of one cell's log.
 """
 
 import shutil
@@ -74,9 +75,10 @@ FAULTS = {
 
 
 def anomaly_figures(data: Path, work: Path) -> dict[str, dict[str, float]]:
-    """Return each fault's cases and how many in 100 are caught, and the false alarms in 100 cell-days.
+    """Return for each fault how often it was injected ("cases") and the percentage that was caught ("per_100").
 
-    Each stretch but a cell's first gets each fault once, from a random sample on.
+    Each fault is injected once into each stretch but a cell's first, starting at a random sample. In the last entry,
+    "cases" is the cell-days searched, and "per_100" is the false alarms per 100 cell-days.
     """
     settings = prepare_home(work / "cycling", partial(_fill_inbox, data / "timeseries"))
     forecaster = current_forecaster(settings)
@@ -106,7 +108,10 @@ def anomaly_figures(data: Path, work: Path) -> dict[str, dict[str, float]]:
 
 
 def _read_with_history(fleet: LoggedFleet) -> Iterator[tuple[Stretch, Log, float]]:
-    """Yield each stretch joined to the one before it, their log, and the time at which the later one starts."""
+    """Yield every stretch with the one before it prefixed as history.
+
+    Each item is the joined stretch, its log, and the time in seconds at which the history ends.
+    """
     for stretches in fleet.stretches.values():
         starts_s = {join_last_two(stretches[: index + 1]): stretch.start_s for index, stretch in enumerate(stretches)}
         for joined, log in read_logs(fleet.measurements, starts_s):

@@ -37,7 +37,8 @@ def forecast_figures(name: str, data: Path, work: Path) -> dict[str, float]:
         figures[f"rmse_mv{suffix}"] = round(1000 * _root_mean_square(in_range.error_v), 1)
         figures[f"peer_mv{suffix}"] = round(1000 * _root_mean_square(in_range.peer_error_v), 1)
     with_temperature = samples[samples.error_k.notna()]
-    low_s, median_s, high_s = np.array([row for discharge in held_out for row in _cutoff_errors(model, discharge)]).T
+    cutoff_errors_s = [row for discharge in held_out for row in _cutoff_errors(model, discharge)]
+    low_s, median_s, high_s = np.array(cutoff_errors_s).T
     return figures | {
         "voltage_coverage": round(samples.voltage_covered.mean(), 2),
         "rmse_k": round(_root_mean_square(with_temperature.error_k), 3),
@@ -50,7 +51,7 @@ def forecast_figures(name: str, data: Path, work: Path) -> dict[str, float]:
 
 
 def _window_errors(model: StateModel, peer: CircuitWithTrees, discharge: Discharge) -> Iterator[pd.DataFrame]:
-    """Forecast the next ten minutes every five, and yield each forecast's errors, with a row for each sample."""
+    """Forecast ten minutes ahead from every fifth minute, and yield each forecast's errors, with a row per sample."""
     log = discharge.log
     kind = Kind(None, discharge.nominal_capacity_ah)
     for origin_s in np.arange(log.time_s[0] + ORIGIN_INTERVAL_S, log.time_s[-1], ORIGIN_INTERVAL_S):
@@ -85,7 +86,8 @@ def _cutoff_errors(model: StateModel, discharge: Discharge) -> Iterator[list[flo
     is_repeated = log.time_s > cutoff_s - REPEATED_S
     load_time_s = np.append(log.time_s, log.time_s[is_repeated] + REPEATED_S)
     load_current_a = np.append(log.current_a, log.current_a[is_repeated])
-    for start in np.searchsorted(log.time_s, cutoff_s - np.arange(ORIGIN_INTERVAL_S, HOUR_S + 1, ORIGIN_INTERVAL_S)):
+    lead_times_s = np.arange(ORIGIN_INTERVAL_S, HOUR_S + 1, ORIGIN_INTERVAL_S)
+    for start in np.searchsorted(log.time_s, cutoff_s - lead_times_s):
         if start == 0:
             continue
         origin_s = log.time_s[start - 1]

@@ -10,9 +10,9 @@ from fadecast.schemas.arrays import Integers, Reals
 
 OCV_KNOTS = 40
 RC_TIME_CONSTANTS_S = (15, 200)
-# A penalty on curvature carries the open-circuit voltage straight on where no log went.
+# A penalty on curvature extends the open-circuit voltage in a straight line where there is no data.
 CURVATURE_PENALTY = 0.1
-# The circuit's forecast carries on its mean residual over this time before the origin.
+# The circuit's mean residual over this time before the origin is added to its forecast.
 RECENT_S = 30
 HORIZON_S = 600
 # The trees read the current filtered with these time constants.
@@ -28,7 +28,7 @@ class CircuitWithTrees:
     """A voltage forecaster made of a fitted circuit and gradient-boosted trees that correct it.
 
     The circuit is open-circuit voltage against charge removed, a resistance and two RC pairs, for each ambient.
-    It carries on its mean error over the last 30 s. Every log must start from full.
+    Its mean error over the last 30 s is added to its forecast. Every log must start from full.
     """
 
     def __init__(self, logs: Sequence[Log]) -> None:
@@ -39,7 +39,8 @@ class CircuitWithTrees:
         for ambient_c in ambients:
             self._circuits[ambient_c] = self._fit_circuit([log for log in logs if log.ambient_c == ambient_c])
         random = np.random.default_rng(0)
-        features, residuals_v = [], []
+        features = []
+        residuals_v = []
         for log in logs:
             origins = np.repeat(np.flatnonzero(np.diff(log.time_s // ORIGIN_INTERVAL_S)), SAMPLES_PER_ORIGIN)
             times = log.time_s[origins] + random.uniform(0, HORIZON_S, len(origins))
@@ -58,20 +59,23 @@ class CircuitWithTrees:
 
     def _fit_circuit(self, logs: Sequence[Log]) -> Reals:
         """Return the weights of the circuit's terms that best explain the voltage of these logs."""
-        terms = np.concatenate([self._terms(log) for log in logs])
-        bend = CURVATURE_PENALTY * np.diff(np.eye(OCV_KNOTS, terms.shape[1]), 2, axis=0)
+        terms = np.concatenate([self._design_matrix(log) for log in logs])
+        curvature = CURVATURE_PENALTY * np.diff(np.eye(OCV_KNOTS, terms.shape[1]), 2, axis=0)
         voltage_v = np.concatenate([log.voltage_v for log in logs])
-        return np.asarray(np.linalg.lstsq(terms.T @ terms + bend.T @ bend, terms.T @ voltage_v)[0], float)
+        return np.asarray(np.linalg.lstsq(terms.T @ terms + curvature.T @ curvature, terms.T @ voltage_v)[0], float)
 
-    def _terms(self, log: Log) -> Reals:
-        """Return the circuit's terms, [samples, terms]: the knots of its open-circuit voltage, and its currents."""
+    def _design_matrix(self, log: Log) -> Reals:
+        """Return the design matrix, [samples, terms], in which the circuit's voltage is linear.
+
+        Its columns are a piecewise-linear basis for the open-circuit voltage, the current, and each RC pair's current.
+        """
         knots = [np.interp(-log.charge_ah, self._knots, knot) for knot in np.eye(OCV_KNOTS)]
         return np.column_stack([*knots, log.current_a, log.filtered(log.current_a, RC_TIME_CONSTANTS_S)])
 
     def _features(self, log: Log, origins: Integers, samples: Integers) -> Reals:
         """Return what the trees read, [samples, features]. The first feature is the circuit's forecast."""
         nearest = min(self._circuits, key=lambda ambient: abs((ambient or 0) - (log.ambient_c or 0)))
-        circuit_v = self._terms(log) @ self._circuits[nearest]
+        circuit_v = self._design_matrix(log) @ self._circuits[nearest]
         summed_residual_v = np.append(0, np.cumsum(log.voltage_v - circuit_v))
         first = np.searchsorted(log.time_s, log.time_s[origins] - RECENT_S, "right")
         recent_residual_v = (summed_residual_v[origins + 1] - summed_residual_v[first]) / (origins + 1 - first)

@@ -43,7 +43,10 @@ def state_problem(steps: int) -> StateProblem:
 
 
 def drive_logs(circuit: Circuit, names: Sequence[str], turn: int) -> Iterator[tuple[str, Circuit, Log]]:
-    """Yield the name, the circuit and the simulated drive log of each named stream. Every turn has the same logs."""
+    """Yield each name with the circuit and a drive log that the name seeds.
+
+    This stands in for `Streams.read_turn`, whose `turn` says which part of each log to read. Here it is ignored.
+    """
     return ((name, circuit, drive_log(name)) for name in names)
 
 

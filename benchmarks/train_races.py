@@ -1,4 +1,7 @@
-"""The comparisons of `make bench-train`. Speeds come from short runs in which the contenders take turns."""
+"""The comparisons of `make bench-train`.
+
+Speeds are measured in turns. In a turn, each contender trains once for `STEPS_PER_TURN` steps.
+"""
 
 import contextlib
 import os
@@ -60,7 +63,10 @@ class Workload:
 
 
 def median_ratio(speeds: dict[str, list[float]], numerator: str, denominator: str) -> float:
-    """Return the median ratio of two contenders' speeds. Ratios are within a turn, because a machine's pace drifts."""
+    """Return the median, over the turns, of one contender's speed divided by another's in the same turn.
+
+    Speeds of different turns are not compared, because the machine's speed drifts.
+    """
     return median(first / second for first, second in zip(speeds[numerator], speeds[denominator], strict=True))
 
 
@@ -96,7 +102,7 @@ def race_two_workers(workload: Workload, group: WorkerGroup) -> Figures:
         return half_speed(*os.sched_getaffinity(0)) if group.rank == 1 else contextlib.nullcontext()
 
     def make_trainer(workers: WorkerGroup, **changes: object) -> Trainer:
-        """Return a trainer for one turn's steps in this group of workers, with these changes to the settings."""
+        """Return a trainer that runs `STEPS_PER_TURN` steps on these workers, with these changes to the settings."""
         return Trainer(workload.job(steps=STEPS_PER_TURN, **changes), workers)
 
     collectives = Collectives(group)

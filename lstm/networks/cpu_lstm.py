@@ -4,6 +4,9 @@ Arrays are [steps, members, channels, windows]. With windows last, each gate is 
 element-wise loop runs along full vectors. Automatic differentiation would keep a dozen arrays for each step, and this
 keeps three. A name that begins with `d_` is the gradient of the loss with respect to what follows.
 
+A convolutional LSTM keeps a state at each point of a curve. Its last axis then holds the windows of every point, one
+point after another.
+
 One `tanh` computes all four gates, because sigmoid(z) = (1 + tanh(z / 2)) / 2. The halving is done once, in the
 weights. So a gate is held as tanh(z / 2), and `_as_sigmoid` gives its usual value.
 """
@@ -68,7 +71,10 @@ class CpuLstm:
         return tf.custom_gradient(run)(matrix, inputs)
 
     def _forward(self, matrix: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor, _Tape]:
-        """Run the forward pass, and return the layer's outputs, the last cell state and the tape."""
+        """Run the forward pass, and return the layer's outputs, the last cell state and the tape.
+
+        `matrix` is the bias above the kernel, scaled by `GATE_SCALES`. The first channel of `inputs` is all ones.
+        """
         steps, members, _, windows = inputs.shape
         transposed = tf.linalg.matrix_transpose(matrix)  # [members, GATES * units, channels]
 
@@ -138,20 +144,26 @@ class CpuLstm:
         zeros = tf.zeros_like(last_cell_state)
         d_last_hidden = zeros if self.return_sequences else d_outputs
         d_inputs = tf.TensorArray(tf.float32, steps, element_shape=inputs.shape[1:])
-        last_step = (steps - 1, d_last_hidden, zeros, last_cell_state, tf.zeros_like(matrix), d_inputs)
-        *_, d_matrix, d_inputs = tf.while_loop(lambda step, *_: step >= 0, backward_step, last_step)
+        initial_loop_variables = (steps - 1, d_last_hidden, zeros, last_cell_state, tf.zeros_like(matrix), d_inputs)
+        *_, d_matrix, d_inputs = tf.while_loop(lambda step, *_: step >= 0, backward_step, initial_loop_variables)
         if self.inputs_need_gradient:
             return d_matrix, d_inputs.stack()
         return d_matrix, tf.zeros_like(inputs)
 
     def _with_neighbours(self, values: Tensor) -> Tensor:
-        """Return each point's channels between those of its two neighbours. A plain LSTM's values pass unchanged."""
+        """Stack the channels of each point's lower neighbour, its own and its upper neighbour's, for a convolution.
+
+        The result has three times the channels. For a plain LSTM, the values are returned unchanged.
+        """
         if not self.neighbour_stride:
             return values
         return tf.concat([_shift(values, self.neighbour_stride), values, _shift(values, -self.neighbour_stride)], -2)
 
     def _sum_from_neighbours(self, gradient: Tensor) -> Tensor:
-        """Back-propagate through `_with_neighbours`: sum the gradients of the three copies of each point."""
+        """Return the gradient of the input of `_with_neighbours`, given that of its result.
+
+        Each point is copied three times there, so the gradients of its three copies are summed.
+        """
         if not self.neighbour_stride:
             return gradient
         below, centre, above = tf.split(gradient, CONVOLUTION_WIDTH, -2)

@@ -1,8 +1,10 @@
 """The fade model's network.
 
-A reader encodes the cell's own history. Attention then adds what the cell's siblings did, and a dense head gives the
-quantiles of every target. The stored prior was trained with the sizes and constants below, so changing one of them
-means training a new prior.
+A "reader" encodes the cell's own history. Attention then adds how its siblings, the most similar other cells, went on
+to fade. They fill a fixed number of slots, of which some may be empty. A dense head gives the quantiles of each target.
+
+The prior, which is the pretrained model that fadecast ships, was trained with the sizes and constants below. Changing
+one of them means training a new prior.
 """
 
 from abc import abstractmethod
@@ -34,7 +36,7 @@ NEW_LAYER_GAIN = 4.0
 
 
 class Inputs(NamedTuple):
-    """The inputs of a fade network. The leading axes are [windows] in a shard, [members, windows] in a network."""
+    """The inputs of a fade network. The leading axes are [windows] as drawn, and [members, windows] in a network."""
 
     sequence: Tensor
     """[..., steps, features]: the cell's history, oldest step first."""
@@ -60,7 +62,7 @@ class Outputs(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FadeNetwork(Network):
-    """The fade model's architecture, but for the reader of the history, which a subclass supplies."""
+    """The fade model's architecture. A subclass supplies the reader, which is the layers that encode the history."""
 
     steps: int
     """The length of `Inputs.sequence`."""
@@ -110,9 +112,9 @@ class FadeNetwork(Network):
         return sizes
 
     def __call__(self, layers: Layers, inputs: Inputs) -> Tensor:
-        """Return the quantiles and the attention side by side, which `split_outputs` takes apart.
+        """Return the targets' quantiles and each sibling's share of attention, joined along the last axis.
 
-        The result is [members, windows, QUANTILE_COUNT * targets + sibling slots].
+        The result is [members, windows, QUANTILE_COUNT * targets + sibling slots]. `split_outputs` takes it apart.
         """
         members, windows, _ = inputs.context.shape
         cell = self._encode_cell(layers, inputs)
@@ -129,7 +131,7 @@ class FadeNetwork(Network):
         median, below, above = (
             outputs[..., block * self.targets : (block + 1) * self.targets] for block in range(QUANTILE_COUNT)
         )
-        # The median takes in the siblings' outcomes directly, each with a gain, because dense layers copy poorly.
+        # A skip connection adds the siblings' outcomes to the median, each with a gain: dense layers copy poorly.
         gains = outputs[..., QUANTILE_COUNT * self.targets :]
         copied = layers.reshape(gains * outcomes, (members, windows, ATTENTION_HEADS * OUTCOME_SETS, self.targets))
         median = median + layers.sum(copied, 2)
@@ -143,7 +145,11 @@ class FadeNetwork(Network):
         return Outputs(quantiles, attention=outputs[..., quantiles_end:])
 
     def initial_weights(self, seed: int) -> Weights:
-        """Return random weights whose outputs are near zero, and in which inputs that the prior lacks do nothing."""
+        """Return random weights whose outputs are near zero.
+
+        The kernels that read the extra inputs and the curves start at zero. The prior has neither, so adding them to
+        it leaves its forecasts unchanged at first.
+        """
         weights = super().initial_weights(seed)
         weights["output/kernel"] *= INITIAL_OUTPUT_SCALE
         for name in ("from_extra/kernel", "from_curves/kernel"):
@@ -167,7 +173,7 @@ class FadeNetwork(Network):
         """
         members, windows, slots, _ = siblings.shape
         is_empty = 1 - siblings[..., :1]  # [members, windows, slots, 1]
-        # One more slot, with a score of zero and no value, takes the attention that no sibling deserves.
+        # One more slot, with a score of zero and no value, lets the network attend to none of the siblings.
         null_score = np.zeros((members, windows, ATTENTION_HEADS, 1), np.float32)
         pairs = layers.relu(layers.dense_on_last_axis("sibling", siblings))  # [members, windows, slots, PAIR_UNITS]
         for depth in range(ATTENTION_LAYERS):

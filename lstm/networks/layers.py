@@ -75,17 +75,17 @@ class Layers:
             return self.concatenate([state[:, :, None] for state in hidden_states], 2)
         return hidden
 
-    def convolutional_lstm(self, layer: str, rows: Tensor) -> Tensor:
-        """Run the named convolutional LSTM over a sequence of rows of points, and return its last hidden state.
+    def convolutional_lstm(self, layer: str, curves: Tensor) -> Tensor:
+        """Run the named convolutional LSTM over a sequence of curves, and return its last hidden state.
 
-        Each point has its own state, and reads its neighbours as well as itself. `rows` is
+        Each point of the curve has its own state, and reads its two neighbours as well as itself. `curves` is
         [members, windows, steps, points], and the result is [members, windows, points * units].
         """
-        members, windows, steps, points = rows.shape
+        members, windows, steps, points = curves.shape
         hidden = cell_state = np.zeros((members, windows * points, self.units(layer)), np.float32)
         for step in range(steps):
-            row = self.reshape(rows[:, :, step], (members, windows * points, 1))
-            neighbourhoods = [self._with_neighbours(row, points), self._with_neighbours(hidden, points)]
+            curve = self.reshape(curves[:, :, step], (members, windows * points, 1))
+            neighbourhoods = [self._with_neighbours(curve, points), self._with_neighbours(hidden, points)]
             step_inputs = self.concatenate(neighbourhoods, 2)  # [members, windows * points, 3 * (1 + units)]
             hidden, cell_state = self._apply_gates(self.dense(layer, step_inputs), cell_state)
         return self.reshape(hidden, (members, windows, points * self.units(layer)))
@@ -140,9 +140,10 @@ class Layers:
         return np.transpose(values, axes)
 
     def _with_neighbours(self, values: Tensor, points: int) -> Tensor:
-        """Return each point's channels between those of the points below and above it, with zeros past the ends.
+        """Join the channels of each point's lower neighbour, its own and its upper neighbour's, for a convolution.
 
-        `values` is [members, windows * points, channels], and the result has three times the channels.
+        `values` is [members, windows * points, channels], and the result has three times the channels. A neighbour
+        beyond either end of the curve counts as zero.
         """
         members, window_points, channels = values.shape
         windows = window_points // points

@@ -19,7 +19,7 @@ INITIAL_OUTPUT_SCALE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Network(ABC):
-    """The architecture of an ensemble. It holds no weights, and equal networks can share them."""
+    """The architecture of an ensemble. It holds no weights: two networks that compare equal can use the same ones."""
 
     members: int = 1
     """The number of copies of the network in the ensemble, each with its own weights."""
@@ -39,7 +39,7 @@ class Network(ABC):
     def initial_weights(self, seed: int) -> Weights:
         """Return random weights to start training from: Glorot-uniform kernels, and zero biases.
 
-        Forget gates get a bias of 1, so that from the start the first steps of a sequence reach the last.
+        Forget gates get a bias of 1, so that an untrained LSTM already remembers the start of a sequence.
         """
         random = np.random.default_rng(seed)
         weights: Weights = {}

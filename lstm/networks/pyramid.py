@@ -12,7 +12,7 @@ CHANNELS = 4
 class Pyramid(StackedLstm):
     """A stacked LSTM that also reads the cell's curves, cycle by cycle, with a convolutional LSTM.
 
-    With each cycle a voltage reaches one more neighbour on either side, which gives the network its name.
+    With each cycle, what is read at one voltage spreads one point further on either side, in the shape of a pyramid.
     """
 
     def reader_sizes(self) -> dict[str, tuple[int, int]]:

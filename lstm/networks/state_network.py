@@ -1,7 +1,7 @@
 """The state model's network, which corrects the equivalent circuit's forecast of voltage and temperature.
 
-Time is cut into patches. An LSTM reads the patches in order, and a dense head then gives the outputs for single
-samples, each from its own features and the LSTM's state at its patch.
+A log is cut into short spans of time, called patches. An LSTM reads them in order, and a dense head then gives the
+outputs for single samples, each from its own features and the LSTM's state at its patch.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from fadecast.lstm.networks.network import INITIAL_OUTPUT_SCALE, Network
 
 
 class PatchInputs(NamedTuple):
-    """The inputs of the state network. The leading axes are [windows] in a shard, [members, windows] in a network."""
+    """The inputs of the state network. The leading axes are [windows] as drawn, and [members, windows] in a network."""
 
     patches: Tensor
     """[..., patches, patch_features], oldest first."""

@@ -27,12 +27,12 @@ class CpuLayers(PortableLayers):
             return tf.transpose(states, (1, 3, 0, 2))  # [members, windows, steps, units]
         return tf.linalg.matrix_transpose(states)  # [members, windows, units]
 
-    def convolutional_lstm(self, layer: str, rows: Tensor) -> Tensor:
+    def convolutional_lstm(self, layer: str, curves: Tensor) -> Tensor:
         """Run the named convolutional LSTM with `CpuLstm`. Shapes are those of `Layers.convolutional_lstm`."""
-        members, windows, steps, points = rows.shape
+        members, windows, steps, points = curves.shape
         units = self.units(layer)
         # Points and windows share the last axis, so a point's neighbours lie `windows` away on either side.
-        by_step = tf.reshape(tf.transpose(rows, (2, 0, 3, 1)), (steps, members, 1, points * windows))
+        by_step = tf.reshape(tf.transpose(curves, (2, 0, 3, 1)), (steps, members, 1, points * windows))
         lstm = CpuLstm(units, neighbour_stride=windows)
         last_state = lstm(self.weights[f"{layer}/kernel"], self.weights[f"{layer}/bias"], by_step)
         by_point = tf.reshape(last_state, (members, units, points, windows))

@@ -4,11 +4,14 @@ A batch has one slot for each of its windows. A member's cells are shuffled once
 cut into as many equal segments as there are slots. Slot s always draws its cell from segment s. So every cell is drawn
 equally often, a batch depends only on the seed and the step, and a worker with a range of slots needs only the cells
 of those segments.
+
+A pool is an array of ready-made windows, to which batches refer by row number.
 """
 
 import hashlib
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +24,7 @@ from fadecast.schemas.arrays import Floats
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings.train import TrainSettings
 
-# Windows lie along the processor's vector registers, so a step on 47 of them takes longer than one on 48.
+# The CPU's vector instructions compute this many windows at once, so a step on 47 takes longer than one on 48.
 WINDOWS_PER_VECTOR = 8
 # Stands for a cell that another worker holds.
 NOT_LOADED = -1
@@ -52,21 +55,23 @@ def map_arrays(function: Callable[..., Tensor], *windows: Windows) -> Windows:
 def share_slots(batch: int, speeds: Sequence[float]) -> list[range]:
     """Divide a batch's slots among workers in proportion to their speeds, and return each worker's range.
 
-    No range is empty. Slots go in whole vectors of windows if the batch has at least two for each worker.
+    No range is empty. Each is a multiple of `WINDOWS_PER_VECTOR` long, if the batch is such a multiple and has at least
+    two such blocks for each worker.
     """
     workers = len(speeds)
     if workers > batch:
         raise FadecastError(
             f"{workers} workers cannot share a batch of {batch} windows. Raise train.batch or lower train.workers."
         )
-    has_vectors_to_spare = batch % WINDOWS_PER_VECTOR == 0 and batch >= 2 * WINDOWS_PER_VECTOR * workers
-    block = WINDOWS_PER_VECTOR if has_vectors_to_spare else 1
+    can_share_in_blocks = batch % WINDOWS_PER_VECTOR == 0 and batch >= 2 * WINDOWS_PER_VECTOR * workers
+    block = WINDOWS_PER_VECTOR if can_share_in_blocks else 1
     counts = np.full(workers, block)
     for _ in range(batch // block - workers):
         # The next block goes to the worker that would then finish soonest.
         durations = (counts + block) / np.asarray(speeds)
         counts[np.argmin(durations)] += block
-    return [range(end - count, end) for end, count in zip(counts.cumsum().tolist(), counts.tolist(), strict=True)]
+    boundaries = [0, *counts.cumsum().tolist()]
+    return [range(start, stop) for start, stop in pairwise(boundaries)]
 
 
 def cells_by_split(problem: Problem, settings: TrainSettings) -> dict[Split, list[list[str]]]:
@@ -117,7 +122,10 @@ class BatchSampler:
         return map_arrays(lambda values: np.asarray(values)[rows], pool)
 
     def draw_indexed(self, split: Split, steps: range) -> IndexedBatches:
-        """Return the same windows as `draw`, as rows of a pool, which spares a streaming shard from copying them."""
+        """Return this worker's windows for each of the steps, as a pool and each window's row number in it.
+
+        Unlike `draw`, it does not copy the windows out of a streaming shard's pool.
+        """
         members = len(self._shard_indices[split])
         uniforms = self._uniforms(split, steps)  # [members, steps, slots, 1 + uniforms_per_window]
         # A slot's first random number picks its cell, and the others pick the window within that cell.
@@ -150,7 +158,7 @@ class BatchSampler:
         return np.stack(by_step, axis=1)
 
     def _as_tensors(self, pool: Windows) -> Windows:
-        """Return the pool as TensorFlow tensors. The copy is made once for each pool, not once for each round."""
+        """Return the pool as TensorFlow tensors. The result is cached until another pool is passed."""
         if self._converted_pool is not pool:
             self._pool_tensors = map_arrays(tf.constant, pool)
             self._converted_pool = pool

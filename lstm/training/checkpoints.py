@@ -1,4 +1,4 @@
-"""Checkpoint files. A checksum shows that one is whole, and its name which problem and settings it belongs to."""
+"""Checkpoint files. Each holds a checksum, and its name begins with a hash of its problem and settings."""
 
 import hashlib
 import re
@@ -12,6 +12,7 @@ from fadecast.schemas.workers import Folder
 CHECKPOINTS_KEPT = 2
 # A file begins with the SHA-256 digest of the rest.
 DIGEST_BYTES = 32
+# The number of hexadecimal digits of the hash in a file's name.
 PREFIX_LENGTH = 12
 
 
@@ -33,7 +34,7 @@ class Checkpoints:
         self._prefix = hashlib.sha256(training_identity(problem, settings)).hexdigest()[:PREFIX_LENGTH]
 
     def save(self, step: int, content: bytes) -> None:
-        """Write the checkpoint of a step, and delete all earlier ones but the one before it."""
+        """Write the checkpoint of a step. Of the earlier checkpoints, keep the newest and delete the rest."""
         new_name = f"{self._prefix}-{step:09d}.checkpoint"
         self._folder.write(new_name, hashlib.sha256(content).digest() + content)
         names_up_to_step = [name for name in self._names() if name <= new_name]

@@ -1,4 +1,4 @@
-"""A training run as a launcher sees it, and its result. Making one or reading the other needs no TensorFlow."""
+"""The description of a training run, and its result. This module does not import TensorFlow until a job is run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class WorkerReport(NamedTuple):
     weights_checksum: int
     """A checksum of its final weights, which should be the same on every worker."""
     waiting_share: float = 0
-    """The share of its time in steps that it spent waiting for windows."""
+    """The share of its time in rounds that it spent waiting for windows to be drawn."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,13 @@ class TrainingJob:
     problem: Problem
     settings: TrainSettings
     checkpoints: Folder | None = None
-    """Where worker 0 keeps checkpoints. It must be another folder whenever the cells' data differ."""
+    """Where worker 0 keeps checkpoints. Give each version of the cells' data its own folder."""
     events: Folder | None = None
     """Where worker 0 writes TensorBoard's event file."""
     warm_start: WarmStart | None = None
     held_out_patience_steps: int | None = None
-    """The model's default for `settings.patience_steps`."""
+    """The patience if `settings.patience_steps` is unset. A value of `settings.steps` never stops training early, but
+    makes the weights with the lowest held-out loss the result."""
 
     @property
     def patience_steps(self) -> int | None:

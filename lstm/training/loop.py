@@ -67,7 +67,7 @@ class Trainer:
                 steps = self._steps_to_next_checkpoint(progress.step)
                 progress.state = synchroniser.run_steps(progress.state, steps)
                 progress.step = steps.stop
-                # No step is announced until the checkpoint before it is stored.
+                # Wait for the previous checkpoint, so that it is stored before any later step is logged.
                 self._finish_saving()
                 self._evaluate(progress, runner.take_recent_totals())
                 self._start_saving(progress, save_thread)
@@ -140,7 +140,10 @@ class Trainer:
         return False
 
     def _evaluate(self, progress: TrainingProgress, totals: RoundTotals) -> None:
-        """Add a point to the loss curve and log it. Keep the current weights, unless early stopping has better ones."""
+        """Score the current weights, add a point to the loss curve, and log it.
+
+        The weights become the run's result so far. With early stopping, they do so only if their loss is the lowest.
+        """
         point = self._curve_point(progress, totals)
         if not self._job.patience_steps or progress.is_best(point.held_out_loss):
             progress.keep_current_weights(point.held_out_loss)
@@ -207,7 +210,7 @@ class Trainer:
         ]
 
     def _log(self, message: str) -> None:
-        """Send a heartbeat. On worker 0 it carries the message, so that the user sees it once."""
+        """Show the user a message, and tell the watchdog that this worker is alive. Only worker 0's text is shown."""
         self._group.heartbeat(message if self._group.rank == 0 else "")
 
 

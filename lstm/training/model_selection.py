@@ -45,9 +45,10 @@ def choose_model(errors: Mapping[str, Reals], margin: float) -> str:
 
 
 def clearly_beats(rival_errors: Reals, model_errors: Reals, margin: float) -> bool:
-    """Return whether the model's mean error exceeds its rival's by more than the share `margin`, and significantly.
+    """Return whether the rival is clearly better than the model, given the errors of each on the same cases.
 
-    Significance is by a paired t-test. With too few cases the answer is always no.
+    The model's mean error must exceed the rival's by more than the share `margin`, and a paired t-test must find the
+    gap significant. With fewer than `MIN_CASES_TO_COMPARE` cases, the answer is always no.
     """
     from scipy.special import stdtrit  # Slow to import, and forecasting does not need it.
 

@@ -1,4 +1,8 @@
-"""An asynchronous parameter server with bounded staleness. It runs in threads of worker 0."""
+"""An asynchronous parameter server with bounded staleness. It runs in threads of worker 0.
+
+A worker pulls the shared weights, trains on them for a round of steps, and pushes the change back. Meanwhile its copy
+grows stale, because other workers push changes too.
+"""
 
 import threading
 from typing import NamedTuple
@@ -59,7 +63,7 @@ class ParameterServer:
             group.send(peer, np.append(weights, np.float32(next_round)))
 
     def _unseen_pushes(self, worker: int) -> int:
-        """Return how many of this worker's changes the stalest round in progress has not seen."""
+        """Return the most changes that this worker has pushed since any worker that is now training pulled weights."""
         unseen = (int(self._pushes[worker] - at_pull[worker]) for at_pull in self._pushes_at_pull.values())
         return max(unseen, default=0)
 

@@ -33,7 +33,10 @@ class TrainingProgress:
         return cls(OptimiserState.initial(weights), weights, warm_started)
 
     def is_best(self, held_out_loss: float) -> bool:
-        """Return whether this loss is lower than that of the kept weights. If either is NaN, it counts as lower."""
+        """Return whether this loss is lower than that of `kept_weights`, or either loss is NaN.
+
+        A loss is NaN before the first scoring, and whenever no cell is held out. The newest weights are then kept.
+        """
         return held_out_loss < self.kept_loss or math.isnan(held_out_loss) or math.isnan(self.kept_loss)
 
     def keep_current_weights(self, held_out_loss: float) -> None:
@@ -48,7 +51,7 @@ class TrainingProgress:
 
     def to_bytes(self) -> bytes:
         """Return the progress as the content of an .npz file."""
-        notes = {
+        metadata = {
             "warm_started": self.warm_started,
             "kept_loss": self.kept_loss,
             "kept_step": self.kept_step,
@@ -56,13 +59,13 @@ class TrainingProgress:
             "curve": self.curve,
         }
         content = io.BytesIO()
-        np.savez(content, state=np.stack(self.state), kept=self.kept_weights, notes=json.dumps(notes))
+        np.savez(content, state=np.stack(self.state), kept=self.kept_weights, notes=json.dumps(metadata))
         return content.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "TrainingProgress":
         """Return the progress that `to_bytes` has written."""
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-            notes = json.loads(str(arrays["notes"]))
-            curve = [CurvePoint(*point) for point in notes.pop("curve")]
-            return cls(OptimiserState(*arrays["state"]), arrays["kept"], curve=curve, **notes)
+            metadata = json.loads(str(arrays["notes"]))
+            curve = [CurvePoint(*point) for point in metadata.pop("curve")]
+            return cls(OptimiserState(*arrays["state"]), arrays["kept"], curve=curve, **metadata)

@@ -81,7 +81,7 @@ class Stepper:
         return state, summed_loss / tf.cast(step_count, tf.float32)
 
     def _mean_over_devices(self, weights: Tensor, batch: Windows) -> Tensor:
-        """Return `_gradient_and_loss` of the batch, with each of the worker's devices computing a part of it."""
+        """Split the batch among this worker's devices, and return the weighted mean of their gradients and losses."""
         if len(self._devices) == 1:
             return self._compiled_gradient(weights, batch)
         parts = []

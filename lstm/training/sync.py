@@ -19,7 +19,7 @@ from fadecast.schemas.arrays import Floats
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.workers import WorkerGroup
 
-# The mean of several workers' noisy paths is shorter than one worker's. Nesterov momentum on it makes up the distance.
+# The mean of several workers' noisy updates is smaller than one worker's update. Nesterov momentum makes up for that.
 OUTER_MOMENTUM = 0.3
 
 
@@ -44,21 +44,26 @@ class Synchroniser:
         return self._run_with_parameter_server(state, rounds)
 
     def _run_in_lockstep(self, state: OptimiserState, rounds: list[range]) -> OptimiserState:
-        """Run the rounds with no exchange between them: any sum of gradients is inside each compiled step."""
+        """Run the rounds one after another, for a single worker or for `all_reduce`, and return the last state.
+
+        Nothing is exchanged here, because under `all_reduce` each step sums the workers' gradients itself.
+        """
         for steps in rounds:
             state = self.runner.run(state, steps)
         return state
 
     def _run_local_steps(self, state: OptimiserState, rounds: list[range]) -> OptimiserState:
-        """Run each round alone, and after it average the workers' weights and apply momentum to the average."""
+        """Train each round independently, average the workers' weights after it, and return the last state.
+
+        The averaged change of the weights is applied with Nesterov momentum, `OUTER_MOMENTUM`.
+        """
         for steps in rounds:
             before = state
             after = self.runner.run(before, steps)
             # Adam's moments are averaged only at a checkpoint, which saves two thirds of the traffic.
             if steps == rounds[-1]:
-                weights, first_moment, second_moment = self._mean_over_workers(
-                    np.stack([after.weights, after.first_moment, after.second_moment])
-                )
+                stacked = np.stack([after.weights, after.first_moment, after.second_moment])
+                weights, first_moment, second_moment = self._mean_over_workers(stacked)
                 after = after._replace(weights=weights, first_moment=first_moment, second_moment=second_moment)
             else:
                 after = after._replace(weights=self._mean_over_workers(after.weights))
@@ -67,7 +72,10 @@ class Synchroniser:
         return state
 
     def _run_with_parameter_server(self, state: OptimiserState, rounds: list[range]) -> OptimiserState:
-        """Run rounds as worker 0's server hands them out, and return its weights with the workers' mean moments."""
+        """Run the rounds that a parameter server on worker 0 hands out, and return the state after all of them.
+
+        Its weights are the server's. The optimiser's running averages are the mean of the workers'.
+        """
         if self.group.rank == 0:
             server = ParameterServer(state.weights, self.group.size, len(rounds), self.settings.max_staleness)
             threads = ThreadPoolExecutor(self.group.size - 1)

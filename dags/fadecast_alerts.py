@@ -30,6 +30,6 @@ def deadline_alerts() -> list[DeadlineAlert]:
     detail = "Run {{ dag_run.dag_run_id }} has not finished, so the tables still show the night before."
     if not ALERT_TO:
         return []
-    # It runs in the triggerer. In the executor, Airflow 3.3 would deny it the notifier's connection.
+    # An AsyncCallback runs in the triggerer. In the executor, Airflow 3.3 would deny it the notifier's connection.
     callback = AsyncCallback(NOTIFIER, kwargs=notifier_arguments(headline, detail))
     return [DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, DEADLINE, callback)]

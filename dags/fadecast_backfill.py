@@ -1,7 +1,7 @@
 """Forecast a range of earlier days.
 
-Fills the days that have no published night: it loads once, trains and forecasts for each day as if it were that day,
-and publishes once. To replace a day, first take it back with the `void` DAG.
+Fills the days that have no published forecast. It loads the logs once, trains and forecasts for each day from the data
+up to that day, and publishes once. To replace a day's forecast, first withdraw it with the `void` DAG.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
 The days before the one that failed are kept, so trigger it again from that day.
@@ -26,8 +26,8 @@ PARAMS = {
 
 
 def backfill_command(params: Mapping[str, Any]) -> list[str]:
-    """Return the arguments of the fadecast command that forecasts the days that the parameters name."""
-    return ["run", *(f"--{name}={params[name]}" for name in ("date", "until", "every"))]
+    """Return the arguments of the `fadecast run` command that forecasts the days from `date` to `until`."""
+    return ["run", f"--date={params['date']}", f"--until={params['until']}", f"--every={params['every']}"]
 
 
 for lab in LABS:

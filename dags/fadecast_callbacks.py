@@ -1,4 +1,7 @@
-"""Callbacks that tell fadecast how tasks end, so that its status, report and `freshness` show every failure."""
+"""Callbacks that tell fadecast how tasks end.
+
+`fadecast status`, the report's banner and the published view `freshness` then show every failure.
+"""
 
 import contextlib
 import logging
@@ -14,7 +17,7 @@ from fadecast_site import Lab
 
 # Airflow ends a task's callbacks after `task_success_overtime`, which is 20 s by default.
 RECORD_WAIT_S = 15
-# An exception may quote a whole log, and a banner needs only its start.
+# An exception may quote a whole log, and the report's banner needs only its start.
 MAX_ERROR_CHARACTERS = 1000
 
 log = logging.getLogger(__name__)
@@ -33,7 +36,7 @@ class Recorder:
         self._record(context, "failed", f"--task={_task_name(context)}", f"--error={cause}")
 
     def task_succeeded(self, context: Context) -> None:
-        """Withdraw the recorded failure of a task that has been cleared and has now succeeded."""
+        """Remove a task's recorded failure, if the task has been run again and has now succeeded."""
         if context["ti"].try_number > 1:
             self._record(context, "succeeded", f"--task={_task_name(context)}")
 
@@ -46,7 +49,7 @@ class Recorder:
     def _record(self, context: Context, *arguments: str) -> None:
         """Run `fadecast task` with these arguments for the current run, and log a warning if it fails.
 
-        It is started in a new session, so that it can outlast the callback if the lake is busy.
+        It is started in a new process session, so that it can outlast the callback while another run locks the tables.
         """
         command = command_line(self.lab, "task", *arguments, *run_arguments(context, self.lab))
         environment = lab_environment(self.lab) | postgres_password(self.lab)

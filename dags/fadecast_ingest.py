@@ -1,10 +1,10 @@
 """Load new logs during the day.
 
-Loads and validates new cycler logs as far as the lake's `cycles` table, so that the night has less to do. It trains
-and publishes nothing. While another run is writing the lake, it is skipped.
+Loads new cycler logs into the lake (fadecast's Delta tables), cuts them into cycles and validates them, so that the
+nightly run has less to do. It trains and publishes nothing. While another run is writing the lake, it is skipped.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
-Nothing is lost: the next load, or the night, reads the same files.
+Nothing is lost: the next load, or the nightly run, reads the same files.
 """
 
 from datetime import timedelta

@@ -1,10 +1,10 @@
 """Maintain the lake once a week.
 
-Compacts the lake, deletes files that no reader needs any more, and applies any limits on history that the
-`[storage]` settings give. While another run is writing the lake, it waits.
+Compacts the lake (fadecast's Delta tables), deletes files that no reader needs any more, and applies any limits on
+history that the `[storage]` settings give. While another run is writing the lake, it waits.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
-It is not urgent: the nights go on without it, and it is safe to clear and run again.
+It is not urgent: the nightly runs go on without it, and it is safe to clear and run again.
 """
 
 from datetime import timedelta

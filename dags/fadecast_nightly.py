@@ -2,7 +2,7 @@
 
 Loads new cycler logs, retrains the models, forecasts every cell, and publishes the tables. Nobody sees new data until
 `validate` passes, nor new forecasts until `check` does.
-Until `publish` succeeds, readers keep seeing the night before, whole. Every task is safe to clear and run again.
+Until `publish` succeeds, readers see the previous run's complete tables. Every task is safe to clear and run again.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
 
@@ -11,15 +11,19 @@ Until `publish` succeeds, readers keep seeing the night before, whole. Every tas
 | `stage` | The file share is not mounted, or HDFS is down. | Restore it and clear the task. |
 | `validate` | Most new files are refused or damaged. | Correct them and clear it, or trigger with `accept`. |
 | `validate` | The inbox is suddenly empty. | Mount its share, and clear `stage`. |
-| `train`, `forecast` | A container was killed for memory, or a node was lost. | Nothing: a retry plans for either. |
+| `train`, `forecast` | A container was killed for memory, or a node was lost. | Nothing: the retry is resized. |
 | `train` | The queue can never hold the workers. | Lower `train.workers` or change `spark.queue`, and clear it. |
 | `train_state`, `forecast_state` | Any. | Nothing is urgent: the fade forecast is published without them. |
 | `check` | The forecasts moved abruptly, or are invalid. | Trigger with `promote` or with `accept`. |
 | `publish` | The database is down, or refuses the password. | Fix it and clear only this task: nothing retrains. |
 
-A failed audit is not retried, so you can trigger the run that accepts it at once.
-The event that `publish` emits lists whatever needs attention. To release a held-back cell, trigger with `confirm`.
-To take back a published night use the `void` DAG, and for a range of earlier days the `backfill` DAG.
+`validate` and `check` are the *audits*. A failed one is not retried, so you can trigger with `accept` at once.
+The asset event that `publish` emits lists whatever needs attention.
+
+A cell is *held back* when one changed value would suddenly end its life: its new cycles or its forecast are withheld.
+If the change is right, trigger with the cell's id in `confirm`.
+
+To withdraw a run's published forecasts, use the `void` DAG. To forecast earlier days, use the `backfill` DAG.
 """
 
 from collections.abc import Mapping
@@ -40,12 +44,15 @@ MODEL = Param("fade", enum=["fade", "state"], description="Which model `promote`
 
 
 def confirm_command(params: Mapping[str, Any]) -> list[str] | None:
-    """Return the arguments of the fadecast command that releases the cells in `confirm`, or None if there are none."""
+    """Return the arguments of `fadecast confirm` for the held-back cells in `params`, or None if it names none."""
     return ["confirm", "--", *map(str, params["confirm"])] if params["confirm"] else None
 
 
 def promote_command(params: Mapping[str, Any]) -> list[str] | None:
-    """Return the arguments of the fadecast command that promotes or unpins a model, or None if neither is asked."""
+    """Return the arguments of `fadecast models promote` or `fadecast models unpin`, or None if neither is asked for.
+
+    `promote` makes a model the current one, and pins it so that training does not replace it. `unpin` removes the pin.
+    """
     model = f"--model={params['model']}"
     if params["promote"] is not None:
         return ["models", "promote", str(params["promote"]), model]
@@ -55,7 +62,7 @@ def promote_command(params: Mapping[str, Any]) -> list[str] | None:
 
 
 def add_tasks(lab: Lab) -> None:
-    """Add the night's tasks and their order to the DAG that is being defined for `lab`."""
+    """Add the nightly tasks and their dependencies to the DAG of the enclosing `with DAG(...)` block."""
     stage = PlainStep(task_id="stage", begins_night=True, execution_timeout=timedelta(hours=3))
     confirm = Command(task_id="confirm", words=confirm_command, execution_timeout=timedelta(hours=1))
     ingest = SparkStep(task_id="ingest", defer_audit=True, execution_timeout=timedelta(hours=3))
@@ -78,7 +85,7 @@ def add_tasks(lab: Lab) -> None:
 
     check = PlainStep(task_id="check", execution_timeout=timedelta(hours=1))
     publish = PlainStep(task_id="publish", execution_timeout=timedelta(hours=1), outlets=[published_tables(lab)])
-    # As a teardown it also reports a failed night, without making that night look successful.
+    # As a teardown task it also runs after a failure, and its success does not make the failed run look successful.
     report = PlainStep(task_id="report", execution_timeout=timedelta(minutes=30)).as_teardown()
 
     confirm >> stage >> ingest >> validate

@@ -1,5 +1,8 @@
 """Airflow operators for fadecast's steps. They reach fadecast only through its executable.
 
+A *step* is one part of a run, such as `ingest` or `train`. Steps write the *lake*, fadecast's Delta tables, one run at
+a time. An *audit* is a step that tests another's changes before they are committed: `validate` or `check`.
+
 A failed task raises with fadecast's message on the cause and the fix. It is retried unless a setting is wrong or an
 audit has failed.
 
@@ -38,7 +41,7 @@ INBOX = Param(None, type=["null", "string"], description="The folder with the lo
 ACCEPT = Param(False, type="boolean", description="Accept, in this run alone, whatever fails its audit.")
 
 # The steps and commands that write to the published database, and so are given its password.
-PUBLISHERS = ("publish", "report", "void", "run")
+PUBLISHING_COMMANDS = ("publish", "report", "void", "run")
 
 # SparkSubmitOperator's arguments that reach spark-submit as they are. Those that stand for a setting are named in
 # SparkStep's signature, and any other is refused.
@@ -68,7 +71,7 @@ def dag_options(lab: Lab) -> dict[str, Any]:
     To schedule in local time, give `start_date` here that time zone.
 
     Args:
-        lab: One of the `LABS`. The DAG's tasks run on its home.
+        lab: One of the `LABS`. The DAG's tasks use its home folder.
 
     Returns:
         The start date, tags and retries, a limit of one run at a time, and the callbacks that send alerts and record
@@ -168,6 +171,7 @@ class SparkStep(SparkSubmitOperator):
         self.step = step or _bare_task_id(self)
         self.skip_if_busy = skip_if_busy
         self.defer_audit = defer_audit
+        # Each of these that is set replaces a setting, as the environment variable FADECAST_<name>.
         self._settings = {
             "SPARK__QUEUE": yarn_queue,
             "SPARK__DEPLOY_MODE": deploy_mode,
@@ -194,8 +198,9 @@ class SparkStep(SparkSubmitOperator):
             self._running.stop()
 
     def _submit(self, context: Context, process: Process, variables: dict[str, str]) -> None:
-        """Ask fadecast for a plan and submit it, or run the step without Spark if it has nothing to do.
+        """Have `fadecast submission` size a Spark application for the step, and then submit it and wait for it.
 
+        A step that has no data to process is run without Spark instead, only so that it is recorded.
         `variables` are the task's `env_vars`, which the driver and the executors get too.
         """
         self._running = process
@@ -215,7 +220,8 @@ class SparkStep(SparkSubmitOperator):
         process.output = Output(self)
         application = Application(self.lab, submission, process.output)
         self._running = application
-        application.run(process.environment, conf, **{name: getattr(self, name) for name in FORWARDED_ARGUMENTS})
+        forwarded = {name: getattr(self, name) for name in FORWARDED_ARGUMENTS}
+        application.run(process.environment, conf, **forwarded)
 
 
 class Command(BaseOperator):
@@ -257,7 +263,7 @@ class Command(BaseOperator):
         if not (words := self._command_words(context)):
             return None
         step_or_command = words[1] if words[0] == "job" else words[0]
-        password = postgres_password(self.lab) if step_or_command in PUBLISHERS else {}
+        password = postgres_password(self.lab) if step_or_command in PUBLISHING_COMMANDS else {}
         process = Process(self, self.lab, password | _accept_variables(context))
         self._running = process
         when_lake_is_free(lambda: process.run(*words), self.skip_if_busy)
@@ -281,7 +287,7 @@ class PlainStep(Command):
     Args:
         step: The step to run. By default the `task_id`, without the prefix of a task group.
         defer_audit: Keep the step's changes uncommitted until a later task runs `validate` or `check`.
-        begins_night: Turn the current report's banner red until a `report` task writes it again.
+        begins_night: Mark the current report as outdated, with a red banner, until a `report` task writes it again.
         lab: The name of one of the `LABS`. By default the DAG's, or else the first.
         skip_if_busy: Skip the task while another run writes the lake, instead of waiting.
         **kwargs: BaseOperator's arguments, such as `task_id` and `outlets`.
@@ -349,7 +355,7 @@ def _megabytes(size: str) -> int:
 
 
 def _accept_variables(context: Context) -> dict[str, str]:
-    """Return the environment variable that lets failed audits through, if the run was triggered with `accept`."""
+    """Return the environment variable that has a failed audit commit its data anyway, or {} unless `accept` is set."""
     return {"FADECAST_GATE__ENFORCE": "false"} if context["params"].get("accept") else {}
 
 

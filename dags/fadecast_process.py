@@ -1,4 +1,4 @@
-"""Running the `fadecast` executable for a task, with its lab's home, schema and credentials."""
+"""Running the `fadecast` executable for a task, with its lab's home folder, PostgreSQL schema and credentials."""
 
 import json
 import os
@@ -30,7 +30,7 @@ ERROR_PREFIX = "fadecast: "  # Begins the line with the cause of a failure and i
 
 
 class LakeBusyError(AirflowException):
-    """Another run is writing the lake."""
+    """Another run holds the write lock on the lake, fadecast's Delta tables."""
 
 
 class Output:
@@ -63,7 +63,8 @@ class Output:
         """
         if exit_code < 0:
             return AirflowException(f"fadecast was killed by signal {-exit_code}.")
-        if exit_code == WRONG_USAGE or (self.result or {}).get("audit_failed"):
+        audit_failed = self.result is not None and self.result.get("audit_failed")
+        if exit_code == WRONG_USAGE or audit_failed:
             return AirflowFailException(self.last_line)
         if exit_code == LAKE_BUSY:
             return LakeBusyError(self.last_line)
@@ -123,10 +124,14 @@ def when_lake_is_free(attempt: Callable[[], object], skip_if_busy: bool) -> None
 
 
 def lab_environment(lab: Lab) -> dict[str, str]:
-    """Return the worker's environment variables, plus the lab's schema and its connection NAME_aws."""
+    """Return the environment variables with which the lab's fadecast commands run.
+
+    They are the Airflow worker's own, plus the lab's PostgreSQL schema, plus the AWS_* variables from the lab's
+    optional Airflow connection `<lab name>_aws`.
+    """
     connection = _optional_connection(f"{lab.name}_aws")
     environment = dict(os.environ)
-    if connection.login:  # The worker's own token belongs to other keys.
+    if connection.login:  # The worker's own session token would not match the connection's keys.
         environment.pop("AWS_SESSION_TOKEN", None)
     variables = {
         "FADECAST_PUBLISH__POSTGRES_SCHEMA": lab.schema,
@@ -141,7 +146,7 @@ def lab_environment(lab: Lab) -> dict[str, str]:
 
 
 def postgres_password(lab: Lab) -> dict[str, str]:
-    """Return {"PGPASSWORD": ...} from the lab's connection NAME_postgres, or {} if that holds no password.
+    """Return {"PGPASSWORD": ...} from the Airflow connection `<lab name>_postgres`, or {} if it has no password.
 
     Without it, fadecast uses the worker's PGPASSWORD or ~/.pgpass.
     """

@@ -15,9 +15,13 @@ def run_id(context: Context, lab: Lab) -> str:
 
 
 def run_date(context: Context) -> str:
-    """Return the run's date as YYYY-MM-DD: the `date` parameter, or else its day in the DAG's time zone."""
+    """Return the run's date as YYYY-MM-DD.
+
+    It is the `date` parameter if that is given. Otherwise it is the day, in the DAG's time zone, of a triggered run's
+    logical date, or of the time at which a scheduled run is due.
+    """
     run = context["dag_run"]
-    # A schedule of data intervals dates a run by its interval's start, which is the night before.
+    # Under a timetable of data intervals, a scheduled run's logical date is its interval's start: the day before.
     moment = run.logical_date if run.run_type in TRIGGERED_RUN_TYPES and run.logical_date else run.run_after
     return str(context["params"].get("date") or moment.astimezone(context["dag"].timezone).date())
 

@@ -14,7 +14,7 @@ HOME = os.environ.get("FADECAST_HOME", "fadecast-home")
 
 @dataclass(frozen=True)
 class Lab:
-    """A lab that gets its own five DAGs.
+    """A battery lab with its own settings and data, for which each of the five DAGs is created.
 
     Args:
         name: The prefix of the lab's DAG ids, of its asset NAME_tables, and of its optional connections
@@ -38,7 +38,8 @@ LABS = [
     Lab("fadecast", HOME),
 ]
 
-# Alert if a night has not ended this long after it was queued. Keep `plan.deadline_hours` in step.
+# Alert if a nightly run has not ended this long after it was queued.
+# If you change it, change the setting `plan.deadline_hours` too.
 DEADLINE = timedelta(hours=5)
 
 # Nobody is alerted until this names someone. Mail goes through the connection `smtp_default`.

@@ -1,4 +1,8 @@
-"""Submitting a planned step through the Spark provider's hook."""
+"""Submitting a step's Spark application through the Spark provider's hook.
+
+The command `fadecast submission` prints the application's *plan* as JSON: its master, properties and arguments. The
+plan also names a *launcher*, a fadecast command that takes spark-submit's arguments, runs it and supervises it.
+"""
 
 import contextlib
 import os
@@ -74,12 +78,13 @@ class Application:
         if has_failed and not self._output.last_line:
             raise AirflowException("fadecast was killed while it ran spark-submit.")
         if has_failed:
-            raise self._output.failure((self._output.result or {}).get("exit_code", 1))
+            result = self._output.result or {}
+            raise self._output.failure(result.get("exit_code", 1))
 
     def stop(self) -> None:
-        """Send the launcher SIGTERM and wait for it, so that fadecast can kill its YARN application.
+        """Stop the application, by sending SIGTERM to the process that the hook has started, and wait for that to end.
 
-        The hook would send SIGKILL.
+        On SIGTERM, that process kills its YARN application. The hook's own `on_kill` would send SIGKILL.
         """
         if self._pid_file is None:
             return
@@ -92,9 +97,13 @@ class Application:
                 time.sleep(POLL_S)
 
     def _write_script(self, script: Path, stderr_file: Path) -> None:
-        """Write the executable script that the hook runs as spark-submit. It starts fadecast's launcher."""
-        files = {"pid_file": shlex.quote(str(self._pid_file)), "stderr_file": shlex.quote(str(stderr_file))}
-        script.write_text(LAUNCH_SCRIPT.format(launcher=shlex.join(self._submission["launcher"]), **files))
+        """Write the script that the hook runs as spark-submit. It saves its process id, and runs the launcher."""
+        text = LAUNCH_SCRIPT.format(
+            launcher=shlex.join(self._submission["launcher"]),
+            pid_file=shlex.quote(str(self._pid_file)),
+            stderr_file=shlex.quote(str(stderr_file)),
+        )
+        script.write_text(text)
         script.chmod(0o700)
 
 

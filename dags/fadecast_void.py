@@ -1,7 +1,7 @@
-"""Take back a published night.
+"""Withdraw a published nightly run.
 
-Takes a night that has proved wrong out of the tables, their history and the report, so that readers see the
-night before. Its record stays, and `undo` brings it back.
+Removes the forecasts of a run that has proved wrong from the published tables, their history and the report, so that
+readers see the run before it. Its row in the `runs` table stays, and the `undo` parameter brings the forecasts back.
 
 **If it fails**, the last line of the task's log that begins with `fadecast:` names the cause and the fix.
 """
@@ -27,7 +27,7 @@ PARAMS = {
 
 
 def void_command(params: Mapping[str, Any]) -> list[str]:
-    """Return the arguments of the fadecast command that takes a night back, or with `undo` restores it."""
+    """Return the arguments of `fadecast void`, which withdraws a run's forecasts, or with `undo` restores them."""
     options = []
     if params["undo"]:
         options.append("--undo")

@@ -37,6 +37,8 @@ class _ClusterFile(Section):
 def describe_cluster(settings: Settings) -> Cluster:
     """Return the nodes, limits and free resources of YARN, or of this machine, as they are now.
 
+    Each node is given the power and the price from the `[plan]` settings.
+
     Raises:
         ResourceManagerUnavailableError: If YARN's limits cannot be learned.
     """
@@ -62,7 +64,7 @@ def read_cluster_file(path: Path) -> Cluster:
 
 
 def measure_core_speed() -> float:
-    """Return this core's speed, in LSTM-sized layers per second.
+    """Return how many times a second this core can compute a small dense layer, about the size of our LSTMs.
 
     It counts processor time, so that other busy processes do not lower the figure.
     """

@@ -11,7 +11,9 @@ from fadecast.infra.yarn.diagnostics import StepFailure, container_failure
 
 # YARN's report on a container reaches the driver a few heartbeats after the task that failed with it.
 REPORT_WAIT_S = 8
-MAY_BE_A_KILL = re.compile("executor|worker|barrier", re.IGNORECASE)
+POLL_S = 0.5
+# Only an error with one of these words can come from a killed or lost executor.
+EXECUTOR_ERROR_WORDS = re.compile("executor|worker|barrier", re.IGNORECASE)
 PYTHON_MEMORY_METRICS = ("ProcessTreePythonRSSMemory", "ProcessTreeOtherRSSMemory")
 
 
@@ -38,17 +40,19 @@ def executor_peak_mb() -> int | None:
 def executor_failure(error_text: str) -> StepFailure | None:
     """Return the failure behind a Spark error if YARN killed or lost an executor, and otherwise None.
 
-    Python seldom reports such a failure as what it is, so this waits up to REPORT_WAIT_S for YARN's report.
+    The error itself usually shows only a broken pipe or a crashed worker. So this waits up to REPORT_WAIT_S for YARN
+    to tell the driver why it removed the executor.
     """
-    if not MAY_BE_A_KILL.search(error_text):
+    if not EXECUTOR_ERROR_WORDS.search(error_text):
         return None
     deadline = time.monotonic() + REPORT_WAIT_S
     while True:
-        reasons = [reason.get() for summary in _executor_summaries() if (reason := summary.removeReason()).isDefined()]
+        optional_reasons = [summary.removeReason() for summary in _executor_summaries()]
+        reasons = [reason.get() for reason in optional_reasons if reason.isDefined()]
         failure = container_failure("\n".join([error_text, *reasons]), "executor")
         if failure or time.monotonic() >= deadline:
             return failure
-        time.sleep(0.5)
+        time.sleep(POLL_S)
 
 
 def _executor_summaries() -> list[Any]:

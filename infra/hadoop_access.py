@@ -1,7 +1,6 @@
 """Logging in to the cluster, and explaining the errors with which HDFS, Kerberos and S3 refuse access."""
 
 import contextlib
-import hashlib
 import os
 import re
 import shutil
@@ -9,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from fadecast.infra.cache import cache_folder
+from fadecast.infra.cache import cache_folder, short_hash
 from fadecast.infra.s3 import explain_s3_error
 from fadecast.infra.yarn.hadoop_conf import export_hadoop_conf, hadoop_conf_dir
 from fadecast.schemas.errors import FadecastError
@@ -37,7 +36,7 @@ def hadoop_access(settings: Settings) -> Iterator[None]:
     error in the block is raised again as a FadecastError that names its cause and fix.
     """
     export_hadoop_conf(settings)
-    os.environ.setdefault("RUST_LOG", "warn,hdfs_native=error")  # Or each call that meets a standby prints a warning.
+    os.environ.setdefault("RUST_LOG", "warn,hdfs_native=error")  # Silences a warning about each standby NameNode.
     if (folder := hadoop_conf_dir(settings)) and (folder / "krb5.conf").is_file():
         os.environ["KRB5_CONFIG"] = str(folder / "krb5.conf")
     log_in_from_keytab(settings)  # A failure matters only to a command that goes on to use the cluster.
@@ -55,7 +54,7 @@ def log_in_from_keytab(settings: Settings) -> str | None:
         return None
     keytab = Path(settings.resolve(str(settings.spark.keytab)))
     principal = settings.spark.principal
-    login_hash = hashlib.sha256(f"{keytab} {principal}".encode()).hexdigest()[:12]
+    login_hash = short_hash(f"{keytab} {principal}".encode())
     # A separate cache leaves the user's tickets alone. Kerberos renews it from the keytab during a long step.
     cache = cache_folder() / f"ticket-{login_hash}"
     os.environ.update(KRB5CCNAME=f"FILE:{cache}", KRB5_CLIENT_KTNAME=str(keytab))
@@ -89,7 +88,7 @@ def java_kerberos_environment(krb5_conf: str | None) -> dict[str, str]:
 def explain_access_error(text: str, settings: Settings) -> str | None:
     """Return the cause and the fix if `text` holds an access error of HDFS, Kerberos or S3, and otherwise None.
 
-    For a missing ticket it tries the keytab again, to learn why that gave none.
+    If the error is a missing Kerberos ticket, it repeats the login from the keytab, to report why that login failed.
     """
     if NO_GSS_LIBRARY.search(text):
         return f"The cluster needs Kerberos, and this machine lacks its library. {INSTALL_KERBEROS}"

@@ -8,6 +8,7 @@ from typing import Self
 import psutil
 
 from fadecast.infra.machine import MB_BYTES
+from fadecast.infra.spark import is_under_spark_submit
 
 INTERVAL_S = 1
 
@@ -26,7 +27,7 @@ class PeakMemory:
         self.workers_mb = 0
         self._driver = psutil.Process()
         # Under spark-submit the JVM is our parent; otherwise it is our child. The workers descend from it.
-        self._root = psutil.Process(os.getppid()) if "PYSPARK_GATEWAY_PORT" in os.environ else self._driver
+        self._root = psutil.Process(os.getppid()) if is_under_spark_submit() else self._driver
         self._ended = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
 

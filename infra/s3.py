@@ -24,7 +24,8 @@ def s3_filesystem() -> Any:
 
     It caches no listings, so it sees at once what another process has written.
     """
-    return _cached_filesystem(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
+    aws_variables = frozenset((name, value) for name, value in os.environ.items() if name.startswith("AWS_"))
+    return _cached_filesystem(aws_variables)
 
 
 def open_file(path: str, mode: str) -> IO[bytes]:
@@ -41,9 +42,9 @@ def is_folder(path: str) -> bool:
 
 
 def files_below(path: str) -> Iterator[tuple[str, int, float, str]]:
-    """Yield the relative path, size, Unix time and error of each file below a folder, as `FileEntry` takes them.
+    """Yield (relative path, size in bytes, modification time in Unix seconds, error) for each file below a folder.
 
-    The error is empty, unless the file's key is one that cannot be opened.
+    These are the fields of `storage.FileEntry`. The error is empty, unless the file's key cannot be opened.
     """
     from pyarrow.fs import FileSelector
 
@@ -52,7 +53,8 @@ def files_below(path: str) -> Iterator[tuple[str, int, float, str]]:
             name = found.path.removeprefix(f"{path}/")
             # S3 allows any key, but Arrow's client opens only those that are plain paths.
             is_plain = not {"", ".", ".."} & set(name.split("/"))
-            yield name, found.size, found.mtime.timestamp(), "" if is_plain else UNUSABLE_KEY
+            error = "" if is_plain else UNUSABLE_KEY
+            yield name, found.size, found.mtime.timestamp(), error
 
 
 def delta_options() -> dict[str, str]:

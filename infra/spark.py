@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from fadecast.schemas.settings import Settings
 
+# The environment variables of Spark's Python workers.
 WORKER_ENVIRONMENT = {
     # Spark gives each task one core, so a library that starts a thread for every core only slows its neighbours.
     "OMP_NUM_THREADS": "1",
@@ -34,6 +35,9 @@ WORKER_ENVIRONMENT = {
 # The JVM only schedules; Python does the work. Its optimising compiler and parallel collector would compete for cores.
 LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 
+GPUS_PER_TASK_PROPERTY = "spark.task.resource.gpu.amount"
+
+# The Spark properties that local runs and runs on YARN have in common.
 SHARED_CONF = {
     # Spark makes a secret for each application. Without one, whoever reaches its ports can send it objects to run.
     "spark.authenticate": "true",
@@ -57,8 +61,7 @@ def start_context(settings: "Settings", name: str) -> "SparkContext":
     with warnings.catch_warnings(action="ignore"):  # PySpark warns about pandas 3, in calls that we do not use.
         from pyspark import SparkConf, SparkContext
 
-        under_spark_submit = "PYSPARK_GATEWAY_PORT" in os.environ
-        if SparkContext._gateway is None and not under_spark_submit:
+        if SparkContext._gateway is None and not is_under_spark_submit():
             _launch_jvm(settings)
         return SparkContext.getOrCreate(SparkConf().setAppName(f"fadecast {name}"))
 
@@ -70,6 +73,11 @@ def start_session(settings: "Settings", name: str) -> "SparkSession":
         from pyspark.sql import SparkSession
 
         return SparkSession.builder.getOrCreate()
+
+
+def is_under_spark_submit() -> bool:
+    """Return whether spark-submit has started this process, in which case the JVM is its parent."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def log_path(settings: "Settings") -> Path:

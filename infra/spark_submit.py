@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from fadecast.infra.hadoop_access import java_kerberos_environment
 from fadecast.infra.processes import end_process_trees
 from fadecast.infra.spark import LIGHT_JVM, launcher_environment, open_log, spark_home
-from fadecast.infra.yarn.hadoop_conf import hadoop_conf_dir
+from fadecast.infra.yarn.hadoop_conf import hadoop_conf_dir, local_cluster_conf_dir
 from fadecast.schemas.errors import ResourceManagerUnavailableError
 from fadecast.schemas.settings import Settings
 
 SUBMITTED = re.compile(r"Submitt(?:ing|ed) application (application_\d+_\d+)")
 KEPT_LINES = 300
+KILL_WAIT_S = 1
 
 
 class SparkSubmit:
@@ -82,7 +83,7 @@ class SparkSubmit:
             from fadecast.infra.yarn.applications import kill_tagged
 
             kill_tagged(self._settings, self._tag)
-        self.is_running_after(1)
+        self.is_running_after(KILL_WAIT_S)  # Collects the exit code and the last output.
 
     def _read_output(self) -> None:
         """Copy spark-submit's output to the log until it ends, keeping the last lines and the application id."""
@@ -101,10 +102,10 @@ def _yarn_environment(settings: Settings) -> dict[str, str]:
     """Return the extra environment variables that spark-submit needs for YARN, or none for a local run."""
     if not settings.spark.on_yarn:
         return {}
-    # Left alone, Spark uploads PySpark as a zip for every application. The packed environment has it, compiled.
+    # By default Spark uploads PySpark as a zip for every application. The packed environment has it, compiled.
     environment = {"PYSPARK_ARCHIVES_PATH": "local:/nonexistent", "SPARK_SUBMIT_OPTS": LIGHT_JVM}
     environment |= java_kerberos_environment(os.environ.get("KRB5_CONFIG"))
     # A driver beside a cluster on this machine has no reason to listen to the network.
-    if hadoop_conf_dir(settings) == settings.home / "cluster" / "conf":
+    if hadoop_conf_dir(settings) == local_cluster_conf_dir(settings):
         environment["SPARK_LOCAL_IP"] = "127.0.0.1"
     return environment

@@ -105,7 +105,8 @@ class Location:
     def path(self) -> str:
         """The path in the form that `filesystem` takes, without scheme or NameNode."""
         if self.is_hdfs:
-            return "/" + self.uri.partition("://")[2].partition("/")[2].translate(TO_HDFS)
+            namenode_and_path = self.uri.partition("://")[2]
+            return "/" + namenode_and_path.partition("/")[2].translate(TO_HDFS)
         return self.uri.removeprefix(s3.SCHEME)
 
     @property

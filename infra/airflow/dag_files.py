@@ -33,7 +33,7 @@ def copy_dags(folder: Path, home: Path) -> list[Path]:
 
 
 def installed_program(name: str) -> Path:
-    """Return the path of a program of this Python environment, whether or not that is on the PATH."""
+    """Return the path of a program in this Python environment, or else on the PATH. Raise UsageError if neither."""
     found = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
     if found is None:
         raise UsageError(f"`{name}` is not beside {sys.executable} or on the PATH. Install fadecast with pip.")

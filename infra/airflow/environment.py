@@ -1,4 +1,4 @@
-"""The configuration of an Airflow that lives in a fadecast home."""
+"""The configuration of an Airflow that keeps its database and log in a fadecast home folder."""
 
 import os
 from pathlib import Path
@@ -23,3 +23,8 @@ def airflow_environment(home: Path, dags: Path) -> dict[str, str]:
         "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
         "PYTHONUNBUFFERED": "1",
     }
+
+
+def airflow_log_file(home: Path) -> Path:
+    """Return the file in the home folder that receives Airflow's output."""
+    return home / "logs" / "airflow.log"

@@ -11,13 +11,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fadecast.infra.airflow.environment import airflow_environment
+from fadecast.infra.airflow.environment import airflow_environment, airflow_log_file
 from fadecast.infra.processes import end_process_trees
 from fadecast.schemas.errors import FadecastError, UsageError
 
 HOST = "127.0.0.1"
 START_TIMEOUT_S = 180
 STOP_GRACE_S = 15
+HEALTH_TIMEOUT_S = 10
+POLL_S = 1
 # `airflow standalone` would also open log servers on every network interface.
 COMPONENTS = (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"], ["triggerer", "--skip-serve-logs"])
 
@@ -51,7 +53,7 @@ class AirflowServer:
     @property
     def log_file(self) -> Path:
         """The file that receives every component's output."""
-        return self.home / "logs" / "airflow.log"
+        return airflow_log_file(self.home)
 
     @property
     def environment(self) -> dict[str, str]:
@@ -107,13 +109,13 @@ class AirflowServer:
             self.require_alive(components)
             if time.monotonic() > deadline:
                 raise FadecastError(f"Airflow did not start in {START_TIMEOUT_S} s. {self.log_file} says why.")
-            time.sleep(1)
+            time.sleep(POLL_S)
 
     def _is_healthy(self) -> bool:
         """Return whether the web server reports the scheduler, DAG processor and triggerer as healthy."""
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with without_proxy.open(f"{self.url}/api/v2/monitor/health", timeout=10) as reply:
+            with without_proxy.open(f"{self.url}/api/v2/monitor/health", timeout=HEALTH_TIMEOUT_S) as reply:
                 health = json.load(reply)
         except OSError:
             return False

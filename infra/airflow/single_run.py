@@ -10,10 +10,11 @@ from datetime import date
 from pathlib import Path
 
 from fadecast.infra.airflow.dag_files import PACKAGED_DAGS
-from fadecast.infra.airflow.environment import airflow_environment
+from fadecast.infra.airflow.environment import airflow_environment, airflow_log_file
 from fadecast.schemas.errors import FadecastError
 
-# fadecast begins each line with its step's name. `result:` is for XCom, and Airflow's own lines begin with a capital.
+# Matches a step's line of progress, which begins with the step's name. It leaves out errors (`fadecast:`), the JSON for
+# XCom (`result:`), and Airflow's own lines, which begin with a capital.
 STEP_LINE = re.compile(r"(?!fadecast|result)[a-z_]+: ")
 ERROR_PREFIX = "fadecast: "
 
@@ -28,7 +29,7 @@ def run_dag(file: Path, home: Path, parameters: dict[str, str], report_progress:
 
     The steps' progress lines go to `report_progress`. All that Airflow prints goes to logs/airflow.log.
     """
-    log_file = home / "logs" / "airflow.log"
+    log_file = airflow_log_file(home)
     log_file.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", __name__, str(file), json.dumps(parameters)]
     environment = airflow_environment(home.absolute(), file.parent) | {"AIRFLOW__LOGGING__JSON_LOGS": "true"}

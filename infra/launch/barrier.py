@@ -20,6 +20,7 @@ from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.infra.launch.task_status import StatusReader, StatusWriter
 from fadecast.infra.launch.watchdog import describe_timeout
 from fadecast.infra.launch.worker_failure import WorkerFailure
+from fadecast.infra.spark import GPUS_PER_TASK_PROPERTY
 from fadecast.infra.storage import Location
 from fadecast.schemas.errors import FadecastError
 from fadecast.schemas.settings.train import Transport
@@ -34,7 +35,6 @@ GRACE_SECONDS = 10
 # How long to wait for executors to start, and for a lost one to be replaced, before training with fewer workers.
 START_WAIT_SECONDS = 60
 REPLACEMENT_WAIT_SECONDS = 20
-GPUS_PER_TASK_PROPERTY = "spark.task.resource.gpu.amount"
 MAX_ERROR_CHARACTERS = 300
 
 
@@ -150,7 +150,7 @@ class _BarrierAttempt:
         runner_logger.handlers = [logging.NullHandler()]
         runner_logger.propagate = False
         gpus = self.spec.gpus
-        # The runner counts GPUs as slots, or tasks if there are none. It is to create no strategy of its own.
+        # The runner's slots are GPUs, or tasks if there are none. `use_custom_strategy` stops it creating a strategy.
         runner = MirroredStrategyRunner(
             num_slots=self.workers * (gpus or 1), use_gpu=gpus > 0, use_custom_strategy=True
         )
@@ -158,7 +158,7 @@ class _BarrierAttempt:
         return success
 
     def _watch(self, stage: Future[WorkerSuccess], log: Callable[[str], None]) -> WorkerSuccess | WorkerFailure:
-        """Log the workers' messages until the stage ends, fails, loses an executor or stalls, and return which."""
+        """Log the workers' messages until the stage ends, fails, loses an executor or stalls. Return the outcome."""
         status = StatusReader(self.status_folder)
         while True:
             is_done = bool(wait([stage], POLL_SECONDS).done)
@@ -194,6 +194,6 @@ def _run_task(spec: WorkerSpec, status_folder: StoredFolder) -> WorkerSuccess:
 
 
 def _summarise_spark_error(error: BaseException | None) -> str:
-    """Return the most telling line of a Spark error, which is the last one that is not part of a stack trace."""
+    """Return the last line of a Spark error that is not part of a stack trace, which usually names the cause."""
     lines = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
     return lines[-1].lstrip(": ")[:MAX_ERROR_CHARACTERS] if lines else type(error).__name__

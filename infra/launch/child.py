@@ -68,7 +68,7 @@ def run_in_child(
                     parent_end.send((spec, cores))
                 outcome = _wait_for_outcome(parent_end, watchdog, on_heartbeat)
             if isinstance(outcome, WorkerSuccess):
-                parent_end.poll(LEAVE_GROUP_SECONDS)
+                parent_end.poll(LEAVE_GROUP_SECONDS)  # The child sends one more message once it has left its group.
             elif outcome is None and watchdog.has_fired:
                 outcome = WorkerFailure(describe_timeout(spec.timeout_seconds), is_retryable=True)
             elif outcome is None:
@@ -114,7 +114,7 @@ def _describe_exit(code: int) -> str:
 
 
 def main() -> None:
-    """Run as the child: read the spec from the pipe that `sys.argv[1]` numbers, work, and wait to be killed."""
+    """Run the job that arrives on the pipe with file descriptor `sys.argv[1]`, and then wait to be killed."""
     pipe = Connection(int(sys.argv[1]))
     spec, cores = pipe.recv()
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":

@@ -1,10 +1,9 @@
 """A cache of what XLA compiles, for the next worker on this machine.
 
-Compiling takes as long as training on a small fleet.
+For a lab with few cells, compiling takes as long as the training itself.
 """
 
 import contextlib
-import hashlib
 import os
 import platform
 import re
@@ -13,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from fadecast.infra.cache import cache_folder
+from fadecast.infra.cache import cache_folder, short_hash
 from fadecast.schemas.units import DAY_S
 
 CACHE_FLAG = "--tf_xla_persistent_cache_directory"
@@ -30,7 +29,7 @@ def compilation_folder() -> Path:
     cpu_info = Path("/proc/cpuinfo")
     features = re.findall(r"^(?:flags|Features).*", cpu_info.read_text(), re.MULTILINE) if cpu_info.exists() else []
     machine = repr((tf.__version__, platform.machine(), features[:1], os.environ.get("XLA_FLAGS")))
-    return cache_folder() / f"xla-{hashlib.sha256(machine.encode()).hexdigest()[:12]}"
+    return cache_folder() / f"xla-{short_hash(machine.encode())}"
 
 
 def remove_old_compilations() -> None:

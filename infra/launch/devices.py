@@ -24,7 +24,8 @@ def take_gpus(local_rank: int = 0, local_workers: int = 1) -> None:
     the memory at once, and leave none for a worker that shares the GPU.
     """
     if gpus := tf.config.list_physical_devices("GPU"):
-        share = gpus[local_rank % len(gpus) :: local_workers]
+        first_gpu = local_rank % len(gpus)  # With more workers than GPUs, several workers get the same one.
+        share = gpus[first_gpu::local_workers]
         tf.config.set_visible_devices(share, "GPU")
         for gpu in share:
             tf.config.experimental.set_memory_growth(gpu, True)

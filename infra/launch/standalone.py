@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn
 
+from fadecast.infra.launch.child import STDERR_DESCRIPTOR
 from fadecast.infra.launch.compilation import compilation_cache
 from fadecast.infra.launch.tf_config import TfConfig
 from fadecast.infra.launch.watchdog import Watchdog, describe_timeout
@@ -26,10 +27,10 @@ RESUME_ADVICE = "Start the workers again, and they resume from the last checkpoi
 
 
 def detect_launcher(environment: Mapping[str, str]) -> TfConfig | None:
-    """Return the workers that TF_CONFIG lists, or None under MPI, which knows them itself.
+    """Return the parsed TF_CONFIG if that variable is set, or None if MPI has started this process.
 
     Raises:
-        UsageError: If neither has started this process, or TF_CONFIG is malformed.
+        UsageError: If neither is the case, or TF_CONFIG is malformed.
     """
     if "TF_CONFIG" in environment:
         return TfConfig.parse(environment["TF_CONFIG"])
@@ -39,7 +40,10 @@ def detect_launcher(environment: Mapping[str, str]) -> TfConfig | None:
 
 
 def home_secret(home: Path) -> bytes:
-    """Return the secret that a home's workers share. The first to ask writes it to a file for its user alone."""
+    """Return the secret with which workers authenticate each other, from a file in the home folder.
+
+    If the file is missing, it is created with a random secret, readable only by this user.
+    """
     # A hard link appears whole, and fails if the file exists. So workers that start together get the same secret.
     with tempfile.NamedTemporaryFile(dir=home, buffering=0) as candidate, contextlib.suppress(FileExistsError):
         candidate.write(secrets.token_hex().encode())
@@ -117,7 +121,7 @@ def _redirect_library_output(log_file: Path) -> None:
     `sys.stderr` is moved to a copy of the old descriptor, so fadecast's own messages still reach the user.
     """
     log_file.parent.mkdir(parents=True, exist_ok=True)
-    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
+    sys.stderr = os.fdopen(os.dup(STDERR_DESCRIPTOR), "w", buffering=1)
     logging.basicConfig(filename=log_file)
     with log_file.open("ab") as stream:
-        os.dup2(stream.fileno(), 2)
+        os.dup2(stream.fileno(), STDERR_DESCRIPTOR)

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from fadecast.infra.launch.stored_folder import StoredFolder
 from fadecast.infra.launch.worker_failure import WorkerFailure
 
-# Worker 0 shows that it is alive this many times in each timeout, even if it has nothing to say.
+# Worker 0 shows that it is alive this many times in each timeout, even if it has no message.
 WRITES_PER_TIMEOUT = 10
 PROGRESS_PREFIX = "progress"
 FAILURE_PREFIX = "failure"
@@ -19,7 +19,7 @@ class StatusWriter:
     """Writes one task's progress and failure. It rewrites a whole file each time, because storage may lack append."""
 
     def __init__(self, folder: StoredFolder, rank: int, timeout_seconds: float) -> None:
-        """Write for the worker of this rank, often enough for a driver that gives up after `timeout_seconds`."""
+        """Prepare to write this worker's files. The driver gives up if none changes for `timeout_seconds`."""
         self._folder = folder
         self._rank = rank
         self._interval_seconds = timeout_seconds / WRITES_PER_TIMEOUT
@@ -28,7 +28,10 @@ class StatusWriter:
         self._written_at = -math.inf
 
     def heartbeat(self, message: str) -> None:
-        """Rewrite the progress file if there is a new message or, on worker 0, if a sign of life is due."""
+        """Add the message to the progress file, unless it is empty.
+
+        Worker 0 also rewrites its file at intervals without a message, so that the driver sees that it is alive.
+        """
         if message:
             self._messages.append(message)
         is_due = self._rank == 0 and time.monotonic() - self._written_at > self._interval_seconds

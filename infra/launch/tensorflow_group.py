@@ -1,4 +1,4 @@
-"""Workers that exchange vectors by TensorFlow's collectives, whose ports admit anyone."""
+"""Workers that exchange vectors by TensorFlow's collectives, whose ports need no authentication."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ class TensorFlowGroup:
         replicas_per_worker = self._strategy.num_replicas_in_sync // self.size
 
         def sum_over_replicas() -> Any:
-            """Return the sum over all replicas of each one's part of its worker's tensor."""
+            """Divide the tensor by the number of replicas on this worker, and return the sum over all replicas."""
             part = tensor / replicas_per_worker
             return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, part)
 

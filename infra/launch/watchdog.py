@@ -1,4 +1,4 @@
-"""Turning a worker's silence into a failure, because a collective whose peer has gone can wait for ever."""
+"""A timeout for a worker that makes no progress, because a collective whose peer has gone can wait for ever."""
 
 import threading
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Telling a lost peer, which another attempt may get past, from an error in the worker itself."""
+"""Classifying a worker's failure: a lost peer is worth another attempt, and an error in the worker itself is not."""
 
 import re
 from dataclasses import dataclass

@@ -33,7 +33,11 @@ class NodeSize(NamedTuple):
 
 
 class Ports(NamedTuple):
-    """The local cluster's fixed ports, which are consecutive numbers in the order of these fields."""
+    """The local cluster's fixed ports, which are consecutive numbers in the order of these fields.
+
+    `applications`, `scheduler` and `tracker` are the ResourceManager's RPC ports, for clients, application masters and
+    NodeManagers. `kdc` is that of the Kerberos server.
+    """
 
     namenode: int
     namenode_web: int
@@ -157,7 +161,7 @@ def _node_site(folder: Path, node: NodeSize) -> dict[str, object]:
         "yarn.nodemanager.resource.cpu-vcores": node.cores,
         "yarn.nodemanager.resource.memory-mb": node.memory_mb,
         "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,SPARK_LOCAL_IP,JAVA_TOOL_OPTIONS",
-        # Left true, this hands memory limits to cgroups, which are not set up here, and nothing enforces them.
+        # If true, this hands memory limits to cgroups, which are not set up here, and nothing enforces them.
         "yarn.nodemanager.resource.memory.enforced": "false",
         "yarn.nodemanager.vmem-check-enabled": "false",
         "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,

@@ -38,6 +38,7 @@ OPENED_PACKAGES = ("java.lang", "java.lang.reflect", "java.io", "java.net", "jav
 STORAGE_ROOT = "/fadecast"
 START_TIMEOUT_S = 240
 STOP_GRACE_S = 10
+POLL_S = 0.5
 # Two readings of one process's start time may differ by less than this.
 START_TIME_TOLERANCE_S = 2
 # The line that each daemon logs once it is ready. Their web pages would say so too, but may ask for a login.
@@ -104,7 +105,7 @@ class LocalCluster:
         return {name: _find_process(*identity) for name, identity in self._read_state().get("daemons", {}).items()}
 
     def up(self, options: ClusterOptions, report_progress: Callable[[str], None]) -> None:
-        """Stop any running daemons, start them all, and return once HDFS takes writes and every node containers."""
+        """Start or restart all daemons, and return once HDFS is writable and every NodeManager has registered."""
         require_java()
         jars = hadoop_jars(report_progress)
         self.down()
@@ -138,7 +139,7 @@ class LocalCluster:
         return ended
 
     def containers(self, nodemanager: str = "nodemanager-") -> list[psutil.Process]:
-        """Return the processes of the containers on one NodeManager, or by default on all.
+        """Return the processes of the containers on the NodeManagers whose name begins with `nodemanager`.
 
         They outlive a killed NodeManager, so they are found by their working folder.
         """
@@ -152,17 +153,20 @@ class LocalCluster:
     def hadoop_command(self, name: str, jars: Path, *main: str) -> list[str]:
         """Return the Java command that runs `main`, a Hadoop class and its arguments, configured as daemon `name`."""
         conf = self.folder / name / "conf" if name.startswith("nodemanager") else self.conf_dir
+        classpath = os.pathsep.join(map(str, (conf, self.security.folder, jars / "*")))
+        # Without Hadoop's native library, a NodeManager starts a `chmod` for each file that it unpacks.
+        fast_launch = ["-Djdk.lang.Process.launchMechanism=VFORK"] if sys.platform == "linux" else []
         return [
             str(_java_home() / "bin" / "java"),
             "-Xmx256m",
             *LIGHT_JVM.split(),
             *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES),
             "-Djava.net.preferIPv4Stack=true",
-            # Without Hadoop's native library, a NodeManager starts a `chmod` for each file that it unpacks.
-            *(["-Djdk.lang.Process.launchMechanism=VFORK"] if sys.platform == "linux" else []),
+            *fast_launch,
             f"-Dlog4j.configuration={(self.folder / 'log4j.properties').as_uri()}",
             f"-Dhadoop.log.dir={self._log_file(name).parent}",
-            *("-cp", os.pathsep.join(map(str, (conf, self.security.folder, jars / "*")))),
+            "-cp",
+            classpath,
             *main,
         ]
 
@@ -214,11 +218,12 @@ class LocalCluster:
                     raise FadecastError(f"The {name} stopped while starting. The cause is in {self._log_file(name)}.")
             if time.monotonic() > deadline:
                 raise FadecastError(f"The cluster did not start in {START_TIMEOUT_S} s. See {self.folder / 'logs'}.")
-            time.sleep(0.5)
+            time.sleep(POLL_S)
 
     def _is_ready(self, name: str) -> bool:
         """Return whether a daemon has logged its line in READY_LINES. One with no such line is always ready."""
-        return READY_LINES.get(name.partition("-")[0], b"") in self._log_file(name).read_bytes()
+        kind = name.partition("-")[0]  # A NodeManager's name ends in its number.
+        return READY_LINES.get(kind, b"") in self._log_file(name).read_bytes()
 
     def _log_file(self, name: str) -> Path:
         """Return the path of a daemon's log, creating the folder if needed."""
@@ -239,7 +244,8 @@ def _find_process(pid: int, created: float) -> psutil.Process | None:
     """Return the process with this id and start time, or None if it has ended or the id has been reused."""
     try:
         process = psutil.Process(pid)
-        return process if abs(process.create_time() - created) < START_TIME_TOLERANCE_S and is_alive(process) else None
+        is_same_process = abs(process.create_time() - created) < START_TIME_TOLERANCE_S
+        return process if is_same_process and is_alive(process) else None
     except psutil.NoSuchProcess:
         return None
 

@@ -15,6 +15,7 @@ HOST_NAME = "localhost"  # Kerberos knows a service by its host's name.
 USER_PRINCIPAL = f"fadecast@{REALM}"
 DAEMON_PRINCIPAL = f"hadoop/{HOST_NAME}@{REALM}"
 WEB_PRINCIPAL = f"HTTP/{HOST_NAME}@{REALM}"
+CERTIFICATE_DAYS = 3650
 
 KRB5_CONF = """\
 [libdefaults]
@@ -60,6 +61,11 @@ class ClusterSecurity:
         return self.folder / "fadecast.keytab"
 
     @property
+    def daemon_keytab(self) -> Path:
+        """The keytab of DAEMON_PRINCIPAL and WEB_PRINCIPAL, which Hadoop's daemons log in with."""
+        return self.folder / "hadoop.keytab"
+
+    @property
     def certificate(self) -> Path:
         """The web servers' self-signed certificate, for the setting `spark.ca_file`."""
         return self.folder / "certificate.pem"
@@ -76,9 +82,9 @@ class ClusterSecurity:
         self.krb5_conf.write_text(KRB5_CONF.format(realm=REALM, port=kdc_port, folder=self.folder))
         self._run(kerberos_program("kdb5_util"), "create", "-s", "-P", secrets.token_hex())
         for principal in (USER_PRINCIPAL, DAEMON_PRINCIPAL, WEB_PRINCIPAL):
-            keytab = self.user_keytab.name if principal == USER_PRINCIPAL else "hadoop.keytab"
+            keytab = self.user_keytab if principal == USER_PRINCIPAL else self.daemon_keytab
             self._run(kerberos_program("kadmin.local"), "addprinc", "-randkey", principal)
-            self._run(kerberos_program("kadmin.local"), "ktadd", "-k", keytab, principal)
+            self._run(kerberos_program("kadmin.local"), "ktadd", "-k", keytab.name, principal)
         self._create_certificate(java_home / "bin" / "keytool")
 
     def create_user_folder(self, hdfs: str, path: str) -> None:
@@ -86,14 +92,14 @@ class ClusterSecurity:
         from hdfs_native import Client
 
         os.environ["KRB5_CONFIG"] = str(self.krb5_conf)
-        login = {"kerberos_principal": DAEMON_PRINCIPAL, "kerberos_keytab": str(self.folder / "hadoop.keytab")}
+        login = {"kerberos_principal": DAEMON_PRINCIPAL, "kerberos_keytab": str(self.daemon_keytab)}
         administrator = Client(hdfs, config_dir=str(self.krb5_conf.parent), **login)  # type: ignore[arg-type]
         administrator.mkdirs(path, create_parent=True)
         administrator.set_owner(path, USER_PRINCIPAL.partition("@")[0])
 
     def site_properties(self) -> dict[str, object]:
         """Return the Hadoop properties that turn on Kerberos and HTTPS for every daemon."""
-        keytab = self.folder / "hadoop.keytab"
+        keytab = self.daemon_keytab
         properties: dict[str, object] = {
             "hadoop.security.authentication": "kerberos",
             "hadoop.http.filter.initializers": "org.apache.hadoop.security.AuthenticationFilterInitializer",
@@ -116,7 +122,7 @@ class ClusterSecurity:
         password = secrets.token_hex()
         keystore = self.folder / "keystore.p12"
         store = ("-keystore", keystore, "-storepass", password, "-alias", HOST_NAME)
-        subject = ("-dname", f"CN={HOST_NAME}", "-ext", f"SAN=dns:{HOST_NAME}", "-validity", "3650")
+        subject = ("-dname", f"CN={HOST_NAME}", "-ext", f"SAN=dns:{HOST_NAME}", "-validity", str(CERTIFICATE_DAYS))
         self._run(keytool, "-genkeypair", "-keyalg", "EC", *subject, *store)
         self._run(keytool, "-exportcert", "-rfc", "-file", self.certificate, *store)
         server = {"location": keystore, "password": password, "keypassword": password, "type": "pkcs12"}
@@ -132,7 +138,7 @@ class ClusterSecurity:
 
 
 def kerberos_program(name: str) -> str:
-    """Return the path of one of MIT Kerberos's programs, or raise FadecastError on how to install it."""
+    """Return the path of one of MIT Kerberos's programs, or raise FadecastError with how to install it."""
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
     if found is None:
         raise FadecastError(

@@ -23,7 +23,7 @@ ROUNDING_MARGIN = 0.001
 
 
 class ResourceLimit(NamedTuple):
-    """A limit that applies to our containers, of the cluster, a queue or a user, and how much of it is in use."""
+    """The most resources that the cluster, a queue or a user may use, and how much of that is in use."""
 
     maximum: Resources
     used: Resources
@@ -54,14 +54,15 @@ def describe_yarn_cluster(resourcemanager: ResourceManager, spark: SparkSettings
         limits += _capacity_limits(queues, total, label, _submitting_user(spark))
     if not counts_cores:
         limits = [ResourceLimit(limit.maximum._replace(cores=UNLIMITED.cores), limit.used) for limit in limits]
-    rounding = "increment" if is_fair else "minimum"
+    # YARN rounds each container's memory up to a multiple of this property.
+    memory_step_key = "yarn.scheduler.increment-allocation-mb" if is_fair else "yarn.scheduler.minimum-allocation-mb"
     return Cluster(
         source=f"YARN queue {spark.queue}" + (f" on the nodes labelled {label}" if label else ""),
         nodes=nodes,
         queue_limit=reduce(Resources.capped_at, (limit.maximum for limit in limits)),
         queue_free=reduce(Resources.capped_at, (limit.maximum.minus(limit.used) for limit in limits)),
         largest_container=_largest_container(queues[-1] if queues else {}, conf),
-        memory_step_mb=int(conf.get(f"yarn.scheduler.{rounding}-allocation-mb", DEFAULT_MEMORY_STEP_MB)),
+        memory_step_mb=int(conf.get(memory_step_key, DEFAULT_MEMORY_STEP_MB)),
         counts_cores=counts_cores,
     )
 
@@ -130,7 +131,8 @@ def _queue_and_parents(scheduler: Json, name: str) -> list[Json]:
 
 def _leaf_queues(queue: Json, parent_path: str, parents: list[Json]) -> Iterator[tuple[str, list[Json]]]:
     """Yield the dotted path of each childless queue at or below `queue`, with the queues from the root down to it."""
-    path = f"{parent_path}.{queue['queueName'].rpartition('.')[2]}".lstrip(".")
+    short_name = queue["queueName"].rpartition(".")[2]
+    path = f"{parent_path}.{short_name}".lstrip(".")
     children = unwrap_list(queue.get("queues") or queue.get("childQueues"), "queue")
     if not children:
         yield path, [*parents, queue]

@@ -35,7 +35,8 @@ class StepFailure(NamedTuple):
 def container_failure(text: str, role: str) -> StepFailure | None:
     """Return the failure if `text` says that YARN killed a container for memory or lost its node, else None.
 
-    `role` is "driver" or "executor". Python itself sees only a broken pipe or a crashed worker.
+    `role` says what ran in the container: "driver" or "executor". `text` must include YARN's own report, because Python
+    sees only a broken pipe or a crashed worker.
     """
     if MEMORY_KILL.search(text):
         use = MEMORY_USE.search(text)
@@ -55,5 +56,6 @@ def first_error(text: str) -> str:
     """Return the first exception in a log that names a cause, else its first exception, else its last line."""
     errors = [match.strip() for match in ERROR_LINE.findall(text)]
     causes = [error for error in errors if not any(wrapper in error for wrapper in WRAPPERS)]
-    last_line = text.strip().splitlines()[-1:] or ["It printed no error."]
-    return str((causes or errors or last_line)[0][:MAX_ERROR_CHARACTERS])
+    last_line = text.strip().splitlines()[-1:]
+    candidates = [*causes, *errors, *last_line, "It printed no error."]
+    return str(candidates[0][:MAX_ERROR_CHARACTERS])

@@ -2,7 +2,6 @@
 
 import contextlib
 import getpass
-import hashlib
 import os
 import re
 import tempfile
@@ -10,14 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from fadecast.infra.cache import cache_folder
+from fadecast.infra.cache import cache_folder, short_hash
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.settings import Settings
 
 SITE_FILES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml")
 XINCLUDE = "{http://www.w3.org/2001/XInclude}"
-MAX_NESTING = 10  # Of includes, and of ${name} within ${name}. The limit ends a loop.
-# Of the ResourceManager's web server.
+MAX_NESTING = 10  # How deeply includes and ${name} references may nest. The limit ends a loop.
+# The default ports of the ResourceManager's web server.
 DEFAULT_HTTP_PORT = 8088
 DEFAULT_HTTPS_PORT = 8090
 
@@ -31,11 +30,16 @@ def hadoop_conf_dir(settings: Settings) -> Path | None:
     """
     if settings.spark.hadoop_conf_dir:
         return Path(settings.resolve(str(settings.spark.hadoop_conf_dir)))
-    local_cluster_conf = settings.home / "cluster" / "conf"
+    local_cluster_conf = local_cluster_conf_dir(settings)
     if local_cluster_conf.is_dir():
         return local_cluster_conf
     named = os.environ.get("HADOOP_CONF_DIR") or os.environ.get("YARN_CONF_DIR")
     return Path(named) if named else None
+
+
+def local_cluster_conf_dir(settings: Settings) -> Path:
+    """Return the folder to which `fadecast cluster up` writes the Hadoop configuration. It may not exist."""
+    return settings.home / "cluster" / "conf"
 
 
 def export_hadoop_conf(settings: Settings) -> None:
@@ -112,15 +116,15 @@ def _flattened_conf_dir(folder: Path) -> Path:
     conf = read_site_files(folder)
     if conf == _unexpanded_properties(folder) and not any(b"XInclude" in text for text in texts):
         return folder
-    others = sorted(file for file in folder.absolute().iterdir() if file.name not in SITE_FILES)
-    content_hash = hashlib.sha256(repr((conf, others)).encode()).hexdigest()[:12]
+    other_files = sorted(file for file in folder.absolute().iterdir() if file.name not in SITE_FILES)
+    content_hash = short_hash(repr((conf, other_files)).encode())
     copy = cache_folder() / f"hadoop-conf-{content_hash}"
     if not copy.exists():
         temporary = Path(tempfile.mkdtemp(dir=copy.parent))
         for file in SITE_FILES:
             properties = _read_properties(folder / file)
             write_site_file(temporary / file, {name: _expand_variables(text, conf) for name, text in properties})
-        for other in others:
+        for other in other_files:
             (temporary / other.name).symlink_to(other)
         with contextlib.suppress(OSError):  # Another process has just made the same copy.
             temporary.rename(copy)

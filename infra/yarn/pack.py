@@ -1,16 +1,15 @@
 """Building and uploading the three archives that YARN containers run from. Each is named by a hash of its content."""
 
-import hashlib
 import io
 import os
 import time
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
-from fadecast.infra.cache import cache_folder
+from fadecast.infra.cache import cache_folder, short_hash
 from fadecast.infra.machine import MB_BYTES
 from fadecast.infra.spark import spark_home
 from fadecast.infra.storage import Location
@@ -19,6 +18,7 @@ from fadecast.schemas.settings import Settings
 from fadecast.schemas.units import DAY_S
 
 PACKAGE = Path(__file__).parents[2]
+# How long the archives of an earlier version are kept, for applications that began before the upgrade.
 SUPERSEDED_KEPT_S = 2 * DAY_S
 
 
@@ -43,10 +43,12 @@ def upload_pack(settings: Settings, report_progress: Callable[[str], None]) -> P
     packages = needed_packages(settings.spark.executor_gpus)
     jars = sorted((spark_home() / "jars").glob("*.jar"))
     code = _code_zip()
+    environment_hash = short_hash(*(text.encode() for text in archive_inputs(packages)))
+    jars_hash = short_hash(*(jar.name.encode() for jar in jars))
     pack = Pack(
-        folder / f"environment-{_short_hash(text.encode() for text in archive_inputs(packages))}.tar.gz",
-        folder / f"spark-jars-{_short_hash(jar.name.encode() for jar in jars)}.zip",
-        folder / f"code-{_short_hash([code])}.zip",
+        environment=folder / f"environment-{environment_hash}.tar.gz",
+        spark_jars=folder / f"spark-jars-{jars_hash}.zip",
+        code=folder / f"code-{short_hash(code)}.zip",
     )
     _upload_if_missing(pack.environment, lambda path: write_environment(path, packages), report_progress)
     _upload_if_missing(pack.spark_jars, lambda path: _write_jars(path, jars), report_progress)
@@ -57,7 +59,7 @@ def upload_pack(settings: Settings, report_progress: Callable[[str], None]) -> P
 
 
 def _delete_superseded(folder: Location, pack: Pack) -> None:
-    """Delete the archives of earlier versions, once no application that began before the upgrade can need them."""
+    """Delete every archive in the folder that is not in `pack`, once the newest is SUPERSEDED_KEPT_S old."""
     current = {archive.name for archive in vars(pack).values()}
     entries = folder.walk()
     if time.time() - max(entry.modified for entry in entries) > SUPERSEDED_KEPT_S:
@@ -96,13 +98,15 @@ def _write_jars(path: Path, jars: list[Path]) -> None:
 
 def _code_zip() -> bytes:
     """Return the fadecast package as a zip. Its entries carry no date, so the same code gives the same bytes."""
-    files = sorted(Path(folder, name) for folder, _, names in os.walk(PACKAGE, followlinks=True) for name in names)
+    files = []
+    for folder, _, names in os.walk(PACKAGE, followlinks=True):
+        files += [Path(folder, name) for name in names]
     version = distribution("fadecast").version
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         metadata = f"Metadata-Version: 2.1\nName: fadecast\nVersion: {version}\n"
         archive.writestr(_undated_entry(f"fadecast-{version}.dist-info/METADATA"), metadata)
-        for file in files:
+        for file in sorted(files):
             if "__pycache__" not in file.parts:
                 archive.writestr(_undated_entry(str(file.relative_to(PACKAGE.parent))), file.read_bytes())
     return stream.getvalue()
@@ -115,8 +119,3 @@ def _undated_entry(name: str) -> zipfile.ZipInfo:
     mode = 0o755 if name.endswith(".sh") else 0o644
     entry.external_attr = mode << 16  # A zip keeps the Unix mode in the upper 16 bits.
     return entry
-
-
-def _short_hash(parts: Iterable[bytes]) -> str:
-    """Return the first 12 hexadecimal digits of the SHA-256 of the parts."""
-    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]

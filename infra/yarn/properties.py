@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fadecast.infra.spark import LIGHT_JVM, SHARED_CONF, WORKER_ENVIRONMENT
+from fadecast.infra.spark import GPUS_PER_TASK_PROPERTY, LIGHT_JVM, SHARED_CONF, WORKER_ENVIRONMENT
 from fadecast.infra.yarn.hadoop_conf import hadoop_user, read_hadoop_conf, uses_kerberos
 from fadecast.infra.yarn.pack import Pack
 from fadecast.schemas.settings import Settings
@@ -24,7 +24,7 @@ CONTAINER_ENVIRONMENT = {
 
 
 def yarn_conf(settings: Settings, pack: Pack, tag: str, shipped: Sequence[Path], inbox: str) -> dict[str, str]:
-    """Return the Spark properties that run a step on YARN, apart from its sizes.
+    """Return the Spark properties that run a step on YARN, except for the number and size of its containers.
 
     Args:
         settings: The run's settings.
@@ -75,7 +75,7 @@ def gpu_conf(gpus: int) -> dict[str, str]:
         return {}
     return {
         "spark.executor.resource.gpu.amount": str(gpus),
-        "spark.task.resource.gpu.amount": str(gpus),
+        GPUS_PER_TASK_PROPERTY: str(gpus),
         "spark.executor.resource.gpu.discoveryScript": "./code/fadecast/infra/yarn/find_gpus.sh",
         # CUDA would number them fastest first, and nvidia-smi does so by bus.
         "spark.executorEnv.CUDA_DEVICE_ORDER": "PCI_BUS_ID",

@@ -27,10 +27,11 @@ EXCLUDED_FILES = re.compile(r"^\.\.|^pyspark/(jars|python|examples|data)/|(^|/)(
 KEPT_AS_SOURCE = "packages/tensorflow/python/autograph/"
 EXCLUDED_STDLIB_FOLDERS = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip", "__pycache__"}
 TENSORFLOW_PACKAGES = ("tensorflow", "tensorflow-cpu")
-# Python looks for its library where it was built to: in `lib64` on RHEL, Fedora and SUSE.
+# The folder in which Python looks for its standard library is fixed at build time. On RHEL, Fedora and SUSE: `lib64`.
 STDLIB_FOLDER = f"{sys.platlibdir}/python{sys.version_info.major}.{sys.version_info.minor}"
 
-# The nodes need no Python of their own. Child processes start through this too, by `sys.executable` or not.
+# The archive's `bin/python`, which runs the packed interpreter, so that the nodes need no Python of their own.
+# Child processes use the packed Python too, whether or not they are started by `sys.executable`.
 LAUNCHER = """\
 #!/bin/sh
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -52,7 +53,12 @@ def archive_inputs(packages: list[Distribution]) -> list[str]:
 
 
 def require_tensorflow(gpus: int) -> str:
-    """Return the name of the installed TensorFlow package. Raise unless there is just one, able to use any `gpus`."""
+    """Return the name of the installed TensorFlow package: `tensorflow` or `tensorflow-cpu`.
+
+    Raises:
+        FadecastError: If neither is installed.
+        UsageError: If both are, or if `gpus` > 0 and only `tensorflow-cpu` is.
+    """
     found = {}
     for name in TENSORFLOW_PACKAGES:
         for package in distributions(name=name):
@@ -71,7 +77,7 @@ def needed_packages(gpus: int) -> list[Distribution]:
     """Return the installed packages that fadecast needs in a container, directly or not, with CUDA if `gpus` > 0."""
     found: dict[str, Distribution] = {}
     tensorflow = require_tensorflow(gpus)
-    # Both hold pairs of a package's name and one of its extras.
+    # `visited` and `waiting` hold pairs of a package's name and one of its extras.
     visited = set()
     waiting = [("fadecast", ""), (tensorflow, "and-cuda" if gpus else "")]
     while waiting:

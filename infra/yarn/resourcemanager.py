@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 
 import requests
@@ -19,6 +20,7 @@ LIVE_STATES = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING"
 CONNECT_TIMEOUT_S = 3
 READ_TIMEOUT_S = 15
 KILL_WAIT_S = 10
+POLL_S = 0.2
 JSON_HEADERS = {"Accept": "application/json", "Content-Type": "application/json"}
 
 Json = dict[str, Any]
@@ -73,7 +75,7 @@ class ResourceManager:
             self.call("PUT", f"apps/{application_id}/state", body={"state": "KILLED"})
         deadline = time.monotonic() + KILL_WAIT_S
         while found and time.monotonic() < deadline and self.live_applications(tag):
-            time.sleep(0.2)
+            time.sleep(POLL_S)
         return found
 
     def call(self, method: str, path: str, query: dict[str, str] | None = None, body: Json | None = None) -> Json:
@@ -92,7 +94,8 @@ class ResourceManager:
                 method, f"{url}/ws/v1/cluster/{path}", JSON_HEADERS, params=parameters, json=body
             )
             try:
-                return dict(json.loads(self._send(request.prepare()) or "{}") or {})
+                reply_text = self._send(request.prepare())
+                return dict(json.loads(reply_text or "{}") or {})
             except RefusedError as refusal:
                 faults.append(f"{url} {refusal}")
                 error_class = RefusedError
@@ -110,9 +113,9 @@ class ResourceManager:
         with requests.Session() as session:
             session.trust_env = False  # A proxy meant for the internet does not reach the cluster.
             reply = session.send(request, timeout=(CONNECT_TIMEOUT_S, READ_TIMEOUT_S), verify=self.ca_file or True)
-        if reply.status_code == 401 and "Negotiate" in reply.headers.get("WWW-Authenticate", ""):
+        if reply.status_code == HTTPStatus.UNAUTHORIZED and "Negotiate" in reply.headers.get("WWW-Authenticate", ""):
             return self._send_with_ticket(reply.request)
-        if reply.status_code in (401, 403):
+        if reply.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise RefusedError(f"answered {reply.status_code} {reply.reason}")
         reply.raise_for_status()
         return reply.text

@@ -21,7 +21,7 @@ HELD_OUT_EVERY = 4
 CALCE_EVERY = 8
 CALCE_MIN_SOH = 0.7
 CALCE_DISCHARGING_A = -0.5
-# From the descriptions of the two data sets.
+# The nominal values and test conditions of the two sets of cycling logs.
 CALCE_NOMINAL_AH = 1.1
 CALCE_CUTOFF_V = 2.7
 NASA_NOMINAL_AH = 2.0

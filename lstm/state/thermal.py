@@ -14,14 +14,15 @@ from fadecast.lstm.state.log import Log, low_pass
 from fadecast.lstm.state.observer import count_charge
 from fadecast.schemas.arrays import Floats, Integers, Reals
 
-# The time constants in this file were chosen by trial, to span those of small cells in climate chambers.
+# The time constants in this file were chosen by trial.
 JOULE_TIME_CONSTANTS_S = (60, 300, 1200)
 # Entropic heat is proportional to the current. It is read from this many of the circuit's slowest RC pairs.
 ENTROPIC_TERMS = 2
 # Resistance and entropy change with depth of discharge, so both heats are also shared out between these depths.
 HEAT_DEPTHS = (0, 0.2, 0.4, 0.6, 0.8, 1)
 HEAT_BY_DEPTH_TIME_CONSTANTS_S = (60, 200)
-# For the power that the circuit dissipates. Without the shortest, cross-validated errors were 6 to 7 % larger.
+# For the power that the circuit dissipates. Without the shortest, the cross-validated error on two drive-cycle sets
+# was 6 to 7 % larger.
 DISSIPATION_TIME_CONSTANTS_S = (20, 60, 300, 1200)
 # Dissipated power is measured in units of this overpotential at 1C, which makes it about as large as the other terms.
 DISSIPATION_UNIT_V = 0.2

@@ -277,7 +277,7 @@ class OriginBatch:
         measured_v = self.log.voltage_v[origins]
         depth = self.counted_condition.depth[:, None]
         circuit_v = np.clip(curves.at(rows, depth, resistance=1.0).voltage_v, *self.circuit.seen_voltage_v)
-        # A cell spends most of its time in the upper part of its range, so this one runs from -5 to 3.
+        # From -5 at the lowest voltage to 3 at the highest.
         scaled_voltage = 2 * _scale_share(self._share_of_voltage_range(measured_v)) - 1
         return [_scale_share(depth), _scale_residual(measured_v - circuit_v), scaled_voltage]
 

@@ -8,12 +8,19 @@ import numpy as np
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.simulator import write_raw_logs
 from fadecast.jobs.simulator.samples import samples
+from fadecast.jobs.state.whatif import current_forecaster
+from fadecast.lstm.state.circuit import Kind
+from fadecast.lstm.state.load_forecast import Load, forecast_load
+from fadecast.lstm.state.log import Log
 from fadecast.schemas.settings import load_settings
 from fadecast.schemas.tables.ingest import QUALITY_FINDINGS
 from fadecast.schemas.tables.state import ANOMALIES, ANOMALY_SAMPLES, STATE_FORECAST
 from tests.small_fleet import FIRST_DAY, FLEET
 
 HEADER = "cell_id,seconds_ahead,current_ampere\n"
+COLUMNS = ("unix_time_second", "current_ampere", "voltage_volt")
+# The RMSE ten minutes ahead that docs/state.md gives for simulated cells.
+CLAIMED_ERROR_V = 0.011
 
 
 def rows(home, table):
@@ -24,12 +31,40 @@ def test_a_night_forecasts_each_cells_routine_and_finds_no_anomaly_in_sound_logs
     forecast = rows(first_night, STATE_FORECAST)
     assert len(forecast) == 60 * len(FLEET)
     assert rows(first_night, ANOMALIES) == []
-    own = [row for row in forecast if row["cell_id"] == FLEET[0].cell_id]
-    truth = samples(FLEET[0], slice(None), 200)
-    moments = [row["origin_time"].timestamp() + row["seconds_ahead"] for row in own]
-    # The simulated cycler logs nothing between cycles, and the cell rests meanwhile.
-    came = np.searchsorted(truth["unix_time_second"].to_numpy(), moments) - 1
-    assert np.median(np.abs(truth["voltage_volt"].to_numpy()[came] - [row["voltage_volt_p50"] for row in own])) < 0.1
+    # The simulated cycler logs nothing for hours after a cycle, so the routine is rest, at about the last voltage.
+    first_cell = [row for row in forecast if row["cell_id"] == FLEET[0].cell_id]
+    logged = samples(FLEET[0], slice(None), 40)
+    last = np.searchsorted(logged["unix_time_second"].to_numpy(), first_cell[0]["origin_time"].timestamp() + 1) - 1
+    assert max(abs(row["current_ampere"]) for row in first_cell) < 0.1
+    assert abs(first_cell[0]["voltage_volt_p50"] - logged["voltage_volt"][last].as_py()) < CLAIMED_ERROR_V
+
+
+def errors_in_next_discharge_v(model, cell):
+    """Return the errors of ten-minute forecasts, made every five minutes of the cell's next discharge."""
+    cycle = int(np.searchsorted(cell.start_unix_s, datetime.combine(FIRST_DAY, time(), UTC).timestamp()))
+    if cycle >= len(cell.soh):
+        return []
+    table = samples(cell, slice(max(0, cycle - 20), cycle + 1), 40)
+    time_s, current_a, voltage_v = (table[name].to_numpy() for name in COLUMNS)
+    # A rest lasts until just before the next sample, so no charge moves in the interval after it.
+    mean_a = np.where(current_a[:-1] == 0, 0, (current_a[:-1] + current_a[1:]) / 2)
+    charge_ah = np.append(0, np.cumsum(mean_a * np.diff(time_s))) / 3600
+    log = Log(time_s, current_a, charge_ah, voltage_v, np.full(len(time_s), np.nan), cell.temperature_c)
+    discharge_s = time_s[(time_s > cell.start_unix_s[cycle]) & (current_a < -0.1)]
+    errors_v = []
+    for origin_s in np.arange(discharge_s[0] + 300, discharge_s[-1], 300):
+        start, stop = np.searchsorted(time_s, [origin_s, min(origin_s + 600, discharge_s[-1])], "right")
+        load = Load(time_s[start:stop] - time_s[start - 1], current_a[start:stop])
+        forecast = forecast_load(model, Kind(None, cell.nominal_capacity_ah), log[:start], load)
+        errors_v.extend(forecast.voltage_v[1] - voltage_v[start:stop])
+    return errors_v
+
+
+def test_the_nights_model_forecasts_the_next_discharge_within_the_claimed_error(first_night):
+    model = current_forecaster(load_settings(first_night, {})).model
+    errors_v = [error_v for cell in FLEET for error_v in errors_in_next_discharge_v(model, cell)]
+    assert len(errors_v) > 200
+    assert np.sqrt(np.mean(np.square(errors_v))) < CLAIMED_ERROR_V
 
 
 def test_the_next_night_follows_the_planned_load_and_reports_a_loose_contact_once(after_first_night, fadecast):

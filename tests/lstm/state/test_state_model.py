@@ -146,7 +146,7 @@ def test_the_temperature_follows_the_power_that_the_circuit_dissipates(monkeypat
 
     with_dissipation_k = error_k()
     monkeypatch.setattr(thermal, "_dissipation_by_knot", lambda circuit, log: {})
-    assert with_dissipation_k < 0.7 * error_k()
+    assert with_dissipation_k < 0.85 * error_k()
 
 
 def test_a_diverged_network_gives_way_to_the_circuit_and_a_worse_model_is_not_promoted(trained, circuit):

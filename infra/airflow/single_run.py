@@ -27,7 +27,7 @@ def run_nightly_dag(home: Path, inbox: str, day: date, report_progress: Callable
 def run_dag(file: Path, home: Path, parameters: dict[str, str], report_progress: Callable[[str], None]) -> None:
     """Run the DAG in `file` once, in a child process, and raise FadecastError with the cause if a task fails.
 
-    The steps' progress lines go to `report_progress`. All that Airflow prints goes to logs/airflow.log.
+    The steps' progress lines go to `report_progress`. All that Airflow prints is appended to logs/airflow.log.
     """
     log_file = airflow_log_file(home)
     log_file.parent.mkdir(parents=True, exist_ok=True)
@@ -35,7 +35,7 @@ def run_dag(file: Path, home: Path, parameters: dict[str, str], report_progress:
     environment = airflow_environment(home.absolute(), file.parent) | {"AIRFLOW__LOGGING__JSON_LOGS": "true"}
     errors = []
     with (
-        log_file.open("wb", buffering=0) as log,
+        log_file.open("ab", buffering=0) as log,
         subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as airflow,
     ):
         for line in airflow.stdout or ():

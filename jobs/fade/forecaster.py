@@ -14,12 +14,12 @@ from fadecast.jobs.fade.status import CellResult, cell_result, data_age_days, re
 from fadecast.lstm.fade.forecast import CellForecast, forecast
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.lstm.fade.pool import SiblingPool
+from fadecast.lstm.fade.targets import P50
 from fadecast.schemas.contract import PERCENTILES, Row
 from fadecast.schemas.settings.life import LifeSettings
 from fadecast.schemas.tables.forecasts import EOL_BY_MONTH, EOL_WITHIN, FORECAST
 from fadecast.schemas.units import DAY_S
 
-MEDIAN = PERCENTILES.index(50)
 # `eol_by_month` reaches this far, and leaves out months with less than this probability.
 MONTHS_AHEAD = 120
 MIN_MONTHLY_PROBABILITY = 1e-4
@@ -173,7 +173,7 @@ class Forecaster:
         counts = cell_forecast.cycles.astype(np.float64)
         columns: dict[str, np.ndarray] = {
             "cycle": cell_forecast.cycles,
-            "age": cell.ages.along(cell_forecast, MEDIAN, counts),
+            "age": cell.ages.along(cell_forecast, P50, counts),
         }
         if cell.history.counts_days:
             columns["elapsed_days"] = counts

@@ -12,10 +12,10 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.catalog import Sizing
 from fadecast.jobs.lake import Snapshot
 from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.state import STATE_BATCH
 from fadecast.schemas.settings.train import TrainSettings
 from fadecast.schemas.tables.ingest import CYCLES, FILES, MEASUREMENTS
 
-STATE_BATCH = 64  # Windows in one training step, as in `jobs/state/train.py`.
 # Unless it is set, the state model picks its number of steps only once it has seen the logs.
 USUAL_STATE_STEPS = 1500
 

@@ -26,6 +26,7 @@ from fadecast.lstm.training.job import TrainingJob, TrainingResult
 from fadecast.lstm.training.model_selection import Promotion
 from fadecast.schemas.contract import Row
 from fadecast.schemas.settings import Settings
+from fadecast.schemas.settings.state import STATE_BATCH
 from fadecast.schemas.settings.train import DISTRIBUTION_SETTINGS, TrainSettings
 from fadecast.schemas.tables.sources import STEPS
 
@@ -38,7 +39,6 @@ MIN_STEPS = 1000
 MAX_STEPS = 6000
 LOAD_CHANGES_PER_STEP = 20
 # Chosen by trial.
-BATCH = 64
 LEARNING_RATE = 0.015
 WEIGHT_DECAY = 0.1
 
@@ -78,7 +78,9 @@ def train_settings(settings: Settings, load_changes: int) -> TrainSettings:
     steps = settings.state.steps or round(default_steps, -2)
     shared = settings.train.model_dump(include=DISTRIBUTION_SETTINGS | {"seed"})
     shared["sync_steps"] = settings.state.sync_steps
-    return TrainSettings(steps=steps, batch=BATCH, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY, **shared)
+    return TrainSettings(
+        steps=steps, batch=STATE_BATCH, learning_rate=LEARNING_RATE, weight_decay=WEIGHT_DECAY, **shared
+    )
 
 
 @dataclass(frozen=True)

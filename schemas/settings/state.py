@@ -4,6 +4,9 @@ from pydantic import Field
 
 from fadecast.schemas.settings.section import Section
 
+# The windows in one training step of the state model. It was chosen by trial, and is not a setting.
+STATE_BATCH = 64
+
 
 class StateSettings(Section):
     """The state model, which forecasts voltage and temperature. [train] says how its workers share the work."""

@@ -106,6 +106,8 @@ def test_cells_in_storage_are_forecast_in_days():
     assert (status.origin_days, np.isnan(status.rul_cycles_p50), answer.forecast.elapsed_days.min()) == (196, True, 196)
     assert status.rul_days_p10 < 625 - 196 < status.rul_days_p90
     assert answer.plot().get_xlabel() == "Days on test"
+    with pytest.raises(api.FadecastError, match="No cell has a reading of energy"):
+        answer.plot(measure="energy")
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from fadecast.jobs.api.in_memory_forecast import pretrained_forecaster
 from fadecast.jobs.decisions.knee import MAX_CHECKUPS
 from fadecast.jobs.fade.cells import CYCLE_COLUMNS, Cutoff, build_cells
-from fadecast.jobs.fade.forecaster import MEDIAN
 from fadecast.jobs.fade.status import CellResult
 from fadecast.jobs.ingest.in_memory import FolderTables
 from fadecast.lstm.fade.cleaning import centred_median
+from fadecast.lstm.fade.targets import P50
 from fadecast.schemas.ages import age_column
 from fadecast.schemas.arrays import Reals
 from fadecast.schemas.contract import Row
@@ -184,7 +184,7 @@ def _score_soh(result: CellResult, outcome: Outcome, target_age: float) -> Score
     else:
         return None
     forecast = result.forecast
-    ages = result.cell.ages.along(forecast, MEDIAN, forecast.cycles.astype(np.float64))
+    ages = result.cell.ages.along(forecast, P50, forecast.cycles.astype(np.float64))
     low, median, high = (max(np.interp(target_age, ages, curve), outcome.eol_soh) for curve in forecast.soh)
     return Score(100 * abs(median - truth), low <= truth <= high)
 

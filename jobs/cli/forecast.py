@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         type=Path,
         metavar="DIR",
-        help="also write report.html there, and a CSV file of each table that has rows",
+        help="also write report.html there, and the forecasts and decisions as CSV files",
     )
     parser.add_argument(
         "--threshold", type=float, metavar="SOH", help="the state of health at which life ends (default: 0.8)"

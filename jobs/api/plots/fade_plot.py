@@ -52,8 +52,8 @@ def plot_fade(
     """Plot the named cells, or else the first few, and return the axes. `Answer.plot` describes the arguments."""
     if measure not in AXIS_TITLES:
         raise UsageError(f"There is no measure {measure!r}. Give one of: {', '.join(AXIS_TITLES)}.")
-    column = COLUMN_BY_MEASURE[measure]
-    if not pc.any(pc.is_valid(tables["cycles"][column])).as_py():
+    column = COLUMN_BY_MEASURE.get(measure)  # Capacity is not among them, and every cell has it.
+    if column and not pc.any(pc.is_valid(tables["cycles"][column])).as_py():
         raise UsageError(f"No cell has a reading of {measure}. It comes from raw logs, or from a column `{column}`.")
     statuses = {row["cell_id"]: row for row in tables["cell_status"].to_pylist()}
     if unknown := [cell_id for cell_id in cell_ids if cell_id not in statuses]:

@@ -82,7 +82,7 @@ class Application:
             raise self._output.failure(result.get("exit_code", 1))
 
     def stop(self) -> None:
-        """Stop the application, by sending SIGTERM to the process that the hook has started, and wait for that to end.
+        """Send SIGTERM to the process that the hook has started, and wait up to `STOP_WAIT_S` for it to end.
 
         On SIGTERM, that process kills its YARN application. The hook's own `on_kill` would send SIGKILL.
         """

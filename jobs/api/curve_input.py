@@ -40,7 +40,11 @@ class Resampling(NamedTuple):
 def with_curves(logs: FolderTables, curves: object) -> FolderTables:
     """Return the logs with the caller's curves, which replace any that the logs gave for the same cells.
 
-    `curves` is a table with the columns of `discharge_curves`. A curve may have any number of points.
+    `curves` is a table with the columns of `discharge_curves`. A curve may have any number of points. One whose cell
+    and cycle are not in the logs is dropped, with a finding.
+
+    Raises:
+        UsageError: If the table is invalid, or it has curves and none of them matches a cycle of the logs.
     """
     frame = _parse_curve_table(curves)
     known_cycles = logs.cycles.select(KEY_COLUMNS).to_pandas()

@@ -41,7 +41,7 @@ def forecast_tables(
 
 
 def pretrained_forecaster(logs: FolderTables, cells: Sequence[Cell], day: date, life: LifeSettings) -> Forecaster:
-    """Return a forecaster that uses the pretrained model, and compares each cell with similar ones among `cells`."""
+    """Return a forecaster that uses the pretrained model, and informs each forecast with similar cells of `cells`."""
     pools = {name: SiblingPool.of(histories_of(cells, name)) for name in measures_in_use(logs.cells, life)}
     return Forecaster("forecast", day, life, FadeModel(), None, pools)
 

@@ -115,9 +115,10 @@ def _advice_by_cell(
 
 
 def _group_needs_by_cell(groups: Sequence[CellGroup], qualifier: Qualifier) -> dict[str, GroupNeeds]:
-    """Return by cell id the `GroupNeeds` of the first of `groups` that holds the cell and is large enough to judge.
+    """Return by cell id the `GroupNeeds` that says whether the cell's group needs it to keep running.
 
-    A cell with no target, or with no such group, is left out.
+    A cell's group is the first of `groups` that holds it and has enough cells for a Weibull fit. A cell with no target,
+    or with no such group, is left out.
     """
     needs: dict[str, GroupNeeds] = {}
     for group in groups:

@@ -64,7 +64,7 @@ class MatchedStrata(NamedTuple):
 
     @property
     def is_informative(self) -> bool:
-        """Whether censoring leaves at least one of the two medians known in some draw."""
+        """Whether, in some draw, at least one of the two median lives is a value and not just a lower bound."""
         return not (self.a.median_life.is_lower_bound.all() and self.b.median_life.is_lower_bound.all())
 
 

@@ -141,7 +141,7 @@ class CellLife:
 
     @property
     def ended_at(self) -> float | None:
-        """The age at which it wore out, failed or arrived dead. None if it has not ended."""
+        """The age at which it wore out or failed, or one `age_step` if it arrived dead. None if it has not ended."""
         return self.age_step if self.is_dead_on_arrival else self.measured_life
 
     @property

@@ -33,7 +33,10 @@ class Maturity:
         return self.why_too_early(cell) is None
 
     def why_too_early(self, cell: CellLife) -> str | None:
-        """Return a clause that says why it is too early to act on the cell's forecast, or None if it is not."""
+        """Return a clause that says why it is too early to act on the cell's forecast, or None if it is not.
+
+        It is never too early for a cell that has no target, has reached its target, or has ended.
+        """
         if cell.target is None or cell.ended_at is not None or cell.has_reached_target:
             return None
         required_age = min(cell.target, cell.life.p50) if cell.life else cell.target

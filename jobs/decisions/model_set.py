@@ -51,7 +51,11 @@ class LifeModels:
         return self.fitted(experiment) if experiment else None
 
     def for_part(self, part: Use) -> LifeModel:
-        """Return the model that answers for a part of a use. Raises `UsageError` if no cells were tested so."""
+        """Return the model that predicts life under a part of a use: one of cycled cells, or one of stored cells.
+
+        The part's conditions and the unit of its yearly amount decide which. Raises `UsageError` if no cells had a
+        suitable kind of test and unit of life.
+        """
         cycled = [each for each in self.experiments if not each.is_stored]
         stored = [each for each in self.experiments if each.is_stored]
         if part.per_year and part.per_year.unit != "days":
@@ -83,9 +87,9 @@ def _declares_cycling(experiment: Experiment) -> bool:
 
 
 def _experiment_counting_in(unit: str, cycled: Sequence[Experiment]) -> Experiment:
-    """Return the experiment whose lives are in this unit, or in one that the depth of discharge converts it to.
+    """Return the first of the `cycled` experiments whose lives are counted in this unit.
 
-    Raises `UsageError` if there is none.
+    Failing that, cycles and equivalent full cycles stand in for each other. Raises `UsageError` if there is none.
     """
     if not cycled:
         raise UsageError(_no_model_message(is_at_rest=False))

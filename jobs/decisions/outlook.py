@@ -99,7 +99,10 @@ class _FutureSample:
         self._curve = WeibullCurve.fit(self._log_lives)
 
     def confidences(self, extra_cells: int) -> Reals:
-        """Return each draw's confidence of a pass, with extra cells that fail as often and scatter as widely."""
+        """Return for each draw the confidence that B10 life meets the target, if `extra_cells` more were tested.
+
+        The extra cells are assumed to have the same share of failures and the same spread of life as the present ones.
+        """
         cells = self.cells + extra_cells
         failures = np.rint(self.failures * cells / max(self.cells, 1)).astype(np.intp)
         curve = self._curve_with(extra_cells)

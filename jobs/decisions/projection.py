@@ -200,7 +200,10 @@ class Projection:
 
 
 def yearly_amount(query: UseQuery) -> float:
-    """Return how much of a part a year holds, in the unit of its model's lives. It is 0 if the part does not say."""
+    """Return how much ageing a part of a use adds each year, such as 250 cycles, or 0 if the part does not say.
+
+    The amount is converted to the unit in which the query's model counts lives.
+    """
     if query.part.per_year is None:
         return 0.0
     amount, unit = query.part.per_year

@@ -139,7 +139,10 @@ def _was_retired_untested(cell: CellLife) -> bool:
 
 
 def _outlook_without_lives(lot: Sequence[CellLife]) -> Outlook:
-    """Return what would settle a lot in which no cell has a life or has reached its target."""
+    """Return what it would take to get a verdict on a lot in which no cell has a life or has reached its target.
+
+    That is to run its cells to the highest of their targets, or to start new cells if all of them are retired.
+    """
     if all(cell.is_retired for cell in lot):
         return Outlook(more_if_none_short=MIN_LIVES_FOR_COUNT)
     return Outlook(known_at_age=max(cell.target or 0 for cell in lot))

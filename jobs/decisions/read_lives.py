@@ -117,7 +117,10 @@ def _capacity_threshold_text(declared: Row, life: LifeSettings) -> str:
 
 
 def _remaining_life(row: Row, age: float, age_step: float) -> Band | None:
-    """Return the band of the life that is left after `age`, or None if the row has no forecast."""
+    """Return the band of the life that is left after `age`, or None if the row lacks P10 or P50 of life.
+
+    A missing P90 is extrapolated from the other two.
+    """
     if row["life_p10"] is None or row["life_p50"] is None:
         return None
     low = max(row["life_p10"] - age, 0)

@@ -54,7 +54,10 @@ class Health:
 
 
 def check_health(lake: Snapshot, now: datetime, overdue_hours: float | None = None) -> Health:
-    """Return the problems and facts of `check_runs`, plus those on the age of the forecasts and data at `now`."""
+    """Return the problems and facts of `check_runs`, plus those that depend on the time `now`.
+
+    Those are a forecast older than `overdue_hours`, a run that has stalled between steps, and the age of the data.
+    """
     health = check_runs(lake)
     night = shown_run(lake)
     if night is None:

@@ -38,7 +38,7 @@ class ForecastScore:
 
     @property
     def is_too_narrow(self) -> bool:
-        """Whether the ranges held too seldom, among enough cells to tell."""
+        """Whether the truth fell between P10 and P90 too seldom. It is False if too few cells were scored to tell."""
         return self.cells >= MIN_CELLS and self.coverage is not None and self.coverage < MIN_COVERAGE
 
 
@@ -52,7 +52,7 @@ class Trust:
 
     @property
     def warning(self) -> str:
-        """The headline if the ranges have failed, which is then repeated beside each answer that rests on them."""
+        """The headline if the level of trust is "poor", or else an empty string. It is shown beside the answers."""
         return self.headline if self.level == "poor" else ""
 
 
@@ -190,7 +190,10 @@ def _score_text(score: ForecastScore) -> str:
 
 
 def _narrow_ranges_text(weak: Sequence[ForecastScore]) -> str:
-    """Return a sentence on the ages or horizons at which the ranges of life, or else of SOH, held too seldom."""
+    """Return a sentence on how seldom the truth fell between P10 and P90, at each age or horizon in `weak`.
+
+    It covers only the measure of the first score, which is life or SOH.
+    """
     shown = [score for score in weak if score.measure == weak[0].measure]
     phrases = [f"at an age of {score.age}" if score.age else f"{score.horizon} ahead" for score in shown]
     shares = [f"{format_number(score.coverage, '.0%')} {phrase}" for score, phrase in zip(shown, phrases, strict=True)]

@@ -162,7 +162,10 @@ def _cell_points(model: LifeModel, drawn: Condition, cells: Sequence[CellLife]) 
 
 
 def _was_tested_at(held: FactorValues, cell: CellLife) -> bool:
-    """Return whether a cell was tested with the factors at which a curve is held."""
+    """Return whether a cell's test conditions and labels match the values in `held`.
+
+    A condition that the cell does not declare counts as a match.
+    """
     factors = cell.factors
     declared = cell.declared
     conditions = [each for each in factors.conditions if each.name in held and declared.get(each.name) is not None]

@@ -53,7 +53,7 @@ def projection_chart(projection: Projection, read_cycles: CyclesReader) -> Chart
 
 
 def yearly_amount_text(part: Use) -> str | None:
-    """Return how much of a part of a use a year holds, such as "250 cycles a year". None if it does not say."""
+    """Return a use's yearly cycling or rest in words, such as "250 cycles a year", or None if `part` gives none."""
     if part.per_year is None:
         return None
     amount, unit = part.per_year

@@ -157,7 +157,11 @@ def _score_second_lots(trial: Trial) -> Iterator[pd.DataFrame]:
 
 
 def _score_with_few_finished_cells(trial: Trial) -> Iterator[pd.DataFrame]:
-    """Yield the scores of up to ten cells at an eighth of a life, beside a few finished ones of their chemistry."""
+    """Yield the scores of up to ten young cells in each of several random labs that also have a few finished cells.
+
+    All cells are of the fleet's commonest chemistry. The young ones are forecast from an eighth of the median life, or
+    in Severson's fleet from cycle 100.
+    """
     cells = _finished_cells(trial.fleet)
     random = np.random.default_rng(trial.seed)
     chemistry = mode(cell.labels["chemistry"] for cell in cells)

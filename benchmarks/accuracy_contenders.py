@@ -54,7 +54,7 @@ def forecast(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predic
 
 
 def forecast_on_capacity(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> Predictor:
-    """Return the predictor `forecast`, but given no discharge curves or extra columns."""
+    """Return a predictor that calls `fadecast.forecast` without the cells' discharge curves and extra columns."""
     predict = forecast([capacity_only(cell) for cell in cells], horizons, seed)
     return lambda cases: predict([replace(case, known=capacity_only(case.known)) for case in cases])
 
@@ -75,7 +75,7 @@ def nightly_model(cells: Sequence[CellHistory], horizons: Reals, seed: int) -> P
     forecaster = Forecaster("benchmark", DAY, settings.life, model, None, {"capacity": SiblingPool.of(histories)})
 
     def predict(cases: Sequence[Case]) -> list[CaseForecast]:
-        """Forecast the cases with the trained model, and the training cells as siblings."""
+        """Forecast the cases with the trained model, which may also compare them with the training cells' histories."""
         tables = forecast_tables(read([case.known for case in cases]), DAY, settings.life, forecaster)
         return _read_forecasts(cases, to_frame(tables["forecast"]), to_frame(tables["cell_status"]))
 

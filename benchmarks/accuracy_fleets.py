@@ -126,9 +126,10 @@ def capacity_only(history: CellHistory) -> CellHistory:
 
 
 def true_life(history: CellHistory) -> float | None:
-    """Return the cycle at which the cell's life ended, or None if it has not.
+    """Return the cycle at which the cell's SOH first fell to the threshold, or None if it has not.
 
-    That is where a centred median of five readings, or the line between two check-ups, first falls to the threshold.
+    A long record is first smoothed by a centred median of five readings. The crossing is interpolated between readings.
+    A record that stops just above the threshold counts as ending at its next cycle.
     """
     width = SMOOTHING_WINDOW if len(history.soh) > MAX_CHECKUPS else 1
     level = pd.Series(history.soh).rolling(width, center=True, min_periods=1).median().to_numpy()

@@ -98,7 +98,9 @@ def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> 
 
 
 def verdict_scores(verdicts: dict[float, Row], share_short: float) -> Iterator[Scores]:
-    """Yield whether a lab ever got a wrong verdict, and whether each verdict came by the age promised for it.
+    """Yield whether a lab ever got a wrong pass or fail, and whether each `not yet` was decided when predicted.
+
+    A `not yet` verdict predicts, in `known_at_age`, the age by which it will become a pass or a fail.
 
     Args:
         verdicts: The lab's rows of `qualification`, by the age at which each was made.

@@ -26,7 +26,10 @@ SCORED_YEAR = 3
 
 
 def write_test(fade: pd.DataFrame, folder: Path) -> None:
-    """Write the logs of weekly check-ups of a few replicates at each test point, with scatter and noise."""
+    """Write an inbox for a simulated accelerated test, from one BLAST-Lite cell model's fade curves.
+
+    Each cycling or storage condition gets a few cells, each with a random rate of ageing and noisy weekly capacities.
+    """
     random = np.random.default_rng(0)
     cells: list[dict[str, object]] = []
     for (kind, celsius, c_rate, cycles, soc), run in fade[fade["kind"] != "use"].groupby(["kind", *SETTINGS]):
@@ -48,7 +51,11 @@ def write_test(fade: pd.DataFrame, folder: Path) -> None:
 
 
 def scores(fade: pd.DataFrame) -> Iterator[dict[str, float]]:
-    """Yield the scores of each use of one cell model. A use that does not end in 40 years is scored on SOH alone."""
+    """Yield the errors of `project` for each usage pattern of one cell model, given only its accelerated test.
+
+    The errors are of the SOH after `SCORED_YEAR` years and of the life. Each is left out if the simulated fade does not
+    get that far.
+    """
     with tempfile.TemporaryDirectory() as folder:
         write_test(fade, Path(folder))
         answer = fadecast.forecast(folder)

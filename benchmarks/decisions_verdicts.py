@@ -35,7 +35,10 @@ def lognormal(deviation: float) -> Population:
 
 
 def with_early_failures(share: float) -> Population:
-    """Return a population that wears out far past the target, but for this share that fails at any age before it."""
+    """Return a population in which `share` of the cells fail at a uniformly random age before the target life.
+
+    The others wear out far past the target.
+    """
 
     def draw(random: np.random.Generator, cells: int) -> Reals:
         """Draw the lives of this many cells."""

@@ -139,9 +139,9 @@ def time_start_up(options: argparse.Namespace) -> Iterator[str]:
 
 
 def time_nights(options: argparse.Namespace) -> Iterator[str]:
-    """Yield the times of a first load, of nights on which every file grows by 1.2 %, and of an idle night.
+    """Yield the times of a first load, of loads after every file has grown by 1.2 %, and of one with nothing new.
 
-    Another installation of fadecast takes turns, if `--against` names one.
+    If `--against` names another installation of fadecast, each load is also timed with that.
     """
     _, all_logs = write_two_inboxes(options)
     logs = all_logs.copy_as("growing")

@@ -53,7 +53,10 @@ class CircuitWithTrees:
         self._trees = lightgbm.train(TREE_SETTINGS, dataset, BOOSTING_ROUNDS)
 
     def forecast_voltage_v(self, log: Log, origins: Integers, samples: Integers) -> Reals:
-        """Return the voltage forecast for each of `samples`, from the origin at the same index of `origins`."""
+        """Return the forecast voltage at each index of the log in `samples`.
+
+        The forecast for `samples[i]` uses the voltages measured up to the index `origins[i]`.
+        """
         features = self._features(log, origins, samples)
         return np.asarray(features[:, 0] + self._trees.predict(features, num_threads=1))
 

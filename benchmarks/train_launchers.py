@@ -86,7 +86,11 @@ class LauncherBench:
 
     @contextlib.contextmanager
     def timed(self, name: str) -> Iterator[None]:
-        """Time the training run that the block starts, from its TensorBoard file, and record it under this name."""
+        """Time the training run that the block starts, from its TensorBoard file, and record it under this name.
+
+        So that every run starts cold, it deletes the user's cache of XLA compilations before the block, and the home's
+        checkpoints and TensorBoard file after it.
+        """
         report_progress(f"Training: {name}.")
         Location(str(compilation_folder())).remove()  # Every contender compiles, as on a first night.
         settings = load_settings(self.home)

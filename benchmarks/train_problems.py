@@ -43,7 +43,7 @@ def state_problem(steps: int) -> StateProblem:
 
 
 def drive_logs(circuit: Circuit, names: Sequence[str], turn: int) -> Iterator[tuple[str, Circuit, Log]]:
-    """Yield each name with the circuit and a drive log that the name seeds.
+    """Yield (name, circuit, simulated drive log) for each name, which is also the random seed of its log.
 
     This stands in for `Streams.read_turn`, whose `turn` says which part of each log to read. Here it is ignored.
     """

@@ -114,7 +114,12 @@ def _node_label(spark: SparkSettings, queues: list[Json]) -> str:
 
 
 def _queue_and_parents(scheduler: Json, name: str) -> list[Json]:
-    """Return the queues from the root down to the one called `name`, or none for a scheduler without queues."""
+    """Return the queues from the root down to the one called `name`, or an empty list for a scheduler without queues.
+
+    Raises:
+        UnclearLimitsError: If there is no such queue, but YARN may choose or create one on submission.
+        UsageError: If there is no such queue otherwise.
+    """
     if scheduler.get("type") not in (CAPACITY, FAIR):
         return []
     branches = dict(_leaf_queues(scheduler.get("rootQueue", scheduler), "", []))

@@ -44,7 +44,11 @@ def shown_run(lake: Snapshot) -> RunRow | None:
 
 
 def shown_run_among(all_runs: Iterable[RunRow]) -> RunRow | None:
-    """Return which of these runs `forecast` and `cell_status` show: normally the last one that is no backfill."""
+    """Return the run whose forecasts the tables `forecast` and `cell_status` show, or None if there is none.
+
+    It is the run that counts for the latest day, ignoring dates so far ahead that they are probably mistyped. If that
+    day is before the date of the last unvoided run that is not a backfill, that run is returned instead.
+    """
     runs = _unvoided(all_runs)
     nights = [run for run in runs if not run["backfill"]]
     last_night_date = nights[-1]["run_date"] if nights else date.min

@@ -99,7 +99,7 @@ class FileWriter:
 
 
 def _dictionary_values(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return the dictionaries' values of a dictionary-encoded array, and any other array as it is."""
+    """Return a dictionary-encoded array's lookup values, without expanding them to rows. Return any other as it is."""
     if not pa.types.is_dictionary(values.type):
         return values
     return pa.chunked_array([chunk.dictionary for chunk in values.chunks], values.type.value_type)

@@ -53,7 +53,11 @@ def with_run_id(table: Table, rows: pa.Table, run_id: str) -> pa.Table:
 
 
 def _kept_run_row(before: Savepoint, kept_id: str, statuses: pa.Table) -> RunRow:
-    """Return the row of `runs` for the replaced forecasts, whose rows of `cell_status_history` are `statuses`."""
+    """Return a new row of `runs`, with the id `kept_id`, under which a run's earlier forecasts are kept.
+
+    It is a copy of the run's row at the savepoint, marked as finished and replaced. `statuses` holds those forecasts'
+    rows of `cell_status_history`, which give the model version.
+    """
     run = before.run
     forecast_at = forecast_time(run)
     # Training has already put the new `model_version` and `backfill` into the run's row, so both are worked out again.

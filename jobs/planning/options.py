@@ -161,6 +161,6 @@ def _overhead_mb(fit: Fit, units: Terms, killed_mb: Sequence[int]) -> int:
 
 
 def _per_core(amount_by_node: Sequence[float | None], cores: int) -> float | None:
-    """Return the sum of the nodes' amounts over their total cores, or None unless every node has an amount."""
+    """Return the cluster's watts or price per core, given each node's figure, or None if a node has no figure."""
     known = [amount for amount in amount_by_node if amount is not None]
     return sum(known) / cores if known and len(known) == len(amount_by_node) else None

@@ -51,8 +51,9 @@ def run_step(run: Run, step: Step, transaction: Transaction) -> None:
 def _up_to_date_draft(run: Run, step: Step, transaction: Transaction) -> Draft | None:
     """Return the step's stored draft for its audit to judge, or None if it has none.
 
-    If the draft was rejected or is out of date, the step is first run again to make a new one. A step of a side branch
-    is not run again, and the result is None.
+    If the draft was rejected or is out of date, the step is first run again to make a new one. There are two
+    exceptions. For a step of a side branch, the result is None. If Spark runs on YARN and this process is not an
+    application's driver, it raises FadecastError, which tells the user to run the step again.
     """
     draft = Draft.find(transaction.root, run.run_id, step.name)
     if draft is None or (not draft.is_rejected and draft.is_up_to_date(transaction)):
@@ -136,7 +137,7 @@ def _record_statistics(context: StepContext, seconds: float) -> None:
 
 
 def _freeze_settings(run: Run, step: Step, row: RunRow) -> Settings:
-    """Return the present settings, but with the `FROZEN_SECTIONS` as they were when the run began.
+    """Return the present settings, but with `[life]` and `[model]` as they were when the run began.
 
     A step that begins the run first records the present settings in the run's `row`.
     """

@@ -114,7 +114,11 @@ def _log_hint(attempt: Attempt, journal: Journal) -> str:
 
 
 def _clean_up_and_record(attempt: Attempt, journal: Journal, seconds: float, log: Callable[[str], None]) -> None:
-    """Delete the attempt's files, and add it to `plans`. That commit also releases the claim of a killed driver."""
+    """Delete the attempt's files, add it to `plans`, and mark the run as failed if the journal holds an error.
+
+    That commit also releases the claim of a killed driver. Nothing is recorded for an attempt that has no plan or found
+    the lake busy. A failure to record is logged, not raised.
+    """
     attempt.file.unlink(missing_ok=True)
     try:
         attempt.journal.remove()

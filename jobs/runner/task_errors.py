@@ -56,7 +56,10 @@ def clear_task_error(lake: Lake, run_id: str, task: str) -> bool:
 
 
 def remove_task_error(run: RunRow, task: str) -> None:
-    """Remove the entries of this task and of `UNKNOWN_TASK` from the row's `task_errors`, without committing."""
+    """Remove this task's error from the row's `task_errors`, without committing.
+
+    It also removes the placeholder error that is recorded when a DAG run fails and no task has reported why.
+    """
     set_step_entry(run, "task_errors", task, None)
     set_step_entry(run, "task_errors", UNKNOWN_TASK, None)
 

@@ -59,9 +59,10 @@ ORIGIN = "coalesce(cast(round(s.origin_days) as bigint), s.origin_cycle)"
 
 
 def _forecast_at_reading(percentile: int) -> str:
-    """Return SQL for one percentile of the SOH forecast, at the age of a later measurement.
+    """Return SQL that interpolates one percentile of the SOH forecast at the age of a later measurement.
 
-    It interpolates along the row `f` of `SEGMENTS`, at the age of the row `r` of `NEXT_READING`.
+    The query must have `SEGMENTS`, the forecast's straight pieces, under the alias `f`, and `NEXT_READING`, the
+    measurement, under the alias `r`.
     """
     slope = f"(f.next_p{percentile} - f.soh_p{percentile}) / (f.next_cycle - f.cycle)"
     return f"(f.soh_p{percentile} + coalesce({slope}, 0) * (r.age - f.cycle))"

@@ -96,7 +96,10 @@ RejectionCounts = dict[str, tuple[int, int]]
 
 
 def count_rejections(rejected: tuple[RejectedRow, ...], earlier: RejectionCounts | None = None) -> RejectionCounts:
-    """Count the rejected rows by the rules that they broke, on top of any `earlier` counts."""
+    """Return the first line number and the count of rejected rows, for each combination of broken rules.
+
+    The counts are added to any `earlier` ones.
+    """
     counts = dict(earlier or {})
     for row in rejected:
         first_line, count = counts.get(row.rules, (row.line, 0))

@@ -49,7 +49,8 @@ def update_mirror(
 ) -> tuple[list[FileEntry], dict[str, OSError]]:
     """Make `mirror` hold the files `present` in `source`. Return those copied, and those that could not be opened.
 
-    A file that ingest ignores, such as a hidden one, is left empty there, so that it is listed but does not travel.
+    Any other file in the mirror is deleted, unless `present` is empty. A file that ingest ignores, such as a hidden
+    one, is left empty there, so that it is listed without being copied.
     """
     mirrored = {entry.path: entry for entry in mirror.walk()}
     # An empty inbox is more often a share that failed to mount than a lab that deleted everything.

@@ -259,7 +259,7 @@ def _with_cell_id(rows: Frame, cell_id: str) -> Frame:
 
 
 def _hash_of(cycles: Frame, curves: Frame) -> str:
-    """Return a hash of a cell's cycles and curves. A column of nulls counts as absent."""
+    """Return a hash of the cycles' `HASHED_COLUMNS` and the curves' capacities. A null column counts as absent."""
     digest = hashlib.sha256(np.ascontiguousarray(curves.get("capacity_ah", ())).data)
     for name in HASHED_COLUMNS:
         if name not in cycles:

@@ -107,7 +107,10 @@ def mean_voltages(rows: Frame) -> Array | None:
 
 
 def ah_per_cycle(rows: Frame, depth: float, nominal_ah: float) -> Array:
-    """Return the Ah of one cycle at a declared depth, between each row and the one before: at most the capacity."""
+    """Return for each row the Ah that one cycle at this depth of discharge gives, since the row before.
+
+    That is `depth * nominal_ah`, capped at the mean capacity of the two rows.
+    """
     capacity_ah = rows[CAPACITY]
     between_ah = (capacity_ah + np.append(capacity_ah[0], capacity_ah[:-1])) / 2
     return np.asarray(np.where(between_ah > 0, np.fmin(depth * nominal_ah, between_ah), depth * nominal_ah))
@@ -124,7 +127,10 @@ def reported_throughput_ah(rows: Frame, nominal_ah: float) -> Array | None:
 
 
 def _throughput_column(rows: Frame) -> str | None:
-    """Return the name of the first throughput column that has no blanks, and rises or is the key. Else None."""
+    """Return the name of the first usable throughput column, or None if there is none.
+
+    It must have no blanks. Unless the table is keyed by throughput, it must also end higher than it starts.
+    """
     complete = (name for name in THROUGHPUTS if name in rows and not np.isnan(rows[name]).any())
     return next((name for name in complete if THROUGHPUT_KEY in rows or rows[name][-1] > rows[name][0]), None)
 

@@ -94,7 +94,7 @@ def _after_unlogged_charges(steps: Frame, discharges: Frame) -> Array:
     if "cycler_cycle" in discharges:
         is_renumbered = discharges["cycler_cycle"][after] > discharges["cycler_cycle"][before]
 
-    # Rows are missing, and the voltage has rise_share by more than a rest explains.
+    # Rows are missing, and the voltage has risen by more than a rest explains.
     spans_gap = (discharges["after_gap"][after] | discharges["before_gap"][before]) & had_time
     starts_as_high = start_v[after] > start_v[before] - NEAR_LIMIT_SHARE * range_v
     charged_in_gap = spans_gap & (rise_share > RECOVERY_SHARE) & (starts_as_high | ~is_empty[before])
@@ -232,7 +232,7 @@ def _weighted_mean(values: Array, weights: Array, first: Array) -> Array:
 def _number_cycles(discharges: Frame, first: Array) -> Array:
     """Return each cycle's number in the cell's whole life.
 
-    It rises by one, or by as much as the cycler's number has rise_share since the last discharge, so cycles that no log
+    It rises by one, or by as much as the cycler's number has risen since the last discharge, so cycles that no log
     holds are counted. A restart of the cycler's count is ignored. So is a rise within one discharge, such as the loops
     of a drive profile give.
     """

@@ -203,7 +203,10 @@ class _CycleHistory:
         return max(float(highest_v - lowest_v), MIN_RANGE_V)
 
     def _distance_above_cutoff(self) -> Array:
-        """Return how far above the routine's cut-off each discharge ends, beyond the scatter that sparse rows cause."""
+        """Return how far above the routine's cut-off each discharge ends, as a share of the cell's voltage range.
+
+        Given enough cycles, the scatter that sparse rows cause is taken off each distance.
+        """
         distance = (self._cutoff_v - rolling_median(self._cutoff_v, lower=True)) / self._range_v
         if self._count < CYCLES_TO_SHOW_SCATTER:
             return np.asarray(distance)

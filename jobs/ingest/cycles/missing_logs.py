@@ -31,7 +31,7 @@ class MissingLogs:
 
     @property
     def hides_life(self) -> bool:
-        """Whether so much of the fade lies in the gap that no life in cycles can be given."""
+        """Whether the cell loses so much capacity across the gap that its cycle life cannot be determined."""
         return self.loss >= LIFETIME_LOSS
 
     @property

@@ -64,7 +64,7 @@ def have_same_conditions(lower: Frame, higher: Frame) -> bool:
     """Return whether the cycles `higher` are no slower, warmer or deeper than `lower`, which give less charge."""
 
     def change(name: str) -> float:
-        """Return by how much a column is greater in the cycles that give more."""
+        """Return a column's median in `higher` minus its median in `lower`, or zero if the column is absent."""
         return median(higher[name]) - median(lower[name]) if name in lower else 0.0
 
     current = "discharge_current_a"

@@ -148,7 +148,7 @@ class _Stamper:
         )
 
     def stamp_of(self, file: InboxFile) -> Stamp:
-        """Return a stamp for the file with only its `settings` part filled in. That marks an excluded file too."""
+        """Return a stamp that holds only the hash of the file's settings, or a marker if the file is excluded."""
         excluded = any(is_excluded(path, self.settings.exclude) for path in (file.path, file.unpacked_path))
         if excluded:
             return Stamp(Withheld.EXCLUDED.value)

@@ -40,5 +40,5 @@ def is_cell_sheet(path: str) -> bool:
 
 
 def may_be_index(path: str) -> bool:
-    """Return whether the file is named as an index of other files is."""
+    """Return whether the file has a name such as `metadata.csv` or `index.xlsx`, and so may describe other files."""
     return bool(INDEX.fullmatch(posixpath.basename(path)))

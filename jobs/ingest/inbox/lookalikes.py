@@ -59,7 +59,11 @@ def _simplify_cell_id(cell_id: str) -> str:
 
 
 def _cells_that_continue_each_other(inventory: Inventory) -> Iterator[Finding]:
-    """Warn of undeclared cells, named by neighbouring files or folders, each of which begins where another ends."""
+    """Warn of undeclared cells that may be parts of one test, because no two of them overlap in time.
+
+    Only cells that are named after neighbouring files or folders are compared. The gaps between them may be of any
+    length.
+    """
     declared = {row.cell_id for row in inventory.declarations}
     name_of = {path: cell_id_from_path(path) for path in inventory.sources}
     named_by_path = (

@@ -119,7 +119,7 @@ class RawTableReader:
         ]
 
     def _extra_fields(self, layout: Layout) -> dict[str, Field]:
-        """Return the columns of a per-cycle table or `cells.csv` that the layout leaves over, named as extras."""
+        """Return the unrecognised columns of a per-cycle table or `cells.csv`, keyed by `EXTRA_PREFIX` plus header."""
         if layout.kind not in (TableKind.CYCLES, TableKind.CELLS):
             return {}
         known = layout.indices
@@ -230,7 +230,10 @@ def _with_declared_columns(table: RawTable, as_sheet: RawTable, layout: Layout, 
 def _measured_extras(
     extras: Mapping[str, Field], body: Body, notation: Notation, used: Collection[int]
 ) -> dict[str, Array]:
-    """Return the unknown columns of a per-cycle table that hold numbers and measure something."""
+    """Return the values of a per-cycle table's unknown numeric columns, except ids, row numbers and the like.
+
+    Columns whose indices are among `used` are left out too.
+    """
     fields = {name: field for name, field in extras.items() if field.index not in used}
     columns = {
         name: to_numbers(field, body.columns[field.index], notation)

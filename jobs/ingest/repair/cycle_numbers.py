@@ -186,7 +186,10 @@ def _undo_running_totals(table: RawTable) -> RawTable:
 
 
 def _is_running_total(values: Array, is_usual: bool) -> bool:
-    """Return whether a column rises evenly by about its first value. `is_usual` says that the format does so."""
+    """Return whether a column is a cumulative sum: it rises in even steps of about its first value.
+
+    `is_usual` says that the file's format normally holds such sums, so that a very short column needs less evidence.
+    """
     if len(values) < 2:
         return False
     rises = values[1:] - values[:-1]

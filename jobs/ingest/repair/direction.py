@@ -107,7 +107,11 @@ def _with_slow_steps(samples: Frame, direction: Array) -> Array:
 
 
 def _direction_of_unsigned_current(columns: Frame, direction: Array, stated: Array | None) -> tuple[Array, str] | None:
-    """Return each row's true direction and what shows it, or None if nothing does."""
+    """Infer whether each row charges (1) or discharges (-1), for a log whose current has only one sign.
+
+    Return those directions and the name of the evidence: the state column `stated`, else the capacity counters, else
+    the voltage. Return None if none of them shows the direction.
+    """
     if stated is not None:
         return _fill_zeros(stated), "the state column"
     if CHARGE_COUNTER in columns and DISCHARGE_COUNTER in columns:

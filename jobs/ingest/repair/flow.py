@@ -139,7 +139,7 @@ class Flow:
 
     @cached_property
     def ends(self) -> StepEnds:
-        """Where each step ends, and how well the rows show that."""
+        """The row after each step, the charge that flowed after the step's last row, and how uncertain its end is."""
         rows = self.stops[self.stops < len(self.amps)]
         if len(self.timed_starts):
             rows = np.union1d(rows, self.timed_starts[self.direction[self.timed_starts - 1] != 0])

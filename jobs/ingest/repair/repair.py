@@ -133,7 +133,10 @@ def _barcodes(log: RawTable) -> str | None:
 
 
 def _with_row_counts(parts: list[CellRows], diagnostics: Diagnostics) -> list[CellRows]:
-    """Share a table's row counts out among its cells, so that they still add up when one cell is forgotten."""
+    """Return the parts with row counts that add up to the table's.
+
+    Each part but the first counts only its own rows. The first also gets all rejected, repeated and empty rows.
+    """
     others = [replace(part, diagnostics=Diagnostics(rows_read=part.rows)) for part in parts[1:]]
     remainder = replace(diagnostics, findings=(), rows_read=diagnostics.rows_read - sum(part.rows for part in others))
     return [replace(parts[0], diagnostics=remainder), *others]

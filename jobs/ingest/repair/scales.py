@@ -167,7 +167,10 @@ def _consistent_scales(unitless: Unitless, is_time_unit_known: bool, ratio: floa
 
 
 def _cost_of_overruling(scales: Scales, unitless: Unitless) -> float:
-    """Return how many named units the scales contradict, with the rarer mistake counted for more."""
+    """Return a penalty for the scales: 1 for each unit in the headers that they contradict.
+
+    Scaling up by 1,000 costs `COST_OF_SCALING_UP` instead, since a header is seldom wrong in that direction.
+    """
     overruled = (scale for scale, is_unitless in zip(scales, unitless, strict=True) if scale != 1 and not is_unitless)
     return sum(COST_OF_SCALING_UP if scale == 1e3 else 1 for scale in overruled)
 

@@ -159,7 +159,7 @@ def _spread_within_ticks(log: RawTable) -> RawTable:
 
 
 def _restore_hours(log: RawTable) -> RawTable:
-    """Take from the clock the hours of a test time that a spreadsheet has saved as minutes and seconds."""
+    """Add the missing hours to a test time that a spreadsheet has cut to `mm:ss`, using the wall-clock column."""
     time = log.columns[TIME]
     if not log.rows or time.max() >= HOUR_S:
         return log

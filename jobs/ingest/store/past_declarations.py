@@ -13,7 +13,10 @@ KEPT_COLUMNS = ("cell_id", "channel", *DECLARED_FIELDS, *BASIS_FIELDS, "cycle_co
 
 
 def record_past_declarations(transaction: Transaction, new_rows: Sequence[Row]) -> None:
-    """Add to `past_declarations` each stored cell that is declared differently in these new rows of `cells`."""
+    """Save in `past_declarations` the old values of each cell whose declared values differ in `new_rows`.
+
+    `new_rows` must be the whole new table `cells`: a stored cell that it lacks has its past declarations deleted.
+    """
     stored = {row["cell_id"]: row for row in transaction.rows(CELLS)}
     new = {row["cell_id"]: row for row in new_rows}
     if forgotten := sorted(stored.keys() - new.keys()):

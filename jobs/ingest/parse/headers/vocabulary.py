@@ -42,7 +42,11 @@ OUT = ("discharge", "discharging", "discharged", "dchg", "dischg", "disch", "dch
 
 
 def _with_direction(nouns: str, directions: tuple[str, ...], initial: str) -> str:
-    """Return each noun with a direction before or after it, as in `Discharge capacity`, `Q out` and `CapD`."""
+    """Return the comma-separated column names that combine each of the `nouns` with a word for charge or discharge.
+
+    Each of the `directions` goes before and after the noun, as in `Discharge capacity` and `Q out`. The letter
+    `initial` goes only after it, as in `Cap D`.
+    """
     return ", ".join(
         name
         for noun in nouns.split(", ")

@@ -88,7 +88,7 @@ class _OpenDocumentExtent:
         parser.ParseFile(xml)
 
     def _on_element(self, tag: str, attributes: dict[str, str]) -> None:
-        """Move the position past a table, a row or a cell, and move the sheet's corner out to a cell with a value."""
+        """Handle an XML start tag: track the current row and column, and record the furthest that hold a value."""
         if tag == "table:table":
             self.corners.append((0, 0))
             self._row = 0

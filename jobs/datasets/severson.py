@@ -106,7 +106,10 @@ def fetch_capacities(base_url: str, report_progress: Callable[[str], None]) -> d
 def has_curves(mirror_url: str) -> bool:
     """Return whether a mirror of the capacities also holds the discharge curves."""
     first_file_url = f"{mirror_url.rstrip('/')}/{CELLS[0].curves_path}"
-    return requests.head(first_file_url, timeout=TIMEOUT_S, allow_redirects=True).ok
+    try:
+        return requests.head(first_file_url, timeout=TIMEOUT_S, allow_redirects=True).ok
+    except requests.RequestException as error:
+        raise FadecastError(f"Cannot reach {mirror_url} ({type(error).__name__}). Check the connection.") from None
 
 
 def fetch_curves(base_url: str, report_progress: Callable[[str], None]) -> dict[str, bytes]:

@@ -15,7 +15,7 @@ from fadecast.infra.storage import Location
 from fadecast.jobs.models.fingerprint import fingerprint
 from fadecast.jobs.simulator.campaigns import Campaigns
 from fadecast.lstm.fade.model import PRIOR_NETWORK, PRIOR_RECIPE_FILE, PRIOR_WEIGHTS_FILE
-from fadecast.lstm.fade.pretraining import PretrainingProblem
+from fadecast.lstm.fade.pretraining import MEMBER_NETWORK, PretrainingProblem
 from fadecast.lstm.networks.network import flatten
 from fadecast.lstm.training.job import TrainingJob
 from fadecast.schemas.errors import UsageError
@@ -31,8 +31,9 @@ class Recipe(BaseModel):
     """The settings of pretraining, which with the code decide the prior's weights. Most are as in [train]."""
 
     seed: int = Field(ge=0)
+    """The seed of the first member. Each further member has the next one."""
     campaigns: int = Field(ge=1)
-    """The number of simulated labs."""
+    """The number of simulated labs for each member."""
     steps: int = Field(ge=1)
     workers: int = Field(ge=1)
     batch: int
@@ -54,26 +55,41 @@ class Recipe(BaseModel):
 def pretrain(recipe: Recipe, settings: Settings, out: Path, log: Callable[[str], None]) -> list[Path]:
     """Train a prior on this machine, write its weights and recipe into `out`, and return the paths of those files.
 
-    A run that was stopped resumes from its checkpoint.
+    A run that was stopped resumes from its checkpoints.
     """
     out.mkdir(parents=True, exist_ok=True)
     scratch = Location(str(out.absolute() / "checkpoints"))
+    local_spark = settings.spark.model_copy(update={"master": f"local[{recipe.workers}]"})
+    spark = start_session(settings.model_copy(update={"spark": local_spark}), "pretrain")
+
+    member_weights = []
+    held_out_losses = []
+    for member in range(PRIOR_NETWORK.members):
+        log(
+            f"Network {member + 1} of {PRIOR_NETWORK.members}: "
+            f"simulating {recipe.campaigns:,} campaigns, then training for {recipe.steps:,} steps."
+        )
+        job = _training_job(recipe.model_copy(update={"seed": recipe.seed + member}), scratch)
+        trained = train_on_spark(
+            spark, job, workers=recipe.workers, scratch=scratch, timeout_seconds=TIMEOUT_SECONDS, log=log
+        )
+        member_weights.append(flatten(MEMBER_NETWORK, trained.weights))
+        held_out_losses.append(round(trained.curve[-1].held_out_loss, 4))
+
+    np.save(out / PRIOR_WEIGHTS_FILE, np.concatenate(member_weights))
+    notes = {"recipe": recipe.model_dump(), "held_out_losses": held_out_losses}
+    (out / PRIOR_RECIPE_FILE).write_text(json.dumps(notes, indent=1) + "\n")
+    scratch.remove()
+    return [out / PRIOR_WEIGHTS_FILE, out / PRIOR_RECIPE_FILE]
+
+
+def _training_job(recipe: Recipe, scratch: Location) -> TrainingJob:
+    """Return the job that trains one member of the prior from the recipe's seed, with checkpoints under `scratch`."""
     key = fingerprint(recipe.model_dump(), ["fadecast.lstm.fade", "fadecast.jobs.simulator"])
-    job = TrainingJob(
+    return TrainingJob(
         PretrainingProblem(Campaigns, recipe.campaigns, recipe.seed),
         TrainSettings(
             **recipe.model_dump(exclude={"campaigns"}), sync="local_steps", checkpoint_steps=CHECKPOINT_STEPS
         ),
         checkpoints=StoredFolder(scratch / key),
     )
-    log(f"Simulating {recipe.campaigns:,} campaigns, then training for {recipe.steps:,} steps.")
-    local_spark = settings.spark.model_copy(update={"master": f"local[{recipe.workers}]"})
-    spark = start_session(settings.model_copy(update={"spark": local_spark}), "pretrain")
-    trained = train_on_spark(
-        spark, job, workers=recipe.workers, scratch=scratch, timeout_seconds=TIMEOUT_SECONDS, log=log
-    )
-    np.save(out / PRIOR_WEIGHTS_FILE, flatten(PRIOR_NETWORK, trained.weights))
-    notes = {"recipe": recipe.model_dump(), "held_out_loss": round(trained.curve[-1].held_out_loss, 4)}
-    (out / PRIOR_RECIPE_FILE).write_text(json.dumps(notes, indent=1) + "\n")
-    scratch.remove()
-    return [out / PRIOR_WEIGHTS_FILE, out / PRIOR_RECIPE_FILE]

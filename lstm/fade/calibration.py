@@ -14,8 +14,10 @@ from fadecast.lstm.networks.arrays import Tensor
 from fadecast.schemas.arrays import Booleans, Integers, Reals
 
 NOMINAL_COVERAGE = float(QUANTILES[P90] - QUANTILES[P10])
-# Few cells give an uncertain band, so the aim is raised by this much over the root of their number, up to a limit.
-COVERAGE_MARGIN, MAX_COVERAGE = 0.25, 0.9
+# Few cells give an uncertain band, so the aim is raised by one standard error of the coverage, up to a limit.
+# That is this much over the root of the number of cells.
+COVERAGE_MARGIN = float(np.sqrt(NOMINAL_COVERAGE * (1 - NOMINAL_COVERAGE)))
+MAX_COVERAGE = 0.9
 # Each factor is shrunk towards 1, as if the network's band had been right for this many more cells.
 SHRINKAGE_CELLS = 6
 # The least and greatest factor that the errors may call for.

@@ -24,7 +24,8 @@ from fadecast.schemas.arrays import Reals
 
 PRIOR_METHOD = "prior"
 PRIOR_WEIGHTS_FILE, PRIOR_RECIPE_FILE = "prior.npy", "prior.json"
-PRIOR_NETWORK = replace(ModelSpec().network, members=1)
+# The prior is the mean of two networks, each pretrained from its own seed. Much of one network's error is down to chance.
+PRIOR_NETWORK = replace(ModelSpec().network, members=2)
 # Real cells outlive the prior's P90 less often than simulated ones, so until a lab has calibrated it that side is cut.
 PRIOR_UPPER_BAND_FACTOR = 0.92
 PRIOR_CALIBRATION = Calibration(above=[PRIOR_UPPER_BAND_FACTOR] * len(LOSSES) + [1.0] * len(HORIZONS))
@@ -86,9 +87,11 @@ class FadeModel:
         return inputs
 
     def predict(self, batch: OriginBatch, fold: int | None = None) -> Prediction:
-        """Run the whole ensemble on the batch, or only the member that was not trained on `fold`."""
+        """Run the whole ensemble on the batch, or only those members that were not trained on `fold`."""
         network = self.network
-        members = range(network.members) if fold is None else [fold % network.members]
+        members = list(range(network.members))
+        if self.is_tuned and fold is not None:
+            members = [fold % network.members]
         # Members run one at a time, so inputs and weights have a leading axis of length 1.
         inputs = Inputs(*(None if part is None else part[None] for part in self.inputs(batch)))
         member_outputs = []

@@ -1,7 +1,7 @@
 """Pretraining of the prior, as a problem for the trainer: blocks of simulated labs, and windows drawn from them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -19,6 +19,8 @@ from fadecast.schemas.arrays import Floats
 
 # The training labs are simulated in this many blocks, which workers share out. One more block is held out.
 BLOCKS = 64
+# The prior's members are trained one after another, each on its own labs.
+MEMBER_NETWORK = replace(PRIOR_NETWORK, members=1)
 
 
 class SimulatedLabs(Protocol):
@@ -30,14 +32,14 @@ class SimulatedLabs(Protocol):
 
 @dataclass(frozen=True)
 class PretrainingProblem:
-    """The trainer's `Problem` of training the prior on simulated labs. What the trainer calls a cell is a block."""
+    """The trainer's `Problem` of training one member of the prior on simulated labs. What the trainer calls a cell is a block."""
 
     simulate: Callable[[Sequence[np.random.Generator], int], SimulatedLabs]
     """Simulates, for each generator, a block with the given number of labs."""
     labs: int
     """The number of labs to train on."""
     seed: int
-    network: FadeNetwork = PRIOR_NETWORK
+    network: FadeNetwork = MEMBER_NETWORK
     uniforms_per_window: int = 6
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fadecast.lstm.fade.batch import OriginBatch
-from fadecast.lstm.fade.model import FadeModel, shipped_weights
+from fadecast.lstm.fade.model import PRIOR_NETWORK, FadeModel, shipped_weights
 from fadecast.lstm.fade.pool import HistoryLoader, SiblingPool
 from fadecast.lstm.fade.spec import ModelSpec
 from fadecast.lstm.fade.targets import outcomes_after, recorded_outcomes
@@ -60,14 +60,15 @@ class TuningProblem:
         return self.spec.folds
 
     def prior_weights(self, seed: int) -> Weights:
-        """Return starting weights in which every ensemble member is a copy of the prior.
+        """Return starting weights in which the ensemble's members are copies of the prior's members, taken in turn.
 
         A layer that the prior lacks, or has in another size, is initialised from `seed`.
         """
         weights = self.network.initial_weights(seed)
+        prior_members = np.arange(self.network.members) % PRIOR_NETWORK.members
         for name, values in shipped_weights().items():
             if name in weights and weights[name].shape[1:] == values.shape[1:]:
-                weights[name][:] = values
+                weights[name][:] = values[prior_members]
         return weights
 
     def load(self, cell_ids: Sequence[str]) -> "TuningShard":

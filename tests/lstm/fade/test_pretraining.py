@@ -16,8 +16,8 @@ from fadecast.lstm.networks.network import unflatten
 def test_the_shipped_prior_is_small_and_its_bands_hold_on_new_labs():
     shard = PretrainingProblem(Campaigns, 200 * BLOCKS, seed=2026).load(["1"])
     inputs, targets = shard.draw(0, np.zeros(2000, int), np.random.default_rng(0).random((2000, 6), np.float32))
-    outputs = PRIOR_NETWORK.predict(shipped_weights(), Inputs(*(part[None] for part in inputs[:3])))
-    low, _, high = read_quantiles(np, PRIOR_NETWORK.split_outputs(Layers({}), outputs).quantiles[0])
+    outputs = PRIOR_NETWORK.predict(shipped_weights(), Inputs(*(np.stack([part, part]) for part in inputs[:3])))
+    low, _, high = np.mean(read_quantiles(np, PRIOR_NETWORK.split_outputs(Layers({}), outputs).quantiles), axis=1)
     truth = targets["outcomes"] + ANCHOR
 
     assert 0.74 < np.mean((low <= truth) & (truth <= high)) < 0.86
@@ -50,5 +50,7 @@ def test_pretrain_writes_weights_and_their_recipe(spark, fadecast, tmp_path):
     code, _, _ = fadecast("pretrain", "--out", tmp_path / "new", "--campaigns", 64, "--steps", 2, "--workers", 1)
 
     assert code == 0
-    assert unflatten(PRIOR_NETWORK, np.load(tmp_path / "new" / "prior.npy")).keys() == shipped_weights().keys()
+    first, second = weights = np.load(tmp_path / "new" / "prior.npy")
+    assert unflatten(PRIOR_NETWORK, weights).keys() == shipped_weights().keys()
+    assert not np.allclose(first, second)
     assert json.loads((tmp_path / "new" / "prior.json").read_text())["recipe"]["steps"] == 2

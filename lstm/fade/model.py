@@ -24,7 +24,7 @@ from fadecast.schemas.arrays import Reals
 
 PRIOR_METHOD = "prior"
 PRIOR_WEIGHTS_FILE, PRIOR_RECIPE_FILE = "prior.npy", "prior.json"
-# The prior is the mean of two networks, each pretrained from its own seed. Much of one network's error is down to chance.
+# The prior is the mean of two networks from different seeds, since much of one network's error is down to chance.
 PRIOR_NETWORK = replace(ModelSpec().network, members=2)
 # Real cells outlive the prior's P90 less often than simulated ones, so until a lab has calibrated it that side is cut.
 PRIOR_UPPER_BAND_FACTOR = 0.92

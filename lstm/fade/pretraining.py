@@ -32,7 +32,7 @@ class SimulatedLabs(Protocol):
 
 @dataclass(frozen=True)
 class PretrainingProblem:
-    """The trainer's `Problem` of training one member of the prior on simulated labs. What the trainer calls a cell is a block."""
+    """The trainer's `Problem` of training one member of the prior. What the trainer calls a cell is a block of labs."""
 
     simulate: Callable[[Sequence[np.random.Generator], int], SimulatedLabs]
     """Simulates, for each generator, a block with the given number of labs."""

@@ -98,8 +98,9 @@ class AgeScale:
         return float(self.at(np.array([count], dtype=np.float64))[0])
 
     def along(self, forecast: CellForecast, quantile: int, counts: Reals) -> Reals:
-        """Return the age at each future count, allowing for the fall in throughput as SOH follows the forecast.
+        """Convert future counts of cycles or days to ages, allowing for the forecast fade.
 
+        If the age `follows_capacity`, each cycle adds less to it as SOH falls. Otherwise this is the same as `at`.
         `quantile` is the index of the forecast curve: 0 for P10, 1 for P50 or 2 for P90.
         """
         if not self.follows_capacity or not len(forecast.cycles):

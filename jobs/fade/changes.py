@@ -51,8 +51,9 @@ def changes_since(now: Row, before: Row | None) -> Row:
 
 
 def _changes_with_cause(now: Row, before: Row, old_model_end: int | None) -> Row:
-    """Return `changes_since`, with the cause of a move set to the new data or the new model, whichever did more.
+    """Return the columns of `changes_since`, with `change_cause` filled in where the model has changed.
 
+    The cause is "new data" or "new model", whichever moved the forecast end of life further.
     `old_model_end` is the end of life that the previous run's model forecasts from today's data.
     """
     changes = changes_since(now, before)

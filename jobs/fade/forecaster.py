@@ -205,7 +205,10 @@ class Forecaster:
         return float(result.forecast.probability_ended_by(cycle)[0])
 
     def _monthly_rows(self, result: CellResult) -> Iterator[Row]:
-        """Yield one cell's rows of `eol_by_month`. The run's month takes whatever probability lies before it."""
+        """Yield a row of `eol_by_month` for each month whose chance of end of life reaches `MIN_MONTHLY_PROBABILITY`.
+
+        The chance that it has ended before the run's month is added to that month. A cell without a pace has no rows.
+        """
         if result.pace is None:
             return
         months = np.datetime64(self.run_date, "M") + np.arange(MONTHS_AHEAD)

@@ -105,7 +105,7 @@ def _count_load_changes(log: Log, capacity_ah: float) -> int:
 
 
 def _limit_sample(stretches: list[Stretch]) -> list[Stretch]:
-    """Return as many of the first stretches as one circuit is fitted to.
+    """Return the start of the list of stretches, cut short to limit the work of fitting one circuit.
 
     They end with the one that takes them past `MAX_CIRCUIT_ROWS` samples, or past `MAX_CIRCUIT_STRETCHES` in number.
     """

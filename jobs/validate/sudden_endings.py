@@ -165,7 +165,10 @@ def _hold_reason(slip: str) -> str:
 
 
 def _hold_unconfirmed(name: str, expectation: str, slips: Mapping[str, str], lake: Snapshot) -> ExpectationResult:
-    """Return a result that holds back each cell whose slip nobody has confirmed."""
+    """Return a result that holds back each cell in `slips`, unless its reason is in the table `confirmations`.
+
+    `slips` maps each cell with a possibly mistyped value to the sentence that says why it is held back.
+    """
     reasons = dict(sorted(slips.items() - confirmed_reasons(lake)))
     outcome: Outcome = "held_back" if reasons else "passed"
     detail = f"It is untrue of {some_of(reasons)}." if reasons else None

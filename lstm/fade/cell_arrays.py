@@ -88,7 +88,10 @@ class Origins:
         return self.arrays.traces.mean_soh(self.cells, (1 - edges) * self.elapsed[:, None])
 
     def fade_rate(self, span: float) -> Reals:
-        """Return the rate of fade over the last share `span` of each history, in SOH per multiple of the cell's age."""
+        """Return the SOH that each cell would lose, at its recent rate, in a time as long as its whole history.
+
+        `span` is the share of the history that counts as recent: 0.25 for the last quarter.
+        """
         older, newer = self.mean_soh(np.array([span, span / 2, 0])).T
         rate: Reals = (older - newer) / (span / 2)
         return rate

@@ -150,8 +150,10 @@ def _combine_with_network(
 
 
 def _stretch(ahead: Reals, soh: Reals, cycles_left: Reals, stretches: Reals) -> None:
-    """Stretch one origin's curves in place, so that each quantile's `cycles_left` becomes `stretches` times as long.
+    """Stretch one origin's curves in time, so that each quantile's remaining life is multiplied by its own factor.
 
+    `cycles_left` has the remaining lives and `stretches` the factors, both [quantiles]. The curves are `soh`
+    [quantiles, points] against the cycles `ahead` [points], and both are changed in place.
     The stretch sets in gradually, since the next few cycles follow the present trend whatever the cell's fate.
     """
     progress = np.sqrt(np.minimum(ahead / cycles_left[:, None], 1))  # [quantiles, points]

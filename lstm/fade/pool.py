@@ -124,7 +124,7 @@ class SiblingPool:
     def _sample_groups(self, cells: Sequence[CellSummary], finished: Booleans) -> dict[CandidateGroup, list[int]]:
         """Return, for each group, the indices of an even sample of its finished cells and of its running ones.
 
-        `cells` must be in rising order of age.
+        The oldest few of each are added, so an index may repeat. `cells` must be in rising order of age.
         """
         members = defaultdict(list)
         for index, cell in enumerate(cells):

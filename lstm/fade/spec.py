@@ -83,7 +83,10 @@ class ModelSpec(BaseModel):
 
 
 def summarise_training_cells(histories: Sequence[CellHistory]) -> list[TrainingCell]:
-    """Return the summary and extra features of each cell that has enough readings, and plausible ones."""
+    """Return the summary and extra features of each cell that has enough readings, and plausible ones.
+
+    The extra features are None for a cell that has no reading that can serve as an origin for training.
+    """
     by_id = {history.cell_id: history for history in histories}
     cells = []
     for summary in summarise_cells(histories):
@@ -129,7 +132,7 @@ def assign_folds(cells: Sequence[CellSummary], members: int, earlier: Mapping[st
 
 
 def _traits(cell: CellSummary | CellHistory, start_soh: float) -> dict[str, float]:
-    """Return, by name, the cell's value of each of `TRAIT_TOLERANCES` that is known."""
+    """Return the cell's starting SOH, temperature, kind of test and log capacity by name, without any unknown one."""
     capacity_ah = cell.conditions.get("nominal_capacity_ah")
     traits = {
         "starting SOH": float(start_soh),

@@ -63,7 +63,9 @@ class Outcomes(NamedTuple):
 
 
 def outcomes_after(traces: Traces, cells: Integers, start: Reals, soh: Reals, until: Reals) -> Outcomes:
-    """Return the targets that followed each of some origins.
+    """Return the targets that followed each of some origins, as offsets from `ANCHOR`.
+
+    A target that lies beyond `until` is extrapolated at the recent rate of fade, and its `is_measured` is false.
 
     Args:
         traces: The cells' records.

@@ -92,7 +92,10 @@ class StateModel:
         return min(candidates, key=lambda circuit: estimate_condition(circuit, log, origins).misfit.mean())
 
     def forecast(self, batch: OriginBatch, samples: Integers) -> StateForecast:
-        """Return the forecast from each of the batch's origins for `samples` [origins, any], which index the log."""
+        """Return the forecast from each of the batch's origins for `samples` [origins, any], which index the log.
+
+        The forecast of temperature is NaN from an origin at which none was measured.
+        """
         baseline = batch.circuit_forecast(samples)
         output_arrays = np.moveaxis(self._run_network(batch, samples, baseline), -1, 0)
         voltage, temperature = decode_outputs(np, output_arrays, sensitivities(baseline))

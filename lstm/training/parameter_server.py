@@ -63,7 +63,7 @@ class ParameterServer:
             group.send(peer, np.append(weights, np.float32(next_round)))
 
     def _unseen_pushes(self, worker: int) -> int:
-        """Return the most changes that this worker has pushed since any worker that is now training pulled weights."""
+        """Return how many of this worker's changes are missing from the oldest copy of the weights still in use."""
         unseen = (int(self._pushes[worker] - at_pull[worker]) for at_pull in self._pushes_at_pull.values())
         return max(unseen, default=0)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import fadecast
-from benchmarks.decisions_fleets import FLEETS, Fleet, read_fleet
+from benchmarks.decisions_fleets import FLEETS, PublicFleet, read_fleet
 from benchmarks.decisions_knees import knee_scores
 from fadecast.jobs.decisions.confidence import B10_SHARE
 from fadecast.schemas.contract import Row
@@ -32,7 +32,7 @@ SHARES_OF_LIFE = (0.3, 0.6, 0.9)
 CONFIDENT = 0.9
 
 
-def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
+def group_scores(fleet: PublicFleet, lab: list[str]) -> Iterator[Scores]:
     """Yield the scores of a lab's group forecasts at several ages, against what its cells went on to do."""
     cells = fleet.cells[fleet.cells["cell_id"].isin(lab)]
     lives = cells["cell_id"].map(fleet.lives)
@@ -57,7 +57,7 @@ def group_scores(fleet: Fleet, lab: list[str]) -> Iterator[Scores]:
             }
 
 
-def advice_scores(fleet: Fleet, lab: list[str], random: np.random.Generator) -> Iterator[Scores]:
+def advice_scores(fleet: PublicFleet, lab: list[str], random: np.random.Generator) -> Iterator[Scores]:
     """Replay a lab's test with a random target life, stopping each cell as soon as fadecast advises it.
 
     Yields for each cell whether it was stopped early, whether wrongly, and how much test time it used. Then it yields

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy_scoring import MISS_PENALTY
-from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
+from benchmarks.decisions_fleets import CONDITION_COLUMNS, PublicFleet, read_fleet
 from fadecast.jobs.api.in_memory_forecast import forecast_tables
 from fadecast.jobs.api.keywords import parse_forecast_day, settings_from
 from fadecast.jobs.api.log_input import read_input_tables
@@ -43,7 +43,7 @@ WIDENINGS = (1.1, 1.25)
 
 
 @dataclass(frozen=True)
-class Trial:
+class ConditionTrial:
     """A lab as it stood at one age, and the hidden cells whose lives it is asked for."""
 
     fleet: str
@@ -54,10 +54,10 @@ class Trial:
     true_lives: np.ndarray
 
 
-def splits(name: str, fleet: Fleet) -> Iterator[tuple[str, "pd.Series[bool]", "pd.Series[bool]"]]:
+def splits(name: str, fleet: PublicFleet) -> Iterator[tuple[str, "pd.Series[bool]", "pd.Series[bool]"]]:
     """Yield each way to split a fleet into cells that the model is fitted to, and cells whose lives it must predict.
 
-    Each is a value of `Trial.hidden`, a mask of the cells to fit to, and a mask of the cells to predict.
+    Each is a value of `ConditionTrial.hidden`, a mask of the cells to fit to, and a mask of the cells to predict.
     """
     cells = fleet.all_cells
     if name in DESIGNED_FLEETS:
@@ -74,7 +74,7 @@ def splits(name: str, fleet: Fleet) -> Iterator[tuple[str, "pd.Series[bool]", "p
         yield "room", is_hot, cells["temperature_c"].between(*ROOM_C) & is_tested_chemistry
 
 
-def trials(name: str) -> Iterator[Trial]:
+def trials(name: str) -> Iterator[ConditionTrial]:
     """Yield a trial for each split of the named fleet, at each of `SHARES_OF_LIFE`.
 
     The shown cells are forecast here, once, so that trying many priors does not repeat that work.
@@ -90,10 +90,10 @@ def trials(name: str) -> Iterator[Trial]:
             logs = read_input_tables(fleet.cycles_until(dict.fromkeys(shown["cell_id"], now)), shown, settings)
             tables = forecast_tables(logs, parse_forecast_day(None), settings.life)
             lives = read_lives(tables["cell_status"], tables["cells"], settings.life)
-            yield Trial(name, hidden, lives, uses, asked["cell_id"].map(fleet.lives).to_numpy())
+            yield ConditionTrial(name, hidden, lives, uses, asked["cell_id"].map(fleet.lives).to_numpy())
 
 
-def scores(all_trials: Sequence[Trial], priors: Priors) -> pd.DataFrame:
+def scores(all_trials: Sequence[ConditionTrial], priors: Priors) -> pd.DataFrame:
     """Return the mean scores of the hidden cells, by the way of hiding and the fleet."""
     frames = []
     for trial in all_trials:
@@ -126,7 +126,7 @@ def candidate_priors() -> Iterator[Priors]:
         )
 
 
-def left_out_scores(all_trials: Sequence[Trial]) -> pd.DataFrame:
+def left_out_scores(all_trials: Sequence[ConditionTrial]) -> pd.DataFrame:
     """Return each fleet's scores under the priors that have the best interval score on the other fleets."""
     by_priors = {priors: scores(all_trials, priors) for priors in candidate_priors()}
 

@@ -24,7 +24,7 @@ MIN_GROUP_CELLS = 3
 
 
 @dataclass(frozen=True)
-class Fleet:
+class PublicFleet:
     """A public fleet. `cells`, `histories` and `lives` hold only the cells whose life is known.
 
     `age` is the name of the column of `cycles` that holds the ages.
@@ -55,7 +55,7 @@ class Fleet:
         return self.cycles[self.cycles[self.age] <= self.cycles["cell_id"].map(last_ages)]
 
 
-def read_fleet(name: str) -> Fleet:
+def read_fleet(name: str) -> PublicFleet:
     """Read a fleet from the test data, and find each cell's true life."""
     folder = fleet_folder(name)
     cells = pd.read_csv(folder / "cells.csv").filter(CELL_COLUMNS)
@@ -73,7 +73,7 @@ def read_fleet(name: str) -> Fleet:
         if life := _true_life(history):
             histories[history.cell_id] = history
             lives[history.cell_id] = life
-    return Fleet(cells[cells["cell_id"].isin(lives)], cycles, age, histories, lives, cells)
+    return PublicFleet(cells[cells["cell_id"].isin(lives)], cycles, age, histories, lives, cells)
 
 
 def _true_life(history: CellHistory) -> float | None:

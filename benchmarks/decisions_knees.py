@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.decisions_fleets import Fleet
+from benchmarks.decisions_fleets import PublicFleet
 from fadecast.jobs.decisions.knee import knee_columns
 from fadecast.lstm.fade.history import CellHistory
 
@@ -18,7 +18,7 @@ BREAK_IN_SHARE = 0.1
 CORNERS_TRIED = 50
 
 
-def knee_scores(fleet: Fleet) -> Iterator[dict[str, float]]:
+def knee_scores(fleet: PublicFleet) -> Iterator[dict[str, float]]:
     """Yield for each cell with enough readings whether it has a knee in hindsight, and whether one was found."""
     for cell_id, life in fleet.lives.items():
         history = fleet.histories[cell_id].until(life)

@@ -12,7 +12,7 @@ import pandas as pd
 
 import fadecast
 from benchmarks.decisions_conditions import FLEETS
-from benchmarks.decisions_fleets import CONDITION_COLUMNS, Fleet, read_fleet
+from benchmarks.decisions_fleets import CONDITION_COLUMNS, PublicFleet, read_fleet
 from fadecast.jobs.decisions.conditions import stresses_of
 
 # A lab has run this many protocols with two cells each, and has the channels for as many again.
@@ -37,7 +37,7 @@ def plan_evenly(conditions: pd.DataFrame, tested: list[str]) -> Plan:
     return dict.fromkeys(taken[len(tested) :], REPLICATES)
 
 
-def run_tests(fleet: Fleet, plan: Plan, duration: float) -> fadecast.Answer:
+def run_tests(fleet: PublicFleet, plan: Plan, duration: float) -> fadecast.Answer:
     """Return fadecast's forecast from the real records of the planned cells, cut off at the age `duration`.
 
     If the fleet has fewer cells of a protocol than the plan asks for, all of them are used.
@@ -47,7 +47,7 @@ def run_tests(fleet: Fleet, plan: Plan, duration: float) -> fadecast.Answer:
     return fadecast.forecast(fleet.cycles_until(dict.fromkeys(cells["cell_id"], duration)), cells)
 
 
-def score_random_lab(fleet: Fleet, random: np.random.Generator) -> Iterator[dict[str, float | str]]:
+def score_random_lab(fleet: PublicFleet, random: np.random.Generator) -> Iterator[dict[str, float | str]]:
     """Draw a lab that has tested a few protocols, and yield a row of scores for each way of choosing its next tests.
 
     The scores are of the life that it then predicts for a mild protocol that it has never tested.

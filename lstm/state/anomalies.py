@@ -14,7 +14,7 @@ from fadecast.lstm.state.circuit import Circuit, Kind
 from fadecast.lstm.state.load_forecast import is_current_out_of_range
 from fadecast.lstm.state.log import TOP_WITHIN_V, Log
 from fadecast.lstm.state.model import StateModel
-from fadecast.lstm.state.windows import HORIZON_S, OriginBatch
+from fadecast.lstm.state.windows import HORIZON_S, WindowBatch
 from fadecast.schemas.arrays import Booleans, Integers, Reals
 from fadecast.schemas.units import HOUR_S
 
@@ -107,13 +107,13 @@ def find_episodes(model: StateModel, kind: Kind, log: Log, since_s: float, min_s
     return [episode for episode in episodes if log.time_s[episode.last] > since_s]
 
 
-def _in_batches(circuit: Circuit, log: Log, origins: Integers) -> Iterator[OriginBatch]:
+def _in_batches(circuit: Circuit, log: Log, origins: Integers) -> Iterator[WindowBatch]:
     """Yield the origins in batches of bounded size."""
     for first in range(0, len(origins), WINDOWS_AT_ONCE):
-        yield OriginBatch(circuit, log, origins[first : first + WINDOWS_AT_ONCE])
+        yield WindowBatch(circuit, log, origins[first : first + WINDOWS_AT_ONCE])
 
 
-def _pick_samples_ahead(batch: OriginBatch) -> tuple[Integers, Booleans]:
+def _pick_samples_ahead(batch: WindowBatch) -> tuple[Integers, Booleans]:
     """Return a sample for each half minute of each window, and whether it exists. Both are [origins, samples].
 
     The samples that exist come first, and columns that no window fills are left out, which saves work in a sparse log.
@@ -125,7 +125,7 @@ def _pick_samples_ahead(batch: OriginBatch) -> tuple[Integers, Booleans]:
     return np.take_along_axis(samples, order, 1), np.take_along_axis(exists, order, 1) > 0
 
 
-def _screen_with_circuit(batch: OriginBatch) -> Integers:
+def _screen_with_circuit(batch: WindowBatch) -> Integers:
     """Return the log indices of those origins from which the circuit alone makes large errors.
 
     This is the cheap first test. A window that the circuit forecasts well is not anomalous, even if the network errs.
@@ -153,7 +153,7 @@ def _score_windows(
 
 
 def _score_batch(
-    model: StateModel, batch: OriginBatch, min_score: float
+    model: StateModel, batch: WindowBatch, min_score: float
 ) -> tuple[list[ScoredWindow], list[ScoredWindow]]:
     """Return a batch's scored windows of voltage and of temperature, without the samples that cannot be judged."""
     log, circuit = batch.log, batch.circuit

@@ -10,7 +10,7 @@ from fadecast.lstm.state.circuit import Kind, Range
 from fadecast.lstm.state.log import Log
 from fadecast.lstm.state.model import CALIBRATED_SECONDS, CIRCUIT_METHOD, LSTM_METHOD, BandCalibration, StateModel
 from fadecast.lstm.state.outputs import Correction
-from fadecast.lstm.state.windows import FUTURE_EDGES_S, OriginBatch
+from fadecast.lstm.state.windows import FUTURE_EDGES_S, WindowBatch
 from fadecast.lstm.training.model_selection import CURRENT_METHOD, Promotion, choose_model
 from fadecast.schemas.arrays import Booleans, Reals
 from fadecast.schemas.contract import Row
@@ -122,7 +122,7 @@ def backtest_log(candidate: StateModel, current: StateModel | None, kind: Kind, 
     count = int(np.clip((log.time_s[-1] - log.time_s[0]) / MIN_ORIGIN_INTERVAL_S, 1, MAX_ORIGINS_PER_LOG))
     origins = np.unique(np.linspace(0, len(log) - 1, count + 2).astype(np.int64)[1:-1])  # Without the log's two ends.
     return {
-        method: _forecast_errors(model, OriginBatch(model.circuit_for(kind, log), log, origins))
+        method: _forecast_errors(model, WindowBatch(model.circuit_for(kind, log), log, origins))
         for method, model in models.items()
     }
 
@@ -147,7 +147,7 @@ def decide_promotion(candidate: StateModel, backtests: Sequence[LogBacktest]) ->
     return Promotion(model, is_promoted, _describe_errors(pooled, len(backtests)), _score_rows(pooled, len(backtests)))
 
 
-def _forecast_errors(model: StateModel, batch: OriginBatch) -> MethodErrors:
+def _forecast_errors(model: StateModel, batch: WindowBatch) -> MethodErrors:
     """Forecast the hour after each origin, and return the errors at two samples of each patch."""
     log = batch.log
     samples, exists = batch.pick_samples(FUTURE_EDGES_S, SCORED_SHARES)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fadecast.lstm.state.circuit import KNEE_SLOPE_V, Circuit, Kind
 from fadecast.lstm.state.log import NEAR_CUTOFF_V, Log
 from fadecast.lstm.state.model import StateForecast, StateModel
-from fadecast.lstm.state.windows import HORIZON_S, CircuitForecast, OriginBatch
+from fadecast.lstm.state.windows import HORIZON_S, CircuitForecast, WindowBatch
 from fadecast.schemas.arrays import Booleans, Integers, Reals
 from fadecast.schemas.units import HOUR_S
 
@@ -72,7 +72,7 @@ def forecast_load(model: StateModel, kind: Kind, log: Log, load: Load, cutoff_v:
     """
     circuit = model.circuit_for(kind, log)
     fine_load, asked_rows = _subdivide(load)
-    batch = OriginBatch(circuit, log.followed_by(*fine_load), np.array([len(log) - 1]))
+    batch = WindowBatch(circuit, log.followed_by(*fine_load), np.array([len(log) - 1]))
     samples = len(log) + np.arange(len(fine_load.current_a))[None]  # [1, rows of the fine load]
     forecast = model.forecast(batch, samples)
     cutoff_v = cutoff_v or _usual_cutoff_v(circuit, log)
@@ -137,7 +137,7 @@ def _seconds_to_cutoff(forecast: StateForecast, extended_v: Reals, load: Load, c
     return [float(load.seconds_ahead[reached.argmax()]) if reached.any() else None for reached in has_reached]
 
 
-def _extend_down_the_knee(batch: OriginBatch, samples: Integers, forecast: StateForecast, cutoff_v: float) -> Reals:
+def _extend_down_the_knee(batch: WindowBatch, samples: Integers, forecast: StateForecast, cutoff_v: float) -> Reals:
     """Return the voltage quantiles, [3, samples], made to follow the circuit's steep fall at the end of a discharge.
 
     Until that fall, the knee, begins, they are the forecast's. From there each follows the circuit's curve, shifted in
@@ -170,7 +170,7 @@ def _usual_cutoff_v(circuit: Circuit, log: Log) -> float:
     return round(max(float(np.median(final_v)), circuit.seen_voltage_v.low), 3)
 
 
-def _cautions(batch: OriginBatch, baseline: CircuitForecast, current_a: Reals) -> NDArray[np.object_]:
+def _cautions(batch: WindowBatch, baseline: CircuitForecast, current_a: Reals) -> NDArray[np.object_]:
     """Return a warning for each row of a load, or None for a row whose forecast needs none.
 
     A warning holds from the first row to which it applies. Of several, a row gets the most important.

@@ -19,7 +19,7 @@ from fadecast.lstm.state.outputs import (
     decode_outputs,
     sensitivities,
 )
-from fadecast.lstm.state.windows import CircuitForecast, OriginBatch, patch_index
+from fadecast.lstm.state.windows import CircuitForecast, WindowBatch, patch_index
 from fadecast.schemas.arrays import Integers, Reals
 
 # What `models.method` and `accuracy.method` call a model with and without a network.
@@ -91,7 +91,7 @@ class StateModel:
         origins = np.linspace(0, len(log) - 1, ORIGINS_TO_COMPARE_CIRCUITS + 1).astype(np.int64)[1:]
         return min(candidates, key=lambda circuit: estimate_condition(circuit, log, origins).misfit.mean())
 
-    def forecast(self, batch: OriginBatch, samples: Integers) -> StateForecast:
+    def forecast(self, batch: WindowBatch, samples: Integers) -> StateForecast:
         """Return the forecast from each of the batch's origins for `samples` [origins, any], which index the log.
 
         The forecast of temperature is NaN from an origin at which none was measured.
@@ -111,7 +111,7 @@ class StateModel:
         median_c = np.where(batch.has_temperature[:, None], baseline.temperature_c + temperature.shift, np.nan)
         return StateForecast(_quantiles(median_v, voltage), _quantiles(median_c, temperature), baseline)
 
-    def _run_network(self, batch: OriginBatch, samples: Integers, baseline: CircuitForecast) -> Reals:
+    def _run_network(self, batch: WindowBatch, samples: Integers, baseline: CircuitForecast) -> Reals:
         """Return the network's outputs, [members, origins, samples, OUTPUTS], or zeros if the model has no weights."""
         if not self.weights:
             return np.zeros((1, *samples.shape, OUTPUTS))

@@ -17,7 +17,7 @@ from fadecast.lstm.networks.state_network import PatchInputs, StateNetwork
 from fadecast.lstm.state.circuit import Circuit
 from fadecast.lstm.state.log import Log
 from fadecast.lstm.state.outputs import OUTPUTS, TEMPERATURE_UNIT_K, VOLTAGE_UNIT_V, sensitivities
-from fadecast.lstm.state.windows import FUTURE_EDGES_S, FUTURE_PATCHES, PATCH_FEATURES, SAMPLE_FEATURES, OriginBatch
+from fadecast.lstm.state.windows import FUTURE_EDGES_S, FUTURE_PATCHES, PATCH_FEATURES, SAMPLE_FEATURES, WindowBatch
 from fadecast.lstm.training.problem import Windows
 from fadecast.schemas.arrays import Floats, Integers, Reals
 
@@ -119,7 +119,7 @@ class WindowStream:
             origins = np.sort(random.integers(max(1, len(log) - 1), size=self._windows_per_stream))
             stream_row = self._streams.index(stream) * self._windows_per_stream
             for first in range(0, len(origins), WINDOWS_AT_ONCE):
-                windows = training_windows(OriginBatch(circuit, log, origins[first : first + WINDOWS_AT_ONCE]), random)
+                windows = training_windows(WindowBatch(circuit, log, origins[first : first + WINDOWS_AT_ONCE]), random)
                 row = stream_row + first
                 for name, values in windows.items():
                     if name not in pool:
@@ -141,7 +141,7 @@ def _augment(log: Log, random: np.random.Generator, may_start_late: bool) -> Log
     return log
 
 
-def training_windows(batch: OriginBatch, random: np.random.Generator) -> dict[str, Floats]:
+def training_windows(batch: WindowBatch, random: np.random.Generator) -> dict[str, Floats]:
     """Return the network's inputs and targets by name, for a few random samples of each future patch.
 
     "patches" is [origins, patches, PATCH_FEATURES]. The others are [origins, future patches, SAMPLES_PER_PATCH, ...].

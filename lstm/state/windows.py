@@ -93,7 +93,7 @@ class _PastPoints(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OriginBatch:
+class WindowBatch:
     """A batch of forecast windows in one log. After an origin, only time, current and charge are read."""
 
     circuit: Circuit

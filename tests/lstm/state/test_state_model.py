@@ -18,7 +18,7 @@ from fadecast.lstm.state.load_forecast import Load, forecast_load, routine_load
 from fadecast.lstm.state.log import low_pass
 from fadecast.lstm.state.model import StateModel
 from fadecast.lstm.state.problem import POOL_STEPS, StateProblem, make_network, training_windows
-from fadecast.lstm.state.windows import OriginBatch
+from fadecast.lstm.state.windows import WindowBatch
 from fadecast.lstm.training.collectives import SingleWorkerGroup
 from fadecast.lstm.training.job import TrainingJob
 from fadecast.schemas.errors import FadecastError
@@ -165,7 +165,7 @@ def test_a_window_reads_nothing_measured_after_its_origin(untrained):
     later = np.arange(len(log)) > 2000
     changed = replace(log, voltage_v=log.voltage_v + later, temperature_c=log.temperature_c + later)
     first, second = (
-        training_windows(OriginBatch(untrained.circuits[0], variant, np.array([2000])), np.random.default_rng(0))
+        training_windows(WindowBatch(untrained.circuits[0], variant, np.array([2000])), np.random.default_rng(0))
         for variant in (log, changed)
     )
     for name in ("patches", "samples"):

@@ -19,7 +19,7 @@ from tests.small_fleet import FIRST_DAY, FLEET
 
 HEADER = "cell_id,seconds_ahead,current_ampere\n"
 COLUMNS = ("unix_time_second", "current_ampere", "voltage_volt")
-# The RMSE ten minutes ahead that docs/state.md gives for simulated cells.
+# A little under the RMSE ten minutes ahead that docs/state.md gives for simulated cells.
 CLAIMED_ERROR_V = 0.011
 
 

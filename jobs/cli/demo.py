@@ -27,7 +27,7 @@ LIFE_IN_USE_QUERY = """
 NEAREST_END_OF_LIFE_QUERY = """
     select cell_id as cell, origin_cycle as cycle, format('{:.1f}%', 100 * soh) as soh, rul_cycles_p50 as "cycles left",
         concat(rul_cycles_p10, ' to ', rul_cycles_p90) as "80% band", eol_date_p50 as "end of life"
-    from cell_status where eol_date_p50 is not null order by eol_date_p50, cell_id limit 8
+    from cell_status where rul_cycles_p50 > 0 order by eol_date_p50, cell_id limit 8
 """
 NEXT_HOUR_QUERY = """
     select cell_id as cell, format('{:+.1f} A', current_ampere) as current,
@@ -42,7 +42,7 @@ ANOMALIES_QUERY = """
     from anomalies order by start_time desc limit 4
 """
 QUERIES_BY_TITLE = {
-    "The simulated cells nearest end of life": NEAREST_END_OF_LIFE_QUERY,
+    "The running cells nearest end of life": NEAREST_END_OF_LIFE_QUERY,
     "The life of a new cell in use, from the tests at 35 to 55 °C": LIFE_IN_USE_QUERY,
     "Some cells an hour after their last sample, on their usual routine": NEXT_HOUR_QUERY,
     "Anomalies": ANOMALIES_QUERY,

@@ -146,7 +146,7 @@ def _trend_features(known: CellHistory, protocol_life: float) -> Reals:
 
 
 def _value_at(signal: Signal | None, age: float) -> float:
-    """Return the newest value of a signal that was known at that age, or NaN."""
+    """Return the newest value that a per-cycle feature, or `Signal`, had at that age, or NaN if it had none."""
     if not signal:
         return np.nan
     index = signal.newest_index(age)

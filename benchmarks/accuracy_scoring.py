@@ -89,7 +89,10 @@ def cases_at(histories: Iterable[CellHistory], age: int, median_life: float) -> 
 
 
 def floored_soh(history: CellHistory, life: float | None, cycles: Reals) -> Reals:
-    """Return the measured SOH at these cycles: the threshold once life has ended, and NaN beyond a running record."""
+    """Return the measured SOH at these cycles.
+
+    It is the threshold once life has ended, and NaN past the last reading of a cell that is still running.
+    """
     soh = np.maximum(np.interp(cycles, history.cycle, history.soh, right=np.nan), history.threshold)
     return soh if life is None else np.where(cycles >= life, history.threshold, soh)
 

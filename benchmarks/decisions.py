@@ -118,7 +118,11 @@ def verdict_scores(verdicts: dict[float, Row], share_short: float) -> Iterator[S
 
 
 def score_fleet(name: str, labs: int, seed: int) -> Scores:
-    """Return the mean scores of this many small labs drawn from one fleet."""
+    """Draw `labs` random small sets of cells from a fleet, and return the mean scores of the decisions on them.
+
+    The scores include the share of test time that the stopping advice saves, against running every cell to its target
+    life and to its end of life.
+    """
     fleet = read_fleet(name)
     random = np.random.default_rng([seed, zlib.crc32(name.encode())])
     rows: list[Scores] = []

@@ -44,7 +44,7 @@ WIDENINGS = (1.1, 1.25)
 
 @dataclass(frozen=True)
 class ConditionTrial:
-    """A lab as it stood at one age, and the hidden cells whose lives it is asked for."""
+    """The training cells as they stood at one age, and the held-out cells whose lives are to be predicted."""
 
     fleet: str
     hidden: str
@@ -75,9 +75,9 @@ def splits(name: str, fleet: PublicFleet) -> Iterator[tuple[str, "pd.Series[bool
 
 
 def trials(name: str) -> Iterator[ConditionTrial]:
-    """Yield a trial for each split of the named fleet, at each of `SHARES_OF_LIFE`.
+    """Yield a trial for each split of the named fleet, with its records cut at each of `SHARES_OF_LIFE`.
 
-    The shown cells are forecast here, once, so that trying many priors does not repeat that work.
+    The training cells are forecast here, once, so that trying many priors does not repeat that work.
     """
     fleet = read_fleet(name)
     settings = settings_from({})
@@ -94,7 +94,7 @@ def trials(name: str) -> Iterator[ConditionTrial]:
 
 
 def scores(all_trials: Sequence[ConditionTrial], priors: Priors) -> pd.DataFrame:
-    """Return the mean scores of the hidden cells, by the way of hiding and the fleet."""
+    """Return the mean scores of the lives predicted for the held-out cells, by kind of split and by fleet."""
     frames = []
     for trial in all_trials:
         predicted = pd.DataFrame(lives_at(LifeModels(trial.shown, priors), trial.asked))
@@ -166,7 +166,7 @@ def _describe_priors(priors: Priors) -> str:
 
 
 def _print_scores(title: str, table: pd.DataFrame) -> None:
-    """Print a table of scores under a title, with the mean of the fleets for each way of hiding."""
+    """Print a table of scores under a title, with the mean over the fleets for each kind of split."""
     means = table.groupby("hidden").mean().assign(fleet="mean of the fleets").set_index("fleet", append=True)
     print(f"\n{title}\n{pd.concat([table, means]).round(2).to_string()}\n")
 

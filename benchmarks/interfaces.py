@@ -28,7 +28,10 @@ USE = {"temperature_c": 25, "cycles_per_year": 100}
 
 
 def python_features(work: Path, inbox: Path) -> Iterator[Feature]:
-    """Yield the features of the Python interface. An untimed forecast comes first, so that imports are not counted."""
+    """Yield a name and a function to time for each call of the Python interface.
+
+    An untimed forecast comes first, so that imports are not counted.
+    """
     answer = fadecast.forecast(inbox, on=DAY)
     yield "read", partial(fadecast.read, inbox)
     yield "forecast", partial(fadecast.forecast, inbox, on=DAY)

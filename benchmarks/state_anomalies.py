@@ -41,7 +41,7 @@ MAX_LEAK_INTERVAL_S = 600
 
 
 class InjectedFault(NamedTuple):
-    """A fault that can be added to a log, and the measure in which it should be found."""
+    """A fault that can be added to a log, and the signal, voltage or temperature, in which it should be detected."""
 
     measure: str
     inject: Callable[[Log, Reals, float], Log]
@@ -119,7 +119,10 @@ def _read_with_history(fleet: LoggedFleet) -> Iterator[tuple[Stretch, Log, float
 
 
 def _is_caught(forecaster: StateForecaster, stretch: Stretch, log: Log, fault: InjectedFault, onset_s: float) -> bool:
-    """Inject the fault at `onset_s`, and return whether it is reported in its measure within six hours."""
+    """Inject the fault at `onset_s`, and return whether it is detected within six hours.
+
+    Only an anomaly in the signal that the fault should show in, voltage or temperature, counts.
+    """
     until_deadline = log[: int(np.searchsorted(log.time_s, onset_s + CAUGHT_WITHIN_S))]
     since_onset_s = np.maximum(until_deadline.time_s - onset_s, 0)
     faulty = fault.inject(until_deadline, since_onset_s, NOMINAL_AH[stretch.cell_id])

@@ -24,7 +24,7 @@ STATE_STEPS = 2000
 
 
 def race_on_one_core(workload: Workload) -> Figures:
-    """Race fadecast against its peers in this process, which is pinned to one core meanwhile."""
+    """Measure the training speed of fadecast, Keras and PyTorch in this process, pinned to one core meanwhile."""
     from fadecast.infra.launch.devices import limit_threads
 
     cores = os.sched_getaffinity(0)
@@ -37,7 +37,7 @@ def race_on_one_core(workload: Workload) -> Figures:
 
 
 def run_on_two_workers(race: Callable[[Workload, WorkerGroup], Figures], workload: Workload) -> Figures:
-    """Run a race in two worker processes, and return worker 0's figures."""
+    """Run the benchmark function `race` in two worker processes, and return worker 0's figures."""
     return run_workers(partial(race, workload), workers=2)[0]
 
 
@@ -49,7 +49,7 @@ RACES: dict[str, Callable[[Workload], Figures]] = {
 
 
 def run_races(races: list[str], workload: Workload) -> Figures:
-    """Run the named races on one workload, and return all their figures, rounded."""
+    """Run the named benchmarks of `RACES` on one workload, and return all their figures, rounded."""
     figures: Figures = {}
     for race in races:
         figures |= RACES[race](workload)
@@ -57,7 +57,7 @@ def run_races(races: list[str], workload: Workload) -> Figures:
 
 
 def main() -> None:
-    """Run the races that the command line selects on both models, and print the figures."""
+    """Run the benchmarks that the command line selects on both models, and print the figures."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=RACES, nargs="+", default=list(RACES), help="the races to run")
     parser.add_argument("--turns", type=int, default=DEFAULT_TURNS, help="how many times each contender is timed")

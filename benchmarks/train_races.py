@@ -142,9 +142,10 @@ def race_two_workers(workload: Workload, group: WorkerGroup) -> Figures:
 
 
 def compare_losses(workload: Workload, group: WorkerGroup) -> Figures:
-    """Train to the end with two workers and with one, and return the held-out losses. Both workers call this.
+    """Train fully on one worker and on two, and return the one-worker held-out loss and its change in % with two.
 
-    While worker 0 trains alone, worker 1 trains the state network without its recurrence.
+    Both workers call this. For the state model, worker 1 also trains the network with a dense layer in place of its
+    LSTM, and that loss is returned too.
     """
     from fadecast.lstm.training.collectives import Collectives, SingleWorkerGroup
 

@@ -47,7 +47,7 @@ class Recorder:
             self._record(context, "failed", f"--error={cause}")
 
     def _record(self, context: Context, *arguments: str) -> None:
-        """Run `fadecast task` with these arguments for the current run, and log a warning if it fails.
+        """Run `fadecast task` to record in the `runs` table how a task or DAG run ended. Log a warning if that fails.
 
         It is started in a new process session, so that it can outlast the callback while another run locks the tables.
         """

@@ -48,7 +48,7 @@ class Output:
         self._log = task.log
 
     def read(self, lines: Iterable[str]) -> None:
-        """Copy the lines to the task's log, and keep the result and the last line."""
+        """Copy the lines to the task's log, and keep the last one and the parsed JSON of any `result:` line."""
         for line in filter(None, map(str.rstrip, lines)):
             self.last_line = line
             self._log.info("%s", line)

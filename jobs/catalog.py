@@ -154,5 +154,8 @@ SPARK_STEPS = tuple(name for name, step in STEPS.items() if step.spark)
 
 
 def steps_audited_by(audit: str) -> list[Step]:
-    """Return the steps whose drafts the named step judges. There are none unless it is an audit."""
+    """Return the steps whose changes stay uncommitted until the step named `audit` has validated them.
+
+    The list is empty unless that step is an audit, such as `validate` or `check`.
+    """
     return [step for step in STEPS.values() if step.audit == audit]

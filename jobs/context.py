@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 class AuditFailedError(FadecastError):
-    """An audit has rejected a draft. Unlike after other errors, what the audit wrote, its results, is committed."""
+    """An audit, such as `validate`, has rejected another step's uncommitted changes.
+
+    Unlike after other errors, the results that the audit itself wrote are committed.
+    """
 
 
 @dataclass
@@ -60,7 +63,7 @@ class StepContext:
 
     @cached_property
     def workers(self) -> Workers:
-        """What splits the step's work into tasks and runs them, in this process or on Spark."""
+        """The `Workers` object that splits the step's work into tasks and runs them, in this process or on Spark."""
         return SparkWorkers(self._start_spark, self.log, self.submitted)
 
     @property

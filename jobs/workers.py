@@ -83,7 +83,10 @@ class SparkWorkers(Workers):
     """
 
     def __init__(self, start_spark: Callable[[], Any], log: Callable[[str], None], submitted: bool) -> None:
-        """Take a function that returns the SparkContext, one that logs progress, and whether the step was submitted."""
+        """Keep a function that returns the SparkContext and one that logs progress.
+
+        `submitted` says whether spark-submit started the step, in which case all its work runs on Spark.
+        """
         self._start_spark = start_spark
         self._log = log
         self._uses_spark = submitted

@@ -125,7 +125,10 @@ def _forecast_from_age(
 
 
 def _outcomes(logs: FolderTables, statuses: pd.DataFrame, cycle_ages: pd.Series) -> dict[str, Outcome]:
-    """Return the `Outcome` of each cell in `statuses`, by cell id. One-cycle dips in SOH are smoothed away."""
+    """Return by cell id the measured life and SOH readings against which past forecasts are scored.
+
+    In a long record, one-cycle dips in SOH are smoothed away.
+    """
     nominal_ah = logs.cells.to_pandas().set_index("cell_id")["nominal_capacity_ah"].to_dict()
     status_by_cell = statuses[["measured_life", "age", "eol_soh"]].to_dict("index")
     cycles = logs.cycles.select(["cell_id", "kind", "discharge_capacity_ah"]).to_pandas().assign(age=cycle_ages)

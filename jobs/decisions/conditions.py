@@ -49,7 +49,7 @@ class Condition:
         return f"{round_significant(value, 3):zg}{self.unit}"
 
     def level(self, value: float | None) -> int | None:
-        """Return a value in whole steps of the resolution, so that replicates agree despite small differences."""
+        """Return the bin of a value on the stress scale, so that replicates agree despite small differences."""
         return None if value is None else round(self.stress(value) / self.resolution)
 
     def differ(self, first: float, second: float) -> bool:

@@ -61,7 +61,7 @@ class LifeDistribution:
         self._informative_cells = len(self.cells) + int(np.sum(self._log_censored_ages >= first_log_life))
 
     def cells_known_at(self, log_age: float) -> int:
-        """Return how many cells have a known outcome at this age: they have a life, or were censored no earlier."""
+        """Return how many cells have a measured or forecast life, or were censored at this age or later."""
         censored_earlier = int(self._log_censored_ages.searchsorted(log_age))
         return len(self.cells) + len(self.censored) - censored_earlier
 

@@ -79,7 +79,7 @@ class CellLife:
 
     @cached_property
     def life(self) -> Band | None:
-        """The band of its whole life, which has no width if measured. None if it is neither measured nor forecast."""
+        """P10, P50 and P90 of its whole life, all equal if it is measured. None if neither measured nor forecast."""
         if self.measured_life is not None:
             return Band.exactly(self.measured_life)
         if self.remaining is None:
@@ -146,7 +146,7 @@ class CellLife:
 
     @property
     def has_life(self) -> bool:
-        """Whether it contributes a life to its group: it has ended, arrived dead or is forecast."""
+        """Whether its life is measured or forecast. A cell that was dead on arrival counts as measured."""
         return self.ended_at is not None or self.remaining is not None
 
     @property

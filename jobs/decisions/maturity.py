@@ -19,7 +19,7 @@ MIN_SHARE_TO_MISS = 0.3
 
 
 class Maturity:
-    """Judges whether a forecast is mature enough to act on, given how far a cohort's cells have run."""
+    """The rule for whether a cell has run long enough for its forecast to decide a verdict or stop its test."""
 
     def __init__(self, cells: Sequence[CellLife]) -> None:
         """Note the oldest age that a cell of each chemistry has reached."""
@@ -29,7 +29,10 @@ class Maturity:
             self._oldest_age_by_chemistry[cell.chemistry] = max(oldest_so_far, cell.age)
 
     def is_mature(self, cell: CellLife) -> bool:
-        """Return whether the cell's outcome is measured, or its forecast can be acted on."""
+        """Return whether the cell has run long enough for its forecast to decide a verdict or stop its test.
+
+        A cell that has ended, has reached its target or has no target always has. `why_too_early` applies the rules.
+        """
         return self.why_too_early(cell) is None
 
     def why_too_early(self, cell: CellLife) -> str | None:

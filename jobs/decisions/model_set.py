@@ -38,7 +38,7 @@ class LifeModels:
         return self._fitted[experiment]
 
     def with_varied_conditions(self) -> Iterator[LifeModel]:
-        """Yield the model of each experiment that varies a condition."""
+        """Yield the fitted model of each experiment whose cells were tested at more than one value of a condition."""
         return (self.fitted(experiment) for experiment in self.experiments if experiment.varied_ranges)
 
     def find(self, unit: str, test_kind: str | None) -> LifeModel | None:

@@ -124,9 +124,9 @@ def plan_tests(models: LifeModels, use: Sequence[Use], resources: LabResources) 
 
 
 def _queries_for_one_plan(models: LifeModels, use: Sequence[Use]) -> list[UseQuery]:
-    """Return a query for each part of a use that one plan of tests can cover.
+    """Return a query for each part of the use, such as driving or parking, that one set of new tests can cover.
 
-    A plan covers one life model and one chemistry. If the use has both cycling and storage, it covers the cycling.
+    One set covers one life model and one chemistry. If the use has both cycling and storage, it covers the cycling.
     """
     queries = [UseQuery.for_part(part, models) for part in use]
     first = min(queries, key=lambda query: models.experiments.index(query.model.experiment))
@@ -272,7 +272,11 @@ def _plan_notes(
     rows: Sequence[Row],
     parts_left_out: int,
 ) -> list[str]:
-    """Return a sentence for each thing that limits the plan."""
+    """Return caveats on the recommended tests, as sentences for the column `note`.
+
+    They say if parts of the use are left out, if its conditions cannot be tested, if the first test's cells should
+    outlast the time allowed, and if the tests would barely narrow the band of life.
+    """
     notes = []
     if parts_left_out:
         parts = len(use_factors)

@@ -41,7 +41,11 @@ MAX_EXTRA_CELLS = 1024
 
 @dataclass(frozen=True)
 class Outlook:
-    """What would settle a verdict: an age with its date, or numbers of extra cells. Empty if the verdict is in."""
+    """The further testing that would turn a qualification verdict of "not yet" into a pass or a fail.
+
+    It is either an age to run the cells to, with its date, or numbers of extra cells. Every field is None if the group
+    has already passed or failed.
+    """
 
     known_at_age: float | None = None
     """The age by which the running cells should settle it, in the unit of their lives."""
@@ -59,9 +63,9 @@ class Outlook:
 
 
 def forecast_outlook(distribution: LifeDistribution) -> Outlook:
-    """Return what would settle the verdict on a group, given the distribution of its relative lives.
+    """Return the further testing that a group needs to pass or fail, given its lives in multiples of the target.
 
-    If the running cells are more likely than not to settle it, that is the first age at which they very likely do, or
+    If the running cells are more likely than not to decide it, that is the first age at which they very likely do, or
     else their end. Otherwise it is a number of extra cells.
     """
     future = _FutureOfTest(distribution)
@@ -77,7 +81,7 @@ def forecast_outlook(distribution: LifeDistribution) -> Outlook:
 
 
 def combine_outlooks(outlooks: Sequence[Outlook]) -> Outlook:
-    """Return what would settle all of several verdicts: the sum of their extra cells, or else the latest age."""
+    """Return the testing that several undecided lots need in all: their summed extra cells, or else the latest age."""
     if more_cells := sum(outlook.more_cells or 0 for outlook in outlooks):
         if all(outlook.more_like_these for outlook in outlooks if outlook.more_cells):
             return Outlook(more_like_these=more_cells)
@@ -89,10 +93,14 @@ def combine_outlooks(outlooks: Sequence[Outlook]) -> Outlook:
 
 
 class _FutureSample:
-    """The lives that a later verdict would be read from, in each draw."""
+    """A group's lives as they would be known later in its test, in each Monte Carlo draw."""
 
     def __init__(self, lives: Reals, survivors: int) -> None:
-        """Take [draws, cells] of relative lives, and the number of censored cells that will be past their target."""
+        """Count the failures and fit a Weibull distribution in each Monte Carlo draw.
+
+        `lives` is [draws, cells], in multiples of each cell's target life. `survivors` is the number of further,
+        censored cells that will have outlived their target.
+        """
         self.cells = lives.shape[1] + survivors
         self.failures = np.sum(lives < TARGET, axis=1)
         self._log_lives = np.log(lives)
@@ -122,7 +130,7 @@ class _FutureSample:
 
 @dataclass(frozen=True)
 class _FutureEvidence:
-    """The evidence at some later age, with the forecasts of that time at their P10 and at their P90."""
+    """A group's lives as they would be known at a later age, with that time's forecasts at P10 and at P90."""
 
     pessimistic: _FutureSample
     optimistic: _FutureSample
@@ -143,10 +151,10 @@ class _FutureEvidence:
 
 
 class _FutureOfTest:
-    """The ways in which a group's test may go on, one for each draw."""
+    """A simulation of the rest of a group's test, with one outcome for each Monte Carlo draw."""
 
     def __init__(self, distribution: LifeDistribution) -> None:
-        """Take a subset of the draws from a distribution of relative lives."""
+        """Take a subset of the draws from a distribution of lives in multiples of the target life."""
         cells = distribution.cells
         targets = np.array([cell.target for cell in cells], dtype=np.float64)
         stride = max(len(distribution.log_lives) // DRAWS_USED, 1)
@@ -159,12 +167,15 @@ class _FutureOfTest:
         self._censored = distribution.censored
 
     def last_age(self) -> float:
-        """Return the age by which all running cells have ended in nine draws of ten, and at least the target."""
+        """Return the age by which all running cells have ended in nine draws of ten.
+
+        It is in multiples of the target life, and is at least 1.
+        """
         last_ends = self._lives[:, self._is_running].max(axis=1, initial=TARGET)
         return float(np.quantile(last_ends, CONFIDENCE))
 
     def evidence_at(self, age: float) -> _FutureEvidence:
-        """Return what will be known once the running cells have got to this age, or have ended."""
+        """Return the lives as known once each running cell has ended, or has reached `age` times its target."""
         reached = np.minimum(np.maximum(self._ages, age), self._lives)
         survivors = 0
         for cell in self._censored:
@@ -191,7 +202,11 @@ class _FutureOfTest:
 
 
 def _first_deciding_age(future: _FutureOfTest, running: Sequence[CellLife]) -> float | None:
-    """Return the first relative age at which the running cells very likely settle the verdict, or None if none is."""
+    """Return the earliest age, in multiples of the target life, by which the group very likely passes or fails.
+
+    The result is None if running the cells to their end would probably not decide it, or if all are already past their
+    target and their expected end.
+    """
     decided_in_the_end = future.evidence_at(math.inf).decided_share()
     if decided_in_the_end < EVEN_CHANCE:
         return None
@@ -218,9 +233,10 @@ def _min_count(is_enough: Callable[[int], bool], limit: float) -> int | None:
 
 
 def _outlook_at_age(running: Sequence[CellLife], relative_age: float) -> Outlook:
-    """Return the outlook of a verdict that is settled at a relative age: that age in the cells' unit, and its date.
+    """Convert the age at which a group should pass or fail from multiples of the target to its unit and a date.
 
-    The date is the day by which each running cell has reached the age or its P90 life. It is None if any has no pace.
+    The date is the day by which each running cell has reached that age or its P90 life. It is None if no cell is still
+    short of the age, or if one that is has no forecast end date.
     """
     days_by_cell = []
     for cell in running:

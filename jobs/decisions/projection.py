@@ -66,10 +66,10 @@ class FadeShape(NamedTuple):
 
 
 class DamageSource:
-    """The parts of a use that one life model answers for, such as all those of cycling."""
+    """The parts of a use whose ageing one life model predicts, such as all those of cycling."""
 
     def __init__(self, model: LifeModel, queries: Sequence[UseQuery]) -> None:
-        """Take the queries that this model answers, with their yearly amounts."""
+        """Sum the yearly amounts, such as cycles or days, of the queries that have the same factors."""
         self.model = model
         self._first_query = queries[0]
         # Parts with the same factors are merged, so that each is predicted once.

@@ -51,10 +51,10 @@ class Qualification:
         return sorted({cell.target for cell in self.cells if cell.target})
 
     def _has_mature_evidence(self, maturity: Maturity) -> bool:
-        """Return whether enough cells are mature, as `Maturity` judges them, to give a verdict.
+        """Return whether enough cells have run long enough, as `Maturity` judges it, for a pass or a fail.
 
         That takes half of the cells with a life. For a verdict of "fail", it is also enough that over a tenth of all
-        the cells are both mature and likely to end before their target.
+        the cells have run that long and are likely to end before their target.
         """
         mature = [cell for cell in self.distribution.cells if maturity.is_mature(cell)]
         likely_short = sum(map(is_likely_short, mature))
@@ -69,7 +69,7 @@ class Qualification:
 
     @cached_property
     def outlook(self) -> Outlook:
-        """The age or the extra cells that would settle the verdict. It is empty once there is a verdict."""
+        """The further age or extra cells needed for a pass or a fail. Its fields are None once there is one."""
         if self.verdict != "not yet":
             return Outlook()
         outlook = forecast_outlook(self.distribution)

@@ -185,7 +185,7 @@ def _evidence_text(whole: Qualification) -> str:
 
 
 def _next_step_text(result: _GroupVerdict, unit: str) -> str:
-    """Return the sentence that says what would settle a verdict of "not yet", or else an empty string."""
+    """Return the sentence on how much more testing a verdict of "not yet" needs, or else an empty string."""
     if result.verdict != "not yet":
         return ""
     if age := result.outlook.known_at_age:
@@ -217,7 +217,11 @@ def _basis_sentences(qualification: Qualification) -> list[str]:
 
 
 def _caveat_sentences(whole: Qualification, mixed_in: str, cells_in_group: int) -> list[str]:
-    """Return a sentence for each limit of a verdict: one cell, mixed factors or targets, and cells left out."""
+    """Return caveats on a group's qualification verdict, as sentences for the column `basis`.
+
+    They say if it is from a single cell, if the cells differ in test conditions, labels or targets, and if any are left
+    out. `mixed_in` names the factors that differ.
+    """
     sentences = []
     if len(whole.cells) == 1:
         sentences.append("It is from a single cell.")

@@ -36,7 +36,10 @@ class GroupNeeds:
         self._weakest_cell = _weakest_cell_to_keep(group)
 
     def reason_to_continue(self, cell: CellLife, stop_probability: float) -> str | None:
-        """Return why the group needs a cell that could stop if it were tested alone, or None if it does not."""
+        """Return why a cell must stay on test for its group's qualification verdict, or None if it may stop.
+
+        It is called for a cell whose own forecast would allow its test to stop.
+        """
         probability = cell.target_probability or 0
         risk_of_wrong_stop = min(probability, 1 - probability)
         is_risky = risk_of_wrong_stop > RISK_SHARE_WHILE_UNDECIDED * (1 - stop_probability)

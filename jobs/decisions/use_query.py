@@ -22,7 +22,7 @@ PLATING_BELOW_C = 35
 
 @dataclass(frozen=True)
 class UseQuery:
-    """A part of a use, checked against the tested cells, with the model that answers for it."""
+    """One part of a use, such as driving or parking, checked against the tests, with the model that predicts it."""
 
     part: Use
     model: LifeModel

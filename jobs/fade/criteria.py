@@ -82,7 +82,7 @@ class Criterion:
 
 
 def measures_in_use(cells: pa.Table, life: LifeSettings) -> list[str]:
-    """Return the names of capacity, and of each measure for which the lab or any of these cells has a limit."""
+    """Return "capacity", plus "energy" or "resistance" where the settings or any cell end life at a limit on it."""
     names = [CAPACITY]
     for measure in MEASURES:
         if getattr(life, measure.setting) or cells[measure.setting].null_count < cells.num_rows:

@@ -63,9 +63,10 @@ class Fleet:
         return histories_of(self.load(cell_ids, with_curves), measure)
 
     def pools(self, context: StepContext | None) -> dict[str, SiblingPool]:
-        """Return the pool of siblings for capacity, and for each other measure that has a limit, by its name.
+        """Return the cells that a forecast may draw on as similar ones, for capacity and each measure with a limit.
 
-        The fleet's cycles are read once: in the step's tasks, or with no `context`, in this process.
+        The result is keyed by the measure's name. The fleet's cycles are read once: in the step's tasks, or with no
+        `context`, in this process.
         """
         measures = measures_in_use(self.cells, self.life)
         groups = map_cell_groups(context, partial(self._summarise, measures), self.cell_ids())

@@ -77,7 +77,10 @@ def _previous_run(context: StepContext, registry: Registry, tonight: Forecaster)
 
 
 def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -> None:
-    """Derive the decisions from all cells' statuses, and write both. A backfill only adds to the status history."""
+    """Work out the group lives, verdicts and stopping advice, and write their tables and `cell_status`.
+
+    The statuses are also appended to `cell_status_history`. A backfill writes only that.
+    """
     lake = context.transaction
     decided = decide(statuses, lake.read(CELLS), context.settings.life)
     decided[tables.CELL_STATUS.name] = with_end_dates(decided[tables.CELL_STATUS.name], lake.reader(CYCLES))
@@ -88,7 +91,7 @@ def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -
 
 
 def _score_past_forecasts(context: StepContext, registry: Registry) -> None:
-    """Update the realised rows of `accuracy`, and raise or clear the finding `model_drift`."""
+    """Write the errors of past forecasts to `accuracy`, and raise or clear the finding `model_drift`."""
     realised, drift = realised_accuracy(context.transaction.read(tables.FORECAST_CHECKS))
     registry.replace_realised(context.transaction, realised)
     replace_warnings(context.transaction, {"model_drift": drift}, {"model_drift": DRIFT_ACTION})

@@ -95,7 +95,10 @@ class Forecaster:
         return FORECAST.from_columns(columns | {"expected_date": dates})
 
     def status_row(self, result: CellResult) -> Row:
-        """Return a cell's row of `cell_status` as on a first run: nothing has changed, and any risk is new."""
+        """Return a cell's row of `cell_status`, before any comparison with the previous run.
+
+        The columns on changes are left out, and `newly_at_risk` equals `at_risk`.
+        """
         cell = result.cell
         cell_forecast = result.forecast
         risk = self._risk_probability(result)
@@ -142,7 +145,7 @@ class Forecaster:
         )
 
     def _count_columns(self, result: CellResult) -> Row:
-        """Return the columns of `cell_status` that give life in the cell's count of cycles or days, and as dates."""
+        """Return the `cell_status` columns of remaining life and end of life, in cycles or days and as dates."""
         cell_forecast = result.forecast
         pace = result.cell.pace or result.pace
         columns: Row
@@ -207,7 +210,8 @@ class Forecaster:
     def _monthly_rows(self, result: CellResult) -> Iterator[Row]:
         """Yield a row of `eol_by_month` for each month whose chance of end of life reaches `MIN_MONTHLY_PROBABILITY`.
 
-        The chance that it has ended before the run's month is added to that month. A cell without a pace has no rows.
+        The chance that it has ended before the run's month is added to that month. A cell has no rows if it is off
+        test, or its time per cycle is unknown.
         """
         if result.pace is None:
             return

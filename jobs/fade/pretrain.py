@@ -53,9 +53,9 @@ class Recipe(BaseModel):
 
 
 def pretrain(recipe: Recipe, settings: Settings, out: Path, log: Callable[[str], None]) -> list[Path]:
-    """Train a prior on this machine, write its weights and recipe into `out`, and return the paths of those files.
+    """Pretrain the fade model on simulated cells, write its weights and recipe into `out`, and return their paths.
 
-    A run that was stopped resumes from its checkpoints.
+    It runs on this machine. A run that was stopped resumes from its checkpoints.
     """
     out.mkdir(parents=True, exist_ok=True)
     scratch = Location(str(out.absolute() / "checkpoints"))
@@ -84,7 +84,7 @@ def pretrain(recipe: Recipe, settings: Settings, out: Path, log: Callable[[str],
 
 
 def _training_job(recipe: Recipe, scratch: Location) -> TrainingJob:
-    """Return the job that trains one member of the prior from the recipe's seed, with checkpoints under `scratch`."""
+    """Return the job that pretrains one ensemble member from the recipe's seed, with checkpoints under `scratch`."""
     key = fingerprint(recipe.model_dump(), ["fadecast.lstm.fade", "fadecast.jobs.simulator"])
     return TrainingJob(
         PretrainingProblem(Campaigns, recipe.campaigns, recipe.seed),

@@ -65,9 +65,10 @@ DRIFT_SQL = f"""
 
 
 def updated_checks(forecaster: Forecaster, result: CellResult, earlier: Sequence[Row]) -> list[Row]:
-    """Return one cell's rows of `forecast_checks` after this run: its latest `earlier` ones and any new ones, scored.
+    """Return one cell's past SOH forecasts that are kept for scoring, as its rows of `forecast_checks`.
 
-    Checks that an earlier run of the same day made are made again.
+    They are the latest of its `earlier` rows, plus tonight's forecast at each horizon where it overlaps none of those.
+    Each gets the actual SOH once that is known. Rows from an earlier run of the same day are made again.
     """
     origin = result.forecast.origin_cycle or 0
     from_other_days = [check for check in earlier if check["run_date"] != forecaster.run_date]
@@ -83,7 +84,7 @@ def updated_checks(forecaster: Forecaster, result: CellResult, earlier: Sequence
 
 
 def realised_accuracy(checks: pa.Table) -> tuple[list[Row], str | None]:
-    """Return the rows of `accuracy` that the scored checks give, and a sentence if forecasts have clearly got worse."""
+    """Return the errors of past forecasts as rows of `accuracy`, and a warning sentence if they have clearly grown."""
     with duckdb.connect(config={"threads": 1}) as database:  # One thread sums in one order.
         database.register("checks", checks.sort_by([(key, "ascending") for key in ("cell_id", "origin_cycle")]))
         rows = database.sql(ACCURACY_SQL).to_arrow_table().to_pylist()
@@ -98,10 +99,10 @@ def realised_accuracy(checks: pa.Table) -> tuple[list[Row], str | None]:
 
 
 def _score_checks(result: CellResult, checks: list[Row]) -> list[Row]:
-    """Return the checks with the SOH that the cell turned out to have, where that is known.
+    """Return these rows of `forecast_checks` with the actual SOH at each forecast's horizon, where that is known.
 
-    They are scored again each night, so that a corrected file corrects the score. A cell that now has too few readings
-    loses its checks.
+    It is filled in again each night, so that a corrected file corrects the score. A cell that now has too few readings
+    loses its rows.
     """
     outcome = result.cell.outcome
     if not checks or len(outcome.cycle) < MIN_READINGS:
@@ -119,9 +120,10 @@ def _score_checks(result: CellResult, checks: list[Row]) -> list[Row]:
 
 
 def _new_check(forecaster: Forecaster, result: CellResult, horizon: int) -> Row | None:
-    """Return a check of tonight's forecast `horizon` cycles ahead, with a straight line's forecast to compare it with.
+    """Return a row of `forecast_checks` with tonight's forecast of SOH `horizon` cycles ahead, to be scored later.
 
-    The result is None for a cell that is off test, counted in days, or expected to end within the horizon.
+    It also holds a straight line's forecast, as a baseline. The result is None for a cell that is off test, counted in
+    days, or expected to end within the horizon.
     """
     forecast = result.forecast
     history = result.cell.history

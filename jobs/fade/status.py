@@ -149,7 +149,7 @@ def data_age_days(cell: Cell, day: date) -> float | None:
 
 
 def _pace_from_settings(cell: Cell, day: date, life: LifeSettings) -> Pace | None:
-    """Return the pace that `life.cycles_per_day` gives a cell without dates, or None if that is not set.
+    """Return the time per cycle that `life.cycles_per_day` gives a cell without dates, or None if that is not set.
 
     The cell's last cycle is taken to end as the run's day begins.
     """

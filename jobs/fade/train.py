@@ -98,7 +98,7 @@ class FadeTraining:
 
     @cached_property
     def problem(self) -> TuningProblem:
-        """The problem of tuning the prior on this fleet.
+        """The problem of fine-tuning the pretrained model on this fleet.
 
         Each cell stays in the cross-validation fold that the newest model or the current one gave it. The backtest can
         then test those models on cells that they were not trained on.

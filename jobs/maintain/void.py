@@ -28,7 +28,7 @@ WITHOUT_HISTORY = (forecasts.EOL_BY_MONTH, forecasts.EOL_WITHIN, *decisions.TABL
 
 
 def find_forecast_runs(lake: Snapshot, name: str) -> list[RunRow]:
-    """Return the run with the id `name`, or all runs that forecast for that date. Raise if there are none."""
+    """Return the forecast run with the id `name`, or all those for that date. Raise `UsageError` if there are none."""
     runs = [run for run in lake.run_rows() if run["forecast_at"] and name in (run["run_id"], str(run["run_date"]))]
     if not runs:
         raise UsageError(
@@ -85,9 +85,9 @@ def apply_voiding(lake: Transaction, settings: Settings, runs: list[RunRow], log
 
 
 def _predecessors(lake: Snapshot) -> dict[str, str | None]:
-    """Return the id of the previous night for each unvoided forecast run, by run id.
+    """Map the id of each day's last unvoided forecast run to the id of its predecessor, or to None if it has none.
 
-    A backfill that was made after a run does not become its predecessor.
+    The predecessor is the run for the latest earlier day that was also made earlier, so a later backfill is never one.
     """
     predecessors: dict[str, str | None] = {}
     runs = forecast_runs(lake)
@@ -135,7 +135,7 @@ def _show_run(lake: Transaction, run: RunRow | None, log: Callable[[str], None])
 
 
 def _reopen_checks(lake: Transaction, run: RunRow) -> None:
-    """Put an unvoided run's rows back into `forecast_checks`, the forecast points that are kept to be scored.
+    """Put the rows of a run that counts again back into `forecast_checks`, the forecast points kept for scoring.
 
     A point is left out if another run's point for the same cell and horizon covers some of the same cycles.
     """

@@ -76,14 +76,17 @@ class Registry:
         return self.current
 
     def row(self, version: int) -> ModelRow:
-        """Return the row of this version, whichever model it is of, or raise UsageError if there is none."""
+        """Return the row of this version, of either the fade or the state model. Raise UsageError if there is none."""
         for row in self.all_rows:
             if row["model_version"] == version:
                 return row
         raise UsageError(f"There is no model {version}. `fadecast models list` shows those there are.")
 
     def require_version(self, version: int) -> ModelRow:
-        """Return the row of this version, or raise UsageError if there is none or it is of the other model."""
+        """Return the row of this version, or raise UsageError if there is none or it belongs to another registry.
+
+        The fade model and the state model share one sequence of version numbers.
+        """
         row = self.row(version)
         if row["model_name"] != self.name:
             newest = ", ".join(str(other["model_version"]) for other in self.rows[-MAX_VERSIONS_NAMED:]) or "none"
@@ -117,7 +120,10 @@ class Registry:
             raise type(error)(f"Cannot use model {version} in {folder}. {error}") from None
 
     def is_damaged(self, version: int | None) -> bool:
-        """Return whether there is such a version and it fails to load, for another reason than an earlier format."""
+        """Return whether this version fails to load, as when it is missing or corrupt.
+
+        The result is False if `version` is None, or if the model is only in the format of an earlier release.
+        """
         if version is None:
             return False
         try:

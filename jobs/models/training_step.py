@@ -155,7 +155,10 @@ def _loss_curve_json(trained: TrainingResult) -> str:
 
 
 def _report_promotion(context: StepContext, registry: Registry, row: ModelRow) -> None:
-    """Log whether the new model was promoted. On a night, also warn if it was not, or if the old one is damaged."""
+    """Log whether the new model was promoted.
+
+    Unless the run is a backfill, also store a warning if it was not promoted, or if the previous model is damaged.
+    """
     is_fade = registry.name == FADE
     title = "Model" if is_fade else f"{registry.name.title()} model"
     verdict = "promoted" if row["is_current"] else "not promoted"

@@ -162,9 +162,10 @@ def _smallest_possible_request(
 
 
 def _reduce_memory_to_fit(doubled: Request, idle: Cluster, earlier_attempts: Sequence[PastAttempt]) -> Request | None:
-    """Return the request with the most executor memory that fits the idle cluster and exceeds what was killed.
+    """Return the request with its executors' off-heap memory lowered until it fits the idle cluster.
 
-    This is for a retry after a memory kill, whose doubled memory is too much. It returns None if no size will do.
+    This is for a retry after running out of memory, when twice as much does not fit. The memory stays above that of the
+    failed attempts. Return None if no such size fits.
     """
     killed_mb = max(killed_overheads_mb(earlier_attempts, "executor"), default=doubled.overhead_mb)
     for overhead_mb in range(doubled.overhead_mb, killed_mb, -MEMORY_STEP_MB):

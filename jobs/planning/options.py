@@ -58,7 +58,8 @@ def candidate_requests(
 ) -> list[Request]:
     """Return a request for each number of executors and cores that the settings allow, the smallest first.
 
-    Memory is as set or else as predicted, and at least twice that with which an earlier attempt was killed.
+    Off-heap memory that the settings fix is used as it is. Otherwise it is predicted, and is at least twice that with
+    which an earlier attempt ran out of memory.
     """
     spark = settings.spark
     driver_killed_mb = killed_overheads_mb(earlier_attempts, "driver")
@@ -153,7 +154,10 @@ def _counts_within_gpu_memory(work: Work, counts: Sequence[int], settings: Setti
 
 
 def _overhead_mb(fit: Fit, units: Terms, killed_mb: Sequence[int]) -> int:
-    """Return the memory to request outside the heap: the predicted peak with headroom, or twice what was killed."""
+    """Return the off-heap MB to request: the predicted peak with headroom, rounded up to `MEMORY_STEP_MB`.
+
+    It is at least twice the largest of `killed_mb`, the sizes with which earlier attempts ran out of memory.
+    """
     headroom = min(max(fit.margin, MIN_MEMORY_HEADROOM), MAX_MEMORY_HEADROOM)
     predicted_mb = fit.predict(units) * (1 + headroom) + JVM_BEYOND_HEAP_MB
     wanted_mb = max(predicted_mb, 2 * max(killed_mb, default=0))

@@ -48,11 +48,11 @@ class Fit:
     """How many past attempts it was fitted to."""
 
     def predict_terms(self, units: Terms) -> Terms:
-        """Return what each term adds to the prediction, given its number of units."""
+        """Return each term's contribution to the prediction: its cost times its input in `units`."""
         return {name: cost * units[name] for name, cost in self.costs.items()}
 
     def predict(self, units: Terms) -> float:
-        """Return the predicted total, given each term's number of units."""
+        """Return the prediction, which is the sum of each term's cost times its input in `units`."""
         return sum(self.predict_terms(units).values())
 
 
@@ -66,14 +66,17 @@ class StepModel:
 
 
 class Observation(NamedTuple):
-    """One past attempt's units of each term, and the total that was measured, if it was."""
+    """One past attempt's inputs to a linear model, and the time or memory that was measured, if any."""
 
     units: Terms
     measured: float | None
 
 
 def time_units(work: Work, executors: int, cores: int, speed: float) -> Terms:
-    """Return the units of each term of the run time, for this many executors with these cores and relative speed."""
+    """Return the inputs of the linear model of run time: the quantity by which each term's cost is multiplied.
+
+    They are those for `executors` executors with `cores` cores each, at `speed` times that of a typical core.
+    """
     amount = work.amount
     parallel_tasks = executors if work.trains else executors * cores
     return {
@@ -87,12 +90,12 @@ def time_units(work: Work, executors: int, cores: int, speed: float) -> Terms:
 
 
 def executor_units(work: Work, executors: int, cores: int) -> Terms:
-    """Return the units of each term of one executor's memory: its Python processes, and its share of the work."""
+    """Return the inputs of the linear model of an executor's memory: its Python processes, and its share of work."""
     return {"libraries": 1 if work.trains else cores, "data": work.amount.size / executors}
 
 
 def driver_units(work: Work) -> Terms:
-    """Return the units of each term of the driver's memory: one Python process, and all of the work."""
+    """Return the inputs of the linear model of the driver's memory: one Python process, and all of the work."""
     return {"libraries": 1, "data": work.amount.size}
 
 
@@ -126,7 +129,7 @@ def fit_step(work: Work, mode: str, history: Sequence[PastAttempt]) -> StepModel
 
 
 def _default_time_costs(work: Work, mode: str) -> Terms:
-    """Return the rule-of-thumb seconds for one unit of each term of the run time."""
+    """Return the default coefficients of the linear model of run time, in seconds for one unit of each term."""
     return {
         "start-up": START_UP_S[mode] + work.sizing.start_up_s,
         "driver": work.sizing.driver_s,

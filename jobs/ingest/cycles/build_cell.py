@@ -209,14 +209,17 @@ def _with_tables(
 
 
 def _repair_across_files(cycles: Frame, nominal_ah: float | None) -> tuple[Frame, list[Finding]]:
-    """Repair what shows only in a cell's whole life: a unit that changes, and a cycle number that leaps."""
+    """Correct changes of unit and jumps in the cycle number over a cell's whole life. Return the findings too."""
     cycles, unit_findings = undo_unit_changes(cycles, nominal_ah)
     numbers, leap_findings = close_cycle_leaps(cycles["cycle"], cycles[CAPACITY])
     return cycles | {"cycle": numbers}, unit_findings + leap_findings
 
 
 def _classify_reported(rows: Frame, nominal_ah: float | None) -> tuple[Frame, list[Finding]]:
-    """Return a table's rows that have a capacity, each with its kind: the table's own word for it, if it gives one."""
+    """Return a per-cycle table's rows that have a capacity, with a `kind` column, and findings on partial cycles.
+
+    A kind that the table gives is kept, unless the row's capacity is not positive.
+    """
     rows = {name: values for name, values in rows.items() if values.ndim == 1}
     if (has_no_capacity := np.isnan(rows[CAPACITY])).any():
         rows = take(rows, ~has_no_capacity)

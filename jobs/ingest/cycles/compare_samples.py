@@ -92,7 +92,10 @@ def find_contradiction(log: Source, rows: Frame, other: Source, other_rows: Fram
 
 
 def _have_same_rows(first: Frame, second: Frame) -> bool:
-    """Return whether the logs' common rows are equal but for rounding. A restarted test runs only a similar course."""
+    """Return whether two logs have the same samples, apart from rounding, where their test times overlap.
+
+    The tolerance is tight, because a restarted test gives similar values but not equal ones.
+    """
     sparse, dense = sorted((_rows_within(first, second), _rows_within(second, first)), key=length)
     if not length(sparse):
         return False
@@ -117,7 +120,7 @@ def _rows_within(log: Frame, other: Frame) -> Frame:
 
 
 def _last_digit(first: Array, second: Array) -> float:
-    """Return the size of the last digit of the more coarsely rounded of two columns."""
+    """Return the resolution, such as 0.001, of the more coarsely rounded of two columns, at most `MAX_LAST_DIGIT`."""
     return min(max(resolution(first), resolution(second)), MAX_LAST_DIGIT)
 
 

@@ -136,7 +136,10 @@ def _throughput_column(rows: Frame) -> str | None:
 
 
 def _fill_throughput_blanks(rows: Frame) -> Frame:
-    """Return the rows with each blank in a throughput filled along a line between its neighbours."""
+    """Return the rows with the gaps in each throughput column filled by linear interpolation over `cycle`.
+
+    Blanks before the first value become zero, and those after the last repeat it.
+    """
     filled = {}
     for name in (name for name in THROUGHPUTS if name in rows):
         is_known = ~np.isnan(rows[name])
@@ -146,7 +149,10 @@ def _fill_throughput_blanks(rows: Frame) -> Frame:
 
 
 def _is_counted_in_throughput(rows: Frame, declared: DeclaredValues) -> bool:
-    """Return whether a table's throughput is its best age: it has no real cycles, and was cycled between its rows."""
+    """Return whether a table's age is best counted in throughput, since the cell was cycled between its rows.
+
+    That applies only if the table has no `cycle` column that counts real cycles.
+    """
     if THROUGHPUT_KEY in rows:
         return True
     per_number = np.diff(_equivalent_cycles(rows, declared)) / np.diff(rows["cycle"])
@@ -157,7 +163,7 @@ def _is_counted_in_throughput(rows: Frame, declared: DeclaredValues) -> bool:
 
 
 def _nominal_ah(rows: Frame, declared: DeclaredValues) -> float:
-    """Return the declared nominal capacity, or else the first capacity."""
+    """Return the declared nominal capacity, or else the first discharge capacity that is above zero."""
     return float(declared.get("nominal_capacity_ah") or rows[CAPACITY][np.argmax(rows[CAPACITY] > 0)])
 
 

@@ -29,7 +29,11 @@ MOSTLY_LOGGED = 0.8
 
 
 def with_ages(cycles: Frame, declared: DeclaredValues, nominal_ah: float | None) -> tuple[Frame, list[Finding]]:
-    """Return the cycles with each age that can be known. One that the table gives is kept as it is."""
+    """Return the cycles with columns for their age in days and in throughput, where those can be computed.
+
+    An age column that the cycles already have is kept. The findings say if the declared depth of discharge was used,
+    and warn if a stored cell has no age in days.
+    """
     if not cycles:
         return cycles, []
     ages: Frame = {}
@@ -57,14 +61,17 @@ def with_ages(cycles: Frame, declared: DeclaredValues, nominal_ah: float | None)
 
 
 def _is_mostly_logged(cycle: Array) -> bool:
-    """Return whether nearly every cycle from the first row to the last has a row."""
+    """Return whether at least the share `MOSTLY_LOGGED` of the cycles from the first row to the last have a row."""
     if len(cycle) == 1:
         return bool(cycle[0] <= 1)
     return bool(len(cycle) >= MOSTLY_LOGGED * (cycle[-1] - cycle[0] + 1))
 
 
 def _summed_throughput_ah(cycles: Frame, depth: float | None, nominal_ah: float) -> Array | None:
-    """Return the total Ah discharged up to each row, or None for check-ups between which the depth is not known."""
+    """Return the cumulative Ah discharged up to each row, with an estimate for the cycles that have no row.
+
+    Return None if the rows are only occasional check-ups and no `depth` of discharge is declared.
+    """
     capacity_ah = np.fmax(cycles[CAPACITY], 0)
     cycles_since_last = np.diff(cycles["cycle"], prepend=0)
     if not _is_mostly_logged(cycles["cycle"]):
@@ -76,7 +83,7 @@ def _summed_throughput_ah(cycles: Frame, depth: float | None, nominal_ah: float)
 
 
 def _throughputs(cycles: Frame, throughput_ah: Array, nominal_ah: float) -> Frame:
-    """Return a throughput in Ah, in equivalent full cycles, and in kWh if the cycles have energies."""
+    """Return the columns of cumulative throughput: in Ah, in equivalent full cycles, and in kWh if energy is known."""
     ages = {THROUGHPUT_AH: throughput_ah, EQUIVALENT_CYCLES: throughput_ah / nominal_ah}
     if (volts := mean_voltages(cycles)) is not None:
         ages[THROUGHPUT_KWH] = np.cumsum(np.diff(throughput_ah, prepend=0) * volts) / WH_PER_KWH

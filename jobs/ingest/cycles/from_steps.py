@@ -33,7 +33,7 @@ TOP_VOLTAGE_QUANTILE = 0.9
 
 
 def cycles_from_steps(steps: Frame) -> tuple[Frame, Frame]:
-    """Return the cycles of steps that are in order, and their discharge steps, each with its `cycle_index`."""
+    """Cut time-ordered steps into cycles. Return the cycles, and the discharge steps with their `cycle_index`."""
     if not length(steps):
         return {}, {}
     halves = find_half_cycles(steps)
@@ -138,7 +138,7 @@ def _pauses_s(steps: Frame, before: Array, after: Array) -> Array:
 
 
 def _first_and_last_main(steps: Frame, first: Array) -> tuple[Array, Array]:
-    """Return, for each group of steps, the index of its first main step and of its last."""
+    """Return the index of the first and of the last step in each group that moves more than a trace of charge."""
     indices = np.arange(length(steps))
     opening = np.minimum.reduceat(np.where(steps["main"], indices, len(indices) - 1), first)
     closing = np.maximum.reduceat(np.where(steps["main"], indices, 0), first)
@@ -158,7 +158,10 @@ def _net_sum(all_steps: Frame, column: str, chosen: Frame, first: Array) -> Arra
 
 
 def _summarise_discharges(steps: Frame, discharges: Frame, first: Array) -> Frame:
-    """Return the columns of each cycle's discharge, whose steps begin at `first`."""
+    """Return each cycle's discharge columns, such as capacity, energy, mean current and cut-off voltage.
+
+    `first` holds the index in `discharges` of each cycle's first step.
+    """
     opening, closing = _first_and_last_main(discharges, first)
     weights = discharges["capacity_ah"]
     borders_hole = discharges["after_gap"] | (discharges["before_gap"] & ~mask_of(closing, len(weights)))

@@ -43,7 +43,7 @@ class HalfCycles(NamedTuple):
 
 
 class _Move(NamedTuple):
-    """A change in the state of charge, over the steps from `first` to `last`."""
+    """A run of consecutive charge steps, or of discharge steps, from the index `first` to `last`."""
 
     first: int
     last: int
@@ -86,7 +86,10 @@ def find_half_cycles(steps: Frame) -> HalfCycles:
 
 
 def _may_hold_pulses(size_ah: Array, seconds: Array, is_sweep: Array) -> bool:
-    """Return whether any move is smaller than both its neighbours, and short or small enough to be a pulse."""
+    """Return whether any charge or discharge is no larger than its neighbours, and may therefore be a pulse.
+
+    It must also be short or small, and not part of a sweep between the voltage limits.
+    """
     smaller_neighbour = np.minimum(size_ah[:-2], size_ah[2:])
     larger_neighbour = np.maximum(size_ah[:-2], size_ah[2:])
     is_small = (seconds[1:-1] <= MAX_PULSE_S) | (size_ah[1:-1] < INTERRUPTION_SHARE * larger_neighbour)
@@ -94,9 +97,9 @@ def _may_hold_pulses(size_ah: Array, seconds: Array, is_sweep: Array) -> bool:
 
 
 def _is_at_limit(reached_v: Array, direction: Array, size_ah: Array) -> Array:
-    """Return a mask of the moves that reach the cell's usual upper or lower voltage limit.
+    """Return a mask of the charges and discharges that reach the cell's usual upper or lower voltage limit.
 
-    It is all false if the moves include no substantial charge, since the limits are then unknown.
+    It is all false if the limits cannot be estimated, as when there is no substantial charge.
     """
     is_charge = direction > 0
     if is_charge.all() or not is_charge.any():
@@ -113,16 +116,20 @@ def _is_at_limit(reached_v: Array, direction: Array, size_ah: Array) -> Array:
 
 
 def _usual_extreme(reached_v: Array, size_ah: Array) -> float:
-    """Estimate the upper voltage limit, given each move's highest voltage and its size.
+    """Estimate the upper voltage limit, given the highest voltage of each charge and its size in Ah.
 
-    It is the upper quartile of the large moves' voltages. For the lower limit, negate the voltages and the result.
+    It is the upper quartile of the large charges' voltages. For the lower limit, pass the discharges with their
+    voltages negated, and negate the result.
     """
     of_large_moves = np.sort(reached_v[size_ah >= LARGE_MOVE_SHARE * size_ah.max()])
     return float(of_large_moves[int(USUAL_EXTREME_QUANTILE * len(of_large_moves))])
 
 
 def _net_out_pulses(moves: list[_Move]) -> list[_Move]:
-    """Fold each pulse into the moves around it, innermost first, as rainflow counting does."""
+    """Merge each pulse with the charges or discharges on both sides of it, and return the moves that are left.
+
+    A merged move holds the net charge of the three. Nested pulses are merged innermost first, as in rainflow counting.
+    """
     kept: list[_Move] = []
     for move in moves:
         kept.append(move)
@@ -141,7 +148,7 @@ def _net_out_pulses(moves: list[_Move]) -> list[_Move]:
 
 
 def _is_pulse(before: _Move, move: _Move, after: _Move) -> bool:
-    """Return whether a move is only a pulse that interrupts the two opposite moves around it."""
+    """Return whether `move` is only a pulse, such as braking, that interrupts a longer charge or discharge."""
     size_ah, before_ah, after_ah = abs(move.ah), abs(before.ah), abs(after.ah)
     # In the cold, braking and load also reach both limits, but the cell then gives far more than it was given.
     is_cold_braking = move.ah > 0 and move.seconds <= MAX_PULSE_S and size_ah < LARGE_MOVE_SHARE * after_ah

@@ -176,7 +176,7 @@ def _bridge(earlier: Frame, later: Frame, start_s: float, pause_s: float) -> tup
 
 
 def _with_added_charge(steps: Frame, added_ah: Array) -> Frame:
-    """Return the steps with more charge, and with its energy at each one's first voltage."""
+    """Return the steps with `added_ah` added to their capacity, and the matching energy at their start voltage."""
     return steps | {
         "capacity_ah": steps["capacity_ah"] + added_ah,
         "energy_wh": steps["energy_wh"] + added_ah * steps["start_v"],

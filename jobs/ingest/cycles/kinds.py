@@ -137,7 +137,10 @@ class _CycleHistory:
         self._gives_less = self._capacity < CLEARLY_LESS_RATIO * self._lower_neighbour_ah
 
     def is_check_up(self) -> Array:
-        """Find cycles at other conditions, over a wider voltage range, or with several discharges summed in one row."""
+        """Return a mask of the check-ups: cycles at other conditions than the routine, or over a wider voltage range.
+
+        A row that sums several discharges counts as one too.
+        """
         is_wider = (self._above_cutoff < -2 * BEYOND_LIMIT) | (self._below_top < -BEYOND_LIMIT)
         is_summed = self._capacity > NOMINAL_RANGE[1] * (self._nominal_ah or np.inf)
         if is_wider.any() or is_summed.any():
@@ -147,12 +150,16 @@ class _CycleHistory:
         return np.asarray(self._is_off_routine | is_wider | is_summed)
 
     def lacks_rows(self) -> Array:
-        """Find discharges with a gap in them that shows in their capacity."""
+        """Return a mask of the discharges that have a gap in their samples, and a capacity unlike their neighbours'."""
         gives_more = self._capacity * CLEARLY_LESS_RATIO > self._higher_neighbour_ah
         return np.asarray(self._flag("has_hole") & (self._gives_less | gives_more))
 
     def is_uncharged(self, is_check_up: Array) -> Array:
-        """Find discharges with no charge before them, and no other sign that the cell was full."""
+        """Return a mask of the discharges with no logged charge before them, and no other sign that the cell was full.
+
+        `is_check_up` is the result of the method of that name. Check-ups are not expected to match the routine's
+        capacity.
+        """
         if "charged" not in self._cycles:
             return self._is_partial_first_row() & ~is_check_up
         is_charged = self._cycles["charged"]
@@ -172,7 +179,7 @@ class _CycleHistory:
         return np.asarray(~(is_charged | is_like_others | rests_as_high))
 
     def is_undercharged(self, is_check_up: Array) -> Array:
-        """Find discharges after a charge that was interrupted, or that lacked its constant-voltage hold."""
+        """Return a mask of the discharges after a charge that was interrupted, or lacked its constant-voltage hold."""
         was_not_refilled = self._charge < FAR_LESS_RATIO * self._previous
         # A check-up may have a charge of its own kind, so it must also have put back too little.
         was_cut_off = (self._below_top > BEYOND_LIMIT) | (self._has_no_hold & (was_not_refilled | ~is_check_up))
@@ -184,7 +191,7 @@ class _CycleHistory:
         return np.asarray((was_cut_off & self._gives_less) | (dips & gives_what_it_got) | is_short_check_up)
 
     def stopped_short(self, is_check_up: Array) -> Array:
-        """Find discharges that ended before the cell was empty."""
+        """Return a mask of the discharges that ended before the cell was empty."""
         if self._count == 1 and "charged" in self._cycles:
             gives_charge_back = np.abs(self._capacity / self._charge - 1) < NEGLIGIBLE_RATIO
             return np.asarray(~(gives_charge_back | reaches_empty(self._cycles, self._nominal_ah)))
@@ -214,7 +221,7 @@ class _CycleHistory:
         return np.asarray(np.sign(distance) * np.maximum(np.abs(distance) - SCATTER_MULTIPLE * scatter, 0))
 
     def _find_other_conditions(self) -> Array:
-        """Find cycles at another rate or temperature than most."""
+        """Return a mask of the cycles at another rate or temperature than most."""
         current, temperature = self._numbers("discharge_current_a"), self._numbers("temperature_c")
         # An unplugged sensor reads exactly zero, but a cell that is truly so cold gives less than when warm.
         if np.any(temperature == 0):
@@ -227,9 +234,9 @@ class _CycleHistory:
         return is_other
 
     def _is_partial_first_row(self) -> Array:
-        """Find a table's first row if the cell was not full then. No other row is ever marked.
+        """Return a mask that marks only a table's first row, and only if that discharge did not start from full.
 
-        The sign is that it gives far less than the next row, or somewhat less after hardly any charge.
+        The sign is a capacity far below the next row's, or somewhat below it after hardly any charge.
         """
         was_charged = not self._charge[0] < NEGLIGIBLE_RATIO * self._capacity[0]
         mask = np.zeros(self._count, bool)
@@ -238,7 +245,10 @@ class _CycleHistory:
         return mask
 
     def _is_short_by_capacity(self) -> Array:
-        """Without voltages, find rows that gave far less than was put in, or a last row far under the rest."""
+        """Return a mask of the discharges that ended early, judged by capacity alone for a table without voltages.
+
+        These give far less than their charge and the previous cycle, or are a last row far below the one before.
+        """
         falls = self._capacity < FAR_LESS_RATIO * self._previous
         stays_low = self._next < self._capacity / FAR_LESS_RATIO
         is_short = falls & (self._capacity < FAR_LESS_RATIO * self._charge) & ~stays_low
@@ -249,7 +259,7 @@ class _CycleHistory:
         return np.asarray(is_short)
 
     def _falls_short_of_check_ups(self, is_check_up: Array, shortfall_v: Array) -> Array:
-        """Find check-ups that stop before the voltage that the other check-ups reach, and give less than they do.
+        """Return a mask of the check-ups that stop before the voltage that the others reach, and have less capacity.
 
         `shortfall_v` is a voltage that is higher the sooner a cycle stops: the cut-off to test discharges, or the
         negated top voltage to test charges.

@@ -122,12 +122,16 @@ def _compare_all(logs: Sequence[Source], samples: CellSamples) -> Iterator[_Comp
 
 
 def _version_of(log: Source) -> tuple[int, int, float]:
-    """Return all of a log that can change the result of a comparison, for hashing into a `compared_id`."""
+    """Return the fields of a log that can change the result of a comparison, for hashing into a `compared_id`."""
     return log.origin_id, log.rows, log.clock_shift_s
 
 
 def _overlapping_groups(logs: Sequence[Source]) -> list[list[Source]]:
-    """Group the logs that may overlap. In each group, the earlier and then the shorter log owns the rows they share."""
+    """Return the logs in groups that may overlap in time, each sorted by start and then by end.
+
+    That is the order of priority: rows that two logs share are kept by the first. If any log has no dates, all form one
+    group.
+    """
     spans = {log.origin_id: span for log in logs if (span := log.clock_span)}
     if len(spans) < len(logs):  # Without dates, any log may overlap any other.
         return [sorted(logs, key=_order_by_test_time)]

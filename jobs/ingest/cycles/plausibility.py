@@ -95,7 +95,7 @@ def _is_unit_change(cycles: Frame) -> Array:
 
 
 def _decade_jumps(values: Array) -> Array:
-    """Return for each value the power of ten by which it differs from the one before, and zero if by anything else."""
+    """Return the exponent of each jump by a power of ten from the previous value, such as 3 for 1000, or else 0."""
     logarithms = np.log10(fill_forward(np.where(values > 0, values, np.nan)))
     jumps = np.diff(logarithms, prepend=logarithms[:1])
     return np.where(np.abs(jumps - np.round(jumps)) < NEAR_DECADE, np.round(jumps), 0)

@@ -61,7 +61,10 @@ def reuse_reason(cycles: Frame, sources: Sequence[Source]) -> str | None:
 
 
 def have_same_conditions(lower: Frame, higher: Frame) -> bool:
-    """Return whether the cycles `higher` are no slower, warmer or deeper than `lower`, which give less charge."""
+    """Return whether the test conditions fail to explain why the cycles `higher` have more capacity than `lower`.
+
+    A lower current, a higher temperature or a wider voltage range would explain it.
+    """
 
     def change(name: str) -> float:
         """Return a column's median in `higher` minus its median in `lower`, or zero if the column is absent."""

@@ -38,9 +38,10 @@ MAX_OPENING_CYCLES = 80
 
 
 def rolling_median(values: Array, lower: bool = False) -> Array:
-    """Return the median of the window around each cycle, which keeps its width at the ends of life.
+    """Return the centred rolling median over `ROUTINE_CYCLES` cycles, after filling NaNs from their neighbours.
 
-    Of a window's two middle values, it is the upper one unless `lower` is set.
+    Near either end, the first or last full window is used. Of two middle values, it takes the upper unless `lower` is
+    set.
     """
     values = fill_forward(values)
     if np.isnan(values[0]):

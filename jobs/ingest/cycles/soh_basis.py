@@ -88,7 +88,7 @@ def choose_health_basis(cycles: Frame, declared: DeclaredValues, life: LifeSetti
 
 
 def health_findings(health: HealthBasis, cycles: Frame) -> list[Finding]:
-    """Report a basis that is not the usual one, and a nominal capacity that is not declared."""
+    """Return findings if SOH is not measured in the usual way, or the cell has no declared nominal capacity."""
     findings = []
     if cycles and health.reason:
         has_only_begun = length(cycles) == 1 and cycles["kind"][0] == CycleKind.PARTIAL

@@ -125,7 +125,10 @@ def discover(inbox: Inbox, inventory: Inventory, settings: Settings) -> Discover
 
 
 def is_up_to_date(inbox: Inbox, inventory: Inventory, settings: Settings) -> bool:
-    """Return whether no file and no setting has changed since the inventory was made. No file is opened for that."""
+    """Return whether no listed file is new or changed, and no setting has changed, since the inventory was made.
+
+    It opens no file. A file that has left the inbox is not a change.
+    """
     require_known_names(settings.ingest.columns)
     life_id = _life_id(settings)
     has_same_life = all(row.life_id == life_id for row in inventory.declarations)
@@ -178,7 +181,7 @@ def _life_id(settings: Settings) -> int:
 
 
 def _reason_to_ignore(file: InboxFile, settings: Settings) -> str | None:
-    """Return why the file is not opened, by its path as it is listed or as it would be unpacked."""
+    """Return why the file is ignored, or None. For a file in an archive, its unpacked path is checked too."""
     reason = reason_to_ignore(file.path, settings.ingest.exclude)
     return reason or (reason_to_ignore(file.unpacked_path, settings.ingest.exclude) if file.is_packed else None)
 

@@ -23,7 +23,7 @@ class FileStatus(StrEnum):
 
 
 class Withheld(StrEnum):
-    """What stands in a stamp, in place of the settings' hash, for a file that is left out on purpose."""
+    """The markers that replace the settings' hash in the `Stamp` of an excluded or forgotten file."""
 
     EXCLUDED = "excluded"
     FORGOTTEN = "forgotten"

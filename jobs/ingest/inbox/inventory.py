@@ -55,7 +55,7 @@ class Changes:
         return [CellInputs(cell_id, sources.get(cell_id, []), declared.get(cell_id, [])) for cell_id in cell_ids]
 
     def with_compared_sources(self, compared: Iterable[Source]) -> "Changes":
-        """Return the changes with the sources as `build_cell` has left them, and each file's rows counted."""
+        """Return the changes with the sources that `build_cell` has updated, and each file's row counts recomputed."""
         by_origin = {source.origin_id: source for source in compared}
         files = dict(self.after.files)
         sources = {}
@@ -115,7 +115,11 @@ def _can_drop_former_path(inventory: Inventory, path: str) -> bool:
 
 
 def _with_last_good_version(record: FileRecord, earlier: FileRecord) -> FileRecord:
-    """Return the record of a file whose stored rows stay, because it is unchanged or because it is now refused."""
+    """Return a file's new record, completed from the `earlier` one, when the rows that the lake has of it stay.
+
+    An unchanged file keeps its format. A file that is now refused also keeps its row counts, and its reason says that
+    its last good version is kept.
+    """
     if record.status == FileStatus.LOADED:
         return replace(record, format=earlier.format)
     reason = f"{record.reason} Its last good version is kept."

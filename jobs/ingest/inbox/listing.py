@@ -65,7 +65,7 @@ def list_one_file(folder: Location, path: str, settings: Settings) -> Inbox:
 
 
 def list_location(location: Location, settings: Settings) -> Inbox:
-    """List a folder, an archive as the folder that it holds, or one file along with the cell sheet beside it."""
+    """Return the inbox for a folder, for a zip archive as if it were unpacked, or for a file and its cell sheet."""
     if not location.exists() or location.is_folder():
         return list_folder(location, settings)
     inbox = list_one_file(location.parent, location.name, settings)

@@ -1,4 +1,4 @@
-"""Warns of cells that may be one cell under several names. No cell alone can show that."""
+"""Warns of cells that may be one cell under several names, by comparing all cells of the inventory."""
 
 import posixpath
 import re
@@ -54,7 +54,7 @@ def _misspelt_names(inventory: Inventory) -> Iterator[Finding]:
 
 
 def _simplify_cell_id(cell_id: str) -> str:
-    """Return the name without case, punctuation, or the zeros that a spreadsheet adds or takes."""
+    """Return the id in lower case, without punctuation, leading zeros or a final `.0`, so that `A-01` equals `a1`."""
     return normalise(re.sub(r"(?<!\d)0+(?=\d)|\.0+$", "", cell_id))
 
 
@@ -87,7 +87,7 @@ def _cells_that_continue_each_other(inventory: Inventory) -> Iterator[Finding]:
 
 
 def _span(sources: Sequence[Source], by_clock: bool) -> tuple[float, float]:
-    """Return the first and last clock time, or else test time or age, of a cell's sources."""
+    """Return when a cell's sources start and end: in Unix time if `by_clock`, and otherwise in test time or age."""
     spans = [
         source.clock_span if by_clock and source.clock_span else (source.start_s, source.end_s + TINY_OVERLAP)
         for source in sources

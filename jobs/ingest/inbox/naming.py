@@ -87,7 +87,8 @@ def _is_named_after_archive(source: Source) -> bool:
 def _may_name_a_cell(archive: str, names: Sequence[str]) -> bool:
     """Return whether an archive, which holds files of these `names`, may be named after a cell.
 
-    A generic name such as `data.zip` or `2001.zip` may only if no folder above it and no file in it has a better one.
+    One with a generic name, such as `data.zip`, qualifies only if it is in no folder and all its files have generic
+    names too.
     """
     folder, archive_name = posixpath.split(archive)
     is_only_clue = not folder and all(_is_generic_name(_stem(name)) for name in names)
@@ -127,7 +128,10 @@ def _is_generic_name(stem: str) -> bool:
 
 
 def _unpack(path: str, archives_of_one_cell: Collection[str]) -> str:
-    """Return a path without the archives in it. Those of one cell stay as folders."""
+    """Return the path that a file would have if its archives were unpacked: `lab.zip/B7.csv` becomes `B7.csv`.
+
+    An archive among `archives_of_one_cell` becomes a folder instead: `B7.zip/log.csv` becomes `B7/log.csv`.
+    """
     *folders, name = path.split("/")
     unpacked = []
     for depth, folder in enumerate(folders, start=1):

@@ -139,7 +139,7 @@ def _check_numbers(table: RawTable, rule: Rule, words: Array) -> CheckedColumn:
 
 
 def _check_choices(table: RawTable, name: str, words: Array, meanings: Mapping[str, str]) -> CheckedColumn:
-    """Return a column in which each word is replaced by its meaning."""
+    """Return a column with each word replaced by its entry in `meanings`. Unknown words are blanked and reported."""
     is_wrong = ~np.isin(words, [*NO_VALUE, *meanings])
     values = np.array([meanings.get(word, "") for word in words], object)
     return CheckedColumn(
@@ -148,7 +148,10 @@ def _check_choices(table: RawTable, name: str, words: Array, meanings: Mapping[s
 
 
 def _check_states(table: RawTable, words: Mapping[str, Array]) -> CheckedColumn:
-    """Return each cell's state. An empty field says that the cell is active, so it takes back an earlier state."""
+    """Return each cell's state, such as `paused`, from the `state` column or from yes/no columns such as `retired`.
+
+    A row that gives no state gets `Removal.REMOVE`. That clears any earlier state, so the cell is active again.
+    """
     state_words = words.get("state", np.full(table.rows, ""))
     states, findings = _check_choices(table, "state", state_words, STATE_WORDS)
     for state in (flag for flag in FLAGS if flag in words):

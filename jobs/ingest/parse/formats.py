@@ -99,7 +99,7 @@ def known_formats() -> tuple[Format, ...]:
 
 @cache
 def _formats_by_mark() -> list[tuple[frozenset[str], Format]]:
-    """Return each mark as a set of normalised names, with the format that it stands for."""
+    """Return each set of normalised column names that identifies a format, paired with that format."""
     return [
         (frozenset(name.strip() if "=" in name else normalise(name) for name in mark.split(",")), known)
         for known in known_formats()
@@ -108,8 +108,9 @@ def _formats_by_mark() -> list[tuple[frozenset[str], Format]]:
 
 
 def detect_format(names: Collection[str]) -> Format:
-    """Return the first format that has a mark whose names are all in `names`, or else the plain sheet.
+    """Return the first cycler format whose identifying columns are all among `names`, or else `PLAIN_SHEET`.
 
-    `names` holds each header normalised, with and without its unit, and also verbatim after an `=`.
+    Any one of the sets of columns in `Format.marks` is enough. `names` holds each header normalised, with and without
+    its unit, and also verbatim after an `=`.
     """
     return next((known for mark, known in _formats_by_mark() if mark.issubset(names)), PLAIN_SHEET)

@@ -107,12 +107,15 @@ def _without_empty_columns(table: RawTable, layout: Layout, reader: RawTableRead
 
 
 def _is_all_nan(values: Array) -> bool:
-    """Return whether a column holds no number. Its first value nearly always answers that."""
+    """Return whether every value is NaN. The first value is checked first, for speed."""
     return bool(np.isnan(values[0]) and np.isnan(values).all())
 
 
 def _has_one_row_per_cycle(log: RawTable) -> bool:
-    """Return whether a seeming log is a cycler's statistics sheet, which has a time, a voltage and a current too."""
+    """Return whether a table that was read as a log is really a per-cycle table: most rows start a new cycle.
+
+    A cycler's statistics sheet has columns of time, voltage and current too, so its header looks like a log's.
+    """
     cycles = log.columns.get(CYCLE)
     if cycles is None or len(cycles) < 2:
         return False
@@ -134,7 +137,7 @@ def _refuse_log_without_voltage(table: RawTable, reader: RawTableReader) -> None
 
 
 def _refuse_discharge_curve(table: RawTable) -> None:
-    """Refuse a seeming table of check-ups whose rows lie minutes apart, as the points of one discharge do."""
+    """Refuse a table that was read as check-ups if its rows are under an hour apart, as one discharge's samples are."""
     days = table.columns.get(DAYS, ())
     if len(days) > 2 and 0 < np.nanmedian(np.diff(days)) * DAY_S < HOUR_S:
         raise RefusalError(
@@ -196,7 +199,10 @@ def _unread_sheet_findings(
 
 
 def _encoding_findings(table: RawTable, encoding: str) -> list[Finding]:
-    """Warn if a cell's name depends on a guessed encoding, which a few letters among many digits hardly show."""
+    """Return a warning if a cell's name has non-ASCII characters and the file's encoding was guessed not to be UTF.
+
+    The guess is unreliable in a file that is nearly all digits, so the name may be garbled.
+    """
     names = (table.cell_hint.name or "", *table.labels.get("cell_id", ()))
     name = next((name for name in names if not name.isascii()), None)
     if name is None or encoding.lower().startswith("utf"):

@@ -61,7 +61,7 @@ def _with_start_time(log: RawTable, lines: list[str], notation: Notation) -> Raw
 
 
 def drop_repeated_preambles(log: RawTable) -> RawTable:
-    """Take out of a log's rejected rows the preamble and header that a cycler writes again when it restarts."""
+    """Return the log without the rejected rows that only repeat its preamble and header, as after a cycler restart."""
     if log.format == "Gamry":
         log = _without_rejected_lines(
             log, {row.line for row in log.diagnostics.rejected if GAMRY_TAG.match(row.raw_text)}

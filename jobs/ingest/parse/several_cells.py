@@ -132,7 +132,7 @@ def _are_step_labels(table: RawTable, codes: Array) -> bool:
 
 
 def _labels_restart_cycle_count(log: RawTable, codes: Array) -> bool:
-    """Return whether each label has one stretch of a log, in which the cycler's cycle count starts again."""
+    """Return whether each label covers one unbroken run of rows, and the cycle number restarts with each new label."""
     if CYCLE not in log.columns:
         return False
     starts = run_starts(codes)[1:]
@@ -142,7 +142,11 @@ def _labels_restart_cycle_count(log: RawTable, codes: Array) -> bool:
 
 
 def _labels_are_separate_cells(table: RawTable, codes: Array) -> bool:
-    """Return whether each label has the cycles of a cell of its own: they alternate, or start again as new."""
+    """Return whether a column's labels divide a per-cycle table into different cells.
+
+    Each label must have each cycle only once. The labels must also alternate from row to row, or the capacity must jump
+    back to that of a new cell where the label changes.
+    """
     capacity = next((table.columns[name] for name in CAPACITY_MEASURES if name in table.columns), None)
     if capacity is None or table.kind != TableKind.CYCLES or not _has_each_age_once(table, codes):
         return False
@@ -172,7 +176,10 @@ def _ranges_overlap(axis: Array, codes: Array) -> bool:
 
 
 def _fill_down(codes: Array) -> Array:
-    """Repeat each id down the empty rows below it, if every id stands in just one row, as merged cells give."""
+    """Return the codes with each id repeated down the empty rows below it, if they look like merged Excel cells.
+
+    That is so if each id occurs once, the first row has one, and at least half of the rows are empty.
+    """
     named_rows = np.flatnonzero(codes >= 0)
     label_count = codes.max() + 1
     is_mostly_empty = len(named_rows) <= len(codes) / 2
@@ -187,7 +194,10 @@ def _names_its_cell(table: RawTable) -> bool:
 
 
 def _named_after_sheet(table: RawTable, sheet_name: str) -> RawTable:
-    """Return the table as a cell with the sheet's name. A name such as `Sheet1` is only added to the file's."""
+    """Return the table with its cell named after the worksheet.
+
+    A default name such as `Sheet1` becomes a suffix to the name that the file's path gives.
+    """
     hint = table.cell_hint
     if hint.suffix or UNNAMED_SHEET.fullmatch(sheet_name):
         hint = replace(hint, suffix="-".join(filter(None, (clean_label(sheet_name), hint.suffix))))

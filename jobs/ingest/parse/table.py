@@ -157,7 +157,10 @@ class RawTableReader:
         return with_preamble(table, self.sheet, self.header, notation) if layout.kind == TableKind.LOG else table
 
     def _with_declarations(self, table: RawTable, body: Body, used: Collection[int]) -> tuple[RawTable, set[int]]:
-        """Return a per-cycle table with the columns of `cells.csv` that it holds, and the indices of those."""
+        """Return a per-cycle table with its columns that describe the cell, and the indices of those columns.
+
+        These are columns such as `Nominal capacity`, which `cells.csv` would otherwise give.
+        """
         layout = layout_of(self.header.names, TableKind.CELLS, self.renames)
         fields = {
             name: field

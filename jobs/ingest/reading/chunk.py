@@ -1,4 +1,4 @@
-"""Takes one chunk, which is a whole file or stands in for one, through `parse` and `repair`."""
+"""Takes one chunk through `parse` and `repair`. A chunk is a whole file, or some of its rows under its header."""
 
 from dataclasses import dataclass, replace
 

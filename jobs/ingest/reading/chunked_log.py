@@ -62,7 +62,7 @@ class ChunkedLog:
 
     @property
     def repeated_lines(self) -> int:
-        """How many lines the header and the overlap put before the next chunk's own."""
+        """The number of lines, of header and overlap, that are put before the next chunk's new lines."""
         ends_within_a_line = self.overlap[-1:] not in (b"", b"\n")
         return self.header.count(b"\n") + self.overlap.count(b"\n") + ends_within_a_line
 
@@ -130,7 +130,11 @@ def resume_log(stream: IO[bytes], source: Source, bookmark: Bookmark) -> Chunked
 def continue_log(
     log: ChunkedLog, new_lines: bytes, context: FileContext, settings: IngestSettings
 ) -> ChunkProgress | None:
-    """Add new lines to a log. Return None if they do not simply continue it."""
+    """Parse `new_lines` as the log's next chunk, and return the extended log with the rows that were added.
+
+    Return None if the chunk cannot be appended, as when it is of another cell, is out of time order, or reads the
+    overlapping rows differently. The caller must then read the file from its start.
+    """
     text = log.header + log.overlap + new_lines
     if log.source.day_first is not None:  # The first chunk has decided the order of day and month.
         settings = settings.model_copy(update={"date_order": "day_first" if log.source.day_first else "month_first"})
@@ -212,7 +216,7 @@ def _is_same_sample(before: dict[str, float], now: dict[str, float], in_every_co
 
 
 def _matches_whole_file_reading(log: ChunkedLog, reading: ChunkReading, steps: Frame) -> bool:
-    """Return whether a reading of the whole file would make the same steps and findings of the new rows."""
+    """Return whether the new rows give the same steps and findings as they would if the whole file were read."""
     bookmark, part = log.bookmark, reading.repaired.parts[0]
     if not bookmark.open_row or not length(steps) or abs(steps["start_s"][0] - bookmark.open_row[TIME]) > SAME_TIME_S:
         return False

@@ -49,7 +49,7 @@ def fetch_file(task: FileToRead, opener: FileOpener) -> FetchedFile | RefusalErr
 
 
 def usable_bookmark(task: FileToRead) -> Bookmark | None:
-    """Return where to go on reading, if the file is longer than it was and is read with the same settings."""
+    """Return the bookmark at which to resume reading, or None unless the file has grown and its `Stamp` is the same."""
     if len(task.stored) != 1 or not task.stored[0].bookmark:
         return None
     bookmark = Bookmark.from_json(task.stored[0].bookmark)

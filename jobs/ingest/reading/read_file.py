@@ -177,7 +177,10 @@ class FileReader:
         return None
 
     def _read_first_chunk(self, task: FileToRead, chunk: Chunk) -> ChunkReading:
-        """Read the chunk that begins a file. If it is not the whole file, a refusal says so."""
+        """Parse and repair a file's first chunk.
+
+        If it is refused and more chunks follow, the error message says how many lines were examined.
+        """
         try:
             return read_chunk(chunk.content, task.context, self.settings)
         except RefusalError as refusal:
@@ -204,7 +207,7 @@ def _ways_to_chunk(
 
 
 def _is_large(stream: IO[bytes], size: int) -> bool:
-    """Return whether a file has too many bytes to be held whole, or more lines than could be held as rejected."""
+    """Return whether a file should be read in chunks: it has too many bytes, or more lines than `MAX_REJECTED_ROWS`."""
     if size > fetch_file.SINGLE_CHUNK_BYTES:
         return True
     may_have_too_many_lines = size > MIN_ROW_BYTES * limits.MAX_REJECTED_ROWS
@@ -220,7 +223,7 @@ def _peek(stream: IO[bytes], size: int) -> bytes:
 
 
 def _unpack_gzip(stream: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], int]:
-    """Return a stream of a gzipped file's content, and the size of that. All of it is checked on the way."""
+    """Return a stream of a gzipped file's content, and its unpacked size. Refuse the file if it is damaged."""
     unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream))
     try:
         return cast(IO[bytes], unpacked), measure_gzip(unpacked)
@@ -229,7 +232,10 @@ def _unpack_gzip(stream: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], int]:
 
 
 def _outcome_if_known(task: FileToRead, record: FileRecord) -> FileOutcome | None:
-    """Return the outcome of a file whose bytes are loaded already: as its own last version, or before it was packed."""
+    """Return the outcome of a file whose content is already loaded, or None if it must be read.
+
+    It is loaded if it equals the file's stored version, or if the file is in an archive and is a copy of a loaded one.
+    """
     if task.stored:
         for uses_nominal in (True, False):
             same = _with_stamp(task, record, uses_nominal)

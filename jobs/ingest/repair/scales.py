@@ -144,9 +144,10 @@ def _largest_charge_and_duration(flow: Flow) -> tuple[float, float]:
 
 
 def _consistent_scales(unitless: Unitless, is_time_unit_known: bool, ratio: float | None) -> list[Scales]:
-    """Return the scales that make the counter match the current, or all if none does. The likelier come first.
+    """Return the unit scales under which the counter matches the integrated current, the likeliest first.
 
-    `ratio` is the counter's rise over the integrated current, or None if the log has no counter.
+    If none does, or the log has no counter, return the plausible scales of time and current alone. `ratio` is the
+    counter's rise over the integrated current, or None if the log has no counter.
     """
     times = [1.0] if is_time_unit_known else list(TIME_UNITS)
     currents = list(CURRENT_UNITS) if unitless.current else [1, 1e-3, 1e3]

@@ -118,7 +118,7 @@ def _unknown_source(source_id: int, stored: StoredReadings) -> Source:
 
 
 def _stored_readings(copies: Copies) -> dict[int, StoredReadings]:
-    """Return what the intact files hold, by `source_id`."""
+    """Return the cell, the row count and the kind of source of the readings in the intact files, by `source_id`."""
     found: dict[int, StoredReadings] = {}
     for table in SOURCE_TABLES:
         for part in copies.present.reader(table).parts(["source_id", "cell_id"]):

@@ -30,7 +30,7 @@ UNIT_SPELLINGS = ("s", "ms", "min", "h", "days", "weeks", "months", "years", "V"
 
 @dataclass(frozen=True)
 class Role:
-    """A column that a table needs, and how to know it under an unknown name."""
+    """A required column, with the units, keywords and values by which to recognise it under an unknown name."""
 
     known_name: str
     dimension: Dimension
@@ -49,7 +49,7 @@ class UnknownColumn:
 
 
 def _is_rising(values: Array) -> bool:
-    """Return whether the values nearly always rise, as times and cycle numbers do."""
+    """Return whether the values could be times or cycle numbers: not negative, not constant, and seldom falling."""
     return bool(values.min() >= 0 and values.max() > values.min() and np.mean(np.diff(values) >= 0) > RISING_SHARE)
 
 
@@ -64,7 +64,7 @@ def _is_like_voltage(values: Array) -> bool:
 
 
 def _is_like_current(values: Array) -> bool:
-    """Return whether the values could be a current: they vary, reach zero or below, and do not just rise."""
+    """Return whether the values could be a current: they vary, reach zero or below, and are not like a time."""
     return bool(values.min() <= 0 and np.ptp(values) > 0 and not _is_rising(values))
 
 

@@ -203,7 +203,10 @@ def time_unit_in(header: str) -> Unit | None:
 
 @lru_cache(maxsize=16384)
 def _forms_for_detection(header: str) -> tuple[str, ...]:
-    """Return the forms in which a format's mark may name this column: exactly, or with or without its unit."""
+    """Return the spellings of a header that `detect_format` matches against each format's identifying columns.
+
+    These are the exact text after an `=`, and the normalised name with and without its unit.
+    """
     return f"={header.strip()}", *(name for name, _ in _ways_to_split(header))
 
 

@@ -31,7 +31,10 @@ class FoundHeader:
 
 
 def find_header(sheet: Sheet, kinds: tuple[TableKind, ...], renames: Renames) -> FoundHeader:
-    """Return the first header that suits the first of `kinds`, or else another of them. Refuse a sheet with none."""
+    """Return the first header with the columns that `kinds[0]` requires, or else those of another of the `kinds`.
+
+    Failing that, it looks for a per-cycle header with a column for each cell. Raise `RefusalError` if there is none.
+    """
     second_choice: tuple[Header, Layout] | None = None
     incomplete: list[tuple[Header, Layout]] = []
     above_numbers: list[Header] = []
@@ -82,7 +85,7 @@ def _is_mostly_numbers(fields: Sequence[str]) -> bool:
 
 
 def _is_prose(header: Header, layout: Layout) -> bool:
-    """Return whether a line only mentions the right words, as a sentence about time, voltage and current does."""
+    """Return whether a line is a sentence that merely contains the required column names, and so is no header."""
     has_only_an_id = layout.kind == TableKind.CELLS and len(layout.fields) < 2
     if header.separator == " ":
         return has_only_an_id or header.width > WORDS_PER_KNOWN_NAME * len(layout.fields)
@@ -122,7 +125,10 @@ def _with_units_row(sheet: Sheet, header: Header, layout: Layout, renames: Renam
 
 
 def _find_column_for_each_cell(sheet: Sheet, headers: Sequence[Header], renames: Renames) -> FoundHeader | None:
-    """Return the first header such as `Cycle, Cell A, Cell B`. Its unit may also stand below it, or in a title."""
+    """Return the first header with a capacity column for each cell, such as `Cycle, Cell A, Cell B`, or None.
+
+    The unit may be in the header, in the row below it, or in a title above it. A transposed table is refused.
+    """
     for header in headers:
         if header.separator == " " or header.width < 2:
             continue

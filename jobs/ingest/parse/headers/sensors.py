@@ -18,7 +18,11 @@ PLAUSIBLE_C = (-100, 373)
 
 
 def with_best_sensor(layout: Layout, names: Sequence[str], first_row: Sequence[str], renames: Renames) -> Layout:
-    """Return the layout with the best temperature: one that is plugged in, on the cell, known by name, or first."""
+    """Return the layout with the best of a log's temperature columns as its temperature.
+
+    A column that the user has mapped always wins. Otherwise, among the sensors with a plausible first value, one on the
+    cell beats one for the surroundings. Ties go to the one with a known name, and then to the first.
+    """
     known = layout.fields.get(TEMPERATURE)
     mapped_by_user = {normalise(name) for name, _ in renames}
     if known and normalise(known.header) in mapped_by_user:

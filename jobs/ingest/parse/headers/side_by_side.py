@@ -65,7 +65,7 @@ def repeated_columns(names: Sequence[str], titles: Sequence[str], layout: Layout
 def named_columns(names: tuple[str, ...], units: Sequence[Unit | None], renames: Renames) -> list[CellColumns]:
     """Split `Cycle,Cell A (Ah),Cell B (Ah)`, or `Cycle,A charge (Ah),A discharge (Ah),...`, into cells.
 
-    `units` serve the columns that name none.
+    `units` holds a fallback unit for each column, which is used if its header names none.
     """
     shared = layout_of(names, TableKind.CYCLES, renames)
     if shared.fields.keys() & {"cell_id", *CAPACITY_MEASURES}:

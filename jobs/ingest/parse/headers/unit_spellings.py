@@ -44,7 +44,7 @@ NOT_NUMERIC = {Dimension.LABEL, Dimension.STATE, Dimension.CLOCK}
 
 
 class Unit(NamedTuple):
-    """A value in this unit, times `factor`, plus `offset`, is in the base unit of its dimension."""
+    """A unit of measure. A value is converted to the base unit of its dimension as `value * factor + offset`."""
 
     dimension: Dimension
     factor: float = 1.0

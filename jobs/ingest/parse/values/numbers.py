@@ -90,7 +90,10 @@ def _in_base_unit(numbers: Array, unit: Unit | None) -> Array:
 
 
 def _parse_formatted(value: str, decimal_mark: str, dimension: Dimension, unit: Unit | None) -> tuple[float, bool]:
-    """Convert a number with thousands marks, an accountant's minus or a unit. Return also whether it names a unit."""
+    """Parse a number that may have thousands separators, a unit, or brackets or a trailing sign for a minus.
+
+    Return its value in the base unit, or NaN if it is no number, and whether the text names a unit.
+    """
     if dimension == Dimension.RATE and (hours := re.fullmatch(r"C ?/ ?([1-9]\d*(\.\d+)?)", value, re.IGNORECASE)):
         return 1 / float(hours[1]), True
     parts = FORMATTED.fullmatch(re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", value[:MAX_NUMBER_LENGTH])))

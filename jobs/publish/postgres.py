@@ -112,7 +112,8 @@ def _require_same_home(session: psycopg.Connection, lake: Snapshot, schema: str)
 def _replace_rows(session: psycopg.Connection, contents: Contents) -> None:
     """Replace the rows of the contents' tables in PostgreSQL.
 
-    Of a `_history` table only the runs that have changed are sent, and of `TABLES_IN_BLOCKS` only the changed blocks.
+    Of a `_history` table only the runs that have changed are sent, and of `TABLES_IN_BLOCKS` only the ranges of a
+    cell's cycles that have changed.
     """
     # A night that was run again keeps its id, and has a new time.
     published_runs = set(session.execute(f"select run_id, forecast_at from {DAILY_RUNS.name}").fetchall())

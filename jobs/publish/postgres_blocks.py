@@ -55,7 +55,10 @@ Blocks = dict[BlockKey, BlockSummary]
 
 
 def replace_changed_blocks(session: psycopg.Connection, contents: Contents, table: Table) -> None:
-    """Make the table in PostgreSQL equal to the lake's, by replacing the blocks that differ."""
+    """Make the table in PostgreSQL equal to the lake's, by sending only the blocks whose hashes differ.
+
+    A block is the rows of one cell in a range of `CYCLES_PER_BLOCK` cycles.
+    """
     with duckdb.connect() as database:
         wanted = _blocks_in_lake(database, contents, table)
         published = _published_blocks(session, table)
@@ -67,12 +70,12 @@ def replace_changed_blocks(session: psycopg.Connection, contents: Contents, tabl
 
 
 def _block_row(table: Table, key: BlockKey, summary: BlockSummary) -> dict[str, object]:
-    """Return the row of `fadecast_blocks` that records one published block."""
+    """Return the row of `fadecast_blocks` that records the row count and hash of one published range of cycles."""
     return {"table_name": table.name, **key._asdict(), "row_count": summary.row_count, "digest": str(summary.digest)}
 
 
 def _blocks_in_lake(database: duckdb.DuckDBPyConnection, contents: Contents, table: Table) -> Blocks:
-    """Return the row count and hash of each block of the table as the lake has it."""
+    """Return the row count and hash of the lake's rows for each cell and range of `CYCLES_PER_BLOCK` cycles."""
     blocks: Blocks = {}
     for part in contents.parts(table):
         database.register("part", part)
@@ -85,10 +88,11 @@ def _blocks_in_lake(database: duckdb.DuckDBPyConnection, contents: Contents, tab
 
 
 def _published_blocks(session: psycopg.Connection, table: Table) -> Blocks:
-    """Return the blocks that PostgreSQL has on record. If its table has another row count, empty both and return none.
+    """Return the row count and hash that were last published for each cell and range of cycles of the table.
 
-    All is then published anew. That happens on the first publish after an upgrade, and after somebody has dropped the
-    table or deleted from it.
+    If those counts do not add up to the rows in PostgreSQL, delete the table's rows and its entries in
+    `fadecast_blocks`, and return nothing, so that all is published anew. That happens on the first publish after an
+    upgrade, and after somebody has dropped the table or deleted from it.
     """
     name = ddl.identifier(table.name)
     query = f"select cell_id, first_cycle, row_count, digest from {BLOCKS.name} where table_name = %s"
@@ -105,7 +109,7 @@ def _published_blocks(session: psycopg.Connection, table: Table) -> Blocks:
 
 
 def _delete_blocks(session: psycopg.Connection, table: Table, keys: list[BlockKey]) -> None:
-    """Delete the rows of these blocks, and their records."""
+    """Delete these cells' ranges of cycles from the table in PostgreSQL, and their entries from `fadecast_blocks`."""
     values = {"table": table.name, "cells": [cell for cell, _ in keys], "firsts": [first for _, first in keys]}
     using = "using unnest(%(cells)s::text[], %(firsts)s::bigint[]) as block(cell, start) where cell_id = block.cell"
     in_block = f"cycle >= block.start and cycle < block.start + {CYCLES_PER_BLOCK}"
@@ -118,7 +122,7 @@ def _delete_blocks(session: psycopg.Connection, table: Table, keys: list[BlockKe
 def _rows_in_blocks(
     database: duckdb.DuckDBPyConnection, contents: Contents, table: Table, keys: list[BlockKey]
 ) -> Iterator[pa.Table]:
-    """Yield the lake's rows of these blocks."""
+    """Yield the lake's rows in the ranges of cycles that `keys` names, each by its cell and first cycle."""
     if not keys:
         return
     database.register("block", pa.table({"cell": [cell for cell, _ in keys], "start": [first for _, first in keys]}))

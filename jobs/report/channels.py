@@ -69,7 +69,10 @@ def _eol_probabilities(source: ReportSource, today: date) -> dict[str, dict[int,
 
 
 def _day_of_target(cell: Row, today: date) -> date | None:
-    """Return the day on which a cell reaches its target life, or None unless it has one and runs at a known pace."""
+    """Return the date on which a cell will reach its target life at its present pace, but no earlier than today.
+
+    The result is None if the cell has no target life, no known pace or no forecast date of end of life.
+    """
     # `count` is the cell's age in cycles, or in days if its log counts days.
     counts_per_day = cell["cycles_per_day"] if cell["origin_days"] is None else 1
     if not (cell["target_life"] and counts_per_day and cell["age"] and cell["count"] and cell["eol_date_p10"]):

@@ -12,10 +12,10 @@ UNKNOWN_TASK = "a task of its DAG"
 
 
 def record_task_error(lake: Lake, run_id: str, run_date: date, task: str, error: str) -> bool:
-    """Commit the run as failed at the task, and return whether that changed anything.
+    """Record in the lake that the run has failed at this Airflow task, and return whether anything was written.
 
-    If the night can do without the task, because it is a step of a side branch, the run does not fail. The error
-    goes to `step_errors` instead.
+    Nothing is written for `UNKNOWN_TASK` if the run already has a failed task. If the task is an optional step (one of
+    a side branch), the run does not fail, and the error goes to `step_errors` instead.
     """
     ledger = Ledger(lake.root)
     stored = ledger.runs.get(run_id)

@@ -36,10 +36,10 @@ MIN_STAGGER, STAGGER_RANGE = 0.1, 20
 
 
 class Campaigns:
-    """Blocks of simulated labs, with all their cells end to end."""
+    """The cells of many simulated labs, concatenated. The labs come in blocks, one from each random generator."""
 
     def __init__(self, generators: Sequence[np.random.Generator], labs_in_block: int) -> None:
-        """Simulate one block of labs with each generator."""
+        """Simulate `labs_in_block` labs with each random generator."""
         labs = [simulate_lab(random) for random in generators for _ in range(labs_in_block)]
         self._labs_in_block = labs_in_block
         self._lab_sizes = np.array([len(lab.traces) for lab in labs])
@@ -58,9 +58,11 @@ class Campaigns:
         self._arrays = CellArrays(traces, **columns)
 
     def sample_origins(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
-        """Return one origin from each of `blocks`, and the other cells of its lab as they were known at that time.
+        """Sample forecast origins, each a reading of a random cell, with the other cells of its lab as known then.
 
-        All choices follow from `uniforms`, which is [blocks, 6].
+        Args:
+            blocks: [origins] For each origin, the index of the block (the labs of one generator) to sample from.
+            uniforms: [origins, 6] Uniform random numbers, from which all choices follow.
         """
         lab_draw, cell_draw, age_draw, start_draw, count_draw, lead_draw = uniforms.astype(np.float64).T
         lab = blocks * self._labs_in_block + (lab_draw * self._labs_in_block).astype(np.intp)
@@ -79,7 +81,7 @@ class Campaigns:
         return origins, Candidates(self._arrays, others, np.where(is_candidate, known_until, -1))
 
     def _origins(self, cells: Integers, age_draw: Reals) -> Origins:
-        """Return a reading during each cell's test, as chosen by the uniform numbers `age_draw`."""
+        """Return a forecast origin for each cell: a reading during its test, chosen by the uniform `age_draw`."""
         young_progress = YOUNG_SPAN * YOUNG_RANGE ** (age_draw / YOUNG_SHARE - 1)
         progress = np.where(age_draw < YOUNG_SHARE, young_progress, (age_draw - YOUNG_SHARE) / (1 - YOUNG_SHARE))
         # Early in a test, a cell's age must say no more of its life than of its lab's. So the length of which the age

@@ -12,7 +12,7 @@ class Uniform(NamedTuple):
     high: float
 
     def draw(self, random: np.random.Generator) -> float:
-        """Draw one value."""
+        """Draw one value uniformly between `low` and `high`."""
         return random.uniform(self.low, self.high)
 
 
@@ -23,7 +23,7 @@ class LogUniform(NamedTuple):
     high: float
 
     def draw(self, random: np.random.Generator) -> float:
-        """Draw one value."""
+        """Draw one value between `low` and `high`, uniformly on a log scale."""
         return float(self.low * (self.high / self.low) ** random.random())
 
 
@@ -34,7 +34,7 @@ class Normal(NamedTuple):
     std: float
 
     def draw(self, random: np.random.Generator) -> float:
-        """Draw one value."""
+        """Draw one value from the normal distribution."""
         return random.normal(self.mean, self.std)
 
 
@@ -45,7 +45,7 @@ class LogNormal(NamedTuple):
     log_std: float
 
     def draw(self, random: np.random.Generator) -> float:
-        """Draw one value."""
+        """Draw one value from the log-normal distribution."""
         return float(self.median * np.exp(random.normal(0, self.log_std)))
 
 
@@ -56,7 +56,7 @@ class Beta(NamedTuple):
     beta: float
 
     def draw(self, random: np.random.Generator) -> float:
-        """Draw one value."""
+        """Draw one value between 0 and 1 from the beta distribution."""
         return random.beta(self.alpha, self.beta)
 
 
@@ -67,7 +67,7 @@ class MostlySmall(NamedTuple):
     power: float
 
     def draw(self, random: np.random.Generator) -> float:
-        """Draw one value."""
+        """Draw one value between 0 and `high`: a uniform number raised to `power`, times `high`."""
         return float(self.high * random.random() ** self.power)
 
 

@@ -48,7 +48,7 @@ class CellWork:
 
     @property
     def indices_to_read(self) -> list[int]:
-        """The indices of the stretches to read: those with new samples, and always the last."""
+        """The indices of the log segments to read: those with new samples, and always the last."""
         earlier = [index for index, stretch in enumerate(self.stretches[:-1]) if stretch.stop_s > self.searched_until_s]
         return [*earlier, len(self.stretches) - 1]
 

@@ -30,7 +30,7 @@ LOAD_CHANGE_WITHIN_S = 10
 
 
 class KindSample(NamedTuple):
-    """A kind of cell, with the stretches to which its circuit is fitted."""
+    """A kind of cell (one chemistry and size), with the log segments to which its equivalent circuit is fitted."""
 
     kind: Kind
     stretches: list[Stretch]
@@ -62,10 +62,10 @@ class _GroupKey(NamedTuple):
 
 
 def sample_kinds(fleet: LoggedFleet, steps: TableReader) -> list[KindSample]:
-    """Group the fleet's cells into kinds, and return each kind with a random, bounded sample of its stretches.
+    """Group the fleet's cells by chemistry and size, and return a random, bounded sample of each group's log segments.
 
-    `steps` reads the table of the cyclers' schedule steps, which gives the top voltage of undeclared cells. A kind
-    without a stretch that is long enough to learn from is left out.
+    `steps` reads the table of the cyclers' schedule steps, which gives the top voltage of undeclared cells. A group
+    without a segment that is long enough to learn from is left out.
     """
     undeclared = [cell_id for cell_id, stretches in fleet.stretches.items() if stretches[0].kind == Kind(None, None)]
     top_voltages_v = _top_voltages_v(steps, undeclared)
@@ -83,12 +83,15 @@ def sample_kinds(fleet: LoggedFleet, steps: TableReader) -> list[KindSample]:
 
 
 def fit_kinds(measurements: TableReader, samples: Sequence[KindSample]) -> list[FittedKind]:
-    """Read each kind's sample of stretches and fit its circuit. This runs in a Spark task."""
+    """Fit an equivalent circuit to the sampled logs of each kind of cell. This runs in a Spark task."""
     return [_fit_kind(measurements, sample) for sample in samples]
 
 
 def _fit_kind(measurements: TableReader, sample: KindSample) -> FittedKind:
-    """Read one kind's stretches and fit its circuit. Its nominal capacity is the median of those declared."""
+    """Read the sampled logs of one kind of cell, and fit its equivalent circuit.
+
+    Its nominal capacity is the median of those declared.
+    """
     kind, stretches = sample
     logs = [log for _, log in read_logs(measurements, sorted(stretches, key=lambda stretch: stretch.cell_id))]
     if kind.nominal_capacity_ah:
@@ -105,7 +108,7 @@ def _count_load_changes(log: Log, capacity_ah: float) -> int:
 
 
 def _limit_sample(stretches: list[Stretch]) -> list[Stretch]:
-    """Return the start of the list of stretches, cut short to limit the work of fitting one circuit.
+    """Return the first few log segments, to limit the work of fitting one equivalent circuit.
 
     They end with the one that takes them past `MAX_CIRCUIT_ROWS` samples, or past `MAX_CIRCUIT_STRETCHES` in number.
     """

@@ -38,14 +38,17 @@ MIN_CELLS_TO_HOLD_OUT = 8
 
 
 def shuffle_usable(stretches: Iterable[Stretch]) -> list[Stretch]:
-    """Return the stretches that are long enough to learn from, in a random order that changes little between nights."""
+    """Return the log segments that are long enough to train on, in a random order that changes little between runs."""
     usable = (stretch for stretch in stretches if stretch.rows >= MIN_USABLE_ROWS)
     return sorted(usable, key=lambda stretch: _shuffle_key(f"{stretch.cell_id} {stretch.start_s // DAY_S}"))
 
 
 @dataclass(frozen=True)
 class Streams:
-    """The fleet's stretches, dealt into streams. It holds no samples, and each worker reads its own streams."""
+    """The fleet's log segments (stretches), partitioned into lists (streams) that the training workers read.
+
+    It holds no samples, and each worker reads its own streams.
+    """
 
     measurements: TableReader
     stretches: Mapping[str, list[Stretch]]
@@ -55,7 +58,7 @@ class Streams:
 
     @classmethod
     def deal(cls, fleet: LoggedFleet, circuit_model: StateModel, turns: int) -> "Streams":
-        """Deal the fleet's stretches at random into streams, of at most `turns` stretches each."""
+        """Partition the fleet's log segments at random into lists (streams) of at most `turns` segments each."""
         usable = shuffle_usable(stretch for stretches in fleet.stretches.values() for stretch in stretches)
         mean_rows = mean(stretch.rows for stretch in usable)
         stream_count = int(np.clip(ROWS_PER_TURN / mean_rows, USUAL_STREAMS, MAX_STREAMS))
@@ -71,7 +74,7 @@ class Streams:
 
     @property
     def folds(self) -> dict[str, int]:
-        """For each stream, the index of the ensemble member that is not trained on it, or -1 if all are."""
+        """For each list of log segments, the index of the ensemble member that holds it out, or -1 if none does."""
         folds = {}
         for index, name in enumerate(self.stretches):
             member = index % HOLD_OUT_EVERY
@@ -79,7 +82,10 @@ class Streams:
         return folds
 
     def read_turn(self, names: Sequence[str], turn: int) -> Iterator[tuple[str, Circuit, Log]]:
-        """Yield the name, the circuit and the log of each named stream on this turn. A short stream starts over."""
+        """Read the log segment at index `turn` of each named list, and yield the list's name, the circuit and the log.
+
+        The index wraps round in a list that is too short. Training moves on to the next one every `POOL_STEPS` steps.
+        """
         name_by_stretch = {}
         for name in names:
             stretches = self.stretches[name]
@@ -88,7 +94,7 @@ class Streams:
             yield name_by_stretch[stretch], self.circuit_model.circuit_for(stretch.kind, log), log
 
     def backtest(self, candidate: StateModel, current: StateModel | None, names: Sequence[str]) -> list[LogBacktest]:
-        """Return the backtest of the first stretch of each named stream. This runs in a Spark task.
+        """Return the backtest of the first log segment in each named list (stream). This runs in a Spark task.
 
         The streams must be held out. Each is forecast by the member of `candidate` that was not trained on it, and by
         the `current` model if there is one.

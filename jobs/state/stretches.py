@@ -79,12 +79,12 @@ class Piece(NamedTuple):
 
     @property
     def cell_start_s(self) -> float:
-        """Its start on the cell's time line."""
+        """The time at which this part of the file starts, on the time axis that all the cell's files share."""
         return self.offset_s + self.start_s
 
     @property
     def cell_stop_s(self) -> float:
-        """Its end on the cell's time line."""
+        """The time at which this part of the file ends, on the time axis that all the cell's files share."""
         return self.offset_s + self.stop_s
 
 
@@ -102,17 +102,17 @@ class Stretch:
 
     @property
     def rows(self) -> float:
-        """An estimate of its number of samples."""
+        """The estimated number of samples in this segment of the log."""
         return sum(piece.rows for piece in self.pieces)
 
     @property
     def start_s(self) -> float:
-        """Its start on the cell's time line."""
+        """The time at which this segment of the log starts, on the time axis that all the cell's files share."""
         return self.pieces[0].cell_start_s
 
     @property
     def stop_s(self) -> float:
-        """Its end on the cell's time line."""
+        """The time at which this segment of the log ends, on the time axis that all the cell's files share."""
         return max(piece.cell_stop_s for piece in self.pieces)
 
     def piece_at(self, time_s: float) -> Piece:
@@ -148,7 +148,7 @@ class Stretch:
 
 
 def cut_into_stretches(cell: Row, sources: Sequence[LogSource]) -> list[Stretch]:
-    """Return all of a cell's raw logs as stretches, in order of time. `cell` is its row of `cells`."""
+    """Split a cell's raw logs into segments that fit in memory, in order of time. `cell` is its row of `cells`."""
     clock_offsets_s = _offsets_by_clock(sources)
     is_dated = clock_offsets_s is not None
     pieces = []
@@ -165,7 +165,7 @@ def cut_into_stretches(cell: Row, sources: Sequence[LogSource]) -> list[Stretch]
 
 
 def join_last_two(stretches: Sequence[Stretch]) -> Stretch:
-    """Return the last two stretches as one, so that there is history to go on even if the last has just begun."""
+    """Return the last two log segments as one, so that there is enough history even if the last has just begun."""
     return replace(stretches[-1], pieces=tuple(piece for stretch in stretches[-2:] for piece in stretch.pieces))
 
 
@@ -212,7 +212,7 @@ def samples_by_source(parts: Iterable[pa.Table], pieces: Sequence[Piece]) -> dic
 
 
 def _in_batches(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
-    """Yield the stretches in lists that are small enough to read at once."""
+    """Yield the log segments in lists that are small enough to read at once."""
     batch: list[Stretch] = []
     for stretch in stretches:
         batch.append(stretch)
@@ -260,7 +260,7 @@ def _natural_sort_key(source: LogSource) -> str:
 
 
 def _cut_into_pieces(source: LogSource, offset_s: float) -> list[Piece]:
-    """Cut a source into pieces of equal duration, each small enough for one stretch."""
+    """Split one file's samples of a cell into time ranges of equal length, each small enough for one log segment."""
     pieces_by_rows = math.ceil(source.rows_kept / MAX_STRETCH_ROWS)
     pieces_by_time = math.ceil((source.end_s - source.start_s) / MAX_STRETCH_S)
     count = max(pieces_by_rows, min(pieces_by_time, source.rows_kept // MIN_STRETCH_ROWS))
@@ -273,7 +273,7 @@ def _cut_into_pieces(source: LogSource, offset_s: float) -> list[Piece]:
 
 
 def _has_room(group: list[Piece], next_piece: Piece) -> bool:
-    """Return whether the pieces of a stretch can take one more, within its limits of rows and time."""
+    """Return whether a log segment made of `group` can take `next_piece` too, within its limits of rows and time."""
     rows = sum(piece.rows for piece in group)
     if rows < MIN_STRETCH_ROWS:
         return True

@@ -145,7 +145,11 @@ class StateTraining:
 
     @cached_property
     def _streams_and_settings(self) -> tuple[Streams, TrainSettings] | None:
-        """The streams of logs with their fitted circuits, and the trainer's settings. None if no log is long enough."""
+        """The training data and the trainer's settings, or None if no log is long enough to train on.
+
+        The first use fits an equivalent circuit to each kind of cell, and partitions the logs into lists for the
+        workers to read.
+        """
         samples = sample_kinds(self.fleet, self.lake.reader(STEPS))
         if not samples:
             return None

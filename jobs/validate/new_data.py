@@ -72,7 +72,7 @@ class NewData:
 def _with_row_accounting(files: pa.Table) -> Frame:
     """Return `files` as a pandas frame, with the added columns `rows_unaccounted` and `quarantined_share`.
 
-    Both are null for refused files, which expectations then pass over.
+    Both are null for a file that was refused or had no rows, which expectations then pass over.
     """
     frame = files.to_pandas()
     read = frame.rows_read.where((frame.status != "refused") & (frame.rows_read > 0))

@@ -93,7 +93,10 @@ def cells_to_hold(results: Sequence[ExpectationResult]) -> dict[str, Expectation
 
 
 def record_results(context: StepContext, audited_step: str, results: Sequence[ExpectationResult]) -> None:
-    """Store the results in `validation_results`, count them in the run's `counts`, and log those that are not met."""
+    """Store the results in `validation_results`, count them in the run's `counts`, and log how many are met.
+
+    Each unmet expectation is logged too, unless one has failed, since the error then reports that failure alone.
+    """
     _store_results(context, audited_step, results)
     has_failure = any(result.outcome == "failed" for result in results)
     for result in results:

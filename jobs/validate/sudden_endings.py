@@ -40,7 +40,10 @@ LEAP_SHARE_OF_AGE = 0.5
 
 
 def judge_sudden_ends(context: StepContext, stored: Snapshot, cell_ids: set[str]) -> ExpectationResult:
-    """Judge `no_sudden_end`, which holds back each of these cells whose life a slip ends in the new data."""
+    """Evaluate `no_sudden_end`, which holds back each of these cells whose life ends by a likely data error.
+
+    Such an error (a slip) is a changed value in `cells.csv`, or one new reading far off the cell's trend.
+    """
     # Whatever the run's date: a backfill also loads today's inbox.
     before, now = (Fleet.on(date.max, lake, context.settings.life) for lake in (stored, context.transaction))
     known = sorted(row["cell_id"] for row in stored.rows(CELLS) if row["cell_id"] in cell_ids and row["cycle_count"])
@@ -50,7 +53,11 @@ def judge_sudden_ends(context: StepContext, stored: Snapshot, cell_ids: set[str]
 
 
 def judge_sudden_stops(context: StepContext, stored: Snapshot, statuses: Sequence[Row]) -> ExpectationResult:
-    """Judge `no_sudden_stop`, which holds back each cell whose advice in `statuses` a slip has turned to `stop`."""
+    """Evaluate `no_sudden_stop`, which holds back each cell whose advice turns to `stop` by a likely data error.
+
+    Such an error (a slip) is a changed value in `cells.csv`, or one new reading far off the cell's trend. `statuses`
+    has the new advice.
+    """
     stopped = [row["cell_id"] for row in statuses if row["advice"] == "stop" and row["status"] != "past_end_of_life"]
     last = {cell: row for cell, row in _last_statuses(stored, stopped).items() if row["advice"] != "stop"}
     declared_then: dict[str, Row] = {}  # What `cells.csv` said at that last status, if it has changed since.
@@ -68,7 +75,7 @@ def judge_sudden_stops(context: StepContext, stored: Snapshot, statuses: Sequenc
 
 
 def _find_sudden_ends(before: Fleet, now: Fleet, cell_ids: list[str]) -> list[tuple[str, str]]:
-    """Return each cell that was alive before and that a slip has ended, with the reason for holding it back."""
+    """Return each cell that was alive before and that a likely data error has ended, with the reason to hold it."""
     ended = {cell.row["cell_id"]: cell for cell in now.load(cell_ids, with_curves=False) if _has_reached_a_limit(cell)}
     alive = (cell for cell in before.load(list(ended), with_curves=False) if not _has_reached_a_limit(cell))
     slips = ((cell.row["cell_id"], _describe_slip(cell, ended[cell.row["cell_id"]])) for cell in alive)
@@ -76,7 +83,7 @@ def _find_sudden_ends(before: Fleet, now: Fleet, cell_ids: list[str]) -> list[tu
 
 
 def _describe_slip(before: Cell, now: Cell) -> str | None:
-    """Describe the slip that has ended a cell's life, or return None if it has truly faded to its limit."""
+    """Describe the changed `cells.csv` value or outlying reading that has ended a cell's life, or else return None."""
     history = now.history
     if not len(history.soh) or not _has_ended(history):
         # It has no SOH, or a limit other than capacity has ended it. Only its declaration is then examined.
@@ -160,7 +167,7 @@ def _was_replaced_after(past: Row, status: Row, run_id: str) -> bool:
 
 
 def _hold_reason(slip: str) -> str:
-    """Return the sentence that tells the user why this slip holds a cell back."""
+    """Return the sentence that tells the user that a cell is held back for `slip`, a likely data error in words."""
     return f"It is held back, because {slip}, which would end its test."
 
 

@@ -110,7 +110,7 @@ def lfp_flag(chemistry: str | None) -> float:
 
 
 def large_format(nominal_capacity_ah: Reals) -> Reals:
-    """Return how large each cell is: 0 up to 10 Ah or if unknown, 1 at 100 Ah, and at most `MAX_FORMAT_DECADES`."""
+    """Return each cell's size as log10(capacity / 10 Ah), clipped to 0 to `MAX_FORMAT_DECADES`, or 0 if unknown."""
     decades = np.log10(nominal_capacity_ah / SMALL_FORMAT_AH)
     sizes: Reals = np.nan_to_num(np.clip(decades, 0, MAX_FORMAT_DECADES))
     return sizes
@@ -119,7 +119,8 @@ def large_format(nominal_capacity_ah: Reals) -> Reals:
 def scale_conditions(values: Reals) -> Reals:
     """Standardise test conditions [cells, CONDITIONS], which are given in the units of cells.csv.
 
-    Each becomes (value - usual value) / spread, by the numbers in `CONDITIONS`, and is clipped. NaN stays NaN.
+    C-rates are first replaced by their logarithms. Each value then becomes (value - usual value) / spread, by the
+    numbers in `CONDITIONS`, and is clipped. NaN stays NaN.
     """
     is_rate = np.array([name.endswith("_c_rate") for name in CONDITIONS])
     usual, spread = np.array(list(CONDITIONS.values())).T

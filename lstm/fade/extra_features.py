@@ -33,7 +33,10 @@ def extra_feature_columns(batch: OriginBatch, names: Collection[str]) -> dict[st
 
 
 def curve_inputs(batch: OriginBatch) -> Floats:
-    """Return how each origin's discharge curve has shifted, as [origins, rows, voltages]; zero without curves."""
+    """Return the change in the discharge curve Q(V) from early life to each origin, as [origins, rows, voltages].
+
+    The values are those of `shift_maps`, clipped. They are zero where a cell has too few curves.
+    """
     cells = zip(batch.histories, batch.readings, strict=True)
     maps = np.concatenate([shift_maps(history, readings) for history, readings in cells])
     inputs: Floats = np.nan_to_num(np.clip(maps, -SCALED_LIMIT, SCALED_LIMIT)).astype(np.float32)

@@ -27,7 +27,10 @@ class SimulatedLabs(Protocol):
     """Blocks of simulated labs, whose cells' traces go on until the cells are dead."""
 
     def sample_origins(self, blocks: NDArray[np.intp], uniforms: Floats) -> tuple[Origins, Candidates]:
-        """Return one origin from each of `blocks`, and the other cells of its lab as they were known at that time."""
+        """Sample forecast origins, each a reading of a random cell, with the other cells of its lab as known then.
+
+        `blocks` says which group of labs each origin comes from, and `uniforms` has the random numbers that choose it.
+        """
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,11 @@ class PretrainingProblem:
 
     @property
     def folds(self) -> Mapping[str, int]:
-        """The fold of each block. The first is held out, as fold 0, and the others are always trained on."""
+        """The fold of each block (group) of simulated labs. The first is held out as fold 0, and the rest never are."""
         return {"0": 0} | {str(block): -1 for block in range(1, BLOCKS + 1)}
 
     def load(self, cell_ids: Sequence[str]) -> "PretrainingShard":
-        """Simulate the blocks with these numbers. Each has its own seed, so any worker gets the same labs."""
+        """Simulate the blocks (groups) of labs with these numbers. Each has its own seed, so all workers agree."""
         generators = [np.random.default_rng([self.seed, int(block)]) for block in cell_ids]
         return PretrainingShard(self.simulate(generators, max(self.labs // BLOCKS, 1)))
 
@@ -64,7 +67,7 @@ class PretrainingShard:
     labs: SimulatedLabs
 
     def draw(self, member: int, cells: NDArray[np.intp], uniforms: Floats) -> Windows:
-        """Compute one training window from each block in `cells`, as chosen by its row of `uniforms`."""
+        """Compute one training example from each group of labs in `cells`, as chosen by its row of `uniforms`."""
         origins, candidates = self.labs.sample_origins(cells, uniforms)
         inputs = network_inputs(origins, pick_siblings(origins, candidates))
         outcomes = recorded_outcomes(origins).values.astype(np.float32)

@@ -115,7 +115,7 @@ class SignalRegression:
 
 
 def _hypotheses(signal_count: int, shift_index: int | None) -> Iterator[Hypothesis]:
-    """Yield every hypothesis that is averaged over. Their prior weights need not add up to one."""
+    """Yield each candidate model of log life for Bayesian model averaging. Their prior weights need not sum to one."""
     yield Hypothesis(WEIGHT_OF_NETWORK, NETWORK_AS_IT_IS)
     for belief, share in ((FROM_NETWORK, SHARE_FROM_NETWORK), (FROM_MEAN, 1 - SHARE_FROM_NETWORK)):
         yield Hypothesis(WEIGHT_OF_NO_SIGNAL * share, belief)

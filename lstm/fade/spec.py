@@ -145,7 +145,7 @@ def _traits(cell: CellSummary | CellHistory, start_soh: float) -> dict[str, floa
 
 
 def _trait_ranges(cells: Sequence[CellSummary]) -> dict[str, tuple[float, float]]:
-    """Return the least and greatest value of each trait that any of the cells has."""
+    """Return the least and greatest starting SOH, temperature, kind of test and log capacity of the cells, by name."""
     values = defaultdict(list)
     for cell in cells:
         for name, value in _traits(cell, start_soh=cell.trace.soh[0]).items():

@@ -49,9 +49,10 @@ def resample_to_working_range(voltage_v: Reals, soh: Reals) -> Reals:
 
 
 def shifts_since_start(soh: Reals) -> Reals:
-    """Return the median curve of each stretch of cycles less that of the first stretch, as [rows, voltages].
+    """Return how the discharge curve Q(V) has changed since early life, as [CURVE_ROWS, voltages].
 
-    Medians mask bad cycles.
+    The curves `soh` [cycles, voltages] are split into `CURVE_ROWS` + 1 groups of consecutive cycles. Each row is the
+    median curve of a later group less that of the first. Medians mask bad cycles.
     """
     start, *later = (np.median(stretch, axis=0) for stretch in np.array_split(soh, CURVE_ROWS + 1))
     shifts: Reals = np.array(later) - start

@@ -79,7 +79,7 @@ class SampleErrors(NamedTuple):
         return float(np.abs(self.error).mean())
 
     def error_by_case(self) -> Reals:
-        """Return the mean absolute error of each case, [cases]."""
+        """Return the mean absolute error of each case, which is the forecasts that start in one hour of one log."""
         cases = np.unique(self.case, return_inverse=True)[1]
         return np.bincount(cases, np.abs(self.error)) / np.bincount(cases)
 
@@ -148,7 +148,7 @@ def decide_promotion(candidate: StateModel, backtests: Sequence[LogBacktest]) ->
 
 
 def _forecast_errors(model: StateModel, batch: WindowBatch) -> MethodErrors:
-    """Forecast the hour after each origin, and return the errors at two samples of each patch."""
+    """Forecast the hour after each origin, and return the errors at two samples of each time slice (patch)."""
     log = batch.log
     samples, exists = batch.pick_samples(FUTURE_EDGES_S, SCORED_SHARES)
     forecast = model.forecast(batch, samples)
@@ -182,7 +182,10 @@ def _pool_logs(logs: Sequence[MethodErrors]) -> MethodErrors:
 
 
 def _concatenate(parts: Sequence[SampleErrors]) -> SampleErrors:
-    """Join several logs' samples, with their cases renumbered so that no two logs share one."""
+    """Concatenate several logs' forecast errors, and renumber `case` so that no two logs share a number.
+
+    A case is the forecasts that start in one hour of one log. Tests of significance treat cases as independent.
+    """
     renumbered = [part._replace(case=part.case * len(parts) + index) for index, part in enumerate(parts)]
     return SampleErrors(*map(np.concatenate, zip(*renumbered, strict=True)))
 

@@ -136,7 +136,10 @@ def _range_without_glitches(values_by_log: list[Reals]) -> Range:
 
 
 def _count_charge_at_cycle_ends(circuit: Circuit, log: Log) -> CellCondition:
-    """Return the condition at each cycle's end by coulomb counting. Early cycles take the first capacity found."""
+    """Return the depth of discharge and capacity at each cycle's end, by coulomb counting.
+
+    Cycles before the first measured capacity take that capacity.
+    """
     capacity_ah = log.recent_capacity_ah(circuit.cutoff_v)
     measured_ah = capacity_ah[np.isfinite(capacity_ah)]
     first_ah = measured_ah[0] if len(measured_ah) else circuit.capacity_ah
@@ -164,9 +167,10 @@ def _equalise_final_depths(
 def _fit_alternately(
     circuit: Circuit, logs: Sequence[Log], samples: Sequence[Integers], conditions: Sequence[CellCondition]
 ) -> VoltageFit:
-    """Fit the voltage table and each cycle's condition in turn, starting from `conditions` at the cycles' ends.
+    """Fit the voltage table, and each cycle's depth of discharge, capacity and resistance, in turn.
 
-    `samples` has the indices of each log's samples to fit to.
+    `conditions` has the starting values of those three at the cycles' ends. `samples` has the indices of each log's
+    samples to fit to.
     """
     counted_depth_per_ah = np.concatenate([_count_charge_at_cycle_ends(circuit, log).depth_per_ah for log in logs])
     for round_number in range(ALTERNATING_ROUNDS):
@@ -184,7 +188,7 @@ def _fit_alternately(
 
 
 def _depth_and_resistance(log: Log, samples: Integers, at_cycle_ends: CellCondition) -> Reals:
-    """Return each sample's depth and resistance, [2, samples], from the condition at the end of its cycle."""
+    """Return each sample's depth of discharge and resistance, [2, samples], from their values at its cycle's end."""
     cycle = np.searchsorted(log.cycle_ends, samples)
     charge_to_end_ah = log.charge_ah[log.cycle_ends[cycle]] - log.charge_ah[samples]
     depth = at_cycle_ends.depth[cycle] + charge_to_end_ah * at_cycle_ends.depth_per_ah[cycle]

@@ -63,14 +63,20 @@ class CellCondition(NamedTuple):
 
 
 def count_charge(circuit: Circuit, log: Log, origins: Integers) -> CellCondition:
-    """Return the condition by coulomb counting alone, with the last measured capacity and the kind's resistance."""
+    """Estimate the depth of discharge at each origin by coulomb counting alone, with the last measured capacity.
+
+    The resistance is taken to be that of the circuit.
+    """
     cycle = np.searchsorted(log.cycle_starts, origins, "right") - 1
     capacity_ah = np.nan_to_num(log.recent_capacity_ah(circuit.cutoff_v)[cycle], nan=circuit.capacity_ah)
     return count_charge_with_capacity(log, origins, capacity_ah)
 
 
 def count_charge_with_capacity(log: Log, origins: Integers, capacity_ah: Reals) -> CellCondition:
-    """Return the condition by coulomb counting, for a cell with its kind's resistance and `capacity_ah` [origins]."""
+    """Estimate the depth of discharge at each origin by coulomb counting, for a cell of `capacity_ah` [origins].
+
+    The resistance is taken to be that of the circuit.
+    """
     depth_per_ah = 1 / capacity_ah
     ones = np.ones(len(origins))
     return CellCondition(log.charge_removed_ah[origins] * depth_per_ah, depth_per_ah, resistance=ones, misfit=ones)
@@ -79,9 +85,9 @@ def count_charge_with_capacity(log: Log, origins: Integers, capacity_ah: Reals) 
 def estimate_condition(
     circuit: Circuit, log: Log, origins: Integers, outlier_v: float = TYPICAL_ERROR_V
 ) -> CellCondition:
-    """Return the condition that best explains the voltage up to each origin. No later sample is used.
+    """Estimate the depth of discharge, capacity and resistance that best explain the voltage up to each origin.
 
-    A residual counts by its square up to about `outlier_v`, and ever less beyond.
+    No later sample is used. A residual counts by its square up to about `outlier_v`, and ever less beyond.
     """
     counted = count_charge(circuit, log, origins)
     capacity_ah = 1 / counted.depth_per_ah

@@ -66,7 +66,7 @@ class StateProblem:
     uniforms_per_window: int = 1
 
     def load(self, cell_ids: Sequence[str]) -> "WindowStream":
-        """Return one worker's source of training windows, from the streams that `cell_ids` names."""
+        """Return one worker's source of training windows. `cell_ids` names the lists of logs that it reads."""
         return WindowStream(self, cell_ids)
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
@@ -77,10 +77,10 @@ class StateProblem:
 
 
 class WindowStream:
-    """One worker's training windows, made a pool at a time so that memory does not depend on the number of logs."""
+    """One worker's training windows, made one buffer (pool) at a time, so that memory does not grow with the logs."""
 
     def __init__(self, problem: StateProblem, streams: Sequence[str]) -> None:
-        """Prepare to draw windows from the named streams. No log is read until a pool is asked for."""
+        """Prepare to sample training windows from the named lists of logs. No log is read until `pool` is called."""
         self._problem = problem
         self._streams = list(streams)
         pool_windows = min(POOL_WINDOWS, MAX_POOL_WINDOWS_PER_STEP * problem.steps)
@@ -89,7 +89,7 @@ class WindowStream:
         self._pools_by_turn: dict[int, Future[Windows]] = {}
 
     def pool(self, step: int) -> Windows:
-        """Return the pool of windows that serves this training step, and start making the next in the background."""
+        """Return the buffer of windows that this training step samples from, and start making the next."""
         last_turn = (self._problem.steps - 1) // POOL_STEPS
         this_turn = min(step // POOL_STEPS, last_turn)
         next_turn = min(this_turn + 1, last_turn)
@@ -100,17 +100,17 @@ class WindowStream:
         return self._pools_by_turn[this_turn].result()
 
     def rows(self, cells: Integers, uniforms: Floats) -> Integers:
-        """Return the row in the pool of one random window from each of the given streams, [windows].
+        """Return the row, in the buffer of windows, of one random window from each given list of logs, [windows].
 
-        `cells` [windows] are indices into this worker's streams, and `uniforms` [windows, 1] are random numbers from 0
-        to 1.
+        `cells` [windows] are indices into this worker's lists (streams), and `uniforms` [windows, 1] are random numbers
+        from 0 to 1.
         """
         count = self._windows_per_stream
         within_stream = (uniforms[:, 0] * count).astype(np.int64) % count  # The product may round up to `count`.
         return cells * count + within_stream
 
     def _make_pool(self, turn: int) -> Windows:
-        """Read each stream's log of this turn, and return windows from random origins, grouped by stream."""
+        """Read the log at index `turn` of each list, and return windows from random origins, grouped by list."""
         pool_rows = len(self._streams) * self._windows_per_stream
         pool: dict[str, Floats] = {}
         for stream, circuit, whole_log in self._problem.read_logs(self._streams, turn):

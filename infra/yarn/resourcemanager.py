@@ -138,7 +138,7 @@ class ResourceManager:
         except FileNotFoundError:
             raise RefusedError("wants a Kerberos login, which needs `curl` on the PATH") from None
         if completed.returncode:
-            raise RefusedError(f"wants a Kerberos login, and refused ours: {completed.stderr.strip()}")
+            raise RefusedError(f"wants a Kerberos login, and the request with one failed: {completed.stderr.strip()}")
         return completed.stdout
 
 

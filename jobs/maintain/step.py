@@ -22,7 +22,10 @@ DRAFT_DAYS = 30
 
 
 def run(context: StepContext) -> None:
-    """Check the lake for damage, then delete expired runs and artefacts, compact the histories, and vacuum."""
+    """Check the lake for damage, then delete expired runs and artefacts, compact the histories, and vacuum.
+
+    It also deletes old drafts (uncommitted changes) and cached XLA compilations, and rotates the log files.
+    """
     lake = context.transaction
     storage = context.settings.storage
     require_undamaged(lake)  # First, since a file that is out of use may be the last copy of a damaged one's rows.
@@ -41,7 +44,7 @@ def run(context: StepContext) -> None:
 
 
 def _runs_older_than(context: StepContext, days: int | None) -> set[str]:
-    """Return the ids of the runs dated more than `days` ago, or none if `days` is None.
+    """Return the ids of the runs dated more than `days` before this run's date, or none if `days` is None.
 
     Two runs are never among them: the one whose rows are in `forecast` and `cell_status`, and the last published one.
     """
@@ -55,7 +58,10 @@ def _runs_older_than(context: StepContext, days: int | None) -> set[str]:
 
 
 def _remove_artefacts(context: StepContext, run_ids: set[str]) -> None:
-    """Delete the run folders, reports and models of these runs, except any current model."""
+    """Delete the run folders, reports and model folders of these runs, except any current model's.
+
+    The models' rows stay in `models`.
+    """
     registry = Registry.of(context.transaction, context.settings)
     for model in registry.all_rows:
         if model["run_id"] in run_ids and not model["is_current"]:

@@ -121,7 +121,11 @@ def _read_statuses(lake: Snapshot, run_id: str | None) -> pa.Table:
 
 
 def _show_run(lake: Transaction, run: RunRow | None, log: Callable[[str], None]) -> None:
-    """Fill the tables that show the newest night with the rows of `run`. Empty them if it is None."""
+    """Replace `forecast`, `cell_status` and the other tables of latest results with the rows of `run`.
+
+    All are emptied if `run` is None. Those in `WITHOUT_HISTORY` are restored from the table versions that the run
+    committed. They are emptied, and that is logged, if the run is a backfill or those versions have been deleted.
+    """
     for table, history in HISTORY_OF.items():
         lake.replace(table, lake.reader(history).read_matching("run_id", [run["run_id"]] if run else []))
     lost = []

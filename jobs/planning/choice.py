@@ -74,7 +74,7 @@ def plan_step(
         budget_s: The time that the deadline leaves for this step.
 
     Raises:
-        FadecastError: No request could fit even the idle cluster.
+        FadecastError: The step runs on YARN, and no request could fit even the idle cluster.
     """
     model = fit_step(work, mode, history)
     candidates = candidate_requests(work, mode, settings, model, earlier_attempts)
@@ -144,7 +144,11 @@ def _smallest_possible_request(
     cluster: Cluster,
     earlier_attempts: Sequence[PastAttempt],
 ) -> tuple[Request, str]:
-    """Return the smallest request that the idle cluster could grant, and a note for the user. Raise if none fits."""
+    """Return the smallest request that the idle cluster could grant, and a note for the user.
+
+    On YARN, if none fits, a retry's increased memory is lowered to fit, or else `FadecastError` is raised. On one
+    machine, the smallest request is returned even if it does not fit.
+    """
     by_size = sorted(candidates, key=lambda request: request.total(cluster))
     smallest = by_size[0]
     if not smallest.on_yarn:

@@ -128,7 +128,11 @@ def _allowed_shapes(work: Work, settings: Settings) -> list[tuple[int, int]]:
 
 
 def _allowed_worker_counts(work: Work, settings: Settings) -> list[int]:
-    """Return the numbers of training workers to consider: the one that is set, or those up to the batch size."""
+    """Return the numbers of training workers to consider: `train.workers` if it is set, or else a range of them.
+
+    The range is `EXECUTOR_COUNTS` on YARN, and one up to the number of task slots on one machine, but never more than
+    `train.batch`. With GPUs on YARN, only the numbers at which the batch fits their memory are kept.
+    """
     spark, train = settings.spark, settings.train
     possible = EXECUTOR_COUNTS if spark.on_yarn else range(1, local_slots(settings) + 1)
     counts = [train.workers] if train.workers else [count for count in possible if count <= train.batch]

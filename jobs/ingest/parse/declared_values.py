@@ -103,7 +103,7 @@ def extra_column(field: Field, body: Body, notation: Notation) -> Array:
 
 
 def _normalised_words(body: Body, index: int, rows: Array) -> Array:
-    """Return the fields of the column at `index`, in these rows, as lower-case letters and digits only."""
+    """Return these rows of the column at `index` as text of only lower-case letters, digits and per cent signs."""
     labels, codes = encode_labels(body.columns[index])
     return np.asarray(np.array([*map(normalise, labels), ""])[codes[rows]])
 

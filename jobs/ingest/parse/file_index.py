@@ -41,7 +41,10 @@ def parse_index(content: bytes | pa.Table, settings: IngestSettings) -> dict[str
 
 
 def _start_times(texts: list[str], zone: str) -> list[float | None]:
-    """Return each text as Unix time, or as None if it is no date, or leaves the order of day and month open."""
+    """Return each text as Unix time, or as None if it is not a date.
+
+    The order of day and month is decided once for all texts. If both orders fit equally well, every result is None.
+    """
     dates = parse_dates(pa.array([_from_matlab_vector(text) for text in texts], pa.string()))
     seconds = dates.seconds
     if dates.day_first_seconds is not None:

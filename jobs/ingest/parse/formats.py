@@ -111,6 +111,6 @@ def detect_format(names: Collection[str]) -> Format:
     """Return the first cycler format whose identifying columns are all among `names`, or else `PLAIN_SHEET`.
 
     Any one of the sets of columns in `Format.marks` is enough. `names` holds each header normalised, with and without
-    its unit, and also verbatim after an `=`.
+    its unit, and also verbatim with `=` prefixed.
     """
     return next((known for mark, known in _formats_by_mark() if mark.issubset(names)), PLAIN_SHEET)

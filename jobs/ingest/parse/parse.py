@@ -171,7 +171,10 @@ def _split_by_key(table: RawTable, layout: Layout, reader: RawTableReader) -> li
 
 
 def _tables_to_use(found: list[SheetTable]) -> list[SheetTable]:
-    """Return the tables that are not empty: the logs if there are any, and of cell sheets only the first."""
+    """Return the tables that are not empty: the logs if there are any, and of cell sheets only the first.
+
+    If all are empty, the first is returned.
+    """
     filled = [one for one in found if one.table.rows or one.table.diagnostics.rejected] or found[:1]
     logs = [one for one in filled if one.table.kind == TableKind.LOG]
     if filled[0].table.kind == TableKind.CELLS:

@@ -29,7 +29,10 @@ MAX_LINES_APART = 3
 
 
 def with_preamble(log: RawTable, sheet: Sheet, header: Header, notation: Notation) -> RawTable:
-    """Return the log with its preamble recorded, and with the barcode and the start time that it gives."""
+    """Return the log with its preamble recorded, and with the barcode and the start time that it gives.
+
+    A barcode column takes precedence over the preamble's barcode, and a column of dates over its start time.
+    """
     rows = [sheet.row(line, header.separator) for line in range(header.line + 1)]
     separator = header.separator or ","
     log = replace(log, preamble=Preamble(len(rows), separator.join(rows[0]), separator.join(rows[-1])))

@@ -144,8 +144,8 @@ def _labels_restart_cycle_count(log: RawTable, codes: Array) -> bool:
 def _labels_are_separate_cells(table: RawTable, codes: Array) -> bool:
     """Return whether a column's labels divide a per-cycle table into different cells.
 
-    Each label must have each cycle only once. The labels must also alternate from row to row, or the capacity must jump
-    back to that of a new cell where the label changes.
+    Each label must have each cycle only once. The labels must also be interleaved, with more than two runs of rows per
+    label on average, or the capacity must jump back to that of a new cell where the label changes.
     """
     capacity = next((table.columns[name] for name in CAPACITY_MEASURES if name in table.columns), None)
     if capacity is None or table.kind != TableKind.CYCLES or not _has_each_age_once(table, codes):
@@ -164,7 +164,10 @@ def _has_each_age_once(table: RawTable, codes: Array | None = None) -> bool:
 
 
 def _ranges_overlap(axis: Array, codes: Array) -> bool:
-    """Return whether most of the labels cover cycles or times that another label covers too."""
+    """Return whether the labels' ranges of cycles or times mostly overlap.
+
+    With the ranges sorted by their start, at least half of those after the first must start before an earlier one ends.
+    """
     has_label = codes >= 0
     first = np.full(codes.max() + 1, np.inf)
     last = np.full(codes.max() + 1, -np.inf)

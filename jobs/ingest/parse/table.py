@@ -92,7 +92,10 @@ class RawTableReader:
         return _without_empty_rows(table, layout, body)
 
     def read_side_by_side(self, cells: Sequence[CellColumns]) -> list[RawTable]:
-        """Return a table for each cell that has rows. The first one holds the findings about the sheet."""
+        """Return a table for each cell that has rows, or a single empty table if no cell has any.
+
+        The first table holds the findings about the sheet.
+        """
         fields = [field for cell in cells for field in cell.layout.fields.values()]
         body = self._read_body(fields, is_log=False)  # Even in logs a row may stop short, once a cell has ended.
         notation = self._notation(cells[0].layout, fields, body)
@@ -218,7 +221,7 @@ def _may_declare(name: str, header: str) -> bool:
 
 
 def _with_declared_columns(table: RawTable, as_sheet: RawTable, layout: Layout, body: Body) -> RawTable:
-    """Return the table with a column of checked values, named with `DECLARED_PREFIX`, for each that it declares.
+    """Return the table with its columns of cell metadata validated, and added under names with `DECLARED_PREFIX`.
 
     `as_sheet` holds the same rows, read with the `layout` of a `cells.csv`.
     """

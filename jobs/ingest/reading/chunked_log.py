@@ -216,7 +216,12 @@ def _is_same_sample(before: dict[str, float], now: dict[str, float], in_every_co
 
 
 def _matches_whole_file_reading(log: ChunkedLog, reading: ChunkReading, steps: Frame) -> bool:
-    """Return whether the new rows give the same steps and findings as they would if the whole file were read."""
+    """Return whether a resumed log's new rows can be trusted to give the same result as reading the whole file.
+
+    This is a heuristic. The steps must resume at the first open one, their currents and charges must be of a similar
+    scale to earlier ones, the barcodes must match, the date order must be certain, and no finding may be new or count
+    rows.
+    """
     bookmark, part = log.bookmark, reading.repaired.parts[0]
     if not bookmark.open_row or not length(steps) or abs(steps["start_s"][0] - bookmark.open_row[TIME]) > SAME_TIME_S:
         return False

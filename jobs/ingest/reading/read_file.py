@@ -98,7 +98,11 @@ class FileReader:
     leaves_bookmarks: bool
 
     def read(self, task: FileToRead, fetched: FetchedFile | RefusalError, chunk_sink: ChunkSink) -> FileReading:
-        """Return the file's rows and findings, or why it has none. Only a failure to store rows is raised."""
+        """Return the file's rows and findings, or why it has none.
+
+        An `OSError` while reading the open file or storing its rows is raised. Any other error becomes the file's
+        outcome.
+        """
         if isinstance(fetched, RefusalError):
             return FileReading(FileOutcome.refused(FileRecord.of(task.file, task.stamp.without_nominals()), fetched))
         record = FileRecord.of(task.file, task.stamp, fetched.hashes.get(fetched.size))

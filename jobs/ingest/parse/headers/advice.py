@@ -59,7 +59,7 @@ def _is_within(values: Array, bounds: tuple[float, float]) -> bool:
 
 
 def _is_like_voltage(values: Array) -> bool:
-    """Return whether the values could be one cell's voltage, in volts or in millivolts."""
+    """Return whether the values vary and lie in the range of one cell's voltage, in volts or in millivolts."""
     return bool(np.ptp(values) > 0) and (_is_within(values, CELL_VOLTAGES_V) or _is_within(values, CELL_VOLTAGES_MV))
 
 
@@ -69,7 +69,7 @@ def _is_like_current(values: Array) -> bool:
 
 
 def _is_like_cycles(values: Array) -> bool:
-    """Return whether the values are whole numbers that count up one by one."""
+    """Return whether the values are whole numbers that typically rise by one from row to row."""
     return _is_rising(values) and not np.any(values % 1) and np.median(np.diff(values)) == 1
 
 
@@ -163,7 +163,10 @@ def _unknown_columns(sheet: Sheet, header: Header, layout: Layout) -> list[Unkno
 
 
 def _evidence(column: UnknownColumn, role: Role) -> tuple[bool, ...]:
-    """Return whether a column's unit, name and values each fit this role. Tuples that sort higher fit better."""
+    """Return whether a column's unit, name and values each fit this role. Tuples that sort higher fit better.
+
+    A unit of another dimension rules the column out, and the result is then `(False,)`.
+    """
     units = units_in(column.header)
     has_unit = any(unit.dimension == role.dimension for unit in units)
     if units and not has_unit:

@@ -205,7 +205,7 @@ def time_unit_in(header: str) -> Unit | None:
 def _forms_for_detection(header: str) -> tuple[str, ...]:
     """Return the spellings of a header that `detect_format` matches against each format's identifying columns.
 
-    These are the exact text after an `=`, and the normalised name with and without its unit.
+    These are the header itself with `=` prefixed, for exact matches, and its normalised name with and without its unit.
     """
     return f"={header.strip()}", *(name for name, _ in _ways_to_split(header))
 

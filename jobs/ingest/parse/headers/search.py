@@ -85,7 +85,11 @@ def _is_mostly_numbers(fields: Sequence[str]) -> bool:
 
 
 def _is_prose(header: Header, layout: Layout) -> bool:
-    """Return whether a line is a sentence that merely contains the required column names, and so is no header."""
+    """Return whether a line has the required column names only by chance, as a sentence or title may.
+
+    That is so if it is split at spaces and has too many unknown words. In `cells.csv` it is also so if its only known
+    name is the id column's, unless that is spelt `cell_id` and the line is not split at spaces.
+    """
     has_only_an_id = layout.kind == TableKind.CELLS and len(layout.fields) < 2
     if header.separator == " ":
         return has_only_an_id or header.width > WORDS_PER_KNOWN_NAME * len(layout.fields)
@@ -105,7 +109,10 @@ def _with_units_and_cells(sheet: Sheet, header: Header, layout: Layout, renames:
 
 
 def _with_units_row(sheet: Sheet, header: Header, layout: Layout, renames: Renames) -> tuple[Header, Layout]:
-    """Return the header and its layout with the units from the next row, if that is a row of units."""
+    """Return the header and its layout with the units from the next row, if that is a row of units.
+
+    The header's line number then moves to that row, so that the data starts below it.
+    """
     below = [field.strip(" ()[]") for field in sheet.row(header.line + 1, header.separator)][: len(header.names)]
     below = ["" if field == "1" else field for field in below]  # The unit of a count, or a first cycle's number.
     if any(re.match(r"[-+]?\d", field) for field in below):

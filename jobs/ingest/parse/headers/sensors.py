@@ -61,7 +61,7 @@ def _first_value(field: Field, first_row: Sequence[str]) -> str:
 
 
 def _is_plugged_in(field: Field, first_row: Sequence[str]) -> bool:
-    """Return whether a sensor's first value is a real temperature."""
+    """Return whether a sensor's first value is a plausible temperature. Zero is not, as an open sensor may read it."""
     try:
         value = float(_first_value(field, first_row).replace(",", "."))
     except ValueError:

@@ -38,7 +38,10 @@ class CellColumns:
 
 
 def repeated_columns(names: Sequence[str], titles: Sequence[str], layout: Layout) -> list[CellColumns]:
-    """Split `Cycle,Capacity (Ah),Cycle,Capacity (Ah)` into cells. The row of `titles` above it may name them."""
+    """Split `Cycle,Capacity (Ah),Cycle,Capacity (Ah)` into cells, or return an empty list if it is no such header.
+
+    The row of `titles` above the header may name the cells.
+    """
     indices_by_name = group_by(range(len(names)), lambda index: normalise(PANDAS_SUFFIX.sub("", names[index])))
     copies = {quantity: indices_by_name.get(normalise(field.header), []) for quantity, field in layout.fields.items()}
     measured = (VOLTAGE, CURRENT) if layout.kind == TableKind.LOG else CAPACITY_MEASURES
@@ -65,7 +68,8 @@ def repeated_columns(names: Sequence[str], titles: Sequence[str], layout: Layout
 def named_columns(names: tuple[str, ...], units: Sequence[Unit | None], renames: Renames) -> list[CellColumns]:
     """Split `Cycle,Cell A (Ah),Cell B (Ah)`, or `Cycle,A charge (Ah),A discharge (Ah),...`, into cells.
 
-    `units` holds a fallback unit for each column, which is used if its header names none.
+    Return an empty list if it is no such header. `units` holds a fallback unit for each column, which is used if its
+    header names none.
     """
     shared = layout_of(names, TableKind.CYCLES, renames)
     if shared.fields.keys() & {"cell_id", *CAPACITY_MEASURES}:
@@ -99,7 +103,11 @@ def _capacity_field(cell: CellColumns) -> Field:
 
 
 def _cell_names_and_quantities(names: Sequence[str], units: Sequence[Unit | None]) -> Iterator[tuple[str, str, Field]]:
-    """Yield for each column the name of its cell, which may be empty, its quantity and its field."""
+    """Yield the cell's name, the quantity and the field of each column that can be read as per-cycle data.
+
+    The name is empty if the header is only a known quantity, such as `Cycle`. A header that is only a cell's name is
+    read as that cell's capacity, unless its unit rules that out.
+    """
     for index, header in enumerate(map(clean_label, names)):
         if meaning := meaning_of(PANDAS_SUFFIX.sub("", header), TableKind.CYCLES):
             yield "", meaning.quantity, Field(index, header, meaning.dimension, meaning.unit)

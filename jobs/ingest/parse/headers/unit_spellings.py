@@ -106,7 +106,10 @@ def normalise(text: str) -> str:
 
 
 def unit_named(text: str) -> Unit | None:
-    """Return the unit that the text spells, `UNSTATED` for a layout such as `hh:mm:ss`, or None if it is neither."""
+    """Return the unit that the text spells, or None if it is not a unit.
+
+    The result is `UNSTATED` for a time format such as `hh:mm:ss`, and for a text that is empty once normalised.
+    """
     text = text.replace("Â", "").replace("Î©", "ohm")
     for damaged, meant in DAMAGED_SIGNS.items():
         text = damaged.sub(meant, text)

@@ -124,7 +124,9 @@ class Campaigns:
 def _max_candidates(start_kind: Integers, count_draw: Reals) -> Reals:
     """Return how many of its lab's other cells each example may use as siblings: none, a few, or infinity for all.
 
-    The uniform numbers `count_draw` choose among these. Only a cell whose `start_kind` is `TOGETHER` can get none.
+    `start_kind` says when each example's cell started its test, relative to those others. Only a cell that started at
+    the same time as they did (`TOGETHER`) can get none. The uniform numbers `count_draw` choose the limit, which need
+    not be a whole number.
     """
     if_together = np.select(
         [count_draw < ALONE_SHARE, count_draw < ALONE_SHARE + FEW_SHARE],

@@ -129,7 +129,7 @@ def _relative_life(temperature_c: float, depth: float) -> float:
 def _draw_fade(cycles: int, life: float, random: np.random.Generator) -> Reals:
     """Draw the noisy SOH on each cycle of a cell that reaches `END_SOH` at `life`.
 
-    It fades partly by the square root of age, as a growing surface film gives, and then through a knee.
+    The loss is the sum of a square root of age, as a growing surface film gives, a straight line, and a knee.
     """
     age = np.arange(cycles) / life
     start_soh = START_SOH.draw(random)

@@ -168,7 +168,11 @@ def _ages_at_loss(ages: Reals, curves: Reals, loss: float) -> Reals:
 
 
 def _unmeasured_ages(last_measured: float, death_age: float) -> Reals:
-    """Return the whole cycles at which a trace goes on after its last measured reading, until the cell is dead."""
+    """Return a few whole cycles after the last measured reading, at which to continue a cell's noiseless SOH curve.
+
+    They reach `death_age`, at which the cell has lost `DEAD_LOSS` of SOH, or `MIN_TRACE_SPAN` times the measured age if
+    that is later.
+    """
     start = last_measured + 1
     ages = start * max(death_age / start, MIN_TRACE_SPAN) ** UNMEASURED_POINTS
     return np.unique(np.ceil(ages))[1:]

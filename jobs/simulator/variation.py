@@ -64,9 +64,11 @@ WARP_WAVES, WARP_FREQUENCY = 2, Uniform(2, 12)
 
 
 def draw_traits(random: np.random.Generator, protocol: Integers, lot: Integers, log_life_effects: Reals) -> Reals:
-    """Draw each cell's traits, as [cells, TRAITS]: the sum of its protocol's, its lot's and its individual ones.
+    """Draw the log of the factor by which each cell differs from its lab in each ageing parameter, as [cells, TRAITS].
 
-    `protocol` and `lot` number each cell's groups. `log_life_effects` is what each protocol's conditions do to life.
+    Each is the sum of random effects of the cell's protocol, of its lot and of the cell itself. All but life then get a
+    multiple of log life added, so that they correlate with it. `protocol` and `lot` number each cell's groups.
+    `log_life_effects` is what each protocol's conditions add to log life.
     """
     cell_count = len(protocol)
     of_cell = _draw_group_traits(random, np.arange(cell_count), CELL_LIFE_SPREAD.draw(random))
@@ -88,9 +90,10 @@ def draw_traits(random: np.random.Generator, protocol: Integers, lot: Integers, 
 
 
 def _draw_group_traits(random: np.random.Generator, groups: Integers, life_spread: float) -> Reals:
-    """Draw one set of traits for each group, and return that of each cell's group, as [cells, TRAITS].
+    """Draw each group's random effects on the ageing parameters, and return them for each cell, as [cells, TRAITS].
 
-    `life_spread` is the standard deviation of log life between the groups. The other traits vary in proportion to it.
+    `life_spread` is the standard deviation of log life between the groups. The curve's shape varies in proportion to
+    it, up to a limit. The starting SOH has a spread of its own, and so at times do the knee time and the early change.
     """
     typical_ratios, limits = np.array(list(SHAPE_SPREADS.values())).T
     shape_spreads = life_spread * np.exp(random.normal(np.log(typical_ratios), RATIO_LOG_STD))

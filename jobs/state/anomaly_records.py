@@ -47,7 +47,7 @@ def record_anomalies(lake: Transaction, found: Sequence[Anomaly]) -> int:
 
 
 def merge_repeats(found: Sequence[Row], earlier: Sequence[Row]) -> list[Row]:
-    """Return the episodes in `found` that are new. One that continues a known episode lengthens that row in place."""
+    """Return the anomalies in `found` that are new. One that continues a known anomaly lengthens that row in place."""
     known = defaultdict(list)
     for episode in earlier:
         known[episode["cell_id"], episode["measure"]].append(episode)

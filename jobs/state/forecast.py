@@ -98,7 +98,8 @@ def run(context: StepContext) -> None:
 def forecast_cells(forecaster: StateForecaster, measurements: TableReader, cells: list[CellWork]) -> list[CellOutput]:
     """Return each cell's forecast and the anomalies in its new samples. This runs in a Spark task.
 
-    Each stretch is read with the one before it, which shows what is usual for the cell.
+    The forecast has no rows unless the cell is active or has a planned load. Each log segment is read with the one
+    before it, which shows what is usual for the cell.
     """
     to_read: dict[Stretch, tuple[CellWork, float]] = {}  # With its cell, and the time from which it is searched.
     for cell in cells:

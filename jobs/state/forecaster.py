@@ -64,12 +64,12 @@ class StateForecaster:
         return STATE_FORECAST.from_columns(columns | repeated)
 
     def find_anomalies(self, stretch: Stretch, log: Log, since_s: float) -> list[Anomaly]:
-        """Return the anomalies in the stretch's log that end after `since_s` on the cell's time line."""
+        """Return the anomalies in this log segment that end after `since_s`, on the time axis of the cell's files."""
         episodes = find_episodes(self.model, stretch.kind, log, since_s, self.settings.anomaly_score)
         return [self._describe_episode(stretch, log, episode) for episode in episodes]
 
     def _describe_episode(self, stretch: Stretch, log: Log, episode: Episode) -> Anomaly:
-        """Return the rows that record an episode, as a finding that affects this cell alone."""
+        """Return the rows that record one period of anomalous samples, as a finding that affects this cell alone."""
         window = episode.window
         start_s = float(log.time_s[episode.first])
         piece = stretch.piece_at(start_s)

@@ -56,7 +56,12 @@ class _GroupKey(NamedTuple):
     """How many of `TOP_VOLTAGE_BOUNDS_V` the top voltage exceeds, if nothing is declared."""
 
     def matches(self, other: "_GroupKey") -> bool:
-        """Return whether cells with these two keys have the same classes and like kinds, and so share a circuit."""
+        """Return whether cells with these two keys are alike enough to share one equivalent circuit.
+
+        They need the same chemistry and about the same declared capacity. Cells that declare no capacity must have the
+        same measured one, to the nearest power of 2. Cells that declare neither must also have the same range of top
+        voltage.
+        """
         has_same_classes = (self.size_class, self.voltage_class) == (other.size_class, other.voltage_class)
         return has_same_classes and self.kind.is_like(other.kind)
 

@@ -58,7 +58,11 @@ class Streams:
 
     @classmethod
     def deal(cls, fleet: LoggedFleet, circuit_model: StateModel, turns: int) -> "Streams":
-        """Partition the fleet's log segments at random into lists (streams) of at most `turns` segments each."""
+        """Assign the fleet's log segments at random to lists (streams), which the training workers read.
+
+        Segments that are too short to train on are left out, and so are any beyond the first `turns` of a list. In a
+        fleet of `MIN_CELLS_TO_HOLD_OUT` cells or more, all of a cell's segments go to one list.
+        """
         usable = shuffle_usable(stretch for stretches in fleet.stretches.values() for stretch in stretches)
         mean_rows = mean(stretch.rows for stretch in usable)
         stream_count = int(np.clip(ROWS_PER_TURN / mean_rows, USUAL_STREAMS, MAX_STREAMS))

@@ -116,7 +116,7 @@ class Stretch:
         return max(piece.cell_stop_s for piece in self.pieces)
 
     def piece_at(self, time_s: float) -> Piece:
-        """Return the last piece that has begun by this time on the cell's time line, or else the first piece."""
+        """Return the last of the segment's parts of files that has begun by `time_s`, or the first if none has."""
         return next((piece for piece in reversed(self.pieces) if piece.cell_start_s <= time_s), self.pieces[0])
 
     def assemble_log(self, samples: Mapping[int, Reals]) -> Log:
@@ -170,9 +170,9 @@ def join_last_two(stretches: Sequence[Stretch]) -> Stretch:
 
 
 def read_logs(measurements: TableReader, stretches: Iterable[Stretch]) -> Iterator[tuple[Stretch, Log]]:
-    """Read the stretches from `measurements`, a few at a time, and yield each with its log, in the order given.
+    """Read the log segments from `measurements`, a few at a time, and yield each with its log, in the order given.
 
-    A stretch that turns out to have no samples is left out.
+    A segment that turns out to have no samples is left out.
     """
     for batch in _in_batches(stretches):
         cell_ids = sorted({stretch.cell_id for stretch in batch})
@@ -273,7 +273,10 @@ def _cut_into_pieces(source: LogSource, offset_s: float) -> list[Piece]:
 
 
 def _has_room(group: list[Piece], next_piece: Piece) -> bool:
-    """Return whether a log segment made of `group` can take `next_piece` too, within its limits of rows and time."""
+    """Return whether a log segment made of `group` can take `next_piece` too, within its limits of rows and time.
+
+    A segment of fewer than `MIN_STRETCH_ROWS` rows always can.
+    """
     rows = sum(piece.rows for piece in group)
     if rows < MIN_STRETCH_ROWS:
         return True

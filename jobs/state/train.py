@@ -101,7 +101,7 @@ class StateTraining:
 
     @cached_property
     def fleet(self) -> LoggedFleet:
-        """The cells that have raw logs."""
+        """The cells that have raw logs, without those that validation is holding back."""
         return LoggedFleet.from_lake(self.lake)
 
     @cached_property

@@ -26,7 +26,8 @@ SAMPLE_KEY = ("cell_id", "source_file", TIME)
 def remember_acceptances(lake: Transaction, results: Sequence[ExpectationResult], batch_cells: Collection[str]) -> None:
     """Add a row to `confirmations` for each accepted expectation and each cell that breaks it.
 
-    Where those cells are not known, as for a mean, every cell of the batch gets one.
+    Only expectations that Great Expectations evaluates, on a table with a `cell_id`, are recorded. Where the cells that
+    break one are not known, as for a mean, every cell of the batch gets a row.
     """
     for result in results:
         if result.outcome == "accepted" and result.rule:

@@ -66,9 +66,11 @@ def judge_quantiles(table: Table, rows: pa.Table) -> ExpectationResult | None:
 
 
 def judge_life_changes(statuses: list[Row], last_statuses: list[Row], gate: GateSettings) -> ExpectationResult | None:
-    """Judge `no_lurch`, which fails if most forecast lives have jumped by more than the night's data can explain.
+    """Judge `no_lurch`, which fails if most forecast lives have jumped although their cells have changed little.
 
-    The rows are tonight's and the last night's `cell_status`. The result is None if no cell had a life to compare.
+    It only warns if the total age of all cells has changed by over `MUCH_AGEING_SHARE`, since the model then has much
+    new data. The rows are tonight's and the last night's `cell_status`. The result is None if no cell had a life to
+    compare.
     """
     now = {row["cell_id"]: row for row in statuses}
     last = {row["cell_id"]: row for row in last_statuses}
@@ -109,7 +111,7 @@ def _has_life_jumped(now: Row, last: Row, gate: GateSettings) -> bool:
 
 
 def _age(row: Row) -> float:
-    """Return the age at the origin of a row of `cell_status`: in days for a stored cell, and else in cycles."""
+    """Return a cell's age when its row of `cell_status` was forecast: in days if it counts days, else in cycles."""
     return float(row["origin_days"] or row["origin_cycle"] or 0)
 
 

@@ -44,7 +44,7 @@ class NewData:
 
     @property
     def judged_files(self) -> list[Row]:
-        """The run's rows of `files`, without those of ignored files and of files that were refused before."""
+        """The run's rows of `files`, without those of ignored files and of files that are refused once again."""
         return [
             row
             for row in self.files
@@ -52,9 +52,11 @@ class NewData:
         ]
 
     def rows_to_judge(self, context: StepContext, table: Table) -> Frame | None:
-        """Return the rows of a validated table that are to be judged, or None if there are none.
+        """Return the rows of this table that validation checks, as a data frame, or None if there are none.
 
-        `files` and `cells` are pandas frames, since the driver holds them anyway.
+        Of `files` they are `judged_files`. Of `cells` and `cycles` they are all rows of the changed or held-back cells,
+        and of `measurements` only those cells' rows in data files that are new or may hold a held-back cell. `files`
+        and `cells` are always pandas frames, since the driver holds them anyway.
         """
         if table is FILES:
             return _with_row_accounting(FILES.from_rows(self.judged_files)) if self.judged_files else None

@@ -57,9 +57,10 @@ def apply_settings(
 ) -> list[ExpectationResult]:
     """Return the results with the final outcome of each broken expectation: accepted, held back or failed.
 
-    A failure stops the run, unless it is confined to cells that are few among the `fleet_size` cells of the lake, not
-    counting those `already_held`: then only those are held back. A warning that `gate.fail_on` names counts as a
-    failure. If `gate.enforce` is off, every failure is accepted.
+    A failure rejects the whole draft, unless it is confined to cells that are few among the `fleet_size` cells of the
+    lake, not counting those `already_held`: then only those are held back. A result with a reason for each cell, in
+    `reasons`, holds its cells back however many they are. A built-in warning that `gate.fail_on` names counts as a
+    failure. If `gate.enforce` is off, whatever would fail or hold a cell back is accepted.
     """
     at_fault = {cell for result in results if result.outcome == "failed" for cell in result.cells}
     are_few = len(at_fault.difference(already_held)) <= max(1, gate.max_held_share * fleet_size)

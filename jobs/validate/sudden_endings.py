@@ -110,7 +110,7 @@ def _has_ended(history: CellHistory) -> bool:
 
 
 def _describe_changes(before: Row, now: Row) -> str | None:
-    """Describe the declared values that differ between two rows of `cells`, or return None if none does."""
+    """Describe the `WATCHED_FIELDS` of `cells.csv` that differ between two rows of `cells`, or return None."""
     changes = [
         f"`{name}` changed from {_format_declared(before, name)} to {_format_declared(now, name)}"
         for name in WATCHED_FIELDS
@@ -144,7 +144,10 @@ def _describe_leap(history: CellHistory) -> str | None:
 
 
 def _last_statuses(lake: Snapshot, cell_ids: Sequence[str]) -> dict[str, Row]:
-    """Return each cell's row of `cell_status` from the last night on which it was not held back, if there was one."""
+    """Return each cell's row of `cell_status` from the last night on which it was not held back.
+
+    A cell that was held back on every night keeps its newest row. A cell without any row is left out.
+    """
     last = {row["cell_id"]: row for row in lake.reader(CELL_STATUS).read_cells(cell_ids).to_pylist()}
     held = [cell_id for cell_id, row in last.items() if row["status"] == "held_back"]
     nights = {run["run_id"] for run in forecast_runs(lake) if not run["backfill"]}

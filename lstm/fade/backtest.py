@@ -220,7 +220,12 @@ def mean_ignoring_nan(values: Reals) -> Reals:
 
 
 def _true_targets(batch: OriginBatch) -> tuple[Reals, Booleans]:
-    """Return the true targets and which are exact, both [origins, targets]. The rest are lower bounds or NaN."""
+    """Return the targets that followed each origin and a mask of those that count as exact, both [origins, targets].
+
+    Measured targets are exact. So are some that are extrapolated, by the prior, for a cell that has faded to about end
+    of life: all its fades, and the times to losses just below its last reading. Any other target is NaN, except that a
+    time to a loss that a running cell has yet to reach is right-censored, and holds its lower bound.
+    """
     origins = batch.origins
     traces = origins.arrays.traces
     finished = batch.has_finished[:, None]

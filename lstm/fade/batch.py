@@ -67,7 +67,7 @@ class OriginBatch:
 
     @property
     def has_finished(self) -> Booleans:
-        """For each origin, whether its cell's test had finished by the end of its record."""
+        """For each origin, whether its cell's record ends in so much fade that the test counts as finished."""
         traces = self.origins.arrays.traces
         finished: Booleans = is_finished(traces.peak, traces.soh[traces.last])[self.origins.cells]
         return finished

@@ -54,7 +54,7 @@ class SignalCorrection:
     """Corrects the curves of one model. It caches its forecasts of the reference cells, so use one for many batches."""
 
     def __init__(self, model: FadeModel, pool: SiblingPool) -> None:
-        """Prepare a regression trainer for each family of the pool that has reference cells."""
+        """Prepare a regression of life on signals for each family (similar cells) that has older cells to fit it to."""
         self._pool = pool
         self._trainers = {family: SignalTrainer(model, pool, cells) for family, cells in pool.references.items()}
 
@@ -74,7 +74,11 @@ class SignalCorrection:
         return moved, effects
 
     def _cells_by_trainer(self, batch: OriginBatch) -> dict[SignalTrainer, list[QueryCell]]:
-        """Return the cells that have signals, by the trainer of their family."""
+        """Group the batch's forecast origins by the `SignalTrainer` that fits the regression of life for their cells.
+
+        There is one for each family, which is the cells of one chemistry, size and kind of test. A cell is left out if
+        it has no signals, such as discharge curves or resistance, or if its family has no reference cells to fit to.
+        """
         queries: dict[SignalTrainer, list[QueryCell]] = defaultdict(list)
         if not self._trainers:
             return queries

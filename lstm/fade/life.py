@@ -29,7 +29,12 @@ def has_been_above_threshold(history: CellHistory) -> bool:
 
 
 def end_of_life_cycle(history: CellHistory) -> int | None:
-    """Return the first cycle at which the cell fell to its threshold and stayed there, or None if it has not."""
+    """Return the cycle at which the cell's SOH fell to its end-of-life threshold, or None if that is not confirmed.
+
+    The last cleaned reading must be at or below the threshold. The result is then the first cycle at which the smoothed
+    SOH has fallen that far, and the median of up to `CONFIRMING_READINGS` readings from there on has too. For a record
+    that ends in check-ups, it is the last crossing, interpolated between two of them.
+    """
     if history.clean_soh[-1] > history.threshold:
         return None
     if _ends_in_checkups(history):

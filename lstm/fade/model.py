@@ -87,7 +87,10 @@ class FadeModel:
         return inputs
 
     def predict(self, batch: OriginBatch, fold: int | None = None) -> Prediction:
-        """Run the whole ensemble on the batch, or only those members that were not trained on `fold`."""
+        """Run the ensemble on the batch, and return the mean of its members' outputs.
+
+        Given a cross-validation `fold`, a tuned model runs only the one member that was not trained on that fold.
+        """
         network = self.network
         members = list(range(network.members))
         if self.is_tuned and fold is not None:

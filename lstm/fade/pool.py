@@ -84,7 +84,7 @@ class SiblingPool:
         return to_cell_arrays(self.cells or [PLACEHOLDER_CELL])
 
     def family_of(self, cell: CellSummary | CellHistory) -> Family:
-        """Return the family of any cell, whether or not it is in the pool."""
+        """Return the family (chemistry, size and kind of test) of any cell, whether or not it is in the pool."""
         return self._families.of(cell)
 
     def candidates(self, histories: Sequence[CellHistory], origins: Origins, truncate_running: bool) -> Candidates:
@@ -118,7 +118,7 @@ class SiblingPool:
         return [CandidateGroup(family, kind, cell.labels.get(kind)) for kind in kinds]
 
     def _group_mates(self, history: CellHistory) -> set[int]:
-        """Return the indices, in `self.cells`, of the cells that were sampled for any of this cell's groups."""
+        """Return the indices, in `self.cells`, of the cells sampled from this cell's family, protocol or lot."""
         return set().union(*(self._groups.get(group, ()) for group in self._groups_of(history)))
 
     def _sample_groups(self, cells: Sequence[CellSummary], finished: Booleans) -> dict[CandidateGroup, list[int]]:
@@ -142,7 +142,10 @@ class SiblingPool:
     def _load_references(
         self, cells: Sequence[CellSummary], finished: Booleans, load: HistoryLoader
     ) -> dict[Family, References]:
-        """Choose and load each family's reference cells, from `cells` in rising order of age."""
+        """Choose and load, for each family of similar cells, those to fit the regression of life on signals to.
+
+        `cells` must be in rising order of age. A family with too few suitable cells is left out.
+        """
         members = defaultdict(list)
         for index, cell in enumerate(cells):
             if cell.has_signals:
@@ -157,7 +160,11 @@ class SiblingPool:
 
 
 def _reference_ids(family: Sequence[CellSummary], finished: Booleans) -> list[str]:
-    """Return the ids of the cells whose signals are read, from a family in rising order of age."""
+    """Return the ids of a bounded sample of a family's cells, to fit the regression of life on signals to.
+
+    It has finished cells, running cells that are as old as their median, and some younger ones. `family` must be in
+    rising order of age.
+    """
     ages = np.array([cell.trace.elapsed[-1] for cell in family])
     is_mature = finished
     if finished.any():

@@ -37,9 +37,10 @@ def sibling_residuals(batch: OriginBatch, attention: Reals, ahead: Reals) -> Rea
 
 
 def _residuals(traces: Traces, cells: Integers, start: Reals, known_until: Reals, horizons: Reals) -> Reals:
-    """Return how far each cell's SOH lay above the line between the two nearest `HORIZONS`, as [cells, horizons].
+    """Return each cell's SOH less its linear interpolation between the network's `HORIZONS`, as [cells, horizons].
 
-    It is zero wherever that line is not wholly known.
+    The horizons are times after the age `start`, in multiples of that age. The result is zero wherever the
+    interpolation would need a reading after the age `known_until`, and beyond the last of `HORIZONS`.
     """
     next_knot = np.clip(np.searchsorted(HORIZON_KNOTS, horizons), 1, len(HORIZONS))
     age = start + 1

@@ -112,9 +112,10 @@ def build_spec(cells: Sequence[TrainingCell], settings: ModelSettings, earlier_f
 
 
 def assign_folds(cells: Sequence[CellSummary], members: int, earlier: Mapping[str, int]) -> dict[str, int]:
-    """Return each cell's fold, out of one for each ensemble member. Cells keep their `earlier` folds.
+    """Return each cell's cross-validation fold, out of one for each ensemble member.
 
-    New cells go to the smallest folds in order of age, so that every fold holds long and short records.
+    Cells keep their `earlier` folds, unless that fold has no member any more, or all cells would be in one fold. The
+    others go to the smallest folds in order of age, so that every fold holds long and short records.
     """
     folds = {cell.cell_id: earlier[cell.cell_id] for cell in cells if cell.cell_id in earlier}
     # A smaller ensemble has no member for the last folds.

@@ -38,7 +38,7 @@ MAX_SCALED_FADE, MAX_LOG_BAND = 9, 8.0
 
 
 def scale_fade(fade: Reals) -> Reals:
-    """Convert a loss of SOH to the scale on which the network learns it: linear if small, logarithmic if large."""
+    """Convert a loss of SOH, capped at `MAX_FADE`, to the network's scale: linear if small, logarithmic if large."""
     return np.arcsinh(np.minimum(fade, MAX_FADE) / SMALL_FADE)
 
 

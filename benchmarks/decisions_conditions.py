@@ -55,9 +55,11 @@ class ConditionTrial:
 
 
 def splits(name: str, fleet: PublicFleet) -> Iterator[tuple[str, "pd.Series[bool]", "pd.Series[bool]"]]:
-    """Yield each way to split a fleet into cells that the model is fitted to, and cells whose lives it must predict.
+    """Yield each split of a fleet into training cells and held-out cells whose lives are to be predicted.
 
-    Each is a value of `ConditionTrial.hidden`, a mask of the cells to fit to, and a mask of the cells to predict.
+    Each is the kind of split, a mask of the training cells, and a mask of the held-out cells. The kind says what is
+    held out: one cross-validation fold of the protocols ("between"), the longest-lived protocols ("milder"), or the
+    cells at room temperature, with only hot ones to train on ("room").
     """
     cells = fleet.all_cells
     if name in DESIGNED_FLEETS:
@@ -127,7 +129,10 @@ def candidate_priors() -> Iterator[Priors]:
 
 
 def left_out_scores(all_trials: Sequence[ConditionTrial]) -> pd.DataFrame:
-    """Return each fleet's scores under the priors that have the best interval score on the other fleets."""
+    """Return each fleet's scores under the priors that have the best interval score on the other studies' fleets.
+
+    It also prints the priors that are chosen for each fleet, and those that are best on all of them.
+    """
     by_priors = {priors: scores(all_trials, priors) for priors in candidate_priors()}
 
     def best_without(study: str | None) -> Priors:

@@ -355,7 +355,7 @@ def _megabytes(size: str) -> int:
 
 
 def _accept_variables(context: Context) -> dict[str, str]:
-    """Return the environment variable that has a failed audit commit its data anyway, or {} unless `accept` is set."""
+    """Return the environment variable that commits data despite a failed audit, if the run's `accept` is set, or {}."""
     return {"FADECAST_GATE__ENFORCE": "false"} if context["params"].get("accept") else {}
 
 

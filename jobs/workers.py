@@ -55,7 +55,10 @@ class Workers:
         return [list(items[start:stop]) for start, stop in pairwise(cuts)]
 
     def map(self, task: Callable[[Item], Result], batches: Sequence[Item], activity: str) -> list[Result]:
-        """Return the task's result for each of the batches from `split`. `activity` names it in lines of progress."""
+        """Run the task on each of the batches from `split`, one after another, and return the results in order.
+
+        `activity` is unused here. `SparkWorkers` logs its progress under that name.
+        """
         return [task(batch) for batch in batches]
 
     def flat_map(

@@ -105,7 +105,10 @@ class SummedRateLaw:
         return len(self.mechanisms) * len(Mechanism._fields)
 
     def log_lives(self, parameters: Reals, stresses: Reals) -> Reals:
-        """Return [draws, rows] of log lives, from [draws, parameters] and [rows, standard conditions]."""
+        """Return the log life for each draw of the parameters under each row of test conditions, as [draws, rows].
+
+        `parameters` is [draws, parameters], and `stresses` is [rows, standard conditions], as `stresses_of` gives it.
+        """
         log_lives: Reals = -np.logaddexp.reduce(self._log_rates(parameters, stresses), axis=1)
         return log_lives
 
@@ -149,5 +152,5 @@ def log_units_per_equivalent_cycle(rows: Sequence[Mapping[str, Any]], unit: str)
 
 
 def _with_intercept(stresses: Reals) -> Reals:
-    """Return [rows, conditions] of stresses with a column of ones put in front."""
+    """Return the design matrix of the log rates: a column of ones, followed by the [rows, conditions] of `stresses`."""
     return np.column_stack([np.ones(len(stresses)), stresses])

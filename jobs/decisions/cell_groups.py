@@ -50,7 +50,7 @@ class Cohort:
 
     @property
     def columns(self) -> Row:
-        """The columns that all its rows of the group tables have in common."""
+        """The unit of life and the kind of test, as columns for each of the cohort's rows in the group tables."""
         return {"life_unit": self.cells[0].unit, "test_kind": self.cells[0].test_kind}
 
 
@@ -97,7 +97,7 @@ def group_name(label: str | float) -> str:
 
 
 def group_life_columns(group: CellGroup) -> Row:
-    """Return the group's row of `group_life`, without its key."""
+    """Return the group's cell counts, B10 and median life, Weibull fit and last end date, for `group_life`."""
     cells = group.cells
     distribution = LifeDistribution(cells, group.simulation)
     ended = [cell for cell in cells if cell.ended_at is not None]

@@ -199,7 +199,10 @@ class _LifeRatio:
         self._have_similar_early_failures = abs(early_share_a - early_share_b) < B10_SHARE
 
     def sample_columns(self) -> Row:
-        """Return the columns that describe the cells on test: their counts, the ratio, and the chance that a wins."""
+        """Return the cell counts, the ratio of median lives, and the probability that group a's median is the longer.
+
+        These describe only the cells on test. Unlike `verdict_columns`, they do not allow for sampling error.
+        """
         counts = {"cells_a": self._cells_a, "cells_b": self._cells_b}
         return counts | self._band_columns | {"probability_a_outlasts_b": self._probability_a_outlasts_b}
 

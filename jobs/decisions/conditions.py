@@ -53,7 +53,7 @@ class Condition:
         return None if value is None else round(self.stress(value) / self.resolution)
 
     def differ(self, first: float, second: float) -> bool:
-        """Return whether two values are far enough apart to count as different."""
+        """Return whether two values count as different, by lying over half of `resolution` apart once transformed."""
         return bool(abs(self.stress(first) - self.stress(second)) > self.resolution / 2)
 
 
@@ -88,7 +88,11 @@ CONDITIONS = (TEMPERATURE, CHARGE_RATE, DISCHARGE_RATE, DEPTH, MEAN_SOC, STORAGE
 
 
 def stresses_of(rows: Sequence[Mapping[str, Any]], conditions: Sequence[Condition] = CONDITIONS) -> Reals:
-    """Return [rows, conditions] of stresses. A condition that a row does not give has a stress of 0."""
+    """Return the test conditions as the regressors of the life model, in an array of [rows, conditions].
+
+    Each value is transformed to its *stress*, such as the log of a C-rate or the Arrhenius term of a temperature. A
+    condition that a row does not give has a stress of 0.
+    """
     stresses = np.empty((len(rows), len(conditions)))
     for index, condition in enumerate(conditions):
         values = np.array([row.get(condition.name) for row in rows], dtype=np.float64)

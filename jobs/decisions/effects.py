@@ -71,7 +71,11 @@ class Effect:
         self._covariance = posterior.covariance
 
     def summary_row(self) -> EffectRow:
-        """Return its row of `effects`."""
+        """Return the condition's row of `effects`, which sums up how it changes the median life.
+
+        The row holds the tested range, the value with the longest life, the ratio of the life at the highest value to
+        that at the lowest, any confounding factors, and for temperature the activation energy.
+        """
         longest_life_index = int(np.where(self._is_tested, self._log_lives, -np.inf).argmax())
         confounders = _confounders(self._experiment, self._tested)
         ratio = Band.of_fit(np.exp(self._log_ratio(-1, 0)))
@@ -92,7 +96,7 @@ class Effect:
         }
 
     def curve_rows(self) -> Iterator[LifeByConditionRow]:
-        """Yield its rows of `life_by_condition`."""
+        """Yield P10, P50 and P90 of the median life at each value of the condition, as rows of `life_by_condition`."""
         for value, percentiles in zip(self._values, np.exp(self._percentiles.T), strict=True):
             life = Band.of_fit(percentiles)
             yield {

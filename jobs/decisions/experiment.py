@@ -135,7 +135,7 @@ class Experiment:
 
     @cached_property
     def fade_exponent(self) -> float:
-        """The median power of age by which these cells lose capacity, or a default if none has shown one."""
+        """The cells' median exponent in the power law of capacity loss against age, or a default if none has one."""
         if exponents := [cell.fade.exponent for cell in self.cells if cell.fade.exponent]:
             return float(median(exponents))
         return DEFAULT_EXPONENT_STORED if self.is_stored else DEFAULT_EXPONENT_CYCLED
@@ -169,7 +169,10 @@ class Experiment:
         return complete
 
     def varied_stresses(self, rows: Sequence[FactorValues]) -> Reals:
-        """Return [rows, varied conditions] of stresses, with defaults for what a row leaves out."""
+        """Return the regressors of the conditions that vary between tests, as [rows, varied conditions].
+
+        They are scaled as by `stresses_of`. A condition that a row leaves out takes its default from `with_defaults`.
+        """
         conditions = [tested.condition for tested in self.varied_ranges]
         return stresses_of([self.with_defaults(row) for row in rows], conditions)
 

@@ -19,7 +19,7 @@ from fadecast.schemas.settings.use import Use
 
 
 class LifeColumns(TypedDict):
-    """The life of one new cell under one part of a use, as columns of `life_in_use`."""
+    """The predicted life of one new cell under one set of operating conditions, as columns of `life_in_use`."""
 
     life_p10: float
     life_p50: float
@@ -33,9 +33,9 @@ class LifeColumns(TypedDict):
 
 
 def lives_at(models: LifeModels, parts: Sequence[Use]) -> list[LifeColumns]:
-    """Predict for each part of a use the life of one new cell that spends all its life under those conditions.
+    """Predict the life of a new cell under each set of operating conditions in `parts`, if it met no others.
 
-    Raises `UsageError` if the lab's cells cannot answer for a part.
+    Raises `UsageError` if the tested cells give no basis for predicting one of them.
     """
     queries = [UseQuery.for_part(part, models) for part in parts]
     indices_by_model: dict[LifeModel, list[int]] = defaultdict(list)
@@ -50,9 +50,9 @@ def lives_at(models: LifeModels, parts: Sequence[Use]) -> list[LifeColumns]:
 
 
 def use_tables(models: LifeModels, parts: Sequence[Use]) -> tuple[list[Row], list[Row]]:
-    """Return the rows of `life_in_use` and of `projection`, for each chemistry.
+    """Predict life and SOH by year under a usage profile, and return the rows of `life_in_use` and `projection`.
 
-    What cannot be answered gets a row that says why.
+    Each chemistry gets its own rows. Where no prediction is possible, a row says why.
     """
     life_rows: list[Row] = []
     projection_rows: list[Row] = []
@@ -70,7 +70,7 @@ def use_tables(models: LifeModels, parts: Sequence[Use]) -> tuple[list[Row], lis
 
 
 def use_part_from_row(row: Row) -> Use:
-    """Return the part of a use that a row of `life_in_use` is about."""
+    """Rebuild from a row of `life_in_use` the operating conditions for which its life was predicted."""
     standard = {name: row[name] for name in Use.model_fields}
     # It was validated when the row was made, perhaps by an earlier release that accepted more.
     return Use.model_construct(**standard, **json.loads(row["factors"] or "{}"))
@@ -97,7 +97,10 @@ def _life_columns(query: UseQuery, life: Band) -> LifeColumns:
 
 
 def _life_row(models: LifeModels, part: Use) -> Row:
-    """Return a part's row of `life_in_use`. If it cannot be answered, the row has no life and its note says why."""
+    """Return the row of `life_in_use` with the predicted life under one set of operating conditions.
+
+    If no prediction is possible, the row has no life and its note says why.
+    """
     asked = part.model_dump(include=set(Use.model_fields)) | {"factors": factors_json(part.lab_factors)}
     try:
         return {**asked, **lives_at(models, [part])[0]}
@@ -106,7 +109,7 @@ def _life_row(models: LifeModels, part: Use) -> Row:
 
 
 def _projection_rows(models: LifeModels, parts: Sequence[Use]) -> list[Row]:
-    """Return a use's rows of `projection` for whole years, or one row whose note says why there are none."""
+    """Return the rows of `projection` with SOH after each whole year, or one row that says why there are none."""
     try:
         projection = Projection(models, parts)
     except UsageError as error:

@@ -50,7 +50,7 @@ class Priors:
     """The factor on the posterior's spread. The fit takes the kernels' variances as known, and so understates it."""
 
     def law(self, is_stored: bool) -> SummedRateLaw:
-        """Return the mechanisms that age a stored cell, or a cycled one."""
+        """Return the ageing law, with the priors of its mechanisms, for stored cells or else for cycled ones."""
         if is_stored:
             return SummedRateLaw([ageing_law.STORAGE_AGEING])
         return SummedRateLaw(

@@ -51,7 +51,7 @@ class LifeModels:
         return self.fitted(experiment) if experiment else None
 
     def for_part(self, part: Use) -> LifeModel:
-        """Return the model that predicts life under a part of a use: one of cycled cells, or one of stored cells.
+        """Return the life model for one set of operating conditions: that of cycled cells, or that of stored cells.
 
         The part's conditions and the unit of its yearly amount decide which. Raises `UsageError` if no cells had a
         suitable kind of test and unit of life.

@@ -61,7 +61,10 @@ class LabResources:
 
 
 def next_tests_rows(models: LifeModels, life: LifeSettings) -> list[Row]:
-    """Return the rows of `next_tests` that the settings ask for, if any. A plan that fails gets a row that says why."""
+    """Return the recommended new tests as rows of `next_tests`, or one row that says why none can be planned.
+
+    There are no rows unless both `life.free_channels` and `life.test_duration` are set.
+    """
     if life.free_channels is None or life.test_duration is None:
         return []
     try:
@@ -71,9 +74,10 @@ def next_tests_rows(models: LifeModels, life: LifeSettings) -> list[Row]:
 
 
 def plan_tests(models: LifeModels, use: Sequence[Use], resources: LabResources) -> list[Row]:
-    """Return a row of `next_tests` for each test to start, the most useful first.
+    """Return the new tests that would most reduce the uncertainty of life under the usage profile `use`.
 
-    Raises `UsageError` if the lab's cells cannot answer for the use, or the resources allow no test.
+    Each is a row of `next_tests`, the most useful first. Raises `UsageError` if the tested cells give no basis for
+    predicting that life, or the resources allow no test.
     """
     if not use:
         raise UsageError("Give the `use` whose life the tests should narrow, such as {'temperature_c': 25}.")

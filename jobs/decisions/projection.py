@@ -66,7 +66,7 @@ class FadeShape(NamedTuple):
 
 
 class DamageSource:
-    """The parts of a use whose ageing one life model predicts, such as all those of cycling."""
+    """The parts of a usage profile whose ageing one life model predicts, such as all those of cycling."""
 
     def __init__(self, model: LifeModel, queries: Sequence[UseQuery]) -> None:
         """Sum the yearly amounts, such as cycles or days, of the queries that have the same factors."""
@@ -80,7 +80,7 @@ class DamageSource:
         self._yearly_amounts = np.array(list(amounts.values()))
 
     def similar_cells(self) -> list[CellLife]:
-        """Return the tested cells of the use's threshold, and of its chemistry if there are any."""
+        """Return the tested cells with these parts' end-of-life threshold, and their chemistry if any have it."""
         threshold = self._first_query.factors_with_defaults["threshold"]
         cells = [cell for cell in self.model.experiment.cells if cell.threshold == threshold]
         return [cell for cell in cells if cell.chemistry == self._first_query.part.chemistry] or cells
@@ -123,7 +123,7 @@ class DamageSource:
 
 
 class Projection:
-    """The fade of one new cell under a use that repeats its parts every year.
+    """The fade of one new cell under a usage profile, such as driving and parking, that repeats every year.
 
     Attributes:
         main_source: The cycling parts if there are any, or else the storage ones. They set the first and last SOH.
@@ -159,7 +159,7 @@ class Projection:
         return list(range(last_year + 1))
 
     def rows(self, years: Iterable[float]) -> list[ProjectionRow]:
-        """Return the row of `projection` for each of these times in use."""
+        """Return a row of `projection` for each of these years in service, with the percentiles of SOH by then."""
         return [self._row(year) for year in years]
 
     def _row(self, year: float) -> ProjectionRow:
@@ -200,7 +200,7 @@ class Projection:
 
 
 def yearly_amount(query: UseQuery) -> float:
-    """Return how much ageing a part of a use adds each year, such as 250 cycles, or 0 if the part does not say.
+    """Return the yearly usage under one set of operating conditions, such as 250 cycles, or 0 if none is given.
 
     The amount is converted to the unit in which the query's model counts lives.
     """
@@ -250,7 +250,7 @@ def _days_taken(query: UseQuery) -> float | None:
 
 
 def _year_note(queries: Sequence[UseQuery]) -> str | None:
-    """Return the sentences for parts that do not fill a year, or more than fill it. None if they fit."""
+    """Return a warning if the parts of a usage profile add up to clearly more or less than a year, or else None."""
     days_by_part = [_days_taken(query) for query in queries]
     known_days = sum(days for days in days_by_part if days)
     days_left = DAYS_PER_YEAR - known_days

@@ -110,7 +110,7 @@ class Qualification:
 
 
 def is_likely_short(cell: CellLife) -> bool:
-    """Return whether a cell is more likely than not to end before its target."""
+    """Return whether a cell is more likely than not to end before its target life. It is true if that is unknown."""
     return (cell.target_probability or 0) < EVEN_CHANCE
 
 

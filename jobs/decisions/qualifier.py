@@ -66,7 +66,10 @@ class Qualifier:
         return self._cache[cell_ids]
 
     def columns(self, cells: Sequence[CellLife]) -> Row | None:
-        """Return a group's row of `qualification` without its key, or None if none of its cells can be judged."""
+        """Return whether a group's B10 life meets its target, with the evidence, as columns of `qualification`.
+
+        The result is None if none of its cells has a target and either a life or an age beyond that target.
+        """
         whole = self.qualify(cells)
         if whole is None or not whole.judged_cells:
             return None

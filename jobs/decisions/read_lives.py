@@ -110,7 +110,10 @@ def _fill_in_ages(row: Row, declared: Row) -> Row:
 
 
 def _capacity_threshold_text(declared: Row, life: LifeSettings) -> str:
-    """Return where life ends, in words such as "80 % of nominal capacity". Earlier releases did not store them."""
+    """Return the cell's end-of-life threshold in words, such as "80 % of nominal capacity".
+
+    It stands in for `cell_status.threshold` in rows from earlier releases, which did not store that column.
+    """
     share = declared.get("eol_threshold") or life.eol_threshold
     reference = declared.get("eol_reference") or life.eol_reference or "nominal"
     return f"{100 * share:.4g} % of {reference} capacity"
@@ -193,9 +196,9 @@ def _mark_low_starters_dead(lives: Sequence[CellLife], life: LifeSettings) -> li
 
 
 def _routine_initial_soh(cell: CellLife) -> float | None:
-    """Return a cell's first SOH if its routine cycles gave it against a declared capacity, and otherwise None.
+    """Return a cell's first SOH, or None if that is from deeper check-ups or lacks a declared nominal capacity.
 
-    Only such an SOH shows what a healthy cell delivers in that test.
+    Only an SOH from the test's own cycles, against a declared capacity, shows what a healthy cell delivers in it.
     """
     is_from_deeper_check_ups = HAS_SHALLOW_ROUTINE in (cell.declared.get("soh_basis_reason") or "")
     if cell.declared.get("nominal_basis") != "declared" or is_from_deeper_check_ups:

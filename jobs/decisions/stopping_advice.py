@@ -62,9 +62,10 @@ def _weakest_cell_to_keep(group: Qualification) -> CellLife | None:
 
 
 def advice_columns(cell: CellLife, needs: GroupNeeds | None, maturity: Maturity, stop_probability: float) -> Row:
-    """Return a cell's columns of `cell_status` on its target, and on whether to stop its test.
+    """Return a cell's target life, its probability of reaching it, and the advice to stop or continue its test.
 
-    `needs` are those of the group whose verdict its test serves, if there is one.
+    They are columns of `cell_status`. `needs` says which cells must keep running for the verdict on this cell's group,
+    and is None if it has no such group.
     """
     columns = {"target_life": cell.target, "target_probability": cell.target_probability}
     has_outcome = cell.life is not None or cell.has_reached_target

@@ -31,7 +31,10 @@ class UseQuery:
 
     @classmethod
     def for_part(cls, part: Use, models: LifeModels) -> "UseQuery":
-        """Return the query for a part of a use. Raises `UsageError` if the lab's cells cannot answer it."""
+        """Choose the life model for one set of operating conditions, and check them against what was tested.
+
+        Raises `UsageError` if the tested cells give no basis for predicting life under them.
+        """
         model = models.for_part(part)
         experiment = model.experiment
         given = part.model_dump(exclude_none=True)
@@ -75,7 +78,7 @@ class UseQuery:
         return sentences
 
     def assumption_notes(self) -> list[str]:
-        """Return a sentence for each assumption behind its answer, such as a default for a missing condition."""
+        """Return a sentence for each assumption behind the predicted life, such as a default for a condition."""
         experiment = self.model.experiment
         varied = [tested.condition.name for tested in experiment.varied_ranges]
         left_out = [name for name in varied if name not in self.factors]

@@ -45,13 +45,13 @@ class AgeScale:
     def of(
         cls, cell: Row, counts: Integers, cycles: Mapping[str, np.ndarray], wanted_unit: str | None, counts_days: bool
     ) -> "AgeScale":
-        """Return the scale that converts a cell's counts to `wanted_unit`.
+        """Return the converter from a cell's cycle numbers, or days on test, to its age in `wanted_unit`.
 
         A cell in storage, or one whose logs cannot give that unit, keeps the unit of its logs.
 
         Args:
             cell: Its row of `cells`.
-            counts: The count of each of its rows of `cycles`.
+            counts: The cycle number of each of its rows of `cycles`, or that row's whole days on test.
             cycles: Those rows, by column.
             wanted_unit: The setting `life.unit`.
             counts_days: Whether the counts are days, and not cycles.

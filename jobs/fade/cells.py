@@ -116,7 +116,7 @@ def build_cells(cells: pa.Table, cycles: pa.Table, curves: pa.Table, life: LifeS
 
 
 def histories_of(cells: Sequence[Cell], measure: str) -> list[CellHistory]:
-    """Return the histories of capacity or of another measure, for those of the cells that have it."""
+    """Return the cells' histories of "capacity", "energy" or "resistance", for those that have that `measure`."""
     if measure == CAPACITY:
         return [cell.history for cell in cells]
     return [cell.criteria[measure].history for cell in cells if measure in cell.criteria]
@@ -160,7 +160,10 @@ def _as_columns(cycles: pa.Table) -> Columns:
 
 
 def _build_cell(row: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings, cutoff: Cutoff) -> Cell:
-    """Return one cell's record. Only its field `outcome` uses the cycles after the cutoff."""
+    """Return a `Cell` with the SOH history, other end-of-life criteria and time per cycle that its rows give.
+
+    Only its field `outcome` uses the cycles after the cutoff.
+    """
     known_count = cutoff.count_rows_before(row["cell_id"], cycles["cycle"], cycles["unix_s"])
     is_all_known = known_count == len(cycles["cycle"])
     known = cycles if is_all_known else take(cycles, slice(known_count))

@@ -37,7 +37,10 @@ class Measure(NamedTuple):
     """Whether it rises with wear and with cold."""
 
     def limit(self, cell: Row, life: LifeSettings) -> float | None:
-        """Return the limit that the cell declares, or else the lab's, if there is one."""
+        """Return the multiple of its early energy or resistance at which a cell's life ends, or None if none is set.
+
+        The cell's own value in `cells.csv` overrides the setting.
+        """
         limit: float | None = cell[self.setting] or getattr(life, self.setting)
         return limit
 
@@ -101,7 +104,7 @@ def threshold_text(cell: Row, criteria: Mapping[str, Criterion], life: LifeSetti
 def apply_first_limit(
     capacity: CellForecast, criteria: Mapping[str, Criterion], forecasts: Mapping[str, CellForecast]
 ) -> CellForecast:
-    """Return the forecast of a cell's capacity, with the life that the first of all its limits gives it.
+    """Return the capacity forecast, with its life cut short if the energy or resistance limit is reached first.
 
     Both mappings are by the measure's name.
     """

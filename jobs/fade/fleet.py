@@ -59,7 +59,7 @@ class Fleet:
         return build_cells(cells, cycles, curves, self.life, self.cutoff)
 
     def histories(self, cell_ids: Sequence[str], with_curves: bool, measure: str = CAPACITY) -> list[CellHistory]:
-        """Read these cells, and return their histories of one measure, for those that have it."""
+        """Read these cells, and return their histories of capacity, energy or resistance, for those that have it."""
         return histories_of(self.load(cell_ids, with_curves), measure)
 
     def pools(self, context: StepContext | None) -> dict[str, SiblingPool]:
@@ -82,7 +82,10 @@ class Fleet:
         return sum(int((cycle_times(part) >= self.cutoff.unix_s).sum()) for part in parts)
 
     def _summarise(self, measures: Sequence[str], cell_ids: Sequence[str]) -> list[dict[str, list[CellSummary]]]:
-        """Load one group of cells, and return their summaries by measure, as the one item of a task's results."""
+        """Load one group of cells, and return summary statistics of their histories, keyed by the measure's name.
+
+        The result is wrapped in a list of one item, since `map_cell_groups` concatenates lists.
+        """
         cells = self.load(cell_ids, with_curves=False)
         return [{measure: summarise_cells(histories_of(cells, measure)) for measure in measures}]
 

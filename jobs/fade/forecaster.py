@@ -54,9 +54,9 @@ class Forecaster:
         return results
 
     def _forecast_criteria(self, cells: Sequence[Cell]) -> list[dict[str, CellForecast]]:
-        """Return each cell's forecasts of energy and resistance, by name, where it has a limit on them.
+        """Return each cell's forecasts of energy and resistance, by name, where it has an end-of-life limit on them.
 
-        The prior makes these, since a model is tuned on capacity alone.
+        The pretrained model makes these, since fine-tuning uses capacity alone.
         """
         forecasts: list[dict[str, CellForecast]] = [{} for _ in cells]
         for name in sorted({name for cell in cells for name in cell.criteria}):

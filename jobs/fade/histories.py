@@ -72,7 +72,10 @@ def capacity_history(cell: Row, cycles: Columns, curves: pa.Table | None, life: 
 
 
 def criteria_of(cell: Row, cycles: Columns, curves: pa.Table | None, life: LifeSettings) -> dict[str, Criterion]:
-    """Return, by name, the cell's `Criterion` for each measure that has a limit and enough readings."""
+    """Return by name the cell's end-of-life criteria on energy and resistance, each with its readings and limit.
+
+    One is left out if no limit is set for it, or if the cell has too few readings of it.
+    """
     criteria = {}
     for measure in MEASURES:
         limit = measure.limit(cell, life)
@@ -117,9 +120,10 @@ def _readings(cell: Row, cycles: Columns, kind: str, column: str) -> Columns:
 
 
 def _readings_of_measure(cell: Row, cycles: Columns, measure: Measure) -> Columns | None:
-    """Return the cycles that have the measure, or None if no kind of cycle has enough of them.
+    """Return the regular cycles or the check-ups that measured this energy or resistance, or None if too few did.
 
-    The kind that gives SOH is tried first, and then the other, since many labs take a measure only at check-ups.
+    The kind of cycle that gives SOH is tried first, and then the other, since many labs measure these only at
+    check-ups.
     """
     if measure.column in cycles:
         for kind in sorted(SOH_KINDS, key=lambda kind: kind != cell["soh_basis"]):

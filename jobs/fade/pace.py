@@ -29,7 +29,10 @@ class Pace:
 
     @classmethod
     def of(cls, cycle: Integers, unix_s: Reals) -> "Pace | None":
-        """Return the pace that a cell's cycles and their times show, or None unless two recent ones rise in time."""
+        """Estimate a cell's recent time per cycle from its cycle numbers and their Unix times.
+
+        The result is None unless both the cycle number and the time advance between two recent dated rows.
+        """
         is_dated = np.isfinite(unix_s)
         cycle, unix_s = cycle[is_dated], unix_s[is_dated]
         if (cycle_s := recent_rate(cycle, unix_s)) is None:

@@ -1,4 +1,4 @@
-"""Builds the prior from a seed, with the trainer that the nights use."""
+"""Pretrains the fade model on simulated cells from a seed, with the same trainer as nightly training."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -28,7 +28,7 @@ CHECKPOINT_STEPS = 1000
 
 
 class Recipe(BaseModel):
-    """The settings of pretraining, which with the code decide the prior's weights. Most are as in [train]."""
+    """The settings of pretraining, which with the code decide the pretrained weights. Most are as in [train]."""
 
     seed: int = Field(ge=0)
     """The seed of the first member. Each further member has the next one."""
@@ -43,7 +43,7 @@ class Recipe(BaseModel):
 
     @classmethod
     def shipped_with(cls, changes: Mapping[str, int]) -> "Recipe":
-        """Return the recipe of the shipped prior with these fields changed. Raise `UsageError` if one is invalid."""
+        """Return the shipped pretraining settings with these changes. Raise `UsageError` if one is invalid."""
         shipped = json.loads((resources.files("fadecast.lstm.fade") / PRIOR_RECIPE_FILE).read_bytes())
         try:
             return cls(**shipped["recipe"] | dict(changes))

@@ -72,7 +72,11 @@ class CellResult:
         return float(np.interp(self.end_of_life, forecast.cycles, forecast.soh[P50]))
 
     def life_columns(self) -> Row:
-        """Return the columns of `cell_status` that give the cell's age and whole life in the lab's unit."""
+        """Return the cell's age, P10, P50 and P90 of its whole life, and what ends it, as columns of `cell_status`.
+
+        They are in the unit that `life.unit` sets if the cell's age can be converted to it, and otherwise in that of
+        its logs. The column `life_unit` says which.
+        """
         forecast = self.forecast
         ages = self.cell.ages
         columns: Row = {"life_unit": ages.unit}

@@ -64,7 +64,10 @@ class ForecastTask:
         return tables.CELL_STATUS.from_rows(rows)
 
     def _checks(self, results: list[CellResult], cell_ids: list[str]) -> pa.Table:
-        """Return these cells' rows of `forecast_checks` after this run."""
+        """Return these cells' past SOH forecasts that are kept for scoring, as rows of `forecast_checks`.
+
+        This run's forecasts are added to them, and the actual SOH is filled in where it is now known.
+        """
         earlier = defaultdict(list)
         for check in self.checks.read_cells(cell_ids).to_pylist():
             earlier[check["cell_id"]].append(check)

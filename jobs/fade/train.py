@@ -1,4 +1,4 @@
-"""The train step: what the fade model supplies to the training step that all models share."""
+"""The train step: supplies the fade model's data, training job and backtest to the training code of all models."""
 
 import json
 from dataclasses import dataclass, field
@@ -64,7 +64,7 @@ class FadeTraining:
 
     @cached_property
     def fleet(self) -> Fleet:
-        """The cells as the run of `day` may see them."""
+        """The fleet as it was known on `day`, without any later cycles."""
         return Fleet.on(self.day, self.lake, self.settings.life)
 
     @cached_property

@@ -60,9 +60,10 @@ class _History:
 def build_cell(
     inputs: CellInputs, summaries: Mapping[int, Frame], samples: CellSamples, life: LifeSettings
 ) -> BuiltCell:
-    """Return the cell that these sources and declarations describe.
+    """Combine one cell's raw logs, per-cycle tables and rows of `cells.csv` into its cycles, curves and findings.
 
-    `summaries` has each log's steps and each table's cycles, by `source_id`. Samples are read only where logs overlap.
+    `summaries` has each log's steps and each table's cycles, by `source_id`. Samples are read only for logs that
+    overlap or must be stored anew. An error in building the cycles gives a cell with no cycles and a finding.
     """
     tables = [source for source in inputs.sources if not source.is_log]
     with np.errstate(all="ignore"):
@@ -90,7 +91,10 @@ def _assemble(
     table_rows: Mapping[int, Frame],
     life: LifeSettings,
 ) -> BuiltCell:
-    """Return the cell, given logs that have been compared with each other, and its per-cycle tables."""
+    """Build and classify a cell's cycles, choose those that give its SOH, check them and add their ages.
+
+    The `logs` must already have been through `reconcile_logs`, which removes their overlaps.
+    """
     declared, findings = _declared_values(inputs)
     nominal_ah = declared.get("nominal_capacity_ah")
     history = _history_from_logs(logs, steps, nominal_ah) if logs else _History()
@@ -180,7 +184,11 @@ def _history_from_logs(logs: Sequence[Source], steps: Mapping[int, Frame], nomin
 def _with_tables(
     logged: _History, tables: Sequence[Source], table_rows: Mapping[int, Frame], declared: DeclaredValues
 ) -> _History:
-    """Return the history with what the cell's per-cycle tables add to its raw logs."""
+    """Merge the cell's per-cycle tables into the cycles from its raw logs, and return the combined history.
+
+    Where both hold a cycle, the logs' version is kept. But if a table counts age in days or throughput, the cycles from
+    the logs are dropped, with a warning.
+    """
     rows, merged_tables, findings = merge_tables(tables, table_rows)
     key = key_of(rows)
     nominal_ah = declared.get("nominal_capacity_ah")

@@ -157,9 +157,10 @@ def _bridgeable_pause_s(earlier: LogsOfTest, later: LogsOfTest) -> float:
 
 
 def _bridge(earlier: Frame, later: Frame, start_s: float, pause_s: float) -> tuple[Frame, float]:
-    """Add the charge of the pause between two files to the later file's first step.
+    """Add the charge that flowed in the pause between two files to the later file's first step.
 
-    Return the later file's steps, and the uncertainty of that charge in Ah.
+    Nothing is added unless the later file opens under load, and either the current keeps its direction or the test time
+    runs on. Return the later file's steps, and the uncertainty of the discharge capacity in Ah.
     """
     current_before = current_after = 0.0
     if length(earlier) and earlier["before_gap"][-1]:

@@ -77,9 +77,9 @@ def partial_cycle_findings(cycles: Frame, causes: Mapping[str, Array]) -> list[F
 
 
 def _is_plain_smooth_table(cycles: Frame) -> bool:
-    """Return whether the cycles have only capacities, with no jumps, so that all are regular.
+    """Return whether the cycles have no voltages, currents or temperatures, and no jump in capacity.
 
-    Most per-cycle tables are like this, and skip the slower checks.
+    All of them are then regular. Most per-cycle tables are like this, and skip the slower checks.
     """
     if cycles.keys() & {"charged", "cutoff_v", "top_v", "discharge_current_a", "temperature_c"}:
         return False
@@ -221,7 +221,10 @@ class _CycleHistory:
         return np.asarray(np.sign(distance) * np.maximum(np.abs(distance) - SCATTER_MULTIPLE * scatter, 0))
 
     def _find_other_conditions(self) -> Array:
-        """Return a mask of the cycles at another rate or temperature than most."""
+        """Return a mask of the cycles at another rate or temperature than most.
+
+        Where no current is known, it includes the opening cycles whose capacities look like formation or a rate test.
+        """
         current, temperature = self._numbers("discharge_current_a"), self._numbers("temperature_c")
         # An unplugged sensor reads exactly zero, but a cell that is truly so cold gives less than when warm.
         if np.any(temperature == 0):

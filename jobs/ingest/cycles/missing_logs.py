@@ -23,7 +23,7 @@ FIX = "Add the logs of that time. If the cell was not cycled then, give the late
 
 @dataclass(frozen=True)
 class MissingLogs:
-    """The gap between two of a cell's files across which it loses most."""
+    """The gap in time between two of a cell's files across which it loses the most capacity."""
 
     loss: float
     """As a share of the capacity before the gap, beyond what the cell usually loses from cycle to cycle."""
@@ -36,7 +36,7 @@ class MissingLogs:
 
     @property
     def reason(self) -> str:
-        """Why the cell has no state of health, if the gap hides its life."""
+        """The message that describes the gap and its fix, given as the reason for having no SOH if `hides_life`."""
         return f"{self.detail} {FIX}"
 
     @property

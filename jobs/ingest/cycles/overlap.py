@@ -56,7 +56,10 @@ class _ComparedLog(NamedTuple):
 
 
 def reconcile_logs(logs: Sequence[Source], steps: Mapping[int, Frame], samples: CellSamples) -> ReconciledLogs:
-    """Compare a cell's logs. The result does not depend on the order in which they arrived."""
+    """Compare a cell's logs where they overlap, so that repeated rows count once and contradicting logs keep none.
+
+    The result does not depend on the order in which they arrived.
+    """
     logs, findings = agree_on_date_order(logs)
     without_samples: list[Source] = []
     while True:
@@ -147,7 +150,10 @@ def _overlapping_groups(logs: Sequence[Source]) -> list[list[Source]]:
 
 
 def _order_by_test_time(log: Source) -> tuple[object, ...]:
-    """Return a key that sorts logs by their start, with dated ones first, then by their end and their name."""
+    """Return a key that sorts logs by the test time at which they start.
+
+    Ties go to a log with dates, then to the earlier end, and then to the shorter path.
+    """
     return round(log.start_s), log.clock_span is None, round(log.end_s), len(log.path), log.path, log.sheet
 
 

@@ -25,7 +25,11 @@ CYCLES_TO_BALANCE = 5
 
 
 def undo_unit_changes(cycles: Frame, nominal_ah: float | None) -> tuple[Frame, list[Finding]]:
-    """Return the cycles with any change of unit undone. The nominal capacity says which part is right."""
+    """Rescale the cycles to one unit where the capacity jumps by a power of ten, as from Ah to mAh.
+
+    The stretch that starts nearest to the nominal capacity is taken to be right. Return the cycles, and a warning if
+    any were rescaled.
+    """
     capacity = cycles[CAPACITY]
     if capacity.max() < MIN_UNIT_CHANGE_RATIO * capacity.min():
         return cycles, []

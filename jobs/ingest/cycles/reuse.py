@@ -77,7 +77,10 @@ def have_same_conditions(lower: Frame, higher: Frame) -> bool:
 
 
 def _follows_pause(cycles: Frame) -> Array:
-    """Return a mask of the cycles before which the test stood still, so that the cell could have been changed."""
+    """Return a mask of the cycles before which the cell could have been changed.
+
+    Those are the cycles that begin a new file, restart the cycler's count, or follow an unusually long wait.
+    """
     is_paused = np.diff(cycles["source"], prepend=cycles["source"][0]) != 0
     if "cycler_cycle" in cycles:
         is_paused[1:] |= np.diff(cycles["cycler_cycle"]) < 0

@@ -62,7 +62,10 @@ class HealthBasis:
 
 
 def choose_health_basis(cycles: Frame, declared: DeclaredValues, life: LifeSettings) -> HealthBasis:
-    """Return the basis of a cell's state of health, or why it can have none."""
+    """Choose whether regular cycles or check-ups give a cell's SOH, and the capacity that counts as 100 %.
+
+    If neither can give it, the result says why.
+    """
     nominal_ah = declared.get("nominal_capacity_ah")
     no_basis = HealthBasis(SohBasis.NONE, None, nominal_ah, NominalBasis.DECLARED if nominal_ah else None)
     if not cycles:
@@ -124,9 +127,9 @@ def _reason_to_use_check_ups(cycles: Frame, regular: Array, check_ups: Array, de
 
 
 def _is_shallow(cycles: Frame, depth: float, declared_depth: float | None) -> bool:
-    """Return whether the routine uses only a part of the cell's range, rather than being faster or colder.
+    """Return whether the regular cycles give less than the check-ups because their depth of discharge is lower.
 
-    `depth` is the routine's capacity over that of the check-ups.
+    Otherwise a higher rate or the cold is the cause. `depth` is their capacity over that of the check-ups.
     """
     if declared_depth:
         return declared_depth < 1 / FULLER_CHECK_UP

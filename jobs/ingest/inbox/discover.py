@@ -151,7 +151,10 @@ class _Stamper:
         )
 
     def stamp_of(self, file: InboxFile) -> Stamp:
-        """Return a stamp that holds only the hash of the file's settings, or a marker if the file is excluded."""
+        """Return a `Stamp` with the hash of the settings that affect how this file is read, and its other parts empty.
+
+        For a file that `ingest.exclude` matches, `Withheld.EXCLUDED` takes the place of the hash.
+        """
         excluded = any(is_excluded(path, self.settings.exclude) for path in (file.path, file.unpacked_path))
         if excluded:
             return Stamp(Withheld.EXCLUDED.value)
@@ -160,7 +163,7 @@ class _Stamper:
         return Stamp(self.settings_hash)
 
     def is_forgotten(self, file: InboxFile) -> bool:
-        """Return whether the file's rows were removed on purpose."""
+        """Return whether the file's rows were removed with `fadecast forget`."""
         record = self.inventory.files.get(file.path)
         return record is not None and record.stamp.settings == Withheld.FORGOTTEN
 

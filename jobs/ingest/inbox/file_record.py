@@ -43,22 +43,25 @@ class Stamp(NamedTuple):
 
     @classmethod
     def from_text(cls, context_hash: str | None) -> Self:
-        """Return the stamp that the column `context_hash` holds."""
+        """Parse the hashes of a file's settings and declarations from the column `files.context_hash`."""
         return cls(*(context_hash or "").split(":"))
 
     def as_text(self) -> str:
-        """Return the stamp as the column `context_hash` holds it."""
+        """Join the hashes of the file's settings and declarations with colons, for the column `files.context_hash`."""
         return ":".join(self)
 
     def without_nominals(self) -> "Stamp":
-        """Return the stamp of a file whose reading did not depend on any nominal capacity."""
+        """Return a copy without the hash of the nominal capacities, for a file whose reading did not use them.
+
+        A change to those capacities then does not cause the file to be read again.
+        """
         return self._replace(nominals="")
 
     def still_holds(self, now: "Stamp") -> bool:
-        """Return whether this recorded stamp is still valid, given the stamp that the file would get `now`.
+        """Return whether the settings and declarations with which a file was read match those that apply `now`.
 
-        If it is not, the file must be read again. It stays valid if the index that named the file has left the inbox,
-        or if nominal capacities have changed that the reading did not use.
+        If they do not, the file must be read again. They still match if the index that named the file has left the
+        inbox, or if nominal capacities have changed that the reading did not use.
         """
         has_same_index = now.index_entry in ("", self.index_entry)
         has_same_nominals = self.nominals in ("", now.nominals)
@@ -187,7 +190,7 @@ class FileOutcome:
 
 
 def read_id_of(row: Mapping[str, Any]) -> int:
-    """Return the id of the version of a file that a row of `files` describes, as it was read with its settings."""
+    """Return an id for one reading of a file: a hash of the path, content and settings in its row of `files`."""
     return stable_id(row["path"], row["content_hash"], row["context_hash"])
 
 

@@ -109,6 +109,6 @@ def refusal_to_open(error: Exception) -> RefusalError:
 
 
 def _is_inside(address: Address, archive: Address) -> bool:
-    """Return whether the file lies within that archive, directly or in one inside it."""
+    """Return whether the address is that of the archive itself, or of a file that is nested in it at any depth."""
     is_same_file = (address.folder, address.name) == (archive.folder, archive.name)
     return is_same_file and address.members[: len(archive.members)] == archive.members

@@ -48,7 +48,7 @@ class Changes:
         return replace(self, changed_cells=self.changed_cells.union(cell_ids))
 
     def cells_to_build(self) -> list[CellInputs]:
-        """Return what is known of each changed cell that still has a source or a declaration, in order of name."""
+        """Return the sources and rows of `cells.csv` of each changed cell that still has any, in order of cell id."""
         sources = group_by(self.after.all_sources, lambda source: source.cell_id)
         declared = group_by(self.after.declarations, lambda row: row.cell_id)
         cell_ids = sorted(self.changed_cells & (sources.keys() | declared.keys()))

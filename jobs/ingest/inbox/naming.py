@@ -143,6 +143,6 @@ def _unpack(path: str, archives_of_one_cell: Collection[str]) -> str:
 
 
 def _stem(name: str) -> str:
-    """Return a file's name without its endings, and without what marks it as a copy."""
+    """Return a file's name without its extension, a suffix such as `_timeseries`, or a mark such as ` - Copy`."""
     stem = PurePosixPath(re.sub(r"(?i)\.gz$", "", name) or name).stem
     return CONTENT_ENDING.sub("", COPY.sub("", stem))

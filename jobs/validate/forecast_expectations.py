@@ -69,12 +69,12 @@ def judge_life_changes(statuses: list[Row], last_statuses: list[Row], gate: Gate
     """Judge `no_lurch`, which fails if most forecast lives have jumped although their cells have changed little.
 
     It only warns if the total age of all cells has changed by over `MUCH_AGEING_SHARE`, since the model then has much
-    new data. The rows are tonight's and the last night's `cell_status`. The result is None if no cell had a life to
-    compare.
+    new data. The rows are tonight's and the last night's `cell_status`. Only cells that were running on the last night
+    count, and the result is None if there were none.
     """
     now = {row["cell_id"]: row for row in statuses}
     last = {row["cell_id"]: row for row in last_statuses}
-    forecast_before = [cell for cell in last.keys() & now.keys() if _remaining_life(last[cell], 50) < math.inf]
+    forecast_before = [cell for cell in last.keys() & now.keys() if _has_life_ahead(last[cell])]
     if not forecast_before:
         return None
     steady = (cell for cell in forecast_before if _has_changed_little(now[cell], last[cell]))
@@ -89,6 +89,11 @@ def judge_life_changes(statuses: list[Row], last_statuses: list[Row], gate: Gate
     names = f": {some_of(jumped)}" if jumped else ""
     detail = f"{len(jumped):,} of {len(forecast_before):,} have moved further{names}."
     return ExpectationResult("no_lurch", expectation, outcome, detail, FIX_MODEL, share)
+
+
+def _has_life_ahead(row: Row) -> bool:
+    """Return whether a row of `cell_status` forecasts an end of life that the cell has not yet reached."""
+    return row["status"] != "past_end_of_life" and _remaining_life(row, 50) < math.inf
 
 
 def _has_changed_little(now: Row, last: Row) -> bool:

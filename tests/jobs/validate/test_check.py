@@ -30,9 +30,9 @@ def made_up_forecast(cells):
         for cell_id, changes in cells.items():
             row = {"run_id": context.run_id, "run_date": context.run_date, "cell_id": cell_id} | SOUND | changes
             life = row.pop("life")
+            status = {"status": row.pop("status", "ok"), "at_risk": False, "newly_at_risk": False}
             curves.append(row | {"cycle": 200})
             lives = {"rul_cycles_p10": life - 50, "rul_cycles_p50": life, "rul_cycles_p90": life + 50}
-            status = {"status": "ok", "at_risk": False, "newly_at_risk": False}
             statuses.append({name: value for name, value in row.items() if "soh" not in name} | lives | status)
         for table, history, rows in (
             (FORECAST, FORECAST_HISTORY, curves),
@@ -101,6 +101,18 @@ def test_when_check_fails_yesterdays_tables_stay(night, settings, ask, fault, na
     assert ask("select distinct run_id from forecast_history") == [("night-1",)]
     assert ask("select name from validation_results where outcome = 'failed'") == [(name,)]
     assert ask("select state, step from runs where run_id = 'night-2'") == [("failed", "check")]
+
+
+@pytest.mark.parametrize("ended_cells", ["a", "ab", "abc"])
+def test_cells_that_have_ended_do_not_hide_a_lurch_of_the_running_ones(night, ask, ended_cells):
+    ended = {cell: {"status": "past_end_of_life", "life": 0} for cell in ended_cells}
+    night(2, {"origin_cycle": 200}, **ended)
+    night(3, {"origin_cycle": 200}, **ended)
+
+    with pytest.raises(AuditFailedError):
+        night(4, {"origin_cycle": 200, "life": 900}, **ended)
+
+    assert ask("select name, observed from validation_results where outcome = 'failed'") == [("no_lurch", 1)]
 
 
 def test_a_lurch_passes_with_much_new_data_and_can_be_accepted_without(night, settings, ask, monkeypatch):

@@ -22,7 +22,7 @@ from fadecast.jobs.models.registry import Registry
 from fadecast.lstm.fade.model import FadeModel
 from fadecast.schemas.tables import decisions
 from fadecast.schemas.tables import forecasts as tables
-from fadecast.schemas.tables.ingest import CELLS, CYCLES
+from fadecast.schemas.tables.ingest import CYCLES
 
 # Of the tables that tasks write, those that show the newest night. A backfill leaves them alone.
 NEWEST_NIGHT_TABLES = (tables.FORECAST, tables.EOL_BY_MONTH, tables.EOL_WITHIN)
@@ -55,7 +55,7 @@ def run(context: StepContext) -> None:
         replaced_files = [] if table in tables.HISTORIES else lake.data_files(table)
         lake.change_files(table, add=files, remove=replaced_files)
     statuses = pa.concat_tables([tables.CELL_STATUS.schema.empty_table(), *(part.statuses for part in outputs)])
-    _store_decisions(context, statuses, backfill)
+    _store_decisions(context, statuses, fleet.cells, backfill)
     _score_past_forecasts(context, registry)
 
     lake.run.update({"model_version": version, "backfill": backfill, "forecast_at": datetime.now(UTC)})
@@ -76,13 +76,14 @@ def _previous_run(context: StepContext, registry: Registry, tonight: Forecaster)
     return PreviousRun(run["run_id"], replace(tonight, model=model) if model else None, statuses)
 
 
-def _store_decisions(context: StepContext, statuses: pa.Table, backfill: bool) -> None:
+def _store_decisions(context: StepContext, statuses: pa.Table, cells: pa.Table, backfill: bool) -> None:
     """Work out the group lives, verdicts and stopping advice, and write their tables and `cell_status`.
 
-    The statuses are also appended to `cell_status_history`. A backfill writes only that.
+    `cells` is that table as it stood on the run's date. The statuses are also appended to `cell_status_history`, which
+    is all that a backfill writes.
     """
     lake = context.transaction
-    decided = decide(statuses, lake.read(CELLS), context.settings.life)
+    decided = decide(statuses, cells, context.settings.life)
     decided[tables.CELL_STATUS.name] = with_end_dates(decided[tables.CELL_STATUS.name], lake.reader(CYCLES))
     lake.append(tables.CELL_STATUS_HISTORY, decided[tables.CELL_STATUS.name])
     if not backfill:

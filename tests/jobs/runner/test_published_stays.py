@@ -6,6 +6,7 @@ import pytest
 
 from fadecast.jobs.lake import Lake
 from fadecast.jobs.lake.sql import connect
+from tests.cycler import write
 from tests.made_up_runs import published
 
 ORIGINS = "select run_id, origin_cycle from cell_status_history_all where cell_id = 'a' order by 1"
@@ -52,6 +53,18 @@ def test_a_day_that_is_voided_can_be_backfilled_and_keeps_its_original(night, fa
 
     assert ask(ORIGINS) == [("night-2026-01-04", 39), ("night-2026-01-04.1", 32), ("night-2026-01-06", 52)]
     assert ask("select run_id from daily_runs order by 1") == [("night-2026-01-04",), ("night-2026-01-06",)]
+
+
+def test_a_backfill_groups_cells_as_they_were_declared_on_its_day(night, ask, home):
+    write(home / "inbox", {"cells.csv": "cell_id,lot\na,early\nb,early\n"})
+    night(4, cycles=32)
+    write(home / "inbox", {"cells.csv": "cell_id,lot\na,late\nb,late\n"})
+    night(6, cycles=52)
+
+    night(5, cycles=52)
+
+    lots = ask("select distinct day(run_date), lot from cell_status_history order by 1")
+    assert lots == [(4, "early"), (5, "early"), (6, "late")]
 
 
 def test_the_newest_night_run_again_keeps_what_it_had_published_if_that_differs(night, fadecast, ask, home):

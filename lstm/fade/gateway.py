@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 
 from fadecast.lstm.fade.batch import OriginBatch
-from fadecast.lstm.fade.cleaning import CHECKUP_GAP, MAX_DEVIATION_SOH, MAX_WINDOW, MIN_WINDOW
+from fadecast.lstm.fade.cleaning import (
+    CHECKUP_GAP,
+    CHECKUP_OUTLIER_SOH,
+    MAX_DEVIATION_SOH,
+    MAX_WINDOW,
+    MIN_WINDOW,
+    TOLERATED_STEPS,
+)
 from fadecast.lstm.fade.extra_features import curve_inputs, extra_feature_columns
 from fadecast.lstm.fade.features import CONTEXT, SEQUENCE, SMALL_CHANGE, STEP_EDGES, STEPS, cell_features
 from fadecast.lstm.fade.history import CellHistory
@@ -24,7 +31,9 @@ TERMS = {
     "trace": (
         f"SOH, clipped to within {MAX_DEVIATION_SOH} of a median line through the last {MIN_WINDOW} to {MAX_WINDOW} "
         "readings, with straight lines between readings. "
-        f"A reading {CHECKUP_GAP} cycles or more after the last is taken as it is."
+        f"A reading after two gaps of {CHECKUP_GAP} cycles or more is a check-up, and is taken as it is. But if it is "
+        f"further from both readings before it than {CHECKUP_OUTLIER_SOH} plus {TOLERATED_STEPS} times any fall "
+        "between those two, the previous reading is used."
     ),
     "mean(a, b)": "The mean of trace from a to b, as shares of the history counted back from the last reading.",
     "step": "Step i holds mean(step_edges[i], step_edges[i + 1]). The oldest comes first.",

@@ -19,7 +19,7 @@ class Format:
     Args:
         name: The format's name, as shown in `files.format`.
         marks: Sets of column names, each separated by commas, that only this format has together. Case, punctuation and
-            a unit that the name leaves out do not matter, unless the name follows an `=`.
+            a unit that the name leaves out do not matter, unless `=` is put before the name for an exact match.
         units: The units of columns that name none, one per dimension, such as `mA`.
         columns: Maps the format's column names to names that fadecast knows, or to "" to ignore a column.
         day_first: Whether it writes the day before the month, for a file whose dates do not show that.

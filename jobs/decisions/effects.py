@@ -169,7 +169,7 @@ def _confounders(experiment: Experiment, tested: ConditionRange) -> list[str]:
     """Return the names, in words, of the factors that are confounded with a condition.
 
     They are those that each explain `CONFOUNDED_SHARE` of its variance. If none does alone, they are all the other
-    varied factors if those do so together, and otherwise none.
+    varied factors if those do so together, and otherwise none. The protocol is never counted.
     """
     stresses = experiment.varied_stresses(experiment.points)
     columns = {each.condition.words: stresses[:, [index]] for index, each in enumerate(experiment.varied_ranges)}

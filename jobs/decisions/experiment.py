@@ -85,7 +85,7 @@ class ConditionRange:
 
     @cached_property
     def is_varied(self) -> bool:
-        """Whether the lab tested it at values that count as different."""
+        """Whether its tested values span more than the condition's `resolution`, on the scale of stress."""
         condition = self.condition
         return bool(condition.stress(self.highest) - condition.stress(self.lowest) > condition.resolution)
 
@@ -99,7 +99,7 @@ class Experiment:
         threshold: The commonest end of life, in words.
         points: The labels and mean conditions of each test point.
         ranges: By name, the tested values of each condition that any cell declares.
-        varied_ranges: Those of `ranges` that have values that count as different.
+        varied_ranges: Those of `ranges` whose values span more than the resolution of their condition.
         varied_labels: The names of the labels that have more than one value.
         log_lives: [points] of the mean log life.
         log_life_deviations: [points] of the mean standard deviation of the cells' log lives, 0 where all are measured.
@@ -141,7 +141,10 @@ class Experiment:
         return DEFAULT_EXPONENT_STORED if self.is_stored else DEFAULT_EXPONENT_CYCLED
 
     def commonest(self, label: str) -> Any:
-        """Return the value of a label that most cells have. A tie goes to the first by name."""
+        """Return the most frequent value of a label among the cells. A tie goes to the first by name.
+
+        It is None if leaving the label undeclared is the most frequent.
+        """
         counts = Counter(cell.declared.get(label) for cell in self.cells)
         return max(sorted(counts, key=str), key=lambda value: counts[value])
 

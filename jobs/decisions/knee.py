@@ -115,7 +115,10 @@ def _find_onset(curve: _FadeCurve) -> float | None:
 
 
 def _loss_below_trend(curve: _FadeCurve, corner: int) -> float:
-    """Return how far the last SOH is below the straight line through the readings up to the index `corner`."""
+    """Return how far the last SOH is below the extrapolated linear fit to the readings up to the index `corner`.
+
+    If that line rises, its value at the corner is used instead.
+    """
     trend = Polynomial.fit(curve.age[: corner + 1], curve.measured_soh[: corner + 1], 1)
     # A rising trend is not carried on past the corner.
     expected_soh = min(trend(curve.age[-1]), trend(curve.age[corner]))

@@ -68,7 +68,9 @@ class LifeDistribution:
     def confidences(self, log_age: float, share: float = B10_SHARE, with_curve: bool = True) -> Reals:
         """Return for each draw the confidence that at most `share` of the population ends before this age.
 
-        Without `with_curve`, the Weibull fit is ignored, and the count of failures decides alone.
+        Without `with_curve`, the Weibull fit is ignored, and the count of failures decides alone. If any cell is
+        censored, the confidence is at least what the count would give if those cells survived, up to a half. A cell
+        that was censored before the first failure is not counted for that.
         """
         failures = self._failure_counter.count_before(log_age)
         by_curve = self.curve.confidence(log_age, share) if self.curve and with_curve else EVEN_CHANCE
@@ -92,7 +94,10 @@ class LifeDistribution:
         return [self._age_with_confidence(1 - percentile / 100, share, max_log_age) for percentile in PERCENTILES]
 
     def _age_with_confidence(self, level: float, share: float, max_log_age: float) -> float | None:
-        """Return the age at which the mean of `confidences` falls to `level`, or None if that is past `max_log_age`."""
+        """Return the lower confidence bound, at this `level`, on the age by which `share` of the population has ended.
+
+        It is found by bisection on the mean of `confidences`. The result is None if its log is past `max_log_age`.
+        """
         low = math.log(min(cell.age_step for cell in self.cells))
         high = max_log_age
         for _ in range(BISECTIONS):

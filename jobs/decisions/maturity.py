@@ -31,7 +31,8 @@ class Maturity:
     def is_mature(self, cell: CellLife) -> bool:
         """Return whether the cell has run long enough for its forecast to decide a verdict or stop its test.
 
-        A cell that has ended, has reached its target or has no target always has. `why_too_early` applies the rules.
+        A cell that has ended, has reached its target or has no target always has. Otherwise, one that is unlike the
+        model's training data never has. `why_too_early` applies the rules.
         """
         return self.why_too_early(cell) is None
 

@@ -65,8 +65,8 @@ class Outlook:
 def forecast_outlook(distribution: LifeDistribution) -> Outlook:
     """Return the further testing that a group needs to pass or fail, given its lives in multiples of the target.
 
-    If the running cells are more likely than not to decide it, that is the first age at which they very likely do, or
-    else their end. Otherwise it is a number of extra cells.
+    If running the cells to their end is at least as likely as not to decide it, that is the age from
+    `_first_deciding_age`. Otherwise, or if there is no such age, it is a number of extra cells.
     """
     future = _FutureOfTest(distribution)
     running = [cell for cell in (*distribution.cells, *distribution.censored) if cell.is_running]
@@ -202,10 +202,11 @@ class _FutureOfTest:
 
 
 def _first_deciding_age(future: _FutureOfTest, running: Sequence[CellLife]) -> float | None:
-    """Return the earliest age, in multiples of the target life, by which the group very likely passes or fails.
+    """Return the earliest age, in multiples of the target life, by which the group is expected to pass or fail.
 
-    The result is None if running the cells to their end would probably not decide it, or if all are already past their
-    target and their expected end.
+    That is the first of `AGES_TRIED` that gives a verdict in `DECIDED_SHARE` of the draws, or in as many as running the
+    cells to their end would. Failing that, it is their end. The result is None if running them to their end would
+    probably not decide it, or if all are already past their target and their expected end.
     """
     decided_in_the_end = future.evidence_at(math.inf).decided_share()
     if decided_in_the_end < EVEN_CHANCE:
@@ -221,7 +222,10 @@ def _first_deciding_age(future: _FutureOfTest, running: Sequence[CellLife]) -> f
 
 
 def _min_count(is_enough: Callable[[int], bool], limit: float) -> int | None:
-    """Find by doubling and bisection a count that is enough where one fewer is not. None if `limit` is not enough."""
+    """Return the smallest positive count that is enough, or None if `limit` is not enough.
+
+    It searches by doubling and bisection, which assumes that any larger count is enough too.
+    """
     too_few = 0
     enough = 1
     while not is_enough(enough):

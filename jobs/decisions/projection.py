@@ -80,7 +80,10 @@ class DamageSource:
         self._yearly_amounts = np.array(list(amounts.values()))
 
     def similar_cells(self) -> list[CellLife]:
-        """Return the tested cells with these parts' end-of-life threshold, and their chemistry if any have it."""
+        """Return the model's tested cells that have the end-of-life threshold of the first query.
+
+        If any of them also has that query's chemistry, only those are returned.
+        """
         threshold = self._first_query.factors_with_defaults["threshold"]
         cells = [cell for cell in self.model.experiment.cells if cell.threshold == threshold]
         return [cell for cell in cells if cell.chemistry == self._first_query.part.chemistry] or cells
@@ -94,9 +97,9 @@ class DamageSource:
         return FadeShape(initial_soh, eol_soh, np.array(exponents or [self.model.experiment.fade_exponent]))
 
     def draw_yearly_damage(self, random: np.random.Generator) -> Reals:
-        """Return [draws] of the share of one cell's life that a year of these parts uses up.
+        """Return [draws] of the share of one cell's life that a year under these operating conditions uses up.
 
-        A cell that is weak in one part is weak in all, so its scatter is common to them.
+        A cell that is weak under one set of conditions is weak under all, so its scatter is common to them.
         """
         log_lives = np.hstack([batch.draws for batch in self.model.predict_in_batches(self._factors)])
         damage = self._yearly_amounts * np.exp(-log_lives)  # [posterior draws, parts]
@@ -109,8 +112,8 @@ class DamageSource:
     def _error_variance(self, damage: Reals) -> float:
         """Return the variance of the log of the total damage that is due to the posterior's `error_covariance`.
 
-        `damage` has a value for each part. Of more than `BATCH_ROWS` parts, a systematic sample is taken in proportion
-        to it.
+        `damage` has the share of life that is used in a year under each set of operating conditions. Of more than
+        `BATCH_ROWS` sets, a systematic sample is taken in proportion to it.
         """
         indices = np.arange(len(damage))
         shares = damage / damage.sum()
@@ -214,12 +217,16 @@ def yearly_amount(query: UseQuery) -> float:
 
 
 def _depth(query: UseQuery) -> float:
-    """Return the depth of a part's cycles: as it says, or else the lab's usual one, or else full."""
+    """Return the query's depth of discharge: the one that it gives, or else the lab's median, or else 1."""
     return float(query.factors.get(DEPTH.name) or query.factors_with_defaults.get(DEPTH.name) or 1)
 
 
 def _check_year(parts: Sequence[Use]) -> None:
-    """Raise `UsageError` unless all parts have yearly amounts, fit in a year and agree on the end of life."""
+    """Raise `UsageError` unless the parts of a usage profile, such as driving and parking, describe one year.
+
+    Each must have a yearly amount, their days must fit in a year, and those not given in days must agree on
+    `eol_threshold`.
+    """
     if not parts or not all(part.per_year for part in parts):
         raise UsageError(
             "Give each part of the use its `cycles_per_year`, or the same in the unit of its lives, such as "
@@ -235,7 +242,10 @@ def _check_year(parts: Sequence[Use]) -> None:
 
 
 def _days_taken(query: UseQuery) -> float | None:
-    """Return the days of a year that a part takes up, or None if its cycles or their rates are not known."""
+    """Return the days a year that are spent under the query's conditions, or None if they cannot be computed.
+
+    For cycling, they follow from the number of cycles and the charge and discharge rates.
+    """
     part = query.part
     if part.days_per_year:
         return part.days_per_year

@@ -80,7 +80,11 @@ class Qualification:
 
     @property
     def needs_forecasts(self) -> bool:
-        """Whether the verdict would not stand on the measured lives and ages alone."""
+        """Whether the result depends on forecast lives.
+
+        A pass or a fail does if the measured lives and ages alone would not give it. "Not yet" does if a forecast cell
+        has yet to reach its target, or if there is a forecast cell and the result depends on the Weibull fit.
+        """
         forecast_cells = [cell for cell in self.distribution.cells if cell.remaining]
         if self.verdict == "not yet":
             return any(self.needs_weibull or not cell.has_reached_target for cell in forecast_cells)

@@ -181,7 +181,7 @@ def parse_condition_value(experiment: Experiment, condition: Condition, value: A
 
 
 def _check_soc_window(experiment: Experiment, factors: FactorValues) -> None:
-    """Raise if a mean SOC is asked for around which the lab's usual depth does not fit."""
+    """Raise `UsageError` if a mean SOC is given with no depth, and the lab's median depth does not fit around it."""
     if DEPTH.name in factors or DEPTH.name not in experiment.ranges:
         return
     depth = experiment.ranges[DEPTH.name].usual

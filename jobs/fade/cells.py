@@ -140,7 +140,11 @@ def _sort_by_cell(rows: pa.Table) -> tuple[pa.Table, dict[str, slice]]:
 
 
 def _as_columns(cycles: pa.Table) -> Columns:
-    """Return the table `cycles` as NumPy columns, with the mean voltages added."""
+    """Return as NumPy arrays the columns of the table `cycles` that a forecast reads.
+
+    Optional columns that are all null are left out. The mean voltages and each cycle's time, `unix_s`, are added.
+    `kind` becomes an index into `SOH_KINDS`, or -1 for any other kind.
+    """
 
     def has_values(name: str) -> bool:
         """Return whether this column has any value that is not null."""

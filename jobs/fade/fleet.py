@@ -91,7 +91,7 @@ class Fleet:
 
 
 def _cycles_reached(lake: Snapshot, day: date) -> dict[str, int]:
-    """Return, by cell id, the last cycle that had been read by the newest forecast run up to `day`."""
+    """Return, by cell id, the cycle of the last SOH reading that the newest forecast run up to `day` used."""
     nights = [run["run_id"] for run in forecast_runs(lake) if run["run_date"] <= day]
     statuses = lake.reader(CELL_STATUS_HISTORY).read_matching("run_id", nights[-1:], ["cell_id", "origin_cycle"])
     return {row["cell_id"]: row["origin_cycle"] for row in statuses.filter(pc.field("origin_cycle") >= 0).to_pylist()}

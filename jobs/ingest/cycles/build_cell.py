@@ -134,9 +134,10 @@ def _assemble(
 
 
 def _declared_values(inputs: CellInputs) -> tuple[DeclaredValues, list[Finding]]:
-    """Return a cell's declared values, and a finding for each value on which its rows disagree.
+    """Return a cell's declared values, and a finding for each value on which its rows of `cells.csv` disagree.
 
-    Values come from `cells.csv`, or else from the cell's per-cycle tables. A value with two versions is left out.
+    Such a value is not taken from `cells.csv`. The cycler and the channel may change, so they are those of the latest
+    row. Values that are still missing come from the cell's per-cycle tables, where it has any.
     """
     declared = {}
     findings = []

@@ -127,7 +127,8 @@ def _last_digit(first: Array, second: Array) -> float:
 def _agree_when_interpolated(log: Frame, other: Frame, shift_s: float) -> bool:
     """Return whether two logs show the same voltages and currents, once `shift_s` is added to the first's time.
 
-    They may differ by as much as noise, their sampling and the clock's resolution explain.
+    They may differ by as much as noise, their sampling and the clock's resolution explain. The result is true if there
+    are no rows to compare.
     """
     other_time = other[TIME]
     is_covered = np.isnan(share_not_covered(log[TIME] + shift_s, other, interval_s=0))

@@ -200,7 +200,10 @@ def _numbers_count_check_ups(cycle: Array, days: Array) -> bool:
 
 
 def _rests_between_cycles(rows: Frame, days: Array, declared: DeclaredValues) -> bool:
-    """Return whether a cell with a `storage_soc`, and no depth of cycling, has spent most of its time at rest."""
+    """Return whether a cell declares a `storage_soc` and no depth of discharge, and has cycled only rarely.
+
+    That is fewer than `MAX_CYCLES_PER_STORED_DAY` times a day on average.
+    """
     if "storage_soc" not in declared or "depth_of_discharge" in declared:
         return False
     return bool(np.ptp(rows["cycle"]) < MAX_CYCLES_PER_STORED_DAY * np.ptp(days))

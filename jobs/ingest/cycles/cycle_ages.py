@@ -61,7 +61,10 @@ def with_ages(cycles: Frame, declared: DeclaredValues, nominal_ah: float | None)
 
 
 def _is_mostly_logged(cycle: Array) -> bool:
-    """Return whether at least the share `MOSTLY_LOGGED` of the cycles from the first row to the last have a row."""
+    """Return whether at least the share `MOSTLY_LOGGED` of the cycles from the first row to the last have a row.
+
+    A single row counts as mostly logged only if it is cycle 0 or 1.
+    """
     if len(cycle) == 1:
         return bool(cycle[0] <= 1)
     return bool(len(cycle) >= MOSTLY_LOGGED * (cycle[-1] - cycle[0] + 1))

@@ -128,7 +128,7 @@ def _are_alike(first: Array, second: Array) -> Array:
 
 
 def _pauses_s(steps: Frame, before: Array, after: Array) -> Array:
-    """Return the seconds from the end of each step `before` to the start of the one `after`, if known."""
+    """Return the seconds from the end of each step `before` to the start of the one `after`, or NaN if unknown."""
     pauses_s = steps["start_s"][after] - steps["end_s"][before]
     pauses_s[pauses_s < 0] = np.nan
     if "start_unix_s" not in steps:

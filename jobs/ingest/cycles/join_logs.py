@@ -72,7 +72,8 @@ def _sort_tests(tests: list[LogsOfTest]) -> tuple[list[LogsOfTest], list[Finding
 def _steps_of_test(test: LogsOfTest, steps: Mapping[int, Frame], index_of: Mapping[int, int]) -> Frame:
     """Return the steps of one test's logs, in order and on one test time.
 
-    `steps` and `index_of` are keyed by `source_id`. The latter gives the value of the column `source`.
+    Where a step carries on from one file to the next, the charge that flowed between the two is added to it. `steps`
+    and `index_of` are keyed by `source_id`. The latter gives the value of the column `source`.
     """
     parts = []
     for log in test:
@@ -141,7 +142,9 @@ def _ends_as_discharge_begins(steps: Frame) -> bool:
 def _bridgeable_pause_s(earlier: LogsOfTest, later: LogsOfTest) -> float:
     """Return the seconds from one test's last row to the next one's first, if they are few enough to bridge.
 
-    That is about one logging interval, over which the current can be taken to have flowed on. Else return zero.
+    The current can be taken to have flowed on for `MAX_BRIDGED_INTERVALS` logging intervals, and for at least
+    `MIN_GAP_S` if the later test's time does not start at zero. Return zero for a longer pause, or if the later test's
+    first row comes just after its time zero, since that interval is already counted.
     """
     start_s = _test_span(later)[0]
     if lead_in_s(start_s, later[0].interval_s):

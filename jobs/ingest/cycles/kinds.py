@@ -202,7 +202,10 @@ class _CycleHistory:
         return np.asarray(is_short | is_unfinished | self._falls_short_of_check_ups(is_check_up, self._cutoff_v))
 
     def _voltage_range(self) -> float:
-        """Return the span from the cell's lowest voltage to its highest."""
+        """Return the span from the cell's lowest voltage to its highest, which is at least `MIN_RANGE_V`.
+
+        If only cut-off voltages are logged, the highest is estimated from the lowest.
+        """
         lowest_v = np.fmin.reduce(self._cutoff_v)
         highest_v = np.fmax.reduce(np.fmax(self._top_v, self._numbers("start_v")))
         if np.isnan(highest_v):

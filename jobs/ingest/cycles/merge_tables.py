@@ -23,7 +23,8 @@ def merge_tables(sources: Sequence[Source], rows: Mapping[int, Frame]) -> tuple[
     """Merge a cell's per-cycle tables, whose `rows` are given by `source_id`, into one with each cycle once.
 
     Return its rows, the sources with `rows_kept` set to the number that each has added, and findings. The column
-    `source` is the index of each row's table in `sources`. If the tables contradict each other, no row is left.
+    `source` is the index of each row's table in `sources`. A table that restarts the cycle numbers with other
+    capacities is numbered on from the earlier ones, with a warning. After any other contradiction, no row is left.
     """
     tables = {index: rows[source.source_id] for index, source in enumerate(sources)}
     keys = {key_of(table) for table in tables.values()}
@@ -111,7 +112,11 @@ def _table_order(sources: Sequence[Source], tables: Mapping[int, Frame]) -> list
 
 
 def _combine(merged: Frame, table: Frame) -> tuple[Frame, int]:
-    """Add a table's new cycles and columns to those merged so far. Return also how many of its rows added anything."""
+    """Add a table's new cycles and columns to those merged so far. Return also how many of its rows added anything.
+
+    In a cycle that both hold, the table only fills blanks. But it replaces the last merged cycle if it gives that more
+    capacity, since the cycle was then still running.
+    """
     if not merged:
         return table, length(table)
     _, in_merged, in_table = np.intersect1d(merged["cycle"], table["cycle"], return_indices=True)

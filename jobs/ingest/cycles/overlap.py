@@ -158,7 +158,10 @@ def _order_by_test_time(log: Source) -> tuple[object, ...]:
 
 
 def _compare_in_order(group: Sequence[Source], samples: CellSamples) -> list[_ComparedLog] | str:
-    """Compare each log with those before it. Return the results, or the message about the first contradiction."""
+    """Compare each log with those before it. Return the results, or the message about the first contradiction.
+
+    Only the last `MAX_COMPARISONS` earlier logs that keep any rows are compared with it.
+    """
     compared_logs = []
     owners: list[Source] = []
     kept_rows: dict[int, Frame] = {}
@@ -240,7 +243,7 @@ def _with_kept_share(log: Source, share: Array, compared_id: int | None, conflic
 
 
 def _latest_possible(end_unix_s: float) -> float:
-    """Return the latest time that a log may hold: an hour past its last, if the clocks had just gone back."""
+    """Return the latest time that a log may hold: its last, plus an hour if daylight saving may change around then."""
     return end_unix_s + HOUR_S if clocks_may_change(end_unix_s) else end_unix_s
 
 

@@ -27,8 +27,8 @@ CYCLES_TO_BALANCE = 5
 def undo_unit_changes(cycles: Frame, nominal_ah: float | None) -> tuple[Frame, list[Finding]]:
     """Rescale the cycles to one unit where the capacity jumps by a power of ten, as from Ah to mAh.
 
-    The stretch that starts nearest to the nominal capacity is taken to be right. Return the cycles, and a warning if
-    any were rescaled.
+    The stretch that starts nearest to the nominal capacity is taken to be right. With no nominal capacity, it is the
+    first that starts at no more than `MAX_CELL_AH`. Return the cycles, and a warning if any were rescaled.
     """
     capacity = cycles[CAPACITY]
     if capacity.max() < MIN_UNIT_CHANGE_RATIO * capacity.min():
@@ -58,7 +58,11 @@ def undo_unit_changes(cycles: Frame, nominal_ah: float | None) -> tuple[Frame, l
 
 
 def plausibility_findings(cycles: Frame, health: HealthBasis) -> list[Finding]:
-    """Warn where a cell's regular cycles contradict themselves or its nominal capacity."""
+    """Return warnings about a cell that has regular cycles, if its data look wrong.
+
+    They cover an implausible coulombic efficiency, a capacity far above the nominal one, and a long run of cycles that
+    give no SOH because they count as check-ups.
+    """
     if not cycles or not (is_regular := cycles["kind"] == CycleKind.REGULAR).any():
         return []
     findings = []

@@ -54,7 +54,11 @@ def rolling_median(values: Array, lower: bool = False) -> Array:
 
 
 def is_off_routine(current: Array, temperature: Array, capacity: Array) -> Array:
-    """Return a mask of the cycles at another rate or temperature than the routine. Unknown values are ignored."""
+    """Return a mask of the cycles at another rate or temperature than the routine. Unknown values are ignored.
+
+    Temperature is ignored too if it varies from cycle to cycle as it does outdoors. A long stretch at other steady
+    conditions counts only if the capacity steps at its start or its end.
+    """
     # In the open, temperature has no routine. The forecast corrects such a cell's capacity for it instead.
     changes_c = np.abs(np.diff(temperature[~np.isnan(temperature)]))
     if len(changes_c) >= ROUTINE_CYCLES and median(changes_c) > WEATHER_CHANGE_C:

@@ -48,7 +48,7 @@ def reaches_empty(cycles: Frame, nominal_ah: float | None) -> Array:
 
 
 def _first_voltage(cycles: Frame) -> Array:
-    """Return the voltage at which each discharge began: at rest if that is known, and else under load."""
+    """Return the voltage at which each discharge began: the higher of that at rest, if known, and that under load."""
     return np.asarray(np.fmax(cycles["start_v"], cycles.get("rest_v", np.nan)))
 
 

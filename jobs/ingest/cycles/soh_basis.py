@@ -160,8 +160,9 @@ def _check_against_nominal(
     """Return the basis, corrected for a cell whose early capacity does not fit its nominal one.
 
     `share` is the early capacity over the nominal, and `used` are the cycles that give SOH. A cell that starts low in
-    the cold has its end of life set against its initial capacity. One that starts under its threshold, or at a share
-    that only a wrong unit explains, gets no SOH.
+    the cold has its end of life set against its initial capacity, unless the user has chosen a threshold or a
+    reference. Any other that starts under its threshold of nominal capacity gets no SOH. Nor does one that starts at a
+    share that only a wrong unit explains.
     """
     if not CREDIBLE_SHARES[0] < share < CREDIBLE_SHARES[1]:
         reason = f"Its capacity is {share:.3g} times its nominal capacity. Check the units of both."

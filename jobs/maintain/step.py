@@ -58,9 +58,9 @@ def _runs_older_than(context: StepContext, days: int | None) -> set[str]:
 
 
 def _remove_artefacts(context: StepContext, run_ids: set[str]) -> None:
-    """Delete the run folders, reports and model folders of these runs, except any current model's.
+    """Delete the run folders, reports and model folders of these runs.
 
-    The models' rows stay in `models`.
+    A current model's folder is kept, and so are all rows of `models`.
     """
     registry = Registry.of(context.transaction, context.settings)
     for model in registry.all_rows:

@@ -53,7 +53,8 @@ def mark_unvoided(run: RunRow) -> RunRow:
 def apply_voiding(lake: Transaction, settings: Settings, runs: list[RunRow], log: Callable[[str], None]) -> list[str]:
     """Store runs that were marked as voided or unvoided, and update the tables that depend on them.
 
-    Return the ids of the runs whose changes were computed again, because they have a new predecessor or count again.
+    Return the ids of the runs whose status changes, such as `newly_at_risk`, were recomputed. Those are the runs that
+    have a new predecessor, or that have become their day's last unvoided run.
     """
     predecessors_before = _predecessors(lake)
     counted_before = {run["run_id"] for run in forecast_runs(lake)}
@@ -98,7 +99,7 @@ def _predecessors(lake: Snapshot) -> dict[str, str | None]:
 
 
 def _recompute_changes(lake: Transaction, run: RunRow, predecessor_id: str | None) -> None:
-    """Recompute a run's changes in `cell_status_history`, such as `newly_at_risk`, for a new predecessor."""
+    """Recompute a run's status changes in `cell_status_history`, such as `newly_at_risk`, against a new predecessor."""
     history = forecasts.CELL_STATUS_HISTORY
     stored = _read_statuses(lake, run["run_id"]).to_pylist()
     before = {row["cell_id"]: row for row in _read_statuses(lake, predecessor_id).to_pylist()}
@@ -139,9 +140,10 @@ def _show_run(lake: Transaction, run: RunRow | None, log: Callable[[str], None])
 
 
 def _reopen_checks(lake: Transaction, run: RunRow) -> None:
-    """Put the rows of a run that counts again back into `forecast_checks`, the forecast points kept for scoring.
+    """Restore a run's rows of `forecast_checks`, the forecast points kept for scoring.
 
-    A point is left out if another run's point for the same cell and horizon covers some of the same cycles.
+    This is for a run that has become its day's last unvoided run. A point is left out if another run's point for the
+    same cell and horizon covers some of the same cycles.
     """
     origins = defaultdict(list)
     for check in lake.rows(FORECAST_CHECKS):

@@ -16,7 +16,10 @@ PLANNED_LOAD = "loads.csv"
 
 
 def is_excluded(path: str, patterns: Sequence[str]) -> bool:
-    """Return whether a pattern of `ingest.exclude` matches the path, its last name, or a folder above it."""
+    """Return whether a glob pattern of `ingest.exclude` matches the whole path or its base name.
+
+    A pattern that is literally a folder's path from the top of the inbox also matches everything in that folder.
+    """
     names = (path, f"{path}/", posixpath.basename(path))
     return any(
         name == pattern or fnmatch.fnmatchcase(name, pattern) or path.startswith(f"{pattern.rstrip('/')}/")

@@ -30,7 +30,8 @@ class RecordedFiles:
     def possible_former_names(self, file: InboxFile) -> tuple[FileRecord, ...]:
         """Return the recorded files that have left the inbox, and that this one may be under a new name.
 
-        It may also have grown since, so any that are no larger qualify: of its size, of its name, or recently written.
+        A candidate has the same size or base name as this file, or is among the `RECENT_FILES` most recently modified
+        of those that left. It must be no larger than this file, since a log can only grow.
         """
         same_size = self._gone_by_size.get(file.size, [])
         same_name = self._gone_by_name.get(posixpath.basename(file.path), [])[:MAX_FILES_OF_ONE_NAME]

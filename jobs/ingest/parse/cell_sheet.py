@@ -62,7 +62,7 @@ def parse_cell_sheet(content: bytes | pa.Table, settings: IngestSettings, factor
 
 
 def _declaration(row: dict[str, Any]) -> Declaration:
-    """Return what one row declares, without its empty fields."""
+    """Return one row of `cells.csv` as a `Declaration`, without its empty fields."""
     values = {name: value for name, value in row.items() if value != "" and value == value}  # NaN is not itself.
     cell_id = values.pop("cell_id")
     start_unix_s = values.pop("from", -math.inf)

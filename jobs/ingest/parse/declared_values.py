@@ -1,4 +1,4 @@
-"""Checks the values that `cells.csv`, or a per-cycle table in its place, declares about cells."""
+"""Validates the cell metadata, such as nominal capacity, that `cells.csv` or a per-cycle table gives."""
 
 import re
 import unicodedata
@@ -50,16 +50,17 @@ KNOWN_CHEMISTRY = re.compile(r"(lfp|nmc|ncm|nca|lco|lmo|lto|lnmo|lmfp)\d*", re.I
 
 
 class CheckedColumn(NamedTuple):
-    """A declared column in which each unusable value is left empty, and the findings that say so."""
+    """A validated column of cell metadata, with its invalid values blanked, and the warnings about them."""
 
     values: Array
     findings: tuple[Finding, ...] = ()
 
 
 def check_declared_values(table: RawTable, layout: Layout, body: Body) -> tuple[Frame, list[Finding]]:
-    """Return the columns that the table declares, and findings about their values.
+    """Validate a table's columns of cell metadata, such as nominal capacity, and return them with any warnings.
 
-    An empty value is "" or NaN, and the word `none` is `Removal.REMOVE`.
+    An empty or invalid value becomes "" or NaN. The word `none` becomes `Removal.REMOVE`, which clears an earlier
+    value. Raise `RefusalError` if the nominal capacity has no unit.
     """
     if "nominal_capacity_ah" in table.unitless:
         header = table.headers["nominal_capacity_ah"]
@@ -120,7 +121,11 @@ def _standard_chemistry(text: str) -> str:
 
 
 def _check_numbers(table: RawTable, rule: Rule, words: Array) -> CheckedColumn:
-    """Return a column of numbers, with per cent turned into shares and kelvins into °C, and range-checked."""
+    """Return the rule's column with percentages converted to fractions and kelvins to °C.
+
+    A value that is not a number in the rule's range becomes NaN. That is reported, unless its text in `words` is empty
+    or a placeholder such as `NA`.
+    """
     values = table.columns[rule.column]
     findings: tuple[Finding, ...] = ()
     if rule.column in SHARES:

@@ -1,4 +1,4 @@
-"""Reads an index such as NASA's `metadata.csv`, which says whose test each file holds and when it began."""
+"""Reads an index file such as NASA's `metadata.csv`, which lists data files with the cell and start time of each."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -19,14 +19,17 @@ HEADERS = {"file": ("filename", "file", "path"), "cell": ("batteryid", "cellid")
 
 @dataclass(frozen=True)
 class IndexEntry:
-    """What an index says about one file."""
+    """The cell id and the start time that an index file gives for one data file."""
 
     cell_id: str
     start_unix_s: float | None
 
 
 def parse_index(content: bytes | pa.Table, settings: IngestSettings) -> dict[str, IndexEntry] | None:
-    """Return the entries by the file name that they give, or None if the file is no index after all."""
+    """Parse an index file such as `metadata.csv`, and return each listed file's cell id and start time by file name.
+
+    Return None if it has no header with both a file column and a cell column.
+    """
     sheet = open_sheets(content, settings.encoding)[0]
     for header in sheet.possible_headers():
         names = [normalise(name) for name in header.names]

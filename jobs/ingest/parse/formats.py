@@ -82,7 +82,7 @@ FORMATS = (
 
 @cache
 def known_formats() -> tuple[Format, ...]:
-    """Return all formats, those of installed plug-ins first, so that they can replace ours."""
+    """Return all cycler formats, with those of installed plug-ins first so that they override the built-in ones."""
     from importlib.metadata import entry_points
 
     added = []

@@ -1,4 +1,4 @@
-"""Neware's nested export, which indents steps under their cycle, and records under their step."""
+"""Reads Neware's nested export, which indents step rows under their cycle, and records (samples) under their step."""
 
 from fadecast.jobs.ingest.parse.headers.layout import Field, Layout, Renames, layout_of
 from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
@@ -12,7 +12,11 @@ OUTER_HEADERS = 2
 
 
 def nested_cycle_field(sheet: Sheet, header: Header, layout: Layout, renames: Renames) -> Field | None:
-    """Return the cycle column of the header above that of the records, or None if the export is not nested."""
+    """Return the cycle number column of a nested Neware export, or None if the sheet is not one.
+
+    Such an export has separate header lines for its cycle, step and sample rows. `header` is that of the samples, so
+    the cycle column is looked for in the lines above it.
+    """
     is_indented = not normalise(header.names[0])
     if layout.kind != TableKind.LOG or not is_indented or CYCLE in layout.fields:
         return None
@@ -25,7 +29,10 @@ def nested_cycle_field(sheet: Sheet, header: Header, layout: Layout, renames: Re
 
 
 def nested_body(sheet: Sheet, header: Header, column_indices: list[int]) -> Body:
-    """Return the records, each with its cycle's number in its empty first field. Summary rows are left out."""
+    """Return the sample rows of a nested Neware export, each with its cycle number in its empty first field.
+
+    The rows that summarise a cycle or a step are left out.
+    """
     indent = next(index for index, name in enumerate(header.names) if name.strip())
     records: list[tuple[int, list[object]]] = []
     cycle: object = ""

@@ -62,7 +62,11 @@ def parse(
 
 
 def _parse_sheet(sheet: Sheet, settings: IngestSettings, kinds: tuple[TableKind, ...]) -> list[RawTable]:
-    """Return the tables on one sheet. Where the rows show the header to mean something else, they are read again."""
+    """Find a sheet's header, and return the tables below it.
+
+    If the header looks like a raw log's but there is one row per cycle, the sheet is read again as a per-cycle table.
+    Raise `RefusalError` if a supposed per-cycle table is really an incomplete log or a single discharge.
+    """
     found = find_header(sheet, kinds, tuple(settings.columns.items()))
     reader = RawTableReader(sheet, found.header, settings)
     if len(found.cells) > 1 or found.cells[0].name:
@@ -149,7 +153,7 @@ def _refuse_discharge_curve(table: RawTable) -> None:
 def _split_by_key(table: RawTable, layout: Layout, reader: RawTableReader) -> list[RawTable]:
     """Split a per-cycle table whose cells count their age in different columns, such as cycles and days.
 
-    In each table that is returned, all cells use the same one. Usually that is just the given table.
+    Within each returned table, all cells use the same age column. Usually the result is just the given table.
     """
     ages = [name for name in AGES if name in layout.fields]
     cells = table.columns.get("cell_id")
@@ -171,9 +175,9 @@ def _split_by_key(table: RawTable, layout: Layout, reader: RawTableReader) -> li
 
 
 def _tables_to_use(found: list[SheetTable]) -> list[SheetTable]:
-    """Return the tables that are not empty: the logs if there are any, and of cell sheets only the first.
+    """Return the tables that are not empty, or only the raw logs among them if there are any.
 
-    If all are empty, the first is returned.
+    For a `cells.csv`, only the first of them is returned. If all tables are empty, the first is returned.
     """
     filled = [one for one in found if one.table.rows or one.table.diagnostics.rejected] or found[:1]
     logs = [one for one in filled if one.table.kind == TableKind.LOG]
@@ -185,7 +189,10 @@ def _tables_to_use(found: list[SheetTable]) -> list[SheetTable]:
 def _unread_sheet_findings(
     sheets: Sequence[Sheet], used: Sequence[SheetTable], refusals: Mapping[str, RefusalError]
 ) -> list[Finding]:
-    """Return a finding for each sheet that is not read. It is a warning if the sheet may hold data."""
+    """Return a finding for each worksheet that is not read.
+
+    It is a warning, unless the workbook is a known cycler's export or the sheet was refused with `NotALogError`.
+    """
     used_names = {name for name, _ in used}
     # A cycler's workbook always has other sheets, of settings and summaries.
     is_hand_made = used[0].table.format == PLAIN_SHEET.name

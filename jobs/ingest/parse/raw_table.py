@@ -1,4 +1,4 @@
-"""The record that `parse` hands to `repair`."""
+"""Defines `RawTable`, the parsed table that the `parse` phase hands to the `repair` phase."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace

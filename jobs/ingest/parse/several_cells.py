@@ -197,9 +197,10 @@ def _names_its_cell(table: RawTable) -> bool:
 
 
 def _named_after_sheet(table: RawTable, sheet_name: str) -> RawTable:
-    """Return the table with its cell named after the worksheet.
+    """Return the table with its cell named after the worksheet, and a finding that says so.
 
-    A default name such as `Sheet1` becomes a suffix to the name that the file's path gives.
+    The sheet's name becomes a suffix to the name that the file's path gives if it is a default such as `Sheet1`, or if
+    the sheet holds several unnamed cells.
     """
     hint = table.cell_hint
     if hint.suffix or UNNAMED_SHEET.fullmatch(sheet_name):
@@ -223,7 +224,10 @@ def _hold_different_cells(sheets: Sequence[SheetTable]) -> bool:
 
 
 def _tables_contradict(first: RawTable, second: RawTable) -> bool:
-    """Return whether two tables give different values for the same cycles or times."""
+    """Return whether two tables disagree in voltage or capacity over the cycles or times that both cover.
+
+    The second is interpolated at the first's rows. They disagree if less than `AGREEING_SHARE` of those rows match.
+    """
     shared = first.columns.keys() & second.columns.keys()
     axis = next((name for name in AXES if name in shared), None)
     measure = next((name for name in (VOLTAGE, *CAPACITY_MEASURES) if name in shared), None)

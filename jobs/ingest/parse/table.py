@@ -141,7 +141,10 @@ class RawTableReader:
         return self.sheet.body(self.header, is_numeric, reject_short_rows=is_log)
 
     def _notation(self, layout: Layout, fields: Sequence[Field], body: Body) -> Notation:
-        """Return how these columns write their numbers and dates."""
+        """Return the `Notation` for parsing these columns: their decimal mark, and the format's usual date order.
+
+        The decimal mark comes from the settings, or else is detected from the values.
+        """
         numeric = [field for field in fields[:COLUMNS_TO_SHOW_DECIMAL_MARK] if field.dimension not in NOT_NUMERIC]
         columns = [body.columns[field.index] for field in numeric]
         mark = choose_decimal_mark(columns, self.settings, commas_separate=self.header.separator in (",", ""))
@@ -160,7 +163,7 @@ class RawTableReader:
         return with_preamble(table, self.sheet, self.header, notation) if layout.kind == TableKind.LOG else table
 
     def _with_declarations(self, table: RawTable, body: Body, used: Collection[int]) -> tuple[RawTable, set[int]]:
-        """Return a per-cycle table with its columns that describe the cell, and the indices of those columns.
+        """Return a per-cycle table with its columns of cell metadata added, and the indices of those columns.
 
         These are columns such as `Nominal capacity`, which `cells.csv` would otherwise give.
         """
@@ -210,7 +213,7 @@ def _is_custom_column(header: str) -> bool:
 
 
 def _may_declare(name: str, header: str) -> bool:
-    """Return whether a per-cycle table's column `header` may declare the value `name`, as `cells.csv` does.
+    """Return whether a per-cycle table's column `header` may be read as the cell metadata `name`.
 
     Only the first name in the vocabulary counts, such as `Nominal capacity`. Its synonyms, such as `Capacity`, may mean
     something else in such a table.

@@ -31,9 +31,11 @@ class FoundHeader:
 
 
 def find_header(sheet: Sheet, kinds: tuple[TableKind, ...], renames: Renames) -> FoundHeader:
-    """Return the first header with the columns that `kinds[0]` requires, or else those of another of the `kinds`.
+    """Return the sheet's first header that has the required columns of one of the `kinds` of table.
 
-    Failing that, it looks for a per-cycle header with a column for each cell. Raise `RefusalError` if there is none.
+    A header of `kinds[0]` is preferred if it is at most `LINES_TO_RECORD_HEADER` lines below that one. If no header has
+    the required columns, look for a per-cycle header with a column for each cell. Raise `RefusalError` if there is
+    none.
     """
     second_choice: tuple[Header, Layout] | None = None
     incomplete: list[tuple[Header, Layout]] = []

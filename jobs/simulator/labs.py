@@ -126,7 +126,10 @@ def simulate_lab(random: np.random.Generator) -> SimulatedLab:
 
 
 def _draw_groups(random: np.random.Generator) -> tuple[int, Integers, Integers]:
-    """Draw the size of a lab, and return its number of protocols, each cell's protocol, and each cell's lot."""
+    """Draw the size of a lab, and return its number of protocols, each cell's protocol, and each cell's lot.
+
+    Protocols are assigned at random, so that number includes any that no cell runs.
+    """
     cell_count = int(random.choice(list(CELL_COUNTS), p=list(CELL_COUNTS.values())))
     protocol_counts = [1, 2, 4, cell_count // 2, 2 * cell_count]
     protocol_count = min(int(random.choice(protocol_counts, p=PROTOCOL_COUNT_SHARES)), MAX_PROTOCOLS)

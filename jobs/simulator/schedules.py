@@ -57,8 +57,8 @@ def draw_schedule(
 def _dense_ages(typical: float, longest: float) -> Reals:
     """Return the cycles to simulate for a lab that measures every cycle. To save memory, they are only a subset.
 
-    They lie close enough together that the network's inputs show no gap. `typical` and `longest` are the lengths, in
-    cycles, of the lab's median test and of its longest.
+    They are each of the first `FIRST_CYCLES`, then a geometric series, an even grid, and a geometric series again.
+    `typical` and `longest` are the lengths, in cycles, of the lab's median test and of its longest.
     """
     even_start = EVEN_FROM * typical
     early_count = 2 + int(EARLY_READINGS_PER_LOG_AGE * np.log(1 + even_start / FIRST_CYCLES))

@@ -53,7 +53,10 @@ class CellWork:
         return [*earlier, len(self.stretches) - 1]
 
     def rows_to_read(self) -> float:
-        """Return about how many samples are to be read. It is the cell's weight when work is split into tasks."""
+        """Return about how many samples the segments in `indices_to_read` hold: the cell's weight in a task.
+
+        The segment before each, which is read with it as history, is not counted.
+        """
         return sum(self.stretches[index].rows for index in self.indices_to_read)
 
 

@@ -115,7 +115,10 @@ class StateTraining:
         return fingerprint([self.fleet.stretches, self.model_settings], FINGERPRINTED_PACKAGES)
 
     def job(self, current: StateModel | None) -> TrainingJob | None:
-        """Return the job that trains the network from scratch, or None if the circuits are to forecast alone."""
+        """Return the job that trains the network from scratch, or None if there is none to train.
+
+        No network is trained if `state.steps` is 0, or if the logs are too few or too short to hold some out.
+        """
         if self._streams_and_settings is None:
             return None
         streams, settings = self._streams_and_settings

@@ -69,8 +69,8 @@ def judge_life_changes(statuses: list[Row], last_statuses: list[Row], gate: Gate
     """Judge `no_lurch`, which fails if most forecast lives have jumped although their cells have changed little.
 
     It only warns if the total age of all cells has changed by over `MUCH_AGEING_SHARE`, since the model then has much
-    new data. The rows are tonight's and the last night's `cell_status`. Only cells that were running on the last night
-    count, and the result is None if there were none.
+    new data. The rows are tonight's and the last night's `cell_status`. A cell counts only if it is in both, and last
+    night had a median end of life still ahead of it. The result is None if no cell counts.
     """
     now = {row["cell_id"]: row for row in statuses}
     last = {row["cell_id"]: row for row in last_statuses}
@@ -108,7 +108,10 @@ def _has_changed_little(now: Row, last: Row) -> bool:
 
 
 def _has_life_jumped(now: Row, last: Row, gate: GateSettings) -> bool:
-    """Return whether the median life has left the last night's band, and moved by over `gate.max_life_change`."""
+    """Return whether a cell's median life has left last night's P10 to P90 band, and has also moved far.
+
+    Far is by more than the share `gate.max_life_change` of last night's median. Life is counted from the test's start.
+    """
     low, median, high = (_age(last) + _remaining_life(last, percentile) for percentile in PERCENTILES)
     remaining = 0 if now["status"] == "past_end_of_life" else _remaining_life(now, 50)
     tonight = _age(now) + remaining

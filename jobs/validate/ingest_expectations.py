@@ -24,7 +24,11 @@ def built_in_expectations(new: NewData, gate: GateSettings) -> list[Expectation]
 
 
 def _file_expectations(files: list[Row], gate: GateSettings) -> list[Expectation]:
-    """Return the built-in expectations of `files`. Those about shares apply only to a batch of enough files."""
+    """Return the built-in expectations of `files`: none is refused or damaged, and every row is accounted for.
+
+    The limit on the share of refused files applies only if at least `gate.fewest_files` are refused. That on the share
+    of damaged files applies only if at least as many are not refused.
+    """
 
     def expect(name: str, description: str, gx_type: str, severity: str = "error", **arguments: Any) -> Expectation:
         """Return an expectation of `files`, of Great Expectations' type `gx_type`, with these arguments."""
@@ -51,7 +55,7 @@ def _file_expectations(files: list[Row], gate: GateSettings) -> list[Expectation
 
 
 def _cycle_expectations() -> list[Expectation]:
-    """Return the built-in expectations of `cycles`, which are derived after ingest has checked the files' rows."""
+    """Return the built-in expectations of `cycles`: each cycle is stored once, and required columns are in range."""
     once = {"column_list": ["cell_id", "cycle"]}
     expectations = [Expectation(CYCLES.name, "cycle_once", "Each cycle is stored once", UNIQUE, once, FIX_CELL)]
     for rule in CYCLE_RULES:

@@ -96,7 +96,10 @@ def _describe_slip(before: Cell, now: Cell) -> str | None:
 
 
 def _has_reached_a_limit(cell: Cell) -> bool:
-    """Return whether the cell's life has ended, by its capacity or by any other of its limits."""
+    """Return whether the cell has crossed its threshold of capacity or of any other end-of-life criterion.
+
+    Capacity, or another criterion, also counts as crossed if it has no usable reading: see `_has_ended`.
+    """
     return _has_ended(cell.history) or any(_has_ended(criterion.history) for criterion in cell.criteria.values())
 
 

@@ -38,7 +38,7 @@ class Expectation:
 
     @property
     def columns(self) -> list[str]:
-        """The columns whose values it judges."""
+        """The names of the columns whose values the expectation checks, without those of its `row_condition`."""
         single = [self.arguments[key] for key in ("column", "column_A", "column_B") if key in self.arguments]
         # For an expectation of the whole table, `column_list` says which columns there should be.
         several = self.arguments.get("column_list")
@@ -48,7 +48,10 @@ class Expectation:
 
     @property
     def rule(self) -> str:
-        """What it asks, as text that stays the same when the expectation is moved or described anew."""
+        """The expectation's table, type and sorted arguments as text, such as `cycles: expect_...(column='cycle')`.
+
+        It identifies the expectation whatever its file, position, description or severity.
+        """
         arguments = ", ".join(f"{key}={value!r}" for key, value in sorted(self.arguments.items()))
         return f"{self.table}: {self.type}({arguments})"
 

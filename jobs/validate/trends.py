@@ -89,9 +89,9 @@ def _judge_volume(
 
 
 def _judge_freshness(context: StepContext, new: NewData, usual: float | None) -> ExpectationResult | None:
-    """Judge whether the newest cycle is much older than the `usual`, in days before the run's date.
+    """Judge whether the newest cycle's age exceeds `usual`, that of recent nights, by over `gate.max_extra_age_days`.
 
-    The result is None if no cycle has a date.
+    Ages are in days before the run's date. The result is None if no cycle has a date.
     """
     ends = (pc.max(part["end_time"]).as_py() for part in new.drafted.reader(CYCLES).parts(["end_time"]))
     newest = max(filter(None, ends), default=None)

@@ -44,7 +44,7 @@ class Families:
     """The families of one lab."""
 
     def __init__(self, cells: Iterable[DescribedCell]) -> None:
-        """Find the ranges of nominal capacity into which the lab's cells of each kind fall."""
+        """Split the nominal capacities into size ranges at wide gaps, for each chemistry and kind of test."""
         capacities = defaultdict(set)
         for cell in cells:
             if capacity_ah := cell.conditions.get("nominal_capacity_ah"):

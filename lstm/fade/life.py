@@ -22,7 +22,10 @@ STOPPED_ABOVE_SOH, STOPPED_BELOW_SOH = 0.005, 0.02
 
 
 def has_been_above_threshold(history: CellHistory) -> bool:
-    """Return whether the cell's SOH has ever been above its end-of-life threshold, not counting spikes."""
+    """Return whether the cell's SOH has ever been above its end-of-life threshold.
+
+    A running median keeps spikes from counting, except in a record that ends in check-ups, where any reading counts.
+    """
     if _ends_in_checkups(history):
         return bool(history.soh.max() > history.threshold)
     return bool(_start_soh(history) > history.threshold or (centred_median(history.soh) > history.threshold).any())

@@ -162,8 +162,8 @@ class SiblingPool:
 def _reference_ids(family: Sequence[CellSummary], finished: Booleans) -> list[str]:
     """Return the ids of a bounded sample of a family's cells, to fit the regression of life on signals to.
 
-    It has finished cells, running cells that are as old as their median, and some younger ones. `family` must be in
-    rising order of age.
+    It has finished cells, running cells that have reached the finished ones' median age, and some younger ones.
+    `family` must be in rising order of age.
     """
     ages = np.array([cell.trace.elapsed[-1] for cell in family])
     is_mature = finished

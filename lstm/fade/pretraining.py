@@ -56,7 +56,7 @@ class PretrainingProblem:
         return PretrainingShard(self.simulate(generators, max(self.labs // BLOCKS, 1)))
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-        """Return the loss of each window, as [windows], from the network's [windows, outputs]."""
+        """Return the weighted pinball loss of each window, as [windows], from the network's [windows, outputs]."""
         return fade_loss(self.network, outputs, targets)
 
 
@@ -67,7 +67,11 @@ class PretrainingShard:
     labs: SimulatedLabs
 
     def draw(self, member: int, cells: NDArray[np.intp], uniforms: Floats) -> Windows:
-        """Compute one training example from each group of labs in `cells`, as chosen by its row of `uniforms`."""
+        """Return one training window (inputs and targets) for each entry of `cells`, from a random simulated cell.
+
+        Despite its name, `cells` holds indices of this shard's blocks of labs. The matching row of `uniforms` chooses
+        the lab within the block, the cell and the origin. `member` is not used.
+        """
         origins, candidates = self.labs.sample_origins(cells, uniforms)
         inputs = network_inputs(origins, pick_siblings(origins, candidates))
         outcomes = recorded_outcomes(origins).values.astype(np.float32)

@@ -51,12 +51,12 @@ def decide_promotion(backtest: Backtest, cells: Sequence[CellScores]) -> Promoti
 
 
 def _soh_errors(cells: Sequence[CellScores], method: str) -> Reals:
-    """Return each cell's error in points of SOH, averaged over the horizons."""
+    """Return each cell's mean absolute error in percentage points of SOH, over its origins and the horizons."""
     return np.array([mean_ignoring_nan(cell.by_method[method].error[SOH_COLUMNS]) for cell in cells])
 
 
 def _life_errors(cells: Sequence[CellScores], method: str) -> Reals:
-    """Return each cell's error in per cent of its life, or NaN if its life has not ended."""
+    """Return each cell's mean absolute error over its origins, in per cent of its life, or NaN if it has not ended."""
     return np.array([cell.by_method[method].error[LIFE_COLUMN] for cell in cells])
 
 

@@ -17,7 +17,10 @@ MIN_ATTENTION = 0.01
 
 
 def sibling_residuals(batch: OriginBatch, attention: Reals, ahead: Reals) -> Reals:
-    """Return the SOH to add to each curve, as [origins, points], from attention of [origins, slots]."""
+    """Return the attention-weighted sum of the siblings' residuals, in SOH, to add to each origin's forecast curves.
+
+    `attention` is [origins, slots]. `ahead` has the cycles after each origin, and is [origins, points] like the result.
+    """
     origins = batch.origins
     siblings = batch.siblings
     weights = attention[siblings.origin, siblings.slot]

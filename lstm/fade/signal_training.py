@@ -157,7 +157,7 @@ class SignalTrainer:
 
     @cached_property
     def _outcomes(self) -> LogLives:
-        """Each reference cell's life as it is known today: measured, or else forecast from its last reading."""
+        """Each reference cell's log life as it is known today: measured, or else forecast from its last reading."""
         histories = self._references.histories
         traces = Traces([Trace((cell.cycle - cell.cycle[0]).astype(np.float64), cell.clean_soh) for cell in histories])
         measured = traces.passage_ages(np.arange(len(histories)), self._compared_soh[:, None])[:, 0]

@@ -43,7 +43,7 @@ def scale_fade(fade: Reals) -> Reals:
 
 
 def unscale_fade(scaled: Reals) -> Reals:
-    """Convert a fade from the network's scale back to a loss of SOH."""
+    """Convert a fade from the network's asinh scale back to a loss of SOH. It is the inverse of `scale_fade`."""
     return np.sinh(np.clip(scaled, -MAX_SCALED_FADE, MAX_SCALED_FADE)) * SMALL_FADE
 
 

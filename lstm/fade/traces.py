@@ -67,7 +67,11 @@ class Traces:
         return means
 
     def passage_ages(self, cells: Integers, soh_levels: Reals) -> Reals:
-        """Return the age at which SOH falls to each level, as [cells, levels]; infinity if the record ends above it."""
+        """Return the age at which SOH falls to each level, as [cells, levels]; infinity if the record ends above it.
+
+        The ages are interpolated on a version of the SOH that never rises (`_monotone_soh`), so a dip that recovers
+        need not count as the crossing.
+        """
         wanted = -soh_levels
         left = self._bisect(self._negated_soh, wanted, self.first[cells, None], self.last[cells, None] - 1)
         before, after = self._negated_soh[left], self._negated_soh[left + 1]

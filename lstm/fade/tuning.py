@@ -84,7 +84,7 @@ class TuningProblem:
         return TuningShard(parts, np.array(window_counts))
 
     def loss(self, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-        """Return the loss of each window, as [windows], from the network's [windows, outputs]."""
+        """Return the weighted pinball loss of each window, as [windows], from the network's [windows, outputs]."""
         return fade_loss(self.network, outputs, targets)
 
     def _windows(self, batch: OriginBatch) -> Windows:

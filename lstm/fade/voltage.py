@@ -16,9 +16,11 @@ SMALL_SHIFT = 0.005
 
 
 def shift_maps(history: CellHistory, readings: Integers) -> Reals:
-    """Return how the discharge curve had shifted by each of these readings, as [readings, rows, voltages].
+    """Return the change in the discharge curve Q(V) since early life at each reading, as [readings, rows, voltages].
 
-    A map is NaN if too few curves precede its reading.
+    The curves up to a reading are split into groups of consecutive cycles. Each row is a later group's median curve
+    less the first group's, compressed as asinh(change / `SMALL_SHIFT`). A map is NaN if the cell had fewer than
+    `MIN_CURVES` complete curves by its reading.
     """
     maps = np.full((len(readings), CURVE_ROWS, CURVE_POINTS), np.nan)
     if (curves := history.curves) is None:

@@ -16,7 +16,7 @@ def network_inputs(origins: Origins, siblings: Siblings) -> Inputs:
 
 
 def fade_loss(network: FadeNetwork, outputs: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-    """Return the loss of each window, as [windows], from the network's flat [windows, outputs]."""
+    """Return the weighted pinball loss of each window, as [windows], from the network's flat [windows, outputs]."""
     # Imported here, so that the driver can build a problem without loading TensorFlow.
     from fadecast.lstm.fade.loss import window_loss
     from fadecast.lstm.networks.portable import PortableLayers

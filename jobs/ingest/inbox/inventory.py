@@ -80,13 +80,14 @@ def apply_outcomes(
     given to another cell. Any of them that is left without a source loses its declaration too.
     """
     new_sources = tuple(source for outcome in outcomes for source in outcome.sources or ())
-    renamed = {path for outcome in outcomes for path in outcome.former_paths if _can_drop_former_path(before, path)}
+    staying = {path: of_file for path, of_file in before.sources.items() if path not in dropped_paths}
+    outcomes = _within_row_limit(outcomes, staying)
+    renamed = {path for outcome in outcomes for path in _former_paths_to_drop(outcome, before.sources)}
     dropped = renamed.union(dropped_paths)
     files = {path: record for path, record in before.files.items() if path not in dropped}
     sources = {path: of_file for path, of_file in before.sources.items() if path not in dropped}
     changed_cells = {source.cell_id for path in dropped for source in before.sources.get(path, ())}
 
-    outcomes = _within_row_limit(outcomes, sources)
     sheet_paths = {row.path for row in declarations}
     for outcome in outcomes:
         path = outcome.record.path
@@ -106,12 +107,14 @@ def apply_outcomes(
     return Changes(before, after, frozenset(changed_cells), by_path, frozenset(dropped), new_sources)
 
 
-def _can_drop_former_path(inventory: Inventory, path: str) -> bool:
-    """Return whether a renamed file's former `path` can be dropped without losing rows.
+def _former_paths_to_drop(outcome: FileOutcome, sources: Mapping[str, Sequence[Source]]) -> list[str]:
+    """Return those former paths of a renamed file that can be dropped without losing rows.
 
-    It cannot if the lake keeps rows of earlier versions under it, since the renamed file does not hold those.
+    A path stays if the lake keeps rows of earlier versions under it, since the renamed file does not hold those.
     """
-    return not any(source.is_earlier_version for source in inventory.sources.get(path, ()))
+    return [
+        path for path in outcome.former_paths if not any(source.is_earlier_version for source in sources.get(path, ()))
+    ]
 
 
 def _with_last_good_version(record: FileRecord, earlier: FileRecord) -> FileRecord:
@@ -127,12 +130,19 @@ def _with_last_good_version(record: FileRecord, earlier: FileRecord) -> FileReco
 
 
 def _within_row_limit(outcomes: Sequence[FileOutcome], sources: Mapping[str, Sequence[Source]]) -> list[FileOutcome]:
-    """Return the outcomes, with a refusal for each file that would take a cell past the limit of rows."""
+    """Return the outcomes, with a refusal for each file that would take a cell past the limit of rows.
+
+    A refusal has no former paths, so a renamed file that is refused keeps its rows under its old name.
+    """
+    sources = dict(sources)
     rows_by_cell = _rows_by_cell(source for of_file in sources.values() for source in of_file)
     checked = []
     for outcome in outcomes:
         added = _rows_by_cell(outcome.sources or ())
-        added.subtract(_rows_by_cell(sources.get(outcome.record.path, ()) if outcome.sources else ()))
+        replaced_paths = _former_paths_to_drop(outcome, sources)
+        if outcome.sources:
+            replaced_paths.append(outcome.record.path)
+        added.subtract(_rows_by_cell(source for path in replaced_paths for source in sources.get(path, ())))
         too_large = [
             cell_id for cell_id, rows in added.items() if rows_by_cell[cell_id] + rows > limits.MAX_ROWS_PER_CELL
         ]
@@ -144,6 +154,8 @@ def _within_row_limit(outcomes: Sequence[FileOutcome], sources: Mapping[str, Seq
             checked.append(FileOutcome.refused(outcome.record, RefusalError(reason)))
         else:
             rows_by_cell.update(added)
+            for path in replaced_paths:
+                sources.pop(path, None)
             checked.append(outcome)
     return checked
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from fadecast.infra.storage import Location
+from fadecast.jobs.ingest import limits
 from fadecast.jobs.ingest.reading import fetch_file, read_file, streams
 from fadecast.schemas.errors import UsageError
 from fadecast.schemas.tables import ingest, sources
@@ -168,6 +169,22 @@ def test_a_renamed_file_or_folder_makes_no_twin(lab):
 
     assert lab.column(FILES, "path") == ["cell a/1.csv", "cell b.csv"]
     assert set(lab.column(ingest.MEASUREMENTS, "cell_id")) == set(lab.column(CELLS, "cell_id")) == {"cell a", "cell b"}
+
+
+@pytest.mark.parametrize("new_path", ["a/2.csv", "cell a/1.csv", "a.csv"])
+def test_a_renamed_file_that_grows_past_the_row_limit_keeps_its_rows_until_it_fits(lab, monkeypatch, new_path):
+    lab.night({"a/1.csv": TEXT[: TEXT.index("\n", 50_000) + 1]})
+    stored_rows = len(lab.column(ingest.MEASUREMENTS, "cell_id"))
+    (lab.inbox / "a" / "1.csv").unlink()
+
+    monkeypatch.setattr(limits, "MAX_ROWS_PER_CELL", stored_rows)
+    lab.night({new_path: TEXT})
+    assert lab.column(ingest.MEASUREMENTS, "cell_id") == ["a"] * stored_rows
+
+    monkeypatch.setattr(limits, "MAX_ROWS_PER_CELL", len(LOG) - 1)
+    lab.night({new_path: TEXT[: TEXT.rindex("\n", 0, -1) + 1]})
+    assert lab.column(FILES, "path") == [new_path]
+    assert len(lab.column(ingest.MEASUREMENTS, "cell_id")) == len(LOG) - 1
 
 
 def test_what_cannot_be_looked_into_holds_back_only_itself(lab, monkeypatch):

@@ -37,27 +37,30 @@ def parse_index(content: bytes | pa.Table, settings: IngestSettings) -> dict[str
         if {"file", "cell"} <= indices.keys():
             rows = [row for _, row in sheet.rows_below(header) if len(row) > max(indices.values())]
             columns = {role: [clean_label(as_text(row[index])) for row in rows] for role, index in indices.items()}
-            starts = _start_times(columns.get("start", [""] * len(rows)), settings.timezone)
+            starts = _start_times(columns.get("start", [""] * len(rows)), settings)
             entries = zip(columns["file"], columns["cell"], starts, strict=True)
             return {name.replace("\\", "/"): IndexEntry(cell, start) for name, cell, start in entries if name and cell}
     return None
 
 
-def _start_times(texts: list[str], zone: str) -> list[float | None]:
+def _start_times(texts: list[str], settings: IngestSettings) -> list[float | None]:
     """Return each text as Unix time, or as None if it is not a date.
 
-    The order of day and month is decided once for all texts. If both orders fit equally well, every result is None.
+    The order of day and month is decided once for all texts. If both orders fit equally well, `ingest.date_order`
+    decides, and if that is not set, every result is None.
     """
     dates = parse_dates(pa.array([_from_matlab_vector(text) for text in texts], pa.string()))
     seconds = dates.seconds
     if dates.day_first_seconds is not None:
         # Only a day that does not exist proves the order here, and a wrong one would shuffle the cell's life.
         more_impossible = np.isnan(seconds).sum() - np.isnan(dates.day_first_seconds).sum()
-        if more_impossible == 0:
+        if more_impossible == 0 and settings.date_order == "auto":
             return [None] * len(texts)
-        seconds = dates.day_first_seconds if more_impossible > 0 else seconds
+        is_day_first = more_impossible > 0 if more_impossible else settings.date_order == "day_first"
+        if is_day_first:
+            seconds = dates.day_first_seconds
     if not dates.is_utc:  # One by one, since the rows are in no order of time.
-        seconds = np.array([to_utc(np.array([start]), zone)[0] for start in seconds])
+        seconds = np.array([to_utc(np.array([start]), settings.timezone)[0] for start in seconds])
     return [None if np.isnan(start) else float(start) for start in seconds]
 
 

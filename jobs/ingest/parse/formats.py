@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from fadecast.jobs.ingest.parse.headers.unit_spellings import normalise
+from fadecast.jobs.ingest.parse.headers.unit_spellings import UNITS, normalise
 from fadecast.schemas.errors import UsageError
 
 PLUGIN_GROUP = "fadecast.formats"
@@ -37,6 +37,14 @@ class Format:
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     day_first: bool | None = None
     ignored_because: str | None = None
+
+    def __post_init__(self) -> None:
+        """Raise a `UsageError` if `marks` is a single string, or if a unit is unknown."""
+        if isinstance(self.marks, str):
+            raise UsageError(f'`marks` of the format `{self.name}` must be a tuple. Write ("{self.marks}",)')
+        for unit in self.units:
+            if normalise(unit) not in UNITS:
+                raise UsageError(f"The format `{self.name}` has the unknown unit `{unit}`. Spell it like `min` or `mA`")
 
 
 SI = ("s", "V", "A", "Ah", "Wh", "ohm")
@@ -90,7 +98,9 @@ def known_formats() -> tuple[Format, ...]:
         try:
             found = plugin.load()
         except Exception as error:
-            raise UsageError(f"The format plug-in `{plugin.name}` does not load: {error}. Uninstall it.") from error
+            raise UsageError(
+                f"The format plug-in `{plugin.name}` does not load: {error}. Fix or uninstall it."
+            ) from error
         if not isinstance(found, Format):
             raise UsageError(f"The plug-in `{plugin.name}` is no fadecast.Format. Fix or uninstall it.")
         added.append(found)

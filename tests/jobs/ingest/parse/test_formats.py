@@ -93,6 +93,16 @@ def test_an_index_gives_each_file_its_cell_and_its_time(load_files):
     assert loaded.files["export/data/z.csv"]["status"] == "ignored"
 
 
+@pytest.mark.parametrize(("date_order", "day"), [("day_first", "2024-04-03"), ("month_first", "2024-03-04")])
+def test_the_setting_decides_an_indexs_ambiguous_dates(load_files, date_order, day):
+    log = pd.DataFrame({"Voltage_measured": LOG.voltage, "Current_measured": LOG.current, "Time": LOG.time})
+    index = "start_time,battery_id,filename\n03/04/2024 08:00:00,B5,1.csv\n"
+
+    loaded = load_files({"data/1.csv": log, "metadata.csv": index}, date_order=date_order)
+
+    assert str(loaded.cycles[0]["start_time"]).startswith(day)
+
+
 def test_the_settings_map_a_labs_own_columns(load_files):
     columns = {"Dauer": "Time (min)", "i cell": "Current (mA)", "U_cell": "Voltage (V)"}
 
@@ -125,6 +135,13 @@ def test_a_plug_in_adds_a_format(load_files, plug_in):
     loaded = load_files({"log.csv": ODD_NAMES})
 
     assert (loaded.files["log.csv"]["format"], loaded.full_ah) == ("Home-made", TRUTH)
+
+
+def test_a_format_with_a_slip_in_its_arguments_is_refused_when_it_is_made():
+    with pytest.raises(UsageError, match=r"`marks` .* must be a tuple"):
+        formats.Format("Rig", marks="I_cell, U_cell")
+    with pytest.raises(UsageError, match="unknown unit `minz`"):
+        formats.Format("Rig", marks=("I_cell, U_cell",), units=("V", "minz"))
 
 
 def test_a_plug_in_that_is_no_format_is_named(load_files, plug_in):

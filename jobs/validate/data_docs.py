@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
 from great_expectations.render.renderer import ValidationResultsPageRenderer
 from great_expectations.render.view import DefaultJinjaPageView
 
@@ -40,7 +41,9 @@ def write_page(folder: Location, table: str, validation: Any) -> None:
 
     The pages of earlier attempts stay.
     """
-    document = ValidationResultsPageRenderer().render(validation)
+    # The renderer parses the `repr` of each observed value, and fails on NumPy 2's "np.float64(44.0)".
+    with np.printoptions(legacy="1.25"):
+        document = ValidationResultsPageRenderer().render(validation)
     page_name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{table}.html"
     (folder / page_name).write_bytes(VIEW.render(document, template=TEMPLATE).encode())
     page_names = sorted(file.name for file in folder.children() if file.name != INDEX_FILE)

@@ -127,6 +127,18 @@ def test_the_data_docs_show_what_was_not_met_and_fetch_nothing(job, home):
     assert not re.findall(r"<script|<link|<img|<iframe|\bsrc=|url\(|@import", "".join(pages.values()))
 
 
+@pytest.mark.parametrize("statistic", ["mean", "max", "median"])
+def test_the_data_docs_show_a_statistic_that_is_out_of_bounds(job, home, caplog, statistic):
+    rule = f'[[cycles]]\ntype = "expect_column_{statistic}_to_be_between"\ncolumn = "discharge_capacity_ah"\n'
+    write(home / "expectations", {"ours.toml": rule + 'max_value = 0.1\nseverity = "warning"\n'})
+
+    job("ingest", {"a.csv": "cycle,discharge_capacity_ah\n1,1.125\n2,1.125\n3,1.125\n"})
+
+    (page,) = (home / "runs" / "night-2026-01-15" / "data_docs").glob("*cycles.html")
+    assert "1.125" in page.read_text()
+    assert "Traceback" not in caplog.text
+
+
 def test_a_stray_file_only_warns_unless_the_site_asks_for_more(job, ask, monkeypatch):
     assert job("ingest", {"door.csv": NO_LOGS["door-0.csv"]})[0] == 0
     assert not_passed(ask) == {"no_file_refused": "warned"}

@@ -111,7 +111,7 @@ class ComparedGroup:
 def comparison_rows(group_by: str, groups: Mapping[str, CellGroup], margin: float) -> Iterator[Row]:
     """Yield a row of `group_comparisons` for each compared pair among the named groups of one grouping.
 
-    `margin` is the share of the longer life that counts as no difference.
+    `margin` is the share of the longer life that counts as no difference. A group with no median life is left out.
     """
     if len(groups) < 2:
         return
@@ -274,7 +274,11 @@ def _cell_ids_json(strata: Sequence[Stratum], group: ComparedGroup) -> str | Non
 
 
 def _pairs_to_compare(median_lives: dict[str, float]) -> list[tuple[str, str]]:
-    """Return the pairs of group names to compare, each in name order, given each group's median life."""
+    """Return every pair of group names, each in name order, or a subset if there are many groups.
+
+    With more than `MAX_GROUPS_FOR_ALL_PAIRS`, each group is paired only with the longest-lived one and with its
+    `NEIGHBOURS_COMPARED` neighbours on each side in median life.
+    """
     if len(median_lives) <= MAX_GROUPS_FOR_ALL_PAIRS:
         return list(combinations(sorted(median_lives), 2))
     ranked = sorted(median_lives, key=lambda name: -median_lives[name])

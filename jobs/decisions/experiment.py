@@ -248,7 +248,10 @@ def _log_life(cell: CellLife, exponent: float, readings_weight: float) -> LogLif
 
 
 def _extrapolate_log_life(age: float, loss: ObservedLoss, exponent: float) -> LogLife:
-    """Return the log of the age at which a loss that grows as age to this power reaches end of life."""
+    """Return the log life and its standard deviation, assuming that the loss grows as age to this power.
+
+    A loss so far below `READING_NOISE` is raised to that value.
+    """
     loss_so_far = max(loss.so_far, READING_NOISE)
     log_life_over_age = math.log(loss.at_end / loss_so_far) / exponent
     deviation = math.hypot(EXPONENT_UNCERTAINTY * log_life_over_age, READING_NOISE / loss_so_far / exponent)

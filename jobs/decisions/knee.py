@@ -78,8 +78,8 @@ def _thin_and_smooth(age: Reals, soh: Reals) -> _FadeCurve:
 def _drop_break_in(curve: _FadeCurve) -> _FadeCurve:
     """Return the curve without its break-in, the early period in which capacity has not yet begun to fade steadily.
 
-    That is the first `BREAK_IN_SHARE` of its ages. If SOH rose to a peak, the break-in lasts for at least twice the
-    time to that peak.
+    That is the first `BREAK_IN_SHARE` of its ages, and everything before its highest SOH. If SOH rose by more than
+    `MIN_RISE` to that peak, the break-in lasts for at least twice the time to the peak.
     """
     age, soh, measured_soh = curve
     break_in_end = age[0] + BREAK_IN_SHARE * (age[-1] - age[0])

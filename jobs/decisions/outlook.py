@@ -58,7 +58,10 @@ class Outlook:
 
     @property
     def more_cells(self) -> int | None:
-        """The number of extra cells to start, or None if running on is enough."""
+        """The number of extra cells to start: `more_like_these`, or else `more_if_none_short`.
+
+        It is None if no extra cells are advised, as when the verdict is settled or running on is enough.
+        """
         return self.more_like_these or self.more_if_none_short
 
 

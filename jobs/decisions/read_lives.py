@@ -157,7 +157,8 @@ def _copy_unit_and_kind(cell: CellLife, peers: Sequence[CellLife]) -> CellLife:
     """Return a cell that has no readings with the unit, age step, kind of test and threshold of a typical peer.
 
     `peers` are cells with readings, sorted by `age_step`, and the typical one is their median. Peers of the cell's own
-    kind of test are preferred, and are the only ones used if it declares its kind.
+    kind of test are preferred, and are the only ones used if it declares its kind. With no usable peer, it is returned
+    unchanged.
     """
     same_kind = [peer for peer in peers if peer.is_stored == cell.is_stored]
     if same_kind or _declares_test_kind(cell):

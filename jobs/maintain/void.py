@@ -99,7 +99,10 @@ def _predecessors(lake: Snapshot) -> dict[str, str | None]:
 
 
 def _recompute_changes(lake: Transaction, run: RunRow, predecessor_id: str | None) -> None:
-    """Recompute a run's status changes in `cell_status_history`, such as `newly_at_risk`, against a new predecessor."""
+    """Recompute a run's status changes in `cell_status_history`, such as `newly_at_risk`, against a new predecessor.
+
+    A cell keeps its original `change_cause` if its end of life has moved by as many cycles as it originally did.
+    """
     history = forecasts.CELL_STATUS_HISTORY
     stored = _read_statuses(lake, run["run_id"]).to_pylist()
     before = {row["cell_id"]: row for row in _read_statuses(lake, predecessor_id).to_pylist()}
@@ -143,7 +146,8 @@ def _reopen_checks(lake: Transaction, run: RunRow) -> None:
     """Restore a run's rows of `forecast_checks`, the forecast points kept for scoring.
 
     This is for a run that has become its day's last unvoided run. A point is left out if another run's point for the
-    same cell and horizon covers some of the same cycles.
+    same cell and horizon covers some of the same cycles. Nothing is restored if maintenance has deleted the table
+    version that the run wrote.
     """
     origins = defaultdict(list)
     for check in lake.rows(FORECAST_CHECKS):

@@ -78,7 +78,10 @@ def _audit_draft(context: StepContext, draft: Draft) -> str:
 
 
 def judge_forecasts(context: StepContext, draft: Draft, stored: Snapshot) -> list[ExpectationResult]:
-    """Return the result of every expectation of the drafted forecasts, before the gate's settings are applied."""
+    """Return the result of every expectation of the drafted forecasts, before the gate's settings are applied.
+
+    A backfill is not compared with the last night's forecasts.
+    """
     gate = context.settings.gate
     new = _new_rows(context, draft)
     built_in = [judge_quantiles(table, rows) for table, rows in new.items()]

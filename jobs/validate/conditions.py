@@ -96,7 +96,10 @@ def _multiply_out(parts: list[Alternatives]) -> Alternatives:
 def _parse_comparison(
     left: ast.expr, op: type[ast.cmpop], right: ast.expr, column_types: Mapping[str, str]
 ) -> Alternatives:
-    """Return the conditions for one comparison of a column with a value, or with a list of values."""
+    """Return the conditions for one comparison of a column with a value, or with a list of values.
+
+    `!=` and `not in` also select nulls. Raise `ValueError` if the comparison is not supported, such as `==` on times.
+    """
     if isinstance(left, ast.Constant | ast.UnaryOp) and op in MIRRORED:
         left, right = right, left
         op = MIRRORED[op]
@@ -130,7 +133,8 @@ def _parse_column(node: ast.expr, column_types: Mapping[str, str]) -> Any:
 def _parse_value(node: ast.expr, column: str, column_type: str) -> object:
     """Return the literal value that `node` states. Raise `ValueError` unless it suits a column of this type.
 
-    With a value of another type, pandas would select no row, and so pass them all.
+    With a value of another type, pandas would select no row, and so pass them all. A time is returned as ISO text, and
+    is taken for UTC unless it has an offset.
     """
     match node:
         case ast.Call(ast.Name("date"), [text], []):

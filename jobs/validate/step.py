@@ -71,7 +71,10 @@ def validate(context: StepContext) -> None:
 
 
 def judge_new_data(context: StepContext, new: NewData) -> list[ExpectationResult]:
-    """Return the result of every expectation of the new data, before the gate's settings are applied."""
+    """Return the result of every expectation of the new data, before the gate's settings are applied.
+
+    If there are no new files or cells to judge, only the trends are judged.
+    """
     gate = context.settings.gate
     results = judge_trends(context, new)
     expectations = [*built_in_expectations(new, gate), *site_expectations(gate)]

@@ -56,7 +56,7 @@ def judge_sudden_stops(context: StepContext, stored: Snapshot, statuses: Sequenc
     """Evaluate `no_sudden_stop`, which holds back each cell whose advice turns to `stop` by a likely data error.
 
     Such an error (a slip) is a changed value in `cells.csv`, or one new reading far off the cell's trend. `statuses`
-    has the new advice.
+    has the new advice. Cells past their end of life, and those with no earlier status, are not judged.
     """
     stopped = [row["cell_id"] for row in statuses if row["advice"] == "stop" and row["status"] != "past_end_of_life"]
     last = {cell: row for cell, row in _last_statuses(stored, stopped).items() if row["advice"] != "stop"}
@@ -104,7 +104,11 @@ def _has_reached_a_limit(cell: Cell) -> bool:
 
 
 def _has_ended(history: CellHistory) -> bool:
-    """Return whether the cell has crossed its threshold, or has no SOH, as with far too high a nominal capacity."""
+    """Return whether the cell has crossed its threshold, or has no SOH, as with far too high a nominal capacity.
+
+    A crossing needs `MIN_READINGS` readings, with the last at or below the threshold. Either the median of that many
+    last readings or `end_of_life_cycle` must confirm it.
+    """
     if not len(history.soh):
         return True
     if len(history.soh) < MIN_READINGS or history.soh[-1] > history.threshold:
@@ -164,8 +168,8 @@ def _was_replaced_after(past: Row, status: Row, run_id: str) -> bool:
     """Return whether a cell's declaration was replaced after the cell was given `status`.
 
     `past` is a row of `past_declarations`, and `status` one of `cell_status`. A run loads `cells.csv` before it
-    forecasts, so a change that the status's own run made came before the status. The exception is the present run,
-    `run_id`: it may be a repeat, with a `cells.csv` that has changed since.
+    forecasts, so a change that the status's own run made came before the status. The exceptions are a `held_back`
+    status, and the present run, `run_id`: it may be a repeat, with a `cells.csv` that has changed since.
     """
     is_of_an_earlier_run = status["run_id"] != run_id and status["status"] != "held_back"
     was_known_to_status = is_of_an_earlier_run and past["run_id"] == status["run_id"]

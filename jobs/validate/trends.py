@@ -43,7 +43,8 @@ def judge_trends(context: StepContext, new: NewData) -> list[ExpectationResult]:
 def _judge_inbox_not_empty(context: StepContext, new: NewData, earlier: list[Row]) -> ExpectationResult | None:
     """Judge whether the inbox is suddenly empty, which most often means that its share has failed to mount.
 
-    `earlier` are the stored rows of `validation_results`. The result is None if this run has not listed the inbox.
+    `earlier` are the stored rows of `validation_results`. The result is None if this run has not listed the inbox. An
+    emptied inbox only warns if it had fewer than `gate.fewest_files` files before.
     """
     name = "inbox_not_empty"
     # On YARN ingest reads a mirror, and only the step `stage` sees the share itself.
@@ -91,7 +92,7 @@ def _judge_volume(
 def _judge_freshness(context: StepContext, new: NewData, usual: float | None) -> ExpectationResult | None:
     """Judge whether the newest cycle's age exceeds `usual`, that of recent nights, by over `gate.max_extra_age_days`.
 
-    Ages are in days before the run's date. The result is None if no cycle has a date.
+    Ages are in days before the run's date. The result is None if no cycle has a date. It passes if `usual` is None.
     """
     ends = (pc.max(part["end_time"]).as_py() for part in new.drafted.reader(CYCLES).parts(["end_time"]))
     newest = max(filter(None, ends), default=None)

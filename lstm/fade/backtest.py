@@ -188,7 +188,10 @@ class Backtest:
         }
 
     def _batches_by_fold(self, histories: Sequence[CellHistory]) -> Iterator[tuple[int, int, OriginBatch]]:
-        """Yield a fold of the candidates, a fold of the current model, and the past origins of the cells in both."""
+        """Yield a fold of the candidates, a fold of the current model, and the past origins of the cells in both.
+
+        A cell that has no fold in the current model uses its fold of the candidates for both.
+        """
         current_folds = self.current.spec.folds if self.current else {}
         cells = defaultdict(list)
         for history in histories:

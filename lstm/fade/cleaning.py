@@ -46,9 +46,10 @@ def centred_median(values: Reals) -> Reals:
 
 
 def remove_outliers(cycle: Integers, soh: Reals) -> Reals:
-    """Return the SOH readings without dips and spikes.
+    """Return the SOH readings with their dips and spikes replaced. No reading is dropped.
 
-    From the third reading on, no value depends on a later reading.
+    A reading is clipped to within `MAX_DEVIATION_SOH` of the trailing trend, and an outlying check-up is replaced by
+    the one before it. From the third reading on, no value depends on a later reading.
     """
     gaps = np.diff(cycle)
     previous_gaps = np.append(gaps[:1], gaps[:-1])

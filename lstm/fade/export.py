@@ -44,7 +44,10 @@ def export_litert(model: FadeModel) -> tuple[bytes, dict[str, Any]]:
 
 
 def _log_passage_times(model: FadeModel, given: Mapping[str, Tensor]) -> Tensor:
-    """Run the ensemble with no siblings, and return its calibrated passage times, as [quantiles, LOSSES]."""
+    """Run the ensemble with no siblings, and return its calibrated log passage times, as [quantiles, LOSSES].
+
+    A passage time is the time until a loss of SOH, in multiples of the cell's age.
+    """
     network = model.network
     layers = PortableLayers({name: tf.constant(values) for name, values in model.weights.items()})
     context = _standardise(given["context"], CONTEXT | model.extra_scales)

@@ -36,7 +36,8 @@ def end_of_life_cycle(history: CellHistory) -> int | None:
 
     The last cleaned reading must be at or below the threshold. The result is then the first cycle at which the smoothed
     SOH has fallen that far, and the median of up to `CONFIRMING_READINGS` readings from there on has too. For a record
-    that ends in check-ups, it is the last crossing, interpolated between two of them.
+    that ends in check-ups, it is the last crossing, interpolated between two of them. A cell that was never above the
+    threshold gives None.
     """
     if history.clean_soh[-1] > history.threshold:
         return None

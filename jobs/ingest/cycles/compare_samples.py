@@ -94,7 +94,8 @@ def find_contradiction(log: Source, rows: Frame, other: Source, other_rows: Fram
 def _have_same_rows(first: Frame, second: Frame) -> bool:
     """Return whether two logs have the same samples, apart from rounding, where their test times overlap.
 
-    The tolerance is tight, because a restarted test gives similar values but not equal ones.
+    The tolerance is tight, because a restarted test gives similar values but not equal ones. It is enough that
+    `AGREEING_SHARE` of a subsample of the rows match. The result is False if the logs do not overlap.
     """
     sparse, dense = sorted((_rows_within(first, second), _rows_within(second, first)), key=length)
     if not length(sparse):

@@ -85,7 +85,10 @@ def counted_in(cycles: Frame, declared: DeclaredValues) -> LifeUnit | None:
 
 
 def days_on_test(rows: Frame) -> Array | None:
-    """Return each row's days since the test began, from a column of ages or else from dates. NaN is unknown."""
+    """Return each row's days since the test began, from a column of ages or else from dates.
+
+    A row of unknown age gets NaN. The result is None if there are neither ages nor dates.
+    """
     if DAYS in rows or AGE_DAYS in rows:
         return rows.get(DAYS, rows.get(AGE_DAYS))
     dates = [rows[name] for name in ("start_time", "end_time") if name in rows]
@@ -193,7 +196,10 @@ def _count_in_throughput(rows: Frame, throughput: str, declared: DeclaredValues)
 
 
 def _numbers_count_check_ups(cycle: Array, days: Array) -> bool:
-    """Return whether a table's `cycle` numbers count check-ups, being too many days apart for cycles."""
+    """Return whether a table's `cycle` numbers count check-ups, being too many days apart for cycles.
+
+    The numbers must typically rise by one from row to row. The result is False if the table is too short to tell.
+    """
     if len(cycle) < MIN_ROWS_TO_SHOW_CHECK_UPS or days[-1] - days[0] < MAX_CYCLE_DAYS:
         return False
     return median(np.diff(cycle)) == 1 and median(np.diff(days)) >= MAX_CYCLE_DAYS

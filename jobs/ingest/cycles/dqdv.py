@@ -56,8 +56,8 @@ def incremental_capacity(cycles: Frame, discharges: Frame) -> Frame:
 def _comparable_cycles(cycles: Frame, has_curve: Array) -> Array:
     """Return the indices of cycles that have a curve and a similar current, for comparing dQ/dV.
 
-    These are the slowest check-ups, whose peaks are sharpest. With fewer than two of those, they are the regular
-    cycles.
+    These are the slowest check-ups, whose peaks are sharpest, unless they are clearly faster than the regular cycles.
+    With fewer than two such check-ups, they are the regular cycles near the median current, if there are any.
     """
     current = cycles["discharge_current_a"]
     regular = np.flatnonzero(has_curve & (cycles["kind"] == CycleKind.REGULAR))
@@ -93,7 +93,10 @@ def _join_steps(discharges: Frame, step_indices: Array) -> _Discharge:
 
 
 def _voltage_grid(curves: list[_Discharge], cutoff_v: float) -> tuple[Array, float]:
-    """Return an even, rising grid of voltages that spans the curves above the cut-off, and its spacing."""
+    """Return an even, rising grid of voltages above the cut-off, and its spacing.
+
+    It spans the voltages of the curves between the shares of their capacity in `CHARGE_SHARES_SHOWN`.
+    """
     spans_v = np.array(
         [np.interp(np.multiply(CHARGE_SHARES_SHOWN, charge[-1]), charge, volts) for charge, volts in curves]
     )

@@ -144,7 +144,8 @@ def _bridgeable_pause_s(earlier: LogsOfTest, later: LogsOfTest) -> float:
 
     The current can be taken to have flowed on for `MAX_BRIDGED_INTERVALS` logging intervals, and for at least
     `MIN_GAP_S` if the later test's time does not start at zero. Return zero for a longer pause, or if the later test's
-    first row comes just after its time zero, since that interval is already counted.
+    first row comes just after its time zero, since that interval is already counted. An hour's shift for daylight
+    saving time is removed.
     """
     start_s = _test_span(later)[0]
     if lead_in_s(start_s, later[0].interval_s):

@@ -47,7 +47,8 @@ Causes = dict[str, Array]
 def classify(cycles: Frame, nominal_ah: float | None) -> tuple[Array, Causes]:
     """Return each cycle's `CycleKind`, and for each cause of partial cycles a mask of those that it applies to.
 
-    A check that needs a column which the cycles lack is skipped.
+    A check that needs a column which the cycles lack is skipped. A plain table with smooth capacities is not checked at
+    all: its cycles are regular, and there are no masks.
     """
     kinds = constant_text_column(CycleKind.REGULAR.value, length(cycles))
     if _is_plain_smooth_table(cycles):
@@ -179,7 +180,10 @@ class _CycleHistory:
         return np.asarray(~(is_charged | is_like_others | rests_as_high))
 
     def is_undercharged(self, is_check_up: Array) -> Array:
-        """Return a mask of the discharges after a charge that was interrupted, or lacked its constant-voltage hold."""
+        """Return a mask of the discharges after a charge that was interrupted, or lacked its constant-voltage hold.
+
+        A discharge is marked only if it also gives less capacity than comparable ones.
+        """
         was_not_refilled = self._charge < FAR_LESS_RATIO * self._previous
         # A check-up may have a charge of its own kind, so it must also have put back too little.
         was_cut_off = (self._below_top > BEYOND_LIMIT) | (self._has_no_hold & (was_not_refilled | ~is_check_up))

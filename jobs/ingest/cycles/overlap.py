@@ -58,7 +58,8 @@ class _ComparedLog(NamedTuple):
 def reconcile_logs(logs: Sequence[Source], steps: Mapping[int, Frame], samples: CellSamples) -> ReconciledLogs:
     """Compare a cell's logs where they overlap, so that repeated rows count once and contradicting logs keep none.
 
-    The result does not depend on the order in which they arrived.
+    The result does not depend on the order in which they arrived. A log whose samples are lost is not compared row by
+    row, and keeps the steps that the others do not repeat.
     """
     logs, findings = agree_on_date_order(logs)
     without_samples: list[Source] = []

@@ -124,7 +124,8 @@ def _check_numbers(table: RawTable, rule: Rule, words: Array) -> CheckedColumn:
     """Return the rule's column with percentages converted to fractions and kelvins to °C.
 
     A value that is not a number in the rule's range becomes NaN. That is reported, unless its text in `words` is empty
-    or a placeholder such as `NA`.
+    or a placeholder such as `NA`. A share above 1, or a resistance limit above `MAX_RESISTANCE_MULTIPLE`, is taken for
+    a percentage.
     """
     values = table.columns[rule.column]
     findings: tuple[Finding, ...] = ()
@@ -155,7 +156,8 @@ def _check_choices(table: RawTable, name: str, words: Array, meanings: Mapping[s
 def _check_states(table: RawTable, words: Mapping[str, Array]) -> CheckedColumn:
     """Return each cell's state, such as `paused`, from the `state` column or from yes/no columns such as `retired`.
 
-    A row that gives no state gets `Removal.REMOVE`. That clears any earlier state, so the cell is active again.
+    A row that gives no state gets `Removal.REMOVE`. That clears any earlier state, so the cell is active again. A yes
+    overrides the `state` column. An unknown word in that column is blanked and reported.
     """
     state_words = words.get("state", np.full(table.rows, ""))
     states, findings = _check_choices(table, "state", state_words, STATE_WORDS)

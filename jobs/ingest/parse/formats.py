@@ -90,7 +90,10 @@ FORMATS = (
 
 @cache
 def known_formats() -> tuple[Format, ...]:
-    """Return all cycler formats, with those of installed plug-ins first so that they override the built-in ones."""
+    """Return all cycler formats, with those of installed plug-ins first so that they override the built-in ones.
+
+    Raise `UsageError` if a plug-in does not load or is not a `Format`.
+    """
     from importlib.metadata import entry_points
 
     added = []

@@ -129,7 +129,8 @@ def _has_one_row_per_cycle(log: RawTable) -> bool:
 def _refuse_log_without_voltage(table: RawTable, reader: RawTableReader) -> None:
     """Refuse a supposed per-cycle table that is really a raw log with some columns missing.
 
-    The sign of that is many rows for each cycle.
+    The signs of that are many rows for each cycle, and some but not all of a raw log's required columns. A table that
+    names several cells is never refused.
     """
     if "cycle" not in table.columns or len(table.labels.get("cell_id", ())) > 1:
         return
@@ -177,7 +178,8 @@ def _split_by_key(table: RawTable, layout: Layout, reader: RawTableReader) -> li
 def _tables_to_use(found: list[SheetTable]) -> list[SheetTable]:
     """Return the tables that are not empty, or only the raw logs among them if there are any.
 
-    For a `cells.csv`, only the first of them is returned. If all tables are empty, the first is returned.
+    For a `cells.csv`, only the first of them is returned. If all tables are empty, the first is returned. A table with
+    rejected rows does not count as empty.
     """
     filled = [one for one in found if one.table.rows or one.table.diagnostics.rejected] or found[:1]
     logs = [one for one in filled if one.table.kind == TableKind.LOG]

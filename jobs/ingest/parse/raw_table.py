@@ -134,7 +134,10 @@ class RawTable:
         return replace(self, diagnostics=Diagnostics.total([self.diagnostics, addition]))
 
     def reject_rows(self, broken: Mapping[str, Array]) -> "RawTable":
-        """Return the table with the rows that break a rule moved to `rejected`. `broken` has each rule's mask."""
+        """Return the table with the rows that break a rule moved to `rejected`. `broken` has each rule's mask.
+
+        Raise `RefusalError` if that makes too many rejected rows.
+        """
         broken = {rule: mask for rule, mask in broken.items() if mask.any()}
         if not broken:
             return self

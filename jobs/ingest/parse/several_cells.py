@@ -57,7 +57,8 @@ def find_id_column(
     """Look among the `candidates` for a column that tells several cells apart.
 
     Return the table with the first such column as its `cell_id`, and that column's field. The field is None if there is
-    no such column, or the table already names several cells. `columns` holds the sheet's values by index.
+    no such column, or the table already names several cells. Either way, ids in merged Excel cells are filled down.
+    `columns` holds the sheet's values by index.
     """
     if len(table.labels.get("cell_id", ())) > 1:
         return table.with_columns({"cell_id": _fill_down(table.columns["cell_id"])}), None

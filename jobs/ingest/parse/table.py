@@ -134,7 +134,10 @@ class RawTableReader:
         }
 
     def _read_body(self, fields: Sequence[Field], is_log: bool) -> Body:
-        """Read these columns from the sheet. Those that seem to be plain numbers are parsed as such, for speed."""
+        """Read these columns from the sheet. Those that seem to be plain numbers are parsed as such, for speed.
+
+        A raw log's rows with too few fields are rejected. Other tables are read as text if the decimal mark is set.
+        """
         first_row = self.row_below()
         may_guess_mark = is_log or self.settings.decimal_mark == "auto"
         is_numeric = {field.index: may_guess_mark and _seems_numeric(field, first_row) for field in fields}
@@ -216,7 +219,7 @@ def _may_declare(name: str, header: str) -> bool:
     """Return whether a per-cycle table's column `header` may be read as the cell metadata `name`.
 
     Only the first name in the vocabulary counts, such as `Nominal capacity`. Its synonyms, such as `Capacity`, may mean
-    something else in such a table.
+    something else in such a table. A name in `NEVER_DECLARED_BY_A_TABLE` never counts.
     """
     meaning = meaning_of(header, TableKind.CELLS)
     has_main_name = meaning is not None and meaning.rank == 0
@@ -263,7 +266,10 @@ def _with_curve(table: RawTable, layout: Layout, body: Body, notation: Notation)
 
 
 def _without_empty_rows(table: RawTable, layout: Layout, body: Body) -> RawTable:
-    """Drop blank rows, and a per-cycle table's rows without a capacity, such as those after a short cell's last."""
+    """Drop blank rows, and a per-cycle table's rows without a capacity, such as those after a short cell's last.
+
+    Rows without a capacity are kept if the table has discharge curves, or if no row has a capacity.
+    """
     without_values = _empty_rows(body.columns.values())
     lines = body.find_lines(without_values)
     dropped = [row for row, line in zip(without_values, lines, strict=True) if not normalise(line.text)]

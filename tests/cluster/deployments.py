@@ -20,6 +20,7 @@ from fadecast.infra.local_cluster.daemons import LocalCluster
 from fadecast.infra.local_cluster.security import USER_PRINCIPAL
 from fadecast.infra.storage import Location
 from fadecast.infra.yarn.resourcemanager import ResourceManager
+from fadecast.schemas.errors import BusyError
 from fadecast.schemas.settings import Settings
 from tests.postgres_server import PASSWORD, PostgresServer
 from tests.small_fleet import FIRST_DAY, SETTINGS, write_inbox
@@ -79,8 +80,14 @@ class Deployment:
         (self.home / "fadecast.toml").write_text("".join(lines))
 
     def submit(self, *words, **settings):
-        """Starts what `fadecast submission` prints, as the operator would."""
-        output = self.succeed("submission", *words, **settings)
+        """Returns the command that `fadecast submission` plans. Like the operator, it waits while the lake is busy."""
+
+        def plan():
+            code, output = self.run("submission", *words, **settings)
+            assert code in (0, BusyError.exit_code), output
+            return code == 0 and output
+
+        output = wait_for(plan, "the lake to be free", 60)
         planned = json.loads(output[output.index("{\n") :])
         conf = [word for item in planned["conf"].items() for word in ("--conf", "=".join(item))]
         where = ["--master", planned["master"], "--deploy-mode", planned["deploy_mode"]]

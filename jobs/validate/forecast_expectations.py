@@ -69,17 +69,18 @@ def judge_life_changes(statuses: list[Row], last_statuses: list[Row], gate: Gate
     """Judge `no_lurch`, which fails if most forecast lives have jumped although their cells have changed little.
 
     It only warns if the total age of all cells has changed by over `MUCH_AGEING_SHARE`, since the model then has much
-    new data. The rows are tonight's and the last night's `cell_status`. A cell counts only if it is in both, and last
-    night had a median end of life still ahead of it. The result is None if no cell counts.
+    new data. The rows are tonight's and the last night's `cell_status`. A cell counts only if it is in both, has not
+    failed, and last night had a median end of life still ahead of it. The result is None if no cell counts.
     """
     now = {row["cell_id"]: row for row in statuses}
     last = {row["cell_id"]: row for row in last_statuses}
-    forecast_before = [cell for cell in last.keys() & now.keys() if _has_life_ahead(last[cell])]
-    if not forecast_before:
+    not_failed = {cell for cell, row in now.items() if row["ends_by"] != "failure"}
+    compared = [cell for cell in last.keys() & not_failed if _has_median_life_ahead(last[cell])]
+    if not compared:
         return None
-    steady = (cell for cell in forecast_before if _has_changed_little(now[cell], last[cell]))
+    steady = (cell for cell in compared if _has_changed_little(now[cell], last[cell]))
     jumped = [cell for cell in steady if _has_life_jumped(now[cell], last[cell], gate)]
-    share = len(jumped) / len(forecast_before)
+    share = len(jumped) / len(compared)
     outcome: Outcome = "passed"
     if share > MAX_JUMPED_SHARE:
         lab_age = sum(map(_age, statuses))
@@ -87,11 +88,11 @@ def judge_life_changes(statuses: list[Row], last_statuses: list[Row], gate: Gate
         outcome = "failed" if math.isclose(lab_age, lab_age_before, rel_tol=MUCH_AGEING_SHARE) else "warned"
     expectation = f"On little new data, most lives stay in their last band or move by under {gate.max_life_change:.0%}"
     names = f": {some_of(jumped)}" if jumped else ""
-    detail = f"{len(jumped):,} of {len(forecast_before):,} have moved further{names}."
+    detail = f"{len(jumped):,} of {len(compared):,} have moved further{names}."
     return ExpectationResult("no_lurch", expectation, outcome, detail, FIX_MODEL, share)
 
 
-def _has_life_ahead(row: Row) -> bool:
+def _has_median_life_ahead(row: Row) -> bool:
     """Return whether a row of `cell_status` forecasts an end of life that the cell has not yet reached."""
     return row["status"] != "past_end_of_life" and _remaining_life(row, 50) < math.inf
 

@@ -31,6 +31,7 @@ def made_up_forecast(cells):
             row = {"run_id": context.run_id, "run_date": context.run_date, "cell_id": cell_id} | SOUND | changes
             life = row.pop("life")
             status = {"status": row.pop("status", "ok"), "at_risk": False, "newly_at_risk": False}
+            status["ends_by"] = row.pop("ends_by", None)
             curves.append(row | {"cycle": 200})
             lives = {"rul_cycles_p10": life - 50, "rul_cycles_p50": life, "rul_cycles_p90": life + 50}
             statuses.append({name: value for name, value in row.items() if "soh" not in name} | lives | status)
@@ -113,6 +114,12 @@ def test_cells_that_have_ended_do_not_hide_a_lurch_of_the_running_ones(night, as
         night(4, {"origin_cycle": 200, "life": 900}, **ended)
 
     assert ask("select name, observed from validation_results where outcome = 'failed'") == [("no_lurch", 1)]
+
+
+def test_cells_that_are_declared_failed_are_no_lurch(night, settings):
+    night(2, {"status": "past_end_of_life", "ends_by": "failure", "life": 0})
+
+    assert runs_shown(settings) == {"night-2"}
 
 
 def test_a_lurch_passes_with_much_new_data_and_can_be_accepted_without(night, settings, ask, monkeypatch):

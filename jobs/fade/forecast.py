@@ -79,8 +79,8 @@ def _previous_run(context: StepContext, registry: Registry, tonight: Forecaster)
 def _store_decisions(context: StepContext, statuses: pa.Table, cells: pa.Table, backfill: bool) -> None:
     """Work out the group lives, verdicts and stopping advice, and write their tables and `cell_status`.
 
-    `cells` is that table as it stood on the run's date. The statuses are also appended to `cell_status_history`, which
-    is all that a backfill writes.
+    `cells` is the table `cells` as declared on the run's date. The statuses are also appended to `cell_status_history`,
+    which is all that a backfill writes.
     """
     lake = context.transaction
     decided = decide(statuses, cells, context.settings.life)

@@ -31,9 +31,9 @@ TERMS = {
     "trace": (
         f"SOH, clipped to within {MAX_DEVIATION_SOH} of a median line through the last {MIN_WINDOW} to {MAX_WINDOW} "
         "readings, with straight lines between readings. "
-        f"A reading after two gaps of {CHECKUP_GAP} cycles or more is a check-up, and is taken as it is. But if it is "
-        f"further from both readings before it than {CHECKUP_OUTLIER_SOH} plus {TOLERATED_STEPS} times any fall "
-        "between those two, the previous reading is used."
+        f"A reading after two consecutive gaps of {CHECKUP_GAP} cycles or more is a check-up, and is taken as it is. "
+        "But the previous reading replaces it if it differs from both that and the older one before by over "
+        f"{CHECKUP_OUTLIER_SOH} + {TOLERATED_STEPS} * max(older - previous, 0)."
     ),
     "mean(a, b)": "The mean of trace from a to b, as shares of the history counted back from the last reading.",
     "step": "Step i holds mean(step_edges[i], step_edges[i + 1]). The oldest comes first.",

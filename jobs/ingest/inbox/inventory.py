@@ -80,8 +80,8 @@ def apply_outcomes(
     given to another cell. Any of them that is left without a source loses its declaration too.
     """
     new_sources = tuple(source for outcome in outcomes for source in outcome.sources or ())
-    staying = {path: of_file for path, of_file in before.sources.items() if path not in dropped_paths}
-    outcomes = _within_row_limit(outcomes, staying)
+    sources_not_dropped = {path: of_file for path, of_file in before.sources.items() if path not in dropped_paths}
+    outcomes = _within_row_limit(outcomes, sources_not_dropped)
     renamed = {path for outcome in outcomes for path in _former_paths_to_drop(outcome, before.sources)}
     dropped = renamed.union(dropped_paths)
     files = {path: record for path, record in before.files.items() if path not in dropped}
@@ -132,12 +132,12 @@ def _with_last_good_version(record: FileRecord, earlier: FileRecord) -> FileReco
 def _within_row_limit(outcomes: Sequence[FileOutcome], sources: Mapping[str, Sequence[Source]]) -> list[FileOutcome]:
     """Return the outcomes, with a refusal for each file that would take a cell past the limit of rows.
 
-    A refusal has no former paths, so a renamed file that is refused keeps its rows under its old name.
+    Renamed files come first, since they free the rows under their old names. One that is refused keeps those rows.
     """
     sources = dict(sources)
     rows_by_cell = _rows_by_cell(source for of_file in sources.values() for source in of_file)
     checked = []
-    for outcome in outcomes:
+    for outcome in sorted(outcomes, key=lambda outcome: not outcome.former_paths):
         added = _rows_by_cell(outcome.sources or ())
         replaced_paths = _former_paths_to_drop(outcome, sources)
         if outcome.sources:
@@ -154,7 +154,7 @@ def _within_row_limit(outcomes: Sequence[FileOutcome], sources: Mapping[str, Seq
             checked.append(FileOutcome.refused(outcome.record, RefusalError(reason)))
         else:
             rows_by_cell.update(added)
-            for path in replaced_paths:
+            for path in replaced_paths:  # Two copies may have the same former path, whose rows are freed only once.
                 sources.pop(path, None)
             checked.append(outcome)
     return checked

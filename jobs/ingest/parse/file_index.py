@@ -54,9 +54,12 @@ def _start_times(texts: list[str], settings: IngestSettings) -> list[float | Non
     if dates.day_first_seconds is not None:
         # Only a day that does not exist proves the order here, and a wrong one would shuffle the cell's life.
         more_impossible = np.isnan(seconds).sum() - np.isnan(dates.day_first_seconds).sum()
-        if more_impossible == 0 and settings.date_order == "auto":
+        if more_impossible != 0:
+            is_day_first = more_impossible > 0
+        elif settings.date_order != "auto":
+            is_day_first = settings.date_order == "day_first"
+        else:
             return [None] * len(texts)
-        is_day_first = more_impossible > 0 if more_impossible else settings.date_order == "day_first"
         if is_day_first:
             seconds = dates.day_first_seconds
     if not dates.is_utc:  # One by one, since the rows are in no order of time.

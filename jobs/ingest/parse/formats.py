@@ -39,9 +39,10 @@ class Format:
     ignored_because: str | None = None
 
     def __post_init__(self) -> None:
-        """Raise a `UsageError` if `marks` is a single string, or if a unit is unknown."""
-        if isinstance(self.marks, str):
-            raise UsageError(f'`marks` of the format `{self.name}` must be a tuple. Write ("{self.marks}",)')
+        """Raise a `UsageError` if `marks` or `units` is a single string, or if a unit is unknown."""
+        for argument, value in (("marks", self.marks), ("units", self.units)):
+            if isinstance(value, str):
+                raise UsageError(f'`{argument}` of the format `{self.name}` must be a tuple. Write ("{value}",)')
         for unit in self.units:
             if normalise(unit) not in UNITS:
                 raise UsageError(f"The format `{self.name}` has the unknown unit `{unit}`. Spell it like `min` or `mA`")

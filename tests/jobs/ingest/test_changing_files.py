@@ -187,6 +187,16 @@ def test_a_renamed_file_that_grows_past_the_row_limit_keeps_its_rows_until_it_fi
     assert len(lab.column(ingest.MEASUREMENTS, "cell_id")) == len(LOG) - 1
 
 
+def test_a_file_that_is_moved_away_leaves_room_for_a_new_one(lab, monkeypatch):
+    lab.night({"a/1.csv": TEXT})
+    (lab.inbox / "a").rename(lab.inbox / "done")
+    monkeypatch.setattr(limits, "MAX_ROWS_PER_CELL", len(LOG))
+
+    lab.night({"a/2.csv": bdf(run(fading(2, first_ah=1.5)))})
+
+    assert {row["path"]: row["status"] for row in lab.lake.rows(FILES)} == {"a/2.csv": "loaded", "done/1.csv": "loaded"}
+
+
 def test_what_cannot_be_looked_into_holds_back_only_itself(lab, monkeypatch):
     write(lab.inbox, {"a.csv": TEXT, "lost+found/x": "", "private/b.csv": TEXT})
     (lab.inbox / "loop").symlink_to("loop")

@@ -137,9 +137,11 @@ def test_a_plug_in_adds_a_format(load_files, plug_in):
     assert (loaded.files["log.csv"]["format"], loaded.full_ah) == ("Home-made", TRUTH)
 
 
-def test_a_format_with_a_slip_in_its_arguments_is_refused_when_it_is_made():
+def test_a_format_with_a_mistake_in_its_arguments_is_refused_when_it_is_made():
     with pytest.raises(UsageError, match=r"`marks` .* must be a tuple"):
         formats.Format("Rig", marks="I_cell, U_cell")
+    with pytest.raises(UsageError, match=r"`units` .* must be a tuple"):
+        formats.Format("Rig", marks=("I_cell, U_cell",), units="mA")
     with pytest.raises(UsageError, match="unknown unit `minz`"):
         formats.Format("Rig", marks=("I_cell, U_cell",), units=("V", "minz"))
 

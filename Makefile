@@ -20,8 +20,9 @@ java: install
 demo: java
 	$(BIN)/fadecast demo
 
+# Three test processes keep two cores busy while one waits for Spark. More threads of linear algebra would only compete.
 test: java
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 test-postgres: install
 	@tests/cluster/install-servers.sh

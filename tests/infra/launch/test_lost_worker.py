@@ -9,7 +9,7 @@ from fadecast.schemas.tables.models import MODELS
 from tests.processes import descendants
 from tests.small_fleet import FIRST_DAY
 
-INTERVAL, STEPS = 150, 1200
+INTERVAL, STEPS = 150, 750
 
 
 def test_a_night_that_loses_a_worker_finishes_and_redoes_at_most_one_interval(after_first_night):

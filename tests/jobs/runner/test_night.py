@@ -125,6 +125,8 @@ def test_a_rollback_lasts_until_the_model_is_unpinned(after_second_night, fadeca
         train, "evaluate_candidates", lambda *given, **named: evaluate(*given, **named)._replace(is_promoted=True)
     )
 
+    monkeypatch.setenv("FADECAST_TRAIN__WORKERS", "1")
+
     def forecasting_model(seed):
         monkeypatch.setenv("FADECAST_TRAIN__SEED", str(seed))
         assert fadecast("run", home / "inbox", "--date", SECOND_DAY)[0] == 0

@@ -27,6 +27,11 @@ class IngestSettings(Section):
     columns: dict[str, str] = Field(default_factory=dict)
     """Maps your column names to names and units that fadecast knows, such as { I_cell = "Current (mA)" }."""
 
+    @property
+    def is_day_first(self) -> bool | None:
+        """Whether `date_order` puts the day before the month, or None if it is `auto`."""
+        return None if self.date_order == "auto" else self.date_order == "day_first"
+
     @field_validator("cell_id_pattern")
     @classmethod
     def _check_pattern(cls, pattern: str | None) -> str | None:

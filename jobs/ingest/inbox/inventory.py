@@ -80,8 +80,7 @@ def apply_outcomes(
     given to another cell. Any of them that is left without a source loses its declaration too.
     """
     new_sources = tuple(source for outcome in outcomes for source in outcome.sources or ())
-    sources_not_dropped = {path: of_file for path, of_file in before.sources.items() if path not in dropped_paths}
-    outcomes = _within_row_limit(outcomes, sources_not_dropped)
+    outcomes = _within_row_limit(outcomes, before, set(dropped_paths))
     renamed = {path for outcome in outcomes for path in _former_paths_to_drop(outcome, before.sources)}
     dropped = renamed.union(dropped_paths)
     files = {path: record for path, record in before.files.items() if path not in dropped}
@@ -129,12 +128,13 @@ def _with_last_good_version(record: FileRecord, earlier: FileRecord) -> FileReco
     return replace(record, format=earlier.format, counts=earlier.counts, reason=reason)
 
 
-def _within_row_limit(outcomes: Sequence[FileOutcome], sources: Mapping[str, Sequence[Source]]) -> list[FileOutcome]:
+def _within_row_limit(outcomes: Sequence[FileOutcome], before: Inventory, dropped_paths: set[str]) -> list[FileOutcome]:
     """Return the outcomes, with a refusal for each file that would take a cell past the limit of rows.
 
-    Renamed files come first, since they free the rows under their old names. One that is refused keeps those rows.
+    The rows of `dropped_paths` do not count. Renamed files come first, since they free the rows under their old names.
+    One that is refused keeps those rows.
     """
-    sources = dict(sources)
+    sources = {path: of_file for path, of_file in before.sources.items() if path not in dropped_paths}
     rows_by_cell = _rows_by_cell(source for of_file in sources.values() for source in of_file)
     checked = []
     for outcome in sorted(outcomes, key=lambda outcome: not outcome.former_paths):

@@ -54,11 +54,8 @@ def _start_times(texts: list[str], settings: IngestSettings) -> list[float | Non
     if dates.day_first_seconds is not None:
         # Only a day that does not exist proves the order here, and a wrong one would shuffle the cell's life.
         more_impossible = np.isnan(seconds).sum() - np.isnan(dates.day_first_seconds).sum()
-        if more_impossible != 0:
-            is_day_first = more_impossible > 0
-        elif settings.date_order != "auto":
-            is_day_first = settings.date_order == "day_first"
-        else:
+        is_day_first = settings.is_day_first if more_impossible == 0 else more_impossible > 0
+        if is_day_first is None:
             return [None] * len(texts)
         if is_day_first:
             seconds = dates.day_first_seconds

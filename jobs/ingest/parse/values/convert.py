@@ -193,8 +193,8 @@ def _choose_date_order(
     The dates themselves decide if they can, else the settings, else the table's other dates, else a guess.
     """
     is_day_first = _proven_day_first(month_first, day_first)
-    if is_day_first is None and notation.settings.date_order != "auto":
-        is_day_first = notation.settings.date_order == "day_first"
+    if is_day_first is None:
+        is_day_first = notation.settings.is_day_first
     if is_day_first is None and known.swap_s is None:
         is_day_first = known.day_first
     if is_day_first is not None:
